@@ -1,0 +1,22 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.github.ulysses4j</groupId>
+    <artifactId>ulysses4j</artifactId>
+    <version>0.1.0-SNAPSHOT</version>
+    <relativePath>../pom.xml</relativePath>
+  </parent>
+
+  <artifactId>ulysses4j-collectives</artifactId>
+  <description>Collective communication between ranks</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-memory</artifactId>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,183 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.memory.internal.ByteSizes;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
+import java.util.LinkedHashMap;
+
+/**
+ * A device's memory: counted, limited, and kept for reuse, since fresh memory costs about half a
+ * second a GiB. Requests are rounded up by {@link #blockSize}, and all counts are of rounded sizes.
+ * The limit covers cached blocks too, and they are dropped before a request is refused.
+ *
+ * <p>The device owns its pool. Any thread may use it.
+ */
+public final class MemoryPool {
+  private static final int ALIGNMENT = 64;
+  private static final int SIZES_PER_DOUBLING = 32;
+  private static final long MAX_BLOCK = 1L << 60;
+
+  /** The pool holds at most twice its highest use plus this, however much the sizes vary. */
+  private static final long CACHE_ALLOWANCE = 64L << 20;
+
+  /** Free blocks by size. The size that was used longest ago comes first. No queue is empty. */
+  private final LinkedHashMap<Long, ArrayDeque<Block>> cache = new LinkedHashMap<>(16, 0.75f, true);
+
+  private long limit = Long.MAX_VALUE;
+  private long live;
+  private long cached;
+  private long peak;
+  private long highestUse;
+  private long systemAllocations;
+  private boolean closed;
+
+  MemoryPool() {}
+
+  /** Returns what a request for this many bytes takes from a pool: at most 1/32 or 63 bytes more. */
+  public static long blockSize(long bytes) {
+    if (bytes > MAX_BLOCK) {
+      return bytes;
+    }
+    long step = Math.max(ALIGNMENT, Long.highestOneBit(bytes) / SIZES_PER_DOUBLING);
+    return Math.ceilDiv(bytes, step) * step;
+  }
+
+  /** Returns the bytes in use now. */
+  public synchronized long liveBytes() {
+    return live;
+  }
+
+  /** Returns the most bytes that were in use at once since {@link #resetPeak}. */
+  public synchronized long peakBytes() {
+    return peak;
+  }
+
+  /** Returns the bytes that are free but not yet returned to the system. */
+  public synchronized long cachedBytes() {
+    return cached;
+  }
+
+  /** Returns how often the pool has asked the system for memory. */
+  public synchronized long systemAllocations() {
+    return systemAllocations;
+  }
+
+  /** Lowers the peak to what is in use now. */
+  public synchronized void resetPeak() {
+    peak = live;
+  }
+
+  /** Returns the most bytes that this pool may hold; {@code Long.MAX_VALUE} until one is set. */
+  public synchronized long limit() {
+    return limit;
+  }
+
+  /** Sets the most bytes that this pool may hold. Tensors in use are not affected. */
+  public synchronized void setLimit(long bytes) {
+    if (bytes < 0) {
+      throw new IllegalArgumentException(
+          "The memory limit is %d, but it cannot be negative. Pass Long.MAX_VALUE for no limit."
+              .formatted(bytes));
+    }
+    limit = bytes;
+    shrinkCacheTo(limit - live);
+  }
+
+  /** Returns all cached memory to the system. */
+  public synchronized void trim() {
+    shrinkCacheTo(0);
+  }
+
+  synchronized void close() {
+    closed = true;
+    trim();
+  }
+
+  /** Takes a block of at least this size, with whatever it held before. */
+  synchronized Block take(long bytes) {
+    if (closed) {
+      throw new IllegalStateException("The device is closed. Keep it open while you allocate.");
+    }
+    long size = blockSize(bytes);
+    if (size > limit - live) {
+      throw new MemoryLimitException(
+          ("Cannot allocate %s: %s is in use, and the limit is %s."
+                  + " Raise the limit, use more ranks, or release tensors sooner.")
+              .formatted(ByteSizes.format(size), ByteSizes.format(live), ByteSizes.format(limit)));
+    }
+    Block block = cache.containsKey(size) ? takeCached(size) : takeFresh(size);
+    live += size;
+    peak = Math.max(peak, live);
+    highestUse = Math.max(highestUse, live);
+    return block;
+  }
+
+  synchronized void give(Block block) {
+    long size = block.segment.byteSize();
+    live -= size;
+    cached += size;
+    cache.computeIfAbsent(size, _ -> new ArrayDeque<>()).push(block);
+    shrinkCacheTo(closed ? 0 : limit - live);
+  }
+
+  private Block takeCached(long size) {
+    ArrayDeque<Block> blocks = cache.getOrDefault(size, new ArrayDeque<>(0));
+    Block block = blocks.pop();
+    if (blocks.isEmpty()) {
+      cache.remove(size);
+    }
+    cached -= size;
+    return block;
+  }
+
+  private Block takeFresh(long size) {
+    if (size > MAX_BLOCK) {
+      throw refusedBySystem(size);
+    }
+    long use = live + size;
+    shrinkCacheTo(Math.min(limit, 2 * Math.max(highestUse, use) + CACHE_ALLOWANCE) - use);
+    while (true) {
+      // An arena a block: freeing it makes a stale segment throw, where a plain free would crash.
+      Arena arena = Arena.ofShared();
+      try {
+        var block = new Block(arena, arena.allocate(size, ALIGNMENT));
+        systemAllocations++;
+        return block;
+      } catch (OutOfMemoryError e) {
+        arena.close();
+        if (cached == 0) {
+          throw refusedBySystem(size);
+        }
+        trim();
+      }
+    }
+  }
+
+  private MemoryLimitException refusedBySystem(long size) {
+    return new MemoryLimitException(
+        "The system refused %s, with %s in use on this device. Use smaller tensors or more hosts."
+            .formatted(ByteSizes.format(size), ByteSizes.format(live)));
+  }
+
+  private void shrinkCacheTo(long bytes) {
+    while (cached > Math.max(0, bytes)) {
+      takeCached(cache.firstEntry().getKey()).free();
+    }
+  }
+
+  record Block(Arena arena, MemorySegment segment) {
+    void free() {
+      try {
+        arena.close();
+      } catch (IllegalStateException e) {
+        // Someone is doing I/O or a native call on a stale borrow. A leak is the only safe answer.
+        System.getLogger(MemoryPool.class.getName())
+            .log(
+                System.Logger.Level.WARNING,
+                "Could not free {0}: its segment is still in use after its arena closed.",
+                ByteSizes.format(segment.byteSize()));
+      }
+    }
+  }
+}

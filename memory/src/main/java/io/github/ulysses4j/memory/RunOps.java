@@ -1,0 +1,95 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.memory.internal.FloatRuns;
+import java.lang.foreign.MemorySegment;
+
+/** The CPU's copy, cast and add, on one run of a {@link StridedLoop}. One instance a thread. */
+final class RunOps {
+  /** Elements converted at a time; both buffers stay in the first-level cache. */
+  private static final int CHUNK = 1024;
+
+  private final MemorySegment target;
+  private final MemorySegment source;
+  private final DType targetType;
+  private final DType sourceType;
+
+  private RunOps(Tensor target, Tensor source) {
+    this.target = target.span();
+    this.source = source.span();
+    this.targetType = target.dtype();
+    this.sourceType = source.dtype();
+  }
+
+  static StridedLoop.Run copy(Tensor target, Tensor source) {
+    var ops = new RunOps(target, source);
+    return target.dtype() == source.dtype() ? ops::copyBits : ops.convert(false);
+  }
+
+  static StridedLoop.Run add(Tensor target, Tensor source) {
+    return new RunOps(target, source).convert(true);
+  }
+
+  private void copyBits(long to, long toStep, long from, long fromStep, int length) {
+    long width = targetType.byteSize();
+    if (toStep == 1 && fromStep == 1) {
+      MemorySegment.copy(source, from * width, target, to * width, length * width);
+    } else if (toStep == 1 && fromStep == 0) {
+      // A fill: write one element, then keep doubling what is there.
+      MemorySegment.copy(source, from * width, target, to * width, width);
+      for (long done = 1; done < length; done *= 2) {
+        long bytes = Math.min(done, length - done) * width;
+        MemorySegment.copy(target, to * width, target, (to + done) * width, bytes);
+      }
+    } else {
+      for (int i = 0; i < length; i++) {
+        MemorySegment.copy(
+            source, (from + i * fromStep) * width, target, (to + i * toStep) * width, width);
+      }
+    }
+  }
+
+  private StridedLoop.Run convert(boolean add) {
+    StridedLoop.Run general =
+        (to, toStep, from, fromStep, length) -> {
+          for (int i = 0; i < length; i++) {
+            convertOne(to + i * toStep, from + i * fromStep, add);
+          }
+        };
+    if (!FloatRuns.handles(targetType) || !FloatRuns.handles(sourceType)) {
+      return general;
+    }
+    var targetRuns = new FloatRuns(target, targetType, CHUNK);
+    var sourceRuns = new FloatRuns(source, sourceType, CHUNK);
+    float[] values = new float[CHUNK];
+    float[] old = new float[add ? CHUNK : 0];
+    return (to, toStep, from, fromStep, length) -> {
+      if (toStep != 1 || fromStep != 1) {
+        general.apply(to, toStep, from, fromStep, length);
+        return;
+      }
+      for (int done = 0; done < length; done += CHUNK) {
+        int count = Math.min(CHUNK, length - done);
+        sourceRuns.read(from + done, values, 0, count);
+        if (add) {
+          targetRuns.read(to + done, old, 0, count);
+          for (int i = 0; i < count; i++) {
+            values[i] += old[i];
+          }
+        }
+        targetRuns.write(to + done, values, 0, count);
+      }
+    };
+  }
+
+  private void convertOne(long to, long from, boolean add) {
+    if (targetType.isFloatingPoint() || sourceType.isFloatingPoint()) {
+      double value = Elements.getDouble(source, sourceType, from);
+      Elements.setDouble(
+          target, targetType, to, add ? value + Elements.getDouble(target, targetType, to) : value);
+    } else {
+      long value = Elements.getLong(source, sourceType, from);
+      Elements.setLong(
+          target, targetType, to, add ? value + Elements.getLong(target, targetType, to) : value);
+    }
+  }
+}

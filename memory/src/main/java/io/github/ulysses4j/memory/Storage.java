@@ -1,0 +1,51 @@
+package io.github.ulysses4j.memory;
+
+import java.lang.foreign.MemorySegment;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/**
+ * The memory under a tensor and its views. Its owner holds one reference and each running operation
+ * another, so closing it early never hands memory in use to someone else.
+ */
+final class Storage {
+  private final Device device;
+  private final MemorySegment segment;
+  private final Runnable onFree;
+  private final AtomicInteger references = new AtomicInteger(1);
+  private volatile boolean closed;
+
+  Storage(Device device, MemorySegment segment, Runnable onFree) {
+    this.device = device;
+    this.segment = segment;
+    this.onFree = onFree;
+  }
+
+  Device device() {
+    return device;
+  }
+
+  MemorySegment segment() {
+    return segment;
+  }
+
+  boolean isOpen() {
+    return !closed && segment.scope().isAlive();
+  }
+
+  /** Takes a reference, unless the last one is gone. */
+  boolean tryRetain() {
+    return references.getAndUpdate(count -> count == 0 ? 0 : count + 1) > 0;
+  }
+
+  void release() {
+    if (references.decrementAndGet() == 0) {
+      onFree.run();
+    }
+  }
+
+  /** Drops the owner's reference. The owner calls this once. */
+  void close() {
+    closed = true;
+    release();
+  }
+}

@@ -1,0 +1,98 @@
+package io.github.ulysses4j.memory;
+
+import java.util.Comparator;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
+
+/**
+ * Walks two tensors of one shape together, as runs along the target's innermost axis. Axes that are
+ * contiguous in both are joined first, so runs are as long as the strides allow.
+ */
+final class StridedLoop {
+  /** Large enough for a streaming copy, small enough to share out. */
+  private static final long ITEM_BYTES = 1 << 20;
+
+  private final long count;
+  private final long itemElements;
+
+  // Innermost axis first.
+  private final long[] sizes;
+  private final long[] targetStrides;
+  private final long[] sourceStrides;
+  private int axes;
+
+  /** Work on one run. Indices and steps count elements from the start of each tensor's span. */
+  interface Run {
+    void apply(long target, long targetStep, long source, long sourceStep, int length);
+  }
+
+  StridedLoop(Tensor target, Tensor source) {
+    count = target.elementCount();
+    itemElements = ITEM_BYTES / target.dtype().byteSize();
+    sizes = new long[target.axes() + 1];
+    targetStrides = new long[sizes.length];
+    sourceStrides = new long[sizes.length];
+    IntStream.range(0, target.axes())
+        .filter(axis -> target.size(axis) > 1)
+        .boxed()
+        .sorted(Comparator.comparingLong(target::stride))
+        .forEachOrdered(axis -> append(target.size(axis), target.stride(axis), source.stride(axis)));
+    if (axes == 0) {
+      append(1, 1, 1);
+    }
+  }
+
+  private void append(long size, long targetStride, long sourceStride) {
+    int last = axes - 1;
+    if (axes > 0
+        && targetStride == sizes[last] * targetStrides[last]
+        && sourceStride == sizes[last] * sourceStrides[last]) {
+      sizes[last] *= size;
+    } else {
+      sizes[axes] = size;
+      targetStrides[axes] = targetStride;
+      sourceStrides[axes++] = sourceStride;
+    }
+  }
+
+  void run(Workers workers, Supplier<Run> perThread) {
+    if (count > itemElements) {
+      workers.forEachWithoutQueueing(
+          Math.ceilDiv(count, itemElements),
+          _ -> {
+            Run run = perThread.get();
+            return item ->
+                walk(run, item * itemElements, Math.min(count, (item + 1) * itemElements));
+          });
+    } else if (count > 0) {
+      walk(perThread.get(), 0, count);
+    }
+  }
+
+  private void walk(Run run, long from, long to) {
+    long[] index = new long[axes];
+    long target = 0;
+    long source = 0;
+    long rest = from;
+    for (int axis = 0; axis < axes; axis++) {
+      index[axis] = rest % sizes[axis];
+      rest /= sizes[axis];
+      target += index[axis] * targetStrides[axis];
+      source += index[axis] * sourceStrides[axis];
+    }
+    for (long left = to - from; left > 0; ) {
+      int length = (int) Math.min(left, sizes[0] - index[0]);
+      run.apply(target, targetStrides[0], source, sourceStrides[0], length);
+      left -= length;
+      // Back to the start of this row, then on to the next like an odometer.
+      for (int axis = 0; axis + 1 < axes; axis++) {
+        target += targetStrides[axis + 1] - index[axis] * targetStrides[axis];
+        source += sourceStrides[axis + 1] - index[axis] * sourceStrides[axis];
+        index[axis] = 0;
+        if (++index[axis + 1] < sizes[axis + 1]) {
+          break;
+        }
+      }
+    }
+  }
+}

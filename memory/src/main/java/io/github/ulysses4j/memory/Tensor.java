@@ -1,0 +1,308 @@
+package io.github.ulysses4j.memory;
+
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+
+/**
+ * A shape, strides and an element type over borrowed memory. Sizes, strides and indices are {@code
+ * long}, and count elements. Views share the memory of the tensor that they came from.
+ *
+ * <p>A {@link TensorArena} or the caller owns the memory; once the owner closes it, operations on
+ * the tensor and its views throw {@link IllegalStateException}. Any thread may use a tensor, and
+ * the caller orders writes against other accesses.
+ */
+public final class Tensor {
+  /** Never started. A segment that it may not access is confined to one thread. */
+  private static final Thread OTHER_THREAD = Thread.ofVirtual().unstarted(() -> {});
+
+  private final Storage storage;
+  private final DType dtype;
+  private final Geometry geometry;
+
+  Tensor(Storage storage, DType dtype, Geometry geometry) {
+    this.storage = storage;
+    this.dtype = dtype;
+    this.geometry = geometry;
+  }
+
+  /**
+   * Returns a contiguous tensor over the caller's host memory, without a copy. The segment may be
+   * native, mapped or over an array, and need not be aligned. Worker threads read it, so it cannot
+   * come from a confined arena.
+   */
+  public static Tensor wrap(MemorySegment memory, DType dtype, long... shape) {
+    return wrap(memory, dtype, Geometry.contiguous(shape));
+  }
+
+  /** As {@link #wrap(MemorySegment, DType, long...)}, with a stride for each axis, in elements. */
+  public static Tensor wrap(MemorySegment memory, DType dtype, long[] shape, long[] strides) {
+    return wrap(memory, dtype, Geometry.strided(shape, strides));
+  }
+
+  /** Returns a contiguous f32 tensor over the array, without a copy. */
+  public static Tensor wrap(float[] values, long... shape) {
+    Geometry geometry = Geometry.contiguous(shape);
+    if (geometry.count != values.length) {
+      throw new IllegalArgumentException(
+          "Shape %s has %d elements, but the array has %d. They must be equal."
+              .formatted(geometry, geometry.count, values.length));
+    }
+    return wrap(MemorySegment.ofArray(values), DType.F32, geometry);
+  }
+
+  private static Tensor wrap(MemorySegment memory, DType dtype, Geometry geometry) {
+    long needed = geometry.spanBytes(dtype);
+    if (needed > memory.byteSize()) {
+      throw new IllegalArgumentException(
+          ("%s%s with strides %s spans %d bytes, but the segment has %d."
+                  + " Check that the strides count elements, not bytes.")
+              .formatted(
+                  dtype, geometry, Arrays.toString(geometry.strides), needed, memory.byteSize()));
+    }
+    if (!memory.isAccessibleBy(OTHER_THREAD)) {
+      throw new IllegalArgumentException(
+          "The segment is confined to one thread, but worker threads must reach it."
+              + " Allocate it from Arena.ofShared() or Arena.ofAuto().");
+    }
+    return new Tensor(new Storage(Device.cpu(), memory, () -> {}), dtype, geometry);
+  }
+
+  /** Returns the device on which the elements live. */
+  public Device device() {
+    return storage.device();
+  }
+
+  /** Returns the type of the elements. */
+  public DType dtype() {
+    return dtype;
+  }
+
+  /** Returns the number of axes. */
+  public int axes() {
+    return geometry.shape.length;
+  }
+
+  /** Returns the size of each axis, in a new array. */
+  public long[] shape() {
+    return geometry.shape.clone();
+  }
+
+  /** Returns the size of one axis. */
+  public long size(int axis) {
+    return geometry.shape[geometry.checkAxis(axis)];
+  }
+
+  /** Returns the distance between neighbours on one axis, in elements. */
+  public long stride(int axis) {
+    return geometry.strides[geometry.checkAxis(axis)];
+  }
+
+  /** Returns the product of the sizes. */
+  public long elementCount() {
+    return geometry.count;
+  }
+
+  /** Returns the bytes that the elements take, without any gaps between them. */
+  public long byteSize() {
+    return geometry.count * dtype.byteSize();
+  }
+
+  /** Returns whether the elements lie in row-major order with no gaps. */
+  public boolean isContiguous() {
+    return geometry.isContiguous();
+  }
+
+  /** Returns whether the memory's owner still holds it. */
+  public boolean isOpen() {
+    return storage.isOpen();
+  }
+
+  /** Returns false if the memory is read-only, or a stride of 0 makes elements share a place. */
+  public boolean isWritable() {
+    return !storage.segment().isReadOnly() && !geometry.repeatsElements();
+  }
+
+  /** Returns a view of {@code length} indices of one axis, from {@code start}. */
+  public Tensor slice(int axis, long start, long length) {
+    return view(geometry.slice(axis, start, length));
+  }
+
+  /** Returns a view of one index of an axis, without that axis. */
+  public Tensor select(int axis, long index) {
+    return view(geometry.select(axis, index));
+  }
+
+  /** Returns a view with a new axis of size 1 at this place. */
+  public Tensor unsqueeze(int axis) {
+    return view(geometry.unsqueeze(axis));
+  }
+
+  /** Returns a view with two axes swapped. */
+  public Tensor transpose(int axis, int otherAxis) {
+    return view(geometry.transpose(axis, otherAxis));
+  }
+
+  /** Returns a view of a contiguous tensor with another shape of as many elements. */
+  public Tensor reshape(long... shape) {
+    return view(geometry.reshape(shape));
+  }
+
+  private Tensor view(Geometry viewed) {
+    return new Tensor(storage, dtype, viewed);
+  }
+
+  /**
+   * Copies a tensor of the same shape into this one, and returns this. Floating-point targets round
+   * to nearest even; integer targets truncate and saturate. The two must not share elements.
+   */
+  public Tensor copyFrom(Tensor source) {
+    checkTargetOf(source, "copy");
+    try (var _ = retain();
+        var _ = source.retain()) {
+      device().copy(this, source);
+    }
+    return this;
+  }
+
+  /**
+   * Adds a tensor of the same shape to this one, and returns this. Either both are floating-point,
+   * and each sum is formed in f32 or wider, or both are integers.
+   */
+  public Tensor add(Tensor other) {
+    checkTargetOf(other, "add");
+    if (dtype.isFloatingPoint() != other.dtype.isFloatingPoint()) {
+      throw new IllegalArgumentException(
+          "Cannot add %s to %s: only one is floating-point. Convert with copyFrom first."
+              .formatted(other, this));
+    }
+    try (var _ = retain();
+        var _ = other.retain()) {
+      device().add(this, other);
+    }
+    return this;
+  }
+
+  /** Sets every element to the value, and returns this. */
+  public Tensor fill(double value) {
+    MemorySegment element = MemorySegment.ofArray(new long[1]);
+    Elements.setDouble(element, dtype, 0, value);
+    return copyFrom(wrap(element, dtype, geometry.shape, new long[axes()]));
+  }
+
+  /** Returns one element. For many, use {@link #toFloatArray} or {@link #segment}. */
+  public double get(long... index) {
+    checkOpen();
+    return Elements.getDouble(storage.segment(), dtype, geometry.offsetOf(index));
+  }
+
+  /** Sets the element at this index to the value. */
+  public void set(long[] index, double value) {
+    checkOpen();
+    checkWritable();
+    Elements.setDouble(storage.segment(), dtype, geometry.offsetOf(index), value);
+  }
+
+  /** Returns the elements in row-major order, converted to f32, in a new array. */
+  public float[] toFloatArray() {
+    if (geometry.count > Integer.MAX_VALUE - 8) {
+      throw new IllegalStateException(
+          "%s has more elements than an array can hold. Convert it a slice at a time."
+              .formatted(this));
+    }
+    float[] values = new float[(int) geometry.count];
+    wrap(values, geometry.shape).copyFrom(this);
+    return values;
+  }
+
+  /**
+   * Returns the memory from the first element to the end of the last. It is a borrow: once the
+   * tensor is closed it shows another tensor's data or throws, but it never crashes the JVM.
+   */
+  public MemorySegment segment() {
+    checkOpen();
+    return span();
+  }
+
+  /**
+   * Keeps the memory out of the pool until the lease is closed, for work that may outlive the
+   * tensor's arena. A lease cannot hold a caller's own memory open.
+   */
+  public Lease retain() {
+    if (!storage.isOpen() || !storage.tryRetain()) {
+      throw closed();
+    }
+    return new Lease(this);
+  }
+
+  Storage storage() {
+    return storage;
+  }
+
+  /** As {@link #segment}, for callers that hold a lease. */
+  MemorySegment span() {
+    long start = geometry.count == 0 ? 0 : geometry.offset * dtype.byteSize();
+    return storage.segment().asSlice(start, geometry.spanBytes(dtype));
+  }
+
+  private void checkOpen() {
+    if (!storage.isOpen()) {
+      throw closed();
+    }
+  }
+
+  private IllegalStateException closed() {
+    return new IllegalStateException(
+        "Tensor %s is closed. Keep its arena open while it or its views are in use."
+            .formatted(this));
+  }
+
+  private void checkWritable() {
+    if (!isWritable()) {
+      throw new IllegalArgumentException(
+          "Tensor %s is read-only or has a stride of 0, so it cannot be written. Write to a copy."
+              .formatted(this));
+    }
+  }
+
+  private void checkTargetOf(Tensor source, String verb) {
+    checkWritable();
+    if (!Arrays.equals(geometry.shape, source.geometry.shape)) {
+      throw new IllegalArgumentException(
+          "Cannot %s %s into %s: the shapes must be equal. Slice or reshape one of them."
+              .formatted(verb, source, this));
+    }
+  }
+
+  /** Returns the type and shape, such as {@code bf16[1, 4096, 8, 64]}. */
+  @Override
+  public String toString() {
+    return dtype.toString() + geometry;
+  }
+
+  /** A hold on a tensor's memory. Whoever takes it closes it, from any thread. */
+  public static final class Lease implements AutoCloseable {
+    private final Storage held;
+    private final Tensor tensor;
+    private boolean closed;
+
+    private Lease(Tensor of) {
+      Storage owner = of.storage;
+      held = new Storage(owner.device(), owner.segment(), owner::release);
+      tensor = new Tensor(held, of.dtype, of.geometry);
+    }
+
+    /** Returns the same elements as a tensor that is open until this lease is closed. */
+    public Tensor tensor() {
+      return tensor;
+    }
+
+    /** Ends the hold. Closing twice is harmless. */
+    @Override
+    public synchronized void close() {
+      if (!closed) {
+        closed = true;
+        held.close();
+      }
+    }
+  }
+}

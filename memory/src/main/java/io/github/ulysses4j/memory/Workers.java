@@ -1,0 +1,103 @@
+package io.github.ulysses4j.memory;
+
+import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
+import java.util.function.LongConsumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Parallel loops on a device's host threads. Devices share one set of threads unless they were
+ * opened on a caller's executor, so any number of ranks keep the same few cores busy.
+ *
+ * <p>The device owns this object. Any thread may use it.
+ */
+public final class Workers {
+  private final @Nullable Executor callersExecutor;
+  private final int callersThreads;
+  private final AtomicLong completedItems = new AtomicLong();
+
+  private Workers(@Nullable Executor callersExecutor, int callersThreads) {
+    this.callersExecutor = callersExecutor;
+    this.callersThreads = callersThreads;
+  }
+
+  static Workers onSharedThreads() {
+    return new Workers(null, 0);
+  }
+
+  static Workers onCallersThreads(Executor executor, int threads) {
+    if (threads < 1) {
+      throw new IllegalArgumentException(
+          "threads is %d, but a device needs at least one. Pass 1 to compute on the calling thread."
+              .formatted(threads));
+    }
+    return new Workers(Objects.requireNonNull(executor, "executor"), threads);
+  }
+
+  /** Returns the most threads that run one loop. */
+  public int threads() {
+    return callersExecutor == null ? SharedThreads.get().count() : callersThreads;
+  }
+
+  /** Returns how many items all loops have finished. It tells a busy rank from a stuck one. */
+  public long completedItems() {
+    return completedItems.get();
+  }
+
+  /**
+   * Runs items {@code 0} to {@code items - 1}, and returns when all are done. Items start in
+   * ascending order, so one may wait for an earlier one. If an item throws, no more start, and the
+   * exception is thrown here once the running ones have ended.
+   *
+   * @param perThread called once by each thread that takes part, to make its body and any scratch
+   * @throws CancellationException if the caller is interrupted, whose status then stays set
+   */
+  public void forEach(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
+    // A shared thread that only waited for a nested loop could leave nobody to run it.
+    run(items, perThread, callersExecutor != null || SharedThreads.includeCurrent());
+  }
+
+  /**
+   * As {@link #forEach}, but the caller starts at once, and idle workers join it. For short work
+   * that is bound by memory: a transfer must not queue behind the kernel that it should overlap.
+   */
+  void forEachWithoutQueueing(
+      long items, Function<? super Loop, ? extends LongConsumer> perThread) {
+    run(items, perThread, true);
+  }
+
+  private void run(
+      long items, Function<? super Loop, ? extends LongConsumer> perThread, boolean callerWorks) {
+    if (items <= 0) {
+      return;
+    }
+    var loop = new ParallelLoop(items, perThread, completedItems);
+    Executor executor = callersExecutor == null ? SharedThreads.get() : callersExecutor;
+    long helpers = Math.min(items, threads()) - (callerWorks ? 1 : 0);
+    boolean refused = false;
+    for (int i = 0; i < helpers && !refused; i++) {
+      try {
+        executor.execute(loop::work);
+      } catch (RejectedExecutionException e) {
+        refused = true;
+      }
+    }
+    if (callerWorks || refused) {
+      loop.work();
+    }
+    loop.await();
+  }
+
+  /** A running loop, as its items see it. */
+  public interface Loop {
+    /**
+     * Throws if the loop has failed or its caller was interrupted. An item that runs long, or waits
+     * for another, calls this now and then.
+     */
+    void checkRunning();
+  }
+}

@@ -1,0 +1,14 @@
+import org.jspecify.annotations.NullMarked;
+
+/** Off-heap tensors, pooled allocation and safetensors files. */
+@NullMarked
+@SuppressWarnings("module") // the friends of the qualified export are compiled later
+module io.github.ulysses4j.memory {
+  requires static transitive org.jspecify;
+  requires com.fasterxml.jackson.core;
+
+  exports io.github.ulysses4j.memory;
+  exports io.github.ulysses4j.memory.internal to
+      io.github.ulysses4j.collectives,
+      io.github.ulysses4j.attention;
+}
