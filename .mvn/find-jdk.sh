@@ -1,0 +1,89 @@
+# shellcheck shell=sh
+# Finds a JDK that can build and run ulysses4j. Sourced by mvnw, ulysses and .ci/run.
+# It runs before every command, so it reads `release` files and starts no JVM.
+
+# Exports JAVA_HOME, or says what to install and fails. It takes JAVA_HOME itself if that will do,
+# else the first JDK on PATH that will, else the newest in the usual places.
+find_jdk() {
+  jdk_minimum=22 jdk_best='' jdk_best_rank=0
+  jdk_consider "${JAVA_HOME-}"
+  [ -n "$jdk_best" ] || jdk_search_path
+  [ -n "$jdk_best" ] || jdk_search_usual_places
+  if [ -z "$jdk_best" ]; then
+    cat >&2 <<END
+ulysses4j needs a JDK of version $jdk_minimum or later (a JRE is not enough), and none was found
+in JAVA_HOME, on PATH or in the usual places. Install one, for example with one of:
+  sudo apt install openjdk-25-jdk-headless
+  brew install openjdk
+  sdk install java
+  conda install -c conda-forge 'openjdk>=$jdk_minimum'
+It need not be your default Java. If you have one already, set JAVA_HOME to its folder.
+END
+    return 1
+  fi
+  export JAVA_HOME="$jdk_best"
+}
+
+# Makes the folder $1 the best so far if it is a full JDK, new enough, and newer than the best.
+jdk_consider() {
+  [ -n "$1" ] && [ -r "$1/release" ] && [ -x "$1/bin/javac" ] && [ -x "$1/bin/java" ] || return 0
+  jdk_version=''
+  while IFS='="' read -r jdk_key _ jdk_value _ || [ -n "$jdk_key" ]; do
+    if [ "$jdk_key" = JAVA_VERSION ]; then
+      jdk_version=${jdk_value%%[!0-9.]*} # 25.0.3, 26-ea or 1.8.0_452
+      break
+    fi
+  done <"$1/release"
+  jdk_rank=0
+  for _ in feature interim update; do
+    jdk_number=${jdk_version%%.*}
+    jdk_rank=$((jdk_rank * 1000 + ${jdk_number:-0}))
+    jdk_version=${jdk_version#"$jdk_number"}
+    jdk_version=${jdk_version#.}
+  done
+  if [ "$jdk_rank" -ge $((jdk_minimum * 1000000)) ] && [ "$jdk_rank" -gt "$jdk_best_rank" ]; then
+    case $1 in
+    /*) jdk_best=$1 ;;
+    *) jdk_best=$PWD/$1 ;;
+    esac
+    jdk_best_rank=$jdk_rank
+  fi
+}
+
+jdk_search_path() {
+  jdk_rest=${PATH-}:
+  while [ -n "$jdk_rest" ] && [ -z "$jdk_best" ]; do
+    jdk_javac=${jdk_rest%%:*}/javac
+    jdk_rest=${jdk_rest#*:}
+    [ -x "$jdk_javac" ] || continue
+    while [ -L "$jdk_javac" ]; do # macOS before 12.3 has no readlink -f
+      jdk_link=$(readlink "$jdk_javac")
+      case $jdk_link in
+      /*) jdk_javac=$jdk_link ;;
+      *) jdk_javac=${jdk_javac%/*}/$jdk_link ;;
+      esac
+    done
+    jdk_consider "${jdk_javac%/*}/.."
+  done
+  jdk_best=${jdk_best%/bin/..}
+}
+
+jdk_search_usual_places() {
+  for jdk_home in \
+    /usr/lib/jvm/* /usr/lib64/jvm/* /usr/java/* /usr/local/*jdk* /opt/* /opt/java/* \
+    /Library/Java/JavaVirtualMachines/*/Contents/Home \
+    ~/Library/Java/JavaVirtualMachines/*/Contents/Home \
+    /opt/homebrew/opt/openjdk*/libexec/openjdk.jdk/Contents/Home \
+    /usr/local/opt/openjdk*/libexec/openjdk.jdk/Contents/Home \
+    /home/linuxbrew/.linuxbrew/opt/openjdk*/libexec \
+    "${SDKMAN_DIR:-${HOME-}/.sdkman}"/candidates/java/* \
+    ~/.jdks/* ~/.asdf/installs/java/* ~/.local/share/mise/installs/java/*; do
+    jdk_consider "$jdk_home"
+  done
+  for jdk_conda in "${CONDA_PREFIX-}" "${MAMBA_ROOT_PREFIX-}" /opt/* \
+    ~/.conda ~/*conda* ~/*forge* ~/micromamba ~/.local/share/mamba; do
+    for jdk_home in "$jdk_conda"/lib/jvm "$jdk_conda"/envs/*/lib/jvm; do
+      jdk_consider "$jdk_home"
+    done
+  done
+}
