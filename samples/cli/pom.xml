@@ -13,6 +13,12 @@
   <artifactId>ulysses4j-cli</artifactId>
   <description>The ulysses command</description>
 
+  <properties>
+    <launcher.skip>false</launcher.skip>
+    <maven.install.skip>true</maven.install.skip>
+    <maven.deploy.skip>true</maven.deploy.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>
