@@ -2,8 +2,8 @@
 # Finds a JDK that can build and run ulysses4j. Sourced by mvnw, ulysses and .ci/run.
 # It runs before every command, so it reads `release` files and starts no JVM.
 
-# Exports JAVA_HOME, or says what to install and fails. It takes JAVA_HOME itself if that will do,
-# else the first JDK on PATH that will, else the newest in the usual places.
+# Exports JAVA_HOME and sets jdk_feature (such as 25), or says what to install and fails. It takes
+# JAVA_HOME if that will do, else the first JDK on PATH that will, else the newest in the usual places.
 find_jdk() {
   jdk_minimum=22 jdk_best='' jdk_best_rank=0
   jdk_consider "${JAVA_HOME-}"
@@ -22,6 +22,8 @@ END
     return 1
   fi
   export JAVA_HOME="$jdk_best"
+  # shellcheck disable=SC2034 # for the caller
+  jdk_feature=$((jdk_best_rank / 1000000))
 }
 
 # Makes the folder $1 the best so far if it is a full JDK, new enough, and newer than the best.
