@@ -156,7 +156,7 @@
 
   <profiles>
     <profile>
-      <!-- For a Maven that runs on an older Java: compile and test with a newer JDK beside it. -->
+      <!-- A toolchain would not do: the jar tool runs inside Maven, and must read our module descriptors. -->
       <id>older-java</id>
       <activation>
         <jdk>(,22)</jdk>
@@ -164,15 +164,20 @@
       <build>
         <plugins>
           <plugin>
-            <artifactId>maven-toolchains-plugin</artifactId>
-            <version>3.3.0</version>
+            <artifactId>maven-enforcer-plugin</artifactId>
+            <version>3.7.0</version>
             <executions>
               <execution>
                 <goals>
-                  <goal>select-jdk-toolchain</goal>
+                  <goal>enforce</goal>
                 </goals>
                 <configuration>
-                  <version>[22,)</version>
+                  <rules>
+                    <requireJavaVersion>
+                      <version>[22,)</version>
+                      <message>Maven runs on Java ${java.version}, but ulysses4j needs JDK 22 or later. Use ./mvnw, which finds one that is installed, or set JAVA_HOME.</message>
+                    </requireJavaVersion>
+                  </rules>
                 </configuration>
               </execution>
             </executions>
@@ -192,25 +197,6 @@
       </properties>
       <build>
         <plugins>
-          <plugin>
-            <artifactId>maven-enforcer-plugin</artifactId>
-            <version>3.7.0</version>
-            <executions>
-              <execution>
-                <goals>
-                  <goal>enforce</goal>
-                </goals>
-                <configuration>
-                  <rules>
-                    <requireJavaVersion>
-                      <version>[22,)</version>
-                      <message>The linters run inside Maven, so Maven itself needs JDK 22 or later. Use ./mvnw, or set JAVA_HOME.</message>
-                    </requireJavaVersion>
-                  </rules>
-                </configuration>
-              </execution>
-            </executions>
-          </plugin>
           <plugin>
             <!-- Classes left by a plain build would count as up to date, and go unchecked. -->
             <artifactId>maven-clean-plugin</artifactId>
