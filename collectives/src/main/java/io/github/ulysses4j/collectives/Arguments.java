@@ -1,0 +1,77 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
+
+/** The checks that a rank can make of a call by itself, before any peer sees it. */
+final class Arguments {
+  private Arguments() {}
+
+  static void checkOneForEachRank(String call, String name, List<Tensor> views, int size) {
+    if (views.size() != size) {
+      throw new IllegalArgumentException(
+          ("%s got %d %s views, but it needs one for each of the %d ranks."
+                  + " Pass an empty view where nothing moves.")
+              .formatted(call, views.size(), name, size));
+    }
+  }
+
+  static void checkRank(String call, String name, int rank, int size) {
+    if (rank < 0 || rank >= size) {
+      throw new IllegalArgumentException(
+          "%s got %s %d, but the ranks are 0 to %d. Number ranks as this communicator does."
+              .formatted(call, name, rank, size - 1));
+    }
+  }
+
+  static void checkWritable(String call, Tensor view) {
+    if (view.elementCount() > 0 && !view.isWritable()) {
+      throw new IllegalArgumentException(
+          "%s cannot receive into %s: it is read-only or has a stride of 0. Receive into a copy."
+              .formatted(call, view));
+    }
+  }
+
+  static void checkSummable(String call, Tensor view) {
+    if (view.dtype() == DType.BOOL) {
+      throw new IllegalArgumentException(
+          "%s got %s, but only numbers have a sum. Copy it into an integer tensor first."
+              .formatted(call, view));
+    }
+  }
+
+  static void checkOwnPart(String call, Tensor sent, Tensor received) {
+    if (!Views.match(sent, received)) {
+      throw new IllegalArgumentException(
+          ("%s sends %s to its own rank, which receives it as %s."
+                  + " Give both the same shape and type.")
+              .formatted(call, sent, received));
+    }
+  }
+
+  static void checkTransfers(String call, Transfers transfers, int rank, int size) {
+    for (Transfer send : transfers.sends()) {
+      checkRank(call, "peer", send.peer(), size);
+    }
+    for (Transfer receive : transfers.receives()) {
+      checkRank(call, "peer", receive.peer(), size);
+      checkWritable(call, receive.view());
+    }
+    List<Tensor> sent = viewsOf(transfers.sends(), rank);
+    List<Tensor> received = viewsOf(transfers.receives(), rank);
+    if (sent.size() != received.size()) {
+      throw new IllegalArgumentException(
+          ("%s sends %d views to its own rank and receives %d from it."
+                  + " Put each such send and its receive in the same call.")
+              .formatted(call, sent.size(), received.size()));
+    }
+    for (int i = 0; i < sent.size(); i++) {
+      checkOwnPart(call, sent.get(i), received.get(i));
+    }
+  }
+
+  private static List<Tensor> viewsOf(List<Transfer> transfers, int peer) {
+    return transfers.stream().filter(each -> each.peer() == peer).map(Transfer::view).toList();
+  }
+}

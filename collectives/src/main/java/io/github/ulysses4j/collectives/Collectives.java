@@ -1,0 +1,149 @@
+package io.github.ulysses4j.collectives;
+
+import static io.github.ulysses4j.collectives.Round.Kind.COLLECTIVE;
+import static io.github.ulysses4j.collectives.Round.Kind.EXCHANGE;
+import static io.github.ulysses4j.collectives.Round.Kind.FOLLOW_UP;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.util.Collections;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** Writes each collective into an {@link Operation}, as rounds that any transport can move. */
+final class Collectives {
+  private Collectives() {}
+
+  static void exchange(Operation op, Transfers transfers) {
+    checkedRound(op, EXCHANGE, "exchange", transfers);
+  }
+
+  static void allToAll(Operation op, Transfers transfers) {
+    checkedRound(op, COLLECTIVE, "allToAll", transfers);
+  }
+
+  static void allToAll(Operation op, List<Tensor> send, List<Tensor> receive) {
+    Arguments.checkOneForEachRank("allToAll", "send", send, op.size());
+    Arguments.checkOneForEachRank("allToAll", "receive", receive, op.size());
+    allToAll(op, pairwise(send, receive));
+  }
+
+  static void allGather(Operation op, Tensor send, List<Tensor> receive) {
+    Arguments.checkOneForEachRank("allGather", "receive", receive, op.size());
+    checkedRound(
+        op, COLLECTIVE, "allGather", pairwise(Collections.nCopies(op.size(), send), receive));
+  }
+
+  static void broadcast(Operation op, Tensor inPlace, int root) {
+    Arguments.checkRank("broadcast", "root", root, op.size());
+    var transfers = new Transfers();
+    if (op.rank() == root) {
+      IntStream.range(0, op.size())
+          .filter(peer -> peer != root)
+          .forEach(peer -> transfers.send(peer, inPlace));
+    } else {
+      Arguments.checkWritable("broadcast", inPlace);
+      transfers.receive(root, inPlace);
+    }
+    op.transfer(COLLECTIVE, "broadcast(%s, root %d)".formatted(inPlace, root), transfers);
+  }
+
+  static void reduceScatter(Operation op, List<Tensor> send, Tensor receive) {
+    Arguments.checkOneForEachRank("reduceScatter", "send", send, op.size());
+    Arguments.checkOwnPart("reduceScatter", send.get(op.rank()), receive);
+    Arguments.checkSummable("reduceScatter", receive);
+    Arguments.checkWritable("reduceScatter", receive);
+    sumInRankOrder(op, "reduceScatter", send, op.hold(receive));
+  }
+
+  /** Each rank sums one piece and then shares it, so all ranks get the same bits. */
+  static void allReduce(Operation op, Tensor inPlace) {
+    Arguments.checkSummable("allReduce", inPlace);
+    Arguments.checkWritable("allReduce", inPlace);
+    String call = "allReduce(%s)".formatted(inPlace);
+    Tensor values = op.hold(inPlace);
+    boolean packed = !values.isContiguous();
+    Tensor dense = packed ? op.allocate(values.dtype(), values.shape()) : values;
+    if (packed) {
+      op.compute(() -> Views.copy(dense, values));
+    }
+    List<Tensor> pieces = cut(dense.reshape(dense.elementCount()), op.size());
+    Tensor mine = pieces.get(op.rank());
+    sumInRankOrder(op, call, pieces, mine);
+    op.transfer(FOLLOW_UP, call, pairwise(Collections.nCopies(op.size(), mine), pieces));
+    if (packed) {
+      op.compute(() -> Views.copy(values, dense));
+    }
+  }
+
+  /** Moves nothing: the ranks only meet, and compare this text. */
+  static void meet(Operation op, String call) {
+    op.transfer(COLLECTIVE, call, new Transfers());
+  }
+
+  /** Fills the arrays, one element for each rank, with what that rank passed to a split. */
+  static void gatherSplit(Operation op, int color, int key, int[] colors, int[] keys) {
+    Tensor myColor = wrap(color);
+    Tensor myKey = wrap(key);
+    Tensor allColors = wrap(colors);
+    Tensor allKeys = wrap(keys);
+    var transfers = new Transfers();
+    for (int peer = 0; peer < op.size(); peer++) {
+      transfers.sendAuxiliary(peer, myColor).receive(peer, allColors.slice(0, peer, 1));
+      transfers.sendAuxiliary(peer, myKey).receive(peer, allKeys.slice(0, peer, 1));
+    }
+    op.transfer(COLLECTIVE, "split", transfers);
+  }
+
+  /** Collects every rank's term before adding any, so the order of arrival cannot matter. */
+  private static void sumInRankOrder(Operation op, String call, List<Tensor> send, Tensor result) {
+    if (op.size() == 1 || result.elementCount() == 0) {
+      op.transfer(COLLECTIVE, call, pairwise(send, Collections.nCopies(op.size(), result)));
+      return;
+    }
+    long[] stackedShape = result.unsqueeze(0).shape();
+    stackedShape[0] = op.size();
+    Tensor stacked = op.allocate(result.dtype(), stackedShape); // [ranks, ...]
+    List<Tensor> terms = IntStream.range(0, op.size()).mapToObj(r -> stacked.select(0, r)).toList();
+    boolean widen = result.dtype() == DType.BF16 || result.dtype() == DType.F16;
+    Tensor sum = widen ? op.allocate(DType.F32, result.shape()) : terms.getFirst();
+    op.transfer(COLLECTIVE, call, pairwise(send, terms));
+    op.compute(
+        () -> {
+          if (widen) {
+            sum.copyFrom(terms.getFirst());
+          }
+          terms.subList(1, terms.size()).forEach(sum::add);
+          result.copyFrom(sum);
+        });
+  }
+
+  private static void checkedRound(
+      Operation op, Round.Kind kind, String call, Transfers transfers) {
+    Arguments.checkTransfers(call, transfers, op.rank(), op.size());
+    op.transfer(kind, call, transfers);
+  }
+
+  private static Transfers pairwise(List<Tensor> send, List<Tensor> receive) {
+    var transfers = new Transfers();
+    for (int peer = 0; peer < send.size(); peer++) {
+      transfers.send(peer, send.get(peer)).receive(peer, receive.get(peer));
+    }
+    return transfers;
+  }
+
+  /** Cuts a vector into pieces whose lengths differ by at most one. */
+  private static List<Tensor> cut(Tensor vector, int pieces) {
+    long length = vector.size(0) / pieces;
+    long longer = vector.size(0) % pieces;
+    return IntStream.range(0, pieces)
+        .mapToObj(
+            i -> vector.slice(0, i * length + Math.min(i, longer), length + (i < longer ? 1 : 0)))
+        .toList();
+  }
+
+  private static Tensor wrap(int... values) {
+    return Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length);
+  }
+}

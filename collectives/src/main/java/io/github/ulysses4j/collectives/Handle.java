@@ -1,0 +1,26 @@
+package io.github.ulysses4j.collectives;
+
+/**
+ * A collective that has been issued. It progresses whether or not anyone waits for it, and there is
+ * nothing to close. Any thread may use a handle.
+ */
+public interface Handle {
+  /** Returns a handle that has already succeeded. */
+  static Handle done() {
+    return DoneHandle.INSTANCE;
+  }
+
+  /**
+   * Blocks until the collective has ended. Once this returns or throws, no thread touches the
+   * call's tensors, and its holds on them and its scratch memory are released. It may be called
+   * again, with the same outcome.
+   *
+   * <p>An interrupt while it waits aborts the world, and the thread's status stays set.
+   *
+   * @throws RankFailedException if the world failed first; what was to be received is unspecified
+   */
+  void await();
+
+  /** Returns whether the collective has succeeded or failed, so that waiting would not block. */
+  boolean isDone();
+}

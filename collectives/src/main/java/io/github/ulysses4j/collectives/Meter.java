@@ -1,0 +1,92 @@
+package io.github.ulysses4j.collectives;
+
+/**
+ * What one rank's communication has cost so far. It covers a communicator and all that were split
+ * from it. Calls and bytes count when a call is issued, and time when a wait ends.
+ *
+ * <p>A meter is an immutable snapshot; {@link #since} gives the cost of a stretch of work.
+ */
+public final class Meter {
+  static final Meter ZERO = new Meter(0, 0, 0, 0, 0);
+
+  private final long calls;
+  private final long bytesSent;
+  private final long auxiliaryBytesSent;
+  private final long communicationNanos;
+  private final long idleNanos;
+
+  private Meter(
+      long calls,
+      long bytesSent,
+      long auxiliaryBytesSent,
+      long communicationNanos,
+      long idleNanos) {
+    this.calls = calls;
+    this.bytesSent = bytesSent;
+    this.auxiliaryBytesSent = auxiliaryBytesSent;
+    this.communicationNanos = communicationNanos;
+    this.idleNanos = idleNanos;
+  }
+
+  /** Returns the number of calls, including barriers, agreements and splits. */
+  public long calls() {
+    return calls;
+  }
+
+  /** Returns the payload sent to other ranks. What a rank sends to itself does not count. */
+  public long bytesSent() {
+    return bytesSent;
+  }
+
+  /**
+   * Returns the bytes sent to other ranks beside the payload: those of {@link
+   * Transfers#sendAuxiliary} and of splits, and 8 a peer for each group-wide call's fingerprint.
+   */
+  public long auxiliaryBytesSent() {
+    return auxiliaryBytesSent;
+  }
+
+  /** Returns the time blocked in {@link Handle#await} after all peers had arrived. */
+  public long communicationNanos() {
+    return communicationNanos;
+  }
+
+  /**
+   * Returns the time blocked waiting for a slower rank. That includes the whole wait for a barrier,
+   * an agreement or a split, since they move no payload.
+   */
+  public long idleNanos() {
+    return idleNanos;
+  }
+
+  /** Returns what was added after an earlier snapshot of the same communicator. */
+  public Meter since(Meter earlier) {
+    return new Meter(
+        calls - earlier.calls,
+        bytesSent - earlier.bytesSent,
+        auxiliaryBytesSent - earlier.auxiliaryBytesSent,
+        communicationNanos - earlier.communicationNanos,
+        idleNanos - earlier.idleNanos);
+  }
+
+  Meter plusCall(long bytes, long auxiliaryBytes) {
+    return new Meter(
+        calls + 1,
+        bytesSent + bytes,
+        auxiliaryBytesSent + auxiliaryBytes,
+        communicationNanos,
+        idleNanos);
+  }
+
+  Meter plusWait(long communication, long idle) {
+    return new Meter(
+        calls, bytesSent, auxiliaryBytesSent, communicationNanos + communication, idleNanos + idle);
+  }
+
+  @Override
+  public String toString() {
+    return ("Meter[calls=%d, bytesSent=%d, auxiliaryBytesSent=%d, communicationNanos=%d,"
+            + " idleNanos=%d]")
+        .formatted(calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos);
+  }
+}

@@ -1,0 +1,96 @@
+package io.github.ulysses4j.collectives;
+
+import static java.lang.System.Logger.Level.WARNING;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** One run of a body on every rank, each on a thread of its own. It closes the communicators. */
+final class RankThreads<T extends @Nullable Object> {
+  private static final System.Logger LOG = System.getLogger(Ranks.class.getName());
+
+  private final ThreadWorld world;
+  private final List<Communicator> communicators;
+  private final Duration grace;
+  private final List<Thread> threads = new ArrayList<>();
+  private final List<T> results;
+  private final AtomicInteger running;
+  private final CountDownLatch finishedOrFailed = new CountDownLatch(1);
+
+  /** The grace is how long the ranks of a failed world have to end before they are left behind. */
+  RankThreads(ThreadWorld world, List<Communicator> communicators, Duration grace) {
+    this.world = world;
+    this.communicators = communicators;
+    this.grace = grace;
+    this.results = new ArrayList<>(Collections.nCopies(world.size(), null));
+    this.running = new AtomicInteger(world.size());
+  }
+
+  List<T> call(Function<Communicator, T> body) {
+    world.onFailure(finishedOrFailed::countDown);
+    start(body);
+    Waits.despiteInterrupts(finishedOrFailed::await, this::failOnCallersInterrupt);
+    if (world.hasFailed()) {
+      threads.forEach(Thread::interrupt);
+    }
+    join();
+    world.checkHealthy();
+    return Collections.unmodifiableList(results);
+  }
+
+  private void start(Function<Communicator, T> body) {
+    try {
+      for (Communicator communicator : communicators) {
+        threads.add(
+            Thread.ofPlatform()
+                .name("ulysses4j-rank-" + communicator.rank())
+                .daemon()
+                .start(() -> runRank(communicator, body)));
+      }
+    } catch (OutOfMemoryError noMoreThreads) {
+      communicators.get(threads.size()).abort(noMoreThreads);
+      communicators.subList(threads.size(), world.size()).forEach(Communicator::close);
+    }
+  }
+
+  private void runRank(Communicator communicator, Function<Communicator, T> body) {
+    try {
+      results.set(communicator.rank(), body.apply(communicator));
+    } catch (Throwable t) {
+      // Before closing, or peers would report that this rank left and not why.
+      communicator.abort(t);
+    } finally {
+      communicator.close();
+      if (running.decrementAndGet() == 0) {
+        finishedOrFailed.countDown();
+      }
+    }
+  }
+
+  private void failOnCallersInterrupt(InterruptedException interrupt) {
+    String message = "The thread that started the ranks was interrupted, so they were stopped.";
+    world.fail(new Failure(Failure.UNKNOWN_RANK, message, interrupt));
+  }
+
+  private void join() {
+    long deadline = System.nanoTime() + grace.toNanos();
+    for (Thread thread : threads) {
+      Waits.despiteInterrupts(
+          () -> TimeUnit.NANOSECONDS.timedJoin(thread, deadline - System.nanoTime()), _ -> {});
+      if (thread.isAlive()) {
+        LOG.log(
+            WARNING,
+            "Thread {0} is still running after its world failed, and is left behind as a daemon."
+                + " Let long work in a rank end when its thread is interrupted.",
+            thread.getName());
+      }
+    }
+  }
+}

@@ -1,0 +1,112 @@
+package io.github.ulysses4j.collectives;
+
+import java.math.BigDecimal;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Queue;
+import java.util.StringJoiner;
+import java.util.stream.Collectors;
+
+/**
+ * Explains why a round cannot finish. A rank runs one round at a time, so a round that awaits a
+ * peer also awaits all that the peer's current round does; a cycle of such waits never ends.
+ */
+final class Stalls {
+  private static final int MOST_RANKS_LISTED = 16;
+
+  private Stalls() {}
+
+  static Failure departure(Posting waiting, int departed) {
+    return new Failure(
+        departed,
+        ("Rank %d returned or closed its communicator, but rank %d waits for it in %s."
+                + " Every rank must make its calls before it leaves.")
+            .formatted(departed, waiting.rank, waiting.describe()));
+  }
+
+  /** Looks for a cycle through the newest round; any other was found when it closed. */
+  static Optional<Failure> deadlock(Posting newest, Map<Integer, Posting> current) {
+    Map<Integer, Posting> awaitedBy = reach(newest, current);
+    Posting last = awaitedBy.get(newest.rank);
+    if (last == null) {
+      return Optional.empty();
+    }
+    List<Posting> cycle = new ArrayList<>();
+    for (Posting posting = last; posting != newest; posting = awaitedBy.get(posting.rank)) {
+      cycle.addFirst(posting);
+    }
+    cycle.addFirst(newest);
+    Posting odd =
+        Collections.min(
+            cycle,
+            Comparator.<Posting>comparingInt(Stalls::company).thenComparingInt(each -> -each.rank));
+    Collections.rotate(cycle, -cycle.indexOf(odd));
+    var waits = new StringJoiner("; ");
+    for (int i = 0; i < cycle.size(); i++) {
+      Posting posting = cycle.get(i);
+      int next = cycle.get((i + 1) % cycle.size()).rank;
+      waits.add("rank %d waits for rank %d in %s".formatted(posting.rank, next, posting.describe()));
+    }
+    return Optional.of(
+        new Failure(
+            odd.rank,
+            ("Rank %d is in a deadlock: %s. Make calls in the same order on every rank, and put"
+                    + " sends and receives that depend on each other in one exchange.")
+                .formatted(odd.rank, waits)));
+  }
+
+  /** Names the ranks at the ends of the chains of waits, not those that they merely hold up. */
+  static Failure timeout(Posting waiting, Map<Integer, Posting> current, Duration timeout) {
+    List<Integer> absent =
+        reach(waiting, current).keySet().stream()
+            .filter(rank -> !current.containsKey(rank) || current.get(rank).awaitedCount() == 0)
+            .sorted()
+            .toList();
+    String seconds = BigDecimal.valueOf(timeout.toMillis(), 3).stripTrailingZeros().toPlainString();
+    return new Failure(
+        absent.getFirst(),
+        ("Rank %d timed out in %s: %s never arrived, and no rank showed a sign of work for %s s."
+                + " If such a pause is expected, raise the timeout.")
+            .formatted(waiting.rank, waiting.describe(), name(absent), seconds));
+  }
+
+  /** Returns words such as {@code rank 2} or {@code ranks 0, 1, 3}. */
+  static String name(List<Integer> ranks) {
+    String listed =
+        ranks.stream()
+            .limit(MOST_RANKS_LISTED)
+            .map(String::valueOf)
+            .collect(Collectors.joining(", "));
+    int more = ranks.size() - MOST_RANKS_LISTED;
+    return (ranks.size() == 1 ? "rank " : "ranks ")
+        + listed
+        + (more > 0 ? " and " + more + " more" : "");
+  }
+
+  /** Returns how many ranks are in this same collective. The one with the least company is odd. */
+  private static int company(Posting posting) {
+    return posting.round.isGroupWide() ? posting.group.gathered().size() : 0;
+  }
+
+  /** Maps each rank that the round awaits, directly or not, to a round that awaits it directly. */
+  private static Map<Integer, Posting> reach(Posting start, Map<Integer, Posting> current) {
+    Map<Integer, Posting> awaitedBy = new HashMap<>();
+    Queue<Posting> frontier = new ArrayDeque<>(List.of(start));
+    while (!frontier.isEmpty()) {
+      Posting posting = frontier.remove();
+      for (int peer : posting.awaited()) {
+        if (awaitedBy.putIfAbsent(peer, posting) == null && current.containsKey(peer)) {
+          frontier.add(current.get(peer));
+        }
+      }
+    }
+    return awaitedBy;
+  }
+}

@@ -1,0 +1,25 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/** A communicator's running {@link Meter}. It feeds its ancestors' too. Any thread may use it. */
+final class Tally {
+  private final @Nullable Tally parent;
+  private final AtomicReference<Meter> meter = new AtomicReference<>(Meter.ZERO);
+
+  Tally(@Nullable Tally parent) {
+    this.parent = parent;
+  }
+
+  Meter snapshot() {
+    return meter.get();
+  }
+
+  void update(UnaryOperator<Meter> change) {
+    for (Tally tally = this; tally != null; tally = tally.parent) {
+      tally.meter.updateAndGet(change);
+    }
+  }
+}

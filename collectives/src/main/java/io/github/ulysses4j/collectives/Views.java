@@ -1,0 +1,27 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.Tensor;
+import java.util.Arrays;
+import java.util.stream.IntStream;
+
+/** The rules for a view that is sent and the one that receives it. */
+final class Views {
+  private Views() {}
+
+  static boolean match(Tensor sent, Tensor received) {
+    return sent.dtype() == received.dtype() && Arrays.equals(sent.shape(), received.shape());
+  }
+
+  /** Copies between matching views, unless they are the same elements, as in a gather in place. */
+  static void copy(Tensor target, Tensor source) {
+    if (target.elementCount() > 0 && !coincide(target, source)) {
+      target.copyFrom(source);
+    }
+  }
+
+  private static boolean coincide(Tensor target, Tensor source) {
+    return target.segment().equals(source.segment())
+        && IntStream.range(0, target.axes())
+            .allMatch(axis -> target.size(axis) == 1 || target.stride(axis) == source.stride(axis));
+  }
+}

@@ -1,0 +1,10 @@
+import org.jspecify.annotations.NullMarked;
+
+/** Collective communication between ranks. */
+@NullMarked
+module io.github.ulysses4j.collectives {
+  requires transitive io.github.ulysses4j.memory;
+  requires static transitive org.jspecify;
+
+  exports io.github.ulysses4j.collectives;
+}
