@@ -1,0 +1,198 @@
+package io.github.ulysses4j.memory;
+
+import static java.nio.file.StandardOpenOption.CREATE_NEW;
+import static java.nio.file.StandardOpenOption.WRITE;
+
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.nio.channels.ClosedByInterruptException;
+import java.nio.channels.FileChannel;
+import java.nio.channels.WritableByteChannel;
+import java.nio.file.FileSystemException;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.nio.file.attribute.PosixFileAttributeView;
+import java.nio.file.attribute.PosixFileAttributes;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.Set;
+import java.util.UUID;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Replaces a file all at once: the contents go to a temporary file beside it, are forced to disk,
+ * and are then renamed over it. Whoever has the old file open or mapped keeps the old contents.
+ *
+ * <p>An instance is one replacement, shared by the writing thread and a shutdown hook.
+ */
+final class AtomicFile {
+  /** Linux's limit. */
+  private static final int MAX_LINKS = 40;
+
+  private final Path target;
+  private final Path temporary;
+  private boolean discarded;
+
+  /** Writes a file's bytes. It leaves the channel open. */
+  interface Contents {
+    void writeTo(WritableByteChannel channel) throws IOException;
+  }
+
+  private AtomicFile(Path target) {
+    this.target = target;
+    // Not made from the target's name, which may already be as long as a name can be.
+    this.temporary = target.resolveSibling(".ulysses4j-" + UUID.randomUUID() + ".tmp");
+  }
+
+  /** Creates or replaces the regular file that the path leads to. A failure changes nothing. */
+  static void replace(Path path, Contents contents) throws IOException {
+    try {
+      checkReplaceable(path);
+      new AtomicFile(followLinks(path)).write(contents);
+    } catch (ClosedByInterruptException e) {
+      throw e;
+    } catch (Refusal e) {
+      throw new IOException(FileMessages.cannotWrite(path, FileMessages.reasonOf(e)));
+    } catch (IOException e) {
+      String problem =
+          FileMessages.reasonOf(e) + ". Check that its folder exists, is writable and has room.";
+      throw new IOException(FileMessages.cannotWrite(path, problem), e);
+    }
+  }
+
+  private static void checkReplaceable(Path path) throws IOException {
+    BasicFileAttributes attributes;
+    try {
+      attributes = Files.readAttributes(path, BasicFileAttributes.class);
+    } catch (NoSuchFileException e) {
+      return;
+    }
+    if (attributes.isDirectory()) {
+      throw new Refusal("it is a directory. Name a file inside it.");
+    }
+    if (!attributes.isRegularFile()) {
+      throw new Refusal("it is a pipe, a socket or a device. Name a regular file.");
+    }
+  }
+
+  /** Unlike {@link Path#toRealPath}, this follows a link to a file that does not exist yet. */
+  private static Path followLinks(Path path) throws IOException {
+    Path target = path.toAbsolutePath();
+    for (int links = 0; Files.isSymbolicLink(target); links++) {
+      if (links == MAX_LINKS) {
+        throw new Refusal("its symbolic links form a loop. Name the file itself.");
+      }
+      target = target.resolveSibling(Files.readSymbolicLink(target));
+    }
+    return target;
+  }
+
+  private void write(Contents contents) throws IOException {
+    PosixFileAttributes old = oldAttributes();
+    var hook = new Thread(this::discard, "ulysses4j-discard-" + target.getFileName());
+    unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
+    try {
+      try (FileChannel channel = create(old != null)) {
+        contents.writeTo(channel);
+        if (old != null) {
+          copyAccess(old);
+        }
+        channel.force(true);
+      }
+      commit();
+    } finally {
+      discard();
+      unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
+    }
+    forceFolder();
+  }
+
+  private static void unlessShuttingDown(Runnable changeHooks) {
+    try {
+      changeHooks.run();
+    } catch (IllegalStateException _) {
+      // The write goes on: it may be the caller's own hook, saving its last state.
+    }
+  }
+
+  private @Nullable PosixFileAttributes oldAttributes() throws IOException {
+    try {
+      return Files.readAttributes(target, PosixFileAttributes.class);
+    } catch (NoSuchFileException | UnsupportedOperationException e) {
+      return null;
+    }
+  }
+
+  /** The replacement of an existing file stays private until it has that file's permissions. */
+  private synchronized FileChannel create(boolean ownerOnly) throws IOException {
+    checkNotDiscarded();
+    if (!ownerOnly) {
+      return FileChannel.open(temporary, CREATE_NEW, WRITE);
+    }
+    return FileChannel.open(
+        temporary,
+        Set.of(CREATE_NEW, WRITE),
+        PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
+  }
+
+  private void copyAccess(PosixFileAttributes old) throws IOException {
+    var view = Files.getFileAttributeView(temporary, PosixFileAttributeView.class);
+    // Some file systems give every file one mode, and refuse any attempt to set it.
+    if (!view.readAttributes().permissions().equals(old.permissions())) {
+      view.setPermissions(old.permissions());
+    }
+    try {
+      view.setGroup(old.group());
+      view.setOwner(old.owner());
+    } catch (FileSystemException _) {
+      // Only a privileged process may give a file away.
+    }
+  }
+
+  private synchronized void commit() throws IOException {
+    checkNotDiscarded();
+    checkReplaceable(target); // again, since a large file takes minutes
+    Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
+  }
+
+  private void checkNotDiscarded() throws Refusal {
+    if (discarded) {
+      throw new Refusal("the JVM is shutting down. Let the write finish before exiting.");
+    }
+  }
+
+  private synchronized void discard() {
+    discarded = true;
+    try {
+      Files.deleteIfExists(temporary);
+    } catch (IOException e) {
+      if (Files.exists(temporary)) {
+        log(Level.WARNING, "Could not remove " + temporary + ". It is safe to delete.", e);
+      }
+    }
+  }
+
+  /** Makes the rename durable. Not every system can, and the file is in place by now. */
+  private void forceFolder() {
+    try (FileChannel folder = FileChannel.open(target.resolveSibling("."))) {
+      folder.force(true);
+    } catch (IOException e) {
+      log(Level.DEBUG, "Could not force the folder of " + target + " to disk.", e);
+    }
+  }
+
+  private static void log(Level level, String message, IOException cause) {
+    System.getLogger(AtomicFile.class.getName()).log(level, message, cause);
+  }
+
+  /** A failure whose message already gives the way out. */
+  private static final class Refusal extends IOException {
+    private static final long serialVersionUID = 1L;
+
+    Refusal(String explanation) {
+      super(explanation);
+    }
+  }
+}

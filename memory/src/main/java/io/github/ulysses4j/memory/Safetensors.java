@@ -1,0 +1,191 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.memory.SafetensorsHeader.Entry;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.AccessDeniedException;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+/**
+ * A safetensors file, mapped read-only. Opening it reads and checks the header; the operating
+ * system reads a tensor's bytes when they are first used.
+ *
+ * {@snippet :
+ * try (var file = Safetensors.open(input)) {
+ *   Tensor q = file.get("q"); // a view of the file, valid until it is closed
+ *   Safetensors.write(output, Map.of("q", q.transpose(1, 2)));
+ * }
+ * }
+ *
+ * <p>Whoever opens a file closes it. Any thread may use it. While it is open it may be deleted or
+ * replaced, as {@link #write} does, but no program may shorten it in place.
+ */
+public final class Safetensors implements AutoCloseable {
+  private static final int NAMES_LISTED = 12;
+
+  private final Path path;
+  private final SafetensorsHeader header;
+
+  /** The whole file. Each tensor's storage holds a reference to it. */
+  private final Storage mapping;
+
+  private final Map<String, Tensor> views = new HashMap<>();
+
+  private Safetensors(Path path, SafetensorsHeader header, MemoryPool.Block file) {
+    this.path = path;
+    this.header = header;
+    this.mapping = new Storage(Device.cpu(), file.segment(), file::free);
+  }
+
+  /**
+   * Maps a file of any size. Its header may take up to 100,000,000 bytes and nest 16 deep, and a
+   * tensor may have up to 64 axes. Tensors of a type that {@link DType} lacks are listed by {@link
+   * #names}, and refused only by {@link #get}.
+   *
+   * @throws IOException if the file cannot be mapped or breaks a rule of the format
+   */
+  public static Safetensors open(Path path) throws IOException {
+    Arena arena = Arena.ofShared();
+    try {
+      MemorySegment file = map(path, arena);
+      SafetensorsHeader header = SafetensorsParser.parse(path, file);
+      return new Safetensors(path, header, new MemoryPool.Block(arena, file));
+    } catch (IOException | RuntimeException | Error e) {
+      arena.close();
+      throw e;
+    }
+  }
+
+  private static MemorySegment map(Path path, Arena arena) throws IOException {
+    BasicFileAttributes attributes;
+    try {
+      // Asked first, because opening a pipe would wait for its writer.
+      attributes = Files.readAttributes(path, BasicFileAttributes.class);
+      if (attributes.isRegularFile()) {
+        try (FileChannel channel = FileChannel.open(path)) {
+          return channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size(), arena);
+        }
+      }
+    } catch (NoSuchFileException e) {
+      throw new NoSuchFileException(path.toString(), null, "no such file. Check the path.");
+    } catch (AccessDeniedException e) {
+      throw new AccessDeniedException(
+          path.toString(), null, "permission denied. Make the file readable.");
+    } catch (IOException | UnsupportedOperationException e) {
+      throw new IOException(
+          FileMessages.cannotRead(
+              path,
+              "it cannot be mapped (%s). Check the path, or copy it to a local disk."
+                  .formatted(FileMessages.reasonOf(e))),
+          e);
+    }
+    throw new IOException(
+        FileMessages.cannotRead(
+            path,
+            attributes.isDirectory()
+                ? "it is a directory. Name a .safetensors file inside it."
+                : "it is a pipe or a device, which cannot be mapped. Save it to a file first."));
+  }
+
+  /** As {@link #write(Path, Map, Map)}, with no metadata. */
+  public static void write(Path path, Map<String, Tensor> tensors) throws IOException {
+    write(path, tensors, Map.of());
+  }
+
+  /**
+   * Writes tensors of any size and strides, wider types first and then by name, so that each is
+   * aligned and equal contents give equal files.
+   *
+   * <p>The file appears whole and on disk, or not at all: after a failure or a JVM shutdown, an
+   * existing file is as it was and no temporary file is left. An existing file keeps its
+   * permissions and may be open, even as the source of the tensors. A symbolic link is followed.
+   *
+   * @throws IOException if writing fails, or the path names something other than a regular file
+   * @throws IllegalArgumentException if the format cannot hold a name, or {@link #open} would
+   *     refuse the header's size
+   */
+  public static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
+      throws IOException {
+    SafetensorsWriter.write(path, tensors, metadata);
+  }
+
+  /** Returns the tensors' names, in the order of their data in the file. The set is read-only. */
+  public Set<String> names() {
+    return header.entries().keySet();
+  }
+
+  /** Returns the file's metadata, which is empty if it has none. The map is read-only. */
+  public Map<String, String> metadata() {
+    return header.metadata();
+  }
+
+  /**
+   * Returns a read-only view of one tensor, which is closed with this file. It may be unaligned.
+   *
+   * @throws IllegalArgumentException if there is no such tensor, or {@link DType} lacks its type
+   */
+  public synchronized Tensor get(String name) {
+    if (!mapping.isOpen()) {
+      throw new IllegalStateException(
+          "%s is closed. Keep it open while you use its tensors.".formatted(path));
+    }
+    return views.computeIfAbsent(name, this::view);
+  }
+
+  private Tensor view(String name) {
+    Entry entry = header.entries().get(name);
+    if (entry == null) {
+      throw new IllegalArgumentException(
+          "%s has no tensor %s. %s".formatted(path, FileMessages.quote(name), listNames()));
+    }
+    DType dtype = SafetensorsTypes.dtypeOf(entry.type());
+    if (dtype == null) {
+      throw new IllegalArgumentException(
+          "Tensor %s of %s has type %s, but only %s can be read. Convert it to one of them."
+              .formatted(
+                  FileMessages.quote(name),
+                  path,
+                  FileMessages.quote(entry.type()),
+                  SafetensorsTypes.readable()));
+    }
+    MemorySegment bytes =
+        mapping.segment().asSlice(header.dataStart() + entry.start(), entry.bytes());
+    mapping.tryRetain(); // succeeds, since the file is open
+    return new Tensor(new Storage(Device.cpu(), bytes, mapping::release), dtype, entry.geometry());
+  }
+
+  private String listNames() {
+    if (names().isEmpty()) {
+      return "It holds no tensors.";
+    }
+    int unlisted = names().size() - NAMES_LISTED;
+    return names().stream()
+        .limit(NAMES_LISTED)
+        .map(FileMessages::quote)
+        .collect(
+            Collectors.joining(
+                ", ", "It holds ", unlisted > 0 ? " and " + unlisted + " more." : "."));
+  }
+
+  /**
+   * Ends every tensor of this file, and unmaps it once no running operation or {@link Tensor.Lease}
+   * holds one. Closing twice is harmless.
+   */
+  @Override
+  public synchronized void close() {
+    if (mapping.isOpen()) {
+      views.values().forEach(view -> view.storage().close());
+      views.clear();
+      mapping.close();
+    }
+  }
+}
