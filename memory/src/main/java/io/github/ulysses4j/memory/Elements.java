@@ -27,9 +27,10 @@ final class Elements {
   static void setDouble(MemorySegment memory, DType dtype, long index, double value) {
     switch (dtype) {
       case F32 -> memory.setAtIndex(JAVA_FLOAT_UNALIGNED, index, (float) value);
-      case BF16 -> memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, FloatRuns.toBf16((float) value));
+      case BF16 ->
+          memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, FloatRuns.toBf16(toOddFloat(value)));
       case F16 ->
-          memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, Float.floatToFloat16((float) value));
+          memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, Float.floatToFloat16(toOddFloat(value)));
       case F64 -> memory.setAtIndex(JAVA_DOUBLE_UNALIGNED, index, value);
       case I32, I64, U8 -> setLong(memory, dtype, index, (long) value);
       case BOOL -> setLong(memory, dtype, index, value != 0 ? 1 : 0);
@@ -54,7 +55,29 @@ final class Elements {
       case I64 -> memory.setAtIndex(JAVA_LONG_UNALIGNED, index, value);
       case U8 -> memory.set(JAVA_BYTE, index, (byte) Math.clamp(value, 0, 255));
       case BOOL -> memory.set(JAVA_BYTE, index, (byte) (value != 0 ? 1 : 0));
-      case F32, BF16, F16, F64 -> setDouble(memory, dtype, index, (double) value);
+      case F32, BF16, F16 -> setDouble(memory, dtype, index, toOddDouble(value));
+      case F64 -> setDouble(memory, dtype, index, (double) value);
     }
+  }
+
+  /**
+   * Rounds an inexact value to the neighbour whose last bit is 1. Rounding to nearest could land on
+   * a tie of the narrower type that comes next, which would then be broken the wrong way.
+   */
+  private static float toOddFloat(double value) {
+    float nearest = (float) value;
+    if (nearest == value || (Float.floatToRawIntBits(nearest) & 1) == 1) {
+      return nearest;
+    }
+    return Math.nextAfter(nearest, value);
+  }
+
+  /** As {@link #toOddFloat}, for an integer with more bits than a double has. */
+  private static double toOddDouble(long value) {
+    long lowBits = 0x7ff; // the 11 by which a long is wider than a double's significand
+    if (Math.abs((double) value) < 0x1p53 || (value & lowBits) == 0) {
+      return (double) value;
+    }
+    return (double) ((value & ~lowBits) | (lowBits + 1));
   }
 }

@@ -52,7 +52,11 @@ final class RunOps {
     StridedLoop.Run general =
         (to, toStep, from, fromStep, length) -> {
           for (int i = 0; i < length; i++) {
-            convertOne(to + i * toStep, from + i * fromStep, add);
+            if (add) {
+              addOne(to + i * toStep, from + i * fromStep);
+            } else {
+              castOne(to + i * toStep, from + i * fromStep);
+            }
           }
         };
     if (!FloatRuns.handles(targetType) || !FloatRuns.handles(sourceType)) {
@@ -81,15 +85,33 @@ final class RunOps {
     };
   }
 
-  private void convertOne(long to, long from, boolean add) {
-    if (targetType.isFloatingPoint() || sourceType.isFloatingPoint()) {
-      double value = Elements.getDouble(source, sourceType, from);
-      Elements.setDouble(
-          target, targetType, to, add ? value + Elements.getDouble(target, targetType, to) : value);
+  private void castOne(long to, long from) {
+    if (sourceType.isFloatingPoint()) {
+      Elements.setDouble(target, targetType, to, Elements.getDouble(source, sourceType, from));
     } else {
-      long value = Elements.getLong(source, sourceType, from);
-      Elements.setLong(
-          target, targetType, to, add ? value + Elements.getLong(target, targetType, to) : value);
+      Elements.setLong(target, targetType, to, Elements.getLong(source, sourceType, from));
     }
+  }
+
+  private void addOne(long to, long from) {
+    if (targetType.isFloatingPoint()) {
+      double sum =
+          Elements.getDouble(target, targetType, to) + Elements.getDouble(source, sourceType, from);
+      // Without an f64 the sum is an f32, as in contiguous runs: strides must not change the bits.
+      boolean wide = targetType == DType.F64 || sourceType == DType.F64;
+      Elements.setDouble(target, targetType, to, wide ? sum : (float) sum);
+    } else {
+      long old = Elements.getLong(target, targetType, to);
+      Elements.setLong(
+          target, targetType, to, saturatedSum(old, Elements.getLong(source, sourceType, from)));
+    }
+  }
+
+  private static long saturatedSum(long a, long b) {
+    long sum = a + b;
+    if (((a ^ sum) & (b ^ sum)) >= 0) {
+      return sum;
+    }
+    return a < 0 ? Long.MIN_VALUE : Long.MAX_VALUE;
   }
 }
