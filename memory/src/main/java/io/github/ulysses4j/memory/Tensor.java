@@ -159,14 +159,14 @@ public final class Tensor {
     checkTargetOf(source, "copy");
     try (var _ = retain();
         var _ = source.retain()) {
-      device().copy(this, source);
+      deviceFor(source).copy(this, source);
     }
     return this;
   }
 
   /**
    * Adds a tensor of the same shape to this one, and returns this. Either both are floating-point,
-   * and each sum is formed in f32 or wider, or both are integers.
+   * and each sum is formed in f32 or wider, or both are integers, and sums saturate.
    */
   public Tensor add(Tensor other) {
     checkTargetOf(other, "add");
@@ -177,7 +177,7 @@ public final class Tensor {
     }
     try (var _ = retain();
         var _ = other.retain()) {
-      device().add(this, other);
+      deviceFor(other).add(this, other);
     }
     return this;
   }
@@ -242,6 +242,11 @@ public final class Tensor {
   MemorySegment span() {
     long start = geometry.count == 0 ? 0 : geometry.offset * dtype.byteSize();
     return storage.segment().asSlice(start, geometry.spanBytes(dtype));
+  }
+
+  /** Wrapped memory has no threads of its own, so work into it runs where its source lives. */
+  private Device deviceFor(Tensor source) {
+    return device() == Device.cpu() ? source.device() : device();
   }
 
   private void checkOpen() {
