@@ -34,7 +34,9 @@ public final class MemoryPool {
 
   MemoryPool() {}
 
-  /** Returns what a request for this many bytes takes from a pool: at most 1/32 or 63 bytes more. */
+  /**
+   * Returns what a request for this many bytes takes from a pool: at most 1/32 or 63 bytes more.
+   */
   public static long blockSize(long bytes) {
     if (bytes > MAX_BLOCK) {
       return bytes;
@@ -162,7 +164,14 @@ public final class MemoryPool {
 
   private void shrinkCacheTo(long bytes) {
     while (cached > Math.max(0, bytes)) {
-      takeCached(cache.firstEntry().getKey()).free();
+      // Not through takeCached: a look-up by key would mark this size as the one used last.
+      ArrayDeque<Block> oldest = cache.firstEntry().getValue();
+      Block block = oldest.removeLast();
+      if (oldest.isEmpty()) {
+        cache.pollFirstEntry();
+      }
+      cached -= block.segment.byteSize();
+      block.free();
     }
   }
 

@@ -58,7 +58,13 @@ public final class TensorArena implements AutoCloseable {
 
   /** Allocates a contiguous tensor with the type, shape and elements of another. */
   public Tensor copyOf(Tensor source) {
-    return allocate(source.dtype(), source.shape()).copyFrom(source);
+    Tensor copy = allocate(source.dtype(), source.shape());
+    try {
+      return copy.copyFrom(source);
+    } catch (RuntimeException | Error e) {
+      release(copy);
+      throw e;
+    }
   }
 
   /**
