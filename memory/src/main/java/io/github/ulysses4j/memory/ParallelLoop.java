@@ -32,7 +32,7 @@ final class ParallelLoop implements Workers.Loop {
   /** Runs items until none is left. A thread that comes too late touches nothing. */
   void work() {
     LongConsumer body = null;
-    for (long item = next.getAndIncrement(); item < items; item = next.getAndIncrement()) {
+    for (long item = claim(); item < items; item = claim()) {
       try {
         checkRunning();
         if (body == null) {
@@ -45,6 +45,11 @@ final class ParallelLoop implements Workers.Loop {
       }
       settle(1);
     }
+  }
+
+  /** Stops counting at the end, where one more would overflow a loop of the greatest length. */
+  private long claim() {
+    return next.getAndUpdate(item -> item < items ? item + 1 : item);
   }
 
   /** Returns only when no item is running, since items use memory that the caller may then free. */
@@ -79,9 +84,10 @@ final class ParallelLoop implements Workers.Loop {
     return new CancellationException("Thread " + caller.getName() + " was interrupted.");
   }
 
-  private void fail(Throwable cause) {
+  /** Starts no more items. The first cause is the one that {@link #await} throws. */
+  void fail(Throwable cause) {
     failure.compareAndSet(null, cause);
-    settle(Math.max(0, items - next.getAndSet(items)));
+    settle(items - next.getAndSet(items));
   }
 
   private void settle(long count) {
