@@ -1,0 +1,186 @@
+package io.github.ulysses4j.memory;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIOException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.io.IOException;
+import java.nio.channels.ClosedByInterruptException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.List;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.DisabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+@DisabledOnOs(value = OS.WINDOWS, disabledReason = "needs POSIX permissions, links and signals")
+@Timeout(value = 60, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+class AtomicFileTest {
+  private static final AtomicFile.Contents NEW = channel -> channel.write(UTF_8.encode("new"));
+
+  @TempDir private Path folder;
+  private Path target;
+
+  @BeforeEach
+  void makeTarget() throws IOException {
+    target = Files.writeString(folder.resolve("target"), "old");
+  }
+
+  @Test
+  void showsTheOldContentsUntilTheNewAreWhole() throws IOException {
+    AtomicFile.replace(
+        target,
+        channel -> {
+          NEW.writeTo(channel);
+          assertThat(target).hasContent("old");
+        });
+    assertOnlyTargetHolding("new");
+  }
+
+  @Test
+  void aFailureLeavesTheTargetAndNoTemporaryFile() {
+    assertThatIOException()
+        .isThrownBy(
+            () ->
+                AtomicFile.replace(
+                    target,
+                    channel -> {
+                      NEW.writeTo(channel);
+                      throw new IOException("No space left on device");
+                    }))
+        .withMessageContainingAll(target.toString(), "No space left on device", "has room");
+    var error = new AssertionError("unchecked");
+    assertThatThrownBy(
+            () ->
+                AtomicFile.replace(
+                    target,
+                    _ -> {
+                      throw error;
+                    }))
+        .isSameAs(error);
+    assertOnlyTargetHolding("old");
+  }
+
+  @Test
+  void anInterruptLeavesTheTarget() {
+    Thread.currentThread().interrupt();
+    assertThatExceptionOfType(ClosedByInterruptException.class)
+        .isThrownBy(() -> AtomicFile.replace(target, NEW));
+    assertThat(Thread.interrupted()).isTrue();
+    assertOnlyTargetHolding("old");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"rw-------", "rw-rw-rw-", "r--r-----"})
+  void keepsTheTargetsPermissions(String mode) throws IOException {
+    Files.setPosixFilePermissions(target, PosixFilePermissions.fromString(mode));
+    AtomicFile.replace(target, NEW);
+    assertThat(PosixFilePermissions.toString(Files.getPosixFilePermissions(target)))
+        .isEqualTo(mode);
+  }
+
+  @Test
+  void givesANewFileOrdinaryPermissionsWhateverTheLengthOfItsName() throws IOException {
+    Path fresh = folder.resolve("x".repeat(255));
+    AtomicFile.replace(fresh, NEW);
+    assertThat(Files.getPosixFilePermissions(fresh))
+        .isEqualTo(Files.getPosixFilePermissions(target));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"target", "absent"})
+  void writesThroughAChainOfLinks(String name) throws IOException {
+    Path inner = Files.createSymbolicLink(folder.resolve("inner"), Path.of(name));
+    Path outer = Files.createDirectory(folder.resolve("sub")).resolve("outer");
+    Files.createSymbolicLink(outer, Path.of("../inner"));
+    AtomicFile.replace(outer, NEW);
+    assertThat(List.of(inner, outer)).allMatch(Files::isSymbolicLink);
+    assertThat(folder.resolve(name)).hasContent("new");
+  }
+
+  @Test
+  void refusesWhatIsNotARegularFile() throws Exception {
+    Path pipe = folder.resolve("pipe");
+    assertThat(new ProcessBuilder("mkfifo", pipe.toString()).start().waitFor()).isZero();
+    assertRefused(pipe, "Name a regular file");
+    assertRefused(Files.createSymbolicLink(folder.resolve("link"), pipe), "Name a regular file");
+    assertRefused(
+        Files.createSymbolicLink(folder.resolve("loop"), Path.of("loop")), "symbolic links");
+    assertRefused(folder, "is a directory");
+    assertRefused(folder.resolve("absent/file"), "Check that its folder exists");
+    assertThat(Files.readAttributes(pipe, BasicFileAttributes.class).isOther()).isTrue();
+  }
+
+  @Test
+  void sigtermRemovesTheTemporaryFile() throws Exception {
+    Process child = start(Stalls.class);
+    try {
+      assertThat(child.inputReader().lines().anyMatch("writing"::equals)).isTrue();
+      assertThat(folder.toFile().list()).hasSize(2);
+      child.toHandle().destroy();
+      child.waitFor();
+    } finally {
+      child.destroyForcibly();
+    }
+    assertOnlyTargetHolding("old");
+  }
+
+  @Test
+  void aCallersShutdownHookCanWrite() throws Exception {
+    assertThat(start(WritesOnExit.class).waitFor()).isZero();
+    assertOnlyTargetHolding("new");
+  }
+
+  private Process start(Class<?> main) throws IOException {
+    String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+    return new ProcessBuilder(
+            java, "-cp", System.getProperty("java.class.path"), main.getName(), target.toString())
+        .start();
+  }
+
+  private static void assertRefused(Path path, String problem) {
+    assertThatIOException()
+        .isThrownBy(() -> AtomicFile.replace(path, NEW))
+        .withMessageContainingAll(path.toString(), problem);
+  }
+
+  private void assertOnlyTargetHolding(String text) {
+    assertThat(target).hasContent(text);
+    assertThat(folder.toFile().list()).containsExactly("target");
+  }
+
+  static final class Stalls {
+    public static void main(String[] args) throws IOException {
+      AtomicFile.replace(
+          Path.of(args[0]),
+          _ -> {
+            System.out.println("writing");
+            System.in.read();
+          });
+    }
+  }
+
+  static final class WritesOnExit {
+    public static void main(String[] args) {
+      Runtime.getRuntime()
+          .addShutdownHook(
+              new Thread(
+                  () -> {
+                    try {
+                      AtomicFile.replace(Path.of(args[0]), NEW);
+                    } catch (IOException e) {
+                      Runtime.getRuntime().halt(1);
+                    }
+                  }));
+    }
+  }
+}

@@ -1,0 +1,68 @@
+package io.github.ulysses4j.memory;
+
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Random;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/** A random view of a flat tensor, with the formula for where its elements lie. */
+record StridedView(long[] shape, long[] parentShape, long[] starts, int[] parentAxis) {
+  /** Embeds the shape in a larger tensor with shuffled axes, and sometimes an inner step of 2. */
+  static StridedView random(Random random, long[] shape) {
+    var order = new ArrayList<>(IntStream.range(0, shape.length).boxed().toList());
+    if (random.nextBoolean()) {
+      Collections.shuffle(order, random);
+    }
+    long[] parentShape = new long[shape.length + 1];
+    long[] starts = new long[parentShape.length];
+    for (int axis = 0; axis < shape.length; axis++) {
+      int padding = random.nextBoolean() ? 0 : random.nextInt(3);
+      parentShape[order.get(axis)] = shape[axis] + padding;
+      starts[order.get(axis)] = random.nextInt(padding + 1);
+    }
+    parentShape[shape.length] = random.nextInt(4) == 0 ? 2 : 1;
+    starts[shape.length] = parentShape[shape.length] - 1;
+    return new StridedView(shape, parentShape, starts, order.stream().mapToInt(i -> i).toArray());
+  }
+
+  int count() {
+    return product(shape);
+  }
+
+  int parentCount() {
+    return product(parentShape);
+  }
+
+  private static int product(long[] sizes) {
+    return Math.toIntExact(LongStream.of(sizes).reduce(1, (a, b) -> a * b));
+  }
+
+  /** Makes the view with the operations under test. */
+  Tensor of(Tensor flat) {
+    Tensor view = flat.reshape(parentShape).select(shape.length, starts[shape.length]);
+    var order = new ArrayList<>(IntStream.range(0, shape.length).boxed().toList());
+    for (int axis = 0; axis < shape.length; axis++) {
+      int at = order.indexOf(parentAxis[axis]);
+      Collections.swap(order, axis, at);
+      view = view.transpose(axis, at).slice(axis, starts[parentAxis[axis]], shape[axis]);
+    }
+    return view;
+  }
+
+  /** Returns the flat tensor's index of the view's element at this row-major position. */
+  int place(int position) {
+    long[] index = starts.clone();
+    long rest = position;
+    for (int axis = shape.length - 1; axis >= 0; axis--) {
+      index[parentAxis[axis]] += rest % shape[axis];
+      rest /= shape[axis];
+    }
+    long place = 0;
+    for (int axis = 0; axis < index.length; axis++) {
+      place = place * parentShape[axis] + index[axis];
+    }
+    return (int) place;
+  }
+}
