@@ -1,0 +1,205 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.BlockMask;
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.Objects;
+
+/**
+ * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and where they lie in
+ * the whole problem. That makes masks, biases and dropout right for any part of it. The methods that
+ * take indices take local ones, into {@link #q} and {@link #k}.
+ *
+ * <p>Immutable; it borrows its tensors, and any thread may use it.
+ */
+public final class AttentionCall {
+  private final Qkv qkv;
+  private final AttentionOptions options;
+  private final Part queries;
+  private final Part keys;
+  private final Part heads;
+  private final long kvHeads;
+  private final long firstBatchRow;
+
+  private record Part(long first, long total) {}
+
+  private AttentionCall(
+      Qkv qkv,
+      AttentionOptions options,
+      Part queries,
+      Part keys,
+      Part heads,
+      long kvHeads,
+      long firstBatchRow) {
+    this.qkv = qkv;
+    this.options = Objects.requireNonNull(options, "options");
+    this.queries = queries;
+    this.keys = keys;
+    this.heads = heads;
+    this.kvHeads = kvHeads;
+    this.firstBatchRow = firstBatchRow;
+  }
+
+  /**
+   * Returns a call on a whole problem. For a part of one, say where it lies with the withers.
+   *
+   * @param q {@code [batch, queries, heads, dim]}
+   * @param k {@code [batch, keys, kvHeads, dim]}
+   * @param v {@code [batch, keys, kvHeads, valueDim]}
+   */
+  public static AttentionCall of(Tensor q, Tensor k, Tensor v, AttentionOptions options) {
+    var qkv = new Qkv(q, k, v);
+    qkv.check();
+    return new AttentionCall(
+        qkv,
+        options,
+        new Part(0, q.size(1)),
+        new Part(0, k.size(1)),
+        new Part(0, q.size(2)),
+        k.size(2),
+        0);
+  }
+
+  /** Says that {@code q} starts at position {@code first} of {@code queryLength} queries. */
+  public AttentionCall withQueries(long first, long queryLength) {
+    Part part = part("queries", first, q().size(1), queryLength);
+    return new AttentionCall(qkv, options, part, keys, heads, kvHeads, firstBatchRow);
+  }
+
+  /** Says that {@code k} and {@code v} start at position {@code first} of {@code keyLength}. */
+  public AttentionCall withKeys(long first, long keyLength) {
+    Part part = part("keys", first, k().size(1), keyLength);
+    return new AttentionCall(qkv, options, queries, part, heads, kvHeads, firstBatchRow);
+  }
+
+  /**
+   * Says that {@code q} starts at head {@code first} of {@code allHeads}, and that {@code k} and
+   * {@code v} hold just the KV heads that those use, of {@code allKvHeads}.
+   */
+  public AttentionCall withHeads(int first, int allHeads, int allKvHeads) {
+    Part part = part("heads", first, q().size(2), allHeads);
+    return new AttentionCall(qkv, options, queries, keys, part, allKvHeads, firstBatchRow);
+  }
+
+  /** Says that the tensors start at this row of a larger batch. */
+  public AttentionCall withFirstBatchRow(long first) {
+    Checks.require(first >= 0, "The first batch row is %d, but it cannot be negative.", first);
+    return new AttentionCall(qkv, options, queries, keys, heads, kvHeads, first);
+  }
+
+  private static Part part(String what, long first, long count, long total) {
+    Checks.require(
+        first >= 0 && total >= 0 && count <= total - first,
+        "%d %s from index %d do not fit in %d. Give the global index and the global count.",
+        count,
+        what,
+        first,
+        total);
+    return new Part(first, total);
+  }
+
+  /** Returns the queries, {@code [batch, queries, heads, dim]}. */
+  public Tensor q() {
+    return qkv.q();
+  }
+
+  /** Returns the keys, {@code [batch, keys, kvHeads, dim]}. */
+  public Tensor k() {
+    return qkv.k();
+  }
+
+  /** Returns the values, {@code [batch, keys, kvHeads, valueDim]}. */
+  public Tensor v() {
+    return qkv.v();
+  }
+
+  /** Returns the options, which speak of global positions, heads and batch rows. */
+  public AttentionOptions options() {
+    return options;
+  }
+
+  /** Returns the number of queries in the whole sequence. */
+  public long queryLength() {
+    return queries.total();
+  }
+
+  /** Returns the number of keys in the whole sequence. */
+  public long keyLength() {
+    return keys.total();
+  }
+
+  /** Returns the global position of the first query. */
+  public long firstQuery() {
+    return queries.first();
+  }
+
+  /** Returns the global position of the first key. */
+  public long firstKey() {
+    return keys.first();
+  }
+
+  /** Returns the global index of the first query head. */
+  public int firstHead() {
+    return (int) heads.first();
+  }
+
+  /** Returns the global index of the first batch row. */
+  public long firstBatchRow() {
+    return firstBatchRow;
+  }
+
+  /** Returns the local KV head of a local query head. Groups at either end may be partial. */
+  public int kvHeadOf(int head) {
+    long group = heads.total() / kvHeads;
+    return (int) ((heads.first() + head) / group - heads.first() / group);
+  }
+
+  /** Returns whether all masks show this key to this query. */
+  public boolean isVisible(long batchRow, int head, long query, long key) {
+    Band band = Band.of(this);
+    long row = firstBatchRow + batchRow;
+    long i = firstQuery() + query;
+    long j = firstKey() + key;
+    BlockMask mask = BlockMask.of(options);
+    return key >= band.start(query)
+        && key < band.end(query + 1)
+        && j >= options.documentStart(row, i)
+        && j < options.documentEnd(row, i)
+        && (mask == null
+            || mask.shows(firstHead() + head, i / mask.blockSize(), j / mask.blockSize()));
+  }
+
+  /** Returns what ALiBi adds to a score, after the scale and the cap. */
+  public double bias(int head, long query, long key) {
+    double slope = options.alibiSlope(firstHead() + head);
+    return -slope * (double) Math.abs(query + Band.of(this).diagonal() - key);
+  }
+
+  /** Returns the factor on a weight after the softmax: 0 if dropped, else {@code 1 / (1 - p)}. */
+  public float dropoutFactor(long batchRow, int head, long query, long key) {
+    return new Dropout(options.dropout(), options.dropoutSeed())
+        .factor(firstBatchRow + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
+  }
+
+  /** Checks what only holds once the call has been placed in its problem. */
+  void check() {
+    qkv.check();
+    AttentionShape.checkHeads(heads.total(), kvHeads);
+    int localHeads = (int) q().size(2);
+    int used = localHeads == 0 ? 0 : kvHeadOf(localHeads - 1) + 1;
+    Checks.require(
+        k().size(2) == used,
+        "k has %d heads, but the %d query heads from head %d use %d. Pass just those.",
+        k().size(2),
+        localHeads,
+        firstHead(),
+        used);
+    options.checkFits(firstBatchRow + q().size(0), (int) heads.total(), queryLength(), keyLength());
+  }
+
+  long[] outShape() {
+    return new long[] {q().size(0), q().size(1), q().size(2), v().size(3)};
+  }
+}

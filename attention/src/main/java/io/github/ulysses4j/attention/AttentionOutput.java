@@ -1,0 +1,105 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.cpu.RowOps;
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+
+/**
+ * What a forward pass writes: the output and each row's log-sum-exp. A row that sees no key has
+ * output 0, and an lse of −∞ or its sink.
+ *
+ * <p>It borrows its tensors. Any thread may use it, and the caller orders writes.
+ */
+public final class AttentionOutput {
+  private final Tensor out;
+  private final Tensor lse;
+
+  private AttentionOutput(Tensor out, Tensor lse) {
+    this.out = out;
+    this.lse = lse;
+    check();
+  }
+
+  /**
+   * Pairs the caller's tensors.
+   *
+   * @param out {@code [batch, seq, heads, valueDim]}
+   * @param lse f32, {@code [batch, heads, seq]}
+   */
+  public static AttentionOutput of(Tensor out, Tensor lse) {
+    return new AttentionOutput(out, lse);
+  }
+
+  static AttentionOutput allocate(Allocator allocator, DType dtype, long... shape) {
+    return of(
+        allocator.allocate(dtype, shape),
+        allocator.allocate(DType.F32, shape[0], shape[2], shape[1]));
+  }
+
+  /** Returns the output, {@code [batch, seq, heads, valueDim]}. */
+  public Tensor out() {
+    return out;
+  }
+
+  /** Returns the natural logarithm of each softmax denominator, f32 {@code [batch, heads, seq]}. */
+  public Tensor lse() {
+    return lse;
+  }
+
+  /**
+   * Turns this into the result over its own keys and those of another partial result. This output
+   * must be f32, so that error does not grow with the number of merges. An empty result is neutral.
+   * At most one of the merged results may have been computed with the sinks.
+   */
+  public void merge(AttentionOutput other) {
+    checkWritable(DType.F32, other.out.shape());
+    other.check();
+    RowOps.merge(out, lse, other.out, other.lse);
+  }
+
+  /**
+   * Writes {@code rowsum(dout * out)}, which {@link LocalAttention#backward} takes.
+   *
+   * @param delta f32, {@code [batch, heads, seq]}
+   */
+  public void delta(Tensor dout, Tensor delta) {
+    check();
+    Checks.rows("dout", dout, out.shape());
+    Checks.statistics("delta", delta, out);
+    Checks.result("delta", delta, DType.F32);
+    RowOps.delta(delta, out, dout);
+  }
+
+  /**
+   * Writes what these rows add to the gradient of the sinks.
+   *
+   * @param sinks f32, one for each head of this output
+   * @param delta what {@link #delta} wrote
+   * @param dsinks f32, as {@code sinks}
+   */
+  public void sinkGradient(Tensor sinks, Tensor delta, Tensor dsinks) {
+    check();
+    Checks.input("sinks", sinks, "[heads]", out.size(2));
+    Checks.statistics("delta", delta, out);
+    Checks.input("dsinks", dsinks, "[heads]", out.size(2));
+    Checks.result("dsinks", dsinks, DType.F32);
+    RowOps.sinkGradient(dsinks, sinks, lse, delta);
+  }
+
+  AttentionOutput tokens(long start, long length) {
+    return of(out.slice(1, start, length), lse.slice(2, start, length));
+  }
+
+  void check() {
+    Checks.rows("out", out);
+    Checks.statistics("lse", lse, out);
+  }
+
+  void checkWritable(DType inputs, long[] shape) {
+    Checks.rows("out", out, shape);
+    Checks.statistics("lse", lse, out);
+    Checks.result("out", out, inputs);
+    Checks.result("lse", lse, DType.F32);
+  }
+}

@@ -1,0 +1,46 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
+
+/** Checks every argument before one of the library's kernels sees it, so they can trust theirs. */
+record CheckedAttention(LocalAttention kernel) implements LocalAttention {
+  @Override
+  public void forward(AttentionCall call, AttentionOutput into) {
+    call.check();
+    into.checkWritable(call.q().dtype(), call.outShape());
+    kernel.forward(call, into);
+  }
+
+  @Override
+  public void backward(
+      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate) {
+    call.check();
+    Checks.rows("dout", dout, call.outShape());
+    Checks.type("dout", dout, call.q().dtype());
+    Checks.statistics("lse", lse, dout);
+    Checks.statistics("delta", delta, dout);
+    into.checkWritable(new Qkv(call.q(), call.k(), call.v()));
+    Checks.require(
+        into.dsinks().isEmpty(),
+        "A one-rank call does not write dsinks. Get them from AttentionOutput.sinkGradient.");
+    if (accumulate) {
+      for (Tensor gradient : List.of(into.dq(), into.dk(), into.dv())) {
+        Checks.type("A gradient to add to", gradient, DType.F32);
+      }
+    }
+    kernel.backward(call, dout, lse, delta, into, accumulate);
+  }
+
+  @Override
+  public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+    kernel.prepare(shape, layout, options);
+  }
+
+  @Override
+  public String name() {
+    return kernel.name();
+  }
+}

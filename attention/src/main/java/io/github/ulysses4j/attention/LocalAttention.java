@@ -1,0 +1,53 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.cpu.CpuKernel;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.function.LongConsumer;
+
+/**
+ * Attention on one rank, which every strategy is built on. {@link #on} gives the library's kernel;
+ * implement this to put your own under a strategy.
+ *
+ * <p>An implementation keeps nothing between calls, and is called from each rank's thread. It must
+ * take any strides with {@code dim} contiguous, calls with no tokens, and results in f32 or in the
+ * inputs' type. The library's own gives the same bits on every run, for any number of threads.
+ */
+public interface LocalAttention {
+  /** Returns the library's kernel for a device. Any thread may use it, and it needs no closing. */
+  static LocalAttention on(Device device) {
+    return on(device, _ -> {});
+  }
+
+  /**
+   * As {@link #on(Device)}, and reports progress.
+   *
+   * @param progress told, from worker threads, how many query-key pairs each piece of work visited;
+   *     tiles at the edge of a mask make the sum a little more than the visible pairs
+   */
+  static LocalAttention on(Device device, LongConsumer progress) {
+    return new CheckedAttention(new CpuKernel(device, progress));
+  }
+
+  /** Writes every row of the result, over the call's keys and the options' sinks. */
+  void forward(AttentionCall call, AttentionOutput into);
+
+  /**
+   * Computes what the call's queries and keys contribute to the gradients of q, k and v.
+   *
+   * @param dout the gradient of the output, in the inputs' type
+   * @param lse the final log-sum-exp of these queries, over all keys and the sink
+   * @param delta {@code rowsum(dout * out)} of the final output; see {@link AttentionOutput#delta}
+   * @param accumulate whether to add to the gradients, which must then be f32, or to replace them
+   */
+  void backward(
+      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate);
+
+  /** Does any loading or compiling that calls on a problem like this will need. */
+  default void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {}
+
+  /** Returns a short name for logs and reports. */
+  default String name() {
+    return getClass().getName();
+  }
+}

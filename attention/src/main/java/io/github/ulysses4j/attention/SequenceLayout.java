@@ -1,0 +1,179 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * Which positions of a sequence each rank holds. Every rank computes the same layout, so no sizes
+ * are exchanged. Nothing is padded: chunks differ by at most one token, the longer ones come first,
+ * and a rank may hold none. Any layout works with any strategy.
+ *
+ * <p>Immutable; any thread may use it.
+ */
+public final class SequenceLayout {
+  private static final long MAX_LENGTH = 1L << 48;
+
+  private final long length;
+  private final long keyLength;
+  private final int ranks;
+  private final boolean zigzag;
+
+  private SequenceLayout(long length, long keyLength, int ranks, boolean zigzag) {
+    for (long tokens : new long[] {length, keyLength}) {
+      Checks.require(
+          tokens >= 0 && tokens <= MAX_LENGTH,
+          "The sequence has %d tokens, but its length must be from 0 to 2^48.",
+          tokens);
+    }
+    Checks.require(ranks >= 1, "There are %d ranks, but a layout needs at least one.", ranks);
+    this.length = length;
+    this.keyLength = keyLength;
+    this.ranks = ranks;
+    this.zigzag = zigzag && ranks > 1;
+  }
+
+  /** Cuts the sequence into one chunk for each rank, in order. */
+  public static SequenceLayout contiguous(long length, int ranks) {
+    return new SequenceLayout(length, length, ranks, false);
+  }
+
+  /**
+   * Cuts the sequence into {@code 2P} chunks, and gives rank {@code r} the chunks {@code r} and
+   * {@code 2P - 1 - r}. Under a causal mask, all ranks' queries then see equally many keys.
+   */
+  public static SequenceLayout zigzag(long length, int ranks) {
+    return new SequenceLayout(length, length, ranks, true);
+  }
+
+  /** Returns this layout for the queries, with keys and values of another length. */
+  public SequenceLayout withKeyLength(long keyLength) {
+    return new SequenceLayout(length, keyLength, ranks, zigzag);
+  }
+
+  /** Returns the layout of the keys and values. The other methods speak of the queries. */
+  public SequenceLayout keys() {
+    return keyLength == length ? this : new SequenceLayout(keyLength, keyLength, ranks, zigzag);
+  }
+
+  /** Returns the length of the whole sequence. */
+  public long length() {
+    return length;
+  }
+
+  /** Returns the number of ranks. */
+  public int ranks() {
+    return ranks;
+  }
+
+  /** Returns how many tokens a rank holds. */
+  public long localLength(int rank) {
+    Chunk last = chunks(rank).getLast();
+    return last.localStart() + last.length();
+  }
+
+  /** Returns the global position of a rank's token, as rotary embeddings and labels need it. */
+  public long position(int rank, long index) {
+    for (Chunk chunk : chunks(rank)) {
+      if (index >= chunk.localStart() && index < chunk.localStart() + chunk.length()) {
+        return chunk.start() + index - chunk.localStart();
+      }
+    }
+    throw new IndexOutOfBoundsException(
+        "Rank %d holds %d tokens, so it has no token %d.".formatted(rank, localLength(rank), index));
+  }
+
+  /** Returns a rank's chunks, in rising order. All ranks have as many, and some may be empty. */
+  public List<Chunk> chunks(int rank) {
+    if (rank < 0 || rank >= ranks) {
+      throw new IndexOutOfBoundsException(
+          "The layout has %d ranks, so it has no rank %d.".formatted(ranks, rank));
+    }
+    long count = zigzag ? 2L * ranks : ranks;
+    var chunks = new ArrayList<Chunk>(2);
+    chunks.add(chunk(rank, count, 0));
+    if (zigzag) {
+      chunks.add(chunk(count - 1 - rank, count, chunks.getFirst().length()));
+    }
+    return List.copyOf(chunks);
+  }
+
+  private Chunk chunk(long index, long count, long localStart) {
+    long start = evenCut(length, count, index);
+    return new Chunk(start, evenCut(length, count, index + 1) - start, localStart);
+  }
+
+  /** Returns where a part starts when {@code total} things are dealt out, longer parts first. */
+  static long evenCut(long total, long parts, long part) {
+    return part * (total / parts) + Math.min(part, total % parts);
+  }
+
+  /** Copies a rank's tokens out of a whole tensor, whose sequence lies along {@code axis}. */
+  public Tensor shard(Tensor whole, int axis, int rank, TensorArena arena) {
+    checkWhole(whole, axis);
+    long[] shape = whole.shape();
+    shape[axis] = localLength(rank);
+    Tensor part = arena.allocate(whole.dtype(), shape);
+    for (Chunk chunk : chunks(rank)) {
+      chunk.inShard(part, axis).copyFrom(chunk.inWhole(whole, axis));
+    }
+    return part;
+  }
+
+  /** Copies a rank's tokens to their places in a whole tensor: the reverse of {@link #shard}. */
+  public void unshard(Tensor part, int axis, int rank, Tensor whole) {
+    checkWhole(whole, axis);
+    checkShard("The shard", part, axis, rank);
+    for (Chunk chunk : chunks(rank)) {
+      chunk.inWhole(whole, axis).copyFrom(chunk.inShard(part, axis));
+    }
+  }
+
+  private void checkWhole(Tensor whole, int axis) {
+    Checks.require(
+        whole.size(axis) == length,
+        "Axis %d of %s has %d tokens, but the layout has %d. For keys and values, use keys().",
+        axis,
+        whole,
+        whole.size(axis),
+        length);
+  }
+
+  void checkShard(String name, Tensor part, int axis, int rank) {
+    Checks.require(
+        part.size(axis) == localLength(rank),
+        "%s is %s, with %d tokens, but rank %d holds %d of the layout's %d."
+            + " Pass only this rank's tokens, as SequenceLayout.shard gives them.",
+        name,
+        part,
+        part.size(axis),
+        rank,
+        localLength(rank),
+        length);
+  }
+
+  @Override
+  public String toString() {
+    return "%s queries and %s keys, %s over %s ranks"
+        .formatted(length, keyLength, zigzag ? "zigzag" : "contiguous", ranks);
+  }
+
+  /**
+   * Consecutive tokens on one rank.
+   *
+   * @param start the global position of the first
+   * @param length how many there are
+   * @param localStart the index of the first among its rank's tokens
+   */
+  public record Chunk(long start, long length, long localStart) {
+    Tensor inWhole(Tensor whole, int axis) {
+      return whole.slice(axis, start, length);
+    }
+
+    Tensor inShard(Tensor shard, int axis) {
+      return shard.slice(axis, localStart, length);
+    }
+  }
+}

@@ -1,0 +1,222 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.GROUP;
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.Workers;
+import java.util.Arrays;
+
+/**
+ * One thread's part of a backward pass. A work item is a strip of keys of one KV head. It owns their
+ * dK and dV, and adds a share to the dQ of every query that sees them, in the order that {@link
+ * Turns} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO Vᵀ, dVᵀ += dOᵀ
+ * P, dKᵀ += Qᵀ dS and dQ += dS K.
+ */
+final class BackwardWorker {
+  /** What all workers of a pass share. {@code into.dq()} is f32, and is added to. */
+  record Pass(
+      AttentionCall call,
+      Tensor dout,
+      Tensor lse,
+      Tensor delta,
+      Gradients into,
+      boolean accumulate,
+      Turns turns) {}
+
+  private final Pass pass;
+  private final PanelKernels kernels;
+  private final Workers.Loop loop;
+  private final int heads;
+  private final Rows q;
+  private final Rows k;
+  private final Rows v;
+  private final Rows dout;
+  private final Rows dk;
+  private final Rows dv;
+  private final Statistics lse;
+  private final Statistics delta;
+  private final Masks masks;
+  private final Scores scores;
+  private final DropoutWords dropout;
+  private final QueryShare share;
+
+  private final float[] w;
+  private final int keyPanels;
+  private final int valuePanels;
+  private final int dkPanels;
+  private final int dvPanels;
+  private final int queryTile;
+  private final int doutTile;
+  private final int lseTile;
+  private final int deltaTile;
+  private final int gradientPanel;
+  private final int ones;
+
+  BackwardWorker(Pass pass, PanelKernels kernels, int width, Workers.Loop loop) {
+    this.pass = pass;
+    this.kernels = kernels;
+    this.loop = loop;
+    AttentionCall call = pass.call();
+    heads = (int) call.q().size(2);
+    q = new Rows(call.q());
+    k = new Rows(call.k());
+    v = new Rows(call.v());
+    dout = new Rows(pass.dout());
+    dk = new Rows(pass.into().dk());
+    dv = new Rows(pass.into().dv());
+    lse = Statistics.of(pass.lse());
+    delta = Statistics.of(pass.delta());
+    masks = Masks.forKeyColumns(call);
+
+    var workspace = new Workspace();
+    scores = new Scores(call, kernels, masks, workspace);
+    gradientPanel = workspace.reserve(Tiles.panelSize(TILE));
+    dropout = new DropoutWords(call, kernels, workspace);
+    share = new QueryShare(pass.into().dq(), kernels, width, workspace);
+    keyPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
+    dkPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
+    valuePanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
+    dvPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
+    queryTile = workspace.reserve(Tiles.wideSize());
+    doutTile = workspace.reserve(Tiles.wideSize());
+    lseTile = workspace.reserve(TILE);
+    deltaTile = workspace.reserve(TILE);
+    ones = workspace.reserve(PANEL);
+    w = workspace.array();
+    Arrays.fill(w, ones, ones + PANEL, 1);
+  }
+
+  /** Does one work item, and returns how many scores it took. */
+  long run(int item) {
+    Strip strip = pass.turns().strip(item);
+    int kvHead = pass.turns().kvHead(item);
+    long start = Math.max(strip.rowStart(), masks.band().start(strip.start()));
+    long end = Math.min(strip.rowEnd(), masks.band().end(strip.end()));
+    int firstHead = firstHeadOf(kvHead);
+    int endHead = firstHeadOf(kvHead + 1);
+    begin(strip, kvHead);
+    long visited = 0;
+    // From the last tile down: under a causal mask all strips then start together, in step.
+    for (long tile = start < end ? masks.tileOf(end - 1) : start - TILE;
+        tile + TILE > start;
+        tile -= TILE) {
+      long firstStep = (masks.tileOf(strip.rowEnd()) - tile) / TILE * heads;
+      for (int head = firstHead; head < endHead; head++) {
+        loop.checkRunning();
+        pass.turns().advance(item, firstStep + head);
+        long tileEnd = Math.min(end, tile + TILE);
+        if (masks.narrow(head, strip.start(), strip.columns(), Math.max(start, tile), tileEnd)) {
+          long query = masks.start;
+          int queries = (int) (masks.end - query);
+          visited += computeTile(strip, head, query, queries);
+          pass.turns().await(item, firstStep + head, loop);
+          share.addToDq(w, strip.batchRow(), head, query, scores.scale);
+        }
+      }
+    }
+    pass.turns().finish(item);
+    finish(strip, kvHead);
+    return visited;
+  }
+
+  /** Returns the first local query head whose KV head is this one or a later one. */
+  private int firstHeadOf(int kvHead) {
+    int head = 0;
+    while (head < heads && pass.call().kvHeadOf(head) < kvHead) {
+      head++;
+    }
+    return head;
+  }
+
+  private void begin(Strip strip, int kvHead) {
+    k.at(strip.batchRow(), kvHead).packColumns(w, keyPanels, strip.start(), strip.columns());
+    v.at(strip.batchRow(), kvHead).packColumns(w, valuePanels, strip.start(), strip.columns());
+    share.packKeys(w, k, strip);
+    int panels = Tiles.panels(strip.columns());
+    Arrays.fill(w, dkPanels, dkPanels + panels * Tiles.panelSize(k.dim), 0);
+    Arrays.fill(w, dvPanels, dvPanels + panels * Tiles.panelSize(v.dim), 0);
+    dropout.setKeys(DropoutWords.COLUMNS, strip.start(), strip.columns());
+  }
+
+  private long computeTile(Strip strip, int head, long query, int queries) {
+    packQueries(strip.batchRow(), head, query, queries);
+    share.begin(queries);
+    long visited = 0;
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      int columns = Math.min(PANEL, strip.columns() - column);
+      if (masks.narrow(head, strip.start() + column, columns, query, query + queries)) {
+        int row = (int) (masks.start - query);
+        int rows = (int) (masks.end - masks.start);
+        int keys = keyPanels + column / PANEL * Tiles.panelSize(k.dim);
+        scores.compute(
+            w, queryTile + row * WIDE, keys, head, strip.start() + column, columns, query + row, rows);
+        differentiate(column, row, rows, share.place(w, column, columns, row, rows));
+        addKeyGradient(dvPanels, v.dim, column, doutTile + row * WIDE, scores.panel, rows);
+        addKeyGradient(dkPanels, k.dim, column, queryTile + row * WIDE, gradientPanel, rows);
+        visited += (long) rows * columns;
+      }
+    }
+    share.flush(w);
+    return visited;
+  }
+
+  private void packQueries(long batchRow, int head, long query, int queries) {
+    q.at(batchRow, head).packWide(w, queryTile, query, queries);
+    dout.at(batchRow, head).packWide(w, doutTile, query, queries);
+    for (int row = 0; row < queries; row++) {
+      float logSum = lse.get(batchRow, head, query + row);
+      // For a query that sees no key, +∞ makes every weight 0 where −∞ would make NaN.
+      w[lseTile + row] = logSum == Float.NEGATIVE_INFINITY ? Float.POSITIVE_INFINITY : logSum;
+      w[deltaTile + row] = delta.get(batchRow, head, query + row);
+    }
+    dropout.setQueries(DropoutWords.ROWS, batchRow, head, query, queries);
+  }
+
+  /** Turns the scores into P, and writes dS to the gradient panel and to {@code wide}. */
+  private void differentiate(int column, int row, int rows, int wide) {
+    int values = valuePanels + column / PANEL * Tiles.panelSize(v.dim);
+    for (int r = 0; r < rows; r += GROUP) {
+      kernels.multiply(
+          w, gradientPanel + r * PANEL, PANEL, doutTile + (row + r) * WIDE, values, v.dim, false);
+    }
+    if (dropout.active) {
+      dropout.computeFactors(w, column, row, rows);
+      kernels.scale(w, gradientPanel, dropout.factors, rows);
+    }
+    kernels.softmaxGradient(
+        w, scores.panel, gradientPanel, wide, rows, lseTile + row, deltaTile + row, scores.unit);
+    if (dropout.active) {
+      kernels.scale(w, scores.panel, dropout.factors, rows);
+    }
+    if (scores.isCapped()) {
+      kernels.scale(w, gradientPanel, scores.capSlopes, rows);
+      for (int r = 0; r < rows; r++) {
+        System.arraycopy(w, gradientPanel + r * PANEL, w, wide + r * WIDE, PANEL);
+      }
+    }
+  }
+
+  private void addKeyGradient(int panels, int dim, int column, int wide, int weights, int rows) {
+    int panel = panels + column / PANEL * Tiles.panelSize(dim);
+    for (int d = 0; d < dim; d += GROUP) {
+      kernels.multiplyTransposed(w, panel + d * PANEL, ones, wide + d, weights, rows);
+    }
+  }
+
+  private void finish(Strip strip, int kvHead) {
+    dk.at(strip.batchRow(), kvHead);
+    dv.at(strip.batchRow(), kvHead);
+    for (int column = 0; column < strip.columns(); column++) {
+      dk.column(w, dkPanels, column);
+      dk.scale(scores.scale);
+      dk.write(strip.start() + column, pass.accumulate());
+      dv.column(w, dvPanels, column);
+      dv.write(strip.start() + column, pass.accumulate());
+    }
+  }
+}

@@ -1,0 +1,116 @@
+package io.github.ulysses4j.attention.cpu;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.LongConsumer;
+
+/** FlashAttention-2 on the CPU: cuts a checked call into work items for the device's threads. */
+public final class CpuKernel implements LocalAttention {
+  /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
+  static final int WIDEST_STRIP = Integer.getInteger("fw", 1024);
+
+  private static final int NARROWEST_STRIP = 64;
+  private static final int ITEMS_PER_THREAD = 4;
+
+  private final Device device;
+  private final LongConsumer progress;
+
+  /** Makes the kernel; {@link LocalAttention#on(Device, LongConsumer)} describes the arguments. */
+  public CpuKernel(Device device, LongConsumer progress) {
+    this.device = Objects.requireNonNull(device, "device");
+    this.progress = Objects.requireNonNull(progress, "progress");
+  }
+
+  @Override
+  public void forward(AttentionCall call, AttentionOutput into) {
+    PanelKernels kernels = kernelsFor(call);
+    int width = queryStripWidth(call);
+    // Under a causal mask the last strips are the longest, so they go first.
+    List<Strip> strips = Strip.ofQueries(call, width).reversed();
+    int heads = (int) call.q().size(2);
+    device
+        .workers()
+        .forEach(
+            (long) strips.size() * heads,
+            loop -> {
+              var worker = new ForwardWorker(call, into, kernels, width, loop);
+              return item ->
+                  progress.accept(worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
+            });
+  }
+
+  @Override
+  public void backward(
+      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate) {
+    PanelKernels kernels = kernelsFor(call);
+    int width = keyStripWidth(call);
+    var turns = new Turns(Strip.ofKeys(call, width), (int) call.k().size(2));
+    try (var scratch = TensorArena.on(device)) {
+      boolean inPlace = into.dq().dtype() == DType.F32;
+      Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
+      if (!accumulate) {
+        dq.fill(0);
+      }
+      var sums = Gradients.of(dq, into.dk(), into.dv());
+      var pass = new BackwardWorker.Pass(call, dout, lse, delta, sums, accumulate, turns);
+      device
+          .workers()
+          .forEach(
+              turns.items(),
+              loop -> {
+                var worker = new BackwardWorker(pass, kernels, width, loop);
+                return item -> progress.accept(worker.run((int) item));
+              });
+      if (!inPlace) {
+        into.dq().copyFrom(dq);
+      }
+    }
+  }
+
+  /** A query's result does not depend on its strip, so this may follow the number of threads. */
+  private int queryStripWidth(AttentionCall call) {
+    long rows = call.q().size(0) * call.q().size(2);
+    long wanted = (long) ITEMS_PER_THREAD * device.workers().threads();
+    int width = WIDEST_STRIP;
+    while (width > NARROWEST_STRIP && rows * Math.ceilDiv(call.q().size(1), width) < wanted) {
+      width /= 2;
+    }
+    return width;
+  }
+
+  /** dQ is summed strip by strip, so this depends on the call alone. */
+  private static int keyStripWidth(AttentionCall call) {
+    long keys = call.k().size(1);
+    return keys >= 2048 ? Integer.getInteger("bw", 512) : keys >= 1024 ? 256 : 128;
+  }
+
+  @Override
+  public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+    double pairs = (double) layout.length() * (double) layout.keys().length();
+    double rows = (double) shape.batch() * shape.heads();
+    Warmup.kernelsFor(7 * rows * pairs * (shape.dim() + shape.valueDim()), options);
+  }
+
+  private static PanelKernels kernelsFor(AttentionCall call) {
+    double pairs = (double) Math.max(Tiles.PANEL, call.q().size(1)) * (double) call.k().size(1);
+    double rows = (double) call.q().size(0) * (double) call.q().size(2);
+    double dims = (double) (call.q().size(3) + call.v().size(3));
+    return Warmup.kernelsFor(3 * rows * pairs * dims, call.options());
+  }
+
+  @Override
+  public String name() {
+    return Tiles.HAS_VECTORS ? "cpu-vector-" + Tiles.LANES * Float.SIZE : "cpu-scalar";
+  }
+}

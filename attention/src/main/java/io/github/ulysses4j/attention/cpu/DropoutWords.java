@@ -1,0 +1,61 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.internal.Dropout;
+
+/** The {@link Dropout} words of a strip's columns and a tile's rows, and the factors they give. */
+final class DropoutWords {
+  /** Where the words of the columns and of the rows start. */
+  static final int COLUMNS = 0;
+
+  static final int ROWS = CpuKernel.WIDEST_STRIP;
+
+  /** The distance from a word's low half to its high half. */
+  static final int HIGH = ROWS + TILE;
+
+  final boolean active;
+
+  /** The panel of factors. */
+  final int factors;
+
+  private final AttentionCall call;
+  private final PanelKernels kernels;
+  private final Dropout dropout;
+  private final int[] words;
+
+  DropoutWords(AttentionCall call, PanelKernels kernels, Workspace workspace) {
+    this.call = call;
+    this.kernels = kernels;
+    dropout = new Dropout(call.options().dropout(), call.options().dropoutSeed());
+    active = dropout.probability() != 0;
+    words = new int[active ? 2 * HIGH : 0];
+    factors = workspace.reserve(active ? Tiles.panelSize(TILE) : 0);
+  }
+
+  void setQueries(int side, long batchRow, int head, long start, int count) {
+    long globalRow = call.firstBatchRow() + batchRow;
+    for (int i = 0; active && i < count; i++) {
+      long query = call.firstQuery() + start + i;
+      set(side + i, dropout.queryWord(globalRow, call.firstHead() + head, query));
+    }
+  }
+
+  void setKeys(int side, long start, int count) {
+    for (int i = 0; active && i < count; i++) {
+      set(side + i, dropout.keyWord(call.firstKey() + start + i));
+    }
+  }
+
+  private void set(int at, long word) {
+    words[at] = (int) word;
+    words[at + HIGH] = (int) (word >>> 32);
+  }
+
+  /** Writes the factors of the panel that starts at this column of the strip and row of the tile. */
+  void computeFactors(float[] w, int column, int row, int rows) {
+    kernels.dropoutFactors(
+        w, factors, rows, words, COLUMNS + column, ROWS + row, dropout.threshold(), dropout.keptFactor());
+  }
+}

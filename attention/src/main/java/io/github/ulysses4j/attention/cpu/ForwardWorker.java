@@ -1,0 +1,140 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.GROUP;
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.Workers;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One thread's part of a forward pass. A work item is a strip of queries of one head. The queries lie
+ * along the lanes, so the matrices here are transposed: Sᵀ = K Qᵀ, and Oᵀ += Vᵀ Pᵀ.
+ */
+final class ForwardWorker {
+  private final AttentionCall call;
+  private final PanelKernels kernels;
+  private final Workers.Loop loop;
+  private final Rows q;
+  private final Rows k;
+  private final Rows v;
+  private final Rows out;
+  private final Statistics lse;
+  private final @Nullable Tensor sinks;
+  private final Masks masks;
+  private final Scores scores;
+  private final OnlineSoftmax softmax;
+  private final DropoutWords dropout;
+
+  private final float[] w;
+  private final int queryPanels;
+  private final int outputPanels;
+  private final int keyTile;
+  private final int valueTile;
+
+  ForwardWorker(
+      AttentionCall call, AttentionOutput into, PanelKernels kernels, int width, Workers.Loop loop) {
+    this.call = call;
+    this.kernels = kernels;
+    this.loop = loop;
+    q = new Rows(call.q());
+    k = new Rows(call.k());
+    v = new Rows(call.v());
+    out = new Rows(into.out());
+    lse = Statistics.of(into.lse());
+    sinks = call.options().sinks().orElse(null);
+    masks = Masks.forQueryColumns(call);
+
+    var workspace = new Workspace();
+    scores = new Scores(call, kernels, masks, workspace);
+    softmax = new OnlineSoftmax(kernels, scores.unit, width, workspace);
+    dropout = new DropoutWords(call, kernels, workspace);
+    queryPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(q.dim));
+    outputPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
+    keyTile = workspace.reserve(Tiles.wideSize());
+    valueTile = workspace.reserve(Tiles.wideSize());
+    w = workspace.array();
+  }
+
+  /** Writes the output and lse of a strip, and returns how many scores that took. */
+  long run(Strip strip, int head) {
+    begin(strip, head);
+    long visited = 0;
+    if (masks.narrow(head, strip.start(), strip.columns(), strip.rowStart(), strip.rowEnd())) {
+      long start = masks.start;
+      long end = masks.end;
+      for (long tile = masks.tileOf(start); tile < end; tile += TILE) {
+        loop.checkRunning();
+        visited += absorbTile(strip, head, Math.max(start, tile), Math.min(end, tile + TILE));
+      }
+    }
+    finish(strip, head);
+    return visited;
+  }
+
+  private void begin(Strip strip, int head) {
+    q.at(strip.batchRow(), head).packColumns(w, queryPanels, strip.start(), strip.columns());
+    k.at(strip.batchRow(), call.kvHeadOf(head));
+    v.at(strip.batchRow(), call.kvHeadOf(head));
+    int outputSize = Tiles.panels(strip.columns()) * Tiles.panelSize(v.dim);
+    Arrays.fill(w, outputPanels, outputPanels + outputSize, 0);
+    softmax.reset(w, strip.columns());
+    dropout.setQueries(DropoutWords.COLUMNS, strip.batchRow(), head, strip.start(), strip.columns());
+  }
+
+  private long absorbTile(Strip strip, int head, long tileStart, long tileEnd) {
+    if (!masks.narrow(head, strip.start(), strip.columns(), tileStart, tileEnd)) {
+      return 0;
+    }
+    long start = masks.start;
+    int keys = (int) (masks.end - start);
+    k.packWide(w, keyTile, start, keys);
+    v.packWide(w, valueTile, start, keys);
+    dropout.setKeys(DropoutWords.ROWS, start, keys);
+
+    long visited = 0;
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      int columns = Math.min(PANEL, strip.columns() - column);
+      if (masks.narrow(head, strip.start() + column, columns, start, start + keys)) {
+        int row = (int) (masks.start - start);
+        int rows = (int) (masks.end - masks.start);
+        int queries = queryPanels + column / PANEL * Tiles.panelSize(q.dim);
+        scores.compute(
+            w, keyTile + row * WIDE, queries, head, strip.start() + column, columns, start + row, rows);
+        softmax.absorb(w, scores.panel, rows, column);
+        if (dropout.active) {
+          dropout.computeFactors(w, column, row, rows);
+          kernels.scale(w, scores.panel, dropout.factors, rows);
+        }
+        addWeightedValues(column, row, rows);
+        visited += (long) rows * columns;
+      }
+    }
+    return visited;
+  }
+
+  private void addWeightedValues(int column, int row, int rows) {
+    int output = outputPanels + column / PANEL * Tiles.panelSize(v.dim);
+    for (int d = 0; d < v.dim; d += GROUP) {
+      kernels.multiplyTransposed(
+          w, output + d * PANEL, softmax.rescale, valueTile + row * WIDE + d, scores.panel, rows);
+    }
+  }
+
+  private void finish(Strip strip, int head) {
+    float sink =
+        sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
+    out.at(strip.batchRow(), head);
+    for (int column = 0; column < strip.columns(); column++) {
+      float[] row = out.column(w, outputPanels, column);
+      long query = strip.start() + column;
+      lse.set(strip.batchRow(), head, query, softmax.finish(w, column, sink, row, v.dim));
+      out.write(query, false);
+    }
+  }
+}

@@ -1,0 +1,124 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.BlockMask;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The causal mask, the window and the block mask, from the side of whichever of queries and keys
+ * lies along the columns. It finds the rows worth computing, and hides scores within them. Indices
+ * are local to the call. One thread uses an instance.
+ */
+final class Masks {
+  private final Band band;
+  private final @Nullable BlockMask blocks;
+  private final long firstColumn;
+  private final long firstRow;
+  private final int firstHead;
+
+  /** The rows that the last {@link #narrow} found. */
+  long start;
+
+  long end;
+
+  private Masks(
+      Band band, @Nullable BlockMask blocks, long firstColumn, long firstRow, int firstHead) {
+    this.band = band;
+    this.blocks = blocks;
+    this.firstColumn = firstColumn;
+    this.firstRow = firstRow;
+    this.firstHead = firstHead;
+  }
+
+  static Masks forQueryColumns(AttentionCall call) {
+    BlockMask blocks = BlockMask.of(call.options());
+    return new Masks(Band.of(call), blocks, call.firstQuery(), call.firstKey(), call.firstHead());
+  }
+
+  static Masks forKeyColumns(AttentionCall call) {
+    BlockMask blocks = BlockMask.of(call.options());
+    return new Masks(
+        Band.of(call).reversed(),
+        blocks == null ? null : blocks.reversed(),
+        call.firstKey(),
+        call.firstQuery(),
+        call.firstHead());
+  }
+
+  Band band() {
+    return band;
+  }
+
+  /** Returns the start of this row's tile. Tiles lie at global multiples, as mask blocks do. */
+  long tileOf(long row) {
+    return row - (firstRow + row) % TILE;
+  }
+
+  /** Trims a range of rows to what these columns see, and returns whether any is left. */
+  boolean narrow(int head, long column, int columns, long rowStart, long rowEnd) {
+    start = Math.max(rowStart, band.start(column));
+    end = Math.min(rowEnd, band.end(column + columns));
+    if (blocks != null) {
+      int size = blocks.blockSize();
+      while (start < end && !showsAny(blocks, head, column, columns, start)) {
+        start += size - (firstRow + start) % size;
+      }
+      while (start < end && !showsAny(blocks, head, column, columns, end - 1)) {
+        end -= 1 + (firstRow + end - 1) % size;
+      }
+    }
+    return start < end;
+  }
+
+  private boolean showsAny(BlockMask mask, int head, long column, int columns, long row) {
+    int size = mask.blockSize();
+    long last = (firstColumn + column + columns - 1) / size;
+    for (long block = (firstColumn + column) / size; block <= last; block++) {
+      if (mask.shows(firstHead + head, block, (firstRow + row) / size)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Sets the hidden scores of a panel to −∞. */
+  void hide(float[] w, int scores, int head, long column, int columns, long row, int rows) {
+    // Row r shows the columns from r - highest to r - lowest, so only the end rows are cut.
+    long cutRight = Math.min(rows, column + columns - 1 + band.lowest() - row);
+    for (int r = 0; r < cutRight; r++) {
+      hideRun(w, scores + r * PANEL, row + r - band.lowest() - column + 1, PANEL);
+    }
+    for (int r = Math.clamp(column + band.highest() - row + 1, 0, rows); r < rows; r++) {
+      hideRun(w, scores + r * PANEL, 0, row + r - band.highest() - column);
+    }
+    if (blocks != null) {
+      hideBlocks(blocks, w, scores, head, firstColumn + column, columns, firstRow + row, rows);
+    }
+  }
+
+  private void hideBlocks(
+      BlockMask mask, float[] w, int scores, int head, long column, int columns, long row, int rows) {
+    int size = mask.blockSize();
+    for (long y = row / size; y * size < row + rows; y++) {
+      int from = (int) Math.max(0, y * size - row);
+      int to = (int) Math.min(rows, (y + 1) * size - row);
+      for (long x = column / size; x * size < column + columns; x++) {
+        if (!mask.shows(firstHead + head, x, y)) {
+          for (int r = from; r < to; r++) {
+            hideRun(w, scores + r * PANEL, x * size - column, (x + 1) * size - column);
+          }
+        }
+      }
+    }
+  }
+
+  private static void hideRun(float[] w, int row, long from, long to) {
+    int start = row + Math.clamp(from, 0, PANEL);
+    Arrays.fill(w, start, row + Math.clamp(to, 0, PANEL), Float.NEGATIVE_INFINITY);
+  }
+}

@@ -1,0 +1,75 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+
+import java.util.Arrays;
+
+/** The running maximum and sum of each query of a strip, as tiles of keys go by. */
+final class OnlineSoftmax {
+  /** One row: what {@link #absorb} wants each query's earlier output multiplied by. */
+  final int rescale;
+
+  private final PanelKernels kernels;
+  private final float unit;
+  private final int maxima;
+  private final int sums;
+  private final int shifts;
+  private final int tileResults;
+
+  OnlineSoftmax(PanelKernels kernels, float unit, int width, Workspace workspace) {
+    this.kernels = kernels;
+    this.unit = unit;
+    maxima = workspace.reserve(width);
+    sums = workspace.reserve(width);
+    rescale = workspace.reserve(PANEL);
+    shifts = workspace.reserve(PANEL);
+    tileResults = workspace.reserve(PANEL);
+  }
+
+  void reset(float[] w, int columns) {
+    int padded = Tiles.panels(columns) * PANEL;
+    Arrays.fill(w, maxima, maxima + padded, Float.NEGATIVE_INFINITY);
+    Arrays.fill(w, sums, sums + padded, 0);
+  }
+
+  /** Turns a panel of scores into weights that are relative to each query's new maximum. */
+  void absorb(float[] w, int scores, int rows, int column) {
+    float toLog2 = unit * Exp2.LOG2_E;
+    kernels.columnMaxima(w, tileResults, scores, rows);
+    for (int i = 0; i < PANEL; i++) {
+      float max = w[maxima + column + i];
+      w[rescale + i] = 1;
+      if (w[tileResults + i] > max) {
+        w[rescale + i] = Exp2.of(max - w[tileResults + i], toLog2);
+        max = w[tileResults + i];
+        w[maxima + column + i] = max;
+      }
+      // A query that has seen no key must not compute −∞ − −∞.
+      w[shifts + i] = max == Float.NEGATIVE_INFINITY ? 0 : max;
+    }
+    kernels.exponentiate(w, tileResults, scores, rows, shifts, toLog2);
+    for (int i = 0; i < PANEL; i++) {
+      w[sums + column + i] = Math.fma(w[sums + column + i], w[rescale + i], w[tileResults + i]);
+    }
+  }
+
+  /** Normalises a query's summed output, counts in the sink (−∞ for none), and returns the lse. */
+  float finish(float[] w, int column, float sink, float[] out, int dim) {
+    float sum = w[sums + column];
+    if (sum == 0) {
+      Arrays.fill(out, 0, dim, 0);
+      return sink;
+    }
+    float max = w[maxima + column] * unit;
+    double lse = max + StrictMath.log(sum);
+    float denominator = sum;
+    if (sink != Float.NEGATIVE_INFINITY) {
+      lse = RowOps.logAddExp(lse, sink);
+      denominator = (float) (sum + StrictMath.exp((double) sink - max));
+    }
+    for (int d = 0; d < dim; d++) {
+      out[d] /= denominator;
+    }
+    return (float) lse;
+  }
+}

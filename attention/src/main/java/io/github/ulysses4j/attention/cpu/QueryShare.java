@@ -1,0 +1,95 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.GROUP;
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+
+import io.github.ulysses4j.memory.Tensor;
+import java.util.Arrays;
+
+/**
+ * What one strip of keys adds to one tile of dQ: dS K. This product sums over the keys, so its lanes
+ * run along {@code dim}. Adjacent panels of dS are gathered in a wide matrix first, which makes the
+ * sums long enough to run at full speed.
+ */
+final class QueryShare {
+  /** The keys gathered for one product. Their panel of K then fits the first-level cache. */
+  private static final int RUN = 128;
+
+  private final Rows dq;
+  private final PanelKernels kernels;
+  private final int keyPanelSize;
+  private final int keyPanels;
+  private final int gathered;
+  private final int sums;
+
+  private int queries;
+  private int runStart;
+  private int runEnd;
+  private boolean hasSums;
+
+  QueryShare(Tensor dq, PanelKernels kernels, int width, Workspace workspace) {
+    this.dq = new Rows(dq);
+    this.kernels = kernels;
+    keyPanelSize = Tiles.panelSize(width);
+    keyPanels = workspace.reserve(Tiles.panels(this.dq.dim) * keyPanelSize);
+    gathered = workspace.reserve(Tiles.wideSize());
+    sums = workspace.reserve(Tiles.wideSize());
+  }
+
+  void packKeys(float[] w, Rows k, Strip strip) {
+    k.packPanelRows(w, keyPanels, keyPanelSize, strip.start(), strip.columns());
+  }
+
+  /** Starts on a tile of this many queries. */
+  void begin(int queries) {
+    this.queries = queries;
+    hasSums = false;
+    runStart = 0;
+    runEnd = 0;
+  }
+
+  /** Returns where the caller must write these rows of a panel of dS. Its other rows count as 0. */
+  int place(float[] w, int column, int columns, int row, int rows) {
+    if (column != runEnd || column % RUN == 0) {
+      flush(w);
+      runStart = column;
+    }
+    runEnd = column + columns;
+    int panel = gathered + column - runStart;
+    clearRows(w, panel, 0, row);
+    clearRows(w, panel, row + rows, queries);
+    return panel + row * WIDE;
+  }
+
+  private static void clearRows(float[] w, int panel, int from, int to) {
+    for (int row = from; row < to; row++) {
+      Arrays.fill(w, panel + row * WIDE, panel + row * WIDE + PANEL, 0);
+    }
+  }
+
+  /** Multiplies out what has been gathered. */
+  void flush(float[] w) {
+    if (runStart == runEnd) {
+      return;
+    }
+    for (int panel = 0; panel < Tiles.panels(dq.dim); panel++) {
+      int keys = keyPanels + panel * keyPanelSize + runStart * PANEL;
+      for (int row = 0; row < queries; row += GROUP) {
+        int at = sums + row * WIDE + panel * PANEL;
+        kernels.multiply(w, at, WIDE, gathered + row * WIDE, keys, runEnd - runStart, hasSums);
+      }
+    }
+    hasSums = true;
+    runStart = runEnd;
+  }
+
+  void addToDq(float[] w, long batchRow, int head, long firstQuery, float scale) {
+    dq.at(batchRow, head);
+    for (int row = 0; hasSums && row < queries; row++) {
+      System.arraycopy(w, sums + row * WIDE, dq.row, 0, dq.dim);
+      dq.scale(scale);
+      dq.write(firstQuery + row, true);
+    }
+  }
+}

@@ -1,0 +1,119 @@
+package io.github.ulysses4j.attention.cpu;
+
+import io.github.ulysses4j.memory.Tensor;
+import java.util.function.Supplier;
+
+/** The work around a kernel that takes time linear in the length. Arguments are already checked. */
+public final class RowOps {
+  private static final int ROWS_PER_ITEM = 2048;
+
+  private RowOps() {}
+
+  private interface RowTask {
+    void run(long batchRow, long token, int head);
+  }
+
+  /** Merges a second partial result into the first. */
+  public static void merge(Tensor out, Tensor lse, Tensor otherOut, Tensor otherLse) {
+    Statistics mineLse = Statistics.of(lse);
+    Statistics theirLse = Statistics.of(otherLse);
+    forEachRow(
+        out,
+        () -> {
+          var mine = new Rows(out);
+          var theirs = new Rows(otherOut);
+          return (batchRow, token, head) -> {
+            float a = mineLse.get(batchRow, head, token);
+            float b = theirLse.get(batchRow, head, token);
+            if (b != Float.NEGATIVE_INFINITY) {
+              float[] row = mine.at(batchRow, head).read(token);
+              float[] other = theirs.at(batchRow, head).read(token);
+              mineLse.set(batchRow, head, token, blend(row, a, other, b, mine.dim));
+              mine.write(token, false);
+            }
+          };
+        });
+  }
+
+  /** Weights two rows by their shares of the joint denominator, and returns its logarithm. */
+  private static float blend(float[] row, float lse, float[] other, float otherLse, int dim) {
+    double ratio = StrictMath.exp(-Math.abs((double) lse - otherLse));
+    float larger = (float) (1 / (1 + ratio));
+    float smaller = (float) (ratio / (1 + ratio));
+    float weight = lse > otherLse ? larger : smaller;
+    float otherWeight = lse > otherLse ? smaller : larger;
+    for (int d = 0; d < dim; d++) {
+      row[d] = Math.fma(row[d], weight, other[d] * otherWeight);
+    }
+    return (float) (Math.max(lse, otherLse) + StrictMath.log1p(ratio));
+  }
+
+  /** Writes rowsum(dout * out). */
+  public static void delta(Tensor delta, Tensor out, Tensor dout) {
+    Statistics result = Statistics.of(delta);
+    forEachRow(
+        out,
+        () -> {
+          var outputs = new Rows(out);
+          var gradients = new Rows(dout);
+          return (batchRow, token, head) -> {
+            float[] a = outputs.at(batchRow, head).read(token);
+            float[] b = gradients.at(batchRow, head).read(token);
+            // Summed as the kernel sums dP, so that dS is exactly 0 where one key has all the weight.
+            float sum = 0;
+            for (int d = 0; d < outputs.dim; d++) {
+              sum = Math.fma(a[d], b[d], sum);
+            }
+            result.set(batchRow, head, token, sum);
+          };
+        });
+  }
+
+  /** Writes, for each head, minus the sum over its rows of the sink's weight times delta. */
+  public static void sinkGradient(Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
+    Statistics logSums = Statistics.of(lse);
+    Statistics deltas = Statistics.of(delta);
+    lse.device()
+        .workers()
+        .forEach(
+            lse.size(1),
+            _ ->
+                head -> {
+                  double sink = sinks.get(head);
+                  double sum = 0;
+                  for (long row = 0; row < lse.size(0) && sink > Double.NEGATIVE_INFINITY; row++) {
+                    for (long token = 0; token < lse.size(2); token++) {
+                      double weight = StrictMath.exp(sink - logSums.get(row, (int) head, token));
+                      sum -= weight * deltas.get(row, (int) head, token);
+                    }
+                  }
+                  dsinks.set(new long[] {head}, sum);
+                });
+  }
+
+  static double logAddExp(double a, double b) {
+    return Math.max(a, b) + StrictMath.log1p(StrictMath.exp(-Math.abs(a - b)));
+  }
+
+  private static void forEachRow(Tensor rows, Supplier<RowTask> perThread) {
+    long tokens = rows.size(1);
+    int heads = (int) rows.size(2);
+    long allTokens = rows.size(0) * tokens;
+    int tokensPerItem = Math.ceilDiv(ROWS_PER_ITEM, Math.max(1, heads));
+    rows.device()
+        .workers()
+        .forEach(
+            Math.ceilDiv(allTokens, tokensPerItem),
+            _ -> {
+              RowTask task = perThread.get();
+              return item -> {
+                long end = Math.min(allTokens, (item + 1) * tokensPerItem);
+                for (long at = item * tokensPerItem; at < end; at++) {
+                  for (int head = 0; head < heads; head++) {
+                    task.run(at / tokens, at % tokens, head);
+                  }
+                }
+              };
+            });
+  }
+}

@@ -1,0 +1,50 @@
+package io.github.ulysses4j.attention.cpu;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The part of a score matrix that one work item covers: a few consecutive columns, and all rows of
+ * their document. No strip spans two documents, so not even a NaN passes between them. Indices are
+ * local to the call.
+ *
+ * @param opensDocument whether no earlier strip has these rows
+ */
+record Strip(
+    long batchRow, long start, int columns, long rowStart, long rowEnd, boolean opensDocument) {
+
+  /** Cuts a call into strips of queries, with keys as the rows. */
+  static List<Strip> ofQueries(AttentionCall call, int width) {
+    return cut(call, width, call.firstQuery(), call.q().size(1), call.firstKey(), call.k().size(1));
+  }
+
+  /** Cuts a call into strips of keys, with queries as the rows. */
+  static List<Strip> ofKeys(AttentionCall call, int width) {
+    return cut(call, width, call.firstKey(), call.k().size(1), call.firstQuery(), call.q().size(1));
+  }
+
+  private static List<Strip> cut(
+      AttentionCall call, int width, long firstColumn, long columns, long firstRow, long rows) {
+    var strips = new ArrayList<Strip>();
+    for (long batchRow = 0; batchRow < call.q().size(0); batchRow++) {
+      long globalRow = call.firstBatchRow() + batchRow;
+      for (long first = 0, end; first < columns; first = end) {
+        long documentStart = call.options().documentStart(globalRow, firstColumn + first);
+        long documentEnd = call.options().documentEnd(globalRow, firstColumn + first);
+        long rowStart = Math.clamp(documentStart - firstRow, 0, rows);
+        long rowEnd = Math.clamp(documentEnd - firstRow, rowStart, rows);
+        end = Math.min(documentEnd - firstColumn, columns);
+        for (long start = first; start < end; start += width) {
+          int count = (int) Math.min(width, end - start);
+          strips.add(new Strip(batchRow, start, count, rowStart, rowEnd, start == first));
+        }
+      }
+    }
+    return strips;
+  }
+
+  long end() {
+    return start + columns;
+  }
+}

@@ -1,0 +1,203 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
+import static io.github.ulysses4j.attention.cpu.Tiles.LANES;
+import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
+import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+import static io.github.ulysses4j.attention.cpu.VectorShapes.FLOATS;
+import static io.github.ulysses4j.attention.cpu.VectorShapes.INTS;
+import static jdk.incubator.vector.VectorOperators.GT;
+import static jdk.incubator.vector.VectorOperators.LSHL;
+import static jdk.incubator.vector.VectorOperators.LSHR;
+import static jdk.incubator.vector.VectorOperators.LT;
+import static jdk.incubator.vector.VectorOperators.XOR;
+
+import io.github.ulysses4j.attention.internal.Dropout;
+import jdk.incubator.vector.FloatVector;
+import jdk.incubator.vector.IntVector;
+import jdk.incubator.vector.Vector;
+
+/**
+ * The kernels on the Vector API; {@link ScalarKernels} is their readable twin.
+ *
+ * <p>No method here takes or returns a vector, so {@link Exp2}'s polynomial is written out where it
+ * is used: a helper that the JIT declined to inline would put every vector on the heap. Casts use
+ * {@code reinterpretShape}, because {@code reinterpretAsInts} does the same on JDK 24 once other code
+ * has used other shapes.
+ */
+final class VectorKernels implements PanelKernels {
+  private static final float[] COLUMNS = new float[PANEL];
+
+  static {
+    for (int column = 0; column < PANEL; column++) {
+      COLUMNS[column] = column;
+    }
+  }
+
+  @Override
+  public void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {
+    VectorProducts.multiply(w, c, cStride, a, b, depth, add);
+  }
+
+  @Override
+  public void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth) {
+    VectorProducts.multiplyTransposed(w, c, rescale, a, b, depth);
+  }
+
+  @Override
+  public void columnMaxima(float[] w, int maxima, int scores, int rows) {
+    // A compare and a blend: max() would also order NaN and zeros, at several times the cost.
+    // Four chains, from both ends of the panel, hide their latency.
+    FloatVector top0 = FloatVector.broadcast(FLOATS, Float.NEGATIVE_INFINITY);
+    FloatVector top1 = top0;
+    FloatVector low0 = top0;
+    FloatVector low1 = top0;
+    int lower = scores + rows / 2 * PANEL;
+    for (int row = 0; row < (rows + 1) / 2; row++) {
+      FloatVector x = FloatVector.fromArray(FLOATS, w, scores + row * PANEL);
+      top0 = top0.blend(x, x.compare(GT, top0));
+      x = FloatVector.fromArray(FLOATS, w, scores + row * PANEL + LANES);
+      top1 = top1.blend(x, x.compare(GT, top1));
+      x = FloatVector.fromArray(FLOATS, w, lower + row * PANEL);
+      low0 = low0.blend(x, x.compare(GT, low0));
+      x = FloatVector.fromArray(FLOATS, w, lower + row * PANEL + LANES);
+      low1 = low1.blend(x, x.compare(GT, low1));
+    }
+    top0.blend(low0, low0.compare(GT, top0)).intoArray(w, maxima);
+    top1.blend(low1, low1.compare(GT, top1)).intoArray(w, maxima + LANES);
+  }
+
+  @Override
+  public void exponentiate(float[] w, int sums, int scores, int rows, int shifts, float toLog2) {
+    exponentiateHalf(w, sums, scores, rows, shifts, toLog2);
+    exponentiateHalf(w, sums + LANES, scores + LANES, rows, shifts + LANES, toLog2);
+  }
+
+  private static void exponentiateHalf(
+      float[] w, int sums, int scores, int rows, int shifts, float toLog2) {
+    FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
+    FloatVector factor = FloatVector.broadcast(FLOATS, toLog2);
+    FloatVector shift = FloatVector.fromArray(FLOATS, w, shifts);
+    FloatVector sum = FloatVector.zero(FLOATS);
+    for (int row = 0; row < rows; row++) {
+      FloatVector x = FloatVector.fromArray(FLOATS, w, scores + row * PANEL).sub(shift);
+      FloatVector rounded = x.fma(factor, rounder);
+      FloatVector f = x.fma(factor, rounder.sub(rounded));
+      FloatVector p = f.fma(Exp2.C5, Exp2.C4);
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C3));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C2));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C1));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, 1));
+      IntVector bits = (IntVector) rounded.reinterpretShape(INTS, 0);
+      Vector<Float> power = bits.lanewise(LSHL, Exp2.MANTISSA_BITS).reinterpretShape(FLOATS, 0);
+      p = p.mul(power).blend(0f, rounded.compare(LT, Exp2.CUTOFF));
+      p.intoArray(w, scores + row * PANEL);
+      sum = sum.add(p);
+    }
+    sum.intoArray(w, sums);
+  }
+
+  @Override
+  public void softmaxGradient(
+      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit) {
+    softmaxGradientHalf(w, scores, dp, wide, rows, lse, delta, unit);
+    softmaxGradientHalf(w, scores + LANES, dp + LANES, wide + LANES, rows, lse, delta, unit);
+  }
+
+  private static void softmaxGradientHalf(
+      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit) {
+    FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
+    FloatVector factor = FloatVector.broadcast(FLOATS, Exp2.LOG2_E);
+    for (int row = 0; row < rows; row++) {
+      // Not fused: the forward pass rounded max * unit too, so x is never above 0.
+      FloatVector x =
+          FloatVector.fromArray(FLOATS, w, scores + row * PANEL).mul(unit).sub(w[lse + row]);
+      FloatVector centred = FloatVector.fromArray(FLOATS, w, dp + row * PANEL).sub(w[delta + row]);
+      FloatVector rounded = x.fma(factor, rounder);
+      FloatVector f = x.fma(factor, rounder.sub(rounded));
+      FloatVector p = f.fma(Exp2.C5, Exp2.C4);
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C3));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C2));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.C1));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, 1));
+      IntVector bits = (IntVector) rounded.reinterpretShape(INTS, 0);
+      Vector<Float> power = bits.lanewise(LSHL, Exp2.MANTISSA_BITS).reinterpretShape(FLOATS, 0);
+      p = p.mul(power).blend(0f, rounded.compare(LT, Exp2.CUTOFF));
+      FloatVector ds = centred.mul(p);
+      p.intoArray(w, scores + row * PANEL);
+      ds.intoArray(w, dp + row * PANEL);
+      ds.intoArray(w, wide + row * WIDE);
+    }
+  }
+
+  @Override
+  public void softcap(float[] w, int scores, int slopes, int rows, float inner, float cap) {
+    FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
+    FloatVector factor = FloatVector.broadcast(FLOATS, -2 * Exp2.LOG2_E);
+    FloatVector one = FloatVector.broadcast(FLOATS, 1);
+    for (int at = 0; at < rows * PANEL; at += LANES) {
+      FloatVector x = FloatVector.fromArray(FLOATS, w, scores + at).mul(inner);
+      FloatVector rounded = x.abs().fma(factor, rounder);
+      FloatVector f = x.abs().fma(factor, rounder.sub(rounded));
+      FloatVector p = f.fma(Exp2.T7, Exp2.T6);
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.T5));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.T4));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.T3));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.T2));
+      p = p.fma(f, FloatVector.broadcast(FLOATS, Exp2.T1)).mul(f);
+      IntVector bits = (IntVector) rounded.reinterpretShape(INTS, 0);
+      FloatVector power =
+          (FloatVector) bits.lanewise(LSHL, Exp2.MANTISSA_BITS).reinterpretShape(FLOATS, 0);
+      FloatVector m = p.fma(power, power.sub(one)).blend(-1f, rounded.compare(LT, Exp2.CUTOFF));
+      FloatVector negative = m.div(m.add(2f));
+      FloatVector tanh = negative.blend(negative.neg(), x.compare(GT, 0f));
+      tanh.mul(cap).intoArray(w, scores + at);
+      tanh.neg().fma(tanh, one).intoArray(w, slopes + at);
+    }
+  }
+
+  @Override
+  public void bias(float[] w, int scores, int rows, float scale, float slope, float distance) {
+    FloatVector factor = FloatVector.broadcast(FLOATS, -slope);
+    FloatVector distance0 = FloatVector.fromArray(FLOATS, COLUMNS, 0).add(distance);
+    FloatVector distance1 = FloatVector.fromArray(FLOATS, COLUMNS, LANES).add(distance);
+    for (int row = 0; row < rows; row++) {
+      int at = scores + row * PANEL;
+      FloatVector scaled0 = FloatVector.fromArray(FLOATS, w, at).mul(scale);
+      FloatVector scaled1 = FloatVector.fromArray(FLOATS, w, at + LANES).mul(scale);
+      distance0.sub((float) row).abs().fma(factor, scaled0).intoArray(w, at);
+      distance1.sub((float) row).abs().fma(factor, scaled1).intoArray(w, at + LANES);
+    }
+  }
+
+  @Override
+  public void dropoutFactors(
+      float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
+    dropoutFactorsHalf(w, factors, rows, words, column, row, least, kept);
+    dropoutFactorsHalf(w, factors + LANES, rows, words, column + LANES, row, least, kept);
+  }
+
+  private static void dropoutFactorsHalf(
+      float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
+    IntVector low = IntVector.fromArray(INTS, words, column);
+    IntVector high = IntVector.fromArray(INTS, words, column + HIGH);
+    IntVector keptBits = IntVector.broadcast(INTS, Float.floatToRawIntBits(kept));
+    for (int i = 0; i < rows; i++) {
+      IntVector x = low.lanewise(XOR, words[row + i]).mul(Dropout.MULTIPLIER_1);
+      x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_1));
+      x = x.add(high).add(words[row + i + HIGH]).mul(Dropout.MULTIPLIER_2);
+      x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_2)).mul(Dropout.MULTIPLIER_3);
+      IntVector bits = keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, least));
+      ((FloatVector) bits.reinterpretShape(FLOATS, 0)).intoArray(w, factors + i * PANEL);
+    }
+  }
+
+  @Override
+  public void scale(float[] w, int target, int factors, int rows) {
+    for (int at = 0; at < rows * PANEL; at += LANES) {
+      FloatVector.fromArray(FLOATS, w, target + at)
+          .mul(FloatVector.fromArray(FLOATS, w, factors + at))
+          .intoArray(w, target + at);
+    }
+  }
+}
