@@ -52,7 +52,8 @@ final class Stalls {
     for (int i = 0; i < cycle.size(); i++) {
       Posting posting = cycle.get(i);
       int next = cycle.get((i + 1) % cycle.size()).rank;
-      waits.add("rank %d waits for rank %d in %s".formatted(posting.rank, next, posting.describe()));
+      waits.add(
+          "rank %d waits for rank %d in %s".formatted(posting.rank, next, posting.describe()));
     }
     return Optional.of(
         new Failure(

@@ -1,0 +1,45 @@
+package io.github.ulysses4j.collectives;
+
+import java.time.Duration;
+import java.util.List;
+import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.Timeout;
+
+/** What every transport must do. A transport's test extends this, and says how to connect. */
+@Timeout(60)
+public abstract class CommunicatorContract {
+  private final Worlds worlds = new Worlds(this::connect);
+
+  protected CommunicatorContract() {}
+
+  /** Returns a new world's communicators by rank, each on a device of its own. */
+  protected abstract List<Communicator> connect(int ranks, Duration timeout);
+
+  @Nested
+  class Movement extends MovementCases {
+    Movement() {
+      super(worlds);
+    }
+  }
+
+  @Nested
+  class Reductions extends ReductionCases {
+    Reductions() {
+      super(worlds);
+    }
+  }
+
+  @Nested
+  class Bookkeeping extends BookkeepingCases {
+    Bookkeeping() {
+      super(worlds);
+    }
+  }
+
+  @Nested
+  class Failures extends FailureCases {
+    Failures() {
+      super(worlds);
+    }
+  }
+}

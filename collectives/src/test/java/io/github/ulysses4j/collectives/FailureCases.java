@@ -1,0 +1,274 @@
+package io.github.ulysses4j.collectives;
+
+import static io.github.ulysses4j.collectives.Fixtures.failureOf;
+import static io.github.ulysses4j.collectives.Fixtures.perRank;
+import static io.github.ulysses4j.collectives.Fixtures.strided;
+import static io.github.ulysses4j.collectives.Fixtures.vector;
+import static io.github.ulysses4j.collectives.Fixtures.waitFor;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.function.BiConsumer;
+import java.util.function.IntFunction;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** The part of {@link CommunicatorContract} about failing together, and naming the right rank. */
+abstract class FailureCases {
+  private final Worlds worlds;
+
+  FailureCases(Worlds worlds) {
+    this.worlds = worlds;
+  }
+
+  @OnEachWorldSize
+  void anAbortFailsEveryRankWithTheFirstCause(int ranks) {
+    var cause = new IllegalStateException("disk full");
+    worlds.run(
+        ranks,
+        (world, arena) -> {
+          RankFailedException failure =
+              world.rank() == ranks - 1
+                  ? world.abort(cause)
+                  : failureOf(() -> world.allReduce(vector(arena, 50)).await());
+          RankFailedException second = world.abort(new IllegalStateException("too late"));
+          for (var each : List.of(failure, second, failureOf(world::barrier))) {
+            assertNames(each, ranks - 1, "Rank " + (ranks - 1), "disk full");
+            assertThat(each).cause().isSameAs(cause);
+          }
+        });
+  }
+
+  @Test
+  void aFailedHandleThrowsEachTimeAndHasReleasedItsMemory() {
+    var issued = new CountDownLatch(1);
+    worlds.run(
+        2,
+        (world, arena) -> {
+          if (world.rank() == 1) {
+            waitFor(issued);
+            world.abort(new IllegalStateException("disk full"));
+            return;
+          }
+          Handle running = world.allReduce(vector(arena, 50));
+          Handle queued = world.allReduce(vector(arena, 50));
+          arena.close();
+          issued.countDown();
+          for (Handle handle : List.of(running, queued, running)) {
+            assertNames(failureOf(handle::await), 1, "disk full");
+            assertThat(handle.isDone()).isTrue();
+          }
+          assertThat(world.device().memory().liveBytes()).isZero();
+        });
+  }
+
+  @Test
+  void anAbortInASplitReachesEveryGroupAndNamesTheWorldRank() {
+    var split = new CountDownLatch(4);
+    worlds.run(
+        4,
+        (world, _) -> {
+          try (var half = world.split(world.rank() / 2, 0)) {
+            split.countDown();
+            waitFor(split);
+            Communicator group = world.rank() == 2 ? half : world;
+            RankFailedException failure =
+                world.rank() == 3
+                    ? half.abort(new IllegalStateException("disk full"))
+                    : failureOf(() -> group.barrier().await());
+            assertNames(failure, 3, "Rank 3", "disk full");
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 3})
+  void agreeNamesTheRankThatDepartsFromTheMajority(int odd) {
+    assertAllFail(
+        4,
+        (world, _) -> world.agree(world.rank() == odd ? "causal" : "full"),
+        odd,
+        "Rank %d called agree(\"causal\")".formatted(odd),
+        "agree(\"full\")");
+  }
+
+  @Test
+  void agreeWithoutAMajorityTrustsTheLowestRank() {
+    assertAllFail(2, (world, _) -> world.agree("seq " + world.rank()), 1, "seq 0", "seq 1");
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 2, 3})
+  void allToAllNamesTheRankWhoseShapesDiffer(int odd) {
+    assertAllFail(
+        4,
+        (world, arena) -> {
+          IntFunction<Tensor> view = _ -> vector(arena, world.rank() == odd ? 5 : 4);
+          world.allToAll(perRank(world, view), perRank(world, view)).await();
+        },
+        odd,
+        "Rank " + odd,
+        "allToAll",
+        "f32[5]",
+        "f32[4]");
+  }
+
+  @Test
+  void aViewThatNobodySendsFailsTheUninvolvedRanksToo() {
+    assertAllFail(
+        3,
+        (world, arena) -> {
+          var transfers = new Transfers();
+          if (world.rank() == 2) {
+            transfers.receive(1, vector(arena, 0));
+          }
+          world.allToAll(transfers).await();
+        },
+        1,
+        "rank 1 sends 0 views, but rank 2 receives 1");
+  }
+
+  @Test
+  void allReduceNamesTheRankWhoseTypeDiffers() {
+    assertAllFail(
+        3,
+        (world, arena) ->
+            world.allReduce(arena.allocate(world.rank() == 0 ? DType.F16 : DType.BF16, 6)).await(),
+        0,
+        "allReduce(f16[6])",
+        "ranks 1, 2 called allReduce(bf16[6])");
+  }
+
+  @Test
+  void broadcastNamesTheRankWhoseRootDiffers() {
+    assertAllFail(
+        3,
+        (world, arena) -> world.broadcast(vector(arena, 2), world.rank() == 1 ? 1 : 0).await(),
+        1,
+        "root 1",
+        "root 0");
+  }
+
+  @Test
+  void differentCollectivesAreBothNamed() {
+    assertAllFail(
+        3,
+        (world, arena) ->
+            (world.rank() == 1 ? world.barrier() : world.allReduce(vector(arena, 2))).await(),
+        1,
+        "Rank 1 called barrier",
+        "allReduce(f32[2])");
+  }
+
+  @Test
+  void anExchangeOfUnequalShapesShowsBoth() {
+    assertAllFail(
+        2,
+        (world, arena) ->
+            world
+                .exchange(
+                    world.rank() == 0
+                        ? new Transfers().send(1, strided(arena, 2, 3))
+                        : new Transfers().receive(0, strided(arena, 3, 2)))
+                .await(),
+        0,
+        "rank 0 sends f32[2, 3], but rank 1 receives it as f32[3, 2]");
+  }
+
+  @Test
+  void aRankThatLeavesFailsThoseWhoNeedIt() {
+    worlds.run(
+        3,
+        (world, _) -> {
+          if (world.rank() != 1) {
+            assertNames(failureOf(() -> world.barrier().await()), 1, "Rank 1 returned or closed");
+          }
+        });
+  }
+
+  @Test
+  void aRankThatClosesASplitFailsThoseWhoNeedItThere() {
+    var failed = new CountDownLatch(1);
+    worlds.run(
+        2,
+        (world, arena) -> {
+          try (var reversed = world.split(0, -world.rank())) {
+            if (world.rank() == 0) {
+              var receive = new Transfers().receive(0, vector(arena, 1));
+              assertNames(failureOf(() -> reversed.exchange(receive).await()), 1, "Rank 1");
+              failed.countDown();
+            }
+          }
+          waitFor(failed);
+        });
+  }
+
+  @Test
+  void aTimeoutNamesTheRanksThatNeverArrived() {
+    var failed = new CountDownLatch(1);
+    worlds.run(
+        3,
+        Duration.ofMillis(100),
+        (world, _) -> {
+          if (world.rank() == 0) {
+            var failure = failureOf(() -> world.barrier().await());
+            assertNames(failure, 1, "barrier", "ranks 1, 2 never arrived", "0.1 s");
+            failed.countDown();
+          }
+          waitFor(failed);
+        });
+  }
+
+  @Test
+  void anInterruptedWaitAbortsTheWorld() {
+    var failed = new CountDownLatch(1);
+    worlds.run(
+        2,
+        (world, _) -> {
+          if (world.rank() == 1) {
+            Handle handle = world.barrier();
+            Thread.currentThread().interrupt();
+            assertThat(failureOf(handle::await)).hasCauseInstanceOf(InterruptedException.class);
+            assertThat(Thread.interrupted()).isTrue();
+            failed.countDown();
+          }
+          waitFor(failed);
+          assertNames(failureOf(world::barrier), 1, "Rank 1");
+        });
+  }
+
+  @Test
+  void aBadArgumentThrowsOnItsRankAndFailsTheOthers() {
+    worlds.run(
+        3,
+        (world, arena) -> {
+          if (world.rank() == 2) {
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> world.broadcast(vector(arena, 1), 3))
+                .withMessageContaining("root 3, but the ranks are 0 to 2");
+          } else {
+            var failure = failureOf(() -> world.broadcast(vector(arena, 1), 0).await());
+            assertNames(failure, 2, "root 3");
+          }
+        });
+  }
+
+  private void assertAllFail(
+      int ranks, BiConsumer<Communicator, TensorArena> body, int culprit, String... words) {
+    worlds.run(
+        ranks,
+        (world, arena) -> assertNames(failureOf(() -> body.accept(world, arena)), culprit, words));
+  }
+
+  private static void assertNames(RankFailedException failure, int rank, String... words) {
+    assertThat(failure).hasMessageContainingAll(words);
+    assertThat(failure.rank()).as(failure.getMessage()).isEqualTo(rank);
+  }
+}
