@@ -9,6 +9,7 @@ import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Queue;
 import java.util.stream.Collectors;
@@ -72,7 +73,7 @@ final class Disagreements {
     List<Mismatch> mismatches = new ArrayList<>();
     for (Posting posting : postings.values()) {
       for (int peer : List.copyOf(posting.peers())) {
-        Posting other = postings.get(peer);
+        Posting other = Objects.requireNonNull(postings.get(peer));
         if (!posting.mailbox(peer).sends().isEmpty()) {
           compare(posting, other).ifPresent(mismatches::add);
         }

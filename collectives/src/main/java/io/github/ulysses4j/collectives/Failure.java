@@ -14,10 +14,6 @@ record Failure(int rank, String message, @Nullable Throwable cause) {
     return new Failure(rank, "Rank %d failed: %s".formatted(rank, cause), cause);
   }
 
-  static Failure of(RankFailedException exception) {
-    return new Failure(exception.rank(), exception.getMessage(), exception.getCause());
-  }
-
   /** Makes a new exception each time, so that each has its thrower's stack trace. */
   RankFailedException toException() {
     return new RankFailedException(rank, message, cause);

@@ -9,6 +9,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Queue;
 import java.util.StringJoiner;
@@ -39,10 +40,10 @@ final class Stalls {
       return Optional.empty();
     }
     List<Posting> cycle = new ArrayList<>();
-    for (Posting posting = last; posting != newest; posting = awaitedBy.get(posting.rank)) {
-      cycle.addFirst(posting);
+    cycle.add(last);
+    while (cycle.getFirst().rank != newest.rank) {
+      cycle.addFirst(Objects.requireNonNull(awaitedBy.get(cycle.getFirst().rank)));
     }
-    cycle.addFirst(newest);
     Posting odd =
         Collections.min(
             cycle,

@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
@@ -90,7 +91,7 @@ final class ThreadWorld {
 
   /** Runs a short action that does not block, when the world fails. */
   void onFailure(Runnable action) {
-    failure.thenRun(action);
+    var _ = failure.thenRun(action);
   }
 
   boolean hasFailed() {
@@ -157,7 +158,7 @@ final class ThreadWorld {
       gathered.forEach(member -> byRank.put(member.rank, member));
       check(Disagreements.inCollective(byRank));
       for (Posting member : gathered) {
-        member.peers().forEach(peer -> member.accept(byRank.get(peer)));
+        member.peers().forEach(peer -> member.accept(Objects.requireNonNull(byRank.get(peer))));
         wake(member);
       }
     }

@@ -17,8 +17,10 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 
 /** The part of {@link CommunicatorContract} about handles, memory and meters. */
+@Timeout(60)
 abstract class BookkeepingCases {
   private final Worlds worlds;
 
@@ -137,7 +139,7 @@ abstract class BookkeepingCases {
 
   @OnEachWorldSize
   void metersOnlyThePayloadThatLeavesTheRank(int ranks) {
-    long peers = ranks - 1;
+    long peers = ranks - 1L;
     worlds.run(
         ranks,
         (world, arena) -> {

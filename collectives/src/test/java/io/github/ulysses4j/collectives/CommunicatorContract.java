@@ -3,10 +3,8 @@ package io.github.ulysses4j.collectives;
 import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Nested;
-import org.junit.jupiter.api.Timeout;
 
 /** What every transport must do. A transport's test extends this, and says how to connect. */
-@Timeout(60)
 public abstract class CommunicatorContract {
   private final Worlds worlds = new Worlds(this::connect);
 

@@ -17,10 +17,12 @@ import java.util.concurrent.CountDownLatch;
 import java.util.function.BiConsumer;
 import java.util.function.IntFunction;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** The part of {@link CommunicatorContract} about failing together, and naming the right rank. */
+@Timeout(60)
 abstract class FailureCases {
   private final Worlds worlds;
 

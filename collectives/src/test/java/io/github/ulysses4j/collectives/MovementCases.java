@@ -14,8 +14,10 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 
 /** The part of {@link CommunicatorContract} about where elements land. */
+@Timeout(60)
 abstract class MovementCases {
   private final Worlds worlds;
 

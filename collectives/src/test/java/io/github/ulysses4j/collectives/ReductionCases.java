@@ -8,10 +8,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Random;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** The part of {@link CommunicatorContract} about sums. */
+@Timeout(60)
 abstract class ReductionCases {
   private final Worlds worlds;
 
