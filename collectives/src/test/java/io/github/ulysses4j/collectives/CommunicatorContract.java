@@ -6,8 +6,6 @@ import org.junit.jupiter.api.Nested;
 
 /** What every transport must do. A transport's test extends this, and says how to connect. */
 public abstract class CommunicatorContract {
-  private final Worlds worlds = new Worlds(this::connect);
-
   protected CommunicatorContract() {}
 
   /** Returns a new world's communicators by rank, each on a device of its own. */
@@ -16,28 +14,28 @@ public abstract class CommunicatorContract {
   @Nested
   class Movement extends MovementCases {
     Movement() {
-      super(worlds);
+      super(new Worlds(CommunicatorContract.this::connect));
     }
   }
 
   @Nested
   class Reductions extends ReductionCases {
     Reductions() {
-      super(worlds);
+      super(new Worlds(CommunicatorContract.this::connect));
     }
   }
 
   @Nested
   class Bookkeeping extends BookkeepingCases {
     Bookkeeping() {
-      super(worlds);
+      super(new Worlds(CommunicatorContract.this::connect));
     }
   }
 
   @Nested
   class Failures extends FailureCases {
     Failures() {
-      super(worlds);
+      super(new Worlds(CommunicatorContract.this::connect));
     }
   }
 }
