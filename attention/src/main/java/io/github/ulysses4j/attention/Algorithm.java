@@ -23,6 +23,8 @@ interface Algorithm {
   /** Buffers for q, k and v, and the work that fills them. */
   record Staging(Qkv staged, Runnable work) {}
 
-  /** What a backward pass knows of each query: {@code dout}, its lse and {@code rowsum(dout*out)}. */
+  /**
+   * What a backward pass knows of each query: {@code dout}, its lse and {@code rowsum(dout*out)}.
+   */
   record Upstream(Tensor dout, Tensor lse, Tensor delta) {}
 }

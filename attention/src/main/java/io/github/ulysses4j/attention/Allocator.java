@@ -7,7 +7,9 @@ import io.github.ulysses4j.memory.Tensor;
 interface Allocator {
   Tensor allocate(DType dtype, long... shape);
 
-  /** Allocates a tensor to compute in this type for a result in {@code target}'s, unless they agree. */
+  /**
+   * Allocates a tensor to compute in this type for a result in {@code target}'s, unless they agree.
+   */
   default Tensor standIn(Tensor target, DType dtype) {
     return target.dtype() == dtype ? target : allocate(dtype, target.shape());
   }

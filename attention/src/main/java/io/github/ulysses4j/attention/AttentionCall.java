@@ -8,9 +8,9 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
 
 /**
- * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and where they lie in
- * the whole problem. That makes masks, biases and dropout right for any part of it. The methods that
- * take indices take local ones, into {@link #q} and {@link #k}.
+ * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and where they lie
+ * in the whole problem. That makes masks, biases and dropout right for any part of it. The methods
+ * that take indices take local ones, into {@link #q} and {@link #k}.
  *
  * <p>Immutable; it borrows its tensors, and any thread may use it.
  */
@@ -180,7 +180,8 @@ public final class AttentionCall {
   /** Returns the factor on a weight after the softmax: 0 if dropped, else {@code 1 / (1 - p)}. */
   public float dropoutFactor(long batchRow, int head, long query, long key) {
     return new Dropout(options.dropout(), options.dropoutSeed())
-        .factor(firstBatchRow + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
+        .factor(
+            firstBatchRow + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
   }
 
   /** Checks what only holds once the call has been placed in its problem. */

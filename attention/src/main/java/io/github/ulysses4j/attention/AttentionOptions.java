@@ -79,8 +79,8 @@ public final class AttentionOptions {
   }
 
   /**
-   * Packs documents into each batch row, so that a query sees only its own. The boundaries rise from
-   * 0 to the sequence length, as {@code cu_seqlens} does; a repeated one is an empty document.
+   * Packs documents into each batch row, so that a query sees only its own. The boundaries rise
+   * from 0 to the sequence length, as {@code cu_seqlens} does; a repeated one is an empty document.
    */
   public AttentionOptions withDocuments(long... boundaries) {
     return withDocuments(new Documents(new long[][] {boundaries}, true));

@@ -6,7 +6,9 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Cuts the score matrix between two ranks' tokens into the rectangles that a kernel is called on. */
+/**
+ * Cuts the score matrix between two ranks' tokens into the rectangles that a kernel is called on.
+ */
 record Blocks(SequenceLayout layout, AttentionOptions options) {
   /** Consecutive queries of one rank, and consecutive keys of another. */
   record Block(Chunk queries, Chunk keys) {
@@ -29,7 +31,8 @@ record Blocks(SequenceLayout layout, AttentionOptions options) {
     var blocks = new ArrayList<Block>();
     for (Chunk queries : layout.chunks(queryRank)) {
       for (Chunk keys : layout.keys().chunks(keyRank)) {
-        var block = new Block(reached(queries, band.reversed(), keys), reached(keys, band, queries));
+        var block =
+            new Block(reached(queries, band.reversed(), keys), reached(keys, band, queries));
         if (block.queries().length() > 0 && block.keys().length() > 0) {
           blocks.add(block);
         }

@@ -16,7 +16,12 @@ record CheckedAttention(LocalAttention kernel) implements LocalAttention {
 
   @Override
   public void backward(
-      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate) {
+      AttentionCall call,
+      Tensor dout,
+      Tensor lse,
+      Tensor delta,
+      Gradients into,
+      boolean accumulate) {
     call.check();
     Checks.rows("dout", dout, call.outShape());
     Checks.type("dout", dout, call.q().dtype());

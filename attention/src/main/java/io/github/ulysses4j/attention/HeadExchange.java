@@ -8,12 +8,12 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.function.IntFunction;
 
 /**
- * Builds one all-to-all between Ulysses' two forms of a tensor: <i>by tokens</i>, this rank's tokens
- * of all heads, and <i>by heads</i>, all tokens of this rank's heads. It names strided views of
- * both, so nothing is packed here.
+ * Builds one all-to-all between Ulysses' two forms of a tensor: <i>by tokens</i>, this rank's
+ * tokens of all heads, and <i>by heads</i>, all tokens of this rank's heads. It names strided views
+ * of both, so nothing is packed here.
  *
- * <p>A tensor with four axes is {@code [batch, seq, heads, dim]}. One with three is a row statistic,
- * {@code [batch, heads, seq]}, and is metered apart.
+ * <p>A tensor with four axes is {@code [batch, seq, heads, dim]}. One with three is a row
+ * statistic, {@code [batch, heads, seq]}, and is metered apart.
  */
 final class HeadExchange {
   private final Communicator world;

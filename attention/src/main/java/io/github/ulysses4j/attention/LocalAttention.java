@@ -41,7 +41,12 @@ public interface LocalAttention {
    * @param accumulate whether to add to the gradients, which must then be f32, or to replace them
    */
   void backward(
-      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate);
+      AttentionCall call,
+      Tensor dout,
+      Tensor lse,
+      Tensor delta,
+      Gradients into,
+      boolean accumulate);
 
   /** Does any loading or compiling that calls on a problem like this will need. */
   default void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {}

@@ -62,8 +62,8 @@ final class Ring implements Algorithm {
 
   /**
    * The f32 sums of dK and dV follow their keys one step behind, and gain each rank's share on the
-   * way. A rank does its own keys last, at step P: so their sums make P − 1 hops, not P, and the last
-   * hop hides behind that work.
+   * way. A rank does its own keys last, at step P: so their sums make P − 1 hops, not P, and the
+   * last hop hides behind that work.
    */
   @Override
   public Runnable backward(Qkv mine, Upstream up, Gradients into, Allocator scratch) {

@@ -82,7 +82,8 @@ public final class SequenceLayout {
       }
     }
     throw new IndexOutOfBoundsException(
-        "Rank %d holds %d tokens, so it has no token %d.".formatted(rank, localLength(rank), index));
+        "Rank %d holds %d tokens, so it has no token %d."
+            .formatted(rank, localLength(rank), index));
   }
 
   /** Returns a rank's chunks, in rising order. All ranks have as many, and some may be empty. */

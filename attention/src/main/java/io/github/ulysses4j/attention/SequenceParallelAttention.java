@@ -23,10 +23,11 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
  * If one rank throws or disagrees, the others get a {@link
- * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is spent.
+ * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is
+ * spent.
  *
- * <p>This object is immutable and keeps nothing between calls, so one serves every layer. It borrows
- * the communicator, and is used by one thread at a time, as that is.
+ * <p>This object is immutable and keeps nothing between calls, so one serves every layer. It
+ * borrows the communicator, and is used by one thread at a time, as that is.
  */
 public final class SequenceParallelAttention {
   private final Strategy strategy;
@@ -39,7 +40,9 @@ public final class SequenceParallelAttention {
     this.local = Objects.requireNonNull(local, "local");
   }
 
-  /** Returns attention by this strategy, with the library's kernel for the communicator's device. */
+  /**
+   * Returns attention by this strategy, with the library's kernel for the communicator's device.
+   */
   public static SequenceParallelAttention of(Strategy strategy, Communicator world) {
     return new SequenceParallelAttention(strategy, world, LocalAttention.on(world.device()));
   }

@@ -9,7 +9,9 @@ import io.github.ulysses4j.memory.internal.ByteSizes;
 import java.lang.foreign.MemorySegment;
 import java.util.function.Consumer;
 
-/** Counts or reserves the memory of a forward and backward pass, by planning both without running. */
+/**
+ * Counts or reserves the memory of a forward and backward pass, by planning both without running.
+ */
 final class StepMemory {
   private final Step step;
   private long live;

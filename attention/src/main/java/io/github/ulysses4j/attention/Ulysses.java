@@ -10,9 +10,9 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * DeepSpeed-Ulysses (Jacobs et al., 2023). One all-to-all turns each rank's tokens of all heads into
- * all tokens of some heads. Any one-rank attention runs on those, and a second all-to-all turns its
- * output back. The backward pass mirrors the two.
+ * DeepSpeed-Ulysses (Jacobs et al., 2023). One all-to-all turns each rank's tokens of all heads
+ * into all tokens of some heads. Any one-rank attention runs on those, and a second all-to-all
+ * turns its output back. The backward pass mirrors the two.
  */
 final class Ulysses implements Algorithm {
   private final Problem problem;
@@ -108,8 +108,9 @@ final class Ulysses implements Algorithm {
   }
 
   /**
-   * The gradient of k or v on its way home. Where ranks share a KV head, each has only a part of its
-   * gradient; the parts then travel in f32 and are summed in rank order, so that they round once.
+   * The gradient of k or v on its way home. Where ranks share a KV head, each has only a part of
+   * its gradient; the parts then travel in f32 and are summed in rank order, so that they round
+   * once.
    */
   private final class KvGradient {
     private final boolean replicated = split.replicatesKvHeads();

@@ -133,6 +133,7 @@ public final class MemoryPool {
     return block;
   }
 
+  @SuppressWarnings("MustBeClosedChecker") // the block owns its arena
   private Block takeFresh(long size) {
     if (size > MAX_BLOCK) {
       throw refusedBySystem(size);

@@ -9,8 +9,8 @@ import java.util.stream.IntStream;
  * contiguous in both are joined first, so runs are as long as the strides allow.
  */
 final class StridedLoop {
-  /** Large enough for a streaming copy, small enough to share out. */
-  private static final long ITEM_BYTES = 1 << 20;
+  /** Large enough that the JDK copies it with streaming stores, small enough to share out. */
+  private static final long ITEM_BYTES = 4 << 20;
 
   private final long count;
   private final long itemElements;
@@ -36,7 +36,8 @@ final class StridedLoop {
         .filter(axis -> target.size(axis) > 1)
         .boxed()
         .sorted(Comparator.comparingLong(target::stride))
-        .forEachOrdered(axis -> append(target.size(axis), target.stride(axis), source.stride(axis)));
+        .forEachOrdered(
+            axis -> append(target.size(axis), target.stride(axis), source.stride(axis)));
     if (axes == 0) {
       append(1, 1, 1);
     }

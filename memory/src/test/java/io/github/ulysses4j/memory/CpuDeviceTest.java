@@ -1,7 +1,5 @@
 package io.github.ulysses4j.memory;
 
-
-
 class CpuDeviceTest extends DeviceContract {
   @Override
   protected Device openDevice() {

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.memory;
 
-
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Random;

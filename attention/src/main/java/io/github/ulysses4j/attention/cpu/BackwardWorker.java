@@ -12,10 +12,10 @@ import io.github.ulysses4j.memory.Workers;
 import java.util.Arrays;
 
 /**
- * One thread's part of a backward pass. A work item is a strip of keys of one KV head. It owns their
- * dK and dV, and adds a share to the dQ of every query that sees them, in the order that {@link
- * Turns} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO Vᵀ, dVᵀ += dOᵀ
- * P, dKᵀ += Qᵀ dS and dQ += dS K.
+ * One thread's part of a backward pass. A work item is a strip of keys of one KV head. It owns
+ * their dK and dV, and adds a share to the dQ of every query that sees them, in the order that
+ * {@link Turns} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO Vᵀ,
+ * dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
  */
 final class BackwardWorker {
   /** What all workers of a pass share. {@code into.dq()} is f32, and is added to. */
@@ -154,7 +154,14 @@ final class BackwardWorker {
         int rows = (int) (masks.end - masks.start);
         int keys = keyPanels + column / PANEL * Tiles.panelSize(k.dim);
         scores.compute(
-            w, queryTile + row * WIDE, keys, head, strip.start() + column, columns, query + row, rows);
+            w,
+            queryTile + row * WIDE,
+            keys,
+            head,
+            strip.start() + column,
+            columns,
+            query + row,
+            rows);
         differentiate(column, row, rows, share.place(w, column, columns, row, rows));
         addKeyGradient(dvPanels, v.dim, column, doutTile + row * WIDE, scores.panel, rows);
         addKeyGradient(dkPanels, k.dim, column, queryTile + row * WIDE, gradientPanel, rows);
@@ -209,14 +216,16 @@ final class BackwardWorker {
   }
 
   private void finish(Strip strip, int kvHead) {
-    dk.at(strip.batchRow(), kvHead);
-    dv.at(strip.batchRow(), kvHead);
+    unpack(dk.at(strip.batchRow(), kvHead), dkPanels, strip, scores.scale);
+    unpack(dv.at(strip.batchRow(), kvHead), dvPanels, strip, 1);
+  }
+
+  private void unpack(Rows gradient, int panels, Strip strip, float factor) {
+    gradient.fetch(strip.start(), strip.columns());
     for (int column = 0; column < strip.columns(); column++) {
-      dk.column(w, dkPanels, column);
-      dk.scale(scores.scale);
-      dk.write(strip.start() + column, pass.accumulate());
-      dv.column(w, dvPanels, column);
-      dv.write(strip.start() + column, pass.accumulate());
+      gradient.column(w, panels, column);
+      gradient.scale(factor);
+      gradient.write(strip.start() + column, pass.accumulate());
     }
   }
 }

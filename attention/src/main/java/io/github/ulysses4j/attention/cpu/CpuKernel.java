@@ -18,10 +18,15 @@ import java.util.function.LongConsumer;
 /** FlashAttention-2 on the CPU: cuts a checked call into work items for the device's threads. */
 public final class CpuKernel implements LocalAttention {
   /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
-  static final int WIDEST_STRIP = Integer.getInteger("fw", 1024);
+  static final int WIDEST_STRIP = 1024;
 
   private static final int NARROWEST_STRIP = 64;
   private static final int ITEMS_PER_THREAD = 4;
+
+  /**
+   * The fewest strips that a head's keys are cut into, so that one head can use several threads.
+   */
+  private static final int KEY_STRIPS = 4;
 
   private final Device device;
   private final LongConsumer progress;
@@ -46,13 +51,19 @@ public final class CpuKernel implements LocalAttention {
             loop -> {
               var worker = new ForwardWorker(call, into, kernels, width, loop);
               return item ->
-                  progress.accept(worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
+                  progress.accept(
+                      worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
             });
   }
 
   @Override
   public void backward(
-      AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean accumulate) {
+      AttentionCall call,
+      Tensor dout,
+      Tensor lse,
+      Tensor delta,
+      Gradients into,
+      boolean accumulate) {
     PanelKernels kernels = kernelsFor(call);
     int width = keyStripWidth(call);
     var turns = new Turns(Strip.ofKeys(call, width), (int) call.k().size(2));
@@ -91,8 +102,7 @@ public final class CpuKernel implements LocalAttention {
 
   /** dQ is summed strip by strip, so this depends on the call alone. */
   private static int keyStripWidth(AttentionCall call) {
-    long keys = call.k().size(1);
-    return keys >= 2048 ? Integer.getInteger("bw", 512) : keys >= 1024 ? 256 : 128;
+    return Math.clamp(Long.highestOneBit(call.k().size(1) / KEY_STRIPS), Tiles.TILE, WIDEST_STRIP);
   }
 
   @Override

@@ -53,9 +53,18 @@ final class DropoutWords {
     words[at + HIGH] = (int) (word >>> 32);
   }
 
-  /** Writes the factors of the panel that starts at this column of the strip and row of the tile. */
+  /**
+   * Writes the factors of the panel that starts at this column of the strip and row of the tile.
+   */
   void computeFactors(float[] w, int column, int row, int rows) {
     kernels.dropoutFactors(
-        w, factors, rows, words, COLUMNS + column, ROWS + row, dropout.threshold(), dropout.keptFactor());
+        w,
+        factors,
+        rows,
+        words,
+        COLUMNS + column,
+        ROWS + row,
+        dropout.threshold(),
+        dropout.keptFactor());
   }
 }

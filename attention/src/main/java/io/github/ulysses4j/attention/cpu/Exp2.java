@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.cpu;
 
 /**
- * 2^x for x ≤ 0 as a polynomial, and tanh from it. The Vector API's own EXP rounds differently before
- * and after it is compiled, and is several times slower on results that underflow.
+ * 2^x for x ≤ 0 as a polynomial, and tanh from it. The Vector API's own EXP rounds differently
+ * before and after it is compiled, and is several times slower on results that underflow.
  *
  * <p>x splits into an integer n and a fraction in [−½, ½]. Adding {@link #ROUNDER} rounds x, and
  * leaves n + 127 in the sum's low bits, which a shift turns into the float 2^n.

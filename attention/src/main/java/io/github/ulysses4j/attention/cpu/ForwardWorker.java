@@ -13,8 +13,8 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thread's part of a forward pass. A work item is a strip of queries of one head. The queries lie
- * along the lanes, so the matrices here are transposed: Sᵀ = K Qᵀ, and Oᵀ += Vᵀ Pᵀ.
+ * One thread's part of a forward pass. A work item is a strip of queries of one head. The queries
+ * lie along the lanes, so the matrices here are transposed: Sᵀ = K Qᵀ, and Oᵀ += Vᵀ Pᵀ.
  */
 final class ForwardWorker {
   private final AttentionCall call;
@@ -38,7 +38,11 @@ final class ForwardWorker {
   private final int valueTile;
 
   ForwardWorker(
-      AttentionCall call, AttentionOutput into, PanelKernels kernels, int width, Workers.Loop loop) {
+      AttentionCall call,
+      AttentionOutput into,
+      PanelKernels kernels,
+      int width,
+      Workers.Loop loop) {
     this.call = call;
     this.kernels = kernels;
     this.loop = loop;
@@ -84,7 +88,8 @@ final class ForwardWorker {
     int outputSize = Tiles.panels(strip.columns()) * Tiles.panelSize(v.dim);
     Arrays.fill(w, outputPanels, outputPanels + outputSize, 0);
     softmax.reset(w, strip.columns());
-    dropout.setQueries(DropoutWords.COLUMNS, strip.batchRow(), head, strip.start(), strip.columns());
+    dropout.setQueries(
+        DropoutWords.COLUMNS, strip.batchRow(), head, strip.start(), strip.columns());
   }
 
   private long absorbTile(Strip strip, int head, long tileStart, long tileEnd) {
@@ -105,7 +110,14 @@ final class ForwardWorker {
         int rows = (int) (masks.end - masks.start);
         int queries = queryPanels + column / PANEL * Tiles.panelSize(q.dim);
         scores.compute(
-            w, keyTile + row * WIDE, queries, head, strip.start() + column, columns, start + row, rows);
+            w,
+            keyTile + row * WIDE,
+            queries,
+            head,
+            strip.start() + column,
+            columns,
+            start + row,
+            rows);
         softmax.absorb(w, scores.panel, rows, column);
         if (dropout.active) {
           dropout.computeFactors(w, column, row, rows);

@@ -102,7 +102,14 @@ final class Masks {
   }
 
   private void hideBlocks(
-      BlockMask mask, float[] w, int scores, int head, long column, int columns, long row, int rows) {
+      BlockMask mask,
+      float[] w,
+      int scores,
+      int head,
+      long column,
+      int columns,
+      long row,
+      int rows) {
     int size = mask.blockSize();
     for (long y = row / size; y * size < row + rows; y++) {
       int from = (int) Math.max(0, y * size - row);

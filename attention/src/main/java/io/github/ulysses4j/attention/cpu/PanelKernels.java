@@ -9,8 +9,8 @@ package io.github.ulysses4j.attention.cpu;
  */
 interface PanelKernels {
   /**
-   * C = A·B, or C += A·B, for one group of rows. A is wide, {@code [GROUP, depth]}, and B is a panel
-   * of {@code depth} rows. C has a panel's width and its own row stride.
+   * C = A·B, or C += A·B, for one group of rows. A is wide, {@code [GROUP, depth]}, and B is a
+   * panel of {@code depth} rows. C has a panel's width and its own row stride.
    */
   void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add);
 
@@ -27,8 +27,9 @@ interface PanelKernels {
   void exponentiate(float[] w, int sums, int scores, int rows, int shifts, float toLog2);
 
   /**
-   * Turns scores S into P = exp(S * unit - lse), and dP into dS = P * (dP - delta). It also writes dS
-   * into the wide matrix {@code wide}. {@code lse} and {@code delta} hold one float for each row.
+   * Turns scores S into P = exp(S * unit - lse), and dP into dS = P * (dP - delta). It also writes
+   * dS into the wide matrix {@code wide}. {@code lse} and {@code delta} hold one float for each
+   * row.
    */
   void softmaxGradient(
       float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit);
@@ -40,8 +41,8 @@ interface PanelKernels {
   void bias(float[] w, int scores, int rows, float scale, float slope, float distance);
 
   /**
-   * Writes the dropout factors of a panel. A word is its low half in {@code words}, and its high half
-   * {@link DropoutWords#HIGH} places on.
+   * Writes the dropout factors of a panel. A word is its low half in {@code words}, and its high
+   * half {@link DropoutWords#HIGH} places on.
    */
   void dropoutFactors(
       float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept);

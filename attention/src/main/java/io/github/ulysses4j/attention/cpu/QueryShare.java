@@ -8,9 +8,9 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 
 /**
- * What one strip of keys adds to one tile of dQ: dS K. This product sums over the keys, so its lanes
- * run along {@code dim}. Adjacent panels of dS are gathered in a wide matrix first, which makes the
- * sums long enough to run at full speed.
+ * What one strip of keys adds to one tile of dQ: dS K. This product sums over the keys, so its
+ * lanes run along {@code dim}. Adjacent panels of dS are gathered in a wide matrix first, which
+ * makes the sums long enough to run at full speed.
  */
 final class QueryShare {
   /** The keys gathered for one product. Their panel of K then fits the first-level cache. */
@@ -85,7 +85,7 @@ final class QueryShare {
   }
 
   void addToDq(float[] w, long batchRow, int head, long firstQuery, float scale) {
-    dq.at(batchRow, head);
+    dq.at(batchRow, head).fetch(firstQuery, queries);
     for (int row = 0; hasSums && row < queries; row++) {
       System.arraycopy(w, sums + row * WIDE, dq.row, 0, dq.dim);
       dq.scale(scale);

@@ -59,7 +59,8 @@ public final class RowOps {
           return (batchRow, token, head) -> {
             float[] a = outputs.at(batchRow, head).read(token);
             float[] b = gradients.at(batchRow, head).read(token);
-            // Summed as the kernel sums dP, so that dS is exactly 0 where one key has all the weight.
+            // Summed as the kernel sums dP, so that dS is exactly 0 where one key has all the
+            // weight.
             float sum = 0;
             for (int d = 0; d < outputs.dim; d++) {
               sum = Math.fma(a[d], b[d], sum);

@@ -2,21 +2,27 @@ package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
 import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.FloatRuns;
+import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /**
- * One thread's way into a {@code [batch, seq, heads, dim]} tensor: moves the rows of one head between
- * it and the forms of {@link Tiles}, converting to and from f32.
+ * One thread's way into a {@code [batch, seq, heads, dim]} tensor: moves the rows of one head
+ * between it and the forms of {@link Tiles}, converting to and from f32.
  */
 final class Rows {
+  private static final int CACHE_LINE = 64;
+
   final int dim;
 
   /** One row, for {@link #read} and {@link #write}. */
   final float[] row;
 
+  private final MemorySegment memory;
+  private final int elementBytes;
   private final FloatRuns runs;
   private final long batchStride;
   private final long tokenStride;
@@ -24,11 +30,16 @@ final class Rows {
   private final float[] old;
   private long origin;
 
+  @SuppressWarnings("UnusedVariable") // keeps the JIT from dropping the reads of fetch
+  private int fetched;
+
   Rows(Tensor tensor) {
     dim = (int) tensor.size(3);
     row = new float[Tiles.panels(dim) * PANEL];
     old = new float[dim];
-    runs = new FloatRuns(tensor.segment(), tensor.dtype(), dim);
+    memory = tensor.segment();
+    elementBytes = tensor.dtype().byteSize();
+    runs = new FloatRuns(memory, tensor.dtype(), dim);
     batchStride = tensor.stride(0);
     tokenStride = tensor.stride(1);
     headStride = tensor.stride(2);
@@ -57,8 +68,25 @@ final class Rows {
     runs.write(index, row, 0, dim);
   }
 
+  /**
+   * Pulls tokens into the cache by reading a byte of each line. Rows lie too far apart for the
+   * processor to prefetch them, and copies wait for them one by one; these misses overlap.
+   */
+  void fetch(long start, int count) {
+    long first = (origin + start * tokenStride) * elementBytes;
+    long stride = tokenStride * elementBytes;
+    int sum = 0;
+    for (int offset = 0; offset < dim * elementBytes; offset += CACHE_LINE) {
+      for (int i = 0; i < count; i++) {
+        sum += memory.get(JAVA_BYTE, first + i * stride + offset);
+      }
+    }
+    fetched = sum;
+  }
+
   /** Packs tokens as the rows of a wide matrix. */
   void packWide(float[] w, int wide, long start, int count) {
+    fetch(start, count);
     for (int i = 0; i < count; i++) {
       runs.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }
@@ -66,6 +94,7 @@ final class Rows {
 
   /** Packs tokens as the columns of consecutive panels. The last panel's spare columns are 0. */
   void packColumns(float[] w, int panels, long start, int count) {
+    fetch(start, count);
     int size = Tiles.panelSize(dim);
     if (count % PANEL != 0) {
       int last = panels + count / PANEL * size;

@@ -57,7 +57,14 @@ final class Scores {
 
   /** Computes the scores of {@code rows} rows of a wide matrix against a panel's columns. */
   void compute(
-      float[] w, int wide, int columnPanel, int head, long column, int columns, long row, int rows) {
+      float[] w,
+      int wide,
+      int columnPanel,
+      int head,
+      long column,
+      int columns,
+      long row,
+      int rows) {
     for (int r = 0; r < rows; r += GROUP) {
       kernels.multiply(w, panel + r * PANEL, PANEL, wide + r * WIDE, columnPanel, dim, false);
     }

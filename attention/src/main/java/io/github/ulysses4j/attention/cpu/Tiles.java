@@ -11,8 +11,8 @@ import io.github.ulysses4j.attention.internal.Checks;
  *   <li>a <i>wide matrix</i> has up to 256 columns; its rows are {@link #WIDE} floats apart.
  * </ul>
  *
- * <p>A product fills {@link #GROUP} rows of a panel at once, in registers, so every matrix has spare
- * rows at its end. What is computed there is never used.
+ * <p>A product fills {@link #GROUP} rows of a panel at once, in registers, so every matrix has
+ * spare rows at its end. What is computed there is never used.
  */
 final class Tiles {
   static final boolean HAS_VECTORS =

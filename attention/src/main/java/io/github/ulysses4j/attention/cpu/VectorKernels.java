@@ -22,8 +22,8 @@ import jdk.incubator.vector.Vector;
  *
  * <p>No method here takes or returns a vector, so {@link Exp2}'s polynomial is written out where it
  * is used: a helper that the JIT declined to inline would put every vector on the heap. Casts use
- * {@code reinterpretShape}, because {@code reinterpretAsInts} does the same on JDK 24 once other code
- * has used other shapes.
+ * {@code reinterpretShape}, because {@code reinterpretAsInts} does the same on JDK 24 once other
+ * code has used other shapes.
  */
 final class VectorKernels implements PanelKernels {
   private static final float[] COLUMNS = new float[PANEL];
@@ -187,7 +187,8 @@ final class VectorKernels implements PanelKernels {
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_1));
       x = x.add(high).add(words[row + i + HIGH]).mul(Dropout.MULTIPLIER_2);
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_2)).mul(Dropout.MULTIPLIER_3);
-      IntVector bits = keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, least));
+      IntVector bits =
+          keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, least));
       ((FloatVector) bits.reinterpretShape(FLOATS, 0)).intoArray(w, factors + i * PANEL);
     }
   }

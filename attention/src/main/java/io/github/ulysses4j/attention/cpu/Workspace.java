@@ -2,13 +2,14 @@ package io.github.ulysses4j.attention.cpu;
 
 /**
  * Lays out one worker's matrices in its thread's {@code float[]}. Vector code runs about 40% faster
- * on an array than on a segment. The array is kept for the thread's next call, and is at most 4 MiB.
+ * on an array than on a segment. The array is kept for the thread's next call, and is at most 6
+ * MiB.
  */
 final class Workspace {
   private static final ThreadLocal<float[]> ARRAYS = ThreadLocal.withInitial(() -> new float[0]);
   private static final int LINE = 16;
 
-  private int size = Integer.getInteger("off", 0);
+  private int size;
 
   /** Sets aside this many floats, and returns their offset. */
   int reserve(int floats) {

@@ -7,7 +7,9 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** Reads a block mask in host memory, by global head and block: first the queries', then the keys'. */
+/**
+ * Reads a block mask in host memory, by global head and block: first the queries', then the keys'.
+ */
 public record BlockMask(
     MemorySegment flags, int blockSize, long headStride, long xStride, long yStride) {
 

@@ -36,7 +36,9 @@ public final class Checks {
     }
   }
 
-  /** Checks that a tensor is open, {@code [batch, seq, heads, dim]} and of a type that we compute. */
+  /**
+   * Checks that a tensor is open, {@code [batch, seq, heads, dim]} and of a type that we compute.
+   */
   public static void rows(String name, Tensor tensor) {
     open(name, tensor);
     require(

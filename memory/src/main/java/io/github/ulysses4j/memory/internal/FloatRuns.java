@@ -9,9 +9,9 @@ import java.lang.foreign.MemorySegment;
 /**
  * Moves runs of f32, bf16 or f16 elements between a segment and a {@code float[]}.
  *
- * <p>Segments are only touched by bulk copies, and the conversions run between arrays, where the JIT
- * vectorises them. So the speed does not depend on which kinds of segment other code has used. Each
- * thread needs its own instance.
+ * <p>Segments are only touched by bulk copies, and the conversions run between arrays, where the
+ * JIT vectorises them. So the speed does not depend on which kinds of segment other code has used.
+ * Each thread needs its own instance.
  */
 public final class FloatRuns {
   private final MemorySegment memory;
