@@ -1,0 +1,57 @@
+package io.github.ulysses4j.basics;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+
+class SamplesTest {
+  static final List<String> FIRST_OUTPUT = List.of("out[1023] = 511.5", "dv[1023] = 1/1024");
+
+  @Test
+  void ulyssesAveragesTheEarlierPositions() {
+    assertThat(outputOf(Sample1Ulysses::main)).isEqualTo(FIRST_OUTPUT);
+  }
+
+  @Test
+  void ringKeepsToTheDocumentAndTheWindow() {
+    assertThat(outputOf(Sample2PackedRing::main))
+        .containsExactly(
+            "out[99] = 91.0, the mean of 83..99",
+            "out[100] = 100.0, a document's first token",
+            "out[135] = 132.5, the mean of 130..135");
+  }
+
+  @Test
+  void gradientsLandInTheCallersPackedMemory() {
+    assertThat(outputOf(Sample3OwnMemory::main))
+        .containsExactly(
+            "token 127: out = 63.5, dv = 0.6990", "token 255: out = 127.5, dv = 0.0039");
+  }
+
+  @Test
+  void ownKernelSeesTheWholeSequence() {
+    assertThat(outputOf(Sample4OwnKernel::main))
+        .containsExactly("token 31: out = 15.5", "token 63: out = 31.5");
+  }
+
+  private static List<String> outputOf(Consumer<String[]> sample) {
+    PrintStream out = System.out;
+    Locale locale = Locale.getDefault(Locale.Category.FORMAT);
+    var captured = new ByteArrayOutputStream();
+    Locale.setDefault(Locale.Category.FORMAT, Locale.ROOT);
+    System.setOut(new PrintStream(captured, true, UTF_8));
+    try {
+      sample.accept(new String[0]);
+    } finally {
+      System.setOut(out);
+      Locale.setDefault(Locale.Category.FORMAT, locale);
+    }
+    return captured.toString(UTF_8).lines().toList();
+  }
+}
