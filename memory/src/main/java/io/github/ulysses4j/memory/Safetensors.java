@@ -53,6 +53,7 @@ public final class Safetensors implements AutoCloseable {
    *
    * @throws IOException if the file cannot be mapped or breaks a rule of the format
    */
+  @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
   public static Safetensors open(Path path) throws IOException {
     Arena arena = Arena.ofShared();
     try {

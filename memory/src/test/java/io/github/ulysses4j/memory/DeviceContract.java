@@ -93,6 +93,9 @@ public abstract class DeviceContract {
   private TensorArena arena;
   private MemoryPool pool;
 
+  /** For subclasses. */
+  protected DeviceContract() {}
+
   /** Opens a device with an empty pool of its own. */
   protected abstract Device openDevice();
 
