@@ -1,0 +1,190 @@
+package io.github.ulysses4j.cli;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+/** {@code ulysses attend}: turns the options into a job, runs it and prints the report. */
+@Command(
+    name = "attend",
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    header = "Run one forward and backward pass, on a file or on random tensors.",
+    description = {
+      "",
+      "With no INPUT it runs random tensors, and checks sampled rows against float64. With no shape"
+          + " or mask option either, that is 16K causal tokens with 8 heads of 64. Otherwise the"
+          + " mask is exactly what the options say. Sizes take K, M and G (powers of 1024).",
+      ""
+    },
+    footer = {
+      "",
+      "INPUT holds q, k and v (or query, key and value, in any case), with or without a batch axis."
+          + " It may add dout for a backward pass, cu_seqlens, alibi_slopes, sinks and block_mask."
+          + " OUTPUT gets out and lse, and with dout also dq, dk, dv and any dsinks.",
+      "",
+      "Examples:",
+      "  ulysses attend",
+      "  ulysses attend --seq 256K --dtype bf16 --window 1023,0 --strategy ring",
+      "  ulysses attend qkv.safetensors --layout bhsd --causal -o out.safetensors"
+    })
+final class AttendCommand implements Callable<Integer> {
+  private final Host host;
+
+  @Parameters(arity = "0..1", paramLabel = "INPUT", description = "A safetensors file.")
+  private @Nullable Path input;
+
+  @Option(
+      names = {"-o", "--output"},
+      order = 1,
+      paramLabel = "OUTPUT",
+      description = "Write the results to this safetensors file.")
+  private @Nullable Path output;
+
+  @Option(
+      names = "--layout",
+      order = 2,
+      paramLabel = "ORDER",
+      converter = Orders.class,
+      description = "The axes in both files: bshd (default), or bhsd as in PyTorch's attention.")
+  private FileLayout.@Nullable Order order;
+
+  @Option(
+      names = "--causal",
+      order = 3,
+      negatable = true,
+      description = "Hide later keys, aligned bottom-right.")
+  private @Nullable Boolean causal;
+
+  @Option(
+      names = "--window",
+      order = 4,
+      paramLabel = "L,R",
+      converter = Converters.Sides.class,
+      description = "See only L keys back and R ahead; -1 is unbounded.")
+  private Converters.@Nullable Window window;
+
+  @Option(
+      names = "--block-size",
+      order = 5,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "The side of the blocks of INPUT's block_mask, in tokens.")
+  private @Nullable Integer blockSize;
+
+  @Option(
+      names = "--scale",
+      order = 6,
+      paramLabel = "X",
+      converter = Converters.Real.class,
+      description = "The factor on q.k (default: 1/sqrt(dim)).")
+  private @Nullable Double scale;
+
+  @Option(
+      names = "--softcap",
+      order = 7,
+      paramLabel = "X",
+      converter = Converters.Real.class,
+      description = "Replace each score with X * tanh(score / X).")
+  private double softcap;
+
+  @Option(
+      names = "--dropout",
+      order = 8,
+      paramLabel = "P",
+      converter = Converters.Real.class,
+      description = "Drop weights with this probability, by --seed.")
+  private double dropout;
+
+  @Option(
+      names = "--repeat",
+      order = 9,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "Report the best of N runs, after a warm-up if N is above 1.")
+  private int repeat = 1;
+
+  @Mixin private ShapeOptions shape;
+  @Mixin private CommonOptions common;
+
+  AttendCommand(Host host) {
+    this.host = host;
+  }
+
+  @Override
+  public Integer call() throws IOException {
+    common.apply();
+    if (output != null) {
+      OutputPath.check(output, input);
+    }
+    AttendReport report = input == null ? runRandom() : runFile(input);
+    if (common.json) {
+      host.out().println(report.json());
+    } else {
+      report.lines().forEach(host.out()::println);
+    }
+    return Failures.DONE;
+  }
+
+  private AttendReport runRandom() throws IOException {
+    BadInputException.require(
+        blockSize == null,
+        "--block-size is given, but random tensors have no block_mask."
+            + " Name an INPUT that has one, or leave the option out.");
+    AttentionOptions options = options(shape.given().isEmpty() && window == null);
+    Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed, order());
+    return new AttendRun(host, common, job, output).run(repeat);
+  }
+
+  private AttendReport runFile(Path path) throws IOException {
+    BadInputException.require(
+        shape.given().isEmpty(),
+        "%s cannot go with an INPUT, which has its own shape and type. Leave out one or the other.",
+        String.join(", ", shape.given()));
+    AttentionOptions options = options(false);
+    try (var file = InputFile.open(path)) {
+      var reader = new FileJob(file, options, blockSize);
+      Job job = reader.read(order());
+      var run = new AttendRun(host, common, job, output);
+      // Only now, so that a refusal is the one message.
+      reader.notices(job, order != null).forEach(host::tell);
+      return run.run(repeat);
+    }
+  }
+
+  private AttentionOptions options(boolean causalByDefault) {
+    AttentionOptions options =
+        Objects.requireNonNullElse(causal, causalByDefault)
+            ? AttentionOptions.causal()
+            : AttentionOptions.full();
+    try {
+      if (window != null) {
+        options = options.withWindow(window.left(), window.right());
+      }
+      if (scale != null) {
+        options = options.withScale(scale);
+      }
+      return options.withSoftcap(softcap).withDropout(dropout, common.seed);
+    } catch (IllegalArgumentException e) {
+      throw new BadInputException("", e);
+    }
+  }
+
+  private FileLayout.Order order() {
+    return Objects.requireNonNullElse(order, FileLayout.Order.BSHD);
+  }
+
+  static final class Orders extends Converters.Choice<FileLayout.Order> {
+    Orders() {
+      super(List.of(FileLayout.Order.values()));
+    }
+  }
+}

@@ -1,0 +1,144 @@
+package io.github.ulysses4j.cli;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+
+/** {@code ulysses doctor}: looks at this machine and tries it out. It opens no connection. */
+@Command(
+    name = "doctor",
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    header = "Show what this machine offers, what is missing, and how to get it.",
+    description = {
+      "",
+      "It also runs a small attention with these options, and checks it against float64.",
+      ""
+    })
+final class DoctorCommand implements Callable<Integer> {
+  private static final Pattern VECTOR_KERNEL = Pattern.compile("cpu-vector-(\\d+)");
+
+  /** Ends in a partial tile, and divides evenly among no usual number of ranks. */
+  private static final int SELF_CHECK_TOKENS = 131;
+
+  private final Host host;
+
+  @Mixin private CommonOptions common;
+
+  private record Missing(String what, String remedy) {}
+
+  private record SelfCheck(boolean passed, String detail) {}
+
+  DoctorCommand(Host host) {
+    this.host = host;
+  }
+
+  @Override
+  public Integer call() {
+    common.apply();
+    SelfCheck check = selfCheck();
+    if (common.json) {
+      host.out().println(json(check));
+    } else {
+      lines(check).forEach(host.out()::println);
+    }
+    return check.passed() ? Failures.DONE : Failures.FAILED;
+  }
+
+  private SelfCheck selfCheck() {
+    var shape = AttentionShape.of(DType.F32, 1, 4, 32).withKvHeads(2);
+    Job job =
+        RandomInputs.job(
+            shape, SELF_CHECK_TOKENS, AttentionOptions.causal(), common.seed, FileLayout.Order.BSHD);
+    var run = new AttendRun(host, common, job, null);
+    try {
+      return new SelfCheck(true, run.run(1).verdict().summary());
+    } catch (IOException | RuntimeException e) {
+      if (host.debug()) {
+        e.printStackTrace(host.err());
+      }
+      return new SelfCheck(false, Failures.describe(e));
+    }
+  }
+
+  private List<String> lines(SelfCheck check) {
+    Machine machine = host.machine();
+    var lines = new ArrayList<String>();
+    lines.add(Text.row("ulysses4j", Main.Version.number()));
+    lines.add(Text.row("JDK", Runtime.version() + ", " + System.getProperty("java.vendor")));
+    lines.add(Text.row("System", system()));
+    lines.add(Text.row("Processor", machine.processorName()));
+    lines.add(Text.row("Threads", String.valueOf(Device.cpu().workers().threads())));
+    lines.add(Text.row("Vectors", vectorBits() == 0 ? "not in use" : vectorBits() + " bits"));
+    lines.add(Text.row("Kernel", kernel()));
+    lines.add(Text.row("Memory", Text.bytes((double) machine.availableBytes()) + " available"));
+    lines.add(Text.row("Strategies", String.join(", ", strategies())));
+    lines.add(Text.row("Self-check", check.detail()));
+    for (Missing missing : missing()) {
+      lines.add(Text.row("Missing", missing.what() + ": " + missing.remedy()));
+    }
+    return lines;
+  }
+
+  private Json json(SelfCheck check) {
+    return new Json()
+        .with("version", Main.Version.number())
+        .with("jdk", Runtime.version())
+        .with("jdkVendor", System.getProperty("java.vendor"))
+        .with("system", system())
+        .with("processor", host.machine().processorName())
+        .with("threads", Device.cpu().workers().threads())
+        .with("vectorBits", vectorBits())
+        .with("kernel", kernel())
+        .with("availableBytes", host.machine().availableBytes())
+        .with("strategies", strategies())
+        .with("selfCheck", new Json().with("passed", check.passed()).with("detail", check.detail()))
+        .with(
+            "missing",
+            missing().stream()
+                .map(item -> new Json().with("what", item.what()).with("remedy", item.remedy()))
+                .toList());
+  }
+
+  private List<Missing> missing() {
+    var missing = new ArrayList<Missing>();
+    if (ModuleLayer.boot().findModule("jdk.incubator.vector").isEmpty()) {
+      missing.add(
+          new Missing(
+              "Vector API",
+              "attention runs in much slower plain loops."
+                  + " Start Java with --add-modules jdk.incubator.vector, as ./ulysses does."));
+    }
+    missing.add(new Missing("CUDA", "this build has no CUDA back end, so all ranks use the CPU."));
+    return missing;
+  }
+
+  private String kernel() {
+    return host.kernels().apply(Device.cpu(), _ -> {}).name();
+  }
+
+  /** Returns the width that the kernel uses, or 0 for plain loops. */
+  private int vectorBits() {
+    Matcher name = VECTOR_KERNEL.matcher(kernel());
+    return name.matches() ? Integer.parseInt(name.group(1)) : 0;
+  }
+
+  private static String system() {
+    return System.getProperty("os.name") + " " + System.getProperty("os.arch");
+  }
+
+  private static List<String> strategies() {
+    return Arrays.stream(Strategy.values()).map(Text::name).toList();
+  }
+}

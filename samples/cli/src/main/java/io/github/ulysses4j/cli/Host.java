@@ -1,0 +1,53 @@
+package io.github.ulysses4j.cli;
+
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.Device;
+import java.io.Console;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.function.BiFunction;
+import java.util.function.LongConsumer;
+
+/**
+ * What a command takes from the process around it.
+ *
+ * @param interactive whether {@code err} is a terminal that can redraw a line
+ * @param debug whether failures show their stack traces
+ * @param kernels makes a rank's attention, as {@link LocalAttention#on(Device, LongConsumer)} does
+ */
+record Host(
+    PrintWriter out,
+    PrintWriter err,
+    boolean interactive,
+    boolean debug,
+    Machine machine,
+    BiFunction<Device, LongConsumer, LocalAttention> kernels) {
+
+  static Host ofProcess() {
+    return new Host(
+        new PrintWriter(System.out, true, System.out.charset()),
+        new PrintWriter(System.err, true, System.err.charset()),
+        !"dumb".equals(System.getenv("TERM")) && standardErrorIsTerminal(),
+        !System.getenv().getOrDefault("ULYSSES_DEBUG", "").isEmpty(),
+        new Machine(Path.of("/")),
+        LocalAttention::on);
+  }
+
+  /** Prints one line on standard error, whatever characters a path or a file put in the text. */
+  void tell(String message) {
+    err.println("ulysses: " + message.strip().replaceAll("\\p{Cc}+", " "));
+  }
+
+  private static boolean standardErrorIsTerminal() {
+    try {
+      String target = Files.readSymbolicLink(Path.of("/proc/self/fd/2")).toString();
+      return target.startsWith("/dev/pts/") || target.startsWith("/dev/tty");
+    } catch (IOException | UnsupportedOperationException _) {
+      // Second best, because the console speaks only of standard input and output.
+      Console console = System.console();
+      return console != null && console.isTerminal();
+    }
+  }
+}

@@ -1,0 +1,81 @@
+package io.github.ulysses4j.cli;
+
+import java.io.IOException;
+import java.util.Locale;
+import java.util.Objects;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.IVersionProvider;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Spec;
+import picocli.CommandLine;
+
+/** The entry point. Results go to standard output; progress and messages go to standard error. */
+@Command(
+    name = "ulysses",
+    description = "Exact attention over a sequence that is split across ranks.",
+    synopsisSubcommandLabel = "COMMAND",
+    mixinStandardHelpOptions = true,
+    versionProvider = Main.Version.class,
+    footer = {
+      "",
+      "Run 'ulysses COMMAND --help' for a command's options.",
+      "Exit status: 0 done, 1 failed, 2 bad input.",
+      "Set ULYSSES_DEBUG=1 to see the stack trace of a failure."
+    })
+public final class Main implements Runnable {
+  @Spec private CommandSpec spec;
+
+  private Main() {}
+
+  /** Runs one command, and exits with its status. */
+  public static void main(String[] args) {
+    Locale.setDefault(Locale.ROOT);
+    System.getProperties()
+        .putIfAbsent("java.util.logging.SimpleFormatter.format", "ulysses: %5$s%n");
+    System.exit(run(Host.ofProcess(), args));
+  }
+
+  /** Runs one command, and returns its exit status. */
+  static int run(Host host, String... args) {
+    var failures = new Failures(host);
+    var commandLine =
+        new CommandLine(new Main())
+            .addSubcommand(new AttendCommand(host))
+            .addSubcommand(new DoctorCommand(host))
+            .setOut(host.out())
+            .setErr(host.err())
+            .setExpandAtFiles(false)
+            .setParameterExceptionHandler((e, _) -> failures.report(e))
+            .setExecutionExceptionHandler((e, _, _) -> failures.report(e));
+    try {
+      int status = commandLine.execute(args);
+      if (host.out().checkError()) {
+        throw new IOException("Cannot write to standard output. Check where it is redirected.");
+      }
+      return status;
+    } catch (IOException | RuntimeException | Error e) {
+      return failures.report(e);
+    } finally {
+      host.err().flush();
+    }
+  }
+
+  /** With no command, prints the usage. */
+  @Override
+  public void run() {
+    spec.commandLine().usage(spec.commandLine().getOut());
+  }
+
+  /** The version in the jar's manifest. */
+  static final class Version implements IVersionProvider {
+    static String number() {
+      return Objects.requireNonNullElse(
+          Main.class.getPackage().getImplementationVersion(), "(unpackaged)");
+    }
+
+    @Override
+    public String[] getVersion() {
+      return new String[] {"ulysses4j " + number()};
+    }
+  }
+}

@@ -1,0 +1,34 @@
+package io.github.ulysses4j.cli;
+
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** What one forward or backward pass took, on one rank or on the worst of all. */
+record PassCost(long nanos, long communicationNanos, long bytesSent) {
+  /** The cost of a pass that did not run. */
+  static final PassCost NONE = new PassCost(0, 0, 0);
+
+  /**
+   * Returns the quickest of the repeats, where each costs what its worst rank paid.
+   *
+   * @param byRank each rank's repeats, in order
+   */
+  static PassCost best(List<List<PassCost>> byRank) {
+    return IntStream.range(0, byRank.getFirst().size())
+        .mapToObj(i -> byRank.stream().map(costs -> costs.get(i)).reduce(NONE, PassCost::worst))
+        .min(Comparator.comparingLong(PassCost::nanos))
+        .orElse(NONE);
+  }
+
+  double seconds() {
+    return nanos / 1e9;
+  }
+
+  private PassCost worst(PassCost other) {
+    return new PassCost(
+        Math.max(nanos, other.nanos),
+        Math.max(communicationNanos, other.communicationNanos),
+        Math.max(bytesSent, other.bytesSent));
+  }
+}

@@ -1,0 +1,40 @@
+package io.github.ulysses4j.cli;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+
+/** What an input tensor is for, and the names that it goes by in files. */
+enum Role {
+  Q("q", "query", "queries", "query_states"),
+  K("k", "key", "keys", "key_states"),
+  V("v", "value", "values", "value_states"),
+  DOUT("dout", "do", "d_out", "doutput", "grad_out", "grad_output", "grad_o", "out_grad"),
+  CU_SEQLENS("cu_seqlens", "cu_seq_lens"),
+  ALIBI_SLOPES("alibi_slopes", "alibi", "slopes"),
+  SINKS("sinks", "sink"),
+  BLOCK_MASK("block_mask", "blockmask");
+
+  @SuppressWarnings("ImmutableEnumChecker") // List.of is immutable
+  private final List<String> names;
+
+  Role(String... names) {
+    this.names = List.of(names);
+  }
+
+  /** Returns the role of a tensor's name, in any case. */
+  static Optional<Role> of(String name) {
+    String lower = name.toLowerCase(Locale.ROOT);
+    return Arrays.stream(values()).filter(role -> role.names.contains(lower)).findFirst();
+  }
+
+  List<String> names() {
+    return names;
+  }
+
+  @Override
+  public String toString() {
+    return names.getFirst();
+  }
+}

@@ -1,0 +1,46 @@
+package io.github.ulysses4j.cli;
+
+/**
+ * How sampled results compare with float64.
+ *
+ * @param queries how many rows of out, lse and dq were compared
+ * @param keys how many rows of dk and dv were compared
+ * @param worstError the largest error, as a multiple of its tolerance; infinite for NaN
+ * @param worstPlace that element and its values, in words
+ */
+record Verdict(int queries, int keys, double worstError, String worstPlace) {
+  static final Verdict NOTHING_CHECKED = new Verdict(0, 0, 0, "");
+
+  /** Returns the verdict on both samples. */
+  Verdict and(Verdict other) {
+    Verdict worse = other.worstError > worstError ? other : this;
+    return new Verdict(
+        queries + other.queries, keys + other.keys, worse.worstError, worse.worstPlace);
+  }
+
+  boolean isEmpty() {
+    return queries + keys == 0;
+  }
+
+  void requirePassed() {
+    if (worstError > 1) {
+      throw new CheckFailedException(
+          "The check against float64 failed: %s. Nothing was written. Please report this run."
+              .formatted(worstPlace));
+    }
+  }
+
+  String summary() {
+    return "passed: %s and %s match float64, using %s of the tolerance"
+        .formatted(
+            Text.count(queries, "query row"), Text.count(keys, "key row"), Text.percent(worstError));
+  }
+
+  Json json() {
+    return new Json()
+        .with("passed", worstError <= 1)
+        .with("queryRows", queries)
+        .with("keyRows", keys)
+        .with("errorOverTolerance", worstError);
+  }
+}
