@@ -1,0 +1,177 @@
+package io.github.ulysses4j.jmh;
+
+import io.github.ulysses4j.memory.DType;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** Sets each timing beside its baseline. One whose baseline was not run gets a dash for a ratio. */
+final class Report {
+  private final List<Timing> timings;
+
+  Report(List<Timing> timings) {
+    this.timings = timings;
+  }
+
+  String render() {
+    return Stream.of(allocation(), collectives(), kernel(), strategies())
+        .map(Table::render)
+        .collect(Collectors.joining());
+  }
+
+  private Table allocation() {
+    var table =
+        new Table(
+            "Allocation: open, allocate, close. The JDK's arenas zero the block; the pool does not.",
+            "Bytes",
+            "Pool, us",
+            "Confined, us",
+            "Shared, us",
+            "Confined / pool",
+            "Shared / pool");
+    for (Timing pool : named("AllocationBenchmark.pool")) {
+      double confined = baseline("AllocationBenchmark.confinedArena", pool);
+      double shared = baseline("AllocationBenchmark.sharedArena", pool);
+      table.add(
+          pool.param("bytes"),
+          number(pool.seconds() * 1e6),
+          number(confined * 1e6),
+          number(shared * 1e6),
+          number(confined / pool.seconds()),
+          number(shared / pool.seconds()));
+    }
+    return table;
+  }
+
+  private Table collectives() {
+    var table =
+        new Table(
+            "Collectives on 4 ranks, beside a copy of as many bytes (the barrier: beside waking the threads).",
+            "Collective, bytes a rank",
+            "us",
+            "Baseline, us",
+            "GB/s",
+            "Copy, GB/s",
+            "Share of baseline");
+    for (Timing timing : named("CollectiveBenchmark.collective")) {
+      long n = Collective.elements(timing.param("bytes"));
+      long bytes = Collective.valueOf(timing.param("collective")).movedElements(n) * Float.BYTES;
+      String label = lower(timing, "collective") + ", " + timing.param("bytes");
+      addCollective(table, label, timing, "CollectiveBenchmark.copy", (double) bytes);
+    }
+    for (Timing timing : named("CollectiveBenchmark.barrier")) {
+      addCollective(table, "barrier", timing, "CollectiveBenchmark.wake", Double.NaN);
+    }
+    return table;
+  }
+
+  private void addCollective(Table table, String label, Timing timing, String peer, double bytes) {
+    double baseline = baseline(peer, timing);
+    table.add(
+        label,
+        number(timing.seconds() * 1e6),
+        number(baseline * 1e6),
+        number(bytes / timing.seconds() / 1e9),
+        number(bytes / baseline / 1e9),
+        percent(baseline / timing.seconds()));
+  }
+
+  private Table kernel() {
+    var table =
+        new Table(
+            "Causal attention on one rank, beside the FMA peak.",
+            "Problem",
+            "Pass",
+            "ms",
+            "GFLOP/s",
+            "Share of peak");
+    double peak = Double.NaN;
+    for (Timing timing : named("KernelBenchmark.peak")) {
+      double flops = FmaPeak.FLOPS_PER_ITEM * Integer.parseInt(timing.param("items"));
+      peak = flops / timing.seconds();
+      table.add("FMA peak", "-", number(timing.seconds() * 1e3), number(peak / 1e9), percent(1));
+    }
+    for (Timing timing : named("KernelBenchmark.plain", "KernelBenchmark.varied")) {
+      Workload work = workload(timing);
+      double flops = work.forwardFlops() * (timing.param("pass").equals("FORWARD") ? 1 : 2.5);
+      double rate = flops / timing.seconds();
+      table.add(
+          describe(work) + (work.variant() == Variant.PLAIN ? "" : ", " + lower(timing, "variant")),
+          lower(timing, "pass"),
+          number(timing.seconds() * 1e3),
+          number(rate / 1e9),
+          percent(rate / peak));
+    }
+    return table;
+  }
+
+  private Table strategies() {
+    var table =
+        new Table(
+            "Causal forward plus backward, beside one rank on the same threads.",
+            "Problem",
+            "Strategy",
+            "Ranks",
+            "ms",
+            "GFLOP/s",
+            "One rank, GFLOP/s",
+            "Time / one rank's");
+    for (Timing timing : named("StrategyBenchmark.split")) {
+      double oneRank = baseline("StrategyBenchmark.oneRank", timing);
+      Workload work = workload(timing);
+      double gflop = 3.5 * work.forwardFlops() / 1e9;
+      table.add(
+          describe(work),
+          lower(timing, "strategy"),
+          timing.param("ranks"),
+          number(timing.seconds() * 1e3),
+          number(gflop / timing.seconds()),
+          number(gflop / oneRank),
+          number(timing.seconds() / oneRank));
+    }
+    return table;
+  }
+
+  private List<Timing> named(String... names) {
+    return timings.stream().filter(timing -> List.of(names).contains(timing.name())).toList();
+  }
+
+  /** Returns the seconds of the named benchmark at the same setting, or NaN. */
+  private double baseline(String name, Timing of) {
+    return named(name).stream()
+        .filter(of::agreesWith)
+        .mapToDouble(Timing::seconds)
+        .findFirst()
+        .orElse(Double.NaN);
+  }
+
+  private static Workload workload(Timing timing) {
+    return new Workload(
+        DType.valueOf(timing.param("dtype")),
+        Sizes.parse(timing.param("seq")),
+        Integer.parseInt(timing.param("heads")),
+        Integer.parseInt(timing.param("dim")),
+        Variant.valueOf(timing.params().getOrDefault("variant", "PLAIN")));
+  }
+
+  private static String describe(Workload work) {
+    return "%s, %s tokens, %s heads of %s"
+        .formatted(work.dtype(), work.seq(), work.heads(), work.dim());
+  }
+
+  private static String lower(Timing timing, String key) {
+    return timing.param(key).toLowerCase(Locale.ROOT).replace('_', ' ');
+  }
+
+  private static String number(double value) {
+    if (Double.isNaN(value)) {
+      return "-";
+    }
+    return String.format(Locale.ROOT, value < 10 ? "%.2f" : value < 100 ? "%.1f" : "%.0f", value);
+  }
+
+  private static String percent(double share) {
+    return Double.isNaN(share) ? "-" : Math.round(100 * share) + "%";
+  }
+}

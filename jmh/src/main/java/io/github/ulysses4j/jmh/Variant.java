@@ -1,0 +1,11 @@
+package io.github.ulysses4j.jmh;
+
+/** What sets a causal attention problem apart. */
+public enum Variant {
+  /** Unit-normal inputs. */
+  PLAIN,
+  /** Q is 30 times larger, so that most weights underflow, which slows some exponentials. */
+  SPREAD,
+  /** A query sees only the quarter of the sequence before it. */
+  WINDOW
+}
