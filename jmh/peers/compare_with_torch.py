@@ -1,0 +1,191 @@
+#!/usr/bin/env python3
+"""Times ulysses4j's causal attention on the CPU beside PyTorch's, and prints Markdown tables.
+
+The contestants take turns and each keeps its best time, so that a spell of outside load
+does not fall on one alone. Ratios are of times: below 1, the first is faster.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PEERS = Path(__file__).resolve().parent
+ROOT = PEERS.parent.parent
+HEADS = 8
+TORCH, OURS = "PyTorch", "f32"
+OUR_OPTIONS = {
+    OURS: "--ranks 1 --dtype f32",
+    "bf16": "--ranks 1 --dtype bf16",
+    "f16": "--ranks 1 --dtype f16",
+    "ulysses": "--ranks 4 --dtype f32 --strategy ulysses",
+    "ring": "--ranks 4 --dtype f32 --strategy ring",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    seq: int
+    dim: int
+
+    @property
+    def forward_gflop(self) -> float:
+        return 4e-9 * HEADS * self.dim * self.seq * (self.seq + 1) / 2
+
+    def __str__(self) -> str:
+        return f"{self.seq}, {self.dim}"
+
+
+@dataclass(frozen=True)
+class Times:
+    forward: float
+    backward: float
+
+    def best(self, other: "Times") -> "Times":
+        return Times(
+            min(self.forward, other.forward), min(self.backward, other.backward)
+        )
+
+    def over(self, other: "Times") -> str:
+        return (
+            f"{self.forward / other.forward:.2f} / {self.backward / other.backward:.2f}"
+        )
+
+    def gflops(self, problem: Problem) -> str:
+        gflop = problem.forward_gflop
+        return f"{gflop / self.forward:.0f} / {2.5 * gflop / self.backward:.0f}"
+
+
+Results = dict[Problem, dict[str, Times]]
+
+
+def count(text: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]*)(K?)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a positive count, such as 3 or 4K"
+        )
+    return int(match[1]) * (1024 if match[2] else 1)
+
+
+def processors() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--seq", type=count, nargs="+", default=[4096, 16384], help="lengths")
+    add("--dim", type=count, nargs="+", default=[64, 128], help="head dims")
+    add("--threads", type=count, default=processors(), help="for both sides")
+    add("--rounds", type=count, default=2, help="turns for each contestant")
+    add(
+        "--repeat",
+        type=count,
+        help="timed passes a turn; if None, 3 up to 8K tokens and 1 above",
+    )
+    add("--python", default=sys.executable, help="a Python that has torch")
+    return parser.parse_args()
+
+
+def command(contestant: str, problem: Problem, args: argparse.Namespace) -> list[str]:
+    repeat = args.repeat or (3 if problem.seq <= 8192 else 1)
+    shared = (
+        f"--causal --seq {problem.seq} --heads {HEADS} --dim {problem.dim}"
+        f" --threads {args.threads} --repeat {repeat}"
+    ).split()
+    if contestant == TORCH:
+        return [args.python, str(PEERS / "torch_attention.py"), *shared]
+    ours = f"attend --device cpu --json {OUR_OPTIONS[contestant]}".split()
+    return [str(ROOT / "ulysses"), *ours, *shared]
+
+
+def run(arguments: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    except OSError as error:
+        sys.exit(f"Cannot run {arguments[0]}: {error.strerror}.")
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(arguments)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def measure(args: argparse.Namespace) -> tuple[Results, dict[str, Any]]:
+    """Returns the best times, and each contestant's last report."""
+    results: Results = {Problem(seq, dim): {} for seq in args.seq for dim in args.dim}
+    reports = {}
+    for turn in range(1, args.rounds + 1):
+        for problem, best in results.items():
+            for name in (TORCH, *OUR_OPTIONS):
+                report = json.loads(run(command(name, problem, args)))
+                times = Times(report["forwardSeconds"], report["backwardSeconds"])
+                best[name] = times.best(best.get(name, times))
+                reports[name] = report
+                progress = f"round {turn}, {problem}, {name}: {times.gflops(problem)}"
+                print(progress, "GFLOP/s", file=sys.stderr)
+    return results, reports
+
+
+def processor_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    match = re.search(r"^model name\s*: (.*)", text, re.MULTILINE)
+    return match[1] if match else platform.processor() or platform.machine()
+
+
+def java_version() -> str:
+    """Asks the JDK that the launcher picks, which need not be the one on PATH."""
+    script = '. "$0/.mvn/find-jdk.sh" && find_jdk && "$JAVA_HOME/bin/java" --version'
+    return run(["sh", "-c", script, str(ROOT)]).splitlines()[0]
+
+
+def our_version() -> str:
+    match = re.search(r"<version>(.*?)</version>", (ROOT / "pom.xml").read_text())
+    return match[1] if match else "unknown"
+
+
+def print_table(
+    title: str, results: Results, names: Sequence[str], baseline: str
+) -> None:
+    header = ["Tokens, dim", f"{baseline}, GFLOP/s"]
+    for name in names:
+        header += [f"{name}, GFLOP/s", f"Time, {name} / {baseline}"]
+    rows = [header, ["---"] + ["---:"] * (len(header) - 1)]
+    for problem, times in results.items():
+        row = [str(problem), times[baseline].gflops(problem)]
+        for name in names:
+            row += [times[name].gflops(problem), times[name].over(times[baseline])]
+        rows.append(row)
+    print(f"\n{title}\n")
+    for row in rows:
+        print("|", " | ".join(row), "|")
+
+
+def main() -> None:
+    args = parse_args()
+    java = java_version()
+    results, reports = measure(args)
+    print(f"{processor_name()}, {args.threads} threads.")
+    print(f"ulysses4j {our_version()} ({reports[OURS]['kernel']}) on {java}.")
+    print(f"PyTorch {reports[TORCH]['torch']}.")
+    print(f"Causal, {HEADS} heads, best of {args.rounds} rounds.")
+    print("Cells are forward / backward. A ratio of times below 1 is faster.")
+    print_table("Our f32 against PyTorch's", results, [OURS], TORCH)
+    print_table("Our 16-bit types against our f32", results, ["bf16", "f16"], OURS)
+    print_table("Four ranks against one, in f32", results, ["ulysses", "ring"], OURS)
+
+
+if __name__ == "__main__":
+    main()
