@@ -38,8 +38,7 @@ final class AttendReport {
     backward = PassCost.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
     forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
     peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
-    verdict =
-        outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
+    verdict = outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
   }
 
   Verdict verdict() {
@@ -95,7 +94,8 @@ final class AttendReport {
     if (!verdict.isEmpty()) {
       lines.add(Text.row("Check", verdict.summary()));
     }
-    lines.add(Text.row("Output", output == null ? "not kept; -o FILE writes it" : output.toString()));
+    lines.add(
+        Text.row("Output", output == null ? "not kept; -o FILE writes it" : output.toString()));
     return lines;
   }
 

@@ -24,7 +24,9 @@ final class BadInputException extends RuntimeException {
     }
   }
 
-  /** Hands the user's values to the library, and blames the named option or tensor for a refusal. */
+  /**
+   * Hands the user's values to the library, and blames the named option or tensor for a refusal.
+   */
   static <T> T blaming(String name, Supplier<T> call) {
     try {
       return call.get();

@@ -60,7 +60,11 @@ final class DoctorCommand implements Callable<Integer> {
     var shape = AttentionShape.of(DType.F32, 1, 4, 32).withKvHeads(2);
     Job job =
         RandomInputs.job(
-            shape, SELF_CHECK_TOKENS, AttentionOptions.causal(), common.seed, FileLayout.Order.BSHD);
+            shape,
+            SELF_CHECK_TOKENS,
+            AttentionOptions.causal(),
+            common.seed,
+            FileLayout.Order.BSHD);
     var run = new AttendRun(host, common, job, null);
     try {
       return new SelfCheck(true, run.run(1).verdict().summary());

@@ -9,7 +9,9 @@ import java.util.Arrays;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** Reads the tensors of a file that are options: documents, ALiBi slopes, sinks and a block mask. */
+/**
+ * Reads the tensors of a file that are options: documents, ALiBi slopes, sinks and a block mask.
+ */
 record FileOptions(InputFile file, AttentionShape shape, long queries, long keys) {
   /** Returns the options with whichever of these the file has. */
   AttentionOptions addTo(AttentionOptions flags, @Nullable Integer blockSize) {

@@ -73,7 +73,8 @@ final class InputFile implements AutoCloseable {
     List<String> names = namesOf(Optional.empty());
     return names.isEmpty()
         ? Optional.empty()
-        : Optional.of("Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
+        : Optional.of(
+            "Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
   }
 
   private List<String> namesOf(Optional<Role> role) {
@@ -88,7 +89,8 @@ final class InputFile implements AutoCloseable {
     return names.stream()
         .limit(NAMES_LISTED)
         .map(name -> name.length() > LONGEST_NAME ? name.substring(0, LONGEST_NAME) + "..." : name)
-        .collect(Collectors.joining("', '", "'", unlisted > 0 ? "' and " + unlisted + " more" : "'"));
+        .collect(
+            Collectors.joining("', '", "'", unlisted > 0 ? "' and " + unlisted + " more" : "'"));
   }
 
   @Override

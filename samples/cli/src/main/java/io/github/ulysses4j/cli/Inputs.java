@@ -2,7 +2,9 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.memory.Tensor;
 
-/** Where q, k, v and dout come from. Each rank asks for its own tokens only, from its own thread. */
+/**
+ * Where q, k, v and dout come from. Each rank asks for its own tokens only, from its own thread.
+ */
 interface Inputs {
   /**
    * Writes consecutive tokens of one tensor.

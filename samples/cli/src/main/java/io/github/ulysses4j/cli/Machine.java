@@ -36,7 +36,9 @@ final class Machine {
         .orElseGet(() -> System.getProperty("os.arch", "unknown"));
   }
 
-  /** Returns how much more this process can take: the least that the machine and its cgroups allow. */
+  /**
+   * Returns how much more this process can take: the least that the machine and its cgroups allow.
+   */
   long availableBytes() {
     OptionalLong kibibytes = number(root.resolve("proc/meminfo"), "MemAvailable:");
     long available = kibibytes.isPresent() ? kibibytes.getAsLong() * 1024 : installedBytes();

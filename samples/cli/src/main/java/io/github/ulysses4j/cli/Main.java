@@ -3,11 +3,11 @@ package io.github.ulysses4j.cli;
 import java.io.IOException;
 import java.util.Locale;
 import java.util.Objects;
+import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.IVersionProvider;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Spec;
-import picocli.CommandLine;
 
 /** The entry point. Results go to standard output; progress and messages go to standard error. */
 @Command(

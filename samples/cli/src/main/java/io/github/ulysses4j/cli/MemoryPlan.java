@@ -8,7 +8,9 @@ import io.github.ulysses4j.memory.MemoryPool;
 import java.util.Collections;
 import java.util.List;
 
-/** Refuses a job that cannot fit, before anything is allocated and in time that ignores its size. */
+/**
+ * Refuses a job that cannot fit, before anything is allocated and in time that ignores its size.
+ */
 final class MemoryPlan {
   /** Inputs beyond any machine, whose step the library might not be able to count in a long. */
   private static final double UNCOUNTABLE_BYTES = 0x1p56;

@@ -21,7 +21,8 @@ final class Progress implements AutoCloseable {
   private String phase = "";
   private double work;
   private long phaseStart;
-  private long lastLine;
+  private String printed = "";
+  private long printedAt;
   private double gapSeconds = FIRST_GAP_SECONDS;
   private int drawnWidth;
   private boolean closed;
@@ -31,7 +32,7 @@ final class Progress implements AutoCloseable {
     this.err = err;
     this.interactive = interactive;
     this.nanoTime = nanoTime;
-    this.lastLine = nanoTime.getAsLong();
+    this.printedAt = nanoTime.getAsLong();
   }
 
   /** Starts a display that prints until the caller closes it. */
@@ -59,11 +60,13 @@ final class Progress implements AutoCloseable {
       return !closed;
     }
     long now = nanoTime.getAsLong();
+    String line = line(now);
     if (interactive) {
-      redraw(line(now));
-    } else if ((now - lastLine) / 1e9 >= gapSeconds) {
-      err.println(line(now));
-      lastLine = now;
+      redraw(line);
+    } else if ((now - printedAt) / 1e9 >= gapSeconds && !line.equals(printed)) {
+      err.println(line);
+      printed = line;
+      printedAt = now;
       gapSeconds = Math.min(1.5 * gapSeconds, LONGEST_GAP_SECONDS);
     }
     err.flush();

@@ -78,7 +78,8 @@ final class Reference {
     float[] dout = input(Role.DOUT, row, valueDim);
     float[] k = new float[dim];
     float[] v = new float[valueDim];
-    // dq = scale * sum(p * slope * (dp - delta) * k), but delta is known only at the end. So its two
+    // dq = scale * sum(p * slope * (dp - delta) * k), but delta is known only at the end. So its
+    // two
     // terms are summed apart. All sums are relative to the largest score so far.
     double[] out = new double[valueDim];
     double[] dq = new double[dim];

@@ -22,7 +22,8 @@ record Results(Tensor out, Tensor lse, @Nullable Gradients gradients) {
   /** Returns the size of a job's whole results. */
   static double wholeBytes(Job job) {
     AttentionShape shape = job.shape();
-    double bytes = (double) Float.BYTES * (double) shape.batch() * shape.heads() * (double) job.queries();
+    double bytes =
+        (double) Float.BYTES * (double) shape.batch() * shape.heads() * (double) job.queries();
     // The output has dout's shape, and each gradient has its input's.
     for (Role role : job.backward() ? job.roles() : List.of(Role.DOUT)) {
       bytes += job.bytesOf(job.wholeShape(role));

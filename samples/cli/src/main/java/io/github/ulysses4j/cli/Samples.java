@@ -48,7 +48,8 @@ record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
     AttentionShape shape = job.shape();
     double budget = Math.max(LEAST_PAIRS, SHARE_OF_PAIRS * pairs);
     return new Samples(
-        affordable(budget, certain, rows(positions, shape.batch(), shape.heads()), reference::queryCost),
+        affordable(
+            budget, certain, rows(positions, shape.batch(), shape.heads()), reference::queryCost),
         affordable(budget, 0, rows(positions, shape.batch(), shape.kvHeads()), reference::keyCost));
   }
 

@@ -5,8 +5,7 @@ import java.util.Locale;
 
 /** Numbers and names as people read them, the same in every locale. */
 final class Text {
-  private static final List<String> BYTE_UNITS =
-      List.of("KiB", "MiB", "GiB", "TiB", "PiB", "EiB");
+  private static final List<String> BYTE_UNITS = List.of("KiB", "MiB", "GiB", "TiB", "PiB", "EiB");
 
   private Text() {}
 

@@ -33,7 +33,9 @@ record Verdict(int queries, int keys, double worstError, String worstPlace) {
   String summary() {
     return "passed: %s and %s match float64, using %s of the tolerance"
         .formatted(
-            Text.count(queries, "query row"), Text.count(keys, "key row"), Text.percent(worstError));
+            Text.count(queries, "query row"),
+            Text.count(keys, "key row"),
+            Text.percent(worstError));
   }
 
   Json json() {
