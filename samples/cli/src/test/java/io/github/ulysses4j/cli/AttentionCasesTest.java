@@ -1,0 +1,40 @@
+package io.github.ulysses4j.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.Strategy;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class AttentionCasesTest {
+  @TempDir Path folder;
+
+  static List<Arguments> runs() throws IOException {
+    List<AttentionCase> cases = AttentionCase.all();
+    assertThat(cases).hasSize(27);
+    var runs = new ArrayList<Arguments>();
+    for (AttentionCase each : cases) {
+      for (Strategy strategy : Strategy.values()) {
+        IntStream.of(1, 2, 3, 4, 8).forEach(ranks -> runs.add(Arguments.of(each, strategy, ranks)));
+      }
+    }
+    return runs;
+  }
+
+  @ParameterizedTest(name = "{0}, {1} on {2}")
+  @MethodSource("runs")
+  void matchesPyTorch(AttentionCase each, Strategy strategy, int ranks) throws IOException {
+    Path output = folder.resolve("out.safetensors");
+    String command = "attend " + each.arguments();
+    Cli.run(command, each.input(), "-o", output, "--strategy", strategy, "--ranks", ranks)
+        .succeeded();
+    each.assertMatches(Tensors.read(output));
+  }
+}

@@ -1,0 +1,89 @@
+package io.github.ulysses4j.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.Device;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BiFunction;
+import java.util.function.LongConsumer;
+import java.util.stream.Stream;
+
+/** One finished run of the command, in this process. */
+record Cli(int status, String out, String err) {
+  static Cli run(String arguments, Object... more) {
+    return run(false, new Machine(Path.of("/")), LocalAttention::on, arguments, more);
+  }
+
+  /** The arguments are split at spaces; each of the others is passed whole. */
+  static Cli run(
+      boolean debug,
+      Machine machine,
+      BiFunction<Device, LongConsumer, LocalAttention> kernels,
+      String arguments,
+      Object... more) {
+    var out = new StringWriter();
+    var err = new StringWriter();
+    var host = new Host(new PrintWriter(out), new PrintWriter(err), false, debug, machine, kernels);
+    String[] args =
+        Stream.concat(Arrays.stream(arguments.split(" ")), Arrays.stream(more).map(String::valueOf))
+            .filter(word -> !word.isEmpty())
+            .toArray(String[]::new);
+    return new Cli(Main.run(host, args), out.toString(), err.toString());
+  }
+
+  Cli succeeded() {
+    assertThat(status).as(err).isZero();
+    return this;
+  }
+
+  /** Returns the messages on standard error, without any progress that a slow machine shows. */
+  List<String> messages() {
+    return err.lines().filter(line -> line.startsWith("ulysses: ")).toList();
+  }
+
+  /** Asserts exit status 2, and one line of output in all, which holds these parts. */
+  void refused(String... parts) {
+    assertThat(status).as(err).isEqualTo(2);
+    assertThat(out).isEmpty();
+    assertThat(err).hasLineCount(1).startsWith("ulysses: ").contains(parts);
+    assertThat(err).doesNotContain("Exception");
+  }
+
+  Map<String, Object> json() {
+    assertThat(out).hasLineCount(1);
+    return flatten(out);
+  }
+
+  double number(String field) {
+    return (double) json().get(field);
+  }
+
+  /** Parses strict JSON into its scalars, by paths such as {@code /check/passed}. */
+  static Map<String, Object> flatten(String json) {
+    var values = new LinkedHashMap<String, Object>();
+    try (JsonParser parser = new JsonFactory().createParser(json)) {
+      for (JsonToken token = parser.nextToken(); token != null; token = parser.nextToken()) {
+        if (token.isScalarValue()) {
+          values.put(
+              parser.getParsingContext().pathAsPointer().toString(),
+              token.isNumeric() ? (Object) parser.getDoubleValue() : parser.getText());
+        }
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    return values;
+  }
+}
