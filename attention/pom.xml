@@ -19,4 +19,46 @@
       <artifactId>ulysses4j-collectives</artifactId>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <executions>
+          <execution>
+            <!-- The tests use jdk.management, which the module does not read. -->
+            <id>default-testCompile</id>
+            <configuration>
+              <useModulePath>false</useModulePath>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-jar-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>local-attention-contract</id>
+            <goals>
+              <goal>test-jar</goal>
+            </goals>
+            <configuration>
+              <includes>
+                <include>**/LocalAttentionContract*.class</include>
+                <include>**/AttentionCase*.class</include>
+                <include>**/CaseTensors*.class</include>
+                <include>**/Expected*.class</include>
+                <include>**/Inputs*.class</include>
+                <include>**/LocalRuns*.class</include>
+                <include>**/Placement*.class</include>
+                <include>**/Reference*.class</include>
+                <include>**/Results*.class</include>
+                <include>**/TestSettings*.class</include>
+              </includes>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -1,0 +1,15 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.memory.Device;
+
+class NaiveAttentionTest extends LocalAttentionContract {
+  @Override
+  protected Device openDevice() {
+    return Device.openCpu();
+  }
+
+  @Override
+  protected LocalAttention attentionOn(Device device) {
+    return new NaiveAttention();
+  }
+}
