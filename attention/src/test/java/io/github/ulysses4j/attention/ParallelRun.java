@@ -1,0 +1,79 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/** Runs a whole case across ranks, into tensors that start as NaN, and gathers the results. */
+record ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement placement) {
+  /** Returns each strategy with each layout. */
+  static List<ParallelRun> everyWay(int ranks) {
+    return Stream.of(Strategy.values())
+        .flatMap(
+            strategy ->
+                Stream.of(false, true)
+                    .map(zigzag -> new ParallelRun(strategy, ranks, zigzag, Placement.CONTIGUOUS)))
+        .toList();
+  }
+
+  static void checkEveryWay(int ranks, Inputs inputs) {
+    var expected = new Expected(inputs);
+    everyWay(ranks).forEach(way -> expected.check(way.run(inputs), way));
+  }
+
+  Results run(Inputs inputs) {
+    return run(inputs, LocalAttention::on);
+  }
+
+  Results run(Inputs inputs, Function<Device, LocalAttention> local) {
+    int length = inputs.c.queries;
+    var layout =
+        zigzag ? SequenceLayout.zigzag(length, ranks) : SequenceLayout.contiguous(length, ranks);
+    try (var arena = TensorArena.on(Device.cpu())) {
+      var whole = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
+      AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, arena);
+      Gradients gradients = whole.newGradients(F32, Placement.CONTIGUOUS, arena);
+      List<double[]> sinkShares =
+          Ranks.of(ranks)
+              .withTimeout(Duration.ofMinutes(1))
+              .call(
+                  world -> {
+                    var attention =
+                        SequenceParallelAttention.of(strategy, world)
+                            .withLocalAttention(local.apply(world.device()));
+                    try (var setup = RankSetup.of(world, attention, layout, inputs, placement)) {
+                      return runRank(setup, world.rank(), output, gradients);
+                    }
+                  });
+      var results = new Results(output, gradients);
+      Arrays.setAll(
+          results.dsinks, head -> sinkShares.stream().mapToDouble(share -> share[head]).sum());
+      return results;
+    }
+  }
+
+  /** Writes a rank's tokens into the whole results, and returns its share of dsinks. */
+  private double[] runRank(RankSetup setup, int rank, AttentionOutput output, Gradients gradients) {
+    CaseTensors mine = setup.mine();
+    SequenceLayout layout = setup.layout();
+    AttentionOutput myOutput = mine.newOutput(mine.q().dtype(), placement, setup.arena());
+    Gradients myGradients = mine.newGradients(mine.q().dtype(), placement, setup.arena());
+    try (var pass =
+        setup.attention().forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), myOutput)) {
+      pass.backward(mine.dout(), myGradients);
+    }
+    layout.unshard(myOutput.out(), 1, rank, output.out());
+    layout.unshard(myOutput.lse(), 2, rank, output.lse());
+    layout.unshard(myGradients.dq(), 1, rank, gradients.dq());
+    layout.keys().unshard(myGradients.dk(), 1, rank, gradients.dk());
+    layout.keys().unshard(myGradients.dv(), 1, rank, gradients.dv());
+    return myGradients.dsinks().map(Results::read).orElse(new double[0]);
+  }
+}

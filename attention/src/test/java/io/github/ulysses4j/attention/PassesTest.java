@@ -1,0 +1,111 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
+import io.github.ulysses4j.attention.cpu.WarmKernels;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+
+class PassesTest {
+  @BeforeAll
+  static void useVectorKernels() {
+    WarmKernels.require();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"ULYSSES, 1", "ULYSSES, 3", "RING, 3"})
+  void twoLayersRunBackwardFromSavedTensorsWithTheBitsOfTheirPasses(Strategy strategy, int ranks) {
+    var first = new Inputs(AttentionCase.withEveryOption(50).dtype(BF16));
+    var second = new Inputs(new AttentionCase(37).keys(41).heads(3, 3).causal().dropout(0.1f));
+    Ranks.run(
+        ranks,
+        world -> {
+          var attention = SequenceParallelAttention.of(strategy, world);
+          try (var lower =
+                  RankSetup.of(world, attention, attention.layout(50), first, Placement.PADDED);
+              var upper =
+                  RankSetup.of(
+                      world, attention, attention.layout(37), second, Placement.TRANSPOSED)) {
+            AttentionOutput lowerSaved = lower.forwardOnly();
+            AttentionOutput upperSaved = upper.forwardOnly();
+            var upperResults = new Results(upperSaved, upper.backwardFrom(upperSaved));
+            var lowerResults = new Results(lowerSaved, lower.backwardFrom(lowerSaved));
+            try (var lowerPass = lower.forward();
+                var upperPass = upper.forward()) {
+              finish(upperPass, upper).assertSameBitsAs(upperResults, second.c);
+              finish(lowerPass, lower).assertSameBitsAs(lowerResults, first.c);
+              finish(lowerPass, lower).assertSameBitsAs(lowerResults, "again; " + first.c);
+            }
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void writesIntoTheCallersTensorsAndKeepsNothing(Strategy strategy) {
+    var inputs = new Inputs(AttentionCase.withEveryOption(30).dtype(F16));
+    Ranks.run(
+        2,
+        world -> {
+          try (var setup = RankSetup.of(world, strategy, inputs)) {
+            CaseTensors mine = setup.mine();
+            AttentionOutput output = mine.newOutput(F16, Placement.PADDED, setup.arena());
+            Gradients gradients = mine.newGradients(F16, Placement.TRANSPOSED, setup.arena());
+            long live = world.device().memory().liveBytes();
+            assertThat(
+                    setup
+                        .attention()
+                        .forwardOnly(
+                            mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), output))
+                .isSameAs(output);
+            assertThat(
+                    setup
+                        .attention()
+                        .backward(
+                            mine.q(),
+                            mine.k(),
+                            mine.v(),
+                            output.out(),
+                            output.lse(),
+                            mine.dout(),
+                            setup.layout(),
+                            mine.options(),
+                            gradients))
+                .isSameAs(gradients);
+            assertThat(world.device().memory().liveBytes()).isEqualTo(live);
+            new Results(output, gradients).assertSameBitsAs(setup.step(), inputs.c);
+          }
+        });
+  }
+
+  @Test
+  void aClosedPassLeavesItsResultsAndRefusesBackward() {
+    try (var world = Communicator.alone(Device.cpu());
+        var setup = RankSetup.of(world, Strategy.ULYSSES, new Inputs(new AttentionCase(4)))) {
+      AttentionPass pass = setup.forward();
+      Gradients gradients = pass.backward(setup.mine().dout());
+      pass.close();
+      pass.close();
+      assertThat(List.of(pass.out(), pass.lse(), gradients.dq())).allMatch(Tensor::isOpen);
+      assertThatIllegalStateException()
+          .isThrownBy(() -> pass.backward(setup.mine().dout()))
+          .withMessageContaining("This pass is closed");
+    }
+  }
+
+  private static Results finish(AttentionPass pass, RankSetup setup) {
+    return new Results(
+        AttentionOutput.of(pass.out(), pass.lse()), pass.backward(setup.mine().dout()));
+  }
+}

@@ -1,0 +1,81 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.function.UnaryOperator;
+
+/** One rank's attention and its tokens of a case. The test closes it. */
+record RankSetup(
+    SequenceParallelAttention attention, SequenceLayout layout, CaseTensors mine, TensorArena arena)
+    implements AutoCloseable {
+  static RankSetup of(Communicator world, Strategy strategy, Inputs inputs) {
+    var attention = SequenceParallelAttention.of(strategy, world);
+    return of(world, attention, attention.layout(inputs.c.queries), inputs, Placement.CONTIGUOUS);
+  }
+
+  /** Leaves nothing in the rank's pool but its own tokens, which lie there as placed. */
+  static RankSetup of(
+      Communicator world,
+      SequenceParallelAttention attention,
+      SequenceLayout queries,
+      Inputs inputs,
+      Placement placement) {
+    SequenceLayout layout = queries.withKeyLength(inputs.c.keys);
+    var arena = TensorArena.on(world.device());
+    try (var elsewhere = TensorArena.on(Device.cpu())) {
+      var shard =
+          CaseTensors.of(inputs, Placement.CONTIGUOUS, elsewhere)
+              .shard(layout, world.rank(), elsewhere);
+      UnaryOperator<Tensor> place = tensor -> placement.copyOf(arena, tensor.dtype(), tensor);
+      var mine =
+          new CaseTensors(
+              place.apply(shard.q()),
+              place.apply(shard.k()),
+              place.apply(shard.v()),
+              place.apply(shard.dout()),
+              inputs.options(arena));
+      return new RankSetup(attention, layout, mine, arena);
+    }
+  }
+
+  RankSetup withLocalAttention(LocalAttention local) {
+    return new RankSetup(attention.withLocalAttention(local), layout, mine, arena);
+  }
+
+  AttentionPass forward() {
+    return attention.forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), arena);
+  }
+
+  AttentionOutput forwardOnly() {
+    return attention.forwardOnly(mine.q(), mine.k(), mine.v(), layout, mine.options(), arena);
+  }
+
+  Gradients backwardFrom(AttentionOutput saved) {
+    return attention.backward(
+        mine.q(),
+        mine.k(),
+        mine.v(),
+        saved.out(),
+        saved.lse(),
+        mine.dout(),
+        layout,
+        mine.options(),
+        arena);
+  }
+
+  /** Runs both passes, and frees all that they allocate. */
+  Results step() {
+    try (var results = TensorArena.on(arena.device());
+        var pass =
+            attention.forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), results)) {
+      return new Results(AttentionOutput.of(pass.out(), pass.lse()), pass.backward(mine.dout()));
+    }
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+  }
+}

@@ -1,0 +1,28 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.function.Consumer;
+
+/** The library's kernel, with a hook before each call. */
+record SpiedAttention(
+    Device device, Consumer<AttentionCall> onForward, Consumer<AttentionCall> onBackward)
+    implements LocalAttention {
+  @Override
+  public void forward(AttentionCall call, AttentionOutput into) {
+    onForward.accept(call);
+    LocalAttention.on(device).forward(call, into);
+  }
+
+  @Override
+  public void backward(
+      AttentionCall call,
+      Tensor dout,
+      Tensor lse,
+      Tensor delta,
+      Gradients into,
+      boolean accumulate) {
+    onBackward.accept(call);
+    LocalAttention.on(device).backward(call, dout, lse, delta, into, accumulate);
+  }
+}

@@ -1,0 +1,135 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.withinPercentage;
+
+import io.github.ulysses4j.attention.cpu.WarmKernels;
+import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.MemoryLimitException;
+import io.github.ulysses4j.memory.MemoryPool;
+import java.util.Collections;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class StepMemoryTest {
+  @BeforeAll
+  static void useVectorKernels() {
+    WarmKernels.require();
+  }
+
+  static LongStream seeds() {
+    return TestSettings.seeds(10);
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void preparedStepsPeakAtStepBytesAskTheSystemForNothingAndLeakNothing(long seed) {
+    var inputs = new Inputs(AttentionCase.random(seed, 80));
+    int ranks = new Random(seed + 1).nextInt(1, 7);
+    for (Strategy strategy : Strategy.values()) {
+      String what = strategy + " on " + ranks + " ranks; " + inputs.c;
+      Ranks.run(
+          ranks,
+          world -> {
+            MemoryPool pool = world.device().memory();
+            try (var setup = RankSetup.of(world, strategy, inputs)) {
+              long live = pool.liveBytes();
+              long predicted =
+                  setup
+                      .attention()
+                      .stepBytes(inputs.c.shape(), setup.layout(), setup.mine().options());
+              assertThat(prepare(setup, inputs)).as(what).isEqualTo(predicted);
+              long allocations = pool.systemAllocations();
+              for (int step = 0; step < 2; step++) {
+                pool.resetPeak();
+                setup.step();
+                assertThat(pool.peakBytes() - live).as("peak; %s", what).isEqualTo(predicted);
+                assertThat(pool.liveBytes()).as("live bytes; %s", what).isEqualTo(live);
+              }
+              assertThat(pool.systemAllocations())
+                  .as("allocations; %s", what)
+                  .isEqualTo(allocations);
+            }
+          });
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void refusesAStepThatIsOneByteTooLargeAndRunsOneThatJustFits(Strategy strategy) {
+    var inputs = new Inputs(new AttentionCase(64).dtype(BF16));
+    Ranks.run(
+        2,
+        world -> {
+          MemoryPool pool = world.device().memory();
+          try (var setup = RankSetup.of(world, strategy, inputs)) {
+            long needed =
+                pool.liveBytes()
+                    + setup
+                        .attention()
+                        .stepBytes(inputs.c.shape(), setup.layout(), setup.mine().options());
+            pool.setLimit(needed - 1);
+            assertThatThrownBy(() -> prepare(setup, inputs))
+                .isInstanceOf(MemoryLimitException.class)
+                .hasMessageContainingAll("A step needs", "use more ranks");
+            pool.setLimit(needed);
+            prepare(setup, inputs);
+            setup.step();
+            assertThat(pool.peakBytes()).isEqualTo(needed);
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void countsAStepFarLargerThanTheMachineWithoutAllocating(Strategy strategy) {
+    Ranks.run(
+        2,
+        world -> {
+          var attention = SequenceParallelAttention.of(strategy, world);
+          var shape = AttentionShape.of(BF16, 1, 32, 128);
+          long small =
+              attention.stepBytes(shape, attention.layout(1 << 10), AttentionOptions.causal());
+          assertThat(
+                  attention.stepBytes(shape, attention.layout(1L << 34), AttentionOptions.causal()))
+              .isEqualTo(small << 24);
+          assertThat(world.device().memory().systemAllocations()).isZero();
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void peakMemoryIsProportionalToTokensPerRank(Strategy strategy) {
+    double bytesPerToken = peakPerLocalToken(strategy, 2, 512);
+    for (int[] run : new int[][] {{4, 512}, {8, 512}, {4, 1024}, {4, 4096}}) {
+      assertThat(peakPerLocalToken(strategy, run[0], run[1]))
+          .as("%d ranks, %d tokens", run[0], run[1])
+          .isCloseTo(bytesPerToken, withinPercentage(10));
+    }
+  }
+
+  private static double peakPerLocalToken(Strategy strategy, int ranks, int length) {
+    var inputs = new Inputs(new AttentionCase(length).heads(8, 8).causal().window(32, -1));
+    List<Long> peaks =
+        Ranks.call(
+            ranks,
+            world -> {
+              try (var setup = RankSetup.of(world, strategy, inputs)) {
+                setup.step();
+                return world.device().memory().peakBytes();
+              }
+            });
+    return (double) Collections.max(peaks) * ranks / length;
+  }
+
+  private static long prepare(RankSetup setup, Inputs inputs) {
+    return setup.attention().prepare(inputs.c.shape(), setup.layout(), setup.mine().options());
+  }
+}

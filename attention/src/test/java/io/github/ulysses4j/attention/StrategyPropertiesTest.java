@@ -1,0 +1,75 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.cpu.WarmKernels;
+import io.github.ulysses4j.memory.Device;
+import java.util.Random;
+import java.util.function.Function;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class StrategyPropertiesTest {
+  @BeforeAll
+  static void useVectorKernels() {
+    WarmKernels.require();
+  }
+
+  static LongStream seeds() {
+    return TestSettings.seeds(1);
+  }
+
+  static LongStream someSeeds() {
+    return TestSettings.seeds(10);
+  }
+
+  static LongStream fewSeeds() {
+    return TestSettings.seeds(70);
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void randomCasesMatchTheReference(long seed) {
+    check(AttentionCase.random(seed, 100), LocalAttention::on);
+  }
+
+  @ParameterizedTest
+  @MethodSource("someSeeds")
+  void aCallersOwnAttentionMatchesTheReference(long seed) {
+    check(AttentionCase.random(seed, 50), _ -> new NaiveAttention());
+  }
+
+  @ParameterizedTest
+  @MethodSource("fewSeeds")
+  void longSequencesMatchTheReference(long seed) {
+    var random = new Random(seed);
+    var c = new AttentionCase(random.nextInt(2101, 2300)).heads(2, 1).dims(2, 3).seed(seed);
+    check(c.randomOptions(random), LocalAttention::on);
+  }
+
+  @ParameterizedTest(name = "{0} ranks, {1} queries, {2} keys, {3}:{4} heads")
+  @CsvSource({
+    "8, 3, 3, 2, 1",
+    "8, 33, 33, 16, 2",
+    "7, 1, 50, 3, 3",
+    "5, 50, 2, 6, 2",
+    "3, 0, 4, 2, 2",
+    "3, 4, 0, 2, 2"
+  })
+  void awkwardSplitsMatchTheReference(int ranks, int queries, int keys, int heads, int kvHeads) {
+    var c = new AttentionCase(queries).keys(keys).heads(heads, kvHeads).batch(2);
+    ParallelRun.checkEveryWay(ranks, new Inputs(c.causal().alibi().sinks().dropout(0.1f)));
+  }
+
+  private static void check(AttentionCase c, Function<Device, LocalAttention> local) {
+    var random = new Random(c.seed + 1);
+    var inputs = new Inputs(c);
+    var expected = new Expected(inputs);
+    for (Strategy strategy : Strategy.values()) {
+      Placement placement = Placement.values()[random.nextInt(Placement.values().length)];
+      var way = new ParallelRun(strategy, random.nextInt(1, 9), random.nextBoolean(), placement);
+      expected.check(way.run(inputs, local), way);
+    }
+  }
+}

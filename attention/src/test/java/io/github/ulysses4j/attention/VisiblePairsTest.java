@@ -1,0 +1,31 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import org.junit.jupiter.api.Test;
+
+class VisiblePairsTest {
+  @Test
+  void equalsABruteForceCount() {
+    for (long seed : TestSettings.seeds(1).toArray()) {
+      var c = AttentionCase.random(seed, 50);
+      var inputs = new Inputs(c);
+      try (var arena = TensorArena.on(Device.cpu())) {
+        var layout = SequenceLayout.zigzag(c.queries, 3).withKeyLength(c.keys);
+        assertThat(c.shape().visiblePairs(layout, inputs.options(arena)))
+            .as("%s", c)
+            .isEqualTo((double) inputs.countVisiblePairs());
+      }
+    }
+  }
+
+  @Test
+  void countsPastThirtyTwoBits() {
+    var layout = SequenceLayout.contiguous(1 << 20, 8);
+    assertThat(AttentionShape.of(BF16, 2, 32, 128).visiblePairs(layout, AttentionOptions.causal()))
+        .isEqualTo(64 * 0x1p19 * (0x1p20 + 1));
+  }
+}
