@@ -1,0 +1,66 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.sun.management.ThreadMXBean;
+import io.github.ulysses4j.attention.AttentionCase;
+import io.github.ulysses4j.attention.Inputs;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.LocalRuns;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import java.lang.management.ManagementFactory;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** A vector that lands on the heap is silent, and costs up to 50 times. */
+class AllocationTest {
+  private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+
+  /** The workspaces of both passes. Boxed vectors would take hundreds of megabytes. */
+  private static final long SMALL = 4 << 20;
+
+  /** A few more strips' bookkeeping. One boxed vector in each further panel would be more. */
+  private static final long GROWTH = 16 << 10;
+
+  private static final int MOST_ROUNDS = 40;
+
+  @BeforeAll
+  static void useVectorKernels() {
+    WarmKernels.require();
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"F32", "BF16", "F16"})
+  void warmPassesAllocateLittleAndNoMoreForMoreTiles(DType dtype) {
+    try (var device = Device.openCpu(Runnable::run, 1);
+        var arena = TensorArena.on(device)) {
+      var runs = new LocalRuns(LocalAttention.on(device), arena);
+      // The window alone differs, so both have the same strips and workspaces.
+      Runnable few = runs.repeatable(new Inputs(layer(dtype).window(16, 0)));
+      Runnable many = runs.repeatable(new Inputs(layer(dtype).window(900, 900)));
+      long bytes = Long.MAX_VALUE;
+      long growth = Long.MAX_VALUE;
+      // The JIT takes an unknown number of rounds over the code around the kernels.
+      for (int round = 0; round < MOST_ROUNDS && (bytes >= SMALL || growth >= GROWTH); round++) {
+        long baseline = allocatedBy(few);
+        bytes = allocatedBy(many);
+        growth = Math.abs(bytes - baseline);
+      }
+      assertThat(bytes).as("bytes allocated").isLessThan(SMALL);
+      assertThat(growth).as("more bytes for more tiles").isLessThan(GROWTH);
+    }
+  }
+
+  private static AttentionCase layer(DType dtype) {
+    return AttentionCase.withEveryOption(1024).heads(2, 1).dims(40, 24).dtype(dtype);
+  }
+
+  private static long allocatedBy(Runnable work) {
+    long before = THREADS.getCurrentThreadAllocatedBytes();
+    work.run();
+    return THREADS.getCurrentThreadAllocatedBytes() - before;
+  }
+}

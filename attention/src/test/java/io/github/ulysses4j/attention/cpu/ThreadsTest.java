@@ -1,0 +1,85 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.github.ulysses4j.attention.AttentionCase;
+import io.github.ulysses4j.attention.Inputs;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.LocalRuns;
+import io.github.ulysses4j.attention.Results;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongConsumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class ThreadsTest {
+  @BeforeAll
+  static void useVectorKernels() {
+    WarmKernels.require();
+  }
+
+  static Stream<AttentionCase> cases() {
+    return Stream.of(
+        AttentionCase.withEveryOption(500),
+        AttentionCase.withEveryOption(300).dtype(BF16),
+        new AttentionCase(2200).heads(1, 1).causal(),
+        new AttentionCase(700).keys(1100).heads(2, 1).window(300, 70).alibi(),
+        new AttentionCase(1100).heads(1, 1).blocks(50, false).alibi());
+  }
+
+  @ParameterizedTest
+  @MethodSource("cases")
+  void givesTheSameBitsOnAnyNumberOfThreads(AttentionCase c) {
+    var inputs = new Inputs(c);
+    Results alone = run(inputs, 1);
+    for (int threads : new int[] {2, 3, 7}) {
+      run(inputs, threads).assertSameBitsAs(alone, threads + " threads; " + c);
+    }
+  }
+
+  @ParameterizedTest(name = "{0} threads, {1} passes before")
+  @CsvSource({"1, 0", "1, 1", "3, 0", "3, 1"})
+  void anInterruptCancelsEitherPass(int threads, int passesBefore) {
+    long pairs = 4L * 2048 * 2048;
+    var inputs = new Inputs(new AttentionCase(2048).heads(4, 4).dtype(BF16));
+    Thread caller = Thread.currentThread();
+    var visited = new AtomicLong();
+    try (var executor = Executors.newCachedThreadPool();
+        var device = Device.openCpu(executor, threads);
+        var arena = TensorArena.on(device)) {
+      LongConsumer interrupter =
+          count -> {
+            if (visited.addAndGet(count) > passesBefore * pairs) {
+              caller.interrupt();
+            }
+          };
+      Runnable passes =
+          new LocalRuns(LocalAttention.on(device, interrupter), arena).repeatable(inputs);
+      long live = device.memory().liveBytes();
+      Throwable thrown = catchThrowable(passes::run);
+      assertThat(Thread.interrupted()).as("interrupt status").isTrue();
+      assertThat(thrown).isInstanceOf(CancellationException.class);
+      assertThat(device.memory().liveBytes()).isEqualTo(live);
+      if (threads == 1) { // helpers may finish any number of items before the caller next runs
+        assertThat(visited.get()).isLessThan((passesBefore + 1) * pairs);
+      }
+    }
+  }
+
+  private static Results run(Inputs inputs, int threads) {
+    try (var executor = Executors.newCachedThreadPool();
+        var device = Device.openCpu(executor, threads);
+        var arena = TensorArena.on(device)) {
+      return new LocalRuns(LocalAttention.on(device), arena).whole(inputs);
+    }
+  }
+}
