@@ -50,7 +50,7 @@ final class HeadExchange {
     return toTokens(byHeads, peer -> division.headsOf(peer, byTokens), division.tokens());
   }
 
-  /** As the other {@code toTokens}, with a place of its own for the heads of each peer. */
+  /** As the overload above, with a place of its own for the heads of each peer. */
   HeadExchange toTokens(Tensor byHeads, IntFunction<Tensor> fromPeer, SequenceLayout tokens) {
     int axis = sequenceAxis(byHeads);
     for (int peer = 0; peer < world.size(); peer++) {

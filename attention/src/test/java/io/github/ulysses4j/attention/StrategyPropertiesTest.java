@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.WarmKernels;
 import io.github.ulysses4j.memory.Device;
+import java.util.List;
 import java.util.Random;
 import java.util.function.Function;
 import java.util.stream.LongStream;
@@ -67,7 +68,8 @@ class StrategyPropertiesTest {
     var inputs = new Inputs(c);
     var expected = new Expected(inputs);
     for (Strategy strategy : Strategy.values()) {
-      Placement placement = Placement.values()[random.nextInt(Placement.values().length)];
+      List<Placement> placements = List.of(Placement.values());
+      Placement placement = placements.get(random.nextInt(placements.size()));
       var way = new ParallelRun(strategy, random.nextInt(1, 9), random.nextBoolean(), placement);
       expected.check(way.run(inputs, local), way);
     }

@@ -26,7 +26,7 @@ class VectorKernelsTest {
   private static final int[] WORDS =
       new Random(TestSettings.SEED).ints(2L * DropoutWords.HIGH).toArray();
 
-  private interface Operation {
+  interface Operation {
     void apply(PanelKernels kernels, float[] w, int rows);
   }
 
