@@ -40,6 +40,7 @@ record Host(
     err.println("ulysses: " + message.strip().replaceAll("\\p{Cc}+", " "));
   }
 
+  @SuppressWarnings("SystemConsoleNull") // it can be null again from JDK 25
   private static boolean standardErrorIsTerminal() {
     try {
       String target = Files.readSymbolicLink(Path.of("/proc/self/fd/2")).toString();
