@@ -171,10 +171,13 @@ public final class AttentionCall {
             || mask.shows(firstHead() + head, i / mask.blockSize(), j / mask.blockSize()));
   }
 
-  /** Returns what ALiBi adds to a score, after the scale and the cap. */
-  public double bias(int head, long query, long key) {
+  /** Returns the score of a pair whose product {@code q·k} is this: scaled, capped and biased. */
+  public double score(int head, long query, long key, double product) {
+    double scaled = options.scale((int) q().size(3)) * product;
+    double cap = options.softcap();
+    double capped = cap == 0 ? scaled : cap * StrictMath.tanh(scaled / cap);
     double slope = options.alibiSlope(firstHead() + head);
-    return -slope * (double) Math.abs(query + Band.of(this).diagonal() - key);
+    return capped - slope * (double) Math.abs(query + Band.of(this).diagonal() - key);
   }
 
   /** Returns the factor on a weight after the softmax: 0 if dropped, else {@code 1 / (1 - p)}. */

@@ -135,7 +135,7 @@ final class NaiveAttention implements LocalAttention {
     }
 
     double score(Query query, int key) {
-      return capped(query, key) + call.bias(query.head, query.token, key);
+      return call.score(query.head, query.token, key, dot(q, query.at, k, keyAt(query, key), dim));
     }
 
     /** Returns the derivative of a score by q·k. */

@@ -17,6 +17,7 @@ import static org.junit.jupiter.params.provider.Arguments.arguments;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
+import java.util.EnumSet;
 import java.util.Random;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -224,10 +225,11 @@ public abstract class DeviceContract {
   @Test
   void randomStridedViewsFollowTheirIndexFormulas() {
     var random = new Random(SEED);
+    DType[] numbers = EnumSet.complementOf(EnumSet.of(BOOL)).toArray(DType[]::new);
     for (int round = 0; round < 400; round++) {
       long[] shape = random.longs(random.nextInt(5), round % 10 == 0 ? 0 : 1, 7).toArray();
-      DType to = DType.values()[random.nextInt(BOOL.ordinal())];
-      DType from = random.nextBoolean() ? to : DType.values()[random.nextInt(BOOL.ordinal())];
+      DType to = numbers[random.nextInt(numbers.length)];
+      DType from = random.nextBoolean() ? to : numbers[random.nextInt(numbers.length)];
       boolean add = random.nextBoolean() && to.isFloatingPoint() == from.isFloatingPoint();
       checkViews(random, shape, to, from, add);
     }
@@ -236,8 +238,8 @@ public abstract class DeviceContract {
   @ParameterizedTest
   @CsvSource({"F32,F32,false", "F32,BF16,true", "BF16,F32,false", "I64,I32,true"})
   void viewsLargeEnoughToSplitFollowTheirIndexFormulas(DType to, DType from, boolean add) {
-    var random = new Random(SEED + 8L * to.ordinal() + from.ordinal());
-    long rows = (5 << 19) / (7 * 1031 * to.byteSize()); // 2.5 MiB, so pieces end within a row
+    var random = new Random(SEED + (to + " " + from).hashCode());
+    long rows = (9L << 20) / (7L * 1031 * to.byteSize()); // 9 MiB, so pieces end within a row
     checkViews(random, new long[] {7, rows, 1031}, to, from, add);
   }
 

@@ -48,8 +48,8 @@ public final class Sample4OwnKernel {
     @Override
     public void forward(AttentionCall call, AttentionOutput into) {
       AttentionOptions options = call.options();
-      if (options.softcap() != 0 || options.dropout() != 0 || options.sinks().isPresent()) {
-        throw new UnsupportedOperationException("PlainLoops has no soft cap, dropout or sinks.");
+      if (options.dropout() != 0 || options.sinks().isPresent()) {
+        throw new UnsupportedOperationException("PlainLoops has no dropout and no sinks.");
       }
       for (long row = 0; row < call.q().size(0); row++) {
         for (int head = 0; head < call.q().size(2); head++) {
@@ -87,7 +87,7 @@ public final class Sample4OwnKernel {
       for (int d = 0; d < dim; d++) {
         dot += call.q().get(row, query, head, d) * call.k().get(row, key, call.kvHeadOf(head), d);
       }
-      return call.options().scale(dim) * dot + call.bias(head, query, key);
+      return call.score(head, query, key, dot);
     }
 
     /** Nothing is kept between the passes, so the library's kernel can do this one. */
