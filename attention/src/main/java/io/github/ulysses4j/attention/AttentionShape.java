@@ -15,9 +15,16 @@ public final class AttentionShape {
   private final int kvHeads;
   private final int dim;
   private final int valueDim;
+  private final boolean forwardOnly;
 
   private AttentionShape(
-      DType dtype, long batch, long heads, long kvHeads, long dim, long valueDim) {
+      DType dtype,
+      long batch,
+      long heads,
+      long kvHeads,
+      long dim,
+      long valueDim,
+      boolean forwardOnly) {
     Checks.computable("The element type", dtype);
     Checks.require(batch >= 0, "The batch is %d, but it cannot be negative.", batch);
     checkHeads(heads, kvHeads);
@@ -28,6 +35,7 @@ public final class AttentionShape {
     this.kvHeads = (int) kvHeads;
     this.dim = (int) dim;
     this.valueDim = (int) valueDim;
+    this.forwardOnly = forwardOnly;
   }
 
   static void checkHeads(long heads, long kvHeads) {
@@ -56,23 +64,33 @@ public final class AttentionShape {
 
   /** Returns a shape with a KV head for each query head, and values as wide as the keys. */
   public static AttentionShape of(DType dtype, long batch, int heads, int dim) {
-    return new AttentionShape(dtype, batch, heads, heads, dim, dim);
+    return new AttentionShape(dtype, batch, heads, heads, dim, dim, false);
   }
 
   /** Returns the shape of these tensors, each {@code [batch, seq, heads, dim]}, if they agree. */
   public static AttentionShape of(Tensor q, Tensor k, Tensor v) {
     new Qkv(q, k, v).check();
-    return new AttentionShape(q.dtype(), q.size(0), q.size(2), k.size(2), q.size(3), v.size(3));
+    return new AttentionShape(
+        q.dtype(), q.size(0), q.size(2), k.size(2), q.size(3), v.size(3), false);
   }
 
   /** Returns this shape with grouped heads: query head {@code h} uses {@code h / groupSize}. */
   public AttentionShape withKvHeads(int kvHeads) {
-    return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim);
+    return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, forwardOnly);
   }
 
   /** Returns this shape with another dim for the values and the output. */
   public AttentionShape withValueDim(int valueDim) {
-    return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim);
+    return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, forwardOnly);
+  }
+
+  /** Returns this shape for steps with no backward pass, so that none is counted or prepared. */
+  public AttentionShape forwardOnly() {
+    return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, true);
+  }
+
+  boolean isForwardOnly() {
+    return forwardOnly;
   }
 
   /** Returns the type of q, k, v, the output and their gradients. */

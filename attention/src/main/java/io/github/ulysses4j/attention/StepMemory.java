@@ -65,8 +65,10 @@ final class StepMemory {
           AttentionOutput output = problem.allocateOutput(kept);
           Qkv staged = step.planStaging(mine, kept).staged();
           scopes.within(scratch -> step.planForward(staged, output, scratch));
-          Gradients gradients = problem.allocateGradients(kept);
-          scopes.within(scratch -> step.planBackward(staged, output, dout, gradients, scratch));
+          if (!problem.shape().isForwardOnly()) {
+            Gradients gradients = problem.allocateGradients(kept);
+            scopes.within(scratch -> step.planBackward(staged, output, dout, gradients, scratch));
+          }
         });
   }
 

@@ -9,6 +9,7 @@ import io.github.ulysses4j.attention.cpu.WarmKernels;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.TensorArena;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
@@ -59,6 +60,31 @@ class StepMemoryTest {
             }
           });
     }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aForwardOnlyShapeCountsNoBackwardPass(Strategy strategy) {
+    var inputs = new Inputs(new AttentionCase(64).dtype(BF16));
+    Ranks.run(
+        2,
+        world -> {
+          MemoryPool pool = world.device().memory();
+          try (var setup = RankSetup.of(world, strategy, inputs);
+              var arena = TensorArena.on(world.device())) {
+            var attention = setup.attention();
+            var mine = setup.mine();
+            long live = pool.liveBytes();
+            long predicted =
+                attention.prepare(inputs.c.shape().forwardOnly(), setup.layout(), mine.options());
+            pool.resetPeak();
+            attention.forwardOnly(
+                mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), arena);
+            assertThat(pool.peakBytes() - live)
+                .isEqualTo(predicted)
+                .isLessThan(attention.stepBytes(inputs.c.shape(), setup.layout(), mine.options()));
+          }
+        });
   }
 
   @ParameterizedTest

@@ -23,6 +23,10 @@ record Job(
     boolean backward,
     FileLayout fileLayout) {
 
+  Job {
+    shape = backward ? shape : shape.forwardOnly();
+  }
+
   /** Returns the tensors that each rank holds a shard of. */
   List<Role> roles() {
     return backward ? List.of(Role.Q, Role.K, Role.V, Role.DOUT) : List.of(Role.Q, Role.K, Role.V);
