@@ -96,6 +96,8 @@ def parse_args() -> argparse.Namespace:
         type=count,
         help="timed passes a turn; if None, 3 up to 8K tokens and 1 above",
     )
+    others = [TORCH, *(name for name in OUR_OPTIONS if name != OURS)]
+    add("--beside", nargs="+", choices=others, default=others, help="who joins our f32")
     add("--python", default=sys.executable, help="a Python that has torch")
     return parser.parse_args()
 
@@ -128,7 +130,7 @@ def measure(args: argparse.Namespace) -> tuple[Results, dict[str, Any]]:
     reports = {}
     for turn in range(1, args.rounds + 1):
         for problem, best in results.items():
-            for name in (TORCH, *OUR_OPTIONS):
+            for name in (OURS, *args.beside):
                 report = json.loads(run(command(name, problem, args)))
                 times = Times(report["forwardSeconds"], report["backwardSeconds"])
                 best[name] = times.best(best.get(name, times))
@@ -159,6 +161,10 @@ def our_version() -> str:
 def print_table(
     title: str, results: Results, names: Sequence[str], baseline: str
 ) -> None:
+    measured = next(iter(results.values()))
+    names = [name for name in names if name in measured]
+    if not names or baseline not in measured:
+        return
     header = ["Tokens, dim", f"{baseline}, GFLOP/s"]
     for name in names:
         header += [f"{name}, GFLOP/s", f"Time, {name} / {baseline}"]
@@ -179,7 +185,8 @@ def main() -> None:
     results, reports = measure(args)
     print(f"{processor_name()}, {args.threads} threads.")
     print(f"ulysses4j {our_version()} ({reports[OURS]['kernel']}) on {java}.")
-    print(f"PyTorch {reports[TORCH]['torch']}.")
+    if TORCH in reports:
+        print(f"PyTorch {reports[TORCH]['torch']}.")
     print(f"Causal, {HEADS} heads, best of {args.rounds} rounds.")
     print("Cells are forward / backward. A ratio of times below 1 is faster.")
     print_table("Our f32 against PyTorch's", results, [OURS], TORCH)

@@ -27,7 +27,7 @@ class CallersExecutorDeviceTest extends DeviceContract {
     var tasks = new AtomicInteger();
     try (var device = Device.openCpu(_ -> tasks.incrementAndGet(), 2);
         var arena = TensorArena.on(device)) {
-      arena.allocate(F32, 1 << 20).toFloatArray();
+      arena.allocate(F32, 1 << 22).toFloatArray();
     }
     assertThat(tasks).hasValue(1);
   }
