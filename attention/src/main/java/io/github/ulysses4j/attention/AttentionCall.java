@@ -187,6 +187,15 @@ public final class AttentionCall {
             firstBatchRow + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
   }
 
+  Qkv qkv() {
+    return qkv;
+  }
+
+  /** Returns the same part of the same problem, over other views of its tensors. */
+  AttentionCall withInputs(Qkv views, AttentionOptions viewed) {
+    return new AttentionCall(views, viewed, queries, keys, heads, kvHeads, firstBatchRow);
+  }
+
   /** Checks what only holds once the call has been placed in its problem. */
   void check() {
     qkv.check();

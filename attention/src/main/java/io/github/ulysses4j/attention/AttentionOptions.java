@@ -192,6 +192,11 @@ public final class AttentionOptions {
     return values.softcap;
   }
 
+  /** Returns a copy of a batch row's document boundaries, less empty documents, if it has any. */
+  public Optional<long[]> documents(long batchRow) {
+    return Optional.ofNullable(values.documents).map(documents -> documents.row(batchRow).clone());
+  }
+
   /** Returns the first position of the document that holds this one; 0 without documents. */
   public long documentStart(long batchRow, long position) {
     return values.documents == null ? 0 : values.documents.start(batchRow, position);

@@ -55,7 +55,9 @@ public final class AttentionOutput {
   public void merge(AttentionOutput other) {
     checkWritable(DType.F32, other.out.shape());
     other.check();
-    RowOps.merge(out, lse, other.out, other.lse);
+    try (var held = new Held(out.device())) {
+      RowOps.merge(held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+    }
   }
 
   /**
@@ -68,7 +70,9 @@ public final class AttentionOutput {
     Checks.rows("dout", dout, out.shape());
     Checks.statistics("delta", delta, out);
     Checks.result("delta", delta, DType.F32);
-    RowOps.delta(delta, out, dout);
+    try (var held = new Held(out.device())) {
+      RowOps.delta(held.hold(delta), held.hold(out), held.hold(dout));
+    }
   }
 
   /**
@@ -84,7 +88,9 @@ public final class AttentionOutput {
     Checks.statistics("delta", delta, out);
     Checks.input("dsinks", dsinks, "[heads]", out.size(2));
     Checks.result("dsinks", dsinks, DType.F32);
-    RowOps.sinkGradient(dsinks, sinks, lse, delta);
+    try (var held = new Held(out.device())) {
+      RowOps.sinkGradient(held.hold(dsinks), held.hold(sinks), held.hold(lse), held.hold(delta));
+    }
   }
 
   AttentionOutput tokens(long start, long length) {

@@ -2,16 +2,20 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
 
 /** Checks every argument before one of the library's kernels sees it, so they can trust theirs. */
-record CheckedAttention(LocalAttention kernel) implements LocalAttention {
+record CheckedAttention(LocalAttention kernel, Device device) implements LocalAttention {
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
     call.check();
     into.checkWritable(call.q().dtype(), call.outShape());
-    kernel.forward(call, into);
+    Aliases.checkForward(call.qkv(), into);
+    try (var held = new Held(device)) {
+      kernel.forward(held.hold(call), held.hold(into));
+    }
   }
 
   @Override
@@ -27,7 +31,8 @@ record CheckedAttention(LocalAttention kernel) implements LocalAttention {
     Checks.type("dout", dout, call.q().dtype());
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
-    into.checkWritable(new Qkv(call.q(), call.k(), call.v()));
+    into.checkWritable(call.qkv());
+    Aliases.checkBackward(call.qkv(), dout, lse, into);
     Checks.require(
         into.dsinks().isEmpty(),
         "A one-rank call does not write dsinks. Get them from AttentionOutput.sinkGradient.");
@@ -36,7 +41,15 @@ record CheckedAttention(LocalAttention kernel) implements LocalAttention {
         Checks.type("A gradient to add to", gradient, DType.F32);
       }
     }
-    kernel.backward(call, dout, lse, delta, into, accumulate);
+    try (var held = new Held(device)) {
+      kernel.backward(
+          held.hold(call),
+          held.hold(dout),
+          held.hold(lse),
+          held.hold(delta),
+          held.hold(into),
+          accumulate);
+    }
   }
 
   @Override

@@ -76,7 +76,7 @@ final class Documents {
     return row[indexOf(row, position) + 1];
   }
 
-  private long[] row(long batchRow) {
+  long[] row(long batchRow) {
     return rows[shared ? 0 : Math.toIntExact(batchRow)];
   }
 

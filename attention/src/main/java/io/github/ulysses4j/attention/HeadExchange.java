@@ -39,7 +39,7 @@ final class HeadExchange {
         send(peer, mine.inShard(division.headsOf(peer, byTokens), axis));
       }
       for (Chunk theirs : division.tokens().chunks(peer)) {
-        transfers.receive(peer, theirs.inWhole(byHeads, axis));
+        receive(peer, theirs.inWhole(byHeads, axis));
       }
     }
     return this;
@@ -58,7 +58,7 @@ final class HeadExchange {
         send(peer, theirs.inWhole(byHeads, axis));
       }
       for (Chunk mine : tokens.chunks(world.rank())) {
-        transfers.receive(peer, mine.inShard(fromPeer.apply(peer), axis));
+        receive(peer, mine.inShard(fromPeer.apply(peer), axis));
       }
     }
     return this;
@@ -68,7 +68,17 @@ final class HeadExchange {
     world.allToAll(transfers).await();
   }
 
+  /** Both ends leave out an empty view, so ranks without heads or tokens cost next to nothing. */
+  private void receive(int peer, Tensor view) {
+    if (view.elementCount() > 0) {
+      transfers.receive(peer, view);
+    }
+  }
+
   private void send(int peer, Tensor view) {
+    if (view.elementCount() == 0) {
+      return;
+    }
     if (view.axes() == 4) {
       transfers.send(peer, view);
     } else {

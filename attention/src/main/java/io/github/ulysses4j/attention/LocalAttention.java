@@ -26,7 +26,7 @@ public interface LocalAttention {
    *     tiles at the edge of a mask make the sum a little more than the visible pairs
    */
   static LocalAttention on(Device device, LongConsumer progress) {
-    return new CheckedAttention(new CpuKernel(device, progress));
+    return new CheckedAttention(new CpuKernel(device, progress), device);
   }
 
   /** Writes every row of the result, over the call's keys and the options' sinks. */

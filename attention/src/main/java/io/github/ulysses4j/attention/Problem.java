@@ -77,9 +77,10 @@ record Problem(
         : gradients.withSinks(allocator.allocate(DType.F32, shape.heads()));
   }
 
-  void checkOutput(AttentionOutput into) {
+  void checkForward(Qkv mine, AttentionOutput into) {
     into.checkWritable(shape.dtype(), outShape());
     Checks.type("out", into.out(), shape.dtype());
+    Aliases.checkForward(mine, into);
   }
 
   void checkBackward(Qkv mine, AttentionOutput output, Tensor dout, Gradients into) {
@@ -89,6 +90,7 @@ record Problem(
     Checks.rows("dout", dout, outShape());
     Checks.type("dout", dout, shape.dtype());
     into.checkWritable(mine);
+    Aliases.checkBackward(mine, dout, output.lse(), into);
     Checks.type("dq", into.dq(), shape.dtype());
     Checks.type("dk", into.dk(), shape.dtype());
     Checks.type("dv", into.dv(), shape.dtype());

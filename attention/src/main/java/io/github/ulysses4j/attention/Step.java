@@ -5,6 +5,7 @@ import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.LoopGuard;
 import java.util.function.Supplier;
 
 /** Runs the phases of one problem's {@link Algorithm}, with what all strategies have in common. */
@@ -62,14 +63,22 @@ final class Step {
   }
 
   void forward(Qkv staged, AttentionOutput into) {
-    try (var scratch = openArena()) {
-      planForward(staged, into, scratch::allocate).run();
+    try (var held = new Held(problem.world().device());
+        var scratch = openArena()) {
+      planForward(held.hold(staged), held.hold(into), scratch::allocate).run();
     }
   }
 
   void backward(Qkv staged, AttentionOutput output, Tensor dout, Gradients into) {
-    try (var scratch = openArena()) {
-      planBackward(staged, output, dout, into, scratch::allocate).run();
+    try (var held = new Held(problem.world().device());
+        var scratch = openArena()) {
+      planBackward(
+              held.hold(staged),
+              held.hold(output),
+              held.hold(dout),
+              held.hold(into),
+              scratch::allocate)
+          .run();
     }
   }
 
@@ -83,7 +92,7 @@ final class Step {
    */
   static <T> T collectively(Communicator world, Supplier<T> part) {
     try {
-      return part.get();
+      return LoopGuard.during(world::checkHealthy, part);
     } catch (RankFailedException e) {
       throw e;
     } catch (RuntimeException | Error e) {

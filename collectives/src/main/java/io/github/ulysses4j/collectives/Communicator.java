@@ -175,6 +175,16 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
+   * Returns at once unless the world has failed. Long work between calls can poll this, from any
+   * thread, to stop early.
+   *
+   * @throws RankFailedException for the world's first failure
+   */
+  public void checkHealthy() {
+    transport.checkHealthy();
+  }
+
+  /**
    * Fails the whole world at once, in this rank's name: every group, on every rank. If the world
    * has failed already, nothing changes.
    *

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.internal.LoopGuard;
 import java.lang.reflect.UndeclaredThrowableException;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.atomic.AtomicLong;
@@ -12,6 +13,7 @@ import org.jspecify.annotations.Nullable;
 /** One run of {@link Workers#forEach}: hands out its items, and collects their end. */
 final class ParallelLoop implements Workers.Loop {
   private final Thread caller = Thread.currentThread();
+  private final Runnable guard = LoopGuard.current();
   private final long items;
   private final Function<? super Workers.Loop, ? extends LongConsumer> perThread;
   private final AtomicLong completedItems;
@@ -78,6 +80,7 @@ final class ParallelLoop implements Workers.Loop {
     if (failure.get() != null || caller.isInterrupted()) {
       throw cancellation();
     }
+    guard.run();
   }
 
   private CancellationException cancellation() {

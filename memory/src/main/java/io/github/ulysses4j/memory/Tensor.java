@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory;
 
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.Objects;
 
 /**
  * A shape, strides and an element type over borrowed memory. Sizes, strides and indices are {@code
@@ -15,11 +16,17 @@ public final class Tensor {
   /** Never started. A segment that it may not access is confined to one thread. */
   private static final Thread OTHER_THREAD = Thread.ofVirtual().unstarted(() -> {});
 
+  private final Device device;
   private final Storage storage;
   private final DType dtype;
   private final Geometry geometry;
 
   Tensor(Storage storage, DType dtype, Geometry geometry) {
+    this(storage.device(), storage, dtype, geometry);
+  }
+
+  private Tensor(Device device, Storage storage, DType dtype, Geometry geometry) {
+    this.device = device;
     this.storage = storage;
     this.dtype = dtype;
     this.geometry = geometry;
@@ -67,9 +74,9 @@ public final class Tensor {
     return new Tensor(new Storage(Device.cpu(), memory, () -> {}), dtype, geometry);
   }
 
-  /** Returns the device on which the elements live. */
+  /** Returns the device that runs this tensor's operations. */
   public Device device() {
-    return storage.device();
+    return device;
   }
 
   /** Returns the type of the elements. */
@@ -147,8 +154,30 @@ public final class Tensor {
     return view(geometry.reshape(shape));
   }
 
+  /**
+   * Returns a view whose operations run on another device that reaches the same memory, such as a
+   * CPU device on the caller's executor. Nothing is copied, and the owner stays the same.
+   */
+  public Tensor on(Device other) {
+    return new Tensor(Objects.requireNonNull(other, "device"), storage, dtype, geometry);
+  }
+
+  /**
+   * Returns true if the two are known to share an element: they start at one place, or are
+   * contiguous and meet. Views that interleave, as those of a packed QKV do, give false.
+   */
+  public boolean overlaps(Tensor other) {
+    if (geometry.count == 0 || other.geometry.count == 0) {
+      return false;
+    }
+    MemorySegment mine = span();
+    MemorySegment theirs = other.span();
+    return mine.equals(theirs)
+        || (isContiguous() && other.isContiguous() && mine.asOverlappingSlice(theirs).isPresent());
+  }
+
   private Tensor view(Geometry viewed) {
-    return new Tensor(storage, dtype, viewed);
+    return new Tensor(device, storage, dtype, viewed);
   }
 
   /**
@@ -293,7 +322,7 @@ public final class Tensor {
     private Lease(Tensor of) {
       Storage owner = of.storage;
       held = new Storage(owner.device(), owner.segment(), owner::release);
-      tensor = new Tensor(held, of.dtype, of.geometry);
+      tensor = new Tensor(of.device, held, of.dtype, of.geometry);
     }
 
     /** Returns the same elements as a tensor that is open until this lease is closed. */

@@ -126,11 +126,16 @@ final class BackwardWorker {
 
   /** Returns the first local query head whose KV head is this one or a later one. */
   private int firstHeadOf(int kvHead) {
-    int head = 0;
-    while (head < heads && pass.call().kvHeadOf(head) < kvHead) {
-      head++;
+    int low = 0;
+    for (int high = heads; low < high; ) {
+      int middle = (low + high) >>> 1;
+      if (pass.call().kvHeadOf(middle) < kvHead) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
     }
-    return head;
+    return low;
   }
 
   private void begin(Strip strip, int kvHead) {

@@ -95,6 +95,9 @@ final class Warmup {
     int[] words = new int[2 * DropoutWords.HIGH];
     long deadline = System.nanoTime() + (gaveUp ? LATER_PATIENCE : FIRST_PATIENCE);
     for (int round = 0; !pending.isEmpty() && System.nanoTime() - deadline < 0; round++) {
+      if (Thread.currentThread().isInterrupted()) {
+        return false;
+      }
       boolean odd = round % 2 == 1;
       pending.removeIf(kernel -> runsCompiled(kernel, w, words, odd));
     }

@@ -141,7 +141,11 @@ final class AttendCommand implements Callable<Integer> {
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
     Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed, order());
-    return new AttendRun(host, common, job, output).run(repeat);
+    var run = new AttendRun(host, common, job, output);
+    if (causal == null && window == null && !options.isCausal() && !common.json) {
+      host.tell("No mask was asked for, so every query sees every key. Add --causal for one.");
+    }
+    return run.run(repeat);
   }
 
   private AttendReport runFile(Path path) throws IOException {

@@ -10,13 +10,11 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** Reads a file's q, k, v and dout as a job, or says why they do not make one. */
 final class FileJob {
-  /** More heads than models have. With fewer tokens than that, the axes are probably swapped. */
-  private static final int IMPLAUSIBLE_HEADS = 129;
-
   private final InputFile file;
   private final AttentionOptions flags;
   private final @Nullable Integer blockSize;
@@ -59,13 +57,19 @@ final class FileJob {
       notices.add("The inputs are float64. They are computed, and the results written, in f32.");
     }
     int heads = job.shape().heads();
-    if (!orderWasGiven && heads >= IMPLAUSIBLE_HEADS && heads > job.queries()) {
+    if (!orderWasGiven && heads > Math.max(job.queries(), job.keys())) {
       notices.add(
           "Reading q as %s of %s. If it is %s, pass --layout bhsd."
               .formatted(
                   Text.count(job.queries(), "token"),
                   Text.count(heads, "head"),
                   layout(FileLayout.Order.BHSD)));
+    }
+    for (String name : file.namesOf(Optional.of(Role.DENSE_MASK))) {
+      notices.add(
+          ("Warning: '%s' is NOT applied, because attention here takes no dense mask or bias."
+                  + " Use --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).")
+              .formatted(name));
     }
     file.ignored().ifPresent(notices::add);
     return notices;

@@ -19,14 +19,15 @@ record FileOptions(InputFile file, AttentionShape shape, long queries, long keys
   }
 
   private AttentionOptions withDocuments(AttentionOptions options) {
-    Tensor stored = file.find(Role.CU_SEQLENS).orElse(null);
-    if (stored == null) {
+    Optional<long[]> ofKeys = boundaries(Role.CU_SEQLENS_K);
+    long[] bounds = boundaries(Role.CU_SEQLENS).or(() -> ofKeys).orElse(null);
+    if (bounds == null) {
       return options;
     }
     BadInputException.require(
-        stored.axes() == 1 && (stored.dtype() == DType.I32 || stored.dtype() == DType.I64),
-        "cu_seqlens is %s, but it must be int32 or int64 with one axis, such as [0, 3, 8].",
-        stored);
+        Arrays.equals(bounds, ofKeys.orElse(bounds)),
+        "cu_seqlens_q and cu_seqlens_k differ, but a document needs as many queries as keys."
+            + " Run such documents one at a time.");
     BadInputException.require(
         shape.batch() == 1,
         "The batch is %d, but cu_seqlens needs a batch of 1. Pack all documents into one row.",
@@ -36,7 +37,6 @@ record FileOptions(InputFile file, AttentionShape shape, long queries, long keys
         "q has %d tokens and k has %d, but cu_seqlens needs as many of each.",
         queries,
         keys);
-    long[] bounds = file.convert(stored, DType.I64).segment().toArray(ValueLayout.JAVA_LONG);
     AttentionOptions packed =
         BadInputException.blaming("cu_seqlens", () -> options.withDocuments(bounds));
     BadInputException.require(
@@ -45,6 +45,20 @@ record FileOptions(InputFile file, AttentionShape shape, long queries, long keys
         bounds[bounds.length - 1],
         queries);
     return packed;
+  }
+
+  private Optional<long[]> boundaries(Role role) {
+    return file.find(role)
+        .map(
+            stored -> {
+              BadInputException.require(
+                  stored.axes() == 1
+                      && (stored.dtype() == DType.I32 || stored.dtype() == DType.I64),
+                  "%s is %s, but it must be int32 or int64 with one axis, such as [0, 3, 8].",
+                  role,
+                  stored);
+              return file.convert(stored, DType.I64).segment().toArray(ValueLayout.JAVA_LONG);
+            });
   }
 
   private AttentionOptions withSlopes(AttentionOptions options) {
@@ -93,6 +107,9 @@ record FileOptions(InputFile file, AttentionShape shape, long queries, long keys
         "block_mask is %s, but it must be bool or integers, nonzero where visible. Convert it.",
         stored);
     Tensor mask = stored.axes() == 2 ? stored.unsqueeze(0) : stored;
+    if (mask.axes() == 4 && mask.size(0) == 1) {
+      mask = mask.select(0, 0); // a batch axis, kept for broadcasting
+    }
     long rows = Math.ceilDiv(queries, blockSize);
     long columns = Math.ceilDiv(keys, blockSize);
     BadInputException.require(
@@ -101,7 +118,7 @@ record FileOptions(InputFile file, AttentionShape shape, long queries, long keys
             && mask.size(1) == rows
             && mask.size(2) == columns,
         "block_mask is %s, but %d queries and %d keys in blocks of %d need [%d or 1, %d, %d]."
-            + " Check --block-size.",
+            + " Check its axes and --block-size.",
         stored,
         queries,
         keys,

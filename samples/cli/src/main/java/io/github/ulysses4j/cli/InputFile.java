@@ -55,7 +55,7 @@ final class InputFile implements AutoCloseable {
         .orElseThrow(
             () ->
                 new BadInputException(
-                    "%s has no tensor %s; it holds %s. Name one of them %s, in any case."
+                    "%s has no tensor %s; it holds %s. Name one of them %s, in any case, and split a packed qkv."
                         .formatted(
                             path,
                             role,
@@ -77,8 +77,14 @@ final class InputFile implements AutoCloseable {
             "Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
   }
 
-  private List<String> namesOf(Optional<Role> role) {
-    return file.names().stream().filter(name -> Role.of(name).equals(role)).toList();
+  List<String> namesOf(Optional<Role> role) {
+    return file.names().stream().filter(name -> roleOf(name).equals(role)).toList();
+  }
+
+  /** A loose name, such as "values", is an extra tensor where the file has a usual one too. */
+  private Optional<Role> roleOf(String name) {
+    return Role.of(name)
+        .filter(role -> role.isUsual(name) || file.names().stream().noneMatch(role::isUsual));
   }
 
   private static String list(List<String> names) {

@@ -65,7 +65,7 @@ record Job(
         || options.windowRight() != AttentionOptions.UNBOUNDED) {
       parts.add("window " + options.windowLeft() + "," + options.windowRight());
     }
-    if (options.documentEnd(0, 0) != Long.MAX_VALUE) {
+    if (options.documents(0).isPresent()) {
       parts.add("packed documents");
     }
     if (options.blockMask().isPresent()) {

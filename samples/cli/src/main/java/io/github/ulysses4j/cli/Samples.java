@@ -20,6 +20,9 @@ record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
   /** Pairs that take a few hundredths of a second, so that small jobs get a thorough check too. */
   private static final double LEAST_PAIRS = 1 << 16;
 
+  /** About a quarter of a second. */
+  private static final double ONE_KEY_ROW_PAIRS = 1.1e6;
+
   /** Edges that are checked whatever they cost: all of a zigzag over eight ranks. */
   private static final int CERTAIN_EDGES = 32;
 
@@ -50,7 +53,16 @@ record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
     return new Samples(
         affordable(
             budget, certain, rows(positions, shape.batch(), shape.heads()), reference::queryCost),
-        affordable(budget, 0, rows(positions, shape.batch(), shape.kvHeads()), reference::keyCost));
+        keyRows(budget, rows(positions, shape.batch(), shape.kvHeads()), reference));
+  }
+
+  /** Without a mask one key row costs all of a head's pairs, so it may need a budget of its own. */
+  private static List<Reference.Row> keyRows(
+      double budget, List<Reference.Row> candidates, Reference reference) {
+    List<Reference.Row> rows = affordable(budget, 0, candidates, reference::keyCost);
+    return rows.isEmpty() && reference.keyCost(candidates.getFirst()) <= ONE_KEY_ROW_PAIRS
+        ? candidates.subList(0, 1)
+        : rows;
   }
 
   /** Takes the heads in turn, and the batch rows so that they do not keep step with the heads. */

@@ -103,5 +103,11 @@ final class ShapeOptions {
     Types() {
       super(List.of(DType.F32, DType.BF16, DType.F16));
     }
+
+    /** Also takes PyTorch's spellings, such as bfloat16 and fp32. */
+    @Override
+    public DType convert(String text) {
+      return super.convert(text.replaceFirst("(?i)^(b?)(?:float|fp)(16|32)$", "$1f$2"));
+    }
   }
 }

@@ -25,17 +25,19 @@ record Verdict(int queries, int keys, double worstError, String worstPlace) {
   void requirePassed() {
     if (worstError > 1) {
       throw new CheckFailedException(
-          "The check against float64 failed: %s. Nothing was written. Please report this run."
+          "The check against float64 failed: %s. Nothing was written."
+              .concat(" Unless --scale makes the scores overflow f32, please report this run.")
               .formatted(worstPlace));
     }
   }
 
   String summary() {
-    return "passed: %s and %s match float64, using %s of the tolerance"
+    return "passed: %s%s match float64, using %s of the tolerance%s"
         .formatted(
             Text.count(queries, "query row"),
-            Text.count(keys, "key row"),
-            Text.percent(worstError));
+            keys == 0 ? "" : " and " + Text.count(keys, "key row"),
+            Text.percent(worstError),
+            keys == 0 ? "; dk and dv were too costly to check" : "");
   }
 
   Json json() {

@@ -93,6 +93,24 @@ class FileFormsTest {
   }
 
   @Test
+  void readsFlashAttentionsNamesForTheBoundaries() throws IOException {
+    Tensor boundaries = input.remove("cu_seqlens");
+    input.put("cu_seqlens_q", boundaries);
+    input.put("cu_seqlens_k", boundaries);
+    assertThat(attend("").messages()).isEmpty();
+    EVERYTHING.assertMatches(output);
+  }
+
+  @Test
+  void warnsThatADenseMaskIsNotAppliedAndIgnoresALooseName() throws IOException {
+    input.put("attn_mask", Tensors.zeros(DType.BOOL, 2, 2));
+    input.put("values", Tensors.zeros(DType.F32, 2));
+    assertThat(attend("").err())
+        .contains("'attn_mask' is NOT applied", "Ignoring 1 tensor: 'values'");
+    EVERYTHING.assertMatches(output);
+  }
+
+  @Test
   void runsOnlyTheForwardPassWithoutDout() throws IOException {
     input.remove("dout");
     assertThat(attend("--json").json())

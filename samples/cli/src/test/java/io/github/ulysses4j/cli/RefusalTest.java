@@ -141,6 +141,13 @@ class RefusalTest {
   }
 
   @Test
+  void refusesOtherBoundariesForTheKeys() throws IOException {
+    tensors.put("cu_seqlens_q", Tensors.vector(DType.I32, 0, 3, 8));
+    tensors.put("cu_seqlens_k", Tensors.vector(DType.I32, 0, 4, 8));
+    attend("").refused("cu_seqlens_q and cu_seqlens_k differ");
+  }
+
+  @Test
   void refusesDocumentsInABatch() throws IOException {
     tensors.replaceAll((_, _) -> Tensors.zeros(DType.F32, 2, 8, 2, 4));
     tensors.put("cu_seqlens", Tensors.vector(DType.I32, 0, 8));

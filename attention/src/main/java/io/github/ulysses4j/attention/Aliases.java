@@ -1,0 +1,43 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.LinkedHashMap;
+import java.util.Map;
+
+/**
+ * Refuses a result that shares memory with an input or another result. Such a call happens to work
+ * with some strategies and numbers of ranks, and is silently wrong with others.
+ */
+final class Aliases {
+  private final Map<String, Tensor> seen = new LinkedHashMap<>();
+
+  private Aliases(Qkv inputs) {
+    seen.put("q", inputs.q());
+    seen.put("k", inputs.k());
+    seen.put("v", inputs.v());
+  }
+
+  static void checkForward(Qkv inputs, AttentionOutput into) {
+    new Aliases(inputs).result("out", into.out()).result("lse", into.lse());
+  }
+
+  static void checkBackward(Qkv inputs, Tensor dout, Tensor lse, Gradients into) {
+    var aliases = new Aliases(inputs);
+    aliases.seen.put("dout", dout);
+    aliases.seen.put("lse", lse);
+    aliases.result("dq", into.dq()).result("dk", into.dk()).result("dv", into.dv());
+  }
+
+  private Aliases result(String name, Tensor result) {
+    seen.forEach(
+        (otherName, other) ->
+            Checks.require(
+                !result.overlaps(other),
+                "%s shares memory with %s, but attention cannot work in place. Give it its own.",
+                name,
+                otherName));
+    seen.put(name, result);
+    return this;
+  }
+}

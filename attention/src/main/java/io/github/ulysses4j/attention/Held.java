@@ -1,0 +1,54 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * Holds a caller's tensors while work runs on them, so that closing their arena meanwhile cannot
+ * hand their memory to someone else. The views that it returns use the given device's threads.
+ */
+final class Held implements AutoCloseable {
+  private final Device device;
+  private final List<Tensor.Lease> leases = new ArrayList<>();
+
+  Held(Device device) {
+    this.device = device;
+  }
+
+  Tensor hold(Tensor tensor) {
+    Tensor.Lease lease = tensor.retain();
+    leases.add(lease);
+    return lease.tensor().on(device);
+  }
+
+  Qkv hold(Qkv qkv) {
+    return new Qkv(hold(qkv.q()), hold(qkv.k()), hold(qkv.v()));
+  }
+
+  AttentionOutput hold(AttentionOutput output) {
+    return AttentionOutput.of(hold(output.out()), hold(output.lse()));
+  }
+
+  Gradients hold(Gradients gradients) {
+    var held = Gradients.of(hold(gradients.dq()), hold(gradients.dk()), hold(gradients.dv()));
+    return gradients.dsinks().map(dsinks -> held.withSinks(hold(dsinks))).orElse(held);
+  }
+
+  AttentionCall hold(AttentionCall call) {
+    AttentionOptions options = call.options();
+    if (options.sinks().isPresent()) {
+      options = options.withSinks(hold(options.sinks().get()));
+    }
+    if (options.blockMask().isPresent()) {
+      options = options.withBlockMask(hold(options.blockMask().get()), options.blockSize());
+    }
+    return call.withInputs(hold(call.qkv()), options);
+  }
+
+  @Override
+  public void close() {
+    leases.forEach(Tensor.Lease::close);
+  }
+}
