@@ -14,9 +14,12 @@ import jdk.incubator.vector.FloatVector;
  *
  * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between rows are
  * never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop, where
- * they spill the accumulators and halve the speed on AVX2.
+ * they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills, and the
+ * tests would cost 3%.
  */
 final class VectorProducts {
+  private static final boolean FEW_REGISTERS = GROUP < 8;
+
   /** Not final, so that the JIT cannot tell that no index equals it. */
   private static int unreachedIndex = -1;
 
@@ -47,46 +50,40 @@ final class VectorProducts {
       FloatVector x = FloatVector.broadcast(FLOATS, w[a + k]);
       c00 = x.fma(b0, c00);
       c01 = x.fma(b1, c01);
-      if (k == never - 1) {
+      if (FEW_REGISTERS && k == never - 1) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + WIDE]);
       c10 = x.fma(b0, c10);
       c11 = x.fma(b1, c11);
-      if (k == never - 2) {
+      if (FEW_REGISTERS && k == never - 2) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 2 * WIDE]);
       c20 = x.fma(b0, c20);
       c21 = x.fma(b1, c21);
-      if (k == never - 3) {
+      if (FEW_REGISTERS && k == never - 3) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 3 * WIDE]);
       c30 = x.fma(b0, c30);
       c31 = x.fma(b1, c31);
-      if (k == never - 4) {
+      if (FEW_REGISTERS && k == never - 4) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 4 * WIDE]);
       c40 = x.fma(b0, c40);
       c41 = x.fma(b1, c41);
-      if (k == never - 5) {
+      if (FEW_REGISTERS && k == never - 5) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 5 * WIDE]);
       c50 = x.fma(b0, c50);
       c51 = x.fma(b1, c51);
       if (GROUP == 8) {
-        if (k == never - 6) {
-          break;
-        }
         x = FloatVector.broadcast(FLOATS, w[a + k + 6 * WIDE]);
         c60 = x.fma(b0, c60);
         c61 = x.fma(b1, c61);
-        if (k == never - 7) {
-          break;
-        }
         x = FloatVector.broadcast(FLOATS, w[a + k + 7 * WIDE]);
         c70 = x.fma(b0, c70);
         c71 = x.fma(b1, c71);
@@ -157,46 +154,40 @@ final class VectorProducts {
       FloatVector x = FloatVector.broadcast(FLOATS, w[a + k * WIDE]);
       c00 = x.fma(b0, c00);
       c01 = x.fma(b1, c01);
-      if (k == never - 1) {
+      if (FEW_REGISTERS && k == never - 1) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 1]);
       c10 = x.fma(b0, c10);
       c11 = x.fma(b1, c11);
-      if (k == never - 2) {
+      if (FEW_REGISTERS && k == never - 2) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 2]);
       c20 = x.fma(b0, c20);
       c21 = x.fma(b1, c21);
-      if (k == never - 3) {
+      if (FEW_REGISTERS && k == never - 3) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 3]);
       c30 = x.fma(b0, c30);
       c31 = x.fma(b1, c31);
-      if (k == never - 4) {
+      if (FEW_REGISTERS && k == never - 4) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 4]);
       c40 = x.fma(b0, c40);
       c41 = x.fma(b1, c41);
-      if (k == never - 5) {
+      if (FEW_REGISTERS && k == never - 5) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 5]);
       c50 = x.fma(b0, c50);
       c51 = x.fma(b1, c51);
       if (GROUP == 8) {
-        if (k == never - 6) {
-          break;
-        }
         x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 6]);
         c60 = x.fma(b0, c60);
         c61 = x.fma(b1, c61);
-        if (k == never - 7) {
-          break;
-        }
         x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 7]);
         c70 = x.fma(b0, c70);
         c71 = x.fma(b1, c71);
