@@ -90,11 +90,11 @@ def parse_args() -> argparse.Namespace:
     add("--seq", type=count, nargs="+", default=[4096, 16384], help="lengths")
     add("--dim", type=count, nargs="+", default=[64, 128], help="head dims")
     add("--threads", type=count, default=processors(), help="for both sides")
-    add("--rounds", type=count, default=2, help="turns for each contestant")
+    add("--rounds", type=count, default=3, help="turns for each contestant")
     add(
         "--repeat",
         type=count,
-        help="timed passes a turn; if None, 3 up to 8K tokens and 1 above",
+        help="timed passes a turn; if None, 8 up to 8K tokens and 1 above",
     )
     others = [TORCH, *(name for name in OUR_OPTIONS if name != OURS)]
     add("--beside", nargs="+", choices=others, default=others, help="who joins our f32")
@@ -103,7 +103,7 @@ def parse_args() -> argparse.Namespace:
 
 
 def command(contestant: str, problem: Problem, args: argparse.Namespace) -> list[str]:
-    repeat = args.repeat or (3 if problem.seq <= 8192 else 1)
+    repeat = args.repeat or (8 if problem.seq <= 8192 else 1)
     shared = (
         f"--causal --seq {problem.seq} --heads {HEADS} --dim {problem.dim}"
         f" --threads {args.threads} --repeat {repeat}"

@@ -79,10 +79,11 @@ public final class SequenceParallelAttention {
   }
 
   /**
-   * Gets the kernel ready and reserves a step's memory, so that the first step is as quick as later
-   * ones and asks the system for none. Call it after allocating the inputs, which would otherwise
-   * take the reserved memory. It is optional, and not collective. Under a memory limit too tight to
-   * keep the buffers of both passes cached, each pass still replaces those of the other.
+   * Gets the kernel ready and reserves a step's memory, so that the first step is nearly as quick
+   * as later ones and asks the system for none. Call it after allocating the inputs, which would
+   * otherwise take the reserved memory. It is optional, and not collective. Under a memory limit
+   * too tight to keep the buffers of both passes cached, each pass still replaces those of the
+   * other.
    *
    * @return the {@link #stepBytes}
    * @throws io.github.ulysses4j.memory.MemoryLimitException if a step cannot fit

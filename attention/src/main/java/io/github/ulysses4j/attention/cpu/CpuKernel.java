@@ -109,7 +109,11 @@ public final class CpuKernel implements LocalAttention {
   public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
     double pairs = (double) layout.length() * (double) layout.keys().length();
     double rows = (double) shape.batch() * shape.heads();
-    Warmup.kernelsFor(7 * rows * pairs * (shape.dim() + shape.valueDim()), options);
+    double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());
+    boolean vectors = !(Warmup.kernelsFor(flops, options) instanceof ScalarKernels);
+    if (vectors && flops >= Rehearsal.WORTHWHILE_FLOPS) {
+      Rehearsal.once(shape.dtype());
+    }
   }
 
   private static PanelKernels kernelsFor(AttentionCall call) {

@@ -14,8 +14,8 @@ import jdk.incubator.vector.FloatVector;
  *
  * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between rows are
  * never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop, where
- * they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills, and the
- * tests would cost 3%.
+ * they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills, and
+ * the tests would cost 3%.
  */
 final class VectorProducts {
   private static final boolean FEW_REGISTERS = GROUP < 8;
