@@ -112,11 +112,10 @@ class RefusalsTest {
             () -> KERNEL.backward(CALL, X, LSE, LSE, Gradients.of(X, f32(2, 3, 2, 8), X), false)),
         refusal(
             "does not write dsinks",
-            () ->
-                KERNEL.backward(CALL, X, LSE, LSE, Gradients.of(X, X, X).withSinks(f32(2)), false)),
+            () -> KERNEL.backward(CALL, X, LSE, LSE, gradients(F32, F32).withSinks(f32(2)), false)),
         refusal(
             "gradient to add to is bf16",
-            () -> KERNEL.backward(HALF_CALL, HALF, LSE, LSE, Gradients.of(X, X, HALF), true)));
+            () -> KERNEL.backward(HALF_CALL, HALF, LSE, LSE, gradients(F32, BF16), true)));
   }
 
   static Stream<Arguments> parallelCalls() {
@@ -136,14 +135,12 @@ class RefusalsTest {
             a -> a.forwardOnly(HALF, HALF, HALF, LAYOUT, FULL, output)),
         refusalOnOneRank(
             "dq is f32, but it must be bf16",
-            a ->
-                a.backward(
-                    HALF, HALF, HALF, HALF, LSE, HALF, LAYOUT, FULL, Gradients.of(X, HALF, HALF))),
+            a -> a.backward(HALF, HALF, HALF, HALF, LSE, HALF, LAYOUT, FULL, gradients(F32, BF16))),
         refusalOnOneRank(
             "options have no sinks",
             a ->
                 a.backward(
-                    X, X, X, X, LSE, X, LAYOUT, FULL, Gradients.of(X, X, X).withSinks(f32(2)))));
+                    X, X, X, X, LSE, X, LAYOUT, FULL, gradients(F32, F32).withSinks(f32(2)))));
   }
 
   @ParameterizedTest(name = "{0}")
@@ -191,6 +188,10 @@ class RefusalsTest {
 
   private static void forward(AttentionCall call) {
     KERNEL.forward(call, AttentionOutput.of(f32(X.shape()), f32(LSE.shape())));
+  }
+
+  private static Gradients gradients(DType dq, DType others) {
+    return Gradients.of(zeros(dq, X.shape()), zeros(others, X.shape()), zeros(others, X.shape()));
   }
 
   private static Tensor f32(long... shape) {

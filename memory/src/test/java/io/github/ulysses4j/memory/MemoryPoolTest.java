@@ -131,8 +131,8 @@ class MemoryPoolTest {
             20_000,
             _ ->
                 item -> {
-                  Tensor tensor = arena.allocate(I64, 8).fill(item);
-                  assertThat(tensor.get(7)).isEqualTo(item);
+                  Tensor tensor = arena.allocate(I64, 8).fill((double) item);
+                  assertThat(tensor.get(7)).isEqualTo((double) item);
                   arena.release(tensor);
                 });
     assertThat(pool.liveBytes()).isZero();

@@ -100,7 +100,7 @@ class WorkersTest {
   @MethodSource("workers")
   void anInterruptCancelsTheLoopAndStaysSet(Workers workers) {
     var waiter = new Waiter();
-    waiter.started.thenRun(Thread.currentThread()::interrupt);
+    var _ = waiter.started.thenRun(Thread.currentThread()::interrupt);
     assertThatExceptionOfType(CancellationException.class)
         .isThrownBy(() -> workers.forEach(1, loop -> _ -> waiter.waitUntilStopped(loop)))
         .withMessageContaining("was interrupted");
@@ -171,7 +171,7 @@ class WorkersTest {
       try {
         while (true) {
           loop.checkRunning();
-          Thread.yield();
+          Thread.onSpinWait();
         }
       } finally {
         ended.set(true);

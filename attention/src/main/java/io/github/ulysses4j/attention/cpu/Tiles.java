@@ -28,10 +28,10 @@ final class Tiles {
   static final int WIDE = Checks.MAX_DIM + 16;
 
   /**
-   * Rows of scores at a time: a panel of them stays in the first-level cache. Sums are grouped by
-   * tile, so this must never depend on the number of threads.
+   * Rows of scores at a time: whole groups, and a panel of them stays in the first-level cache.
+   * Sums are grouped by tile, so this must never depend on the number of threads.
    */
-  static final int TILE = 128;
+  static final int TILE = 16 * GROUP;
 
   private Tiles() {}
 

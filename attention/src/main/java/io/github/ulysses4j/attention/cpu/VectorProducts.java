@@ -12,10 +12,10 @@ import jdk.incubator.vector.FloatVector;
  * The two tile products of {@link PanelKernels}, where most of the time goes. They differ only in
  * the strides of A, and are written out twice because those must be constants to the JIT.
  *
- * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between rows are
- * never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop, where
- * they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills, and
- * the tests would cost 3%.
+ * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between pairs of
+ * rows are never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop,
+ * where they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills,
+ * and the tests would cost 3%.
  */
 final class VectorProducts {
   private static final boolean FEW_REGISTERS = GROUP < 8;
@@ -50,33 +50,24 @@ final class VectorProducts {
       FloatVector x = FloatVector.broadcast(FLOATS, w[a + k]);
       c00 = x.fma(b0, c00);
       c01 = x.fma(b1, c01);
-      if (FEW_REGISTERS && k == never - 1) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k + WIDE]);
       c10 = x.fma(b0, c10);
       c11 = x.fma(b1, c11);
-      if (FEW_REGISTERS && k == never - 2) {
+      if (FEW_REGISTERS && k == never) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 2 * WIDE]);
       c20 = x.fma(b0, c20);
       c21 = x.fma(b1, c21);
-      if (FEW_REGISTERS && k == never - 3) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k + 3 * WIDE]);
       c30 = x.fma(b0, c30);
       c31 = x.fma(b1, c31);
-      if (FEW_REGISTERS && k == never - 4) {
+      if (FEW_REGISTERS && k == never - 1) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k + 4 * WIDE]);
       c40 = x.fma(b0, c40);
       c41 = x.fma(b1, c41);
-      if (FEW_REGISTERS && k == never - 5) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k + 5 * WIDE]);
       c50 = x.fma(b0, c50);
       c51 = x.fma(b1, c51);
@@ -154,33 +145,24 @@ final class VectorProducts {
       FloatVector x = FloatVector.broadcast(FLOATS, w[a + k * WIDE]);
       c00 = x.fma(b0, c00);
       c01 = x.fma(b1, c01);
-      if (FEW_REGISTERS && k == never - 1) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 1]);
       c10 = x.fma(b0, c10);
       c11 = x.fma(b1, c11);
-      if (FEW_REGISTERS && k == never - 2) {
+      if (FEW_REGISTERS && k == never) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 2]);
       c20 = x.fma(b0, c20);
       c21 = x.fma(b1, c21);
-      if (FEW_REGISTERS && k == never - 3) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 3]);
       c30 = x.fma(b0, c30);
       c31 = x.fma(b1, c31);
-      if (FEW_REGISTERS && k == never - 4) {
+      if (FEW_REGISTERS && k == never - 1) {
         break;
       }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 4]);
       c40 = x.fma(b0, c40);
       c41 = x.fma(b1, c41);
-      if (FEW_REGISTERS && k == never - 5) {
-        break;
-      }
       x = FloatVector.broadcast(FLOATS, w[a + k * WIDE + 5]);
       c50 = x.fma(b0, c50);
       c51 = x.fma(b1, c51);

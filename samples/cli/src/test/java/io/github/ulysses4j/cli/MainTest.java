@@ -36,7 +36,7 @@ class MainTest {
 
   @Test
   void showsTheStackTraceOfAFailedRankOnlyWhenDebugging() {
-    Cli quiet = Cli.run(false, MACHINE, MainTest::brokenKernel, "attend --seq 8");
+    Cli quiet = Cli.run(false, MACHINE, MainTest::brokenKernel, "attend --seq 8 --causal");
     assertThat(quiet.status()).isEqualTo(1);
     assertThat(quiet.messages()).singleElement().asString().contains("broken", "ULYSSES_DEBUG");
     assertThat(quiet.err()).doesNotContain("\tat ", "RankFailedException");
