@@ -18,6 +18,7 @@
   </licenses>
 
   <modules>
+    <module>native</module>
     <module>memory</module>
     <module>collectives</module>
     <module>attention</module>
@@ -32,12 +33,25 @@
     <jmh.version>1.37</jmh.version>
     <!-- Added to the test JVMs, for example -Dtest.jvm.flags=-XX:UseAVX=2 -->
     <test.jvm.flags/>
+    <!-- True makes a test that would be skipped for want of a GPU or the emulator fail. -->
+    <ulysses4j.test.requireGpu>false</ulysses4j.test.requireGpu>
+    <!-- A prefix with NVIDIA's own libcublas, libnccl and libcuda stub, to check the bindings against -->
+    <ulysses4j.test.nvidiaLibraries/>
+    <!-- The caller's environment overrides these three, through the profiles named callers-*. -->
+    <test.emulator.arch>sm_80</test.emulator.arch>
+    <test.emulator.devices>8</test.emulator.devices>
+    <test.library.path/>
     <!-- False in the modules that ./ulysses runs -->
     <launcher.skip>true</launcher.skip>
   </properties>
 
   <dependencyManagement>
     <dependencies>
+      <dependency>
+        <groupId>io.github.ulysses4j</groupId>
+        <artifactId>ulysses4j-kernels</artifactId>
+        <version>${project.version}</version>
+      </dependency>
       <dependency>
         <groupId>io.github.ulysses4j</groupId>
         <artifactId>ulysses4j-memory</artifactId>
@@ -112,7 +126,11 @@
           <version>3.6.1</version>
           <configuration>
             <useModulePath>false</useModulePath>
-            <argLine>--add-modules jdk.incubator.vector ${test.jvm.flags}</argLine>
+            <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED ${test.jvm.flags}</argLine>
+            <systemPropertyVariables>
+              <ulysses4j.test.requireGpu>${ulysses4j.test.requireGpu}</ulysses4j.test.requireGpu>
+              <ulysses4j.test.nvidiaLibraries>${ulysses4j.test.nvidiaLibraries}</ulysses4j.test.nvidiaLibraries>
+            </systemPropertyVariables>
           </configuration>
         </plugin>
         <plugin>
@@ -184,6 +202,68 @@
           </plugin>
         </plugins>
       </build>
+    </profile>
+
+    <profile>
+      <!-- Tests run on the emulator where there is no GPU. -Pemulator and -P-emulator decide otherwise. -->
+      <id>emulator</id>
+      <activation>
+        <file>
+          <missing>/dev/nvidiactl</missing>
+        </file>
+      </activation>
+      <build>
+        <pluginManagement>
+          <plugins>
+            <plugin>
+              <artifactId>maven-surefire-plugin</artifactId>
+              <configuration>
+                <environmentVariables>
+                  <LD_LIBRARY_PATH>${maven.multiModuleProjectDirectory}/native/target/emulator${test.library.path}</LD_LIBRARY_PATH>
+                  <CUDA_EMULATOR_ARCH>${test.emulator.arch}</CUDA_EMULATOR_ARCH>
+                  <CUDA_EMULATOR_DEVICES>${test.emulator.devices}</CUDA_EMULATOR_DEVICES>
+                </environmentVariables>
+              </configuration>
+            </plugin>
+          </plugins>
+        </pluginManagement>
+      </build>
+    </profile>
+
+    <profile>
+      <id>callers-arch</id>
+      <activation>
+        <property>
+          <name>env.CUDA_EMULATOR_ARCH</name>
+        </property>
+      </activation>
+      <properties>
+        <test.emulator.arch>${env.CUDA_EMULATOR_ARCH}</test.emulator.arch>
+      </properties>
+    </profile>
+
+    <profile>
+      <id>callers-devices</id>
+      <activation>
+        <property>
+          <name>env.CUDA_EMULATOR_DEVICES</name>
+        </property>
+      </activation>
+      <properties>
+        <test.emulator.devices>${env.CUDA_EMULATOR_DEVICES}</test.emulator.devices>
+      </properties>
+    </profile>
+
+    <profile>
+      <id>callers-libraries</id>
+      <activation>
+        <property>
+          <name>env.LD_LIBRARY_PATH</name>
+        </property>
+      </activation>
+      <properties>
+        <test.library.path>:${env.LD_LIBRARY_PATH}</test.library.path>
+      </properties>
     </profile>
 
     <profile>

@@ -20,8 +20,9 @@ namespace emulator::extension {
 /// Prints a fault to stderr, and keeps it for cuEmulatorTakeReports.
 void report(const std::string& fault);
 
-/// Adds to the counter `liveHandles`.
-void countHandles(int change);
+/// Counts a library's object ("a cuBLAS handle") in `liveHandles` until the result is dropped. It
+/// is reported as a leak if its context is destroyed first.
+std::shared_ptr<void> trackHandle(CUcontext context, const std::string& name);
 
 /// Adds one to `hostWaits` and to this thread's `threadHostWaits`.
 void countHostWait();
@@ -29,6 +30,7 @@ void countHostWait();
 /// How long a wait may see no progress before it counts as a deadlock (CUDA_EMULATOR_TIMEOUT).
 std::chrono::milliseconds deadlockTimeout();
 
+/// Context handles are never reused, not even by a device's next primary context.
 struct Place {
   CUcontext context;
   int device;
@@ -45,6 +47,9 @@ std::optional<Place> placeOf(CUstream stream, CUcontext context);
 /// arguments at the call: stream-ordered memory passes from the call that allocates it to the call
 /// that frees it, whether or not those have run.
 std::string checkRange(CUcontext context, const void* address, size_t bytes);
+
+/// The device whose memory holds an address. Empty for host memory and for a bad address.
+std::optional<int> deviceOf(const void* address);
 
 /// One run of queued work. It lives until the work's function returns, and until then any thread
 /// may use it.
@@ -71,6 +76,11 @@ class Execution {
   ~Execution() = default;
 };
 
+struct Task;
+
+/// Names queued work. Keeping one does not keep the work's functions, which are dropped after use.
+using Ticket = std::shared_ptr<Task>;
+
 struct Work {
   /// Starts each report, for example "ncclAllReduce on rank 2".
   std::string name;
@@ -85,12 +95,10 @@ struct Work {
 
   /// Optional. Runs in place of `run` if the context has failed by then.
   std::function<void()> skipped = nullptr;
+
+  /// Work of any stream that must finish first. Null tickets are ignored.
+  std::vector<Ticket> after = {};
 };
-
-struct Task;
-
-/// Names queued work. Keeping one does not keep the work's functions, which are dropped after use.
-using Ticket = std::shared_ptr<Task>;
 
 /// Queues work behind everything in `streams`, all of which then wait for it. They must belong to
 /// `context`, which need not be current. Returns the context's sticky error if it has one, or
@@ -103,6 +111,9 @@ void demand(const Ticket& ticket);
 
 /// Whether the work has run or been skipped. Asking demands nothing.
 bool finished(const Ticket& ticket);
+
+/// Whether `earlier` is unfinished and `later` cannot start before it ends.
+bool dependsOn(const Ticket& later, const Ticket& earlier);
 
 /// Demands the work and blocks until it has finished, as one host wait of the API function `call`.
 /// Returns its context's sticky error, which is CUDA_ERROR_LAUNCH_TIMEOUT after a deadlock.

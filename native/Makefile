@@ -1,0 +1,135 @@
+# Run through ./build, which finds nvcc. V=1 shows the commands.
+#
+#   kernels    src/main/cuda/NAME.cu, as resources in target/classes
+#   emulator   the stand-ins for NVIDIA's libraries, in target/emulator
+#   tests      the stand-ins' own tests, in target/emulator-tests
+
+ifndef NVCC_VERSION
+$(error Run native/build, which finds nvcc and then runs this file)
+endif
+
+.PHONY: all kernels emulator tests always
+.DELETE_ON_ERROR:
+.SUFFIXES:
+.PRECIOUS: target/native/stamps/%
+$(V).SILENT:
+
+all: kernels emulator
+
+# Maven's lint profile empties target/classes, so the compilers write elsewhere.
+work := target/native
+
+# A file under $(work)/stamps holds its variable `text`, and is rewritten only when that changes.
+# That is how make notices new flags, another compiler or a deleted source.
+$(work)/stamps/%: always
+	mkdir -p $(@D)
+	echo '$(text)' | cmp -s - $@ || echo '$(text)' >$@
+
+# --- Kernels
+
+resources := target/classes/META-INF/ulysses4j/kernels
+# The launcher keeps this folder between builds.
+compiled := $(work)/kernels-$(NVCC_VERSION)
+fatbins := $(patsubst src/main/cuda/%.cu,%.fatbin,$(wildcard src/main/cuda/*.cu))
+shipped := $(addprefix $(resources)/,$(fatbins) build.properties)
+
+# Both cubins come from the embedded PTX, so the emulator runs what either was assembled from.
+nvcc_flags := -std=c++17 -O3 -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]' \
+  --no-compress -Werror all-warnings -Xptxas --warning-as-error
+
+cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
+least_driver_12 := 525
+least_driver_13 := 580
+
+define compile_cuda
+echo 'nvcc $<'
+mkdir -p $(@D)
+"$(NVCC)" $(nvcc_flags) -MMD -MP -MF $@.d -MT $@ -fatbin $< -o $@
+endef
+
+kernels: $(shipped)
+	rm -f $(filter-out $(shipped),$(wildcard $(resources)/*))
+
+$(addprefix $(compiled)/,$(fatbins)): $(compiled)/%.fatbin: src/main/cuda/%.cu Makefile
+	$(compile_cuda)
+
+$(compiled)/build.properties: Makefile
+	mkdir -p $(@D)
+	printf '%s\n' nvcc.version=$(NVCC_VERSION) driver.minimum=$(least_driver_$(cuda_major)) \
+	  driver.api.minimum=$(cuda_major)000 >$@
+
+$(shipped): $(resources)/%: $(compiled)/% always
+	mkdir -p $(@D)
+	cmp -s $< $@ || cp $< $@
+
+# --- Emulator
+
+out := target/emulator
+objects_in = $(patsubst %.cpp,$(work)/%.o,$(sort $(wildcard $(1:%=emulator/%/*.cpp) $(1:%=emulator/%/*/*.cpp))))
+ptx_objects := $(call objects_in,ptx)
+driver_objects := $(call objects_in,driver)
+nccl_objects := $(call objects_in,nccl)
+cublas_objects := $(call objects_in,cublas)
+test_objects := $(call objects_in,tests)
+objects := $(ptx_objects) $(driver_objects) $(nccl_objects) $(cublas_objects) $(test_objects)
+libraries := $(if $(driver_objects),$(out)/libcuda.so.1 $(if $(nccl_objects),$(out)/libnccl.so.2) \
+  $(if $(cublas_objects),$(out)/libcublas.so))
+
+# nvcc may be a wrapper or a link, so only it knows where cuda.h is.
+cuda_include := $(shell "$(NVCC)" --dryrun -E -x cu /dev/null 2>&1 | \
+  sed -n 's/.* INCLUDES="-I\([^"]*\)".*/\1/p' | tail -n 1)
+ccache := $(shell command -v ccache)
+
+# The interpreter rounds each operation as PTX says, so the compiler must not fuse any.
+cxx_flags := -std=c++17 -fPIC -pthread -Wall -Wextra -ffp-contract=off -fno-semantic-interposition \
+  -Iemulator/include -Iemulator/ptx -Iemulator $(addprefix -isystem ,$(cuda_include))
+optimization := -O1
+$(ptx_objects) $(cublas_objects) $(nccl_objects): optimization := -O2
+$(test_objects): optimization := -O0
+
+# RPATH and not RUNPATH, so that LD_LIBRARY_PATH cannot pair a stand-in with a real library.
+link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags
+
+emulator: $(libraries)
+
+$(work)/stamps/compiler: text = $(CXX) $(cxx_flags) $(CXXFLAGS)
+$(work)/stamps/objects: text = $(objects) $(LDFLAGS)
+
+$(work)/%.o: %.cpp Makefile $(work)/stamps/compiler
+	echo 'c++ $<'
+	mkdir -p $(@D)
+	$(ccache) $(CXX) $(cxx_flags) $(optimization) $(CXXFLAGS) -MMD -MP -c $< -o $@
+
+$(out)/libcuda.so.1: $(driver_objects) $(ptx_objects)
+$(out)/libcuda.so.1: exports = cu[A-Z]*; extern "C++" { emulator::extension::*; };
+$(out)/libnccl.so.2: $(nccl_objects) $(out)/libcuda.so.1
+$(out)/libnccl.so.2: exports = nccl[A-Z]*;
+$(out)/libcublas.so: $(cublas_objects) $(out)/libcuda.so.1
+$(out)/libcublas.so: exports = cublas[A-Z]*;
+
+# nodelete, because their threads outlive a dlclose. The rename spares a process that has the old
+# file mapped.
+$(libraries): $(work)/stamps/objects
+	mkdir -p $(@D)
+	echo '{ global: $(exports) local: *; };' >$(work)/$(@F).map
+	$(link) -shared -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--version-script,$(work)/$(@F).map \
+	  -Wl,-z,defs,-z,nodelete,-Bsymbolic -o $(work)/$(@F)
+	mv -f $(work)/$(@F) $@
+
+# --- The emulator's tests
+
+test_out := target/emulator-tests
+test_fatbins := $(patsubst emulator/tests/%.cu,$(test_out)/%.fatbin,$(wildcard emulator/tests/*.cu))
+
+tests: $(test_out)/run $(test_fatbins)
+
+$(test_fatbins): $(test_out)/%.fatbin: emulator/tests/%.cu Makefile $(compiled)/build.properties
+	$(compile_cuda)
+
+# libcuda hides the interpreter, so the interpreter's tests get a copy of their own.
+$(test_out)/run: $(test_objects) $(ptx_objects) $(libraries) $(work)/stamps/objects
+	mkdir -p $(@D)
+	$(link) -Wl,-rpath,'$$ORIGIN/../emulator' -ldl -o $(work)/run
+	mv -f $(work)/run $@
+
+-include $(objects:.o=.d) $(fatbins:%=$(compiled)/%.d) $(test_fatbins:=.d)
