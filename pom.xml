@@ -19,6 +19,7 @@
 
   <modules>
     <module>native</module>
+    <module>bindings</module>
     <module>memory</module>
     <module>collectives</module>
     <module>attention</module>
@@ -51,6 +52,18 @@
         <groupId>io.github.ulysses4j</groupId>
         <artifactId>ulysses4j-kernels</artifactId>
         <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.github.ulysses4j</groupId>
+        <artifactId>ulysses4j-bindings</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.github.ulysses4j</groupId>
+        <artifactId>ulysses4j-bindings</artifactId>
+        <version>${project.version}</version>
+        <type>test-jar</type>
+        <scope>test</scope>
       </dependency>
       <dependency>
         <groupId>io.github.ulysses4j</groupId>

@@ -1,0 +1,232 @@
+package io.github.ulysses4j.bindings.cublas;
+
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.LoadedLibrary;
+import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
+import io.github.ulysses4j.bindings.cuda.CudaResource;
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import io.github.ulysses4j.bindings.internal.LazyLibrary;
+import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.Require;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.IntSupplier;
+
+/**
+ * A cuBLAS handle, which queues its products on one stream. Sums are in f32 throughout: no TF32,
+ * and no partial sums in a narrower type.
+ *
+ * <p>Any thread may use it, and calls take turns. Its maker closes it, before the stream.
+ */
+public final class Cublas extends CudaResource {
+  private static final int WORKSPACE_ALIGNMENT = 256;
+
+  private static final LazyLibrary LIBRARY =
+      new LazyLibrary(
+          new LibrarySpec(
+              "cuBLAS",
+              "cublas",
+              List.of("libcublas.so.13", "libcublas.so.12", "libcublas.so"),
+              List.of(12, 0),
+              Set.of(),
+              "It comes with the CUDA toolkit, conda-forge's libcublas, or pip's nvidia-cublas.",
+              library ->
+                  List.of(
+                      library.query("cublasGetProperty", cublas_h.MAJOR_VERSION()),
+                      library.query("cublasGetProperty", cublas_h.MINOR_VERSION()),
+                      library.query("cublasGetProperty", cublas_h.PATCH_LEVEL()))));
+
+  private final CudaStream stream;
+  private final MemorySegment handle;
+  private final ReentrantLock turn = new ReentrantLock();
+
+  /** Host memory for alpha and beta, which cuBLAS reads during the call. */
+  private final MemorySegment scalars = Arena.ofAuto().allocate(JAVA_FLOAT, 2);
+
+  private Cublas(CudaStream stream, MemorySegment handle) {
+    super(stream.context(), true);
+    this.stream = stream;
+    this.handle = handle;
+  }
+
+  /** Tells whether the library loads. */
+  public static boolean isAvailable() {
+    return unavailableReason().isEmpty();
+  }
+
+  /** Returns why the library does not load, or nothing if it does. */
+  public static Optional<String> unavailableReason() {
+    return LazyLibrary.reasonAgainst(LIBRARY::get);
+  }
+
+  /**
+   * Loads the library, and says what was loaded. Call this before the first raw call.
+   *
+   * @throws LibraryUnavailableException if it is missing or too old
+   */
+  public static LoadedLibrary library() {
+    return LIBRARY.get();
+  }
+
+  /** Creates a handle for a stream. It allocates, and so may wait for the GPU. */
+  public static Cublas create(CudaStream stream) {
+    LIBRARY.get();
+    MemorySegment queue = stream.handle();
+    MemorySegment out = Arena.ofAuto().allocate(ADDRESS);
+    CublasException.check(
+        stream.context().callBlocking(() -> cublas_h.cublasCreate_v2(out)), "cublasCreate_v2");
+    var cublas = new Cublas(stream, out.get(ADDRESS, 0));
+    try {
+      cublas.run("cublasSetStream_v2", () -> cublas_h.cublasSetStream_v2(cublas.handle, queue));
+      int mode =
+          cublas_h.CUBLAS_DEFAULT_MATH()
+              | cublas_h.CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION();
+      cublas.run("cublasSetMathMode", () -> cublas_h.cublasSetMathMode(cublas.handle, mode));
+      return cublas;
+    } catch (RuntimeException e) {
+      try (cublas) {
+        throw e;
+      }
+    }
+  }
+
+  /** Returns the {@code cublasHandle_t}. */
+  public MemorySegment handle() {
+    checkOpen();
+    return handle;
+  }
+
+  /** Returns the stream that its products are queued on. */
+  public CudaStream stream() {
+    return stream;
+  }
+
+  /**
+   * Gives it scratch memory in place of its own. The memory is aligned to 256 bytes, and stays the
+   * caller's to free after the last product. NVIDIA advises 32 MiB for Hopper, and 4 MiB before it.
+   */
+  public void setWorkspace(long address, long bytes) {
+    Require.address(address, WORKSPACE_ALIGNMENT, "The workspace");
+    Require.atLeast(0, bytes, "The workspace's size");
+    run(
+        "cublasSetWorkspace_v2",
+        () -> cublas_h.cublasSetWorkspace_v2(handle, MemorySegment.ofAddress(address), bytes));
+  }
+
+  /**
+   * Queues C = alpha A B + beta C, where A is m by k and B is k by n after any transposition. A and
+   * B share a type, and C has that type or F32. With beta 0, C is not read.
+   */
+  public void gemm(int m, int n, int k, float alpha, Matrix a, Matrix b, float beta, Matrix c) {
+    check(m, n, k, a, b, c);
+    run(
+        "cublasGemmEx",
+        () ->
+            cublas_h.cublasGemmEx(
+                handle,
+                a.operation(),
+                b.operation(),
+                m,
+                n,
+                k,
+                scalar(0, alpha),
+                a.pointer(),
+                a.type().code,
+                a.leadingDimension(),
+                b.pointer(),
+                b.type().code,
+                b.leadingDimension(),
+                scalar(1, beta),
+                c.pointer(),
+                c.type().code,
+                c.leadingDimension(),
+                cublas_h.CUBLAS_COMPUTE_32F(),
+                cublas_h.CUBLAS_GEMM_DEFAULT()));
+  }
+
+  /** Queues {@link #gemm} for a batch, with each operand advancing by its batch stride. */
+  public void gemmStridedBatched(
+      int m, int n, int k, float alpha, Matrix a, Matrix b, float beta, Matrix c, int batch) {
+    check(m, n, k, a, b, c);
+    Require.atLeast(0, batch, "The batch size");
+    if (batch > 1 && m > 0 && n > 0) {
+      Require.atLeast(m, c.batchStride(), "C's batch stride, which keeps the results apart,");
+    }
+    run(
+        "cublasGemmStridedBatchedEx",
+        () ->
+            cublas_h.cublasGemmStridedBatchedEx(
+                handle,
+                a.operation(),
+                b.operation(),
+                m,
+                n,
+                k,
+                scalar(0, alpha),
+                a.pointer(),
+                a.type().code,
+                a.leadingDimension(),
+                a.batchStride(),
+                b.pointer(),
+                b.type().code,
+                b.leadingDimension(),
+                b.batchStride(),
+                scalar(1, beta),
+                c.pointer(),
+                c.type().code,
+                c.leadingDimension(),
+                c.batchStride(),
+                batch,
+                cublas_h.CUBLAS_COMPUTE_32F(),
+                cublas_h.CUBLAS_GEMM_DEFAULT()));
+  }
+
+  @Override
+  protected void release() {
+    int status = context().callBlocking(() -> cublas_h.cublasDestroy_v2(handle));
+    if (context().failure().isEmpty()) {
+      CublasException.check(status, "cublasDestroy_v2");
+    }
+  }
+
+  private MemorySegment scalar(int index, float value) {
+    scalars.setAtIndex(JAVA_FLOAT, index, value);
+    return scalars.asSlice((long) index * Float.BYTES);
+  }
+
+  private void run(String name, IntSupplier call) {
+    turn.lock();
+    try {
+      checkOpen();
+      var _ = stream.handle(); // throws once the stream is closed
+      CublasException.check(context().call(call), name);
+    } finally {
+      turn.unlock();
+    }
+  }
+
+  private static void check(int m, int n, int k, Matrix a, Matrix b, Matrix c) {
+    Require.atLeast(0, m, "m");
+    Require.atLeast(0, n, "n");
+    Require.atLeast(0, k, "k");
+    if (a.type() != b.type() || (c.type() != a.type() && c.type() != CublasType.F32)) {
+      throw new IllegalArgumentException(
+          "A is %s, B is %s and C is %s, but A and B must share a type, and C must have that type or F32."
+              .formatted(a.type(), b.type(), c.type()));
+    }
+    if (c.transposed()) {
+      throw new IllegalArgumentException(
+          "C cannot be transposed. Swap A and B and transpose both, which computes the transpose of C.");
+    }
+    a.check("A", m, k);
+    b.check("B", k, n);
+    c.check("C", m, n);
+  }
+}

@@ -1,0 +1,76 @@
+package io.github.ulysses4j.bindings.cuda;
+
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.Optional;
+
+/**
+ * The allocation that an address points into, as it was when asked. Any thread may use this value.
+ *
+ * @param kind where the memory is
+ * @param deviceOrdinal the GPU that it was allocated on or registered with
+ * @param context the {@code CUcontext} that owns it; NULL for a pool's memory, which has none
+ * @param start the allocation's first address
+ * @param byteSize the allocation's size
+ */
+public record PointerInfo(
+    Kind kind, int deviceOrdinal, MemorySegment context, long start, long byteSize) {
+  /** Where memory is. */
+  public enum Kind {
+    /** On a GPU. */
+    DEVICE,
+    /** On the host, and pinned. */
+    PINNED_HOST,
+    /** Moved between the two by the driver. */
+    MANAGED
+  }
+
+  /** Tells whether a range lies wholly inside the allocation. */
+  public boolean contains(long address, long bytes) {
+    return address >= start && bytes >= 0 && bytes <= byteSize - (address - start);
+  }
+
+  static Optional<PointerInfo> of(CudaContext context, long address) {
+    int[] attributes = {
+      cuda_h.CU_POINTER_ATTRIBUTE_MEMORY_TYPE(),
+      cuda_h.CU_POINTER_ATTRIBUTE_IS_MANAGED(),
+      cuda_h.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL(),
+      cuda_h.CU_POINTER_ATTRIBUTE_CONTEXT(),
+      cuda_h.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR(),
+      cuda_h.CU_POINTER_ATTRIBUTE_RANGE_SIZE()
+    };
+    if (address == 0) {
+      return Optional.empty();
+    }
+    long[] values;
+    try (var arena = Arena.ofConfined()) {
+      // The values differ in width, and a zeroed little-endian long holds any of them.
+      MemorySegment cells = arena.allocate(JAVA_LONG, attributes.length);
+      MemorySegment pointers = arena.allocate(ADDRESS, attributes.length);
+      for (int i = 0; i < attributes.length; i++) {
+        pointers.setAtIndex(ADDRESS, i, cells.asSlice((long) i * Long.BYTES));
+      }
+      MemorySegment names = arena.allocateFrom(JAVA_INT, attributes);
+      context.run(
+          "cuPointerGetAttributes",
+          () -> cuda_h.cuPointerGetAttributes(attributes.length, names, pointers, address));
+      values = cells.toArray(JAVA_LONG);
+    }
+    if (values[0] == 0) {
+      return Optional.empty();
+    }
+    Kind place = values[0] == cuda_h.CU_MEMORYTYPE_HOST() ? Kind.PINNED_HOST : Kind.DEVICE;
+    return Optional.of(
+        new PointerInfo(
+            values[1] != 0 ? Kind.MANAGED : place,
+            (int) values[2],
+            MemorySegment.ofAddress(values[3]),
+            values[4],
+            values[5]));
+  }
+}

@@ -1,0 +1,37 @@
+package io.github.ulysses4j.bindings.internal;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.function.Consumer;
+
+/** Reads what C functions return through pointers. */
+public final class Cells {
+  private Cells() {}
+
+  /** Gives a call a zeroed cell for an int, and returns what it leaves there. */
+  public static int ofInt(Consumer<MemorySegment> call) {
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment cell = arena.allocate(JAVA_INT);
+      call.accept(cell);
+      return cell.get(JAVA_INT, 0);
+    }
+  }
+
+  /** Gives a call a zeroed cell for a size or a pointer, and returns what it leaves there. */
+  public static long ofLong(Consumer<MemorySegment> call) {
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment cell = arena.allocate(JAVA_LONG);
+      call.accept(cell);
+      return cell.get(JAVA_LONG, 0);
+    }
+  }
+
+  /** Reads a C string, and gives "" for NULL. */
+  @SuppressWarnings("restricted")
+  public static String string(MemorySegment pointer) {
+    return pointer.address() == 0 ? "" : pointer.reinterpret(Long.MAX_VALUE).getString(0);
+  }
+}

@@ -1,0 +1,141 @@
+package io.github.ulysses4j.bindings.internal;
+
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemoryLayout;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandle;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+
+/**
+ * A library that is open for inspection. It goes through the C library and not {@code
+ * SymbolLookup.libraryLookup}, which tells neither why a file failed nor which file a name led to.
+ */
+@SuppressWarnings("restricted")
+public final class SharedObject implements AutoCloseable {
+  private static final int RTLD_LAZY = 1;
+  private static final int RTLD_NOLOAD = 4;
+  private static final int DL_INFO_POINTERS = 4;
+
+  private final MemorySegment handle;
+
+  private SharedObject(MemorySegment handle) {
+    this.handle = handle;
+  }
+
+  /** Opens a file, or a bare name by the dynamic linker's rules. */
+  static SharedObject open(String name) throws IOException {
+    // Linking a function clears the pending error, so this comes first.
+    MethodHandle dlerror = libc("dlerror", FunctionDescriptor.of(ADDRESS));
+    MemorySegment handle = dlopen(name, RTLD_LAZY);
+    if (handle.address() == 0) {
+      String reason = Cells.string((MemorySegment) invoke(dlerror));
+      throw new IOException(reason.replace(name + ": ", ""));
+    }
+    return new SharedObject(handle);
+  }
+
+  /** Tells whether some part of this process has already loaded a library of this name. */
+  static boolean isLoaded(String name) {
+    MemorySegment handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle.address() == 0) {
+      return false;
+    }
+    new SharedObject(handle).close();
+    return true;
+  }
+
+  /** Returns those of the functions that the library lacks. */
+  List<String> lacking(List<String> functions) {
+    return functions.stream().filter(name -> find(name).address() == 0).toList();
+  }
+
+  /** Returns the file that defines a function. */
+  Path fileOf(String function) throws IOException {
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment info = arena.allocate(ADDRESS, DL_INFO_POINTERS);
+      MethodHandle dladdr = libc("dladdr", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS));
+      if ((int) invoke(dladdr, require(function), info) == 0) {
+        throw new IOException("the dynamic linker cannot tell its file");
+      }
+      return Path.of(Cells.string(info.get(ADDRESS, 0))).toAbsolutePath().normalize();
+    }
+  }
+
+  /** Calls {@code status function(int..., int* result)}, which must succeed, for its result. */
+  public int query(String function, int... selectors) throws IOException {
+    var layouts = new ArrayList<MemoryLayout>(Collections.nCopies(selectors.length, JAVA_INT));
+    layouts.add(ADDRESS);
+    var descriptor = FunctionDescriptor.of(JAVA_INT, layouts.toArray(MemoryLayout[]::new));
+    MethodHandle target = Linker.nativeLinker().downcallHandle(require(function), descriptor);
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment result = arena.allocate(JAVA_INT);
+      var arguments = new ArrayList<Object>(Arrays.stream(selectors).boxed().toList());
+      arguments.add(result);
+      int status = (int) invoke(target, arguments.toArray());
+      if (status != 0 || (selectors.length == 0 && result.get(JAVA_INT, 0) == 0)) {
+        throw new IOException(
+            "a stub for linking, or broken: "
+                + function
+                + " gave status "
+                + status
+                + " and no version");
+      }
+      return result.get(JAVA_INT, 0);
+    }
+  }
+
+  @Override
+  public void close() {
+    invoke(libc("dlclose", FunctionDescriptor.of(JAVA_INT, ADDRESS)), handle);
+  }
+
+  private MemorySegment require(String function) throws IOException {
+    MemorySegment address = find(function);
+    if (address.address() == 0) {
+      throw new IOException("not this library: it lacks " + function);
+    }
+    return address;
+  }
+
+  private MemorySegment find(String function) {
+    try (var arena = Arena.ofConfined()) {
+      return (MemorySegment) invoke(Dlsym.HANDLE, handle, arena.allocateFrom(function));
+    }
+  }
+
+  private static MemorySegment dlopen(String name, int flags) {
+    try (var arena = Arena.ofConfined()) {
+      MethodHandle dlopen = libc("dlopen", FunctionDescriptor.of(ADDRESS, ADDRESS, JAVA_INT));
+      return (MemorySegment) invoke(dlopen, arena.allocateFrom(name), flags);
+    }
+  }
+
+  private static MethodHandle libc(String name, FunctionDescriptor descriptor) {
+    Linker linker = Linker.nativeLinker();
+    return linker.downcallHandle(linker.defaultLookup().find(name).orElseThrow(), descriptor);
+  }
+
+  private static Object invoke(MethodHandle function, Object... arguments) {
+    try {
+      return function.invokeWithArguments(arguments);
+    } catch (Throwable e) {
+      throw OsThread.unchecked(e);
+    }
+  }
+
+  /** Linked once a library is open, by when native access is known to be allowed. */
+  private static final class Dlsym {
+    static final MethodHandle HANDLE =
+        libc("dlsym", FunctionDescriptor.of(ADDRESS, ADDRESS, ADDRESS));
+  }
+}

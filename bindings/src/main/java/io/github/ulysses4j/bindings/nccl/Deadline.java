@@ -1,0 +1,65 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import io.github.ulysses4j.bindings.internal.OsThread;
+import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
+import java.time.Duration;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.locks.LockSupport;
+
+/** The time left to one call, and the pauses between its polls. One thread uses it. */
+final class Deadline {
+  private static final Duration LONGEST = Duration.ofNanos(Long.MAX_VALUE);
+  private static final long LONGEST_PAUSE_NANOS = 2_000_000;
+
+  private final String call;
+  private final Duration timeout;
+  private final long start = System.nanoTime();
+
+  Deadline(String call, Duration timeout) {
+    this.call = call;
+    this.timeout = timeout.compareTo(LONGEST) > 0 ? LONGEST : timeout;
+  }
+
+  String call() {
+    return call;
+  }
+
+  /** Pauses for an eighth of the time so far, so that short waits stay short and long ones idle. */
+  void pause() {
+    if (nanosLeft() <= 0) {
+      throw new NcclTimeoutException(call, timeout);
+    }
+    if (Thread.currentThread().isInterrupted()) {
+      throw interrupted();
+    }
+    LockSupport.parkNanos(Math.clamp((System.nanoTime() - start) / 8, 1, LONGEST_PAUSE_NANOS));
+  }
+
+  /** Waits for a call that runs on another thread. */
+  int await(Future<Integer> result) {
+    try {
+      return result.get(nanosLeft(), TimeUnit.NANOSECONDS);
+    } catch (TimeoutException e) {
+      throw new NcclTimeoutException(call, timeout);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw interrupted();
+    } catch (ExecutionException e) {
+      throw OsThread.unchecked(e.getCause() == null ? e : e.getCause());
+    }
+  }
+
+  private long nanosLeft() {
+    return timeout.toNanos() - (System.nanoTime() - start);
+  }
+
+  private NcclException interrupted() {
+    return new NcclException(
+        call,
+        nccl_h.ncclInProgress(),
+        "the thread was interrupted, and the communicator was aborted");
+  }
+}

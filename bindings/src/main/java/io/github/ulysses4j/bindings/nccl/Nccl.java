@@ -1,0 +1,77 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.LoadedLibrary;
+import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.LazyLibrary;
+import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.nccl.raw.ncclUniqueId;
+import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+
+/** The NCCL library, which is loaded on first use. Any thread may call these methods. */
+public final class Nccl {
+  /** The length of a unique id. */
+  public static final int UNIQUE_ID_BYTES = 128;
+
+  private static final LazyLibrary LIBRARY =
+      new LazyLibrary(
+          new LibrarySpec(
+              "NCCL",
+              "nccl",
+              List.of("libnccl.so.2"),
+              List.of(2, 18),
+              Set.of(),
+              "It comes with NVIDIA's libnccl2, conda-forge's nccl, or pip's nvidia-nccl-cu12 or -cu13.",
+              library -> {
+                int code = library.query("ncclGetVersion");
+                int major = code < 10_000 ? 1000 : 10_000; // the encoding changed in 2.9
+                return List.of(code / major, code % major / 100, code % 100);
+              }));
+
+  private Nccl() {}
+
+  /** Tells whether the library loads. */
+  public static boolean isAvailable() {
+    return unavailableReason().isEmpty();
+  }
+
+  /** Returns why the library does not load, or nothing if it does. */
+  public static Optional<String> unavailableReason() {
+    return LazyLibrary.reasonAgainst(LIBRARY::get);
+  }
+
+  /**
+   * Loads the library, and says what was loaded. Call this before the first raw call.
+   *
+   * @throws LibraryUnavailableException if it is missing or too old
+   */
+  public static LoadedLibrary library() {
+    return LIBRARY.get();
+  }
+
+  /** Returns 10000 * major + 100 * minor + patch. All ranks must have the same version. */
+  public static int version() {
+    LIBRARY.get();
+    return Cells.ofInt(out -> NcclException.check(nccl_h.ncclGetVersion(out), "ncclGetVersion"));
+  }
+
+  /**
+   * Returns the id for one new communicator. NCCL starts to listen on a socket in this process, and
+   * the id holds its address, so the process must live until all ranks have joined.
+   */
+  public static byte[] uniqueId() {
+    LIBRARY.get();
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment id = ncclUniqueId.allocate(arena);
+      NcclException.check(nccl_h.ncclGetUniqueId(id), "ncclGetUniqueId");
+      return id.toArray(JAVA_BYTE);
+    }
+  }
+}

@@ -1,0 +1,50 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import io.github.ulysses4j.bindings.NativeCallException;
+import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/**
+ * A call of NCCL failed. Unless the status is {@code ncclInvalidArgument}, it ends its
+ * communicator.
+ */
+public sealed class NcclException extends NativeCallException permits NcclTimeoutException {
+  private static final long serialVersionUID = 1L;
+
+  /** By code. NCCL has no function that names a status. */
+  private static final List<String> NAMES =
+      List.of(
+          "ncclSuccess",
+          "ncclUnhandledCudaError",
+          "ncclSystemError",
+          "ncclInternalError",
+          "ncclInvalidArgument",
+          "ncclInvalidUsage",
+          "ncclRemoteError",
+          "ncclInProgress");
+
+  NcclException(String call, int code, String detail) {
+    super(
+        call,
+        code >= 0 && code < NAMES.size() ? NAMES.get(code) : "an unknown status",
+        code,
+        detail);
+  }
+
+  /** Throws unless the status that a raw call returned is {@code ncclSuccess}. */
+  public static void check(int status, String call) {
+    if (status != nccl_h.ncclSuccess()) {
+      Nccl.library();
+      throw of(status, call, MemorySegment.NULL);
+    }
+  }
+
+  /** Reads NCCL's own account of the failure, so the communicator must be live or NULL. */
+  static NcclException of(int status, String call, MemorySegment comm) {
+    String meaning = Cells.string(nccl_h.ncclGetErrorString(status));
+    String last = Cells.string(nccl_h.ncclGetLastError(comm)).strip();
+    return new NcclException(call, status, last.isEmpty() ? meaning : meaning + "; " + last);
+  }
+}

@@ -1,0 +1,114 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import io.github.ulysses4j.bindings.internal.Require;
+import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * The transfers of a communicator, made alone through {@link NcclComm} or together in its {@link
+ * NcclComm#group}. Each is queued on a stream, and its memory must stay allocated until it is done.
+ *
+ * <p>Addresses are on the device, counts are in elements, and parameters are in NCCL's order: the
+ * source comes first. All ranks must make matching calls in the same order.
+ */
+public abstract sealed class NcclOperations permits NcclComm, Group {
+  NcclOperations() {}
+
+  /** Returns this rank's number, from 0. */
+  public abstract int rank();
+
+  /** Returns the number of ranks. */
+  public abstract int size();
+
+  abstract void submit(Operation operation);
+
+  /** Sends to a peer, whose receive must have the same count and type. */
+  public final void send(long from, long count, NcclType type, int peer, CudaStream stream) {
+    Require.below(size(), peer, "The peer");
+    MemorySegment source = pointer(from, count, "The source");
+    submit(
+        new Operation(
+            "ncclSend",
+            stream,
+            peer == rank() ? 1 : 0,
+            (comm, queue) -> nccl_h.ncclSend(source, count, type.code, peer, comm, queue)));
+  }
+
+  /** Receives from a peer. Transfers between two ranks match in the order of their calls. */
+  public final void receive(long to, long count, NcclType type, int peer, CudaStream stream) {
+    Require.below(size(), peer, "The peer");
+    MemorySegment target = pointer(to, count, "The destination");
+    submit(
+        new Operation(
+            "ncclRecv",
+            stream,
+            peer == rank() ? -1 : 0,
+            (comm, queue) -> nccl_h.ncclRecv(target, count, type.code, peer, comm, queue)));
+  }
+
+  /** Gives every rank the reduction of all ranks' elements. The two addresses may be equal. */
+  public final void allReduce(
+      long from, long to, long count, NcclType type, NcclReduction reduction, CudaStream stream) {
+    MemorySegment source = pointer(from, count, "The source");
+    MemorySegment target = pointer(to, count, "The destination");
+    submit(
+        new Operation(
+            "ncclAllReduce",
+            stream,
+            0,
+            (comm, queue) ->
+                nccl_h.ncclAllReduce(
+                    source, target, count, type.code, reduction.code, comm, queue)));
+  }
+
+  /** Gives every rank the {@code count} elements of each rank, in rank order. */
+  public final void allGather(long from, long to, long count, NcclType type, CudaStream stream) {
+    MemorySegment source = pointer(from, count, "The source");
+    MemorySegment target = pointer(to, count, "The destination");
+    submit(
+        new Operation(
+            "ncclAllGather",
+            stream,
+            0,
+            (comm, queue) -> nccl_h.ncclAllGather(source, target, count, type.code, comm, queue)));
+  }
+
+  /** Reduces {@code size() * count} elements, and gives rank r the r-th {@code count} of them. */
+  public final void reduceScatter(
+      long from, long to, long count, NcclType type, NcclReduction reduction, CudaStream stream) {
+    MemorySegment source = pointer(from, count, "The source");
+    MemorySegment target = pointer(to, count, "The destination");
+    submit(
+        new Operation(
+            "ncclReduceScatter",
+            stream,
+            0,
+            (comm, queue) ->
+                nccl_h.ncclReduceScatter(
+                    source, target, count, type.code, reduction.code, comm, queue)));
+  }
+
+  /** Gives every rank the root's elements. Only the root's source is read. */
+  public final void broadcast(
+      long from, long to, long count, NcclType type, int root, CudaStream stream) {
+    Require.below(size(), root, "The root");
+    MemorySegment target = pointer(to, count, "The destination");
+    MemorySegment source = root == rank() ? pointer(from, count, "The source") : target;
+    submit(
+        new Operation(
+            "ncclBroadcast",
+            stream,
+            0,
+            (comm, queue) ->
+                nccl_h.ncclBroadcast(source, target, count, type.code, root, comm, queue)));
+  }
+
+  private static MemorySegment pointer(long address, long count, String what) {
+    Require.atLeast(0, count, "The count");
+    if (count > 0) {
+      Require.address(address, 1, what);
+    }
+    return MemorySegment.ofAddress(address);
+  }
+}

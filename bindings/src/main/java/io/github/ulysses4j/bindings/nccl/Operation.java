@@ -1,0 +1,16 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * A checked transfer that NCCL has not yet been told of.
+ *
+ * @param sendsToSelf 1 for a send to this very rank, -1 for a receive from it, and otherwise 0
+ */
+record Operation(String name, CudaStream stream, int sendsToSelf, Call call) {
+  /** The native call. */
+  interface Call {
+    int make(MemorySegment comm, MemorySegment stream);
+  }
+}

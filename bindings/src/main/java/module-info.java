@@ -1,0 +1,15 @@
+import org.jspecify.annotations.NullMarked;
+
+/** The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. */
+@NullMarked
+module io.github.ulysses4j.bindings {
+  requires static transitive org.jspecify;
+
+  exports io.github.ulysses4j.bindings;
+  exports io.github.ulysses4j.bindings.cublas;
+  exports io.github.ulysses4j.bindings.cublas.raw;
+  exports io.github.ulysses4j.bindings.cuda;
+  exports io.github.ulysses4j.bindings.cuda.raw;
+  exports io.github.ulysses4j.bindings.nccl;
+  exports io.github.ulysses4j.bindings.nccl.raw;
+}

@@ -1,0 +1,78 @@
+package io.github.ulysses4j.bindings.testing;
+
+import io.github.ulysses4j.bindings.cublas.Cublas;
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.nccl.Nccl;
+import java.util.List;
+import java.util.Optional;
+import org.junit.jupiter.api.extension.AfterAllCallback;
+import org.junit.jupiter.api.extension.AfterEachCallback;
+import org.junit.jupiter.api.extension.ConditionEvaluationResult;
+import org.junit.jupiter.api.extension.ExecutionCondition;
+import org.junit.jupiter.api.extension.ExtensionContext;
+import org.junit.platform.commons.support.AnnotationSupport;
+
+/** Carries out {@link NeedsGpu}. */
+final class GpuExtension implements ExecutionCondition, AfterEachCallback, AfterAllCallback {
+
+  @Override
+  public ConditionEvaluationResult evaluateExecutionCondition(ExtensionContext context) {
+    Optional<String> reason =
+        AnnotationSupport.findAnnotation(context.getElement(), NeedsGpu.class)
+            .flatMap(GpuExtension::reasonToSkip);
+    // Surefire counts skipped tests, but prints no reasons.
+    reason.ifPresent(
+        text ->
+            System.err.println(
+                "Skipping "
+                    + context.getDisplayName()
+                    + ": "
+                    + text.lines().findFirst().orElse("")));
+    return reason
+        .map(ConditionEvaluationResult::disabled)
+        .orElse(ConditionEvaluationResult.enabled("It has what it needs"));
+  }
+
+  @Override
+  public void afterEach(ExtensionContext context) {
+    failOnReports();
+  }
+
+  @Override
+  public void afterAll(ExtensionContext context) {
+    failOnReports();
+  }
+
+  private static Optional<String> reasonToSkip(NeedsGpu needs) {
+    Optional<String> missing =
+        Cuda.unavailableReason()
+            .or(() -> needs.nccl() ? Nccl.unavailableReason() : Optional.empty())
+            .or(() -> needs.cublas() ? Cublas.unavailableReason() : Optional.empty());
+    if (missing.isPresent()) {
+      return missing.map(GpuExtension::unlessRequired);
+    }
+    if (needs.emulator() && !Emulator.isActive()) {
+      return Optional.of("It needs the emulator, and the GPU is a real one.");
+    }
+    if (Cuda.deviceCount() < needs.devices()) {
+      String few =
+          "It needs " + needs.devices() + " GPUs, and there are " + Cuda.deviceCount() + ".";
+      return Optional.of(Emulator.isActive() ? unlessRequired(few) : few);
+    }
+    return Optional.empty();
+  }
+
+  private static String unlessRequired(String reason) {
+    if (Boolean.getBoolean("ulysses4j.test.requireGpu")) {
+      throw new AssertionError("ulysses4j.test.requireGpu forbids skipping this test. " + reason);
+    }
+    return reason;
+  }
+
+  private static void failOnReports() {
+    List<String> reports = Emulator.isActive() ? Emulator.takeReports() : List.of();
+    if (!reports.isEmpty()) {
+      throw new AssertionError("The emulator reported:\n" + String.join("\n", reports));
+    }
+  }
+}
