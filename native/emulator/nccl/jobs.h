@@ -1,0 +1,18 @@
+// The steps of a communicator's life that involve its peers.
+#pragma once
+
+#include "communicator.h"
+
+namespace emulator::nccl {
+
+/// Takes the rank's seat, and waits for all others to take theirs.
+std::unique_ptr<Job> joinJob();
+
+/// Agrees on the children with all ranks. `*child` is written only when the job completes.
+std::unique_ptr<Job> splitJob(int color, int key, bool blocking, ncclComm_t* child);
+
+/// Runs the rank's launches to their end, and tells the peers that it will issue no more. With
+/// `awaitPeers` it then waits until all have said so.
+std::unique_ptr<Job> flushJob(bool awaitPeers);
+
+}  // namespace emulator::nccl

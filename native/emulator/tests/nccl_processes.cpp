@@ -1,0 +1,115 @@
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "nccl_ranks.h"
+
+using namespace test;
+
+namespace {
+
+/// Joins a communicator of processes. The case's own process is rank 0, and starts the others,
+/// which run the same case.
+struct ProcessRank : Rank {
+  explicit ProcessRank(int ranks) : Rank(arguments().empty() ? 0 : std::stoi(arguments()[0])) {
+    ncclUniqueId id = index == 0 ? newId() : decode(arguments()[1]);
+    for (int peer = 1; index == 0 && peer < ranks; ++peer) start(peer, encode(id));
+    CHECK_OK(ncclCommInitRank(&comm, ranks, id, index));
+  }
+
+  /// Waits for the other ranks, each of which must end with this wait status.
+  void awaitPeers(int expected = 0) const {
+    for (pid_t peer : peers) {
+      int status = -1;
+      waitpid(peer, &status, 0);
+      CHECK_EQ(status, expected);
+    }
+  }
+
+  static std::string encode(const ncclUniqueId& id) {
+    std::string text;
+    for (unsigned char byte : id.internal) text += std::to_string(byte) + " ";
+    return text;
+  }
+
+  static ncclUniqueId decode(const std::string& text) {
+    ncclUniqueId id;
+    std::istringstream numbers(text);
+    for (char& byte : id.internal) {
+      int number;
+      numbers >> number;
+      byte = static_cast<char>(number);
+    }
+    return id;
+  }
+
+  void start(int peer, const std::string& id) {
+    std::string number = std::to_string(peer);
+    pid_t child = fork();
+    if (child == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      execl("/proc/self/exe", "run", name().c_str(), number.c_str(), id.c_str(), nullptr);
+      _exit(127);
+    }
+    CHECK(child > 0);
+    peers.push_back(child);
+  }
+
+  std::vector<pid_t> peers;
+};
+
+void checkKilledPeer(ncclResult_t expected) {
+  ProcessRank rank(2);
+  if (rank.index == 1) raise(SIGKILL);
+  CHECK_OK(rank.sum(rank.buffer, 1));
+  rank.awaitPeers(SIGKILL);
+  checkStuck(rank);
+  CHECK_EQ(stateOf(rank.comm), expected);
+  CHECK_OK(ncclCommAbort(rank.comm));
+  rank.synchronize();
+}
+
+}  // namespace
+
+TEST(exchangesSplitsAndReduces) {
+  ProcessRank rank(4);
+  checkAllToAll(rank, 4, 70000);
+  ncclComm_t half;
+  CHECK_OK(ncclCommSplit(rank.comm, rank.index / 2, 0, &half, nullptr));
+  CHECK_OK(rank.sum(rank.buffer, 2, half));
+  CHECK_OK(rank.sum(rank.buffer, 1));
+  CHECK_EQ(rank.download(rank.buffer, 2), Ints{20, rank.index < 2 ? 3 : 7});
+  CHECK_OK(ncclCommDestroy(half));
+  CHECK_OK(ncclCommDestroy(rank.comm));
+  rank.awaitPeers();
+}
+
+TEST(demandsTheWorkOfAPeerWhoseHostSleeps) {
+  ProcessRank rank(2);
+  if (rank.index == 1) {
+    CHECK_OK(cuMemsetD32Async(reinterpret_cast<CUdeviceptr>(rank.buffer), 42, 1, rank.stream));
+    CHECK_OK(rank.send(rank.buffer, 1, 0));
+    for (;;) pause();
+  }
+  CHECK_OK(rank.receive(rank.buffer, 1, 1));
+  CHECK_EQ(rank.download(rank.buffer, 1)[0], 42);
+  kill(rank.peers[0], SIGKILL);
+  rank.awaitPeers(SIGKILL);
+}
+
+TEST(everyProcessReportsADeadlock) {
+  ProcessRank rank(3);
+  CHECK_OK(rank.send(rank.buffer, 1, (rank.index + 1) % 3));
+  CHECK_OK(rank.receive(rank.buffer + 1, 1, (rank.index + 2) % 3));
+  rank.synchronize();
+  CHECK_REFUSED(stateOf(rank.comm), ncclInvalidUsage, "deadlock");
+  rank.awaitPeers();
+}
+
+TEST(aKilledPeerGivesNoErrorByDefault) { checkKilledPeer(ncclSuccess); }
+
+TEST(aKilledPeerGivesARemoteErrorOnRequest) {
+  setenv("NCCL_EMULATOR_REMOTE_ERRORS", "1", 1);
+  checkKilledPeer(ncclRemoteError);
+}
