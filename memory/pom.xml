@@ -11,9 +11,24 @@
   </parent>
 
   <artifactId>ulysses4j-memory</artifactId>
-  <description>Off-heap tensors, pooled allocation and safetensors</description>
+  <description>Host and GPU tensors, pooled allocation and safetensors</description>
 
   <dependencies>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+      <type>test-jar</type>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-kernels</artifactId>
+      <scope>test</scope>
+    </dependency>
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>
       <artifactId>jackson-core</artifactId>
@@ -33,6 +48,7 @@
             <configuration>
               <includes>
                 <include>**/DeviceContract*.class</include>
+                <include>**/*Cases*.class</include>
                 <include>**/StridedView*.class</include>
               </includes>
             </configuration>

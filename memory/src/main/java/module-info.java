@@ -5,6 +5,7 @@ import org.jspecify.annotations.NullMarked;
 @SuppressWarnings("module") // the friends of the qualified export are compiled later
 module io.github.ulysses4j.memory {
   requires static transitive org.jspecify;
+  requires transitive io.github.ulysses4j.bindings;
   requires com.fasterxml.jackson.core;
 
   exports io.github.ulysses4j.memory;

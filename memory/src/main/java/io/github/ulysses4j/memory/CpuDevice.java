@@ -1,13 +1,20 @@
 package io.github.ulysses4j.memory;
 
+import java.util.List;
+
 /** Host memory and host threads. Every operation has finished when it returns. */
 final class CpuDevice extends Device {
   static final CpuDevice DEFAULT = new CpuDevice(Workers.onSharedThreads());
 
-  private final MemoryPool memory = new MemoryPool();
+  private final MemoryPool memory;
   private final Workers workers;
 
   CpuDevice(Workers workers) {
+    this(workers, new HostBlocks());
+  }
+
+  CpuDevice(Workers workers, BlockSource blocks) {
+    this.memory = new MemoryPool(blocks);
     this.workers = workers;
   }
 
@@ -31,17 +38,69 @@ final class CpuDevice extends Device {
   }
 
   @Override
-  void copy(Tensor target, Tensor source) {
-    new StridedLoop(target, source).run(workers, () -> RunOps.copy(target, source));
+  public Device communication() {
+    return this;
   }
 
   @Override
-  void add(Tensor target, Tensor source) {
-    new StridedLoop(target, source).run(workers, () -> RunOps.add(target, source));
+  public Event record() {
+    return Done.EVENT;
+  }
+
+  @Override
+  public void waitFor(Event event) {
+    event.synchronize();
+  }
+
+  @Override
+  public void synchronize() {}
+
+  @Override
+  boolean reaches(Region region) {
+    return region.isOnHost();
+  }
+
+  @Override
+  void copy(List<Move> moves) {
+    for (Move move : moves) {
+      Tensor target = move.target();
+      Tensor source = move.source();
+      if (source.device() instanceof CudaDevice gpu) {
+        gpu.copy(List.of(move));
+      } else {
+        new StridedLoop(target, source).run(workers, () -> RunOps.copy(target, source));
+      }
+    }
+  }
+
+  @Override
+  void add(Move move) {
+    new StridedLoop(move.target(), move.source())
+        .run(workers, () -> RunOps.add(move.target(), move.source()));
+  }
+
+  @Override
+  void multiply(Matmul.Product product) {
+    CpuProduct.run(product, workers);
   }
 
   @Override
   public String toString() {
     return "cpu";
+  }
+
+  enum Done implements Event {
+    EVENT;
+
+    @Override
+    public boolean isDone() {
+      return true;
+    }
+
+    @Override
+    public void synchronize() {}
+
+    @Override
+    public void close() {}
   }
 }

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.memory;
 
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.Executor;
 
 /**
@@ -7,9 +9,12 @@ import java.util.concurrent.Executor;
  * has its own {@link MemoryPool}, so ranks in one process are counted and limited apart. Tensors of
  * different CPU devices mix freely.
  *
+ * <p>A device runs its work in the order given. On the CPU each operation has finished when it
+ * returns; a {@link CudaDevice} queues them.
+ *
  * <p>Whoever opens a device closes it. Any thread may use it.
  */
-public abstract sealed class Device implements AutoCloseable permits CpuDevice {
+public abstract sealed class Device implements AutoCloseable permits CpuDevice, CudaDevice {
   Device() {}
 
   /** Returns the process's default CPU device. It holds wrapped tensors, and is never closed. */
@@ -41,15 +46,63 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice {
   public abstract Workers workers();
 
   /**
+   * Returns the device for transfers that overlap this one's work. On a GPU it shares this one's
+   * pool and lifetime but has a stream of its own, which only events order against this one's. Put
+   * work there with {@link Tensor#on}. The CPU returns itself.
+   */
+  public abstract Device communication();
+
+  /** Marks the end of the work queued so far. The caller closes the event. */
+  public abstract Event record();
+
+  /** Makes later work wait for an event of any device. A GPU does not block the caller for it. */
+  public abstract void waitFor(Event event);
+
+  /** Blocks until the work queued so far has finished, and throws if it failed. */
+  public abstract void synchronize();
+
+  /**
+   * Copies each source into the target at the same index, as {@link Tensor#copyFrom} does but in no
+   * set order. A GPU does up to 256 copies within its own memory in one kernel.
+   *
+   * @param targets tensors that this device can work on, or host tensors
+   */
+  public final void copyAll(List<Tensor> targets, List<Tensor> sources) {
+    if (targets.size() != sources.size()) {
+      throw new IllegalArgumentException(
+          "There are %d targets and %d sources. Give one source for each target."
+              .formatted(targets.size(), sources.size()));
+    }
+    try (var leases = new Leases()) {
+      var moves = new ArrayList<Move>();
+      for (int i = 0; i < targets.size(); i++) {
+        Tensor target = leases.hold(targets.get(i));
+        target.checkTargetOf(sources.get(i), "copy");
+        boolean onHost = target.storage().region().isOnHost();
+        moves.add(new Move(onHost ? target : target.on(this), leases.hold(sources.get(i))));
+      }
+      copy(moves);
+    }
+  }
+
+  /**
    * Frees the cached memory, and refuses further allocation. Tensors in use stay valid until their
    * arenas close. Closing twice is harmless.
    */
   @Override
   public abstract void close();
 
-  /** Copies between checked tensors of one shape, converting the elements if the types differ. */
-  abstract void copy(Tensor target, Tensor source);
+  Storage allocate(long bytes) {
+    return memory().allocate(this, bytes);
+  }
 
-  /** Adds between checked tensors of one shape. */
-  abstract void add(Tensor target, Tensor source);
+  /** Returns whether this device can run operations on tensors over this memory. */
+  abstract boolean reaches(Region region);
+
+  /** Copies, converting the elements where the types differ. */
+  abstract void copy(List<Move> moves);
+
+  abstract void add(Move move);
+
+  abstract void multiply(Matmul.Product product);
 }

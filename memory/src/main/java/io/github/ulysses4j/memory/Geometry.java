@@ -81,6 +81,17 @@ final class Geometry {
     }
   }
 
+  /** Refuses a view that reaches past the caller's memory. */
+  void checkFits(DType dtype, String memory, long bytes) {
+    long needed = spanBytes(dtype);
+    if (needed > bytes) {
+      throw new IllegalArgumentException(
+          ("%s%s with strides %s spans %d bytes, but the %s has %d."
+                  + " Check that the strides count elements, not bytes.")
+              .formatted(dtype, this, Arrays.toString(strides), needed, memory, bytes));
+    }
+  }
+
   boolean isContiguous() {
     long expected = 1;
     for (int axis = shape.length - 1; axis >= 0 && count > 0; axis--) {
@@ -150,6 +161,11 @@ final class Geometry {
       checkAxis(axis);
     }
     return new Geometry(with(shape, axis, 1), with(strides, axis, 1), offset);
+  }
+
+  /** Adds a first axis whose indices all show the same elements. */
+  Geometry repeated(long times) {
+    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset);
   }
 
   Geometry transpose(int a, int b) {

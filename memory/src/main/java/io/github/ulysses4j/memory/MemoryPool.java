@@ -1,15 +1,18 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.BlockSource.Block;
 import io.github.ulysses4j.memory.internal.ByteSizes;
-import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 import java.util.LinkedHashMap;
+import java.util.Optional;
 
 /**
  * A device's memory: counted, limited, and kept for reuse, since fresh memory costs about half a
  * second a GiB. Requests are rounded up by {@link #blockSize}, and all counts are of rounded sizes.
  * The limit covers cached blocks too, and they are dropped before a request is refused.
+ *
+ * <p>A GPU's pool is ordered on its stream: a block is free at once, and its next user's work runs
+ * behind that of the last.
  *
  * <p>The device owns its pool. Any thread may use it.
  */
@@ -24,6 +27,7 @@ public final class MemoryPool {
   /** Free blocks by size. The size that was used longest ago comes first. No queue is empty. */
   private final LinkedHashMap<Long, ArrayDeque<Block>> cache = new LinkedHashMap<>(16, 0.75f, true);
 
+  private final BlockSource source;
   private long limit = Long.MAX_VALUE;
   private long live;
   private long cached;
@@ -32,7 +36,9 @@ public final class MemoryPool {
   private long systemAllocations;
   private boolean closed;
 
-  MemoryPool() {}
+  MemoryPool(BlockSource source) {
+    this.source = source;
+  }
 
   /**
    * Returns what a request for this many bytes takes from a pool: at most 1/32 or 63 bytes more.
@@ -92,12 +98,22 @@ public final class MemoryPool {
   }
 
   synchronized void close() {
-    closed = true;
-    trim();
+    if (!closed) {
+      closed = true;
+      settle();
+    }
   }
 
-  /** Takes a block of at least this size, with whatever it held before. */
-  synchronized Block take(long bytes) {
+  /** Returns memory of at least this size for a device, with whatever it held before. */
+  Storage allocate(Device device, long bytes) {
+    if (bytes == 0) {
+      return new Storage(device, source.nothing(), () -> {});
+    }
+    Block block = take(bytes);
+    return new Storage(device, block.region(), () -> give(block));
+  }
+
+  private synchronized Block take(long bytes) {
     if (closed) {
       throw new IllegalStateException("The device is closed. Keep it open while you allocate.");
     }
@@ -115,12 +131,20 @@ public final class MemoryPool {
     return block;
   }
 
-  synchronized void give(Block block) {
-    long size = block.segment.byteSize();
+  private synchronized void give(Block block) {
+    block.recycle().run();
+    long size = block.region().byteSize();
     live -= size;
     cached += size;
     cache.computeIfAbsent(size, _ -> new ArrayDeque<>()).push(block);
+    settle();
+  }
+
+  private void settle() {
     shrinkCacheTo(closed ? 0 : limit - live);
+    if (closed && live == 0) {
+      source.drained();
+    }
   }
 
   private Block takeCached(long size) {
@@ -133,33 +157,24 @@ public final class MemoryPool {
     return block;
   }
 
-  @SuppressWarnings("MustBeClosedChecker") // the block owns its arena
   private Block takeFresh(long size) {
     if (size > MAX_BLOCK) {
       throw refusedBySystem(size);
     }
     long use = live + size;
     shrinkCacheTo(Math.min(limit, 2 * Math.max(highestUse, use) + CACHE_ALLOWANCE) - use);
-    while (true) {
-      // An arena a block: freeing it makes a stale segment throw, where a plain free would crash.
-      Arena arena = Arena.ofShared();
-      try {
-        var block = new Block(arena, arena.allocate(size, ALIGNMENT));
-        systemAllocations++;
-        return block;
-      } catch (OutOfMemoryError e) {
-        arena.close();
-        if (cached == 0) {
-          throw refusedBySystem(size);
-        }
-        trim();
-      }
+    Optional<Block> block = source.allocate(size);
+    if (block.isEmpty() && cached > 0) {
+      trim();
+      block = source.allocate(size);
     }
+    systemAllocations += block.isPresent() ? 1 : 0;
+    return block.orElseThrow(() -> refusedBySystem(size));
   }
 
   private MemoryLimitException refusedBySystem(long size) {
     return new MemoryLimitException(
-        "The system refused %s, with %s in use on this device. Use smaller tensors or more hosts."
+        "The system refused %s, with %s in use on this device. Use smaller tensors or more ranks."
             .formatted(ByteSizes.format(size), ByteSizes.format(live)));
   }
 
@@ -171,23 +186,8 @@ public final class MemoryPool {
       if (oldest.isEmpty()) {
         cache.pollFirstEntry();
       }
-      cached -= block.segment.byteSize();
-      block.free();
-    }
-  }
-
-  record Block(Arena arena, MemorySegment segment) {
-    void free() {
-      try {
-        arena.close();
-      } catch (IllegalStateException e) {
-        // Someone is doing I/O or a native call on a stale borrow. A leak is the only safe answer.
-        System.getLogger(MemoryPool.class.getName())
-            .log(
-                System.Logger.Level.WARNING,
-                "Could not free {0}: its segment is still in use after its arena closed.",
-                ByteSizes.format(segment.byteSize()));
-      }
+      cached -= block.region().byteSize();
+      block.free().run();
     }
   }
 }

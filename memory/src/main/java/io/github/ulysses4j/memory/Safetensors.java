@@ -40,10 +40,12 @@ public final class Safetensors implements AutoCloseable {
 
   private final Map<String, Tensor> views = new HashMap<>();
 
-  private Safetensors(Path path, SafetensorsHeader header, MemoryPool.Block file) {
+  private Safetensors(Path path, SafetensorsHeader header, Arena arena, MemorySegment file) {
     this.path = path;
     this.header = header;
-    this.mapping = new Storage(Device.cpu(), file.segment(), file::free);
+    this.mapping =
+        new Storage(
+            Device.cpu(), file, () -> HostBlocks.freeUnlessBorrowed(arena::close, file.byteSize()));
   }
 
   /**
@@ -59,7 +61,7 @@ public final class Safetensors implements AutoCloseable {
     try {
       MemorySegment file = map(path, arena);
       SafetensorsHeader header = SafetensorsParser.parse(path, file);
-      return new Safetensors(path, header, new MemoryPool.Block(arena, file));
+      return new Safetensors(path, header, arena, file);
     } catch (IOException | RuntimeException | Error e) {
       arena.close();
       throw e;
@@ -159,7 +161,7 @@ public final class Safetensors implements AutoCloseable {
                   SafetensorsTypes.readable()));
     }
     MemorySegment bytes =
-        mapping.segment().asSlice(header.dataStart() + entry.start(), entry.bytes());
+        mapping.region().segment().asSlice(header.dataStart() + entry.start(), entry.bytes());
     mapping.tryRetain(); // succeeds, since the file is open
     return new Tensor(new Storage(Device.cpu(), bytes, mapping::release), dtype, entry.geometry());
   }

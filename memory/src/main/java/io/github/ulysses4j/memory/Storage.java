@@ -9,14 +9,18 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 final class Storage {
   private final Device device;
-  private final MemorySegment segment;
+  private final Region region;
   private final Runnable onFree;
   private final AtomicInteger references = new AtomicInteger(1);
   private volatile boolean closed;
 
   Storage(Device device, MemorySegment segment, Runnable onFree) {
+    this(device, new Region.Host(segment), onFree);
+  }
+
+  Storage(Device device, Region region, Runnable onFree) {
     this.device = device;
-    this.segment = segment;
+    this.region = region;
     this.onFree = onFree;
   }
 
@@ -24,12 +28,12 @@ final class Storage {
     return device;
   }
 
-  MemorySegment segment() {
-    return segment;
+  Region region() {
+    return region;
   }
 
   boolean isOpen() {
-    return !closed && segment.scope().isAlive();
+    return !closed && region.isAlive();
   }
 
   /** Takes a reference, unless the last one is gone. */

@@ -1,13 +1,8 @@
 package io.github.ulysses4j.memory;
 
-import java.util.Comparator;
 import java.util.function.Supplier;
-import java.util.stream.IntStream;
 
-/**
- * Walks two tensors of one shape together, as runs along the target's innermost axis. Axes that are
- * contiguous in both are joined first, so runs are as long as the strides allow.
- */
+/** Walks two tensors of one shape together, as runs along the first of their joined axes. */
 final class StridedLoop {
   /** Large enough that the JDK copies it with streaming stores, small enough to share out. */
   private static final long ITEM_BYTES = 4 << 20;
@@ -19,7 +14,7 @@ final class StridedLoop {
   private final long[] sizes;
   private final long[] targetStrides;
   private final long[] sourceStrides;
-  private int axes;
+  private final int axes;
 
   /** Work on one run. Indices and steps count elements from the start of each tensor's span. */
   interface Run {
@@ -29,31 +24,11 @@ final class StridedLoop {
   StridedLoop(Tensor target, Tensor source) {
     count = target.elementCount();
     itemElements = ITEM_BYTES / target.dtype().byteSize();
-    sizes = new long[target.axes() + 1];
-    targetStrides = new long[sizes.length];
-    sourceStrides = new long[sizes.length];
-    IntStream.range(0, target.axes())
-        .filter(axis -> target.size(axis) > 1)
-        .boxed()
-        .sorted(Comparator.comparingLong(target::stride))
-        .forEachOrdered(
-            axis -> append(target.size(axis), target.stride(axis), source.stride(axis)));
-    if (axes == 0) {
-      append(1, 1, 1);
-    }
-  }
-
-  private void append(long size, long targetStride, long sourceStride) {
-    int last = axes - 1;
-    if (axes > 0
-        && targetStride == sizes[last] * targetStrides[last]
-        && sourceStride == sizes[last] * sourceStrides[last]) {
-      sizes[last] *= size;
-    } else {
-      sizes[axes] = size;
-      targetStrides[axes] = targetStride;
-      sourceStrides[axes++] = sourceStride;
-    }
+    var joined = new JoinedAxes(target, source);
+    axes = joined.count();
+    sizes = joined.sizes;
+    targetStrides = joined.targetStrides;
+    sourceStrides = joined.sourceStrides;
   }
 
   void run(Workers workers, Supplier<Run> perThread) {

@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory;
 
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Objects;
 
 /**
@@ -11,6 +12,9 @@ import java.util.Objects;
  * <p>A {@link TensorArena} or the caller owns the memory; once the owner closes it, operations on
  * the tensor and its views throw {@link IllegalStateException}. Any thread may use a tensor, and
  * the caller orders writes against other accesses.
+ *
+ * <p>Operations on a GPU's tensors are queued, as {@link CudaDevice} describes. Java cannot touch
+ * that memory: {@link #get}, {@link #set} and {@link #segment} throw, and copies reach it.
  */
 public final class Tensor {
   /** Never started. A segment that it may not access is confined to one thread. */
@@ -58,14 +62,7 @@ public final class Tensor {
   }
 
   private static Tensor wrap(MemorySegment memory, DType dtype, Geometry geometry) {
-    long needed = geometry.spanBytes(dtype);
-    if (needed > memory.byteSize()) {
-      throw new IllegalArgumentException(
-          ("%s%s with strides %s spans %d bytes, but the segment has %d."
-                  + " Check that the strides count elements, not bytes.")
-              .formatted(
-                  dtype, geometry, Arrays.toString(geometry.strides), needed, memory.byteSize()));
-    }
+    geometry.checkFits(dtype, "segment", memory.byteSize());
     if (!memory.isAccessibleBy(OTHER_THREAD)) {
       throw new IllegalArgumentException(
           "The segment is confined to one thread, but worker threads must reach it."
@@ -126,7 +123,7 @@ public final class Tensor {
 
   /** Returns false if the memory is read-only, or a stride of 0 makes elements share a place. */
   public boolean isWritable() {
-    return !storage.segment().isReadOnly() && !geometry.repeatsElements();
+    return !storage.region().isReadOnly() && !geometry.repeatsElements();
   }
 
   /** Returns a view of {@code length} indices of one axis, from {@code start}. */
@@ -156,10 +153,16 @@ public final class Tensor {
 
   /**
    * Returns a view whose operations run on another device that reaches the same memory, such as a
-   * CPU device on the caller's executor. Nothing is copied, and the owner stays the same.
+   * CPU device on the caller's executor or a GPU's {@link Device#communication}. Nothing is copied,
+   * and the owner stays the same.
    */
   public Tensor on(Device other) {
-    return new Tensor(Objects.requireNonNull(other, "device"), storage, dtype, geometry);
+    if (!Objects.requireNonNull(other, "device").reaches(storage.region())) {
+      throw new IllegalArgumentException(
+          "Tensor %s is on %s, which %s cannot work on. Copy it there first."
+              .formatted(this, device, other));
+    }
+    return new Tensor(other, storage, dtype, geometry);
   }
 
   /**
@@ -170,10 +173,25 @@ public final class Tensor {
     if (geometry.count == 0 || other.geometry.count == 0) {
       return false;
     }
+    if (storage.region() instanceof CudaRegion && other.storage.region() instanceof CudaRegion) {
+      long gap = other.address() - address();
+      return gap == 0
+          || (isContiguous()
+              && other.isContiguous()
+              && gap < byteSize()
+              && -gap < other.byteSize());
+    }
+    if (!storage.region().isOnHost() || !other.storage.region().isOnHost()) {
+      return false;
+    }
     MemorySegment mine = span();
     MemorySegment theirs = other.span();
     return mine.equals(theirs)
         || (isContiguous() && other.isContiguous() && mine.asOverlappingSlice(theirs).isPresent());
+  }
+
+  Tensor repeated(long times) {
+    return view(geometry.repeated(times));
   }
 
   private Tensor view(Geometry viewed) {
@@ -188,7 +206,7 @@ public final class Tensor {
     checkTargetOf(source, "copy");
     try (var _ = retain();
         var _ = source.retain()) {
-      deviceFor(source).copy(this, source);
+      deviceFor(source).copy(List.of(new Move(this, source)));
     }
     return this;
   }
@@ -206,7 +224,7 @@ public final class Tensor {
     }
     try (var _ = retain();
         var _ = other.retain()) {
-      deviceFor(other).add(this, other);
+      deviceFor(other).add(new Move(this, other));
     }
     return this;
   }
@@ -221,14 +239,14 @@ public final class Tensor {
   /** Returns one element. For many, use {@link #toFloatArray} or {@link #segment}. */
   public double get(long... index) {
     checkOpen();
-    return Elements.getDouble(storage.segment(), dtype, geometry.offsetOf(index));
+    return Elements.getDouble(hostMemory(), dtype, geometry.offsetOf(index));
   }
 
   /** Sets the element at this index to the value. */
   public void set(long[] index, double value) {
     checkOpen();
     checkWritable();
-    Elements.setDouble(storage.segment(), dtype, geometry.offsetOf(index), value);
+    Elements.setDouble(hostMemory(), dtype, geometry.offsetOf(index), value);
   }
 
   /** Returns the elements in row-major order, converted to f32, in a new array. */
@@ -269,16 +287,35 @@ public final class Tensor {
 
   /** As {@link #segment}, for callers that hold a lease. */
   MemorySegment span() {
-    long start = geometry.count == 0 ? 0 : geometry.offset * dtype.byteSize();
-    return storage.segment().asSlice(start, geometry.spanBytes(dtype));
+    return hostMemory().asSlice(firstByte(), geometry.spanBytes(dtype));
   }
 
-  /** Wrapped memory has no threads of its own, so work into it runs where its source lives. */
-  private Device deviceFor(Tensor source) {
-    return device() == Device.cpu() ? source.device() : device();
+  /** Returns where a GPU finds the first element. Only for device and pinned memory. */
+  long address() {
+    return ((CudaRegion) storage.region()).address() + firstByte();
   }
 
-  private void checkOpen() {
+  private long firstByte() {
+    return geometry.count == 0 ? 0 : geometry.offset * dtype.byteSize();
+  }
+
+  private MemorySegment hostMemory() {
+    if (!storage.region().isOnHost()) {
+      throw new UnsupportedOperationException(
+          ("Tensor %s is in the memory of %s, which Java cannot touch."
+                  + " Use toFloatArray, or copy to or from a host tensor.")
+              .formatted(this, device));
+    }
+    return storage.region().segment();
+  }
+
+  /** A GPU runs all work that involves it, and wrapped memory has no threads of its own. */
+  Device deviceFor(Tensor source) {
+    boolean fromGpu = source.device instanceof CudaDevice && !(device instanceof CudaDevice);
+    return fromGpu || device == Device.cpu() ? source.device : device;
+  }
+
+  void checkOpen() {
     if (!storage.isOpen()) {
       throw closed();
     }
@@ -290,7 +327,7 @@ public final class Tensor {
             .formatted(this));
   }
 
-  private void checkWritable() {
+  void checkWritable() {
     if (!isWritable()) {
       throw new IllegalArgumentException(
           "Tensor %s is read-only or has a stride of 0, so it cannot be written. Write to a copy."
@@ -298,7 +335,7 @@ public final class Tensor {
     }
   }
 
-  private void checkTargetOf(Tensor source, String verb) {
+  void checkTargetOf(Tensor source, String verb) {
     checkWritable();
     if (!Arrays.equals(geometry.shape, source.geometry.shape)) {
       throw new IllegalArgumentException(
@@ -321,7 +358,7 @@ public final class Tensor {
 
     private Lease(Tensor of) {
       Storage owner = of.storage;
-      held = new Storage(owner.device(), owner.segment(), owner::release);
+      held = new Storage(owner.device(), owner.region(), owner::release);
       tensor = new Tensor(of.device, held, of.dtype, of.geometry);
     }
 

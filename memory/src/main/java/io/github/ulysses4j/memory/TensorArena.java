@@ -1,6 +1,5 @@
 package io.github.ulysses4j.memory;
 
-import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashSet;
 import java.util.Objects;
 import java.util.Set;
@@ -12,8 +11,6 @@ import java.util.Set;
  * <p>Whoever makes an arena closes it. Any thread may use it.
  */
 public final class TensorArena implements AutoCloseable {
-  private static final MemorySegment NO_MEMORY = MemorySegment.NULL;
-
   private final Device device;
   private final Set<Storage> owned = new LinkedHashSet<>();
   private boolean closed;
@@ -43,15 +40,7 @@ public final class TensorArena implements AutoCloseable {
       throw new IllegalStateException("This arena is closed. Open another to allocate.");
     }
     Geometry geometry = Geometry.contiguous(shape);
-    long bytes = geometry.spanBytes(dtype);
-    Storage storage;
-    if (bytes == 0) {
-      storage = new Storage(device, NO_MEMORY, () -> {});
-    } else {
-      MemoryPool pool = device.memory();
-      MemoryPool.Block block = pool.take(bytes);
-      storage = new Storage(device, block.segment(), () -> pool.give(block));
-    }
+    Storage storage = device.allocate(geometry.spanBytes(dtype));
     owned.add(storage);
     return new Tensor(storage, dtype, geometry);
   }

@@ -25,6 +25,7 @@ import java.util.stream.Stream;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
@@ -374,6 +375,20 @@ public abstract class DeviceContract {
     Tensor tensor = upload(F32, 1, 2);
     try (ExecutorService threads = Executors.newVirtualThreadPerTaskExecutor()) {
       assertThat(threads.submit(tensor::toFloatArray).get()).containsExactly(1, 2);
+    }
+  }
+
+  @Nested
+  class Ordering extends OrderingCases {
+    Ordering() {
+      super(() -> arena);
+    }
+  }
+
+  @Nested
+  class Products extends ProductCases {
+    Products() {
+      super(() -> arena);
     }
   }
 

@@ -1,0 +1,231 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.bindings.cuda.CudaModule;
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import io.github.ulysses4j.bindings.cuda.Gpu;
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Consumer;
+
+/**
+ * A stream of one GPU, with a pool of that GPU's memory. Several devices can share a GPU.
+ *
+ * <p><b>Order.</b> Operations are queued on the stream, and return at once. A tensor may be closed
+ * while work on it is queued. A copy or an add between two unrelated devices runs on the target's
+ * stream, in order with the source's. A failure on the GPU is thrown by some later call, as a
+ * {@link io.github.ulysses4j.bindings.cuda.CudaException}.
+ *
+ * <p><b>The host.</b> Copies to and from {@link #pinned} tensors are queued too, as are fills and
+ * uploads of up to 64 KiB. Any other copy that involves the host returns once it is done.
+ *
+ * <p>Whoever opens a device closes it. It lets go of the GPU once its last tensor is closed too,
+ * after waiting for its queued work. Any thread may use it, and its current context is kept.
+ */
+public final class CudaDevice extends Device {
+  private final CudaResources resources;
+  private final CudaStream stream;
+
+  CudaDevice(CudaResources resources, CudaStream stream) {
+    this.resources = resources;
+    this.stream = stream;
+  }
+
+  /** Returns the number of GPUs, which is 0 where there is no usable driver. */
+  public static int count() {
+    return Cuda.isAvailable() ? Cuda.deviceCount() : 0;
+  }
+
+  /** Opens a device with a new stream in a GPU's primary context. GPUs count from 0. */
+  public static CudaDevice open(int ordinal) {
+    return CudaResources.inPrimaryContext(Cuda.device(ordinal)).main;
+  }
+
+  /**
+   * Opens a device on the caller's stream, in that stream's context, primary or not. The caller
+   * keeps both until the device and its tensors are closed.
+   */
+  public static CudaDevice open(CudaStream stream) {
+    return CudaResources.onCallersStream(stream).main;
+  }
+
+  /** Returns the GPU. */
+  public Gpu gpu() {
+    return context().gpu();
+  }
+
+  /** Returns the context, as a borrow. */
+  public CudaContext context() {
+    return stream.context();
+  }
+
+  /** Returns the stream, as a borrow. To use tensors on it, prefer {@link #submit}. */
+  public CudaStream stream() {
+    return stream;
+  }
+
+  /**
+   * Returns a CPU device whose pool is page-locked, and which closes with this one. Reading or
+   * writing such a tensor from Java, or asking for its segment, first waits for the GPU work queued
+   * on it or on any view of it.
+   */
+  public Device pinned() {
+    return resources.pinned;
+  }
+
+  /**
+   * Returns a contiguous tensor over the caller's device memory, without a copy. The caller keeps
+   * the memory until the work queued on it is done.
+   */
+  public Tensor wrap(long address, DType dtype, long... shape) {
+    return CallersPointers.wrap(this, address, dtype, Geometry.contiguous(shape));
+  }
+
+  /** As {@link #wrap(long, DType, long...)}, with a stride for each axis, in elements. */
+  public Tensor wrap(long address, DType dtype, long[] shape, long[] strides) {
+    return CallersPointers.wrap(this, address, dtype, Geometry.strided(shape, strides));
+  }
+
+  /** Returns the address of the first element of a tensor of this GPU, or of a pinned one. */
+  public long addressOf(Tensor tensor) {
+    regionOf(tensor);
+    return tensor.address();
+  }
+
+  /**
+   * Lets the caller queue work of its own, such as a kernel, on tensors of this device or pinned
+   * ones. Their memory is then reused, or read by the host, only behind that work.
+   */
+  public void submit(List<Tensor> used, Consumer<CudaStream> work) {
+    try (var leases = new Leases()) {
+      Set<CudaRegion> regions = Collections.newSetFromMap(new IdentityHashMap<>());
+      used.forEach(tensor -> regions.add(regionOf(leases.hold(tensor))));
+      regions.forEach(region -> region.beforeUse(this));
+      try {
+        work.accept(stream);
+      } finally {
+        regions.forEach(region -> region.afterUse(this));
+      }
+    }
+  }
+
+  /**
+   * Loads the caller's kernels from a fatbin, a cubin or PTX text. The device owns the module, and
+   * gives the same one for equal images. Get its functions before any collective is in flight,
+   * since that can wait for the GPU.
+   */
+  public CudaModule load(byte[] image) {
+    return resources.module(image);
+  }
+
+  /** Lets kernels of another GPU reach this device's pool. Returns false if the hardware cannot. */
+  public boolean grantAccess(CudaDevice peer) {
+    return resources.blocks.grantAccess(peer.gpu());
+  }
+
+  @Override
+  public MemoryPool memory() {
+    return resources.memory;
+  }
+
+  @Override
+  public Workers workers() {
+    return resources.pinned.workers();
+  }
+
+  @Override
+  public CudaDevice communication() {
+    return resources.communication;
+  }
+
+  @Override
+  public Event record() {
+    return resources.marks.record(stream);
+  }
+
+  @Override
+  public void waitFor(Event event) {
+    if (event instanceof StreamMark mark) {
+      mark.holdBack(stream);
+    }
+  }
+
+  @Override
+  public void synchronize() {
+    stream.synchronize();
+  }
+
+  @Override
+  public void close() {
+    resources.close();
+  }
+
+  CudaResources resources() {
+    return resources;
+  }
+
+  /** Makes this stream's later work wait for all that another has queued so far. */
+  void follow(CudaDevice other) {
+    if (other != this) {
+      try (Event event = other.record()) {
+        waitFor(event);
+      }
+    }
+  }
+
+  /** Returns whether this device's kernels can read and write the tensor. */
+  boolean canAddress(Tensor tensor) {
+    return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
+  }
+
+  @Override
+  Storage allocate(long bytes) {
+    Storage storage = super.allocate(bytes);
+    try {
+      follow(resources.main); // the pool is ordered on that stream
+    } catch (RuntimeException e) {
+      storage.close();
+      throw e;
+    }
+    return storage;
+  }
+
+  @Override
+  boolean reaches(Region region) {
+    return region instanceof CudaRegion memory && !region.isOnHost() && memory.isInContextOf(this);
+  }
+
+  @Override
+  void copy(List<Move> moves) {
+    new CudaMoves(this, ViewBatch.Work.COPY).run(moves);
+  }
+
+  @Override
+  void add(Move move) {
+    new CudaMoves(this, ViewBatch.Work.ADD).run(List.of(move));
+  }
+
+  @Override
+  void multiply(Matmul.Product product) {
+    CudaProduct.run(this, product);
+  }
+
+  private CudaRegion regionOf(Tensor tensor) {
+    tensor.checkOpen();
+    if (!canAddress(tensor)) {
+      throw new IllegalArgumentException(
+          "Tensor %s is on %s, out of the reach of %s. Copy it there first."
+              .formatted(tensor, tensor.device(), this));
+    }
+    return (CudaRegion) tensor.storage().region();
+  }
+
+  /** Returns the GPU's ordinal in the usual form, such as {@code cuda:0}. */
+  @Override
+  public String toString() {
+    return "cuda:" + gpu().ordinal();
+  }
+}

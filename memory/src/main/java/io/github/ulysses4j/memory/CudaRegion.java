@@ -1,0 +1,125 @@
+package io.github.ulysses4j.memory;
+
+import java.lang.foreign.MemorySegment;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Device or pinned memory, and the last work on it of each stream that its next user would not
+ * otherwise be ordered behind.
+ */
+final class CudaRegion implements Region {
+  enum Kind {
+    /** A block of the owner's pool, which is ordered on the owner's main stream. */
+    POOLED,
+    /** Device memory whose reuse is someone else's business. */
+    BORROWED,
+    PINNED
+  }
+
+  private final CudaResources owner;
+  private final Kind kind;
+  private final long address;
+  private final long bytes;
+  private final @Nullable MemorySegment pinned;
+  private final Map<CudaDevice, Event> lastUses = new IdentityHashMap<>(2);
+
+  CudaRegion(CudaResources owner, Kind kind, long address, long bytes) {
+    this.owner = owner;
+    this.kind = kind;
+    this.address = address;
+    this.bytes = bytes;
+    this.pinned = null;
+  }
+
+  CudaRegion(CudaResources owner, MemorySegment pinned) {
+    this.owner = owner;
+    this.kind = Kind.PINNED;
+    this.address = pinned.address();
+    this.bytes = pinned.byteSize();
+    this.pinned = pinned;
+  }
+
+  long address() {
+    return address;
+  }
+
+  @Override
+  public long byteSize() {
+    return bytes;
+  }
+
+  @Override
+  public boolean isOnHost() {
+    return kind == Kind.PINNED;
+  }
+
+  @Override
+  public boolean isAlive() {
+    return !owner.isReleased();
+  }
+
+  @Override
+  public boolean isReadOnly() {
+    return false;
+  }
+
+  @Override
+  public MemorySegment segment() {
+    awaitUses();
+    return Objects.requireNonNull(pinned);
+  }
+
+  void awaitUses() {
+    uses().forEach(Event::synchronize);
+  }
+
+  boolean isInContextOf(CudaDevice device) {
+    return owner.main.context().isSameAs(device.context());
+  }
+
+  boolean isAddressableBy(CudaDevice device) {
+    return kind == Kind.PINNED
+        || isInContextOf(device)
+        || (kind == Kind.POOLED && owner.blocks.isOpenTo(device.gpu()));
+  }
+
+  /** Pinned memory has no stream of its own, so each use is ordered behind the last. */
+  void beforeUse(CudaDevice user) {
+    if (kind == Kind.PINNED) {
+      orderBehindUses(user);
+    }
+  }
+
+  synchronized void afterUse(CudaDevice user) {
+    if (kind == Kind.PINNED || (kind == Kind.POOLED && user != owner.main)) {
+      if (lastUses.get(user) instanceof StreamMark mark) {
+        mark.moveToEnd();
+      } else {
+        lastUses.put(user, user.record());
+      }
+    }
+  }
+
+  /** Makes a stream wait for all other streams' work on this memory. */
+  synchronized void orderBehindUses(CudaDevice device) {
+    lastUses.forEach(
+        (user, event) -> {
+          if (user != device) {
+            device.waitFor(event);
+          }
+        });
+  }
+
+  synchronized void forgetUses() {
+    lastUses.values().forEach(Event::close);
+    lastUses.clear();
+  }
+
+  private synchronized List<Event> uses() {
+    return List.copyOf(lastUses.values());
+  }
+}

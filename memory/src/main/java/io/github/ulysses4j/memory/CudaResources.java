@@ -1,0 +1,137 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.bindings.NativeCallException;
+import io.github.ulysses4j.bindings.cublas.Cublas;
+import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.bindings.cuda.CudaModule;
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import io.github.ulysses4j.bindings.cuda.Gpu;
+import java.nio.ByteBuffer;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+
+/**
+ * What a {@link CudaDevice} shares with its communication sibling. It lasts until both pools are
+ * closed and empty, so that tensors can outlive their device's closing.
+ */
+final class CudaResources {
+  final CudaDevice main;
+  final CudaDevice communication;
+  final CudaBlocks blocks;
+  final MemoryPool memory;
+  final CpuDevice pinned;
+  final ElementwiseKernels kernels;
+  final StreamMark.Open marks = new StreamMark.Open();
+
+  /** How to release each thing, the newest first. */
+  private final Deque<Runnable> owned;
+
+  private final Map<ByteBuffer, CudaModule> modules = new ConcurrentHashMap<>();
+  private final Map<CudaStream, Cublas> handles = new ConcurrentHashMap<>();
+  private final AtomicInteger livePools = new AtomicInteger(2);
+  private volatile boolean released;
+
+  private CudaResources(CudaStream stream, Deque<Runnable> owned) {
+    this.owned = owned;
+    CudaContext context = stream.context();
+    if (!context.gpu().supportsMemoryPools()) {
+      throw new UnsupportedOperationException(
+          "%s has no stream-ordered allocator, which tensors need. On a virtual GPU, enable unified memory."
+              .formatted(context.gpu()));
+    }
+    // A transfer's few blocks must start while a kernel fills the chip, or nothing would overlap.
+    CudaStream urgent = context.createStream(context.highestStreamPriority());
+    owned.push(urgent::close);
+    var pool = context.createMemoryPool();
+    owned.push(pool::close);
+    owned.push(marks::close);
+    main = new CudaDevice(this, stream);
+    communication = new CudaDevice(this, urgent);
+    blocks = new CudaBlocks(this, pool);
+    memory = new MemoryPool(blocks);
+    pinned = new CpuDevice(Workers.onSharedThreads(), new PinnedBlocks(this));
+    kernels = ElementwiseKernels.load(context, owned::push);
+  }
+
+  static CudaResources inPrimaryContext(Gpu gpu) {
+    var owned = new ConcurrentLinkedDeque<Runnable>();
+    return orRelease(
+        owned,
+        () -> {
+          CudaContext context = CudaContext.retainPrimary(gpu);
+          owned.push(context::close);
+          CudaStream stream = context.createStream();
+          owned.push(stream::close);
+          return new CudaResources(stream, owned);
+        });
+  }
+
+  static CudaResources onCallersStream(CudaStream stream) {
+    var owned = new ConcurrentLinkedDeque<Runnable>();
+    return orRelease(owned, () -> new CudaResources(stream, owned));
+  }
+
+  private static CudaResources orRelease(Deque<Runnable> owned, Supplier<CudaResources> open) {
+    try {
+      return open.get();
+    } catch (RuntimeException | Error e) {
+      owned.forEach(CudaResources::despiteFailure);
+      throw e;
+    }
+  }
+
+  CudaModule module(byte[] image) {
+    return modules.computeIfAbsent(
+        ByteBuffer.wrap(image.clone()),
+        copy -> {
+          CudaModule module = main.context().loadModule(image);
+          owned.push(module::close);
+          return module;
+        });
+  }
+
+  Cublas cublasFor(CudaStream stream) {
+    return handles.computeIfAbsent(
+        stream,
+        _ -> {
+          Cublas handle = Cublas.create(stream);
+          owned.push(handle::close);
+          return handle;
+        });
+  }
+
+  boolean isReleased() {
+    return released;
+  }
+
+  void close() {
+    memory.close();
+    pinned.close();
+  }
+
+  void poolDrained() {
+    if (livePools.decrementAndGet() == 0) {
+      released = true;
+      List.of(communication, main).forEach(device -> despiteFailure(device::synchronize));
+      owned.forEach(CudaResources::despiteFailure);
+    }
+  }
+
+  /**
+   * Runs a step of cleaning up. On a GPU that has failed every call fails, and an exception from
+   * here would leave the other steps undone.
+   */
+  static void despiteFailure(Runnable step) {
+    try {
+      step.run();
+    } catch (NativeCallException | IllegalStateException e) {
+      System.getLogger(CudaDevice.class.getName())
+          .log(System.Logger.Level.DEBUG, "Could not release a GPU's resource.", e);
+    }
+  }
+}

@@ -1,0 +1,18 @@
+package io.github.ulysses4j.memory;
+
+/**
+ * A point in a device's queue of work, from {@link Device#record}. It is done once all that was
+ * queued before it is. Whoever records one closes it, which may be straight after a {@link
+ * Device#waitFor}. Any thread may use it.
+ */
+public sealed interface Event extends AutoCloseable permits CpuDevice.Done, StreamMark {
+  /** Returns whether the work before this point has finished. It does not block. */
+  boolean isDone();
+
+  /** Blocks until the work before this point has finished. */
+  void synchronize();
+
+  /** Releases the event. Waits already queued on it still hold. Closing twice is harmless. */
+  @Override
+  void close();
+}

@@ -1,0 +1,91 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.memory.internal.FloatRuns;
+
+/**
+ * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and in plain loops on
+ * the CPU. Sums are in f32, never TF32. Any thread may call it.
+ *
+ * <p>{@code a} is {@code [m, k]}, {@code b} is {@code [k, n]} and {@code c} is {@code [m, n]}. With
+ * a batch axis in front of {@code c}, each of the others has that axis too, or serves the whole
+ * batch. Strides are free, so transpose a view to multiply by a transpose. {@code a} and {@code b}
+ * are both f32, bf16 or f16, and {@code c} has their type or f32.
+ */
+public final class Matmul {
+  private Matmul() {}
+
+  /** Sets {@code c = a·b}, and returns {@code c}. */
+  public static Tensor multiply(Tensor c, Tensor a, Tensor b) {
+    return multiply(c, a, b, 1, 0);
+  }
+
+  /**
+   * Sets {@code c = alpha·a·b + beta·c}, and returns {@code c}, which is not read if {@code beta}
+   * is 0. It must share no element with the others.
+   */
+  public static Tensor multiply(Tensor c, Tensor a, Tensor b, float alpha, float beta) {
+    check(c, a, b);
+    Device device = c.deviceFor(a);
+    try (var leases = new Leases()) {
+      long batch = c.axes() == 3 ? c.size(0) : 1;
+      var product =
+          new Product(
+              batched(leases.hold(c).on(device), batch),
+              batched(leases.hold(a).on(device), batch),
+              batched(leases.hold(b).on(device), batch),
+              alpha,
+              beta);
+      if (c.elementCount() > 0) {
+        device.multiply(product);
+      }
+    }
+    return c;
+  }
+
+  private static Tensor batched(Tensor matrix, long batch) {
+    return matrix.axes() == 3 ? matrix : matrix.repeated(batch);
+  }
+
+  private static void check(Tensor c, Tensor a, Tensor b) {
+    if (!FloatRuns.handles(a.dtype())
+        || b.dtype() != a.dtype()
+        || (c.dtype() != a.dtype() && c.dtype() != DType.F32)) {
+      throw refusal(
+          c, a, b, "a and b must both be f32, bf16 or f16, and c that or f32. Convert them first");
+    }
+    if (!hasBatchOf(c, c)
+        || !hasBatchOf(a, c)
+        || !hasBatchOf(b, c)
+        || rows(a) != rows(c)
+        || columns(a) != rows(b)
+        || columns(b) != columns(c)) {
+      throw refusal(
+          c, a, b, "the shapes must be [m, k], [k, n] and [m, n], after any batch axis of c");
+    }
+    if (c.overlaps(a) || c.overlaps(b)) {
+      throw refusal(c, a, b, "c shares memory with a factor. Give it its own");
+    }
+    c.checkWritable();
+  }
+
+  private static boolean hasBatchOf(Tensor matrix, Tensor c) {
+    return matrix.axes() == 2
+        || (matrix.axes() == 3 && c.axes() == 3 && matrix.size(0) == c.size(0));
+  }
+
+  private static long rows(Tensor matrix) {
+    return matrix.size(matrix.axes() - 2);
+  }
+
+  private static long columns(Tensor matrix) {
+    return matrix.size(matrix.axes() - 1);
+  }
+
+  private static IllegalArgumentException refusal(Tensor c, Tensor a, Tensor b, String rule) {
+    return new IllegalArgumentException(
+        "Cannot multiply %s by %s into %s: %s.".formatted(a, b, c, rule));
+  }
+
+  /** A checked product. All three have a batch axis, are held open, and are on one device. */
+  record Product(Tensor c, Tensor a, Tensor b, float alpha, float beta) {}
+}

@@ -1,0 +1,69 @@
+package io.github.ulysses4j.memory.internal;
+
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.cuda.CudaModule;
+import io.github.ulysses4j.bindings.cuda.Gpu;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.util.Properties;
+import java.util.function.Function;
+
+/** Finds the compiled kernels in their optional jar, and says why a GPU cannot run them. */
+public final class ShippedKernels {
+  private static final String FOLDER = "META-INF/ulysses4j/kernels/";
+  private static final int OLDEST_GPU = 80;
+
+  private ShippedKernels() {}
+
+  /**
+   * Hands the image of one source file to a loader.
+   *
+   * @throws LibraryUnavailableException if it is missing, or the GPU or the driver is too old
+   */
+  public static CudaModule load(String name, Gpu gpu, Function<byte[], CudaModule> loader) {
+    check(gpu);
+    return loader.apply(read(name + ".fatbin"));
+  }
+
+  /** Throws {@link LibraryUnavailableException} unless the kernels are there and suit the GPU. */
+  public static void check(Gpu gpu) {
+    var build = new Properties();
+    try {
+      build.load(new ByteArrayInputStream(read("build.properties")));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    if (gpu.computeCapability() < OLDEST_GPU) {
+      throw new LibraryUnavailableException(
+          "%s is sm_%d, but the CUDA kernels need sm_%d (Ampere) or later. Use the CPU."
+              .formatted(gpu.name(), gpu.computeCapability(), OLDEST_GPU));
+    }
+    if (Cuda.driverVersion() < Integer.parseInt(build.getProperty("driver.api.minimum", "0"))) {
+      throw new LibraryUnavailableException(
+          ("The CUDA kernels were compiled by nvcc %s and need driver %s or later, but this one is"
+                  + " for CUDA %s. Update it, or build with an older nvcc.")
+              .formatted(
+                  build.getProperty("nvcc.version"),
+                  build.getProperty("driver.minimum"),
+                  Cuda.library().version()));
+    }
+  }
+
+  private static byte[] read(String file) {
+    try (InputStream in =
+        ShippedKernels.class.getClassLoader().getResourceAsStream(FOLDER + file)) {
+      if (in == null) {
+        throw new LibraryUnavailableException(
+            ("The CUDA kernels are missing: there is no %s on the class path. Add the jar"
+                    + " ulysses4j-kernels, built where nvcc is on PATH.")
+                .formatted(FOLDER + file));
+      }
+      return in.readAllBytes();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}

@@ -1,0 +1,98 @@
+// Strided copy, fill, cast and add, for the memory module.
+#include "elementwise/elements.cuh"
+#include "elementwise/views.cuh"
+
+namespace ulysses4j {
+
+// Parameters past 4 KiB make a launch slower, so only large all-to-alls take the second size.
+using FewPairs = Batch<32>;
+using ManyPairs = Batch<256>;
+
+// Bytes that travel in a kernel's parameters, which needs no pinned memory and no host wait.
+struct Parcel {
+  char* target;
+  int64_t count;
+  char bytes[4000];
+};
+
+// Calls work with a value of the unsigned type that has this many bytes.
+template <typename Work>
+__device__ __forceinline__ void with_word(int bytes, Work work) {
+  if (bytes == 16) {
+    work(uint4{});
+  } else if (bytes == 8) {
+    work(uint64_t{});
+  } else if (bytes == 4) {
+    work(uint32_t{});
+  } else if (bytes == 2) {
+    work(uint16_t{});
+  } else {
+    work(uint8_t{});
+  }
+}
+
+__device__ __forceinline__ void copy_unit(const ViewPair& pair, int64_t to, int64_t from) {
+  with_word(pair.unit, [&](auto word) {
+    using Word = decltype(word);
+    at<Word>(pair.target + to) = at<Word>(pair.source + from);
+  });
+}
+
+__device__ __forceinline__ void fill_unit(const ViewPair& pair, int64_t to, int64_t) {
+  with_word(pair.unit, [&](auto word) {
+    const uint64_t pattern[] = {pair.pattern, pair.pattern};
+    memcpy(&word, pattern, sizeof word);
+    at<decltype(word)>(pair.target + to) = word;
+  });
+}
+
+__device__ __forceinline__ void cast_unit(const ViewPair& pair, int64_t to, int64_t from) {
+  char* target = pair.target + to;
+  const char* source = pair.source + from;
+  if (pair.unit == 4) {
+    store_four(target, pair.target_type, load_four(source, pair.source_type));
+  } else if (is_float(pair.source_type)) {
+    store(target, pair.target_type, load_float(source, pair.source_type));
+  } else {
+    store(target, pair.target_type, static_cast<long long>(load_integer(source, pair.source_type)));
+  }
+}
+
+__device__ __forceinline__ void add_unit(const ViewPair& pair, int64_t to, int64_t from) {
+  char* target = pair.target + to;
+  const char* source = pair.source + from;
+  Type type = pair.target_type;
+  if (pair.unit == 4) {
+    float4 a = load_four(target, type);
+    float4 b = load_four(source, pair.source_type);
+    store_four(target, type, {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w});
+  } else if (is_float(type)) {
+    double sum = load_float(target, type) + load_float(source, pair.source_type);
+    // Without an f64 the sum is an f32, as in groups of four: strides must not change the bits.
+    bool wide = type == Type::kF64 || pair.source_type == Type::kF64;
+    store(target, type, wide ? sum : static_cast<double>(__double2float_rn(sum)));
+  } else {
+    store(target, type,
+          saturated_sum(load_integer(target, type), load_integer(source, pair.source_type)));
+  }
+}
+
+#define ELEMENTWISE_KERNEL(name, Pairs, unit)                                                \
+  extern "C" __global__ void __launch_bounds__(kThreads)                                     \
+      name(const __grid_constant__ Pairs batch) {                                            \
+    for_own_unit(batch, [](auto& pair, int64_t to, int64_t from) { unit(pair, to, from); }); \
+  }
+
+ELEMENTWISE_KERNEL(copy_views, FewPairs, copy_unit)
+ELEMENTWISE_KERNEL(copy_many_views, ManyPairs, copy_unit)
+ELEMENTWISE_KERNEL(fill_views, FewPairs, fill_unit)
+ELEMENTWISE_KERNEL(cast_views, FewPairs, cast_unit)
+ELEMENTWISE_KERNEL(add_views, FewPairs, add_unit)
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    write_bytes(const __grid_constant__ Parcel parcel) {
+  int index = blockIdx.x * kThreads + threadIdx.x;
+  if (index < parcel.count) parcel.target[index] = parcel.bytes[index];
+}
+
+}  // namespace ulysses4j
