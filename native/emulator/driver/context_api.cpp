@@ -1,0 +1,218 @@
+// Creating, choosing and destroying contexts.
+#include <array>
+
+#include "module.h"
+#include "pool.h"
+#include "stream.h"
+
+#if CUDA_VERSION < 12050
+struct CUctxCreateParams {
+  CUexecAffinityParam* execAffinityParams;
+  int numExecAffinityParams;
+  void* cigParams;
+};
+extern "C" CUresult cuCtxCreate_v4(CUcontext*, CUctxCreateParams*, unsigned, CUdevice);
+#endif
+
+using namespace emulator;
+
+namespace {
+
+ContextPtr& primaryContext(int device) {
+  requireDevice(device);
+  return global<std::array<ContextPtr, kMostDevices>>()[device];
+}
+
+ContextPtr createContext(int device) {
+  ContextPtr context = live<Context>().create();
+  context->device = device;
+  context->nullStream = std::make_shared<Stream>();
+  context->nullStream->context = context;
+  return context;
+}
+
+ContextPtr contextArgument(CUcontext handle) {
+  return live<Context>().get(handle, CUDA_ERROR_INVALID_CONTEXT);
+}
+
+template <typename T>
+std::vector<std::shared_ptr<T>> ownedBy(const ContextPtr& context) {
+  return live<T>().select([&](const T& object) { return object.context == context; });
+}
+
+template <typename T>
+void removeLeaked(const std::vector<std::shared_ptr<T>>& objects, std::vector<std::string>& leaks) {
+  for (const auto& object : objects) {
+    leaks.push_back(text("the ", T::kNoun, " ", hex(object->handle)));
+    live<T>().remove(object->handle);
+  }
+}
+
+// Removes what the program left in a destroyed context, and names it.
+std::vector<std::string> sweep(const ContextPtr& context) {
+  std::vector<std::string> leaks;
+  for (const AllocationPtr& allocation : liveAllocations()) {
+    if (allocation->context != context) continue;
+    leaks.push_back(allocation->describe());
+    release(*allocation);
+    discard(allocation);
+  }
+  auto modules = ownedBy<Module>(context);
+  removeLeaked(modules, leaks);
+  for (const auto& module : modules) unload(*module);
+  removeLeaked(ownedBy<Stream>(context), leaks);
+  removeLeaked(ownedBy<Event>(context), leaks);
+  for (const auto& handle : context->libraryHandles) {
+    if (auto name = handle.lock()) leaks.push_back(*name);
+  }
+  // Pools belong to the device, so they may outlive any context but its last.
+  int device = context->device;
+  if (live<Context>()
+          .select([&](const Context& other) { return other.device == device && !other.destroyed; })
+          .empty()) {
+    auto pools = live<Pool>().select([&](const Pool& pool) { return pool.device == device; });
+    for (const auto& pool : pools) pool->trimTo(0);
+    removeLeaked(pools, leaks);
+  }
+  defaultPool(device)->trimTo(0);
+  return leaks;
+}
+
+void tearDown(const ContextPtr& context) {
+  bool couldCleanUp = context->stickyError == CUDA_SUCCESS;
+  context->destroyed = true;
+  context->cancelled = true;
+  demandAll(unfinishedTasks(*context));
+  // A thread may still name a released primary context, to put its stack back as it was.
+  if (!context->primary) live<Context>().remove(context->handle);
+  for (const std::string& leak : sweep(context)) {
+    if (couldCleanUp)
+      report(
+          text(currentCall, ": leak: ", leak, " outlives its context on device ", context->device));
+  }
+  context->nullStream = nullptr;
+  context->threadStreams.clear();
+  context->streams.clear();
+}
+
+// Queued work runs first, so that its faults are seen. The context ends even if that deadlocks.
+void destroy(const ContextPtr& context) {
+  context->closing = true;
+  try {
+    awaitPeerWork();
+    Tickets tasks = unfinishedTasks(*context);
+    if (!tasks.empty()) await(tasks);
+  } catch (const Failure&) {
+    tearDown(context);
+    throw;
+  }
+  tearDown(context);
+}
+
+}  // namespace
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* result, CUdevice device) {
+  return api(__func__, [&] {
+    CUcontext& handle = pointee(result);
+    ContextPtr& context = primaryContext(device);
+    if (!context) context = createContext(device);
+    context->primary = true;
+    ++context->retains;
+    handle = context->handle;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return api(__func__, [&] {
+    ContextPtr context = primaryContext(device);
+    if (!context)
+      misuse(CUDA_ERROR_INVALID_CONTEXT, "the primary context of device ", device,
+             " is not retained");
+    if (--context->retains > 0) return;
+    primaryContext(device) = nullptr;
+    destroy(context);
+  });
+}
+
+CUresult cuCtxCreate_v4(CUcontext* result, CUctxCreateParams* parameters, unsigned flags,
+                        CUdevice device) {
+  return api(__func__, [&] {
+    CUcontext& handle = pointee(result);
+    requireDevice(device);
+    requireFlags(flags, CU_CTX_FLAGS_MASK);
+    if (parameters && (parameters->execAffinityParams || parameters->cigParams)) {
+      misuse(CUDA_ERROR_NOT_SUPPORTED, "execution affinity and CUDA in Graphics are not emulated");
+    }
+    contextStack().push_back(createContext(device));
+    handle = contextStack().back()->handle;
+  });
+}
+
+CUresult cuCtxDestroy_v2(CUcontext handle) {
+  return api(__func__, [&] {
+    ContextPtr context = contextArgument(handle);
+    if (context->primary)
+      misuse(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed");
+    if (context->closing)
+      misuse(CUDA_ERROR_INVALID_CONTEXT, "another thread is destroying the context");
+    if (!contextStack().empty() && contextStack().back() == context) contextStack().pop_back();
+    destroy(context);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return api(__func__, [&] {
+    pointee(context) = contextStack().empty() ? nullptr : contextStack().back()->handle;
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext handle) {
+  return api(__func__, [&] {
+    ContextPtr context = handle ? contextArgument(handle) : nullptr;
+    if (!contextStack().empty()) contextStack().pop_back();
+    if (context) contextStack().push_back(context);
+  });
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  return api(__func__, [&] { contextStack().push_back(contextArgument(context)); });
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* popped) {
+  return api(__func__, [&] {
+    if (contextStack().empty())
+      misuse(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+    if (popped) *popped = contextStack().back()->handle;
+    contextStack().pop_back();
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return api(__func__, [&] { pointee(device) = currentContextEvenIfFailed()->device; });
+}
+
+CUresult cuCtxSynchronize() {
+  return api(__func__, [&] {
+    ContextPtr context = currentContext();
+    synchronize(context, unfinishedTasks(*context));
+  });
+}
+
+CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
+  return api(__func__, [&] {
+    currentContext();
+    if (least) *least = 0;
+    if (greatest) *greatest = -5;
+  });
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext handle, unsigned flags) {
+  return api(__func__, [&] {
+    ContextPtr context = currentContext(), peer = contextArgument(handle);
+    peer->requireHealthy();
+    requireFlags(flags, 0);
+    if (peer->device == context->device) throw Failure{CUDA_ERROR_PEER_ACCESS_UNSUPPORTED};
+    if (!context->peers.insert(handle).second)
+      throw Failure{CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED};
+  });
+}

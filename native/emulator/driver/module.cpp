@@ -1,0 +1,31 @@
+#include "module.h"
+
+namespace emulator {
+
+std::vector<uint64_t> Module::variableAddresses() const {
+  std::vector<uint64_t> addresses;
+  for (const AllocationPtr& variable : variables) addresses.push_back(variable->base);
+  return addresses;
+}
+
+int Function::mostThreads() const {
+  uint64_t most = kMostThreadsInBlock;
+  if (kernel->maxThreads) most = std::min(most, kernel->maxThreads->count());
+  if (kernel->requiredThreads) most = std::min(most, kernel->requiredThreads->count());
+  return static_cast<int>(most);
+}
+
+std::shared_ptr<Function> functionArgument(CUfunction handle) {
+  currentContext();
+  auto function = live<Function>().get(handle);
+  requireCurrent(function->module->context, "the function");
+  return function;
+}
+
+void unload(Module& module) {
+  for (const auto& entry : module.functions) live<Function>().remove(entry.second);
+  for (const AllocationPtr& variable : module.variables) discard(variable);
+  live<Module>().remove(module.handle);
+}
+
+}  // namespace emulator

@@ -1,0 +1,36 @@
+// Memory pools, and the accounts of each device's capacity.
+#pragma once
+
+#include "address_space.h"
+
+namespace emulator {
+
+struct Pool {
+  static constexpr const char* kNoun = "memory pool";
+
+  CUmemoryPool handle = nullptr;  // null for a device's default pool
+  int device = 0;
+  std::set<int> peers;
+  uint64_t limit = UINT64_MAX;
+  uint64_t releaseThreshold = 0;
+  uint64_t used = 0;
+  uint64_t reserved = 0;  // taken from the device: what is used, and what is kept for reuse
+
+  /// May fail the call with CUDA_ERROR_OUT_OF_MEMORY.
+  void take(uint64_t bytes);
+  void trimTo(uint64_t bytes);
+};
+
+std::shared_ptr<Pool> defaultPool(int device);
+
+void trimPoolsToThresholds(int device);
+
+uint64_t freeDeviceMemory(int device);
+
+/// Fails the call with CUDA_ERROR_OUT_OF_MEMORY if even the pools' spare memory is not enough.
+void takeDeviceMemory(int device, uint64_t bytes);
+
+/// Marks the allocation as released, and gives its bytes back to its pool or device.
+void release(Allocation& allocation);
+
+}  // namespace emulator

@@ -1,0 +1,67 @@
+// How the driver tells of faults, and the running totals that tests read.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <sstream>
+#include <string>
+
+#include "extension.h"
+
+extern "C" size_t cuEmulatorTakeReports(char* buffer, size_t capacity);
+extern "C" long long cuEmulatorCounter(const char* name);
+
+namespace emulator {
+
+using extension::report;
+
+/// The one T of the process. It is never destroyed, because threads may still run during exit.
+template <typename T>
+T& global() {
+  static T* const instance = new T();
+  return *instance;
+}
+
+template <typename... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+std::string hex(uint64_t value);
+inline std::string hex(const void* value) { return hex(reinterpret_cast<uint64_t>(value)); }
+
+/// Thrown to end an API call. With a message it is misuse, which is reported. Without one it is an
+/// answer that a correct program may get.
+struct Failure {
+  CUresult result;
+  std::string message = "";
+};
+
+template <typename... Parts>
+[[noreturn]] void misuse(CUresult result, const Parts&... parts) {
+  throw Failure{result, text(parts...)};
+}
+
+template <typename... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (!condition) misuse(CUDA_ERROR_INVALID_VALUE, parts...);
+}
+
+/// What a pointer argument points to.
+template <typename T>
+T& pointee(T* pointer, const char* name = "the result pointer") {
+  require(pointer != nullptr, name, " is null");
+  return *pointer;
+}
+
+void requireFlags(unsigned flags, unsigned allowed);
+
+void addToCounter(const std::string& name, long long amount = 1);
+
+/// The running total of that name, or -1 if it is not one.
+long long runningTotal(const std::string& name);
+
+}  // namespace emulator
