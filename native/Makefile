@@ -88,7 +88,7 @@ $(ptx_objects) $(cublas_objects) $(nccl_objects): optimization := -O2
 $(test_objects): optimization := -O0
 
 # RPATH and not RUNPATH, so that LD_LIBRARY_PATH cannot pair a stand-in with a real library.
-link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags
+link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags,--allow-shlib-undefined
 
 emulator: $(libraries)
 
@@ -113,7 +113,7 @@ $(libraries): $(work)/stamps/objects
 	mkdir -p $(@D)
 	echo '{ global: $(exports) local: *; };' >$(work)/$(@F).map
 	$(link) -shared -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--version-script,$(work)/$(@F).map \
-	  -Wl,-z,defs,-z,nodelete,-Bsymbolic -o $(work)/$(@F)
+	  -Wl,-z,nodelete,-Bsymbolic -o $(work)/$(@F)
 	mv -f $(work)/$(@F) $@
 
 # --- The emulator's tests
