@@ -126,6 +126,25 @@ public final class CudaDevice extends Device {
     return resources.blocks.grantAccess(peer.gpu());
   }
 
+  /**
+   * Returns whether this device's kernels can read and write the tensor: it is pinned, or of this
+   * context, or of a pool that has granted access.
+   */
+  public boolean canAddress(Tensor tensor) {
+    return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
+  }
+
+  /**
+   * Runs a check each time the host has waited for this device or its sibling, and lets its
+   * exception through. Work that can be cut short, as an aborted collective is, then never passes
+   * for a result.
+   */
+  public Guard guardWaits(Runnable check) {
+    Runnable entry = () -> check.run(); // its own identity, in case one check is added twice
+    resources.guards.add(entry);
+    return () -> resources.guards.remove(entry);
+  }
+
   @Override
   public MemoryPool memory() {
     return resources.memory;
@@ -156,6 +175,7 @@ public final class CudaDevice extends Device {
   @Override
   public void synchronize() {
     stream.synchronize();
+    resources.runGuards();
   }
 
   @Override
@@ -176,11 +196,6 @@ public final class CudaDevice extends Device {
     }
   }
 
-  /** Returns whether this device's kernels can read and write the tensor. */
-  boolean canAddress(Tensor tensor) {
-    return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
-  }
-
   @Override
   Storage allocate(long bytes) {
     Storage storage = super.allocate(bytes);
@@ -195,7 +210,9 @@ public final class CudaDevice extends Device {
 
   @Override
   boolean reaches(Region region) {
-    return region instanceof CudaRegion memory && !region.isOnHost() && memory.isInContextOf(this);
+    return region instanceof CudaRegion memory
+        && !region.isOnHost()
+        && memory.isAddressableBy(this);
   }
 
   @Override
@@ -227,5 +244,12 @@ public final class CudaDevice extends Device {
   @Override
   public String toString() {
     return "cuda:" + gpu().ordinal();
+  }
+
+  /** A check from {@link #guardWaits}. Whoever added it closes it, from any thread. */
+  public interface Guard extends AutoCloseable {
+    /** Removes the check. Closing twice is harmless. */
+    @Override
+    void close();
   }
 }

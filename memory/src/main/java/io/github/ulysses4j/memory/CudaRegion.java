@@ -77,13 +77,9 @@ final class CudaRegion implements Region {
     uses().forEach(Event::synchronize);
   }
 
-  boolean isInContextOf(CudaDevice device) {
-    return owner.main.context().isSameAs(device.context());
-  }
-
   boolean isAddressableBy(CudaDevice device) {
     return kind == Kind.PINNED
-        || isInContextOf(device)
+        || owner.main.context().isSameAs(device.context())
         || (kind == Kind.POOLED && owner.blocks.isOpenTo(device.gpu()));
   }
 

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
@@ -12,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
@@ -26,7 +26,8 @@ final class CudaResources {
   final MemoryPool memory;
   final CpuDevice pinned;
   final ElementwiseKernels kernels;
-  final StreamMark.Open marks = new StreamMark.Open();
+  final StreamMark.Open marks = new StreamMark.Open(this::runGuards);
+  final List<Runnable> guards = new CopyOnWriteArrayList<>();
 
   /** How to release each thing, the newest first. */
   private final Deque<Runnable> owned;
@@ -105,6 +106,10 @@ final class CudaResources {
         });
   }
 
+  void runGuards() {
+    guards.forEach(Runnable::run);
+  }
+
   boolean isReleased() {
     return released;
   }
@@ -129,7 +134,7 @@ final class CudaResources {
   static void despiteFailure(Runnable step) {
     try {
       step.run();
-    } catch (NativeCallException | IllegalStateException e) {
+    } catch (RuntimeException e) {
       System.getLogger(CudaDevice.class.getName())
           .log(System.Logger.Level.DEBUG, "Could not release a GPU's resource.", e);
     }

@@ -45,6 +45,7 @@ final class StreamMark implements Event {
         throw closed;
       }
     }
+    open.afterWait.run();
   }
 
   @Override
@@ -62,6 +63,11 @@ final class StreamMark implements Event {
   /** The marks of one device that are not closed yet. */
   static final class Open implements AutoCloseable {
     private final Set<StreamMark> marks = ConcurrentHashMap.newKeySet();
+    private final Runnable afterWait;
+
+    Open(Runnable afterWait) {
+      this.afterWait = afterWait;
+    }
 
     StreamMark record(CudaStream stream) {
       var mark = new StreamMark(this, stream);

@@ -239,6 +239,25 @@ class CudaTensorsTest {
   }
 
   @Test
+  void aGuardStopsEveryWayOfReadingAResult() {
+    Tensor tensor = arena.allocate(F32, 1).fill(1);
+    Tensor staged = pinned.copyOf(tensor);
+    Runnable check =
+        () -> {
+          throw new IllegalStateException("cut short");
+        };
+    try (var _ = device.communication().guardWaits(check);
+        Event event = device.record()) {
+      List<ThrowingCallable> reads =
+          List.of(tensor::toFloatArray, staged::segment, event::synchronize, device::synchronize);
+      for (ThrowingCallable read : reads) {
+        assertThatIllegalStateException().isThrownBy(read).withMessage("cut short");
+      }
+    }
+    assertThat(tensor.toFloatArray()).containsExactly(1);
+  }
+
+  @Test
   void refusesMoreThanTheGpuHasAndStaysUsable() {
     assertThatExceptionOfType(MemoryLimitException.class)
         .isThrownBy(() -> arena.allocate(U8, 1L << 44))
