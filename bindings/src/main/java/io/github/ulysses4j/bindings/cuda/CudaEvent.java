@@ -47,14 +47,16 @@ public final class CudaEvent extends CudaResource {
     context().runBlocking("cuEventSynchronize", () -> cuda_h.cuEventSynchronize(handle()));
   }
 
-  /** Waits for two recorded timing events, and returns the GPU's time from that one to this. */
+  /** Returns the GPU's time from one recorded timing event to this one, waiting if it must. */
   public Duration elapsedSince(CudaEvent start) {
     if (!timing || !start.timing) {
       throw new IllegalArgumentException(
           "An event keeps no time. Make both with createTimingEvent.");
     }
-    start.synchronize();
-    synchronize();
+    if (!start.query() || !query()) {
+      start.synchronize();
+      synchronize();
+    }
     int bits =
         Cells.ofInt(
             out -> {

@@ -7,7 +7,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Optional;
@@ -63,7 +62,6 @@ final class SearchPath {
     } catch (IOException | DirectoryIteratorException e) {
       return List.of();
     }
-    Collections.sort(found);
-    return found;
+    return found.stream().sorted().toList();
   }
 }

@@ -29,6 +29,8 @@ final class CommHandle extends CudaResource {
   /** How long a thread waits for an abort, which then goes on without it. */
   private static final Duration ABORT_PATIENCE = Duration.ofSeconds(10);
 
+  private static final Duration STUCK_PATIENCE = Duration.ofSeconds(1);
+
   private final MemorySegment comm;
   private final boolean owned;
   private final Duration timeout;
@@ -44,6 +46,7 @@ final class CommHandle extends CudaResource {
 
   private final AtomicReference<@Nullable Throwable> abortCause = new AtomicReference<>();
   private final CompletableFuture<Boolean> abortDone = new CompletableFuture<>();
+  private volatile boolean leaving;
   private volatile boolean ended;
 
   /** Guarded by {@link #calling}. */
@@ -127,6 +130,14 @@ final class CommHandle extends CudaResource {
     }
   }
 
+  /** Refuses a caller's communicator that has failed or is busy, and leaves it as it is. */
+  void checkReady() {
+    if (state("ncclCommGetAsyncError") == nccl_h.ncclInProgress()) {
+      throw new IllegalArgumentException(
+          "The communicator has a call in progress. Poll ncclCommGetAsyncError until it ends.");
+    }
+  }
+
   /** Returns an int that NCCL knows at once. */
   int query(String name, ToIntBiFunction<MemorySegment, MemorySegment> call) {
     return Cells.ofInt(out -> invoke(name, handle -> call.applyAsInt(handle, out)));
@@ -134,14 +145,20 @@ final class CommHandle extends CudaResource {
 
   /** Refuses further calls at once, and aborts as soon as no other native call is running. */
   void abort(Throwable cause) {
-    // A call on a blocking communicator may never return, so there is no point in waiting for it.
-    boolean stuck = !owned && calling.isLocked();
+    // A call on a caller's blocking communicator may never return, and let the abort run.
+    Duration patience = !owned && calling.isLocked() ? STUCK_PATIENCE : ABORT_PATIENCE;
     if (!ended && abortCause.compareAndSet(null, cause)) {
       var _ = OsThread.aside(this::abortNow).whenComplete((_, _) -> abortDone.complete(true));
     }
-    if (isAborted() && !stuck) {
-      abortDone.completeOnTimeout(false, ABORT_PATIENCE.toSeconds(), TimeUnit.SECONDS).join();
+    if (isAborted()) {
+      abortDone.completeOnTimeout(false, patience.toSeconds(), TimeUnit.SECONDS).join();
     }
+  }
+
+  /** Closes it without ncclCommFinalize. */
+  void leave() {
+    leaving = true;
+    close();
   }
 
   @Override
@@ -165,7 +182,9 @@ final class CommHandle extends CudaResource {
 
   private void finalizeAndDestroy() {
     try {
-      operate(new Deadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
+      if (!leaving) {
+        operate(new Deadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
+      }
       new Deadline("ncclCommDestroy", timeout)
           .await(OsThread.aside(() -> invoke("ncclCommDestroy", this::destroy)));
     } catch (RuntimeException e) {

@@ -95,9 +95,8 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     MemorySegment pointer = Require.handle(comm, "ncclComm_t");
     checkTimeout(timeout);
     Nccl.library();
-    return whenReady(
-        new CommHandle(context, pointer, false, timeout, Arena.ofAuto()),
-        new Deadline("ncclCommGetAsyncError", timeout));
+    return over(
+        new CommHandle(context, pointer, false, timeout, Arena.ofAuto()), CommHandle::checkReady);
   }
 
   /** Returns the {@code ncclComm_t}. Unless it was borrowed, it is in non-blocking mode. */
@@ -204,6 +203,14 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     handle.close();
   }
 
+  /**
+   * As {@link #close}, but without {@code ncclCommFinalize}, which waits for every rank. It suits a
+   * rank that ends early, once its own transfers are done.
+   */
+  public void leave() {
+    handle.leave();
+  }
+
   @Override
   void submit(Operation operation) {
     issue(List.of(operation));
@@ -218,8 +225,12 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   private static NcclComm whenReady(CommHandle handle, Deadline deadline) {
+    return over(handle, starting -> starting.settle(deadline, () -> true));
+  }
+
+  private static NcclComm over(CommHandle handle, Consumer<CommHandle> ensureReady) {
     try {
-      handle.settle(deadline, () -> true);
+      ensureReady.accept(handle);
       int device = handle.query("ncclCommCuDevice", nccl_h::ncclCommCuDevice);
       Gpu gpu = handle.context().gpu();
       if (device != gpu.ordinal()) {

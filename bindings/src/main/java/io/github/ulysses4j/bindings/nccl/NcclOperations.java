@@ -32,7 +32,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             "ncclSend",
             stream,
             peer == rank() ? 1 : 0,
-            (comm, queue) -> nccl_h.ncclSend(source, count, type.code, peer, comm, queue)));
+            (comm, queue) -> nccl_h.ncclSend(source, count, type.code(), peer, comm, queue)));
   }
 
   /** Receives from a peer. Transfers between two ranks match in the order of their calls. */
@@ -44,7 +44,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             "ncclRecv",
             stream,
             peer == rank() ? -1 : 0,
-            (comm, queue) -> nccl_h.ncclRecv(target, count, type.code, peer, comm, queue)));
+            (comm, queue) -> nccl_h.ncclRecv(target, count, type.code(), peer, comm, queue)));
   }
 
   /** Gives every rank the reduction of all ranks' elements. The two addresses may be equal. */
@@ -59,7 +59,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             0,
             (comm, queue) ->
                 nccl_h.ncclAllReduce(
-                    source, target, count, type.code, reduction.code, comm, queue)));
+                    source, target, count, type.code(), reduction.code(), comm, queue)));
   }
 
   /** Gives every rank the {@code count} elements of each rank, in rank order. */
@@ -71,7 +71,8 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             "ncclAllGather",
             stream,
             0,
-            (comm, queue) -> nccl_h.ncclAllGather(source, target, count, type.code, comm, queue)));
+            (comm, queue) ->
+                nccl_h.ncclAllGather(source, target, count, type.code(), comm, queue)));
   }
 
   /** Reduces {@code size() * count} elements, and gives rank r the r-th {@code count} of them. */
@@ -86,7 +87,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             0,
             (comm, queue) ->
                 nccl_h.ncclReduceScatter(
-                    source, target, count, type.code, reduction.code, comm, queue)));
+                    source, target, count, type.code(), reduction.code(), comm, queue)));
   }
 
   /** Gives every rank the root's elements. Only the root's source is read. */
@@ -101,7 +102,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
             stream,
             0,
             (comm, queue) ->
-                nccl_h.ncclBroadcast(source, target, count, type.code, root, comm, queue)));
+                nccl_h.ncclBroadcast(source, target, count, type.code(), root, comm, queue)));
   }
 
   private static MemorySegment pointer(long address, long count, String what) {

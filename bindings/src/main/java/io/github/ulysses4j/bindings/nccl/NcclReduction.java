@@ -5,19 +5,24 @@ import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 /** How a reduction combines the ranks' elements. */
 public enum NcclReduction {
   /** Their sum. */
-  SUM(nccl_h.ncclSum()),
+  SUM,
   /** Their product. */
-  PRODUCT(nccl_h.ncclProd()),
+  PRODUCT,
   /** The greatest. */
-  MAX(nccl_h.ncclMax()),
+  MAX,
   /** The least. */
-  MIN(nccl_h.ncclMin()),
+  MIN,
   /** Their mean. */
-  AVERAGE(nccl_h.ncclAvg());
+  AVERAGE;
 
-  final int code;
-
-  NcclReduction(int code) {
-    this.code = code;
+  /** Looked up on use, because touching a raw class needs native access. */
+  int code() {
+    return switch (this) {
+      case SUM -> nccl_h.ncclSum();
+      case PRODUCT -> nccl_h.ncclProd();
+      case MAX -> nccl_h.ncclMax();
+      case MIN -> nccl_h.ncclMin();
+      case AVERAGE -> nccl_h.ncclAvg();
+    };
   }
 }
