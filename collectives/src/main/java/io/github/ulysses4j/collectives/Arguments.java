@@ -2,6 +2,7 @@ package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.time.Duration;
 import java.util.List;
 
 /** The checks that a rank can make of a call by itself, before any peer sees it. */
@@ -58,8 +59,8 @@ final class Arguments {
       checkRank(call, "peer", receive.peer(), size);
       checkWritable(call, receive.view());
     }
-    List<Tensor> sent = viewsOf(transfers.sends(), rank);
-    List<Tensor> received = viewsOf(transfers.receives(), rank);
+    List<Tensor> sent = Transfer.viewsFor(rank, transfers.sends());
+    List<Tensor> received = Transfer.viewsFor(rank, transfers.receives());
     if (sent.size() != received.size()) {
       throw new IllegalArgumentException(
           ("%s sends %d views to its own rank and receives %d from it."
@@ -71,7 +72,20 @@ final class Arguments {
     }
   }
 
-  private static List<Tensor> viewsOf(List<Transfer> transfers, int peer) {
-    return transfers.stream().filter(each -> each.peer() == peer).map(Transfer::view).toList();
+  static void checkPlace(int rank, int size) {
+    if (rank < 0 || rank >= size) {
+      throw new IllegalArgumentException(
+          "The rank is %d and the size %d, but a rank is from 0 to the size less 1."
+              .formatted(rank, size));
+    }
+  }
+
+  static Duration checkTimeout(Duration timeout) {
+    if (!timeout.isPositive()) {
+      throw new IllegalArgumentException(
+          "The timeout is %s, but it must be positive. Pass a long one to wait without limit."
+              .formatted(timeout));
+    }
+    return timeout;
   }
 }

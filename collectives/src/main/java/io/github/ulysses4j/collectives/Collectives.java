@@ -77,11 +77,6 @@ final class Collectives {
     }
   }
 
-  /** Moves nothing: the ranks only meet, and compare this text. */
-  static void meet(Operation op, String call) {
-    op.transfer(COLLECTIVE, call, new Transfers());
-  }
-
   /** Fills the arrays, one element for each rank, with what that rank passed to a split. */
   static void gatherSplit(Operation op, int color, int key, int[] colors, int[] keys) {
     Tensor myColor = wrap(color);

@@ -1,21 +1,25 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.memory.Device;
 import java.util.ArrayDeque;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.Queue;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs one world rank's tasks in the order given. Its daemon thread starts with the first task. The
- * rank's world transport owns it and its splits share it. Any thread may use it.
+ * Runs tasks in the order given. Its daemon thread starts with the first task, and ends when its
+ * last user releases it. Any thread may use it.
  */
 final class CommunicationThread {
+  /** Also guards each instance's count of users. */
+  private static final Map<Device, CommunicationThread> SHARED = new HashMap<>();
+
   private final int rank;
   private final boolean inline;
   private final Queue<Runnable> tasks = new ArrayDeque<>();
   private @Nullable Thread thread;
-  private long submitted;
-  private long finished;
+  private int users = 1;
   private boolean stopping;
 
   /** With {@code inline}, for a rank that has no peer to wait for, callers run their own tasks. */
@@ -24,16 +28,28 @@ final class CommunicationThread {
     this.inline = inline;
   }
 
-  /** Queues a task that does not throw, and returns a ticket for {@link #await}. */
-  synchronized long submit(Runnable task) {
-    if (stopping) {
-      throw new IllegalStateException(
-          "Rank %d has closed its world. Keep the world open while its splits are in use."
-              .formatted(rank));
+  /**
+   * Returns the one thread of all NCCL worlds on a device. With a thread each, two ranks could
+   * queue the kernels of two worlds in opposite orders, and those would wait for each other.
+   */
+  static CommunicationThread sharedBy(Device device, int rank) {
+    synchronized (SHARED) {
+      CommunicationThread shared = SHARED.get(device);
+      if (shared == null) {
+        shared = new CommunicationThread(rank, false);
+        SHARED.put(device, shared);
+      } else {
+        shared.users++;
+      }
+      return shared;
     }
+  }
+
+  /** Queues a task that does not throw. */
+  synchronized void submit(Runnable task) {
     if (inline) {
       task.run();
-      return finished;
+      return;
     }
     if (thread == null) {
       thread =
@@ -45,26 +61,22 @@ final class CommunicationThread {
     }
     tasks.add(task);
     notifyAll();
-    return ++submitted;
   }
 
-  synchronized void await(long ticket) throws InterruptedException {
-    while (finished < ticket) {
-      wait();
+  /** Each user calls this once, when its tasks have ended. */
+  void release() {
+    synchronized (SHARED) {
+      if (--users > 0) {
+        return;
+      }
+      SHARED.values().remove(this);
     }
-  }
-
-  /** Refuses new tasks, finishes the queued ones, and ends the thread. */
-  void stop(Consumer<InterruptedException> onInterruptWhileBusy) {
     Thread running;
-    long last;
     synchronized (this) {
       stopping = true;
       running = thread;
-      last = submitted;
       notifyAll();
     }
-    Waits.despiteInterrupts(() -> await(last), onInterruptWhileBusy);
     if (running != null) {
       Waits.despiteInterrupts(running::join, _ -> {});
     }
@@ -72,14 +84,7 @@ final class CommunicationThread {
 
   private void work() {
     for (Runnable task = next(); task != null; task = next()) {
-      try {
-        task.run();
-      } finally {
-        synchronized (this) {
-          finished++;
-          notifyAll();
-        }
-      }
+      task.run();
     }
   }
 

@@ -9,10 +9,11 @@ import java.util.Objects;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's end of a group of ranks. {@link Ranks} makes the first group, the world, and {@link
- * #split} makes smaller ones.
+ * One rank's end of a group of ranks. {@link Ranks} or {@link Processes} makes the first group, the
+ * world, and {@link #split} makes smaller ones.
  *
  * <p><b>Order.</b> Every rank of a group makes the same calls in the same order; only {@link
  * #exchange} involves fewer. A rank's calls run one after another in the order issued, across all
@@ -21,6 +22,10 @@ import java.util.stream.IntStream;
  * <p><b>Tensors.</b> Views may have any strides. Until a call is done, do not write what it sends
  * or touch what it receives; their arena may close, since the call holds the memory. A view that
  * receives must share no element with another view of the call, except where a method allows it.
+ *
+ * <p><b>On a GPU,</b> a call runs on the device's communication stream, after the work already on
+ * the device's own stream, and {@link Handle#await} only makes that stream wait for it. So a call
+ * can still fail after its {@code await}; {@link #synchronize} tells that it did not.
  *
  * <p><b>Failure.</b> When a rank throws, disagrees on a call, leaves early or never arrives, the
  * whole world fails: every unfinished and later call throws {@link RankFailedException}. A bad
@@ -33,19 +38,42 @@ import java.util.stream.IntStream;
 public final class Communicator implements AutoCloseable {
   private final Transport transport;
   private final Device device;
-  private final boolean ownsDevice;
+  private final Ownership ownership;
+  private final CallQueue queue;
   private final Tally tally;
   private final AtomicBoolean closed = new AtomicBoolean();
+  private volatile @Nullable Call lastCall;
 
-  Communicator(Transport transport, Device device, boolean ownsDevice) {
-    this(transport, device, ownsDevice, new Tally(null));
+  /** What ends with a communicator, beside its transport. */
+  private enum Ownership {
+    NOTHING,
+    QUEUE,
+    QUEUE_AND_DEVICE
   }
 
-  private Communicator(Transport transport, Device device, boolean ownsDevice, Tally tally) {
+  /** Makes a world's communicator. */
+  Communicator(Transport transport, Device device, boolean ownsDevice) {
     this.transport = transport;
     this.device = device;
-    this.ownsDevice = ownsDevice;
-    this.tally = tally;
+    this.ownership = ownsDevice ? Ownership.QUEUE_AND_DEVICE : Ownership.QUEUE;
+    this.queue = new CallQueue(transport, device);
+    this.tally = new Tally(null);
+  }
+
+  private Communicator(Transport transport, Communicator parent) {
+    this.transport = transport;
+    this.device = parent.device;
+    this.ownership = Ownership.NOTHING;
+    this.queue = parent.queue;
+    this.tally = new Tally(parent.tally);
+  }
+
+  /**
+   * Joins the job that {@code torchrun} or {@code srun} started, or returns a world of one. It is
+   * {@link Processes#fromEnvironment} with the default options.
+   */
+  public static Communicator fromEnvironment() {
+    return Processes.defaults().fromEnvironment();
   }
 
   /**
@@ -67,13 +95,14 @@ public final class Communicator implements AutoCloseable {
     return transport.size();
   }
 
-  /** Returns this rank's device. Reductions take their scratch memory from its pool. */
+  /** Returns this rank's device. Calls take their scratch memory from its pool. */
   public Device device() {
     return device;
   }
 
   /** Returns the cost so far of this communicator and of those split from it. */
   public Meter meter() {
+    queue.updateMeters();
     return tally.snapshot();
   }
 
@@ -136,13 +165,17 @@ public final class Communicator implements AutoCloseable {
     return issue(Wait.COMMUNICATION, op -> Collectives.broadcast(op, inPlace, root));
   }
 
-  /** Returns a handle that is done once every rank of the group has reached this call. */
+  /**
+   * Returns a handle that is done once every rank of the group has reached this call. Its {@code
+   * await} blocks the host, on a GPU too.
+   */
   public Handle barrier() {
-    return issue(Wait.IDLE, op -> Collectives.meet(op, "barrier"));
+    return issue(Wait.IDLE, op -> op.meet("barrier", true));
   }
 
   /**
-   * Checks that every rank is about to do the same thing, and blocks until all have said so.
+   * Checks that every rank is about to do the same thing. Threads block until all have said so.
+   * {@link Processes} only queue the check, and a difference is thrown from a later call or wait.
    *
    * @param call a description of the work, with every setting that the ranks must share
    * @throws RankFailedException on every rank, if the texts differ; it names a rank that departs
@@ -151,7 +184,7 @@ public final class Communicator implements AutoCloseable {
   public void agree(String call) {
     issue(
             Wait.IDLE,
-            op -> Collectives.meet(op, "agree(\"" + Objects.requireNonNull(call, "call") + "\")"))
+            op -> op.meet("agree(\"" + Objects.requireNonNull(call, "call") + "\")", false))
         .await();
   }
 
@@ -171,7 +204,34 @@ public final class Communicator implements AutoCloseable {
             .sorted(Comparator.comparingInt(rank -> keys[rank]))
             .mapToInt(Integer::intValue)
             .toArray();
-    return new Communicator(transport.split(members), device, false, new Tally(tally));
+    return new Communicator(transport.split(members), this);
+  }
+
+  /**
+   * Blocks until every call that this rank has issued, in any of its groups, has ended on the GPU
+   * as well as on the host. If this returns, they all succeeded.
+   *
+   * @throws RankFailedException if the world has failed
+   */
+  public void synchronize() {
+    queue.drain();
+    transport.checkHealthy();
+  }
+
+  /**
+   * Returns the size in bytes of each block that {@link #allToAll(Transfers)} or {@link #exchange}
+   * would ask of the device's pool for these views. A call holds its blocks from its issue to its
+   * {@code await}. Only NCCL needs any, to pack views that are not contiguous.
+   *
+   * <p>Only types, shapes and strides are read, so the views may be placeholders; they are taken to
+   * be on this rank's device. A tensor object that is sent to several peers is packed once.
+   */
+  public long[] scratchBlocks(Transfers transfers) {
+    if (!transport.kind().usesNccl()) {
+      return new long[0];
+    }
+    var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
+    return new Packing(rank(), round, _ -> true).blockBytes();
   }
 
   /**
@@ -185,8 +245,9 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Fails the whole world at once, in this rank's name: every group, on every rank. If the world
-   * has failed already, nothing changes.
+   * Fails the whole world in this rank's name: every group, on every rank. Threads learn of it at
+   * once, and other processes within their timeout. If the world has failed already, nothing
+   * changes.
    *
    * @return an exception to throw. It describes the world's first failure, which may be another
    *     rank's
@@ -197,16 +258,24 @@ public final class Communicator implements AutoCloseable {
 
   /**
    * Waits for the calls already issued, and leaves the group. A peer that then needs this rank
-   * fails at once. Closing the world also ends this rank's splits, and closes the device if {@link
-   * Ranks} opened it. A failure of the world is not thrown from here. Closing twice is harmless.
+   * fails: a thread at once, a process within its timeout. Closing the world also ends this rank's
+   * splits, and closes the device if it was opened for this world. A failure of the world is not
+   * thrown from here. Closing twice is harmless.
    */
   @Override
   public void close() {
-    if (closed.compareAndSet(false, true)) {
-      transport.close();
-      if (ownsDevice) {
-        device.close();
-      }
+    if (!closed.compareAndSet(false, true)) {
+      return;
+    }
+    Call last = lastCall;
+    if (ownership != Ownership.NOTHING) {
+      queue.close();
+    } else if (last != null) {
+      last.awaitQuietly();
+    }
+    transport.close();
+    if (ownership == Ownership.QUEUE_AND_DEVICE) {
+      device.close();
     }
   }
 
@@ -223,15 +292,16 @@ public final class Communicator implements AutoCloseable {
     }
     transport.checkHealthy();
     var operation = new Operation(transport, device);
-    var call = new PendingCall(operation, transport, tally, wait);
+    Call call;
     try {
       program.accept(operation);
-      transport.enqueue(call::run);
+      call = queue.submit(operation, tally, wait);
     } catch (RuntimeException | Error e) {
       transport.abort(e);
       operation.close();
       throw e;
     }
+    lastCall = call;
     tally.update(meter -> meter.plusCall(operation.bytes(), operation.auxiliaryBytes()));
     return call;
   }

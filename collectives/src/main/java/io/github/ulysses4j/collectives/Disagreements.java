@@ -12,18 +12,14 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Queue;
-import java.util.stream.Collectors;
+import java.util.TreeMap;
 
 /** Compares the calls of ranks that have met, and decides whom to name when they differ. */
 final class Disagreements {
   private record Mismatch(Posting sender, Posting receiver, String detail) {
     Failure blame(int rank) {
       int other = rank == sender.rank ? receiver.rank : sender.rank;
-      return new Failure(
-          rank,
-          ("Rank %d disagrees with rank %d in %s: %s."
-                  + " Each send needs a receive of the same shape and type.")
-              .formatted(rank, other, sender.describe(), detail));
+      return inViews(rank, other, sender.describe(), detail);
     }
 
     boolean involves(int rank) {
@@ -40,32 +36,40 @@ final class Disagreements {
 
   /** Compares the whole group's parts in a collective, which are given by world rank. */
   static Optional<Failure> inCollective(Map<Integer, Posting> postings) {
-    return inCalls(postings).or(() -> inViews(postings));
+    Map<Integer, String> calls = new TreeMap<>();
+    postings.forEach((rank, posting) -> calls.put(rank, posting.describe()));
+    return inCalls(calls).or(() -> inViews(postings));
   }
 
-  private static Optional<Failure> inCalls(Map<Integer, Posting> postings) {
-    Map<String, List<Posting>> byCall =
-        postings.values().stream()
-            .collect(
-                Collectors.groupingBy(
-                    posting -> posting.round.call(), LinkedHashMap::new, Collectors.toList()));
+  /** Compares calls in words, which are given in the order of their world ranks. */
+  static Optional<Failure> inCalls(Map<Integer, String> calls) {
+    Map<String, List<Integer>> byCall = new LinkedHashMap<>();
+    calls.forEach((rank, call) -> byCall.computeIfAbsent(call, _ -> new ArrayList<>()).add(rank));
     // Of equally common calls the first wins, which is that of the lowest rank.
-    List<Posting> majority = Collections.max(byCall.values(), Comparator.comparingInt(List::size));
-    Posting usual = majority.getFirst();
-    return postings.values().stream()
-        .filter(posting -> !posting.round.call().equals(usual.round.call()))
+    Map.Entry<String, List<Integer>> usual =
+        Collections.max(byCall.entrySet(), Comparator.comparingInt(each -> each.getValue().size()));
+    return calls.entrySet().stream()
+        .filter(each -> !each.getValue().equals(usual.getKey()))
         .findFirst()
         .map(
             odd ->
                 new Failure(
-                    odd.rank,
+                    odd.getKey(),
                     ("Rank %d called %s, but %s called %s."
                             + " Every rank must make the same calls in the same order.")
                         .formatted(
-                            odd.rank,
-                            odd.describe(),
-                            Stalls.name(majority.stream().map(each -> each.rank).toList()),
-                            usual.round.call())));
+                            odd.getKey(),
+                            odd.getValue(),
+                            Stalls.name(usual.getValue()),
+                            usual.getKey())));
+  }
+
+  static Failure inViews(int rank, int other, String call, String detail) {
+    return new Failure(
+        rank,
+        ("Rank %d disagrees with rank %d in %s: %s."
+                + " Each send needs a receive of the same shape and type.")
+            .formatted(rank, other, call, detail));
   }
 
   /** Names the rank that is at odds with the most peers, and of two such the sender. */

@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Ranks of a {@link ThreadWorld} that communicate together. Its members share one instance, and the
+ * Ranks that communicate together. In a {@link ThreadWorld} its members share one instance, and the
  * world's lock guards what changes in it.
  */
 final class Group {
@@ -37,6 +37,10 @@ final class Group {
 
   int worldRank(int rank) {
     return worldRanks[rank];
+  }
+
+  int[] worldRanks(int[] ranks) {
+    return Arrays.stream(ranks).map(this::worldRank).toArray();
   }
 
   int rankOf(int worldRank) {

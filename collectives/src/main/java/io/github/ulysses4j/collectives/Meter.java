@@ -4,6 +4,9 @@ package io.github.ulysses4j.collectives;
  * What one rank's communication has cost so far. It covers a communicator and all that were split
  * from it. Calls and bytes count when a call is issued, and time when a wait ends.
  *
+ * <p>On a GPU, the time is that for which the device's stream stood still at an {@link
+ * Handle#await}, and it counts once the GPU has got past that point.
+ *
  * <p>A meter is an immutable snapshot; {@link #since} gives the cost of a stretch of work.
  */
 public final class Meter {
@@ -40,7 +43,8 @@ public final class Meter {
 
   /**
    * Returns the bytes sent to other ranks beside the payload: those of {@link
-   * Transfers#sendAuxiliary} and of splits, and 8 a peer for each group-wide call's fingerprint.
+   * Transfers#sendAuxiliary} and of splits, and for each peer of a group-wide call its fingerprint:
+   * 8 between threads, and 1024 between processes.
    */
   public long auxiliaryBytesSent() {
     return auxiliaryBytesSent;

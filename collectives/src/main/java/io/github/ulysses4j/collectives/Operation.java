@@ -1,29 +1,35 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /**
  * One rank's program for one call: its rounds and local work in order, and the memory that they
- * need. The calling thread builds it, then hands it to the thread that runs and closes it.
+ * need. The calling thread builds it, then hands it to the thread that runs it. On a GPU, the views
+ * that it gives out work on the communication stream.
  */
 final class Operation implements AutoCloseable {
-  /** What a fingerprint is metered as, for each peer: a 64-bit hash. */
-  private static final long FINGERPRINT_BYTES = Long.BYTES;
-
   private final Transport transport;
+  private final Device stream;
   private final TensorArena scratch;
+  private final Map<Tensor, Tensor> held = new HashMap<>();
   private final List<Tensor.Lease> leases = new ArrayList<>();
   private final List<Runnable> steps = new ArrayList<>();
+  private Runnable onArrival = () -> {};
   private long bytes;
   private long auxiliaryBytes;
+  private boolean blocksHost;
 
   Operation(Transport transport, Device device) {
     this.transport = transport;
+    this.stream = device.communication();
     this.scratch = TensorArena.on(device);
   }
 
@@ -43,23 +49,43 @@ final class Operation implements AutoCloseable {
     return auxiliaryBytes;
   }
 
+  /** Returns whether waiting for this call means waiting on the host, even on a GPU. */
+  boolean blocksHost() {
+    return blocksHost;
+  }
+
   /** Returns the same elements as a tensor that is open until this operation is closed. */
   Tensor hold(Tensor tensor) {
-    Tensor.Lease lease = tensor.retain();
-    leases.add(lease);
-    return lease.tensor();
+    return held.computeIfAbsent(tensor, this::lease);
   }
 
   Tensor allocate(DType dtype, long... shape) {
-    return scratch.allocate(dtype, shape);
+    return onStream(scratch.allocate(dtype, shape));
+  }
+
+  /** Appends a round with no views. With {@code onHost}, the call ends only once all have come. */
+  void meet(String call, boolean onHost) {
+    transfer(Round.Kind.COLLECTIVE, call, new Transfers());
+    if (onHost && !transport.kind().meetsOnHost()) {
+      compute(stream::synchronize);
+    }
+    blocksHost = onHost || transport.kind().meetsOnHost();
   }
 
   /** Appends a round, and holds its views. */
   void transfer(Round.Kind kind, String call, Transfers transfers) {
-    var round = new Round(kind, call, held(transfers.sends()), held(transfers.receives()));
-    steps.add(() -> transport.transfer(round));
+    var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
+    if (transport.kind().usesNccl()) {
+      Packing.Packed packed =
+          new Packing(rank(), round, view -> view.device() == stream).apply(this::allocate);
+      compute(() -> packed.before().runWithoutNeedlessKernel(stream));
+      append(packed.round());
+      compute(() -> packed.after().runOn(stream));
+    } else {
+      append(round);
+    }
     if (kind == Round.Kind.COLLECTIVE) {
-      auxiliaryBytes += FINGERPRINT_BYTES * (size() - 1);
+      auxiliaryBytes += transport.kind().fingerprintBytes() * (size() - 1);
     }
     for (Transfer send : round.sends()) {
       long sent = send.peer() == rank() ? 0 : send.view().byteSize();
@@ -76,21 +102,41 @@ final class Operation implements AutoCloseable {
     steps.add(work);
   }
 
-  void run() {
+  /** See {@link Transport#transfer} for {@code onArrival}. */
+  void run(Runnable onArrival) {
+    this.onArrival = onArrival;
     steps.forEach(Runnable::run);
   }
 
   @Override
   public void close() {
     steps.clear();
+    held.clear();
     leases.forEach(Tensor.Lease::close);
     leases.clear();
     scratch.close();
   }
 
-  private List<Transfer> held(List<Transfer> transfers) {
-    return transfers.stream()
-        .map(each -> new Transfer(each.peer(), hold(each.view()), each.auxiliary()))
-        .toList();
+  private void append(Round round) {
+    boolean first = round.kind() != Round.Kind.FOLLOW_UP;
+    steps.add(() -> transport.transfer(round, first ? onArrival : () -> {}));
+  }
+
+  private Tensor lease(Tensor tensor) {
+    Tensor.Lease lease = tensor.retain();
+    leases.add(lease);
+    blocksHost |= tensor.elementCount() > 0 && !(tensor.device() instanceof CudaDevice);
+    return onStream(lease.tensor());
+  }
+
+  /** Host tensors, and those of another device, stay where they are. */
+  private Tensor onStream(Tensor tensor) {
+    return tensor.device() instanceof CudaDevice gpu && gpu.communication() == stream
+        ? tensor.on(stream)
+        : tensor;
+  }
+
+  private List<Transfer> holdAll(List<Transfer> transfers) {
+    return transfers.stream().map(each -> each.withView(hold(each.view()))).toList();
   }
 }

@@ -3,32 +3,32 @@ package io.github.ulysses4j.collectives;
 import java.util.concurrent.CountDownLatch;
 import org.jspecify.annotations.Nullable;
 
-/** An issued {@link Operation}: runs and closes it, keeps its outcome, and meters waits for it. */
-final class PendingCall implements Handle {
+/** The host's part of a call: runs it, keeps its outcome, and meters waits for it. */
+final class PendingCall implements Call {
   /** How the time blocked on a call is metered once its peers have arrived. */
   enum Wait {
     COMMUNICATION,
     IDLE
   }
 
-  private final Operation operation;
+  private final Runnable work;
   private final Transport transport;
   private final Tally tally;
   private final Wait wait;
   private final CountDownLatch ended = new CountDownLatch(1);
   private volatile @Nullable Failure failure;
 
-  PendingCall(Operation operation, Transport transport, Tally tally, Wait wait) {
-    this.operation = operation;
+  PendingCall(Runnable work, Transport transport, Tally tally, Wait wait) {
+    this.work = work;
     this.transport = transport;
     this.tally = tally;
     this.wait = wait;
   }
 
-  /** The task for {@link Transport#enqueue}. */
-  void run() {
-    try (operation) {
-      operation.run();
+  @Override
+  public void run() {
+    try {
+      work.run();
     } catch (Throwable t) {
       failure = transport.abort(t);
     } finally {
@@ -39,7 +39,7 @@ final class PendingCall implements Handle {
   @Override
   public void await() {
     if (!isDone()) {
-      block();
+      awaitMetered();
     }
     Failure outcome = failure;
     if (outcome != null) {
@@ -48,15 +48,22 @@ final class PendingCall implements Handle {
   }
 
   @Override
+  public void awaitQuietly() {
+    if (!isDone()) {
+      // The abort ends the call soon, and until then peers may be reading this rank's tensors.
+      Waits.despiteInterrupts(ended::await, interrupt -> failure = transport.abort(interrupt));
+    }
+  }
+
+  @Override
   public boolean isDone() {
     return ended.getCount() == 0;
   }
 
-  private void block() {
+  private void awaitMetered() {
     long start = System.nanoTime();
     long peerWaitBefore = transport.peerWaitNanos();
-    // The abort ends the call soon, and until then peers may be reading this rank's tensors.
-    Waits.despiteInterrupts(ended::await, interrupt -> failure = transport.abort(interrupt));
+    awaitQuietly();
     long peerWait = transport.peerWaitNanos() - peerWaitBefore;
     long blocked = Math.max(0, System.nanoTime() - start);
     long idle = wait == Wait.IDLE ? blocked : Math.clamp(peerWait, 0, blocked);

@@ -2,7 +2,9 @@ package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Set;
@@ -11,13 +13,10 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The round that a rank is running now, as its peers see it. Each view waits in the mailbox for its
- * peer until it is matched, and is then copied by the receiving rank. Ranks here are world ranks.
- * The {@link ThreadWorld}'s lock guards all of it.
+ * peer until it is matched, and then moves in one of the {@link Batches}. Ranks here are world
+ * ranks. The {@link ThreadWorld}'s lock guards all of it.
  */
 final class Posting {
-  /** A matched send and receive. */
-  record Copy(Posting sender, Tensor source, Tensor target) {}
-
   /** The views for one peer that are not matched yet, oldest first. */
   record Mailbox(Queue<Tensor> sends, Queue<Tensor> receives) {
     Mailbox() {
@@ -32,16 +31,20 @@ final class Posting {
   final Group group;
   final int rank;
   final Round round;
+  final Handover handover;
 
   private final Map<Integer, Mailbox> mailboxes = new TreeMap<>();
-  private final Queue<Copy> copies = new ArrayDeque<>();
+  private final List<Match> unbatched = new ArrayList<>();
+  private final Queue<List<Match>> batches = new ArrayDeque<>();
   private final BitSet awaited = new BitSet();
   private final long postedAt = System.nanoTime();
   private long completeAt = postedAt;
+  private long unbatchedSince;
   private int unfinishedViews;
   private int readers;
 
-  Posting(Group group, int rankInGroup, Round round) {
+  Posting(Group group, int rankInGroup, Round round, Handover handover) {
+    this.handover = handover;
     this.group = group;
     this.rank = group.worldRank(rankInGroup);
     this.round = round;
@@ -104,25 +107,64 @@ final class Posting {
     Queue<Tensor> sources = sender.mailbox(rank).sends();
     Queue<Tensor> targets = mailbox(sender.rank).receives();
     while (!sources.isEmpty() && !targets.isEmpty()) {
-      copies.add(new Copy(sender, sources.remove(), targets.remove()));
+      var match = new Match(sender, sources.remove(), this, targets.remove());
+      addUnbatched(match);
+      if (sender != this) {
+        sender.addUnbatched(match);
+      }
     }
   }
 
-  /** Takes a copy to make, if there is one. Its sender must stay until {@link #endCopy}. */
-  @Nullable Copy beginCopy() {
-    Copy copy = copies.poll();
-    if (copy != null) {
-      copy.sender().readers++;
-    }
-    return copy;
+  /** Returns the matches of this round, as sender or receiver, that are in no batch yet. */
+  List<Match> unbatched() {
+    return unbatched;
   }
 
-  void endCopy(Copy copy, boolean succeeded) {
-    copy.sender().readers--;
-    if (succeeded) {
-      copy.sender().unfinishedViews--;
-      unfinishedViews--;
+  /** Returns how much longer those may wait for more. */
+  long lingerNanos() {
+    return unbatched.isEmpty()
+        ? Long.MAX_VALUE
+        : Batches.LINGER_NANOS - (System.nanoTime() - unbatchedSince);
+  }
+
+  /** Makes a batch of them. A sender takes part only if the carrier needs both ends. */
+  void closeBatch(boolean withSends) {
+    List<Match> batch =
+        unbatched.stream().filter(match -> withSends || match.receiver() == this).toList();
+    unbatched.clear();
+    if (!batch.isEmpty()) {
+      batches.add(batch);
     }
+  }
+
+  /** Takes a batch to move, if there is one. Its senders must stay until {@link #endBatch}. */
+  @Nullable List<Match> beginBatch() {
+    List<Match> batch = batches.poll();
+    if (batch != null) {
+      incoming(batch).forEach(match -> match.sender().readers++);
+    }
+    return batch;
+  }
+
+  void endBatch(List<Match> batch, boolean succeeded) {
+    for (Match match : incoming(batch)) {
+      match.sender().readers--;
+      if (succeeded) {
+        match.sender().unfinishedViews--;
+        unfinishedViews--;
+      }
+    }
+  }
+
+  List<Match> incoming(List<Match> batch) {
+    return batch.stream().filter(match -> match.receiver() == this).toList();
+  }
+
+  private void addUnbatched(Match match) {
+    if (unbatched.isEmpty()) {
+      unbatchedSince = System.nanoTime();
+    }
+    unbatched.add(match);
   }
 
   boolean isBeingRead() {
@@ -130,7 +172,7 @@ final class Posting {
   }
 
   boolean isFinished() {
-    return unfinishedViews == 0 && awaited.isEmpty();
+    return unfinishedViews == 0 && awaited.isEmpty() && batches.isEmpty();
   }
 
   /** Returns the call, and its group unless that is the world. */

@@ -1,7 +1,10 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Consumer;
@@ -22,15 +25,18 @@ import org.jspecify.annotations.Nullable;
  * world.
  */
 public final class Ranks {
+  static final Duration DEFAULT_TIMEOUT = Duration.ofMinutes(10);
+
   private static final int MAX_RANKS = 1024;
-  private static final Duration DEFAULT_TIMEOUT = Duration.ofMinutes(10);
   private static final Duration GRACE = Duration.ofSeconds(5);
 
   private final int ranks;
   private final Duration timeout;
   private final @Nullable IntFunction<Device> devices;
+  private final boolean nccl;
 
-  private Ranks(int ranks, Duration timeout, @Nullable IntFunction<Device> devices) {
+  private Ranks(int ranks, Duration timeout, @Nullable IntFunction<Device> devices, boolean nccl) {
+    this.nccl = nccl;
     this.ranks = ranks;
     this.timeout = timeout;
     this.devices = devices;
@@ -43,7 +49,7 @@ public final class Ranks {
           "ranks is %d, but a world of threads has 1 to %d. Pass a number in that range."
               .formatted(ranks, MAX_RANKS));
     }
-    return new Ranks(ranks, DEFAULT_TIMEOUT, null);
+    return new Ranks(ranks, DEFAULT_TIMEOUT, null, false);
   }
 
   /** As {@link #run(Consumer)}, with the default options. */
@@ -60,24 +66,30 @@ public final class Ranks {
   /**
    * Returns a copy with another limit on waiting for a rank that does not arrive; the default is 10
    * minutes. The time counts from the last work that any rank's {@link Device#workers} completed,
-   * so a peer may compute for longer than this.
+   * so a peer may compute on the CPU for longer than this.
    */
   public Ranks withTimeout(Duration timeout) {
-    if (!timeout.isPositive()) {
-      throw new IllegalArgumentException(
-          "The timeout is %s, but it must be positive. Pass a long one to wait without limit."
-              .formatted(timeout));
-    }
-    return new Ranks(ranks, timeout, devices);
+    return new Ranks(ranks, Arguments.checkTimeout(timeout), devices, nccl);
   }
 
   /**
    * Returns a copy whose ranks use the caller's devices, which the caller closes. The function is
    * called once for each rank of a world. By default each rank gets {@link Device#openCpu()}, and
    * its communicator closes that.
+   *
+   * <p>Any number of ranks may have a {@link CudaDevice} on the same GPU. Ranks on different GPUs
+   * are granted access to each other's memory, where the hardware allows it.
    */
   public Ranks withDevices(IntFunction<Device> devices) {
-    return new Ranks(ranks, timeout, Objects.requireNonNull(devices, "devices"));
+    return new Ranks(ranks, timeout, Objects.requireNonNull(devices, "devices"), nccl);
+  }
+
+  /**
+   * Returns a copy whose ranks move their bytes with NCCL, which needs a GPU for each. By default
+   * rank r opens GPU r. The ranks still meet on the host, so failures are reported as without it.
+   */
+  public Ranks withNccl() {
+    return new Ranks(ranks, timeout, devices, true);
   }
 
   /** As {@link #call(Function)}, for a body with no result. */
@@ -114,13 +126,32 @@ public final class Ranks {
   }
 
   private ThreadWorld newWorld() {
-    return new ThreadWorld(IntStream.range(0, ranks).mapToObj(this::deviceOf).toList(), timeout);
+    if (nccl && devices == null && ranks > Cuda.deviceCount()) {
+      throw new IllegalArgumentException(
+          ("There are %d ranks and %d GPUs, but NCCL needs a GPU for each rank."
+                  + " Use fewer ranks, or let them share GPUs through withDevices alone.")
+              .formatted(ranks, Cuda.deviceCount()));
+    }
+    List<Device> opened = new ArrayList<>();
+    try {
+      for (int rank = 0; rank < ranks; rank++) {
+        opened.add(deviceOf(rank));
+      }
+      var kind = nccl ? Transport.Kind.NCCL_THREADS : Transport.Kind.THREADS;
+      return new ThreadWorld(List.copyOf(opened), timeout, kind);
+    } catch (RuntimeException | Error e) {
+      if (devices == null) {
+        opened.forEach(Device::close);
+      }
+      throw e;
+    }
   }
 
   private Device deviceOf(int rank) {
-    return devices == null
-        ? Device.openCpu()
-        : Objects.requireNonNull(devices.apply(rank), () -> "the device of rank " + rank);
+    if (devices != null) {
+      return Objects.requireNonNull(devices.apply(rank), () -> "the device of rank " + rank);
+    }
+    return nccl ? CudaDevice.open(rank) : Device.openCpu();
   }
 
   private List<Communicator> communicatorsOf(ThreadWorld world) {

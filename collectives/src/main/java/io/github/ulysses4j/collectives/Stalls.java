@@ -71,12 +71,15 @@ final class Stalls {
             .filter(rank -> !current.containsKey(rank) || current.get(rank).awaitedCount() == 0)
             .sorted()
             .toList();
-    String seconds = BigDecimal.valueOf(timeout.toMillis(), 3).stripTrailingZeros().toPlainString();
     return new Failure(
         absent.getFirst(),
         ("Rank %d timed out in %s: %s never arrived, and no rank showed a sign of work for %s s."
                 + " If such a pause is expected, raise the timeout.")
-            .formatted(waiting.rank, waiting.describe(), name(absent), seconds));
+            .formatted(waiting.rank, waiting.describe(), name(absent), seconds(timeout)));
+  }
+
+  static String seconds(Duration duration) {
+    return BigDecimal.valueOf(duration.toMillis(), 3).stripTrailingZeros().toPlainString();
   }
 
   /** Returns words such as {@code rank 2} or {@code ranks 0, 1, 3}. */

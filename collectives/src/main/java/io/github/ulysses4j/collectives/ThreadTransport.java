@@ -1,28 +1,28 @@
 package io.github.ulysses4j.collectives;
 
-import java.util.Arrays;
-
 /** One rank's connection to one group of a {@link ThreadWorld}. */
 final class ThreadTransport implements Transport {
   private final ThreadWorld world;
   private final Group group;
   private final int rank;
   private final int worldRank;
-  private final CommunicationThread thread;
-  private volatile long lastTicket;
   private long splits;
 
   /** Connects a rank to the whole world. */
   ThreadTransport(ThreadWorld world, int rank) {
-    this(world, world.everyone(), rank, new CommunicationThread(rank, world.size() == 1));
+    this(world, world.everyone(), rank);
   }
 
-  private ThreadTransport(ThreadWorld world, Group group, int rank, CommunicationThread thread) {
+  private ThreadTransport(ThreadWorld world, Group group, int rank) {
     this.world = world;
     this.group = group;
     this.rank = rank;
     this.worldRank = group.worldRank(rank);
-    this.thread = thread;
+  }
+
+  @Override
+  public Kind kind() {
+    return world.kind();
   }
 
   @Override
@@ -36,13 +36,10 @@ final class ThreadTransport implements Transport {
   }
 
   @Override
-  public void enqueue(Runnable task) {
-    lastTicket = thread.submit(task);
-  }
-
-  @Override
-  public void transfer(Round round) {
-    world.transfer(new Posting(group, rank, round));
+  public void transfer(Round round, Runnable onArrival) {
+    try (var handover = new Handover(world.device(worldRank).communication(), onArrival)) {
+      world.transfer(new Posting(group, rank, round, handover));
+    }
   }
 
   @Override
@@ -54,13 +51,18 @@ final class ThreadTransport implements Transport {
   public Transport split(int[] members) {
     // Every member counts the same splits, so all arrive at the same name.
     String name = group.name() + "/" + splits++ + ":" + members[0];
-    Group child = world.group(name, Arrays.stream(members).map(group::worldRank).toArray());
-    return new ThreadTransport(world, child, child.rankOf(worldRank), thread);
+    Group child = world.group(name, group.worldRanks(members));
+    return new ThreadTransport(world, child, child.rankOf(worldRank));
   }
 
   @Override
   public void checkHealthy() {
     world.checkHealthy();
+  }
+
+  @Override
+  public void checkResults() {
+    world.carrier(worldRank).checkResults();
   }
 
   @Override
@@ -70,11 +72,9 @@ final class ThreadTransport implements Transport {
 
   @Override
   public void close() {
-    if (group == world.everyone()) {
-      thread.stop(this::abort);
-    } else {
-      Waits.despiteInterrupts(() -> thread.await(lastTicket), this::abort);
-    }
     world.leave(group, worldRank);
+    if (group == world.everyone()) {
+      world.carrier(worldRank).close();
+    }
   }
 }

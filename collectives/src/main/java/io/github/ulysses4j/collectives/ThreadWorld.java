@@ -8,15 +8,14 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.stream.Stream;
 
 /**
  * Where ranks that are threads of one process meet. Each rank posts one round at a time; sends are
- * matched with receives under one lock, and the receiver then copies straight from the sender's
- * view without it. Ranks here are world ranks.
+ * matched with receives under one lock, and each rank's {@link Carrier} then moves them without it.
+ * Ranks here are world ranks.
  *
  * <p>The ranks' transports share it, and it holds nothing to close. Any thread may use it.
  */
@@ -24,7 +23,9 @@ final class ThreadWorld {
   private final List<Device> devices;
   private final Duration timeout;
   private final Group everyone;
-  private final CompletableFuture<Failure> failure = new CompletableFuture<>();
+  private final Transport.Kind kind;
+  private final Health health = new Health();
+  private final List<Carrier> carriers;
 
   private final ReentrantLock lock = new ReentrantLock();
   private final List<Condition> wakeUps;
@@ -33,11 +34,27 @@ final class ThreadWorld {
   private final long[] pastPeerWaitNanos;
 
   ThreadWorld(List<Device> devices, Duration timeout) {
+    this(devices, timeout, Transport.Kind.THREADS);
+  }
+
+  ThreadWorld(List<Device> devices, Duration timeout, Transport.Kind kind) {
+    this.kind = kind;
     this.devices = devices;
     this.timeout = timeout;
     this.everyone = Group.world(devices.size());
     this.wakeUps = Stream.generate(lock::newCondition).limit(devices.size()).toList();
     this.pastPeerWaitNanos = new long[devices.size()];
+    this.carriers =
+        kind.usesNccl() ? NcclCarrier.connect(devices, health) : CopyCarrier.connect(devices);
+    health.onFailure(this::wakeAll);
+  }
+
+  Transport.Kind kind() {
+    return kind;
+  }
+
+  Carrier carrier(int rank) {
+    return carriers.get(rank);
   }
 
   int size() {
@@ -78,30 +95,20 @@ final class ThreadWorld {
 
   /** Fails the world unless it has failed before, and returns its first failure. */
   Failure fail(Failure cause) {
-    lock.lock();
-    try {
-      if (failure.complete(cause)) {
-        wakeUps.forEach(Condition::signal);
-      }
-      return failure.join();
-    } finally {
-      lock.unlock();
-    }
+    return health.fail(cause);
   }
 
   /** Runs a short action that does not block, when the world fails. */
   void onFailure(Runnable action) {
-    var _ = failure.thenRun(action);
+    health.onFailure(action);
   }
 
   boolean hasFailed() {
-    return failure.isDone();
+    return health.hasFailed();
   }
 
   void checkHealthy() {
-    if (hasFailed()) {
-      throw failure.join().toException();
-    }
+    health.check();
   }
 
   long peerWaitNanos(int rank) {
@@ -140,6 +147,7 @@ final class ThreadWorld {
           pair(posting, other);
         }
       }
+      batchIfReady(posting);
     }
     for (int peer : posting.awaited()) {
       failIfAbandoned(posting, peer);
@@ -167,6 +175,7 @@ final class ThreadWorld {
       posting.markArrived(member.rank);
     }
     if (complete) {
+      gathered.forEach(this::batchIfReady);
       gathered.clear();
     }
   }
@@ -192,36 +201,57 @@ final class ThreadWorld {
     var watchdog = new Watchdog(timeout, () -> completedItems() - posting.awaitedCount());
     while (!posting.isFinished()) {
       checkHealthy();
-      Posting.Copy copy = posting.beginCopy();
-      if (copy != null) {
-        copy(posting, copy);
+      List<Match> batch = posting.beginBatch();
+      if (batch != null) {
+        carry(posting, batch);
+      } else if (posting.lingerNanos() <= 0) {
+        batch(Batches.linkedTo(posting));
       } else if (posting.awaitedCount() > 0 && watchdog.hasExpired()) {
         fail(Stalls.timeout(posting, current, timeout));
       } else {
-        wakeUps.get(posting.rank).awaitNanos(watchdog.pauseNanos());
+        long pause = Math.min(watchdog.pauseNanos(), posting.lingerNanos());
+        wakeUps.get(posting.rank).awaitNanos(pause);
       }
     }
   }
 
-  private void copy(Posting receiver, Posting.Copy copy) {
+  private void batchIfReady(Posting posting) {
+    List<Posting> linked = Batches.linkedTo(posting);
+    if (!kind.usesNccl() || !Batches.canGrow(linked)) {
+      batch(linked);
+    }
+  }
+
+  private void batch(List<Posting> linked) {
+    for (Posting posting : linked) {
+      posting.closeBatch(kind.usesNccl());
+      wake(posting);
+    }
+  }
+
+  private void carry(Posting posting, List<Match> batch) {
     boolean succeeded = false;
     lock.unlock();
     try {
-      Views.copy(copy.target(), copy.source());
+      carriers.get(posting.rank).carry(posting, batch);
       succeeded = true;
     } catch (RuntimeException e) {
-      // A lease cannot hold a caller's own memory open, so the sender may have closed it.
-      fail(Failure.thrownBy(copy.source().isOpen() ? receiver.rank : copy.sender().rank, e));
+      // A lease cannot hold a caller's own memory open, so a sender may have closed it.
+      Optional<Match> closed =
+          posting.incoming(batch).stream().filter(match -> !match.source().isOpen()).findFirst();
+      fail(Failure.thrownBy(closed.map(Match::sender).orElse(posting).rank, e));
     } finally {
       lock.lock();
-      receiver.endCopy(copy, succeeded);
-      if (copy.sender().isFinished() || hasFailed() || !succeeded) {
-        wake(copy.sender());
+      posting.endBatch(batch, succeeded);
+      for (Match match : batch) {
+        if (match.sender().isFinished() || hasFailed() || !succeeded) {
+          wake(match.sender());
+        }
       }
     }
   }
 
-  /** No copy begins once the world has failed, so this waits only for those under way. */
+  /** No batch begins once the world has failed, so this waits only for those under way. */
   private void retire(Posting posting) {
     while (posting.isBeingRead()) {
       wakeUps.get(posting.rank).awaitUninterruptibly();
@@ -244,6 +274,15 @@ final class ThreadWorld {
 
   private void wake(Posting posting) {
     wakeUps.get(posting.rank).signal();
+  }
+
+  private void wakeAll() {
+    lock.lock();
+    try {
+      wakeUps.forEach(Condition::signal);
+    } finally {
+      lock.unlock();
+    }
   }
 
   private long completedItems() {

@@ -12,16 +12,20 @@ final class Views {
     return sent.dtype() == received.dtype() && Arrays.equals(sent.shape(), received.shape());
   }
 
-  /** Copies between matching views, unless they are the same elements, as in a gather in place. */
+  /** Copies between matching views, if they {@link #differ}. */
   static void copy(Tensor target, Tensor source) {
-    if (target.elementCount() > 0 && !coincide(target, source)) {
+    if (differ(target, source)) {
       target.copyFrom(source);
     }
   }
 
-  private static boolean coincide(Tensor target, Tensor source) {
-    return target.segment().equals(source.segment())
-        && IntStream.range(0, target.axes())
-            .allMatch(axis -> target.size(axis) == 1 || target.stride(axis) == source.stride(axis));
+  /** Returns false for empty views, and for the same elements, as in a gather in place. */
+  static boolean differ(Tensor target, Tensor source) {
+    return target.elementCount() > 0 && !(sameStrides(target, source) && target.overlaps(source));
+  }
+
+  private static boolean sameStrides(Tensor target, Tensor source) {
+    return IntStream.range(0, target.axes())
+        .allMatch(axis -> target.size(axis) == 1 || target.stride(axis) == source.stride(axis));
   }
 }

@@ -1,7 +1,8 @@
 /**
  * Communication between ranks. {@link Ranks} starts ranks as threads, and gives each a {@link
- * Communicator}. A collective returns a {@link Handle} to wait on, and a {@link Meter} says what it
- * cost. When one rank fails, every rank gets a {@link RankFailedException} that names it.
+ * Communicator}; {@link Processes} joins ranks that are processes with a GPU each. A collective
+ * returns a {@link Handle} to wait on, and a {@link Meter} says what it cost. When one rank fails,
+ * every rank gets a {@link RankFailedException} that names it.
  *
  * <p>The caller owns its tensors; a collective only keeps their memory out of the pool until it is
  * done.

@@ -12,10 +12,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
@@ -81,6 +84,49 @@ abstract class BookkeepingCases {
             world.allReduce(values).await();
             assertThat(world.device().memory().liveBytes()).isEqualTo(before);
           }
+        });
+  }
+
+  @Test
+  void synchronizeEndsTheCallsOfEveryGroup() {
+    worlds.run(
+        2,
+        (world, arena) -> {
+          try (var copy = world.split(0, 0)) {
+            Tensor values = vector(arena, 9).fill(1);
+            long before = world.device().memory().liveBytes();
+            var handles = List.of(world.allReduce(values), copy.allReduce(values));
+            world.synchronize();
+            assertThat(world.device().memory().liveBytes()).isEqualTo(before);
+            assertThat(handles).allMatch(Handle::isDone);
+            assertThat(values.toFloatArray()).containsOnly(4);
+          }
+        });
+  }
+
+  @Test
+  void scratchBlocksAreWhatACallTakesFromThePool() {
+    worlds.run(
+        3,
+        (world, arena) -> {
+          var transfers = new Transfers();
+          Tensor shared = strided(arena, 30, 20);
+          for (int peer = 0; peer < 3; peer++) {
+            transfers.send(peer, shared).receive(peer, arena.allocate(DType.F32, 30, 20));
+            transfers.send(peer, arena.allocate(DType.BF16, 7, 9).fill(1));
+            transfers.receive(peer, arena.allocate(DType.BF16, 9, 7).transpose(0, 1));
+          }
+          MemoryPool pool = world.device().memory();
+          long[] blocks = world.scratchBlocks(transfers);
+          try (var reserved = TensorArena.on(world.device())) {
+            LongStream.of(blocks).forEach(bytes -> reserved.allocate(DType.U8, bytes));
+          }
+          long allocations = pool.systemAllocations();
+          pool.resetPeak();
+          world.allToAll(transfers).await();
+          assertThat(pool.systemAllocations()).isEqualTo(allocations);
+          assertThat(pool.peakBytes() - pool.liveBytes())
+              .isEqualTo(LongStream.of(blocks).map(MemoryPool::blockSize).sum());
         });
   }
 
@@ -173,7 +219,8 @@ abstract class BookkeepingCases {
           world.allToAll(transfers).await();
           assertThat(exchange.bytesSent()).isEqualTo(40);
           assertThat(exchange.auxiliaryBytesSent()).isEqualTo(12);
-          assertThat(world.meter().since(exchange).auxiliaryBytesSent()).isEqualTo(12 + 8);
+          assertThat(world.meter().since(exchange).auxiliaryBytesSent())
+              .isEqualTo(12 + (worlds.meetOnHost() ? 8 : 1024));
         });
   }
 
@@ -200,13 +247,16 @@ abstract class BookkeepingCases {
     worlds.run(
         2,
         (world, _) -> {
+          // Processes do not wait in an agreement, but they do in a barrier.
+          Runnable meet =
+              worlds.meetOnHost() ? () -> world.agree("step") : () -> world.barrier().await();
           if (world.rank() == 0) {
             early.complete(Thread.currentThread());
-            world.agree("step");
+            meet.run();
             assertThat(world.meter().idleNanos()).isPositive();
           } else {
             waitUntil(() -> isWaiting(early.join()));
-            world.agree("step");
+            meet.run();
           }
           assertThat(world.meter().communicationNanos()).isZero();
         });

@@ -11,31 +11,44 @@ public abstract class CommunicatorContract {
   /** Returns a new world's communicators by rank, each on a device of its own. */
   protected abstract List<Communicator> connect(int ranks, Duration timeout);
 
+  /**
+   * Returns whether the ranks meet on the host before anything moves, as threads do. Then the call
+   * that fails throws, and every rank learns who is at fault. Otherwise a failure must show by the
+   * next {@link Communicator#synchronize}, and name a rank where fingerprints tell.
+   */
+  protected boolean meetsOnHost() {
+    return true;
+  }
+
+  private Worlds worlds() {
+    return new Worlds(this::connect, meetsOnHost());
+  }
+
   @Nested
   class Movement extends MovementCases {
     Movement() {
-      super(new Worlds(CommunicatorContract.this::connect));
+      super(worlds());
     }
   }
 
   @Nested
   class Reductions extends ReductionCases {
     Reductions() {
-      super(new Worlds(CommunicatorContract.this::connect));
+      super(worlds());
     }
   }
 
   @Nested
   class Bookkeeping extends BookkeepingCases {
     Bookkeeping() {
-      super(new Worlds(CommunicatorContract.this::connect));
+      super(worlds());
     }
   }
 
   @Nested
   class Failures extends FailureCases {
     Failures() {
-      super(new Worlds(CommunicatorContract.this::connect));
+      super(worlds());
     }
   }
 }

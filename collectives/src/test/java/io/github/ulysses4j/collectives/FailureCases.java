@@ -33,17 +33,20 @@ abstract class FailureCases {
   @OnEachWorldSize
   void anAbortFailsEveryRankWithTheFirstCause(int ranks) {
     var cause = new IllegalStateException("disk full");
-    worlds.run(
+    worlds.runWithoutARank(
         ranks,
         (world, arena) -> {
           RankFailedException failure =
               world.rank() == ranks - 1
                   ? world.abort(cause)
-                  : failureOf(() -> world.allReduce(vector(arena, 50)).await());
+                  : worlds.failureOf(world, () -> world.allReduce(vector(arena, 50)).await());
           RankFailedException second = world.abort(new IllegalStateException("too late"));
           for (var each : List.of(failure, second, failureOf(world::barrier))) {
-            assertNames(each, ranks - 1, "Rank " + (ranks - 1), "disk full");
-            assertThat(each).cause().isSameAs(cause);
+            assertThat(each).hasMessage(failure.getMessage());
+            if (isTold(world, ranks - 1)) {
+              assertNames(each, ranks - 1, "Rank " + (ranks - 1), "disk full");
+              assertThat(each).cause().isSameAs(cause);
+            }
           }
         });
   }
@@ -51,7 +54,7 @@ abstract class FailureCases {
   @Test
   void aFailedHandleThrowsEachTimeAndHasReleasedItsMemory() {
     var issued = new CountDownLatch(1);
-    worlds.run(
+    worlds.runLosingARank(
         2,
         (world, arena) -> {
           if (world.rank() == 1) {
@@ -63,8 +66,9 @@ abstract class FailureCases {
           Handle queued = world.allReduce(vector(arena, 50));
           arena.close();
           issued.countDown();
+          worlds.failureOf(world, running::await);
           for (Handle handle : List.of(running, queued, running)) {
-            assertNames(failureOf(handle::await), 1, "disk full");
+            assertNamesIfTold(world, failureOf(handle::await), 1, "disk full");
             assertThat(handle.isDone()).isTrue();
           }
           assertThat(world.device().memory().liveBytes()).isZero();
@@ -74,7 +78,7 @@ abstract class FailureCases {
   @Test
   void anAbortInASplitReachesEveryGroupAndNamesTheWorldRank() {
     var split = new CountDownLatch(4);
-    worlds.run(
+    worlds.runLosingARank(
         4,
         (world, _) -> {
           try (var half = world.split(world.rank() / 2, 0)) {
@@ -85,7 +89,7 @@ abstract class FailureCases {
                 world.rank() == 3
                     ? half.abort(new IllegalStateException("disk full"))
                     : failureOf(() -> group.barrier().await());
-            assertNames(failure, 3, "Rank 3", "disk full");
+            assertNamesIfTold(world, failure, 3, "Rank 3", "disk full");
           }
         });
   }
@@ -124,17 +128,20 @@ abstract class FailureCases {
 
   @Test
   void aViewThatNobodySendsFailsTheUninvolvedRanksToo() {
-    assertAllFail(
+    worlds.run(
         3,
         (world, arena) -> {
           var transfers = new Transfers();
           if (world.rank() == 2) {
             transfers.receive(1, vector(arena, 0));
           }
-          world.allToAll(transfers).await();
-        },
-        1,
-        "rank 1 sends 0 views, but rank 2 receives 1");
+          var failure = worlds.failureOf(world, () -> world.allToAll(transfers).await());
+          if (worlds.meetOnHost()) {
+            assertNames(failure, 1, "rank 1 sends 0 views, but rank 2 receives 1");
+          } else if (world.rank() == 2) {
+            assertNames(failure, 1, "rank 1 sends nothing, but rank 2 receives f32[0]");
+          }
+        });
   }
 
   @Test
@@ -170,27 +177,35 @@ abstract class FailureCases {
   }
 
   @Test
-  void anExchangeOfUnequalShapesShowsBoth() {
-    assertAllFail(
+  void unequalShapesOfOneSizeAreBothShown() {
+    worlds.run(
         2,
-        (world, arena) ->
-            world
-                .exchange(
-                    world.rank() == 0
-                        ? new Transfers().send(1, strided(arena, 2, 3))
-                        : new Transfers().receive(0, strided(arena, 3, 2)))
-                .await(),
-        0,
-        "rank 0 sends f32[2, 3], but rank 1 receives it as f32[3, 2]");
+        (world, arena) -> {
+          Transfers transfers =
+              world.rank() == 0
+                  ? new Transfers().send(1, strided(arena, 2, 3))
+                  : new Transfers().receive(0, strided(arena, 3, 2));
+          if (worlds.meetOnHost()) {
+            var failure = failureOf(() -> world.exchange(transfers).await());
+            assertNames(failure, 0, "rank 0 sends f32[2, 3], but rank 1 receives it as f32[3, 2]");
+            return;
+          }
+          // Between processes, only a group-wide call has a fingerprint.
+          var failure = worlds.failureOf(world, () -> world.allToAll(transfers).await());
+          if (world.rank() == 1) {
+            assertNames(failure, 0, "rank 0 sends f32[2, 3], but rank 1 receives f32[3, 2]");
+          }
+        });
   }
 
   @Test
   void aRankThatLeavesFailsThoseWhoNeedIt() {
-    worlds.run(
+    worlds.runWithoutARank(
         3,
         (world, _) -> {
           if (world.rank() != 1) {
-            assertNames(failureOf(() -> world.barrier().await()), 1, "Rank 1 returned or closed");
+            var failure = failureOf(() -> world.barrier().await());
+            assertNamesIfTold(world, failure, 1, "Rank 1 returned or closed");
           }
         });
   }
@@ -198,13 +213,14 @@ abstract class FailureCases {
   @Test
   void aRankThatClosesASplitFailsThoseWhoNeedItThere() {
     var failed = new CountDownLatch(1);
-    worlds.run(
+    worlds.runLosingARank(
         2,
         (world, arena) -> {
           try (var reversed = world.split(0, -world.rank())) {
             if (world.rank() == 0) {
               var receive = new Transfers().receive(0, vector(arena, 1));
-              assertNames(failureOf(() -> reversed.exchange(receive).await()), 1, "Rank 1");
+              var failure = worlds.failureOf(world, () -> reversed.exchange(receive).await());
+              assertNamesIfTold(world, failure, 1, "Rank 1");
               failed.countDown();
             }
           }
@@ -221,7 +237,8 @@ abstract class FailureCases {
         (world, _) -> {
           if (world.rank() == 0) {
             var failure = failureOf(() -> world.barrier().await());
-            assertNames(failure, 1, "barrier", "ranks 1, 2 never arrived", "0.1 s");
+            assertThat(failure).hasMessageContainingAll("barrier", "ranks 1, 2", "0.1 s");
+            assertNamesIfTold(world, failure, 1, "ranks 1, 2 never arrived");
             failed.countDown();
           }
           waitFor(failed);
@@ -231,7 +248,7 @@ abstract class FailureCases {
   @Test
   void anInterruptedWaitAbortsTheWorld() {
     var failed = new CountDownLatch(1);
-    worlds.run(
+    worlds.runLosingARank(
         2,
         (world, _) -> {
           if (world.rank() == 1) {
@@ -242,13 +259,13 @@ abstract class FailureCases {
             failed.countDown();
           }
           waitFor(failed);
-          assertNames(failureOf(world::barrier), 1, "Rank 1");
+          assertNamesIfTold(world, worlds.failureOf(world, world::barrier), 1, "Rank 1");
         });
   }
 
   @Test
   void aBadArgumentThrowsOnItsRankAndFailsTheOthers() {
-    worlds.run(
+    worlds.runWithoutARank(
         3,
         (world, arena) -> {
           if (world.rank() == 2) {
@@ -256,8 +273,9 @@ abstract class FailureCases {
                 .isThrownBy(() -> world.broadcast(vector(arena, 1), 3))
                 .withMessageContaining("root 3, but the ranks are 0 to 2");
           } else {
-            var failure = failureOf(() -> world.broadcast(vector(arena, 1), 0).await());
-            assertNames(failure, 2, "root 3");
+            var failure =
+                worlds.failureOf(world, () -> world.broadcast(vector(arena, 1), 0).await());
+            assertNamesIfTold(world, failure, 2, "root 3");
           }
         });
   }
@@ -266,7 +284,20 @@ abstract class FailureCases {
       int ranks, BiConsumer<Communicator, TensorArena> body, int culprit, String... words) {
     worlds.run(
         ranks,
-        (world, arena) -> assertNames(failureOf(() -> body.accept(world, arena)), culprit, words));
+        (world, arena) ->
+            assertNames(worlds.failureOf(world, () -> body.accept(world, arena)), culprit, words));
+  }
+
+  /** Processes share only fingerprints, so only the rank at fault knows more than those tell. */
+  private boolean isTold(Communicator world, int culprit) {
+    return worlds.meetOnHost() || world.rank() == culprit;
+  }
+
+  private void assertNamesIfTold(
+      Communicator world, RankFailedException failure, int culprit, String... words) {
+    if (isTold(world, culprit)) {
+      assertNames(failure, culprit, words);
+    }
   }
 
   private static void assertNames(RankFailedException failure, int rank, String... words) {

@@ -7,11 +7,13 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.function.IntFunction;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /** Tensors whose elements follow from their indices, and ways to line up ranks. */
@@ -47,6 +49,18 @@ final class Fixtures {
     RankFailedException failure = catchThrowableOfType(RankFailedException.class, call::run);
     assertThat(failure).as("the world's failure").isNotNull();
     return failure;
+  }
+
+  /** Runs the work on a new thread, since a pool could be too small for all that must meet. */
+  static <T> CompletableFuture<T> inBackground(Supplier<T> work) {
+    return CompletableFuture.supplyAsync(work, task -> Thread.ofPlatform().daemon().start(task));
+  }
+
+  /** Runs the work for all ranks at once, and returns the results by rank. */
+  static <T> List<T> onEachRank(int ranks, IntFunction<T> work) {
+    var running =
+        IntStream.range(0, ranks).mapToObj(rank -> inBackground(() -> work.apply(rank))).toList();
+    return running.stream().map(CompletableFuture::join).toList();
   }
 
   static void waitFor(CountDownLatch latch) {

@@ -10,8 +10,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -54,11 +56,12 @@ abstract class MovementCases {
                   perRank(world, to -> mine.select(1, to)),
                   perRank(world, from -> head.slice(0, (long) from * tokens, tokens)))
               .await();
+          float[] values = head.toFloatArray();
           for (int token = 0; token < ranks * tokens; token++) {
             for (int d = 0; d < dim; d++) {
               int owner = token / tokens;
               int index = ((token % tokens) * ranks + world.rank()) * dim + d;
-              assertThat(head.get(token, d)).isEqualTo(1000 * owner + index);
+              assertThat(values[token * dim + d]).isEqualTo(1000 * owner + index);
             }
           }
         });
@@ -205,6 +208,69 @@ abstract class MovementCases {
             world.broadcast(view, root).await();
             assertNumbered(view, root);
           }
+        });
+  }
+
+  @Test
+  void aSideThatIsStridedMeetsOneThatIsNotInSeveralTypes() {
+    worlds.run(
+        2,
+        (world, arena) -> {
+          int peer = 1 - world.rank();
+          var transfers = new Transfers();
+          List<Tensor> received = new ArrayList<>();
+          for (DType dtype : List.of(DType.F16, DType.F32, DType.I64, DType.F16)) {
+            Supplier<Tensor> view =
+                () ->
+                    world.rank() == 0
+                        ? arena.allocate(dtype, 3, 5)
+                        : arena.allocate(dtype, 5, 3).transpose(0, 1);
+            received.add(view.get());
+            transfers.send(peer, numbered(view.get(), world.rank()));
+            transfers.receive(peer, received.getLast());
+          }
+          world.exchange(transfers).await();
+          received.forEach(view -> assertNumbered(view, peer));
+        });
+  }
+
+  @Test
+  void hostTensorsMixWithTheDevicesAndAreReadyAfterAwait() {
+    worlds.run(
+        3,
+        (world, arena) -> {
+          float[] values = {1, 2, 3, 4, 5, 6};
+          Tensor onHost = Tensor.wrap(values, 2, 3).transpose(0, 1);
+          Tensor mine = world.rank() == 1 ? arena.copyOf(onHost) : onHost;
+          world.allReduce(mine);
+          world.allReduce(mine);
+          float[] gathered = new float[18];
+          Tensor all = Tensor.wrap(gathered, 3, 3, 2);
+          world.allGather(mine, perRank(world, from -> all.select(0, from))).await();
+          for (int from = 0; from < 3; from++) {
+            assertThat(Arrays.copyOfRange(gathered, 6 * from, 6 * from + 6))
+                .containsExactly(9, 36, 18, 45, 27, 54);
+          }
+        });
+  }
+
+  @Test
+  void aCallSeesTheWorkBeforeItAndNoneOfThatAfterItsAwait() {
+    worlds.run(
+        3,
+        (world, arena) -> {
+          Tensor sent = vector(arena, 5);
+          Tensor received = vector(arena, 5);
+          Tensor total = vector(arena, 5).fill(0);
+          int from = (world.rank() + 2) % 3;
+          for (int lap = 1; lap <= 4; lap++) {
+            sent.fill(lap * (world.rank() + 1));
+            var ring = new Transfers().send((world.rank() + 1) % 3, sent).receive(from, received);
+            world.exchange(ring).await();
+            sent.fill(-100);
+            total.add(received);
+          }
+          assertThat(total.toFloatArray()).containsOnly(10 * (from + 1));
         });
   }
 

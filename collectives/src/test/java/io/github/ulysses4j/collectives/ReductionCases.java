@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
 import java.util.Random;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -91,7 +92,8 @@ abstract class ReductionCases {
         (world, arena) -> {
           Tensor scalar = arena.allocate(dtype).fill(100_000_001 + world.rank());
           world.allReduce(scalar).await();
-          assertThat(scalar.get()).isEqualTo(300_000_006);
+          Tensor onHost = Tensor.wrap(MemorySegment.ofArray(new long[1]), dtype);
+          assertThat(onHost.copyFrom(scalar).get()).isEqualTo(300_000_006);
         });
   }
 

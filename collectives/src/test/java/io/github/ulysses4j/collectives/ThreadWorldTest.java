@@ -157,7 +157,7 @@ class ThreadWorldTest {
 
   private static Posting receiving(Group group, int rank, int peer) {
     var receive = new Transfer(peer, Tensor.wrap(new float[1], 1), false);
-    return new Posting(
-        group, rank, new Round(Round.Kind.EXCHANGE, "exchange", List.of(), List.of(receive)));
+    var round = new Round(Round.Kind.EXCHANGE, "exchange", List.of(), List.of(receive));
+    return new Posting(group, rank, round, new Handover(Device.cpu(), () -> {}));
   }
 }

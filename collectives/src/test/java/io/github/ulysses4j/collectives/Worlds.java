@@ -17,9 +17,41 @@ import java.util.function.BiFunction;
  */
 final class Worlds {
   private final BiFunction<Integer, Duration, List<Communicator>> connector;
+  private final boolean meetOnHost;
 
   Worlds(BiFunction<Integer, Duration, List<Communicator>> connector) {
+    this(connector, true);
+  }
+
+  Worlds(BiFunction<Integer, Duration, List<Communicator>> connector, boolean meetOnHost) {
     this.connector = connector;
+    this.meetOnHost = meetOnHost;
+  }
+
+  /** See {@link CommunicatorContract#meetsOnHost}. */
+  boolean meetOnHost() {
+    return meetOnHost;
+  }
+
+  /** Runs a body in which a rank goes missing. Processes may need their timeout to notice that. */
+  void runLosingARank(int ranks, BiConsumer<Communicator, TensorArena> body) {
+    run(ranks, Duration.ofSeconds(meetOnHost ? 30 : 3), body);
+  }
+
+  /** As {@link #runLosingARank}, for a body in which no call has to beat the timeout first. */
+  void runWithoutARank(int ranks, BiConsumer<Communicator, TensorArena> body) {
+    run(ranks, Duration.ofMillis(meetOnHost ? 30_000 : 200), body);
+  }
+
+  /** Returns the failure that these calls end in, as soon as the transport must throw it. */
+  RankFailedException failureOf(Communicator world, Runnable calls) {
+    return Fixtures.failureOf(
+        () -> {
+          calls.run();
+          if (!meetOnHost) {
+            world.synchronize();
+          }
+        });
   }
 
   void run(int ranks, BiConsumer<Communicator, TensorArena> body) {

@@ -1,0 +1,189 @@
+package io.github.ulysses4j.collectives;
+
+import static java.lang.System.Logger.Level.WARNING;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.UUID;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Carries a few bytes from rank 0 to the other ranks through a directory that all can write.
+ *
+ * <p>Each other rank writes a request that holds a random word. Rank 0 answers with the bytes and
+ * the words that it has seen. A rank takes only an answer that holds its own word, so no file left
+ * by an earlier job can fool it; it then deletes its request, which tells rank 0 that it is done.
+ * Files appear whole, by a rename, and only their owner can read them.
+ */
+final class FileRendezvous {
+  private static final System.Logger LOG = System.getLogger(Processes.class.getName());
+  private static final Duration PAUSE = Duration.ofMillis(20);
+  private static final int MOST_NAME_CHARS = 64;
+
+  private final Path answer;
+  private final int size;
+  private final Duration timeout;
+  private final long start = System.nanoTime();
+
+  FileRendezvous(Path directory, String job, int size, Duration timeout) {
+    String readable = job.replaceAll("[^A-Za-z0-9-]", "_");
+    String name =
+        "ulysses4j-%s-%016x"
+            .formatted(
+                readable.substring(0, Math.min(readable.length(), MOST_NAME_CHARS)),
+                Fingerprint.hash(job));
+    this.answer = directory.toAbsolutePath().resolve(name + ".id");
+    this.size = size;
+    this.timeout = timeout;
+  }
+
+  /** Rank 0's part. It returns once every other rank has the bytes. */
+  void offer(byte[] bytes) {
+    Set<Integer> missing = new TreeSet<>();
+    for (int rank = 1; rank < size; rank++) {
+      missing.add(rank);
+    }
+    Map<Integer, String> answered = new HashMap<>();
+    String head = size + "\n" + HexFormat.of().formatHex(bytes) + "\n";
+    String written = head;
+    try {
+      write(answer, written);
+      while (!missing.isEmpty()) {
+        pause(0, missing);
+        checkStillOurs(answer, written);
+        for (int rank : List.copyOf(missing)) {
+          Optional<String> word = read(request(rank));
+          if (word.isPresent()) {
+            answered.put(rank, word.get());
+          } else if (answered.containsKey(rank)) {
+            missing.remove(rank);
+          }
+        }
+        String latest = head + String.join("\n", answered.values());
+        if (!latest.equals(written)) {
+          write(answer, latest);
+          written = latest;
+        }
+      }
+    } finally {
+      deleteIfOurs(answer, written);
+    }
+  }
+
+  /** Another rank's part. */
+  byte[] fetch(int rank) {
+    String word = UUID.randomUUID().toString();
+    Path request = request(rank);
+    try {
+      write(request, word);
+      while (true) {
+        pause(rank, Set.of(0));
+        checkStillOurs(request, word);
+        List<String> lines = read(answer).orElse("").lines().toList();
+        if (lines.contains(word)) {
+          checkSize(rank, lines.getFirst());
+          return HexFormat.of().parseHex(lines.get(1));
+        }
+      }
+    } finally {
+      deleteIfOurs(request, word);
+    }
+  }
+
+  Path answer() {
+    return answer;
+  }
+
+  Path request(int rank) {
+    return answer.resolveSibling(answer.getFileName() + "." + rank);
+  }
+
+  private void pause(int rank, Set<Integer> awaited) {
+    if (System.nanoTime() - start >= TimeUnit.NANOSECONDS.convert(timeout)) {
+      throw new Failure(
+              awaited.iterator().next(),
+              ("Rank %d timed out at %s: %s never arrived in %s s. Check that every rank started"
+                      + " and sees that directory, or raise the timeout.")
+                  .formatted(
+                      rank, answer, Stalls.name(List.copyOf(awaited)), Stalls.seconds(timeout)))
+          .toException();
+    }
+    try {
+      Thread.sleep(PAUSE);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw Failure.thrownBy(rank, e).toException();
+    }
+  }
+
+  private void checkSize(int rank, String sizeAtRankZero) {
+    if (!sizeAtRankZero.equals(String.valueOf(size))) {
+      throw new IllegalStateException(
+          "Rank %d expects %d ranks, but rank 0 at %s expects %s. Give all ranks the same size."
+              .formatted(rank, size, answer, sizeAtRankZero));
+    }
+  }
+
+  private static void checkStillOurs(Path file, String content) {
+    if (!read(file).orElse("").equals(content)) {
+      throw new IllegalStateException(
+          ("Another process has replaced or deleted %s. Give each rank a number of its own,"
+                  + " and each job that shares the directory a name of its own.")
+              .formatted(file));
+    }
+  }
+
+  private static Optional<String> read(Path file) {
+    try {
+      return Optional.of(new String(Files.readAllBytes(file), UTF_8));
+    } catch (NoSuchFileException e) {
+      return Optional.empty();
+    } catch (IOException e) {
+      throw unusable(file, e);
+    }
+  }
+
+  private static void write(Path file, String content) {
+    try {
+      Path draft = Files.createTempFile(file.getParent(), file.getFileName() + ".", ".tmp");
+      try {
+        Files.writeString(draft, content);
+        Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
+      } finally {
+        Files.deleteIfExists(draft);
+      }
+    } catch (IOException e) {
+      throw unusable(file, e);
+    }
+  }
+
+  private static void deleteIfOurs(Path file, String content) {
+    try {
+      if (Files.exists(file) && read(file).orElse("").equals(content)) {
+        Files.deleteIfExists(file);
+      }
+    } catch (IOException | UncheckedIOException e) {
+      LOG.log(WARNING, "Could not delete {0}, which later jobs will ignore: {1}", file, e);
+    }
+  }
+
+  private static UncheckedIOException unusable(Path file, IOException cause) {
+    return new UncheckedIOException(
+        "The ranks cannot meet at %s: %s. Choose a directory that exists and that all can write."
+            .formatted(file, cause),
+        cause);
+  }
+}

@@ -1,0 +1,110 @@
+package io.github.ulysses4j.collectives;
+
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.Collectors;
+
+/**
+ * This process's place in a job, as its launcher's environment variables give it.
+ *
+ * @param job tells this job from others that run at the same time
+ * @param directory where the ranks meet
+ */
+record Launch(Launcher launcher, int rank, int size, int localRank, String job, Path directory) {
+  static final String DIRECTORY_VARIABLE = "ULYSSES4J_RENDEZVOUS_DIR";
+
+  /**
+   * In the order tried. Slurm is last because the others may run inside one of its steps, and it is
+   * known by the step's variable because a batch script has the rest without being a rank.
+   */
+  enum Launcher {
+    TORCHRUN("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    OPEN_MPI("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    MPICH("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    SRUN("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
+
+    private final String rank;
+    private final String size;
+    private final String localRank;
+
+    Launcher(String rank, String size, String localRank) {
+      this.rank = rank;
+      this.size = size;
+      this.localRank = localRank;
+    }
+
+    boolean isMpi() {
+      return this == OPEN_MPI || this == MPICH;
+    }
+
+    /** srun can set PMI_SIZE too, but only MPICH's own launcher sets its local rank. */
+    private boolean started(Map<String, String> variables) {
+      return variables.containsKey(this == MPICH ? localRank : size);
+    }
+  }
+
+  /** Returns nothing if no launcher started this process. */
+  static Optional<Launch> from(Map<String, String> variables) {
+    return Arrays.stream(Launcher.values())
+        .filter(launcher -> launcher.started(variables))
+        .findFirst()
+        .map(launcher -> read(launcher, variables));
+  }
+
+  /** Returns the GPU of this rank. A launcher that binds GPUs shows each process only its own. */
+  int gpuAmong(int count) {
+    if (count > 1 && localRank >= count) {
+      throw new IllegalStateException(
+          "%s is %d, but this process sees %d GPUs. Start at most one process for each GPU."
+              .formatted(launcher.localRank, localRank, count));
+    }
+    return count == 1 ? 0 : localRank;
+  }
+
+  private static Launch read(Launcher launcher, Map<String, String> variables) {
+    int size = number(variables, launcher.size, 1, Integer.MAX_VALUE);
+    int rank = number(variables, launcher.rank, 0, size - 1);
+    int localRank = number(variables, launcher.localRank, 0, size - 1);
+    boolean slurm = launcher == Launcher.SRUN;
+    String job =
+        slurm
+            ? "srun-" + join(variables, "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
+            // A node's own restart count can lag, so it is left out.
+            : "torchrun-" + join(variables, "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
+    boolean oneHost =
+        slurm
+            ? "1".equals(variables.get("SLURM_STEP_NUM_NODES"))
+            : String.valueOf(size).equals(variables.get("LOCAL_WORLD_SIZE"));
+    String usual = System.getProperty(oneHost ? "java.io.tmpdir" : "user.dir");
+    Path directory = Path.of(variables.getOrDefault(DIRECTORY_VARIABLE, usual));
+    return new Launch(launcher, rank, size, localRank, job, directory);
+  }
+
+  private static String join(Map<String, String> variables, String... names) {
+    return Arrays.stream(names)
+        .filter(variables::containsKey)
+        .map(variables::get)
+        .collect(Collectors.joining("-"));
+  }
+
+  private static int number(Map<String, String> variables, String name, int least, int most) {
+    String text = variables.get(name);
+    if (text != null && text.strip().matches("[0-9]{1,9}")) {
+      int value = Integer.parseInt(text.strip());
+      if (value >= least && value <= most) {
+        return value;
+      }
+    }
+    throw new IllegalStateException(
+        ("The variable %s is %s, but it must be a whole number %s."
+                + " Start the job with its launcher, or unset the launcher's variables to run alone.")
+            .formatted(
+                name,
+                text == null ? "not set" : '"' + text + '"',
+                most == Integer.MAX_VALUE
+                    ? "of at least " + least
+                    : "from %d to %d".formatted(least, most)));
+  }
+}

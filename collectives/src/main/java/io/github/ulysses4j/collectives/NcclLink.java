@@ -1,0 +1,128 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.nccl.NcclComm;
+import io.github.ulysses4j.bindings.nccl.NcclType;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.time.Duration;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+
+/**
+ * One rank's use of NCCL. All of its groups send and receive through the world's one communicator,
+ * on the device's communication stream; peers here are world ranks. It owns the {@link NcclComm}
+ * object. One thread at a time launches; any may check results.
+ */
+final class NcclLink implements AutoCloseable {
+  private static final System.Logger LOG = System.getLogger(Communicator.class.getName());
+
+  private final NcclComm comm;
+  private final CudaDevice stream;
+  private final Health health;
+  private final Flights flights;
+  private final CudaDevice.Guard guard;
+
+  private NcclLink(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
+    this.comm = comm;
+    this.stream = device.communication();
+    this.health = health;
+    this.flights = new Flights(comm, health, timeout);
+    this.guard = device.guardWaits(flights::checkResults);
+  }
+
+  /**
+   * Takes over a communicator, and sends a byte each way between all ranks. NCCL connects two ranks
+   * at their first transfer, which blocks the host and allocates, and must not happen in a step.
+   *
+   * @param timeout how long a round may run on the GPU
+   */
+  static NcclLink open(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
+    try (var arena = TensorArena.on(device)) {
+      long bytes = device.addressOf(arena.allocate(DType.U8, 2L * comm.size()).fill(0));
+      comm.group(
+          group -> {
+            for (int peer = 0; peer < comm.size(); peer++) {
+              group.send(bytes + peer, 1, NcclType.UINT8, peer, device.stream());
+              group.receive(bytes + comm.size() + peer, 1, NcclType.UINT8, peer, device.stream());
+            }
+          });
+      comm.synchronize(device.stream());
+      return new NcclLink(device, comm, health, timeout);
+    } catch (RuntimeException | Error e) {
+      try (comm) {
+        comm.abort();
+      }
+      throw e;
+    }
+  }
+
+  NcclComm comm() {
+    return comm;
+  }
+
+  CudaDevice stream() {
+    return stream;
+  }
+
+  Flights flights() {
+    return flights;
+  }
+
+  /** Queues what {@code ahead} does, and then the views as one group, as one watched round. */
+  void launch(
+      List<Transfer> sends,
+      List<Transfer> receives,
+      Supplier<Failure> onTimeout,
+      Consumer<Flight> ahead) {
+    health.check();
+    var flight = new Flight(stream, onTimeout);
+    flights.add(flight);
+    try {
+      ahead.accept(flight);
+      move(withElements(sends), withElements(receives));
+      flight.markLaunched();
+    } catch (RuntimeException e) {
+      throw flights.failFor(e).toException();
+    }
+  }
+
+  /** For after the rank's calls have ended. It waits no longer than NCCL's timeout. */
+  @Override
+  public void close() {
+    try (comm;
+        guard) {
+      flights.close();
+      // Finalizing would wait for every peer, though they may have work left among themselves.
+      comm.leave();
+    } catch (RuntimeException e) {
+      LOG.log(System.Logger.Level.WARNING, "NCCL did not shut down cleanly.", e);
+    }
+  }
+
+  private void move(List<Transfer> sends, List<Transfer> receives) {
+    List<Tensor> used =
+        Stream.concat(sends.stream(), receives.stream()).map(Transfer::view).toList();
+    stream.submit(
+        used,
+        queue ->
+            comm.group(
+                group -> {
+                  for (Transfer send : sends) {
+                    long from = stream.addressOf(send.view());
+                    group.send(from, send.view().byteSize(), NcclType.UINT8, send.peer(), queue);
+                  }
+                  for (Transfer each : receives) {
+                    long to = stream.addressOf(each.view());
+                    group.receive(to, each.view().byteSize(), NcclType.UINT8, each.peer(), queue);
+                  }
+                }));
+  }
+
+  private static List<Transfer> withElements(List<Transfer> transfers) {
+    return transfers.stream().filter(each -> each.view().elementCount() > 0).toList();
+  }
+}

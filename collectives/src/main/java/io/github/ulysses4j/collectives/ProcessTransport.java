@@ -1,0 +1,155 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.nccl.NcclComm;
+import io.github.ulysses4j.memory.CudaDevice;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/**
+ * One rank's connection to one group of ranks that share nothing but NCCL. A round is only queued.
+ * Fingerprints go ahead of a collective's first round, and {@link Flights} judges them later.
+ */
+final class ProcessTransport implements Transport {
+  /** What a rank's groups share. The world's transport closes it. */
+  private record World(
+      NcclLink link, FingerprintBuffers buffers, Health health, Duration timeout, Group everyone) {}
+
+  private final World world;
+  private final Group group;
+  private final int rank;
+  private final int worldRank;
+
+  private ProcessTransport(World world, Group group) {
+    this.world = world;
+    this.group = group;
+    this.worldRank = world.link().comm().rank();
+    this.rank = group.rankOf(worldRank);
+  }
+
+  /** Connects to the whole world, and waits until all of its ranks have. */
+  static ProcessTransport open(
+      CudaDevice device, int size, Supplier<NcclComm> start, Duration timeout) {
+    // First, since allocating can wait for any NCCL kernel of this process.
+    var buffers = new FingerprintBuffers(device.context(), size);
+    try {
+      var health = new Health();
+      var link = NcclLink.open(device, start.get(), health, timeout);
+      Group everyone = Group.world(size);
+      return new ProcessTransport(new World(link, buffers, health, timeout, everyone), everyone);
+    } catch (RuntimeException | Error e) {
+      try (buffers) {
+        throw e;
+      }
+    }
+  }
+
+  @Override
+  public Kind kind() {
+    return Kind.NCCL_PROCESSES;
+  }
+
+  @Override
+  public int rank() {
+    return rank;
+  }
+
+  @Override
+  public int size() {
+    return group.size();
+  }
+
+  @Override
+  public void transfer(Round round, Runnable onArrival) {
+    checkHealthy();
+    List<Integer> peers = peersOf(round);
+    if (peers.isEmpty()) {
+      return;
+    }
+    String call = round.call() + group.where();
+    NcclLink link = world.link();
+    link.flights().awaitFewerThan(world.buffers().slots());
+    link.launch(
+        toWorld(round.sends()),
+        toWorld(round.receives()),
+        () -> timedOut(call, peers),
+        flight -> {
+          if (round.kind() == Round.Kind.COLLECTIVE) {
+            queueFingerprints(new Fingerprints(group, rank, round), flight);
+            onArrival.run();
+          }
+        });
+  }
+
+  @Override
+  public long peerWaitNanos() {
+    return 0;
+  }
+
+  @Override
+  public Transport split(int[] members) {
+    return new ProcessTransport(world, new Group("split", group.worldRanks(members)));
+  }
+
+  @Override
+  public void checkHealthy() {
+    world.health().check();
+  }
+
+  @Override
+  public void checkResults() {
+    world.link().flights().checkResults();
+  }
+
+  @Override
+  public Failure abort(Throwable cause) {
+    return world.health().fail(Failure.thrownBy(worldRank, cause));
+  }
+
+  @Override
+  public void close() {
+    if (group == world.everyone()) {
+      try (var _ = world.buffers()) {
+        world.link().close();
+      }
+    }
+  }
+
+  private void queueFingerprints(Fingerprints own, Flight flight) {
+    int slot = world.buffers().exchange(own, world.link().comm(), world.link().stream().stream());
+    flight.markFingerprints(
+        () -> {
+          List<Fingerprint> answers = world.buffers().answers(slot, own.count());
+          return answers.size() < own.count()
+              ? Optional.of(new Flight.Disagreement(own.unreadable(answers.size()), false))
+              : own.judge(answers).map(failure -> new Flight.Disagreement(failure, true));
+        });
+  }
+
+  private List<Transfer> toWorld(List<Transfer> transfers) {
+    return transfers.stream()
+        .map(each -> new Transfer(group.worldRank(each.peer()), each.view(), each.auxiliary()))
+        .toList();
+  }
+
+  private List<Integer> peersOf(Round round) {
+    IntStream peers =
+        round.isGroupWide()
+            ? IntStream.range(0, size())
+            : Stream.concat(round.sends().stream(), round.receives().stream())
+                .mapToInt(Transfer::peer);
+    return peers.filter(r -> r != rank).map(group::worldRank).distinct().sorted().boxed().toList();
+  }
+
+  /** A peer that does not come may be waiting for a third rank, so it is named only if alone. */
+  private Failure timedOut(String call, List<Integer> peers) {
+    return new Failure(
+        world.everyone().size() == 2 ? 1 - worldRank : Failure.UNKNOWN_RANK,
+        ("Rank %d timed out in %s: it waited %s s for %s. A peer is dead or late, has failed, or"
+                + " made another call. If such a pause is expected, raise the timeout.")
+            .formatted(worldRank, call, Stalls.seconds(world.timeout()), Stalls.name(peers)));
+  }
+}

@@ -1,0 +1,173 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.nccl.Nccl;
+import io.github.ulysses4j.bindings.nccl.NcclComm;
+import io.github.ulysses4j.bindings.nccl.NcclException;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.Supplier;
+
+/**
+ * Joins a world whose ranks are processes with a GPU each, and share nothing but NCCL.
+ *
+ * {@snippet :
+ * try (var world = Processes.defaults().withTimeout(Duration.ofMinutes(2)).fromEnvironment()) {
+ *   world.allReduce(values).await(); // queued: the host does not wait
+ *   world.synchronize();             // it has succeeded
+ * }
+ * }
+ *
+ * <p>Every rank makes the same call here, which blocks until all have, and throws {@link
+ * RankFailedException} if one does not come within the timeout. The caller closes the result, and
+ * afterwards a device that it passed.
+ *
+ * <p>An instance is an immutable set of options, which any thread may use.
+ */
+public final class Processes {
+  private final Duration timeout;
+  private final Duration startTimeout;
+
+  Processes(Duration timeout, Duration startTimeout) {
+    this.timeout = timeout;
+    this.startTimeout = startTimeout;
+  }
+
+  /** Returns the default options. */
+  public static Processes defaults() {
+    return new Processes(Ranks.DEFAULT_TIMEOUT, Ranks.DEFAULT_TIMEOUT);
+  }
+
+  /**
+   * Returns a copy with another limit on waiting for a peer; the default is 10 minutes. For a call,
+   * the time counts from when this rank's GPU gets to it.
+   */
+  public Processes withTimeout(Duration timeout) {
+    return new Processes(Arguments.checkTimeout(timeout), timeout);
+  }
+
+  /**
+   * Joins the job that {@code torchrun} or {@code srun} started, on the GPU of this process's local
+   * rank. With no launcher, it returns a world of one, on the first GPU or else on the CPU. The
+   * result owns its device.
+   *
+   * <p>The ranks meet in the directory that the variable {@code ULYSSES4J_RENDEZVOUS_DIR} names. By
+   * default that is the temporary directory on one host, and the working directory on several.
+   *
+   * @throws IllegalStateException if the variables make no sense, or are those of MPI
+   */
+  public Communicator fromEnvironment() {
+    return fromEnvironment(System.getenv());
+  }
+
+  /** Returns a new id, for one rank to make and the caller to deliver to {@link #connect}. */
+  public static byte[] newId() {
+    return Nccl.uniqueId();
+  }
+
+  /** Joins with the same {@link #newId} on every rank. An id serves one world. */
+  public Communicator connect(CudaDevice device, int rank, int size, byte[] id) {
+    return new Communicator(start(device, rank, size, id), device, false);
+  }
+
+  /**
+   * Joins through short-lived files in a directory that every rank can write.
+   *
+   * @param job the same on every rank, and different from that of any job that starts in this
+   *     directory at the same time. An earlier job may have had it
+   */
+  public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
+    return connect(device, rank, size, idThrough(directory, job, rank, size));
+  }
+
+  /** Joins the ranks of another communicator, which carries the id and stays the caller's. */
+  public Communicator connect(CudaDevice device, Communicator through) {
+    byte[] id = new byte[Nccl.UNIQUE_ID_BYTES];
+    try {
+      Nccl.library();
+      if (through.rank() == 0) {
+        id = newId();
+      }
+    } catch (RuntimeException e) {
+      through.abort(e);
+      throw e;
+    }
+    through.broadcast(Tensor.wrap(MemorySegment.ofArray(id), DType.U8, id.length), 0).await();
+    return connect(device, through.rank(), through.size(), id);
+  }
+
+  /**
+   * Uses a caller's {@code ncclComm_t}, made on this device's GPU with the copy of NCCL that {@link
+   * Nccl#library} names. The caller may go on using it whenever all of the result's calls have been
+   * awaited.
+   *
+   * <p>It is never finalized or destroyed here. But only {@code ncclCommAbort}, which frees it,
+   * releases a GPU from a lost peer. So it is gone if this method throws {@link
+   * RankFailedException}, or if {@link Communicator#checkHealthy} does, which can be asked after
+   * closing the result. Otherwise the caller destroys it.
+   */
+  public Communicator adopt(CudaDevice device, MemorySegment ncclComm) {
+    NcclComm comm = NcclComm.borrow(device.context(), ncclComm, startTimeout);
+    return new Communicator(open(device, comm.rank(), comm.size(), () -> comm), device, false);
+  }
+
+  Communicator fromEnvironment(Map<String, String> variables) {
+    Optional<Launch> found = Launch.from(variables).filter(launch -> launch.size() > 1);
+    if (found.isEmpty()) {
+      Device device = Cuda.isAvailable() ? CudaDevice.open(0) : Device.openCpu();
+      var world = new ThreadWorld(List.of(device), timeout);
+      return new Communicator(new ThreadTransport(world, 0), device, true);
+    }
+    Launch launch = found.get();
+    if (launch.launcher().isMpi()) {
+      throw new IllegalStateException(
+          ("This is rank %d of %d of an MPI job, but there is no transport for MPI."
+                  + " Start the job with torchrun or srun.")
+              .formatted(launch.rank(), launch.size()));
+    }
+    CudaDevice device = CudaDevice.open(launch.gpuAmong(Cuda.deviceCount()));
+    try {
+      byte[] id = idThrough(launch.directory(), launch.job(), launch.rank(), launch.size());
+      return new Communicator(start(device, launch.rank(), launch.size(), id), device, true);
+    } catch (RuntimeException | Error e) {
+      try (device) {
+        throw e;
+      }
+    }
+  }
+
+  private byte[] idThrough(Path directory, String job, int rank, int size) {
+    Arguments.checkPlace(rank, size);
+    Nccl.library();
+    var rendezvous = new FileRendezvous(directory, job, size, startTimeout);
+    if (rank > 0) {
+      return rendezvous.fetch(rank);
+    }
+    byte[] id = newId();
+    rendezvous.offer(id);
+    return id;
+  }
+
+  private Transport start(CudaDevice device, int rank, int size, byte[] id) {
+    Arguments.checkPlace(rank, size);
+    return open(
+        device, rank, size, () -> NcclComm.init(device.context(), id, rank, size, startTimeout));
+  }
+
+  private Transport open(CudaDevice device, int rank, int size, Supplier<NcclComm> start) {
+    try {
+      return ProcessTransport.open(device, size, start, timeout);
+    } catch (NcclException e) {
+      String message = "Rank %d of %d could not connect: %s".formatted(rank, size, e.getMessage());
+      throw new Failure(Failure.UNKNOWN_RANK, message, e).toException();
+    }
+  }
+}

@@ -1,0 +1,187 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.collectives.PendingCall.Wait;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Event;
+import java.util.ArrayDeque;
+import java.util.Queue;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The calls of a rank on a GPU. Each runs on the communication stream, behind the work that the
+ * caller had queued when it was issued. It holds its memory until it is <i>joined</i>: until the
+ * caller's stream waits for it, so that whatever uses that memory next comes after it.
+ *
+ * <p>A {@link CallQueue} owns it. Any thread may use it; its monitor guards its calls too.
+ */
+final class StreamCalls {
+  /** Bounds the timing events that are kept for a meter that nobody reads. */
+  private static final int MOST_UNREAD_STALLS = 64;
+
+  private final CudaDevice device;
+  private final Device stream;
+  private final Transport world;
+  private final Queue<StreamCall> unjoined = new ArrayDeque<>();
+  private final Queue<StallClock> unread = new ArrayDeque<>();
+
+  StreamCalls(CudaDevice device, Transport world) {
+    this.device = device;
+    this.stream = device.communication();
+    this.world = world;
+  }
+
+  /** Makes a call of an operation whose scratch memory has been allocated. */
+  synchronized Call begin(Operation operation, Tally tally, Wait wait) {
+    while (!unjoined.isEmpty() && unjoined.element().hasFinished()) {
+      joinThrough(unjoined.element());
+    }
+    var call = new StreamCall(operation, tally, wait);
+    unjoined.add(call);
+    return call;
+  }
+
+  synchronized void readStalls() {
+    try {
+      while (!unread.isEmpty() && unread.element().isReadable()) {
+        try (StallClock clock = unread.remove()) {
+          clock.addToMeter();
+        }
+      }
+    } catch (RuntimeException e) {
+      world.abort(e);
+    }
+  }
+
+  synchronized void close() {
+    readStalls();
+    unread.forEach(StallClock::close);
+    unread.clear();
+  }
+
+  /** The stream runs calls in order, so waiting for one is waiting for all before it. */
+  private void joinThrough(StreamCall last) {
+    while (!last.joined) {
+      unjoined.remove().join();
+    }
+  }
+
+  private final class StreamCall implements Call {
+    private final Operation operation;
+    private final Event issued = device.record();
+    private final StallClock clock;
+    private final PendingCall queuing;
+    private volatile @Nullable Event finished;
+    private boolean joined;
+    private boolean joinFailed;
+
+    StreamCall(Operation operation, Tally tally, Wait wait) {
+      this.operation = operation;
+      this.clock = new StallClock(device, tally, wait);
+      // A wait is timed by the host or by the GPU, never by both.
+      Tally hostTime = operation.blocksHost() ? tally : new Tally(null);
+      this.queuing = new PendingCall(this::queueOnStream, world, hostTime, wait);
+    }
+
+    @Override
+    public void run() {
+      queuing.run();
+    }
+
+    @Override
+    public void await() {
+      startClock();
+      try {
+        queuing.await();
+      } finally {
+        joinNow();
+      }
+      if (joinFailed) {
+        world.checkHealthy();
+      }
+      world.checkResults();
+    }
+
+    @Override
+    public void awaitQuietly() {
+      queuing.awaitQuietly();
+      joinNow();
+    }
+
+    @Override
+    public boolean isDone() {
+      synchronized (StreamCalls.this) {
+        if (!joined && hasFinished()) {
+          joinThrough(this);
+        }
+        return joined;
+      }
+    }
+
+    private void queueOnStream() {
+      try (issued) {
+        stream.waitFor(issued);
+        operation.run(operation.blocksHost() ? () -> {} : clock::markArrival);
+      } finally {
+        finished = stream.record();
+      }
+    }
+
+    private boolean hasFinished() {
+      if (!queuing.isDone()) {
+        return false;
+      }
+      Event end = finished;
+      try {
+        return end == null || end.isDone();
+      } catch (RuntimeException e) {
+        fail(e);
+        return true;
+      }
+    }
+
+    private void startClock() {
+      synchronized (StreamCalls.this) {
+        try {
+          if (!joined && !operation.blocksHost()) {
+            clock.start();
+          }
+        } catch (RuntimeException e) {
+          fail(e);
+        }
+      }
+    }
+
+    private void joinNow() {
+      synchronized (StreamCalls.this) {
+        joinThrough(this);
+        if (unread.size() > MOST_UNREAD_STALLS) {
+          readStalls();
+        }
+      }
+    }
+
+    private void join() {
+      joined = true;
+      try (operation;
+          Event end = finished) {
+        if (end != null) {
+          device.waitFor(end);
+        }
+        if (clock.stop()) {
+          unread.add(clock);
+        } else {
+          clock.close();
+        }
+      } catch (RuntimeException e) {
+        fail(e);
+      }
+    }
+
+    /** A device that has faulted throws from every call, and must still let go of its memory. */
+    private void fail(RuntimeException cause) {
+      joinFailed = true;
+      world.abort(cause);
+    }
+  }
+}
