@@ -29,6 +29,17 @@
       <artifactId>jmh-core</artifactId>
       <version>${jmh.version}</version>
     </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-kernels</artifactId>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+      <type>test-jar</type>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

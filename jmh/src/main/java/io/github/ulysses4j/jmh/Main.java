@@ -54,11 +54,17 @@ public final class Main {
   }
 
   private static Runner runnerFor(Options given) {
-    Options options =
+    var builder =
         new OptionsBuilder()
             .parent(given)
-            .shouldFailOnError(given.shouldFailOnError().orElse(true))
-            .build();
+            .shouldFailOnError(given.shouldFailOnError().orElse(true));
+    RealGpus.skipped()
+        .forEach(
+            (prefix, reason) -> {
+              builder.exclude("\\." + prefix);
+              System.err.printf("ulysses bench: skipping the %s benchmarks. %s%n", prefix, reason);
+            });
+    Options options = builder.build();
     if (given.getOutput().hasValue()) {
       return new Runner(options);
     }

@@ -15,7 +15,7 @@ final class Report {
   }
 
   String render() {
-    return Stream.of(allocation(), collectives(), kernel(), strategies())
+    return Stream.of(allocation(), collectives(), kernel(), strategies(), GpuReport.of(timings))
         .map(Table::render)
         .collect(Collectors.joining());
   }
@@ -164,11 +164,15 @@ final class Report {
     return timing.param(key).toLowerCase(Locale.ROOT).replace('_', ' ');
   }
 
-  private static String number(double value) {
+  static String number(double value) {
     if (Double.isNaN(value)) {
       return "-";
     }
-    return String.format(Locale.ROOT, value < 10 ? "%.2f" : value < 100 ? "%.1f" : "%.0f", value);
+    return format(value < 10 ? "%.2f" : value < 100 ? "%.1f" : "%.0f", value);
+  }
+
+  static String format(String pattern, double value) {
+    return String.format(Locale.ROOT, pattern, value);
   }
 
   private static String percent(double share) {

@@ -13,9 +13,13 @@ final class World implements AutoCloseable {
   private final Team team;
 
   World(int size) {
-    ranks = Ranks.of(size).connect();
+    this(Ranks.of(size));
+  }
+
+  World(Ranks options) {
+    ranks = options.connect();
     arenas = ranks.stream().map(rank -> TensorArena.on(rank.device())).toList();
-    team = new Team(size);
+    team = new Team(ranks.size());
   }
 
   List<Communicator> ranks() {

@@ -91,7 +91,7 @@ final class CommonOptions {
   void apply() {
     BadInputException.require(
         device != DeviceChoice.CUDA,
-        "--device is cuda, but this build has no CUDA back end. Use --device cpu.");
+        "--device is cuda, but this build has no attention kernel for GPUs. Use --device cpu.");
     var _ = world();
     if (threads != null) {
       BadInputException.require(

@@ -36,8 +36,6 @@ final class DoctorCommand implements Callable<Integer> {
 
   @Mixin private CommonOptions common;
 
-  private record Missing(String what, String remedy) {}
-
   private record SelfCheck(boolean passed, String detail) {}
 
   DoctorCommand(Host host) {
@@ -48,10 +46,11 @@ final class DoctorCommand implements Callable<Integer> {
   public Integer call() {
     common.apply();
     SelfCheck check = selfCheck();
+    var gpus = new GpuSurvey();
     if (common.json) {
-      host.out().println(json(check));
+      host.out().println(json(check, gpus));
     } else {
-      lines(check).forEach(host.out()::println);
+      lines(check, gpus).forEach(host.out()::println);
     }
     return check.passed() ? Failures.DONE : Failures.FAILED;
   }
@@ -76,7 +75,7 @@ final class DoctorCommand implements Callable<Integer> {
     }
   }
 
-  private List<String> lines(SelfCheck check) {
+  private List<String> lines(SelfCheck check, GpuSurvey gpus) {
     Machine machine = host.machine();
     var lines = new ArrayList<String>();
     lines.add(Text.row("ulysses4j", Main.Version.number()));
@@ -87,16 +86,17 @@ final class DoctorCommand implements Callable<Integer> {
     lines.add(Text.row("Vectors", vectorBits() == 0 ? "not in use" : vectorBits() + " bits"));
     lines.add(Text.row("Kernel", kernel()));
     lines.add(Text.row("Memory", Text.bytes((double) machine.availableBytes()) + " available"));
+    lines.addAll(gpus.lines());
     lines.add(Text.row("Strategies", String.join(", ", strategies())));
     lines.add(Text.row("Self-check", check.detail()));
-    for (Missing missing : missing()) {
+    for (Missing missing : missing(gpus)) {
       lines.add(Text.row("Missing", missing.what() + ": " + missing.remedy()));
     }
     return lines;
   }
 
-  private Json json(SelfCheck check) {
-    return new Json()
+  private Json json(SelfCheck check, GpuSurvey gpus) {
+    return gpus.addTo(new Json())
         .with("version", Main.Version.number())
         .with("jdk", Runtime.version())
         .with("jdkVendor", System.getProperty("java.vendor"))
@@ -110,12 +110,12 @@ final class DoctorCommand implements Callable<Integer> {
         .with("selfCheck", new Json().with("passed", check.passed()).with("detail", check.detail()))
         .with(
             "missing",
-            missing().stream()
+            missing(gpus).stream()
                 .map(item -> new Json().with("what", item.what()).with("remedy", item.remedy()))
                 .toList());
   }
 
-  private List<Missing> missing() {
+  private List<Missing> missing(GpuSurvey gpus) {
     var missing = new ArrayList<Missing>();
     if (ModuleLayer.boot().findModule("jdk.incubator.vector").isEmpty()) {
       missing.add(
@@ -124,7 +124,7 @@ final class DoctorCommand implements Callable<Integer> {
               "attention runs in much slower plain loops."
                   + " Start Java with --add-modules jdk.incubator.vector, as ./ulysses does."));
     }
-    missing.add(new Missing("CUDA", "this build has no CUDA back end, so all ranks use the CPU."));
+    missing.addAll(gpus.missing());
     return missing;
   }
 

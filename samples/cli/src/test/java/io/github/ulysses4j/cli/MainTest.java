@@ -3,6 +3,9 @@ package io.github.ulysses4j.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.nccl.Nccl;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.nio.file.Path;
@@ -45,14 +48,25 @@ class MainTest {
   }
 
   @Test
-  void doctorDescribesTheMachineAndWhatIsMissing() {
+  void doctorDescribesTheMachine() {
     assertThat(Cli.run("doctor").succeeded().out())
         .contains(Runtime.version().toString(), "Processor", "Threads", "Kernel", "available")
-        .contains("passed", "no CUDA back end");
+        .contains("passed");
     assertThat(Cli.run("doctor --json").succeeded().json())
         .containsEntry("/selfCheck/passed", "true")
-        .containsEntry("/missing/0/what", "CUDA")
         .containsKeys("/jdk", "/processor", "/threads", "/vectorBits", "/availableBytes");
+  }
+
+  @Test
+  @NeedsGpu(nccl = true, cublas = true)
+  void doctorListsTheGpusAndTheirLibraries() {
+    assertThat(Cli.run("doctor").succeeded().out())
+        .contains(Cuda.device(0).name(), Cuda.library().version(), "NCCL", "cuBLAS", "run on GPU 0")
+        .doesNotContain("Missing");
+    assertThat(Cli.run("doctor --json").succeeded().json())
+        .containsEntry("/gpus/0/name", Cuda.device(0).name())
+        .containsEntry("/libraries/2/version", Nccl.library().version())
+        .containsEntry("/cudaKernels", "true");
   }
 
   @Test

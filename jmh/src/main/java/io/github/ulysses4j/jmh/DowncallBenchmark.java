@@ -1,0 +1,59 @@
+package io.github.ulysses4j.jmh;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.invoke.MethodHandle;
+import java.util.concurrent.TimeUnit;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
+
+/**
+ * A call into C that does next to nothing, linked as the generated bindings link theirs, beside the
+ * same work in Java. It needs no GPU.
+ */
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.NANOSECONDS)
+@Fork(1)
+@Warmup(iterations = 2, time = 500, timeUnit = TimeUnit.MILLISECONDS)
+@Measurement(iterations = 3, time = 300, timeUnit = TimeUnit.MILLISECONDS)
+@State(Scope.Thread)
+public class DowncallBenchmark {
+  @SuppressWarnings("restricted")
+  private static final MethodHandle LABS =
+      Linker.nativeLinker()
+          .downcallHandle(
+              Linker.nativeLinker().defaultLookup().find("labs").orElseThrow(),
+              FunctionDescriptor.of(JAVA_LONG, JAVA_LONG));
+
+  private long argument = -42;
+  private long result;
+
+  @Benchmark
+  public long downcall() throws Throwable {
+    result = (long) LABS.invokeExact(argument);
+    return result;
+  }
+
+  @Benchmark
+  public long inJava() {
+    result = Math.abs(argument);
+    return result;
+  }
+
+  @TearDown
+  public void check() {
+    if (result != -argument) {
+      throw new WrongResultException("The absolute value", result, -argument);
+    }
+  }
+}

@@ -1,0 +1,42 @@
+package io.github.ulysses4j.jmh;
+
+import java.util.List;
+
+/** The table of native calls and GPU work. */
+final class GpuReport {
+  private GpuReport() {}
+
+  static Table of(List<Timing> timings) {
+    var table = new Table("Native calls and the GPU.", "Benchmark", "Setting", "us", "Rate");
+    for (Timing timing : timings) {
+      if (timing.name().startsWith("Gpu") || timing.name().startsWith("Downcall")) {
+        double micros = timing.seconds() * 1e6;
+        table.add(
+            timing.name().replace("Benchmark", ""),
+            timing.params().isEmpty() ? "-" : String.join(", ", timing.params().values()),
+            micros < 1 ? Report.format("%.4f", micros) : Report.number(micros),
+            rate(timing));
+      }
+    }
+    return table;
+  }
+
+  private static String rate(Timing timing) {
+    return switch (timing.name()) {
+      case "GpuCopyBenchmark.copy" -> perSecond(timing, size(timing, "bytes") / 1e9, "GB/s");
+      case "GpuNcclBenchmark.allToAll" ->
+          perSecond(timing, size(timing, "bytes") / 1e9, "GB/s to each peer");
+      case "GpuGemmBenchmark.multiply" ->
+          perSecond(timing, 2 * Math.pow(size(timing, "size"), 3) / 1e12, "TFLOP/s");
+      default -> "-";
+    };
+  }
+
+  private static double size(Timing timing, String key) {
+    return (double) Sizes.parse(timing.param(key));
+  }
+
+  private static String perSecond(Timing timing, double amount, String unit) {
+    return Report.number(amount / timing.seconds()) + " " + unit;
+  }
+}
