@@ -1,7 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import java.lang.foreign.MemorySegment;
-import java.util.IdentityHashMap;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -25,7 +25,7 @@ final class CudaRegion implements Region {
   private final long address;
   private final long bytes;
   private final @Nullable MemorySegment pinned;
-  private final Map<CudaDevice, Event> lastUses = new IdentityHashMap<>(2);
+  private final Map<CudaDevice, Event> lastUses = new HashMap<>(2);
 
   CudaRegion(CudaResources owner, Kind kind, long address, long bytes) {
     this.owner = owner;

@@ -10,10 +10,10 @@ import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.memory.internal.ShippedKernels;
 import java.lang.foreign.MemorySegment;
-import java.util.List;
+import java.util.EnumMap;
 import java.util.Locale;
+import java.util.Map;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 
 /**
  * The kernels of elementwise.cu. They load as a device opens, because loading can wait for a
@@ -34,10 +34,10 @@ final class ElementwiseKernels {
   private static final int PARCEL_HEADER = 16;
   private static final int PARCEL_BYTES = 4000;
 
-  private final List<CudaFunction> functions;
+  private final Map<Kernel, CudaFunction> functions;
   private final String whyNot;
 
-  private ElementwiseKernels(List<CudaFunction> functions, String whyNot) {
+  private ElementwiseKernels(Map<Kernel, CudaFunction> functions, String whyNot) {
     this.functions = functions;
     this.whyNot = whyNot;
   }
@@ -46,13 +46,13 @@ final class ElementwiseKernels {
     try {
       CudaModule module = ShippedKernels.load("elementwise", context.gpu(), context::loadModule);
       onRelease.accept(module::close);
-      return new ElementwiseKernels(
-          Stream.of(Kernel.values())
-              .map(kernel -> module.function(kernel.name().toLowerCase(Locale.ROOT)))
-              .toList(),
-          "");
+      var functions = new EnumMap<Kernel, CudaFunction>(Kernel.class);
+      for (Kernel kernel : Kernel.values()) {
+        functions.put(kernel, module.function(kernel.name().toLowerCase(Locale.ROOT)));
+      }
+      return new ElementwiseKernels(functions, "");
     } catch (LibraryUnavailableException e) {
-      return new ElementwiseKernels(List.of(), String.valueOf(e.getMessage()));
+      return new ElementwiseKernels(Map.of(), String.valueOf(e.getMessage()));
     }
   }
 
@@ -61,10 +61,11 @@ final class ElementwiseKernels {
   }
 
   void launch(CudaStream stream, Kernel kernel, int blocks, MemorySegment struct) {
-    if (!areLoaded()) {
+    CudaFunction function = functions.get(kernel);
+    if (function == null) {
       throw new LibraryUnavailableException(whyNot);
     }
-    functions.get(kernel.ordinal()).launch(stream, Dim3.of(blocks), Dim3.of(THREADS), 0, struct);
+    function.launch(stream, Dim3.of(blocks), Dim3.of(THREADS), 0, struct);
   }
 
   /** Queues a write of bytes that are copied before this returns. */
