@@ -24,10 +24,7 @@ final class GpuExtension implements ExecutionCondition, AfterEachCallback, After
     reason.ifPresent(
         text ->
             System.err.println(
-                "Skipping "
-                    + context.getDisplayName()
-                    + ": "
-                    + text.lines().findFirst().orElse("")));
+                "Skipping " + context.getDisplayName() + ": " + text.replaceAll("\\s+", " ")));
     return reason
         .map(ConditionEvaluationResult::disabled)
         .orElse(ConditionEvaluationResult.enabled("It has what it needs"));

@@ -1,0 +1,176 @@
+package io.github.ulysses4j.bindings.nccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.concurrent.FutureTask;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+
+/** On the emulator only, where a GPU that is left waiting harms nothing. */
+@NeedsGpu(devices = 2, nccl = true, emulator = true)
+@Timeout(value = 180, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+class NcclFailureTest {
+  private static final Duration SHORT = Duration.ofMillis(200);
+
+  private long handles;
+
+  @BeforeEach
+  void countHandles() {
+    handles = Emulator.counter("liveHandles");
+  }
+
+  @AfterEach
+  void everyCommunicatorWasFreed() {
+    assertThat(Emulator.counter("liveHandles")).isEqualTo(handles);
+  }
+
+  @Test
+  void initWithoutItsPeerTimesOut() throws Exception {
+    TestRank.run(
+        1,
+        rank ->
+            assertThatExceptionOfType(NcclTimeoutException.class)
+                .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, SHORT))
+                .withMessageContainingAll("ncclCommInitRankConfig", "timed out after 0.2 s"));
+  }
+
+  @Test
+  void interruptEndsInitAndStaysSet() throws Exception {
+    TestRank.run(
+        1,
+        rank -> {
+          Thread.currentThread().interrupt();
+          assertThatExceptionOfType(NcclException.class)
+              .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, TestRank.PATIENT))
+              .withMessageContaining("interrupted");
+          assertThat(Thread.interrupted()).isTrue();
+        });
+  }
+
+  @Test
+  void latePeerEndsInAnAbortThatFreesTheStream() throws Exception {
+    TestRank.run(
+        2,
+        rank -> {
+          MemorySegment raw = rank.joinRaw();
+          try (var patient = NcclComm.borrow(rank.context, raw, TestRank.PATIENT)) {
+            assertThat(rank.sum(patient, 1)).isEqualTo(2);
+          }
+          try (var comm = NcclComm.borrow(rank.context, raw, SHORT)) {
+            if (rank.number == 0) {
+              assertThatExceptionOfType(NcclTimeoutException.class)
+                  .isThrownBy(() -> rank.sum(comm, 1));
+              assertThat(comm.isAborted()).isTrue();
+              rank.stream.synchronize();
+              assertThatIllegalStateException()
+                  .isThrownBy(comm::handle)
+                  .withCauseInstanceOf(NcclTimeoutException.class);
+            }
+            rank.meet();
+            comm.abort();
+          }
+        });
+  }
+
+  @Test
+  void abortFromAnotherThreadEndsACallThatIsWaiting() throws Exception {
+    TestRank.run(
+        2,
+        rank -> {
+          try (var comm = rank.join()) {
+            rank.meet();
+            if (rank.number == 0) {
+              var waiting = new FutureTask<>(() -> catchThrowable(() -> comm.split(0, 0)));
+              Thread thread = Thread.ofPlatform().start(waiting);
+              while (thread.isAlive() && thread.getState() != Thread.State.TIMED_WAITING) {
+                assertThat(comm.asyncError()).isEmpty();
+              }
+              comm.abort();
+              assertThat(waiting.get())
+                  .isInstanceOf(IllegalStateException.class)
+                  .hasMessageContaining("aborted");
+            }
+            rank.meet();
+            comm.abort();
+          }
+        });
+  }
+
+  @Test
+  void rankLeavesWithoutWaitingForItsPeer() throws Exception {
+    TestRank.run(
+        2,
+        rank -> {
+          try (var comm = rank.join()) {
+            assertThat(rank.sum(comm, 1)).isEqualTo(2);
+            for (int turn = 0; turn < 2; turn++) {
+              rank.meet();
+              if (turn == rank.number) {
+                comm.leave();
+              }
+            }
+            assertThat(comm.isAborted()).isFalse();
+            assertThatIllegalStateException()
+                .isThrownBy(comm::handle)
+                .withMessageContaining("closed");
+          }
+        });
+  }
+
+  @Test
+  void blockingCallThatHangsStillTimesOutAndIsAbortedOnceItReturns() throws Exception {
+    TestRank.run(
+        2,
+        rank -> {
+          Duration timeout = rank.number == 0 ? SHORT : TestRank.PATIENT;
+          try (var comm = NcclComm.borrow(rank.context, rank.joinRaw(), timeout)) {
+            if (rank.number == 0) {
+              assertThatExceptionOfType(NcclTimeoutException.class)
+                  .isThrownBy(() -> comm.split(NcclComm.NO_COLOR, 0));
+              assertThat(comm.isAborted()).isTrue();
+            }
+            rank.meet();
+            if (rank.number == 1) {
+              assertThat(comm.split(NcclComm.NO_COLOR, 0)).isEmpty();
+            }
+            comm.abort();
+            while (Emulator.counter("liveHandles") > handles) {
+              Thread.sleep(1);
+            }
+          }
+        });
+  }
+
+  @Test
+  void poolAllocationDoesNotWaitBehindAPeersTransfer() throws Exception {
+    TestRank.run(
+        2,
+        rank -> {
+          try (var comm = rank.join()) {
+            assertThat(rank.sum(comm, 1)).isEqualTo(2);
+            if (rank.number == 1) {
+              rank.meet();
+            }
+            long address = rank.stream.allocate(4);
+            rank.stream.fillInts(address, rank.number + 1, 1);
+            comm.allReduce(address, address, 1, NcclType.INT32, NcclReduction.SUM, rank.stream);
+            if (rank.number == 0) {
+              rank.meet();
+            }
+
+            assertThat(rank.read(comm, address, 1)).containsExactly(3);
+            rank.stream.free(address);
+            rank.stream.synchronize();
+          }
+        });
+  }
+}
