@@ -18,5 +18,14 @@
       <groupId>io.github.ulysses4j</groupId>
       <artifactId>ulysses4j-attention</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+      <type>test-jar</type>
+    </dependency>
   </dependencies>
 </project>

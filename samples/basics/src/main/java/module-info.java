@@ -6,5 +6,6 @@ import org.jspecify.annotations.NullMarked;
 @NullMarked
 module io.github.ulysses4j.basics {
   requires io.github.ulysses4j.attention;
+  requires io.github.ulysses4j.bindings;
   requires static org.jspecify;
 }

@@ -3,6 +3,7 @@ package io.github.ulysses4j.basics;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.File;
@@ -27,6 +28,7 @@ class LaunchTest {
           SequenceParallelAttention.class.getName(),
           Communicator.class.getName(),
           Tensor.class.getName(),
+          Cuda.class.getName(),
           "com.fasterxml.jackson.core.JsonFactory");
 
   @ParameterizedTest(name = "module path: {0}, Vector API: {1}")

@@ -3,6 +3,7 @@ package io.github.ulysses4j.basics;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.util.List;
@@ -38,6 +39,30 @@ class SamplesTest {
   void ownKernelSeesTheWholeSequence() {
     assertThat(outputOf(Sample4OwnKernel::main))
         .containsExactly("token 31: out = 15.5", "token 63: out = 31.5");
+  }
+
+  @Test
+  @NeedsGpu
+  void cudaKernelScalesEveryElement() {
+    assertThat(outputOf(Sample5CudaKernel::main)).containsExactly("x[999] = 499.5");
+  }
+
+  @Test
+  @NeedsGpu(cublas = true)
+  void gemmComputesARowMajorLinearLayer() {
+    assertThat(outputOf(Sample6Gemm::main))
+        .containsExactly("y = [1.0, 2.0, 3.0, 6.0, 4.0, 5.0, 6.0, 15.0]");
+  }
+
+  @Test
+  @NeedsGpu(devices = 4, nccl = true)
+  void allToAllTransposesTheRanksValues() {
+    assertThat(outputOf(Sample7AllToAll::main))
+        .containsExactly(
+            "rank 0 received [0, 10, 20, 30]",
+            "rank 1 received [1, 11, 21, 31]",
+            "rank 2 received [2, 12, 22, 32]",
+            "rank 3 received [3, 13, 23, 33]");
   }
 
   private static List<String> outputOf(Consumer<String[]> sample) {
