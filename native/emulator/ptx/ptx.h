@@ -1,4 +1,5 @@
-// The PTX interpreter's only public header: parse a module, then run its kernels on the calling thread.
+// The PTX interpreter's only public header: parse a module, then run its kernels on the calling
+// thread.
 #pragma once
 
 #include <atomic>
@@ -19,7 +20,8 @@ struct Dim3 {
   uint64_t count() const { return uint64_t{x} * y * z; }
 };
 
-// Text that is not PTX, or that uses what the interpreter or the module's own target lacks. what() names the line.
+// Text that is not PTX, or that uses what the interpreter or the module's own target lacks. what()
+// names the line.
 class ParseError : public std::runtime_error {
  public:
   ParseError(int line, const std::string& message)
@@ -74,7 +76,8 @@ class Module {
   const std::vector<Variable>& variables() const;
 
   // The first contents of variables()[index], which may hold the addresses of the other variables.
-  std::vector<uint8_t> initialBytes(size_t index, const std::vector<uint64_t>& variableAddresses) const;
+  std::vector<uint8_t> initialBytes(size_t index,
+                                    const std::vector<uint64_t>& variableAddresses) const;
 
   const Program& program() const { return *program_; }
 
@@ -82,14 +85,16 @@ class Module {
   std::unique_ptr<Program> program_;
 };
 
-// Device addresses from 2^63 up are the interpreter's own: its generic windows onto the other state spaces.
+// Device addresses from 2^63 up are the interpreter's own: its generic windows onto the other state
+// spaces.
 class GlobalMemory {
  public:
   struct Range {
     uint64_t base = 0, size = 0;  // size is 0 if the address is invalid
     uint8_t* host = nullptr;      // where base lies; aligned like base, up to 16 bytes
     bool writable = true;
-    std::string problem;  // why the address is invalid, such as "4 bytes past the end of an allocation of 64 bytes"
+    std::string problem;  // why the address is invalid, such as "4 bytes past the end of an
+                          // allocation of 64 bytes"
   };
 
   virtual ~GlobalMemory() = default;
@@ -113,11 +118,11 @@ enum class FaultKind {
   IllegalAddress,      // out of bounds, freed or read-only, in any state space
   MisalignedAddress,   //
   IllegalInstruction,  // a divergent .aligned instruction, a bad member mask or a bad operand value
-  Race,                // unordered accesses to shared memory, or a touch of what an asynchronous copy still owns
-  Deadlock,            // a barrier that cannot complete, or spinning that cannot end
-  Trap,                //
-  Assert,              // a failed device-side assert()
-  StackOverflow,       //
+  Race,  // unordered accesses to shared memory, or a touch of what an asynchronous copy still owns
+  Deadlock,       // a barrier that cannot complete, or spinning that cannot end
+  Trap,           //
+  Assert,         // a failed device-side assert()
+  StackOverflow,  //
   Cancelled,
 };
 
@@ -139,11 +144,14 @@ class Fault : public std::runtime_error {
 
 struct Statistics {
   uint64_t warpInstructions = 0;
-  uint64_t bankConflicts = 0;  // passes over shared memory beyond the fewest that the accesses' widths allow
+  uint64_t bankConflicts =
+      0;  // passes over shared memory beyond the fewest that the accesses' widths allow
   std::map<int, uint64_t> bankConflictsByLine;
 };
 
-// Runs the whole grid, and throws Fault at the first one. The caller has checked the launch against the device's limits.
-Statistics run(const Module& module, const Kernel& kernel, const Launch& launch, GlobalMemory& memory);
+// Runs the whole grid, and throws Fault at the first one. The caller has checked the launch against
+// the device's limits.
+Statistics run(const Module& module, const Kernel& kernel, const Launch& launch,
+               GlobalMemory& memory);
 
 }  // namespace ptx

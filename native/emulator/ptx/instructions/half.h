@@ -1,0 +1,13 @@
+// What comparisons and atomics share with half-precision arithmetic.
+#pragma once
+
+#include "../program.h"
+
+namespace ptx {
+
+// The lower or upper element of a register of the mode's type, after .ftz.
+double halfValue(const Mode& mode, uint32_t bits, int half);
+
+uint32_t addHalves(Type type, uint32_t a, uint32_t b);
+
+}  // namespace ptx

@@ -1,0 +1,154 @@
+// ld, ldu, st, and the cache hints, which do nothing here.
+#include <atomic>
+
+#include "../run/grid.h"
+#include "../run/memory.h"
+#include "lanewise.h"
+#include "opcodes.h"
+#include "qualifiers.h"
+
+namespace ptx {
+namespace {
+
+constexpr TypeSet kMemoryTypes = kScalars | TypeSet{Type::B8, Type::U8, Type::S8};
+constexpr uint32_t kWidestAccess = 16;
+
+template <class T>
+void load(Warp& warp, const Instruction& in, Mask active) {
+  const uint32_t size = sizeof(T) * in.writes;
+  const bool strong = in.mode.order != Order::Weak;
+  Addresses addresses(warp, in, in.writes);
+  Places places = locate(warp, in, active, addresses, size, Use::Read);
+  for (int lane : Lanes(places.shared)) {
+    touchShared(warp, in, laneBit(lane), places.host[lane], size,
+                strong ? AccessKind::StrongRead : AccessKind::Read);
+  }
+  if (strong) warp.notePoll(in, addresses[firstLane(active)]);
+  for (int i = 0; i < in.writes; ++i) {
+    Row* destination = &warp.row(in, i);
+    for (int lane : Lanes(active)) {
+      T value;
+      std::memcpy(&value, places.host[lane] + sizeof(T) * i, sizeof(T));
+      writeValue(destination, lane, sizeof(T) == 8, static_cast<uint64_t>(value));
+    }
+  }
+  if (!strong) return;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  for (int lane : Lanes(active)) {
+    warp.block.order.observe(warp.index, lane, places.host[lane], in.mode.order == Order::Acquire);
+  }
+}
+
+// The memory model lets any volatile accesses race, but that is how a missing barrier is usually
+// hidden. So a volatile store counts as setting a flag only if a fence came before it.
+bool isFlagStore(const Warp& warp, const Instruction& in, int lane) {
+  return in.mode.order > Order::Volatile ||
+         (in.mode.order == Order::Volatile && warp.block.order.hasFenced(warp.index, lane));
+}
+
+template <class T, int count>
+void store(Warp& warp, const Instruction& in, Mask active) {
+  constexpr uint32_t size = sizeof(T) * count;
+  Places places = locate(warp, in, active, Addresses(warp, in, count), size, Use::Write);
+  if (in.mode.order != Order::Weak) std::atomic_thread_fence(std::memory_order_release);
+  for (int lane : Lanes(active)) {
+    T values[count];
+    for (int i = 0; i < count; ++i) values[i] = laneValue<T>(&warp.row(in, i), lane);
+    bool changed = overwrite(places.host[lane], reinterpret_cast<const uint8_t*>(values), size);
+    warp.grid.changes += changed;
+    bool flag = isFlagStore(warp, in, lane);
+    if (places.shared & laneBit(lane)) {
+      touchShared(warp, in, laneBit(lane), places.host[lane], size,
+                  flag ? AccessKind::StrongWrite : AccessKind::Write, !changed);
+    }
+    if (flag)
+      warp.block.order.publish(warp.index, lane, places.host[lane],
+                               in.mode.order == Order::Release);
+  }
+}
+
+template <class T>
+Handler storeHandler(int count) {
+  return count == 1 ? store<T, 1> : count == 2 ? store<T, 2> : store<T, 4>;
+}
+
+Mode takeMode(Decoder& d, bool loads) {
+  Mode mode;
+  int order = d.choice({"weak", "volatile", "relaxed", loads ? "acquire" : "release"});
+  mode.order = order == 3 && !loads ? Order::Release : static_cast<Order>(std::max(order, 0));
+  if (mode.order > Order::Volatile) d.require(takeScope(d), "this needs a scope");
+  if (mode.order == Order::Relaxed) d.flag("mmio");
+  mode.space = takeSpace(d);
+  if (loads && mode.space == Space::Global) d.flag("nc");
+  loads ? d.choice({"ca", "cg", "cs", "lu", "cv"}) : d.choice({"wb", "cg", "cs", "wt"});
+  d.choice({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+            "L1::no_allocate"});
+  d.operandCount(2 + takeLevel2Hints(d));
+  mode.count = takeVectorLength(d);
+  mode.type = d.type(kMemoryTypes);
+  d.require(uint32_t(mode.count * bytesOf(mode.type)) <= kWidestAccess,
+            "a vector may have at most 128 bits");
+  return mode;
+}
+
+void decodeLoad(Decoder& d) {
+  Mode mode = takeMode(d, true);
+  Address address = d.address(1, mode);
+  std::vector<Slot> destinations;
+  for (const Operand& element : d.elements(d.operand(0), mode.count)) {
+    destinations.push_back(d.wideDestination(element, mode.type));
+  }
+  Handler handler =
+      bitsOf(mode.type) == 8
+          ? (isSigned(mode.type) ? load<int8_t> : load<uint8_t>)
+          : byInteger(mode.type, [](auto value) -> Handler { return load<decltype(value)>; });
+  d.emit(handler, destinations, {address.base}, mode).offset = address.offset;
+}
+
+void decodeStore(Decoder& d) {
+  Mode mode = takeMode(d, false);
+  Address address = d.address(0, mode);
+  d.require(mode.space != Space::Const && mode.space != Space::Param,
+            "that state space is read-only");
+  std::vector<Slot> reads;
+  for (const Operand& element : d.elements(d.operand(1), mode.count))
+    reads.push_back(d.wideSource(element, mode.type));
+  reads.push_back(address.base);
+  int bits = bitsOf(mode.type);
+  Handler handler = bits == 8    ? storeHandler<uint8_t>(mode.count)
+                    : bits == 16 ? storeHandler<uint16_t>(mode.count)
+                    : bits == 32 ? storeHandler<uint32_t>(mode.count)
+                                 : storeHandler<uint64_t>(mode.count);
+  d.emit(handler, {}, reads, mode).offset = address.offset;
+}
+
+// No address makes a prefetch fault.
+void decodePrefetch(Decoder& d) {
+  Mode mode;
+  mode.space = takeSpace(d);
+  if (d.requiredChoice({"L1", "L2", "L2::evict_last", "L2::evict_normal"}) >= 2)
+    d.requireTarget(80);
+  d.operandCount(d.opcode() == "applypriority" ? 2 : 1);
+  d.address(0, mode);
+}
+
+void decodeCreatePolicy(Decoder& d) {
+  d.requireTarget(80);
+  if (d.requiredChoice({"fractional", "range", "cvt"}) == 2) d.requiredChoice({"L2"});
+  d.flag("global");
+  while (d.choice(
+             {"L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"}) >= 0)
+    continue;
+  d.emit(copyHandler(Type::B64), {d.destination(0, d.type({Type::B64}))}, {d.constant(0)});
+}
+
+}  // namespace
+
+void addLoadsAndStores(Opcodes& opcodes) {
+  for (auto name : {"ld", "ldu"}) opcodes.add(name, decodeLoad);
+  for (auto name : {"prefetch", "prefetchu", "applypriority"}) opcodes.add(name, decodePrefetch);
+  opcodes.add("st", decodeStore);
+  opcodes.add("createpolicy", decodeCreatePolicy);
+}
+
+}  // namespace ptx

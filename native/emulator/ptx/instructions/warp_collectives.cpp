@@ -1,0 +1,128 @@
+// shfl, vote, match, redux and activemask.
+#include <algorithm>
+
+#include "../parse/decoder.h"
+#include "../run/warp.h"
+#include "opcodes.h"
+
+namespace ptx {
+namespace {
+
+constexpr Type kWord = Type::B32;
+
+enum ShuffleMode { kUp, kDown, kButterfly, kIndex };
+enum VoteMode { kAll, kAny, kUniform, kBallot };
+enum Reduction { kAdd, kMin, kMax, kAnd, kOr, kXor };
+
+// The operands are d, p, a, b and c. A source lane that takes no part gives poison.
+void shuffle(Warp&, const Instruction& in, const Meeting& meeting) {
+  const Row values = meeting.read(2), distances = meeting.read(3), controls = meeting.read(4);
+  Row result, inRange;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    int distance = distances[lane] & 31, segment = controls[lane] >> 8 & 31;
+    int bound = (lane & segment) | (controls[lane] & 31 & ~segment);
+    int source = in.mode.variant == kUp          ? lane - distance
+                 : in.mode.variant == kDown      ? lane + distance
+                 : in.mode.variant == kButterfly ? lane ^ distance
+                                                 : (lane & segment) | (distance & ~segment);
+    bool valid = in.mode.variant == kUp ? source >= bound : source <= bound;
+    result[lane] = values[valid ? source : lane];
+    inRange[lane] = valid ? kTrue : 0;
+  }
+  meeting.write(0, result);
+  meeting.write(1, inRange);
+}
+
+void vote(Warp&, const Instruction& in, const Meeting& meeting) {
+  Mask votes = meeting.read(1).whereTrue() & meeting.lanes();
+  bool all = votes == meeting.lanes(), any = votes != 0;
+  bool outcome = in.mode.variant == kAll ? all : in.mode.variant == kAny ? any : all || !any;
+  meeting.writeAll(0, in.mode.variant == kBallot ? votes : outcome ? kTrue : 0);
+}
+
+// The operands are d, p and a.
+void match(Warp&, const Instruction& in, const Meeting& meeting) {
+  const Row low = meeting.read(2), high = meeting.read(2, in.mode.type == Type::B64);
+  Row peers{};
+  for (int lane : Lanes(meeting.lanes())) {
+    peers[lane] = low.whereEqual(low[lane]) & high.whereEqual(high[lane]) & meeting.lanes();
+  }
+  bool same = peers[firstLane(meeting.lanes())] == meeting.lanes();
+  if (in.mode.variant == kAll && !same) peers.fill(0);
+  meeting.write(0, peers);
+  meeting.writeAll(1, same ? kTrue : 0);
+}
+
+uint32_t combine(const Mode& mode, uint32_t a, uint32_t b) {
+  bool less = isSigned(mode.type) ? static_cast<int32_t>(a) < static_cast<int32_t>(b) : a < b;
+  uint32_t results[] = {a + b, less ? a : b, less ? b : a, a & b, a | b, a ^ b};
+  return results[mode.variant];
+}
+
+void reduce(Warp&, const Instruction& in, const Meeting& meeting) {
+  const Row values = meeting.read(1);
+  uint32_t total = values[firstLane(meeting.lanes())];
+  for (int lane : Lanes(meeting.lanes() & (meeting.lanes() - 1)))
+    total = combine(in.mode, total, values[lane]);
+  meeting.writeAll(0, total);
+}
+
+Mode takeMode(Decoder& d, size_t operands, std::initializer_list<std::string_view> variants) {
+  d.requiredChoice({"sync"});
+  d.operandCount(operands);
+  Mode mode;
+  mode.variant = d.requiredChoice(variants);
+  return mode;
+}
+
+std::vector<Slot> valueAndPredicate(Decoder& d) {
+  return {d.destination(d.pair(0).first, kWord), d.destination(d.pair(0).second, Type::Pred)};
+}
+
+void decodeShuffle(Decoder& d) {
+  Mode mode = takeMode(d, 5, {"up", "down", "bfly", "idx"});
+  d.type({kWord});
+  d.emitCollective(shuffle, valueAndPredicate(d),
+                   {d.source(1, kWord), d.source(2, kWord), d.source(3, kWord), d.source(4, kWord)},
+                   mode);
+}
+
+void decodeVote(Decoder& d) {
+  Mode mode = takeMode(d, 3, {"all", "any", "uni", "ballot"});
+  Type type = d.type({mode.variant == kBallot ? kWord : Type::Pred});
+  d.emitCollective(vote, {d.destination(0, type)}, {d.source(1, Type::Pred), d.source(2, kWord)},
+                   mode);
+}
+
+void decodeMatch(Decoder& d) {
+  d.requireTarget(70);
+  Mode mode = takeMode(d, 3, {"all", "any"});
+  mode.type = d.type({Type::B32, Type::B64});
+  d.emitCollective(match, valueAndPredicate(d), {d.source(1, mode.type), d.source(2, kWord)}, mode);
+}
+
+void decodeReduce(Decoder& d) {
+  d.requireTarget(80);
+  Mode mode = takeMode(d, 3, {"add", "min", "max", "and", "or", "xor"});
+  mode.type = d.type(mode.variant < kAnd ? TypeSet{Type::U32, Type::S32} : TypeSet{kWord});
+  d.emitCollective(reduce, {d.destination(0, kWord)}, {d.source(1, kWord), d.source(2, kWord)},
+                   mode);
+}
+
+void activeMask(Warp& warp, const Instruction& in, Mask active) {
+  for (int lane : Lanes(active)) warp.row(in, 0)[lane] = active;
+}
+
+void decodeActiveMask(Decoder& d) { d.emitSimple(activeMask, d.type({kWord}), {}); }
+
+}  // namespace
+
+void addWarpCollectives(Opcodes& opcodes) {
+  opcodes.add("shfl", decodeShuffle);
+  opcodes.add("vote", decodeVote);
+  opcodes.add("match", decodeMatch);
+  opcodes.add("redux", decodeReduce);
+  opcodes.add("activemask", decodeActiveMask);
+}
+
+}  // namespace ptx

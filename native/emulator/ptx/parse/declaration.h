@@ -1,0 +1,30 @@
+// Declarations of variables and parameters, and their initial values.
+#pragma once
+
+#include "../program.h"
+#include "scope.h"
+
+namespace ptx {
+
+// What follows the state space, up to the first name.
+struct ElementType {
+  Type type = Type::B8;
+  uint32_t count = 1;  // of a vector
+  uint32_t alignment = 0;
+};
+
+struct Declaration {
+  std::string_view name;
+  ElementType element;
+  std::vector<uint64_t> extents;  // the first is 0 if it was left out
+  uint64_t size = 0;
+};
+
+ElementType parseElementType(Lexer& lexer);
+
+Declaration parseDeclarator(Lexer& lexer, const ElementType& element);
+
+// Reads what follows "=", and gives the declaration a size if it had none.
+Initializer parseInitializer(Lexer& lexer, const Scope& scope, Declaration& declaration);
+
+}  // namespace ptx

@@ -1,0 +1,28 @@
+// One function's registers in one warp.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+
+#include "../program.h"
+
+namespace ptx {
+
+// Lanes that came by the same chain of functions share a frame, whenever they came, each in its own
+// column.
+struct Frame {
+  Frame(const Function& function, Frame* caller, const Function& kernel, const Launch& launch);
+
+  uint32_t localEnd() const { return localStart + function.frameBytes; }
+
+  const Function& function;
+  Frame* const caller;
+  const uint32_t depth;
+  const uint32_t localStart;  // in each lane's local memory
+  std::vector<Row> rows;
+  std::array<const Instruction*, kLanes> calledFrom{};
+  std::map<const Function*, std::unique_ptr<Frame>> callees;
+};
+
+}  // namespace ptx

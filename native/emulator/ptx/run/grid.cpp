@@ -1,0 +1,110 @@
+#include "grid.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <random>
+#include <utility>
+
+#include "block.h"
+
+namespace ptx {
+namespace {
+
+// A spin that counts its laps never repeats a state, so it is given up after this many laps that
+// changed nothing.
+constexpr uint64_t kMostSpins = 1 << 20;
+
+// The host thread may have its own rounding mode, or flush subnormal numbers.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+// Hands out blocks from both ends, the last one first, in a fixed but irregular order.
+class BlockOrder {
+ public:
+  explicit BlockOrder(uint64_t count) : count_(count), end_(count) {}
+  bool empty() const { return begin_ == end_; }
+  uint64_t takeLowest() { return begin_++; }
+  uint64_t takeAny() { return end_ == count_ || random_() % 3 != 0 ? --end_ : takeLowest(); }
+
+ private:
+  uint64_t count_, begin_ = 0, end_;
+  std::minstd_rand random_;
+};
+
+}  // namespace
+
+Statistics run(const Module& module, const Kernel& kernel, const Launch& launch,
+               GlobalMemory& memory) {
+  if (launch.parameters.size() < kernel.parameterBytes ||
+      launch.variableAddresses.size() < module.variables().size()) {
+    throw std::invalid_argument("the launch of " + kernel.name +
+                                " lacks parameter bytes or variable addresses");
+  }
+  DefaultFloatEnvironment environment;
+  Grid grid(module.program(), kernel, launch, memory);
+  grid.run();
+  return std::move(grid.statistics);
+}
+
+// Blocks run one at a time. While some wait, the lowest that has not started joins them, as it
+// would on a GPU.
+void Grid::run() {
+  BlockOrder order(launch.grid.count());
+  std::vector<std::unique_ptr<Block>> resident, spare;
+  auto start = [&](uint64_t index) {
+    if (spare.empty()) spare.push_back(std::make_unique<Block>(*this));
+    resident.push_back(std::move(spare.back()));
+    spare.pop_back();
+    resident.back()->start(index);
+    ++changes;
+  };
+
+  while (!resident.empty() || !order.empty()) {
+    if (resident.empty()) start(order.takeAny());
+    for (std::unique_ptr<Block>& block : resident) {
+      if (block->run()) spare.push_back(std::move(block));
+    }
+    resident.erase(std::remove(resident.begin(), resident.end(), nullptr), resident.end());
+    if (resident.empty()) continue;
+    if (!order.empty() && resident.size() <= residentLimit()) {
+      start(order.takeLowest());
+    } else if (std::all_of(resident.begin(), resident.end(),
+                           [](auto& block) { return block->repeatsForever(); })) {
+      resident.front()->faultSpinning(
+          "deadlock: this loop cannot end, since no thread that can run changes anything");
+    } else if (spins_ > kMostSpins && changesAtFirstSpin_ == changes) {
+      resident.front()->faultSpinning(
+          "deadlock: this loop has polled a million times, and no thread changed anything");
+    }
+  }
+}
+
+// An upper bound on the blocks that the device could hold at once.
+uint64_t Grid::residentLimit() const {
+  uint64_t byThreads = 2048 / alignUp(launch.block.count(), kLanes);
+  uint64_t byShared = (228 << 10) / (sharedBytes() + 1024);
+  return launch.multiprocessors * std::clamp<uint64_t>(std::min(byThreads, byShared), 1, 32);
+}
+
+void Grid::noteSpin() {
+  spins_ = std::exchange(changesAtFirstSpin_, changes) == changes ? spins_ + 1 : 0;
+}
+
+const GlobalMemory::Range& Grid::findRange(uint64_t address) {
+  auto known = ranges_.upper_bound(address);
+  if (known != ranges_.end() && known->second.base <= address) return *(recent_ = &known->second);
+  GlobalMemory::Range found = memory_.find(address);
+  if (found.size == 0) return missing_ = std::move(found);
+  return *(recent_ = &(ranges_[found.base + found.size] = found));
+}
+
+}  // namespace ptx

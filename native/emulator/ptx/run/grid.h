@@ -1,0 +1,54 @@
+// One launch: what its blocks share, and the order in which they run.
+#pragma once
+
+#include "../program.h"
+
+namespace ptx {
+
+inline Dim3 unflatten(uint64_t index, Dim3 extents) {
+  return {uint32_t(index % extents.x), uint32_t(index / extents.x % extents.y),
+          uint32_t(index / extents.x / extents.y)};
+}
+
+class Grid {
+ public:
+  Grid(const Program& program, const Kernel& kernel, const Launch& launch, GlobalMemory& memory)
+      : program(program), kernel(kernel), launch(launch), memory_(memory) {}
+
+  void run();
+
+  // The range that holds a global address. If there is none, its size is 0. The reference lasts
+  // until the next call.
+  const GlobalMemory::Range& rangeAt(uint64_t address) {
+    return address - recent_->base < recent_->size ? *recent_ : findRange(address);
+  }
+
+  uint32_t sharedBytes() const { return kernel.staticSharedBytes + launch.dynamicSharedBytes; }
+  bool cancelled() const {
+    return launch.cancelled && launch.cancelled->load(std::memory_order_relaxed);
+  }
+
+  // Notes a lap of a loop that polled memory while nothing changed.
+  void noteSpin();
+
+  const Program& program;
+  const Kernel& kernel;
+  const Launch& launch;
+  Statistics statistics;
+  // Counts what could end a spin: a changed byte of memory, an exit, a new block, a reading of the
+  // clock.
+  uint64_t changes = 0;
+  uint64_t clock = 0;
+
+ private:
+  const GlobalMemory::Range& findRange(uint64_t address);
+  uint64_t residentLimit() const;
+
+  GlobalMemory& memory_;
+  std::map<uint64_t, GlobalMemory::Range> ranges_;  // by their ends
+  GlobalMemory::Range missing_;
+  const GlobalMemory::Range* recent_ = &missing_;
+  uint64_t spins_ = 0, changesAtFirstSpin_ = 0;
+};
+
+}  // namespace ptx

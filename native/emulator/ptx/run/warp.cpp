@@ -1,0 +1,201 @@
+#include "warp.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <utility>
+
+#include "block.h"
+#include "grid.h"
+
+namespace ptx {
+namespace {
+
+// How many laps of its loops a warp, or a diverged part of one, runs before the others get a turn.
+constexpr uint32_t kLapsInATurn = 1024;
+
+}  // namespace
+
+std::string hex(uint64_t value) {
+  char text[20];
+  std::snprintf(text, sizeof text, "0x%" PRIx64, value);
+  return text;
+}
+
+uint64_t hashBytes(uint64_t seed, const void* bytes, size_t size) {
+  return seed * 0x9E3779B97F4A7C15 +
+         std::hash<std::string_view>()({static_cast<const char*>(bytes), size});
+}
+
+Warp::Warp(Grid& grid, Block& block, int index)
+    : grid(grid),
+      block(block),
+      index(index),
+      root_(*grid.kernel.body, nullptr, *grid.kernel.body, grid.launch) {}
+
+void Warp::start() {
+  live_ = static_cast<Mask>(lowBits(grid.launch.block.count() - thread(0)));
+  poison(root_, kAllLanes);
+  paths_.assign(1, {root_.function.code.data(), &root_, live_, 0});
+  laps_ = divergedLaps_ = 0;
+  polledAddresses_.fill(0);
+  polled_ = false;
+  lastLap_ = nullptr;
+}
+
+void Warp::run() {
+  yielded_ = false;
+  while (live_ && !blocked && !yielded_) advance(takeNextPath());
+}
+
+Warp::Path Warp::takeNextPath() {
+  auto priority = [](const Path& path) {
+    return std::tuple(path.awaited != 0, path.demoted, ~path.frame->depth, path.rank);
+  };
+  auto best = std::min_element(paths_.begin(), paths_.end(), [&](const Path& a, const Path& b) {
+    return priority(a) < priority(b);
+  });
+  if (best->awaited) faultUnmet(*best);
+  if (best->demoted) {
+    for (Path& path : paths_) path.demoted = false;
+  }
+  Path next = *best;
+  paths_.erase(best);
+  return next;
+}
+
+// Runs one path, and puts its lanes back when they split, must wait, or could be meeting others.
+void Warp::advance(Path path) {
+  frame_ = path.frame;
+  rows_ = frame_->rows.data();
+  const Instruction* code = frame_->function.code.data();
+  const bool alone = paths_.empty();
+  if (alone) divergedLaps_ = 0;
+
+  for (const Instruction* in = path.at;;) {
+    ++grid.statistics.warpInstructions;
+    Mask active = path.lanes;
+    if (in->guard != kNoSlot)
+      active &= rows_[in->guard].whereTrue() ^ (in->guardNegated ? kAllLanes : 0);
+    const Instruction* next = in + 1;
+    path.at = in;
+
+    if (active == 0) {
+    } else if (in->flow == Flow::Plain) {
+      in->execute(*this, *in, active);
+    } else if (in->flow == Flow::Aligned || in->flow == Flow::Collective) {
+      if (!executeIfAllPresent(*in, active)) return wait(path, active);
+      if (blocked) return moveTo(path, path.lanes, next);
+    } else if (in->flow == Flow::Branch && active == path.lanes) {
+      next = code + in->target;
+      if (next <= in && mustYieldAfterLap(*in, active)) return moveTo(path, active, next, true);
+    } else {
+      moveTo(path, path.lanes & ~active, next);
+      switch (in->flow) {
+        case Flow::Branch:
+          next = code + in->target;
+          return moveTo(path, active, next, next <= in && mustYieldAfterLap(*in, active));
+        case Flow::BranchTable:
+          return branchByTable(path, active);
+        case Flow::Call:
+          return call(path, active);
+        case Flow::Return:
+          return leave(path, active);
+        default:
+          return exit(active);
+      }
+    }
+    if (!alone && next->leader) return moveTo(path, path.lanes, next);
+    in = next;
+  }
+}
+
+void Warp::moveTo(Path path, Mask lanes, const Instruction* to, bool demoted) {
+  if (lanes)
+    resume({to, path.frame, lanes, to->rank <= path.at->rank ? to->lapRank : to->rank, 0, demoted});
+}
+
+void Warp::resume(Path path) {
+  for (Path& other : paths_) {
+    if (other.at != path.at || other.frame != path.frame || other.awaited) continue;
+    other.lanes |= path.lanes;
+    other.rank = std::min(other.rank, path.rank);
+    other.demoted &= path.demoted;
+    return;
+  }
+  paths_.push_back(path);
+}
+
+// True if these lanes must let the warp's other lanes run first, which may hold what they are
+// waiting for.
+bool Warp::mustYieldAfterLap(const Instruction& branch, Mask lanes) {
+  lastLap_ = &branch;
+  lastLapLane_ = firstLane(lanes);
+  bool unchanged = std::exchange(changesAtLastLap_, grid.changes) == grid.changes;
+  bool polled = std::exchange(polled_, false);
+  bool spinning = polled && unchanged;
+  bool hogging = lanes != live_ && ++divergedLaps_ % kLapsInATurn == 0;
+  if (spinning) grid.noteSpin();
+  if (polled) block.notePoll();
+  yielded_ |= spinning || ++laps_ % kLapsInATurn == 0;
+  return spinning || hogging || (yielded_ && lanes == live_);
+}
+
+void Warp::notePoll(const Instruction& in, uint64_t address) {
+  polled_ |= std::exchange(polledAddresses_[in.line % polledAddresses_.size()], address) == address;
+}
+
+void Warp::branchByTable(const Path& path, Mask active) {
+  const Instruction& in = *path.at;
+  const std::vector<uint32_t>& table = frame_->function.branchTables[in.target];
+  while (active) {
+    uint32_t choice = row(in, 0)[firstLane(active)];
+    if (choice >= table.size()) {
+      fault(FaultKind::IllegalInstruction, in, firstLane(active),
+            "branch index " + std::to_string(choice) + " is outside a list of " +
+                std::to_string(table.size()));
+    }
+    Mask lanes = active & row(in, 0).whereEqual(choice);
+    const Instruction* to = &frame_->function.code[table[choice]];
+    moveTo(path, lanes, to, to <= &in && mustYieldAfterLap(in, lanes));
+    active &= ~lanes;
+  }
+}
+
+void Warp::exit(Mask lanes) {
+  live_ &= ~lanes;
+  ++grid.changes;
+  if (live_) {
+    holdMeetings();
+  } else {
+    block.barriers.warpExited();
+  }
+}
+
+uint64_t Warp::fingerprint() const {
+  uint64_t hash = blocked;
+  for (const Path& path : paths_) {
+    uint64_t place[] = {reinterpret_cast<uintptr_t>(path.at), path.lanes, path.awaited,
+                        path.demoted};
+    hash = hashBytes(hash, place, sizeof place);
+    for (const Frame* frame = path.frame; frame; frame = frame->caller) {
+      hash = hashBytes(hash, frame->rows.data(), frame->function.registerRows * sizeof(Row));
+    }
+  }
+  return hash;
+}
+
+void Warp::fault(FaultKind kind, const Instruction& in, int lane,
+                 const std::string& problem) const {
+  Dim3 threadIndex = unflatten(thread(lane), grid.launch.block);
+  throw Fault(kind,
+              {grid.kernel.name, in.line, grid.program.lineText(in.line), block.index, threadIndex},
+              problem);
+}
+
+void Warp::faultAtLastLap(const std::string& problem) const {
+  fault(grid.cancelled() ? FaultKind::Cancelled : FaultKind::Deadlock,
+        lastLap_ ? *lastLap_ : root_.function.code[0], lastLapLane_, problem);
+}
+
+}  // namespace ptx

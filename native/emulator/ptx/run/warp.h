@@ -1,0 +1,98 @@
+// Up to 32 threads, and the scheduling of their diverged paths.
+#pragma once
+
+#include "async_copies.h"
+#include "frame.h"
+#include "meeting.h"
+
+namespace ptx {
+
+class Block;
+class Grid;
+
+class Warp {
+ public:
+  Warp(Grid& grid, Block& block, int index);
+
+  // Puts the warp at the start of the kernel, with poisoned registers and local memory.
+  void start();
+  // Runs until the warp ends, waits at a barrier, or gives way in a loop.
+  void run();
+
+  Mask live() const { return live_; }
+  bool yielded() const { return yielded_; }
+  int thread(int lane) const { return index * kLanes + lane; }
+  Row& row(const Instruction& in, int operand) const { return rows_[in.operands[operand]]; }
+  // A lane's local memory, up to the end of the running function's frame.
+  uint8_t* localMemory(int lane) { return local_[lane].data(); }
+  uint32_t localBytes() const { return frame_->localEnd(); }
+
+  // Notes a read of the kind that a thread waits with. Reading the same address again marks the lap
+  // as a spin.
+  void notePoll(const Instruction& in, uint64_t address);
+  // A hash of all that decides what the warp does next.
+  uint64_t fingerprint() const;
+
+  [[noreturn]] void fault(FaultKind kind, const Instruction& in, int lane,
+                          const std::string& problem) const;
+  [[noreturn]] void faultAtLastLap(const std::string& problem) const;
+  bool hasLapped() const { return lastLap_ != nullptr; }
+
+  Grid& grid;
+  Block& block;
+  const int index;
+  bool blocked = false;  // by a barrier
+  AsyncCopies copies;
+
+ private:
+  // Lanes that are at the same instruction.
+  struct Path {
+    const Instruction* at;
+    Frame* frame;
+    Mask lanes;
+    uint32_t rank;
+    Mask awaited = 0;  // the lanes that must come before this one can go on
+    bool demoted = false;
+  };
+
+  Path takeNextPath();
+  void advance(Path path);
+  void resume(Path path);
+  void moveTo(Path path, Mask lanes, const Instruction* to, bool demoted = false);
+  bool mustYieldAfterLap(const Instruction& branch, Mask lanes);
+  void branchByTable(const Path& path, Mask active);
+  void exit(Mask lanes);
+
+  // In convergence.cpp.
+  bool executeIfAllPresent(const Instruction& in, Mask active);
+  void wait(const Path& path, Mask active);
+  void holdMeetings();
+  bool holdMeeting(const Path& host);
+  [[noreturn]] void faultUnmet(const Path& path) const;
+
+  // In calls.cpp.
+  void call(const Path& path, Mask active);
+  void enter(const Path& path, Mask lanes, const Function& callee);
+  void leave(const Path& path, Mask active);
+  void poison(Frame& frame, Mask lanes);
+
+  Frame root_;
+  Frame* frame_ = &root_;
+  Row* rows_ = nullptr;
+  std::array<std::vector<uint8_t>, kLanes> local_;
+  std::vector<Path> paths_;  // all but the one that is running
+  Mask live_ = 0;
+
+  bool yielded_ = false;
+  bool polled_ = false;
+  uint32_t laps_ = 0, divergedLaps_ = 0;
+  uint64_t changesAtLastLap_ = 0;
+  std::array<uint64_t, 16> polledAddresses_{};
+  const Instruction* lastLap_ = nullptr;
+  int lastLapLane_ = 0;
+};
+
+std::string hex(uint64_t value);
+uint64_t hashBytes(uint64_t seed, const void* bytes, size_t size);
+
+}  // namespace ptx
