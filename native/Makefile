@@ -38,8 +38,9 @@ nvcc_flags := -std=c++17 -O3 -gencode 'arch=compute_80,code=[sm_80,sm_90,compute
   --no-compress -Werror all-warnings -Xptxas --warning-as-error
 
 cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
-least_driver_12 := 525
-least_driver_13 := 580
+# Kernel parameters past 4 KiB need CUDA 12.1's driver.
+least_driver_12 := driver.minimum=530 driver.api.minimum=12010
+least_driver_13 := driver.minimum=580 driver.api.minimum=13000
 
 define compile_cuda
 echo 'nvcc $<'
@@ -55,8 +56,7 @@ $(addprefix $(compiled)/,$(fatbins)): $(compiled)/%.fatbin: src/main/cuda/%.cu M
 
 $(compiled)/build.properties: Makefile
 	mkdir -p $(@D)
-	printf '%s\n' nvcc.version=$(NVCC_VERSION) driver.minimum=$(least_driver_$(cuda_major)) \
-	  driver.api.minimum=$(cuda_major)000 >$@
+	printf '%s\n' nvcc.version=$(NVCC_VERSION) $(least_driver_$(cuda_major)) >$@
 
 $(shipped): $(resources)/%: $(compiled)/% always
 	mkdir -p $(@D)
@@ -72,8 +72,7 @@ nccl_objects := $(call objects_in,nccl)
 cublas_objects := $(call objects_in,cublas)
 test_objects := $(call objects_in,tests)
 objects := $(ptx_objects) $(driver_objects) $(nccl_objects) $(cublas_objects) $(test_objects)
-libraries := $(if $(driver_objects),$(out)/libcuda.so.1 $(if $(nccl_objects),$(out)/libnccl.so.2) \
-  $(if $(cublas_objects),$(out)/libcublas.so))
+libraries := $(out)/libcuda.so.1 $(out)/libnccl.so.2 $(out)/libcublas.so
 
 # nvcc may be a wrapper or a link, so only it knows where cuda.h is.
 cuda_include := $(shell "$(NVCC)" --dryrun -E -x cu /dev/null 2>&1 | \
@@ -88,7 +87,7 @@ $(ptx_objects) $(cublas_objects) $(nccl_objects): optimization := -O2
 $(test_objects): optimization := -O0
 
 # RPATH and not RUNPATH, so that LD_LIBRARY_PATH cannot pair a stand-in with a real library.
-link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags,--allow-shlib-undefined
+link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags
 
 emulator: $(libraries)
 
@@ -113,7 +112,7 @@ $(libraries): $(work)/stamps/objects
 	mkdir -p $(@D)
 	echo '{ global: $(exports) local: *; };' >$(work)/$(@F).map
 	$(link) -shared -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--version-script,$(work)/$(@F).map \
-	  -Wl,-z,nodelete,-Bsymbolic -o $(work)/$(@F)
+	  -Wl,-z,defs,-z,nodelete,-Bsymbolic -o $(work)/$(@F)
 	mv -f $(work)/$(@F) $@
 
 # --- The emulator's tests

@@ -45,8 +45,8 @@ class KernelResourcesTest {
 
     boolean cuda13 = build.getProperty("nvcc.version").startsWith("13.");
     assertThat(build)
-        .containsEntry("driver.minimum", cuda13 ? "580" : "525")
-        .containsEntry("driver.api.minimum", cuda13 ? "13000" : "12000");
+        .containsEntry("driver.minimum", cuda13 ? "580" : "530")
+        .containsEntry("driver.api.minimum", cuda13 ? "13000" : "12010");
   }
 
   private static List<String> names(Path folder, String suffix) throws IOException {
