@@ -34,7 +34,7 @@ final class CallersPointers {
     }
     if (end == address) {
       throw new IllegalArgumentException(
-          "Address 0x%x is not in the memory of %s. Check the GPU, and use Tensor.wrap for host memory."
+          "Address 0x%x is not in the memory of %s. Check the GPU and the context, and use Tensor.wrap for host memory."
               .formatted(address, device));
     }
     return end - address;
@@ -43,6 +43,8 @@ final class CallersPointers {
   private static boolean isOn(CudaDevice device, PointerInfo info) {
     return info.kind() == PointerInfo.Kind.MANAGED
         || (info.kind() == PointerInfo.Kind.DEVICE
-            && info.deviceOrdinal() == device.gpu().ordinal());
+            && info.deviceOrdinal() == device.gpu().ordinal()
+            && (info.context().address() == 0 // a pool's memory serves every context
+                || info.context().address() == device.context().handle().address()));
   }
 }

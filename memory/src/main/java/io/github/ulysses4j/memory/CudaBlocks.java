@@ -48,7 +48,6 @@ final class CudaBlocks implements BlockSource {
     OptionalLong found = tryAllocate(stream, bytes);
     if (found.isEmpty()) {
       owner.memory.trim();
-      owner.main.synchronize(); // another stream can have that memory only once it is really free
       found = tryAllocate(stream, bytes);
     }
     return found.orElseThrow(
@@ -92,6 +91,14 @@ final class CudaBlocks implements BlockSource {
   @Override
   public Region nothing() {
     return new CudaRegion(owner, CudaRegion.Kind.BORROWED, 0, 0);
+  }
+
+  @Override
+  public void flush() {
+    if (!owner.isReleased()) {
+      owner.main.synchronize();
+      pool.trimTo(0);
+    }
   }
 
   @Override

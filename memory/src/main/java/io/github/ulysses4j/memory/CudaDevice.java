@@ -15,9 +15,9 @@ import java.util.function.Consumer;
  * A stream of one GPU, with a pool of that GPU's memory. Several devices can share a GPU.
  *
  * <p><b>Order.</b> Operations are queued on the stream, and return at once. A tensor may be closed
- * while work on it is queued. A copy or an add between two unrelated devices runs on the target's
- * stream, in order with the source's. A failure on the GPU is thrown by some later call, as a
- * {@link io.github.ulysses4j.bindings.cuda.CudaException}.
+ * while work on it is queued. A copy or an add between two devices runs on the target's stream, in
+ * order with the source's. A failure on the GPU is thrown by some later call, as a {@link
+ * io.github.ulysses4j.bindings.cuda.CudaException}.
  *
  * <p><b>The host.</b> Copies to and from {@link #pinned} tensors are queued too, as are fills and
  * uploads of up to 64 KiB. Any other copy that involves the host returns once it is done.

@@ -29,18 +29,17 @@ final class CudaMoves {
   }
 
   void run(List<Move> moves) {
-    List<CudaDevice> strangers =
+    List<CudaDevice> others =
         moves.stream()
             .<CudaDevice>mapMulti(
                 (move, found) -> {
-                  if (move.source().device() instanceof CudaDevice other
-                      && other.resources() != device.resources()) {
+                  if (move.source().device() instanceof CudaDevice other && other != device) {
                     found.accept(other);
                   }
                 })
             .distinct()
             .toList();
-    strangers.forEach(device::follow);
+    others.forEach(device::follow);
     var direct = new ViewBatch(device, work);
     for (Move move : moves) {
       if (move.target().elementCount() == 0) {
@@ -53,7 +52,7 @@ final class CudaMoves {
       }
     }
     direct.launch();
-    strangers.forEach(stranger -> stranger.follow(device));
+    others.forEach(other -> other.follow(device));
   }
 
   private static boolean isOnHost(Tensor tensor) {
@@ -136,6 +135,7 @@ final class CudaMoves {
           if (run != source) {
             run.copyFrom(source);
           }
+          device.synchronize(); // as in receive
           device.submit(List.of(contiguous), s -> s.copyToDevice(contiguous.address(), run.span()));
           device
               .synchronize(); // the caller's memory may be pinned, and then the copy is only queued
@@ -159,6 +159,7 @@ final class CudaMoves {
     withNativeRun(
         asItIs ? target : contiguous,
         run -> {
+          device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(List.of(contiguous), s -> s.copyToHost(run.span(), contiguous.address()));
           device.synchronize();
           if (run != target) {

@@ -47,8 +47,8 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
 
   /**
    * Returns the device for transfers that overlap this one's work. On a GPU it shares this one's
-   * pool and lifetime but has a stream of its own, which only events order against this one's. Put
-   * work there with {@link Tensor#on}. The CPU returns itself.
+   * pool and lifetime but has a stream of its own, which events order against this one's. Put work
+   * there with {@link Tensor#on}. The CPU returns itself.
    */
   public abstract Device communication();
 

@@ -92,9 +92,12 @@ public final class MemoryPool {
     shrinkCacheTo(limit - live);
   }
 
-  /** Returns all cached memory to the system. */
-  public synchronized void trim() {
-    shrinkCacheTo(0);
+  /** Returns all cached memory to the system. On a GPU this waits for the queued work. */
+  public void trim() {
+    synchronized (this) {
+      shrinkCacheTo(0);
+    }
+    source.flush();
   }
 
   synchronized void close() {
@@ -165,7 +168,7 @@ public final class MemoryPool {
     shrinkCacheTo(Math.min(limit, 2 * Math.max(highestUse, use) + CACHE_ALLOWANCE) - use);
     Optional<Block> block = source.allocate(size);
     if (block.isEmpty() && cached > 0) {
-      trim();
+      shrinkCacheTo(0);
       block = source.allocate(size);
     }
     systemAllocations += block.isPresent() ? 1 : 0;

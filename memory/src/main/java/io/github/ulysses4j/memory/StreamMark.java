@@ -11,6 +11,7 @@ final class StreamMark implements Event {
   private final CudaStream stream;
   private final CudaEvent event;
   private volatile boolean retired;
+  private boolean seenDone;
 
   private StreamMark(Open open, CudaStream stream) {
     this.open = open;
@@ -18,7 +19,8 @@ final class StreamMark implements Event {
     this.event = stream.context().createEvent();
   }
 
-  void moveToEnd() {
+  synchronized void moveToEnd() {
+    seenDone = false;
     event.record(stream);
   }
 
@@ -30,7 +32,8 @@ final class StreamMark implements Event {
 
   @Override
   public synchronized boolean isDone() {
-    return retired || event.query();
+    seenDone = seenDone || retired || event.query();
+    return seenDone;
   }
 
   @Override

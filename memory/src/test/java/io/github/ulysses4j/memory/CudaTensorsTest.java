@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
+import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.bindings.cuda.DeviceBuffer;
@@ -211,6 +212,26 @@ class CudaTensorsTest {
     refusals.forEach(
         (words, call) ->
             assertThatIllegalArgumentException().isThrownBy(call).withMessageContaining(words));
+  }
+
+  @Test
+  void refusesAPointerOfAnotherContext() {
+    try (var other = CudaContext.create(device.gpu());
+        DeviceBuffer buffer = other.allocate(4)) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> device.wrap(buffer.address(), F32, 1))
+          .withMessageContaining("Check the GPU and the context");
+    }
+  }
+
+  @Test
+  @NeedsGpu(emulator = true)
+  void trimmingGivesMemoryBackToTheGpu() {
+    long free = device.context().freeMemory();
+    arena.release(arena.allocate(U8, 256 << 20));
+    assertThat(device.context().freeMemory()).isLessThan(free);
+    device.memory().trim();
+    assertThat(device.context().freeMemory()).isEqualTo(free);
   }
 
   @Test

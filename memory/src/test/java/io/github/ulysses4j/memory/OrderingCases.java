@@ -36,6 +36,18 @@ abstract class OrderingCases {
   }
 
   @Test
+  void aCopyFromOneStreamToTheOtherIsOrderedAgainstBoth() {
+    TensorArena arena = arenas.get();
+    try (var side = TensorArena.on(arena.device().communication())) {
+      Tensor target = side.allocate(F32, 2);
+      Tensor source = arena.allocate(F32, 2).fill(1);
+      target.copyFrom(source);
+      assertThat(source.fill(2).toFloatArray()).containsOnly(2);
+      assertThat(target.toFloatArray()).containsOnly(1);
+    }
+  }
+
+  @Test
   void anEventBecomesDoneWithoutBeingAwaited() {
     arenas.get().allocate(F32, 3).fill(1);
     try (Event event = arenas.get().device().record()) {
@@ -54,7 +66,7 @@ abstract class OrderingCases {
       Tensor source = arena.allocate(F32, 100).fill(7);
       Tensor target = arena.allocate(BF16, 100);
       order(arena.device(), device);
-      target.on(device).copyFrom(source);
+      target.on(device).copyFrom(source.on(device));
       arena.release(source);
       long allocations = device.memory().systemAllocations();
       arena.allocate(F32, 100).fill(9);

@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory.internal;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import java.io.ByteArrayInputStream;
@@ -9,12 +10,16 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.util.Properties;
+import java.util.Set;
 import java.util.function.Function;
 
 /** Finds the compiled kernels in their optional jar, and says why a GPU cannot run them. */
 public final class ShippedKernels {
   private static final String FOLDER = "META-INF/ulysses4j/kernels/";
   private static final int OLDEST_GPU = 80;
+
+  /** No image for this GPU, no JIT compiler, and PTX that is too new. */
+  private static final Set<Integer> NO_USABLE_IMAGE = Set.of(209, 221, 222);
 
   private ShippedKernels() {}
 
@@ -25,7 +30,16 @@ public final class ShippedKernels {
    */
   public static CudaModule load(String name, Gpu gpu, Function<byte[], CudaModule> loader) {
     check(gpu);
-    return loader.apply(read(name + ".fatbin"));
+    try {
+      return loader.apply(read(name + ".fatbin"));
+    } catch (CudaException e) {
+      if (!NO_USABLE_IMAGE.contains(e.code())) {
+        throw e;
+      }
+      throw new LibraryUnavailableException(
+          "This driver cannot load the CUDA kernels on %s: %s Update it, or build with an older nvcc."
+              .formatted(gpu.name(), e.getMessage()));
+    }
   }
 
   /** Throws {@link LibraryUnavailableException} unless the kernels are there and suit the GPU. */
