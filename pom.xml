@@ -34,10 +34,6 @@
     <jmh.version>1.37</jmh.version>
     <!-- Added to the test JVMs, for example -Dtest.jvm.flags=-XX:UseAVX=2 -->
     <test.jvm.flags/>
-    <!-- True makes a test that would be skipped for want of a GPU or the emulator fail. -->
-    <ulysses4j.test.requireGpu>false</ulysses4j.test.requireGpu>
-    <!-- A prefix with NVIDIA's own libcublas, libnccl and libcuda stub, to check the bindings against -->
-    <ulysses4j.test.nvidiaLibraries/>
     <!-- The caller's environment overrides these three, through the profiles named callers-*. -->
     <test.emulator.arch>sm_80</test.emulator.arch>
     <test.emulator.devices>8</test.emulator.devices>
@@ -140,10 +136,6 @@
           <configuration>
             <useModulePath>false</useModulePath>
             <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED ${test.jvm.flags}</argLine>
-            <systemPropertyVariables>
-              <ulysses4j.test.requireGpu>${ulysses4j.test.requireGpu}</ulysses4j.test.requireGpu>
-              <ulysses4j.test.nvidiaLibraries>${ulysses4j.test.nvidiaLibraries}</ulysses4j.test.nvidiaLibraries>
-            </systemPropertyVariables>
           </configuration>
         </plugin>
         <plugin>

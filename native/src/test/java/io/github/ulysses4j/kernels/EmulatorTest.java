@@ -2,7 +2,7 @@ package io.github.ulysses4j.kernels;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.junit.jupiter.api.Assumptions.assumeTrue;
+import static org.junit.jupiter.api.Assumptions.abort;
 import static org.junit.jupiter.api.DynamicTest.dynamicTest;
 
 import java.io.IOException;
@@ -23,9 +23,11 @@ class EmulatorTest {
 
   @TestFactory
   Stream<DynamicTest> standInsPassTheirCases() throws Exception {
-    assumeTrue(
-        Files.exists(BINARY) || Boolean.getBoolean("ulysses4j.test.requireGpu"),
-        "The emulator was not built. It needs nvcc, on PATH or in CUDA_HOME.");
+    if (!Files.exists(BINARY) && !Boolean.getBoolean("ulysses4j.test.requireGpu")) {
+      // Surefire counts a skipped test, but says nothing of a skipped factory.
+      String reason = "The emulator was not built. It needs nvcc, on PATH or in CUDA_HOME.";
+      return Stream.of(dynamicTest("every case", () -> abort(reason)));
+    }
     return run("--list").lines().map(name -> dynamicTest(name, () -> run(name)));
   }
 
