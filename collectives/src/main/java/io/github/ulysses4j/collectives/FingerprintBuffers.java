@@ -1,11 +1,12 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
-import io.github.ulysses4j.bindings.cuda.DeviceBuffer;
-import io.github.ulysses4j.bindings.cuda.PinnedBuffer;
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclType;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.TensorArena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
@@ -15,7 +16,7 @@ import java.util.Optional;
 /**
  * A ring of slots, in pinned and in device memory alike, through which fingerprints travel with no
  * allocation and no host wait. A slot holds a call's outgoing fingerprints, then its incoming ones.
- * It is outside the device's pool, whose counts are of tensors. An {@link NcclLink} owns it.
+ * It is outside the device's pool, whose counts are of tensors. A world's transport owns it.
  */
 final class FingerprintBuffers implements AutoCloseable {
   private static final long USUAL_BYTES = 8L << 20;
@@ -24,18 +25,23 @@ final class FingerprintBuffers implements AutoCloseable {
 
   private final long slotBytes;
   private final int slots;
-  private final PinnedBuffer onHost;
-  private final DeviceBuffer onDevice;
+  private final CudaStream stream;
+  private final TensorArena pinned;
+  private final MemorySegment onHost;
+  private final long onDevice;
   private int next;
 
-  FingerprintBuffers(CudaContext context, int ranks) {
+  /** Both rings are pooled: a plain free would wait for NCCL kernels that may be waiting for us. */
+  FingerprintBuffers(CudaDevice device, int ranks) {
     slotBytes = 2L * Math.max(1, ranks - 1) * Fingerprint.BYTES;
     slots = Math.clamp(USUAL_BYTES / slotBytes, FEWEST_SLOTS, MOST_SLOTS);
-    onHost = context.allocatePinned(slots * slotBytes);
+    stream = device.communication().stream();
+    pinned = TensorArena.on(device.pinned());
     try {
-      onDevice = context.allocate(slots * slotBytes);
+      onHost = pinned.allocate(DType.U8, slots * slotBytes).segment();
+      onDevice = stream.allocate(slots * slotBytes);
     } catch (RuntimeException e) {
-      onHost.close();
+      pinned.close();
       throw e;
     }
   }
@@ -46,16 +52,16 @@ final class FingerprintBuffers implements AutoCloseable {
   }
 
   /** Queues an exchange with every peer, and returns the slot in which the answers will be. */
-  int exchange(Fingerprints own, NcclComm comm, CudaStream stream) {
+  int exchange(Fingerprints own, NcclComm comm) {
     int slot = next;
     next = (next + 1) % slots;
     long half = (long) own.count() * Fingerprint.BYTES;
     // The zeros go up too, so that an earlier call's answer cannot pass for one that never came.
-    MemorySegment staged = onHost.segment().asSlice(slot * slotBytes, 2 * half).fill((byte) 0);
+    MemorySegment staged = onHost.asSlice(slot * slotBytes, 2 * half).fill((byte) 0);
     for (int i = 0; i < own.count(); i++) {
       own.outgoing(i).writeTo(entry(slot, i));
     }
-    long outgoing = onDevice.address() + slot * slotBytes;
+    long outgoing = onDevice + slot * slotBytes;
     stream.copyToDevice(outgoing, staged);
     comm.group(
         group -> {
@@ -82,15 +88,18 @@ final class FingerprintBuffers implements AutoCloseable {
     return answers;
   }
 
+  /** For once the stream has ended all exchanges. */
   @Override
   public void close() {
-    try (onHost) {
-      onDevice.close();
+    try (pinned) {
+      stream.free(onDevice);
+    } catch (CudaException deviceFault) {
+      // A context that has faulted refuses every call, and its memory goes with it.
     }
   }
 
   private ByteBuffer entry(int slot, int index) {
     long offset = slot * slotBytes + (long) index * Fingerprint.BYTES;
-    return onHost.segment().asSlice(offset, Fingerprint.BYTES).asByteBuffer();
+    return onHost.asSlice(offset, Fingerprint.BYTES).asByteBuffer();
   }
 }

@@ -64,10 +64,6 @@ final class NcclLink implements AutoCloseable {
     return comm;
   }
 
-  CudaDevice stream() {
-    return stream;
-  }
-
   Flights flights() {
     return flights;
   }

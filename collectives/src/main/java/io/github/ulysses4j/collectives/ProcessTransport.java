@@ -34,7 +34,7 @@ final class ProcessTransport implements Transport {
   static ProcessTransport open(
       CudaDevice device, int size, Supplier<NcclComm> start, Duration timeout) {
     // First, since allocating can wait for any NCCL kernel of this process.
-    var buffers = new FingerprintBuffers(device.context(), size);
+    var buffers = new FingerprintBuffers(device, size);
     try {
       var health = new Health();
       var link = NcclLink.open(device, start.get(), health, timeout);
@@ -119,7 +119,7 @@ final class ProcessTransport implements Transport {
   }
 
   private void queueFingerprints(Fingerprints own, Flight flight) {
-    int slot = world.buffers().exchange(own, world.link().comm(), world.link().stream().stream());
+    int slot = world.buffers().exchange(own, world.link().comm());
     flight.markFingerprints(
         () -> {
           List<Fingerprint> answers = world.buffers().answers(slot, own.count());

@@ -1,0 +1,17 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import java.time.Duration;
+import java.util.List;
+import org.junit.jupiter.api.extension.RegisterExtension;
+
+/** Threads that take four GPUs in turn. */
+@NeedsGpu(devices = 4)
+class FourGpusCommunicatorTest extends CommunicatorContract {
+  @RegisterExtension final Gpus gpus = new Gpus();
+
+  @Override
+  protected List<Communicator> connect(int ranks, Duration timeout) {
+    return Ranks.of(ranks).withTimeout(timeout).withDevices(rank -> gpus.open(rank % 4)).connect();
+  }
+}

@@ -1,0 +1,31 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import java.time.Duration;
+import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.TestInfo;
+import org.junit.jupiter.api.extension.RegisterExtension;
+
+/** The form for processes, driven from threads. */
+@NeedsGpu(nccl = true)
+class NcclProcessesCommunicatorTest extends CommunicatorContract {
+  @RegisterExtension final Gpus gpus = new Gpus();
+
+  @Override
+  protected List<Communicator> connect(int ranks, Duration timeout) {
+    return Gpus.asProcesses(gpus.openEach(ranks), timeout);
+  }
+
+  @Override
+  protected boolean meetsOnHost() {
+    return false;
+  }
+
+  @AfterEach
+  void allowMismatchesWhereTheyAreThePoint(TestInfo test) {
+    if (FailureCases.class.isAssignableFrom(test.getTestClass().orElseThrow())) {
+      Gpus.forgetNcclReports();
+    }
+  }
+}

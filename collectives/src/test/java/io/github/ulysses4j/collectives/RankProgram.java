@@ -1,0 +1,30 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.io.IOException;
+import java.time.Duration;
+
+/** One rank of {@link SeparateProcessesTest}. It prints how far it gets. */
+final class RankProgram {
+  private RankProgram() {}
+
+  /** Takes the timeout of a call in milliseconds, and whether to pause for input once joined. */
+  public static void main(String[] arguments) throws IOException {
+    var timeout = Duration.ofMillis(Long.parseLong(arguments[0]));
+    try (var world = new Processes(timeout, Duration.ofSeconds(100)).fromEnvironment();
+        var arena = TensorArena.on(world.device())) {
+      System.out.println("joined as " + world + " on " + world.device());
+      if (Boolean.parseBoolean(arguments[1])) {
+        System.in.read();
+      }
+      Tensor values = Fixtures.strided(arena, 5, 3).fill(world.rank() + 1);
+      world.agree("sum");
+      world.allReduce(values).await();
+      System.out.println("sum " + values.toFloatArray()[14]);
+    } catch (RankFailedException e) {
+      System.out.println("failed: " + e.getMessage());
+      System.exit(1);
+    }
+  }
+}
