@@ -67,7 +67,7 @@ template <class U>
 void update(Warp& warp, const Instruction& in, Mask active) {
   Addresses addresses(warp, in, 1);
   Places places = locate(warp, in, active, addresses, sizeof(U), Use::Atomic);
-  warp.notePoll(in, addresses[firstLane(active)]);
+  if (in.mode.count && !isFloat(in.mode.type)) warp.notePoll(in, addresses[firstLane(active)]);
   const Order order = in.mode.order;
   for (int lane : Lanes(active)) {
     bool shared = places.shared & laneBit(lane);

@@ -37,6 +37,13 @@ uint32_t selectHalves(uint32_t lower, uint32_t upper, uint32_t truth) {
   return truth & ((lower & 0xFFFF) | upper << 16);
 }
 
+Handler comparisonOf(Type type, bool upperHalves) {
+  if (kHalves.has(type))
+    return upperHalves ? lanewise<compareHalves<1>> : lanewise<compareHalves<0>>;
+  auto handler = [](auto value) { return widest<lanewise<compare<decltype(value)>>>(); };
+  return isFloat(type) ? byFloat(type, handler) : byInteger(type, handler);
+}
+
 uint8_t takeRelations(Decoder& d, Type type) {
   if (isFloat(type)) {
     // In this order, an operator's position plus one is its set of relations.
@@ -72,12 +79,7 @@ class Comparison {
   Slot emit(Slot result, bool second) const {
     Mode mode = mode_;
     if (second && !ofPairs()) mode.variant ^= kAnyRelation;
-    Handler handler =
-        kHalves.has(mode.type)
-            ? (second && ofPairs() ? lanewise<compareHalves<1>> : lanewise<compareHalves<0>>)
-        : isFloat(mode.type) ? PTX_HANDLER(byFloat, mode.type, compare)
-                             : PTX_HANDLER(byInteger, mode.type, compare);
-    d_.emit(handler, {result}, sources_, mode);
+    d_.emit(comparisonOf(mode.type, second && ofPairs()), {result}, sources_, mode);
     static constexpr Handler kCombinations[] = {lanewise<both>, lanewise<either>, lanewise<differ>};
     if (combine_ >= 0) d_.emit(kCombinations[combine_], {result}, {result, other_});
     return result;

@@ -151,7 +151,8 @@ void takePlainModifiers(Decoder& d, Mode& mode) {
               "this needs a rounding modifier");
     mode.rounding = rounding.value_or(Rounding::NearestEven);
   }
-  if (from == Type::F32 && kHalves.has(to)) {
+  if (from == Type::BF16 && to == Type::F32) d.rounding();
+  if (from == Type::F32 && kHalves.has(to) && mode.rounding <= Rounding::Zero) {
     mode.relu = d.flag("relu");
     mode.finite = d.flag("satfinite");
     if (mode.relu || mode.finite) d.requireTarget(80);

@@ -56,7 +56,7 @@ constexpr Handler kHandler = handlerOf<F>(F);
 
 template <class T>
 T choose(const Mode& mode, T a, T b) {
-  return canonical(extremum(mode, mode.variant, flushIf(mode.flush, a), flushIf(mode.flush, b)));
+  return canonical(extremum(mode, flushIf(mode.flush, a), flushIf(mode.flush, b)));
 }
 
 template <class T>
@@ -127,10 +127,11 @@ void decodeDivide(Decoder& d) {
 
 void decodeReciprocal(Decoder& d) {
   Mode mode = takeMode(d);
+  mode.flush |= d.flag("ftz");
   if (!d.flag("approx"))
     return emitRounded(d, mode, true, kHandler<reciprocal<float>>, kHandler<reciprocal<double>>,
                        {mode.type});
-  if (mode.type == Type::F64) mode.flush = d.requiredChoice({"ftz"}) == 0;
+  d.require(mode.type == Type::F32 || mode.flush, "this needs .ftz");
   d.emitSimple(
       mode.type == Type::F32 ? kHandler<reciprocal<float>> : kHandler<roughly<reciprocal<double>>>,
       mode.type, {mode.type}, mode);
@@ -176,7 +177,9 @@ void decodeSign(Decoder& d) {
 void decodeExtremum(Decoder& d) {
   Mode mode = takeMode(d);
   takeExtremumModifiers(d, mode);
-  d.emitSimple(PTX_HANDLER(byFloat, mode.type, choose), mode.type, {mode.type, mode.type}, mode);
+  d.emitSimple(
+      mode.type == Type::F32 ? widest<lanewise<choose<float>>>() : lanewise<choose<double>>,
+      mode.type, {mode.type, mode.type}, mode);
 }
 
 void decodeCopySign(Decoder& d) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "../program.h"
 
@@ -41,17 +42,26 @@ class Decoder;
 // Sets the mode's variant to 1 for max, and takes .NaN and .xorsign.abs.
 void takeExtremumModifiers(Decoder& d, Mode& mode);
 
+// The rest has no branches, so that loops over it become vector code.
+
 // min or max, with .NaN and .xorsign.abs. -0 is less than +0.
 template <class T>
-T extremum(const Mode& mode, bool larger, T a, T b) {
-  if (mode.keepNaN && std::isunordered(a, b)) return NAN;
-  T x = mode.xorSign ? std::fabs(a) : a, y = mode.xorSign ? std::fabs(b) : b;
-  bool less = x < y || (x == y && std::signbit(x));
-  T result = std::isnan(y) || (!std::isnan(x) && less != larger) ? x : y;
-  return mode.xorSign && std::signbit(a) != std::signbit(b) ? -result : result;
+T extremum(const Mode& mode, T a, T b) {
+  using Bits = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+  constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
+  const auto infinity = bitCast<Bits>(std::numeric_limits<T>::infinity());
+  auto when = [](bool condition) { return -Bits{condition}; };
+  auto ordinal = [&](Bits bits) { return bits ^ (when(bits < 0) & kMagnitude); };
+
+  Bits dropped = when(mode.xorSign) & ~kMagnitude;
+  Bits x = bitCast<Bits>(a) & ~dropped, y = bitCast<Bits>(b) & ~dropped;
+  Bits xIsNaN = when((x & kMagnitude) > infinity), yIsNaN = when((y & kMagnitude) > infinity);
+  Bits takesX = yIsNaN | (~xIsNaN & (when(ordinal(x) < ordinal(y)) ^ when(mode.variant)));
+  Bits sign = (bitCast<Bits>(a) ^ bitCast<Bits>(b)) & dropped;
+  Bits nan = when(mode.keepNaN) & (xIsNaN | yIsNaN) & kMagnitude;
+  return bitCast<T>((x & takesX) | (y & ~takesX) | sign | nan);
 }
 
-// The rest has no branches, so that loops over it become vector code.
 inline float flushIf(bool flush, float value) {
   auto bits = bitCast<uint32_t>(value);
   int32_t smallestKept = int32_t{flush} << 23;

@@ -26,9 +26,7 @@ double multiply(const Mode&, double a, double b, double) { return a * b; }
 double fuse(const Mode&, double a, double b, double c) { return stickySum(a * b, c); }
 double negate(const Mode&, double a, double, double) { return -a; }
 double absolute(const Mode&, double a, double, double) { return std::fabs(a); }
-double choose(const Mode& mode, double a, double b, double) {
-  return extremum(mode, mode.variant, a, b);
-}
+double choose(const Mode& mode, double a, double b, double) { return extremum(mode, a, b); }
 double power(const Mode&, double a, double, double) { return std::exp2(a); }
 double hyperbolicTangent(const Mode&, double a, double, double) { return std::tanh(a); }
 

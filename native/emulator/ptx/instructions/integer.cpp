@@ -134,6 +134,7 @@ void decodeProduct24(Decoder& d) {
     return;
   }
   d.operandCount(4);
+  d.require(mode.variant == kHigh || !d.flag("sat"), ".sat needs .hi");
   Slot product =
       d.compute(lanewise<multiply24>, type, {d.source(1, type), d.source(2, type)}, mode);
   emitSum(d, type, false, false, product, d.source(3, type));

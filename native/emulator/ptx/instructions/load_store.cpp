@@ -1,4 +1,4 @@
-// ld, ldu, st, and the cache hints, which do nothing here.
+// ld, ldu, st, and the instructions that manage caches.
 #include <atomic>
 
 #include "../run/grid.h"
@@ -11,7 +11,7 @@ namespace ptx {
 namespace {
 
 constexpr TypeSet kMemoryTypes = kScalars | TypeSet{Type::B8, Type::U8, Type::S8};
-constexpr uint32_t kWidestAccess = 16;
+constexpr uint32_t kWidestAccess = 16, kCacheLine = 128;
 
 template <class T>
 void load(Warp& warp, const Instruction& in, Mask active) {
@@ -79,11 +79,16 @@ Mode takeMode(Decoder& d, bool loads) {
   if (mode.order > Order::Volatile) d.require(takeScope(d), "this needs a scope");
   if (mode.order == Order::Relaxed) d.flag("mmio");
   mode.space = takeSpace(d);
-  if (loads && mode.space == Space::Global) d.flag("nc");
-  loads ? d.choice({"ca", "cg", "cs", "lu", "cv"}) : d.choice({"wb", "cg", "cs", "wt"});
-  d.choice({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
-            "L1::no_allocate"});
-  d.operandCount(2 + takeLevel2Hints(d));
+  const bool weak = mode.order == Order::Weak, global = mode.space <= Space::Global;
+  d.require(weak || global || mode.space == Space::Shared || mode.order == Order::Volatile,
+            "only global and shared memory have a memory order");
+  if (weak && loads && mode.space == Space::Global) d.flag("nc");
+  if (weak) loads ? d.choice({"ca", "cg", "cs", "lu", "cv"}) : d.choice({"wb", "cg", "cs", "wt"});
+  if (global && mode.order != Order::Volatile) {
+    d.choice({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+              "L1::no_allocate"});
+  }
+  d.operandCount(2 + (global ? takeLevel2Hints(d) : 0));
   mode.count = takeVectorLength(d);
   mode.type = d.type(kMemoryTypes);
   d.require(uint32_t(mode.count * bytesOf(mode.type)) <= kWidestAccess,
@@ -132,6 +137,24 @@ void decodePrefetch(Decoder& d) {
   d.address(0, mode);
 }
 
+// What discard leaves behind is undefined.
+void discard(Warp& warp, const Instruction& in, Mask active) {
+  Places places = locate(warp, in, active, Addresses(warp, in, 0), kCacheLine, Use::Write);
+  for (int lane : Lanes(active)) std::memset(places.host[lane], kPoisonByte, kCacheLine);
+}
+
+void decodeDiscard(Decoder& d) {
+  d.requireTarget(80);
+  d.flag("global");
+  d.requiredChoice({"L2"});
+  d.operandCount(2);
+  d.require(d.immediate(1) == kCacheLine, "the size must be 128");
+  Mode mode;
+  mode.space = Space::Global;
+  Address address = d.address(0, mode);
+  d.emit(discard, {}, {address.base}, mode).offset = address.offset;
+}
+
 void decodeCreatePolicy(Decoder& d) {
   d.requireTarget(80);
   if (d.requiredChoice({"fractional", "range", "cvt"}) == 2) d.requiredChoice({"L2"});
@@ -147,6 +170,7 @@ void decodeCreatePolicy(Decoder& d) {
 void addLoadsAndStores(Opcodes& opcodes) {
   for (auto name : {"ld", "ldu"}) opcodes.add(name, decodeLoad);
   for (auto name : {"prefetch", "prefetchu", "applypriority"}) opcodes.add(name, decodePrefetch);
+  opcodes.add("discard", decodeDiscard);
   opcodes.add("st", decodeStore);
   opcodes.add("createpolicy", decodeCreatePolicy);
 }

@@ -72,6 +72,10 @@ void read(Warp& warp, const Instruction& in, Mask active) {
 }  // namespace
 
 std::optional<Slot> readSpecialRegister(Decoder& d, std::string_view name) {
+  // The driver fills these for cooperative launches and tiles of several warps. Libraries name them
+  // in code that other kernels never reach.
+  if (name.substr(0, 7) == "%envreg" || name.substr(0, 21) == "%reserved_smem_offset")
+    return d.constant(0);
   for (Mode mode; mode.variant < std::size(kRegisters); ++mode.variant) {
     if (kRegisters[mode.variant].name == name) return d.compute(read, Type::U64, {}, mode);
   }
