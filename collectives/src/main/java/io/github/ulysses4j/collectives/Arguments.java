@@ -1,6 +1,9 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.time.Duration;
 import java.util.List;
@@ -70,6 +73,24 @@ final class Arguments {
     for (int i = 0; i < sent.size(); i++) {
       checkOwnPart(call, sent.get(i), received.get(i));
     }
+  }
+
+  /** NCCL calls cudaSetDevice on threads of its own, which makes the primary context current. */
+  static CudaDevice checkFitForNccl(Device device) {
+    if (!(device instanceof CudaDevice gpu)) {
+      throw new IllegalArgumentException(
+          "A rank's device is %s, but NCCL needs a CudaDevice. Leave out withNccl or withDevices."
+              .formatted(device));
+    }
+    try (CudaContext primary = CudaContext.retainPrimary(gpu.gpu())) {
+      if (!primary.isSameAs(gpu.context())) {
+        throw new IllegalArgumentException(
+            ("The device %s is in a context of its own, but NCCL works only in the primary one."
+                    + " Open it on a stream of that context, or use Ranks without withNccl.")
+                .formatted(gpu));
+      }
+    }
+    return gpu;
   }
 
   static void checkPlace(int rank, int size) {

@@ -3,6 +3,7 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.collectives.PendingCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -11,20 +12,41 @@ import org.jspecify.annotations.Nullable;
  */
 final class CallQueue {
   private final Transport world;
-  private final Device device;
   private final CommunicationThread thread;
   private final @Nullable StreamCalls streamCalls;
+  private final CudaDevice.@Nullable Guard guard;
   private volatile @Nullable Call last;
+  private volatile boolean told;
   private boolean closed;
 
   CallQueue(Transport world, Device device) {
     this.world = world;
-    this.device = device;
     this.thread =
         world.kind().usesNccl()
             ? CommunicationThread.sharedBy(device, world.rank())
             : new CommunicationThread(world.rank(), world.size() == 1);
-    this.streamCalls = device instanceof CudaDevice gpu ? new StreamCalls(gpu, world) : null;
+    this.streamCalls =
+        device instanceof CudaDevice gpu ? new StreamCalls(gpu, world, this::report) : null;
+    this.guard =
+        world.kind().usesNccl() && device instanceof CudaDevice gpu
+            ? gpu.guardWaits(() -> report(world::checkResults))
+            : null;
+  }
+
+  /** Runs a check for the caller, and remembers if that tells it of the world's failure. */
+  void report(Runnable check) {
+    try {
+      check.run();
+    } catch (RankFailedException e) {
+      if (!thread.isCurrent()) {
+        markTold();
+      }
+      throw e;
+    }
+  }
+
+  void markTold() {
+    told = true;
   }
 
   /** Runs the operation after all earlier ones, and then closes it. */
@@ -57,23 +79,37 @@ final class CallQueue {
       return;
     }
     newest.awaitQuietly();
+    if (streamCalls == null) {
+      return;
+    }
     try {
-      device.communication().synchronize();
+      Waits.despiteInterrupts(streamCalls::awaitJoined, world::abort);
       world.checkResults();
     } catch (RuntimeException e) {
       world.abort(e);
     }
   }
 
-  void close() {
+  /** Returns the failure of a queued call, unless the caller has been told of it. */
+  Optional<RankFailedException> close() {
     synchronized (this) {
       closed = true;
     }
+    boolean alreadyTold = told;
     drain();
     last = null;
     thread.release();
+    if (guard != null) {
+      guard.close();
+    }
     if (streamCalls != null) {
       streamCalls.close();
+    }
+    try {
+      world.checkResults();
+      return Optional.empty();
+    } catch (RankFailedException e) {
+      return alreadyTold ? Optional.empty() : Optional.of(e);
     }
   }
 

@@ -63,6 +63,10 @@ final class CommunicationThread {
     notifyAll();
   }
 
+  synchronized boolean isCurrent() {
+    return Thread.currentThread().equals(thread);
+  }
+
   /** Each user calls this once, when its tasks have ended. */
   void release() {
     synchronized (SHARED) {

@@ -6,6 +6,7 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -215,7 +216,7 @@ public final class Communicator implements AutoCloseable {
    */
   public void synchronize() {
     queue.drain();
-    transport.checkHealthy();
+    checkHealthy();
   }
 
   /**
@@ -241,7 +242,7 @@ public final class Communicator implements AutoCloseable {
    * @throws RankFailedException for the world's first failure
    */
   public void checkHealthy() {
-    transport.checkHealthy();
+    queue.report(transport::checkHealthy);
   }
 
   /**
@@ -253,14 +254,18 @@ public final class Communicator implements AutoCloseable {
    *     rank's
    */
   public RankFailedException abort(Throwable cause) {
-    return transport.abort(Objects.requireNonNull(cause, "cause")).toException();
+    Failure failure = transport.abort(Objects.requireNonNull(cause, "cause"));
+    queue.markTold();
+    return failure.toException();
   }
 
   /**
    * Waits for the calls already issued, and leaves the group. A peer that then needs this rank
    * fails: a thread at once, a process within its timeout. Closing the world also ends this rank's
-   * splits, and closes the device if it was opened for this world. A failure of the world is not
-   * thrown from here. Closing twice is harmless.
+   * splits, and closes the device if it was opened for this world. Closing twice is harmless.
+   *
+   * @throws RankFailedException from a world, once it is closed, if a call that NCCL had queued has
+   *     failed and nothing has told this rank's caller so. No other failure is thrown from here
    */
   @Override
   public void close() {
@@ -268,14 +273,18 @@ public final class Communicator implements AutoCloseable {
       return;
     }
     Call last = lastCall;
+    Optional<RankFailedException> untold = Optional.empty();
     if (ownership != Ownership.NOTHING) {
-      queue.close();
+      untold = queue.close();
     } else if (last != null) {
       last.awaitQuietly();
     }
     transport.close();
     if (ownership == Ownership.QUEUE_AND_DEVICE) {
       device.close();
+    }
+    if (untold.isPresent()) {
+      throw untold.get();
     }
   }
 
@@ -290,14 +299,14 @@ public final class Communicator implements AutoCloseable {
       throw new IllegalStateException(
           "The communicator of %s is closed. Keep it open until its last call.".formatted(this));
     }
-    transport.checkHealthy();
+    checkHealthy();
     var operation = new Operation(transport, device);
     Call call;
     try {
       program.accept(operation);
       call = queue.submit(operation, tally, wait);
     } catch (RuntimeException | Error e) {
-      transport.abort(e);
+      abort(e);
       operation.close();
       throw e;
     }

@@ -5,7 +5,6 @@ import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.time.Duration;
-import java.time.temporal.ChronoUnit;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -17,18 +16,17 @@ final class NcclCarrier implements Carrier {
   /** For NCCL's own host work, such as its start. No rank can be late for that. */
   private static final Duration NCCL_TIMEOUT = Duration.ofMinutes(5);
 
-  /** A launched round can only be waiting for a peer's earlier work on its GPU. */
-  private static final Duration NO_DEADLINE = ChronoUnit.FOREVER.getDuration();
-
   private final NcclLink link;
+  private final Duration timeout;
 
-  private NcclCarrier(NcclLink link) {
+  private NcclCarrier(NcclLink link, Duration timeout) {
     this.link = link;
+    this.timeout = timeout;
   }
 
   /** Starts NCCL on every device at once. If one fails, all are closed again. */
-  static List<Carrier> connect(List<Device> devices, Health health) {
-    List<CudaDevice> gpus = devices.stream().map(NcclCarrier::asGpu).toList();
+  static List<Carrier> connect(List<Device> devices, Health health, Duration timeout) {
+    List<CudaDevice> gpus = devices.stream().map(Arguments::checkFitForNccl).toList();
     byte[] id = Nccl.uniqueId();
     @Nullable NcclLink[] links = new NcclLink[gpus.size()];
     List<Thread> threads =
@@ -38,7 +36,7 @@ final class NcclCarrier implements Carrier {
                     Thread.ofPlatform()
                         .name("ulysses4j-connect-" + rank)
                         .daemon()
-                        .start(() -> links[rank] = open(gpus, id, rank, health)))
+                        .start(() -> links[rank] = open(gpus, id, rank, health, timeout)))
             .toList();
     health.onFailure(() -> threads.forEach(Thread::interrupt));
     for (Thread thread : threads) {
@@ -50,15 +48,22 @@ final class NcclCarrier implements Carrier {
       Arrays.stream(links).filter(Objects::nonNull).forEach(NcclLink::close);
       health.check();
     }
-    return Arrays.stream(links).<Carrier>map(NcclCarrier::new).toList();
+    return Arrays.stream(links).<Carrier>map(link -> new NcclCarrier(link, timeout)).toList();
   }
 
   @Override
   public void carry(Posting own, List<Match> batch) {
     List<Match> incoming = own.incoming(batch);
-    // A kernel that spun until its peers' work was done would take SMs from this rank's.
-    own.handover.awaitWrites(
-        incoming.stream().map(match -> match.sender().handover).distinct().toList());
+    // No events: NCCL's own wait for a peer's GPU can be aborted, and a wait for an event cannot.
+    own.handover.awaitWrites(List.of());
+    String call = own.describe();
+    List<Integer> peers =
+        batch.stream()
+            .map(match -> match.sender() == own ? match.receiver().rank : match.sender().rank)
+            .distinct()
+            .sorted()
+            .toList();
+    int rank = own.rank;
     link.launch(
         batch.stream()
             .filter(match -> match.sender() == own)
@@ -67,7 +72,7 @@ final class NcclCarrier implements Carrier {
         incoming.stream()
             .map(match -> new Transfer(match.sender().rank, match.target(), false))
             .toList(),
-        () -> new Failure(own.rank, "Rank %d never ended its transfers.".formatted(own.rank)),
+        () -> timedOut(rank, call, peers),
         _ -> {});
   }
 
@@ -82,11 +87,11 @@ final class NcclCarrier implements Carrier {
   }
 
   private static @Nullable NcclLink open(
-      List<CudaDevice> gpus, byte[] id, int rank, Health health) {
+      List<CudaDevice> gpus, byte[] id, int rank, Health health, Duration timeout) {
     CudaDevice gpu = gpus.get(rank);
     try {
       var comm = NcclComm.init(gpu.context(), id, rank, gpus.size(), NCCL_TIMEOUT);
-      return NcclLink.open(gpu, comm, health, NO_DEADLINE);
+      return NcclLink.warmUp(gpu, comm, () -> new NcclLink(gpu, comm, health, timeout));
     } catch (RuntimeException | Error e) {
       String message =
           ("Rank %d could not start NCCL on %s: %s"
@@ -97,12 +102,11 @@ final class NcclCarrier implements Carrier {
     }
   }
 
-  private static CudaDevice asGpu(Device device) {
-    if (device instanceof CudaDevice gpu) {
-      return gpu;
-    }
-    throw new IllegalArgumentException(
-        "A rank's device is %s, but NCCL needs a CudaDevice. Leave out withNccl or withDevices."
-            .formatted(device));
+  private Failure timedOut(int rank, String call, List<Integer> peers) {
+    return new Failure(
+        peers.size() == 1 ? peers.getFirst() : Failure.UNKNOWN_RANK,
+        ("Rank %d timed out in %s: its GPU waited %s s for %s. A peer's GPU is stuck in earlier"
+                + " work. If such a pause is expected, raise the timeout.")
+            .formatted(rank, call, Stalls.seconds(timeout), Stalls.name(peers)));
   }
 }

@@ -3,9 +3,7 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclType;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.TensorArena;
 import java.time.Duration;
 import java.util.List;
 import java.util.function.Consumer;
@@ -24,34 +22,22 @@ final class NcclLink implements AutoCloseable {
   private final CudaDevice stream;
   private final Health health;
   private final Flights flights;
-  private final CudaDevice.Guard guard;
 
-  private NcclLink(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
+  /** The timeout is how long a round may run on the GPU. */
+  NcclLink(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
     this.comm = comm;
     this.stream = device.communication();
     this.health = health;
     this.flights = new Flights(comm, health, timeout);
-    this.guard = device.guardWaits(flights::checkResults);
   }
 
   /**
-   * Takes over a communicator, and sends a byte each way between all ranks. NCCL connects two ranks
-   * at their first transfer, which blocks the host and allocates, and must not happen in a step.
-   *
-   * @param timeout how long a round may run on the GPU
+   * Connects all pairs of ranks, and runs work that may wait for this process's NCCL kernels while
+   * that is safe. If this throws, the communicator has been aborted.
    */
-  static NcclLink open(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
-    try (var arena = TensorArena.on(device)) {
-      long bytes = device.addressOf(arena.allocate(DType.U8, 2L * comm.size()).fill(0));
-      comm.group(
-          group -> {
-            for (int peer = 0; peer < comm.size(); peer++) {
-              group.send(bytes + peer, 1, NcclType.UINT8, peer, device.stream());
-              group.receive(bytes + comm.size() + peer, 1, NcclType.UINT8, peer, device.stream());
-            }
-          });
-      comm.synchronize(device.stream());
-      return new NcclLink(device, comm, health, timeout);
+  static <T> T warmUp(CudaDevice device, NcclComm comm, Supplier<T> allocations) {
+    try (var _ = new Greeting(device, comm)) {
+      return allocations.get();
     } catch (RuntimeException | Error e) {
       try (comm) {
         comm.abort();
@@ -89,8 +75,7 @@ final class NcclLink implements AutoCloseable {
   /** For after the rank's calls have ended. It waits no longer than NCCL's timeout. */
   @Override
   public void close() {
-    try (comm;
-        guard) {
+    try (comm) {
       flights.close();
       // Finalizing would wait for every peer, though they may have work left among themselves.
       comm.leave();

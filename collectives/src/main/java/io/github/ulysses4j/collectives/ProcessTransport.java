@@ -5,7 +5,6 @@ import io.github.ulysses4j.memory.CudaDevice;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -31,20 +30,12 @@ final class ProcessTransport implements Transport {
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
-  static ProcessTransport open(
-      CudaDevice device, int size, Supplier<NcclComm> start, Duration timeout) {
-    // First, since allocating can wait for any NCCL kernel of this process.
-    var buffers = new FingerprintBuffers(device, size);
-    try {
-      var health = new Health();
-      var link = NcclLink.open(device, start.get(), health, timeout);
-      Group everyone = Group.world(size);
-      return new ProcessTransport(new World(link, buffers, health, timeout, everyone), everyone);
-    } catch (RuntimeException | Error e) {
-      try (buffers) {
-        throw e;
-      }
-    }
+  static ProcessTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
+    var buffers = NcclLink.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
+    var health = new Health();
+    var link = new NcclLink(device, comm, health, timeout);
+    Group everyone = Group.world(comm.size());
+    return new ProcessTransport(new World(link, buffers, health, timeout, everyone), everyone);
   }
 
   @Override

@@ -28,7 +28,7 @@ import java.util.function.Supplier;
  *
  * <p>Every rank makes the same call here, which blocks until all have, and throws {@link
  * RankFailedException} if one does not come within the timeout. The caller closes the result, and
- * afterwards a device that it passed.
+ * afterwards a device that it passed, which must be in its GPU's primary context.
  *
  * <p>An instance is an immutable set of options, which any thread may use.
  */
@@ -85,6 +85,7 @@ public final class Processes {
    *     directory at the same time. An earlier job may have had it
    */
   public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
+    Arguments.checkFitForNccl(device);
     return connect(device, rank, size, idThrough(directory, job, rank, size));
   }
 
@@ -92,6 +93,7 @@ public final class Processes {
   public Communicator connect(CudaDevice device, Communicator through) {
     byte[] id = new byte[Nccl.UNIQUE_ID_BYTES];
     try {
+      Arguments.checkFitForNccl(device);
       Nccl.library();
       if (through.rank() == 0) {
         id = newId();
@@ -115,6 +117,7 @@ public final class Processes {
    * closing the result. Otherwise the caller destroys it.
    */
   public Communicator adopt(CudaDevice device, MemorySegment ncclComm) {
+    Arguments.checkFitForNccl(device);
     NcclComm comm = NcclComm.borrow(device.context(), ncclComm, startTimeout);
     return new Communicator(open(device, comm.rank(), comm.size(), () -> comm), device, false);
   }
@@ -158,13 +161,14 @@ public final class Processes {
 
   private Transport start(CudaDevice device, int rank, int size, byte[] id) {
     Arguments.checkPlace(rank, size);
+    Arguments.checkFitForNccl(device);
     return open(
         device, rank, size, () -> NcclComm.init(device.context(), id, rank, size, startTimeout));
   }
 
   private Transport open(CudaDevice device, int rank, int size, Supplier<NcclComm> start) {
     try {
-      return ProcessTransport.open(device, size, start, timeout);
+      return ProcessTransport.open(device, start.get(), timeout);
     } catch (NcclException e) {
       String message = "Rank %d of %d could not connect: %s".formatted(rank, size, e.getMessage());
       throw new Failure(Failure.UNKNOWN_RANK, message, e).toException();

@@ -67,10 +67,18 @@ final class RankThreads<T extends @Nullable Object> {
       // Before closing, or peers would report that this rank left and not why.
       communicator.abort(t);
     } finally {
-      communicator.close();
+      close(communicator);
       if (running.decrementAndGet() == 0) {
         finishedOrFailed.countDown();
       }
+    }
+  }
+
+  private static void close(Communicator communicator) {
+    try {
+      communicator.close();
+    } catch (RuntimeException e) {
+      communicator.abort(e); // so that call() throws it
     }
   }
 

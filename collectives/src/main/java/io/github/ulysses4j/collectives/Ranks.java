@@ -85,8 +85,9 @@ public final class Ranks {
   }
 
   /**
-   * Returns a copy whose ranks move their bytes with NCCL, which needs a GPU for each. By default
-   * rank r opens GPU r. The ranks still meet on the host, so failures are reported as without it.
+   * Returns a copy whose ranks move their bytes with NCCL, which needs a GPU for each, and its
+   * primary context. By default rank r opens GPU r. The ranks still meet on the host, so failures
+   * are reported as without it.
    */
   public Ranks withNccl() {
     return new Ranks(ranks, timeout, devices, true);

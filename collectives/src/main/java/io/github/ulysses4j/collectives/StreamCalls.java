@@ -6,6 +6,8 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Event;
 import java.util.ArrayDeque;
 import java.util.Queue;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,13 +21,20 @@ final class StreamCalls {
   /** Bounds the timing events that are kept for a meter that nobody reads. */
   private static final int MOST_UNREAD_STALLS = 64;
 
+  private static final long SHORTEST_PAUSE_NANOS = 10_000;
+  private static final long LONGEST_PAUSE_NANOS = 500_000;
+
   private final CudaDevice device;
   private final Device stream;
   private final Transport world;
+  private final Consumer<Runnable> reporter;
   private final Queue<StreamCall> unjoined = new ArrayDeque<>();
   private final Queue<StallClock> unread = new ArrayDeque<>();
+  private @Nullable Event lastJoined;
 
-  StreamCalls(CudaDevice device, Transport world) {
+  /** The reporter runs each wait of the caller's, to learn what the caller is told. */
+  StreamCalls(CudaDevice device, Transport world, Consumer<Runnable> reporter) {
+    this.reporter = reporter;
     this.device = device;
     this.stream = device.communication();
     this.world = world;
@@ -53,10 +62,32 @@ final class StreamCalls {
     }
   }
 
+  /** Waits for this world's joined calls, and not for the stream, which other worlds may share. */
+  void awaitJoined() throws InterruptedException {
+    for (long pause = SHORTEST_PAUSE_NANOS; !haveJoinedFinished(); ) {
+      LockSupport.parkNanos(pause);
+      if (Thread.interrupted()) {
+        throw new InterruptedException();
+      }
+      pause = Math.min(2 * pause, LONGEST_PAUSE_NANOS);
+    }
+  }
+
   synchronized void close() {
+    keepAsLastJoined(null);
     readStalls();
     unread.forEach(StallClock::close);
     unread.clear();
+  }
+
+  private synchronized boolean haveJoinedFinished() {
+    return lastJoined == null || lastJoined.isDone();
+  }
+
+  private void keepAsLastJoined(@Nullable Event end) {
+    try (Event _ = lastJoined) {
+      lastJoined = end;
+    }
   }
 
   /** The stream runs calls in order, so waiting for one is waiting for all before it. */
@@ -90,6 +121,10 @@ final class StreamCalls {
 
     @Override
     public void await() {
+      reporter.accept(this::joinOrThrow);
+    }
+
+    private void joinOrThrow() {
       startClock();
       try {
         queuing.await();
@@ -163,9 +198,10 @@ final class StreamCalls {
 
     private void join() {
       joined = true;
-      try (operation;
-          Event end = finished) {
+      try (operation) {
+        Event end = finished;
         if (end != null) {
+          keepAsLastJoined(end);
           device.waitFor(end);
         }
         if (clock.stop()) {

@@ -45,7 +45,9 @@ final class ThreadWorld {
     this.wakeUps = Stream.generate(lock::newCondition).limit(devices.size()).toList();
     this.pastPeerWaitNanos = new long[devices.size()];
     this.carriers =
-        kind.usesNccl() ? NcclCarrier.connect(devices, health) : CopyCarrier.connect(devices);
+        kind.usesNccl()
+            ? NcclCarrier.connect(devices, health, timeout)
+            : CopyCarrier.connect(devices);
     health.onFailure(this::wakeAll);
   }
 

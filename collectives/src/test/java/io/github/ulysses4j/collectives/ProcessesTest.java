@@ -147,6 +147,60 @@ class ProcessesTest {
         });
   }
 
+  @Test
+  void closeThrowsAFailureThatNothingElseHasTold() {
+    List<Communicator> ranks = Gpus.asProcesses(gpus.openEach(2), Duration.ofSeconds(1));
+    try (var arena = TensorArena.on(ranks.getFirst().device())) {
+      Tensor values = vector(arena, 4);
+      Runnable careless =
+          () -> {
+            try (Communicator world = ranks.getFirst()) {
+              world.broadcast(values, 1);
+            }
+          };
+      assertThat(failureOf(careless)).hasMessageContaining("timed out in broadcast");
+      ranks.forEach(Communicator::close);
+    }
+  }
+
+  @Test
+  void anIdleWorldClosesWhileAnotherWaitsForAPeer() {
+    List<CudaDevice> devices = gpus.openEach(2);
+    List<Communicator> idle = Gpus.asProcesses(devices, LONG);
+    List<Communicator> busy = Gpus.asProcesses(devices, LONG);
+    idle.stream().map(Communicator::barrier).toList().forEach(Handle::await);
+    busy.getFirst().agree("step");
+    idle.forEach(Communicator::close);
+    busy.getLast().agree("step");
+    busy.forEach(Communicator::synchronize);
+    busy.forEach(Communicator::close);
+  }
+
+  /** Rank 1's stream is stuck behind another communicator, whose peer comes only afterwards. */
+  @Test
+  void threadsTimeOutOnAPeersGpuThatIsStuck() {
+    List<CudaDevice> devices = gpus.openEach(3);
+    List<NcclComm> stuck = callersComms(devices.subList(1, 3));
+    List<Communicator> ranks =
+        Ranks.of(2)
+            .withNccl()
+            .withTimeout(Duration.ofSeconds(2))
+            .withDevices(devices::get)
+            .connect();
+    List<Tensor> values =
+        devices.stream().map(each -> vector(gpus.own(TensorArena.on(each)), 1)).toList();
+    // Connects the two, which needs both hosts.
+    onEachRank(2, r -> sum(stuck.get(r), devices.get(r + 1), values.get(r + 1)));
+    sum(stuck.getFirst(), devices.get(1), values.get(1));
+    ranks.forEach(rank -> rank.broadcast(values.get(rank.rank()), 1));
+    var failure = failureOf(ranks.getFirst()::synchronize);
+    assertThat(failure).hasMessageContainingAll("timed out in broadcast", "2 s for rank 1");
+    sum(stuck.getLast(), devices.get(2), values.get(2));
+    failureOf(ranks.getLast()::synchronize);
+    ranks.forEach(Communicator::close);
+    stuck.forEach(NcclComm::leave);
+  }
+
   /** Another communicator, whose peer is late on purpose, stands in for a long kernel. */
   @Test
   void timeSpentOnARanksEarlierWorkDoesNotCount() {
@@ -232,9 +286,12 @@ class ProcessesTest {
     List<Communicator> ranks =
         onEachRank(
             2,
-            rank ->
-                new Processes(SHORT, LONG)
-                    .adopt(devices.get(rank), blockingComm(devices.get(rank), id, rank)));
+            rank -> {
+              MemorySegment comm = blockingComm(devices.get(rank), id, rank);
+              // The later rank must be able to allocate, though the other's kernel waits for it.
+              LockSupport.parkNanos(rank * SHORT.toNanos());
+              return new Processes(SHORT, LONG).adopt(devices.get(rank), comm);
+            });
     assertThat(failureOf(() -> ranks.getFirst().barrier().await()))
         .hasMessageContaining("timed out");
     waitUntil(() -> Emulator.counter("liveHandles") == handles + 1);
@@ -261,9 +318,10 @@ class ProcessesTest {
     return onEachRank(size, r -> NcclComm.init(devices.get(r).context(), id, r, size, LONG));
   }
 
-  private static void sum(NcclComm comm, CudaDevice device, Tensor value) {
+  private static Tensor sum(NcclComm comm, CudaDevice device, Tensor value) {
     long at = device.addressOf(value);
     comm.allReduce(at, at, 1, NcclType.F32, NcclReduction.SUM, device.stream());
+    return value;
   }
 
   private static float sumOfRanks(Communicator owned) {

@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.bindings.cuda.Dim3;
@@ -155,8 +156,11 @@ class StreamOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void worksInACallersContexts(Kind kind) {
-    new Worlds((ranks, timeout) -> connect(kind, inCallersContexts(ranks), timeout))
+  void worksOnACallersStreamsInThePrimaryContexts(Kind kind) {
+    IntFunction<CudaContext> primary =
+        rank -> gpus.own(CudaContext.retainPrimary(Cuda.device(rank)));
+    List<CudaDevice> devices = onCallersStreams(4, primary);
+    new Worlds((_, timeout) -> connect(kind, devices, timeout))
         .run(
             4,
             (world, arena) -> {
@@ -164,7 +168,18 @@ class StreamOrderTest {
               world.allReduce(values).await();
               assertThat(values.toFloatArray()).containsOnly(6);
               assertThat(CudaContext.current()).isEmpty();
+              if (world.rank() == 0 && Emulator.isActive()) {
+                assertThat(devices.getLast().canAddress(values)).as("peer access").isTrue();
+              }
             });
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"NCCL_THREADS", "NCCL_PROCESSES"})
+  void ncclRefusesAContextThatIsNotThePrimary(Kind kind) {
+    List<CudaDevice> devices = onCallersStreams(2, gpus::newContext);
+    assertThatThrownBy(() -> connect(kind, devices, Duration.ofSeconds(30)))
+        .hasMessageContainingAll("only in the primary", "without withNccl");
   }
 
   /** On hardware, such a fault would ruin the GPU for every later test of this process. */
@@ -172,7 +187,7 @@ class StreamOrderTest {
   @EnumSource
   @NeedsGpu(nccl = true, emulator = true)
   void aFaultOfOneGpuFailsEveryRankAndLetsThemClose(Kind kind) {
-    List<CudaDevice> devices = inCallersContexts(2);
+    List<CudaDevice> devices = gpus.openEach(2);
     String ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry boom() { trap; }";
     CudaFunction boom = devices.getLast().load(ptx.getBytes(UTF_8)).function("boom");
     new Worlds((_, timeout) -> connect(kind, devices, timeout))
@@ -309,9 +324,9 @@ class StreamOrderTest {
         (ranks, timeout) -> connect(kind, gpus.openEach(ranks), timeout), kind.meetsOnHost());
   }
 
-  private List<CudaDevice> inCallersContexts(int ranks) {
+  private List<CudaDevice> onCallersStreams(int ranks, IntFunction<CudaContext> contexts) {
     return IntStream.range(0, ranks)
-        .mapToObj(rank -> gpus.own(CudaDevice.open(gpus.own(gpus.newContext(rank).createStream()))))
+        .mapToObj(rank -> gpus.own(CudaDevice.open(gpus.own(contexts.apply(rank).createStream()))))
         .toList();
   }
 
