@@ -34,8 +34,12 @@ fatbins := $(patsubst src/main/cuda/%.cu,%.fatbin,$(wildcard src/main/cuda/*.cu)
 shipped := $(addprefix $(resources)/,$(fatbins) build.properties)
 
 # Both cubins come from the embedded PTX, so the emulator runs what either was assembled from.
+# -Werror covers ptxas. Its own flag would be stored with the PTX, and bind a newer GPU's JIT too.
 nvcc_flags := -std=c++17 -O3 -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]' \
-  --no-compress -Werror all-warnings -Xptxas --warning-as-error
+  --no-compress -Werror all-warnings
+# These are the kernels that must be fast. The others may spill.
+$(compiled)/attention_plain_%_64.fatbin $(compiled)/attention_plain_%_128.fatbin: \
+  nvcc_flags += -Xptxas --warn-on-spills
 
 cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
 # Kernel parameters past 4 KiB need CUDA 12.1's driver.
