@@ -1,0 +1,230 @@
+"""Takes each barrier and wait out of the attention kernels' PTX in turn. A test must then fail.
+
+Those whose removal cannot change a result are listed in harmless-mutants.txt, with the reason.
+It runs on the emulator, with the JDK in JAVA_HOME.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from fatbins import PASSES, RESOURCES, ROOT, attention_fatbin, embedded_ptx
+
+ALL_FAMILIES = [
+    f"{variant}_{dtype}_{dim}"
+    for variant in ("plain", "general")
+    for dtype in ("bf16", "f16")
+    for dim in (64, 128, 256)
+]
+MAIN_FAMILIES = ["plain_bf16_64", "plain_bf16_128", "general_f16_256"]
+TEST = "io.github.ulysses4j.attention.CudaPipelineTest"
+TEST_FAILED = 3  # RunTest's exit status
+SECONDS_ALLOWED = 600
+HARMLESS = ROOT / ".ci/harmless-mutants.txt"
+WORK = ROOT / "attention/target/mutants"
+DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
+
+ENTRY_OR_WAIT = re.compile(
+    r"\.entry\s+(?P<kernel>\w+)|(?:@!?%?\w+\s+)?(?<![\w.])(?P<wait>"
+    r"(?:bar|barrier)(?:\.cta|\.warp)?\.sync|cp\.async\.(?:wait_group|wait_all|commit_group)"
+    r")\b[^;]*;"
+)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    family: str
+    kernel: str
+    site: str  # such as bar.sync#2
+    line: int
+    start: int
+    end: int
+
+    def applied_to(self, ptx: str) -> str:
+        return ptx[: self.start] + ptx[self.end :]
+
+
+def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
+    kernel = ""
+    seen: Counter[tuple[str, str]] = Counter()
+    for match in ENTRY_OR_WAIT.finditer(ptx):
+        kernel = match["kernel"] or kernel
+        if wait := match["wait"]:
+            seen[kernel, wait] += 1
+            line = ptx.count("\n", 0, match.start()) + 1
+            yield Mutant(
+                family, kernel, f"{wait}#{seen[kernel, wait]}", line, *match.span()
+            )
+    if missing := {f"{name}_{family}" for name in PASSES} - {name for name, _ in seen}:
+        sys.exit(f"Found no barrier or wait in {', '.join(sorted(missing))}.")
+
+
+def reason_harmless(mutant: Mutant) -> str | None:
+    for line in HARMLESS.read_text().splitlines():
+        if line and not line.startswith("#"):
+            kernel, site, reason = line.split(maxsplit=2)
+            if fnmatchcase(mutant.kernel, kernel) and mutant.site == site:
+                return reason
+    return None
+
+
+def jdk_tool(name: str) -> str:
+    home = os.environ.get("JAVA_HOME")
+    return f"{home}/bin/{name}" if home else name
+
+
+def build_step(*command: str) -> None:
+    if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:
+        sys.exit(f"{' '.join(command)} failed.")
+
+
+def build_class_path() -> str:
+    """Builds the test and its runner, so that a mutant costs only a JVM."""
+    maven = ("./mvnw", "-B", "-q", "-pl", "attention")
+    listing = "target/test-class-path.txt"
+    list_jars = (f"{DEPENDENCY_PLUGIN}:build-classpath", f"-Dmdep.outputFile={listing}")
+    build_step(*maven, "-am", "-DskipTests", "package", *list_jars)
+    jars = (ROOT / "attention" / listing).read_text().strip()
+
+    # Surefire brings its own launcher, so that is no dependency of the tests.
+    version = re.findall(r"junit-platform-engine-([\w.-]+)\.jar", jars)[0]
+    artifact = f"-Dartifact=org.junit.platform:junit-platform-launcher:{version}"
+    build_step(
+        *maven, f"{DEPENDENCY_PLUGIN}:copy", artifact, f"-DoutputDirectory={WORK}"
+    )
+    launcher = WORK / f"junit-platform-launcher-{version}.jar"
+
+    classes = [ROOT / "attention/target" / name for name in ("test-classes", "classes")]
+    class_path = os.pathsep.join(map(str, [WORK, *classes, jars, launcher]))
+    build_step(
+        jdk_tool("javac"),
+        "-nowarn",
+        "-cp",
+        class_path,
+        "-d",
+        str(WORK),
+        ".ci/RunTest.java",
+    )
+    return class_path
+
+
+def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
+    """Returns the exit status, or None after too long, and the output."""
+    emulator = {
+        "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
+        "CUDA_EMULATOR_ARCH": "sm_80",
+        "CUDA_EMULATOR_DEVICES": "1",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        image = Path(folder, RESOURCES, attention_fatbin(family).name)
+        image.parent.mkdir(parents=True)
+        image.write_text(ptx + "\0")
+        command = [
+            jdk_tool("java"),
+            "--add-modules=jdk.incubator.vector",
+            "--enable-native-access=ALL-UNNAMED",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-Dulysses4j.test.requireGpu=true",
+            f"-Dulysses4j.test.families={family}",
+            f"--class-path={folder}{os.pathsep}{class_path}",
+            "RunTest",
+            TEST,
+        ]
+        try:
+            done = subprocess.run(
+                command,
+                cwd=WORK,
+                env=os.environ | emulator,
+                capture_output=True,
+                text=True,
+                timeout=SECONDS_ALLOWED,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return None, f"No end after {SECONDS_ALLOWED} s."
+    return done.returncode, done.stderr + done.stdout
+
+
+def first_fault(output: str) -> str:
+    faults = re.findall(
+        r"^CUDA emulator: (.*)|^[\w.]+(?:Error|Exception):(\s+.*)", output, re.MULTILINE
+    )
+    return "".join(faults[0]).strip() if faults else output
+
+
+def judge(mutant: Mutant, status: int | None, output: str) -> bool:
+    reason = reason_harmless(mutant)
+    if status == 0:
+        passed = reason is not None
+        text = f"harmless. {reason}" if passed else "no test fails without it"
+    elif status != TEST_FAILED or "CUDA_ERROR_INVALID_PTX" in output:
+        passed, text = False, f"the test could not run (status {status}):\n{output}"
+    else:
+        passed = reason is None
+        text = f"{'caught' if passed else 'listed as harmless, but caught'}: {first_fault(output)}"
+    where = f"{mutant.kernel} {mutant.site}, line {mutant.line}"
+    print("ok  " if passed else "FAIL", f"{where}: {text}", flush=True)
+    return passed
+
+
+def check_family(class_path: str, family: str, kernels: str, jobs: int) -> list[bool]:
+    ptx = embedded_ptx(attention_fatbin(family))
+    (WORK / f"{family}.ptx").write_text(ptx)
+    mutants = [
+        each for each in mutants_of(family, ptx) if fnmatchcase(each.kernel, kernels)
+    ]
+    if not mutants:
+        return []
+    status, output = run_test(class_path, family, ptx)
+    if status != 0:
+        sys.exit(f"The test does not pass on the unchanged PTX of {family}:\n{output}")
+    with ThreadPoolExecutor(jobs) as pool:
+        runs = pool.map(
+            lambda each: run_test(class_path, family, each.applied_to(ptx)), mutants
+        )
+        return [judge(mutant, *run) for mutant, run in zip(mutants, runs, strict=True)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--families",
+        nargs="+",
+        choices=["all", *ALL_FAMILIES],
+        default=MAIN_FAMILIES,
+        metavar="FAMILY",
+        help=f"or all (default: {' '.join(MAIN_FAMILIES)})",
+    )
+    parser.add_argument("--kernels", default="*", help="a pattern, such as 'forward_*'")
+    options = parser.parse_args()
+    families = ALL_FAMILIES if "all" in options.families else options.families
+
+    class_path = build_class_path()
+    jobs = min(len(os.sched_getaffinity(0)), 8)
+    results = [
+        passed
+        for family in families
+        for passed in check_family(class_path, family, options.kernels, jobs)
+    ]
+    if not results:
+        sys.exit(f"No kernel of {', '.join(families)} matches '{options.kernels}'.")
+    if not all(results):
+        sys.exit(
+            f"{results.count(False)} of {len(results)} failed; their PTX is in {WORK}.\n"
+            f"Mend the test or the emulator, or give the reason in {HARMLESS.name}."
+        )
+    print(f"All {len(results)} removals are caught, or listed as harmless.")
+
+
+if __name__ == "__main__":
+    main()
