@@ -64,8 +64,10 @@ final class HeadExchange {
     return this;
   }
 
-  void run() {
-    world.allToAll(transfers).await();
+  /** Tells the phase's allocator of the all-to-all, and returns the work that makes it. */
+  Runnable plan(Allocator allocator) {
+    allocator.expect(transfers);
+    return () -> world.allToAll(transfers).await();
   }
 
   /** Both ends leave out an empty view, so ranks without heads or tokens cost next to nothing. */

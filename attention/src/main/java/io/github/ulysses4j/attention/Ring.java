@@ -156,7 +156,14 @@ final class Ring implements Algorithm {
     Kv at(int step) {
       Kv buffer = buffers.get(step % buffers.size());
       long tokens = keys.localLength(owner(step));
-      return new Kv(buffer.k().slice(1, 0, tokens), buffer.v().slice(1, 0, tokens));
+      return new Kv(shortened(buffer.k(), tokens), shortened(buffer.v(), tokens));
+    }
+
+    /** Unlike a slice of the tokens, this is contiguous in any batch, so it travels unpacked. */
+    private static Tensor shortened(Tensor buffer, long tokens) {
+      Tensor like = buffer.slice(1, 0, tokens);
+      Tensor elements = buffer.reshape(buffer.elementCount());
+      return elements.slice(0, 0, like.elementCount()).reshape(like.shape());
     }
   }
 }

@@ -72,7 +72,9 @@ public final class SequenceParallelAttention {
 
   /**
    * Returns the most pool memory that a forward and backward pass hold on this rank: their scratch,
-   * the output and the gradients, but not q, k, v and dout. It allocates nothing.
+   * the output and the gradients, but not q, k, v and dout. The scratch includes what the kernel
+   * borrows, and what the communicator borrows for packing if the caller's tensors are contiguous.
+   * It allocates nothing.
    */
   public long stepBytes(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
     return StepMemory.count(new Step(strategy, new Problem(world, local, shape, layout, options)));
@@ -85,13 +87,16 @@ public final class SequenceParallelAttention {
    * too tight to keep the buffers of both passes cached, each pass still replaces those of the
    * other.
    *
+   * <p>On a GPU, a step is then only queued: it does not wait for the device.
+   *
    * @return the {@link #stepBytes}
    * @throws io.github.ulysses4j.memory.MemoryLimitException if a step cannot fit
    */
   public long prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
-    long bytes =
-        StepMemory.reserve(new Step(strategy, new Problem(world, local, shape, layout, options)));
-    local.prepare(shape, layout, options);
+    var step = new Step(strategy, new Problem(world, local, shape, layout, options));
+    long bytes = StepMemory.checkFits(step);
+    local.prepare(shape, layout, options); // first, or what it allocates could evict the reserve
+    StepMemory.reserve(step);
     return bytes;
   }
 

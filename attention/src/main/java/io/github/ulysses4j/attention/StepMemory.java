@@ -1,13 +1,16 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.ByteSizes;
-import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.Consumer;
+import java.util.stream.LongStream;
 
 /**
  * Counts or reserves the memory of a forward and backward pass, by planning both without running.
@@ -28,8 +31,8 @@ final class StepMemory {
     return counter.peak;
   }
 
-  /** Leaves every buffer of the step in the pool's cache, and returns their {@link #count}. */
-  static long reserve(Step step) {
+  /** Returns the {@link #count}, or throws if the pool's limit has no room for it. */
+  static long checkFits(Step step) {
     long needed = count(step);
     MemoryPool pool = step.problem().world().device().memory();
     if (needed > pool.limit() - pool.liveBytes()) {
@@ -41,6 +44,11 @@ final class StepMemory {
                   ByteSizes.format(pool.liveBytes()),
                   ByteSizes.format(pool.limit())));
     }
+    return needed;
+  }
+
+  /** Leaves every block that the step will ask for in the pool's cache. */
+  static void reserve(Step step) {
     new StepMemory(step)
         .plan(
             body -> {
@@ -48,7 +56,6 @@ final class StepMemory {
                 body.accept(arena::allocate);
               }
             });
-    return needed;
   }
 
   /** Opens a scope whose allocations end with it. */
@@ -58,17 +65,30 @@ final class StepMemory {
 
   private void plan(Scopes scopes) {
     Problem problem = step.problem();
-    Qkv mine = problem.allocateInputs(StepMemory::placeholder);
-    Tensor dout = placeholder(problem.shape().dtype(), problem.outShape());
+    Qkv mine = problem.allocateInputs(Tensor::placeholder);
+    Tensor dout = Tensor.placeholder(problem.shape().dtype(), problem.outShape());
     scopes.within(
         kept -> {
           AttentionOutput output = problem.allocateOutput(kept);
-          Qkv staged = step.planStaging(mine, kept).staged();
-          scopes.within(scratch -> step.planForward(staged, output, scratch));
+          var staging = new Phase(kept);
+          Qkv staged = step.planStaging(mine, staging).staged();
+          staging.borrowInTurn(scopes);
+          planPass(scopes, scratch -> step.planForward(staged, output, scratch));
           if (!problem.shape().isForwardOnly()) {
             Gradients gradients = problem.allocateGradients(kept);
-            scopes.within(scratch -> step.planBackward(staged, output, dout, gradients, scratch));
+            staging.borrowInTurn(scopes); // a backward pass from saved tensors stages again
+            planPass(
+                scopes, scratch -> step.planBackward(staged, output, dout, gradients, scratch));
           }
+        });
+  }
+
+  private void planPass(Scopes scopes, Consumer<Allocator> pass) {
+    scopes.within(
+        scratch -> {
+          var phase = new Phase(scratch);
+          pass.accept(phase);
+          phase.borrowInTurn(scopes);
         });
   }
 
@@ -76,7 +96,7 @@ final class StepMemory {
     long before = live;
     body.accept(
         (dtype, shape) -> {
-          Tensor tensor = placeholder(dtype, shape);
+          Tensor tensor = Tensor.placeholder(dtype, shape);
           long sum = live + MemoryPool.blockSize(tensor.byteSize());
           live = sum < 0 ? Long.MAX_VALUE : sum;
           peak = Math.max(peak, live);
@@ -85,14 +105,29 @@ final class StepMemory {
     live = before;
   }
 
-  /** Returns a tensor that has a shape and next to no memory: all its rows are one row. */
-  private static Tensor placeholder(DType dtype, long... shape) {
-    long[] strides = new long[shape.length];
-    long row = 1;
-    if (shape.length == 4) {
-      strides[3] = 1;
-      row = shape[3];
+  /** A phase's buffers, and the blocks that its calls borrow on top of them, one call at a time. */
+  private final class Phase implements Allocator {
+    private final Allocator buffers;
+    private final List<long[]> loans = new ArrayList<>();
+
+    Phase(Allocator buffers) {
+      this.buffers = buffers;
     }
-    return Tensor.wrap(MemorySegment.ofArray(new long[(int) row]), dtype, shape, strides);
+
+    @Override
+    public Tensor allocate(DType dtype, long... shape) {
+      return buffers.allocate(dtype, shape);
+    }
+
+    @Override
+    public void expect(Transfers transfers) {
+      loans.add(step.problem().world().scratchBlocks(transfers));
+    }
+
+    void borrowInTurn(Scopes scopes) {
+      for (long[] blocks : loans) {
+        scopes.within(loan -> LongStream.of(blocks).forEach(n -> loan.allocate(DType.U8, n)));
+      }
+    }
   }
 }

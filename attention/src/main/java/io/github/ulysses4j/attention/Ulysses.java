@@ -41,26 +41,27 @@ final class Ulysses implements Algorithm {
             kept.allocate(shape.dtype(), byHeads(keys, shape.valueDim())));
     return new Staging(
         staged,
-        () ->
-            new HeadExchange(world)
-                .toHeads(mine.q(), staged.q(), queries)
-                .toHeads(mine.k(), staged.k(), keys)
-                .toHeads(mine.v(), staged.v(), keys)
-                .run());
+        new HeadExchange(world)
+            .toHeads(mine.q(), staged.q(), queries)
+            .toHeads(mine.k(), staged.k(), keys)
+            .toHeads(mine.v(), staged.v(), keys)
+            .plan(kept));
   }
 
   @Override
   public Runnable forward(Qkv staged, AttentionOutput into, Allocator scratch) {
     var result =
         AttentionOutput.allocate(scratch, shape.dtype(), byHeads(queries, shape.valueDim()));
+    Runnable returnOutput =
+        new HeadExchange(world)
+            .toTokens(result.out(), into.out(), queries)
+            .toTokens(result.lse(), into.lse(), queries)
+            .plan(scratch);
     return () -> {
       if (hasHeads()) {
         problem.local().forward(call(staged), result);
       }
-      new HeadExchange(world)
-          .toTokens(result.out(), into.out(), queries)
-          .toTokens(result.lse(), into.lse(), queries)
-          .run();
+      returnOutput.run();
     };
   }
 
@@ -73,21 +74,26 @@ final class Ulysses implements Algorithm {
     Tensor dqSums = scratch.standIn(dq, F32);
     var dk = new KvGradient(staged.k(), into.dk(), scratch);
     var dv = new KvGradient(staged.v(), into.dv(), scratch);
+    Runnable fetchUpstream =
+        new HeadExchange(world)
+            .toHeads(up.dout(), dout, queries)
+            .toHeads(up.lse(), lse, queries)
+            .toHeads(up.delta(), delta, queries)
+            .plan(scratch);
+    Runnable returnGradients =
+        new HeadExchange(world)
+            .toTokens(dq, into.dq(), queries)
+            .toTokens(dk.byHeads, dk.fromPeers::get, keys.tokens())
+            .toTokens(dv.byHeads, dv.fromPeers::get, keys.tokens())
+            .plan(scratch);
     return () -> {
-      new HeadExchange(world)
-          .toHeads(up.dout(), dout, queries)
-          .toHeads(up.lse(), lse, queries)
-          .toHeads(up.delta(), delta, queries)
-          .run();
+      fetchUpstream.run();
       if (hasHeads()) {
         var gradients = Gradients.of(dqSums, dk.byHeads, dv.byHeads);
         problem.local().backward(call(staged), dout, lse, delta, gradients, false);
       }
-      new HeadExchange(world)
-          .toTokens(Allocator.settle(dq, dqSums), into.dq(), queries)
-          .toTokens(dk.byHeads, dk.fromPeers::get, keys.tokens())
-          .toTokens(dv.byHeads, dv.fromPeers::get, keys.tokens())
-          .run();
+      Allocator.settle(dq, dqSums);
+      returnGradients.run();
       dk.sumReplicas();
       dv.sumReplicas();
     };

@@ -33,10 +33,16 @@ class HeadExchangeTest {
               coordinates(LongStream.range(0, length).toArray(), mine.first(), mine.count());
           try (var arena = TensorArena.on(world.device())) {
             Tensor gathered = arena.allocate(F32, byHeads.shape()).fill(-1);
-            new HeadExchange(world).toHeads(byTokens, gathered, division).run();
+            new HeadExchange(world)
+                .toHeads(byTokens, gathered, division)
+                .plan(arena::allocate)
+                .run();
             assertThat(gathered.toFloatArray()).isEqualTo(byHeads.toFloatArray());
             Tensor returned = arena.allocate(F32, byTokens.shape()).fill(-1);
-            new HeadExchange(world).toTokens(byHeads, returned, division).run();
+            new HeadExchange(world)
+                .toTokens(byHeads, returned, division)
+                .plan(arena::allocate)
+                .run();
             assertThat(returned.toFloatArray()).isEqualTo(byTokens.toFloatArray());
           }
         });

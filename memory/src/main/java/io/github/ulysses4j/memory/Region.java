@@ -3,7 +3,7 @@ package io.github.ulysses4j.memory;
 import java.lang.foreign.MemorySegment;
 
 /** A run of bytes: in ordinary host memory, or in memory that a GPU can reach. */
-sealed interface Region permits Region.Host, CudaRegion {
+sealed interface Region permits Region.Host, Region.Absent, CudaRegion {
   long byteSize();
 
   /** Returns whether Java may touch it. */
@@ -35,6 +35,35 @@ sealed interface Region permits Region.Host, CudaRegion {
     @Override
     public boolean isReadOnly() {
       return segment.isReadOnly();
+    }
+  }
+
+  /** What lies under a {@link Tensor#placeholder}. */
+  record Absent() implements Region {
+    @Override
+    public long byteSize() {
+      return 0;
+    }
+
+    @Override
+    public boolean isOnHost() {
+      return true;
+    }
+
+    @Override
+    public boolean isAlive() {
+      return true;
+    }
+
+    @Override
+    public boolean isReadOnly() {
+      return false;
+    }
+
+    @Override
+    public MemorySegment segment() {
+      throw new IllegalStateException(
+          "A placeholder has a shape but no elements. Allocate the tensor from an arena instead.");
     }
   }
 }

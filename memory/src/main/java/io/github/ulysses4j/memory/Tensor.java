@@ -61,6 +61,15 @@ public final class Tensor {
     return wrap(MemorySegment.ofArray(values), DType.F32, geometry);
   }
 
+  /**
+   * Returns a contiguous tensor of any size with no memory, for planning. It gives views as any
+   * other does, but whatever would touch an element throws {@link IllegalStateException}.
+   */
+  public static Tensor placeholder(DType dtype, long... shape) {
+    var nothing = new Storage(Device.cpu(), new Region.Absent(), () -> {});
+    return new Tensor(nothing, dtype, Geometry.contiguous(shape));
+  }
+
   private static Tensor wrap(MemorySegment memory, DType dtype, Geometry geometry) {
     geometry.checkFits(dtype, "segment", memory.byteSize());
     if (!memory.isAccessibleBy(OTHER_THREAD)) {

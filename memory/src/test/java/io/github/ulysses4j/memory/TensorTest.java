@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatIndexOutOfBoundsException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
 import java.io.RandomAccessFile;
@@ -25,6 +26,17 @@ import org.junit.jupiter.params.provider.EnumSource;
 class TensorTest {
   private final float[] values = {0, 1, 2, 3, 4, 5};
   private final Tensor matrix = Tensor.wrap(values, 2, 3);
+
+  @Test
+  void aPlaceholderHasTheViewsOfAContiguousTensorButNoElements() {
+    Tensor huge = Tensor.placeholder(DType.BF16, 1L << 40, 8);
+    assertThat(huge.slice(0, 5, 1L << 39).isContiguous()).isTrue();
+    assertThat(huge.slice(1, 0, 4).isContiguous()).isFalse();
+    Tensor row = huge.select(0, 3);
+    assertThatThrownBy(() -> row.get(0)).hasMessageContaining("placeholder");
+    assertThatThrownBy(() -> row.fill(1)).hasMessageContaining("placeholder");
+    assertThatThrownBy(row::toFloatArray).hasMessageContaining("placeholder");
+  }
 
   @Test
   void readsAndWritesAWrappedArrayInPlace() {
