@@ -18,6 +18,17 @@
       <groupId>io.github.ulysses4j</groupId>
       <artifactId>ulysses4j-collectives</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-kernels</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-bindings</artifactId>
+      <type>test-jar</type>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

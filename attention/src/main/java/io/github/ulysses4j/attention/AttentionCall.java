@@ -150,9 +150,14 @@ public final class AttentionCall {
     return firstBatchRow;
   }
 
+  /** Returns how many query heads of the whole problem share each KV head. */
+  public int headsPerKvHead() {
+    return (int) (heads.total() / kvHeads);
+  }
+
   /** Returns the local KV head of a local query head. Groups at either end may be partial. */
   public int kvHeadOf(int head) {
-    long group = heads.total() / kvHeads;
+    long group = headsPerKvHead();
     return (int) ((heads.first() + head) / group - heads.first() / group);
   }
 

@@ -167,6 +167,21 @@ public final class AttentionOptions {
     return new AttentionOptions(next);
   }
 
+  /**
+   * Makes dq the same bits on every run on a GPU, for two more products beside the backward pass's
+   * five. Otherwise bf16 and f16 sum it with atomics there. All other results always repeat.
+   */
+  public AttentionOptions withDeterministicBackward() {
+    var next = new Values(values);
+    next.deterministic = true;
+    return new AttentionOptions(next);
+  }
+
+  /** Returns whether dq must be summed in a fixed order. */
+  public boolean isDeterministic() {
+    return values.deterministic;
+  }
+
   /** Returns whether queries see no later key. */
   public boolean isCausal() {
     return values.causal;
@@ -302,6 +317,7 @@ public final class AttentionOptions {
 
   private static final class Values {
     boolean causal;
+    boolean deterministic;
     @Nullable Float scale;
     long windowLeft = UNBOUNDED;
     long windowRight = UNBOUNDED;
@@ -318,6 +334,7 @@ public final class AttentionOptions {
 
     Values(Values other) {
       causal = other.causal;
+      deterministic = other.deterministic;
       scale = other.scale;
       windowLeft = other.windowLeft;
       windowRight = other.windowRight;

@@ -3,6 +3,8 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.attention.cpu.RowOps;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.attention.cuda.CudaRowOps;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
@@ -56,7 +58,11 @@ public final class AttentionOutput {
     checkWritable(DType.F32, other.out.shape());
     other.check();
     try (var held = new Held(out.device())) {
-      RowOps.merge(held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+      if (out.device() instanceof CudaDevice gpu) {
+        CudaRowOps.merge(gpu, held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+      } else {
+        RowOps.merge(held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+      }
     }
   }
 
@@ -71,7 +77,11 @@ public final class AttentionOutput {
     Checks.statistics("delta", delta, out);
     Checks.result("delta", delta, DType.F32);
     try (var held = new Held(out.device())) {
-      RowOps.delta(held.hold(delta), held.hold(out), held.hold(dout));
+      if (out.device() instanceof CudaDevice gpu) {
+        CudaRowOps.delta(gpu, held.hold(delta), held.hold(out), held.hold(dout));
+      } else {
+        RowOps.delta(held.hold(delta), held.hold(out), held.hold(dout));
+      }
     }
   }
 
@@ -89,7 +99,11 @@ public final class AttentionOutput {
     Checks.input("dsinks", dsinks, "[heads]", out.size(2));
     Checks.result("dsinks", dsinks, DType.F32);
     try (var held = new Held(out.device())) {
-      RowOps.sinkGradient(held.hold(dsinks), held.hold(sinks), held.hold(lse), held.hold(delta));
+      if (out.device() instanceof CudaDevice gpu) {
+        CudaRowOps.sinkGradient(gpu, held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+      } else {
+        RowOps.sinkGradient(held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+      }
     }
   }
 

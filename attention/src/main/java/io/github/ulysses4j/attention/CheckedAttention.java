@@ -58,6 +58,11 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
   }
 
   @Override
+  public long[] scratchBlocks(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+    return kernel.scratchBlocks(shape, layout, options);
+  }
+
+  @Override
   public String name() {
     return kernel.name();
   }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.List;
@@ -18,9 +19,18 @@ final class Held implements AutoCloseable {
   }
 
   Tensor hold(Tensor tensor) {
+    return lease(tensor).on(device);
+  }
+
+  /** A GPU fetches an option's tensor from wherever it is. */
+  Tensor holdOption(Tensor tensor) {
+    return device instanceof CudaDevice ? lease(tensor) : hold(tensor);
+  }
+
+  private Tensor lease(Tensor tensor) {
     Tensor.Lease lease = tensor.retain();
     leases.add(lease);
-    return lease.tensor().on(device);
+    return lease.tensor();
   }
 
   Qkv hold(Qkv qkv) {
@@ -39,10 +49,10 @@ final class Held implements AutoCloseable {
   AttentionCall hold(AttentionCall call) {
     AttentionOptions options = call.options();
     if (options.sinks().isPresent()) {
-      options = options.withSinks(hold(options.sinks().get()));
+      options = options.withSinks(holdOption(options.sinks().get()));
     }
     if (options.blockMask().isPresent()) {
-      options = options.withBlockMask(hold(options.blockMask().get()), options.blockSize());
+      options = options.withBlockMask(holdOption(options.blockMask().get()), options.blockSize());
     }
     return call.withInputs(hold(call.qkv()), options);
   }

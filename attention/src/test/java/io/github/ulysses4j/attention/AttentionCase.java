@@ -30,6 +30,7 @@ public final class AttentionCase {
   int blockSize;
   boolean maskPerHead;
   boolean alibi;
+  boolean deterministic;
   boolean sinks;
   float dropout;
   float amplitude = 1;
@@ -169,6 +170,11 @@ public final class AttentionCase {
     return this;
   }
 
+  public AttentionCase deterministic() {
+    deterministic = true;
+    return this;
+  }
+
   public AttentionCase alibi() {
     alibi = true;
     return this;
@@ -230,6 +236,7 @@ public final class AttentionCase {
         + (softcap != 0 ? ", softcap " + softcap : "")
         + (documents != null ? ", documents " + Arrays.deepToString(documents) : "")
         + (blockSize != 0 ? ", blocks of " + blockSize + (maskPerHead ? " a head" : "") : "")
+        + (deterministic ? ", deterministic" : "")
         + (alibi ? ", ALiBi" : "")
         + (sinks ? ", sinks" : "")
         + (dropout != 0 ? ", dropout " + dropout : "")

@@ -109,6 +109,9 @@ public final class Inputs {
     if (c.alibi) {
       options = options.withAlibi(slopes);
     }
+    if (c.deterministic) {
+      options = options.withDeterministicBackward();
+    }
     return c.sinks ? options.withSinks(arena.copyOf(Tensor.wrap(sinks, c.heads))) : options;
   }
 }

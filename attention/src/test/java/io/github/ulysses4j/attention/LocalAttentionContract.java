@@ -107,7 +107,8 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @MethodSource("seeds")
   void matchesTheReferenceOnRandomCases(long seed) {
-    checkWholeAndInPieces(AttentionCase.random(seed, 150));
+    AttentionCase c = AttentionCase.random(seed, 150);
+    checkWholeAndInPieces(seed % 2 == 0 ? c : c.deterministic());
   }
 
   @Test
@@ -144,7 +145,7 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @EnumSource(names = {"F32", "BF16", "F16"})
   void givesTheSameBitsForAnyStrides(DType dtype) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(50).dtype(dtype));
+    var inputs = new Inputs(AttentionCase.withEveryOption(50).dtype(dtype).deterministic());
     Results contiguous = runs.whole(inputs);
     for (Placement placement : List.of(Placement.TRANSPOSED, Placement.PADDED)) {
       runs.whole(inputs, placement, dtype)
@@ -207,10 +208,10 @@ public abstract class LocalAttentionContract {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, 2", "5, 37", "32, 128", "100, 149"})
-  void keepsNanWithinItsDocument(int start, int end) {
-    var inputs =
-        new Inputs(new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150}));
+  @CsvSource({"1, 2, F32", "5, 37, F32", "32, 128, F32", "100, 149, F32", "1, 2, BF16", "5, 37, F16", "32, 128, BF16", "100, 149, BF16"})
+  void keepsNanWithinItsDocument(int start, int end, DType dtype) {
+    var c = new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150});
+    var inputs = new Inputs(c.dtype(dtype).deterministic());
     Results clean = runs.whole(inputs);
     for (float[] values : List.of(inputs.q, inputs.k, inputs.v, inputs.dout)) {
       Arrays.fill(values, start * 8, end * 8, Float.NaN);

@@ -1,0 +1,57 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+
+/** Queues the kernels of attention_rows.cu, on checked tensors. */
+public final class CudaRowOps {
+  private static final int BYTES = 160;
+  private static final int THREADS = 256;
+  private static final int ROWS_PER_BLOCK = 8;
+
+  private CudaRowOps() {}
+
+  /** Merges a partial result into an f32 one. */
+  public static void merge(CudaDevice gpu, Tensor out, Tensor lse, Tensor other, Tensor otherLse) {
+    Struct struct = new Struct(gpu, BYTES).rows(out).rows(other).rows(lse).rows(otherLse);
+    byRows(gpu, "merge_rows", struct, out, other);
+  }
+
+  /** Writes {@code rowsum(dout * out)}. */
+  public static void delta(CudaDevice gpu, Tensor delta, Tensor out, Tensor dout) {
+    Struct struct = new Struct(gpu, BYTES).rows(out).rows(dout).rows(delta).rows(null);
+    byRows(gpu, "delta_rows", struct, out, dout);
+  }
+
+  /** Writes what these rows add to the gradient of the sinks, which may be on any device. */
+  public static void sinkGradient(
+      CudaDevice gpu, Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
+    long heads = lse.size(1);
+    try (var scratch = TensorArena.on(gpu)) {
+      Tensor table = scratch.allocate(DType.F32, Tables.roundedBytes(heads) / Float.BYTES);
+      Tensor here = table.slice(0, 0, heads).copyFrom(sinks);
+      var struct = new Struct(gpu, BYTES).rows(byHeads(dsinks)).rows(byHeads(here));
+      struct.rows(lse).rows(delta).fields.putLong(lse.elementCount());
+      struct.ints(lse.size(2), heads);
+      struct.launch(Modules.of(gpu).rowKernel(gpu, "sink_gradient"), heads, THREADS, 0);
+    }
+  }
+
+  private static Tensor byHeads(Tensor vector) {
+    return vector.unsqueeze(0).unsqueeze(2);
+  }
+
+  private static void byRows(CudaDevice gpu, String name, Struct struct, Tensor a, Tensor b) {
+    long rows = a.size(0) * a.size(1) * a.size(2);
+    struct.fields.putLong(rows);
+    struct.ints(a.size(1), a.size(2), a.size(3), codeOf(a.dtype()), codeOf(b.dtype()));
+    struct.launch(
+        Modules.of(gpu).rowKernel(gpu, name), Math.ceilDiv(rows, ROWS_PER_BLOCK), THREADS, 0);
+  }
+
+  private static int codeOf(DType dtype) {
+    return dtype == DType.F32 ? 0 : dtype == DType.BF16 ? 1 : 2;
+  }
+}

@@ -1,0 +1,71 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.DType;
+import java.util.Locale;
+
+/**
+ * The three kernels of one source file. It repeats the tile shapes of the kernels' headers.
+ *
+ * @param dim the head dim that both of a call's are padded to
+ */
+record Family(DType dtype, boolean general, int dim) {
+  private static final Family F32 = new Family(DType.F32, true, 256);
+
+  enum Pass {
+    FORWARD,
+    BACKWARD,
+    BACKWARD_QUERIES
+  }
+
+  /** A block owns {@code rows} queries, or keys in {@link Pass#BACKWARD}. */
+  record Block(int rows, int threads, int sharedBytes) {}
+
+  static Family of(DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
+    if (dtype == DType.F32) {
+      return F32;
+    }
+    // The plain variant scales after it has masked and found the maximum.
+    float scale = options.scale(dim);
+    boolean plain =
+        aligned
+            && scale > 1e-30f
+            && scale < 1e30f
+            && options.softcap() == 0
+            && options.dropout() == 0
+            && !options.hasAlibi()
+            && options.blockMask().isEmpty();
+    int widest = Math.max(dim, valueDim);
+    return new Family(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
+  }
+
+  String kernel(Pass pass) {
+    return pass.name().toLowerCase(Locale.ROOT) + "_" + this;
+  }
+
+  Block block(Pass pass) {
+    if (dtype == DType.F32) {
+      return new Block(4, 128, 0);
+    }
+    int rowBytes = 2 * dim;
+    return switch (pass) {
+      case FORWARD -> {
+        int queries = general || dim > 128 ? 64 : 128;
+        int keys = !general && dim == 128 ? 48 : 64;
+        yield new Block(queries, 128, (queries + 2 * keys) * rowBytes);
+      }
+      case BACKWARD -> {
+        int keys = dim > 128 ? 64 : 128;
+        int queries = 4096 / dim;
+        int stage = 2 * queries * (rowBytes + Float.BYTES);
+        yield new Block(keys, 256, keys * (rowBytes + 2 * queries) + 2 * stage);
+      }
+      case BACKWARD_QUERIES -> new Block(64, 128, 2 * (64 + (dim > 128 ? 32 : 64)) * rowBytes);
+    };
+  }
+
+  @Override
+  public String toString() {
+    return dtype == DType.F32 ? "f32" : (general ? "general_" : "plain_") + dtype + "_" + dim;
+  }
+}

@@ -1,0 +1,56 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.cuda.Family.Pass;
+import io.github.ulysses4j.bindings.cuda.CudaFunction;
+import io.github.ulysses4j.bindings.cuda.CudaModule;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.internal.ShippedKernels;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.WeakHashMap;
+
+/**
+ * The kernels that a device has loaded. All of a file's are resolved at once, since that can wait
+ * for the GPU. The device owns the modules.
+ */
+final class Modules {
+  private static final Map<CudaDevice, Modules> OF_DEVICE =
+      Collections.synchronizedMap(new WeakHashMap<>());
+
+  private final Map<String, CudaFunction> functions = new HashMap<>();
+
+  private Modules() {}
+
+  static Modules of(CudaDevice device) {
+    return OF_DEVICE.computeIfAbsent(device, _ -> new Modules());
+  }
+
+  synchronized CudaFunction kernel(CudaDevice device, Family family, Pass pass) {
+    if (!functions.containsKey(family.kernel(pass))) {
+      CudaModule module = load(device, family.toString());
+      for (Pass each : Pass.values()) {
+        CudaFunction function = module.function(family.kernel(each));
+        function.allowDynamicSharedMemory(family.block(each).sharedBytes());
+        functions.put(function.name(), function);
+      }
+    }
+    return Objects.requireNonNull(functions.get(family.kernel(pass)));
+  }
+
+  synchronized CudaFunction rowKernel(CudaDevice device, String name) {
+    if (!functions.containsKey(name)) {
+      CudaModule module = load(device, "rows");
+      for (String each : List.of("merge_rows", "delta_rows", "sink_gradient")) {
+        functions.put(each, module.function(each));
+      }
+    }
+    return Objects.requireNonNull(functions.get(name));
+  }
+
+  private static CudaModule load(CudaDevice device, String file) {
+    return ShippedKernels.load("attention_" + file, device.gpu(), device::load);
+  }
+}

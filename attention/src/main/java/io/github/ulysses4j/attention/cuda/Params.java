@@ -1,0 +1,103 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The struct of params.cuh.
+ *
+ * @param out the output, or its gradient in a backward pass
+ */
+record Params(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward backward) {
+  /** The most queries or keys of a call, so that an index plus {@link #FAR} fits an int. */
+  static final int MAX_LENGTH = 1 << 29;
+
+  private static final int FAR = 1 << 30;
+  private static final int BYTES = 472;
+
+  record Backward(Tensor delta, Gradients into, boolean accumulate, boolean atomicDq) {}
+
+  /** Returns whether every row starts and ends at a multiple of 16 bytes. */
+  boolean isAligned(CudaDevice device) {
+    return Stream.concat(Stream.of(call.q(), call.k(), call.v(), out), gradients())
+        .allMatch(tensor -> tensor.elementCount() == 0 || isAligned(device, tensor));
+  }
+
+  private static boolean isAligned(CudaDevice device, Tensor tensor) {
+    long elements = tensor.size(3);
+    for (int axis = 0; axis < 3; axis++) {
+      elements |= tensor.size(axis) > 1 ? tensor.stride(axis) : 0;
+    }
+    return ((elements * tensor.dtype().byteSize()) | device.addressOf(tensor)) % 16 == 0;
+  }
+
+  private Stream<Tensor> gradients() {
+    return backward == null
+        ? Stream.empty()
+        : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
+  }
+
+  Struct write(CudaDevice device, Tables tables, Tables.Documents documents) {
+    AttentionOptions options = call.options();
+    Tensor q = call.q();
+    Tensor k = call.k();
+    var struct = new Struct(device, BYTES).rows(q).rows(k).rows(call.v()).rows(out).rows(lse);
+    if (backward == null) {
+      struct.rows(null).rows(null).rows(null).rows(null);
+    } else {
+      struct.rows(backward.delta());
+      gradients().forEach(struct::rows);
+    }
+    struct.pointer(documents.boundaries()).pointer(tables.slopes).pointer(tables.sinks);
+    Tensor blocks = tables.blocks;
+    struct.pointer(blocks);
+    for (int axis = 0; axis < 3; axis++) {
+      struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
+    }
+    struct.fields.putLong(call.firstBatchRow()).putLong(call.firstQuery()).putLong(call.firstKey());
+    struct.fields.putLong(options.dropoutSeed());
+
+    Band band = Band.of(call);
+    int blockSize = Math.max(1, options.blockSize());
+    int near = Math.clamp(band.diagonal(), -FAR, FAR);
+    struct
+        .ints(q.size(0), q.size(2), k.size(2), q.size(1), k.size(1), q.size(3), call.v().size(3))
+        .ints(call.firstHead(), call.headsPerKvHead())
+        .ints(Math.clamp(band.lowest(), -FAR, FAR), Math.clamp(band.highest(), -FAR, FAR))
+        .ints(documents.count(), documents.stride())
+        .ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize, near);
+    var dropout = new Dropout(options.dropout(), options.dropoutSeed());
+    struct
+        .fields
+        .putFloat((float) (band.diagonal() - near))
+        .putFloat(options.scale((int) q.size(3)))
+        .putFloat(options.softcap())
+        .putInt(dropout.threshold())
+        .putFloat(dropout.keptFactor())
+        .putInt(wideBits())
+        .put(flag(backward != null && backward.accumulate()))
+        .put(flag(isAligned(device)))
+        .put(flag(backward != null && backward.atomicDq()));
+    return struct;
+  }
+
+  private int wideBits() {
+    int bits = 0;
+    for (Tensor result : Stream.concat(Stream.of(out), gradients()).toList().reversed()) {
+      bits = 2 * bits + flag(result.dtype() == DType.F32);
+    }
+    return bits;
+  }
+
+  private static byte flag(boolean value) {
+    return (byte) (value ? 1 : 0);
+  }
+}

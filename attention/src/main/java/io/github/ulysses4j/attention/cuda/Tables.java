@@ -1,0 +1,157 @@
+package io.github.ulysses4j.attention.cuda;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One call's part of the options that are arrays, in device memory. The blocks that hold them are
+ * sized for the whole problem and rounded up generously, so that every call and nearly every batch
+ * finds the same ones in the pool.
+ */
+final class Tables {
+  /** The most that a device uploads without a wait. */
+  private static final int UPLOAD_WORDS = 16 << 10;
+
+  /** {@code count + 1} pairs of boundaries for each batch row, {@code stride} pairs apart. */
+  record Documents(@Nullable Tensor boundaries, int count, int stride) {}
+
+  final @Nullable Tensor slopes;
+  final @Nullable Tensor sinks;
+
+  /** {@code [heads or 1, query blocks, key blocks]}, from the call's first of each. */
+  final @Nullable Tensor blocks;
+
+  private final AttentionCall call;
+  private final List<long[]> rows;
+  private final Tensor words;
+  private long used;
+
+  Tables(AttentionCall call, TensorArena scratch) {
+    this.call = call;
+    AttentionOptions options = call.options();
+    int heads = (int) call.q().size(2);
+    rows = documentRows(options, call.firstBatchRow(), call.q().size(0));
+    words = scratch.allocate(F32, wordBytes(options, rows, heads) / Float.BYTES);
+    int[] slopeBits = new int[options.hasAlibi() ? heads : 0];
+    Arrays.setAll(slopeBits, h -> Float.floatToRawIntBits(options.alibiSlope(call.firstHead() + h)));
+    slopes = options.hasAlibi() ? upload(slopeBits) : null;
+    sinks =
+        options
+            .sinks()
+            .map(all -> take(heads).copyFrom(all.slice(0, call.firstHead(), heads)))
+            .orElse(null);
+    blocks = options.blockMask().map(mask -> partOf(mask, scratch)).orElse(null);
+  }
+
+  /** Returns the bytes of each block that the tables of any part of a problem take. */
+  static long[] blockBytes(CudaDevice device, AttentionOptions options, long batch, int heads) {
+    long maskBytes =
+        options.blockMask().filter(mask -> mask.device() != device).map(Tensor::byteSize).orElse(0L);
+    return LongStream.of(wordBytes(options, documentRows(options, 0, batch), heads), maskBytes)
+        .filter(bytes -> bytes > 0)
+        .toArray();
+  }
+
+  static long roundedBytes(long words) {
+    return Float.BYTES * Math.max(UPLOAD_WORDS, Long.highestOneBit(2 * words - 1));
+  }
+
+  private static long wordBytes(AttentionOptions options, List<long[]> rows, int heads) {
+    long boundaries = (long) rows.size() * rows.stream().mapToInt(r -> r.length).max().orElse(0);
+    boolean any = boundaries > 0 || options.hasAlibi() || options.sinks().isPresent();
+    return any ? roundedBytes(4 * boundaries + 2L * (heads + 1)) : 0;
+  }
+
+  /** Returns each batch row's boundaries, or just one list if all are alike. */
+  private static List<long[]> documentRows(AttentionOptions options, long first, long batch) {
+    var rows = new ArrayList<long[]>();
+    for (long row = 0; row < batch; row++) {
+      long[] boundaries = options.documents(first + row).orElse(null);
+      if (boundaries == null) {
+        break;
+      }
+      rows.add(row > 0 && Arrays.equals(boundaries, rows.getFirst()) ? rows.getFirst() : boundaries);
+    }
+    return rows.stream().distinct().count() == 1 ? List.of(rows.getFirst()) : rows;
+  }
+
+  /** Uploads the documents that have some of the call's keys, or else some of its queries. */
+  Documents documents(boolean byKeys) {
+    var queries = new Span(call.firstQuery(), call.q().size(1));
+    var keys = new Span(call.firstKey(), call.k().size(1));
+    Span own = byKeys ? keys : queries;
+    Span other = byKeys ? queries : keys;
+    if (rows.isEmpty() || own.length() == 0) {
+      return new Documents(null, 0, 0);
+    }
+    List<long[]> met = rows.stream().map(own::boundariesAround).toList();
+    int width = met.stream().mapToInt(row -> row.length).max().orElseThrow();
+    int[] pairs = new int[Math.multiplyExact(2 * width, met.size())];
+    for (int at = 0; at < pairs.length / 2; at++) {
+      long[] row = met.get(at / width);
+      long boundary = row[Math.min(at % width, row.length - 1)]; // short rows end in empty documents
+      pairs[2 * at] = own.local(boundary);
+      pairs[2 * at + 1] = other.local(boundary);
+    }
+    return new Documents(upload(pairs), width - 1, met.size() == 1 ? 0 : width);
+  }
+
+  private @Nullable Tensor partOf(Tensor mask, TensorArena scratch) {
+    if (call.q().elementCount() == 0 || call.k().elementCount() == 0) {
+      return null;
+    }
+    Tensor part = mask.size(0) == 1 ? mask : mask.slice(0, call.firstHead(), call.q().size(2));
+    part = blocksOf(part, 1, call.firstQuery(), call.q().size(1));
+    part = blocksOf(part, 2, call.firstKey(), call.k().size(1));
+    if (mask.device() == scratch.device()) {
+      return part;
+    }
+    Tensor block = scratch.allocate(mask.dtype(), mask.elementCount());
+    return block.slice(0, 0, part.elementCount()).reshape(part.shape()).copyFrom(part);
+  }
+
+  private Tensor blocksOf(Tensor mask, int axis, long first, long count) {
+    int size = call.options().blockSize();
+    return mask.slice(axis, first / size, Math.ceilDiv(first + count, size) - first / size);
+  }
+
+  /** A copy within one type keeps every bit, so integers can travel as f32. */
+  private Tensor upload(int[] bits) {
+    Tensor host = Tensor.wrap(MemorySegment.ofArray(bits), F32, bits.length);
+    Tensor table = take(bits.length);
+    for (int start = 0; start < bits.length; start += UPLOAD_WORDS) {
+      int count = Math.min(UPLOAD_WORDS, bits.length - start);
+      table.slice(0, start, count).copyFrom(host.slice(0, start, count));
+    }
+    return table;
+  }
+
+  private Tensor take(int count) {
+    Tensor table = words.slice(0, used, count);
+    used += count + count % 2; // pairs are aligned to 8 bytes
+    return table;
+  }
+
+  private record Span(long first, long length) {
+    int local(long position) {
+      return (int) Math.clamp(position - first, 0, length);
+    }
+
+    long[] boundariesAround(long[] all) {
+      int from = Arrays.binarySearch(all, first);
+      int to = Arrays.binarySearch(all, first + length);
+      return Arrays.copyOfRange(all, from >= 0 ? from : -from - 2, (to >= 0 ? to : -to - 1) + 1);
+    }
+  }
+}

@@ -1,0 +1,171 @@
+// The backward pass of FlashAttention-2. A block owns a strip of keys of one KV head, keeps their
+// dK and dV in registers, and walks the queries that see them. With keys as the rows, Pᵀ and dSᵀ
+// feed the next products from registers; only dQ needs dS to pass through shared memory.
+#pragma once
+
+#include "scores.cuh"
+#include "shared_tile.cuh"
+
+namespace ulysses4j {
+
+// Family.java repeats these shapes.
+template <int kDim>
+struct BackwardShape {
+  static constexpr int kThreads = 256;
+  // Past 128 columns dK and dV would not fit the registers, so two warps share 16 keys.
+  static constexpr int kWarpColumns = kDim < 128 ? kDim : 128;
+  static constexpr int kKeys = kThreads / kLanes * 16 * kWarpColumns / kDim;
+  // Each warp then has 16 x 32 of dQ, and V can pass through the two stages on its way to
+  // registers.
+  static constexpr int kQueries = 4096 / kDim;
+};
+
+// One of the two buffers for a tile of queries.
+template <int kRows, int kDim>
+struct QueryStage {
+  SharedTile<kRows, kDim> q, dout;
+  uint32_t statistics;  // lse, and then delta
+  static constexpr int kStatisticsBytes = 2 * kRows * sizeof(float);
+
+  __device__ QueryStage(uint32_t tiles, uint32_t all_statistics, int stage)
+      : q{tiles + stage * 2 * q.kBytes},
+        dout{q.end()},
+        statistics(all_statistics + stage * kStatisticsBytes) {}
+
+  template <int kThreads, bool kGeneral>
+  __device__ void load(const Params& p, int batch, int head, int start, int end) const {
+    q.template load<kThreads, kGeneral>(p, p.q, batch, head, start, end, p.dim);
+    dout.template load<kThreads, kGeneral>(p, p.out, batch, head, start, end, p.value_dim);
+    if (threadIdx.x < 2 * kRows) {
+      int query = start + threadIdx.x % kRows;
+      const char* from =
+          threadIdx.x < kRows ? p.lse.at(batch, query, head) : p.delta.at(batch, query, head);
+      copy_4_async(statistics + threadIdx.x * sizeof(float), from, query < end);
+    }
+  }
+};
+
+// The statistics of a lane's columns.
+template <int kColumns>
+struct ColumnStatistics {
+  float2 lses[kColumns / 8], deltas[kColumns / 8];
+
+  __device__ explicit ColumnStatistics(uint32_t shared) {
+    uint32_t first = shared + lane() % 4 * sizeof(float2);
+#pragma unroll
+    for (int n = 0; n < kColumns / 8; ++n) {
+      lses[n] = load_shared_pair(first + 8 * n * sizeof(float));
+      deltas[n] = load_shared_pair(first + (kColumns + 8 * n) * sizeof(float));
+    }
+  }
+
+  __device__ float lse(int, int j) const { return j % 2 ? lses[j / 2].y : lses[j / 2].x; }
+  __device__ float delta(int, int j) const { return j % 2 ? deltas[j / 2].y : deltas[j / 2].x; }
+};
+
+// Walks the visible tiles of each query head that shares the strip's KV head.
+template <bool kGeneral, int kTile>
+struct QueryWalk {
+  int head, query;
+
+  __device__ void settle(const Strip<kKeys>& strip, int end_head) {
+    for (; head < end_head; ++head, query = strip.other_start) {
+      query = strip.next_tile<kGeneral>(head, query, kTile);
+      if (query < strip.other_end) break;
+    }
+  }
+};
+
+template <typename T, int kDim, bool kGeneral>
+__device__ __forceinline__ void backward(const Params& p) {
+  using Shape = BackwardShape<kDim>;
+  constexpr int kThreads = Shape::kThreads;
+  constexpr int kTile = Shape::kQueries;
+  using Stage = QueryStage<kTile, kDim>;
+
+  const Strip<kKeys> strip(p, Shape::kKeys);
+  if (strip.is_empty()) return;
+  const int batch = strip.batch;
+  const int first_row = warp() * 16 % Shape::kKeys;
+  const int first_column = kDim > 128 ? warp() * 16 / Shape::kKeys * Shape::kWarpColumns : 0;
+
+  const SharedTile<Shape::kKeys, kDim> k{dynamic_shared_memory()};
+  const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
+  const SharedTile<Shape::kKeys, kDim> v_passing{ds_shared.end()};
+  constexpr int kStagesBytes = 4 * SharedTile<kTile, kDim>::kBytes;
+  static_assert(v_passing.kBytes <= kStagesBytes);
+  const auto stage = [&](int index) {
+    return Stage(ds_shared.end(), ds_shared.end() + kStagesBytes, index);
+  };
+
+  k.template load<kThreads, kGeneral>(p, p.k, batch, strip.head, strip.start, strip.end, p.dim);
+  v_passing.template load<kThreads, kGeneral>(p, p.v, batch, strip.head, strip.start, strip.end,
+                                              p.value_dim);
+  await_copies();
+  __syncthreads();  // K and V are here
+  Operand v[kDim / 16];
+#pragma unroll
+  for (int i = 0; i < kDim / 16; ++i) v[i] = v_passing.a(first_row, 16 * i);
+  __syncthreads();  // V has left the stages
+
+  Fragment<16, Shape::kWarpColumns> dk, dv;
+  const int end_head = p.first_head_of(strip.head + 1);
+  QueryWalk<kGeneral, kTile> next{p.first_head_of(strip.head), strip.other_start};
+  next.settle(strip, end_head);
+  if (next.head < end_head) {
+    stage(0).template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
+  }
+  for (int turn = 0; next.head < end_head; turn ^= 1) {
+    const Stage now = stage(turn);
+    const int head = next.head;
+    const int query = next.query;
+    await_copies();
+    __syncthreads();  // this stage is here, and every warp is done with the other and with dS
+    next.query += kTile;
+    next.settle(strip, end_head);
+    if (next.head < end_head) {
+      stage(turn ^ 1).template load<kThreads, kGeneral>(p, batch, next.head, next.query,
+                                                        strip.other_end);
+    }
+
+    Fragment<16, kTile> s, ds;
+    s.template add_row_products<T>(k, first_row, now.q);  // Sᵀ = K Qᵀ
+    ds.template add_product<T, kDim>(                     // dPᵀ = V dOᵀ
+        [&](int, int d) { return v[d / 16]; },
+        [&](int d, int column) { return now.dout.b_transposed(column, d); });
+    ScoreTile<kKeys, kGeneral, 16, kTile>(strip, head, strip.start + first_row, query)
+        .differentiate(s, ds, ColumnStatistics<kTile>(now.statistics));
+    dv.template add_weighted_rows<T>(s, now.dout, first_column);  // dV += Pᵀ dO
+    dk.template add_weighted_rows<T>(ds, now.q, first_column);    // dK += dSᵀ Q
+    if (!p.atomic_dq) continue;
+
+    if (first_column == 0) {
+      ds.for_each([&](int i, int j, float& x) {
+        if (j % 2 == 1) return;
+        store_shared(ds_shared.address(first_row + ds.row(i), ds.column(j)),
+                     pack<T>(x, ds(i, j + 1)));
+      });
+    }
+    __syncthreads();  // dS is whole
+    const int dq_row = warp() * 16 % kTile;
+    const int dq_column = warp() * 16 / kTile * 32;
+    Fragment<16, 32> dq;
+    dq.template add_product<T, Shape::kKeys>(  // dQ += dS K
+        [&](int, int key) { return ds_shared.a_transposed(key, dq_row); },
+        [&](int key, int column) { return k.b(key, dq_column + column); });
+    add_atomically(
+        {p.dq, batch, head, query + dq_row, strip.other_end, dq_column, p.dim, true, true}, dq,
+        p.scale);
+  }
+
+  dk.for_each([&](int, int, float& x) { x *= p.scale; });
+  const int key = strip.start + first_row;
+  store<T, kGeneral>({p.dk, batch, strip.head, key, strip.end, first_column, p.dim,
+                      (p.wide & kWideDk) != 0, p.accumulate != 0},
+                     dk);
+  store<T, kGeneral>({p.dv, batch, strip.head, key, strip.end, first_column, p.value_dim,
+                      (p.wide & kWideDv) != 0, p.accumulate != 0},
+                     dv);
+}
+
+}  // namespace ulysses4j

@@ -1,0 +1,114 @@
+// Applies the options and masks to one warp's tile of products, in either pass. Its rows are the
+// strip's own side. The plain variant has only the band, and leaves the scale to the softmax.
+#pragma once
+
+#include "fragment.cuh"
+#include "mask.cuh"
+#include "options.cuh"
+#include "softmax.cuh"
+
+namespace ulysses4j {
+
+template <bool kGeneral>
+__device__ __forceinline__ float score_unit(const Params& p) {
+  return kGeneral ? 1 : p.scale;
+}
+
+template <Side kOwn, bool kGeneral, int kRows, int kColumns>
+class ScoreTile {
+ public:
+  using Tile = Fragment<kRows, kColumns>;
+  static_assert(!kGeneral || Tile::kLaneRows * Tile::kLaneColumns <= 32, "one dropout bit each");
+
+  __device__ ScoreTile(const Strip<kOwn>& strip, int head, int own, int other)
+      : p_(strip.p), strip_(strip), head_(head), own_(own), other_(other) {}
+
+  // Turns products into scores.
+  __device__ __forceinline__ void score(Tile& s) const {
+    score(s, [](int, int, float) {});
+  }
+
+  __device__ __forceinline__ void drop_out(Tile& weights) const {
+    if (has_dropout()) drop(weights, kept_bits(weights));
+  }
+
+  // Turns products into the weights that V had, and dP into dS. statistics(i, j) gives the lse and
+  // the delta of an element's query.
+  template <typename Statistics>
+  __device__ __forceinline__ void differentiate(Tile& s, Tile& dp, Statistics statistics) const {
+    uint32_t kept = 0;
+    if (has_dropout()) {
+      kept = kept_bits(s);
+      drop(dp, kept);
+    }
+    dp.for_each([&](int i, int j, float& x) { x -= statistics.delta(i, j); });
+    score(s, [&](int i, int j, float derivative) { dp(i, j) *= derivative; });
+    s.for_each([&](int i, int j, float& x) {
+      x = final_weight(x, score_unit<kGeneral>(p_), statistics.lse(i, j));
+      dp(i, j) *= x;
+    });
+    if (has_dropout()) drop(s, kept);
+  }
+
+ private:
+  __device__ int own(int i) const { return own_ + Tile::row(i); }
+  __device__ int other(int j) const { return other_ + Tile::column(j); }
+  __device__ int query(int i, int j) const { return kOwn == kQueries ? own(i) : other(j); }
+  __device__ int key(int i, int j) const { return kOwn == kQueries ? other(j) : own(i); }
+  __device__ bool has_dropout() const { return kGeneral && p_.dropout_threshold != 0; }
+
+  template <typename OnCap>
+  __device__ __forceinline__ void score(Tile& s, OnCap on_cap) const {
+    if (kGeneral && p_.softcap != 0) {
+      s.for_each([&](int i, int j, float& x) {
+        Capped result = capped(p_, x);
+        x = result.score;
+        on_cap(i, j, result.derivative);
+      });
+    } else if (kGeneral) {
+      s.for_each([&](int, int, float& x) { x = __fmul_rn(x, p_.scale); });
+    }
+    if (kGeneral && p_.slopes != nullptr) {
+      float slope = p_.slopes[head_];
+      s.for_each(
+          [&](int i, int j, float& x) { x = with_alibi(p_, x, slope, query(i, j), key(i, j)); });
+    }
+    if (!strip_.covers(own_, kRows, other_, kColumns)) {
+      s.for_each([&](int i, int j, float& x) {
+        // Relative to the lane's first column, each element is a constant.
+        int offset = j / 2 * 8 + j % 2;
+        int first = strip_.first_seen(own(i)) - other(0);
+        int end = max(strip_.end_seen(own(i)), 0) - other(0);
+        x = offset >= first && offset < end ? x : -INFINITY;
+      });
+    }
+    if (kGeneral && p_.blocks != nullptr) {
+      s.for_each([&](int i, int j, float& x) {
+        int inside_own = min(own(i), strip_.end - 1);
+        int inside_other = min(other(j), strip_.other_end - 1);
+        x = strip_.block_shows(head_, inside_own, inside_other) ? x : -INFINITY;
+      });
+    }
+  }
+
+  __device__ __forceinline__ uint32_t kept_bits(Tile& tile) const {
+    Dropout dropout(p_, strip_.batch, head_);
+    uint32_t bits = 0;
+    tile.for_each([&](int i, int j, float&) {
+      bits |= uint32_t{dropout.keeps(query(i, j), key(i, j))} << (i * Tile::kLaneColumns + j);
+    });
+    return bits;
+  }
+
+  __device__ __forceinline__ void drop(Tile& tile, uint32_t kept) const {
+    tile.for_each([&](int i, int j, float& x) {
+      x = (kept >> (i * Tile::kLaneColumns + j)) & 1 ? x * p_.kept_factor : 0;
+    });
+  }
+
+  const Params& p_;
+  const Strip<kOwn>& strip_;
+  int head_, own_, other_;
+};
+
+}  // namespace ulysses4j

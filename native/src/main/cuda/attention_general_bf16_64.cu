@@ -1,0 +1,3 @@
+#include "attention/family.cuh"
+
+ATTENTION_FAMILY(general, bf16, 64)

@@ -1,0 +1,3 @@
+#include "attention/family.cuh"
+
+ATTENTION_FAMILY(general, f16, 128)

@@ -1,0 +1,3 @@
+#include "attention/family.cuh"
+
+ATTENTION_FAMILY(plain, bf16, 64)

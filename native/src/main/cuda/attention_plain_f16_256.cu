@@ -1,0 +1,3 @@
+#include "attention/family.cuh"
+
+ATTENTION_FAMILY(plain, f16, 256)
