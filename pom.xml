@@ -25,6 +25,7 @@
     <module>attention</module>
     <module>samples/basics</module>
     <module>samples/cli</module>
+    <module>samples/gpu-check</module>
     <module>jmh</module>
   </modules>
 

@@ -296,7 +296,7 @@ class CudaTensorsTest {
   }
 
   @Test
-  @NeedsGpu(emulator = true, cublas = true)
+  @NeedsGpu(devices = 2, emulator = true, cublas = true)
   void letsGoOfTheGpuWithItsLastTensor() {
     List<Long> before = liveObjects();
     var other = CudaDevice.open(1);

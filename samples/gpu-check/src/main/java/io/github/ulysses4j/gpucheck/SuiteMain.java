@@ -1,0 +1,83 @@
+package io.github.ulysses4j.gpucheck;
+
+import static org.junit.platform.engine.discovery.DiscoverySelectors.selectClass;
+
+import io.github.ulysses4j.gpucheck.Event.Kind;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.platform.engine.TestExecutionResult;
+import org.junit.platform.launcher.Launcher;
+import org.junit.platform.launcher.TestExecutionListener;
+import org.junit.platform.launcher.TestIdentifier;
+import org.junit.platform.launcher.TestPlan;
+import org.junit.platform.launcher.core.LauncherFactory;
+
+/** The program of a suite's JVM. It runs the tests, and writes an {@link Event} for each. */
+final class SuiteMain implements TestExecutionListener {
+  private static final int DETAIL_CHARACTERS = 2000;
+
+  private final TestPlan plan;
+  private final Path events;
+
+  private SuiteMain(TestPlan plan, Path events) {
+    this.plan = plan;
+    this.events = events;
+  }
+
+  /** Takes the test class, the annotation of the tests to run, and the file of events. */
+  public static void main(String[] arguments) {
+    Path events = Path.of(arguments[2]);
+    Launcher launcher = LauncherFactory.create();
+    TestPlan plan =
+        launcher.discover(MarkedTests.request(List.of(selectClass(arguments[0])), arguments[1]));
+    launcher.execute(plan, new SuiteMain(plan, events));
+    new Event(Kind.ALL_DONE, "", "").appendTo(events);
+    System.exit(0); // a failed test may have left threads
+  }
+
+  @Override
+  public void executionStarted(TestIdentifier test) {
+    write(Kind.STARTED, test, "");
+  }
+
+  @Override
+  public void executionSkipped(TestIdentifier test, String reason) {
+    write(Kind.SKIPPED, test, reason);
+  }
+
+  @Override
+  public void executionFinished(TestIdentifier test, TestExecutionResult result) {
+    switch (result.getStatus()) {
+      case SUCCESSFUL -> {
+        if (test.isTest()) {
+          write(Kind.PASSED, test, "");
+        }
+      }
+      case ABORTED ->
+          write(Kind.SKIPPED, test, result.getThrowable().map(Throwable::getMessage).orElse(""));
+      case FAILED -> {
+        System.err.println("Failed: " + nameOf(test));
+        result.getThrowable().ifPresent(Throwable::printStackTrace);
+        write(Kind.FAILED, test, result.getThrowable().map(SuiteMain::describe).orElse(""));
+      }
+    }
+  }
+
+  private void write(Kind kind, TestIdentifier test, String detail) {
+    String brief = detail.substring(0, Math.min(detail.length(), DETAIL_CHARACTERS));
+    new Event(kind, nameOf(test), brief).appendTo(events);
+  }
+
+  private String nameOf(TestIdentifier test) {
+    return plan.getParent(test)
+            .filter(parent -> !plan.getRoots().contains(parent))
+            .map(parent -> nameOf(parent) + " > ")
+            .orElse("")
+        + test.getDisplayName();
+  }
+
+  private static String describe(Throwable failure) {
+    Throwable cause = failure.getCause();
+    return cause == null ? failure.toString() : failure + "\nCaused by: " + cause;
+  }
+}

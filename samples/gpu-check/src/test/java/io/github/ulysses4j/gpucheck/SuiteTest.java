@@ -1,0 +1,126 @@
+package io.github.ulysses4j.gpucheck;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.abort;
+
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+import org.junit.jupiter.api.io.TempDir;
+
+class SuiteTest {
+  private static final Duration LONG = Duration.ofMinutes(2);
+  private static final String FIXTURE = "GPU_CHECK_FIXTURE";
+
+  @TempDir Path logs;
+
+  @Retention(RetentionPolicy.RUNTIME)
+  @interface Marked {}
+
+  @EnabledIfEnvironmentVariable(named = FIXTURE, matches = "1")
+  static class Mixed {
+    @Test
+    void isLeftOut() {
+      throw new AssertionError("not marked");
+    }
+
+    @Test
+    @Marked
+    void fails() {
+      assertThat(nameOf(this)).isEqualTo("something else");
+    }
+
+    @Nested
+    @Marked
+    class Inner {
+      @Test
+      void passes() {
+        assertThat(nameOf(this)).isEqualTo("Inner");
+      }
+
+      @Test
+      void skips() {
+        abort("It needs NCCL.");
+      }
+    }
+
+    private static String nameOf(Object test) {
+      return test.getClass().getSimpleName();
+    }
+  }
+
+  @Marked
+  @EnabledIfEnvironmentVariable(named = FIXTURE, matches = "1")
+  static class Dying {
+    @Test
+    void endsTheJvmQuietly() {
+      Runtime.getRuntime().halt(0);
+    }
+  }
+
+  @Test
+  void findsTheClassesWithMarkedTests() throws Exception {
+    Path root = Path.of(getClass().getProtectionDomain().getCodeSource().getLocation().toURI());
+    assertThat(MarkedTests.classesIn(root, Marked.class.getName()))
+        .containsExactly(Dying.class.getName(), Mixed.class.getName());
+  }
+
+  @Test
+  void recordsEachMarkedTest() throws Exception {
+    SuiteResult result = run(Mixed.class);
+    assertThat(result.status()).isEqualTo(Status.FAILED);
+    assertThat(result.passed()).isOne();
+    assertThat(result.skipped()).isEqualTo(Map.of("It needs NCCL.", 1));
+    assertThat(result.failures()).hasSize(1);
+    assertThat(result.failures().getFirst().test()).endsWith("fails()");
+    assertThat(result.failures().getFirst().message()).contains("something else");
+  }
+
+  @Test
+  void aJvmThatEndsEarlyIsACrashInTheTestThatWasRunning() throws Exception {
+    SuiteResult result = run(Dying.class);
+    assertThat(result.status()).isEqualTo(Status.CRASHED);
+    assertThat(result.failures().getFirst().test()).endsWith("endsTheJvmQuietly()");
+  }
+
+  @Test
+  void aProgramThatHangsIsKilledAndIsAFailure() throws Exception {
+    try (var children = new Children(logs)) {
+      Children.Exit exit =
+          children.run("hang", List.of("sleep", "600"), Map.of(), Duration.ofMillis(100));
+      assertThat(SuiteResult.of("hang", exit, List.of()).status()).isEqualTo(Status.TIMED_OUT);
+      assertThat(ProcessHandle.current().children())
+          .noneMatch(child -> child.info().commandLine().orElse("").endsWith("sleep 600"));
+    }
+  }
+
+  @Test
+  void aSuiteWithNoTestsFails() {
+    var exit = new Children.Exit("", false, 1, "", "");
+    assertThat(SuiteResult.of("empty", exit, List.of(new Event(Event.Kind.ALL_DONE, "", ""))))
+        .returns(Status.FAILED, SuiteResult::status);
+  }
+
+  @Test
+  void anEventThatACrashCutShortIsDropped() throws Exception {
+    Path file = Files.createFile(logs.resolve("events"));
+    var event = new Event(Event.Kind.FAILED, "a test", "two\nlines");
+    event.appendTo(file);
+    Files.writeString(file, Files.readString(file) + "{\"kind\":\"PAS");
+    assertThat(Event.readAll(file)).containsExactly(event);
+  }
+
+  private SuiteResult run(Class<?> fixture) throws Exception {
+    try (var children = new Children(logs)) {
+      var suite = new Suite(fixture.getName(), Marked.class.getName());
+      return suite.run(children, Map.of(FIXTURE, "1"), LONG);
+    }
+  }
+}
