@@ -27,5 +27,10 @@
       <artifactId>ulysses4j-bindings</artifactId>
       <type>test-jar</type>
     </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-kernels</artifactId>
+      <scope>runtime</scope>
+    </dependency>
   </dependencies>
 </project>

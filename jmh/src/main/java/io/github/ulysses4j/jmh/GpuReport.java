@@ -1,9 +1,13 @@
 package io.github.ulysses4j.jmh;
 
+import io.github.ulysses4j.memory.DType;
 import java.util.List;
 
 /** The table of native calls and GPU work. */
 final class GpuReport {
+  /** A backward pass has five products where a forward pass has two. */
+  private static final double BACKWARD_COST = 2.5;
+
   private GpuReport() {}
 
   static Table of(List<Timing> timings) {
@@ -28,8 +32,22 @@ final class GpuReport {
           perSecond(timing, size(timing, "bytes") / 1e9, "GB/s to each peer");
       case "GpuGemmBenchmark.multiply" ->
           perSecond(timing, 2 * Math.pow(size(timing, "size"), 3) / 1e12, "TFLOP/s");
+      case "GpuKernelBenchmark.attend" ->
+          attentionRate(timing, timing.param("pass").equals("FORWARD") ? 1 : BACKWARD_COST);
+      case "GpuUlyssesBenchmark.step" -> attentionRate(timing, 1 + BACKWARD_COST);
       default -> "-";
     };
+  }
+
+  private static String attentionRate(Timing timing, double forwardPasses) {
+    var work =
+        new Workload(
+            DType.valueOf(timing.param("dtype")),
+            Sizes.parse(timing.param("seq")),
+            Integer.parseInt(timing.param("heads")),
+            Integer.parseInt(timing.param("dim")),
+            Variant.PLAIN);
+    return perSecond(timing, forwardPasses * work.forwardFlops() / 1e12, "TFLOP/s");
   }
 
   private static double size(Timing timing, String key) {

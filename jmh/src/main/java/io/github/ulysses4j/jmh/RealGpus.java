@@ -4,6 +4,7 @@ import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
@@ -25,7 +26,8 @@ final class RealGpus {
     Cublas.unavailableReason().ifPresent(reason -> skipped.put("GpuGemm", reason));
     Nccl.unavailableReason()
         .or(() -> Optional.of("It needs two GPUs.").filter(_ -> Cuda.deviceCount() < 2))
-        .ifPresent(reason -> skipped.put("GpuNccl", reason));
+        .ifPresent(
+            reason -> List.of("GpuNccl", "GpuUlysses").forEach(name -> skipped.put(name, reason)));
     return skipped;
   }
 

@@ -1,16 +1,12 @@
 package io.github.ulysses4j.jmh;
 
-import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.AttentionPass;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
@@ -60,14 +56,8 @@ public class StrategyBenchmark {
     @Param("64")
     public int dim;
 
-    private final List<SequenceParallelAttention> attentions = new ArrayList<>();
-    final List<AttentionTensors> shards = new ArrayList<>();
-    private Workload work;
-    private AttentionOptions options;
-    private SequenceLayout layout;
-    private World world;
+    SplitStep split;
     private TensorArena arena;
-    private AttentionTensors whole;
 
     abstract int rankCount();
 
@@ -75,39 +65,22 @@ public class StrategyBenchmark {
 
     @Setup
     public void setUp() {
-      work = new Workload(dtype, Sizes.parse(seq), heads, dim, Variant.PLAIN);
-      options = work.options();
+      var work = new Workload(dtype, Sizes.parse(seq), heads, dim, Variant.PLAIN);
       arena = TensorArena.on(Device.cpu());
-      whole = AttentionTensors.random(work, arena);
-      world = new World(rankCount());
-      world.ranks().forEach(rank -> attentions.add(attention(rank)));
-      layout = attentions.getFirst().layout(work.seq());
-      for (Communicator rank : world.ranks()) {
-        shards.add(whole.shard(layout, rank.rank(), world.arenaOf(rank)));
-        attentions.get(rank.rank()).prepare(work.shape(), layout, options);
-      }
+      AttentionTensors whole = AttentionTensors.random(work, arena);
+      split = new SplitStep(work, whole, Ranks.of(rankCount()), this::attention);
     }
 
     void run() {
-      world.run(rank -> step(attentions.get(rank.rank()), shards.get(rank.rank())));
-    }
-
-    private void step(SequenceParallelAttention attention, AttentionTensors mine) {
-      try (AttentionPass pass =
-          attention.forward(mine.q(), mine.k(), mine.v(), layout, options, mine.output())) {
-        pass.backward(mine.dout(), mine.gradients());
-      }
+      split.run();
     }
 
     @TearDown
     public void checkAndClose() {
       try {
-        for (int rank = 0; rank < shards.size(); rank++) {
-          shards.get(rank).unshard(layout, rank, whole);
-        }
-        HeadReference.checkForwardAndBackward(work, whole);
+        split.check();
       } finally {
-        world.close();
+        split.close();
         arena.close();
       }
     }

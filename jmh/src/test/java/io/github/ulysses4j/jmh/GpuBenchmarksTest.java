@@ -73,11 +73,49 @@ class GpuBenchmarksTest {
     runOnce(benchmark, GpuNcclBenchmark::allToAll);
   }
 
+  @ParameterizedTest
+  @EnumSource
+  @NeedsGpu
+  void attentionKernels(GpuKernelBenchmark.Pass pass) {
+    var benchmark = small(new GpuKernelBenchmark());
+    benchmark.pass = pass;
+    benchmark.seq = "70";
+    runOnce(benchmark, GpuKernelBenchmark::attend);
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  @NeedsGpu(devices = 2, nccl = true)
+  void ulysses(GpuUlyssesBenchmark.Gpus gpus) {
+    var benchmark = small(new GpuUlyssesBenchmark());
+    benchmark.gpus = gpus;
+    benchmark.seq = "70";
+    runOnce(benchmark, GpuUlyssesBenchmark::step);
+  }
+
+  @Test
+  void reportsAttentionInTeraflops() {
+    // 999 causal tokens have 499,500 visible pairs a head, at 4 * dim FLOPs each.
+    var params =
+        Map.of("dtype", "BF16", "seq", "999", "heads", "2", "dim", "64", "pass", "BACKWARD");
+    double seconds = 2 * 499_500 * 256 / 1e13;
+    var kernel = new Timing("GpuKernelBenchmark.attend", params, seconds);
+    var step = new Timing("GpuUlyssesBenchmark.step", params, seconds);
+    assertThat(new Report(List.of(kernel, step)).render()).contains("25.0 TFLOP/s", "35.0 TFLOP/s");
+  }
+
   @Test
   void reportsRates() {
     var gemm = new Timing("GpuGemmBenchmark.multiply", Map.of("size", "1000"), 1e-4);
     var copy = new Timing("GpuCopyBenchmark.copy", Map.of("bytes", "1000000"), 1e-4);
     assertThat(new Report(List.of(gemm, copy)).render()).contains("20.0 TFLOP/s", "10.0 GB/s");
+  }
+
+  private static <T extends GpuAttentionState> T small(T benchmark) {
+    benchmark.dtype = DType.BF16;
+    benchmark.heads = 2;
+    benchmark.dim = 64;
+    return benchmark;
   }
 
   private static <T extends GpuState> void runOnce(T benchmark, Consumer<T> body) {

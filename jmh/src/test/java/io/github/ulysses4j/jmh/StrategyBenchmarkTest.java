@@ -31,7 +31,7 @@ class StrategyBenchmarkTest {
   void checkFindsOneRanksMissingGradient() {
     var state = split(Strategy.RING);
     benchmark.split(state);
-    state.shards.getFirst().gradients().dk().fill(0);
+    state.split.shards.getFirst().gradients().dk().fill(0);
     assertThatThrownBy(state::checkAndClose).hasMessageStartingWith("dk of head 0, token 0");
   }
 

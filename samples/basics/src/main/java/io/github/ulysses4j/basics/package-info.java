@@ -1,8 +1,9 @@
 /**
  * Numbered samples, to be read in order.
  *
- * <p>Those on attention share one input whose answers are known. With Q = 0, a query weighs all the
- * keys that it sees alike. With V[j] = j, its output is then the mean of their positions.
+ * <p>Those on attention on the CPU share one input whose answers are known. With Q = 0, a query
+ * weighs all the keys that it sees alike. With V[j] = j, its output is then the mean of their
+ * positions.
  */
 @NullMarked
 package io.github.ulysses4j.basics;

@@ -65,6 +65,14 @@ class SamplesTest {
             "rank 3 received [3, 13, 23, 33]");
   }
 
+  @Test
+  @NeedsGpu(nccl = true)
+  void allGpusAverageTheParities() {
+    assertThat(outputOf(_ -> Sample8AllGpus.main(new String[] {"64"})))
+        .hasSize(3)
+        .startsWith("out[63] = 0.50", "dv[63] = 1/64");
+  }
+
   private static List<String> outputOf(Consumer<String[]> sample) {
     PrintStream out = System.out;
     Locale locale = Locale.getDefault(Locale.Category.FORMAT);

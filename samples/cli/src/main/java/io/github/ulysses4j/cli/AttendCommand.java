@@ -1,6 +1,7 @@
 package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.DType;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -34,6 +35,7 @@ import picocli.CommandLine.Parameters;
       "Examples:",
       "  ulysses attend",
       "  ulysses attend --seq 256K --dtype bf16 --window 1023,0 --strategy ring",
+      "  ulysses attend --device cuda --seq 64K --dim 128 --dtype bf16 --causal",
       "  ulysses attend qkv.safetensors --layout bhsd --causal -o out.safetensors"
     })
 final class AttendCommand implements Callable<Integer> {
@@ -112,6 +114,12 @@ final class AttendCommand implements Callable<Integer> {
       description = "Report the best of N runs, after a warm-up if N is above 1.")
   private int repeat = 1;
 
+  @Option(
+      names = "--deterministic",
+      order = 10,
+      description = "Give the same gradients on every run on a GPU too, which is slower.")
+  private boolean deterministic;
+
   @Mixin private ShapeOptions shape;
   @Mixin private CommonOptions common;
 
@@ -125,30 +133,36 @@ final class AttendCommand implements Callable<Integer> {
     if (output != null) {
       OutputPath.check(output, input);
     }
-    AttendReport report = input == null ? runRandom() : runFile(input);
-    if (common.json) {
-      host.out().println(report.json());
-    } else {
-      report.lines().forEach(host.out()::println);
+    try (var placement = Placement.open(common)) {
+      AttendReport report = input == null ? runRandom(placement) : runFile(input, placement);
+      if (common.json) {
+        host.out().println(report.json());
+      } else {
+        report.lines().forEach(host.out()::println);
+      }
     }
     return Failures.DONE;
   }
 
-  private AttendReport runRandom() throws IOException {
+  private AttendReport runRandom(Placement placement) throws IOException {
     BadInputException.require(
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
     Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed, order());
-    var run = new AttendRun(host, common, job, output);
+    var run = new AttendRun(host, common, placement, job, output);
+    placement.notices().forEach(host::tell);
+    if (placement.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
+      host.tell("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
+    }
     if (causal == null && window == null && !options.isCausal() && !common.json) {
       host.tell("No mask was asked for, so every query sees every key. Add --causal for one.");
     }
     return run.run(repeat);
   }
 
-  private AttendReport runFile(Path path) throws IOException {
+  private AttendReport runFile(Path path, Placement placement) throws IOException {
     BadInputException.require(
         shape.given().isEmpty(),
         "%s cannot go with an INPUT, which has its own shape and type. Leave out one or the other.",
@@ -157,8 +171,9 @@ final class AttendCommand implements Callable<Integer> {
     try (var file = InputFile.open(path)) {
       var reader = new FileJob(file, options, blockSize);
       Job job = reader.read(order());
-      var run = new AttendRun(host, common, job, output);
+      var run = new AttendRun(host, common, placement, job, output);
       // Only now, so that a refusal is the one message.
+      placement.notices().forEach(host::tell);
       reader.notices(job, order != null).forEach(host::tell);
       return run.run(repeat);
     }
@@ -175,6 +190,9 @@ final class AttendCommand implements Callable<Integer> {
       }
       if (scale != null) {
         options = options.withScale(scale);
+      }
+      if (deterministic) {
+        options = options.withDeterministicBackward();
       }
       return options.withSoftcap(softcap).withDropout(dropout, common.seed);
     } catch (IllegalArgumentException e) {

@@ -14,7 +14,7 @@ final class AttendReport {
 
   private final Job job;
   private final Strategy strategy;
-  private final int ranks;
+  private final Placement placement;
   private final RankRun.Outcome first;
   private final @Nullable Path output;
   private final PassCost forward;
@@ -26,13 +26,14 @@ final class AttendReport {
   AttendReport(
       Job job,
       Strategy strategy,
+      Placement placement,
       double pairs,
       List<RankRun.Outcome> outcomes,
       @Nullable Path output) {
     this.job = job;
     this.strategy = strategy;
     this.output = output;
-    ranks = outcomes.size();
+    this.placement = placement;
     first = outcomes.getFirst();
     forward = PassCost.best(outcomes.stream().map(RankRun.Outcome::forward).toList());
     backward = PassCost.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
@@ -47,11 +48,10 @@ final class AttendReport {
 
   Json json() {
     AttentionShape shape = job.shape();
-    return new Json()
-        .with("device", first.device())
+    return placement
+        .addTo(new Json())
         .with("kernel", first.kernel())
         .with("strategy", Text.name(strategy))
-        .with("ranks", ranks)
         .with("threads", first.threads())
         .with("dtype", shape.dtype())
         .with("batch", shape.batch())
@@ -63,6 +63,7 @@ final class AttendReport {
         .with("valueDim", shape.valueDim())
         .with("mask", job.mask())
         .with("causal", job.options().isCausal())
+        .with("deterministic", !placement.isCuda() || job.options().isDeterministic())
         .with("repeat", first.forward().size())
         .with("forwardSeconds", forward.seconds())
         .with("backwardSeconds", backward.seconds())
@@ -82,7 +83,10 @@ final class AttendReport {
     lines.add(Text.row("Problem", problem()));
     lines.add(Text.row("Mask", job.mask()));
     lines.add(Text.row("Scores", scores()));
-    lines.add(Text.row("Run", placement()));
+    lines.add(Text.row("Run", run()));
+    if (placement.isCuda()) {
+      lines.add(Text.row("Device", placement.describeGpus()));
+    }
     lines.add(Text.row("Forward", pass(forward, forwardGflops())));
     lines.add(
         Text.row(
@@ -118,22 +122,24 @@ final class AttendReport {
         + (options.dropout() == 0 ? "" : ", dropout " + options.dropout());
   }
 
-  private String placement() {
+  private String run() {
     int repeats = first.forward().size();
-    return "%s on %s, %s, %s%s"
+    return "%s on %s, %s%s%s"
         .formatted(
             Text.name(strategy),
-            Text.count(ranks, "rank"),
+            Text.count(placement.ranks(), "rank"),
             first.kernel(),
-            Text.count(first.threads(), "thread"),
+            placement.isCuda() ? "" : ", " + Text.count(first.threads(), "thread"),
             repeats == 1 ? "" : ", best of " + repeats);
   }
 
   private static String pass(PassCost cost, double gflops) {
-    return "%s, %s GFLOP/s, %s sent a rank"
+    return "%s, %s, %s sent a rank"
         .formatted(
             Text.seconds(cost.seconds()),
-            Text.number(gflops),
+            gflops < 1e4
+                ? Text.number(gflops) + " GFLOP/s"
+                : Text.number(gflops / 1e3) + " TFLOP/s",
             Text.bytes((double) cost.bytesSent()));
   }
 

@@ -15,14 +15,16 @@ import org.jspecify.annotations.Nullable;
 final class AttendRun {
   private final Host host;
   private final CommonOptions common;
+  private final Placement placement;
   private final Job job;
   private final @Nullable Path output;
 
   /** Refuses a job that cannot fit. Without an output, the results are dropped. */
-  AttendRun(Host host, CommonOptions common, Job job, @Nullable Path output) {
-    MemoryPlan.check(job, common, output != null, host.machine());
+  AttendRun(Host host, CommonOptions common, Placement placement, Job job, @Nullable Path output) {
+    MemoryPlan.check(job, common, placement, output != null, host.machine());
     this.host = host;
     this.common = common;
+    this.placement = placement;
     this.job = job;
     this.output = output;
   }
@@ -35,8 +37,8 @@ final class AttendRun {
         var arena = TensorArena.on(Device.cpu())) {
       Results whole = output == null ? null : Results.allocateWhole(job, arena);
       List<RankRun.Outcome> outcomes =
-          common.world().call(world -> rank(world, pairs, progress).run(repeats, whole));
-      var report = new AttendReport(job, common.strategy, pairs, outcomes, output);
+          placement.world().call(world -> rank(world, pairs, progress).run(repeats, whole));
+      var report = new AttendReport(job, common.strategy, placement, pairs, outcomes, output);
       report.verdict().requirePassed();
       if (output != null && whole != null) {
         progress.begin("writing", 0);

@@ -25,8 +25,8 @@ final class CommonOptions {
       order = ORDER,
       paramLabel = "P",
       converter = Converters.SmallCount.class,
-      description = "Ranks that share the sequence (default: 4).")
-  int ranks = 4;
+      description = "Ranks that share the sequence (default: one a GPU, or 4 on the CPU).")
+  @Nullable Integer ranks;
 
   @Option(
       names = "--strategy",
@@ -43,7 +43,7 @@ final class CommonOptions {
       paramLabel = "NAME",
       converter = Devices.class,
       completionCandidates = Devices.class,
-      description = "One of ${COMPLETION-CANDIDATES} (default: auto).")
+      description = "One of ${COMPLETION-CANDIDATES} (default: auto, which is cuda if it works).")
   DeviceChoice device = DeviceChoice.AUTO;
 
   @Option(
@@ -89,10 +89,10 @@ final class CommonOptions {
 
   /** Checks the options and sets up the process. Call it before any tensor is touched. */
   void apply() {
-    BadInputException.require(
-        device != DeviceChoice.CUDA,
-        "--device is cuda, but this build has no attention kernel for GPUs. Use --device cpu.");
-    var _ = world();
+    if (ranks != null) {
+      int given = ranks;
+      var _ = BadInputException.blaming("--ranks", () -> Ranks.of(given));
+    }
     if (threads != null) {
       BadInputException.require(
           threads <= MAX_THREADS,
@@ -101,11 +101,6 @@ final class CommonOptions {
           MAX_THREADS);
       System.setProperty("ulysses4j.threads", threads.toString());
     }
-  }
-
-  /** Returns what starts the ranks. */
-  Ranks world() {
-    return BadInputException.blaming("--ranks", () -> Ranks.of(ranks)).withTimeout(timeout);
   }
 
   static final class Strategies extends Converters.Choice<Strategy> {

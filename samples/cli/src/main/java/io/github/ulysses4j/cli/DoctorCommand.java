@@ -36,7 +36,7 @@ final class DoctorCommand implements Callable<Integer> {
 
   @Mixin private CommonOptions common;
 
-  private record SelfCheck(boolean passed, String detail) {}
+  private record SelfCheck(boolean passed, String detail, String place, Json json) {}
 
   DoctorCommand(Host host) {
     this.host = host;
@@ -45,7 +45,10 @@ final class DoctorCommand implements Callable<Integer> {
   @Override
   public Integer call() {
     common.apply();
-    SelfCheck check = selfCheck();
+    SelfCheck check;
+    try (var placement = Placement.open(common)) {
+      check = selfCheck(placement);
+    }
     var gpus = new GpuSurvey();
     if (common.json) {
       host.out().println(json(check, gpus));
@@ -55,8 +58,10 @@ final class DoctorCommand implements Callable<Integer> {
     return check.passed() ? Failures.DONE : Failures.FAILED;
   }
 
-  private SelfCheck selfCheck() {
-    var shape = AttentionShape.of(DType.F32, 1, 4, 32).withKvHeads(2);
+  private SelfCheck selfCheck(Placement placement) {
+    // On a GPU the kernels that matter are those on the tensor cores, which f32 does not use.
+    var shape =
+        AttentionShape.of(placement.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
     Job job =
         RandomInputs.job(
             shape,
@@ -64,14 +69,16 @@ final class DoctorCommand implements Callable<Integer> {
             AttentionOptions.causal(),
             common.seed,
             FileLayout.Order.BSHD);
-    var run = new AttendRun(host, common, job, null);
+    var run = new AttendRun(host, common, placement, job, null);
+    String place = placement.isCuda() ? placement.describeGpus() : "the CPU";
+    Json json = placement.addTo(new Json());
     try {
-      return new SelfCheck(true, run.run(1).verdict().summary());
+      return new SelfCheck(true, run.run(1).verdict().summary(), place, json);
     } catch (IOException | RuntimeException e) {
       if (host.debug()) {
         e.printStackTrace(host.err());
       }
-      return new SelfCheck(false, Failures.describe(e));
+      return new SelfCheck(false, Failures.describe(e), place, json);
     }
   }
 
@@ -89,6 +96,7 @@ final class DoctorCommand implements Callable<Integer> {
     lines.addAll(gpus.lines());
     lines.add(Text.row("Strategies", String.join(", ", strategies())));
     lines.add(Text.row("Self-check", check.detail()));
+    lines.add(Text.row("Checked on", check.place()));
     for (Missing missing : missing(gpus)) {
       lines.add(Text.row("Missing", missing.what() + ": " + missing.remedy()));
     }
@@ -107,7 +115,8 @@ final class DoctorCommand implements Callable<Integer> {
         .with("kernel", kernel())
         .with("availableBytes", host.machine().availableBytes())
         .with("strategies", strategies())
-        .with("selfCheck", new Json().with("passed", check.passed()).with("detail", check.detail()))
+        .with(
+            "selfCheck", check.json().with("passed", check.passed()).with("detail", check.detail()))
         .with(
             "missing",
             missing(gpus).stream()

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.cli;
 
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import java.io.IOException;
@@ -37,7 +39,9 @@ final class Failures {
       case ParameterException e -> describeUsage(e);
       case BadInputException _,
           CheckFailedException _,
+          LibraryUnavailableException _,
           MemoryLimitException _,
+          NativeCallException _,
           RankFailedException _,
           IOException _ ->
           Objects.requireNonNullElse(cause.getMessage(), cause.toString());

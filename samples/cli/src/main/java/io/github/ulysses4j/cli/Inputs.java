@@ -10,7 +10,7 @@ interface Inputs {
    * Writes consecutive tokens of one tensor.
    *
    * @param start the global position of the first
-   * @param into {@code [batch, tokens, heads, dim]}
+   * @param into {@code [batch, tokens, heads, dim]}, on the host
    */
   void read(Role role, long start, Tensor into);
 }

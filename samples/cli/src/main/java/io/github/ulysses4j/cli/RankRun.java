@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Meter;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -18,6 +19,9 @@ import org.jspecify.annotations.Nullable;
 
 /** One rank's part of a job: it loads its own tokens, times its passes and checks its results. */
 final class RankRun {
+  /** The size of the host buffer through which a rank on a GPU loads its inputs. */
+  static final long UPLOAD_BYTES = 16 << 20;
+
   private final Job job;
   private final double pairs;
   private final Communicator world;
@@ -30,7 +34,6 @@ final class RankRun {
 
   /** What one rank measured. The costs are those of the timed repeats, in order. */
   record Outcome(
-      String device,
       String kernel,
       int threads,
       List<PassCost> forward,
@@ -83,13 +86,7 @@ final class RankRun {
         results.gatherInto(whole, layout, world);
       }
       return new Outcome(
-          device.toString(),
-          kernel.name(),
-          device.workers().threads(),
-          forward,
-          backward,
-          peakBytes,
-          check(results));
+          kernel.name(), device.workers().threads(), forward, backward, peakBytes, check(results));
     }
   }
 
@@ -106,9 +103,35 @@ final class RankRun {
   private Tensor load(Role role, TensorArena arena) {
     Tensor shard = arena.allocate(job.shape().dtype(), job.shardShape(role, layout, world.rank()));
     for (SequenceLayout.Chunk chunk : Job.layoutOf(role, layout).chunks(world.rank())) {
-      job.inputs().read(role, chunk.start(), shard.slice(1, chunk.localStart(), chunk.length()));
+      Tensor part = shard.slice(1, chunk.localStart(), chunk.length());
+      if (isOnGpu()) {
+        upload(role, chunk.start(), part);
+      } else {
+        job.inputs().read(role, chunk.start(), part);
+      }
     }
     return shard;
+  }
+
+  /** Java cannot write device memory, so the tokens pass through a buffer on the host. */
+  private void upload(Role role, long start, Tensor part) {
+    long tokens = part.size(1);
+    if (tokens == 0) {
+      return;
+    }
+    long piece = Math.clamp(UPLOAD_BYTES / (part.byteSize() / tokens), 1, tokens);
+    try (var arena = TensorArena.on(Device.cpu())) {
+      Tensor buffer = arena.allocate(part.dtype(), part.slice(1, 0, piece).shape());
+      for (long done = 0; done < tokens; done += piece) {
+        Tensor staged = buffer.slice(1, 0, Math.min(piece, tokens - done));
+        job.inputs().read(role, start + done, staged);
+        part.slice(1, done, staged.size(1)).copyFrom(staged);
+      }
+    }
+  }
+
+  private boolean isOnGpu() {
+    return world.device() instanceof CudaDevice;
   }
 
   private void stepAndDiscard(Shard shard, String label) {
@@ -130,11 +153,13 @@ final class RankRun {
 
   /** The barriers keep other work, of any rank, out of the time. */
   private <T> T timed(String phase, List<PassCost> costs, Supplier<T> pass) {
+    world.device().synchronize();
     world.barrier().await();
-    announce(phase, pairs);
+    announce(phase, isOnGpu() ? 0 : pairs); // a GPU's kernel reports no progress
     Meter before = world.meter();
     long start = System.nanoTime();
     T result = pass.get();
+    world.device().synchronize(); // also lets the meter see every wait of the stream
     long nanos = System.nanoTime() - start;
     Meter cost = world.meter().since(before);
     world.barrier().await();

@@ -78,7 +78,13 @@ final class SampledCheck {
 
   private Verdict checkQuery(Reference.Row row, long index) {
     Reference.Query want = reference.query(row);
-    double lse = results.lse().get(row.batchRow(), row.head(), index);
+    double lse =
+        results
+            .lse()
+            .select(0, row.batchRow())
+            .select(0, row.head())
+            .slice(0, index, 1)
+            .toFloatArray()[0];
     return new Verdict(1, 0, 0, "")
         .and(compare("out", results.out(), row, index, want.out(), valueTerm * want.spread()))
         .and(compare("lse", row, lse, want.lse(), 2 * arithmetic + 0x1p-21 * Math.abs(want.lse())))
@@ -96,8 +102,10 @@ final class SampledCheck {
   private Verdict compare(
       String name, Tensor shard, Reference.Row row, long index, double[] want, double typical) {
     Verdict verdict = Verdict.NOTHING_CHECKED;
+    float[] found =
+        shard.select(0, row.batchRow()).select(0, index).select(0, row.head()).toFloatArray();
     for (int i = 0; i < want.length; i++) {
-      double got = shard.get(row.batchRow(), index, row.head(), i);
+      double got = found[i];
       double tolerance = precision * (DEVIATIONS * typical + Math.abs(want[i])) + underflow;
       if (error(got, want[i], tolerance) > verdict.worstError()) {
         verdict = compare(name + "[" + i + "]", row, got, want[i], tolerance);

@@ -20,13 +20,16 @@ import java.util.function.BiFunction;
 import java.util.function.LongConsumer;
 import java.util.stream.Stream;
 
-/** One finished run of the command, in this process. */
+/** One finished run of the command: in this process, unless {@link OtherJvm} made it. */
 record Cli(int status, String out, String err) {
   static Cli run(String arguments, Object... more) {
     return run(false, new Machine(Path.of("/")), LocalAttention::on, arguments, more);
   }
 
-  /** The arguments are split at spaces; each of the others is passed whole. */
+  /**
+   * The arguments are split at spaces; each of the others is passed whole. A command that names no
+   * device runs on the CPU, since tests may see GPUs.
+   */
   static Cli run(
       boolean debug,
       Machine machine,
@@ -36,8 +39,12 @@ record Cli(int status, String out, String err) {
     var out = new StringWriter();
     var err = new StringWriter();
     var host = new Host(new PrintWriter(out), new PrintWriter(err), false, debug, machine, kernels);
+    String placed =
+        arguments.contains("--device")
+            ? arguments
+            : arguments.replaceFirst("^(attend|doctor)\\b", "$1 --device cpu");
     String[] args =
-        Stream.concat(Arrays.stream(arguments.split(" ")), Arrays.stream(more).map(String::valueOf))
+        Stream.concat(Arrays.stream(placed.split(" ")), Arrays.stream(more).map(String::valueOf))
             .filter(word -> !word.isEmpty())
             .toArray(String[]::new);
     return new Cli(Main.run(host, args), out.toString(), err.toString());

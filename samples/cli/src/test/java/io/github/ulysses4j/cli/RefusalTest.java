@@ -61,7 +61,7 @@ class RefusalTest {
           --dtype f64                | Give one of f32, bf16, f16
           --layout sbhd              | Give one of bshd, bhsd
           --strategy tree            | Give one of ulysses, ring
-          --device cuda              | this build has no attention kernel for GPUs
+          --device tpu               | Give one of auto, cpu, cuda
           --ranks 0                  | '0' is not a positive whole number
           --ranks 2K                 | --ranks: ranks is 2048
           --threads 5000             | the most is 4096

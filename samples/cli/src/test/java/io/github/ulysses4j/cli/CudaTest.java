@@ -1,0 +1,120 @@
+package io.github.ulysses4j.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class CudaTest {
+  private static final String SMALL = " --seq 70 --heads 2 --dtype bf16 --causal --json";
+
+  @TempDir Path folder;
+
+  @Test
+  void cudaWithoutAGpuIsRefusedAndAutoUsesTheCpu() throws Exception {
+    OtherJvm jvm = new OtherJvm(folder).withoutGpus();
+    jvm.run(Main.class, "attend --device cuda" + SMALL).refused("--device is cuda", "--device cpu");
+    Cli auto = jvm.run(Main.class, "attend" + SMALL).succeeded();
+    assertThat(auto.json()).containsEntry("/device", "cpu").containsEntry("/ranks", 4.0);
+    assertThat(auto.messages()).isEmpty();
+  }
+
+  @Test
+  @NeedsGpu(devices = 2, nccl = true)
+  void autoPutsARankOnEachGpuOverNccl() {
+    Map<String, Object> report = Cli.run("attend --device auto" + SMALL).succeeded().json();
+    assertThat(report)
+        .containsEntry("/device", "cuda")
+        .containsEntry("/transport", "nccl")
+        .containsEntry("/ranks", (double) CudaDevice.count())
+        .containsEntry("/check/passed", "true");
+    assertThat(report.get("/kernel")).asString().startsWith("cuda");
+  }
+
+  @Test
+  @NeedsGpu
+  void moreRanksThanGpusShareThem() {
+    Cli run = Cli.run("attend --device cuda --batch 2" + SMALL, "--ranks", CudaDevice.count() + 1);
+    assertThat(run.succeeded().json())
+        .containsEntry("/transport", "threads")
+        .containsEntry("/check/passed", "true");
+    assertThat(run.number("/forwardBytesSent")).isPositive();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"bf16-sinks-window, ring, 2", "f32-seq3, ulysses, 4", "f16-batch2-d96, ulysses, 1"})
+  @NeedsGpu
+  void writesPyTorchsResults(String name, String strategy, int ranks) throws IOException {
+    AttentionCase each = AttentionCase.named(name);
+    Path output = folder.resolve("out.safetensors");
+    String command = "attend --device cuda " + each.arguments();
+    Cli run =
+        Cli.run(command, each.input(), "-o", output, "--strategy", strategy, "--ranks", ranks);
+    assertThat(run.succeeded().out()).contains("Device", "GPU");
+    each.assertMatches(Tensors.read(output));
+  }
+
+  @Test
+  @NeedsGpu
+  void deterministicRunsWriteTheSameBytes() throws IOException {
+    String command =
+        "attend --device cuda --ranks 1 --deterministic --seq 200 --heads 1 --dtype bf16 --json";
+    Path first = folder.resolve("first.safetensors");
+    Path second = folder.resolve("second.safetensors");
+    assertThat(Cli.run(command, "-o", first).succeeded().json())
+        .containsEntry("/deterministic", "true");
+    Cli.run(command, "-o", second).succeeded();
+    assertThat(second).hasSameBinaryContentAs(first);
+  }
+
+  @Test
+  @NeedsGpu
+  void theFloat64CheckSeesAWrongResultOnTheGpu() {
+    Cli run =
+        Cli.run(
+            false,
+            new Machine(Path.of("/")),
+            (device, _) -> AlteredKernel.scaling(device, "dv", 2),
+            "attend --device cuda --ranks 1" + SMALL);
+    assertThat(run.status()).isEqualTo(1);
+    assertThat(run.messages()).singleElement().asString().contains("float64 failed: dv");
+  }
+
+  @Test
+  @NeedsGpu
+  void refusesAJobThatTheGpuCannotHold() {
+    Cli.run("attend --device cuda --ranks 1 --seq 512M").refused("on GPU", "is free there");
+  }
+
+  @Test
+  @NeedsGpu
+  void refusesAnOutputThatTheHostCannotHold() throws IOException {
+    Files.writeString(
+        Files.createDirectory(folder.resolve("proc")).resolve("meminfo"), "MemAvailable: 32 kB\n");
+    Cli.run(
+            false,
+            new Machine(folder),
+            LocalAttention::on,
+            "attend --device cuda --ranks 1" + SMALL,
+            "-o",
+            folder.resolve("out.safetensors"))
+        .refused("of host memory", "to gather the output");
+  }
+
+  @Test
+  @NeedsGpu
+  void doctorChecksTheGpu() {
+    assertThat(Cli.run("doctor --device auto --ranks 2 --json").succeeded().json())
+        .containsEntry("/selfCheck/device", "cuda")
+        .containsEntry("/selfCheck/passed", "true");
+  }
+}

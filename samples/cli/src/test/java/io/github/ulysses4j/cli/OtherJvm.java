@@ -1,0 +1,93 @@
+package io.github.ulysses4j.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import java.util.jar.JarOutputStream;
+import java.util.zip.ZipEntry;
+
+/** A JVM with this one's class path, whose kernels or GPUs a test can take away. */
+final class OtherJvm {
+  private static final String KERNELS = "META-INF/ulysses4j/kernels";
+
+  private final Path folder;
+  private final ProcessBuilder builder = new ProcessBuilder();
+  private final List<String> classPath =
+      new ArrayList<>(List.of(System.getProperty("java.class.path").split(File.pathSeparator)));
+
+  OtherJvm(Path folder) {
+    this.folder = folder;
+  }
+
+  /** Takes away the emulator, and hides any real GPU. */
+  OtherJvm withoutGpus() {
+    builder.environment().remove("LD_LIBRARY_PATH");
+    builder.environment().put("CUDA_VISIBLE_DEVICES", "");
+    return this;
+  }
+
+  /** Replaces the kernels' class-path entry with a jar of the files whose names pass. */
+  OtherJvm withKernelJar(Predicate<String> kept) throws IOException {
+    String resource =
+        String.valueOf(OtherJvm.class.getResource("/" + KERNELS + "/build.properties"));
+    List<String> entries =
+        classPath.stream()
+            .filter(entry -> resource.contains(Path.of(entry).toUri().getRawPath()))
+            .toList();
+    assertThat(entries).as("the class-path entry of %s", resource).hasSize(1);
+    Path source = Path.of(entries.getFirst());
+    Path jar = folder.resolve("kernels.jar");
+    if (Files.isDirectory(source)) {
+      pack(source.resolve(KERNELS), kept, jar);
+    } else {
+      try (var archive = FileSystems.newFileSystem(source)) {
+        pack(archive.getPath(KERNELS), kept, jar);
+      }
+    }
+    classPath.set(classPath.indexOf(entries.getFirst()), jar.toString());
+    return this;
+  }
+
+  /** The arguments are split at spaces. The JVM's own warnings are left out of the result. */
+  Cli run(Class<?> main, String arguments) throws IOException, InterruptedException {
+    var command = new ArrayList<String>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.add("--add-modules=jdk.incubator.vector");
+    command.add("--enable-native-access=ALL-UNNAMED");
+    command.addAll(List.of("-cp", String.join(File.pathSeparator, classPath), main.getName()));
+    command.addAll(List.of(arguments.split(" ")));
+    Path out = folder.resolve("out");
+    Path err = folder.resolve("err");
+    Process java =
+        builder.command(command).redirectOutput(out.toFile()).redirectError(err.toFile()).start();
+    try {
+      assertThat(java.waitFor(5, TimeUnit.MINUTES)).as("ended in time").isTrue();
+    } finally {
+      java.destroyForcibly();
+    }
+    String messages =
+        Files.readString(err).replaceAll("(?m)^(WARNING: |Picked up |NOTE: ).*\\R", "");
+    return new Cli(java.exitValue(), Files.readString(out), messages);
+  }
+
+  private static void pack(Path kernels, Predicate<String> kept, Path jar) throws IOException {
+    try (var files = Files.list(kernels);
+        var out = new JarOutputStream(Files.newOutputStream(jar))) {
+      for (Path file : files.toList()) {
+        String name = String.valueOf(file.getFileName());
+        if (kept.test(name)) {
+          out.putNextEntry(new ZipEntry(KERNELS + "/" + name));
+          Files.copy(file, out);
+        }
+      }
+    }
+  }
+}
