@@ -84,10 +84,14 @@ final class StepMemory {
   }
 
   private void planPass(Scopes scopes, Consumer<Allocator> pass) {
+    Problem problem = step.problem();
+    long[] kernel =
+        problem.local().scratchBlocks(problem.shape(), problem.layout(), problem.options());
     scopes.within(
         scratch -> {
           var phase = new Phase(scratch);
           pass.accept(phase);
+          phase.loans.add(kernel);
           phase.borrowInTurn(scopes);
         });
   }

@@ -7,8 +7,11 @@ import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.github.ulysses4j.attention.cpu.WarmKernels;
 import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Collections;
 import java.util.List;
@@ -60,6 +63,29 @@ class StepMemoryTest {
             }
           });
     }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void countsAndReservesWhatTheKernelBorrows(Strategy strategy) {
+    var inputs = new Inputs(new AttentionCase(64).dtype(BF16));
+    Ranks.run(
+        2,
+        world -> {
+          MemoryPool pool = world.device().memory();
+          try (var plain = RankSetup.of(world, strategy, inputs)) {
+            var setup = plain.withLocalAttention(new BorrowingAttention(world.device()));
+            long live = pool.liveBytes();
+            long predicted = prepare(setup, inputs);
+            long allocations = pool.systemAllocations();
+            pool.resetPeak();
+            setup.step();
+            assertThat(pool.systemAllocations()).isEqualTo(allocations);
+            assertThat(pool.peakBytes() - live)
+                .isEqualTo(predicted)
+                .isGreaterThan(prepare(plain, inputs));
+          }
+        });
   }
 
   @ParameterizedTest
@@ -157,5 +183,33 @@ class StepMemoryTest {
 
   private static long prepare(RankSetup setup, Inputs inputs) {
     return setup.attention().prepare(inputs.c.shape(), setup.layout(), setup.mine().options());
+  }
+
+  /** The library's kernel, which also takes blocks from the pool in each call. */
+  private record BorrowingAttention(Device device) implements LocalAttention {
+    private static final long[] BLOCKS = {700, 700, 90_000};
+
+    @Override
+    public long[] scratchBlocks(AttentionShape s, SequenceLayout l, AttentionOptions o) {
+      return BLOCKS.clone();
+    }
+
+    @Override
+    public void forward(AttentionCall call, AttentionOutput into) {
+      borrow().forward(call, into);
+    }
+
+    @Override
+    public void backward(
+        AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean add) {
+      borrow().backward(call, dout, lse, delta, into, add);
+    }
+
+    private LocalAttention borrow() {
+      try (var arena = TensorArena.on(device)) {
+        LongStream.of(BLOCKS).forEach(bytes -> arena.allocate(DType.U8, bytes));
+      }
+      return LocalAttention.on(device);
+    }
   }
 }

@@ -1,0 +1,177 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F32;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.GpuWorld.Transport;
+import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** What a prepared step costs on GPUs, by the emulator's counters and the pools' own. */
+@NeedsGpu(emulator = true, devices = 4, nccl = true)
+class CudaStepTest {
+  /** One rank's results, on its GPU. */
+  record Outcome(AttentionOutput output, Gradients gradients) {}
+
+  /** The two ways to take a step, with the all-to-alls that Ulysses makes in each. */
+  enum Way {
+    THROUGH_A_PASS(4),
+    FROM_SAVED_TENSORS(5);
+
+    final int allToAlls;
+
+    Way(int allToAlls) {
+      this.allToAlls = allToAlls;
+    }
+
+    Outcome take(RankSetup setup) {
+      if (this == FROM_SAVED_TENSORS) {
+        AttentionOutput output = setup.forwardOnly();
+        return new Outcome(output, setup.backwardFrom(output));
+      }
+      try (AttentionPass pass = setup.forward()) {
+        var output = AttentionOutput.of(pass.out(), pass.lse());
+        return new Outcome(output, pass.backward(setup.mine().dout()));
+      }
+    }
+  }
+
+  static Stream<Arguments> jobs() {
+    var jobs = Stream.<Arguments>builder();
+    for (Transport transport : Transport.values()) {
+      for (Strategy strategy : Strategy.values()) {
+        // A batch of two makes a run of tokens strided, and four ranks must share two KV heads.
+        AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
+        AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
+        jobs.add(Arguments.of(transport, strategy, 2, shaped(32, 1, 4), Way.FROM_SAVED_TENSORS));
+        jobs.add(Arguments.of(transport, strategy, 2, unevenPacked, Way.THROUGH_A_PASS));
+        jobs.add(Arguments.of(transport, strategy, 4, evenPacked, Way.THROUGH_A_PASS));
+        jobs.add(Arguments.of(transport, strategy, 4, shaped(27, 2, 2), Way.FROM_SAVED_TENSORS));
+      }
+    }
+    return jobs.build();
+  }
+
+  private static AttentionCase shaped(int length, int batch, int kvHeads) {
+    return new AttentionCase(length)
+        .dtype(BF16)
+        .batch(batch)
+        .heads(4, kvHeads)
+        .dims(64, 64)
+        .causal();
+  }
+
+  @ParameterizedTest(name = "{0}, {1}, {2} ranks, {3}, {4}")
+  @MethodSource("jobs")
+  void preparedStepsNeitherAllocateNorWaitAndPackOnceOnEachSide(
+      Transport transport, Strategy strategy, int ranks, AttentionCase c, Way way) {
+    var inputs = new Inputs(c);
+    try (var world = GpuWorld.open(transport, ranks)) {
+      List<RankSetup> setups =
+          world.call(rank -> RankSetup.of(world.ranks().get(rank), strategy, inputs));
+      try {
+        List<Long> stepBytes = world.call(rank -> prepare(setups.get(rank), c));
+        long allocations = Emulator.counter("allocations");
+        long hostWaits = Emulator.counter("hostWaits");
+        long copyKernels = copyKernels();
+
+        List<Outcome> outcomes = world.call(r -> twoSteps(setups.get(r), way, stepBytes.get(r)));
+
+        assertThat(Emulator.counter("allocations")).as("allocations").isEqualTo(allocations);
+        assertThat(Emulator.counter("hostWaits")).as("waits of any thread").isEqualTo(hostWaits);
+        world.run(rank -> world.ranks().get(rank).synchronize());
+        assertThat(copyKernels() - copyKernels)
+            .as("copy kernels")
+            .isBetween(
+                strategy == Strategy.ULYSSES ? 1L : 0L,
+                2L * ranks * mostCopyKernelsOfAStep(transport, strategy, ranks, way));
+        new Expected(inputs).check(gather(inputs, setups.getFirst().layout(), outcomes), way);
+      } finally {
+        setups.forEach(RankSetup::close);
+      }
+    }
+  }
+
+  @Test
+  void shardsAndUnshardsWithinAGpuWithoutWaiting() {
+    var layout = SequenceLayout.zigzag(27, 3);
+    var inputs = new Inputs(shaped(27, 2, 2));
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu)) {
+      Tensor whole = CaseTensors.of(inputs, Placement.TRANSPOSED, arena).q();
+      Tensor again = Placement.PADDED.allocate(arena, BF16, whole.shape());
+      long waits = Emulator.counter("threadHostWaits");
+      for (int rank = 0; rank < layout.ranks(); rank++) {
+        layout.unshard(layout.shard(whole, 1, rank, arena), 1, rank, again);
+      }
+      assertThat(Emulator.counter("threadHostWaits")).isEqualTo(waits);
+      assertThat(again.toFloatArray()).isEqualTo(inputs.q);
+    }
+  }
+
+  private static long prepare(RankSetup setup, AttentionCase c) {
+    return setup.attention().prepare(c.shape(), setup.layout(), setup.mine().options());
+  }
+
+  /** The first step's results are dropped while its work is still queued, as in a training loop. */
+  private static Outcome twoSteps(RankSetup setup, Way way, long stepBytes) {
+    Device device = setup.arena().device();
+    MemoryPool pool = device.memory();
+    long live = pool.liveBytes();
+    long systemAllocations = pool.systemAllocations();
+    long waits = Emulator.counter("threadHostWaits");
+    pool.resetPeak();
+    try (var dropped = TensorArena.on(device)) {
+      way.take(new RankSetup(setup.attention(), setup.layout(), setup.mine(), dropped));
+    }
+    assertThat(pool.liveBytes()).as("live bytes").isEqualTo(live);
+    Outcome outcome = way.take(setup);
+    assertThat(Emulator.counter("threadHostWaits")).as("host waits").isEqualTo(waits);
+    assertThat(pool.systemAllocations()).as("pool allocations").isEqualTo(systemAllocations);
+    assertThat(pool.peakBytes() - live).as("peak bytes").isEqualTo(stepBytes);
+    return outcome;
+  }
+
+  private static long copyKernels() {
+    return Emulator.counter("launches:copy_views") + Emulator.counter("launches:copy_many_views");
+  }
+
+  /** On a shared GPU one kernel is the call itself. Over NCCL, one packs and one unpacks. */
+  private static int mostCopyKernelsOfAStep(
+      Transport transport, Strategy strategy, int ranks, Way way) {
+    boolean shared = transport == Transport.SHARED_GPU;
+    return switch (strategy) {
+      case ULYSSES -> way.allToAlls * (shared ? 1 : 2);
+      case RING -> shared ? 3 * (ranks - 1) : 0;
+    };
+  }
+
+  private static Results gather(Inputs inputs, SequenceLayout layout, List<Outcome> outcomes) {
+    try (var host = TensorArena.on(Device.cpu())) {
+      var whole = CaseTensors.of(inputs, Placement.CONTIGUOUS, host);
+      AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, host);
+      Gradients gradients = whole.newGradients(F32, Placement.CONTIGUOUS, host);
+      for (int rank = 0; rank < outcomes.size(); rank++) {
+        Outcome mine = outcomes.get(rank);
+        layout.unshard(mine.output().out(), 1, rank, output.out());
+        layout.unshard(mine.output().lse(), 2, rank, output.lse());
+        layout.unshard(mine.gradients().dq(), 1, rank, gradients.dq());
+        layout.keys().unshard(mine.gradients().dk(), 1, rank, gradients.dk());
+        layout.keys().unshard(mine.gradients().dv(), 1, rank, gradients.dv());
+      }
+      return new Results(output, gradients);
+    }
+  }
+}
