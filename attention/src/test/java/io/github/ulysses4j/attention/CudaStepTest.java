@@ -12,6 +12,7 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -60,6 +61,10 @@ class CudaStepTest {
         jobs.add(Arguments.of(transport, strategy, 4, evenPacked, Way.THROUGH_A_PASS));
         jobs.add(Arguments.of(transport, strategy, 4, shaped(27, 2, 2), Way.FROM_SAVED_TENSORS));
       }
+    }
+    for (Strategy strategy : Strategy.values()) {
+      AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
+      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, strategy, 2, general, Way.THROUGH_A_PASS));
     }
     return jobs.build();
   }
@@ -163,6 +168,7 @@ class CudaStepTest {
       var whole = CaseTensors.of(inputs, Placement.CONTIGUOUS, host);
       AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, host);
       Gradients gradients = whole.newGradients(F32, Placement.CONTIGUOUS, host);
+      gradients.dsinks().ifPresent(sum -> sum.fill(0));
       for (int rank = 0; rank < outcomes.size(); rank++) {
         Outcome mine = outcomes.get(rank);
         layout.unshard(mine.output().out(), 1, rank, output.out());
@@ -171,7 +177,12 @@ class CudaStepTest {
         layout.keys().unshard(mine.gradients().dk(), 1, rank, gradients.dk());
         layout.keys().unshard(mine.gradients().dv(), 1, rank, gradients.dv());
       }
-      return new Results(output, gradients);
+      var results = new Results(output, gradients);
+      for (Outcome mine : outcomes) {
+        double[] share = mine.gradients().dsinks().map(Results::read).orElse(new double[0]);
+        Arrays.setAll(results.dsinks, head -> share[head] + results.dsinks[head]);
+      }
+      return results;
     }
   }
 }
