@@ -33,6 +33,10 @@ record ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement place
   }
 
   Results run(Inputs inputs, Function<Device, LocalAttention> local) {
+    return run(inputs, local, Ranks.of(ranks));
+  }
+
+  Results run(Inputs inputs, Function<Device, LocalAttention> local, Ranks worlds) {
     int length = inputs.c.queries;
     var layout =
         zigzag ? SequenceLayout.zigzag(length, ranks) : SequenceLayout.contiguous(length, ranks);
@@ -41,7 +45,7 @@ record ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement place
       AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, arena);
       Gradients gradients = whole.newGradients(F32, Placement.CONTIGUOUS, arena);
       List<double[]> sinkShares =
-          Ranks.of(ranks)
+          worlds
               .withTimeout(Duration.ofMinutes(1))
               .call(
                   world -> {

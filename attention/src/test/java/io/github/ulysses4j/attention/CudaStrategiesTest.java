@@ -1,0 +1,96 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** The strategies on GPUs, against float64. */
+@NeedsGpu
+class CudaStrategiesTest {
+  static LongStream seeds() {
+    return TestSettings.seeds(8);
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void randomCasesMatchTheReference(long seed) {
+    var random = new Random(seed + 1);
+    var inputs = new Inputs(AttentionCase.random(seed, 100));
+    var expected = new Expected(inputs);
+    for (Strategy strategy : Strategy.values()) {
+      Placement placement = Placement.values()[random.nextInt(Placement.values().length)];
+      var way = new ParallelRun(strategy, random.nextInt(1, 6), random.nextBoolean(), placement);
+      expected.check(onThreads(way, inputs), way);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  @NeedsGpu(devices = 4, nccl = true)
+  void everyOptionCrossesNccl(Strategy strategy) {
+    var inputs = new Inputs(AttentionCase.withEveryOption(141).dtype(F16));
+    var way = new ParallelRun(strategy, 4, strategy == Strategy.RING, Placement.CONTIGUOUS);
+    new Expected(inputs).check(way.run(inputs, LocalAttention::on, Ranks.of(4).withNccl()), way);
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  @NeedsGpu(emulator = true)
+  void documentsWindowsAndGroupedHeadsStayOnThePlainKernels(Strategy strategy) {
+    var c = new AttentionCase(403).heads(4, 2).dims(64, 64).dtype(BF16).causal().window(200, -1);
+    var inputs = new Inputs(c.documents(new long[] {0, 1, 290, 403}));
+    long plain = Emulator.counter("launches:backward_plain_bf16_64");
+    long general = Emulator.counter("launches:backward_general_bf16_64");
+    var way = new ParallelRun(strategy, 3, false, Placement.TRANSPOSED);
+    new Expected(inputs).check(onThreads(way, inputs), way);
+    assertThat(Emulator.counter("launches:backward_plain_bf16_64")).isGreaterThan(plain);
+    assertThat(Emulator.counter("launches:backward_general_bf16_64")).isEqualTo(general);
+  }
+
+  @Test
+  void takesSinksAndABlockMaskFromTheHostButNoHostInputs() {
+    var inputs = new Inputs(AttentionCase.withEveryOption(70).dtype(BF16));
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu);
+        var host = TensorArena.on(Device.cpu())) {
+      var here = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
+      var mixed = new CaseTensors(here.q(), here.k(), here.v(), here.dout(), inputs.options(host));
+      var runs = new LocalRuns(LocalAttention.on(gpu), arena);
+      new Expected(inputs).check(runs.run(mixed.call(), mixed, Placement.CONTIGUOUS, BF16), "mixed");
+
+      var onHost = CaseTensors.of(inputs, Placement.CONTIGUOUS, host);
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> runs.run(onHost.call(), onHost, Placement.CONTIGUOUS, BF16))
+          .withMessageContainingAll("is on cpu", "cuda:0", "Copy it there");
+    }
+  }
+
+  /** Ranks take turns on the first two GPUs, so some share one. */
+  private static Results onThreads(ParallelRun way, Inputs inputs) {
+    List<CudaDevice> devices =
+        IntStream.range(0, way.ranks())
+            .mapToObj(rank -> CudaDevice.open(rank % Math.min(2, CudaDevice.count())))
+            .toList();
+    try {
+      return way.run(inputs, LocalAttention::on, Ranks.of(way.ranks()).withDevices(devices::get));
+    } finally {
+      devices.forEach(CudaDevice::close);
+    }
+  }
+}
