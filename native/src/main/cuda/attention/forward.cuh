@@ -77,7 +77,8 @@ __device__ __forceinline__ void forward(const Params& p) {
   const float sink = p.sinks == nullptr ? -INFINITY : p.sinks[head];
 #pragma unroll
   for (int i = 0; i < out.kLaneRows; ++i) {
-    const auto result = softmax[i].finish(sink, unit);
+    auto result = softmax[i].finish(sink, unit);
+    if (kGeneral) result.factor *= p.kept_factor;
 #pragma unroll
     for (int j = 0; j < out.kLaneColumns; ++j) {
       out(i, j) = result.factor == 0 ? 0 : out(i, j) * result.factor;

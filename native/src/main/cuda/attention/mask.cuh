@@ -8,6 +8,9 @@ namespace ulysses4j {
 
 enum Side { kQueries, kKeys };
 
+// Blocks take this many heads at a time, so that those running together share their reads in L2.
+constexpr unsigned kHeadsAtOnce = 8;
+
 // A few consecutive queries or keys of one head and one document, and the range of the other side
 // that they can see. Loads never pass these ends, so not even a NaN gets in from beyond them.
 template <Side kOwn>
@@ -20,10 +23,14 @@ struct Strip {
   // Finds this block's strip, which may be empty. Under a causal mask the longest come first.
   __device__ Strip(const Params& p, int width) : p(p) {
     unsigned heads = kOwn == kQueries ? p.heads : p.kv_heads;
-    unsigned index = kOwn == kQueries ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-    head = index % heads;
-    batch = index / heads % p.batch;
-    int tile = index / heads / p.batch;
+    unsigned all_heads = heads * p.batch;
+    unsigned tiles = gridDim.x / all_heads;
+    unsigned first = blockIdx.x / tiles / kHeadsAtOnce * kHeadsAtOnce;
+    unsigned together = min(kHeadsAtOnce, all_heads - first);
+    unsigned index = blockIdx.x - first * tiles;
+    head = (first + index % together) % heads;
+    batch = (first + index % together) / heads;
+    int tile = kOwn == kQueries ? tiles - 1 - index / together : index / together;
     start = other_start = 0;
     end = kOwn == kQueries ? p.queries : p.keys;
     other_end = kOwn == kQueries ? p.keys : p.queries;

@@ -28,8 +28,10 @@ class ScoreTile {
     score(s, [](int, int, float) {});
   }
 
+  // The caller applies the factor on kept weights at the end. Here, its rounding would bias every
+  // row's largest weight in the same direction.
   __device__ __forceinline__ void drop_out(Tile& weights) const {
-    if (has_dropout()) drop(weights, kept_bits(weights));
+    if (has_dropout()) drop(weights, kept_bits(weights), 1);
   }
 
   // Turns products into the weights that V had, and dP into dS. statistics(i, j) gives the lse and
@@ -39,7 +41,7 @@ class ScoreTile {
     uint32_t kept = 0;
     if (has_dropout()) {
       kept = kept_bits(s);
-      drop(dp, kept);
+      drop(dp, kept, p_.kept_factor);
     }
     dp.for_each([&](int i, int j, float& x) { x -= statistics.delta(i, j); });
     score(s, [&](int i, int j, float derivative) { dp(i, j) *= derivative; });
@@ -47,7 +49,7 @@ class ScoreTile {
       x = final_weight(x, score_unit<kGeneral>(p_), statistics.lse(i, j));
       dp(i, j) *= x;
     });
-    if (has_dropout()) drop(s, kept);
+    if (has_dropout()) drop(s, kept, p_.kept_factor);
   }
 
  private:
@@ -100,9 +102,9 @@ class ScoreTile {
     return bits;
   }
 
-  __device__ __forceinline__ void drop(Tile& tile, uint32_t kept) const {
+  __device__ __forceinline__ void drop(Tile& tile, uint32_t kept, float factor) const {
     tile.for_each([&](int i, int j, float& x) {
-      x = (kept >> (i * Tile::kLaneColumns + j)) & 1 ? x * p_.kept_factor : 0;
+      x = (kept >> (i * Tile::kLaneColumns + j)) & 1 ? x * factor : 0;
     });
   }
 

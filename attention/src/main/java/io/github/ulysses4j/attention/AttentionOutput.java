@@ -1,10 +1,10 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.RowOps;
-import io.github.ulysses4j.attention.internal.Checks;
-import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.attention.cuda.CudaRowOps;
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
@@ -59,7 +59,8 @@ public final class AttentionOutput {
     other.check();
     try (var held = new Held(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
-        CudaRowOps.merge(gpu, held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+        CudaRowOps.merge(
+            gpu, held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
       } else {
         RowOps.merge(held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
       }
@@ -100,9 +101,11 @@ public final class AttentionOutput {
     Checks.result("dsinks", dsinks, DType.F32);
     try (var held = new Held(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
-        CudaRowOps.sinkGradient(gpu, held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+        CudaRowOps.sinkGradient(
+            gpu, held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
       } else {
-        RowOps.sinkGradient(held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+        RowOps.sinkGradient(
+            held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
       }
     }
   }

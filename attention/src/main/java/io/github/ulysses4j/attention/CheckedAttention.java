@@ -58,7 +58,8 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
   }
 
   @Override
-  public long[] scratchBlocks(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public long[] scratchBlocks(
+      AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
     return kernel.scratchBlocks(shape, layout, options);
   }
 

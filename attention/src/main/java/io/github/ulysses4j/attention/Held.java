@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.List;

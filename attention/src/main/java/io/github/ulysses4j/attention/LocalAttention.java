@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.CpuKernel;
-import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.attention.cuda.CudaKernel;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.LongConsumer;
 
@@ -13,8 +13,8 @@ import java.util.function.LongConsumer;
  *
  * <p>An implementation keeps nothing between calls, and is called from each rank's thread. It must
  * take any strides with {@code dim} contiguous, calls with no tokens, and results in f32 or in the
- * inputs' type. The library's own gives the same bits on every run, for any number of threads; on
- * a GPU, dq does so only {@link AttentionOptions#withDeterministicBackward}.
+ * inputs' type. The library's own gives the same bits on every run, for any number of threads; on a
+ * GPU, dq does so only {@link AttentionOptions#withDeterministicBackward}.
  */
 public interface LocalAttention {
   /** Returns the library's kernel for a device. Any thread may use it, and it needs no closing. */
@@ -26,7 +26,8 @@ public interface LocalAttention {
    * As {@link #on(Device)}, and reports progress.
    *
    * @param progress told, from worker threads, how many query-key pairs each piece of work visited;
-   *     tiles at the edge of a mask make the sum a little more than the visible pairs. A GPU reports nothing
+   *     tiles at the edge of a mask make the sum a little more than the visible pairs. A GPU
+   *     reports nothing
    */
   static LocalAttention on(Device device, LongConsumer progress) {
     return new CheckedAttention(
@@ -57,7 +58,8 @@ public interface LocalAttention {
   default void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {}
 
   /** Returns the bytes of each pool block that a call takes and gives back, to be reserved. */
-  default long[] scratchBlocks(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  default long[] scratchBlocks(
+      AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
     return new long[0];
   }
 

@@ -72,7 +72,8 @@ class CudaStrategiesTest {
       var here = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
       var mixed = new CaseTensors(here.q(), here.k(), here.v(), here.dout(), inputs.options(host));
       var runs = new LocalRuns(LocalAttention.on(gpu), arena);
-      new Expected(inputs).check(runs.run(mixed.call(), mixed, Placement.CONTIGUOUS, BF16), "mixed");
+      new Expected(inputs)
+          .check(runs.run(mixed.call(), mixed, Placement.CONTIGUOUS, BF16), "mixed");
 
       var onHost = CaseTensors.of(inputs, Placement.CONTIGUOUS, host);
       assertThatIllegalArgumentException()

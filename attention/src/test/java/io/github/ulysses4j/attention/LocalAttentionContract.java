@@ -208,7 +208,16 @@ public abstract class LocalAttentionContract {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, 2, F32", "5, 37, F32", "32, 128, F32", "100, 149, F32", "1, 2, BF16", "5, 37, F16", "32, 128, BF16", "100, 149, BF16"})
+  @CsvSource({
+    "1, 2, F32",
+    "5, 37, F32",
+    "32, 128, F32",
+    "100, 149, F32",
+    "1, 2, BF16",
+    "5, 37, F16",
+    "32, 128, BF16",
+    "100, 149, BF16"
+  })
   void keepsNanWithinItsDocument(int start, int end, DType dtype) {
     var c = new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150});
     var inputs = new Inputs(c.dtype(dtype).deterministic());

@@ -10,6 +10,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -57,8 +58,10 @@ final class Guard {
     try (var stream = device.context().createStream();
         var gpu = CudaDevice.open(stream);
         var cpu = Device.openCpu(Runnable::run, 1)) {
-      List<float[]> expected = run(LocalAttention.on(cpu), cpu, family, options);
-      for (AttentionOptions mode : List.of(options, options.withDeterministicBackward())) {
+      AttentionOptions second =
+          options.withDeterministicBackward().withDocuments(0, 37, TOKENS).withWindow(70, 0);
+      for (AttentionOptions mode : List.of(options, second)) {
+        List<float[]> expected = run(LocalAttention.on(cpu), cpu, family, mode);
         List<float[]> found = run(kernel.apply(gpu), gpu, family, mode);
         for (int i = 0; i < NAMES.size(); i++) {
           compare(gpu, family, NAMES.get(i), found.get(i), expected.get(i));
@@ -71,6 +74,7 @@ final class Guard {
       LocalAttention kernel, Device device, Family family, AttentionOptions options) {
     var random = new Random(1);
     int dim = family.dtype() == F32 ? 40 : family.dim();
+    DType resultType = options.isDeterministic() ? family.dtype() : F32; // each has its own store
     try (var arena = TensorArena.on(device)) {
       var inputs = new ArrayList<Tensor>(); // q, k, v and dout
       var results = new ArrayList<Tensor>(); // dq, dk, dv and out
@@ -82,7 +86,7 @@ final class Guard {
         long[] shape = {1, TOKENS, heads, dim};
         Tensor host = Tensor.wrap(values, shape);
         inputs.add(arena.allocate(family.dtype(), shape).copyFrom(host));
-        results.add(arena.allocate(F32, shape).fill(Double.NaN));
+        results.add(arena.allocate(resultType, shape).fill(Double.NaN));
       }
       var call = AttentionCall.of(inputs.get(0), inputs.get(1), inputs.get(2), options);
       Tensor lse = arena.allocate(F32, 1, 2, TOKENS).fill(Double.NaN);

@@ -32,7 +32,9 @@ final class Struct {
     return this;
   }
 
-  /** Writes a {@code Rows}, from {@code [batch, seq, heads, dim]} or {@code [batch, heads, seq]}. */
+  /**
+   * Writes a {@code Rows}, from {@code [batch, seq, heads, dim]} or {@code [batch, heads, seq]}.
+   */
   Struct rows(@Nullable Tensor tensor) {
     pointer(tensor);
     Tensor byTokens = tensor != null && tensor.axes() == 3 ? tensor.transpose(1, 2) : tensor;

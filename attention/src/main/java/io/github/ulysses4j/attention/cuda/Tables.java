@@ -44,7 +44,8 @@ final class Tables {
     rows = documentRows(options, call.firstBatchRow(), call.q().size(0));
     words = scratch.allocate(F32, wordBytes(options, rows, heads) / Float.BYTES);
     int[] slopeBits = new int[options.hasAlibi() ? heads : 0];
-    Arrays.setAll(slopeBits, h -> Float.floatToRawIntBits(options.alibiSlope(call.firstHead() + h)));
+    Arrays.setAll(
+        slopeBits, h -> Float.floatToRawIntBits(options.alibiSlope(call.firstHead() + h)));
     slopes = options.hasAlibi() ? upload(slopeBits) : null;
     sinks =
         options
@@ -57,7 +58,11 @@ final class Tables {
   /** Returns the bytes of each block that the tables of any part of a problem take. */
   static long[] blockBytes(CudaDevice device, AttentionOptions options, long batch, int heads) {
     long maskBytes =
-        options.blockMask().filter(mask -> mask.device() != device).map(Tensor::byteSize).orElse(0L);
+        options
+            .blockMask()
+            .filter(mask -> mask.device() != device)
+            .map(Tensor::byteSize)
+            .orElse(0L);
     return LongStream.of(wordBytes(options, documentRows(options, 0, batch), heads), maskBytes)
         .filter(bytes -> bytes > 0)
         .toArray();
@@ -81,7 +86,8 @@ final class Tables {
       if (boundaries == null) {
         break;
       }
-      rows.add(row > 0 && Arrays.equals(boundaries, rows.getFirst()) ? rows.getFirst() : boundaries);
+      rows.add(
+          row > 0 && Arrays.equals(boundaries, rows.getFirst()) ? rows.getFirst() : boundaries);
     }
     return rows.stream().distinct().count() == 1 ? List.of(rows.getFirst()) : rows;
   }
@@ -100,7 +106,8 @@ final class Tables {
     int[] pairs = new int[Math.multiplyExact(2 * width, met.size())];
     for (int at = 0; at < pairs.length / 2; at++) {
       long[] row = met.get(at / width);
-      long boundary = row[Math.min(at % width, row.length - 1)]; // short rows end in empty documents
+      long boundary =
+          row[Math.min(at % width, row.length - 1)]; // short rows end in empty documents
       pairs[2 * at] = own.local(boundary);
       pairs[2 * at + 1] = other.local(boundary);
     }
