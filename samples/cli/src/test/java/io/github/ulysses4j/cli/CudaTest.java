@@ -5,10 +5,14 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Objects;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -61,6 +65,26 @@ class CudaTest {
         Cli.run(command, each.input(), "-o", output, "--strategy", strategy, "--ranks", ranks);
     assertThat(run.succeeded().out()).contains("Device", "GPU");
     each.assertMatches(Tensors.read(output));
+  }
+
+  @Test
+  @NeedsGpu
+  void uploadsInputsThatOutgrowTheHostBuffer() throws IOException {
+    int dim = 64;
+    int keys = (int) (RankRun.UPLOAD_BYTES / (2 * dim * Float.BYTES)) + 2;
+    float[] values = new float[2 * keys * dim];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = Math.floorDiv(i, dim); // the token's index, counted through both batch rows
+    }
+    Tensor v = Tensor.wrap(values, 2, keys, 1, dim);
+    Path input = folder.resolve("in.safetensors");
+    Path output = folder.resolve("out.safetensors");
+    Safetensors.write(input, Map.of("q", Tensors.zeros(DType.F32, 2, 1, 1, dim), "k", v, "v", v));
+
+    // The one query averages the last four values, two from each side of the buffer's end.
+    Cli.run("attend --device cuda --ranks 1 --window 3,0", input, "-o", output).succeeded();
+    Tensor out = Objects.requireNonNull(Tensors.read(output).get("out"));
+    assertThat(out.select(3, 0).toFloatArray()).containsExactly(keys - 2.5f, 2 * keys - 2.5f);
   }
 
   @Test
