@@ -34,7 +34,8 @@ class CudaStrategiesTest {
     var inputs = new Inputs(AttentionCase.random(seed, 100));
     var expected = new Expected(inputs);
     for (Strategy strategy : Strategy.values()) {
-      Placement placement = Placement.values()[random.nextInt(Placement.values().length)];
+      List<Placement> placements = List.of(Placement.values());
+      Placement placement = placements.get(random.nextInt(placements.size()));
       var way = new ParallelRun(strategy, random.nextInt(1, 6), random.nextBoolean(), placement);
       expected.check(onThreads(way, inputs), way);
     }
