@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.collectives.PendingCall.Wait;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Comparator;
@@ -222,17 +223,20 @@ public final class Communicator implements AutoCloseable {
   /**
    * Returns the size in bytes of each block that {@link #allToAll(Transfers)} or {@link #exchange}
    * would ask of the device's pool for these views. A call holds its blocks from its issue to its
-   * {@code await}. Only NCCL needs any, to pack views that are not contiguous.
+   * {@code await}. They are for packing views that are not contiguous; threads that copy need none.
    *
    * <p>Only types, shapes and strides are read, so the views may be placeholders; they are taken to
    * be on this rank's device. A tensor object that is sent to several peers is packed once.
    */
   public long[] scratchBlocks(Transfers transfers) {
-    if (!transport.kind().usesNccl()) {
-      return new long[0];
-    }
     var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
-    return new Packing(rank(), round, _ -> true).blockBytes();
+    if (transport.kind().usesNccl()) {
+      return new Packing(rank(), round, _ -> true).blockBytes();
+    }
+    // A GPU stages in its pinned pool instead.
+    boolean stages = transport.kind() == Transport.Kind.LINK && !(device instanceof CudaDevice);
+    long staged = stages ? Staging.of(rank(), round, _ -> true).blockBytes() : 0;
+    return staged == 0 ? new long[0] : new long[] {staged};
   }
 
   /**

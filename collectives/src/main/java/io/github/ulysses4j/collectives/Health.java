@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 
 /** A world's first failure, as far as this process knows it. Any thread may use it. */
 final class Health {
@@ -15,6 +16,10 @@ final class Health {
   /** Runs a short action when the world fails, on the thread that fails it. */
   void onFailure(Runnable action) {
     var _ = failure.thenRun(action);
+  }
+
+  @Nullable Failure failure() {
+    return hasFailed() ? failure.join() : null;
   }
 
   boolean hasFailed() {

@@ -19,6 +19,7 @@ final class Operation implements AutoCloseable {
   private final Transport transport;
   private final Device stream;
   private final TensorArena scratch;
+  private final TensorArena hostScratch;
   private final Map<Tensor, Tensor> held = new HashMap<>();
   private final List<Tensor.Lease> leases = new ArrayList<>();
   private final List<Runnable> steps = new ArrayList<>();
@@ -31,6 +32,7 @@ final class Operation implements AutoCloseable {
     this.transport = transport;
     this.stream = device.communication();
     this.scratch = TensorArena.on(device);
+    this.hostScratch = device instanceof CudaDevice gpu ? TensorArena.on(gpu.pinned()) : scratch;
   }
 
   int rank() {
@@ -81,6 +83,9 @@ final class Operation implements AutoCloseable {
       compute(() -> packed.before().runWithoutNeedlessKernel(stream));
       append(packed.round());
       compute(() -> packed.after().runOn(stream));
+    } else if (transport.kind() == Transport.Kind.LINK) {
+      long staged = Staging.of(rank(), round, ViewBytes::isReachable).blockBytes();
+      append(staged == 0 ? round : round.withStaging(hostScratch.allocate(DType.U8, staged)));
     } else {
       append(round);
     }
@@ -115,6 +120,7 @@ final class Operation implements AutoCloseable {
     leases.forEach(Tensor.Lease::close);
     leases.clear();
     scratch.close();
+    hostScratch.close();
   }
 
   private void append(Round round) {

@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Supplier;
 
@@ -87,6 +88,16 @@ public final class Processes {
   public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
     Arguments.checkFitForNccl(device);
     return connect(device, rank, size, idThrough(directory, job, rank, size));
+  }
+
+  /**
+   * Joins over a caller's own transport, with a device of any kind; a GPU's tensors pass through
+   * host memory. This does not wait for the other ranks, which must use the same timeout. The
+   * caller keeps the link until the result is closed.
+   */
+  public Communicator connect(Device device, Link link) {
+    Objects.requireNonNull(device, "device");
+    return new Communicator(LinkTransport.open(device, link, timeout), device, false);
   }
 
   /** Joins the ranks of another communicator, which carries the id and stays the caller's. */

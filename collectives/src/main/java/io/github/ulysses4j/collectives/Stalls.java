@@ -25,11 +25,15 @@ final class Stalls {
   private Stalls() {}
 
   static Failure departure(Posting waiting, int departed) {
+    return departure(departed, waiting.rank, waiting.describe());
+  }
+
+  static Failure departure(int departed, int waiting, String call) {
     return new Failure(
         departed,
         ("Rank %d returned or closed its communicator, but rank %d waits for it in %s."
                 + " Every rank must make its calls before it leaves.")
-            .formatted(departed, waiting.rank, waiting.describe()));
+            .formatted(departed, waiting, call));
   }
 
   /** Looks for a cycle through the newest round; any other was found when it closed. */
@@ -56,12 +60,15 @@ final class Stalls {
       waits.add(
           "rank %d waits for rank %d in %s".formatted(posting.rank, next, posting.describe()));
     }
-    return Optional.of(
-        new Failure(
-            odd.rank,
-            ("Rank %d is in a deadlock: %s. Make calls in the same order on every rank, and put"
-                    + " sends and receives that depend on each other in one exchange.")
-                .formatted(odd.rank, waits)));
+    return Optional.of(deadlock(odd.rank, waits.toString()));
+  }
+
+  static Failure deadlock(int odd, String waits) {
+    return new Failure(
+        odd,
+        ("Rank %d is in a deadlock: %s. Make calls in the same order on every rank, and put"
+                + " sends and receives that depend on each other in one exchange.")
+            .formatted(odd, waits));
   }
 
   /** Names the ranks at the ends of the chains of waits, not those that they merely hold up. */

@@ -13,7 +13,9 @@ interface Transport {
     /** Threads that meet on the host, and then move the bytes with NCCL. */
     NCCL_THREADS(true, true),
     /** Ranks that share nothing but NCCL. */
-    NCCL_PROCESSES(true, false);
+    NCCL_PROCESSES(true, false),
+    /** Ranks that share nothing but a {@link Link}. */
+    LINK(false, true);
 
     private final boolean usesNccl;
     private final boolean meetsOnHost;
@@ -35,7 +37,7 @@ interface Transport {
 
     /** Returns what a fingerprint is metered as, for each peer. Threads count a 64-bit hash. */
     long fingerprintBytes() {
-      return meetsOnHost ? Long.BYTES : Fingerprint.BYTES;
+      return meetsOnHost && this != LINK ? Long.BYTES : Fingerprint.BYTES;
     }
   }
 

@@ -44,7 +44,7 @@ class StreamOrderTest {
   @RegisterExtension final Gpus gpus = new Gpus();
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "LINK") // its host moves the bytes
   @NeedsGpu(devices = 4, nccl = true, emulator = true)
   void aWarmStepNeitherWaitsForTheGpuNorAllocates(Kind kind) {
     List<Long> counts =
@@ -168,7 +168,7 @@ class StreamOrderTest {
               world.allReduce(values).await();
               assertThat(values.toFloatArray()).containsOnly(6);
               assertThat(CudaContext.current()).isEmpty();
-              if (world.rank() == 0 && Emulator.isActive()) {
+              if (world.rank() == 0 && Emulator.isActive() && kind != Kind.LINK) {
                 assertThat(devices.getLast().canAddress(values)).as("peer access").isTrue();
               }
             });
@@ -336,6 +336,7 @@ class StreamOrderTest {
       case THREADS -> threads.connect();
       case NCCL_THREADS -> threads.withNccl().connect();
       case NCCL_PROCESSES -> Gpus.asProcesses(devices, timeout);
+      case LINK -> MemoryLinks.unbuffered().connect(devices, timeout);
     };
   }
 }

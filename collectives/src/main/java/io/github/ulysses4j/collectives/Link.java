@@ -1,0 +1,42 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.Device;
+import java.lang.foreign.MemorySegment;
+import java.util.concurrent.CompletionStage;
+
+/**
+ * One rank's end of a caller's own transport, for stacks that start and connect their processes
+ * themselves. {@link Processes#connect(Device, Link)} builds every collective on it.
+ *
+ * <p><b>Order.</b> The k-th send to a peer fills that peer's k-th receive from this rank. The two
+ * have the same length, which is never 0, so a queue of messages will do and so will a stream of
+ * bytes. Several sends and receives for one peer may be unfinished at once. A rank never sends to
+ * itself.
+ *
+ * <p><b>Completion.</b> Neither method may wait for the peer. Each returns a stage, which the link
+ * completes from any thread once it no longer touches the segment, and exceptionally if the peer is
+ * lost. A send may complete as soon as its bytes are buffered, or only when they are received.
+ * Segments are native, and any thread may access them.
+ *
+ * <p>One thread of the communicator makes all calls. The caller owns the link, and may close it or
+ * use it for something else once the communicator is closed, unless the world has failed: then
+ * sends and receives may be left over, and completing them releases their memory.
+ */
+public interface Link {
+  /** Returns this rank's number, from 0. */
+  int rank();
+
+  /** Returns the number of ranks. */
+  int size();
+
+  /** Starts to send all of a read-only segment. */
+  CompletionStage<?> send(int peer, MemorySegment bytes);
+
+  /** Starts to fill all of a segment with the peer's next message. */
+  CompletionStage<?> receive(int peer, MemorySegment bytes);
+
+  /** Returns the longest message that this rank may send: at least 64, and by default 8 MiB. */
+  default int maxMessageBytes() {
+    return 8 << 20;
+  }
+}

@@ -1,0 +1,218 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.concurrent.CountDownLatch;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One round over a {@link Link}. The rank offers its views to each peer, matches them with the
+ * peers' offers, and moves what matches; a collective sends nothing until all fingerprints agree.
+ *
+ * <p>The communication thread makes it and waits for it, and the {@link LinkWorld}'s thread runs
+ * it. Ranks are world ranks unless they index the group.
+ */
+final class LinkRound {
+  private final int rank;
+  private final long groupId;
+  private final Round.Kind kind;
+  private final String call;
+  private final @Nullable Fingerprints fingerprints;
+
+  /** In the order of the group's ranks. */
+  private final List<Pairing> pairings;
+
+  /** Each rank starts with the one after it, so that they do not all start with the same. */
+  private final List<Pairing> inTurn;
+
+  private final Pieces pieces;
+  private final Health health;
+  private final Runnable onArrival;
+  private final CountDownLatch ended = new CountDownLatch(1);
+  private final long begunAt = System.nanoTime();
+  private volatile long waitedNanos = -1;
+  private volatile boolean succeeded;
+  private boolean agreed;
+
+  LinkRound(LinkWorld world, Group group, Round round, Tensor block, Runnable onArrival) {
+    this.rank = world.rank();
+    this.groupId = Fingerprint.hash(group.name());
+    this.kind = round.kind();
+    this.call = Fingerprint.callText(round.call() + group.where());
+    this.health = world.health();
+    this.onArrival = onArrival;
+    int self = group.rankOf(rank);
+    boolean collective = kind == Round.Kind.COLLECTIVE;
+    this.fingerprints = collective ? new Fingerprints(group, self, round) : null;
+    this.agreed = !collective;
+
+    Staging staging = Staging.of(self, round, ViewBytes::isReachable);
+    Map<Integer, Pairing> byPeer = new TreeMap<>();
+    for (int peer = 0; peer < group.size(); peer++) {
+      if (peer != self) {
+        byPeer.put(peer, new Pairing(world.channel(group.worldRank(peer))));
+      }
+    }
+    for (Transfer send : round.sends()) {
+      Pairing pairing = byPeer.get(send.peer());
+      if (pairing != null) {
+        pairing.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
+      }
+    }
+    for (Transfer receive : round.receives()) {
+      Pairing pairing = byPeer.get(receive.peer());
+      if (pairing != null) {
+        pairing.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
+      }
+    }
+    this.pairings =
+        byPeer.values().stream().filter(each -> collective || !each.isMatched()).toList();
+    this.inTurn = new ArrayList<>(pairings);
+    inTurn.sort(
+        Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size())));
+    this.pieces = new Pieces(staging, block, health, world.pulse());
+  }
+
+  String call() {
+    return call;
+  }
+
+  /** Returns how long this has waited for peers to arrive. Any thread may ask. */
+  long peerWaitNanos() {
+    long waited = waitedNanos;
+    return kind == Round.Kind.FOLLOW_UP ? 0 : waited < 0 ? System.nanoTime() - begunAt : waited;
+  }
+
+  /** Blocks until the round has ended, and returns whether all of its views have moved. */
+  boolean await() {
+    Waits.despiteInterrupts(ended::await, e -> health.fail(Failure.thrownBy(rank, e)));
+    return succeeded;
+  }
+
+  void end(boolean success) {
+    succeeded |= success;
+    ended.countDown();
+  }
+
+  void offer() {
+    for (int i = 0; i < pairings.size(); i++) {
+      Fingerprint own =
+          fingerprints == null ? new Fingerprint(call, "", 0) : fingerprints.outgoing(i);
+      pairings.get(i).channel.tell(pairings.get(i).offer(groupId, kind, own));
+    }
+  }
+
+  /** Does what can be done now, and returns whether the round is complete. */
+  boolean advance() {
+    if (health.hasFailed()) {
+      return false;
+    }
+    pairings.forEach(this::match);
+    if (waitedNanos < 0 && pairings.stream().noneMatch(this::awaits)) {
+      waitedNanos = System.nanoTime() - begunAt;
+      onArrival.run();
+      agreed = agreed || judge();
+    }
+    if (health.hasFailed()) {
+      return false;
+    }
+    inTurn.forEach(pieces::receiveNext);
+    for (boolean more = agreed; more; ) {
+      more = false;
+      for (Pairing pairing : inTurn) {
+        more |= pieces.sendNext(pairing);
+      }
+    }
+    return agreed && waitedNanos >= 0 && pairings.stream().allMatch(Pairing::hasMovedAll);
+  }
+
+  boolean hasPiecesUnderWay() {
+    return pairings.stream().anyMatch(Pairing::hasPiecesUnderWay);
+  }
+
+  /** Returns whether matched views are still to move. */
+  boolean isMoving() {
+    return !pairings.stream().allMatch(Pairing::hasMovedAll) && agreed;
+  }
+
+  /** Returns the peers that have not arrived, or else those that the round is not done with. */
+  List<Integer> awaited() {
+    return pairings.stream()
+        .filter(each -> waitedNanos < 0 ? awaits(each) : !agreed || !each.hasMovedAll())
+        .map(each -> each.channel.peer())
+        .sorted()
+        .toList();
+  }
+
+  private boolean awaits(Pairing pairing) {
+    return fingerprints == null ? !pairing.isMatched() : pairing.fingerprint == null;
+  }
+
+  private void match(Pairing pairing) {
+    LinkChannel channel = pairing.channel;
+    while (awaits(pairing) && !health.hasFailed()) {
+      Note.Offer offer = channel.offers().peek();
+      if (offer == null) {
+        if (channel.hasLeft(groupId)) {
+          health.fail(Stalls.departure(channel.peer(), rank, call));
+        }
+        return;
+      }
+      if (offer.group() != groupId || offer.kind() != kind) {
+        health.fail(deadlock(channel.peer(), offer));
+        return;
+      }
+      pairing.match(offer);
+      pairing.fingerprint = offer.fingerprint();
+      if (fingerprints != null || (offer.sends().isEmpty() && offer.receives().isEmpty())) {
+        channel.offers().remove();
+      } else if (!pairing.isMatched()) {
+        health.fail(mismatch(pairing, offer));
+      }
+    }
+  }
+
+  /** A difference between two other ranks is left to them: they will say what it is. */
+  private boolean judge() {
+    List<Fingerprint> theirs =
+        pairings.stream().map(each -> Objects.requireNonNull(each.fingerprint)).toList();
+    Optional<Failure> difference = Objects.requireNonNull(fingerprints).judge(theirs);
+    difference.filter(failure -> failure.rank() != Failure.UNKNOWN_RANK).ifPresent(health::fail);
+    return difference.isEmpty();
+  }
+
+  /** Explains why views are left at both ends of an exchange. The sender is named. */
+  private Failure mismatch(Pairing pairing, Note.Offer offer) {
+    int peer = pairing.channel.peer();
+    if (!pairing.sends.isEmpty() && !offer.receives().isEmpty()) {
+      return unequal(rank, pairing.sends.element().describe(), peer, offer.receives().element());
+    }
+    if (!pairing.receives.isEmpty() && !offer.sends().isEmpty()) {
+      return unequal(peer, offer.sends().element(), rank, pairing.receives.element().describe());
+    }
+    return deadlock(peer, offer);
+  }
+
+  private Failure unequal(int sender, Note.View sent, int receiver, Note.View received) {
+    String detail =
+        "rank %d sends %s, but rank %d receives it as %s"
+            .formatted(sender, sent.text(), receiver, received.text());
+    return Disagreements.inViews(sender, receiver, call, detail);
+  }
+
+  /** Neither rank can leave its round before the other has. One outside a collective is odd. */
+  private Failure deadlock(int peer, Note.Offer offer) {
+    boolean inCollective = kind == Round.Kind.COLLECTIVE;
+    boolean alike = inCollective == (offer.kind() == Round.Kind.COLLECTIVE);
+    return Stalls.deadlock(
+        alike ? Math.max(rank, peer) : inCollective ? peer : rank,
+        "rank %d waits for rank %d in %s; rank %d waits for rank %d in %s"
+            .formatted(rank, peer, call, peer, rank, offer.fingerprint().call()));
+  }
+}

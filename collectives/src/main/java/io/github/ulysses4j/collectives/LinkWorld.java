@@ -1,0 +1,258 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.collectives.LinkLoop.Pace;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's end of a world over a {@link Link}, with the thread that makes all calls to the link.
+ * That thread runs the rank's rounds, and between them answers its peers and shows that it lives.
+ *
+ * <p>The rank's transports share it, and the world's closes it. Any thread may use it.
+ */
+final class LinkWorld {
+  private static final int SHORTEST_MESSAGE_LIMIT = 64;
+
+  /** How long a failed world waits for a link that has stopped completing anything. */
+  private static final long GRACE_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+  private final Link link;
+  private final int rank;
+  private final Health health = new Health();
+  private final LinkLoop loop;
+  private final Pulse pulse;
+  private final NoteBuffers buffers;
+  private final Departures departures = new Departures();
+  private final List<LinkChannel> channels;
+  private final Thread thread;
+
+  // Guarded by this.
+  private @Nullable LinkRound submitted;
+  private long pastPeerWaitNanos;
+  private boolean stopped;
+
+  // For the thread alone.
+  private @Nullable LinkRound running;
+  private boolean closing;
+  private long lastEventAt;
+
+  /** The supplier's count grows while this rank computes. */
+  private LinkWorld(Link link, Duration timeout, LongSupplier computed) {
+    this.link = link;
+    this.rank = link.rank();
+    int size = link.size();
+    int cut = link.maxMessageBytes();
+    Arguments.checkPlace(rank, size);
+    if (cut < SHORTEST_MESSAGE_LIMIT) {
+      throw new IllegalArgumentException(
+          "The link's maxMessageBytes is %d, but it must be at least %d. Let it carry longer messages."
+              .formatted(cut, SHORTEST_MESSAGE_LIMIT));
+    }
+    this.loop = new LinkLoop(link);
+    this.pulse = new Pulse(rank, size, timeout, computed);
+    this.buffers = new NoteBuffers();
+    var shared = new LinkChannel.Shared(link, cut, loop, buffers, health, pulse, departures);
+    this.channels =
+        IntStream.range(0, size)
+            .filter(peer -> peer != rank)
+            .mapToObj(peer -> new LinkChannel(shared, peer))
+            .toList();
+    this.thread =
+        Thread.ofPlatform()
+            .name("ulysses4j-link-" + rank)
+            .daemon()
+            .inheritInheritableThreadLocals(false)
+            .unstarted(this::work);
+  }
+
+  static LinkWorld start(Link link, Duration timeout, LongSupplier computed) {
+    var world = new LinkWorld(link, timeout, computed);
+    world.health.onFailure(() -> world.loop.post(() -> {}));
+    world.thread.start();
+    return world;
+  }
+
+  int rank() {
+    return rank;
+  }
+
+  int size() {
+    return channels.size() + 1;
+  }
+
+  Health health() {
+    return health;
+  }
+
+  Pulse pulse() {
+    return pulse;
+  }
+
+  LinkChannel channel(int peer) {
+    return channels.get(peer < rank ? peer : peer - 1);
+  }
+
+  /**
+   * Runs a round, and meanwhile some work on the calling thread. See {@link Transport#transfer}.
+   */
+  void run(LinkRound round, Runnable meanwhile) {
+    synchronized (this) {
+      if (stopped) {
+        throw health.fail(closedIn(round)).toException();
+      }
+      submitted = round;
+    }
+    loop.post(() -> begin(round));
+    boolean succeeded = true;
+    try {
+      meanwhile.run();
+    } catch (RuntimeException | Error e) {
+      health.fail(Failure.thrownBy(rank, e));
+      succeeded = false;
+    }
+    succeeded &= round.await();
+    synchronized (this) {
+      pastPeerWaitNanos += round.peerWaitNanos();
+      submitted = null;
+    }
+    if (!succeeded) {
+      throw health.fail(closedIn(round)).toException();
+    }
+  }
+
+  synchronized long peerWaitNanos() {
+    return pastPeerWaitNanos + (submitted == null ? 0 : submitted.peerWaitNanos());
+  }
+
+  /** Tells the other members of a split that this rank will make no more calls in it. */
+  void leave(Group group) {
+    var left = new Note.Left(Fingerprint.hash(group.name()), group.size());
+    loop.post(
+        () -> {
+          departures.add(left, rank);
+          IntStream.range(0, group.size())
+              .map(group::worldRank)
+              .filter(peer -> peer != rank)
+              .forEach(peer -> channel(peer).tell(left));
+        });
+  }
+
+  /** Takes leave of the peers, whose threads answer even while they compute. */
+  void close() {
+    loop.post(() -> closing = true);
+    Waits.despiteInterrupts(thread::join, e -> health.fail(Failure.thrownBy(rank, e)));
+  }
+
+  private void begin(LinkRound round) {
+    running = round;
+    pulse.beginRound();
+    if (!health.hasFailed()) {
+      round.offer();
+    }
+  }
+
+  private void work() {
+    try {
+      channels.forEach(LinkChannel::listen);
+      while (step()) {
+        loop.await(pace(), pulse.tickNanos());
+      }
+    } catch (RuntimeException | Error e) {
+      health.fail(Failure.thrownBy(rank, e));
+    } finally {
+      stop();
+    }
+  }
+
+  /** Returns false once there is nothing more to wait for. */
+  private boolean step() {
+    boolean beatDue = pulse.tick();
+    for (Runnable event = loop.next(); event != null; event = loop.next()) {
+      lastEventAt = pulse.now();
+      failOnThrow(event);
+    }
+    LinkRound round = running;
+    if (round != null) {
+      failOnThrow(() -> advance(round, beatDue));
+      if (health.hasFailed() && running != null && !round.hasPiecesUnderWay()) {
+        end(round, false);
+      }
+    }
+    Failure failure = health.failure();
+    if (failure == null && !closing) {
+      if (beatDue) {
+        channels.forEach(LinkChannel::beat);
+      }
+      return true;
+    }
+    var last = new Note.Last(failure);
+    for (LinkChannel channel : channels) {
+      channel.tell(last);
+      channel.discardAnnounced();
+    }
+    long patience = failure == null ? Math.max(GRACE_NANOS, pulse.timeoutNanos()) : GRACE_NANOS;
+    return !haveAllEnded() && pulse.now() - lastEventAt < patience;
+  }
+
+  private void advance(LinkRound round, boolean judgeTime) {
+    if (closing) {
+      health.fail(closedIn(round));
+    }
+    if (round.advance()) {
+      end(round, true);
+    } else if (judgeTime) {
+      List<Integer> open =
+          channels.stream().filter(LinkChannel::isOpen).map(LinkChannel::peer).toList();
+      pulse.timedOut(round.call(), round.awaited(), open).ifPresent(health::fail);
+    }
+  }
+
+  private void end(LinkRound round, boolean succeeded) {
+    running = null;
+    pulse.endRound();
+    round.end(succeeded);
+  }
+
+  private Pace pace() {
+    if (running == null) {
+      return closing ? Pace.WAITING : Pace.RESTING;
+    }
+    return running.isMoving() ? Pace.MOVING : Pace.WAITING;
+  }
+
+  private void stop() {
+    boolean clean = haveAllEnded();
+    if (!clean && link instanceof PolledLink polled) {
+      polled.abandon();
+    }
+    synchronized (this) {
+      stopped = true;
+      if (submitted != null) {
+        submitted.end(false);
+      }
+    }
+    if (clean) {
+      buffers.free();
+    }
+  }
+
+  private boolean haveAllEnded() {
+    return channels.stream().allMatch(LinkChannel::hasEnded);
+  }
+
+  private void failOnThrow(Runnable work) {
+    try {
+      work.run();
+    } catch (RuntimeException | Error e) {
+      health.fail(Failure.thrownBy(rank, e));
+    }
+  }
+
+  private Failure closedIn(LinkRound round) {
+    return new Failure(rank, "Rank %d left the world during %s.".formatted(rank, round.call()));
+  }
+}

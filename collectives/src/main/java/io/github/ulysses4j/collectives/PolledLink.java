@@ -1,0 +1,10 @@
+package io.github.ulysses4j.collectives;
+
+/** A link with no thread of its own: it moves bytes only while its {@link LinkLoop} polls it. */
+interface PolledLink extends Link {
+  /** Moves what can move without waiting, and completes the stages of what has ended. */
+  void poll();
+
+  /** Called instead of any further poll, if sends or receives are left over. */
+  void abandon();
+}

@@ -1,0 +1,111 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.util.Objects;
+import java.util.function.BiConsumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A view as the bytes of its elements in row-major order, which is how it travels over a {@link
+ * Link}. Offsets and lengths are in bytes, and are whole elements. It borrows the view.
+ */
+final class ViewBytes {
+  /** Below this, a message for each run costs more than a copy. */
+  private static final long SHORTEST_RUN_BYTES = 128 << 10;
+
+  private final Tensor view;
+  private final @Nullable MemorySegment memory;
+  private final long runBytes;
+
+  /** A view that is not {@link #isDirect} goes through slots of this size. */
+  ViewBytes(Tensor view, long slotBytes) {
+    this.view = view;
+    boolean direct = view.elementCount() > 0 && isReachable(view) && hasLongRuns(view);
+    this.memory = direct ? view.segment() : null;
+    this.runBytes = direct ? runBytesOf(view) : slotBytes;
+  }
+
+  /** Returns whether a view lies in native host memory. */
+  static boolean isReachable(Tensor view) {
+    return !(view.device() instanceof CudaDevice) && view.segment().isNative();
+  }
+
+  /** Reads only the shape and strides. */
+  static boolean hasLongRuns(Tensor view) {
+    return runBytesOf(view) >= Math.min(view.byteSize(), SHORTEST_RUN_BYTES);
+  }
+
+  Tensor view() {
+    return view;
+  }
+
+  long length() {
+    return view.byteSize();
+  }
+
+  /** Returns whether the link reads or writes the view's own memory. */
+  boolean isDirect() {
+    return memory != null;
+  }
+
+  /** A piece must not cross a multiple of this. */
+  long runBytes() {
+    return runBytes;
+  }
+
+  Note.View describe() {
+    return new Note.View(view.toString(), runBytes);
+  }
+
+  /** Returns a direct view's own memory for a piece. */
+  MemorySegment slice(long offset, long length) {
+    long rest = offset / view.dtype().byteSize();
+    long element = 0;
+    for (int axis = view.axes() - 1; axis >= 0; axis--) {
+      element += rest % view.size(axis) * view.stride(axis);
+      rest /= view.size(axis);
+    }
+    return Objects.requireNonNull(memory).asSlice(element * view.dtype().byteSize(), length);
+  }
+
+  void pack(long offset, MemorySegment piece) {
+    forEachBox(view, offset, piece, (box, packed) -> packed.copyFrom(box));
+  }
+
+  void unpack(long offset, MemorySegment piece) {
+    forEachBox(view, offset, piece, Tensor::copyFrom);
+  }
+
+  /** Covers a piece with views of whole rows, and gives each with its part of the piece. */
+  private static void forEachBox(
+      Tensor view, long offset, MemorySegment piece, BiConsumer<Tensor, Tensor> copy) {
+    if (piece.byteSize() == view.byteSize()) {
+      copy.accept(view, Tensor.wrap(piece, view.dtype(), view.shape()));
+      return;
+    }
+    long rowBytes = view.byteSize() / view.size(0);
+    for (long done = 0; done < piece.byteSize(); ) {
+      long row = (offset + done) / rowBytes;
+      long within = (offset + done) % rowBytes;
+      long left = piece.byteSize() - done;
+      long rows = within == 0 ? left / rowBytes : 0;
+      long length = rows > 0 ? rows * rowBytes : Math.min(left, rowBytes - within);
+      Tensor box = rows > 0 ? view.slice(0, row, rows) : view.select(0, row);
+      forEachBox(box, within, piece.asSlice(done, length), copy);
+      done += length;
+    }
+  }
+
+  private static long runBytesOf(Tensor view) {
+    long run = 1;
+    for (int axis = view.axes() - 1; axis >= 0; axis--) {
+      if (view.size(axis) > 1 && view.stride(axis) != run) {
+        break;
+      }
+      run *= view.size(axis);
+    }
+    return run * view.dtype().byteSize();
+  }
+}
