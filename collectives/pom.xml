@@ -23,6 +23,10 @@
       <artifactId>ulysses4j-bindings</artifactId>
     </dependency>
     <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+    </dependency>
+    <dependency>
       <groupId>io.github.ulysses4j</groupId>
       <artifactId>ulysses4j-bindings</artifactId>
       <type>test-jar</type>

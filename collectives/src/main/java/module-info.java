@@ -5,6 +5,8 @@ import org.jspecify.annotations.NullMarked;
 module io.github.ulysses4j.collectives {
   requires transitive io.github.ulysses4j.memory;
   requires static transitive org.jspecify;
+  requires static jdk.jfr;
+  requires com.fasterxml.jackson.core;
 
   exports io.github.ulysses4j.collectives;
 }

@@ -13,6 +13,7 @@ import org.jspecify.annotations.Nullable;
 final class CallQueue {
   private final Transport world;
   private final CommunicationThread thread;
+  private final Timeline timeline;
   private final @Nullable StreamCalls streamCalls;
   private final CudaDevice.@Nullable Guard guard;
   private volatile @Nullable Call last;
@@ -21,6 +22,7 @@ final class CallQueue {
 
   CallQueue(Transport world, Device device) {
     this.world = world;
+    this.timeline = new Timeline(world, device);
     this.thread =
         world.kind().usesNccl()
             ? CommunicationThread.sharedBy(device, world.rank())
@@ -56,20 +58,18 @@ final class CallQueue {
           "Rank %d has closed its world. Keep the world open while its splits are in use."
               .formatted(world.rank()));
     }
+    var timer = new CallTimer(timeline, operation, tally, wait);
     Call call =
         streamCalls == null
-            ? new PendingCall(() -> runAndClose(operation), world, tally, wait)
-            : streamCalls.begin(operation, tally, wait);
+            ? new PendingCall(() -> timer.runOnHost(() -> runAndClose(operation)), world, timer)
+            : streamCalls.begin(operation, timer);
     thread.submit(call::run);
     last = call;
     return call;
   }
 
-  /** Adds to the meters the waits that the GPU has got past. */
-  void updateMeters() {
-    if (streamCalls != null) {
-      streamCalls.readStalls();
-    }
+  Timeline timeline() {
+    return timeline;
   }
 
   /** Blocks until every call has ended, on the GPU too. A failure is left to the world. */
@@ -105,6 +105,7 @@ final class CallQueue {
     if (streamCalls != null) {
       streamCalls.close();
     }
+    timeline.close();
     try {
       world.checkResults();
       return Optional.empty();

@@ -104,8 +104,24 @@ public final class Communicator implements AutoCloseable {
 
   /** Returns the cost so far of this communicator and of those split from it. */
   public Meter meter() {
-    queue.updateMeters();
+    timeline().update();
     return tally.snapshot();
+  }
+
+  /**
+   * Marks this rank's work until the span is closed, for {@link Meter#computeNanos}, a {@link
+   * Trace} and Flight Recorder. Spans nest, and involve no other rank. On a GPU a span times what
+   * is queued on the device's stream meanwhile, and the host does not wait.
+   *
+   * {@snippet :
+   * try (var _ = world.span("attention forward")) {
+   *   kernel.run();
+   * }
+   * }
+   */
+  public Span span(String name) {
+    checkOpen();
+    return timeline().span(Objects.requireNonNull(name, "name"), tally);
   }
 
   /**
@@ -217,6 +233,7 @@ public final class Communicator implements AutoCloseable {
    */
   public void synchronize() {
     queue.drain();
+    timeline().update();
     checkHealthy();
   }
 
@@ -298,11 +315,19 @@ public final class Communicator implements AutoCloseable {
     return "rank %d of %d".formatted(rank(), size());
   }
 
-  private Handle issue(Wait wait, Consumer<Operation> program) {
+  Timeline timeline() {
+    return queue.timeline();
+  }
+
+  private void checkOpen() {
     if (closed.get()) {
       throw new IllegalStateException(
           "The communicator of %s is closed. Keep it open until its last call.".formatted(this));
     }
+  }
+
+  private Handle issue(Wait wait, Consumer<Operation> program) {
+    checkOpen();
     checkHealthy();
     var operation = new Operation(transport, device);
     Call call;

@@ -1,34 +1,38 @@
 package io.github.ulysses4j.collectives;
 
 /**
- * What one rank's communication has cost so far. It covers a communicator and all that were split
- * from it. Calls and bytes count when a call is issued, and time when a wait ends.
+ * What one rank's communication and marked work have cost so far. It covers a communicator and all
+ * that were split from it. Calls and bytes count when a call is issued, and time when a wait or a
+ * span ends.
  *
- * <p>On a GPU, the time is that for which the device's stream stood still at an {@link
- * Handle#await}, and it counts once the GPU has got past that point.
+ * <p>On a GPU, a wait is the time for which the device's stream stood still at an {@link
+ * Handle#await}. It counts, as a span does, once the GPU has got past its end.
  *
  * <p>A meter is an immutable snapshot; {@link #since} gives the cost of a stretch of work.
  */
 public final class Meter {
-  static final Meter ZERO = new Meter(0, 0, 0, 0, 0);
+  static final Meter ZERO = new Meter(0, 0, 0, 0, 0, 0);
 
   private final long calls;
   private final long bytesSent;
   private final long auxiliaryBytesSent;
   private final long communicationNanos;
   private final long idleNanos;
+  private final long computeNanos;
 
   private Meter(
       long calls,
       long bytesSent,
       long auxiliaryBytesSent,
       long communicationNanos,
-      long idleNanos) {
+      long idleNanos,
+      long computeNanos) {
     this.calls = calls;
     this.bytesSent = bytesSent;
     this.auxiliaryBytesSent = auxiliaryBytesSent;
     this.communicationNanos = communicationNanos;
     this.idleNanos = idleNanos;
+    this.computeNanos = computeNanos;
   }
 
   /** Returns the number of calls, including barriers, agreements and splits. */
@@ -63,6 +67,14 @@ public final class Meter {
     return idleNanos;
   }
 
+  /**
+   * Returns the time inside {@link Communicator#span spans}, less the waits inside them. Nested
+   * spans count once. The greatest of the ranks' values, over their mean, is the imbalance.
+   */
+  public long computeNanos() {
+    return computeNanos;
+  }
+
   /** Returns what was added after an earlier snapshot of the same communicator. */
   public Meter since(Meter earlier) {
     return new Meter(
@@ -70,7 +82,8 @@ public final class Meter {
         bytesSent - earlier.bytesSent,
         auxiliaryBytesSent - earlier.auxiliaryBytesSent,
         communicationNanos - earlier.communicationNanos,
-        idleNanos - earlier.idleNanos);
+        idleNanos - earlier.idleNanos,
+        computeNanos - earlier.computeNanos);
   }
 
   Meter plusCall(long bytes, long auxiliaryBytes) {
@@ -79,18 +92,30 @@ public final class Meter {
         bytesSent + bytes,
         auxiliaryBytesSent + auxiliaryBytes,
         communicationNanos,
-        idleNanos);
+        idleNanos,
+        computeNanos);
+  }
+
+  Meter plusCompute(long nanos) {
+    return new Meter(
+        calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos, computeNanos + nanos);
   }
 
   Meter plusWait(long communication, long idle) {
     return new Meter(
-        calls, bytesSent, auxiliaryBytesSent, communicationNanos + communication, idleNanos + idle);
+        calls,
+        bytesSent,
+        auxiliaryBytesSent,
+        communicationNanos + communication,
+        idleNanos + idle,
+        computeNanos);
   }
 
   @Override
   public String toString() {
     return ("Meter[calls=%d, bytesSent=%d, auxiliaryBytesSent=%d, communicationNanos=%d,"
-            + " idleNanos=%d]")
-        .formatted(calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos);
+            + " idleNanos=%d, computeNanos=%d]")
+        .formatted(
+            calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos, computeNanos);
   }
 }

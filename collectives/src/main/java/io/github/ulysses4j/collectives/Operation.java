@@ -24,6 +24,7 @@ final class Operation implements AutoCloseable {
   private final List<Tensor.Lease> leases = new ArrayList<>();
   private final List<Runnable> steps = new ArrayList<>();
   private Runnable onArrival = () -> {};
+  private String call = "";
   private long bytes;
   private long auxiliaryBytes;
   private boolean blocksHost;
@@ -41,6 +42,12 @@ final class Operation implements AutoCloseable {
 
   int size() {
     return transport.size();
+  }
+
+  /** Returns the name of the communicator's method, such as {@code allReduce}. */
+  String name() {
+    int arguments = call.indexOf('(');
+    return arguments < 0 ? call : call.substring(0, arguments);
   }
 
   long bytes() {
@@ -76,6 +83,7 @@ final class Operation implements AutoCloseable {
 
   /** Appends a round, and holds its views. */
   void transfer(Round.Kind kind, String call, Transfers transfers) {
+    this.call = call;
     var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
     if (transport.kind().usesNccl()) {
       Packing.Packed packed =

@@ -13,16 +13,15 @@ final class PendingCall implements Call {
 
   private final Runnable work;
   private final Transport transport;
-  private final Tally tally;
-  private final Wait wait;
+  private final @Nullable CallTimer timer;
   private final CountDownLatch ended = new CountDownLatch(1);
   private volatile @Nullable Failure failure;
 
-  PendingCall(Runnable work, Transport transport, Tally tally, Wait wait) {
+  /** With no timer, waits are not metered here. */
+  PendingCall(Runnable work, Transport transport, @Nullable CallTimer timer) {
     this.work = work;
     this.transport = transport;
-    this.tally = tally;
-    this.wait = wait;
+    this.timer = timer;
   }
 
   @Override
@@ -61,12 +60,15 @@ final class PendingCall implements Call {
   }
 
   private void awaitMetered() {
+    if (timer == null) {
+      awaitQuietly();
+      return;
+    }
+    CallTimer.Ending ending = timer.beginWait(false);
     long start = System.nanoTime();
     long peerWaitBefore = transport.peerWaitNanos();
     awaitQuietly();
     long peerWait = transport.peerWaitNanos() - peerWaitBefore;
-    long blocked = Math.max(0, System.nanoTime() - start);
-    long idle = wait == Wait.IDLE ? blocked : Math.clamp(peerWait, 0, blocked);
-    tally.update(meter -> meter.plusWait(blocked - idle, idle));
+    ending.at(start, System.nanoTime(), peerWait);
   }
 }

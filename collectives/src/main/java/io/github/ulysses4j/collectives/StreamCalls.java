@@ -1,6 +1,5 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.PendingCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Event;
@@ -18,9 +17,6 @@ import org.jspecify.annotations.Nullable;
  * <p>A {@link CallQueue} owns it. Any thread may use it; its monitor guards its calls too.
  */
 final class StreamCalls {
-  /** Bounds the timing events that are kept for a meter that nobody reads. */
-  private static final int MOST_UNREAD_STALLS = 64;
-
   private static final long SHORTEST_PAUSE_NANOS = 10_000;
   private static final long LONGEST_PAUSE_NANOS = 500_000;
 
@@ -29,7 +25,6 @@ final class StreamCalls {
   private final Transport world;
   private final Consumer<Runnable> reporter;
   private final Queue<StreamCall> unjoined = new ArrayDeque<>();
-  private final Queue<StallClock> unread = new ArrayDeque<>();
   private @Nullable Event lastJoined;
 
   /** The reporter runs each wait of the caller's, to learn what the caller is told. */
@@ -41,25 +36,13 @@ final class StreamCalls {
   }
 
   /** Makes a call of an operation whose scratch memory has been allocated. */
-  synchronized Call begin(Operation operation, Tally tally, Wait wait) {
+  synchronized Call begin(Operation operation, CallTimer timer) {
     while (!unjoined.isEmpty() && unjoined.element().hasFinished()) {
       joinThrough(unjoined.element());
     }
-    var call = new StreamCall(operation, tally, wait);
+    var call = new StreamCall(operation, timer);
     unjoined.add(call);
     return call;
-  }
-
-  synchronized void readStalls() {
-    try {
-      while (!unread.isEmpty() && unread.element().isReadable()) {
-        try (StallClock clock = unread.remove()) {
-          clock.addToMeter();
-        }
-      }
-    } catch (RuntimeException e) {
-      world.abort(e);
-    }
   }
 
   /** Waits for this world's joined calls, and not for the stream, which other worlds may share. */
@@ -75,9 +58,6 @@ final class StreamCalls {
 
   synchronized void close() {
     keepAsLastJoined(null);
-    readStalls();
-    unread.forEach(StallClock::close);
-    unread.clear();
   }
 
   private synchronized boolean haveJoinedFinished() {
@@ -100,18 +80,18 @@ final class StreamCalls {
   private final class StreamCall implements Call {
     private final Operation operation;
     private final Event issued = device.record();
-    private final StallClock clock;
+    private final StreamTimer clock;
     private final PendingCall queuing;
     private volatile @Nullable Event finished;
     private boolean joined;
     private boolean joinFailed;
 
-    StreamCall(Operation operation, Tally tally, Wait wait) {
+    StreamCall(Operation operation, CallTimer timer) {
       this.operation = operation;
-      this.clock = new StallClock(device, tally, wait);
+      this.clock = new StreamTimer(device, timer);
       // A wait is timed by the host or by the GPU, never by both.
-      Tally hostTime = operation.blocksHost() ? tally : new Tally(null);
-      this.queuing = new PendingCall(this::queueOnStream, world, hostTime, wait);
+      this.queuing =
+          new PendingCall(this::queueOnStream, world, operation.blocksHost() ? timer : null);
     }
 
     @Override
@@ -156,7 +136,7 @@ final class StreamCalls {
     private void queueOnStream() {
       try (issued) {
         stream.waitFor(issued);
-        operation.run(operation.blocksHost() ? () -> {} : clock::markArrival);
+        clock.queue(() -> operation.run(operation.blocksHost() ? () -> {} : clock::markArrival));
       } finally {
         finished = stream.record();
       }
@@ -179,7 +159,7 @@ final class StreamCalls {
       synchronized (StreamCalls.this) {
         try {
           if (!joined && !operation.blocksHost()) {
-            clock.start();
+            clock.startStall();
           }
         } catch (RuntimeException e) {
           fail(e);
@@ -190,25 +170,19 @@ final class StreamCalls {
     private void joinNow() {
       synchronized (StreamCalls.this) {
         joinThrough(this);
-        if (unread.size() > MOST_UNREAD_STALLS) {
-          readStalls();
-        }
       }
     }
 
     private void join() {
       joined = true;
-      try (operation) {
+      try (operation;
+          clock) {
         Event end = finished;
         if (end != null) {
           keepAsLastJoined(end);
           device.waitFor(end);
         }
-        if (clock.stop()) {
-          unread.add(clock);
-        } else {
-          clock.close();
-        }
+        clock.report();
       } catch (RuntimeException e) {
         fail(e);
       }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
@@ -18,8 +19,22 @@ final class Tally {
   }
 
   void update(UnaryOperator<Meter> change) {
-    for (Tally tally = this; tally != null; tally = tally.parent) {
+    updateBelow(null, change);
+  }
+
+  /** Changes this meter and its ancestors', but not the limit's or those above it. */
+  void updateBelow(@Nullable Tally limit, UnaryOperator<Meter> change) {
+    for (Tally tally = this; tally != null && tally != limit; tally = tally.parent) {
       tally.meter.updateAndGet(change);
     }
+  }
+
+  /** Returns this tally or its nearest ancestor that passes the test, if any does. */
+  @Nullable Tally firstThat(Predicate<Tally> test) {
+    Tally tally = this;
+    while (tally != null && !test.test(tally)) {
+      tally = tally.parent;
+    }
+    return tally;
   }
 }

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.memory;
 
-import static io.github.ulysses4j.memory.FileMessages.quote;
 import static io.github.ulysses4j.memory.SafetensorsHeader.MAX_AXES;
 import static io.github.ulysses4j.memory.SafetensorsHeader.MAX_BYTES;
 import static io.github.ulysses4j.memory.SafetensorsHeader.METADATA_KEY;
+import static io.github.ulysses4j.memory.internal.FileMessages.quote;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
@@ -18,6 +18,7 @@ import com.fasterxml.jackson.core.StreamReadFeature;
 import com.fasterxml.jackson.core.exc.StreamConstraintsException;
 import com.fasterxml.jackson.core.io.JsonEOFException;
 import io.github.ulysses4j.memory.SafetensorsHeader.Entry;
+import io.github.ulysses4j.memory.internal.FileMessages;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory;
+package io.github.ulysses4j.memory.internal;
 
 import static java.nio.file.StandardOpenOption.CREATE_NEW;
 import static java.nio.file.StandardOpenOption.WRITE;
@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>An instance is one replacement, shared by the writing thread and a shutdown hook.
  */
-final class AtomicFile {
+public final class AtomicFile {
   /** Linux's limit. */
   private static final int MAX_LINKS = 40;
 
@@ -36,7 +36,7 @@ final class AtomicFile {
   private boolean discarded;
 
   /** Writes a file's bytes. It leaves the channel open. */
-  interface Contents {
+  public interface Contents {
     void writeTo(WritableByteChannel channel) throws IOException;
   }
 
@@ -47,7 +47,7 @@ final class AtomicFile {
   }
 
   /** Creates or replaces the regular file that the path leads to. A failure changes nothing. */
-  static void replace(Path path, Contents contents) throws IOException {
+  public static void replace(Path path, Contents contents) throws IOException {
     try {
       checkReplaceable(path);
       new AtomicFile(followLinks(path)).write(contents);

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory;
+package io.github.ulysses4j.memory.internal;
 
 import java.nio.file.AccessDeniedException;
 import java.nio.file.FileSystemException;
@@ -8,30 +8,30 @@ import java.util.Objects;
 import java.util.regex.Pattern;
 
 /** Messages about files that stay on one short line, whatever text the file holds. */
-final class FileMessages {
+public final class FileMessages {
   private static final int LONGEST_QUOTE = 160;
   private static final Pattern UNPRINTABLE = Pattern.compile("[\\p{Cc}\\p{Cs}\\p{Zl}\\p{Zp}]");
 
   private FileMessages() {}
 
-  static String cannotRead(Path path, String problem) {
+  public static String cannotRead(Path path, String problem) {
     return printable("Cannot read %s: %s".formatted(path, problem));
   }
 
-  static String cannotWrite(Path path, String problem) {
+  public static String cannotWrite(Path path, String problem) {
     return printable("Cannot write %s: %s".formatted(path, problem));
   }
 
-  static String quote(String text) {
+  public static String quote(String text) {
     return "'" + printable(shorten(text)) + "'";
   }
 
-  static String shorten(String text) {
+  public static String shorten(String text) {
     return text.length() <= LONGEST_QUOTE ? text : text.substring(0, LONGEST_QUOTE) + "...";
   }
 
   /** Returns why an operation failed, without the path, which may be a temporary file's. */
-  static String reasonOf(Exception e) {
+  public static String reasonOf(Exception e) {
     String reason =
         switch (e) {
           case AccessDeniedException _ -> "Permission denied";

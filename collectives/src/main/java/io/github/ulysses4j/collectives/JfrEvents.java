@@ -1,0 +1,116 @@
+package io.github.ulysses4j.collectives;
+
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import jdk.jfr.Category;
+import jdk.jfr.DataAmount;
+import jdk.jfr.Description;
+import jdk.jfr.Event;
+import jdk.jfr.Label;
+import jdk.jfr.Name;
+import jdk.jfr.StackTrace;
+import jdk.jfr.Timespan;
+import org.jspecify.annotations.Nullable;
+
+/** The events of Flight Recorder. Only {@link Jfr} may name this class. */
+final class JfrEvents {
+  private static final long EPOCH_OFFSET =
+      ChronoUnit.NANOS.between(Instant.EPOCH, Instant.now()) - System.nanoTime();
+
+  private JfrEvents() {}
+
+  /** JFR stamps an event with the host's clock, so one of a GPU is an instant with fields. */
+  static Jfr.@Nullable Begun begin(Slice.Kind kind, boolean onGpu) {
+    RankEvent event =
+        switch (kind) {
+          case COMPUTE -> new Compute();
+          case COMMUNICATION -> new Communication();
+          case WAIT -> new Wait();
+        };
+    if (!event.isEnabled()) {
+      return null;
+    }
+    if (!onGpu) {
+      event.begin();
+    }
+    return (rank, slice, hostOffset) -> {
+      event.rank = rank;
+      event.name = slice.subject().name();
+      event.onGpu = slice.onGpu();
+      event.startEpochNanos = slice.start() + hostOffset + EPOCH_OFFSET;
+      event.elapsed = slice.end() - slice.start();
+      event.describe(slice);
+      event.commit();
+    };
+  }
+
+  @Category("ulysses4j")
+  @StackTrace(false)
+  abstract static class RankEvent extends Event {
+    @Label("Rank")
+    int rank;
+
+    @Label("Name")
+    String name = "";
+
+    @Label("On GPU")
+    boolean onGpu;
+
+    @Label("Start on the Device")
+    @Description("Nanoseconds since 1970")
+    long startEpochNanos;
+
+    @Label("Time on the Device")
+    @Timespan
+    long elapsed;
+
+    void describe(Slice slice) {}
+  }
+
+  @Name("ulysses4j.Compute")
+  @Label("Compute")
+  @Description("A span of a rank's own work")
+  static final class Compute extends RankEvent {}
+
+  @Name("ulysses4j.Communication")
+  @Label("Communication")
+  @Description("A call of a communicator, on its communication thread or stream")
+  static final class Communication extends RankEvent {
+    @Label("Group Size")
+    int groupSize;
+
+    @Label("Bytes Sent")
+    @DataAmount
+    long bytesSent;
+
+    @Label("Auxiliary Bytes Sent")
+    @DataAmount
+    long auxiliaryBytesSent;
+
+    @Override
+    void describe(Slice slice) {
+      groupSize = slice.subject().groupSize();
+      bytesSent = slice.subject().bytesSent();
+      auxiliaryBytesSent = slice.subject().auxiliaryBytesSent();
+    }
+  }
+
+  @Name("ulysses4j.Wait")
+  @Label("Wait")
+  @Description("A rank stands still for a call")
+  static final class Wait extends RankEvent {
+    @Label("Idle for a Slower Rank")
+    @Timespan
+    long idle;
+
+    @Label("Waiting for the Transfer")
+    @Timespan
+    long transfer;
+
+    @Override
+    void describe(Slice slice) {
+      idle = slice.idle();
+      transfer = elapsed - idle;
+    }
+  }
+}

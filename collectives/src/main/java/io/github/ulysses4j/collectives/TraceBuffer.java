@@ -1,0 +1,46 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** The first events of one rank's trace, and a count of the rest. Any thread may use it. */
+final class TraceBuffer {
+  private final int worldRank;
+  private final long startedAt;
+  private final int capacity;
+  private List<Slice> slices = new ArrayList<>();
+  private long dropped;
+
+  TraceBuffer(int worldRank, long startedAt, int capacity) {
+    this.worldRank = worldRank;
+    this.startedAt = startedAt;
+    this.capacity = capacity;
+  }
+
+  int worldRank() {
+    return worldRank;
+  }
+
+  long startedAt() {
+    return startedAt;
+  }
+
+  synchronized void add(Slice slice) {
+    if (slices.size() < capacity) {
+      slices.add(slice);
+    } else {
+      dropped++;
+    }
+  }
+
+  synchronized long dropped() {
+    return dropped;
+  }
+
+  /** Hands over the events, in the order in which they were added. */
+  synchronized List<Slice> take() {
+    List<Slice> taken = slices;
+    slices = new ArrayList<>();
+    return taken;
+  }
+}
