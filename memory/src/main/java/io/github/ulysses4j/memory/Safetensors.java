@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Collectors;
 
@@ -112,6 +113,8 @@ public final class Safetensors implements AutoCloseable {
    * <p>The file appears whole and on disk, or not at all: after a failure or a JVM shutdown, an
    * existing file is as it was and no temporary file is left. An existing file keeps its
    * permissions and may be open, even as the source of the tensors. A symbolic link is followed.
+   * On Linux with native access, and on a file system with {@code O_TMPFILE}, not even SIGKILL
+   * leaves a part of a file.
    *
    * @throws IOException if writing fails, or the path names something other than a regular file
    * @throws IllegalArgumentException if the format cannot hold a name, or {@link #open} would
@@ -120,6 +123,31 @@ public final class Safetensors implements AutoCloseable {
   public static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
     SafetensorsWriter.write(path, tensors, metadata);
+  }
+
+  /**
+   * As {@link #write(Path, Map, Map)}, for tensors that are nowhere whole, such as those spread over
+   * ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the file's order.
+   * Whatever the source throws is thrown from here, and changes no file.
+   *
+   * @param shapes the type and shape of each tensor, for which a {@link Tensor#placeholder} will do
+   */
+  public static void write(
+      Path path, Map<String, Tensor> shapes, Map<String, String> metadata, Source source)
+      throws IOException {
+    SafetensorsWriter.write(path, shapes, metadata, Objects.requireNonNull(source, "source"));
+  }
+
+  /** Gives the elements of a file's tensors, a piece at a time. */
+  @FunctionalInterface
+  public interface Source {
+    /**
+     * Writes every element of one piece.
+     *
+     * @param start the index in the whole tensor of the piece's first element
+     * @param piece a contiguous host tensor with as many axes as the whole, valid during this call
+     */
+    void fill(String name, long[] start, Tensor piece);
   }
 
   /** Returns the tensors' names, in the order of their data in the file. The set is read-only. */

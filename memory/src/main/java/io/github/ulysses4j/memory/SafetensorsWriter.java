@@ -19,6 +19,7 @@ import java.nio.channels.WritableByteChannel;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -38,36 +39,56 @@ final class SafetensorsWriter {
 
   private SafetensorsWriter() {}
 
-  /** A tensor that is held from before the file is made until it is written. */
-  private record Item(String name, Tensor.Lease lease) {
-    Tensor tensor() {
-      return lease.tensor();
-    }
-  }
+  /** Only the tensor's type and shape are read. */
+  private record Item(String name, Tensor tensor) {}
 
+  /** Holds each tensor from before the file is made until it is written. */
   static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
-    List<Item> items = new ArrayList<>();
-    try (Arena arena = Arena.ofShared()) {
+    try (var leases = new Leases()) {
+      var held = new HashMap<String, Tensor>();
       tensors.forEach(
           (name, tensor) -> {
             check(name, tensor);
-            items.add(new Item(name, tensor.retain()));
+            held.put(name, leases.hold(tensor));
           });
-      items.sort(FILE_ORDER);
-      ByteBuffer header = header(items, metadata);
-      long largest = items.stream().mapToLong(item -> item.tensor().byteSize()).max().orElse(0);
-      MemorySegment staging = arena.allocate(Math.min(largest, STAGING_BYTES), Long.BYTES);
-      AtomicFile.replace(
+      write(
           path,
-          channel -> {
-            writeFully(channel, header);
-            for (Item item : items) {
-              writeElements(channel, item.tensor(), staging);
+          held,
+          metadata,
+          (name, start, piece) -> {
+            Tensor part = Objects.requireNonNull(held.get(name));
+            for (int axis = 0; axis < start.length; axis++) {
+              part = part.slice(axis, start[axis], piece.size(axis));
             }
+            piece.copyFrom(part);
           });
-    } finally {
-      items.forEach(item -> item.lease().close());
+    }
+  }
+
+  static void write(
+      Path path,
+      Map<String, Tensor> shapes,
+      Map<String, String> metadata,
+      Safetensors.Source source)
+      throws IOException {
+    shapes.forEach(SafetensorsWriter::check);
+    List<Item> items = new ArrayList<>();
+    shapes.forEach((name, tensor) -> items.add(new Item(name, tensor)));
+    items.sort(FILE_ORDER);
+    ByteBuffer header = header(items, metadata);
+    long largest = items.stream().mapToLong(item -> item.tensor().byteSize()).max().orElse(0);
+    try (Arena arena = Arena.ofShared()) {
+    MemorySegment staging = arena.allocate(Math.min(largest, STAGING_BYTES), Long.BYTES);
+    AtomicFile.replace(
+        path,
+        channel -> {
+          writeFully(channel, header);
+          for (Item item : items) {
+            Tensor whole = item.tensor();
+            new Pieces(item, source, staging, channel).write(new long[whole.axes()], whole, 0);
+          }
+        });
     }
   }
 
@@ -144,22 +165,26 @@ final class SafetensorsWriter {
     json.writeEndObject();
   }
 
-  /** Writes in row-major order, splitting the outermost axis until a piece fits the buffer. */
-  private static void writeElements(
-      WritableByteChannel channel, Tensor tensor, MemorySegment staging) throws IOException {
-    if (tensor.byteSize() <= staging.byteSize()) {
-      Tensor.wrap(staging, tensor.dtype(), tensor.shape()).copyFrom(tensor);
-      writeFully(channel, staging.asSlice(0, tensor.byteSize()).asByteBuffer());
-      return;
-    }
-    long rows = tensor.size(0);
-    long rowsThatFit = staging.byteSize() / (tensor.byteSize() / rows);
-    for (long row = 0; row < rows; row += Math.max(1, rowsThatFit)) {
-      Tensor piece =
-          rowsThatFit == 0
-              ? tensor.select(0, row)
-              : tensor.slice(0, row, Math.min(rowsThatFit, rows - row));
-      writeElements(channel, piece, staging);
+  /** Writes one tensor through the staging buffer. */
+  private record Pieces(
+      Item item, Safetensors.Source source, MemorySegment staging, WritableByteChannel channel) {
+    /** Keeps row-major order, by splitting the outermost axis until a part fits the buffer. */
+    void write(long[] start, Tensor part, int axis) throws IOException {
+      if (part.elementCount() == 0) {
+        return;
+      }
+      if (part.byteSize() <= staging.byteSize()) {
+        source.fill(item.name(), start, Tensor.wrap(staging, part.dtype(), part.shape()));
+        writeFully(channel, staging.asSlice(0, part.byteSize()).asByteBuffer());
+        return;
+      }
+      long rows = part.size(axis);
+      long step = Math.max(1, staging.byteSize() / (part.byteSize() / rows));
+      for (long row = 0; row < rows; row += step) {
+        long[] from = start.clone();
+        from[axis] = row;
+        write(from, part.slice(axis, row, Math.min(step, rows - row)), axis + 1);
+      }
     }
   }
 

@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
@@ -100,6 +101,42 @@ class SafetensorsWriteTest {
                   .as(name)
                   .isEqualTo(-1));
     }
+  }
+
+  @Test
+  void asksASourceForEveryElementOnceInSmallPieces() throws IOException {
+    int length = (int) (SafetensorsWriter.STAGING_BYTES / Float.BYTES) + 5;
+    float[] values = new float[2 * length];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = i;
+    }
+    Tensor whole = Tensor.wrap(values, 2, length);
+    var asked = new ArrayList<Long>();
+    Safetensors.write(
+        path,
+        Map.of("a", Tensor.placeholder(F32, 2, length)),
+        Map.of(),
+        (_, start, piece) -> {
+          asked.add(piece.elementCount());
+          piece.copyFrom(whole.slice(0, start[0], 1).slice(1, start[1], piece.size(1)));
+        });
+    assertThat(asked).containsExactly(length - 5L, 5L, length - 5L, 5L);
+    try (var file = Safetensors.open(path)) {
+      assertThat(Arrays.mismatch(file.get("a").toFloatArray(), values)).isEqualTo(-1);
+    }
+  }
+
+  @Test
+  void aSourceThatThrowsLeavesNoFile() {
+    var failure = new IllegalStateException("lost");
+    Safetensors.Source lost =
+        (_, _, _) -> {
+          throw failure;
+        };
+    assertThatIllegalStateException()
+        .isThrownBy(() -> Safetensors.write(path, Map.of("a", PAIR), Map.of(), lost))
+        .isSameAs(failure);
+    assertThat(folder).isEmptyDirectory();
   }
 
   @Test

@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Replaces a file all at once: the contents go to a temporary file beside it, are forced to disk,
  * and are then renamed over it. Whoever has the old file open or mapped keeps the old contents.
+ * Where it can be, the temporary file is an {@link UnnamedFile} until it is whole.
  *
  * <p>An instance is one replacement, shared by the writing thread and a shutdown hook.
  */
@@ -93,15 +94,16 @@ public final class AtomicFile {
     PosixFileAttributes old = oldAttributes();
     var hook = new Thread(this::discard, "ulysses4j-discard-" + target.getFileName());
     unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
-    try {
-      try (FileChannel channel = create(old != null)) {
+    try (UnnamedFile unnamed = UnnamedFile.in(folder(), old != null).orElse(null)) {
+      try (FileChannel channel =
+          unnamed == null ? create(old != null) : FileChannel.open(unnamed.path(), WRITE)) {
         contents.writeTo(channel);
         if (old != null) {
-          copyAccess(old);
+          copyAccess(old, unnamed == null ? temporary : unnamed.path());
         }
         channel.force(true);
       }
-      commit();
+      commit(unnamed);
     } finally {
       discard();
       unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
@@ -137,8 +139,8 @@ public final class AtomicFile {
         PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
   }
 
-  private void copyAccess(PosixFileAttributes old) throws IOException {
-    var view = Files.getFileAttributeView(temporary, PosixFileAttributeView.class);
+  private static void copyAccess(PosixFileAttributes old, Path to) throws IOException {
+    var view = Files.getFileAttributeView(to, PosixFileAttributeView.class);
     // Some file systems give every file one mode, and refuse any attempt to set it.
     if (!view.readAttributes().permissions().equals(old.permissions())) {
       view.setPermissions(old.permissions());
@@ -151,9 +153,12 @@ public final class AtomicFile {
     }
   }
 
-  private synchronized void commit() throws IOException {
+  private synchronized void commit(@Nullable UnnamedFile unnamed) throws IOException {
     checkNotDiscarded();
     checkReplaceable(target); // again, since a large file takes minutes
+    if (unnamed != null) {
+      unnamed.linkAs(temporary); // a link cannot replace a file
+    }
     Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
   }
 
@@ -176,11 +181,21 @@ public final class AtomicFile {
 
   /** Makes the rename durable. Not every system can, and the file is in place by now. */
   private void forceFolder() {
-    try (FileChannel folder = FileChannel.open(target.resolveSibling("."))) {
-      folder.force(true);
+    try {
+      force(folder());
     } catch (IOException e) {
       log(Level.DEBUG, "Could not force the folder of " + target + " to disk.", e);
     }
+  }
+
+  static void force(Path path) throws IOException {
+    try (FileChannel channel = FileChannel.open(path)) {
+      channel.force(true);
+    }
+  }
+
+  private Path folder() {
+    return target.resolveSibling(".");
   }
 
   private static void log(Level level, String message, IOException cause) {

@@ -1,18 +1,19 @@
-package io.github.ulysses4j.memory;
+package io.github.ulysses4j.memory.internal;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.github.ulysses4j.memory.internal.AtomicFile;
 import java.io.IOException;
 import java.nio.channels.ClosedByInterruptException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -136,16 +137,32 @@ class AtomicFileTest {
   }
 
   @Test
+  void sigkillLeavesNothingWhereAFileCanHaveNoName() throws Exception {
+    try (var probe = UnnamedFile.in(folder, false).orElse(null)) {
+      assumeTrue(probe != null, "needs a file system with O_TMPFILE");
+    }
+    Process child = start(Stalls.class, "--enable-native-access=ALL-UNNAMED");
+    try {
+      assertThat(child.inputReader().lines().anyMatch("writing"::equals)).isTrue();
+    } finally {
+      child.destroyForcibly().waitFor();
+    }
+    assertOnlyTargetHolding("old");
+  }
+
+  @Test
   void aCallersShutdownHookCanWrite() throws Exception {
     assertThat(start(WritesOnExit.class).waitFor()).isZero();
     assertOnlyTargetHolding("new");
   }
 
-  private Process start(Class<?> main) throws IOException {
-    String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-    return new ProcessBuilder(
-            java, "-cp", System.getProperty("java.class.path"), main.getName(), target.toString())
-        .start();
+  private Process start(Class<?> main, String... options) throws IOException {
+    var command = new ArrayList<String>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(List.of(options));
+    command.addAll(List.of("-cp", System.getProperty("java.class.path")));
+    command.addAll(List.of(main.getName(), target.toString()));
+    return new ProcessBuilder(command).start();
   }
 
   private static void assertRefused(Path path, String problem) {
