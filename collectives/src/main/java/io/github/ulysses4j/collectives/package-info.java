@@ -4,6 +4,9 @@
  * returns a {@link Handle} to wait on, and a {@link Meter} says what it cost. When one rank fails,
  * every rank gets a {@link RankFailedException} that names it.
  *
+ * <p>A {@link RankMesh} divides ranks among kinds of parallelism, and a {@link Trace} shows where
+ * their time went.
+ *
  * <p>The caller owns its tensors; a collective only keeps their memory out of the pool until it is
  * done.
  *

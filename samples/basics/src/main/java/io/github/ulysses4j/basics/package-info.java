@@ -1,7 +1,7 @@
 /**
  * Numbered samples, to be read in order.
  *
- * <p>Those on attention on the CPU share one input whose answers are known. With Q = 0, a query
+ * <p>The first four share one input whose answers are known. With Q = 0, a query
  * weighs all the keys that it sees alike. With V[j] = j, its output is then the mean of their
  * positions.
  */

@@ -73,6 +73,16 @@ class SamplesTest {
         .startsWith("out[63] = 0.50", "dv[63] = 1/64");
   }
 
+  @Test
+  void pipelineTensorAndSequenceParallelismMatchOneRank() {
+    assertThat(outputOf(Sample9Mesh::main))
+        .containsExactly(
+            "output: as on one rank",
+            "input gradient: as on one rank",
+            "QKV weight gradients: as on one rank",
+            "output weight gradients: as on one rank");
+  }
+
   private static List<String> outputOf(Consumer<String[]> sample) {
     PrintStream out = System.out;
     Locale locale = Locale.getDefault(Locale.Category.FORMAT);
