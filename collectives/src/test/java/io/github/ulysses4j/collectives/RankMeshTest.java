@@ -43,7 +43,8 @@ class RankMeshTest {
   @Test
   void groupsAreNumberedByTheAxesNamed() {
     var shape = MeshShape.of(RING, 2).with(ULYSSES, 3).withRest(DATA);
-    assertThat(membersOf(12, shape, mesh -> mesh.along(ULYSSES)).get(10)).containsExactly(9, 10, 11);
+    assertThat(membersOf(12, shape, mesh -> mesh.along(ULYSSES)).get(10))
+        .containsExactly(9, 10, 11);
     assertThat(membersOf(12, shape, mesh -> mesh.along(RING)).get(10)).containsExactly(7, 10);
     assertThat(membersOf(12, shape, mesh -> mesh.along(TENSOR)).get(10)).containsExactly(10);
     assertThat(membersOf(12, shape, RankMesh::sequence).get(10))
