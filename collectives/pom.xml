@@ -37,6 +37,12 @@
       <artifactId>ulysses4j-kernels</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <!-- Runs the contract inside an MPI job. -->
+      <groupId>org.junit.platform</groupId>
+      <artifactId>junit-platform-launcher</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

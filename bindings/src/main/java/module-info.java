@@ -1,6 +1,9 @@
 import org.jspecify.annotations.NullMarked;
 
-/** The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. */
+/**
+ * The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. Also a
+ * little of MPI.
+ */
 @NullMarked
 module io.github.ulysses4j.bindings {
   requires static transitive org.jspecify;
@@ -10,6 +13,7 @@ module io.github.ulysses4j.bindings {
   exports io.github.ulysses4j.bindings.cublas.raw;
   exports io.github.ulysses4j.bindings.cuda;
   exports io.github.ulysses4j.bindings.cuda.raw;
+  exports io.github.ulysses4j.bindings.mpi;
   exports io.github.ulysses4j.bindings.nccl;
   exports io.github.ulysses4j.bindings.nccl.raw;
 }

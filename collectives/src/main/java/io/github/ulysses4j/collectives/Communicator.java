@@ -71,8 +71,8 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Joins the job that {@code torchrun} or {@code srun} started, or returns a world of one. It is
-   * {@link Processes#fromEnvironment} with the default options.
+   * Joins the job that {@code mpirun}, {@code srun} or {@code torchrun} started, or returns a world
+   * of one. It is {@link Processes#fromEnvironment} with the default options.
    */
   public static Communicator fromEnvironment() {
     return Processes.defaults().fromEnvironment();
@@ -324,6 +324,10 @@ public final class Communicator implements AutoCloseable {
       throw new IllegalStateException(
           "The communicator of %s is closed. Keep it open until its last call.".formatted(this));
     }
+  }
+
+  boolean isClosed() {
+    return closed.get();
   }
 
   private Handle issue(Wait wait, Consumer<Operation> program) {

@@ -1,19 +1,35 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.bindings.mpi.MpiFamily;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
 /**
  * This process's place in a job, as its launcher's environment variables give it.
  *
+ * @param mpiFamilies the libraries that could work under it, the most likely first
  * @param job tells this job from others that run at the same time
  * @param directory where the ranks meet
  */
-record Launch(Launcher launcher, int rank, int size, int localRank, String job, Path directory) {
+record Launch(
+    Launcher launcher,
+    int rank,
+    int size,
+    int localRank,
+    int localSize,
+    List<MpiFamily> mpiFamilies,
+    String job,
+    Path directory) {
   static final String DIRECTORY_VARIABLE = "ULYSSES4J_RENDEZVOUS_DIR";
+
+  private static final Pattern TASKS_PER_NODE =
+      Pattern.compile("([0-9]{1,9})(?:\\(x([0-9]{1,9})\\))?");
 
   /**
    * In the order tried. Slurm is last because the others may run inside one of its steps, and it is
@@ -79,7 +95,56 @@ record Launch(Launcher launcher, int rank, int size, int localRank, String job, 
             : String.valueOf(size).equals(variables.get("LOCAL_WORLD_SIZE"));
     String usual = System.getProperty(oneHost ? "java.io.tmpdir" : "user.dir");
     Path directory = Path.of(variables.getOrDefault(DIRECTORY_VARIABLE, usual));
-    return new Launch(launcher, rank, size, localRank, job, directory);
+    int localSize = localSize(launcher, variables, size);
+    return new Launch(
+        launcher,
+        rank,
+        size,
+        localRank,
+        localSize,
+        mpiFamilies(launcher, variables),
+        job,
+        directory);
+  }
+
+  private static int localSize(Launcher launcher, Map<String, String> variables, int size) {
+    String name =
+        switch (launcher) {
+          case TORCHRUN -> "LOCAL_WORLD_SIZE";
+          case OPEN_MPI -> "OMPI_COMM_WORLD_LOCAL_SIZE";
+          case MPICH -> "MPI_LOCALNRANKS";
+          case SRUN -> "SLURM_STEP_TASKS_PER_NODE";
+        };
+    if (!variables.containsKey(name)) {
+      return size;
+    }
+    if (launcher != Launcher.SRUN) {
+      return number(variables, name, 1, size);
+    }
+    // Slurm lists the tasks of each node, as in "2(x3),1".
+    long node =
+        variables.containsKey("SLURM_NODEID") ? number(variables, "SLURM_NODEID", 0, size - 1) : 0;
+    Matcher run = TASKS_PER_NODE.matcher(variables.get(name));
+    while (run.find()) {
+      node -= run.group(2) == null ? 1 : Integer.parseInt(run.group(2));
+      if (node < 0) {
+        return Math.clamp(Integer.parseInt(run.group(1)), 1, size);
+      }
+    }
+    return size;
+  }
+
+  /** Under srun, MPICH speaks either kind of PMI, and Open MPI only PMIx. */
+  private static List<MpiFamily> mpiFamilies(Launcher launcher, Map<String, String> variables) {
+    return switch (launcher) {
+      case TORCHRUN -> List.of();
+      case OPEN_MPI -> List.of(MpiFamily.OPEN_MPI);
+      case MPICH -> List.of(MpiFamily.MPICH);
+      case SRUN ->
+          variables.containsKey("PMIX_RANK")
+              ? List.of(MpiFamily.OPEN_MPI, MpiFamily.MPICH)
+              : variables.containsKey("PMI_RANK") ? List.of(MpiFamily.MPICH) : List.of();
+    };
   }
 
   private static String join(Map<String, String> variables, String... names) {

@@ -14,8 +14,8 @@ import java.util.concurrent.atomic.AtomicLong;
 final class LinkTransport implements Transport {
   private static final Tensor NO_SCRATCH = Tensor.wrap(MemorySegment.NULL, DType.U8, 0);
 
-  /** What a rank's groups share. */
-  private record Rank(LinkWorld world, Device device, Group everyone, AtomicBoolean awaitsGpu) {}
+  /** What a rank's groups share. A busy rank counts as working, whatever its workers do. */
+  private record Rank(LinkWorld world, Device device, Group everyone, AtomicBoolean busy) {}
 
   private final Rank shared;
   private final LinkWorld world;
@@ -32,23 +32,20 @@ final class LinkTransport implements Transport {
 
   /** Connects to the whole world, without waiting for its other ranks. */
   static LinkTransport open(Device device, Link link, Duration timeout) {
-    var awaitsGpu = new AtomicBoolean();
-    var gpuTicks = new AtomicLong();
+    var busy = new AtomicBoolean();
+    var busyTicks = new AtomicLong();
     LinkWorld world =
         LinkWorld.start(
             link,
             timeout,
-            () -> device.workers().completedItems() + gpuTicks.addAndGet(awaitsGpu.get() ? 1 : 0));
-    return over(world, device, awaitsGpu);
-  }
-
-  static LinkTransport over(LinkWorld world, Device device, AtomicBoolean awaitsGpu) {
+            () -> device.workers().completedItems() + busyTicks.addAndGet(busy.get() ? 1 : 0));
     Group everyone = Group.world(world.size());
-    return new LinkTransport(new Rank(world, device, everyone, awaitsGpu), everyone);
+    return new LinkTransport(new Rank(world, device, everyone, busy), everyone);
   }
 
-  LinkWorld world() {
-    return world;
+  /** From now on, peers wait for this rank for as long as it lives. */
+  void stayBusy() {
+    shared.busy().set(true);
   }
 
   @Override
@@ -119,11 +116,11 @@ final class LinkTransport implements Transport {
 
   /** Waiting here keeps the link's thread free to tell the peers that this rank is at work. */
   private void awaitGpu(Device stream) {
-    shared.awaitsGpu().set(true);
+    shared.busy().set(true);
     try {
       stream.synchronize();
     } finally {
-      shared.awaitsGpu().set(false);
+      shared.busy().set(false);
     }
   }
 }

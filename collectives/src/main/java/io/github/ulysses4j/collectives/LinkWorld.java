@@ -226,8 +226,8 @@ final class LinkWorld {
 
   private void stop() {
     boolean clean = haveAllEnded();
-    if (!clean && link instanceof PolledLink polled) {
-      polled.abandon();
+    if (link instanceof PolledLink polled) {
+      polled.end(clean);
     }
     synchronized (this) {
       stopped = true;

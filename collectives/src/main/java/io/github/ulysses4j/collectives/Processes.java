@@ -18,7 +18,7 @@ import java.util.Optional;
 import java.util.function.Supplier;
 
 /**
- * Joins a world whose ranks are processes with a GPU each, and share nothing but NCCL.
+ * Joins a world whose ranks are processes: over MPI, NCCL or a caller's own {@link Link}.
  *
  * {@snippet :
  * try (var world = Processes.defaults().withTimeout(Duration.ofMinutes(2)).fromEnvironment()) {
@@ -29,17 +29,30 @@ import java.util.function.Supplier;
  *
  * <p>Every rank makes the same call here, which blocks until all have, and throws {@link
  * RankFailedException} if one does not come within the timeout. The caller closes the result, and
- * afterwards a device that it passed, which must be in its GPU's primary context.
+ * afterwards a device that it passed, which for NCCL must be in its GPU's primary context.
  *
  * <p>An instance is an immutable set of options, which any thread may use.
  */
 public final class Processes {
   private final Duration timeout;
   private final Duration startTimeout;
+  private final Wish wish;
+
+  /** Which kind of device {@link #fromEnvironment()} opens. */
+  private enum Wish {
+    EITHER,
+    CPU,
+    GPU
+  }
 
   Processes(Duration timeout, Duration startTimeout) {
+    this(timeout, startTimeout, Wish.EITHER);
+  }
+
+  private Processes(Duration timeout, Duration startTimeout, Wish wish) {
     this.timeout = timeout;
     this.startTimeout = startTimeout;
+    this.wish = wish;
   }
 
   /** Returns the default options. */
@@ -48,25 +61,56 @@ public final class Processes {
   }
 
   /**
-   * Returns a copy with another limit on waiting for a peer; the default is 10 minutes. For a call,
-   * the time counts from when this rank's GPU gets to it.
+   * Returns a copy with another limit on waiting for a peer; the default is 10 minutes, and all
+   * ranks need the same. Over NCCL it counts from when this rank's GPU gets to a call. Over MPI or
+   * a link it limits how long a peer may be silent, or all ranks idle, so a peer may compute for
+   * longer. MPI has at least a minute to start.
    */
   public Processes withTimeout(Duration timeout) {
-    return new Processes(Arguments.checkTimeout(timeout), timeout);
+    return new Processes(Arguments.checkTimeout(timeout), timeout, wish);
+  }
+
+  /** Returns a copy whose {@link #fromEnvironment()} uses the CPU, even where there are GPUs. */
+  public Processes withCpu() {
+    return new Processes(timeout, startTimeout, Wish.CPU);
+  }
+
+  /** Returns a copy whose {@link #fromEnvironment()} throws where there is no GPU. */
+  public Processes withGpu() {
+    return new Processes(timeout, startTimeout, Wish.GPU);
   }
 
   /**
-   * Joins the job that {@code torchrun} or {@code srun} started, on the GPU of this process's local
-   * rank. With no launcher, it returns a world of one, on the first GPU or else on the CPU. The
-   * result owns its device.
+   * Joins the job that {@code mpirun}, {@code srun} or {@code torchrun} started. With no launcher,
+   * it returns a world of one. The result owns its device: the GPU of this process's local rank, or
+   * else the CPU.
    *
-   * <p>The ranks meet in the directory that the variable {@code ULYSSES4J_RENDEZVOUS_DIR} names. By
-   * default that is the temporary directory on one host, and the working directory on several.
+   * <p>CPU ranks communicate over MPI, which {@code torchrun} does not offer. GPUs use NCCL; under
+   * {@code mpirun}, those that are shared or lack it use MPI, through host memory.
    *
-   * @throws IllegalStateException if the variables make no sense, or are those of MPI
+   * <p>MPI delivers NCCL's id. Under the other launchers, the ranks meet in the directory that the
+   * variable {@code ULYSSES4J_RENDEZVOUS_DIR} names. By default that is the temporary directory on
+   * one host, and the working directory on several.
+   *
+   * <p>MPI is initialised if the program has not done so, and is then finalised when the JVM exits,
+   * provided that every world is closed and none has failed.
+   *
+   * @throws IllegalStateException if the variables make no sense, or CPU ranks have no MPI
    */
   public Communicator fromEnvironment() {
     return fromEnvironment(System.getenv());
+  }
+
+  /**
+   * As {@link #fromEnvironment()}, but on a device that stays the caller's, and always over MPI.
+   * For NCCL, pass the result to {@link #connect(CudaDevice, Communicator)}.
+   */
+  public Communicator fromEnvironment(Device device) {
+    Objects.requireNonNull(device, "device");
+    return Launch.from(System.getenv())
+        .filter(launch -> launch.size() > 1)
+        .map(launch -> mpiJob(launch).open(device, false, timeout))
+        .orElseGet(() -> alone(device, false));
   }
 
   /** Returns a new id, for one rank to make and the caller to deliver to {@link #connect}. */
@@ -102,19 +146,7 @@ public final class Processes {
 
   /** Joins the ranks of another communicator, which carries the id and stays the caller's. */
   public Communicator connect(CudaDevice device, Communicator through) {
-    byte[] id = new byte[Nccl.UNIQUE_ID_BYTES];
-    try {
-      Arguments.checkFitForNccl(device);
-      Nccl.library();
-      if (through.rank() == 0) {
-        id = newId();
-      }
-    } catch (RuntimeException e) {
-      through.abort(e);
-      throw e;
-    }
-    through.broadcast(Tensor.wrap(MemorySegment.ofArray(id), DType.U8, id.length), 0).await();
-    return connect(device, through.rank(), through.size(), id);
+    return connect(device, through.rank(), through.size(), idThrough(through, device));
   }
 
   /**
@@ -135,27 +167,93 @@ public final class Processes {
 
   Communicator fromEnvironment(Map<String, String> variables) {
     Optional<Launch> found = Launch.from(variables).filter(launch -> launch.size() > 1);
+    boolean onGpu = wish == Wish.GPU || (wish == Wish.EITHER && CudaDevice.count() > 0);
     if (found.isEmpty()) {
-      Device device = Cuda.isAvailable() ? CudaDevice.open(0) : Device.openCpu();
-      var world = new ThreadWorld(List.of(device), timeout);
-      return new Communicator(new ThreadTransport(world, 0), device, true);
+      return alone(onGpu ? CudaDevice.open(0) : Device.openCpu(), true);
     }
     Launch launch = found.get();
-    if (launch.launcher().isMpi()) {
-      throw new IllegalStateException(
-          ("This is rank %d of %d of an MPI job, but there is no transport for MPI."
-                  + " Start the job with torchrun or srun.")
-              .formatted(launch.rank(), launch.size()));
+    if (launch.launcher().isMpi() && wish != Wish.CPU) {
+      return onGpusIfAllHaveOne(launch, onGpu);
+    }
+    if (!onGpu) {
+      return mpiJob(launch).open(Device.openCpu(), true, timeout);
     }
     CudaDevice device = CudaDevice.open(launch.gpuAmong(Cuda.deviceCount()));
+    return overNccl(
+        device,
+        launch.rank(),
+        launch.size(),
+        () -> idThrough(launch.directory(), launch.job(), launch.rank(), launch.size()));
+  }
+
+  private Communicator alone(Device device, boolean ownsDevice) {
+    var world = new ThreadWorld(List.of(device), timeout);
+    return new Communicator(new ThreadTransport(world, 0), device, ownsDevice);
+  }
+
+  private Communicator onGpusIfAllHaveOne(Launch launch, boolean onGpu) {
+    MpiJob job = mpiJob(launch);
+    try (Communicator meeting = job.open(Device.openCpu(), true, mpiStartTimeout())) {
+      try {
+        int ordinal = onGpu ? launch.localRank() % Math.max(1, Cuda.deviceCount()) : -1;
+        GpuCensus census = GpuCensus.take(meeting, onGpu ? Cuda.device(ordinal) : null);
+        if (!census.allHaveGpus()) {
+          return job.open(Device.openCpu(), true, timeout);
+        }
+        CudaDevice device = CudaDevice.open(ordinal);
+        if (!census.fitsNccl()) {
+          return job.open(device, true, timeout);
+        }
+        var patient = new Processes(timeout, mpiStartTimeout());
+        return job.watch(
+            patient.overNccl(
+                device, meeting.rank(), meeting.size(), () -> idThrough(meeting, device)));
+      } catch (RuntimeException | Error e) {
+        meeting.abort(e);
+        throw e;
+      }
+    }
+  }
+
+  private MpiJob mpiJob(Launch launch) {
+    if (launch.mpiFamilies().isEmpty()) {
+      throw new IllegalStateException(
+          ("This is rank %d of %d, but its launcher offers no MPI, which ranks on the CPU need."
+                  + " Start the job with mpirun or srun --mpi=pmix, or give each rank a GPU.")
+              .formatted(launch.rank(), launch.size()));
+    }
+    return MpiJob.join(launch, timeout, mpiStartTimeout());
+  }
+
+  private Duration mpiStartTimeout() {
+    return startTimeout.compareTo(MpiJob.SHORTEST_START) > 0 ? startTimeout : MpiJob.SHORTEST_START;
+  }
+
+  /** The result owns the device, and a failure closes it. */
+  private Communicator overNccl(CudaDevice device, int rank, int size, Supplier<byte[]> id) {
     try {
-      byte[] id = idThrough(launch.directory(), launch.job(), launch.rank(), launch.size());
-      return new Communicator(start(device, launch.rank(), launch.size(), id), device, true);
+      return new Communicator(start(device, rank, size, id.get()), device, true);
     } catch (RuntimeException | Error e) {
       try (device) {
         throw e;
       }
     }
+  }
+
+  private static byte[] idThrough(Communicator through, CudaDevice device) {
+    byte[] id = new byte[Nccl.UNIQUE_ID_BYTES];
+    try {
+      Arguments.checkFitForNccl(device);
+      Nccl.library();
+      if (through.rank() == 0) {
+        id = newId();
+      }
+    } catch (RuntimeException e) {
+      through.abort(e);
+      throw e;
+    }
+    through.broadcast(Tensor.wrap(MemorySegment.ofArray(id), DType.U8, id.length), 0).await();
+    return id;
   }
 
   private byte[] idThrough(Path directory, String job, int rank, int size) {

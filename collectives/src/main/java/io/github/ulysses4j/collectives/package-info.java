@@ -1,8 +1,8 @@
 /**
  * Communication between ranks. {@link Ranks} starts ranks as threads, and gives each a {@link
- * Communicator}; {@link Processes} joins ranks that are processes with a GPU each. A collective
- * returns a {@link Handle} to wait on, and a {@link Meter} says what it cost. When one rank fails,
- * every rank gets a {@link RankFailedException} that names it.
+ * Communicator}; {@link Processes} joins ranks that are processes, over MPI, NCCL or a caller's
+ * {@link Link}. A collective returns a {@link Handle} to wait on, and a {@link Meter} says what it
+ * cost. When one rank fails, every rank gets a {@link RankFailedException} that names it.
  *
  * <p>A {@link RankMesh} divides ranks among kinds of parallelism, and a {@link Trace} shows where
  * their time went.

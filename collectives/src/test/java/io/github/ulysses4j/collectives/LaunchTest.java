@@ -94,12 +94,26 @@ class LaunchTest {
   }
 
   @Test
-  void refusesToRunAnMpiJobAsSeparateWorlds() {
-    var variables =
-        variables("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=1");
+  void refusesCpuRanksWhereTheLauncherHasNoMpi() {
     assertThatIllegalStateException()
-        .isThrownBy(() -> Processes.defaults().fromEnvironment(variables))
-        .withMessageContainingAll("MPI", "torchrun or srun");
+        .isThrownBy(() -> Processes.defaults().withCpu().fromEnvironment(variables(TORCHRUN)))
+        .withMessageContainingAll("rank 5 of 8", "no MPI", "mpirun or srun");
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        TORCHRUN + " LOCAL_WORLD_SIZE=2 | 2 | []",
+        SRUN + " | 4 | []",
+        SRUN + " SLURM_STEP_TASKS_PER_NODE=1(x2),2 SLURM_NODEID=1 PMI_RANK=2 | 1 | [MPICH]",
+        SRUN
+            + " SLURM_STEP_TASKS_PER_NODE=1(x2),2 SLURM_NODEID=2 PMIX_RANK=2 | 2 | [OPEN_MPI, MPICH]",
+        "PMI_RANK=6 PMI_SIZE=7 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3 | 3 | [MPICH]",
+      })
+  void readsHowManyShareTheHostAndWhichMpiFits(String text, int localSize, String families) {
+    assertThat(launch(text).localSize()).isEqualTo(localSize);
+    assertThat(launch(text).mpiFamilies()).hasToString(families);
   }
 
   private static Launch launch(String text) {

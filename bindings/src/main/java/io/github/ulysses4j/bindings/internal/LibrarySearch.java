@@ -38,10 +38,7 @@ final class LibrarySearch {
     try {
       return setting.map(this::at).orElseGet(this::anywhere).orElseThrow(() -> failure(setting));
     } catch (IllegalCallerException e) {
-      Module module = LibrarySearch.class.getModule();
-      throw new LibraryUnavailableException(
-          "%s cannot be loaded without native access. Start Java with --enable-native-access=%s."
-              .formatted(spec.name(), module.isNamed() ? module.getName() : "ALL-UNNAMED"));
+      throw SharedObject.lacksNativeAccess(spec.name());
     } catch (InvalidPathException e) {
       throw new LibraryUnavailableException(
           "The search for %s met an invalid path: %s".formatted(spec.name(), e.getMessage()));

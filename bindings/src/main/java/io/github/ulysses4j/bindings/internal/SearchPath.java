@@ -11,12 +11,12 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Optional;
 
-/** The folders where NVIDIA's libraries are usually installed. */
-final class SearchPath {
+/** The folders where native libraries are usually installed. */
+public final class SearchPath {
   private SearchPath() {}
 
   /** Returns the folders of LD_LIBRARY_PATH. */
-  static List<Path> preferred() {
+  public static List<Path> preferred() {
     return variable("LD_LIBRARY_PATH").stream()
         .flatMap(folders -> Arrays.stream(folders.split("[:;]")))
         .filter(folder -> !folder.isEmpty())
@@ -44,7 +44,7 @@ final class SearchPath {
   }
 
   /** Returns an environment variable, unless it is unset or blank. */
-  static Optional<String> variable(String name) {
+  public static Optional<String> variable(String name) {
     return Optional.ofNullable(System.getenv(name)).filter(value -> !value.isBlank());
   }
 

@@ -3,6 +3,7 @@ package io.github.ulysses4j.bindings.internal;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
@@ -33,7 +34,7 @@ public final class SharedObject implements AutoCloseable {
   }
 
   /** Opens a file, or a bare name by the dynamic linker's rules. */
-  static SharedObject open(String name) throws IOException {
+  public static SharedObject open(String name) throws IOException {
     // Linking a function clears the pending error, so this comes first.
     MethodHandle dlerror = libc("dlerror", FunctionDescriptor.of(ADDRESS));
     MemorySegment handle = dlopen(name, RTLD_LAZY);
@@ -45,7 +46,7 @@ public final class SharedObject implements AutoCloseable {
   }
 
   /** Tells whether some part of this process has already loaded a library of this name. */
-  static boolean isLoaded(String name) {
+  public static boolean isLoaded(String name) {
     MemorySegment handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
     if (handle.address() == 0) {
       return false;
@@ -54,13 +55,35 @@ public final class SharedObject implements AutoCloseable {
     return true;
   }
 
+  /** Sets an environment variable for native code. Java's own view of them does not change. */
+  public static void setVariable(String name, String value) {
+    try (var arena = Arena.ofConfined()) {
+      MethodHandle setenv =
+          libc("setenv", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
+      invoke(setenv, arena.allocateFrom(name), arena.allocateFrom(value), 1);
+    }
+  }
+
+  /** Returns the exception for a library that the JVM's options forbid opening. */
+  public static LibraryUnavailableException lacksNativeAccess(String library) {
+    Module module = SharedObject.class.getModule();
+    return new LibraryUnavailableException(
+        "%s cannot be loaded without native access. Start Java with --enable-native-access=%s."
+            .formatted(library, module.isNamed() ? module.getName() : "ALL-UNNAMED"));
+  }
+
+  /** Tells whether the library has a symbol. */
+  public boolean has(String symbol) {
+    return find(symbol).address() != 0;
+  }
+
   /** Returns those of the functions that the library lacks. */
   List<String> lacking(List<String> functions) {
     return functions.stream().filter(name -> find(name).address() == 0).toList();
   }
 
   /** Returns the file that defines a function. */
-  Path fileOf(String function) throws IOException {
+  public Path fileOf(String function) throws IOException {
     try (var arena = Arena.ofConfined()) {
       MemorySegment info = arena.allocate(ADDRESS, DL_INFO_POINTERS);
       MethodHandle dladdr = libc("dladdr", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS));
@@ -99,7 +122,8 @@ public final class SharedObject implements AutoCloseable {
     invoke(libc("dlclose", FunctionDescriptor.of(JAVA_INT, ADDRESS)), handle);
   }
 
-  private MemorySegment require(String function) throws IOException {
+  /** Returns the address of a symbol that the library must have. */
+  public MemorySegment require(String function) throws IOException {
     MemorySegment address = find(function);
     if (address.address() == 0) {
       throw new IOException("not this library: it lacks " + function);

@@ -1,0 +1,42 @@
+package io.github.ulysses4j.bindings.mpi;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.github.ulysses4j.bindings.internal.SharedObject;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+
+/** The type of a library's handles, and its values for the constants that are used. */
+record Abi(
+    ValueLayout handle,
+    long commWorld,
+    long byteType,
+    long errorsReturn,
+    MemorySegment statusesIgnore,
+    int threadMultiple) {
+  static final Abi MPICH =
+      new Abi(JAVA_INT, 0x44000000, 0x4c00010d, 0x54000001, MemorySegment.ofAddress(1), 3);
+
+  static final Abi STANDARD = new Abi(JAVA_LONG, 0x101, 0x247, 0x143, MemorySegment.NULL, 4096);
+
+  static boolean isOpenMpi(SharedObject library) {
+    return library.has("ompi_mpi_comm_world");
+  }
+
+  /** Its handles are the addresses of its own variables. */
+  static Abi openMpi(SharedObject library) throws IOException {
+    return new Abi(
+        JAVA_LONG,
+        library.require("ompi_mpi_comm_world").address(),
+        library.require("ompi_mpi_byte").address(),
+        library.require("ompi_mpi_errors_return").address(),
+        MemorySegment.NULL,
+        3);
+  }
+
+  long readHandle(MemorySegment cell) {
+    return handle.byteSize() == Integer.BYTES ? cell.get(JAVA_INT, 0) : cell.get(JAVA_LONG, 0);
+  }
+}

@@ -1,0 +1,174 @@
+package io.github.ulysses4j.bindings.mpi;
+
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import io.github.ulysses4j.bindings.LoadedLibrary;
+import io.github.ulysses4j.bindings.internal.OsThread;
+import io.github.ulysses4j.bindings.internal.SharedObject;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemoryLayout;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
+import java.util.List;
+
+/** One library's functions, checked, with every handle as a {@code long} whatever its ABI. */
+final class Functions {
+  private static final int TEXT_BYTES = 8192;
+
+  private static final MethodType START =
+      MethodType.methodType(
+          int.class,
+          MemorySegment.class,
+          int.class,
+          long.class,
+          int.class,
+          int.class,
+          long.class,
+          MemorySegment.class);
+
+  private final SharedObject object;
+  private final Abi abi;
+  private final LoadedLibrary library;
+  private final MethodHandle send;
+  private final MethodHandle receive;
+  private final MethodHandle testSome;
+
+  /** Throws, with the reason as the message, if this is not an MPI whose ABI is known. */
+  Functions(SharedObject object) throws IOException {
+    this.object = object;
+    String version = versionText();
+    this.abi = recognise(version);
+    for (String name :
+        List.of(
+            "MPI_Init_thread",
+            "MPI_Initialized",
+            "MPI_Finalized",
+            "MPI_Finalize",
+            "MPI_Query_thread",
+            "MPI_Comm_dup",
+            "MPI_Comm_rank",
+            "MPI_Comm_size",
+            "MPI_Comm_set_errhandler",
+            "MPI_Error_string")) {
+      object.require(name);
+    }
+    String name = version.lines().findFirst().orElse("").split(",", -1)[0].replaceAll("\\s+", " ");
+    this.library = new LoadedLibrary("MPI", name.strip(), object.fileOf("MPI_Init_thread"));
+    MemoryLayout[] start = {
+      ADDRESS, JAVA_INT, abi.handle(), JAVA_INT, JAVA_INT, abi.handle(), ADDRESS
+    };
+    this.send = MethodHandles.explicitCastArguments(link("MPI_Isend", start), START);
+    this.receive = MethodHandles.explicitCastArguments(link("MPI_Irecv", start), START);
+    this.testSome = link("MPI_Testsome", JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS);
+  }
+
+  Abi abi() {
+    return abi;
+  }
+
+  LoadedLibrary library() {
+    return library;
+  }
+
+  /**
+   * Calls a function that is seldom used. An {@code Integer} is passed as an int, a {@code Long} as
+   * a handle, and a segment as a pointer.
+   */
+  void call(String name, Object... arguments) {
+    check(name, unchecked(name, arguments));
+  }
+
+  void start(
+      boolean sending, MemorySegment bytes, int peer, int tag, long comm, MemorySegment request) {
+    int status;
+    try {
+      int count = Math.toIntExact(bytes.byteSize());
+      status =
+          (int)
+              (sending ? send : receive)
+                  .invokeExact(bytes, count, abi.byteType(), peer, tag, comm, request);
+    } catch (Throwable e) {
+      throw OsThread.unchecked(e);
+    }
+    check(sending ? "MPI_Isend" : "MPI_Irecv", status);
+  }
+
+  void testSome(int count, MemorySegment requests, MemorySegment ended, MemorySegment indices) {
+    int status;
+    try {
+      status = (int) testSome.invokeExact(count, requests, ended, indices, abi.statusesIgnore());
+    } catch (Throwable e) {
+      throw OsThread.unchecked(e);
+    }
+    check("MPI_Testsome", status);
+  }
+
+  private void check(String name, int status) {
+    if (status != 0) {
+      try (var arena = Arena.ofConfined()) {
+        MemorySegment text = arena.allocate(TEXT_BYTES);
+        unchecked("MPI_Error_string", status, text, arena.allocate(JAVA_INT));
+        throw new MpiException(name, status, text.getString(0));
+      }
+    }
+  }
+
+  private String versionText() throws IOException {
+    object.require("MPI_Get_library_version");
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment text = arena.allocate(TEXT_BYTES);
+      unchecked("MPI_Get_library_version", text, arena.allocate(JAVA_INT));
+      return text.getString(0);
+    }
+  }
+
+  private Abi recognise(String version) throws IOException {
+    if (object.has("MPI_Abi_get_version")) {
+      try (var arena = Arena.ofConfined()) {
+        MemorySegment major = arena.allocate(JAVA_INT);
+        unchecked("MPI_Abi_get_version", major, arena.allocate(JAVA_INT));
+        if (major.get(JAVA_INT, 0) == 1) {
+          return Abi.STANDARD;
+        }
+      }
+    }
+    if (Abi.isOpenMpi(object)) {
+      return Abi.openMpi(object);
+    }
+    if (List.of("MPICH", "MVAPICH", "Intel(R) MPI").stream().anyMatch(version::contains)) {
+      return Abi.MPICH;
+    }
+    throw new IOException("its ABI is not known: " + version.lines().findFirst().orElse(""));
+  }
+
+  private int unchecked(String name, Object... arguments) {
+    MemoryLayout[] layouts = new MemoryLayout[arguments.length];
+    Class<?>[] types = new Class<?>[arguments.length];
+    for (int i = 0; i < arguments.length; i++) {
+      boolean handle = arguments[i] instanceof Long;
+      boolean number = arguments[i] instanceof Integer;
+      layouts[i] = handle ? abi.handle() : number ? JAVA_INT : ADDRESS;
+      types[i] = handle ? long.class : number ? int.class : MemorySegment.class;
+    }
+    try {
+      MethodType type = MethodType.methodType(int.class, types);
+      return (int)
+          MethodHandles.explicitCastArguments(link(name, layouts), type)
+              .invokeWithArguments(arguments);
+    } catch (Throwable e) {
+      throw OsThread.unchecked(e);
+    }
+  }
+
+  @SuppressWarnings("restricted")
+  private MethodHandle link(String name, MemoryLayout... parameters) throws IOException {
+    return Linker.nativeLinker()
+        .downcallHandle(object.require(name), FunctionDescriptor.of(JAVA_INT, parameters));
+  }
+}

@@ -1,0 +1,104 @@
+package io.github.ulysses4j.bindings.mpi;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.LoadedLibrary;
+import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OsThread;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The process's one MPI library, which stays loaded. Any thread may use it, but MPI wants {@link
+ * #initialize} and {@link #finish} on the same platform thread.
+ */
+public final class Mpi {
+  private static @Nullable Mpi loaded;
+
+  private final Functions functions;
+
+  private Mpi(Functions functions) {
+    this.functions = functions;
+  }
+
+  /**
+   * Loads a library of one of these families, the most wanted first, unless one is loaded already.
+   * It first sets variables that keep MPI's own libraries from taking the JVM's signals.
+   *
+   * @throws LibraryUnavailableException if there is none
+   */
+  public static synchronized Mpi load(MpiFamily... families) {
+    if (loaded == null) {
+      loaded = new Mpi(OsThread.blocking(new MpiSearch(List.of(families))::run));
+    }
+    return loaded;
+  }
+
+  /** Says what was loaded. Its version is the library's own description of itself. */
+  public LoadedLibrary library() {
+    return functions.library();
+  }
+
+  /** Tells whether any part of this process has initialised MPI. It stays so once finalised. */
+  public boolean isInitialized() {
+    return Cells.ofInt(flag -> functions.call("MPI_Initialized", flag)) != 0;
+  }
+
+  /** Tells whether any part of this process has finalised MPI, which cannot be undone. */
+  public boolean isFinalized() {
+    return Cells.ofInt(flag -> functions.call("MPI_Finalized", flag)) != 0;
+  }
+
+  /** Initialises MPI, asking for {@code MPI_THREAD_MULTIPLE}. It may wait for every rank. */
+  public void initialize() {
+    if (isInitialized()) {
+      throw new IllegalStateException("MPI is initialised already. Ask isInitialized first.");
+    }
+    int wanted = functions.abi().threadMultiple();
+    Cells.ofInt(
+        given ->
+            functions.call(
+                "MPI_Init_thread", MemorySegment.NULL, MemorySegment.NULL, wanted, given));
+  }
+
+  /** Tells whether several threads may call MPI at once. */
+  public boolean allowsConcurrentCalls() {
+    checkRunning();
+    return Cells.ofInt(level -> functions.call("MPI_Query_thread", level))
+        == functions.abi().threadMultiple();
+  }
+
+  /**
+   * Returns a copy of {@code MPI_COMM_WORLD}, whose messages are apart from all others and whose
+   * errors are thrown. Every rank calls this, and it waits for them all.
+   */
+  public MpiComm duplicateWorld() {
+    checkRunning();
+    Abi abi = functions.abi();
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment cell = arena.allocate(JAVA_LONG);
+      functions.call("MPI_Comm_dup", abi.commWorld(), cell);
+      long comm = abi.readHandle(cell);
+      functions.call("MPI_Comm_set_errhandler", comm, abi.errorsReturn());
+      return new MpiComm(functions, comm);
+    }
+  }
+
+  /** Calls {@code MPI_Finalize}, which may wait for every rank. Nothing may use MPI afterwards. */
+  public void finish() {
+    checkRunning();
+    functions.call("MPI_Finalize");
+  }
+
+  /** MPI would end the process. */
+  private void checkRunning() {
+    if (!isInitialized() || isFinalized()) {
+      throw new IllegalStateException(
+          "MPI is %s. Use it only between its initialisation and its finalisation."
+              .formatted(isInitialized() ? "finalised" : "not initialised"));
+    }
+  }
+}

@@ -1,0 +1,38 @@
+package io.github.ulysses4j.bindings.mpi;
+
+import io.github.ulysses4j.bindings.internal.Cells;
+
+/** An MPI communicator. It lasts until MPI is finalised, and any thread may use it. */
+public final class MpiComm {
+  private final Functions functions;
+  private final long handle;
+  private final int rank;
+  private final int size;
+
+  MpiComm(Functions functions, long handle) {
+    this.functions = functions;
+    this.handle = handle;
+    this.rank = Cells.ofInt(out -> functions.call("MPI_Comm_rank", handle, out));
+    this.size = Cells.ofInt(out -> functions.call("MPI_Comm_size", handle, out));
+  }
+
+  /** Returns this process's rank. */
+  public int rank() {
+    return rank;
+  }
+
+  /** Returns the number of ranks. */
+  public int size() {
+    return size;
+  }
+
+  /** Returns the {@code MPI_Comm}, widened where it is an int. */
+  public long handle() {
+    return handle;
+  }
+
+  /** Returns a new, empty set of sends and receives on this communicator. */
+  public MpiRequests newRequests() {
+    return new MpiRequests(functions, handle);
+  }
+}

@@ -1,0 +1,88 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.mpi.MpiComm;
+import io.github.ulysses4j.bindings.mpi.MpiRequests;
+import java.lang.foreign.MemorySegment;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+
+/** The messages with one tag of an MPI communicator. Its {@link LinkWorld} ends it. */
+final class MpiLink implements PolledLink {
+  /** A host may have initialised MPI for one thread at a time. It also guards {@link #halted}. */
+  private static final Object CALLS = new Object();
+
+  /** Any later call could let MPI write to memory that an abandoned receive's owner has freed. */
+  private static boolean halted;
+
+  private final int rank;
+  private final int size;
+  private final int tag;
+  private final MpiRequests requests;
+
+  /** The link joins the communicator's first {@code size} ranks. */
+  MpiLink(MpiComm comm, int size, int tag) {
+    this.rank = comm.rank();
+    this.size = size;
+    this.tag = tag;
+    this.requests = comm.newRequests();
+  }
+
+  @Override
+  public int rank() {
+    return rank;
+  }
+
+  @Override
+  public int size() {
+    return size;
+  }
+
+  @Override
+  public CompletionStage<?> send(int peer, MemorySegment bytes) {
+    var sent = new CompletableFuture<Boolean>();
+    call(() -> requests.send(peer, tag, bytes, () -> sent.complete(true)));
+    return sent;
+  }
+
+  @Override
+  public CompletionStage<?> receive(int peer, MemorySegment bytes) {
+    var received = new CompletableFuture<Boolean>();
+    call(() -> requests.receive(peer, tag, bytes, () -> received.complete(true)));
+    return received;
+  }
+
+  @Override
+  public void poll() {
+    call(requests::poll);
+  }
+
+  @Override
+  public void end(boolean clean) {
+    if (!clean) {
+      halt();
+    }
+    requests.close();
+  }
+
+  static boolean isHalted() {
+    synchronized (CALLS) {
+      return halted;
+    }
+  }
+
+  private static void halt() {
+    synchronized (CALLS) {
+      halted = true;
+    }
+  }
+
+  private static void call(Runnable call) {
+    synchronized (CALLS) {
+      if (halted) {
+        throw new IllegalStateException(
+            "This process has lost a peer, and cannot use MPI again. Restart the job.");
+      }
+      call.run();
+    }
+  }
+}

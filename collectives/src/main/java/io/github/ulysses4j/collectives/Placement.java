@@ -1,0 +1,55 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.Optional;
+
+/**
+ * This process's place in the job that {@code mpirun}, {@code srun} or {@code torchrun} started.
+ * Reading it loads no library and contacts nobody. It is immutable, and any thread may use it.
+ */
+public final class Placement {
+  private final Launch launch;
+
+  private Placement(Launch launch) {
+    this.launch = launch;
+  }
+
+  /**
+   * Returns nothing if no launcher started this process.
+   *
+   * @throws IllegalStateException if the launcher's variables make no sense
+   */
+  public static Optional<Placement> fromEnvironment() {
+    return Launch.from(System.getenv()).map(Placement::new);
+  }
+
+  /** Returns this process's number in the job, from 0. */
+  public int rank() {
+    return launch.rank();
+  }
+
+  /** Returns the number of processes in the job. */
+  public int size() {
+    return launch.size();
+  }
+
+  /** Returns this process's number among those on its host, from 0. */
+  public int localRank() {
+    return launch.localRank();
+  }
+
+  /** Returns the number of processes on this host, or of all if the launcher does not say. */
+  public int localSize() {
+    return launch.localSize();
+  }
+
+  /** Returns whether the processes can use MPI: under {@code mpirun}, or {@code srun} with PMI. */
+  public boolean isMpi() {
+    return !launch.mpiFamilies().isEmpty();
+  }
+
+  @Override
+  public String toString() {
+    return "rank %d of %d, %d of %d on its host"
+        .formatted(rank(), size(), localRank(), localSize());
+  }
+}
