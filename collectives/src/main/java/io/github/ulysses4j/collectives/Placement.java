@@ -42,9 +42,9 @@ public final class Placement {
     return launch.localSize();
   }
 
-  /** Returns whether the processes can use MPI: under {@code mpirun}, or {@code srun} with PMI. */
-  public boolean isMpi() {
-    return !launch.mpiFamilies().isEmpty();
+  /** Returns whether the launcher is {@code mpirun}, under which GPU ranks can use MPI too. */
+  public boolean isMpirun() {
+    return launch.launcher().isMpi();
   }
 
   @Override
