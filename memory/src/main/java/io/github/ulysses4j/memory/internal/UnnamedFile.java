@@ -85,7 +85,7 @@ final class UnnamedFile implements AutoCloseable {
   }
 
   private static boolean isSpelledInUtf8(Path path) {
-    return path.getFileSystem() == FileSystems.getDefault()
+    return path.getFileSystem().equals(FileSystems.getDefault())
         && path.toString().indexOf('\ufffd') < 0
         && (path.toString().chars().allMatch(c -> c < 128)
             || UTF_8.name().equals(System.getProperty("sun.jnu.encoding")));
