@@ -14,6 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The events of Flight Recorder. Only {@link Jfr} may name this class. */
 final class JfrEvents {
+  @SuppressWarnings("TimeInStaticInitializer") // one offset for all events keeps them in order
   private static final long EPOCH_OFFSET =
       ChronoUnit.NANOS.between(Instant.EPOCH, Instant.now()) - System.nanoTime();
 

@@ -77,6 +77,7 @@ class RankMeshTest {
   @Test
   void ranksThatDisagreeFailByName() {
     disagree(THREADS);
+    disagree(new Worlds(MemoryLinks.unbuffered()::connect, false));
   }
 
   @Test

@@ -8,6 +8,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.AfterEach;
@@ -42,8 +43,20 @@ class SeparateProcessesTest {
   }
 
   @Test
-  void srunRanksSum() throws Exception {
-    assertSums(start(srun(0), LONG, false), start(srun(1), LONG, false));
+  void srunRanksSumAndWriteOneTrace(@TempDir Path traces) throws Exception {
+    for (int rank = 0; rank < 2; rank++) {
+      var variables = new HashMap<>(srun(rank));
+      variables.put(RankProgram.TRACE_VARIABLE, traces.resolve(rank + ".json").toString());
+      start(variables, LONG, false);
+    }
+    assertSums(started.getFirst(), started.getLast());
+    assertThat(traces.toFile().list()).containsExactly("0.json");
+    TraceJson trace = TraceJson.read(traces.resolve("0.json"));
+    for (int rank = 0; rank < 2; rank++) {
+      assertThat(trace.lane(rank, "communication"))
+          .extracting(TraceJson.Event::name)
+          .containsExactly("agree", "allReduce");
+    }
   }
 
   @Test

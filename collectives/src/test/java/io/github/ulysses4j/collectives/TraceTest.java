@@ -50,8 +50,13 @@ class TraceTest {
     checkAgainstMeter(THREADS, ranks);
   }
 
+  @Test
+  void agreesWithTheMeterOverALink() throws IOException {
+    checkAgainstMeter(new Worlds(MemoryLinks.unbuffered()::connect, false), 3);
+  }
+
   @ParameterizedTest
-  @ValueSource(strings = {"copies", "NCCL threads", "NCCL processes"})
+  @ValueSource(strings = {"copies", "NCCL threads", "NCCL processes", "link"})
   @NeedsGpu(devices = 2, nccl = true)
   void agreesWithTheMeterOnGpus(String transport) throws IOException {
     TraceJson trace = checkAgainstMeter(onGpus(transport), 2);
@@ -313,6 +318,7 @@ class TraceTest {
           return switch (transport) {
             case "copies" -> threads.connect();
             case "NCCL threads" -> threads.withNccl().connect();
+            case "link" -> MemoryLinks.unbuffered().connect(devices, timeout);
             default -> Gpus.asProcesses(devices, timeout);
           };
         });
