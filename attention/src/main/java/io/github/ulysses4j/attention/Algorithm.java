@@ -6,25 +6,30 @@ import io.github.ulysses4j.memory.Tensor;
  * One strategy's forward and backward pass, for one problem on one rank. Its arguments are checked,
  * and all ranks have agreed on the call.
  *
- * <p>Each phase comes in two halves. The method allocates all of the phase's buffers and touches no
- * data; running what it returns does the work. So the memory that a step needs is known, and can be
- * reserved, from the very code that will use it.
+ * <p>It allocates, moves and computes only through the {@link Work} that it is given. So the same
+ * code, run dry, tells what memory a step needs. An instance serves one forward pass, and remembers
+ * what that has kept for the backward pass; a fresh one runs backward from the arguments alone.
  */
 interface Algorithm {
-  /** Brings q, k and v into the form that both passes work on. A pass keeps that between them. */
-  default Staging stage(Qkv mine, Allocator kept) {
-    return new Staging(mine, () -> {});
-  }
+  void forward(Work work, Qkv mine, AttentionOutput into);
 
-  Runnable forward(Qkv staged, AttentionOutput into, Allocator scratch);
-
-  Runnable backward(Qkv staged, Upstream upstream, Gradients into, Allocator scratch);
-
-  /** Buffers for q, k and v, and the work that fills them. */
-  record Staging(Qkv staged, Runnable work) {}
+  void backward(Work work, Qkv mine, Upstream upstream, Gradients into);
 
   /**
    * What a backward pass knows of each query: {@code dout}, its lse and {@code rowsum(dout*out)}.
    */
-  record Upstream(Tensor dout, Tensor lse, Tensor delta) {}
+  record Upstream(Tensor dout, Tensor lse, Tensor delta) {
+    Upstream tokens(long start, long length) {
+      return new Upstream(
+          dout.slice(1, start, length), lse.slice(2, start, length), delta.slice(2, start, length));
+    }
+
+    Upstream heads(Heads heads) {
+      return new Upstream(heads.of(dout), heads.of(lse), heads.of(delta));
+    }
+
+    Tensor[] tensors() {
+      return new Tensor[] {dout, lse, delta};
+    }
+  }
 }

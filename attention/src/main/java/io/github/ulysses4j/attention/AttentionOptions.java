@@ -257,6 +257,25 @@ public final class AttentionOptions {
     return values.seed;
   }
 
+  @Nullable Documents packedDocuments() {
+    return values.documents;
+  }
+
+  boolean hasWindow() {
+    return values.windowLeft != UNBOUNDED || values.windowRight != UNBOUNDED;
+  }
+
+  /** Returns whether nothing but the causal mask and the scale changes the result. */
+  boolean isPlain() {
+    return !hasWindow()
+        && values.softcap == 0
+        && values.documents == null
+        && values.blockMask == null
+        && values.slopes == null
+        && values.sinks == null
+        && values.dropout == 0;
+  }
+
   /** Checks these options against the global sizes of a problem. */
   void checkFits(long batchRows, int heads, long queries, long keys) {
     if (values.documents != null) {
@@ -291,7 +310,7 @@ public final class AttentionOptions {
     if (values.scale != null) {
       text.add("scale " + values.scale);
     }
-    if (values.windowLeft != UNBOUNDED || values.windowRight != UNBOUNDED) {
+    if (hasWindow()) {
       text.add("window " + values.windowLeft + "," + values.windowRight);
     }
     if (values.softcap != 0) {

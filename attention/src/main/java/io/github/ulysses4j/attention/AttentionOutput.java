@@ -114,6 +114,14 @@ public final class AttentionOutput {
     return of(out.slice(1, start, length), lse.slice(2, start, length));
   }
 
+  AttentionOutput heads(Heads heads) {
+    return of(heads.of(out), heads.of(lse));
+  }
+
+  Tensor[] tensors() {
+    return new Tensor[] {out, lse};
+  }
+
   void check() {
     Checks.rows("out", out);
     Checks.statistics("lse", lse, out);

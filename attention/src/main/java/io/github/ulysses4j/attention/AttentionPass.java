@@ -4,8 +4,8 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 
 /**
- * A forward pass that is ready for its backward pass. It keeps q, k and v as the strategy exchanged
- * them, so that they need not cross again. It also borrows the caller's q, k, v and the output,
+ * A forward pass that is ready for its backward pass. Where the strategy exchanges q, k and v by
+ * heads, it keeps them so, and they need not cross again. It also borrows the caller's q, k, v and the output,
  * which must stay open and unchanged until the last {@link #backward}.
  *
  * <p>The caller closes it, and uses it on one thread at a time.
@@ -13,7 +13,6 @@ import io.github.ulysses4j.memory.TensorArena;
 public final class AttentionPass implements AutoCloseable {
   private final Step step;
   private final Qkv mine;
-  private final Qkv staged;
   private final AttentionOutput output;
   private final TensorArena kept;
   private final TensorArena results;
@@ -22,13 +21,11 @@ public final class AttentionPass implements AutoCloseable {
   AttentionPass(
       Step step,
       Qkv mine,
-      Qkv staged,
       AttentionOutput output,
       TensorArena kept,
       TensorArena results) {
     this.step = step;
     this.mine = mine;
-    this.staged = staged;
     this.output = output;
     this.kept = kept;
     this.results = results;
@@ -67,7 +64,7 @@ public final class AttentionPass implements AutoCloseable {
           checkOpen();
           step.problem().checkBackward(mine, output, dout, into);
           step.agree("backward through a pass");
-          step.backward(staged, output, dout, into);
+          step.backward(mine, output, dout, into);
           return into;
         });
   }

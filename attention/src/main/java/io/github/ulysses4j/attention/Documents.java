@@ -76,6 +76,16 @@ final class Documents {
     return row[indexOf(row, position) + 1];
   }
 
+  /** Returns the first position that shares a document with this one, in any batch row. */
+  long earliestStart(long position) {
+    return Arrays.stream(rows).mapToLong(row -> row[indexOf(row, position)]).min().orElse(0);
+  }
+
+  /** Returns the end of the positions that share a document with this one, in any batch row. */
+  long latestEnd(long position) {
+    return Arrays.stream(rows).mapToLong(row -> row[indexOf(row, position) + 1]).max().orElse(0);
+  }
+
   long[] row(long batchRow) {
     return rows[shared ? 0 : Math.toIntExact(batchRow)];
   }

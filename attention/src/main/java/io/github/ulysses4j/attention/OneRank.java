@@ -3,24 +3,17 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 
-/** What every strategy comes to on one rank: the kernel on the caller's tensors, with no copy. */
-record OneRank(Problem problem) implements Algorithm {
+/** The kernel on the whole sequence of some heads, where the tensors lie. */
+record OneRank(Problem problem, Heads heads) implements Algorithm {
   @Override
-  public Runnable forward(Qkv qkv, AttentionOutput into, Allocator scratch) {
-    return () -> problem.local().forward(call(qkv), into);
+  public void forward(Work work, Qkv qkv, AttentionOutput into) {
+    work.forward(problem.call(qkv, heads, problem.options()), into);
   }
 
   @Override
-  public Runnable backward(Qkv qkv, Upstream up, Gradients into, Allocator scratch) {
-    Tensor dq = scratch.standIn(into.dq(), DType.F32);
-    return () -> {
-      var gradients = Gradients.of(dq, into.dk(), into.dv());
-      problem.local().backward(call(qkv), up.dout(), up.lse(), up.delta(), gradients, false);
-      Allocator.settle(into.dq(), dq);
-    };
-  }
-
-  private AttentionCall call(Qkv qkv) {
-    return AttentionCall.of(qkv.q(), qkv.k(), qkv.v(), problem.options());
+  public void backward(Work work, Qkv qkv, Upstream up, Gradients into) {
+    Tensor dq = work.standIn(into.dq(), DType.F32);
+    work.backward(problem.call(qkv, heads, problem.options()), up, Kv.of(into).withDq(dq), false);
+    work.settle(into.dq(), dq);
   }
 }

@@ -36,6 +36,12 @@ record Problem(
     return problem;
   }
 
+  /** Returns a call on these query heads, and on just the KV heads that they use. */
+  AttentionCall call(Qkv qkv, Heads heads, AttentionOptions callOptions) {
+    return AttentionCall.of(qkv.q(), qkv.k(), qkv.v(), callOptions)
+        .withHeads(heads.first(), shape.heads(), shape.kvHeads());
+  }
+
   long[] qShape() {
     return new long[] {shape.batch(), layout.localLength(world.rank()), shape.heads(), shape.dim()};
   }

@@ -5,6 +5,10 @@ import io.github.ulysses4j.memory.Tensor;
 
 /** Queries, keys and values, each {@code [batch, seq, heads, dim]}. */
 record Qkv(Tensor q, Tensor k, Tensor v) {
+  Kv kv() {
+    return new Kv(k, v);
+  }
+
   /** Checks what holds for any part of a problem; the heads are checked against the whole. */
   void check() {
     Checks.rows("q", q);

@@ -2,168 +2,173 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
-import io.github.ulysses4j.attention.Blocks.Block;
 import io.github.ulysses4j.attention.SequenceLayout.Chunk;
-import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Handle;
-import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Ring Attention (Liu et al., 2023). Queries stay at home. At step {@code s} a rank computes on the
- * keys and values of the rank {@code s} places before it, while it passes them to the next rank.
- * Partial results merge in f32 through the log-sum-exp.
+ * Ring Attention (Liu et al., 2023). Queries stay at home. At step {@code s} a member computes on
+ * the keys and values of the member {@code s} places before it, while it passes on those that a
+ * later member needs.
  */
 final class Ring implements Algorithm {
   private final Problem problem;
-  private final Communicator world;
-  private final LocalAttention local;
-  private final SequenceLayout keys;
+  private final Team team;
   private final Blocks blocks;
+  private final RingRoutes routes;
 
-  Ring(Problem problem) {
+  Ring(Problem problem, Team team, Heads heads) {
     this.problem = problem;
-    world = problem.world();
-    local = problem.local();
-    keys = problem.layout().keys();
-    blocks = new Blocks(problem.layout(), problem.options());
+    this.team = team;
+    blocks = new Blocks(problem, heads);
+    routes = new RingRoutes(team, Reach.of(problem));
   }
 
   @Override
-  public Runnable forward(Qkv mine, AttentionOutput into, Allocator scratch) {
-    List<Chunk> chunks = problem.layout().chunks(world.rank());
-    long[] longestChunk = problem.outShape();
-    longestChunk[1] = chunks.getFirst().length();
-    var partial = AttentionOutput.allocate(scratch, F32, longestChunk);
-    var merged = AttentionOutput.of(scratch.standIn(into.out(), F32), into.lse());
-    var visitors = new Relay(2, problem.shape().dtype(), scratch);
-    return () -> {
-      for (Chunk chunk : chunks) {
-        local.forward(
-            blocks.sinksOnly(chunk, mine), merged.tokens(chunk.localStart(), chunk.length()));
-      }
-      for (int step = 0; step < world.size(); step++) {
-        Kv kv = step == 0 ? new Kv(mine.k(), mine.v()) : visitors.at(step);
-        Handle next = step + 1 < world.size() ? pass(kv, visitors.at(step + 1)) : Handle.done();
-        for (Block block : blocks.between(world.rank(), owner(step))) {
-          Chunk queries = block.queries();
-          AttentionOutput result = partial.tokens(0, queries.length());
-          local.forward(blocks.call(block, mine.q(), kv.k(), kv.v()), result);
-          merged.tokens(queries.localStart(), queries.length()).merge(result);
-        }
-        next.await();
-      }
-      Allocator.settle(into.out(), merged.out());
-    };
+  public void forward(Work work, Qkv mine, AttentionOutput into) {
+    List<Chunk> queries = team.myQueries();
+    var merged = AttentionOutput.of(work.standIn(into.out(), F32), into.lse());
+    AttentionOutput partial = blocks.allocatePartial(work, queries);
+    var visitors = new Relay(work, 2, mine.k().dtype(), mine.kv());
+
+    Exchange next = passKeys(work, 1, visitors.load(mine.kv()), visitors);
+    blocks.begin(work, queries, team.myKeys(), mine, true, merged, partial);
+    for (int step = 1; step < team.size(); step++) {
+      next.await();
+      Kv kv = visitors.at(step);
+      next = passKeys(work, step + 1, kv, visitors);
+      blocks.extend(work, queries, keysAt(step), kv.withQueries(mine.q()), merged, partial);
+    }
+    visitors.release();
+    work.release(partial.out(), partial.lse());
+    work.settle(into.out(), merged.out());
   }
 
   /**
-   * The f32 sums of dK and dV follow their keys one step behind, and gain each rank's share on the
-   * way. A rank does its own keys last, at step P: so their sums make P − 1 hops, not P, and the
-   * last hop hides behind that work.
+   * The f32 sums of dK and dV follow their keys one step behind, gain each member's share on the
+   * way, and go straight home from the last member that their keys reach. A member does half of its
+   * own block first and half last, to hide the first hop and the last.
    */
   @Override
-  public Runnable backward(Qkv mine, Upstream up, Gradients into, Allocator scratch) {
-    Tensor dq = scratch.standIn(into.dq(), F32);
-    var visitors = new Relay(2, problem.shape().dtype(), scratch);
-    var shares = new Relay(2, F32, scratch); // one is computed while the other is sent
-    var arrivals = new Relay(1, F32, scratch);
-    return () -> {
-      int last = world.size();
-      var own = new Kv(mine.k(), mine.v());
-      Handle nextKeys = pass(own, visitors.at(1));
-      Handle earlierShares = Handle.done();
-      dq.fill(0);
-      for (int step = 1; step <= last; step++) {
-        nextKeys.await();
-        Kv kv = step == last ? own : visitors.at(step);
-        nextKeys = step + 1 < last ? pass(kv, visitors.at(step + 1)) : Handle.done();
-        Kv share = shares.at(step);
-        addGradients(mine.q(), kv, owner(step), up, dq, share.zeroed());
-        earlierShares.await();
-        if (step > 1) {
-          share.add(arrivals.at(step));
-        }
-        earlierShares = step < last ? pass(share, arrivals.at(step + 1)) : Handle.done();
+  public void backward(Work work, Qkv mine, Upstream up, Gradients into) {
+    Tensor dq = work.standIn(into.dq(), F32);
+    Kv home = Kv.of(into).map(each -> work.standIn(each, F32));
+    var visitors = new Relay(work, 2, mine.k().dtype(), mine.kv());
+    var shares = new Relay(work, 2, F32, mine.kv()); // one is computed while the other is sent
+    var arrivals = new Relay(work, 1, F32, mine.kv());
+    Relay returns = sumsMayReturnEarly() ? new Relay(work, 1, F32, mine.kv()) : arrivals;
+    List<List<Chunk>> halves = Blocks.halves(team.myQueries());
+
+    Exchange nextKeys = passKeys(work, 1, visitors.load(mine.kv()), visitors);
+    Gradients own = home.map(work::zero).withDq(work.zero(dq));
+    blocks.addGradients(work, halves.getFirst(), team.myKeys(), mine, up, own);
+    var earlierSums = new Exchange(work, team);
+    for (int step = 1; step < team.size(); step++) {
+      nextKeys.await();
+      Kv kv = visitors.at(step);
+      nextKeys = passKeys(work, step + 1, kv, visitors);
+      Kv share = shares.at(step);
+      List<Chunk> here = routes.making(step, team.before(step));
+      here.forEach(rows -> share.rows(rows).map(work::zero));
+      blocks.addGradients(
+          work, team.myQueries(), keysAt(step), kv.withQueries(mine.q()), up, share.withDq(dq));
+      earlierSums.await();
+      if (step > 1) {
+        add(work, here, share, arrivals.at(step));
       }
-      Allocator.settle(into.dq(), dq);
-      into.dk().copyFrom(shares.at(last).k());
-      into.dv().copyFrom(shares.at(last).v());
-    };
-  }
-
-  private void addGradients(Tensor q, Kv kv, int owner, Upstream up, Tensor dq, Kv dkv) {
-    for (Block block : blocks.between(world.rank(), owner)) {
-      local.backward(
-          blocks.call(block, q, kv.k(), kv.v()),
-          block.queriesOf(up.dout()),
-          block.statisticsOf(up.lse()),
-          block.statisticsOf(up.delta()),
-          Gradients.of(block.queriesOf(dq), block.keysOf(dkv.k()), block.keysOf(dkv.v())),
-          true);
+      earlierSums = passSums(work, step, share, arrivals, returns.at(0), home);
     }
+    blocks.addGradients(work, halves.getLast(), team.myKeys(), mine, up, own);
+    earlierSums.await();
+    Stream.of(visitors, shares, arrivals, returns).forEach(Relay::release);
+    work.settle(into.dq(), dq);
+    Kv.of(into).with(home, work::settle);
   }
 
-  /** Returns the rank whose keys are here at this step. */
-  private int owner(int step) {
-    return Math.floorMod(world.rank() - step, world.size());
+  private List<Chunk> keysAt(int step) {
+    return team.keys().chunks(team.before(step));
   }
 
-  private Handle pass(Kv outgoing, Kv incoming) {
-    int next = owner(-1);
-    int previous = owner(1);
-    return world.exchange(
-        new Transfers()
-            .send(next, outgoing.k())
-            .send(next, outgoing.v())
-            .receive(previous, incoming.k())
-            .receive(previous, incoming.v()));
+  private Exchange passKeys(Work work, int hop, Kv here, Relay visitors) {
+    return forward(new Exchange(work, team), hop, here, visitors).start();
   }
 
-  /** Keys and values, or their gradients: {@code [batch, seq / ranks, kvHeads, dim]}. */
-  private record Kv(Tensor k, Tensor v) {
-    Kv zeroed() {
-      return new Kv(k.fill(0), v.fill(0));
-    }
-
-    void add(Kv other) {
-      k.add(other.k);
-      v.add(other.v);
-    }
+  private Exchange passSums(Work work, int step, Kv share, Relay arrivals, Kv returns, Kv home) {
+    int owner = team.before(step);
+    List<Chunk> returning = routes.endingWith(step, team.me());
+    return forward(new Exchange(work, team), step + 1, share, arrivals)
+        .send(owner, views(routes.endingWith(step, owner), share))
+        .receive(team.after(step), views(returning, returns))
+        .then(() -> add(work, returning, home, returns))
+        .start();
   }
 
-  /** Buffers that the steps use in turn, each large enough for any rank's keys. */
+  /** Adds one hop: what is here goes to the next member, and the previous one's takes its turn. */
+  private Exchange forward(Exchange exchange, int hop, Kv here, Relay incoming) {
+    return exchange
+        .send(team.after(1), views(routes.making(hop, team.before(hop - 1)), here))
+        .receive(team.before(1), views(routes.making(hop, team.before(hop)), incoming.at(hop)));
+  }
+
+  /** Documents and windows always count, so that memory follows neither their sizes nor the ranks. */
+  private boolean sumsMayReturnEarly() {
+    AttentionOptions options = problem.options();
+    return options.packedDocuments() != null
+        || options.hasWindow()
+        || IntStream.range(1, team.size() - 1)
+            .anyMatch(step -> !routes.endingWith(step, team.me()).isEmpty());
+  }
+
+  private static void add(Work work, List<Chunk> rows, Kv sum, Kv term) {
+    rows.forEach(chunk -> sum.rows(chunk).with(term.rows(chunk), work::add));
+  }
+
+  private static Tensor[] views(List<Chunk> rows, Kv kv) {
+    return rows.stream()
+        .flatMap(chunk -> Stream.of(kv.rows(chunk).map(Ring::tokensFirst).tensors()))
+        .toArray(Tensor[]::new);
+  }
+
+  private static Tensor tokensFirst(Tensor tensor) {
+    return tensor.transpose(0, 1);
+  }
+
+  /**
+   * Buffers that the steps use in turn, each large enough for any member's keys. Tokens are their
+   * outermost axis in memory, so that any run of them travels without packing, whatever the batch.
+   */
   private final class Relay {
-    private final List<Kv> buffers;
+    private final Work work;
+    private final List<Kv> buffers = new ArrayList<>();
 
-    Relay(int count, DType dtype, Allocator scratch) {
-      AttentionShape shape = problem.shape();
-      long tokens = 0;
-      for (int rank = 0; rank < world.size(); rank++) {
-        tokens = Math.max(tokens, keys.localLength(rank));
+    Relay(Work work, int count, DType dtype, Kv like) {
+      this.work = work;
+      long most = team.keys().most();
+      for (int i = 0; i < count; i++) {
+        buffers.add(like.map(t -> work.allocate(dtype, most, t.size(0), t.size(2), t.size(3))));
       }
-      long[] k = {shape.batch(), tokens, shape.kvHeads(), shape.dim()};
-      long[] v = {shape.batch(), tokens, shape.kvHeads(), shape.valueDim()};
-      buffers =
-          Stream.generate(() -> new Kv(scratch.allocate(dtype, k), scratch.allocate(dtype, v)))
-              .limit(count)
-              .toList();
     }
 
     Kv at(int step) {
-      Kv buffer = buffers.get(step % buffers.size());
-      long tokens = keys.localLength(owner(step));
-      return new Kv(shortened(buffer.k(), tokens), shortened(buffer.v(), tokens));
+      long tokens = team.keys().count(team.before(step));
+      return buffers.get(step % buffers.size()).map(t -> tokensFirst(t.slice(0, 0, tokens)));
     }
 
-    /** Unlike a slice of the tokens, this is contiguous in any batch, so it travels unpacked. */
-    private static Tensor shortened(Tensor buffer, long tokens) {
-      Tensor like = buffer.slice(1, 0, tokens);
-      Tensor elements = buffer.reshape(buffer.elementCount());
-      return elements.slice(0, 0, like.elementCount()).reshape(like.shape());
+    /** Returns this member's own keys in the form that travels, copied only if they must be. */
+    Kv load(Kv own) {
+      if (tokensFirst(own.k()).isContiguous() && tokensFirst(own.v()).isContiguous()) {
+        return own;
+      }
+      at(0).with(own, work::copy);
+      return at(0);
+    }
+
+    void release() {
+      buffers.forEach(kv -> work.release(kv.tensors()));
     }
   }
 }

@@ -169,6 +169,16 @@ public final class SequenceLayout {
    * @param localStart the index of the first among its rank's tokens
    */
   public record Chunk(long start, long length, long localStart) {
+    long end() {
+      return start + length;
+    }
+
+    /** Returns the part that lies between two positions, which may be empty. */
+    Chunk within(long from, long to) {
+      long first = Math.clamp(from, start, end());
+      return new Chunk(first, Math.clamp(to, first, end()) - first, localStart + first - start);
+    }
+
     Tensor inWhole(Tensor whole, int axis) {
       return whole.slice(axis, start, length);
     }

@@ -30,12 +30,12 @@ import org.jspecify.annotations.Nullable;
  * borrows the communicator, and is used by one thread at a time, as that is.
  */
 public final class SequenceParallelAttention {
-  private final Strategy strategy;
+  private final Method method;
   private final Communicator world;
   private final LocalAttention local;
 
-  private SequenceParallelAttention(Strategy strategy, Communicator world, LocalAttention local) {
-    this.strategy = Objects.requireNonNull(strategy, "strategy");
+  private SequenceParallelAttention(Method method, Communicator world, LocalAttention local) {
+    this.method = method;
     this.world = world;
     this.local = Objects.requireNonNull(local, "local");
   }
@@ -44,7 +44,7 @@ public final class SequenceParallelAttention {
    * Returns attention by this strategy, with the library's kernel for the communicator's device.
    */
   public static SequenceParallelAttention of(Strategy strategy, Communicator world) {
-    return new SequenceParallelAttention(strategy, world, LocalAttention.on(world.device()));
+    return new SequenceParallelAttention(new Method(strategy, 0, 0), world, LocalAttention.on(world.device()));
   }
 
   /** Returns attention by {@link Strategy#ULYSSES}. */
@@ -57,17 +57,52 @@ public final class SequenceParallelAttention {
     return of(Strategy.RING, world);
   }
 
-  /** Returns the same strategy over another one-rank attention. */
-  public SequenceParallelAttention withLocalAttention(LocalAttention local) {
-    return new SequenceParallelAttention(strategy, world, local);
+  /** Returns attention by {@link Strategy#USP}, {@link #withRingSize with this ring size}. */
+  public static SequenceParallelAttention usp(Communicator world, int ringSize) {
+    return of(Strategy.USP, world).withRingSize(ringSize);
   }
 
-  /** Returns the layout that suits the strategy: contiguous for Ulysses, zigzag for a ring. */
+  /**
+   * Returns {@link Strategy#USP} with this many groups round its ring. Each is a Ulysses group of
+   * consecutive ranks, so with one group a host, all-to-alls stay within hosts. Without this, the
+   * groups are the largest that divide both the ranks and the KV heads.
+   *
+   * @throws IllegalArgumentException if it does not divide the ranks, or for another strategy
+   */
+  public SequenceParallelAttention withRingSize(int ringSize) {
+    return new SequenceParallelAttention(method.withRingSize(ringSize, world.size()), world, local);
+  }
+
+  /**
+   * Returns this strategy as a pipeline over at most this many groups of heads. One group's transfers
+   * then hide behind another's kernel, and only two groups' buffers exist at once; an {@link
+   * AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
+   *
+   * <p>{@link Strategy#ULYSSES} cuts each rank's query heads, and by default has one group. {@link
+   * Strategy#ALLGATHER} cuts the KV heads, and by default has one group a rank and at least four.
+   *
+   * @throws IllegalArgumentException for another strategy
+   */
+  public SequenceParallelAttention withHeadGroups(int groups) {
+    return new SequenceParallelAttention(method.withHeadGroups(groups), world, local);
+  }
+
+  /** Returns how many stops the ring has for this shape: 1 for a strategy without a ring. */
+  public int ringSize(AttentionShape shape) {
+    return method.ringSize(shape, world.size());
+  }
+
+  /** Returns the same strategy over another one-rank attention. */
+  public SequenceParallelAttention withLocalAttention(LocalAttention local) {
+    return new SequenceParallelAttention(method, world, local);
+  }
+
+  /**
+   * Returns the layout that suits the strategy: zigzag for {@code RING}, {@code USP} and {@code
+   * ALLGATHER}, and contiguous for the others.
+   */
   public SequenceLayout layout(long length) {
-    return switch (strategy) {
-      case ULYSSES -> SequenceLayout.contiguous(length, world.size());
-      case RING -> SequenceLayout.zigzag(length, world.size());
-    };
+    return method.layout(length, world.size());
   }
 
   /**
@@ -77,7 +112,7 @@ public final class SequenceParallelAttention {
    * It allocates nothing.
    */
   public long stepBytes(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
-    return StepMemory.count(new Step(strategy, new Problem(world, local, shape, layout, options)));
+    return new StepMemory(method, new Problem(world, local, shape, layout, options)).count();
   }
 
   /**
@@ -93,10 +128,10 @@ public final class SequenceParallelAttention {
    * @throws io.github.ulysses4j.memory.MemoryLimitException if a step cannot fit
    */
   public long prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
-    var step = new Step(strategy, new Problem(world, local, shape, layout, options));
-    long bytes = StepMemory.checkFits(step);
+    var memory = new StepMemory(method, new Problem(world, local, shape, layout, options));
+    long bytes = memory.checkFits();
     local.prepare(shape, layout, options); // first, or what it allocates could evict the reserve
-    StepMemory.reserve(step);
+    memory.reserve();
     return bytes;
   }
 
@@ -136,9 +171,12 @@ public final class SequenceParallelAttention {
       SequenceLayout layout,
       AttentionOptions options,
       TensorArena arena) {
-    try (AttentionPass pass = forward(q, k, v, layout, options, arena)) {
-      return AttentionOutput.of(pass.out(), pass.lse());
-    }
+    var mine = new Qkv(q, k, v);
+    return collectively(
+        mine,
+        layout,
+        options,
+        step -> forward(step, mine, step.problem().allocateOutput(arena::allocate), null));
   }
 
   /** Runs a forward pass into the caller's tensors, keeps nothing, and returns them. */
@@ -149,8 +187,8 @@ public final class SequenceParallelAttention {
       SequenceLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
-    forward(q, k, v, layout, options, into).close();
-    return into;
+    var mine = new Qkv(q, k, v);
+    return collectively(mine, layout, options, step -> forward(step, mine, into, null));
   }
 
   /**
@@ -173,7 +211,7 @@ public final class SequenceParallelAttention {
         layout,
         options,
         step ->
-            restage(step, mine, out, lse, dout, step.problem().allocateGradients(arena::allocate)));
+            fromSaved(step, mine, out, lse, dout, step.problem().allocateGradients(arena::allocate)));
   }
 
   /** Runs a backward pass from saved tensors alone, into the caller's tensors, and returns them. */
@@ -188,39 +226,42 @@ public final class SequenceParallelAttention {
       AttentionOptions options,
       Gradients into) {
     var mine = new Qkv(q, k, v);
-    return collectively(mine, layout, options, step -> restage(step, mine, out, lse, dout, into));
+    return collectively(mine, layout, options, step -> fromSaved(step, mine, out, lse, dout, into));
   }
 
   private <T> T collectively(
       Qkv mine, SequenceLayout layout, AttentionOptions options, Function<Step, T> call) {
     return Step.collectively(
         world,
-        () -> call.apply(new Step(strategy, Problem.of(world, local, mine, layout, options))));
+        () -> call.apply(new Step(method, Problem.of(world, local, mine, layout, options))));
   }
 
   private static AttentionPass pass(
       Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena results) {
-    step.problem().checkForward(mine, into);
-    step.agree("forward");
     TensorArena kept = step.openArena();
     try {
-      Qkv staged = step.stage(mine, kept);
-      step.forward(staged, into);
-      return new AttentionPass(step, mine, staged, into, kept, results == null ? kept : results);
+      forward(step, mine, into, kept);
+      return new AttentionPass(step, mine, into, kept, results == null ? kept : results);
     } catch (RuntimeException | Error e) {
       kept.close();
       throw e;
     }
   }
 
-  private static Gradients restage(
+  private static AttentionOutput forward(
+      Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena kept) {
+    step.problem().checkForward(mine, into);
+    step.agree("forward");
+    step.forward(mine, into, kept);
+    return into;
+  }
+
+  private static Gradients fromSaved(
       Step step, Qkv mine, Tensor out, Tensor lse, Tensor dout, Gradients into) {
     var output = AttentionOutput.of(out, lse);
     step.problem().checkBackward(mine, output, dout, into);
     step.agree("backward from saved tensors");
-    try (TensorArena kept = step.openArena()) {
-      step.backward(step.stage(mine, kept), output, dout, into);
-    }
+    step.backward(mine, output, dout, into);
     return into;
   }
 }

@@ -7,23 +7,18 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.LoopGuard;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
-/** Runs the phases of one problem's {@link Algorithm}, with what all strategies have in common. */
+/** Runs the passes of one problem's {@link Algorithm}, with what all strategies have in common. */
 final class Step {
-  private final Strategy strategy;
+  private final Method method;
   private final Problem problem;
   private final Algorithm algorithm;
 
-  Step(Strategy strategy, Problem problem) {
-    this.strategy = strategy;
+  Step(Method method, Problem problem) {
+    this.method = method;
     this.problem = problem;
-    this.algorithm =
-        problem.world().size() == 1
-            ? new OneRank(problem)
-            : switch (strategy) {
-              case ULYSSES -> new Ulysses(problem);
-              case RING -> new Ring(problem);
-            };
+    this.algorithm = method.algorithm(problem);
   }
 
   Problem problem() {
@@ -32,54 +27,40 @@ final class Step {
 
   /** Fails every rank unless all are making this call on this problem. */
   void agree(String call) {
-    problem.world().agree(strategy + " " + call + " (" + problem + ")");
+    problem.world().agree(method + " " + call + " (" + problem + ")");
   }
 
-  Algorithm.Staging planStaging(Qkv mine, Allocator kept) {
-    return algorithm.stage(mine, kept);
-  }
-
-  Runnable planForward(Qkv staged, AttentionOutput into, Allocator scratch) {
-    return algorithm.forward(staged, into, scratch);
-  }
-
-  Runnable planBackward(
-      Qkv staged, AttentionOutput output, Tensor dout, Gradients into, Allocator scratch) {
-    Tensor delta = scratch.allocate(DType.F32, output.lse().shape());
-    var upstream = new Algorithm.Upstream(dout, output.lse(), delta);
-    Runnable backward = algorithm.backward(staged, upstream, into, scratch);
-    return () -> {
-      output.delta(dout, delta);
-      into.dsinks()
-          .ifPresent(d -> output.sinkGradient(problem.options().sinks().orElseThrow(), delta, d));
-      backward.run();
-    };
-  }
-
-  Qkv stage(Qkv mine, TensorArena kept) {
-    Algorithm.Staging staging = planStaging(mine, kept::allocate);
-    staging.work().run();
-    return staging.staged();
-  }
-
-  void forward(Qkv staged, AttentionOutput into) {
+  /** Runs the forward pass. {@code kept} gets what it leaves to a backward pass, if one follows. */
+  void forward(Qkv mine, AttentionOutput into, @Nullable TensorArena kept) {
     try (var held = new Held(problem.world().device());
         var scratch = openArena()) {
-      planForward(held.hold(staged), held.hold(into), scratch::allocate).run();
+      forward(new LiveWork(problem, scratch, kept), held.hold(mine), held.hold(into));
     }
   }
 
-  void backward(Qkv staged, AttentionOutput output, Tensor dout, Gradients into) {
+  void forward(Work work, Qkv mine, AttentionOutput into) {
+    algorithm.forward(work, mine, into);
+  }
+
+  void backward(Qkv mine, AttentionOutput output, Tensor dout, Gradients into) {
     try (var held = new Held(problem.world().device());
         var scratch = openArena()) {
-      planBackward(
-              held.hold(staged),
-              held.hold(output),
-              held.hold(dout),
-              held.hold(into),
-              scratch::allocate)
-          .run();
+      var work = new LiveWork(problem, scratch, null);
+      backward(work, held.hold(mine), held.hold(output), held.hold(dout), held.hold(into));
     }
+  }
+
+  void backward(Work work, Qkv mine, AttentionOutput output, Tensor dout, Gradients into) {
+    Tensor delta = work.allocate(DType.F32, output.lse().shape());
+    work.compute(
+        "row sums",
+        () -> {
+          output.delta(dout, delta);
+          into.dsinks()
+              .ifPresent(
+                  d -> output.sinkGradient(problem.options().sinks().orElseThrow(), delta, d));
+        });
+    algorithm.backward(work, mine, new Algorithm.Upstream(dout, output.lse(), delta), into);
   }
 
   TensorArena openArena() {

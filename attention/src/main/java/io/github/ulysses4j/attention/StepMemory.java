@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.Work.Store;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
@@ -7,34 +8,22 @@ import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.ByteSizes;
-import java.util.ArrayList;
-import java.util.List;
-import java.util.function.Consumer;
 import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
 
-/**
- * Counts or reserves the memory of a forward and backward pass, by planning both without running.
- */
-final class StepMemory {
-  private final Step step;
-  private long live;
-  private long peak;
-
-  private StepMemory(Step step) {
-    this.step = step;
-  }
-
-  /** Returns the most that the step holds at once, beyond its inputs. */
-  static long count(Step step) {
-    var counter = new StepMemory(step);
-    counter.plan(counter::countedScope);
+/** Counts or reserves the memory of a forward and backward pass, by running both dry. */
+record StepMemory(Method method, Problem problem) {
+  /** Returns the most that a step holds at once, beyond its inputs. */
+  long count() {
+    var counter = new Counter();
+    runDry(counter);
     return counter.peak;
   }
 
   /** Returns the {@link #count}, or throws if the pool's limit has no room for it. */
-  static long checkFits(Step step) {
-    long needed = count(step);
-    MemoryPool pool = step.problem().world().device().memory();
+  long checkFits() {
+    long needed = count();
+    MemoryPool pool = problem.world().device().memory();
     if (needed > pool.limit() - pool.liveBytes()) {
       throw new MemoryLimitException(
           ("A step needs %s on this rank, beside the %s in use, but the limit is %s."
@@ -47,91 +36,79 @@ final class StepMemory {
     return needed;
   }
 
-  /** Leaves every block that the step will ask for in the pool's cache. */
-  static void reserve(Step step) {
-    new StepMemory(step)
-        .plan(
-            body -> {
-              try (TensorArena arena = step.openArena()) {
-                body.accept(arena::allocate);
-              }
-            });
+  /** Leaves every block that a step will ask for in the pool's cache. */
+  void reserve() {
+    try (var arena = TensorArena.on(problem.world().device())) {
+      runDry(new LiveWork.ArenaStore(arena));
+    }
   }
 
-  /** Opens a scope whose allocations end with it. */
-  private interface Scopes {
-    void within(Consumer<Allocator> body);
+  private void runDry(Store store) {
+    runDry(store, false);
+    if (!problem.shape().isForwardOnly()) {
+      runDry(store, true);
+    }
   }
 
-  private void plan(Scopes scopes) {
-    Problem problem = step.problem();
+  private void runDry(Store store, boolean throughPass) {
     Qkv mine = problem.allocateInputs(Tensor::placeholder);
     Tensor dout = Tensor.placeholder(problem.shape().dtype(), problem.outShape());
-    scopes.within(
-        kept -> {
-          AttentionOutput output = problem.allocateOutput(kept);
-          var staging = new Phase(kept);
-          Qkv staged = step.planStaging(mine, staging).staged();
-          staging.borrowInTurn(scopes);
-          planPass(scopes, scratch -> step.planForward(staged, output, scratch));
-          if (!problem.shape().isForwardOnly()) {
-            Gradients gradients = problem.allocateGradients(kept);
-            staging.borrowInTurn(scopes); // a backward pass from saved tensors stages again
-            planPass(
-                scopes, scratch -> step.planBackward(staged, output, dout, gradients, scratch));
-          }
-        });
-  }
-
-  private void planPass(Scopes scopes, Consumer<Allocator> pass) {
-    Problem problem = step.problem();
-    long[] kernel =
-        problem.local().scratchBlocks(problem.shape(), problem.layout(), problem.options());
-    scopes.within(
-        scratch -> {
-          var phase = new Phase(scratch);
-          pass.accept(phase);
-          phase.loans.add(kernel);
-          phase.borrowInTurn(scopes);
-        });
-  }
-
-  private void countedScope(Consumer<Allocator> body) {
-    long before = live;
-    body.accept(
-        (dtype, shape) -> {
-          Tensor tensor = Tensor.placeholder(dtype, shape);
-          long sum = live + MemoryPool.blockSize(tensor.byteSize());
-          live = sum < 0 ? Long.MAX_VALUE : sum;
-          peak = Math.max(peak, live);
-          return tensor;
-        });
-    live = before;
-  }
-
-  /** A phase's buffers, and the blocks that its calls borrow on top of them, one call at a time. */
-  private final class Phase implements Allocator {
-    private final Allocator buffers;
-    private final List<long[]> loans = new ArrayList<>();
-
-    Phase(Allocator buffers) {
-      this.buffers = buffers;
+    var step = new Step(method, problem);
+    try (var results = new DryWork(problem, store, null)) {
+      AttentionOutput output = problem.allocateOutput(results);
+      try (var work = new DryWork(problem, store, throughPass ? results : null)) {
+        step.forward(work, mine, output);
+      }
+      if (!problem.shape().isForwardOnly()) {
+        try (var work = new DryWork(problem, store, null)) {
+          step.backward(work, mine, output, dout, problem.allocateGradients(results));
+        }
+      }
     }
+  }
+
+  /** Takes and frees memory as the live work would, with what kernel and communicator borrow. */
+  private static final class DryWork extends Work {
+    DryWork(Problem problem, Store store, @Nullable Allocator kept) {
+      super(problem, store, kept);
+    }
+
+    @Override
+    Runnable issue(Transfers transfers, boolean allToAll) {
+      Tensor[] loan = borrow(problem.world().scratchBlocks(transfers));
+      return () -> release(loan);
+    }
+
+    @Override
+    void compute(String name, Runnable body) {}
+
+    @Override
+    void kernel(String name, Runnable body) {
+      release(
+          borrow(
+              problem.local().scratchBlocks(problem.shape(), problem.layout(), problem.options())));
+    }
+
+    private Tensor[] borrow(long[] blocks) {
+      return LongStream.of(blocks).mapToObj(n -> allocate(DType.U8, n)).toArray(Tensor[]::new);
+    }
+  }
+
+  private static final class Counter implements Store {
+    private long live;
+    private long peak;
 
     @Override
     public Tensor allocate(DType dtype, long... shape) {
-      return buffers.allocate(dtype, shape);
+      Tensor tensor = Tensor.placeholder(dtype, shape);
+      live += MemoryPool.blockSize(tensor.byteSize());
+      peak = live < 0 ? Long.MAX_VALUE : Math.max(peak, live);
+      return tensor;
     }
 
     @Override
-    public void expect(Transfers transfers) {
-      loans.add(step.problem().world().scratchBlocks(transfers));
-    }
-
-    void borrowInTurn(Scopes scopes) {
-      for (long[] blocks : loans) {
-        scopes.within(loan -> LongStream.of(blocks).forEach(n -> loan.allocate(DType.U8, n)));
-      }
+    public void release(Tensor tensor) {
+      live -= MemoryPool.blockSize(tensor.byteSize());
     }
   }
 }

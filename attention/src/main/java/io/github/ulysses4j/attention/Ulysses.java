@@ -2,149 +2,138 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
-import io.github.ulysses4j.attention.HeadExchange.Division;
-import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.attention.HeadSplit.Stage;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.IntStream;
+import java.util.function.Function;
 
 /**
- * DeepSpeed-Ulysses (Jacobs et al., 2023). One all-to-all turns each rank's tokens of all heads
- * into all tokens of some heads. Any one-rank attention runs on those, and a second all-to-all
- * turns its output back. The backward pass mirrors the two.
+ * DeepSpeed-Ulysses (Jacobs et al., 2023). One all-to-all turns each member's tokens of all heads
+ * into the team's tokens of some heads. Any attention runs on those, and a second all-to-all turns
+ * its output back. The backward pass mirrors the two. With several stages, each does this for a
+ * group of heads, in a {@link Pipeline}.
+ *
+ * <p>With a {@link Ring} as the inner attention, this is USP (Fang and Zhao, 2024).
  */
 final class Ulysses implements Algorithm {
-  private final Problem problem;
-  private final Communicator world;
-  private final AttentionShape shape;
+  private final DType dtype;
+  private final Team team;
   private final HeadSplit split;
-  private final Division queries;
-  private final Division keys;
+  private final Function<Heads, Algorithm> inner;
 
-  Ulysses(Problem problem) {
-    this.problem = problem;
-    world = problem.world();
-    shape = problem.shape();
-    split = new HeadSplit(shape.heads(), shape.kvHeads(), world.size());
-    queries = new Division(problem.layout(), split::queryHeads);
-    keys = new Division(problem.layout().keys(), split::kvHeads);
+  /** Each stage's q, k and v by heads, if the forward pass has kept them. */
+  private List<Qkv> kept = List.of();
+
+  private record Inputs(Qkv qkv, Upstream up) {}
+
+  Ulysses(Problem problem, Team team, int stages, Function<Heads, Algorithm> inner) {
+    this.dtype = problem.shape().dtype();
+    this.team = team;
+    this.split = HeadSplit.of(problem.shape(), team.size(), stages);
+    this.inner = inner;
   }
 
   @Override
-  public Staging stage(Qkv mine, Allocator kept) {
-    // mine: [batch, seq / ranks, heads, dim]; staged: [batch, seq, heads / ranks, dim]
-    var staged =
-        new Qkv(
-            kept.allocate(shape.dtype(), byHeads(queries, shape.dim())),
-            kept.allocate(shape.dtype(), byHeads(keys, shape.dim())),
-            kept.allocate(shape.dtype(), byHeads(keys, shape.valueDim())));
-    return new Staging(
-        staged,
-        new HeadExchange(world)
-            .toHeads(mine.q(), staged.q(), queries)
-            .toHeads(mine.k(), staged.k(), keys)
-            .toHeads(mine.v(), staged.v(), keys)
-            .plan(kept));
-  }
-
-  @Override
-  public Runnable forward(Qkv staged, AttentionOutput into, Allocator scratch) {
-    var result =
-        AttentionOutput.allocate(scratch, shape.dtype(), byHeads(queries, shape.valueDim()));
-    Runnable returnOutput =
-        new HeadExchange(world)
-            .toTokens(result.out(), into.out(), queries)
-            .toTokens(result.lse(), into.lse(), queries)
-            .plan(scratch);
-    return () -> {
-      if (hasHeads()) {
-        problem.local().forward(call(staged), result);
-      }
-      returnOutput.run();
-    };
-  }
-
-  @Override
-  public Runnable backward(Qkv staged, Upstream up, Gradients into, Allocator scratch) {
-    Tensor dout = scratch.allocate(shape.dtype(), byHeads(queries, shape.valueDim()));
-    Tensor lse = scratch.allocate(F32, dout.size(0), dout.size(2), dout.size(1));
-    Tensor delta = scratch.allocate(F32, lse.shape());
-    Tensor dq = scratch.allocate(shape.dtype(), staged.q().shape());
-    Tensor dqSums = scratch.standIn(dq, F32);
-    var dk = new KvGradient(staged.k(), into.dk(), scratch);
-    var dv = new KvGradient(staged.v(), into.dv(), scratch);
-    Runnable fetchUpstream =
-        new HeadExchange(world)
-            .toHeads(up.dout(), dout, queries)
-            .toHeads(up.lse(), lse, queries)
-            .toHeads(up.delta(), delta, queries)
-            .plan(scratch);
-    Runnable returnGradients =
-        new HeadExchange(world)
-            .toTokens(dq, into.dq(), queries)
-            .toTokens(dk.byHeads, dk.fromPeers::get, keys.tokens())
-            .toTokens(dv.byHeads, dv.fromPeers::get, keys.tokens())
-            .plan(scratch);
-    return () -> {
-      fetchUpstream.run();
-      if (hasHeads()) {
-        var gradients = Gradients.of(dqSums, dk.byHeads, dv.byHeads);
-        problem.local().backward(call(staged), dout, lse, delta, gradients, false);
-      }
-      Allocator.settle(dq, dqSums);
-      returnGradients.run();
-      dk.sumReplicas();
-      dv.sumReplicas();
-    };
-  }
-
-  private boolean hasHeads() {
-    return split.queryHeads(world.rank()).count() > 0;
-  }
-
-  private AttentionCall call(Qkv staged) {
-    return AttentionCall.of(staged.q(), staged.k(), staged.v(), problem.options())
-        .withHeads(split.queryHeads(world.rank()).first(), shape.heads(), shape.kvHeads());
-  }
-
-  private long[] byHeads(Division division, int dim) {
-    int heads = division.heads().apply(world.rank()).count();
-    return new long[] {shape.batch(), division.tokens().length(), heads, dim};
+  public void forward(Work work, Qkv mine, AttentionOutput into) {
+    var staged = new ArrayList<Qkv>();
+    Pipeline.run(
+        work,
+        team,
+        split.stages(),
+        (stage, incoming) -> fetch(stage, incoming, mine, staged),
+        (stage, qkv, outgoing) -> {
+          Division queries = queries(stage);
+          var result =
+              AttentionOutput.of(
+                  queries.allocateByHeads(team, into.out(), dtype, work),
+                  queries.allocateByHeads(team, into.lse(), F32, work));
+          Heads heads = stage(stage).queries();
+          if (heads.count() > 0) {
+            inner.apply(heads).forward(work, qkv, result);
+          }
+          release(work, stage, qkv);
+          queries.toTokens(outgoing, result.out(), into.out());
+          queries.toTokens(outgoing, result.lse(), into.lse());
+        });
+    kept = work.keeps() ? staged : List.of();
   }
 
   /**
-   * The gradient of k or v on its way home. Where ranks share a KV head, each has only a part of
-   * its gradient; the parts then travel in f32 and are summed in rank order, so that they round
-   * once.
+   * Where members share a KV head, each has only a part of its gradient. The parts then travel in
+   * f32 and are summed at home, so that they round once.
    */
-  private final class KvGradient {
-    private final boolean replicated = split.replicatesKvHeads();
-    private final Tensor byHeads;
-    private final List<Tensor> fromPeers;
-    private final Tensor sum;
-    private final Tensor result;
+  @Override
+  public void backward(Work work, Qkv mine, Upstream up, Gradients into) {
+    boolean shared = split.replicatesKvHeads();
+    DType travelling = shared ? F32 : dtype;
+    Kv home = Kv.of(into).map(each -> shared ? work.zero(work.standIn(each, F32)) : each);
+    var staged = new ArrayList<Qkv>();
+    var unfinished = new ArrayList<Kv>(1); // the sums of a KV head that spans stages
+    Pipeline.run(
+        work,
+        team,
+        split.stages(),
+        (stage, incoming) ->
+            new Inputs(
+                kept.isEmpty() ? fetch(stage, incoming, mine, staged) : kept.get(stage),
+                queries(stage).toHeads(incoming, up, work)),
+        (stage, inputs, outgoing) -> {
+          Stage now = stage(stage);
+          Qkv qkv = inputs.qkv();
+          Tensor dq = work.allocate(F32, qkv.q().shape());
+          DType sums = now.opensKv() && now.closesKv() ? travelling : F32;
+          Kv dkv = qkv.kv().like(work, sums, team.keys().total());
+          if (now.queries().count() > 0) {
+            inner.apply(now.queries()).backward(work, qkv, inputs.up(), dkv.withDq(dq));
+          }
+          release(work, stage, qkv);
+          work.release(inputs.up().tensors());
+          queries(stage).toTokens(outgoing, work.convert(dq, dtype), into.dq());
 
-    KvGradient(Tensor staged, Tensor result, Allocator scratch) {
-      DType dtype = replicated ? F32 : shape.dtype();
-      this.result = result;
-      byHeads = scratch.allocate(dtype, staged.shape());
-      sum = scratch.standIn(result, dtype);
-      fromPeers =
-          IntStream.range(0, world.size())
-              .mapToObj(peer -> keys.headsOf(peer, result))
-              .map(place -> replicated ? scratch.allocate(F32, place.shape()) : place)
-              .toList();
-    }
+          if (!now.opensKv()) {
+            Kv earlier = unfinished.removeLast();
+            dkv.with(earlier, work::add);
+            work.release(earlier.tensors());
+          }
+          if (!now.closesKv()) {
+            unfinished.add(dkv);
+          }
+          Kv leaving = dkv.map(d -> now.closesKv() ? work.convert(d, travelling) : Heads.NONE.of(d));
+          var keys = new Division(team.keys(), member -> split.stage(member, stage).leavingKv());
+          leaving.with(
+              home,
+              shared
+                  ? (byHeads, sum) -> keys.addToTokens(outgoing, byHeads, sum)
+                  : (byHeads, place) -> keys.toTokens(outgoing, byHeads, place));
+        });
+    Kv.of(into).with(home, work::settle);
+  }
 
-    void sumReplicas() {
-      if (replicated) {
-        sum.fill(0);
-        for (int peer = 0; peer < world.size(); peer++) {
-          keys.headsOf(peer, sum).add(fromPeers.get(peer));
-        }
-        Allocator.settle(result, sum);
-      }
+  /** Turns {@code [batch, seq / ranks, heads, dim]} into {@code [batch, seq, stage's heads, dim]}. */
+  private Qkv fetch(int stage, Exchange incoming, Qkv mine, List<Qkv> earlier) {
+    Work work = incoming.work;
+    Tensor q = queries(stage).toHeads(incoming, mine.q(), work::keep);
+    Kv arriving =
+        new Division(team.keys(), member -> split.stage(member, stage).arrivingKv())
+            .toHeads(incoming, mine.kv(), work::keep);
+    earlier.add((stage(stage).opensKv() ? arriving : earlier.getLast().kv()).withQueries(q));
+    return earlier.getLast();
+  }
+
+  private void release(Work work, int stage, Qkv qkv) {
+    work.release(qkv.q());
+    if (stage(stage).closesKv()) {
+      work.release(qkv.k(), qkv.v());
     }
+  }
+
+  private Stage stage(int stage) {
+    return split.stage(team.me(), stage);
+  }
+
+  private Division queries(int stage) {
+    return new Division(team.queries(), member -> split.stage(member, stage).queries());
   }
 }

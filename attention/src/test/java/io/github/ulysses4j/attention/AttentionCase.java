@@ -196,6 +196,28 @@ public final class AttentionCase {
     return this;
   }
 
+  boolean isPlain() {
+    return left == -1
+        && right == -1
+        && softcap == 0
+        && documents == null
+        && blockSize == 0
+        && !alibi
+        && !sinks
+        && dropout == 0;
+  }
+
+  /** Takes away the options that the strategy refuses. */
+  AttentionCase forStrategy(Strategy strategy) {
+    if (strategy == Strategy.COLAI) {
+      documents = null;
+      alibi = false;
+      sinks = false;
+      window(-1, -1).softcap(0).blocks(0, false).dropout(0);
+    }
+    return this;
+  }
+
   long[] qShape() {
     return new long[] {batch, queries, heads, dim};
   }

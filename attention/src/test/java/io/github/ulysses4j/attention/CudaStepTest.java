@@ -26,16 +26,10 @@ class CudaStepTest {
   /** One rank's results, on its GPU. */
   record Outcome(AttentionOutput output, Gradients gradients) {}
 
-  /** The two ways to take a step, with the all-to-alls that Ulysses makes in each. */
+  /** The two ways to take a step. */
   enum Way {
-    THROUGH_A_PASS(4),
-    FROM_SAVED_TENSORS(5);
-
-    final int allToAlls;
-
-    Way(int allToAlls) {
-      this.allToAlls = allToAlls;
-    }
+    THROUGH_A_PASS,
+    FROM_SAVED_TENSORS;
 
     Outcome take(RankSetup setup) {
       if (this == FROM_SAVED_TENSORS) {
@@ -50,21 +44,21 @@ class CudaStepTest {
   }
 
   static Stream<Arguments> jobs() {
+    // A batch of two makes a run of tokens strided, and four ranks must share two KV heads.
+    AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
+    AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
+    AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
     var jobs = Stream.<Arguments>builder();
-    for (Transport transport : Transport.values()) {
-      for (Strategy strategy : Strategy.values()) {
-        // A batch of two makes a run of tokens strided, and four ranks must share two KV heads.
-        AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
-        AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
-        jobs.add(Arguments.of(transport, strategy, 2, shaped(32, 1, 4), Way.FROM_SAVED_TENSORS));
-        jobs.add(Arguments.of(transport, strategy, 2, unevenPacked, Way.THROUGH_A_PASS));
-        jobs.add(Arguments.of(transport, strategy, 4, evenPacked, Way.THROUGH_A_PASS));
-        jobs.add(Arguments.of(transport, strategy, 4, shaped(27, 2, 2), Way.FROM_SAVED_TENSORS));
+    for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
+      var method = new Method(strategy, 0, 0);
+      for (Transport transport : Transport.values()) {
+        jobs.add(Arguments.of(transport, method, 2, unevenPacked));
+        jobs.add(Arguments.of(transport, method, 4, evenPacked));
       }
+      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, method, 2, general));
     }
-    for (Strategy strategy : Strategy.values()) {
-      AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
-      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, strategy, 2, general, Way.THROUGH_A_PASS));
+    for (Method method : Methods.onGpus(4)) {
+      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, method, 4, shaped(27, 2, 2)));
     }
     return jobs.build();
   }
@@ -78,30 +72,27 @@ class CudaStepTest {
         .causal();
   }
 
-  @ParameterizedTest(name = "{0}, {1}, {2} ranks, {3}, {4}")
+  @ParameterizedTest(name = "{0}, {1}, {2} ranks, {3}")
   @MethodSource("jobs")
   void preparedStepsNeitherAllocateNorWaitAndPackOnceOnEachSide(
-      Transport transport, Strategy strategy, int ranks, AttentionCase c, Way way) {
+      Transport transport, Method method, int ranks, AttentionCase c) {
     var inputs = new Inputs(c);
     try (var world = GpuWorld.open(transport, ranks)) {
       List<RankSetup> setups =
-          world.call(rank -> RankSetup.of(world.ranks().get(rank), strategy, inputs));
+          world.call(rank -> RankSetup.of(world.ranks().get(rank), method, inputs));
       try {
         List<Long> stepBytes = world.call(rank -> prepare(setups.get(rank), c));
         long allocations = Emulator.counter("allocations");
         long hostWaits = Emulator.counter("hostWaits");
         long copyKernels = copyKernels();
 
+        Way way = ranks == 2 ? Way.THROUGH_A_PASS : Way.FROM_SAVED_TENSORS;
         List<Outcome> outcomes = world.call(r -> twoSteps(setups.get(r), way, stepBytes.get(r)));
 
         assertThat(Emulator.counter("allocations")).as("allocations").isEqualTo(allocations);
         assertThat(Emulator.counter("hostWaits")).as("waits of any thread").isEqualTo(hostWaits);
         world.run(rank -> world.ranks().get(rank).synchronize());
-        assertThat(copyKernels() - copyKernels)
-            .as("copy kernels")
-            .isBetween(
-                strategy == Strategy.ULYSSES ? 1L : 0L,
-                2L * ranks * mostCopyKernelsOfAStep(transport, strategy, ranks, way));
+        checkCopyKernels(copyKernels() - copyKernels, transport, method, ranks, c);
         new Expected(inputs).check(gather(inputs, setups.getFirst().layout(), outcomes), way);
       } finally {
         setups.forEach(RankSetup::close);
@@ -130,7 +121,10 @@ class CudaStepTest {
     return setup.attention().prepare(c.shape(), setup.layout(), setup.mine().options());
   }
 
-  /** The first step's results are dropped while its work is still queued, as in a training loop. */
+  /**
+   * Takes a step each way, ending with this one. The first step's results are dropped while its work
+   * is still queued, as in a training loop.
+   */
   private static Outcome twoSteps(RankSetup setup, Way way, long stepBytes) {
     Device device = setup.arena().device();
     MemoryPool pool = device.memory();
@@ -139,7 +133,8 @@ class CudaStepTest {
     long waits = Emulator.counter("threadHostWaits");
     pool.resetPeak();
     try (var dropped = TensorArena.on(device)) {
-      way.take(new RankSetup(setup.attention(), setup.layout(), setup.mine(), dropped));
+      Way other = way == Way.THROUGH_A_PASS ? Way.FROM_SAVED_TENSORS : Way.THROUGH_A_PASS;
+      other.take(new RankSetup(setup.attention(), setup.layout(), setup.mine(), dropped));
     }
     assertThat(pool.liveBytes()).as("live bytes").isEqualTo(live);
     Outcome outcome = way.take(setup);
@@ -154,13 +149,17 @@ class CudaStepTest {
   }
 
   /** On a shared GPU one kernel is the call itself. Over NCCL, one packs and one unpacks. */
-  private static int mostCopyKernelsOfAStep(
-      Transport transport, Strategy strategy, int ranks, Way way) {
+  private static void checkCopyKernels(
+      long launches, Transport transport, Method method, int ranks, AttentionCase c) {
     boolean shared = transport == Transport.SHARED_GPU;
-    return switch (strategy) {
-      case ULYSSES -> way.allToAlls * (shared ? 1 : 2);
-      case RING -> shared ? 3 * (ranks - 1) : 0;
-    };
+    long steps = 2L * ranks;
+    if (method.equals(new Method(Strategy.ULYSSES, 0, 0))) {
+      assertThat(launches).as("copy kernels").isBetween(1L, steps * 4 * (shared ? 1 : 2));
+    } else if (method.strategy() == Strategy.RING) {
+      int turningOwnKeys = c.batch > 1 ? 4 : 0; // k and v in each pass, to put tokens outermost
+      int hops = shared ? 4 * (ranks - 1) : 0; // sums that go home early arrive from a second peer
+      assertThat(launches).as("copy kernels").isLessThanOrEqualTo(steps * (turningOwnKeys + hops));
+    }
   }
 
   private static Results gather(Inputs inputs, SequenceLayout layout, List<Outcome> outcomes) {

@@ -7,10 +7,13 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
@@ -33,25 +36,30 @@ class CudaStrategiesTest {
     var random = new Random(seed + 1);
     var inputs = new Inputs(AttentionCase.random(seed, 100));
     var expected = new Expected(inputs);
-    for (Strategy strategy : Strategy.values()) {
-      List<Placement> placements = List.of(Placement.values());
-      Placement placement = placements.get(random.nextInt(placements.size()));
-      var way = new ParallelRun(strategy, random.nextInt(1, 6), random.nextBoolean(), placement);
+    var strategies = new ArrayList<>(Methods.WITH_EVERY_OPTION);
+    Collections.rotate(strategies, (int) (2 * seed % strategies.size()));
+    for (Strategy strategy : strategies.subList(0, 2)) {
+      var way = ParallelRun.random(strategy, random, 5);
       expected.check(onThreads(way, inputs), way);
     }
   }
 
+  static List<Method> methods() {
+    return Methods.onGpus(4);
+  }
+
   @ParameterizedTest
-  @EnumSource
+  @MethodSource("methods")
   @NeedsGpu(devices = 4, nccl = true)
-  void everyOptionCrossesNccl(Strategy strategy) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(141).dtype(F16));
-    var way = new ParallelRun(strategy, 4, strategy == Strategy.RING, Placement.CONTIGUOUS);
+  void everyOptionCrossesNccl(Method method) {
+    var inputs = new Inputs(AttentionCase.withEveryOption(method.strategy() == Strategy.RING ? 141 : 45).dtype(F16));
+    boolean zigzag = method.layout(8, 4).chunks(0).size() == 2;
+    var way = new ParallelRun(method, 4, zigzag, Placement.CONTIGUOUS);
     new Expected(inputs).check(way.run(inputs, LocalAttention::on, Ranks.of(4).withNccl()), way);
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = {"ULYSSES", "RING"})
   @NeedsGpu(emulator = true)
   void documentsWindowsAndGroupedHeadsStayOnThePlainKernels(Strategy strategy) {
     var c = new AttentionCase(403).heads(4, 2).dims(64, 64).dtype(BF16).causal().window(200, -1);
@@ -80,6 +88,18 @@ class CudaStrategiesTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> runs.run(onHost.call(), onHost, Placement.CONTIGUOUS, BF16))
           .withMessageContainingAll("is on cpu", "cuda:0", "Copy it there");
+    }
+  }
+
+  @Test
+  void colaiRefusesAGpu() {
+    try (var gpu = CudaDevice.open(0);
+        var world = Communicator.alone(gpu)) {
+      var colai = SequenceParallelAttention.of(Strategy.COLAI, world);
+      var shape = AttentionShape.of(BF16, 1, 2, 8);
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> colai.prepare(shape, colai.layout(8), AttentionOptions.causal()))
+          .withMessageContainingAll("only on the CPU", "cuda:0", "Use ring");
     }
   }
 

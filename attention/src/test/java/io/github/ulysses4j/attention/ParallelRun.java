@@ -8,24 +8,44 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Random;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** Runs a whole case across ranks, into tensors that start as NaN, and gathers the results. */
-record ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement placement) {
-  /** Returns each strategy with each layout. */
-  static List<ParallelRun> everyWay(int ranks) {
-    return Stream.of(Strategy.values())
+record ParallelRun(Method method, int ranks, boolean zigzag, Placement placement) {
+  ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement placement) {
+    this(new Method(strategy, 0, 0), ranks, zigzag, placement);
+  }
+
+  /** Draws the ranks, the strategy's settings, the layout and the strides. */
+  static ParallelRun random(Strategy strategy, Random random, int mostRanks) {
+    int ranks = random.nextInt(1, mostRanks + 1);
+    if (strategy == Strategy.USP && random.nextBoolean()) {
+      ranks = Math.min(mostRanks / 2, random.nextInt(2, 5)) * 2; // both halves can then take part
+    }
+    List<Placement> placements = List.of(Placement.values());
+    return new ParallelRun(
+        Methods.random(strategy, random, ranks),
+        ranks,
+        random.nextBoolean(),
+        placements.get(random.nextInt(placements.size())));
+  }
+
+  /** Returns each method that takes the case, with each layout. */
+  static List<ParallelRun> everyWay(int ranks, AttentionCase c) {
+    return Methods.all(ranks).stream()
+        .filter(method -> c.isPlain() || method.strategy() != Strategy.COLAI)
         .flatMap(
-            strategy ->
+            method ->
                 Stream.of(false, true)
-                    .map(zigzag -> new ParallelRun(strategy, ranks, zigzag, Placement.CONTIGUOUS)))
+                    .map(zigzag -> new ParallelRun(method, ranks, zigzag, Placement.CONTIGUOUS)))
         .toList();
   }
 
   static void checkEveryWay(int ranks, Inputs inputs) {
     var expected = new Expected(inputs);
-    everyWay(ranks).forEach(way -> expected.check(way.run(inputs), way));
+    everyWay(ranks, inputs.c).forEach(way -> expected.check(way.run(inputs), way));
   }
 
   Results run(Inputs inputs) {
@@ -50,7 +70,7 @@ record ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement place
               .call(
                   world -> {
                     var attention =
-                        SequenceParallelAttention.of(strategy, world)
+                        Methods.attention(method, world)
                             .withLocalAttention(local.apply(world.device()));
                     try (var setup = RankSetup.of(world, attention, layout, inputs, placement)) {
                       return runRank(setup, world.rank(), output, gradients);

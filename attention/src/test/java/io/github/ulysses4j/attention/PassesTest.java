@@ -11,10 +11,13 @@ import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 class PassesTest {
@@ -23,15 +26,22 @@ class PassesTest {
     WarmKernels.require();
   }
 
+  static Stream<Arguments> methods() {
+    return IntStream.of(1, 4)
+        .boxed()
+        .flatMap(ranks -> Methods.all(ranks).stream().map(method -> Arguments.of(method, ranks)));
+  }
+
   @ParameterizedTest
-  @CsvSource({"ULYSSES, 1", "ULYSSES, 3", "RING, 3"})
-  void twoLayersRunBackwardFromSavedTensorsWithTheBitsOfTheirPasses(Strategy strategy, int ranks) {
-    var first = new Inputs(AttentionCase.withEveryOption(50).dtype(BF16));
-    var second = new Inputs(new AttentionCase(37).keys(41).heads(3, 3).causal().dropout(0.1f));
+  @MethodSource("methods")
+  void twoLayersRunBackwardFromSavedTensorsWithTheBitsOfTheirPasses(Method method, int ranks) {
+    Strategy strategy = method.strategy();
+    var first = new Inputs(AttentionCase.withEveryOption(50).dtype(BF16).forStrategy(strategy));
+    var second = new Inputs(new AttentionCase(37).keys(41).heads(3, 3).causal().dropout(0.1f).forStrategy(strategy));
     Ranks.run(
         ranks,
         world -> {
-          var attention = SequenceParallelAttention.of(strategy, world);
+          var attention = Methods.attention(method, world);
           try (var lower =
                   RankSetup.of(world, attention, attention.layout(50), first, Placement.PADDED);
               var upper =
@@ -54,7 +64,7 @@ class PassesTest {
   @ParameterizedTest
   @EnumSource
   void writesIntoTheCallersTensorsAndKeepsNothing(Strategy strategy) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(30).dtype(F16));
+    var inputs = new Inputs(AttentionCase.withEveryOption(30).dtype(F16).forStrategy(strategy));
     Ranks.run(
         2,
         world -> {

@@ -14,7 +14,6 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Faults that other sequence-parallel libraries have had, each over its whole kind. */
@@ -60,7 +59,7 @@ class PitfallsTest {
             .map(i -> i % heads * kvHeads / heads)
             .asDoubleStream()
             .toArray();
-    for (ParallelRun way : ParallelRun.everyWay(ranks)) {
+    for (ParallelRun way : ParallelRun.everyWay(ranks, inputs.c)) {
       assertThat(way.run(inputs).out)
           .as("%s; %s", way, inputs.c)
           .containsExactly(kvHeadOf, within(1e-5));
@@ -93,12 +92,12 @@ class PitfallsTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"BF16", "F16"})
-  void errorDoesNotGrowWithTheRing(DType dtype) {
+  @CsvSource({"RING, BF16", "RING, F16", "DISTFLASH, BF16", "ALLGATHER, BF16", "COLAI, BF16"})
+  void errorDoesNotGrowWithTheRanks(Strategy strategy, DType dtype) {
     var inputs = new Inputs(new AttentionCase(1024).heads(1, 1).dims(64, 64).dtype(dtype));
     Results exact = Reference.exact(inputs);
     Results one = new ParallelRun(Strategy.RING, 1, true, Placement.CONTIGUOUS).run(inputs);
-    Results ring = new ParallelRun(Strategy.RING, 16, true, Placement.CONTIGUOUS).run(inputs);
+    Results ring = new ParallelRun(strategy, 16, true, Placement.CONTIGUOUS).run(inputs);
     for (String name : List.of("out", "dq", "dk", "dv")) {
       int i = Results.NAMES.indexOf(name);
       assertThat(distance(ring.all().get(i), exact.all().get(i)))
@@ -140,7 +139,7 @@ class PitfallsTest {
   }
 
   private static void checkRamp(int ranks, AttentionCase c, double[] means) {
-    for (ParallelRun way : ParallelRun.everyWay(ranks)) {
+    for (ParallelRun way : ParallelRun.everyWay(ranks, c)) {
       assertThat(way.run(Inputs.ramp(c)).out)
           .as("%s; %s", way, c)
           .containsExactly(means, within(1e-5));

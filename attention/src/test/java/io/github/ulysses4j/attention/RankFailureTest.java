@@ -33,7 +33,7 @@ class RankFailureTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"ULYSSES, true", "ULYSSES, false", "RING, true", "RING, false"})
+  @CsvSource({"ULYSSES, true", "ULYSSES, false", "RING, true", "RING, false", "ALLGATHER, true", "ALLGATHER, false", "DISTFLASH, true", "DISTFLASH, false", "MEGATRON, false"})
   void aKernelThatThrowsFailsEveryRank(Strategy strategy, boolean inForward) {
     var fault = new IllegalStateException("the kernel broke");
     Consumer<AttentionCall> breaks =
@@ -54,7 +54,7 @@ class RankFailureTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
   void aBadArgumentFailsEveryRank(Strategy strategy) {
     Throwable own =
         failEveryRank(
@@ -69,7 +69,7 @@ class RankFailureTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
   void runningOutOfMemoryFailsEveryRank(Strategy strategy) {
     Throwable own =
         failEveryRank(
@@ -109,7 +109,7 @@ class RankFailureTest {
   @ParameterizedTest
   @MethodSource("otherProblems")
   void anotherShapeOrOptionFailsEveryRank(AttentionCase other) {
-    for (Strategy strategy : Strategy.values()) {
+    for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
       failEveryRank(
           strategy,
           "must make the same calls",
@@ -136,6 +136,20 @@ class RankFailureTest {
   }
 
   @Test
+  void anotherSettingFailsEveryRank() {
+    failEveryRank(
+        Strategy.USP,
+        "usp with a ring of 3",
+        (world, setup) ->
+            new RankSetup(
+                    SequenceParallelAttention.usp(world, RANKS),
+                    setup.layout(),
+                    setup.mine(),
+                    setup.arena())
+                .step());
+  }
+
+  @Test
   void anotherStrategyFailsEveryRank() {
     failEveryRank(
         Strategy.ULYSSES,
@@ -150,7 +164,7 @@ class RankFailureTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
   void anotherCallFailsEveryRank(Strategy strategy) {
     failEveryRank(
         strategy,

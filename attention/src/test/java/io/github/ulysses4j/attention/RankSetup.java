@@ -11,7 +11,11 @@ record RankSetup(
     SequenceParallelAttention attention, SequenceLayout layout, CaseTensors mine, TensorArena arena)
     implements AutoCloseable {
   static RankSetup of(Communicator world, Strategy strategy, Inputs inputs) {
-    var attention = SequenceParallelAttention.of(strategy, world);
+    return of(world, new Method(strategy, 0, 0), inputs);
+  }
+
+  static RankSetup of(Communicator world, Method method, Inputs inputs) {
+    var attention = Methods.attention(method, world);
     return of(world, attention, attention.layout(inputs.c.queries), inputs, Placement.CONTIGUOUS);
   }
 

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import static io.github.ulysses4j.attention.AttentionOptions.causal;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -35,15 +36,17 @@ class StepMemoryTest {
   @ParameterizedTest
   @MethodSource("seeds")
   void preparedStepsPeakAtStepBytesAskTheSystemForNothingAndLeakNothing(long seed) {
-    var inputs = new Inputs(AttentionCase.random(seed, 80));
-    int ranks = new Random(seed + 1).nextInt(1, 7);
+    var random = new Random(seed + 1);
+    int ranks = random.nextInt(1, 7);
     for (Strategy strategy : Strategy.values()) {
-      String what = strategy + " on " + ranks + " ranks; " + inputs.c;
+      var inputs = new Inputs(AttentionCase.random(seed, 80).forStrategy(strategy));
+      Method method = Methods.random(strategy, random, ranks);
+      String what = method + " on " + ranks + " ranks; " + inputs.c;
       Ranks.run(
           ranks,
           world -> {
             MemoryPool pool = world.device().memory();
-            try (var setup = RankSetup.of(world, strategy, inputs)) {
+            try (var setup = RankSetup.of(world, method, inputs)) {
               long live = pool.liveBytes();
               long predicted =
                   setup
@@ -57,6 +60,8 @@ class StepMemoryTest {
                 assertThat(pool.peakBytes() - live).as("peak; %s", what).isEqualTo(predicted);
                 assertThat(pool.liveBytes()).as("live bytes; %s", what).isEqualTo(live);
               }
+              setup.backwardFrom(setup.forwardOnly());
+              assertThat(pool.peakBytes() - live).as("from saved; %s", what).isEqualTo(predicted);
               assertThat(pool.systemAllocations())
                   .as("allocations; %s", what)
                   .isEqualTo(allocations);
@@ -66,7 +71,7 @@ class StepMemoryTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = {"ULYSSES", "RING", "DISTFLASH"})
   void countsAndReservesWhatTheKernelBorrows(Strategy strategy) {
     var inputs = new Inputs(new AttentionCase(64).dtype(BF16));
     Ranks.run(
@@ -140,7 +145,7 @@ class StepMemoryTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
   void countsAStepFarLargerThanTheMachineWithoutAllocating(Strategy strategy) {
     Ranks.run(
         2,
@@ -148,16 +153,16 @@ class StepMemoryTest {
           var attention = SequenceParallelAttention.of(strategy, world);
           var shape = AttentionShape.of(BF16, 1, 32, 128);
           long small =
-              attention.stepBytes(shape, attention.layout(1 << 10), AttentionOptions.causal());
+              attention.stepBytes(shape, attention.layout(1 << 10), causal());
           assertThat(
-                  attention.stepBytes(shape, attention.layout(1L << 34), AttentionOptions.causal()))
+                  attention.stepBytes(shape, attention.layout(1L << 34), causal()))
               .isEqualTo(small << 24);
           assertThat(world.device().memory().systemAllocations()).isZero();
         });
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = {"ULYSSES", "RING"})
   void peakMemoryIsProportionalToTokensPerRank(Strategy strategy) {
     double bytesPerToken = peakPerLocalToken(strategy, 2, 512);
     for (int[] run : new int[][] {{4, 512}, {8, 512}, {4, 1024}, {4, 4096}}) {
@@ -165,6 +170,38 @@ class StepMemoryTest {
           .as("%d ranks, %d tokens", run[0], run[1])
           .isCloseTo(bytesPerToken, withinPercentage(10));
     }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"ULYSSES", "ALLGATHER"})
+  void moreHeadGroupsTakeLessMemory(Strategy strategy) {
+    Ranks.run(
+        2,
+        world -> {
+          var attention = SequenceParallelAttention.of(strategy, world);
+          var layout = attention.layout(1 << 20);
+          var shape = AttentionShape.of(BF16, 1, 32, 128);
+          for (var step : List.of(shape, shape.forwardOnly())) {
+            long whole = attention.withHeadGroups(1).stepBytes(step, layout, causal());
+            assertThat(attention.withHeadGroups(16).stepBytes(step, layout, causal()))
+                .isLessThan(whole * 3 / 4);
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
+  void otherDocumentsNeedNoOtherMemory(Strategy strategy) {
+    Ranks.run(
+        4,
+        world -> {
+          var attention = SequenceParallelAttention.of(strategy, world);
+          var layout = attention.layout(4096);
+          var shape = AttentionShape.of(BF16, 2, 4, 16).withKvHeads(2);
+          assertThat(attention.stepBytes(shape, layout, causal().withDocuments(0, 4096)))
+              .isEqualTo(
+                  attention.stepBytes(shape, layout, causal().withDocuments(0, 9, 1024, 2900, 4096)));
+        });
   }
 
   private static double peakPerLocalToken(Strategy strategy, int ranks, int length) {

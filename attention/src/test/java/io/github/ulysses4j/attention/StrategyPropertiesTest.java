@@ -2,7 +2,6 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.WarmKernels;
 import io.github.ulysses4j.memory.Device;
-import java.util.List;
 import java.util.Random;
 import java.util.function.Function;
 import java.util.stream.LongStream;
@@ -60,18 +59,22 @@ class StrategyPropertiesTest {
   })
   void awkwardSplitsMatchTheReference(int ranks, int queries, int keys, int heads, int kvHeads) {
     var c = new AttentionCase(queries).keys(keys).heads(heads, kvHeads).batch(2);
-    ParallelRun.checkEveryWay(ranks, new Inputs(c.causal().alibi().sinks().dropout(0.1f)));
+    var plain = new Inputs(c.causal());
+    var colai = new ParallelRun(Strategy.COLAI, ranks, false, Placement.CONTIGUOUS);
+    new Expected(plain).check(colai.run(plain), colai);
+    ParallelRun.checkEveryWay(ranks, new Inputs(c.alibi().sinks().dropout(0.1f)));
   }
 
   private static void check(AttentionCase c, Function<Device, LocalAttention> local) {
     var random = new Random(c.seed + 1);
     var inputs = new Inputs(c);
     var expected = new Expected(inputs);
-    for (Strategy strategy : Strategy.values()) {
-      List<Placement> placements = List.of(Placement.values());
-      Placement placement = placements.get(random.nextInt(placements.size()));
-      var way = new ParallelRun(strategy, random.nextInt(1, 9), random.nextBoolean(), placement);
+    for (Strategy strategy : Methods.WITH_EVERY_OPTION) {
+      var way = ParallelRun.random(strategy, random, 8);
       expected.check(way.run(inputs, local), way);
     }
+    var plain = new Inputs(c.forStrategy(Strategy.COLAI));
+    var way = ParallelRun.random(Strategy.COLAI, random, 8);
+    new Expected(plain).check(way.run(plain), way);
   }
 }

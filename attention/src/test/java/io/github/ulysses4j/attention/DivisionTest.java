@@ -11,14 +11,14 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Each direction is checked alone, since a round trip hides mixed-up axes. */
-class HeadExchangeTest {
+class DivisionTest {
   @ParameterizedTest(name = "{0} ranks, {1} tokens, {2} heads, zigzag {3}")
   @CsvSource({"2, 10, 4, false", "2, 10, 4, true", "3, 11, 5, true", "4, 3, 2, false"})
   void eachDirectionMatchesTheIndexFormula(int ranks, int length, int heads, boolean zigzag) {
     var layout =
         zigzag ? SequenceLayout.zigzag(length, ranks) : SequenceLayout.contiguous(length, ranks);
-    var split = new HeadSplit(heads, heads, ranks);
-    var division = new HeadExchange.Division(layout, split::queryHeads);
+    var split = new HeadSplit(heads, heads, ranks, 1);
+    var division = new Division(Tokens.of(layout, 0, ranks), split::queryHeads);
     Ranks.run(
         ranks,
         world -> {
@@ -27,22 +27,23 @@ class HeadExchangeTest {
               LongStream.range(0, layout.localLength(rank))
                   .map(i -> layout.position(rank, i))
                   .toArray();
-          HeadSplit.Range mine = split.queryHeads(rank);
+          Heads mine = split.queryHeads(rank);
           Tensor byTokens = coordinates(positions, 0, heads);
           Tensor byHeads =
               coordinates(LongStream.range(0, length).toArray(), mine.first(), mine.count());
           try (var arena = TensorArena.on(world.device())) {
-            Tensor gathered = arena.allocate(F32, byHeads.shape()).fill(-1);
-            new HeadExchange(world)
-                .toHeads(byTokens, gathered, division)
-                .plan(arena::allocate)
-                .run();
+            var shape = AttentionShape.of(F32, 3, heads, 2);
+            var local = LocalAttention.on(world.device());
+            var problem = new Problem(world, local, shape, layout, AttentionOptions.full());
+            var work = new LiveWork(problem, arena, null);
+            var there = new Exchange(work, Team.everyone(problem));
+            Tensor gathered = division.toHeads(there, byTokens, work).fill(-1);
+            there.startAllToAll().await();
             assertThat(gathered.toFloatArray()).isEqualTo(byHeads.toFloatArray());
             Tensor returned = arena.allocate(F32, byTokens.shape()).fill(-1);
-            new HeadExchange(world)
-                .toTokens(byHeads, returned, division)
-                .plan(arena::allocate)
-                .run();
+            var back = new Exchange(work, Team.everyone(problem));
+            division.toTokens(back, byHeads, returned);
+            back.startAllToAll().await();
             assertThat(returned.toFloatArray()).isEqualTo(byTokens.toFloatArray());
           }
         });
