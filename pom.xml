@@ -57,6 +57,13 @@
       </dependency>
       <dependency>
         <groupId>io.github.ulysses4j</groupId>
+        <artifactId>ulysses4j-collectives</artifactId>
+        <version>${project.version}</version>
+        <type>test-jar</type>
+        <scope>test</scope>
+      </dependency>
+      <dependency>
+        <groupId>io.github.ulysses4j</groupId>
         <artifactId>ulysses4j-bindings</artifactId>
         <version>${project.version}</version>
         <type>test-jar</type>

@@ -20,6 +20,12 @@
     </dependency>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>
+      <artifactId>ulysses4j-collectives</artifactId>
+      <type>test-jar</type>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.github.ulysses4j</groupId>
       <artifactId>ulysses4j-kernels</artifactId>
       <scope>test</scope>
     </dependency>

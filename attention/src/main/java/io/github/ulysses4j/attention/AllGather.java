@@ -7,9 +7,9 @@ import io.github.ulysses4j.memory.Tensor;
 
 /**
  * Context parallelism by all-gather, as in the training of Llama 3 (Grattafiori et al., 2024).
- * Queries stay at home, and attend to the whole of K and V, so nothing is merged. Those are gathered
- * a group of heads at a time, in a {@link Pipeline}. The backward pass gathers them again, and
- * reduce-scatters their gradients in f32.
+ * Queries stay at home, and attend to the whole of K and V, so nothing is merged. Those are
+ * gathered a group of heads at a time, in a {@link Pipeline}. The backward pass gathers them again,
+ * and reduce-scatters their gradients in f32.
  */
 final class AllGather implements Algorithm {
   private final Problem problem;

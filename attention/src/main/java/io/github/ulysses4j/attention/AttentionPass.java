@@ -5,8 +5,8 @@ import io.github.ulysses4j.memory.TensorArena;
 
 /**
  * A forward pass that is ready for its backward pass. Where the strategy exchanges q, k and v by
- * heads, it keeps them so, and they need not cross again. It also borrows the caller's q, k, v and the output,
- * which must stay open and unchanged until the last {@link #backward}.
+ * heads, it keeps them so, and they need not cross again. It also borrows the caller's q, k, v and
+ * the output, which must stay open and unchanged until the last {@link #backward}.
  *
  * <p>The caller closes it, and uses it on one thread at a time.
  */
@@ -19,11 +19,7 @@ public final class AttentionPass implements AutoCloseable {
   private boolean closed;
 
   AttentionPass(
-      Step step,
-      Qkv mine,
-      AttentionOutput output,
-      TensorArena kept,
-      TensorArena results) {
+      Step step, Qkv mine, AttentionOutput output, TensorArena kept, TensorArena results) {
     this.step = step;
     this.mine = mine;
     this.output = output;

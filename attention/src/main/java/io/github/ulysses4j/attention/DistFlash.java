@@ -10,10 +10,10 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * DistFlashAttn (Li et al., 2023). In each round a member fetches straight from its partner, a round
- * ahead of its use: keys and values for a block of its own, or queries if it has none and can help.
- * What belongs to the partner returns in f32, during the next round. The member whose partner this
- * one is, is its <i>client</i>.
+ * DistFlashAttn (Li et al., 2023). In each round a member fetches straight from its partner, a
+ * round ahead of its use: keys and values for a block of its own, or queries if it has none and can
+ * help. What belongs to the partner returns in f32, during the next round. The member whose partner
+ * this one is, is its <i>client</i>.
  *
  * <p>Every member goes through all the rounds, so that all start their exchanges in one order; a
  * round with nothing to do costs nothing.
@@ -60,7 +60,8 @@ final class DistFlash implements Algorithm {
           Job job = schedule.job(team.me(), t);
           if (job == Job.OWN) {
             Qkv qkv = fetched.kv().withQueries(mine.q());
-            blocks.extend(work, team.myQueries(), team.keys().chunks(partner), qkv, merged, partial);
+            blocks.extend(
+                work, team.myQueries(), team.keys().chunks(partner), qkv, merged, partial);
           } else if (job == Job.HELP) {
             AttentionOutput theirs = allocateResult(work, into, partner);
             Qkv qkv = mine.kv().withQueries(fetched.q());
@@ -112,7 +113,8 @@ final class DistFlash implements Algorithm {
     List<Runnable> own =
         Blocks.halves(team.myQueries()).stream()
             .<Runnable>map(
-                half -> () -> blocks.addGradients(work, half, team.myKeys(), mine, up, dkv.withDq(dq)))
+                half ->
+                    () -> blocks.addGradients(work, half, team.myKeys(), mine, up, dkv.withDq(dq)))
             .toList();
     List<Tensor> forHelpers = List.of(mine.q(), up.dout(), up.lse(), up.delta());
     run(work, mine.kv(), forHelpers, own.getFirst(), round, own.getLast());
@@ -146,7 +148,9 @@ final class DistFlash implements Algorithm {
     Job job = schedule.job(team.me(), round);
     long tokens = (job == Job.OWN ? team.keys() : team.queries()).count(team.before(round));
     List<Tensor> theirs =
-        choose(job, kv, forHelpers).stream().map(t -> allocate(work, t, t.dtype(), tokens)).toList();
+        choose(job, kv, forHelpers).stream()
+            .map(t -> allocate(work, t, t.dtype(), tokens))
+            .toList();
     var exchange = new Exchange(work, team);
     theirs.forEach(view -> exchange.receive(team.before(round), view));
     choose(schedule.job(team.after(round), round), kv, forHelpers)

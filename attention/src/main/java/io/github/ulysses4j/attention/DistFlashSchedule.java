@@ -1,11 +1,11 @@
 package io.github.ulysses4j.attention;
 
 /**
- * Who computes which block under {@link DistFlash}. In round {@code t} a member's partner is the one
- * {@code t} places before it, and its own queries meet the partner's keys. A block of the later half
- * of the rounds moves to the owner of its keys, if that member is idle in the round in which the two
- * are paired the other way. Under a causal mask on a contiguous layout that holds for them all, so
- * the pass ends after ⌊P/2⌋ + 1 rounds, the members' own blocks included.
+ * Who computes which block under {@link DistFlash}. In round {@code t} a member's partner is the
+ * one {@code t} places before it, and its own queries meet the partner's keys. A block of the later
+ * half of the rounds moves to the owner of its keys, if that member is idle in the round in which
+ * the two are paired the other way. Under a causal mask on a contiguous layout that holds for them
+ * all, so the pass ends after ⌊P/2⌋ + 1 rounds, the members' own blocks included.
  *
  * <p>Documents are left out of it, so that a step's memory does not follow them.
  */

@@ -27,7 +27,8 @@ record Division(Tokens tokens, IntFunction<Heads> heads) {
     // One view object for all who get the same heads, so that a transport packs it once.
     Map<Heads, List<Tensor>> views = new HashMap<>();
     for (int member = 0; member < team.size(); member++) {
-      for (Tensor view : views.computeIfAbsent(heads.apply(member), h -> mine(team, h.of(byTokens)))) {
+      for (Tensor view :
+          views.computeIfAbsent(heads.apply(member), h -> mine(team, h.of(byTokens)))) {
         exchange.send(member, view);
       }
       for (Chunk theirs : tokens.chunks(member)) {

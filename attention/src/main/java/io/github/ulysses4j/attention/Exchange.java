@@ -7,8 +7,8 @@ import java.util.List;
 
 /**
  * One grouped send and receive between members of a team: built, started, and awaited once. Both
- * ends leave out an empty view, so members without heads or tokens cost next to nothing. A view with
- * three axes is a row statistic, and is metered apart.
+ * ends leave out an empty view, so members without heads or tokens cost next to nothing. A view
+ * with three axes is a row statistic, and is metered apart.
  */
 final class Exchange {
   final Work work;

@@ -40,7 +40,8 @@ record Reach(Band band, @Nullable Documents documents) {
     var blocks = new ArrayList<Block>();
     for (Chunk rows : queries) {
       for (Chunk columns : keys) {
-        var block = new Block(span(band.reversed(), columns).of(rows), keysSeenBy(rows).of(columns));
+        var block =
+            new Block(span(band.reversed(), columns).of(rows), keysSeenBy(rows).of(columns));
         if (block.queries().length() > 0 && block.keys().length() > 0) {
           blocks.add(block);
         }

@@ -114,7 +114,9 @@ final class Ring implements Algorithm {
         .receive(team.before(1), views(routes.making(hop, team.before(hop)), incoming.at(hop)));
   }
 
-  /** Documents and windows always count, so that memory follows neither their sizes nor the ranks. */
+  /**
+   * Documents and windows always count, so that memory follows neither their sizes nor the ranks.
+   */
   private boolean sumsMayReturnEarly() {
     AttentionOptions options = problem.options();
     return options.packedDocuments() != null

@@ -19,7 +19,8 @@ final class RingRoutes {
     this.team = team;
     seenBy =
         IntStream.range(0, team.size())
-            .mapToObj(member -> team.queries().chunks(member).stream().map(reach::keysSeenBy).toList())
+            .mapToObj(
+                member -> team.queries().chunks(member).stream().map(reach::keysSeenBy).toList())
             .toList();
   }
 

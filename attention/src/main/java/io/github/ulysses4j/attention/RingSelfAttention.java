@@ -15,7 +15,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * A baseline: Colossal-AI's Ring Self-Attention (Li et al., 2021). K goes round the ring to fill
  * whole rows of scores, a softmax turns them into weights, and V goes round to be weighted. A pass
- * keeps the weights. Backward, V and K go round once more, and their gradients are reduce-scattered.
+ * keeps the weights. Backward, V and K go round once more, and their gradients are
+ * reduce-scattered.
  *
  * <p>Products are formed on <i>matrices</i>: f32 {@code [batch * kvHeads, rows, columns]}, in which
  * the query heads of one KV head are stacked as rows.
@@ -73,7 +74,9 @@ final class RingSelfAttention implements Algorithm {
         "softmax",
         () ->
             ScoreRows.softmax(
-                scores, lse, row -> Math.clamp(band.end(layout.position(team.me(), row) + 1), 0, keys)));
+                scores,
+                lse,
+                row -> Math.clamp(band.end(layout.position(team.me(), row) + 1), 0, keys)));
     return scores;
   }
 
@@ -91,7 +94,8 @@ final class RingSelfAttention implements Algorithm {
   /** Weights everyone's keys or values by score rows. */
   private void weighted(Work work, Tensor scores, Tensor kv, float factor, Tensor into) {
     Tensor sum = work.zero(allocateByHead(work, into, into.size(1)));
-    goRound(work, kv, (chunk, right) -> multiply(work, sum, columns(scores, chunk), right, factor, 1));
+    goRound(
+        work, kv, (chunk, right) -> multiply(work, sum, columns(scores, chunk), right, factor, 1));
     work.copy(into, sum.transpose(1, 2));
     work.release(sum);
   }

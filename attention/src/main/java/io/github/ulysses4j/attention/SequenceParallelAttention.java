@@ -44,7 +44,8 @@ public final class SequenceParallelAttention {
    * Returns attention by this strategy, with the library's kernel for the communicator's device.
    */
   public static SequenceParallelAttention of(Strategy strategy, Communicator world) {
-    return new SequenceParallelAttention(new Method(strategy, 0, 0), world, LocalAttention.on(world.device()));
+    return new SequenceParallelAttention(
+        new Method(strategy, 0, 0), world, LocalAttention.on(world.device()));
   }
 
   /** Returns attention by {@link Strategy#ULYSSES}. */
@@ -74,9 +75,9 @@ public final class SequenceParallelAttention {
   }
 
   /**
-   * Returns this strategy as a pipeline over at most this many groups of heads. One group's transfers
-   * then hide behind another's kernel, and only two groups' buffers exist at once; an {@link
-   * AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
+   * Returns this strategy as a pipeline over at most this many groups of heads. One group's
+   * transfers then hide behind another's kernel, and only two groups' buffers exist at once; an
+   * {@link AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
    *
    * <p>{@link Strategy#ULYSSES} cuts each rank's query heads, and by default has one group. {@link
    * Strategy#ALLGATHER} cuts the KV heads, and by default has one group a rank and at least four.
@@ -211,7 +212,8 @@ public final class SequenceParallelAttention {
         layout,
         options,
         step ->
-            fromSaved(step, mine, out, lse, dout, step.problem().allocateGradients(arena::allocate)));
+            fromSaved(
+                step, mine, out, lse, dout, step.problem().allocateGradients(arena::allocate)));
   }
 
   /** Runs a backward pass from saved tensors alone, into the caller's tensors, and returns them. */
@@ -232,8 +234,7 @@ public final class SequenceParallelAttention {
   private <T> T collectively(
       Qkv mine, SequenceLayout layout, AttentionOptions options, Function<Step, T> call) {
     return Step.collectively(
-        world,
-        () -> call.apply(new Step(method, Problem.of(world, local, mine, layout, options))));
+        world, () -> call.apply(new Step(method, Problem.of(world, local, mine, layout, options))));
   }
 
   private static AttentionPass pass(

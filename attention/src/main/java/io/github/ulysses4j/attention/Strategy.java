@@ -17,11 +17,13 @@ public enum Strategy {
   ALLGATHER,
   /** DistFlashAttn: ranks with little causal work compute blocks for those with much. */
   DISTFLASH,
-  /** A baseline with Megatron-SP's traffic: all-gather q, k and v, and reduce-scatter the output. */
+  /**
+   * A baseline with Megatron-SP's traffic: all-gather q, k and v, and reduce-scatter the output.
+   */
   MEGATRON,
   /**
-   * A baseline: Colossal-AI's Ring Self-Attention, which keeps whole score rows. It runs only on the
-   * CPU, takes no option but the causal mask and a scale, and uses no {@link LocalAttention}.
+   * A baseline: Colossal-AI's Ring Self-Attention, which keeps whole score rows. It runs only on
+   * the CPU, takes no option but the causal mask and a scale, and uses no {@link LocalAttention}.
    */
   COLAI;
 

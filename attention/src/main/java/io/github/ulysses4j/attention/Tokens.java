@@ -16,7 +16,8 @@ final class Tokens {
   Tokens(int members, IntFunction<List<Chunk>> chunksOf) {
     byMember =
         IntStream.range(0, members)
-            .mapToObj(member -> chunksOf.apply(member).stream().filter(c -> c.length() > 0).toList())
+            .mapToObj(
+                member -> chunksOf.apply(member).stream().filter(c -> c.length() > 0).toList())
             .toList();
     byMember.stream()
         .flatMap(List::stream)
@@ -67,7 +68,8 @@ final class Tokens {
 
   /** Returns a member's chunk within a tensor of the {@link #joined} tokens. */
   Tensor inJoined(Chunk chunk, Tensor all, int axis) {
-    Chunk run = joined.stream().filter(each -> chunk.start() < each.end()).findFirst().orElseThrow();
+    Chunk run =
+        joined.stream().filter(each -> chunk.start() < each.end()).findFirst().orElseThrow();
     return run.within(chunk.start(), chunk.end()).inShard(all, axis);
   }
 }

@@ -100,7 +100,8 @@ final class Ulysses implements Algorithm {
           if (!now.closesKv()) {
             unfinished.add(dkv);
           }
-          Kv leaving = dkv.map(d -> now.closesKv() ? work.convert(d, travelling) : Heads.NONE.of(d));
+          Kv leaving =
+              dkv.map(d -> now.closesKv() ? work.convert(d, travelling) : Heads.NONE.of(d));
           var keys = new Division(team.keys(), member -> split.stage(member, stage).leavingKv());
           leaving.with(
               home,
@@ -111,7 +112,9 @@ final class Ulysses implements Algorithm {
     Kv.of(into).with(home, work::settle);
   }
 
-  /** Turns {@code [batch, seq / ranks, heads, dim]} into {@code [batch, seq, stage's heads, dim]}. */
+  /**
+   * Turns {@code [batch, seq / ranks, heads, dim]} into {@code [batch, seq, stage's heads, dim]}.
+   */
   private Qkv fetch(int stage, Exchange incoming, Qkv mine, List<Qkv> earlier) {
     Work work = incoming.work;
     Tensor q = queries(stage).toHeads(incoming, mine.q(), work::keep);

@@ -11,8 +11,9 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * All that an {@link Algorithm} can do in one pass on one rank. {@link LiveWork} does it, and {@link
- * StepMemory} only follows the memory. Scratch that has not been released ends with this object.
+ * All that an {@link Algorithm} can do in one pass on one rank. {@link LiveWork} does it, and
+ * {@link StepMemory} only follows the memory. Scratch that has not been released ends with this
+ * object.
  */
 abstract class Work implements Allocator, AutoCloseable {
   final Problem problem;

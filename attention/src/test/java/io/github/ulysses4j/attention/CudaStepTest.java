@@ -122,8 +122,8 @@ class CudaStepTest {
   }
 
   /**
-   * Takes a step each way, ending with this one. The first step's results are dropped while its work
-   * is still queued, as in a training loop.
+   * Takes a step each way, ending with this one. The first step's results are dropped while its
+   * work is still queued, as in a training loop.
    */
   private static Outcome twoSteps(RankSetup setup, Way way, long stepBytes) {
     Device device = setup.arena().device();

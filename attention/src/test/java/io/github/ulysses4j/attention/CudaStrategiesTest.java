@@ -52,7 +52,10 @@ class CudaStrategiesTest {
   @MethodSource("methods")
   @NeedsGpu(devices = 4, nccl = true)
   void everyOptionCrossesNccl(Method method) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(method.strategy() == Strategy.RING ? 141 : 45).dtype(F16));
+    var inputs =
+        new Inputs(
+            AttentionCase.withEveryOption(method.strategy() == Strategy.RING ? 141 : 45)
+                .dtype(F16));
     boolean zigzag = method.layout(8, 4).chunks(0).size() == 2;
     var way = new ParallelRun(method, 4, zigzag, Placement.CONTIGUOUS);
     new Expected(inputs).check(way.run(inputs, LocalAttention::on, Ranks.of(4).withNccl()), way);

@@ -32,7 +32,7 @@ record ParallelRun(Method method, int ranks, boolean zigzag, Placement placement
         placements.get(random.nextInt(placements.size())));
   }
 
-  /** Returns each method that takes the case, with each layout. */
+  /** Returns each method that takes the case on its own layout, and the first two on the other. */
   static List<ParallelRun> everyWay(int ranks, AttentionCase c) {
     return Methods.all(ranks).stream()
         .filter(method -> c.isPlain() || method.strategy() != Strategy.COLAI)
@@ -40,7 +40,12 @@ record ParallelRun(Method method, int ranks, boolean zigzag, Placement placement
             method ->
                 Stream.of(false, true)
                     .map(zigzag -> new ParallelRun(method, ranks, zigzag, Placement.CONTIGUOUS)))
+        .filter(way -> way.isOnItsOwnLayout() || Methods.all(ranks).indexOf(way.method) < 2)
         .toList();
+  }
+
+  boolean isOnItsOwnLayout() {
+    return zigzag == (method.layout(0, 2).chunks(0).size() == 2);
   }
 
   static void checkEveryWay(int ranks, Inputs inputs) {

@@ -17,8 +17,8 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
-import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
 class PassesTest {
   @BeforeAll
@@ -37,7 +37,14 @@ class PassesTest {
   void twoLayersRunBackwardFromSavedTensorsWithTheBitsOfTheirPasses(Method method, int ranks) {
     Strategy strategy = method.strategy();
     var first = new Inputs(AttentionCase.withEveryOption(50).dtype(BF16).forStrategy(strategy));
-    var second = new Inputs(new AttentionCase(37).keys(41).heads(3, 3).causal().dropout(0.1f).forStrategy(strategy));
+    var second =
+        new Inputs(
+            new AttentionCase(37)
+                .keys(41)
+                .heads(3, 3)
+                .causal()
+                .dropout(0.1f)
+                .forStrategy(strategy));
     Ranks.run(
         ranks,
         world -> {

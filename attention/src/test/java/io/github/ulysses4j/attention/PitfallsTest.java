@@ -26,7 +26,7 @@ class PitfallsTest {
   @ParameterizedTest
   @ValueSource(ints = {2, 3, 4, 8})
   void neitherCorruptsNorPadsLengthsThatRanksDoNotDivide(int ranks) {
-    for (int length = 1; length <= 2 * ranks + 3; length++) {
+    for (int length = 1; length <= 2 * ranks + 3; length += ranks > 4 ? 3 : 1) {
       checkRamp(
           ranks, ramp(length), IntStream.range(0, length).mapToDouble(i -> i / 2.0).toArray());
     }

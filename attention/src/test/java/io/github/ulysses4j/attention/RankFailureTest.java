@@ -33,7 +33,17 @@ class RankFailureTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"ULYSSES, true", "ULYSSES, false", "RING, true", "RING, false", "ALLGATHER, true", "ALLGATHER, false", "DISTFLASH, true", "DISTFLASH, false", "MEGATRON, false"})
+  @CsvSource({
+    "ULYSSES, true",
+    "ULYSSES, false",
+    "RING, true",
+    "RING, false",
+    "ALLGATHER, true",
+    "ALLGATHER, false",
+    "DISTFLASH, true",
+    "DISTFLASH, false",
+    "MEGATRON, false"
+  })
   void aKernelThatThrowsFailsEveryRank(Strategy strategy, boolean inForward) {
     var fault = new IllegalStateException("the kernel broke");
     Consumer<AttentionCall> breaks =

@@ -152,10 +152,8 @@ class StepMemoryTest {
         world -> {
           var attention = SequenceParallelAttention.of(strategy, world);
           var shape = AttentionShape.of(BF16, 1, 32, 128);
-          long small =
-              attention.stepBytes(shape, attention.layout(1 << 10), causal());
-          assertThat(
-                  attention.stepBytes(shape, attention.layout(1L << 34), causal()))
+          long small = attention.stepBytes(shape, attention.layout(1 << 10), causal());
+          assertThat(attention.stepBytes(shape, attention.layout(1L << 34), causal()))
               .isEqualTo(small << 24);
           assertThat(world.device().memory().systemAllocations()).isZero();
         });
@@ -200,7 +198,8 @@ class StepMemoryTest {
           var shape = AttentionShape.of(BF16, 2, 4, 16).withKvHeads(2);
           assertThat(attention.stepBytes(shape, layout, causal().withDocuments(0, 4096)))
               .isEqualTo(
-                  attention.stepBytes(shape, layout, causal().withDocuments(0, 9, 1024, 2900, 4096)));
+                  attention.stepBytes(
+                      shape, layout, causal().withDocuments(0, 9, 1024, 2900, 4096)));
         });
   }
 

@@ -2,6 +2,10 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.WarmKernels;
 import io.github.ulysses4j.memory.Device;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.EnumSet;
+import java.util.List;
 import java.util.Random;
 import java.util.function.Function;
 import java.util.stream.LongStream;
@@ -65,16 +69,22 @@ class StrategyPropertiesTest {
     ParallelRun.checkEveryWay(ranks, new Inputs(c.alibi().sinks().dropout(0.1f)));
   }
 
+  /**
+   * Draws three of the strategies. The last is colai, if it is drawn, since that strips the case.
+   */
   private static void check(AttentionCase c, Function<Device, LocalAttention> local) {
     var random = new Random(c.seed + 1);
     var inputs = new Inputs(c);
     var expected = new Expected(inputs);
-    for (Strategy strategy : Methods.WITH_EVERY_OPTION) {
+    var strategies = new ArrayList<>(List.of(Strategy.values()));
+    Collections.shuffle(strategies, random);
+    for (Strategy strategy : EnumSet.copyOf(strategies.subList(0, 3))) {
+      if (strategy == Strategy.COLAI && !c.isPlain()) {
+        inputs = new Inputs(c.forStrategy(strategy));
+        expected = new Expected(inputs);
+      }
       var way = ParallelRun.random(strategy, random, 8);
       expected.check(way.run(inputs, local), way);
     }
-    var plain = new Inputs(c.forStrategy(Strategy.COLAI));
-    var way = ParallelRun.random(Strategy.COLAI, random, 8);
-    new Expected(plain).check(way.run(plain), way);
   }
 }

@@ -18,7 +18,8 @@ class StrategySettingsTest {
   @CsvSource({"8, 8, 1", "8, 2, 4", "6, 4, 3", "3, 1, 3"})
   void uspChoosesTheLargestGroupsThatShareNoKvHead(int ranks, int kvHeads, int ring) {
     var shape = AttentionShape.of(F32, 1, 24, 8).withKvHeads(kvHeads);
-    assertThat(Ranks.call(ranks, w -> SequenceParallelAttention.of(Strategy.USP, w).ringSize(shape)))
+    assertThat(
+            Ranks.call(ranks, w -> SequenceParallelAttention.of(Strategy.USP, w).ringSize(shape)))
         .containsOnly(ring);
   }
 
@@ -46,10 +47,18 @@ class StrategySettingsTest {
 
   /** Few KV heads make stages share one, and an uneven split leaves some stages idle. */
   @ParameterizedTest(name = "{0} ranks, {1}:{2} heads, {3} groups")
-  @CsvSource({"2, 16, 2, 4", "2, 16, 1, 8", "2, 28, 7, 5", "3, 14, 2, 4", "2, 12, 4, 5", "4, 9, 3, 1000"})
+  @CsvSource({
+    "2, 16, 2, 4",
+    "2, 16, 1, 8",
+    "2, 28, 7, 5",
+    "3, 14, 2, 4",
+    "2, 12, 4, 5",
+    "4, 9, 3, 1000"
+  })
   void aPipelineOverGroupedHeadsMatchesTheReference(int ranks, int heads, int kvHeads, int groups) {
     var inputs = new Inputs(AttentionCase.withEveryOption(21).heads(heads, kvHeads));
-    var way = new ParallelRun(new Method(Strategy.ULYSSES, 0, groups), ranks, false, Placement.PADDED);
+    var way =
+        new ParallelRun(new Method(Strategy.ULYSSES, 0, groups), ranks, false, Placement.PADDED);
     new Expected(inputs).check(way.run(inputs), way);
   }
 

@@ -36,7 +36,13 @@ class TrafficTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"2, F32, 4, 2, 1", "4, BF16, 8, 4, 1", "8, F16, 8, 8, 1", "3, F32, 12, 3, 4", "2, BF16, 12, 6, 3"})
+  @CsvSource({
+    "2, F32, 4, 2, 1",
+    "4, BF16, 8, 4, 1",
+    "8, F16, 8, 8, 1",
+    "3, F32, 12, 3, 4",
+    "2, BF16, 12, 6, 3"
+  })
   void ulyssesSendsTheFormulasBytesInTwoAllToAllsAGroup(
       int ranks, DType dtype, int heads, int kvHeads, int groups) {
     long bytes = shard(ranks, heads + kvHeads) * (ranks - 1) / ranks * dtype.byteSize();
@@ -49,8 +55,18 @@ class TrafficTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"RING, 2", "RING, 3", "RING, 8", "ALLGATHER, 3", "ALLGATHER, 8", "DISTFLASH, 3", "DISTFLASH, 4", "COLAI, 3"})
-  void withoutAMaskKeysValuesAndTheirF32GradientsGoToEachOtherRankOnce(Strategy strategy, int ranks) {
+  @CsvSource({
+    "RING, 2",
+    "RING, 3",
+    "RING, 8",
+    "ALLGATHER, 3",
+    "ALLGATHER, 8",
+    "DISTFLASH, 3",
+    "DISTFLASH, 4",
+    "COLAI, 3"
+  })
+  void withoutAMaskKeysValuesAndTheirF32GradientsGoToEachOtherRankOnce(
+      Strategy strategy, int ranks) {
     for (Traffic traffic : measure(strategy, ranks, layer(4, 2))) {
       traffic.assertSentKeys(shard(ranks, 2) * (ranks - 1));
     }
@@ -132,7 +148,11 @@ class TrafficTest {
   }
 
   private static AttentionCase layer(int heads, int kvHeads) {
-    return new AttentionCase(LENGTH).batch(BATCH).heads(heads, kvHeads).dims(DIM, VALUE_DIM).dtype(BF16);
+    return new AttentionCase(LENGTH)
+        .batch(BATCH)
+        .heads(heads, kvHeads)
+        .dims(DIM, VALUE_DIM)
+        .dtype(BF16);
   }
 
   /** Returns B (N / P) heads (d + dv). */

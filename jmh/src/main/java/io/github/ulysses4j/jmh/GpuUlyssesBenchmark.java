@@ -29,7 +29,7 @@ public class GpuUlyssesBenchmark extends GpuAttentionState {
         gpus == Gpus.ONE
             ? Ranks.of(1).withDevices(_ -> device)
             : Ranks.of(CudaDevice.count()).withNccl();
-    split = new SplitStep(work, whole, ranks, SequenceParallelAttention::ulysses);
+    split = new SplitStep(work, whole, new World(ranks), SequenceParallelAttention::ulysses);
   }
 
   @Benchmark

@@ -15,7 +15,8 @@ final class Report {
   }
 
   String render() {
-    return Stream.of(allocation(), collectives(), kernel(), strategies(), GpuReport.of(timings))
+    return Stream.of(
+            allocation(), collectives(), kernel(), strategies(), overlap(), GpuReport.of(timings))
         .map(Table::render)
         .collect(Collectors.joining());
   }
@@ -129,6 +130,28 @@ final class Report {
           number(gflop / timing.seconds()),
           number(gflop / oneRank),
           number(timing.seconds() / oneRank));
+    }
+    return table;
+  }
+
+  private Table overlap() {
+    var table =
+        new Table(
+            "A causal step on two one-thread ranks, over a slowed link and over one that only copies.",
+            "Strategy",
+            "Fast link, ms",
+            "Slow link, ms",
+            "Transfers, ms",
+            "Hidden");
+    for (Timing slow : named("OverlapBenchmark.slowLink")) {
+      double fast = baseline("OverlapBenchmark.fastLink", slow);
+      double transfers = Double.parseDouble(slow.param("linkMillis")) / 1e3;
+      table.add(
+          lower(slow, "method"),
+          number(fast * 1e3),
+          number(slow.seconds() * 1e3),
+          number(transfers * 1e3),
+          percent(1 - (slow.seconds() - fast) / transfers));
     }
     return table;
   }

@@ -5,12 +5,14 @@ import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Ranks;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
 
-/** A sequence, dealt out to ranks that are ready for a step. It borrows the whole tensors. */
+/**
+ * A sequence, dealt out to ranks that are ready for a step. It borrows the whole tensors, and
+ * closes the world.
+ */
 final class SplitStep implements AutoCloseable {
   final List<AttentionTensors> shards = new ArrayList<>();
   private final Workload work;
@@ -23,12 +25,12 @@ final class SplitStep implements AutoCloseable {
   SplitStep(
       Workload work,
       AttentionTensors whole,
-      Ranks ranks,
+      World world,
       Function<Communicator, SequenceParallelAttention> attention) {
     this.work = work;
     this.whole = whole;
     options = work.options();
-    world = new World(ranks);
+    this.world = world;
     attentions = world.ranks().stream().map(attention).toList();
     layout = attentions.getFirst().layout(work.seq());
     for (Communicator rank : world.ranks()) {

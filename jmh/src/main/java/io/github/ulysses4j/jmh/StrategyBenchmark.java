@@ -3,7 +3,6 @@ package io.github.ulysses4j.jmh;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
@@ -47,7 +46,7 @@ public class StrategyBenchmark {
     @Param("F32")
     public DType dtype;
 
-    @Param({"4K", "8K"})
+    @Param("4K")
     public String seq;
 
     @Param("8")
@@ -68,7 +67,7 @@ public class StrategyBenchmark {
       var work = new Workload(dtype, Sizes.parse(seq), heads, dim, Variant.PLAIN);
       arena = TensorArena.on(Device.cpu());
       AttentionTensors whole = AttentionTensors.random(work, arena);
-      split = new SplitStep(work, whole, Ranks.of(rankCount()), this::attention);
+      split = new SplitStep(work, whole, new World(rankCount()), this::attention);
     }
 
     void run() {
@@ -100,7 +99,10 @@ public class StrategyBenchmark {
 
     @Override
     SequenceParallelAttention attention(Communicator rank) {
-      return SequenceParallelAttention.of(strategy, rank);
+      // Left to choose, USP would be plain Ulysses on these heads.
+      return strategy == Strategy.USP && ranks % 2 == 0
+          ? SequenceParallelAttention.usp(rank, 2)
+          : SequenceParallelAttention.of(strategy, rank);
     }
   }
 

@@ -17,7 +17,12 @@ final class World implements AutoCloseable {
   }
 
   World(Ranks options) {
-    ranks = options.connect();
+    this(options.connect());
+  }
+
+  /** Takes over these communicators. */
+  World(List<Communicator> ranks) {
+    this.ranks = ranks;
     arenas = ranks.stream().map(rank -> TensorArena.on(rank.device())).toList();
     team = new Team(ranks.size());
   }
