@@ -127,6 +127,7 @@ final class DistFlash implements Algorithm {
     Fetched next = fetch(work, 1, kv, forHelpers);
     first.run();
     var returning = new Exchange(work, team);
+    Runnable remaining = last;
     for (int t = 1; t < team.size(); t++) {
       Fetched fetched = next;
       fetched.arrival().await();
@@ -135,11 +136,15 @@ final class DistFlash implements Algorithm {
       round.run(t, fetched, results);
       fetched.tensors().forEach(work::release);
       if (!results.isEmpty()) {
+        if (schedule.job(team.me(), t) == Job.IDLE && !returning.isEmpty()) {
+          remaining.run(); // no job of this round has hidden the last round's results
+          remaining = () -> {};
+        }
         returning.await();
         returning = results.start();
       }
     }
-    last.run();
+    remaining.run();
     returning.await();
   }
 
