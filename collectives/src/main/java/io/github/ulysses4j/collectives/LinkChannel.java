@@ -172,7 +172,7 @@ final class LinkChannel {
         reader.run();
       }
     } catch (RuntimeException e) {
-      breakDown(e);
+      breakDown(false, e);
     }
     shared.buffers().giveBack(buffer);
   }
@@ -225,7 +225,7 @@ final class LinkChannel {
               .whenComplete(
                   (_, error) -> {
                     if (error != null) {
-                      shared.loop().post(() -> breakDown(error));
+                      shared.loop().post(() -> breakDown(out, error));
                     }
                     if (unfinished.decrementAndGet() == 0) {
                       release.run();
@@ -244,15 +244,15 @@ final class LinkChannel {
       return Objects.requireNonNull(
           out ? link.send(peer, message) : link.receive(peer, message), "the link's stage");
     } catch (RuntimeException e) {
-      breakDown(e);
+      breakDown(out, e);
       return CompletableFuture.completedFuture(null);
     }
   }
 
-  private void breakDown(Throwable error) {
+  private void breakDown(boolean out, Throwable error) {
     broken = true;
     // A peer that has said its last may take its end of the link down before our answer is out.
-    if (!heardLast) {
+    if (!(out && heardLast)) {
       Throwable cause =
           error instanceof CompletionException && error.getCause() != null
               ? error.getCause()

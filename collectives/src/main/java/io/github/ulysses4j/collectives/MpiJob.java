@@ -40,7 +40,7 @@ final class MpiJob {
           Thread.ofPlatform().name("ulysses4j-mpi").daemon().factory());
 
   private static @Nullable MpiJob current;
-  private static @Nullable RuntimeException refusal;
+  private static @Nullable String refusal;
 
   private final Mpi mpi;
   private final MpiComm comm;
@@ -71,15 +71,14 @@ final class MpiJob {
   /** Joins on the first call, which waits for every rank. */
   static synchronized MpiJob join(Launch launch, Duration timeout, Duration startTimeout) {
     if (refusal != null) {
-      throw new IllegalStateException(
-          "MPI failed to start in this process before: " + refusal.getMessage(), refusal);
+      throw new IllegalStateException("MPI failed to start in this process before: " + refusal);
     }
     if (current == null) {
       Mpi mpi = Mpi.load(launch.mpiFamilies().toArray(MpiFamily[]::new));
       try {
         current = onOwner(() -> new MpiJob(mpi, launch), startTimeout, "start", launch.rank());
       } catch (RuntimeException e) {
-        refusal = e;
+        refusal = e.toString();
         throw e;
       }
       if (current.initializedHere) {
@@ -118,13 +117,15 @@ final class MpiJob {
   }
 
   private void exit(LinkTransport lifeline, Duration limit) {
+    if (!worlds.stream().allMatch(MpiJob::hasEndedWell)) {
+      var cause = new IllegalStateException("its process exits with a world open or failed");
+      worlds.stream().filter(world -> !world.isClosed()).forEach(world -> world.abort(cause));
+      lifeline.abort(cause);
+      lifeline.close();
+      return;
+    }
     try {
       try {
-        if (!worlds.stream().allMatch(MpiJob::hasEndedWell)) {
-          var cause = new IllegalStateException("its process exits with a world open or failed");
-          worlds.forEach(world -> world.abort(cause));
-          lifeline.abort(cause);
-        }
         lifeline.transfer(new Round(Round.Kind.COLLECTIVE, "exit", List.of(), List.of()), () -> {});
       } finally {
         lifeline.close();
@@ -133,8 +134,10 @@ final class MpiJob {
         onOwner(Executors.callable(mpi::finish), limit, "finish", comm.rank());
       }
     } catch (RankFailedException e) {
-      LOG.log(
-          System.Logger.Level.DEBUG, "MPI is not finalised, so its launcher will end the job.", e);
+      // The launcher will now kill the peers. After a status of 0, MPICH's would report success.
+      Thread hook = Thread.currentThread();
+      hook.getUncaughtExceptionHandler().uncaughtException(hook, e);
+      Runtime.getRuntime().halt(1);
     }
   }
 

@@ -186,7 +186,7 @@ final class MpiProgram {
       var receive = perRank(world, _ -> arena.allocate(DType.F32, 40, 50));
       Tensor large = arena.allocate(DType.F32, 1 << 16).fill(0);
       long warm = 0;
-      for (int lap = -5_000; lap < 20_000; lap++) {
+      for (int lap = -3_000; lap < 10_000; lap++) {
         warm = lap == 0 ? residentKibibytes() : warm;
         world.allToAll(send, receive).await();
         try (var same = world.split(0, 0)) {

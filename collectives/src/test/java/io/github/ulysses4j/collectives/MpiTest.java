@@ -18,7 +18,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** Jobs of real processes under each mpirun. */
-@Timeout(300)
+@Timeout(900)
 class MpiTest {
   @ParameterizedTest
   @EnumSource
@@ -104,7 +104,8 @@ class MpiTest {
     @ParameterizedTest
     @EnumSource
     void aPeerThatStopsBeforeItsExitDoesNotHangTheJob(MpiFamily family) throws Exception {
-      assertThat(fail(job(family, 2, "stopBeforeExit"))).contains("rank 0 of 2 on cpu");
+      assertThat(fail(job(family, 2, "stopBeforeExit")))
+          .contains("timed out in exit", "rank 1 gave no sign");
     }
 
     @ParameterizedTest

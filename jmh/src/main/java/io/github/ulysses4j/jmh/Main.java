@@ -64,6 +64,11 @@ public final class Main {
               builder.exclude("\\." + prefix);
               System.err.printf("ulysses bench: skipping the %s benchmarks. %s%n", prefix, reason);
             });
+    if (!given.getParameter("mpirun").hasValue() && !MpiBenchmark.hasLauncherOnPath()) {
+      builder.exclude("\\.MpiBenchmark");
+      System.err.println(
+          "ulysses bench: skipping the Mpi benchmarks. Put mpirun on PATH, or pass -p mpirun=FILE.");
+    }
     Options options = builder.build();
     if (given.getOutput().hasValue()) {
       return new Runner(options);

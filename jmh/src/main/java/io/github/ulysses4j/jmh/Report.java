@@ -16,7 +16,13 @@ final class Report {
 
   String render() {
     return Stream.of(
-            allocation(), collectives(), kernel(), strategies(), overlap(), GpuReport.of(timings))
+            allocation(),
+            collectives(),
+            MpiBenchmark.table(timings),
+            kernel(),
+            strategies(),
+            overlap(),
+            GpuReport.of(timings))
         .map(Table::render)
         .collect(Collectors.joining());
   }
@@ -198,7 +204,7 @@ final class Report {
     return String.format(Locale.ROOT, pattern, value);
   }
 
-  private static String percent(double share) {
+  static String percent(double share) {
     return Double.isNaN(share) ? "-" : Math.round(100 * share) + "%";
   }
 }

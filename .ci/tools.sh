@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Installs the checks' tools from conda-forge, into a cache outside the checkout.
+
+cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/ulysses4j-ci
+
+# Makes $cache/$1 a conda environment of the packages $2..., unless it is that already.
+provide() {
+  local prefix=$cache/$1
+  shift
+  [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is needed to install $*. Put it on PATH and run this again." >&2
+    exit 1
+  fi
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  echo "$*" >"$prefix/.packages"
+}
+
+# Installs both MPIs, and sets mpi_flags to the Maven options that make the tests use them.
+provide_mpi() {
+  provide mpich mpich=5.0.2
+  provide openmpi openmpi=5.0.11
+  # shellcheck disable=SC2034 # for the scripts that source this
+  mpi_flags=(-Dulysses4j.test.requireMpi=true
+    -Dulysses4j.test.mpich="$cache/mpich" -Dulysses4j.test.openmpi="$cache/openmpi")
+}
