@@ -110,17 +110,18 @@ public final class CpuKernel implements LocalAttention {
     double pairs = (double) layout.length() * (double) layout.keys().length();
     double rows = (double) shape.batch() * shape.heads();
     double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());
-    boolean vectors = !(Warmup.kernelsFor(flops, options) instanceof ScalarKernels);
+    boolean vectors =
+        !(Warmup.kernelsFor(flops, options, device.workers()) instanceof ScalarKernels);
     if (vectors && flops >= Rehearsal.WORTHWHILE_FLOPS) {
       Rehearsal.once(shape.dtype());
     }
   }
 
-  private static PanelKernels kernelsFor(AttentionCall call) {
+  private PanelKernels kernelsFor(AttentionCall call) {
     double pairs = (double) Math.max(Tiles.PANEL, call.q().size(1)) * (double) call.k().size(1);
     double rows = (double) call.q().size(0) * (double) call.q().size(2);
     double dims = (double) (call.q().size(3) + call.v().size(3));
-    return Warmup.kernelsFor(3 * rows * pairs * dims, call.options());
+    return Warmup.kernelsFor(3 * rows * pairs * dims, call.options(), device.workers());
   }
 
   @Override

@@ -7,6 +7,7 @@ import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
 import static java.lang.System.Logger.Level.WARNING;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.Workers;
 import java.util.EnumSet;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
@@ -68,7 +69,7 @@ final class Warmup {
   }
 
   /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
-  static PanelKernels kernelsFor(double flops, AttentionOptions options) {
+  static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
     Set<Kernel> needed = EnumSet.range(Kernel.MULTIPLY, Kernel.GRADIENT);
     if (options.softcap() != 0) {
       needed.addAll(EnumSet.of(Kernel.SOFTCAP, Kernel.SCALE));
@@ -79,12 +80,12 @@ final class Warmup {
     if (options.dropout() != 0) {
       needed.addAll(EnumSet.of(Kernel.DROPOUT, Kernel.SCALE));
     }
-    return !Tiles.HAS_VECTORS || compiled.containsAll(needed) || warmUp(needed, flops)
+    return !Tiles.HAS_VECTORS || compiled.containsAll(needed) || warmUp(needed, flops, workers)
         ? FASTEST
         : SCALAR;
   }
 
-  private static synchronized boolean warmUp(Set<Kernel> pending, double flops) {
+  private static synchronized boolean warmUp(Set<Kernel> pending, double flops, Workers workers) {
     scalarFlops += flops;
     pending.removeAll(compiled);
     if (pending.isEmpty() || scalarFlops < WORTHWHILE_FLOPS) {
@@ -97,6 +98,9 @@ final class Warmup {
     for (int round = 0; !pending.isEmpty() && System.nanoTime() - deadline < 0; round++) {
       if (Thread.currentThread().isInterrupted()) {
         return false;
+      }
+      if (round % 16 == 0) {
+        workers.forEach(1, _ -> _ -> {}); // a finished item tells the peers that this rank lives
       }
       boolean odd = round % 2 == 1;
       pending.removeIf(kernel -> runsCompiled(kernel, w, words, odd));

@@ -29,6 +29,6 @@ public final class WarmKernels {
   }
 
   static boolean inUse() {
-    return !(Warmup.kernelsFor(0, EVERY_KERNEL) instanceof ScalarKernels);
+    return !(Warmup.kernelsFor(0, EVERY_KERNEL, Device.cpu().workers()) instanceof ScalarKernels);
   }
 }
