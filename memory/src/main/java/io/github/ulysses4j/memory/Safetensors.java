@@ -112,9 +112,9 @@ public final class Safetensors implements AutoCloseable {
    *
    * <p>The file appears whole and on disk, or not at all: after a failure or a JVM shutdown, an
    * existing file is as it was and no temporary file is left. An existing file keeps its
-   * permissions and may be open, even as the source of the tensors. A symbolic link is followed.
-   * On Linux with native access, and on a file system with {@code O_TMPFILE}, not even SIGKILL
-   * leaves a part of a file.
+   * permissions and may be open, even as the source of the tensors. A symbolic link is followed. On
+   * Linux with native access, and on a file system with {@code O_TMPFILE}, not even SIGKILL leaves
+   * a part of a file.
    *
    * @throws IOException if writing fails, or the path names something other than a regular file
    * @throws IllegalArgumentException if the format cannot hold a name, or {@link #open} would
@@ -126,9 +126,9 @@ public final class Safetensors implements AutoCloseable {
   }
 
   /**
-   * As {@link #write(Path, Map, Map)}, for tensors that are nowhere whole, such as those spread over
-   * ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the file's order.
-   * Whatever the source throws is thrown from here, and changes no file.
+   * As {@link #write(Path, Map, Map)}, for tensors that are nowhere whole, such as those spread
+   * over ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the file's
+   * order. Whatever the source throws is thrown from here, and changes no file.
    *
    * @param shapes the type and shape of each tensor, for which a {@link Tensor#placeholder} will do
    */

@@ -79,16 +79,16 @@ final class SafetensorsWriter {
     ByteBuffer header = header(items, metadata);
     long largest = items.stream().mapToLong(item -> item.tensor().byteSize()).max().orElse(0);
     try (Arena arena = Arena.ofShared()) {
-    MemorySegment staging = arena.allocate(Math.min(largest, STAGING_BYTES), Long.BYTES);
-    AtomicFile.replace(
-        path,
-        channel -> {
-          writeFully(channel, header);
-          for (Item item : items) {
-            Tensor whole = item.tensor();
-            new Pieces(item, source, staging, channel).write(new long[whole.axes()], whole, 0);
-          }
-        });
+      MemorySegment staging = arena.allocate(Math.min(largest, STAGING_BYTES), Long.BYTES);
+      AtomicFile.replace(
+          path,
+          channel -> {
+            writeFully(channel, header);
+            for (Item item : items) {
+              Tensor whole = item.tensor();
+              new Pieces(item, source, staging, channel).write(new long[whole.axes()], whole, 0);
+            }
+          });
     }
   }
 
