@@ -4,8 +4,10 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.DType;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -36,6 +38,7 @@ import picocli.CommandLine.Parameters;
       "  ulysses attend",
       "  ulysses attend --seq 256K --dtype bf16 --window 1023,0 --strategy ring",
       "  ulysses attend --device cuda --seq 64K --dim 128 --dtype bf16 --causal",
+      "  mpirun -n 4 ulysses attend --strategy usp --trace trace.json",
       "  ulysses attend qkv.safetensors --layout bhsd --causal -o out.safetensors"
     })
 final class AttendCommand implements Callable<Integer> {
@@ -120,6 +123,13 @@ final class AttendCommand implements Callable<Integer> {
       description = "Give the same gradients on every run on a GPU too, which is slower.")
   private boolean deterministic;
 
+  @Option(
+      names = "--trace",
+      order = 11,
+      paramLabel = "FILE",
+      description = "Write each rank's compute, communication and waiting, for Perfetto.")
+  private @Nullable Path trace;
+
   @Mixin private ShapeOptions shape;
   @Mixin private CommonOptions common;
 
@@ -129,54 +139,80 @@ final class AttendCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
-    common.apply();
-    if (output != null) {
-      OutputPath.check(output, input);
-    }
-    try (var placement = Placement.open(common)) {
-      AttendReport report = input == null ? runRandom(placement) : runFile(input, placement);
-      if (common.json) {
-        host.out().println(report.json());
-      } else {
-        report.lines().forEach(host.out()::println);
+    try (var crew = Crew.open(host, common)) {
+      Optional<AttendReport> report;
+      try (var progress = Progress.start(host)) {
+        report = crew.call(team -> runRank(team, crew.placement(), progress));
       }
+      report.ifPresent(this::print);
     }
     return Failures.DONE;
   }
 
-  private AttendReport runRandom(Placement placement) throws IOException {
+  private void print(AttendReport report) {
+    if (common.json) {
+      host.out().println(report.json());
+    } else {
+      report.lines().forEach(host.out()::println);
+    }
+  }
+
+  private Optional<AttendReport> runRank(Team team, Placement placement, Progress progress)
+      throws IOException {
+    team.onLeader(this::checkOutputs);
+    Path path = input;
+    try (InputFile file = path == null ? null : team.together(() -> open(path))) {
+      var notices = new ArrayList<>(placement.notices());
+      Job job =
+          team.together(
+              () -> file == null ? randomJob(placement, notices) : fileJob(file, notices));
+      var run = new AttendRun(team, common, placement, progress, job);
+      team.tell(notices); // only now, so that a refusal is the one message
+      return run.run(repeat, output, trace);
+    }
+  }
+
+  private void checkOutputs() {
+    if (output != null) {
+      OutputPath.check(output, input);
+    }
+    if (trace != null) {
+      OutputPath.check(trace, input);
+      if (output != null) {
+        OutputPath.checkApart(trace, output);
+      }
+    }
+  }
+
+  private Job randomJob(Placement placement, List<String> notices) {
     BadInputException.require(
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
     Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed, order());
-    var run = new AttendRun(host, common, placement, job, output);
-    placement.notices().forEach(host::tell);
     if (placement.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
-      host.tell("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
+      notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
     }
     if (causal == null && window == null && !options.isCausal() && !common.json) {
-      host.tell("No mask was asked for, so every query sees every key. Add --causal for one.");
+      notices.add("No mask was asked for, so every query sees every key. Add --causal for one.");
     }
-    return run.run(repeat);
+    return job;
   }
 
-  private AttendReport runFile(Path path, Placement placement) throws IOException {
+  private InputFile open(Path path) {
     BadInputException.require(
         shape.given().isEmpty(),
         "%s cannot go with an INPUT, which has its own shape and type. Leave out one or the other.",
         String.join(", ", shape.given()));
-    AttentionOptions options = options(false);
-    try (var file = InputFile.open(path)) {
-      var reader = new FileJob(file, options, blockSize);
-      Job job = reader.read(order());
-      var run = new AttendRun(host, common, placement, job, output);
-      // Only now, so that a refusal is the one message.
-      placement.notices().forEach(host::tell);
-      reader.notices(job, order != null).forEach(host::tell);
-      return run.run(repeat);
-    }
+    return InputFile.open(path);
+  }
+
+  private Job fileJob(InputFile file, List<String> notices) {
+    var reader = new FileJob(file, options(false), blockSize);
+    Job job = reader.read(order());
+    notices.addAll(reader.notices(job, order != null));
+    return job;
   }
 
   private AttentionOptions options(boolean causalByDefault) {

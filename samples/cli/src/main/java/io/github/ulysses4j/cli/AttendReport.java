@@ -13,7 +13,6 @@ final class AttendReport {
   private static final double BACKWARD_FLOPS_PER_FORWARD = 2.5;
 
   private final Job job;
-  private final Strategy strategy;
   private final Placement placement;
   private final RankRun.Outcome first;
   private final @Nullable Path output;
@@ -21,17 +20,16 @@ final class AttendReport {
   private final PassCost backward;
   private final double forwardFlops;
   private final long peakBytes;
+  private final double imbalance;
   private final Verdict verdict;
 
   AttendReport(
       Job job,
-      Strategy strategy,
       Placement placement,
       double pairs,
       List<RankRun.Outcome> outcomes,
       @Nullable Path output) {
     this.job = job;
-    this.strategy = strategy;
     this.output = output;
     this.placement = placement;
     first = outcomes.getFirst();
@@ -39,6 +37,8 @@ final class AttendReport {
     backward = PassCost.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
     forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
     peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
+    var compute = outcomes.stream().mapToLong(RankRun.Outcome::computeNanos).summaryStatistics();
+    imbalance = (double) compute.getMax() / compute.getAverage();
     verdict = outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
   }
 
@@ -51,7 +51,8 @@ final class AttendReport {
     return placement
         .addTo(new Json())
         .with("kernel", first.kernel())
-        .with("strategy", Text.name(strategy))
+        .with("strategy", first.strategy())
+        .with("ringSize", first.ringSize())
         .with("threads", first.threads())
         .with("dtype", shape.dtype())
         .with("batch", shape.batch())
@@ -71,6 +72,7 @@ final class AttendReport {
         .with("backwardGflops", backwardGflops())
         .with("tokensPerSecond", tokensPerSecond())
         .with("communicationShare", communicationShare())
+        .with("imbalance", imbalance)
         .with("peakBytes", peakBytes)
         .with("forwardBytesSent", forward.bytesSent())
         .with("backwardBytesSent", backward.bytesSent())
@@ -84,8 +86,8 @@ final class AttendReport {
     lines.add(Text.row("Mask", job.mask()));
     lines.add(Text.row("Scores", scores()));
     lines.add(Text.row("Run", run()));
-    if (placement.isCuda()) {
-      lines.add(Text.row("Device", placement.describeGpus()));
+    if (placement.isCuda() || placement.processes() > 1) {
+      lines.add(Text.row("Device", placement.describe()));
     }
     lines.add(Text.row("Forward", pass(forward, forwardGflops())));
     lines.add(
@@ -95,6 +97,12 @@ final class AttendReport {
     lines.add(Text.row("Throughput", Text.number(tokensPerSecond()) + " tokens/s"));
     lines.add(Text.row("Peak memory", Text.bytes((double) peakBytes) + " a rank"));
     lines.add(Text.row("Communication", Text.percent(communicationShare()) + " of the time"));
+    if (placement.ranks() > 1 && Double.isFinite(imbalance)) {
+      lines.add(
+          Text.row(
+              "Imbalance",
+              "the busiest rank computes " + Text.number(imbalance) + " times the mean"));
+    }
     if (!verdict.isEmpty()) {
       lines.add(Text.row("Check", verdict.summary()));
     }
@@ -124,13 +132,18 @@ final class AttendReport {
 
   private String run() {
     int repeats = first.forward().size();
-    return "%s on %s, %s%s%s"
+    return "%s on %s%s, %s%s%s"
         .formatted(
-            Text.name(strategy),
+            first.strategy(),
             Text.count(placement.ranks(), "rank"),
+            first.strategy() == Strategy.USP ? " with ring size " + first.ringSize() : "",
             first.kernel(),
-            placement.isCuda() ? "" : ", " + Text.count(first.threads(), "thread"),
+            placement.isCuda() ? "" : ", " + threads(),
             repeats == 1 ? "" : ", best of " + repeats);
+  }
+
+  private String threads() {
+    return Text.count(first.threads(), "thread") + (placement.processes() > 1 ? " each" : "");
   }
 
   private static String pass(PassCost cost, double gflops) {

@@ -1,56 +1,70 @@
 package io.github.ulysses4j.cli;
 
-import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.SequenceLayout;
-import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.collectives.Trace;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** A job that is known to fit, and its run on all ranks. */
+/** What a rank does with the others around its passes: it plans, pools figures and writes files. */
 final class AttendRun {
-  private final Host host;
-  private final CommonOptions common;
+  private final Team team;
   private final Placement placement;
+  private final Progress progress;
   private final Job job;
-  private final @Nullable Path output;
+  private final RankRun rank;
 
-  /** Refuses a job that cannot fit. Without an output, the results are dropped. */
-  AttendRun(Host host, CommonOptions common, Placement placement, Job job, @Nullable Path output) {
-    MemoryPlan.check(job, common, placement, output != null, host.machine());
-    this.host = host;
-    this.common = common;
+  /** Refuses a job that the strategy cannot run, or that cannot fit. Every rank makes one. */
+  AttendRun(Team team, CommonOptions common, Placement placement, Progress progress, Job job) {
+    this.team = team;
     this.placement = placement;
+    this.progress = progress;
     this.job = job;
-    this.output = output;
+    rank = team.together(() -> new RankRun(team, common, job, progress));
+    MemoryPlan.check(team, team.together(rank::poolBytes), common.memoryLimit);
   }
 
-  /** Runs the job, and writes the output only if all went well. */
-  AttendReport run(int repeats) throws IOException {
-    var unsplit = SequenceLayout.contiguous(job.queries(), 1).withKeyLength(job.keys());
-    double pairs = job.shape().visiblePairs(unsplit, job.options());
-    try (var progress = Progress.start(host);
-        var arena = TensorArena.on(Device.cpu())) {
-      Results whole = output == null ? null : Results.allocateWhole(job, arena);
+  /** Returns the report on the leader. The output is written only if all went well. */
+  Optional<AttendReport> run(int repeats, @Nullable Path output, @Nullable Path trace)
+      throws IOException {
+    double pairs = team.broadcast(Double.class, this::visiblePairs);
+    try (var arena = TensorArena.on(team.world().device())) {
+      Supplier<Results> passes = () -> rank.run(repeats, pairs / placement.processes(), arena);
+      Results results = trace == null ? passes.get() : traced(passes, trace);
       List<RankRun.Outcome> outcomes =
-          placement.world().call(world -> rank(world, pairs, progress).run(repeats, whole));
-      var report = new AttendReport(job, common.strategy, placement, pairs, outcomes, output);
-      report.verdict().requirePassed();
-      if (output != null && whole != null) {
-        progress.begin("writing", 0);
-        Safetensors.write(output, whole.named(job.fileLayout()));
+          team.gather(RankRun.Outcome.class, rank.outcome(results, pairs));
+      Optional<AttendReport> report =
+          team.isLeader()
+              ? Optional.of(new AttendReport(job, placement, pairs, outcomes, output))
+              : Optional.empty();
+      team.onLeader(() -> report.orElseThrow().verdict().requirePassed());
+      if (output != null) {
+        if (team.isLeader()) {
+          progress.begin("writing", 0);
+        }
+        new ShardedFile(team, results.shards(job.fileLayout(), rank.layout(), team.world()))
+            .write(output);
       }
       return report;
     }
   }
 
-  private RankRun rank(Communicator world, double pairs, Progress progress) {
-    world.device().memory().setLimit(common.memoryLimit);
-    LocalAttention kernel = host.kernels().apply(world.device(), progress::advance);
-    return new RankRun(job, pairs, common.strategy, world, kernel, progress);
+  private Results traced(Supplier<Results> passes, Path file) {
+    try (var trace = Trace.start(team.world())) {
+      Results results = passes.get();
+      trace.write(file);
+      return results;
+    } catch (IOException e) {
+      throw new SharedFailure(Failures.describe(e), Failures.FAILED); // every rank is told
+    }
+  }
+
+  private double visiblePairs() {
+    var unsplit = SequenceLayout.contiguous(job.queries(), 1).withKeyLength(job.keys());
+    return job.shape().visiblePairs(unsplit, job.options());
   }
 }

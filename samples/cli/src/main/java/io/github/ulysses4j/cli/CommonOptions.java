@@ -1,6 +1,8 @@
 package io.github.ulysses4j.cli;
 
+import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import java.time.Duration;
 import java.util.List;
@@ -25,7 +27,8 @@ final class CommonOptions {
       order = ORDER,
       paramLabel = "P",
       converter = Converters.SmallCount.class,
-      description = "Ranks that share the sequence (default: one a GPU, or 4 on the CPU).")
+      description =
+          "Ranks that share the sequence (default: a launcher's processes, one a GPU, or 4 on the CPU).")
   @Nullable Integer ranks;
 
   @Option(
@@ -38,8 +41,25 @@ final class CommonOptions {
   Strategy strategy = Strategy.ULYSSES;
 
   @Option(
-      names = "--device",
+      names = "--ring-size",
       order = ORDER + 2,
+      paramLabel = "R",
+      converter = Converters.SmallCount.class,
+      description =
+          "usp: the groups round its ring, which must divide the ranks (default: chosen).")
+  private @Nullable Integer ringSize;
+
+  @Option(
+      names = "--head-groups",
+      order = ORDER + 3,
+      paramLabel = "G",
+      converter = Converters.SmallCount.class,
+      description = "ulysses, allgather: move the heads in G groups, each behind another's kernel.")
+  private @Nullable Integer headGroups;
+
+  @Option(
+      names = "--device",
+      order = ORDER + 4,
       paramLabel = "NAME",
       converter = Devices.class,
       completionCandidates = Devices.class,
@@ -48,15 +68,15 @@ final class CommonOptions {
 
   @Option(
       names = "--threads",
-      order = ORDER + 3,
+      order = ORDER + 5,
       paramLabel = "T",
       converter = Converters.SmallCount.class,
-      description = "Worker threads, for all ranks together (default: one a processor).")
+      description = "Worker threads of this process (default: its share of the host's processors).")
   @Nullable Integer threads;
 
   @Option(
       names = "--memory-limit",
-      order = ORDER + 4,
+      order = ORDER + 6,
       paramLabel = "SIZE",
       converter = Converters.Bytes.class,
       description = "The most memory that a rank may use, such as 1.5G.")
@@ -64,7 +84,7 @@ final class CommonOptions {
 
   @Option(
       names = "--timeout",
-      order = ORDER + 5,
+      order = ORDER + 7,
       paramLabel = "SECONDS",
       converter = Converters.Seconds.class,
       description = "How long to wait for a rank while no work gets done (default: 600).")
@@ -72,35 +92,68 @@ final class CommonOptions {
 
   @Option(
       names = "--seed",
-      order = ORDER + 6,
+      order = ORDER + 8,
       paramLabel = "N",
       description = "Seeds random tensors and dropout (default: 0).")
   long seed;
 
-  @Option(names = "--json", order = ORDER + 7, description = "Print the report as JSON.")
+  @Option(names = "--json", order = ORDER + 9, description = "Print the report as JSON.")
   boolean json;
 
   @Option(
       names = {"-h", "--help"},
-      order = ORDER + 8,
+      order = ORDER + 10,
       usageHelp = true,
       description = "Show this help and exit.")
   boolean help;
 
-  /** Checks the options and sets up the process. Call it before any tensor is touched. */
-  void apply() {
-    if (ranks != null) {
+  /** Refuses what is wrong whatever the job. */
+  void check(Seat seat) {
+    if (ranks != null && seat.setsRanks()) {
+      BadInputException.require(
+          ranks == seat.size(),
+          "--ranks is %d, but the launcher started %d, and each process is one rank."
+              + " Leave it out, or start %d processes.",
+          ranks,
+          seat.size(),
+          ranks);
+    } else if (ranks != null) {
       int given = ranks;
       var _ = BadInputException.blaming("--ranks", () -> Ranks.of(given));
     }
+    BadInputException.require(
+        !insistsOnGpus() || mayUseGpus(),
+        "--device is cuda, but %s runs only on the CPU. Use another strategy, or leave --device out.",
+        strategy);
     if (threads != null) {
       BadInputException.require(
           threads <= MAX_THREADS,
           "--threads is %d, but the most is %d. Leave it out to use every processor.",
           threads,
           MAX_THREADS);
-      System.setProperty("ulysses4j.threads", threads.toString());
     }
+  }
+
+  boolean insistsOnGpus() {
+    return device == DeviceChoice.CUDA;
+  }
+
+  boolean mayUseGpus() {
+    return device != DeviceChoice.CPU && strategy != Strategy.COLAI;
+  }
+
+  /** Returns the strategy, or refuses settings that do not suit it or the ranks. */
+  SequenceParallelAttention attention(Communicator world) {
+    var plain = SequenceParallelAttention.of(strategy, world);
+    Integer ring = ringSize;
+    var ringed =
+        ring == null
+            ? plain
+            : BadInputException.blaming("--ring-size", () -> plain.withRingSize(ring));
+    Integer groups = headGroups;
+    return groups == null
+        ? ringed
+        : BadInputException.blaming("--head-groups", () -> ringed.withHeadGroups(groups));
   }
 
   static final class Strategies extends Converters.Choice<Strategy> {

@@ -15,7 +15,10 @@ import java.util.regex.Pattern;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 
-/** {@code ulysses doctor}: looks at this machine and tries it out. It opens no connection. */
+/**
+ * {@code ulysses doctor}: looks at this machine and tries it out. It opens no connection of its
+ * own.
+ */
 @Command(
     name = "doctor",
     sortOptions = false,
@@ -43,22 +46,28 @@ final class DoctorCommand implements Callable<Integer> {
   }
 
   @Override
-  public Integer call() {
-    common.apply();
+  public Integer call() throws IOException {
     SelfCheck check;
-    try (var placement = Placement.open(common)) {
-      check = selfCheck(placement);
+    try (var crew = Crew.open(host, common)) {
+      check = selfCheck(crew);
+      // Within the crew, since a launcher may end this process as soon as another has failed.
+      if (host.seat().rank() == 0) {
+        print(check, new GpuSurvey());
+      }
     }
-    var gpus = new GpuSurvey();
+    return check.passed() ? Failures.DONE : Failures.FAILED;
+  }
+
+  private void print(SelfCheck check, GpuSurvey gpus) {
     if (common.json) {
       host.out().println(json(check, gpus));
     } else {
       lines(check, gpus).forEach(host.out()::println);
     }
-    return check.passed() ? Failures.DONE : Failures.FAILED;
   }
 
-  private SelfCheck selfCheck(Placement placement) {
+  private SelfCheck selfCheck(Crew crew) throws IOException {
+    Placement placement = crew.placement();
     // On a GPU the kernels that matter are those on the tensor cores, which f32 does not use.
     var shape =
         AttentionShape.of(placement.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
@@ -69,16 +78,22 @@ final class DoctorCommand implements Callable<Integer> {
             AttentionOptions.causal(),
             common.seed,
             FileLayout.Order.BSHD);
-    var run = new AttendRun(host, common, placement, job, null);
-    String place = placement.isCuda() ? placement.describeGpus() : "the CPU";
     Json json = placement.addTo(new Json());
-    try {
-      return new SelfCheck(true, run.run(1).verdict().summary(), place, json);
-    } catch (IOException | RuntimeException e) {
+    try (var progress = Progress.start(host)) {
+      String summary =
+          crew.call(
+                  team -> new AttendRun(team, common, placement, progress, job).run(1, null, null))
+              .map(report -> report.verdict().summary())
+              .orElse("");
+      return new SelfCheck(true, summary, placement.describe(), json);
+    } catch (RuntimeException e) {
+      if (Failures.statusOf(e) == Failures.BAD_INPUT || host.seat().rank() > 0) {
+        throw e;
+      }
       if (host.debug()) {
         e.printStackTrace(host.err());
       }
-      return new SelfCheck(false, Failures.describe(e), place, json);
+      return new SelfCheck(false, Failures.describe(e), placement.describe(), json);
     }
   }
 

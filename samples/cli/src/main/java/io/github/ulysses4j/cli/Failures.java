@@ -5,6 +5,8 @@ import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.time.Duration;
 import java.util.Objects;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.UnmatchedArgumentException;
@@ -15,19 +17,81 @@ final class Failures {
   static final int FAILED = 1;
   static final int BAD_INPUT = 2;
 
+  /** A launcher kills all processes once one has failed. This is the leader's head start. */
+  private static final Duration HEAD_START = Duration.ofSeconds(1);
+
   private final Host host;
+
+  /** A signal has told this process to end. */
+  static final class Stopped extends RuntimeException {
+    private static final long serialVersionUID = 1L;
+
+    Stopped() {
+      super("A signal told the process to end.");
+    }
+
+    /** The other ranks are sent this text, and show it. */
+    @Override
+    @SuppressWarnings("OverrideThrowableToString")
+    public String toString() {
+      return String.valueOf(getMessage());
+    }
+  }
 
   Failures(Host host) {
     this.host = host;
   }
 
-  /** Prints the message, and returns the status. */
+  /** Prints the message unless another process does, and returns the status. */
   int report(Throwable thrown) {
-    host.tell(describe(thrown));
+    Throwable cause = unwrap(thrown);
+    if (cause instanceof SharedFailure shared && shared.isPrinted()) {
+      return shared.status();
+    }
+    if (host.seat().rank() == 0) {
+      print("", thrown);
+    } else {
+      reportAsFollower(thrown, cause);
+    }
+    return statusOf(thrown);
+  }
+
+  /** In a failed world no rank can count on the leader, which may be the one that was lost. */
+  private void reportAsFollower(Throwable thrown, Throwable cause) {
+    String prefix = "On rank %d: ".formatted(host.seat().rank());
+    boolean isNews =
+        switch (cause) {
+          case SharedFailure _, Stopped _, RankFailedException _ -> false;
+          default -> true;
+        };
+    if (isNews) {
+      print(prefix, thrown);
+    }
+    letLeaderFinish();
+    if (cause instanceof RankFailedException) {
+      print(prefix, thrown);
+    }
+  }
+
+  private void print(String prefix, Throwable thrown) {
+    host.tell(prefix + describe(thrown));
     if (host.debug()) {
       thrown.printStackTrace(host.err());
     }
+  }
+
+  /** Waits while the leader prints and removes its temporary files. */
+  static void letLeaderFinish() {
+    try {
+      Thread.sleep(HEAD_START);
+    } catch (InterruptedException _) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  static int statusOf(Throwable thrown) {
     return switch (unwrap(thrown)) {
+      case SharedFailure shared -> shared.status();
       case ParameterException _, BadInputException _, MemoryLimitException _ -> BAD_INPUT;
       default -> FAILED;
     };
@@ -43,6 +107,8 @@ final class Failures {
           MemoryLimitException _,
           NativeCallException _,
           RankFailedException _,
+          SharedFailure _,
+          Stopped _,
           IOException _ ->
           Objects.requireNonNullElse(cause.getMessage(), cause.toString());
       case OutOfMemoryError _ ->
@@ -54,7 +120,8 @@ final class Failures {
 
   private static Throwable unwrap(Throwable thrown) {
     Throwable cause = thrown.getCause();
-    return thrown instanceof RankFailedException && cause != null ? unwrap(cause) : thrown;
+    boolean wraps = thrown instanceof RankFailedException || thrown instanceof UncheckedIOException;
+    return wraps && cause != null ? unwrap(cause) : thrown;
   }
 
   private static String describeUsage(ParameterException e) {

@@ -28,6 +28,11 @@ record FileLayout(Order order, boolean hasBatch) {
     return hasBatch ? tensor : tensor.select(0, 0);
   }
 
+  /** Returns the axis of a file's q, k, v or out along which the tokens lie. */
+  int sequenceAxis() {
+    return (hasBatch ? 1 : 0) + (order == Order.BSHD ? 0 : 1);
+  }
+
   private Tensor swap(Tensor rows) {
     return order == Order.BSHD ? rows : rows.transpose(1, 2);
   }

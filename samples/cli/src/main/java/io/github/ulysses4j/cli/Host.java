@@ -5,6 +5,7 @@ import io.github.ulysses4j.memory.Device;
 import java.io.Console;
 import java.io.IOException;
 import java.io.PrintWriter;
+import java.io.Writer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.function.BiFunction;
@@ -15,6 +16,7 @@ import java.util.function.LongConsumer;
  *
  * @param interactive whether {@code err} is a terminal that can redraw a line
  * @param debug whether failures show their stack traces
+ * @param seat its place among the processes of a launcher
  * @param kernels makes a rank's attention, as {@link LocalAttention#on(Device, LongConsumer)} does
  */
 record Host(
@@ -23,15 +25,20 @@ record Host(
     boolean interactive,
     boolean debug,
     Machine machine,
+    Seat seat,
     BiFunction<Device, LongConsumer, LocalAttention> kernels) {
 
-  static Host ofProcess() {
+  /** Only the leader's process has a standard output. */
+  static Host ofProcess(Seat seat) {
     return new Host(
-        new PrintWriter(System.out, true, System.out.charset()),
+        seat.rank() == 0
+            ? new PrintWriter(System.out, true, System.out.charset())
+            : new PrintWriter(Writer.nullWriter()),
         new PrintWriter(System.err, true, System.err.charset()),
         !"dumb".equals(System.getenv("TERM")) && standardErrorIsTerminal(),
         !System.getenv().getOrDefault("ULYSSES_DEBUG", "").isEmpty(),
         new Machine(Path.of("/")),
+        seat,
         LocalAttention::on);
   }
 

@@ -6,9 +6,12 @@ import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /** What the operating system says about the processor and the memory. It only reads files. */
 final class Machine {
@@ -17,6 +20,9 @@ final class Machine {
           "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   private static final Controller CGROUP_V2 =
       new Controller("sys/fs/cgroup", "memory.max", "memory.current", "");
+  private static final Pattern CPU_RANGE = Pattern.compile("(\\d{1,9})(?:-(\\d{1,9}))?");
+  private static final int STAT_PARENT = 1;
+  private static final int STAT_GROUP = 2;
 
   private final Path root;
 
@@ -26,6 +32,65 @@ final class Machine {
   /** Reads {@code proc} and {@code sys} under this folder. */
   Machine(Path root) {
     this.root = root;
+  }
+
+  String name() {
+    return String.join("", lines(root.resolve("proc/sys/kernel/hostname")));
+  }
+
+  /** Returns how many processors this process may run on. */
+  OptionalInt ownProcessors() {
+    return allowedTo("self");
+  }
+
+  /**
+   * Returns how many processors this process would have if its launcher had not bound it. A
+   * launcher makes each rank a process group, which may hold a wrapper script too, so it is the
+   * parent of the group's leader.
+   */
+  OptionalInt launcherProcessors() {
+    OptionalInt launcher = allowedTo(statField(statField("self", STAT_GROUP), STAT_PARENT));
+    return IntStream.concat(launcher.stream(), cpusetProcessors()).min();
+  }
+
+  private OptionalInt allowedTo(String process) {
+    return lines(root.resolve("proc/" + process + "/status")).stream()
+        .filter(line -> line.startsWith("Cpus_allowed_list:"))
+        .mapToInt(Machine::countList)
+        .findFirst();
+  }
+
+  /** Slurm's own daemon may run outside the job's set. */
+  private IntStream cpusetProcessors() {
+    return lines(root.resolve("proc/self/cpuset")).stream()
+        .flatMap(
+            group ->
+                Stream.of(
+                    "sys/fs/cgroup" + group + "/cpuset.cpus.effective",
+                    "sys/fs/cgroup/cpuset" + group + "/cpuset.effective_cpus"))
+        .flatMap(file -> lines(root.resolve(file)).stream())
+        .mapToInt(Machine::countList)
+        .filter(count -> count > 0);
+  }
+
+  /** Counts the fields after the command's name, which may hold spaces. */
+  private String statField(String process, int index) {
+    String stat = String.join(" ", lines(root.resolve("proc/" + process + "/stat")));
+    String[] fields = stat.substring(stat.lastIndexOf(')') + 1).strip().split(" ", -1);
+    return index < fields.length ? fields[index] : "unknown";
+  }
+
+  /** Counts a list such as {@code 0-3,8}. */
+  private static int countList(String list) {
+    return CPU_RANGE
+        .matcher(list)
+        .results()
+        .mapToInt(
+            range ->
+                range.group(2) == null
+                    ? 1
+                    : Integer.parseInt(range.group(2)) - Integer.parseInt(range.group(1)) + 1)
+        .sum();
   }
 
   String processorName() {

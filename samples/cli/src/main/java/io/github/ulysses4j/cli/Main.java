@@ -32,7 +32,14 @@ public final class Main implements Runnable {
     Locale.setDefault(Locale.ROOT);
     System.getProperties()
         .putIfAbsent("java.util.logging.SimpleFormatter.format", "ulysses: %5$s%n");
-    System.exit(run(Host.ofProcess(), args));
+    Seat seat;
+    try {
+      seat = Seat.ofProcess();
+    } catch (IllegalStateException e) {
+      System.exit(new Failures(Host.ofProcess(Seat.ALONE)).report(new BadInputException("", e)));
+      return;
+    }
+    System.exit(run(Host.ofProcess(seat), args));
   }
 
   /** Runs one command, and returns its exit status. */
@@ -45,7 +52,8 @@ public final class Main implements Runnable {
             .setOut(host.out())
             .setErr(host.err())
             .setExpandAtFiles(false)
-            .setParameterExceptionHandler((e, _) -> failures.report(e))
+            .setParameterExceptionHandler(
+                (e, _) -> failures.report(host.seat().size() > 1 ? ProcessCrew.share(host, e) : e))
             .setExecutionExceptionHandler((e, _, _) -> failures.report(e));
     try {
       int status = commandLine.execute(args);

@@ -37,6 +37,21 @@ final class OutputPath {
     }
   }
 
+  /** Refuses two checked paths that lead to one file. */
+  static void checkApart(Path trace, Path output) {
+    try {
+      require(
+          !resolved(trace).equals(resolved(output)), trace, "it is the output too. Name another.");
+    } catch (IOException e) {
+      throw new BadInputException("Cannot write " + trace + ": ", e);
+    }
+  }
+
+  private static Path resolved(Path path) throws IOException {
+    Path target = followLinks(path);
+    return target.resolveSibling("").toRealPath().resolve(target.getFileName());
+  }
+
   /** The file is replaced where its links lead, even if nothing is there yet. */
   private static Path followLinks(Path output) throws IOException {
     Path target = output.toAbsolutePath();

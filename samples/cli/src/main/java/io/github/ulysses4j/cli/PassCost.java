@@ -1,13 +1,15 @@
 package io.github.ulysses4j.cli;
 
+import java.io.Serializable;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /** What one forward or backward pass took, on one rank or on the worst of all. */
-record PassCost(long nanos, long communicationNanos, long bytesSent) {
+record PassCost(long nanos, long computeNanos, long communicationNanos, long bytesSent)
+    implements Serializable {
   /** The cost of a pass that did not run. */
-  static final PassCost NONE = new PassCost(0, 0, 0);
+  static final PassCost NONE = new PassCost(0, 0, 0, 0);
 
   /**
    * Returns the quickest of the repeats, where each costs what its worst rank paid.
@@ -28,6 +30,7 @@ record PassCost(long nanos, long communicationNanos, long bytesSent) {
   private PassCost worst(PassCost other) {
     return new PassCost(
         Math.max(nanos, other.nanos),
+        Math.max(computeNanos, other.computeNanos),
         Math.max(communicationNanos, other.communicationNanos),
         Math.max(bytesSent, other.bytesSent));
   }

@@ -10,11 +10,14 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's part of a job: it loads its own tokens, times its passes and checks its results. */
@@ -22,8 +25,11 @@ final class RankRun {
   /** The size of the host buffer through which a rank on a GPU loads its inputs. */
   static final long UPLOAD_BYTES = 16 << 20;
 
+  /** Inputs beyond any machine, whose step the library might not be able to count in a long. */
+  private static final double UNCOUNTABLE_BYTES = 0x1p56;
+
   private final Job job;
-  private final double pairs;
+  private final CommonOptions common;
   private final Communicator world;
   private final LocalAttention kernel;
   private final SequenceParallelAttention attention;
@@ -31,43 +37,75 @@ final class RankRun {
   private final Progress progress;
   private final List<PassCost> forward = new ArrayList<>();
   private final List<PassCost> backward = new ArrayList<>();
+  private double work;
+  private long peakBytes;
 
-  /** What one rank measured. The costs are those of the timed repeats, in order. */
+  /** What one rank ran and measured. The costs are those of the timed repeats, in order. */
   record Outcome(
+      Strategy strategy,
+      int ringSize,
       String kernel,
       int threads,
       List<PassCost> forward,
       List<PassCost> backward,
       long peakBytes,
-      Verdict verdict) {}
+      Verdict verdict)
+      implements Serializable {
+    long computeNanos() {
+      return Stream.concat(forward.stream(), backward.stream())
+          .mapToLong(PassCost::computeNanos)
+          .sum();
+    }
+  }
 
   private record Shard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {}
 
-  /** The pairs are the visible ones of the whole job. */
-  RankRun(
-      Job job,
-      double pairs,
-      Strategy strategy,
-      Communicator world,
-      LocalAttention kernel,
-      Progress progress) {
+  /** Refuses what the strategy cannot do. It makes no collective call. */
+  RankRun(Team team, CommonOptions common, Job job, Progress progress) {
+    double inputs = job.roles().stream().map(job::wholeShape).mapToDouble(job::bytesOf).sum();
+    BadInputException.require(
+        inputs < UNCOUNTABLE_BYTES,
+        "This job needs %s of memory for its inputs alone."
+            + " Use a shorter sequence or a smaller batch.",
+        Text.bytes(inputs));
     this.job = job;
-    this.pairs = pairs;
-    this.world = world;
-    this.kernel = kernel;
-    this.attention = SequenceParallelAttention.of(strategy, world).withLocalAttention(kernel);
-    this.layout = job.layoutFor(attention);
+    this.common = common;
     this.progress = progress;
+    world = team.world();
+    kernel = team.host().kernels().apply(world.device(), progress::advance);
+    attention = common.attention(world).withLocalAttention(kernel);
+    layout = BadInputException.blaming("--seq", () -> job.layoutFor(attention));
   }
 
-  /** Runs the job, and copies this rank's last results into {@code whole} if there is one. */
-  Outcome run(int repeats, @Nullable Results whole) {
-    Device device = world.device();
-    try (var arena = TensorArena.on(device)) {
-      Shard shard = load(arena);
+  SequenceLayout layout() {
+    return layout;
+  }
+
+  /** Returns the most that a run takes of the device's pool, in time that ignores its size. */
+  long poolBytes() {
+    long bytes =
+        BadInputException.blaming(
+            "--strategy", () -> attention.stepBytes(job.shape(), layout, job.options()));
+    for (Role role : job.roles()) {
+      bytes += MemoryPool.blockSize((long) job.bytesOf(job.shardShape(role, layout, world.rank())));
+    }
+    return bytes;
+  }
+
+  /**
+   * Runs the passes, and returns the last results, which belong to the arena.
+   *
+   * @param work how many query-key pairs a pass visits in this process
+   */
+  Results run(int repeats, double work, TensorArena arena) {
+    this.work = work;
+    MemoryPool pool = world.device().memory();
+    pool.setLimit(common.memoryLimit);
+    try (var inputs = TensorArena.on(world.device())) {
+      Shard shard = load(inputs);
       announce("preparing", 0);
       attention.prepare(job.shape(), layout, job.options());
-      device.memory().resetPeak();
+      pool.resetPeak();
 
       if (repeats > 1) {
         stepAndDiscard(shard, " (warm-up)");
@@ -78,16 +116,25 @@ final class RankRun {
         stepAndDiscard(shard, label(repeat, repeats));
       }
       Results results = step(shard, label(repeats, repeats), arena);
-      long peakBytes = device.memory().peakBytes();
-
-      if (whole != null) {
-        announce("gathering", 0);
-        arena.release(shard.q()); // room for the sum of dsinks, under a tight limit
-        results.gatherInto(whole, layout, world);
-      }
-      return new Outcome(
-          kernel.name(), device.workers().threads(), forward, backward, peakBytes, check(results));
+      peakBytes = pool.peakBytes();
+      return results;
+    } finally {
+      // A transport may pack reports and the output, which a tiny job's limit has no room for.
+      pool.setLimit(Long.MAX_VALUE);
     }
+  }
+
+  /** Checks the results. The pairs are the visible ones of the whole job. */
+  Outcome outcome(Results results, double pairs) {
+    return new Outcome(
+        common.strategy,
+        attention.ringSize(job.shape()),
+        usesKernel() ? kernel.name() : "cpu-matmul",
+        world.device().workers().threads(),
+        forward,
+        backward,
+        peakBytes,
+        check(results, pairs));
   }
 
   private Shard load(TensorArena arena) {
@@ -130,6 +177,11 @@ final class RankRun {
     }
   }
 
+  /** colai multiplies whole score rows itself. */
+  private boolean usesKernel() {
+    return common.strategy != Strategy.COLAI;
+  }
+
   private boolean isOnGpu() {
     return world.device() instanceof CudaDevice;
   }
@@ -155,7 +207,8 @@ final class RankRun {
   private <T> T timed(String phase, List<PassCost> costs, Supplier<T> pass) {
     world.device().synchronize();
     world.barrier().await();
-    announce(phase, isOnGpu() ? 0 : pairs); // a GPU's kernel reports no progress
+    announce(
+        phase, usesKernel() && !isOnGpu() ? work : 0); // only the CPU's kernel reports progress
     Meter before = world.meter();
     long start = System.nanoTime();
     T result = pass.get();
@@ -163,11 +216,12 @@ final class RankRun {
     long nanos = System.nanoTime() - start;
     Meter cost = world.meter().since(before);
     world.barrier().await();
-    costs.add(new PassCost(nanos, cost.communicationNanos(), cost.bytesSent()));
+    costs.add(
+        new PassCost(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
     return result;
   }
 
-  private Verdict check(Results results) {
+  private Verdict check(Results results, double pairs) {
     if (!(job.inputs() instanceof RandomInputs inputs)) {
       return Verdict.NOTHING_CHECKED;
     }

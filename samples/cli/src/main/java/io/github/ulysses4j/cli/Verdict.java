@@ -1,5 +1,7 @@
 package io.github.ulysses4j.cli;
 
+import java.io.Serializable;
+
 /**
  * How sampled results compare with float64.
  *
@@ -8,7 +10,8 @@ package io.github.ulysses4j.cli;
  * @param worstError the largest error, as a multiple of its tolerance; infinite for NaN
  * @param worstPlace that element and its values, in words
  */
-record Verdict(int queries, int keys, double worstError, String worstPlace) {
+record Verdict(int queries, int keys, double worstError, String worstPlace)
+    implements Serializable {
   static final Verdict NOTHING_CHECKED = new Verdict(0, 0, 0, "");
 
   /** Returns the verdict on both samples. */
@@ -25,7 +28,7 @@ record Verdict(int queries, int keys, double worstError, String worstPlace) {
   void requirePassed() {
     if (worstError > 1) {
       throw new CheckFailedException(
-          "The check against float64 failed: %s. Nothing was written."
+          "The check against float64 failed: %s. No output was written."
               .concat(" Unless --scale makes the scores overflow f32, please report this run.")
               .formatted(worstPlace));
     }

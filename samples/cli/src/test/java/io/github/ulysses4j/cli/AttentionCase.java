@@ -36,6 +36,11 @@ record AttentionCase(Path folder) {
         .collect(Collectors.joining(" "));
   }
 
+  /** Returns whether it has no option but the causal mask and a scale. */
+  boolean isPlain() {
+    return !toString().matches(".*(alibi|everything|mask|packed|sinks|softcap|window).*");
+  }
+
   void assertMatches(Map<String, Tensor> actual) throws IOException {
     Map<String, Object> description = description();
     Map<String, Tensor> expected = Tensors.read(folder.resolve("expected.safetensors"));

@@ -7,13 +7,16 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
 
+/** Each case meets each strategy on one number of ranks, or in the long check on all. */
 class AttentionCasesTest {
+  private static final boolean EVERY_SIZE = Boolean.getBoolean("ulysses4j.test.long");
+  private static final List<Integer> SIZES = List.of(1, 2, 3, 4, 8);
+
   @TempDir Path folder;
 
   static List<Arguments> runs() throws IOException {
@@ -22,7 +25,9 @@ class AttentionCasesTest {
     var runs = new ArrayList<Arguments>();
     for (AttentionCase each : cases) {
       for (Strategy strategy : Strategy.values()) {
-        IntStream.of(1, 2, 3, 4, 8).forEach(ranks -> runs.add(Arguments.of(each, strategy, ranks)));
+        for (int ranks : EVERY_SIZE ? SIZES : List.of(SIZES.get(runs.size() % SIZES.size()))) {
+          runs.add(Arguments.of(each, strategy, ranks));
+        }
       }
     }
     return runs;
@@ -33,8 +38,14 @@ class AttentionCasesTest {
   void matchesPyTorch(AttentionCase each, Strategy strategy, int ranks) throws IOException {
     Path output = folder.resolve("out.safetensors");
     String command = "attend " + each.arguments();
-    Cli.run(command, each.input(), "-o", output, "--strategy", strategy, "--ranks", ranks)
-        .succeeded();
-    each.assertMatches(Tensors.read(output));
+    Cli run =
+        Cli.run(command, each.input(), "-o", output, "--strategy", strategy, "--ranks", ranks);
+    if (strategy == Strategy.COLAI && !each.isPlain()) {
+      run.refused("colai", "causal");
+      assertThat(folder).isEmptyDirectory();
+    } else {
+      run.succeeded();
+      each.assertMatches(Tensors.read(output));
+    }
   }
 }

@@ -11,6 +11,7 @@ import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.io.UncheckedIOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
@@ -38,7 +39,9 @@ record Cli(int status, String out, String err) {
       Object... more) {
     var out = new StringWriter();
     var err = new StringWriter();
-    var host = new Host(new PrintWriter(out), new PrintWriter(err), false, debug, machine, kernels);
+    var host =
+        new Host(
+            new PrintWriter(out), new PrintWriter(err), false, debug, machine, Seat.ALONE, kernels);
     String placed =
         arguments.contains("--device")
             ? arguments
@@ -75,6 +78,17 @@ record Cli(int status, String out, String err) {
 
   double number(String field) {
     return (double) json().get(field);
+  }
+
+  /** Returns the ranks that have a compute event in a trace. */
+  static List<Integer> computingRanks(Path trace) throws IOException {
+    Map<String, Object> fields = flatten(Files.readString(trace));
+    return fields.entrySet().stream()
+        .filter(field -> field.getKey().endsWith("/cat") && field.getValue().equals("compute"))
+        .map(field -> (Number) fields.get(field.getKey().replace("/cat", "/pid")))
+        .map(Number::intValue)
+        .distinct()
+        .toList();
   }
 
   /** Parses strict JSON into its scalars, by paths such as {@code /check/passed}. */

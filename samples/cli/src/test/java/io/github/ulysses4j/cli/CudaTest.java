@@ -121,7 +121,7 @@ class CudaTest {
 
   @Test
   @NeedsGpu
-  void refusesAnOutputThatTheHostCannotHold() throws IOException {
+  void refusesAnUploadThatTheHostCannotHold() throws IOException {
     Files.writeString(
         Files.createDirectory(folder.resolve("proc")).resolve("meminfo"), "MemAvailable: 32 kB\n");
     Cli.run(
@@ -131,7 +131,7 @@ class CudaTest {
             "attend --device cuda --ranks 1" + SMALL,
             "-o",
             folder.resolve("out.safetensors"))
-        .refused("of host memory", "to gather the output");
+        .refused("of host memory", "32.0 KiB is available");
   }
 
   @Test

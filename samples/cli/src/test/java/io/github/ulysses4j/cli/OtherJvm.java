@@ -2,12 +2,14 @@ package io.github.ulysses4j.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.bindings.testing.Mpirun;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Predicate;
@@ -19,12 +21,18 @@ final class OtherJvm {
   private static final String KERNELS = "META-INF/ulysses4j/kernels";
 
   private final Path folder;
-  private final ProcessBuilder builder = new ProcessBuilder();
+  private ProcessBuilder builder = new ProcessBuilder();
   private final List<String> classPath =
       new ArrayList<>(List.of(System.getProperty("java.class.path").split(File.pathSeparator)));
 
   OtherJvm(Path folder) {
     this.folder = folder;
+  }
+
+  /** Starts it once for each rank. Call this first. */
+  OtherJvm under(Mpirun mpirun, int ranks) {
+    builder = mpirun.job(ranks, List.of());
+    return this;
   }
 
   /** Takes away the emulator, and hides any real GPU. */
@@ -56,21 +64,26 @@ final class OtherJvm {
     return this;
   }
 
-  /** The arguments are split at spaces. The JVM's own warnings are left out of the result. */
-  Cli run(Class<?> main, String arguments) throws IOException, InterruptedException {
-    var command = new ArrayList<String>();
+  /** The arguments are as in {@link Cli#run}. The JVM's own warnings are left out of the result. */
+  Cli run(Class<?> main, String arguments, Object... more)
+      throws IOException, InterruptedException {
+    var command = new ArrayList<>(builder.command());
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.add("--add-modules=jdk.incubator.vector");
     command.add("--enable-native-access=ALL-UNNAMED");
     command.addAll(List.of("-cp", String.join(File.pathSeparator, classPath), main.getName()));
     command.addAll(List.of(arguments.split(" ")));
+    Arrays.stream(more).map(String::valueOf).forEach(command::add);
     Path out = folder.resolve("out");
     Path err = folder.resolve("err");
-    Process java =
-        builder.command(command).redirectOutput(out.toFile()).redirectError(err.toFile()).start();
+    var job = new ProcessBuilder(command).redirectOutput(out.toFile()).redirectError(err.toFile());
+    job.environment().clear();
+    job.environment().putAll(builder.environment());
+    Process java = job.start();
     try {
       assertThat(java.waitFor(5, TimeUnit.MINUTES)).as("ended in time").isTrue();
     } finally {
+      java.descendants().forEach(ProcessHandle::destroyForcibly);
       java.destroyForcibly();
     }
     String messages =

@@ -95,6 +95,36 @@ class RandomJobTest {
   }
 
   @ParameterizedTest
+  @CsvSource({
+    "ulysses --head-groups 2, 1",
+    "ring, 4",
+    "usp --ring-size 2, 2",
+    "usp --kv-heads 1, 4",
+    "allgather --head-groups 3, 1"
+  })
+  void reportsTheRingSizeThatRan(String strategy, double ringSize) {
+    assertThat(Cli.run(SMALL + "--json --strategy " + strategy).succeeded().json())
+        .containsEntry("/ringSize", ringSize)
+        .containsEntry("/check/passed", "true");
+  }
+
+  @Test
+  void colaiTakesTheCpuAndNamesWhatItComputesWith() {
+    assertThat(Cli.run(SMALL + "--json --device auto --strategy colai").succeeded().json())
+        .containsEntry("/device", "cpu")
+        .containsEntry("/kernel", "cpu-matmul");
+  }
+
+  @Test
+  void tracesEveryRankInOneFileAndReportsTheImbalance() throws IOException {
+    Path trace = folder.resolve("trace.json");
+    Cli run = Cli.run(SMALL + "--strategy ring --ranks 3 --json", "--trace", trace).succeeded();
+    assertThat(run.number("/imbalance")).isBetween(1.0, 3.0);
+    assertThat(Cli.computingRanks(trace)).containsExactlyInAnyOrder(0, 1, 2);
+    assertThat(Cli.run(SMALL).out()).contains("Imbalance");
+  }
+
+  @ParameterizedTest
   @EnumSource(Strategy.class)
   void fitsInExactlyTheMemoryThatItAsksFor(Strategy strategy) {
     String job = SMALL + "--dtype bf16 --kv-heads 2 --ranks 3 --repeat 2 --strategy " + strategy;

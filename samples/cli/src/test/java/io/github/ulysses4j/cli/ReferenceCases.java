@@ -6,8 +6,8 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.EnumSet;
 import java.util.List;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
@@ -25,8 +25,9 @@ abstract class ReferenceCases {
   }
 
   static List<Arguments> runs() throws IOException {
+    var onGpus = EnumSet.complementOf(EnumSet.of(Strategy.COLAI));
     return AttentionCase.all().stream()
-        .flatMap(each -> Stream.of(Strategy.values()).map(by -> Arguments.of(each, by)))
+        .flatMap(each -> onGpus.stream().map(by -> Arguments.of(each, by)))
         .toList();
   }
 

@@ -61,6 +61,12 @@ class RefusalTest {
           --dtype f64                | Give one of f32, bf16, f16
           --layout sbhd              | Give one of bshd, bhsd
           --strategy tree            | Give one of ulysses, ring
+          --ring-size 2              | --ring-size:
+          --strategy usp --ring-size 3 | --ring-size:
+          --strategy ring --head-groups 2 | --head-groups:
+          --strategy colai --softcap 2 | takes only the causal mask
+          --strategy colai --device cuda | colai runs only on the CPU
+          --strategy colai --seq 1M  | of memory
           --device tpu               | Give one of auto, cpu, cuda
           --ranks 0                  | '0' is not a positive whole number
           --ranks 2K                 | --ranks: ranks is 2048
@@ -180,14 +186,21 @@ class RefusalTest {
   }
 
   @Test
-  void countsTheGatheredOutputAgainstTheMachine() throws IOException {
+  void refusesATraceThatCannotBeWritten() {
+    Cli.run("attend", input, "--trace", folder.resolve("absent/trace")).refused("does not exist");
+    Cli.run("attend", input, "--trace", input).refused("it is the input file");
+    Cli.run("attend", input, "-o", output, "--trace", folder.resolve("./out.safetensors"))
+        .refused("it is the output too");
+  }
+
+  @Test
+  void refusesAJobThatTheMachineCannotHold() throws IOException {
     Files.createDirectory(folder.resolve("proc"));
     Files.writeString(folder.resolve("proc/meminfo"), "MemAvailable: 640 kB\n");
     var machine = new Machine(folder);
-    String job = "attend --ranks 1 --seq 32";
-    Cli.run(false, machine, LocalAttention::on, job).succeeded();
-    Cli.run(false, machine, LocalAttention::on, job, "-o", output)
-        .refused("to gather the output", "640 KiB is available");
+    Cli.run(false, machine, LocalAttention::on, "attend --ranks 1 --seq 32").succeeded();
+    Cli.run(false, machine, LocalAttention::on, "attend --ranks 1 --seq 64", "-o", output)
+        .refused("on 1 rank", "640 KiB is available");
   }
 
   private Cli attend(String options) throws IOException {
