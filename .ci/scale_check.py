@@ -47,8 +47,10 @@ def check_strategy(strategy: str) -> list[bool]:
             [report["peakBytes"] / tokens for tokens, report in by_length.items()],
         ),
     ]
-    for ranks, report in by_ranks.items():
-        shard = 16384 // ranks * 8 * (64 + 64) * 4  # one rank's K and V, in bytes
+    for ranks in by_ranks:
+        # With no mask, since a ring leaves out the blocks that one hides.
+        report = attend(f"--strategy {strategy} --seq 2048 --ranks {ranks}")
+        shard = 2048 // ranks * 8 * (64 + 64) * 4  # one rank's K and V, in bytes
         expected = {
             "ulysses": [2 * shard * (ranks - 1) // ranks] * 2,
             "ring": [shard * (ranks - 1), 2 * shard * (ranks - 1)],

@@ -25,3 +25,14 @@ provide_mpi() {
   mpi_flags=(-Dulysses4j.test.requireMpi=true
     -Dulysses4j.test.mpich="$cache/mpich" -Dulysses4j.test.openmpi="$cache/openmpi")
 }
+
+# Prints a command line for the mpirun of $1, mpich or openmpi, that may start more ranks than there
+# are cores, as root too, and keeps their traffic on shared memory and loopback.
+local_mpirun() {
+  printf 'env UCX_TLS=self,sm FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo NCCL_SOCKET_IFNAME=lo %q ' \
+    "$cache/$1/bin/mpirun"
+  case $1 in
+  mpich) echo '-localhost 127.0.0.1' ;;
+  openmpi) echo '--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,sm' ;;
+  esac
+}
