@@ -64,7 +64,7 @@ public final class Main {
               builder.exclude("\\." + prefix);
               System.err.printf("ulysses bench: skipping the %s benchmarks. %s%n", prefix, reason);
             });
-    if (!given.getParameter("mpirun").hasValue() && !MpiBenchmark.hasLauncherOnPath()) {
+    if (!given.getParameter("mpirun").hasValue() && MpiBenchmark.find("mpirun").isEmpty()) {
       builder.exclude("\\.MpiBenchmark");
       System.err.println(
           "ulysses bench: skipping the Mpi benchmarks. Put mpirun on PATH, or pass -p mpirun=FILE.");

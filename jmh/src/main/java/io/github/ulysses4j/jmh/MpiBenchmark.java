@@ -9,6 +9,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
@@ -47,9 +48,13 @@ public class MpiBenchmark {
     job.command('r');
   }
 
-  static boolean hasLauncherOnPath() {
-    return Arrays.stream(System.getenv().getOrDefault("PATH", "").split(":", -1))
-        .anyMatch(folder -> Files.isExecutable(Path.of(folder, "mpirun")));
+  /** Finds a program as a shell does. */
+  static Optional<Path> find(String program) {
+    String folders = program.contains("/") ? "" : System.getenv().getOrDefault("PATH", "");
+    return Arrays.stream(folders.split(":", -1))
+        .map(folder -> Path.of(folder).resolve(program).toAbsolutePath())
+        .filter(Files::isExecutable)
+        .findFirst();
   }
 
   static Table table(List<Timing> timings) {
@@ -178,11 +183,12 @@ public class MpiBenchmark {
     List<String> program() throws IOException, InterruptedException {
       Path program = Files.createTempFile("alltoall", "");
       program.toFile().deleteOnExit();
-      String mpicc = mpirun.replaceFirst("mpi(run|exec)([^/]*)$", "mpicc$2");
-      var compile =
-          new ProcessBuilder(mpicc, "-O2", "-o", program.toString(), "-xc", "-", "-xnone");
+      String name = mpirun.replaceFirst("mpi(run|exec)([^/]*)$", "mpicc$2");
+      Path mpicc = find(name).orElseThrow(() -> new IOException(name + " is not there. Install MPI's development package."));
+      String runPath = "-Wl,-rpath," + mpicc.resolveSibling("../lib").normalize();
+      var compile = new ProcessBuilder(mpicc.toString(), "-O2", runPath, "-o", program.toString(), "-xc", "-", "-xnone");
       // conda-forge's wrappers would look for a compiler of conda-forge's.
-      List.of("MPICH_CC", "OMPI_CC").forEach(name -> compile.environment().putIfAbsent(name, "cc"));
+      List.of("MPICH_CC", "OMPI_CC").forEach(key -> compile.environment().putIfAbsent(key, "cc"));
       Process compiler = compile.redirectError(ProcessBuilder.Redirect.INHERIT).start();
       try (InputStream source =
               Objects.requireNonNull(MpiBenchmark.class.getResourceAsStream("alltoall.c"));
