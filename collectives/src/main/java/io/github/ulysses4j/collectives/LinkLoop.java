@@ -16,26 +16,32 @@ final class LinkLoop {
   /** How soon an event is expected, which sets how hard a {@link PolledLink} is polled. */
   enum Pace {
     /** Payload is under way, and may move only during polls. */
-    MOVING(MILLISECONDS.toNanos(20), MICROSECONDS.toNanos(200)),
+    MOVING(MICROSECONDS.toNanos(200)),
     /** A round waits for a peer, which may be computing on the same cores. */
-    WAITING(MICROSECONDS.toNanos(200), MICROSECONDS.toNanos(500)),
-    RESTING(0, MILLISECONDS.toNanos(20));
+    WAITING(MICROSECONDS.toNanos(500)),
+    RESTING(MILLISECONDS.toNanos(20));
 
-    private final long spinNanos;
     private final long longestPauseNanos;
 
-    Pace(long spinNanos, long longestPauseNanos) {
-      this.spinNanos = spinNanos;
+    Pace(long longestPauseNanos) {
       this.longestPauseNanos = longestPauseNanos;
     }
   }
 
+  /** Sleeping follows, and not yielding, which costs a whole time slice beside a kernel. */
+  private static final long SPIN_NANOS = MICROSECONDS.toNanos(50);
+
   private static final long SHORTEST_PAUSE_NANOS = MICROSECONDS.toNanos(20);
+
+  /** After this long with nothing completed, slow polls are no longer taken for progress. */
+  private static final long STALL_NANOS = MILLISECONDS.toNanos(100);
 
   private final Link link;
   private final Queue<Runnable> events = new ConcurrentLinkedQueue<>();
   private volatile @Nullable Thread sleeper;
   private long lastEventAt = System.nanoTime();
+  private long lastActiveAt = lastEventAt;
+  private long quickestPollNanos = Integer.MAX_VALUE;
 
   LinkLoop(Link link) {
     this.link = link;
@@ -51,6 +57,7 @@ final class LinkLoop {
     Runnable event = events.poll();
     if (event != null) {
       lastEventAt = System.nanoTime();
+      lastActiveAt = lastEventAt;
     }
     return event;
   }
@@ -60,21 +67,26 @@ final class LinkLoop {
     long start = System.nanoTime();
     for (long now = start; events.isEmpty() && now - start < nanos; now = System.nanoTime()) {
       if (link instanceof PolledLink polled) {
-        polled.poll();
-        pauseBetweenPolls(pace, now - lastEventAt);
+        pollAndPause(polled, pace, now);
       } else {
         sleep(nanos - (now - start));
       }
     }
   }
 
-  /** A pause is a small share of the quiet before it, and so adds as little to any wait. */
-  @SuppressWarnings("ThreadPriorityCheck") // a peer that shares this core must get to move too
-  private void pauseBetweenPolls(Pace pace, long quietNanos) {
-    if (quietNanos >= pace.spinNanos) {
-      sleep(Math.clamp(quietNanos / 8, SHORTEST_PAUSE_NANOS, pace.longestPauseNanos));
-    } else if (events.isEmpty()) {
-      Thread.yield();
+  private void pollAndPause(PolledLink polled, Pace pace, long start) {
+    polled.poll();
+    long end = System.nanoTime();
+    quickestPollNanos = Math.min(quickestPollNanos, end - start);
+    // MPI does not say that it has moved part of a message, but such a poll takes longer.
+    boolean moved = end - start > 4 * quickestPollNanos + MICROSECONDS.toNanos(1);
+    if (moved && pace == Pace.MOVING && end - lastEventAt < STALL_NANOS) {
+      lastActiveAt = end;
+    }
+    long quiet = end - lastActiveAt;
+    if (quiet >= SPIN_NANOS || pace == Pace.RESTING) {
+      // A pause is a small share of the quiet before it, and so adds as little to any wait.
+      sleep(Math.clamp(quiet / 8, SHORTEST_PAUSE_NANOS, pace.longestPauseNanos));
     }
   }
 

@@ -118,6 +118,7 @@ public class MpiBenchmark {
       Map.of(
               "OMPI_ALLOW_RUN_AS_ROOT", "1",
               "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1",
+              "OMPI_MCA_btl", "^tcp",
               "OMPI_MCA_rmaps_base_oversubscribe", "1",
               "PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
           .forEach(job.environment()::putIfAbsent);
@@ -184,9 +185,15 @@ public class MpiBenchmark {
       Path program = Files.createTempFile("alltoall", "");
       program.toFile().deleteOnExit();
       String name = mpirun.replaceFirst("mpi(run|exec)([^/]*)$", "mpicc$2");
-      Path mpicc = find(name).orElseThrow(() -> new IOException(name + " is not there. Install MPI's development package."));
+      Path mpicc =
+          find(name)
+              .orElseThrow(
+                  () ->
+                      new IOException(name + " is not there. Install MPI's development package."));
       String runPath = "-Wl,-rpath," + mpicc.resolveSibling("../lib").normalize();
-      var compile = new ProcessBuilder(mpicc.toString(), "-O2", runPath, "-o", program.toString(), "-xc", "-", "-xnone");
+      var compile =
+          new ProcessBuilder(
+              mpicc.toString(), "-O2", runPath, "-o", program.toString(), "-xc", "-", "-xnone");
       // conda-forge's wrappers would look for a compiler of conda-forge's.
       List.of("MPICH_CC", "OMPI_CC").forEach(key -> compile.environment().putIfAbsent(key, "cc"));
       Process compiler = compile.redirectError(ProcessBuilder.Redirect.INHERIT).start();
