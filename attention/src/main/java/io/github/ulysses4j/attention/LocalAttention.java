@@ -15,6 +15,9 @@ import java.util.function.LongConsumer;
  * take any strides with {@code dim} contiguous, calls with no tokens, and results in f32 or in the
  * inputs' type. The library's own gives the same bits on every run, for any number of threads; on a
  * GPU, dq does so only {@link AttentionOptions#withDeterministicBackward}.
+ *
+ * <p>Peers tell a long kernel from a hang by the items that it finishes on {@link Device#workers}.
+ * A kernel that runs elsewhere needs a world whose timeout is above its longest call.
  */
 public interface LocalAttention {
   /** Returns the library's kernel for a device. Any thread may use it, and it needs no closing. */

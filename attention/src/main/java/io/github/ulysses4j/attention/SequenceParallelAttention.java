@@ -109,8 +109,8 @@ public final class SequenceParallelAttention {
   /**
    * Returns the most pool memory that a forward and backward pass hold on this rank: their scratch,
    * the output and the gradients, but not q, k, v and dout. The scratch includes what the kernel
-   * borrows, and what the communicator borrows for packing if the caller's tensors are contiguous.
-   * It allocates nothing.
+   * borrows, and what the communicator borrows for packing if the caller's tensors are contiguous
+   * and in native memory. It allocates nothing.
    */
   public long stepBytes(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
     return new StepMemory(method, new Problem(world, local, shape, layout, options)).count();
@@ -243,7 +243,7 @@ public final class SequenceParallelAttention {
     try {
       forward(step, mine, into, kept);
       return new AttentionPass(step, mine, into, kept, results == null ? kept : results);
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       kept.close();
       throw e;
     }

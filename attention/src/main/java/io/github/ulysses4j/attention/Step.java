@@ -69,21 +69,32 @@ final class Step {
 
   /**
    * Runs a rank's part of a collective call. If it throws, the peers fail too, instead of waiting.
-   * The rank at fault keeps its own exception; the others get one that names it.
+   * The rank at fault keeps its own exception; the others get one that names it. Either is
+   * thrown only once no transfer touches the caller's tensors, which it may free at once.
    */
   static <T> T collectively(Communicator world, Supplier<T> part) {
     try {
       return LoopGuard.during(world::checkHealthy, part);
     } catch (RankFailedException e) {
+      awaitTransfers(world);
       throw e;
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       if (world.size() > 1) {
         RankFailedException first = world.abort(e);
+        awaitTransfers(world);
         if (!e.equals(first.getCause())) {
           throw first;
         }
       }
       throw e;
+    }
+  }
+
+  private static void awaitTransfers(Communicator world) {
+    try {
+      world.synchronize();
+    } catch (RankFailedException expected) {
+      // They have ended, with the failure that is being thrown.
     }
   }
 }

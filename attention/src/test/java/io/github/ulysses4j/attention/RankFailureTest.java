@@ -1,17 +1,23 @@
 package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.BF16;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.MemoryLinks;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
@@ -61,6 +67,59 @@ class RankFailureTest {
                         new SpiedAttention(world.device(), inForward ? breaks : works, breaks))
                     .step());
     assertThat(own).isSameAs(fault);
+  }
+
+  /** Kotlin and Scala throw checked exceptions from any method. */
+  @Test
+  void aCheckedExceptionFailsEveryRank() {
+    var fault = new IOException("the disk broke");
+    Consumer<AttentionCall> breaks = _ -> RankFailureTest.<RuntimeException>throwAs(fault);
+    Throwable own =
+        failEveryRank(
+            Strategy.RING,
+            "the disk broke",
+            (world, setup) ->
+                setup
+                    .withLocalAttention(new SpiedAttention(world.device(), breaks, breaks))
+                    .step());
+    assertThat(own).isSameAs(fault);
+  }
+
+  @SuppressWarnings("unchecked")
+  private static <T extends Throwable> void throwAs(Throwable fault) throws T {
+    throw (T) fault;
+  }
+
+  @Test
+  void aPassThrowsOnlyOnceItsTransfersHaveEnded() {
+    Set<Integer> senders = ConcurrentHashMap.newKeySet();
+    var underWay = new CompletableFuture<Boolean>();
+    var delivered =
+        underWay.thenRunAsync(() -> {}, CompletableFuture.delayedExecutor(200, MILLISECONDS));
+    Consumer<AttentionCall> breaks =
+        _ -> {
+          underWay.join();
+          throw new IllegalStateException("the kernel broke");
+        };
+    MemoryLinks.unbuffered()
+        .withPayloadGate(
+            (from, _, _) -> {
+              if (senders.add(from) && senders.size() == 2) {
+                underWay.complete(true);
+              }
+              return delivered;
+            })
+        .call(
+            List.of(Device.cpu(), Device.cpu()),
+            Duration.ofSeconds(30),
+            world -> {
+              try (var setup = RankSetup.of(world, Strategy.RING, INPUTS)) {
+                var broken = new SpiedAttention(world.device(), breaks, breaks);
+                assertThat(catchThrowable(setup.withLocalAttention(broken)::step))
+                    .hasMessageContaining("the kernel broke");
+                return assertThat(delivered).isDone();
+              }
+            });
   }
 
   @ParameterizedTest

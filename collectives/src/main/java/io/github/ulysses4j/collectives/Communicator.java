@@ -338,7 +338,7 @@ public final class Communicator implements AutoCloseable {
     try {
       program.accept(operation);
       call = queue.submit(operation, tally, wait);
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       abort(e);
       operation.close();
       throw e;

@@ -19,8 +19,7 @@ import java.util.concurrent.CompletionStage;
  * Segments are native, and any thread may access them.
  *
  * <p>One thread of the communicator makes all calls. The caller owns the link, and may close it or
- * use it for something else once the communicator is closed, unless the world has failed: then
- * sends and receives may be left over, and completing them releases their memory.
+ * use it for something else once the communicator is closed, unless {@link #cancel} was called.
  */
 public interface Link {
   /** Returns this rank's number, from 0. */
@@ -39,4 +38,11 @@ public interface Link {
   default int maxMessageBytes() {
     return 8 << 20;
   }
+
+  /**
+   * Called once, last, if the world ends with sends or receives left over, as it does when a peer
+   * is lost. The link should stop them and complete their stages, which releases their memory. By
+   * default they are left for the link's owner to end.
+   */
+  default void cancel() {}
 }

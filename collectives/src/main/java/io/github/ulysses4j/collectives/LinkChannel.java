@@ -219,6 +219,7 @@ final class LinkChannel {
   private void move(boolean out, MemorySegment bytes, int cut, Runnable release, Runnable then) {
     long length = bytes.byteSize();
     var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, cut)));
+    shared.buffers().retain();
     for (long at = 0; at < length; at += cut) {
       var _ =
           start(out, bytes.asSlice(at, Math.min(cut, length - at)))
@@ -229,6 +230,7 @@ final class LinkChannel {
                     }
                     if (unfinished.decrementAndGet() == 0) {
                       release.run();
+                      shared.buffers().release();
                       shared.loop().post(then);
                     }
                   });
@@ -243,7 +245,7 @@ final class LinkChannel {
       Link link = shared.link();
       return Objects.requireNonNull(
           out ? link.send(peer, message) : link.receive(peer, message), "the link's stage");
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       breakDown(out, e);
       return CompletableFuture.completedFuture(null);
     }

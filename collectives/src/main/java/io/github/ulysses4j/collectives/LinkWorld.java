@@ -110,7 +110,7 @@ final class LinkWorld {
     boolean succeeded = true;
     try {
       meanwhile.run();
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       health.fail(Failure.thrownBy(rank, e));
       succeeded = false;
     }
@@ -161,7 +161,7 @@ final class LinkWorld {
       while (step()) {
         loop.await(pace(), pulse.tickNanos());
       }
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       health.fail(Failure.thrownBy(rank, e));
     } finally {
       stop();
@@ -225,9 +225,11 @@ final class LinkWorld {
   }
 
   private void stop() {
-    boolean clean = haveAllEnded();
+    if (!haveAllEnded()) {
+      failOnThrow(link::cancel);
+    }
     if (link instanceof PolledLink polled) {
-      polled.end(clean);
+      failOnThrow(polled::end);
     }
     synchronized (this) {
       stopped = true;
@@ -235,9 +237,7 @@ final class LinkWorld {
         submitted.end(false);
       }
     }
-    if (clean) {
-      buffers.free();
-    }
+    buffers.release();
   }
 
   private boolean haveAllEnded() {
@@ -247,7 +247,7 @@ final class LinkWorld {
   private void failOnThrow(Runnable work) {
     try {
       work.run();
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       health.fail(Failure.thrownBy(rank, e));
     }
   }

@@ -1,10 +1,11 @@
 package io.github.ulysses4j.collectives;
 
 import java.util.EnumMap;
-import java.util.EnumSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -57,17 +58,18 @@ public final class MeshShape {
   }
 
   /**
-   * Returns a copy with all five axes in another order. As in a row-major array, consecutive ranks
-   * differ along the last.
+   * Returns a copy with these axes in this order, outermost first; the others keep their places. As
+   * in a row-major array, consecutive ranks differ along the last axis.
    */
   public MeshShape withOrder(MeshAxis... axes) {
     List<MeshAxis> named = List.of(axes);
-    if (named.size() != order.size() || !named.containsAll(order)) {
+    if (Set.copyOf(named).size() != named.size()) {
       throw new IllegalArgumentException(
-          "The order is %s, but it must name each of %s once, outermost first."
-              .formatted(named, EnumSet.allOf(MeshAxis.class)));
+          "The order is %s, but it must name no axis twice. Remove the repeat.".formatted(named));
     }
-    return new MeshShape(sizes, rest, named);
+    Iterator<MeshAxis> next = named.iterator();
+    return new MeshShape(
+        sizes, rest, order.stream().map(axis -> named.contains(axis) ? next.next() : axis).toList());
   }
 
   int size(MeshAxis axis) {

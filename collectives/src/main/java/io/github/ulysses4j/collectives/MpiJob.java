@@ -9,6 +9,8 @@ import io.github.ulysses4j.memory.Device;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
@@ -24,6 +26,7 @@ import org.jspecify.annotations.Nullable;
  * <p>{@code MPI_Finalize} waits for every rank without limit, and a launcher ends the whole job
  * when a process exits without it. So where MPI was initialised here, a <i>lifeline</i> world lasts
  * until the exit, and MPI is finalised only once all ranks have met in it with nothing failed.
+ * They also meet there for each world, so a rank that exits between two is noticed at once.
  */
 final class MpiJob {
   /** Starting many JVMs and MPI itself takes seconds that a timeout for calls need not cover. */
@@ -39,6 +42,11 @@ final class MpiJob {
       Executors.newSingleThreadExecutor(
           Thread.ofPlatform().name("ulysses4j-mpi").daemon().factory());
 
+  /** The lifeline waits for as long as the peers live, so only the exit may wait for it. */
+  private static final ExecutorService MEETINGS =
+      Executors.newSingleThreadExecutor(
+          Thread.ofPlatform().name("ulysses4j-mpi-lifeline").daemon().factory());
+
   private static @Nullable MpiJob current;
   private static @Nullable String refusal;
 
@@ -46,6 +54,7 @@ final class MpiJob {
   private final MpiComm comm;
   private final boolean initializedHere;
   private final List<Communicator> worlds = new CopyOnWriteArrayList<>();
+  private @Nullable LinkTransport lifeline;
   private int tag;
 
   private MpiJob(Mpi mpi, Launch launch) {
@@ -99,7 +108,25 @@ final class MpiJob {
     }
     tag = tag % LAST_TAG + 1;
     var transport = LinkTransport.open(device, new MpiLink(comm, comm.size(), tag), timeout);
-    return watch(new Communicator(transport, device, ownsDevice));
+    Communicator world = watch(new Communicator(transport, device, ownsDevice));
+    if (lifeline != null) {
+      var _ = meet(lifeline, "a new world").exceptionally(e -> abort(world, e));
+    }
+    return world;
+  }
+
+  private static CompletableFuture<@Nullable Void> meet(LinkTransport lifeline, String purpose) {
+    var round = new Round(Round.Kind.COLLECTIVE, purpose, List.of(), List.of());
+    return CompletableFuture.runAsync(() -> lifeline.transfer(round, () -> {}), MEETINGS);
+  }
+
+  private static @Nullable Void abort(Communicator world, Throwable completion) {
+    world.abort(unwrap(completion));
+    return null;
+  }
+
+  private static Throwable unwrap(Throwable e) {
+    return e instanceof CompletionException && e.getCause() != null ? e.getCause() : e;
   }
 
   /** Lets a world keep MPI from being finalised, by failing or by staying open. */
@@ -109,9 +136,10 @@ final class MpiJob {
     return world;
   }
 
-  private void finishAtExit(Duration timeout, Duration limit) {
+  private synchronized void finishAtExit(Duration timeout, Duration limit) {
     var lifeline = LinkTransport.open(Device.cpu(), new MpiLink(comm, comm.size(), 0), timeout);
     lifeline.stayBusy();
+    this.lifeline = lifeline;
     Runtime.getRuntime()
         .addShutdownHook(new Thread(() -> exit(lifeline, limit), "ulysses4j-mpi-exit"));
   }
@@ -126,17 +154,17 @@ final class MpiJob {
     }
     try {
       try {
-        lifeline.transfer(new Round(Round.Kind.COLLECTIVE, "exit", List.of(), List.of()), () -> {});
+        meet(lifeline, "exit").join();
       } finally {
         lifeline.close();
       }
       if (!MpiLink.isHalted() && !mpi.isFinalized()) {
         onOwner(Executors.callable(mpi::finish), limit, "finish", comm.rank());
       }
-    } catch (RankFailedException e) {
+    } catch (RankFailedException | CompletionException e) {
       // The launcher will now kill the peers. After a status of 0, MPICH's would report success.
       Thread hook = Thread.currentThread();
-      hook.getUncaughtExceptionHandler().uncaughtException(hook, e);
+      hook.getUncaughtExceptionHandler().uncaughtException(hook, unwrap(e));
       Runtime.getRuntime().halt(1);
     }
   }

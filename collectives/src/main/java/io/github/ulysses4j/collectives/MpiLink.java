@@ -57,22 +57,20 @@ final class MpiLink implements PolledLink {
   }
 
   @Override
-  public void end(boolean clean) {
-    if (!clean) {
-      halt();
+  public void cancel() {
+    synchronized (CALLS) {
+      halted = true;
     }
+  }
+
+  @Override
+  public void end() {
     requests.close();
   }
 
   static boolean isHalted() {
     synchronized (CALLS) {
       return halted;
-    }
-  }
-
-  private static void halt() {
-    synchronized (CALLS) {
-      halted = true;
     }
   }
 

@@ -92,7 +92,7 @@ final class NcclCarrier implements Carrier {
     try {
       var comm = NcclComm.init(gpu.context(), id, rank, gpus.size(), NCCL_TIMEOUT);
       return NcclLink.warmUp(gpu, comm, () -> new NcclLink(gpu, comm, health, timeout));
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       String message =
           ("Rank %d could not start NCCL on %s: %s"
                   + " NCCL needs a GPU for each rank; without withNccl, ranks can share one.")

@@ -38,7 +38,7 @@ final class NcclLink implements AutoCloseable {
   static <T> T warmUp(CudaDevice device, NcclComm comm, Supplier<T> allocations) {
     try (var _ = new Greeting(device, comm)) {
       return allocations.get();
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       try (comm) {
         comm.abort();
       }

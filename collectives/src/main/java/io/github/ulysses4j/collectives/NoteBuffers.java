@@ -6,13 +6,18 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 
-/** Native memory for headers and notes, used again and again. For a {@link LinkWorld}'s thread. */
+/**
+ * Native memory for headers and notes, used again and again. It is for a {@link LinkWorld}'s
+ * thread, but any thread may {@link #release} it.
+ */
 final class NoteBuffers {
-  @SuppressWarnings("MustBeClosedChecker") // by free, unless the link may still use it
+  @SuppressWarnings("MustBeClosedChecker") // by the last release
   private final Arena arena = Arena.ofShared();
 
   private final Map<Long, Deque<MemorySegment>> unused = new HashMap<>();
+  private final AtomicInteger users = new AtomicInteger(1);
 
   /** Returns a buffer of at least this many bytes. */
   MemorySegment take(int bytes) {
@@ -25,8 +30,15 @@ final class NoteBuffers {
     unusedOf(buffer.byteSize()).push(buffer);
   }
 
-  void free() {
-    arena.close();
+  /** Adds a user, such as a message that may outlast a failed world. The world is the first. */
+  void retain() {
+    users.incrementAndGet();
+  }
+
+  void release() {
+    if (users.decrementAndGet() == 0) {
+      arena.close();
+    }
   }
 
   private Deque<MemorySegment> unusedOf(long size) {

@@ -5,6 +5,6 @@ interface PolledLink extends Link {
   /** Moves what can move without waiting, and completes the stages of what has ended. */
   void poll();
 
-  /** Called once after the last poll. The end is clean if no send or receive is left over. */
-  void end(boolean clean);
+  /** Called once after the last poll, and after any {@link #cancel}. */
+  void end();
 }

@@ -208,7 +208,7 @@ public final class Processes {
         return job.watch(
             patient.overNccl(
                 device, meeting.rank(), meeting.size(), () -> idThrough(meeting, device)));
-      } catch (RuntimeException | Error e) {
+      } catch (Throwable e) {
         meeting.abort(e);
         throw e;
       }
@@ -233,7 +233,7 @@ public final class Processes {
   private Communicator overNccl(CudaDevice device, int rank, int size, Supplier<byte[]> id) {
     try {
       return new Communicator(start(device, rank, size, id.get()), device, true);
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       try (device) {
         throw e;
       }

@@ -140,7 +140,7 @@ public final class Ranks {
       }
       var kind = nccl ? Transport.Kind.NCCL_THREADS : Transport.Kind.THREADS;
       return new ThreadWorld(List.copyOf(opened), timeout, kind);
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       if (devices == null) {
         opened.forEach(Device::close);
       }

@@ -17,7 +17,9 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.IOException;
+import java.lang.foreign.MemorySegment;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
@@ -218,6 +220,47 @@ class LinkTest {
                       });
               assertThat(failure).hasMessageContainingAll("lost its link", "reset");
             });
+  }
+
+  @Test
+  void aLinkIsToldToCancelWhatAFailedWorldLeavesAndItsBuffersAreFreed() {
+    var link = new DeadLink();
+    try (var world = Processes.defaults().withTimeout(SHORT).connect(Device.cpu(), link)) {
+      assertBlames(failureOf(() -> world.barrier().await()), 1, "no sign of life");
+    }
+    assertThat(link.segments).isNotEmpty().noneMatch(segment -> segment.scope().isAlive());
+  }
+
+  /** Completes nothing until it is cancelled. */
+  private static final class DeadLink implements Link {
+    private final List<MemorySegment> segments = new ArrayList<>();
+    private final CompletableFuture<Boolean> cancelled = new CompletableFuture<>();
+
+    @Override
+    public int rank() {
+      return 0;
+    }
+
+    @Override
+    public int size() {
+      return 2;
+    }
+
+    @Override
+    public CompletionStage<?> send(int peer, MemorySegment bytes) {
+      segments.add(bytes);
+      return cancelled;
+    }
+
+    @Override
+    public CompletionStage<?> receive(int peer, MemorySegment bytes) {
+      return send(peer, bytes);
+    }
+
+    @Override
+    public void cancel() {
+      cancelled.cancel(false);
+    }
   }
 
   @Test

@@ -34,6 +34,7 @@ final class MpiProgram {
       case "stop" -> stopRankOne();
       case "stopBeforeExit" -> stopBeforeExit();
       case "throw" -> throwOnRankOne();
+      case "throwBetweenWorlds" -> throwBetweenWorlds();
       case "linger" -> linger();
       case "huge" -> huge();
       case "soak" -> soak();
@@ -134,6 +135,14 @@ final class MpiProgram {
       }
       world.barrier().await();
     }
+  }
+
+  private static void throwBetweenWorlds() {
+    report(CPU.fromEnvironment());
+    if (Placement.fromEnvironment().orElseThrow().rank() == 1) {
+      throw new IllegalStateException("disk full");
+    }
+    report(CPU.fromEnvironment());
   }
 
   /** Rank 0 outlasts the timeout twice: in a kernel, and after its world is closed. */

@@ -116,6 +116,14 @@ class MpiTest {
 
     @ParameterizedTest
     @EnumSource
+    void aRankThatThrowsBetweenWorldsEndsTheJobBeforeAnyTimeout(MpiFamily family) throws Exception {
+      assertThat(fail(job(family, 2, "throwBetweenWorlds")))
+          .contains("disk full", "a new world")
+          .doesNotContain("timed out");
+    }
+
+    @ParameterizedTest
+    @EnumSource
     void aBusyRankIsAwaitedBeyondTheTimeoutWithoutSpinning(MpiFamily family) throws Exception {
       assertThat(succeed(job(family, 2, "linger"))).contains("rank 0 finished");
     }

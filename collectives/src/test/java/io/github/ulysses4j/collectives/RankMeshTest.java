@@ -118,7 +118,9 @@ class RankMeshTest {
         .withMessageContaining("Both DATA and RING");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> shape.withOrder(DATA, DATA, RING, ULYSSES, TENSOR))
-        .withMessageContaining("each of [PIPELINE, DATA, RING, ULYSSES, TENSOR] once");
+        .withMessageContaining("no axis twice");
+    assertThat(shape.with(DATA, 3).with(RING, 4).withOrder(TENSOR, DATA))
+        .hasToString("[TENSOR 2, RING 4, DATA 3]");
     assertThat(shape.withRest(DATA).with(DATA, 3).withRest(TENSOR))
         .hasToString("[DATA 3, TENSOR rest]");
   }

@@ -80,7 +80,7 @@ final class CudaResources {
   private static CudaResources orRelease(Deque<Runnable> owned, Supplier<CudaResources> open) {
     try {
       return open.get();
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       owned.forEach(CudaResources::despiteFailure);
       throw e;
     }

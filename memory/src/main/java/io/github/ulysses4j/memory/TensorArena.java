@@ -50,7 +50,7 @@ public final class TensorArena implements AutoCloseable {
     Tensor copy = allocate(source.dtype(), source.shape());
     try {
       return copy.copyFrom(source);
-    } catch (RuntimeException | Error e) {
+    } catch (Throwable e) {
       release(copy);
       throw e;
     }

@@ -84,7 +84,7 @@ public final class Workers {
         executor.execute(loop::work);
       } catch (RejectedExecutionException e) {
         refused = true;
-      } catch (RuntimeException | Error e) {
+      } catch (Throwable e) {
         // Earlier helpers may be running items, so this is thrown only once they have ended.
         loop.fail(e);
         break;
