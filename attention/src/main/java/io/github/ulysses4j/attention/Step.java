@@ -69,8 +69,8 @@ final class Step {
 
   /**
    * Runs a rank's part of a collective call. If it throws, the peers fail too, instead of waiting.
-   * The rank at fault keeps its own exception; the others get one that names it. Either is
-   * thrown only once no transfer touches the caller's tensors, which it may free at once.
+   * The rank at fault keeps its own exception; the others get one that names it. Either is thrown
+   * only once no transfer touches the caller's tensors, which it may free at once.
    */
   static <T> T collectively(Communicator world, Supplier<T> part) {
     try {

@@ -69,7 +69,9 @@ public final class MeshShape {
     }
     Iterator<MeshAxis> next = named.iterator();
     return new MeshShape(
-        sizes, rest, order.stream().map(axis -> named.contains(axis) ? next.next() : axis).toList());
+        sizes,
+        rest,
+        order.stream().map(axis -> named.contains(axis) ? next.next() : axis).toList());
   }
 
   int size(MeshAxis axis) {

@@ -25,8 +25,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>{@code MPI_Finalize} waits for every rank without limit, and a launcher ends the whole job
  * when a process exits without it. So where MPI was initialised here, a <i>lifeline</i> world lasts
- * until the exit, and MPI is finalised only once all ranks have met in it with nothing failed.
- * They also meet there for each world, so a rank that exits between two is noticed at once.
+ * until the exit, and MPI is finalised only once all ranks have met in it with nothing failed. They
+ * also meet there for each world, so a rank that exits between two is noticed at once.
  */
 final class MpiJob {
   /** Starting many JVMs and MPI itself takes seconds that a timeout for calls need not cover. */
@@ -110,19 +110,20 @@ final class MpiJob {
     var transport = LinkTransport.open(device, new MpiLink(comm, comm.size(), tag), timeout);
     Communicator world = watch(new Communicator(transport, device, ownsDevice));
     if (lifeline != null) {
-      var _ = meet(lifeline, "a new world").exceptionally(e -> abort(world, e));
+      var _ = meet(lifeline, "a new world").whenComplete((_, e) -> abortIfFailed(world, e));
     }
     return world;
   }
 
-  private static CompletableFuture<@Nullable Void> meet(LinkTransport lifeline, String purpose) {
+  private static CompletableFuture<?> meet(LinkTransport lifeline, String purpose) {
     var round = new Round(Round.Kind.COLLECTIVE, purpose, List.of(), List.of());
     return CompletableFuture.runAsync(() -> lifeline.transfer(round, () -> {}), MEETINGS);
   }
 
-  private static @Nullable Void abort(Communicator world, Throwable completion) {
-    world.abort(unwrap(completion));
-    return null;
+  private static void abortIfFailed(Communicator world, @Nullable Throwable failure) {
+    if (failure != null) {
+      world.abort(unwrap(failure));
+    }
   }
 
   private static Throwable unwrap(Throwable e) {
