@@ -57,7 +57,7 @@ final class MpiRelay implements AutoCloseable {
     while (!sent.isDone()) {
       notices.poll();
     }
-    notices.end(true);
+    notices.end();
   }
 
   @SuppressWarnings("ThreadPriorityCheck") // the cases may need this core
@@ -121,10 +121,15 @@ final class MpiRelay implements AutoCloseable {
     }
 
     @Override
-    public void end(boolean clean) {
-      notices.end(clean);
-      out.forEach(link -> link.end(clean));
-      in.forEach(link -> link.end(clean));
+    public void cancel() {
+      notices.cancel();
+    }
+
+    @Override
+    public void end() {
+      notices.end();
+      out.forEach(MpiLink::end);
+      in.forEach(MpiLink::end);
     }
   }
 }
