@@ -72,7 +72,7 @@ public final class Trace implements AutoCloseable {
       timeline.stopTrace(buffer);
       group.synchronize();
       TraceFile.write(group, buffer, timeline.settle(), System::nanoTime, file);
-    } catch (Throwable e) {
+    } catch (RuntimeException | Error e) {
       group.abort(e); // the peers would wait for this rank's events
       throw e;
     } finally {
