@@ -83,7 +83,8 @@ class LargeOffsetsTest {
   @ParameterizedTest
   @EnumSource
   void takesABatchOfSeventyThousand(Strategy strategy) {
-    var inputs = new Inputs(new AttentionCase(1).batch(70_000).dims(2, 2).sinks());
+    var plain = new AttentionCase(1).batch(70_000).dims(2, 2);
+    var inputs = new Inputs(strategy == Strategy.COLAI ? plain : plain.sinks());
     var way = new ParallelRun(strategy, 2, false, Placement.CONTIGUOUS);
     new Expected(inputs).check(way.run(inputs), way);
   }

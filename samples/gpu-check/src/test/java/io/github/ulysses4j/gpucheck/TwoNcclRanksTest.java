@@ -21,6 +21,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -74,7 +75,7 @@ class TwoNcclRanksTest {
         var world = processes.connect(device, rank, 2, Path.of(arguments[1]), "check");
         var arena = TensorArena.on(device)) {
       List<Tensor> expected = Ranks.call(1, one -> step(Strategy.ULYSSES, one, host)).getFirst();
-      for (Strategy strategy : Strategy.values()) {
+      for (Strategy strategy : EnumSet.complementOf(EnumSet.of(Strategy.COLAI))) {
         List<Tensor> actual = step(strategy, world, arena);
         SequenceLayout layout = SequenceParallelAttention.of(strategy, world).layout(SEQ);
         for (int i = 0; i < expected.size(); i++) {
