@@ -3,16 +3,16 @@ package io.github.ulysses4j.jmh;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.openjdk.jmh.annotations.AuxCounters;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
 import org.openjdk.jmh.annotations.Fork;
@@ -28,23 +28,28 @@ import org.openjdk.jmh.annotations.Warmup;
 
 /**
  * A causal step on two ranks of one thread each, over a link that takes a set time for the step's
- * bytes, beside the same step over a link that only copies. What the step does not grow by is
- * hidden.
+ * bytes, beside the same step over a link that only copies. The counters hold how long the busier
+ * rank was blocked: on a shared host, that varies far less than the step does. What it does not
+ * grow by is hidden.
  */
 @BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.MILLISECONDS)
 @Fork(1)
 @Warmup(iterations = 1, time = 1)
-@Measurement(iterations = 6, time = 100, timeUnit = TimeUnit.MILLISECONDS)
+@Measurement(iterations = 9, time = 100, timeUnit = TimeUnit.MILLISECONDS)
 public class OverlapBenchmark {
   @Benchmark
-  public void slowLink(Slow state) {
-    state.split.run();
+  public void bothLinks(Step state, Idle idle) {
+    idle.fastLink = state.idleMillis(0);
+    idle.slowLink = state.idleMillis(state.linkMillis);
   }
 
-  @Benchmark
-  public void fastLink(Step state) {
-    state.split.run();
+  /** Milliseconds, for the last step over each link. */
+  @State(Scope.Thread)
+  @AuxCounters(AuxCounters.Type.EVENTS)
+  public static class Idle {
+    public double fastLink;
+    public double slowLink;
   }
 
   /** Two ranks that are ready for a step. */
@@ -54,7 +59,7 @@ public class OverlapBenchmark {
     @Param({"ULYSSES", "ULYSSES:8", "RING", "ALLGATHER", "DISTFLASH"})
     public String method;
 
-    @Param("8K")
+    @Param("4K")
     public String seq;
 
     @Param("16")
@@ -63,30 +68,41 @@ public class OverlapBenchmark {
     @Param("64")
     public int dim;
 
-    final SlowLinks links = new SlowLinks();
+    /** How long the slowed link's busier direction takes for one step's bytes. */
+    @Param("250")
+    public long linkMillis;
+
     SplitStep split;
+    private final SlowLinks links = new SlowLinks();
+    private long stepBytes;
     private TensorArena arena;
-    private List<ExecutorService> threads;
+    private List<Communicator> ranks;
     private List<Device> devices;
 
     @Setup
     public void setUp() {
       var work = new Workload(DType.F32, Sizes.parse(seq), heads, dim, Variant.PLAIN);
       arena = TensorArena.on(Device.cpu());
-      threads = Stream.generate(Executors::newSingleThreadExecutor).limit(2).toList();
-      devices = threads.stream().map(thread -> Device.openCpu(thread, 1)).toList();
-      List<Communicator> ranks =
+      devices = Stream.generate(() -> Device.openCpu(Runnable::run, 1)).limit(2).toList();
+      ranks =
           IntStream.range(0, 2)
               .mapToObj(rank -> Processes.defaults().connect(devices.get(rank), links.end(rank)))
               .toList();
       split =
           new SplitStep(
               work, AttentionTensors.random(work, arena), new World(ranks), this::attention);
-      links.pace(TimeUnit.MILLISECONDS.toNanos(transferMillis()), split::run);
+      stepBytes = links.busierBytes(split::run);
     }
 
-    long transferMillis() {
-      return 0;
+    double idleMillis(long transferMillis) {
+      links.pace((double) transferMillis * 1e6 / (double) stepBytes);
+      List<Meter> before = ranks.stream().map(Communicator::meter).toList();
+      split.run();
+      return ranks.stream()
+          .map(rank -> rank.meter().since(before.get(rank.rank())))
+          .mapToDouble(step -> (double) (step.communicationNanos() + step.idleNanos()) / 1e6)
+          .min()
+          .orElseThrow();
     }
 
     private SequenceParallelAttention attention(Communicator rank) {
@@ -105,21 +121,8 @@ public class OverlapBenchmark {
         split.close();
         links.close();
         devices.forEach(Device::close);
-        threads.forEach(ExecutorService::close);
         arena.close();
       }
-    }
-  }
-
-  /** The same, over a slowed link. */
-  public static class Slow extends Step {
-    /** How long the busier direction takes for one step's bytes. */
-    @Param("1000")
-    public long linkMillis;
-
-    @Override
-    long transferMillis() {
-      return linkMillis;
     }
   }
 }

@@ -143,14 +143,14 @@ final class Report {
   private Table overlap() {
     var table =
         new Table(
-            "A causal step on two one-thread ranks, over a slowed link and over one that only copies.",
+            "A causal step on two one-thread ranks: the median time for which the busier one is blocked.",
             "Strategy",
             "Fast link, ms",
             "Slow link, ms",
             "Transfers, ms",
             "Hidden");
-    for (Timing slow : named("OverlapBenchmark.slowLink")) {
-      double fast = baseline("OverlapBenchmark.fastLink", slow);
+    for (Timing slow : named("OverlapBenchmark.bothLinks:slowLink")) {
+      double fast = baseline("OverlapBenchmark.bothLinks:fastLink", slow);
       double transfers = Double.parseDouble(slow.param("linkMillis")) / 1e3;
       table.add(
           lower(slow, "method"),

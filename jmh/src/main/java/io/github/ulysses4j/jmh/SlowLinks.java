@@ -42,12 +42,15 @@ final class SlowLinks implements AutoCloseable {
     };
   }
 
-  /** Sets the speed at which the busier direction would take this long for what the body sends. */
-  void pace(long nanos, Runnable body) {
+  /** Runs the body, and returns the bytes that it sent in the busier direction. */
+  long busierBytes(Runnable body) {
     from.forEach(Direction::takeCount);
     body.run();
-    nanosPerByte =
-        (double) nanos / (double) Math.max(from.get(0).takeCount(), from.get(1).takeCount());
+    return Math.max(from.get(0).takeCount(), from.get(1).takeCount());
+  }
+
+  void pace(double nanosPerByte) {
+    this.nanosPerByte = nanosPerByte;
   }
 
   @Override

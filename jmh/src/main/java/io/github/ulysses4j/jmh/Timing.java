@@ -5,6 +5,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.Stream;
 import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.infra.BenchmarkParams;
 import org.openjdk.jmh.results.RunResult;
@@ -20,19 +21,31 @@ record Timing(String name, Map<String, String> params, double seconds) {
   static List<Timing> of(Collection<RunResult> results) {
     return results.stream()
         .filter(result -> result.getParams().getMode() == Mode.AverageTime)
-        .map(Timing::of)
+        .flatMap(Timing::of)
         .toList();
   }
 
-  private static Timing of(RunResult result) {
+  /**
+   * A counter is a time too, named {@code method:counter}. Load can move one either way, so it has
+   * its median.
+   */
+  private static Stream<Timing> of(RunResult result) {
     BenchmarkParams run = result.getParams();
     var params = new LinkedHashMap<String, String>();
     run.getParamsKeys().forEach(key -> params.put(key, run.getParam(key)));
+    String name = run.getBenchmark().substring(Timing.class.getPackageName().length() + 1);
     double unit = (double) run.getTimeUnit().toNanos(1) / 1e9;
-    return new Timing(
-        run.getBenchmark().substring(Timing.class.getPackageName().length() + 1),
-        params,
-        result.getPrimaryResult().getStatistics().getMin() * unit);
+    return Stream.concat(
+        Stream.of(
+            new Timing(name, params, result.getPrimaryResult().getStatistics().getMin() * unit)),
+        result.getSecondaryResults().keySet().stream()
+            .map(
+                counter ->
+                    new Timing(
+                        name + ":" + counter,
+                        params,
+                        result.getSecondaryResults().get(counter).getStatistics().getPercentile(50)
+                            * unit)));
   }
 
   String param(String key) {

@@ -17,15 +17,15 @@ class OverlapBenchmarkTest {
     assertThatThrownBy(state::checkAndClose).isInstanceOf(WrongResultException.class);
   }
 
-  private static OverlapBenchmark.Slow step(String method) {
-    var state = new OverlapBenchmark.Slow();
+  private static OverlapBenchmark.Step step(String method) {
+    var state = new OverlapBenchmark.Step();
     state.method = method;
     state.seq = "37";
     state.heads = 4;
     state.dim = 16;
     state.linkMillis = 5;
     state.setUp();
-    new OverlapBenchmark().slowLink(state);
+    new OverlapBenchmark().bothLinks(state, new OverlapBenchmark.Idle());
     return state;
   }
 }
