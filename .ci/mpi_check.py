@@ -198,6 +198,9 @@ def soak(mpirun: str) -> list[bool]:
 
     # A heap that is resident from the start leaves only native memory to change.
     heap = "-Xms64m -Xmx64m -XX:+AlwaysPreTouch -XX:TrimNativeHeapInterval=500"
+    # The optimising compiler would take megabytes throughout. Only the kernel needs it.
+    heap += " -XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput"
+    heap += f" -XX:CompilerDirectivesFile={ROOT}/.ci/soak-compiler.json"
     samples = []
     with start(mpirun, arguments + str(PASSES), java_options=heap) as job:
         job.wait_until(lambda: f" of {PASSES})" in job.errors())
