@@ -8,6 +8,7 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.infra.BenchmarkParams;
+import org.openjdk.jmh.results.Result;
 import org.openjdk.jmh.results.RunResult;
 
 /**
@@ -35,17 +36,14 @@ record Timing(String name, Map<String, String> params, double seconds) {
     run.getParamsKeys().forEach(key -> params.put(key, run.getParam(key)));
     String name = run.getBenchmark().substring(Timing.class.getPackageName().length() + 1);
     double unit = (double) run.getTimeUnit().toNanos(1) / 1e9;
-    return Stream.concat(
-        Stream.of(
-            new Timing(name, params, result.getPrimaryResult().getStatistics().getMin() * unit)),
-        result.getSecondaryResults().keySet().stream()
-            .map(
-                counter ->
-                    new Timing(
-                        name + ":" + counter,
-                        params,
-                        result.getSecondaryResults().get(counter).getStatistics().getPercentile(50)
-                            * unit)));
+    var timings = Stream.<Timing>builder();
+    timings.add(
+        new Timing(name, params, result.getPrimaryResult().getStatistics().getMin() * unit));
+    for (Result<?> counter : result.getSecondaryResults().values()) {
+      double median = counter.getStatistics().getPercentile(50);
+      timings.add(new Timing(name + ":" + counter.getLabel(), params, median * unit));
+    }
+    return timings.build();
   }
 
   String param(String key) {
