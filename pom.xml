@@ -27,10 +27,13 @@
     <module>samples/cli</module>
     <module>samples/gpu-check</module>
     <module>jmh</module>
+    <module>samples/architecture</module>
   </modules>
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <!-- The time of every entry in every archive, so that two builds give the same bytes. -->
+    <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <maven.compiler.release>22</maven.compiler.release>
     <jmh.version>1.37</jmh.version>
     <!-- Added to the test JVMs, for example -Dtest.jvm.flags=-XX:UseAVX=2 -->
@@ -181,11 +184,64 @@
           <artifactId>maven-install-plugin</artifactId>
           <version>3.2.0</version>
         </plugin>
+        <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.2.0</version>
+        </plugin>
+        <!-- A published module names the next two in its own build. -->
+        <plugin>
+          <artifactId>maven-source-plugin</artifactId>
+          <version>3.4.0</version>
+          <executions>
+            <execution>
+              <goals>
+                <goal>jar-no-fork</goal>
+              </goals>
+            </execution>
+          </executions>
+        </plugin>
+        <plugin>
+          <artifactId>maven-javadoc-plugin</artifactId>
+          <version>3.12.0</version>
+          <configuration>
+            <!-- A comment need not repeat itself in tags. samples/architecture checks that it exists. -->
+            <doclint>all,-missing</doclint>
+            <failOnWarnings>true</failOnWarnings>
+            <quiet>true</quiet>
+            <notimestamp>true</notimestamp>
+            <locale>en</locale>
+            <bottom>Licensed under Apache-2.0.</bottom>
+            <detectJavaApiLink>false</detectJavaApiLink>
+            <detectOfflineLinks>false</detectOfflineLinks>
+            <additionalOptions>
+              <!-- Javadoc has no option of its own against the notice that the Vector API is incubating. -->
+              <option>-XD-Xlint:-incubating</option>
+            </additionalOptions>
+            <additionalJOptions>
+              <option>-J-XX:TieredStopAtLevel=1</option>
+            </additionalJOptions>
+          </configuration>
+          <executions>
+            <execution>
+              <goals>
+                <goal>jar</goal>
+              </goals>
+            </execution>
+          </executions>
+        </plugin>
       </plugins>
     </pluginManagement>
   </build>
 
   <profiles>
+    <profile>
+      <!-- Apart, because DJL's engine is a download of over 100 MB. -->
+      <id>djl</id>
+      <modules>
+        <module>samples/djl</module>
+      </modules>
+    </profile>
+
     <profile>
       <!-- A toolchain would not do: the jar tool runs inside Maven, and must read our module descriptors. -->
       <id>older-java</id>

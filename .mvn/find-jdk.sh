@@ -1,17 +1,27 @@
 # shellcheck shell=sh
-# Finds a JDK that can build and run ulysses4j. Sourced by mvnw, ulysses and .ci/run.
+# Finds a JDK that can build and run ulysses4j. Sourced by mvnw, ulysses, its archive and .ci/run.
 # It runs before every command, so it reads `release` files and starts no JVM.
 
 # Exports JAVA_HOME and sets jdk_feature (such as 25), or says what to install and fails. It takes
 # JAVA_HOME if that will do, else the first JDK on PATH that will, else the newest in the usual places.
 find_jdk() {
-  jdk_minimum=22 jdk_best='' jdk_best_rank=0
+  jdk_find javac 'a JDK of version 22 or later (a JRE is not enough)'
+}
+
+# As find_jdk, but a runtime with no compiler will do.
+find_jre() {
+  jdk_find java 'Java 22 or later'
+}
+
+# Finds a Java that has the program $1, or says that $2 is needed.
+jdk_find() {
+  jdk_program=$1 jdk_minimum=22 jdk_best='' jdk_best_rank=0
   jdk_consider "${JAVA_HOME-}"
   [ -n "$jdk_best" ] || jdk_search_path
   [ -n "$jdk_best" ] || jdk_search_usual_places
   if [ -z "$jdk_best" ]; then
     cat >&2 <<END
-ulysses4j needs a JDK of version $jdk_minimum or later (a JRE is not enough), and none was found
+ulysses4j needs $2, and none was found
 in JAVA_HOME, on PATH or in the usual places. Install one, for example with one of:
   sudo apt install openjdk-25-jdk-headless
   brew install openjdk
@@ -26,9 +36,9 @@ END
   jdk_feature=$((jdk_best_rank / 1000000))
 }
 
-# Makes the folder $1 the best so far if it is a full JDK, new enough, and newer than the best.
+# Makes the folder $1 the best so far if it has the program, is new enough, and newer than the best.
 jdk_consider() {
-  [ -n "$1" ] && [ -r "$1/release" ] && [ -x "$1/bin/javac" ] && [ -x "$1/bin/java" ] || return 0
+  [ -n "$1" ] && [ -r "$1/release" ] && [ -x "$1/bin/$jdk_program" ] && [ -x "$1/bin/java" ] || return 0
   jdk_version=''
   while IFS='="' read -r jdk_key _ jdk_value _ || [ -n "$jdk_key" ]; do
     if [ "$jdk_key" = JAVA_VERSION ]; then
@@ -55,17 +65,17 @@ jdk_consider() {
 jdk_search_path() {
   jdk_rest=${PATH-}:
   while [ -n "$jdk_rest" ] && [ -z "$jdk_best" ]; do
-    jdk_javac=${jdk_rest%%:*}/javac
+    jdk_file=${jdk_rest%%:*}/$jdk_program
     jdk_rest=${jdk_rest#*:}
-    [ -x "$jdk_javac" ] || continue
-    while [ -L "$jdk_javac" ]; do # macOS before 12.3 has no readlink -f
-      jdk_link=$(readlink "$jdk_javac")
+    [ -x "$jdk_file" ] || continue
+    while [ -L "$jdk_file" ]; do # macOS before 12.3 has no readlink -f
+      jdk_link=$(readlink "$jdk_file")
       case $jdk_link in
-      /*) jdk_javac=$jdk_link ;;
-      *) jdk_javac=${jdk_javac%/*}/$jdk_link ;;
+      /*) jdk_file=$jdk_link ;;
+      *) jdk_file=${jdk_file%/*}/$jdk_link ;;
       esac
     done
-    jdk_consider "${jdk_javac%/*}/.."
+    jdk_consider "${jdk_file%/*}/.."
   done
   jdk_best=${jdk_best%/bin/..}
 }

@@ -23,6 +23,18 @@
     <plugins>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>cuda-sources</id>
+            <goals>
+              <goal>jar</goal>
+            </goals>
+            <configuration>
+              <classesDirectory>src/main/cuda</classesDirectory>
+              <classifier>sources</classifier>
+            </configuration>
+          </execution>
+        </executions>
         <configuration>
           <!-- The plugin's own check for changes misses a deleted kernel. -->
           <forceCreation>true</forceCreation>

@@ -13,6 +13,11 @@
   <artifactId>ulysses4j-basics</artifactId>
   <description>Short programs to learn from</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+    <maven.deploy.skip>true</maven.deploy.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>

@@ -1,10 +1,8 @@
 import org.jspecify.annotations.NullMarked;
 
-/**
- * The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. Also a
- * little of MPI.
- */
+/** The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. */
 @NullMarked
+@SuppressWarnings("module") // the friend of the qualified export is compiled later
 module io.github.ulysses4j.bindings {
   requires static transitive org.jspecify;
 
@@ -13,7 +11,8 @@ module io.github.ulysses4j.bindings {
   exports io.github.ulysses4j.bindings.cublas.raw;
   exports io.github.ulysses4j.bindings.cuda;
   exports io.github.ulysses4j.bindings.cuda.raw;
-  exports io.github.ulysses4j.bindings.mpi;
   exports io.github.ulysses4j.bindings.nccl;
   exports io.github.ulysses4j.bindings.nccl.raw;
+  exports io.github.ulysses4j.bindings.mpi to
+      io.github.ulysses4j.collectives;
 }

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.LinkedHashMap;
 import java.util.Map;
 
@@ -33,7 +34,7 @@ final class Aliases {
     seen.forEach(
         (otherName, other) ->
             Checks.require(
-                !result.overlaps(other),
+                !Siblings.MEMORY.overlap(result, other),
                 "%s shares memory with %s, but attention cannot work in place. Give it its own.",
                 name,
                 otherName));

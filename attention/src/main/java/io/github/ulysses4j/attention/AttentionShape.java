@@ -6,7 +6,7 @@ import io.github.ulysses4j.memory.Tensor;
 
 /**
  * The element type and the sizes of an attention layer, apart from the sequence lengths, which a
- * {@link SequenceLayout} holds. Immutable; any thread may use it.
+ * {@link TokenLayout} holds. Immutable; any thread may use it.
  */
 public final class AttentionShape {
   private final DType dtype;
@@ -128,7 +128,7 @@ public final class AttentionShape {
    * forward pass takes {@code 2 * (dim + valueDim)} FLOPs for each, and a backward pass is counted
    * as 2.5 times that.
    */
-  public double visiblePairs(SequenceLayout layout, AttentionOptions options) {
+  public double visiblePairs(TokenLayout layout, AttentionOptions options) {
     options.checkFits(batch, heads, layout.length(), layout.keys().length());
     return new VisiblePairs(options, layout.length(), layout.keys().length()).count(batch, heads);
   }

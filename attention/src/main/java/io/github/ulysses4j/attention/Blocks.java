@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.Algorithm.Upstream;
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;

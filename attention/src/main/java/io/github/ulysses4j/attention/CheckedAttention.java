@@ -53,13 +53,12 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
   }
 
   @Override
-  public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     kernel.prepare(shape, layout, options);
   }
 
   @Override
-  public long[] scratchBlocks(
-      AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return kernel.scratchBlocks(shape, layout, options);
   }
 

@@ -16,8 +16,8 @@ record Heads(int first, int count) {
 
   /** Returns one of several nearly equal parts. The larger ones come first. */
   Heads part(int index, int parts) {
-    int start = (int) SequenceLayout.evenCut(count, parts, index);
-    return new Heads(first + start, (int) SequenceLayout.evenCut(count, parts, index + 1) - start);
+    int start = (int) TokenLayout.evenCut(count, parts, index);
+    return new Heads(first + start, (int) TokenLayout.evenCut(count, parts, index + 1) - start);
   }
 
   /** Returns the KV heads that these query heads use, when {@code group} share each. */

@@ -58,11 +58,10 @@ public interface LocalAttention {
       boolean accumulate);
 
   /** Does any loading or compiling that calls on a problem like this will need. */
-  default void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {}
+  default void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {}
 
   /** Returns the bytes of each pool block that a call takes and gives back, to be reserved. */
-  default long[] scratchBlocks(
-      AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  default long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return new long[0];
   }
 

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.CudaDevice;
 import java.math.BigInteger;
 import java.util.Objects;
 
@@ -38,10 +39,10 @@ record Method(Strategy strategy, int ringSize, int headGroups) {
     return new Method(strategy, ringSize, groups);
   }
 
-  SequenceLayout layout(long length, int ranks) {
+  TokenLayout layout(long length, int ranks) {
     return switch (strategy) {
-      case RING, USP, ALLGATHER -> SequenceLayout.zigzag(length, ranks);
-      case ULYSSES, DISTFLASH, MEGATRON, COLAI -> SequenceLayout.contiguous(length, ranks);
+      case RING, USP, ALLGATHER -> TokenLayout.zigzag(length, ranks);
+      case ULYSSES, DISTFLASH, MEGATRON, COLAI -> TokenLayout.contiguous(length, ranks);
     };
   }
 
@@ -68,7 +69,13 @@ record Method(Strategy strategy, int ringSize, int headGroups) {
           new AllGather(problem, headGroups > 0 ? headGroups : Math.max(ranks, FEWEST_GATHERS));
       case DISTFLASH -> new DistFlash(problem);
       case MEGATRON -> new Megatron(problem);
-      case COLAI -> new RingSelfAttention(problem);
+      case COLAI -> {
+        Checks.require(
+            !(problem.world().device() instanceof CudaDevice),
+            "The colai strategy runs only on the CPU, but this rank is on %s. Use ring there.",
+            problem.world().device());
+        yield new RingSelfAttention(problem);
+      }
     };
   }
 

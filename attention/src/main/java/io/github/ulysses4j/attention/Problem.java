@@ -10,7 +10,7 @@ record Problem(
     Communicator world,
     LocalAttention local,
     AttentionShape shape,
-    SequenceLayout layout,
+    TokenLayout layout,
     AttentionOptions options) {
 
   Problem {
@@ -27,7 +27,7 @@ record Problem(
       Communicator world,
       LocalAttention local,
       Qkv mine,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options) {
     var shape = AttentionShape.of(mine.q(), mine.k(), mine.v());
     var problem = new Problem(world, local, shape, layout, options);

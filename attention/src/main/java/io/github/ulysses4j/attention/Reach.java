@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.attention.internal.Band;
 import java.util.ArrayList;
 import java.util.List;
@@ -22,7 +22,7 @@ record Reach(Band band, @Nullable Documents documents) {
   }
 
   static Reach of(Problem problem) {
-    SequenceLayout layout = problem.layout();
+    TokenLayout layout = problem.layout();
     return new Reach(
         Band.of(problem.options(), layout.length(), layout.keys().length()),
         problem.options().packedDocuments());

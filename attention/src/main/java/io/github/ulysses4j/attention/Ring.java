@@ -2,7 +2,7 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;

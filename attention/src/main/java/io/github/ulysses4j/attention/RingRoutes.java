@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.Reach.Span;
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;

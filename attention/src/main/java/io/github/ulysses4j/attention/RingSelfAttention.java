@@ -2,11 +2,10 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.attention.cpu.ScoreRows;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Matmul;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.BiConsumer;
@@ -29,10 +28,6 @@ final class RingSelfAttention implements Algorithm {
   private @Nullable Tensor kept;
 
   RingSelfAttention(Problem problem) {
-    Checks.require(
-        !(problem.world().device() instanceof CudaDevice),
-        "The colai strategy runs only on the CPU, but this rank is on %s. Use ring there.",
-        problem.world().device());
     Checks.require(
         problem.options().isPlain(),
         "The options are: %s. The colai strategy takes only the causal mask and a scale."
@@ -65,7 +60,7 @@ final class RingSelfAttention implements Algorithm {
 
   /** Returns softmax(Q Kᵀ): {@code [batch, heads, seq / ranks, seq]}. */
   private Tensor weights(Work work, Qkv mine, Tensor lse) {
-    SequenceLayout layout = problem.layout();
+    TokenLayout layout = problem.layout();
     long keys = layout.keys().length();
     Tensor scores = work.keep(F32, shape.batch(), shape.heads(), mine.q().size(1), keys);
     products(work, mine.q(), mine.k(), scale, scores);

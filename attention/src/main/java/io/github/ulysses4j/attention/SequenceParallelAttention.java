@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Exact attention over a sequence that is split across the ranks of a communicator.
  *
- * <p>Each rank passes its own tokens, as the {@link SequenceLayout} deals them:
+ * <p>Each rank passes its own tokens, as the {@link TokenLayout} deals them:
  *
  * <ul>
  *   <li>{@code q}: {@code [batch, seq / ranks, heads, dim]}
@@ -102,7 +102,7 @@ public final class SequenceParallelAttention {
    * Returns the layout that suits the strategy: zigzag for {@code RING}, {@code USP} and {@code
    * ALLGATHER}, and contiguous for the others.
    */
-  public SequenceLayout layout(long length) {
+  public TokenLayout layout(long length) {
     return method.layout(length, world.size());
   }
 
@@ -112,7 +112,7 @@ public final class SequenceParallelAttention {
    * borrows, and what the communicator borrows for packing if the caller's tensors are contiguous
    * and in native memory. It allocates nothing.
    */
-  public long stepBytes(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public long stepBytes(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return new StepMemory(method, new Problem(world, local, shape, layout, options)).count();
   }
 
@@ -128,7 +128,7 @@ public final class SequenceParallelAttention {
    * @return the {@link #stepBytes}
    * @throws io.github.ulysses4j.memory.MemoryLimitException if a step cannot fit
    */
-  public long prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public long prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     var memory = new StepMemory(method, new Problem(world, local, shape, layout, options));
     long bytes = memory.checkFits();
     local.prepare(shape, layout, options); // first, or what it allocates could evict the reserve
@@ -141,7 +141,7 @@ public final class SequenceParallelAttention {
       Tensor q,
       Tensor k,
       Tensor v,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
     var mine = new Qkv(q, k, v);
@@ -157,7 +157,7 @@ public final class SequenceParallelAttention {
       Tensor q,
       Tensor k,
       Tensor v,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
     var mine = new Qkv(q, k, v);
@@ -169,7 +169,7 @@ public final class SequenceParallelAttention {
       Tensor q,
       Tensor k,
       Tensor v,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
     var mine = new Qkv(q, k, v);
@@ -185,7 +185,7 @@ public final class SequenceParallelAttention {
       Tensor q,
       Tensor k,
       Tensor v,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
     var mine = new Qkv(q, k, v);
@@ -203,7 +203,7 @@ public final class SequenceParallelAttention {
       Tensor out,
       Tensor lse,
       Tensor dout,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
     var mine = new Qkv(q, k, v);
@@ -224,7 +224,7 @@ public final class SequenceParallelAttention {
       Tensor out,
       Tensor lse,
       Tensor dout,
-      SequenceLayout layout,
+      TokenLayout layout,
       AttentionOptions options,
       Gradients into) {
     var mine = new Qkv(q, k, v);
@@ -232,7 +232,7 @@ public final class SequenceParallelAttention {
   }
 
   private <T> T collectively(
-      Qkv mine, SequenceLayout layout, AttentionOptions options, Function<Step, T> call) {
+      Qkv mine, TokenLayout layout, AttentionOptions options, Function<Step, T> call) {
     return Step.collectively(
         world, () -> call.apply(new Step(method, Problem.of(world, local, mine, layout, options))));
   }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import java.util.List;
 
 /**
@@ -19,7 +19,7 @@ record Team(int firstRank, int stride, int size, int me, Tokens queries, Tokens 
   static Team neighbours(Problem problem, int size) {
     int me = problem.world().rank() % size;
     int first = problem.world().rank() - me;
-    SequenceLayout layout = problem.layout();
+    TokenLayout layout = problem.layout();
     return new Team(
         first, 1, size, me, Tokens.of(layout, first, size), Tokens.of(layout.keys(), first, size));
   }
@@ -28,7 +28,7 @@ record Team(int firstRank, int stride, int size, int me, Tokens queries, Tokens 
   static Team acrossGroups(Problem problem, int groupSize) {
     int rank = problem.world().rank();
     int size = problem.world().size() / groupSize;
-    SequenceLayout layout = problem.layout();
+    TokenLayout layout = problem.layout();
     return new Team(
         rank % groupSize,
         groupSize,

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.SequenceLayout.Chunk;
+import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -26,7 +26,7 @@ final class Tokens {
   }
 
   /** Returns the tokens of consecutive ranks. */
-  static Tokens of(SequenceLayout layout, int firstRank, int ranks) {
+  static Tokens of(TokenLayout layout, int firstRank, int ranks) {
     return new Tokens(ranks, member -> layout.chunks(firstRank + member));
   }
 

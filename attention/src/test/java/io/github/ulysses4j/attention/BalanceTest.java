@@ -25,12 +25,12 @@ class BalanceTest {
   @ParameterizedTest
   @CsvSource({"RING, 3", "RING, 8", "USP, 8", "ALLGATHER, 4"})
   void theBusiestZigzagRankVisitsLittleMoreThanTheMean(Strategy strategy, int ranks) {
-    assertThat(imbalance(strategy, SequenceLayout.zigzag(LENGTH, ranks))).isBetween(1.0, 1.1);
+    assertThat(imbalance(strategy, TokenLayout.zigzag(LENGTH, ranks))).isBetween(1.0, 1.1);
   }
 
   @Test
   void aContiguousRingIsUnevenAndDistflashMendsThat() {
-    var layout = SequenceLayout.contiguous(LENGTH, 5);
+    var layout = TokenLayout.contiguous(LENGTH, 5);
     assertThat(imbalance(Strategy.RING, layout)).isGreaterThan(1.7);
     assertThat(imbalance(Strategy.DISTFLASH, layout)).isBetween(1.0, 1.1);
   }
@@ -57,7 +57,7 @@ class BalanceTest {
   void distflashEndsAfterHalfTheRoundsAndComputesEachBlockOnce() {
     var reach = new Reach(Band.of(AttentionOptions.causal(), LENGTH, LENGTH), null);
     for (int ranks = 2; ranks <= 33; ranks++) {
-      var tokens = Tokens.of(SequenceLayout.contiguous(LENGTH, ranks), 0, ranks);
+      var tokens = Tokens.of(TokenLayout.contiguous(LENGTH, ranks), 0, ranks);
       var schedule = new DistFlashSchedule(new Team(0, 1, ranks, 0, tokens, tokens), reach);
       var blocks = new ArrayList<List<Integer>>();
       int rounds = 1;
@@ -80,7 +80,7 @@ class BalanceTest {
   }
 
   /** Returns the busiest rank's visited scores over the mean. The kernel counts whole tiles. */
-  private static double imbalance(Strategy strategy, SequenceLayout layout) {
+  private static double imbalance(Strategy strategy, TokenLayout layout) {
     WarmKernels.require();
     var visits =
         Ranks.call(

@@ -18,7 +18,7 @@ record CaseTensors(Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOptions o
         in.options(arena));
   }
 
-  CaseTensors shard(SequenceLayout layout, int rank, TensorArena arena) {
+  CaseTensors shard(TokenLayout layout, int rank, TensorArena arena) {
     return new CaseTensors(
         layout.shard(q, 1, rank, arena),
         layout.keys().shard(k, 1, rank, arena),

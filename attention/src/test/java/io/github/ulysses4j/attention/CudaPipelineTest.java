@@ -42,7 +42,7 @@ class CudaPipelineTest {
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
       LocalAttention kernel = LocalAttention.on(device);
-      kernel.prepare(c.shape(), SequenceLayout.contiguous(133, 1), inputs.options(arena));
+      kernel.prepare(c.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
       var runs = new LocalRuns(kernel, arena);
       List<Long> before = counts("launches:", family);
       expected.check(runs.whole(inputs), "with atomics");

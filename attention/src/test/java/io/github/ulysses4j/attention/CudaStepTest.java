@@ -102,7 +102,7 @@ class CudaStepTest {
 
   @Test
   void shardsAndUnshardsWithinAGpuWithoutWaiting() {
-    var layout = SequenceLayout.zigzag(27, 3);
+    var layout = TokenLayout.zigzag(27, 3);
     var inputs = new Inputs(shaped(27, 2, 2));
     try (var gpu = CudaDevice.open(0);
         var arena = TensorArena.on(gpu)) {
@@ -162,7 +162,7 @@ class CudaStepTest {
     }
   }
 
-  private static Results gather(Inputs inputs, SequenceLayout layout, List<Outcome> outcomes) {
+  private static Results gather(Inputs inputs, TokenLayout layout, List<Outcome> outcomes) {
     try (var host = TensorArena.on(Device.cpu())) {
       var whole = CaseTensors.of(inputs, Placement.CONTIGUOUS, host);
       AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, host);

@@ -15,8 +15,7 @@ class DivisionTest {
   @ParameterizedTest(name = "{0} ranks, {1} tokens, {2} heads, zigzag {3}")
   @CsvSource({"2, 10, 4, false", "2, 10, 4, true", "3, 11, 5, true", "4, 3, 2, false"})
   void eachDirectionMatchesTheIndexFormula(int ranks, int length, int heads, boolean zigzag) {
-    var layout =
-        zigzag ? SequenceLayout.zigzag(length, ranks) : SequenceLayout.contiguous(length, ranks);
+    var layout = zigzag ? TokenLayout.zigzag(length, ranks) : TokenLayout.contiguous(length, ranks);
     var split = new HeadSplit(heads, heads, ranks, 1);
     var division = new Division(Tokens.of(layout, 0, ranks), split::queryHeads);
     Ranks.run(

@@ -63,8 +63,7 @@ record ParallelRun(Method method, int ranks, boolean zigzag, Placement placement
 
   Results run(Inputs inputs, Function<Device, LocalAttention> local, Ranks worlds) {
     int length = inputs.c.queries;
-    var layout =
-        zigzag ? SequenceLayout.zigzag(length, ranks) : SequenceLayout.contiguous(length, ranks);
+    var layout = zigzag ? TokenLayout.zigzag(length, ranks) : TokenLayout.contiguous(length, ranks);
     try (var arena = TensorArena.on(Device.cpu())) {
       var whole = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
       AttentionOutput output = whole.newOutput(F32, Placement.CONTIGUOUS, arena);
@@ -91,7 +90,7 @@ record ParallelRun(Method method, int ranks, boolean zigzag, Placement placement
   /** Writes a rank's tokens into the whole results, and returns its share of dsinks. */
   private double[] runRank(RankSetup setup, int rank, AttentionOutput output, Gradients gradients) {
     CaseTensors mine = setup.mine();
-    SequenceLayout layout = setup.layout();
+    TokenLayout layout = setup.layout();
     AttentionOutput myOutput = mine.newOutput(mine.q().dtype(), placement, setup.arena());
     Gradients myGradients = mine.newGradients(mine.q().dtype(), placement, setup.arena());
     try (var pass =

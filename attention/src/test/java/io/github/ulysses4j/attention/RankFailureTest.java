@@ -197,10 +197,7 @@ class RankFailureTest {
         "zigzag",
         (_, setup) ->
             new RankSetup(
-                    setup.attention(),
-                    SequenceLayout.zigzag(12, RANKS),
-                    setup.mine(),
-                    setup.arena())
+                    setup.attention(), TokenLayout.zigzag(12, RANKS), setup.mine(), setup.arena())
                 .step());
   }
 

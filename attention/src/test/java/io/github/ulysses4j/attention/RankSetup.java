@@ -8,7 +8,7 @@ import java.util.function.UnaryOperator;
 
 /** One rank's attention and its tokens of a case. The test closes it. */
 record RankSetup(
-    SequenceParallelAttention attention, SequenceLayout layout, CaseTensors mine, TensorArena arena)
+    SequenceParallelAttention attention, TokenLayout layout, CaseTensors mine, TensorArena arena)
     implements AutoCloseable {
   static RankSetup of(Communicator world, Strategy strategy, Inputs inputs) {
     return of(world, new Method(strategy, 0, 0), inputs);
@@ -23,10 +23,10 @@ record RankSetup(
   static RankSetup of(
       Communicator world,
       SequenceParallelAttention attention,
-      SequenceLayout queries,
+      TokenLayout queries,
       Inputs inputs,
       Placement placement) {
-    SequenceLayout layout = queries.withKeyLength(inputs.c.keys);
+    TokenLayout layout = queries.withKeyLength(inputs.c.keys);
     var arena = TensorArena.on(world.device());
     try (var elsewhere = TensorArena.on(Device.cpu())) {
       var shard =

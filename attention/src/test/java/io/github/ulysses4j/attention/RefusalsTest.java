@@ -28,7 +28,7 @@ class RefusalsTest {
   private static final Tensor LSE = f32(2, 2, 4);
   private static final AttentionCall CALL = AttentionCall.of(X, X, X, FULL);
   private static final AttentionCall HALF_CALL = AttentionCall.of(HALF, HALF, HALF, FULL);
-  private static final SequenceLayout LAYOUT = SequenceLayout.contiguous(4, 1);
+  private static final TokenLayout LAYOUT = TokenLayout.contiguous(4, 1);
 
   static Stream<Arguments> options() {
     return Stream.of(
@@ -70,9 +70,9 @@ class RefusalsTest {
             "4 query heads and 3 KV heads", () -> AttentionShape.of(F32, 1, 4, 1).withKvHeads(3)),
         refusal("dim 257", () -> AttentionShape.of(F32, 1, 1, 257)),
         refusal("dim 0", () -> AttentionShape.of(F32, 1, 1, 1).withValueDim(0)),
-        refusal("has -1 tokens", () -> SequenceLayout.contiguous(-1, 1)),
+        refusal("has -1 tokens", () -> TokenLayout.contiguous(-1, 1)),
         refusal("from 0 to 2^48", () -> LAYOUT.withKeyLength(Long.MAX_VALUE)),
-        refusal("0 ranks", () -> SequenceLayout.zigzag(4, 0)),
+        refusal("0 ranks", () -> TokenLayout.zigzag(4, 0)),
         refusal("has 2 tokens, but the layout has 4", () -> LAYOUT.unshard(X, 0, 0, X)),
         refusal("rank 0 holds 4", () -> LAYOUT.unshard(f32(3), 0, 0, f32(4))));
   }
@@ -123,7 +123,7 @@ class RefusalsTest {
     return Stream.of(
         refusalOnOneRank(
             "layout is for 2 ranks",
-            a -> a.forwardOnly(X, X, X, SequenceLayout.contiguous(8, 2), FULL, output)),
+            a -> a.forwardOnly(X, X, X, TokenLayout.contiguous(8, 2), FULL, output)),
         refusalOnOneRank(
             "q is f32[2, 4, 2, 8], with 4 tokens",
             a -> a.forwardOnly(X, X, X, a.layout(5), FULL, output)),

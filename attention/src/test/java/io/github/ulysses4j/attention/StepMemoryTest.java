@@ -226,7 +226,7 @@ class StepMemoryTest {
     private static final long[] BLOCKS = {700, 700, 90_000};
 
     @Override
-    public long[] scratchBlocks(AttentionShape s, SequenceLayout l, AttentionOptions o) {
+    public long[] scratchBlocks(AttentionShape s, TokenLayout l, AttentionOptions o) {
       return BLOCKS.clone();
     }
 

@@ -75,7 +75,7 @@ class TrafficTest {
   @Test
   void aCausalRingOnAContiguousLayoutSendsNothingBackToEarlierRanks() {
     var inputs = new Inputs(layer(4, 2).causal());
-    List<Traffic> traffic = measure(inputs, SequenceLayout.contiguous(LENGTH, 4));
+    List<Traffic> traffic = measure(inputs, TokenLayout.contiguous(LENGTH, 4));
     long keys = shard(4, 2);
     // Rank r passes on r + 1 shards; the last rank sends the three shards' sums home.
     traffic.get(0).assertSent(keys * BF16_BYTES, keys * BF16_BYTES);
@@ -88,20 +88,20 @@ class TrafficTest {
   void aCausalZigzagRingKeepsTheLastChunkAtHome() {
     var inputs = new Inputs(layer(4, 2).causal());
     long chunks = (2 * 4 - 1) * 3;
-    assertSentInAll(measure(inputs, SequenceLayout.zigzag(LENGTH, 4)), chunks * LENGTH / 8);
+    assertSentInAll(measure(inputs, TokenLayout.zigzag(LENGTH, 4)), chunks * LENGTH / 8);
   }
 
   @ParameterizedTest
   @CsvSource({"0, 0, 0", "5, 0, 15", "12, 0, 36", "14, 0, 40", "0, 2, 18"})
   void aRingSendsOnlyTheKeysThatAWindowReaches(int left, int right, int tokenHops) {
     var inputs = new Inputs(layer(4, 2).window(left, right));
-    assertSentInAll(measure(inputs, SequenceLayout.contiguous(LENGTH, 4)), tokenHops);
+    assertSentInAll(measure(inputs, TokenLayout.contiguous(LENGTH, 4)), tokenHops);
   }
 
   @Test
   void aRingSendsOnlyTheDocumentsThatSpanRanks() {
     var inputs = new Inputs(layer(4, 2).causal().documents(new long[] {0, 12, 21, 30, 36, 48}));
-    assertSentInAll(measure(inputs, SequenceLayout.contiguous(LENGTH, 4)), 24 - 21);
+    assertSentInAll(measure(inputs, TokenLayout.contiguous(LENGTH, 4)), 24 - 21);
   }
 
   @ParameterizedTest
@@ -176,11 +176,11 @@ class TrafficTest {
     return measure(method, new Inputs(c), method.layout(LENGTH, ranks));
   }
 
-  private static List<Traffic> measure(Inputs inputs, SequenceLayout layout) {
+  private static List<Traffic> measure(Inputs inputs, TokenLayout layout) {
     return measure(new Method(Strategy.RING, 0, 0), inputs, layout);
   }
 
-  private static List<Traffic> measure(Method method, Inputs inputs, SequenceLayout layout) {
+  private static List<Traffic> measure(Method method, Inputs inputs, TokenLayout layout) {
     return Ranks.call(
         layout.ranks(),
         world -> {

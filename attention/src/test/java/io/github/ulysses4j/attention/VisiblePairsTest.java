@@ -14,7 +14,7 @@ class VisiblePairsTest {
       var c = AttentionCase.random(seed, 50);
       var inputs = new Inputs(c);
       try (var arena = TensorArena.on(Device.cpu())) {
-        var layout = SequenceLayout.zigzag(c.queries, 3).withKeyLength(c.keys);
+        var layout = TokenLayout.zigzag(c.queries, 3).withKeyLength(c.keys);
         assertThat(c.shape().visiblePairs(layout, inputs.options(arena)))
             .as("%s", c)
             .isEqualTo((double) inputs.countVisiblePairs());
@@ -24,7 +24,7 @@ class VisiblePairsTest {
 
   @Test
   void countsPastThirtyTwoBits() {
-    var layout = SequenceLayout.contiguous(1 << 20, 8);
+    var layout = TokenLayout.contiguous(1 << 20, 8);
     assertThat(AttentionShape.of(BF16, 2, 32, 128).visiblePairs(layout, AttentionOptions.causal()))
         .isEqualTo(64 * 0x1p19 * (0x1p20 + 1));
   }

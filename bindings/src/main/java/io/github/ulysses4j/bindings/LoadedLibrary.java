@@ -3,7 +3,7 @@ package io.github.ulysses4j.bindings;
 import java.nio.file.Path;
 
 /**
- * A native library that is in use. It stays loaded, and any thread may use this value.
+ * A native library that is in use. It stays loaded. Immutable; any thread may use it.
  *
  * @param name such as "NCCL"
  * @param version such as "2.29.3"; for the driver, the newest CUDA that it supports

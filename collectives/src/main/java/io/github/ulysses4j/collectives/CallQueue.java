@@ -3,6 +3,7 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.collectives.PendingCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
@@ -15,7 +16,7 @@ final class CallQueue {
   private final CommunicationThread thread;
   private final Timeline timeline;
   private final @Nullable StreamCalls streamCalls;
-  private final CudaDevice.@Nullable Guard guard;
+  private final Siblings.@Nullable WaitGuard guard;
   private volatile @Nullable Call last;
   private volatile boolean told;
   private boolean closed;
@@ -31,7 +32,7 @@ final class CallQueue {
         device instanceof CudaDevice gpu ? new StreamCalls(gpu, world, this::report) : null;
     this.guard =
         world.kind().usesNccl() && device instanceof CudaDevice gpu
-            ? gpu.guardWaits(() -> report(world::checkResults))
+            ? Siblings.MEMORY.guardWaits(gpu, () -> report(world::checkResults))
             : null;
   }
 

@@ -3,6 +3,7 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -17,7 +18,9 @@ final class CopyCarrier implements Carrier {
     List<CudaDevice> gpus =
         devices.stream().filter(CudaDevice.class::isInstance).map(CudaDevice.class::cast).toList();
     for (CudaDevice owner : gpus) {
-      gpus.stream().filter(reader -> reader != owner).forEach(owner::grantAccess);
+      gpus.stream()
+          .filter(reader -> reader != owner)
+          .forEach(reader -> Siblings.MEMORY.grantAccess(owner, reader));
     }
     return Collections.nCopies(devices.size(), new CopyCarrier());
   }
@@ -50,6 +53,6 @@ final class CopyCarrier implements Carrier {
         && match.target().device() == reader
         && match.sender().handover.stream() instanceof CudaDevice writer
         && match.source().device() == writer
-        && reader.canAddress(match.source());
+        && Siblings.MEMORY.canAddress(reader, match.source());
   }
 }

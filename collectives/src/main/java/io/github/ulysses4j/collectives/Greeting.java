@@ -6,6 +6,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
@@ -62,7 +63,9 @@ final class Greeting implements AutoCloseable {
         _ -> {});
     WORLDS.remove(world);
     // Within a process, NCCL's kernels may reach straight into a peer's buffers.
-    housemates.devices().stream().filter(other -> other != device).forEach(device::grantAccess);
+    housemates.devices().stream()
+        .filter(other -> other != device)
+        .forEach(other -> Siblings.MEMORY.grantAccess(device, other));
   }
 
   private long[] exchange(long... words) {

@@ -5,11 +5,6 @@ package io.github.ulysses4j.collectives;
  * nothing to close. Any thread may use a handle.
  */
 public interface Handle {
-  /** Returns a handle that has already succeeded. */
-  static Handle done() {
-    return DoneHandle.INSTANCE;
-  }
-
   /**
    * Blocks until the collective has ended. Once this returns or throws, no thread touches the
    * call's tensors, and its holds on them and its scratch memory are released. It may be called

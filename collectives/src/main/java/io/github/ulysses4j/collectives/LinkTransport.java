@@ -4,6 +4,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.List;
@@ -38,7 +39,9 @@ final class LinkTransport implements Transport {
         LinkWorld.start(
             link,
             timeout,
-            () -> device.workers().completedItems() + busyTicks.addAndGet(busy.get() ? 1 : 0));
+            () ->
+                Siblings.MEMORY.completedItems(device.workers())
+                    + busyTicks.addAndGet(busy.get() ? 1 : 0));
     Group everyone = Group.world(world.size());
     return new LinkTransport(new Rank(world, device, everyone, busy), everyone);
   }

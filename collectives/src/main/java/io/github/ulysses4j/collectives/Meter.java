@@ -8,7 +8,8 @@ package io.github.ulysses4j.collectives;
  * <p>On a GPU, a wait is the time for which the device's stream stood still at an {@link
  * Handle#await}. It counts, as a span does, once the GPU has got past its end.
  *
- * <p>A meter is an immutable snapshot; {@link #since} gives the cost of a stretch of work.
+ * <p>A meter is an immutable snapshot, which any thread may use; {@link #since} gives the cost of a
+ * stretch of work.
  */
 public final class Meter {
   static final Meter ZERO = new Meter(0, 0, 0, 0, 0, 0);

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -290,7 +291,7 @@ final class ThreadWorld {
   private long completedItems() {
     long items = 0;
     for (Device device : devices) {
-      items += device.workers().completedItems();
+      items += Siblings.MEMORY.completedItems(device.workers());
     }
     return items;
   }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 
@@ -21,7 +22,8 @@ final class Views {
 
   /** Returns false for empty views, and for the same elements, as in a gather in place. */
   static boolean differ(Tensor target, Tensor source) {
-    return target.elementCount() > 0 && !(sameStrides(target, source) && target.overlaps(source));
+    return target.elementCount() > 0
+        && !(sameStrides(target, source) && Siblings.MEMORY.overlap(target, source));
   }
 
   private static boolean sameStrides(Tensor target, Tensor source) {

@@ -112,7 +112,7 @@ abstract class MovementCases {
         (world, arena) -> {
           int me = world.rank();
           var blocks = List.of(numbered(strided(arena, 2, 3), me), strided(arena, 2, 3));
-          Handle last = Handle.done();
+          Handle last = null;
           for (int step = 0; step < 5; step++) {
             last =
                 world.exchange(

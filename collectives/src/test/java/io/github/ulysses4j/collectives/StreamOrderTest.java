@@ -22,6 +22,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -169,7 +170,9 @@ class StreamOrderTest {
               assertThat(values.toFloatArray()).containsOnly(6);
               assertThat(CudaContext.current()).isEmpty();
               if (world.rank() == 0 && Emulator.isActive() && kind != Kind.LINK) {
-                assertThat(devices.getLast().canAddress(values)).as("peer access").isTrue();
+                assertThat(Siblings.MEMORY.canAddress(devices.getLast(), values))
+                    .as("peer access")
+                    .isTrue();
               }
             });
   }

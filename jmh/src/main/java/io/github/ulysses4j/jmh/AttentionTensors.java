@@ -2,7 +2,7 @@ package io.github.ulysses4j.jmh;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -25,7 +25,7 @@ record AttentionTensors(
   }
 
   /** Returns a rank's tokens of the inputs, with results of NaN. */
-  AttentionTensors shard(SequenceLayout layout, int rank, TensorArena arena) {
+  AttentionTensors shard(TokenLayout layout, int rank, TensorArena arena) {
     return withBlankResults(
         layout.shard(q, 1, rank, arena),
         layout.shard(k, 1, rank, arena),
@@ -35,7 +35,7 @@ record AttentionTensors(
   }
 
   /** Copies this rank's results to their places in the whole. */
-  void unshard(SequenceLayout layout, int rank, AttentionTensors whole) {
+  void unshard(TokenLayout layout, int rank, AttentionTensors whole) {
     layout.unshard(output.out(), 1, rank, whole.output.out());
     layout.unshard(output.lse(), 2, rank, whole.output.lse());
     layout.unshard(gradients.dq(), 1, rank, whole.gradients.dq());

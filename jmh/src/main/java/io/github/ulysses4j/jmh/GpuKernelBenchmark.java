@@ -4,7 +4,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Tensor;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
@@ -17,7 +17,7 @@ public class GpuKernelBenchmark extends GpuAttentionState {
   @Param({"16K", "5001"})
   public String seq;
 
-  private SequenceLayout layout;
+  private TokenLayout layout;
   private AttentionTensors tensors;
   private LocalAttention kernel;
   private AttentionCall call;
@@ -37,7 +37,7 @@ public class GpuKernelBenchmark extends GpuAttentionState {
         pass == Pass.DETERMINISTIC_BACKWARD
             ? work.options().withDeterministicBackward()
             : work.options();
-    layout = SequenceLayout.contiguous(work.seq(), 1);
+    layout = TokenLayout.contiguous(work.seq(), 1);
     tensors = whole.shard(layout, 0, arena);
     delta = arena.copyOf(tensors.output().lse());
     call = AttentionCall.of(tensors.q(), tensors.k(), tensors.v(), options);

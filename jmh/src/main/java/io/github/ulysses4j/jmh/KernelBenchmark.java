@@ -3,7 +3,7 @@ package io.github.ulysses4j.jmh;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -77,7 +77,7 @@ public class KernelBenchmark {
       delta = arena.copyOf(tensors.output().lse());
       call = AttentionCall.of(tensors.q(), tensors.k(), tensors.v(), work.options());
       kernel = LocalAttention.on(Device.cpu());
-      kernel.prepare(work.shape(), SequenceLayout.contiguous(work.seq(), 1), work.options());
+      kernel.prepare(work.shape(), TokenLayout.contiguous(work.seq(), 1), work.options());
       if (pass == Pass.BACKWARD) {
         kernel.forward(call, tensors.output());
       }

@@ -2,8 +2,8 @@ package io.github.ulysses4j.jmh;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionPass;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import java.util.ArrayList;
 import java.util.List;
@@ -20,7 +20,7 @@ final class SplitStep implements AutoCloseable {
   private final AttentionOptions options;
   private final World world;
   private final List<SequenceParallelAttention> attentions;
-  private final SequenceLayout layout;
+  private final TokenLayout layout;
 
   SplitStep(
       Workload work,

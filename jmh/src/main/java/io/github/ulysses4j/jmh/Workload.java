@@ -2,7 +2,7 @@ package io.github.ulysses4j.jmh;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 
 /** The sizes, the mask and the kind of input of one attention benchmark. The batch is 1. */
@@ -23,6 +23,6 @@ record Workload(DType dtype, long seq, int heads, int dim, Variant variant) {
 
   /** Counts visible pairs alone. A backward pass is counted as 2.5 times this. */
   double forwardFlops() {
-    return 4.0 * dim * shape().visiblePairs(SequenceLayout.contiguous(seq, 1), options());
+    return 4.0 * dim * shape().visiblePairs(TokenLayout.contiguous(seq, 1), options());
   }
 }

@@ -5,6 +5,7 @@ import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.Collections;
 import java.util.IdentityHashMap;
 import java.util.List;
@@ -122,7 +123,7 @@ public final class CudaDevice extends Device {
   }
 
   /** Lets kernels of another GPU reach this device's pool. Returns false if the hardware cannot. */
-  public boolean grantAccess(CudaDevice peer) {
+  boolean grantAccess(CudaDevice peer) {
     return resources.blocks.grantAccess(peer.gpu());
   }
 
@@ -130,7 +131,7 @@ public final class CudaDevice extends Device {
    * Returns whether this device's kernels can read and write the tensor: it is pinned, or of this
    * context, or of a pool that has granted access.
    */
-  public boolean canAddress(Tensor tensor) {
+  boolean canAddress(Tensor tensor) {
     return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
   }
 
@@ -139,7 +140,7 @@ public final class CudaDevice extends Device {
    * exception through. Work that can be cut short, as an aborted collective is, then never passes
    * for a result.
    */
-  public Guard guardWaits(Runnable check) {
+  Siblings.WaitGuard guardWaits(Runnable check) {
     Runnable entry = () -> check.run(); // its own identity, in case one check is added twice
     resources.guards.add(entry);
     return () -> resources.guards.remove(entry);
@@ -244,12 +245,5 @@ public final class CudaDevice extends Device {
   @Override
   public String toString() {
     return "cuda:" + gpu().ordinal();
-  }
-
-  /** A check from {@link #guardWaits}. Whoever added it closes it, from any thread. */
-  public interface Guard extends AutoCloseable {
-    /** Removes the check. Closing twice is harmless. */
-    @Override
-    void close();
   }
 }

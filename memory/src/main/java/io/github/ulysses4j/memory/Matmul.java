@@ -4,7 +4,7 @@ import io.github.ulysses4j.memory.internal.FloatRuns;
 
 /**
  * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and in plain loops on
- * the CPU. Sums are in f32, never TF32. Any thread may call it.
+ * the CPU. Sums are in f32, never TF32. It borrows its operands, and any thread may call it.
  *
  * <p>{@code a} is {@code [m, k]}, {@code b} is {@code [k, n]} and {@code c} is {@code [m, n]}. With
  * a batch axis in front of {@code c}, each of the others has that axis too, or serves the whole

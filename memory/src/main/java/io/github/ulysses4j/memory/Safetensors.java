@@ -138,7 +138,10 @@ public final class Safetensors implements AutoCloseable {
     SafetensorsWriter.write(path, shapes, metadata, Objects.requireNonNull(source, "source"));
   }
 
-  /** Gives the elements of a file's tensors, a piece at a time. */
+  /**
+   * Gives the elements of a file's tensors, a piece at a time. The caller owns it, and the thread
+   * that writes the file calls it.
+   */
   @FunctionalInterface
   public interface Source {
     /**

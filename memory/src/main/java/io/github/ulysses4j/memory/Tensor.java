@@ -178,7 +178,7 @@ public final class Tensor {
    * Returns true if the two are known to share an element: they start at one place, or are
    * contiguous and meet. Views that interleave, as those of a packed QKV do, give false.
    */
-  public boolean overlaps(Tensor other) {
+  boolean overlaps(Tensor other) {
     if (geometry.count == 0 || other.geometry.count == 0) {
       return false;
     }

@@ -44,7 +44,7 @@ public final class Workers {
   }
 
   /** Returns how many items all loops have finished. It tells a busy rank from a stuck one. */
-  public long completedItems() {
+  long completedItems() {
     return completedItems.get();
   }
 
@@ -96,7 +96,7 @@ public final class Workers {
     loop.await();
   }
 
-  /** A running loop, as its items see it. */
+  /** A running loop, as its items see it. The loop owns it, and any thread may use it. */
   public interface Loop {
     /**
      * Throws if the loop has failed or its caller was interrupted. An item that runs long, or waits

@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -106,7 +106,7 @@ public final class CpuKernel implements LocalAttention {
   }
 
   @Override
-  public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     double pairs = (double) layout.length() * (double) layout.keys().length();
     double rows = (double) shape.batch() * shape.heads();
     double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());

@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.Family.Pass;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -110,7 +110,7 @@ public final class CudaKernel implements LocalAttention {
   }
 
   @Override
-  public void prepare(AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
     Family family = Family.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
     modules.kernel(device, trusted(family), Pass.FORWARD);
@@ -118,8 +118,7 @@ public final class CudaKernel implements LocalAttention {
   }
 
   @Override
-  public long[] scratchBlocks(
-      AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+  public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return Tables.blockBytes(device, options, shape.batch(), shape.heads());
   }
 

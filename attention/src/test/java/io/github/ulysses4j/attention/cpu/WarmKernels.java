@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Device;
 
 /** Small calls run the scalar kernels. This puts a test JVM on the vector kernels for good. */
@@ -25,7 +25,7 @@ public final class WarmKernels {
   static void prepare() {
     LocalAttention.on(Device.cpu())
         .prepare(
-            AttentionShape.of(F32, 1, 1, 64), SequenceLayout.contiguous(1 << 20, 1), EVERY_KERNEL);
+            AttentionShape.of(F32, 1, 1, 64), TokenLayout.contiguous(1 << 20, 1), EVERY_KERNEL);
   }
 
   static boolean inUse() {

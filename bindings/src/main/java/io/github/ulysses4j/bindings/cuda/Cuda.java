@@ -11,7 +11,10 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.stream.IntStream;
 
-/** The CUDA driver, which is loaded on first use. Any thread may call these methods. */
+/**
+ * The CUDA driver, which is loaded on first use and never closed. Any thread may call these
+ * methods.
+ */
 public final class Cuda {
   static final LazyLibrary DRIVER =
       new LazyLibrary(

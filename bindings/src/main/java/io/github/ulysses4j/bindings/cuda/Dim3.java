@@ -2,7 +2,10 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.internal.Require;
 
-/** The extents of a grid in blocks, or of a block in threads. Each is at least 1. */
+/**
+ * The extents of a grid in blocks, or of a block in threads. Each is at least 1. Immutable; any
+ * thread may use it.
+ */
 public record Dim3(int x, int y, int z) {
   /** Refuses an extent below 1. */
   public Dim3 {

@@ -10,7 +10,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /**
- * The allocation that an address points into, as it was when asked. Any thread may use this value.
+ * The allocation that an address points into, as it was when asked. Immutable; any thread may use
+ * it.
  *
  * @param kind where the memory is
  * @param deviceOrdinal the GPU that it was allocated on or registered with

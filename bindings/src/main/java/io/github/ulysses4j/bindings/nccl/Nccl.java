@@ -15,7 +15,10 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 
-/** The NCCL library, which is loaded on first use. Any thread may call these methods. */
+/**
+ * The NCCL library, which is loaded on first use and never closed. Any thread may call these
+ * methods.
+ */
 public final class Nccl {
   /** The length of a unique id. */
   public static final int UNIQUE_ID_BYTES = 128;

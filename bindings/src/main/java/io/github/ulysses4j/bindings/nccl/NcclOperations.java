@@ -10,7 +10,8 @@ import java.lang.foreign.MemorySegment;
  * NcclComm#group}. Each is queued on a stream, and its memory must stay allocated until it is done.
  *
  * <p>Addresses are on the device, counts are in elements, and parameters are in NCCL's order: the
- * source comes first. All ranks must make matching calls in the same order.
+ * source comes first. All ranks must make matching calls in the same order. The communicator owns
+ * this object, and its rule for threads holds here.
  */
 public abstract sealed class NcclOperations permits NcclComm, Group {
   NcclOperations() {}

@@ -72,7 +72,8 @@ public final class ShippedKernels {
       if (in == null) {
         throw new LibraryUnavailableException(
             ("The CUDA kernels are missing: there is no %s on the class path. Add the jar"
-                    + " ulysses4j-kernels, built where nvcc is on PATH.")
+                    + " ulysses4j-kernels, built where nvcc is on PATH. On the module path, also"
+                    + " start Java with --add-modules io.github.ulysses4j.kernels.")
                 .formatted(FOLDER + file));
       }
       return in.readAllBytes();

@@ -3,8 +3,8 @@ package io.github.ulysses4j.basics;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Matmul;
@@ -14,7 +14,7 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's part of an attention layer of {@link Sample9Mesh}. The ranks of a tensor group hold
+ * One rank's part of an attention layer of {@link Sample09Mesh}. The ranks of a tensor group hold
  * the same tokens and different heads. Below, {@code tokens} and {@code heads} count this rank's.
  *
  * <p>The arena owns what it returns. The rank's thread uses it, for one forward and one backward.
@@ -44,7 +44,7 @@ final class TensorParallelLayer {
   }
 
   /** Takes and returns {@code [tokens, hidden]}. */
-  Tensor forward(Tensor x, SequenceParallelAttention attention, SequenceLayout layout) {
+  Tensor forward(Tensor x, SequenceParallelAttention attention, TokenLayout layout) {
     long tokens = x.size(0);
     Tensor qkv = product(x, qkvWeights).reshape(1, tokens, heads, 3, DIM);
     Tensor q = qkv.select(3, 0);

@@ -24,7 +24,7 @@ class LaunchTest {
   /** One class from each jar that a user needs at run time. */
   private static final List<String> RUNTIME =
       List.of(
-          Sample1Ulysses.class.getName(),
+          Sample01Ulysses.class.getName(),
           SequenceParallelAttention.class.getName(),
           Communicator.class.getName(),
           Tensor.class.getName(),
@@ -41,7 +41,7 @@ class LaunchTest {
     if (vectors) {
       command.add("--add-modules=jdk.incubator.vector");
     }
-    String main = Sample1Ulysses.class.getName();
+    String main = Sample01Ulysses.class.getName();
     command.addAll(
         modules
             ? List.of("-p", runtimePath(), "-m", "io.github.ulysses4j.basics/" + main)

@@ -6,7 +6,7 @@ import static io.github.ulysses4j.collectives.MeshAxis.ULYSSES;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
-import io.github.ulysses4j.basics.Sample9Mesh.Model;
+import io.github.ulysses4j.basics.Sample09Mesh.Model;
 import io.github.ulysses4j.collectives.MeshShape;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.Function;
@@ -27,7 +27,7 @@ class MeshSampleTest {
   @ParameterizedTest(name = "{index}")
   @MethodSource("variables")
   void aGradientPredictsTheChangeInTheLoss(Function<Model, Tensor> variable) {
-    Tensor gradient = variable.apply(Sample9Mesh.run(8, SHAPE, Model.random(1)));
+    Tensor gradient = variable.apply(Sample09Mesh.run(8, SHAPE, Model.random(1)));
     double norm = Math.sqrt(dot(gradient, gradient));
     double rise =
         lossAfter(variable, gradient, STEP / norm) - lossAfter(variable, gradient, -STEP / norm);
@@ -42,7 +42,7 @@ class MeshSampleTest {
       change[i] *= (float) step;
     }
     variable.apply(given).add(Tensor.wrap(change, direction.shape()));
-    return dot(Sample9Mesh.run(8, SHAPE, given).output(), given.output());
+    return dot(Sample09Mesh.run(8, SHAPE, given).output(), given.output());
   }
 
   private static double dot(Tensor left, Tensor right) {

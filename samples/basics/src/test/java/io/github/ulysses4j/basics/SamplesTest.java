@@ -16,12 +16,12 @@ class SamplesTest {
 
   @Test
   void ulyssesAveragesTheEarlierPositions() {
-    assertThat(outputOf(Sample1Ulysses::main)).isEqualTo(FIRST_OUTPUT);
+    assertThat(outputOf(Sample01Ulysses::main)).isEqualTo(FIRST_OUTPUT);
   }
 
   @Test
   void ringKeepsToTheDocumentAndTheWindow() {
-    assertThat(outputOf(Sample2PackedRing::main))
+    assertThat(outputOf(Sample02PackedRing::main))
         .containsExactly(
             "out[99] = 91.0, the mean of 83..99",
             "out[100] = 100.0, a document's first token",
@@ -30,34 +30,34 @@ class SamplesTest {
 
   @Test
   void gradientsLandInTheCallersPackedMemory() {
-    assertThat(outputOf(Sample3OwnMemory::main))
+    assertThat(outputOf(Sample03OwnMemory::main))
         .containsExactly(
             "token 127: out = 63.5, dv = 0.6990", "token 255: out = 127.5, dv = 0.0039");
   }
 
   @Test
   void ownKernelSeesTheWholeSequence() {
-    assertThat(outputOf(Sample4OwnKernel::main))
+    assertThat(outputOf(Sample04OwnKernel::main))
         .containsExactly("token 31: out = 15.5", "token 63: out = 31.5");
   }
 
   @Test
   @NeedsGpu
   void cudaKernelScalesEveryElement() {
-    assertThat(outputOf(Sample5CudaKernel::main)).containsExactly("x[999] = 499.5");
+    assertThat(outputOf(Sample05CudaKernel::main)).containsExactly("x[999] = 499.5");
   }
 
   @Test
   @NeedsGpu(cublas = true)
   void gemmComputesARowMajorLinearLayer() {
-    assertThat(outputOf(Sample6Gemm::main))
+    assertThat(outputOf(Sample06Gemm::main))
         .containsExactly("y = [1.0, 2.0, 3.0, 6.0, 4.0, 5.0, 6.0, 15.0]");
   }
 
   @Test
   @NeedsGpu(devices = 4, nccl = true)
   void allToAllTransposesTheRanksValues() {
-    assertThat(outputOf(Sample7AllToAll::main))
+    assertThat(outputOf(Sample07AllToAll::main))
         .containsExactly(
             "rank 0 received [0, 10, 20, 30]",
             "rank 1 received [1, 11, 21, 31]",
@@ -68,19 +68,34 @@ class SamplesTest {
   @Test
   @NeedsGpu(nccl = true)
   void allGpusAverageTheParities() {
-    assertThat(outputOf(_ -> Sample8AllGpus.main(new String[] {"64"})))
+    assertThat(outputOf(_ -> Sample08AllGpus.main(new String[] {"64"})))
         .hasSize(3)
         .startsWith("out[63] = 0.50", "dv[63] = 1/64");
   }
 
   @Test
   void pipelineTensorAndSequenceParallelismMatchOneRank() {
-    assertThat(outputOf(Sample9Mesh::main))
+    assertThat(outputOf(Sample09Mesh::main))
         .containsExactly(
             "output: as on one rank",
             "input gradient: as on one rank",
             "QKV weight gradients: as on one rank",
             "output weight gradients: as on one rank");
+  }
+
+  @Test
+  @NeedsGpu
+  void resultFollowsOnTheCallersStream() {
+    assertThat(outputOf(Sample10OwnStream::main)).containsExactly("out[99] = 49.5");
+  }
+
+  @Test
+  void ownTransportCarriesBothPasses() {
+    assertThat(outputOf(Sample11OwnTransport::main))
+        .containsExactly(
+            "rank 0: out = 49.5, dv = 1.1053",
+            "rank 1: out = 99.5, dv = 0.4096",
+            "rank 2: out = 149.5, dv = 0.0033");
   }
 
   private static List<String> outputOf(Consumer<String[]> sample) {

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli;
 
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Trace;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.IOException;
@@ -64,7 +64,7 @@ final class AttendRun {
   }
 
   private double visiblePairs() {
-    var unsplit = SequenceLayout.contiguous(job.queries(), 1).withKeyLength(job.keys());
+    var unsplit = TokenLayout.contiguous(job.queries(), 1).withKeyLength(job.keys());
     return job.shape().visiblePairs(unsplit, job.options());
   }
 }

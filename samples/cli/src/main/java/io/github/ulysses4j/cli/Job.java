@@ -2,8 +2,8 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
 import java.util.Arrays;
 import java.util.List;
 import java.util.StringJoiner;
@@ -32,12 +32,12 @@ record Job(
     return backward ? List.of(Role.Q, Role.K, Role.V, Role.DOUT) : List.of(Role.Q, Role.K, Role.V);
   }
 
-  SequenceLayout layoutFor(SequenceParallelAttention attention) {
+  TokenLayout layoutFor(SequenceParallelAttention attention) {
     return attention.layout(queries).withKeyLength(keys);
   }
 
   /** Returns how one tensor's tokens are dealt, given the queries' layout. */
-  static SequenceLayout layoutOf(Role role, SequenceLayout layout) {
+  static TokenLayout layoutOf(Role role, TokenLayout layout) {
     return isKeySide(role) ? layout.keys() : layout;
   }
 
@@ -46,7 +46,7 @@ record Job(
     return shapeOf(role, isKeySide(role) ? keys : queries);
   }
 
-  long[] shardShape(Role role, SequenceLayout layout, int rank) {
+  long[] shardShape(Role role, TokenLayout layout, int rank) {
     return shapeOf(role, layoutOf(role, layout).localLength(rank));
   }
 

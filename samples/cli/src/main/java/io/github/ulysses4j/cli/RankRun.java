@@ -3,9 +3,9 @@ package io.github.ulysses4j.cli;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -33,7 +33,7 @@ final class RankRun {
   private final Communicator world;
   private final LocalAttention kernel;
   private final SequenceParallelAttention attention;
-  private final SequenceLayout layout;
+  private final TokenLayout layout;
   private final Progress progress;
   private final List<PassCost> forward = new ArrayList<>();
   private final List<PassCost> backward = new ArrayList<>();
@@ -77,7 +77,7 @@ final class RankRun {
     layout = BadInputException.blaming("--seq", () -> job.layoutFor(attention));
   }
 
-  SequenceLayout layout() {
+  TokenLayout layout() {
     return layout;
   }
 
@@ -149,7 +149,7 @@ final class RankRun {
   /** Returns {@code [batch, seq / ranks, heads, dim]}. */
   private Tensor load(Role role, TensorArena arena) {
     Tensor shard = arena.allocate(job.shape().dtype(), job.shardShape(role, layout, world.rank()));
-    for (SequenceLayout.Chunk chunk : Job.layoutOf(role, layout).chunks(world.rank())) {
+    for (TokenLayout.Chunk chunk : Job.layoutOf(role, layout).chunks(world.rank())) {
       Tensor part = shard.slice(1, chunk.localStart(), chunk.length());
       if (isOnGpu()) {
         upload(role, chunk.start(), part);

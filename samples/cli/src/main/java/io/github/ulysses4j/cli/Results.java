@@ -1,7 +1,7 @@
 package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.ShardedFile.Shard;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Tensor;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 record Results(Tensor out, Tensor lse, @Nullable Gradients gradients) {
   /** Returns this rank's part of each tensor as a file holds it, by name. Every rank calls it. */
-  Map<String, Shard> shards(FileLayout file, SequenceLayout layout, Communicator world) {
+  Map<String, Shard> shards(FileLayout file, TokenLayout layout, Communicator world) {
     var shards = new HashMap<String, Shard>();
     Tensor lseInFile = file.dropBatch(lse);
     shards.put("lse", new Shard(lseInFile, lseInFile.axes() - 1, layout));
@@ -30,15 +30,15 @@ record Results(Tensor out, Tensor lse, @Nullable Gradients gradients) {
     return shards;
   }
 
-  private static Shard rows(Tensor rows, FileLayout file, SequenceLayout layout) {
+  private static Shard rows(Tensor rows, FileLayout file, TokenLayout layout) {
     return new Shard(file.toFile(rows), file.sequenceAxis(), layout);
   }
 
   /** Each rank has only its own tokens' share of every head's value. */
   private static Shard summed(Tensor perHead, Communicator world) {
     world.allReduce(perHead).await();
-    var heads = SequenceLayout.contiguous(perHead.size(0), world.size());
-    SequenceLayout.Chunk mine = heads.chunks(world.rank()).getFirst();
+    var heads = TokenLayout.contiguous(perHead.size(0), world.size());
+    TokenLayout.Chunk mine = heads.chunks(world.rank()).getFirst();
     return new Shard(perHead.slice(0, mine.start(), mine.length()), 0, heads);
   }
 }

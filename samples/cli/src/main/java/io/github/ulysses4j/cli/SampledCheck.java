@@ -2,7 +2,7 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
@@ -21,7 +21,7 @@ final class SampledCheck {
   private final Job job;
   private final long seed;
   private final Reference reference;
-  private final SequenceLayout layout;
+  private final TokenLayout layout;
   private final int rank;
   private final Results results;
   private final Gradients gradients;
@@ -41,7 +41,7 @@ final class SampledCheck {
   /** The size of a term of dq and dk, beside its weight. */
   private final double gradientTerm;
 
-  SampledCheck(Job job, RandomInputs inputs, SequenceLayout layout, int rank, Results results) {
+  SampledCheck(Job job, RandomInputs inputs, TokenLayout layout, int rank, Results results) {
     this.job = job;
     this.seed = inputs.seed();
     this.reference = new Reference(job, inputs);

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -29,12 +29,11 @@ record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
   private static final int RANDOM_ROWS = 64;
 
   /** Picks the ends of the sequence, then the ends of each rank's chunks, then rows at random. */
-  static Samples pick(
-      Job job, long seed, SequenceLayout layout, Reference reference, double pairs) {
+  static Samples pick(Job job, long seed, TokenLayout layout, Reference reference, double pairs) {
     long last = job.queries() - 1;
     Set<Long> positions = new LinkedHashSet<>(List.of(0L, last));
     for (int rank = 0; rank < layout.ranks(); rank++) {
-      for (SequenceLayout.Chunk chunk : layout.chunks(rank)) {
+      for (TokenLayout.Chunk chunk : layout.chunks(rank)) {
         if (chunk.length() > 0) {
           positions.add(chunk.start());
           positions.add(chunk.start() + chunk.length() - 1);

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli;
 
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
@@ -23,7 +23,7 @@ final class ShardedFile {
   private final Map<String, Shard> shards;
 
   /** One rank's part of a tensor, which the layout deals along one axis. */
-  record Shard(Tensor part, int axis, SequenceLayout layout) {
+  record Shard(Tensor part, int axis, TokenLayout layout) {
     Tensor wholePlaceholder() {
       long[] shape = part.shape();
       shape[axis] = layout.length();
@@ -63,7 +63,7 @@ final class ShardedFile {
     Shard shard = shardOf(request);
     Transfers transfers = sends(request);
     for (int rank = 0; rank < team.world().size(); rank++) {
-      for (SequenceLayout.Chunk chunk : within(request, rank)) {
+      for (TokenLayout.Chunk chunk : within(request, rank)) {
         long offset = chunk.start() - start[shard.axis()];
         transfers.receive(rank, piece.slice(shard.axis(), offset, chunk.length()));
       }
@@ -80,24 +80,23 @@ final class ShardedFile {
       }
     }
     var transfers = new Transfers();
-    for (SequenceLayout.Chunk chunk : within(request, team.world().rank())) {
+    for (TokenLayout.Chunk chunk : within(request, team.world().rank())) {
       transfers.send(0, rows.slice(shard.axis(), chunk.localStart(), chunk.length()));
     }
     return transfers;
   }
 
   /** Returns the parts of a rank's chunks that lie in the piece. */
-  private List<SequenceLayout.Chunk> within(Request request, int rank) {
+  private List<TokenLayout.Chunk> within(Request request, int rank) {
     Shard shard = shardOf(request);
     long first = request.start()[shard.axis()];
     long end = first + request.shape()[shard.axis()];
-    var parts = new ArrayList<SequenceLayout.Chunk>();
-    for (SequenceLayout.Chunk chunk : shard.layout().chunks(rank)) {
+    var parts = new ArrayList<TokenLayout.Chunk>();
+    for (TokenLayout.Chunk chunk : shard.layout().chunks(rank)) {
       long start = Math.max(first, chunk.start());
       long length = Math.min(end, chunk.start() + chunk.length()) - start;
       if (length > 0) {
-        parts.add(
-            new SequenceLayout.Chunk(start, length, chunk.localStart() + start - chunk.start()));
+        parts.add(new TokenLayout.Chunk(start, length, chunk.localStart() + start - chunk.start()));
       }
     }
     return parts;

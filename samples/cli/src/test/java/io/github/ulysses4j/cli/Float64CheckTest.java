@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -68,7 +68,7 @@ class Float64CheckTest {
     var shape = AttentionShape.of(DType.BF16, 1, 4, 64);
     Job job = RandomInputs.job(shape, seq, AttentionOptions.causal(), 0, FileLayout.Order.BSHD);
     var reference = new Reference(job, (RandomInputs) job.inputs());
-    var layout = SequenceLayout.zigzag(seq, 4);
+    var layout = TokenLayout.zigzag(seq, 4);
     double pairs = shape.visiblePairs(layout, job.options());
 
     Samples samples = Samples.pick(job, 0, layout, reference, pairs);

@@ -5,8 +5,8 @@ import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
@@ -62,7 +62,7 @@ class RandomJobTest {
             new AlteredKernel(device) {
               @Override
               public void prepare(
-                  AttentionShape shape, SequenceLayout layout, AttentionOptions options) {
+                  AttentionShape shape, TokenLayout layout, AttentionOptions options) {
                 seen.put(layout.length() + " of " + shape, options.isCausal());
                 throw new IllegalStateException("Seen enough");
               }

@@ -3,7 +3,7 @@ package io.github.ulysses4j.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
-import io.github.ulysses4j.attention.SequenceLayout;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -54,7 +54,7 @@ class TeamTest {
       values[i] = i;
     }
     Tensor whole = Tensor.wrap(values, outer, middle, inner);
-    var layout = SequenceLayout.zigzag(whole.size(axis), 3);
+    var layout = TokenLayout.zigzag(whole.size(axis), 3);
     Path path = folder.resolve("out.safetensors");
     Ranks.run(
         3,

@@ -6,9 +6,9 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
@@ -77,7 +77,7 @@ class TwoNcclRanksTest {
       List<Tensor> expected = Ranks.call(1, one -> step(Strategy.ULYSSES, one, host)).getFirst();
       for (Strategy strategy : EnumSet.complementOf(EnumSet.of(Strategy.COLAI))) {
         List<Tensor> actual = step(strategy, world, arena);
-        SequenceLayout layout = SequenceParallelAttention.of(strategy, world).layout(SEQ);
+        TokenLayout layout = SequenceParallelAttention.of(strategy, world).layout(SEQ);
         for (int i = 0; i < expected.size(); i++) {
           float[] mine = layout.shard(expected.get(i), SEQ_AXIS, rank, host).toFloatArray();
           assertThat(actual.get(i).toFloatArray())
@@ -94,7 +94,7 @@ class TwoNcclRanksTest {
   /** Returns this rank's out, dq, dk and dv. */
   private static List<Tensor> step(Strategy strategy, Communicator world, TensorArena arena) {
     var attention = SequenceParallelAttention.of(strategy, world);
-    SequenceLayout layout = attention.layout(SEQ);
+    TokenLayout layout = attention.layout(SEQ);
     List<Tensor> in =
         Stream.of(1, 2, 3, 4)
             .map(seed -> layout.shard(random(seed), SEQ_AXIS, world.rank(), arena))

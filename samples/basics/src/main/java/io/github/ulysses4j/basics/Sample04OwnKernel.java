@@ -15,14 +15,14 @@ import java.util.Arrays;
 import java.util.stream.LongStream;
 
 /** A caller's own one-rank attention under Ulysses, which gives it all tokens of some heads. */
-public final class Sample4OwnKernel {
+public final class Sample04OwnKernel {
   private static final int SEQ = 64;
 
-  private Sample4OwnKernel() {}
+  private Sample04OwnKernel() {}
 
   /** Prints each rank's last output, which is half of that token's position. */
   public static void main(String[] args) {
-    Ranks.call(2, Sample4OwnKernel::attend).forEach(System.out::println);
+    Ranks.call(2, Sample04OwnKernel::attend).forEach(System.out::println);
   }
 
   private static String attend(Communicator world) {

@@ -21,12 +21,12 @@ import java.util.Random;
  * Two attention layers on eight ranks: a pipeline stage for each layer, two ranks for its weights,
  * and two for the tokens. {@link TensorParallelLayer} is the layer.
  */
-public final class Sample9Mesh {
+public final class Sample09Mesh {
   private static final int LAYERS = 2;
   private static final int TOKENS = 37;
   private static final int HIDDEN = 4 * TensorParallelLayer.DIM; // four heads
 
-  private Sample9Mesh() {}
+  private Sample09Mesh() {}
 
   /**
    * Whole tensors, which stand in for files: each rank reads and writes only its part. They hold

@@ -15,11 +15,11 @@ import io.github.ulysses4j.memory.TensorArena;
  * A causal forward and backward pass over 64K tokens, on all the GPUs of this machine. It needs the
  * jar {@code ulysses4j-kernels}, and NCCL if there are several GPUs.
  */
-public final class Sample8AllGpus {
+public final class Sample08AllGpus {
   private static final int HEADS = 8;
   private static final int DIM = 128;
 
-  private Sample8AllGpus() {}
+  private Sample08AllGpus() {}
 
   /**
    * Prints the last token's output, the gradient of its value, and the time. An argument gives

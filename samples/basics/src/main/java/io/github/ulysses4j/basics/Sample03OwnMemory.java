@@ -18,53 +18,50 @@ import java.util.Arrays;
  * Attention inside another stack: its packed QKV memory is read in place, results go to its
  * tensors, and the backward pass needs only the tensors that its autograd saved.
  */
-public final class Sample3OwnMemory {
+public final class Sample03OwnMemory {
   private static final int SEQ = 256;
   private static final int HEADS = 4;
   private static final int DIM = 16;
 
-  private Sample3OwnMemory() {}
+  private Sample03OwnMemory() {}
 
   /** Prints each rank's last output, position / 2, and the gradient of that token's value. */
   public static void main(String[] args) {
-    Ranks.call(2, Sample3OwnMemory::attend).forEach(System.out::println);
+    Ranks.call(2, Sample03OwnMemory::attend).forEach(System.out::println);
   }
 
   private static String attend(Communicator world) {
-    var attention = SequenceParallelAttention.ulysses(world);
-    var layout = attention.layout(SEQ);
-    var options = AttentionOptions.causal();
-    long tokens = layout.localLength(world.rank());
-
+    long tokens = SEQ / world.size();
     // Shared and not confined, because worker threads read the memory. It starts as zeros.
     try (var memory = Arena.ofShared()) {
       // One projection's result, and its gradient: [batch, seq, 3, heads, dim].
       Tensor qkv = wrapNew(memory, 1, tokens, 3, HEADS, DIM);
       Tensor dqkv = wrapNew(memory, 1, tokens, 3, HEADS, DIM);
-      // Strided views, each [batch, seq, heads, dim]. Nothing is copied.
-      Tensor q = qkv.select(2, 0);
-      Tensor k = qkv.select(2, 1);
-      Tensor v = qkv.select(2, 2);
+      Tensor out = wrapNew(memory, 1, tokens, HEADS, DIM);
+      Tensor dout = wrapNew(memory, 1, tokens, HEADS, DIM).fill(1);
+      Tensor lse = wrapNew(memory, 1, HEADS, tokens);
+      long first = world.rank() * tokens; // Ulysses deals the tokens out in order
       for (long i = 0; i < tokens; i++) {
-        v.select(1, i).fill((double) layout.position(world.rank(), i));
+        qkv.select(2, 2).select(1, i).fill((double) (first + i));
       }
 
-      Tensor out = wrapNew(memory, 1, tokens, HEADS, DIM);
-      Tensor lse = wrapNew(memory, 1, HEADS, tokens);
+      // @start region=attention
+      var attention = SequenceParallelAttention.ulysses(world);
+      var layout = attention.layout(SEQ);
+      var options = AttentionOptions.causal();
+      Tensor q = qkv.select(2, 0); // strided views, each [batch, seq, heads, dim]
+      Tensor k = qkv.select(2, 1);
+      Tensor v = qkv.select(2, 2);
       attention.forwardOnly(q, k, v, layout, options, AttentionOutput.of(out, lse));
-
       // The library has kept nothing. Any time later, q, k, v, out and lse are all that it needs.
-      Tensor dout = wrapNew(memory, 1, tokens, HEADS, DIM).fill(1);
       var into = Gradients.of(dqkv.select(2, 0), dqkv.select(2, 1), dqkv.select(2, 2));
       attention.backward(q, k, v, out, lse, dout, layout, options, into);
+      // @end
 
       // Query i gives each of its keys the weight 1 / (i + 1), so dv[j] sums that over i >= j.
       long last = tokens - 1;
       return "token %d: out = %.1f, dv = %.4f"
-          .formatted(
-              layout.position(world.rank(), last),
-              out.get(0, last, 0, 0),
-              dqkv.get(0, last, 2, 0, 0));
+          .formatted(first + last, out.get(0, last, 0, 0), dqkv.get(0, last, 2, 0, 0));
     }
   }
 

@@ -13,7 +13,7 @@ import java.util.List;
  *
  * <p>Immutable; any thread may use it.
  */
-public final class SequenceLayout {
+public final class TokenLayout {
   private static final long MAX_LENGTH = 1L << 48;
 
   private final long length;
@@ -21,7 +21,7 @@ public final class SequenceLayout {
   private final int ranks;
   private final boolean zigzag;
 
-  private SequenceLayout(long length, long keyLength, int ranks, boolean zigzag) {
+  private TokenLayout(long length, long keyLength, int ranks, boolean zigzag) {
     for (long tokens : new long[] {length, keyLength}) {
       Checks.require(
           tokens >= 0 && tokens <= MAX_LENGTH,
@@ -36,26 +36,26 @@ public final class SequenceLayout {
   }
 
   /** Cuts the sequence into one chunk for each rank, in order. */
-  public static SequenceLayout contiguous(long length, int ranks) {
-    return new SequenceLayout(length, length, ranks, false);
+  public static TokenLayout contiguous(long length, int ranks) {
+    return new TokenLayout(length, length, ranks, false);
   }
 
   /**
    * Cuts the sequence into {@code 2P} chunks, and gives rank {@code r} the chunks {@code r} and
    * {@code 2P - 1 - r}. Under a causal mask, all ranks' queries then see equally many keys.
    */
-  public static SequenceLayout zigzag(long length, int ranks) {
-    return new SequenceLayout(length, length, ranks, true);
+  public static TokenLayout zigzag(long length, int ranks) {
+    return new TokenLayout(length, length, ranks, true);
   }
 
   /** Returns this layout for the queries, with keys and values of another length. */
-  public SequenceLayout withKeyLength(long keyLength) {
-    return new SequenceLayout(length, keyLength, ranks, zigzag);
+  public TokenLayout withKeyLength(long keyLength) {
+    return new TokenLayout(length, keyLength, ranks, zigzag);
   }
 
   /** Returns the layout of the keys and values. The other methods speak of the queries. */
-  public SequenceLayout keys() {
-    return keyLength == length ? this : new SequenceLayout(keyLength, keyLength, ranks, zigzag);
+  public TokenLayout keys() {
+    return keyLength == length ? this : new TokenLayout(keyLength, keyLength, ranks, zigzag);
   }
 
   /** Returns the length of the whole sequence. */
@@ -146,7 +146,7 @@ public final class SequenceLayout {
     Checks.require(
         part.size(axis) == localLength(rank),
         "%s is %s, with %d tokens, but rank %d holds %d of the layout's %d."
-            + " Pass only this rank's tokens, as SequenceLayout.shard gives them.",
+            + " Pass only this rank's tokens, as TokenLayout.shard gives them.",
         name,
         part,
         part.size(axis),
@@ -162,7 +162,7 @@ public final class SequenceLayout {
   }
 
   /**
-   * Consecutive tokens on one rank.
+   * Consecutive tokens on one rank. Immutable; any thread may use it.
    *
    * @param start the global position of the first
    * @param length how many there are

@@ -10,8 +10,8 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.Consumer;
 
 /** Causal attention, forward and backward, over a sequence that four ranks share. */
-public final class Sample1Ulysses {
-  private Sample1Ulysses() {}
+public final class Sample01Ulysses {
+  private Sample01Ulysses() {}
 
   /** Prints the last token's output, 1023 / 2, and the gradient of its value, 1 / 1024. */
   public static void main(String[] args) {

@@ -2,8 +2,8 @@ package io.github.ulysses4j.basics;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
-import io.github.ulysses4j.attention.SequenceLayout;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
@@ -12,11 +12,11 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 
 /** Packed documents and a sliding window on a ring, starting from whole tensors. */
-public final class Sample2PackedRing {
+public final class Sample02PackedRing {
   private static final int SEQ = 256;
   private static final int SEQ_AXIS = 1;
 
-  private Sample2PackedRing() {}
+  private Sample02PackedRing() {}
 
   /** Prints the mean of the positions that some queries see. */
   public static void main(String[] args) {
@@ -44,7 +44,7 @@ public final class Sample2PackedRing {
       Communicator world, Tensor q, Tensor k, Tensor v, AttentionOptions options, Tensor out) {
     var attention = SequenceParallelAttention.ring(world);
     // A ring's layout is a zigzag: each rank holds an early chunk and a late one.
-    SequenceLayout layout = attention.layout(SEQ);
+    TokenLayout layout = attention.layout(SEQ);
     int rank = world.rank();
     try (var arena = TensorArena.on(world.device())) {
       Tensor myQ = layout.shard(q, SEQ_AXIS, rank, arena);

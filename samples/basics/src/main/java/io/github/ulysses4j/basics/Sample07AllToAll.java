@@ -15,8 +15,8 @@ import java.util.concurrent.Executors;
 import java.util.stream.IntStream;
 
 /** The bindings alone: an all-to-all on NCCL, with a thread for each of up to four GPUs. */
-public final class Sample7AllToAll {
-  private Sample7AllToAll() {}
+public final class Sample07AllToAll {
+  private Sample07AllToAll() {}
 
   /** Rank r sends 10 r + p to each rank p. Prints what each rank received. */
   public static void main(String[] args) {

@@ -15,16 +15,16 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class SequenceLayoutTest {
+class TokenLayoutTest {
   @Test
   void contiguousGivesTheLongerChunksToTheFirstRanks() {
-    assertThat(positions(SequenceLayout.contiguous(7, 3)))
+    assertThat(positions(TokenLayout.contiguous(7, 3)))
         .containsExactly(List.of(0L, 1L, 2L), List.of(3L, 4L), List.of(5L, 6L));
   }
 
   @Test
   void zigzagPairsEarlyChunksWithLateOnes() {
-    assertThat(positions(SequenceLayout.zigzag(7, 2)))
+    assertThat(positions(TokenLayout.zigzag(7, 2)))
         .containsExactly(List.of(0L, 1L, 6L), List.of(2L, 3L, 4L, 5L));
   }
 
@@ -33,7 +33,7 @@ class SequenceLayoutTest {
   void everyPositionIsOnOneRankAndShardsFollowThem(int ranks) {
     for (int length = 0; length < 35; length++) {
       for (var layout :
-          List.of(SequenceLayout.contiguous(length, ranks), SequenceLayout.zigzag(length, ranks))) {
+          List.of(TokenLayout.contiguous(length, ranks), TokenLayout.zigzag(length, ranks))) {
         List<List<Long>> positions = positions(layout);
         List<Long> all = LongStream.range(0, length).boxed().toList();
         assertThat(positions.stream().flatMap(List::stream).sorted().toList())
@@ -59,20 +59,20 @@ class SequenceLayoutTest {
   @Test
   void zigzagBalancesCausalWork() {
     assertThat(
-            positions(SequenceLayout.zigzag(64, 4)).stream()
+            positions(TokenLayout.zigzag(64, 4)).stream()
                 .map(held -> held.stream().mapToLong(position -> position + 1).sum()))
         .containsOnly(64L * 65 / 2 / 4);
   }
 
   @Test
   void keysKeepTheKindOfLayoutAtTheirOwnLength() {
-    assertThat(positions(SequenceLayout.zigzag(3, 2).withKeyLength(7).keys()))
-        .isEqualTo(positions(SequenceLayout.zigzag(7, 2)));
+    assertThat(positions(TokenLayout.zigzag(3, 2).withKeyLength(7).keys()))
+        .isEqualTo(positions(TokenLayout.zigzag(7, 2)));
   }
 
   @Test
   void positionsPassThirtyTwoBits() {
-    assertThat(SequenceLayout.zigzag(1L << 48, 8).position(0, (1L << 45) - 1))
+    assertThat(TokenLayout.zigzag(1L << 48, 8).position(0, (1L << 45) - 1))
         .isEqualTo((1L << 48) - 1);
   }
 
@@ -82,15 +82,15 @@ class SequenceLayoutTest {
         2,
         world -> {
           assertThat(positions(SequenceParallelAttention.ulysses(world).layout(8)))
-              .isEqualTo(positions(SequenceLayout.contiguous(8, 2)));
+              .isEqualTo(positions(TokenLayout.contiguous(8, 2)));
           assertThat(positions(SequenceParallelAttention.ring(world).layout(8)))
-              .isEqualTo(positions(SequenceLayout.zigzag(8, 2)));
+              .isEqualTo(positions(TokenLayout.zigzag(8, 2)));
         });
   }
 
   @Test
   void refusesARankOrTokenThatItDoesNotHave() {
-    var layout = SequenceLayout.contiguous(5, 2);
+    var layout = TokenLayout.contiguous(5, 2);
     assertThatThrownBy(() -> layout.chunks(2))
         .isInstanceOf(IndexOutOfBoundsException.class)
         .hasMessageContaining("no rank 2");
@@ -99,7 +99,7 @@ class SequenceLayoutTest {
         .hasMessageContaining("no token 2");
   }
 
-  private static List<List<Long>> positions(SequenceLayout layout) {
+  private static List<List<Long>> positions(TokenLayout layout) {
     return IntStream.range(0, layout.ranks())
         .mapToObj(
             rank ->

@@ -10,12 +10,12 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /** The bindings alone: a linear layer, Y = X Wᵀ, on row-major matrices and column-major cuBLAS. */
-public final class Sample6Gemm {
+public final class Sample06Gemm {
   private static final int TOKENS = 2;
   private static final int INPUTS = 3;
   private static final int OUTPUTS = 4;
 
-  private Sample6Gemm() {}
+  private Sample06Gemm() {}
 
   /** Prints each token's three inputs, and their sum. */
   public static void main(String[] args) {

@@ -8,7 +8,7 @@ import io.github.ulysses4j.bindings.cuda.Dim3;
 import java.lang.foreign.MemorySegment;
 
 /** The bindings alone: allocate device memory, and launch a kernel of one's own on it. */
-public final class Sample5CudaKernel {
+public final class Sample05CudaKernel {
   private static final int COUNT = 1000;
   private static final int THREADS = 256;
 
@@ -41,7 +41,7 @@ public final class Sample5CudaKernel {
       }
       """;
 
-  private Sample5CudaKernel() {}
+  private Sample05CudaKernel() {}
 
   /** Halves the numbers from 0 to 999 on the first GPU, and prints the last. */
   public static void main(String[] args) {

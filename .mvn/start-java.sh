@@ -1,0 +1,19 @@
+# shellcheck shell=sh
+# Starts the JVM as the ulysses command needs it. Sourced by ./ulysses, and by its twin in the archive.
+
+# Becomes the Java of JAVA_HOME, with our options, then ULYSSES_JAVA_OPTS, then the arguments.
+start_java() {
+  # Tensors are off the heap, so the smallest collector will do. The JVM refuses to be given two.
+  case "${ULYSSES_JAVA_OPTS-} ${JDK_JAVA_OPTIONS-} ${JAVA_TOOL_OPTIONS-} ${_JAVA_OPTIONS-}" in
+  *+UseG1GC* | *+UseParallelGC* | *+UseZGC* | *+UseShenandoahGC* | *+UseEpsilonGC*) collector='' ;;
+  *) collector=-XX:+UseSerialGC ;;
+  esac
+
+  set -f
+  # shellcheck disable=SC2086 # the options are split on purpose
+  exec "$JAVA_HOME/bin/java" \
+    -Xlog:all=off:stdout -Xlog:all=warning:stderr -XX:+DisplayVMOutputToStderr \
+    $collector -Xms32m -XX:-UsePerfData \
+    --add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED \
+    ${ULYSSES_JAVA_OPTS-} "$@"
+}

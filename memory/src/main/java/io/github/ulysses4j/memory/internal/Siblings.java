@@ -1,0 +1,48 @@
+package io.github.ulysses4j.memory.internal;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.Workers;
+
+/**
+ * Package-private methods of the memory package that the modules above it need, and users don't.
+ */
+public interface Siblings {
+  /** The one implementation, which lives in that package. */
+  Siblings MEMORY = load();
+
+  /** See {@code Tensor.overlaps}. */
+  boolean overlap(Tensor one, Tensor other);
+
+  /** See {@code Workers.completedItems}. */
+  long completedItems(Workers workers);
+
+  /** See {@code CudaDevice.grantAccess}. */
+  boolean grantAccess(CudaDevice owner, CudaDevice peer);
+
+  /** See {@code CudaDevice.canAddress}. */
+  boolean canAddress(CudaDevice device, Tensor tensor);
+
+  /** See {@code CudaDevice.guardWaits}. */
+  WaitGuard guardWaits(CudaDevice device, Runnable check);
+
+  /** A check from {@link #guardWaits}. Whoever added it closes it, from any thread. */
+  interface WaitGuard extends AutoCloseable {
+    /** Removes the check. Closing twice is harmless. */
+    @Override
+    void close();
+  }
+
+  private static Siblings load() {
+    try {
+      var constructor =
+          Class.forName(Tensor.class.getPackageName() + ".SiblingAccess")
+              .asSubclass(Siblings.class)
+              .getDeclaredConstructor();
+      constructor.setAccessible(true);
+      return constructor.newInstance();
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError("The memory module's classes are of different versions.", e);
+    }
+  }
+}

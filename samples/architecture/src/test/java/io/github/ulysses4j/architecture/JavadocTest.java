@@ -1,0 +1,110 @@
+package io.github.ulysses4j.architecture;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.sun.source.tree.ClassTree;
+import com.sun.source.tree.MethodTree;
+import com.sun.source.tree.ModifiersTree;
+import com.sun.source.tree.Tree;
+import com.sun.source.util.JavacTask;
+import com.sun.source.util.TreePath;
+import com.sun.source.util.Trees;
+import com.tngtech.archunit.core.domain.JavaClass;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import javax.lang.model.element.Modifier;
+import javax.tools.ToolProvider;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+
+/** What the Javadoc of the public API must say. The build checks its form. */
+class JavadocTest {
+  private record Comment(String subject, String text) {}
+
+  private static final List<Comment> EVERYTHING = new ArrayList<>();
+
+  /** Enums and exceptions are plain values. */
+  private static final List<Comment> OWNED_TYPES = new ArrayList<>();
+
+  @BeforeAll
+  static void readSources() throws IOException {
+    List<Path> files =
+        Project.api().stream()
+            .filter(JavaClass::isTopLevelClass)
+            .map(JavadocTest::sourceOf)
+            .toList();
+    var compiler = ToolProvider.getSystemJavaCompiler();
+    try (var manager = compiler.getStandardFileManager(null, null, UTF_8)) {
+      var sources = manager.getJavaFileObjectsFromPaths(files);
+      var task = (JavacTask) compiler.getTask(null, manager, null, null, null, sources);
+      for (var unit : task.parse()) {
+        read(
+            Trees.instance(task), new TreePath(new TreePath(unit), unit.getTypeDecls().getFirst()));
+      }
+    }
+  }
+
+  @Test
+  void everyTypeAndMethodHasAComment() {
+    assertThat(EVERYTHING).hasSizeGreaterThan(Project.api().size());
+    assertThat(EVERYTHING).filteredOn(comment -> comment.text().isBlank()).isEmpty();
+  }
+
+  @Test
+  void everyTypeSaysWhoOwnsIt() {
+    assertThat(typesThatLack("own(s|er)?|close[sd]?|borrows|immutable")).isEmpty();
+  }
+
+  @Test
+  void everyTypeSaysWhichThreadsMayUseIt() {
+    assertThat(typesThatLack("threads?")).isEmpty();
+  }
+
+  private static List<String> typesThatLack(String words) {
+    assertThat(OWNED_TYPES).isNotEmpty();
+    return OWNED_TYPES.stream()
+        .filter(comment -> !comment.text().matches("(?is).*\\b(" + words + ")\\b.*"))
+        .map(Comment::subject)
+        .toList();
+  }
+
+  private static void read(Trees trees, TreePath path) {
+    var type = (ClassTree) path.getLeaf();
+    String name = type.getSimpleName().toString();
+    var comment = commentOn(trees, path, name);
+    EVERYTHING.add(comment);
+    if (type.getKind() != Tree.Kind.ENUM && !name.endsWith("Exception")) {
+      OWNED_TYPES.add(comment);
+    }
+    for (Tree member : type.getMembers()) {
+      var memberPath = new TreePath(path, member);
+      if (member instanceof ClassTree nested && isPublic(nested.getModifiers(), type)) {
+        read(trees, memberPath);
+      } else if (member instanceof MethodTree method
+          && isPublic(method.getModifiers(), type)
+          && !method.getModifiers().getAnnotations().toString().contains("@Override")) {
+        EVERYTHING.add(commentOn(trees, memberPath, name + "." + method.getName()));
+      }
+    }
+  }
+
+  private static Comment commentOn(Trees trees, TreePath path, String subject) {
+    return new Comment(subject, Objects.requireNonNullElse(trees.getDocComment(path), ""));
+  }
+
+  private static boolean isPublic(ModifiersTree modifiers, ClassTree owner) {
+    return owner.getKind() == Tree.Kind.INTERFACE
+        ? !modifiers.getFlags().contains(Modifier.PRIVATE)
+        : modifiers.getFlags().contains(Modifier.PUBLIC);
+  }
+
+  private static Path sourceOf(JavaClass type) {
+    String module = type.getName().substring(Project.GROUP.length() + 1).split("\\.", -1)[0];
+    return Project.ROOT.resolve(
+        module + "/src/main/java/" + type.getName().replace('.', '/') + ".java");
+  }
+}

@@ -1,0 +1,22 @@
+package io.github.ulysses4j.djl;
+
+import ai.djl.ndarray.NDArray;
+
+/** The one part of a {@link Transformer} in which tokens meet. */
+interface Attention {
+  /**
+   * What a layer goes on with.
+   *
+   * @param out {@code [batch, seq, heads, dim]}
+   * @param residual the residual stream, unchanged
+   */
+  record Result(NDArray out, NDArray residual) {}
+
+  /**
+   * Runs causal attention. The residual stream passes through too, so that an implementation can
+   * cut every edge of the graph here.
+   *
+   * @param qkv {@code [batch, seq, 3, heads, dim]}
+   */
+  Result apply(NDArray qkv, NDArray residual);
+}

@@ -1,0 +1,95 @@
+package io.github.ulysses4j.djl;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.Shape;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayDeque;
+import java.util.Deque;
+
+/**
+ * One forward and backward pass of a DJL model through the library's attention. DJL has no custom
+ * backward, so its graph is cut at each attention, and the model goes on from new leaves. Backward
+ * then runs a piece at a time, last first. All memory is DJL's, and none is copied to cross over.
+ *
+ * <p>One thread opens, uses and closes it.
+ */
+final class CutGraph implements Attention, AutoCloseable {
+  private static final AttentionOptions CAUSAL = AttentionOptions.causal();
+
+  /** The ends of the piece before an attention, and the leaves that start the piece after it. */
+  private record Cut(NDArray qkv, NDArray residual, NDArray lse, Result leaves) {}
+
+  private final SequenceParallelAttention attention;
+  private final TokenLayout layout;
+  private final NDManager manager;
+  private final Deque<Cut> cuts = new ArrayDeque<>();
+  private final Recording recording = new Recording();
+
+  CutGraph(SequenceParallelAttention attention, TokenLayout layout, NDManager manager) {
+    this.attention = attention;
+    this.layout = layout;
+    this.manager = manager;
+  }
+
+  @Override
+  public Result apply(NDArray qkv, NDArray residual) {
+    Shape shape = qkv.getShape(); // [batch, seq / ranks, 3, heads, dim]
+    NDArray out = manager.create(new Shape(shape.get(0), shape.get(1), shape.get(3), shape.get(4)));
+    NDArray lse = manager.create(new Shape(shape.get(0), shape.get(3), shape.get(1)));
+    Tensor[] in = unpack(qkv);
+    var into = AttentionOutput.of(Views.of(out), Views.of(lse));
+    recording.pausedFor(() -> attention.forwardOnly(in[0], in[1], in[2], layout, CAUSAL, into));
+
+    var leaves = new Result(leaf(out), leaf(residual.stopGradient()));
+    cuts.push(new Cut(qkv, residual, lse, leaves));
+    return leaves;
+  }
+
+  /** Adds the gradient of this rank's part of the loss to the weights. Every rank must call it. */
+  void backward(NDArray loss) {
+    recording.backward(loss);
+    while (!cuts.isEmpty()) {
+      Cut cut = cuts.pop();
+      NDArray dqkv = backwardThroughAttention(cut);
+      NDArray dresidual = cut.leaves().residual().getGradient();
+      // The gradient of sum(x * dx) with respect to x is dx, so this seeds the earlier piece with
+      // sum(q * dq + k * dk + v * dv), and likewise for the residual stream.
+      recording.backward(cut.qkv().mul(dqkv).sum().add(cut.residual().mul(dresidual).sum()));
+    }
+  }
+
+  private NDArray backwardThroughAttention(Cut cut) {
+    NDArray dqkv = manager.create(cut.qkv().getShape());
+    Tensor[] in = unpack(cut.qkv());
+    Tensor[] din = unpack(dqkv);
+    var out = Views.of(cut.leaves().out());
+    var lse = Views.of(cut.lse());
+    var dout = Views.of(cut.leaves().out().getGradient());
+    var into = Gradients.of(din[0], din[1], din[2]);
+    recording.pausedFor(
+        () -> attention.backward(in[0], in[1], in[2], out, lse, dout, layout, CAUSAL, into));
+    return dqkv;
+  }
+
+  /** Returns strided views of q, k and v, or of their gradients. */
+  private static Tensor[] unpack(NDArray packed) {
+    Tensor all = Views.of(packed);
+    return new Tensor[] {all.select(2, 0), all.select(2, 1), all.select(2, 2)};
+  }
+
+  private static NDArray leaf(NDArray array) {
+    array.setRequiresGradient(true);
+    return array;
+  }
+
+  @Override
+  public void close() {
+    recording.close();
+  }
+}
