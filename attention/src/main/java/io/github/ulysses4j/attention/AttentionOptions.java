@@ -334,6 +334,18 @@ public final class AttentionOptions {
     return text.toString();
   }
 
+  /** Compares every option. A block mask or sinks must be the same {@code Tensor} object. */
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof AttentionOptions that
+        && Arrays.deepEquals(values.all(), that.values.all());
+  }
+
+  @Override
+  public int hashCode() {
+    return Arrays.deepHashCode(values.all());
+  }
+
   private static final class Values {
     boolean causal;
     boolean deterministic;
@@ -365,6 +377,24 @@ public final class AttentionOptions {
       sinks = other.sinks;
       dropout = other.dropout;
       seed = other.seed;
+    }
+
+    @Nullable Object[] all() {
+      return new @Nullable Object[] {
+        causal,
+        deterministic,
+        scale,
+        windowLeft,
+        windowRight,
+        softcap,
+        documents,
+        blockMask,
+        blockSize,
+        slopes,
+        sinks,
+        dropout,
+        seed
+      };
     }
   }
 }

@@ -3,6 +3,8 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The element type and the sizes of an attention layer, apart from the sequence lengths, which a
@@ -85,7 +87,7 @@ public final class AttentionShape {
   }
 
   /** Returns this shape for steps with no backward pass, so that none is counted or prepared. */
-  public AttentionShape forwardOnly() {
+  public AttentionShape withoutBackward() {
     return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, true);
   }
 
@@ -131,6 +133,23 @@ public final class AttentionShape {
   public double visiblePairs(TokenLayout layout, AttentionOptions options) {
     options.checkFits(batch, heads, layout.length(), layout.keys().length());
     return new VisiblePairs(options, layout.length(), layout.keys().length()).count(batch, heads);
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof AttentionShape that
+        && dtype == that.dtype
+        && batch == that.batch
+        && heads == that.heads
+        && kvHeads == that.kvHeads
+        && dim == that.dim
+        && valueDim == that.valueDim
+        && forwardOnly == that.forwardOnly;
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(dtype, batch, heads, kvHeads, dim, valueDim, forwardOnly);
   }
 
   @Override

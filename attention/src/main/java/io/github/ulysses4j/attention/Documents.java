@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
 import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
 /** The boundaries of packed documents, for all batch rows alike or for each. Immutable. */
 final class Documents {
@@ -98,6 +99,18 @@ final class Documents {
     }
     int found = Arrays.binarySearch(row, position);
     return found >= 0 ? found : -found - 2;
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof Documents that
+        && shared == that.shared
+        && Arrays.deepEquals(rows, that.rows);
+  }
+
+  @Override
+  public int hashCode() {
+    return Arrays.deepHashCode(rows);
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -19,7 +20,15 @@ final class Held implements AutoCloseable {
   }
 
   Tensor hold(Tensor tensor) {
-    return lease(tensor).on(device);
+    Tensor view = lease(tensor).on(device);
+    if (device instanceof CudaDevice && tensor.device() != device) {
+      throw Checks.refusal(
+          "Tensor %s belongs to another device object than this attention's on %s, and nothing"
+              + " orders their streams. Make the communicator on the tensor's device, or order the"
+              + " streams yourself and pass tensor.on(world.device()).",
+          tensor, device);
+    }
+    return view;
   }
 
   /** A GPU fetches an option's tensor from wherever it is. */

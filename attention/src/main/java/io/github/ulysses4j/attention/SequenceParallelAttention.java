@@ -18,13 +18,15 @@ import org.jspecify.annotations.Nullable;
  *   <li>{@code v}: {@code [batch, keys / ranks, kvHeads, valueDim]}
  * </ul>
  *
- * <p>They are all f32, all bf16 or all f16, with any strides that leave {@code dim} contiguous.
- * Results have the same type, and must not share memory with inputs.
+ * <p>They are all f32, all bf16 or all f16, with any strides that leave {@code dim} contiguous. On
+ * a GPU they belong to the communicator's own device, whose stream does the work. Results have the
+ * same type, and must not share memory with inputs.
  *
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
  * If one rank throws or disagrees, the others get a {@link
  * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is
- * spent.
+ * spent. A communicator of one rank stays usable. What is thrown outside these calls, as by {@link
+ * AttentionOutput#of}, reaches no peer: try again, or pass it to {@link Communicator#abort}.
  *
  * <p>This object is immutable and keeps nothing between calls, so one serves every layer. It
  * borrows the communicator, and is used by one thread at a time, as that is.
@@ -195,6 +197,7 @@ public final class SequenceParallelAttention {
   /**
    * Runs a backward pass from saved tensors alone. It gives the same bits as {@link
    * AttentionPass#backward}; Ulysses exchanges q, k and v again. The gradients belong to the arena.
+   * The layout and options must equal those of the forward pass, which nothing here can check.
    */
   public Gradients backward(
       Tensor q,

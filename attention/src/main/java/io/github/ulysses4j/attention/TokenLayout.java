@@ -5,6 +5,8 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Which positions of a sequence each rank holds. Every rank computes the same layout, so no sizes
@@ -146,13 +148,27 @@ public final class TokenLayout {
     Checks.require(
         part.size(axis) == localLength(rank),
         "%s is %s, with %d tokens, but rank %d holds %d of the layout's %d."
-            + " Pass only this rank's tokens, as TokenLayout.shard gives them.",
+            + " Pass only this rank's tokens, as TokenLayout.shard gives them. A layout takes the whole length, and attention the axes [batch, seq, heads, dim].",
         name,
         part,
         part.size(axis),
         rank,
         localLength(rank),
         length);
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof TokenLayout that
+        && length == that.length
+        && keyLength == that.keyLength
+        && ranks == that.ranks
+        && zigzag == that.zigzag;
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(length, keyLength, ranks, zigzag);
   }
 
   @Override

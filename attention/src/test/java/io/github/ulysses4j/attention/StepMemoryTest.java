@@ -107,7 +107,8 @@ class StepMemoryTest {
             var mine = setup.mine();
             long live = pool.liveBytes();
             long predicted =
-                attention.prepare(inputs.c.shape().forwardOnly(), setup.layout(), mine.options());
+                attention.prepare(
+                    inputs.c.shape().withoutBackward(), setup.layout(), mine.options());
             pool.resetPeak();
             attention.forwardOnly(
                 mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), arena);
@@ -179,7 +180,7 @@ class StepMemoryTest {
           var attention = SequenceParallelAttention.of(strategy, world);
           var layout = attention.layout(1 << 20);
           var shape = AttentionShape.of(BF16, 1, 32, 128);
-          for (var step : List.of(shape, shape.forwardOnly())) {
+          for (var step : List.of(shape, shape.withoutBackward())) {
             long whole = attention.withHeadGroups(1).stepBytes(step, layout, causal());
             assertThat(attention.withHeadGroups(16).stepBytes(step, layout, causal()))
                 .isLessThan(whole * 3 / 4);

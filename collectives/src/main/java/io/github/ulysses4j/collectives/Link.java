@@ -13,10 +13,11 @@ import java.util.concurrent.CompletionStage;
  * bytes. Several sends and receives for one peer may be unfinished at once. A rank never sends to
  * itself.
  *
- * <p><b>Completion.</b> Neither method may wait for the peer. Each returns a stage, which the link
- * completes from any thread once it no longer touches the segment, and exceptionally if the peer is
- * lost. A send may complete as soon as its bytes are buffered, or only when they are received.
- * Segments are native, and any thread may access them.
+ * <p><b>Completion.</b> Neither method may wait for the peer: a call that lasts for the whole
+ * timeout is interrupted, and fails the world. Each returns a stage, which the link completes from
+ * any thread once it no longer touches the segment, and exceptionally if the peer is lost. A send
+ * may complete as soon as its bytes are buffered, or only when they are received. Segments are
+ * native, and any thread may access them.
  *
  * <p>One thread of the communicator makes all calls. The caller owns the link, and may close it or
  * use it for something else once the communicator is closed, unless {@link #cancel} was called.

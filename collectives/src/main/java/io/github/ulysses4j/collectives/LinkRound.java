@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.Tensor;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -9,6 +10,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -89,9 +91,13 @@ final class LinkRound {
     return kind == Round.Kind.FOLLOW_UP ? 0 : waited < 0 ? System.nanoTime() - begunAt : waited;
   }
 
-  /** Blocks until the round has ended, and returns whether all of its views have moved. */
-  boolean await() {
-    Waits.despiteInterrupts(ended::await, e -> health.fail(Failure.thrownBy(rank, e)));
+  /** Returns whether the round has ended within this time. */
+  boolean awaitEnd(Duration time) throws InterruptedException {
+    return ended.await(time.toNanos(), TimeUnit.NANOSECONDS);
+  }
+
+  /** Returns whether it has ended with all of its views moved. */
+  boolean hasSucceeded() {
     return succeeded;
   }
 

@@ -4,6 +4,7 @@ import io.github.ulysses4j.collectives.LinkLoop.Pace;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -29,6 +30,7 @@ final class LinkWorld {
   private final Departures departures = new Departures();
   private final List<LinkChannel> channels;
   private final Thread thread;
+  private final AtomicLong laps = new AtomicLong();
 
   // Guarded by this.
   private @Nullable LinkRound submitted;
@@ -114,7 +116,8 @@ final class LinkWorld {
       health.fail(Failure.thrownBy(rank, e));
       succeeded = false;
     }
-    succeeded &= round.await();
+    awaitThread(round::awaitEnd);
+    succeeded &= round.hasSucceeded();
     synchronized (this) {
       pastPeerWaitNanos += round.peerWaitNanos();
       submitted = null;
@@ -144,7 +147,41 @@ final class LinkWorld {
   /** Takes leave of the peers, whose threads answer even while they compute. */
   void close() {
     loop.post(() -> closing = true);
-    Waits.despiteInterrupts(thread::join, e -> health.fail(Failure.thrownBy(rank, e)));
+    awaitThread(thread::join);
+  }
+
+  private interface TimedWait {
+    boolean endsWithin(Duration time) throws InterruptedException;
+  }
+
+  /**
+   * Waits for the thread, unless it is stuck in the link and so cannot see the timeout. This counts
+   * looks and not time, so that a pause of the whole process is only one.
+   */
+  private void awaitThread(TimedWait wait) {
+    Duration look = Duration.ofNanos(pulse.tickNanos());
+    long mostLooks = Math.max(GRACE_NANOS, pulse.timeoutNanos()) / look.toNanos();
+    Waits.despiteInterrupts(
+        () -> {
+          long seen = laps.get();
+          for (long looks = 0; !wait.endsWithin(look); looks++) {
+            long latest = laps.get();
+            if (latest != seen) {
+              seen = latest;
+              looks = 0;
+            } else if (looks > mostLooks) {
+              health.fail(
+                  new Failure(
+                      rank,
+                      ("Rank %d's link has not returned from a call within the timeout."
+                              + " Its send and receive must not wait for the peer: return a stage, and complete it later.")
+                          .formatted(rank)));
+              thread.interrupt();
+              return;
+            }
+          }
+        },
+        e -> health.fail(Failure.thrownBy(rank, e)));
   }
 
   private void begin(LinkRound round) {
@@ -171,8 +208,10 @@ final class LinkWorld {
   /** Returns false once there is nothing more to wait for. */
   private boolean step() {
     boolean beatDue = pulse.tick();
+    laps.incrementAndGet();
     for (Runnable event = loop.next(); event != null; event = loop.next()) {
       lastEventAt = pulse.now();
+      laps.incrementAndGet();
       failOnThrow(event);
     }
     LinkRound round = running;

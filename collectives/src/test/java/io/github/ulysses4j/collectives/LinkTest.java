@@ -75,6 +75,39 @@ class LinkTest {
   }
 
   @Test
+  void aLinkThatBlocksFailsItsWorldAndDoesNotHangIt() {
+    var never = new CompletableFuture<Boolean>();
+    var blocking =
+        new Link() {
+          @Override
+          public int rank() {
+            return 0;
+          }
+
+          @Override
+          public int size() {
+            return 2;
+          }
+
+          @Override
+          public CompletionStage<?> send(int peer, MemorySegment bytes) {
+            return NOW;
+          }
+
+          @Override
+          public CompletionStage<?> receive(int peer, MemorySegment bytes) {
+            return CompletableFuture.completedFuture(never.join());
+          }
+        };
+    try (var device = Device.openCpu();
+        var world = Processes.defaults().withTimeout(SHORT).connect(device, blocking)) {
+      assertBlames(failureOf(() -> world.barrier().await()), 0, "must not wait for the peer");
+    } finally {
+      never.cancel(false);
+    }
+  }
+
+  @Test
   void everyRankLearnsOfAnAbortWithoutMakingACall() {
     worlds.run(
         3,

@@ -87,7 +87,7 @@ final class Geometry {
     if (needed > bytes) {
       throw new IllegalArgumentException(
           ("%s%s with strides %s spans %d bytes, but the %s has %d."
-                  + " Check that the strides count elements, not bytes.")
+                  + " Check the type and the shape, and that any strides count elements, not bytes.")
               .formatted(dtype, this, Arrays.toString(strides), needed, memory, bytes));
     }
   }

@@ -39,7 +39,8 @@ public final class Tensor {
   /**
    * Returns a contiguous tensor over the caller's host memory, without a copy. The segment may be
    * native, mapped or over an array, and need not be aligned. Worker threads read it, so it cannot
-   * come from a confined arena.
+   * come from a confined arena. Elements are little-endian, which a {@code ByteBuffer}'s are not by
+   * default.
    */
   public static Tensor wrap(MemorySegment memory, DType dtype, long... shape) {
     return wrap(memory, dtype, Geometry.contiguous(shape));

@@ -99,7 +99,7 @@ public final class Checks {
   private static void open(String name, Tensor tensor) {
     if (!tensor.isOpen()) {
       throw new IllegalStateException(
-          "%s (%s) is closed. Keep its arena open until attention is done with it."
+          "%s (%s) is closed. Keep its arena open until attention is done with it, or the pass or device that owns it."
               .formatted(name, tensor));
     }
   }

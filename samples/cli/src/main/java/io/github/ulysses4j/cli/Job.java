@@ -24,7 +24,7 @@ record Job(
     FileLayout fileLayout) {
 
   Job {
-    shape = backward ? shape : shape.forwardOnly();
+    shape = backward ? shape : shape.withoutBackward();
   }
 
   /** Returns the tensors that each rank holds a shard of. */

@@ -1,0 +1,62 @@
+package io.github.ulysses4j.attention;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F32;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+class ValueEqualityTest {
+  private final Tensor sinks = Tensor.placeholder(F32, 2);
+  private final Tensor mask = Tensor.placeholder(DType.BOOL, 1, 2, 2);
+
+  @Test
+  void eachValueEqualsItsTwinAndNoOther() {
+    List<Object> values = differentValues();
+    List<Object> twins = differentValues();
+    for (int i = 0; i < values.size(); i++) {
+      assertThat(values.get(i)).hasSameHashCodeAs(twins.get(i));
+      assertThat(twins.indexOf(values.get(i))).as("%s", values.get(i)).isEqualTo(i);
+    }
+  }
+
+  private List<Object> differentValues() {
+    var shape = AttentionShape.of(F32, 1, 4, 8);
+    var causal = AttentionOptions.causal();
+    return List.of(
+        shape,
+        shape.withKvHeads(2),
+        shape.withValueDim(4),
+        shape.withoutBackward(),
+        AttentionShape.of(BF16, 1, 4, 8),
+        AttentionShape.of(F32, 2, 4, 8),
+        AttentionShape.of(F32, 1, 8, 8).withKvHeads(4),
+        AttentionShape.of(F32, 1, 4, 4).withValueDim(8),
+        TokenLayout.contiguous(8, 2),
+        TokenLayout.zigzag(8, 2),
+        TokenLayout.contiguous(8, 4),
+        TokenLayout.contiguous(9, 2).withKeyLength(8),
+        TokenLayout.contiguous(8, 2).withKeyLength(9),
+        AttentionOptions.full(),
+        causal,
+        causal.withScale(2),
+        causal.withWindow(1, -1),
+        causal.withWindow(-1, 0),
+        causal.withSoftcap(2),
+        causal.withDocuments(0, 3, 8),
+        causal.withDocuments(0, 4, 8),
+        causal.withDocumentsPerRow(new long[][] {{0, 3, 8}}),
+        causal.withAlibi(1),
+        causal.withAlibi(2),
+        causal.withSinks(sinks),
+        causal.withBlockMask(mask, 4),
+        causal.withBlockMask(mask, 5),
+        causal.withDropout(0.1, 1),
+        causal.withDropout(0.1, 2),
+        causal.withDropout(0.2, 1),
+        causal.withDeterministicBackward());
+  }
+}
