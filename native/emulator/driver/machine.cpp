@@ -10,11 +10,12 @@
 namespace emulator {
 namespace {
 
-// After the A100, the A10 and the L40S. The last is the default.
+// After the A100, the A10, the L40S and the H100 SXM. The last is the default.
 constexpr Chip kChips[] = {
     {80, 108, 2048, 32, 164 << 10, 40 << 20, 1410000, 1215000, 5120, 40ull << 30},
     {86, 72, 1536, 16, 100 << 10, 6 << 20, 1695000, 6251000, 384, 24ull << 30},
     {89, 142, 1536, 24, 100 << 10, 96 << 20, 2520000, 9001000, 384, 48ull << 30},
+    {90, 132, 2048, 32, 228 << 10, 50 << 20, 1980000, 2619000, 5120, 80ull << 30},
 };
 
 constexpr std::chrono::seconds kDefaultTimeout{30};

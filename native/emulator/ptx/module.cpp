@@ -60,6 +60,13 @@ std::string Program::lineText(int line) const {
   std::istringstream words(whole.substr(0, whole.find("//")));
   std::string result;
   for (std::string word; words >> word;) result += (result.empty() ? "" : " ") + word;
+  // A wgmma may name 128 registers.
+  constexpr size_t kLongestList = 80;
+  size_t open = result.find('{'), close = result.find('}', open);
+  if (close != std::string::npos && close - open > kLongestList) {
+    size_t first = result.find(',', open), last = result.rfind(',', close);
+    if (first < last) result.replace(first, last - first, ", ...");
+  }
   return result;
 }
 

@@ -54,6 +54,16 @@ enum class Flow : uint8_t {
 
 enum class Order : uint8_t { Weak, Volatile, Relaxed, Acquire, Release, AcquireRelease };
 
+// What an instruction is to the registers that a wgmma names. One that only renames or packs
+// values may follow the wgmma.fence, since compilers put it there and ptxas allows for that.
+enum class Role : uint8_t { Ordinary, Renames, Product };
+
+// A step's access to a register that some wgmma of its function names.
+struct Watch {
+  uint32_t id;
+  bool writes;
+};
+
 // An instruction's modifiers. Each family reads those that it set.
 struct Mode {
   Type type = Type::B32;
@@ -85,12 +95,14 @@ struct Instruction {
   int64_t offset = 0;              // added to the address operand
   Slot guard = kNoSlot;
   uint32_t target = 0;  // an index into the code, the branch tables or the call sites
+  uint32_t watch = 0;   // an index into the function's watches, whose first is empty
   int line = 0;
   // Diverged lanes run in ascending rank, which makes them meet again. Lanes that come here to
   // begin another lap of a loop take lapRank, which is after the loop's body.
   uint32_t rank = 0, lapRank = 0;
   uint16_t writes = 0, reads = 0;
   Flow flow = Flow::Plain;
+  Role role = Role::Ordinary;
   bool guardNegated = false;
   bool leader = false;  // starts a basic block
   Mode mode;
@@ -131,6 +143,8 @@ struct Function {
   std::vector<std::vector<uint32_t>> branchTables;
   std::vector<CallSite> calls;
   std::vector<Preset> presets;
+  std::vector<std::vector<Watch>> watches;
+  uint32_t watchedRegisters = 0;
   uint32_t registerRows = 0;  // the presets' rows follow these
 
   std::vector<uint32_t> sharedAddresses;  // for a kernel, of each of Program::sharedVariables

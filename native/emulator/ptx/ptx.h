@@ -118,10 +118,10 @@ enum class FaultKind {
   IllegalAddress,      // out of bounds, freed or read-only, in any state space
   MisalignedAddress,   //
   IllegalInstruction,  // a divergent .aligned instruction, a bad member mask or a bad operand value
-  Race,  // unordered accesses to shared memory, or a touch of what an asynchronous copy still owns
-  Deadlock,       // a barrier that cannot complete, or spinning that cannot end
-  Trap,           //
-  Assert,         // a failed device-side assert()
+  Race,      // unordered accesses to shared memory, or a touch of what asynchronous work still owns
+  Deadlock,  // a barrier that cannot complete, or spinning that cannot end
+  Trap,      //
+  Assert,    // a failed device-side assert()
   StackOverflow,  //
   Cancelled,
 };

@@ -44,7 +44,7 @@ TEST(onlyVersionsAndErrorNamesWorkBeforeInit) {
 TEST(badSettingsFailInitAndNameTheChoices) {
   setenv("CUDA_EMULATOR_ARCH", "sm_70", 1);
   CHECK_MISUSE(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_ARCH", "sm_70",
-               "sm_80, sm_86, sm_89");
+               "sm_80, sm_86, sm_89, sm_90");
   setenv("CUDA_EMULATOR_ARCH", "sm_80", 1);
   for (const char* bad : {"0", "9", "2x", "-1", "99999999999"}) {
     setenv("CUDA_EMULATOR_DEVICES", bad, 1);
@@ -60,9 +60,9 @@ TEST(theDefaultIsOneDeviceOfTheNewestArchitecture) {
   char name[64];
   CHECK_EQ(cuDeviceGet(&device, 1), CUDA_ERROR_INVALID_DEVICE);
   CHECK_OK(cuDeviceGetName(name, sizeof name, 0));
-  CHECK_CONTAINS(name, "emulator", "sm_89");
-  CHECK_EQ(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR), 9);
-  CHECK_EQ(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), 99 << 10);
+  CHECK_CONTAINS(name, "emulator", "sm_90");
+  CHECK_EQ(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR), 9);
+  CHECK_EQ(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), 227 << 10);
 }
 
 TEST(eachThreadNeedsItsOwnCurrentContext) {

@@ -39,7 +39,8 @@ class PtxKernel : ptx::GlobalMemory {
   std::string text() const {
     return ".version 8.4\n.target " + target + "\n.address_size 64\n" + declarations + R"(
       .extern .shared .align 16 .b8 memory[];
-      .visible .entry probe(.param .u64 data) {
+      .visible .entry probe(.param .u64 data) )" +
+           tuning + R"( {
         .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<32>, %t, %b, %s, %st;
         .reg .b64 %d<8>, %g, %gt;
         ld.param.u64 %g, [data]; mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mov.u32 %s, memory;
@@ -83,7 +84,7 @@ class PtxKernel : ptx::GlobalMemory {
     return 1 + static_cast<int>(std::count(all.begin(), all.begin() + all.rfind(part), '\n'));
   }
 
-  std::string target = "sm_80", declarations;
+  std::string target = "sm_80", declarations, tuning;
   ptx::Launch launch;
   std::vector<uint32_t> words = std::vector<uint32_t>(4096);
 

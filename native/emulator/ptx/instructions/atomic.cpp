@@ -1,94 +1,40 @@
-// atom and red. They are atomic on the host too, since launches on other threads may share the
-// memory.
+// atom and red.
 #include "../run/grid.h"
 #include "../run/memory.h"
-#include "floats.h"
-#include "half.h"
-#include "lanewise.h"
+#include "../run/reduction.h"
 #include "opcodes.h"
 #include "qualifiers.h"
 
 namespace ptx {
 namespace {
 
-enum Operation : uint8_t {
-  kAnd,
-  kOr,
-  kXor,
-  kExchange,
-  kSwapIfEqual,
-  kAdd,
-  kIncrement,
-  kDecrement,
-  kMin,
-  kMax
-};
-
-uint64_t sum(Type type, bool shared, uint64_t a, uint64_t b) {
-  if (type == Type::F64) return bitCast<uint64_t>(bitCast<double>(a) + bitCast<double>(b));
-  if (kHalves.has(type)) return addHalves(type, a, b);
-  if (type != Type::F32) return a + b;
-  // In global memory, the manual says, this flushes subnormal numbers.
-  auto value = [&](uint32_t bits) { return flushIf(!shared, bitCast<float>(bits)); };
-  return bitCast<uint32_t>(canonical(flushIf(!shared, value(a) + value(b))));
-}
-
-template <class U>
-U updated(const Mode& mode, bool shared, U old, U b, U c) {
-  using Signed = std::make_signed_t<U>;
-  bool less = isSigned(mode.type) ? Signed(old) < Signed(b) : old < b;
-  switch (mode.variant) {
-    case kAnd:
-      return old & b;
-    case kOr:
-      return old | b;
-    case kXor:
-      return old ^ b;
-    case kExchange:
-      return b;
-    case kSwapIfEqual:
-      return old == b ? c : old;
-    case kAdd:
-      return static_cast<U>(sum(mode.type, shared, old, b));
-    case kIncrement:
-      return old >= b ? 0 : old + 1;
-    case kDecrement:
-      return old == 0 || old > b ? b : old - 1;
-    case kMin:
-      return less ? old : b;
-    default:
-      return less ? b : old;
-  }
-}
-
-// The operands are d, the address, b and c. The mode's count is 0 for red, which does not read for
-// its thread.
-template <class U>
+// The operands are each element of d, the address, each element of b, and c. The mode's count is 0
+// for red, which does not read for its thread.
 void update(Warp& warp, const Instruction& in, Mask active) {
-  Addresses addresses(warp, in, 1);
-  Places places = locate(warp, in, active, addresses, sizeof(U), Use::Atomic);
+  const uint32_t size = bytesOf(in.mode.type);
+  const bool wide = size == 8;
+  Addresses addresses(warp, in, in.writes);
+  Places places = locate(warp, in, active, addresses, size * in.writes, Use::Atomic);
   if (in.mode.count && !isFloat(in.mode.type)) warp.notePoll(in, addresses[firstLane(active)]);
   const Order order = in.mode.order;
+  HappensBefore& before = warp.block.order;
   for (int lane : Lanes(active)) {
     bool shared = places.shared & laneBit(lane);
-    U* location = reinterpret_cast<U*>(places.host[lane]);
-    U b = laneValue<U>(&warp.row(in, 2), lane), c = laneValue<U>(&warp.row(in, 3), lane);
-    U old = __atomic_load_n(location, __ATOMIC_RELAXED), next;
-    do {
-      next = updated(in.mode, shared, old, b, c);
-    } while (!__atomic_compare_exchange_n(location, &old, next, true, __ATOMIC_SEQ_CST,
-                                          __ATOMIC_RELAXED));
-    warp.grid.changes += next != old;
-    writeValue(&warp.row(in, 0), lane, sizeof(U) == 8, old);
-
-    HappensBefore& before = warp.block.order;
-    if (in.mode.count)
-      before.observe(warp.index, lane, location,
-                     order == Order::Acquire || order == Order::AcquireRelease);
-    if (shared)
-      touchShared(warp, in, laneBit(lane), places.host[lane], sizeof(U), AccessKind::StrongWrite);
-    if (in.mode.variant != kSwapIfEqual || old == b)
-      before.publish(warp.index, lane, location, order >= Order::Release);
+    uint64_t values[4], c = readValue(&warp.row(in, 2 * in.writes + 1), lane, wide);
+    for (int i = 0; i < in.writes; ++i)
+      values[i] = readValue(&warp.row(in, in.writes + 1 + i), lane, wide) & lowBits(8 * size);
+    for (int i = 0; i < in.writes; ++i) {
+      uint8_t* location = places.host[lane] + i * size;
+      auto [old, next] = updateAtomically(in.mode, shared, location, values[i], c);
+      warp.grid.changes += next != old;
+      writeValue(&warp.row(in, i), lane, wide, old);
+      if (in.mode.count)
+        before.observe(warp.index, lane, location,
+                       order == Order::Acquire || order == Order::AcquireRelease);
+      if (shared) touchShared(warp, in, laneBit(lane), location, size, AccessKind::StrongWrite);
+      if (in.mode.variant != kSwapIfEqual || old == values[i])
+        before.publish(warp.index, lane, location, order >= Order::Release);
+    }
   }
 }
 
@@ -128,16 +74,26 @@ void decodeAtomic(Decoder& d) {
   if (kHalves.has(type)) d.requiredChoice({"noftz"});
   if (isBfloat(type)) d.requireTarget(90);
 
+  const size_t length = takeVectorLength(d);
+  if (length > 1) {
+    d.requireTarget(90);
+    d.require(
+        mode.variant == kAdd && isFloat(type) && type != Type::F64 && mode.space != Space::Shared,
+        "a vector needs .add on floats of up to 32 bits, in global memory");
+  }
+
   size_t first = returns, values = mode.variant == kSwapIfEqual ? 2 : 1;
   d.operandCount(first + 1 + values + takeLevel2Hints(d));
   Address address = d.address(first, mode);
-  auto value = [&](size_t index) { return d.source(d.elements(d.operand(index), 1)[0], type); };
-  std::vector<Slot> reads{address.base, value(first + 1), value(first + values)};
-  Slot result = returns ? d.destination(d.elements(d.operand(0), 1)[0], type) : d.temporary(type);
-  Handler handler = bitsOf(type) == 16   ? update<uint16_t>
-                    : bitsOf(type) == 32 ? update<uint32_t>
-                                         : update<uint64_t>;
-  d.emit(handler, {result}, reads, mode).offset = address.offset;
+  std::vector<Slot> reads{address.base}, results;
+  for (const Operand& element : d.elements(d.operand(first + 1), length))
+    reads.push_back(d.source(element, type));
+  reads.push_back(values == 2 ? d.source(first + 2, type) : reads.back());
+  for (size_t i = 0; i < length; ++i) {
+    results.push_back(returns ? d.destination(d.elements(d.operand(0), length)[i], type)
+                              : d.temporary(type));
+  }
+  d.emit(update, results, reads, mode).offset = address.offset;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// ldmatrix and movmatrix. In an 8x8 matrix of 16-bit elements, lane 4r + c holds columns 2c and 2c
-// + 1 of row r.
+// ldmatrix, stmatrix and movmatrix. In an 8x8 matrix of 16-bit elements, lane 4r + c holds columns
+// 2c and 2c + 1 of row r.
+#include "../run/grid.h"
 #include "../run/memory.h"
 #include "opcodes.h"
 #include "qualifiers.h"
@@ -29,14 +30,20 @@ void transpose(Row& matrix) {
   std::memcpy(&matrix, rows, sizeof rows);
 }
 
-// Lane 8m + r gives the address of row r of matrix m. The whole warp counts as reading each row.
-void loadMatrices(Warp& warp, const Instruction& in, Mask) {
-  auto rowLanes = static_cast<Mask>(lowBits(kSide * in.writes));
-  Places places = locate(warp, in, rowLanes, Addresses(warp, in, in.writes), kRowBytes, Use::Read);
+// Lane 8m + r gives the address of row r of matrix m. The address follows the matrices' operands.
+Places locateRows(Warp& warp, const Instruction& in, int matrices, Use use) {
+  auto rowLanes = static_cast<Mask>(lowBits(kSide * matrices));
+  Places places = locate(warp, in, rowLanes, Addresses(warp, in, matrices), kRowBytes, use);
   if (Mask elsewhere = rowLanes & ~places.shared) {
     warp.fault(FaultKind::IllegalAddress, in, firstLane(elsewhere),
                "the address of a row is not in shared memory");
   }
+  return places;
+}
+
+// The whole warp counts as reading each row, as it does as writing it below.
+void loadMatrices(Warp& warp, const Instruction& in, Mask) {
+  Places places = locateRows(warp, in, in.writes, Use::Read);
   for (int matrix = 0; matrix < in.writes; ++matrix) {
     Row& destination = warp.row(in, matrix);
     for (int row = 0; row < kSide; ++row) {
@@ -45,6 +52,20 @@ void loadMatrices(Warp& warp, const Instruction& in, Mask) {
       std::memcpy(&destination[4 * row], source, kRowBytes);
     }
     if (in.mode.variant) transpose(destination);
+  }
+}
+
+void storeMatrices(Warp& warp, const Instruction& in, Mask) {
+  Places places = locateRows(warp, in, in.reads - 1, Use::Write);
+  for (int matrix = 0; matrix < in.reads - 1; ++matrix) {
+    Row source = warp.row(in, matrix);
+    if (in.mode.variant) transpose(source);
+    for (int row = 0; row < kSide; ++row) {
+      uint8_t* to = places.host[kSide * matrix + row];
+      bool changed = overwrite(to, reinterpret_cast<uint8_t*>(&source[4 * row]), kRowBytes);
+      warp.grid.changes += changed;
+      touchShared(warp, in, kAllLanes, to, kRowBytes, AccessKind::Write, !changed);
+    }
   }
 }
 
@@ -58,20 +79,27 @@ void takeCommonModifiers(Decoder& d) {
   d.operandCount(2);
 }
 
-void decodeLoad(Decoder& d) {
+void decodeLoadOrStore(Decoder& d) {
+  const bool loads = d.opcode() == "ldmatrix";
   takeCommonModifiers(d);
+  if (!loads) d.requireTarget(90);
   Mode mode;
   mode.variant = d.flag("trans");
   mode.space = takeSpace(d);
   d.require(mode.space == Space::Generic || mode.space == Space::Shared,
-            "this reads shared memory only");
-  std::vector<Slot> destinations;
+            "this works on shared memory only");
+  std::vector<Slot> writes, reads;
   for (const Operand& element :
-       d.elements(d.operand(0), 1 << d.requiredChoice({"x1", "x2", "x4"}))) {
-    destinations.push_back(d.destination(element, Type::B32));
+       d.elements(d.operand(loads ? 0 : 1), 1 << d.requiredChoice({"x1", "x2", "x4"}))) {
+    if (loads) {
+      writes.push_back(d.destination(element, Type::B32));
+    } else {
+      reads.push_back(d.source(element, Type::B32));
+    }
   }
-  Address address = d.address(1, mode);
-  Instruction& in = d.emit(loadMatrices, destinations, {address.base}, mode);
+  Address address = d.address(loads ? 1 : 0, mode);
+  reads.push_back(address.base);
+  Instruction& in = d.emit(loads ? loadMatrices : storeMatrices, writes, reads, mode);
   in.offset = address.offset;
   in.flow = Flow::Aligned;
 }
@@ -85,7 +113,7 @@ void decodeMove(Decoder& d) {
 }  // namespace
 
 void addMatrixMoves(Opcodes& opcodes) {
-  opcodes.add("ldmatrix", decodeLoad);
+  for (auto name : {"ldmatrix", "stmatrix"}) opcodes.add(name, decodeLoadOrStore);
   opcodes.add("movmatrix", decodeMove);
 }
 

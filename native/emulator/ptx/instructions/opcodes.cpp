@@ -18,9 +18,10 @@ const Opcodes& Opcodes::all() {
   static const Opcodes* table = [] {
     auto* opcodes = new Opcodes;
     for (auto addFamily :
-         {addAsyncCopy, addAtomics, addBitOperations, addComparisons, addControl, addConversions,
-          addFloatArithmetic, addHalfArithmetic, addIntegerArithmetic, addLoadsAndStores,
-          addMatrixMoves, addMatrixProducts, addMoves, addSynchronization, addWarpCollectives}) {
+         {addAsyncCopy, addAtomics, addBitOperations, addBulkCopies, addComparisons, addControl,
+          addConversions, addFloatArithmetic, addHalfArithmetic, addIntegerArithmetic,
+          addLoadsAndStores, addMatrixMoves, addMatrixProducts, addMbarriers, addMoves,
+          addSynchronization, addWarpCollectives, addWarpgroups}) {
       addFamily(*opcodes);
     }
     return opcodes;

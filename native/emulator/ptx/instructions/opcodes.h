@@ -45,6 +45,7 @@ class Opcodes {
 void addAsyncCopy(Opcodes&);
 void addAtomics(Opcodes&);
 void addBitOperations(Opcodes&);
+void addBulkCopies(Opcodes&);
 void addComparisons(Opcodes&);
 void addControl(Opcodes&);
 void addConversions(Opcodes&);
@@ -54,8 +55,10 @@ void addIntegerArithmetic(Opcodes&);
 void addLoadsAndStores(Opcodes&);
 void addMatrixMoves(Opcodes&);
 void addMatrixProducts(Opcodes&);
+void addMbarriers(Opcodes&);
 void addMoves(Opcodes&);
 void addSynchronization(Opcodes&);
 void addWarpCollectives(Opcodes&);
+void addWarpgroups(Opcodes&);
 
 }  // namespace ptx

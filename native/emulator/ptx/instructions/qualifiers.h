@@ -11,6 +11,11 @@ inline Space takeSpace(Decoder& d) {
   return static_cast<Space>(1 + d.choice({"global", "const", "shared", "local", "param"}));
 }
 
+// For the instructions that name the shared memory of a cluster, which is one block here.
+inline Space takeClusterSpace(Decoder& d) {
+  return d.flag("shared::cluster") ? Space::Shared : takeSpace(d);
+}
+
 // Every scope holds the block, and memory is always coherent here, so which one it is makes no
 // difference.
 inline bool takeScope(Decoder& d) { return d.choice({"cta", "gpu", "sys"}) >= 0; }

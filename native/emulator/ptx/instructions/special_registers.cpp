@@ -65,6 +65,7 @@ void read(Warp& warp, const Instruction& in, Mask active) {
   if (special.isClock) {
     warp.grid.clock += kTicksInAReading;
     ++warp.grid.changes;
+    ++warp.grid.clockReadings;
   }
   for (int lane : Lanes(active)) writeValue(&warp.row(in, 0), lane, true, special.read(warp, lane));
 }

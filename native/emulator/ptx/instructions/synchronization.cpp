@@ -68,6 +68,24 @@ void fence(Warp& warp, const Instruction&, Mask active) {
   for (int lane : Lanes(active)) warp.block.order.fence(warp.index, lane);
 }
 
+void proxyFence(Warp& warp, const Instruction&, Mask active) {
+  warp.block.order.proxyFence(warp.index, active);
+}
+
+// Races are looked for in shared memory only, so a fence for global memory does nothing.
+void decodeProxyFence(Decoder& d) {
+  d.requireTarget(90);
+  d.operandCount(0);
+  if (d.choice({"global", "shared::cta", "shared::cluster"}) != 0) d.emit(proxyFence, {}, {});
+}
+
+// This shows an mbarrier to the other blocks of a cluster, and a cluster is one block here.
+void decodeInitializationFence(Decoder& d) {
+  d.requireTarget(90);
+  d.operandCount(0);
+  for (auto name : {"release", "cluster"}) d.requiredChoice({name});
+}
+
 void decodeFence(Decoder& d) {
   if (d.opcode() == "membar") {
     d.requiredChoice({"cta", "gl", "sys"});
@@ -94,6 +112,8 @@ void decodeSleep(Decoder& d) {
 void addSynchronization(Opcodes& opcodes) {
   for (auto name : {"bar", "barrier"}) opcodes.add(name, decodeBarrier);
   for (auto name : {"membar", "fence"}) opcodes.add(name, decodeFence);
+  opcodes.add("fence.proxy.async", decodeProxyFence);
+  opcodes.add("fence.mbarrier_init", decodeInitializationFence);
   opcodes.add("bar.warp.sync", decodeWarpBarrier);
   opcodes.add("nanosleep", decodeSleep);
 }

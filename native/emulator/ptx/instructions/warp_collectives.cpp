@@ -1,4 +1,4 @@
-// shfl, vote, match, redux and activemask.
+// shfl, vote, match, redux, elect and activemask.
 #include <algorithm>
 
 #include "../parse/decoder.h"
@@ -109,6 +109,21 @@ void decodeReduce(Decoder& d) {
                    mode);
 }
 
+// The operands are the leader's lane, and whether each lane is the leader.
+void elect(Warp&, const Instruction&, const Meeting& meeting) {
+  Row isLeader{};
+  isLeader[firstLane(meeting.lanes())] = kTrue;
+  meeting.writeAll(0, firstLane(meeting.lanes()));
+  meeting.write(1, isLeader);
+}
+
+void decodeElect(Decoder& d) {
+  d.requireTarget(90);
+  d.requiredChoice({"sync"});
+  d.operandCount(2);
+  d.emitCollective(elect, valueAndPredicate(d), {d.source(1, kWord)}, {});
+}
+
 void activeMask(Warp& warp, const Instruction& in, Mask active) {
   for (int lane : Lanes(active)) warp.row(in, 0)[lane] = active;
 }
@@ -122,6 +137,7 @@ void addWarpCollectives(Opcodes& opcodes) {
   opcodes.add("vote", decodeVote);
   opcodes.add("match", decodeMatch);
   opcodes.add("redux", decodeReduce);
+  opcodes.add("elect", decodeElect);
   opcodes.add("activemask", decodeActiveMask);
 }
 

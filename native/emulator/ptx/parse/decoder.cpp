@@ -88,6 +88,7 @@ void Decoder::finish(const std::vector<uint32_t>& firstSteps) {
   std::vector<BasicBlock> blocks = findBasicBlocks(function_);
   rankForReconvergence(blocks, function_);
   temporaries_.resize(body_.slotBits.size());
+  watchProductRegisters(body_.slotBits, function_);
   allocateRegisters(blocks, body_.slotBits, temporaries_, function_);
 }
 
@@ -105,6 +106,10 @@ void Decoder::requireTarget(int architecture) const {
        " or later, but the module's is sm_" + std::to_string(program_.target));
 }
 
+void Decoder::requireHopper() const {
+  require(program_.target == 90 && program_.architectureSpecific, "this needs .target sm_90a");
+}
+
 bool Decoder::flag(std::string_view name) { return choice({name}) == 0; }
 
 int Decoder::choice(std::initializer_list<std::string_view> names) {
@@ -115,6 +120,16 @@ int Decoder::choice(std::initializer_list<std::string_view> names) {
     return static_cast<int>(name - names.begin());
   }
   return -1;
+}
+
+std::string_view Decoder::takeStartingWith(std::string_view prefix) {
+  auto found = std::find_if(modifiers_.begin(), modifiers_.end(), [&](std::string_view modifier) {
+    return modifier.substr(0, prefix.size()) == prefix;
+  });
+  if (found == modifiers_.end()) return {};
+  std::string_view modifier = *found;
+  modifiers_.erase(found);
+  return modifier;
 }
 
 int Decoder::requiredChoice(std::initializer_list<std::string_view> names) {
@@ -178,6 +193,7 @@ Instruction& Decoder::emit(Handler handler, const std::vector<Slot>& writes,
   in.guardNegated = guard_ != kNoSlot && statement_->guard->negated;
   in.line = statement_->line;
   in.mode = mode;
+  if (opcode_ == "mov" || opcode_ == "prmt") in.role = Role::Renames;
   return in;
 }
 

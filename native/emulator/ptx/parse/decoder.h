@@ -22,6 +22,7 @@ class Decoder {
   [[noreturn]] void fail(const std::string& problem) const;
   void require(bool condition, const char* problem) const;
   void requireTarget(int architecture) const;
+  void requireHopper() const;
   const Program& program() const { return program_; }
   Function& function() { return function_; }
   std::string_view opcode() const { return opcode_; }
@@ -30,6 +31,7 @@ class Decoder {
   bool flag(std::string_view name);
   int choice(std::initializer_list<std::string_view> names);  // its position among them, or -1
   int requiredChoice(std::initializer_list<std::string_view> names);
+  std::string_view takeStartingWith(std::string_view prefix);  // or nothing
   Type type(TypeSet allowed);
   std::optional<Rounding> rounding();
 
@@ -58,7 +60,8 @@ class Decoder {
   Slot wideSource(const Operand& operand, Type type);
   Slot wideDestination(const Operand& operand, Type type);
   // Sets the mode's address width, and its space where a .param variable lies in local memory.
-  Address address(size_t index, Mode& mode);
+  Address address(size_t index, Mode& mode) { return address(operand(index), mode); }
+  Address address(const Operand& operand, Mode& mode);
 
   Slot constant(uint64_t value) { return preset(Preset::Kind::Constant, value); }
   Slot temporary(Type type);

@@ -145,8 +145,7 @@ Slot Decoder::wideDestination(const Operand& operand, Type type) {
   return extensions_.back().from;
 }
 
-Address Decoder::address(size_t index, Mode& mode) {
-  const Operand& given = operand(index);
+Address Decoder::address(const Operand& given, Mode& mode) {
   require(given.kind == Operand::Kind::Address && given.items.empty(),
           "an operand must be an address in brackets");
   auto offset = static_cast<int64_t>(given.literal.bits);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <unordered_map>
 #include <utility>
 
 namespace ptx {
@@ -64,6 +65,29 @@ void coverLiveBlocks(const std::vector<BasicBlock>& blocks, Slot slot, Usage& us
 }
 
 }  // namespace
+
+void watchProductRegisters(const std::vector<uint8_t>& slotBits, Function& function) {
+  std::unordered_map<Slot, uint32_t> ids;
+  for (const Instruction& in : function.code) {
+    if (in.role != Role::Product) continue;
+    for (int i = 0; i < in.writes + in.mode.count; ++i) {
+      if (slotBits[in.operands[i]] != 0) ids.try_emplace(in.operands[i], ids.size());
+    }
+  }
+  if (ids.empty()) return;
+  function.watchedRegisters = ids.size();
+  function.watches.emplace_back();
+  for (Instruction& in : function.code) {
+    std::vector<Watch> watches;
+    for (int i = 0; i < in.writes + (in.role == Role::Product ? in.mode.count : in.reads); ++i) {
+      auto id = ids.find(in.operands[i]);
+      if (id != ids.end()) watches.push_back({id->second, i < in.writes});
+    }
+    if (watches.empty()) continue;
+    in.watch = function.watches.size();
+    function.watches.push_back(std::move(watches));
+  }
+}
 
 void allocateRegisters(const std::vector<BasicBlock>& blocks, const std::vector<uint8_t>& slotBits,
                        const std::vector<bool>& temporaries, Function& function) {

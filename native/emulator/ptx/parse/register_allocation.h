@@ -12,4 +12,7 @@ namespace ptx {
 void allocateRegisters(const std::vector<BasicBlock>& blocks, const std::vector<uint8_t>& slotBits,
                        const std::vector<bool>& temporaries, Function& function);
 
+// Lists each step's accesses to the registers of wgmma. It must come first, since rows are shared.
+void watchProductRegisters(const std::vector<uint8_t>& slotBits, Function& function);
+
 }  // namespace ptx

@@ -13,7 +13,7 @@ bool reduces(const Instruction& in) { return kindOf(in) >= BarrierKind::Count; }
 }  // namespace
 
 void Barriers::Barrier::clear() {
-  arrivedWarps = votesFor = votesAgainst = 0;
+  present = arrivedWarps = votesFor = votesAgainst = 0;
   known.clear();
   waiters.clear();
 }
@@ -38,6 +38,12 @@ void Barriers::arrive(Warp& warp, const Instruction& in, const Meeting& meeting,
                    " is in use with another thread count or operation, from line " +
                    std::to_string(barrier.first->line));
   }
+  if (barrier.present & laneBit(warp.index)) {
+    warp.fault(FaultKind::IllegalInstruction, in, firstLane(meeting.lanes()),
+               "this warp comes to barrier " + std::to_string(id) +
+                   " a second time before that has completed");
+  }
+  barrier.present |= laneBit(warp.index);
   barrier.votesFor += __builtin_popcount(votes);
   barrier.votesAgainst += __builtin_popcount(meeting.lanes() & ~votes);
   // Lanes that have exited count as having arrived.

@@ -35,6 +35,7 @@ class Barriers {
   };
   struct Barrier {
     uint32_t threads = 0, arrivedWarps = 0, votesFor = 0, votesAgainst = 0;
+    Mask present = 0;  // a bit for each warp
     const Instruction* first = nullptr;
     Clock known;
     std::vector<Waiter> waiters;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "barriers.h"
+#include "mbarriers.h"
 #include "race_detector.h"
+#include "register_pool.h"
 #include "warp.h"
 
 namespace ptx {
@@ -27,13 +29,18 @@ class Block {
   HappensBefore order;
   RaceDetector races;
   Barriers barriers;
+  Mbarriers mbarriers;
+  RegisterPool registers;
 
  private:
+  void finish();
   void watchForRepeats();
+  void watchForStall(bool allWait);
 
   Grid& grid_;
   bool polled_ = false;
   uint64_t changesSeen_ = 0, idleRounds_ = 0, landmark_ = 0, repeats_ = 0;
+  uint64_t progressSeen_ = 0, stalledRounds_ = 0;
 };
 
 }  // namespace ptx

@@ -12,7 +12,8 @@ Frame::Frame(const Function& function, Frame* caller, const Function& kernel, co
       caller(caller),
       depth(caller ? caller->depth + 1 : 0),
       localStart(caller ? alignUp(caller->localEnd(), kFrameAlignment) : 0),
-      rows(function.registerRows + 2 * function.presets.size()) {
+      rows(function.registerRows + 2 * function.presets.size()),
+      holds(function.watchedRegisters) {
   for (const Preset& preset : function.presets) {
     uint64_t value = preset.value;
     if (preset.kind == Preset::Kind::GlobalVariable) value = launch.variableAddresses[value];

@@ -9,6 +9,19 @@
 
 namespace ptx {
 
+// What Products knows of a register that a wgmma names.
+struct RegisterHold {
+  struct Touch {
+    const Instruction* in = nullptr;
+    uint64_t fence = 0;  // the number of the last wgmma.fence before it
+  };
+
+  const Instruction* owner = nullptr;
+  uint64_t group = 0, ownedAtFence = 0;
+  bool accumulates = false;
+  Touch access, write;  // the latest by other instructions
+};
+
 // Lanes that came by the same chain of functions share a frame, whenever they came, each in its own
 // column.
 struct Frame {
@@ -21,6 +34,7 @@ struct Frame {
   const uint32_t depth;
   const uint32_t localStart;  // in each lane's local memory
   std::vector<Row> rows;
+  std::vector<RegisterHold> holds;
   std::array<const Instruction*, kLanes> calledFrom{};
   std::map<const Function*, std::unique_ptr<Frame>> callees;
 };

@@ -38,7 +38,7 @@ class Grid {
   // Counts what could end a spin: a changed byte of memory, an exit, a new block, a reading of the
   // clock.
   uint64_t changes = 0;
-  uint64_t clock = 0;
+  uint64_t clock = 0, clockReadings = 0;
 
  private:
   const GlobalMemory::Range& findRange(uint64_t address);

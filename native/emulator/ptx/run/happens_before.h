@@ -1,8 +1,8 @@
 // Which of a block's earlier accesses each thread is ordered after, kept as vector clocks.
 //
-// Only these order memory: barriers, bar.warp.sync, and release and acquire through an atomic or a
-// flag. The manual promises no ordering from shfl, vote, match, redux, mma or ldmatrix, although
-// they wait for other lanes, so they count for nothing here.
+// Only these order memory: barriers, mbarriers, bar.warp.sync, and release and acquire through an
+// atomic or a flag. The manual promises no ordering from shfl, vote, match, redux, elect, mma or
+// ldmatrix, although they wait for other lanes, so they count for nothing here.
 #pragma once
 
 #include <unordered_map>
@@ -17,8 +17,15 @@ using Time = uint32_t;
 // after it.
 inline constexpr Time kInFlight = ~Time{0};
 
-// For each thread, the time up to which its accesses are known. An empty one knows nothing.
+// For each thread, the time up to which its accesses are known. Then, for each thread, the time up
+// to which they are known to have passed a proxy fence. Then the first again, for each agent. A
+// clock knows nothing of what lies past its end.
 using Clock = std::vector<Time>;
+
+// What ends asynchronous work on behalf of several threads: an mbarrier, or a warp's tensor core.
+// It is an index into a clock.
+using Agent = uint16_t;
+inline constexpr Agent kNoAgent = 0;
 
 class HappensBefore {
  public:
@@ -33,14 +40,28 @@ class HappensBefore {
   // later lanes.
   Mask unordered(int earlierWarp, Mask earlierLanes, Time time, int warp, Mask lanes) const;
 
+  // Whether what the agent did at that time is ordered before every one of the lanes.
+  bool knows(int warp, Mask lanes, Agent agent, Time time) const;
+  // Whether a fence.proxy.async lies between the earlier lanes' access and every one of the lanes.
+  bool proxyFenced(int earlierWarp, Mask earlierLanes, Time time, int warp, Mask lanes) const;
+
   void orderAll();
+  // As orderAll, and for the async proxy too.
+  void forgetAll();
   // Begins again from time 0.
   void rewind();
   // Adds all that the lanes have done, or know of, to the clock.
   void release(int warp, Mask lanes, Clock& clock);
   // The clock must hold all that the lanes knew.
   void adopt(int warp, Mask lanes, const Clock& clock);
+  // Adds the clock to what each of the lanes knows, and orders nothing among them.
+  void learn(int warp, Mask lanes, const Clock& clock);
   void synchronize(int warp, Mask lanes);
+  void proxyFence(int warp, Mask lanes);
+
+  Agent addAgent() { return 2 * threads_.size() + agents_++; }
+  // Adds all that the agent has done to the clock.
+  void releaseAgent(Agent agent, Clock& clock);
 
   void fence(int warp, int lane);
   bool hasFenced(int warp, int lane) const {
@@ -64,7 +85,9 @@ class HappensBefore {
 
   void acquire(int warp, int lane, Clock clock);
 
-  Time now_ = 1, settled_ = 0;
+  Time now_ = 1, settled_ = 0, forgotten_ = 0;
+  Agent agents_ = 0;
+  Clock fencedForAll_;                    // what the views knew at each orderAll
   std::vector<std::vector<View>> views_;  // for each warp; its lanes usually share one
   std::vector<Thread> threads_;
   std::unordered_map<const void*, Clock> published_;

@@ -54,6 +54,23 @@ Region regionOf(Warp& warp, int lane, Space space) {
           warp.grid.kernel.parameterBytes};
 }
 
+std::string describeRace(const Warp& warp, uint32_t offset, const Access& access,
+                         const Access& earlier) {
+  static constexpr const char* kKinds[] = {"read",
+                                           "write",
+                                           "asynchronous write",
+                                           "async-proxy read",
+                                           "async-proxy write",
+                                           "initialization of an mbarrier",
+                                           "atomic or volatile read",
+                                           "atomic write"};
+  return "shared-memory race at offset " + std::to_string(offset) + ": this " +
+         kKinds[int(access.kind)] + " is not ordered after the " + kKinds[int(earlier.kind)] +
+         " by thread " + std::to_string(earlier.warp * kLanes + firstLane(earlier.lanes)) +
+         " at PTX line " + std::to_string(earlier.line) + " (" +
+         warp.grid.program.lineText(earlier.line) + "), ";
+}
+
 }  // namespace
 
 uint8_t* locate(Warp& warp, const Instruction& in, int lane, Space space, uint64_t address,
@@ -75,6 +92,18 @@ uint8_t* locate(Warp& warp, const Instruction& in, int lane, Space space, uint64
         "illegal " + describe(space, narrow, size, use) + ": that state space does not allow it");
   }
   return region.host + (narrow - region.base);
+}
+
+uint32_t locateShared(Warp& warp, const Instruction& in, int lane, Space space, uint64_t address,
+                      uint32_t size, uint32_t alignment) {
+  if (space == Space::Generic && spaceOf(address) != Space::Shared)
+    warp.fault(FaultKind::IllegalAddress, in, lane, hex(address) + " is not in shared memory");
+  if (address % alignment != 0) {
+    warp.fault(FaultKind::MisalignedAddress, in, lane,
+               "misaligned shared address " + hex(address) + ": it must be a multiple of " +
+                   std::to_string(alignment));
+  }
+  return locate(warp, in, lane, space, address, size, Use::Write) - warp.block.shared.data();
 }
 
 void checkAlignment(const Warp& warp, const Instruction& in, int lane, uint64_t address,
@@ -113,17 +142,20 @@ Places locate(Warp& warp, const Instruction& in, Mask active, const Addresses& a
 
 void faultRace(const Warp& warp, const Instruction& in, uint32_t offset, const Access& access,
                const Access& earlier) {
-  static constexpr const char* kKinds[] = {"read", "write", "asynchronous write",
-                                           "atomic or volatile read", "atomic write"};
-  std::string problem = "shared-memory race at offset " + std::to_string(offset) + ": this " +
-                        kKinds[int(access.kind)] + " is not ordered after the " +
-                        kKinds[int(earlier.kind)] + " by thread " +
-                        std::to_string(earlier.warp * kLanes + firstLane(earlier.lanes)) +
-                        " at PTX line " + std::to_string(earlier.line) + " (" +
-                        warp.grid.program.lineText(earlier.line) + "), ";
-  problem += earlier.time == kInFlight ? "which that thread has not waited for"
-                                       : "since no barrier lies between them";
-  warp.fault(FaultKind::Race, in, firstLane(access.lanes), problem);
+  const char* why = earlier.kind == AccessKind::Mbarrier ? "which has not been invalidated"
+                    : earlier.kind == AccessKind::ProxyWrite
+                        ? "since no wait for its mbarrier lies between them"
+                    : earlier.time == kInFlight ? "which that thread has not waited for"
+                                                : "since no barrier lies between them";
+  warp.fault(FaultKind::Race, in, firstLane(access.lanes),
+             describeRace(warp, offset, access, earlier) + why);
+}
+
+void faultUnfenced(const Warp& warp, const Instruction& in, uint32_t offset, const Access& access,
+                   const Access& earlier) {
+  warp.fault(
+      FaultKind::Race, in, firstLane(access.lanes),
+      describeRace(warp, offset, access, earlier) + "since no fence.proxy.async lies between them");
 }
 
 }  // namespace ptx

@@ -38,23 +38,35 @@ uint8_t* locate(Warp& warp, const Instruction& in, int lane, Space space, uint64
 Places locate(Warp& warp, const Instruction& in, Mask active, const Addresses& addresses,
               uint32_t size, Use use);
 
+// The offset in shared memory of bytes that must lie there.
+uint32_t locateShared(Warp& warp, const Instruction& in, int lane, Space space, uint64_t address,
+                      uint32_t size, uint32_t alignment);
+
 void checkAlignment(const Warp& warp, const Instruction& in, int lane, uint64_t address,
                     uint32_t size);
 
 [[noreturn]] void faultRace(const Warp& warp, const Instruction& in, uint32_t offset,
                             const Access& access, const Access& earlier);
+[[noreturn]] void faultUnfenced(const Warp& warp, const Instruction& in, uint32_t offset,
+                                const Access& access, const Access& earlier);
+
+inline Access accessOf(const Warp& warp, const Instruction& in, Mask lanes, uint32_t offset,
+                       uint32_t size, AccessKind kind) {
+  Time time = isAsynchronous(kind) ? kInFlight : warp.block.order.now();
+  return {time, lanes, in.line, RaceDetector::bytesAt(offset, size), uint8_t(warp.index), kind};
+}
 
 // Tells the race detector of an access that the lanes make jointly.
 inline void touchShared(Warp& warp, const Instruction& in, Mask lanes, const uint8_t* host,
                         uint32_t size, AccessKind kind, bool sameValue = false) {
   Block& block = warp.block;
   auto offset = static_cast<uint32_t>(host - block.shared.data());
-  Time time = kind == AccessKind::AsyncWrite ? kInFlight : block.order.now();
-  Access access{
-      time, lanes, in.line, RaceDetector::bytesAt(offset, size), static_cast<uint8_t>(warp.index),
-      kind};
+  Access access = accessOf(warp, in, lanes, offset, size, kind);
   if (auto earlier = block.races.record(offset, access, sameValue))
     faultRace(warp, in, offset, access, *earlier);
+  if (kind != AccessKind::ProxyRead && kind != AccessKind::ProxyWrite) return;
+  if (auto earlier = block.races.findUnfenced(offset, access))
+    faultUnfenced(warp, in, offset, access, *earlier);
 }
 
 // True if that changed the destination.

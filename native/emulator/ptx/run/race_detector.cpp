@@ -12,24 +12,38 @@ void dropEmpty(std::vector<Access>& accesses) {
   accesses.erase(std::remove_if(accesses.begin(), accesses.end(), empty), accesses.end());
 }
 
+bool isWrite(AccessKind kind) {
+  return kind != AccessKind::Read && kind != AccessKind::ProxyRead &&
+         kind != AccessKind::StrongRead;
+}
+
+Time latestOf(const std::vector<Access>& accesses) {
+  Time latest = 0;
+  for (const Access& access : accesses) latest = std::max(latest, access.time);
+  return latest;
+}
+
 }  // namespace
 
-RaceDetector::RaceDetector(HappensBefore& order, uint32_t sharedBytes)
-    : order_(order), weak_((sharedBytes + kCellBytes - 1) / kCellBytes) {}
+RaceDetector::RaceDetector(HappensBefore& order, uint32_t sharedBytes, bool hasAsyncProxy)
+    : order_(order),
+      weak_((sharedBytes + kCellBytes - 1) / kCellBytes),
+      ordinaryWrites_(hasAsyncProxy ? weak_.size() : 0) {}
 
 // Time runs on from block to block, so that the logs need clearing only when it could overflow.
 void RaceDetector::reset() {
-  order_.orderAll();
+  order_.forgetAll();
   if (order_.now() < kInFlight / 2) return;
   order_.rewind();
   weak_.assign(weak_.size(), {});
+  ordinaryWrites_.assign(ordinaryWrites_.size(), {});
   strong_.clear();
 }
 
 std::optional<Access> RaceDetector::checkAndRecord(uint32_t cell, const Access& access,
                                                    bool sameValue) {
   bool strong = access.kind >= AccessKind::StrongRead;
-  bool writes = access.kind != AccessKind::Read && access.kind != AccessKind::StrongRead;
+  bool writes = isWrite(access.kind);
   auto checkAgainst = [&](Cell& earlier) {
     std::optional<Access> race = check(earlier.writes, access, sameValue);
     return race || !writes ? race : check(earlier.reads, access, false);
@@ -39,17 +53,39 @@ std::optional<Access> RaceDetector::checkAndRecord(uint32_t cell, const Access& 
   if (strong) strong_.resize(weak_.size());
   Cell& own = (strong ? strong_ : weak_)[cell];
   append(writes ? own.writes : own.reads, access);
+  if (writes && !isAsynchronous(access.kind)) noteForProxy(cell, access);
   return race;
+}
+
+void RaceDetector::noteForProxy(uint32_t cell, const Access& write) {
+  if (ordinaryWrites_.empty()) return;
+  std::vector<Access>& writes = ordinaryWrites_[cell];
+  for (Access& earlier : writes) earlier.bytes &= ~write.bytes;
+  dropEmpty(writes);
+  writes.push_back(write);
+}
+
+std::optional<Access> RaceDetector::findUnfenced(uint32_t offset, const Access& access) const {
+  for (const Access& write : ordinaryWrites_[offset / kCellBytes]) {
+    if (!order_.proxyFenced(write.warp, write.lanes, write.time, access.warp, access.lanes))
+      return write;
+  }
+  return std::nullopt;
+}
+
+Mask RaceDetector::unorderedLanes(const Access& earlier, const Access& access) const {
+  if (earlier.agent == kNoAgent)
+    return order_.unordered(earlier.warp, earlier.lanes, earlier.time, access.warp, access.lanes);
+  return order_.knows(access.warp, access.lanes, earlier.agent, earlier.time) ? 0 : earlier.lanes;
 }
 
 std::optional<Access> RaceDetector::check(Log& log, const Access& access, bool sameValue) {
   if (log.latest <= order_.settled()) return std::nullopt;
   // What races with an access that a weak write is ordered after also races with that write.
-  bool supersedes = access.kind == AccessKind::Write || access.kind == AccessKind::AsyncWrite;
+  bool supersedes = isWrite(access.kind) && access.kind != AccessKind::StrongWrite;
   for (Access& earlier : log.accesses) {
     if (!(earlier.bytes & access.bytes)) continue;
-    Mask racing =
-        order_.unordered(earlier.warp, earlier.lanes, earlier.time, access.warp, access.lanes);
+    Mask racing = unorderedLanes(earlier, access);
     if (!racing) {
       if (supersedes) earlier.bytes &= ~access.bytes;
     } else if (!sameValue || earlier.kind != access.kind) {
@@ -67,7 +103,7 @@ void RaceDetector::makeRoom(std::vector<Access>& accesses) const {
   if (accesses.size() >= kShortLog) {
     std::unordered_map<uint32_t, Mask> later;
     for (auto access = accesses.rbegin(); access != accesses.rend(); ++access) {
-      if (access->kind == AccessKind::AsyncWrite) continue;  // they complete out of order
+      if (isAsynchronous(access->kind)) continue;  // they complete out of order
       Mask& seen = later[uint32_t{access->bytes} << 8 | access->warp];
       access->lanes &= access->time > order_.settled() ? ~seen : 0;
       seen |= access->lanes;
@@ -84,8 +120,34 @@ void RaceDetector::complete(uint32_t offset, uint32_t size, int warp, int lane) 
            access.bytes == bytesAt(offset, size);
   });
   own->time = order_.now();
-  log.latest = 0;
-  for (const Access& access : log.accesses) log.latest = std::max(log.latest, access.time);
+  log.latest = latestOf(log.accesses);
+}
+
+void RaceDetector::completeProxied(uint32_t offset, AccessKind kind, int warp, Mask lanes,
+                                   Agent agent) {
+  Cell& cell = weak_[offset / kCellBytes];
+  Log& log = isWrite(kind) ? cell.writes : cell.reads;
+  auto alike = [&](const Access& access) {
+    return access.warp == warp && access.lanes == lanes && access.kind == kind;
+  };
+  auto own = std::find_if(log.accesses.begin(), log.accesses.end(), [&](const Access& access) {
+    return access.time == kInFlight && alike(access);
+  });
+  own->time = order_.now();
+  own->agent = agent;
+  // Whoever is ordered after this one is ordered after the like ones before it.
+  auto earlier = std::find_if(log.accesses.begin(), own, [&](const Access& access) {
+    return access.agent == agent && alike(access);
+  });
+  if (earlier != own) log.accesses.erase(earlier);
+  log.latest = latestOf(log.accesses);
+}
+
+void RaceDetector::forget(uint32_t offset, uint32_t size) {
+  Log& log = weak_[offset / kCellBytes].writes;
+  for (Access& access : log.accesses) access.bytes &= ~bytesAt(offset, size);
+  dropEmpty(log.accesses);
+  log.latest = latestOf(log.accesses);
 }
 
 }  // namespace ptx

@@ -41,10 +41,13 @@ void Warp::start() {
   polledAddresses_.fill(0);
   polled_ = false;
   lastLap_ = nullptr;
+  failedWait_.reset();
+  products.start();
 }
 
 void Warp::run() {
   yielded_ = false;
+  awaited_.reset();
   while (live_ && !blocked && !yielded_) advance(takeNextPath());
 }
 
@@ -79,6 +82,7 @@ void Warp::advance(Path path) {
       active &= rows_[in->guard].whereTrue() ^ (in->guardNegated ? kAllLanes : 0);
     const Instruction* next = in + 1;
     path.at = in;
+    if (in->watch && active && in->role != Role::Product) products.touch(*in, *frame_, active);
 
     if (active == 0) {
     } else if (in->flow == Flow::Plain) {
@@ -133,6 +137,11 @@ bool Warp::mustYieldAfterLap(const Instruction& branch, Mask lanes) {
   lastLapLane_ = firstLane(lanes);
   bool unchanged = std::exchange(changesAtLastLap_, grid.changes) == grid.changes;
   bool polled = std::exchange(polled_, false);
+  // Only this block can end a wait for an mbarrier, so other blocks need no turn.
+  if (auto failed = std::exchange(failedWait_, std::nullopt); failed && !polled) {
+    awaited_ = failed;
+    return yielded_ = true;
+  }
   bool spinning = polled && unchanged;
   bool hogging = lanes != live_ && ++divergedLaps_ % kLapsInATurn == 0;
   if (spinning) grid.noteSpin();

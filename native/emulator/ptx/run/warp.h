@@ -2,8 +2,10 @@
 #pragma once
 
 #include "async_copies.h"
+#include "bulk_copies.h"
 #include "frame.h"
 #include "meeting.h"
+#include "products.h"
 
 namespace ptx {
 
@@ -12,6 +14,12 @@ class Grid;
 
 class Warp {
  public:
+  struct FailedWait {
+    const Instruction* in;
+    int lane;
+    uint32_t offset;
+  };
+
   Warp(Grid& grid, Block& block, int index);
 
   // Puts the warp at the start of the kernel, with poisoned registers and local memory.
@@ -23,6 +31,7 @@ class Warp {
   bool yielded() const { return yielded_; }
   int thread(int lane) const { return index * kLanes + lane; }
   Row& row(const Instruction& in, int operand) const { return rows_[in.operands[operand]]; }
+  Frame& frame() const { return *frame_; }
   // A lane's local memory, up to the end of the running function's frame.
   uint8_t* localMemory(int lane) { return local_[lane].data(); }
   uint32_t localBytes() const { return frame_->localEnd(); }
@@ -30,6 +39,12 @@ class Warp {
   // Notes a read of the kind that a thread waits with. Reading the same address again marks the lap
   // as a spin.
   void notePoll(const Instruction& in, uint64_t address);
+  // Notes that a wait for the mbarrier at this offset has failed, so that the lap ends the turn.
+  void noteFailedWait(const Instruction& in, int lane, uint32_t offset) {
+    failedWait_ = FailedWait{&in, lane, offset};
+  }
+  // The wait that ended the last turn, if one did.
+  const std::optional<FailedWait>& awaited() const { return awaited_; }
   // A hash of all that decides what the warp does next.
   uint64_t fingerprint() const;
 
@@ -41,8 +56,10 @@ class Warp {
   Grid& grid;
   Block& block;
   const int index;
-  bool blocked = false;  // by a barrier
+  bool blocked = false;  // by a barrier, or for want of registers
   AsyncCopies copies;
+  BulkStores stores;
+  Products products{*this};
 
  private:
   // Lanes that are at the same instruction.
@@ -85,6 +102,7 @@ class Warp {
 
   bool yielded_ = false;
   bool polled_ = false;
+  std::optional<FailedWait> failedWait_, awaited_;
   uint32_t laps_ = 0, divergedLaps_ = 0;
   uint64_t changesAtLastLap_ = 0;
   std::array<uint64_t, 16> polledAddresses_{};

@@ -1,0 +1,162 @@
+// cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map, and their groups.
+#include "../run/memory.h"
+#include "../run/reduction.h"
+#include "../run/tensor_boxes.h"
+#include "lanewise.h"
+#include "opcodes.h"
+#include "qualifiers.h"
+
+namespace ptx {
+namespace {
+
+// The operands. After them comes a size, or a coordinate for each of the mode's count of
+// dimensions. The mode's variant is a reduction's operation.
+constexpr int kShared = 0, kGlobalOrMap = 1, kMbarrier = 2, kExtent = 3;
+
+enum class Direction { Load, Store, Reduce };
+
+TypeSet typesFor(int operation) {
+  constexpr TypeSet kWords{Type::U32, Type::S32, Type::U64}, kNarrow{Type::F16, Type::BF16};
+  if (operation == kAdd) return kWords | kFloats | kNarrow;
+  if (operation == kMin || operation == kMax) return kWords | TypeSet{Type::S64};
+  if (operation == kIncrement || operation == kDecrement) return {Type::U32};
+  return kWords | TypeSet{Type::S64, Type::B32, Type::B64};
+}
+
+std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, int lane, Use use) {
+  constexpr uint32_t kChunk = BulkCopy::kChunkBytes;
+  uint32_t size = warp.row(in, kExtent)[lane];
+  if (size == 0 || size % kChunk != 0) {
+    warp.fault(FaultKind::IllegalInstruction, in, lane,
+               "the size is " + std::to_string(size) + ", but must be a positive multiple of 16");
+  }
+  uint32_t offset =
+      locateShared(warp, in, lane, Space::Shared, warp.row(in, kShared)[lane], size, kChunk);
+  uint64_t address = readWide(&warp.row(in, kGlobalOrMap), lane);
+  checkAlignment(warp, in, lane, address, kChunk);
+  uint8_t* global = locate(warp, in, lane, Space::Global, address, size, use);
+  std::vector<BulkCopy::Chunk> chunks;
+  for (uint32_t at = 0; at < size; at += kChunk)
+    chunks.push_back({global + at, offset + at, kChunk});
+  return chunks;
+}
+
+template <Direction direction>
+void issue(Warp& warp, const Instruction& in, Mask active) {
+  constexpr bool loads = direction == Direction::Load;
+  constexpr Use use = loads ? Use::Read : Use::Write;
+  for (int lane : Lanes(active)) {
+    std::optional<Mode> reduction;
+    if (direction == Direction::Reduce) reduction = in.mode;
+    std::vector<BulkCopy::Chunk> chunks;
+    if (in.mode.count == 0) {
+      chunks = chunksOfRange(warp, in, lane, use);
+    } else {
+      TensorBox box(warp, in, lane, readWide(&warp.row(in, kGlobalOrMap), lane), in.mode.count);
+      std::array<int32_t, TensorMap::kMostRank> corner{};
+      for (int i = 0; i < in.mode.count; ++i) corner[i] = warp.row(in, kExtent + i)[lane];
+      chunks = box.chunksAt(corner, warp.row(in, kShared)[lane], use);
+      if (reduction) reduction->type = box.type();
+      if (reduction && !typesFor(in.mode.variant).has(box.type())) {
+        warp.fault(FaultKind::IllegalInstruction, in, lane,
+                   "this reduction is not allowed or not emulated for the tensor map's type");
+      }
+    }
+    BulkCopy copy(warp, in, lane, loads, std::move(chunks), reduction);
+    if (loads) {
+      uint32_t offset = locateShared(warp, in, lane, Space::Shared, warp.row(in, kMbarrier)[lane],
+                                     Mbarriers::kBytes, Mbarriers::kBytes);
+      warp.block.mbarriers.addLoad({warp, in, laneBit(lane), offset}, std::move(copy));
+    } else {
+      warp.stores.issue(lane, std::move(copy));
+    }
+  }
+}
+
+template <class T>
+T displace(T address, T offset) {
+  return address + offset;
+}
+
+// A step has room for one offset only, so these are added beforehand.
+Slot wholeAddress(Decoder& d, const Operand& operand, Space space) {
+  Mode mode;
+  mode.space = space;
+  Address address = d.address(operand, mode);
+  if (space == Space::Shared) {
+    return d.compute(lanewise<displace<uint32_t>>, Type::U32,
+                     {address.base, d.constant(address.offset)});
+  }
+  return d.compute(lanewise<displace<uint64_t>>, Type::U64,
+                   {address.base, d.constant(address.offset + windowOf(mode.space))});
+}
+
+void decodeCopy(Decoder& d) {
+  d.requireTarget(90);
+  const bool reduces = d.opcode() == "cp.reduce.async.bulk", tensor = d.flag("tensor");
+  Mode mode;
+  mode.count = tensor ? 1 + d.requiredChoice({"1d", "2d", "3d", "4d", "5d"}) : 0;
+  if (tensor) d.flag("tile");
+  const bool loads = d.requiredChoice({"global", "shared::cta", "shared::cluster"}) != 0;
+  d.requiredChoice({loads ? "global" : "shared::cta"});
+  d.requiredChoice({loads ? "mbarrier::complete_tx::bytes" : "bulk_group"});
+  if (reduces) {
+    d.require(!loads, "only reductions into global memory are supported");
+    constexpr Operation kOperations[] = {kAnd, kOr, kXor, kAdd, kIncrement, kDecrement, kMin, kMax};
+    mode.variant =
+        kOperations[d.requiredChoice({"and", "or", "xor", "add", "inc", "dec", "min", "max"})];
+    if (!tensor) mode.type = d.type(typesFor(mode.variant));
+    if (kHalves.has(mode.type)) d.requiredChoice({"noftz"});
+  }
+  const size_t mbarrier = tensor ? 2 : 3;
+  d.operandCount(mbarrier + loads + d.flag("L2::cache_hint"));
+
+  Operand global = d.operand(loads ? 1 : 0);
+  std::vector<Operand> extents;
+  if (tensor) {
+    d.require(global.items.size() == 1, "this needs [tensorMap, {coordinates}]");
+    extents = d.elements(global.items[0], mode.count);
+    global.items.clear();
+  } else {
+    extents = {d.operand(2)};
+  }
+  std::vector<Slot> reads{
+      wholeAddress(d, d.operand(loads ? 0 : 1), Space::Shared),
+      wholeAddress(d, global, tensor ? Space::Generic : Space::Global),
+      loads ? wholeAddress(d, d.operand(mbarrier), Space::Shared) : d.constant(0)};
+  for (const Operand& extent : extents) reads.push_back(d.source(extent, Type::S32));
+  d.emit(loads     ? issue<Direction::Load>
+         : reduces ? issue<Direction::Reduce>
+                   : issue<Direction::Store>,
+         {}, reads, mode);
+}
+
+void commit(Warp& warp, const Instruction&, Mask active) { warp.stores.commit(active); }
+
+void wait(Warp& warp, const Instruction& in, Mask active) {
+  warp.stores.wait(active, warp.row(in, 0)[0], in.mode.variant);
+}
+
+void decodeCommit(Decoder& d) {
+  d.requireTarget(90);
+  d.operandCount(0);
+  d.emit(commit, {}, {});
+}
+
+void decodeWait(Decoder& d) {
+  d.requireTarget(90);
+  d.operandCount(1);
+  Mode mode;
+  mode.variant = d.flag("read");
+  d.emit(wait, {}, {d.constant(d.immediate(0))}, mode);
+}
+
+}  // namespace
+
+void addBulkCopies(Opcodes& opcodes) {
+  for (auto name : {"cp.async.bulk", "cp.reduce.async.bulk"}) opcodes.add(name, decodeCopy);
+  opcodes.add("cp.async.bulk.commit_group", decodeCommit);
+  opcodes.add("cp.async.bulk.wait_group", decodeWait);
+}
+
+}  // namespace ptx

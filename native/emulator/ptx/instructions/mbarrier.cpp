@@ -1,0 +1,130 @@
+// The mbarrier instructions. An arrival's state is the number of its phase.
+#include "../run/memory.h"
+#include "opcodes.h"
+#include "qualifiers.h"
+
+namespace ptx {
+namespace {
+
+// Every one has three operands here: a result, the address and a value. Some use only the address.
+constexpr int kResult = 0, kAddress = 1, kValue = 2;
+
+using Operation = void (*)(const Mbarriers::Call& call, uint32_t value);
+
+uint32_t offsetOf(Warp& warp, const Instruction& in, int lane) {
+  return locateShared(warp, in, lane, in.mode.space, Addresses(warp, in, kAddress)[lane],
+                      Mbarriers::kBytes, Mbarriers::kBytes);
+}
+
+template <Operation operate>
+void forEachLane(Warp& warp, const Instruction& in, Mask active) {
+  for (int lane : Lanes(active))
+    operate({warp, in, laneBit(lane), offsetOf(warp, in, lane)}, warp.row(in, kValue)[lane]);
+}
+
+void initialize(const Mbarriers::Call& call, uint32_t count) {
+  call.warp.block.mbarriers.initialize(call, count);
+}
+
+void invalidate(const Mbarriers::Call& call, uint32_t) {
+  call.warp.block.mbarriers.invalidate(call);
+}
+
+void expect(const Mbarriers::Call& call, uint32_t bytes) {
+  call.warp.block.mbarriers.expectBytes(call, bytes);
+}
+
+void arrive(const Mbarriers::Call& call, uint32_t count) {
+  uint64_t phase = call.warp.block.mbarriers.arrive(call, count);
+  writeValue(&call.warp.row(call.in, kResult), firstLane(call.lanes), true, phase);
+}
+
+void expectAndArrive(const Mbarriers::Call& call, uint32_t bytes) {
+  expect(call, bytes);
+  arrive(call, 1);
+}
+
+// Lanes that ask the same question get the same answer. The mode's variant is 1 for a parity.
+void test(Warp& warp, const Instruction& in, Mask active) {
+  while (active) {
+    int first = firstLane(active);
+    uint32_t value = warp.row(in, kValue)[first], offset = offsetOf(warp, in, first);
+    const Row& addresses = warp.row(in, kAddress);
+    Mask lanes =
+        active & addresses.whereEqual(addresses[first]) & warp.row(in, kValue).whereEqual(value);
+    if (in.mode.variant && value > 1) {
+      warp.fault(FaultKind::IllegalInstruction, in, first,
+                 "the parity is " + std::to_string(value) + ", but must be 0 or 1");
+    }
+    bool ended = warp.block.mbarriers.test({warp, in, lanes, offset}, value % 2);
+    if (!ended) warp.noteFailedWait(in, first, offset);
+    for (int lane : Lanes(lanes)) warp.row(in, kResult)[lane] = ended ? kTrue : 0;
+    active &= ~lanes;
+  }
+}
+
+Mode takeMode(Decoder& d, int target, std::string_view order = "") {
+  d.requireTarget(target);
+  Mode mode;
+  if (!order.empty()) {
+    if (d.choice({order, "relaxed"}) == 1) mode.order = Order::Relaxed;
+    d.choice({"cta", "cluster"});
+  }
+  mode.space = takeClusterSpace(d);
+  d.require(mode.space == Space::Generic || mode.space == Space::Shared,
+            "an mbarrier lies in shared memory");
+  d.type({Type::B64});
+  return mode;
+}
+
+void emit(Decoder& d, Handler handler, Mode mode, Slot result, size_t addressIndex, Slot value) {
+  Address address = d.address(addressIndex, mode);
+  d.emit(handler, {result}, {address.base, value}, mode).offset = address.offset;
+}
+
+void decodeInitialize(Decoder& d) {
+  d.operandCount(2);
+  emit(d, forEachLane<initialize>, takeMode(d, 80), d.temporary(Type::B32), 0,
+       d.source(1, Type::U32));
+}
+
+void decodeInvalidate(Decoder& d) {
+  d.operandCount(1);
+  emit(d, forEachLane<invalidate>, takeMode(d, 80), d.temporary(Type::B32), 0, d.constant(0));
+}
+
+void decodeExpect(Decoder& d) {
+  d.operandCount(2);
+  emit(d, forEachLane<expect>, takeMode(d, 90, "relaxed"), d.temporary(Type::B32), 0,
+       d.source(1, Type::U32));
+}
+
+void decodeArrive(Decoder& d) {
+  const bool expects = d.flag("expect_tx");
+  d.operandCount(expects ? 3 : 2, 3);
+  emit(d, expects ? forEachLane<expectAndArrive> : forEachLane<arrive>,
+       takeMode(d, d.has(2) ? 90 : 80, "release"), d.destination(0, Type::B64), 1,
+       d.has(2) ? d.source(2, Type::U32) : d.constant(1));
+}
+
+// The longest that a try_wait may sleep is only a hint, and here it never sleeps.
+void decodeTest(Decoder& d) {
+  const bool tries = d.opcode() == "mbarrier.try_wait";
+  d.operandCount(3, tries ? 4 : 3);
+  Mode mode = takeMode(d, tries ? 90 : 80, "acquire");
+  mode.variant = d.flag("parity");
+  emit(d, test, mode, d.destination(0, Type::Pred), 1,
+       d.source(2, mode.variant ? Type::U32 : Type::B64));
+}
+
+}  // namespace
+
+void addMbarriers(Opcodes& opcodes) {
+  opcodes.add("mbarrier.init", decodeInitialize);
+  opcodes.add("mbarrier.inval", decodeInvalidate);
+  opcodes.add("mbarrier.expect_tx", decodeExpect);
+  opcodes.add("mbarrier.arrive", decodeArrive);
+  for (auto name : {"mbarrier.test_wait", "mbarrier.try_wait"}) opcodes.add(name, decodeTest);
+}
+
+}  // namespace ptx

@@ -1,0 +1,50 @@
+// Kernels for sm_90a, and faults planted in them by changing one statement.
+#pragma once
+
+#include "ptx_fixture.h"
+
+namespace test {
+
+/// As PtxKernel, with 16 KiB of shared memory. %bar is an address at its end, and %first is true in
+/// thread 0. A line `WAIT parity;` polls the mbarrier at %bar.
+inline PtxKernel hopperKernel(std::string body, uint32_t threads) {
+  for (size_t at; (at = body.find("WAIT ")) != std::string::npos;) {
+    body.replace(at, 7,
+                 "{ poll: mbarrier.try_wait.parity.shared.b64 %p7, [%bar], " +
+                     body.substr(at + 5, 1) + "; @!%p7 bra poll; }");
+  }
+  PtxKernel kernel(R"(
+    .reg .pred %first; .reg .b32 %bar; .reg .f32 %f<16>;
+    setp.eq.u32 %first, %t, 0; add.u32 %bar, %s, 16376;
+    )" + body,
+                   threads);
+  kernel.target = "sm_90a";
+  kernel.launch.dynamicSharedBytes = 16384;
+  return kernel;
+}
+
+/// Checks that the kernel's run faults so, with a report that holds each of the parts.
+inline void checkFault(PtxKernel kernel, ptx::FaultKind kind,
+                       std::initializer_list<std::string> parts) {
+  try {
+    kernel.run();
+  } catch (const ptx::Fault& fault) {
+    if (fault.kind != kind) fail(__FILE__, __LINE__, fault.what());
+    return checkContains(__FILE__, __LINE__, fault.what(), parts);
+  }
+  fail(__FILE__, __LINE__, "nothing was reported in\n" + kernel.text());
+}
+
+/// A kernel that passes, until a part of it is changed.
+struct SoundKernel {
+  std::string body;
+  uint32_t threads;
+
+  PtxKernel with(const std::string& part, const std::string& change) const {
+    hopperKernel(body, threads).run();
+    return hopperKernel(replaced(body, part, change), threads);
+  }
+  PtxKernel without(const std::string& part) const { return with(part, ""); }
+};
+
+}  // namespace test

@@ -1,0 +1,186 @@
+// Mbarriers, and bulk copies without a tensor map.
+#include <numeric>
+
+#include "hopper_fixture.h"
+
+using ptx::FaultKind;
+using test::checkFault;
+using test::hopperKernel;
+using test::SoundKernel;
+
+namespace {
+
+// Loads 512 bytes in two halves, doubles them, stores them further on, and loads again.
+const SoundKernel kRoundTrip{R"(
+  @%first mbarrier.init.shared.b64 [%bar], 1;
+  bar.sync 0;
+  @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 512;
+  @%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%g], 256, [%bar];
+  @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s+256], [%g+256], 256, [%bar];
+  bar.sync 4;
+  WAIT 0;
+  ld.shared.u32 %r1, [%st];
+  add.u32 %r1, %r1, %r1;
+  st.shared.u32 [%st], %r1;
+  fence.proxy.async.shared::cta;
+  bar.sync 1;
+  @%first cp.async.bulk.global.shared::cta.bulk_group [%g+1024], [%s], 512;
+  cp.async.bulk.commit_group;
+  cp.async.bulk.wait_group.read 0;
+  bar.sync 2;
+  @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 16;
+  @%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%g+16], 16, [%bar];
+  WAIT 1;)",
+                             128};
+
+// Warp 0 writes and arrives, and warp 1 waits and reads.
+const SoundKernel kHandOver{R"(
+  @%first mbarrier.init.shared.b64 [%bar], 32;
+  bar.sync 0;
+  setp.lt.u32 %p1, %t, 32;
+  @%p1 bra writer;
+  WAIT 0;
+  ld.shared.u32 %r1, [%s+4];
+  ret;
+  writer:
+  st.shared.u32 [%st], %t;
+  mbarrier.arrive.shared.b64 _, [%bar];)",
+                            64};
+
+}  // namespace
+
+TEST(copiesMoveTheirBytes) {
+  auto kernel = hopperKernel(kRoundTrip.body, 128);
+  std::iota(kernel.words.begin(), kernel.words.begin() + 128, 1);
+  kernel.run();
+  for (uint32_t i = 0; i < 129; ++i) CHECK_EQ(kernel.words[256 + i], i < 128 ? 2 * i + 2 : 0);
+}
+
+TEST(aLoadOwnsItsDestinationUntilTheWait) {
+  checkFault(kRoundTrip.without("WAIT 0;"), FaultKind::Race,
+             {"ld.shared", "async-proxy write", "no wait for its mbarrier"});
+}
+
+TEST(onePollIsNoWait) {
+  checkFault(kRoundTrip.with("WAIT 0;", "mbarrier.try_wait.parity.shared.b64 %p1, [%bar], 0;"),
+             FaultKind::Race, {"ld.shared", "no wait for its mbarrier"});
+}
+
+TEST(aWaitOfAnotherWarpOrForTheWrongParityOrdersNothing) {
+  checkFault(kRoundTrip.with("WAIT 0;", "setp.ge.u32 %p1, %t, 32; @%p1 bra on; WAIT 0; on:"),
+             FaultKind::Race, {"ld.shared", "no wait for its mbarrier"});
+  checkFault(kRoundTrip.with("WAIT 0;", "WAIT 1;"), FaultKind::Race, {"no wait for its mbarrier"});
+}
+
+TEST(aWrongByteCountIsReported) {
+  checkFault(kRoundTrip.with("[%bar], 512", "[%bar], 256"), FaultKind::Race,
+             {"ld.shared", "no wait for its mbarrier"});
+  checkFault(kRoundTrip.with("[%bar], 512", "[%bar], 528"), FaultKind::Deadlock,
+             {"offset 16376", "expects 16 bytes that no copy brings", "try_wait"});
+  checkFault(kRoundTrip.with("[%bar], 512", "[%bar], 496"), FaultKind::Deadlock,
+             {"gets 16 bytes more than it expects"});
+  checkFault(kRoundTrip.with("[%bar], 512", "[%bar], 1048576"), FaultKind::IllegalInstruction,
+             {"2^20"});
+}
+
+TEST(aStoreNeedsAProxyFenceAfterOrdinaryWrites) {
+  const std::string fence = "fence.proxy.async.shared::cta;";
+  checkFault(kRoundTrip.without(fence), FaultKind::Race,
+             {"st.shared", "bulk_group", "no fence.proxy.async"});
+  checkFault(kRoundTrip.with(fence, "@%first " + fence), FaultKind::Race, {"no fence.proxy.async"});
+  checkFault(kRoundTrip.with(fence, "fence.proxy.async.global; fence.sc.gpu;"), FaultKind::Race,
+             {"no fence.proxy.async"});
+  checkFault(kRoundTrip.without("bar.sync 1;"), FaultKind::Race, {"bulk_group"});
+  kRoundTrip.with(fence, "bar.sync 3; @%first fence.proxy.async;").run();
+}
+
+TEST(aStoreOwnsItsSourceUntilTheWaitThatCoversIt) {
+  for (auto part : {"cp.async.bulk.commit_group;", "cp.async.bulk.wait_group.read 0;"})
+    checkFault(kRoundTrip.without(part), FaultKind::Race, {"async-proxy read", "not waited for"});
+  checkFault(kRoundTrip.with("read 0", "read 1"), FaultKind::Race, {"not waited for"});
+}
+
+TEST(aStoreIsUnwrittenAfterAWaitForItsReads) {
+  auto seen = [](const std::string& wait) {
+    auto kernel = kRoundTrip.with(
+        "wait_group.read 0;",
+        wait + " 0; ld.global.u32 %r2, [%g+1024]; @%first st.global.u32 [%g+2048], %r2;");
+    kernel.words[0] = 21;
+    kernel.run();
+    return kernel.words[512];
+  };
+  CHECK_EQ(seen("wait_group.read"), 0);
+  CHECK_EQ(seen("wait_group"), 42);
+}
+
+TEST(aBlockMustNotEndWithACopyInFlight) {
+  checkFault(kRoundTrip.without("WAIT 1;"), FaultKind::Race, {"bulk load is in flight"});
+  checkFault(kRoundTrip.with("cp.async.bulk.commit_group;", "ret;"), FaultKind::Race,
+             {"the block ends while a bulk store"});
+}
+
+TEST(copiesKeepToSixteenBytesAndToTheirMemory) {
+  checkFault(kRoundTrip.with("[%s], 512", "[%s], 504"), FaultKind::IllegalInstruction, {"504"});
+  checkFault(kRoundTrip.with("[%g+1024]", "[%g+1032]"), FaultKind::MisalignedAddress, {});
+  checkFault(kRoundTrip.with("[%s], 512", "[%s+8], 512"), FaultKind::MisalignedAddress, {});
+  checkFault(kRoundTrip.with("[%g+1024]", "[%g+16000]"), FaultKind::IllegalAddress, {"global"});
+  checkFault(kRoundTrip.with("[%s], 512", "[%s+16000], 512"), FaultKind::IllegalAddress,
+             {"shared"});
+}
+
+TEST(anMbarrierOrdersOrdinaryAccesses) {
+  checkFault(kHandOver.without("WAIT 0;"), FaultKind::Race, {"ld.shared", "st.shared"});
+  checkFault(kHandOver.with("arrive.shared", "arrive.relaxed.cta.shared"), FaultKind::Race, {});
+  checkFault(kHandOver.with("mbarrier.arrive.shared.b64 _, [%bar];",
+                            "@%first mbarrier.arrive.shared.b64 _, [%bar], 32;"),
+             FaultKind::Race, {"by thread 1 "});
+}
+
+TEST(anMbarrierMustBeInitializedOnceAndSeenToBe) {
+  const std::string init = "@%first mbarrier.init.shared.b64 [%bar], 32;";
+  checkFault(kHandOver.without(init), FaultKind::IllegalInstruction, {"not been initialized"});
+  checkFault(kHandOver.without("bar.sync 0;"), FaultKind::Race, {"mbarrier.init"});
+  checkFault(kHandOver.with(init, init + init), FaultKind::IllegalInstruction, {"again"});
+  checkFault(kHandOver.with("[%bar], 32", "[%bar], 0"), FaultKind::IllegalInstruction, {"count 0"});
+  checkFault(kHandOver.with("[%s+4]", "[%bar]"), FaultKind::Race, {"not been invalidated"});
+  kHandOver.with(init, init + "@%first mbarrier.inval.shared.b64 [%bar];" + init).run();
+}
+
+TEST(tooFewOrTooManyArrivalsAreReported) {
+  checkFault(kHandOver.with("[%bar], 32", "[%bar], 33"), FaultKind::Deadlock,
+             {"lacks 1 of its 33 arrivals"});
+  checkFault(kHandOver.with("_, [%bar];", "_, [%bar], 5;"), FaultKind::IllegalInstruction,
+             {"gets 5 arrivals where its phase lacks 2"});
+  checkFault(kHandOver.with("WAIT 0;", "WAIT 2;"), FaultKind::IllegalInstruction, {"parity is 2"});
+}
+
+TEST(aWaitWithADeadlineReachesIt) {
+  checkFault(hopperKernel(R"(
+    @%first mbarrier.init.shared.b64 [%bar], 1;
+    bar.sync 0;
+    mov.u64 %d1, %globaltimer; add.u64 %d1, %d1, 5000000000;
+    poll: mbarrier.try_wait.parity.shared.b64 %p1, [%bar], 0;
+    @%p1 ret;
+    mov.u64 %d2, %globaltimer; setp.lt.u64 %p1, %d2, %d1;
+    @%p1 bra poll;
+    trap;)",
+                          64),
+             FaultKind::Trap, {});
+}
+
+TEST(anArrivalsStateNamesItsPhase) {
+  auto kernel = hopperKernel(R"(
+    @%first mbarrier.init.shared.b64 [%bar], 64;
+    bar.sync 0;
+    mov.u32 %r3, 0;
+    again: st.shared.u32 [%st], %r3; xor.b32 %r1, %st, 128;
+    mbarrier.arrive.shared.b64 %d1, [%bar];
+    one: mbarrier.test_wait.shared.b64 %p1, [%bar], %d1; @!%p1 bra one;
+    ld.shared.u32 %r2, [%r1];
+    bar.sync 0;
+    add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, 5; @%p1 bra again;
+    st.global.u32 [%gt], %r2;)",
+                             64);
+  kernel.run();
+  CHECK_EQ(std::count(kernel.words.begin(), kernel.words.end(), 4), 64);
+}
