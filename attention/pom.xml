@@ -58,6 +58,32 @@
         </executions>
       </plugin>
       <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>default-test</id>
+            <configuration>
+              <excludedGroups>hopper</excludedGroups>
+            </configuration>
+          </execution>
+          <execution>
+            <!-- A process emulates one architecture, so these tests have a JVM of their own. -->
+            <id>hopper</id>
+            <goals>
+              <goal>test</goal>
+            </goals>
+            <configuration>
+              <groups>hopper</groups>
+              <reportNameSuffix>hopper</reportNameSuffix>
+              <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
+              <environmentVariables>
+                <CUDA_EMULATOR_ARCH>sm_90</CUDA_EMULATOR_ARCH>
+              </environmentVariables>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
         <artifactId>maven-jar-plugin</artifactId>
         <executions>
           <execution>

@@ -35,21 +35,27 @@ shipped := $(addprefix $(resources)/,$(fatbins) build.properties)
 
 # Both cubins come from the embedded PTX, so the emulator runs what either was assembled from.
 # -Werror covers ptxas. Its own flag would be stored with the PTX, and bind a newer GPU's JIT too.
-nvcc_flags := -std=c++17 -O3 -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]' \
-  --no-compress -Werror all-warnings
+gencode := arch=compute_80,code=[sm_80,sm_90,compute_80]
+nvcc_flags = -std=c++17 -O3 -gencode '$(gencode)' --no-compress -Werror all-warnings
 # These are the kernels that must be fast. The others may spill.
 $(compiled)/attention_plain_%_64.fatbin $(compiled)/attention_plain_%_128.fatbin: \
   nvcc_flags += -Xptxas --warn-on-spills
+$(compiled)/attention_hopper_%.fatbin: gencode := arch=compute_90a,code=[sm_90a,compute_90a]
+$(compiled)/attention_hopper_%.fatbin: nvcc_flags += -Xptxas --warn-on-spills,--verbose
 
 cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
 # Kernel parameters past 4 KiB need CUDA 12.1's driver.
 least_driver_12 := driver.minimum=530 driver.api.minimum=12010
 least_driver_13 := driver.minimum=580 driver.api.minimum=13000
 
+# ptxas only informs, with a code C75xx, when it serializes wgmma, adds a wait of its own or ignores
+# setmaxnreg. Any of these would cost most of the speed.
 define compile_cuda
 echo 'nvcc $<'
 mkdir -p $(@D)
-"$(NVCC)" $(nvcc_flags) -MMD -MP -MF $@.d -MT $@ -fatbin $< -o $@
+"$(NVCC)" $(nvcc_flags) -MMD -MP -MF $@.d -MT $@ -fatbin $< -o $@ >$@.log 2>&1 || \
+  { cat $@.log >&2; false; }
+! grep 'C75[0-9][0-9]' $@.log >&2
 endef
 
 kernels: $(shipped)

@@ -8,7 +8,7 @@
 
 namespace ulysses4j {
 
-// Family.java repeats these shapes.
+// AmpereFamily.java repeats these shapes.
 template <int kDim>
 struct BackwardShape {
   static constexpr int kThreads = 256;

@@ -7,7 +7,7 @@
 
 namespace ulysses4j {
 
-// Family.java repeats these shapes.
+// AmpereFamily.java repeats these shapes.
 template <int kDim, bool kGeneral>
 struct ForwardShape {
   static constexpr int kThreads = 128;

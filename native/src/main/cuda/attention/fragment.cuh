@@ -83,33 +83,38 @@ struct Destination {
 
 // The general variant stores single elements, which need no alignment.
 template <typename T, bool kGeneral, int kRows, int kColumns>
-__device__ __forceinline__ void store(const Destination& to, Fragment<kRows, kColumns>& x) {
+__device__ __forceinline__ void store_row(const Destination& to, Fragment<kRows, kColumns>& x,
+                                          int i) {
+  int token = to.start + x.row(i);
+  if (token >= to.end) return;
+  int first = to.column + x.column(0);
+  float* wide = to.rows.at<float>(to.batch, token, to.head) + first;
+  T* narrow = to.rows.at<T>(to.batch, token, to.head) + first;
 #pragma unroll
-  for (int i = 0; i < x.kLaneRows; ++i) {
-    int token = to.start + x.row(i);
-    if (token >= to.end) continue;
-    int first = to.column + x.column(0);
-    float* wide = to.rows.at<float>(to.batch, token, to.head) + first;
-    T* narrow = to.rows.at<T>(to.batch, token, to.head) + first;
-#pragma unroll
-    for (int j = 0; j < x.kLaneColumns; j += kGeneral ? 1 : 2) {
-      int offset = j / 2 * 8 + j % 2;
-      if (first + offset >= to.dim) continue;
-      if constexpr (kGeneral) {
-        if (to.wide) {
-          wide[offset] = x(i, j) + (to.accumulate ? wide[offset] : 0);
-        } else {
-          narrow[offset] = T(x(i, j));
-        }
-      } else if (to.wide) {
-        auto& pair = *reinterpret_cast<float2*>(wide + offset);
-        float2 old = to.accumulate ? pair : float2{};
-        pair = {old.x + x(i, j), old.y + x(i, j + 1)};
+  for (int j = 0; j < x.kLaneColumns; j += kGeneral ? 1 : 2) {
+    int offset = j / 2 * 8 + j % 2;
+    if (first + offset >= to.dim) continue;
+    if constexpr (kGeneral) {
+      if (to.wide) {
+        wide[offset] = x(i, j) + (to.accumulate ? wide[offset] : 0);
       } else {
-        *reinterpret_cast<uint32_t*>(narrow + offset) = pack<T>(x(i, j), x(i, j + 1));
+        narrow[offset] = T(x(i, j));
       }
+    } else if (to.wide) {
+      auto& pair = *reinterpret_cast<float2*>(wide + offset);
+      float2 old = to.accumulate ? pair : float2{};
+      pair = {old.x + x(i, j), old.y + x(i, j + 1)};
+    } else {
+      *reinterpret_cast<uint32_t*>(narrow + offset) = pack<T>(x(i, j), x(i, j + 1));
     }
   }
+}
+
+// nvcc may decline to unroll a loop over long rows, which would put them in local memory.
+template <typename T, bool kGeneral, int i = 0, int kRows, int kColumns>
+__device__ __forceinline__ void store(const Destination& to, Fragment<kRows, kColumns>& x) {
+  store_row<T, kGeneral>(to, x, i);
+  if constexpr (i + 1 < kRows / 8) store<T, kGeneral, i + 1>(to, x);
 }
 
 // Neighbouring rows first trade an element, so that each instruction adds to whole 32-byte sectors.

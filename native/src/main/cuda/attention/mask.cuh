@@ -12,31 +12,44 @@ enum Side { kQueries, kKeys };
 constexpr unsigned kHeadsAtOnce = 8;
 
 // A few consecutive queries or keys of one head and one document, and the range of the other side
-// that they can see. Loads never pass these ends, so not even a NaN gets in from beyond them.
+// that they can see. No product reads past the document, so not even a NaN gets in from there.
 template <Side kOwn>
 struct Strip {
   const Params& p;
-  int batch, head;  // a KV head, for a strip of keys
-  int start, end;
-  int other_start, other_end;
+  int batch = 0, head = 0;  // a KV head, for a strip of keys
+  int start = 0, end = 0;
+  int other_start = 0, other_end = 0;
+  int other_limit = 0;  // where the document ends on the other side
 
-  // Finds this block's strip, which may be empty. Under a causal mask the longest come first.
-  __device__ Strip(const Params& p, int width) : p(p) {
-    unsigned heads = kOwn == kQueries ? p.heads : p.kv_heads;
-    unsigned all_heads = heads * p.batch;
-    unsigned tiles = gridDim.x / all_heads;
-    unsigned first = blockIdx.x / tiles / kHeadsAtOnce * kHeadsAtOnce;
-    unsigned together = min(kHeadsAtOnce, all_heads - first);
-    unsigned index = blockIdx.x - first * tiles;
+  __device__ static unsigned heads_of(const Params& p) {
+    return kOwn == kQueries ? p.heads : p.kv_heads;
+  }
+
+  // An empty strip.
+  __device__ explicit Strip(const Params& p) : p(p) {}
+
+  // This block's strip, in a grid that has a block for each.
+  __device__ Strip(const Params& p, int width)
+      : Strip(p, width, blockIdx.x, gridDim.x / (heads_of(p) * p.batch), kHeadsAtOnce) {}
+
+  // Finds a strip by its number, where each head has `tiles`. It may be empty. Under a causal mask
+  // the longest come first.
+  __device__ Strip(const Params& p, int width, unsigned number, unsigned tiles,
+                   unsigned heads_at_once)
+      : p(p) {
+    unsigned heads = heads_of(p);
+    unsigned first = number / tiles / heads_at_once * heads_at_once;
+    unsigned together = min(heads_at_once, heads * p.batch - first);
+    unsigned index = number - first * tiles;
     head = (first + index % together) % heads;
     batch = (first + index % together) / heads;
     int tile = kOwn == kQueries ? tiles - 1 - index / together : index / together;
-    start = other_start = 0;
     end = kOwn == kQueries ? p.queries : p.keys;
     other_end = kOwn == kQueries ? p.keys : p.queries;
     if (p.documents != nullptr) tile -= enter_document(tile, width);
     start += tile * width;
     end = min(end, start + width);
+    other_limit = other_end;
     other_start = max(other_start, start + lowest());
     other_end = min(other_end, end + highest());
   }

@@ -9,6 +9,10 @@ namespace ulysses4j {
 
 constexpr float kLog2E = 1.442695f;
 
+// Below this exponent, a weight's may be one multiply-add from a scaled maximum or lse. Their
+// rounding is then no worse than a score's own; far above, it would overflow the weight.
+constexpr float kLargestFused = 256;
+
 // kWidth adjacent lanes share the row.
 template <int kWidth>
 class OnlineSoftmax {
@@ -26,8 +30,12 @@ class OnlineSoftmax {
     return rescale;
   }
 
-  __device__ float weigh(float score, float unit) {
-    float weight = relative(score, unit);
+  __device__ float weigh(float score, float unit) { return count(relative(score, unit)); }
+
+  // The score that has the weight 1. A row that has seen no key must not compute -inf - -inf.
+  __device__ float reference() const { return max_ == -INFINITY ? 0 : max_; }
+
+  __device__ float count(float weight) {
     sum_ += weight;
     return weight;
   }
@@ -44,9 +52,8 @@ class OnlineSoftmax {
 
  private:
   // The difference comes first: fused with the factor, its error would overflow on huge scores.
-  // A row that has seen no key must not compute -inf - -inf.
   __device__ float relative(float score, float unit) const {
-    return exp2_approx((score - (max_ == -INFINITY ? 0 : max_)) * (unit * kLog2E));
+    return exp2_approx((score - reference()) * (unit * kLog2E));
   }
 
   float max_ = -INFINITY;

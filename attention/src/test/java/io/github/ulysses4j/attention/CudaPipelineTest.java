@@ -13,7 +13,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Each family of kernels, at lengths that go round every buffer more than once. */
+/** Each family of Ampere kernels, at lengths that go round every buffer more than once. */
 @NeedsGpu
 class CudaPipelineTest {
   private static final List<String> PASSES = List.of("forward_", "backward_", "backward_queries_");
@@ -41,7 +41,7 @@ class CudaPipelineTest {
     var expected = new Expected(inputs);
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      LocalAttention kernel = LocalAttention.on(device);
+      LocalAttention kernel = CudaSettings.ampere(device);
       kernel.prepare(c.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
       var runs = new LocalRuns(kernel, arena);
       List<Long> before = counts("launches:", family);

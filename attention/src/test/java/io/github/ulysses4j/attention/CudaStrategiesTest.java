@@ -16,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
@@ -40,7 +41,7 @@ class CudaStrategiesTest {
     Collections.rotate(strategies, (int) (2 * seed % strategies.size()));
     for (Strategy strategy : strategies.subList(0, 2)) {
       var way = ParallelRun.random(strategy, random, 5);
-      expected.check(onThreads(way, inputs), way);
+      expected.check(onThreads(way, inputs, LocalAttention::on), way);
     }
   }
 
@@ -70,7 +71,7 @@ class CudaStrategiesTest {
     long plain = Emulator.counter("launches:backward_plain_bf16_64");
     long general = Emulator.counter("launches:backward_general_bf16_64");
     var way = new ParallelRun(strategy, 3, false, Placement.TRANSPOSED);
-    new Expected(inputs).check(onThreads(way, inputs), way);
+    new Expected(inputs).check(onThreads(way, inputs, CudaSettings::ampere), way);
     assertThat(Emulator.counter("launches:backward_plain_bf16_64")).isGreaterThan(plain);
     assertThat(Emulator.counter("launches:backward_general_bf16_64")).isEqualTo(general);
   }
@@ -107,13 +108,13 @@ class CudaStrategiesTest {
   }
 
   /** Ranks take turns on the first two GPUs, so some share one. */
-  private static Results onThreads(ParallelRun way, Inputs inputs) {
+  static Results onThreads(ParallelRun way, Inputs inputs, Function<Device, LocalAttention> local) {
     List<CudaDevice> devices =
         IntStream.range(0, way.ranks())
             .mapToObj(rank -> CudaDevice.open(rank % Math.min(2, CudaDevice.count())))
             .toList();
     try {
-      return way.run(inputs, LocalAttention::on, Ranks.of(way.ranks()).withDevices(devices::get));
+      return way.run(inputs, local, Ranks.of(way.ranks()).withDevices(devices::get));
     } finally {
       devices.forEach(CudaDevice::close);
     }

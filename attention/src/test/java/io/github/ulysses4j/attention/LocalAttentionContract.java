@@ -290,6 +290,6 @@ public abstract class LocalAttentionContract {
     var inputs = new Inputs(c);
     var expected = new Expected(inputs);
     expected.check(runs.whole(inputs), attention.name());
-    expected.check(runs.inPieces(inputs), attention.name() + " in pieces");
+    expected.check(runs.inPieces(inputs, Placement.PADDED), attention.name() + " in pieces");
   }
 }

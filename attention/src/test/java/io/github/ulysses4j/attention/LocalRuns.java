@@ -76,7 +76,7 @@ public final class LocalRuns {
    * Cuts the batch, the queries, the heads and the keys at random. Each piece is a call of its own,
    * on copies that NaN surrounds; outputs are merged, and gradients accumulated.
    */
-  Results inPieces(Inputs inputs) {
+  Results inPieces(Inputs inputs, Placement padding) {
     var placement = Placement.CONTIGUOUS;
     var tensors = CaseTensors.of(inputs, placement, arena);
     AttentionOutput output = tensors.newOutput(F32, placement, arena);
@@ -89,9 +89,9 @@ public final class LocalRuns {
           AttentionOutput.of(piece.ofQueries(output.out()), piece.ofStatistics(output.lse()));
       var partial =
           AttentionOutput.of(
-              Placement.PADDED.allocate(arena, F32, merged.out().shape()),
-              Placement.PADDED.allocate(arena, F32, merged.lse().shape()));
-      attention.forward(call(piece, tensors), partial);
+              padding.allocate(arena, F32, merged.out().shape()),
+              padding.allocate(arena, F32, merged.lse().shape()));
+      attention.forward(call(piece, tensors, padding), partial);
       merged.merge(partial);
     }
     Tensor delta = arena.copyOf(output.lse());
@@ -99,10 +99,10 @@ public final class LocalRuns {
     List.of(sums.dq(), sums.dk(), sums.dv()).forEach(sum -> sum.fill(0));
     for (Piece piece : pieces) {
       attention.backward(
-          call(piece, tensors),
-          amidNan(piece.ofQueries(tensors.dout())),
-          amidNan(piece.ofStatistics(output.lse())),
-          amidNan(piece.ofStatistics(delta)),
+          call(piece, tensors, padding),
+          amidNan(padding, piece.ofQueries(tensors.dout())),
+          amidNan(padding, piece.ofStatistics(output.lse())),
+          amidNan(padding, piece.ofStatistics(delta)),
           Gradients.of(
               piece.ofQueries(sums.dq()), piece.ofKeys(sums.dk()), piece.ofKeys(sums.dv())),
           true);
@@ -110,12 +110,12 @@ public final class LocalRuns {
     return new Results(output, sums);
   }
 
-  private AttentionCall call(Piece piece, CaseTensors whole) {
+  private AttentionCall call(Piece piece, CaseTensors whole, Placement padding) {
     AttentionCase c = piece.c();
     return AttentionCall.of(
-            amidNan(piece.ofQueries(whole.q())),
-            amidNan(piece.ofKeys(whole.k())),
-            amidNan(piece.ofKeys(whole.v())),
+            amidNan(padding, piece.ofQueries(whole.q())),
+            amidNan(padding, piece.ofKeys(whole.k())),
+            amidNan(padding, piece.ofKeys(whole.v())),
             piece.hasSinks() ? whole.options() : whole.options().withoutSinks())
         .withFirstBatchRow(piece.rows().first())
         .withQueries(piece.queries().first(), c.queries)
@@ -123,8 +123,8 @@ public final class LocalRuns {
         .withHeads(piece.heads().first(), c.heads, c.kvHeads);
   }
 
-  private Tensor amidNan(Tensor tensor) {
-    return Placement.PADDED.copyOf(arena, tensor.dtype(), tensor);
+  private Tensor amidNan(Placement padding, Tensor tensor) {
+    return padding.copyOf(arena, tensor.dtype(), tensor);
   }
 
   private record Span(int first, int end) {

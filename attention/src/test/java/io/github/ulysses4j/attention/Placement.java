@@ -11,21 +11,29 @@ public enum Placement {
   /** The second and third axes are swapped in memory, as in {@code [batch, heads, seq, dim]}. */
   TRANSPOSED,
   /** The tensor is the inside of one that is larger on every axis. */
-  PADDED;
+  PADDED,
+  /** As {@link #PADDED}, with rows that stay aligned to 16 bytes. */
+  INSET,
+  /** The first and second axes are swapped in memory, as in {@code [seq, batch, heads, dim]}. */
+  TOKENS_FIRST;
 
   Tensor allocate(TensorArena arena, DType dtype, long... shape) {
-    long[] outer = shape.clone();
-    if (this == TRANSPOSED) {
-      outer[1] = shape[2];
-      outer[2] = shape[1];
-    } else if (this == PADDED) {
-      Arrays.setAll(outer, axis -> shape[axis] + 2);
+    long[] outer = new long[shape.length];
+    Arrays.setAll(outer, axis -> shape[axis] + 2 * margin(axis, shape.length));
+    int swapped = this == TRANSPOSED ? 2 : this == TOKENS_FIRST ? 0 : 1;
+    if (swapped != 1) {
+      outer[1] = shape[swapped];
+      outer[swapped] = shape[1];
     }
     Tensor tensor = arena.allocate(dtype, outer).fill(Double.NaN);
-    for (int axis = 0; this == PADDED && axis < shape.length; axis++) {
-      tensor = tensor.slice(axis, 1, shape[axis]);
+    for (int axis = 0; swapped == 1 && axis < shape.length; axis++) {
+      tensor = tensor.slice(axis, margin(axis, shape.length), shape[axis]);
     }
-    return this == TRANSPOSED ? tensor.transpose(1, 2) : tensor;
+    return swapped == 1 ? tensor : tensor.transpose(1, swapped);
+  }
+
+  private long margin(int axis, int axes) {
+    return this == INSET && axis == axes - 1 ? 8 : this == PADDED || this == INSET ? 1 : 0;
   }
 
   Tensor copyOf(TensorArena arena, DType dtype, Tensor source) {

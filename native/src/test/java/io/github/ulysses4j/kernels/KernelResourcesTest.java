@@ -32,7 +32,10 @@ class KernelResourcesTest {
     assertThat(kernels).isNotEmpty().isEqualTo(names(SOURCES, ".cu"));
     for (String name : kernels) {
       String fatbin = Files.readString(RESOURCES.resolve(name + ".fatbin"), ISO_8859_1);
-      assertThat(fatbin.contains("\n.target sm_80\n")).as("%s has plain PTX", name).isTrue();
+      String target = name.startsWith("attention_hopper_") ? "sm_90a" : "sm_80";
+      assertThat(fatbin.contains("\n.target " + target + "\n"))
+          .as("%s has plain PTX", name)
+          .isTrue();
     }
   }
 

@@ -2,26 +2,14 @@ package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.DType;
-import java.util.Locale;
+import java.util.List;
 
-/**
- * The three kernels of one source file. It repeats the tile shapes of the kernels' headers.
- *
- * @param dim the head dim that both of a call's are padded to
- */
-record Family(DType dtype, boolean general, int dim) {
-  private static final Family F32 = new Family(DType.F32, true, 256);
+/** The FlashAttention-2 kernels, for sm_80 and later. It repeats their headers' tile shapes. */
+record AmpereFamily(DType dtype, boolean general, int dim) implements Family {
+  private static final AmpereFamily F32 = new AmpereFamily(DType.F32, true, 256);
 
-  enum Pass {
-    FORWARD,
-    BACKWARD,
-    BACKWARD_QUERIES
-  }
-
-  /** A block owns {@code rows} queries, or keys in {@link Pass#BACKWARD}. */
-  record Block(int rows, int threads, int sharedBytes) {}
-
-  static Family of(DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
+  static AmpereFamily of(
+      DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
     if (dtype == DType.F32) {
       return F32;
     }
@@ -36,14 +24,16 @@ record Family(DType dtype, boolean general, int dim) {
             && !options.hasAlibi()
             && options.blockMask().isEmpty();
     int widest = Math.max(dim, valueDim);
-    return new Family(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
+    return new AmpereFamily(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
   }
 
-  String kernel(Pass pass) {
-    return pass.name().toLowerCase(Locale.ROOT) + "_" + this;
+  @Override
+  public List<Pass> passes() {
+    return List.of(Pass.values());
   }
 
-  Block block(Pass pass) {
+  @Override
+  public Block block(Pass pass) {
     if (dtype == DType.F32) {
       return new Block(4, 128, 0);
     }

@@ -8,34 +8,45 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.Family.Pass;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.function.Predicate;
 
-/** FlashAttention-2 on a GPU: queues the kernels of a checked call on the device's stream. */
+/** FlashAttention on a GPU: queues the kernels of a checked call on the device's stream. */
 public final class CudaKernel implements LocalAttention {
   private final CudaDevice device;
   private final Modules modules;
-  private final boolean guarded;
+  private final Settings settings;
+  private final Dispatch dispatch;
+  private final int multiprocessors;
+  private volatile boolean ranAmpere;
+  private volatile boolean ranHopper;
 
-  /** Makes the kernel. Nothing is loaded until it is needed. */
+  /** Makes the kernel, by the system properties as they are now. It loads nothing yet. */
   public CudaKernel(CudaDevice device) {
-    this(device, true);
+    this(device, Settings.fromProperties());
   }
 
-  private CudaKernel(CudaDevice device, boolean guarded) {
+  private CudaKernel(CudaDevice device, Settings settings) {
+    this(device, settings, family -> Guard.trusts(device, family, settings));
+  }
+
+  CudaKernel(CudaDevice device, Settings settings, Predicate<Family> trusted) {
     this.device = device;
     this.modules = Modules.of(device);
-    this.guarded = guarded;
+    this.settings = settings;
+    dispatch = new Dispatch(device, settings, trusted);
+    multiprocessors = device.gpu().multiprocessors();
   }
 
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
     var params = new Params(call, into.out(), into.lse(), null);
     try (var scratch = TensorArena.on(device)) {
-      launch(familyFor(params), Pass.FORWARD, params, new Tables(call, scratch));
+      launch(dispatch.familyFor(params), Pass.FORWARD, params, new Tables(call, scratch));
     }
   }
 
@@ -54,7 +65,7 @@ public final class CudaKernel implements LocalAttention {
       var sums = Gradients.of(dq, into.dk(), into.dv());
       var params =
           new Params(call, dout, lse, new Params.Backward(delta, sums, accumulate, atomic));
-      Family family = familyFor(params);
+      Family family = dispatch.familyFor(params);
       var tables = new Tables(call, scratch);
       if (atomic && !accumulate) {
         dq.fill(0);
@@ -77,43 +88,28 @@ public final class CudaKernel implements LocalAttention {
         documents.count() == 0
             ? Math.ceilDiv(own.size(1), block.rows())
             : own.size(1) / block.rows() + documents.count();
-    params
-        .write(device, tables, documents)
-        .launch(
-            modules.kernel(device, family, pass),
-            strips * own.size(0) * own.size(2),
-            block.threads(),
-            block.sharedBytes());
-  }
-
-  private Family familyFor(Params params) {
-    AttentionCall call = params.call();
-    Tensor q = call.q();
-    long longest = Math.max(q.size(0), Math.max(q.size(1), call.k().size(1)));
-    Checks.require(
-        longest <= Params.MAX_LENGTH,
-        "q is %s and k is %s, but one call on a GPU takes up to %d tokens or batch rows."
-            + " Use a ring, or call it on pieces.",
-        q,
-        call.k(),
-        Params.MAX_LENGTH);
-    int dim = (int) q.size(3);
-    int valueDim = (int) call.v().size(3);
-    return trusted(Family.of(q.dtype(), dim, valueDim, call.options(), params.isAligned(device)));
-  }
-
-  private Family trusted(Family family) {
-    if (guarded) {
-      Guard.once(device, family, own -> new CudaKernel(own, false));
+    long blocks = strips * own.size(0) * own.size(2);
+    Struct struct = params.write(device, tables, documents);
+    CudaFunction kernel = modules.kernel(device, family, pass);
+    if (family instanceof HopperFamily hopper) {
+      Struct.requireCountable(kernel, blocks);
+      Struct more = new HopperLaunch(hopper, params).write(device, strips, settings.waitLimit());
+      struct.launch(
+          kernel, Math.min(blocks, multiprocessors), block.threads(), block.sharedBytes(), more);
+      ranHopper = true;
+    } else {
+      struct.launch(kernel, blocks, block.threads(), block.sharedBytes());
+      if (params.call().q().elementCount() > 0 && params.call().k().elementCount() > 0) {
+        ranAmpere = true;
+      }
     }
-    return family;
   }
 
   @Override
   public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
-    Family family = Family.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
-    modules.kernel(device, trusted(family), Pass.FORWARD);
+    for (Family family : dispatch.familiesFor(shape, options)) {
+      modules.kernel(device, family, Pass.FORWARD);
+    }
     modules.rowKernel(device, "delta_rows");
   }
 
@@ -122,8 +118,12 @@ public final class CudaKernel implements LocalAttention {
     return Tables.blockBytes(device, options, shape.batch(), shape.heads());
   }
 
+  /** Names the kernels that have run, or before any has, those that it prefers. */
   @Override
   public String name() {
-    return "cuda-sm80";
+    if (ranHopper && ranAmpere) {
+      return "cuda-sm90+sm80";
+    }
+    return ranHopper || (!ranAmpere && dispatch.prefersHopper()) ? "cuda-sm90" : "cuda-sm80";
   }
 }

@@ -14,7 +14,8 @@ import java.util.WeakHashMap;
 
 /**
  * The kernels that a device has loaded. All of a file's are resolved at once, since that can wait
- * for the GPU. The device owns the modules.
+ * for the GPU. The device owns the modules, and shares none: the Hopper kernels keep a counter in
+ * theirs, which only the order of one stream makes safe.
  */
 final class Modules {
   private static final Map<CudaDevice, Modules> OF_DEVICE =
@@ -31,7 +32,7 @@ final class Modules {
   synchronized CudaFunction kernel(CudaDevice device, Family family, Pass pass) {
     if (!functions.containsKey(family.kernel(pass))) {
       CudaModule module = load(device, family.toString());
-      for (Pass each : Pass.values()) {
+      for (Pass each : family.passes()) {
         CudaFunction function = module.function(family.kernel(each));
         function.allowDynamicSharedMemory(family.block(each).sharedBytes());
         functions.put(function.name(), function);

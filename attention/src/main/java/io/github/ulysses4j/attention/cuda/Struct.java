@@ -11,9 +11,10 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A kernel's one parameter, written field by field, and the tensors that it points to. */
+/** A kernel's parameter, written field by field, and the tensors that it points to. */
 final class Struct {
   final ByteBuffer fields;
   private final CudaDevice device;
@@ -51,17 +52,25 @@ final class Struct {
     return this;
   }
 
-  void launch(CudaFunction kernel, long blocks, int threads, int sharedBytes) {
+  /** Launches a kernel whose parameters are this one, and then the others. */
+  void launch(CudaFunction kernel, long blocks, int threads, int sharedBytes, Struct... others) {
+    requireCountable(kernel, blocks);
+    if (blocks > 0) {
+      Object[] arguments =
+          Stream.concat(Stream.of(this), Stream.of(others))
+              .map(struct -> MemorySegment.ofArray(struct.fields.array()))
+              .toArray();
+      Dim3 grid = Dim3.of((int) blocks);
+      device.submit(used, s -> kernel.launch(s, grid, Dim3.of(threads), sharedBytes, arguments));
+    }
+  }
+
+  static void requireCountable(CudaFunction kernel, long blocks) {
     Checks.require(
         blocks <= Integer.MAX_VALUE,
         "%s needs %d blocks, but a GPU takes %d at once. Split the batch.",
         kernel,
         blocks,
         Integer.MAX_VALUE);
-    if (blocks > 0) {
-      MemorySegment argument = MemorySegment.ofArray(fields.array());
-      Dim3 grid = Dim3.of((int) blocks);
-      device.submit(used, s -> kernel.launch(s, grid, Dim3.of(threads), sharedBytes, argument));
-    }
   }
 }

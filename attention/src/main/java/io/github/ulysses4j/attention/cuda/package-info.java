@@ -1,7 +1,7 @@
 /**
- * Attention on one GPU. {@link CudaKernel} picks a {@link Family} of kernels for each call, and
- * describes the call to it in {@link Params} and {@link Tables}. The kernels are in the module
- * {@code native}.
+ * Attention on one GPU. {@link Dispatch} picks a {@link Family} of kernels for each call, and
+ * {@link CudaKernel} describes the call to it in {@link Params} and {@link Tables}. The kernels are
+ * in the module {@code native}.
  */
 @NullMarked
 package io.github.ulysses4j.attention.cuda;

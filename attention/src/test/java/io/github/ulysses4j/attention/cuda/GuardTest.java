@@ -1,30 +1,126 @@
 package io.github.ulysses4j.attention.cuda;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.InstanceOfAssertFactories.STRING;
 
 import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.cuda.Settings.Kernels;
+import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+import java.util.logging.Logger;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 @NeedsGpu
 class GuardTest {
+  private static final Settings AUTO = new Settings(Kernels.AUTO, 0, 0);
+  private static final Family HOPPER = new HopperFamily(DType.BF16, 64, 0);
+
   @ParameterizedTest
   @ValueSource(strings = {"out", "dq", "dk"})
   void refusesAKernelThatGetsOneResultWrong(String wrong) {
     try (var device = CudaDevice.open(0)) {
-      var family = new Family(DType.BF16, false, 64);
+      var family = new AmpereFamily(DType.BF16, false, 64);
       assertThatIllegalStateException()
           .isThrownBy(
-              () -> Guard.check(device, family, gpu -> new Faulty(LocalAttention.on(gpu), wrong)))
+              () ->
+                  new Guard(family)
+                      .trusts(device, AUTO, gpu -> new Faulty(kernel(gpu, family, 0), wrong)))
           .withMessageContainingAll("plain_bf16_64", " of " + wrong, "Use the CPU");
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"out", "dk"})
+  @Tag("hopper")
+  @NeedsGpu(hopper = true)
+  void warnsOnceAndLeavesAWrongHopperKernelOut(String wrong) {
+    try (var device = CudaDevice.open(0)) {
+      var guard = new Guard(HOPPER);
+      Function<CudaDevice, LocalAttention> faulty =
+          gpu -> new Faulty(kernel(gpu, HOPPER, 0), wrong);
+      LocalAttention kernel =
+          new CudaKernel(
+              device, AUTO, f -> !f.equals(HOPPER) || guard.trusts(device, AUTO, faulty));
+
+      Runnable fallsBack = () -> assertThat(forwardOn(device, kernel)).isEqualTo("cuda-sm80");
+      assertThat(warningsOf(fallsBack))
+          .singleElement(STRING)
+          .contains("hopper_bf16_64", " of " + wrong, "Ampere kernels run instead");
+      assertThat(warningsOf(fallsBack)).isEmpty();
+      assertThatIllegalStateException()
+          .isThrownBy(() -> guard.trusts(device, new Settings(Kernels.HOPPER, 0, 0), faulty))
+          .withMessageContainingAll("hopper_bf16_64", "ulysses4j.cuda.kernels to ampere");
+    }
+  }
+
+  @Test
+  @Tag("hopper")
+  @NeedsGpu(hopper = true, emulator = true)
+  void aWaitThatRunsOutTrapsAndSparesTheCallersContext() {
+    try (var device = CudaDevice.open(0)) {
+      var guard = new Guard(HOPPER);
+      List<String> warnings =
+          warningsOf(
+              () ->
+                  assertThat(guard.trusts(device, AUTO, gpu -> kernel(gpu, HOPPER, 1))).isFalse());
+
+      assertThat(Emulator.takeReports()).singleElement(STRING).contains("trap", "forward_hopper");
+      assertThat(warnings).singleElement(STRING).contains("CUDA_ERROR_LAUNCH_FAILED");
+      assertThat(forwardOn(device, LocalAttention.on(device))).isEqualTo("cuda-sm90");
+    }
+  }
+
+  @Test
+  void boundsItsWaitsUnasked() {
+    assertThat(AUTO.toGuard(HOPPER).waitLimit()).isPositive();
+  }
+
+  private static LocalAttention kernel(CudaDevice gpu, Family family, int waitLimit) {
+    return new CudaKernel(gpu, new Settings(Kernels.AUTO, 0, waitLimit).toGuard(family), _ -> true);
+  }
+
+  /** Runs a forward pass, and returns the name of the kernels that took it. */
+  private static String forwardOn(CudaDevice device, LocalAttention kernel) {
+    try (var arena = TensorArena.on(device)) {
+      Tensor ones = arena.allocate(DType.BF16, 1, 1, 1, 8).fill(1);
+      Tensor out = arena.allocate(DType.BF16, 1, 1, 1, 8);
+      kernel.forward(
+          AttentionCall.of(ones, ones, ones, AttentionOptions.full()),
+          AttentionOutput.of(out, arena.allocate(DType.F32, 1, 1, 1)));
+      assertThat(out.toFloatArray()).containsOnly(1);
+      return kernel.name();
+    }
+  }
+
+  private static List<String> warningsOf(Runnable action) {
+    var warnings = new ArrayList<String>();
+    Logger logger = Logger.getLogger(LocalAttention.class.getName());
+    logger.setFilter(
+        record -> {
+          warnings.add(record.getMessage());
+          return false;
+        });
+    try {
+      action.run();
+    } finally {
+      logger.setFilter(null);
+    }
+    return warnings;
   }
 
   /** Never writes the output, or drops one key's dk, or drops dq only in the deterministic mode. */

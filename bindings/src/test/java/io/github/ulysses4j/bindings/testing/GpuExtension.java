@@ -51,6 +51,11 @@ final class GpuExtension implements ExecutionCondition, AfterEachCallback, After
     if (needs.emulator() && !Emulator.isActive()) {
       return Optional.of("It needs the emulator, and the GPU is a real one.");
     }
+    if (needs.hopper() && Cuda.device(0).computeCapability() != 90) {
+      String other =
+          "It needs sm_90, and the GPU is sm_" + Cuda.device(0).computeCapability() + ".";
+      return Optional.of(Emulator.isActive() ? unlessRequired(other) : other);
+    }
     if (Cuda.deviceCount() < needs.devices()) {
       String few =
           "It needs " + needs.devices() + " GPUs, and there are " + Cuda.deviceCount() + ".";

@@ -25,6 +25,12 @@ public @interface NeedsGpu {
   /** Whether only the emulator will do. On real hardware, that is always a skip. */
   boolean emulator() default false;
 
+  /**
+   * Whether it needs sm_90. On other hardware that is always a skip. Maven emulates it for the
+   * tests that have the tag {@code hopper}.
+   */
+  boolean hopper() default false;
+
   /** Whether it needs NCCL. */
   boolean nccl() default false;
 

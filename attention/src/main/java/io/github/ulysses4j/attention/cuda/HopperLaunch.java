@@ -1,0 +1,75 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.cuda.Family.Pass;
+import io.github.ulysses4j.attention.cuda.TensorMaps.Flat;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.stream.Stream;
+
+/** The struct of hopper/launch.cuh. */
+record HopperLaunch(HopperFamily family, Params params) {
+  private static final int BYTES = 704;
+  private static final int WARP_ROWS = 16;
+
+  /** What the heads that are in progress together may take of the 50 MiB of L2. */
+  private static final long CACHED_BYTES = 32 << 20;
+
+  private static final int BOUNDED_POLL_NANOS = 1_000;
+  private static final int UNBOUNDED_POLL_NANOS = 10_000_000;
+
+  /** Returns whether TMA can address the tensors of an aligned call that is not empty. */
+  static boolean canAddress(Params params) {
+    var call = params.call();
+    Params.Backward backward = params.backward();
+    return Stream.of(call.q(), call.k(), call.v(), params.out()).allMatch(TensorMaps::canDescribe)
+        && (backward == null
+            || (TensorMaps.canDescribe(backward.into().dq())
+                && new Flat(backward.into().dq()).exists()));
+  }
+
+  Struct write(CudaDevice device, long stripsInAHead, int waitLimit) {
+    var call = params.call();
+    Params.Backward backward = params.backward();
+    Pass pass = backward == null ? Pass.FORWARD : Pass.BACKWARD;
+    var struct = new Struct(device, BYTES);
+    struct.fields.put(TensorMaps.of(device, call.q(), family.queries(pass)));
+    struct.fields.put(TensorMaps.of(device, call.k(), family.keys(pass)));
+    struct.fields.put(TensorMaps.of(device, call.v(), family.keys(pass)));
+    if (backward == null) {
+      boolean wide = params.out().dtype() == DType.F32;
+      byte[] unused = new byte[TensorMaps.BYTES];
+      struct.fields.put(wide ? unused : TensorMaps.of(device, params.out(), WARP_ROWS)).put(unused);
+      struct.ints(0, 0, 0, 0);
+    } else {
+      var dq = new Flat(backward.into().dq());
+      struct.fields.put(TensorMaps.of(device, params.out(), family.queries(pass)));
+      struct.fields.put(TensorMaps.of(device, dq, WARP_ROWS));
+      struct.ints(dq.rowsOfStep(0), dq.columnsOfStep(0), dq.rowsOfStep(2), dq.columnsOfStep(2));
+    }
+    struct.ints(stripsInAHead, headsAtOnce(pass));
+    // As an unsigned number, no count of polls exceeds -1.
+    return waitLimit == 0
+        ? struct.ints(-1, UNBOUNDED_POLL_NANOS)
+        : struct.ints(waitLimit, BOUNDED_POLL_NANOS);
+  }
+
+  /**
+   * Returns how many heads' strips are handed out together: as many as share L2, and then evened
+   * out, since a last group of few heads would end on its longest strips.
+   */
+  private long headsAtOnce(Pass pass) {
+    Tensor q = params.call().q();
+    Tensor k = params.call().k();
+    long group = params.call().headsPerKvHead();
+    long tokenBytes = 2 * (q.size(3) + params.call().v().size(3));
+    long kvHeadBytes =
+        pass == Pass.FORWARD
+            ? k.size(1) * tokenBytes
+            : group * q.size(1) * (tokenBytes + Float.BYTES * q.size(3));
+    long kvHeads = k.size(0) * k.size(2);
+    long rounds = Math.ceilDiv(kvHeads, Math.max(1, CACHED_BYTES / kvHeadBytes));
+    long together = Math.ceilDiv(kvHeads, rounds);
+    return pass == Pass.FORWARD ? Math.min(together * group, q.size(0) * q.size(2)) : together;
+  }
+}

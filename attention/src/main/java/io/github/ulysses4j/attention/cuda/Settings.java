@@ -1,0 +1,59 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import java.util.Arrays;
+import java.util.Locale;
+
+/**
+ * The system properties that steer the choice of kernels.
+ *
+ * @param waitLimit the polls, of up to a microsecond, after which a wait in a Hopper kernel traps;
+ *     0 for no limit
+ */
+record Settings(Kernels kernels, int tiling, int waitLimit) {
+  static final String KERNELS = "ulysses4j.cuda.kernels";
+  private static final String TILING = "ulysses4j.cuda.tiling";
+  private static final String WAIT_LIMIT = "ulysses4j.cuda.waitLimit";
+
+  /** Up to four seconds, and far more than any wait of the guard's takes. */
+  private static final int GUARD_WAIT_LIMIT = 4_000_000;
+
+  enum Kernels {
+    AUTO,
+    AMPERE,
+    HOPPER
+  }
+
+  static Settings fromProperties() {
+    String text = System.getProperty(KERNELS, "auto");
+    Kernels kernels =
+        Arrays.stream(Kernels.values())
+            .filter(each -> each.name().toLowerCase(Locale.ROOT).equals(text))
+            .findFirst()
+            .orElseThrow(
+                () ->
+                    Checks.refusal(
+                        "%s is '%s', but it must be auto, ampere or hopper.", KERNELS, text));
+    return new Settings(
+        kernels, number(TILING, HopperFamily.TILINGS - 1), number(WAIT_LIMIT, Integer.MAX_VALUE));
+  }
+
+  /** Returns the settings that lead a plain call to this family, with bounded waits. */
+  Settings toGuard(Family family) {
+    return new Settings(
+        family instanceof HopperFamily ? Kernels.AUTO : Kernels.AMPERE,
+        tiling,
+        waitLimit == 0 ? GUARD_WAIT_LIMIT : waitLimit);
+  }
+
+  private static int number(String property, int most) {
+    String text = System.getProperty(property, "0");
+    Checks.require(
+        text.matches("[0-9]{1,10}") && Long.parseLong(text) <= most,
+        "%s is '%s', but it must be a number from 0 to %d. Leave it out for the default.",
+        property,
+        text,
+        most);
+    return Integer.parseInt(text);
+  }
+}

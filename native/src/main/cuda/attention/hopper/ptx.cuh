@@ -1,0 +1,166 @@
+// The instructions of sm_90a that the kernels use, apart from wgmma.
+#pragma once
+
+#include "../ptx.cuh"
+
+namespace ulysses4j::hopper {
+
+constexpr int kGroupWarps = 4;
+constexpr int kGroupThreads = kGroupWarps * kLanes;
+
+// True in one lane of the warp, and always the same one.
+__device__ __forceinline__ bool elected() {
+  uint32_t is;
+  asm volatile("{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1; selp.u32 %0, 1, 0, p; }"
+               : "=r"(is));
+  return is;
+}
+
+// Tells the compiler that all lanes agree, which lets it use uniform registers.
+template <typename T>
+__device__ __forceinline__ T uniform(T x) {
+  return __shfl_sync(kAllLanes, x, 0);
+}
+
+template <int kRegisters>
+__device__ __forceinline__ void keep_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+__device__ __forceinline__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kThreads>
+__device__ __forceinline__ void sync_at(int barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
+template <int kThreads>
+__device__ __forceinline__ void arrive_at(int barrier) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
+// Shows this thread's writes to shared memory to TMA and wgmma. A barrier must follow.
+__device__ __forceinline__ void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// A wait traps after this many polls, each of which may sleep that long.
+struct Patience {
+  uint32_t polls, nanoseconds;
+};
+
+struct Mbarrier {
+  static constexpr int kBytes = 8;
+
+  uint32_t address;
+
+  __device__ void initialize(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                 : "memory");
+  }
+
+  // One arrival for the warp. A branch around it would make ptxas doubt that the lanes stay
+  // together.
+  __device__ void arrive() const {
+    asm volatile(
+        "{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1;\n"
+        "  @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(address)
+        : "memory");
+  }
+
+  // For one lane.
+  __device__ void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  // A whole warp waits for the end of a phase. That of parity 1 has ended when the barrier is new.
+  __device__ void wait(uint32_t parity, const Patience& patience) const {
+    asm volatile(
+        "{ .reg .pred ended, patient; .reg .u32 polls;\n"
+        "  mov.u32 polls, 0;\n"
+        "POLL:\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1, %3;\n"
+        "  @ended bra.uni ENDED;\n"
+        "  add.u32 polls, polls, 1;\n"
+        "  setp.le.u32 patient, polls, %2;\n"
+        "  @patient bra.uni POLL;\n"
+        "  trap;\n"
+        "ENDED: }" ::"r"(address),
+        "r"(parity), "r"(patience.polls), "r"(patience.nanoseconds)
+        : "memory");
+  }
+};
+
+// A CUtensorMap. It must stay in the kernel's parameters.
+struct alignas(64) TensorMap {
+  uint64_t opaque[16];
+};
+
+// A place in a tensor of [batch, tokens, heads, dim], but for its column.
+struct Place {
+  int batch, token, head;
+};
+
+__device__ __forceinline__ void load_box(uint32_t to, const TensorMap& map, Place from, int column,
+                                         Mbarrier landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+      "l"(&map), "r"(column), "r"(from.token), "r"(from.head), "r"(from.batch), "r"(landed.address)
+      : "memory");
+}
+
+__device__ __forceinline__ void store_box(const TensorMap& map, Place to, int column,
+                                          uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(
+          &map),
+      "r"(column), "r"(to.token), "r"(to.head), "r"(to.batch), "r"(from)
+      : "memory");
+}
+
+__device__ __forceinline__ void add_box(const TensorMap& map, int row, int column, uint32_t from) {
+  asm volatile(
+      "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];" ::
+          "l"(&map),
+      "r"(column), "r"(row), "r"(from)
+      : "memory");
+}
+
+__device__ __forceinline__ void commit_stores() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Waits until this thread's stores have read their shared memory.
+__device__ __forceinline__ void await_store_sources() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+// Stores four 8 x 8 matrices. Each lane names one row.
+__device__ __forceinline__ void store_matrices(uint32_t row, const Operand& x) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(x.r[0]), "r"(x.r[1]), "r"(x.r[2]), "r"(x.r[3])
+               : "memory");
+}
+
+__device__ __forceinline__ void store_shared_pair(uint32_t to, float x, float y) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(x), "f"(y) : "memory");
+}
+
+__device__ __forceinline__ void store_shared_quad(uint32_t to, int4 x) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(x.x), "r"(x.y), "r"(x.z),
+               "r"(x.w)
+               : "memory");
+}
+
+__device__ __forceinline__ int load_shared_word(uint32_t from) {
+  int x;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(x) : "r"(from) : "memory");
+  return x;
+}
+
+}  // namespace ulysses4j::hopper

@@ -1,0 +1,121 @@
+// Matrices of 16-bit elements in the forms that TMA and wgmma take, and the products of them.
+#pragma once
+
+#include "wgmma.cuh"
+
+namespace ulysses4j::hopper {
+
+constexpr int kLineBytes = 128;
+constexpr int kPanelColumns = kLineBytes / 2;
+constexpr int kSwizzleBytes = 8 * kLineBytes;
+
+// In shared memory: panels of 64 columns, one after the other, in the 128-byte swizzle.
+template <int kTileRows, int kColumns>
+struct Tile {
+  static constexpr int kRows = kTileRows;
+  static constexpr int kPanels = kColumns / kPanelColumns;
+  static constexpr int kPanelBytes = kRows * kLineBytes;
+  static constexpr int kBytes = kPanels * kPanelBytes;
+  static_assert(kRows % 16 == 0 && kRows <= 256 && kColumns % kPanelColumns == 0);
+
+  uint32_t base;  // a multiple of kSwizzleBytes
+
+  __device__ Tile from(int row, int panel = 0) const {
+    return {base + panel * kPanelBytes + row * kLineBytes};
+  }
+
+  // The operand of wgmma that has 16 columns from this one on as its depth.
+  __device__ uint64_t columns(int column) const {
+    return descriptor(column / kPanelColumns * kPanelBytes + column % kPanelColumns * 2);
+  }
+
+  // The transposed operand that has 16 rows from this one on as its depth.
+  __device__ uint64_t rows(int row) const { return descriptor(row * kLineBytes); }
+
+  __device__ void load(const TensorMap& map, Place place, Mbarrier landed) const {
+#pragma unroll
+    for (int i = 0; i < kPanels; ++i) {
+      load_box(base + i * kPanelBytes, map, place, i * kPanelColumns, landed);
+    }
+  }
+
+  // One warp clears the rows from this one on.
+  __device__ void clear_from(int row) const {
+#pragma unroll 1
+    for (int at = row * kLineBytes + lane() * 16; at < kPanelBytes; at += kLanes * 16) {
+#pragma unroll
+      for (int i = 0; i < kPanels; ++i) store_shared_quad(base + i * kPanelBytes + at, {});
+    }
+  }
+
+  // One warp stores 16 x 16 elements in the first rows.
+  __device__ void store(int column, const Operand& x) const {
+    uint32_t origin = base + lane() % 16 * kLineBytes + ((lane() / 16 ^ lane() % 8) * 16);
+    store_matrices((origin ^ (column % kPanelColumns * 2)) + column / kPanelColumns * kPanelBytes,
+                   x);
+  }
+
+ private:
+  // In units of 16 bytes: the start, the way to the next panel, and to the next eight rows.
+  __device__ uint64_t descriptor(int offset) const {
+    constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+    uint32_t low = (base >> 4 & 0x3FFF) + (offset >> 4) + (kPanelBytes >> 4 << 16);
+    return kSwizzle128 | uint64_t{kSwizzleBytes >> 4} << 32 | low;
+  }
+};
+
+// In registers: a warp's 16 rows, rounded for the left side of a product.
+template <typename T, int kColumns>
+struct Weights {
+  Operand parts[kColumns / 16];
+
+  __device__ explicit Weights(const Fragment<16, kColumns>& x) {
+#pragma unroll
+    for (int i = 0; i < kColumns / 16; ++i) {
+      parts[i] = x.template a<T>(0, 16 * i);
+#pragma unroll
+      for (uint32_t& word : parts[i].r) asm volatile("" : "+r"(word)::"memory");
+    }
+  }
+
+  template <int kRows>
+  __device__ void store_in(Tile<kRows, kColumns> tile) const {
+#pragma unroll
+    for (int i = 0; i < kColumns / 16; ++i) tile.store(16 * i, parts[i]);
+  }
+};
+
+// Each of these starts one group of products, which await_products ends.
+
+// D = X Yᵀ, for the first 64 rows of X.
+template <typename T, int kRows, int kColumns, int kDepth>
+__device__ __forceinline__ void start_row_products(Fragment<16, kColumns>& d, Tile<kRows, kDepth> x,
+                                                   Tile<kColumns, kDepth> y) {
+  fence_registers();
+#pragma unroll
+  for (int k = 0; k < kDepth; k += 16) multiply<T, false>(d, x.columns(k), y.columns(k), k > 0);
+  commit_products();
+}
+
+// D = Xᵀ Y, for the first kDepth rows and the first panel of each.
+template <typename T, int kDepth, typename X, typename Y>
+__device__ __forceinline__ void start_column_products(Fragment<16, kPanelColumns>& d, X x, Y y) {
+  fence_registers();
+#pragma unroll
+  for (int k = 0; k < kDepth; k += 16) multiply<T, true>(d, x.rows(k), y.rows(k), k > 0);
+  commit_products();
+}
+
+// D += W Y.
+template <typename T, int kColumns, int kDepth>
+__device__ __forceinline__ void start_weighted_rows(Fragment<16, kColumns>& d,
+                                                    const Weights<T, kDepth>& w,
+                                                    Tile<kDepth, kColumns> y) {
+  pin(d);
+  fence_registers();
+#pragma unroll
+  for (int k = 0; k < kDepth; k += 16) add_product<T>(d, w.parts[k / 16], y.rows(k));
+  commit_products();
+}
+
+}  // namespace ulysses4j::hopper
