@@ -7,7 +7,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 RESOURCES = "META-INF/ulysses4j/kernels"
 KERNELS = ROOT / "native/target/classes" / RESOURCES
-PASSES = ("forward", "backward", "backward_queries")
+HOPPER_FAMILIES = [
+    f"hopper_{dtype}_{dim}{tiling}"
+    for dtype, tiling in (("bf16", ""), ("f16", ""), ("bf16", "_t1"), ("bf16", "_t2"))
+    for dim in (64, 128, 256)
+]
+
+
+def kernels_of(family: str) -> list[str]:
+    passes = ["forward", "backward", "backward_queries"]
+    if family in HOPPER_FAMILIES:
+        passes = passes[: 1 if "_256" in family else 2]
+    return [f"{name}_{family}" for name in passes]
 
 
 def attention_fatbin(family: str) -> Path:

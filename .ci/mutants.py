@@ -1,4 +1,4 @@
-"""Takes each barrier and wait out of the attention kernels' PTX in turn. A test must then fail.
+"""Takes each barrier, wait and fence out of the attention kernels' PTX in turn. A test must then fail.
 
 Those whose removal cannot change a result are listed in harmless-mutants.txt, with the reason.
 It runs on the emulator, with the JDK in JAVA_HOME.
@@ -17,16 +17,30 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fatbins import PASSES, RESOURCES, ROOT, attention_fatbin, embedded_ptx
+from fatbins import (
+    HOPPER_FAMILIES,
+    RESOURCES,
+    ROOT,
+    attention_fatbin,
+    embedded_ptx,
+    kernels_of,
+)
 
 ALL_FAMILIES = [
     f"{variant}_{dtype}_{dim}"
     for variant in ("plain", "general")
     for dtype in ("bf16", "f16")
     for dim in (64, 128, 256)
+] + HOPPER_FAMILIES
+MAIN_FAMILIES = [
+    "plain_bf16_64",
+    "plain_bf16_128",
+    "general_f16_256",
+    "hopper_f16_64",
+    "hopper_bf16_128",
+    "hopper_bf16_256",
 ]
-MAIN_FAMILIES = ["plain_bf16_64", "plain_bf16_128", "general_f16_256"]
-TEST = "io.github.ulysses4j.attention.CudaPipelineTest"
+TESTS = "io.github.ulysses4j.attention"
 TEST_FAILED = 3  # RunTest's exit status
 SECONDS_ALLOWED = 600
 HARMLESS = ROOT / ".ci/harmless-mutants.txt"
@@ -35,8 +49,10 @@ DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
 
 ENTRY_OR_WAIT = re.compile(
     r"\.entry\s+(?P<kernel>\w+)|(?:@!?%?\w+\s+)?(?<![\w.])(?P<wait>"
-    r"(?:bar|barrier)(?:\.cta|\.warp)?\.sync|cp\.async\.(?:wait_group|wait_all|commit_group)"
-    r")\b[^;]*;"
+    r"(?:bar|barrier)(?:\.cta|\.warp)?\.(?:sync|arrive)"
+    r"|(?:cp\.async(?:\.bulk)?|wgmma)\.(?:wait_group|wait_all|commit_group)"
+    r"|mbarrier\.(?:arrive|try_wait)|wgmma\.fence|fence\.proxy\.async"
+    r")\b(?P<rest>[^;]*);"
 )
 
 
@@ -48,9 +64,10 @@ class Mutant:
     line: int
     start: int
     end: int
+    replacement: str
 
     def applied_to(self, ptx: str) -> str:
-        return ptx[: self.start] + ptx[self.end :]
+        return ptx[: self.start] + self.replacement + ptx[self.end :]
 
 
 def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
@@ -61,10 +78,13 @@ def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
         if wait := match["wait"]:
             seen[kernel, wait] += 1
             line = ptx.count("\n", 0, match.start()) + 1
-            yield Mutant(
-                family, kernel, f"{wait}#{seen[kernel, wait]}", line, *match.span()
-            )
-    if missing := {f"{name}_{family}" for name in PASSES} - {name for name, _ in seen}:
+            replacement = ""
+            if wait == "mbarrier.try_wait":  # succeeds at once
+                result = match["rest"].split()[1]
+                replacement = f"setp.eq.u32 {result} 0, 0;"
+            site = f"{wait}#{seen[kernel, wait]}"
+            yield Mutant(family, kernel, site, line, *match.span(), replacement)
+    if missing := set(kernels_of(family)) - {name for name, _ in seen}:
         sys.exit(f"Found no barrier or wait in {', '.join(sorted(missing))}.")
 
 
@@ -119,9 +139,10 @@ def build_class_path() -> str:
 
 def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
     """Returns the exit status, or None after too long, and the output."""
+    hopper = family in HOPPER_FAMILIES
     emulator = {
         "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
-        "CUDA_EMULATOR_ARCH": "sm_80",
+        "CUDA_EMULATOR_ARCH": "sm_90" if hopper else "sm_80",
         "CUDA_EMULATOR_DEVICES": "1",
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -138,7 +159,7 @@ def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
             f"-Dulysses4j.test.families={family}",
             f"--class-path={folder}{os.pathsep}{class_path}",
             "RunTest",
-            TEST,
+            f"{TESTS}.{'Hopper' if hopper else 'Cuda'}PipelineTest",
         ]
         try:
             done = subprocess.run(

@@ -1,6 +1,7 @@
 """Checks that the fast attention kernels use tensor cores and no local memory, in every cubin.
 
-It reads the built kernels, and needs cuobjdump and nvdisasm on PATH.
+Hopper's must have their products and their loads in loops, and the registers at entry that their
+setmaxnreg counts on. It reads the built kernels, and needs cuobjdump and nvdisasm on PATH.
 """
 
 import argparse
@@ -10,12 +11,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatbins import KERNELS, PASSES, attention_fatbin, dump
+from fatbins import (
+    HOPPER_FAMILIES,
+    KERNELS,
+    attention_fatbin,
+    dump,
+    embedded_ptx,
+    kernels_of,
+)
 
 FAST_FAMILIES = [
     f"plain_{dtype}_{dim}" for dtype in ("bf16", "f16") for dim in (64, 128)
-]
-ARCHITECTURES = ("sm_80", "sm_90")
+] + HOPPER_FAMILIES
+REGISTERS_OF_AN_SM = 65536
 
 
 @dataclass(frozen=True)
@@ -45,23 +53,59 @@ def opcodes(sass: str) -> list[str]:
     return re.findall(r"/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?([A-Z]\w*)", sass)
 
 
+def opcodes_in_inner_loops(sass: str) -> set[str]:
+    """Returns those that lie in two loops: a persistent kernel's over strips, and one over tiles."""
+    code = [
+        (int(address, 16), opcode, rest)
+        for address, opcode, rest in re.findall(
+            r"/\*([0-9a-f]+)\*/\s+(?:@\S+\s+)?([A-Z]\w*)([^;]*);", sass
+        )
+    ]
+    loops: dict[int, int] = {}
+    last_exit = max(address for address, opcode, _ in code if opcode == "EXIT")
+    for address, opcode, rest in code:
+        if opcode == "BRA" and address < last_exit:
+            loops[int(rest.split()[-1], 16)] = address
+    return {
+        opcode
+        for address, opcode, _ in code
+        if sum(start <= address <= end for start, end in loops.items()) >= 2
+    }
+
+
+def judge_hopper(sass: str, usage: Usage, threads: int) -> tuple[bool, str]:
+    looped = sorted(opcodes_in_inner_loops(sass) & {"HGMMA", "UTMALDG"})
+    at_entry = REGISTERS_OF_AN_SM // threads // 8 * 8
+    passed = len(looped) == 2 and usage.registers == at_entry
+    return passed, (
+        f"{' and '.join(looped) or 'no product'} in the main loops, "
+        f"{usage.registers} of {at_entry} registers at entry"
+    )
+
+
+def threads_of(kernel: str, fatbin: Path) -> int:
+    pattern = rf"\.entry {kernel}\(.*?\.maxntid (\d+)"
+    return int(re.findall(pattern, embedded_ptx(fatbin), re.DOTALL)[0])
+
+
 def check_family(family: str) -> Iterator[bool]:
     fatbin = attention_fatbin(family)
     usage = usages(fatbin)
     sass = dict(by_kernel(dump("--dump-sass", fatbin)))
-    expected = {(arch, f"{name}_{family}") for arch in ARCHITECTURES for name in PASSES}
+    hopper = family in HOPPER_FAMILIES
+    architectures = ("sm_90a",) if hopper else ("sm_80", "sm_90")
+    expected = {(arch, name) for arch in architectures for name in kernels_of(family)}
     for key in sorted(expected | sass.keys()):
         if key in sass:
             code = opcodes(sass[key])
-            products, accesses = (
-                code.count("HMMA"),
-                code.count("LDL") + code.count("STL"),
-            )
-            passed = products > 0 and accesses == 0 and usage[key].local_bytes == 0
-            text = (
-                f"{products} HMMA, {accesses} LDL or STL, "
-                f"{usage[key].local_bytes} bytes of local memory"
-            )
+            if hopper:
+                threads = threads_of(key[1], fatbin)
+                passed, text = judge_hopper(sass[key], usage[key], threads)
+            else:
+                passed, text = "HMMA" in code, f"{code.count('HMMA')} HMMA"
+            accesses = code.count("LDL") + code.count("STL")
+            passed &= accesses == 0 and usage[key].local_bytes == 0
+            text += f", {accesses} LDL or STL, {usage[key].local_bytes} bytes of local memory"
         else:
             passed, text = False, f"not in {fatbin.name}"
         print("ok  " if passed else "FAIL", f"{key[1]} on {key[0]}: {text}", flush=True)
@@ -93,7 +137,9 @@ def main() -> None:
         return
     results = [passed for family in FAST_FAMILIES for passed in check_family(family)]
     if not all(results):
-        sys.exit("These kernels must use HMMA, and keep every value in registers.")
+        sys.exit(
+            "These kernels must use tensor cores, and keep every value in registers."
+        )
 
 
 if __name__ == "__main__":

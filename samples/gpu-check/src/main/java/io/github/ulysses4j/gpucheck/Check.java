@@ -39,10 +39,10 @@ final class Check {
     revision = Files.readString(bundle.resolve("REVISION")).strip();
   }
 
-  Report run(List<Suite> suites, boolean partial, int jobs, boolean timed)
+  Report run(List<Suite> suites, boolean partial, int jobs, boolean timed, boolean tunes)
       throws IOException, InterruptedException {
     if (partial || !timed) {
-      notes.add("--only chose a part of the check.");
+      notes.add((tunes ? "--tune" : "--only") + " chose a part of the check.");
     }
     save(false);
     Map<String, String> environment = Survey.environment(children, python, System.getenv());
@@ -59,7 +59,11 @@ final class Check {
     runSuites(suites, jobs, timing, environment);
     if (timing) {
       List<String> peer = List.of(python, bundle.resolve("torch_attention.py").toString());
-      for (Timings.Run each : Timings.runs(Children.ulysses(), environment, peer)) {
+      var runs = new ArrayList<>(Timings.runs(Children.ulysses(), environment, peer));
+      if (tunes) {
+        runs.addAll(Timings.alternatives(Children.ulysses(), environment));
+      }
+      for (Timings.Run each : runs) {
         Timings.Row row = each.measure(children, budget.forTiming());
         System.out.println(row.summary());
         timings.add(row);

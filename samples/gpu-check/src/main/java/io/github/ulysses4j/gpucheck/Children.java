@@ -20,6 +20,9 @@ final class Children implements AutoCloseable {
   // A process that is stuck in the driver may never die, and must not hold up the rest.
   private static final int SECONDS_TO_DIE = 5;
 
+  // Up to four seconds. A wait in a Hopper kernel then traps, so that a fault cannot hang the GPU.
+  private static final int WAIT_LIMIT = 4_000_000;
+
   private final Path logs;
   private final Set<Process> running = ConcurrentHashMap.newKeySet();
   private boolean closed;
@@ -57,6 +60,7 @@ final class Children implements AutoCloseable {
             "-XX:-CreateCoredumpOnCrash",
             "--add-modules=jdk.incubator.vector",
             "--enable-native-access=ALL-UNNAMED",
+            "-Dulysses4j.cuda.waitLimit=" + WAIT_LIMIT,
             "-cp",
             System.getProperty("java.class.path"),
             main.getName()));

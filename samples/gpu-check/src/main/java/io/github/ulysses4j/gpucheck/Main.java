@@ -39,6 +39,11 @@ public final class Main implements Callable<Integer> {
       description = "Runs only the suites whose names contain one of these.")
   private @Nullable List<String> only;
 
+  @Option(
+      names = "--tune",
+      description = "Times each Hopper tiling and the Ampere kernels, and runs no suite.")
+  private boolean tune;
+
   @Option(names = "--list", description = "Prints the names of the suites, and stops.")
   private boolean list;
 
@@ -82,6 +87,12 @@ public final class Main implements Callable<Integer> {
     if (limit != null && limit < 1) {
       throw badInput("--limit is " + limit + ", but must be at least 1 second.");
     }
+    if (tune && only != null) {
+      throw badInput("--tune runs no suite, so it cannot go with --only. Leave one out.");
+    }
+    if (tune) {
+      only = List.of(TIMINGS);
+    }
     var budget = new Budget(System::nanoTime, limit == null ? null : Duration.ofSeconds(limit));
     Path bundle = Path.of(System.getProperty("ulysses4j.bundle", "."));
     List<Suite> all = Suite.inBundle(bundle);
@@ -100,7 +111,7 @@ public final class Main implements Callable<Integer> {
     Report report;
     try (var children = new Children(makeLogFolder())) {
       var check = new Check(bundle, output, children, budget, pythonFromAnyFolder());
-      report = check.run(chosen, chosen.size() < all.size(), jobs, isChosen(TIMINGS));
+      report = check.run(chosen, chosen.size() < all.size(), jobs, isChosen(TIMINGS), tune);
     }
     System.out.println(report.summary());
     System.out.println("Please send back report.md and report.json from " + output);

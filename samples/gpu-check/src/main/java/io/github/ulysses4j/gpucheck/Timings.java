@@ -42,7 +42,7 @@ final class Timings {
   record Run(String name, int dim, List<String> command, Map<String, String> environment) {
     Row measure(Children children, Duration limit) throws IOException, InterruptedException {
       Children.Exit exit = children.run(name + "-" + dim, command, environment, limit);
-      boolean ours = name.equals(OURS);
+      boolean ours = name.startsWith(OURS);
       JsonNode figures = Json.lastObjectIn(exit.out()).orElse(Json.MAPPER.missingNode());
       if (!exit.succeeded() || !figures.has("forwardGflops")) {
         // PyTorch is only a yardstick: the machine need not have it, or both of its back ends.
@@ -71,6 +71,24 @@ final class Timings {
       for (String backend : List.of("flash", "cudnn")) {
         List<String> command = command(peer, "--backend " + backend, dim);
         runs.add(new Run("torch-" + backend, dim, command, Map.of()));
+      }
+    }
+    return runs;
+  }
+
+  /**
+   * Returns a run of each Hopper tiling, and of the Ampere kernels, at each head dim.
+   *
+   * @param ulysses a {@code java} command
+   */
+  static List<Run> alternatives(List<String> ulysses, Map<String, String> environment) {
+    var runs = new ArrayList<Run>();
+    for (int dim : List.of(128, 64, 256)) {
+      for (String setting : List.of("tiling=0", "tiling=1", "tiling=2", "kernels=ampere")) {
+        var program = new ArrayList<>(ulysses);
+        program.add(1, "-Dulysses4j.cuda." + setting);
+        List<String> command = command(program, "attend --ranks 1 --json", dim);
+        runs.add(new Run(OURS + "-" + setting.replace('=', '-'), dim, command, environment));
       }
     }
     return runs;

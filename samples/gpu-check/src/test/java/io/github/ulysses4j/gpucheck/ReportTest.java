@@ -55,6 +55,15 @@ class ReportTest {
     assertThat(report(true, measure(BROKEN, FIGURES), Status.PASSED).passed()).isFalse();
   }
 
+  @Test
+  void eachAlternativeIsAJvmWithOneSettingAndBoundedWaits() {
+    List<Timings.Run> runs = Timings.alternatives(Children.ulysses(), Map.of());
+    assertThat(runs).extracting(run -> run.name() + run.dim()).hasSize(12).doesNotHaveDuplicates();
+    assertThat(runs.get(1).command())
+        .containsSubsequence(
+            "-Dulysses4j.cuda.tiling=1", "-Dulysses4j.cuda.waitLimit=4000000", "-cp", "attend");
+  }
+
   @ParameterizedTest
   @CsvSource({
     "true, PASSED, SKIPPED, PASSED",
