@@ -128,6 +128,22 @@ TEST(copiesKeepToSixteenBytesAndToTheirMemory) {
              {"shared"});
 }
 
+TEST(halvesAreReducedByValue) {
+  auto reduced = [](const std::string& operation) {
+    auto kernel =
+        kRoundTrip.with("cp.async.bulk.global.shared::cta.bulk_group",
+                        "cp.reduce.async.bulk.global.shared::cta.bulk_group." + operation);
+    kernel.words[0] = 0xC0003C00 / 2;  // -2 and 1, once it is doubled
+    kernel.words[256] = 0xBC004000;    // -1 and 2
+    kernel.run();
+    return kernel.words[256];
+  };
+  CHECK_EQ(reduced("max.f16"), 0xBC004000);
+  CHECK_EQ(reduced("min.f16"), 0xC0003C00);
+  CHECK_EQ(reduced("min.bf16"), 0xC0003C00);
+  CHECK_EQ(reduced("add.noftz.f16"), 0xC2004200);
+}
+
 TEST(anMbarrierOrdersOrdinaryAccesses) {
   checkFault(kHandOver.without("WAIT 0;"), FaultKind::Race, {"ld.shared", "st.shared"});
   checkFault(kHandOver.with("arrive.shared", "arrive.relaxed.cta.shared"), FaultKind::Race, {});
@@ -151,7 +167,11 @@ TEST(tooFewOrTooManyArrivalsAreReported) {
              {"lacks 1 of its 33 arrivals"});
   checkFault(kHandOver.with("_, [%bar];", "_, [%bar], 5;"), FaultKind::IllegalInstruction,
              {"gets 5 arrivals where its phase lacks 2"});
-  checkFault(kHandOver.with("WAIT 0;", "WAIT 2;"), FaultKind::IllegalInstruction, {"parity is 2"});
+}
+
+TEST(eachPhaseMustBeSeenBeforeTheNextBegins) {
+  checkFault(kHandOver.with("[%bar], 32", "[%bar], 16"), FaultKind::IllegalInstruction,
+             {"before any wait has seen"});
 }
 
 TEST(aWaitWithADeadlineReachesIt) {

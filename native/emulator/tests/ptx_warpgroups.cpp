@@ -125,6 +125,8 @@ TEST(aWholeWarpgroupMustAgree) {
              FaultKind::IllegalInstruction, {"divergent warpgroup", "warps 0 and 3"});
   checkFault(kProducts.with("shr.u32 %r3, %s, 4;", "shr.u32 %r3, %r2, 4;"),
              FaultKind::IllegalInstruction, {"different matrix descriptors"});
+  checkFault(kProducts.with("%d1, %d1, 0,", "%d1, %d1, %first,"), FaultKind::IllegalInstruction,
+             {"scale-d"});
 }
 
 TEST(aDescriptorMustStayInSharedMemory) {

@@ -18,7 +18,7 @@ enum class Direction { Load, Store, Reduce };
 TypeSet typesFor(int operation) {
   constexpr TypeSet kWords{Type::U32, Type::S32, Type::U64}, kNarrow{Type::F16, Type::BF16};
   if (operation == kAdd) return kWords | kFloats | kNarrow;
-  if (operation == kMin || operation == kMax) return kWords | TypeSet{Type::S64};
+  if (operation == kMin || operation == kMax) return kWords | kNarrow | TypeSet{Type::S64};
   if (operation == kIncrement || operation == kDecrement) return {Type::U32};
   return kWords | TypeSet{Type::S64, Type::B32, Type::B64};
 }
@@ -106,7 +106,7 @@ void decodeCopy(Decoder& d) {
     mode.variant =
         kOperations[d.requiredChoice({"and", "or", "xor", "add", "inc", "dec", "min", "max"})];
     if (!tensor) mode.type = d.type(typesFor(mode.variant));
-    if (kHalves.has(mode.type)) d.requiredChoice({"noftz"});
+    if (kHalves.has(mode.type) && mode.variant == kAdd) d.requiredChoice({"noftz"});
   }
   const size_t mbarrier = tensor ? 2 : 3;
   d.operandCount(mbarrier + loads + d.flag("L2::cache_hint"));

@@ -44,7 +44,8 @@ void expectAndArrive(const Mbarriers::Call& call, uint32_t bytes) {
   arrive(call, 1);
 }
 
-// Lanes that ask the same question get the same answer. The mode's variant is 1 for a parity.
+// Lanes that ask the same question get the same answer. Of a parity, as of a state, only the
+// lowest bit counts: Triton gives -1 for 1.
 void test(Warp& warp, const Instruction& in, Mask active) {
   while (active) {
     int first = firstLane(active);
@@ -52,10 +53,6 @@ void test(Warp& warp, const Instruction& in, Mask active) {
     const Row& addresses = warp.row(in, kAddress);
     Mask lanes =
         active & addresses.whereEqual(addresses[first]) & warp.row(in, kValue).whereEqual(value);
-    if (in.mode.variant && value > 1) {
-      warp.fault(FaultKind::IllegalInstruction, in, first,
-                 "the parity is " + std::to_string(value) + ", but must be 0 or 1");
-    }
     bool ended = warp.block.mbarriers.test({warp, in, lanes, offset}, value % 2);
     if (!ended) warp.noteFailedWait(in, first, offset);
     for (int lane : Lanes(lanes)) warp.row(in, kResult)[lane] = ended ? kTrue : 0;
@@ -111,10 +108,8 @@ void decodeArrive(Decoder& d) {
 void decodeTest(Decoder& d) {
   const bool tries = d.opcode() == "mbarrier.try_wait";
   d.operandCount(3, tries ? 4 : 3);
-  Mode mode = takeMode(d, tries ? 90 : 80, "acquire");
-  mode.variant = d.flag("parity");
-  emit(d, test, mode, d.destination(0, Type::Pred), 1,
-       d.source(2, mode.variant ? Type::U32 : Type::B64));
+  emit(d, test, takeMode(d, tries ? 90 : 80, "acquire"), d.destination(0, Type::Pred), 1,
+       d.source(2, d.flag("parity") ? Type::U32 : Type::B64));
 }
 
 }  // namespace

@@ -118,7 +118,12 @@ void multiply(Warp& warp, const Instruction& in, Mask) {
   // One row of a tile of B or D, with the even columns first, as two registers hold it.
   using Columns [[gnu::vector_size(32)]] = float;
   constexpr size_t kQuad = sizeof(Columns) / 2;
-  const bool keeps = warp.row(in, bOperand + 1)[0];
+  const Mask keeps = ~warp.row(in, bOperand + 1).whereEqual(0);
+  if (keeps && ~keeps) {
+    warp.fault(FaultKind::IllegalInstruction, in, firstLane(~keeps),
+               "divergent warpgroup: the lanes disagree on scale-d");
+  }
+  warp.products.noteCollective(in, keeps);
   for (int tile = 0; tile < columns / kCore; ++tile) {
     uint16_t sorted[kDepth * kCore];
     for (int k = 0; k < kDepth; ++k) {

@@ -77,6 +77,7 @@ uint64_t Mbarriers::arrive(const Call& call, uint32_t count) {
     misuse(call, "gets " + std::to_string(count) + " arrivals where its phase lacks " +
                      std::to_string(object.pending));
   }
+  if (!object.seen) misuse(call, "gets an arrival before any wait has seen its last phase end");
   if (call.in.mode.order != Order::Relaxed)
     block_.order.release(call.warp.index, call.lanes, object.arrived);
   object.pending -= count;
@@ -98,7 +99,7 @@ void Mbarriers::endPhaseIfComplete(Object& object) {
   object.landed.clear();
   object.completed = object.arrived;
   object.pending = object.count;
-  object.asked = false;
+  object.asked = object.seen = false;
   ++object.phase;
 }
 
@@ -117,6 +118,7 @@ bool Mbarriers::test(const Call& call, uint32_t parity) {
   }
   if (ended() && call.in.mode.order != Order::Relaxed)
     block_.order.learn(call.warp.index, call.lanes, object.completed);
+  object.seen |= ended();
   return ended();
 }
 

@@ -49,6 +49,7 @@ class Mbarriers {
     int64_t bytes = 0;  // expected, less those that have landed
     uint64_t phase = 0;
     bool asked = false;
+    bool seen = true;  // whether any wait has found the last phase ended
     Clock arrived, completed;
     std::vector<BulkCopy> loads, landed;
   };

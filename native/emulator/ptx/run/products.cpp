@@ -86,7 +86,7 @@ void Products::noteCollective(const Instruction& in, uint64_t value) {
                 "this needs a whole warpgroup of 128 threads, but the block has " +
                     std::to_string(warp_.grid.launch.block.count()));
   }
-  uint64_t step[] = {reinterpret_cast<uintptr_t>(in.execute), in.writes, value};
+  uint64_t step[] = {reinterpret_cast<uintptr_t>(in.execute), in.writes, in.mode.variant, value};
   trail_ = hashBytes(trail_, step, sizeof step);
   lastCollective_ = &in;
 }

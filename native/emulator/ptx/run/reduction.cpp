@@ -21,6 +21,11 @@ template <class U>
 U updated(const Mode& mode, bool shared, U old, U b, U c) {
   using Signed = std::make_signed_t<U>;
   bool less = isSigned(mode.type) ? Signed(old) < Signed(b) : old < b;
+  if (kHalves.has(mode.type) && mode.variant >= kMin) {  // a NaN gives way
+    double x = halfValue(mode, old, 0), y = halfValue(mode, b, 0);
+    if (std::isnan(x) || std::isnan(y)) return std::isnan(x) ? b : old;
+    less = x < y || (x == y && std::signbit(x));
+  }
   switch (mode.variant) {
     case kAnd:
       return old & b;

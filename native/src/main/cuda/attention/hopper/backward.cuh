@@ -15,7 +15,7 @@ namespace ulysses4j::hopper {
 template <typename T, int kDim, int kTile, int kStages>
 class Backward {
  public:
-  using Cast = Roles<2, 24>;
+  using Cast = Roles<2, kDim == 128 ? 24 : 40>;
 
   __device__ __forceinline__ static void run(const Params& p, const Launch& launch) {
     Backward pass(p, launch);
@@ -28,7 +28,9 @@ class Backward {
   using KeyTile = Tile<kStrip, kDim>;
   using QueryTile = Tile<kTile, kDim>;
   using ScoreGradients = Tile<kStrip, kTile>;
-  using Scores = Fragment<16, kTile>;
+  // The scores of more queries at once would leave no registers to spare.
+  static constexpr int kStep = 64;
+  using Scores = Fragment<16, kStep>;
   using KeyGradient = Fragment<16, kDim>;
 
   // The warpgroups share a tile's dQ by its queries, by its columns, or else by the keys summed.
@@ -81,8 +83,9 @@ class Backward {
   }
 
   __device__ __forceinline__ void produce() {
+    Schedule<kKeys, kStrip> schedule;
     while (true) {
-      const auto strip = take_strip<kKeys>(p_, launch_, kStrip);
+      const auto strip = schedule.take(p_, launch_);
       key_ring_.await_empty();
       slot_.write(strip);
       if (strip.is_empty()) break;
@@ -102,6 +105,7 @@ class Backward {
       });
     }
     key_ring_.fill().arrive();
+    schedule.retire();
   }
 
   __device__ __forceinline__ void consume(int warp) {
@@ -110,51 +114,94 @@ class Backward {
       const auto strip = slot_.read<kKeys>(p_);
       if (strip.is_empty()) break;
       KeyGradient dk, dv;
-      walk(strip, [&](Place place) { differentiate(strip, place, warp, dk, dv); });
+      const auto k = left_side(k_, warp), v = left_side(v_, warp);
+      if (kDim == 64) __syncwarp();  // one lane releases them for all
+      walk(strip, [&](Place place) { add_tile(strip, place, warp, k, v, dk, dv); });
       key_ring_.release();
 
-      dk.for_each([&](int, int, float& x) { x *= p_.scale; });
-      const int key = strip.start + 16 * warp;
-      store<T, false>({p_.dk, strip.batch, strip.head, key, strip.end, 0, p_.dim,
-                       (p_.wide & kWideDk) != 0, p_.accumulate != 0},
-                      dk);
-      store<T, false>({p_.dv, strip.batch, strip.head, key, strip.end, 0, p_.value_dim,
-                       (p_.wide & kWideDv) != 0, p_.accumulate != 0},
-                      dv);
+      const Place place{strip.batch, strip.start + 16 * warp, strip.head};
+      write(p_.dk, place, strip.end, p_.dim, kWideDk, dk, p_.scale);
+      write(p_.dv, place, strip.end, p_.value_dim, kWideDv, dv, 1);
+      __syncwarp();  // lets ptxas keep the rings and descriptors in uniform registers
     }
     await_store_sources();
   }
 
+  // Atomics need no answer, where a load would stall an SM that has nothing else to run. Each
+  // element has one writer, so the bits do not vary.
+  __device__ __forceinline__ void write(const Rows& rows, Place place, int end, int dim, Wide bit,
+                                        KeyGradient& x, float factor) const {
+    const Destination to{rows, place.batch, place.head,           place.token, end,
+                         0,    dim,         (p_.wide & bit) != 0, false};
+    x.for_each([&](int, int, float& value) { value *= factor; });
+    if (!p_.accumulate) return store<T, false>(to, x);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      if (to.start + x.row(i) >= to.end) continue;
+      float* row = to.rows.at<float>(to.batch, to.start + x.row(i), to.head) + x.column(0);
+#pragma unroll
+      for (int j = 0; j < x.kLaneColumns; ++j) {
+        if (j / 2 * 8 < to.dim) add_atomically(row + j / 2 * 8 + j % 2, x(i, j));
+      }
+    }
+  }
+
+  // K or V as the left side of a product. Where there are registers for it, it stays in them, since
+  // products that read both sides from shared memory use all of its bandwidth.
+  __device__ __forceinline__ static auto left_side(KeyTile tile, int warp) {
+    if constexpr (kDim == 64) {
+      return Weights<T, kDim>(tile.from(16 * warp));
+    } else {
+      return tile.from(warp / kGroupWarps * 64);
+    }
+  }
+
+  // Computes Pᵀ and dSᵀ of 64 queries of the stage, from `first` on.
+  template <typename Left>
   __device__ __forceinline__ void differentiate(const Strip<kKeys>& strip, Place place, int warp,
-                                                KeyGradient& dk, KeyGradient& dv) {
-    const int group = warp / kGroupWarps;
+                                                int first, const Left& k, const Left& v, Scores& s,
+                                                Scores& ds) const {
     const Stage now = stage();
-    Scores s, ds;
-    query_ring_.await_full();
-    start_row_products<T>(s, k_.from(64 * group), now.q);      // Sᵀ = K Qᵀ
-    start_row_products<T>(ds, v_.from(64 * group), now.dout);  // dPᵀ = V dOᵀ
+    start_row_products<T>(s, k, now.q.from(first));      // Sᵀ = K Qᵀ
+    start_row_products<T>(ds, v, now.dout.from(first));  // dPᵀ = V dOᵀ
     const bool simple = now.statistics.is_simple();
     await_products<1>(s);
     if (simple) {
-      now.statistics.with_lses(s, [&](int, int, float& x, float lse) {
+      now.statistics.with_lses(first, s, [&](int, int, float& x, float lse) {
         x = exp2_approx(fmaf(x, p_.scale * kLog2E, -lse));
       });
     } else {
-      ScoreTile<kKeys, false, 16, kTile>(strip, place.head, strip.start + 16 * warp, place.token)
-          .score(s);
+      const int key = strip.start + 16 * warp;
+      ScoreTile<kKeys, false, 16, kStep>(strip, place.head, key, place.token + first).score(s);
       now.statistics.with_lses(
-          s, [&](int, int, float& x, float lse) { x = final_weight(x, p_.scale, lse); });
+          first, s, [&](int, int, float& x, float lse) { x = final_weight(x, p_.scale, lse); });
     }
     await_products<0>(ds);
     now.statistics.with_deltas(
-        ds, [&](int i, int j, float& x, float delta) { x = (x - delta) * s(i, j); });
-    const Weights<T, kTile> weights(s), gradients(ds);
+        first, ds, [&](int i, int j, float& x, float delta) { x = (x - delta) * s(i, j); });
+  }
 
+  template <typename Left>
+  __device__ __forceinline__ void add_tile(const Strip<kKeys>& strip, Place place, int warp,
+                                           const Left& k, const Left& v, KeyGradient& dk,
+                                           KeyGradient& dv) {
+    const int group = warp / kGroupWarps;
+    const Stage now = stage();
     // With two buffers, whoever has passed the last tile's barrier knows that this one is free.
     const ScoreGradients shared{base_ + kDsAt + ds_buffer_ * ScoreGradients::kBytes};
     ds_buffer_ ^= 1;
-    gradients.store_in(shared.from(16 * warp));
-    start_weighted_rows(dv, weights, now.dout);  // dV += Pᵀ dO
+    Scores s, ds;
+    const auto step = [&](int first) {
+      differentiate(strip, place, warp, first, k, v, s, ds);
+      const Weights<T, kStep> weights(s), gradients(ds);
+      gradients.store_in(shared.from(16 * warp, first / kStep));
+      start_weighted_rows(dv, weights, now.dout.from(first));  // dV += Pᵀ dO
+      return gradients;
+    };
+    constexpr int kLast = kTile - kStep;
+    query_ring_.await_full();
+    if constexpr (kLast > 0) start_weighted_rows(dk, step(0), now.q);
+    const auto gradients = step(kLast);
     fence_async_proxy();
     sync_at<Cast::kGroups * kGroupThreads>(1);  // dS is whole
 
@@ -163,7 +210,7 @@ class Backward {
     Fragment<16, kPanelColumns> dq;
     start_column_products<T, kSplitsKeys ? 64 : kStrip>(  // dQ = dS K
         dq, shared.from(first_key, query_panel), k_.from(first_key, column_panel));
-    start_weighted_rows(dk, gradients, now.q);  // dK += dSᵀ Q
+    start_weighted_rows(dk, gradients, now.q.from(kLast));  // dK += dSᵀ Q
     await_products<1>(dv, dq);
     place.token += 64 * query_panel + warp % kGroupWarps * 16;
     QueryGradient{p_, launch_, base_ + kDqAt + warp * QueryGradient::kBytes}.add(

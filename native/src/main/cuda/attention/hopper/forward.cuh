@@ -54,8 +54,9 @@ class Forward {
 
   // K runs one tile ahead of V, and the first goes out while the last strip still holds Q.
   __device__ __forceinline__ void produce() {
+    Schedule<kQueries, kStrip> schedule;
     while (true) {
-      const auto strip = take_strip<kQueries>(p_, launch_, kStrip);
+      const auto strip = schedule.take(p_, launch_);
       const int kv_head = p_.kv_head_of(strip.head);
       const auto load_k = [&](int key) {
         if (key >= strip.other_end) return;
@@ -79,6 +80,7 @@ class Forward {
       }
     }
     q_ring_.fill().arrive();
+    schedule.retire();
   }
 
   __device__ __forceinline__ void consume(int warp) {

@@ -17,7 +17,7 @@ struct Launch {
   // Two dimensions, in which a row is a token's stride long.
   TensorMap dq;
   Step dq_batch, dq_head;
-  unsigned strips_in_a_head, heads_at_once;
+  unsigned strips_in_a_head, heads_at_once, strips_in_a_block;
   Patience patience;
 };
 static_assert(sizeof(Launch) == 704);

@@ -1,33 +1,52 @@
-// The persistent schedule. There is a block for each SM, and each takes the next strip whenever it
-// needs one. The longest come first, so a causal mask or uneven documents leave no block idle.
+// The persistent schedule. A block takes the next strip whenever it needs one. Under a causal mask
+// a document's longest come first, so the blocks end together.
+//
+// A block holds its whole SM, and would keep NCCL's kernels out until the launch ends. So in a long
+// launch it retires after some strips, and a later block of the grid takes its place.
 #pragma once
 
 #include "../mask.cuh"
 #include "launch.cuh"
 
-// Each stream loads a module of its own, so launches that share this never overlap. Every launch
-// leaves it at 0.
+// Each stream loads a module of its own, so launches that share these never overlap. Every launch
+// leaves them at 0.
 extern "C" {
-__device__ unsigned next_ticket;
+__device__ unsigned next_ticket, retired_blocks;
 }
 
 namespace ulysses4j::hopper {
 
-// For the producer's warp. An empty strip means that none is left.
-template <Side kOwn>
-__device__ __forceinline__ Strip<kOwn> take_strip(const Params& p, const Launch& launch,
-                                                  int width) {
-  const unsigned strips = launch.strips_in_a_head * Strip<kOwn>::heads_of(p) * p.batch;
-  while (true) {
-    const unsigned ticket = uniform(lane() == 0 ? atomicAdd(&next_ticket, 1) : 0);
-    if (ticket >= strips) {
-      if (ticket == strips + gridDim.x - 1 && lane() == 0) atomicExch(&next_ticket, 0);
-      return Strip<kOwn>(p);
+// For the producer's warp.
+template <Side kOwn, int kWidth>
+class Schedule {
+ public:
+  // An empty strip means that this block gets no more.
+  __device__ __forceinline__ Strip<kOwn> take(const Params& p, const Launch& launch) {
+    const unsigned strips = launch.strips_in_a_head * Strip<kOwn>::heads_of(p) * p.batch;
+    while (taken_ < launch.strips_in_a_block) {
+      const unsigned ticket = uniform(lane() == 0 ? atomicAdd(&next_ticket, 1) : 0);
+      if (ticket >= strips) break;
+      const Strip<kOwn> strip(p, kWidth, ticket, launch.strips_in_a_head, launch.heads_at_once);
+      const bool adds_nothing = p.accumulate && strip.other_start >= strip.other_end;
+      if (strip.is_empty() || adds_nothing) continue;
+      ++taken_;
+      return strip;
     }
-    const Strip<kOwn> strip(p, width, ticket, launch.strips_in_a_head, launch.heads_at_once);
-    if (!strip.is_empty()) return strip;
+    return Strip<kOwn>(p);
   }
-}
+
+  // Every block's tickets have come back before it counts itself, so the last finds none on its
+  // way.
+  __device__ static void retire() {
+    if (lane() == 0 && atomicAdd(&retired_blocks, 1) == gridDim.x - 1) {
+      atomicExch(&next_ticket, 0);
+      atomicExch(&retired_blocks, 0);
+    }
+  }
+
+ private:
+  unsigned taken_ = 0;
+};
 
 // A strip travels to the consumers in shared memory, under the barriers of its own tiles.
 struct StripSlot {

@@ -47,22 +47,24 @@ struct Statistics {
 
   __device__ bool is_simple() const { return uniform(load_shared_word(base + kSimpleAt)); }
 
-  // These call visit(i, j, x, y) for each element x of a tile whose columns are the queries.
+  // These call visit(i, j, x, y) for each element x of a tile whose columns are the queries from
+  // `first` on.
   template <typename Visit>
-  __device__ __forceinline__ void with_lses(Fragment<16, kCount>& tile, Visit visit) const {
-    by_columns(base, tile, visit);
+  __device__ __forceinline__ void with_lses(int first, Fragment<16, 64>& tile, Visit visit) const {
+    by_columns(base + first * sizeof(float), tile, visit);
   }
 
   template <typename Visit>
-  __device__ __forceinline__ void with_deltas(Fragment<16, kCount>& tile, Visit visit) const {
-    by_columns(base + kDeltasAt, tile, visit);
+  __device__ __forceinline__ void with_deltas(int first, Fragment<16, 64>& tile,
+                                              Visit visit) const {
+    by_columns(base + kDeltasAt + first * sizeof(float), tile, visit);
   }
 
  private:
   static constexpr int kDeltasAt = kCount * sizeof(float), kSimpleAt = 2 * kDeltasAt;
 
   template <typename Visit>
-  __device__ __forceinline__ static void by_columns(uint32_t from, Fragment<16, kCount>& tile,
+  __device__ __forceinline__ static void by_columns(uint32_t from, Fragment<16, 64>& tile,
                                                     Visit visit) {
 #pragma unroll
     for (int j = 0; j < tile.kLaneColumns; j += 2) {

@@ -48,14 +48,16 @@ struct Tile {
     }
   }
 
-  // One warp stores 16 x 16 elements in the first rows.
-  __device__ void store(int column, const Operand& x) const {
-    uint32_t origin = base + lane() % 16 * kLineBytes + ((lane() / 16 ^ lane() % 8) * 16);
-    store_matrices((origin ^ (column % kPanelColumns * 2)) + column / kPanelColumns * kPanelBytes,
-                   x);
-  }
+  // One warp stores or reads 16 x 16 elements in the first rows.
+  __device__ void store(int column, const Operand& x) const { store_matrices(lane_row(column), x); }
+  __device__ Operand read(int column) const { return load_matrices<false>(lane_row(column)); }
 
  private:
+  __device__ uint32_t lane_row(int column) const {
+    uint32_t origin = base + lane() % 16 * kLineBytes + ((lane() / 16 ^ lane() % 8) * 16);
+    return (origin ^ (column % kPanelColumns * 2)) + column / kPanelColumns * kPanelBytes;
+  }
+
   // In units of 16 bytes: the start, the way to the next panel, and to the next eight rows.
   __device__ uint64_t descriptor(int offset) const {
     constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
@@ -79,21 +81,37 @@ struct Weights {
   }
 
   template <int kRows>
-  __device__ void store_in(Tile<kRows, kColumns> tile) const {
+  __device__ explicit Weights(Tile<kRows, kColumns> tile) {
+#pragma unroll
+    for (int i = 0; i < kColumns / 16; ++i) parts[i] = tile.read(16 * i);
+  }
+
+  template <typename Shape>
+  __device__ void store_in(Shape tile) const {
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) tile.store(16 * i, parts[i]);
   }
 };
 
-// Each of these starts one group of products, which await_products ends.
+// Each of these starts one group of products, which await_products ends. D's width says how many
+// of Y's rows take part in the first two, and W's in the last.
 
 // D = X Yᵀ, for the first 64 rows of X.
-template <typename T, int kRows, int kColumns, int kDepth>
+template <typename T, int kRows, int kColumns, int kDepth, int kYRows>
 __device__ __forceinline__ void start_row_products(Fragment<16, kColumns>& d, Tile<kRows, kDepth> x,
-                                                   Tile<kColumns, kDepth> y) {
+                                                   Tile<kYRows, kDepth> y) {
   fence_registers();
 #pragma unroll
   for (int k = 0; k < kDepth; k += 16) multiply<T, false>(d, x.columns(k), y.columns(k), k > 0);
+  commit_products();
+}
+
+template <typename T, int kDepth, int kYRows>
+__device__ __forceinline__ void start_row_products(Fragment<16, 64>& d, const Weights<T, kDepth>& x,
+                                                   Tile<kYRows, kDepth> y) {
+  fence_registers();
+#pragma unroll
+  for (int k = 0; k < kDepth; k += 16) multiply<T>(d, x.parts[k / 16], y.columns(k), k > 0);
   commit_products();
 }
 
@@ -107,10 +125,10 @@ __device__ __forceinline__ void start_column_products(Fragment<16, kPanelColumns
 }
 
 // D += W Y.
-template <typename T, int kColumns, int kDepth>
+template <typename T, int kColumns, int kDepth, int kYRows>
 __device__ __forceinline__ void start_weighted_rows(Fragment<16, kColumns>& d,
                                                     const Weights<T, kDepth>& w,
-                                                    Tile<kDepth, kColumns> y) {
+                                                    Tile<kYRows, kColumns> y) {
   pin(d);
   fence_registers();
 #pragma unroll

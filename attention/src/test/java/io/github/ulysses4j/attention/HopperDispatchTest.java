@@ -68,6 +68,12 @@ class HopperDispatchTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> new LocalRuns(CudaSettings.hopper(device), arena).whole(inputs))
         .withMessageContainingAll("ulysses4j.cuda.kernels is hopper", reason, "auto");
+    assertThatIllegalArgumentException()
+        .isThrownBy(
+            () ->
+                CudaSettings.hopper(device)
+                    .prepare(c.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena)))
+        .withMessageContaining(reason);
   }
 
   @Test

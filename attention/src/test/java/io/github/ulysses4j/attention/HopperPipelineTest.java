@@ -43,7 +43,9 @@ class HopperPipelineTest {
             new AttentionCase(250).heads(1, 1).documents(new long[] {0, 21, 230, 250}));
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      var runs = new LocalRuns(CudaSettings.with(device, Map.of("tiling", tiling)), arena);
+      // One block takes every strip, on hardware too.
+      var runs =
+          new LocalRuns(CudaSettings.with(device, Map.of("tiling", tiling, "blocks", "1")), arena);
       for (AttentionCase c : cases) {
         var inputs = new Inputs(c.dtype(dtype).dims(dim, dim - 8));
         HopperLaunches launches = HopperLaunches.from(family);

@@ -13,6 +13,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.function.Supplier;
 import java.util.stream.LongStream;
@@ -20,7 +21,6 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -118,12 +118,15 @@ class HopperPropertiesTest {
     }
   }
 
-  @Test
-  void takesMoreStripsThanTheGpuHasMultiprocessors() {
+  @ParameterizedTest
+  @ValueSource(strings = {"0", "1", "7"})
+  void takesMoreStripsThanTheGpuHasMultiprocessors(String stripsPerBlock) {
     int heads = device.gpu().multiprocessors() / 2 + 3;
     var c = new AttentionCase(20).heads(heads, heads).documents(new long[] {0, 3, 20}).causal();
     var inputs = new Inputs(c.dtype(BF16));
-    new Expected(inputs).check(run(inputs, Placement.CONTIGUOUS, BF16), heads);
+    LocalAttention kernel =
+        CudaSettings.with(device, Map.of("kernels", "hopper", "stripsPerBlock", stripsPerBlock));
+    new Expected(inputs).check(new LocalRuns(kernel, arena).whole(inputs), stripsPerBlock);
   }
 
   @ParameterizedTest

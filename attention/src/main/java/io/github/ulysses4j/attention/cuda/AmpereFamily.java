@@ -13,18 +13,33 @@ record AmpereFamily(DType dtype, boolean general, int dim) implements Family {
     if (dtype == DType.F32) {
       return F32;
     }
-    // The plain variant scales after it has masked and found the maximum.
-    float scale = options.scale(dim);
-    boolean plain =
-        aligned
-            && scale > 1e-30f
-            && scale < 1e30f
-            && options.softcap() == 0
-            && options.dropout() == 0
-            && !options.hasAlibi()
-            && options.blockMask().isEmpty();
+    boolean plain = beyondPlain(dim, options, aligned).isEmpty();
     int widest = Math.max(dim, valueDim);
     return new AmpereFamily(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
+  }
+
+  /** Returns what in a 16-bit call needs the general variant, or nothing. */
+  static String beyondPlain(int dim, AttentionOptions options, boolean aligned) {
+    // The plain variant scales after it has masked and found the maximum.
+    float scale = options.scale(dim);
+    if (!(scale > 1e-30f && scale < 1e30f)) {
+      return "the scale " + scale + ", which is not between 1e-30 and 1e30";
+    }
+    if (options.softcap() != 0) {
+      return "a soft cap";
+    }
+    if (options.dropout() != 0) {
+      return "dropout";
+    }
+    if (options.hasAlibi()) {
+      return "ALiBi";
+    }
+    if (options.blockMask().isPresent()) {
+      return "a block mask";
+    }
+    return aligned
+        ? ""
+        : "head dims, strides or addresses that are no multiple of 16 bytes (8 elements)";
   }
 
   @Override

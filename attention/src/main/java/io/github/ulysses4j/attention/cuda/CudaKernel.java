@@ -93,9 +93,10 @@ public final class CudaKernel implements LocalAttention {
     CudaFunction kernel = modules.kernel(device, family, pass);
     if (family instanceof HopperFamily hopper) {
       Struct.requireCountable(kernel, blocks);
-      Struct more = new HopperLaunch(hopper, params).write(device, strips, settings.waitLimit());
-      struct.launch(
-          kernel, Math.min(blocks, multiprocessors), block.threads(), block.sharedBytes(), more);
+      var launch = new HopperLaunch(hopper, params, settings);
+      HopperLaunch.Grid grid = launch.grid(blocks, documents.count(), multiprocessors);
+      Struct more = launch.write(device, strips, grid);
+      struct.launch(kernel, grid.blocks(), block.threads(), block.sharedBytes(), more);
       ranHopper = true;
     } else {
       struct.launch(kernel, blocks, block.threads(), block.sharedBytes());

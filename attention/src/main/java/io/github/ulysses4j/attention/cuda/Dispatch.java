@@ -54,13 +54,13 @@ final class Dispatch {
         Params.MAX_LENGTH);
     int dim = (int) q.size(3);
     int valueDim = (int) call.v().size(3);
-    var ampere =
-        AmpereFamily.of(q.dtype(), dim, valueDim, call.options(), params.isAligned(device));
+    boolean aligned = params.isAligned(device);
+    var ampere = AmpereFamily.of(q.dtype(), dim, valueDim, call.options(), aligned);
     // A tensor map cannot be empty.
     if (!prefersHopper || q.elementCount() == 0 || call.k().elementCount() == 0) {
       return vouchedFor(ampere);
     }
-    String obstacle = obstacle(ampere, call.options(), params.backward() != null);
+    String obstacle = obstacle(ampere, dim, call.options(), aligned, params.backward() != null);
     if (obstacle.isEmpty() && !HopperLaunch.canAddress(params)) {
       obstacle = "strides that TMA cannot address, such as 0";
     }
@@ -71,10 +71,15 @@ final class Dispatch {
   List<Family> familiesFor(AttentionShape shape, AttentionOptions options) {
     boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
     var ampere = AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
+    if (!prefersHopper) {
+      return List.of(vouchedFor(ampere));
+    }
+    boolean backward = !shape.equals(shape.withoutBackward());
     // Any rank may have an empty call, so Ampere's are always among them.
-    return prefersHopper
-        ? List.of(choose(ampere, obstacle(ampere, options, false)), vouchedFor(ampere))
-        : List.of(vouchedFor(ampere));
+    return List.of(
+        choose(ampere, obstacle(ampere, shape.dim(), options, aligned, false)),
+        choose(ampere, obstacle(ampere, shape.dim(), options, aligned, backward)),
+        vouchedFor(ampere));
   }
 
   private Family choose(AmpereFamily ampere, String obstacle) {
@@ -98,13 +103,13 @@ final class Dispatch {
   }
 
   /** Returns what keeps Hopper's kernels from a pass, or nothing. */
-  private String obstacle(AmpereFamily ampere, AttentionOptions options, boolean backward) {
+  private String obstacle(
+      AmpereFamily ampere, int dim, AttentionOptions options, boolean aligned, boolean backward) {
     if (ampere.dtype() == DType.F32) {
       return "f32";
     }
     if (ampere.general()) {
-      return "a soft cap, ALiBi, dropout, a block mask, a scale outside 1e-30 to 1e30, or rows"
-          + " that are not aligned to 16 bytes";
+      return AmpereFamily.beyondPlain(dim, options, aligned);
     }
     if (backward && options.isDeterministic()) {
       return "the deterministic backward pass";

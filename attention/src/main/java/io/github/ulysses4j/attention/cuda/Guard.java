@@ -54,17 +54,40 @@ final class Guard {
       throw new IllegalStateException(
           failure.getMessage() + " Use the CPU, and " + REPORT, failure);
     }
-    String problem =
-        "The kernels %s failed their check. %s".formatted(family, failure.getMessage());
+    String problem = "The kernels %s failed their check. %s".formatted(family, describe(failure));
     String remedy = "Set %s to ampere, and %s".formatted(Settings.KERNELS, REPORT);
     if (settings.kernels() == Kernels.HOPPER) {
       throw new IllegalStateException(problem + " " + remedy, failure);
     }
     if (!warned) {
+      if (!stillWorks(device)) {
+        throw new IllegalStateException(
+            problem
+                + " That has ruined the GPU's context, so the process must start again. "
+                + remedy,
+            failure);
+      }
       warned = true;
       LOG.log(WARNING, problem + " The slower Ampere kernels run instead. " + remedy);
     }
     return false;
+  }
+
+  /** The driver's own words would say that the process must restart, which may not be so. */
+  private static String describe(RuntimeException failure) {
+    return failure instanceof CudaException e
+        ? "%s gave %s.".formatted(e.call(), e.statusName())
+        : String.valueOf(failure.getMessage());
+  }
+
+  /** NVIDIA promises nothing of a process's other contexts after a trap. */
+  private static boolean stillWorks(CudaDevice device) {
+    try (var stream = device.context().createStream()) {
+      stream.synchronize();
+      return true;
+    } catch (CudaException e) {
+      return !e.isSticky();
+    }
   }
 
   private @Nullable RuntimeException tryHere(

@@ -24,7 +24,7 @@ record HopperFamily(DType dtype, int dim, int tiling) implements Family {
       Map.of(
           64,
               List.of(
-                  new Shapes(192, 128, 128), new Shapes(128, 192, 64), new Shapes(192, 128, 64)),
+                  new Shapes(192, 128, 128), new Shapes(128, 192, 64), new Shapes(192, 128, 128)),
           128,
               List.of(new Shapes(128, 128, 64), new Shapes(128, 176, 64), new Shapes(128, 128, 64)),
           256, List.of(new Shapes(128, 80, 0), new Shapes(128, 64, 0), new Shapes(128, 80, 0)));

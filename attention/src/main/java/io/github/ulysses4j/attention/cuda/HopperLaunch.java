@@ -2,13 +2,14 @@ package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.cuda.Family.Pass;
 import io.github.ulysses4j.attention.cuda.TensorMaps.Flat;
+import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.stream.Stream;
 
-/** The struct of hopper/launch.cuh. */
-record HopperLaunch(HopperFamily family, Params params) {
+/** The grid of a Hopper kernel, and the struct of hopper/launch.cuh. */
+record HopperLaunch(HopperFamily family, Params params, Settings settings) {
   private static final int BYTES = 704;
   private static final int WARP_ROWS = 16;
 
@@ -17,6 +18,14 @@ record HopperLaunch(HopperFamily family, Params params) {
 
   private static final int BOUNDED_POLL_NANOS = 1_000;
   private static final int UNBOUNDED_POLL_NANOS = 10_000_000;
+
+  /** About a millisecond of the GPU. Replacing every block that often costs under 1%. */
+  private static final double FLOPS_OF_A_GENERATION = 5e11;
+
+  private static final int MOST_GENERATIONS = 64;
+
+  /** How many blocks there are, and how many strips each takes before it retires. */
+  record Grid(long blocks, long stripsInABlock) {}
 
   /** Returns whether TMA can address the tensors of an aligned call that is not empty. */
   static boolean canAddress(Params params) {
@@ -28,7 +37,34 @@ record HopperLaunch(HopperFamily family, Params params) {
                 && new Flat(backward.into().dq()).exists()));
   }
 
-  Struct write(CudaDevice device, long stripsInAHead, int waitLimit) {
+  /** Returns the grid for so many strips, with this many documents in a row, or 0. */
+  Grid grid(long strips, int documents, int multiprocessors) {
+    if (settings.blocks() > 0) {
+      return new Grid(Math.min(strips, settings.blocks()), strips);
+    }
+    long generations =
+        Math.clamp((long) (flops(documents) / FLOPS_OF_A_GENERATION), 1, MOST_GENERATIONS);
+    if (settings.stripsPerBlock() == 0 && generations == 1) {
+      return new Grid(Math.min(strips, multiprocessors), strips);
+    }
+    long each =
+        settings.stripsPerBlock() > 0
+            ? settings.stripsPerBlock()
+            : Math.ceilDiv(strips, generations * multiprocessors);
+    // A block may end with strips to spare, so every SM needs one more in reserve.
+    return new Grid(Math.min(strips, Math.ceilDiv(strips, each) + multiprocessors), each);
+  }
+
+  /** Returns a rough count, as if all documents were alike and no band met an edge. */
+  private double flops(int documents) {
+    var call = params.call();
+    Band band = Band.of(call);
+    double width = (double) band.highest() - band.lowest() + 1;
+    double keys = Math.min(width, (double) call.k().size(1) / Math.max(1, documents));
+    return (params.backward() == null ? 4 : 10) * keys * call.q().elementCount();
+  }
+
+  Struct write(CudaDevice device, long stripsInAHead, Grid grid) {
     var call = params.call();
     Params.Backward backward = params.backward();
     Pass pass = backward == null ? Pass.FORWARD : Pass.BACKWARD;
@@ -47,11 +83,11 @@ record HopperLaunch(HopperFamily family, Params params) {
       struct.fields.put(TensorMaps.of(device, dq, WARP_ROWS));
       struct.ints(dq.rowsOfStep(0), dq.columnsOfStep(0), dq.rowsOfStep(2), dq.columnsOfStep(2));
     }
-    struct.ints(stripsInAHead, headsAtOnce(pass));
+    struct.ints(stripsInAHead, headsAtOnce(pass), grid.stripsInABlock());
     // As an unsigned number, no count of polls exceeds -1.
-    return waitLimit == 0
+    return settings.waitLimit() == 0
         ? struct.ints(-1, UNBOUNDED_POLL_NANOS)
-        : struct.ints(waitLimit, BOUNDED_POLL_NANOS);
+        : struct.ints(settings.waitLimit(), BOUNDED_POLL_NANOS);
   }
 
   /**

@@ -9,11 +9,18 @@ import java.util.Locale;
  *
  * @param waitLimit the polls, of up to a microsecond, after which a wait in a Hopper kernel traps;
  *     0 for no limit
+ * @param blocks the most blocks of a Hopper kernel, which then never retire; 0 for no limit
+ * @param stripsPerBlock after how many strips a block retires; 0 to go by the launch's length
  */
-record Settings(Kernels kernels, int tiling, int waitLimit) {
+record Settings(Kernels kernels, int tiling, int waitLimit, int blocks, int stripsPerBlock) {
   static final String KERNELS = "ulysses4j.cuda.kernels";
   private static final String TILING = "ulysses4j.cuda.tiling";
   private static final String WAIT_LIMIT = "ulysses4j.cuda.waitLimit";
+  private static final String BLOCKS = "ulysses4j.cuda.blocks";
+  private static final String STRIPS_PER_BLOCK = "ulysses4j.cuda.stripsPerBlock";
+
+  /** So few that each goes from one strip to the next. */
+  private static final int GUARD_BLOCKS = 2;
 
   /** Up to four seconds, and far more than any wait of the guard's takes. */
   private static final int GUARD_WAIT_LIMIT = 4_000_000;
@@ -35,7 +42,11 @@ record Settings(Kernels kernels, int tiling, int waitLimit) {
                     Checks.refusal(
                         "%s is '%s', but it must be auto, ampere or hopper.", KERNELS, text));
     return new Settings(
-        kernels, number(TILING, HopperFamily.TILINGS - 1), number(WAIT_LIMIT, Integer.MAX_VALUE));
+        kernels,
+        number(TILING, HopperFamily.TILINGS - 1),
+        number(WAIT_LIMIT, Integer.MAX_VALUE),
+        number(BLOCKS, Integer.MAX_VALUE),
+        number(STRIPS_PER_BLOCK, Integer.MAX_VALUE));
   }
 
   /** Returns the settings that lead a plain call to this family, with bounded waits. */
@@ -43,7 +54,9 @@ record Settings(Kernels kernels, int tiling, int waitLimit) {
     return new Settings(
         family instanceof HopperFamily ? Kernels.AUTO : Kernels.AMPERE,
         tiling,
-        waitLimit == 0 ? GUARD_WAIT_LIMIT : waitLimit);
+        GUARD_WAIT_LIMIT,
+        GUARD_BLOCKS,
+        0);
   }
 
   private static int number(String property, int most) {

@@ -63,7 +63,7 @@ final class Trial {
     }
   }
 
-  /** More than a strip and than two stages hold, and ends in a partial tile. */
+  /** More than a strip, and ends in a partial tile. */
   private static int tokens(Family family) {
     return family instanceof HopperFamily ? 269 : 141;
   }

@@ -28,6 +28,9 @@ final class RankRun {
   /** Inputs beyond any machine, whose step the library might not be able to count in a long. */
   private static final double UNCOUNTABLE_BYTES = 0x1p56;
 
+  /** What is to blame if the kernel refuses its system properties, or a job because of them. */
+  private static final String JAVA_OPTIONS = "ULYSSES_JAVA_OPTS";
+
   private final Job job;
   private final CommonOptions common;
   private final Communicator world;
@@ -72,7 +75,9 @@ final class RankRun {
     this.common = common;
     this.progress = progress;
     world = team.world();
-    kernel = team.host().kernels().apply(world.device(), progress::advance);
+    kernel =
+        BadInputException.blaming(
+            JAVA_OPTIONS, () -> team.host().kernels().apply(world.device(), progress::advance));
     attention = common.attention(world).withLocalAttention(kernel);
     layout = BadInputException.blaming("--seq", () -> job.layoutFor(attention));
   }
@@ -104,7 +109,9 @@ final class RankRun {
     try (var inputs = TensorArena.on(world.device())) {
       Shard shard = load(inputs);
       announce("preparing", 0);
-      attention.prepare(job.shape(), layout, job.options());
+      var _ =
+          BadInputException.blaming(
+              JAVA_OPTIONS, () -> attention.prepare(job.shape(), layout, job.options()));
       pool.resetPeak();
 
       if (repeats > 1) {

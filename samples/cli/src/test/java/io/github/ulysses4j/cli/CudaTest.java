@@ -46,6 +46,17 @@ class CudaTest {
 
   @Test
   @NeedsGpu
+  void aBadKernelSettingIsBadInput() {
+    System.setProperty("ulysses4j.cuda.tiling", "9");
+    try {
+      Cli.run("attend --device cuda --ranks 1" + SMALL).refused("ulysses4j.cuda.tiling is '9'");
+    } finally {
+      System.clearProperty("ulysses4j.cuda.tiling");
+    }
+  }
+
+  @Test
+  @NeedsGpu
   void moreRanksThanGpusShareThem() {
     Cli run = Cli.run("attend --device cuda --batch 2" + SMALL, "--ranks", CudaDevice.count() + 1);
     assertThat(run.succeeded().json())
