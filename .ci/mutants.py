@@ -91,8 +91,9 @@ def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
 def reason_harmless(mutant: Mutant) -> str | None:
     for line in HARMLESS.read_text().splitlines():
         if line and not line.startswith("#"):
-            kernel, site, reason = line.split(maxsplit=2)
-            if fnmatchcase(mutant.kernel, kernel) and mutant.site == site:
+            kernels, site, reason = line.split(maxsplit=2)
+            named = any(fnmatchcase(mutant.kernel, each) for each in kernels.split(","))
+            if named and mutant.site == site:
                 return reason
     return None
 
