@@ -4,7 +4,7 @@ import io.github.ulysses4j.memory.DType;
 import java.util.List;
 import java.util.Locale;
 
-/** The kernels of one source file, which {@link #toString} names. */
+/** The kernels of one source file, which {@code toString} names. */
 sealed interface Family permits AmpereFamily, HopperFamily {
   enum Pass {
     FORWARD,
