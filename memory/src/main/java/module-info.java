@@ -6,6 +6,7 @@ import org.jspecify.annotations.NullMarked;
 module io.github.ulysses4j.memory {
   requires static transitive org.jspecify;
   requires transitive io.github.ulysses4j.bindings;
+  requires static jdk.incubator.vector;
   requires com.fasterxml.jackson.core;
 
   exports io.github.ulysses4j.memory;

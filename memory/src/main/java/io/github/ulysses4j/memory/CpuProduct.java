@@ -1,76 +1,231 @@
 package io.github.ulysses4j.memory;
 
-import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
+import static io.github.ulysses4j.memory.internal.Panels.GROUP;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.Panels.WIDE;
 
-/** One thread's part of a product on the CPU. A work item is one tile of the result. */
+import io.github.ulysses4j.memory.internal.PanelProducts;
+import io.github.ulysses4j.memory.internal.Panels;
+import io.github.ulysses4j.memory.internal.ScalarProducts;
+import io.github.ulysses4j.memory.internal.VectorProducts;
+import io.github.ulysses4j.memory.internal.Warmup;
+import io.github.ulysses4j.memory.internal.Workspace;
+import java.util.Arrays;
+import java.util.function.Function;
+import java.util.function.LongConsumer;
+
+/**
+ * One thread's part of a product on the CPU. A work item is one tile of C, which is summed in f32
+ * over blocks of the inner axis. A block of B is packed into panels that stay in the second-level
+ * cache, and streams past a group of A's rows in the first.
+ */
 final class CpuProduct {
-  private static final int TILE = 128;
+  /** Sums are grouped by this alone, so the tiles may follow the number of threads. */
+  private static final int DEPTH = Panels.WIDEST;
+
+  private static final int TALLEST = 128 * GROUP;
+  private static final int WIDEST = 16 * PANEL;
+  private static final int ROWS_PACKED = 16 * GROUP;
+
+  /** Below this, waking another thread takes longer than the product. */
+  private static final double SMALL_FLOPS = 4e6;
+
+  private static final PanelProducts SCALAR = new ScalarProducts();
+  private static final PanelProducts FASTEST = Panels.HAS_VECTORS ? new VectorProducts() : SCALAR;
 
   private final Matmul.Product product;
-  private final float[] left = new float[TILE * TILE];
-  private final float[] right = new float[TILE * TILE];
-  private final float[] sums = new float[TILE * TILE];
+  private final PanelProducts kernels;
+  private final Workers.Loop loop;
+  private final MatrixRuns a;
+  private final MatrixRuns b;
+  private final MatrixRuns c;
+  private final float[] line = new float[Math.max(WIDEST, DEPTH)];
+  private final float[] old = new float[WIDEST];
 
-  private CpuProduct(Matmul.Product product) {
+  // Offsets into w.
+  private final int left;
+  private final int right;
+  private final int sums;
+  private final int ones;
+  private final float[] w;
+
+  private CpuProduct(Matmul.Product product, PanelProducts kernels, Workers.Loop loop) {
     this.product = product;
+    this.kernels = kernels;
+    this.loop = loop;
+    a = new MatrixRuns(product.a(), DEPTH);
+    b = new MatrixRuns(product.b(), line.length);
+    c = new MatrixRuns(product.c(), WIDEST);
+    var workspace = new Workspace();
+    left = workspace.reserve(DEPTH * WIDE);
+    right = workspace.reserve(DEPTH * WIDEST);
+    sums = workspace.reserve(TALLEST * WIDEST);
+    ones = workspace.reserve(PANEL);
+    w = workspace.array();
+    Arrays.fill(w, ones, ones + PANEL, 1);
   }
 
-  static void run(Matmul.Product product, Workers workers) {
-    long down = Math.ceilDiv(product.c().size(1), TILE);
-    long across = Math.ceilDiv(product.c().size(2), TILE);
-    workers.forEach(
-        product.c().size(0) * down * across,
+  static void run(Matmul.Product given, Workers workers) {
+    Matmul.Product product = MatrixRuns.prefersColumns(given.c()) ? given.transposed() : given;
+    long batch = product.c().size(0);
+    long m = product.c().size(1);
+    long n = product.c().size(2);
+    double flops = 2.0 * (double) product.c().elementCount() * (double) product.a().size(2);
+    PanelProducts kernels = Warmup.isReady(Warmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
+
+    int width = evenPart(n, Math.ceilDiv(n, WIDEST), PANEL);
+    long across = Math.ceilDiv(n, width);
+    int height = height(m, batch * across, flops < SMALL_FLOPS ? 1 : workers.threads());
+    long down = Math.ceilDiv(m, height);
+    Function<Workers.Loop, LongConsumer> perThread =
         loop -> {
-          var worker = new CpuProduct(product);
-          return item ->
-              worker.tile(
-                  item / across / down, item / across % down * TILE, item % across * TILE, loop);
-        });
-  }
-
-  private void tile(long batch, long row, long column, Workers.Loop loop) {
-    Tensor c = tileOf(product.c(), batch, row, column);
-    Arrays.fill(sums, 0);
-    for (long inner = 0; inner < product.a().size(2); inner += TILE) {
-      loop.checkRunning();
-      Tensor a = tileOf(product.a(), batch, row, inner);
-      Tensor b = tileOf(product.b(), batch, inner, column);
-      over(left, a).copyFrom(a);
-      over(right, b).copyFrom(b);
-      accumulate((int) a.size(0), (int) a.size(1), (int) b.size(1));
-    }
-    if (product.beta() == 0) {
-      Arrays.fill(left, 0);
+          var worker = new CpuProduct(product, kernels, loop);
+          return item -> {
+            long row = item / across % down * height;
+            long column = item % across * width;
+            worker.compute(
+                new Tile(
+                    item / across / down,
+                    row,
+                    column,
+                    (int) Math.min(height, m - row),
+                    (int) Math.min(width, n - column)));
+          };
+        };
+    if (flops < SMALL_FLOPS) {
+      workers.forEachWithoutQueueing(batch * down * across, perThread);
     } else {
-      over(left, c).copyFrom(c);
+      workers.forEach(batch * down * across, perThread);
     }
-    for (int i = 0; i < sums.length; i++) {
-      sums[i] = product.alpha() * sums[i] + product.beta() * left[i];
-    }
-    c.copyFrom(over(sums, c));
   }
 
-  private void accumulate(int rows, int depth, int columns) {
-    for (int i = 0; i < rows; i++) {
-      for (int k = 0; k < depth; k++) {
-        float factor = left[i * TILE + k];
-        for (int j = 0; j < columns; j++) {
-          sums[i * TILE + j] += factor * right[k * TILE + j];
+  /** Tall tiles pack B less often, but few tiles must come out even over the threads. */
+  private static int height(long rows, long strips, int threads) {
+    long down = Math.ceilDiv(rows, TALLEST);
+    while (down * strips < 8L * threads
+        && down * strips % threads != 0
+        && rows / down > 4 * GROUP) {
+      down++;
+    }
+    return evenPart(rows, down, GROUP);
+  }
+
+  private static int evenPart(long size, long parts, int unit) {
+    return (int) Math.ceilDiv(size, parts * unit) * unit;
+  }
+
+  private record Tile(long batch, long row, long column, int rows, int columns) {
+    int panels() {
+      return Math.ceilDiv(columns, PANEL);
+    }
+  }
+
+  private void compute(Tile tile) {
+    long inner = product.a().size(2);
+    boolean byColumns = MatrixRuns.prefersColumns(product.a());
+    if (byColumns || inner == 0) {
+      Arrays.fill(w, sums, sumsOf(tile, Math.ceilDiv(tile.rows(), GROUP) * GROUP), 0);
+    }
+    for (long k = 0; k < inner; k += DEPTH) {
+      loop.checkRunning();
+      int depth = (int) Math.min(DEPTH, inner - k);
+      packRight(tile, k, depth);
+      if (byColumns) {
+        addByColumns(tile, k, depth);
+      } else {
+        addByRows(tile, k, depth);
+      }
+    }
+    for (int row = 0; row < tile.rows(); row++) {
+      store(tile, row);
+    }
+  }
+
+  /** Returns where a group's sums start. Its panels follow one another, in the order of use. */
+  private int sumsOf(Tile tile, int firstRow) {
+    return sums + firstRow * tile.panels() * PANEL;
+  }
+
+  private void packRight(Tile tile, long k, int depth) {
+    if (MatrixRuns.prefersColumns(product.b())) {
+      for (int column = 0; column < tile.columns(); column++) {
+        b.readColumn(tile.batch(), k, tile.column() + column, line, 0, depth);
+        spread(line, w, right + column / PANEL * depth * PANEL + column % PANEL, depth);
+      }
+      return;
+    }
+    for (int row = 0; row < depth; row++) {
+      b.readRow(tile.batch(), k + row, tile.column(), line, 0, tile.columns());
+      for (int panel = 0; panel < tile.panels(); panel++) {
+        System.arraycopy(line, panel * PANEL, w, right + (panel * depth + row) * PANEL, PANEL);
+      }
+    }
+  }
+
+  private static void spread(float[] column, float[] w, int at, int depth) {
+    for (int i = 0; i < depth; i++) {
+      w[at + i * PANEL] = column[i];
+    }
+  }
+
+  private void addByRows(Tile tile, long k, int depth) {
+    for (int first = 0; first < tile.rows(); first += GROUP) {
+      for (int row = 0; row < Math.min(GROUP, tile.rows() - first); row++) {
+        a.readRow(tile.batch(), tile.row() + first + row, k, w, left + row * WIDE, depth);
+      }
+      int at = sumsOf(tile, first);
+      for (int panel = 0; panel < tile.panels(); panel++) {
+        kernels.multiply(
+            w,
+            at + panel * GROUP * PANEL,
+            PANEL,
+            left,
+            right + panel * depth * PANEL,
+            depth,
+            k > 0);
+      }
+    }
+  }
+
+  private void addByColumns(Tile tile, long k, int depth) {
+    for (int block = 0; block < tile.rows(); block += ROWS_PACKED) {
+      int rows = Math.min(ROWS_PACKED, tile.rows() - block);
+      for (int i = 0; i < depth; i++) {
+        a.readColumn(tile.batch(), tile.row() + block, k + i, w, left + i * WIDE, rows);
+      }
+      for (int first = 0; first < rows; first += GROUP) {
+        int at = sumsOf(tile, block + first);
+        for (int panel = 0; panel < tile.panels(); panel++) {
+          kernels.multiplyTransposed(
+              w,
+              at + panel * GROUP * PANEL,
+              ones,
+              left + first,
+              right + panel * depth * PANEL,
+              depth);
         }
       }
     }
   }
 
-  private static Tensor tileOf(Tensor matrices, long batch, long row, long column) {
-    return matrices
-        .select(0, batch)
-        .slice(0, row, Math.min(TILE, matrices.size(1) - row))
-        .slice(1, column, Math.min(TILE, matrices.size(2) - column));
-  }
-
-  private static Tensor over(float[] buffer, Tensor tile) {
-    return Tensor.wrap(
-        MemorySegment.ofArray(buffer), DType.F32, tile.shape(), new long[] {TILE, 1});
+  private void store(Tile tile, int row) {
+    int at = sumsOf(tile, row - row % GROUP) + row % GROUP * PANEL;
+    for (int panel = 0; panel < tile.panels(); panel++) {
+      System.arraycopy(w, at + panel * GROUP * PANEL, line, panel * PANEL, PANEL);
+    }
+    float alpha = product.alpha();
+    float beta = product.beta();
+    int columns = tile.columns();
+    if (beta != 0) {
+      c.readRow(tile.batch(), tile.row() + row, tile.column(), old, 0, columns);
+      for (int i = 0; i < columns; i++) {
+        line[i] = alpha * line[i] + beta * old[i];
+      }
+    } else if (alpha != 1) {
+      for (int i = 0; i < columns; i++) {
+        line[i] *= alpha;
+      }
+    }
+    c.writeRow(tile.batch(), tile.row() + row, tile.column(), line, columns);
   }
 }

@@ -3,8 +3,9 @@ package io.github.ulysses4j.memory;
 import io.github.ulysses4j.memory.internal.FloatRuns;
 
 /**
- * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and in plain loops on
- * the CPU. Sums are in f32, never TF32. It borrows its operands, and any thread may call it.
+ * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and on the Vector API
+ * on the CPU, where the bits do not depend on the threads. Sums are in f32, never TF32. It borrows
+ * its operands, and any thread may call it.
  *
  * <p>{@code a} is {@code [m, k]}, {@code b} is {@code [k, n]} and {@code c} is {@code [m, n]}. With
  * a batch axis in front of {@code c}, each of the others has that axis too, or serves the whole
@@ -87,5 +88,10 @@ public final class Matmul {
   }
 
   /** A checked product. All three have a batch axis, are held open, and are on one device. */
-  record Product(Tensor c, Tensor a, Tensor b, float alpha, float beta) {}
+  record Product(Tensor c, Tensor a, Tensor b, float alpha, float beta) {
+    /** Returns Cᵀ = Bᵀ·Aᵀ. */
+    Product transposed() {
+      return new Product(c.transpose(1, 2), b.transpose(1, 2), a.transpose(1, 2), alpha, beta);
+    }
+  }
 }

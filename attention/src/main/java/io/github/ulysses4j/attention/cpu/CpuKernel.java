@@ -11,6 +11,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.Panels;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.LongConsumer;
@@ -111,21 +112,21 @@ public final class CpuKernel implements LocalAttention {
     double rows = (double) shape.batch() * shape.heads();
     double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());
     boolean vectors =
-        !(Warmup.kernelsFor(flops, options, device.workers()) instanceof ScalarKernels);
+        !(KernelChoice.kernelsFor(flops, options, device.workers()) instanceof ScalarKernels);
     if (vectors && flops >= Rehearsal.WORTHWHILE_FLOPS) {
       Rehearsal.once(shape.dtype());
     }
   }
 
   private PanelKernels kernelsFor(AttentionCall call) {
-    double pairs = (double) Math.max(Tiles.PANEL, call.q().size(1)) * (double) call.k().size(1);
+    double pairs = (double) Math.max(Panels.PANEL, call.q().size(1)) * (double) call.k().size(1);
     double rows = (double) call.q().size(0) * (double) call.q().size(2);
     double dims = (double) (call.q().size(3) + call.v().size(3));
-    return Warmup.kernelsFor(3 * rows * pairs * dims, call.options(), device.workers());
+    return KernelChoice.kernelsFor(3 * rows * pairs * dims, call.options(), device.workers());
   }
 
   @Override
   public String name() {
-    return Tiles.HAS_VECTORS ? "cpu-vector-" + Tiles.LANES * Float.SIZE : "cpu-scalar";
+    return Panels.HAS_VECTORS ? "cpu-vector-" + Panels.LANES * Float.SIZE : "cpu-scalar";
   }
 }

@@ -1,25 +1,9 @@
 package io.github.ulysses4j.attention.cpu;
 
-/**
- * All the arithmetic on tiles. Arguments of type {@code int} that name a matrix are offsets into
- * {@code w}, in the forms of {@link Tiles}; the destination comes first.
- *
- * <p>The vector and scalar implementations do the same operations in the same order, so they give
- * the same bits, and either may run at any time.
- */
-interface PanelKernels {
-  /**
-   * C = A·B, or C += A·B, for one group of rows. A is wide, {@code [GROUP, depth]}, and B is a
-   * panel of {@code depth} rows. C has a panel's width and its own row stride.
-   */
-  void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add);
+import io.github.ulysses4j.memory.internal.PanelProducts;
 
-  /**
-   * C = C * rescale + Aᵀ·B, for one group of rows. A is wide, {@code [depth, GROUP]}; B and C are
-   * panels, and {@code rescale} is one row.
-   */
-  void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth);
-
+/** All the arithmetic on tiles, under the conventions of {@link PanelProducts}. */
+interface PanelKernels extends PanelProducts {
   /** Writes each column's largest score to the row {@code maxima}. NaN is passed over. */
   void columnMaxima(float[] w, int maxima, int scores, int rows);
 

@@ -1,10 +1,11 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.GROUP;
-import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
-import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+import static io.github.ulysses4j.memory.internal.Panels.GROUP;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.Panels.WIDE;
 
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Workspace;
 import java.util.Arrays;
 
 /**

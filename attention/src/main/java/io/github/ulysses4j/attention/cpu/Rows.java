@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
-import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.Panels.WIDE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.memory.Tensor;

@@ -1,11 +1,11 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
-import static io.github.ulysses4j.attention.cpu.Tiles.LANES;
-import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
-import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
-import static io.github.ulysses4j.attention.cpu.VectorShapes.FLOATS;
-import static io.github.ulysses4j.attention.cpu.VectorShapes.INTS;
+import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.internal.VectorShapes.FLOATS;
+import static io.github.ulysses4j.memory.internal.VectorShapes.INTS;
 import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.LSHR;
@@ -13,6 +13,7 @@ import static jdk.incubator.vector.VectorOperators.LT;
 import static jdk.incubator.vector.VectorOperators.XOR;
 
 import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.memory.internal.VectorProducts;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
@@ -25,23 +26,13 @@ import jdk.incubator.vector.Vector;
  * {@code reinterpretShape}, because {@code reinterpretAsInts} does the same on JDK 24 once other
  * code has used other shapes.
  */
-final class VectorKernels implements PanelKernels {
+final class VectorKernels extends VectorProducts implements PanelKernels {
   private static final float[] COLUMNS = new float[PANEL];
 
   static {
     for (int column = 0; column < PANEL; column++) {
       COLUMNS[column] = column;
     }
-  }
-
-  @Override
-  public void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {
-    VectorProducts.multiply(w, c, cStride, a, b, depth, add);
-  }
-
-  @Override
-  public void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth) {
-    VectorProducts.multiplyTransposed(w, c, rescale, a, b, depth);
   }
 
   @Override

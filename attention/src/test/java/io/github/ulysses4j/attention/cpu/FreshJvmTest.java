@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.cpu;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.TestSettings;
+import io.github.ulysses4j.memory.internal.Panels;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -35,7 +36,7 @@ class FreshJvmTest {
   @ParameterizedTest
   @ValueSource(ints = {16, 32})
   void narrowerVectorsGiveRightResults(int bytes) throws Exception {
-    int bits = Math.min(bytes * Byte.SIZE, Tiles.LANES * Float.SIZE);
+    int bits = Math.min(bytes * Byte.SIZE, Panels.LANES * Float.SIZE);
     assertThat(fork(VECTOR_API, "-XX:MaxVectorSize=" + bytes))
         .contains("warm on vectors: true", "right on cpu-vector-" + bits);
   }

@@ -29,6 +29,7 @@ public final class WarmKernels {
   }
 
   static boolean inUse() {
-    return !(Warmup.kernelsFor(0, EVERY_KERNEL, Device.cpu().workers()) instanceof ScalarKernels);
+    return !(KernelChoice.kernelsFor(0, EVERY_KERNEL, Device.cpu().workers())
+        instanceof ScalarKernels);
   }
 }

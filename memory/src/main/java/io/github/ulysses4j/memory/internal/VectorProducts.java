@@ -1,31 +1,33 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.memory.internal;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.GROUP;
-import static io.github.ulysses4j.attention.cpu.Tiles.LANES;
-import static io.github.ulysses4j.attention.cpu.Tiles.PANEL;
-import static io.github.ulysses4j.attention.cpu.Tiles.WIDE;
-import static io.github.ulysses4j.attention.cpu.VectorShapes.FLOATS;
+import static io.github.ulysses4j.memory.internal.Panels.GROUP;
+import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.internal.VectorShapes.FLOATS;
 
 import jdk.incubator.vector.FloatVector;
 
 /**
- * The two tile products of {@link PanelKernels}, where most of the time goes. They differ only in
- * the strides of A, and are written out twice because those must be constants to the JIT.
+ * The products on the Vector API, where most of the time goes. They differ only in the strides of
+ * A, and are written out twice because those must be constants to the JIT.
  *
  * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between pairs of
  * rows are never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop,
  * where they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills,
  * and the tests would cost 3%.
  */
-final class VectorProducts {
+public class VectorProducts implements PanelProducts {
   private static final boolean FEW_REGISTERS = GROUP < 8;
 
   /** Not final, so that the JIT cannot tell that no index equals it. */
   private static int unreachedIndex = -1;
 
-  private VectorProducts() {}
+  /** Makes the products, which have no state. */
+  public VectorProducts() {}
 
-  static void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {
+  @Override
+  public final void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {
     FloatVector zero = FloatVector.zero(FLOATS);
     FloatVector c00 = zero;
     FloatVector c01 = zero;
@@ -120,7 +122,8 @@ final class VectorProducts {
     }
   }
 
-  static void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth) {
+  @Override
+  public final void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth) {
     FloatVector zero = FloatVector.zero(FLOATS);
     FloatVector c00 = zero;
     FloatVector c01 = zero;

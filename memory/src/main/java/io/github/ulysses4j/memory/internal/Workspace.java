@@ -1,25 +1,28 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.memory.internal;
 
 /**
  * Lays out one worker's matrices in its thread's {@code float[]}. Vector code runs about 40% faster
  * on an array than on a segment. The array is kept for the thread's next call, and is at most 6
  * MiB.
  */
-final class Workspace {
+public final class Workspace {
   private static final ThreadLocal<float[]> ARRAYS = ThreadLocal.withInitial(() -> new float[0]);
   private static final int LINE = 16;
 
   private int size;
 
+  /** Starts with nothing set aside. */
+  public Workspace() {}
+
   /** Sets aside this many floats, and returns their offset. */
-  int reserve(int floats) {
+  public int reserve(int floats) {
     int offset = size;
     size += Math.ceilDiv(floats, LINE) * LINE;
     return offset;
   }
 
   /** Returns an array that holds all that was reserved, and whatever its last user left. */
-  float[] array() {
+  public float[] array() {
     if (ARRAYS.get().length < size) {
       ARRAYS.set(new float[size]);
     }

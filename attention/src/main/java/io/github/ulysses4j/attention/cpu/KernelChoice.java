@@ -1,0 +1,60 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.internal.Panels;
+import io.github.ulysses4j.memory.internal.Warmup;
+import io.github.ulysses4j.memory.internal.Warmup.Kernel;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Which vector kernels a call needs, and how the {@link Warmup} exercises each. */
+final class KernelChoice {
+  private static final PanelKernels SCALAR = new ScalarKernels();
+  private static final PanelKernels FASTEST = Panels.HAS_VECTORS ? new VectorKernels() : SCALAR;
+
+  private static final int OTHER = Tiles.panelSize(TILE);
+  private static final int ROW = 2 * OTHER;
+  private static final int WIDE_MATRIX = Warmup.FLOATS / 2;
+  private static final int[] WORDS = new int[2 * DropoutWords.HIGH];
+
+  private static final List<Kernel> SOFTMAX =
+      List.of(
+          new Kernel(TILE * 6, (w, _) -> FASTEST.columnMaxima(w, ROW, 0, TILE)),
+          new Kernel(TILE * 32, (w, _) -> FASTEST.exponentiate(w, ROW + PANEL, 0, TILE, ROW, 0)),
+          new Kernel(
+              TILE * 40,
+              (w, _) -> FASTEST.softmaxGradient(w, 0, OTHER, WIDE_MATRIX, TILE, ROW, ROW, 0)));
+  private static final Kernel SOFTCAP =
+      new Kernel(TILE * 48, (w, _) -> FASTEST.softcap(w, 0, ROW + TILE, TILE, 0, 0));
+  private static final Kernel BIAS =
+      new Kernel(TILE * 12, (w, _) -> FASTEST.bias(w, 0, TILE, 0, 0, 0));
+  private static final Kernel DROPOUT =
+      new Kernel(TILE * 28, (w, _) -> FASTEST.dropoutFactors(w, 0, TILE, WORDS, 0, PANEL, 1, 1));
+  private static final Kernel SCALE =
+      new Kernel(TILE * 8, (w, _) -> FASTEST.scale(w, 0, OTHER, TILE));
+
+  private KernelChoice() {}
+
+  /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
+  static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
+    var needed = new ArrayList<>(Warmup.PRODUCTS);
+    needed.addAll(SOFTMAX);
+    if (options.softcap() != 0) {
+      needed.add(SOFTCAP);
+    }
+    if (options.hasAlibi() || !Scores.isUsableUnit(options.scale(1))) {
+      needed.add(BIAS);
+    }
+    if (options.dropout() != 0) {
+      needed.add(DROPOUT);
+    }
+    if (options.softcap() != 0 || options.dropout() != 0) {
+      needed.add(SCALE);
+    }
+    return Warmup.isReady(needed, flops, workers) ? FASTEST : SCALAR;
+  }
+}
