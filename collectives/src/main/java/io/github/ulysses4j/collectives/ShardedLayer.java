@@ -1,0 +1,210 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One layer of {@link ShardedParameters}: a flat vector of weights, and its gradient.
+ *
+ * <p>{@link #prefetch}, {@link #gather}, {@link #gradient}, {@link #release} and {@link #publish}
+ * are collective: every rank makes the same calls in the same order, even one that has no tokens.
+ *
+ * <p>The parameters own it and its tensors. The thread that makes the rank's calls uses it.
+ */
+public final class ShardedLayer {
+  /**
+   * A sum borrows scratch for all its terms. In quarters that is less than the weights, even 16-bit
+   * ones, that were released just before.
+   */
+  private static final int PIECES = 4;
+
+  private final Communicator group;
+  private final TensorArena arena;
+  private final long size;
+  private final boolean updatesAll;
+
+  /** What this rank keeps between uses: the whole vector, or its own part. */
+  private final Tensor weights;
+
+  private final Tensor gradients;
+  private final boolean keepsWeights;
+  private final boolean keepsGradients;
+
+  private @Nullable Tensor gathered;
+  private @Nullable Tensor pendingGradient;
+  private @Nullable Handle arriving;
+  private boolean inUse;
+  private boolean summed;
+
+  ShardedLayer(Communicator group, int stage, DType dtype, long size, TensorArena arena) {
+    this.group = group;
+    this.arena = arena;
+    this.size = size;
+    updatesAll = stage == 0;
+    keepsGradients = stage < 2 || group.size() == 1;
+    keepsWeights = stage < 3 || group.size() == 1;
+    long own = boundary(group.rank() + 1) - boundary(group.rank());
+    weights = arena.allocate(dtype, keepsWeights ? size : own);
+    gradients = arena.allocate(DType.F32, keepsGradients ? size : own).fill(0);
+  }
+
+  /**
+   * Returns where a rank's part of the vector starts; for the group's size, where the last ends.
+   * The parts are the same at every stage, and their lengths differ by at most one.
+   */
+  public long boundary(int rank) {
+    Objects.checkIndex(rank, group.size() + 1);
+    return rank * (size / group.size()) + Math.min(rank, size % group.size());
+  }
+
+  /** Returns where {@link #shard} starts in the vector: this rank's boundary, or 0 at stage 0. */
+  public long shardStart() {
+    return updatesAll ? 0 : boundary(group.rank());
+  }
+
+  /** Returns the weights that this rank loads and updates: its part, or all at stage 0. */
+  public Tensor shard() {
+    awaitArrival();
+    return keepsWeights && !updatesAll ? ownPart(weights) : weights;
+  }
+
+  /**
+   * Returns the f32 gradient of {@link #shard}.
+   *
+   * @throws IllegalStateException unless {@link ShardedParameters#sumGradients} has completed it
+   */
+  public Tensor gradientShard() {
+    require(summed, "The gradient is not summed yet. Call sumGradients before gradientShard.");
+    return keepsGradients && !updatesAll ? ownPart(gradients) : gradients;
+  }
+
+  /**
+   * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
+   * all-gather, which the next use waits for.
+   */
+  public void publish() {
+    require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
+    if (keepsWeights && !updatesAll && group.size() > 1) {
+      arriving = group.allGather(shard(), parts(weights));
+    }
+  }
+
+  /** Starts to gather the weights, so that they arrive during other work. Twice is harmless. */
+  public void prefetch() {
+    inUse = true;
+    if (!keepsWeights && gathered == null) {
+      Tensor whole = arena.allocate(weights.dtype(), size);
+      gathered = whole;
+      arriving = group.allGather(weights, parts(whole));
+    }
+  }
+
+  /** Returns the whole vector of weights, to read until {@link #release}. */
+  public Tensor gather() {
+    prefetch();
+    awaitArrival();
+    return Objects.requireNonNullElse(gathered, weights);
+  }
+
+  /**
+   * Returns a whole f32 vector, to which this rank adds its share of the gradient until {@link
+   * #release}. It may hold earlier shares, so never overwrite it.
+   */
+  public Tensor gradient() {
+    require(!summed, "This step's gradients are summed. Call clearGradients before the next pass.");
+    inUse = true;
+    if (!keepsGradients && pendingGradient == null) {
+      pendingGradient = arena.allocate(DType.F32, size).fill(0);
+    }
+    return Objects.requireNonNullElse(pendingGradient, gradients);
+  }
+
+  /**
+   * Ends a use of the layer. Stage 3 frees the gathered weights. Stages 2 and 3 reduce-scatter the
+   * {@link #gradient}, if it was asked for, and free it.
+   */
+  public void release() {
+    inUse = false;
+    Tensor whole = gathered;
+    if (whole != null) {
+      awaitArrival();
+      gathered = null;
+      arena.release(whole);
+    }
+    Tensor share = pendingGradient;
+    if (share != null) {
+      pendingGradient = null;
+      reduceScatter(share);
+      gradients.add(ownPart(share));
+      arena.release(share);
+    }
+  }
+
+  void sumGradient() {
+    require(!inUse, "A layer is still in use. Call release on each before sumGradients.");
+    require(!summed, "This step's gradients are summed already. Call clearGradients first.");
+    summed = true;
+    if (keepsGradients && group.size() > 1) {
+      reduceScatter(gradients);
+      if (updatesAll) {
+        group.allGather(ownPart(gradients), parts(gradients)).await();
+      }
+    }
+  }
+
+  void clearGradient() {
+    summed = false;
+    gradients.fill(0);
+  }
+
+  /** Leaves the sum of all ranks' vectors in this rank's part of its own. */
+  private void reduceScatter(Tensor whole) {
+    List<Tensor> parts = parts(whole);
+    long longest = parts.getFirst().size(0);
+    long step = Math.ceilDiv(longest, PIECES);
+    for (long done = 0; done < longest; done += step) {
+      long from = done;
+      List<Tensor> pieces = parts.stream().map(part -> clipped(part, from, step)).toList();
+      group.reduceScatter(pieces, pieces.get(group.rank())).await();
+    }
+  }
+
+  private static Tensor clipped(Tensor vector, long start, long length) {
+    long from = Math.min(start, vector.size(0));
+    return vector.slice(0, from, Math.min(length, vector.size(0) - from));
+  }
+
+  private void awaitArrival() {
+    Handle handle = arriving;
+    if (handle != null) {
+      handle.await();
+      arriving = null;
+    }
+  }
+
+  private List<Tensor> parts(Tensor whole) {
+    return IntStream.range(0, group.size()).mapToObj(rank -> part(whole, rank)).toList();
+  }
+
+  private Tensor ownPart(Tensor whole) {
+    return part(whole, group.rank());
+  }
+
+  private Tensor part(Tensor whole, int rank) {
+    return whole.slice(0, boundary(rank), boundary(rank + 1) - boundary(rank));
+  }
+
+  /** A misuse fails the world, since the peers would wait for this rank's part of a call. */
+  private void require(boolean condition, String message) {
+    if (!condition) {
+      var refusal = new IllegalStateException(message);
+      var _ = group.abort(refusal);
+      throw refusal;
+    }
+  }
+}
