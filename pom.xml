@@ -24,6 +24,7 @@
     <module>collectives</module>
     <module>attention</module>
     <module>samples/basics</module>
+    <module>samples/transformer</module>
     <module>samples/cli</module>
     <module>samples/gpu-check</module>
     <module>jmh</module>

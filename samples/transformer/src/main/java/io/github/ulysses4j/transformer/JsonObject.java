@@ -1,0 +1,203 @@
+package io.github.ulysses4j.transformer;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.core.JsonToken;
+import com.fasterxml.jackson.core.StreamReadConstraints;
+import com.fasterxml.jackson.core.StreamReadFeature;
+import com.fasterxml.jackson.jr.ob.JSON;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A JSON object whose getters refuse a wrong value by its name and its file. A field that is null
+ * counts as absent. It remembers which fields were asked for, so that none is ignored by accident.
+ */
+public final class JsonObject {
+  private static final long MAX_FILE_BYTES = 64 << 20;
+  private static final int MAX_SHOWN = 60;
+  private static final JsonFactory FACTORY =
+      JsonFactory.builder()
+          .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
+          .streamReadConstraints(
+              StreamReadConstraints.builder()
+                  .maxNestingDepth(32)
+                  .maxStringLength(Integer.MAX_VALUE)
+                  .build())
+          .build();
+  private static final JSON BINDING =
+      JSON.builder(FACTORY)
+          .enable(JSON.Feature.WRITE_NULL_PROPERTIES, JSON.Feature.PRETTY_PRINT_OUTPUT)
+          .build();
+
+  private final String where;
+  private final Map<String, @Nullable Object> fields = new LinkedHashMap<>();
+  private final Set<String> asked = new HashSet<>();
+
+  /** Copies the fields. Messages call the object {@code where}. */
+  public JsonObject(String where, Map<?, ?> fields) {
+    this.where = where;
+    fields.forEach((name, value) -> this.fields.put(String.valueOf(name), value));
+  }
+
+  /** Reads a file, which may start with a byte-order mark. */
+  public static JsonObject read(Path file) {
+    try {
+      require(
+          Files.size(file) <= MAX_FILE_BYTES && Files.isRegularFile(file),
+          "%s is not a regular file of at most 64 MiB. Check the path.",
+          file);
+      return parse(file.toString(), Files.readAllBytes(file));
+    } catch (IOException e) {
+      throw Refusal.unreadable(file, e);
+    }
+  }
+
+  /** Parses exactly one object. */
+  public static JsonObject parse(String where, byte[] text) {
+    try (JsonParser parser = FACTORY.createParser(text)) {
+      require(
+          parser.nextToken() == JsonToken.START_OBJECT,
+          "%s is not a JSON object. It must start with '{'.",
+          where);
+      Map<String, Object> fields = BINDING.mapFrom(parser);
+      require(parser.nextToken() == null, "%s goes on after its JSON object. Keep one.", where);
+      return new JsonObject(where, fields);
+    } catch (IOException e) {
+      String problem =
+          e instanceof JsonProcessingException json ? json.getOriginalMessage() : e.getMessage();
+      throw new Refusal(
+          "%s is not valid JSON: %s. Mend it.",
+          where,
+          String.valueOf(problem).replaceFirst("(?s) \\((start marker|for \\w+ start).*", ""));
+    }
+  }
+
+  /** Returns maps, lists, strings and numbers as indented JSON. */
+  public static byte[] format(Object value) {
+    try {
+      return (BINDING.asString(value) + "\n").getBytes(UTF_8);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  /** Returns a copy of the fields, in their order. */
+  public Map<String, @Nullable Object> fields() {
+    return new LinkedHashMap<>(fields);
+  }
+
+  /** Returns a field as parsed, or null. */
+  public @Nullable Object get(String name) {
+    asked.add(name);
+    return fields.get(name);
+  }
+
+  /** Returns whether a field is there and not null. */
+  public boolean has(String name) {
+    return get(name) != null;
+  }
+
+  /** Returns whether a field is there, even as null. */
+  public boolean mentions(String name) {
+    return fields.containsKey(name);
+  }
+
+  /** Returns a whole number within the bounds, which are inclusive. */
+  public long whole(String name, long least, long most) {
+    if (get(name) instanceof Number number && isWhole(number, least, most)) {
+      return number.longValue();
+    }
+    throw refusal(name, "it must be a whole number from %d to %d".formatted(least, most));
+  }
+
+  /** Returns whether a number is whole and within the bounds. */
+  public static boolean isWhole(Number number, long least, long most) {
+    long value = number.longValue();
+    return number.doubleValue() == (double) value && value >= least && value <= most;
+  }
+
+  /** Returns a finite number. */
+  public double real(String name) {
+    if (get(name) instanceof Number number && Double.isFinite(number.doubleValue())) {
+      return number.doubleValue();
+    }
+    throw refusal(name, "it must be a finite number");
+  }
+
+  /** Returns a number above 0, or the fallback if there is none. */
+  public double positive(String name, double fallback) {
+    double value = has(name) ? real(name) : fallback;
+    check(value > 0, name, "it must be above 0");
+    return value;
+  }
+
+  /** Returns a boolean, or the fallback if there is none. */
+  public boolean flag(String name, boolean fallback) {
+    return has(name) ? typed(name, Boolean.class, "true or false") : fallback;
+  }
+
+  /** Returns a string. */
+  public String text(String name) {
+    return typed(name, String.class, "a string");
+  }
+
+  /** Returns an array. */
+  public List<?> list(String name) {
+    return typed(name, List.class, "an array");
+  }
+
+  /** Returns a nested object. */
+  public JsonObject object(String name) {
+    return new JsonObject(name + " of " + where, typed(name, Map.class, "an object"));
+  }
+
+  private <T> T typed(String name, Class<T> type, String described) {
+    Object value = get(name);
+    if (value == null || !type.isInstance(value)) {
+      throw refusal(name, "it must be " + described);
+    }
+    return type.cast(value);
+  }
+
+  /** Returns the fields that are neither null nor false, and that no getter has been asked for. */
+  public List<String> unasked() {
+    return fields.keySet().stream()
+        .filter(name -> !asked.contains(name))
+        .filter(name -> !Objects.requireNonNullElse(fields.get(name), false).equals(false))
+        .toList();
+  }
+
+  /** Refuses a field unless the condition holds. */
+  public void check(boolean condition, String name, String rule) {
+    if (!condition) {
+      throw refusal(name, rule);
+    }
+  }
+
+  /** Returns a refusal that names the field, its value and the rule. */
+  public Refusal refusal(String name, String rule) {
+    Object value = fields.get(name);
+    String shown =
+        value == null ? "missing" : value instanceof String ? "'" + value + "'" : "" + value;
+    return new Refusal(
+        "In %s, %s is %s, but %s.",
+        where,
+        name,
+        shown.length() > MAX_SHOWN ? shown.substring(0, MAX_SHOWN) + "..." : shown,
+        rule);
+  }
+}

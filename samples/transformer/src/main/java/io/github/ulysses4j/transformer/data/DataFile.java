@@ -1,0 +1,110 @@
+package io.github.ulysses4j.transformer.data;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.github.ulysses4j.transformer.Refusal;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.HexFormat;
+import java.util.Map;
+import java.util.regex.Pattern;
+
+/** A file of training data, mapped or in memory, that is read a {@link Piece} at a time. */
+abstract sealed class DataFile permits TextFile, JsonLinesFile {
+  private static final String BYTE_ORDER_MARK = "efbbbf";
+  private static final Pattern JSON_NAME = Pattern.compile("(?i).*\\.(jsonl?|ndjson)");
+  private static final Pattern JSON_START = Pattern.compile("\\s*\\{\\s*\"[^\"\\n]*\"\\s*:");
+
+  /** What a file that starts with these bytes is, and what to do about it. */
+  private static final Map<String, String> FOREIGN =
+      Map.of(
+          "fffe", "UTF-16. Save it as UTF-8",
+          "feff", "UTF-16. Save it as UTF-8",
+          "1f8b", "compressed with gzip. Unpack it",
+          "28b52ffd", "compressed with zstd. Unpack it",
+          "504b0304", "a zip archive. Unpack it",
+          "5041523115", "Parquet. Export it as JSON Lines",
+          "ffffffff", "Arrow. Export it as JSON Lines");
+
+  final String name;
+  private final MemorySegment bytes;
+
+  DataFile(String name, MemorySegment bytes) {
+    this.name = name;
+    this.bytes = bytes;
+  }
+
+  /** Maps a file for as long as the arena is open. */
+  static DataFile open(Path path, Arena arena) {
+    try {
+      require(
+          Files.readAttributes(path, BasicFileAttributes.class).isRegularFile(),
+          "%s is a folder or a pipe, but data is read again when it runs out. Name regular files.",
+          path);
+      try (var channel = FileChannel.open(path)) {
+        return of(
+            path.toString(), channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size(), arena));
+      }
+    } catch (IOException e) {
+      throw Refusal.unreadable(path, e);
+    }
+  }
+
+  static DataFile of(String name, MemorySegment all) {
+    String magic = HexFormat.of().formatHex(head(all, 8));
+    FOREIGN.forEach((start, what) -> require(!magic.startsWith(start), "%s is %s.", name, what));
+    MemorySegment bytes = magic.startsWith(BYTE_ORDER_MARK) ? all.asSlice(3) : all;
+    boolean json =
+        JSON_NAME.matcher(name).matches()
+            || (!name.endsWith(".txt")
+                && JSON_START.matcher(new String(head(bytes, 256), UTF_8)).lookingAt());
+    return json ? new JsonLinesFile(name, bytes) : new TextFile(name, bytes);
+  }
+
+  private static byte[] head(MemorySegment bytes, int count) {
+    return bytes.asSlice(0, Math.min(count, bytes.byteSize())).toArray(JAVA_BYTE);
+  }
+
+  /** Reads the piece that starts at a byte offset, which is on this line. */
+  abstract Piece read(long offset, long line, Tokenizer tokenizer);
+
+  /** Takes the byte offset and the line number at which a document starts. */
+  interface Starts {
+    void accept(long offset, long line);
+  }
+
+  abstract void listDocuments(Starts starts);
+
+  /** Refuses what is wrong in about this many of the first bytes, without tokenizing them. */
+  abstract void check(long bytes, int vocabulary);
+
+  final long size() {
+    return bytes.byteSize();
+  }
+
+  /** Returns a byte, or 0 past the end. */
+  final byte at(long offset) {
+    return offset < size() ? bytes.get(JAVA_BYTE, offset) : 0;
+  }
+
+  final byte[] range(long from, long to) {
+    return bytes.asSlice(from, to - from).toArray(JAVA_BYTE);
+  }
+
+  /** Returns whether this byte is the last of a line end: LF, CRLF or CR. */
+  final boolean endsLine(long offset) {
+    byte value = at(offset);
+    return value == '\n' || (value == '\r' && at(offset + 1) != '\n');
+  }
+
+  final String where(long line) {
+    return "line " + line + " of " + name;
+  }
+}

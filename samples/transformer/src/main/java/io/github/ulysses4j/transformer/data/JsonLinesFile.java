@@ -1,0 +1,114 @@
+package io.github.ulysses4j.transformer.data;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.github.ulysses4j.transformer.JsonObject;
+import io.github.ulysses4j.transformer.Refusal;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.function.Function;
+import java.util.stream.LongStream;
+
+/** A document on each line: {@code text} or {@code input_ids}, and perhaps {@code labels}. */
+final class JsonLinesFile extends DataFile {
+  private static final int MAX_LINE_BYTES = 1 << 30;
+  private static final int[] NONE = {};
+
+  JsonLinesFile(String name, MemorySegment bytes) {
+    super(name, bytes);
+  }
+
+  @Override
+  Piece read(long offset, long line, Tokenizer tokenizer) {
+    return read(
+        offset,
+        line,
+        tokenizer.vocabulary(),
+        text -> tokenizer.encode(new byte[0], text.getBytes(UTF_8), true, where(line)));
+  }
+
+  private Piece read(long offset, long line, int vocabulary, Function<String, int[]> tokenize) {
+    long end = endOfLine(offset);
+    if (isBlank(offset, end)) {
+      return new Piece(NONE, NONE, true, end, line + 1);
+    }
+    require(end - offset <= MAX_LINE_BYTES, "%s is over 1 GiB long. Split it.", where(line));
+    JsonObject json = JsonObject.parse(where(line), range(offset, end));
+    if (!json.has("input_ids")) {
+      json.check(json.has("text"), "text", "a line needs text or input_ids");
+      json.check(
+          !json.has("labels"), "labels", "labels go with input_ids. Give those, or remove it");
+      String text = json.text("text");
+      int[] ids = text.isEmpty() ? NONE : tokenize.apply(text);
+      return new Piece(ids, ids, true, end, line + 1);
+    }
+    int[] ids = ids(json, "input_ids", line, vocabulary);
+    int[] labels = json.has("labels") ? ids(json, "labels", line, vocabulary) : ids;
+    require(
+        labels.length == ids.length,
+        "There are %d labels and %d input_ids on %s. Give a label for each id, unshifted.",
+        labels.length,
+        ids.length,
+        where(line));
+    json.check(
+        !json.has("attention_mask") || !json.list("attention_mask").contains(0),
+        "attention_mask",
+        "documents are packed, not padded. Remove the padding");
+    return new Piece(ids, labels, true, end, line + 1);
+  }
+
+  private int[] ids(JsonObject json, String field, long line, int vocabulary) {
+    boolean labels = field.equals("labels");
+    List<?> values = json.list(field);
+    int[] ids = new int[values.size()];
+    for (int i = 0; i < ids.length; i++) {
+      if (!(values.get(i) instanceof Number id
+          && (JsonObject.isWhole(id, 0, vocabulary - 1)
+              || (labels && id.doubleValue() == Row.IGNORED)))) {
+        throw new Refusal(
+            "In %s, %s[%d] is %.40s, but this model's ids are the whole numbers from 0 to %d%s.",
+            where(line),
+            field,
+            i,
+            values.get(i),
+            vocabulary - 1,
+            labels ? ", and -100 is ignored" : "");
+      }
+      ids[i] = id.intValue();
+    }
+    return ids;
+  }
+
+  private long endOfLine(long offset) {
+    long last = offset;
+    while (last < size() && !endsLine(last)) {
+      last++;
+    }
+    return Math.min(last + 1, size());
+  }
+
+  private boolean isBlank(long from, long to) {
+    return LongStream.range(from, to).allMatch(i -> Character.isWhitespace(at(i)));
+  }
+
+  @Override
+  void listDocuments(Starts starts) {
+    long line = 1;
+    for (long offset = 0; offset < size(); line++) {
+      long end = endOfLine(offset);
+      if (!isBlank(offset, end)) {
+        starts.accept(offset, line);
+      }
+      offset = end;
+    }
+  }
+
+  @Override
+  void check(long bytes, int vocabulary) {
+    long line = 1;
+    for (long offset = 0; offset < Math.min(bytes, size()); line++) {
+      offset = read(offset, line, vocabulary, _ -> NONE).nextOffset();
+    }
+  }
+}

@@ -1,0 +1,205 @@
+package io.github.ulysses4j.transformer.data;
+
+import io.github.ulysses4j.transformer.Refusal;
+import java.lang.foreign.Arena;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.OptionalLong;
+import java.util.Random;
+import java.util.stream.Collectors;
+import java.util.stream.LongStream;
+import java.util.zip.CRC32C;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Packs the documents of some files into rows of one length, without end. A document that does not
+ * fit goes on in the next row, as a new one. Whoever opens a stream closes it.
+ */
+public final class RowStream implements AutoCloseable {
+  private static final long CHECKED_BYTES = 16 << 20;
+  private static final int FINGERPRINT_BYTES = 4096;
+
+  private record Start(int file, long offset, long line) {}
+
+  private final Arena mappings;
+  private final List<DataFile> files;
+  private final Tokenizer tokenizer;
+  private final int length;
+  private final OptionalLong shuffleSeed;
+
+  /** Where reading may jump to: every document if shuffled, and otherwise every file. */
+  private final List<Start> starts = new ArrayList<>();
+
+  private List<Start> order = List.of();
+  private Place place;
+  private @Nullable Piece piece;
+
+  private RowStream(
+      Arena mappings, List<DataFile> files, Tokenizer tokenizer, int length, OptionalLong seed) {
+    this.mappings = mappings;
+    this.files = files;
+    this.tokenizer = tokenizer;
+    this.length = length;
+    this.shuffleSeed = seed;
+    for (int i = 0; i < files.size(); i++) {
+      int file = i;
+      if (seed.isPresent()) {
+        files.get(i).listDocuments((offset, line) -> starts.add(new Start(file, offset, line)));
+      } else {
+        starts.add(new Start(file, 0, 1));
+      }
+    }
+    if (starts.isEmpty()) {
+      throw noTokens();
+    }
+    arrange(0);
+    place = placeOf(0, 0);
+  }
+
+  /**
+   * Opens the files, or the built-in text if there are none. It borrows the tokenizer.
+   *
+   * @param shuffleSeed if present, each epoch takes the documents in a new order
+   */
+  @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
+  public static RowStream open(
+      List<Path> paths, Tokenizer tokenizer, int length, OptionalLong shuffleSeed) {
+    Arena arena = Arena.ofShared();
+    try {
+      List<DataFile> files =
+          paths.isEmpty()
+              ? List.of(DataFile.of("the built-in text", ShipsLog.text()))
+              : paths.stream().map(path -> DataFile.open(path, arena)).toList();
+      return new RowStream(arena, files, tokenizer, length, shuffleSeed);
+    } catch (RuntimeException e) {
+      arena.close();
+      throw e;
+    }
+  }
+
+  /** Refuses a bad line among the first 16 MiB now, and not when training has got there. */
+  public void checkStart() {
+    long left = CHECKED_BYTES;
+    for (DataFile file : files) {
+      file.check(left, tokenizer.vocabulary());
+      left -= file.size();
+    }
+  }
+
+  /** Returns whether any file is plain text, which needs the tokenizer. */
+  public boolean hasPlainText() {
+    return files.stream().anyMatch(TextFile.class::isInstance);
+  }
+
+  /** Returns the next row. */
+  public Row next() {
+    int[] ids = new int[length];
+    int[] labels = new int[length];
+    var boundaries = LongStream.builder().add(0);
+    long lastEpochWithTokens = place.epoch();
+    for (int filled = 0; filled < length; ) {
+      Piece current = piece();
+      int count = Math.min(length - filled, current.ids().length - place.used());
+      System.arraycopy(current.ids(), place.used(), ids, filled, count);
+      System.arraycopy(current.labels(), place.used(), labels, filled, count);
+      filled += count;
+      place = place.withUsed(place.used() + count);
+      lastEpochWithTokens = count > 0 ? place.epoch() : lastEpochWithTokens;
+      if (place.used() == current.ids().length) {
+        if (current.endsDocument()) {
+          boundaries.add(filled);
+        }
+        advance(current);
+      }
+      if (place.epoch() > lastEpochWithTokens + 1) {
+        throw noTokens();
+      }
+    }
+    return new Row(ids, labels, boundaries.add(length).build().distinct().toArray());
+  }
+
+  /** Returns the place of the next row. */
+  public Place place() {
+    return place;
+  }
+
+  /** Goes to a place, and returns false if these are not the files that it was taken from. */
+  public boolean seek(Place target, long fingerprint) {
+    if (target.turn() >= starts.size()
+        || target.file() >= files.size()
+        || target.offset() > files.get(target.file()).size()
+        || fingerprint(target) != fingerprint) {
+      return false;
+    }
+    arrange(target.epoch());
+    place = target;
+    piece = null;
+    return target.used() == 0 || target.used() < piece().ids().length;
+  }
+
+  /**
+   * Returns a checksum of the first bytes that were read, and the last before a place. Lines that
+   * have not been reached can be mended without changing it.
+   */
+  public long fingerprint(Place at) {
+    var sum = new CRC32C();
+    sum.update(ByteBuffer.allocate(Integer.BYTES).putInt(starts.size()).flip());
+    DataFile first = files.getFirst();
+    sum.update(first.range(0, Math.min(FINGERPRINT_BYTES, first.size())));
+    sum.update(
+        files.get(at.file()).range(Math.max(0, at.offset() - FINGERPRINT_BYTES), at.offset()));
+    return sum.getValue();
+  }
+
+  private Piece piece() {
+    if (piece == null) {
+      piece = files.get(place.file()).read(place.offset(), place.line(), tokenizer);
+    }
+    return piece;
+  }
+
+  private void advance(Piece done) {
+    piece = null;
+    boolean jumps =
+        done.nextOffset() == files.get(place.file()).size()
+            || (done.endsDocument() && shuffleSeed.isPresent());
+    if (!jumps) {
+      place =
+          new Place(
+              place.epoch(), place.turn(), place.file(), done.nextOffset(), done.nextLine(), 0);
+    } else if (place.turn() + 1 < order.size()) {
+      place = placeOf(place.epoch(), place.turn() + 1);
+    } else {
+      arrange(place.epoch() + 1);
+      place = placeOf(place.epoch() + 1, 0);
+    }
+  }
+
+  private Place placeOf(long epoch, int turn) {
+    Start start = order.get(turn);
+    return new Place(epoch, turn, start.file(), start.offset(), start.line(), 0);
+  }
+
+  /** Both algorithms are fixed by Java's specification, so a stored place stays right. */
+  private void arrange(long epoch) {
+    order = new ArrayList<>(starts);
+    if (shuffleSeed.isPresent()) {
+      long seed = (shuffleSeed.getAsLong() * 1_000_003 + epoch + 1) * 0x9e3779b97f4a7c15L;
+      Collections.shuffle(order, new Random(seed >>> 16));
+    }
+  }
+
+  private Refusal noTokens() {
+    return new Refusal(
+        "There are no tokens in %s. Name a file that has some.",
+        files.stream().map(file -> file.name).collect(Collectors.joining(", ")));
+  }
+
+  @Override
+  public void close() {
+    mappings.close();
+  }
+}

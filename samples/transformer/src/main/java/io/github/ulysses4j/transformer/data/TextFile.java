@@ -1,0 +1,105 @@
+package io.github.ulysses4j.transformer.data;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.github.ulysses4j.transformer.Refusal;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.CharBuffer;
+import java.util.Arrays;
+import java.util.stream.IntStream;
+
+/** A text file, which is one document. Every line end reads as LF. */
+final class TextFile extends DataFile {
+  private static final int PIECE_BYTES = 1 << 16;
+  private static final int CONTEXT_BYTES = 64;
+
+  TextFile(String name, MemorySegment bytes) {
+    super(name, bytes);
+  }
+
+  @Override
+  Piece read(long offset, long line, Tokenizer tokenizer) {
+    long end = cutAfter(offset);
+    long from = Math.max(0, offset - CONTEXT_BYTES);
+    while (from < offset - 1 && continuesCharacter(from)) {
+      from++;
+    }
+    byte[] text = normalized(offset, end);
+    requireUtf8(text, line);
+    int[] ids =
+        text.length == 0
+            ? new int[0]
+            : tokenizer.encode(normalized(from, offset), text, end == size(), name);
+    return new Piece(ids, ids, end == size(), end, line + lineEnds(text, text.length));
+  }
+
+  /** Cuts where tokenizers do: before a word's space, or else at the start of a line. */
+  private long cutAfter(long offset) {
+    long limit = offset + PIECE_BYTES;
+    if (limit >= size()) {
+      return size();
+    }
+    long lineStart = 0;
+    for (long cut = limit; cut > limit - PIECE_BYTES / 2; cut--) {
+      if (at(cut) == ' ' && !isSpace(cut - 1) && !isSpace(cut + 1)) {
+        return cut;
+      }
+      lineStart = lineStart == 0 && endsLine(cut - 1) && !isSpace(cut) ? cut : lineStart;
+    }
+    long cut = limit;
+    while (cut > limit - 4 && (continuesCharacter(cut) || at(cut) == '\n')) {
+      cut--;
+    }
+    return lineStart > 0 ? lineStart : cut;
+  }
+
+  private boolean isSpace(long offset) {
+    return Byte.toUnsignedInt(at(offset)) <= ' ';
+  }
+
+  private boolean continuesCharacter(long offset) {
+    return (at(offset) & 0xc0) == 0x80;
+  }
+
+  private byte[] normalized(long from, long to) {
+    byte[] text = range(from, to);
+    int length = 0;
+    for (int i = 0; i < text.length; i++) {
+      if (text[i] != '\r') {
+        text[length++] = text[i];
+      } else if (endsLine(from + i)) {
+        text[length++] = '\n';
+      }
+    }
+    return Arrays.copyOf(text, length);
+  }
+
+  private void requireUtf8(byte[] text, long line) {
+    ByteBuffer in = ByteBuffer.wrap(text);
+    if (UTF_8.newDecoder().decode(in, CharBuffer.allocate(text.length), true).isError()) {
+      throw new Refusal(
+          "The text on %s is not UTF-8. Convert the file, with iconv for example.",
+          where(line + lineEnds(text, in.position())));
+    }
+  }
+
+  private static long lineEnds(byte[] text, int count) {
+    return IntStream.range(0, count).filter(i -> text[i] == '\n').count();
+  }
+
+  @Override
+  void listDocuments(Starts starts) {
+    starts.accept(0, 1);
+  }
+
+  @Override
+  void check(long bytes, int vocabulary) {
+    long line = 1;
+    for (long offset = 0; offset < Math.min(bytes, size()); offset = cutAfter(offset)) {
+      byte[] text = normalized(offset, cutAfter(offset));
+      requireUtf8(text, line);
+      line += lineEnds(text, text.length);
+    }
+  }
+}

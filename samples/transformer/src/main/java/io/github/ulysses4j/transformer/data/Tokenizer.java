@@ -1,0 +1,35 @@
+package io.github.ulysses4j.transformer.data;
+
+import java.nio.file.Path;
+
+/** Turns text into ids. Whoever makes one closes it. */
+public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, JsonTokenizer {
+  /** Returns the tokenizer whose ids are the text's bytes, and which adds none. */
+  static Tokenizer ofBytes(int vocabulary) {
+    return new ByteTokenizer(vocabulary);
+  }
+
+  /**
+   * Returns the tokenizer of a {@code tokenizer.json}, which is loaded on its first use.
+   *
+   * @param endId the token to end a document with, or -1
+   */
+  static Tokenizer of(Path file, int vocabulary, int endId) {
+    return new JsonTokenizer(file, vocabulary, endId);
+  }
+
+  /** Returns the size of the model's vocabulary, which every id is below. */
+  int vocabulary();
+
+  /**
+   * Returns the ids of a part of a document.
+   *
+   * @param before the text just before it, which is empty if it opens the document
+   * @param closes whether it ends the document
+   * @param where names the text in a refusal
+   */
+  int[] encode(byte[] before, byte[] text, boolean closes, String where);
+
+  @Override
+  void close();
+}

@@ -1,0 +1,227 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.transformer.JsonObject;
+import io.github.ulysses4j.transformer.model.ModelConfig.Feature;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** Reads {@code config.json}, with the defaults that {@code transformers} gives each model type. */
+final class ConfigReader {
+  private static final int MAX_WIDTH = 1 << 22;
+  private static final int MAX_LAYERS = 4096;
+  private static final int MAX_DIM = 256;
+
+  /** Settings that change nothing in training. */
+  private static final Pattern HARMLESS =
+      Pattern.compile(
+          "_.*|unsloth_.*|transformers[._].*|(torch_)?dtype|bos_token_id|use_cache|pretraining_tp"
+              + "|is_llama_config|max_sequence_length|name_or_path|return_dict|id2label|label2id"
+              + "|do_sample|temperature|top_[kp]|typical_p|m(ax|in)_length|num_(beams|beam_groups"
+              + "|return_sequences)|\\w+_penalty|\\w*no_repeat_ngram_size|chunk_size_feed_forward"
+              + "|gradient_checkpointing|attn_implementation");
+
+  private enum Family {
+    LLAMA("Llama", 0, 2048),
+    MISTRAL("Mistral", 8, 131072),
+    QWEN2("Qwen2", 32, 32768),
+    QWEN3("Qwen3", 32, 32768);
+
+    final String architecture;
+    final int kvHeads;
+    final int length;
+
+    Family(String name, int kvHeads, int length) {
+      this.architecture = name + "ForCausalLM";
+      this.kvHeads = kvHeads;
+      this.length = length;
+    }
+
+    String type() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+  }
+
+  private final JsonObject json;
+  private final Family family;
+
+  ConfigReader(JsonObject json) {
+    this.json = json;
+    String type = json.text("model_type");
+    family =
+        Arrays.stream(Family.values())
+            .filter(each -> each.type().equals(type))
+            .findFirst()
+            .orElseThrow(
+                () ->
+                    json.refusal(
+                        "model_type", "only llama, mistral, qwen2 and qwen3 are supported"));
+  }
+
+  ModelConfig read() {
+    int vocabulary = size("vocab_size", MAX_WIDTH);
+    int hidden = size("hidden_size", MAX_WIDTH);
+    int heads = size("num_attention_heads", MAX_WIDTH / MAX_DIM);
+    int kvHeads = kvHeads(heads);
+    int dim = dim(hidden, heads);
+    long length =
+        json.has("max_position_embeddings")
+            ? json.whole("max_position_embeddings", 1, Long.MAX_VALUE)
+            : family.length;
+
+    Map<String, @Nullable Object> saved = json.fields();
+    saved.put("architectures", List.of(family.architecture));
+    saved.put("num_key_value_heads", kvHeads);
+    var config =
+        new ModelConfig(
+            vocabulary,
+            hidden,
+            size("intermediate_size", MAX_WIDTH),
+            heads,
+            kvHeads,
+            dim,
+            windows(size("num_hidden_layers", MAX_LAYERS)),
+            (float) json.positive("rms_norm_eps", 1e-6),
+            Rotary.of(json, dim, length),
+            features(),
+            json.positive("initializer_range", 0.02),
+            json.has("pad_token_id")
+                ? Math.floorMod(json.whole("pad_token_id", -vocabulary, vocabulary - 1), vocabulary)
+                : -1,
+            endId(vocabulary),
+            length,
+            Collections.unmodifiableMap(saved));
+    refuseTheRest();
+    return config;
+  }
+
+  private int size(String name, int most) {
+    return (int) json.whole(name, 1, most);
+  }
+
+  private int kvHeads(int heads) {
+    String name = "num_key_value_heads";
+    if (!json.has(name)) {
+      boolean fits = family.kvHeads > 0 && heads % family.kvHeads == 0 && !json.mentions(name);
+      return fits ? family.kvHeads : heads;
+    }
+    int kvHeads = size(name, MAX_WIDTH);
+    json.check(heads % kvHeads == 0, name, "it must divide num_attention_heads, which is " + heads);
+    return kvHeads;
+  }
+
+  private int dim(int hidden, int heads) {
+    if (json.has("head_dim")) {
+      int dim = size("head_dim", MAX_DIM);
+      json.check(dim % 2 == 0, "head_dim", "rotary positions need an even one");
+      return dim;
+    }
+    if (family == Family.QWEN3) {
+      return 128;
+    }
+    json.check(
+        hidden % (2 * heads) == 0 && hidden / heads <= MAX_DIM,
+        "hidden_size",
+        "each of the %d heads needs an even share of at most %d. Change it, or set head_dim"
+            .formatted(heads, MAX_DIM));
+    return hidden / heads;
+  }
+
+  private List<Integer> windows(int layers) {
+    String name = "sliding_window";
+    boolean qwen = family == Family.QWEN2 || family == Family.QWEN3;
+    json.check(
+        family != Family.LLAMA || !json.has(name),
+        name,
+        "a llama has no window. Set model_type to mistral, which is a llama with one");
+    int given = json.has(name) ? size(name, Integer.MAX_VALUE) : json.mentions(name) ? 0 : 4096;
+    boolean slides = qwen ? json.flag("use_sliding_window", false) : family == Family.MISTRAL;
+    int window = slides ? given : 0;
+    long full =
+        !qwen
+            ? 0
+            : json.has("max_window_layers") ? json.whole("max_window_layers", 0, MAX_LAYERS) : 28;
+    List<Integer> usual = IntStream.range(0, layers).mapToObj(i -> i < full ? 0 : window).toList();
+    if (!json.has("layer_types")) {
+      return usual;
+    }
+    List<Integer> listed =
+        json.list("layer_types").stream().map(type -> windowOf(type, window)).toList();
+    json.check(listed.size() == layers, "layer_types", "it needs one entry for each of the layers");
+    json.check(
+        qwen || listed.equals(usual),
+        "layer_types",
+        "all layers of a %s are alike. Remove it".formatted(family.type()));
+    return listed;
+  }
+
+  private int windowOf(@Nullable Object layerType, int window) {
+    boolean slides = "sliding_attention".equals(layerType) && window > 0;
+    json.check(
+        slides || "full_attention".equals(layerType),
+        "layer_types",
+        "only full_attention, and sliding_attention with a window in use, are supported");
+    return slides ? window : 0;
+  }
+
+  private Set<Feature> features() {
+    Set<Feature> features = EnumSet.noneOf(Feature.class);
+    if (family == Family.QWEN2) {
+      json.check(
+          json.flag("attention_bias", true), "attention_bias", "qwen2 always has one. Remove it");
+      features.add(Feature.QKV_BIAS);
+    } else if (family != Family.MISTRAL && json.flag("attention_bias", false)) {
+      features.addAll(EnumSet.of(Feature.QKV_BIAS, Feature.OUTPUT_BIAS));
+    }
+    if (family == Family.LLAMA && json.flag("mlp_bias", false)) {
+      features.add(Feature.MLP_BIAS);
+    }
+    if (family == Family.QWEN3) {
+      features.add(Feature.QK_NORM);
+    }
+    if (json.flag("tie_word_embeddings", false)) {
+      features.add(Feature.TIED_EMBEDDINGS);
+    }
+    return Set.copyOf(features);
+  }
+
+  private int endId(int vocabulary) {
+    Object given = json.get("eos_token_id");
+    Object first = given instanceof List<?> ids ? ids.stream().findFirst().orElse(null) : given;
+    // Small models often keep the end token of the vocabulary that they were cut from.
+    return first instanceof Number id && JsonObject.isWhole(id, 0, vocabulary - 1)
+        ? id.intValue()
+        : -1;
+  }
+
+  private void refuseTheRest() {
+    json.check(
+        !json.has("hidden_act") || Set.of("silu", "swish").contains(json.text("hidden_act")),
+        "hidden_act",
+        "only silu is supported");
+    json.check(
+        !json.has("attention_dropout") || json.real("attention_dropout") == 0,
+        "attention_dropout",
+        "the model trains without dropout. Set it to 0");
+    json.check(
+        !json.has("architectures")
+            || json.list("architectures").stream()
+                .allMatch(name -> family.architecture.equalsIgnoreCase(String.valueOf(name))),
+        "architectures",
+        "only %s is supported for this model_type".formatted(family.architecture));
+    for (String name : json.unasked()) {
+      json.check(
+          HARMLESS.matcher(name).matches(),
+          name,
+          "that setting is not supported for %s. If it changes nothing, remove it"
+              .formatted(family.type()));
+    }
+  }
+}

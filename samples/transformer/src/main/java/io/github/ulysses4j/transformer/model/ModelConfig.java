@@ -1,0 +1,74 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.transformer.JsonObject;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A model of the Llama family, as {@code config.json} describes it.
+ *
+ * @param inner the MLP's width
+ * @param windows for each layer, how many tokens a query sees with itself, or 0 for all
+ * @param padId the token whose embedding gets no gradient from being looked up, or -1
+ * @param endId the token that ends a text, or -1
+ * @param trainedLength {@code max_position_embeddings}, which limits nothing here
+ * @param json the settings to save with the weights
+ */
+public record ModelConfig(
+    int vocabulary,
+    int hidden,
+    int inner,
+    int heads,
+    int kvHeads,
+    int dim,
+    List<Integer> windows,
+    float eps,
+    Rotary rotary,
+    Set<Feature> features,
+    double initialDeviation,
+    int padId,
+    int endId,
+    long trainedLength,
+    Map<String, @Nullable Object> json) {
+
+  /** What only some models of the family have. */
+  public enum Feature {
+    QKV_BIAS,
+    OUTPUT_BIAS,
+    MLP_BIAS,
+    QK_NORM,
+    TIED_EMBEDDINGS
+  }
+
+  /** Reads either spelling of {@code config.json}, and refuses what it cannot honour. */
+  public static ModelConfig of(JsonObject json) {
+    return new ConfigReader(json).read();
+  }
+
+  /** Returns the number of layers. */
+  public int layers() {
+    return windows.size();
+  }
+
+  /** Returns whether the model has a feature. */
+  public boolean has(Feature feature) {
+    return features.contains(feature);
+  }
+
+  /** Returns the width of q, and of the attention's output. */
+  public long queryWidth() {
+    return (long) heads * dim;
+  }
+
+  /** Returns the width of k, and of v. */
+  public long keyWidth() {
+    return (long) kvHeads * dim;
+  }
+
+  /** Returns the width of q, k and v side by side. */
+  public long qkvWidth() {
+    return queryWidth() + 2 * keyWidth();
+  }
+}

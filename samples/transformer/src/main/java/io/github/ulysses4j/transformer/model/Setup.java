@@ -1,0 +1,58 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.function.Consumer;
+
+/**
+ * What a rank's passes have in common.
+ *
+ * @param rank its rank among those that share a sequence
+ * @param batch the rows of a pass
+ */
+public record Setup(
+    ModelConfig config,
+    Technique technique,
+    Device device,
+    SequenceParallelAttention attention,
+    TokenLayout layout,
+    int rank,
+    int batch) {
+
+  /** Returns this rank's tokens of one row. */
+  public long length() {
+    return layout.localLength(rank);
+  }
+
+  /** Returns this rank's tokens of a pass. */
+  public long tokens() {
+    return batch * length();
+  }
+
+  /** Returns the shape of a layer's attention. */
+  public AttentionShape attentionShape() {
+    return AttentionShape.of(technique.dtype(), batch, config.heads(), config.dim())
+        .withKvHeads(config.kvHeads());
+  }
+
+  /** Returns a batch's mask, narrowed to a layer's window. */
+  public AttentionOptions optionsOf(int layer, AttentionOptions mask) {
+    int window = config.windows().get(layer);
+    AttentionOptions options =
+        window > 0 && window < layout.length() ? mask.withWindow(window - 1L, 0) : mask;
+    return technique.deterministic() ? options.withDeterministicBackward() : options;
+  }
+
+  void forEachTile(Consumer<Tile> body) {
+    Tile.forEach(device, tokens(), technique.layerTile(), body);
+  }
+
+  Tensor allocate(TensorArena arena, long width) {
+    return arena.allocate(technique.dtype(), tokens(), width);
+  }
+}

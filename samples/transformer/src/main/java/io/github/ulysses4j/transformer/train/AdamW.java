@@ -1,0 +1,121 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.collectives.ShardedLayer;
+import io.github.ulysses4j.collectives.ShardedParameters;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.kernels.Kernels;
+import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.Weights;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/** The optimizer, with its state for the weights that this rank updates. */
+final class AdamW {
+  /** Offloaded state visits the device in pieces of this many elements. */
+  static final long PIECE = 1 << 20;
+
+  /** What there is of each weight, in f32. */
+  enum Part {
+    WEIGHT,
+    MEAN,
+    SQUARE
+  }
+
+  private final Kernels kernels;
+  private final List<Unit> units;
+  private final List<ShardedLayer> layers;
+  private final boolean offloaded;
+
+  /** For each unit, a vector as long as its shard. f32 weights need no master copy. */
+  private final List<Map<Part, Tensor>> state = new ArrayList<>();
+
+  AdamW(Kernels kernels, List<Unit> units, ShardedParameters parameters, Storage storage) {
+    this.kernels = kernels;
+    this.units = units;
+    this.layers = parameters.layers();
+    this.offloaded = storage.isOffloaded();
+    for (ShardedLayer layer : layers) {
+      Tensor shard = layer.shard();
+      var parts = new EnumMap<Part, Tensor>(Part.class);
+      for (Part part : Part.values()) {
+        if (part != Part.WEIGHT || shard.dtype() != DType.F32) {
+          parts.put(part, storage.allocate(DType.F32, shard.size(0)).fill(0));
+        }
+      }
+      state.add(parts);
+    }
+  }
+
+  /** Returns one part of a unit's state, from its layer's {@link ShardedLayer#shardStart} on. */
+  Tensor get(Part part, int unit) {
+    return state.get(unit).getOrDefault(part, layers.get(unit).shard());
+  }
+
+  /** Reads this rank's share of one part. Every rank calls it. */
+  void load(Part part, Weights source) {
+    for (int unit = 0; unit < units.size(); unit++) {
+      ShardedLayer layer = layers.get(unit);
+      source.read(units.get(unit), layer.shardStart(), get(part, unit));
+      if (part == Part.WEIGHT) {
+        if (state.get(unit).containsKey(part)) {
+          layer.shard().copyFrom(get(part, unit));
+        }
+        layer.publish();
+      }
+    }
+  }
+
+  /** Takes a step, whose number counts from 1, on the summed gradients times a factor. */
+  void step(long step, double rate, double gradientScale, Recipe.Optimizer settings) {
+    for (int unit = 0; unit < units.size(); unit++) {
+      ShardedLayer layer = layers.get(unit);
+      long size = layer.shard().size(0);
+      long decayed = Math.clamp(units.get(unit).matrixSize() - layer.shardStart(), 0, size);
+      for (long start = 0, end; start < size; start = end) {
+        end = start < decayed ? decayed : size;
+        end = offloaded ? Math.min(end, start + PIECE) : end;
+        var update =
+            new Kernels.Update(
+                (float) gradientScale,
+                (float) (start < decayed ? 1 - rate * settings.weightDecay() : 1),
+                (float) (1 - settings.beta1()),
+                (float) (1 - settings.beta2()),
+                (float) (rate / (1 - Math.pow(settings.beta1(), (double) step))),
+                (float) Math.sqrt(1 - Math.pow(settings.beta2(), (double) step)),
+                (float) settings.eps());
+        update(unit, start, end - start, update);
+      }
+      layer.publish();
+    }
+  }
+
+  private void update(int unit, long start, long length, Kernels.Update update) {
+    Tensor weights = layers.get(unit).shard().slice(0, start, length);
+    try (var arena = TensorArena.on(weights.device())) {
+      var near = new EnumMap<Part, Tensor>(Part.class);
+      state.get(unit).forEach((part, all) -> near.put(part, all.slice(0, start, length)));
+      if (offloaded) {
+        near.replaceAll((_, far) -> arena.copyOf(far));
+      }
+      Tensor master = near.getOrDefault(Part.WEIGHT, weights);
+      kernels.adamW(
+          master,
+          Objects.requireNonNull(near.get(Part.MEAN)),
+          Objects.requireNonNull(near.get(Part.SQUARE)),
+          layers.get(unit).gradientShard().slice(0, start, length),
+          update);
+      if (near.containsKey(Part.WEIGHT)) {
+        weights.copyFrom(master);
+      }
+      if (offloaded) {
+        near.forEach((part, updated) -> get(part, unit).slice(0, start, length).copyFrom(updated));
+      }
+    }
+  }
+}

@@ -1,0 +1,63 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.MeshAxis;
+import io.github.ulysses4j.collectives.MeshShape;
+import io.github.ulysses4j.collectives.RankMesh;
+import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.Setup;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Supplier;
+
+/**
+ * A rank's place in the data × sequence mesh. Whoever makes it closes it.
+ *
+ * @param sequence the ranks that share this one's rows
+ * @param replicas all ranks, as a group of its own so that ZeRO's traffic is metered apart
+ */
+public record Groups(
+    Communicator world, RankMesh mesh, Communicator sequence, Communicator replicas)
+    implements AutoCloseable {
+
+  /** Every rank calls it, with a number of data groups that divides the ranks. */
+  public static Groups of(Communicator world, int dataParallel) {
+    var mesh =
+        RankMesh.of(world, MeshShape.of(MeshAxis.DATA, dataParallel).withRest(MeshAxis.ULYSSES));
+    return new Groups(
+        world, mesh, mesh.sequence(), mesh.along(MeshAxis.DATA, MeshAxis.RING, MeshAxis.ULYSSES));
+  }
+
+  /** Returns what the model needs to know of this rank. */
+  public Setup setup(ModelConfig config, Recipe recipe, Execution execution) {
+    SequenceParallelAttention attention = execution.attention().apply(sequence);
+    return new Setup(
+        config,
+        execution.technique(recipe.dtype()),
+        world.device(),
+        attention,
+        attention.layout(recipe.seq()),
+        sequence.rank(),
+        recipe.batch());
+  }
+
+  /** Takes a step's rows, and returns those of this rank's data group. */
+  public List<Row> deal(Supplier<Row> rows, Recipe recipe) {
+    int groups = mesh.size(MeshAxis.DATA);
+    var mine = new ArrayList<Row>();
+    for (long i = 0; i < (long) recipe.accumulate() * groups * recipe.batch(); i++) {
+      Row row = rows.get();
+      if (i / recipe.batch() % groups == mesh.coordinate(MeshAxis.DATA)) {
+        mine.add(row);
+      }
+    }
+    return mine;
+  }
+
+  @Override
+  public void close() {
+    mesh.close();
+  }
+}

@@ -1,0 +1,125 @@
+package io.github.ulysses4j.transformer.train;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+
+import io.github.ulysses4j.transformer.JsonObject;
+import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.model.Unit;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import java.util.zip.CRC32C;
+
+/**
+ * A checkpoint's list of files, with their checksums. It lives in the folder's safetensors index,
+ * so one rename commits the weights and the training state together.
+ *
+ * @param checksums the CRC-32C of each file, by its path within the folder
+ */
+public record Manifest(Path folder, long step, Map<String, Long> checksums) {
+  private static final String KEY = "ulysses4j";
+  private static final int FORMAT = 1;
+
+  /** The names of a step's files. No other file of a checkpoint's folder is ever deleted. */
+  static final Pattern STEP_FILE =
+      Pattern.compile(
+          "(model|training/(means|squares))-step\\d+-\\d+-of-\\d+\\.safetensors"
+              + "|training/state-step\\d+\\.json");
+
+  /** Returns the manifest of a folder, if training wrote the folder. */
+  public static Optional<Manifest> find(Path folder) {
+    Path index = folder.resolve(ModelFolder.INDEX);
+    JsonObject json = Files.exists(index) ? JsonObject.read(index) : new JsonObject("", Map.of());
+    if (!json.has(KEY)) {
+      return Optional.empty();
+    }
+    JsonObject ours = json.object(KEY);
+    ours.check(
+        ours.whole("format", 1, Integer.MAX_VALUE) == FORMAT,
+        "format",
+        "this release reads format %d. Use the newer one that wrote it".formatted(FORMAT));
+    JsonObject sums = ours.object("crc32c");
+    var checksums = new TreeMap<String, Long>();
+    sums.fields().keySet().forEach(file -> checksums.put(file, sums.whole(file, 0, 0xffffffffL)));
+    return Optional.of(new Manifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums));
+  }
+
+  static String fileOf(AdamW.Part part, long step, int unit, int units) {
+    String stem =
+        switch (part) {
+          case WEIGHT -> "model";
+          case MEAN -> "training/means";
+          case SQUARE -> "training/squares";
+        };
+    return String.format(
+        Locale.ROOT, "%s-step%d-%05d-of-%05d.safetensors", stem, step, unit + 1, units);
+  }
+
+  static String stateFileOf(long step) {
+    return "training/state-step" + step + ".json";
+  }
+
+  List<Path> filesOf(AdamW.Part part, int units) {
+    return IntStream.range(0, units)
+        .mapToObj(i -> folder.resolve(fileOf(part, step, i, units)))
+        .toList();
+  }
+
+  /** Reads the training state, after checking it and the config. */
+  public SavedState state() {
+    Path file = folder.resolve(stateFileOf(step));
+    verify(folder.resolve(ModelFolder.CONFIG));
+    verify(file);
+    return SavedState.of(JsonObject.read(file));
+  }
+
+  /** Refuses a file of the folder unless it is as it was saved. */
+  void verify(Path file) {
+    try {
+      require(
+          Objects.equals(checksums.get(folder.relativize(file).toString()), checksumOf(file)),
+          "%s does not match its checksum in %s: one was damaged or edited. Restore it from a copy.",
+          file,
+          ModelFolder.INDEX);
+    } catch (IOException e) {
+      throw Refusal.unreadable(file, e);
+    }
+  }
+
+  static long checksumOf(Path file) throws IOException {
+    var sum = new CRC32C();
+    ByteBuffer buffer = ByteBuffer.allocate(1 << 18);
+    try (var channel = FileChannel.open(file)) {
+      while (channel.read(buffer.clear()) >= 0) {
+        sum.update(buffer.flip());
+      }
+    }
+    return sum.getValue();
+  }
+
+  /** Returns the safetensors index that holds this manifest. */
+  byte[] index(List<Unit> units) {
+    var homes = new TreeMap<String, String>();
+    for (int unit = 0; unit < units.size(); unit++) {
+      String file = fileOf(AdamW.Part.WEIGHT, step, unit, units.size());
+      units.get(unit).parameters().forEach(parameter -> homes.put(parameter.name(), file));
+    }
+    long bytes = units.stream().mapToLong(Unit::size).sum() * Float.BYTES;
+    var ours =
+        new TreeMap<>(Map.of("format", FORMAT, "step", step, "crc32c", new TreeMap<>(checksums)));
+    return JsonObject.format(
+        new TreeMap<>(
+            Map.of("metadata", Map.of("total_size", bytes), "weight_map", homes, KEY, ours)));
+  }
+}

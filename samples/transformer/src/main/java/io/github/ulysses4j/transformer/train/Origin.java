@@ -1,0 +1,69 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.files.StoredWeights;
+import io.github.ulysses4j.transformer.model.RandomWeights;
+import io.github.ulysses4j.transformer.model.Unit;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * What a run starts from: a config alone, a model's weights, or a checkpoint.
+ *
+ * @param manifest that of the folder, if training wrote it
+ * @param resumed its state, if the run goes on from there
+ */
+public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<SavedState> resumed) {
+  /** Starts a new run on the built-in model. */
+  public static Origin builtIn() {
+    return new Origin(ModelFolder.builtIn(), Optional.empty(), Optional.empty());
+  }
+
+  /** Starts a new run on a folder, or on a config file. */
+  public static Origin ofModel(Path path) {
+    return new Origin(ModelFolder.open(path), Manifest.find(path), Optional.empty());
+  }
+
+  /** Goes on with the run whose checkpoint this is. */
+  public static Origin resuming(Manifest manifest) {
+    SavedState state = manifest.state();
+    return new Origin(
+        ModelFolder.open(manifest.folder()), Optional.of(manifest), Optional.of(state));
+  }
+
+  /** Refuses damaged or mismatched tensors. The ranks share the reading; each calls it. */
+  void check(int rank, int ranks) {
+    List<Path> files = parts().stream().flatMap(part -> filesOf(part).stream()).toList();
+    for (int i = rank; i < files.size() && manifest.isPresent(); i += ranks) {
+      manifest.get().verify(files.get(i));
+    }
+    if (!model.weightFiles().isEmpty()) {
+      StoredWeights.open(model.weightFiles(), model.config()).close();
+    }
+  }
+
+  /** Fills this rank's share of the weights, and of a resumed optimizer. Every rank calls it. */
+  void load(Trainer trainer, long seed) {
+    if (model.weightFiles().isEmpty()) {
+      trainer.load(new RandomWeights(model.config(), seed));
+      return;
+    }
+    for (AdamW.Part part : parts()) {
+      try (var stored = StoredWeights.open(filesOf(part), model.config())) {
+        trainer.optimizer().load(part, stored);
+        trainer.groups().world().device().synchronize();
+      }
+    }
+  }
+
+  private List<AdamW.Part> parts() {
+    return resumed.isPresent() ? List.of(AdamW.Part.values()) : List.of(AdamW.Part.WEIGHT);
+  }
+
+  private List<Path> filesOf(AdamW.Part part) {
+    return resumed.isPresent()
+        ? manifest.orElseThrow().filesOf(part, Unit.of(model.config()).size())
+        : model.weightFiles();
+  }
+}

@@ -1,0 +1,84 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.memory.DType;
+import java.math.BigInteger;
+import java.nio.file.Path;
+import java.util.List;
+
+/**
+ * What a run computes, however it is spread over ranks. A checkpoint holds it.
+ *
+ * @param data the files, or none for the built-in text
+ * @param batch the rows of one pass on one data group
+ * @param accumulate the passes of a step
+ * @param steps the last step's number
+ */
+public record Recipe(
+    List<Path> data,
+    boolean shuffle,
+    long seed,
+    int seq,
+    int batch,
+    int accumulate,
+    long steps,
+    DType dtype,
+    Optimizer optimizer) {
+
+  /** What a new run uses where nothing else is said. */
+  public static final Recipe DEFAULT =
+      new Recipe(
+          List.of(),
+          false,
+          0,
+          1024,
+          1,
+          1,
+          300,
+          DType.F32,
+          new Optimizer(1e-3, 0.9, 0.95, 1e-8, 0.1, 1, 0, false));
+
+  /**
+   * AdamW's settings.
+   *
+   * @param clip the largest global norm of the gradient, or 0 for no limit
+   * @param warmup the steps over which the rate rises to {@code lr}
+   * @param cosine whether it then falls, to reach 0 just after the last step
+   */
+  public record Optimizer(
+      double lr,
+      double beta1,
+      double beta2,
+      double eps,
+      double weightDecay,
+      double clip,
+      long warmup,
+      boolean cosine) {}
+
+  /** Returns the rows of a step, over all data groups. */
+  public long rowsPerStep(int dataParallel) {
+    return (long) batch * accumulate * dataParallel;
+  }
+
+  /**
+   * Returns a recipe whose steps take the same rows on another number of data groups, if one does.
+   */
+  public Recipe regrouped(int from, int to) {
+    long rows = rowsPerStep(from);
+    if (rows % to != 0) {
+      return this;
+    }
+    int rowsOfPass = BigInteger.valueOf(rows / to).gcd(BigInteger.valueOf(batch)).intValue();
+    int passes = Math.toIntExact(rows / to / rowsOfPass);
+    return new Recipe(data, shuffle, seed, seq, rowsOfPass, passes, steps, dtype, optimizer);
+  }
+
+  /** Returns the learning rate of a step, which counts from 1. */
+  public double rateAt(long step) {
+    long warmup = optimizer.warmup();
+    if (step <= warmup) {
+      return optimizer.lr() * (double) step / (double) warmup;
+    }
+    double share = (double) (step - warmup - 1) / (double) (steps - warmup);
+    return optimizer.lr() * (optimizer.cosine() ? (1 + Math.cos(Math.PI * share)) / 2 : 1);
+  }
+}

@@ -1,0 +1,279 @@
+package io.github.ulysses4j.transformer.train;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.data.Place;
+import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.data.RowStream;
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.model.Setup;
+import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.Transformer;
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.Optional;
+import java.util.OptionalLong;
+
+/**
+ * One rank's part of a training run: it reads the data, takes the steps and saves. Every rank makes
+ * the same calls. Whoever opens it closes it.
+ *
+ * <p>Weights are saved only once they have given a finite loss, so an update that wrecks them never
+ * replaces a good checkpoint. That loss is the next step's, or after the last a forward pass's.
+ */
+public final class Run implements AutoCloseable {
+  /**
+   * Everything that decides a run.
+   *
+   * @param saveEvery the steps between checkpoints, or 0 for one at the end only
+   */
+  public record Plan(
+      Origin origin, Recipe recipe, Execution execution, Optional<Path> save, long saveEvery) {}
+
+  /** Follows a run, on one rank. */
+  public interface Listener extends Transformer.Observer {
+    /** Tells of a finished step. */
+    void stepped(StepReport report);
+
+    /** Tells that a step's checkpoint is on disk. */
+    void saved(long step);
+  }
+
+  private final Plan plan;
+  private final Together together;
+  private final Deque<Runnable> closers = new ArrayDeque<>();
+  private final Groups groups;
+  private final Setup setup;
+  private final RowStream data;
+  private long done;
+  private long saved;
+  private boolean takesDocuments;
+
+  /**
+   * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
+   */
+  public Run(Communicator world, Together together, Plan plan) {
+    this.plan = plan;
+    this.together = together;
+    done = plan.origin().resumed().map(SavedState::step).orElse(0L);
+    saved = -1;
+    try {
+      groups = Groups.of(world, plan.execution().dataParallel());
+      closers.push(groups::close);
+      setup =
+          together.get(
+              () -> groups.setup(plan.origin().model().config(), plan.recipe(), plan.execution()));
+      together.run(() -> plan.origin().check(world.rank(), world.size()));
+      data = together.get(this::openData);
+      world.agree("train from step %d, with %s".formatted(done, describe()));
+    } catch (RuntimeException | Error e) {
+      close();
+      throw e;
+    }
+  }
+
+  /** The ranks of a launcher read their own files, which might differ. */
+  private String describe() {
+    Recipe recipe = plan.recipe();
+    return "%s and data %08x"
+        .formatted(
+            List.of(
+                recipe.seq(),
+                recipe.batch(),
+                recipe.accumulate(),
+                recipe.steps(),
+                recipe.seed(),
+                recipe.optimizer()),
+            data.fingerprint(data.place()));
+  }
+
+  private RowStream openData() {
+    Recipe recipe = plan.recipe();
+    Tokenizer tokenizer = plan.origin().model().tokenizer();
+    closers.push(tokenizer::close);
+    OptionalLong shuffle = recipe.shuffle() ? OptionalLong.of(recipe.seed()) : OptionalLong.empty();
+    RowStream rows = RowStream.open(recipe.data(), tokenizer, recipe.seq(), shuffle);
+    closers.push(rows::close);
+    if (groups.world().rank() == 0) {
+      rows.checkStart();
+    }
+    plan.origin()
+        .resumed()
+        .ifPresent(
+            state ->
+                require(
+                    rows.seek(state.place(), state.dataFingerprint()),
+                    "The data is not what the checkpoint was trained on, so its place there is lost."
+                        + " To train its weights on other data, pass it as --model, not --resume."));
+    return rows;
+  }
+
+  /** Returns about the most that this rank will take of its device's pool. */
+  public long peakBytes() {
+    try {
+      return TrainingMemory.peakBytes(setup, plan.execution(), groups.world().size());
+    } catch (IllegalArgumentException e) {
+      throw new Refusal("%s", e.getMessage());
+    }
+  }
+
+  /** Returns whether the data has plain text. */
+  public boolean readsPlainText() {
+    return data.hasPlainText();
+  }
+
+  /** Returns the number of the last step taken, by this run or the one that it resumes. */
+  public long stepsDone() {
+    return done;
+  }
+
+  /**
+   * Takes the remaining steps.
+   *
+   * @param ready runs once nothing more can be refused up front
+   * @throws Diverged if a loss or a gradient is not finite
+   */
+  public void train(Runnable ready, Listener listener) {
+    Recipe recipe = plan.recipe();
+    Place start = data.place();
+    List<Row> rows = nextRows();
+    Optional<CheckpointWriter> writer = plan.save().map(this::openWriter);
+    Trainer trainer = openTrainer();
+    setup
+        .attention()
+        .prepare(
+            setup.attentionShape(), setup.layout(), setup.optionsOf(0, AttentionOptions.causal()));
+    ready.run();
+    plan.origin().load(trainer, recipe.seed());
+    var saver = new Saver(trainer, writer, listener);
+
+    long first = done;
+    while (done < recipe.steps()) {
+      List<Row> current = rows;
+      var clock = new StepClock(groups);
+      Trainer.Outcome outcome = clock.time(() -> trainer.computeGradients(current, listener));
+      requireFinite(outcome);
+      if (done > first && plan.saveEvery() > 0 && done % plan.saveEvery() == 0) {
+        saver.save(start);
+      }
+      var _ =
+          clock.time(
+              () -> {
+                trainer.update(done + 1, outcome);
+                return true;
+              });
+      done++;
+      long tokens = (long) rows.size() * plan.execution().dataParallel() * recipe.seq();
+      listener.stepped(clock.report(done, outcome, recipe.rateAt(done), tokens));
+
+      start = data.place();
+      try {
+        rows = done < recipe.steps() ? nextRows() : rows;
+      } catch (RuntimeException e) {
+        groups.world().checkHealthy();
+        saver.checkAndSave(rows, start); // a bad line deep in the data must not cost the run so far
+        throw e;
+      }
+    }
+    saver.checkAndSave(rows, start);
+  }
+
+  private List<Row> nextRows() {
+    return together.get(
+        () -> {
+          List<Row> rows = groups.deal(data::next, plan.recipe());
+          if (!takesDocuments && rows.stream().anyMatch(Row::isPacked)) {
+            requireDocuments();
+          }
+          return rows;
+        });
+  }
+
+  /** One strategy has no document mask. */
+  private void requireDocuments() {
+    var packed = AttentionOptions.causal().withDocuments(0, 1, setup.layout().length());
+    try {
+      var _ = setup.attention().stepBytes(setup.attentionShape(), setup.layout(), packed);
+    } catch (IllegalArgumentException e) {
+      throw new Refusal("Step %d packs several documents into a row. %s", done + 1, e.getMessage());
+    }
+    takesDocuments = true;
+  }
+
+  private CheckpointWriter openWriter(Path folder) {
+    Origin origin = plan.origin();
+    Optional<Manifest> resumed = origin.manifest().filter(_ -> origin.resumed().isPresent());
+    var writer = new CheckpointWriter(groups.world(), together, folder, resumed);
+    closers.push(writer::close);
+    writer.checkShared();
+    saved = together.get(() -> Manifest.find(folder).map(Manifest::step).orElse(-1L));
+    return writer;
+  }
+
+  private Trainer openTrainer() {
+    Device device = setup.device();
+    Storage storage =
+        together.get(() -> plan.execution().offload().orElse(Storage::on).apply(device));
+    closers.push(storage::close);
+    var trainer = new Trainer(groups, setup, plan.recipe(), plan.execution().zero(), storage);
+    closers.push(trainer::close);
+    return trainer;
+  }
+
+  private void requireFinite(Trainer.Outcome outcome) {
+    if (!outcome.isFinite()) {
+      String kept = saved < 0 ? "" : " The checkpoint of step %d is untouched.".formatted(saved);
+      throw new Diverged(
+          "Training stopped at step %d, because its %s is %s, which is not finite. %s%s"
+              .formatted(
+                  done + 1,
+                  Double.isFinite(outcome.loss()) ? "gradient's norm" : "loss",
+                  Double.isFinite(outcome.loss()) ? outcome.norm() : outcome.loss(),
+                  done == 0 ? "Check the model's weights." : "Lower --lr, or add --warmup.",
+                  kept));
+    }
+  }
+
+  /** Saves the weights as they are, unless there is no folder or they are in it already. */
+  private final class Saver {
+    private final Trainer trainer;
+    private final Optional<CheckpointWriter> writer;
+    private final Listener listener;
+
+    Saver(Trainer trainer, Optional<CheckpointWriter> writer, Listener listener) {
+      this.trainer = trainer;
+      this.writer = writer;
+      this.listener = listener;
+    }
+
+    void checkAndSave(List<Row> rows, Place next) {
+      if (writer.isPresent() && saved != done) {
+        requireFinite(trainer.evaluate(rows, new Transformer.Observer() {}));
+        save(next);
+      }
+    }
+
+    void save(Place next) {
+      if (writer.isPresent()) {
+        int dataParallel = plan.execution().dataParallel();
+        var state = new SavedState(done, plan.recipe(), dataParallel, next, data.fingerprint(next));
+        writer.get().save(trainer, plan.origin().model(), state);
+        saved = done;
+        listener.saved(done);
+      }
+    }
+  }
+
+  @Override
+  public void close() {
+    while (!closers.isEmpty()) {
+      closers.pop().run();
+    }
+  }
+}

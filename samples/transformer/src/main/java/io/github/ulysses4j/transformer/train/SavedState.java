@@ -1,0 +1,105 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.JsonObject;
+import io.github.ulysses4j.transformer.data.Place;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.TreeMap;
+
+/**
+ * What a checkpoint says beside its tensors.
+ *
+ * @param step how many updates the weights have had
+ * @param dataParallel the data groups of the run that wrote it
+ * @param dataFingerprint tells other data at this place from the run's own
+ */
+public record SavedState(
+    long step, Recipe recipe, int dataParallel, Place place, long dataFingerprint) {
+
+  static SavedState of(JsonObject json) {
+    JsonObject adam = json.object("optimizer");
+    JsonObject at = json.object("place");
+    var recipe =
+        new Recipe(
+            json.list("data").stream().map(path -> Path.of(String.valueOf(path))).toList(),
+            json.flag("shuffle", false),
+            json.whole("seed", Long.MIN_VALUE, Long.MAX_VALUE),
+            small(json, "seq", 1),
+            small(json, "batch", 1),
+            small(json, "accumulate", 1),
+            count(json, "steps"),
+            json.text("dtype").equals("bf16") ? DType.BF16 : DType.F32,
+            new Recipe.Optimizer(
+                adam.real("lr"),
+                adam.real("beta1"),
+                adam.real("beta2"),
+                adam.real("eps"),
+                adam.real("weightDecay"),
+                adam.real("clip"),
+                count(adam, "warmup"),
+                adam.flag("cosine", false)));
+    var place =
+        new Place(
+            count(at, "epoch"),
+            small(at, "turn", 0),
+            small(at, "file", 0),
+            count(at, "offset"),
+            count(at, "line"),
+            small(at, "used", 0));
+    return new SavedState(
+        count(json, "step"),
+        recipe,
+        small(json, "dataParallel", 1),
+        place,
+        count(at, "fingerprint"));
+  }
+
+  private static long count(JsonObject json, String name) {
+    return json.whole(name, 0, Long.MAX_VALUE);
+  }
+
+  private static int small(JsonObject json, String name, int least) {
+    return (int) json.whole(name, least, Integer.MAX_VALUE);
+  }
+
+  /** Returns the fields by name. They are written out, so that no renaming changes the format. */
+  Map<String, Object> json() {
+    Recipe.Optimizer adam = recipe.optimizer();
+    var json = new TreeMap<String, Object>();
+    json.put("step", step);
+    json.put("data", recipe.data().stream().map(path -> path.toAbsolutePath().toString()).toList());
+    json.put("shuffle", recipe.shuffle());
+    json.put("seed", recipe.seed());
+    json.put("seq", recipe.seq());
+    json.put("batch", recipe.batch());
+    json.put("accumulate", recipe.accumulate());
+    json.put("dataParallel", dataParallel);
+    json.put("steps", recipe.steps());
+    json.put("dtype", recipe.dtype().toString());
+    json.put(
+        "optimizer",
+        new TreeMap<String, Object>(
+            Map.of(
+                "lr", adam.lr(),
+                "beta1", adam.beta1(),
+                "beta2", adam.beta2(),
+                "eps", adam.eps(),
+                "weightDecay", adam.weightDecay(),
+                "clip", adam.clip(),
+                "warmup", adam.warmup(),
+                "cosine", adam.cosine())));
+    json.put(
+        "place",
+        new TreeMap<String, Object>(
+            Map.of(
+                "epoch", place.epoch(),
+                "turn", place.turn(),
+                "file", place.file(),
+                "offset", place.offset(),
+                "line", place.line(),
+                "used", place.used(),
+                "fingerprint", dataFingerprint)));
+    return json;
+  }
+}

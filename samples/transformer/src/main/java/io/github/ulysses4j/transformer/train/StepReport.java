@@ -1,0 +1,37 @@
+package io.github.ulysses4j.transformer.train;
+
+/**
+ * One finished step, alike on all ranks. Waits are means over the ranks.
+ *
+ * @param loss before the update
+ * @param gradNorm before clipping
+ * @param tokens those of all ranks
+ * @param seconds the slowest rank's, without reading data or saving
+ * @param peakBytes the worst rank's peak use of its pool, since the run began
+ * @param attentionExchangeSeconds how long compute waited for attention's transfers
+ * @param zeroSeconds how long it waited for weights and gradients
+ * @param idleSeconds how long it waited for slower ranks
+ */
+public record StepReport(
+    long step,
+    double loss,
+    double gradNorm,
+    double rate,
+    long tokens,
+    long labels,
+    double seconds,
+    long peakBytes,
+    double attentionExchangeSeconds,
+    double zeroSeconds,
+    double idleSeconds) {
+
+  /** Returns all ranks' tokens over the step's time. */
+  public double tokensPerSecond() {
+    return (double) tokens / seconds;
+  }
+
+  /** Returns the share of the step's time for which compute waited for transfers. */
+  public double communicationShare() {
+    return (attentionExchangeSeconds + zeroSeconds) / seconds;
+  }
+}

@@ -1,0 +1,23 @@
+package io.github.ulysses4j.transformer.train;
+
+import java.io.UncheckedIOException;
+import java.util.function.Supplier;
+
+/** Lets ranks fail in good order at work that each does alone, such as reading a file. */
+public interface Together {
+  /**
+   * Runs a step that makes no collective call. Every rank calls it. If the step throws a {@link
+   * Refusal} or an {@link UncheckedIOException} on any rank, this throws on all.
+   */
+  <T> T get(Supplier<T> step);
+
+  /** As {@link #get}, with no result. */
+  default void run(Runnable step) {
+    var _ =
+        get(
+            () -> {
+              step.run();
+              return true;
+            });
+  }
+}

@@ -1,0 +1,147 @@
+package io.github.ulysses4j.transformer.train;
+
+import io.github.ulysses4j.collectives.ShardedLayer;
+import io.github.ulysses4j.collectives.ShardedParameters;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.transformer.data.Batch;
+import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.kernels.Kernels;
+import io.github.ulysses4j.transformer.model.Setup;
+import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.Transformer;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.Weights;
+import java.util.List;
+
+/**
+ * One rank's part of a model in training: its parameters, passes and optimizer. Every rank makes
+ * the same calls. Whoever makes it closes it.
+ */
+public final class Trainer implements AutoCloseable {
+  /**
+   * What a step's passes found, alike on all ranks.
+   *
+   * @param loss the mean over all ranks' labels, or 0 if there are none
+   * @param norm the global norm of the loss's gradient
+   */
+  public record Outcome(double loss, double norm, long labels) {
+    /** Returns whether an update may follow. */
+    public boolean isFinite() {
+      return Double.isFinite(loss) && Double.isFinite(norm);
+    }
+  }
+
+  private final Groups groups;
+  private final Setup setup;
+  private final Recipe recipe;
+  private final Kernels kernels;
+  private final List<Unit> units;
+  private final ShardedParameters parameters;
+  private final AdamW optimizer;
+  private final Transformer model;
+
+  /** Allocates the model's state, which {@link #load} must then fill. It borrows the storage. */
+  public Trainer(Groups groups, Setup setup, Recipe recipe, int zero, Storage storage) {
+    this.groups = groups;
+    this.setup = setup;
+    this.recipe = recipe;
+    kernels = Kernels.on(setup.device());
+    units = Unit.of(setup.config());
+    long[] sizes = units.stream().mapToLong(Unit::size).toArray();
+    parameters = ShardedParameters.of(groups.replicas(), zero, recipe.dtype(), sizes);
+    try {
+      optimizer = new AdamW(kernels, units, parameters, storage);
+      model = new Transformer(setup, kernels, parameters, storage);
+    } catch (RuntimeException | Error e) {
+      parameters.close();
+      throw e;
+    }
+  }
+
+  /** Reads this rank's share of the weights. */
+  public void load(Weights weights) {
+    optimizer.load(AdamW.Part.WEIGHT, weights);
+  }
+
+  /**
+   * Runs forward and backward on this data group's rows, a batch at a time, and sums over ranks.
+   */
+  public Outcome computeGradients(List<Row> rows, Transformer.Observer observer) {
+    parameters.clearGradients();
+    double loss = 0;
+    long labels = 0;
+    for (int first = 0; first < rows.size(); first += setup.batch()) {
+      Batch batch = batchOf(rows, first);
+      try (var _ = groups.world().span("forward and backward")) {
+        loss += model.lossAndGradient(batch, observer);
+      }
+      labels += batch.labelCount();
+    }
+    parameters.sumGradients();
+    List<Tensor> mine =
+        parameters.layers().stream().map(layer -> ownPart(layer, layer.gradientShard())).toList();
+    return outcome(loss, labels, kernels.sumOfSquares(mine));
+  }
+
+  /** Runs forward on the first batch of this data group's rows. The outcome's norm is 0. */
+  public Outcome evaluate(List<Row> rows, Transformer.Observer observer) {
+    Batch batch = batchOf(rows, 0);
+    return outcome(model.loss(batch, observer), batch.labelCount(), 0);
+  }
+
+  private Batch batchOf(List<Row> rows, int first) {
+    return new Batch(rows.subList(first, first + setup.batch()), setup.layout(), setup.rank());
+  }
+
+  private Outcome outcome(double loss, long labels, double squares) {
+    Figures all = Figures.gather(groups.world(), loss, (double) labels, squares);
+    double divisor = Math.max(1, all.sum(1));
+    return new Outcome(all.sum(0) / divisor, Math.sqrt(all.sum(2)) / divisor, (long) all.sum(1));
+  }
+
+  /** Clips the gradients that gave this outcome, and takes the step of this number, from 1. */
+  public void update(long step, Outcome outcome) {
+    double clip = recipe.optimizer().clip();
+    double clipped = clip > 0 ? Math.min(1, clip / (outcome.norm() + 1e-6)) : 1;
+    double scale = clipped / (double) Math.max(1, outcome.labels());
+    try (var _ = groups.world().span("optimizer")) {
+      optimizer.step(step, recipe.rateAt(step), scale, recipe.optimizer());
+    }
+  }
+
+  /**
+   * Narrows a vector that lies as a layer's shard does to this rank's part, which it is above stage
+   * 0.
+   */
+  Tensor ownPart(ShardedLayer layer, Tensor shard) {
+    int rank = groups.replicas().rank();
+    long start = layer.boundary(rank);
+    return shard.slice(0, start - layer.shardStart(), layer.boundary(rank + 1) - start);
+  }
+
+  Groups groups() {
+    return groups;
+  }
+
+  List<Unit> units() {
+    return units;
+  }
+
+  List<ShardedLayer> layers() {
+    return parameters.layers();
+  }
+
+  AdamW optimizer() {
+    return optimizer;
+  }
+
+  Kernels kernels() {
+    return kernels;
+  }
+
+  @Override
+  public void close() {
+    model.close();
+    parameters.close();
+  }
+}

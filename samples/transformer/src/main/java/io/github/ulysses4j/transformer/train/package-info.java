@@ -1,0 +1,5 @@
+/** Training: {@link Trainer} takes steps, and a {@link Run} feeds it and saves checkpoints. */
+@NullMarked
+package io.github.ulysses4j.transformer.train;
+
+import org.jspecify.annotations.NullMarked;
