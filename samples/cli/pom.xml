@@ -22,7 +22,8 @@
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>
-      <artifactId>ulysses4j-attention</artifactId>
+      <artifactId>ulysses4j-transformer</artifactId>
+      <version>${project.version}</version>
     </dependency>
     <dependency>
       <groupId>info.picocli</groupId>

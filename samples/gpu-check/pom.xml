@@ -23,6 +23,13 @@
       <groupId>io.github.ulysses4j</groupId>
       <artifactId>ulysses4j-cli</artifactId>
       <version>${project.version}</version>
+      <exclusions>
+        <!-- The check tokenizes nothing, and the bundle has no room for that library. -->
+        <exclusion>
+          <groupId>ai.djl.huggingface</groupId>
+          <artifactId>tokenizers</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>info.picocli</groupId>

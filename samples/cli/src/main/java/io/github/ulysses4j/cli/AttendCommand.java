@@ -190,7 +190,7 @@ final class AttendCommand implements Callable<Integer> {
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
-    Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed, order());
+    Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed(), order());
     if (placement.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
       notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
     }
@@ -230,7 +230,7 @@ final class AttendCommand implements Callable<Integer> {
       if (deterministic) {
         options = options.withDeterministicBackward();
       }
-      return options.withSoftcap(softcap).withDropout(dropout, common.seed);
+      return options.withSoftcap(softcap).withDropout(dropout, common.seed());
     } catch (IllegalArgumentException e) {
       throw new BadInputException("", e);
     }

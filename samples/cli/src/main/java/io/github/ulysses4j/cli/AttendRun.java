@@ -25,7 +25,11 @@ final class AttendRun {
     this.progress = progress;
     this.job = job;
     rank = team.together(() -> new RankRun(team, common, job, progress));
-    MemoryPlan.check(team, team.together(rank::poolBytes), common.memoryLimit);
+    MemoryPlan.check(
+        team,
+        team.together(rank::poolBytes),
+        common.memoryLimit,
+        "Use a shorter sequence, a smaller batch or fewer heads.");
   }
 
   /** Returns the report on the leader. The output is written only if all went well. */

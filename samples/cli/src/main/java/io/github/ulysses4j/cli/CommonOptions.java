@@ -6,6 +6,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
@@ -27,8 +28,7 @@ final class CommonOptions {
       order = ORDER,
       paramLabel = "P",
       converter = Converters.SmallCount.class,
-      description =
-          "Ranks that share the sequence (default: a launcher's processes, one a GPU, or 4 on the CPU).")
+      description = "Ranks in all (default: a launcher's processes, one a GPU, or 4 on the CPU).")
   @Nullable Integer ranks;
 
   @Option(
@@ -94,8 +94,8 @@ final class CommonOptions {
       names = "--seed",
       order = ORDER + 8,
       paramLabel = "N",
-      description = "Seeds random tensors and dropout (default: 0).")
-  long seed;
+      description = "Seeds all that is random (default: 0).")
+  @Nullable Long givenSeed;
 
   @Option(names = "--json", order = ORDER + 9, description = "Print the report as JSON.")
   boolean json;
@@ -132,6 +132,10 @@ final class CommonOptions {
           threads,
           MAX_THREADS);
     }
+  }
+
+  long seed() {
+    return Objects.requireNonNullElse(givenSeed, 0L);
   }
 
   boolean insistsOnGpus() {

@@ -27,6 +27,14 @@ final class Converters {
     }
   }
 
+  /** A {@link Count}, or 0. */
+  static final class CountOrZero implements ITypeConverter<Long> {
+    @Override
+    public Long convert(String text) {
+      return count(text, 0);
+    }
+  }
+
   /** A {@link Count} that fits an {@code int}. */
   static final class SmallCount implements ITypeConverter<Integer> {
     @Override

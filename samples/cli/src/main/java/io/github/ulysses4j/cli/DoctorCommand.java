@@ -76,7 +76,7 @@ final class DoctorCommand implements Callable<Integer> {
             shape,
             SELF_CHECK_TOKENS,
             AttentionOptions.causal(),
-            common.seed,
+            common.seed(),
             FileLayout.Order.BSHD);
     Json json = placement.addTo(new Json());
     try (var progress = Progress.start(host)) {

@@ -4,6 +4,7 @@ import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.MemoryLimitException;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
@@ -92,7 +93,8 @@ final class Failures {
   static int statusOf(Throwable thrown) {
     return switch (unwrap(thrown)) {
       case SharedFailure shared -> shared.status();
-      case ParameterException _, BadInputException _, MemoryLimitException _ -> BAD_INPUT;
+      case ParameterException _, BadInputException _, MemoryLimitException _, Refusal _ ->
+          BAD_INPUT;
       default -> FAILED;
     };
   }
@@ -107,6 +109,7 @@ final class Failures {
           MemoryLimitException _,
           NativeCallException _,
           RankFailedException _,
+          Refusal _,
           SharedFailure _,
           Stopped _,
           IOException _ ->

@@ -48,6 +48,7 @@ public final class Main implements Runnable {
     var commandLine =
         new CommandLine(new Main())
             .addSubcommand(new AttendCommand(host))
+            .addSubcommand(new TrainCommand(host))
             .addSubcommand(new DoctorCommand(host))
             .setOut(host.out())
             .setErr(host.err())

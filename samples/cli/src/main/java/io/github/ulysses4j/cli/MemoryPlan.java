@@ -24,59 +24,60 @@ final class MemoryPlan {
 
   private MemoryPlan() {}
 
-  /** Every rank calls it, with the bytes that it needs. */
-  static void check(Team team, long bytes, long limit) {
+  /** Every rank calls it, with the bytes that it needs and a sentence on how to need fewer. */
+  static void check(Team team, long bytes, long limit, String waysOut) {
     List<Need> needs = team.gather(Need.class, need(team, bytes));
-    team.onLeader(() -> check(needs, limit));
+    team.onLeader(() -> check(needs, limit, waysOut));
   }
 
   /** Checks each rank against the limit, and those that share a GPU or a host against that. */
-  static void check(List<Need> needs, long limit) {
+  static void check(List<Need> needs, long limit, String waysOut) {
     long worst = needs.stream().mapToLong(Need::bytes).max().orElseThrow();
     BadInputException.require(
         worst <= limit,
-        "A rank needs %s of memory (%d bytes), but --memory-limit is %s."
-            + " Raise the limit, use more ranks, or shorten the sequence.",
+        "A rank needs %s of memory (%d bytes), but --memory-limit is %s. %s Or raise the limit, or use more ranks.",
         Text.bytes((double) worst),
         worst,
-        Text.bytes((double) limit));
+        Text.bytes((double) limit),
+        waysOut);
 
     Collection<List<Need>> hosts = groups(needs, Need::host);
     for (List<Need> residents : hosts) {
       String where = hosts.size() == 1 ? "" : " of " + residents.getFirst().host();
       if (!residents.getFirst().gpu().isEmpty()) {
-        groups(residents, Need::gpu).forEach(sharers -> checkGpu(sharers, where));
+        groups(residents, Need::gpu).forEach(sharers -> checkGpu(sharers, where, waysOut));
       }
-      checkHost(residents, where);
+      checkHost(residents, where, waysOut);
     }
   }
 
-  private static void checkGpu(List<Need> residents, String where) {
+  private static void checkGpu(List<Need> residents, String where, String waysOut) {
     double total = residents.stream().mapToDouble(need -> (double) need.bytes()).sum();
     long free = residents.stream().mapToLong(Need::freeOnGpu).min().orElseThrow();
     BadInputException.require(
         total <= (double) free,
-        "This job needs %s of memory on GPU %d%s, for %s, but %s is free there."
-            + " Use more GPUs, a shorter sequence or a smaller batch, or pass --device cpu.",
+        "This job needs %s of memory on GPU %d%s, for %s, but %s is free there. %s"
+            + " Or use more GPUs, or pass --device cpu.",
         Text.bytes(total),
         residents.getFirst().ordinal(),
         where,
         Text.count(residents.size(), "rank"),
-        Text.bytes((double) free));
+        Text.bytes((double) free),
+        waysOut);
   }
 
-  private static void checkHost(List<Need> residents, String where) {
+  private static void checkHost(List<Need> residents, String where, String waysOut) {
     double total = residents.stream().mapToDouble(Need::hostBytes).sum();
     long free = residents.stream().mapToLong(Need::freeOnHost).min().orElseThrow();
     BadInputException.require(
         total <= (double) free,
-        "This job needs %s of %smemory on %s%s, but %s is available."
-            + " Use a shorter sequence, a smaller batch or fewer heads.",
+        "This job needs %s of %smemory on %s%s, but %s is available. %s",
         Text.bytes(total),
         residents.getFirst().gpu().isEmpty() ? "" : "host ",
         Text.count(residents.size(), "rank"),
         where,
-        Text.bytes((double) free));
+        Text.bytes((double) free),
+        waysOut);
   }
 
   private static Collection<List<Need>> groups(List<Need> needs, Function<Need, String> key) {

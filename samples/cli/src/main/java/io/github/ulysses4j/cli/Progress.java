@@ -11,6 +11,7 @@ import java.util.function.LongSupplier;
  */
 final class Progress implements AutoCloseable {
   private static final Duration TICK = Duration.ofMillis(200);
+  private static final int BAR_WIDTH = 12;
   private static final double FIRST_GAP_SECONDS = 1;
   private static final double LONGEST_GAP_SECONDS = 60;
 
@@ -25,6 +26,7 @@ final class Progress implements AutoCloseable {
   private long printedAt;
   private double gapSeconds = FIRST_GAP_SECONDS;
   private int drawnWidth;
+  private boolean hasBar;
   private boolean closed;
 
   /** Makes a display that prints only on {@link #tick}. */
@@ -46,8 +48,26 @@ final class Progress implements AutoCloseable {
   synchronized void begin(String phase, double work) {
     this.phase = phase;
     this.work = work;
+    hasBar = false;
     phaseStart = nanoTime.getAsLong();
     done.reset();
+  }
+
+  /** As {@link #begin}, and on a terminal the line has a bar. */
+  synchronized void beginBar(String phase, double work) {
+    begin(phase, work);
+    hasBar = interactive;
+  }
+
+  /** Changes the phase's text, and keeps its progress. */
+  synchronized void rename(String phase) {
+    this.phase = phase;
+  }
+
+  /** Lets something else print to the terminal, on a clean line. */
+  synchronized void aside(Runnable print) {
+    erase();
+    print.run();
   }
 
   void advance(long amount) {
@@ -89,7 +109,9 @@ final class Progress implements AutoCloseable {
     }
     // The kernel also counts the hidden pairs of tiles at a mask's edge, so it can overshoot.
     double share = Math.min(done.doubleValue() / work, 0.99);
-    String line = phase + " " + (int) (100 * share) + "%";
+    int filled = (int) Math.round(share * BAR_WIDTH);
+    String bar = hasBar ? " [" + "#".repeat(filled) + "-".repeat(BAR_WIDTH - filled) + "]" : "";
+    String line = phase + bar + " " + (int) (100 * share) + "%";
     double elapsed = (now - phaseStart) / 1e9;
     return share == 0 ? line : line + ", " + Text.roughTime(elapsed / share - elapsed) + " left";
   }
@@ -103,6 +125,10 @@ final class Progress implements AutoCloseable {
   @Override
   public synchronized void close() {
     closed = true;
+    erase();
+  }
+
+  private void erase() {
     if (drawnWidth > 0) {
       redraw("");
       err.print('\r');

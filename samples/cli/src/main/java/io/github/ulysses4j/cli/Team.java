@@ -1,7 +1,9 @@
 package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.Serializable;
+import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Supplier;
@@ -86,7 +88,7 @@ final class Team {
     var mine = new Fault(world.rank(), Failures.DONE, "");
     try {
       result = step.get();
-    } catch (BadInputException | CheckFailedException e) {
+    } catch (BadInputException | CheckFailedException | Refusal | UncheckedIOException e) {
       mine = new Fault(world.rank(), Failures.statusOf(e), Failures.describe(e));
     }
     List<Fault> faults = gather(Fault.class, mine);

@@ -1,0 +1,80 @@
+package io.github.ulysses4j.cli;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryLimitException;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.train.Diverged;
+import io.github.ulysses4j.transformer.train.Recipe;
+import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.SavedState;
+import java.util.List;
+
+/** What a rank does around its training: it checks the memory, and the leader reports. */
+record TrainRun(
+    Team team, CommonOptions common, Placement placement, Progress progress, Run.Plan plan) {
+  private static final String WAYS_OUT =
+      "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter --seq.";
+
+  /** An estimate can be this much too high. Closer to the limit, the pool itself decides. */
+  private static final double SLACK = 1.25;
+
+  void run(List<String> notices) {
+    MemoryPool pool = team.world().device().memory();
+    try (var run = new Run(team.world(), team::together, plan)) {
+      long needed = team.together(run::peakBytes);
+      long limit = common.memoryLimit;
+      MemoryPlan.check(
+          team,
+          needed > SLACK * (double) limit ? needed : Math.min(needed, limit),
+          limit,
+          WAYS_OUT);
+      addNotices(run, notices);
+      var display = new TrainDisplay(team, progress, plan, common.json);
+      pool.setLimit(limit);
+      run.train(
+          () -> {
+            team.tell(notices); // only now, so that a refusal is the one message
+            display.begin(placement, common, run.stepsDone());
+          },
+          display);
+      display.end();
+    } catch (Diverged e) {
+      throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
+    } catch (MemoryLimitException e) {
+      throw new BadInputException(
+          String.valueOf(e.getMessage()).replaceFirst("\\. [^.]*\\.$", ". ") + WAYS_OUT);
+    } finally {
+      pool.setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  private void addNotices(Run run, List<String> notices) {
+    ModelFolder model = plan.origin().model();
+    Recipe recipe = plan.recipe();
+    if (run.readsPlainText() && !model.hasTokenizer() && model.config().vocabulary() > 256) {
+      notices.add("The model has no tokenizer.json, so text is read as bytes.");
+    }
+    if (recipe.seq() > model.config().trainedLength() && !model.weightFiles().isEmpty()) {
+      notices.add(
+          "--seq is above the model's max_position_embeddings, %d. Consider scaling its rotary positions."
+              .formatted(model.config().trainedLength()));
+    }
+    if (placement.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
+      notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
+    }
+    plan.origin().resumed().ifPresent(state -> addNotices(state, notices));
+  }
+
+  private void addNotices(SavedState state, List<String> notices) {
+    long before = state.recipe().rowsPerStep(state.dataParallel());
+    long now = plan.recipe().rowsPerStep(plan.execution().dataParallel());
+    if (now != before) {
+      notices.add("A step now has %s, where it had %d.".formatted(Text.count(now, "row"), before));
+    }
+    if (state.step() >= plan.recipe().steps()) {
+      notices.add(
+          "The checkpoint is at step %d already. Raise --steps to go on.".formatted(state.step()));
+    }
+  }
+}
