@@ -20,6 +20,7 @@ final class Report {
             collectives(),
             MpiBenchmark.table(timings),
             kernel(),
+            matmul(),
             strategies(),
             overlap(),
             GpuReport.of(timings))
@@ -93,10 +94,8 @@ final class Report {
             "ms",
             "GFLOP/s",
             "Share of peak");
-    double peak = Double.NaN;
+    double peak = peak();
     for (Timing timing : named("KernelBenchmark.peak")) {
-      double flops = FmaPeak.FLOPS_PER_ITEM * Integer.parseInt(timing.param("items"));
-      peak = flops / timing.seconds();
       table.add("FMA peak", "-", number(timing.seconds() * 1e3), number(peak / 1e9), percent(1));
     }
     for (Timing timing : named("KernelBenchmark.plain", "KernelBenchmark.varied")) {
@@ -111,6 +110,37 @@ final class Report {
           percent(rate / peak));
     }
     return table;
+  }
+
+  private Table matmul() {
+    var table =
+        new Table(
+            "A linear layer's products, beside the FMA peak.",
+            "Tokens x inputs x outputs",
+            "Product",
+            "ms",
+            "GFLOP/s",
+            "Share of peak");
+    for (Timing timing : named("MatmulBenchmark.multiply")) {
+      double rate = MatmulBenchmark.flopsOf(timing.param("layer")) / timing.seconds();
+      table.add(
+          timing.param("layer") + ", " + lower(timing, "dtype"),
+          lower(timing, "product"),
+          number(timing.seconds() * 1e3),
+          number(rate / 1e9),
+          percent(rate / peak()));
+    }
+    return table;
+  }
+
+  /** Returns the measured FLOP/s of the processor, or NaN. */
+  private double peak() {
+    return named("KernelBenchmark.peak").stream()
+        .mapToDouble(
+            timing ->
+                FmaPeak.FLOPS_PER_ITEM * Integer.parseInt(timing.param("items")) / timing.seconds())
+        .findFirst()
+        .orElse(Double.NaN);
   }
 
   private Table strategies() {

@@ -75,7 +75,12 @@ class ModuleRulesTest {
   @Test
   void samplesAndBenchmarksUseThePublicApiAlone() {
     assertThat(PROGRAMS.stream().map(JavaClass::getPackageName))
-        .contains(GROUP + ".basics", GROUP + ".cli", GROUP + ".gpucheck", GROUP + ".jmh");
+        .contains(
+            GROUP + ".basics",
+            GROUP + ".transformer",
+            GROUP + ".cli",
+            GROUP + ".gpucheck",
+            GROUP + ".jmh");
     noClasses()
         .should()
         .dependOnClassesThat(

@@ -2,7 +2,6 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
-import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.train.Diverged;
 import io.github.ulysses4j.transformer.train.Recipe;
@@ -20,33 +19,47 @@ record TrainRun(
   private static final double SLACK = 1.25;
 
   void run(List<String> notices) {
-    MemoryPool pool = team.world().device().memory();
     try (var run = new Run(team.world(), team::together, plan)) {
-      long needed = team.together(run::peakBytes);
-      long limit = common.memoryLimit;
-      MemoryPlan.check(
-          team,
-          needed > SLACK * (double) limit ? needed : Math.min(needed, limit),
-          limit,
-          WAYS_OUT);
-      addNotices(run, notices);
-      var display = new TrainDisplay(team, progress, plan, common.json);
-      pool.setLimit(limit);
-      run.train(
-          () -> {
-            team.tell(notices); // only now, so that a refusal is the one message
-            display.begin(placement, common, run.stepsDone());
-          },
-          display);
-      display.end();
-    } catch (Diverged e) {
-      throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
-    } catch (MemoryLimitException e) {
-      throw new BadInputException(
-          String.valueOf(e.getMessage()).replaceFirst("\\. [^.]*\\.$", ". ") + WAYS_OUT);
+      try {
+        train(run, notices);
+      } catch (SharedFailure e) {
+        throw e;
+      } catch (Diverged e) {
+        throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
+      } catch (MemoryLimitException e) {
+        String problem = String.valueOf(e.getMessage()).replaceFirst("\\. [^.]*\\.$", ". ");
+        throw told(new BadInputException(problem + WAYS_OUT));
+      } catch (RuntimeException e) {
+        throw told(e);
+      } catch (Error e) {
+        throw told(e);
+      }
     } finally {
-      pool.setLimit(Long.MAX_VALUE);
+      team.world().device().memory().setLimit(Long.MAX_VALUE);
     }
+  }
+
+  /** Fails the world before the run's groups close, or the peers would report only that. */
+  private <T extends Throwable> T told(T failure) {
+    var _ = team.world().abort(failure);
+    return failure;
+  }
+
+  private void train(Run run, List<String> notices) {
+    long needed = team.together(run::peakBytes);
+    long limit = common.memoryLimit;
+    MemoryPlan.check(
+        team, needed > SLACK * (double) limit ? needed : Math.min(needed, limit), limit, WAYS_OUT);
+    addNotices(run, notices);
+    var display = new TrainDisplay(team, progress, plan, common.json);
+    team.world().device().memory().setLimit(limit);
+    run.train(
+        () -> {
+          team.tell(notices); // only now, so that a refusal is the one message
+          display.begin(placement, common, run.stepsDone());
+        },
+        display);
+    display.end();
   }
 
   private void addNotices(Run run, List<String> notices) {

@@ -135,10 +135,6 @@ public final class Trainer implements AutoCloseable {
     return optimizer;
   }
 
-  Kernels kernels() {
-    return kernels;
-  }
-
   @Override
   public void close() {
     model.close();

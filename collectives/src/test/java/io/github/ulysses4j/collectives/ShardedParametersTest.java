@@ -1,0 +1,165 @@
+package io.github.ulysses4j.collectives;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.function.BiConsumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ShardedParametersTest {
+  /** Layers with uneven parts, with fewer elements than ranks, and with none. */
+  private static final long[] SIZES = {37, 2, 0, 1000};
+
+  static Stream<Arguments> worlds() {
+    return Stream.of(1, 3, 4)
+        .flatMap(ranks -> Stream.of(0, 1, 2, 3).map(stage -> Arguments.of(ranks, stage)));
+  }
+
+  @ParameterizedTest
+  @MethodSource("worlds")
+  void everyStageTakesTheSameSteps(int ranks, int stage) {
+    Ranks.run(ranks, world -> descend(world, stage));
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  @NeedsGpu(devices = 2, nccl = true)
+  void takesTheSameStepsOnGpus(int stage) {
+    Ranks.of(2).withDevices(CudaDevice::open).withNccl().run(world -> descend(world, stage));
+  }
+
+  /** In each of two passes, rank r's gradient is (r + 1) times the weights. A step adds the sum. */
+  private static void descend(Communicator world, int stage) {
+    try (var parameters = ShardedParameters.of(world, stage, DType.F32, SIZES)) {
+      for (ShardedLayer layer : parameters.layers()) {
+        Tensor shard = layer.shard();
+        shard.copyFrom(Tensor.wrap(ramp(layer.shardStart(), shard.size(0), 1), shard.size(0)));
+        layer.publish();
+      }
+      int factor = 1;
+      for (int step = 0; step < 3; step++) {
+        for (int use = 0; use < 2 * SIZES.length; use++) {
+          ShardedLayer layer = parameters.layers().get(use % SIZES.length);
+          layer.prefetch();
+          assertThat(layer.gather().toFloatArray())
+              .isEqualTo(ramp(0, SIZES[use % SIZES.length], factor));
+          for (int i = 0; i <= world.rank(); i++) {
+            layer.gradient().add(layer.gather());
+          }
+          layer.release();
+        }
+        parameters.sumGradients();
+        for (ShardedLayer layer : parameters.layers()) {
+          layer.shard().add(layer.gradientShard());
+          layer.publish();
+        }
+        parameters.clearGradients();
+        factor *= 1 + world.size() * (world.size() + 1);
+      }
+    }
+    world.synchronize();
+    assertThat(world.device().memory().liveBytes()).isZero();
+  }
+
+  private static float[] ramp(long first, long count, int factor) {
+    float[] values = new float[(int) count];
+    for (int i = 0; i < count; i++) {
+      values[i] = (float) ((first + i) * factor);
+    }
+    return values;
+  }
+
+  @ParameterizedTest
+  @CsvSource({"0, 24", "1, 24", "2, 12", "3, 6"})
+  void eachStageKeepsLess(int stage, long bytesPerShardElement) {
+    int shard = 1 << 12;
+    Ranks.run(
+        4,
+        world -> {
+          try (var _ = ShardedParameters.of(world, stage, DType.BF16, 4 * shard)) {
+            assertThat(world.device().memory().liveBytes()).isEqualTo(bytesPerShardElement * shard);
+          }
+        });
+  }
+
+  @Test
+  void ranksThatUseDifferentLayersAreToldOfBothCalls() {
+    assertThatThrownBy(
+            () ->
+                Ranks.run(
+                    2,
+                    world -> {
+                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8, 8)) {
+                        ShardedLayer layer = parameters.layers().getFirst();
+                        var _ = world.rank() == 0 ? layer.gather() : layer.gradient();
+                        layer.release();
+                      }
+                    }))
+        .isInstanceOf(RankFailedException.class)
+        .hasMessageContainingAll("allGather", "reduceScatter");
+  }
+
+  @Test
+  void ranksMustAgreeOnTheModel() {
+    assertThatThrownBy(
+            () ->
+                Ranks.run(
+                    2,
+                    world -> ShardedParameters.of(world, 2 + world.rank(), DType.F32, 8).close()))
+        .hasMessageContainingAll("stage 2", "stage 3");
+  }
+
+  @Test
+  void refusesCallsOutOfOrder() {
+    assertMisuse("Call sumGradients", (_, layer) -> layer.gradientShard());
+    assertMisuse("Call release on each", (all, layer) -> then(layer::gather, all::sumGradients));
+    assertMisuse("Call release before", (_, layer) -> then(layer::gather, layer::publish));
+    assertMisuse("Call clearGradients", (all, layer) -> then(all::sumGradients, layer::gradient));
+    assertMisuse("summed already", (all, _) -> then(all::sumGradients, all::sumGradients));
+  }
+
+  @Test
+  void refusesStagesTypesAndSizesThatDoNotExist() {
+    try (var world = Communicator.alone(Device.cpu())) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> ShardedParameters.of(world, 4, DType.F32, 1))
+          .withMessageContaining("stage is 4");
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> ShardedParameters.of(world, 3, DType.I32, 1))
+          .withMessageContaining("i32[1]");
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> ShardedParameters.of(world, 3, DType.F32, -1))
+          .withMessageContaining("f32[-1]");
+    }
+  }
+
+  private static void then(Runnable first, Runnable second) {
+    first.run();
+    second.run();
+  }
+
+  private static void assertMisuse(String words, BiConsumer<ShardedParameters, ShardedLayer> use) {
+    assertThatThrownBy(
+            () ->
+                Ranks.run(
+                    2,
+                    world -> {
+                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8)) {
+                        use.accept(parameters, parameters.layers().getFirst());
+                      }
+                    }))
+        .hasMessageContaining(words);
+  }
+}

@@ -1,0 +1,78 @@
+package io.github.ulysses4j.memory;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import java.util.Arrays;
+import java.util.Random;
+import java.util.concurrent.Executors;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class CpuProductTest {
+  /** Large enough for the vector kernels, and for several tiles and blocks on every axis. */
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3, 4, 5, 6, 7})
+  void everyLayoutIsAccurateAndHasTheSameBitsOnAnyThreads(int transposes) {
+    var random = new Random(transposes);
+    int m = 1031;
+    int k = 517;
+    int n = 1043 - 500 * (transposes % 2);
+    Tensor a = matrix(random, m, k, (transposes & 1) != 0);
+    Tensor b = matrix(random, k, n, (transposes & 2) != 0);
+    Tensor before = matrix(random, m, n, (transposes & 4) != 0);
+
+    float[] found = product(before, a, b, 1);
+
+    assertThat(Arrays.mismatch(product(before, a, b, 3), found)).isEqualTo(-1);
+    float[] left = a.toFloatArray();
+    float[] right = b.toFloatArray();
+    float[] old = before.toFloatArray();
+    // The step shares no factor with a tile's sides, so it meets every row and every column.
+    for (int at = 0; at < found.length; at += 101) {
+      double sum = 0;
+      for (int i = 0; i < k; i++) {
+        sum += (double) left[at / n * k + i] * right[i * n + at % n];
+      }
+      assertThat((double) found[at]).isCloseTo(0.5 * sum - old[at], within(1e-4));
+    }
+  }
+
+  @Test
+  void nanStaysInItsOwnRowAndColumn() {
+    var random = new Random(0);
+    Tensor a = matrix(random, 19, 300, false);
+    Tensor b = matrix(random, 300, 37, true);
+    a.set(new long[] {18, 0}, Double.NaN);
+    b.set(new long[] {0, 36}, Double.NaN);
+
+    float[] found = product(matrix(random, 19, 37, false), a, b, 1);
+
+    for (int at = 0; at < found.length; at++) {
+      assertThat(Float.isNaN(found[at])).isEqualTo(at / 37 == 18 || at % 37 == 36);
+    }
+  }
+
+  private static float[] product(Tensor before, Tensor a, Tensor b, int threads) {
+    try (var executor = Executors.newFixedThreadPool(threads);
+        var device = Device.openCpu(executor, threads);
+        var arena = TensorArena.on(device)) {
+      Tensor c =
+          before.stride(1) == 1
+              ? arena.copyOf(before)
+              : arena.copyOf(before.transpose(0, 1)).transpose(0, 1);
+      return Matmul.multiply(c, a, b, 0.5f, -1).toFloatArray();
+    }
+  }
+
+  private static Tensor matrix(Random random, int rows, int columns, boolean byColumns) {
+    float[] values = new float[rows * columns];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = random.nextFloat(-1, 1);
+    }
+    return byColumns
+        ? Tensor.wrap(values, columns, rows).transpose(0, 1)
+        : Tensor.wrap(values, rows, columns);
+  }
+}

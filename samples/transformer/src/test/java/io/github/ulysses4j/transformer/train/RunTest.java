@@ -1,0 +1,182 @@
+package io.github.ulysses4j.transformer.train;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+import static org.assertj.core.api.Assertions.withinPercentage;
+
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.train.Spread.Saving;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.LongConsumer;
+import java.util.function.Supplier;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class RunTest {
+  private static final int VOCABULARY = 1024;
+
+  @TempDir Path folder;
+
+  /** Units and their shards are just under powers of two, so the pool rounds off little. */
+  @ParameterizedTest
+  @CsvSource({"F32, 4", "BF16, 4", "F32, 2"})
+  void stageThreeHoldsItsShareTwoLayersAndOneGradient(DType dtype, int ranks) throws IOException {
+    Origin origin = Origin.ofModel(config(128, 508, 6));
+    Path saved = folder.resolve("saved");
+    Spread spread = Spread.of(ranks, 1, 3);
+
+    long ofNewRun = peakBytes(spread, plan(origin, spread, dtype, 1, saved));
+    Origin resumed = Origin.resuming(Manifest.find(saved).orElseThrow());
+    long ofResumedRun = peakBytes(spread, plan(resumed, spread, dtype, 2, saved));
+
+    List<Unit> units = Unit.of(origin.model().config());
+    long state = 0;
+    for (Unit unit : units) {
+      long shard = Math.ceilDiv(unit.size(), ranks);
+      int inF32 = dtype == DType.F32 ? 3 : 4; // the gradient, two moments, and any master copy
+      state += inF32 * blockSize(DType.F32, shard) + blockSize(dtype, shard);
+    }
+    long layer = units.get(1).size();
+    long bound = state + 2 * blockSize(dtype, layer) + blockSize(DType.F32, layer);
+    long activations = 160 << 10; // of two tokens a rank: a sixth of a layer's gradient
+    assertThat(ofNewRun).isBetween(state, bound + activations);
+    assertThat(ofResumedRun).isBetween(state, bound + activations);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "1, 0, 0, NONE, F32",
+    "2, 3, 0, RECOMPUTE, BF16",
+    "2, 1, 100, NONE, F32",
+    "2, 2, 100, OFFLOAD, F32"
+  })
+  void theEstimateIsCloseToThePeak(int ranks, int zero, int tile, Saving saving, DType dtype)
+      throws IOException {
+    var spread = new Spread(ranks, 1, zero, Strategy.ULYSSES, tile, saving);
+    Recipe recipe = recipe(1024, dtype, 1);
+    var plan =
+        new Run.Plan(
+            Origin.ofModel(config(32, 96, 3)), recipe, spread.execution(), Optional.empty(), 0);
+
+    List<Long> estimates =
+        Ranks.call(
+            ranks,
+            world -> {
+              try (var run = new Run(world, inStep(world), plan)) {
+                return run.peakBytes();
+              }
+            });
+
+    assertThat(Collections.max(estimates)).isCloseTo(peakBytes(spread, plan), withinPercentage(20));
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "model-step2-00001-of-00003.safetensors",
+        "training/squares-step2-00003-of-00003.safetensors",
+        "training/state-step2.json"
+      })
+  void aSaveThatFailsLeavesTheLastCheckpointWhole(String blocked) throws IOException {
+    Path saved = folder.resolve("saved");
+    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 3, saved);
+    LongConsumer block = _ -> assertThat(saved.resolve(blocked + "/x").toFile().mkdirs()).isTrue();
+
+    assertThatThrownBy(() -> Ranks.run(1, world -> train(world, plan, block)))
+        .hasStackTraceContaining("Step 2 was not saved, and any earlier checkpoint");
+
+    Manifest manifest = Manifest.find(saved).orElseThrow();
+    assertThat(manifest.state().step()).isEqualTo(1);
+    assertThatCode(() -> Origin.resuming(manifest).check(0, 1)).doesNotThrowAnyException();
+  }
+
+  @Test
+  void aSecondRunCannotSaveToTheSameFolder() throws IOException {
+    Path saved = folder.resolve("saved");
+    Run.Plan first = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
+    var refusals = new ArrayList<Throwable>();
+    LongConsumer intrude =
+        _ -> refusals.add(catchThrowable(() -> SaveFolder.claim(saved, Manifest.find(saved))));
+
+    Ranks.run(1, world -> train(world, first, intrude));
+
+    assertThat(refusals).singleElement().asString().contains("Another run is saving to");
+  }
+
+  /** Enough for one rank, and for several that meet no refusal. */
+  private static Together inStep(Communicator world) {
+    return new Together() {
+      @Override
+      public <T> T get(Supplier<T> step) {
+        T result = step.get();
+        world.barrier().await();
+        return result;
+      }
+    };
+  }
+
+  private static long blockSize(DType dtype, long elements) {
+    return MemoryPool.blockSize(elements * dtype.byteSize());
+  }
+
+  private static long peakBytes(Spread spread, Run.Plan plan) {
+    return Collections.max(
+        Ranks.call(
+            spread.ranks(),
+            world -> {
+              train(world, plan, _ -> {});
+              return world.device().memory().peakBytes();
+            }));
+  }
+
+  private static void train(Communicator world, Run.Plan plan, LongConsumer afterSave) {
+    try (var run = new Run(world, inStep(world), plan)) {
+      run.train(
+          () -> {},
+          new Run.Listener() {
+            @Override
+            public void stepped(StepReport report) {}
+
+            @Override
+            public void saved(long step) {
+              afterSave.accept(step);
+            }
+          });
+    }
+  }
+
+  private static Run.Plan plan(Origin origin, Spread spread, DType dtype, long steps, Path save) {
+    Recipe recipe = recipe(2 * spread.ranks(), dtype, steps);
+    return new Run.Plan(origin, recipe, spread.execution(), Optional.of(save), 1);
+  }
+
+  private static Recipe recipe(int seq, DType dtype, long steps) {
+    return new Recipe(List.of(), false, 0, seq, 1, 1, steps, dtype, Recipe.DEFAULT.optimizer());
+  }
+
+  private Path config(int hidden, int inner, int layers) throws IOException {
+    return Files.writeString(
+        folder.resolve("config.json"),
+        """
+        {"model_type": "llama", "vocab_size": %d, "hidden_size": %d, "intermediate_size": %d,
+         "num_hidden_layers": %d, "num_attention_heads": 4}
+        """
+            .formatted(VOCABULARY, hidden, inner, layers));
+  }
+}

@@ -1,0 +1,68 @@
+package io.github.ulysses4j.transformer.train;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.model.Setup;
+import io.github.ulysses4j.transformer.model.Storage;
+import java.util.List;
+import java.util.Optional;
+import java.util.OptionalInt;
+import java.util.function.BiFunction;
+
+/** One way to run a model on some ranks. A tile of 0 is the default. */
+record Spread(int ranks, int dataParallel, int zero, Strategy strategy, int tile, Saving saving) {
+  enum Saving {
+    NONE,
+    RECOMPUTE,
+    OFFLOAD
+  }
+
+  static final Spread ALONE = of(1, 1, 0);
+
+  static Spread of(int ranks, int dataParallel, int zero) {
+    return new Spread(ranks, dataParallel, zero, Strategy.ULYSSES, 0, Saving.NONE);
+  }
+
+  Execution execution() {
+    return new Execution(
+        dataParallel,
+        zero,
+        group ->
+            strategy == Strategy.USP && group.size() == 4
+                ? SequenceParallelAttention.usp(group, 2)
+                : SequenceParallelAttention.of(strategy, group),
+        tile == 0 ? OptionalInt.empty() : OptionalInt.of(tile),
+        saving == Saving.RECOMPUTE,
+        saving == Saving.OFFLOAD ? Optional.of(Storage::inHostMemory) : Optional.empty(),
+        false);
+  }
+
+  /** Returns the recipe of the reference results. */
+  static Recipe recipe(int seq, int batch, int accumulate, DType dtype) {
+    var optimizer = new Recipe.Optimizer(3e-3, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
+    return new Recipe(List.of(), false, 0, seq, batch, accumulate, 8, dtype, optimizer);
+  }
+
+  /** Runs the body on this rank's trainer, and checks that it leaves no memory in use. */
+  <T> T train(
+      Communicator world, ModelFolder model, Recipe recipe, BiFunction<Trainer, Setup, T> body) {
+    Execution execution = execution();
+    T result;
+    try (var groups = Groups.of(world, dataParallel);
+        var storage = execution.offload().orElse(Storage::on).apply(world.device())) {
+      Setup setup = groups.setup(model.config(), recipe, execution);
+      try (var trainer = new Trainer(groups, setup, recipe, zero, storage)) {
+        new Origin(model, Optional.empty(), Optional.empty()).load(trainer, 0);
+        result = body.apply(trainer, setup);
+        world.synchronize();
+      }
+    }
+    assertThat(world.device().memory().liveBytes()).as("bytes left in use").isZero();
+    return result;
+  }
+}
