@@ -3,17 +3,26 @@
 
 # Becomes the Java of JAVA_HOME, with our options, then ULYSSES_JAVA_OPTS, then the arguments.
 start_java() {
+  given="${ULYSSES_JAVA_OPTS-} ${JDK_JAVA_OPTIONS-} ${JAVA_TOOL_OPTIONS-} ${_JAVA_OPTIONS-}"
+
   # Tensors are off the heap, so the smallest collector will do. The JVM refuses to be given two.
-  case "${ULYSSES_JAVA_OPTS-} ${JDK_JAVA_OPTIONS-} ${JAVA_TOOL_OPTIONS-} ${_JAVA_OPTIONS-}" in
+  case $given in
   *+UseG1GC* | *+UseParallelGC* | *+UseZGC* | *+UseShenandoahGC* | *+UseEpsilonGC*) collector='' ;;
   *) collector=-XX:+UseSerialGC ;;
+  esac
+
+  # On Skylake the JVM leaves AVX-512 off unless asked, which halves the kernels' speed.
+  vectors=''
+  case $given in
+  *UseAVX*) ;;
+  *) ! grep -qsw avx512vl /proc/cpuinfo || vectors=-XX:UseAVX=3 ;;
   esac
 
   set -f
   # shellcheck disable=SC2086 # the options are split on purpose
   exec "$JAVA_HOME/bin/java" \
     -Xlog:all=off:stdout -Xlog:all=warning:stderr -XX:+DisplayVMOutputToStderr \
-    $collector -Xms32m -XX:-UsePerfData \
+    $collector $vectors -Xms32m -XX:-UsePerfData \
     --add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED \
     ${ULYSSES_JAVA_OPTS-} "$@"
 }

@@ -16,15 +16,17 @@ import java.util.function.LongConsumer;
 
 /**
  * One thread's part of a product on the CPU. A work item is one tile of C, which is summed in f32
- * over blocks of the inner axis. A block of B is packed into panels that stay in the second-level
- * cache, and streams past a group of A's rows in the first.
+ * over blocks of the inner axis. Blocks of A and B are packed, and stay in the second-level cache.
+ * A's rows stream past a slice of one of B's panels in the first.
  */
 final class CpuProduct {
-  /** Sums are grouped by this alone, so the tiles may follow the number of threads. */
   private static final int DEPTH = Panels.WIDEST;
 
+  /** Sums are grouped by this alone, so the tiles may follow the number of threads. */
+  private static final int SLICE = 128;
+
   private static final int TALLEST = 128 * GROUP;
-  private static final int WIDEST = 16 * PANEL;
+  private static final int WIDEST = 256;
   private static final int ROWS_PACKED = 16 * GROUP;
 
   /** Below this, waking another thread takes longer than the product. */
@@ -124,16 +126,20 @@ final class CpuProduct {
     long inner = product.a().size(2);
     boolean byColumns = MatrixRuns.prefersColumns(product.a());
     if (byColumns || inner == 0) {
-      Arrays.fill(w, sums, sumsOf(tile, Math.ceilDiv(tile.rows(), GROUP) * GROUP), 0);
+      int rows = Math.ceilDiv(tile.rows(), ROWS_PACKED) * ROWS_PACKED;
+      Arrays.fill(w, sums, sumsOf(tile, rows, 0), 0);
     }
     for (long k = 0; k < inner; k += DEPTH) {
       loop.checkRunning();
       int depth = (int) Math.min(DEPTH, inner - k);
       packRight(tile, k, depth);
-      if (byColumns) {
-        addByColumns(tile, k, depth);
-      } else {
-        addByRows(tile, k, depth);
+      for (int first = 0; first < tile.rows(); first += ROWS_PACKED) {
+        int rows = Math.min(ROWS_PACKED, tile.rows() - first);
+        packLeft(tile.batch(), tile.row() + first, rows, k, depth, byColumns);
+        for (int panel = 0; panel < tile.panels(); panel++) {
+          int from = right + panel * depth * PANEL;
+          add(sumsOf(tile, first, panel), rows, from, depth, byColumns, k > 0);
+        }
       }
     }
     for (int row = 0; row < tile.rows(); row++) {
@@ -141,9 +147,22 @@ final class CpuProduct {
     }
   }
 
-  /** Returns where a group's sums start. Its panels follow one another, in the order of use. */
-  private int sumsOf(Tile tile, int firstRow) {
-    return sums + firstRow * tile.panels() * PANEL;
+  /** Returns where a row of a panel's sums starts. They lie in the order of their use. */
+  private int sumsOf(Tile tile, int row, int panel) {
+    int within = row % ROWS_PACKED;
+    return sums + ((row - within) * tile.panels() + panel * ROWS_PACKED + within) * PANEL;
+  }
+
+  private void packLeft(long batch, long row, int rows, long k, int depth, boolean byColumns) {
+    if (byColumns) {
+      for (int i = 0; i < depth; i++) {
+        a.readColumn(batch, row, k + i, w, left + i * WIDE, rows);
+      }
+    } else {
+      for (int i = 0; i < rows; i++) {
+        a.readRow(batch, row + i, k, w, left + i * WIDE, depth);
+      }
+    }
   }
 
   private void packRight(Tile tile, long k, int depth) {
@@ -168,50 +187,25 @@ final class CpuProduct {
     }
   }
 
-  private void addByRows(Tile tile, long k, int depth) {
-    for (int first = 0; first < tile.rows(); first += GROUP) {
-      for (int row = 0; row < Math.min(GROUP, tile.rows() - first); row++) {
-        a.readRow(tile.batch(), tile.row() + first + row, k, w, left + row * WIDE, depth);
-      }
-      int at = sumsOf(tile, first);
-      for (int panel = 0; panel < tile.panels(); panel++) {
-        kernels.multiply(
-            w,
-            at + panel * GROUP * PANEL,
-            PANEL,
-            left,
-            right + panel * depth * PANEL,
-            depth,
-            k > 0);
-      }
-    }
-  }
-
-  private void addByColumns(Tile tile, long k, int depth) {
-    for (int block = 0; block < tile.rows(); block += ROWS_PACKED) {
-      int rows = Math.min(ROWS_PACKED, tile.rows() - block);
-      for (int i = 0; i < depth; i++) {
-        a.readColumn(tile.batch(), tile.row() + block, k + i, w, left + i * WIDE, rows);
-      }
-      for (int first = 0; first < rows; first += GROUP) {
-        int at = sumsOf(tile, block + first);
-        for (int panel = 0; panel < tile.panels(); panel++) {
-          kernels.multiplyTransposed(
-              w,
-              at + panel * GROUP * PANEL,
-              ones,
-              left + first,
-              right + panel * depth * PANEL,
-              depth);
+  /** Multiplies the packed rows of A by one panel of B. */
+  private void add(int to, int rows, int panel, int depth, boolean byColumns, boolean begun) {
+    for (int k = 0; k < depth; k += SLICE) {
+      int slice = Math.min(SLICE, depth - k);
+      int from = panel + k * PANEL;
+      for (int row = 0; row < rows; row += GROUP) {
+        int at = to + row * PANEL;
+        if (byColumns) {
+          kernels.multiplyTransposed(w, at, ones, left + k * WIDE + row, from, slice);
+        } else {
+          kernels.multiply(w, at, PANEL, left + row * WIDE + k, from, slice, begun || k > 0);
         }
       }
     }
   }
 
   private void store(Tile tile, int row) {
-    int at = sumsOf(tile, row - row % GROUP) + row % GROUP * PANEL;
     for (int panel = 0; panel < tile.panels(); panel++) {
-      System.arraycopy(w, at + panel * GROUP * PANEL, line, panel * PANEL, PANEL);
+      System.arraycopy(w, sumsOf(tile, row, panel), line, panel * PANEL, PANEL);
     }
     float alpha = product.alpha();
     float beta = product.beta();

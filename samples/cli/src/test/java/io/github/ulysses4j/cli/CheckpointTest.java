@@ -84,7 +84,7 @@ class CheckpointTest {
     Files.write(saved.resolve(name), bytes);
     Cli.run("train --steps 2 --resume", saved).refused(name, "does not match its checksum");
     Files.delete(saved.resolve(name));
-    Cli.run("train --steps 2 --resume", saved).refused(name, "there is no such file");
+    Cli.run("train --steps 2 --resume", saved).refused(name, "no such file");
   }
 
   @Test
