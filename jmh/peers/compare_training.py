@@ -34,8 +34,8 @@ def parse_args() -> argparse.Namespace:
     add("--vocabulary", type=count, default=8192, help="the model's")
     add("--threads", type=count, default=processors(), help="for both sides")
     add("--ranks", type=count, nargs="+", default=[1], help="ours; each is a contestant")
-    add("--rounds", type=count, default=3, help="turns for each contestant")
-    add("--steps", type=count, default=2, help="steps a turn")
+    add("--rounds", type=count, default=2, help="turns for each contestant")
+    add("--steps", type=count, default=4, help="steps a turn; the first ones warm up")
     add("--python", default=sys.executable, help="a Python that has torch and transformers")
     return parser.parse_args()
 

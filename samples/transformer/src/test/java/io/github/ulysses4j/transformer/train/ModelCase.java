@@ -18,6 +18,7 @@ import io.github.ulysses4j.transformer.model.Transformer;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.URI;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -49,7 +50,7 @@ final class ModelCase {
   private final int[] ids;
 
   ModelCase(String name) {
-    folder = Path.of("src/test/resources/model-cases", name);
+    folder = Path.of(URI.create(ModelCase.class.getResource("/model-cases/" + name).toString()));
     model = ModelFolder.open(folder);
     reference = JsonObject.read(folder.resolve("reference.json"));
     ids = ints(reference, "input_ids");
