@@ -20,17 +20,33 @@ from scale_check import GIB, LAUNCHER, verdict
 
 ROOT = LAUNCHER.parent
 STORIES = ROOT.parent / "shared" / "model-cases" / "stories260K"
-TECHNIQUES = ["--zero 0", "--zero 3", "--recompute", "--tile 1K", "--offload .", "--dtype bf16"]
+TECHNIQUES = [
+    "--zero 0",
+    "--zero 3",
+    "--recompute",
+    "--tile 1K",
+    "--offload .",
+    "--dtype bf16",
+]
 
 Steps = list[dict[str, Any]]
 
 
 def command(arguments: str) -> list[str]:
-    return [str(LAUNCHER), "train", "--device", "cpu", "--json", *shlex.split(arguments)]
+    return [
+        str(LAUNCHER),
+        "train",
+        "--device",
+        "cpu",
+        "--json",
+        *shlex.split(arguments),
+    ]
 
 
 def attempt(arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command(arguments), capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command(arguments), capture_output=True, text=True, check=False
+    )
 
 
 def steps_of(done: subprocess.CompletedProcess[str]) -> Steps:
@@ -74,14 +90,23 @@ def stories(_: argparse.Namespace) -> bool:
     def theirs(model: object) -> dict[str, Any]:
         script = ROOT / "jmh" / "peers" / "torch_training.py"
         line = [sys.executable, str(script), f"--model={model}", "--data=story.jsonl"]
-        return steps_of(subprocess.run(line, capture_output=True, text=True, check=False))[0]
+        return steps_of(
+            subprocess.run(line, capture_output=True, text=True, check=False)
+        )[0]
 
     before = theirs(STORIES)
     data = f"--data story.jsonl --seq {before['tokens']}"
-    first = train(f"--model '{STORIES}' {data} --steps 5 --lr 3e-4 --save tuned")[0]["loss"]
-    ours, after = train(f"--model tuned {data} --steps 1")[0]["loss"], theirs("tuned")["loss"]
+    first = train(f"--model '{STORIES}' {data} --steps 5 --lr 3e-4 --save tuned")[0][
+        "loss"
+    ]
+    ours, after = (
+        train(f"--model tuned {data} --steps 1")[0]["loss"],
+        theirs("tuned")["loss"],
+    )
     return verdict(
-        abs(first - before["loss"]) < 1e-5 and abs(ours - after) < 1e-5 and ours < first - 0.1,
+        abs(first - before["loss"]) < 1e-5
+        and abs(ours - after) < 1e-5
+        and ours < first - 0.1,
         f"stories260K: {first:.6f} then {ours:.6f} here, "
         f"{before['loss']:.6f} then {after:.6f} in transformers",
     )
@@ -107,9 +132,13 @@ def plot(losses: dict[tuple[str, int], list[float]], file: Path) -> None:
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "curves"})
     figure = matplotlib.figure.Figure(figsize=(8, 3), layout="constrained")
-    for axes, dtype in zip(figure.subplots(1, 2, sharey=True), ("f32", "bf16"), strict=True):
+    for axes, dtype in zip(
+        figure.subplots(1, 2, sharey=True), ("f32", "bf16"), strict=True
+    ):
         for ranks, label, width in ((1, "One rank", 2.5), (4, "Four ranks", 0.8)):
-            axes.semilogy(range(1, 301), losses[dtype, ranks], label=label, linewidth=width)
+            axes.semilogy(
+                range(1, 301), losses[dtype, ranks], label=label, linewidth=width
+            )
         axes.set(title=dtype, xlabel="Step", ylabel="Loss")
         axes.set_yticks([0.25, 0.5, 1, 2, 4], ["0.25", "0.5", "1", "2", "4"])
         axes.minorticks_off()
@@ -147,18 +176,30 @@ def lengths(args: argparse.Namespace) -> bool:
     if args.table:
         for count in range(1, len(TECHNIQUES) + 1):
             options = " ".join([model, *TECHNIQUES[min(1, count - 1) : count]])
-            one, eight = longest(f"{options} --ranks 1", 1024), longest(f"{options} --ranks 8", 8192)
-            print(f"| {TECHNIQUES[count - 1]} | {one // 1024}K | {eight // 1024}K |", flush=True)
+            one, eight = (
+                longest(f"{options} --ranks 1", 1024),
+                longest(f"{options} --ranks 8", 8192),
+            )
+            print(
+                f"| {TECHNIQUES[count - 1]} | {one // 1024}K | {eight // 1024}K |",
+                flush=True,
+            )
     too_long = longest(f"{model} --ranks 1", 1024) + 1024
-    peak = train(f"{model} --ranks 8 --seq {7 * too_long} --memory-limit 512M")[0]["peakBytes"]
+    peak = train(f"{model} --ranks 8 --seq {7 * too_long} --memory-limit 512M")[0][
+        "peakBytes"
+    ]
     text = f"one rank fails at {too_long} tokens; eight take 7 times that in {peak / 2**20:.0f} MiB"
     return verdict(peak <= GIB / 2, text)
 
 
 def million(_: argparse.Namespace) -> bool:
     """A step of a million tokens stays under 12 GiB."""
-    options = f"{windowed_model(2, 128, 512, 4)} --seq 1M --dtype bf16 --ranks 4 --steps 1"
-    with subprocess.Popen(command(options), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+    options = (
+        f"{windowed_model(2, 128, 512, 4)} --seq 1M --dtype bf16 --ranks 4 --steps 1"
+    )
+    with subprocess.Popen(
+        command(options), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as run:
         step = json.loads(next(iter(run.stdout or [])))
         resident = os.wait4(run.pid, 0)[2].ru_maxrss * 1024
     return verdict(
@@ -177,7 +218,9 @@ def kills(args: argparse.Namespace) -> bool:
     killed = saving = 0
     while killed < 20:
         with subprocess.Popen(
-            command(f"{options} broken"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            command(f"{options} broken"),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         ) as run:
             if killed % 5 > 0:  # the others may die while they start and load
                 next(iter(run.stdout or []), None)
@@ -189,7 +232,9 @@ def kills(args: argparse.Namespace) -> bool:
         saving += len(contents("broken")) not in (0, 1, whole)
     train(f"{options} broken")
     return verdict(
-        run.returncode in (0, -9) and saving > 0 and contents("broken") == contents("unbroken"),
+        run.returncode in (0, -9)
+        and saving > 0
+        and contents("broken") == contents("unbroken"),
         f"the same files after {killed} kills, {saving} of them in a save (seed {args.seed})",
     )
 
@@ -217,12 +262,18 @@ def disk(_: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (stories, kills, disk, curves, lengths, million)}
+    parts = {
+        part.__name__: part for part in (stories, kills, disk, curves, lengths, million)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))
     parser.add_argument("--seed", type=int, default=0, help="of the moments to kill at")
-    parser.add_argument("--plot", type=lambda name: Path(name).resolve(), help="draw the curves")
-    parser.add_argument("--table", action="store_true", help="print the table of lengths")
+    parser.add_argument(
+        "--plot", type=lambda name: Path(name).resolve(), help="draw the curves"
+    )
+    parser.add_argument(
+        "--table", action="store_true", help="print the table of lengths"
+    )
     args = parser.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
     results = []

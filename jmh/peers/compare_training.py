@@ -13,7 +13,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from compare_with_torch import PEERS, ROOT, count, java_version, processor_name, processors, run
+from compare_with_torch import (
+    PEERS,
+    ROOT,
+    count,
+    java_version,
+    processor_name,
+    processors,
+    run,
+)
 
 PEER = "transformers"
 CONFIG = {
@@ -33,10 +41,16 @@ def parse_args() -> argparse.Namespace:
     add("--seq", type=count, default=8192, help="tokens in the row")
     add("--vocabulary", type=count, default=8192, help="the model's")
     add("--threads", type=count, default=processors(), help="for both sides")
-    add("--ranks", type=count, nargs="+", default=[1], help="ours; each is a contestant")
+    add(
+        "--ranks", type=count, nargs="+", default=[1], help="ours; each is a contestant"
+    )
     add("--rounds", type=count, default=2, help="turns for each contestant")
     add("--steps", type=count, default=4, help="steps a turn; the first ones warm up")
-    add("--python", default=sys.executable, help="a Python that has torch and transformers")
+    add(
+        "--python",
+        default=sys.executable,
+        help="a Python that has torch and transformers",
+    )
     return parser.parse_args()
 
 
@@ -47,12 +61,26 @@ def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
     config.write_text(json.dumps(CONFIG | sizes))
     ids = random.Random(0).choices(range(args.vocabulary), k=args.seq)
     data.write_text(json.dumps({"input_ids": ids}))
-    ours = [str(ROOT / "ulysses"), "train", "--device", "cpu", "--json", f"--data={data}"]
+    ours = [
+        str(ROOT / "ulysses"),
+        "train",
+        "--device",
+        "cpu",
+        "--json",
+        f"--data={data}",
+    ]
     run([*ours, f"--model={config}", "--seq=2", "--steps=0", f"--save={model}"])
     shared = [f"--model={model}", f"--steps={args.steps}", f"--threads={args.threads}"]
-    commands = {PEER: [args.python, str(PEERS / "torch_training.py"), f"--data={data}", *shared]}
+    commands = {
+        PEER: [args.python, str(PEERS / "torch_training.py"), f"--data={data}", *shared]
+    }
     for ranks in args.ranks:
-        commands[f"--ranks {ranks}"] = [*ours, f"--seq={args.seq}", f"--ranks={ranks}", *shared]
+        commands[f"--ranks {ranks}"] = [
+            *ours,
+            f"--seq={args.seq}",
+            f"--ranks={ranks}",
+            *shared,
+        ]
     return commands
 
 
@@ -67,7 +95,9 @@ def main() -> None:
                 steps.setdefault(name, []).extend(reports)
                 for found, expected in zip(reports, steps[PEER], strict=False):
                     if not abs(found["loss"] - expected["loss"]) < 1e-3:
-                        sys.exit(f"{name} has the loss {found['loss']}, not {expected['loss']}.")
+                        sys.exit(
+                            f"{name} has the loss {found['loss']}, not {expected['loss']}."
+                        )
                 times = ", ".join(f"{report['seconds']:.1f} s" for report in reports)
                 print(f"round {turn}, {name}: {times}", file=sys.stderr)
     best = {name: min(step["seconds"] for step in steps[name]) for name in steps}
@@ -75,7 +105,9 @@ def main() -> None:
     print(f"{java_version()}; {steps[PEER][0]['versions']}.\n")
     print("| | Step, s | Tokens/s | Speed-up |\n|---|---:|---:|---:|")
     for name, seconds in best.items():
-        print(f"| {name} | {seconds:.1f} | {args.seq / seconds:.0f} | {best[PEER] / seconds:.2f} |")
+        print(
+            f"| {name} | {seconds:.1f} | {args.seq / seconds:.0f} | {best[PEER] / seconds:.2f} |"
+        )
 
 
 if __name__ == "__main__":

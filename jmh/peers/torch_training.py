@@ -13,7 +13,9 @@ import transformers
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--data", type=Path, required=True, help="one line with input_ids or text")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="one line with input_ids or text"
+    )
     parser.add_argument("--steps", type=int, default=1)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     args = parser.parse_args()
@@ -30,11 +32,16 @@ def main() -> None:
         raise SystemExit(f"{args.model} did not load cleanly: {loading}")
     line = json.loads(args.data.read_text())
     if "text" in line:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(args.model, local_files_only=True)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            args.model, local_files_only=True
+        )
         line["input_ids"] = [*tokenizer.encode(line["text"]), model.config.eos_token_id]
     ids = torch.tensor([line["input_ids"]])
     groups = [
-        {"params": [w for w in model.parameters() if w.dim() == axes], "weight_decay": decay}
+        {
+            "params": [w for w in model.parameters() if w.dim() == axes],
+            "weight_decay": decay,
+        }
         for axes, decay in ((2, 0.1), (1, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), fused=True)

@@ -4,6 +4,7 @@ It needs PyTorch, transformers and safetensors. The README beside the cases give
 """
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +70,15 @@ def new_model(settings: dict[str, Any]) -> Any:
     return model
 
 
-def backward(model: Any, ids: Any, labels: Any, boundaries: list[int]) -> tuple[Any, float, float]:
+def backward(
+    model: Any, ids: Any, labels: Any, boundaries: list[int]
+) -> tuple[Any, float, float]:
     """Runs each document alone. Returns the logits, the mean loss and the gradient's norm."""
-    spans = [slice(start, end) for start, end in zip(boundaries, boundaries[1:], strict=False)]
+    spans = [slice(start, end) for start, end in pairwise(boundaries)]
     parts = [model(ids[None, span]).logits[0] for span in spans]
     loss = torch.nn.functional.cross_entropy(
-        torch.cat([part[:-1] for part in parts]), torch.cat([labels[span][1:] for span in spans])
+        torch.cat([part[:-1] for part in parts]),
+        torch.cat([labels[span][1:] for span in spans]),
     )
     model.zero_grad()
     loss.backward()
@@ -83,12 +87,17 @@ def backward(model: Any, ids: Any, labels: Any, boundaries: list[int]) -> tuple[
 
 
 def gradients(model: Any, prefix: str) -> dict[str, Any]:
-    return {prefix + name: weight.grad.float() for name, weight in model.named_parameters()}
+    return {
+        prefix + name: weight.grad.float() for name, weight in model.named_parameters()
+    }
 
 
 def train(model: Any, ids: Any) -> dict[str, list[float]]:
     groups = [
-        {"params": [w for w in model.parameters() if w.dim() == axes], "weight_decay": decay}
+        {
+            "params": [w for w in model.parameters() if w.dim() == axes],
+            "weight_decay": decay,
+        }
         for axes, decay in ((2, 0.1), (1, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, lr=3e-3, betas=(0.9, 0.95), eps=1e-8)
@@ -97,7 +106,10 @@ def train(model: Any, ids: Any) -> dict[str, list[float]]:
         steps.append(backward(model, ids, ids, [0, len(ids)])[1:])
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
-    return {"losses": [loss for loss, _ in steps], "grad_norms": [norm for _, norm in steps]}
+    return {
+        "losses": [loss for loss, _ in steps],
+        "grad_norms": [norm for _, norm in steps],
+    }
 
 
 def write_case(folder: Path, settings: dict[str, Any]) -> None:
@@ -105,7 +117,9 @@ def write_case(folder: Path, settings: dict[str, Any]) -> None:
     model = new_model(settings)
     model.save_pretrained(folder)
     (folder / "generation_config.json").unlink()
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float64
+    )
     ids = torch.randint(SIZES["vocab_size"], (BOUNDARIES[-1],))
     ids[[3, 50]] = 5  # one model's padding token
     labels = ids.clone()
@@ -114,7 +128,10 @@ def write_case(folder: Path, settings: dict[str, Any]) -> None:
     logits, loss, norm = backward(model, ids, ids, [0, len(ids)])
     tensors = {"logits": logits.float(), **gradients(model, "grad.")}
     reference: dict[str, Any] = {
-        "made_with": {"torch": torch.__version__, "transformers": transformers.__version__},
+        "made_with": {
+            "torch": torch.__version__,
+            "transformers": transformers.__version__,
+        },
         "input_ids": ids.tolist(),
         "loss": loss,
         "grad_norm": norm,
@@ -128,7 +145,9 @@ def write_case(folder: Path, settings: dict[str, Any]) -> None:
         "grad_norm": norm,
     }
     reference["training"] = train(model, ids)
-    tensors |= {"final." + name: w.detach().float() for name, w in model.named_parameters()}
+    tensors |= {
+        "final." + name: w.detach().float() for name, w in model.named_parameters()
+    }
     save_file(tensors, folder / "reference.safetensors")
     (folder / "reference.json").write_text(json.dumps(reference) + "\n")
 

@@ -4,8 +4,8 @@
  * {@link Link}. A collective returns a {@link Handle} to wait on, and a {@link Meter} says what it
  * cost. When one rank fails, every rank gets a {@link RankFailedException} that names it.
  *
- * <p>A {@link RankMesh} divides ranks among kinds of parallelism, and a {@link Trace} shows where
- * their time went.
+ * <p>A {@link RankMesh} divides ranks among kinds of parallelism, {@link ShardedParameters} divides
+ * a model's state among them, and a {@link Trace} shows where their time went.
  *
  * <p>The caller owns its tensors; a collective only keeps their memory out of the pool until it is
  * done.

@@ -89,7 +89,7 @@ class ShardedParametersTest {
         4,
         world -> {
           try (var _ = ShardedParameters.of(world, stage, DType.BF16, 4 * shard)) {
-            assertThat(world.device().memory().liveBytes()).isEqualTo(bytesPerShardElement * shard);
+            assertThat(world.device().memory().liveBytes()).isEqualTo((long) bytesPerShardElement * shard);
           }
         });
   }

@@ -106,7 +106,7 @@ final class CpuProduct {
     long down = Math.ceilDiv(rows, TALLEST);
     while (down * strips < 8L * threads
         && down * strips % threads != 0
-        && rows / down > 4 * GROUP) {
+        && rows / down > 4L * GROUP) {
       down++;
     }
     return evenPart(rows, down, GROUP);

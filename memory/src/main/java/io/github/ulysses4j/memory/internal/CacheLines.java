@@ -1,14 +1,14 @@
 package io.github.ulysses4j.memory.internal;
 
-import java.lang.foreign.MemorySegment;
-import org.jspecify.annotations.Nullable;
+import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
-import static java.lang.foreign.ValueLayout.ADDRESS;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Finds where an array's cache lines start. Java aligns arrays to 8 bytes, so most 512-bit loads

@@ -38,7 +38,7 @@ class ModelCasesTest {
         for (int zero = 0; zero <= 3 && ranks % groups == 0; zero++) {
           for (Strategy strategy : groups == ranks ? STRATEGIES.subList(0, 1) : STRATEGIES) {
             int tile = random.nextBoolean() ? 0 : random.nextInt(16, 60);
-            Saving saving = Saving.values()[random.nextInt(3)];
+            Saving saving = List.of(Saving.values()).get(random.nextInt(3));
             spreads.add(new Spread(ranks, groups, zero, strategy, tile, saving));
           }
         }
