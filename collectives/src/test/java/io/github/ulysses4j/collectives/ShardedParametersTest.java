@@ -84,12 +84,12 @@ class ShardedParametersTest {
   @ParameterizedTest
   @CsvSource({"0, 24", "1, 24", "2, 12", "3, 6"})
   void eachStageKeepsLess(int stage, long bytesPerShardElement) {
-    int shard = 1 << 12;
+    long shard = 1 << 12;
     Ranks.run(
         4,
         world -> {
           try (var _ = ShardedParameters.of(world, stage, DType.BF16, 4 * shard)) {
-            assertThat(world.device().memory().liveBytes()).isEqualTo((long) bytesPerShardElement * shard);
+            assertThat(world.device().memory().liveBytes()).isEqualTo(bytesPerShardElement * shard);
           }
         });
   }
