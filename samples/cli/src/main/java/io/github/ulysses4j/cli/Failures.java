@@ -121,7 +121,7 @@ final class Failures {
     };
   }
 
-  private static Throwable unwrap(Throwable thrown) {
+  static Throwable unwrap(Throwable thrown) {
     Throwable cause = thrown.getCause();
     boolean wraps = thrown instanceof RankFailedException || thrown instanceof UncheckedIOException;
     return wraps && cause != null ? unwrap(cause) : thrown;

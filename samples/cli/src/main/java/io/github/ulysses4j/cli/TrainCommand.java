@@ -93,6 +93,8 @@ final class TrainCommand implements Callable<Integer> {
                 new TrainRun(team, common, crew.placement(), progress, plan).run(notices);
                 return Optional.empty();
               });
+    } catch (RuntimeException e) {
+      throw TrainRun.advised(e); // here, since a rank's failure may have ended the world first
     }
     return Failures.DONE;
   }

@@ -26,9 +26,6 @@ record TrainRun(
         throw e;
       } catch (Diverged e) {
         throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
-      } catch (MemoryLimitException e) {
-        String problem = String.valueOf(e.getMessage()).replaceFirst("\\. [^.]*\\.$", ". ");
-        throw told(new BadInputException(problem + WAYS_OUT));
       } catch (RuntimeException e) {
         throw told(e);
       } catch (Error e) {
@@ -37,6 +34,15 @@ record TrainRun(
     } finally {
       team.world().device().memory().setLimit(Long.MAX_VALUE);
     }
+  }
+
+  /** Where a failure comes from a lack of memory, puts this command's advice for the library's. */
+  static RuntimeException advised(RuntimeException failure) {
+    if (!(Failures.unwrap(failure) instanceof MemoryLimitException lack)) {
+      return failure;
+    }
+    String problem = String.valueOf(lack.getMessage()).replaceFirst("\\. [^.]*\\.$", ". ");
+    return new BadInputException(problem + WAYS_OUT);
   }
 
   /** Fails the world before the run's groups close, or the peers would report only that. */

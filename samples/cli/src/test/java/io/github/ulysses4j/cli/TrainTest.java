@@ -173,6 +173,15 @@ class TrainTest {
     training.run(command, "--memory-limit", peak - bytesShort).refused("a shorter --seq");
   }
 
+  /** The attention fails the world itself when an allocation of its own is refused. */
+  @Test
+  void aLackOfMemoryInsideTheAttentionGetsTheSameAdvice() {
+    String command = "train --json --steps 1 --ranks 4 --seq 512 --recompute";
+    long peak = (long) Cli.run(command).succeeded().number("/peakBytes");
+
+    Cli.run(command, "--memory-limit", peak * 19 / 20).refused("a shorter --seq");
+  }
+
   @Test
   void refusesPackedRowsForTheStrategyThatHasNoDocuments() {
     Path data = training.write("a.jsonl", "{\"text\": \"short\"}");
