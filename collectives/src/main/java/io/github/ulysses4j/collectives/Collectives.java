@@ -29,10 +29,9 @@ final class Collectives {
     allToAll(op, pairwise(send, receive));
   }
 
-  static void allGather(Operation op, Tensor send, List<Tensor> receive) {
+  static void allGather(Operation op, String call, Tensor send, List<Tensor> receive) {
     Arguments.checkOneForEachRank("allGather", "receive", receive, op.size());
-    checkedRound(
-        op, COLLECTIVE, "allGather", pairwise(Collections.nCopies(op.size(), send), receive));
+    checkedRound(op, COLLECTIVE, call, pairwise(Collections.nCopies(op.size(), send), receive));
   }
 
   static void broadcast(Operation op, Tensor inPlace, int root) {
@@ -49,12 +48,12 @@ final class Collectives {
     op.transfer(COLLECTIVE, "broadcast(%s, root %d)".formatted(inPlace, root), transfers);
   }
 
-  static void reduceScatter(Operation op, List<Tensor> send, Tensor receive) {
+  static void reduceScatter(Operation op, String call, List<Tensor> send, Tensor receive) {
     Arguments.checkOneForEachRank("reduceScatter", "send", send, op.size());
     Arguments.checkOwnPart("reduceScatter", send.get(op.rank()), receive);
     Arguments.checkSummable("reduceScatter", receive);
     Arguments.checkWritable("reduceScatter", receive);
-    sumInRankOrder(op, "reduceScatter", send, op.hold(receive));
+    sumInRankOrder(op, call, send, op.hold(receive));
   }
 
   /** Each rank sums one piece and then shares it, so all ranks get the same bits. */

@@ -156,7 +156,12 @@ public final class Communicator implements AutoCloseable {
    * rank. To gather in place, send this rank's own view of {@code receive}.
    */
   public Handle allGather(Tensor send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allGather(op, send, receive));
+    return allGather("allGather", send, receive);
+  }
+
+  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
+  Handle allGather(String call, Tensor send, List<Tensor> receive) {
+    return issue(Wait.COMMUNICATION, op -> Collectives.allGather(op, call, send, receive));
   }
 
   /**
@@ -167,7 +172,12 @@ public final class Communicator implements AutoCloseable {
    * borrows scratch memory for one {@code receive} a rank, and for that f32 sum.
    */
   public Handle reduceScatter(List<Tensor> send, Tensor receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.reduceScatter(op, send, receive));
+    return reduceScatter("reduceScatter", send, receive);
+  }
+
+  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
+  Handle reduceScatter(String call, List<Tensor> send, Tensor receive) {
+    return issue(Wait.COMMUNICATION, op -> Collectives.reduceScatter(op, call, send, receive));
   }
 
   /**

@@ -3,6 +3,7 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.IntStream;
@@ -24,6 +25,10 @@ public final class ShardedLayer {
   private static final int PIECES = 4;
 
   private final Communicator group;
+
+  /** Goes into each call's text, since layers of one size would otherwise pass for each other. */
+  private final int index;
+
   private final TensorArena arena;
   private final long size;
   private final boolean updatesAll;
@@ -41,8 +46,10 @@ public final class ShardedLayer {
   private boolean inUse;
   private boolean summed;
 
-  ShardedLayer(Communicator group, int stage, DType dtype, long size, TensorArena arena) {
+  ShardedLayer(
+      Communicator group, int index, int stage, DType dtype, long size, TensorArena arena) {
     this.group = group;
+    this.index = index;
     this.arena = arena;
     this.size = size;
     updatesAll = stage == 0;
@@ -84,13 +91,32 @@ public final class ShardedLayer {
   }
 
   /**
+   * Returns the part that is this rank's alone of a vector as long as {@link #shard}, such as its
+   * gradient or an optimizer's state. The ranks' parts cover the layer once, so they suit a global
+   * norm or a checkpoint. Above stage 0 it is the whole vector.
+   *
+   * @throws IllegalArgumentException if the vector has another shape than the shard
+   */
+  public Tensor distinctPart(Tensor likeShard) {
+    long start = boundary(group.rank());
+    long own = boundary(group.rank() + 1) - start;
+    long length = updatesAll ? size : own;
+    if (!Arrays.equals(likeShard.shape(), new long[] {length})) {
+      throw new IllegalArgumentException(
+          "The tensor is %s, but this rank's shard of layer %d is a vector of %d. Pass one like it."
+              .formatted(likeShard, index, length));
+    }
+    return likeShard.slice(0, start - shardStart(), own);
+  }
+
+  /**
    * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
-   * all-gather, which the next use waits for.
+   * all-gather, which the next use waits for; without it they keep the other ranks' old weights.
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
     if (keepsWeights && !updatesAll && group.size() > 1) {
-      arriving = group.allGather(shard(), parts(weights));
+      arriving = allGather("weights", shard(), weights);
     }
   }
 
@@ -100,7 +126,7 @@ public final class ShardedLayer {
     if (!keepsWeights && gathered == null) {
       Tensor whole = arena.allocate(weights.dtype(), size);
       gathered = whole;
-      arriving = group.allGather(weights, parts(whole));
+      arriving = allGather("weights", weights, whole);
     }
   }
 
@@ -152,7 +178,7 @@ public final class ShardedLayer {
     if (keepsGradients && group.size() > 1) {
       reduceScatter(gradients);
       if (updatesAll) {
-        group.allGather(ownPart(gradients), parts(gradients)).await();
+        allGather("gradient", ownPart(gradients), gradients).await();
       }
     }
   }
@@ -160,6 +186,10 @@ public final class ShardedLayer {
   void clearGradient() {
     summed = false;
     gradients.fill(0);
+  }
+
+  private Handle allGather(String what, Tensor mine, Tensor whole) {
+    return group.allGather("allGather(" + what + " of layer " + index + ")", mine, parts(whole));
   }
 
   /** Leaves the sum of all ranks' vectors in this rank's part of its own. */
@@ -170,7 +200,10 @@ public final class ShardedLayer {
     for (long done = 0; done < longest; done += step) {
       long from = done;
       List<Tensor> pieces = parts.stream().map(part -> clipped(part, from, step)).toList();
-      group.reduceScatter(pieces, pieces.get(group.rank())).await();
+      group
+          .reduceScatter(
+              "reduceScatter(gradient of layer " + index + ")", pieces, pieces.get(group.rank()))
+          .await();
     }
   }
 

@@ -67,7 +67,7 @@ public final class ShardedParameters implements AutoCloseable {
     try {
       var layers = new ArrayList<ShardedLayer>();
       for (long size : sizes) {
-        layers.add(new ShardedLayer(group, stage, dtype, size, arena));
+        layers.add(new ShardedLayer(group, layers.size(), stage, dtype, size, arena));
       }
       return new ShardedParameters(arena, List.copyOf(layers));
     } catch (RuntimeException | Error e) {

@@ -9,6 +9,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
 import java.util.function.BiConsumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -109,6 +110,45 @@ class ShardedParametersTest {
                     }))
         .isInstanceOf(RankFailedException.class)
         .hasMessageContainingAll("allGather", "reduceScatter");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"true, allGather(weights", "false, reduceScatter(gradient"})
+  void layersOfOneSizeDoNotPassForEachOther(boolean gathers, String call) {
+    assertThatThrownBy(
+            () ->
+                Ranks.run(
+                    2,
+                    world -> {
+                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8, 8)) {
+                        ShardedLayer layer = parameters.layers().get(world.rank());
+                        var _ = gathers ? layer.gather() : layer.gradient();
+                        layer.release();
+                      }
+                    }))
+        .isInstanceOf(RankFailedException.class)
+        .hasMessageContainingAll(call + " of layer 0)", call + " of layer 1)");
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  void theDistinctPartsCoverALayerOnce(int stage) {
+    List<float[]> parts =
+        Ranks.call(
+            2,
+            world -> {
+              try (var parameters = ShardedParameters.of(world, stage, DType.F32, 5)) {
+                ShardedLayer layer = parameters.layers().getFirst();
+                long length = layer.shard().size(0);
+                assertThatIllegalArgumentException()
+                    .isThrownBy(() -> layer.distinctPart(Tensor.wrap(new float[6], 6)))
+                    .withMessageContaining("a vector of " + length);
+                Tensor values = Tensor.wrap(ramp(layer.shardStart(), length, 1), length);
+                return layer.distinctPart(values).toFloatArray();
+              }
+            });
+
+    assertThat(parts).containsExactly(new float[] {0, 1, 2}, new float[] {3, 4});
   }
 
   @Test

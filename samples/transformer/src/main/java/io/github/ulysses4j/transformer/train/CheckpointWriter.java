@@ -115,7 +115,7 @@ final class CheckpointWriter implements AutoCloseable {
       int theirs = first + peer;
       if (theirs < layers.size()) {
         transfers.send(
-            peer, trainer.ownPart(layers.get(theirs), trainer.optimizer().get(part, theirs)));
+            peer, layers.get(theirs).distinctPart(trainer.optimizer().get(part, theirs)));
       }
       if (mine < layers.size()) {
         long start = layers.get(mine).boundary(peer);

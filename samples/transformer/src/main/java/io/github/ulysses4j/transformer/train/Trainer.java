@@ -17,16 +17,16 @@ import java.util.List;
  * One rank's part of a model in training: its parameters, passes and optimizer. Every rank makes
  * the same calls. Whoever makes it closes it.
  */
-public final class Trainer implements AutoCloseable {
+final class Trainer implements AutoCloseable {
   /**
    * What a step's passes found, alike on all ranks.
    *
    * @param loss the mean over all ranks' labels, or 0 if there are none
    * @param norm the global norm of the loss's gradient
    */
-  public record Outcome(double loss, double norm, long labels) {
+  record Outcome(double loss, double norm, long labels) {
     /** Returns whether an update may follow. */
-    public boolean isFinite() {
+    boolean isFinite() {
       return Double.isFinite(loss) && Double.isFinite(norm);
     }
   }
@@ -41,7 +41,7 @@ public final class Trainer implements AutoCloseable {
   private final Transformer model;
 
   /** Allocates the model's state, which {@link #load} must then fill. It borrows the storage. */
-  public Trainer(Groups groups, Setup setup, Recipe recipe, int zero, Storage storage) {
+  Trainer(Groups groups, Setup setup, Recipe recipe, int zero, Storage storage) {
     this.groups = groups;
     this.setup = setup;
     this.recipe = recipe;
@@ -59,14 +59,14 @@ public final class Trainer implements AutoCloseable {
   }
 
   /** Reads this rank's share of the weights. */
-  public void load(Weights weights) {
+  void load(Weights weights) {
     optimizer.load(AdamW.Part.WEIGHT, weights);
   }
 
   /**
    * Runs forward and backward on this data group's rows, a batch at a time, and sums over ranks.
    */
-  public Outcome computeGradients(List<Row> rows, Transformer.Observer observer) {
+  Outcome computeGradients(List<Row> rows, Transformer.Observer observer) {
     parameters.clearGradients();
     double loss = 0;
     long labels = 0;
@@ -79,12 +79,14 @@ public final class Trainer implements AutoCloseable {
     }
     parameters.sumGradients();
     List<Tensor> mine =
-        parameters.layers().stream().map(layer -> ownPart(layer, layer.gradientShard())).toList();
+        parameters.layers().stream()
+            .map(layer -> layer.distinctPart(layer.gradientShard()))
+            .toList();
     return outcome(loss, labels, kernels.sumOfSquares(mine));
   }
 
   /** Runs forward on the first batch of this data group's rows. The outcome's norm is 0. */
-  public Outcome evaluate(List<Row> rows, Transformer.Observer observer) {
+  Outcome evaluate(List<Row> rows, Transformer.Observer observer) {
     Batch batch = batchOf(rows, 0);
     return outcome(model.loss(batch, observer), batch.labelCount(), 0);
   }
@@ -100,23 +102,13 @@ public final class Trainer implements AutoCloseable {
   }
 
   /** Clips the gradients that gave this outcome, and takes the step of this number, from 1. */
-  public void update(long step, Outcome outcome) {
+  void update(long step, Outcome outcome) {
     double clip = recipe.optimizer().clip();
     double clipped = clip > 0 ? Math.min(1, clip / (outcome.norm() + 1e-6)) : 1;
     double scale = clipped / (double) Math.max(1, outcome.labels());
     try (var _ = groups.world().span("optimizer")) {
       optimizer.step(step, recipe.rateAt(step), scale, recipe.optimizer());
     }
-  }
-
-  /**
-   * Narrows a vector that lies as a layer's shard does to this rank's part, which it is above stage
-   * 0.
-   */
-  Tensor ownPart(ShardedLayer layer, Tensor shard) {
-    int rank = groups.replicas().rank();
-    long start = layer.boundary(rank);
-    return shard.slice(0, start - layer.shardStart(), layer.boundary(rank + 1) - start);
   }
 
   Groups groups() {

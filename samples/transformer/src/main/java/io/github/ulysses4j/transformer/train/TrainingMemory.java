@@ -7,7 +7,7 @@ import io.github.ulysses4j.transformer.model.Unit;
 import java.util.List;
 
 /** Works out a rank's peak use of its device's pool, before anything is allocated. */
-public final class TrainingMemory {
+final class TrainingMemory {
   private final Setup setup;
   private final ModelConfig config;
   private final double element;
@@ -26,7 +26,7 @@ public final class TrainingMemory {
    *
    * @throws IllegalArgumentException if the strategy cannot run the model's attention
    */
-  public static long peakBytes(Setup setup, Execution execution, int ranks) {
+  static long peakBytes(Setup setup, Execution execution, int ranks) {
     var memory = new TrainingMemory(setup);
     boolean offloaded = execution.offload().isPresent();
     int stage = ranks == 1 ? 0 : execution.zero();

@@ -198,7 +198,7 @@ class TrainerTest {
       return new Part(
           trainer.computeGradients(mine, ModelCase.UNSEEN),
           trainer.layers().stream()
-              .map(layer -> trainer.ownPart(layer, layer.gradientShard()).toFloatArray())
+              .map(layer -> layer.distinctPart(layer.gradientShard()).toFloatArray())
               .toList());
     }
   }
