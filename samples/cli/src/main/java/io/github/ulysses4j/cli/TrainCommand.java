@@ -6,6 +6,7 @@ import io.github.ulysses4j.transformer.train.Origin;
 import io.github.ulysses4j.transformer.train.Recipe;
 import io.github.ulysses4j.transformer.train.Run;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -122,16 +123,30 @@ final class TrainCommand implements Callable<Integer> {
           notices.add(
               "Nothing will be saved. Add --save %s to go on saving there.".formatted(folder));
         }
+        if (model != null && !isSaveFolder(folder)) {
+          notices.add("--model is not used, because the checkpoint has its own model.");
+        }
         return Origin.resuming(manifest.get());
       }
       // One command line then serves for a job's first start and for every restart.
       BadInputException.require(
-          save != null && absolute(folder).equals(absolute(save)),
+          isSaveFolder(folder),
           "There is no checkpoint in %s. Name a folder that --save wrote, or pass a model as --model.",
           folder);
       notices.add("There is no checkpoint in %s yet, so this starts at step 1.".formatted(folder));
     }
-    return model == null ? Origin.builtIn() : Origin.ofModel(model);
+    if (model == null) {
+      return Origin.builtIn();
+    }
+    Origin origin = Origin.ofModel(model);
+    if (Files.isDirectory(model) && origin.model().weightFiles().isEmpty()) {
+      notices.add("%s holds no weights, so training starts from random ones.".formatted(model));
+    }
+    return origin;
+  }
+
+  private boolean isSaveFolder(Path folder) {
+    return save != null && absolute(folder).equals(absolute(save));
   }
 
   private static Path absolute(Path path) {

@@ -2,12 +2,13 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.train.Manifest;
 import io.github.ulysses4j.transformer.train.Recipe;
 import io.github.ulysses4j.transformer.train.Run;
 import io.github.ulysses4j.transformer.train.StepReport;
 
 /** Prints a run's steps and its progress. On any rank but the leader it does nothing. */
-final class TrainDisplay implements Run.Listener {
+final class TrainDisplay implements Run.Listener, AutoCloseable {
   private static final int STEP_LINES = 10;
 
   /** Progress counts this much for a step, so that a long one shows its layers. */
@@ -17,7 +18,9 @@ final class TrainDisplay implements Run.Listener {
   private final Progress progress;
   private final Run.Plan plan;
   private final boolean json;
+  private final Thread onSignal = new Thread(this::tellOfSignal, "ulysses-stopped");
   private long firstStep;
+  private boolean toldOfNoLabels;
   private long lastSaved = -1;
   private double seconds;
   private double waited;
@@ -67,6 +70,18 @@ final class TrainDisplay implements Run.Listener {
                 common.strategy,
                 plan.execution().zero(),
                 placement.describe()));
+    plan.save()
+        .ifPresent(
+            folder ->
+                row(
+                    "Saving",
+                    "%sat the end, to %s"
+                        .formatted(
+                            plan.saveEvery() > 0
+                                ? "every " + Text.count(plan.saveEvery(), "step") + " and "
+                                : "",
+                            folder)));
+    Runtime.getRuntime().addShutdownHook(onSignal);
     progress.beginBar(
         "step " + firstStep + "/" + recipe.steps(),
         (double) (recipe.steps() - stepsDone) * STEP_WORK);
@@ -92,6 +107,10 @@ final class TrainDisplay implements Run.Listener {
     String speed = Text.number(report.tokensPerSecond()) + " tokens/s";
     progress.rename(
         "step %d/%d, loss %.4f, %s".formatted(report.step(), steps, report.loss(), speed));
+    if (report.labels() == 0 && !toldOfNoLabels) {
+      toldOfNoLabels = true;
+      tell("Step %d has no label to learn from. Check the data's labels.".formatted(report.step()));
+    }
     if (json) {
       print(jsonOf(report).toString());
     } else if (report.step() == firstStep
@@ -124,6 +143,35 @@ final class TrainDisplay implements Run.Listener {
   @Override
   public void saved(long step) {
     lastSaved = step;
+  }
+
+  boolean hasSaved(long step) {
+    return lastSaved == step;
+  }
+
+  /** Says what is on disk, for a run that ends early. */
+  String whatIsKept() {
+    return plan.save()
+        .flatMap(Manifest::find)
+        .map(it -> "Step %d is saved in %s: go on with --resume.".formatted(it.step(), it.folder()))
+        .orElse("Nothing is saved. To keep a run's progress, pass --save DIR --save-every N.");
+  }
+
+  private void tellOfSignal() {
+    tell("Stopped by a signal. " + whatIsKept());
+  }
+
+  private void tell(String message) {
+    progress.aside(() -> team.host().tell(message));
+  }
+
+  @Override
+  public void close() {
+    try {
+      Runtime.getRuntime().removeShutdownHook(onSignal);
+    } catch (IllegalStateException _) {
+      // It is running.
+    }
   }
 
   void end() {

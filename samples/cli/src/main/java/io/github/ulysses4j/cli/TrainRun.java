@@ -59,19 +59,25 @@ record TrainRun(
     addNotices(run, notices);
     var display = new TrainDisplay(team, progress, plan, common.json);
     team.world().device().memory().setLimit(limit);
-    run.train(
-        () -> {
-          team.tell(notices); // only now, so that a refusal is the one message
-          display.begin(placement, common, run.stepsDone());
-        },
-        display);
+    try (display) {
+      run.train(
+          () -> {
+            team.tell(notices); // only now, so that a refusal is the one message
+            display.begin(placement, common, run.stepsDone());
+          },
+          display);
+    } catch (SharedFailure e) {
+      throw display.hasSaved(run.stepsDone())
+          ? new SharedFailure(e.getMessage() + " " + display.whatIsKept(), e.status())
+          : e;
+    }
     display.end();
   }
 
   private void addNotices(Run run, List<String> notices) {
     ModelFolder model = plan.origin().model();
     Recipe recipe = plan.recipe();
-    if (run.readsPlainText() && !model.hasTokenizer() && model.config().vocabulary() > 256) {
+    if (run.readsText() && !model.hasTokenizer() && model.config().vocabulary() > 256) {
       notices.add("The model has no tokenizer.json, so text is read as bytes.");
     }
     if (recipe.seq() > model.config().trainedLength() && !model.weightFiles().isEmpty()) {

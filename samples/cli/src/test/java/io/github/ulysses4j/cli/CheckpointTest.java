@@ -3,11 +3,14 @@ package io.github.ulysses4j.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
@@ -134,13 +137,44 @@ class CheckpointTest {
     Cli run = training.run("--json --ranks 1 --batch 20 --steps 8 --data", data, "--save", saved);
 
     assertThat(run.status()).isEqualTo(2);
-    assertThat(run.messages()).singleElement().asString().contains("line 202 of");
+    assertThat(run.messages())
+        .singleElement()
+        .asString()
+        .contains("line 202 of", "Step %d is saved".formatted(run.out().lines().count()));
     training.write("a.jsonl", start + lines(1));
     Cli resumed = Cli.run("train --json --ranks 1 --resume", saved).succeeded();
     assertThat(Training.each(resumed, "/step"))
         .startsWith(run.out().lines().count() + 1.0)
         .endsWith(8);
     assertThat(run.out()).isNotEmpty();
+  }
+
+  @Test
+  void aSignalEndsTheRunWithWordOfWhatIsSaved() throws Exception {
+    training.run("--steps 1 --save", saved).succeeded();
+
+    Cli run =
+        new OtherJvm(folder)
+            .stoppedWhen(() -> folder.resolve("out").toFile().length() > 0)
+            .run(Main.class, "train --device cpu --json --steps 100000 --resume --save", saved);
+
+    assertThat(run.status()).isEqualTo(128 + 15);
+    assertThat(run.messages()).singleElement().asString().contains("signal", "Step 1 is saved in");
+  }
+
+  @Test
+  void weightsThatAnotherProgramSavedIntoTheFolderAreAModel() throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    String command = "train --json --seq 24 --steps 1 --model";
+    double[] expected = Training.losses(Cli.run(command, saved));
+    var weights = new HashMap<String, Tensor>();
+    for (int i = 1; i <= 2; i++) {
+      weights.putAll(Tensors.read(saved.resolve("model-step1-0000" + i + "-of-00002.safetensors")));
+    }
+
+    Safetensors.write(saved.resolve("model.safetensors"), weights, Map.of());
+
+    assertThat(Training.losses(Cli.run(command, saved))).isEqualTo(expected);
   }
 
   private static String lines(int count) {

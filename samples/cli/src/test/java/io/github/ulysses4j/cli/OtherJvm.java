@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.jar.JarOutputStream;
 import java.util.zip.ZipEntry;
@@ -22,6 +23,7 @@ final class OtherJvm {
 
   private final Path folder;
   private ProcessBuilder builder = new ProcessBuilder();
+  private BooleanSupplier timeToStop;
   private final List<String> classPath =
       new ArrayList<>(List.of(System.getProperty("java.class.path").split(File.pathSeparator)));
 
@@ -32,6 +34,12 @@ final class OtherJvm {
   /** Starts it once for each rank. Call this first. */
   OtherJvm under(Mpirun mpirun, int ranks) {
     builder = mpirun.job(ranks, List.of());
+    return this;
+  }
+
+  /** Sends it SIGTERM once the condition holds. */
+  OtherJvm stoppedWhen(BooleanSupplier condition) {
+    timeToStop = condition;
     return this;
   }
 
@@ -81,6 +89,12 @@ final class OtherJvm {
     job.environment().putAll(builder.environment());
     Process java = job.start();
     try {
+      while (timeToStop != null && !java.waitFor(20, TimeUnit.MILLISECONDS)) {
+        if (timeToStop.getAsBoolean()) {
+          java.destroy();
+          break;
+        }
+      }
       assertThat(java.waitFor(5, TimeUnit.MINUTES)).as("ended in time").isTrue();
     } finally {
       java.descendants().forEach(ProcessHandle::destroyForcibly);

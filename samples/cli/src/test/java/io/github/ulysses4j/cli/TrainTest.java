@@ -2,6 +2,7 @@ package io.github.ulysses4j.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
+import static org.assertj.core.api.InstanceOfAssertFactories.STRING;
 
 import io.github.ulysses4j.bindings.mpi.MpiFamily;
 import io.github.ulysses4j.bindings.testing.Mpirun;
@@ -180,6 +181,22 @@ class TrainTest {
     long peak = (long) Cli.run(command).succeeded().number("/peakBytes");
 
     Cli.run(command, "--memory-limit", peak * 19 / 20).refused("a shorter --seq");
+  }
+
+  @Test
+  void tellsOfWhatIsProbablyAMistake() throws IOException {
+    Path saved = folder.resolve("saved");
+    Path data = training.write("a.jsonl", "{\"input_ids\": [1, 2], \"labels\": [-100, -100]}");
+
+    assertThat(training.run("--json --steps 2 --data", data, "--save", saved).messages())
+        .singleElement(STRING)
+        .contains("Step 1 has no label");
+    assertThat(training.run("--json --steps 3 --resume", saved).messages())
+        .anyMatch(message -> message.contains("--model is not used"));
+    Files.copy(folder.resolve("small.json"), folder.resolve("config.json"));
+    assertThat(Cli.run("train --json --seq 8 --steps 1 --model", folder).messages())
+        .singleElement(STRING)
+        .contains("holds no weights");
   }
 
   @Test

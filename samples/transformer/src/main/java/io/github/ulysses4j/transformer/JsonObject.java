@@ -18,7 +18,6 @@ import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -173,11 +172,10 @@ public final class JsonObject {
     return type.cast(value);
   }
 
-  /** Returns the fields that are neither null nor false, and that no getter has been asked for. */
+  /** Returns the fields that are not null, and that no getter has been asked for. */
   public List<String> unasked() {
     return fields.keySet().stream()
-        .filter(name -> !asked.contains(name))
-        .filter(name -> !Objects.requireNonNullElse(fields.get(name), false).equals(false))
+        .filter(name -> !asked.contains(name) && fields.get(name) != null)
         .toList();
   }
 

@@ -14,6 +14,8 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.HexFormat;
 import java.util.Map;
+import java.util.Objects;
+import java.util.function.BooleanSupplier;
 import java.util.regex.Pattern;
 
 /** A file of training data, mapped or in memory, that is read a {@link Piece} at a time. */
@@ -35,6 +37,7 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile {
 
   final String name;
   private final MemorySegment bytes;
+  private BooleanSupplier isWhole = () -> true;
 
   DataFile(String name, MemorySegment bytes) {
     this.name = name;
@@ -44,17 +47,38 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile {
   /** Maps a file for as long as the arena is open. */
   static DataFile open(Path path, Arena arena) {
     try {
+      BasicFileAttributes opened = Files.readAttributes(path, BasicFileAttributes.class);
       require(
-          Files.readAttributes(path, BasicFileAttributes.class).isRegularFile(),
+          opened.isRegularFile(),
           "%s is a folder or a pipe, but data is read again when it runs out. Name regular files.",
           path);
       try (var channel = FileChannel.open(path)) {
-        return of(
-            path.toString(), channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size(), arena));
+        DataFile file =
+            of(
+                path.toString(),
+                channel.map(FileChannel.MapMode.READ_ONLY, 0, opened.size(), arena));
+        file.isWhole = () -> !hasShrunk(path, opened);
+        return file;
       }
     } catch (IOException e) {
       throw Refusal.unreadable(path, e);
     }
+  }
+
+  /** A file that was deleted or replaced stays mapped as it was. */
+  private static boolean hasShrunk(Path path, BasicFileAttributes opened) {
+    try {
+      BasicFileAttributes now = Files.readAttributes(path, BasicFileAttributes.class);
+      return Objects.equals(now.fileKey(), opened.fileKey()) && now.size() < opened.size();
+    } catch (IOException _) {
+      return false;
+    }
+  }
+
+  /** Refuses a file that has been cut since it was mapped, where a read would fault. */
+  final DataFile requireWhole() {
+    require(isWhole.getAsBoolean(), "%s has shrunk while the run read it. Restore it.", name);
+    return this;
   }
 
   static DataFile of(String name, MemorySegment all) {
@@ -82,8 +106,12 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile {
 
   abstract void listDocuments(Starts starts);
 
-  /** Refuses what is wrong in about this many of the first bytes, without tokenizing them. */
-  abstract void check(long bytes, int vocabulary);
+  /**
+   * Refuses what is wrong in about this many of the first bytes, without tokenizing them.
+   *
+   * @return whether it has seen text, as opposed to ids
+   */
+  abstract boolean check(long bytes, int vocabulary);
 
   final long size() {
     return bytes.byteSize();

@@ -7,8 +7,10 @@ import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Function;
 import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
 
 /** A document on each line: {@code text} or {@code input_ids}, and perhaps {@code labels}. */
 final class JsonLinesFile extends DataFile {
@@ -52,10 +54,17 @@ final class JsonLinesFile extends DataFile {
         ids.length,
         where(line));
     json.check(
-        !json.has("attention_mask") || !json.list("attention_mask").contains(0),
+        !json.has("attention_mask")
+            || json.list("attention_mask").stream().allMatch(JsonLinesFile::isAttended),
         "attention_mask",
         "documents are packed, not padded. Remove the padding");
     return new Piece(ids, labels, true, end, line + 1);
+  }
+
+  private static boolean isAttended(@Nullable Object mask) {
+    return mask instanceof Number number
+        ? number.doubleValue() == 1
+        : mask instanceof Boolean is && is;
   }
 
   private int[] ids(JsonObject json, String field, long line, int vocabulary) {
@@ -105,10 +114,17 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  void check(long bytes, int vocabulary) {
+  boolean check(long bytes, int vocabulary) {
+    var hasText = new AtomicBoolean();
+    Function<String, int[]> skip =
+        _ -> {
+          hasText.set(true);
+          return NONE;
+        };
     long line = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); line++) {
-      offset = read(offset, line, vocabulary, _ -> NONE).nextOffset();
+      offset = read(offset, line, vocabulary, skip).nextOffset();
     }
+    return hasText.get();
   }
 }

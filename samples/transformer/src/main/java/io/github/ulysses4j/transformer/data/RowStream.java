@@ -80,18 +80,19 @@ public final class RowStream implements AutoCloseable {
     }
   }
 
-  /** Refuses a bad line among the first 16 MiB now, and not when training has got there. */
-  public void checkStart() {
+  /**
+   * Refuses a bad line among the first 16 MiB now, and not when training has got there.
+   *
+   * @return whether it has seen text, which needs the tokenizer
+   */
+  public boolean checkStart() {
     long left = CHECKED_BYTES;
+    boolean hasText = false;
     for (DataFile file : files) {
-      file.check(left, tokenizer.vocabulary());
+      hasText |= file.check(left, tokenizer.vocabulary());
       left -= file.size();
     }
-  }
-
-  /** Returns whether any file is plain text, which needs the tokenizer. */
-  public boolean hasPlainText() {
-    return files.stream().anyMatch(TextFile.class::isInstance);
+    return hasText;
   }
 
   /** Returns the next row. */
@@ -130,33 +131,46 @@ public final class RowStream implements AutoCloseable {
   public boolean seek(Place target, long fingerprint) {
     if (target.turn() >= starts.size()
         || target.file() >= files.size()
-        || target.offset() > files.get(target.file()).size()
+        || (!isFoundByTurn(target) && target.offset() > files.get(target.file()).size())
         || fingerprint(target) != fingerprint) {
       return false;
     }
     arrange(target.epoch());
-    place = target;
+    place =
+        isFoundByTurn(target)
+            ? placeOf(target.epoch(), target.turn()).withUsed(target.used())
+            : target;
     piece = null;
-    return target.used() == 0 || target.used() < piece().ids().length;
+    return place.file() == target.file()
+        && (place.used() == 0 || place.used() < piece().ids().length);
   }
 
   /**
-   * Returns a checksum of the first bytes that were read, and the last before a place. Lines that
+   * A shuffled line moves when one that comes earlier in the file, but later in turn, is mended.
+   */
+  private boolean isFoundByTurn(Place at) {
+    return shuffleSeed.isPresent() && files.get(at.file()) instanceof JsonLinesFile;
+  }
+
+  /**
+   * Returns a checksum of the first bytes of the data, and of the last before a place. Lines that
    * have not been reached can be mended without changing it.
    */
   public long fingerprint(Place at) {
     var sum = new CRC32C();
     sum.update(ByteBuffer.allocate(Integer.BYTES).putInt(starts.size()).flip());
-    DataFile first = files.getFirst();
+    DataFile first = files.getFirst().requireWhole();
     sum.update(first.range(0, Math.min(FINGERPRINT_BYTES, first.size())));
-    sum.update(
-        files.get(at.file()).range(Math.max(0, at.offset() - FINGERPRINT_BYTES), at.offset()));
+    if (!isFoundByTurn(at)) {
+      DataFile file = files.get(at.file()).requireWhole();
+      sum.update(file.range(Math.max(0, at.offset() - FINGERPRINT_BYTES), at.offset()));
+    }
     return sum.getValue();
   }
 
   private Piece piece() {
     if (piece == null) {
-      piece = files.get(place.file()).read(place.offset(), place.line(), tokenizer);
+      piece = files.get(place.file()).requireWhole().read(place.offset(), place.line(), tokenizer);
     }
     return piece;
   }

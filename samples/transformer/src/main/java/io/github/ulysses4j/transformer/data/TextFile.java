@@ -94,12 +94,13 @@ final class TextFile extends DataFile {
   }
 
   @Override
-  void check(long bytes, int vocabulary) {
+  boolean check(long bytes, int vocabulary) {
     long line = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); offset = cutAfter(offset)) {
       byte[] text = normalized(offset, cutAfter(offset));
       requireUtf8(text, line);
       line += lineEnds(text, text.length);
     }
+    return true;
   }
 }

@@ -28,6 +28,14 @@ final class ConfigReader {
               + "|return_sequences)|\\w+_penalty|\\w*no_repeat_ngram_size|chunk_size_feed_forward"
               + "|gradient_checkpointing|attn_implementation");
 
+  /** Switches of what the model lacks, which many configs list as off. */
+  private static final Pattern HARMLESS_IF_OFF =
+      Pattern.compile(
+          "(attention_|mlp_)?bias|use_(sliding_window|mrope|bfloat16)|rope_interleaved|torchscript"
+              + "|add_cross_attention|is_(encoder_)?decoder|tie_encoder_decoder|tf_legacy_loss"
+              + "|output_(attentions|hidden_states|scores)|return_dict_in_generate|early_stopping"
+              + "|remove_invalid_values");
+
   private enum Family {
     LLAMA("Llama", 0, 2048),
     MISTRAL("Mistral", 8, 131072),
@@ -216,9 +224,11 @@ final class ConfigReader {
                 .allMatch(name -> family.architecture.equalsIgnoreCase(String.valueOf(name))),
         "architectures",
         "only %s is supported for this model_type".formatted(family.architecture));
+    json.check(json.flag("is_causal", true), "is_causal", "the model is causal. Remove it");
     for (String name : json.unasked()) {
       json.check(
-          HARMLESS.matcher(name).matches(),
+          HARMLESS.matcher(name).matches()
+              || (HARMLESS_IF_OFF.matcher(name).matches() && !json.flag(name, false)),
           name,
           "that setting is not supported for %s. If it changes nothing, remove it"
               .formatted(family.type()));

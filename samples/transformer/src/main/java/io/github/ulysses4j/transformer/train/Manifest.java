@@ -84,6 +84,10 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
     return SavedState.of(JsonObject.read(file));
   }
 
+  boolean lists(Path file) {
+    return checksums.containsKey(folder.relativize(file).toString());
+  }
+
   /** Refuses a file of the folder unless it is as it was saved. */
   void verify(Path file) {
     try {

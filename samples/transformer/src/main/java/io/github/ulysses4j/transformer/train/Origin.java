@@ -22,7 +22,11 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
 
   /** Starts a new run on a folder, or on a config file. */
   public static Origin ofModel(Path path) {
-    return new Origin(ModelFolder.open(path), Manifest.find(path), Optional.empty());
+    ModelFolder model = ModelFolder.open(path);
+    // Another program may have saved its own weights into a checkpoint's folder.
+    Optional<Manifest> manifest =
+        Manifest.find(path).filter(found -> model.weightFiles().stream().anyMatch(found::lists));
+    return new Origin(model, manifest, Optional.empty());
   }
 
   /** Goes on with the run whose checkpoint this is. */

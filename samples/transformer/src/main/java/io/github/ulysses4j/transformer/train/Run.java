@@ -45,6 +45,11 @@ public final class Run implements AutoCloseable {
     void saved(long step);
   }
 
+  /** A place in the data. Its fingerprint is taken at once, so that saving needs no data file. */
+  private record Mark(Place place, long fingerprint) {}
+
+  private record StepData(List<Row> rows, Mark end) {}
+
   private final Plan plan;
   private final Together together;
   private final Deque<Runnable> closers = new ArrayDeque<>();
@@ -54,6 +59,7 @@ public final class Run implements AutoCloseable {
   private long done;
   private long saved;
   private boolean takesDocuments;
+  private boolean readsText;
 
   /**
    * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
@@ -101,7 +107,7 @@ public final class Run implements AutoCloseable {
     RowStream rows = RowStream.open(recipe.data(), tokenizer, recipe.seq(), shuffle);
     closers.push(rows::close);
     if (groups.world().rank() == 0) {
-      rows.checkStart();
+      readsText = rows.checkStart();
     }
     plan.origin()
         .resumed()
@@ -123,9 +129,9 @@ public final class Run implements AutoCloseable {
     }
   }
 
-  /** Returns whether the data has plain text. */
-  public boolean readsPlainText() {
-    return data.hasPlainText();
+  /** Returns, on rank 0, whether the start of the data has text, and not only ids. */
+  public boolean readsText() {
+    return readsText;
   }
 
   /** Returns the number of the last step taken, by this run or the one that it resumes. */
@@ -141,8 +147,8 @@ public final class Run implements AutoCloseable {
    */
   public void train(Runnable ready, Listener listener) {
     Recipe recipe = plan.recipe();
-    Place start = data.place();
-    List<Row> rows = nextRows();
+    Mark start = together.get(this::mark);
+    StepData next = read();
     Optional<CheckpointWriter> writer = plan.save().map(this::openWriter);
     Trainer trainer = openTrainer();
     setup
@@ -155,9 +161,9 @@ public final class Run implements AutoCloseable {
 
     long first = done;
     while (done < recipe.steps()) {
-      List<Row> current = rows;
+      List<Row> rows = next.rows();
       var clock = new StepClock(groups);
-      Trainer.Outcome outcome = clock.time(() -> trainer.computeGradients(current, listener));
+      Trainer.Outcome outcome = clock.time(() -> trainer.computeGradients(rows, listener));
       requireFinite(outcome);
       if (done > first && plan.saveEvery() > 0 && done % plan.saveEvery() == 0) {
         saver.save(start);
@@ -172,26 +178,30 @@ public final class Run implements AutoCloseable {
       long tokens = (long) rows.size() * plan.execution().dataParallel() * recipe.seq();
       listener.stepped(clock.report(done, outcome, recipe.rateAt(done), tokens));
 
-      start = data.place();
+      start = next.end();
       try {
-        rows = done < recipe.steps() ? nextRows() : rows;
+        next = done < recipe.steps() ? read() : next;
       } catch (RuntimeException e) {
         groups.world().checkHealthy();
         saver.checkAndSave(rows, start); // a bad line deep in the data must not cost the run so far
         throw e;
       }
     }
-    saver.checkAndSave(rows, start);
+    saver.checkAndSave(next.rows(), start);
   }
 
-  private List<Row> nextRows() {
+  private Mark mark() {
+    return new Mark(data.place(), data.fingerprint(data.place()));
+  }
+
+  private StepData read() {
     return together.get(
         () -> {
           List<Row> rows = groups.deal(data::next, plan.recipe());
           if (!takesDocuments && rows.stream().anyMatch(Row::isPacked)) {
             requireDocuments();
           }
-          return rows;
+          return new StepData(rows, mark());
         });
   }
 
@@ -252,17 +262,18 @@ public final class Run implements AutoCloseable {
       this.listener = listener;
     }
 
-    void checkAndSave(List<Row> rows, Place next) {
+    void checkAndSave(List<Row> rows, Mark next) {
       if (writer.isPresent() && saved != done) {
         requireFinite(trainer.evaluate(rows, new Transformer.Observer() {}));
         save(next);
       }
     }
 
-    void save(Place next) {
+    void save(Mark next) {
       if (writer.isPresent()) {
         int dataParallel = plan.execution().dataParallel();
-        var state = new SavedState(done, plan.recipe(), dataParallel, next, data.fingerprint(next));
+        var state =
+            new SavedState(done, plan.recipe(), dataParallel, next.place(), next.fingerprint());
         writer.get().save(trainer, plan.origin().model(), state);
         saved = done;
         listener.saved(done);

@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
@@ -100,6 +101,8 @@ class RowStreamTest {
           {"input_ids": [1], "labels": [-1]}               | labels[0] is -1
           {"input_ids": [1, 2], "labels": [2]}             | 1 labels and 2 input_ids
           {"input_ids": [1, 2], "attention_mask": [1, 0]}  | Remove the padding
+          {"input_ids": [1], "attention_mask": [false]}    | Remove the padding
+          {"input_ids": [1], "attention_mask": [0.0]}      | Remove the padding
           """)
   void namesABadLineByItsNumber(String line, String words) throws IOException {
     try (var rows = open(64, write("a.jsonl", LINES + "\r\n" + line + "\n"))) {
@@ -156,6 +159,55 @@ class RowStreamTest {
           assertThat(describe(resumed.next())).isEqualTo(describe(unbroken.next()));
         }
       }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"7", "                    7"})
+  void aShuffledPlaceSurvivesTheMendingOfALine(String mended) throws IOException {
+    String lines = " ".repeat(4096) + "\n{\"input_ids\": [%s]}\n" + LINES.repeat(10);
+    for (long seed = 0; seed < 8; seed++) {
+      List<Path> files = List.of(write("a.jsonl", lines.formatted("   7")));
+      Place place;
+      long fingerprint;
+      String expected;
+      try (var before = RowStream.open(files, BYTES, 5, OptionalLong.of(seed))) {
+        var _ = before.next();
+        place = before.place();
+        fingerprint = before.fingerprint(place);
+        expected = describe(before.next());
+      }
+
+      write("a.jsonl", lines.formatted(mended));
+
+      try (var after = RowStream.open(files, BYTES, 5, OptionalLong.of(seed))) {
+        assertThat(after.seek(place, fingerprint)).isTrue();
+        assertThat(describe(after.next())).isEqualTo(expected);
+      }
+    }
+  }
+
+  @Test
+  void tellsTextFromIds() throws IOException {
+    try (var plain = open(4, write("a.txt", "words"));
+        var text = open(4, write("b.jsonl", "{\"text\": \"words\"}"));
+        var ids = open(4, write("c.jsonl", "{\"input_ids\": [1]}"))) {
+      assertThat(Stream.of(plain, text, ids).map(RowStream::checkStart))
+          .containsExactly(true, true, false);
+    }
+  }
+
+  @Test
+  void refusesAFileThatHasShrunkButNotOneThatWasReplaced() throws IOException {
+    try (var cut = open(4, write("a.txt", "some words"));
+        var replaced = open(4, write("b.txt", "some words"))) {
+      write("a.txt", "");
+      Files.move(write("c.txt", ""), folder.resolve("b.txt"), StandardCopyOption.REPLACE_EXISTING);
+
+      assertThatThrownBy(cut::next)
+          .isInstanceOf(Refusal.class)
+          .hasMessageContaining("a.txt has shrunk");
+      assertThat(replaced.next().ids()).containsExactly('s', 'o', 'm', 'e');
     }
   }
 

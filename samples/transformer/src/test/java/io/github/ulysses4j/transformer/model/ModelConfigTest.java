@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import java.nio.file.Path;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -55,6 +56,9 @@ class ModelConfigTest {
           "architectures": ["LlamaForSequenceClassification"]   | only LlamaForCausalLM
           "quantization_config": {"bits": 4}                    | quantization_config is {bits=4}
           "num_local_experts": 8                                | num_local_experts is 8
+          "is_causal": false                                    | is_causal is false
+          "use_rope": false                                     | use_rope is false
+          "rope_parameters": {"enabled": false}                 | enabled is false
           "sliding_window": 64                                  | Set model_type to mistral
           "model_type": "mistral", "attention_bias": true       | attention_bias is true
           "model_type": "qwen2", "mlp_bias": true               | mlp_bias is true
@@ -76,6 +80,13 @@ class ModelConfigTest {
     assertThatThrownBy(() -> with(settings))
         .isInstanceOf(Refusal.class)
         .hasMessageContaining(words);
+  }
+
+  @Test
+  void takesKnownSwitchesThatAreOff() {
+    String off = "\"is_causal\": true, \"torchscript\": false, \"use_sliding_window\": false";
+
+    assertThat(with(off)).usingRecursiveComparison().ignoringFields("json").isEqualTo(with(""));
   }
 
   static ModelConfig with(String settings) {
