@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -38,7 +37,7 @@ class ShardedParametersTest {
   @ValueSource(ints = {0, 1, 2, 3})
   @NeedsGpu(devices = 2, nccl = true)
   void takesTheSameStepsOnGpus(int stage) {
-    Ranks.of(2).withDevices(CudaDevice::open).withNccl().run(world -> descend(world, stage));
+    Ranks.of(2).withNccl().run(world -> descend(world, stage));
   }
 
   /** In each of two passes, rank r's gradient is (r + 1) times the weights. A step adds the sum. */

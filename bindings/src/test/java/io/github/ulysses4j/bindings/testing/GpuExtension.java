@@ -7,13 +7,15 @@ import java.util.List;
 import java.util.Optional;
 import org.junit.jupiter.api.extension.AfterAllCallback;
 import org.junit.jupiter.api.extension.AfterEachCallback;
+import org.junit.jupiter.api.extension.BeforeEachCallback;
 import org.junit.jupiter.api.extension.ConditionEvaluationResult;
 import org.junit.jupiter.api.extension.ExecutionCondition;
 import org.junit.jupiter.api.extension.ExtensionContext;
 import org.junit.platform.commons.support.AnnotationSupport;
 
 /** Carries out {@link NeedsGpu}. */
-final class GpuExtension implements ExecutionCondition, AfterEachCallback, AfterAllCallback {
+final class GpuExtension
+    implements ExecutionCondition, BeforeEachCallback, AfterEachCallback, AfterAllCallback {
 
   @Override
   public ConditionEvaluationResult evaluateExecutionCondition(ExtensionContext context) {
@@ -28,6 +30,16 @@ final class GpuExtension implements ExecutionCondition, AfterEachCallback, After
     return reason
         .map(ConditionEvaluationResult::disabled)
         .orElse(ConditionEvaluationResult.enabled("It has what it needs"));
+  }
+
+  /** The store closes after every other extension has, whatever their order. */
+  @Override
+  public void beforeEach(ExtensionContext context) {
+    if (Emulator.isActive()) {
+      long before = Emulator.counter("liveContexts");
+      AutoCloseable check = () -> failOnContextsBeyond(before);
+      context.getStore(ExtensionContext.Namespace.GLOBAL).put(GpuExtension.class, check);
+    }
   }
 
   @Override
@@ -69,6 +81,14 @@ final class GpuExtension implements ExecutionCondition, AfterEachCallback, After
       throw new AssertionError("ulysses4j.test.requireGpu forbids skipping this test. " + reason);
     }
     return reason;
+  }
+
+  /** A context that stays open would carry one test's planted fault into the tests after it. */
+  private static void failOnContextsBeyond(long before) {
+    long left = Emulator.counter("liveContexts") - before;
+    if (left > 0) {
+      throw new AssertionError("The test left " + left + " contexts open. Close its devices.");
+    }
   }
 
   private static void failOnReports() {

@@ -12,7 +12,7 @@ import org.junit.jupiter.api.extension.ExtendWith;
  * with the reason, or fails if the system property {@code ulysses4j.test.requireGpu} is true.
  *
  * <p>On the emulator, a test fails if it leaves a fault report that it has not {@linkplain
- * Emulator#takeReports taken}.
+ * Emulator#takeReports taken}, or a context open.
  */
 @Inherited
 @Retention(RetentionPolicy.RUNTIME)

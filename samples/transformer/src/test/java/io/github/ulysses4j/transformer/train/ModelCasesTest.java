@@ -7,6 +7,7 @@ import io.github.ulysses4j.bindings.mpi.MpiFamily;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.testing.Mpirun;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -14,6 +15,7 @@ import io.github.ulysses4j.transformer.train.Spread.Saving;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -95,19 +97,26 @@ class ModelCasesTest {
   @MethodSource("gpuSpreads")
   @NeedsGpu(cublas = true)
   void matchesOnGpus(String name, Spread spread) {
-    onGpus(spread.ranks()).run(world -> new ModelCase(name).check(world, spread, LONG ? 8 : 2));
+    runOnGpus(spread.ranks(), world -> new ModelCase(name).check(world, spread, LONG ? 8 : 2));
   }
 
   @Test
   @NeedsGpu(cublas = true)
   void bf16OnGpusIsAsAccurateAsPyTorchs() {
-    onGpus(2).run(world -> new ModelCase("tiny-llama").checkBf16(world, Spread.of(2, 1, 3)));
+    runOnGpus(2, world -> new ModelCase("tiny-llama").checkBf16(world, Spread.of(2, 1, 3)));
   }
 
   /** Ranks share GPUs where there are too few for NCCL. */
-  private static Ranks onGpus(int ranks) {
-    Ranks placed = Ranks.of(ranks).withDevices(rank -> CudaDevice.open(rank % CudaDevice.count()));
-    return ranks <= CudaDevice.count() && Nccl.isAvailable() ? placed.withNccl() : placed;
+  private static void runOnGpus(int ranks, Consumer<Communicator> body) {
+    int gpus = CudaDevice.count();
+    List<CudaDevice> devices =
+        IntStream.range(0, ranks).mapToObj(rank -> CudaDevice.open(rank % gpus)).toList();
+    try {
+      Ranks placed = Ranks.of(ranks).withDevices(devices::get);
+      (ranks <= gpus && Nccl.isAvailable() ? placed.withNccl() : placed).run(body);
+    } finally {
+      devices.forEach(CudaDevice::close);
+    }
   }
 
   @ParameterizedTest
