@@ -59,6 +59,10 @@
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- Most of these tests keep one core busy. -->
+          <forkCount>2</forkCount>
+        </configuration>
         <executions>
           <execution>
             <id>default-test</id>
