@@ -153,6 +153,11 @@ public final class CostModel {
     return rates.memory(bytes, dtype.byteSize());
   }
 
+  /** As {@link #memorySeconds}, for a pass that also computes, such as a norm or an activation. */
+  public double fusedSeconds(double bytes, DType dtype) {
+    return rates.fused(bytes, dtype.byteSize());
+  }
+
   /** Returns the time in which all ranks gather, or sum and scatter, a vector of this size. */
   public double allGatherSeconds(double bytes) {
     Team team = Team.everyone(TokenLayout.contiguous(0, ranks), 0);

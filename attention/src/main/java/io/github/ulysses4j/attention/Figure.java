@@ -13,6 +13,7 @@ enum Figure {
   MEMORY("device.memory", Unit.GIB, Figure.REQUIRED),
   BANDWIDTH("device.bandwidth", Unit.GB_PER_SECOND, Figure.REQUIRED),
   CONVERSION("device.conversion", Unit.GB_PER_SECOND_OR_NONE, 0),
+  FUSED("device.fused", Unit.GB_PER_SECOND_OR_NONE, 0),
   UNITS("device.units", Unit.COUNT, 1),
   LAUNCH("device.launch", Unit.MICROSECONDS, 10),
   MATMUL("matmul.rate", Unit.TFLOP_PER_SECOND, Figure.REQUIRED),

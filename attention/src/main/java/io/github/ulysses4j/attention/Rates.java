@@ -66,6 +66,12 @@ record Rates(Hardware hardware, int sharers, boolean published) {
     return element == Sizes.F32 || rate == 0 || bytes == 0 ? memory(bytes) : call(bytes / rate);
   }
 
+  /** As {@link #memory(double, int)}, for a pass with arithmetic in it. */
+  double fused(double bytes, int element) {
+    double rate = hardware.value(Figure.FUSED);
+    return rate == 0 || bytes == 0 ? memory(bytes, element) : call(bytes / rate);
+  }
+
   private double call(double seconds) {
     return sharers * (seconds + hardware.value(Figure.LAUNCH));
   }

@@ -42,6 +42,11 @@ record AttentionWorkload(AttentionShape shape, AttentionOptions options, long se
   }
 
   @Override
+  public Hardware calibrate(Team team, long memoryLimit) {
+    return LocalHardware.measure(team, shape(), memoryLimit);
+  }
+
+  @Override
   public PointCost predict(Hardware hardware, Point point) {
     Scheme scheme = point.variant().scheme();
     LayerCost cost =

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.cli;
 
-import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.LayerCost;
@@ -11,6 +10,7 @@ import io.github.ulysses4j.transformer.plan.Training;
 import java.util.Comparator;
 import java.util.List;
 import java.util.function.BiFunction;
+import java.util.function.Supplier;
 
 /**
  * {@code --strategy auto}: the ranks measure their devices and links, and the leader picks the
@@ -30,7 +30,7 @@ record AutoStrategy(Team team, CommonOptions common, Progress progress, List<Str
   Scheme choose(Job job) {
     int ranks = team.world().size();
     return choose(
-        job.shape(),
+        () -> LocalHardware.measure(team, job.shape(), common.memoryLimit),
         ranks,
         CostModel.choices(job.shape(), ranks, job.options()),
         (hardware, scheme) -> {
@@ -45,7 +45,7 @@ record AutoStrategy(Team team, CommonOptions common, Progress progress, List<Str
   Scheme choose(Training job) {
     int group = job.mesh().group();
     return choose(
-        job.attentionShape(),
+        () -> LocalHardware.measure(team, job.config(), job.attentionShape(), common.memoryLimit),
         group,
         CostModel.choices(job.attentionShape(), group, job.strictestOptions()),
         (hardware, scheme) -> {
@@ -56,7 +56,7 @@ record AutoStrategy(Team team, CommonOptions common, Progress progress, List<Str
   }
 
   private Scheme choose(
-      AttentionShape shape,
+      Supplier<Hardware> measure,
       int group,
       List<Scheme> schemes,
       BiFunction<Hardware, Scheme, Prediction> predict) {
@@ -68,9 +68,7 @@ record AutoStrategy(Team team, CommonOptions common, Progress progress, List<Str
       progress.begin("measuring, to choose a strategy", 0);
     }
     int ranks = team.world().size();
-    Hardware hardware =
-        LocalHardware.limited(
-            LocalHardware.measure(team, shape, common.memoryLimit), ranks, common.memoryLimit);
+    Hardware hardware = LocalHardware.limited(measure.get(), ranks, common.memoryLimit);
     return schemes.get(
         team.broadcast(
             Integer.class,

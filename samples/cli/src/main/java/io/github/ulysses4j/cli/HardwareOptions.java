@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.model.ModelConfig;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -48,7 +49,11 @@ final class HardwareOptions {
 
   /** Returns nothing in a process that only helped the leader's to measure. */
   Optional<Cluster> find(
-      Host host, CommonOptions common, AttentionShape shape, @Nullable Integer ranks)
+      Host host,
+      CommonOptions common,
+      ModelConfig config,
+      AttentionShape shape,
+      @Nullable Integer ranks)
       throws IOException {
     BadInputException.require(
         efficiency >= 0.01 && efficiency <= 100,
@@ -56,7 +61,7 @@ final class HardwareOptions {
         efficiency);
     Optional<Cluster> cluster =
         isLocal()
-            ? measure(host, common, shape, ranks)
+            ? measure(host, common, config, shape, ranks)
             : Optional.of(
                 new Cluster(read(shape.dtype()), Objects.requireNonNullElse(ranks, USUAL_GPUS)));
     return cluster.map(it -> new Cluster(scaled(it.hardware()), it.ranks()));
@@ -92,7 +97,11 @@ final class HardwareOptions {
   }
 
   private static Optional<Cluster> measure(
-      Host host, CommonOptions common, AttentionShape shape, @Nullable Integer ranks)
+      Host host,
+      CommonOptions common,
+      ModelConfig config,
+      AttentionShape shape,
+      @Nullable Integer ranks)
       throws IOException {
     common.ranks =
         ranks == null || host.seat().setsRanks() ? null : Math.min(ranks, MOST_MEASURED_RANKS);
@@ -104,7 +113,7 @@ final class HardwareOptions {
             if (team.isLeader()) {
               progress.begin("measuring", 0);
             }
-            Hardware hardware = LocalHardware.measure(team, shape, common.memoryLimit);
+            Hardware hardware = LocalHardware.measure(team, config, shape, common.memoryLimit);
             int planned = Objects.requireNonNullElse(ranks, team.world().size());
             return team.isLeader() ? Optional.of(new Cluster(hardware, planned)) : Optional.empty();
           });

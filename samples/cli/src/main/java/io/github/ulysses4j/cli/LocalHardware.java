@@ -4,6 +4,8 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.plan.DenseCalibration;
 
 /** Measures the machines that a command's ranks run on. */
 final class LocalHardware {
@@ -41,6 +43,18 @@ final class LocalHardware {
         : hardware.with(
             "device.memory",
             hardware.get("device.shared") > 0 ? free : Math.max(1e-6, free / node));
+  }
+
+  /** As {@link #measure}, with the rates of a model's work outside attention. */
+  static Hardware measure(Team team, ModelConfig config, AttentionShape shape, long memoryLimit) {
+    Hardware hardware = measure(team, shape, memoryLimit);
+    MemoryPool pool = team.world().device().memory();
+    try {
+      return DenseCalibration.refine(hardware, team.world(), config, shape.dtype(), memoryLimit);
+    } finally {
+      pool.trim();
+      pool.resetPeak();
+    }
   }
 
   /** Returns the hardware with no more memory for any of these ranks than a limit. */

@@ -137,7 +137,7 @@ final class PlanCommand implements Callable<Integer> {
             false);
     Integer given = gpus == null ? common.ranks : gpus;
     Optional<HardwareOptions.Cluster> found =
-        hardwareOptions.find(host, common, technique.attentionShape(config, 1), given);
+        hardwareOptions.find(host, common, config, technique.attentionShape(config, 1), given);
     if (found.isEmpty()) {
       return Failures.DONE; // another process is the leader
     }

@@ -106,8 +106,7 @@ final class Sweep {
                   if (team.isLeader()) {
                     progress.begin("calibrating the cost model", 0);
                   }
-                  Hardware measured =
-                      LocalHardware.measure(team, plan.workload().shape(), plan.memoryLimit());
+                  Hardware measured = plan.workload().calibrate(team, plan.memoryLimit());
                   return Optional.of(measured).filter(_ -> team.isLeader());
                 })
             .orElse(null);

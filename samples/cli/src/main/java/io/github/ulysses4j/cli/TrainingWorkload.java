@@ -87,6 +87,11 @@ record TrainingWorkload(
   }
 
   @Override
+  public Hardware calibrate(Team team, long memoryLimit) {
+    return LocalHardware.measure(team, config(), shape(), memoryLimit);
+  }
+
+  @Override
   public PointCost predict(Hardware hardware, Point point) {
     Training job = execution(point).training(config(), recipe(point, List.of(), 1), point.ranks());
     StepCost cost = StepCost.of(hardware, job, point.variant().scheme());

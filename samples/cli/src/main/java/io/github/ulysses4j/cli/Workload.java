@@ -22,6 +22,9 @@ sealed interface Workload permits AttentionWorkload, TrainingWorkload {
   /** Returns a sentence on how to need less memory. */
   String waysOut();
 
+  /** Measures the figures that {@link #predict} takes. Every rank calls it. */
+  Hardware calibrate(Team team, long memoryLimit);
+
   /**
    * Returns the cost model's figures for a step.
    *

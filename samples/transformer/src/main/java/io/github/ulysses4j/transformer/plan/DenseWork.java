@@ -52,7 +52,7 @@ record DenseWork(CostModel model, ModelConfig config, Technique technique, long 
     int tile = technique.lossTile(config);
     double logits = (double) tokens * config.vocabulary();
     return 3 * product(config.hidden(), config.vocabulary(), tile)
-        + model.memorySeconds(logits * (3 * Float.BYTES + element()), technique.dtype())
+        + model.fusedSeconds(logits * (3 * Float.BYTES + element()), technique.dtype())
         + pass(5L * config.hidden())
         + normBackward();
   }
@@ -88,7 +88,7 @@ record DenseWork(CostModel model, ModelConfig config, Technique technique, long 
 
   /** Returns the time to read or write this many elements of each token. */
   private double pass(long elements) {
-    return model.memorySeconds((double) tokens * (double) elements * element(), technique.dtype());
+    return model.fusedSeconds((double) tokens * (double) elements * element(), technique.dtype());
   }
 
   private int element() {
