@@ -24,6 +24,9 @@ import org.jspecify.annotations.Nullable;
  * device, in host memory, or in mapped files. Whoever opens it closes it, which frees them.
  */
 public final class Storage implements AutoCloseable {
+  /** Offloaded optimizer state visits the device in pieces of this many elements. */
+  public static final long PIECE = 1 << 20;
+
   private static final int ZEROS = 1 << 20;
 
   private final boolean isOffloaded;

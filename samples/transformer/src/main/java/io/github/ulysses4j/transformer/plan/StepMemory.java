@@ -1,6 +1,7 @@
 package io.github.ulysses4j.transformer.plan;
 
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.Storage;
 import io.github.ulysses4j.transformer.model.Technique;
 import io.github.ulysses4j.transformer.model.Unit;
 import java.util.List;
@@ -65,16 +66,27 @@ public record StepMemory(
       double backward = backward(attentionBackward);
       boolean peaksAtLoss = atLoss + loss() > atLayer + backward;
       double eachLayer = keptMlp() + (technique.recompute() ? 0 : projected() + attentionKept);
+      double activations =
+          rows(tokens, config.hidden())
+              + config.layers() * eachLayer
+              + (job.offload() ? 0 : checkpoints);
+      double gathered = peaksAtLoss ? atLoss : atLayer;
+      double working = peaksAtLoss ? loss() : backward;
+      double update = job.offload() ? update(Math.max(head, layer) / (stage >= 1 ? ranks : 1)) : 0;
+      boolean peaksAtUpdate = update > activations + gathered + working;
       return new StepMemory(
           all * element() / (stage == 3 ? ranks : 1),
           all * Float.BYTES / (stage >= 2 ? ranks : 1),
           job.offload() ? 0 : optimizer,
-          rows(tokens, config.hidden())
-              + config.layers() * eachLayer
-              + (job.offload() ? 0 : checkpoints),
-          peaksAtLoss ? atLoss : atLayer,
-          peaksAtLoss ? loss() : backward,
+          peaksAtUpdate ? 0 : activations,
+          peaksAtUpdate ? 0 : gathered,
+          peaksAtUpdate ? update : working,
           job.offload() ? optimizer + checkpoints : 0);
+    }
+
+    /** The piece of a shard's offloaded state that the optimizer brings to the device. */
+    private double update(double largestShard) {
+      return Math.min(largestShard, (double) Storage.PIECE) * optimizerBytes(technique);
     }
 
     private double loss() {

@@ -17,9 +17,6 @@ import java.util.Objects;
 
 /** The optimizer, with its state for the weights that this rank updates. */
 final class AdamW {
-  /** Offloaded state visits the device in pieces of this many elements. */
-  static final long PIECE = 1 << 20;
-
   /** What there is of each weight, in f32. */
   enum Part {
     WEIGHT,
@@ -79,7 +76,7 @@ final class AdamW {
       long decayed = Math.clamp(units.get(unit).matrixSize() - layer.shardStart(), 0, size);
       for (long start = 0, end; start < size; start = end) {
         end = start < decayed ? decayed : size;
-        end = offloaded ? Math.min(end, start + PIECE) : end;
+        end = offloaded ? Math.min(end, start + Storage.PIECE) : end;
         var update =
             new Kernels.Update(
                 (float) gradientScale,

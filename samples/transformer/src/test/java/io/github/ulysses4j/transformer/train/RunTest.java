@@ -94,8 +94,11 @@ class RunTest {
   }
 
   static LongStream seeds() {
-    return new Random(Long.getLong("ulysses4j.test.seed", 1))
-        .longs(Boolean.getBoolean("ulysses4j.test.long") ? 40 : 2);
+    long peaksInTheOptimizer = new Random(1798619015).longs().skip(7).findFirst().orElseThrow();
+    return LongStream.concat(
+        LongStream.of(peaksInTheOptimizer),
+        new Random(Long.getLong("ulysses4j.test.seed", 1))
+            .longs(Boolean.getBoolean("ulysses4j.test.long") ? 40 : 1));
   }
 
   @ParameterizedTest
