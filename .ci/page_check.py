@@ -1,4 +1,4 @@
-"""Checks the page of `ulysses compare` in Chromium, or takes its picture for the README."""
+"""Checks the pages of `ulysses compare` and `eval` in Chromium, or takes the README's picture."""
 
 import argparse
 import csv
@@ -241,6 +241,24 @@ def check_model(tab: Tab, folder: Path, screenshots: Path | None) -> None:
     check_quiet_and_offline(tab, page)
 
 
+def check_eval(tab: Tab, folder: Path, screenshots: Path | None) -> None:
+    book = folder / HOSTILE_NAME.replace("/", "")
+    book.write_text("The tide came in twice, and the cook was blamed. " * 20)
+    options = "eval --device cpu --json --task loss --lengths 8,64,256 --data"
+    command = [str(LAUNCHER), *options.split(), str(book)]
+    report = json.loads(subprocess.check_output(command, cwd=folder))
+    tab.open(folder / "eval.html", width=1200)
+    plot = "echarts.getInstanceByDom(document.getElementById('plot')).getOption()"
+    scores = [each["score"] for each in report["scores"]]
+    expect("eval plots its scores", tab.value(f"{plot}.series[0].data"), scores)
+    facts = tab.value("document.getElementById('facts').textContent")
+    expect("the file's name is text", str(book) in facts)
+    expect("nothing was injected", tab.value("window.injected ?? 0"), 0)
+    if screenshots:
+        tab.screenshot("body", screenshots / "eval.png")
+    check_quiet_and_offline(tab, folder / "eval.html")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--screenshots", type=Path, metavar="DIR", help="write some")
@@ -261,6 +279,7 @@ def main() -> None:
             options.screenshots.mkdir(parents=True, exist_ok=True)
         check_attention(tab, Path(folder), options.screenshots)
         check_model(tab, Path(folder), options.screenshots)
+        check_eval(tab, Path(folder), options.screenshots)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
-// The work on finished rows: merging partial results, delta, and the gradient of the sinks.
+// The work on whole rows: merging partial results, delta, the sinks' gradient, and int8 pages.
+#include "attention/element.cuh"
 #include "attention/params.cuh"
-#include "attention/ptx.cuh"
 
 namespace ulysses4j {
 
 constexpr int kThreads = 256;
-
-enum class Element : int { kF32, kBf16, kF16 };
 
 // CudaRowOps.java writes this struct. Each kernel names the four tensors in its own way.
 struct RowParams {
@@ -16,12 +14,6 @@ struct RowParams {
   Element types[2];  // of the first two tensors
 };
 static_assert(sizeof(RowParams) == 160);
-
-__device__ inline float load(const char* row, int d, Element type) {
-  if (type == Element::kF32) return reinterpret_cast<const float*>(row)[d];
-  if (type == Element::kBf16) return __bfloat162float(reinterpret_cast<const bf16*>(row)[d]);
-  return __half2float(reinterpret_cast<const f16*>(row)[d]);
-}
 
 // A warp's row. Heads run fastest, as they do in memory.
 struct Row {
@@ -73,6 +65,38 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   }
   sum = sum_of_lanes<kLanes>(sum);
   if (lane() == 0) *row.in<float>(delta) = sum;
+}
+
+constexpr float kLargestCode = 127;
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    quantize_rows(const __grid_constant__ RowParams p) {
+  const Rows &values = p.tensors[0], &codes = p.tensors[1], &scales = p.tensors[2];
+  const Row row(p);
+  if (!row.exists) return;
+  // Magnitudes are compared as integers, where NaN is the largest, so that it reaches the scale.
+  unsigned bits = 0;
+  for (int d = lane(); d < p.dim; d += kLanes) {
+    bits = max(bits, __float_as_uint(load(row.in(values), d, p.types[0])) & 0x7fffffff);
+  }
+  float largest = across_lanes<kLanes>(__uint_as_float(bits), [](float a, float b) {
+    return __float_as_uint(a) > __float_as_uint(b) ? a : b;
+  });
+  for (int d = lane(); d < p.dim; d += kLanes) {
+    float code = load(row.in(values), d, p.types[0]) / largest * kLargestCode;
+    row.in<int8_t>(codes)[d] = __float2int_rn(code);  // 0 / 0 gives the code 0
+  }
+  if (lane() == 0) *row.in<float>(scales) = largest / kLargestCode;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    dequantize_rows(const __grid_constant__ RowParams p) {
+  const Rows &values = p.tensors[0], &codes = p.tensors[1], &scales = p.tensors[2];
+  const Row row(p);
+  if (!row.exists) return;
+  for (int d = lane(); d < p.dim; d += kLanes) {
+    store(row.in(values), d, p.types[0], row.in<int8_t>(codes)[d] * *row.in<float>(scales));
+  }
 }
 
 // A block for each head, which sums in a fixed order.

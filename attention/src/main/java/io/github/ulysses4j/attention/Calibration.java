@@ -27,6 +27,9 @@ final class Calibration {
   /** A window so short that a row costs little but its overhead. */
   private static final int SHORT_WINDOW = 63;
 
+  /** In shorter rows a score costs up to twice as much as in those that are worth predicting. */
+  private static final long SCORE_TOKENS = 2048;
+
   /** Ranks share a device if working together slows each by more than this. */
   private static final double SHARING = 1.4;
 
@@ -174,21 +177,13 @@ final class Calibration {
   private void measureScores() {
     int heads = Probes.SCORE_HEADS;
     long most = (long) Math.sqrt((double) room / Float.BYTES / heads);
+    long tokens = Math.clamp(most, 1, SCORE_TOKENS);
     try (var alone = Communicator.alone(world.device())) {
-      Timing forward =
-          watch.grow(
-              "scores",
-              64,
-              most,
-              KERNEL_SECONDS,
-              (n, arena) -> probes.scores(alone, n, false, arena));
-      double both =
-          watch.time(
-              "both passes " + forward.size(),
-              arena -> probes.scores(alone, forward.size(), true, arena));
-      double scores = (double) heads * forward.size() * forward.size() * sharers;
-      read(Figure.SCORES_FORWARD, forward.seconds() / scores);
-      read(Figure.SCORES_BACKWARD, Math.max(both - forward.seconds(), both / 4) / scores);
+      double forward = watch.time("scores", arena -> probes.scores(alone, tokens, false, arena));
+      double both = watch.time("both passes", arena -> probes.scores(alone, tokens, true, arena));
+      double scores = (double) heads * tokens * tokens * sharers;
+      read(Figure.SCORES_FORWARD, forward / scores);
+      read(Figure.SCORES_BACKWARD, Math.max(both - forward, both / 4) / scores);
     }
   }
 

@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  * <p>Immutable; any thread may use it.
  */
 public final class TokenLayout {
-  private static final long MAX_LENGTH = 1L << 48;
+  static final long MAX_LENGTH = 1L << 48;
 
   private final long length;
   private final long keyLength;

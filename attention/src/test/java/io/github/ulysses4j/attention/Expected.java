@@ -33,7 +33,16 @@ public final class Expected {
 
   /** Checks every result. NaN fails, and −∞ matches only −∞. */
   public void check(Results actual, Object how) {
-    for (int i = 0; i < Results.NAMES.size(); i++) {
+    check(actual, how, Results.NAMES.size());
+  }
+
+  /** Checks the output and the lse alone. */
+  void checkForward(Results actual, Object how) {
+    check(actual, how, 2);
+  }
+
+  private void check(Results actual, Object how, int count) {
+    for (int i = 0; i < count; i++) {
       assertThat(error(actual.all().get(i), exact.all().get(i)))
           .as("error of %s; %s; %s", Results.NAMES.get(i), how, c)
           .isLessThanOrEqualTo(tolerance(i));

@@ -21,6 +21,7 @@ final class Report {
             MpiBenchmark.table(timings),
             kernel(),
             matmul(),
+            DecodeBenchmark.table(timings),
             strategies(),
             overlap(),
             AutoBenchmark.table(timings),

@@ -68,6 +68,10 @@ final class CpuProduct {
   }
 
   static void run(Matmul.Product given, Workers workers) {
+    if (CpuVectorProduct.takes(given)) {
+      CpuVectorProduct.run(given, workers);
+      return;
+    }
     Matmul.Product product = MatrixRuns.prefersColumns(given.c()) ? given.transposed() : given;
     long batch = product.c().size(0);
     long m = product.c().size(1);

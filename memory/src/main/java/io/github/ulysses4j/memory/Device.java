@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Executor;
@@ -37,6 +38,18 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
    */
   public static Device openCpu(Executor executor, int threads) {
     return new CpuDevice(Workers.onCallersThreads(executor, threads));
+  }
+
+  /**
+   * Opens a CPU device whose pool holds mapped files of a folder, for tensors that memory has no
+   * room for. The files have no names, so none outlives the process. Each tensor is a mapping, of
+   * which a process may have some tens of thousands. On a full disk, allocating throws {@link
+   * java.io.UncheckedIOException}.
+   *
+   * @throws IllegalArgumentException if the folder cannot be written
+   */
+  public static Device openFiles(Path folder) {
+    return new CpuDevice(Workers.onSharedThreads(), new FileBlocks(folder));
   }
 
   /** Returns the pool from which arenas on this device allocate. */

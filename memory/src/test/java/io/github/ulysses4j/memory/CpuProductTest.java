@@ -8,6 +8,7 @@ import java.util.Random;
 import java.util.concurrent.Executors;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class CpuProductTest {
@@ -36,6 +37,32 @@ class CpuProductTest {
         sum += (double) left[at / n * k + i] * right[i * n + at % n];
       }
       assertThat((double) found[at]).isCloseTo(0.5 * sum - old[at], within(1e-4));
+    }
+  }
+
+  /** The longest rows are summed in parts, and odd widths are not read in place. */
+  @ParameterizedTest
+  @CsvSource({"F32, 512, 700", "BF16, 4160, 300", "F16, 77, 257", "F32, 2051, 1"})
+  void oneRowTimesALayerIsAccurateAndHasTheSameBitsOnAnyThreads(DType dtype, int k, int n) {
+    var random = new Random(k);
+    try (var arena = TensorArena.on(Device.cpu())) {
+      Tensor x = arena.allocate(dtype, 1, k).copyFrom(matrix(random, 1, k, false));
+      Tensor layer = arena.allocate(dtype, n, k).copyFrom(matrix(random, n, k, false));
+      Tensor before = matrix(random, 1, n, false);
+
+      float[] found = product(before, x, layer.transpose(0, 1), 1);
+
+      assertThat(product(before, x, layer.transpose(0, 1), 3)).isEqualTo(found);
+      float[] inputs = x.toFloatArray();
+      float[] weights = layer.toFloatArray();
+      for (int output = 0; output < n; output++) {
+        double sum = 0;
+        for (int i = 0; i < k; i++) {
+          sum += (double) inputs[i] * weights[output * k + i];
+        }
+        assertThat((double) found[output])
+            .isCloseTo(0.5 * sum - before.get(0, output), within(1e-4));
+      }
     }
   }
 

@@ -4,6 +4,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
 
 /** Queues the kernels of attention_rows.cu, on checked tensors. */
 public final class CudaRowOps {
@@ -39,6 +40,12 @@ public final class CudaRowOps {
     }
   }
 
+  /** Runs one of the two kernels between rows and their int8 form. */
+  static void convert(CudaDevice gpu, String name, Tensor rows, Tensor codes, Tensor scales) {
+    Struct struct = new Struct(gpu, BYTES).rows(rows).rows(codes).rows(scales).rows(null);
+    byRows(gpu, name, struct, rows, codes);
+  }
+
   private static Tensor byHeads(Tensor vector) {
     return vector.unsqueeze(0).unsqueeze(2);
   }
@@ -51,7 +58,8 @@ public final class CudaRowOps {
         Modules.of(gpu).rowKernel(gpu, name), Math.ceilDiv(rows, ROWS_PER_BLOCK), THREADS, 0);
   }
 
-  private static int codeOf(DType dtype) {
-    return dtype == DType.F32 ? 0 : dtype == DType.BF16 ? 1 : 2;
+  /** Returns an {@code Element}. The kernels take u8 as signed. */
+  static int codeOf(DType dtype) {
+    return List.of(DType.F32, DType.BF16, DType.F16, DType.U8).indexOf(dtype);
   }
 }

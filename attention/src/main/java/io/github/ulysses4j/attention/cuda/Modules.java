@@ -44,9 +44,22 @@ final class Modules {
   synchronized CudaFunction rowKernel(CudaDevice device, String name) {
     if (!functions.containsKey(name)) {
       CudaModule module = load(device, "rows");
-      for (String each : List.of("merge_rows", "delta_rows", "sink_gradient")) {
+      for (String each :
+          List.of(
+              "merge_rows", "delta_rows", "sink_gradient", "quantize_rows", "dequantize_rows")) {
         functions.put(each, module.function(each));
       }
+    }
+    return Objects.requireNonNull(functions.get(name));
+  }
+
+  synchronized CudaFunction decodeKernel(CudaDevice device, String name) {
+    if (!functions.containsKey(name)) {
+      CudaModule module = load(device, "decode");
+      CudaFunction splits = module.function(CudaDecoder.SPLITS);
+      splits.allowDynamicSharedMemory(CudaDecoder.MOST_SHARED_BYTES);
+      functions.put(CudaDecoder.MERGE, module.function(CudaDecoder.MERGE));
+      functions.put(CudaDecoder.SPLITS, splits);
     }
     return Objects.requireNonNull(functions.get(name));
   }

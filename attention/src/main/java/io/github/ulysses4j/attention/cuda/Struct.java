@@ -45,6 +45,12 @@ final class Struct {
     return this;
   }
 
+  /** Names tensors that the kernel reaches through a table. */
+  Struct uses(List<Tensor> tensors) {
+    used.addAll(tensors);
+    return this;
+  }
+
   Struct ints(long... values) {
     for (long value : values) {
       fields.putInt(Math.toIntExact(value));

@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Tables {
   /** The most that a device uploads without a wait. */
-  private static final int UPLOAD_WORDS = 16 << 10;
+  static final int UPLOAD_WORDS = 16 << 10;
 
   /** {@code count + 1} pairs of boundaries for each batch row, {@code stride} pairs apart. */
   record Documents(@Nullable Tensor boundaries, int count, int stride) {}

@@ -18,7 +18,8 @@ class DocSnippetsTest {
     "README.md, Sample01Ulysses, readme, 30",
     "docs/embedding.md, Sample03OwnMemory, attention, 10",
     "docs/embedding.md, Sample10OwnStream, attention, 10",
-    "docs/embedding.md, Sample11OwnTransport, attention, 10"
+    "docs/embedding.md, Sample11OwnTransport, attention, 10",
+    "docs/inference.md, Sample12KvCache, cache, 11"
   })
   void pageShowsAShortSampleAsItIsCompiled(String page, String sample, String region, int mostLines)
       throws IOException {

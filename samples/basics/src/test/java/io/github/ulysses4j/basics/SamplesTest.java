@@ -36,6 +36,12 @@ class SamplesTest {
   }
 
   @Test
+  void aCachedTokenSeesThePagesOfAllRanks() {
+    assertThat(outputOf(Sample12KvCache::main))
+        .containsExactly("out[2047] = 1023.5", "256 KiB of the 1024 are on rank 0");
+  }
+
+  @Test
   void ownKernelSeesTheWholeSequence() {
     assertThat(outputOf(Sample04OwnKernel::main))
         .containsExactly("token 31: out = 15.5", "token 63: out = 31.5");

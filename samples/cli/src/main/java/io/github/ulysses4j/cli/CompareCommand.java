@@ -155,7 +155,8 @@ final class CompareCommand implements Callable<Integer> {
       AtomicReference<CompareRun> run) {
     Sweep.Plan plan = team.together(() -> plan(placement, rankCounts));
     var files = new ArrayList<ReportFiles>();
-    team.onLeader(() -> files.add(ReportFiles.at(output, workloadOptions.model())));
+    team.onLeader(
+        () -> files.add(ReportFiles.at(output, "compare", "csv", workloadOptions.model())));
     if (placement.isCuda() && plan.workload().shape().dtype() == DType.F32 && !common.json) {
       team.tell(
           List.of("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels."));

@@ -112,7 +112,8 @@ final class CompareRun {
   private void conclude(ReportFiles written) {
     progress.close();
     if (json) {
-      host.out().println(comparison.json().with("page", written.page()).with("csv", written.csv()));
+      host.out()
+          .println(comparison.json().with("page", written.page()).with("csv", written.figures()));
       return;
     }
     print(List.of(""));
@@ -120,7 +121,7 @@ final class CompareRun {
     print(
         List.of(
             Text.row("Page", Text.oneLine(written.page().toString())),
-            Text.row("CSV", Text.oneLine(written.csv().toString()))));
+            Text.row("CSV", Text.oneLine(written.figures().toString()))));
   }
 
   private void print(List<String> lines) {

@@ -14,7 +14,7 @@ import picocli.CommandLine.Option;
 
 /** The options of {@code train} that spread a run over its ranks, and fit it into their memory. */
 final class ExecutionOptions {
-  private static final String HOST = "host";
+  static final String HOST = "host";
 
   @Option(
       names = "--data-parallel",
@@ -87,7 +87,7 @@ final class ExecutionOptions {
         zero);
   }
 
-  private static Function<Device, Storage> storageAt(Path place) {
+  static Function<Device, Storage> storageAt(Path place) {
     return place.toString().equals(HOST) ? Storage::inHostMemory : _ -> Storage.inFiles(place);
   }
 }

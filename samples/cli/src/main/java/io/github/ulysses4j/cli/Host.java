@@ -6,6 +6,8 @@ import java.io.Console;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.Writer;
+import java.nio.charset.Charset;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.function.BiFunction;
@@ -32,7 +34,7 @@ record Host(
   static Host ofProcess(Seat seat) {
     return new Host(
         seat.rank() == 0
-            ? new PrintWriter(System.out, true, System.out.charset())
+            ? new PrintWriter(System.out, true, widened(System.out.charset()))
             : new PrintWriter(Writer.nullWriter()),
         new PrintWriter(System.err, true, System.err.charset()),
         !"dumb".equals(System.getenv("TERM")) && standardErrorIsTerminal(),
@@ -40,6 +42,11 @@ record Host(
         new Machine(Path.of("/")),
         seat,
         LocalAttention::on);
+  }
+
+  /** With no locale set, Java would print a model's accents as question marks. */
+  private static Charset widened(Charset charset) {
+    return charset.equals(StandardCharsets.US_ASCII) ? StandardCharsets.UTF_8 : charset;
   }
 
   /** Prints one line on standard error, whatever characters a path or a file put in the text. */

@@ -49,6 +49,8 @@ public final class Main implements Runnable {
         new CommandLine(new Main())
             .addSubcommand(new AttendCommand(host))
             .addSubcommand(new TrainCommand(host))
+            .addSubcommand(new GenerateCommand(host))
+            .addSubcommand(new EvalCommand(host))
             .addSubcommand(CompareCommand.create(host, args))
             .addSubcommand(new DoctorCommand(host))
             .addSubcommand(new PlanCommand(host))

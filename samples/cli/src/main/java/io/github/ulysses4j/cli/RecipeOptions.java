@@ -29,7 +29,9 @@ final class RecipeOptions {
       order = 2,
       arity = "1..*",
       paramLabel = "FILE",
-      description = "Text, or JSON Lines with text or input_ids (default: a built-in text).")
+      description =
+          "Text, JSON Lines with text or input_ids, or a task of eval such as task:needle"
+              + " (default: a built-in text).")
   private @Nullable List<Path> data;
 
   @Option(

@@ -13,38 +13,42 @@ import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Locale;
 import java.util.UUID;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where {@code compare} writes its page and its CSV file.
+ * Where a command writes its page, and the file of its figures.
  *
  * @param newFolder their folder, if it has yet to be made
  */
-record ReportFiles(Path page, Path csv, @Nullable Path newFolder) {
-  private static final String NAME = "compare";
-  private static final Pattern FILE = Pattern.compile("(?is)(.+)\\.(html?|csv)");
-
-  /** Reads {@code -o}: either file, or a folder for both. Refuses what could not be written. */
-  static ReportFiles at(String output, @Nullable Path model) {
-    ReportFiles files = named(output);
+record ReportFiles(Path page, Path figures, @Nullable Path newFolder) {
+  /**
+   * Reads {@code -o}: either file, or a folder for both. Refuses what could not be written.
+   *
+   * @param command names the files in a folder
+   * @param type the extension of the figures' file
+   */
+  static ReportFiles at(String output, String command, String type, @Nullable Path model) {
+    ReportFiles files = named(output, command, type);
     if (files.newFolder() != null) {
       BadInputException.require(
           !Files.exists(files.newFolder()),
-          "Cannot write %s: it is not a folder. Name a folder, or a file that ends in .html or .csv.",
-          output);
+          "Cannot write %s: it is not a folder. Name a folder, or a file that ends in .html or .%s.",
+          output,
+          type);
       OutputPath.check(files.newFolder(), null);
     } else {
       OutputPath.check(files.page(), model);
-      OutputPath.check(files.csv(), model);
-      OutputPath.checkApart(files.csv(), files.page());
+      OutputPath.check(files.figures(), model);
+      OutputPath.checkApart(files.figures(), files.page());
     }
     return files;
   }
 
-  private static ReportFiles named(String output) {
+  private static ReportFiles named(String output, String command, String type) {
     Path path;
     try {
       path = Path.of(output);
@@ -52,46 +56,49 @@ record ReportFiles(Path page, Path csv, @Nullable Path newFolder) {
       throw new BadInputException("-o: ", e);
     }
     if (Files.isDirectory(path)) {
-      return inFolder(path, null);
+      return inFolder(path, command, type, null);
     }
     String name = String.valueOf(path.getFileName());
     if (output.endsWith("/") || !name.contains(".")) {
-      return inFolder(path, path);
+      return inFolder(path, command, type, path);
     }
-    Matcher file = FILE.matcher(name);
+    Matcher file = Pattern.compile("(?is)(.+)\\.(html?|" + type + ")").matcher(name);
     BadInputException.require(
         file.matches(),
-        "-o is %s, but the report is HTML and CSV."
-            + " Name a file that ends in .html or .csv, or a folder that ends in a slash.",
-        output);
-    return file.group(2).equalsIgnoreCase("csv")
+        "-o is %s, but the report is HTML and %s."
+            + " Name a file that ends in .html or .%s, or a folder that ends in a slash.",
+        output,
+        type.toUpperCase(Locale.ROOT),
+        type);
+    return file.group(2).equalsIgnoreCase(type)
         ? new ReportFiles(path.resolveSibling(file.group(1) + ".html"), path, null)
-        : new ReportFiles(path, path.resolveSibling(file.group(1) + ".csv"), null);
+        : new ReportFiles(path, path.resolveSibling(file.group(1) + "." + type), null);
   }
 
-  private static ReportFiles inFolder(Path folder, @Nullable Path newFolder) {
+  private static ReportFiles inFolder(
+      Path folder, String command, String type, @Nullable Path newFolder) {
     return new ReportFiles(
-        folder.resolve(NAME + ".html"), folder.resolve(NAME + ".csv"), newFolder);
+        folder.resolve(command + ".html"), folder.resolve(command + "." + type), newFolder);
   }
 
   /** Replaces each file in one step, and neither until both are whole on disk. */
-  void write(String pageText, String csvText) throws IOException {
+  void write(String pageText, String figuresText) throws IOException {
     try {
       if (newFolder != null) {
         Files.createDirectories(newFolder);
       }
       try (Draft pageDraft = new Draft(page);
-          Draft csvDraft = new Draft(csv)) {
+          Draft figuresDraft = new Draft(figures)) {
         pageDraft.write(pageText);
-        csvDraft.write(csvText);
-        for (Draft draft : List.of(csvDraft, pageDraft)) {
+        figuresDraft.write(figuresText);
+        for (Draft draft : List.of(figuresDraft, pageDraft)) {
           draft.commit();
         }
       }
     } catch (IOException e) {
       throw new IOException(
           "Cannot write %s and %s: %s. Check that their folder exists, is writable and has room."
-              .formatted(page, csv, Refusal.reasonOf(e)),
+              .formatted(page, figures, Refusal.reasonOf(e)),
           e);
     }
   }

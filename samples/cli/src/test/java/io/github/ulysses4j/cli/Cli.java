@@ -45,7 +45,8 @@ record Cli(int status, String out, String err) {
     String placed =
         arguments.contains("--device")
             ? arguments
-            : arguments.replaceFirst("^(attend|compare|doctor|train)\\b", "$1 --device cpu");
+            : arguments.replaceFirst(
+                "^(attend|compare|doctor|eval|generate|train)\\b", "$1 --device cpu");
     String[] args =
         Stream.concat(Arrays.stream(placed.split(" ")), Arrays.stream(more).map(String::valueOf))
             .filter(word -> !word.isEmpty())

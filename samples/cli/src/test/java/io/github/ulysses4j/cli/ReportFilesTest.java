@@ -25,7 +25,7 @@ class ReportFilesTest {
     "v1.2/, v1.2/compare.html, v1.2/compare.csv"
   })
   void eitherFileOrAFolderNamesBoth(String output, String page, String csv) throws IOException {
-    ReportFiles files = ReportFiles.at(folder + "/" + output, null);
+    ReportFiles files = ReportFiles.at(folder + "/" + output, "compare", "csv", null);
     assertThat(folder).isEmptyDirectory();
     files.write("page", "figures");
     assertThat(folder.resolve(page)).hasContent("page");
@@ -57,7 +57,7 @@ class ReportFilesTest {
   @Test
   void writesThroughALink() throws IOException {
     Path link = Files.createSymbolicLink(folder.resolve("a.html"), Path.of("real"));
-    ReportFiles.at(link.toString(), null).write("page", "");
+    ReportFiles.at(link.toString(), "compare", "csv", null).write("page", "");
     assertThat(link).isSymbolicLink().hasContent("page");
   }
 

@@ -1,8 +1,10 @@
 package io.github.ulysses4j.transformer.data;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.util.Arrays;
+import java.util.List;
 
 /** Each byte is its own token. */
 record ByteTokenizer(int vocabulary) implements Tokenizer {
@@ -19,6 +21,15 @@ record ByteTokenizer(int vocabulary) implements Tokenizer {
         largest,
         vocabulary);
     return ids;
+  }
+
+  @Override
+  public String decode(List<Integer> ids) {
+    byte[] bytes = new byte[ids.size()];
+    for (int i = 0; i < bytes.length; i++) {
+      bytes[i] = (byte) Math.min(ids.get(i), 0xff); // which no UTF-8 has
+    }
+    return new String(bytes, UTF_8);
   }
 
   @Override

@@ -19,7 +19,7 @@ import java.util.function.BooleanSupplier;
 import java.util.regex.Pattern;
 
 /** A file of training data, mapped or in memory, that is read a {@link Piece} at a time. */
-abstract sealed class DataFile permits TextFile, JsonLinesFile {
+abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
   private static final String BYTE_ORDER_MARK = "efbbbf";
   private static final Pattern JSON_NAME = Pattern.compile("(?i).*\\.(jsonl?|ndjson)");
   private static final Pattern JSON_START = Pattern.compile("\\s*\\{\\s*\"[^\"\\n]*\"\\s*:");
@@ -82,14 +82,23 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile {
   }
 
   static DataFile of(String name, MemorySegment all) {
-    String magic = HexFormat.of().formatHex(head(all, 8));
-    FOREIGN.forEach((start, what) -> require(!magic.startsWith(start), "%s is %s.", name, what));
-    MemorySegment bytes = magic.startsWith(BYTE_ORDER_MARK) ? all.asSlice(3) : all;
+    requireUtf8Start(name, all);
+    MemorySegment bytes = magicOf(all).startsWith(BYTE_ORDER_MARK) ? all.asSlice(3) : all;
     boolean json =
         JSON_NAME.matcher(name).matches()
             || (!name.endsWith(".txt")
                 && JSON_START.matcher(new String(head(bytes, 256), UTF_8)).lookingAt());
     return json ? new JsonLinesFile(name, bytes) : new TextFile(name, bytes);
+  }
+
+  /** Refuses a file whose first bytes are those of another format. */
+  static void requireUtf8Start(String name, MemorySegment all) {
+    String magic = magicOf(all);
+    FOREIGN.forEach((start, what) -> require(!magic.startsWith(start), "%s is %s.", name, what));
+  }
+
+  private static String magicOf(MemorySegment all) {
+    return HexFormat.of().formatHex(head(all, 8));
   }
 
   private static byte[] head(MemorySegment bytes, int count) {

@@ -8,6 +8,7 @@ import io.github.ulysses4j.transformer.Refusal;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiConsumer;
 import java.util.function.Function;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -35,8 +36,7 @@ final class JsonLinesFile extends DataFile {
     if (isBlank(offset, end)) {
       return new Piece(NONE, NONE, true, end, line + 1);
     }
-    require(end - offset <= MAX_LINE_BYTES, "%s is over 1 GiB long. Split it.", where(line));
-    JsonObject json = JsonObject.parse(where(line), range(offset, end));
+    JsonObject json = parse(offset, end, line);
     if (!json.has("input_ids")) {
       json.check(json.has("text"), "text", "a line needs text or input_ids");
       json.check(
@@ -59,6 +59,24 @@ final class JsonLinesFile extends DataFile {
         "attention_mask",
         "documents are packed, not padded. Remove the padding");
     return new Piece(ids, labels, true, end, line + 1);
+  }
+
+  private JsonObject parse(long offset, long end, long line) {
+    require(end - offset <= MAX_LINE_BYTES, "%s is over 1 GiB long. Split it.", where(line));
+    return JsonObject.parse(where(line), range(offset, end));
+  }
+
+  void forEachObject(int most, BiConsumer<String, JsonObject> consumer) {
+    long line = 1;
+    for (long offset = 0, left = most; offset < size() && left > 0; line++) {
+      requireWhole();
+      long end = endOfLine(offset);
+      if (!isBlank(offset, end)) {
+        consumer.accept(where(line), parse(offset, end, line));
+        left--;
+      }
+      offset = end;
+    }
   }
 
   private static boolean isAttended(@Nullable Object mask) {

@@ -66,6 +66,11 @@ final class JsonTokenizer implements Tokenizer {
     return ids;
   }
 
+  @Override
+  public String decode(List<Integer> ids) {
+    return library().decode(ids.stream().mapToLong(id -> id).toArray());
+  }
+
   private Library library() {
     if (library == null) {
       // Before any DJL class loads. It would report to a cloud metadata address, and download a
@@ -115,6 +120,10 @@ final class JsonTokenizer implements Tokenizer {
     int[] encode(String text, boolean special) {
       long[] ids = tokenizer.encode(text, special, false).getIds();
       return Arrays.stream(ids).mapToInt(id -> (int) id).toArray();
+    }
+
+    String decode(long[] ids) {
+      return tokenizer.decode(ids, true);
     }
 
     private static List<Integer> boxed(int[] ids) {

@@ -72,12 +72,21 @@ public final class RowStream implements AutoCloseable {
       List<DataFile> files =
           paths.isEmpty()
               ? List.of(DataFile.of("the built-in text", ShipsLog.text()))
-              : paths.stream().map(path -> DataFile.open(path, arena)).toList();
+              : paths.stream()
+                  .map(
+                      path ->
+                          isTask(path) ? TaskFile.named(path, length) : DataFile.open(path, arena))
+                  .toList();
       return new RowStream(arena, files, tokenizer, length, shuffleSeed);
     } catch (RuntimeException e) {
       arena.close();
       throw e;
     }
+  }
+
+  /** Returns whether a path names a {@link GeneratedTask}, as {@code task:needle} does. */
+  public static boolean isTask(Path path) {
+    return path.toString().startsWith(TaskFile.PREFIX);
   }
 
   /**

@@ -53,6 +53,10 @@ final class ShipsLog {
     return MemorySegment.ofArray(TEXT).asReadOnly();
   }
 
+  static String string() {
+    return new String(TEXT, UTF_8);
+  }
+
   private static byte[] write() {
     var rules = new HashMap<String, List<String>>();
     for (String line : GRAMMAR.lines().toList()) {

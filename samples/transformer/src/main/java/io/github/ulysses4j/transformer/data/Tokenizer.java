@@ -1,8 +1,11 @@
 package io.github.ulysses4j.transformer.data;
 
-import java.nio.file.Path;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
-/** Turns text into ids. Whoever makes one closes it. */
+import java.nio.file.Path;
+import java.util.List;
+
+/** Turns text into ids, and back. Whoever makes one closes it. */
 public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, JsonTokenizer {
   /** Returns the tokenizer whose ids are the text's bytes, and which adds none. */
   static Tokenizer ofBytes(int vocabulary) {
@@ -29,6 +32,14 @@ public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, J
    * @param where names the text in a refusal
    */
   int[] encode(byte[] before, byte[] text, boolean closes, String where);
+
+  /** As the other {@code encode}, for a part that does not end its document. */
+  default int[] encode(String before, String text, String where) {
+    return encode(before.getBytes(UTF_8), text.getBytes(UTF_8), false, where);
+  }
+
+  /** Returns the text of some ids, without special tokens, and with U+FFFD for broken bytes. */
+  String decode(List<Integer> ids);
 
   @Override
   void close();

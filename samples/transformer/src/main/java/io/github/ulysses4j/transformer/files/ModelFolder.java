@@ -10,8 +10,11 @@ import io.github.ulysses4j.transformer.model.ModelConfig;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Collections;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -139,6 +142,29 @@ public final class ModelFolder {
     return find("tokenizer.json")
         .map(file -> Tokenizer.of(file, config.vocabulary(), config.endId()))
         .orElseGet(() -> Tokenizer.ofBytes(config.vocabulary()));
+  }
+
+  /**
+   * Returns the tokens that end a text: those of {@code generation_config.json}, or the config's.
+   */
+  public Set<Integer> endIds() {
+    String name = "eos_token_id";
+    JsonObject json =
+        find("generation_config.json")
+            .map(JsonObject::read)
+            .filter(it -> it.has(name))
+            .orElseGet(() -> new JsonObject(CONFIG, config.json()));
+    var ids = new HashSet<Integer>();
+    if (json.has(name)) {
+      for (Object id :
+          json.get(name) instanceof List<?> all ? all : Collections.singletonList(json.get(name))) {
+        if (!(id instanceof Number number && JsonObject.isWhole(number, -1, Integer.MAX_VALUE))) {
+          throw json.refusal(name, "it must be a token's id, or a list of them");
+        }
+        ids.add(number.intValue());
+      }
+    }
+    return Set.copyOf(ids);
   }
 
   private Optional<Path> find(String name) {

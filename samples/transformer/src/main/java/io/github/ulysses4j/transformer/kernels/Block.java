@@ -31,6 +31,12 @@ final class Block {
     long rows = widest.size(0);
     int width = widest.axes() == 1 ? 1 : (int) widest.size(1);
     int height = Math.max(1, FLOATS / width);
+    if (rows <= height) { // waking another thread would take longer
+      if (rows > 0) {
+        body.accept(new Block(0, (int) rows, new float[arrays][(int) rows * width]));
+      }
+      return;
+    }
     device
         .workers()
         .forEach(

@@ -33,11 +33,12 @@ final class Layer implements AutoCloseable {
   private record KeptMlp(Tensor input, Tensor gateUp) {}
 
   Layer(
+      Setup setup,
       QkvProjection projection,
       AttentionOptions options,
       Checkpoint checkpoint,
       boolean offloaded) {
-    this.setup = projection.setup();
+    this.setup = setup;
     this.projection = projection;
     this.mlp = new Mlp(projection.kernels(), projection.norm());
     this.options = options;
@@ -54,19 +55,22 @@ final class Layer implements AutoCloseable {
       KeptMlp kept =
           setup.technique().keepsMlp(setup.tokens())
               ? new KeptMlp(
-                  setup.allocate(arena, x.size(1)), setup.allocate(arena, w.gateUp().outputs()))
+                  setup.shard().allocate(arena, x.size(1)),
+                  setup.shard().allocate(arena, w.gateUp().outputs()))
               : null;
       keptMlp = kept;
-      setup.forEachTile(
-          tile -> {
-            Tensor h = w.output().addTo(tile.of(x), tile.of(out));
-            if (kept == null) {
-              mlp.forward(tile, h, tile.allocate(h.dtype(), w.gateUp().outputs()), w);
-            } else {
-              kept.input().copyFrom(h);
-              mlp.forward(tile, h, kept.gateUp(), w);
-            }
-          });
+      setup
+          .shard()
+          .forEachTile(
+              tile -> {
+                Tensor h = w.output().addTo(tile.of(x), tile.of(out));
+                if (kept == null) {
+                  mlp.forward(tile, h, tile.allocate(h.dtype(), w.gateUp().outputs()), w);
+                } else {
+                  kept.input().copyFrom(h);
+                  mlp.forward(tile, h, kept.gateUp(), w);
+                }
+              });
     }
   }
 
@@ -101,18 +105,20 @@ final class Layer implements AutoCloseable {
     Checkpoint saved = offloaded ? checkpoint.copyTo(arena) : checkpoint;
     Tensor dout = like(saved.out(), arena);
     KeptMlp kept = keptMlp;
-    setup.forEachTile(
-        tile -> {
-          Tensor out = tile.of(rowsOf(saved.out()));
-          if (kept == null) {
-            Tensor h = w.output().addTo(tile.arena().copyOf(tile.of(saved.input())), out);
-            mlp.backward(tile, tile.of(dx), h, null, w, dw);
-          } else {
-            mlp.backward(tile, tile.of(dx), kept.input(), kept.gateUp(), w, dw);
-          }
-          dw.output().accumulate(tile.of(dx), out);
-          w.output().backward(tile.of(rowsOf(dout)), tile.of(dx));
-        });
+    setup
+        .shard()
+        .forEachTile(
+            tile -> {
+              Tensor out = tile.of(rowsOf(saved.out()));
+              if (kept == null) {
+                Tensor h = w.output().addTo(tile.arena().copyOf(tile.of(saved.input())), out);
+                mlp.backward(tile, tile.of(dx), h, null, w, dw);
+              } else {
+                mlp.backward(tile, tile.of(dx), kept.input(), kept.gateUp(), w, dw);
+              }
+              dw.output().accumulate(tile.of(dx), out);
+              w.output().backward(tile.of(rowsOf(dout)), tile.of(dx));
+            });
     if (kept != null) {
       arena.release(kept.input());
       arena.release(kept.gateUp());

@@ -7,7 +7,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** From a layer's input to its q, k and v, and back: a norm, a matrix, head norms and rotation. */
-record QkvProjection(Setup setup, Kernels kernels, RmsNorm norm, Tensor positions, Tensor turns) {
+record QkvProjection(Shard shard, Kernels kernels, RmsNorm norm, Tensor positions, Tensor turns) {
   /**
    * What the projection made.
    *
@@ -17,10 +17,10 @@ record QkvProjection(Setup setup, Kernels kernels, RmsNorm norm, Tensor position
   record Result(Tensor qkv, @Nullable Tensor raw) {}
 
   Result forward(Tensor x, LayerWeights weights, TensorArena arena) {
-    ModelConfig config = setup.config();
-    Tensor qkv = setup.allocate(arena, config.qkvWidth());
-    Tensor raw = weights.headNorms().isEmpty() ? null : setup.allocate(arena, qk(qkv).size(1));
-    setup.forEachTile(
+    ModelConfig config = shard.config();
+    Tensor qkv = shard.allocate(arena, config.qkvWidth());
+    Tensor raw = weights.headNorms().isEmpty() ? null : shard.allocate(arena, qk(qkv).size(1));
+    shard.forEachTile(
         tile -> {
           Tensor y = tile.of(qkv);
           weights.qkv().forward(y, norm.forward(tile, tile.of(x), weights.inputNorm()));
@@ -39,10 +39,10 @@ record QkvProjection(Setup setup, Kernels kernels, RmsNorm norm, Tensor position
   /** Adds to dx and to the layer's gradients. It overwrites dqkv. */
   void backward(
       Tensor dx, Tensor dqkv, Tensor x, @Nullable Tensor raw, LayerWeights w, LayerWeights dw) {
-    setup.forEachTile(
+    shard.forEachTile(
         tile -> {
           Tensor dy = tile.of(dqkv);
-          kernels.rotate(qk(dy), tile.of(positions), turns, setup.config().rotary().scale(), true);
+          kernels.rotate(qk(dy), tile.of(positions), turns, shard.config().rotary().scale(), true);
           if (raw != null) {
             for (int i = 0; i < 2; i++) {
               Tensor before = part(tile.of(raw), i);
@@ -58,10 +58,10 @@ record QkvProjection(Setup setup, Kernels kernels, RmsNorm norm, Tensor position
 
   /** Returns views of q, k and v as attention takes them: {@code [batch, length, heads, dim]}. */
   List<Tensor> split(Tensor qkv) {
-    int heads = setup.config().heads();
-    int kvHeads = setup.config().kvHeads();
+    int heads = shard.config().heads();
+    int kvHeads = shard.config().kvHeads();
     Tensor all =
-        qkv.reshape(setup.batch(), setup.length(), heads + 2L * kvHeads, setup.config().dim());
+        qkv.reshape(shard.batch(), shard.length(), heads + 2L * kvHeads, shard.config().dim());
     return List.of(
         all.slice(2, 0, heads),
         all.slice(2, heads, kvHeads),
@@ -69,14 +69,14 @@ record QkvProjection(Setup setup, Kernels kernels, RmsNorm norm, Tensor position
   }
 
   private Tensor qk(Tensor rows) {
-    return rows.slice(1, 0, setup.config().queryWidth() + setup.config().keyWidth());
+    return rows.slice(1, 0, shard.config().queryWidth() + shard.config().keyWidth());
   }
 
   /** Returns the columns of q for 0, and of k for 1. */
   private Tensor part(Tensor rows, int index) {
-    long queries = setup.config().queryWidth();
+    long queries = shard.config().queryWidth();
     return index == 0
         ? rows.slice(1, 0, queries)
-        : rows.slice(1, queries, setup.config().keyWidth());
+        : rows.slice(1, queries, shard.config().keyWidth());
   }
 }

@@ -5,9 +5,6 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.TensorArena;
-import java.util.function.Consumer;
 
 /**
  * What a rank's passes have in common.
@@ -44,11 +41,7 @@ public record Setup(
     return technique.options(config.windows().get(layer), layout.length(), mask);
   }
 
-  void forEachTile(Consumer<Tile> body) {
-    Tile.forEach(device, tokens(), technique.layerTile(), body);
-  }
-
-  Tensor allocate(TensorArena arena, long width) {
-    return arena.allocate(technique.dtype(), tokens(), width);
+  Shard shard() {
+    return new Shard(config, technique, device, batch, length());
   }
 }

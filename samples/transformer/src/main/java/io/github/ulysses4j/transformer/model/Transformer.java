@@ -74,8 +74,9 @@ public final class Transformer implements AutoCloseable {
       int[] ids = batch.ids();
       AttentionOptions mask = batch.mask();
       var projection =
-          new QkvProjection(setup, kernels, norm, upload(batch.positions(), scratch), turns);
-      Tensor x = setup.allocate(scratch, setup.config().hidden()); // [tokens, hidden]
+          new QkvProjection(
+              setup.shard(), kernels, norm, upload(batch.positions(), scratch), turns);
+      Tensor x = setup.shard().allocate(scratch, setup.config().hidden()); // [tokens, hidden]
       double third = (trains ? 1.0 / 3 : 1) / layers;
 
       kernels.embed(x, embeddingIn(gather(0, 1)), ids);
@@ -84,7 +85,11 @@ public final class Transformer implements AutoCloseable {
       for (int unit = 1; unit <= layers; unit++) {
         var layer =
             new Layer(
-                projection, setup.optionsOf(unit - 1, mask), checkpoints.get(unit - 1), offloaded);
+                setup,
+                projection,
+                setup.optionsOf(unit - 1, mask),
+                checkpoints.get(unit - 1),
+                offloaded);
         passes.add(layer);
         layer.forward(x, view(unit, gather(unit, unit < layers ? unit + 1 : head)));
         if (!trains) {

@@ -37,7 +37,7 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
   }
 
   /** Refuses damaged or mismatched tensors. The ranks share the reading; each calls it. */
-  void check(int rank, int ranks) {
+  public void check(int rank, int ranks) {
     List<Path> files = parts().stream().flatMap(part -> filesOf(part).stream()).toList();
     for (int i = rank; i < files.size() && manifest.isPresent(); i += ranks) {
       manifest.get().verify(files.get(i));

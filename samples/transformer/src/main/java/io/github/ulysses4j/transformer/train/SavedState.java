@@ -3,6 +3,7 @@ package io.github.ulysses4j.transformer.train;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.Place;
+import io.github.ulysses4j.transformer.data.RowStream;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.TreeMap;
@@ -68,7 +69,11 @@ public record SavedState(
     Recipe.Optimizer adam = recipe.optimizer();
     var json = new TreeMap<String, Object>();
     json.put("step", step);
-    json.put("data", recipe.data().stream().map(path -> path.toAbsolutePath().toString()).toList());
+    json.put(
+        "data",
+        recipe.data().stream()
+            .map(path -> (RowStream.isTask(path) ? path : path.toAbsolutePath()).toString())
+            .toList());
     json.put("shuffle", recipe.shuffle());
     json.put("seed", recipe.seed());
     json.put("seq", recipe.seq());

@@ -1,0 +1,274 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One layer's keys and values at inference, in pages that are divided over the ranks: by KV heads
+ * as far as those divide, and beyond that by dealing the pages in turn. No page is held twice.
+ * Pages that a window has passed are dropped.
+ *
+ * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
+ * as the calls of {@link SequenceParallelAttention} do. A call that throws adds nothing. The rows
+ * of a batch grow together; sequences of other lengths need caches of their own.
+ *
+ * <p>Each rank opens its own, and closes it. It borrows the communicator, and is used by one thread
+ * at a time, as that is. For a cache that you keep yourself, see {@link KvPages}.
+ */
+public final class KvCache implements AutoCloseable {
+  private final Communicator world;
+  private final AttentionShape shape;
+  private final AttentionOptions options;
+  private final KvCacheOptions storage;
+  private final CacheMesh mesh;
+  private final PageShape pageShape;
+  private final PageStore store;
+  private final LocalAttention flash;
+  private final PageKernel kernel;
+  private final String description;
+  private @Nullable PagedAttention local;
+  private long localChanges;
+  private long length;
+
+  /** Every position from this one on is still held. */
+  private long oldest;
+
+  private boolean closed;
+
+  private KvCache(
+      Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
+    PagedAttention.checkOptions(options, shape);
+    this.world = world;
+    this.shape = shape;
+    this.options = options;
+    this.storage = storage;
+    mesh = CacheMesh.of(shape, world.size());
+    pageShape = new PageShape(shape, shape.kvHeads() / mesh.groups(), storage.int8);
+    store = new PageStore(world.device(), pageShape, storage);
+    flash = LocalAttention.on(world.device());
+    kernel = PagedAttention.kernelOf(world.device());
+    description =
+        "%s; %s; %spages of %d"
+            .formatted(shape, options, storage.int8 ? "int8 " : "", storage.pageTokens);
+  }
+
+  /** Opens an empty cache with the {@link KvCacheOptions#defaults}. */
+  public static KvCache open(Communicator world, AttentionShape shape, AttentionOptions options) {
+    return open(world, shape, options, KvCacheOptions.defaults());
+  }
+
+  /**
+   * Opens an empty cache. It is not collective, and allocates nothing.
+   *
+   * @param options those of every call, with no documents, block mask or dropout. Any sinks stay
+   *     open as long as the cache
+   */
+  public static KvCache open(
+      Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
+    return new KvCache(world, shape, options, storage);
+  }
+
+  /**
+   * Does the loading and compiling that a sequence of this length needs. It is optional, and not
+   * collective. On a GPU, call it before the first {@link #attend} of any cache.
+   */
+  public void prepare(long tokens) {
+    flash.prepare(shape.withoutBackward(), TokenLayout.contiguous(tokens, 1), options);
+    kernel.prepare(shape, tokens, storage.int8);
+  }
+
+  /**
+   * Appends keys and values, and attends over all that the cache then holds. Each rank passes its
+   * own of the new tokens, as the layout deals them, and may have none. The tensors are those of
+   * {@link SequenceParallelAttention}.
+   *
+   * <p>The queries are the last positions of the sequence. With {@link TokenLayout#withKeyLength}
+   * there can be fewer than new keys, or none, which only appends.
+   *
+   * @param layout of the new tokens alone, such as {@code contiguous(1, ranks)} for one, on rank 0
+   * @return this rank's results, which belong to the arena
+   */
+  public AttentionOutput attend(
+      Tensor q, Tensor k, Tensor v, TokenLayout layout, TensorArena arena) {
+    return Step.collectively(
+        world,
+        () -> step(new Qkv(q, k, v), layout, problem -> problem.allocateOutput(arena::allocate)));
+  }
+
+  /** As {@link #attend(Tensor, Tensor, Tensor, TokenLayout, TensorArena)}, into given tensors. */
+  public AttentionOutput attend(
+      Tensor q, Tensor k, Tensor v, TokenLayout layout, AttentionOutput into) {
+    return Step.collectively(world, () -> step(new Qkv(q, k, v), layout, _ -> into));
+  }
+
+  private AttentionOutput step(
+      Qkv given, TokenLayout layout, Function<Problem, AttentionOutput> results) {
+    checkOpen();
+    Problem problem = Problem.of(world, flash, given, layout, options);
+    Checks.require(
+        problem.shape().withoutBackward().equals(shape.withoutBackward()),
+        "The tensors are %s, but the cache was opened for %s. Open one for each kind of layer.",
+        problem.shape(),
+        shape);
+    long added = layout.keys().length();
+    Checks.require(
+        layout.length() <= added,
+        "There are %d queries and %d new keys, but each query needs its key. Pass them together.",
+        layout.length(),
+        added);
+    AttentionOutput into = results.apply(problem);
+    problem.checkForward(given, into);
+    world.agree("cached attention (" + description + "; " + layout + ", after " + length + ")");
+
+    try (var held = new Held(world.device());
+        var step = new CacheStep(world, mesh, layout)) {
+      Qkv mine = held.hold(given);
+      AttentionOutput result = held.hold(into);
+      Tensor q = step.routeQueries(mine.q());
+      CacheStep.Arrivals arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens);
+      step.exchange();
+      store(arrivals, step.scratch());
+      step.attend(local(), q, options, length + added, result);
+    } catch (RuntimeException e) {
+      store.dropFrom(length);
+      throw e;
+    }
+    length += added;
+    oldest = Math.max(oldest, firstSeenAfter(length) / storage.pageTokens * storage.pageTokens);
+    store.dropBefore(oldest);
+    return into;
+  }
+
+  private void store(CacheStep.Arrivals arrivals, TensorArena scratch) {
+    Page plain = arrivals.joined();
+    Page stored = storage.int8 ? pageShape.allocate(scratch, plain.tokens()) : plain;
+    if (storage.int8) {
+      Tensor scales = Objects.requireNonNull(stored.scales());
+      kernel.quantize(stored.k(), scales.select(0, 0), plain.k());
+      kernel.quantize(stored.v(), scales.select(0, 1), plain.v());
+    }
+    List<Page> runs =
+        arrivals.runs().stream()
+            .map(run -> stored.part(run.localStart(), run.length(), run.start()))
+            .toList();
+    store.write(runs);
+  }
+
+  /** A GPU keeps its table of pages until they change. */
+  private PagedAttention local() {
+    if (local == null || localChanges != store.changes()) {
+      closeLocal();
+      local = new PagedAttention(world.device(), flash, pageShape, store.pages());
+      localChanges = store.changes();
+    }
+    return local;
+  }
+
+  private void closeLocal() {
+    if (local != null) {
+      local.close();
+      local = null;
+    }
+  }
+
+  /** Returns the first position that the token after so many sees. */
+  private long firstSeenAfter(long tokens) {
+    long left = options.windowLeft();
+    return left == AttentionOptions.UNBOUNDED ? 0 : Math.max(0, tokens - left);
+  }
+
+  /** Returns how many tokens have been appended, which is the next one's position. */
+  public long length() {
+    return length;
+  }
+
+  /**
+   * Forgets all but the first tokens: to share a prompt, take back a guess, or with 0 start anew.
+   * It sends nothing, but every rank must make the same call.
+   *
+   * @throws IllegalArgumentException if the next token would see a page that has been dropped
+   */
+  public void truncate(long tokens) {
+    checkOpen();
+    Checks.require(
+        tokens >= 0 && tokens <= length,
+        "Cannot keep %d tokens of a cache that has %d. Give 0 to %d.",
+        tokens,
+        length,
+        length);
+    Checks.require(
+        tokens == 0 || firstSeenAfter(tokens) >= oldest,
+        "Cannot go back to %d tokens: the window has dropped those before %d."
+            + " Truncate to 0, and append them again.",
+        tokens,
+        oldest);
+    store.dropFrom(tokens);
+    length = tokens;
+    oldest = Math.min(oldest, tokens);
+  }
+
+  /** Returns the bytes of this rank's pages, spilled or not. */
+  public long bytes() {
+    return store.bytes();
+  }
+
+  /** Returns how many of those are spilled. */
+  public long spilledBytes() {
+    return store.spilledBytes();
+  }
+
+  /**
+   * Returns the most {@link #bytes} that any rank holds on the way to a length.
+   *
+   * @param chunk the most tokens that one call adds, which matters under a window
+   */
+  public long bytesFor(long tokens, long chunk) {
+    checkSizes(tokens, chunk);
+    long pages = Math.ceilDiv(tokens, storage.pageTokens);
+    long left = options.windowLeft();
+    if (left != AttentionOptions.UNBOUNDED && left < tokens - chunk) {
+      pages = Math.min(pages, 1 + Math.ceilDiv(left + chunk - 1, storage.pageTokens));
+    }
+    double ofRank = (double) Math.ceilDiv(pages, mesh.stripes());
+    return (long) (ofRank * (double) pageShape.bytes(storage.pageTokens));
+  }
+
+  /**
+   * Returns a bound on what else a call takes of a rank's pool, and gives back, if it adds this
+   * many tokens, evenly dealt, on the way to a length. It leaves out the packing of NCCL and MPI.
+   */
+  public long scratchBytes(long tokens, long chunk) {
+    checkSizes(tokens, chunk);
+    return new CacheScratch(mesh, pageShape, storage.pageTokens, kernel).bytes(tokens, chunk);
+  }
+
+  private static void checkSizes(long tokens, long chunk) {
+    Checks.require(
+        tokens >= 0 && chunk >= 1,
+        "The length is %d and the chunk %d, but they must be at least 0 and 1.",
+        tokens,
+        chunk);
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException("This cache is closed. Open another.");
+    }
+  }
+
+  /** Frees the pages. Closing twice is harmless. */
+  @Override
+  public void close() {
+    closed = true;
+    closeLocal();
+    store.close();
+  }
+}

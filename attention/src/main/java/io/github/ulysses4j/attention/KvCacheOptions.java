@@ -1,0 +1,81 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** How a {@link KvCache} stores its pages. Immutable; any thread may use it. */
+public final class KvCacheOptions {
+  private static final KvCacheOptions DEFAULTS = new KvCacheOptions(256, false, null, 0);
+
+  final int pageTokens;
+  final boolean int8;
+  final @Nullable Device spill;
+  final long residentBytes;
+
+  private KvCacheOptions(int pageTokens, boolean int8, @Nullable Device spill, long residentBytes) {
+    this.pageTokens = pageTokens;
+    this.int8 = int8;
+    this.spill = spill;
+    this.residentBytes = residentBytes;
+  }
+
+  /** Returns pages of 256 tokens, in the layer's own type, all on the rank's device. */
+  public static KvCacheOptions defaults() {
+    return DEFAULTS;
+  }
+
+  /** Sets the tokens of a page. Small pages waste less memory, and large ones are read faster. */
+  public KvCacheOptions withPageTokens(int tokens) {
+    Checks.require(tokens >= 1, "A page has %d tokens, but it must have 1 or more.", tokens);
+    return new KvCacheOptions(tokens, int8, spill, residentBytes);
+  }
+
+  /**
+   * Rounds each key and each value of a head to signed bytes, with one f32 scale. Attention is then
+   * exact over the rounded ones.
+   */
+  public KvCacheOptions withInt8() {
+    return new KvCacheOptions(pageTokens, true, spill, residentBytes);
+  }
+
+  /**
+   * Keeps at most this many bytes of pages on the rank's device, and the rest in a host device's
+   * pool: {@link CudaDevice#pinned}, which a GPU decodes from in place, {@link Device#cpu} or
+   * {@link Device#openFiles}. The caller keeps that device open.
+   */
+  public KvCacheOptions withSpill(Device host, long residentBytes) {
+    Checks.require(
+        !(Objects.requireNonNull(host, "host") instanceof CudaDevice),
+        "Pages cannot spill to %s, which is a GPU. Pass its pinned() device.",
+        host);
+    Checks.require(
+        residentBytes >= 0,
+        "The resident size is %d bytes, but it cannot be negative. Give 0 to spill every page.",
+        residentBytes);
+    return new KvCacheOptions(pageTokens, int8, host, residentBytes);
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof KvCacheOptions that
+        && pageTokens == that.pageTokens
+        && int8 == that.int8
+        && spill == that.spill
+        && residentBytes == that.residentBytes;
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(pageTokens, int8, spill, residentBytes);
+  }
+
+  @Override
+  public String toString() {
+    return (int8 ? "int8 pages of " : "pages of ")
+        + pageTokens
+        + (spill == null ? " tokens" : " tokens, spilled past " + residentBytes + " bytes");
+  }
+}

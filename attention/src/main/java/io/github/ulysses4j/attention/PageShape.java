@@ -1,0 +1,63 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The sizes of one rank's pages. In each, a head's tokens lie together, as decoding reads them. */
+record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
+  /** Returns a page of its own, at position 0. */
+  Page allocate(TensorArena arena, long tokens) {
+    long batch = shape.batch();
+    return new Page(
+        arena.allocate(stored(), batch, kvHeads, tokens, shape.dim()).transpose(1, 2),
+        arena.allocate(stored(), batch, kvHeads, tokens, shape.valueDim()).transpose(1, 2),
+        int8 ? arena.allocate(DType.F32, 2, batch, kvHeads, tokens) : null,
+        0);
+  }
+
+  /** Returns pages that share their three allocations. */
+  List<Page> allocate(TensorArena arena, long tokens, long count) {
+    long batch = shape.batch();
+    Tensor k = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.dim());
+    Tensor v = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.valueDim());
+    Tensor scales = arena.allocate(DType.F32, count, int8 ? 2 : 0, batch, kvHeads, tokens);
+    var pages = new ArrayList<Page>();
+    for (long i = 0; i < count; i++) {
+      pages.add(
+          new Page(
+              k.select(0, i).transpose(1, 2),
+              v.select(0, i).transpose(1, 2),
+              int8 ? scales.select(0, i) : null,
+              0));
+    }
+    return pages;
+  }
+
+  /** Returns what a page of its own takes of a pool, or the largest long if that is more. */
+  long bytes(long tokens) {
+    double rows = (double) shape.batch() * kvHeads * (double) tokens;
+    double bytes = 0;
+    for (int ofRow :
+        new int[] {
+          shape.dim() * stored().byteSize(),
+          shape.valueDim() * stored().byteSize(),
+          int8 ? 2 * Float.BYTES : 0
+        }) {
+      bytes += (double) MemoryPool.blockSize((long) (rows * ofRow));
+    }
+    return (long) bytes;
+  }
+
+  PageShape plain() {
+    return new PageShape(shape, kvHeads, false);
+  }
+
+  private DType stored() {
+    return int8 ? DType.U8 : shape.dtype();
+  }
+}

@@ -1,0 +1,125 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/**
+ * The pages that one rank owns, on its device or spilled. A page stays where it was made: every
+ * step reads them all, so none is worth more of the device's memory than another.
+ */
+final class PageStore implements AutoCloseable {
+  /** Spilled pages are made in batches that grow by this share, to keep file mappings few. */
+  private static final int GROWTH = 8;
+
+  private final PageShape shape;
+  private final int pageTokens;
+  private final long pageBytes;
+  private final long mostResident;
+  private final TensorArena resident;
+  private final TensorArena spilled;
+  private final TreeMap<Long, Slot> slots = new TreeMap<>();
+  private final Deque<Page> spare = new ArrayDeque<>();
+  private long spilledCount;
+  private long changes;
+
+  private record Slot(Page page, boolean isSpilled) {}
+
+  PageStore(Device device, PageShape shape, KvCacheOptions options) {
+    this.shape = shape;
+    pageTokens = options.pageTokens;
+    pageBytes = shape.bytes(pageTokens);
+    mostResident =
+        options.spill == null ? Long.MAX_VALUE : options.residentBytes / Math.max(1, pageBytes);
+    resident = TensorArena.on(device);
+    spilled = TensorArena.on(options.spill == null ? device : options.spill);
+  }
+
+  /** Returns the pages, in order. */
+  List<Page> pages() {
+    return slots.values().stream().map(Slot::page).toList();
+  }
+
+  /** Returns a number that changes whenever the list of pages does. */
+  long changes() {
+    return changes;
+  }
+
+  long bytes() {
+    return slots.size() * pageBytes;
+  }
+
+  long spilledBytes() {
+    return spilledCount * pageBytes;
+  }
+
+  /** Copies in runs of tokens, none of which crosses a page's edge. */
+  void write(List<Page> runs) {
+    var targets = new ArrayList<Tensor>();
+    var sources = new ArrayList<Tensor>();
+    for (Page run : runs) {
+      targets.addAll(pageAt(run.start()).within(run.start(), run.end()).tensors());
+      sources.addAll(run.tensors());
+    }
+    resident.device().copyAll(targets, sources);
+  }
+
+  private Page pageAt(long position) {
+    long start = position - position % pageTokens;
+    Slot slot = slots.get(start);
+    if (slot == null) {
+      boolean spills = slots.size() - spilledCount >= mostResident;
+      Page blank = spills ? takeSpilled() : shape.allocate(resident, pageTokens);
+      slot = new Slot(blank.part(0, pageTokens, start), spills);
+      slots.put(start, slot);
+      spilledCount += spills ? 1 : 0;
+      changes++;
+    }
+    return slot.page();
+  }
+
+  private Page takeSpilled() {
+    if (spare.isEmpty()) {
+      spare.addAll(shape.allocate(spilled, pageTokens, 1 + spilledCount / GROWTH));
+    }
+    return spare.pop();
+  }
+
+  /** Drops the pages that lie wholly before a position. */
+  void dropBefore(long position) {
+    drop(slots.headMap(position - pageTokens, true));
+  }
+
+  /** Drops the pages that start at a position or later. */
+  void dropFrom(long position) {
+    drop(slots.tailMap(position, true));
+  }
+
+  private void drop(Map<Long, Slot> dropped) {
+    for (Slot slot : dropped.values()) {
+      if (slot.isSpilled()) {
+        spare.push(slot.page());
+        spilledCount--;
+      } else {
+        slot.page().tensors().forEach(resident::release);
+      }
+      changes++;
+    }
+    dropped.clear();
+  }
+
+  @Override
+  public void close() {
+    slots.clear();
+    spilledCount = 0;
+    resident.close();
+    spilled.close();
+  }
+}

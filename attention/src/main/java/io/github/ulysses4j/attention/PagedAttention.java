@@ -1,0 +1,200 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.cpu.CpuPageKernel;
+import io.github.ulysses4j.attention.cuda.CudaPageKernel;
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.PageIndex;
+import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's attention over a fixed list of pages. A few queries go to the decode kernel, which
+ * reads the pages in place. More go to FlashAttention, over runs of pages that are copied together.
+ */
+final class PagedAttention implements AutoCloseable {
+  /** The keys of a run, if there are no more queries: enough to dwarf the cost of its merge. */
+  static final int RUN_TOKENS = 4096;
+
+  private final Device device;
+  private final LocalAttention flash;
+  private final PageKernel kernel;
+  private final PageShape shape;
+  private final List<Page> pages;
+  private final List<Page> unreadable;
+  private PageKernel.@Nullable Decoder decoder;
+
+  /** Takes pages that are in order and not empty. */
+  PagedAttention(Device device, LocalAttention flash, PageShape shape, List<Page> pages) {
+    this.device = device;
+    this.flash = flash;
+    this.kernel = kernelOf(device);
+    this.shape = shape;
+    this.pages = pages;
+    unreadable = pages.stream().filter(page -> !kernel.reads(page)).toList();
+  }
+
+  static PageKernel kernelOf(Device device) {
+    return device instanceof CudaDevice gpu ? new CudaPageKernel(gpu) : new CpuPageKernel(device);
+  }
+
+  /** Refuses the options that are for training, or that describe one length only. */
+  static void checkOptions(AttentionOptions options, AttentionShape shape) {
+    Checks.require(
+        options.packedDocuments() == null
+            && options.blockMask().isEmpty()
+            && options.dropout() == 0,
+        "The options are '%s', but cached keys take no documents, block mask or dropout."
+            + " Leave those out, and keep a cache for each document.",
+        options);
+    options.checkFits(shape.batch(), shape.heads(), 0, 0);
+  }
+
+  /** Writes every row of an f32 result, with the options' sinks if there are any. */
+  void forward(Queries given, AttentionOutput into) {
+    if (into.lse().elementCount() == 0) {
+      return;
+    }
+    var queries = with(given, given.options().withoutSinks());
+    var sum = new PartialSum(into);
+    boolean decodes =
+        queries.q().size(1) <= PageKernel.MOST_QUERIES && unreadable.size() < pages.size();
+    if (decodes) {
+      sum.add(0, queries.q().size(1), part -> decoder().forward(queries, part));
+    }
+    for (Run run : runsOf(decodes ? unreadable : pages, queries)) {
+      add(sum, queries, run);
+    }
+    if (given.options().sinks().isPresent() || sum.isEmpty()) {
+      try (var scratch = TensorArena.on(device)) {
+        Page none = shape.plain().allocate(scratch, 0);
+        AttentionCall call = callOn(given, given.q(), none, given.options());
+        sum.add(0, given.q().size(1), part -> flash.forward(call, part));
+      }
+    }
+  }
+
+  private static Queries with(Queries all, AttentionOptions options) {
+    return new Queries(all.q(), options, all.firstHead(), all.heads(), all.group(), all.length());
+  }
+
+  private PageKernel.Decoder decoder() {
+    if (decoder == null) {
+      decoder = kernel.over(new PageIndex(pages.stream().filter(kernel::reads).toList()));
+    }
+    return decoder;
+  }
+
+  /** Pages for one call: neighbours, or ones whose positions do not matter. */
+  private static final class Run {
+    final List<Page> pages = new ArrayList<>();
+    long tokens;
+    boolean adjacent = true;
+    boolean unmasked = true;
+  }
+
+  private static List<Run> runsOf(List<Page> pages, Queries queries) {
+    Band band = queries.band();
+    long count = queries.q().size(1);
+    long start = queries.start();
+    long end = queries.end();
+    var runs = new ArrayList<Run>();
+    for (Page whole : pages) {
+      if (whole.end() <= start || whole.start() >= end) {
+        continue;
+      }
+      Page page = whole.within(start, end);
+      boolean unmasked =
+          !queries.options().hasAlibi()
+              && page.start() >= band.start(count - 1)
+              && page.end() <= band.end(1);
+      Run run = runs.isEmpty() ? null : runs.getLast();
+      boolean adjacent = run != null && run.adjacent && run.pages.getLast().end() == page.start();
+      if (run == null
+          || !(adjacent || (run.unmasked && unmasked))
+          || run.tokens + page.tokens() > Math.max(RUN_TOKENS, count)) {
+        run = new Run();
+        runs.add(run);
+        adjacent = true;
+      }
+      run.pages.add(page);
+      run.tokens += page.tokens();
+      run.adjacent = adjacent;
+      run.unmasked &= unmasked;
+    }
+    return runs;
+  }
+
+  private void add(PartialSum sum, Queries queries, Run run) {
+    long count = queries.q().size(1);
+    AttentionOptions options = queries.options();
+    try (var scratch = TensorArena.on(device)) {
+      Page keys = joined(run, Math.max(RUN_TOKENS, count), scratch);
+      if (run.adjacent) {
+        Band seers = queries.band().reversed();
+        long first = Math.clamp(seers.start(keys.start()), 0, count);
+        long seeing = Math.clamp(seers.end(keys.end()), first, count) - first;
+        AttentionCall call =
+            callOn(queries, queries.q().slice(1, first, seeing), keys, options)
+                .withQueries(first, count)
+                .withKeys(keys.start(), queries.length());
+        sum.add(first, seeing, part -> flash.forward(call, part));
+      } else {
+        AttentionOptions everyKey =
+            AttentionOptions.full()
+                .withScale(options.scale(shape.shape().dim()))
+                .withSoftcap(options.softcap());
+        sum.add(
+            0, count, part -> flash.forward(callOn(queries, queries.q(), keys, everyKey), part));
+      }
+    }
+  }
+
+  private static AttentionCall callOn(Queries all, Tensor q, Page keys, AttentionOptions options) {
+    return AttentionCall.of(q, keys.k(), keys.v(), options)
+        .withHeads(all.firstHead(), all.heads(), all.heads() / all.group());
+  }
+
+  /** Returns a run as one plain page on the device. Buffers have few sizes, for the pool's sake. */
+  private Page joined(Run run, long usualTokens, TensorArena scratch) {
+    Page first = run.pages.getFirst();
+    if (run.pages.size() == 1 && !shape.int8() && first.k().device() == device) {
+      return first;
+    }
+    long room = Math.max(run.tokens, Math.min(usualTokens, Long.highestOneBit(2 * run.tokens - 1)));
+    Page all = shape.allocate(scratch, room).part(0, run.tokens, first.start());
+    var targets = new ArrayList<Tensor>();
+    var sources = new ArrayList<Tensor>();
+    long filled = 0;
+    for (Page page : run.pages) {
+      targets.addAll(all.part(filled, page.tokens(), 0).tensors());
+      sources.addAll(page.tensors());
+      filled += page.tokens();
+    }
+    device.copyAll(targets, sources);
+    if (!shape.int8()) {
+      return all;
+    }
+    Page plain = shape.plain().allocate(scratch, room).part(0, run.tokens, first.start());
+    Tensor scales = Objects.requireNonNull(all.scales());
+    kernel.dequantize(plain.k(), all.k(), scales.select(0, 0));
+    kernel.dequantize(plain.v(), all.v(), scales.select(0, 1));
+    return plain;
+  }
+
+  @Override
+  public void close() {
+    if (decoder != null) {
+      decoder.close();
+    }
+  }
+}

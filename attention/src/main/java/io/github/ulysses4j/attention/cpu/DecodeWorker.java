@@ -1,0 +1,254 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.internal.RowProducts.LONGEST_RUN;
+import static io.github.ulysses4j.memory.internal.RowProducts.MOST_ROWS;
+import static io.github.ulysses4j.memory.internal.RowProducts.RUNS;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.internal.RowKernels;
+import io.github.ulysses4j.memory.internal.RowProducts;
+import io.github.ulysses4j.memory.internal.Workspace;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One thread's part of a decode call. It streams a split's keys and values from where they lie, a
+ * block at a time, with the keys along the lanes of the softmax.
+ */
+final class DecodeWorker {
+  private final Splits splits;
+  private final Queries queries;
+  private final AttentionOptions options;
+  private final Band band;
+  private final PanelKernels kernels;
+  private final Workers.Loop loop;
+  private final Rows q;
+  private final RowProducts keys;
+  private final RowProducts values;
+  private final float scale;
+  private final float[] maxima;
+  private final float[] sums;
+  private final float[] factors = new float[LONGEST_RUN];
+
+  // Offsets into w.
+  private final int vectors;
+  private final int outputs;
+  private final int scores;
+  private final int shifts;
+  private final int spare;
+  private final float[] w;
+
+  // The block in hand. Its runs' scores lie pitch apart.
+  private final List<Run> block = new ArrayList<>();
+  private long batchRow;
+  private int kvHead;
+  private int pitch;
+
+  /** Consecutive keys of one page. */
+  private record Run(PageMemory page, long token, int count) {}
+
+  DecodeWorker(Splits splits, RowKernels products, PanelKernels kernels, Workers.Loop loop) {
+    this.splits = splits;
+    this.kernels = kernels;
+    this.loop = loop;
+    queries = splits.queries;
+    options = queries.options();
+    band = queries.band();
+    q = new Rows(queries.q());
+    scale = options.scale(q.dim);
+    maxima = new float[splits.rows];
+    sums = new float[splits.rows];
+
+    var workspace = new Workspace();
+    Page any = splits.pages.pages().getFirst();
+    int partials = RowProducts.reservePartials(workspace);
+    keys = new RowProducts(products, any.k().dtype(), q.dim, partials);
+    values = new RowProducts(products, any.v().dtype(), splits.valueDim, partials);
+    vectors = workspace.reserve(splits.rows * keys.floats());
+    outputs = workspace.reserve(splits.rows * values.floats());
+    scores = workspace.reserve(splits.rows * MOST_ROWS);
+    shifts = workspace.reserve(PANEL);
+    spare = workspace.reserve(MOST_ROWS);
+    w = workspace.array();
+  }
+
+  void run(int item) {
+    begin(item);
+    long end = splits.end(item);
+    for (long index = splits.start(item); index < end; ) {
+      loop.checkRunning();
+      index = nextBlock(index, end);
+      multiplyByKeys(); // S = Q Kᵀ
+      applyScales(PageMemory::keyScales);
+      for (int row = 0; row < splits.rows; row++) {
+        adjust(row);
+        absorb(row); // S becomes P, and O is rescaled
+      }
+      applyScales(PageMemory::valueScales);
+      addValues(); // O += P V
+    }
+    finish(splits.resultOf(item));
+  }
+
+  /** Takes the next runs, and returns the index of the key after them. */
+  private long nextBlock(long start, long end) {
+    long wanted = Math.min(LONGEST_RUN, Math.ceilDiv(end - start, RUNS));
+    block.clear();
+    pitch = 0;
+    long index = start;
+    while (index < end && block.size() < RUNS) {
+      int number = splits.pages.pageOf(index);
+      long token = index - splits.pages.firstOf(number);
+      int count = (int) Math.min(wanted, Math.min(end, splits.pages.firstOf(number + 1)) - index);
+      block.add(new Run(splits.memory.get(number), token, count));
+      pitch = Math.max(pitch, count);
+      index += count;
+    }
+    return index;
+  }
+
+  private void begin(int item) {
+    batchRow = splits.batchRow(item);
+    kvHead = splits.kvHead(item);
+    for (int row = 0; row < splits.rows; row++) {
+      float[] query = q.at(batchRow, headOf(row)).read(row / queries.group());
+      keys.arrange(w, vectors + row * keys.floats(), query);
+    }
+    Arrays.fill(w, outputs, outputs + splits.rows * values.floats(), 0);
+    Arrays.fill(maxima, Float.NEGATIVE_INFINITY);
+    Arrays.fill(sums, 0);
+  }
+
+  private int headOf(int row) {
+    return kvHead * queries.group() + row % queries.group();
+  }
+
+  /** The first row brings the block from memory, and the others find it in the cache. */
+  private void multiplyByKeys() {
+    choose(keys, PageMemory::k);
+    for (int row = 0; row < splits.rows; row++) {
+      keys.dots(w, scores + row * MOST_ROWS, vectors + row * keys.floats());
+    }
+  }
+
+  private void addValues() {
+    choose(values, PageMemory::v);
+    for (int row = 0; row < splits.rows; row++) {
+      values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
+    }
+  }
+
+  private void choose(RowProducts products, Function<PageMemory, Part> side) {
+    products.begin(pitch);
+    for (Run run : block) {
+      Part rows = side.apply(run.page());
+      long first = rows.indexOf(batchRow, run.token(), kvHead);
+      products.add(rows.memory(), first, rows.tokenStride(), run.count());
+    }
+  }
+
+  /** An int8 key's scale goes on its score, and a value's on its weight. */
+  private void applyScales(Function<PageMemory, @Nullable Part> side) {
+    for (int index = 0; index < block.size(); index++) {
+      Run run = block.get(index);
+      Part scales = side.apply(run.page());
+      if (scales == null) {
+        return;
+      }
+      long offset = scales.indexOf(batchRow, run.token(), kvHead) * Float.BYTES;
+      MemorySegment.copy(scales.memory(), JAVA_FLOAT_UNALIGNED, offset, factors, 0, run.count());
+      for (int row = 0; row < splits.rows; row++) {
+        times(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);
+      }
+    }
+  }
+
+  /** Scales, caps, biases and masks a row's scores, and hides the places that have no key. */
+  private void adjust(int row) {
+    int first = scores + row * MOST_ROWS;
+    int query = row / queries.group();
+    if (options.softcap() != 0) {
+      kernels.softcap(w, first, spare, panelRows(), scale / options.softcap(), options.softcap());
+    } else {
+      times(w, first, block.size() * pitch, scale);
+    }
+    int at = first;
+    for (Run run : block) {
+      long position = run.page().start() + run.token();
+      if (options.hasAlibi()) {
+        float slope = options.alibiSlope(queries.firstHead() + headOf(row));
+        float distance = (float) (query + band.diagonal() - position);
+        for (int i = 0; i < run.count(); i++) {
+          w[at + i] -= slope * Math.abs(distance - i);
+        }
+      }
+      int from = Math.clamp(band.start(query) - position, 0, run.count());
+      int to = Math.clamp(band.end(query + 1L) - position, from, run.count());
+      Arrays.fill(w, at, at + from, Float.NEGATIVE_INFINITY);
+      Arrays.fill(w, at + to, at + pitch, Float.NEGATIVE_INFINITY);
+      at += pitch;
+    }
+    Arrays.fill(w, at, first + panelRows() * PANEL, Float.NEGATIVE_INFINITY);
+  }
+
+  private void absorb(int row) {
+    int at = scores + row * MOST_ROWS;
+    kernels.columnMaxima(w, spare, at, panelRows());
+    float top = maxima[row];
+    for (int i = 0; i < PANEL; i++) {
+      top = w[spare + i] > top ? w[spare + i] : top;
+    }
+    if (top > maxima[row]) {
+      float rescale = Exp2.of(maxima[row] - top, Exp2.LOG2_E);
+      times(w, outputs + row * values.floats(), values.floats(), rescale);
+      sums[row] *= rescale;
+      maxima[row] = top;
+    }
+    // A row that has seen no key must not compute −∞ − −∞.
+    Arrays.fill(w, shifts, shifts + PANEL, top == Float.NEGATIVE_INFINITY ? 0 : top);
+    kernels.exponentiate(w, spare, at, panelRows(), shifts, Exp2.LOG2_E);
+    float sum = 0;
+    for (int i = 0; i < PANEL; i += 4) {
+      sum += (w[spare + i] + w[spare + i + 1]) + (w[spare + i + 2] + w[spare + i + 3]);
+    }
+    sums[row] += sum;
+  }
+
+  private int panelRows() {
+    return Math.ceilDiv(RUNS * pitch, PANEL);
+  }
+
+  private static void times(float[] w, int at, int count, float factor) {
+    for (int i = at; i < at + count; i++) {
+      w[i] *= factor;
+    }
+  }
+
+  private static void times(float[] w, int at, int count, float[] factors) {
+    for (int i = 0; i < count; i++) {
+      w[at + i] *= factors[i];
+    }
+  }
+
+  private void finish(float[] result) {
+    for (int row = 0; row < splits.rows; row++) {
+      int at = row * (splits.valueDim + 2);
+      for (int d = 0; d < splits.valueDim; d++) {
+        result[at + d] = w[outputs + row * values.floats() + values.placeOf(d)];
+      }
+      result[at + splits.valueDim] = sums[row];
+      result[at + splits.valueDim + 1] = maxima[row];
+    }
+  }
+}

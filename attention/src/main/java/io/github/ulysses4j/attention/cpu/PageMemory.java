@@ -1,0 +1,34 @@
+package io.github.ulysses4j.attention.cpu;
+
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A page's segments and strides. A step streams so much past the processor's caches that every
+ * object is a miss, and a tensor has several on the way to these.
+ */
+record PageMemory(
+    Part k, Part v, @Nullable Part keyScales, @Nullable Part valueScales, long start) {
+  /** Strides count elements. */
+  record Part(MemorySegment memory, long batchStride, long tokenStride, long headStride) {
+    static Part of(Tensor rows) {
+      return new Part(rows.segment(), rows.stride(0), rows.stride(1), rows.stride(2));
+    }
+
+    long indexOf(long batchRow, long token, int head) {
+      return batchRow * batchStride + token * tokenStride + head * headStride;
+    }
+  }
+
+  static PageMemory of(Page page) {
+    Tensor scales = page.scales();
+    return new PageMemory(
+        Part.of(page.k()),
+        Part.of(page.v()),
+        scales == null ? null : Part.of(scales.select(0, 0).transpose(1, 2)),
+        scales == null ? null : Part.of(scales.select(0, 1).transpose(1, 2)),
+        page.start());
+  }
+}

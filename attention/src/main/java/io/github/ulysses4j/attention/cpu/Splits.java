@@ -1,0 +1,120 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.memory.internal.RowProducts.MOST_ROWS;
+
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.internal.PageIndex;
+import io.github.ulysses4j.attention.internal.Queries;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * A decode call's work items, each a split of the keys of one KV head, and their partial results.
+ * An item's rows are its queries, each with the heads of the group.
+ */
+final class Splits {
+  /** Sums are grouped by split, so their number must never depend on the threads. */
+  private static final int WANTED_ITEMS = 256;
+
+  final PageIndex pages;
+  final List<PageMemory> memory;
+  final Queries queries;
+  final int rows;
+  final int valueDim;
+
+  private final int kvHeads;
+  private final int splits;
+  private final long first;
+  private final long keys;
+  private final long step;
+
+  /** For each item and row: the weighted values, their weights' sum and the largest score. */
+  private final float[][] partials;
+
+  Splits(PageIndex pages, List<PageMemory> memory, Queries queries, int valueDim) {
+    this.memory = memory;
+    this.pages = pages;
+    this.queries = queries;
+    this.valueDim = valueDim;
+    rows = Math.toIntExact(queries.q().size(1) * queries.group());
+    kvHeads = (int) queries.q().size(2) / queries.group();
+    first = pages.countBefore(queries.start());
+    keys = pages.countBefore(queries.end()) - first;
+    long allHeads = queries.q().size(0) * kvHeads;
+    long wanted = Math.ceilDiv(WANTED_ITEMS, allHeads);
+    step = Math.max(1, Math.ceilDiv(keys, wanted * MOST_ROWS)) * MOST_ROWS;
+    splits = (int) Math.ceilDiv(keys, step);
+    partials = new float[Math.toIntExact(allHeads * splits)][];
+  }
+
+  long keys() {
+    return keys;
+  }
+
+  int items() {
+    return partials.length;
+  }
+
+  long batchRow(int item) {
+    return item / kvHeads / splits;
+  }
+
+  /** Heads run fastest, so that threads share the lines and pages of interleaved heads. */
+  int kvHead(int item) {
+    return item % kvHeads;
+  }
+
+  /** Returns the index of an item's first key. */
+  long start(int item) {
+    return first + item / kvHeads % splits * step;
+  }
+
+  long end(int item) {
+    return Math.min(start(item) + step, first + keys);
+  }
+
+  /** Returns the array that an item fills: {@code valueDim + 2} floats for each row. */
+  float[] resultOf(int item) {
+    partials[item] = new float[rows * (valueDim + 2)];
+    return partials[item];
+  }
+
+  /** Weights the splits of each row by their shares of the whole denominator. */
+  void merge(AttentionOutput into) {
+    var out = new Rows(into.out());
+    Statistics lse = Statistics.of(into.lse());
+    for (long batchRow = 0; batchRow < queries.q().size(0); batchRow++) {
+      for (int kvHead = 0; kvHead < kvHeads; kvHead++) {
+        int firstItem = (int) batchRow * splits * kvHeads + kvHead;
+        for (int row = 0; row < rows; row++) {
+          int head = kvHead * queries.group() + row % queries.group();
+          int query = row / queries.group();
+          lse.set(batchRow, head, query, merge(out.row, firstItem, row * (valueDim + 2)));
+          out.at(batchRow, head).write(query, false);
+        }
+      }
+    }
+  }
+
+  private float merge(float[] out, int firstItem, int at) {
+    float top = Float.NEGATIVE_INFINITY;
+    for (int split = 0; split < splits; split++) {
+      top = Math.max(top, partials[firstItem + split * kvHeads][at + valueDim + 1]);
+    }
+    Arrays.fill(out, 0);
+    float shift = top == Float.NEGATIVE_INFINITY ? 0 : top;
+    float sum = 0;
+    for (int split = 0; split < splits; split++) {
+      float[] partial = partials[firstItem + split * kvHeads];
+      float weight = Exp2.of(partial[at + valueDim + 1] - shift, Exp2.LOG2_E);
+      sum = Math.fma(partial[at + valueDim], weight, sum);
+      for (int d = 0; d < valueDim; d++) {
+        out[d] = Math.fma(partial[at + d], weight, out[d]);
+      }
+    }
+    for (int d = 0; d < valueDim && sum != 0; d++) {
+      out[d] /= sum;
+    }
+    return (float) (shift + StrictMath.log(sum));
+  }
+}

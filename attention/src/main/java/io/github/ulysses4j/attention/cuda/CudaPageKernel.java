@@ -1,0 +1,43 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.PageIndex;
+import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
+
+/** Decoding and int8 pages on a GPU, which also reads page-locked host memory in place. */
+public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
+  @Override
+  public void prepare(AttentionShape shape, long tokens, boolean int8) {
+    Modules.of(gpu).rowKernel(gpu, "quantize_rows");
+    Modules.of(gpu).decodeKernel(gpu, CudaDecoder.SPLITS);
+  }
+
+  @Override
+  public double scratchBytes(AttentionShape shape, long pages) {
+    return CudaDecoder.scratchBytes(gpu, shape, pages);
+  }
+
+  @Override
+  public boolean reads(Page page) {
+    return Siblings.MEMORY.canAddress(gpu, page.k());
+  }
+
+  @Override
+  public Decoder over(PageIndex pages) {
+    return new CudaDecoder(gpu, pages);
+  }
+
+  @Override
+  public void quantize(Tensor codes, Tensor scales, Tensor rows) {
+    CudaRowOps.convert(gpu, "quantize_rows", rows, codes, scales);
+  }
+
+  @Override
+  public void dequantize(Tensor rows, Tensor codes, Tensor scales) {
+    CudaRowOps.convert(gpu, "dequantize_rows", rows, codes, scales);
+  }
+}

@@ -1,0 +1,128 @@
+#!/usr/bin/env python3
+"""Times `ulysses generate` on the CPU beside transformers, in f32.
+
+Both continue the same prompt with the same weights, and their tokens must agree. They take turns,
+each in a new process, and each keeps its best prefill and its best decoding.
+"""
+
+import argparse
+import json
+import random
+import string
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from compare_training import CONFIG, PEER
+from compare_with_torch import (
+    PEERS,
+    ROOT,
+    count,
+    java_version,
+    processor_name,
+    processors,
+    run,
+)
+
+
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--seq", type=count, default=8192, help="tokens in the prompt")
+    add("--tokens", type=count, default=128, help="new tokens")
+    add("--vocabulary", type=count, default=8192, help="the model's")
+    add("--threads", type=count, default=processors(), help="for both sides")
+    add(
+        "--ranks",
+        type=count,
+        nargs="+",
+        default=[1, 4],
+        help="ours; each is a contestant",
+    )
+    add("--rounds", type=count, default=3, help="turns for each contestant")
+    add(
+        "--python",
+        default=sys.executable,
+        help="a Python that has torch and transformers",
+    )
+    return parser.parse_args()
+
+
+def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
+    """Writes the model and the prompt, and returns each contestant's command."""
+    config, model, prompt = (
+        folder / "config.json",
+        folder / "model",
+        folder / "prompt.txt",
+    )
+    sizes = {"vocab_size": args.vocabulary, "max_position_embeddings": 2 * args.seq}
+    config.write_text(json.dumps(CONFIG | sizes))
+    prompt.write_text(
+        "".join(random.Random(0).choices(string.ascii_letters, k=args.seq))
+    )
+    launcher = str(ROOT / "ulysses")
+    run(
+        [
+            launcher,
+            "train",
+            "--device=cpu",
+            f"--model={config}",
+            "--seq=2",
+            "--steps=0",
+            f"--save={model}",
+        ]
+    )
+    shared = [
+        f"--model={model}",
+        f"--prompt-file={prompt}",
+        f"--max-tokens={args.tokens}",
+        f"--threads={args.threads}",
+    ]
+    ours = [launcher, "generate", "--device=cpu", "--json", "--ignore-end", *shared]
+    return {PEER: [args.python, str(PEERS / "torch_generation.py"), *shared]} | {
+        f"--ranks {ranks}": [*ours, f"--ranks={ranks}"] for ranks in args.ranks
+    }
+
+
+def main() -> None:
+    args = parse_args()
+    reports: dict[str, list[dict[str, Any]]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        commands = contestants(args, Path(folder))
+        for turn in range(1, args.rounds + 1):
+            for name, command in commands.items():
+                report = json.loads(run(command))
+                reports.setdefault(name, []).append(report)
+                if report["ids"] != reports[PEER][0]["ids"]:
+                    sys.exit(
+                        f"{name} chose {report['ids']}, not {reports[PEER][0]['ids']}."
+                    )
+                print(
+                    f"round {turn}, {name}: {report['prefillSeconds']:.2f} s, then"
+                    f" {report['decodeTokensPerSecond']:.1f} tokens/s",
+                    file=sys.stderr,
+                )
+    prefill = {
+        name: min(r["prefillSeconds"] for r in of) for name, of in reports.items()
+    }
+    decode = {
+        name: max(r["decodeTokensPerSecond"] for r in of)
+        for name, of in reports.items()
+    }
+    print(f"{processor_name()}, {args.threads} threads.")
+    print(f"{java_version()}; {reports[PEER][0]['versions']}.\n")
+    print(
+        "| | Prefill, s | Speed-up | Decode, tokens/s | Speed-up |\n|---|---:|---:|---:|---:|"
+    )
+    for name in reports:
+        print(
+            f"| {name} | {prefill[name]:.2f} | {prefill[PEER] / prefill[name]:.2f}"
+            f" | {decode[name]:.1f} | {decode[name] / decode[PEER]:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

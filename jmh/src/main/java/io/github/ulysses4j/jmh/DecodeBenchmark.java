@@ -1,0 +1,236 @@
+package io.github.ulysses4j.jmh;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.KvCache;
+import io.github.ulysses4j.attention.KvCacheOptions;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Locale;
+import java.util.Random;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.IntStream;
+import org.openjdk.jmh.annotations.AuxCounters;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
+
+/** One token's attention over a full cache on the CPU, beside a plain read of memory. */
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.MILLISECONDS)
+@Fork(1)
+@Warmup(iterations = 2, time = 1)
+@Measurement(iterations = 21, time = 100, timeUnit = TimeUnit.MILLISECONDS)
+public class DecodeBenchmark {
+  /** A cache whose tokens repeat with a prime period, so that the right result is cheap. */
+  @State(Scope.Thread)
+  public static class Cache {
+    private static final int PERIOD = 1021;
+
+    /** BF16, F32, F16, or INT8 for bf16 in an int8 cache. */
+    @Param({"BF16", "INT8"})
+    public String type;
+
+    @Param("256K")
+    public String seq;
+
+    /** Query heads and KV heads. */
+    @Param({"8:8", "32:8"})
+    public String heads;
+
+    @Param("128")
+    public int dim;
+
+    private Communicator world;
+    private TensorArena arena;
+    private KvCache cache;
+    private Tensor q;
+    private Tensor k;
+    private Tensor v;
+    private AttentionOutput output;
+    private long length;
+
+    @Setup
+    public void setUp() {
+      boolean int8 = type.equals("INT8");
+      DType dtype = int8 ? DType.BF16 : DType.valueOf(type);
+      length = Sizes.parse(seq);
+      world = Communicator.alone(Device.cpu());
+      arena = TensorArena.on(world.device());
+      q = random(dtype, 1, headCount(heads, 0));
+      k = random(dtype, PERIOD, headCount(heads, 1));
+      v = random(dtype, PERIOD + 1, headCount(heads, 1));
+      KvCacheOptions storage = KvCacheOptions.defaults();
+      var shape = AttentionShape.of(q, k, k);
+      cache =
+          KvCache.open(
+              world, shape, AttentionOptions.causal(), int8 ? storage.withInt8() : storage);
+      cache.prepare(length);
+      while (cache.length() < length) {
+        long count = Math.min(PERIOD, length - cache.length());
+        var keysAlone = TokenLayout.contiguous(0, 1).withKeyLength(count);
+        cache.attend(
+            q.slice(1, 0, 0), k.slice(1, 0, count), v.slice(1, 0, count), keysAlone, arena);
+      }
+      output =
+          AttentionOutput.of(
+              arena.copyOf(q).fill(Double.NaN), arena.allocate(DType.F32, 1, q.size(2), 1));
+    }
+
+    /** Takes the last token back, and adds it again. */
+    AttentionOutput step() {
+      cache.truncate(length - 1);
+      long last = (length - 1) % PERIOD;
+      return cache.attend(
+          q, k.slice(1, last, 1), v.slice(1, last, 1), TokenLayout.contiguous(1, 1), output);
+    }
+
+    @TearDown
+    public void checkAndClose() {
+      try {
+        for (int head = 0; head < q.size(2); head++) {
+          check(head, head * k.size(2) / q.size(2), head % dim);
+        }
+      } finally {
+        cache.close();
+        arena.close();
+        world.close();
+      }
+    }
+
+    private void check(int head, long kvHead, int column) {
+      double total = 0;
+      double weighted = 0;
+      for (int key = 0; key < Math.min(length, PERIOD); key++) {
+        double score = 0;
+        for (int d = 0; d < dim; d++) {
+          score += q.get(0, 0, head, d) * k.get(0, key, kvHead, d);
+        }
+        double weight =
+            (double) Math.ceilDiv(length - key, PERIOD) * Math.exp(score / Math.sqrt(dim));
+        total += weight;
+        weighted += weight * v.get(0, key, kvHead, column);
+      }
+      double found = output.out().get(0, 0, head, column);
+      double expected = weighted / total;
+      if (!(Math.abs(found - expected) <= 1e-5 + Math.abs(expected) * 0x1p-8)) {
+        throw new WrongResultException("The output of head " + head, found, expected);
+      }
+    }
+
+    /** Every row holds multiples of 1/64 up to 127/64, which each type and int8 keep exactly. */
+    private Tensor random(DType dtype, int tokens, int count) {
+      var random = new Random(tokens);
+      float[] values = new float[tokens * count * dim];
+      for (int i = 0; i < values.length; i++) {
+        values[i] = (i % dim == 0 ? 127 : random.nextInt(-127, 128)) / 64f;
+      }
+      return arena
+          .allocate(dtype, 1, tokens, count, dim)
+          .copyFrom(Tensor.wrap(values, 1, tokens, count, dim));
+    }
+  }
+
+  /** A buffer as large as the cache. */
+  @State(Scope.Thread)
+  public static class Memory {
+    private TensorArena arena;
+    private ReadBandwidth buffer;
+
+    @Setup
+    public void setUp(Cache cache) {
+      arena = TensorArena.on(Device.cpu());
+      buffer = new ReadBandwidth(arena, bytesOf(cache.type, cache.seq, cache.heads, cache.dim));
+    }
+
+    @TearDown
+    public void close() {
+      arena.close();
+    }
+  }
+
+  /** Milliseconds, for the last turn. */
+  @State(Scope.Thread)
+  @AuxCounters(AuxCounters.Type.EVENTS)
+  public static class Turn {
+    public double step;
+    public double plainRead;
+  }
+
+  /** A shared host's bandwidth swings within seconds, so the two take turns. */
+  @Benchmark
+  public void turns(Cache cache, Memory memory, Turn turn) {
+    turn.step = millis(cache::step);
+    turn.plainRead =
+        IntStream.of(1, 2, 4)
+            .mapToDouble(n -> millis(() -> memory.buffer.read(n)))
+            .min()
+            .orElseThrow();
+  }
+
+  private static double millis(Runnable work) {
+    long start = System.nanoTime();
+    work.run();
+    return (double) (System.nanoTime() - start) / 1e6;
+  }
+
+  private static long bytesOf(String type, String seq, String heads, int dim) {
+    int row = type.equals("INT8") ? dim + Float.BYTES : dim * DType.valueOf(type).byteSize();
+    return 2 * Sizes.parse(seq) * headCount(heads, 1) * row;
+  }
+
+  private static int headCount(String heads, int index) {
+    return Integer.parseInt(heads.split(":", 2)[index]);
+  }
+
+  static Table table(List<Timing> timings) {
+    var table =
+        new Table(
+            "Decoding one token, beside the quickest of three plain reads of as many bytes: medians.",
+            "Cache",
+            "ms",
+            "GB/s",
+            "Plain read, GB/s",
+            "Share of bandwidth");
+    for (Timing step : timings) {
+      if (step.name().equals("DecodeBenchmark.turns:step")) {
+        String type = step.param("type");
+        int dim = Integer.parseInt(step.param("dim"));
+        long bytes = bytesOf(type, step.param("seq"), step.param("heads"), dim);
+        double rate = (double) bytes / step.seconds();
+        double bandwidth =
+            timings.stream()
+                .filter(
+                    it ->
+                        it.name().equals("DecodeBenchmark.turns:plainRead") && it.agreesWith(step))
+                .mapToDouble(read -> (double) ReadBandwidth.rounded(bytes) / read.seconds())
+                .findFirst()
+                .orElse(Double.NaN);
+        table.add(
+            "%s, %s tokens, %s heads of %d"
+                .formatted(
+                    type.toLowerCase(Locale.ROOT), step.param("seq"), step.param("heads"), dim),
+            Report.number(step.seconds() * 1e3),
+            Report.number(rate / 1e9),
+            Report.number(bandwidth / 1e9),
+            Report.percent(rate / bandwidth));
+      }
+    }
+    return table;
+  }
+}

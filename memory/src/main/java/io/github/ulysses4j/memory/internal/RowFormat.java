@@ -1,0 +1,36 @@
+package io.github.ulysses4j.memory.internal;
+
+import io.github.ulysses4j.memory.DType;
+
+/**
+ * How {@link RowKernels} find elements in a row's 32-bit words. They unpack a vector of words with
+ * shifts, so that no second vector shape is needed: part {@code p} holds element {@code p} of each
+ * word.
+ */
+public enum RowFormat {
+  /** One f32. */
+  WHOLE(1),
+  /** Two bf16. */
+  PAIRS(2),
+  /** Four signed bytes. */
+  QUADS(4);
+
+  final int parts;
+
+  RowFormat(int parts) {
+    this.parts = parts;
+  }
+
+  /** Returns the format for f32, bf16, f16, which is widened first, or u8, which is signed here. */
+  public static RowFormat of(DType dtype) {
+    return dtype == DType.BF16 ? PAIRS : dtype == DType.U8 ? QUADS : WHOLE;
+  }
+
+  float element(int word, int part) {
+    return switch (this) {
+      case WHOLE -> Float.intBitsToFloat(word);
+      case PAIRS -> Float.intBitsToFloat(part == 0 ? word << 16 : word & 0xffff0000);
+      case QUADS -> (word << (24 - 8 * part)) >> 24;
+    };
+  }
+}

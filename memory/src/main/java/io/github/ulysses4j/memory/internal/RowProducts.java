@@ -1,0 +1,148 @@
+package io.github.ulysses4j.memory.internal;
+
+import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.internal.RowKernels.Run;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One thread's products of a vector with a block of rows, of any width and in any memory. A block
+ * is up to four runs. Rows that {@link RowKernels} cannot read in place go through a buffer of the
+ * thread's, which the next block of any instance takes over.
+ */
+public final class RowProducts {
+  /** The runs of a block. */
+  public static final int RUNS = 4;
+
+  /** The most rows of a run. */
+  public static final int LONGEST_RUN = 256;
+
+  /** The most rows of a block. */
+  public static final int MOST_ROWS = RUNS * LONGEST_RUN;
+
+  private static final ThreadLocal<MemorySegment> BUFFERS =
+      ThreadLocal.withInitial(() -> MemorySegment.NULL);
+
+  private final RowKernels kernels;
+  private final DType dtype;
+  private final RowFormat format;
+  private final int width;
+  private final int vectors;
+  private final int partials;
+  private final Run[] runs = new Run[RUNS];
+  private int count;
+  private int pitch;
+  private float @Nullable [] widened;
+
+  /**
+   * Makes the products for rows of this type and width.
+   *
+   * @param dtype f32, bf16, f16, or u8 for signed bytes
+   * @param partials what {@link #reservePartials} gave
+   */
+  public RowProducts(RowKernels kernels, DType dtype, int width, int partials) {
+    this.kernels = kernels;
+    this.dtype = dtype;
+    this.format = RowFormat.of(dtype);
+    this.width = width;
+    this.vectors = Math.ceilDiv(width, format.parts * LANES);
+    this.partials = partials;
+  }
+
+  /** Sets aside the scratch that all of a thread's instances can share. */
+  public static int reservePartials(Workspace workspace) {
+    return workspace.reserve(MOST_ROWS * LANES);
+  }
+
+  /** Returns the floats that an arranged vector takes. */
+  public int floats() {
+    return vectors * format.parts * LANES;
+  }
+
+  /** Writes a vector into {@code w} in the order that the products take. */
+  public void arrange(float[] w, int vector, float[] from) {
+    Arrays.fill(w, vector + width - width % (format.parts * LANES), vector + floats(), 0);
+    if (format == RowFormat.WHOLE) {
+      System.arraycopy(from, 0, w, vector, width);
+      return;
+    }
+    for (int i = 0; i < width; i++) {
+      w[vector + placeOf(i)] = from[i];
+    }
+  }
+
+  /** Returns where an arranged vector keeps an element. */
+  public int placeOf(int index) {
+    int word = index >> Integer.numberOfTrailingZeros(format.parts);
+    return ScalarRowKernels.place(word, index & (format.parts - 1), format.parts);
+  }
+
+  /**
+   * Starts a block.
+   *
+   * @param pitch the rows of its longest run, which is how far apart the runs' results and weights
+   *     lie
+   */
+  public void begin(int pitch) {
+    this.pitch = pitch;
+    count = 0;
+  }
+
+  /** Adds a run of at least one row, {@code stride} elements apart from element {@code first}. */
+  public void add(MemorySegment memory, long first, long stride, int rows) {
+    int size = dtype.byteSize();
+    boolean inPlace = memory.isNative() && dtype != DType.F16 && width == floats();
+    Run run =
+        inPlace
+            ? new Run(memory, first * size, stride * size, rows)
+            : staged(memory, first, stride, rows);
+    Arrays.fill(runs, count++, RUNS, run); // it stands in for those that never come
+  }
+
+  private Run staged(MemorySegment memory, long first, long stride, int rows) {
+    long rowBytes = (long) vectors * LANES * Integer.BYTES;
+    if (BUFFERS.get().byteSize() < RUNS * rowBytes * pitch) {
+      long room = Long.highestOneBit(2 * RUNS * rowBytes * pitch - 1);
+      BUFFERS.set(Arena.ofAuto().allocate(room, CacheLines.BYTES));
+    }
+    MemorySegment buffer = BUFFERS.get().asSlice(rowBytes * pitch * count, rowBytes * rows);
+    if (width < floats()) {
+      buffer.fill((byte) 0);
+    }
+    if (dtype == DType.F16) {
+      float[] row = widened == null ? new float[width] : widened;
+      widened = row;
+      var halves = new FloatRuns(memory, dtype, width);
+      for (int i = 0; i < rows; i++) {
+        halves.read(first + i * stride, row, 0, width);
+        MemorySegment.copy(row, 0, buffer, JAVA_FLOAT_UNALIGNED, i * rowBytes, width);
+      }
+    } else {
+      long size = dtype.byteSize();
+      for (int i = 0; i < rows; i++) {
+        MemorySegment.copy(memory, (first + i * stride) * size, buffer, i * rowBytes, width * size);
+      }
+    }
+    return new Run(buffer, 0, rowBytes, rows);
+  }
+
+  /** Writes each row's product with an arranged vector, and garbage up to a whole vector's end. */
+  public void dots(float[] w, int into, int vector) {
+    kernels.partialDots(w, partials, vector, rows());
+    kernels.sumLanes(w, into, partials, count * pitch);
+  }
+
+  /** Adds the weighted rows to an arranged vector. All four runs' spare weights must be 0. */
+  public void addWeighted(float[] w, int sum, int weights) {
+    kernels.addWeighted(w, sum, weights, rows());
+  }
+
+  private RowKernels.Rows rows() {
+    return new RowKernels.Rows(format, vectors, runs[0], runs[1], runs[2], runs[3]);
+  }
+}

@@ -1,0 +1,312 @@
+// Attention for a few queries over a table of pages. A block is one warp, which streams one split
+// of one KV head's keys past all the rows that use it: each query, with the heads of its group.
+// A second kernel merges the splits through their lse.
+#include "attention/element.cuh"
+#include "attention/params.cuh"
+
+namespace ulysses4j {
+
+constexpr int kTile = kLanes;  // keys at a time
+constexpr int kMergeThreads = 256;
+
+// CudaDecoder.java writes these two structs.
+struct Page {
+  Rows k, v;
+  Rows key_scales;     // null unless the elements are int8
+  char* value_scales;  // with the same strides
+  int64_t position;
+  int64_t first, end;  // its tokens' indices among those of all pages
+};
+static_assert(sizeof(Page) == 128);
+
+struct DecodeParams {
+  Rows q, out, lse;
+  const Page* pages;
+  float* partials;      // [batch, queries, heads, splits, value_dim + 1], with the lse last
+  const float* slopes;  // or null
+  int64_t first, end, split_keys;
+  int64_t lowest, highest;  // a pair is visible if position - query lies within these
+  int64_t diagonal;
+  int page_count, splits, queries, heads, group, block_rows, dim, value_dim;
+  Element query_type, page_type;
+  int aligned;  // whether all rows of pages are multiples of 16 bytes, in address and in length
+  float scale, softcap;
+
+  __device__ float* partial(int batch, int query, int head, int split) const {
+    return partials +
+           (((int64_t{batch} * queries + query) * heads + head) * splits + split) * (value_dim + 1);
+  }
+};
+static_assert(sizeof(DecodeParams) == 224);
+
+// Widths are padded with zeros to a multiple of 8. The tile's rows are 4 floats longer, so that
+// lanes which read a float4 of a key each meet in no bank.
+struct Shared {
+  int width, value_width, pitch;
+  float *tile, *q, *out;
+  float* weights;  // [block_rows / 4, kTile, 4]
+  float *maxima, *sums, *rescales;
+
+  __device__ Shared(float* memory, const DecodeParams& p)
+      : width((p.dim + 7) / 8 * 8),
+        value_width((p.value_dim + 7) / 8 * 8),
+        pitch(max(width, value_width) + 4),
+        tile(memory),
+        q(tile + kTile * pitch),
+        out(q + p.block_rows * width),
+        weights(out + p.block_rows * value_width),
+        maxima(weights + p.block_rows * kTile),
+        sums(maxima + p.block_rows),
+        rescales(sums + p.block_rows) {}
+};
+
+__device__ inline float4& four(float* floats) { return *reinterpret_cast<float4*>(floats); }
+
+// Widens 16 bytes.
+template <typename T>
+__device__ inline void widen(float* to, uint4 bits) {
+  const T* from = reinterpret_cast<const T*>(&bits);
+#pragma unroll
+  for (int i = 0; i < 16 / int{sizeof(T)}; i += 4) {
+    four(to + i) = {float(from[i]), float(from[i + 1]), float(from[i + 2]), float(from[i + 3])};
+  }
+}
+
+// Four loads are in flight for each lane, before the first is needed.
+template <typename T>
+__device__ inline void stage_aligned(const Shared& s, const char* rows, int64_t stride, int keys,
+                                     int dim) {
+  constexpr int kPerLoad = 16 / sizeof(T);
+  const int loads = dim / kPerLoad;
+  for (int first = lane(); first < keys * loads; first += 4 * kLanes) {
+    uint4 bits[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      int i = min(first + j * kLanes, keys * loads - 1);
+      bits[j] = reinterpret_cast<const uint4*>(rows + i / loads * stride)[i % loads];
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      int i = first + j * kLanes;
+      if (i < keys * loads) widen<T>(s.tile + i / loads * s.pitch + i % loads * kPerLoad, bits[j]);
+    }
+  }
+}
+
+// Fills the tile's first rows, in f32.
+__device__ inline void stage(const DecodeParams& p, const Shared& s, const char* rows,
+                             int64_t stride, int keys, int dim, int width) {
+  __syncwarp();
+  if (!p.aligned || dim < width) {
+    for (int i = lane(); i < keys * width; i += kLanes) {
+      int key = i / width, d = i % width;
+      s.tile[key * s.pitch + d] = d < dim ? load(rows + key * stride, d, p.page_type) : 0;
+    }
+  } else if (p.page_type == Element::kF32) {
+    stage_aligned<float>(s, rows, stride, keys, dim);
+  } else if (p.page_type == Element::kBf16) {
+    stage_aligned<bf16>(s, rows, stride, keys, dim);
+  } else if (p.page_type == Element::kF16) {
+    stage_aligned<f16>(s, rows, stride, keys, dim);
+  } else {
+    stage_aligned<int8_t>(s, rows, stride, keys, dim);
+  }
+  __syncwarp();
+}
+
+// What a block works on. Splits run slowest, so that blocks which share keys run together.
+struct Share {
+  int batch, kv_head, split, first_row, rows;
+
+  __device__ explicit Share(const DecodeParams& p) {
+    int all_rows = p.queries * p.group;
+    int row_blocks = (all_rows + p.block_rows - 1) / p.block_rows;
+    int kv_heads = p.heads / p.group;
+    first_row = blockIdx.x % row_blocks * p.block_rows;
+    rows = min(p.block_rows, all_rows - first_row);
+    kv_head = blockIdx.x / row_blocks % kv_heads;
+    split = blockIdx.x / row_blocks / kv_heads % p.splits;
+    batch = blockIdx.x / row_blocks / kv_heads / p.splits;
+  }
+
+  __device__ int query(const DecodeParams& p, int row) const { return (first_row + row) / p.group; }
+
+  __device__ int head(const DecodeParams& p, int row) const {
+    return kv_head * p.group + (first_row + row) % p.group;
+  }
+};
+
+// A lane's key of the tile.
+struct Key {
+  bool exists;
+  int64_t position;
+  float scale, value_scale;
+};
+
+// Takes a lane's product with one row into that row's running softmax, and returns its weight.
+__device__ inline float absorb(const DecodeParams& p, const Shared& s, const Share& share, int row,
+                               const Key& key, float product) {
+  float score = product * key.scale * p.scale;
+  if (p.softcap != 0) score = p.softcap * tanhf(score / p.softcap);
+  int64_t distance = key.position - share.query(p, row);
+  if (p.slopes) score -= p.slopes[share.head(p, row)] * fabsf(float(distance - p.diagonal));
+  if (!key.exists || distance < p.lowest || distance > p.highest) score = -INFINITY;
+
+  float old = __shfl_sync(kAllLanes, lane() == 0 ? s.maxima[row] : 0, 0);
+  float top = fmaxf(old, max_of_lanes<kLanes>(score));
+  float shift = top == -INFINITY ? 0 : top;  // a row that has seen no key must not get NaN
+  float weight = expf(score - shift);
+  float sum = sum_of_lanes<kLanes>(weight);
+  if (lane() == 0) {
+    s.maxima[row] = top;
+    s.rescales[row] = expf(old - shift);
+    s.sums[row] = fmaf(s.sums[row], s.rescales[row], sum);
+  }
+  return weight * key.value_scale;
+}
+
+// P = softmax(Q K^T), with a lane for each key, and four rows for each read of it.
+__device__ inline void weigh_keys(const DecodeParams& p, const Shared& s, const Share& share,
+                                  const Key& key) {
+  for (int row = 0; row < share.rows; row += 4) {
+    float products[4] = {};
+    for (int d = 0; d < s.width && key.exists; d += 4) {
+      float4 k = four(s.tile + lane() * s.pitch + d);
+#pragma unroll
+      for (int r = 0; r < 4; ++r) {
+        float4 q = four(s.q + (row + r) * s.width + d);
+        products[r] = fmaf(q.w, k.w, fmaf(q.z, k.z, fmaf(q.y, k.y, fmaf(q.x, k.x, products[r]))));
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < 4; ++r) {
+      if (row + r < share.rows) products[r] = absorb(p, s, share, row + r, key, products[r]);
+    }
+    four(s.weights + row * kTile + 4 * lane()) = {products[0], products[1], products[2],
+                                                  products[3]};
+  }
+}
+
+// O = O * rescale + P V, with a lane for four columns.
+__device__ inline void add_values(const Shared& s, int rows, int keys) {
+  for (int row = 0; row < rows; row += 4) {
+    for (int d = 4 * lane(); d < s.value_width; d += 4 * kLanes) {
+      float4 sums[4] = {};
+      for (int key = 0; key < keys; ++key) {
+        float4 v = four(s.tile + key * s.pitch + d);
+        float4 w = four(s.weights + row * kTile + 4 * key);
+        const float weights[4] = {w.x, w.y, w.z, w.w};
+#pragma unroll
+        for (int r = 0; r < 4; ++r) {
+          sums[r] = {fmaf(weights[r], v.x, sums[r].x), fmaf(weights[r], v.y, sums[r].y),
+                     fmaf(weights[r], v.z, sums[r].z), fmaf(weights[r], v.w, sums[r].w)};
+        }
+      }
+#pragma unroll
+      for (int r = 0; r < 4; ++r) {
+        float4& o = four(s.out + (row + r) * s.value_width + d);
+        float by = s.rescales[row + r];
+        o = {fmaf(o.x, by, sums[r].x), fmaf(o.y, by, sums[r].y), fmaf(o.z, by, sums[r].z),
+             fmaf(o.w, by, sums[r].w)};
+      }
+    }
+  }
+}
+
+__device__ inline void begin(const DecodeParams& p, const Shared& s, const Share& share) {
+  for (int row = 0; row < p.block_rows; ++row) {
+    const char* q = p.q.at(share.batch, share.query(p, row), share.head(p, row));
+    for (int d = lane(); d < s.width; d += kLanes) {
+      s.q[row * s.width + d] = row < share.rows && d < p.dim ? load(q, d, p.query_type) : 0;
+    }
+    for (int d = lane(); d < s.value_width; d += kLanes) s.out[row * s.value_width + d] = 0;
+    if (lane() == 0) {
+      s.maxima[row] = -INFINITY;
+      s.sums[row] = s.rescales[row] = 0;
+    }
+  }
+}
+
+__device__ inline void finish(const DecodeParams& p, const Shared& s, const Share& share) {
+  __syncwarp();
+  for (int row = 0; row < share.rows; ++row) {
+    float* partial = p.partial(share.batch, share.query(p, row), share.head(p, row), share.split);
+    float sum = s.sums[row];
+    for (int d = lane(); d < p.value_dim; d += kLanes) {
+      partial[d] = sum == 0 ? 0 : s.out[row * s.value_width + d] / sum;
+    }
+    if (lane() == 0) partial[p.value_dim] = s.maxima[row] + logf(sum);
+  }
+}
+
+__device__ inline const Page* page_of(const DecodeParams& p, int64_t index) {
+  int low = 0;
+  for (int high = p.page_count - 1; low < high;) {
+    int middle = (low + high) / 2;
+    if (p.pages[middle].end <= index) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return p.pages + low;
+}
+
+extern "C" __global__ void __launch_bounds__(kLanes)
+    decode_splits(const __grid_constant__ DecodeParams p) {
+  extern __shared__ float4 memory[];
+  const Shared s(reinterpret_cast<float*>(memory), p);
+  const Share share(p);
+  begin(p, s, share);
+
+  int64_t index = p.first + share.split * p.split_keys;
+  const int64_t end = min(p.end, index + p.split_keys);
+  for (const Page* page = page_of(p, index); index < end; page += index == page->end) {
+    const int64_t token = index - page->first;
+    const int keys = min(int64_t{kTile}, min(end, page->end) - index);
+    auto first_row = [&](const Rows& rows) {
+      return rows.at(share.batch, 0, share.kv_head) + token * rows.token_stride;
+    };
+    Key key = {lane() < keys, page->position + token + lane(), 1, 1};
+    if (p.page_type == Element::kInt8 && key.exists) {
+      int64_t offset = first_row(page->key_scales) - page->key_scales.base;
+      key.scale = reinterpret_cast<const float*>(page->key_scales.base + offset)[lane()];
+      key.value_scale = reinterpret_cast<const float*>(page->value_scales + offset)[lane()];
+    }
+    stage(p, s, first_row(page->k), page->k.token_stride, keys, p.dim, s.width);
+    weigh_keys(p, s, share, key);
+    stage(p, s, first_row(page->v), page->v.token_stride, keys, p.value_dim, s.value_width);
+    add_values(s, share.rows, keys);
+    index += keys;
+  }
+  finish(p, s, share);
+}
+
+// A block for each row, and a thread for each column. The order of the sums is fixed.
+extern "C" __global__ void __launch_bounds__(kMergeThreads)
+    merge_splits(const __grid_constant__ DecodeParams p) {
+  const int head = blockIdx.x % p.heads;
+  const int query = blockIdx.x / p.heads % p.queries;
+  const int batch = blockIdx.x / p.heads / p.queries;
+  const float* partials = p.partial(batch, query, head, 0);
+  const int pitch = p.value_dim + 1;
+  float top = -INFINITY;
+  for (int split = lane(); split < p.splits; split += kLanes) {
+    top = fmaxf(top, partials[split * pitch + p.value_dim]);
+  }
+  top = max_of_lanes<kLanes>(top);
+  if (threadIdx.x >= p.value_dim) return;
+
+  const float shift = top == -INFINITY ? 0 : top;
+  float sum = 0, value = 0;
+#pragma unroll 8
+  for (int split = 0; split < p.splits; ++split) {
+    float weight = expf(partials[split * pitch + p.value_dim] - shift);
+    sum += weight;
+    value = fmaf(weight, partials[split * pitch + threadIdx.x], value);
+  }
+  p.out.at<float>(batch, query, head)[threadIdx.x] = sum == 0 ? 0 : value / sum;
+  if (threadIdx.x == 0) *p.lse.at<float>(batch, query, head) = shift + logf(sum);
+}
+
+}  // namespace ulysses4j

@@ -1,0 +1,107 @@
+package io.github.ulysses4j.transformer.data;
+
+import io.github.ulysses4j.transformer.JsonObject;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** All the words of the tasks' prompts. A user's file replaces any of them, in any language. */
+public final class Templates {
+  /** One text, with the slots that a replacement must have. */
+  public enum Kind {
+    NEEDLE("needle", "The code for {key} is {value}.", "key", "value"),
+    NEEDLE_PROMPT(
+        "needlePrompt",
+        "{context}\nWhich code goes with {key}? The code for {key} is",
+        "context",
+        "key"),
+    ASSIGNMENT("assignment", "Let {name} = {value}.", "name", "value"),
+    VARIABLES_PROMPT(
+        "variablesPrompt",
+        "{context}\nWhich variables equal {value}? The variables that equal {value} are",
+        "context",
+        "value"),
+    QUESTION_PROMPT(
+        "questionPrompt",
+        "{context}\n\nReply briefly, from the text above.\nQuestion: {question}\nAnswer:",
+        "context",
+        "question"),
+    CHOICE_PROMPT(
+        "choicePrompt",
+        "{context}\n\nQuestion: {question}\n{choices}\nReply with one letter.\nAnswer:",
+        "context",
+        "question",
+        "choices");
+
+    private final String field;
+    private final String usual;
+    private final String slots;
+
+    Kind(String field, String usual, String... slots) {
+      this.field = field;
+      this.usual = usual;
+      this.slots = String.join(" ", slots);
+    }
+  }
+
+  private static final Pattern SLOT = Pattern.compile("\\{([a-z]+)}");
+  private static final List<String> KEYS =
+      List.of(
+          ("amber badger cedar delta ember falcon garnet heather iris juniper kestrel lantern maple"
+                  + " nutmeg otter pebble quince raven saffron thistle umber violet walnut yarrow")
+              .split(" ", -1));
+
+  private final Map<Kind, String> texts = new HashMap<>();
+  private final List<String> keys;
+
+  private Templates(JsonObject json) {
+    for (Kind kind : Kind.values()) {
+      String text = json.has(kind.field) ? json.text(kind.field) : kind.usual;
+      List<String> slots = List.of(kind.slots.split(" ", -1));
+      List<String> found = SLOT.matcher(text).results().map(slot -> slot.group(1)).toList();
+      json.check(
+          found.containsAll(slots) && slots.containsAll(found),
+          kind.field,
+          "it needs the slots {%s}, and no others".formatted(String.join("}, {", slots)));
+      texts.put(kind, text);
+    }
+    List<?> given = json.has("keys") ? json.list("keys") : KEYS;
+    keys = given.stream().map(String::valueOf).distinct().toList();
+    json.check(
+        keys.size() >= GeneratedTask.KEYS
+            && given.stream().allMatch(key -> key instanceof String word && !word.isBlank()),
+        "keys",
+        "it needs at least %d different words".formatted(GeneratedTask.KEYS));
+    for (String name : json.unasked()) {
+      throw json.refusal(
+          name,
+          "there is no such template. Use keys, "
+              + String.join(", ", List.of(Kind.values()).stream().map(k -> k.field).toList()));
+    }
+  }
+
+  /** Returns the built-in English ones. */
+  public static Templates builtIn() {
+    return new Templates(new JsonObject("the built-in templates", Map.of()));
+  }
+
+  /** Reads a JSON object of replacements. */
+  public static Templates read(Path file) {
+    return new Templates(JsonObject.read(file));
+  }
+
+  /** Fills a text's slots. Braces in the values stay as they are. */
+  public String fill(Kind kind, Map<String, String> values) {
+    return SLOT.matcher(Objects.requireNonNull(texts.get(kind)))
+        .replaceAll(
+            slot -> Matcher.quoteReplacement(Objects.requireNonNull(values.get(slot.group(1)))));
+  }
+
+  List<String> keys() {
+    return keys;
+  }
+}

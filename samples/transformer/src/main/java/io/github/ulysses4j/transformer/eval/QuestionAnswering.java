@@ -1,0 +1,136 @@
+package io.github.ulysses4j.transformer.eval;
+
+import static io.github.ulysses4j.transformer.Refusal.require;
+
+import io.github.ulysses4j.transformer.data.JsonLines;
+import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.generate.Generator;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.IntConsumer;
+import java.util.stream.IntStream;
+
+/**
+ * Questions on long texts. At each length, a prompt that is longer loses its middle, as in both
+ * benchmarks, so the scores show what more of the text is worth.
+ */
+public final class QuestionAnswering implements Evaluation {
+  private final Tokenizer tokenizer;
+  private final List<Integer> lengths;
+  private final List<Asked> questions = new ArrayList<>();
+
+  /** A question without its context, and the tokens of its prompt, cut to the longest length. */
+  @SuppressWarnings("ArrayRecordComponent")
+  private record Asked(Question question, int[] prompt) {}
+
+  /** Reads the first {@code samples} questions of each file. */
+  public QuestionAnswering(
+      List<Path> files,
+      Templates templates,
+      Tokenizer tokenizer,
+      List<Integer> lengths,
+      int samples) {
+    this.tokenizer = tokenizer;
+    this.lengths = lengths;
+    for (Path file : files) {
+      String name = String.valueOf(file.getFileName()).replaceFirst("\\.[^.]*$", "");
+      int before = questions.size();
+      JsonLines.forEach(
+          file, samples, (where, json) -> add(Question.of(json, name), templates, where));
+      require(
+          questions.size() > before,
+          "There is no question in %s. Name a file that has some.",
+          file);
+    }
+  }
+
+  private void add(Question question, Templates templates, String where) {
+    int frame = tokenizer.encode("", question.prompt(templates, ""), where).length;
+    int[] prompt = tokenizer.encode("", question.prompt(templates, question.context()), where);
+    require(
+        Math.min(2L * frame, prompt.length) <= lengths.getFirst(),
+        "The length %d is too short for %s, whose question has %d tokens and would be cut."
+            + " Give at least twice that.",
+        lengths.getFirst(),
+        where,
+        frame);
+    questions.add(new Asked(question.withoutContext(), cut(prompt, lengths.getLast())));
+  }
+
+  static int[] cut(int[] ids, int length) {
+    if (ids.length <= length) {
+      return ids;
+    }
+    int tail = ids.length - (length - length / 2);
+    return IntStream.concat(Arrays.stream(ids, 0, length / 2), Arrays.stream(ids, tail, ids.length))
+        .toArray();
+  }
+
+  @Override
+  public String metric() {
+    List<String> kinds =
+        questions.stream()
+            .map(it -> it.question().metric().isF1() ? "f1" : "accuracy")
+            .distinct()
+            .sorted(Comparator.reverseOrder())
+            .toList();
+    return String.join(" or ", kinds);
+  }
+
+  @Override
+  public double chance() {
+    return questions.stream()
+        .map(it -> it.question().choices())
+        .mapToDouble(choices -> choices.isEmpty() ? 0 : 1.0 / choices.size())
+        .average()
+        .orElseThrow();
+  }
+
+  @Override
+  public int longest() {
+    return questions.stream()
+        .mapToInt(it -> it.prompt().length + it.question().replyTokens())
+        .max()
+        .orElseThrow();
+  }
+
+  @Override
+  public double tokens() {
+    double tokens = 0;
+    for (Asked asked : questions) {
+      for (int i = 0; i < lengths.size() && isNew(asked, i); i++) {
+        tokens += Math.min(lengths.get(i), asked.prompt().length);
+      }
+    }
+    return tokens;
+  }
+
+  /** A prompt that was whole at the length before gets the same reply. */
+  private boolean isNew(Asked asked, int length) {
+    return length == 0 || asked.prompt().length > lengths.get(length - 1);
+  }
+
+  @Override
+  public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
+    double[] scores = new double[questions.size()];
+    for (int i = 0; i < lengths.size(); i++) {
+      var tally = new Tally(lengths.get(i));
+      for (int n = 0; n < scores.length; n++) {
+        Question question = questions.get(n).question();
+        if (isNew(questions.get(n), i)) {
+          int[] prompt = cut(questions.get(n).prompt(), lengths.get(i));
+          scores[n] =
+              question.score(
+                  Reply.to(prompt, question.replyTokens(), generator, tokenizer, progress));
+        }
+        tally.add(question.set(), scores[n]);
+      }
+      results.accept(tally.scores());
+    }
+  }
+}

@@ -1,0 +1,141 @@
+package io.github.ulysses4j.transformer.generate;
+
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.transformer.model.Decoder;
+import io.github.ulysses4j.transformer.model.LayerCaches;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.function.IntConsumer;
+
+/**
+ * A model and one sequence, across ranks. Rank 0 makes the calls, and broadcasts each. The others
+ * {@link #follow} until it {@link #dismiss dismisses} them, so all stop together.
+ */
+public final class Engine {
+  private static final int DISMISS = 0;
+  private static final int CLEAR = 1;
+  private static final int APPEND = 2;
+  private static final int NEXT = 3;
+  private static final int LOSSES = 4;
+
+  private final Communicator world;
+  private final Decoder decoder;
+  private final LayerCaches caches;
+  private final int chunk;
+
+  /**
+   * Borrows all three.
+   *
+   * @param chunk the most tokens of a pass, over all ranks
+   */
+  public Engine(Communicator world, Decoder decoder, LayerCaches caches, int chunk) {
+    this.world = world;
+    this.decoder = decoder;
+    this.caches = caches;
+    this.chunk = chunk;
+  }
+
+  /** Starts a new sequence. */
+  public void clear() {
+    var _ = lead(CLEAR, 0, new int[0]);
+  }
+
+  /**
+   * Adds at least one token, and returns the logits of the next.
+   *
+   * @param progress told the size of each chunk that is done
+   */
+  public float[] read(int[] ids, IntConsumer progress) {
+    for (int start = 0, count; start < ids.length - 1; start += count) {
+      count = Math.min(chunk, ids.length - 1 - start);
+      var _ = lead(APPEND, count, Arrays.copyOfRange(ids, start, start + count));
+      progress.accept(count);
+    }
+    float[] logits = next(ids[ids.length - 1]);
+    progress.accept(1);
+    return logits;
+  }
+
+  /** Adds one token, and returns the logits of the next. */
+  public float[] next(int id) {
+    return lead(NEXT, id, new int[0]);
+  }
+
+  /** Adds all but the last token, and returns the loss of each but the first, in nats. */
+  public float[] losses(int[] ids, IntConsumer progress) {
+    float[] losses = new float[ids.length - 1];
+    for (int start = 0, count; start < losses.length; start += count) {
+      count = Math.min(chunk, losses.length - start);
+      float[] part = lead(LOSSES, count + 1, Arrays.copyOfRange(ids, start, start + count + 1));
+      System.arraycopy(part, 0, losses, start, count);
+      progress.accept(count);
+    }
+    return losses;
+  }
+
+  /** Ends the other ranks' {@link #follow}. */
+  public void dismiss() {
+    var _ = lead(DISMISS, 0, new int[0]);
+  }
+
+  /** On any rank but 0: takes part in its calls. */
+  public void follow() {
+    int[] call = new int[2];
+    do {
+      broadcast(call);
+      int[] ids = new int[call[0] == NEXT ? 0 : call[1]];
+      broadcast(ids);
+      var _ = run(call[0], call[1], ids);
+    } while (call[0] != DISMISS);
+  }
+
+  private float[] lead(int call, int argument, int[] ids) {
+    broadcast(new int[] {call, argument});
+    broadcast(ids);
+    return run(call, argument, ids);
+  }
+
+  private float[] run(int call, int argument, int[] ids) {
+    switch (call) {
+      case CLEAR -> caches.clear();
+      case APPEND -> decoder.append(ids);
+      case NEXT -> {
+        return decoder.next(argument);
+      }
+      case LOSSES -> {
+        int count = ids.length - 1;
+        int[] targets = Arrays.copyOfRange(ids, 1, ids.length);
+        return gather(decoder.losses(Arrays.copyOf(ids, count), targets), count);
+      }
+      default -> {}
+    }
+    return new float[0];
+  }
+
+  private void broadcast(int[] values) {
+    if (world.size() > 1 && values.length > 0) {
+      world
+          .broadcast(Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length), 0)
+          .await();
+      world.device().synchronize();
+    }
+  }
+
+  /** Joins the ranks' parts of a chunk on rank 0. */
+  private float[] gather(float[] mine, int count) {
+    float[] all = new float[count];
+    var layout = TokenLayout.contiguous(count, world.size());
+    var transfers = new Transfers().sendAuxiliary(0, Tensor.wrap(mine, mine.length));
+    for (int rank = 0; rank < world.size() && world.rank() == 0; rank++) {
+      TokenLayout.Chunk part = layout.chunks(rank).getFirst();
+      transfers.receive(rank, Tensor.wrap(all, count).slice(0, part.start(), part.length()));
+    }
+    world.allToAll(transfers).await();
+    world.device().synchronize();
+    return all;
+  }
+}

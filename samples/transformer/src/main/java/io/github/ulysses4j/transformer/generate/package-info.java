@@ -1,0 +1,8 @@
+/**
+ * Inference. Rank 0 drives an {@link io.github.ulysses4j.transformer.generate.Engine} as if it were
+ * alone, and the other ranks follow its calls.
+ */
+@NullMarked
+package io.github.ulysses4j.transformer.generate;
+
+import org.jspecify.annotations.NullMarked;

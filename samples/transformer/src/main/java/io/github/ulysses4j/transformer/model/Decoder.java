@@ -1,0 +1,186 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.kernels.Kernels;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.BiFunction;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/**
+ * The model's forward pass over a KV cache. Every rank makes the same calls, each with a whole
+ * chunk of tokens, and works on its own part of that. So a single new token is rank 0's alone,
+ * except in attention. It borrows the weights and the caches.
+ */
+public final class Decoder implements AutoCloseable {
+  private static final float[] NOTHING = {};
+
+  private final Communicator world;
+  private final ModelConfig config;
+  private final Technique technique;
+  private final ResidentWeights weights;
+  private final LayerCaches caches;
+  private final Kernels kernels;
+  private final RmsNorm norm;
+  private final TensorArena arena;
+  private final Tensor turns;
+
+  /** Call it while no collective is in flight. */
+  public Decoder(
+      Communicator world,
+      ModelConfig config,
+      Technique technique,
+      ResidentWeights weights,
+      LayerCaches caches) {
+    this.world = world;
+    this.config = config;
+    this.technique = technique;
+    this.weights = weights;
+    this.caches = caches;
+    kernels = Kernels.on(world.device());
+    norm = new RmsNorm(kernels, config.eps());
+    arena = TensorArena.on(world.device());
+    turns = arena.copyOf(config.rotary().turns());
+  }
+
+  /**
+   * Bounds what a pass takes of a rank's pool, beside the weights and what the caches take.
+   *
+   * @param tokens the rank's part of a chunk
+   * @param scores whether the pass is for {@link #losses}
+   */
+  public static double activationBytes(
+      ModelConfig config, Technique technique, long tokens, boolean scores) {
+    long bytes = tokens * technique.dtype().byteSize();
+    long logits = scores ? Math.min(tokens, technique.lossTile(config)) : 1;
+    return LongStream.of(
+            bytes * config.hidden(),
+            bytes * config.hidden(),
+            bytes * config.qkvWidth(),
+            config.has(ModelConfig.Feature.QK_NORM) ? bytes * config.qkvWidth() : 0,
+            bytes * config.queryWidth(),
+            bytes * config.inner() * 2,
+            bytes * config.inner(),
+            tokens * (config.heads() + 4L) * Float.BYTES,
+            logits * config.vocabulary() * Float.BYTES,
+            (long) config.dim() * Long.BYTES)
+        .mapToDouble(size -> (double) MemoryPool.blockSize(size))
+        .sum();
+  }
+
+  /** Adds tokens to the caches. The last layer needs only their keys and values. */
+  public void append(int[] ids) {
+    var _ = pass(ids, false, (_, _) -> NOTHING);
+  }
+
+  /** Adds one token, and returns on rank 0 the logits of the next. */
+  public float[] next(int id) {
+    return pass(
+        new int[] {id},
+        true,
+        (x, part) -> {
+          if (part.length() == 0) {
+            return NOTHING;
+          }
+          try (var scratch = TensorArena.on(world.device())) {
+            return logits(new Tile(0, 1, scratch), x).toFloatArray();
+          }
+        });
+  }
+
+  /** Adds tokens, and returns the loss of each one's target, for this rank's part of them. */
+  public float[] losses(int[] ids, int[] targets) {
+    return pass(
+        ids,
+        true,
+        (x, part) -> {
+          try (var scratch = TensorArena.on(world.device())) {
+            Tensor mine = upload(within(targets, part), scratch);
+            Tensor losses = scratch.allocate(DType.F32, part.length());
+            Tile.forEach(
+                world.device(),
+                part.length(),
+                technique.lossTile(config),
+                tile -> {
+                  Tensor logits = logits(tile, x);
+                  kernels.crossEntropy(tile.of(losses), logits, logits, tile.of(mine));
+                });
+            return losses.toFloatArray();
+          }
+        });
+  }
+
+  private Tensor logits(Tile tile, Tensor x) {
+    Tensor normed = norm.forward(tile, tile.of(x), weights.finalNorm());
+    return weights.logits().forward(tile.allocate(DType.F32, config.vocabulary()), normed);
+  }
+
+  private float[] pass(
+      int[] ids, boolean hasOutput, BiFunction<Tensor, TokenLayout.Chunk, float[]> head) {
+    var layout = TokenLayout.contiguous(ids.length, world.size());
+    TokenLayout.Chunk part = layout.chunks(world.rank()).getFirst();
+    var shard = new Shard(config, technique, world.device(), 1, part.length());
+    int first = Math.toIntExact(caches.length() + part.start());
+    try (var scratch = TensorArena.on(world.device())) {
+      Tensor positions =
+          upload(IntStream.range(first, first + (int) part.length()).toArray(), scratch);
+      var projection = new QkvProjection(shard, kernels, norm, positions, turns);
+      Tensor x = shard.allocate(scratch, config.hidden()); // [tokens, hidden]
+      if (part.length() > 0) {
+        kernels.embed(x, weights.embedding(), within(ids, part));
+      }
+      for (int layer = 0; layer < config.layers(); layer++) {
+        layer(layer, x, projection, layout, hasOutput || layer < config.layers() - 1);
+      }
+      return head.apply(x, part);
+    }
+  }
+
+  private void layer(
+      int index, Tensor x, QkvProjection projection, TokenLayout layout, boolean hasOutput) {
+    LayerWeights w = weights.layer(index);
+    Shard shard = projection.shard();
+    try (var scratch = TensorArena.on(world.device())) {
+      List<Tensor> qkv = projection.split(projection.forward(x, w, scratch).qkv());
+      if (!hasOutput) {
+        var keysAlone = TokenLayout.contiguous(0, world.size()).withKeyLength(layout.length());
+        caches
+            .of(index)
+            .attend(qkv.get(0).slice(1, 0, 0), qkv.get(1), qkv.get(2), keysAlone, scratch);
+        return;
+      }
+      Tensor out =
+          caches
+              .of(index)
+              .attend(qkv.get(0), qkv.get(1), qkv.get(2), layout, scratch)
+              .out()
+              .reshape(shard.tokens(), config.queryWidth());
+      var mlp = new Mlp(kernels, norm);
+      shard.forEachTile(
+          tile -> {
+            Tensor h = w.output().addTo(tile.of(x), tile.of(out));
+            mlp.forward(tile, h, tile.allocate(h.dtype(), w.gateUp().outputs()), w);
+          });
+    }
+  }
+
+  private static int[] within(int[] values, TokenLayout.Chunk part) {
+    return Arrays.copyOfRange(values, (int) part.start(), (int) (part.start() + part.length()));
+  }
+
+  private static Tensor upload(int[] values, TensorArena arena) {
+    return arena.copyOf(Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length));
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+  }
+}

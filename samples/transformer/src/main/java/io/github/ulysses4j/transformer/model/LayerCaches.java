@@ -1,0 +1,61 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.KvCache;
+import io.github.ulysses4j.attention.KvCacheOptions;
+import io.github.ulysses4j.collectives.Communicator;
+import java.util.List;
+
+/** A rank's KV cache for each layer. They start empty, and whoever opens them closes them. */
+public final class LayerCaches implements AutoCloseable {
+  private final List<KvCache> caches;
+
+  /** Gives each layer's cache its window. */
+  public LayerCaches(
+      Communicator world, ModelConfig config, Technique technique, KvCacheOptions storage) {
+    caches =
+        config.windows().stream()
+            .map(window -> technique.options(window, Long.MAX_VALUE, AttentionOptions.causal()))
+            .map(mask -> KvCache.open(world, technique.attentionShape(config, 1), mask, storage))
+            .toList();
+  }
+
+  KvCache of(int layer) {
+    return caches.get(layer);
+  }
+
+  /** Gets the kernels ready for a sequence of this length. */
+  public void prepare(long length) {
+    caches.forEach(cache -> cache.prepare(length));
+  }
+
+  /** Returns the tokens that they have seen. */
+  public long length() {
+    return caches.getFirst().length();
+  }
+
+  /** Starts a new sequence. */
+  public void clear() {
+    caches.forEach(cache -> cache.truncate(0));
+  }
+
+  /** Returns the bytes of this rank's pages. */
+  public long bytes() {
+    return caches.stream().mapToLong(KvCache::bytes).sum();
+  }
+
+  /** Bounds any rank's {@link #bytes} on the way to a length, in chunks of so many tokens. */
+  public double bytesFor(long length, long chunk) {
+    return caches.stream().mapToDouble(cache -> (double) cache.bytesFor(length, chunk)).sum();
+  }
+
+  /** Bounds what else one layer's call then takes. */
+  public double scratchBytes(long length, long chunk) {
+    return (double) caches.getFirst().scratchBytes(length, chunk);
+  }
+
+  @Override
+  public void close() {
+    caches.forEach(KvCache::close);
+  }
+}

@@ -1,0 +1,72 @@
+package io.github.ulysses4j.transformer.model;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * A whole model on one device, for inference. It never changes, so the CPU ranks of a process can
+ * share one. Whoever loads it closes it, after they have finished.
+ */
+public final class ResidentWeights implements AutoCloseable {
+  private final TensorArena arena;
+  private final List<Unit> units;
+  private final List<Tensor> vectors = new ArrayList<>();
+  private final List<LayerWeights> layers = new ArrayList<>();
+
+  /** Reads every parameter, and converts it to the type. */
+  public ResidentWeights(ModelConfig config, Weights source, DType dtype, Device device) {
+    arena = TensorArena.on(device);
+    units = Unit.of(config);
+    try {
+      for (Unit unit : units) {
+        vectors.add(arena.allocate(dtype, unit.size()));
+        source.read(unit, 0, vectors.getLast());
+      }
+      device.synchronize();
+    } catch (RuntimeException | Error e) {
+      arena.close();
+      throw e;
+    }
+    for (int unit = 1; unit <= config.layers(); unit++) {
+      layers.add(LayerWeights.in(units.get(unit), vectors.get(unit)));
+    }
+  }
+
+  /** Returns what they take of a pool. */
+  public static double bytes(ModelConfig config, DType dtype) {
+    return Unit.of(config).stream()
+        .mapToDouble(unit -> (double) MemoryPool.blockSize(unit.size() * dtype.byteSize()))
+        .sum();
+  }
+
+  Tensor embedding() {
+    return units.getFirst().get(Unit.EMBEDDING).in(vectors.getFirst());
+  }
+
+  LayerWeights layer(int index) {
+    return layers.get(index);
+  }
+
+  Tensor finalNorm() {
+    return units.get(head()).get(Unit.FINAL_NORM).in(vectors.get(head()));
+  }
+
+  Linear logits() {
+    return new Linear(units.get(head()).parameters().getFirst().in(vectors.get(head())), null);
+  }
+
+  /** A tied head is the embedding. */
+  private int head() {
+    return (layers.size() + 1) % units.size();
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+  }
+}

@@ -1,0 +1,51 @@
+package io.github.ulysses4j.transformer.generate;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class TextStreamTest {
+  /** As Llama 2's, it drops a text's first space, and spells rare characters as bytes. */
+  private static final String TOKENIZER =
+      """
+      {"version": "1.0",
+       "added_tokens": [{"id": 0, "content": "<s>", "special": true, "single_word": false,
+         "lstrip": false, "rstrip": false, "normalized": false}],
+       "decoder": {"type": "Sequence", "decoders": [
+         {"type": "Replace", "pattern": {"String": "_"}, "content": " "}, {"type": "ByteFallback"},
+         {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+       "model": {"type": "BPE", "merges": [],
+         "vocab": {"<s>": 0, "a": 1, "_a": 2, "<0xC3>": 3, "<0xA9>": 4}}}
+      """;
+
+  private static List<String> pieces(TextStream stream, int... ids) {
+    return Arrays.stream(ids).mapToObj(stream::add).toList();
+  }
+
+  @Test
+  void keepsSpacesAndHoldsBackHalfACharacter(@TempDir Path folder) throws IOException {
+    Path file = Files.writeString(folder.resolve("tokenizer.json"), TOKENIZER);
+    try (var tokenizer = Tokenizer.of(file, 5, -1)) {
+      assertThat(pieces(new TextStream(tokenizer, new int[] {0, 2}), 2, 0, 0, 2, 3, 4, 3, 4, 1))
+          .containsExactly(" a", "", "", " a", "", "é", "", "é", "a");
+      assertThat(pieces(new TextStream(tokenizer, new int[] {0}), 2, 2)).containsExactly("a", " a");
+    }
+  }
+
+  @Test
+  void bytesThatEndInsideACharacterAreShownAsBroken() {
+    try (var tokenizer = Tokenizer.ofBytes(300)) {
+      var stream = new TextStream(tokenizer, tokenizer.encode("", "日本語", "the prompt"));
+      assertThat(pieces(stream, 0xf0, 0x9f, 0x99, 0x82, 299, 'x', 0xc3))
+          .containsExactly("", "", "", "🙂", "", "\ufffdx", "");
+      assertThat(stream.flush()).isEqualTo("\ufffd");
+    }
+  }
+}
