@@ -41,6 +41,9 @@ public final class KvCache implements AutoCloseable {
   /** Every position from this one on is still held. */
   private long oldest;
 
+  /** The ranks compare only a call that is unlike the last, since latency bounds decoding. */
+  private @Nullable TokenLayout agreed;
+
   private boolean closed;
 
   private KvCache(
@@ -126,7 +129,10 @@ public final class KvCache implements AutoCloseable {
         added);
     AttentionOutput into = results.apply(problem);
     problem.checkForward(given, into);
-    world.agree("cached attention (" + description + "; " + layout + ", after " + length + ")");
+    if (!layout.equals(agreed)) {
+      world.agree("cached attention (" + description + "; " + layout + ", after " + length + ")");
+      agreed = layout;
+    }
 
     try (var held = new Held(world.device());
         var step = new CacheStep(world, mesh, layout)) {
@@ -211,6 +217,7 @@ public final class KvCache implements AutoCloseable {
         tokens,
         oldest);
     store.dropFrom(tokens);
+    agreed = null;
     length = tokens;
     oldest = Math.min(oldest, tokens);
   }

@@ -63,6 +63,7 @@ public class DecodeBenchmark {
     private Tensor k;
     private Tensor v;
     private AttentionOutput output;
+    private ReadBandwidth plain;
     private long length;
 
     @Setup
@@ -72,6 +73,7 @@ public class DecodeBenchmark {
       length = Sizes.parse(seq);
       world = Communicator.alone(Device.cpu());
       arena = TensorArena.on(world.device());
+      plain = new ReadBandwidth(arena, bytesOf(type, seq, heads, dim));
       q = random(dtype, 1, headCount(heads, 0));
       k = random(dtype, PERIOD, headCount(heads, 1));
       v = random(dtype, PERIOD + 1, headCount(heads, 1));
@@ -146,24 +148,6 @@ public class DecodeBenchmark {
     }
   }
 
-  /** A buffer as large as the cache. */
-  @State(Scope.Thread)
-  public static class Memory {
-    private TensorArena arena;
-    private ReadBandwidth buffer;
-
-    @Setup
-    public void setUp(Cache cache) {
-      arena = TensorArena.on(Device.cpu());
-      buffer = new ReadBandwidth(arena, bytesOf(cache.type, cache.seq, cache.heads, cache.dim));
-    }
-
-    @TearDown
-    public void close() {
-      arena.close();
-    }
-  }
-
   /** Milliseconds, for the last turn. */
   @State(Scope.Thread)
   @AuxCounters(AuxCounters.Type.EVENTS)
@@ -174,11 +158,11 @@ public class DecodeBenchmark {
 
   /** A shared host's bandwidth swings within seconds, so the two take turns. */
   @Benchmark
-  public void turns(Cache cache, Memory memory, Turn turn) {
+  public void turns(Cache cache, Turn turn) {
     turn.step = millis(cache::step);
     turn.plainRead =
         IntStream.of(1, 2, 4)
-            .mapToDouble(n -> millis(() -> memory.buffer.read(n)))
+            .mapToDouble(n -> millis(() -> cache.plain.read(n)))
             .min()
             .orElseThrow();
   }

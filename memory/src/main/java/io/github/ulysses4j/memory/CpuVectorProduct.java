@@ -70,7 +70,7 @@ final class CpuVectorProduct {
         RowKernels.choose(
             RowFormat.of(product.b().dtype()), 2.0 * (double) product.b().elementCount(), workers);
     long step = product.b().byteSize() < SMALL_BYTES ? items : 1;
-    workers.forEachWithoutQueueing(
+    workers.forEachInBurst(
         items / step,
         _ -> {
           var worker = new CpuVectorProduct(product, kernels);

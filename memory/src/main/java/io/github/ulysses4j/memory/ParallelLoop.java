@@ -54,6 +54,14 @@ final class ParallelLoop implements Workers.Loop {
     return next.getAndUpdate(item -> item < items ? item + 1 : item);
   }
 
+  /** Waits a moment for the last items, without going to sleep. */
+  void awaitAwake() {
+    for (long start = System.nanoTime();
+        unsettled.get() > 0 && System.nanoTime() - start < Lingerers.PATIENCE; ) {
+      Lingerers.pause();
+    }
+  }
+
   /** Returns only when no item is running, since items use memory that the caller may then free. */
   void await() {
     boolean interrupted = false;

@@ -16,6 +16,7 @@ final class SharedThreads implements Executor {
   private static volatile @Nullable SharedThreads instance;
 
   private final ThreadPoolExecutor pool;
+  private final Lingerers lingerers;
 
   private SharedThreads(int count) {
     var made = new AtomicInteger();
@@ -28,6 +29,7 @@ final class SharedThreads implements Executor {
             new LinkedBlockingQueue<>(),
             task -> new Worker(task, made.getAndIncrement()));
     pool.allowCoreThreadTimeOut(true);
+    lingerers = new Lingerers(pool, () -> !pool.getQueue().isEmpty());
   }
 
   static SharedThreads get() {
@@ -60,6 +62,11 @@ final class SharedThreads implements Executor {
 
   static boolean includeCurrent() {
     return Thread.currentThread() instanceof Worker;
+  }
+
+  /** Returns the same threads, for tasks that come in bursts. */
+  Executor forBursts() {
+    return lingerers;
   }
 
   int count() {

@@ -1,6 +1,8 @@
 package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.internal.Siblings;
+import java.util.function.Function;
+import java.util.function.LongConsumer;
 
 /** Hands package-private methods to the modules above this one. */
 final class SiblingAccess implements Siblings {
@@ -12,6 +14,12 @@ final class SiblingAccess implements Siblings {
   @Override
   public long completedItems(Workers workers) {
     return workers.completedItems();
+  }
+
+  @Override
+  public void forEachInBurst(
+      Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread) {
+    workers.forEachInBurst(items, perThread);
   }
 
   @Override

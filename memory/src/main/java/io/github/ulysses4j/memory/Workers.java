@@ -58,7 +58,7 @@ public final class Workers {
    */
   public void forEach(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
     // A shared thread that only waited for a nested loop could leave nobody to run it.
-    run(items, perThread, callersExecutor != null || SharedThreads.includeCurrent());
+    run(items, perThread, callersExecutor != null || SharedThreads.includeCurrent(), false);
   }
 
   /**
@@ -67,16 +67,30 @@ public final class Workers {
    */
   void forEachWithoutQueueing(
       long items, Function<? super Loop, ? extends LongConsumer> perThread) {
-    run(items, perThread, true);
+    run(items, perThread, true, false);
+  }
+
+  /**
+   * As {@link #forEachWithoutQueueing}, for one of a series of loops of under a millisecond or so.
+   * The threads do not go to sleep at once.
+   */
+  void forEachInBurst(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
+    run(items, perThread, true, true);
   }
 
   private void run(
-      long items, Function<? super Loop, ? extends LongConsumer> perThread, boolean callerWorks) {
+      long items,
+      Function<? super Loop, ? extends LongConsumer> perThread,
+      boolean callerWorks,
+      boolean inBurst) {
     if (items <= 0) {
       return;
     }
     var loop = new ParallelLoop(items, perThread, completedItems);
-    Executor executor = callersExecutor == null ? SharedThreads.get() : callersExecutor;
+    Executor executor =
+        callersExecutor != null
+            ? callersExecutor
+            : inBurst ? SharedThreads.get().forBursts() : SharedThreads.get();
     long helpers = Math.min(items, threads()) - (callerWorks ? 1 : 0);
     boolean refused = false;
     for (int i = 0; i < helpers && !refused; i++) {
@@ -92,6 +106,9 @@ public final class Workers {
     }
     if (callerWorks || refused) {
       loop.work();
+    }
+    if (inBurst) {
+      loop.awaitAwake();
     }
     loop.await();
   }

@@ -13,6 +13,7 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.RowFormat;
 import io.github.ulysses4j.memory.internal.RowKernels;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 
@@ -58,14 +59,13 @@ public record CpuPageKernel(Device device) implements PageKernel {
         worker.run(item);
       }
     } else {
-      device
-          .workers()
-          .forEach(
-              splits.items(),
-              loop -> {
-                var worker = new DecodeWorker(splits, products, softmax, loop);
-                return item -> worker.run((int) item);
-              });
+      Siblings.MEMORY.forEachInBurst(
+          device.workers(),
+          splits.items(),
+          loop -> {
+            var worker = new DecodeWorker(splits, products, softmax, loop);
+            return item -> worker.run((int) item);
+          });
     }
     splits.merge(into);
   }

@@ -1,9 +1,10 @@
 package io.github.ulysses4j.memory.internal;
 
 import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
-import java.util.Arrays;
+import java.lang.foreign.MemorySegment;
 
 /** The readable twin of {@link VectorRowKernels}. */
 final class ScalarRowKernels implements RowKernels {
@@ -13,17 +14,16 @@ final class ScalarRowKernels implements RowKernels {
 
   @Override
   public void partialDots(float[] w, int partials, int x, Rows rows) {
-    int parts = rows.format().parts;
-    Arrays.fill(w, partials, partials + 4 * rows.pitch() * LANES, 0);
+    int[] words = new int[rows.vectors() * LANES];
+    float[] values = new float[words.length * rows.format().parts];
     for (int row = 0; row < 4 * rows.pitch(); row++) {
-      Run run = runOf(rows, row);
-      long offset = run.offsetOf(row % rows.pitch());
-      for (int i = 0; i < rows.vectors() * LANES; i++) {
-        int word = run.memory().get(JAVA_INT_UNALIGNED, offset + (long) i * Integer.BYTES);
-        int to = partials + row * LANES + i % LANES;
-        for (int part = 0; part < parts; part++) {
-          w[to] = Math.fma(rows.format().element(word, part), w[x + place(i, part, parts)], w[to]);
+      read(values, words, rows, row);
+      for (int lane = 0; lane < LANES; lane++) {
+        float sum = 0;
+        for (int i = lane; i < values.length; i += LANES) {
+          sum = Math.fma(values[i], w[x + i], sum);
         }
+        w[partials + row * LANES + lane] = sum;
       }
     }
   }
@@ -43,17 +43,14 @@ final class ScalarRowKernels implements RowKernels {
 
   @Override
   public void addWeighted(float[] w, int sum, int weights, Rows rows) {
-    int parts = rows.format().parts;
+    int[] words = new int[rows.vectors() * LANES];
+    float[] values = new float[words.length * rows.format().parts];
     for (int turn = 0; turn < 4 * rows.pitch(); turn++) {
       int row = turn / 4 + turn % 4 * rows.pitch();
-      Run run = runOf(rows, row);
-      long offset = run.offsetOf(row % rows.pitch());
-      for (int i = 0; i < rows.vectors() * LANES; i++) {
-        int word = run.memory().get(JAVA_INT_UNALIGNED, offset + (long) i * Integer.BYTES);
-        for (int part = 0; part < parts; part++) {
-          int to = sum + place(i, part, parts);
-          w[to] = Math.fma(rows.format().element(word, part), w[weights + row], w[to]);
-        }
+      read(values, words, rows, row);
+      float weight = w[weights + row];
+      for (int i = 0; i < values.length; i++) {
+        w[sum + i] = Math.fma(values[i], weight, w[sum + i]);
       }
     }
   }
@@ -63,8 +60,21 @@ final class ScalarRowKernels implements RowKernels {
     return (word / LANES * parts + part) * LANES + word % LANES;
   }
 
-  private static Run runOf(Rows rows, int row) {
+  /** Unpacks a row into the order of a vector. */
+  private static void read(float[] values, int[] words, Rows rows, int row) {
     int index = row / rows.pitch();
-    return index == 0 ? rows.a() : index == 1 ? rows.b() : index == 2 ? rows.c() : rows.d();
+    Run run = index == 0 ? rows.a() : index == 1 ? rows.b() : index == 2 ? rows.c() : rows.d();
+    long offset = run.offsetOf(row % rows.pitch());
+    RowFormat format = rows.format();
+    if (format == RowFormat.WHOLE) {
+      MemorySegment.copy(run.memory(), JAVA_FLOAT_UNALIGNED, offset, values, 0, values.length);
+      return;
+    }
+    MemorySegment.copy(run.memory(), JAVA_INT_UNALIGNED, offset, words, 0, words.length);
+    for (int part = 0; part < format.parts; part++) {
+      for (int i = 0; i < words.length; i++) {
+        values[place(i, part, format.parts)] = format.element(words[i], part);
+      }
+    }
   }
 }

@@ -3,6 +3,8 @@ package io.github.ulysses4j.memory.internal;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
+import java.util.function.Function;
+import java.util.function.LongConsumer;
 
 /**
  * Package-private methods of the memory package that the modules above it need, and users don't.
@@ -16,6 +18,9 @@ public interface Siblings {
 
   /** See {@code Workers.completedItems}. */
   long completedItems(Workers workers);
+
+  /** See {@code Workers.forEachInBurst}. */
+  void forEachInBurst(Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread);
 
   /** See {@code CudaDevice.grantAccess}. */
   boolean grantAccess(CudaDevice owner, CudaDevice peer);

@@ -12,6 +12,7 @@ import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.RandomWeights;
 import io.github.ulysses4j.transformer.model.ResidentWeights;
 import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.train.Origin;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -26,6 +27,9 @@ import org.jspecify.annotations.Nullable;
  * ranks of a process, which on the CPU share the weights. Whoever makes it closes it.
  */
 final class Inference implements AutoCloseable {
+  private static final int REHEARSED = 256;
+  private static final long MOST_REHEARSED_WEIGHTS = 100_000_000;
+
   private final InferenceOptions options;
   private final CommonOptions common;
   private final Placement placement;
@@ -87,7 +91,8 @@ final class Inference implements AutoCloseable {
           new Decoder(
               world, config, options.technique(), own.orElseGet(loaded::getFirst), caches)) {
         var engine = new Engine(world, decoder, caches, chunk);
-        Optional<T> result = team.together(() -> leadOrFollow(team, engine, onLeader));
+        Optional<T> result =
+            team.together(() -> leadOrFollow(team, engine, rehearsed(config, length, onLeader)));
         List<Long> bytes = team.gather(Long.class, caches.bytes());
         return result.map(it -> new Outcome<>(it, bytes.stream().max(Long::compare).orElseThrow()));
       }
@@ -110,6 +115,24 @@ final class Inference implements AutoCloseable {
     }
     loaded.add(weights);
     return weights;
+  }
+
+  /**
+   * Until the JIT has compiled the code around the kernels, a pass is much slower. A short one gets
+   * that done at less cost than a long one, unless the model is so large that it hardly matters.
+   */
+  private <T> Function<Engine, T> rehearsed(
+      ModelConfig config, int length, Function<Engine, T> work) {
+    boolean pays =
+        !placement.isCuda()
+            && length >= 16 * REHEARSED
+            && Unit.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
+    return engine -> {
+      if (pays) {
+        engine.rehearse(REHEARSED);
+      }
+      return work.apply(engine);
+    };
   }
 
   /** The leader refuses only between the engine's calls, where the others can be dismissed. */

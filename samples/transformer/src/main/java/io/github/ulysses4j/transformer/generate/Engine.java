@@ -77,6 +77,15 @@ public final class Engine {
     return losses;
   }
 
+  /** Reads a short prompt of zeros and decodes a little, for the JIT's sake, and then clears. */
+  public void rehearse(int tokens) {
+    var _ = read(new int[tokens], _ -> {});
+    for (int step = 0; step < tokens / 8; step++) {
+      var _ = next(0);
+    }
+    clear();
+  }
+
   /** Ends the other ranks' {@link #follow}. */
   public void dismiss() {
     var _ = lead(DISMISS, 0, new int[0]);
