@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.internal.Panels;
 import io.github.ulysses4j.memory.internal.RowFormat;
 import io.github.ulysses4j.memory.internal.RowKernels;
 import io.github.ulysses4j.memory.internal.RowProducts;
@@ -48,7 +49,7 @@ final class CpuVectorProduct {
       parts[i] = new RowProducts(kernels, product.b().dtype(), depthOf(i), partials);
       vectors[i] = workspace.reserve(parts[i].floats());
     }
-    dots = workspace.reserve(COLUMNS);
+    dots = workspace.reserve(COLUMNS + Panels.LANES);
     w = workspace.array();
   }
 

@@ -11,6 +11,11 @@ import java.lang.foreign.MemorySegment;
  * than one, or than many short ones. The vector and scalar implementations give the same bits.
  */
 public interface RowKernels {
+  /**
+   * The floats of one row's partial dots, of all four runs in turn. They make one stream of stores.
+   */
+  int ROW = 4 * Panels.LANES;
+
   /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
   static RowKernels choose(RowFormat format, double flops, Workers workers) {
     return Panels.HAS_VECTORS && Warmup.isReady(VectorRowKernels.exercises(format), flops, workers)
@@ -38,7 +43,7 @@ public interface RowKernels {
   void partialDots(float[] w, int partials, int x, Rows rows);
 
   /**
-   * Adds up the lanes of each of {@code count} vectors, in a fixed order, which the Vector API's
+   * Adds up the lanes of each of one run's partial dots, in a fixed order, which the Vector API's
    * own reduction lacks. It overwrites them, and writes whole vectors of sums.
    */
   void sumLanes(float[] w, int sums, int partials, int count);

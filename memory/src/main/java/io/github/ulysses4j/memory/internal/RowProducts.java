@@ -56,7 +56,7 @@ public final class RowProducts {
 
   /** Sets aside the scratch that all of a thread's instances can share. */
   public static int reservePartials(Workspace workspace) {
-    return workspace.reserve(MOST_ROWS * LANES);
+    return workspace.reserve((MOST_ROWS + 1) * LANES);
   }
 
   /** Returns the floats that an arranged vector takes. */
@@ -134,7 +134,9 @@ public final class RowProducts {
   /** Writes each row's product with an arranged vector, and garbage up to a whole vector's end. */
   public void dots(float[] w, int into, int vector) {
     kernels.partialDots(w, partials, vector, rows());
-    kernels.sumLanes(w, into, partials, count * pitch);
+    for (int run = 0; run < count; run++) {
+      kernels.sumLanes(w, into + run * pitch, partials + run * LANES, pitch);
+    }
   }
 
   /** Adds the weighted rows to an arranged vector. All four runs' spare weights must be 0. */

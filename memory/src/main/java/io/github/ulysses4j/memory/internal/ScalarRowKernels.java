@@ -23,7 +23,7 @@ final class ScalarRowKernels implements RowKernels {
         for (int i = lane; i < values.length; i += LANES) {
           sum = Math.fma(values[i], w[x + i], sum);
         }
-        w[partials + row * LANES + lane] = sum;
+        w[partials + row % rows.pitch() * ROW + row / rows.pitch() * LANES + lane] = sum;
       }
     }
   }
@@ -31,7 +31,7 @@ final class ScalarRowKernels implements RowKernels {
   @Override
   public void sumLanes(float[] w, int sums, int partials, int count) {
     for (int row = 0; row < count; row++) {
-      int at = partials + row * LANES;
+      int at = partials + row * ROW;
       for (int half = LANES / 2; half > 0; half /= 2) {
         for (int lane = 0; lane < half; lane++) {
           w[at + lane] += w[at + lane + half];
@@ -45,12 +45,17 @@ final class ScalarRowKernels implements RowKernels {
   public void addWeighted(float[] w, int sum, int weights, Rows rows) {
     int[] words = new int[rows.vectors() * LANES];
     float[] values = new float[words.length * rows.format().parts];
-    for (int turn = 0; turn < 4 * rows.pitch(); turn++) {
-      int row = turn / 4 + turn % 4 * rows.pitch();
-      read(values, words, rows, row);
-      float weight = w[weights + row];
+    float[] ofFour = new float[values.length];
+    for (int row = 0; row < rows.pitch(); row++) {
+      for (int run = 0; run < 4; run++) {
+        read(values, words, rows, run * rows.pitch() + row);
+        float weight = w[weights + run * rows.pitch() + row];
+        for (int i = 0; i < values.length; i++) {
+          ofFour[i] = run == 0 ? values[i] * weight : Math.fma(values[i], weight, ofFour[i]);
+        }
+      }
       for (int i = 0; i < values.length; i++) {
-        w[sum + i] = Math.fma(values[i], weight, w[sum + i]);
+        w[sum + i] += ofFour[i];
       }
     }
   }

@@ -86,20 +86,20 @@ final class VectorRowKernels implements RowKernels {
    */
   @Override
   public void sumLanes(float[] w, int sums, int partials, int count) {
-    int end = partials + Math.ceilDiv(count, LANES) * LANES * LANES;
+    int end = partials + Math.ceilDiv(count, LANES) * LANES * ROW;
     for (int half = LANES / 2; half > 0; half /= 2) {
       VectorMask<Float> second =
           IntVector.fromArray(INTS, LANE_NUMBERS, 0).and(half).compare(NE, 0).cast(FLOATS);
       for (int row = 0; row < half; row++) {
-        for (int x = partials + row * LANES; x < end; x += LANES * LANES) {
-          int y = x + half * LANES;
+        for (int x = partials + row * ROW; x < end; x += LANES * ROW) {
+          int y = x + half * ROW;
           FloatVector own =
               FloatVector.fromArray(FLOATS, w, x)
                   .blend(FloatVector.fromArray(FLOATS, w, y), second);
           FloatVector other =
               FloatVector.fromArray(FLOATS, w, x + half)
                   .blend(FloatVector.fromArray(FLOATS, w, y - half), second);
-          own.add(other).intoArray(w, half == 1 ? sums + (x - partials) / LANES : x);
+          own.add(other).intoArray(w, half == 1 ? sums + (x - partials) / ROW : x);
         }
       }
     }
@@ -132,10 +132,10 @@ final class VectorRowKernels implements RowKernels {
         s2 = x2.fma(y, s2);
         s3 = x3.fma(y, s3);
       }
-      s0.intoArray(w, partials + row * LANES);
-      s1.intoArray(w, partials + (row + pitch) * LANES);
-      s2.intoArray(w, partials + (row + 2 * pitch) * LANES);
-      s3.intoArray(w, partials + (row + 3 * pitch) * LANES);
+      s0.intoArray(w, partials + row * ROW);
+      s1.intoArray(w, partials + row * ROW + LANES);
+      s2.intoArray(w, partials + row * ROW + 2 * LANES);
+      s3.intoArray(w, partials + row * ROW + 3 * LANES);
     }
   }
 
@@ -171,10 +171,10 @@ final class VectorRowKernels implements RowKernels {
         s2 = ((FloatVector) x2.and(HIGH).reinterpretShape(FLOATS, 0)).fma(y, s2);
         s3 = ((FloatVector) x3.and(HIGH).reinterpretShape(FLOATS, 0)).fma(y, s3);
       }
-      s0.intoArray(w, partials + row * LANES);
-      s1.intoArray(w, partials + (row + pitch) * LANES);
-      s2.intoArray(w, partials + (row + 2 * pitch) * LANES);
-      s3.intoArray(w, partials + (row + 3 * pitch) * LANES);
+      s0.intoArray(w, partials + row * ROW);
+      s1.intoArray(w, partials + row * ROW + LANES);
+      s2.intoArray(w, partials + row * ROW + 2 * LANES);
+      s3.intoArray(w, partials + row * ROW + 3 * LANES);
     }
   }
 
@@ -220,10 +220,10 @@ final class VectorRowKernels implements RowKernels {
                   .fma(y, s3);
         }
       }
-      s0.intoArray(w, partials + row * LANES);
-      s1.intoArray(w, partials + (row + pitch) * LANES);
-      s2.intoArray(w, partials + (row + 2 * pitch) * LANES);
-      s3.intoArray(w, partials + (row + 3 * pitch) * LANES);
+      s0.intoArray(w, partials + row * ROW);
+      s1.intoArray(w, partials + row * ROW + LANES);
+      s2.intoArray(w, partials + row * ROW + 2 * LANES);
+      s3.intoArray(w, partials + row * ROW + 3 * LANES);
     }
   }
 
@@ -248,12 +248,11 @@ final class VectorRowKernels implements RowKernels {
         FloatVector x1 = FloatVector.fromMemorySegment(FLOATS, m1, r1 + i * BYTES, LITTLE_ENDIAN);
         FloatVector x2 = FloatVector.fromMemorySegment(FLOATS, m2, r2 + i * BYTES, LITTLE_ENDIAN);
         FloatVector x3 = FloatVector.fromMemorySegment(FLOATS, m3, r3 + i * BYTES, LITTLE_ENDIAN);
-        FloatVector s = FloatVector.fromArray(FLOATS, w, sum + i * LANES);
-        s = x0.fma(p0, s);
+        FloatVector s = x0.mul(p0);
         s = x1.fma(p1, s);
         s = x2.fma(p2, s);
         s = x3.fma(p3, s);
-        s.intoArray(w, sum + i * LANES);
+        s.add(FloatVector.fromArray(FLOATS, w, sum + i * LANES)).intoArray(w, sum + i * LANES);
       }
     }
   }
@@ -279,18 +278,18 @@ final class VectorRowKernels implements RowKernels {
         IntVector x1 = IntVector.fromMemorySegment(INTS, m1, r1 + i * BYTES, LITTLE_ENDIAN);
         IntVector x2 = IntVector.fromMemorySegment(INTS, m2, r2 + i * BYTES, LITTLE_ENDIAN);
         IntVector x3 = IntVector.fromMemorySegment(INTS, m3, r3 + i * BYTES, LITTLE_ENDIAN);
-        FloatVector s = FloatVector.fromArray(FLOATS, w, sum + 2 * i * LANES);
-        s = ((FloatVector) x0.lanewise(LSHL, 16).reinterpretShape(FLOATS, 0)).fma(p0, s);
+        FloatVector s = ((FloatVector) x0.lanewise(LSHL, 16).reinterpretShape(FLOATS, 0)).mul(p0);
         s = ((FloatVector) x1.lanewise(LSHL, 16).reinterpretShape(FLOATS, 0)).fma(p1, s);
         s = ((FloatVector) x2.lanewise(LSHL, 16).reinterpretShape(FLOATS, 0)).fma(p2, s);
         s = ((FloatVector) x3.lanewise(LSHL, 16).reinterpretShape(FLOATS, 0)).fma(p3, s);
-        s.intoArray(w, sum + 2 * i * LANES);
-        s = FloatVector.fromArray(FLOATS, w, sum + 2 * i * LANES + LANES);
-        s = ((FloatVector) x0.and(HIGH).reinterpretShape(FLOATS, 0)).fma(p0, s);
+        s.add(FloatVector.fromArray(FLOATS, w, sum + 2 * i * LANES))
+            .intoArray(w, sum + 2 * i * LANES);
+        s = ((FloatVector) x0.and(HIGH).reinterpretShape(FLOATS, 0)).mul(p0);
         s = ((FloatVector) x1.and(HIGH).reinterpretShape(FLOATS, 0)).fma(p1, s);
         s = ((FloatVector) x2.and(HIGH).reinterpretShape(FLOATS, 0)).fma(p2, s);
         s = ((FloatVector) x3.and(HIGH).reinterpretShape(FLOATS, 0)).fma(p3, s);
-        s.intoArray(w, sum + 2 * i * LANES + LANES);
+        s.add(FloatVector.fromArray(FLOATS, w, sum + 2 * i * LANES + LANES))
+            .intoArray(w, sum + 2 * i * LANES + LANES);
       }
     }
   }
@@ -318,11 +317,10 @@ final class VectorRowKernels implements RowKernels {
         IntVector x3 = IntVector.fromMemorySegment(INTS, m3, r3 + i * BYTES, LITTLE_ENDIAN);
         for (int part = 0; part < 4; part++) {
           int shift = 24 - 8 * part;
-          FloatVector s = FloatVector.fromArray(FLOATS, w, sum + (4 * i + part) * LANES);
-          s =
+          FloatVector s =
               ((FloatVector)
                       x0.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(p0, s);
+                  .mul(p0);
           s =
               ((FloatVector)
                       x1.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
@@ -335,7 +333,8 @@ final class VectorRowKernels implements RowKernels {
               ((FloatVector)
                       x3.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
                   .fma(p3, s);
-          s.intoArray(w, sum + (4 * i + part) * LANES);
+          s.add(FloatVector.fromArray(FLOATS, w, sum + (4 * i + part) * LANES))
+              .intoArray(w, sum + (4 * i + part) * LANES);
         }
       }
     }

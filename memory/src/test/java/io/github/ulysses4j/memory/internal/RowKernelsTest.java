@@ -63,7 +63,9 @@ class RowKernelsTest {
 
   private static void run(RowKernels kernels, RowKernels.Rows rows, float[] w) {
     kernels.partialDots(w, PARTIALS, VECTOR, rows);
-    kernels.sumLanes(w, DOTS, PARTIALS, 4 * rows.pitch());
+    for (int run = 0; run < 4; run++) {
+      kernels.sumLanes(w, DOTS + run * rows.pitch(), PARTIALS + run * LANES, rows.pitch());
+    }
     kernels.addWeighted(w, VECTOR, WEIGHTS, rows);
   }
 }
