@@ -1,9 +1,11 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /**
@@ -28,6 +30,18 @@ final class Aliases {
     aliases.seen.put("dout", dout);
     aliases.seen.put("lse", lse);
     aliases.result("dq", into.dq()).result("dk", into.dk()).result("dv", into.dv());
+  }
+
+  static void checkPages(List<Page> pages, AttentionOutput into) {
+    for (Page page : pages) {
+      for (Tensor result : into.tensors()) {
+        Checks.require(
+            !Siblings.MEMORY.overlap(result, page.k())
+                && !Siblings.MEMORY.overlap(result, page.v()),
+            "The result shares memory with the page at position %d. Give it its own.",
+            page.start());
+      }
+    }
   }
 
   private Aliases result(String name, Tensor result) {

@@ -24,6 +24,9 @@ import org.jspecify.annotations.Nullable;
  * at a time, as that is. For a cache that you keep yourself, see {@link KvPages}.
  */
 public final class KvCache implements AutoCloseable {
+  /** So many of the last call's tokens can be taken back, whatever a window has passed. */
+  private static final int UNDONE_TOKENS = 16;
+
   private final Communicator world;
   private final AttentionShape shape;
   private final AttentionOptions options;
@@ -134,6 +137,7 @@ public final class KvCache implements AutoCloseable {
       agreed = layout;
     }
 
+    dropUnseenAfter(length);
     try (var held = new Held(world.device());
         var step = new CacheStep(world, mesh, layout)) {
       Qkv mine = held.hold(given);
@@ -148,8 +152,7 @@ public final class KvCache implements AutoCloseable {
       throw e;
     }
     length += added;
-    oldest = Math.max(oldest, firstSeenAfter(length) / storage.pageTokens * storage.pageTokens);
-    store.dropBefore(oldest);
+    dropUnseenAfter(length - Math.min(added, UNDONE_TOKENS));
     return into;
   }
 
@@ -185,6 +188,11 @@ public final class KvCache implements AutoCloseable {
     }
   }
 
+  private void dropUnseenAfter(long tokens) {
+    oldest = Math.max(oldest, firstSeenAfter(tokens) / storage.pageTokens * storage.pageTokens);
+    store.dropBefore(oldest);
+  }
+
   /** Returns the first position that the token after so many sees. */
   private long firstSeenAfter(long tokens) {
     long left = options.windowLeft();
@@ -198,7 +206,9 @@ public final class KvCache implements AutoCloseable {
 
   /**
    * Forgets all but the first tokens: to share a prompt, take back a guess, or with 0 start anew.
-   * It sends nothing, but every rank must make the same call.
+   * It sends nothing, but every rank must make the same call. Under a window, up to 16 of the last
+   * call's tokens can always be taken back. Spilled pages keep their memory for reuse, until none
+   * is left.
    *
    * @throws IllegalArgumentException if the next token would see a page that has been dropped
    */

@@ -135,8 +135,9 @@ public final class KvPages {
   }
 
   /**
-   * Attends over the pages of all ranks, which hold different positions of all KV heads. It is
-   * collective, as the calls of {@link SequenceParallelAttention} are, and returns {@code into}.
+   * Attends over the pages of all ranks, which hold different positions of all KV heads. Nothing
+   * checks that: a position that two ranks hold counts twice. It is collective, as the calls of
+   * {@link SequenceParallelAttention} are, and returns {@code into}.
    *
    * @param q this rank's queries, which may be none
    * @param layout which of the queries each rank has
@@ -177,6 +178,7 @@ public final class KvPages {
     PagedAttention.checkOptions(options, shape);
     into.checkWritable(q.dtype(), new long[] {q.size(0), q.size(1), q.size(2), shape.valueDim()});
     Aliases.checkForward(new Qkv(q, first.k(), first.v()), into);
+    Aliases.checkPages(pages, into);
     return shape;
   }
 

@@ -24,9 +24,9 @@ final class PageStore implements AutoCloseable {
   private final long pageBytes;
   private final long mostResident;
   private final TensorArena resident;
-  private final TensorArena spilled;
   private final TreeMap<Long, Slot> slots = new TreeMap<>();
   private final Deque<Page> spare = new ArrayDeque<>();
+  private TensorArena spilled;
   private long spilledCount;
   private long changes;
 
@@ -113,6 +113,11 @@ final class PageStore implements AutoCloseable {
       changes++;
     }
     dropped.clear();
+    if (slots.isEmpty() && !spare.isEmpty()) {
+      spare.clear();
+      spilled.close();
+      spilled = TensorArena.on(spilled.device());
+    }
   }
 
   @Override

@@ -92,7 +92,7 @@ class KvCacheTest {
             add(world, cache, SMALL, 30);
             for (int position = 30; position < 60; position++) {
               assertThat(add(world, cache, SMALL, 1)).isCloseTo(position - 3, within(1e-4));
-              long pages = position / 4L - (position + 1 - 6) / 4 + 1;
+              long pages = position / 4L - (position - 6) / 4 + 1;
               assertThat(world.device().memory().liveBytes()).isEqualTo(pages * 4 * 128);
             }
             assertThatIllegalArgumentException()
@@ -101,6 +101,21 @@ class KvCacheTest {
             cache.truncate(0);
             assertThat(cache.bytes()).isZero();
             assertThat(add(world, cache, SMALL, 3)).isCloseTo(1, within(1e-4));
+          }
+        });
+  }
+
+  @Test
+  void aGuessCanBeTakenBackAcrossAPageThatTheWindowHasPassed() {
+    Ranks.run(
+        1,
+        world -> {
+          try (var cache = KvCache.open(world, SMALL, CAUSAL.withWindow(4, 0), FOURS)) {
+            add(world, cache, SMALL, 100);
+            assertThat(cache.bytes()).isEqualTo(5 * 512);
+            add(world, cache, SMALL, 8);
+            cache.truncate(100);
+            assertThat(add(world, cache, SMALL, 1)).isCloseTo(98, within(1e-4));
           }
         });
   }
@@ -119,6 +134,8 @@ class KvCacheTest {
             double mean = add(world, cache, SMALL, 1);
             assertThat(world.rank() == 0 ? mean : 9).isCloseTo(9, within(1e-4));
             assertThat(cache.bytes()).isEqualTo(world.rank() < 2 ? 1024 : 512);
+            cache.truncate(0);
+            assertThat(host.memory().liveBytes()).isZero();
           }
         });
   }
@@ -202,6 +219,14 @@ class KvCacheTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> KvPages.of(List.of(two, two), List.of(two, one), 3))
           .withMessageContaining("Page 1 is");
+      Tensor later = arena.allocate(F32, 1, 1, 1, 16);
+      var intoPage = AttentionOutput.of(later, arena.allocate(F32, 1, 1, 1));
+      assertThatIllegalArgumentException()
+          .isThrownBy(
+              () ->
+                  KvPages.of(List.of(two, later), List.of(two, later), 3)
+                      .attend(one, CAUSAL, intoPage))
+          .withMessageContaining("the page at position 2");
     }
   }
 }

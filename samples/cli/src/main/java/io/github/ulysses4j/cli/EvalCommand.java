@@ -95,6 +95,7 @@ final class EvalCommand implements Callable<Integer> {
               engine -> {
                 Evaluation evaluation = job.orElseThrow().evaluation();
                 var report = new EvalReport(about(placement), evaluation);
+                progress.aside(() -> evaluation.notices().forEach(host::tell));
                 progress.beginBar("evaluating", evaluation.tokens());
                 evaluation.run(
                     new Generator(engine, Sampler.greedy(), job.orElseThrow().endIds()),
@@ -104,11 +105,14 @@ final class EvalCommand implements Callable<Integer> {
                       if (!common.json) {
                         progress.aside(() -> lines.forEach(host.out()::println));
                       }
+                      write(
+                          report,
+                          job.orElseThrow().files()); // so that a stopped run keeps what it has
                     });
                 progress.close();
                 return report;
               });
-      team.onLeader(() -> conclude(outcome.orElseThrow().result(), job.orElseThrow().files()));
+      outcome.ifPresent(it -> conclude(it.result(), job.orElseThrow().files()));
     }
   }
 
@@ -133,11 +137,14 @@ final class EvalCommand implements Callable<Integer> {
     if (common.json) {
       host.out().println(report.json());
     }
+    host.tell("Wrote %s and %s.".formatted(files.page(), files.figures()));
+  }
+
+  private static void write(EvalReport report, ReportFiles files) {
     try {
       files.write(report.page(), report.json() + "\n");
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-    host.tell("Wrote %s and %s.".formatted(files.page(), files.figures()));
   }
 }

@@ -16,12 +16,14 @@ final class EvalReport {
   private final Json about;
   private final String metric;
   private final double chance;
+  private final List<String> notices;
   private final List<Score> scores = new ArrayList<>();
 
   EvalReport(Json about, Evaluation evaluation) {
     this.about = about;
     metric = evaluation.metric();
     chance = evaluation.chance();
+    notices = evaluation.notices();
   }
 
   /** Takes one length's scores, and returns their line of the table, after any heading. */
@@ -70,6 +72,7 @@ final class EvalReport {
     return about
         .with("metric", metric)
         .with("chance", chance)
+        .with("notices", notices)
         .with("scores", scores.stream().map(EvalReport::json).toList());
   }
 

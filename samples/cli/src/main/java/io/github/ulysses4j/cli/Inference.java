@@ -14,6 +14,7 @@ import io.github.ulysses4j.transformer.model.ResidentWeights;
 import io.github.ulysses4j.transformer.model.Storage;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.train.Origin;
+import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -144,7 +145,7 @@ final class Inference implements AutoCloseable {
     T result;
     try {
       result = work.apply(engine);
-    } catch (Refusal | BadInputException e) {
+    } catch (Refusal | BadInputException | UncheckedIOException e) {
       engine.dismiss();
       throw e;
     }

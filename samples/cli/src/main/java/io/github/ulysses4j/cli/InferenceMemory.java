@@ -20,7 +20,11 @@ record InferenceMemory(
   /** Every rank calls it, and says whether it has a copy of the weights. */
   void check(Team team, boolean loads, boolean scores, long limit) {
     double cache = caches.bytesFor(length, chunk);
-    double resident = options.spill == null ? cache : Math.min(cache, (double) options.resident);
+    double resident =
+        options.spill == null
+            ? cache
+            : cache
+                - caches.spilledBytesFor(length, chunk, options.residentOfLayer(config.layers()));
     double weights = ResidentWeights.bytes(config, options.dtype);
     boolean packs = placement.processes() > 1 || placement.transport() == Placement.Transport.NCCL;
     double working =
@@ -28,13 +32,13 @@ record InferenceMemory(
             + Decoder.activationBytes(
                 config, options.technique(), Math.ceilDiv(chunk, placement.ranks()), scores);
     String waysOut =
-        ("For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. Use"
-                + " --int8-cache, --spill DIR, --dtype bf16, a smaller --chunk or fewer tokens.")
+        "For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. %s"
             .formatted(
                 Text.count(length, "token"),
                 Text.bytes(cache),
                 Text.bytes(weights),
-                Text.bytes(working));
+                Text.bytes(working),
+                options.waysOut());
     MemoryPlan.check(team, (long) (resident + working + (loads ? weights : 0)), limit, waysOut);
 
     Path place = options.spill;
@@ -51,12 +55,12 @@ record InferenceMemory(
                         : (double) place.toFile().getUsableSpace();
                 BadInputException.require(
                     spilled <= free,
-                    "For %s, the KV cache needs %s in %s, but %s is free there."
-                        + " Use --int8-cache, --dtype bf16, another --spill or fewer tokens.",
+                    "For %s, the KV cache needs %s in %s, but %s is free there. %s",
                     Text.count(length, "token"),
                     Text.bytes(spilled),
                     options.spillsToHost() ? "host memory" : place,
-                    Text.bytes(free));
+                    Text.bytes(free),
+                    options.waysOut());
                 return true;
               });
     }

@@ -69,6 +69,20 @@ final class InferenceOptions {
     return chunk != null ? chunk : (int) Math.min(usual, 1 << 30);
   }
 
+  long residentOfLayer(int layers) {
+    return resident / layers;
+  }
+
+  /** Returns a sentence on how to need less memory, without what has been done already. */
+  String waysOut() {
+    return "Use "
+        + (int8 ? "" : "--int8-cache, ")
+        + (dtype == DType.BF16 ? "" : "--dtype bf16, ")
+        + (spill == null ? "--spill DIR, " : "another --spill, ")
+        + (page == null ? "" : "a smaller --page, ")
+        + "a smaller --chunk or fewer tokens.";
+  }
+
   boolean spillsToHost() {
     return spill != null && spill.toString().equals(ExecutionOptions.HOST);
   }
@@ -85,6 +99,6 @@ final class InferenceOptions {
     KvCacheOptions usual = KvCacheOptions.defaults();
     KvCacheOptions paged = page == null ? usual : usual.withPageTokens(page);
     KvCacheOptions typed = int8 ? paged.withInt8() : paged;
-    return rest.isOffloaded() ? typed.withSpill(rest.device(), resident / layers) : typed;
+    return rest.isOffloaded() ? typed.withSpill(rest.device(), residentOfLayer(layers)) : typed;
   }
 }

@@ -50,7 +50,7 @@ final class PromptOptions {
     int[] tokens =
         ids != null
             ? ids.stream().mapToInt(id -> id).toArray()
-            : tokenizer.encode("", file == null ? echo() : Utf8File.read(file), "the prompt");
+            : tokenizer.encodePrompt(file == null ? echo() : Utf8File.read(file), "the prompt");
     BadInputException.require(
         tokens.length > 0,
         "The prompt has no tokens, but a model needs one to go on from."

@@ -86,6 +86,9 @@ class EvalTest {
         .containsEntry("/scores/1/score", 2 / 3.0)
         .containsEntry("/scores/5/series", "longbook_choice_eng")
         .containsEntry("/scores/5/score", 0.5);
+    assertThat(run.err())
+        .contains("3 of the 3 prompts are shorter than 1024")
+        .doesNotContain("than 160");
     assertThat(Files.readString(folder.resolve("eval.html"))).doesNotContain("\"</script>");
   }
 

@@ -124,6 +124,7 @@ class GenerateTest {
           --prompt a --spill nowhere                | Cannot offload to nowhere
           --prompt ab --max-tokens 2147483647       | below 2G
           --prompt a --max-tokens 2000M --page 1    | This job needs
+          --prompt a --page 1G --int8-cache         | Use --dtype bf16, --spill DIR, a smaller --page
           """)
   void badInputIsRefused(String arguments, String message) {
     generate(arguments).refused(message);

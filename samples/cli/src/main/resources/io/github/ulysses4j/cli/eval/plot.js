@@ -45,7 +45,7 @@
   byId("licences").textContent = licences;
   byId("method").textContent = isLoss
     ? "Each point is the mean loss, in nats, of the tokens from the length before it up to its own."
-    : `Each point of “all” is the mean of ${run.scores[0].samples} greedy replies.`;
+    : `Each point of “all” is the mean of ${run.scores[0].samples} greedy replies. ${run.notices.join(" ")}`;
 
   const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
   byId("scores").append(

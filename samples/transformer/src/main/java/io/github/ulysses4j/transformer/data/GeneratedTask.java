@@ -85,7 +85,7 @@ public enum GeneratedTask {
     String where = "a prompt of the task " + this;
     int[] reply =
         tokenizer.encode(text.apply(0), " " + String.join(" ", puzzle.answers()) + ".", where);
-    IntFunction<int[]> prompt = characters -> tokenizer.encode("", text.apply(characters), where);
+    IntFunction<int[]> prompt = characters -> tokenizer.encodePrompt(text.apply(characters), where);
     return new Sample(longest(prompt, length - reply.length), puzzle.answers(), reply);
   }
 

@@ -17,7 +17,7 @@ public final class JsonLines {
       DataFile file = DataFile.open(path, arena);
       require(
           file instanceof JsonLinesFile && file.at(0) != '[',
-          "%s is not JSON Lines. Give a .jsonl file with one object on each line.",
+          "%s is not JSON Lines. Give a .jsonl file with one object on each line; jq -c '.[]' makes one of an array.",
           path);
       ((JsonLinesFile) file).forEachObject(most, consumer);
     }

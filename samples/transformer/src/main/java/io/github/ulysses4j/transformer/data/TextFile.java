@@ -20,6 +20,11 @@ final class TextFile extends DataFile {
 
   @Override
   Piece read(long offset, long line, Tokenizer tokenizer) {
+    return read(offset, line, tokenizer, true);
+  }
+
+  /** Reads a piece, after the last of which come the tokenizer's closing tokens if it closes. */
+  Piece read(long offset, long line, Tokenizer tokenizer, boolean closes) {
     long end = cutAfter(offset);
     long from = Math.max(0, offset - CONTEXT_BYTES);
     while (from < offset - 1 && continuesCharacter(from)) {
@@ -30,7 +35,7 @@ final class TextFile extends DataFile {
     int[] ids =
         text.length == 0
             ? new int[0]
-            : tokenizer.encode(normalized(from, offset), text, end == size(), name);
+            : tokenizer.encode(normalized(from, offset), text, closes && end == size(), name);
     return new Piece(ids, ids, end == size(), end, line + lineEnds(text, text.length));
   }
 

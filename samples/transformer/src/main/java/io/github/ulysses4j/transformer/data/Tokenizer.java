@@ -2,8 +2,11 @@ package io.github.ulysses4j.transformer.data;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** Turns text into ids, and back. Whoever makes one closes it. */
 public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, JsonTokenizer {
@@ -36,6 +39,31 @@ public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, J
   /** As the other {@code encode}, for a part that does not end its document. */
   default int[] encode(String before, String text, String where) {
     return encode(before.getBytes(UTF_8), text.getBytes(UTF_8), false, where);
+  }
+
+  /**
+   * Returns the ids of a text that opens a document and does not end it, or at least the first
+   * {@code enough}. A long one goes in pieces, since a tokenizer takes over 100 bytes for each
+   * byte.
+   */
+  default int[] encodeStart(String text, long enough, String where) {
+    if (text.length() <= 1 << 20) {
+      return encode("", text, where);
+    }
+    var file = new TextFile(where, MemorySegment.ofArray(text.getBytes(UTF_8)));
+    IntStream.Builder ids = IntStream.builder();
+    for (long offset = 0, count = 0; offset < file.size() && count < enough; ) {
+      Piece piece = file.read(offset, 1, this, false);
+      Arrays.stream(piece.ids()).forEach(ids);
+      count += piece.ids().length;
+      offset = piece.nextOffset();
+    }
+    return ids.build().toArray();
+  }
+
+  /** As {@link #encodeStart}, for all of the text. */
+  default int[] encodePrompt(String text, String where) {
+    return encodeStart(text, Long.MAX_VALUE, where);
   }
 
   /** Returns the text of some ids, without special tokens, and with U+FFFD for broken bytes. */

@@ -13,6 +13,11 @@ public sealed interface Evaluation permits Retrieval, QuestionAnswering, LossByP
   /** Returns the score of a model that guesses. */
   double chance();
 
+  /** Returns what a reader of the scores should know. */
+  default List<String> notices() {
+    return List.of();
+  }
+
   /** Returns the most tokens of a sequence. */
   int longest();
 

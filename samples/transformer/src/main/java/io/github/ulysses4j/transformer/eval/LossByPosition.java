@@ -23,8 +23,8 @@ public final class LossByPosition implements Evaluation {
   /** Takes as many windows as the text has, up to {@code samples}. */
   public LossByPosition(String text, Tokenizer tokenizer, List<Integer> lengths, int samples) {
     this.lengths = lengths;
-    opening = tokenizer.encode("", "", "the text");
-    ids = tokenizer.encode("", text, "the text");
+    opening = tokenizer.encodePrompt("", "the text");
+    ids = tokenizer.encodeStart(text, (long) samples * lengths.getLast(), "the text");
     require(
         lengths.getFirst() > Math.max(1, opening.length),
         "The length %d leaves no token to predict. Raise it.",

@@ -34,7 +34,8 @@ enum Metric {
   private static final Pattern DIGITS = Pattern.compile("[0-9]+");
   private static final Pattern DECLARED =
       Pattern.compile("(?i:answer is:?|answer:|option is:?)[\\s*(\"']*([A-D])\\b");
-  private static final Pattern ANY_LETTER = Pattern.compile("(?U)\\b[A-D]\\b");
+  private static final Pattern ANY_LETTER =
+      Pattern.compile("(?<![\\p{IsLatin}0-9])[A-D](?![\\p{IsLatin}0-9])");
 
   boolean isF1() {
     return this == WORDS || this == CHARACTERS;

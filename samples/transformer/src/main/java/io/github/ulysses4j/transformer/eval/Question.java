@@ -1,5 +1,7 @@
 package io.github.ulysses4j.transformer.eval;
 
+import static io.github.ulysses4j.transformer.Refusal.require;
+
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.Templates;
 import java.util.List;
@@ -45,20 +47,22 @@ record Question(
           "code_run");
 
   /** Reads a line. ∞Bench's lines do not name their set, so the file's name does. */
-  static Question of(JsonObject json, String fileName) {
+  static Question of(JsonObject json, String fileName, String where) {
     String named = json.has("dataset") ? json.text("dataset") : fileName;
     String set = named.toLowerCase(Locale.ROOT).replaceFirst("_e$", ""); // LongBench-E
-    json.check(
+    require(
         !NOT_QUESTIONS.contains(set),
-        json.has("dataset") ? "dataset" : "answer",
-        set + " is not scored by F1 or by accuracy on a question. Give another set");
+        "On %s: %s is not scored by F1 or by accuracy on a question. Give another set.",
+        where,
+        set);
     String context = json.text(json.has("content") ? "content" : "context");
     if (json.has("choice_A")) {
       List<String> choices =
           LETTERS.chars().mapToObj(c -> json.text("choice_" + (char) c)).toList();
       return choice(named, context, json.text("question"), choices, json);
     }
-    String text = json.text("input");
+    String text = asked(set, json.text("input"));
+    json.check(!text.isBlank(), "input", "it must hold the question");
     if (json.has("options") && !json.list("options").isEmpty()) {
       return choice(named, context, text, strings(json, "options"), json);
     }
@@ -85,6 +89,17 @@ record Question(
           default -> json.has("answers") ? 32 : 40;
         };
     return new Question(named, context, text, List.of(), answers, metric, tokens);
+  }
+
+  /** LongBench keeps what some sets ask in its prompts, and not in their lines. */
+  private static String asked(String set, String input) {
+    return switch (set) {
+      case "passage_count" -> "Not counting repeats, how many paragraphs does the text have?";
+      case "passage_retrieval_en" ->
+          "What is the number of the paragraph that this sums up? " + input;
+      case "passage_retrieval_zh" -> "这段摘要概括了第几个段落？" + input;
+      default -> input;
+    };
   }
 
   /** The answer is a letter, a choice's text, or a list of the text and perhaps the letter. */
@@ -119,6 +134,9 @@ record Question(
 
   /** Returns the prompt, with another context in the place of its own. */
   String prompt(Templates templates, String shown) {
+    if (set.matches("triviaqa(_e)?")) { // its context is solved examples, and its input one more
+      return shown + "\n" + text;
+    }
     String listed =
         IntStream.range(0, choices.size())
             .mapToObj(i -> LETTERS.charAt(i) + ". " + choices.get(i))

@@ -41,7 +41,7 @@ public final class QuestionAnswering implements Evaluation {
       String name = String.valueOf(file.getFileName()).replaceFirst("\\.[^.]*$", "");
       int before = questions.size();
       JsonLines.forEach(
-          file, samples, (where, json) -> add(Question.of(json, name), templates, where));
+          file, samples, (where, json) -> add(Question.of(json, name, where), templates, where));
       require(
           questions.size() > before,
           "There is no question in %s. Name a file that has some.",
@@ -50,8 +50,8 @@ public final class QuestionAnswering implements Evaluation {
   }
 
   private void add(Question question, Templates templates, String where) {
-    int frame = tokenizer.encode("", question.prompt(templates, ""), where).length;
-    int[] prompt = tokenizer.encode("", question.prompt(templates, question.context()), where);
+    int frame = tokenizer.encodePrompt(question.prompt(templates, ""), where).length;
+    int[] prompt = tokenizer.encodePrompt(question.prompt(templates, question.context()), where);
     require(
         Math.min(2L * frame, prompt.length) <= lengths.getFirst(),
         "The length %d is too short for %s, whose question has %d tokens and would be cut."
@@ -89,6 +89,20 @@ public final class QuestionAnswering implements Evaluation {
         .mapToDouble(choices -> choices.isEmpty() ? 0 : 1.0 / choices.size())
         .average()
         .orElseThrow();
+  }
+
+  @Override
+  public List<String> notices() {
+    var notices = new ArrayList<String>();
+    for (int length : lengths) {
+      long shorter = questions.stream().filter(it -> it.prompt().length < length).count();
+      if (2 * shorter > questions.size()) {
+        notices.add(
+            "%d of the %d prompts are shorter than %d tokens, so that score says little of that length."
+                .formatted(shorter, questions.size(), length));
+      }
+    }
+    return notices;
   }
 
   @Override

@@ -49,6 +49,15 @@ public final class LayerCaches implements AutoCloseable {
     return caches.stream().mapToDouble(cache -> (double) cache.bytesFor(length, chunk)).sum();
   }
 
+  /** Returns how much of that is spilled, if each layer keeps so many bytes resident. */
+  public double spilledBytesFor(long length, long chunk, long resident) {
+    long page = caches.getFirst().bytesFor(1, 1);
+    double kept = (double) (resident - resident % page);
+    return caches.stream()
+        .mapToDouble(cache -> Math.max(0, (double) cache.bytesFor(length, chunk) - kept))
+        .sum();
+  }
+
   /** Bounds what else one layer's call then takes. */
   public double scratchBytes(long length, long chunk) {
     return (double) caches.getFirst().scratchBytes(length, chunk);

@@ -35,6 +35,18 @@ class JsonTokenizerTest {
   @TempDir Path folder;
 
   @Test
+  void aLongPromptGoesInPiecesAndNoFurtherThanNeeded() throws IOException {
+    String text = "ab a\nb ".repeat(160_000);
+    try (var tokenizer = open(TOKENIZER, 8)) {
+      int[] whole = tokenizer.encode("", text, "the prompt");
+
+      assertThat(Arrays.mismatch(tokenizer.encodePrompt(text, "the prompt"), whole)).isEqualTo(-1);
+      assertThat(tokenizer.encodeStart(text, 100, "the prompt").length)
+          .isBetween(100, whole.length / 10);
+    }
+  }
+
+  @Test
   void framesADocumentAndIgnoresTruncation() throws IOException {
     try (var tokenizer = open(TOKENIZER, 8)) {
       assertThat(encode(tokenizer, "ab a\nb")).containsExactly(0, 7, 6, 5, 4, 1);

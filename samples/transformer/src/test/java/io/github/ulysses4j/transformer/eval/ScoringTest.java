@@ -16,7 +16,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class ScoringTest {
   private static Question parse(String file, String fields) {
     String json = "{'context': 'A log.', 'input': 'Who?', %s}".formatted(fields).replace('\'', '"');
-    return Question.of(JsonObject.parse("line 1", json.getBytes(UTF_8)), file);
+    return Question.of(JsonObject.parse("line 1", json.getBytes(UTF_8)), file, "line 1");
   }
 
   @ParameterizedTest
@@ -43,6 +43,7 @@ class ScoringTest {
           code_debug | 'answer': ['f', 'C'], 'options': ['d', 'e', 'f', 'g'] | A guess: the answer is: C | 1
           data | 'question': 'Q', 'choice_A': 'B', 'choice_B': 'b', 'choice_C': 'c', 'choice_D': 'd', 'answer': 'B' | The correct answer is **(B)** | 1
           data | 'question': 'Q', 'choice_A': 'a', 'choice_B': 'b', 'choice_C': 'c', 'choice_D': 'd', 'answer': 'B' | Because | 0
+          x | 'answer': ['y'], 'options': ['x', 'y'] | 答案是B。 | 1
           """)
   void scoresByTheSetsOwnRule(String file, String fields, String reply, double score) {
     assertThat(parse(file, fields).score(reply)).isCloseTo(score, within(1e-4));
@@ -71,6 +72,18 @@ class ScoringTest {
         .startsWith("{question}\n")
         .contains("Who?\nA. x\nB. y\n");
     assertThat(QuestionAnswering.cut(new int[] {1, 2, 3, 4, 5, 6}, 3)).containsExactly(1, 5, 6);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "passage_count, how many paragraphs",
+    "passage_retrieval_en_e, number of the paragraph that this sums up? Who?",
+    "passage_retrieval_zh, 第几个段落？Who?"
+  })
+  void aSetWhoseLinesAskNothingGetsItsQuestion(String set, String asked) {
+    assertThat(parse(set, "'answers': ['1']").prompt(Templates.builtIn(), "")).contains(asked);
+    assertThat(parse("triviaqa", "'answers': ['1']").prompt(Templates.builtIn(), "x"))
+        .isEqualTo("x\nWho?");
   }
 
   @Test
