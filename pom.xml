@@ -147,7 +147,8 @@
           <version>3.6.1</version>
           <configuration>
             <useModulePath>false</useModulePath>
-            <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED ${test.jvm.flags}</argLine>
+            <!-- On two cores, a concurrent collector only takes time from the tests and the JIT. -->
+            <argLine>-XX:+UseSerialGC --add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED ${test.jvm.flags}</argLine>
           </configuration>
         </plugin>
         <plugin>

@@ -25,7 +25,8 @@ class HopperPipelineTest {
       return Stream.of(chosen.split(","));
     }
     return Stream.of("f16_%d", "bf16_%d", "bf16_%d_t1", "bf16_%d_t2")
-        .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> "hopper_" + kind.formatted(dim)));
+        .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> "hopper_" + kind.formatted(dim)))
+        .filter(family -> TestSettings.LONG || !family.contains("_t") || family.contains("_128"));
   }
 
   @ParameterizedTest

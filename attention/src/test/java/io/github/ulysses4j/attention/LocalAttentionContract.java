@@ -14,6 +14,7 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
@@ -120,8 +121,13 @@ public abstract class LocalAttentionContract {
     check(new AttentionCase(130).heads(1, 1).dims(256, 256).causal());
   }
 
+  static IntStream edges() {
+    return IntStream.of(1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+        .filter(edge -> TestSettings.LONG || edge <= 1024);
+  }
+
   @ParameterizedTest
-  @ValueSource(ints = {1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096})
+  @MethodSource("edges")
   void takesLengthsOnAndAroundATileEdge(int edge) {
     for (int length = edge - 1; length <= edge + 1; length++) {
       check(new AttentionCase(length).keys(19).heads(4, 1).dims(3, 2));

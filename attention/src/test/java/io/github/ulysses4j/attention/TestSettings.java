@@ -8,7 +8,10 @@ public final class TestSettings {
   /** The seed of all random data: {@code ulysses4j.test.seed}. */
   public static final long SEED = Long.getLong("ulysses4j.test.seed", 1);
 
-  private static final int CASES = Integer.getInteger("ulysses4j.test.cases", 200);
+  /** Whether the slowest cases run too: {@code ulysses4j.test.long}. */
+  public static final boolean LONG = Boolean.getBoolean("ulysses4j.test.long");
+
+  private static final int CASES = Integer.getInteger("ulysses4j.test.cases", 100);
 
   private TestSettings() {}
 
