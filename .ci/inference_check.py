@@ -127,11 +127,13 @@ def needle(_: argparse.Namespace) -> list[bool]:
 def main() -> None:
     parts = {part.__name__: part for part in (threads, processes, gpus, needle)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=list(parts))
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     parser.add_argument(
         "--mpirun", action="append", default=[], help="a launcher's command line"
     )
     args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         held = [each for name in args.parts or parts for each in parts[name](args)]
