@@ -21,6 +21,9 @@ public final class CpuKernel implements LocalAttention {
   /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
   static final int WIDEST_STRIP = 1024;
 
+  /** Below this, packing takes more time than evening out the threads' loads saves. */
+  private static final int NARROW_STRIP = 256;
+
   private static final int NARROWEST_STRIP = 64;
   private static final int ITEMS_PER_THREAD = 4;
 
@@ -93,12 +96,14 @@ public final class CpuKernel implements LocalAttention {
   /** A query's result does not depend on its strip, so this may follow the number of threads. */
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
-    long wanted = (long) ITEMS_PER_THREAD * device.workers().threads();
-    int width = WIDEST_STRIP;
-    while (width > NARROWEST_STRIP && rows * Math.ceilDiv(call.q().size(1), width) < wanted) {
-      width /= 2;
+    long threads = device.workers().threads();
+    for (int width = WIDEST_STRIP; width > NARROWEST_STRIP; width /= 2) {
+      long wanted = width > NARROW_STRIP ? ITEMS_PER_THREAD * threads : threads;
+      if (rows * Math.ceilDiv(call.q().size(1), width) >= wanted) {
+        return width;
+      }
     }
-    return width;
+    return NARROWEST_STRIP;
   }
 
   /** dQ is summed strip by strip, so this depends on the call alone. */
