@@ -171,9 +171,11 @@ final class CpuProduct {
 
   private void packRight(Tile tile, long k, int depth) {
     if (MatrixRuns.prefersColumns(product.b())) {
-      for (int column = 0; column < tile.columns(); column++) {
-        b.readColumn(tile.batch(), k, tile.column() + column, line, 0, depth);
-        spread(line, w, right + column / PANEL * depth * PANEL + column % PANEL, depth);
+      for (int first = 0; first < tile.columns(); first += PANEL) {
+        for (int i = 0; i < Math.min(PANEL, tile.columns() - first); i++) {
+          b.readColumn(tile.batch(), k, tile.column() + first + i, w, left + i * WIDE, depth);
+        }
+        kernels.toPanel(w, right + first * depth, left, depth); // A is packed later
       }
       return;
     }
@@ -182,12 +184,6 @@ final class CpuProduct {
       for (int panel = 0; panel < tile.panels(); panel++) {
         System.arraycopy(line, panel * PANEL, w, right + (panel * depth + row) * PANEL, PANEL);
       }
-    }
-  }
-
-  private static void spread(float[] column, float[] w, int at, int depth) {
-    for (int i = 0; i < depth; i++) {
-      w[at + i * PANEL] = column[i];
     }
   }
 

@@ -44,6 +44,7 @@ final class BackwardWorker {
   private final Masks masks;
   private final Scores scores;
   private final DropoutWords dropout;
+  private final Columns tokens;
   private final QueryShare share;
 
   private final float[] w;
@@ -78,6 +79,7 @@ final class BackwardWorker {
     scores = new Scores(call, kernels, masks, workspace);
     gradientPanel = workspace.reserve(Tiles.panelSize(TILE));
     dropout = new DropoutWords(call, kernels, workspace);
+    tokens = new Columns(kernels, workspace);
     share = new QueryShare(pass.into().dq(), kernels, width, workspace);
     keyPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
     dkPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
@@ -140,9 +142,13 @@ final class BackwardWorker {
   }
 
   private void begin(Strip strip, int kvHead) {
-    k.at(strip.batchRow(), kvHead).packColumns(w, keyPanels, strip.start(), strip.columns());
-    v.at(strip.batchRow(), kvHead).packColumns(w, valuePanels, strip.start(), strip.columns());
-    share.packKeys(w, k, strip);
+    k.at(strip.batchRow(), kvHead);
+    v.at(strip.batchRow(), kvHead);
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      tokens.pack(w, valuePanels, v, strip, column);
+      tokens.pack(w, keyPanels, k, strip, column);
+      share.packKeys(w, tokens.staged, column);
+    }
     int panels = Tiles.panels(strip.columns());
     Arrays.fill(w, dkPanels, dkPanels + panels * Tiles.panelSize(k.dim), 0);
     Arrays.fill(w, dvPanels, dvPanels + panels * Tiles.panelSize(v.dim), 0);
@@ -154,11 +160,11 @@ final class BackwardWorker {
     share.begin(queries);
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      int columns = Math.min(PANEL, strip.columns() - column);
+      int columns = strip.columnsOfPanel(column);
       if (masks.narrow(head, strip.start() + column, columns, query, query + queries)) {
         int row = (int) (masks.start - query);
         int rows = (int) (masks.end - masks.start);
-        int keys = keyPanels + column / PANEL * Tiles.panelSize(k.dim);
+        int keys = Tiles.panelOf(keyPanels, column, k.dim);
         scores.compute(
             w,
             queryTile + row * WIDE,
@@ -192,7 +198,7 @@ final class BackwardWorker {
 
   /** Turns the scores into P, and writes dS to the gradient panel and to {@code wide}. */
   private void differentiate(int column, int row, int rows, int wide) {
-    int values = valuePanels + column / PANEL * Tiles.panelSize(v.dim);
+    int values = Tiles.panelOf(valuePanels, column, v.dim);
     for (int r = 0; r < rows; r += GROUP) {
       kernels.multiply(
           w, gradientPanel + r * PANEL, PANEL, doutTile + (row + r) * WIDE, values, v.dim, false);
@@ -215,7 +221,7 @@ final class BackwardWorker {
   }
 
   private void addKeyGradient(int panels, int dim, int column, int wide, int weights, int rows) {
-    int panel = panels + column / PANEL * Tiles.panelSize(dim);
+    int panel = Tiles.panelOf(panels, column, dim);
     for (int d = 0; d < dim; d += GROUP) {
       kernels.multiplyTransposed(w, panel + d * PANEL, ones, wide + d, weights, rows);
     }
@@ -227,11 +233,10 @@ final class BackwardWorker {
   }
 
   private void unpack(Rows gradient, int panels, Strip strip, float factor) {
-    gradient.fetch(strip.start(), strip.columns());
-    for (int column = 0; column < strip.columns(); column++) {
-      gradient.column(w, panels, column);
-      gradient.scale(factor);
-      gradient.write(strip.start() + column, pass.accumulate());
+
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      tokens.stage(w, panels, gradient.dim, column, factor);
+      tokens.write(w, gradient, strip, column, pass.accumulate());
     }
   }
 }

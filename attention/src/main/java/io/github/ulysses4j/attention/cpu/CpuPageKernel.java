@@ -115,7 +115,7 @@ public record CpuPageKernel(Device device) implements PageKernel {
             for (int d = 0; d < bytes.length; d++) {
               target.row[d] = bytes[d] * step;
             }
-            target.at(batchRow, head).write(token, false);
+            target.at(batchRow, head).write(token);
           };
         });
   }

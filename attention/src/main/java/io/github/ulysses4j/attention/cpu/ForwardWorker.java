@@ -31,6 +31,7 @@ final class ForwardWorker {
   private final Scores scores;
   private final OnlineSoftmax softmax;
   private final DropoutWords dropout;
+  private final Columns tokens;
 
   private final float[] w;
   private final int queryPanels;
@@ -59,6 +60,7 @@ final class ForwardWorker {
     scores = new Scores(call, kernels, masks, workspace);
     softmax = new OnlineSoftmax(kernels, scores.unit, width, workspace);
     dropout = new DropoutWords(call, kernels, workspace);
+    tokens = new Columns(kernels, workspace);
     queryPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(q.dim));
     outputPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
     keyTile = workspace.reserve(Tiles.wideSize());
@@ -83,7 +85,10 @@ final class ForwardWorker {
   }
 
   private void begin(Strip strip, int head) {
-    q.at(strip.batchRow(), head).packColumns(w, queryPanels, strip.start(), strip.columns());
+    q.at(strip.batchRow(), head);
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      tokens.pack(w, queryPanels, q, strip, column);
+    }
     k.at(strip.batchRow(), call.kvHeadOf(head));
     v.at(strip.batchRow(), call.kvHeadOf(head));
     int outputSize = Tiles.panels(strip.columns()) * Tiles.panelSize(v.dim);
@@ -105,11 +110,11 @@ final class ForwardWorker {
 
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      int columns = Math.min(PANEL, strip.columns() - column);
+      int columns = strip.columnsOfPanel(column);
       if (masks.narrow(head, strip.start() + column, columns, start, start + keys)) {
         int row = (int) (masks.start - start);
         int rows = (int) (masks.end - masks.start);
-        int queries = queryPanels + column / PANEL * Tiles.panelSize(q.dim);
+        int queries = Tiles.panelOf(queryPanels, column, q.dim);
         scores.compute(
             w,
             keyTile + row * WIDE,
@@ -132,7 +137,7 @@ final class ForwardWorker {
   }
 
   private void addWeightedValues(int column, int row, int rows) {
-    int output = outputPanels + column / PANEL * Tiles.panelSize(v.dim);
+    int output = Tiles.panelOf(outputPanels, column, v.dim);
     for (int d = 0; d < v.dim; d += GROUP) {
       kernels.multiplyTransposed(
           w, output + d * PANEL, softmax.rescale, valueTile + row * WIDE + d, scores.panel, rows);
@@ -143,11 +148,13 @@ final class ForwardWorker {
     float sink =
         sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
     out.at(strip.batchRow(), head);
-    for (int column = 0; column < strip.columns(); column++) {
-      float[] row = out.column(w, outputPanels, column);
-      long query = strip.start() + column;
-      lse.set(strip.batchRow(), head, query, softmax.finish(w, column, sink, row, v.dim));
-      out.write(query, false);
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      tokens.stage(w, outputPanels, v.dim, column, 1);
+      for (int i = 0; i < strip.columnsOfPanel(column); i++) {
+        float logSum = softmax.finish(w, column + i, sink, tokens.staged + i * WIDE, v.dim);
+        lse.set(strip.batchRow(), head, strip.start() + column + i, logSum);
+      }
+      tokens.write(w, out, strip, column, false);
     }
   }
 }

@@ -27,7 +27,9 @@ final class KernelChoice {
           new Kernel(TILE * 32, (w, _) -> FASTEST.exponentiate(w, ROW + PANEL, 0, TILE, ROW, 0)),
           new Kernel(
               TILE * 40,
-              (w, _) -> FASTEST.softmaxGradient(w, 0, OTHER, WIDE_MATRIX, TILE, ROW, ROW, 0)));
+              (w, _) -> FASTEST.softmaxGradient(w, 0, OTHER, WIDE_MATRIX, TILE, ROW, ROW, 0)),
+          new Kernel(TILE * 10, (w, _) -> FASTEST.addScaled(w, 0, WIDE_MATRIX, TILE, PANEL, 0)),
+          new Kernel(TILE * 24, (w, _) -> FASTEST.divide(w, 0, TILE * PANEL, 1)));
   private static final Kernel SOFTCAP =
       new Kernel(TILE * 48, (w, _) -> FASTEST.softcap(w, 0, ROW + TILE, TILE, 0, 0));
   private static final Kernel BIAS =

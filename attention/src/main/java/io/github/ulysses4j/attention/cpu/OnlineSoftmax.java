@@ -55,10 +55,10 @@ final class OnlineSoftmax {
   }
 
   /** Normalises a query's summed output, counts in the sink (−∞ for none), and returns the lse. */
-  float finish(float[] w, int column, float sink, float[] out, int dim) {
+  float finish(float[] w, int column, float sink, int out, int dim) {
     float sum = w[sums + column];
     if (sum == 0) {
-      Arrays.fill(out, 0, dim, 0);
+      Arrays.fill(w, out, out + dim, 0);
       return sink;
     }
     float max = w[maxima + column] * unit;
@@ -68,9 +68,7 @@ final class OnlineSoftmax {
       lse = RowOps.logAddExp(lse, sink);
       denominator = (float) (sum + StrictMath.exp((double) sink - max));
     }
-    for (int d = 0; d < dim; d++) {
-      out[d] /= denominator;
-    }
+    kernels.divide(w, out, dim, denominator);
     return (float) lse;
   }
 }

@@ -31,6 +31,12 @@ interface PanelKernels extends PanelProducts {
   void dropoutFactors(
       float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept);
 
+  /** Adds one wide matrix, times a factor, to another. Columns are taken in whole vectors. */
+  void addScaled(float[] w, int target, int source, int rows, int columns, float factor);
+
+  /** Divides a row of a wide matrix. Columns are taken in whole vectors. */
+  void divide(float[] w, int row, int columns, float divisor);
+
   /** Multiplies one panel by another, element by element. */
   void scale(float[] w, int target, int factors, int rows);
 }

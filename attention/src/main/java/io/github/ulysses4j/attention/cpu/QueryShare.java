@@ -38,8 +38,14 @@ final class QueryShare {
     sums = workspace.reserve(Tiles.wideSize());
   }
 
-  void packKeys(float[] w, Rows k, Strip strip) {
-    k.packPanelRows(w, keyPanels, keyPanelSize, strip.start(), strip.columns());
+  /** Takes the wide matrix of a panel of keys, which starts at this column of the strip. */
+  void packKeys(float[] w, int wide, int column) {
+    for (int panel = 0; panel < Tiles.panels(dq.dim); panel++) {
+      int to = keyPanels + panel * keyPanelSize + column * PANEL;
+      for (int key = 0; key < PANEL; key++) {
+        System.arraycopy(w, wide + key * WIDE + panel * PANEL, w, to + key * PANEL, PANEL);
+      }
+    }
   }
 
   /** Starts on a tile of this many queries. */
@@ -86,11 +92,11 @@ final class QueryShare {
   }
 
   void addToDq(float[] w, long batchRow, int head, long firstQuery, float scale) {
-    dq.at(batchRow, head).fetch(firstQuery, queries);
-    for (int row = 0; hasSums && row < queries; row++) {
-      System.arraycopy(w, sums + row * WIDE, dq.row, 0, dq.dim);
-      dq.scale(scale);
-      dq.write(firstQuery + row, true);
+    if (hasSums) {
+      int old = gathered; // it has been multiplied out
+      dq.at(batchRow, head).packWide(w, old, firstQuery, queries);
+      kernels.addScaled(w, old, sums, queries, dq.dim, scale);
+      dq.unpackWide(w, old, firstQuery, queries);
     }
   }
 }

@@ -29,7 +29,7 @@ public final class RowOps {
               float[] row = mine.at(batchRow, head).read(token);
               float[] other = theirs.at(batchRow, head).read(token);
               mineLse.set(batchRow, head, token, blend(row, a, other, b, mine.dim));
-              mine.write(token, false);
+              mine.write(token);
             }
           };
         });

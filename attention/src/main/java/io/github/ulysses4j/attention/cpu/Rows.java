@@ -7,7 +7,6 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.FloatRuns;
 import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
 
 /**
  * One thread's way into a {@code [batch, seq, heads, dim]} tensor: moves the rows of one head
@@ -27,7 +26,7 @@ final class Rows {
   private final long batchStride;
   private final long tokenStride;
   private final long headStride;
-  private final float[] old;
+
   private long origin;
 
   @SuppressWarnings("UnusedVariable") // keeps the JIT from dropping the reads of fetch
@@ -36,7 +35,7 @@ final class Rows {
   Rows(Tensor tensor) {
     dim = (int) tensor.size(3);
     row = new float[Tiles.panels(dim) * PANEL];
-    old = new float[dim];
+
     memory = tensor.segment();
     elementBytes = tensor.dtype().byteSize();
     runs = new FloatRuns(memory, tensor.dtype(), dim);
@@ -56,16 +55,9 @@ final class Rows {
     return row;
   }
 
-  /** Writes {@link #row} to a token's place, or adds it to what is there. */
-  void write(long token, boolean add) {
-    long index = origin + token * tokenStride;
-    if (add) {
-      runs.read(index, old, 0, dim);
-      for (int d = 0; d < dim; d++) {
-        row[d] += old[d];
-      }
-    }
-    runs.write(index, row, 0, dim);
+  /** Writes {@link #row} to a token's place. */
+  void write(long token) {
+    runs.write(origin + token * tokenStride, row, 0, dim);
   }
 
   /**
@@ -76,9 +68,16 @@ final class Rows {
     long first = (origin + start * tokenStride) * elementBytes;
     long stride = tokenStride * elementBytes;
     int sum = 0;
-    for (int offset = 0; offset < dim * elementBytes; offset += CACHE_LINE) {
+    int last = dim * elementBytes - 1;
+    // Four lines of a row together: they share a page of the DRAM and an entry of the TLB.
+    for (int a = 0; a <= last; a += 4 * CACHE_LINE) {
+      int b = Math.min(a + CACHE_LINE, last);
+      int c = Math.min(b + CACHE_LINE, last);
+      int d = Math.min(c + CACHE_LINE, last);
       for (int i = 0; i < count; i++) {
-        sum += memory.get(JAVA_BYTE, first + i * stride + offset);
+        long at = first + i * stride;
+        sum += memory.get(JAVA_BYTE, at + a) + memory.get(JAVA_BYTE, at + b);
+        sum += memory.get(JAVA_BYTE, at + c) + memory.get(JAVA_BYTE, at + d);
       }
     }
     fetched = sum;
@@ -92,46 +91,10 @@ final class Rows {
     }
   }
 
-  /** Packs tokens as the columns of consecutive panels. The last panel's spare columns are 0. */
-  void packColumns(float[] w, int panels, long start, int count) {
-    fetch(start, count);
-    int size = Tiles.panelSize(dim);
-    if (count % PANEL != 0) {
-      int last = panels + count / PANEL * size;
-      Arrays.fill(w, last, last + size, 0);
-    }
+  /** Writes the rows of a wide matrix to their tokens. */
+  void unpackWide(float[] w, int wide, long start, int count) {
     for (int i = 0; i < count; i++) {
-      read(start + i);
-      int column = panels + i / PANEL * size + i % PANEL;
-      for (int d = 0; d < dim; d++) {
-        w[column + d * PANEL] = row[d];
-      }
-    }
-  }
-
-  /** Packs tokens as rows, cut along {@code dim} into panels that lie {@code size} floats apart. */
-  void packPanelRows(float[] w, int panels, int size, long start, int count) {
-    for (int i = 0; i < count; i++) {
-      read(start + i);
-      for (int panel = 0; panel < Tiles.panels(dim); panel++) {
-        System.arraycopy(row, panel * PANEL, w, panels + panel * size + i * PANEL, PANEL);
-      }
-    }
-  }
-
-  /** Fills {@link #row} from one column of the panels that {@link #packColumns} lays out. */
-  float[] column(float[] w, int panels, int index) {
-    int column = panels + index / PANEL * Tiles.panelSize(dim) + index % PANEL;
-    for (int d = 0; d < dim; d++) {
-      row[d] = w[column + d * PANEL];
-    }
-    return row;
-  }
-
-  /** Multiplies {@link #row} by a factor. */
-  void scale(float factor) {
-    for (int d = 0; d < dim; d++) {
-      row[d] *= factor;
+      runs.write(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }
   }
 }

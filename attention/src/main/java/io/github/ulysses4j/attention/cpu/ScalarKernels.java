@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
+import static io.github.ulysses4j.memory.internal.Panels.LANES;
 import static io.github.ulysses4j.memory.internal.Panels.PANEL;
 import static io.github.ulysses4j.memory.internal.Panels.WIDE;
 
@@ -84,6 +85,22 @@ final class ScalarKernels extends ScalarProducts implements PanelKernels {
   public void scale(float[] w, int target, int factors, int rows) {
     for (int at = 0; at < rows * PANEL; at++) {
       w[target + at] *= w[factors + at];
+    }
+  }
+
+  @Override
+  public void addScaled(float[] w, int target, int source, int rows, int columns, float factor) {
+    for (int row = 0; row < rows; row++) {
+      for (int at = row * WIDE; at < row * WIDE + Math.ceilDiv(columns, LANES) * LANES; at++) {
+        w[target + at] += w[source + at] * factor;
+      }
+    }
+  }
+
+  @Override
+  public void divide(float[] w, int row, int columns, float divisor) {
+    for (int at = row; at < row + Math.ceilDiv(columns, LANES) * LANES; at++) {
+      w[at] /= divisor;
     }
   }
 }

@@ -90,7 +90,7 @@ final class Splits {
           int head = kvHead * queries.group() + row % queries.group();
           int query = row / queries.group();
           lse.set(batchRow, head, query, merge(out.row, firstItem, row * (valueDim + 2)));
-          out.at(batchRow, head).write(query, false);
+          out.at(batchRow, head).write(query);
         }
       }
     }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.memory.internal.Panels;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -46,5 +47,10 @@ record Strip(
 
   long end() {
     return start + columns;
+  }
+
+  /** Returns how many columns the panel that starts at this one has. */
+  int columnsOfPanel(int column) {
+    return Math.min(Panels.PANEL, columns - column);
   }
 }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.memory.internal.Panels.GROUP;
+import static io.github.ulysses4j.memory.internal.Panels.LANES;
 import static io.github.ulysses4j.memory.internal.Panels.PANEL;
 import static io.github.ulysses4j.memory.internal.Panels.WIDE;
 
@@ -22,7 +23,12 @@ final class Tiles {
 
   /** Returns the floats that a panel of this many rows takes. */
   static int panelSize(int rows) {
-    return (rows + GROUP) * PANEL;
+    return Math.max(rows + GROUP, Math.ceilDiv(rows, LANES) * LANES) * PANEL;
+  }
+
+  /** Returns where a column's panel starts, among consecutive panels of this many rows. */
+  static int panelOf(int panels, int column, int rows) {
+    return panels + column / PANEL * panelSize(rows);
   }
 
   /** Returns the floats that a wide matrix of one tile's rows takes. */

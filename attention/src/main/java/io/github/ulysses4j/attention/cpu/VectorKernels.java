@@ -192,4 +192,24 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
           .intoArray(w, target + at);
     }
   }
+
+  @Override
+  public void addScaled(float[] w, int target, int source, int rows, int columns, float factor) {
+    for (int column = 0; column < columns; column += LANES) {
+      for (int row = 0; row < rows; row++) {
+        int at = row * WIDE + column;
+        FloatVector.fromArray(FLOATS, w, source + at)
+            .mul(factor)
+            .add(FloatVector.fromArray(FLOATS, w, target + at))
+            .intoArray(w, target + at);
+      }
+    }
+  }
+
+  @Override
+  public void divide(float[] w, int row, int columns, float divisor) {
+    for (int at = row; at < row + columns; at += LANES) {
+      FloatVector.fromArray(FLOATS, w, at).div(divisor).intoArray(w, at);
+    }
+  }
 }

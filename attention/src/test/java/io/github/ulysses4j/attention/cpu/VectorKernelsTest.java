@@ -51,6 +51,23 @@ class VectorKernelsTest {
             "dropoutFactors",
             (k, w, n) ->
                 k.dropoutFactors(w, A, n, WORDS, PANEL, DropoutWords.ROWS, 1 << 22, 1.25f)),
+        Named.of("addScaled", (k, w, n) -> k.addScaled(w, A, B, n, 2 * n, 0.3f)),
+        Named.of("divide", (k, w, n) -> k.divide(w, A, 2 * n, 0.3f)),
+        Named.of(
+            "toPanel",
+            (k, w, n) -> {
+              k.toPanel(w, C, A, 2 * n);
+              Arrays.fill(w, C + 2 * n * PANEL, C + Tiles.panelSize(2 * n), 0);
+            }),
+        Named.of(
+            "toWide",
+            (k, w, n) -> {
+              k.toWide(w, A, C, 2 * n, 0.3f);
+              Arrays.fill(w, C, C + Tiles.panelSize(2 * n), 0);
+              for (int row = A; row < A + PANEL * WIDE; row += WIDE) {
+                Arrays.fill(w, row + 2 * n, row + WIDE, 0);
+              }
+            }),
         Named.of("scale", (k, w, n) -> k.scale(w, A, B, n)));
   }
 

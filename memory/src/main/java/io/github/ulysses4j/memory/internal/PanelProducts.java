@@ -1,8 +1,9 @@
 package io.github.ulysses4j.memory.internal;
 
 /**
- * The two innermost products, of matmul and of attention. Arguments of type {@code int} that name a
- * matrix are offsets into {@code w}, in the forms of {@link Panels}; the destination comes first.
+ * The two innermost products of matmul and of attention, and the transposes that feed them.
+ * Arguments of type {@code int} that name a matrix are offsets into {@code w}, in the forms of
+ * {@link Panels}; the destination comes first.
  *
  * <p>The vector and scalar implementations do the same operations in the same order, so they give
  * the same bits, and either may run at any time.
@@ -19,4 +20,13 @@ public interface PanelProducts {
    * panels, and {@code rescale} is one row.
    */
   void multiplyTransposed(float[] w, int c, int rescale, int a, int b, int depth);
+
+  /**
+   * Turns {@code PANEL} rows of a wide matrix into the columns of a panel of {@code depth} rows. It
+   * may write further rows, up to a multiple of {@code LANES}.
+   */
+  void toPanel(float[] w, int panel, int wide, int depth);
+
+  /** The reverse of {@link #toPanel}, times a factor. It may spoil the panel. */
+  void toWide(float[] w, int wide, int panel, int depth, float factor);
 }

@@ -29,6 +29,24 @@ public class ScalarProducts implements PanelProducts {
     }
   }
 
+  @Override
+  public final void toPanel(float[] w, int panel, int wide, int depth) {
+    for (int column = 0; column < PANEL; column++) {
+      for (int k = 0; k < depth; k++) {
+        w[panel + k * PANEL + column] = w[wide + column * WIDE + k];
+      }
+    }
+  }
+
+  @Override
+  public final void toWide(float[] w, int wide, int panel, int depth, float factor) {
+    for (int column = 0; column < PANEL; column++) {
+      for (int k = 0; k < depth; k++) {
+        w[wide + column * WIDE + k] = w[panel + k * PANEL + column] * factor;
+      }
+    }
+  }
+
   /** Four columns at once, to hide the latency of each sum. An offset of -1 leaves its term out. */
   private static void fourSums(
       float[] w, int c, int old, int rescale, int a, int aStep, int b, int depth) {

@@ -213,4 +213,14 @@ public class VectorProducts implements PanelProducts {
           .intoArray(w, c + 7 * PANEL + LANES);
     }
   }
+
+  @Override
+  public final void toPanel(float[] w, int panel, int wide, int depth) {
+    Transposes.toPanel(w, panel, wide, depth);
+  }
+
+  @Override
+  public final void toWide(float[] w, int wide, int panel, int depth, float factor) {
+    Transposes.toWide(w, wide, panel, depth, factor);
+  }
 }

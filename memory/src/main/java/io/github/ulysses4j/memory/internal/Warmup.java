@@ -107,7 +107,9 @@ public final class Warmup {
     return List.of(
         new Kernel(
             64 * GROUP * 3, (w, odd) -> vectors.multiply(w, 0, odd ? WIDE : PANEL, a, b, 64, odd)),
-        new Kernel(depth * GROUP * 3, (w, _) -> vectors.multiplyTransposed(w, 0, b, a, b, depth)));
+        new Kernel(depth * GROUP * 3, (w, _) -> vectors.multiplyTransposed(w, 0, b, a, b, depth)),
+        new Kernel(depth * 16, (w, _) -> vectors.toPanel(w, 0, a, depth)),
+        new Kernel(depth * 16, (w, _) -> vectors.toWide(w, a, 0, depth, 1)));
   }
 
   private static void warn(String reason) {
