@@ -7,6 +7,7 @@ import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 
 /**
  * Refuses a result that shares memory with an input or another result. Such a call happens to work
@@ -25,11 +26,12 @@ final class Aliases {
     new Aliases(inputs).result("out", into.out()).result("lse", into.lse());
   }
 
-  static void checkBackward(Qkv inputs, Tensor dout, Tensor lse, Gradients into) {
+  /** {@code read} names what the pass reads beside q, k and v. */
+  static void checkBackward(Qkv inputs, Map<String, Tensor> read, Gradients into) {
     var aliases = new Aliases(inputs);
-    aliases.seen.put("dout", dout);
-    aliases.seen.put("lse", lse);
+    aliases.seen.putAll(new TreeMap<>(read));
     aliases.result("dq", into.dq()).result("dk", into.dk()).result("dv", into.dv());
+    into.dsinks().ifPresent(dsinks -> aliases.result("dsinks", dsinks));
   }
 
   static void checkPages(List<Page> pages, AttentionOutput into) {

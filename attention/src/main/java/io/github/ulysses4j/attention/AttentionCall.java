@@ -79,6 +79,7 @@ public final class AttentionCall {
    * {@code v} hold just the KV heads that those use, of {@code allKvHeads}.
    */
   public AttentionCall withHeads(int first, int allHeads, int allKvHeads) {
+    AttentionShape.checkHeads(allHeads, allKvHeads);
     Part part = part("heads", first, q().size(2), allHeads);
     return new AttentionCall(qkv, options, queries, keys, part, allKvHeads, firstBatchRow);
   }

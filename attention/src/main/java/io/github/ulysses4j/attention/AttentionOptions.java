@@ -178,7 +178,7 @@ public final class AttentionOptions {
   }
 
   /** Returns whether dq must be summed in a fixed order. */
-  public boolean isDeterministic() {
+  public boolean hasDeterministicBackward() {
     return values.deterministic;
   }
 

@@ -72,7 +72,7 @@ public final class AttentionOutput {
    *
    * @param delta f32, {@code [batch, heads, seq]}
    */
-  public void delta(Tensor dout, Tensor delta) {
+  public void writeDelta(Tensor dout, Tensor delta) {
     check();
     Checks.rows("dout", dout, out.shape());
     Checks.statistics("delta", delta, out);
@@ -90,10 +90,10 @@ public final class AttentionOutput {
    * Writes what these rows add to the gradient of the sinks.
    *
    * @param sinks f32, one for each head of this output
-   * @param delta what {@link #delta} wrote
+   * @param delta what {@link #writeDelta} wrote
    * @param dsinks f32, as {@code sinks}
    */
-  public void sinkGradient(Tensor sinks, Tensor delta, Tensor dsinks) {
+  public void writeSinkGradient(Tensor sinks, Tensor delta, Tensor dsinks) {
     check();
     Checks.input("sinks", sinks, "[heads]", out.size(2));
     Checks.statistics("delta", delta, out);

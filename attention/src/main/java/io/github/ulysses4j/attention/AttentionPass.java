@@ -44,7 +44,7 @@ public final class AttentionPass implements AutoCloseable {
    * @param dout the gradient of {@link #out}, in its shape and type
    */
   public Gradients backward(Tensor dout) {
-    return Step.collectively(
+    return CollectiveCall.run(
         step.problem().world(),
         () -> {
           checkOpen();
@@ -54,7 +54,7 @@ public final class AttentionPass implements AutoCloseable {
 
   /** Runs the backward pass into the caller's tensors, and returns them. */
   public Gradients backward(Tensor dout, Gradients into) {
-    return Step.collectively(
+    return CollectiveCall.run(
         step.problem().world(),
         () -> {
           checkOpen();

@@ -91,8 +91,9 @@ public final class AttentionShape {
     return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, true);
   }
 
-  boolean isForwardOnly() {
-    return forwardOnly;
+  /** Returns false for a shape from {@link #withoutBackward}. */
+  public boolean hasBackward() {
+    return !forwardOnly;
   }
 
   /** Returns the type of q, k, v, the output and their gradients. */

@@ -5,6 +5,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
+import java.util.Map;
 
 /** Checks every argument before one of the library's kernels sees it, so they can trust theirs. */
 record CheckedAttention(LocalAttention kernel, Device device) implements LocalAttention {
@@ -32,10 +33,10 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
     into.checkWritable(call.qkv());
-    Aliases.checkBackward(call.qkv(), dout, lse, into);
+    Aliases.checkBackward(call.qkv(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
     Checks.require(
         into.dsinks().isEmpty(),
-        "A one-rank call does not write dsinks. Get them from AttentionOutput.sinkGradient.");
+        "A one-rank call does not write dsinks. Get them from AttentionOutput.writeSinkGradient.");
     if (accumulate) {
       for (Tensor gradient : List.of(into.dq(), into.dk(), into.dv())) {
         Checks.type("A gradient to add to", gradient, DType.F32);

@@ -23,12 +23,7 @@ final class Choice {
     if (world.size() == 1) {
       return Scheme.of(Strategy.ULYSSES);
     }
-    int node =
-        Placement.fromEnvironment()
-            .filter(placement -> placement.size() == world.size())
-            .map(Placement::localSize)
-            .orElse(world.size());
-    Hardware hardware = Hardware.measure(world, shape, node);
+    Hardware hardware = Hardware.measure(world, shape, ranksPerNode(world));
     List<Scheme> schemes = CostModel.choices(shape, world.size(), options);
     int[] chosen = new int[1];
     if (world.rank() == 0) {
@@ -41,6 +36,18 @@ final class Choice {
     world.broadcast(Tensor.wrap(MemorySegment.ofArray(chosen), DType.I32, 1), 0).await();
     world.device().synchronize();
     return schemes.get(chosen[0]);
+  }
+
+  /** A launcher's variables speak of this communicator only if it has all of the job's ranks. */
+  private static int ranksPerNode(Communicator world) {
+    try {
+      return Placement.fromEnvironment()
+          .filter(placement -> placement.size() == world.size())
+          .map(Placement::localSize)
+          .orElse(world.size());
+    } catch (IllegalStateException _) {
+      return world.size(); // they make no sense, so the ranks were not connected by them
+    }
   }
 
   /** If none fits, the smallest has the best chance. */

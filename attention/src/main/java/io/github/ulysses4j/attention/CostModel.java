@@ -85,7 +85,7 @@ public final class CostModel {
 
   private Layer describe(
       AttentionShape shape, TokenLayout layout, AttentionOptions options, double density) {
-    boolean kept = keeps && !shape.isForwardOnly();
+    boolean kept = keeps && shape.hasBackward();
     return new Layer(
         rates, shape, layout, options, Reach.of(options, layout), density, kept, false);
   }

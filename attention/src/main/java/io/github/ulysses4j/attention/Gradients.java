@@ -30,7 +30,7 @@ public final class Gradients {
   }
 
   /** Asks a sequence-parallel backward pass for the sinks' gradient too: f32, {@code [heads]}. */
-  public Gradients withSinks(Tensor dsinks) {
+  public Gradients withSinkGradient(Tensor dsinks) {
     return new Gradients(dq, dk, dv, Objects.requireNonNull(dsinks, "dsinks"));
   }
 

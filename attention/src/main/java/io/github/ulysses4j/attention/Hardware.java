@@ -59,7 +59,7 @@ public final class Hardware {
    * @param ranksPerNode how many consecutive ranks share fast links: all, if they are on one host
    */
   public static Hardware measure(Communicator world, AttentionShape shape, int ranksPerNode) {
-    return Step.collectively(world, () -> new Calibration(world, shape, ranksPerNode).run());
+    return CollectiveCall.run(world, () -> new Calibration(world, shape, ranksPerNode).run());
   }
 
   /** Returns its name. */

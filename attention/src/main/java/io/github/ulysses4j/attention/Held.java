@@ -52,7 +52,7 @@ final class Held implements AutoCloseable {
 
   Gradients hold(Gradients gradients) {
     var held = Gradients.of(hold(gradients.dq()), hold(gradients.dk()), hold(gradients.dv()));
-    return gradients.dsinks().map(dsinks -> held.withSinks(hold(dsinks))).orElse(held);
+    return gradients.dsinks().map(dsinks -> held.withSinkGradient(hold(dsinks))).orElse(held);
   }
 
   AttentionCall hold(AttentionCall call) {

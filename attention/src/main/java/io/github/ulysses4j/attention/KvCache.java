@@ -62,7 +62,7 @@ public final class KvCache implements AutoCloseable {
     flash = LocalAttention.on(world.device());
     kernel = PagedAttention.kernelOf(world.device());
     description =
-        "%s; %s; %spages of %d"
+        "%s; %s; %spages of %s"
             .formatted(shape, options, storage.int8 ? "int8 " : "", storage.pageTokens);
   }
 
@@ -104,7 +104,7 @@ public final class KvCache implements AutoCloseable {
    */
   public AttentionOutput attend(
       Tensor q, Tensor k, Tensor v, TokenLayout layout, TensorArena arena) {
-    return Step.collectively(
+    return CollectiveCall.run(
         world,
         () -> step(new Qkv(q, k, v), layout, problem -> problem.allocateOutput(arena::allocate)));
   }
@@ -112,7 +112,7 @@ public final class KvCache implements AutoCloseable {
   /** As {@link #attend(Tensor, Tensor, Tensor, TokenLayout, TensorArena)}, into given tensors. */
   public AttentionOutput attend(
       Tensor q, Tensor k, Tensor v, TokenLayout layout, AttentionOutput into) {
-    return Step.collectively(world, () -> step(new Qkv(q, k, v), layout, _ -> into));
+    return CollectiveCall.run(world, () -> step(new Qkv(q, k, v), layout, _ -> into));
   }
 
   private AttentionOutput step(

@@ -148,7 +148,7 @@ public final class KvPages {
       TokenLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
-    return Step.collectively(
+    return CollectiveCall.run(
         world,
         () -> {
           AttentionShape shape = check(q, options, into);
@@ -159,7 +159,7 @@ public final class KvPages {
               world.size());
           layout.checkShard("q", q, 1, world.rank());
           world.agree(
-              "attention over pages (%s; %s; %s, of %d)".formatted(shape, options, layout, length));
+              "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length));
           try (var held = new Held(world.device());
               var step = new CacheStep(world, new CacheMesh(shape, 1, world.size()), layout);
               var local = local(world.device(), shape, held)) {

@@ -61,7 +61,7 @@ public final class LayerCost {
 
   private Sketch backward(Layer priced, int rank) {
     var sketch = new Sketch(priced, rank);
-    if (!priced.shape().isForwardOnly()) {
+    if (priced.shape().hasBackward()) {
       int element = sketch.sizes.element();
       sketch.memory.statistic(queryRows(rank)); // the row sums
       sketch.touch(2 * queryRows(rank) * sketch.sizes.value() * element);
@@ -77,7 +77,7 @@ public final class LayerCost {
     var count = new Footprint(first.sizes);
     double inputs = count.keys(queries, element) + count.pair(keys, element);
     double held = inputs + count.result(queries, element);
-    if (layer.shape().isForwardOnly()) {
+    if (!layer.shape().hasBackward()) {
       return held + first.memory.peak();
     }
     return held

@@ -46,7 +46,8 @@ public interface LocalAttention {
    *
    * @param dout the gradient of the output, in the inputs' type
    * @param lse the final log-sum-exp of these queries, over all keys and the sink
-   * @param delta {@code rowsum(dout * out)} of the final output; see {@link AttentionOutput#delta}
+   * @param delta {@code rowsum(dout * out)} of the final output; see {@link
+   *     AttentionOutput#writeDelta}
    * @param accumulate whether to add to the gradients, which must then be f32, or to replace them
    */
   void backward(

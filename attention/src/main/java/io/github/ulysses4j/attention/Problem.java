@@ -4,6 +4,8 @@ import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.HashMap;
+import java.util.Map;
 
 /** One layer's attention as one rank sees it: everything but the tensors. */
 record Problem(
@@ -80,7 +82,7 @@ record Problem(
     var gradients = Gradients.of(like.q(), like.k(), like.v());
     return options.sinks().isEmpty()
         ? gradients
-        : gradients.withSinks(allocator.allocate(DType.F32, shape.heads()));
+        : gradients.withSinkGradient(allocator.allocate(DType.F32, shape.heads()));
   }
 
   void checkForward(Qkv mine, AttentionOutput into) {
@@ -96,7 +98,9 @@ record Problem(
     Checks.rows("dout", dout, outShape());
     Checks.type("dout", dout, shape.dtype());
     into.checkWritable(mine);
-    Aliases.checkBackward(mine, dout, output.lse(), into);
+    var read = new HashMap<>(Map.of("dout", dout, "out", output.out(), "lse", output.lse()));
+    options.sinks().ifPresent(sinks -> read.put("sinks", sinks));
+    Aliases.checkBackward(mine, read, into);
     Checks.type("dq", into.dq(), shape.dtype());
     Checks.type("dk", into.dk(), shape.dtype());
     Checks.type("dv", into.dv(), shape.dtype());

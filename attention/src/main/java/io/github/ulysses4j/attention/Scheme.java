@@ -40,7 +40,14 @@ public final class Scheme {
     return new Scheme(strategy, 0, 0);
   }
 
-  /** As {@link SequenceParallelAttention#withRingSize}. It must divide the ranks that run it. */
+  /**
+   * Returns {@link Strategy#USP} with this many groups round its ring, which must divide the ranks
+   * that run it. Each is a Ulysses group of consecutive ranks, so with one group a host,
+   * all-to-alls stay within hosts. Without this, the groups are the largest that divide both the
+   * ranks and the KV heads.
+   *
+   * @throws IllegalArgumentException for another strategy
+   */
   public Scheme withRingSize(int size) {
     Checks.require(
         strategy == Strategy.USP,
@@ -54,7 +61,16 @@ public final class Scheme {
     return new Scheme(strategy, size, headGroups, contiguous);
   }
 
-  /** As {@link SequenceParallelAttention#withHeadGroups}. */
+  /**
+   * Returns this strategy as a pipeline over at most this many groups of heads. One group's
+   * transfers then hide behind another's kernel, and only two groups' buffers exist at once; an
+   * {@link AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
+   *
+   * <p>{@link Strategy#ULYSSES} cuts each rank's query heads, and by default has one group. {@link
+   * Strategy#ALLGATHER} cuts the KV heads, and by default has one group a rank and at least four.
+   *
+   * @throws IllegalArgumentException for another strategy
+   */
   public Scheme withHeadGroups(int groups) {
     Checks.require(
         strategy == Strategy.ULYSSES || strategy == Strategy.ALLGATHER,

@@ -67,7 +67,7 @@ public final class SequenceParallelAttention {
    */
   public static SequenceParallelAttention auto(
       Communicator world, AttentionShape shape, long length, AttentionOptions options) {
-    return of(Step.collectively(world, () -> Choice.make(world, shape, length, options)), world);
+    return of(CollectiveCall.run(world, () -> Choice.make(world, shape, length, options)), world);
   }
 
   /** Returns attention by {@link Strategy#ULYSSES}. */
@@ -80,35 +80,11 @@ public final class SequenceParallelAttention {
     return of(Strategy.RING, world);
   }
 
-  /** Returns attention by {@link Strategy#USP}, {@link #withRingSize with this ring size}. */
+  /** Returns attention by {@link Strategy#USP}, {@link Scheme#withRingSize with this ring size}. */
   public static SequenceParallelAttention usp(Communicator world, int ringSize) {
-    return of(Strategy.USP, world).withRingSize(ringSize);
-  }
-
-  /**
-   * Returns {@link Strategy#USP} with this many groups round its ring. Each is a Ulysses group of
-   * consecutive ranks, so with one group a host, all-to-alls stay within hosts. Without this, the
-   * groups are the largest that divide both the ranks and the KV heads.
-   *
-   * @throws IllegalArgumentException if it does not divide the ranks, or for another strategy
-   */
-  public SequenceParallelAttention withRingSize(int ringSize) {
-    scheme.checkRing(ringSize, world.size());
-    return new SequenceParallelAttention(scheme.withRingSize(ringSize), world, local);
-  }
-
-  /**
-   * Returns this strategy as a pipeline over at most this many groups of heads. One group's
-   * transfers then hide behind another's kernel, and only two groups' buffers exist at once; an
-   * {@link AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
-   *
-   * <p>{@link Strategy#ULYSSES} cuts each rank's query heads, and by default has one group. {@link
-   * Strategy#ALLGATHER} cuts the KV heads, and by default has one group a rank and at least four.
-   *
-   * @throws IllegalArgumentException for another strategy
-   */
-  public SequenceParallelAttention withHeadGroups(int groups) {
-    return new SequenceParallelAttention(scheme.withHeadGroups(groups), world, local);
+    Scheme usp = Scheme.of(Strategy.USP);
+    usp.checkRing(ringSize, world.size());
+    return of(usp.withRingSize(ringSize), world);
   }
 
   /** Returns the strategy with its settings. */
@@ -262,7 +238,7 @@ public final class SequenceParallelAttention {
 
   private <T> T collectively(
       Qkv mine, TokenLayout layout, AttentionOptions options, Function<Step, T> call) {
-    return Step.collectively(
+    return CollectiveCall.run(
         world, () -> call.apply(new Step(scheme, Problem.of(world, local, mine, layout, options))));
   }
 

@@ -1,12 +1,8 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.LoopGuard;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Runs the passes of one problem's {@link Algorithm}, with what all strategies have in common. */
@@ -55,46 +51,15 @@ final class Step {
     work.compute(
         "row sums",
         () -> {
-          output.delta(dout, delta);
+          output.writeDelta(dout, delta);
           into.dsinks()
               .ifPresent(
-                  d -> output.sinkGradient(problem.options().sinks().orElseThrow(), delta, d));
+                  d -> output.writeSinkGradient(problem.options().sinks().orElseThrow(), delta, d));
         });
     algorithm.backward(work, mine, new Algorithm.Upstream(dout, output.lse(), delta), into);
   }
 
   TensorArena openArena() {
     return TensorArena.on(problem.world().device());
-  }
-
-  /**
-   * Runs a rank's part of a collective call. If it throws, the peers fail too, instead of waiting.
-   * The rank at fault keeps its own exception; the others get one that names it. Either is thrown
-   * only once no transfer touches the caller's tensors, which it may free at once.
-   */
-  static <T> T collectively(Communicator world, Supplier<T> part) {
-    try {
-      return LoopGuard.during(world::checkHealthy, part);
-    } catch (RankFailedException e) {
-      awaitTransfers(world);
-      throw e;
-    } catch (Throwable e) {
-      if (world.size() > 1) {
-        RankFailedException first = world.abort(e);
-        awaitTransfers(world);
-        if (!e.equals(first.getCause())) {
-          throw first;
-        }
-      }
-      throw e;
-    }
-  }
-
-  private static void awaitTransfers(Communicator world) {
-    try {
-      world.synchronize();
-    } catch (RankFailedException expected) {
-      // They have ended, with the failure that is being thrown.
-    }
   }
 }

@@ -45,7 +45,7 @@ record StepMemory(Scheme scheme, Problem problem) {
 
   private void runDry(Store store) {
     runDry(store, false);
-    if (!problem.shape().isForwardOnly()) {
+    if (problem.shape().hasBackward()) {
       runDry(store, true);
     }
   }
@@ -59,7 +59,7 @@ record StepMemory(Scheme scheme, Problem problem) {
       try (var work = new DryWork(problem, store, throughPass ? results : null)) {
         step.forward(work, mine, output);
       }
-      if (!problem.shape().isForwardOnly()) {
+      if (problem.shape().hasBackward()) {
         try (var work = new DryWork(problem, store, null)) {
           step.backward(work, mine, output, dout, problem.allocateGradients(results));
         }

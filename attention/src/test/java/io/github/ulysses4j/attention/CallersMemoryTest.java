@@ -74,6 +74,9 @@ class CallersMemoryTest {
         assertThatIllegalArgumentException()
             .isThrownBy(() -> pass.backward(dout, Gradients.of(dout, rows(), rows())))
             .withMessageContaining("dq shares memory with dout");
+        assertThatIllegalArgumentException()
+            .isThrownBy(() -> pass.backward(dout, Gradients.of(pass.out(), rows(), rows())))
+            .withMessageContaining("dq shares memory with out");
         Tensor both = rows();
         assertThatIllegalArgumentException()
             .isThrownBy(() -> pass.backward(dout, Gradients.of(rows(), both, both)))

@@ -47,6 +47,6 @@ record CaseTensors(Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOptions o
             placement.allocate(arena, dtype, v.shape()));
     return options.sinks().isEmpty()
         ? gradients
-        : gradients.withSinks(arena.allocate(F32, q.size(2)).fill(Double.NaN));
+        : gradients.withSinkGradient(arena.allocate(F32, q.size(2)).fill(Double.NaN));
   }
 }

@@ -35,7 +35,7 @@ record GpuWorld(List<CudaDevice> devices, List<Communicator> ranks) implements A
           case SHARED_GPU -> threads.connect();
           case NCCL_THREADS -> threads.withNccl().connect();
           case NCCL_PROCESSES -> {
-            byte[] id = Processes.newId();
+            byte[] id = Processes.newNcclId();
             Processes options = Processes.defaults().withTimeout(TIMEOUT);
             yield together(size, rank -> options.connect(devices.get(rank), rank, size, id));
           }

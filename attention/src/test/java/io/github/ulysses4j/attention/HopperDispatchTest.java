@@ -108,7 +108,7 @@ class HopperDispatchTest {
     Tensor delta = arena.copyOf(output.lse());
     LocalAttention kernel = LocalAttention.on(device);
     kernel.forward(tensors.call(), output);
-    output.delta(tensors.dout(), delta);
+    output.writeDelta(tensors.dout(), delta);
     kernel.backward(tensors.call(), tensors.dout(), output.lse(), delta, gradients, false);
     new Expected(inputs).check(new Results(output, gradients), dq);
     assertThat(kernel.name()).isEqualTo("cuda-sm90+sm80");

@@ -72,7 +72,7 @@ class LargeOffsetsTest {
       var attention = LocalAttention.on(Device.cpu());
 
       attention.forward(call, output);
-      output.delta(dout, far.get(9));
+      output.writeDelta(dout, far.get(9));
       attention.backward(call, dout, output.lse(), far.get(9), gradients, false);
 
       new Results(output, gradients)

@@ -66,10 +66,11 @@ public final class LocalRuns {
 
   private static void writeDelta(
       CaseTensors tensors, AttentionOutput output, Gradients into, Tensor delta) {
-    output.delta(tensors.dout(), delta);
+    output.writeDelta(tensors.dout(), delta);
     into.dsinks()
         .ifPresent(
-            dsinks -> output.sinkGradient(tensors.options().sinks().orElseThrow(), delta, dsinks));
+            dsinks ->
+                output.writeSinkGradient(tensors.options().sinks().orElseThrow(), delta, dsinks));
   }
 
   /**

@@ -69,6 +69,21 @@ class RankFailureTest {
     assertThat(own).isSameAs(fault);
   }
 
+  @Test
+  void theFailureOfAnotherWorldFailsEveryRank() {
+    Consumer<AttentionCall> breaks =
+        _ -> {
+          try (var other = Communicator.alone(Device.cpu())) {
+            throw other.abort(new IllegalStateException("the other world broke"));
+          }
+        };
+    failEveryRank(
+        Strategy.ULYSSES,
+        "the other world broke",
+        (world, setup) ->
+            setup.withLocalAttention(new SpiedAttention(world.device(), breaks, breaks)).step());
+  }
+
   /** Kotlin and Scala throw checked exceptions from any method. */
   @Test
   void aCheckedExceptionFailsEveryRank() {

@@ -94,6 +94,7 @@ class RefusalsTest {
         refusal(
             "k has 2 heads, but the 2 query heads from head 0 use 1",
             () -> forward(CALL.withHeads(0, 4, 2))),
+        refusal("0 KV heads", () -> CALL.withHeads(0, 8, 0)),
         refusal("must be [2, 2, 4]", () -> AttentionOutput.of(X, f32(2, 4, 2))),
         refusal("lse is bf16", () -> AttentionOutput.of(X, zeros(BF16, 2, 2, 4))),
         refusal(
@@ -102,8 +103,8 @@ class RefusalsTest {
         refusal("out is read-only", () -> KERNEL.forward(CALL, AttentionOutput.of(readOnly, LSE))),
         refusal(
             "out is bf16, but it must be f32", () -> AttentionOutput.of(HALF, LSE).merge(output)),
-        refusal("delta is f32[2]", () -> output.delta(X, f32(2))),
-        refusal("dsinks is f32[3]", () -> output.sinkGradient(f32(2), LSE, f32(3))),
+        refusal("delta is f32[2]", () -> output.writeDelta(X, f32(2))),
+        refusal("dsinks is f32[3]", () -> output.writeSinkGradient(f32(2), LSE, f32(3))),
         refusal(
             "dout is bf16",
             () -> KERNEL.backward(CALL, HALF, LSE, LSE, Gradients.of(X, X, X), false)),
@@ -112,7 +113,9 @@ class RefusalsTest {
             () -> KERNEL.backward(CALL, X, LSE, LSE, Gradients.of(X, f32(2, 3, 2, 8), X), false)),
         refusal(
             "does not write dsinks",
-            () -> KERNEL.backward(CALL, X, LSE, LSE, gradients(F32, F32).withSinks(f32(2)), false)),
+            () ->
+                KERNEL.backward(
+                    CALL, X, LSE, LSE, gradients(F32, F32).withSinkGradient(f32(2)), false)),
         refusal(
             "gradient to add to is bf16",
             () -> KERNEL.backward(HALF_CALL, HALF, LSE, LSE, gradients(F32, BF16), true)));
@@ -140,7 +143,15 @@ class RefusalsTest {
             "options have no sinks",
             a ->
                 a.backward(
-                    X, X, X, X, LSE, X, LAYOUT, FULL, gradients(F32, F32).withSinks(f32(2)))));
+                    X,
+                    X,
+                    X,
+                    X,
+                    LSE,
+                    X,
+                    LAYOUT,
+                    FULL,
+                    gradients(F32, F32).withSinkGradient(f32(2)))));
   }
 
   @ParameterizedTest(name = "{0}")

@@ -181,8 +181,12 @@ class StepMemoryTest {
           var layout = attention.layout(1 << 20);
           var shape = AttentionShape.of(BF16, 1, 32, 128);
           for (var step : List.of(shape, shape.withoutBackward())) {
-            long whole = attention.withHeadGroups(1).stepBytes(step, layout, causal());
-            assertThat(attention.withHeadGroups(16).stepBytes(step, layout, causal()))
+            long whole =
+                SequenceParallelAttention.of(attention.scheme().withHeadGroups(1), world)
+                    .stepBytes(step, layout, causal());
+            assertThat(
+                    SequenceParallelAttention.of(attention.scheme().withHeadGroups(16), world)
+                        .stepBytes(step, layout, causal()))
                 .isLessThan(whole * 3 / 4);
           }
         });

@@ -34,13 +34,13 @@ class StrategySettingsTest {
                 .withMessageContainingAll("ring size is " + ring, "divisor of the 4 ranks");
           }
           assertThatIllegalArgumentException()
-              .isThrownBy(() -> SequenceParallelAttention.ring(world).withRingSize(2))
+              .isThrownBy(() -> Scheme.of(Strategy.RING).withRingSize(2))
               .withMessageContainingAll("ring has no such setting", "use usp");
           assertThatIllegalArgumentException()
-              .isThrownBy(() -> SequenceParallelAttention.ring(world).withHeadGroups(2))
+              .isThrownBy(() -> Scheme.of(Strategy.RING).withHeadGroups(2))
               .withMessageContainingAll("ring has no such setting", "ulysses or allgather");
           assertThatIllegalArgumentException()
-              .isThrownBy(() -> SequenceParallelAttention.ulysses(world).withHeadGroups(0))
+              .isThrownBy(() -> Scheme.of(Strategy.ULYSSES).withHeadGroups(0))
               .withMessageContaining("0 head groups");
         });
   }

@@ -45,7 +45,7 @@ final class Collectives {
       Arguments.checkWritable("broadcast", inPlace);
       transfers.receive(root, inPlace);
     }
-    op.transfer(COLLECTIVE, "broadcast(%s, root %d)".formatted(inPlace, root), transfers);
+    op.transfer(COLLECTIVE, "broadcast(%s, root %s)".formatted(inPlace, root), transfers);
   }
 
   static void reduceScatter(Operation op, String call, List<Tensor> send, Tensor receive) {

@@ -55,9 +55,13 @@ record Launch(
       return this == OPEN_MPI || this == MPICH;
     }
 
-    /** srun can set PMI_SIZE too, but only MPICH's own launcher sets its local rank. */
+    /** Scripts often set WORLD_SIZE, and srun can set PMI_SIZE, but neither sets a local rank. */
     private boolean started(Map<String, String> variables) {
-      return variables.containsKey(this == MPICH ? localRank : size);
+      return switch (this) {
+        case TORCHRUN -> variables.containsKey(size) && variables.containsKey(localRank);
+        case MPICH -> variables.containsKey(localRank);
+        case OPEN_MPI, SRUN -> variables.containsKey(size);
+      };
     }
   }
 
@@ -66,6 +70,8 @@ record Launch(
     return Arrays.stream(Launcher.values())
         .filter(launcher -> launcher.started(variables))
         .findFirst()
+        // Half of torchrun's variables are refused, since each process would otherwise run alone.
+        .or(() -> Optional.of(Launcher.TORCHRUN).filter(it -> variables.containsKey(it.size)))
         .map(launcher -> read(launcher, variables));
   }
 

@@ -146,8 +146,15 @@ final class LinkWorld {
 
   /** Takes leave of the peers, whose threads answer even while they compute. */
   void close() {
-    loop.post(() -> closing = true);
-    awaitThread(thread::join);
+    boolean interrupted = Thread.interrupted(); // an earlier interrupt is no reason to fail them
+    try {
+      loop.post(() -> closing = true);
+      awaitThread(thread::join);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
   }
 
   private interface TimedWait {

@@ -172,8 +172,9 @@ final class MpiJob {
 
   private static boolean hasEndedWell(Communicator world) {
     try {
+      boolean closed = world.isClosed(); // first, or it could fail and close in between
       world.checkHealthy();
-      return world.isClosed();
+      return closed;
     } catch (RankFailedException e) {
       return false;
     }

@@ -114,11 +114,11 @@ public final class Processes {
   }
 
   /** Returns a new id, for one rank to make and the caller to deliver to {@link #connect}. */
-  public static byte[] newId() {
+  public static byte[] newNcclId() {
     return Nccl.uniqueId();
   }
 
-  /** Joins with the same {@link #newId} on every rank. An id serves one world. */
+  /** Joins with the same {@link #newNcclId} on every rank. An id serves one world. */
   public Communicator connect(CudaDevice device, int rank, int size, byte[] id) {
     return new Communicator(start(device, rank, size, id), device, false);
   }
@@ -246,7 +246,7 @@ public final class Processes {
       Arguments.checkFitForNccl(device);
       Nccl.library();
       if (through.rank() == 0) {
-        id = newId();
+        id = newNcclId();
       }
     } catch (RuntimeException e) {
       through.abort(e);
@@ -263,7 +263,7 @@ public final class Processes {
     if (rank > 0) {
       return rendezvous.fetch(rank);
     }
-    byte[] id = newId();
+    byte[] id = newNcclId();
     rendezvous.offer(id);
     return id;
   }

@@ -12,7 +12,7 @@ import java.util.Set;
  *
  * {@snippet :
  * var shape = MeshShape.of(TENSOR, 2).with(ULYSSES, 4).withRest(DATA);
- * try (var mesh = RankMesh.of(world, shape)) {
+ * try (var mesh = RankMesh.open(world, shape)) {
  *   Communicator sequence = mesh.sequence(); // shard tokens by sequence.rank(), not world.rank()
  *   Communicator replicas = mesh.along(DATA, RING, ULYSSES); // these hold the same weights
  * }
@@ -39,7 +39,7 @@ public final class RankMesh implements AutoCloseable {
    * @throws IllegalArgumentException on every rank, if the shape does not fit the number of ranks.
    *     The world stays healthy
    */
-  public static RankMesh of(Communicator world, MeshShape shape) {
+  public static RankMesh open(Communicator world, MeshShape shape) {
     MeshShape fitted = shape.fittedTo(world.size());
     world.agree("mesh " + fitted);
     world.synchronize(); // processes only queue the check

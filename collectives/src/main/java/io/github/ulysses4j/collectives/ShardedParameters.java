@@ -48,7 +48,7 @@ public final class ShardedParameters implements AutoCloseable {
    * @param sizes the number of elements of each layer
    * @throws IllegalArgumentException if the stage is not 0 to 3, or a size is negative
    */
-  public static ShardedParameters of(Communicator group, int stage, DType dtype, long... sizes) {
+  public static ShardedParameters open(Communicator group, int stage, DType dtype, long... sizes) {
     if (stage < 0 || stage > 3) {
       throw new IllegalArgumentException(
           "The ZeRO stage is %d, but it must be 0, 1, 2 or 3. Stage 3 holds least."
@@ -60,7 +60,7 @@ public final class ShardedParameters implements AutoCloseable {
               .formatted(dtype, Arrays.toString(sizes)));
     }
     group.agree(
-        "ZeRO stage %d on %d layers of %s, with %d elements (hash %08x)"
+        "ZeRO stage %s on %s layers of %s, with %s elements (hash %08x)"
             .formatted(
                 stage, sizes.length, dtype, Arrays.stream(sizes).sum(), Arrays.hashCode(sizes)));
     var arena = TensorArena.on(group.device());

@@ -22,8 +22,15 @@ final class Views {
 
   /** Returns false for empty views, and for the same elements, as in a gather in place. */
   static boolean differ(Tensor target, Tensor source) {
-    return target.elementCount() > 0
-        && !(sameStrides(target, source) && Siblings.MEMORY.overlap(target, source));
+    if (!Siblings.MEMORY.overlap(target, source)) {
+      return target.elementCount() > 0;
+    }
+    if (sameStrides(target, source) && Siblings.MEMORY.startTogether(target, source)) {
+      return false;
+    }
+    throw new IllegalArgumentException(
+        "A rank's view %s for itself overlaps the one that receives it. Make them the same, or apart."
+            .formatted(source));
   }
 
   private static boolean sameStrides(Tensor target, Tensor source) {

@@ -42,7 +42,7 @@ final class Gpus implements BeforeEachCallback, AfterEachCallback {
 
   /** Connects ranks that share nothing but NCCL, though they are threads. */
   static List<Communicator> asProcesses(List<CudaDevice> devices, Duration timeout) {
-    byte[] id = Processes.newId();
+    byte[] id = Processes.newNcclId();
     var options = new Processes(timeout, START_TIMEOUT);
     return Fixtures.onEachRank(
         devices.size(), rank -> options.connect(devices.get(rank), rank, devices.size(), id));

@@ -20,6 +20,7 @@ class LaunchTest {
     TORCHRUN + ", TORCHRUN, 5, 8, 1",
     SRUN + ", SRUN, 2, 4, 0",
     SRUN + " " + TORCHRUN + ", TORCHRUN, 5, 8, 1",
+    SRUN + " WORLD_SIZE=4 RANK=0, SRUN, 2, 4, 0",
     SRUN + " PMI_RANK=2 PMI_SIZE=4, SRUN, 2, 4, 0",
     SRUN + " PMI_RANK=6 PMI_SIZE=7 MPI_LOCALRANKID=3, MPICH, 6, 7, 3",
   })

@@ -75,6 +75,19 @@ class LinkTest {
   }
 
   @Test
+  void closingOnAnInterruptedThreadFailsNobody() {
+    worlds.run(
+        2,
+        (world, _) -> {
+          world.barrier().await();
+          Thread.currentThread().interrupt();
+          world.close();
+          assertThat(Thread.interrupted()).isTrue();
+          world.checkHealthy();
+        });
+  }
+
+  @Test
   void aLinkThatBlocksFailsItsWorldAndDoesNotHangIt() {
     var never = new CompletableFuture<Boolean>();
     var blocking =

@@ -66,7 +66,9 @@ class ProcessesTest {
   @Test
   void aRankThatNeverJoinsEndsInAnException() {
     CudaDevice device = gpus.open(0);
-    assertThat(failureOf(() -> options.withTimeout(SHORT).connect(device, 0, 2, Processes.newId())))
+    assertThat(
+            failureOf(
+                () -> options.withTimeout(SHORT).connect(device, 0, 2, Processes.newNcclId())))
         .hasMessageContainingAll("Rank 0 of 2 could not connect", "timed out");
   }
 
@@ -74,7 +76,7 @@ class ProcessesTest {
   void refusesABadRankOrId() {
     CudaDevice device = gpus.open(0);
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> options.connect(device, 2, 2, Processes.newId()))
+        .isThrownBy(() -> options.connect(device, 2, 2, Processes.newNcclId()))
         .withMessageContaining("The rank is 2 and the size 2");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> options.connect(device, 0, 2, new byte[5]))
@@ -282,7 +284,7 @@ class ProcessesTest {
   void aFailureAbortsAnAdoptedCommunicator() {
     List<CudaDevice> devices = gpus.openEach(2);
     long handles = Emulator.counter("liveHandles");
-    byte[] id = Processes.newId();
+    byte[] id = Processes.newNcclId();
     List<Communicator> ranks =
         onEachRank(
             2,
@@ -313,7 +315,7 @@ class ProcessesTest {
   }
 
   private static List<NcclComm> callersComms(List<CudaDevice> devices) {
-    byte[] id = Processes.newId();
+    byte[] id = Processes.newNcclId();
     int size = devices.size();
     return onEachRank(size, r -> NcclComm.init(devices.get(r).context(), id, r, size, LONG));
   }

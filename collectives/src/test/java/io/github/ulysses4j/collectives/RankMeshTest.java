@@ -95,12 +95,12 @@ class RankMeshTest {
           var huge = MeshShape.of(DATA, 1 << 30).with(RING, 1 << 30).with(TENSOR, 16);
           for (MeshShape shape : List.of(MeshShape.of(TENSOR, 2), MeshShape.of(TENSOR, 8), huge)) {
             assertThatIllegalArgumentException()
-                .isThrownBy(() -> RankMesh.of(world, shape))
+                .isThrownBy(() -> RankMesh.open(world, shape))
                 .withMessageContainingAll(shape.toString(), "equal the 4 ranks", "withRest");
           }
           for (MeshShape shape : List.of(MeshShape.of(TENSOR, 3), MeshShape.of(TENSOR, 8), huge)) {
             assertThatIllegalArgumentException()
-                .isThrownBy(() -> RankMesh.of(world, shape.withRest(ULYSSES)))
+                .isThrownBy(() -> RankMesh.open(world, shape.withRest(ULYSSES)))
                 .withMessageContainingAll("ULYSSES rest", "divide the 4 ranks");
           }
           world.barrier().await();
@@ -131,10 +131,10 @@ class RankMeshTest {
         2,
         (world, _) -> {
           if (world.rank() == 0) {
-            assertThat(failureOf(() -> RankMesh.of(world, MeshShape.of(DATA, 2)).along(DATA)))
+            assertThat(failureOf(() -> RankMesh.open(world, MeshShape.of(DATA, 2)).along(DATA)))
                 .hasMessageContaining("none twice");
           } else {
-            var mesh = RankMesh.of(world, MeshShape.of(DATA, 2));
+            var mesh = RankMesh.open(world, MeshShape.of(DATA, 2));
             assertThatIllegalArgumentException().isThrownBy(() -> mesh.along(DATA, DATA));
           }
         });
@@ -143,7 +143,7 @@ class RankMeshTest {
   @Test
   void ownsItsGroupsAndNotTheWorld() {
     try (var world = Communicator.alone(Device.cpu())) {
-      var mesh = RankMesh.of(world, MeshShape.of(DATA, 1));
+      var mesh = RankMesh.open(world, MeshShape.of(DATA, 1));
       Communicator sequence = mesh.sequence();
       long calls = world.meter().calls();
       assertThat(mesh.along(RING, ULYSSES)).isSameAs(sequence);
@@ -162,7 +162,7 @@ class RankMeshTest {
         4,
         (world, arena) -> {
           var shape = MeshShape.of(ULYSSES, 2).withRest(DATA);
-          try (var mesh = RankMesh.of(world, world.rank() < 2 ? shape : shape.with(DATA, 2))) {
+          try (var mesh = RankMesh.open(world, world.rank() < 2 ? shape : shape.with(DATA, 2))) {
             Communicator sequence = mesh.sequence();
             assertThat(mesh.size(DATA)).isEqualTo(2);
             assertThat(sequence.rank()).isEqualTo(mesh.coordinate(ULYSSES));
@@ -183,7 +183,7 @@ class RankMeshTest {
       worlds.run(
           4,
           (world, _) ->
-              assertThat(failureOf(() -> RankMesh.of(world, world.rank() == 2 ? odd : shape)))
+              assertThat(failureOf(() -> RankMesh.open(world, world.rank() == 2 ? odd : shape)))
                   .hasMessageContainingAll("Rank 2", odd.toString(), "[DATA 2, TENSOR 2]"));
     }
     worlds.run(
@@ -191,7 +191,7 @@ class RankMeshTest {
         (world, _) ->
             assertThat(
                     failureOf(
-                        () -> RankMesh.of(world, shape).along(world.rank() == 1 ? DATA : TENSOR)))
+                        () -> RankMesh.open(world, shape).along(world.rank() == 1 ? DATA : TENSOR)))
                 .hasMessageContainingAll("Rank 1", "along [DATA]", "along [TENSOR]"));
   }
 
@@ -205,7 +205,7 @@ class RankMeshTest {
     return Ranks.call(
         ranks,
         world -> {
-          try (var mesh = RankMesh.of(world, shape);
+          try (var mesh = RankMesh.open(world, shape);
               var arena = TensorArena.on(world.device())) {
             Communicator group = choice.apply(mesh);
             Tensor all = vector(arena, group.size());

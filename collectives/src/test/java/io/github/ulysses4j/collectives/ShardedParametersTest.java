@@ -42,7 +42,7 @@ class ShardedParametersTest {
 
   /** In each of two passes, rank r's gradient is (r + 1) times the weights. A step adds the sum. */
   private static void descend(Communicator world, int stage) {
-    try (var parameters = ShardedParameters.of(world, stage, DType.F32, SIZES)) {
+    try (var parameters = ShardedParameters.open(world, stage, DType.F32, SIZES)) {
       for (ShardedLayer layer : parameters.layers()) {
         Tensor shard = layer.shard();
         shard.copyFrom(Tensor.wrap(ramp(layer.shardStart(), shard.size(0), 1), shard.size(0)));
@@ -88,7 +88,7 @@ class ShardedParametersTest {
     Ranks.run(
         4,
         world -> {
-          try (var _ = ShardedParameters.of(world, stage, DType.BF16, 4 * shard)) {
+          try (var _ = ShardedParameters.open(world, stage, DType.BF16, 4 * shard)) {
             assertThat(world.device().memory().liveBytes()).isEqualTo(bytesPerShardElement * shard);
           }
         });
@@ -101,7 +101,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8, 8)) {
+                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8, 8)) {
                         ShardedLayer layer = parameters.layers().getFirst();
                         var _ = world.rank() == 0 ? layer.gather() : layer.gradient();
                         layer.release();
@@ -119,7 +119,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8, 8)) {
+                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8, 8)) {
                         ShardedLayer layer = parameters.layers().get(world.rank());
                         var _ = gathers ? layer.gather() : layer.gradient();
                         layer.release();
@@ -136,7 +136,7 @@ class ShardedParametersTest {
         Ranks.call(
             2,
             world -> {
-              try (var parameters = ShardedParameters.of(world, stage, DType.F32, 5)) {
+              try (var parameters = ShardedParameters.open(world, stage, DType.F32, 5)) {
                 ShardedLayer layer = parameters.layers().getFirst();
                 long length = layer.shard().size(0);
                 assertThatIllegalArgumentException()
@@ -156,7 +156,7 @@ class ShardedParametersTest {
             () ->
                 Ranks.run(
                     2,
-                    world -> ShardedParameters.of(world, 2 + world.rank(), DType.F32, 8).close()))
+                    world -> ShardedParameters.open(world, 2 + world.rank(), DType.F32, 8).close()))
         .hasMessageContainingAll("stage 2", "stage 3");
   }
 
@@ -173,13 +173,13 @@ class ShardedParametersTest {
   void refusesStagesTypesAndSizesThatDoNotExist() {
     try (var world = Communicator.alone(Device.cpu())) {
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> ShardedParameters.of(world, 4, DType.F32, 1))
+          .isThrownBy(() -> ShardedParameters.open(world, 4, DType.F32, 1))
           .withMessageContaining("stage is 4");
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> ShardedParameters.of(world, 3, DType.I32, 1))
+          .isThrownBy(() -> ShardedParameters.open(world, 3, DType.I32, 1))
           .withMessageContaining("i32[1]");
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> ShardedParameters.of(world, 3, DType.F32, -1))
+          .isThrownBy(() -> ShardedParameters.open(world, 3, DType.F32, -1))
           .withMessageContaining("f32[-1]");
     }
   }
@@ -195,7 +195,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.of(world, 3, DType.F32, 8)) {
+                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8)) {
                         use.accept(parameters, parameters.layers().getFirst());
                       }
                     }))

@@ -37,6 +37,15 @@ class ThreadWorldTest {
   }
 
   @Test
+  void refusesACopyToItselfThatIsShifted() {
+    Tensor values = Tensor.wrap(new float[9], 9);
+    var transfers =
+        new Transfers().send(0, values.slice(0, 0, 8)).receive(0, values.slice(0, 1, 8));
+    assertThat(failureOf(() -> Ranks.run(1, world -> world.exchange(transfers).await())))
+        .hasMessageContaining("overlaps the one that receives it");
+  }
+
+  @Test
   void namesTheRankThatExchangesDuringACollective() {
     Consumer<Communicator> body =
         world -> {

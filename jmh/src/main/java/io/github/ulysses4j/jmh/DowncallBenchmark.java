@@ -2,9 +2,11 @@ package io.github.ulysses4j.jmh;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import java.io.IOException;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.invoke.MethodHandle;
+import java.nio.file.Path;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
@@ -13,13 +15,14 @@ import org.openjdk.jmh.annotations.Measurement;
 import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
 /**
  * A call into C that does next to nothing, linked as the generated bindings link theirs, beside the
- * same work in Java. It needs no GPU.
+ * same call through JNI and the same work in Java. It needs no GPU, and JNI needs a C compiler.
  */
 @BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.NANOSECONDS)
@@ -42,6 +45,26 @@ public class DowncallBenchmark {
   public long downcall() throws Throwable {
     result = (long) LABS.invokeExact(argument);
     return result;
+  }
+
+  @Benchmark
+  public long jni(Glue glue) {
+    result = labs(argument);
+    return result;
+  }
+
+  private static native long labs(long argument);
+
+  /** The library that JNI needs. It calls the C library's function, as the downcall does. */
+  @State(Scope.Benchmark)
+  public static class Glue {
+    @Setup
+    @SuppressWarnings("restricted")
+    public void load() throws IOException, InterruptedException {
+      String headers = "-I" + Path.of(System.getProperty("java.home"), "include");
+      String[] options = {"-shared", "-fPIC", "-fno-builtin", headers, headers + "/linux"};
+      System.load(CCompiler.compile("cc", "labs.c", options).toString());
+    }
   }
 
   @Benchmark

@@ -54,7 +54,7 @@ public class GpuKernelBenchmark extends GpuAttentionState {
     if (pass == Pass.FORWARD) {
       kernel.forward(call, output);
     } else {
-      output.delta(tensors.dout(), delta);
+      output.writeDelta(tensors.dout(), delta);
       kernel.backward(call, tensors.dout(), output.lse(), delta, tensors.gradients(), false);
     }
     device.synchronize();

@@ -71,7 +71,7 @@ final class HeadReference {
         throw new WrongResultException(place("lse", i), lse[i], expectedLse);
       }
       var expected = new RowSum();
-      for (int j = firstKey(i); j <= i; j++) {
+      for (int j : keysOf(i)) {
         double weight = Math.exp(score(i, j) - expectedLse);
         expected.add(weight, weight, v, j);
       }
@@ -85,14 +85,14 @@ final class HeadReference {
     float[] dv = rows("dv", tensors.gradients().dv());
     for (int row : samples()) {
       var expectedDq = new RowSum();
-      for (int j = firstKey(row); j <= row; j++) {
+      for (int j : keysOf(row)) {
         addScoreGradient(expectedDq, row, j, k, j);
       }
       expectedDq.check("dq", dq, row);
 
       var expectedDk = new RowSum();
       var expectedDv = new RowSum();
-      for (int i = row; i < seq && firstKey(i) <= row; i++) {
+      for (int i : IntStream.range(row, seq).filter(query -> work.sees(query, row)).toArray()) {
         addScoreGradient(expectedDk, i, row, q, i);
         double weight = weight(i, row);
         expectedDv.add(weight, weight, dout, i);
@@ -114,12 +114,12 @@ final class HeadReference {
     return new int[] {0, random.nextInt(seq), random.nextInt(seq), seq - 1};
   }
 
-  private int firstKey(int query) {
-    return (int) Math.max(0, query - work.reach());
+  private int[] keysOf(int query) {
+    return IntStream.rangeClosed(0, query).filter(key -> work.sees(query, key)).toArray();
   }
 
   private double logSumExp(int i) {
-    double[] scores = IntStream.rangeClosed(firstKey(i), i).mapToDouble(j -> score(i, j)).toArray();
+    double[] scores = Arrays.stream(keysOf(i)).mapToDouble(j -> score(i, j)).toArray();
     double max = Arrays.stream(scores).max().orElseThrow();
     return max + Math.log(Arrays.stream(scores).map(score -> Math.exp(score - max)).sum());
   }

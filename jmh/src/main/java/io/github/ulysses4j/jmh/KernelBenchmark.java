@@ -88,7 +88,7 @@ public class KernelBenchmark {
       if (pass == Pass.FORWARD) {
         kernel.forward(call, output);
       } else {
-        output.delta(tensors.dout(), delta);
+        output.writeDelta(tensors.dout(), delta);
         kernel.backward(call, tensors.dout(), output.lse(), delta, tensors.gradients(), false);
       }
     }
@@ -126,7 +126,7 @@ public class KernelBenchmark {
 
   /** The other variants at one size, which keeps a whole run short. */
   public static class Varied extends Call {
-    @Param({"SPREAD", "WINDOW"})
+    @Param({"SPREAD", "WINDOW", "BLOCKS"})
     public Variant variant;
 
     @Param("F32")

@@ -64,10 +64,14 @@ public final class Main {
               builder.exclude("\\." + prefix);
               System.err.printf("ulysses bench: skipping the %s benchmarks. %s%n", prefix, reason);
             });
-    if (!given.getParameter("mpirun").hasValue() && MpiBenchmark.find("mpirun").isEmpty()) {
+    if (!given.getParameter("mpirun").hasValue() && CCompiler.find("mpirun").isEmpty()) {
       builder.exclude("\\.MpiBenchmark");
       System.err.println(
           "ulysses bench: skipping the Mpi benchmarks. Put mpirun on PATH, or pass -p mpirun=FILE.");
+    }
+    if (CCompiler.find("cc").isEmpty()) {
+      builder.exclude("\\.DowncallBenchmark\\.jni");
+      System.err.println("ulysses bench: skipping the JNI call. Put a C compiler, cc, on PATH.");
     }
     Options options = builder.build();
     if (given.getOutput().hasValue()) {

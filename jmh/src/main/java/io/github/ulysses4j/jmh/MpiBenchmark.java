@@ -1,15 +1,10 @@
 package io.github.ulysses4j.jmh;
 
 import java.io.IOException;
-import java.io.InputStream;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
-import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
@@ -46,15 +41,6 @@ public class MpiBenchmark {
   @Benchmark
   public void fromC(CJob job) throws IOException {
     job.command('r');
-  }
-
-  /** Finds a program as a shell does. */
-  static Optional<Path> find(String program) {
-    String folders = program.contains("/") ? "" : System.getenv().getOrDefault("PATH", "");
-    return Arrays.stream(folders.split(":", -1))
-        .map(folder -> Path.of(folder).resolve(program).toAbsolutePath())
-        .filter(Files::isExecutable)
-        .findFirst();
   }
 
   static Table table(List<Timing> timings) {
@@ -182,29 +168,15 @@ public class MpiBenchmark {
   public static class CJob extends Job {
     @Override
     List<String> program() throws IOException, InterruptedException {
-      Path program = Files.createTempFile("alltoall", "");
-      program.toFile().deleteOnExit();
+
       String name = mpirun.replaceFirst("mpi(run|exec)([^/]*)$", "mpicc$2");
       Path mpicc =
-          find(name)
+          CCompiler.find(name)
               .orElseThrow(
                   () ->
                       new IOException(name + " is not there. Install MPI's development package."));
       String runPath = "-Wl,-rpath," + mpicc.resolveSibling("../lib").normalize();
-      var compile =
-          new ProcessBuilder(
-              mpicc.toString(), "-O2", runPath, "-o", program.toString(), "-xc", "-", "-xnone");
-      // conda-forge's wrappers would look for a compiler of conda-forge's.
-      List.of("MPICH_CC", "OMPI_CC").forEach(key -> compile.environment().putIfAbsent(key, "cc"));
-      Process compiler = compile.redirectError(ProcessBuilder.Redirect.INHERIT).start();
-      try (InputStream source =
-              Objects.requireNonNull(MpiBenchmark.class.getResourceAsStream("alltoall.c"));
-          var input = compiler.getOutputStream()) {
-        source.transferTo(input);
-      }
-      if (compiler.waitFor() != 0) {
-        throw new IOException(mpicc + " failed. It needs MPI's headers and a C compiler.");
-      }
+      Path program = CCompiler.compile(mpicc.toString(), "alltoall.c", runPath);
       return List.of(program.toString());
     }
   }

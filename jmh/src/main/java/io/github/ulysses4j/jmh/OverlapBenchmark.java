@@ -1,5 +1,6 @@
 package io.github.ulysses4j.jmh;
 
+import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
@@ -107,10 +108,10 @@ public class OverlapBenchmark {
 
     private SequenceParallelAttention attention(Communicator rank) {
       List<String> words = List.of(method.split(":", 2));
-      var attention = SequenceParallelAttention.of(Strategy.valueOf(words.getFirst()), rank);
-      return words.size() == 1
-          ? attention
-          : attention.withHeadGroups(Integer.parseInt(words.getLast()));
+      Scheme plain = Scheme.of(Strategy.valueOf(words.getFirst()));
+      return SequenceParallelAttention.of(
+          words.size() == 1 ? plain : plain.withHeadGroups(Integer.parseInt(words.getLast())),
+          rank);
     }
 
     @TearDown

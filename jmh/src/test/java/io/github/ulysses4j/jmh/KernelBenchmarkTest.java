@@ -1,5 +1,6 @@
 package io.github.ulysses4j.jmh;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.attention.Gradients;
@@ -59,6 +60,14 @@ class KernelBenchmarkTest {
     assertThatThrownBy(state::checkAndClose).hasMessageStartingWith(name + " of head 0");
   }
 
+  @ParameterizedTest
+  @EnumSource(names = {"NARROW", "BLOCKS"})
+  void theSparseVariantsKeepATenthOfThePairs(Variant variant) {
+    double dense = new Workload(DType.F32, 16384, 1, 64, Variant.PLAIN).forwardFlops();
+    assertThat(new Workload(DType.F32, 16384, 1, 64, variant).forwardFlops() / dense)
+        .isBetween(0.0995, 0.1015);
+  }
+
   @Test
   void peakLoopDoesEveryMultiplyAdd() {
     var state = new FmaPeak();
@@ -76,7 +85,7 @@ class KernelBenchmarkTest {
     state.pass = pass;
     state.dtype = dtype;
     state.variant = variant;
-    state.seq = "37";
+    state.seq = variant == Variant.BLOCKS ? "700" : "37";
     state.heads = 2;
     state.dim = 16;
     state.setUp();

@@ -119,7 +119,7 @@ public final class CudaDevice extends Device {
    * since that can wait for the GPU.
    */
   public CudaModule load(byte[] image) {
-    return resources.module(image);
+    return resources.module(stream, image);
   }
 
   /** Lets kernels of another GPU reach this device's pool. Returns false if the hardware cannot. */

@@ -32,7 +32,7 @@ final class CudaResources {
   /** How to release each thing, the newest first. */
   private final Deque<Runnable> owned;
 
-  private final Map<ByteBuffer, CudaModule> modules = new ConcurrentHashMap<>();
+  private final Map<Image, CudaModule> modules = new ConcurrentHashMap<>();
   private final Map<CudaStream, Cublas> handles = new ConcurrentHashMap<>();
   private final AtomicInteger livePools = new AtomicInteger(2);
   private volatile boolean released;
@@ -86,10 +86,13 @@ final class CudaResources {
     }
   }
 
-  CudaModule module(byte[] image) {
+  /** A module's global variables are safe only in one stream's order, so each has its own. */
+  private record Image(CudaStream stream, ByteBuffer bytes) {}
+
+  CudaModule module(CudaStream stream, byte[] image) {
     return modules.computeIfAbsent(
-        ByteBuffer.wrap(image.clone()),
-        copy -> {
+        new Image(stream, ByteBuffer.wrap(image.clone())),
+        _ -> {
           CudaModule module = main.context().loadModule(image);
           owned.push(module::close);
           return module;

@@ -12,6 +12,11 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
+  public boolean startTogether(Tensor one, Tensor other) {
+    return one.startsWith(other);
+  }
+
+  @Override
   public long completedItems(Workers workers) {
     return workers.completedItems();
   }

@@ -200,6 +200,15 @@ public final class Tensor {
         || (isContiguous() && other.isContiguous() && mine.asOverlappingSlice(theirs).isPresent());
   }
 
+  /** Returns whether the first elements of two tensors that are not empty are the same memory. */
+  boolean startsWith(Tensor other) {
+    return first().overlaps(other.first());
+  }
+
+  private Tensor first() {
+    return axes() == 0 ? this : select(0, 0).first();
+  }
+
   Tensor repeated(long times) {
     return view(geometry.repeated(times));
   }

@@ -243,7 +243,9 @@ class CudaTensorsTest {
     arena.release(value);
     arena.allocate(F32, 1).fill(0);
     assertThat(copy.toFloatArray()).containsExactly(42);
-    assertThat(device.load(TWICE.clone())).isSameAs(device.load(TWICE));
+    assertThat(device.load(TWICE.clone()))
+        .isSameAs(device.load(TWICE))
+        .isNotSameAs(device.communication().load(TWICE));
   }
 
   @Test

@@ -47,7 +47,7 @@ final class Rehearsal {
       var kernel = new CpuKernel(device, _ -> {});
       for (int pass = 0; pass < PASSES; pass++) {
         kernel.forward(call, output);
-        output.delta(x, delta);
+        output.writeDelta(x, delta);
         kernel.backward(call, x, output.lse(), delta, gradients, false);
       }
     }

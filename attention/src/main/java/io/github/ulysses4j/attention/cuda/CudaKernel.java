@@ -58,7 +58,7 @@ public final class CudaKernel implements LocalAttention {
       Tensor delta,
       Gradients into,
       boolean accumulate) {
-    boolean atomic = call.q().dtype() != DType.F32 && !call.options().isDeterministic();
+    boolean atomic = call.q().dtype() != DType.F32 && !call.options().hasDeterministicBackward();
     try (var scratch = TensorArena.on(device)) {
       boolean inPlace = !atomic || into.dq().dtype() == DType.F32;
       Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());

@@ -74,7 +74,7 @@ final class Dispatch {
     if (!prefersHopper) {
       return List.of(vouchedFor(ampere));
     }
-    boolean backward = !shape.equals(shape.withoutBackward());
+    boolean backward = shape.hasBackward();
     // Any rank may have an empty call, so Ampere's are always among them.
     return List.of(
         choose(ampere, obstacle(ampere, shape.dim(), options, aligned, false)),
@@ -111,7 +111,7 @@ final class Dispatch {
     if (ampere.general()) {
       return AmpereFamily.beyondPlain(dim, options, aligned);
     }
-    if (backward && options.isDeterministic()) {
+    if (backward && options.hasDeterministicBackward()) {
       return "the deterministic backward pass";
     }
     if (backward && !counterpart(ampere).passes().contains(Pass.BACKWARD)) {

@@ -99,7 +99,7 @@ final class Trial {
       if (!family.passes().contains(Family.Pass.BACKWARD)) {
         return List.of(output.out().toFloatArray(), lse.toFloatArray());
       }
-      output.delta(inputs.get(3), delta);
+      output.writeDelta(inputs.get(3), delta);
       kernel.backward(call, inputs.get(3), lse, delta, gradients, false);
       return List.of(output.out(), lse, gradients.dq(), gradients.dk(), gradients.dv()).stream()
           .map(Tensor::toFloatArray)

@@ -145,7 +145,7 @@ class GuardTest {
       kernel.backward(call, dout, lse, delta, into, add);
       if (wrong.equals("dk")) {
         into.dk().select(1, 3).fill(0);
-      } else if (call.options().isDeterministic()) {
+      } else if (call.options().hasDeterministicBackward()) {
         into.dq().fill(0);
       }
     }

@@ -43,7 +43,7 @@ public final class ShippedKernels {
   }
 
   /** Throws {@link LibraryUnavailableException} unless the kernels are there and suit the GPU. */
-  public static void check(Gpu gpu) {
+  private static void check(Gpu gpu) {
     var build = new Properties();
     try {
       build.load(new ByteArrayInputStream(read("build.properties")));

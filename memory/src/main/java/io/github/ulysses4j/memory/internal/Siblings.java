@@ -16,6 +16,9 @@ public interface Siblings {
   /** See {@code Tensor.overlaps}. */
   boolean overlap(Tensor one, Tensor other);
 
+  /** See {@code Tensor.startsWith}. */
+  boolean startTogether(Tensor one, Tensor other);
+
   /** See {@code Workers.completedItems}. */
   long completedItems(Workers workers);
 

@@ -60,7 +60,7 @@ public final class Sample09Mesh {
     Ranks.run(
         ranks,
         world -> {
-          try (var mesh = RankMesh.of(world, shape);
+          try (var mesh = RankMesh.open(world, shape);
               var arena = TensorArena.on(world.device())) {
             step(mesh, given, results, arena);
           }

@@ -169,7 +169,9 @@ final class AttendCommand implements Callable<Integer> {
               () -> file == null ? randomJob(placement, notices) : fileJob(file, notices));
       Scheme scheme = team.together(() -> scheme(job, team.world().size()));
       if (common.isAuto()) {
-        scheme = new AutoStrategy(team, common, progress, notices).choose(job);
+        scheme =
+            new AutoStrategy(team, common, progress, notices)
+                .choose(job.shape(), job.options(), job::layoutFor);
       }
       var run = new AttendRun(team, common, scheme, placement, progress, job);
       team.tell(notices); // only now, so that a refusal is the one message

@@ -64,7 +64,7 @@ final class AttendReport {
         .with("valueDim", shape.valueDim())
         .with("mask", job.mask())
         .with("causal", job.options().isCausal())
-        .with("deterministic", !placement.isCuda() || job.options().isDeterministic())
+        .with("deterministic", !placement.isCuda() || job.options().hasDeterministicBackward())
         .with("repeat", first.forward().size())
         .with("forwardSeconds", forward.seconds())
         .with("backwardSeconds", backward.seconds())

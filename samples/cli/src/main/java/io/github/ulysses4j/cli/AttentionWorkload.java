@@ -33,7 +33,7 @@ record AttentionWorkload(AttentionShape shape, AttentionOptions options, long se
             shape.batch(),
             shape.dtype(),
             job(1).mask(),
-            options.isDeterministic() ? "; deterministic" : "");
+            options.hasDeterministicBackward() ? "; deterministic" : "");
   }
 
   @Override

@@ -1,10 +1,13 @@
 package io.github.ulysses4j.cli;
 
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.LayerCost;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.transformer.plan.StepCost;
 import io.github.ulysses4j.transformer.plan.Training;
 import java.util.Comparator;
@@ -27,16 +30,20 @@ record AutoStrategy(Team team, CommonOptions common, Progress progress, List<Str
     }
   }
 
-  Scheme choose(Job job) {
+  /** Chooses for one layer, whose layout on so many ranks follows the scheme. */
+  Scheme choose(
+      AttentionShape shape,
+      AttentionOptions options,
+      BiFunction<Scheme, Integer, TokenLayout> layout) {
     int ranks = team.world().size();
     return choose(
-        () -> LocalHardware.measure(team, job.shape(), common.memoryLimit),
+        () -> LocalHardware.measure(team, shape, common.memoryLimit),
         ranks,
-        CostModel.choices(job.shape(), ranks, job.options()),
+        CostModel.choices(shape, ranks, options),
         (hardware, scheme) -> {
           LayerCost cost =
               CostModel.of(hardware, ranks)
-                  .layer(scheme, job.shape(), job.layoutFor(scheme, ranks), job.options());
+                  .layer(scheme, shape, layout.apply(scheme, ranks), options);
           return new Prediction(
               scheme, cost.seconds(), cost.communicationSeconds(), cost.peakBytes());
         });

@@ -65,7 +65,7 @@ final class ChartPage {
 
   /** A browser turns every line end into a line feed before it takes a hash. */
   private static String resource(String name) throws IOException {
-    try (InputStream in = ChartPage.class.getResourceAsStream(name)) {
+    try (InputStream in = ChartPage.class.getResourceAsStream("/io/github/ulysses4j/cli/" + name)) {
       if (in == null) {
         throw new IOException("This installation lacks %s. Build it again.".formatted(name));
       }

@@ -24,7 +24,7 @@ final class ComparisonPage {
     Sweep.Plan plan = comparison.plan();
     return comparison
         .json()
-        .with("version", Main.Version.number())
+        .with("version", Version.number())
         .with("date", Instant.now().truncatedTo(ChronoUnit.MINUTES))
         .with("plannedPoints", plan.points())
         .with("strategies", plan.variants().stream().map(Variant::name).toList())

@@ -108,7 +108,7 @@ final class DoctorCommand implements Callable<Integer> {
   private List<String> lines(SelfCheck check, GpuSurvey gpus) {
     Machine machine = host.machine();
     var lines = new ArrayList<String>();
-    lines.add(Text.row("ulysses4j", Main.Version.number()));
+    lines.add(Text.row("ulysses4j", Version.number()));
     lines.add(Text.row("JDK", Runtime.version() + ", " + System.getProperty("java.vendor")));
     lines.add(Text.row("System", system()));
     lines.add(Text.row("Processor", machine.processorName()));
@@ -128,7 +128,7 @@ final class DoctorCommand implements Callable<Integer> {
 
   private Json json(SelfCheck check, GpuSurvey gpus) {
     return gpus.addTo(new Json())
-        .with("version", Main.Version.number())
+        .with("version", Version.number())
         .with("jdk", Runtime.version())
         .with("jdkVendor", System.getProperty("java.vendor"))
         .with("system", system())

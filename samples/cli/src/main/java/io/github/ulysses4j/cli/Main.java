@@ -2,10 +2,8 @@ package io.github.ulysses4j.cli;
 
 import java.io.IOException;
 import java.util.Locale;
-import java.util.Objects;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
-import picocli.CommandLine.IVersionProvider;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Spec;
 
@@ -15,7 +13,7 @@ import picocli.CommandLine.Spec;
     description = "Exact attention over a sequence that is split across ranks.",
     synopsisSubcommandLabel = "COMMAND",
     mixinStandardHelpOptions = true,
-    versionProvider = Main.Version.class,
+    versionProvider = Version.class,
     footer = {
       "",
       "Run 'ulysses COMMAND --help' for a command's options.",
@@ -77,18 +75,5 @@ public final class Main implements Runnable {
   @Override
   public void run() {
     spec.commandLine().usage(spec.commandLine().getOut());
-  }
-
-  /** The version in the jar's manifest. */
-  static final class Version implements IVersionProvider {
-    static String number() {
-      return Objects.requireNonNullElse(
-          Main.class.getPackage().getImplementationVersion(), "(unpackaged)");
-    }
-
-    @Override
-    public String[] getVersion() {
-      return new String[] {"ulysses4j " + number()};
-    }
   }
 }

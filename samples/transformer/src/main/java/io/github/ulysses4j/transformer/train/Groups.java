@@ -25,7 +25,7 @@ public record Groups(
   /** Every rank calls it, with a number of data groups that divides the ranks. */
   public static Groups of(Communicator world, int dataParallel) {
     var mesh =
-        RankMesh.of(world, MeshShape.of(MeshAxis.DATA, dataParallel).withRest(MeshAxis.ULYSSES));
+        RankMesh.open(world, MeshShape.of(MeshAxis.DATA, dataParallel).withRest(MeshAxis.ULYSSES));
     return new Groups(
         world, mesh, mesh.sequence(), mesh.along(MeshAxis.DATA, MeshAxis.RING, MeshAxis.ULYSSES));
   }

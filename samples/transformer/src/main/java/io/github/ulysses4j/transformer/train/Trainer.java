@@ -48,7 +48,7 @@ final class Trainer implements AutoCloseable {
     kernels = Kernels.on(setup.device());
     units = Unit.of(setup.config());
     long[] sizes = units.stream().mapToLong(Unit::size).toArray();
-    parameters = ShardedParameters.of(groups.replicas(), zero, recipe.dtype(), sizes);
+    parameters = ShardedParameters.open(groups.replicas(), zero, recipe.dtype(), sizes);
     try {
       optimizer = new AdamW(kernels, units, parameters, storage);
       model = new Transformer(setup, kernels, parameters, storage);
