@@ -9,10 +9,12 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadConstraints;
 import com.fasterxml.jackson.core.StreamReadFeature;
+import com.fasterxml.jackson.core.exc.StreamConstraintsException;
 import com.fasterxml.jackson.jr.ob.JSON;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -27,13 +29,19 @@ import org.jspecify.annotations.Nullable;
  */
 public final class JsonObject {
   private static final long MAX_FILE_BYTES = 64 << 20;
+  private static final int MAX_DEPTH = 32;
+
+  /** Values, names and brackets. Each becomes an object, so this bounds the heap that they take. */
+  private static final int MAX_TOKENS = 1 << 24;
+
   private static final int MAX_SHOWN = 60;
   private static final JsonFactory FACTORY =
       JsonFactory.builder()
           .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
           .streamReadConstraints(
               StreamReadConstraints.builder()
-                  .maxNestingDepth(32)
+                  .maxNestingDepth(MAX_DEPTH)
+                  .maxTokenCount(MAX_TOKENS)
                   .maxStringLength(Integer.MAX_VALUE)
                   .build())
           .build();
@@ -75,11 +83,15 @@ public final class JsonObject {
       Map<String, Object> fields = BINDING.mapFrom(parser);
       require(parser.nextToken() == null, "%s goes on after its JSON object. Keep one.", where);
       return new JsonObject(where, fields);
+    } catch (StreamConstraintsException e) {
+      throw new Refusal(
+          "%s is past a limit: %s. Split it, or remove that part.",
+          where, e.getOriginalMessage().replaceFirst(", from `.*`", ""));
     } catch (IOException e) {
       String problem =
           e instanceof JsonProcessingException json ? json.getOriginalMessage() : e.getMessage();
       throw new Refusal(
-          "%s is not valid JSON: %s. Mend it.",
+          "%s is not valid JSON: %.300s. Mend it.",
           where,
           String.valueOf(problem).replaceFirst("(?s) \\((start marker|for \\w+ start).*", ""));
     }
@@ -144,6 +156,23 @@ public final class JsonObject {
     return value;
   }
 
+  /** As {@link #positive}, for a number that must stay finite and above 0 as a float. */
+  public double positiveFloat(String name, double fallback) {
+    double value = positive(name, fallback);
+    check(
+        (float) value > 0 && Float.isFinite((float) value), name, "it must be within f32's range");
+    return value;
+  }
+
+  /** Returns a string of this field as a path. */
+  public Path path(String name, String text) {
+    try {
+      return Path.of(text);
+    } catch (InvalidPathException _) {
+      throw refusal(name, "a file's name must be in the locale's characters. Try LC_ALL=C.UTF-8");
+    }
+  }
+
   /** Returns a boolean, or the fallback if there is none. */
   public boolean flag(String name, boolean fallback) {
     return has(name) ? typed(name, Boolean.class, "true or false") : fallback;
@@ -191,11 +220,10 @@ public final class JsonObject {
     Object value = fields.get(name);
     String shown =
         value == null ? "missing" : value instanceof String ? "'" + value + "'" : "" + value;
-    return new Refusal(
-        "In %s, %s is %s, but %s.",
-        where,
-        name,
-        shown.length() > MAX_SHOWN ? shown.substring(0, MAX_SHOWN) + "..." : shown,
-        rule);
+    return new Refusal("In %s, %s is %s, but %s.", where, shortened(name), shortened(shown), rule);
+  }
+
+  private static String shortened(String text) {
+    return text.length() > MAX_SHOWN ? text.substring(0, MAX_SHOWN) + "..." : text;
   }
 }

@@ -1,7 +1,6 @@
 package io.github.ulysses4j.transformer.data;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
-import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
@@ -15,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A document on each line: {@code text} or {@code input_ids}, and perhaps {@code labels}. */
 final class JsonLinesFile extends DataFile {
-  private static final int MAX_LINE_BYTES = 1 << 30;
+  private static final int MAX_LINE_BYTES = 256 << 20;
   private static final int[] NONE = {};
 
   JsonLinesFile(String name, MemorySegment bytes) {
@@ -25,14 +24,11 @@ final class JsonLinesFile extends DataFile {
   @Override
   Piece read(long offset, long line, Tokenizer tokenizer) {
     return read(
-        offset,
-        line,
-        tokenizer.vocabulary(),
-        text -> tokenizer.encode(new byte[0], text.getBytes(UTF_8), true, where(line)));
+        offset, line, tokenizer.vocabulary(), text -> tokenizer.encodeDocument(text, where(line)));
   }
 
   private Piece read(long offset, long line, int vocabulary, Function<String, int[]> tokenize) {
-    long end = endOfLine(offset);
+    long end = endOfLine(offset, line);
     if (isBlank(offset, end)) {
       return new Piece(NONE, NONE, true, end, line + 1);
     }
@@ -62,7 +58,6 @@ final class JsonLinesFile extends DataFile {
   }
 
   private JsonObject parse(long offset, long end, long line) {
-    require(end - offset <= MAX_LINE_BYTES, "%s is over 1 GiB long. Split it.", where(line));
     return JsonObject.parse(where(line), range(offset, end));
   }
 
@@ -70,7 +65,7 @@ final class JsonLinesFile extends DataFile {
     long line = 1;
     for (long offset = 0, left = most; offset < size() && left > 0; line++) {
       requireWhole();
-      long end = endOfLine(offset);
+      long end = endOfLine(offset, line);
       if (!isBlank(offset, end)) {
         consumer.accept(where(line), parse(offset, end, line));
         left--;
@@ -107,10 +102,14 @@ final class JsonLinesFile extends DataFile {
     return ids;
   }
 
-  private long endOfLine(long offset) {
+  private long endOfLine(long offset, long line) {
+    long limit = Math.min(size(), offset + MAX_LINE_BYTES + 1);
     long last = offset;
-    while (last < size() && !endsLine(last)) {
+    while (last < limit && !endsLine(last)) {
       last++;
+    }
+    if (last - offset > MAX_LINE_BYTES) {
+      throw new Refusal("%s is over 256 MiB long. Split it.", where(line));
     }
     return Math.min(last + 1, size());
   }
@@ -123,7 +122,7 @@ final class JsonLinesFile extends DataFile {
   void listDocuments(Starts starts) {
     long line = 1;
     for (long offset = 0; offset < size(); line++) {
-      long end = endOfLine(offset);
+      long end = endOfLine(offset, line);
       if (!isBlank(offset, end)) {
         starts.accept(offset, line);
       }

@@ -18,6 +18,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Hugging Face's tokenizers library, through DJL's binding. */
 final class JsonTokenizer implements Tokenizer {
+  private static final long MAX_FILE_BYTES = 256 << 20;
+
   private final Path file;
   private final int vocabulary;
   private final int endId;
@@ -73,6 +75,10 @@ final class JsonTokenizer implements Tokenizer {
 
   private Library library() {
     if (library == null) {
+      require(
+          Files.isRegularFile(file) && file.toFile().length() <= MAX_FILE_BYTES,
+          "%s is not a regular file of at most 256 MiB. Check the folder.",
+          file);
       // Before any DJL class loads. It would report to a cloud metadata address, and download a
       // build for any GPU that it sees.
       System.setProperty("OPT_OUT_TRACKING", "true");

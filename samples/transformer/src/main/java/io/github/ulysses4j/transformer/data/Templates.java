@@ -2,6 +2,7 @@ package io.github.ulysses4j.transformer.data;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import java.nio.file.Path;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -48,6 +49,8 @@ public final class Templates {
     }
   }
 
+  private static final int LONGEST = 16384;
+  private static final int LONGEST_KEY = 256;
   private static final Pattern SLOT = Pattern.compile("\\{([a-z]+)}");
   private static final List<String> KEYS =
       List.of(
@@ -67,15 +70,25 @@ public final class Templates {
           found.containsAll(slots) && slots.containsAll(found),
           kind.field,
           "it needs the slots {%s}, and no others".formatted(String.join("}, {", slots)));
+      json.check(
+          text.length() <= LONGEST && Collections.frequency(found, "context") <= 1,
+          kind.field,
+          "it may have %d characters, and {context} once".formatted(LONGEST));
       texts.put(kind, text);
     }
     List<?> given = json.has("keys") ? json.list("keys") : KEYS;
     keys = given.stream().map(String::valueOf).distinct().toList();
     json.check(
         keys.size() >= GeneratedTask.KEYS
-            && given.stream().allMatch(key -> key instanceof String word && !word.isBlank()),
+            && given.stream()
+                .allMatch(
+                    key ->
+                        key instanceof String word
+                            && !word.isBlank()
+                            && word.length() <= LONGEST_KEY),
         "keys",
-        "it needs at least %d different words".formatted(GeneratedTask.KEYS));
+        "it needs at least %d different words, of up to %d characters"
+            .formatted(GeneratedTask.KEYS, LONGEST_KEY));
     for (String name : json.unasked()) {
       throw json.refusal(
           name,

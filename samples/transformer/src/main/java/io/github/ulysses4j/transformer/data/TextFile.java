@@ -13,9 +13,37 @@ import java.util.stream.IntStream;
 final class TextFile extends DataFile {
   private static final int PIECE_BYTES = 1 << 16;
   private static final int CONTEXT_BYTES = 64;
+  private static final int MOST_AT_ONCE = 1 << 20;
+
+  private final boolean keepsLineEnds;
 
   TextFile(String name, MemorySegment bytes) {
+    this(name, bytes, false);
+  }
+
+  private TextFile(String name, MemorySegment bytes, boolean keepsLineEnds) {
     super(name, bytes);
+    this.keepsLineEnds = keepsLineEnds;
+  }
+
+  /**
+   * Returns the ids of a string as it is, or at least the first {@code enough}. A long one goes in
+   * pieces, since a tokenizer takes over 100 bytes for each byte.
+   */
+  static int[] encode(String text, Tokenizer tokenizer, long enough, boolean closes, String where) {
+    byte[] bytes = text.getBytes(UTF_8);
+    if (text.length() <= MOST_AT_ONCE) {
+      return tokenizer.encode(new byte[0], bytes, closes, where);
+    }
+    var file = new TextFile(where, MemorySegment.ofArray(bytes), true);
+    IntStream.Builder ids = IntStream.builder();
+    for (long offset = 0, count = 0; offset < file.size() && count < enough; ) {
+      Piece piece = file.read(offset, 1, tokenizer, closes);
+      Arrays.stream(piece.ids()).forEach(ids);
+      count += piece.ids().length;
+      offset = piece.nextOffset();
+    }
+    return ids.build().toArray();
   }
 
   @Override
@@ -24,7 +52,7 @@ final class TextFile extends DataFile {
   }
 
   /** Reads a piece, after the last of which come the tokenizer's closing tokens if it closes. */
-  Piece read(long offset, long line, Tokenizer tokenizer, boolean closes) {
+  private Piece read(long offset, long line, Tokenizer tokenizer, boolean closes) {
     long end = cutAfter(offset);
     long from = Math.max(0, offset - CONTEXT_BYTES);
     while (from < offset - 1 && continuesCharacter(from)) {
@@ -71,7 +99,7 @@ final class TextFile extends DataFile {
     byte[] text = range(from, to);
     int length = 0;
     for (int i = 0; i < text.length; i++) {
-      if (text[i] != '\r') {
+      if (text[i] != '\r' || keepsLineEnds) {
         text[length++] = text[i];
       } else if (endsLine(from + i)) {
         text[length++] = '\n';

@@ -2,11 +2,8 @@ package io.github.ulysses4j.transformer.data;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
-import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /** Turns text into ids, and back. Whoever makes one closes it. */
 public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, JsonTokenizer {
@@ -43,22 +40,15 @@ public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, J
 
   /**
    * Returns the ids of a text that opens a document and does not end it, or at least the first
-   * {@code enough}. A long one goes in pieces, since a tokenizer takes over 100 bytes for each
-   * byte.
+   * {@code enough}.
    */
   default int[] encodeStart(String text, long enough, String where) {
-    if (text.length() <= 1 << 20) {
-      return encode("", text, where);
-    }
-    var file = new TextFile(where, MemorySegment.ofArray(text.getBytes(UTF_8)));
-    IntStream.Builder ids = IntStream.builder();
-    for (long offset = 0, count = 0; offset < file.size() && count < enough; ) {
-      Piece piece = file.read(offset, 1, this, false);
-      Arrays.stream(piece.ids()).forEach(ids);
-      count += piece.ids().length;
-      offset = piece.nextOffset();
-    }
-    return ids.build().toArray();
+    return TextFile.encode(text, this, enough, false, where);
+  }
+
+  /** Returns the ids of a whole document, with any that close it. */
+  default int[] encodeDocument(String text, String where) {
+    return TextFile.encode(text, this, Long.MAX_VALUE, true, where);
   }
 
   /** As {@link #encodeStart}, for all of the text. */

@@ -114,7 +114,7 @@ public final class ModelFolder {
   private static Path fileOf(JsonObject map, String tensor, Path folder) {
     String file = map.text(tensor);
     map.check(file.matches("[^/\\\\\\x00]+"), tensor, "it must name a file of the same folder");
-    return folder.resolve(file);
+    return folder.resolve(map.path(tensor, file));
   }
 
   /** Returns the model's settings. */

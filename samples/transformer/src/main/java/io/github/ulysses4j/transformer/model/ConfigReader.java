@@ -96,10 +96,10 @@ final class ConfigReader {
             kvHeads,
             dim,
             windows(size("num_hidden_layers", MAX_LAYERS)),
-            (float) json.positive("rms_norm_eps", 1e-6),
+            (float) json.positiveFloat("rms_norm_eps", 1e-6),
             Rotary.of(json, dim, length),
             features(),
-            json.positive("initializer_range", 0.02),
+            json.positiveFloat("initializer_range", 0.02),
             json.has("pad_token_id")
                 ? Math.floorMod(json.whole("pad_token_id", -vocabulary, vocabulary - 1), vocabulary)
                 : -1,

@@ -57,6 +57,10 @@ public record Rotary(List<Double> frequencies, float scale) {
                   rope.has("rope_type") ? "rope_type" : "type",
                   "only default, linear, llama3 and yarn are supported");
         };
+    rope.check(
+        rotary.frequencies.stream().allMatch(Double::isFinite),
+        "original_max_position_embeddings",
+        "with the other settings it gives no frequencies. Check them");
     for (String name : rope.unasked()) {
       rope.check(
           name.equals("finetuned"), name, "the type " + type + " has no such setting. Remove it");
@@ -117,6 +121,9 @@ public record Rotary(List<Double> frequencies, float scale) {
     double below = rope.has("mscale_all_dim") ? rope.real("mscale_all_dim") : 0;
     double usual = above != 0 && below != 0 ? (1 + gain * above) / (1 + gain * below) : 1 + gain;
     return blend(
-        plain, factor, pair -> 1 - (pair - first) / span, rope.positive("attention_factor", usual));
+        plain,
+        factor,
+        pair -> 1 - (pair - first) / span,
+        rope.positiveFloat("attention_factor", usual));
   }
 }

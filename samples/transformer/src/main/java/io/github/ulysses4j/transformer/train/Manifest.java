@@ -11,6 +11,7 @@ import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -92,7 +93,9 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
   void verify(Path file) {
     try {
       require(
-          Objects.equals(checksums.get(folder.relativize(file).toString()), checksumOf(file)),
+          Files.readAttributes(file, BasicFileAttributes.class).isRegularFile()
+              && Objects.equals(
+                  checksums.get(folder.relativize(file).toString()), checksumOf(file)),
           "%s does not match its checksum in %s: one was damaged or edited. Restore it from a copy.",
           file,
           ModelFolder.INDEX);

@@ -64,11 +64,11 @@ public record Recipe(
    */
   public Recipe regrouped(int from, int to) {
     long rows = rowsPerStep(from);
-    if (rows % to != 0) {
+    if (rows % to != 0 || rows / to > Integer.MAX_VALUE) {
       return this;
     }
     int rowsOfPass = BigInteger.valueOf(rows / to).gcd(BigInteger.valueOf(batch)).intValue();
-    int passes = Math.toIntExact(rows / to / rowsOfPass);
+    int passes = (int) (rows / to / rowsOfPass);
     return new Recipe(data, shuffle, seed, seq, rowsOfPass, passes, steps, dtype, optimizer);
   }
 

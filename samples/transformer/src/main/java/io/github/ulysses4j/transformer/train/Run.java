@@ -81,7 +81,7 @@ public final class Run implements AutoCloseable {
               () -> groups.setup(plan.origin().model().config(), plan.recipe(), plan.execution()));
       together.run(() -> plan.origin().check(world.rank(), world.size()));
       data = together.get(this::openData);
-      world.agree("train from step %d, with %s".formatted(done, describe()));
+      world.agree("train from step %s, with %s".formatted(done, describe()));
     } catch (RuntimeException | Error e) {
       close();
       throw e;

@@ -4,7 +4,6 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.Place;
 import io.github.ulysses4j.transformer.data.RowStream;
-import java.nio.file.Path;
 import java.util.Map;
 import java.util.TreeMap;
 
@@ -21,23 +20,29 @@ public record SavedState(
   static SavedState of(JsonObject json) {
     JsonObject adam = json.object("optimizer");
     JsonObject at = json.object("place");
+    String dtype = json.text("dtype");
+    json.check(dtype.matches("f32|bf16"), "dtype", "it must be f32 or bf16");
+    int dataParallel = small(json, "dataParallel", 1);
+    int batch = small(json, "batch", 1);
     var recipe =
         new Recipe(
-            json.list("data").stream().map(path -> Path.of(String.valueOf(path))).toList(),
+            json.list("data").stream()
+                .map(path -> json.path("data", String.valueOf(path)))
+                .toList(),
             json.flag("shuffle", false),
             json.whole("seed", Long.MIN_VALUE, Long.MAX_VALUE),
             small(json, "seq", 1),
-            small(json, "batch", 1),
-            small(json, "accumulate", 1),
+            batch,
+            (int) json.whole("accumulate", 1, Integer.MAX_VALUE / batch),
             count(json, "steps"),
-            json.text("dtype").equals("bf16") ? DType.BF16 : DType.F32,
+            dtype.equals("bf16") ? DType.BF16 : DType.F32,
             new Recipe.Optimizer(
-                adam.real("lr"),
-                adam.real("beta1"),
-                adam.real("beta2"),
-                adam.real("eps"),
-                adam.real("weightDecay"),
-                adam.real("clip"),
+                below(Double.POSITIVE_INFINITY, adam, "lr"),
+                below(1, adam, "beta1"),
+                below(1, adam, "beta2"),
+                below(Double.POSITIVE_INFINITY, adam, "eps"),
+                below(Double.POSITIVE_INFINITY, adam, "weightDecay"),
+                below(Double.POSITIVE_INFINITY, adam, "clip"),
                 count(adam, "warmup"),
                 adam.flag("cosine", false)));
     var place =
@@ -49,11 +54,13 @@ public record SavedState(
             count(at, "line"),
             small(at, "used", 0));
     return new SavedState(
-        count(json, "step"),
-        recipe,
-        small(json, "dataParallel", 1),
-        place,
-        count(at, "fingerprint"));
+        count(json, "step"), recipe, dataParallel, place, count(at, "fingerprint"));
+  }
+
+  private static double below(double bound, JsonObject json, String name) {
+    double value = json.real(name);
+    json.check(value >= 0 && value < bound, name, "it must be at least 0, and below " + bound);
+    return value;
   }
 
   private static long count(JsonObject json, String name) {
