@@ -96,13 +96,13 @@ final class Ring implements Algorithm {
   }
 
   private Exchange passKeys(Work work, int hop, Kv here, Relay visitors) {
-    return forward(new Exchange(work, team), hop, here, visitors).start();
+    return addHop(new Exchange(work, team), hop, here, visitors).start();
   }
 
   private Exchange passSums(Work work, int step, Kv share, Relay arrivals, Kv returns, Kv home) {
     int owner = team.before(step);
     List<Chunk> returning = routes.endingWith(step, team.me());
-    return forward(new Exchange(work, team), step + 1, share, arrivals)
+    return addHop(new Exchange(work, team), step + 1, share, arrivals)
         .send(owner, views(routes.endingWith(step, owner), share))
         .receive(team.after(step), views(returning, returns))
         .then(() -> add(work, returning, home, returns))
@@ -110,7 +110,7 @@ final class Ring implements Algorithm {
   }
 
   /** Adds one hop: what is here goes to the next member, and the previous one's takes its turn. */
-  private Exchange forward(Exchange exchange, int hop, Kv here, Relay incoming) {
+  private Exchange addHop(Exchange exchange, int hop, Kv here, Relay incoming) {
     return exchange
         .send(team.after(1), views(routes.making(hop, team.before(hop - 1)), here))
         .receive(team.before(1), views(routes.making(hop, team.before(hop)), incoming.at(hop)));

@@ -14,7 +14,7 @@ record ClockShift(long nanos, long uncertainty) {
   /** Every rank of the group calls it, with its own clock and its start by that clock. */
   static ClockShift align(Communicator group, LongSupplier clock, long start) {
     if (group.rank() != 0) {
-      var root = new Notes(group, 0);
+      var root = new Messages(group, 0);
       for (int trip = 0; trip < ROUND_TRIPS; trip++) {
         root.receive(1);
         root.send(clock.getAsLong(), start);
@@ -25,11 +25,11 @@ record ClockShift(long nanos, long uncertainty) {
     var peers = new Peer[group.size()];
     long origin = start;
     for (int rank = 1; rank < peers.length; rank++) {
-      peers[rank] = Peer.measure(new Notes(group, rank), clock);
+      peers[rank] = Peer.measure(new Messages(group, rank), clock);
       origin = Math.min(origin, peers[rank].start() + peers[rank].offset());
     }
     for (int rank = 1; rank < peers.length; rank++) {
-      new Notes(group, rank).send(peers[rank].offset() - origin, peers[rank].uncertainty());
+      new Messages(group, rank).send(peers[rank].offset() - origin, peers[rank].uncertainty());
     }
     return new ClockShift(-origin, 0);
   }
@@ -37,7 +37,7 @@ record ClockShift(long nanos, long uncertainty) {
   /** The offset is rank 0's clock less the peer's. */
   private record Peer(long start, long offset, long uncertainty) {
     /** The peer reads its clock between question and answer, so each trip bounds the offset. */
-    static Peer measure(Notes peer, LongSupplier clock) {
+    static Peer measure(Messages peer, LongSupplier clock) {
       long least = Long.MIN_VALUE;
       long most = Long.MAX_VALUE;
       long start = 0;

@@ -13,7 +13,7 @@ import java.util.concurrent.locks.LockSupport;
  * follows them. When the world fails, the watchdog aborts NCCL. That ends the kernels with wrong
  * data, so the rounds then stay here for good, and {@link #checkResults} throws from then on.
  *
- * <p>An {@link NcclLink} owns it. Any thread may use it.
+ * <p>An {@link NcclLane} owns it. Any thread may use it.
  */
 final class Flights {
   private static final long POLL_NANOS = Duration.ofMillis(10).toNanos();

@@ -16,10 +16,10 @@ final class NcclCarrier implements Carrier {
   /** For NCCL's own host work, such as its start. No rank can be late for that. */
   private static final Duration NCCL_TIMEOUT = Duration.ofMinutes(5);
 
-  private final NcclLink link;
+  private final NcclLane link;
   private final Duration timeout;
 
-  private NcclCarrier(NcclLink link, Duration timeout) {
+  private NcclCarrier(NcclLane link, Duration timeout) {
     this.link = link;
     this.timeout = timeout;
   }
@@ -28,7 +28,7 @@ final class NcclCarrier implements Carrier {
   static List<Carrier> connect(List<Device> devices, Health health, Duration timeout) {
     List<CudaDevice> gpus = devices.stream().map(Arguments::checkFitForNccl).toList();
     byte[] id = Nccl.uniqueId();
-    @Nullable NcclLink[] links = new NcclLink[gpus.size()];
+    @Nullable NcclLane[] links = new NcclLane[gpus.size()];
     List<Thread> threads =
         IntStream.range(0, gpus.size())
             .mapToObj(
@@ -45,7 +45,7 @@ final class NcclCarrier implements Carrier {
           interrupt -> health.fail(Failure.thrownBy(Failure.UNKNOWN_RANK, interrupt)));
     }
     if (health.hasFailed()) {
-      Arrays.stream(links).filter(Objects::nonNull).forEach(NcclLink::close);
+      Arrays.stream(links).filter(Objects::nonNull).forEach(NcclLane::close);
       health.check();
     }
     return Arrays.stream(links).<Carrier>map(link -> new NcclCarrier(link, timeout)).toList();
@@ -86,12 +86,12 @@ final class NcclCarrier implements Carrier {
     link.close();
   }
 
-  private static @Nullable NcclLink open(
+  private static @Nullable NcclLane open(
       List<CudaDevice> gpus, byte[] id, int rank, Health health, Duration timeout) {
     CudaDevice gpu = gpus.get(rank);
     try {
       var comm = NcclComm.init(gpu.context(), id, rank, gpus.size(), NCCL_TIMEOUT);
-      return NcclLink.warmUp(gpu, comm, () -> new NcclLink(gpu, comm, health, timeout));
+      return NcclLane.warmUp(gpu, comm, () -> new NcclLane(gpu, comm, health, timeout));
     } catch (Throwable e) {
       String message =
           ("Rank %d could not start NCCL on %s: %s"

@@ -277,7 +277,7 @@ public final class Processes {
 
   private Transport open(CudaDevice device, int rank, int size, Supplier<NcclComm> start) {
     try {
-      return ProcessTransport.open(device, start.get(), timeout);
+      return NcclTransport.open(device, start.get(), timeout);
     } catch (NcclException e) {
       String message = "Rank %d of %d could not connect: %s".formatted(rank, size, e.getMessage());
       throw new Failure(Failure.UNKNOWN_RANK, message, e).toException();

@@ -201,7 +201,7 @@ final class ThreadWorld {
   }
 
   private void finish(Posting posting) throws InterruptedException {
-    var watchdog = new Watchdog(timeout, () -> completedItems() - posting.awaitedCount());
+    var watchdog = new ProgressTimer(timeout, () -> completedItems() - posting.awaitedCount());
     while (!posting.isFinished()) {
       checkHealthy();
       List<Match> batch = posting.beginBatch();

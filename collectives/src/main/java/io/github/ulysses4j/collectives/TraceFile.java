@@ -41,7 +41,7 @@ final class TraceFile {
   }
 
   private void sendAndListen() throws IOException {
-    var root = new Notes(group, 0);
+    var root = new Messages(group, 0);
     String piece;
     do {
       piece = own.nextPiece();
@@ -68,7 +68,7 @@ final class TraceFile {
 
   private void answer(String problem) {
     for (int peer = 1; peer < group.size(); peer++) {
-      new Notes(group, peer).sendText(problem);
+      new Messages(group, peer).sendText(problem);
     }
     group.synchronize();
   }
@@ -86,7 +86,7 @@ final class TraceFile {
   /** Returns the ranks' pieces in turn, and then the empty text. */
   private String nextPiece() throws IOException {
     for (; sender < group.size(); sender++) {
-      String piece = sender == 0 ? own.nextPiece() : new Notes(group, sender).receiveText();
+      String piece = sender == 0 ? own.nextPiece() : new Messages(group, sender).receiveText();
       if (!piece.isEmpty()) {
         return piece;
       }

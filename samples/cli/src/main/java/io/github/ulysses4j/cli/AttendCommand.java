@@ -143,7 +143,7 @@ final class AttendCommand implements Callable<Integer> {
     try (var crew = Crew.open(host, common)) {
       Optional<AttendReport> report;
       try (var progress = Progress.start(host)) {
-        report = crew.call(team -> runRank(team, crew.placement(), progress));
+        report = crew.call(team -> runRank(team, crew.deployment(), progress));
       }
       report.ifPresent(this::print);
     }
@@ -158,22 +158,22 @@ final class AttendCommand implements Callable<Integer> {
     }
   }
 
-  private Optional<AttendReport> runRank(Team team, Placement placement, Progress progress)
+  private Optional<AttendReport> runRank(Team team, Deployment deployment, Progress progress)
       throws IOException {
     team.onLeader(this::checkOutputs);
     Path path = input;
     try (InputFile file = path == null ? null : team.together(() -> open(path))) {
-      var notices = new ArrayList<>(placement.notices());
+      var notices = new ArrayList<>(deployment.notices());
       Job job =
           team.together(
-              () -> file == null ? randomJob(placement, notices) : fileJob(file, notices));
+              () -> file == null ? randomJob(deployment, notices) : fileJob(file, notices));
       Scheme scheme = team.together(() -> scheme(job, team.world().size()));
       if (common.isAuto()) {
         scheme =
             new AutoStrategy(team, common, progress, notices)
                 .choose(job.shape(), job.options(), job::layoutFor);
       }
-      var run = new AttendRun(team, common, scheme, placement, progress, job);
+      var run = new AttendRun(team, common, scheme, deployment, progress, job);
       team.tell(notices); // only now, so that a refusal is the one message
       return run.run(repeat, output, trace);
     }
@@ -198,14 +198,14 @@ final class AttendCommand implements Callable<Integer> {
     }
   }
 
-  private Job randomJob(Placement placement, List<String> notices) {
+  private Job randomJob(Deployment deployment, List<String> notices) {
     BadInputException.require(
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
     Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed(), order());
-    if (placement.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
+    if (deployment.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
       notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
     }
     if (causal == null && window == null && !options.isCausal() && !common.json) {

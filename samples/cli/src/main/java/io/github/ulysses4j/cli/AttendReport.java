@@ -13,11 +13,11 @@ final class AttendReport {
   private static final double BACKWARD_FLOPS_PER_FORWARD = 2.5;
 
   private final Job job;
-  private final Placement placement;
+  private final Deployment deployment;
   private final RankRun.Outcome first;
   private final @Nullable Path output;
-  private final PassCost forward;
-  private final PassCost backward;
+  private final PassFigures forward;
+  private final PassFigures backward;
   private final double forwardFlops;
   private final long peakBytes;
   private final double imbalance;
@@ -25,16 +25,16 @@ final class AttendReport {
 
   AttendReport(
       Job job,
-      Placement placement,
+      Deployment deployment,
       double pairs,
       List<RankRun.Outcome> outcomes,
       @Nullable Path output) {
     this.job = job;
     this.output = output;
-    this.placement = placement;
+    this.deployment = deployment;
     first = outcomes.getFirst();
-    forward = PassCost.best(outcomes.stream().map(RankRun.Outcome::forward).toList());
-    backward = PassCost.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
+    forward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::forward).toList());
+    backward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
     forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
     peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
     var compute = outcomes.stream().mapToLong(RankRun.Outcome::computeNanos).summaryStatistics();
@@ -48,7 +48,7 @@ final class AttendReport {
 
   Json json() {
     AttentionShape shape = job.shape();
-    return placement
+    return deployment
         .addTo(new Json())
         .with("kernel", first.kernel())
         .with("strategy", first.strategy())
@@ -64,7 +64,7 @@ final class AttendReport {
         .with("valueDim", shape.valueDim())
         .with("mask", job.mask())
         .with("causal", job.options().isCausal())
-        .with("deterministic", !placement.isCuda() || job.options().hasDeterministicBackward())
+        .with("deterministic", !deployment.isCuda() || job.options().hasDeterministicBackward())
         .with("repeat", first.forward().size())
         .with("forwardSeconds", forward.seconds())
         .with("backwardSeconds", backward.seconds())
@@ -86,8 +86,8 @@ final class AttendReport {
     lines.add(Text.row("Mask", job.mask()));
     lines.add(Text.row("Scores", scores()));
     lines.add(Text.row("Run", run()));
-    if (placement.isCuda() || placement.processes() > 1) {
-      lines.add(Text.row("Device", placement.describe()));
+    if (deployment.isCuda() || deployment.processes() > 1) {
+      lines.add(Text.row("Device", deployment.describe()));
     }
     lines.add(Text.row("Forward", pass(forward, forwardGflops())));
     lines.add(
@@ -97,7 +97,7 @@ final class AttendReport {
     lines.add(Text.row("Throughput", Text.number(tokensPerSecond()) + " tokens/s"));
     lines.add(Text.row("Peak memory", Text.bytes((double) peakBytes) + " a rank"));
     lines.add(Text.row("Communication", Text.percent(communicationShare()) + " of the time"));
-    if (placement.ranks() > 1 && Double.isFinite(imbalance)) {
+    if (deployment.ranks() > 1 && Double.isFinite(imbalance)) {
       lines.add(
           Text.row(
               "Imbalance",
@@ -135,18 +135,18 @@ final class AttendReport {
     return "%s on %s%s, %s%s%s"
         .formatted(
             first.strategy(),
-            Text.count(placement.ranks(), "rank"),
+            Text.count(deployment.ranks(), "rank"),
             first.strategy() == Strategy.USP ? " with ring size " + first.ringSize() : "",
             first.kernel(),
-            placement.isCuda() ? "" : ", " + threads(),
+            deployment.isCuda() ? "" : ", " + threads(),
             repeats == 1 ? "" : ", best of " + repeats);
   }
 
   private String threads() {
-    return Text.count(first.threads(), "thread") + (placement.processes() > 1 ? " each" : "");
+    return Text.count(first.threads(), "thread") + (deployment.processes() > 1 ? " each" : "");
   }
 
-  private static String pass(PassCost cost, double gflops) {
+  private static String pass(PassFigures cost, double gflops) {
     return "%s, %s, %s sent a rank"
         .formatted(
             Text.seconds(cost.seconds()),

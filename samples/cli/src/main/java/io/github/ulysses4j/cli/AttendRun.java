@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /** What a rank does with the others around its passes: it plans, pools figures and writes files. */
 final class AttendRun {
   private final Team team;
-  private final Placement placement;
+  private final Deployment deployment;
   private final Progress progress;
   private final Job job;
   private final RankRun rank;
@@ -24,11 +24,11 @@ final class AttendRun {
       Team team,
       CommonOptions common,
       Scheme scheme,
-      Placement placement,
+      Deployment deployment,
       Progress progress,
       Job job) {
     this.team = team;
-    this.placement = placement;
+    this.deployment = deployment;
     this.progress = progress;
     this.job = job;
     rank = team.together(() -> new RankRun(team, common, scheme, job, progress));
@@ -44,13 +44,13 @@ final class AttendRun {
       throws IOException {
     double pairs = team.broadcast(Double.class, this::visiblePairs);
     try (var arena = TensorArena.on(team.world().device())) {
-      Supplier<Results> passes = () -> rank.run(repeats, pairs / placement.processes(), arena);
+      Supplier<Results> passes = () -> rank.run(repeats, pairs / deployment.processes(), arena);
       Results results = trace == null ? passes.get() : traced(passes, trace);
       List<RankRun.Outcome> outcomes =
           team.gather(RankRun.Outcome.class, rank.outcome(results, pairs));
       Optional<AttendReport> report =
           team.isLeader()
-              ? Optional.of(new AttendReport(job, placement, pairs, outcomes, output))
+              ? Optional.of(new AttendReport(job, deployment, pairs, outcomes, output))
               : Optional.empty();
       team.onLeader(() -> report.orElseThrow().verdict().requirePassed());
       if (output != null) {

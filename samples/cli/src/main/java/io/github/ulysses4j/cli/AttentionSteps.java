@@ -27,9 +27,9 @@ final class AttentionSteps {
   private final Job job;
   private final SequenceParallelAttention attention;
   private final TokenLayout layout;
-  private final List<PassCost> steps = new ArrayList<>();
+  private final List<PassFigures> steps = new ArrayList<>();
 
-  private record Outcome(List<PassCost> steps, long peakBytes, Verdict verdict)
+  private record Outcome(List<PassFigures> steps, long peakBytes, Verdict verdict)
       implements Serializable {}
 
   /** Skips a point that cannot run or cannot fit. The group holds those that share a sequence. */
@@ -73,7 +73,7 @@ final class AttentionSteps {
     if (!team.isLeader()) {
       return Optional.empty();
     }
-    PassCost best = PassCost.best(outcomes.stream().map(Outcome::steps).toList());
+    PassFigures best = PassFigures.best(outcomes.stream().map(Outcome::steps).toList());
     double waited = best.communicationNanos() / 1e9;
     long peak = outcomes.stream().mapToLong(Outcome::peakBytes).max().orElseThrow();
     return Optional.of(new PointCost(best.seconds(), waited, waited, peak));
@@ -120,7 +120,7 @@ final class AttentionSteps {
     Meter cost = world.meter().since(before);
     world.barrier().await();
     steps.add(
-        new PassCost(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
+        new PassFigures(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
     return results;
   }
 

@@ -80,7 +80,7 @@ final class Columns {
   }
 
   private static String device(Comparison comparison, PointResult result) {
-    return comparison.settingOf(result.point()).placement().isCuda() ? "cuda" : "cpu";
+    return comparison.settingOf(result.point()).deployment().isCuda() ? "cuda" : "cpu";
   }
 
   private static @Nullable String orNull(String text) {

@@ -110,7 +110,7 @@ final class CompareCommand implements Callable<Integer> {
         common.ranks = ranks;
         try (var crew = Crew.open(host, common)) {
           if (run.get() == null) {
-            var _ = crew.call(team -> prepare(team, crew.placement(), rankCounts, progress, run));
+            var _ = crew.call(team -> prepare(team, crew.deployment(), rankCounts, progress, run));
           }
           CompareRun ready = Objects.requireNonNull(run.get());
           ready.sweep(crew);
@@ -142,37 +142,37 @@ final class CompareCommand implements Callable<Integer> {
       return given;
     }
     try (var crew = Crew.open(host, common)) {
-      return List.of(crew.placement().ranks());
+      return List.of(crew.deployment().ranks());
     }
   }
 
   /** Checks all that is left to check, and leaves each process with its run. */
   private Optional<Boolean> prepare(
       Team team,
-      Placement placement,
+      Deployment deployment,
       List<Integer> rankCounts,
       Progress progress,
       AtomicReference<CompareRun> run) {
-    Sweep.Plan plan = team.together(() -> plan(placement, rankCounts));
+    Sweep.Plan plan = team.together(() -> plan(deployment, rankCounts));
     var files = new ArrayList<ReportFiles>();
     team.onLeader(
         () -> files.add(ReportFiles.at(output, "compare", "csv", workloadOptions.model())));
-    if (placement.isCuda() && plan.workload().shape().dtype() == DType.F32 && !common.json) {
+    if (deployment.isCuda() && plan.workload().shape().dtype() == DType.F32 && !common.json) {
       team.tell(
           List.of("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels."));
     }
-    if (team.isLeader() || placement.processes() > 1) {
+    if (team.isLeader() || deployment.processes() > 1) {
       run.set(new CompareRun(host, plan, files.stream().findAny(), common.json, progress));
     }
     return Optional.empty();
   }
 
-  private Sweep.Plan plan(Placement placement, List<Integer> rankCounts) {
+  private Sweep.Plan plan(Deployment deployment, List<Integer> rankCounts) {
     BadInputException.require(
         warmUpSeconds >= 0,
         "--warm-up is %s, but it cannot be negative. Give seconds, or 0 for none.",
         warmUpSeconds);
-    List<Long> lengths = sweepOptions.lengths(placement.isCuda());
+    List<Long> lengths = sweepOptions.lengths(deployment.isCuda());
     Workload workload =
         workloadOptions.workload(
             common, lengths, spec.commandLine().getParseResult()::hasMatchedOption);

@@ -29,9 +29,9 @@ final class CompareRun {
 
   /** Measures the points of the crew's rank count. A failure still leaves those that ended. */
   void sweep(Crew crew) throws IOException {
-    Placement placement = crew.placement();
+    Deployment deployment = crew.deployment();
     try {
-      Optional<Comparison.Setting> setting = crew.call(team -> describe(team, placement));
+      Optional<Comparison.Setting> setting = crew.call(team -> describe(team, deployment));
       var sweep = new Sweep(comparison.plan(), crew, progress);
       sweep.prepare();
       setting.ifPresent(this::begin); // only now, so that a refusal is the one message
@@ -53,7 +53,7 @@ final class CompareRun {
     files.ifPresent(this::conclude);
   }
 
-  private Optional<Comparison.Setting> describe(Team team, Placement placement) {
+  private Optional<Comparison.Setting> describe(Team team, Deployment deployment) {
     Device device = team.world().device();
     String kernel =
         team.together(
@@ -61,17 +61,17 @@ final class CompareRun {
                 BadInputException.blaming(
                     RankRun.JAVA_OPTIONS, () -> host.kernels().apply(device, _ -> {}).name()));
     String processor =
-        placement.isCuda()
-            ? String.join(", ", placement.gpuNames().stream().distinct().toList())
+        deployment.isCuda()
+            ? String.join(", ", deployment.gpuNames().stream().distinct().toList())
             : host.machine().processorName();
     return Optional.of(
-            new Comparison.Setting(placement, processor, kernel, device.workers().threads()))
+            new Comparison.Setting(deployment, processor, kernel, device.workers().threads()))
         .filter(_ -> team.isLeader());
   }
 
   private void begin(Comparison.Setting setting) {
     progress.aside(
-        () -> setting.placement().notices().stream().filter(told::add).forEach(host::tell));
+        () -> setting.deployment().notices().stream().filter(told::add).forEach(host::tell));
     if (comparison.settings().isEmpty()) {
       print(ComparisonTable.opening(comparison.plan()));
     }

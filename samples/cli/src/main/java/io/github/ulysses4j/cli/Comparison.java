@@ -18,21 +18,21 @@ final class Comparison {
    * @param processor the CPU's name, or the GPUs'
    * @param threads the workers of the leader's process
    */
-  record Setting(Placement placement, String processor, String kernel, int threads) {
+  record Setting(Deployment deployment, String processor, String kernel, int threads) {
     /** Returns whether ranks must take turns on the processors. */
     boolean sharesCores() {
-      return !placement.isCuda() && threads < placement.ranks() / placement.processes();
+      return !deployment.isCuda() && threads < deployment.ranks() / deployment.processes();
     }
 
     String describe() {
-      if (placement.isCuda()) {
-        return placement.describe() + "; kernel " + kernel;
+      if (deployment.isCuda()) {
+        return deployment.describe() + "; kernel " + kernel;
       }
       String spread =
-          placement.processes() == 1
+          deployment.processes() == 1
               ? Text.count(threads, "thread") + " in all"
               : "%d processes of %s, over MPI"
-                  .formatted(placement.processes(), Text.count(threads, "thread"));
+                  .formatted(deployment.processes(), Text.count(threads, "thread"));
       return "%s; %s; kernel %s".formatted(processor, spread, kernel);
     }
   }
@@ -71,7 +71,7 @@ final class Comparison {
 
   Setting settingOf(Point point) {
     return settings.stream()
-        .filter(setting -> setting.placement().ranks() == point.ranks())
+        .filter(setting -> setting.deployment().ranks() == point.ranks())
         .findFirst()
         .orElseThrow();
   }

@@ -36,7 +36,7 @@ final class ComparisonPage {
 
   private static Json json(Comparison.Setting setting) {
     return setting
-        .placement()
+        .deployment()
         .addTo(new Json())
         .with("description", setting.describe())
         .with("sharesCores", setting.sharesCores());

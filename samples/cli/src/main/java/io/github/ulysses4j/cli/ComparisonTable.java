@@ -24,7 +24,7 @@ final class ComparisonTable {
     String costs = format(COST, "tokens/s", "peak memory", "all-to-all");
     return List.of(
         "",
-        Text.row(Text.count(setting.placement().ranks(), "rank"), setting.describe()),
+        Text.row(Text.count(setting.deployment().ranks(), "rank"), setting.describe()),
         format(POINT + "%37s", "", "", "", "measured")
             + (predicts ? format("%39s", "predicted") : ""),
         format(POINT, "strategy", "ranks", "length") + costs + (predicts ? " |" + costs : ""));

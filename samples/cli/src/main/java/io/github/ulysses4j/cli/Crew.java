@@ -19,7 +19,7 @@ sealed interface Crew extends AutoCloseable permits ThreadCrew, ProcessCrew {
     return host.seat().size() > 1 ? ProcessCrew.open(host, common) : ThreadCrew.open(host, common);
   }
 
-  Placement placement();
+  Deployment deployment();
 
   /** Runs the body on every rank, and returns the leader's result if it is in this process. */
   <T> Optional<T> call(Body<T> body) throws IOException;

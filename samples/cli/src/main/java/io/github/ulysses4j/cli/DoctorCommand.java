@@ -67,10 +67,10 @@ final class DoctorCommand implements Callable<Integer> {
   }
 
   private SelfCheck selfCheck(Crew crew) throws IOException {
-    Placement placement = crew.placement();
+    Deployment deployment = crew.deployment();
     // On a GPU the kernels that matter are those on the tensor cores, which f32 does not use.
     var shape =
-        AttentionShape.of(placement.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
+        AttentionShape.of(deployment.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
     Job job =
         RandomInputs.job(
             shape,
@@ -78,7 +78,7 @@ final class DoctorCommand implements Callable<Integer> {
             AttentionOptions.causal(),
             common.seed(),
             FileLayout.Order.BSHD);
-    Json json = placement.addTo(new Json());
+    Json json = deployment.addTo(new Json());
     try (var progress = Progress.start(host)) {
       String summary =
           crew.call(
@@ -87,13 +87,13 @@ final class DoctorCommand implements Callable<Integer> {
                               team,
                               common,
                               common.scheme(team.world().size()),
-                              placement,
+                              deployment,
                               progress,
                               job)
                           .run(1, null, null))
               .map(report -> report.verdict().summary())
               .orElse("");
-      return new SelfCheck(true, summary, placement.describe(), json);
+      return new SelfCheck(true, summary, deployment.describe(), json);
     } catch (RuntimeException e) {
       if (Failures.statusOf(e) == Failures.BAD_INPUT || host.seat().rank() > 0) {
         throw e;
@@ -101,7 +101,7 @@ final class DoctorCommand implements Callable<Integer> {
       if (host.debug()) {
         e.printStackTrace(host.err());
       }
-      return new SelfCheck(false, Failures.describe(e), placement.describe(), json);
+      return new SelfCheck(false, Failures.describe(e), deployment.describe(), json);
     }
   }
 

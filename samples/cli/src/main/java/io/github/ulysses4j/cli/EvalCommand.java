@@ -69,18 +69,18 @@ final class EvalCommand implements Callable<Integer> {
   public Integer call() throws IOException {
     try (var crew = Crew.open(host, common);
         var progress = Progress.start(host);
-        var inference = new Inference(options, common, crew.placement(), progress)) {
+        var inference = new Inference(options, common, crew.deployment(), progress)) {
       var _ =
           crew.call(
               team -> {
-                run(team, inference, crew.placement(), progress);
+                run(team, inference, crew.deployment(), progress);
                 return Optional.empty();
               });
     }
     return Failures.DONE;
   }
 
-  private void run(Team team, Inference inference, Placement placement, Progress progress) {
+  private void run(Team team, Inference inference, Deployment deployment, Progress progress) {
     ModelFolder folder = Inference.open(team, model);
     try (Tokenizer tokenizer = folder.tokenizer()) {
       Optional<Job> job =
@@ -94,7 +94,7 @@ final class EvalCommand implements Callable<Integer> {
               task.task == TaskOptions.Task.LOSS,
               engine -> {
                 Evaluation evaluation = job.orElseThrow().evaluation();
-                var report = new EvalReport(about(placement), evaluation);
+                var report = new EvalReport(about(deployment), evaluation);
                 progress.aside(() -> evaluation.notices().forEach(host::tell));
                 progress.beginBar("evaluating", evaluation.tokens());
                 evaluation.run(
@@ -122,8 +122,8 @@ final class EvalCommand implements Callable<Integer> {
     return new Job(task.evaluation(tokenizer, common.seed()), folder.endIds(), files);
   }
 
-  private Json about(Placement placement) {
-    return placement
+  private Json about(Deployment deployment) {
+    return deployment
         .addTo(new Json())
         .with("model", Objects.toString(model, null))
         .with("task", Text.name(task.task))

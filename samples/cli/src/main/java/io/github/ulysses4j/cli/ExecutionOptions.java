@@ -3,7 +3,7 @@ package io.github.ulysses4j.cli;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.train.Execution;
 import java.nio.file.Path;
 import java.util.Optional;
@@ -87,7 +87,7 @@ final class ExecutionOptions {
         zero);
   }
 
-  static Function<Device, Storage> storageAt(Path place) {
-    return place.toString().equals(HOST) ? Storage::inHostMemory : _ -> Storage.inFiles(place);
+  static Function<Device, ColdStorage> storageAt(Path place) {
+    return place.toString().equals(HOST) ? ColdStorage::inHostMemory : _ -> ColdStorage.inFiles(place);
   }
 }

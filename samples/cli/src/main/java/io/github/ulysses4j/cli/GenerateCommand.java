@@ -82,14 +82,14 @@ final class GenerateCommand implements Callable<Integer> {
   public Integer call() throws IOException {
     try (var crew = Crew.open(host, common);
         var progress = Progress.start(host);
-        var inference = new Inference(options, common, crew.placement(), progress)) {
+        var inference = new Inference(options, common, crew.deployment(), progress)) {
       var _ =
           crew.call(
               team -> {
                 run(
                     team,
                     inference,
-                    new GenerateDisplay(host, progress, crew.placement(), common.json));
+                    new GenerateDisplay(host, progress, crew.deployment(), common.json));
                 return Optional.empty();
               });
     }

@@ -9,17 +9,17 @@ import org.jspecify.annotations.Nullable;
 final class GenerateDisplay implements Generator.Listener {
   private final Host host;
   private final Progress progress;
-  private final Placement placement;
+  private final Deployment deployment;
   private final boolean json;
   private @Nullable TextStream text;
   private String pending = "";
   private int promptTokens;
   private int shown;
 
-  GenerateDisplay(Host host, Progress progress, Placement placement, boolean json) {
+  GenerateDisplay(Host host, Progress progress, Deployment deployment, boolean json) {
     this.host = host;
     this.progress = progress;
-    this.placement = placement;
+    this.deployment = deployment;
     this.json = json;
   }
 
@@ -77,13 +77,13 @@ final class GenerateDisplay implements Generator.Listener {
                         .formatted(more, Text.number(result.decodeTokensPerSecond())),
                 result.ended() ? "The model ended the text." : "That is --max-tokens.",
                 Text.bytes((double) cacheBytes),
-                Text.count(placement.ranks(), "rank"),
-                placement.describe()));
+                Text.count(deployment.ranks(), "rank"),
+                deployment.describe()));
   }
 
   private Json json(Generator.Result result, long cacheBytes) {
     var report = new Json().with("ids", result.ids());
-    return placement
+    return deployment
         .addTo(text == null ? report : report.with("text", text.text()))
         .with("ended", result.ended())
         .with("promptTokens", promptTokens)

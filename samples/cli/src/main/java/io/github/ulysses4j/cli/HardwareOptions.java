@@ -109,7 +109,7 @@ final class HardwareOptions {
         var progress = Progress.start(host)) {
       return crew.call(
           team -> {
-            team.tell(crew.placement().notices());
+            team.tell(crew.deployment().notices());
             if (team.isLeader()) {
               progress.begin("measuring", 0);
             }

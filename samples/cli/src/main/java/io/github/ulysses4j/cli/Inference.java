@@ -11,7 +11,7 @@ import io.github.ulysses4j.transformer.model.LayerCaches;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.RandomWeights;
 import io.github.ulysses4j.transformer.model.ResidentWeights;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.train.Origin;
 import java.io.UncheckedIOException;
@@ -33,7 +33,7 @@ final class Inference implements AutoCloseable {
 
   private final InferenceOptions options;
   private final CommonOptions common;
-  private final Placement placement;
+  private final Deployment deployment;
   private final Progress progress;
   private final List<ResidentWeights> loaded = new CopyOnWriteArrayList<>();
 
@@ -45,10 +45,10 @@ final class Inference implements AutoCloseable {
   record Outcome<T>(T result, long cacheBytes) {}
 
   Inference(
-      InferenceOptions options, CommonOptions common, Placement placement, Progress progress) {
+      InferenceOptions options, CommonOptions common, Deployment deployment, Progress progress) {
     this.options = options;
     this.common = common;
-    this.placement = placement;
+    this.deployment = deployment;
     this.progress = progress;
   }
 
@@ -72,13 +72,13 @@ final class Inference implements AutoCloseable {
       Team team, ModelFolder model, int length, boolean scores, Function<Engine, T> onLeader) {
     Communicator world = team.world();
     ModelConfig config = model.config();
-    int chunk = Math.min(options.chunk(placement), length);
-    boolean loads = placement.isCuda() || placement.processes() > 1 || team.isLeader();
-    try (Storage rest = team.together(() -> options.openSpill(world.device()));
+    int chunk = Math.min(options.chunk(deployment), length);
+    boolean loads = deployment.isCuda() || deployment.processes() > 1 || team.isLeader();
+    try (ColdStorage rest = team.together(() -> options.openSpill(world.device()));
         var caches =
             new LayerCaches(
                 world, config, options.technique(), options.cache(rest, config.layers()))) {
-      new InferenceMemory(options, placement, config, caches, length, chunk)
+      new InferenceMemory(options, deployment, config, caches, length, chunk)
           .check(team, loads, scores, common.memoryLimit);
       team.tell(notices(model, length));
       if (team.isLeader()) {
@@ -125,7 +125,7 @@ final class Inference implements AutoCloseable {
   private <T> Function<Engine, T> rehearsed(
       ModelConfig config, int length, Function<Engine, T> work) {
     boolean pays =
-        !placement.isCuda()
+        !deployment.isCuda()
             && length >= 16 * REHEARSED
             && Unit.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
     return engine -> {
@@ -154,7 +154,7 @@ final class Inference implements AutoCloseable {
   }
 
   private List<String> notices(ModelFolder model, int length) {
-    var notices = new ArrayList<>(placement.notices());
+    var notices = new ArrayList<>(deployment.notices());
     if (model.weightFiles().isEmpty()) {
       notices.add("The model has no weights, so it is untrained: they are random.");
     } else if (length > model.config().trainedLength()) {
@@ -162,7 +162,7 @@ final class Inference implements AutoCloseable {
           "A sequence may reach %d tokens, above the model's max_position_embeddings of %d."
               .formatted(length, model.config().trainedLength()));
     }
-    if (common.givenScheme(placement.ranks()).isPresent()) {
+    if (common.givenScheme(deployment.ranks()).isPresent()) {
       notices.add("--strategy is not used: the cache is split by KV heads, and then by pages.");
     }
     return notices;

@@ -9,7 +9,7 @@ import java.nio.file.Path;
 /** Refuses a sequence that cannot fit, before the weights are read. */
 record InferenceMemory(
     InferenceOptions options,
-    Placement placement,
+    Deployment deployment,
     ModelConfig config,
     LayerCaches caches,
     int length,
@@ -26,11 +26,11 @@ record InferenceMemory(
             : cache
                 - caches.spilledBytesFor(length, chunk, options.residentOfLayer(config.layers()));
     double weights = ResidentWeights.bytes(config, options.dtype);
-    boolean packs = placement.processes() > 1 || placement.transport() == Placement.Transport.NCCL;
+    boolean packs = deployment.processes() > 1 || deployment.transport() == Deployment.Transport.NCCL;
     double working =
         (packs ? 2 : 1) * caches.scratchBytes(length, chunk)
             + Decoder.activationBytes(
-                config, options.technique(), Math.ceilDiv(chunk, placement.ranks()), scores);
+                config, options.technique(), Math.ceilDiv(chunk, deployment.ranks()), scores);
     String waysOut =
         "For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. %s"
             .formatted(
@@ -43,9 +43,9 @@ record InferenceMemory(
 
     Path place = options.spill;
     if (place != null) {
-      int here = placement.processes() > 1 ? team.host().seat().localSize() : placement.ranks();
+      int here = deployment.processes() > 1 ? team.host().seat().localSize() : deployment.ranks();
       double spilled = SPILL_SLACK * here * (cache - resident);
-      double beside = placement.isCuda() ? 0 : here * (resident + working) + weights;
+      double beside = deployment.isCuda() ? 0 : here * (resident + working) + weights;
       var _ =
           team.together(
               () -> {

@@ -3,7 +3,7 @@ package io.github.ulysses4j.cli;
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Technique;
 import java.nio.file.Path;
 import java.util.OptionalInt;
@@ -64,8 +64,8 @@ final class InferenceOptions {
     return new Technique(dtype, OptionalInt.empty(), false, false);
   }
 
-  int chunk(Placement placement) {
-    long usual = (long) placement.ranks() * (placement.isCuda() ? GPU_CHUNK : CPU_CHUNK);
+  int chunk(Deployment deployment) {
+    long usual = (long) deployment.ranks() * (deployment.isCuda() ? GPU_CHUNK : CPU_CHUNK);
     return chunk != null ? chunk : (int) Math.min(usual, 1 << 30);
   }
 
@@ -88,14 +88,14 @@ final class InferenceOptions {
   }
 
   /** Opens the place for pages past the resident ones. */
-  Storage openSpill(Device device) {
+  ColdStorage openSpill(Device device) {
     BadInputException.require(
         spill != null || resident == 0,
         "--resident is given, but there is no place for the rest. Add --spill host, or --spill DIR.");
-    return spill == null ? Storage.on(device) : ExecutionOptions.storageAt(spill).apply(device);
+    return spill == null ? ColdStorage.on(device) : ExecutionOptions.storageAt(spill).apply(device);
   }
 
-  KvCacheOptions cache(Storage rest, int layers) {
+  KvCacheOptions cache(ColdStorage rest, int layers) {
     KvCacheOptions usual = KvCacheOptions.defaults();
     KvCacheOptions paged = page == null ? usual : usual.withPageTokens(page);
     KvCacheOptions typed = int8 ? paged.withInt8() : paged;

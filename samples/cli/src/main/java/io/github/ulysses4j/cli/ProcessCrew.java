@@ -3,7 +3,7 @@ package io.github.ulysses4j.cli;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.nccl.Nccl;
-import io.github.ulysses4j.cli.Placement.Transport;
+import io.github.ulysses4j.cli.Deployment.Transport;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.RankFailedException;
@@ -29,7 +29,7 @@ final class ProcessCrew implements Crew {
   private final Gpus gpus;
   private final Team first;
   private final Team team;
-  private final Placement placement;
+  private final Deployment deployment;
 
   /** What one process has found. Each text is empty where it does not apply. */
   private record Offer(String gpu, String gpuName, String obstacle, String noNccl, String binding)
@@ -43,8 +43,8 @@ final class ProcessCrew implements Crew {
       gpus = Gpus.open(common, this::deal);
       closers.push(gpus::close);
       first = join();
-      placement = guarded(first, _ -> Optional.of(place(binding))).orElseThrow();
-      team = placement.isCuda() && host.seat().isMpirun() ? joinOnGpus() : first;
+      deployment = guarded(first, _ -> Optional.of(place(binding))).orElseThrow();
+      team = deployment.isCuda() && host.seat().isMpirun() ? joinOnGpus() : first;
     } catch (IOException | RuntimeException | Error e) {
       closeAfter(e);
       throw e;
@@ -78,8 +78,8 @@ final class ProcessCrew implements Crew {
   }
 
   @Override
-  public Placement placement() {
-    return placement;
+  public Deployment deployment() {
+    return deployment;
   }
 
   @Override
@@ -127,7 +127,7 @@ final class ProcessCrew implements Crew {
   private Team joinOnGpus() {
     CudaDevice device = gpus.devices().getFirst();
     return own(
-        placement.transport() == Transport.NCCL
+        deployment.transport() == Transport.NCCL
             ? processes().connect(device, first.world())
             : processes().fromEnvironment(device));
   }
@@ -141,11 +141,11 @@ final class ProcessCrew implements Crew {
     return new Team(world, host);
   }
 
-  private Placement place(String binding) {
+  private Deployment place(String binding) {
     List<Offer> offers = first.gather(Offer.class, offer(binding));
-    var decided = new ArrayList<Placement>();
+    var decided = new ArrayList<Deployment>();
     first.onLeader(() -> decided.add(decide(offers)));
-    return first.broadcast(Placement.class, decided::getFirst);
+    return first.broadcast(Deployment.class, decided::getFirst);
   }
 
   private Offer offer(String binding) {
@@ -157,7 +157,7 @@ final class ProcessCrew implements Crew {
         gpu.uuid().toString(), gpu.name(), "", Nccl.unavailableReason().orElse(""), binding);
   }
 
-  private Placement decide(List<Offer> offers) {
+  private Deployment decide(List<Offer> offers) {
     int ranks = offers.size();
     var notices = new ArrayList<String>();
     var names = new LinkedHashMap<String, String>();
@@ -168,14 +168,14 @@ final class ProcessCrew implements Crew {
         notices.add(Gpus.fallBack(common, obstacle.orElse("Only some processes see one.")));
       }
       firstOf(offers, Offer::binding).ifPresent(notices::add);
-      return new Placement(ranks, ranks, Transport.MPI, List.of(), notices);
+      return new Deployment(ranks, ranks, Transport.MPI, List.of(), notices);
     }
     if (names.size() == ranks) {
       firstOf(offers, Offer::noNccl).ifPresent(why -> notices.add("Copying without NCCL. " + why));
     }
     Transport transport =
         names.size() == ranks && notices.isEmpty() ? Transport.NCCL : Transport.MPI;
-    return new Placement(ranks, ranks, transport, List.copyOf(names.values()), notices);
+    return new Deployment(ranks, ranks, transport, List.copyOf(names.values()), notices);
   }
 
   private static Optional<String> firstOf(List<Offer> offers, Function<Offer, String> text) {

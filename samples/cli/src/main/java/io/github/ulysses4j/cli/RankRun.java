@@ -31,8 +31,8 @@ final class RankRun {
   private final SequenceParallelAttention attention;
   private final TokenLayout layout;
   private final Progress progress;
-  private final List<PassCost> forward = new ArrayList<>();
-  private final List<PassCost> backward = new ArrayList<>();
+  private final List<PassFigures> forward = new ArrayList<>();
+  private final List<PassFigures> backward = new ArrayList<>();
   private double work;
   private long peakBytes;
 
@@ -42,14 +42,14 @@ final class RankRun {
       int ringSize,
       String kernel,
       int threads,
-      List<PassCost> forward,
-      List<PassCost> backward,
+      List<PassFigures> forward,
+      List<PassFigures> backward,
       long peakBytes,
       Verdict verdict)
       implements Serializable {
     long computeNanos() {
       return Stream.concat(forward.stream(), backward.stream())
-          .mapToLong(PassCost::computeNanos)
+          .mapToLong(PassFigures::computeNanos)
           .sum();
     }
   }
@@ -158,7 +158,7 @@ final class RankRun {
   }
 
   /** The barriers keep other work, of any rank, out of the time. */
-  private <T> T timed(String phase, List<PassCost> costs, Supplier<T> pass) {
+  private <T> T timed(String phase, List<PassFigures> costs, Supplier<T> pass) {
     world.device().synchronize();
     world.barrier().await();
     announce(
@@ -171,7 +171,7 @@ final class RankRun {
     Meter cost = world.meter().since(before);
     world.barrier().await();
     costs.add(
-        new PassCost(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
+        new PassFigures(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
     return result;
   }
 

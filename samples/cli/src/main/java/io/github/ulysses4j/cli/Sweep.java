@@ -86,7 +86,7 @@ final class Sweep {
     var again = new AtomicBoolean(!limit.isZero());
     while (again.get()) {
       for (Variant variant : plan.variants()) {
-        var point = new Point(variant, crew.placement().ranks(), length);
+        var point = new Point(variant, crew.deployment().ranks(), length);
         var _ = attempt(point, rules("warming up", WARM_UP_STEPS));
       }
       var _ =
@@ -114,7 +114,7 @@ final class Sweep {
 
   /** Hands over each point as it ends, in the leader's process. */
   void measure(Consumer<Finding> found) throws IOException {
-    int ranks = crew.placement().ranks();
+    int ranks = crew.deployment().ranks();
     int number = plan.rankCounts().indexOf(ranks) * plan.points() / plan.rankCounts().size();
     for (long length : plan.lengths()) {
       for (Variant variant : plan.variants()) {
@@ -157,7 +157,7 @@ final class Sweep {
       Throwable cause = Failures.unwrap(e);
       boolean lacksMemory =
           cause instanceof MemoryLimitException || cause instanceof OutOfMemoryError;
-      if (!lacksMemory || crew.placement().processes() > 1) {
+      if (!lacksMemory || crew.deployment().processes() > 1) {
         throw e;
       }
       return Optional.of(Attempt.failed(PointResult.Status.OUT_OF_MEMORY, reasonOf(cause)));

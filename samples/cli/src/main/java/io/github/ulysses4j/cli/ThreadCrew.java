@@ -2,7 +2,7 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.nccl.Nccl;
-import io.github.ulysses4j.cli.Placement.Transport;
+import io.github.ulysses4j.cli.Deployment.Transport;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -21,13 +21,13 @@ final class ThreadCrew implements Crew {
   private final Host host;
   private final CommonOptions common;
   private final Gpus gpus;
-  private final Placement placement;
+  private final Deployment deployment;
 
-  private ThreadCrew(Host host, CommonOptions common, Gpus gpus, Placement placement) {
+  private ThreadCrew(Host host, CommonOptions common, Gpus gpus, Deployment deployment) {
     this.host = host;
     this.common = common;
     this.gpus = gpus;
-    this.placement = placement;
+    this.deployment = deployment;
   }
 
   static ThreadCrew open(Host host, CommonOptions common) {
@@ -58,21 +58,21 @@ final class ThreadCrew implements Crew {
       transport = Nccl.isAvailable() ? Transport.NCCL : transport;
     }
     List<String> names = used.stream().map(Gpu::name).toList();
-    return new ThreadCrew(host, common, gpus, new Placement(ranks, 1, transport, names, notices));
+    return new ThreadCrew(host, common, gpus, new Deployment(ranks, 1, transport, names, notices));
   }
 
   @Override
-  public Placement placement() {
-    return placement;
+  public Deployment deployment() {
+    return deployment;
   }
 
   @Override
   public <T> Optional<T> call(Body<T> body) {
-    Ranks ranks = Ranks.of(placement.ranks()).withTimeout(common.timeout);
-    if (placement.isCuda()) {
+    Ranks ranks = Ranks.of(deployment.ranks()).withTimeout(common.timeout);
+    if (deployment.isCuda()) {
       ranks = ranks.withDevices(gpus.devices()::get);
     }
-    if (placement.transport() == Transport.NCCL) {
+    if (deployment.transport() == Transport.NCCL) {
       ranks = ranks.withNccl();
     }
     return ranks.call(world -> run(body, world)).getFirst();

@@ -90,12 +90,12 @@ final class TrainCommand implements Callable<Integer> {
       var _ =
           crew.call(
               team -> {
-                var notices = new ArrayList<>(crew.placement().notices());
+                var notices = new ArrayList<>(crew.deployment().notices());
                 Run.Plan plan = team.together(() -> plan(team.world().size(), notices));
                 if (common.isAuto()) {
                   plan = chosen(plan, new AutoStrategy(team, common, progress, notices));
                 }
-                new TrainRun(team, common, crew.placement(), progress, plan).run(notices);
+                new TrainRun(team, common, crew.deployment(), progress, plan).run(notices);
                 return Optional.empty();
               });
     } catch (RuntimeException e) {

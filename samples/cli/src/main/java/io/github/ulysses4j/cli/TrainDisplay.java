@@ -35,7 +35,7 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
     this.json = json;
   }
 
-  void begin(Placement placement, Scheme scheme, long stepsDone) {
+  void begin(Deployment deployment, Scheme scheme, long stepsDone) {
     if (!team.isLeader()) {
       return;
     }
@@ -67,10 +67,10 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
         "%d data x %d sequence (%s), ZeRO stage %d, on %s"
             .formatted(
                 groups,
-                placement.ranks() / groups,
+                deployment.ranks() / groups,
                 scheme,
                 plan.execution().zero(),
-                placement.describe()));
+                deployment.describe()));
     plan.save()
         .ifPresent(
             folder ->

@@ -11,7 +11,7 @@ import java.util.List;
 
 /** What a rank does around its training: it checks the memory, and the leader reports. */
 record TrainRun(
-    Team team, CommonOptions common, Placement placement, Progress progress, Run.Plan plan) {
+    Team team, CommonOptions common, Deployment deployment, Progress progress, Run.Plan plan) {
   private static final String WAYS_OUT =
       "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter --seq.";
 
@@ -58,7 +58,7 @@ record TrainRun(
       run.train(
           () -> {
             team.tell(notices); // only now, so that a refusal is the one message
-            display.begin(placement, run.scheme(), run.stepsDone());
+            display.begin(deployment, run.scheme(), run.stepsDone());
           },
           display);
     } catch (SharedFailure e) {
@@ -80,7 +80,7 @@ record TrainRun(
           "--seq is above the model's max_position_embeddings, %d. Consider scaling its rotary positions."
               .formatted(model.config().trainedLength()));
     }
-    if (placement.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
+    if (deployment.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
       notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
     }
     plan.origin().resumed().ifPresent(state -> addNotices(state, notices));

@@ -19,7 +19,7 @@ final class Layer implements AutoCloseable {
   private final QkvProjection projection;
   private final Mlp mlp;
   private final AttentionOptions options;
-  private final Checkpoint checkpoint;
+  private final SavedActivations checkpoint;
   private final boolean offloaded;
   private final TensorArena arena;
 
@@ -36,7 +36,7 @@ final class Layer implements AutoCloseable {
       Setup setup,
       QkvProjection projection,
       AttentionOptions options,
-      Checkpoint checkpoint,
+      SavedActivations checkpoint,
       boolean offloaded) {
     this.setup = setup;
     this.projection = projection;
@@ -102,7 +102,7 @@ final class Layer implements AutoCloseable {
 
   /** Turns the gradient of the layer's output into that of its input, and adds to {@code dw}. */
   void backward(Tensor dx, LayerWeights w, LayerWeights dw) {
-    Checkpoint saved = offloaded ? checkpoint.copyTo(arena) : checkpoint;
+    SavedActivations saved = offloaded ? checkpoint.copyTo(arena) : checkpoint;
     Tensor dout = like(saved.out(), arena);
     KeptMlp kept = keptMlp;
     setup
@@ -134,7 +134,7 @@ final class Layer implements AutoCloseable {
     projection.backward(dx, dqkv, saved.input(), projected.raw(), w, dw);
   }
 
-  private Tensor attendBackward(Tensor packed, Checkpoint saved, Tensor dout) {
+  private Tensor attendBackward(Tensor packed, SavedActivations saved, Tensor dout) {
     Tensor dqkv = like(packed, arena);
     List<Tensor> d = projection.split(dqkv);
     var into = Gradients.of(d.get(0), d.get(1), d.get(2));

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.transformer.plan;
 
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Technique;
 import io.github.ulysses4j.transformer.model.Unit;
 import java.util.List;
@@ -86,7 +86,7 @@ public record StepMemory(
 
     /** The piece of a shard's offloaded state that the optimizer brings to the device. */
     private double update(double largestShard) {
-      return Math.min(largestShard, (double) Storage.PIECE) * optimizerBytes(technique);
+      return Math.min(largestShard, (double) ColdStorage.PIECE) * optimizerBytes(technique);
     }
 
     private double loss() {

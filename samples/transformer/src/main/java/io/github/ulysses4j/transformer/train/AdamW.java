@@ -6,7 +6,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.model.Weights;
 import java.util.ArrayList;
@@ -32,7 +32,7 @@ final class AdamW {
   /** For each unit, a vector as long as its shard. f32 weights need no master copy. */
   private final List<Map<Part, Tensor>> state = new ArrayList<>();
 
-  AdamW(Kernels kernels, List<Unit> units, ShardedParameters parameters, Storage storage) {
+  AdamW(Kernels kernels, List<Unit> units, ShardedParameters parameters, ColdStorage storage) {
     this.kernels = kernels;
     this.units = units;
     this.layers = parameters.layers();
@@ -76,7 +76,7 @@ final class AdamW {
       long decayed = Math.clamp(units.get(unit).matrixSize() - layer.shardStart(), 0, size);
       for (long start = 0, end; start < size; start = end) {
         end = start < decayed ? decayed : size;
-        end = offloaded ? Math.min(end, start + Storage.PIECE) : end;
+        end = offloaded ? Math.min(end, start + ColdStorage.PIECE) : end;
         var update =
             new Kernels.Update(
                 (float) gradientScale,

@@ -6,7 +6,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Technique;
 import io.github.ulysses4j.transformer.plan.Training;
 import java.util.Optional;
@@ -28,7 +28,7 @@ public record Execution(
     Function<Communicator, SequenceParallelAttention> attention,
     OptionalInt tile,
     boolean recompute,
-    Optional<Function<Device, Storage>> offload,
+    Optional<Function<Device, ColdStorage>> offload,
     boolean deterministic) {
 
   /** Returns this with another scheme. */

@@ -13,7 +13,7 @@ import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Transformer;
 import io.github.ulysses4j.transformer.plan.StepMemory;
 import io.github.ulysses4j.transformer.plan.Training;
@@ -247,8 +247,8 @@ public final class Run implements AutoCloseable {
 
   private Trainer openTrainer() {
     Device device = setup.device();
-    Storage storage =
-        together.get(() -> plan.execution().offload().orElse(Storage::on).apply(device));
+    ColdStorage storage =
+        together.get(() -> plan.execution().offload().orElse(ColdStorage::on).apply(device));
     closers.push(storage::close);
     var trainer = new Trainer(groups, setup, plan.recipe(), plan.execution().zero(), storage);
     closers.push(trainer::close);

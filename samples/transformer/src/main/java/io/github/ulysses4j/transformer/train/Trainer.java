@@ -7,7 +7,7 @@ import io.github.ulysses4j.transformer.data.Batch;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.Transformer;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.model.Weights;
@@ -41,7 +41,7 @@ final class Trainer implements AutoCloseable {
   private final Transformer model;
 
   /** Allocates the model's state, which {@link #load} must then fill. It borrows the storage. */
-  Trainer(Groups groups, Setup setup, Recipe recipe, int zero, Storage storage) {
+  Trainer(Groups groups, Setup setup, Recipe recipe, int zero, ColdStorage storage) {
     this.groups = groups;
     this.setup = setup;
     this.recipe = recipe;

@@ -9,7 +9,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -41,7 +41,7 @@ record Spread(int ranks, int dataParallel, int zero, Strategy strategy, int tile
         group -> SequenceParallelAttention.of(scheme(), group),
         tile == 0 ? OptionalInt.empty() : OptionalInt.of(tile),
         saving == Saving.RECOMPUTE,
-        saving == Saving.OFFLOAD ? Optional.of(Storage::inHostMemory) : Optional.empty(),
+        saving == Saving.OFFLOAD ? Optional.of(ColdStorage::inHostMemory) : Optional.empty(),
         false);
   }
 
@@ -57,7 +57,7 @@ record Spread(int ranks, int dataParallel, int zero, Strategy strategy, int tile
     Execution execution = execution();
     T result;
     try (var groups = Groups.of(world, dataParallel);
-        var storage = execution.offload().orElse(Storage::on).apply(world.device())) {
+        var storage = execution.offload().orElse(ColdStorage::on).apply(world.device())) {
       Setup setup = groups.setup(model.config(), recipe, execution);
       try (var trainer = new Trainer(groups, setup, recipe, zero, storage)) {
         new Origin(model, Optional.empty(), Optional.empty()).load(trainer, 0);

@@ -16,7 +16,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.RandomWeights;
-import io.github.ulysses4j.transformer.model.Storage;
+import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.train.Spread.Saving;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
 import java.util.ArrayList;
@@ -131,7 +131,7 @@ class TrainerTest {
                   false);
           Recipe recipe = Spread.recipe(9, 1, 1, DType.F32);
           try (var groups = Groups.of(world, 1);
-              var storage = Storage.on(world.device());
+              var storage = ColdStorage.on(world.device());
               var trainer =
                   new Trainer(
                       groups,

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
  * on the device's communication stream; peers here are world ranks. It owns the {@link NcclComm}
  * object. One thread at a time launches; any may check results.
  */
-final class NcclLink implements AutoCloseable {
+final class NcclLane implements AutoCloseable {
   private static final System.Logger LOG = System.getLogger(Communicator.class.getName());
 
   private final NcclComm comm;
@@ -24,7 +24,7 @@ final class NcclLink implements AutoCloseable {
   private final Flights flights;
 
   /** The timeout is how long a round may run on the GPU. */
-  NcclLink(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
+  NcclLane(CudaDevice device, NcclComm comm, Health health, Duration timeout) {
     this.comm = comm;
     this.stream = device.communication();
     this.health = health;

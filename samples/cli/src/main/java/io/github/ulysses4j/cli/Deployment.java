@@ -10,7 +10,7 @@ import java.util.List;
  * @param gpuNames one for each GPU that has a rank, and none on the CPU
  * @param notices what the user should know about a second-best choice
  */
-record Placement(
+record Deployment(
     int ranks, int processes, Transport transport, List<String> gpuNames, List<String> notices)
     implements Serializable {
   enum Transport {

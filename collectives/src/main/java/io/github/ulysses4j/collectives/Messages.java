@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
 /** Blocking messages of numbers and text between two ranks, metered as auxiliary bytes. */
-record Notes(Communicator group, int peer) {
+record Messages(Communicator group, int peer) {
   void send(long... numbers) {
     send(Tensor.wrap(MemorySegment.ofArray(numbers), DType.I64, numbers.length));
   }

@@ -5,7 +5,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 
 /** Times one wait, from the last time that a measure of progress changed. For one thread. */
-final class Watchdog {
+final class ProgressTimer {
   private static final long SHORTEST_PAUSE = TimeUnit.MILLISECONDS.toNanos(1);
   private static final long LONGEST_PAUSE = TimeUnit.SECONDS.toNanos(1);
 
@@ -14,7 +14,7 @@ final class Watchdog {
   private long seen;
   private long seenAt = System.nanoTime();
 
-  Watchdog(Duration timeout, LongSupplier progress) {
+  ProgressTimer(Duration timeout, LongSupplier progress) {
     this.timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
     this.progress = progress;
     this.seen = progress.getAsLong();

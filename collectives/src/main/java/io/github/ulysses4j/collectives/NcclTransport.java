@@ -12,17 +12,17 @@ import java.util.stream.Stream;
  * One rank's connection to one group of ranks that share nothing but NCCL. A round is only queued.
  * Fingerprints go ahead of a collective's first round, and {@link Flights} judges them later.
  */
-final class ProcessTransport implements Transport {
+final class NcclTransport implements Transport {
   /** What a rank's groups share. The world's transport closes it. */
   private record World(
-      NcclLink link, FingerprintBuffers buffers, Health health, Duration timeout, Group everyone) {}
+      NcclLane link, FingerprintBuffers buffers, Health health, Duration timeout, Group everyone) {}
 
   private final World world;
   private final Group group;
   private final int rank;
   private final int worldRank;
 
-  private ProcessTransport(World world, Group group) {
+  private NcclTransport(World world, Group group) {
     this.world = world;
     this.group = group;
     this.worldRank = world.link().comm().rank();
@@ -30,12 +30,12 @@ final class ProcessTransport implements Transport {
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
-  static ProcessTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
-    var buffers = NcclLink.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
+  static NcclTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
+    var buffers = NcclLane.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
     var health = new Health();
-    var link = new NcclLink(device, comm, health, timeout);
+    var link = new NcclLane(device, comm, health, timeout);
     Group everyone = Group.world(comm.size());
-    return new ProcessTransport(new World(link, buffers, health, timeout, everyone), everyone);
+    return new NcclTransport(new World(link, buffers, health, timeout, everyone), everyone);
   }
 
   @Override
@@ -61,7 +61,7 @@ final class ProcessTransport implements Transport {
       return;
     }
     String call = round.call() + group.where();
-    NcclLink link = world.link();
+    NcclLane link = world.link();
     link.flights().awaitFewerThan(world.buffers().slots());
     link.launch(
         toWorld(round.sends()),
@@ -82,7 +82,7 @@ final class ProcessTransport implements Transport {
 
   @Override
   public Transport split(int[] members) {
-    return new ProcessTransport(world, new Group("split", group.worldRanks(members)));
+    return new NcclTransport(world, new Group("split", group.worldRanks(members)));
   }
 
   @Override

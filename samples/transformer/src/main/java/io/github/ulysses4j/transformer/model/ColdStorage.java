@@ -13,32 +13,32 @@ import java.nio.file.Path;
  * Tensors that a rank rarely touches: activation checkpoints and optimizer state. They live on its
  * device, in host memory, or in mapped files. Whoever opens it closes it, which frees them.
  */
-public final class Storage implements AutoCloseable {
+public final class ColdStorage implements AutoCloseable {
   /** Offloaded optimizer state visits the device in pieces of this many elements. */
   public static final long PIECE = 1 << 20;
 
   private final boolean isOffloaded;
   private final TensorArena arena;
 
-  private Storage(boolean isOffloaded, Device device) {
+  private ColdStorage(boolean isOffloaded, Device device) {
     this.isOffloaded = isOffloaded;
     this.arena = TensorArena.on(device);
   }
 
   /** Keeps tensors in the device's own pool. */
-  public static Storage on(Device device) {
-    return new Storage(false, device);
+  public static ColdStorage on(Device device) {
+    return new ColdStorage(false, device);
   }
 
   /** Keeps tensors in host memory, outside the device's pool. It is page-locked for a GPU. */
-  public static Storage inHostMemory(Device device) {
-    return new Storage(true, device instanceof CudaDevice gpu ? gpu.pinned() : Device.cpu());
+  public static ColdStorage inHostMemory(Device device) {
+    return new ColdStorage(true, device instanceof CudaDevice gpu ? gpu.pinned() : Device.cpu());
   }
 
   /** Keeps tensors in files of a folder. */
-  public static Storage inFiles(Path folder) {
+  public static ColdStorage inFiles(Path folder) {
     try {
-      return new Storage(true, Device.openFiles(folder));
+      return new ColdStorage(true, Device.openFiles(folder));
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage());
     }

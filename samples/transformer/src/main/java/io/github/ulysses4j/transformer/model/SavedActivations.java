@@ -12,17 +12,17 @@ import io.github.ulysses4j.memory.TensorArena;
  * @param out {@code [batch, seq / ranks, heads, dim]}
  * @param lse {@code [batch, heads, seq / ranks]}
  */
-record Checkpoint(Tensor input, Tensor out, Tensor lse) {
-  static Checkpoint allocate(Storage storage, Setup setup) {
+record SavedActivations(Tensor input, Tensor out, Tensor lse) {
+  static SavedActivations allocate(ColdStorage storage, Setup setup) {
     ModelConfig config = setup.config();
     DType dtype = setup.technique().dtype();
-    return new Checkpoint(
+    return new SavedActivations(
         storage.allocate(dtype, setup.tokens(), config.hidden()),
         storage.allocate(dtype, setup.batch(), setup.length(), config.heads(), config.dim()),
         storage.allocate(DType.F32, setup.batch(), config.heads(), setup.length()));
   }
 
-  Checkpoint copyTo(TensorArena arena) {
-    return new Checkpoint(arena.copyOf(input), arena.copyOf(out), arena.copyOf(lse));
+  SavedActivations copyTo(TensorArena arena) {
+    return new SavedActivations(arena.copyOf(input), arena.copyOf(out), arena.copyOf(lse));
   }
 }
