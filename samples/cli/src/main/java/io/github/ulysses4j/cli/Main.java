@@ -1,5 +1,18 @@
 package io.github.ulysses4j.cli;
 
+import io.github.ulysses4j.cli.attend.AttendCommand;
+import io.github.ulysses4j.cli.compare.CompareCommand;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.Seat;
+import io.github.ulysses4j.cli.console.Version;
+import io.github.ulysses4j.cli.doctor.DoctorCommand;
+import io.github.ulysses4j.cli.infer.EvalCommand;
+import io.github.ulysses4j.cli.infer.GenerateCommand;
+import io.github.ulysses4j.cli.plan.PlanCommand;
+import io.github.ulysses4j.cli.ranks.ProcessCrew;
+import io.github.ulysses4j.cli.train.TrainCommand;
 import java.io.IOException;
 import java.util.Locale;
 import picocli.CommandLine;

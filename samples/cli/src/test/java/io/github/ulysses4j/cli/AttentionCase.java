@@ -14,22 +14,22 @@ import java.util.Set;
 import java.util.stream.Collectors;
 
 /** A folder of {@code attention-cases}: an input, its arguments, and PyTorch's results. */
-record AttentionCase(Path folder) {
+public record AttentionCase(Path folder) {
   static List<AttentionCase> all() throws IOException {
     try (var folders = Files.list(root())) {
       return folders.filter(Files::isDirectory).sorted().map(AttentionCase::new).toList();
     }
   }
 
-  static AttentionCase named(String name) {
+  public static AttentionCase named(String name) {
     return new AttentionCase(root().resolve(name));
   }
 
-  Path input() {
+  public Path input() {
     return folder.resolve("input.safetensors");
   }
 
-  String arguments() throws IOException {
+  public String arguments() throws IOException {
     return description().entrySet().stream()
         .filter(entry -> entry.getKey().startsWith("/args/"))
         .map(entry -> entry.getValue().toString())
@@ -41,7 +41,7 @@ record AttentionCase(Path folder) {
     return !toString().matches(".*(alibi|everything|mask|packed|sinks|softcap|window).*");
   }
 
-  void assertMatches(Map<String, Tensor> actual) throws IOException {
+  public void assertMatches(Map<String, Tensor> actual) throws IOException {
     Map<String, Object> description = description();
     Map<String, Tensor> expected = Tensors.read(folder.resolve("expected.safetensors"));
     DType dtype = DType.valueOf(description.get("/dtype").toString());

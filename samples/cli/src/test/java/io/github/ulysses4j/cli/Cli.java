@@ -6,6 +6,9 @@ import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.Seat;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
 import java.io.PrintWriter;
@@ -22,8 +25,8 @@ import java.util.function.LongConsumer;
 import java.util.stream.Stream;
 
 /** One finished run of the command: in this process, unless {@link OtherJvm} made it. */
-record Cli(int status, String out, String err) {
-  static Cli run(String arguments, Object... more) {
+public record Cli(int status, String out, String err) {
+  public static Cli run(String arguments, Object... more) {
     return run(false, new Machine(Path.of("/")), LocalAttention::on, arguments, more);
   }
 
@@ -31,7 +34,7 @@ record Cli(int status, String out, String err) {
    * The arguments are split at spaces; each of the others is passed whole. A command that names no
    * device runs on the CPU, since tests may see GPUs.
    */
-  static Cli run(
+  public static Cli run(
       boolean debug,
       Machine machine,
       BiFunction<Device, LongConsumer, LocalAttention> kernels,
@@ -54,35 +57,35 @@ record Cli(int status, String out, String err) {
     return new Cli(Main.run(host, args), out.toString(), err.toString());
   }
 
-  Cli succeeded() {
+  public Cli succeeded() {
     assertThat(status).as(err).isZero();
     return this;
   }
 
   /** Returns the messages on standard error, without any progress that a slow machine shows. */
-  List<String> messages() {
+  public List<String> messages() {
     return err.lines().filter(line -> line.startsWith("ulysses: ")).toList();
   }
 
   /** Asserts exit status 2, and one line of output in all, which holds these parts. */
-  void refused(String... parts) {
+  public void refused(String... parts) {
     assertThat(status).as(err).isEqualTo(2);
     assertThat(out).isEmpty();
     assertThat(err).hasLineCount(1).startsWith("ulysses: ").contains(parts);
     assertThat(err).doesNotContain("Exception");
   }
 
-  Map<String, Object> json() {
+  public Map<String, Object> json() {
     assertThat(out).hasLineCount(1);
     return flatten(out);
   }
 
-  double number(String field) {
+  public double number(String field) {
     return (double) json().get(field);
   }
 
   /** Returns the ranks that have a compute event in a trace. */
-  static List<Integer> computingRanks(Path trace) throws IOException {
+  public static List<Integer> computingRanks(Path trace) throws IOException {
     Map<String, Object> fields = flatten(Files.readString(trace));
     return fields.entrySet().stream()
         .filter(field -> field.getKey().endsWith("/cat") && field.getValue().equals("compute"))
@@ -93,7 +96,7 @@ record Cli(int status, String out, String err) {
   }
 
   /** Parses strict JSON into its scalars, by paths such as {@code /check/passed}. */
-  static Map<String, Object> flatten(String json) {
+  public static Map<String, Object> flatten(String json) {
     var values = new LinkedHashMap<String, Object>();
     try (JsonParser parser = new JsonFactory().createParser(json)) {
       for (JsonToken token = parser.nextToken(); token != null; token = parser.nextToken()) {

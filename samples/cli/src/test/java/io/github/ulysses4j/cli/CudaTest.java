@@ -4,6 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.cli.attend.AlteredKernel;
+import io.github.ulysses4j.cli.attend.InputShard;
+import io.github.ulysses4j.cli.console.Machine;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Safetensors;

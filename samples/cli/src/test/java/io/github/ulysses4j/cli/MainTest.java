@@ -6,6 +6,10 @@ import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.cli.attend.AlteredKernel;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.Machine;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.nio.file.Path;
@@ -93,7 +97,7 @@ class MainTest {
   private static LocalAttention brokenKernel(Device device, LongConsumer progress) {
     return new AlteredKernel(device) {
       @Override
-      void alter(String name, Tensor tensor) {
+      public void alter(String name, Tensor tensor) {
         throw new IllegalStateException("broken");
       }
     };

@@ -18,7 +18,7 @@ import java.util.jar.JarOutputStream;
 import java.util.zip.ZipEntry;
 
 /** A JVM with this one's class path, whose kernels or GPUs a test can take away. */
-final class OtherJvm {
+public final class OtherJvm {
   private static final String KERNELS = "META-INF/ulysses4j/kernels";
 
   private final Path folder;
@@ -27,18 +27,18 @@ final class OtherJvm {
   private final List<String> classPath =
       new ArrayList<>(List.of(System.getProperty("java.class.path").split(File.pathSeparator)));
 
-  OtherJvm(Path folder) {
+  public OtherJvm(Path folder) {
     this.folder = folder;
   }
 
   /** Starts it once for each rank. Call this first. */
-  OtherJvm under(Mpirun mpirun, int ranks) {
+  public OtherJvm under(Mpirun mpirun, int ranks) {
     builder = mpirun.job(ranks, List.of());
     return this;
   }
 
   /** Sends it SIGTERM once the condition holds. */
-  OtherJvm stoppedWhen(BooleanSupplier condition) {
+  public OtherJvm stoppedWhen(BooleanSupplier condition) {
     timeToStop = condition;
     return this;
   }
@@ -73,7 +73,7 @@ final class OtherJvm {
   }
 
   /** The arguments are as in {@link Cli#run}. The JVM's own warnings are left out of the result. */
-  Cli run(Class<?> main, String arguments, Object... more)
+  public Cli run(Class<?> main, String arguments, Object... more)
       throws IOException, InterruptedException {
     var command = new ArrayList<>(builder.command());
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());

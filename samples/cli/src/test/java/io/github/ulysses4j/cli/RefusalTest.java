@@ -3,6 +3,7 @@ package io.github.ulysses4j.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.cli.console.Machine;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;

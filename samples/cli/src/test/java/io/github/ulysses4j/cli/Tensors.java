@@ -13,10 +13,10 @@ import java.util.HashMap;
 import java.util.Map;
 
 /** Small tensors on the heap, and files of them. */
-final class Tensors {
+public final class Tensors {
   private Tensors() {}
 
-  static Tensor zeros(DType dtype, long... shape) {
+  public static Tensor zeros(DType dtype, long... shape) {
     int count = (int) Arrays.stream(shape).reduce(1, (a, b) -> a * b);
     return Tensor.wrap(MemorySegment.ofArray(new long[count]), dtype, shape);
   }
@@ -25,11 +25,11 @@ final class Tensors {
     return as(dtype, Tensor.wrap(values, values.length));
   }
 
-  static Tensor as(DType dtype, Tensor source) {
+  public static Tensor as(DType dtype, Tensor source) {
     return zeros(dtype, source.shape()).copyFrom(source);
   }
 
-  static Map<String, Tensor> read(Path path) throws IOException {
+  public static Map<String, Tensor> read(Path path) throws IOException {
     var tensors = new HashMap<String, Tensor>();
     try (var file = Safetensors.open(path)) {
       file.names().forEach(name -> tensors.put(name, as(file.get(name).dtype(), file.get(name))));
@@ -38,7 +38,7 @@ final class Tensors {
   }
 
   /** Equal infinities differ by 0, and NaN differs from everything by NaN. */
-  static double largestDifference(Tensor actual, Tensor expected) {
+  public static double largestDifference(Tensor actual, Tensor expected) {
     assertThat(actual.shape()).isEqualTo(expected.shape());
     float[] got = actual.toFloatArray();
     float[] want = expected.toFloatArray();

@@ -11,7 +11,7 @@ import java.util.TreeMap;
 import java.util.stream.Stream;
 
 /** Runs {@code train} on a model so small that a step takes no time. */
-record Training(Path folder) {
+public record Training(Path folder) {
   private static final String CONFIG =
       """
       {"model_type": "llama", "vocab_size": 256, "hidden_size": 8, "intermediate_size": 12,
@@ -19,16 +19,16 @@ record Training(Path folder) {
       """;
 
   /** Starts from random weights, on rows of 24 tokens. */
-  Cli run(String arguments, Object... more) {
+  public Cli run(String arguments, Object... more) {
     Object[] all = Stream.concat(Arrays.stream(more), Stream.of("--model", config())).toArray();
     return Cli.run("train --seq 24 " + arguments, all);
   }
 
-  Path config() {
+  public Path config() {
     return write("small.json", CONFIG);
   }
 
-  Path write(String name, String text) {
+  public Path write(String name, String text) {
     try {
       return Files.writeString(folder.resolve(name), text);
     } catch (IOException e) {
@@ -37,16 +37,16 @@ record Training(Path folder) {
   }
 
   /** Returns a field of each step that a run with {@code --json} printed. */
-  static double[] each(Cli run, String field) {
+  public static double[] each(Cli run, String field) {
     return run.out().lines().mapToDouble(line -> (double) Cli.flatten(line).get(field)).toArray();
   }
 
-  static double[] losses(Cli run) {
+  public static double[] losses(Cli run) {
     return each(run.succeeded(), "/loss");
   }
 
   /** Returns the bytes of a folder's files, by their paths within it. */
-  static Map<String, ByteBuffer> contents(Path folder) throws IOException {
+  public static Map<String, ByteBuffer> contents(Path folder) throws IOException {
     var contents = new TreeMap<String, ByteBuffer>();
     try (Stream<Path> files = Files.walk(folder)) {
       for (Path file : files.filter(Files::isRegularFile).toList()) {

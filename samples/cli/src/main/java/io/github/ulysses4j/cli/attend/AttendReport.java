@@ -1,0 +1,186 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The figures of a finished run, for people and as JSON. Each is the worst rank's. */
+public final class AttendReport {
+  private static final double BACKWARD_FLOPS_PER_FORWARD = 2.5;
+
+  private final Job job;
+  private final Deployment deployment;
+  private final RankRun.Outcome first;
+  private final @Nullable Path output;
+  private final PassFigures forward;
+  private final PassFigures backward;
+  private final double forwardFlops;
+  private final long peakBytes;
+  private final double imbalance;
+  private final Verdict verdict;
+
+  AttendReport(
+      Job job,
+      Deployment deployment,
+      double pairs,
+      List<RankRun.Outcome> outcomes,
+      @Nullable Path output) {
+    this.job = job;
+    this.output = output;
+    this.deployment = deployment;
+    first = outcomes.getFirst();
+    forward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::forward).toList());
+    backward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
+    forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
+    peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
+    var compute = outcomes.stream().mapToLong(RankRun.Outcome::computeNanos).summaryStatistics();
+    imbalance = (double) compute.getMax() / compute.getAverage();
+    verdict = outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
+  }
+
+  public Verdict verdict() {
+    return verdict;
+  }
+
+  Json json() {
+    AttentionShape shape = job.shape();
+    return deployment
+        .addTo(new Json())
+        .with("kernel", first.kernel())
+        .with("strategy", first.strategy())
+        .with("ringSize", first.ringSize())
+        .with("threads", first.threads())
+        .with("dtype", shape.dtype())
+        .with("batch", shape.batch())
+        .with("seq", job.queries())
+        .with("keySeq", job.keys())
+        .with("heads", shape.heads())
+        .with("kvHeads", shape.kvHeads())
+        .with("dim", shape.dim())
+        .with("valueDim", shape.valueDim())
+        .with("mask", job.mask())
+        .with("causal", job.options().isCausal())
+        .with("deterministic", !deployment.isCuda() || job.options().hasDeterministicBackward())
+        .with("repeat", first.forward().size())
+        .with("forwardSeconds", forward.seconds())
+        .with("backwardSeconds", backward.seconds())
+        .with("forwardGflops", forwardGflops())
+        .with("backwardGflops", backwardGflops())
+        .with("tokensPerSecond", tokensPerSecond())
+        .with("communicationShare", communicationShare())
+        .with("imbalance", imbalance)
+        .with("peakBytes", peakBytes)
+        .with("forwardBytesSent", forward.bytesSent())
+        .with("backwardBytesSent", backward.bytesSent())
+        .with("check", verdict.isEmpty() ? null : verdict.json())
+        .with("output", output);
+  }
+
+  List<String> lines() {
+    var lines = new ArrayList<String>();
+    lines.add(Text.row("Problem", problem()));
+    lines.add(Text.row("Mask", job.mask()));
+    lines.add(Text.row("Scores", scores()));
+    lines.add(Text.row("Run", run()));
+    if (deployment.isCuda() || deployment.processes() > 1) {
+      lines.add(Text.row("Device", deployment.describe()));
+    }
+    lines.add(Text.row("Forward", pass(forward, forwardGflops())));
+    lines.add(
+        Text.row(
+            "Backward",
+            job.backward() ? pass(backward, backwardGflops()) : "not run: the file has no dout"));
+    lines.add(Text.row("Throughput", Text.number(tokensPerSecond()) + " tokens/s"));
+    lines.add(Text.row("Peak memory", Text.bytes((double) peakBytes) + " a rank"));
+    lines.add(Text.row("Communication", Text.percent(communicationShare()) + " of the time"));
+    if (deployment.ranks() > 1 && Double.isFinite(imbalance)) {
+      lines.add(
+          Text.row(
+              "Imbalance",
+              "the busiest rank computes " + Text.number(imbalance) + " times the mean"));
+    }
+    if (!verdict.isEmpty()) {
+      lines.add(Text.row("Check", verdict.summary()));
+    }
+    lines.add(
+        Text.row("Output", output == null ? "not kept; -o FILE writes it" : output.toString()));
+    return lines;
+  }
+
+  private String problem() {
+    AttentionShape shape = job.shape();
+    return Text.count(job.queries(), "token")
+        + (job.keys() == job.queries() ? "" : " over " + Text.count(job.keys(), "key"))
+        + (", " + Text.count(shape.heads(), "head") + " of " + shape.dim())
+        + (shape.valueDim() == shape.dim() ? "" : " (values " + shape.valueDim() + ")")
+        + (shape.kvHeads() == shape.heads() ? "" : ", " + Text.count(shape.kvHeads(), "KV head"))
+        + (", batch " + shape.batch() + ", " + shape.dtype());
+  }
+
+  private String scores() {
+    AttentionOptions options = job.options();
+    return ("scale " + options.scale(job.shape().dim()))
+        + (options.softcap() == 0 ? "" : ", softcap " + options.softcap())
+        + (options.hasAlibi() ? ", ALiBi" : "")
+        + (options.sinks().isPresent() ? ", sinks" : "")
+        + (options.dropout() == 0 ? "" : ", dropout " + options.dropout());
+  }
+
+  private String run() {
+    int repeats = first.forward().size();
+    return "%s on %s%s, %s%s%s"
+        .formatted(
+            first.strategy(),
+            Text.count(deployment.ranks(), "rank"),
+            first.strategy() == Strategy.USP ? " with ring size " + first.ringSize() : "",
+            first.kernel(),
+            deployment.isCuda() ? "" : ", " + threads(),
+            repeats == 1 ? "" : ", best of " + repeats);
+  }
+
+  private String threads() {
+    return Text.count(first.threads(), "thread") + (deployment.processes() > 1 ? " each" : "");
+  }
+
+  private static String pass(PassFigures cost, double gflops) {
+    return "%s, %s, %s sent a rank"
+        .formatted(
+            Text.seconds(cost.seconds()),
+            gflops < 1e4
+                ? Text.number(gflops) + " GFLOP/s"
+                : Text.number(gflops / 1e3) + " TFLOP/s",
+            Text.bytes((double) cost.bytesSent()));
+  }
+
+  private double forwardGflops() {
+    return ratio(forwardFlops / 1e9, forward.seconds());
+  }
+
+  private double backwardGflops() {
+    return ratio(BACKWARD_FLOPS_PER_FORWARD * forwardFlops / 1e9, backward.seconds());
+  }
+
+  private double tokensPerSecond() {
+    return ratio((double) (job.shape().batch() * job.queries()), stepSeconds());
+  }
+
+  private double communicationShare() {
+    return ratio(
+        (forward.communicationNanos() + backward.communicationNanos()) / 1e9, stepSeconds());
+  }
+
+  private double stepSeconds() {
+    return forward.seconds() + backward.seconds();
+  }
+
+  private static double ratio(double amount, double seconds) {
+    return seconds == 0 ? 0 : amount / seconds;
+  }
+}

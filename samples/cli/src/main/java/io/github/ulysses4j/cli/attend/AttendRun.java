@@ -1,0 +1,87 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.SharedFailure;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.collectives.Trace;
+import io.github.ulysses4j.memory.TensorArena;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** What a rank does with the others around its passes: it plans, pools figures and writes files. */
+public final class AttendRun {
+  private final Team team;
+  private final Deployment deployment;
+  private final Progress progress;
+  private final Job job;
+  private final RankRun rank;
+
+  /** Refuses a job that the strategy cannot run, or that cannot fit. Every rank makes one. */
+  public AttendRun(
+      Team team,
+      CommonOptions common,
+      Scheme scheme,
+      Deployment deployment,
+      Progress progress,
+      Job job) {
+    this.team = team;
+    this.deployment = deployment;
+    this.progress = progress;
+    this.job = job;
+    rank = team.together(() -> new RankRun(team, common, scheme, job, progress));
+    MemoryPlan.check(
+        team,
+        team.together(rank::poolBytes),
+        common.memoryLimit,
+        "Use a shorter sequence, a smaller batch or fewer heads.");
+  }
+
+  /** Returns the report on the leader. The output is written only if all went well. */
+  public Optional<AttendReport> run(int repeats, @Nullable Path output, @Nullable Path trace)
+      throws IOException {
+    double pairs = team.broadcast(Double.class, this::visiblePairs);
+    try (var arena = TensorArena.on(team.world().device())) {
+      Supplier<Results> passes = () -> rank.run(repeats, pairs / deployment.processes(), arena);
+      Results results = trace == null ? passes.get() : traced(passes, trace);
+      List<RankRun.Outcome> outcomes =
+          team.gather(RankRun.Outcome.class, rank.outcome(results, pairs));
+      Optional<AttendReport> report =
+          team.isLeader()
+              ? Optional.of(new AttendReport(job, deployment, pairs, outcomes, output))
+              : Optional.empty();
+      team.onLeader(() -> report.orElseThrow().verdict().requirePassed());
+      if (output != null) {
+        if (team.isLeader()) {
+          progress.begin("writing", 0);
+        }
+        new ShardedFile(team, results.shards(job.fileLayout(), rank.layout(), team.world()))
+            .write(output);
+      }
+      return report;
+    }
+  }
+
+  private Results traced(Supplier<Results> passes, Path file) {
+    try (var trace = Trace.start(team.world())) {
+      Results results = passes.get();
+      trace.write(file);
+      return results;
+    } catch (IOException e) {
+      throw new SharedFailure(Failures.describe(e), Failures.FAILED); // every rank is told
+    }
+  }
+
+  private double visiblePairs() {
+    var unsplit = TokenLayout.contiguous(job.queries(), 1).withKeyLength(job.keys());
+    return job.shape().visiblePairs(unsplit, job.options());
+  }
+}

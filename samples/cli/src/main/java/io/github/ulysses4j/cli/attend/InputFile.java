@@ -1,0 +1,109 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.Collectors;
+
+/** A safetensors file whose tensors are found by their roles. Whoever opens it closes it. */
+final class InputFile implements AutoCloseable {
+  private static final int NAMES_LISTED = 5;
+  private static final int LONGEST_NAME = 60;
+
+  private final Path path;
+  private final Safetensors file;
+  private final TensorArena conversions = TensorArena.on(Device.cpu());
+
+  private InputFile(Path path, Safetensors file) {
+    this.path = path;
+    this.file = file;
+  }
+
+  static InputFile open(Path path) {
+    try {
+      return new InputFile(path, Safetensors.open(path));
+    } catch (IOException e) {
+      throw new BadInputException("", e);
+    }
+  }
+
+  /** Returns the tensor that has this role, as it is stored. */
+  Optional<Tensor> find(Role role) {
+    List<String> names = namesOf(Optional.of(role));
+    BadInputException.require(
+        names.size() <= 1,
+        "%s is ambiguous: %s could each be %s. Keep one of them.",
+        path,
+        list(names),
+        role);
+    try {
+      return names.stream().findFirst().map(file::get);
+    } catch (IllegalArgumentException e) {
+      throw new BadInputException("", e);
+    }
+  }
+
+  /** As {@link #find}, for a tensor that must be there. */
+  Tensor get(Role role) {
+    return find(role)
+        .orElseThrow(
+            () ->
+                new BadInputException(
+                    "%s has no tensor %s; it holds %s. Name one of them %s, in any case, and split a packed qkv."
+                        .formatted(
+                            path,
+                            role,
+                            list(List.copyOf(file.names())),
+                            String.join(" or ", role.names().subList(0, 2)))));
+  }
+
+  /** Returns a copy of a small tensor in another type, which is closed with this file. */
+  Tensor convert(Tensor tensor, DType dtype) {
+    return conversions.allocate(dtype, tensor.shape()).copyFrom(tensor);
+  }
+
+  /** Returns a notice of the tensors that have no role, if there are any. */
+  Optional<String> ignored() {
+    List<String> names = namesOf(Optional.empty());
+    return names.isEmpty()
+        ? Optional.empty()
+        : Optional.of(
+            "Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
+  }
+
+  List<String> namesOf(Optional<Role> role) {
+    return file.names().stream().filter(name -> roleOf(name).equals(role)).toList();
+  }
+
+  /** A loose name, such as "values", is an extra tensor where the file has a usual one too. */
+  private Optional<Role> roleOf(String name) {
+    return Role.of(name)
+        .filter(role -> role.isUsual(name) || file.names().stream().noneMatch(role::isUsual));
+  }
+
+  private static String list(List<String> names) {
+    if (names.isEmpty()) {
+      return "no tensors";
+    }
+    int unlisted = names.size() - NAMES_LISTED;
+    return names.stream()
+        .limit(NAMES_LISTED)
+        .map(name -> name.length() > LONGEST_NAME ? name.substring(0, LONGEST_NAME) + "..." : name)
+        .collect(
+            Collectors.joining("', '", "'", unlisted > 0 ? "' and " + unlisted + " more" : "'"));
+  }
+
+  @Override
+  public void close() {
+    conversions.close();
+    file.close();
+  }
+}

@@ -1,0 +1,82 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's tokens of a job's inputs, each {@code [batch, seq / ranks, heads, dim]}.
+ *
+ * @param dout null without a backward pass
+ */
+public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
+  /** The size of the host buffer through which a rank on a GPU loads its inputs. */
+  public static final long UPLOAD_BYTES = 16 << 20;
+
+  /** Inputs beyond any machine, whose step the library might not be able to count in a long. */
+  private static final double UNCOUNTABLE_BYTES = 0x1p56;
+
+  /** Refuses a job whose sizes would overflow. */
+  public static Job requireCountable(Job job) {
+    double inputs = job.roles().stream().map(job::wholeShape).mapToDouble(job::bytesOf).sum();
+    BadInputException.require(
+        inputs < UNCOUNTABLE_BYTES,
+        "This job needs %s of memory for its inputs alone."
+            + " Use a shorter sequence or a smaller batch.",
+        Text.bytes(inputs));
+    return job;
+  }
+
+  /** Returns what a rank's shard takes of its pool. */
+  public static long poolBytes(Job job, TokenLayout layout, int rank) {
+    return job.roles().stream()
+        .mapToLong(
+            role -> MemoryPool.blockSize((long) job.bytesOf(job.shardShape(role, layout, rank))))
+        .sum();
+  }
+
+  /** Reads a rank's shard into the arena. */
+  public static InputShard load(Job job, TokenLayout layout, int rank, TensorArena arena) {
+    return new InputShard(
+        load(job, Role.Q, layout, rank, arena),
+        load(job, Role.K, layout, rank, arena),
+        load(job, Role.V, layout, rank, arena),
+        job.backward() ? load(job, Role.DOUT, layout, rank, arena) : null);
+  }
+
+  private static Tensor load(Job job, Role role, TokenLayout layout, int rank, TensorArena arena) {
+    Tensor shard = arena.allocate(job.shape().dtype(), job.shardShape(role, layout, rank));
+    for (TokenLayout.Chunk chunk : Job.layoutOf(role, layout).chunks(rank)) {
+      Tensor part = shard.slice(1, chunk.localStart(), chunk.length());
+      if (arena.device() instanceof CudaDevice) {
+        upload(job.inputs(), role, chunk.start(), part);
+      } else {
+        job.inputs().read(role, chunk.start(), part);
+      }
+    }
+    return shard;
+  }
+
+  /** Java cannot write device memory, so the tokens pass through a buffer on the host. */
+  private static void upload(Inputs inputs, Role role, long start, Tensor part) {
+    long tokens = part.size(1);
+    if (tokens == 0) {
+      return;
+    }
+    long piece = Math.clamp(UPLOAD_BYTES / (part.byteSize() / tokens), 1, tokens);
+    try (var arena = TensorArena.on(Device.cpu())) {
+      Tensor buffer = arena.allocate(part.dtype(), part.slice(1, 0, piece).shape());
+      for (long done = 0; done < tokens; done += piece) {
+        Tensor staged = buffer.slice(1, 0, Math.min(piece, tokens - done));
+        inputs.read(role, start + done, staged);
+        part.slice(1, done, staged.size(1)).copyFrom(staged);
+      }
+    }
+  }
+}

@@ -1,0 +1,49 @@
+package io.github.ulysses4j.cli.attend;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+
+/** What an input tensor is for, and the names that it goes by in files. */
+enum Role {
+  Q("q", "query", "queries", "query_states"),
+  K("k", "key", "keys", "key_states"),
+  V("v", "value", "values", "value_states"),
+  DOUT("dout", "do", "d_out", "doutput", "grad_out", "grad_output", "grad_o", "out_grad"),
+  CU_SEQLENS("cu_seqlens", "cu_seq_lens", "cu_seqlens_q", "cu_seq_lens_q"),
+  CU_SEQLENS_K("cu_seqlens_k", "cu_seq_lens_k", "cu_seqlens_kv"),
+  ALIBI_SLOPES("alibi_slopes", "alibi", "slopes"),
+  SINKS("sinks", "sink"),
+  BLOCK_MASK("block_mask", "blockmask"),
+  /** Cannot be applied, and would change the result if it were: so it is not ignored quietly. */
+  DENSE_MASK(
+      "attn_mask", "attention_mask", "attn_bias", "attention_bias", "key_padding_mask", "mask");
+
+  @SuppressWarnings("ImmutableEnumChecker") // List.of is immutable
+  private final List<String> names;
+
+  Role(String... names) {
+    this.names = List.of(names);
+  }
+
+  /** Returns the role of a tensor's name, in any case. */
+  static Optional<Role> of(String name) {
+    String lower = name.toLowerCase(Locale.ROOT);
+    return Arrays.stream(values()).filter(role -> role.names.contains(lower)).findFirst();
+  }
+
+  /** Returns whether this is one of the first two names, which can mean nothing else. */
+  boolean isUsual(String name) {
+    return names.subList(0, 2).contains(name.toLowerCase(Locale.ROOT));
+  }
+
+  List<String> names() {
+    return names;
+  }
+
+  @Override
+  public String toString() {
+    return names.getFirst();
+  }
+}

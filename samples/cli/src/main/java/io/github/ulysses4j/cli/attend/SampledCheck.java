@@ -1,0 +1,157 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.Workers;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.OptionalLong;
+import java.util.function.Supplier;
+
+/** Compares the sampled rows that one rank holds with the float64 {@link Reference}. */
+public final class SampledCheck {
+  /** Rounding errors are sums of many terms; this many of their standard deviations are allowed. */
+  private static final double DEVIATIONS = 4;
+
+  private final Job job;
+  private final long seed;
+  private final Reference reference;
+  private final TokenLayout layout;
+  private final int rank;
+  private final Results results;
+  private final Gradients gradients;
+
+  /** The relative error that f32 scores, exponentials and sums explain. */
+  private final double arithmetic;
+
+  /** That, and two roundings to the tensors' type. */
+  private final double precision;
+
+  /** The error in a result too small for its type. */
+  private final double underflow;
+
+  /** The size of a term of out and dv, beside its weight. */
+  private final double valueTerm;
+
+  /** The size of a term of dq and dk, beside its weight. */
+  private final double gradientTerm;
+
+  public SampledCheck(Job job, RandomInputs inputs, TokenLayout layout, int rank, Results results) {
+    this.job = job;
+    this.seed = inputs.seed();
+    this.reference = new Reference(job, inputs);
+    this.layout = layout;
+    this.rank = rank;
+    this.results = results;
+    this.gradients = Objects.requireNonNull(results.gradients());
+
+    AttentionShape shape = job.shape();
+    double scale = Math.abs(job.options().scale(shape.dim()));
+    double terms = (double) reference.keysSeenBy(job.queries() / 2).length();
+    arithmetic = 1e-5 + 0x1p-21 * scale * shape.dim() + 0x1p-24 * Math.sqrt(terms);
+    precision = arithmetic + 2 * roundoff(shape.dtype());
+    underflow = shape.dtype() == DType.F16 ? 0x1p-23 : 1e-30;
+    valueTerm = 1 / (1 - (double) job.options().dropout());
+    gradientTerm = 2 * valueTerm * scale * Math.sqrt(shape.valueDim());
+  }
+
+  /** The pairs are the visible ones of the whole job, and set how many rows it can afford. */
+  public Verdict run(double pairs) {
+    Samples samples = Samples.pick(job, seed, layout, reference, pairs);
+    var checks = new ArrayList<Supplier<Verdict>>();
+    for (Reference.Row row : samples.keys()) {
+      localIndex(row).ifPresent(index -> checks.add(() -> checkKey(row, index)));
+    }
+    for (Reference.Row row : samples.queries()) {
+      localIndex(row).ifPresent(index -> checks.add(() -> checkQuery(row, index)));
+    }
+    Verdict[] verdicts = new Verdict[checks.size()];
+    Workers workers = results.out().device().workers();
+    workers.forEach(verdicts.length, _ -> i -> verdicts[(int) i] = checks.get((int) i).get());
+    return Arrays.stream(verdicts).reduce(Verdict.NOTHING_CHECKED, Verdict::and);
+  }
+
+  private Verdict checkQuery(Reference.Row row, long index) {
+    Reference.Query want = reference.query(row);
+    double lse =
+        results
+            .lse()
+            .select(0, row.batchRow())
+            .select(0, row.head())
+            .slice(0, index, 1)
+            .toFloatArray()[0];
+    return new Verdict(1, 0, 0, "")
+        .and(compare("out", results.out(), row, index, want.out(), valueTerm * want.spread()))
+        .and(compare("lse", row, lse, want.lse(), 2 * arithmetic + 0x1p-21 * Math.abs(want.lse())))
+        .and(compare("dq", gradients.dq(), row, index, want.dq(), gradientTerm * want.spread()));
+  }
+
+  private Verdict checkKey(Reference.Row row, long index) {
+    Reference.Key want = reference.key(row);
+    return new Verdict(0, 1, 0, "")
+        .and(compare("dk", gradients.dk(), row, index, want.dk(), gradientTerm * want.spread()))
+        .and(compare("dv", gradients.dv(), row, index, want.dv(), valueTerm * want.spread()));
+  }
+
+  /** The tolerance follows the row's typical size: over a long sequence, results are small. */
+  private Verdict compare(
+      String name, Tensor shard, Reference.Row row, long index, double[] want, double typical) {
+    Verdict verdict = Verdict.NOTHING_CHECKED;
+    float[] found =
+        shard.select(0, row.batchRow()).select(0, index).select(0, row.head()).toFloatArray();
+    for (int i = 0; i < want.length; i++) {
+      double got = found[i];
+      double tolerance = precision * (DEVIATIONS * typical + Math.abs(want[i])) + underflow;
+      if (error(got, want[i], tolerance) > verdict.worstError()) {
+        verdict = compare(name + "[" + i + "]", row, got, want[i], tolerance);
+      }
+    }
+    return verdict;
+  }
+
+  private static Verdict compare(
+      String name, Reference.Row row, double got, double want, double tolerance) {
+    double error = error(got, want, tolerance);
+    if (error <= 1) {
+      return new Verdict(0, 0, error, "");
+    }
+    String place =
+        String.format(
+            Locale.ROOT,
+            "%s of token %d, head %d, batch row %d is %.7g, but should be %.7g within %.2g",
+            name,
+            row.position(),
+            row.head(),
+            row.batchRow(),
+            got,
+            want,
+            tolerance);
+    return new Verdict(0, 0, error, place);
+  }
+
+  private static double error(double got, double want, double tolerance) {
+    double error = Math.abs(got - want) / tolerance;
+    return Double.isNaN(error) ? Double.POSITIVE_INFINITY : error;
+  }
+
+  private OptionalLong localIndex(Reference.Row row) {
+    return layout.chunks(rank).stream()
+        .filter(chunk -> row.position() >= chunk.start())
+        .filter(chunk -> row.position() < chunk.start() + chunk.length())
+        .mapToLong(chunk -> chunk.localStart() + row.position() - chunk.start())
+        .findFirst();
+  }
+
+  private static double roundoff(DType dtype) {
+    return switch (dtype) {
+      case BF16 -> 0x1p-8;
+      case F16 -> 0x1p-11;
+      default -> 0x1p-24;
+    };
+  }
+}

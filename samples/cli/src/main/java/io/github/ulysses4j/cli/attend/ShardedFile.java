@@ -1,0 +1,109 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Tensor;
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * Writes tensors that are spread over the ranks as one safetensors file. The leader asks the others
+ * for a small piece at a time, so no rank holds a whole tensor and only the leader needs the
+ * folder.
+ */
+public final class ShardedFile {
+  private final Team team;
+  private final Map<String, Shard> shards;
+
+  /** One rank's part of a tensor, which the layout deals along one axis. */
+  public record Shard(Tensor part, int axis, TokenLayout layout) {
+    Tensor wholePlaceholder() {
+      long[] shape = part.shape();
+      shape[axis] = layout.length();
+      return Tensor.placeholder(part.dtype(), shape);
+    }
+  }
+
+  @SuppressWarnings("ArrayRecordComponent") // never compared
+  private record Request(String name, long[] start, long[] shape) implements Serializable {}
+
+  public ShardedFile(Team team, Map<String, Shard> shards) {
+    this.team = team;
+    this.shards = shards;
+  }
+
+  /**
+   * Every rank calls it. The others return once they have sent all, before the file is in place.
+   */
+  public void write(Path path) throws IOException {
+    var wholes = new HashMap<String, Tensor>();
+    shards.forEach((name, shard) -> wholes.put(name, shard.wholePlaceholder()));
+    if (team.isLeader()) {
+      Safetensors.write(path, wholes, Map.of(), this::fetch);
+      return;
+    }
+    long left = wholes.values().stream().mapToLong(Tensor::elementCount).sum();
+    while (left > 0) {
+      Request request = team.receive(Request.class);
+      Shard shard = shardOf(request);
+      team.world().allToAll(sends(request)).await();
+      left -= Tensor.placeholder(shard.part().dtype(), request.shape()).elementCount();
+    }
+  }
+
+  private void fetch(String name, long[] start, Tensor piece) {
+    Request request = team.broadcast(Request.class, () -> new Request(name, start, piece.shape()));
+    Shard shard = shardOf(request);
+    Transfers transfers = sends(request);
+    for (int rank = 0; rank < team.world().size(); rank++) {
+      for (TokenLayout.Chunk chunk : within(request, rank)) {
+        long offset = chunk.start() - start[shard.axis()];
+        transfers.receive(rank, piece.slice(shard.axis(), offset, chunk.length()));
+      }
+    }
+    team.world().allToAll(transfers).await();
+  }
+
+  private Transfers sends(Request request) {
+    Shard shard = shardOf(request);
+    Tensor rows = shard.part();
+    for (int axis = 0; axis < rows.axes(); axis++) {
+      if (axis != shard.axis()) {
+        rows = rows.slice(axis, request.start()[axis], request.shape()[axis]);
+      }
+    }
+    var transfers = new Transfers();
+    for (TokenLayout.Chunk chunk : within(request, team.world().rank())) {
+      transfers.send(0, rows.slice(shard.axis(), chunk.localStart(), chunk.length()));
+    }
+    return transfers;
+  }
+
+  /** Returns the parts of a rank's chunks that lie in the piece. */
+  private List<TokenLayout.Chunk> within(Request request, int rank) {
+    Shard shard = shardOf(request);
+    long first = request.start()[shard.axis()];
+    long end = first + request.shape()[shard.axis()];
+    var parts = new ArrayList<TokenLayout.Chunk>();
+    for (TokenLayout.Chunk chunk : shard.layout().chunks(rank)) {
+      long start = Math.max(first, chunk.start());
+      long length = Math.min(end, chunk.start() + chunk.length()) - start;
+      if (length > 0) {
+        parts.add(new TokenLayout.Chunk(start, length, chunk.localStart() + start - chunk.start()));
+      }
+    }
+    return parts;
+  }
+
+  private Shard shardOf(Request request) {
+    return Objects.requireNonNull(shards.get(request.name()));
+  }
+}

@@ -1,0 +1,200 @@
+package io.github.ulysses4j.cli.compare;
+
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.ReportFiles;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.ProcessCrew;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.memory.DType;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.Callable;
+import java.util.concurrent.atomic.AtomicReference;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+/** {@code ulysses compare}: turns the options into a plan, and sweeps it on each rank count. */
+@Command(
+    name = CompareCommand.NAME,
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    header = CompareCommand.HEADER,
+    description = {
+      "",
+      "A step is attention's forward and backward pass on random tensors, or with --model a"
+          + " training step. The strategy 'off' is no sequence parallelism: the same ranks, each"
+          + " with a whole sequence of its own. A point that runs out of memory is reported as such."
+          + " Sizes take K, M and G (powers of 1024).",
+      ""
+    },
+    footer = {
+      "",
+      "--zero, --recompute, --offload and --tile need --model. A model sets its own heads and mask,"
+          + " and takes --batch and --dtype.",
+      "",
+      "Examples:",
+      "  ulysses compare",
+      "  ulysses compare --strategies ulysses,ring --lengths 4K,16K --ranks 1,2,4",
+      "  ulysses compare --model MODEL --lengths 16K,64K --recompute -o report.html",
+      "  mpirun -n 8 ulysses compare --device cuda --dtype bf16 --dim 128"
+    })
+public final class CompareCommand implements Callable<Integer> {
+  static final String NAME = "compare";
+  static final String HEADER = "Measure strategies side by side, and write an HTML report.";
+
+  private final Host host;
+  private final SweepOptions sweepOptions = new SweepOptions();
+
+  @Option(
+      names = {"-o", "--output"},
+      order = 7,
+      paramLabel = "PATH",
+      description =
+          "The page or the CSV file, with the other beside it; or a folder (default: compare.html).")
+  private String output = "compare.html";
+
+  @Option(
+      names = "--repeat",
+      order = 8,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "Steps at each point, of which the quickest counts (default: 3).")
+  private int repeat = 3;
+
+  @Option(
+      names = "--warm-up",
+      order = 9,
+      paramLabel = "SECONDS",
+      converter = Converters.Real.class,
+      description = "About the longest that the JIT may warm up for a rank count (default: 10).")
+  private double warmUpSeconds = 10;
+
+  @Option(
+      names = "--no-predictions",
+      order = 10,
+      description = "Leave the cost model, and its calibration, out.")
+  private boolean noPredictions;
+
+  @Mixin private WorkloadOptions workloadOptions;
+  @Mixin private CommonOptions common;
+  @Spec private CommandSpec spec;
+
+  private CompareCommand(Host host) {
+    this.host = host;
+  }
+
+  /**
+   * Returns the command, with a sweep's lists in the place of the options that take one value.
+   * Reading its options would slow every start, so other command lines get only its name.
+   */
+  public static CommandSpec create(Host host, String... args) {
+    if (!List.of(args).contains(NAME)) {
+      CommandSpec listed = CommandSpec.create().name(NAME);
+      listed.usageMessage().header(HEADER);
+      return listed;
+    }
+    var command = new CompareCommand(host);
+    CommandSpec spec = CommandSpec.forAnnotatedObject(command);
+    SweepOptions.REPLACED.forEach(name -> spec.remove(spec.findOption(name)));
+    return spec.addMixin("sweepOptions", CommandSpec.forAnnotatedObject(command.sweepOptions));
+  }
+
+  @Override
+  public Integer call() throws IOException {
+    List<Integer> rankCounts = rankCounts();
+    try (var progress = Progress.start(host)) {
+      var run = new AtomicReference<CompareRun>();
+      for (int ranks : rankCounts) {
+        common.ranks = ranks;
+        try (var crew = Crew.open(host, common)) {
+          if (run.get() == null) {
+            var _ = crew.call(team -> prepare(team, crew.deployment(), rankCounts, progress, run));
+          }
+          CompareRun ready = Objects.requireNonNull(run.get());
+          ready.sweep(crew);
+          if (ranks == rankCounts.getLast()) {
+            ready.finish(crew);
+          }
+        }
+      }
+    }
+    return Failures.DONE;
+  }
+
+  /** Refuses a bad count now, and not after the sweeps of those before it. */
+  private List<Integer> rankCounts() throws IOException {
+    List<Integer> given = sweepOptions.givenRankCounts();
+    try {
+      sweepOptions.check();
+      for (int ranks : given) {
+        common.ranks = ranks;
+        common.check(host.seat());
+      }
+    } catch (BadInputException e) {
+      throw host.seat().size() > 1 ? ProcessCrew.share(host, e) : e;
+    }
+    if (host.seat().setsRanks()) {
+      return List.of(host.seat().size());
+    }
+    if (!given.isEmpty()) {
+      return given;
+    }
+    try (var crew = Crew.open(host, common)) {
+      return List.of(crew.deployment().ranks());
+    }
+  }
+
+  /** Checks all that is left to check, and leaves each process with its run. */
+  private Optional<Boolean> prepare(
+      Team team,
+      Deployment deployment,
+      List<Integer> rankCounts,
+      Progress progress,
+      AtomicReference<CompareRun> run) {
+    Sweep.Plan plan = team.together(() -> plan(deployment, rankCounts));
+    var files = new ArrayList<ReportFiles>();
+    team.onLeader(
+        () -> files.add(ReportFiles.at(output, "compare", "csv", workloadOptions.model())));
+    if (deployment.isCuda() && plan.workload().shape().dtype() == DType.F32 && !common.json) {
+      team.tell(
+          List.of("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels."));
+    }
+    if (team.isLeader() || deployment.processes() > 1) {
+      run.set(new CompareRun(host, plan, files.stream().findAny(), common.json, progress));
+    }
+    return Optional.empty();
+  }
+
+  private Sweep.Plan plan(Deployment deployment, List<Integer> rankCounts) {
+    BadInputException.require(
+        warmUpSeconds >= 0,
+        "--warm-up is %s, but it cannot be negative. Give seconds, or 0 for none.",
+        warmUpSeconds);
+    List<Long> lengths = sweepOptions.lengths(deployment.isCuda());
+    Workload workload =
+        workloadOptions.workload(
+            common, lengths, spec.commandLine().getParseResult()::hasMatchedOption);
+    return new Sweep.Plan(
+        workload,
+        sweepOptions.variants(workloadOptions.model() != null),
+        rankCounts,
+        lengths,
+        repeat,
+        Duration.ofMillis((long) Math.ceil(1e3 * Math.min(warmUpSeconds, 1e6))),
+        common.memoryLimit,
+        !noPredictions);
+  }
+}

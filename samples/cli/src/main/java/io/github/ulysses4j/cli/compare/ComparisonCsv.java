@@ -1,0 +1,49 @@
+package io.github.ulysses4j.cli.compare;
+
+import java.math.BigDecimal;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** A comparison as RFC 4180 text: a header, and a line for each point. */
+final class ComparisonCsv {
+  /**
+   * Where a spreadsheet may see a formula begin: at the start of a field, and where one that splits
+   * at semicolons or tabs, and so misreads the quotes, would start another.
+   */
+  private static final Pattern FORMULA =
+      Pattern.compile("(?<=^|[;\\t\\r\\n])(?=[\\p{Z}\\s\"]*[=+\\-@＝＋－＠])");
+
+  private static final Pattern PLAIN = Pattern.compile("[A-Za-z0-9][A-Za-z0-9 ]*");
+
+  private ComparisonCsv() {}
+
+  static String of(Comparison comparison) {
+    var text = new StringBuilder(line(Columns.ALL.stream().map(Columns.Column::name)));
+    for (PointResult result : comparison.results()) {
+      text.append(line(Columns.ALL.stream().map(it -> field(it.valueOf(comparison, result)))));
+    }
+    return text.toString();
+  }
+
+  private static String line(Stream<String> fields) {
+    return fields.collect(Collectors.joining(",", "", "\r\n"));
+  }
+
+  static String field(@Nullable Object value) {
+    return switch (value) {
+      case null -> "";
+      case BigDecimal number -> number.toPlainString();
+      case Number number -> number.toString();
+      default -> text(value.toString());
+    };
+  }
+
+  /** An apostrophe is the spreadsheets' own mark for text. */
+  private static String text(String text) {
+    return PLAIN.matcher(text).matches()
+        ? text
+        : '"' + FORMULA.matcher(text).replaceAll("'").replace("\"", "\"\"") + '"';
+  }
+}

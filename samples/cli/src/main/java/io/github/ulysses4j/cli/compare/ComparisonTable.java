@@ -1,0 +1,70 @@
+package io.github.ulysses4j.cli.compare;
+
+import io.github.ulysses4j.cli.console.Text;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** A comparison for the terminal. Its columns have fixed widths, so rows print as points end. */
+final class ComparisonTable {
+  private static final String POINT = "%-10s %5s %13s";
+  private static final String COST = "%12s%13s%12s";
+
+  private ComparisonTable() {}
+
+  static List<String> opening(Sweep.Plan plan) {
+    Workload workload = plan.workload();
+    return workload.model().isEmpty()
+        ? List.of(Text.row("Attention", workload.describe()))
+        : List.of(
+            Text.row("Model", Text.oneLine(workload.model())), Text.row("", workload.describe()));
+  }
+
+  static List<String> heading(Comparison.Setting setting, boolean predicts) {
+    String costs = format(COST, "tokens/s", "peak memory", "all-to-all");
+    return List.of(
+        "",
+        Text.row(Text.count(setting.deployment().ranks(), "rank"), setting.describe()),
+        format(POINT + "%37s", "", "", "", "measured")
+            + (predicts ? format("%39s", "predicted") : ""),
+        format(POINT, "strategy", "ranks", "length") + costs + (predicts ? " |" + costs : ""));
+  }
+
+  static String row(PointResult result) {
+    Point point = result.point();
+    String where =
+        format(POINT, point.variant().name(), point.ranks(), format("%,d", point.length()));
+    PointCost measured = result.measured();
+    PointCost predicted = result.predicted();
+    return where
+        + (measured == null ? format("%37s", result.status()) : cost(result, measured))
+        + (predicted == null ? "" : " |" + cost(result, predicted));
+  }
+
+  /** Returns a line for the first point of each status that has a reason. */
+  static List<String> reasons(List<PointResult> results) {
+    return Stream.of(PointResult.Status.values())
+        .flatMap(status -> results.stream().filter(it -> it.status() == status).limit(1))
+        .filter(result -> !result.reason().isEmpty())
+        .map(
+            result ->
+                "%s is %s: %s"
+                    .formatted(
+                        result.point().describe(), result.status(), Text.oneLine(result.reason())))
+        .toList();
+  }
+
+  private static String cost(PointResult result, PointCost cost) {
+    return format(
+        COST,
+        Text.number(result.tokensPerSecond(cost)),
+        Text.bytes((double) cost.peakBytes()),
+        Text.percent(cost.allToAllShare()));
+  }
+
+  @SuppressWarnings("AnnotateFormatMethod") // the annotation would be a dependency
+  private static String format(String format, @Nullable Object... values) {
+    return String.format(Locale.ROOT, format, values);
+  }
+}

@@ -1,0 +1,179 @@
+package io.github.ulysses4j.cli.compare;
+
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Converters;
+import java.util.Arrays;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.TypeConversionException;
+
+/** The lists that {@code compare} sweeps over. They replace the options that take one value. */
+final class SweepOptions {
+  /** The options of the other commands that have no place in a sweep, or another meaning. */
+  static final List<String> REPLACED =
+      List.of(
+          "--strategy",
+          "--seq",
+          "--ranks",
+          "--ring-size",
+          "--head-groups",
+          "--contiguous",
+          "--data-parallel");
+
+  private static final List<Variant> ALL =
+      Stream.concat(Stream.of(Variant.OFF), Arrays.stream(Strategy.values()).map(Variant::of))
+          .toList();
+  private static final List<Variant> FOR_MODELS =
+      List.of(Variant.OFF, Variant.of(Strategy.ULYSSES), Variant.of(Strategy.RING));
+  private static final List<Long> CPU_LENGTHS = List.of(1L << 10, 2L << 10, 4L << 10);
+  private static final List<Long> GPU_LENGTHS = List.of(4L << 10, 8L << 10, 16L << 10, 32L << 10);
+
+  @Option(
+      names = {"--strategies", "--strategy"},
+      order = 2,
+      split = ",",
+      paramLabel = "NAME",
+      converter = Variants.class,
+      completionCandidates = Variants.class,
+      description =
+          "Some of ${COMPLETION-CANDIDATES} (default: all; with --model, off, ulysses and ring).")
+  private @Nullable List<Variant> variants;
+
+  @Option(
+      names = {"--lengths", "--seq"},
+      order = 3,
+      split = ",",
+      paramLabel = "N",
+      converter = Converters.Count.class,
+      description = "Tokens in a sequence (default: 1K,2K,4K; on GPUs 4K,8K,16K,32K).")
+  private @Nullable List<Long> lengths;
+
+  @Option(
+      names = "--ranks",
+      order = 4,
+      split = ",",
+      paramLabel = "P",
+      converter = Converters.SmallCount.class,
+      description = "Rank counts (default: a launcher's processes, one a GPU, or 4 on the CPU).")
+  private @Nullable List<Integer> rankCounts;
+
+  @Option(
+      names = "--ring-size",
+      order = 5,
+      paramLabel = "R",
+      converter = Converters.SmallCount.class,
+      description = "usp: the groups round its ring (default: chosen).")
+  private int ringSize;
+
+  @Option(
+      names = "--head-groups",
+      order = 6,
+      paramLabel = "G",
+      converter = Converters.SmallCount.class,
+      description = "ulysses, allgather: move the heads in G groups, each behind another's kernel.")
+  private int headGroups;
+
+  @Option(
+      names = "--contiguous",
+      order = 6,
+      description = "ring, usp, allgather: give each rank one run of tokens, as suits a window.")
+  private boolean contiguous;
+
+  /** Refuses a list with nothing in it, such as a lone comma. */
+  void check() {
+    requireSome("--strategies", variants, "off,ulysses");
+    requireSome("--lengths", lengths, "4K,16K");
+    requireSome("--ranks", rankCounts, "2,4");
+  }
+
+  private static void requireSome(String option, @Nullable List<?> values, String example) {
+    BadInputException.require(
+        values == null || !values.isEmpty(),
+        "%s is an empty list. Give one such as %s.",
+        option,
+        example);
+  }
+
+  /** Returns the variants in the order given, and refuses a setting that none of them takes. */
+  List<Variant> variants(boolean ofModel) {
+    List<Variant> chosen = Objects.requireNonNullElse(variants, ofModel ? FOR_MODELS : ALL);
+    chosen = chosen.stream().distinct().toList();
+    if (ringSize > 0) {
+      chosen = set(chosen, "--ring-size", it -> it.withRingSize(ringSize), Strategy.USP);
+    }
+    if (headGroups > 0) {
+      chosen =
+          set(
+              chosen,
+              "--head-groups",
+              it -> it.withHeadGroups(headGroups),
+              Strategy.ULYSSES,
+              Strategy.ALLGATHER);
+    }
+    if (contiguous) {
+      chosen =
+          set(
+              chosen,
+              "--contiguous",
+              Scheme::withContiguousLayout,
+              Strategy.RING,
+              Strategy.USP,
+              Strategy.ALLGATHER);
+    }
+    return chosen;
+  }
+
+  private static List<Variant> set(
+      List<Variant> variants, String option, UnaryOperator<Scheme> setting, Strategy... takers) {
+    List<String> names = Stream.of(takers).map(Strategy::toString).toList();
+    BadInputException.require(
+        variants.stream().map(Variant::name).anyMatch(names::contains),
+        "%s is given, but no strategy of the sweep takes it. Add %s to --strategies, or leave it out.",
+        option,
+        String.join(" or ", names));
+    return variants.stream()
+        .map(it -> names.contains(it.name()) ? Variant.of(setting.apply(it.scheme())) : it)
+        .toList();
+  }
+
+  /** Returns the lengths, rising. */
+  List<Long> lengths(boolean onGpus) {
+    return rising(Objects.requireNonNullElse(lengths, onGpus ? GPU_LENGTHS : CPU_LENGTHS));
+  }
+
+  /** Returns the rank counts that the user gave, rising; perhaps none. */
+  List<Integer> givenRankCounts() {
+    return rankCounts == null ? List.of() : rising(rankCounts);
+  }
+
+  private static <T extends Comparable<T>> List<T> rising(List<T> values) {
+    return values.stream().distinct().sorted().toList();
+  }
+
+  static final class Variants implements ITypeConverter<Variant>, Iterable<String> {
+    @Override
+    public Variant convert(String text) {
+      return ALL.stream()
+          .filter(variant -> variant.name().equalsIgnoreCase(text))
+          .findFirst()
+          .orElseThrow(
+              () ->
+                  new TypeConversionException(
+                      "'%s' is not available. Give some of %s"
+                          .formatted(text, String.join(", ", this))));
+    }
+
+    @Override
+    public Iterator<String> iterator() {
+      return ALL.stream().map(Variant::name).iterator();
+    }
+  }
+}

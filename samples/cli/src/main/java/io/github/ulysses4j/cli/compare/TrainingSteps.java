@@ -1,0 +1,124 @@
+package io.github.ulysses4j.cli.compare;
+
+import static io.github.ulysses4j.cli.compare.PointResult.Status.UNSUPPORTED;
+
+import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.console.TemporaryFile;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.transformer.train.Diverged;
+import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.StepReport;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.io.Writer;
+import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.Random;
+import java.util.function.Function;
+
+/** One rank's part of a point of {@link TrainingWorkload}: a short run of {@code train}. */
+final class TrainingSteps implements Run.Listener {
+  private static final int WORK_OF_A_STEP = 1 << 20;
+
+  private final Trial trial;
+  private final Team team;
+  private final TrainingWorkload workload;
+  private final List<StepReport> reports = new ArrayList<>();
+
+  TrainingSteps(Trial trial, TrainingWorkload workload) {
+    this.trial = trial;
+    this.team = trial.team();
+    this.workload = workload;
+  }
+
+  /** Returns the quickest step's cost, on the leader. */
+  Optional<PointCost> run() {
+    // The estimate needs a run, and so some data, but a length that cannot fit must cost nothing.
+    long needed = withRun(2, run -> PointSkipped.unless(UNSUPPORTED, () -> estimate(run)));
+    trial.admit(MemoryPlan.leniently(needed, trial.rules().memoryLimit()));
+
+    trial.expect((double) WORK_OF_A_STEP * trial.rules().steps());
+    StepReport best = withRun(trial.point().length(), this::train);
+    var cost =
+        new PointCost(
+            best.seconds(),
+            best.attentionExchangeSeconds(),
+            best.attentionExchangeSeconds() + best.zeroSeconds(),
+            reports.getLast().peakBytes());
+    return Optional.of(cost).filter(_ -> team.isLeader());
+  }
+
+  private long estimate(Run run) {
+    return team.together(run::peakBytes);
+  }
+
+  private StepReport train(Run run) {
+    try {
+      run.train(() -> trial.beforeStep(1), this);
+    } catch (Diverged _) {
+      throw new PointSkipped(
+          UNSUPPORTED, "The loss of random weights is not finite. Check the model's config.");
+    }
+    trial.afterSteps();
+    return reports.stream().min(Comparator.comparingDouble(StepReport::seconds)).orElseThrow();
+  }
+
+  private <T> T withRun(long tokens, Function<Run, T> body) {
+    try (TemporaryFile data = team.together(() -> document(tokens));
+        Run run = PointSkipped.unless(UNSUPPORTED, () -> open(data))) {
+      try {
+        return body.apply(run);
+      } catch (RuntimeException | Error e) {
+        trial.fail(e);
+        throw e;
+      }
+    }
+  }
+
+  private Run open(TemporaryFile data) {
+    Run.Plan plan = workload.plan(trial.point(), data.path(), trial.rules().steps());
+    return new Run(team.world(), team::together, plan);
+  }
+
+  /** Writes one document of random tokens. As long as a row, it leaves the mask as it is. */
+  private TemporaryFile document(long tokens) {
+    var random = new Random(workload.seed());
+    try {
+      var file = TemporaryFile.create(".jsonl");
+      try (Writer out = Files.newBufferedWriter(file.path())) {
+        for (long token = 0; token < tokens; token++) {
+          out.write(token == 0 ? "{\"input_ids\":[" : ",");
+          out.write(Integer.toString(random.nextInt(workload.config().vocabulary())));
+        }
+        out.write("]}\n");
+      } catch (IOException e) {
+        file.close();
+        throw TemporaryFile.unwritable(e);
+      }
+      return file;
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  @Override
+  public void advanced(double share) {
+    if (team.isLeader()) {
+      trial.advance((long) (share * WORK_OF_A_STEP));
+    }
+  }
+
+  @Override
+  public void stepped(StepReport report) {
+    reports.add(report);
+    trial.beforeStep(report.step() + 1);
+  }
+
+  @Override
+  public void saved(long step) {
+    throw new AssertionError("A comparison saves no checkpoint");
+  }
+}

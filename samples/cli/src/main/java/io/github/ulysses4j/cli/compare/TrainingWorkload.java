@@ -1,0 +1,134 @@
+package io.github.ulysses4j.cli.compare;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Hardware;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.LocalHardware;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.plan.StepCost;
+import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.train.Execution;
+import io.github.ulysses4j.transformer.train.Origin;
+import io.github.ulysses4j.transformer.train.Recipe;
+import io.github.ulysses4j.transformer.train.Run;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.StringJoiner;
+
+/**
+ * A model in training: a step is that of {@code train}, on random weights and tokens.
+ *
+ * @param execution the memory options; each point has its own strategy and data groups
+ */
+record TrainingWorkload(
+    String model, Origin origin, DType dtype, int batch, Execution execution, long seed)
+    implements Workload {
+
+  /** Reads the config alone, since a step's cost does not depend on the weights' values. */
+  static TrainingWorkload open(Path path, DType dtype, int batch, Execution execution, long seed) {
+    Origin origin =
+        Origin.ofModel(Files.isDirectory(path) ? path.resolve(ModelFolder.CONFIG) : path);
+    return new TrainingWorkload(path.toString(), origin, dtype, batch, execution, seed);
+  }
+
+  ModelConfig config() {
+    return origin.model().config();
+  }
+
+  @Override
+  public AttentionShape shape() {
+    return AttentionShape.of(dtype, batch, config().heads(), config().dim())
+        .withKvHeads(config().kvHeads());
+  }
+
+  @Override
+  public boolean isCausal() {
+    return true;
+  }
+
+  @Override
+  public String describe() {
+    ModelConfig config = config();
+    var parts = new StringJoiner(", ");
+    parts.add(Text.count(Unit.of(config).stream().mapToLong(Unit::size).sum(), "parameter"));
+    parts.add(Text.count(config.layers(), "layer") + " of width " + config.hidden());
+    parts.add(Text.count(config.heads(), "head") + " of " + config.dim());
+    parts.add(Text.count(config.kvHeads(), "KV head"));
+    List<Integer> windows = config.windows().stream().filter(window -> window > 0).toList();
+    if (!windows.isEmpty()) {
+      String where =
+          windows.size() == config.layers() ? "" : " in " + Text.count(windows.size(), "layer");
+      parts.add("a window of " + windows.getFirst() + where);
+    }
+    return parts + "; " + settings();
+  }
+
+  private String settings() {
+    var parts = new StringJoiner(", ");
+    parts.add("batch " + batch).add(dtype.toString()).add("ZeRO stage " + execution.zero());
+    if (execution.offload().isPresent()) {
+      parts.add("offload");
+    } else if (execution.recompute()) {
+      parts.add("recompute");
+    }
+    execution.tile().ifPresent(tile -> parts.add("tiles of " + tile));
+    if (execution.deterministic()) {
+      parts.add("deterministic");
+    }
+    return parts.toString();
+  }
+
+  @Override
+  public String waysOut() {
+    return "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter length.";
+  }
+
+  @Override
+  public Hardware calibrate(Team team, long memoryLimit) {
+    return LocalHardware.measure(team, config(), shape(), memoryLimit);
+  }
+
+  @Override
+  public PointCost predict(Hardware hardware, Point point) {
+    Training job = execution(point).training(config(), recipe(point, List.of(), 1), point.ranks());
+    StepCost cost = StepCost.of(hardware, job, point.variant().scheme());
+    return new PointCost(
+        cost.seconds(),
+        cost.exchangeSeconds(),
+        cost.communicationSeconds(),
+        (long) cost.peakBytes());
+  }
+
+  @Override
+  public Optional<PointCost> measure(Trial trial) {
+    return new TrainingSteps(trial, this).run();
+  }
+
+  /** Returns the run of a point, on a data file. */
+  Run.Plan plan(Point point, Path data, int steps) {
+    Recipe recipe = recipe(point, List.of(data), steps);
+    return new Run.Plan(origin, recipe, execution(point), Optional.empty(), 0);
+  }
+
+  private Recipe recipe(Point point, List<Path> data, int steps) {
+    int seq = Math.toIntExact(point.length());
+    return new Recipe(data, false, seed, seq, batch, 1, steps, dtype, Recipe.DEFAULT.optimizer());
+  }
+
+  private Execution execution(Point point) {
+    return new Execution(
+        point.dataParallel(),
+        execution.zero(),
+        point.variant()::attention,
+        execution.tile(),
+        execution.recompute(),
+        execution.offload(),
+        execution.deterministic());
+  }
+}

@@ -1,0 +1,8 @@
+/**
+ * {@code compare}. A {@code Sweep} runs a {@code Workload} at every {@code Point}. The resulting
+ * {@code Comparison} becomes a table, a CSV file and a page.
+ */
+@NullMarked
+package io.github.ulysses4j.cli.compare;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,32 @@
+package io.github.ulysses4j.cli.console;
+
+/** A failure that all ranks know of, and throw alike. Only the leader prints it. */
+public final class SharedFailure extends RuntimeException {
+  private static final long serialVersionUID = 1L;
+
+  private final int status;
+  private final boolean printed;
+
+  public SharedFailure(String message, int status) {
+    this(message, status, false);
+  }
+
+  private SharedFailure(String message, int status, boolean printed) {
+    super(message);
+    this.status = status;
+    this.printed = printed;
+  }
+
+  public int status() {
+    return status;
+  }
+
+  boolean isPrinted() {
+    return printed;
+  }
+
+  /** Returns the same failure, for once the leader has printed it. */
+  public SharedFailure asPrinted() {
+    return new SharedFailure(String.valueOf(getMessage()), status, true);
+  }
+}

@@ -1,0 +1,161 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.OutputPath;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.ReportFiles;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.eval.Evaluation;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.generate.Sampler;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+
+/** {@code ulysses eval}: runs one task at each length. */
+@Command(
+    name = "eval",
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    header = "Measure a model's quality against the length of its context.",
+    description = {
+      "",
+      "It prints a table, and writes a page with a plot and a JSON file. Replies are greedy. Sizes"
+          + " take K, M and G (powers of 1024).",
+      ""
+    },
+    footer = {
+      "",
+      "Examples:",
+      "  ulysses eval --model MODEL --task multikey --lengths 4K,16K,64K",
+      "  ulysses eval --model MODEL --task qa --data hotpotqa.jsonl --lengths 2K,8K,32K",
+      "  ulysses eval --model MODEL --task loss --data book.txt --lengths 1K,4K,16K,64K"
+    })
+public final class EvalCommand implements Callable<Integer> {
+  private final Host host;
+
+  @Option(
+      names = "--model",
+      order = 1,
+      paramLabel = "PATH",
+      description = "A Hugging Face folder (default: the built-in model of train, untrained).")
+  private @Nullable Path model;
+
+  @Option(
+      names = {"-o", "--output"},
+      order = 7,
+      paramLabel = "PATH",
+      description =
+          "The page or the JSON file, with the other beside it; or a folder (default: eval.html).")
+  private String output = "eval.html";
+
+  @Mixin private TaskOptions task;
+  @Mixin private InferenceOptions options;
+  @Mixin private CommonOptions common;
+
+  /** What only the leader has. */
+  private record Job(Evaluation evaluation, Set<Integer> endIds, ReportFiles files) {}
+
+  public EvalCommand(Host host) {
+    this.host = host;
+  }
+
+  @Override
+  public Integer call() throws IOException {
+    try (var crew = Crew.open(host, common);
+        var progress = Progress.start(host);
+        var inference = new Inference(options, common, crew.deployment(), progress)) {
+      var _ =
+          crew.call(
+              team -> {
+                run(team, inference, crew.deployment(), progress);
+                return Optional.empty();
+              });
+    }
+    return Failures.DONE;
+  }
+
+  private void run(Team team, Inference inference, Deployment deployment, Progress progress) {
+    ModelFolder folder = Inference.open(team, model);
+    try (Tokenizer tokenizer = folder.tokenizer()) {
+      Optional<Job> job =
+          team.together(() -> Optional.ofNullable(team.isLeader() ? job(folder, tokenizer) : null));
+      int length = team.broadcast(Integer.class, () -> job.orElseThrow().evaluation().longest());
+      Optional<Inference.Outcome<EvalReport>> outcome =
+          inference.run(
+              team,
+              folder,
+              length,
+              task.task == TaskOptions.Task.LOSS,
+              engine -> {
+                Evaluation evaluation = job.orElseThrow().evaluation();
+                var report = new EvalReport(about(deployment), evaluation);
+                progress.aside(() -> evaluation.notices().forEach(host::tell));
+                progress.beginBar("evaluating", evaluation.tokens());
+                evaluation.run(
+                    new Generator(engine, Sampler.greedy(), job.orElseThrow().endIds()),
+                    progress::advance,
+                    scores -> {
+                      var lines = report.add(scores);
+                      if (!common.json) {
+                        progress.aside(() -> lines.forEach(host.out()::println));
+                      }
+                      write(
+                          report,
+                          job.orElseThrow().files()); // so that a stopped run keeps what it has
+                    });
+                progress.close();
+                return report;
+              });
+      outcome.ifPresent(it -> conclude(it.result(), job.orElseThrow().files()));
+    }
+  }
+
+  private Job job(ModelFolder folder, Tokenizer tokenizer) {
+    ReportFiles files = ReportFiles.at(output, "eval", "json", model);
+    task.inputs().forEach(input -> OutputPath.check(files.figures(), input));
+    return new Job(task.evaluation(tokenizer, common.seed()), folder.endIds(), files);
+  }
+
+  private Json about(Deployment deployment) {
+    return deployment
+        .addTo(new Json())
+        .with("model", Objects.toString(model, null))
+        .with("task", Text.name(task.task))
+        .with("data", task.data())
+        .with("dtype", options.dtype)
+        .with("int8Cache", options.int8)
+        .with("seed", common.seed());
+  }
+
+  private void conclude(EvalReport report, ReportFiles files) {
+    if (common.json) {
+      host.out().println(report.json());
+    }
+    host.tell("Wrote %s and %s.".formatted(files.page(), files.figures()));
+  }
+
+  private static void write(EvalReport report, ReportFiles files) {
+    try {
+      files.write(report.page(), report.json() + "\n");
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}

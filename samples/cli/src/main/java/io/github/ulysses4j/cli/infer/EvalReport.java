@@ -1,0 +1,93 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.cli.console.ChartPage;
+import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.transformer.eval.Evaluation;
+import io.github.ulysses4j.transformer.eval.Score;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.Function;
+import java.util.stream.Collectors;
+
+/** An evaluation's scores so far: as the lines of a table, as JSON, and as a page with a plot. */
+final class EvalReport {
+  private static final int COLUMN = 10;
+
+  private final Json about;
+  private final String metric;
+  private final double chance;
+  private final List<String> notices;
+  private final List<Score> scores = new ArrayList<>();
+
+  EvalReport(Json about, Evaluation evaluation) {
+    this.about = about;
+    metric = evaluation.metric();
+    chance = evaluation.chance();
+    notices = evaluation.notices();
+  }
+
+  /** Takes one length's scores, and returns their line of the table, after any heading. */
+  List<String> add(List<Score> row) {
+    var lines = new ArrayList<String>();
+    Score all = row.getFirst();
+    if (scores.isEmpty()) {
+      lines.add(line("length", isLoss() ? "tokens" : "samples", row, this::heading));
+    }
+    lines.add(
+        line(
+            String.format(Locale.ROOT, "%,d", all.length()),
+            String.format(Locale.ROOT, "%,d", all.samples()),
+            row,
+            this::value));
+    scores.addAll(row);
+    return lines;
+  }
+
+  private String line(
+      String length, String samples, List<Score> row, Function<Score, String> cell) {
+    return pad(length, "")
+        + pad(samples, "")
+        + row.stream().map(it -> pad(cell.apply(it), heading(it))).collect(Collectors.joining());
+  }
+
+  private static String pad(String cell, String heading) {
+    return " ".repeat(Math.max(1, Math.max(COLUMN, heading.length() + 2) - cell.length())) + cell;
+  }
+
+  private String heading(Score score) {
+    return score.series().equals(Score.ALL) ? metric : Text.oneLine(score.series());
+  }
+
+  private String value(Score score) {
+    return isLoss()
+        ? String.format(Locale.ROOT, "%.4f", score.value())
+        : Text.percent(score.value());
+  }
+
+  private boolean isLoss() {
+    return metric.equals("loss");
+  }
+
+  Json json() {
+    return about
+        .with("metric", metric)
+        .with("chance", chance)
+        .with("notices", notices)
+        .with("scores", scores.stream().map(EvalReport::json).toList());
+  }
+
+  private static Json json(Score score) {
+    return new Json()
+        .with("length", score.length())
+        .with("series", score.series())
+        .with("score", score.value())
+        .with("samples", score.samples());
+  }
+
+  String page() throws IOException {
+    return ChartPage.of("eval/page.html", List.of("eval/plot.js"), new Json().with("run", json()));
+  }
+}

@@ -1,0 +1,180 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.files.StoredWeights;
+import io.github.ulysses4j.transformer.generate.Engine;
+import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.Decoder;
+import io.github.ulysses4j.transformer.model.LayerCaches;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.RandomWeights;
+import io.github.ulysses4j.transformer.model.ResidentWeights;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.train.Origin;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Sets a model up on a command's ranks, if it fits, and hands the leader its engine. One serves all
+ * ranks of a process, which on the CPU share the weights. Whoever makes it closes it.
+ */
+final class Inference implements AutoCloseable {
+  private static final int REHEARSED = 256;
+  private static final long MOST_REHEARSED_WEIGHTS = 100_000_000;
+
+  private final InferenceOptions options;
+  private final CommonOptions common;
+  private final Deployment deployment;
+  private final Progress progress;
+  private final List<ResidentWeights> loaded = new CopyOnWriteArrayList<>();
+
+  /**
+   * What the leader's work gave.
+   *
+   * @param cacheBytes the most that any rank's cache then held
+   */
+  record Outcome<T>(T result, long cacheBytes) {}
+
+  Inference(
+      InferenceOptions options, CommonOptions common, Deployment deployment, Progress progress) {
+    this.options = options;
+    this.common = common;
+    this.deployment = deployment;
+    this.progress = progress;
+  }
+
+  /** Checks a model's files, or returns the built-in one. Every rank calls it. */
+  static ModelFolder open(Team team, @Nullable Path path) {
+    return team.together(
+        () -> {
+          Origin origin = path == null ? Origin.builtIn() : Origin.ofModel(path);
+          origin.check(team.world().rank(), team.world().size());
+          return origin.model();
+        });
+  }
+
+  /**
+   * Runs the leader's work, in which the other ranks follow. Every rank calls it.
+   *
+   * @param length the most tokens of a sequence
+   * @param scores whether the work asks for losses
+   */
+  <T> Optional<Outcome<T>> run(
+      Team team, ModelFolder model, int length, boolean scores, Function<Engine, T> onLeader) {
+    Communicator world = team.world();
+    ModelConfig config = model.config();
+    int chunk = Math.min(options.chunk(deployment), length);
+    boolean loads = deployment.isCuda() || deployment.processes() > 1 || team.isLeader();
+    try (ColdStorage rest = team.together(() -> options.openSpill(world.device()));
+        var caches =
+            new LayerCaches(
+                world, config, options.technique(), options.cache(rest, config.layers()))) {
+      new InferenceMemory(options, deployment, config, caches, length, chunk)
+          .check(team, loads, scores, common.memoryLimit);
+      team.tell(notices(model, length));
+      if (team.isLeader()) {
+        progress.begin("loading the model", 0);
+      }
+      world.device().memory().setLimit(common.memoryLimit);
+      Optional<ResidentWeights> own =
+          team.together(() -> Optional.ofNullable(loads ? load(model, world.device()) : null));
+      caches.prepare(length);
+      try (var decoder =
+          new Decoder(
+              world, config, options.technique(), own.orElseGet(loaded::getFirst), caches)) {
+        var engine = new Engine(world, decoder, caches, chunk);
+        Optional<T> result =
+            team.together(() -> leadOrFollow(team, engine, rehearsed(config, length, onLeader)));
+        List<Long> bytes = team.gather(Long.class, caches.bytes());
+        return result.map(it -> new Outcome<>(it, bytes.stream().max(Long::compare).orElseThrow()));
+      }
+    } finally {
+      world.device().memory().setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  private ResidentWeights load(ModelFolder model, Device device) {
+    ModelConfig config = model.config();
+    ResidentWeights weights;
+    if (model.weightFiles().isEmpty()) {
+      weights =
+          new ResidentWeights(
+              config, new RandomWeights(config, common.seed()), options.dtype, device);
+    } else {
+      try (var stored = StoredWeights.open(model.weightFiles(), config)) {
+        weights = new ResidentWeights(config, stored, options.dtype, device);
+      }
+    }
+    loaded.add(weights);
+    return weights;
+  }
+
+  /**
+   * Until the JIT has compiled the code around the kernels, a pass is much slower. A short one gets
+   * that done at less cost than a long one, unless the model is so large that it hardly matters.
+   */
+  private <T> Function<Engine, T> rehearsed(
+      ModelConfig config, int length, Function<Engine, T> work) {
+    boolean pays =
+        !deployment.isCuda()
+            && length >= 16 * REHEARSED
+            && Unit.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
+    return engine -> {
+      if (pays) {
+        engine.rehearse(REHEARSED);
+      }
+      return work.apply(engine);
+    };
+  }
+
+  /** The leader refuses only between the engine's calls, where the others can be dismissed. */
+  private static <T> Optional<T> leadOrFollow(Team team, Engine engine, Function<Engine, T> work) {
+    if (!team.isLeader()) {
+      engine.follow();
+      return Optional.empty();
+    }
+    T result;
+    try {
+      result = work.apply(engine);
+    } catch (Refusal | BadInputException | UncheckedIOException e) {
+      engine.dismiss();
+      throw e;
+    }
+    engine.dismiss();
+    return Optional.of(result);
+  }
+
+  private List<String> notices(ModelFolder model, int length) {
+    var notices = new ArrayList<>(deployment.notices());
+    if (model.weightFiles().isEmpty()) {
+      notices.add("The model has no weights, so it is untrained: they are random.");
+    } else if (length > model.config().trainedLength()) {
+      notices.add(
+          "A sequence may reach %d tokens, above the model's max_position_embeddings of %d."
+              .formatted(length, model.config().trainedLength()));
+    }
+    if (common.givenScheme(deployment.ranks()).isPresent()) {
+      notices.add("--strategy is not used: the cache is split by KV heads, and then by pages.");
+    }
+    return notices;
+  }
+
+  @Override
+  public void close() {
+    loaded.forEach(ResidentWeights::close);
+  }
+}

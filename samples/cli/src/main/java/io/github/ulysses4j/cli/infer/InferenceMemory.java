@@ -1,0 +1,74 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.transformer.model.Decoder;
+import io.github.ulysses4j.transformer.model.LayerCaches;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.ResidentWeights;
+import java.nio.file.Path;
+
+/** Refuses a sequence that cannot fit, before the weights are read. */
+record InferenceMemory(
+    InferenceOptions options,
+    Deployment deployment,
+    ModelConfig config,
+    LayerCaches caches,
+    int length,
+    int chunk) {
+  /** Spilled pages are made in batches, and the pool rounds those up. */
+  private static final double SPILL_SLACK = 1.25;
+
+  /** Every rank calls it, and says whether it has a copy of the weights. */
+  void check(Team team, boolean loads, boolean scores, long limit) {
+    double cache = caches.bytesFor(length, chunk);
+    double resident =
+        options.spill == null
+            ? cache
+            : cache
+                - caches.spilledBytesFor(length, chunk, options.residentOfLayer(config.layers()));
+    double weights = ResidentWeights.bytes(config, options.dtype);
+    boolean packs =
+        deployment.processes() > 1 || deployment.transport() == Deployment.Transport.NCCL;
+    double working =
+        (packs ? 2 : 1) * caches.scratchBytes(length, chunk)
+            + Decoder.activationBytes(
+                config, options.technique(), Math.ceilDiv(chunk, deployment.ranks()), scores);
+    String waysOut =
+        "For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. %s"
+            .formatted(
+                Text.count(length, "token"),
+                Text.bytes(cache),
+                Text.bytes(weights),
+                Text.bytes(working),
+                options.waysOut());
+    MemoryPlan.check(team, (long) (resident + working + (loads ? weights : 0)), limit, waysOut);
+
+    Path place = options.spill;
+    if (place != null) {
+      int here = deployment.processes() > 1 ? team.host().seat().localSize() : deployment.ranks();
+      double spilled = SPILL_SLACK * here * (cache - resident);
+      double beside = deployment.isCuda() ? 0 : here * (resident + working) + weights;
+      var _ =
+          team.together(
+              () -> {
+                double free =
+                    options.spillsToHost()
+                        ? Math.max(0, (double) team.host().machine().availableBytes() - beside)
+                        : (double) place.toFile().getUsableSpace();
+                BadInputException.require(
+                    spilled <= free,
+                    "For %s, the KV cache needs %s in %s, but %s is free there. %s",
+                    Text.count(length, "token"),
+                    Text.bytes(spilled),
+                    options.spillsToHost() ? "host memory" : place,
+                    Text.bytes(free),
+                    options.waysOut());
+                return true;
+              });
+    }
+  }
+}

@@ -1,0 +1,109 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.attention.KvCacheOptions;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.train.ExecutionOptions;
+import io.github.ulysses4j.cli.train.RecipeOptions;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.Technique;
+import java.nio.file.Path;
+import java.util.OptionalInt;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The options of {@code generate} and {@code eval} that say how a model runs, and its cache. */
+final class InferenceOptions {
+  private static final int ORDER = 50;
+  private static final int CPU_CHUNK = 2048;
+  private static final int GPU_CHUNK = 8192;
+
+  @Option(
+      names = "--dtype",
+      order = ORDER,
+      paramLabel = "TYPE",
+      converter = RecipeOptions.Types.class,
+      description = "Of the weights, the activations and the cache: f32 (default) or bf16.")
+  DType dtype = DType.F32;
+
+  @Option(names = "--int8-cache", order = ORDER + 1, description = "Round the KV cache to 8 bits.")
+  boolean int8;
+
+  @Option(
+      names = "--spill",
+      order = ORDER + 2,
+      arity = "0..1",
+      fallbackValue = ExecutionOptions.HOST,
+      paramLabel = "host|DIR",
+      description = "Keep the KV cache in host memory, or in files under DIR.")
+  @Nullable Path spill;
+
+  @Option(
+      names = "--resident",
+      order = ORDER + 3,
+      paramLabel = "SIZE",
+      converter = Converters.Bytes.class,
+      description = "With --spill, how much of a rank's cache stays on its device (default: none).")
+  long resident;
+
+  @Option(
+      names = "--chunk",
+      order = ORDER + 4,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "Tokens of a prompt to read at a time (default: 2K a rank; on GPUs 8K a rank).")
+  private @Nullable Integer chunk;
+
+  @Option(
+      names = "--page",
+      order = ORDER + 5,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "Tokens in a page of the cache (default: 256).")
+  private @Nullable Integer page;
+
+  Technique technique() {
+    return new Technique(dtype, OptionalInt.empty(), false, false);
+  }
+
+  int chunk(Deployment deployment) {
+    long usual = (long) deployment.ranks() * (deployment.isCuda() ? GPU_CHUNK : CPU_CHUNK);
+    return chunk != null ? chunk : (int) Math.min(usual, 1 << 30);
+  }
+
+  long residentOfLayer(int layers) {
+    return resident / layers;
+  }
+
+  /** Returns a sentence on how to need less memory, without what has been done already. */
+  String waysOut() {
+    return "Use "
+        + (int8 ? "" : "--int8-cache, ")
+        + (dtype == DType.BF16 ? "" : "--dtype bf16, ")
+        + (spill == null ? "--spill DIR, " : "another --spill, ")
+        + (page == null ? "" : "a smaller --page, ")
+        + "a smaller --chunk or fewer tokens.";
+  }
+
+  boolean spillsToHost() {
+    return spill != null && spill.toString().equals(ExecutionOptions.HOST);
+  }
+
+  /** Opens the place for pages past the resident ones. */
+  ColdStorage openSpill(Device device) {
+    BadInputException.require(
+        spill != null || resident == 0,
+        "--resident is given, but there is no place for the rest. Add --spill host, or --spill DIR.");
+    return spill == null ? ColdStorage.on(device) : ExecutionOptions.storageAt(spill).apply(device);
+  }
+
+  KvCacheOptions cache(ColdStorage rest, int layers) {
+    KvCacheOptions usual = KvCacheOptions.defaults();
+    KvCacheOptions paged = page == null ? usual : usual.withPageTokens(page);
+    KvCacheOptions typed = int8 ? paged.withInt8() : paged;
+    return rest.isOffloaded() ? typed.withSpill(rest.device(), residentOfLayer(layers)) : typed;
+  }
+}

@@ -1,0 +1,130 @@
+package io.github.ulysses4j.cli.infer;
+
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.transformer.data.GeneratedTask;
+import io.github.ulysses4j.transformer.data.Haystack;
+import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.eval.Evaluation;
+import io.github.ulysses4j.transformer.eval.LossByPosition;
+import io.github.ulysses4j.transformer.eval.QuestionAnswering;
+import io.github.ulysses4j.transformer.eval.Retrieval;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The options of {@code eval} that say what to measure. */
+final class TaskOptions {
+  private static final int LONGEST = 1 << 24;
+  private static final int MOST_SAMPLES = 1 << 20;
+  private static final int GENERATED_SAMPLES = 20;
+  private static final int LOSS_WINDOWS = 4;
+
+  enum Task {
+    NEEDLE,
+    MULTIKEY,
+    VARIABLES,
+    QA,
+    LOSS
+  }
+
+  @Option(
+      names = "--task",
+      order = 2,
+      paramLabel = "NAME",
+      converter = Tasks.class,
+      completionCandidates = Tasks.class,
+      description = "One of ${COMPLETION-CANDIDATES} (default: needle).")
+  Task task = Task.NEEDLE;
+
+  @Option(
+      names = "--data",
+      order = 3,
+      arity = "1..*",
+      paramLabel = "FILE",
+      description =
+          "For qa, JSON Lines of LongBench or InfiniteBench. For the others, the haystack or the"
+              + " book (default: a built-in text).")
+  private @Nullable List<Path> data;
+
+  @Option(
+      names = "--lengths",
+      order = 4,
+      split = ",",
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "Tokens in a sequence (default: 512,1K,2K,4K).")
+  private @Nullable List<Integer> lengths;
+
+  @Option(
+      names = "--samples",
+      order = 5,
+      paramLabel = "N",
+      converter = Converters.SmallCount.class,
+      description = "At each length (default: 20; for qa, all of each file; for loss, up to 4).")
+  private @Nullable Integer samples;
+
+  @Option(
+      names = "--templates",
+      order = 6,
+      paramLabel = "FILE",
+      description = "A JSON file of the prompts' words, in any language (see docs/evaluation.md).")
+  private @Nullable Path templates;
+
+  List<Path> data() {
+    return Objects.requireNonNullElse(data, List.of());
+  }
+
+  List<Path> inputs() {
+    return Stream.concat(data().stream(), Stream.ofNullable(templates)).toList();
+  }
+
+  /** Reads and checks all of the task's input. */
+  Evaluation evaluation(Tokenizer tokenizer, long seed) {
+    List<Integer> rising =
+        Objects.requireNonNullElse(lengths, List.of(512, 1024, 2048, 4096)).stream()
+            .distinct()
+            .sorted()
+            .toList();
+    BadInputException.require(
+        !rising.isEmpty() && rising.getLast() <= LONGEST,
+        "--lengths is %s, but it needs one length or more, each up to 16M. Give such as 4K,16K.",
+        rising);
+    BadInputException.require(
+        samples(1) <= MOST_SAMPLES, "--samples is %d, but the most is 1M. Lower it.", samples(1));
+    BadInputException.require(
+        task != Task.QA || !data().isEmpty(),
+        "--task qa has no questions. Add --data with a file of LongBench or InfiniteBench.");
+    BadInputException.require(
+        task != Task.LOSS || templates == null,
+        "--templates is given, but --task loss has no prompts. Leave it out.");
+    Templates words = templates == null ? Templates.builtIn() : Templates.read(templates);
+    return switch (task) {
+      case QA ->
+          new QuestionAnswering(data(), words, tokenizer, rising, samples(Integer.MAX_VALUE));
+      case LOSS ->
+          new LossByPosition(Haystack.of(data()).text(), tokenizer, rising, samples(LOSS_WINDOWS));
+      case NEEDLE, MULTIKEY, VARIABLES ->
+          new Retrieval(
+              GeneratedTask.valueOf(task.name()),
+              new GeneratedTask.Source(Haystack.of(data()), words, tokenizer),
+              rising,
+              samples(GENERATED_SAMPLES),
+              seed);
+    };
+  }
+
+  private int samples(int usual) {
+    return Objects.requireNonNullElse(samples, usual);
+  }
+
+  static final class Tasks extends Converters.Choice<Task> {
+    Tasks() {
+      super(List.of(Task.values()));
+    }
+  }
+}

@@ -1,0 +1,30 @@
+package io.github.ulysses4j.cli.ranks;
+
+import io.github.ulysses4j.cli.console.Host;
+import java.io.IOException;
+import java.util.Optional;
+
+/**
+ * A command's ranks: threads of this process, or the processes of a launcher such as {@code
+ * mpirun}. A command gives the same body to either. Whoever opens a crew closes it.
+ */
+public sealed interface Crew extends AutoCloseable permits ThreadCrew, ProcessCrew {
+  /** What every rank does. It shares nothing with the others but its team. */
+  interface Body<T> {
+    /** Returns the command's result on the leader, and nothing on the other ranks. */
+    Optional<T> run(Team team) throws IOException;
+  }
+
+  /** Checks the options, sets up the process and finds the devices. Call it before any tensor. */
+  static Crew open(Host host, CommonOptions common) throws IOException {
+    return host.seat().size() > 1 ? ProcessCrew.open(host, common) : ThreadCrew.open(host, common);
+  }
+
+  Deployment deployment();
+
+  /** Runs the body on every rank, and returns the leader's result if it is in this process. */
+  <T> Optional<T> call(Body<T> body) throws IOException;
+
+  @Override
+  void close();
+}

@@ -1,0 +1,69 @@
+package io.github.ulysses4j.cli.ranks;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Hardware;
+import io.github.ulysses4j.cli.console.Seat;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.plan.DenseCalibration;
+
+/** Measures the machines that a command's ranks run on. */
+public final class LocalHardware {
+  private static final double GIB = 1 << 30;
+
+  /** Under a limit too small for even these, the job is what should be refused, with its size. */
+  private static final long PROBE_BYTES_PER_DIM = 64 << 10;
+
+  private static final long PROBE_BYTES_PER_PEER = 16 << 10;
+
+  private LocalHardware() {}
+
+  /** Every rank calls it. Unlike the library, it knows how much memory its host has free. */
+  public static Hardware measure(Team team, AttentionShape shape, long memoryLimit) {
+    Communicator world = team.world();
+    Seat seat = team.host().seat();
+    int node = seat.size() > 1 ? seat.localSize() : world.size();
+    MemoryPool pool = world.device().memory();
+    long smallestProbes =
+        PROBE_BYTES_PER_DIM * Math.max(shape.dim(), shape.valueDim())
+            + PROBE_BYTES_PER_PEER * world.size();
+    Hardware measured;
+    try {
+      pool.setLimit(Math.max(memoryLimit, smallestProbes));
+      measured = Hardware.measure(world, shape, node);
+    } finally {
+      pool.setLimit(Long.MAX_VALUE);
+      pool.resetPeak();
+    }
+
+    double free = Math.clamp(team.host().machine().availableBytes() / GIB, 1e-6, 1e9);
+    Hardware hardware = measured.with("host.memory", free);
+    return hardware.isGpu()
+        ? hardware
+        : hardware.with(
+            "device.memory",
+            hardware.get("device.shared") > 0 ? free : Math.max(1e-6, free / node));
+  }
+
+  /** As {@link #measure}, with the rates of a model's work outside attention. */
+  public static Hardware measure(
+      Team team, ModelConfig config, AttentionShape shape, long memoryLimit) {
+    Hardware hardware = measure(team, shape, memoryLimit);
+    MemoryPool pool = team.world().device().memory();
+    try {
+      return DenseCalibration.refine(hardware, team.world(), config, shape.dtype(), memoryLimit);
+    } finally {
+      pool.trim();
+      pool.resetPeak();
+    }
+  }
+
+  /** Returns the hardware with no more memory for any of these ranks than a limit. */
+  public static Hardware limited(Hardware hardware, int ranks, long limit) {
+    double sharers =
+        hardware.get("device.shared") > 0 ? Math.min(ranks, hardware.get("node.ranks")) : 1;
+    double most = Math.max(1e-6, sharers * limit / GIB);
+    return hardware.with("device.memory", Math.min(hardware.get("device.memory"), most));
+  }
+}

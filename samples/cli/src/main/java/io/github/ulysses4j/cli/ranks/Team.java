@@ -1,0 +1,132 @@
+package io.github.ulysses4j.cli.ranks;
+
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.CheckFailedException;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.SharedFailure;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.transformer.Refusal;
+import java.io.Serializable;
+import java.io.UncheckedIOException;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What one rank has of the others: its communicator, and ways to decide things with them. Rank 0 is
+ * the leader, which alone prints and writes files. Only the rank's own thread uses it.
+ */
+public final class Team {
+  private final Communicator world;
+  private final Host host;
+
+  private record Fault(int rank, int status, String message) implements Serializable {}
+
+  Team(Communicator world, Host host) {
+    this.world = world;
+    this.host = host;
+  }
+
+  public Communicator world() {
+    return world;
+  }
+
+  public Host host() {
+    return host;
+  }
+
+  public boolean isLeader() {
+    return world.rank() == 0;
+  }
+
+  /** Prints the leader's notices. */
+  public void tell(List<String> notices) {
+    if (isLeader()) {
+      notices.forEach(host::tell);
+    }
+  }
+
+  /** Returns all ranks' values on the leader, by rank, and none elsewhere. Every rank calls it. */
+  public <T extends Serializable> List<T> gather(Class<T> type, T mine) {
+    return Parcels.gather(world, Parcels.pack(mine)).stream()
+        .map(parcel -> type.cast(Parcels.unpack(parcel)))
+        .toList();
+  }
+
+  /** Returns on every rank what the supplier, which only the leader runs, gave there. */
+  public <T extends Serializable> T broadcast(Class<T> type, Supplier<T> onLeader) {
+    if (!isLeader()) {
+      return receive(type);
+    }
+    T value = onLeader.get();
+    var _ = Parcels.broadcast(world, Parcels.pack(value));
+    return value;
+  }
+
+  /** What {@link #broadcast} does on any rank but the leader. */
+  public <T extends Serializable> T receive(Class<T> type) {
+    return type.cast(Parcels.unpack(Parcels.broadcast(world, new byte[0])));
+  }
+
+  /** As {@link #together}, for a check that only the leader makes. */
+  public void onLeader(Runnable check) {
+    var _ =
+        together(
+            () -> {
+              if (isLeader()) {
+                check.run();
+              }
+              return true;
+            });
+  }
+
+  /**
+   * Runs a step that makes no collective call and may refuse, and returns its result if no rank's
+   * did. Every rank calls it. The world stays healthy, so a refusal ends the job in good order.
+   *
+   * @throws SharedFailure on every rank, for the first rank that refused
+   */
+  public <T> T together(Supplier<T> step) {
+    T result = null;
+    var mine = new Fault(world.rank(), Failures.DONE, "");
+    try {
+      result = step.get();
+    } catch (BadInputException | CheckFailedException | Refusal | UncheckedIOException e) {
+      mine = new Fault(world.rank(), Failures.statusOf(e), Failures.describe(e));
+    }
+    List<Fault> faults = gather(Fault.class, mine);
+    Fault first = broadcast(Fault.class, () -> firstOf(faults));
+    if (first.status() != Failures.DONE) {
+      discard(result);
+      throw new SharedFailure(first.message(), first.status());
+    }
+    return Objects.requireNonNull(result);
+  }
+
+  private static Fault firstOf(List<Fault> faults) {
+    return faults.stream()
+        .filter(fault -> fault.status() != Failures.DONE)
+        .map(
+            fault ->
+                fault.rank() == 0
+                    ? fault
+                    : new Fault(
+                        fault.rank(),
+                        fault.status(),
+                        "On rank %d: %s".formatted(fault.rank(), fault.message())))
+        .findFirst()
+        .orElse(faults.getFirst());
+  }
+
+  private static void discard(@Nullable Object result) {
+    if (result instanceof AutoCloseable resource) {
+      try {
+        resource.close();
+      } catch (Exception _) {
+        // The refusal matters more.
+      }
+    }
+  }
+}

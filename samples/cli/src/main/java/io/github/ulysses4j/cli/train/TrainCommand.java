@@ -1,0 +1,176 @@
+package io.github.ulysses4j.cli.train;
+
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.ranks.AutoStrategy;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.transformer.train.Execution;
+import io.github.ulysses4j.transformer.train.Manifest;
+import io.github.ulysses4j.transformer.train.Origin;
+import io.github.ulysses4j.transformer.train.Recipe;
+import io.github.ulysses4j.transformer.train.Run;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+
+/** {@code ulysses train}: turns the options into a plan, and runs it on every rank. */
+@Command(
+    name = "train",
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    header = "Train or fine-tune a model of the Llama family.",
+    description = {
+      "",
+      "With no options it trains a small byte-level model on a built-in text. The ranks of each"
+          + " data group share a row, and ZeRO divides the model over all ranks. Sizes take K, M and"
+          + " G (powers of 1024).",
+      ""
+    },
+    footer = {
+      "",
+      "Examples:",
+      "  ulysses train",
+      "  ulysses train --model MODEL --data book.txt --seq 64K --lr 1e-5 --recompute --save out",
+      "  mpirun -n 8 ulysses train --resume out --steps 1000"
+    })
+public final class TrainCommand implements Callable<Integer> {
+  private static final String OF_SAVE = "";
+
+  private final Host host;
+
+  @Option(
+      names = "--model",
+      order = 1,
+      paramLabel = "PATH",
+      description =
+          "A Hugging Face folder, or a config.json to start from (default: a built-in one).")
+  private @Nullable Path model;
+
+  @Option(
+      names = "--save",
+      order = 30,
+      paramLabel = "DIR",
+      description = "Write checkpoints to this folder, which is also a Hugging Face model.")
+  private @Nullable Path save;
+
+  @Option(
+      names = "--save-every",
+      order = 31,
+      paramLabel = "N",
+      converter = Converters.Count.class,
+      description = "Steps between checkpoints (default: only at the end).")
+  private long saveEvery;
+
+  @Option(
+      names = "--resume",
+      order = 32,
+      arity = "0..1",
+      fallbackValue = OF_SAVE,
+      paramLabel = "DIR",
+      description = "Go on from the checkpoint in DIR or --save, with its settings unless given.")
+  private @Nullable Path resume;
+
+  @Mixin private RecipeOptions recipeOptions;
+  @Mixin private ExecutionOptions executionOptions;
+  @Mixin private CommonOptions common;
+
+  public TrainCommand(Host host) {
+    this.host = host;
+  }
+
+  @Override
+  public Integer call() throws IOException {
+    try (var crew = Crew.open(host, common);
+        var progress = Progress.start(host)) {
+      var _ =
+          crew.call(
+              team -> {
+                var notices = new ArrayList<>(crew.deployment().notices());
+                Run.Plan plan = team.together(() -> plan(team.world().size(), notices));
+                if (common.isAuto()) {
+                  plan = chosen(plan, new AutoStrategy(team, common, progress, notices));
+                }
+                new TrainRun(team, common, crew.deployment(), progress, plan).run(notices);
+                return Optional.empty();
+              });
+    } catch (RuntimeException e) {
+      throw TrainRun.advised(e); // here, since a rank's failure may have ended the world first
+    }
+    return Failures.DONE;
+  }
+
+  private Run.Plan plan(int ranks, List<String> notices) {
+    BadInputException.require(
+        save != null || saveEvery == 0,
+        "--save-every is given, but there is no folder. Add --save DIR.");
+    Execution execution = executionOptions.execution(common, ranks);
+    Origin origin = origin(notices);
+    Recipe recipe =
+        recipeOptions.recipe(origin.resumed(), execution.dataParallel(), common.givenSeed);
+    return new Run.Plan(origin, recipe, execution, Optional.ofNullable(save), saveEvery);
+  }
+
+  private static Run.Plan chosen(Run.Plan plan, AutoStrategy auto) {
+    Execution given = plan.execution();
+    int ranks = auto.team().world().size();
+    Scheme scheme =
+        auto.choose(given.training(plan.origin().model().config(), plan.recipe(), ranks));
+    return new Run.Plan(
+        plan.origin(), plan.recipe(), given.withScheme(scheme), plan.save(), plan.saveEvery());
+  }
+
+  private Origin origin(List<String> notices) {
+    if (resume != null) {
+      Path folder = resume.toString().equals(OF_SAVE) ? save : resume;
+      if (folder == null) {
+        throw new BadInputException("--resume names no folder. Give one, or add --save DIR.");
+      }
+      Optional<Manifest> manifest = Manifest.find(folder);
+      if (manifest.isPresent()) {
+        if (save == null) {
+          notices.add(
+              "Nothing will be saved. Add --save %s to go on saving there.".formatted(folder));
+        }
+        if (model != null && !isSaveFolder(folder)) {
+          notices.add("--model is not used, because the checkpoint has its own model.");
+        }
+        return Origin.resuming(manifest.get());
+      }
+      // One command line then serves for a job's first start and for every restart.
+      BadInputException.require(
+          isSaveFolder(folder),
+          "There is no checkpoint in %s. Name a folder that --save wrote, or pass a model as --model.",
+          folder);
+      notices.add("There is no checkpoint in %s yet, so this starts at step 1.".formatted(folder));
+    }
+    if (model == null) {
+      return Origin.builtIn();
+    }
+    Origin origin = Origin.ofModel(model);
+    if (Files.isDirectory(model) && origin.model().weightFiles().isEmpty()) {
+      notices.add("%s holds no weights, so training starts from random ones.".formatted(model));
+    }
+    return origin;
+  }
+
+  private boolean isSaveFolder(Path folder) {
+    return save != null && absolute(folder).equals(absolute(save));
+  }
+
+  private static Path absolute(Path path) {
+    return path.toAbsolutePath().normalize();
+  }
+}

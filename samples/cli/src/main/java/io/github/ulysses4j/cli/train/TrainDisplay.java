@@ -1,0 +1,206 @@
+package io.github.ulysses4j.cli.train;
+
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.train.Manifest;
+import io.github.ulysses4j.transformer.train.Recipe;
+import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.StepReport;
+
+/** Prints a run's steps and its progress. On any rank but the leader it does nothing. */
+final class TrainDisplay implements Run.Listener, AutoCloseable {
+  private static final int STEP_LINES = 10;
+
+  /** Progress counts this much for a step, so that a long one shows its layers. */
+  private static final long STEP_WORK = 1 << 20;
+
+  private final Team team;
+  private final Progress progress;
+  private final Run.Plan plan;
+  private final boolean json;
+  private final Thread onSignal = new Thread(this::tellOfSignal, "ulysses-stopped");
+  private long firstStep;
+  private boolean toldOfNoLabels;
+  private long lastSaved = -1;
+  private double seconds;
+  private double waited;
+  private long tokens;
+  private long peakBytes;
+
+  TrainDisplay(Team team, Progress progress, Run.Plan plan, boolean json) {
+    this.team = team;
+    this.progress = progress;
+    this.plan = plan;
+    this.json = json;
+  }
+
+  void begin(Deployment deployment, Scheme scheme, long stepsDone) {
+    if (!team.isLeader()) {
+      return;
+    }
+    firstStep = stepsDone + 1;
+    ModelConfig config = plan.origin().model().config();
+    Recipe recipe = plan.recipe();
+    int groups = plan.execution().dataParallel();
+    row(
+        "Model",
+        "%s in %s of width %d, %s"
+            .formatted(
+                Text.count(Unit.parameterCount(config), "parameter"),
+                Text.count(config.layers(), "layer"),
+                config.hidden(),
+                stepsDone > 0
+                    ? "from step " + stepsDone
+                    : plan.origin().model().weightFiles().isEmpty()
+                        ? "with random weights"
+                        : "with its weights"));
+    row(
+        "Step",
+        "%s of %s, in %s"
+            .formatted(
+                Text.count(recipe.rowsPerStep(groups), "row"),
+                Text.count(recipe.seq(), "token"),
+                recipe.dtype()));
+    row(
+        "Ranks",
+        "%d data x %d sequence (%s), ZeRO stage %d, on %s"
+            .formatted(
+                groups,
+                deployment.ranks() / groups,
+                scheme,
+                plan.execution().zero(),
+                deployment.describe()));
+    plan.save()
+        .ifPresent(
+            folder ->
+                row(
+                    "Saving",
+                    "%sat the end, to %s"
+                        .formatted(
+                            plan.saveEvery() > 0
+                                ? "every " + Text.count(plan.saveEvery(), "step") + " and "
+                                : "",
+                            folder)));
+    Runtime.getRuntime().addShutdownHook(onSignal);
+    progress.beginBar(
+        "step " + firstStep + "/" + recipe.steps(),
+        (double) (recipe.steps() - stepsDone) * STEP_WORK);
+  }
+
+  @Override
+  public void advanced(double share) {
+    if (team.isLeader()) {
+      progress.advance((long) (share * STEP_WORK / plan.recipe().accumulate()));
+    }
+  }
+
+  @Override
+  public void stepped(StepReport report) {
+    if (!team.isLeader()) {
+      return;
+    }
+    seconds += report.seconds();
+    waited += report.communicationShare() * report.seconds();
+    tokens += report.tokens();
+    peakBytes = report.peakBytes();
+    long steps = plan.recipe().steps();
+    String speed = Text.number(report.tokensPerSecond()) + " tokens/s";
+    progress.rename(
+        "step %d/%d, loss %.4f, %s".formatted(report.step(), steps, report.loss(), speed));
+    if (report.labels() == 0 && !toldOfNoLabels) {
+      toldOfNoLabels = true;
+      tell("Step %d has no label to learn from. Check the data's labels.".formatted(report.step()));
+    }
+    if (json) {
+      print(jsonOf(report).toString());
+    } else if (report.step() == firstStep
+        || report.step() == steps
+        || report.step() % Math.ceilDiv(steps, STEP_LINES) == 0) {
+      row(
+          "Step " + report.step(),
+          "loss %.4f, gradient norm %s, %s"
+              .formatted(report.loss(), Text.number(report.gradNorm()), speed));
+    }
+  }
+
+  private static Json jsonOf(StepReport report) {
+    return new Json()
+        .with("step", report.step())
+        .with("loss", report.loss())
+        .with("gradNorm", report.gradNorm())
+        .with("lr", report.rate())
+        .with("tokens", report.tokens())
+        .with("labels", report.labels())
+        .with("seconds", report.seconds())
+        .with("tokensPerSecond", report.tokensPerSecond())
+        .with("peakBytes", report.peakBytes())
+        .with("communicationShare", report.communicationShare())
+        .with("attentionExchangeSeconds", report.attentionExchangeSeconds())
+        .with("zeroSeconds", report.zeroSeconds())
+        .with("idleSeconds", report.idleSeconds());
+  }
+
+  @Override
+  public void saved(long step) {
+    lastSaved = step;
+  }
+
+  boolean hasSaved(long step) {
+    return lastSaved == step;
+  }
+
+  /** Says what is on disk, for a run that ends early. */
+  String whatIsKept() {
+    return plan.save()
+        .flatMap(Manifest::find)
+        .map(it -> "Step %d is saved in %s: go on with --resume.".formatted(it.step(), it.folder()))
+        .orElse("Nothing is saved. To keep a run's progress, pass --save DIR --save-every N.");
+  }
+
+  private void tellOfSignal() {
+    tell("Stopped by a signal. " + whatIsKept());
+  }
+
+  private void tell(String message) {
+    progress.aside(() -> team.host().tell(message));
+  }
+
+  @Override
+  public void close() {
+    try {
+      Runtime.getRuntime().removeShutdownHook(onSignal);
+    } catch (IllegalStateException _) {
+      // It is running.
+    }
+  }
+
+  void end() {
+    if (tokens > 0) {
+      row(
+          "Speed",
+          "%s tokens/s over %s"
+              .formatted(Text.number((double) tokens / seconds), Text.seconds(seconds)));
+      row("Communication", Text.percent(waited / seconds) + " of that time");
+      row("Peak memory", Text.bytes((double) peakBytes) + " a rank");
+    }
+    if (lastSaved >= 0) {
+      row("Saved", "step %d, in %s".formatted(lastSaved, plan.save().orElseThrow()));
+    }
+  }
+
+  private void row(String label, String value) {
+    if (team.isLeader() && !json) {
+      print(Text.row(label, value));
+    }
+  }
+
+  private void print(String line) {
+    progress.aside(() -> team.host().out().println(line));
+  }
+}

@@ -1,0 +1,109 @@
+package io.github.ulysses4j.cli.train;
+
+import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.SharedFailure;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.MemoryLimitException;
+import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.train.Diverged;
+import io.github.ulysses4j.transformer.train.Recipe;
+import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.SavedState;
+import java.util.List;
+
+/** What a rank does around its training: it checks the memory, and the leader reports. */
+record TrainRun(
+    Team team, CommonOptions common, Deployment deployment, Progress progress, Run.Plan plan) {
+  private static final String WAYS_OUT =
+      "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter --seq.";
+
+  void run(List<String> notices) {
+    try (var run = new Run(team.world(), team::together, plan)) {
+      try {
+        train(run, notices);
+      } catch (SharedFailure e) {
+        throw e;
+      } catch (Diverged e) {
+        throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
+      } catch (RuntimeException e) {
+        throw told(e);
+      } catch (Error e) {
+        throw told(e);
+      }
+    } finally {
+      team.world().device().memory().setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  /** Where a failure comes from a lack of memory, puts this command's advice for the library's. */
+  static RuntimeException advised(RuntimeException failure) {
+    if (!(Failures.unwrap(failure) instanceof MemoryLimitException lack)) {
+      return failure;
+    }
+    return new BadInputException(MemoryPlan.advise(lack, WAYS_OUT));
+  }
+
+  /** Fails the world before the run's groups close, or the peers would report only that. */
+  private <T extends Throwable> T told(T failure) {
+    var _ = team.world().abort(failure);
+    return failure;
+  }
+
+  private void train(Run run, List<String> notices) {
+    long needed = team.together(run::peakBytes);
+    long limit = common.memoryLimit;
+    MemoryPlan.check(team, MemoryPlan.leniently(needed, limit), limit, WAYS_OUT);
+    addNotices(run, notices);
+    var display = new TrainDisplay(team, progress, plan, common.json);
+    team.world().device().memory().setLimit(limit);
+    try (display) {
+      run.train(
+          () -> {
+            team.tell(notices); // only now, so that a refusal is the one message
+            display.begin(deployment, run.scheme(), run.stepsDone());
+          },
+          display);
+    } catch (SharedFailure e) {
+      throw display.hasSaved(run.stepsDone())
+          ? new SharedFailure(e.getMessage() + " " + display.whatIsKept(), e.status())
+          : e;
+    }
+    display.end();
+  }
+
+  private void addNotices(Run run, List<String> notices) {
+    ModelFolder model = plan.origin().model();
+    Recipe recipe = plan.recipe();
+    if (run.readsText() && !model.hasTokenizer() && model.config().vocabulary() > 256) {
+      notices.add("The model has no tokenizer.json, so text is read as bytes.");
+    }
+    if (recipe.seq() > model.config().trainedLength() && !model.weightFiles().isEmpty()) {
+      notices.add(
+          "--seq is above the model's max_position_embeddings, %d. Consider scaling its rotary positions."
+              .formatted(model.config().trainedLength()));
+    }
+    if (deployment.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
+      notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
+    }
+    plan.origin().resumed().ifPresent(state -> addNotices(state, notices));
+  }
+
+  private void addNotices(SavedState state, List<String> notices) {
+    long before = state.recipe().rowsPerStep(state.dataParallel());
+    long now = plan.recipe().rowsPerStep(plan.execution().dataParallel());
+    if (now != before) {
+      notices.add("A step now has %s, where it had %d.".formatted(Text.count(now, "row"), before));
+    }
+    if (state.step() >= plan.recipe().steps()) {
+      notices.add(
+          "The checkpoint is at step %d already. Raise --steps to go on.".formatted(state.step()));
+    }
+  }
+}

@@ -1,0 +1,190 @@
+package io.github.ulysses4j.cli.train;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import io.github.ulysses4j.cli.Cli;
+import io.github.ulysses4j.cli.Main;
+import io.github.ulysses4j.cli.OtherJvm;
+import io.github.ulysses4j.cli.Tensors;
+import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Tensor;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class CheckpointTest {
+  @TempDir Path folder;
+  private Training training;
+  private Path saved;
+
+  @BeforeEach
+  void setUp() {
+    training = new Training(folder);
+    saved = folder.resolve("saved");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"--dtype f32 --zero 0", "--dtype bf16 --shuffle --seed 5 --offload"})
+  void aResumedRunEndsWithTheBitsOfAnUnbrokenOne(String options) throws IOException {
+    Path data = training.write("a.jsonl", lines(20));
+    Path unbroken = folder.resolve("unbroken");
+    String command = "--ranks 3 --warmup 3 --resume " + options;
+    training.run(command + " --steps 6 --data", data, "--save", unbroken).succeeded();
+
+    for (int steps : List.of(0, 1, 4, 6, 6)) {
+      training.run(command + " --data", data, "--steps", steps, "--save", saved).succeeded();
+    }
+
+    assertThat(Training.contents(saved)).isEqualTo(Training.contents(unbroken));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"--ranks 1", "--ranks 3 --zero 1", "--ranks 4 --data-parallel 4"})
+  void resumesOnOtherRanksWithItsOwnSettings(String ranks) {
+    String command = "--json --lr 0.02 --betas 0.8,0.9 --batch 2 --data-parallel 2 --steps";
+    double[] expected = Training.losses(training.run(command, 5));
+    training.run(command, 2, "--save", saved).succeeded();
+
+    Cli run = Cli.run("train --json --steps 5 " + ranks + " --resume", saved);
+
+    assertThat(Training.losses(run))
+        .containsExactly(Arrays.copyOfRange(expected, 2, 5), within(1e-5));
+  }
+
+  /** Never rewrite that folder: users have ones like it. */
+  @Test
+  void aCheckpointOfFormatOneResumes() {
+    double[] expected = Training.losses(training.run("--json --lr 0.02 --steps 5"));
+
+    Cli run = Cli.run("train --json --steps 5 --resume src/test/resources/checkpoint-format-1");
+
+    assertThat(Training.losses(run))
+        .containsExactly(Arrays.copyOfRange(expected, 2, 5), within(1e-5));
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "config.json",
+        "model-step1-00002-of-00002.safetensors",
+        "training/means-step1-00001-of-00002.safetensors",
+        "training/state-step1.json"
+      })
+  void refusesADamagedOrMissingFile(String name) throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    byte[] bytes = Files.readAllBytes(saved.resolve(name));
+    bytes[bytes.length - 5] ^= 1;
+
+    Files.write(saved.resolve(name), bytes);
+    Cli.run("train --steps 2 --resume", saved).refused(name, "does not match its checksum");
+    Files.delete(saved.resolve(name));
+    Cli.run("train --steps 2 --resume", saved).refused(name, "no such file");
+  }
+
+  @Test
+  void refusesANewerFormatAndOtherData() throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    Cli.run("train --steps 2 --resume", saved, "--data", training.write("a.jsonl", lines(9)))
+        .refused("The data is not what the checkpoint was trained on");
+
+    Path index = saved.resolve("model.safetensors.index.json");
+    Files.writeString(index, Files.readString(index).replace("\"format\" : 1", "\"format\" : 2"));
+
+    Cli.run("train --resume", saved).refused("format is 2", "Use the newer one");
+  }
+
+  @Test
+  void overwritesNeitherAnotherRunNorOtherFiles() throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    Map<String, ByteBuffer> before = Training.contents(folder);
+
+    training.run("--steps 2 --save", saved).refused("holds step 1 of a run", "--resume");
+    training.run("--steps 2 --save", folder).refused("holds other files");
+
+    assertThat(Training.contents(folder)).isEqualTo(before);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {3, 9})
+  void aLossThatIsNotFiniteStopsTheRunBeforeItOverwritesAnything(int steps) throws IOException {
+    training.run("--steps 2 --save", saved).succeeded();
+    Map<String, ByteBuffer> before = Training.contents(saved);
+
+    Cli run = Cli.run("train --lr 1e38 --save-every 1 --resume --steps", steps, "--save", saved);
+
+    assertThat(run.status()).isEqualTo(1);
+    assertThat(run.messages())
+        .singleElement()
+        .asString()
+        .contains("not finite", "step 2 is untouched");
+    assertThat(Training.contents(saved)).isEqualTo(before);
+  }
+
+  @Test
+  void aBadLineDeepInTheDataSavesTheRunAndCanBeMended() {
+    String start = lines(200) + " ".repeat(16 << 20) + "\n";
+    Path data = training.write("a.jsonl", start + "{\"text\": }\n");
+
+    Cli run = training.run("--json --ranks 1 --batch 20 --steps 8 --data", data, "--save", saved);
+
+    assertThat(run.status()).isEqualTo(2);
+    assertThat(run.messages())
+        .singleElement()
+        .asString()
+        .contains("line 202 of", "Step %d is saved".formatted(run.out().lines().count()));
+    training.write("a.jsonl", start + lines(1));
+    Cli resumed = Cli.run("train --json --ranks 1 --resume", saved).succeeded();
+    assertThat(Training.each(resumed, "/step"))
+        .startsWith(run.out().lines().count() + 1.0)
+        .endsWith(8);
+    assertThat(run.out()).isNotEmpty();
+  }
+
+  @Test
+  void aSignalEndsTheRunWithWordOfWhatIsSaved() throws Exception {
+    training.run("--steps 1 --save", saved).succeeded();
+
+    Cli run =
+        new OtherJvm(folder)
+            .stoppedWhen(() -> folder.resolve("out").toFile().length() > 0)
+            .run(Main.class, "train --device cpu --json --steps 100000 --resume --save", saved);
+
+    assertThat(run.status()).isEqualTo(128 + 15);
+    assertThat(run.messages()).singleElement().asString().contains("signal", "Step 1 is saved in");
+  }
+
+  @Test
+  void weightsThatAnotherProgramSavedIntoTheFolderAreAModel() throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    String command = "train --json --seq 24 --steps 1 --model";
+    double[] expected = Training.losses(Cli.run(command, saved));
+    var weights = new HashMap<String, Tensor>();
+    for (int i = 1; i <= 2; i++) {
+      weights.putAll(Tensors.read(saved.resolve("model-step1-0000" + i + "-of-00002.safetensors")));
+    }
+
+    Safetensors.write(saved.resolve("model.safetensors"), weights, Map.of());
+
+    assertThat(Training.losses(Cli.run(command, saved))).isEqualTo(expected);
+  }
+
+  private static String lines(int count) {
+    return IntStream.range(0, count)
+        .mapToObj(i -> "{\"text\": \"Entry %d%s\"}\n".formatted(i, "!".repeat(i % 7)))
+        .collect(Collectors.joining());
+  }
+}
