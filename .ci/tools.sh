@@ -26,6 +26,11 @@ provide_mpi() {
     -Dulysses4j.test.mpich="$cache/mpich" -Dulysses4j.test.openmpi="$cache/openmpi")
 }
 
+# Installs the peer, whose Python is then $cache/torch/bin/python.
+provide_torch() {
+  provide torch python=3.12 pytorch-cpu=2.13 transformers=5.17 matplotlib-base
+}
+
 # Installs Debian's Chromium, unless there is one.
 provide_chromium() {
   command -v "${CHROMIUM:-chromium}" >/dev/null && return

@@ -26,7 +26,7 @@ from compare_with_torch import (
 )
 
 
-def parse_args() -> argparse.Namespace:
+def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -48,7 +48,7 @@ def parse_args() -> argparse.Namespace:
         default=sys.executable,
         help="a Python that has torch and transformers",
     )
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
@@ -87,8 +87,8 @@ def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
     }
 
 
-def main() -> None:
-    args = parse_args()
+def measure(args: argparse.Namespace) -> tuple[dict[str, float], dict[str, float], str]:
+    """Returns the best prefill seconds, the best tokens a second, and the peer's versions."""
     reports: dict[str, list[dict[str, Any]]] = {}
     with tempfile.TemporaryDirectory() as folder:
         commands = contestants(args, Path(folder))
@@ -112,12 +112,18 @@ def main() -> None:
         name: max(r["decodeTokensPerSecond"] for r in of)
         for name, of in reports.items()
     }
+    return prefill, decode, reports[PEER][0]["versions"]
+
+
+def main() -> None:
+    args = parse_args()
+    prefill, decode, versions = measure(args)
     print(f"{processor_name()}, {args.threads} threads.")
-    print(f"{java_version()}; {reports[PEER][0]['versions']}.\n")
+    print(f"{java_version()}; {versions}.\n")
     print(
         "| | Prefill, s | Speed-up | Decode, tokens/s | Speed-up |\n|---|---:|---:|---:|---:|"
     )
-    for name in reports:
+    for name in prefill:
         print(
             f"| {name} | {prefill[name]:.2f} | {prefill[PEER] / prefill[name]:.2f}"
             f" | {decode[name]:.1f} | {decode[name] / decode[PEER]:.2f} |"

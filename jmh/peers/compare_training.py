@@ -33,7 +33,7 @@ CONFIG = {
 }
 
 
-def parse_args() -> argparse.Namespace:
+def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -51,7 +51,7 @@ def parse_args() -> argparse.Namespace:
         default=sys.executable,
         help="a Python that has torch and transformers",
     )
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
@@ -84,8 +84,8 @@ def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
     return commands
 
 
-def main() -> None:
-    args = parse_args()
+def measure(args: argparse.Namespace) -> tuple[dict[str, float], str]:
+    """Returns each contestant's best seconds, and the peer's versions."""
     steps: dict[str, list[dict[str, Any]]] = {}
     with tempfile.TemporaryDirectory() as folder:
         commands = contestants(args, Path(folder))
@@ -101,8 +101,14 @@ def main() -> None:
                 times = ", ".join(f"{report['seconds']:.1f} s" for report in reports)
                 print(f"round {turn}, {name}: {times}", file=sys.stderr)
     best = {name: min(step["seconds"] for step in steps[name]) for name in steps}
+    return best, steps[PEER][0]["versions"]
+
+
+def main() -> None:
+    args = parse_args()
+    best, versions = measure(args)
     print(f"{processor_name()}, {args.threads} threads.")
-    print(f"{java_version()}; {steps[PEER][0]['versions']}.\n")
+    print(f"{java_version()}; {versions}.\n")
     print("| | Step, s | Tokens/s | Speed-up |\n|---|---:|---:|---:|")
     for name, seconds in best.items():
         print(

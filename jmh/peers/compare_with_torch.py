@@ -21,7 +21,7 @@ from typing import Any
 PEERS = Path(__file__).resolve().parent
 ROOT = PEERS.parent.parent
 HEADS = 8
-TORCH, OURS = "PyTorch", "f32"
+TORCH, TORCH_BF16, OURS = "PyTorch", "PyTorch-bf16", "f32"
 OUR_OPTIONS = {
     OURS: "--ranks 1 --dtype f32",
     "bf16": "--ranks 1 --dtype bf16",
@@ -82,7 +82,7 @@ def processors() -> int:
     return os.cpu_count() or 1
 
 
-def parse_args() -> argparse.Namespace:
+def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -96,10 +96,10 @@ def parse_args() -> argparse.Namespace:
         type=count,
         help="timed passes a turn; if None, 8 up to 8K tokens and 1 above",
     )
-    others = [TORCH, *(name for name in OUR_OPTIONS if name != OURS)]
+    others = [TORCH, TORCH_BF16, *(name for name in OUR_OPTIONS if name != OURS)]
     add("--beside", nargs="+", choices=others, default=others, help="who joins our f32")
     add("--python", default=sys.executable, help="a Python that has torch")
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def command(contestant: str, problem: Problem, args: argparse.Namespace) -> list[str]:
@@ -108,8 +108,9 @@ def command(contestant: str, problem: Problem, args: argparse.Namespace) -> list
         f"--causal --seq {problem.seq} --heads {HEADS} --dim {problem.dim}"
         f" --threads {args.threads} --repeat {repeat}"
     ).split()
-    if contestant == TORCH:
-        return [args.python, str(PEERS / "torch_attention.py"), *shared]
+    if contestant in (TORCH, TORCH_BF16):
+        dtype = "--dtype=f32" if contestant == TORCH else "--dtype=bf16"
+        return [args.python, str(PEERS / "torch_attention.py"), dtype, *shared]
     ours = f"attend --device cpu --json {OUR_OPTIONS[contestant]}".split()
     return [str(ROOT / "ulysses"), *ours, *shared]
 
@@ -190,6 +191,7 @@ def main() -> None:
     print(f"Causal, {HEADS} heads, best of {args.rounds} rounds.")
     print("Cells are forward / backward. A ratio of times below 1 is faster.")
     print_table("Our f32 against PyTorch's", results, [OURS], TORCH)
+    print_table("Our bf16 against PyTorch's", results, ["bf16"], TORCH_BF16)
     print_table("Our 16-bit types against our f32", results, ["bf16", "f16"], OURS)
     print_table("Four ranks against one, in f32", results, ["ulysses", "ring"], OURS)
 
