@@ -42,7 +42,8 @@ public final class Transformer implements AutoCloseable {
   private final int layers;
 
   /** Borrows the parameters, which have a layer for each {@link Unit}, and the storage. */
-  public Transformer(Setup setup, Kernels kernels, ShardedParameters parameters, ColdStorage storage) {
+  public Transformer(
+      Setup setup, Kernels kernels, ShardedParameters parameters, ColdStorage storage) {
     if (storage.isOffloaded() && !setup.technique().recompute()) {
       throw new IllegalArgumentException("Offloaded checkpoints need recomputation. Turn it on.");
     }
@@ -52,7 +53,8 @@ public final class Transformer implements AutoCloseable {
     units = Unit.of(setup.config());
     sharded = parameters.layers();
     layers = setup.config().layers();
-    checkpoints = Stream.generate(() -> SavedActivations.allocate(storage, setup)).limit(layers).toList();
+    checkpoints =
+        Stream.generate(() -> SavedActivations.allocate(storage, setup)).limit(layers).toList();
     offloaded = storage.isOffloaded();
     arena = TensorArena.on(setup.device());
     turns = arena.copyOf(setup.config().rotary().turns());

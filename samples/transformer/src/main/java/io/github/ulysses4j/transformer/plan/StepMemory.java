@@ -1,7 +1,7 @@
 package io.github.ulysses4j.transformer.plan;
 
-import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Technique;
 import io.github.ulysses4j.transformer.model.Unit;
 import java.util.List;

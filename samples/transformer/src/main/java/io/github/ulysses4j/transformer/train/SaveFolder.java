@@ -60,6 +60,7 @@ final class SaveFolder implements AutoCloseable {
         requireOurs(folder, resumed); // another run may have saved and ended meanwhile
         Files.createDirectories(folder.resolve(TRAINING));
         claimed.prune();
+        folder.resolve(PARTIAL).toFile().deleteOnExit();
         return claimed;
       } catch (IOException | RuntimeException e) {
         claimed.close();

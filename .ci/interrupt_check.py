@@ -1,0 +1,128 @@
+"""Interrupts every command, and checks that it leaves no half-written file and no process.
+
+Each gets SIGINT as from a terminal, or SIGTERM as from a scheduler: at a random moment, and as soon
+as it has begun to write. ULYSSES_SEED reseeds the moments.
+"""
+
+import json
+import os
+import random
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from scale_check import LAUNCHER, verdict
+
+PATIENCE = 30
+COMMANDS = [
+    "attend --seq 32K --window 63,0 -o out.safetensors",
+    "train --seq 256 --steps 100000 --save run --save-every 1",
+    "train --seq 256 --steps 100000 --recompute --offload .",
+    "generate --model {model} --prompt a --max-tokens 100K --ignore-end --spill . --resident 64",
+    "eval --model {model} --task needle --lengths 256,512,4K -o report",
+    "compare --lengths 256,512,16K --strategies ulysses,ring -o report",
+    "plan --model {model} --seq 4K --gpus 2 --hardware local",
+    "doctor",
+]
+
+
+def is_whole(file: Path) -> bool:
+    data = file.read_bytes()
+    if file.suffix == ".safetensors":
+        start = 8 + struct.unpack_from("<Q", data)[0]
+        entries = json.loads(data[8:start]).values()
+        ends = [each["data_offsets"][1] for each in entries if "data_offsets" in each]
+        return bool(len(data) == start + max(ends))
+    if file.suffix == ".json":
+        return isinstance(json.loads(data), dict)
+    endings = {".html": b"</html>\n", ".csv": b"\n"}
+    if file.suffix in endings:
+        return data.endswith(endings[file.suffix])
+    return file.name == ".ulysses-lock"
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [Path(top, name) for top, _, names in os.walk(folder) for name in names]
+
+
+def is_writing(process: int, folder: Path) -> bool:
+    """A draft ends in .tmp or has no name yet, which /proc shows as # and a number."""
+    try:
+        opened = [link.readlink() for link in Path(f"/proc/{process}/fd").iterdir()]
+    except OSError:
+        return False
+    drafts = (
+        file for file in opened if file.suffix == ".tmp" or file.name.startswith("#")
+    )
+    return any(file.is_relative_to(folder) for file in drafts)
+
+
+def has_ended(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def interrupt(command: str, sent: signal.Signals, delay: float | None) -> bool:
+    """With no delay, it waits for the first file that is being written."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        run = subprocess.Popen(
+            [str(LAUNCHER), *command.split()],
+            cwd=folder,
+            env=os.environ | {"ULYSSES_JAVA_OPTS": f"-Djava.io.tmpdir={folder}"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+        def wait(seconds: float, until: Callable[[], bool]) -> None:
+            end = time.monotonic() + seconds
+            while time.monotonic() < end and run.poll() is None and not until():
+                time.sleep(0.001)
+
+        if delay is None:
+            wait(PATIENCE, lambda: is_writing(run.pid, folder))
+        else:
+            wait(delay, lambda: False)
+        if run.poll() is None:
+            (os.killpg if sent == signal.SIGINT else os.kill)(run.pid, sent)
+        wait(PATIENCE, lambda: False)
+        problems = [f"{f.name} is left" for f in files_in(folder) if not is_whole(f)]
+        if not has_ended(run.pid):
+            problems.append("a process is left")
+            os.killpg(run.pid, signal.SIGKILL)
+        messages = run.communicate()[1]
+        if run.returncode not in (0, -sent, 128 + sent) or "\tat " in messages:
+            problems.append(f"it ended with {run.returncode}: {messages}")
+    moment = "while it writes" if delay is None else f"after {delay:.1f} s"
+    claim = f"{command.split()[0]}, {sent.name} {moment}"
+    return verdict(not problems, "; ".join([claim, *problems]))
+
+
+def main() -> int:
+    # A shell starts background jobs with SIGINT ignored, which children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    chance = random.Random(os.environ.get("ULYSSES_SEED", "0"))
+    held = []
+    with tempfile.TemporaryDirectory() as model:
+        new_model = [str(LAUNCHER), "train", "--steps", "0", "--save", model]
+        subprocess.run(new_model, check=True, capture_output=True)
+        for command in (each.format(model=model) for each in COMMANDS):
+            for sent in (signal.SIGINT, signal.SIGTERM):
+                held.append(interrupt(command, sent, chance.uniform(0.1, 6)))
+                if " -o " in command or "--save" in command:
+                    held.append(interrupt(command, sent, None))
+    return 0 if all(held) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
