@@ -31,11 +31,18 @@ public final class Fuzzer {
   }
 
   public static void fuzzerTestOneInput(byte[] input) throws IOException {
+    // The first run may load classes, and instrumenting those allocates too.
+    if (allocatedBy(input) > MOST_ALLOCATED) {
+      long again = allocatedBy(input);
+      if (again > MOST_ALLOCATED) {
+        throw new AssertionError(input.length + " bytes made it allocate " + again);
+      }
+    }
+  }
+
+  private static long allocatedBy(byte[] input) throws IOException {
     long before = THREADS.getCurrentThreadAllocatedBytes();
     var _ = parser.refusalOf(input, folder);
-    long allocated = THREADS.getCurrentThreadAllocatedBytes() - before;
-    if (allocated > MOST_ALLOCATED) {
-      throw new AssertionError(input.length + " bytes made it allocate " + allocated);
-    }
+    return THREADS.getCurrentThreadAllocatedBytes() - before;
   }
 }
