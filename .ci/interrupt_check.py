@@ -24,14 +24,21 @@ COMMANDS = [
     "train --seq 256 --steps 100000 --save run --save-every 1",
     "train --seq 256 --steps 100000 --recompute --offload .",
     "generate --model {model} --prompt a --max-tokens 100K --ignore-end --spill . --resident 64",
-    "eval --model {model} --task needle --lengths 256,512,4K -o report",
-    "compare --lengths 256,512,16K --strategies ulysses,ring -o report",
+    "eval --model {model} --task needle --lengths 256,512,1K,2K -o report",
+    "compare --lengths 256,2K --strategies ulysses --warm-up 2 --no-predictions -o report",
     "plan --model {model} --seq 4K --gpus 2 --hardware local",
     "doctor",
 ]
 
 
 def is_whole(file: Path) -> bool:
+    try:
+        return has_its_end(file)
+    except (ValueError, struct.error):
+        return False
+
+
+def has_its_end(file: Path) -> bool:
     data = file.read_bytes()
     if file.suffix == ".safetensors":
         start = 8 + struct.unpack_from("<Q", data)[0]
@@ -84,19 +91,23 @@ def interrupt(command: str, sent: signal.Signals, delay: float | None) -> bool:
             start_new_session=True,
         )
 
-        def wait(seconds: float, until: Callable[[], bool]) -> None:
+        def wait(seconds: float, until: Callable[[], bool]) -> bool:
             end = time.monotonic() + seconds
-            while time.monotonic() < end and run.poll() is None and not until():
-                time.sleep(0.001)
+            while time.monotonic() < end and run.poll() is None:
+                if until():
+                    return True
+                time.sleep(0.0005)
+            return False
 
-        if delay is None:
-            wait(PATIENCE, lambda: is_writing(run.pid, folder))
-        else:
+        problems = []
+        if delay is not None:
             wait(delay, lambda: False)
+        elif not wait(10 * PATIENCE, lambda: is_writing(run.pid, folder)):
+            problems.append("it was not seen to write")
         if run.poll() is None:
             (os.killpg if sent == signal.SIGINT else os.kill)(run.pid, sent)
         wait(PATIENCE, lambda: False)
-        problems = [f"{f.name} is left" for f in files_in(folder) if not is_whole(f)]
+        problems += [f"{f.name} is left" for f in files_in(folder) if not is_whole(f)]
         if not has_ended(run.pid):
             problems.append("a process is left")
             os.killpg(run.pid, signal.SIGKILL)

@@ -18,6 +18,11 @@ start_java() {
   *) ! grep -qsw avx512vl /proc/cpuinfo || vectors=-XX:UseAVX=3 ;;
   esac
 
+  # In an ASCII locale, Java would read an accent in a file's name as a question mark.
+  case $(locale charmap 2>/dev/null) in
+  ANSI_X3.4-1968 | '') export LC_ALL=C.UTF-8 ;;
+  esac
+
   set -f
   # shellcheck disable=SC2086 # the options are split on purpose
   exec "$JAVA_HOME/bin/java" \

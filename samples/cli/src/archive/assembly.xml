@@ -31,8 +31,15 @@
   </files>
   <fileSets>
     <fileSet>
-      <directory>../../docs</directory>
-      <outputDirectory>docs</outputDirectory>
+      <directory>../..</directory>
+      <outputDirectory>.</outputDirectory>
+      <includes>
+        <include>docs/*</include>
+        <include>bindings/README.md</include>
+        <include>collectives/README.md</include>
+        <include>native/README.md</include>
+        <include>native/emulator/README.md</include>
+      </includes>
       <fileMode>0644</fileMode>
       <directoryMode>0755</directoryMode>
     </fileSet>

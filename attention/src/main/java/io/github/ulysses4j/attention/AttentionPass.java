@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.function.Supplier;
 
 /**
  * A forward pass that is ready for its backward pass. Where the strategy exchanges q, k and v by
@@ -44,20 +45,20 @@ public final class AttentionPass implements AutoCloseable {
    * @param dout the gradient of {@link #out}, in its shape and type
    */
   public Gradients backward(Tensor dout) {
-    return CollectiveCall.run(
-        step.problem().world(),
-        () -> {
-          checkOpen();
-          return backward(dout, step.problem().allocateGradients(results::allocate));
-        });
+    return backward(dout, () -> step.problem().allocateGradients(results::allocate));
   }
 
   /** Runs the backward pass into the caller's tensors, and returns them. */
   public Gradients backward(Tensor dout, Gradients into) {
+    return backward(dout, () -> into);
+  }
+
+  private Gradients backward(Tensor dout, Supplier<Gradients> gradients) {
     return CollectiveCall.run(
         step.problem().world(),
         () -> {
           checkOpen();
+          Gradients into = gradients.get();
           step.problem().checkBackward(mine, output, dout, into);
           step.agree("backward through a pass");
           step.backward(mine, output, dout, into);

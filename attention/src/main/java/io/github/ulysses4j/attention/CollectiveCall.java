@@ -21,12 +21,12 @@ final class CollectiveCall {
       if (world.size() > 1) {
         var _ = world.abort(e); // it may be of another world, which a caller's kernel uses
       }
-      awaitTransfers(world);
+      awaitTransfers(world, e);
       throw e;
     } catch (Throwable e) {
       if (world.size() > 1) {
         RankFailedException first = world.abort(e);
-        awaitTransfers(world);
+        awaitTransfers(world, e);
         if (!e.equals(first.getCause())) {
           first.addSuppressed(e);
           throw first;
@@ -36,11 +36,15 @@ final class CollectiveCall {
     }
   }
 
-  private static void awaitTransfers(Communicator world) {
+  private static void awaitTransfers(Communicator world, Throwable failure) {
     try {
       world.synchronize();
     } catch (RankFailedException expected) {
       // They have ended, with the failure that is being thrown.
+    } catch (RuntimeException e) {
+      if (!e.equals(failure)) {
+        failure.addSuppressed(e);
+      }
     }
   }
 }

@@ -79,7 +79,7 @@ final class HardwareFile {
     var entries = new LinkedHashMap<String, String>();
     List<String> lines = text.lines().toList();
     for (int i = 0; i < lines.size(); i++) {
-      String line = lines.get(i).split("#", 2)[0].strip();
+      String line = lines.get(i).split("#", 2)[0].replace('\u00a0', ' ').strip();
       if (!line.isEmpty()) {
         String[] sides = line.split("=", 2);
         Checks.require(

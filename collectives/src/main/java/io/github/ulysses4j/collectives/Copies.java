@@ -13,7 +13,7 @@ final class Copies {
 
   /** Adds a copy, unless there is nothing to move. */
   void add(Tensor target, Tensor source) {
-    if (Views.differ(target, source)) {
+    if (Views.needCopy(target, source)) {
       targets.add(target);
       sources.add(source);
     }

@@ -71,7 +71,10 @@ record Launch(
         .filter(launcher -> launcher.started(variables))
         .findFirst()
         // Half of torchrun's variables are refused, since each process would otherwise run alone.
-        .or(() -> Optional.of(Launcher.TORCHRUN).filter(it -> variables.containsKey(it.size)))
+        .or(
+            () ->
+                Optional.of(Launcher.TORCHRUN)
+                    .filter(it -> !variables.getOrDefault(it.size, "1").equals("1")))
         .map(launcher -> read(launcher, variables));
   }
 

@@ -13,15 +13,18 @@ final class Views {
     return sent.dtype() == received.dtype() && Arrays.equals(sent.shape(), received.shape());
   }
 
-  /** Copies between matching views, if they {@link #differ}. */
+  /** Copies between matching views, if they {@link #needCopy}. */
   static void copy(Tensor target, Tensor source) {
-    if (differ(target, source)) {
+    if (needCopy(target, source)) {
       target.copyFrom(source);
     }
   }
 
-  /** Returns false for empty views, and for the same elements, as in a gather in place. */
-  static boolean differ(Tensor target, Tensor source) {
+  /**
+   * Returns false for empty views, and for the same elements, as in a gather in place. It refuses
+   * views that overlap otherwise.
+   */
+  static boolean needCopy(Tensor target, Tensor source) {
     if (!Siblings.MEMORY.overlap(target, source)) {
       return target.elementCount() > 0;
     }

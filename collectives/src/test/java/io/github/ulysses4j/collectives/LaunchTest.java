@@ -31,6 +31,11 @@ class LaunchTest {
   }
 
   @Test
+  void aWorldOfOneNeedsNoOtherVariable() {
+    assertThat(Launch.from(variables("WORLD_SIZE=1"))).isEmpty();
+  }
+
+  @Test
   void aBatchScriptIsNotARank() {
     assertThat(Launch.from(variables("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_LOCALID=0"))).isEmpty();
   }

@@ -175,7 +175,8 @@ final class CpuProduct {
         for (int i = 0; i < Math.min(PANEL, tile.columns() - first); i++) {
           b.readColumn(tile.batch(), k, tile.column() + first + i, w, left + i * WIDE, depth);
         }
-        kernels.toPanel(w, right + first * depth, left, depth); // A is packed later
+        // A is packed later, and so is the next panel, into which this may spill.
+        kernels.toPanel(w, right + first * depth, left, depth);
       }
       return;
     }

@@ -13,7 +13,7 @@ final class SiblingAccess implements Siblings {
 
   @Override
   public boolean startTogether(Tensor one, Tensor other) {
-    return one.startsWith(other);
+    return one.startsAtSamePlace(other);
   }
 
   @Override

@@ -201,7 +201,7 @@ public final class Tensor {
   }
 
   /** Returns whether the first elements of two tensors that are not empty are the same memory. */
-  boolean startsWith(Tensor other) {
+  boolean startsAtSamePlace(Tensor other) {
     return first().overlaps(other.first());
   }
 

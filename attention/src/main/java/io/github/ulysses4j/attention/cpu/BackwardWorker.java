@@ -44,7 +44,7 @@ final class BackwardWorker {
   private final Masks masks;
   private final Scores scores;
   private final DropoutWords dropout;
-  private final Columns tokens;
+  private final Staging staging;
   private final QueryShare share;
 
   private final float[] w;
@@ -79,7 +79,7 @@ final class BackwardWorker {
     scores = new Scores(call, kernels, masks, workspace);
     gradientPanel = workspace.reserve(Tiles.panelSize(TILE));
     dropout = new DropoutWords(call, kernels, workspace);
-    tokens = new Columns(kernels, workspace);
+    staging = new Staging(kernels, workspace);
     share = new QueryShare(pass.into().dq(), kernels, width, workspace);
     keyPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
     dkPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
@@ -145,9 +145,9 @@ final class BackwardWorker {
     k.at(strip.batchRow(), kvHead);
     v.at(strip.batchRow(), kvHead);
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      tokens.pack(w, valuePanels, v, strip, column);
-      tokens.pack(w, keyPanels, k, strip, column);
-      share.packKeys(w, tokens.staged, column);
+      staging.pack(w, valuePanels, v, strip, column);
+      staging.pack(w, keyPanels, k, strip, column);
+      share.packKeys(w, staging.staged, column);
     }
     int panels = Tiles.panels(strip.columns());
     Arrays.fill(w, dkPanels, dkPanels + panels * Tiles.panelSize(k.dim), 0);
@@ -235,8 +235,8 @@ final class BackwardWorker {
   private void unpack(Rows gradient, int panels, Strip strip, float factor) {
 
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      tokens.stage(w, panels, gradient.dim, column, factor);
-      tokens.write(w, gradient, strip, column, pass.accumulate());
+      staging.stage(w, panels, gradient.dim, column, factor);
+      staging.write(w, gradient, strip, column, pass.accumulate());
     }
   }
 }

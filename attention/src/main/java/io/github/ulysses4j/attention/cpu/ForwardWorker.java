@@ -31,7 +31,7 @@ final class ForwardWorker {
   private final Scores scores;
   private final OnlineSoftmax softmax;
   private final DropoutWords dropout;
-  private final Columns tokens;
+  private final Staging staging;
 
   private final float[] w;
   private final int queryPanels;
@@ -60,7 +60,7 @@ final class ForwardWorker {
     scores = new Scores(call, kernels, masks, workspace);
     softmax = new OnlineSoftmax(kernels, scores.unit, width, workspace);
     dropout = new DropoutWords(call, kernels, workspace);
-    tokens = new Columns(kernels, workspace);
+    staging = new Staging(kernels, workspace);
     queryPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(q.dim));
     outputPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
     keyTile = workspace.reserve(Tiles.wideSize());
@@ -87,7 +87,7 @@ final class ForwardWorker {
   private void begin(Strip strip, int head) {
     q.at(strip.batchRow(), head);
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      tokens.pack(w, queryPanels, q, strip, column);
+      staging.pack(w, queryPanels, q, strip, column);
     }
     k.at(strip.batchRow(), call.kvHeadOf(head));
     v.at(strip.batchRow(), call.kvHeadOf(head));
@@ -149,12 +149,12 @@ final class ForwardWorker {
         sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
     out.at(strip.batchRow(), head);
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      tokens.stage(w, outputPanels, v.dim, column, 1);
+      staging.stage(w, outputPanels, v.dim, column, 1);
       for (int i = 0; i < strip.columnsOfPanel(column); i++) {
-        float logSum = softmax.finish(w, column + i, sink, tokens.staged + i * WIDE, v.dim);
+        float logSum = softmax.finish(w, column + i, sink, staging.staged + i * WIDE, v.dim);
         lse.set(strip.batchRow(), head, strip.start() + column + i, logSum);
       }
-      tokens.write(w, out, strip, column, false);
+      staging.write(w, out, strip, column, false);
     }
   }
 }

@@ -16,7 +16,7 @@ public interface Siblings {
   /** See {@code Tensor.overlaps}. */
   boolean overlap(Tensor one, Tensor other);
 
-  /** See {@code Tensor.startsWith}. */
+  /** See {@code Tensor.startsAtSamePlace}. */
   boolean startTogether(Tensor one, Tensor other);
 
   /** See {@code Workers.completedItems}. */

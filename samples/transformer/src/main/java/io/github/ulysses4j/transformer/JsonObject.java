@@ -1,9 +1,11 @@
 package io.github.ulysses4j.transformer;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonLocation;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
@@ -91,10 +93,18 @@ public final class JsonObject {
       String problem =
           e instanceof JsonProcessingException json ? json.getOriginalMessage() : e.getMessage();
       throw new Refusal(
-          "%s is not valid JSON: %.300s. Mend it.",
+          "%s is not valid JSON%s: %.300s. Mend it.",
           where,
+          placeOf(e, text),
           String.valueOf(problem).replaceFirst("(?s) \\((start marker|for \\w+ start).*", ""));
     }
+  }
+
+  /** Names the line of the fault, if the text has several. */
+  private static String placeOf(IOException e, byte[] text) {
+    JsonLocation at = e instanceof JsonProcessingException json ? json.getLocation() : null;
+    boolean hasLines = new String(text, ISO_8859_1).strip().lines().skip(1).findAny().isPresent();
+    return at != null && hasLines ? " on line " + at.getLineNr() : "";
   }
 
   /** Returns maps, lists, strings and numbers as indented JSON. */

@@ -65,7 +65,8 @@ public final class ChartPage {
 
   /** A browser turns every line end into a line feed before it takes a hash. */
   private static String resource(String name) throws IOException {
-    try (InputStream in = ChartPage.class.getResourceAsStream("/io/github/ulysses4j/cli/" + name)) {
+    String path = name.startsWith("/") ? name : "/io/github/ulysses4j/cli/" + name;
+    try (InputStream in = ChartPage.class.getResourceAsStream(path)) {
       if (in == null) {
         throw new IOException("This installation lacks %s. Build it again.".formatted(name));
       }

@@ -9,7 +9,7 @@ import java.nio.CharBuffer;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 
-/** A text file, which is one document. Every line end reads as LF. */
+/** A text, which is one document. Every line end of a file reads as LF. */
 final class TextFile extends DataFile {
   private static final int PIECE_BYTES = 1 << 16;
   private static final int CONTEXT_BYTES = 64;

@@ -10,7 +10,7 @@ import java.io.UncheckedIOException;
 import java.nio.file.Path;
 
 /**
- * Tensors that a rank rarely touches: activation checkpoints and optimizer state. They live on its
+ * Tensors that a rank rarely touches: saved activations and optimizer state. They live on its
  * device, in host memory, or in mapped files. Whoever opens it closes it, which frees them.
  */
 public final class ColdStorage implements AutoCloseable {

@@ -19,11 +19,13 @@ final class Layer implements AutoCloseable {
   private final QkvProjection projection;
   private final Mlp mlp;
   private final AttentionOptions options;
-  private final SavedActivations checkpoint;
+  private final SavedActivations saved;
   private final boolean offloaded;
   private final TensorArena arena;
 
-  /** What the forward pass kept beside its checkpoint. The backward pass recomputes the rest. */
+  /**
+   * What the forward pass kept beside the saved activations. The backward pass recomputes the rest.
+   */
   private @Nullable KeptAttention keptAttention;
 
   private @Nullable KeptMlp keptMlp;
@@ -36,20 +38,20 @@ final class Layer implements AutoCloseable {
       Setup setup,
       QkvProjection projection,
       AttentionOptions options,
-      SavedActivations checkpoint,
+      SavedActivations saved,
       boolean offloaded) {
     this.setup = setup;
     this.projection = projection;
     this.mlp = new Mlp(projection.kernels(), projection.norm());
     this.options = options;
-    this.checkpoint = checkpoint;
+    this.saved = saved;
     this.offloaded = offloaded;
     this.arena = TensorArena.on(setup.device());
   }
 
   /** Turns the layer's input into its output. */
   void forward(Tensor x, LayerWeights w) {
-    checkpoint.input().copyFrom(x);
+    saved.input().copyFrom(x);
     try (var scratch = TensorArena.on(setup.device())) {
       Tensor out = rowsOf(attend(x, w, scratch));
       KeptMlp kept =
@@ -74,12 +76,12 @@ final class Layer implements AutoCloseable {
     }
   }
 
-  /** Fills the rest of the checkpoint, and returns the attention's output on the device. */
+  /** Fills the rest of the saved activations, and returns the attention's output on the device. */
   private Tensor attend(Tensor x, LayerWeights w, TensorArena scratch) {
     AttentionOutput output =
         offloaded
-            ? AttentionOutput.of(like(checkpoint.out(), scratch), like(checkpoint.lse(), scratch))
-            : AttentionOutput.of(checkpoint.out(), checkpoint.lse());
+            ? AttentionOutput.of(like(saved.out(), scratch), like(saved.lse(), scratch))
+            : AttentionOutput.of(saved.out(), saved.lse());
     SequenceParallelAttention attention = setup.attention();
     try (var brief = TensorArena.on(setup.device())) {
       boolean keeps = !setup.technique().recompute();
@@ -94,24 +96,24 @@ final class Layer implements AutoCloseable {
       }
     }
     if (offloaded) {
-      checkpoint.out().copyFrom(output.out());
-      checkpoint.lse().copyFrom(output.lse());
+      saved.out().copyFrom(output.out());
+      saved.lse().copyFrom(output.lse());
     }
     return output.out();
   }
 
   /** Turns the gradient of the layer's output into that of its input, and adds to {@code dw}. */
   void backward(Tensor dx, LayerWeights w, LayerWeights dw) {
-    SavedActivations saved = offloaded ? checkpoint.copyTo(arena) : checkpoint;
-    Tensor dout = like(saved.out(), arena);
+    SavedActivations here = offloaded ? saved.copyTo(arena) : saved;
+    Tensor dout = like(here.out(), arena);
     KeptMlp kept = keptMlp;
     setup
         .shard()
         .forEachTile(
             tile -> {
-              Tensor out = tile.of(rowsOf(saved.out()));
+              Tensor out = tile.of(rowsOf(here.out()));
               if (kept == null) {
-                Tensor h = w.output().addTo(tile.arena().copyOf(tile.of(saved.input())), out);
+                Tensor h = w.output().addTo(tile.arena().copyOf(tile.of(here.input())), out);
                 mlp.backward(tile, tile.of(dx), h, null, w, dw);
               } else {
                 mlp.backward(tile, tile.of(dx), kept.input(), kept.gateUp(), w, dw);
@@ -127,14 +129,14 @@ final class Layer implements AutoCloseable {
     QkvProjection.Result projected =
         keptAttention != null
             ? keptAttention.projected()
-            : projection.forward(saved.input(), w, arena);
-    Tensor dqkv = attendBackward(projected.qkv(), saved, dout);
+            : projection.forward(here.input(), w, arena);
+    Tensor dqkv = attendBackward(projected.qkv(), here, dout);
     arena.release(projected.qkv());
     arena.release(dout);
-    projection.backward(dx, dqkv, saved.input(), projected.raw(), w, dw);
+    projection.backward(dx, dqkv, here.input(), projected.raw(), w, dw);
   }
 
-  private Tensor attendBackward(Tensor packed, SavedActivations saved, Tensor dout) {
+  private Tensor attendBackward(Tensor packed, SavedActivations here, Tensor dout) {
     Tensor dqkv = like(packed, arena);
     List<Tensor> d = projection.split(dqkv);
     var into = Gradients.of(d.get(0), d.get(1), d.get(2));
@@ -150,8 +152,8 @@ final class Layer implements AutoCloseable {
               qkv.get(0),
               qkv.get(1),
               qkv.get(2),
-              saved.out(),
-              saved.lse(),
+              here.out(),
+              here.lse(),
               dout,
               setup.layout(),
               options,

@@ -35,7 +35,7 @@ public final class Transformer implements AutoCloseable {
   private final RmsNorm norm;
   private final List<Unit> units;
   private final List<ShardedLayer> sharded;
-  private final List<SavedActivations> checkpoints;
+  private final List<SavedActivations> saved;
   private final boolean offloaded;
   private final TensorArena arena;
   private final Tensor turns;
@@ -45,7 +45,7 @@ public final class Transformer implements AutoCloseable {
   public Transformer(
       Setup setup, Kernels kernels, ShardedParameters parameters, ColdStorage storage) {
     if (storage.isOffloaded() && !setup.technique().recompute()) {
-      throw new IllegalArgumentException("Offloaded checkpoints need recomputation. Turn it on.");
+      throw new IllegalArgumentException("Offloaded activations need recomputation. Turn it on.");
     }
     this.setup = setup;
     this.kernels = kernels;
@@ -53,8 +53,7 @@ public final class Transformer implements AutoCloseable {
     units = Unit.of(setup.config());
     sharded = parameters.layers();
     layers = setup.config().layers();
-    checkpoints =
-        Stream.generate(() -> SavedActivations.allocate(storage, setup)).limit(layers).toList();
+    saved = Stream.generate(() -> SavedActivations.allocate(storage, setup)).limit(layers).toList();
     offloaded = storage.isOffloaded();
     arena = TensorArena.on(setup.device());
     turns = arena.copyOf(setup.config().rotary().turns());
@@ -87,11 +86,7 @@ public final class Transformer implements AutoCloseable {
       for (int unit = 1; unit <= layers; unit++) {
         var layer =
             new Layer(
-                setup,
-                projection,
-                setup.optionsOf(unit - 1, mask),
-                checkpoints.get(unit - 1),
-                offloaded);
+                setup, projection, setup.optionsOf(unit - 1, mask), saved.get(unit - 1), offloaded);
         passes.add(layer);
         layer.forward(x, view(unit, gather(unit, unit < layers ? unit + 1 : head)));
         if (!trains) {

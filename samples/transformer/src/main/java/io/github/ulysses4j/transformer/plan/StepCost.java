@@ -86,7 +86,7 @@ public record StepCost(
     StepMemory memory = StepMemory.of(job, tokens, layer.keptBytes(), gradients + scratch);
     int passes = job.mesh().accumulate();
     double offloaded =
-        passes * config.layers() * StepMemory.checkpoint(job, tokens)
+        passes * config.layers() * StepMemory.savedActivations(job, tokens)
             + zero.updated() * StepMemory.optimizerBytes(job.technique());
     return new StepCost(
         job,

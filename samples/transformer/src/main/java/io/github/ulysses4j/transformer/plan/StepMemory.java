@@ -38,9 +38,9 @@ public record StepMemory(
     return weights + gradients + optimizer + activations + gathered + working;
   }
 
-  /** Returns the bytes of a layer's checkpoint. */
-  static double checkpoint(Training job, long tokens) {
-    return new Count(job, job.config(), job.technique(), tokens).checkpoint();
+  /** Returns the bytes of a layer's saved activations. */
+  static double savedActivations(Training job, long tokens) {
+    return new Count(job, job.config(), job.technique(), tokens).savedActivations();
   }
 
   /** Returns the optimizer's bytes for a weight: two moments, and a master copy of a 16-bit one. */
@@ -57,7 +57,7 @@ public record StepMemory(
       double all = (double) Unit.parameterCount(config);
       double ranks = job.mesh().ranks();
       double optimizer = all * optimizerBytes(technique) / (stage >= 1 ? ranks : 1);
-      double checkpoints = config.layers() * checkpoint();
+      double allSaved = config.layers() * savedActivations();
       double weight = stage == 3 ? element() : 0;
       double gradient = stage >= 2 ? Float.BYTES : 0;
 
@@ -69,7 +69,7 @@ public record StepMemory(
       double activations =
           rows(tokens, config.hidden())
               + config.layers() * eachLayer
-              + (job.offload() ? 0 : checkpoints);
+              + (job.offload() ? 0 : allSaved);
       double gathered = peaksAtLoss ? atLoss : atLayer;
       double working = peaksAtLoss ? loss() : backward;
       double update = job.offload() ? update(Math.max(head, layer) / (stage >= 1 ? ranks : 1)) : 0;
@@ -81,7 +81,7 @@ public record StepMemory(
           peaksAtUpdate ? 0 : activations,
           peaksAtUpdate ? 0 : gathered,
           peaksAtUpdate ? update : working,
-          job.offload() ? optimizer + checkpoints : 0);
+          job.offload() ? optimizer + allSaved : 0);
     }
 
     /** The piece of a shard's offloaded state that the optimizer brings to the device. */
@@ -102,12 +102,12 @@ public record StepMemory(
           rows(tile, (long) config.inner() + config.hidden())
               + (keptMlp() > 0 ? 0 : rows(tile, 2L * config.inner() + config.hidden()));
       double attention = attentionBackward - keptMlp() + (technique.recompute() ? projected() : 0);
-      return (job.offload() ? checkpoint() : 0)
+      return (job.offload() ? savedActivations() : 0)
           + rows(tokens, config.queryWidth())
           + Math.max(mlp, attention);
     }
 
-    double checkpoint() {
+    double savedActivations() {
       return rows(tokens, config.hidden() + config.queryWidth())
           + (double) tokens * config.heads() * Float.BYTES;
     }

@@ -10,7 +10,7 @@ import io.github.ulysses4j.transformer.model.Technique;
 /**
  * A training job, as far as its cost goes. Each row counts as one document.
  *
- * @param offload whether checkpoints and the optimizer live off the device
+ * @param offload whether saved activations and the optimizer live off the device
  */
 public record Training(
     ModelConfig config, long seq, Mesh mesh, Technique technique, int zero, boolean offload) {

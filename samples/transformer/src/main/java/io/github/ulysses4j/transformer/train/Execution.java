@@ -20,7 +20,8 @@ import java.util.function.Function;
  * @param dataParallel the groups that take different rows; the ranks of each share a sequence
  * @param zero the ZeRO stage, over all ranks
  * @param attention makes a group's attention
- * @param offload opens the storage of checkpoints and optimizer state, if not the device's own
+ * @param offload opens the storage of saved activations and optimizer state, if not the device's
+ *     own
  */
 public record Execution(
     int dataParallel,

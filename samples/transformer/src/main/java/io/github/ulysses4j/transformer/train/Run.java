@@ -137,7 +137,7 @@ public final class Run implements AutoCloseable {
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage());
     }
-    // The step's own count includes the output and its lse, which are in the checkpoint.
+    // The step's own count includes the output and its lse, which are saved activations.
     double token = config.heads() * (config.dim() * plan.recipe().dtype().byteSize() + 4.0);
     Training job = plan.execution().training(config, plan.recipe(), groups.world().size());
     return (long) StepMemory.of(job, setup.tokens(), 0, step - setup.tokens() * token).total();

@@ -30,6 +30,7 @@ class FindingsTest {
         arguments(CONFIG, Seeds.YARN.replace(": 32,", ": 1e-320,"), "gives no frequencies"),
         arguments(CONFIG, "{\"a\":".repeat(40), "past a limit: Document nesting depth (33)"),
         arguments(CONFIG, Seeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "\":1,"), "x..."),
+        arguments(CONFIG, Seeds.CONFIG.replace(": 1,", ": 1"), "not valid JSON on line 3"),
         arguments(CHECKPOINT, index("model-step2", "\\ud800"), "in the locale's characters"),
         arguments(CHECKPOINT, state("a.txt", "a\\u0000"), "in the locale's characters"),
         arguments(CHECKPOINT, state("f32", "f16"), "dtype is 'f16'"),

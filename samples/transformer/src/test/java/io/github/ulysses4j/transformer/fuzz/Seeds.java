@@ -106,7 +106,7 @@ final class Seeds {
       case HARDWARE ->
           Stream.of(
               Hardware.named("mi300x").toString(),
-              "# Ours\nname = Zoë's\nbase = h100\nnode.ranks = 1\nnetwork.bandwidth = 12.5 # GB/s\n");
+              "# Ours\nname = Zoë's\nbase = h100\nnode.ranks\u00a0= 1\nnetwork.bandwidth = 12.5 # GB/s\n");
     };
   }
 }

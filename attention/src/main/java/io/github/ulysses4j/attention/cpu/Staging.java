@@ -10,14 +10,14 @@ import java.util.Arrays;
  * Moves a strip's tokens between a tensor's rows and the columns of its panels. It takes a panel at
  * a time: the rows of one head share few cache sets, so a whole strip of them would evict itself.
  */
-final class Columns {
+final class Staging {
   /** The last panel's tokens, as a wide matrix. */
   final int staged;
 
   private final int old;
   private final PanelKernels kernels;
 
-  Columns(PanelKernels kernels, Workspace workspace) {
+  Staging(PanelKernels kernels, Workspace workspace) {
     this.kernels = kernels;
     staged = workspace.reserve(PANEL * WIDE);
     old = workspace.reserve(PANEL * WIDE);
