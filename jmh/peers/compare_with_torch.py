@@ -142,10 +142,15 @@ def measure(args: argparse.Namespace) -> tuple[Results, dict[str, Any]]:
 
 
 def processor_name() -> str:
+    """With the family and model, since a virtual machine's name may give no generation."""
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
-    match = re.search(r"^model name\s*: (.*)", text, re.MULTILINE)
-    return match[1] if match else platform.processor() or platform.machine()
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)", text, re.MULTILINE))
+    if not {"model name", "cpu family", "model"} <= facts.keys():
+        return platform.processor() or platform.machine()
+    return (
+        f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+    )
 
 
 def java_version() -> str:
