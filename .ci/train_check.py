@@ -209,6 +209,15 @@ def million(_: argparse.Namespace) -> bool:
     )
 
 
+def await_new_file(run: subprocess.Popen[bytes], folder: str) -> None:
+    def names() -> set[str]:
+        return {name for _, _, files in os.walk(folder) for name in files}
+
+    before = names()
+    while run.poll() is None and names() <= before:
+        time.sleep(0.0005)
+
+
 def kills(args: argparse.Namespace) -> bool:
     """Runs that are killed and resumed end with the bits of an unbroken one."""
     options = "--seq 64 --steps 80 --dtype bf16 --schedule cosine --save-every 1 --resume --save"
@@ -222,20 +231,24 @@ def kills(args: argparse.Namespace) -> bool:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         ) as run:
-            if killed % 5 > 0:  # the others may die while they start and load
+            if killed % 5 == 0:  # it may die while it starts and loads
+                time.sleep(chance.uniform(0, 2.5))
+            else:
                 next(iter(run.stdout or []), None)
-            time.sleep(chance.uniform(0, 1 if killed % 5 > 0 else 2.5))
+                time.sleep(chance.uniform(0, 1))
+            if killed % 5 > 2:  # on a busy machine, chance alone may miss every save
+                await_new_file(run, "broken")
             run.kill()
         if run.returncode != -9:
             break
         killed += 1
         saving += len(contents("broken")) not in (0, 1, whole)
     train(f"{options} broken")
+    same = contents("broken") == contents("unbroken")
     return verdict(
-        run.returncode in (0, -9)
-        and saving > 0
-        and contents("broken") == contents("unbroken"),
-        f"the same files after {killed} kills, {saving} of them in a save (seed {args.seed})",
+        run.returncode in (0, -9) and saving > 0 and same,
+        f"{'the same' if same else 'other'} files after {killed} kills, "
+        f"{saving} of them in a save (seed {args.seed})",
     )
 
 
