@@ -244,11 +244,12 @@ def kills(args: argparse.Namespace) -> bool:
         killed += 1
         saving += len(contents("broken")) not in (0, 1, whole)
     train(f"{options} broken")
-    same = contents("broken") == contents("unbroken")
+    unshared = contents("broken").items() ^ contents("unbroken").items()
+    differing = sorted({str(name) for name, _ in unshared})
     return verdict(
-        run.returncode in (0, -9) and saving > 0 and same,
-        f"{'the same' if same else 'other'} files after {killed} kills, "
-        f"{saving} of them in a save (seed {args.seed})",
+        run.returncode in (0, -9) and saving > 0 and not differing,
+        f"after {killed} kills, {saving} of them in a save (seed {args.seed}), "
+        f"the files that differ are {differing}",
     )
 
 

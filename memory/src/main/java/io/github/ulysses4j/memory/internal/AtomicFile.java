@@ -44,6 +44,7 @@ public final class AtomicFile {
   private AtomicFile(Path target) {
     this.target = target;
     // Not made from the target's name, which may already be as long as a name can be.
+    // Checkpoint folders know this form, to delete what a killed process leaves.
     this.temporary = target.resolveSibling(".ulysses4j-" + UUID.randomUUID() + ".tmp");
   }
 

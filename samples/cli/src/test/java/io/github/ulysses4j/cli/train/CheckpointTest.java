@@ -18,6 +18,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
@@ -63,6 +64,20 @@ class CheckpointTest {
 
     assertThat(Training.losses(run))
         .containsExactly(Arrays.copyOfRange(expected, 2, 5), within(1e-5));
+  }
+
+  @Test
+  void resumingDeletesTheDraftsOfAKilledRunAndNoOtherFile() throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    Files.writeString(saved.resolve("notes.tmp"), "the user's");
+    Map<String, ByteBuffer> before = Training.contents(saved);
+    for (Path place : List.of(saved, saved.resolve("training"))) {
+      Files.writeString(place.resolve(".ulysses4j-" + UUID.randomUUID() + ".tmp"), "half");
+    }
+
+    training.run("--steps 1 --resume --save", saved).succeeded();
+
+    assertThat(Training.contents(saved)).isEqualTo(before);
   }
 
   /** Never rewrite that folder: users have ones like it. */

@@ -19,6 +19,8 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Predicate;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -32,6 +34,9 @@ final class SaveFolder implements AutoCloseable {
 
   private static final String PARTIAL = ".ulysses-partial";
   private static final String TRAINING = "training";
+
+  /** What {@code Safetensors.write} calls a file until it is in place. */
+  private static final Pattern DRAFT = Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp");
 
   /** Closing any channel to a file drops the process's lock on it, so none is opened twice. */
   private static final Set<Path> CLAIMED = ConcurrentHashMap.newKeySet();
@@ -60,6 +65,7 @@ final class SaveFolder implements AutoCloseable {
         requireOurs(folder, resumed); // another run may have saved and ended meanwhile
         Files.createDirectories(folder.resolve(TRAINING));
         claimed.prune();
+        claimed.delete(DRAFT.asMatchPredicate()); // a killed run's: no rank of ours writes yet
         folder.resolve(PARTIAL).toFile().deleteOnExit();
         return claimed;
       } catch (IOException | RuntimeException e) {
@@ -179,11 +185,14 @@ final class SaveFolder implements AutoCloseable {
   void prune() throws IOException {
     Set<String> needed = Manifest.find(folder).map(it -> it.checksums().keySet()).orElse(Set.of());
     Files.deleteIfExists(folder.resolve(PARTIAL));
+    delete(name -> Manifest.STEP_FILE.matcher(name).matches() && !needed.contains(name));
+  }
+
+  private void delete(Predicate<String> isSpare) throws IOException {
     for (Path place : List.of(folder, folder.resolve(TRAINING))) {
       try (Stream<Path> files = Files.list(place)) {
         for (Path file : files.toList()) {
-          String name = folder.relativize(file).toString();
-          if (Manifest.STEP_FILE.matcher(name).matches() && !needed.contains(name)) {
+          if (isSpare.test(folder.relativize(file).toString())) {
             Files.deleteIfExists(file);
           }
         }
