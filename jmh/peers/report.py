@@ -52,23 +52,32 @@ def spell(seconds: float) -> str:
 
 
 class Jmh:
-    """One run of `ulysses bench`. Called with a method and parameters, it gives the best seconds."""
+    """Runs of `ulysses bench`. Called with a method and parameters, it gives the best seconds.
 
-    def __init__(self, arguments: str, *more: str) -> None:
-        with tempfile.NamedTemporaryFile() as file:
-            output = "-rf", "json", "-rff", file.name
-            run([LAUNCHER, "bench", *arguments.split(), *more, *output])
-            self.results: list[dict[str, Any]] = json.loads(Path(file.name).read_text())
+    JMH finishes one benchmark before the next, so a busy spell on the host would fall on one side
+    of a comparison. Several rounds make them take turns.
+    """
+
+    def __init__(self, arguments: str, *more: str, rounds: int = 1) -> None:
+        self.rounds: list[list[dict[str, Any]]] = []
+        for _ in range(rounds):
+            with tempfile.NamedTemporaryFile() as file:
+                output = "-rf", "json", "-rff", file.name
+                run([LAUNCHER, "bench", *arguments.split(), *more, *output])
+                self.rounds.append(json.loads(Path(file.name).read_text()))
 
     def __call__(self, method: str, **parameters: str) -> float:
-        (metric,) = (
-            result["primaryMetric"]
-            for result in self.results
-            if result["benchmark"].endswith(f".{method}")
-            and parameters.items() <= result.get("params", {}).items()
-        )
-        best: float = min(min(fork) for fork in metric["rawData"])
-        return best * UNITS[metric["scoreUnit"].removesuffix("/op")]
+        times: list[float] = []
+        for results in self.rounds:
+            (metric,) = (
+                result["primaryMetric"]
+                for result in results
+                if result["benchmark"].endswith(f".{method}")
+                and parameters.items() <= result.get("params", {}).items()
+            )
+            unit = UNITS[metric["scoreUnit"].removesuffix("/op")]
+            times += (min(fork) * unit for fork in metric["rawData"])
+        return min(times)
 
     def peak(self) -> float:
         return 1024 * PEAK_FLOPS_PER_ITEM / self("peak", items="1024")
@@ -105,7 +114,8 @@ def collectives(args: argparse.Namespace) -> Iterator[Row]:
 def kernel(_: argparse.Namespace) -> Iterator[Row]:
     jmh = Jmh(
         "Kernel.*(varied|peak) -p seq=16K -p dim=64,128 -p variant=PLAIN,NARROW,BLOCKS"
-        " -jvmArgsAppend -Dulysses4j.threads=1"
+        " -wi 0 -i 2 -r 1 -jvmArgsAppend -Dulysses4j.threads=1",
+        rounds=3,
     )
     masks = {"NARROW": "a window", "BLOCKS": "128-token blocks"}
     for dim in (64, 128):
@@ -125,9 +135,9 @@ def kernel(_: argparse.Namespace) -> Iterator[Row]:
 
 
 def matmul(_: argparse.Namespace) -> Iterator[Row]:
-    jmh = Jmh("Matmul|Kernel.*peak -p dtype=F32 -p layer=4Kx512x2816")
+    jmh = Jmh("Matmul|Kernel.*peak -p dtype=F32 -p layer=4Kx512x2816", rounds=2)
     least = 2 * 4096 * 512 * 2816 / jmh.peak()
-    for result in jmh.results:
+    for result in jmh.rounds[0]:
         if product := result["params"].get("product"):
             case = f"Matmul 4096 × 512 × 2816, {product.lower().replace('_', ' ')}"
             yield Row(
