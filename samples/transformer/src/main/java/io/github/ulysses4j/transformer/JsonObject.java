@@ -23,6 +23,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,6 +36,10 @@ public final class JsonObject {
 
   /** Values, names and brackets. Each becomes an object, so this bounds the heap that they take. */
   private static final int MAX_TOKENS = 1 << 24;
+
+  /** Jackson's messages end with its own places and settings, which a user cannot act on. */
+  private static final Pattern PARSER_DETAILS =
+      Pattern.compile("(?s)(\\?? \\((start marker|for \\w+ start|not recognized as)|: enable `).*");
 
   private static final int MAX_SHOWN = 60;
   private static final JsonFactory FACTORY =
@@ -96,7 +101,7 @@ public final class JsonObject {
           "%s is not valid JSON%s: %.300s. Mend it.",
           where,
           placeOf(e, text),
-          String.valueOf(problem).replaceFirst("(?s) \\((start marker|for \\w+ start).*", ""));
+          PARSER_DETAILS.matcher(String.valueOf(problem)).replaceFirst(""));
     }
   }
 
@@ -228,9 +233,17 @@ public final class JsonObject {
   /** Returns a refusal that names the field, its value and the rule. */
   public Refusal refusal(String name, String rule) {
     Object value = fields.get(name);
-    String shown =
-        value == null ? "missing" : value instanceof String ? "'" + value + "'" : "" + value;
-    return new Refusal("In %s, %s is %s, but %s.", where, shortened(name), shortened(shown), rule);
+    String shown = value == null ? "missing" : show(value);
+    return new Refusal("In %s, %s is %s, but %s.", where, shortened(name), shown, rule);
+  }
+
+  /** Spells a value for a message, so that a number in quotes cannot pass for a number. */
+  public static String show(@Nullable Object value) {
+    if (value instanceof String text) {
+      String quoted = shortened("'" + text + "'");
+      return quoted.matches("'([-+.\\deE]*\\d|true|false)'") ? "the string " + quoted : quoted;
+    }
+    return shortened(String.valueOf(value));
   }
 
   private static String shortened(String text) {

@@ -58,6 +58,10 @@ final class JsonLinesFile extends DataFile {
   }
 
   private JsonObject parse(long offset, long end, long line) {
+    if (at(offset) == '[') {
+      throw new Refusal(
+          "%s is not a JSON object. jq -c '.[]' makes JSON Lines of an array.", where(line));
+    }
     return JsonObject.parse(where(line), range(offset, end));
   }
 
@@ -89,11 +93,11 @@ final class JsonLinesFile extends DataFile {
           && (JsonObject.isWhole(id, 0, vocabulary - 1)
               || (labels && id.doubleValue() == Row.IGNORED)))) {
         throw new Refusal(
-            "In %s, %s[%d] is %.40s, but this model's ids are the whole numbers from 0 to %d%s.",
+            "In %s, %s[%d] is %s, but this model's ids are the whole numbers from 0 to %d%s.",
             where(line),
             field,
             i,
-            values.get(i),
+            JsonObject.show(values.get(i)),
             vocabulary - 1,
             labels ? ", and -100 is ignored" : "");
       }

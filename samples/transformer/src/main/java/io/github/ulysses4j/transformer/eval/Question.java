@@ -48,7 +48,7 @@ record Question(
 
   /** Reads a line. ∞Bench's lines do not name their set, so the file's name does. */
   static Question of(JsonObject json, String fileName, String where) {
-    String named = json.has("dataset") ? json.text("dataset") : fileName;
+    String named = json.has("dataset") ? json.text("dataset").strip() : fileName;
     String set = named.toLowerCase(Locale.ROOT).replaceFirst("_e$", ""); // LongBench-E
     require(
         !NOT_QUESTIONS.contains(set),
@@ -134,7 +134,8 @@ record Question(
 
   /** Returns the prompt, with another context in the place of its own. */
   String prompt(Templates templates, String shown) {
-    if (set.matches("triviaqa(_e)?")) { // its context is solved examples, and its input one more
+    if (set.matches(
+        "(?i)triviaqa(_e)?")) { // its context is solved examples, and its input one more
       return shown + "\n" + text;
     }
     String listed =

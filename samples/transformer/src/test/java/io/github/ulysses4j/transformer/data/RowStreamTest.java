@@ -88,7 +88,8 @@ class RowStreamTest {
       textBlock =
           """
           {"text": "a"                                     | is not valid JSON
-          [1, 2]                                           | is not a JSON object
+          [1, 2]                                           | makes JSON Lines of an array
+          7                                                | is not a JSON object
           {"text": "a"} {"text": "b"}                      | goes on after its JSON object
           {"txt": "a"}                                     | a line needs text or input_ids
           {"text": 3}                                      | text is 3, but it must be a string
@@ -96,6 +97,7 @@ class RowStreamTest {
           {"input_ids": [1, 256]}                          | input_ids[1] is 256
           {"input_ids": [-100]}                            | input_ids[0] is -100
           {"input_ids": [1.5]}                             | input_ids[0] is 1.5
+          {"input_ids": ["1"]}                             | input_ids[0] is the string '1'
           {"input_ids": [null]}                            | input_ids[0] is null
           {"input_ids": [18446744073709551617]}            | input_ids[0] is 18446744073709551617
           {"input_ids": [1], "labels": [-1]}               | labels[0] is -1

@@ -11,6 +11,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The lines have the benchmarks' fields, and words of our own. */
 class ScoringTest {
@@ -82,8 +83,13 @@ class ScoringTest {
   })
   void aSetWhoseLinesAskNothingGetsItsQuestion(String set, String asked) {
     assertThat(parse(set, "'answers': ['1']").prompt(Templates.builtIn(), "")).contains(asked);
-    assertThat(parse("triviaqa", "'answers': ['1']").prompt(Templates.builtIn(), "x"))
-        .isEqualTo("x\nWho?");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"triviaqa", "TriviaQA_E", " triviaqa "})
+  void aSetIsKnownInAnyCaseAndSpacing(String set) {
+    String fields = "'dataset': '%s', 'answers': ['1']".formatted(set);
+    assertThat(parse("file", fields).prompt(Templates.builtIn(), "x")).isEqualTo("x\nWho?");
   }
 
   @Test

@@ -71,7 +71,7 @@ class ModelConfigTest {
           "num_key_value_heads": 3                              | must divide num_attention_heads
           "head_dim": 7                                         | need an even one
           "hidden_size": 30                                     | hidden_size is 30
-          "vocab_size": "100"                                   | vocab_size is '100'
+          "vocab_size": "100"                                   | vocab_size is the string '100'
           "num_hidden_layers": 0                                | num_hidden_layers is 0
           "rms_norm_eps": 0                                     | rms_norm_eps is 0
           "pad_token_id": 100                                   | pad_token_id is 100
