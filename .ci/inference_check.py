@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks `ulysses generate` against the model cases, and that a model learns the needle task."""
 
 import argparse

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Interrupts every command, and checks that it leaves no half-written file and no process.
 
 Each gets SIGINT as from a terminal, or SIGTERM as from a scheduler: at a random moment, and as soon

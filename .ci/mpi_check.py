@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks `attend` under mpirun: lost ranks, a long run's memory, and a build that all need.
 
     mpi_check.py MPIRUN [stop] [term] [soak] [build]

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Takes each barrier, wait and fence out of the attention kernels' PTX in turn. A test must then fail.
 
 Those whose removal cannot change a result are listed in harmless-mutants.txt, with the reason.

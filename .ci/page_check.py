@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks the pages of `ulysses compare` and `eval` in Chromium, or takes the README's picture."""
 
 import argparse

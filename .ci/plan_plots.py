@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Draws the plots of docs/communication.md from `ulysses plan`, and prints their figures.
 
 Run it with a Python that has matplotlib. It measures nothing, so it gives the same files anywhere.

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Holds the cost model's times to measurements on this machine, and `auto` to the best strategy.
 
 Run it while nothing else does. A neighbour on a shared host can slow a calibration, or the steps that

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks that the fast attention kernels use tensor cores and no local memory, in every cubin.
 
 Hopper's must have their products and their loads in loops, and the registers at entry that their

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks how traffic and memory scale, through the command, up to a million tokens."""
 
 import json

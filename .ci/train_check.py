@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks `ulysses train` at sizes, and under mishaps, that take too long for the tests.
 
 Run it with a Python that has transformers and matplotlib. Name parts to run only those.
