@@ -128,12 +128,15 @@ class StreamOrderTest {
   @ParameterizedTest
   @EnumSource
   void pinnedTensorsTravelToo(Kind kind) {
+    // Pinning may wait for this process's NCCL kernels, and here the "processes" share one.
+    var allocated = new Phaser(2);
     worlds(kind)
         .run(
             2,
             (world, _) -> {
               try (var pinned = TensorArena.on(((CudaDevice) world.device()).pinned())) {
                 Tensor values = strided(pinned, 3, 4).fill(world.rank() + 1);
+                allocated.arriveAndAwaitAdvance();
                 world.allReduce(values).await();
                 assertThat(values.toFloatArray()).containsOnly(3);
               }
