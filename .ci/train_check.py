@@ -27,7 +27,6 @@ TECHNIQUES = [
     "--recompute",
     "--tile 1K",
     "--offload .",
-    "--dtype bf16",
 ]
 
 Steps = list[dict[str, Any]]
