@@ -64,22 +64,31 @@ final class Masks {
     start = Math.max(rowStart, band.start(column));
     end = Math.min(rowEnd, band.end(column + columns));
     if (blocks != null) {
-      int size = blocks.blockSize();
-      while (start < end && !showsAny(blocks, head, column, columns, start)) {
-        start += size - (firstRow + start) % size;
-      }
-      while (start < end && !showsAny(blocks, head, column, columns, end - 1)) {
-        end -= 1 + (firstRow + end - 1) % size;
-      }
+      trimToBlocks(blocks, firstHead + head, firstColumn + column, columns);
     }
     return start < end;
   }
 
-  private boolean showsAny(BlockMask mask, int head, long column, int columns, long row) {
+  private void trimToBlocks(BlockMask mask, int head, long column, int columns) {
     int size = mask.blockSize();
-    long last = (firstColumn + column + columns - 1) / size;
-    for (long block = (firstColumn + column) / size; block <= last; block++) {
-      if (mask.shows(firstHead + head, block, (firstRow + row) / size)) {
+    long left = column / size;
+    long right = (column + columns - 1) / size;
+    for (long y = (firstRow + start) / size; start < end; y++) {
+      if (showsAny(mask, head, left, right, y)) {
+        break;
+      }
+      start = (y + 1) * size - firstRow;
+    }
+    if (start < end) {
+      for (long y = (firstRow + end - 1) / size; !showsAny(mask, head, left, right, y); y--) {
+        end = y * size - firstRow;
+      }
+    }
+  }
+
+  private static boolean showsAny(BlockMask mask, int head, long left, long right, long y) {
+    for (long x = left; x <= right; x++) {
+      if (mask.shows(head, x, y)) {
         return true;
       }
     }

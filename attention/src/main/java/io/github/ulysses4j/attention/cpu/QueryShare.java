@@ -25,9 +25,13 @@ final class QueryShare {
   private final int sums;
 
   private int queries;
+  private boolean hasSums;
+
+  // The gathered columns, and the rows that any of them sees.
   private int runStart;
   private int runEnd;
-  private boolean hasSums;
+  private int rowStart;
+  private int rowEnd;
 
   QueryShare(Tensor dq, PanelKernels kernels, int width, Workspace workspace) {
     this.dq = new Rows(dq);
@@ -62,16 +66,24 @@ final class QueryShare {
       flush(w);
       runStart = column;
     }
+    if (column == runStart) {
+      rowStart = row;
+      rowEnd = row + rows;
+    }
+    int earlier = column - runStart;
+    clearRows(w, gathered, earlier, row, rowStart);
+    clearRows(w, gathered, earlier, rowEnd, row + rows);
+    clearRows(w, gathered + earlier, PANEL, rowStart, row);
+    clearRows(w, gathered + earlier, PANEL, row + rows, rowEnd);
     runEnd = column + columns;
-    int panel = gathered + column - runStart;
-    clearRows(w, panel, 0, row);
-    clearRows(w, panel, row + rows, queries);
-    return panel + row * WIDE;
+    rowStart = Math.min(rowStart, row);
+    rowEnd = Math.max(rowEnd, row + rows);
+    return gathered + earlier + row * WIDE;
   }
 
-  private static void clearRows(float[] w, int panel, int from, int to) {
+  private static void clearRows(float[] w, int wide, int columns, int from, int to) {
     for (int row = from; row < to; row++) {
-      Arrays.fill(w, panel + row * WIDE, panel + row * WIDE + PANEL, 0);
+      Arrays.fill(w, wide + row * WIDE, wide + row * WIDE + columns, 0);
     }
   }
 
@@ -80,9 +92,15 @@ final class QueryShare {
     if (runStart == runEnd) {
       return;
     }
+    int groupsEnd = Math.min(queries, rowStart + Math.ceilDiv(rowEnd - rowStart, GROUP) * GROUP);
+    clearRows(w, gathered, runEnd - runStart, rowEnd, groupsEnd);
+    if (!hasSums) {
+      clearRows(w, sums, dq.dim, 0, rowStart);
+      clearRows(w, sums, dq.dim, groupsEnd, queries);
+    }
     for (int panel = 0; panel < Tiles.panels(dq.dim); panel++) {
       int keys = keyPanels + panel * keyPanelSize + runStart * PANEL;
-      for (int row = 0; row < queries; row += GROUP) {
+      for (int row = rowStart; row < rowEnd; row += GROUP) {
         int at = sums + row * WIDE + panel * PANEL;
         kernels.multiply(w, at, WIDE, gathered + row * WIDE, keys, runEnd - runStart, hasSums);
       }
