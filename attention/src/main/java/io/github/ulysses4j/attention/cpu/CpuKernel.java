@@ -19,7 +19,10 @@ import java.util.function.LongConsumer;
 /** FlashAttention-2 on the CPU: cuts a checked call into work items for the device's threads. */
 public final class CpuKernel implements LocalAttention {
   /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
-  static final int WIDEST_STRIP = 1024;
+  private static final int WIDE_STRIP = 1024;
+
+  /** Under a block mask, only some of a strip's queries use each tile that it packs. */
+  static final int WIDEST_STRIP = 2048;
 
   /** Below this, packing takes more time than evening out the threads' loads saves. */
   private static final int NARROW_STRIP = 256;
@@ -97,7 +100,8 @@ public final class CpuKernel implements LocalAttention {
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
     long threads = device.workers().threads();
-    for (int width = WIDEST_STRIP; width > NARROWEST_STRIP; width /= 2) {
+    int widest = call.options().blockMask().isPresent() ? WIDEST_STRIP : WIDE_STRIP;
+    for (int width = widest; width > NARROWEST_STRIP; width /= 2) {
       long wanted = width > NARROW_STRIP ? ITEMS_PER_THREAD * threads : threads;
       if (rows * Math.ceilDiv(call.q().size(1), width) >= wanted) {
         return width;
@@ -108,7 +112,7 @@ public final class CpuKernel implements LocalAttention {
 
   /** dQ is summed strip by strip, so this depends on the call alone. */
   private static int keyStripWidth(AttentionCall call) {
-    return Math.clamp(Long.highestOneBit(call.k().size(1) / KEY_STRIPS), Tiles.TILE, WIDEST_STRIP);
+    return Math.clamp(Long.highestOneBit(call.k().size(1) / KEY_STRIPS), Tiles.TILE, WIDE_STRIP);
   }
 
   @Override

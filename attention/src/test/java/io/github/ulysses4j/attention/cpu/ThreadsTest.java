@@ -33,7 +33,8 @@ class ThreadsTest {
         AttentionCase.withEveryOption(300).dtype(BF16),
         new AttentionCase(2200).heads(1, 1).causal(),
         new AttentionCase(700).keys(1100).heads(2, 1).window(300, 70).alibi(),
-        new AttentionCase(1100).heads(1, 1).blocks(50, false).alibi());
+        new AttentionCase(1100).heads(1, 1).blocks(50, false).alibi(),
+        new AttentionCase(2200).keys(300).heads(2, 1).blocks(128, true).dropout(0.25f));
   }
 
   @ParameterizedTest
