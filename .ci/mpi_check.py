@@ -153,6 +153,7 @@ def check_loss(job: Job, rank: int, sent: signal.Signals, when: str) -> bool:
         "ranks are left": bool(job.living_ranks()),
         "the output's folder has changed": not job.left_output_alone(),
         "no message names the rank": sent == signal.SIGSTOP and not named,
+        "a signal is called unexpected": "Unexpected failure" in job.errors(),
     }
     found = [fault for fault, happened in faults.items() if happened]
     detail = f"{found}\n{job.errors()}" if found else "".join(named[:1])

@@ -196,13 +196,25 @@ public final class ProcessCrew implements Crew {
       throw announce(team, e);
     } catch (IOException | RuntimeException | Error e) {
       abort(team, e);
+      if (!withdraw(hook)) {
+        // Hooks run in no order, so the library's may have failed the world before ours did.
+        var stopped = new Failures.Stopped();
+        stopped.addSuppressed(e);
+        throw stopped;
+      }
       throw e;
     } finally {
-      try {
-        Runtime.getRuntime().removeShutdownHook(hook);
-      } catch (IllegalStateException _) {
-        // It is running.
-      }
+      var _ = withdraw(hook);
+    }
+  }
+
+  /** Removes a hook, and returns false if the process is already ending. */
+  private static boolean withdraw(Thread hook) {
+    try {
+      Runtime.getRuntime().removeShutdownHook(hook);
+      return true;
+    } catch (IllegalStateException _) {
+      return false;
     }
   }
 
