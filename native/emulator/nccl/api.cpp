@@ -5,6 +5,7 @@
 #include "group.h"
 #include "jobs.h"
 #include "process.h"
+#include "settings.h"
 
 namespace emulator::nccl {
 namespace {
@@ -114,7 +115,7 @@ using namespace emulator::nccl;
 ncclResult_t ncclGetVersion(int* version) {
   return call(__func__, [&](Lock&) {
     requirePointer(version);
-    *version = NCCL_VERSION_CODE;
+    *version = actingVersion();
     return ncclSuccess;
   });
 }

@@ -1,11 +1,11 @@
 #include "communicator.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "deadlock.h"
 #include "process.h"
+#include "settings.h"
 
 namespace emulator::nccl {
 namespace {
@@ -13,11 +13,6 @@ namespace {
 using library::text;
 
 constexpr std::chrono::milliseconds kCancellationCheck{50};
-
-bool deadPeersGiveErrors() {
-  const char* setting = std::getenv("NCCL_EMULATOR_REMOTE_ERRORS");
-  return setting != nullptr && std::string(setting) == "1";
-}
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "process.h"
+#include "settings.h"
 
 namespace emulator::nccl {
 namespace {
@@ -28,6 +29,7 @@ void takeSeat(const Segment& segment, int rank, int ranks, int device) {
   if (member.claimed.exchange(true))
     return segment.raiseFault(ncclInvalidUsage, text("two ranks both claim to be rank ", rank));
   segment.markAlive(rank);
+  member.host = hostHash();
   member.device = device;
   member.joined = true;
   if (segment.everyoneJoined()) segment.ringAll();
@@ -40,12 +42,14 @@ class JoinJob : public Job {
       takeSeat(self.segment(), self.rank, self.ranks, self.place.device);
     if (self.segment().shared().faultClaimed || !self.segment().everyoneJoined()) return false;
     process().dropUsedInvitations();
+    if (ranksMayShareAGpu()) return true;
     for (int second = 1; second < self.ranks; ++second) {
       for (int first = 0; first < second; ++first) {
-        if (self.member(first).device != self.member(second).device) continue;
-        self.segment().raiseFault(ncclInvalidUsage, text("duplicate GPU: ranks ", first, " and ",
-                                                         second, " both have a context of device ",
-                                                         self.member(first).device, " current"));
+        const Member &one = self.member(first), &other = self.member(second);
+        if (one.host != other.host || one.device != other.device) continue;
+        self.segment().raiseFault(ncclInvalidUsage,
+                                  text("duplicate GPU: ranks ", first, " and ", second,
+                                       " both have a context of device ", one.device, " current"));
         return false;
       }
     }

@@ -58,6 +58,7 @@ struct Member {
   std::atomic<bool> claimed;
   std::atomic<bool> joined;
   std::atomic<bool> finalized;
+  uint64_t host;
   int device;
   /// Two for each split: one once `offer` is written, one once everyone's has been read.
   std::atomic<uint64_t> splitSteps;

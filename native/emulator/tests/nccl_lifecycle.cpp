@@ -4,6 +4,23 @@
 
 using namespace test;
 
+namespace {
+
+/// Starts two ranks on device 0, and changes NCCL_HOSTID between them.
+ncclResult_t initTwoOnOneGpu() {
+  ncclUniqueId id = newId();
+  ncclConfig_t config;
+  config.blocking = 0;
+  std::vector<Rank> ranks{Rank(0, 0), Rank(1, 0)};
+  for (Rank& rank : ranks) {
+    setenv("NCCL_HOSTID", std::to_string(rank.index).c_str(), 1);
+    CHECK_EQ(ncclCommInitRankConfig(&rank.comm, 2, id, rank.index, &config), ncclInProgress);
+  }
+  return settle(ranks[0].comm);
+}
+
+}  // namespace
+
 TEST(splitsByColorAndOrdersByKey) {
   onThreads(5, [](Rank& rank) {
     for (int round = 0; round < 3; ++round) {
@@ -126,6 +143,31 @@ TEST(refusesRanksThatDisagreeAtInit) {
   CHECK_REFUSED(initWith(1, 3, 1), ncclInvalidUsage, "mismatched rank counts");
   CHECK_REFUSED(initWith(1, 2, 0), ncclInvalidUsage, "both claim to be rank 0");
   CHECK_EQ(cuEmulatorCounter("liveHandles"), 0);
+}
+
+TEST(threadsCannotShareAGpuBefore230) {
+  setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
+  CHECK_REFUSED(initTwoOnOneGpu(), ncclInvalidUsage, "duplicate GPU");
+}
+
+TEST(threadsCannotShareAGpuUnasked) {
+  setenv("NCCL_EMULATOR_VERSION", "2.30.7", 1);
+  CHECK_REFUSED(initTwoOnOneGpu(), ncclInvalidUsage, "duplicate GPU");
+}
+
+TEST(threadsShareAGpuOnRequestFrom230) {
+  setenv("NCCL_EMULATOR_VERSION", "2.30.7", 1);
+  setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
+  CHECK_OK(initTwoOnOneGpu());
+}
+
+TEST(givesTheChosenVersionAndRefusesABadOne) {
+  int version;
+  setenv("NCCL_EMULATOR_VERSION", "2.23", 1);
+  CHECK_REFUSED(ncclGetVersion(&version), ncclInvalidUsage, "NCCL_EMULATOR_VERSION is \"2.23\"");
+  setenv("NCCL_EMULATOR_VERSION", "2.23.4", 1);
+  CHECK_OK(ncclGetVersion(&version));
+  CHECK_EQ(version, 22304);
 }
 
 TEST(validatesTheConfigAndAcceptsAnOlderOne) {

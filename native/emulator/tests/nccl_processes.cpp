@@ -9,13 +9,16 @@ using namespace test;
 
 namespace {
 
+int ownIndex() { return arguments().empty() ? 0 : std::stoi(arguments()[0]); }
+
 /// Joins a communicator of processes. The case's own process is rank 0, and starts the others,
 /// which run the same case.
 struct ProcessRank : Rank {
-  explicit ProcessRank(int ranks) : Rank(arguments().empty() ? 0 : std::stoi(arguments()[0])) {
+  explicit ProcessRank(int ranks, int device = ownIndex(), ncclResult_t expected = ncclSuccess)
+      : Rank(ownIndex(), device) {
     ncclUniqueId id = index == 0 ? newId() : decode(arguments()[1]);
     for (int peer = 1; index == 0 && peer < ranks; ++peer) start(peer, encode(id));
-    CHECK_OK(ncclCommInitRank(&comm, ranks, id, index));
+    CHECK_EQ(ncclCommInitRank(&comm, ranks, id, index), expected);
   }
 
   /// Waits for the other ranks, each of which must end with this wait status.
@@ -82,6 +85,22 @@ TEST(exchangesSplitsAndReduces) {
   CHECK_EQ(rank.download(rank.buffer, 2), Ints{20, rank.index < 2 ? 3 : 7});
   CHECK_OK(ncclCommDestroy(half));
   CHECK_OK(ncclCommDestroy(rank.comm));
+  rank.awaitPeers();
+}
+
+TEST(processesWithTheirOwnHostIdsShareAGpu) {
+  setenv("CUDA_EMULATOR_DEVICES", "1", 1);
+  setenv("NCCL_HOSTID", std::to_string(ownIndex()).c_str(), 1);
+  ProcessRank rank(4, 0);
+  checkAllToAll(rank, 4, 100);
+  CHECK_OK(ncclCommDestroy(rank.comm));
+  rank.awaitPeers();
+}
+
+TEST(processesWithOneHostIdCannotShareAGpu) {
+  setenv("NCCL_HOSTID", ownIndex() == 1 ? "other" : "same", 1);
+  ProcessRank rank(3, 0, ncclInvalidUsage);
+  CHECK_REPORT("duplicate GPU: ranks 0 and 2");
   rank.awaitPeers();
 }
 

@@ -12,7 +12,8 @@ namespace test {
 using Ints = std::vector<int>;
 
 struct Rank : LibraryGpu {
-  explicit Rank(int index) : LibraryGpu(index), index(index) {}
+  explicit Rank(int index) : Rank(index, index) {}
+  Rank(int index, int device) : LibraryGpu(device), index(index) {}
 
   ncclResult_t send(const int* data, size_t count, int peer) const {
     return ncclSend(data, count, ncclInt32, peer, comm, stream);

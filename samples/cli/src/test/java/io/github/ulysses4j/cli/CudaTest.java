@@ -16,6 +16,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -45,6 +47,19 @@ class CudaTest {
         .containsEntry("/ranks", (double) CudaDevice.count())
         .containsEntry("/check/passed", "true");
     assertThat(report.get("/kernel")).asString().startsWith("cuda");
+  }
+
+  @Test
+  @NeedsGpu(nccl = true, emulator = true)
+  void processesWithTheirOwnHostIdsShareAGpuOverNccl() throws Exception {
+    try (var threads = Executors.newCachedThreadPool()) {
+      Future<Cli> peer = threads.submit(() -> attendOnASharedGpu(1));
+      assertThat(attendOnASharedGpu(0).succeeded().json())
+          .containsEntry("/transport", "nccl")
+          .containsEntry("/processes", 2.0)
+          .containsEntry("/check/passed", "true");
+      assertThat(peer.get().status()).isZero();
+    }
   }
 
   @Test
@@ -154,5 +169,26 @@ class CudaTest {
     assertThat(Cli.run("doctor --device auto --ranks 2 --json").succeeded().json())
         .containsEntry("/selfCheck/device", "cuda")
         .containsEntry("/selfCheck/passed", "true");
+  }
+
+  private Cli attendOnASharedGpu(int rank) throws Exception {
+    return new OtherJvm(Files.createDirectory(folder.resolve("rank" + rank)))
+        .withVariables(
+            Map.of(
+                "CUDA_EMULATOR_DEVICES",
+                "1",
+                "NCCL_HOSTID",
+                "rank-" + rank,
+                "RANK",
+                String.valueOf(rank),
+                "LOCAL_RANK",
+                String.valueOf(rank),
+                "WORLD_SIZE",
+                "2",
+                "LOCAL_WORLD_SIZE",
+                "2",
+                "ULYSSES4J_RENDEZVOUS_DIR",
+                folder.toString()))
+        .run(Main.class, "attend --device cuda" + SMALL);
   }
 }

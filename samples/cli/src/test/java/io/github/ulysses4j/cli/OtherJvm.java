@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
@@ -40,6 +41,12 @@ public final class OtherJvm {
   /** Sends it SIGTERM once the condition holds. */
   public OtherJvm stoppedWhen(BooleanSupplier condition) {
     timeToStop = condition;
+    return this;
+  }
+
+  /** Adds variables to its environment. */
+  OtherJvm withVariables(Map<String, String> variables) {
+    builder.environment().putAll(variables);
     return this;
   }
 

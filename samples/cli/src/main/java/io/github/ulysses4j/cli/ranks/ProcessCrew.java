@@ -174,6 +174,10 @@ public final class ProcessCrew implements Crew {
       firstOf(offers, Offer::binding).ifPresent(notices::add);
       return new Deployment(ranks, ranks, Transport.MPI, List.of(), notices);
     }
+    if (!host.seat().isMpirun()) {
+      // They have met over NCCL, which lets processes with different NCCL_HOSTIDs share a GPU.
+      return new Deployment(ranks, ranks, Transport.NCCL, List.copyOf(names.values()), notices);
+    }
     if (names.size() == ranks) {
       firstOf(offers, Offer::noNccl).ifPresent(why -> notices.add("Copying without NCCL. " + why));
     }

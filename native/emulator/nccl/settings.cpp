@@ -1,0 +1,52 @@
+#include "settings.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "abi.h"
+
+namespace emulator::nccl {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+int chosenVersion() {
+  std::string value = variable("NCCL_EMULATOR_VERSION");
+  if (value.empty()) return NCCL_VERSION_CODE;
+  unsigned minor, patch;
+  char more;
+  if (std::sscanf(value.c_str(), "2.%2u.%2u%c", &minor, &patch, &more) != 2 || minor < 18 ||
+      minor > 30 || patch > 99) {
+    library::refuse(ncclInvalidUsage, "NCCL_EMULATOR_VERSION is \"", value,
+                    "\"; choose a release from 2.18 to 2.30, such as 2.23.4");
+  }
+  return static_cast<int>(20000 + 100 * minor + patch);
+}
+
+}  // namespace
+
+int actingVersion() {
+  static const int version = chosenVersion();
+  return version;
+}
+
+uint64_t hostHash() {
+  static const uint64_t hash = std::hash<std::string>()(variable("NCCL_HOSTID"));
+  return hash;
+}
+
+bool ranksMayShareAGpu() {
+  static const bool enabled = std::atoi(variable("NCCL_MULTI_RANK_GPU_ENABLE").c_str()) != 0;
+  return enabled && actingVersion() >= 23000;
+}
+
+bool deadPeersGiveErrors() {
+  static const bool enabled = variable("NCCL_EMULATOR_REMOTE_ERRORS") == "1";
+  return enabled;
+}
+
+}  // namespace emulator::nccl
