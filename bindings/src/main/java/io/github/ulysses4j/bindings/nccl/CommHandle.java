@@ -94,10 +94,9 @@ final class CommHandle extends CudaResource {
   void operate(Deadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
     operating.lock();
     try {
-      int status = abortingOnFailure(() -> start(deadline, call));
-      if (status == nccl_h.ncclInProgress() || !finished.getAsBoolean()) {
-        settle(deadline, finished);
-      }
+      // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
+      var _ = abortingOnFailure(() -> start(deadline, call));
+      settle(deadline, finished);
     } finally {
       operating.unlock();
     }

@@ -15,8 +15,8 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
-/** On the emulator only, where a GPU that is left waiting harms nothing. */
-@NeedsGpu(devices = 2, nccl = true, emulator = true)
+/** A case that leaves a GPU or a call waiting runs only on the emulator, where that is harmless. */
+@NeedsGpu(nccl = true)
 @Timeout(value = 180, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class NcclFailureTest {
   private static final Duration SHORT = Duration.ofMillis(200);
@@ -25,12 +25,12 @@ class NcclFailureTest {
 
   @BeforeEach
   void countHandles() {
-    handles = Emulator.counter("liveHandles");
+    handles = liveHandles();
   }
 
   @AfterEach
   void everyCommunicatorWasFreed() {
-    assertThat(Emulator.counter("liveHandles")).isEqualTo(handles);
+    assertThat(liveHandles()).isEqualTo(handles);
   }
 
   @Test
@@ -57,6 +57,25 @@ class NcclFailureTest {
   }
 
   @Test
+  void abortOfAnIdleCommunicatorLeavesTheGpuUsable() throws Exception {
+    TestRank.run(
+        1,
+        rank -> {
+          try (var comm = rank.join()) {
+            assertThat(rank.sum(comm, 3)).isEqualTo(3);
+            comm.abort();
+            assertThatIllegalStateException()
+                .isThrownBy(() -> rank.sum(comm, 3))
+                .withMessageContaining("aborted");
+          }
+          try (var next = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, TestRank.PATIENT)) {
+            assertThat(rank.sum(next, 4)).isEqualTo(4);
+          }
+        });
+  }
+
+  @Test
+  @NeedsGpu(devices = 2, emulator = true)
   void latePeerEndsInAnAbortThatFreesTheStream() throws Exception {
     TestRank.run(
         2,
@@ -82,6 +101,7 @@ class NcclFailureTest {
   }
 
   @Test
+  @NeedsGpu(devices = 2, emulator = true)
   void abortFromAnotherThreadEndsACallThatIsWaiting() throws Exception {
     TestRank.run(
         2,
@@ -106,6 +126,7 @@ class NcclFailureTest {
   }
 
   @Test
+  @NeedsGpu(devices = 2, emulator = true)
   void rankLeavesWithoutWaitingForItsPeer() throws Exception {
     TestRank.run(
         2,
@@ -127,6 +148,7 @@ class NcclFailureTest {
   }
 
   @Test
+  @NeedsGpu(devices = 2, emulator = true)
   void blockingCallThatHangsStillTimesOutAndIsAbortedOnceItReturns() throws Exception {
     TestRank.run(
         2,
@@ -143,7 +165,7 @@ class NcclFailureTest {
               assertThat(comm.split(NcclComm.NO_COLOR, 0)).isEmpty();
             }
             comm.abort();
-            while (Emulator.counter("liveHandles") > handles) {
+            while (liveHandles() > handles) {
               Thread.sleep(1);
             }
           }
@@ -151,6 +173,7 @@ class NcclFailureTest {
   }
 
   @Test
+  @NeedsGpu(devices = 2, emulator = true)
   void poolAllocationDoesNotWaitBehindAPeersTransfer() throws Exception {
     TestRank.run(
         2,
@@ -172,5 +195,10 @@ class NcclFailureTest {
             rank.stream.synchronize();
           }
         });
+  }
+
+  /** Only the emulator counts them. */
+  private static long liveHandles() {
+    return Emulator.isActive() ? Emulator.counter("liveHandles") : 0;
   }
 }
