@@ -19,6 +19,10 @@ final class CudaProduct {
                 .formatted(product.a(), product.b(), size, Integer.MAX_VALUE));
       }
     }
+    if (product.a().size(2) == 0) {
+      scale(device, c, product.a().dtype(), product.beta());
+      return;
+    }
     Cublas cublas = device.resources().cublasFor(device.stream());
     withReadable(
         device,
@@ -39,8 +43,27 @@ final class CudaProduct {
                 }));
   }
 
+  /**
+   * A product with no terms leaves {@code beta * c}. Batched cuBLAS has been seen to leave c as it
+   * was instead, so it gets a product of one term, which is zero.
+   */
+  private static void scale(CudaDevice device, Tensor c, DType factors, float beta) {
+    if (beta == 0) {
+      c.fill(0);
+    } else if (beta != 1) {
+      try (var zeros =
+          new Scratch(device, Tensor.placeholder(factors, Math.max(c.size(1), c.size(2))))) {
+        Tensor column = zeros.tensor.fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
+        Tensor row = zeros.tensor.slice(0, 0, c.size(2)).unsqueeze(0);
+        run(
+            device,
+            new Matmul.Product(c, column.repeated(c.size(0)), row.repeated(c.size(0)), 1, beta));
+      }
+    }
+  }
+
   private static void withReadable(CudaDevice device, Tensor factor, Consumer<Tensor> body) {
-    if (factor.elementCount() == 0 || isColumnMajor(factor) || isColumnMajor(transposed(factor))) {
+    if (isColumnMajor(factor) || isColumnMajor(transposed(factor))) {
       body.accept(factor);
       return;
     }
@@ -91,15 +114,14 @@ final class CudaProduct {
 
   private static boolean isColumnMajor(Tensor matrices) {
     long leading = leadingDimension(matrices);
-    return (matrices.size(1) == 1 || matrices.stride(1) == 1 || matrices.elementCount() == 0)
+    return (matrices.size(1) == 1 || matrices.stride(1) == 1)
         && leading >= matrices.size(1)
         && leading <= Integer.MAX_VALUE;
   }
 
   /** The stride of an axis that is never stepped along can be anything, so it is not used. */
   private static long leadingDimension(Tensor matrices) {
-    boolean steps = matrices.size(2) > 1 && matrices.elementCount() > 0;
-    return steps ? matrices.stride(2) : Math.max(1, matrices.size(1));
+    return matrices.size(2) > 1 ? matrices.stride(2) : matrices.size(1);
   }
 
   private static Tensor transposed(Tensor matrices) {

@@ -46,6 +46,15 @@ abstract class ProductCases {
         .containsExactly(14, 32, 32, 77);
   }
 
+  @ParameterizedTest
+  @CsvSource({"0,NaN,0", "1,3,3", "-0.5,3,-1.5"})
+  void aProductWithNoTermsLeavesBetaTimesTheResult(float beta, float before, float after) {
+    TensorArena arena = arenas.get();
+    Tensor c = arena.allocate(F32, 2, 3, 5).fill(before);
+    Matmul.multiply(c, arena.allocate(BF16, 2, 3, 0), arena.allocate(BF16, 2, 0, 5), 2, beta);
+    assertThat(c.toFloatArray()).containsOnly(after);
+  }
+
   @Test
   void keepsEveryBitOfF32Factors() {
     TensorArena arena = arenas.get();
