@@ -1,6 +1,7 @@
 # Run through ./build, which finds nvcc. V=1 shows the commands.
 #
 #   kernels    src/main/cuda/NAME.cu, as resources in target/classes
+#   variants   src/variants/NAME, for the GPU check's tuning, in target/variants
 #   emulator   the stand-ins for NVIDIA's libraries, in target/emulator
 #   tests      the stand-ins' own tests, in target/emulator-tests
 
@@ -8,7 +9,7 @@ ifndef NVCC_VERSION
 $(error Run native/build, which finds nvcc and then runs this file)
 endif
 
-.PHONY: all kernels emulator tests always
+.PHONY: all kernels variants emulator tests always
 .DELETE_ON_ERROR:
 .SUFFIXES:
 .PRECIOUS: target/native/stamps/%
@@ -31,17 +32,19 @@ resources := target/classes/META-INF/ulysses4j/kernels
 # The launcher keeps this folder between builds.
 compiled := $(work)/kernels-$(NVCC_VERSION)
 fatbins := $(patsubst src/main/cuda/%.cu,%.fatbin,$(wildcard src/main/cuda/*.cu))
-shipped := $(addprefix $(resources)/,$(fatbins) build.properties)
+tiles_of = $(foreach file,$1,$(if $(findstring attention_hopper_,$(file)),$(file:.fatbin=.tiles)))
+shipped := $(addprefix $(resources)/,$(fatbins) $(call tiles_of,$(fatbins)) build.properties)
 
 # Both cubins come from the embedded PTX, so the emulator runs what either was assembled from.
 # -Werror covers ptxas. Its own flag would be stored with the PTX, and bind a newer GPU's JIT too.
 gencode := arch=compute_80,code=[sm_80,sm_90,compute_80]
-nvcc_flags = -std=c++17 -O3 -gencode '$(gencode)' --no-compress -Werror all-warnings
+hopper_gencode := arch=compute_90a,code=[sm_90a,compute_90a]
+is_hopper = $(filter attention_hopper_%,$(@F))
 # These are the kernels that must be fast. The others may spill.
-$(compiled)/attention_plain_%_64.fatbin $(compiled)/attention_plain_%_128.fatbin: \
-  nvcc_flags += -Xptxas --warn-on-spills
-$(compiled)/attention_hopper_%.fatbin: gencode := arch=compute_90a,code=[sm_90a,compute_90a]
-$(compiled)/attention_hopper_%.fatbin: nvcc_flags += -Xptxas --warn-on-spills,--verbose
+must_not_spill = $(is_hopper)$(filter %_64.fatbin %_128.fatbin,$(filter attention_plain_%,$(@F)))
+nvcc_flags = -std=c++17 -O3 -gencode '$(if $(is_hopper),$(hopper_gencode),$(gencode))' \
+  --no-compress -Werror all-warnings -Isrc/main/cuda \
+  $(if $(must_not_spill),-Xptxas --warn-on-spills -Xptxas --verbose)
 
 cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
 # Kernel parameters past 4 KiB need CUDA 12.1's driver.
@@ -58,11 +61,22 @@ mkdir -p $(@D)
 ! grep 'C75[0-9][0-9]' $@.log >&2
 endef
 
+# Java sizes a Hopper kernel's grid and tensor maps by the tile shapes in its template arguments.
+define write_tiles
+mkdir -p $(@D)
+sed -n -E -e 's/.*Forward<\w+, \w+, ([0-9]+), ([0-9]+),.*/forward.queries=\1\nforward.keys=\2/p' \
+  -e 's/.*Backward<\w+, \w+, ([0-9]+),.*/backward.queries=\1/p' $< >$@
+grep -q forward $@ || { echo '$< must give the tile shapes as numbers, on one line.' >&2; false; }
+endef
+
 kernels: $(shipped)
 	rm -f $(filter-out $(shipped),$(wildcard $(resources)/*))
 
 $(addprefix $(compiled)/,$(fatbins)): $(compiled)/%.fatbin: src/main/cuda/%.cu Makefile
 	$(compile_cuda)
+
+$(addprefix $(compiled)/,$(call tiles_of,$(fatbins))): $(compiled)/%.tiles: src/main/cuda/%.cu Makefile
+	$(write_tiles)
 
 $(compiled)/build.properties: Makefile
 	mkdir -p $(@D)
@@ -71,6 +85,27 @@ $(compiled)/build.properties: Makefile
 $(shipped): $(resources)/%: $(compiled)/% always
 	mkdir -p $(@D)
 	cmp -s $< $@ || cp $< $@
+
+# --- Variants
+
+# Each folder of target/variants goes ahead of the kernels' jar on a class path.
+variant_fatbins := $(patsubst src/variants/%.cu,%.fatbin,$(wildcard src/variants/*/*.cu))
+variant_files := $(addprefix $(compiled)/variants/,$(variant_fatbins) $(call tiles_of,$(variant_fatbins)))
+
+variants: $(variant_files)
+	rm -rf target/variants
+	cp -R src/variants target/variants
+	rm -f target/variants/*/*.cu
+	for file in $(variant_files:$(compiled)/variants/%=%); do \
+	  install -D -m 644 $(compiled)/variants/$$file \
+	    target/variants/$${file%/*}/$(resources:target/classes/%=%)/$${file#*/} || exit; \
+	done
+
+$(compiled)/variants/%.fatbin: src/variants/%.cu Makefile
+	$(compile_cuda)
+
+$(compiled)/variants/%.tiles: src/variants/%.cu Makefile
+	$(write_tiles)
 
 # --- Emulator
 
@@ -141,4 +176,4 @@ $(test_out)/run: $(test_objects) $(ptx_objects) $(libraries) $(work)/stamps/obje
 	$(link) -Wl,-rpath,'$$ORIGIN/../emulator' -ldl -o $(work)/run
 	mv -f $(work)/run $@
 
--include $(objects:.o=.d) $(fatbins:%=$(compiled)/%.d) $(test_fatbins:=.d)
+-include $(objects:.o=.d) $(fatbins:%=$(compiled)/%.d) $(variant_files:=.d) $(test_fatbins:=.d)

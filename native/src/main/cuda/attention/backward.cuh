@@ -1,5 +1,5 @@
-// The backward pass of FlashAttention-2. A block owns a strip of keys of one KV head, keeps their
-// dK and dV in registers, and walks the queries that see them. With keys as the rows, Pᵀ and dSᵀ
+// The backward pass of FlashAttention-2. A block takes a strip of keys, keeps their dK and dV in
+// registers, and walks one run of the queries that see them. With keys as the rows, Pᵀ and dSᵀ
 // feed the next products from registers; only dQ needs dS to pass through shared memory.
 #pragma once
 
@@ -63,7 +63,7 @@ struct ColumnStatistics {
   __device__ float delta(int, int j) const { return j % 2 ? deltas[j / 2].y : deltas[j / 2].x; }
 };
 
-// Walks the visible tiles of each query head that shares the strip's KV head.
+// Walks the visible tiles of each of the block's query heads.
 template <bool kGeneral, int kTile>
 struct QueryWalk {
   int head, query;
@@ -84,8 +84,9 @@ __device__ __forceinline__ void backward(const Params& p) {
   using Stage = QueryStage<kTile, kDim>;
 
   const Strip<kKeys> strip(p, Shape::kKeys);
-  if (strip.is_empty()) return;
+  if (strip.has_no_work()) return;
   const int batch = strip.batch;
+  const auto kv_head = [&] { return p.atomic ? p.kv_head_of(strip.head) : strip.head; };
   const int first_row = warp() * 16 % Shape::kKeys;
   const int first_column = kDim > 128 ? warp() * 16 / Shape::kKeys * Shape::kWarpColumns : 0;
 
@@ -98,8 +99,8 @@ __device__ __forceinline__ void backward(const Params& p) {
     return Stage(ds_shared.end(), ds_shared.end() + kStagesBytes, index);
   };
 
-  k.template load<kThreads, kGeneral>(p, p.k, batch, strip.head, strip.start, strip.end, p.dim);
-  v_passing.template load<kThreads, kGeneral>(p, p.v, batch, strip.head, strip.start, strip.end,
+  k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head(), strip.start, strip.end, p.dim);
+  v_passing.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
                                               p.value_dim);
   await_copies();
   __syncthreads();  // K and V are here
@@ -109,8 +110,9 @@ __device__ __forceinline__ void backward(const Params& p) {
   __syncthreads();  // V has left the stages
 
   Fragment<16, Shape::kWarpColumns> dk, dv;
-  const int end_head = p.first_head_of(strip.head + 1);
-  QueryWalk<kGeneral, kTile> next{p.first_head_of(strip.head), strip.other_start};
+  const int first_head = p.atomic ? strip.head : p.first_head_of(strip.head);
+  const int end_head = p.atomic ? strip.head + 1 : p.first_head_of(strip.head + 1);
+  QueryWalk<kGeneral, kTile> next{first_head, strip.other_start};
   next.settle(strip, end_head);
   if (next.head < end_head) {
     stage(0).template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
@@ -137,7 +139,7 @@ __device__ __forceinline__ void backward(const Params& p) {
         .differentiate(s, ds, ColumnStatistics<kTile>(now.statistics));
     dv.template add_weighted_rows<T>(s, now.dout, first_column);  // dV += Pᵀ dO
     dk.template add_weighted_rows<T>(ds, now.q, first_column);    // dK += dSᵀ Q
-    if (!p.atomic_dq) continue;
+    if (!p.atomic) continue;
 
     if (first_column == 0) {
       ds.for_each([&](int i, int j, float& x) {
@@ -158,14 +160,16 @@ __device__ __forceinline__ void backward(const Params& p) {
         p.scale);
   }
 
-  dk.for_each([&](int, int, float& x) { x *= p.scale; });
-  const int key = strip.start + first_row;
-  store<T, kGeneral>({p.dk, batch, strip.head, key, strip.end, first_column, p.dim,
-                      (p.wide & kWideDk) != 0, p.accumulate != 0},
-                     dk);
-  store<T, kGeneral>({p.dv, batch, strip.head, key, strip.end, first_column, p.value_dim,
-                      (p.wide & kWideDv) != 0, p.accumulate != 0},
-                     dv);
+  const auto write = [&](const Rows& rows, int dim, Wide bit, auto& x, float factor) {
+    const Destination to{
+        rows,         batch, kv_head(),           strip.start + first_row, strip.end,
+        first_column, dim,   (p.wide & bit) != 0, p.accumulate != 0};
+    if (p.atomic && p.accumulate) return add_atomically(to, x, factor);
+    x.for_each([&](int, int, float& value) { value *= factor; });
+    store<T, kGeneral>(to, x);
+  };
+  write(p.dk, p.dim, kWideDk, dk, p.scale);
+  write(p.dv, p.value_dim, kWideDv, dv, 1);
 }
 
 }  // namespace ulysses4j

@@ -12,17 +12,18 @@ enum Side { kQueries, kKeys };
 constexpr unsigned kHeadsAtOnce = 8;
 
 // A few consecutive queries or keys of one head and one document, and the range of the other side
-// that they can see. No product reads past the document, so not even a NaN gets in from there.
+// that they can see. For keys, that range is one run of the queries. No product reads past the
+// document, so not even a NaN gets in from there.
 template <Side kOwn>
 struct Strip {
   const Params& p;
-  int batch = 0, head = 0;  // a KV head, for a strip of keys
+  int batch = 0, head = 0;  // a query head, but a KV head for keys without p.atomic
   int start = 0, end = 0;
   int other_start = 0, other_end = 0;
   int other_limit = 0;  // where the document ends on the other side
 
   __device__ static unsigned heads_of(const Params& p) {
-    return kOwn == kQueries ? p.heads : p.kv_heads;
+    return kOwn == kQueries || p.atomic ? p.heads : p.kv_heads;
   }
 
   // An empty strip.
@@ -32,8 +33,8 @@ struct Strip {
   __device__ Strip(const Params& p, int width)
       : Strip(p, width, blockIdx.x, gridDim.x / (heads_of(p) * p.batch), kHeadsAtOnce) {}
 
-  // Finds a strip by its number, where each head has `tiles`. It may be empty. Under a causal mask
-  // the longest come first.
+  // Finds a strip by its number, where each head has `tiles`, counting every run. It may be empty.
+  // Under a causal mask, the longest of each run come first.
   __device__ Strip(const Params& p, int width, unsigned number, unsigned tiles,
                    unsigned heads_at_once)
       : p(p) {
@@ -43,7 +44,8 @@ struct Strip {
     unsigned index = number - first * tiles;
     head = (first + index % together) % heads;
     batch = (first + index % together) / heads;
-    int tile = kOwn == kQueries ? tiles - 1 - index / together : index / together;
+    const unsigned place = index / together, tiles_of_a_run = tiles / p.runs;
+    int tile = kOwn == kQueries ? tiles - 1 - place : place % tiles_of_a_run;
     end = kOwn == kQueries ? p.queries : p.keys;
     other_end = kOwn == kQueries ? p.keys : p.queries;
     if (p.documents != nullptr) tile -= enter_document(tile, width);
@@ -52,9 +54,18 @@ struct Strip {
     other_limit = other_end;
     other_start = max(other_start, start + lowest());
     other_end = min(other_end, end + highest());
+    if (kOwn == kKeys && other_start < other_end) {
+      other_start += (p.first_run + place / tiles_of_a_run) * p.run_length;
+      other_end = min(other_end, other_start + p.run_length);
+    }
   }
 
   __device__ bool is_empty() const { return start >= end; }
+
+  // Whether it has no rows, or would only add zeros to their gradients.
+  __device__ bool has_no_work() const {
+    return is_empty() || (p.accumulate && other_start >= other_end);
+  }
 
   // The bounds of other - own.
   __device__ int lowest() const { return kOwn == kQueries ? p.lowest : -p.highest; }

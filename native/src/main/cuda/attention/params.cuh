@@ -50,9 +50,14 @@ struct Params {
   uint32_t dropout_threshold;
   float kept_factor;
   uint32_t wide;
+  // The queries that see a strip of keys are cut into runs of run_length, and each run is a work
+  // item. This launch does `runs` of them for every strip, from first_run on.
+  int run_length, first_run, runs;
   uint8_t accumulate;  // whether gradients are added to what is there
   uint8_t aligned;     // whether all rows are multiples of 16 bytes, in address and in length
-  uint8_t atomic_dq;   // whether the backward kernel adds to dq, or leaves it to another
+  // Whether a backward item has one query head, and makes its sums in memory with atomics.
+  // Otherwise it has every query head of a KV head, and leaves dq to another kernel.
+  uint8_t atomic;
 
   __device__ int kv_head_of(int head) const { return (head + first_head % group) / group; }
 
@@ -60,6 +65,6 @@ struct Params {
     return min(heads, max(0, kv_head * group - first_head % group));
   }
 };
-static_assert(sizeof(Params) == 472);
+static_assert(sizeof(Params) == 488);
 
 }  // namespace ulysses4j

@@ -1,5 +1,5 @@
-// The backward pass of FlashAttention-3. A strip has 128 keys of one KV head. Each of two consumer
-// warpgroups keeps dK and dV of 64 in registers, and walks the queries that see them. With keys as
+// The backward pass of FlashAttention-3. A work item has 128 keys, one query head and one run of
+// queries. Each of two consumer warpgroups keeps dK and dV of 64 keys in registers. With keys as
 // the rows, Pᵀ and dSᵀ feed the next products from registers; dS passes through shared memory for
 // dQ, of which each warpgroup computes 64 x 64.
 #pragma once
@@ -62,17 +62,12 @@ class Backward {
             {base_ + kStatisticsAt + query_ring_.stage() * Statistics<kTile>::kBytes}};
   }
 
-  // Visits the first query of each tile, in each query head that shares the strip's KV head.
+  // Visits the first query of each tile.
   template <typename Visit>
   __device__ __forceinline__ void walk(const Strip<kKeys>& strip, Visit visit) const {
-    if (strip.other_start >= strip.other_end) return;
-    const int end_head = p_.first_head_of(strip.head + 1);
-    Place place{strip.batch, strip.other_start, p_.first_head_of(strip.head)};
 #pragma unroll 1
-    while (place.head < end_head) {
-      visit(place);
-      place.token += kTile;
-      if (place.token >= strip.other_end) place = {strip.batch, strip.other_start, place.head + 1};
+    for (int query = strip.other_start; query < strip.other_end; query += kTile) {
+      visit(Place{strip.batch, query, strip.head});
     }
   }
 
@@ -89,9 +84,9 @@ class Backward {
       key_ring_.await_empty();
       slot_.write(strip);
       if (strip.is_empty()) break;
-      loader_.load_document(key_ring_.fill(), {strip.batch, strip.start, strip.head}, strip.end,
-                            p_.keys, Source<KeyTile>{k_, launch_.k},
-                            Source<KeyTile>{v_, launch_.v});
+      const Place keys{strip.batch, strip.start, p_.kv_head_of(strip.head)};
+      loader_.load_document(key_ring_.fill(), keys, strip.end, p_.keys,
+                            Source<KeyTile>{k_, launch_.k}, Source<KeyTile>{v_, launch_.v});
       walk(strip, [&](Place place) {
         const typename Statistics<kTile>::Values values(
             strip, place, strip.covers(strip.start, kStrip, place.token, kTile));
@@ -119,7 +114,7 @@ class Backward {
       walk(strip, [&](Place place) { add_tile(strip, place, warp, k, v, dk, dv); });
       key_ring_.release();
 
-      const Place place{strip.batch, strip.start + 16 * warp, strip.head};
+      const Place place{strip.batch, strip.start + 16 * warp, p_.kv_head_of(strip.head)};
       write(p_.dk, place, strip.end, p_.dim, kWideDk, dk, p_.scale);
       write(p_.dv, place, strip.end, p_.value_dim, kWideDv, dv, 1);
       __syncwarp();  // lets ptxas keep the rings and descriptors in uniform registers
@@ -127,8 +122,7 @@ class Backward {
     await_store_sources();
   }
 
-  // Atomics need no answer, where a load would stall an SM that has nothing else to run. Each
-  // element has one writer, so the bits do not vary.
+  // Where several items share the keys, each adds its part to f32 sums.
   __device__ __forceinline__ void write(const Rows& rows, Place place, int end, int dim, Wide bit,
                                         KeyGradient& x, float factor) const {
     const Destination to{rows, place.batch, place.head,           place.token, end,
@@ -140,8 +134,8 @@ class Backward {
       if (to.start + x.row(i) >= to.end) continue;
       float* row = to.rows.at<float>(to.batch, to.start + x.row(i), to.head) + x.column(0);
 #pragma unroll
-      for (int j = 0; j < x.kLaneColumns; ++j) {
-        if (j / 2 * 8 < to.dim) add_atomically(row + j / 2 * 8 + j % 2, x(i, j));
+      for (int j = 0; j < x.kLaneColumns; j += 2) {
+        if (4 * j < to.dim) add_pair_atomically(row + 4 * j, x(i, j), x(i, j + 1));
       }
     }
   }

@@ -1,5 +1,5 @@
 // The kernels of one element type, padded head dim and tiling, which is a file of its own.
-// HopperFamily.java repeats each one's strip and tiles.
+// The build reads the tile shapes from those files' template arguments, for HopperFamily.java.
 #pragma once
 
 #include "backward.cuh"

@@ -131,6 +131,11 @@ __device__ __forceinline__ void add_box(const TensorMap& map, int row, int colum
       : "memory");
 }
 
+// The address is a multiple of 8.
+__device__ __forceinline__ void add_pair_atomically(float* to, float x, float y) {
+  asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x), "f"(y) : "memory");
+}
+
 __device__ __forceinline__ void commit_stores() {
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }

@@ -27,8 +27,7 @@ class Schedule {
       const unsigned ticket = uniform(lane() == 0 ? atomicAdd(&next_ticket, 1) : 0);
       if (ticket >= strips) break;
       const Strip<kOwn> strip(p, kWidth, ticket, launch.strips_in_a_head, launch.heads_at_once);
-      const bool adds_nothing = p.accumulate && strip.other_start >= strip.other_end;
-      if (strip.is_empty() || adds_nothing) continue;
+      if (strip.has_no_work()) continue;
       ++taken_;
       return strip;
     }

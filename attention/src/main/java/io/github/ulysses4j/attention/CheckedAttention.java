@@ -64,6 +64,11 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
   }
 
   @Override
+  public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
+    return kernel.backwardScratchBlocks(call, into);
+  }
+
+  @Override
   public String name() {
     return kernel.name();
   }

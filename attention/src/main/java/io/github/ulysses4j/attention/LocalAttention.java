@@ -14,7 +14,7 @@ import java.util.function.LongConsumer;
  * <p>An implementation keeps nothing between calls, and is called from each rank's thread. It must
  * take any strides with {@code dim} contiguous, calls with no tokens, and results in f32 or in the
  * inputs' type. The library's own gives the same bits on every run, for any number of threads; on a
- * GPU, dq does so only {@link AttentionOptions#withDeterministicBackward}.
+ * GPU, the gradients do so only {@link AttentionOptions#withDeterministicBackward}.
  *
  * <p>Peers tell a long kernel from a hang by the items that it finishes on {@link Device#workers}.
  * A kernel that runs elsewhere needs a world whose timeout is above its longest call.
@@ -63,6 +63,14 @@ public interface LocalAttention {
 
   /** Returns the bytes of each pool block that a call takes and gives back, to be reserved. */
   default long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
+    return new long[0];
+  }
+
+  /**
+   * Returns the bytes of each pool block that this backward call may take beyond {@link
+   * #scratchBlocks}, such as f32 sums for 16-bit gradients. The tensors may be placeholders.
+   */
+  default long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
     return new long[0];
   }
 

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.BackwardItems;
 import io.github.ulysses4j.attention.internal.Checks;
 
 /**
@@ -35,19 +36,34 @@ record Rates(Hardware hardware, int sharers, boolean published) {
   }
 
   /**
-   * Returns the time of a kernel call. A row costs some keys more than it sees, for masked tiles,
-   * loads and stores; and a pair some dims more than it has, for the softmax.
+   * Returns the time of a forward kernel call. A row costs some keys more than it sees, for masked
+   * tiles, loads and stores; and a pair some dims more than it has, for the softmax.
    *
    * @param pairs the visible ones, over all heads and batch rows
    * @param rows the queries, likewise
    */
-  double attention(AttentionShape shape, double pairs, double rows, boolean backward) {
+  double forward(AttentionShape shape, double pairs, double rows) {
+    double items = Math.ceil(rows / TILE);
+    return attention(shape, pairs, rows, items, hardware.value(Figure.FORWARD));
+  }
+
+  /** As {@link #forward}, for a call that has these work items on a GPU. */
+  double backward(AttentionShape shape, double pairs, double rows, BackwardItems onGpu) {
+    double items = isGpu() ? onGpu.count() : Math.ceil(rows / TILE);
+    return attention(shape, pairs, rows, items, hardware.value(Figure.BACKWARD) / 2.5);
+  }
+
+  int units() {
+    return (int) hardware.value(Figure.UNITS);
+  }
+
+  private double attention(
+      AttentionShape shape, double pairs, double rows, double items, double rate) {
     double extra = hardware.value(Figure.SOFTMAX_DIMS);
     double dim = hardware.value(Figure.DIM);
     double dims = ((shape.dim() + shape.valueDim()) / 2.0 + extra) * dim / (dim + extra);
     double flops = 4 * dims * (pairs + rows * hardware.value(Figure.EDGE_KEYS));
-    double filled = Math.min(1, Math.ceil(rows / TILE) / hardware.value(Figure.UNITS));
-    double rate = backward ? hardware.value(Figure.BACKWARD) / 2.5 : hardware.value(Figure.FORWARD);
+    double filled = Math.min(1, Math.max(1, items) / units());
     return call(flops / rate / filled);
   }
 

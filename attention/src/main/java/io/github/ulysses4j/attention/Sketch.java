@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.TokenLayout.Chunk;
+import io.github.ulysses4j.attention.internal.BackwardItems;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -53,6 +54,17 @@ final class Sketch {
       return shape.batch() > 1 && layout.chunks(0).size() > 1;
     }
 
+    /** Returns the KV heads that so many consecutive query heads use, at least. */
+    int kvHeadsOf(int heads) {
+      return Math.ceilDiv(heads, shape.heads() / shape.kvHeads());
+    }
+
+    /** Returns how a GPU would divide a backward call on so many queries, keys and query heads. */
+    BackwardItems backwardItems(long queries, long keys, int heads) {
+      var call = new BackwardItems.Sizes(shape.batch(), queries, keys, heads, kvHeadsOf(heads));
+      return BackwardItems.of(shape.dtype(), call, options, rates.units());
+    }
+
     Layer withEveryRound() {
       return new Layer(rates, shape, layout, options, reach, density, keeps, true);
     }
@@ -101,9 +113,18 @@ final class Sketch {
       double pairs = heads * layer.density() * layer.reach().pairs(block, shape.batch());
       double rows = (double) block.queries().length() * heads * (double) shape.batch();
       if (rows > 0) {
-        compute(
-            layer.rates().attention(shape, pairs, rows, backward),
-            pairs * (shape.dim() + shape.valueDim()) * (backward ? 5 : 2));
+        long keysHere = block.keys().length();
+        double seconds =
+            backward
+                ? layer
+                    .rates()
+                    .backward(
+                        shape,
+                        pairs,
+                        rows,
+                        layer.backwardItems(block.queries().length(), keysHere, heads))
+                : layer.rates().forward(shape, pairs, rows);
+        compute(seconds, pairs * (shape.dim() + shape.valueDim()) * (backward ? 5 : 2));
       }
       tokens += (double) block.queries().length();
     }

@@ -89,6 +89,13 @@ record StepMemory(Scheme scheme, Problem problem) {
               problem.local().scratchBlocks(problem.shape(), problem.layout(), problem.options())));
     }
 
+    @Override
+    void backward(AttentionCall call, Algorithm.Upstream up, Gradients into, boolean accumulate) {
+      Tensor[] sums = borrow(problem.local().backwardScratchBlocks(call, into));
+      super.backward(call, up, into, accumulate);
+      release(sums);
+    }
+
     private Tensor[] borrow(long[] blocks) {
       return LongStream.of(blocks).mapToObj(n -> allocate(DType.U8, n)).toArray(Tensor[]::new);
     }

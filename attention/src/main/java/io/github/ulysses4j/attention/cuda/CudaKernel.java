@@ -8,12 +8,16 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.Family.Pass;
+import io.github.ulysses4j.attention.cuda.Params.Runs;
+import io.github.ulysses4j.attention.internal.BackwardItems;
 import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.function.BiFunction;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /** FlashAttention on a GPU: queues the kernels of a checked call on the device's stream. */
 public final class CudaKernel implements LocalAttention {
@@ -58,25 +62,57 @@ public final class CudaKernel implements LocalAttention {
       Tensor delta,
       Gradients into,
       boolean accumulate) {
-    boolean atomic = call.q().dtype() != DType.F32 && !call.options().hasDeterministicBackward();
+    BackwardItems items = itemsOf(call).within(Tables.longestDocument(call));
+    boolean atomic = items.isAtomic();
+    boolean shared = items.shareKeys();
     try (var scratch = TensorArena.on(device)) {
-      boolean inPlace = !atomic || into.dq().dtype() == DType.F32;
-      Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
-      var sums = Gradients.of(dq, into.dk(), into.dv());
-      var params =
-          new Params(call, dout, lse, new Params.Backward(delta, sums, accumulate, atomic));
-      Family family = dispatch.familyFor(params);
+      var sums =
+          Gradients.of(
+              atomic ? wide(into.dq(), scratch) : into.dq(),
+              shared ? wide(into.dk(), scratch) : into.dk(),
+              shared ? wide(into.dv(), scratch) : into.dv());
+      BiFunction<Boolean, Runs, Params> paramsOf =
+          (adds, runs) ->
+              new Params(call, dout, lse, new Params.Backward(delta, sums, adds, atomic, runs));
+      Params whole = paramsOf.apply(accumulate, Runs.WHOLE);
+      Family family = dispatch.familyFor(whole);
       var tables = new Tables(call, scratch);
-      if (atomic && !accumulate) {
-        dq.fill(0);
+      if (!accumulate && atomic) {
+        sums.dq().fill(0);
       }
-      launch(family, Pass.BACKWARD, params, tables);
+      if (!accumulate && shared) {
+        sums.dk().fill(0);
+        sums.dv().fill(0);
+      }
+      // Without atomics each run has a launch of its own, so the stream fixes the order of the
+      // sums.
+      long runsAtOnce = atomic ? items.runs() : 1;
+      for (long first = 0; first < items.runs(); first += runsAtOnce) {
+        var runs = new Runs(items.runLength(), first, runsAtOnce);
+        launch(family, Pass.BACKWARD, paramsOf.apply(accumulate || shared, runs), tables);
+      }
       if (!atomic) {
-        launch(family, Pass.BACKWARD_QUERIES, params, tables);
+        launch(family, Pass.BACKWARD_QUERIES, whole, tables);
       }
-      if (!inPlace) {
-        into.dq().copyFrom(dq);
-      }
+      narrow(into.dq(), sums.dq());
+      narrow(into.dk(), sums.dk());
+      narrow(into.dv(), sums.dv());
+    }
+  }
+
+  private BackwardItems itemsOf(AttentionCall call) {
+    BackwardItems items = BackwardItems.of(call, multiprocessors);
+    return settings.queriesPerItem() == 0 ? items : items.withRunLength(settings.queriesPerItem());
+  }
+
+  /** Returns a gradient itself if it is f32, and otherwise f32 scratch to sum it in. */
+  private static Tensor wide(Tensor gradient, TensorArena scratch) {
+    return gradient.dtype() == DType.F32 ? gradient : scratch.allocate(DType.F32, gradient.shape());
+  }
+
+  private static void narrow(Tensor gradient, Tensor sums) {
+    if (gradient.dtype() != sums.dtype()) {
+      gradient.copyFrom(sums);
     }
   }
 
@@ -84,11 +120,13 @@ public final class CudaKernel implements LocalAttention {
     Tensor own = pass == Pass.BACKWARD ? params.call().k() : params.call().q();
     Tables.Documents documents = tables.documents(pass == Pass.BACKWARD);
     Family.Block block = family.block(pass);
-    long strips =
+    long stripsOfARun =
         documents.count() == 0
             ? Math.ceilDiv(own.size(1), block.rows())
             : own.size(1) / block.rows() + documents.count();
-    long blocks = strips * own.size(0) * own.size(2);
+    long strips = stripsOfARun * params.runs().count();
+    boolean byQueryHeads = params.backward() != null && params.backward().atomic();
+    long blocks = strips * own.size(0) * (byQueryHeads ? params.call().q() : own).size(2);
     Struct struct = params.write(device, tables, documents);
     CudaFunction kernel = modules.kernel(device, family, pass);
     if (family instanceof HopperFamily hopper) {
@@ -117,6 +155,17 @@ public final class CudaKernel implements LocalAttention {
   @Override
   public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return Tables.blockBytes(device, options, shape.batch(), shape.heads());
+  }
+
+  @Override
+  public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
+    BackwardItems items = itemsOf(call); // for any documents, since they change with every batch
+    return Stream.concat(
+            items.isAtomic() ? Stream.of(into.dq()) : Stream.empty(),
+            items.shareKeys() ? Stream.of(into.dk(), into.dv()) : Stream.empty())
+        .filter(gradient -> gradient.dtype() != DType.F32)
+        .mapToLong(gradient -> gradient.elementCount() * Float.BYTES)
+        .toArray();
   }
 
   /** Names the kernels that have run, or before any has, those that it prefers. */

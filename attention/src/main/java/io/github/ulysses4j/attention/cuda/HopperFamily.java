@@ -1,11 +1,14 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.internal.ShippedKernels;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * The FlashAttention-3 kernels, for sm_90a. It repeats the shapes of attention_hopper_*.cu.
+ * The FlashAttention-3 kernels, for sm_90a. The build leaves their tile shapes beside them.
  *
  * @param tiling 0, or in bf16 one of the alternatives that the GPU check times
  */
@@ -20,14 +23,7 @@ record HopperFamily(DType dtype, int dim, int tiling) implements Family {
   /** Without a backward kernel, {@code backwardQueries} is 0. */
   private record Shapes(int forwardQueries, int forwardKeys, int backwardQueries) {}
 
-  private static final Map<Integer, List<Shapes>> SHAPES_BY_DIM =
-      Map.of(
-          64,
-              List.of(
-                  new Shapes(192, 128, 128), new Shapes(128, 192, 64), new Shapes(192, 128, 128)),
-          128,
-              List.of(new Shapes(128, 128, 64), new Shapes(128, 176, 64), new Shapes(128, 128, 64)),
-          256, List.of(new Shapes(128, 80, 0), new Shapes(128, 64, 0), new Shapes(128, 80, 0)));
+  private static final Map<HopperFamily, Shapes> SHAPES = new ConcurrentHashMap<>();
 
   @Override
   public List<Pass> passes() {
@@ -52,7 +48,15 @@ record HopperFamily(DType dtype, int dim, int tiling) implements Family {
   }
 
   private Shapes shapes() {
-    return SHAPES_BY_DIM.getOrDefault(dim, List.of()).get(tiling);
+    return SHAPES.computeIfAbsent(this, HopperFamily::readShapes);
+  }
+
+  private Shapes readShapes() {
+    Properties tiles = ShippedKernels.properties("attention_" + this + ".tiles");
+    return new Shapes(
+        Integer.parseInt(tiles.getProperty("forward.queries", "0")),
+        Integer.parseInt(tiles.getProperty("forward.keys", "0")),
+        Integer.parseInt(tiles.getProperty("backward.queries", "0")));
   }
 
   @Override

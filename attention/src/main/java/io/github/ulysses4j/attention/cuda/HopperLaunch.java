@@ -91,21 +91,25 @@ record HopperLaunch(HopperFamily family, Params params, Settings settings) {
   }
 
   /**
-   * Returns how many heads' strips are handed out together: as many as share L2, and then evened
-   * out, since a last group of few heads would end on its longest strips.
+   * Returns how many query heads' strips are handed out together: as many as share L2, and then
+   * evened out, since a last group of few heads would end on its longest strips. Forward, the
+   * strips read K and V, which a whole group of heads shares. Backward, they read Q and dO and add
+   * to dQ.
    */
   private long headsAtOnce(Pass pass) {
     Tensor q = params.call().q();
-    Tensor k = params.call().k();
-    long group = params.call().headsPerKvHead();
     long tokenBytes = 2 * (q.size(3) + params.call().v().size(3));
-    long kvHeadBytes =
-        pass == Pass.FORWARD
-            ? k.size(1) * tokenBytes
-            : group * q.size(1) * (tokenBytes + Float.BYTES * q.size(3));
-    long kvHeads = k.size(0) * k.size(2);
-    long rounds = Math.ceilDiv(kvHeads, Math.max(1, CACHED_BYTES / kvHeadBytes));
-    long together = Math.ceilDiv(kvHeads, rounds);
-    return pass == Pass.FORWARD ? Math.min(together * group, q.size(0) * q.size(2)) : together;
+    long heads = q.size(0) * q.size(2);
+    if (pass == Pass.BACKWARD) {
+      return cachedTogether(heads, q.size(1) * (tokenBytes + Float.BYTES * q.size(3)));
+    }
+    Tensor k = params.call().k();
+    long kvHeads = cachedTogether(k.size(0) * k.size(2), k.size(1) * tokenBytes);
+    return Math.min(kvHeads * params.call().headsPerKvHead(), heads);
+  }
+
+  private static long cachedTogether(long heads, long bytesOfAHead) {
+    long rounds = Math.ceilDiv(heads, Math.max(1, CACHED_BYTES / bytesOfAHead));
+    return Math.ceilDiv(heads, rounds);
   }
 }

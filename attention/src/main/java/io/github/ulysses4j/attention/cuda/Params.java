@@ -21,9 +21,18 @@ record Params(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward bac
   static final int MAX_LENGTH = 1 << 29;
 
   private static final int FAR = 1 << 30;
-  private static final int BYTES = 472;
+  private static final int BYTES = 488;
 
-  record Backward(Tensor delta, Gradients into, boolean accumulate, boolean atomicDq) {}
+  /** The runs of each strip's queries that one launch does. */
+  record Runs(long length, long first, long count) {
+    static final Runs WHOLE = new Runs(MAX_LENGTH, 0, 1);
+  }
+
+  record Backward(Tensor delta, Gradients into, boolean accumulate, boolean atomic, Runs runs) {}
+
+  Runs runs() {
+    return backward == null ? Runs.WHOLE : backward.runs();
+  }
 
   /** Returns whether every row starts and ends at a multiple of 16 bytes. */
   boolean isAligned(CudaDevice device) {
@@ -82,10 +91,13 @@ record Params(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward bac
         .putFloat(options.softcap())
         .putInt(dropout.threshold())
         .putFloat(dropout.keptFactor())
-        .putInt(wideBits())
+        .putInt(wideBits());
+    struct
+        .ints(runs().length(), runs().first(), runs().count())
+        .fields
         .put(flag(backward != null && backward.accumulate()))
         .put(flag(isAligned(device)))
-        .put(flag(backward != null && backward.atomicDq()));
+        .put(flag(backward != null && backward.atomic()));
     return struct;
   }
 

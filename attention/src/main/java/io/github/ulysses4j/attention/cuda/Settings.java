@@ -11,13 +11,21 @@ import java.util.Locale;
  *     0 for no limit
  * @param blocks the most blocks of a Hopper kernel, which then never retire; 0 for no limit
  * @param stripsPerBlock after how many strips a block retires; 0 to go by the launch's length
+ * @param queriesPerItem the most queries of a backward work item; 0 to go by the call's shape
  */
-record Settings(Kernels kernels, int tiling, int waitLimit, int blocks, int stripsPerBlock) {
+record Settings(
+    Kernels kernels,
+    int tiling,
+    int waitLimit,
+    int blocks,
+    int stripsPerBlock,
+    int queriesPerItem) {
   static final String KERNELS = "ulysses4j.cuda.kernels";
   private static final String TILING = "ulysses4j.cuda.tiling";
   private static final String WAIT_LIMIT = "ulysses4j.cuda.waitLimit";
   private static final String BLOCKS = "ulysses4j.cuda.blocks";
   private static final String STRIPS_PER_BLOCK = "ulysses4j.cuda.stripsPerBlock";
+  private static final String QUERIES_PER_ITEM = "ulysses4j.cuda.queriesPerItem";
 
   /** So few that each goes from one strip to the next. */
   private static final int GUARD_BLOCKS = 2;
@@ -46,7 +54,8 @@ record Settings(Kernels kernels, int tiling, int waitLimit, int blocks, int stri
         number(TILING, HopperFamily.TILINGS - 1),
         number(WAIT_LIMIT, Integer.MAX_VALUE),
         number(BLOCKS, Integer.MAX_VALUE),
-        number(STRIPS_PER_BLOCK, Integer.MAX_VALUE));
+        number(STRIPS_PER_BLOCK, Integer.MAX_VALUE),
+        number(QUERIES_PER_ITEM, Params.MAX_LENGTH));
   }
 
   /** Returns the settings that lead a plain call to this family, with bounded waits. */
@@ -56,6 +65,7 @@ record Settings(Kernels kernels, int tiling, int waitLimit, int blocks, int stri
         tiling,
         GUARD_WAIT_LIMIT,
         GUARD_BLOCKS,
+        0,
         0);
   }
 

@@ -10,7 +10,10 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
@@ -35,6 +38,7 @@ final class Tables {
   private final AttentionCall call;
   private final List<long[]> rows;
   private final Tensor words;
+  private final Map<Boolean, Documents> uploaded = new HashMap<>();
   private long used;
 
   Tables(AttentionCall call, TensorArena scratch) {
@@ -92,8 +96,20 @@ final class Tables {
     return rows.stream().distinct().count() == 1 ? List.of(rows.getFirst()) : rows;
   }
 
-  /** Uploads the documents that have some of the call's keys, or else some of its queries. */
+  /** Returns the most tokens that a document of the call's batch rows has. */
+  static long longestDocument(AttentionCall call) {
+    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).stream()
+        .flatMapToLong(row -> IntStream.range(1, row.length).mapToLong(i -> row[i] - row[i - 1]))
+        .max()
+        .orElse(call.queryLength());
+  }
+
+  /** Returns the documents that have some of the call's keys, or else some of its queries. */
   Documents documents(boolean byKeys) {
+    return uploaded.computeIfAbsent(byKeys, this::uploadDocuments);
+  }
+
+  private Documents uploadDocuments(boolean byKeys) {
     var queries = new Span(call.firstQuery(), call.q().size(1));
     var keys = new Span(call.firstKey(), call.k().size(1));
     Span own = byKeys ? keys : queries;

@@ -53,9 +53,12 @@ final class Trial {
         var gpu = CudaDevice.open(stream);
         var cpu = Device.openCpu(Runnable::run, 1)) {
       for (AttentionOptions mode : List.of(options, second)) {
-        DType resultType = mode.equals(options) ? F32 : family.dtype(); // each has its own store
-        List<float[]> expected = run(LocalAttention.on(cpu), cpu, family, mode, resultType);
-        List<float[]> found = run(kernel.apply(gpu), gpu, family, mode, resultType);
+        // The results of the two modes leave the kernels by different paths.
+        DType resultType = mode.equals(options) ? F32 : family.dtype();
+        int kvHeads = mode.equals(options) ? 1 : 2;
+        List<float[]> expected =
+            run(LocalAttention.on(cpu), cpu, family, mode, resultType, kvHeads);
+        List<float[]> found = run(kernel.apply(gpu), gpu, family, mode, resultType, kvHeads);
         for (int i = 0; i < found.size(); i++) {
           compare(gpu, family, NAMES.get(i), found.get(i), expected.get(i));
         }
@@ -73,14 +76,15 @@ final class Trial {
       Device device,
       Family family,
       AttentionOptions options,
-      DType resultType) {
+      DType resultType,
+      int kvHeads) {
     int tokens = tokens(family);
     var random = new Random(1);
     int dim = family.dtype() == F32 ? 40 : family.dim();
     try (var arena = TensorArena.on(device)) {
       var inputs = new ArrayList<Tensor>(); // q, k, v and dout
       var results = new ArrayList<Tensor>(); // dq, dk, dv and out
-      for (int heads : new int[] {2, 1, 1, 2}) {
+      for (int heads : new int[] {2, kvHeads, kvHeads, 2}) {
         float[] values = new float[tokens * heads * dim];
         for (int i = 0; i < values.length; i++) {
           values[i] = random.nextInt(-32, 33) / 16f;

@@ -27,7 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @NeedsGpu
 class GuardTest {
-  private static final Settings AUTO = new Settings(Kernels.AUTO, 0, 0, 0, 0);
+  private static final Settings AUTO = new Settings(Kernels.AUTO, 0, 0, 0, 0, 0);
   private static final Family HOPPER = new HopperFamily(DType.BF16, 64, 0);
 
   @ParameterizedTest
@@ -63,7 +63,8 @@ class GuardTest {
           .contains("hopper_bf16_64", " of " + wrong, "Ampere kernels run instead");
       assertThat(warningsOf(fallsBack)).isEmpty();
       assertThatIllegalStateException()
-          .isThrownBy(() -> guard.trusts(device, new Settings(Kernels.HOPPER, 0, 0, 0, 0), faulty))
+          .isThrownBy(
+              () -> guard.trusts(device, new Settings(Kernels.HOPPER, 0, 0, 0, 0, 0), faulty))
           .withMessageContainingAll("hopper_bf16_64", "ulysses4j.cuda.kernels to ampere");
     }
   }
@@ -89,7 +90,7 @@ class GuardTest {
   @Tag("hopper")
   @NeedsGpu(hopper = true)
   void keepsToItsOwnWaitLimit() {
-    var impatient = new Settings(Kernels.AUTO, 2, 1, 0, 0);
+    var impatient = new Settings(Kernels.AUTO, 2, 1, 0, 0, 0);
     assertThat(AUTO.toGuard(HOPPER).waitLimit()).isPositive();
     try (var device = CudaDevice.open(0)) {
       assertThat(Guard.trusts(device, new HopperFamily(DType.BF16, 64, 2), impatient)).isTrue();
@@ -98,7 +99,7 @@ class GuardTest {
 
   private static LocalAttention kernel(CudaDevice gpu, Family family, int waitLimit) {
     return new CudaKernel(
-        gpu, new Settings(AUTO.toGuard(family).kernels(), 0, waitLimit, 0, 0), _ -> true);
+        gpu, new Settings(AUTO.toGuard(family).kernels(), 0, waitLimit, 0, 0, 0), _ -> true);
   }
 
   /** Runs a forward pass, and returns the name of the kernels that took it. */

@@ -31,7 +31,7 @@ class HopperGridTest {
         new HopperLaunch(
             new HopperFamily(BF16, 128, 0),
             new Params(call, q, q, null),
-            new Settings(Kernels.AUTO, 0, 0, limit, 0));
+            new Settings(Kernels.AUTO, 0, 0, limit, 0, 0));
     assertThat(launch.grid(tokens / 128 * 16, documents, 132)).isEqualTo(new Grid(blocks, each));
   }
 }

@@ -42,14 +42,20 @@ public final class ShippedKernels {
     }
   }
 
-  /** Throws {@link LibraryUnavailableException} unless the kernels are there and suit the GPU. */
-  private static void check(Gpu gpu) {
-    var build = new Properties();
+  /** Reads a file of properties that the build has left beside the kernels. */
+  public static Properties properties(String file) {
+    var properties = new Properties();
     try {
-      build.load(new ByteArrayInputStream(read("build.properties")));
+      properties.load(new ByteArrayInputStream(read(file)));
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
+    return properties;
+  }
+
+  /** Throws {@link LibraryUnavailableException} unless the kernels are there and suit the GPU. */
+  private static void check(Gpu gpu) {
+    Properties build = properties("build.properties");
     if (gpu.computeCapability() < OLDEST_GPU) {
       throw new LibraryUnavailableException(
           "%s is sm_%d, but the CUDA kernels need sm_%d (Ampere) or later. Use the CPU."

@@ -1,0 +1,94 @@
+package io.github.ulysses4j.attention.internal;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.DType;
+
+/**
+ * How a GPU divides a backward call into work items. An item is a strip of keys, one query head,
+ * and one run of the queries that see those keys. In the deterministic mode and in f32, an item
+ * takes all the query heads of its KV head instead.
+ *
+ * @param isAtomic whether items have one query head, and add up their gradients with atomics
+ * @param span the most queries that see one strip
+ * @param runLength the most queries of an item
+ */
+public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLength) {
+  /** The most keys of a strip, and a multiple of every kernel's tile of queries. */
+  private static final int TILE = 128;
+
+  /**
+   * The most terms of one sum in registers. Tensor cores round their sums toward zero, so a sum
+   * shrinks as it grows: by an estimated 0.02% over this many terms, and 1.3% over 8 million.
+   */
+  private static final int LONGEST_SUM = 128 << 10;
+
+  /** With fewer items for each SM, some SMs idle for much of the launch. */
+  private static final int ITEMS_PER_SM = 4;
+
+  /** Writing dK and dV costs an item about as much as some hundreds of queries do. */
+  private static final int SHORTEST_RUN = 1024;
+
+  /** The sizes of one call. */
+  public record Sizes(long batch, long queries, long keys, long heads, long kvHeads) {}
+
+  /** Divides a call for a GPU with so many SMs. The result does not depend on its documents. */
+  public static BackwardItems of(AttentionCall call, int multiprocessors) {
+    long[] q = call.q().shape();
+    var sizes = new Sizes(q[0], q[1], call.k().size(1), q[2], call.k().size(2));
+    return of(call.q().dtype(), sizes, call.options(), multiprocessors);
+  }
+
+  /** As {@link #of(AttentionCall, int)}, from a call's sizes. */
+  public static BackwardItems of(
+      DType dtype, Sizes sizes, AttentionOptions options, int multiprocessors) {
+    Band band = Band.of(options, 0, 0);
+    long span = Math.min(sizes.queries(), band.highest() - band.lowest() + TILE);
+    boolean atomic = dtype != DType.F32 && !options.hasDeterministicBackward();
+    var uncut = new BackwardItems(sizes, atomic, span, Math.max(1, span));
+    if (dtype == DType.F32) {
+      return uncut; // no tensor cores, and a warp for each key
+    }
+    if (!atomic) {
+      return uncut.withRunLength(
+          LONGEST_SUM / Math.max(1, sizes.heads() / Math.max(1, sizes.kvHeads())));
+    }
+    long runsToFill =
+        Math.round(ITEMS_PER_SM * (double) multiprocessors / Math.max(1, uncut.count()));
+    if (options.isCausal() && span == sizes.queries()) {
+      runsToFill = 2 * runsToFill - 1; // the mask leaves nearly half of the runs empty
+    }
+    long length = Math.ceilDiv(span, Math.max(1, runsToFill));
+    return uncut.withRunLength(Math.clamp(length, SHORTEST_RUN, LONGEST_SUM));
+  }
+
+  /** Returns items of up to so many queries, rounded up to whole tiles. */
+  public BackwardItems withRunLength(long queries) {
+    return new BackwardItems(
+        sizes, isAtomic, span, Math.max(1, Math.ceilDiv(queries, TILE)) * TILE);
+  }
+
+  /** Leaves out the runs that no document of up to so many tokens reaches. */
+  public BackwardItems within(long longestDocument) {
+    return new BackwardItems(sizes, isAtomic, Math.min(span, longestDocument), runLength);
+  }
+
+  /** Returns the runs of each strip. A mask may leave some of them empty. */
+  public long runs() {
+    return Math.max(1, Math.ceilDiv(span, runLength));
+  }
+
+  /** Returns the number of items, the empty ones included. */
+  public double count() {
+    double heads = (double) (isAtomic ? sizes.heads() : sizes.kvHeads());
+    return heads
+        * (double) sizes.batch()
+        * (double) Math.ceilDiv(sizes.keys(), TILE)
+        * (double) runs();
+  }
+
+  /** Returns whether several items add to one key's gradients, which must then be summed in f32. */
+  public boolean shareKeys() {
+    return runs() > 1 || (isAtomic && sizes.heads() > sizes.kvHeads());
+  }
+}
