@@ -1,13 +1,15 @@
 package io.github.ulysses4j.transformer.model;
 
 import io.github.ulysses4j.memory.Tensor;
+import java.util.function.LongConsumer;
 
 /**
  * A new model: normal matrices, norms of 1 and biases of 0. An element depends on the seed, its
  * parameter's name and its index alone, so any number of ranks make the same model.
  */
 public record RandomWeights(ModelConfig config, long seed) implements Weights {
-  private static final int CHUNK = 1 << 16;
+  private static final int CHUNK = 1 << 20;
+  private static final int ITEM = 1 << 14;
   private static final long GOLDEN = 0x9e3779b97f4a7c15L;
 
   @Override
@@ -20,11 +22,17 @@ public record RandomWeights(ModelConfig config, long seed) implements Weights {
     long padRow = parameter.name().equals(Unit.EMBEDDING) ? config.padId() : -1;
     for (long done = 0; done < into.size(0); done += CHUNK) {
       float[] values = new float[(int) Math.min(CHUNK, into.size(0) - done)];
-      for (int i = 0; i < values.length; i++) {
-        long index = from + done + i;
-        double deviation = index / parameter.columns() == padRow ? 0 : config.initialDeviation();
-        values[i] = (float) (deviation * normal(mix(mix(key) + index * GOLDEN)));
-      }
+      long first = from + done;
+      LongConsumer fill =
+          item -> {
+            for (int i = (int) item * ITEM; i < Math.min(values.length, (item + 1) * ITEM); i++) {
+              long index = first + i;
+              double deviation =
+                  index / parameter.columns() == padRow ? 0 : config.initialDeviation();
+              values[i] = (float) (deviation * normal(mix(mix(key) + index * GOLDEN)));
+            }
+          };
+      into.device().workers().forEach(Math.ceilDiv(values.length, ITEM), _ -> fill);
       into.slice(0, done, values.length).copyFrom(Tensor.wrap(values, values.length));
     }
   }
