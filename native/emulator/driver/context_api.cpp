@@ -198,6 +198,15 @@ CUresult cuCtxSynchronize() {
   });
 }
 
+// These tell a profiler what to record. cudaProfiler.h declares them, and not every toolkit has it.
+extern "C" CUresult cuProfilerStart() {
+  return api(__func__, [] { currentContext(); });
+}
+
+extern "C" CUresult cuProfilerStop() {
+  return api(__func__, [] { currentContext(); });
+}
+
 CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
   return api(__func__, [&] {
     currentContext();

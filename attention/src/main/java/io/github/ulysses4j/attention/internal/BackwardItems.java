@@ -23,8 +23,11 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
    */
   private static final int LONGEST_SUM = 128 << 10;
 
-  /** With fewer items for each SM, some SMs idle for much of the launch. */
-  private static final int ITEMS_PER_SM = 4;
+  /** Where uncut items keep this share of the SMs busy, cutting them costs more than it gains. */
+  private static final double ENOUGH_IN_USE = 0.85;
+
+  /** Otherwise they are cut into so many for each SM, counting those that a mask leaves empty. */
+  private static final int ITEMS_PER_SM = 10;
 
   /** Writing dK and dV costs an item about as much as some hundreds of queries do. */
   private static final int SHORTEST_RUN = 1024;
@@ -53,12 +56,11 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
       return uncut.withRunLength(
           LONGEST_SUM / Math.max(1, sizes.heads() / Math.max(1, sizes.kvHeads())));
     }
-    long runsToFill =
-        Math.round(ITEMS_PER_SM * (double) multiprocessors / Math.max(1, uncut.count()));
-    if (options.isCausal() && span == sizes.queries()) {
-      runsToFill = 2 * runsToFill - 1; // the mask leaves nearly half of the runs empty
-    }
-    long length = Math.ceilDiv(span, Math.max(1, runsToFill));
+    double perSm = Math.max(1, uncut.count()) / multiprocessors;
+    // Under a causal mask the longest item takes twice the mean. Equal items run in whole waves.
+    boolean triangular = options.isCausal() && span == sizes.queries();
+    double inUse = triangular ? perSm / 2 : perSm / Math.ceil(perSm);
+    long length = inUse >= ENOUGH_IN_USE ? span : (long) Math.ceil((double) span * perSm / ITEMS_PER_SM);
     return uncut.withRunLength(Math.clamp(length, SHORTEST_RUN, LONGEST_SUM));
   }
 

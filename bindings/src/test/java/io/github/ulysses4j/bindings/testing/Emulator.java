@@ -18,9 +18,14 @@ public final class Emulator {
 
   private Emulator() {}
 
-  /** Tells whether the driver in use is the stand-in. */
+  /**
+   * Tells whether the driver in use is the stand-in. The GPU check sets the property {@code
+   * ulysses4j.test.asHardware}, so that its rehearsal takes the paths that a real GPU will.
+   */
   public static boolean isActive() {
-    return Cuda.isAvailable() && Cuda.device(0).name().contains("emulator");
+    return !Boolean.getBoolean("ulysses4j.test.asHardware")
+        && Cuda.isAvailable()
+        && Cuda.device(0).name().contains("emulator");
   }
 
   /** Returns the faults reported since the last call, and forgets them. */

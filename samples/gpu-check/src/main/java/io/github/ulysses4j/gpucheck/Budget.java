@@ -4,31 +4,40 @@ import java.time.Duration;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
-/** Shares 8 minutes among the steps, so that one that hangs leaves time for the others. */
+/** Shares the check's time among its steps, so that one that hangs leaves time for the others. */
 final class Budget {
-  // Leaves time for starting this JVM, and for killing the last step.
-  private static final Duration TOTAL = Duration.ofMinutes(8).minusSeconds(15);
-  private static final Duration ALL_TIMINGS = Duration.ofSeconds(100);
-  private static final Duration LONGEST_STEP = Duration.ofSeconds(45);
-  private static final Duration LONGEST_SUITE = Duration.ofSeconds(150);
-  private static final Duration KEPT_FOR_A_SUITE = Duration.ofSeconds(15);
-  private static final Duration EMULATED_SUITE = Duration.ofHours(1);
+  static final int DEFAULT_MINUTES = 30;
+
+  // For starting this JVM, killing the last step and writing the archive.
+  private static final Duration MARGIN = Duration.ofSeconds(15);
+  private static final Duration LONGEST_STEP = Duration.ofSeconds(180);
+  private static final Duration KEPT_FOR_A_STEP = Duration.ofSeconds(10);
+  private static final Duration SURVEY = Duration.ofSeconds(45);
+  private static final Duration EMULATED_STEP = Duration.ofHours(1);
+  private static final Duration ENDLESS = Duration.ofDays(365);
 
   private final LongSupplier nanos;
   private final long start;
+  private final @Nullable Duration total;
   private volatile @Nullable Duration fixed;
 
-  /** Starts the clock. With a fixed limit, each step has that long and there is no total. */
-  Budget(LongSupplier nanos, @Nullable Duration fixed) {
+  /**
+   * Starts the clock.
+   *
+   * @param total the user's limit for all
+   * @param fixed the user's limit for each step, with which there is no default total
+   */
+  Budget(LongSupplier nanos, @Nullable Duration total, @Nullable Duration fixed) {
     this.nanos = nanos;
+    this.total = total;
     this.fixed = fixed;
     start = nanos.getAsLong();
   }
 
-  /** Drops the total, for the emulator. */
+  /** Drops the default limits, for the emulator. */
   void lift() {
     if (fixed == null) {
-      fixed = EMULATED_SUITE;
+      fixed = EMULATED_STEP;
     }
   }
 
@@ -37,24 +46,26 @@ final class Budget {
   }
 
   Duration forSurvey() {
-    Duration each = fixed;
-    return each == null ? LONGEST_STEP : max(each, LONGEST_STEP);
+    return min(left(), max(limit(SURVEY), SURVEY));
   }
 
-  /** Returns the limit of a suite after which so many more will run, one after another. */
-  Duration forSuite(int laterTurns, boolean timingsFollow) {
-    Duration each = fixed;
-    if (each != null) {
-      return each;
-    }
-    Duration left = TOTAL.minus(elapsed()).minus(timingsFollow ? ALL_TIMINGS : Duration.ZERO);
-    Duration spare = left.minus(KEPT_FOR_A_SUITE.multipliedBy(laterTurns));
-    return min(max(spare, left.dividedBy(laterTurns + 1)), LONGEST_SUITE);
+  /** Returns the limit of a step after which so many more will run, one after another. */
+  Duration forStep(int laterTurns) {
+    Duration spare = left().minus(KEPT_FOR_A_STEP.multipliedBy(laterTurns));
+    return min(max(spare, left().dividedBy(laterTurns + 1)), limit(LONGEST_STEP));
   }
 
-  Duration forTiming() {
+  /**
+   * Returns the limit of something that usually has this one. It is not positive once time is up.
+   */
+  Duration limit(Duration usual) {
     Duration each = fixed;
-    return each == null ? min(TOTAL.minus(elapsed()), LONGEST_STEP) : each;
+    return min(left(), each == null ? usual : each);
+  }
+
+  private Duration left() {
+    Duration byDefault = fixed == null ? Duration.ofMinutes(DEFAULT_MINUTES) : ENDLESS;
+    return (total == null ? byDefault : total).minus(MARGIN).minus(elapsed());
   }
 
   private static Duration min(Duration a, Duration b) {

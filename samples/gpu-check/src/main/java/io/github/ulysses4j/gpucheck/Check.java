@@ -1,118 +1,153 @@
 package io.github.ulysses4j.gpucheck;
 
+import io.github.ulysses4j.gpucheck.Plan.Kernels;
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Machine;
+import io.github.ulysses4j.gpucheck.suite.Step;
+import io.github.ulysses4j.gpucheck.suite.Suite;
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.timing.Harness;
+import io.github.ulysses4j.gpucheck.timing.Point;
+import io.github.ulysses4j.gpucheck.timing.PointResult;
+import io.github.ulysses4j.gpucheck.timing.Race;
+import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.time.Instant;
-import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
 
-/** One run. It saves the report after each step, so that a run that is cut short leaves one. */
+/**
+ * One run: the survey, the steps that share the GPU, those that need all of it, and the timings.
+ */
 final class Check {
-  private final Instant started = Instant.now().truncatedTo(ChronoUnit.SECONDS);
-  private final Path bundle;
-  private final Path output;
+  private final Plan plan;
   private final Children children;
   private final Budget budget;
-  private final String python;
-  private final String revision;
-  private final List<SuiteResult> results = new ArrayList<>();
-  private final List<Timings.Row> timings = new ArrayList<>();
-  private final List<String> notes = new ArrayList<>();
-  private Survey survey = Survey.failed("The machine has not been surveyed yet.");
+  private final Results results;
 
-  Check(Path bundle, Path output, Children children, Budget budget, String python)
-      throws IOException {
-    this.bundle = bundle;
-    this.output = output;
+  /** The steps that are still to start, counting those that are sure to follow on Ampere. */
+  private int sharedToCome;
+
+  private int aloneToCome;
+
+  Check(Plan plan, Children children, Budget budget, Results results) {
+    this.plan = plan;
     this.children = children;
     this.budget = budget;
-    this.python = python;
-    revision = Files.readString(bundle.resolve("REVISION")).strip();
+    this.results = results;
   }
 
-  Report run(List<Suite> suites, boolean partial, int jobs, boolean timed, boolean tunes)
-      throws IOException, InterruptedException {
-    if (partial || !timed) {
-      notes.add((tunes ? "--tune" : "--only") + " chose a part of the check.");
-    }
-    save(false);
+  void run(String python, Path peerScript) throws IOException, InterruptedException {
     Map<String, String> environment = Survey.environment(children, python, System.getenv());
-    survey = Survey.take(children, environment, budget.forSurvey());
-    survey.lines().forEach(System.out::println);
+    Survey survey = Survey.take(children, environment, budget.forSurvey());
+    results.surveyed(survey);
     if (survey.hasNoGpu()) {
-      return save(true);
+      return;
     }
     if (survey.emulator()) {
       budget.lift();
-      notes.add("The GPUs are emulated, so nothing is timed, and the 8 minutes do not apply.");
+      results.note("The GPUs are emulated. The problems are tiny, and their times mean nothing.");
     }
-    boolean timing = timed && !survey.emulator();
-    runSuites(suites, jobs, timing, environment);
-    if (timing) {
-      List<String> peer = List.of(python, bundle.resolve("torch_attention.py").toString());
-      var runs = new ArrayList<>(Timings.runs(Children.ulysses(), environment, peer));
-      if (tunes) {
-        runs.addAll(Timings.alternatives(Children.ulysses(), environment));
-      }
-      for (Timings.Run each : runs) {
-        Timings.Row row = each.measure(children, budget.forTiming());
-        System.out.println(row.summary());
-        timings.add(row);
-        save(false);
-      }
-    }
-    return save(true);
+    Machine machine = survey.machine(children, environment);
+    runSteps(machine);
+    time(new Harness(machine, List.of(python, peerScript.toString()), budget::limit));
   }
 
-  private void runSuites(
-      List<Suite> suites, int jobs, boolean timingsFollow, Map<String, String> environment)
-      throws IOException, InterruptedException {
-    var waiting = new AtomicInteger(suites.size());
-    var tasks = new ArrayList<Callable<Report>>();
-    for (Suite suite : suites) {
-      tasks.add(
-          () -> {
-            int laterTurns = waiting.decrementAndGet() / jobs;
-            Duration limit = budget.forSuite(laterTurns, timingsFollow);
-            return add(suite.run(children, environment, limit));
-          });
+  private void runSteps(Machine machine) throws IOException, InterruptedException {
+    boolean twoFamilies = machine.hopper();
+    List<Step> steps =
+        plan.steps().stream()
+            .flatMap(
+                step ->
+                    twoFamilies && plan.kernels() == Kernels.AMPERE && step.runsAttention()
+                        ? step.onAmpere().stream()
+                        : Stream.of(step))
+            .toList();
+    for (Step step : steps) {
+      expect(step, twoFamilies && alwaysRunsAgain(step) ? 2 : 1);
     }
+    for (boolean alone : List.of(false, true)) {
+      List<Step> first = steps.stream().filter(step -> step.runsAlone() == alone).toList();
+      List<SuiteResult> outcomes = runAll(first, machine);
+      var again = new ArrayList<Step>();
+      for (int i = 0; twoFamilies && i < first.size(); i++) {
+        Step step = first.get(i);
+        Optional<Step> onAmpere = step.onAmpere();
+        // A trap in a Hopper kernel can end its whole process, and hide what else is wrong.
+        if (onAmpere.isPresent()
+            && (alwaysRunsAgain(step) || outcomes.get(i).status().isFailure())) {
+          again.add(onAmpere.get());
+          expect(step, alwaysRunsAgain(step) ? 0 : 1);
+        }
+      }
+      runAll(again, machine);
+    }
+  }
+
+  private boolean alwaysRunsAgain(Step step) {
+    return plan.kernels() == Kernels.BOTH && step instanceof Suite && step.onAmpere().isPresent();
+  }
+
+  /** Changes the count of the steps to come, and returns the turns that they will take. */
+  private synchronized int expect(Step like, int change) {
+    sharedToCome += like.runsAlone() ? 0 : change;
+    aloneToCome += like.runsAlone() ? change : 0;
+    return sharedToCome / plan.jobs() + aloneToCome;
+  }
+
+  private List<SuiteResult> runAll(List<Step> steps, Machine machine)
+      throws IOException, InterruptedException {
+    var tasks = new ArrayList<Callable<SuiteResult>>();
+    for (Step step : steps) {
+      tasks.add(() -> results.add(step.run(machine, budget.forStep(expect(step, -1)))));
+    }
+    int jobs = steps.stream().anyMatch(Step::runsAlone) ? 1 : plan.jobs();
+    var outcomes = new ArrayList<SuiteResult>();
     try (var pool = Executors.newFixedThreadPool(jobs)) {
-      for (Future<Report> task : pool.invokeAll(tasks)) {
-        task.get();
+      for (Future<SuiteResult> task : pool.invokeAll(tasks)) {
+        outcomes.add(task.get());
       }
     } catch (ExecutionException e) {
-      throw new IOException("Cannot keep the results in " + output, e.getCause());
+      throw new IOException("Cannot keep the results: " + e.getCause(), e.getCause());
+    }
+    return outcomes;
+  }
+
+  private void time(Harness harness) throws IOException, InterruptedException {
+    if (!plan.timings().isEmpty() || !plan.tuning().isEmpty()) {
+      harness.logClocks();
+    }
+    boolean twoFamilies = harness.machine().hopper();
+    boolean ampere = twoFamilies && plan.kernels() == Kernels.AMPERE;
+    List<Variant> timed = List.of(ampere ? Variant.ampere() : Variant.shipped());
+    Optional<Variant> reserve = Optional.of(Variant.ampere()).filter(_ -> twoFamilies && !ampere);
+    race(harness.race(timed, reserve, plan.timings()), plan.timings(), results::addTiming);
+    race(
+        harness.race(plan.variants(), Optional.empty(), plan.tuning()),
+        plan.tuning(),
+        results::addTuning);
+    for (Harness.Profile profile : plan.profiles()) {
+      results.add(harness.profile(profile, plan.variants()));
     }
   }
 
-  private synchronized Report add(SuiteResult result) throws IOException {
-    System.out.println(result.summary());
-    results.add(result);
-    return save(false);
+  private interface Keeper {
+    void keep(PointResult result) throws IOException;
   }
 
-  private synchronized Report save(boolean complete) throws IOException {
-    var report =
-        new Report(
-            complete,
-            revision,
-            started.toString(),
-            budget.elapsed().toSeconds(),
-            List.copyOf(notes),
-            survey,
-            List.copyOf(results),
-            List.copyOf(timings));
-    report.saveIn(output);
-    return report;
+  private void race(Race race, List<Point> points, Keeper keeper)
+      throws IOException, InterruptedException {
+    for (Point point : points) {
+      keeper.keep(race.run(point));
+      race.peerVersions().forEach(results::note);
+    }
+    race.finish();
   }
 }

@@ -1,5 +1,8 @@
 package io.github.ulysses4j.gpucheck;
 
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.timing.Standings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -10,6 +13,7 @@ import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
@@ -22,42 +26,32 @@ import picocli.CommandLine.Spec;
     sortOptions = false,
     footer = {"", "Exit status: 0 passed, 1 failed, 2 bad input."})
 public final class Main implements Callable<Integer> {
-  private static final String TIMINGS = "timings";
-
   @Spec private CommandSpec spec;
 
   @Option(
       names = {"-o", "--output"},
       paramLabel = "FOLDER",
-      description = "For the reports and logs. Default: ${DEFAULT-VALUE}")
+      description = "For the report and the archive of logs. Default: ${DEFAULT-VALUE}")
   private Path output = Path.of("gpu-check-report");
 
-  @Option(
-      names = "--only",
-      split = ",",
-      paramLabel = "NAME",
-      description = "Runs only the suites whose names contain one of these.")
-  private @Nullable List<String> only;
+  @Mixin private Selection selection;
 
   @Option(
-      names = "--tune",
-      description = "Times each Hopper tiling and the Ampere kernels, and runs no suite.")
-  private boolean tune;
-
-  @Option(names = "--list", description = "Prints the names of the suites, and stops.")
+      names = "--list",
+      description = "Prints the names of the steps, variants and points, and stops.")
   private boolean list;
+
+  @Option(
+      names = "--minutes",
+      paramLabel = "N",
+      description = "The time for the whole check. Default: " + Budget.DEFAULT_MINUTES)
+  private @Nullable Double minutes;
 
   @Option(
       names = "--limit",
       paramLabel = "SECONDS",
-      description = "The time for each suite, in place of 8 minutes for all.")
+      description = "The time for each step and timing. Only --minutes then limits the whole.")
   private @Nullable Integer limit;
-
-  @Option(
-      names = "--jobs",
-      paramLabel = "N",
-      description = "The suites to run at once. Default here: ${DEFAULT-VALUE}")
-  private int jobs = Math.clamp(Runtime.getRuntime().availableProcessors() / 4, 1, 4);
 
   @Option(
       names = "--python",
@@ -76,66 +70,95 @@ public final class Main implements Callable<Integer> {
   /** Runs the check, and exits with its status. */
   public static void main(String[] args) {
     Locale.setDefault(Locale.ROOT);
-    System.exit(new CommandLine(new Main()).setExpandAtFiles(false).execute(args));
+    System.exit(
+        new CommandLine(new Main())
+            .setExpandAtFiles(false)
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .execute(args));
   }
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    if (jobs < 1) {
-      throw badInput("--jobs is " + jobs + ", but must be at least 1.");
-    }
-    if (limit != null && limit < 1) {
-      throw badInput("--limit is " + limit + ", but must be at least 1 second.");
-    }
-    if (tune && only != null) {
-      throw badInput("--tune runs no suite, so it cannot go with --only. Leave one out.");
-    }
-    if (tune) {
-      only = List.of(TIMINGS);
-    }
-    var budget = new Budget(System::nanoTime, limit == null ? null : Duration.ofSeconds(limit));
+    Budget budget = startBudget();
     Path bundle = Path.of(System.getProperty("ulysses4j.bundle", "."));
-    List<Suite> all = Suite.inBundle(bundle);
-    if (list) {
-      all.forEach(suite -> System.out.println(suite.name()));
-      System.out.println(TIMINGS);
-      return 0;
-    }
-    for (String part : only == null ? List.<String>of() : only) {
-      if (!matches(TIMINGS, part) && all.stream().noneMatch(each -> matches(each.name(), part))) {
-        throw badInput("No suite has '" + part + "' in its name. --list prints the names.");
+    Plan plan;
+    try {
+      if (list) {
+        selection.names(bundle).forEach(System.out::println);
+        return 0;
       }
+      plan = selection.plan(bundle);
+    } catch (IllegalArgumentException e) {
+      throw badInput(String.valueOf(e.getMessage()));
     }
-    List<Suite> chosen = all.stream().filter(suite -> isChosen(suite.name())).toList();
 
     Report report;
-    try (var children = new Children(makeLogFolder())) {
-      var check = new Check(bundle, output, children, budget, pythonFromAnyFolder());
-      report = check.run(chosen, chosen.size() < all.size(), jobs, isChosen(TIMINGS), tune);
+    try (OutputFolder folder = openOutput();
+        var children = new Children(folder.logs)) {
+      Runtime.getRuntime().addShutdownHook(new Thread(() -> closeAtExit(folder)));
+      var results =
+          new Results(Files.readString(bundle.resolve("REVISION")).strip(), folder, budget);
+      if (selection.isPartial()) {
+        String options = String.join(" ", spec.commandLine().getParseResult().originalArgs());
+        results.note("The options chose a part of the check: " + options);
+      }
+      results.save(false);
+      new Check(plan, children, budget, results)
+          .run(pythonFromAnyFolder(), bundle.resolve("gpu_peer.py"));
+      report = results.save(true);
     }
-    System.out.println(report.summary());
-    System.out.println("Please send back report.md and report.json from " + output);
+    printEnd(report);
     return report.passed() ? 0 : 1;
   }
 
-  private Path makeLogFolder() {
+  private Budget startBudget() {
+    if (limit != null && limit < 1) {
+      throw badInput("--limit is " + limit + ", but must be at least 1 second.");
+    }
+    if (minutes != null && !(minutes >= 1 && minutes <= 1e5)) {
+      throw badInput("--minutes is " + minutes + ", but must be from 1 to 100000.");
+    }
+    return new Budget(
+        System::nanoTime,
+        minutes == null ? null : Duration.ofSeconds((long) (60 * minutes)),
+        limit == null ? null : Duration.ofSeconds(limit));
+  }
+
+  private OutputFolder openOutput() {
     try {
-      return Files.createDirectories(output.toAbsolutePath().resolve("logs"));
+      return new OutputFolder(output);
     } catch (IOException e) {
       throw badInput("Cannot write to " + output + " (" + e + "). Name another folder with -o.");
     }
   }
 
+  /** After a signal, the logs of the step that was running are the ones that matter. */
+  private static void closeAtExit(OutputFolder folder) {
+    try {
+      folder.close();
+    } catch (IOException e) {
+      System.err.println("gpu-check: cannot archive the logs in " + folder.logs + ": " + e);
+    }
+  }
+
+  /** Repeats what matters most, for a reader who sees only the end of the output. */
+  private void printEnd(Report report) {
+    System.out.println();
+    for (SuiteResult suite : report.suites()) {
+      if (suite.status().isFailure()) {
+        System.out.println(suite.summary());
+      }
+    }
+    for (var points : List.of(report.timings(), report.tuning())) {
+      new Standings(points).reasons().forEach(System.out::println);
+      new Standings(points).lines().forEach(System.out::println);
+    }
+    System.out.println(report.summary());
+    System.out.println("Please send back report.md, report.json and logs.zip from " + output);
+  }
+
   private String pythonFromAnyFolder() {
     return python.contains("/") ? Path.of(python).toAbsolutePath().toString() : python;
-  }
-
-  private boolean isChosen(String name) {
-    return only == null || only.stream().anyMatch(part -> matches(name, part));
-  }
-
-  private static boolean matches(String name, String part) {
-    return name.toLowerCase(Locale.ROOT).contains(part.toLowerCase(Locale.ROOT));
   }
 
   private ParameterException badInput(String message) {

@@ -1,8 +1,10 @@
 package io.github.ulysses4j.gpucheck;
 
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.timing.PointResult;
+import io.github.ulysses4j.gpucheck.timing.Standings;
 import java.util.List;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /** Writes a report for people. The JSON has the failures and logs that it leaves out. */
 final class Markdown {
@@ -20,7 +22,9 @@ final class Markdown {
     page.heading("Machine");
     report.machine().lines().forEach(page::item);
     page.suites(report.suites());
-    page.timings(report.timings());
+    page.commands(report.suites());
+    page.timings("Timings", report.timings());
+    page.timings("Tuning", report.tuning());
     page.skips(report.suites());
     report.suites().stream().filter(suite -> suite.status().isFailure()).forEach(page::failures);
     return page.text.toString();
@@ -39,26 +43,37 @@ final class Markdown {
           suite.passed(),
           suite.failures().size(),
           suite.skippedCount(),
-          figure(suite.seconds()));
+          "%.1f".formatted(suite.seconds()));
     }
   }
 
-  private void timings(List<Timings.Row> timings) {
-    if (timings.isEmpty()) {
+  private void commands(List<SuiteResult> suites) {
+    if (suites.stream().anyMatch(suite -> suite.figures() != null)) {
+      heading("Commands");
+      suites.stream()
+          .filter(suite -> suite.figures() != null)
+          .forEach(suite -> item(suite.name() + ": `" + suite.figures() + "`"));
+    }
+  }
+
+  private void timings(String title, List<PointResult> points) {
+    if (points.isEmpty()) {
       return;
     }
-    heading("TFLOP/s");
-    text.append(Timings.PROBLEM).append(".\n\n");
-    header("Kernel", "Head dim", "Result", "Forward", "Backward", "Detail");
-    for (Timings.Row each : timings) {
-      row(
-          each.name(),
-          each.dim(),
-          each.status(),
-          figure(each.forwardTflops()),
-          figure(each.backwardTflops()),
-          each.detail());
+    var standings = new Standings(points);
+    heading(title);
+    standings.lines().forEach(this::item);
+    text.append("\nEach cell has the median time, the rate, and the range of the samples.\n\n");
+    List<String> names = standings.contestants();
+    header(Stream.concat(Stream.of("Point"), names.stream()).toArray(String[]::new));
+    for (PointResult point : points) {
+      Stream<String> cells =
+          names.stream()
+              .map(name -> point.of(name).map(each -> Standings.cell(point, each)).orElse(""));
+      row(Stream.concat(Stream.of(point.name()), cells).toArray());
     }
+    text.append('\n');
+    standings.reasons().forEach(this::item);
   }
 
   private void skips(List<SuiteResult> suites) {
@@ -102,10 +117,6 @@ final class Markdown {
         .map(cell -> oneLine(cell.toString()).replace("|", "\\|"))
         .forEach(cell -> text.append("| ").append(cell).append(' '));
     text.append("|\n");
-  }
-
-  private static String figure(@Nullable Double value) {
-    return value == null ? "" : "%.1f".formatted(value);
   }
 
   private static String oneLine(String words) {

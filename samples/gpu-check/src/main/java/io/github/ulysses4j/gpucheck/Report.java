@@ -1,14 +1,13 @@
 package io.github.ulysses4j.gpucheck;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.annotation.JsonPropertyOrder;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
+import io.github.ulysses4j.gpucheck.process.Status;
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.timing.Grid;
+import io.github.ulysses4j.gpucheck.timing.Measurement;
+import io.github.ulysses4j.gpucheck.timing.Point;
+import io.github.ulysses4j.gpucheck.timing.PointResult;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -26,7 +25,14 @@ record Report(
     List<String> notes,
     Survey machine,
     List<SuiteResult> suites,
-    List<Timings.Row> timings) {
+    List<PointResult> timings,
+    List<PointResult> tuning) {
+
+  /** Returns the names of all the record's points, so that a reader can tell which are missing. */
+  @JsonProperty
+  List<String> grid() {
+    return Grid.all().stream().map(Point::name).toList();
+  }
 
   /** Tells whether something ran, and nothing failed. */
   @JsonProperty
@@ -38,19 +44,15 @@ record Report(
   }
 
   String summary() {
-    return "%s: %d tests passed, %d failed and %d were skipped, in %d s."
+    return "%s: %d tests passed, %d failed and %d were skipped; %d timings were taken and %d failed; in %d s."
         .formatted(
             verdict(),
             suites.stream().mapToInt(SuiteResult::passed).sum(),
             suites.stream().mapToInt(suite -> suite.failures().size()).sum(),
             suites.stream().mapToInt(SuiteResult::skippedCount).sum(),
+            ourTimings().filter(Status.PASSED::equals).count(),
+            ourTimings().filter(Status::isFailure).count(),
             seconds);
-  }
-
-  void saveIn(Path folder) throws IOException {
-    String json = Json.MAPPER.writerWithDefaultPrettyPrinter().writeValueAsString(this);
-    replace(folder.resolve("report.json"), json + "\n");
-    replace(folder.resolve("report.md"), Markdown.of(this));
   }
 
   private String verdict() {
@@ -64,20 +66,13 @@ record Report(
   }
 
   private Stream<Status> statuses() {
-    return Stream.concat(
-        suites.stream().map(SuiteResult::status), timings.stream().map(Timings.Row::status));
+    return Stream.concat(suites.stream().map(SuiteResult::status), ourTimings());
   }
 
-  /** Synced before the rename, since a fault of the GPU can take the machine down. */
-  private static void replace(Path file, String text) throws IOException {
-    Path draft = file.resolveSibling("." + file.getFileName() + ProcessHandle.current().pid());
-    try {
-      Files.deleteIfExists(draft);
-      Files.write(
-          draft, text.getBytes(UTF_8), StandardOpenOption.CREATE_NEW, StandardOpenOption.SYNC);
-      Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
-    } finally {
-      Files.deleteIfExists(draft);
-    }
+  private Stream<Status> ourTimings() {
+    return Stream.concat(timings.stream(), tuning.stream())
+        .flatMap(point -> point.measurements().stream())
+        .filter(Measurement::ours)
+        .map(Measurement::status);
   }
 }

@@ -1,6 +1,11 @@
 package io.github.ulysses4j.gpucheck;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Exit;
+import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.Jvm;
+import io.github.ulysses4j.gpucheck.process.Machine;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -43,7 +48,7 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
     var variables = new HashMap<String, String>();
     variables.put("NCCL_SOCKET_IFNAME", "lo"); // every rank is on this host
     variables.put("NCCL_DEBUG", inherited.getOrDefault("NCCL_DEBUG", "WARN"));
-    Children.Exit pip =
+    Exit pip =
         children.run("pip", List.of(python, "-c", PRINT_PIP_FOLDERS), Map.of(), PYTHON_LIMIT);
     if (pip.succeeded() && !pip.out().isBlank()) {
       variables.put(
@@ -58,8 +63,7 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
 
   static Survey take(Children children, Map<String, String> environment, Duration limit)
       throws IOException, InterruptedException {
-    Children.Exit exit =
-        children.run("doctor", Children.ulysses("doctor", "--json"), environment, limit);
+    Exit exit = children.run("doctor", Jvm.forTests().ulysses("doctor --json"), environment, limit);
     String driver = Files.isReadable(KERNEL_DRIVER) ? Files.readString(KERNEL_DRIVER) : "";
     return Json.lastObjectIn(exit.out())
         .map(doctor -> of(doctor, driver.lines().findFirst().orElse("")))
@@ -83,6 +87,13 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
   /** Tells whether it is certain that there is none. A survey that crashed cannot tell. */
   boolean hasNoGpu() {
     return doctor.has("gpus") && doctor.path("gpus").isEmpty();
+  }
+
+  /** Returns what the steps need to know of this machine. */
+  Machine machine(Children children, Map<String, String> environment) {
+    JsonNode gpu = doctor.path("gpus").path(0);
+    boolean hopper = gpu.path("computeCapability").asInt() == 90;
+    return new Machine(children, environment, emulator, hopper, gpu.path("totalBytes").asLong());
   }
 
   List<String> lines() {

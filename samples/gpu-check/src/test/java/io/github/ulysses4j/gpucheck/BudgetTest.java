@@ -13,28 +13,31 @@ class BudgetTest {
 
   @ParameterizedTest
   @ValueSource(ints = {1, 5, 20, 60})
-  void everySuiteGetsATurnWithinEightMinutesThoughAllHang(int suites) {
-    var budget = new Budget(clock::get, null);
+  void everyStepGetsATurnWithinTheTotalThoughAllHang(int steps) {
+    var budget = new Budget(clock::get, Duration.ofMinutes(8), null);
     spend(budget.forSurvey());
-    for (int later = suites - 1; later >= 0; later--) {
-      assertThat(spend(budget.forSuite(later, true))).isGreaterThan(Duration.ofSeconds(5));
+    for (int later = steps - 1; later >= 0; later--) {
+      assertThat(spend(budget.forStep(later))).isGreaterThan(Duration.ofSeconds(5));
     }
-    assertThat(spend(budget.forTiming())).isGreaterThan(Duration.ofSeconds(30));
-    for (int timing = 1; timing < 6; timing++) {
-      spend(budget.forTiming());
+    for (int timing = 0; timing < 30; timing++) {
+      spend(budget.limit(Duration.ofSeconds(25)));
     }
     assertThat(budget.elapsed()).isLessThan(Duration.ofMinutes(8));
+    assertThat(budget.limit(Duration.ofSeconds(25)).isPositive()).isFalse();
   }
 
   @Test
-  void theEmulatorHasNoTotalButKeepsTheUsersLimit() {
-    var lifted = new Budget(clock::get, null);
-    var limited = new Budget(clock::get, Duration.ofSeconds(7));
+  void theEmulatorKeepsOnlyTheUsersLimits() {
+    var lifted = new Budget(clock::get, null, null);
+    var limited = new Budget(clock::get, null, Duration.ofSeconds(7));
+    var total = new Budget(clock::get, Duration.ofHours(2), null);
     lifted.lift();
     limited.lift();
+    total.lift();
     spend(Duration.ofHours(3));
-    assertThat(lifted.forSuite(9, false)).hasHours(1);
-    assertThat(limited.forSuite(9, false)).hasSeconds(7);
+    assertThat(lifted.forStep(9)).hasHours(1);
+    assertThat(limited.forStep(9)).hasSeconds(7);
+    assertThat(total.forStep(9)).isNegative();
   }
 
   private Duration spend(Duration time) {

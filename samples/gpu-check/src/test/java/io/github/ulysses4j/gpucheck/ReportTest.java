@@ -3,10 +3,16 @@ package io.github.ulysses4j.gpucheck;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.Status;
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.timing.Measurement;
+import io.github.ulysses4j.gpucheck.timing.PointResult;
+import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -23,20 +29,27 @@ class ReportTest {
        "missing": [{"what": "cuBLAS", "remedy": "Install it."}],
        "cudaKernels": true, "selfCheck": {"passed": true}}
       """;
-  private static final List<String> FIGURES =
-      shell("echo noise; echo '{\"forwardGflops\":150000,\"backwardGflops\":90500}'");
-  private static final List<String> BROKEN = shell("echo No module named torch >&2; exit 1");
 
   @TempDir Path logs;
   @TempDir Path output;
 
   @Test
-  void bothReportsHoldTheMachineTheSkipsAndTheTimings() throws Exception {
-    report(true, measure(FIGURES, BROKEN), Status.PASSED).saveIn(output);
-    assertThat(output.toFile().list()).containsExactlyInAnyOrder("report.json", "report.md");
+  void leavesTheReportInTwoFormsAndOneArchiveOfLogs() throws Exception {
+    Path temporary;
+    try (var folder = new OutputFolder(output)) {
+      temporary = folder.logs;
+      Files.writeString(temporary.resolve("a.err"), "what it said");
+      folder.save(report(true, List.of(timing(Status.PASSED)), Status.PASSED));
+    }
+    assertThat(temporary).doesNotExist();
+    assertThat(output.toFile().list())
+        .containsExactlyInAnyOrder("report.json", "report.md", "logs.zip");
+    try (var archive = FileSystems.newFileSystem(output.resolve("logs.zip"))) {
+      assertThat(Files.readString(archive.getPath("logs/a.err"))).isEqualTo("what it said");
+    }
     JsonNode json = Json.MAPPER.readTree(output.resolve("report.json").toFile());
     assertThat(json.get("passed").asBoolean()).isTrue();
-    assertThat(json.at("/timings/0/forwardTflops").asDouble()).isEqualTo(150);
+    assertThat(json.at("/timings/0/measurements/0/seconds").asDouble()).isEqualTo(0.002);
     assertThat(json.at("/machine/doctor/gpus/0/name").asText()).isEqualTo("Some GPU");
     assertThat(output.resolve("report.md"))
         .content()
@@ -45,23 +58,13 @@ class ReportTest {
             "NCCL: 2.30.1",
             "Missing cuBLAS: Install it.",
             "| suite | 2 | No \\| cuBLAS |",
-            "| ulysses4j | 128 | PASSED | 150.0 | 90.5 |",
-            "| torch-cudnn | 64 | SKIPPED |",
+            "| forward d64 | 2.000 ms, 500 TFLOP/s, cuda-sm90 | SKIPPED |",
             "No module named torch");
   }
 
   @Test
-  void aFailureOfOurOwnTimingFailsTheCheck() throws Exception {
-    assertThat(report(true, measure(BROKEN, FIGURES), Status.PASSED).passed()).isFalse();
-  }
-
-  @Test
-  void eachAlternativeIsAJvmWithOneSettingAndBoundedWaits() {
-    List<Timings.Run> runs = Timings.alternatives(Children.ulysses(), Map.of());
-    assertThat(runs).extracting(run -> run.name() + run.dim()).hasSize(12).doesNotHaveDuplicates();
-    assertThat(runs.get(1).command())
-        .containsSubsequence(
-            "-Dulysses4j.cuda.tiling=1", "-Dulysses4j.cuda.waitLimit=4000000", "-cp", "attend");
+  void aFailureOfOurOwnTimingFailsTheCheck() {
+    assertThat(report(true, List.of(timing(Status.FAILED)), Status.PASSED).passed()).isFalse();
   }
 
   @ParameterizedTest
@@ -93,26 +96,24 @@ class ReportTest {
     }
   }
 
-  private List<Timings.Row> measure(List<String> ours, List<String> peer) throws Exception {
-    var rows = new ArrayList<Timings.Row>();
-    try (var children = new Children(logs)) {
-      for (Timings.Run run : Timings.runs(ours, Map.of(), peer)) {
-        rows.add(run.measure(children, Duration.ofMinutes(1)));
-      }
-    }
-    return rows;
+  private static PointResult timing(Status ours) {
+    return new PointResult(
+        "forward d64",
+        1e12,
+        0,
+        List.of(
+            new Measurement("shipped", true, ours, "cuda-sm90", List.of(0.002), 0, List.of()),
+            new Measurement(
+                "cudnn", false, Status.SKIPPED, "No module named torch", List.of(), 0, List.of())));
   }
 
-  private static Report report(boolean complete, List<Timings.Row> timings, Status... statuses) {
+  private static Report report(boolean complete, List<PointResult> timings, Status... statuses) {
     var suites = new ArrayList<SuiteResult>();
     for (Status status : statuses) {
-      suites.add(new SuiteResult("suite", status, 1, 3, Map.of("No |\ncuBLAS", 2), List.of(), ""));
+      suites.add(
+          new SuiteResult("suite", status, 1, 3, Map.of("No |\ncuBLAS", 2), List.of(), "", null));
     }
     Survey survey = Survey.of(Json.parse(DOCTOR).orElseThrow(), "");
-    return new Report(complete, "abc", "today", 5, List.of(), survey, suites, timings);
-  }
-
-  private static List<String> shell(String script) {
-    return List.of("sh", "-c", script);
+    return new Report(complete, "abc", "today", 5, List.of(), survey, suites, timings, List.of());
   }
 }

@@ -1,8 +1,11 @@
-package io.github.ulysses4j.gpucheck;
+package io.github.ulysses4j.gpucheck.suite;
 
 import static org.junit.platform.engine.discovery.DiscoverySelectors.selectClass;
 
-import io.github.ulysses4j.gpucheck.Event.Kind;
+import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.gpucheck.suite.Event.Kind;
+import io.github.ulysses4j.gpucheck.workload.KernelChoice;
 import java.nio.file.Path;
 import java.util.List;
 import org.junit.platform.engine.TestExecutionResult;
@@ -28,11 +31,25 @@ final class SuiteMain implements TestExecutionListener {
   public static void main(String[] arguments) {
     Path events = Path.of(arguments[2]);
     Launcher launcher = LauncherFactory.create();
+    var classes = List.of(selectClass(arguments[0]));
     TestPlan plan =
-        launcher.discover(MarkedTests.request(List.of(selectClass(arguments[0])), arguments[1]));
+        launcher.discover(MarkedTests.request(classes, arguments[1], KernelChoice.isAmpere()));
+    holdPrimaryContexts();
+    KernelChoice.onFallback(
+        warning -> new Event(Kind.FAILED, "The choice of kernels", warning).appendTo(events));
     launcher.execute(plan, new SuiteMain(plan, events));
     new Event(Kind.ALL_DONE, "", "").appendTo(events);
     System.exit(0); // a failed test may have left threads
+  }
+
+  /**
+   * The driver destroys a primary context when its last user lets go, and takes up to a second to
+   * make the next. Most tests open and close a device, so the contexts are held until the JVM ends.
+   */
+  private static void holdPrimaryContexts() {
+    if (Cuda.isAvailable()) {
+      Cuda.devices().forEach(CudaContext::retainPrimary);
+    }
   }
 
   @Override

@@ -1,14 +1,14 @@
-package io.github.ulysses4j.gpucheck;
+package io.github.ulysses4j.gpucheck.process;
 
 /** The outcome of a suite or a timing. */
-enum Status {
+public enum Status {
   PASSED,
   SKIPPED,
   FAILED,
   TIMED_OUT,
   CRASHED;
 
-  boolean isFailure() {
+  public boolean isFailure() {
     return this != PASSED && this != SKIPPED;
   }
 }

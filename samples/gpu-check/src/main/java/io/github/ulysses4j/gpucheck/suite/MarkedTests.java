@@ -1,4 +1,4 @@
-package io.github.ulysses4j.gpucheck;
+package io.github.ulysses4j.gpucheck.suite;
 
 import static org.junit.platform.commons.support.AnnotationSupport.isAnnotated;
 
@@ -14,19 +14,24 @@ import org.junit.platform.engine.support.descriptor.ClassSource;
 import org.junit.platform.engine.support.descriptor.MethodSource;
 import org.junit.platform.launcher.LauncherDiscoveryRequest;
 import org.junit.platform.launcher.PostDiscoveryFilter;
+import org.junit.platform.launcher.TagFilter;
 import org.junit.platform.launcher.TestPlan;
 import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
 import org.junit.platform.launcher.core.LauncherFactory;
 
 /** Finds the tests that carry an annotation themselves, or are inside a class that does. */
 final class MarkedTests {
+  /** The tag of the tests that ask for the Hopper kernels by name. */
+  private static final String HOPPER = "hopper";
+
   private MarkedTests() {}
 
   /** Returns the classes with such tests in a folder of the class path. It initializes none. */
-  static List<String> classesIn(Path root, String marker) {
+  static List<String> classesIn(Path root, String marker, boolean ampere) {
     TestPlan plan =
         LauncherFactory.create()
-            .discover(request(DiscoverySelectors.selectClasspathRoots(Set.of(root)), marker));
+            .discover(
+                request(DiscoverySelectors.selectClasspathRoots(Set.of(root)), marker, ampere));
     return plan.getRoots().stream()
         .flatMap(engine -> plan.getChildren(engine).stream())
         .flatMap(each -> each.getSource().stream())
@@ -35,11 +40,13 @@ final class MarkedTests {
         .toList();
   }
 
+  /** With {@code ampere}, it leaves out the tests of the Hopper kernels. */
   static LauncherDiscoveryRequest request(
-      List<? extends DiscoverySelector> selectors, String marker) {
+      List<? extends DiscoverySelector> selectors, String marker, boolean ampere) {
     Class<? extends Annotation> annotation = load(marker);
     PostDiscoveryFilter filter = test -> FilterResult.includedIf(isMarked(test, annotation));
-    return LauncherDiscoveryRequestBuilder.request().selectors(selectors).filters(filter).build();
+    var request = LauncherDiscoveryRequestBuilder.request().selectors(selectors).filters(filter);
+    return (ampere ? request.filters(TagFilter.excludeTags(HOPPER)) : request).build();
   }
 
   private static boolean isMarked(TestDescriptor test, Class<? extends Annotation> annotation) {

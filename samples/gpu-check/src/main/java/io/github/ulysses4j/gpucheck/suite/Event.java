@@ -1,7 +1,8 @@
-package io.github.ulysses4j.gpucheck;
+package io.github.ulysses4j.gpucheck.suite;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.github.ulysses4j.gpucheck.process.Json;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;

@@ -1,8 +1,12 @@
-package io.github.ulysses4j.gpucheck;
+package io.github.ulysses4j.gpucheck.suite;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.abort;
 
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Exit;
+import io.github.ulysses4j.gpucheck.process.Machine;
+import io.github.ulysses4j.gpucheck.process.Status;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.nio.file.Files;
@@ -11,6 +15,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 import org.junit.jupiter.api.io.TempDir;
@@ -57,6 +62,7 @@ class SuiteTest {
   }
 
   @Marked
+  @Tag("hopper")
   @EnabledIfEnvironmentVariable(named = FIXTURE, matches = "1")
   static class Dying {
     @Test
@@ -68,8 +74,10 @@ class SuiteTest {
   @Test
   void findsTheClassesWithMarkedTests() throws Exception {
     Path root = Path.of(getClass().getProtectionDomain().getCodeSource().getLocation().toURI());
-    assertThat(MarkedTests.classesIn(root, Marked.class.getName()))
+    assertThat(MarkedTests.classesIn(root, Marked.class.getName(), false))
         .containsExactly(Dying.class.getName(), Mixed.class.getName());
+    assertThat(MarkedTests.classesIn(root, Marked.class.getName(), true))
+        .containsExactly(Mixed.class.getName());
   }
 
   @Test
@@ -93,8 +101,7 @@ class SuiteTest {
   @Test
   void aProgramThatHangsIsKilledAndIsAFailure() throws Exception {
     try (var children = new Children(logs)) {
-      Children.Exit exit =
-          children.run("hang", List.of("sleep", "600"), Map.of(), Duration.ofMillis(100));
+      Exit exit = children.run("hang", List.of("sleep", "600"), Map.of(), Duration.ofMillis(100));
       assertThat(SuiteResult.of("hang", exit, List.of()).status()).isEqualTo(Status.TIMED_OUT);
       assertThat(ProcessHandle.current().children())
           .noneMatch(child -> child.info().commandLine().orElse("").endsWith("sleep 600"));
@@ -103,9 +110,19 @@ class SuiteTest {
 
   @Test
   void aSuiteWithNoTestsFails() {
-    var exit = new Children.Exit("", false, 1, "", "");
+    var exit = new Exit("", false, 1, "", "");
     assertThat(SuiteResult.of("empty", exit, List.of(new Event(Event.Kind.ALL_DONE, "", ""))))
         .returns(Status.FAILED, SuiteResult::status);
+  }
+
+  @Test
+  void aSanitizersExitStatusFailsASuiteWhoseTestsPassed() {
+    var exit = new Exit("It ended with status 9.", false, 1, "ERROR SUMMARY: 1 error", "");
+    var events =
+        List.of(new Event(Event.Kind.PASSED, "a", ""), new Event(Event.Kind.ALL_DONE, "", ""));
+    assertThat(SuiteResult.of("memcheck", exit, events))
+        .returns(Status.FAILED, SuiteResult::status)
+        .returns("ERROR SUMMARY: 1 error", SuiteResult::log);
   }
 
   @Test
@@ -119,8 +136,10 @@ class SuiteTest {
 
   private SuiteResult run(Class<?> fixture) throws Exception {
     try (var children = new Children(logs)) {
-      var suite = new Suite(fixture.getName(), Marked.class.getName());
-      return suite.run(children, Map.of(FIXTURE, "1"), LONG);
+      var suite =
+          new Suite(
+              "fixture", fixture.getName(), Marked.class.getName(), Suite.Kernels.NONE, false, "");
+      return suite.run(new Machine(children, Map.of(FIXTURE, "1"), true, false, 0), LONG);
     }
   }
 }

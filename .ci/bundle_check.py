@@ -1,0 +1,246 @@
+#!/usr/bin/env python3
+"""Rehearses the GPU check from its packed bundle, on one emulated H100.
+
+`whole` runs it as it is, and publishes its timings into a copy of the docs. `trap` and `hang` plant
+that fault in a Hopper kernel. `tuning` runs the bundle's variants beside broken ones. NVIDIA's ncu
+and compute-sanitizer cannot run on the emulator, so scripts stand in for them.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fatbins import RESOURCES, ROOT, attention_fatbin, embedded_ptx
+
+Json = dict[str, Any]
+FAMILY = "hopper_bf16_128"
+HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
+QUERIES_AT = 388  # in the struct Params
+GUARDS_TOKENS = 269
+
+# A kernel that keeps changing memory is no deadlock to the emulator, so it runs for ever.
+FAULTS = {
+    "trap": "@planted trap;",
+    "hang": "PLANTED: @planted red.global.add.u32 [retired_blocks], 1; @planted bra PLANTED;",
+    "nothing-written": "@planted ret;",
+}
+STAND_IN = """#!/bin/sh
+while [ "${1#--}" != "$1" ]; do
+  [ "$1" != --export ] || echo 'a profile' >"$2"
+  shift 2
+done
+exec "$@"
+"""
+
+
+def expect(condition: object, claim: str) -> None:
+    print("ok  " if condition else "FAIL", claim, flush=True)
+    if not condition:
+        sys.exit(1)
+
+
+def plant(classes: Path, fault: str, spares_guard: bool) -> Path:
+    """Writes a forward kernel with a fault where a class path will find it first."""
+    kernel = f"forward_{FAMILY}"
+    spared = GUARDS_TOKENS if spares_guard else -1
+    code = (
+        "{ .reg .pred planted; .reg .b32 queries;"
+        f" ld.param.u32 queries, [{kernel}_param_0+{QUERIES_AT}];"
+        f" setp.ne.s32 planted, queries, {spared}; {FAULTS[fault]} }}"
+    )
+    ptx = embedded_ptx(attention_fatbin(FAMILY))
+    body = ptx.index("{", ptx.index(f".entry {kernel}(")) + 1
+    file = classes / RESOURCES / f"attention_{FAMILY}.fatbin"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(f"{ptx[:body]}\n{code}{ptx[body:]}\0".encode())
+    return file
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    work: Path
+    python: str
+
+    def run(self, name: str, status: int, *options: str) -> Json:
+        output = self.work / name
+        variables = {
+            "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
+            "CUDA_EMULATOR_ARCH": "sm_90",
+            "CUDA_EMULATOR_DEVICES": "1",
+            "PATH": f"{self.work / 'tools'}:{os.environ['PATH']}",
+        }
+        command = [str(self.folder / "gpu-check"), "-o", name, "--jobs", "2"]
+        done = subprocess.run(
+            [*command, "--python", self.python, *options],
+            cwd=self.work,
+            env=os.environ | variables,
+            check=False,
+        )
+        expect(done.returncode == status, f"{name}: the exit status is {status}")
+        files = sorted(each.name for each in output.iterdir())
+        expect(files == ["logs.zip", "report.json", "report.md"], "it left three files")
+        return json.loads((output / "report.json").read_text())
+
+    @contextmanager
+    def planted(self, fault: str, spares_guard: bool) -> Iterator[None]:
+        file = plant(self.folder / "classes", fault, spares_guard)
+        try:
+            yield
+        finally:
+            file.unlink()
+
+
+def statuses(report: Json) -> dict[str, str]:
+    return {step["name"]: step["status"] for step in report["suites"]}
+
+
+def results(points: list[Json], contestant: str) -> dict[str, Json]:
+    return {
+        point["name"]: each
+        for point in points
+        for each in point["measurements"]
+        if each["contestant"] == contestant
+    }
+
+
+def whole(bundle: Bundle) -> None:
+    report = bundle.run("whole", 0, "--also", "test -d tools")
+    ran = {name for name, status in statuses(report).items() if status == "PASSED"}
+    both = ["suites.cli.ReferenceCases.OnFourRanks", "sanitizer.racecheck"]
+    both += ["heavy.stress", "heavy.nccl-ranks"]
+    wanted = {*both, *(f"{name} on Ampere" for name in both), "also.1"}
+    wanted |= {"suites.bindings.cuda.KernelTest", "suites.bindings.nccl.NcclCommTest"}
+    wanted |= {"heavy.million-on-1", "heavy.million-on-4"}
+    expect(wanted <= ran, f"these steps passed, among others: {sorted(wanted)}")
+    ours = results(report["timings"], "shipped")
+    expect(list(ours) == report["grid"], f"all {len(ours)} points were timed")
+    # On the CPU, PyTorch has no cuDNN and no window.
+    flash = results(report["timings"], "flash")
+    agreed = [name for name, each in flash.items() if each["seconds"]]
+    expect(agreed == [n for n in flash if "window" not in n], "flash agrees with ours")
+    [trained] = results(report["timings"], "transformers").values()
+    expect(trained["seconds"], "transformers took its steps")
+    publish(bundle, report)
+
+
+def publish(bundle: Bundle, report: Json) -> None:
+    root = bundle.work / "checkout"
+    shutil.copytree(ROOT / HARDWARE, root / HARDWARE)
+    (root / "docs").mkdir()
+    shutil.copy(ROOT / "README.md", root)
+
+    def refusal(changed: Json) -> str:
+        file = bundle.work / "changed.json"
+        file.write_text(json.dumps(changed))
+        command = [sys.executable, ROOT / "jmh/record.py", "--root", root, file]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=False
+        ).stderr
+
+    expect("emulator" in refusal(report), "emulated times are not published")
+    report["machine"]["emulator"] = False
+    report["machine"]["doctor"]["gpus"][0]["name"] = "NVIDIA H100 80GB HBM3"
+    report["revision"] = "abc1234"
+    pruned = report | {"timings": report["timings"][1:]}
+    expect("1 points were not timed" in refusal(pruned), "nor is a pruned grid")
+    expect(refusal(report) == "", "a real card's report is")
+    record = json.loads((root / "jmh/results/h100.json").read_text())
+    [long] = [
+        p for p in record["points"] if p["case"] == "forward d128 causal 128K 16:16"
+    ]
+    rate = f"attention.forward = {round(long['flops'] / long['seconds'] / 1e12)}\n"
+    expect(
+        rate in (root / HARDWARE / "h100.txt").read_text(), "the planner has its rate"
+    )
+    expect("commit abc1234" in (root / "README.md").read_text(), "the README names it")
+
+
+def trap(bundle: Bundle) -> None:
+    for spares_guard in (True, False):
+        with bundle.planted("trap", spares_guard):
+            check_ampere_stands_in(bundle, f"trap-{spares_guard}".lower(), "FAILED")
+
+
+def hang(bundle: Bundle) -> None:
+    with bundle.planted("hang", True):
+        check_ampere_stands_in(bundle, "hang", "TIMED_OUT", "--limit", "30")
+
+
+def check_ampere_stands_in(bundle: Bundle, name: str, status: str, *more: str) -> None:
+    options = ["--kernels", "auto", "--only", "memcheck,million-on-1,timings"]
+    report = bundle.run(
+        name, 1, *options, "--points", "^f.* d(64|128) c.* 1K 4:1", *more
+    )
+    expected = {"sanitizer.memcheck": status, "heavy.million-on-1": status}
+    expected |= {f"{step} on Ampere": "PASSED" for step in expected}
+    expect(statuses(report) == expected, f"the steps ended as {expected}")
+    broken, sound = results(report["timings"], "shipped").values()
+    expect(
+        broken["status"] == status and not broken["seconds"], "its point has no time"
+    )
+    expect(sound["detail"] == "cuda-sm90", "the next point ran on a new process")
+    [ampere] = results(report["timings"], "ampere").values()
+    expect(ampere["detail"] == "cuda-sm80", "Ampere's time stands under its own name")
+
+
+def tuning(bundle: Bundle) -> None:
+    variants = bundle.work / "variants"
+    shutil.copytree(bundle.folder / "variants", variants)
+    sound = ["shipped", *(each.name for each in variants.iterdir())]
+    for fault in FAULTS:
+        plant(variants / fault, fault, True)
+        (variants / fault / "variant.properties").write_text("points=^forward\n")
+    options = ["--tune", "--variants", str(variants), "--limit", "30"]
+    options += ["--points", r"ward d\d+ causal 16K 4:1"]
+    options += ["--profile", "(shipped|tiling-1) backward d128 causal 4K 32:8"]
+    report = bundle.run("tuning", 1, *options)
+    for name in sound:
+        found = [each["status"] for each in results(report["tuning"], name).values()]
+        expect(set(found) == {"PASSED"}, f"{name} passed at its {len(found)} points")
+    for fault, words in zip(
+        FAULTS, ("LAUNCH_FAILED", "silence", "never written"), strict=True
+    ):
+        broken, *others = results(report["tuning"], fault).values()
+        expect(words in broken["detail"], f"{fault}: {broken['detail']}")
+        expect(all(each["seconds"] for each in others), "its other kernels were timed")
+    with zipfile.ZipFile(bundle.work / "tuning/logs.zip") as archive:
+        profiles = [n for n in archive.namelist() if n.endswith(".ncu-rep")]
+    passed = list(statuses(report).values()) == ["PASSED"] * 2
+    expect(passed and len(profiles) == 2, "the archive has both profiles")
+
+
+def main() -> None:
+    parts = {each.__name__: each for each in (whole, trap, hang, tuning)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", required=True, help="with torch and transformers")
+    parser.add_argument("--only", action="append", choices=parts)
+    parser.add_argument("--keep", type=Path, help="a new folder for the reports")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        work = (args.keep or Path(temporary)).resolve()
+        (work / "tools").mkdir(parents=True)
+        for tool in ("ncu", "compute-sanitizer"):
+            (work / "tools" / tool).write_text(STAND_IN)
+            (work / "tools" / tool).chmod(0o755)
+        archive = work / "bundle.tar.gz"
+        subprocess.run([ROOT / "samples/gpu-check/pack", archive], check=True)
+        subprocess.run([ROOT / "native/build", "emulator"], check=True)
+        subprocess.run(["tar", "-C", work, "-xzf", archive], check=True)
+        for name in args.only or parts:
+            parts[name](Bundle(work / "ulysses4j-gpu-check", work, args.python))
+    print("The rehearsal passed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,272 @@
+#!/usr/bin/env python3
+"""Publishes the GPU check's results: jmh/record.py REPORT.json...
+
+The reports must be of one commit and one kind of card, and between them have every point of the
+grid. It writes the card's record to jmh/results. From all records it then rewrites
+docs/gpu-results.md, the README's GPU figures, and the planner's kernel rates.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+OURS = "shipped"
+START, END = "<!-- jmh/record.py writes from here -->", "<!-- to here -->"
+HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
+HEADLINES = [
+    "forward d128 causal 16K 16:16",
+    "backward d128 causal 16K 16:16",
+    "forward d128 causal 128K 4:1",
+    "backward d128 causal 128K 4:1",
+    "decode d128 full 128K 32:8",
+    "train d128 causal 16K 32:8",
+]
+
+
+def card_of(report: Json) -> str:
+    gpus = report["machine"]["doctor"].get("gpus")
+    return gpus[0]["name"] if gpus else "no GPU"
+
+
+def file_name(gpu: str) -> str:
+    """The planner's h100 and h200 are the SXM cards, so the others keep their whole names."""
+    known = {"NVIDIA H100 80GB HBM3": "h100", "NVIDIA H200": "h200"}
+    return known.get(gpu, re.sub(r"\W+", "-", gpu.removeprefix("NVIDIA ")).lower())
+
+
+def point_of(result: Json) -> Json:
+    by_name = {each["contestant"]: each for each in result["measurements"]}
+    ours = by_name[OURS]
+    peers = [each for each in by_name.values() if not each["ours"]]
+    return {
+        "case": result["name"],
+        "seconds": ours["seconds"],
+        "peers": {p["contestant"]: p["seconds"] for p in peers if p["seconds"]},
+        "kernel": ours["detail"] if ours["seconds"] else None,
+        "spread": ours["spread"],
+        "hostSeconds": ours["hostSeconds"],
+        "flops": result["flops"],
+        "bytes": result["bytes"],
+        "absent": {
+            each["contestant"]: each["detail"]
+            for each in [ours, *peers]
+            if not each["seconds"]
+        },
+    }
+
+
+def was_tried(result: Json) -> bool:
+    return any(
+        each["contestant"] == OURS and not each["detail"].startswith("No time was left")
+        for each in result["measurements"]
+    )
+
+
+def record_of(reports: list[Json]) -> Json:
+    """Where reports repeat a step or a point, the latest run counts, whatever its result."""
+    if any(report["machine"]["emulator"] for report in reports):
+        sys.exit("A report is from the emulator, whose times mean nothing.")
+    origins = sorted({(report["revision"], card_of(report)) for report in reports})
+    if len(origins) > 1:
+        sys.exit(f"The reports must share a commit and a card, but are of {origins}.")
+    [(commit, gpu)] = origins
+    if not re.fullmatch(r"[0-9a-f]+", commit):
+        sys.exit(f"The bundle is of '{commit}'. Commit first, and pack it again.")
+    reports = sorted(reports, key=lambda report: report["started"])
+    results = {
+        r["name"]: r for each in reports for r in each["timings"] if was_tried(r)
+    }
+    grid = reports[0]["grid"]
+    if missing := [name for name in grid if name not in results]:
+        sys.exit(
+            f"{len(missing)} points were not timed, from '{missing[0]}' on. Run"
+            " gpu-check --only timings --points on them, and give that report too."
+        )
+    steps = {s["name"]: s for each in reports for s in each["suites"]}
+    steps = {name: s for name, s in steps.items() if not name.startswith("profile.")}
+    if not steps:
+        sys.exit("No report has any test. Give that of the suites too.")
+    doctor = reports[-1]["machine"]["doctor"]
+    notes = {note for each in reports for note in each["notes"]}
+    return {
+        "gpu": gpu,
+        "date": reports[-1]["started"][:10],
+        "commit": commit,
+        "passed": sum(step["passed"] for step in steps.values()),
+        "failed": sum(len(step["failures"]) for step in steps.values()),
+        "skipped": sum(sum(step["skipped"].values()) for step in steps.values()),
+        "libraries": {each["name"]: each["version"] for each in doctor["libraries"]},
+        "processor": doctor["processor"],
+        "peerBuilds": sorted(note for note in notes if note.startswith("The peer ")),
+        "steps": {name: step["status"] for name, step in steps.items()},
+        "millionTokens": [
+            step["figures"]
+            for name, step in steps.items()
+            if re.fullmatch(r"heavy\.million-on-\d+", name) and step["figures"]
+        ],
+        "points": [point_of(results[name]) for name in grid],
+    }
+
+
+def ratio(point: Json) -> float | None:
+    if not point["seconds"] or not point["peers"]:
+        return None
+    return min(point["peers"].values()) / point["seconds"]
+
+
+def speed(point: Json, seconds: float | None) -> str:
+    if not seconds:
+        return "-"
+    if point["flops"]:
+        return f"{point['flops'] / seconds / 1e12:.0f} TFLOP/s"
+    if point["bytes"]:
+        return f"{point['bytes'] / seconds / 1e9:.0f} GB/s"
+    return f"{seconds * 1e3:.0f} ms"
+
+
+def table(points: list[Json]) -> list[str]:
+    lines = [
+        "| Point | ulysses4j | Fastest peer | Its speed | Times as fast |",
+        "|---|--:|---|--:|--:|",
+    ]
+    for point in points:
+        peer = min(point["peers"], key=point["peers"].get, default="-")
+        times = ratio(point)
+        cells = [
+            point["case"],
+            speed(point, point["seconds"]) if point["seconds"] else "failed",
+            peer,
+            speed(point, point["peers"].get(peer)),
+            "-" if times is None else f"{times:.2f}",
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return lines
+
+
+def summary(record: Json) -> list[str]:
+    lines = [
+        f"**{record['gpu']}**, at commit {record['commit']} on {record['date']}:"
+        f" {record['passed']} tests passed and {record['failed']} failed."
+    ]
+    for run in record["millionTokens"]:
+        lines.append(
+            f"With `--ranks {run['ranks']}`, a million causal tokens (8 heads of 128, bf16) took"
+            f" {run['forwardSeconds']:.1f} s forward and {run['backwardSeconds']:.1f} s backward."
+        )
+    ratios = sorted((r, p["case"]) for p in record["points"] if (r := ratio(p)))
+    if ratios:
+        lines.append(
+            f"At the median of {len(ratios)} points it is"
+            f" {statistics.median(r for r, _ in ratios):.2f} times as fast as the fastest peer."
+            f" It is slower at {sum(r < 1 for r, _ in ratios)} of them, and at worst"
+            f" {ratios[0][0]:.2f} times as fast ({ratios[0][1]})."
+        )
+    if failed := sum(not point["seconds"] for point in record["points"]):
+        lines.append(f"It failed at {failed} points.")
+    return lines
+
+
+def readme_part(records: list[Json]) -> str:
+    lines: list[str] = []
+    for record in records:
+        by_case = {point["case"]: point for point in record["points"]}
+        worst = sorted(filter(ratio, record["points"]), key=lambda p: ratio(p) or 0)[:2]
+        cases = dict.fromkeys([*HEADLINES, *(point["case"] for point in worst)])
+        lines += [*summary(record), "", *table([by_case[c] for c in cases]), ""]
+    lines.append(
+        "A point's name gives the pass, head dim, mask, tokens, and query and KV heads."
+        " [GPU results](docs/gpu-results.md) has every point, and each step that has run."
+    )
+    return "\n".join(lines)
+
+
+def results_page(records: list[Json]) -> str:
+    lines = [
+        "# GPU results",
+        "",
+        "`jmh/record.py` writes this page from the records in `jmh/results`, which also have each"
+        " peer's time. [The GPU check](gpu-check.md#timings) gives the points and the method.",
+    ]
+    for record in records:
+        libraries = ", ".join(" ".join(each) for each in record["libraries"].items())
+        lines += ["", f"## {record['gpu']}", "", *summary(record), ""]
+        lines += [
+            f"The machine: {libraries}; {record['processor']}.",
+            *record["peerBuilds"],
+        ]
+        lines += ["", *table(record["points"]), ""]
+        for status in sorted(set(record["steps"].values())):
+            names = [name for name, s in record["steps"].items() if s == status]
+            lines.append(f"- **{status}:** {', '.join(names)}.")
+    return "\n".join(lines) + "\n"
+
+
+def planner_rates(record: Json) -> dict[str, int]:
+    """A pair costs the planner its head dim plus softmaxDims, which two dims' times give."""
+    points = {point["case"]: point for point in record["points"]}
+    forward, backward, narrow = (
+        points[f"{kernel} causal 128K 16:16"]
+        for kernel in ("forward d128", "backward d128", "forward d64")
+    )
+    if not all(point["seconds"] for point in (forward, backward, narrow)):
+        return {}
+    share = min(max(narrow["seconds"] / forward["seconds"], 0.5), 0.9)
+    return {
+        "attention.forward": round(forward["flops"] / forward["seconds"] / 1e12),
+        "attention.backward": round(backward["flops"] / backward["seconds"] / 1e12),
+        "attention.softmaxDims": round((128 * share - 64) / (1 - share)),
+    }
+
+
+def update_planner(file: Path, record: Json) -> None:
+    rates = planner_rates(record)
+    if not file.is_file() or not rates:
+        print(f"The planner keeps its rates: it has no {file.stem}, or a point failed.")
+        return
+    text = file.read_text()
+    for key, value in rates.items():
+        text = re.sub(rf"(?m)^{re.escape(key)} = .*$", f"{key} = {value}", text)
+    file.write_text(text)
+    print(
+        f"{file.name} now has {rates}. Bring docs/planning.md up to date with that, run"
+        " .ci/plan_plots.py for docs/communication.md, and run the planner's tests."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reports", nargs="+", type=Path, metavar="REPORT.json")
+    parser.add_argument(
+        "--root", type=Path, default=Path(__file__).resolve().parents[1]
+    )
+    args = parser.parse_args()
+    try:
+        record = record_of([json.loads(each.read_bytes()) for each in args.reports])
+    except (OSError, ValueError, KeyError, TypeError) as failure:
+        sys.exit(
+            f"Cannot read the reports ({failure!r}). Give gpu-check's report.json."
+        )
+    readme = args.root / "README.md"
+    before, start, rest = readme.read_text().partition(START)
+    _, end, after = rest.partition(END)
+    if not end:
+        sys.exit(f"{readme} needs the lines '{START}' and '{END}'.")
+
+    name = file_name(record["gpu"])
+    folder = args.root / "jmh/results"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
+    records = [json.loads(file.read_text()) for file in sorted(folder.glob("*.json"))]
+    readme.write_text(f"{before}{start}\n{readme_part(records)}\n{end}{after}")
+    (args.root / "docs/gpu-results.md").write_text(results_page(records))
+    print(f"Wrote jmh/results/{name}.json, docs/gpu-results.md and the README's part.")
+    update_planner(args.root / HARDWARE / f"{name}.txt", record)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+package io.github.ulysses4j.gpucheck;
+
+import io.github.ulysses4j.gpucheck.suite.Step;
+import io.github.ulysses4j.gpucheck.suite.Steps;
+import io.github.ulysses4j.gpucheck.suite.UsersCommand;
+import io.github.ulysses4j.gpucheck.timing.Grid;
+import io.github.ulysses4j.gpucheck.timing.Harness;
+import io.github.ulysses4j.gpucheck.timing.Point;
+import io.github.ulysses4j.gpucheck.timing.Variant;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The options that choose what runs. Bad values throw {@link IllegalArgumentException}. */
+final class Selection {
+  private static final String TIMINGS = "timings";
+  private static final int MOST_PROFILES = 12;
+
+  @Option(
+      names = "--only",
+      split = ",",
+      paramLabel = "NAME",
+      description =
+          "Runs only the steps whose names contain one of these, such as suites, sanitizer, heavy or timings.")
+  private @Nullable List<String> only;
+
+  @Option(
+      names = "--kernels",
+      paramLabel = "both|auto|ampere",
+      description =
+          "On sm_90: every suite on both families (the default), on Ampere's only after a failure, or on Ampere's alone.")
+  private Plan.Kernels kernels = Plan.Kernels.BOTH;
+
+  @Option(
+      names = "--also",
+      paramLabel = "COMMAND",
+      description = "Runs a shell command as one more step.")
+  private List<String> also = new ArrayList<>();
+
+  @Option(
+      names = "--tune",
+      description = "Checks and times the kernels' variants. Without --only, nothing else runs.")
+  private boolean tune;
+
+  @Option(
+      names = "--points",
+      paramLabel = "REGEX",
+      description = "Times only the points whose names this finds.")
+  private @Nullable Pattern points;
+
+  @Option(
+      names = "--variants",
+      paramLabel = "FOLDER",
+      description = "The variants, in place of the bundle's.")
+  private @Nullable Path variants;
+
+  @Option(
+      names = "--profile",
+      paramLabel = "REGEX",
+      description =
+          "Profiles with ncu each call whose name this finds, such as 'shipped forward d128 causal 16K 16:16'. Without --only or --tune, nothing else runs.")
+  private @Nullable Pattern profile;
+
+  @Option(
+      names = "--jobs",
+      paramLabel = "N",
+      description = "The suites to run at once. Default here: ${DEFAULT-VALUE}")
+  private int jobs = Math.clamp(Runtime.getRuntime().availableProcessors() / 3, 1, 5);
+
+  /** Returns the names of the steps, of the variants and of the points. */
+  List<String> names(Path bundle) throws IOException {
+    return Stream.of(
+            stepNames(Steps.inBundle(bundle)),
+            variantsIn(bundle).stream().map(each -> "variant: " + each.name()),
+            Grid.all().stream().map(each -> "point: " + each.name()))
+        .flatMap(each -> each)
+        .toList();
+  }
+
+  /** Tells whether some of the default check is left out. */
+  boolean isPartial() {
+    return only != null
+        || tune
+        || profile != null
+        || points != null
+        || kernels != Plan.Kernels.BOTH;
+  }
+
+  Plan plan(Path bundle) throws IOException {
+    require(jobs >= 1, "--jobs is " + jobs + ", but must be at least 1.");
+    List<Step> all = Steps.inBundle(bundle);
+    for (String part : only == null ? List.<String>of() : only) {
+      require(
+          stepNames(all).anyMatch(name -> matches(name, part)),
+          "No step has '" + part + "' in its name. --list prints the names.");
+    }
+    var steps = new ArrayList<Step>();
+    also.forEach(command -> steps.add(new UsersCommand("also." + (steps.size() + 1), command)));
+    all.stream().filter(step -> isChosen(step.name())).forEach(steps::add);
+    require(
+        points == null || tune || isChosen(TIMINGS),
+        "--points chooses what is timed, but nothing is. Add --tune, or name timings in --only.");
+    require(
+        variants == null || tune || profile != null,
+        "--variants names what --tune and --profile run. Add one of those.");
+    List<Variant> forms = variantsIn(bundle);
+    return new Plan(
+        steps,
+        kernels,
+        jobs,
+        isChosen(TIMINGS) ? pointsOr(Grid.all()) : List.of(),
+        tune ? pointsOr(Grid.forTuning()) : List.of(),
+        forms,
+        profiles(forms));
+  }
+
+  private List<Point> pointsOr(List<Point> byDefault) {
+    Pattern pattern = points;
+    if (pattern == null) {
+      return byDefault;
+    }
+    List<Point> found =
+        Grid.all().stream().filter(each -> pattern.matcher(each.name()).find()).toList();
+    require(
+        !found.isEmpty(), "--points '" + pattern + "' finds no point. --list prints the names.");
+    return found;
+  }
+
+  private List<Harness.Profile> profiles(List<Variant> forms) {
+    if (profile == null) {
+      return List.of();
+    }
+    List<Harness.Profile> found = Harness.profiles(profile, forms);
+    require(
+        !found.isEmpty() && found.size() <= MOST_PROFILES,
+        ("--profile '%s' finds %d calls, but must find 1 to %d. A call's name is that of a variant,"
+                + " cudnn or flash, and then that of a point. --list prints both.")
+            .formatted(profile, found.size(), MOST_PROFILES));
+    return found;
+  }
+
+  private List<Variant> variantsIn(Path bundle) {
+    Path folder = variants == null ? bundle.resolve("variants") : variants;
+    var all = new ArrayList<>(List.of(Variant.shipped()));
+    try {
+      all.addAll(Variant.allIn(folder));
+    } catch (IOException e) {
+      throw new IllegalArgumentException(
+          "Cannot read the variants in %s (%s). Each must be a folder with a variant.properties."
+              .formatted(folder, e),
+          e);
+    }
+    for (Variant each : all.subList(1, all.size())) {
+      require(
+          !Harness.isReserved(each.name()),
+          "A variant is named %s, as another contestant is. Rename its folder."
+              .formatted(each.name()));
+    }
+    return all;
+  }
+
+  private boolean isChosen(String name) {
+    return only == null
+        ? !tune && profile == null
+        : only.stream().anyMatch(part -> matches(name, part));
+  }
+
+  private static Stream<String> stepNames(List<Step> steps) {
+    return Stream.concat(steps.stream().map(Step::name), Stream.of(TIMINGS));
+  }
+
+  private static boolean matches(String name, String part) {
+    return name.toLowerCase(Locale.ROOT).contains(part.toLowerCase(Locale.ROOT));
+  }
+
+  private static void require(boolean condition, String message) {
+    if (!condition) {
+      throw new IllegalArgumentException(message);
+    }
+  }
+}

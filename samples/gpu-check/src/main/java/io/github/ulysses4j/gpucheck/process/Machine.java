@@ -1,0 +1,42 @@
+package io.github.ulysses4j.gpucheck.process;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/**
+ * Where the steps run.
+ *
+ * @param environment the variables that our own programs need
+ * @param hopper whether GPU 0 is sm_90, and so has two families of kernels
+ * @param gpuBytes the memory of GPU 0
+ */
+public record Machine(
+    Children children,
+    Map<String, String> environment,
+    boolean emulator,
+    boolean hopper,
+    long gpuBytes) {
+
+  /** Runs one of our own programs. */
+  public Exit run(String name, List<String> command, Duration limit)
+      throws IOException, InterruptedException {
+    return children.run(name, command, environment, limit);
+  }
+
+  /** Finds one of NVIDIA's tools on PATH, or else in the CUDA toolkit. */
+  public static Optional<Path> findTool(String name) {
+    Map<String, String> variables = System.getenv();
+    String toolkit = variables.getOrDefault("CUDA_HOME", "/usr/local/cuda") + "/bin";
+    return Stream.of((variables.getOrDefault("PATH", "") + ":" + toolkit).split(File.pathSeparator))
+        .map(folder -> Path.of(folder, name).toAbsolutePath())
+        .filter(Files::isExecutable)
+        .findFirst();
+  }
+}

@@ -1,0 +1,51 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import io.github.ulysses4j.gpucheck.timing.Point.Kind;
+import io.github.ulysses4j.gpucheck.timing.Point.Mask;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The points of the record. One may be added, but none is dropped, least of all for losing. */
+public final class Grid {
+  private static final int K = 1024;
+
+  /** Query and KV heads. 4:1 is what Ulysses leaves each of eight ranks of 32:8. */
+  private static final int[][] HEADS = {{16, 16}, {32, 8}, {4, 1}};
+
+  private Grid() {}
+
+  /** Returns every point. The long ones are last, so that a run that is cut short loses few. */
+  public static List<Point> all() {
+    var points = new ArrayList<Point>();
+    for (int tokens : List.of(K, 4 * K, 16 * K)) {
+      addPoints(points, tokens);
+    }
+    points.add(new Point(Kind.COPY, 128, Mask.FULL, 128 * K, 16, 16));
+    points.add(new Point(Kind.TRAIN, 128, Mask.CAUSAL, 16 * K, 32, 8));
+    addPoints(points, 128 * K);
+    return points;
+  }
+
+  /** Returns the points that are long enough for a kernel to set their time, and still quick. */
+  public static List<Point> forTuning() {
+    return all().stream()
+        .filter(point -> point.tokens() == 4 * K || point.tokens() == 16 * K)
+        .filter(point -> point.kind() != Kind.TRAIN)
+        .toList();
+  }
+
+  private static void addPoints(List<Point> points, int tokens) {
+    for (int dim : List.of(128, 64, 256)) {
+      boolean extras = dim == 128 && tokens >= 16 * K;
+      for (int[] heads : HEADS) {
+        for (Mask mask : extras ? List.of(Mask.values()) : List.of(Mask.FULL, Mask.CAUSAL)) {
+          points.add(new Point(Kind.FORWARD, dim, mask, tokens, heads[0], heads[1]));
+          points.add(new Point(Kind.BACKWARD, dim, mask, tokens, heads[0], heads[1]));
+        }
+        if (extras) {
+          points.add(new Point(Kind.DECODE, dim, Mask.FULL, tokens, heads[0], heads[1]));
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,124 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import io.github.ulysses4j.gpucheck.process.Exit;
+import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.Machine;
+import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import java.io.IOException;
+import java.lang.ProcessBuilder.Redirect;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.UnaryOperator;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/**
+ * Sets up races and profiles of our variants and PyTorch's back ends on one machine.
+ *
+ * @param peer the command that starts gpu_peer.py
+ * @param budget turns the usual limit of a turn into the limit that it gets
+ */
+public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration> budget) {
+  private static final String ATTENTION = "^(forward|backward|decode)";
+  private static final List<String> BACK_ENDS = List.of("cudnn", "flash");
+  private static final String TRAINER = "transformers";
+  private static final Duration PROFILE_LIMIT = Duration.ofMinutes(2);
+
+  /** One call to profile. Its name is the contestant's and then the point's. */
+  public record Profile(String contestant, Point point) {
+    public String name() {
+      return contestant + " " + point.name();
+    }
+  }
+
+  /** Tells whether a name is that of the shipped kernels or of a peer. */
+  public static boolean isReserved(String name) {
+    return name.equals(Variant.shipped().name())
+        || name.equals(TRAINER)
+        || BACK_ENDS.contains(name);
+  }
+
+  /** Returns the calls whose names a pattern finds. */
+  public static List<Profile> profiles(Pattern chosen, List<Variant> variants) {
+    var profiles = new ArrayList<Profile>();
+    for (Point point : Grid.all()) {
+      if (Pattern.compile(ATTENTION).matcher(point.name()).find()) {
+        Stream<Variant> taking =
+            variants.stream().filter(v -> v.points().matcher(point.name()).find());
+        Stream.concat(taking.map(Variant::name), BACK_ENDS.stream())
+            .forEach(name -> profiles.add(new Profile(name, point)));
+      }
+    }
+    return profiles.stream().filter(each -> chosen.matcher(each.name()).find()).toList();
+  }
+
+  /** Returns a race of those of the variants and the peers that take some of these points. */
+  public Race race(List<Variant> variants, Optional<Variant> reserve, List<Point> points) {
+    List<Contestant> entered =
+        contestants(variants).filter(each -> points.stream().anyMatch(each::takes)).toList();
+    return new Race(
+        entered, reserve.map(each -> Contestant.ours(each, machine)).orElse(null), budget);
+  }
+
+  /** Logs the GPU's clocks, power and heat twice a second, until the check ends. */
+  public void logClocks() {
+    String fields = "timestamp,clocks.sm,clocks.mem,power.draw,temperature.gpu,memory.used";
+    var log = Redirect.to(machine.children().file("clocks.csv").toFile());
+    List<String> command =
+        List.of("nvidia-smi", "--query-gpu=" + fields, "--format=csv", "-lms", "500");
+    try {
+      machine.children().start("clocks", command, machine.environment(), log);
+    } catch (IOException _) {
+      // The timings do not need nvidia-smi.
+    }
+  }
+
+  /** Records every kernel of one call with Nsight Compute. Its report and text join the logs. */
+  public SuiteResult profile(Profile profile, List<Variant> variants)
+      throws IOException, InterruptedException {
+    String name = "profile." + profile.name();
+    Optional<Path> ncu = Machine.findTool("ncu");
+    if (ncu.isEmpty()) {
+      return SuiteResult.skipped(name, "There is no ncu on PATH or in CUDA_HOME.");
+    }
+    Contestant contestant =
+        contestants(variants)
+            .filter(each -> each.name.equals(profile.contestant()))
+            .findFirst()
+            .orElseThrow();
+    Point point = profile.point();
+    var request = new Request(point.kind(), point.problem(machine.emulator()), true, 0, true, "");
+    Path report = machine.children().file(name + ".ncu-rep");
+    var command = new ArrayList<>(List.of(ncu.get().toString(), "--export", report.toString()));
+    // The clocks stay as they are, since the GPU may be shared.
+    command.addAll(
+        List.of(
+            "--clock-control none --profile-from-start off --set full --page details".split(" ")));
+    command.addAll(contestant.command);
+    command.add(Json.MAPPER.writeValueAsString(request));
+    Exit exit =
+        machine
+            .children()
+            .run(name, command, contestant.environment(), budget.apply(PROFILE_LIMIT));
+    String problem = Files.exists(report) ? "" : "ncu recorded no kernel. Its log says why.";
+    return SuiteResult.ofCommand(name, exit, problem, null);
+  }
+
+  private Stream<Contestant> contestants(List<Variant> variants) {
+    return Stream.of(
+            variants.stream().map(each -> Contestant.ours(each, machine)),
+            BACK_ENDS.stream().map(name -> peer(name, ATTENTION)),
+            Stream.of(peer(TRAINER, "^train")))
+        .flatMap(each -> each);
+  }
+
+  private Contestant peer(String name, String points) {
+    var command = new ArrayList<>(peer);
+    command.addAll(List.of("--device", machine.emulator() ? "cpu" : "cuda", name));
+    return Contestant.peer(name, command, points, machine);
+  }
+}

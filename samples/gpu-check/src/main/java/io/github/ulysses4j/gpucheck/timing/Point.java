@@ -1,0 +1,77 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import com.fasterxml.jackson.annotation.JsonValue;
+import io.github.ulysses4j.gpucheck.workload.Problem;
+import java.util.Locale;
+
+/** One thing to time. Its name, such as {@code forward d128 causal 16K 32:8}, is never reused. */
+public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kvHeads) {
+  private static final int WINDOW = 4096;
+
+  /** What is called. A backward pass includes its row sums, and the casts of its gradients. */
+  public enum Kind {
+    FORWARD,
+    BACKWARD,
+    /** One query over so many cached tokens. */
+    DECODE,
+    /** A device copy of a tensor of this shape, which is the limit of decoding. */
+    COPY,
+    /** A step of {@link Training}'s model. */
+    TRAIN;
+
+    @JsonValue
+    @Override
+    public String toString() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+  }
+
+  /** Documents and the window are causal too. */
+  public enum Mask {
+    FULL,
+    CAUSAL,
+    DOCUMENTS,
+    WINDOW
+  }
+
+  public String name() {
+    return "%s d%d %s %dK %d:%d"
+        .formatted(kind, dim, mask.name().toLowerCase(Locale.ROOT), tokens >> 10, heads, kvHeads);
+  }
+
+  /** Returns the problem, or for the emulator one of the same kind that is far smaller. */
+  Problem problem(boolean small) {
+    int length = small ? 5 * Integer.numberOfTrailingZeros(tokens) - 20 : tokens;
+    Problem plain =
+        small
+            ? Problem.of(length, 2, heads == kvHeads ? 2 : 1, dim)
+            : Problem.of(length, heads, kvHeads, dim);
+    Problem masked =
+        switch (mask) {
+          case FULL -> plain;
+          case CAUSAL -> plain.withCausalMask();
+          case DOCUMENTS -> plain.withDocuments();
+          case WINDOW -> plain.withWindow((small ? length / 4 : WINDOW) - 1);
+        };
+    return kind == Kind.DECODE ? masked.withLengths(1, length) : masked;
+  }
+
+  /** Returns attention's FLOPs in one call, or 0 where they do not set the time. */
+  double flops() {
+    return switch (kind) {
+      case FORWARD -> problem(false).forwardFlops();
+      case BACKWARD -> 2.5 * problem(false).forwardFlops();
+      default -> 0;
+    };
+  }
+
+  /** Returns the bytes that one call must read and write, or 0 where they do not set the time. */
+  double bytes() {
+    return kind == Kind.DECODE || kind == Kind.COPY ? 2.0 * tokens * kvHeads * dim * 2 : 0;
+  }
+
+  /** Returns a name that all points on the same kernel share. */
+  String kernelKey() {
+    return kind + " d" + dim;
+  }
+}

@@ -1,0 +1,70 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import io.github.ulysses4j.gpucheck.process.Jvm;
+import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import java.io.IOException;
+import java.io.Reader;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Properties;
+import java.util.regex.Pattern;
+
+/**
+ * A form of our kernels: settings, compiled kernels that replace the shipped ones, or both.
+ *
+ * @param points finds the names of the points that it is timed on
+ * @param kernel what must have run for a timing to be this variant's, or nothing if any may
+ */
+public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
+  private static final String FILE = "variant.properties";
+  private static final String SETTING = "ulysses4j.cuda.";
+
+  /** The library as its users get it. */
+  public static Variant shipped() {
+    return new Variant("shipped", Pattern.compile(""), "", Jvm.asShipped());
+  }
+
+  /** The library, kept to the Ampere kernels. */
+  public static Variant ampere() {
+    Jvm jvm = Jvm.asShipped().with(KernelChoice.PROPERTY, KernelChoice.AMPERE);
+    return new Variant(
+        "ampere", Pattern.compile("^(for|back)ward|^train"), KernelChoice.nameOf(false), jvm);
+  }
+
+  /**
+   * Reads each folder of a folder as a variant.
+   *
+   * @throws IllegalArgumentException if one has a key or a pattern that means nothing
+   */
+  public static List<Variant> allIn(Path folder) throws IOException {
+    var variants = new ArrayList<Variant>();
+    try (var entries = Files.list(folder)) {
+      for (Path each : entries.filter(Files::isDirectory).sorted().toList()) {
+        variants.add(read(each));
+      }
+    }
+    return variants;
+  }
+
+  private static Variant read(Path folder) throws IOException {
+    var file = new Properties();
+    try (Reader text = Files.newBufferedReader(folder.resolve(FILE))) {
+      file.load(text);
+    }
+    Jvm jvm = Jvm.asShipped().preferring(folder);
+    for (String key : file.stringPropertyNames()) {
+      if (key.startsWith(SETTING)) {
+        jvm = jvm.with(key, file.getProperty(key).strip());
+      } else if (!key.equals("points") && !key.equals("kernel")) {
+        throw new IllegalArgumentException(
+            "%s has the key '%s', but a key must be points or kernel, or start with %s"
+                .formatted(folder.resolve(FILE), key, SETTING));
+      }
+    }
+    Pattern points = Pattern.compile(file.getProperty("points", "").strip());
+    String name = folder.getFileName().toString();
+    return new Variant(name, points, file.getProperty("kernel", "").strip(), jvm);
+  }
+}

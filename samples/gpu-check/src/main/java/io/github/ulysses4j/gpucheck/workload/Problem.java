@@ -1,0 +1,92 @@
+package io.github.ulysses4j.gpucheck.workload;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.DType;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * Attention on one batch row in bf16. The peers get these components as JSON.
+ *
+ * @param window how many earlier keys a query sees, or -1 for all
+ * @param documents the boundaries of packed documents, or none
+ */
+public record Problem(
+    int queries,
+    int keys,
+    int heads,
+    int kvHeads,
+    int dim,
+    boolean causal,
+    int window,
+    List<Integer> documents) {
+
+  /** The lengths of documents, in 1,024ths of the row. They repeat until it is full. */
+  private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 45, 3, 250, 61, 26);
+
+  /** Returns self-attention with no mask. */
+  public static Problem of(int tokens, int heads, int kvHeads, int dim) {
+    return new Problem(tokens, tokens, heads, kvHeads, dim, false, -1, List.of());
+  }
+
+  public Problem withCausalMask() {
+    return withWindow(-1);
+  }
+
+  /** Returns a causal problem in which a query sees itself and so many earlier keys. */
+  public Problem withWindow(int earlierKeys) {
+    return new Problem(queries, keys, heads, kvHeads, dim, true, earlierKeys, documents);
+  }
+
+  /** Returns a causal problem of 16 documents or so, whose lengths are no multiple of a tile. */
+  public Problem withDocuments() {
+    var boundaries = new ArrayList<>(List.of(0));
+    while (boundaries.getLast() < keys) {
+      long share = DOCUMENT_SHARES.get((boundaries.size() - 1) % DOCUMENT_SHARES.size());
+      boundaries.add(Math.min(keys, boundaries.getLast() + (int) (keys * share / 1024) + 3));
+    }
+    return new Problem(queries, keys, heads, kvHeads, dim, true, window, boundaries);
+  }
+
+  public Problem withLengths(int newQueries, int newKeys) {
+    return new Problem(newQueries, newKeys, heads, kvHeads, dim, causal, window, documents);
+  }
+
+  public AttentionShape shape() {
+    return AttentionShape.of(DType.BF16, 1, heads, dim).withKvHeads(kvHeads);
+  }
+
+  public TokenLayout layout() {
+    return TokenLayout.contiguous(queries, 1).withKeyLength(keys);
+  }
+
+  public AttentionOptions options() {
+    AttentionOptions options = causal ? AttentionOptions.causal() : AttentionOptions.full();
+    if (window >= 0) {
+      options = options.withWindow(window, 0);
+    }
+    return documents.isEmpty()
+        ? options
+        : options.withDocuments(documents.stream().mapToLong(each -> each).toArray());
+  }
+
+  public double forwardFlops() {
+    return 4.0 * dim * shape().visiblePairs(layout(), options());
+  }
+
+  /** Returns the first key that a query sees. */
+  int firstKey(int query) {
+    int first = window < 0 ? 0 : Math.max(0, query + keys - queries - window);
+    for (int boundary : documents) {
+      first = boundary <= query ? Math.max(first, boundary) : first;
+    }
+    return first;
+  }
+
+  /** Returns the end of the keys that a query sees. Documents come with the causal mask. */
+  int endKey(int query) {
+    return causal ? query + keys - queries + 1 : keys;
+  }
+}

@@ -1,0 +1,66 @@
+package io.github.ulysses4j.gpucheck.workload;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+
+/**
+ * A random bf16 tensor of {@code [1, tokens, heads, dim]} on a GPU, whose values the host knows.
+ * Row {@code r} is the {@code dim} numbers of one random sequence from place {@code r} on. So a
+ * tensor of gigabytes takes an upload of megabytes. gpu_peer.py makes the same tensors.
+ */
+final class RandomRows {
+  /** That of a sum of four random bytes. */
+  private static final float DEVIATION = 147.8f;
+
+  final Tensor tensor;
+  private final float[] sequence;
+  private final int heads;
+
+  RandomRows(TensorArena arena, int seed, float mean, int tokens, int heads, int dim) {
+    this.heads = heads;
+    float[] exact = new float[tokens * heads + dim];
+    for (int i = 0; i < exact.length; i++) {
+      int bits = hash(i + seed * 0x9e3779b9);
+      int sum = (bits & 255) + (bits >>> 8 & 255) + (bits >>> 16 & 255) + (bits >>> 24);
+      exact[i] = (float) (sum - 510) / DEVIATION + mean;
+    }
+    var gpu = (CudaDevice) arena.device();
+    Tensor rounded = arena.allocate(BF16, exact.length).copyFrom(Tensor.wrap(exact, exact.length));
+    sequence = rounded.toFloatArray();
+    long[] shape = {1, tokens, heads, dim};
+    Tensor overlapping = gpu.wrap(gpu.addressOf(rounded), BF16, shape, new long[] {0, heads, 1, 1});
+    tensor = arena.allocate(BF16, shape).copyFrom(overlapping);
+  }
+
+  double[] row(int token, int head) {
+    double[] row = new double[(int) tensor.size(3)];
+    addTo(row, 1, token, head);
+    return row;
+  }
+
+  double dot(double[] other, int token, int head) {
+    int start = token * heads + head;
+    double sum = 0;
+    for (int i = 0; i < other.length; i++) {
+      sum += other[i] * sequence[start + i];
+    }
+    return sum;
+  }
+
+  void addTo(double[] sums, double factor, int token, int head) {
+    int start = token * heads + head;
+    for (int i = 0; i < sums.length; i++) {
+      sums[i] += factor * sequence[start + i];
+    }
+  }
+
+  /** The finalizer of MurmurHash3. */
+  private static int hash(int value) {
+    int bits = (value ^ value >>> 16) * 0x85ebca6b;
+    bits = (bits ^ bits >>> 13) * 0xc2b2ae35;
+    return bits ^ bits >>> 16;
+  }
+}

@@ -1,0 +1,172 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Machine;
+import io.github.ulysses4j.gpucheck.process.Status;
+import io.github.ulysses4j.gpucheck.timing.Point.Kind;
+import io.github.ulysses4j.gpucheck.timing.Point.Mask;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The harness, with shell scripts as its contestants. */
+class RaceTest {
+  private static final Point FORWARD = new Point(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+  private static final Point BACKWARD = new Point(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+  private static final Duration LONG = Duration.ofMinutes(1);
+
+  @TempDir Path logs;
+  private Machine machine;
+
+  @BeforeEach
+  void open() {
+    machine = new Machine(new Children(logs), Map.of(), false, true, 0);
+  }
+
+  @AfterEach
+  void close() {
+    machine.children().close();
+  }
+
+  @Test
+  void contestantsTakeTurnsAndKeepTheirMedian() throws Exception {
+    Contestant ours =
+        ours("shipped", "echo a >>turns; " + answer("cuda-sm90", "0.001, 0.002, 0.009", 1));
+    Contestant peer =
+        peer("cudnn", "echo b >>turns; echo noise; " + answer("cudnn", "0.003", 1.01));
+    PointResult result = new Race(List.of(ours, peer), null, _ -> LONG).run(FORWARD);
+
+    assertThat(Files.readAllLines(logs.resolve("turns")))
+        .containsExactly("a", "b", "a", "b", "a", "b");
+    assertThat(result.secondsOf("shipped")).contains(0.002);
+    assertThat(new Standings(List.of(result)).lines().getFirst())
+        .startsWith(
+            "shipped, times as fast as the fastest peer: from 1.50 (forward d128 causal 1K 4:1)");
+  }
+
+  @Test
+  void aFaultCostsOnlyItsOwnVariantAndKernel() throws Exception {
+    String faults =
+        "case $line in *forward*) echo x >>faults; echo It trapped. >&2; exit 1;; esac; ";
+    Contestant broken = ours("broken", faults + answer("cuda-sm90", "1", 1));
+    var race =
+        new Race(List.of(broken, ours("sound", answer("cuda-sm90", "2", 1))), null, _ -> LONG);
+
+    assertThat(race.run(FORWARD).of("broken").orElseThrow())
+        .returns(Status.FAILED, Measurement::status)
+        .returns("It ended. It trapped.", Measurement::detail);
+    assertThat(race.run(FORWARD).secondsOf("sound")).contains(2.0);
+    assertThat(race.run(FORWARD).of("broken").orElseThrow().detail()).contains("left out");
+    assertThat(Files.readAllLines(logs.resolve("faults"))).hasSize(2);
+    assertThat(race.run(BACKWARD).secondsOf("broken")).contains(1.0);
+  }
+
+  @Test
+  void aHangIsStopped() throws Exception {
+    var race = new Race(List.of(ours("shipped", "sleep 601")), null, _ -> Duration.ofMillis(200));
+    assertThat(race.run(FORWARD).of("shipped").orElseThrow().status()).isEqualTo(Status.TIMED_OUT);
+    assertThat(ProcessHandle.current().children())
+        .noneMatch(child -> child.info().commandLine().orElse("").contains("sleep 601"));
+  }
+
+  @Test
+  void anotherFamilysTimeIsNeverAVariantsAndTheReserveKeepsItsOwnName() throws Exception {
+    Contestant fellBack = ours("tiling-1", answer("cuda-sm80", "1", 1));
+    Contestant reserve = ours("reserve", answer("cuda-sm90", "3", 1));
+    PointResult result = new Race(List.of(fellBack), reserve, _ -> LONG).run(FORWARD);
+
+    assertThat(result.secondsOf("tiling-1")).isEmpty();
+    assertThat(result.of("tiling-1").orElseThrow().detail())
+        .isEqualTo("It ran on cuda-sm80, and not on cuda-sm90.");
+    assertThat(result.secondsOf("reserve")).contains(3.0);
+  }
+
+  @Test
+  void aPeerThatIsAbsentOrComputesSomethingElseIsSkipped() throws Exception {
+    var absent =
+        Contestant.peer("flash", List.of("sh", "-c", "echo No torch >&2; exit 1"), "", machine);
+    Contestant other = peer("cudnn", answer("cudnn", "1", 2));
+    PointResult result =
+        new Race(
+                List.of(ours("shipped", answer("cuda-sm90", "2", 1)), absent, other),
+                null,
+                _ -> LONG)
+            .run(FORWARD);
+
+    assertThat(result.secondsOfFastestPeer()).isEmpty();
+    assertThat(new Standings(List.of(result)).reasons())
+        .containsExactly(
+            "flash, SKIPPED: It ended. No torch (forward d128 causal 1K 4:1)",
+            "cudnn, SKIPPED: Its result differs from ours. (forward d128 causal 1K 4:1)");
+  }
+
+  @Test
+  void aPointWithNoTimeLeftStaysInTheResults() throws Exception {
+    var race =
+        new Race(List.of(ours("shipped", answer("cuda-sm90", "1", 1))), null, _ -> Duration.ZERO);
+    assertThat(race.run(FORWARD).of("shipped").orElseThrow().detail()).isEqualTo(Children.NO_TIME);
+  }
+
+  @Test
+  void theGridHasEveryCombinationOnce() {
+    List<String> names = Grid.all().stream().map(Point::name).toList();
+    assertThat(names).doesNotHaveDuplicates();
+    assertThat(names)
+        .filteredOn(
+            name ->
+                name.matches(
+                    "(for|back)ward d(64|128|256) (causal|full) (1|4|16|128)K (16:16|32:8|4:1)"))
+        .hasSize(2 * 3 * 2 * 4 * 3);
+    assertThat(names)
+        .contains(
+            "backward d128 documents 128K 32:8",
+            "forward d128 window 128K 4:1",
+            "decode d128 full 128K 4:1",
+            "train d128 causal 16K 32:8");
+    assertThat(BACKWARD.flops()).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
+  }
+
+  @Test
+  void aVariantIsAFolderAndAMistypedKeyIsRefused() throws Exception {
+    Path folder = Files.createDirectory(logs.resolve("wide"));
+    Files.writeString(
+        folder.resolve("variant.properties"), "points=d64\nulysses4j.cuda.tiling=1\n");
+    Variant variant = Variant.allIn(logs).getFirst();
+    assertThat(variant.jvm().properties()).isEqualTo(Map.of("ulysses4j.cuda.tiling", "1"));
+    assertThat(variant.jvm().classPath()).startsWith(folder + ":");
+
+    Files.writeString(folder.resolve("variant.properties"), "tiling=1\n");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Variant.allIn(logs))
+        .withMessageContaining("'tiling'");
+  }
+
+  private Contestant ours(String name, String onRequest) {
+    var variant = new Variant(name, Pattern.compile(""), "cuda-sm90", Variant.shipped().jvm());
+    return new Contestant(name, script(onRequest), variant, variant.points(), machine);
+  }
+
+  private Contestant peer(String name, String onRequest) {
+    return Contestant.peer(name, script(onRequest), "", machine);
+  }
+
+  private static List<String> script(String onRequest) {
+    return List.of(
+        "sh", "-c", "echo '{\"ready\":\"1\"}'; while read -r line; do " + onRequest + "; done");
+  }
+
+  private static String answer(String kernel, String seconds, double probe) {
+    return "echo '{\"kernel\":\"%s\",\"seconds\":[%s],\"hostSeconds\":0,\"probe\":[%s],\"refusal\":\"\"}'"
+        .formatted(kernel, seconds, probe);
+  }
+}

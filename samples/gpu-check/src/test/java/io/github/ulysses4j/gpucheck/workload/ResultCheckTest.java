@@ -1,0 +1,72 @@
+package io.github.ulysses4j.gpucheck.workload;
+
+import static io.github.ulysses4j.memory.DType.F32;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.Map;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** The check must fail on each kind of wrong result, or the stress step would prove nothing. */
+@NeedsGpu
+class ResultCheckTest {
+  @ParameterizedTest
+  @CsvSource({
+    "out, 1.02, The error of out",
+    "lse, 1.01, lse at token",
+    "dq, 0.98, The error of dq",
+    "dk, 0.994, The length of dk",
+    "dv, 0.994, The length of dv",
+    "dv, NaN, dv has an element that is not finite"
+  })
+  void findsAResultThatIsScaledOrHasOneNan(String name, float factor, String words) {
+    Problem problem = Problem.of(40, 2, 1, 64).withWindow(30);
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu)) {
+      var work = new Workload(problem, 0.5f, arena);
+      AttentionOutput output = work.newOutput(F32);
+      Gradients into = work.newGradients(F32);
+      Tensor delta = work.newStatistic();
+      var call = AttentionCall.of(work.q(), work.k(), work.v(), problem.options());
+      LocalAttention.on(gpu).forward(call, output);
+      output.writeDelta(work.dout(), delta);
+      LocalAttention.on(gpu).backward(call, work.dout(), output.lse(), delta, into, false);
+      var check = new ResultCheck(work, output);
+      Runnable both =
+          () -> assertThat(check.forward()).hasSameSizeAs(check.backward(into, 0x1p-8)).hasSize(64);
+      both.run();
+
+      Map<String, Tensor> results =
+          Map.of(
+              "out",
+              output.out(),
+              "lse",
+              output.lse(),
+              "dq",
+              into.dq(),
+              "dk",
+              into.dk(),
+              "dv",
+              into.dv());
+      Tensor result = results.get(name);
+      float[] values = result.toFloatArray();
+      for (int i = Float.isNaN(factor) ? values.length - 1 : 0; i < values.length; i++) {
+        values[i] *= factor;
+      }
+      result.copyFrom(Tensor.wrap(values, result.shape()));
+
+      assertThatExceptionOfType(ResultCheck.Mismatch.class)
+          .isThrownBy(both::run)
+          .withMessageContaining(words);
+    }
+  }
+}
