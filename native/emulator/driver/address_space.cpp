@@ -22,17 +22,6 @@ struct AddressSpace {
   uint64_t lastNumber = 0;
 };
 
-AllocationPtr add(Kind kind, const ContextPtr& context, uint64_t base, uint64_t size) {
-  auto allocation = std::make_shared<Allocation>();
-  allocation->kind = kind;
-  allocation->base = base;
-  allocation->size = size;
-  allocation->number = ++global<AddressSpace>().lastNumber;
-  allocation->device = context->device;
-  allocation->context = context;
-  return global<AddressSpace>().byBase[base] = allocation;
-}
-
 AllocationPtr lastStartingBy(uint64_t address) {
   auto& byBase = global<AddressSpace>().byBase;
   auto after = byBase.upper_bound(address);
@@ -41,6 +30,7 @@ AllocationPtr lastStartingBy(uint64_t address) {
 
 std::string reachProblem(const Context& context, Engine engine, const Allocation& allocation) {
   if (engine == Engine::Copy || allocation.onHost()) return "";
+  if (allocation.kind == Kind::Mapped && allocation.device == context.device) return "";
   if (allocation.pool) {
     if (allocation.device == context.device || allocation.pool->peers.count(context.device))
       return "";
@@ -66,27 +56,43 @@ const std::shared_ptr<std::byte>& Allocation::contents() {
 }
 
 std::string Allocation::describe() const {
-  static constexpr const char* kNames[] = {"device memory", "stream-ordered memory",
+  static constexpr const char* kNames[] = {"device memory",       "stream-ordered memory",
                                            "a module's variable", "pinned memory",
-                                           "registered memory"};
+                                           "registered memory",   "mapped memory"};
   return text("an allocation of ", size, " bytes (", kNames[static_cast<int>(kind)], " at ",
               hex(base), onHost() ? "" : text(" on device ", device), ")");
 }
 
 bool isDeviceAddress(uint64_t address) { return address >= kFirstDeviceAddress; }
 
-AllocationPtr addDeviceAllocation(Kind kind, const ContextPtr& context, uint64_t size,
-                                  uint64_t alignment) {
+uint64_t takeDeviceAddresses(uint64_t size, uint64_t alignment) {
   uint64_t& next = global<AddressSpace>().nextAddress;
   // An odd multiple, so that the address is no better aligned than was promised.
   uint64_t base = roundUp(next, 2 * alignment) + alignment;
   next = base + size + kGap;
-  return add(kind, context, base, size);
+  return base;
+}
+
+AllocationPtr addAllocationAt(Kind kind, const ContextPtr& context, uint64_t base, uint64_t size) {
+  auto allocation = std::make_shared<Allocation>();
+  allocation->kind = kind;
+  allocation->base = base;
+  allocation->size = size;
+  allocation->number = ++global<AddressSpace>().lastNumber;
+  allocation->device = context->device;
+  allocation->context = context;
+  return global<AddressSpace>().byBase[base] = allocation;
+}
+
+AllocationPtr addDeviceAllocation(Kind kind, const ContextPtr& context, uint64_t size,
+                                  uint64_t alignment) {
+  return addAllocationAt(kind, context, takeDeviceAddresses(size, alignment), size);
 }
 
 AllocationPtr addHostAllocation(Kind kind, const ContextPtr& context,
                                 std::shared_ptr<std::byte> memory, uint64_t size) {
-  AllocationPtr allocation = add(kind, context, reinterpret_cast<uint64_t>(memory.get()), size);
+  AllocationPtr allocation =
+      addAllocationAt(kind, context, reinterpret_cast<uint64_t>(memory.get()), size);
   allocation->memory = std::move(memory);
   return allocation;
 }

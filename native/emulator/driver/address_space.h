@@ -8,7 +8,7 @@ namespace emulator {
 struct Pool;
 
 struct Allocation {
-  enum class Kind { Device, StreamOrdered, Variable, Pinned, Registered };
+  enum class Kind { Device, StreamOrdered, Variable, Pinned, Registered, Mapped };
 
   Kind kind = Kind::Device;
   uint64_t base = 0;
@@ -45,7 +45,21 @@ enum class Engine { Copy, Kernel };
 /// Whether the address lies where device memory is put. No host address does.
 bool isDeviceAddress(uint64_t address);
 
-/// Gives out an address that has never been used. The caller accounts for the device's capacity.
+struct AddressRange {
+  uint64_t base = 0;
+  uint64_t size = 0;
+};
+
+/// The range of cuMemAddressReserve that holds the address, or an empty one.
+AddressRange reservedRangeAt(uint64_t address);
+
+/// Gives out device addresses that have never been used.
+uint64_t takeDeviceAddresses(uint64_t size, uint64_t alignment);
+
+AllocationPtr addAllocationAt(Allocation::Kind kind, const ContextPtr& context, uint64_t base,
+                              uint64_t size);
+
+/// Adds one at new addresses. The caller accounts for the device's capacity.
 AllocationPtr addDeviceAllocation(Allocation::Kind kind, const ContextPtr& context, uint64_t size,
                                   uint64_t alignment = 256);
 

@@ -37,13 +37,18 @@ void put(void* cell, Value value) {
   *static_cast<T*>(cell) = static_cast<T>(value);
 }
 
-// An unknown address gets null values, and is not an error.
+// An unknown address gets null values, and is not an error. The header leaves open what an unmapped
+// address of a reserved range gets; here only the attribute MAPPED tells it from a mapped one.
 void answer(CUpointer_attribute attribute, void* cell, uint64_t address, const Allocation* known) {
+  AddressRange range = reservedRangeAt(address);
+  const bool reserved = range.size > 0;
+  if (known && !reserved) range = {known->base, known->size};
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return put<CUcontext>(cell, known && !known->pool ? known->context->handle : nullptr);
+      return put<CUcontext>(cell,
+                            known && !known->pool && !reserved ? known->context->handle : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      if (!known) return put<unsigned>(cell, 0);
+      if (!known) return put<unsigned>(cell, reserved ? CU_MEMORYTYPE_DEVICE : 0);
       return put<unsigned>(cell, known->onHost() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return put<uint64_t>(cell, known ? address : 0);
@@ -55,11 +60,11 @@ void answer(CUpointer_attribute attribute, void* cell, uint64_t address, const A
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
       return put<unsigned>(cell, 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return put<int>(cell, known ? known->device : CU_DEVICE_INVALID);
+      return put<int>(cell, known ? known->device : reserved ? 0 : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return put<uint64_t>(cell, known ? known->base : 0);
+      return put<uint64_t>(cell, range.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return put<size_t>(cell, known ? known->size : 0);
+      return put<size_t>(cell, range.size);
     case CU_POINTER_ATTRIBUTE_MAPPED:
       return put<unsigned>(cell, known != nullptr);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
@@ -146,6 +151,16 @@ CUresult cuMemHostUnregister(void* pointer) {
     std::weak_ptr<std::byte> memory = allocation->memory;
     discard(allocation);
     outwait(memory);
+  });
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
+  return api(__func__, [&] {
+    currentContext();
+    AllocationPtr allocation = allocationAt(address);
+    if (!allocation || allocation->released) throw Failure{CUDA_ERROR_NOT_FOUND};
+    if (base) *base = allocation->base;
+    if (size) *size = allocation->size;
   });
 }
 

@@ -36,6 +36,14 @@ void Pool::trimTo(uint64_t bytes) {
   reserved = kept;
 }
 
+int deviceAt(const CUmemLocation& location) {
+  require(location.type == CU_MEM_LOCATION_TYPE_DEVICE, "location.type is ", location.type,
+          ", not CU_MEM_LOCATION_TYPE_DEVICE");
+  require(location.id >= 0 && location.id < machine().devices, "location.id is ", location.id,
+          ", which is not a device");
+  return location.id;
+}
+
 std::shared_ptr<Pool> defaultPool(int device) {
   std::shared_ptr<Pool>& pool = account(device).defaultPool;
   if (!pool) {
@@ -61,7 +69,7 @@ void takeDeviceMemory(int device, uint64_t bytes) {
 
 void release(Allocation& allocation) {
   allocation.released = true;
-  if (allocation.kind == Allocation::Kind::Device)
+  if (allocation.kind == Allocation::Kind::Device || allocation.kind == Allocation::Kind::Mapped)
     account(allocation.device).taken -= allocation.size;
   if (const auto& pool = allocation.pool) {
     pool->used -= allocation.size;

@@ -21,6 +21,9 @@ struct Pool {
   void trimTo(uint64_t bytes);
 };
 
+/// Fails the call unless the location is a device.
+int deviceAt(const CUmemLocation& location);
+
 std::shared_ptr<Pool> defaultPool(int device);
 
 void trimPoolsToThresholds(int device);

@@ -21,14 +21,6 @@ void allocateInStream(CUdeviceptr* result, size_t bytes, const std::shared_ptr<P
   address = allocation->base;
 }
 
-int deviceOf(const CUmemLocation& location) {
-  require(location.type == CU_MEM_LOCATION_TYPE_DEVICE, "location.type is ", location.type,
-          ", not CU_MEM_LOCATION_TYPE_DEVICE");
-  require(location.id >= 0 && location.id < machine().devices, "location.id is ", location.id,
-          ", which is not a device");
-  return location.id;
-}
-
 }  // namespace
 
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream handle) {
@@ -75,7 +67,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* result, const CUmemPoolProps* given) {
     require(properties.win32SecurityAttributes == nullptr, "win32SecurityAttributes is not null");
     for (unsigned char byte : properties.reserved)
       require(byte == 0, "the reserved bytes are not 0");
-    int device = deviceOf(properties.location);
+    int device = deviceAt(properties.location);
     auto pool = live<Pool>().create();
     pool->device = device;
 #if CUDA_VERSION >= 12020
@@ -121,7 +113,7 @@ CUresult cuMemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc* grants, 
     require(grants != nullptr || count == 0, "map is null");
     std::set<int> peers = pool->peers;
     for (const CUmemAccessDesc* grant = grants; grant != grants + count; ++grant) {
-      int device = deviceOf(grant->location);
+      int device = deviceAt(grant->location);
       if (grant->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
         peers.insert(device);
         continue;

@@ -56,6 +56,8 @@ Tickets outstandingWork(const Stream& stream) {
 Ticket enqueue(const std::vector<StreamPtr>& streams, Work&& work) {
   const ContextPtr& context = streams.front()->context;
   for (const StreamPtr& stream : streams) {
+    if (stream->capturing)
+      misuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "work on a capturing stream is not emulated");
     for (const Ticket& earlier : outstandingWork(*stream)) work.after.push_back(earlier);
     if (stream->blocking) work.after.push_back(context->nullStream->last);
   }

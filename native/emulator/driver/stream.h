@@ -13,6 +13,7 @@ struct Stream {
   uint64_t lane = newHandle();
   bool blocking = true;  // ordered against the NULL stream
   bool destroyed = false;
+  bool capturing = false;
   Ticket last;
   Poll poll;
   uint64_t queued = 0;

@@ -59,6 +59,7 @@ std::shared_ptr<Communicator> idle(ncclComm_t handle) {
     refuse(ncclInvalidArgument, "an earlier call on rank ", communicator->rank,
            " is still in progress. Poll ncclCommGetAsyncError first");
   }
+  if (communicator->error() == ncclSuccess) communicator->jobThread = {};
   return communicator;
 }
 
@@ -75,6 +76,7 @@ ncclResult_t initRank(const char* name, ncclComm_t* result, int ranks, const ncc
   return groupedCall(name, [&](Group& group) {
     requirePointer(result);
     *result = nullptr;
+    actingVersion();  // refuses a bad setting here, so that no later call meets it
     if (ranks < 1 || ranks > kMaxRanks)
       refuse(ncclInvalidArgument, ranks, " ranks are not from 1 to ", kMaxRanks);
     if (rank < 0 || rank >= ranks)
@@ -82,6 +84,7 @@ ncclResult_t initRank(const char* name, ncclComm_t* result, int ranks, const ncc
     bool blocking = readBlocking(config, true);
     auto place = extension::currentPlace();
     if (!place) refuse(ncclUnhandledCudaError, "no context is current on this thread");
+    loadNetworkPlugin();
     SegmentId segment;
     std::memcpy(&segment, id.internal, sizeof segment);
     group.addInit(Communicator::open(Segment::open(segment), *place, rank, ranks, blocking),
@@ -90,11 +93,21 @@ ncclResult_t initRank(const char* name, ncclComm_t* result, int ranks, const ncc
 }
 
 ncclResult_t communicate(ncclComm_t handle, Operation operation) {
-  return groupedCall(operation.call.name(), [&](Group& group) {
+  ncclResult_t status = groupedCall(operation.call.name(), [&](Group& group) {
     auto communicator = usable(handle);
-    checkOperation(operation, communicator->rank, communicator->ranks, communicator->place);
+    try {
+      checkOperation(operation, communicator->rank, communicator->ranks, communicator->place);
+    } catch (const library::Refusal& refusal) {
+      if (!communicator->blocking)
+        communicator->fail(static_cast<ncclResult_t>(refusal.status), "");
+      throw;
+    }
     group.add(communicator, operation);
   });
+  // Before 2.24, a lone send or receive claims success while it is still in progress.
+  bool hides =
+      status == ncclInProgress && !operation.call.isCollective() && actingVersion() < 22400;
+  return hides ? ncclSuccess : status;
 }
 
 template <typename Read>
@@ -171,7 +184,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child,
                            ncclConfig_t* config) {
-  return groupedCall(__func__, [&](Group& group) {
+  ncclResult_t status = groupedCall(__func__, [&](Group& group) {
     requirePointer(child);
     auto parent = usable(comm);
     *child = nullptr;
@@ -179,6 +192,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
       refuse(ncclInvalidArgument, "the color ", color, " is negative but not NCCL_SPLIT_NOCOLOR");
     group.add(parent, splitJob(color, key, readBlocking(config, parent->blocking), child));
   });
+  return status == ncclInProgress ? ncclSuccess : status;  // as in NCCL, only a poll tells
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
@@ -186,7 +200,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   return groupedCall(__func__, [&](Group& group) {
     auto communicator = usable(comm);
     if (communicator->blocking) extension::countHostWait();
-    group.add(communicator, flushJob(true));
+    group.add(communicator, flushJob());
   });
 }
 
@@ -195,12 +209,13 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return call(__func__, [&](Lock& lock) {
     auto communicator = idle(comm);
     ncclResult_t result = ncclSuccess;
+    communicator->user = std::this_thread::get_id();
     if (communicator->error() == ncclSuccess && !communicator->finalized) {
       extension::countHostWait();
-      communicator->user = std::this_thread::get_id();
-      communicator->addJob(flushJob(false));
+      communicator->addJob(flushJob());
       result = communicator->await(lock, "ncclCommDestroy");
     }
+    awaitRanksOfThisHost(*communicator, lock);
     communicator->close(lock);
     if (!extension::placeOf(nullptr, communicator->place.context))
       refuse(ncclUnhandledCudaError, "the communicator has outlived its context");

@@ -44,6 +44,7 @@ std::shared_ptr<Communicator> Communicator::open(std::unique_ptr<Segment> segmen
 void Communicator::close(Lock& lock) {
   if (closed_) return;
   closed_ = true;
+  member(rank).left = true;
   fail(ncclInvalidUsage, "");
   process().communicators.remove(handle_);
   segment_->ring(rank);
@@ -168,6 +169,7 @@ ncclResult_t Communicator::poll() {
   bool polledBefore = std::exchange(polled_, true);
   if (error() == ncclSuccess && !blocking && polledBefore && jobsReady_ == jobs_.size())
     completeJobs();
+  if (error_ == ncclSuccess && !inProgress() && actingVersion() >= 22600) jobThread = {};
   if (error_ == ncclSuccess && deadPeersGiveErrors() && hasDeadPeer()) return ncclRemoteError;
   return error_ == ncclSuccess && inProgress() && !blocking ? ncclInProgress : error_;
 }

@@ -78,6 +78,11 @@ class Communicator {
   std::thread::id user;
   bool finalized = false;
 
+  /// The thread whose storage holds the job of its last non-blocking call, if any. Before 2.27,
+  /// NCCL keeps that job in a thread-local variable, and points to it until the job is retired: by
+  /// the next call on this communicator other than a poll, or from 2.26 by a poll too.
+  std::thread::id jobThread;
+
  private:
   Communicator(std::unique_ptr<Segment> segment, extension::Place place, int rank, int ranks,
                bool blocking);

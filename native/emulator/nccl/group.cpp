@@ -4,6 +4,7 @@
 
 #include "jobs.h"
 #include "process.h"
+#include "settings.h"
 
 namespace emulator::nccl {
 namespace {
@@ -29,7 +30,19 @@ class LaunchJob : public Job {
   std::shared_ptr<Launches> launches_;
 };
 
+/// The communicator that still points into this thread's storage, if any.
+Communicator* withJobOfThisThread() {
+  for (const auto& [handle, communicator] : process().communicators.live()) {
+    if (communicator->jobThread == std::this_thread::get_id()) return communicator.get();
+  }
+  return nullptr;
+}
+
 void check(const Parts& parts) {
+  if (!parts.empty() && withJobOfThisThread() != nullptr) {
+    refuse(ncclInvalidUsage, "this thread's last job, on another communicator, was never retired. ",
+           "Before NCCL 2.27, this call overwrites it");
+  }
   bool communicates = false;
   bool initialises = false;
   for (const Group::Part& part : parts) {
@@ -57,6 +70,8 @@ ncclResult_t carryOut(Parts& parts, Lock& lock, const char* call) {
       part.jobs.push_back(std::make_unique<LaunchJob>(launches));
     }
     for (auto& job : part.jobs) part.communicator->addJob(std::move(job));
+    if (!part.communicator->blocking && actingVersion() < 22700)
+      part.communicator->jobThread = std::this_thread::get_id();
   }
   ncclResult_t result = ncclSuccess;
   for (const Group::Part& part : parts) {
@@ -75,8 +90,14 @@ Group& Group::ofThisThread() {
 }
 
 Group::~Group() {
-  if (depth_ == 0) return;
   Lock lock(process().mutex);
+  while (Communicator* communicator = withJobOfThisThread()) {
+    communicator->jobThread = {};
+    process().report(library::text("NCCL: use after free: a thread ended before its job on rank ",
+                                   communicator->rank, " was retired. Before NCCL 2.27, the next ",
+                                   "call on that communicator writes to the thread's storage"));
+  }
+  if (depth_ == 0) return;
   process().report("NCCL: a thread ended inside a group, with no ncclGroupEnd");
   for (const Part& part : parts_) part.communicator->user = {};
 }

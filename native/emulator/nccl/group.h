@@ -11,7 +11,7 @@ class Group {
  public:
   static Group& ofThisThread();
 
-  /// Reports a group that its thread left open.
+  /// Reports a group that its thread left open, and a job that it left unretired.
   ~Group();
 
   void start() { ++depth_; }

@@ -1,5 +1,7 @@
 #include "jobs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -30,6 +32,7 @@ void takeSeat(const Segment& segment, int rank, int ranks, int device) {
     return segment.raiseFault(ncclInvalidUsage, text("two ranks both claim to be rank ", rank));
   segment.markAlive(rank);
   member.host = hostHash();
+  member.process = getpid();
   member.device = device;
   member.joined = true;
   if (segment.everyoneJoined()) segment.ringAll();
@@ -120,19 +123,12 @@ class SplitJob : public Job {
 
 class FlushJob : public Job {
  public:
-  explicit FlushJob(bool awaitPeers) : awaitPeers_(awaitPeers) {}
-
   bool advance(Communicator& self) override {
     self.finalized = true;
     if (!self.flush()) return false;
-    bool news = !self.member(self.rank).finalized.exchange(true);
-    bool quiet = everyMember(self, [](const Member& member) { return member.finalized.load(); });
-    if (news && quiet) self.segment().ringAll();
-    return quiet || !awaitPeers_;
+    self.member(self.rank).finalized = true;
+    return true;
   }
-
- private:
-  const bool awaitPeers_;
 };
 
 }  // namespace
@@ -143,6 +139,25 @@ std::unique_ptr<Job> splitJob(int color, int key, bool blocking, ncclComm_t* chi
   return std::make_unique<SplitJob>(color, key, blocking, child);
 }
 
-std::unique_ptr<Job> flushJob(bool awaitPeers) { return std::make_unique<FlushJob>(awaitPeers); }
+std::unique_ptr<Job> flushJob() { return std::make_unique<FlushJob>(); }
+
+void awaitRanksOfThisHost(Communicator& self, Lock& lock) {
+  const Member& own = self.member(self.rank);
+  auto stays = [&](int peer) {
+    return peer != self.rank && !self.member(peer).left && self.segment().isAlive(peer);
+  };
+  for (int peer = 0; peer < self.ranks; ++peer) {
+    if (stays(peer) && self.member(peer).process == own.process) return;
+  }
+  for (int peer = 0; peer < self.ranks; ++peer) {
+    const Member& other = self.member(peer);
+    // A process that dies rings no bell, so this polls.
+    while (!self.closed() && stays(peer) && other.host == own.host && !other.finalized) {
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      lock.lock();
+    }
+  }
+}
 
 }  // namespace emulator::nccl

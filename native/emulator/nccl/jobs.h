@@ -11,8 +11,11 @@ std::unique_ptr<Job> joinJob();
 /// Agrees on the children with all ranks. `*child` is written only when the job completes.
 std::unique_ptr<Job> splitJob(int color, int key, bool blocking, ncclComm_t* child);
 
-/// Runs the rank's launches to their end, and tells the peers that it will issue no more. With
-/// `awaitPeers` it then waits until all have said so.
-std::unique_ptr<Job> flushJob(bool awaitPeers);
+/// Runs the rank's launches to their end, and tells the peers that it will issue no more.
+std::unique_ptr<Job> flushJob();
+
+/// Waits as ncclCommDestroy does for NCCL's proxy thread. The last rank of a process to leave waits
+/// until each other rank of its host has finalized, aborted or died. Unlocks meanwhile.
+void awaitRanksOfThisHost(Communicator& communicator, Lock& lock);
 
 }  // namespace emulator::nccl

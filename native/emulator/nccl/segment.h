@@ -58,7 +58,10 @@ struct Member {
   std::atomic<bool> claimed;
   std::atomic<bool> joined;
   std::atomic<bool> finalized;
+  /// It has been destroyed or aborted.
+  std::atomic<bool> left;
   uint64_t host;
+  int process;
   int device;
   /// Two for each split: one once `offer` is written, one once everyone's has been read.
   std::atomic<uint64_t> splitSteps;

@@ -1,5 +1,7 @@
 #include "settings.h"
 
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -19,10 +21,10 @@ int chosenVersion() {
   if (value.empty()) return NCCL_VERSION_CODE;
   unsigned minor, patch;
   char more;
-  if (std::sscanf(value.c_str(), "2.%2u.%2u%c", &minor, &patch, &more) != 2 || minor < 18 ||
+  if (std::sscanf(value.c_str(), "2.%2u.%2u%c", &minor, &patch, &more) != 2 || minor < 19 ||
       minor > 30 || patch > 99) {
     library::refuse(ncclInvalidUsage, "NCCL_EMULATOR_VERSION is \"", value,
-                    "\"; choose a release from 2.18 to 2.30, such as 2.23.4");
+                    "\"; choose a release from 2.19 to 2.30, such as 2.23.4");
   }
   return static_cast<int>(20000 + 100 * minor + patch);
 }
@@ -42,6 +44,11 @@ uint64_t hostHash() {
 bool ranksMayShareAGpu() {
   static const bool enabled = std::atoi(variable("NCCL_MULTI_RANK_GPU_ENABLE").c_str()) != 0;
   return enabled && actingVersion() >= 23000;
+}
+
+void loadNetworkPlugin() {
+  static const std::string path = variable("NCCL_NET_PLUGIN");
+  if (path.find('/') != std::string::npos) dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 bool deadPeersGiveErrors() {

@@ -15,6 +15,9 @@ uint64_t hostHash();
 /// Whether ranks of one host may share a GPU, which NCCL_MULTI_RANK_GPU_ENABLE allows from 2.30.
 bool ranksMayShareAGpu();
 
+/// Opens the library at the path in NCCL_NET_PLUGIN, if any, so that its initializers run.
+void loadNetworkPlugin();
+
 /// Whether NCCL_EMULATOR_REMOTE_ERRORS is 1.
 bool deadPeersGiveErrors();
 

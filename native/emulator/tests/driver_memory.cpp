@@ -70,6 +70,20 @@ TEST(aPoolKeepsMemoryUpToItsThreshold) {
   CHECK_EQ(freeBytes(), all);
 }
 
+TEST(memoryInUseCountsTowardsAPoolsThreshold) {
+  start();
+  size_t all = freeBytes();
+  CUmemoryPool pool = newPool(0);
+  cuuint64_t threshold = 1000;
+  CUdeviceptr kept, brief;
+  CHECK_OK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+  CHECK_OK(cuMemAllocFromPoolAsync(&kept, 4096, pool, nullptr));
+  CHECK_OK(cuMemAllocFromPoolAsync(&brief, 512, pool, nullptr));
+  CHECK_OK(cuMemFreeAsync(brief, nullptr));
+  CHECK_OK(cuCtxSynchronize());
+  CHECK_EQ(freeBytes(), all - 4096);
+}
+
 TEST(badCopiesAndFillsAreRefusedAtTheCall) {
   start();
   CUdeviceptr words = allocate(16), freed = allocate();
@@ -225,4 +239,35 @@ TEST(pointerQueriesTellDeviceHostAndUnknownMemoryApart) {
   CHECK_EQ(ask(words + 16), std::vector<int>{0, CU_DEVICE_INVALID, 0});
   CHECK_OK(cuMemFree(words));
   CHECK_EQ(ask(words), std::vector<int>{0, CU_DEVICE_INVALID, 0});
+}
+
+TEST(theRangeAttributesGiveWhatIsReservedAndNotWhatIsMapped) {
+  start();
+  constexpr size_t kPart = 2 << 20;
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  CUmemGenericAllocationHandle handle;
+  CUdeviceptr base, mappedBase;
+  CHECK_OK(cuMemAddressReserve(&base, 3 * kPart, 0, 0, 0));
+  CHECK_OK(cuMemCreate(&handle, kPart, &properties, 0));
+  CHECK_OK(cuMemMap(base + kPart, kPart, 0, handle, 0));
+  CHECK_OK(cuMemRelease(handle));
+
+  CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MAPPED};
+  size_t size;
+  unsigned mapped;
+  void* cells[] = {&size, &mapped};
+  for (size_t part = 0; part < 3; ++part) {
+    CHECK_OK(cuPointerGetAttributes(2, asked, cells, base + part * kPart));
+    CHECK_EQ(size, 3 * kPart);
+    CHECK_EQ(mapped, part == 1);
+  }
+  CHECK_OK(cuMemGetAddressRange(&mappedBase, &size, base + kPart + 5));
+  CHECK(mappedBase == base + kPart && size == kPart);
+  CHECK_EQ(cuMemGetAddressRange(&mappedBase, &size, base), CUDA_ERROR_NOT_FOUND);
+
+  CHECK_MISUSE(cuMemAddressFree(base, 3 * kPart), CUDA_ERROR_INVALID_VALUE, "still mapped");
+  CHECK_OK(cuMemUnmap(base + kPart, kPart));
+  CHECK_OK(cuMemAddressFree(base, 3 * kPart));
 }

@@ -103,6 +103,13 @@ TEST(refusesBadArgumentsAndStaysUsable) {
   checkAllToAll(rank, 1, 4);
 }
 
+TEST(aBadArgumentEndsANonBlockingCommunicator) {
+  Rank rank = connect(1, false)[0];
+  CHECK_REFUSED(rank.send(rank.buffer, 1, 1), ncclInvalidArgument, "peer 1");
+  CHECK_EQ(stateOf(rank.comm), ncclInvalidArgument);
+  CHECK_EQ(rank.sum(rank.buffer, 1), ncclInvalidArgument);
+}
+
 TEST(aRefusedCallDropsItsWholeGroup) {
   Rank rank = connect(2)[0];
   CHECK_OK(ncclGroupStart());

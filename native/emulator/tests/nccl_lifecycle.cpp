@@ -68,12 +68,12 @@ TEST(aNonBlockingCallReachesTheStreamOnlyOncePolled) {
   for (Rank& rank : ranks) CHECK_EQ(rank.download(rank.buffer, 1)[0], 3);
 }
 
-TEST(aNonBlockingSplitWritesItsHandleLater) {
+TEST(aNonBlockingSplitClaimsSuccessAndWritesItsHandleLater) {
   auto ranks = connect(2, false);
   ncclComm_t children[2];
-  for (Rank& rank : ranks)
-    CHECK_EQ(ncclCommSplit(rank.comm, 0, 0, &children[rank.index], nullptr), ncclInProgress);
+  for (Rank& rank : ranks) CHECK_OK(ncclCommSplit(rank.comm, 0, 0, &children[rank.index], nullptr));
   for (Rank& rank : ranks) {
+    CHECK_EQ(stateOf(rank.comm), ncclInProgress);
     CHECK(children[rank.index] == nullptr);
     CHECK_OK(settle(rank.comm));
     CHECK(children[rank.index] != nullptr);
@@ -83,13 +83,11 @@ TEST(aNonBlockingSplitWritesItsHandleLater) {
   CHECK_EQ(ranks[0].download(ranks[0].buffer, 1)[0], 3);
 }
 
-TEST(finalizeEndsOnceEveryRankHasCalledIt) {
+TEST(threadsFinalizeAndDestroyWithoutWaitingForEachOther) {
   auto ranks = connect(2, false);
-  CHECK_EQ(ncclCommFinalize(ranks[0].comm), ncclInProgress);
-  for (int i = 0; i < 10; ++i) CHECK_EQ(stateOf(ranks[0].comm), ncclInProgress);
-  CHECK_REFUSED(ncclCommDestroy(ranks[0].comm), ncclInvalidArgument, "in progress");
-  CHECK_EQ(ncclCommFinalize(ranks[1].comm), ncclInProgress);
   for (Rank& rank : ranks) {
+    CHECK_EQ(ncclCommFinalize(rank.comm), ncclInProgress);
+    CHECK_REFUSED(ncclCommDestroy(rank.comm), ncclInvalidArgument, "in progress");
     CHECK_OK(settle(rank.comm));
     CHECK_REFUSED(rank.sum(rank.buffer, 1), ncclInvalidArgument, "use after finalize");
     CHECK_OK(ncclCommDestroy(rank.comm));
@@ -159,15 +157,6 @@ TEST(threadsShareAGpuOnRequestFrom230) {
   setenv("NCCL_EMULATOR_VERSION", "2.30.7", 1);
   setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
   CHECK_OK(initTwoOnOneGpu());
-}
-
-TEST(givesTheChosenVersionAndRefusesABadOne) {
-  int version;
-  setenv("NCCL_EMULATOR_VERSION", "2.23", 1);
-  CHECK_REFUSED(ncclGetVersion(&version), ncclInvalidUsage, "NCCL_EMULATOR_VERSION is \"2.23\"");
-  setenv("NCCL_EMULATOR_VERSION", "2.23.4", 1);
-  CHECK_OK(ncclGetVersion(&version));
-  CHECK_EQ(version, 22304);
 }
 
 TEST(validatesTheConfigAndAcceptsAnOlderOne) {

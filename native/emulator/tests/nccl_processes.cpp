@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "nccl_ranks.h"
 
 using namespace test;
@@ -102,6 +104,34 @@ TEST(processesWithOneHostIdCannotShareAGpu) {
   ProcessRank rank(3, 0, ncclInvalidUsage);
   CHECK_REPORT("duplicate GPU: ranks 0 and 2");
   rank.awaitPeers();
+}
+
+TEST(destroyWaitsForTheOtherProcessesOfItsHostAndFinalizeDoesNot) {
+  ProcessRank rank(2);
+  if (rank.index == 1) {
+    for (;;) pause();
+  }
+  CHECK_OK(ncclCommFinalize(rank.comm));
+  std::atomic<bool> destroyed{false};
+  std::thread destroyer([&] {
+    CHECK_OK(ncclCommDestroy(rank.comm));
+    destroyed = true;
+  });
+  for (int i = 0; i < 50; ++i, nap()) CHECK(!destroyed);
+  kill(rank.peers[0], SIGKILL);
+  destroyer.join();
+  rank.awaitPeers(SIGKILL);
+}
+
+TEST(destroyDoesNotWaitForAnotherHost) {
+  setenv("NCCL_HOSTID", std::to_string(ownIndex()).c_str(), 1);
+  ProcessRank rank(2);
+  if (rank.index == 1) {
+    for (;;) pause();
+  }
+  CHECK_OK(ncclCommDestroy(rank.comm));
+  kill(rank.peers[0], SIGKILL);
+  rank.awaitPeers(SIGKILL);
 }
 
 TEST(demandsTheWorkOfAPeerWhoseHostSleeps) {
