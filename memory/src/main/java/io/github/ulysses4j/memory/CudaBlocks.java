@@ -15,9 +15,6 @@ import java.util.concurrent.ConcurrentHashMap;
  * waits for running kernels, one of which could be a peer's that is waiting for this rank.
  */
 final class CudaBlocks implements BlockSource {
-  /** What the driver keeps of freed memory: enough for {@link Scratch} buffers to be cheap. */
-  private static final long KEPT_BYTES = 32 << 20;
-
   private final CudaResources owner;
   private final CudaMemoryPool pool;
   private final Set<Gpu> peers = ConcurrentHashMap.newKeySet();
@@ -25,7 +22,9 @@ final class CudaBlocks implements BlockSource {
   CudaBlocks(CudaResources owner, CudaMemoryPool pool) {
     this.owner = owner;
     this.pool = pool;
-    pool.setReleaseThreshold(KEPT_BYTES);
+    // The threshold counts memory in use too. With any lower one, a busy pool would unmap each
+    // Scratch buffer at the next synchronization. Spare memory goes back in flush.
+    pool.setReleaseThreshold(Long.MAX_VALUE);
   }
 
   @Override
@@ -58,6 +57,7 @@ final class CudaBlocks implements BlockSource {
   }
 
   private OptionalLong tryAllocate(CudaStream stream, long bytes) {
+    owner.refuseCapture(stream);
     try {
       return OptionalLong.of(pool.allocate(bytes, stream));
     } catch (CudaException e) {

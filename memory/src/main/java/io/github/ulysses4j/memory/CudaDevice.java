@@ -101,6 +101,7 @@ public final class CudaDevice extends Device {
    * ones. Their memory is then reused, or read by the host, only behind that work.
    */
   public void submit(List<Tensor> used, Consumer<CudaStream> work) {
+    resources.refuseCapture(stream);
     try (var leases = new Leases()) {
       Set<CudaRegion> regions = Collections.newSetFromMap(new IdentityHashMap<>());
       used.forEach(tensor -> regions.add(regionOf(leases.hold(tensor))));

@@ -109,6 +109,16 @@ final class CudaResources {
         });
   }
 
+  /** A graph would replay the work on memory that the pool has since given to other tensors. */
+  void refuseCapture(CudaStream stream) {
+    if (stream.isCapturing()) {
+      throw new IllegalStateException(
+          ("The stream of %s is being captured into a CUDA graph, but work on tensors cannot be"
+                  + " replayed. End the capture before this call.")
+              .formatted(main));
+    }
+  }
+
   void runGuards() {
     guards.forEach(Runnable::run);
   }

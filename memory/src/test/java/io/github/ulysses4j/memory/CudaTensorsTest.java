@@ -215,6 +215,21 @@ class CudaTensorsTest {
   }
 
   @Test
+  @NeedsGpu(emulator = true)
+  void keepsAScratchBufferForTheNextCopyHoweverMuchIsInUse() {
+    arena.allocate(U8, 1 << 30);
+    Tensor column = arena.allocate(F32, 1024, 2).fill(1).select(1, 0);
+    long free = device.context().freeMemory();
+
+    assertThat(column.toFloatArray()).containsOnly(1);
+    device.synchronize();
+
+    assertThat(device.context().freeMemory()).isEqualTo(free - column.byteSize());
+    device.memory().trim();
+    assertThat(device.context().freeMemory()).isEqualTo(free);
+  }
+
+  @Test
   void refusesAPointerOfAnotherContext() {
     try (var other = CudaContext.create(device.gpu());
         DeviceBuffer buffer = other.allocate(4)) {

@@ -57,7 +57,10 @@ public final class CudaMemoryPool extends CudaResource {
     stream.free(address);
   }
 
-  /** Sets how many bytes it keeps at a synchronisation. The default is 0, and keeps none spare. */
+  /**
+   * Sets how many bytes it may hold, those in use included, before a synchronisation gives spare
+   * memory back. The default is 0, and keeps none spare.
+   */
   public void setReleaseThreshold(long bytes) {
     Require.atLeast(0, bytes, "The threshold");
     try (var arena = Arena.ofConfined()) {

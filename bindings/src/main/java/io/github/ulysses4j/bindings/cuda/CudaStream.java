@@ -2,6 +2,7 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.CUDA_MEMCPY2D_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
+import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -67,6 +68,16 @@ public final class CudaStream extends CudaResource {
   /** Tells, without waiting, whether all queued work is done. */
   public boolean query() {
     return context().isReady("cuStreamQuery", () -> cuda_h.cuStreamQuery(handle()));
+  }
+
+  /** Tells whether its work is being captured into a CUDA graph, and so does not run. */
+  public boolean isCapturing() {
+    int status =
+        Cells.ofInt(
+            out ->
+                context()
+                    .run("cuStreamIsCapturing", () -> cuda_h.cuStreamIsCapturing(handle(), out)));
+    return status != cuda_h.CU_STREAM_CAPTURE_STATUS_NONE();
   }
 
   /** Waits until all queued work is done. */

@@ -11,7 +11,7 @@ import java.util.Optional;
 
 /**
  * The allocation that an address points into, as it was when asked. Immutable; any thread may use
- * it.
+ * it. In growable memory, which is a reserved range with parts mapped, it is the one mapped part.
  *
  * @param kind where the memory is
  * @param deviceOrdinal the GPU that it was allocated on or registered with
@@ -43,7 +43,8 @@ public record PointerInfo(
       cuda_h.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL(),
       cuda_h.CU_POINTER_ATTRIBUTE_CONTEXT(),
       cuda_h.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR(),
-      cuda_h.CU_POINTER_ATTRIBUTE_RANGE_SIZE()
+      cuda_h.CU_POINTER_ATTRIBUTE_RANGE_SIZE(),
+      cuda_h.CU_POINTER_ATTRIBUTE_MAPPED()
     };
     if (address == 0) {
       return Optional.empty();
@@ -66,12 +67,31 @@ public record PointerInfo(
       return Optional.empty();
     }
     Kind place = values[0] == cuda_h.CU_MEMORYTYPE_HOST() ? Kind.PINNED_HOST : Kind.DEVICE;
-    return Optional.of(
+    var range =
         new PointerInfo(
             values[1] != 0 ? Kind.MANAGED : place,
             (int) values[2],
             MemorySegment.ofAddress(values[3]),
             values[4],
-            values[5]));
+            values[5]);
+    return range.kind == Kind.DEVICE
+        ? range.mappedPart(context, address, values[6] != 0)
+        : Optional.of(range);
+  }
+
+  /** The range attributes give what is reserved, of which only a part may have memory behind it. */
+  private Optional<PointerInfo> mappedPart(CudaContext asker, long address, boolean mapped) {
+    try (var arena = Arena.ofConfined()) {
+      MemorySegment base = arena.allocate(JAVA_LONG);
+      MemorySegment size = arena.allocate(JAVA_LONG);
+      if (asker.call(() -> cuda_h.cuMemGetAddressRange_v2(base, size, address))
+          != cuda_h.CUDA_SUCCESS()) {
+        // The driver need not answer for memory that is out of this context's reach.
+        return mapped ? Optional.of(this) : Optional.empty();
+      }
+      long first = Math.max(start, base.get(JAVA_LONG, 0));
+      long end = Math.min(start + byteSize, base.get(JAVA_LONG, 0) + size.get(JAVA_LONG, 0));
+      return Optional.of(new PointerInfo(kind, deviceOrdinal, context, first, end - first));
+    }
   }
 }
