@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.file.AccessDeniedException;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
@@ -18,7 +19,6 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.UUID;
-import java.util.concurrent.TimeUnit;
 
 /**
  * Carries a few bytes from rank 0 to the other ranks through a directory that all can write.
@@ -27,16 +27,21 @@ import java.util.concurrent.TimeUnit;
  * the words that it has seen. A rank takes only an answer that holds its own word, so no file left
  * by an earlier job can fool it; it then deletes its request, which tells rank 0 that it is done.
  * Files appear whole, by a rename, and only their owner can read them.
+ *
+ * <p>On NFS, a read fails if another host has just replaced the file. So a failed read is tried
+ * again, until the timeout.
  */
 final class FileRendezvous {
   private static final System.Logger LOG = System.getLogger(Processes.class.getName());
   private static final Duration PAUSE = Duration.ofMillis(20);
+  private static final Duration QUIET_WAIT = Duration.ofSeconds(10);
   private static final int MOST_NAME_CHARS = 64;
 
   private final Path answer;
   private final int size;
   private final Duration timeout;
   private final long start = System.nanoTime();
+  private boolean saidWaiting;
 
   FileRendezvous(Path directory, String job, int size, Duration timeout) {
     String readable = job.replaceAll("[^A-Za-z0-9-]", "_");
@@ -62,10 +67,10 @@ final class FileRendezvous {
     try {
       write(answer, written);
       while (!missing.isEmpty()) {
-        pause(0, missing);
-        checkStillOurs(answer, written);
+        pause(0, missing, "");
+        checkStillOurs(0, answer, written);
         for (int rank : List.copyOf(missing)) {
-          Optional<String> word = read(request(rank));
+          Optional<String> word = read(0, request(rank), Set.of(rank));
           if (word.isPresent()) {
             answered.put(rank, word.get());
           } else if (answered.containsKey(rank)) {
@@ -90,9 +95,9 @@ final class FileRendezvous {
     try {
       write(request, word);
       while (true) {
-        pause(rank, Set.of(0));
-        checkStillOurs(request, word);
-        List<String> lines = read(answer).orElse("").lines().toList();
+        pause(rank, Set.of(0), "");
+        checkStillOurs(rank, request, word);
+        List<String> lines = read(rank, answer, Set.of(0)).orElse("").lines().toList();
         if (lines.contains(word)) {
           checkSize(rank, lines.getFirst());
           return HexFormat.of().parseHex(lines.get(1));
@@ -111,14 +116,25 @@ final class FileRendezvous {
     return answer.resolveSibling(answer.getFileName() + "." + rank);
   }
 
-  private void pause(int rank, Set<Integer> awaited) {
-    if (System.nanoTime() - start >= TimeUnit.NANOSECONDS.convert(timeout)) {
+  /** Waits a moment, or throws at the timeout with {@code detail} at the end of the message. */
+  private void pause(int rank, Set<Integer> awaited, String detail) {
+    var waited = Duration.ofNanos(System.nanoTime() - start);
+    String peers = Stalls.name(List.copyOf(awaited));
+    if (!saidWaiting
+        && (waited.compareTo(QUIET_WAIT) >= 0 || waited.compareTo(timeout.dividedBy(2)) >= 0)) {
+      saidWaiting = true;
+      LOG.log(
+          WARNING,
+          ("Rank %d of %d is waiting for %s at %s. Every rank must start, and see that directory."
+                  + " To run alone in a shell of srun --pty, unset SLURM_STEP_NUM_TASKS.")
+              .formatted(rank, size, peers, answer));
+    }
+    if (waited.compareTo(timeout) >= 0) {
       throw new Failure(
               awaited.iterator().next(),
               ("Rank %d timed out at %s: %s never arrived in %s s. Check that every rank started"
-                      + " and sees that directory, or raise the timeout.")
-                  .formatted(
-                      rank, answer, Stalls.name(List.copyOf(awaited)), Stalls.seconds(timeout)))
+                      + " and sees that directory, or raise the timeout.%s")
+                  .formatted(rank, answer, peers, Stalls.seconds(timeout), detail))
           .toException();
     }
     try {
@@ -127,6 +143,7 @@ final class FileRendezvous {
       Thread.currentThread().interrupt();
       throw Failure.thrownBy(rank, e).toException();
     }
+    refreshDirectory();
   }
 
   private void checkSize(int rank, String sizeAtRankZero) {
@@ -137,8 +154,8 @@ final class FileRendezvous {
     }
   }
 
-  private static void checkStillOurs(Path file, String content) {
-    if (!read(file).orElse("").equals(content)) {
+  private void checkStillOurs(int rank, Path file, String content) {
+    if (!read(rank, file, Set.of(rank)).orElse("").equals(content)) {
       throw new IllegalStateException(
           ("Another process has replaced or deleted %s. Give each rank a number of its own,"
                   + " and each job that shares the directory a name of its own.")
@@ -146,13 +163,32 @@ final class FileRendezvous {
     }
   }
 
-  private static Optional<String> read(Path file) {
+  private Optional<String> read(int rank, Path file, Set<Integer> writer) {
+    while (true) {
+      try {
+        return readOnce(file);
+      } catch (AccessDeniedException e) {
+        throw unusable(file, e);
+      } catch (IOException e) {
+        pause(rank, writer, " The last read failed, of %s: %s".formatted(file, e));
+      }
+    }
+  }
+
+  private static Optional<String> readOnce(Path file) throws IOException {
     try {
       return Optional.of(new String(Files.readAllBytes(file), UTF_8));
     } catch (NoSuchFileException e) {
       return Optional.empty();
-    } catch (IOException e) {
-      throw unusable(file, e);
+    }
+  }
+
+  /** NFS remembers for up to a minute that a file was missing, unless its directory is opened. */
+  private void refreshDirectory() {
+    try (var _ = Files.newDirectoryStream(answer.resolveSibling("."))) {
+      // Opening it is enough.
+    } catch (IOException _) {
+      // A directory that cannot be listed still works, only more slowly on NFS.
     }
   }
 
@@ -172,10 +208,10 @@ final class FileRendezvous {
 
   private static void deleteIfOurs(Path file, String content) {
     try {
-      if (Files.exists(file) && read(file).orElse("").equals(content)) {
+      if (Files.exists(file) && readOnce(file).orElse("").equals(content)) {
         Files.deleteIfExists(file);
       }
-    } catch (IOException | UncheckedIOException e) {
+    } catch (IOException e) {
       LOG.log(WARNING, "Could not delete {0}, which later jobs will ignore: {1}", file, e);
     }
   }

@@ -12,6 +12,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.logging.Logger;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
@@ -84,6 +86,36 @@ class FileRendezvousTest {
     var fetched = fetching("job", 3, 1);
     at("job", 2, LONG).offer(new byte[1]);
     assertThatThrownBy(fetched::join).hasMessageContainingAll("expects 3 ranks", "expects 2");
+  }
+
+  @Test
+  void aReadThatFailsIsTriedAgainAndIsTheCauseOfATimeout() throws IOException {
+    // Reading a directory fails as a stale handle of NFS does.
+    Path unreadable = Files.createDirectory(at("job", 2, LONG).request(1));
+    assertThat(failureOf(() -> at("job", 2, SHORT).offer(new byte[1])))
+        .hasMessageContainingAll("never arrived", "The last read failed", unreadable.toString());
+
+    var offer = offering("job", 2, new byte[] {1});
+    waitUntil(() -> Files.exists(at("job", 2, LONG).answer()));
+    Files.delete(unreadable);
+    assertThat(at("job", 2, LONG).fetch(1)).containsExactly(1);
+    offer.join();
+  }
+
+  @Test
+  void aRankThatWaitsLongSaysOnceWhatFor() {
+    var messages = new CopyOnWriteArrayList<String>();
+    Logger logger = Logger.getLogger(Processes.class.getName());
+    logger.setFilter(entry -> !messages.add(entry.getMessage()));
+    try {
+      assertThat(failureOf(() -> at("job", 3, SHORT).offer(new byte[1])).rank()).isOne();
+    } finally {
+      logger.setFilter(null);
+    }
+    assertThat(messages)
+        .singleElement()
+        .asString()
+        .contains("Rank 0 of 3 is waiting for ranks 1, 2", directory.toString(), "srun --pty");
   }
 
   @Test
