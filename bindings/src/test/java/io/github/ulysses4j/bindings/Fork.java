@@ -2,6 +2,7 @@ package io.github.ulysses4j.bindings;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.bindings.cuda.Cuda;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -11,7 +12,7 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** Runs programs in processes of their own, because a process never unloads a library. */
-final class Fork {
+public final class Fork {
   /** What a program printed. */
   record Output(String out, String err) {}
 
@@ -19,13 +20,18 @@ final class Fork {
   private final Map<String, String> variables = new HashMap<>();
   private final List<String> flags = new ArrayList<>(List.of("-XX:TieredStopAtLevel=1"));
 
-  Fork(Path folder) {
+  public Fork(Path folder) {
     this.folder = folder;
   }
 
-  Fork variable(String name, Object value) {
+  public Fork variable(String name, Object value) {
     variables.put(name, value.toString());
     return this;
+  }
+
+  /** Lets the programs use this process's emulator. */
+  public Fork onTheEmulator() {
+    return variable("LD_LIBRARY_PATH", Cuda.library().path().resolveSibling(""));
   }
 
   Fork property(String name, Object value) {
@@ -34,7 +40,7 @@ final class Fork {
   }
 
   /** Runs a class with native access, and with none of this process's library settings. */
-  String run(Class<?> main, String... arguments) throws Exception {
+  public String run(Class<?> main, String... arguments) throws Exception {
     return java(List.of("--enable-native-access=ALL-UNNAMED"), main, arguments).out();
   }
 
@@ -49,7 +55,7 @@ final class Fork {
   }
 
   /** Compiles C source into a shared library at a path below the folder. */
-  Path library(String file, String source) throws Exception {
+  public Path library(String file, String source) throws Exception {
     Path library = folder.resolve(file);
     Files.createDirectories(library.getParent());
     Path c = Files.writeString(folder.resolve("source.c"), source);

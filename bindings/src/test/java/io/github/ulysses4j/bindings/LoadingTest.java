@@ -22,6 +22,8 @@ import java.util.stream.Collectors;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** Each case is a new JVM, and the libraries are small fakes that only know their version. */
 class LoadingTest {
@@ -144,13 +146,35 @@ class LoadingTest {
   @Test
   void libraryPathBeatsANewerNameElsewhere() throws Exception {
     assumeCompiler();
-    String source =
-        fake("cublas", "int cublasGetProperty(int p, int* v) { *v = p == 0 ? 12 : 0; return 0; }");
+    String source = cublas(12);
     Path plain = fork.library("first/libcublas.so", source);
     Path numbered = fork.library("second/libcublas.so.13", source);
 
     assertThat(fork.variable("LD_LIBRARY_PATH", folders(plain, numbered)).run(Ask.class, "cublas"))
         .contains("cuBLAS 12.0.0 (" + plain + ")");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"12040, 12", "13000, 13"})
+  void takesTheNewestCublasThatTheDriverCanRun(String driver, int major) throws Exception {
+    assumeCompiler();
+    fork.library("lib/libcuda.so.1", fake("cuda", OLD_DRIVER.replace("11080", driver)));
+    fork.library("lib/libcublas.so.12", cublas(12));
+    fork.library("lib/libcublas.so.13", cublas(13));
+
+    assertThat(fork.variable("LD_LIBRARY_PATH", folder.resolve("lib")).run(Ask.class, "cublas"))
+        .startsWith("cuBLAS " + major + ".0.0");
+  }
+
+  @Test
+  void saysThatACublasIsTooNewForTheDriver() throws Exception {
+    assumeCompiler();
+    Path driver = fork.library("libcuda.so.1", fake("cuda", OLD_DRIVER.replace("11080", "12040")));
+    fork.property("ulysses4j.cuda.library", driver)
+        .property("ulysses4j.cublas.library", fork.library("libcublas.so.13", cublas(13)));
+
+    assertThat(fork.run(Ask.class, "cublas"))
+        .contains("too new: version 13 needs a driver for CUDA 13, and this one is for 12.4");
   }
 
   @Test
@@ -169,12 +193,20 @@ class LoadingTest {
   void propertyBeatsVariableAndMendsAnEarlierFailure() throws Exception {
     assumeCompiler();
     Path old = fork.library("old/libnccl.so.2", nccl(2708));
-    Path good = fork.library("good/libnccl.so.2", nccl(21803));
+    Path unsafe = fork.library("unsafe/libnccl.so.2", nccl(21805));
+    Path good = fork.library("good/libnccl.so.2", nccl(21903));
 
     assertThat(
             fork.variable("ULYSSES4J_NCCL_LIBRARY", old)
-                .run(Ask.class, "nccl", good.getParent().toString(), "nccl"))
-        .containsSubsequence("too old: version 2.7.8", "NCCL 2.18.3 (" + good + ")");
+                .run(
+                    Ask.class,
+                    "nccl",
+                    unsafe.toString(),
+                    "nccl",
+                    good.getParent().toString(),
+                    "nccl"))
+        .containsSubsequence(
+            "too old: version 2.7.8", "too old: version 2.18.5", "NCCL 2.19.3 (" + good + ")");
   }
 
   @Test
@@ -207,6 +239,11 @@ class LoadingTest {
     return Arrays.stream(libraries)
         .map(file -> file.getParent().toString())
         .collect(Collectors.joining(":"));
+  }
+
+  private static String cublas(int major) throws IOException {
+    return fake(
+        "cublas", "int cublasGetProperty(int p, int* v) { *v = p ? 0 : " + major + "; return 0; }");
   }
 
   private static String nccl(int version) throws IOException {

@@ -77,7 +77,7 @@ final class NcclLane implements AutoCloseable {
   public void close() {
     try (comm) {
       flights.close();
-      // Finalizing would wait for every peer, though they may have work left among themselves.
+      // Closing could wait for this host's other ranks, which may have work left among themselves.
       comm.leave();
     } catch (RuntimeException e) {
       LOG.log(System.Logger.Level.WARNING, "NCCL did not shut down cleanly.", e);

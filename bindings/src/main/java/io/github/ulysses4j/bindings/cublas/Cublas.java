@@ -6,11 +6,14 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
+import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaResource;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.internal.LazyLibrary;
 import io.github.ulysses4j.bindings.internal.LibrarySpec;
 import io.github.ulysses4j.bindings.internal.Require;
+import io.github.ulysses4j.bindings.internal.SharedObject;
+import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -37,11 +40,7 @@ public final class Cublas extends CudaResource {
               List.of(12, 0),
               Set.of(),
               "It comes with the CUDA toolkit, conda-forge's libcublas, or pip's nvidia-cublas.",
-              library ->
-                  List.of(
-                      library.query("cublasGetProperty", cublas_h.MAJOR_VERSION()),
-                      library.query("cublasGetProperty", cublas_h.MINOR_VERSION()),
-                      library.query("cublasGetProperty", cublas_h.PATCH_LEVEL()))));
+              Cublas::versionOf));
 
   private final CudaStream stream;
   private final MemorySegment handle;
@@ -69,7 +68,7 @@ public final class Cublas extends CudaResource {
   /**
    * Loads the library, and says what was loaded. Call this before the first raw call.
    *
-   * @throws LibraryUnavailableException if it is missing or too old
+   * @throws LibraryUnavailableException if it is missing, too old, or too new for the driver
    */
   public static LoadedLibrary library() {
     return LIBRARY.get();
@@ -228,5 +227,19 @@ public final class Cublas extends CudaResource {
     a.check("A", m, k);
     b.check("B", k, n);
     c.check("C", m, n);
+  }
+
+  /** A cuBLAS of a later CUDA than the driver's loads and tells its version, but cannot start. */
+  private static List<Integer> versionOf(SharedObject library) throws IOException {
+    int major = library.query("cublasGetProperty", cublas_h.MAJOR_VERSION());
+    if (LazyLibrary.reasonAgainst(Cuda::library).isEmpty() && major > Cuda.driverVersion() / 1000) {
+      throw new IOException(
+          "too new: version %d needs a driver for CUDA %d, and this one is for %s"
+              .formatted(major, major, Cuda.library().version()));
+    }
+    return List.of(
+        major,
+        library.query("cublasGetProperty", cublas_h.MINOR_VERSION()),
+        library.query("cublasGetProperty", cublas_h.PATCH_LEVEL()));
   }
 }

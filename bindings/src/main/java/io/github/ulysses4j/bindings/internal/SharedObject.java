@@ -56,7 +56,7 @@ public final class SharedObject implements AutoCloseable {
   }
 
   /** Sets an environment variable for native code. Java's own view of them does not change. */
-  public static void setVariable(String name, String value) {
+  static void setVariable(String name, String value) {
     try (var arena = Arena.ofConfined()) {
       MethodHandle setenv =
           libc("setenv", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.bindings.mpi;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.internal.JvmSignals;
 import io.github.ulysses4j.bindings.internal.SearchPath;
 import io.github.ulysses4j.bindings.internal.SharedObject;
 import java.io.IOException;
@@ -43,7 +44,7 @@ final class MpiSearch {
             .filter(value -> !value.isBlank())
             .or(() -> SearchPath.variable(VARIABLE));
     try {
-      keepTheJvmsSignals();
+      JvmSignals.keep();
       return setting.map(this::at).orElseGet(this::anywhere).orElseThrow(() -> failure(setting));
     } catch (IllegalCallerException e) {
       throw SharedObject.lacksNativeAccess("MPI");
@@ -51,13 +52,6 @@ final class MpiSearch {
       throw new LibraryUnavailableException(
           "The search for MPI met an invalid path: " + e.getMessage());
     }
-  }
-
-  /** As they load, UCX and PSM would take over SIGSEGV, on which compiled Java code relies. */
-  private static void keepTheJvmsSignals() {
-    SharedObject.setVariable("UCX_ERROR_SIGNALS", "");
-    SharedObject.setVariable("UCX_DEBUG_SIGNO", "0");
-    SharedObject.setVariable("IPATH_NO_BACKTRACE", "1");
   }
 
   private static Stream<String> filesOf(MpiFamily family) {

@@ -11,11 +11,11 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
-import java.util.function.IntSupplier;
 import java.util.function.Supplier;
 import java.util.function.ToIntBiFunction;
 import java.util.function.ToIntFunction;
@@ -24,6 +24,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Guards one {@code ncclComm_t}: NCCL allows one call on it at a time, no new operation while one
  * is in progress, and none during or after an abort.
+ *
+ * <p>Before 2.27, NCCL keeps a non-blocking call's job in the storage of the calling OS thread. So
+ * that thread neither ends nor does other work until the job is retired, or the abort is over.
  */
 final class CommHandle extends CudaResource {
   /** How long a thread waits for an abort, which then goes on without it. */
@@ -31,9 +34,18 @@ final class CommHandle extends CudaResource {
 
   private static final Duration STUCK_PATIENCE = Duration.ofSeconds(1);
 
+  /** How long a rank that leaves waits for ncclCommDestroy, which then goes on without it. */
+  private static final Duration LEAVE_PATIENCE = Duration.ofSeconds(5);
+
   private final MemorySegment comm;
   private final boolean owned;
   private final Duration timeout;
+
+  /**
+   * Where the destroy or the abort runs. That can outlast the caller's context, so an owned
+   * communicator holds a share of its own in the primary one, which is where NCCL works.
+   */
+  private final CudaContext lastContext;
 
   /** Held from the start of an operation until NCCL no longer reports it in progress. */
   private final ReentrantLock operating = new ReentrantLock();
@@ -50,7 +62,7 @@ final class CommHandle extends CudaResource {
   private volatile boolean ended;
 
   /** Guarded by {@link #calling}. */
-  private boolean destroyed;
+  private boolean freed;
 
   CommHandle(
       CudaContext context, MemorySegment comm, boolean owned, Duration timeout, Arena cells) {
@@ -59,6 +71,7 @@ final class CommHandle extends CudaResource {
     this.owned = owned;
     this.timeout = timeout;
     this.cells = cells;
+    this.lastContext = owned ? CudaContext.retainPrimary(context.gpu()) : context;
   }
 
   static boolean isFailure(int status) {
@@ -92,19 +105,40 @@ final class CommHandle extends CudaResource {
 
   /** Makes a call, and waits until it is no longer in progress and a condition holds. */
   void operate(Deadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
+    Supplier<Boolean> operation =
+        () -> {
+          // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
+          abortingOnFailure(() -> invoke(deadline.call(), call));
+          settle(deadline, finished);
+          return true;
+        };
     operating.lock();
     try {
-      // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
-      var _ = abortingOnFailure(() -> start(deadline, call));
-      settle(deadline, finished);
+      if (owned) {
+        var _ = deadline.onOneOsThread(operation);
+      } else {
+        // A caller's communicator may be a blocking one, so its calls run where they can be left.
+        abortingOnFailure(() -> deadline.await(OsThread.aside(operation)));
+      }
     } finally {
       operating.unlock();
     }
   }
 
-  /** Polls until nothing is in progress and a condition holds. */
+  /**
+   * Polls until nothing is in progress and a condition holds, and retires the call's job. It runs
+   * on the OS thread that made the call.
+   */
   void settle(Deadline deadline, BooleanSupplier finished) {
-    poll(deadline, () -> state(deadline.call()) == nccl_h.ncclSuccess() && finished.getAsBoolean());
+    try {
+      poll(
+          deadline,
+          () -> state(deadline.call()) == nccl_h.ncclSuccess() && finished.getAsBoolean());
+      // Before 2.26 a poll does not retire the job, and any other call does.
+      abortingOnFailure(() -> query("ncclCommCount", nccl_h::ncclCommCount));
+    } finally {
+      awaitAbort();
+    }
   }
 
   /** Polls for queued work, which a failed communicator would never finish. */
@@ -147,14 +181,16 @@ final class CommHandle extends CudaResource {
     // A call on a caller's blocking communicator may never return, and let the abort run.
     Duration patience = !owned && calling.isLocked() ? STUCK_PATIENCE : ABORT_PATIENCE;
     if (!ended && abortCause.compareAndSet(null, cause)) {
-      var _ = OsThread.aside(this::abortNow).whenComplete((_, _) -> abortDone.complete(true));
+      var _ =
+          OsThread.aside(() -> lastCall(nccl_h::ncclCommAbort))
+              .whenComplete((_, _) -> abortDone.complete(true));
     }
     if (isAborted()) {
       abortDone.completeOnTimeout(false, patience.toSeconds(), TimeUnit.SECONDS).join();
     }
   }
 
-  /** Closes it without ncclCommFinalize. */
+  /** Closes it, but waits only briefly for the other ranks of its host. */
   void leave() {
     leaving = true;
     close();
@@ -171,21 +207,16 @@ final class CommHandle extends CudaResource {
       }
     } finally {
       operating.unlock();
-      Throwable cause = abortCause.get();
-      if (cause != null) {
-        abort(cause); // another thread's abort still needs the context
-      }
+      awaitAbort();
       ended = true;
     }
   }
 
+  /** Finalizing waits only for this rank's work. Destroying may wait for its host's other ranks. */
   private void finalizeAndDestroy() {
     try {
-      if (!leaving) {
-        operate(new Deadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
-      }
-      new Deadline("ncclCommDestroy", timeout)
-          .await(OsThread.aside(() -> invoke("ncclCommDestroy", this::destroy)));
+      operate(new Deadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
+      awaitDestroy(OsThread.aside(this::destroy));
     } catch (RuntimeException e) {
       boolean abortedElsewhere = isAborted() && e instanceof IllegalStateException;
       abort(e);
@@ -195,25 +226,54 @@ final class CommHandle extends CudaResource {
     }
   }
 
-  private int destroy(MemorySegment handle) {
-    ended = true;
-    destroyed = true;
-    return nccl_h.ncclCommDestroy(handle);
+  /** Nothing can abort a destroy, so one that takes too long is left to end by itself. */
+  private void awaitDestroy(Future<?> destroy) {
+    Duration limit = leaving && timeout.compareTo(LEAVE_PATIENCE) > 0 ? LEAVE_PATIENCE : timeout;
+    try {
+      new Deadline("ncclCommDestroy", limit).await(destroy);
+    } catch (NcclTimeoutException e) {
+      if (!leaving) {
+        throw NcclTimeoutException.ofDestroy(timeout);
+      }
+    }
   }
 
-  private int abortNow() {
+  private int destroy() {
     calling.lock();
     try {
-      return destroyed ? nccl_h.ncclSuccess() : context().call(() -> nccl_h.ncclCommAbort(comm));
+      var _ = live();
+      ended = true;
+      int status = lastCall(nccl_h::ncclCommDestroy);
+      if (isFailure(status)) {
+        throw NcclException.of(status, "ncclCommDestroy", MemorySegment.NULL);
+      }
+      return status;
     } finally {
       calling.unlock();
     }
   }
 
-  /** A caller's communicator may be a blocking one, so its calls run where they can be left. */
-  private int start(Deadline deadline, ToIntFunction<MemorySegment> call) {
-    Supplier<Integer> invocation = () -> invoke(deadline.call(), call);
-    return owned ? OsThread.blocking(invocation) : deadline.await(OsThread.aside(invocation));
+  /** Makes the call that frees the communicator, unless another has. */
+  private int lastCall(ToIntFunction<MemorySegment> call) {
+    calling.lock();
+    try {
+      if (freed) {
+        return nccl_h.ncclSuccess();
+      }
+      freed = true;
+      try (var _ = owned ? lastContext : null) {
+        return lastContext.call(() -> call.applyAsInt(comm));
+      }
+    } finally {
+      calling.unlock();
+    }
+  }
+
+  /** Waits for an abort that any thread has begun, for as long as that thread does. */
+  private void awaitAbort() {
+    if (isAborted()) {
+      abortDone.join();
+    }
   }
 
   /** Throws the communicator's error. While another thread's call runs, that is in progress. */
@@ -239,7 +299,7 @@ final class CommHandle extends CudaResource {
       MemorySegment handle = live();
       int status = context().call(() -> call.applyAsInt(handle));
       if (isFailure(status)) {
-        throw NcclException.of(status, name, destroyed ? MemorySegment.NULL : handle);
+        throw NcclException.of(status, name, handle);
       }
       return status;
     } finally {
@@ -258,11 +318,12 @@ final class CommHandle extends CudaResource {
     }
   }
 
-  private int abortingOnFailure(IntSupplier call) {
+  private void abortingOnFailure(Runnable call) {
     try {
-      return call.getAsInt();
+      call.run();
     } catch (NcclException e) {
-      if (e.code() != nccl_h.ncclInvalidArgument()) {
+      // A blocking communicator survives a bad argument; a non-blocking one keeps it as its state.
+      if (e.code() != nccl_h.ncclInvalidArgument() || isAborted() || asyncError().isPresent()) {
         abort(e);
       }
       throw e;

@@ -8,8 +8,9 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 
-/** The time left to one call, and the pauses between its polls. One thread uses it. */
+/** The time left to one call, and the pauses between its polls. Any thread may use it. */
 final class Deadline {
   private static final Duration LONGEST = Duration.ofNanos(Long.MAX_VALUE);
   private static final long LONGEST_PAUSE_NANOS = 2_000_000;
@@ -17,6 +18,7 @@ final class Deadline {
   private final String call;
   private final Duration timeout;
   private final long start = System.nanoTime();
+  private volatile boolean callerInterrupted;
 
   Deadline(String call, Duration timeout) {
     this.call = call;
@@ -32,16 +34,42 @@ final class Deadline {
     if (nanosLeft() <= 0) {
       throw new NcclTimeoutException(call, timeout);
     }
-    if (Thread.currentThread().isInterrupted()) {
+    if (callerInterrupted || Thread.currentThread().isInterrupted()) {
       throw interrupted();
     }
     LockSupport.parkNanos(Math.clamp((System.nanoTime() - start) / 8, 1, LONGEST_PAUSE_NANOS));
   }
 
-  /** Waits for a call that runs on another thread. */
-  int await(Future<Integer> result) {
+  /**
+   * Runs a call and its polls on one OS thread, which for a virtual thread is a helper. An
+   * interrupt then ends the helper's next pause, and stays set.
+   */
+  <T> T onOneOsThread(Supplier<T> callAndPolls) {
+    if (!Thread.currentThread().isVirtual()) {
+      return callAndPolls.get();
+    }
+    Future<T> result = OsThread.aside(callAndPolls);
     try {
-      return result.get(nanosLeft(), TimeUnit.NANOSECONDS);
+      while (true) {
+        try {
+          return result.get();
+        } catch (InterruptedException e) {
+          callerInterrupted = true;
+        }
+      }
+    } catch (ExecutionException e) {
+      throw OsThread.unchecked(e.getCause() == null ? e : e.getCause());
+    } finally {
+      if (callerInterrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  /** Waits for a call that runs on another thread. */
+  void await(Future<?> result) {
+    try {
+      result.get(nanosLeft(), TimeUnit.NANOSECONDS);
     } catch (TimeoutException e) {
       throw new NcclTimeoutException(call, timeout);
     } catch (InterruptedException e) {

@@ -64,9 +64,6 @@ final class Group extends NcclOperations {
       throw new IllegalArgumentException(
           "A rank's send to itself and the matching receive must be in one group.");
     }
-    if (streams.length == 1) {
-      return comm -> operations.getFirst().call().make(comm, streams[0]);
-    }
     return comm -> issue(operations, streams, comm);
   }
 

@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.JvmSignals;
 import io.github.ulysses4j.bindings.internal.LazyLibrary;
 import io.github.ulysses4j.bindings.internal.LibrarySpec;
 import io.github.ulysses4j.bindings.nccl.raw.ncclUniqueId;
@@ -29,7 +30,7 @@ public final class Nccl {
               "NCCL",
               "nccl",
               List.of("libnccl.so.2"),
-              List.of(2, 18),
+              List.of(2, 19), // an abort of 2.18 frees the communicator under NCCL's own thread
               Set.of(),
               "It comes with NVIDIA's libnccl2, conda-forge's nccl, or pip's nvidia-nccl-cu12 or -cu13.",
               library -> {
@@ -47,7 +48,7 @@ public final class Nccl {
 
   /** Returns why the library does not load, or nothing if it does. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.reasonAgainst(LIBRARY::get);
+    return LazyLibrary.reasonAgainst(Nccl::library);
   }
 
   /**
@@ -56,12 +57,14 @@ public final class Nccl {
    * @throws LibraryUnavailableException if it is missing or too old
    */
   public static LoadedLibrary library() {
-    return LIBRARY.get();
+    LoadedLibrary library = LIBRARY.get();
+    JvmSignals.keep(); // NCCL opens its network plugin later, for an id or a communicator
+    return library;
   }
 
   /** Returns 10000 * major + 100 * minor + patch. All ranks must have the same version. */
   public static int version() {
-    LIBRARY.get();
+    library();
     return Cells.ofInt(out -> NcclException.check(nccl_h.ncclGetVersion(out), "ncclGetVersion"));
   }
 
@@ -70,7 +73,7 @@ public final class Nccl {
    * the id holds its address, so the process must live until all ranks have joined.
    */
   public static byte[] uniqueId() {
-    LIBRARY.get();
+    library();
     try (var arena = Arena.ofConfined()) {
       MemorySegment id = ncclUniqueId.allocate(arena);
       NcclException.check(nccl_h.ncclGetUniqueId(id), "ncclGetUniqueId");

@@ -65,23 +65,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     }
     Nccl.library();
     var deadline = new Deadline("ncclCommInitRankConfig", timeout);
-    var cells = Arena.ofAuto();
-    MemorySegment out = cells.allocate(ADDRESS);
-    MemorySegment uniqueId = cells.allocateFrom(JAVA_BYTE, id);
-    MemorySegment config = nonBlocking(cells);
-    int status =
-        context.callBlocking(
-            () -> nccl_h.ncclCommInitRankConfig(out, size, uniqueId, rank, config));
-    if (CommHandle.isFailure(status)) {
-      var failure = NcclException.of(status, deadline.call(), MemorySegment.NULL);
-      if (out.get(JAVA_LONG, 0) != 0) {
-        try (var partial = new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells)) {
-          partial.abort(failure);
-        }
-      }
-      throw failure;
-    }
-    return whenReady(new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells), deadline);
+    return deadline.onOneOsThread(() -> join(context, id, rank, size, timeout, deadline));
   }
 
   /**
@@ -196,7 +180,9 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   /**
-   * Lets its transfers finish and frees it, or aborts it at the timeout. Harmless a second time.
+   * Lets its transfers finish and frees it, or aborts it at the timeout. NCCL frees it only once
+   * the other processes of its host have closed theirs, if they send through this one, so this may
+   * wait for them. Harmless a second time.
    */
   @Override
   public void close() {
@@ -204,8 +190,9 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   /**
-   * As {@link #close}, but without {@code ncclCommFinalize}, which waits for every rank. It suits a
-   * rank that ends early, once its own transfers are done.
+   * As {@link #close}, but waits at most five seconds for the other processes of its host. NCCL
+   * then goes on serving them in the background, for as long as this process lives. It suits a rank
+   * that ends early.
    */
   public void leave() {
     handle.leave();
@@ -222,6 +209,27 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
       handle.operate(
           new Deadline(name, timeout()), Group.calls(operations, context().gpu()), () -> true);
     }
+  }
+
+  /** The call and its polls stay on one OS thread, as {@link CommHandle} explains. */
+  private static NcclComm join(
+      CudaContext context, byte[] id, int rank, int size, Duration timeout, Deadline deadline) {
+    var cells = Arena.ofAuto();
+    MemorySegment out = cells.allocate(ADDRESS);
+    MemorySegment uniqueId = cells.allocateFrom(JAVA_BYTE, id);
+    MemorySegment config = nonBlocking(cells);
+    int status =
+        context.call(() -> nccl_h.ncclCommInitRankConfig(out, size, uniqueId, rank, config));
+    if (CommHandle.isFailure(status)) {
+      var failure = NcclException.of(status, deadline.call(), MemorySegment.NULL);
+      if (out.get(JAVA_LONG, 0) != 0) {
+        try (var partial = new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells)) {
+          partial.abort(failure);
+        }
+      }
+      throw failure;
+    }
+    return whenReady(new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells), deadline);
   }
 
   private static NcclComm whenReady(CommHandle handle, Deadline deadline) {

@@ -7,8 +7,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /**
- * A call of NCCL failed. Unless the status is {@code ncclInvalidArgument}, it ends its
- * communicator.
+ * A call of NCCL failed. That ends its communicator, unless the status is {@code
+ * ncclInvalidArgument} and the communicator is a caller's blocking one.
  */
 public sealed class NcclException extends NativeCallException permits NcclTimeoutException {
   private static final long serialVersionUID = 1L;

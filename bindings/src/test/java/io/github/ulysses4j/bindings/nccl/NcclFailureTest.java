@@ -9,11 +9,14 @@ import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** A case that leaves a GPU or a call waiting runs only on the emulator, where that is harmless. */
 @NeedsGpu(nccl = true)
@@ -43,10 +46,12 @@ class NcclFailureTest {
                 .withMessageContainingAll("ncclCommInitRankConfig", "timed out after 0.2 s"));
   }
 
-  @Test
-  void interruptEndsInitAndStaysSet() throws Exception {
+  @ParameterizedTest(name = "virtual thread: {0}")
+  @ValueSource(booleans = {false, true})
+  void interruptEndsInitAndStaysSet(boolean virtual) throws Exception {
     TestRank.run(
         1,
+        virtual ? Thread.ofVirtual() : Thread.ofPlatform(),
         rank -> {
           Thread.currentThread().interrupt();
           assertThatExceptionOfType(NcclException.class)
@@ -126,8 +131,32 @@ class NcclFailureTest {
   }
 
   @Test
+  @NeedsGpu(emulator = true) // NCCL itself does not check the range
+  void aRefusedArgumentEndsOnlyANonBlockingCommunicator() throws Exception {
+    TestRank.run(
+        1,
+        rank -> {
+          long address = rank.bufferOf(1);
+          try (var blocking = NcclComm.borrow(rank.context, rank.joinRaw(), TestRank.PATIENT);
+              var own = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, TestRank.PATIENT)) {
+            for (NcclComm comm : List.of(blocking, own)) {
+              assertThatExceptionOfType(NcclException.class)
+                  .isThrownBy(
+                      () -> comm.allGather(address, address, 2, NcclType.INT32, rank.stream))
+                  .withMessageContaining("ncclInvalidArgument");
+            }
+            assertThat(own.isAborted()).isTrue();
+            assertThat(rank.sum(blocking, 3)).isEqualTo(3);
+            blocking.abort();
+          }
+        });
+    assertThat(Emulator.takeReports()).hasSize(2);
+  }
+
+  @ParameterizedTest(name = "by leave: {0}")
+  @ValueSource(booleans = {false, true})
   @NeedsGpu(devices = 2, emulator = true)
-  void rankLeavesWithoutWaitingForItsPeer() throws Exception {
+  void threadEndsItsRankWithoutWaitingForItsPeer(boolean leave) throws Exception {
     TestRank.run(
         2,
         rank -> {
@@ -136,7 +165,8 @@ class NcclFailureTest {
             for (int turn = 0; turn < 2; turn++) {
               rank.meet();
               if (turn == rank.number) {
-                comm.leave();
+                AutoCloseable end = leave ? comm::leave : comm;
+                end.close();
               }
             }
             assertThat(comm.isAborted()).isFalse();
