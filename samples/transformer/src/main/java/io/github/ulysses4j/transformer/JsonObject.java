@@ -12,8 +12,12 @@ import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadConstraints;
 import com.fasterxml.jackson.core.StreamReadFeature;
 import com.fasterxml.jackson.core.exc.StreamConstraintsException;
+import com.fasterxml.jackson.core.json.JsonReadFeature;
+import com.fasterxml.jackson.core.json.JsonWriteFeature;
 import com.fasterxml.jackson.jr.ob.JSON;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
@@ -23,6 +27,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Function;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
@@ -45,6 +50,9 @@ public final class JsonObject {
   private static final JsonFactory FACTORY =
       JsonFactory.builder()
           .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
+          // Python reads and writes NaN, Infinity and -Infinity without quotes.
+          .enable(JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS)
+          .disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
           .streamReadConstraints(
               StreamReadConstraints.builder()
                   .maxNestingDepth(MAX_DEPTH)
@@ -60,6 +68,11 @@ public final class JsonObject {
   private final String where;
   private final Map<String, @Nullable Object> fields = new LinkedHashMap<>();
   private final Set<String> asked = new HashSet<>();
+
+  /** Makes the value of a field, at whose first token the parser stands. */
+  public interface ValueReader {
+    @Nullable Object read(String name, JsonParser parser) throws IOException;
+  }
 
   /** Copies the fields. Messages call the object {@code where}. */
   public JsonObject(String where, Map<?, ?> fields) {
@@ -82,12 +95,36 @@ public final class JsonObject {
 
   /** Parses exactly one object. */
   public static JsonObject parse(String where, byte[] text) {
+    return parse(
+        where,
+        new ByteArrayInputStream(text),
+        (_, parser) -> valueAt(parser),
+        e -> placeOf(e, text));
+  }
+
+  /** Parses a line of exactly one object, and holds no more of it than the reader returns. */
+  public static JsonObject parseLine(String where, InputStream line, ValueReader values) {
+    return parse(where, line, values, _ -> "");
+  }
+
+  /** Reads a whole value, as maps, lists, strings, numbers and booleans. */
+  public static @Nullable Object valueAt(JsonParser parser) throws IOException {
+    return BINDING.anyFrom(parser);
+  }
+
+  private static JsonObject parse(
+      String where, InputStream text, ValueReader values, Function<IOException, String> place) {
     try (JsonParser parser = FACTORY.createParser(text)) {
       require(
           parser.nextToken() == JsonToken.START_OBJECT,
           "%s is not a JSON object. It must start with '{'.",
           where);
-      Map<String, Object> fields = BINDING.mapFrom(parser);
+      var fields = new LinkedHashMap<String, @Nullable Object>();
+      while (parser.nextToken() == JsonToken.FIELD_NAME) {
+        String name = parser.currentName();
+        parser.nextToken();
+        fields.put(name, values.read(name, parser));
+      }
       require(parser.nextToken() == null, "%s goes on after its JSON object. Keep one.", where);
       return new JsonObject(where, fields);
     } catch (StreamConstraintsException e) {
@@ -99,9 +136,7 @@ public final class JsonObject {
           e instanceof JsonProcessingException json ? json.getOriginalMessage() : e.getMessage();
       throw new Refusal(
           "%s is not valid JSON%s: %.300s. Mend it.",
-          where,
-          placeOf(e, text),
-          PARSER_DETAILS.matcher(String.valueOf(problem)).replaceFirst(""));
+          where, place.apply(e), PARSER_DETAILS.matcher(String.valueOf(problem)).replaceFirst(""));
     }
   }
 

@@ -6,6 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
+import java.io.InputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
@@ -23,6 +24,8 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
   private static final String BYTE_ORDER_MARK = "efbbbf";
   private static final Pattern JSON_NAME = Pattern.compile("(?i).*\\.(jsonl?|ndjson)");
   private static final Pattern JSON_START = Pattern.compile("\\s*\\{\\s*\"[^\"\\n]*\"\\s*:");
+
+  private static final int RESIDENT_BYTES = 1 << 20;
 
   /** What a file that starts with these bytes is, and what to do about it. */
   private static final Map<String, String> FOREIGN =
@@ -105,8 +108,8 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
     return bytes.asSlice(0, Math.min(count, bytes.byteSize())).toArray(JAVA_BYTE);
   }
 
-  /** Reads the piece that starts at a byte offset, which is on this line. */
-  abstract Piece read(long offset, long line, Tokenizer tokenizer);
+  /** Reads the piece that starts at a place. */
+  abstract Piece read(Place at, RowFormat format);
 
   /** Takes the byte offset and the line number at which a document starts. */
   interface Starts {
@@ -115,12 +118,8 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
 
   abstract void listDocuments(Starts starts);
 
-  /**
-   * Refuses what is wrong in about this many of the first bytes, without tokenizing them.
-   *
-   * @return whether it has seen text, as opposed to ids
-   */
-  abstract boolean check(long bytes, int vocabulary);
+  /** Refuses what is wrong in about this many of the first bytes, without tokenizing them. */
+  abstract Contents check(long bytes, RowFormat format);
 
   final long size() {
     return bytes.byteSize();
@@ -133,6 +132,35 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
 
   final byte[] range(long from, long to) {
     return bytes.asSlice(from, to - from).toArray(JAVA_BYTE);
+  }
+
+  /** Returns a range as a stream, which needs no closing. */
+  final InputStream stream(long from, long to) {
+    return new InputStream() {
+      private long next = from;
+
+      @Override
+      public int read() {
+        return next < to ? Byte.toUnsignedInt(at(next++)) : -1;
+      }
+
+      @Override
+      public int read(byte[] into, int offset, int length) {
+        int count = (int) Math.min(length, to - next);
+        MemorySegment.copy(bytes, JAVA_BYTE, next, into, offset, count);
+        passed(from, next, next + count);
+        next += count;
+        return count == 0 && length > 0 ? -1 : count;
+      }
+    };
+  }
+
+  /** Gives back each full MiB of pages behind a scan that began at {@code start} and has moved. */
+  final void passed(long start, long before, long now) {
+    long done = (now - start) / RESIDENT_BYTES;
+    if (done > (before - start) / RESIDENT_BYTES && bytes.isMapped()) {
+      bytes.asSlice(start + (done - 1) * RESIDENT_BYTES, RESIDENT_BYTES).unload();
+    }
   }
 
   /** Returns whether this byte is the last of a line end: LF, CRLF or CR. */

@@ -1,68 +1,92 @@
 package io.github.ulysses4j.transformer.data;
 
-import static io.github.ulysses4j.transformer.Refusal.require;
-
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
-import java.util.List;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BiConsumer;
-import java.util.function.Function;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** A document on each line: {@code text} or {@code input_ids}, and perhaps {@code labels}. */
+/** A document on each line, with the fields that {@link LineFields} knows. */
 final class JsonLinesFile extends DataFile {
   private static final int MAX_LINE_BYTES = 256 << 20;
   private static final int[] NONE = {};
+
+  /** A line that was parsed. Its content is a {@link Piece}, a string or a {@link LongText}. */
+  private record Line(long offset, long end, boolean isLabelled, Object content) {}
+
+  /** The last line read, so that a long one is parsed once for all its pieces. */
+  private @Nullable Line last;
 
   JsonLinesFile(String name, MemorySegment bytes) {
     super(name, bytes);
   }
 
   @Override
-  Piece read(long offset, long line, Tokenizer tokenizer) {
-    return read(
-        offset, line, tokenizer.vocabulary(), text -> tokenizer.encodeDocument(text, where(line)));
+  Piece read(Place at, RowFormat format) {
+    Line line = lineAt(at.offset(), at.line(), format);
+    if (line.content() instanceof LongText text) {
+      return text.read(at, line.end(), format.tokenizer());
+    }
+    Refusal.require(
+        at.within() == 0, "%s is shorter than the run knew it. Restore it.", where(at.line()));
+    if (line.content() instanceof String text) {
+      int[] ids = text.isEmpty() ? NONE : format.tokenizer().encodeDocument(text, where(at.line()));
+      return new Piece(ids, ids, true, line.end(), at.line() + 1);
+    }
+    return (Piece) line.content();
   }
 
-  private Piece read(long offset, long line, int vocabulary, Function<String, int[]> tokenize) {
-    long end = endOfLine(offset, line);
+  private Line lineAt(long offset, long number, RowFormat format) {
+    if (last == null || last.offset() != offset) {
+      last = parseLine(offset, number, format);
+    }
+    return last;
+  }
+
+  private Line parseLine(long offset, long number, RowFormat format) {
+    long end = endOfLine(offset, number);
     if (isBlank(offset, end)) {
-      return new Piece(NONE, NONE, true, end, line + 1);
+      return new Line(offset, end, false, new Piece(NONE, NONE, true, end, number + 1));
     }
-    JsonObject json = parse(offset, end, line);
-    if (!json.has("input_ids")) {
-      json.check(json.has("text"), "text", "a line needs text or input_ids");
-      json.check(
-          !json.has("labels"), "labels", "labels go with input_ids. Give those, or remove it");
-      String text = json.text("text");
-      int[] ids = text.isEmpty() ? NONE : tokenize.apply(text);
-      return new Piece(ids, ids, true, end, line + 1);
+    boolean isLong = end - offset > TextFile.MOST_AT_ONCE;
+    JsonObject json =
+        parse(
+            offset,
+            end,
+            number,
+            (field, parser) ->
+                isLong && field.equals("text") && parser.hasToken(JsonToken.VALUE_STRING)
+                    ? textAt(offset, number, parser)
+                    : LineFields.valueOf(field, parser));
+    var fields = new LineFields(json, where(number), format);
+    Object content = fields.hasIds() ? fields.tokens(end, number + 1) : fields.text();
+    if (content instanceof LongText text) {
+      content = text.ifShort().map(Object.class::cast).orElse(text);
     }
-    int[] ids = ids(json, "input_ids", line, vocabulary);
-    int[] labels = json.has("labels") ? ids(json, "labels", line, vocabulary) : ids;
-    require(
-        labels.length == ids.length,
-        "There are %d labels and %d input_ids on %s. Give a label for each id, unshifted.",
-        labels.length,
-        ids.length,
-        where(line));
-    json.check(
-        !json.has("attention_mask")
-            || json.list("attention_mask").stream().allMatch(JsonLinesFile::isAttended),
-        "attention_mask",
-        "documents are packed, not padded. Remove the padding");
-    return new Piece(ids, labels, true, end, line + 1);
+    return new Line(offset, end, fields.isLabelled(), content);
   }
 
-  private JsonObject parse(long offset, long end, long line) {
+  /** The parser then checks the string as it skips it. It counts no bytes of UTF-16. */
+  private Object textAt(long offset, long number, JsonParser parser) throws IOException {
+    long quote = parser.currentTokenLocation().getByteOffset();
+    return quote < 0 ? parser.getText() : new LongText(this, offset + quote + 1, where(number));
+  }
+
+  private JsonObject parse(long offset, long end, long line, JsonObject.ValueReader values) {
     if (at(offset) == '[') {
       throw new Refusal(
           "%s is not a JSON object. jq -c '.[]' makes JSON Lines of an array.", where(line));
     }
-    return JsonObject.parse(where(line), range(offset, end));
+    if (at(offset) == '{' && isBlank(offset + 1, end)) {
+      throw new Refusal(
+          "%s opens an object of several lines. jq -c . puts each object on one line.",
+          where(line));
+    }
+    return JsonObject.parseLine(where(line), stream(offset, end), values);
   }
 
   void forEachObject(int most, BiConsumer<String, JsonObject> consumer) {
@@ -71,51 +95,25 @@ final class JsonLinesFile extends DataFile {
       requireWhole();
       long end = endOfLine(offset, line);
       if (!isBlank(offset, end)) {
-        consumer.accept(where(line), parse(offset, end, line));
+        consumer.accept(
+            where(line), parse(offset, end, line, (_, parser) -> JsonObject.valueAt(parser)));
         left--;
       }
       offset = end;
     }
   }
 
-  private static boolean isAttended(@Nullable Object mask) {
-    return mask instanceof Number number
-        ? number.doubleValue() == 1
-        : mask instanceof Boolean is && is;
-  }
-
-  private int[] ids(JsonObject json, String field, long line, int vocabulary) {
-    boolean labels = field.equals("labels");
-    List<?> values = json.list(field);
-    int[] ids = new int[values.size()];
-    for (int i = 0; i < ids.length; i++) {
-      if (!(values.get(i) instanceof Number id
-          && (JsonObject.isWhole(id, 0, vocabulary - 1)
-              || (labels && id.doubleValue() == Row.IGNORED)))) {
-        throw new Refusal(
-            "In %s, %s[%d] is %s, but this model's ids are the whole numbers from 0 to %d%s.",
-            where(line),
-            field,
-            i,
-            JsonObject.show(values.get(i)),
-            vocabulary - 1,
-            labels ? ", and -100 is ignored" : "");
-      }
-      ids[i] = id.intValue();
-    }
-    return ids;
-  }
-
   private long endOfLine(long offset, long line) {
     long limit = Math.min(size(), offset + MAX_LINE_BYTES + 1);
-    long last = offset;
-    while (last < limit && !endsLine(last)) {
-      last++;
+    long end = offset;
+    while (end < limit && !endsLine(end)) {
+      passed(offset, end, end + 1);
+      end++;
     }
-    if (last - offset > MAX_LINE_BYTES) {
+    if (end - offset > MAX_LINE_BYTES) {
       throw new Refusal("%s is over 256 MiB long. Split it.", where(line));
     }
-    return Math.min(last + 1, size());
+    return Math.min(end + 1, size());
   }
 
   private boolean isBlank(long from, long to) {
@@ -135,17 +133,15 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  boolean check(long bytes, int vocabulary) {
-    var hasText = new AtomicBoolean();
-    Function<String, int[]> skip =
-        _ -> {
-          hasText.set(true);
-          return NONE;
-        };
-    long line = 1;
-    for (long offset = 0; offset < Math.min(bytes, size()); line++) {
-      offset = read(offset, line, vocabulary, skip).nextOffset();
+  Contents check(long bytes, RowFormat format) {
+    var seen = Contents.NOTHING;
+    long number = 1;
+    for (long offset = 0; offset < Math.min(bytes, size()); number++) {
+      Line line = lineAt(offset, number, format);
+      boolean hasText = !(line.content() instanceof Piece) && !line.content().equals("");
+      seen = seen.and(new Contents(hasText, line.isLabelled()));
+      offset = line.end();
     }
-    return hasText.get();
+    return seen;
   }
 }

@@ -5,11 +5,17 @@ package io.github.ulysses4j.transformer.data;
  *
  * @param epoch how often the data has run out
  * @param turn how many of this epoch's files are done, or of its documents if they are shuffled
- * @param offset where the current piece starts in its file, in bytes after any byte-order mark
- * @param used how many of that piece's tokens are in earlier rows
+ * @param offset where the current piece or its JSON line starts in the file, in bytes after any
+ *     byte-order mark
+ * @param within where the piece starts in that line's text, in UTF-8 bytes
+ * @param used how many of the piece's tokens are in earlier rows
  */
-public record Place(long epoch, int turn, int file, long offset, long line, int used) {
+public record Place(long epoch, int turn, int file, long offset, long line, long within, int used) {
   Place withUsed(int tokens) {
-    return new Place(epoch, turn, file, offset, line, tokens);
+    return withPiece(within, tokens);
+  }
+
+  Place withPiece(long start, int tokens) {
+    return new Place(epoch, turn, file, offset, line, start, tokens);
   }
 }

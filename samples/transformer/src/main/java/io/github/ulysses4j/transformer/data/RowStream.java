@@ -5,6 +5,7 @@ import java.lang.foreign.Arena;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.OptionalLong;
@@ -16,7 +17,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Packs the documents of some files into rows of one length, without end. A document that does not
- * fit goes on in the next row, as a new one. Whoever opens a stream closes it.
+ * fit goes on in the next row, as a new one. A labelled sample moves there whole, and tokens
+ * without labels fill the gap. Whoever opens a stream closes it.
  */
 public final class RowStream implements AutoCloseable {
   private static final long CHECKED_BYTES = 16 << 20;
@@ -26,8 +28,7 @@ public final class RowStream implements AutoCloseable {
 
   private final Arena mappings;
   private final List<DataFile> files;
-  private final Tokenizer tokenizer;
-  private final int length;
+  private final RowFormat format;
   private final OptionalLong shuffleSeed;
 
   /** Where reading may jump to: every document if shuffled, and otherwise every file. */
@@ -37,12 +38,10 @@ public final class RowStream implements AutoCloseable {
   private Place place;
   private @Nullable Piece piece;
 
-  private RowStream(
-      Arena mappings, List<DataFile> files, Tokenizer tokenizer, int length, OptionalLong seed) {
+  private RowStream(Arena mappings, List<DataFile> files, RowFormat format, OptionalLong seed) {
     this.mappings = mappings;
     this.files = files;
-    this.tokenizer = tokenizer;
-    this.length = length;
+    this.format = format;
     this.shuffleSeed = seed;
     for (int i = 0; i < files.size(); i++) {
       int file = i;
@@ -64,9 +63,14 @@ public final class RowStream implements AutoCloseable {
    *
    * @param shuffleSeed if present, each epoch takes the documents in a new order
    */
-  @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
   public static RowStream open(
       List<Path> paths, Tokenizer tokenizer, int length, OptionalLong shuffleSeed) {
+    return open(paths, new RowFormat(tokenizer, length, true), shuffleSeed);
+  }
+
+  /** As the other {@code open}, with any format. */
+  @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
+  public static RowStream open(List<Path> paths, RowFormat format, OptionalLong shuffleSeed) {
     Arena arena = Arena.ofShared();
     try {
       List<DataFile> files =
@@ -75,9 +79,11 @@ public final class RowStream implements AutoCloseable {
               : paths.stream()
                   .map(
                       path ->
-                          isTask(path) ? TaskFile.named(path, length) : DataFile.open(path, arena))
+                          isTask(path)
+                              ? TaskFile.named(path, format.length())
+                              : DataFile.open(path, arena))
                   .toList();
-      return new RowStream(arena, files, tokenizer, length, shuffleSeed);
+      return new RowStream(arena, files, format, shuffleSeed);
     } catch (RuntimeException e) {
       arena.close();
       throw e;
@@ -89,39 +95,43 @@ public final class RowStream implements AutoCloseable {
     return path.toString().startsWith(TaskFile.PREFIX);
   }
 
-  /**
-   * Refuses a bad line among the first 16 MiB now, and not when training has got there.
-   *
-   * @return whether it has seen text, which needs the tokenizer
-   */
-  public boolean checkStart() {
+  /** Refuses a bad line among the first 16 MiB now, and not when training has got there. */
+  public Contents checkStart() {
     long left = CHECKED_BYTES;
-    boolean hasText = false;
+    var seen = Contents.NOTHING;
     for (DataFile file : files) {
-      hasText |= file.check(left, tokenizer.vocabulary());
+      seen = seen.and(file.check(left, format));
       left -= file.size();
     }
-    return hasText;
+    return seen;
   }
 
   /** Returns the next row. */
   public Row next() {
+    int length = format.length();
     int[] ids = new int[length];
     int[] labels = new int[length];
-    var boundaries = LongStream.builder().add(0);
+    Arrays.fill(labels, Row.IGNORED);
+    var boundaries = LongStream.builder();
+    int documentStart = 0;
     long lastEpochWithTokens = place.epoch();
     for (int filled = 0; filled < length; ) {
       Piece current = piece();
-      int count = Math.min(length - filled, current.ids().length - place.used());
+      int left = current.ids().length - place.used();
+      if (current.staysWhole() && left > length - filled) {
+        break; // the gap joins the last document, whose tokens cannot see it
+      }
+      int count = Math.min(length - filled, left);
+      if (count > 0) {
+        boundaries.add(documentStart);
+      }
       System.arraycopy(current.ids(), place.used(), ids, filled, count);
       System.arraycopy(current.labels(), place.used(), labels, filled, count);
       filled += count;
       place = place.withUsed(place.used() + count);
       lastEpochWithTokens = count > 0 ? place.epoch() : lastEpochWithTokens;
       if (place.used() == current.ids().length) {
-        if (current.endsDocument()) {
-          boundaries.add(filled);
-        }
+        documentStart = current.endsDocument() ? filled : documentStart;
         advance(current);
       }
       if (place.epoch() > lastEpochWithTokens + 1) {
@@ -147,11 +157,18 @@ public final class RowStream implements AutoCloseable {
     arrange(target.epoch());
     place =
         isFoundByTurn(target)
-            ? placeOf(target.epoch(), target.turn()).withUsed(target.used())
+            ? placeOf(target.epoch(), target.turn()).withPiece(target.within(), target.used())
             : target;
     piece = null;
-    return place.file() == target.file()
-        && (place.used() == 0 || place.used() < piece().ids().length);
+    if (place.file() != target.file()) {
+      return false;
+    }
+    // A checkpoint may count the tokens of a long line from the line's start.
+    while (place.used() > 0 && place.used() >= piece().ids().length && piece().nextWithin() > 0) {
+      place = place.withPiece(piece().nextWithin(), place.used() - piece().ids().length);
+      piece = null;
+    }
+    return place.used() == 0 || place.used() < piece().ids().length;
   }
 
   /**
@@ -179,7 +196,7 @@ public final class RowStream implements AutoCloseable {
 
   private Piece piece() {
     if (piece == null) {
-      piece = files.get(place.file()).requireWhole().read(place.offset(), place.line(), tokenizer);
+      piece = files.get(place.file()).requireWhole().read(place, format);
     }
     return piece;
   }
@@ -192,7 +209,13 @@ public final class RowStream implements AutoCloseable {
     if (!jumps) {
       place =
           new Place(
-              place.epoch(), place.turn(), place.file(), done.nextOffset(), done.nextLine(), 0);
+              place.epoch(),
+              place.turn(),
+              place.file(),
+              done.nextOffset(),
+              done.nextLine(),
+              done.nextWithin(),
+              0);
     } else if (place.turn() + 1 < order.size()) {
       place = placeOf(place.epoch(), place.turn() + 1);
     } else {
@@ -203,7 +226,7 @@ public final class RowStream implements AutoCloseable {
 
   private Place placeOf(long epoch, int turn) {
     Start start = order.get(turn);
-    return new Place(epoch, turn, start.file(), start.offset(), start.line(), 0);
+    return new Place(epoch, turn, start.file(), start.offset(), start.line(), 0, 0);
   }
 
   /** Both algorithms are fixed by Java's specification, so a stored place stays right. */
@@ -221,8 +244,11 @@ public final class RowStream implements AutoCloseable {
         files.stream().map(file -> file.name).collect(Collectors.joining(", ")));
   }
 
+  /** Closing twice is harmless. */
   @Override
   public void close() {
-    mappings.close();
+    if (mappings.scope().isAlive()) {
+      mappings.close();
+    }
   }
 }

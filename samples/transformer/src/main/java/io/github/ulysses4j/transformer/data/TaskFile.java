@@ -48,11 +48,11 @@ final class TaskFile extends DataFile {
   }
 
   @Override
-  Piece read(long offset, long line, Tokenizer tokenizer) {
-    var random = new SplittableRandom(offset);
+  Piece read(Place at, RowFormat format) {
+    var random = new SplittableRandom(at.offset());
     GeneratedTask.Sample sample =
         task.sample(
-            new GeneratedTask.Source(haystack, templates, tokenizer),
+            new GeneratedTask.Source(haystack, templates, format.tokenizer()),
             length,
             random.nextDouble(),
             random.nextLong());
@@ -69,7 +69,7 @@ final class TaskFile extends DataFile {
     Arrays.fill(labels, Row.IGNORED);
     System.arraycopy(reply, 0, ids, asked, reply.length);
     System.arraycopy(reply, 0, labels, asked, reply.length);
-    return new Piece(ids, labels, true, offset + 1, line + 1);
+    return new Piece(ids, labels, true, at.offset() + 1, at.line() + 1);
   }
 
   @Override
@@ -80,7 +80,7 @@ final class TaskFile extends DataFile {
   }
 
   @Override
-  boolean check(long bytes, int vocabulary) {
-    return true;
+  Contents check(long bytes, RowFormat format) {
+    return Contents.TEXT;
   }
 }

@@ -11,9 +11,9 @@ import java.util.stream.IntStream;
 
 /** A text, which is one document. Every line end of a file reads as LF. */
 final class TextFile extends DataFile {
-  private static final int PIECE_BYTES = 1 << 16;
-  private static final int CONTEXT_BYTES = 64;
-  private static final int MOST_AT_ONCE = 1 << 20;
+  static final int PIECE_BYTES = 1 << 16;
+  static final int CONTEXT_BYTES = 64;
+  static final int MOST_AT_ONCE = 1 << 20;
 
   private final boolean keepsLineEnds;
 
@@ -46,9 +46,14 @@ final class TextFile extends DataFile {
     return ids.build().toArray();
   }
 
+  /** Reads the piece at an offset of some of a string's bytes, with their line ends as they are. */
+  static Piece read(byte[] text, int offset, Tokenizer tokenizer, String where) {
+    return new TextFile(where, MemorySegment.ofArray(text), true).read(offset, 1, tokenizer, true);
+  }
+
   @Override
-  Piece read(long offset, long line, Tokenizer tokenizer) {
-    return read(offset, line, tokenizer, true);
+  Piece read(Place at, RowFormat format) {
+    return read(at.offset(), at.line(), format.tokenizer(), true);
   }
 
   /** Reads a piece, after the last of which come the tokenizer's closing tokens if it closes. */
@@ -127,13 +132,13 @@ final class TextFile extends DataFile {
   }
 
   @Override
-  boolean check(long bytes, int vocabulary) {
+  Contents check(long bytes, RowFormat format) {
     long line = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); offset = cutAfter(offset)) {
       byte[] text = normalized(offset, cutAfter(offset));
       requireUtf8(text, line);
       line += lineEnds(text, text.length);
     }
-    return true;
+    return Contents.TEXT;
   }
 }

@@ -10,7 +10,6 @@ import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.files.ModelFolder;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
@@ -31,21 +30,27 @@ final class CheckpointWriter implements AutoCloseable {
   /** Tells {@code transformers} that the names and layouts are PyTorch's. */
   private static final Map<String, String> METADATA = Map.of("format", "pt");
 
+  private interface FolderWork {
+    void run(SaveFolder folder) throws IOException;
+  }
+
   private final Communicator world;
   private final Together together;
   private final Path folder;
   private final Optional<SaveFolder> leaders;
 
-  CheckpointWriter(Communicator world, Together together, Path folder, Optional<Manifest> resumed) {
+  /** Only the leader has a description. */
+  CheckpointWriter(
+      Communicator world,
+      Together together,
+      Path folder,
+      Optional<Manifest> resumed,
+      Optional<Description> description) {
     this.world = world;
     this.together = together;
     this.folder = folder;
     leaders =
-        together.get(
-            () ->
-                world.rank() == 0
-                    ? Optional.of(SaveFolder.claim(folder, resumed))
-                    : Optional.empty());
+        together.get(() -> description.map(files -> SaveFolder.claim(folder, resumed, files)));
   }
 
   /** Refuses now, and not at the first save, if some rank does not see the folder. */
@@ -59,25 +64,30 @@ final class CheckpointWriter implements AutoCloseable {
   }
 
   /** If it fails, the folder's last checkpoint stays as it was. */
-  void save(Trainer trainer, ModelFolder model, SavedState state) {
+  void save(Trainer trainer, SavedState state) {
     try {
+      onLeader(state.step(), it -> it.beginSave(state.step()));
       var checksums = new TreeMap<String, Long>();
       for (AdamW.Part part : AdamW.Part.values()) {
         checksums.putAll(writeAll(trainer, part, state.step()));
       }
-      together.run(
-          () -> {
-            try {
-              if (leaders.isPresent()) {
-                leaders.get().commit(model, state, checksums);
-              }
-            } catch (IOException e) {
-              throw failure(state.step(), Refusal.reasonOf(e) + ".", e);
-            }
-          });
+      onLeader(state.step(), it -> it.commit(trainer.units(), state, checksums));
     } finally {
-      leaders.ifPresent(CheckpointWriter::pruneQuietly);
+      leaders.ifPresent(CheckpointWriter::endQuietly);
     }
+  }
+
+  private void onLeader(long step, FolderWork work) {
+    together.run(
+        () -> {
+          try {
+            if (leaders.isPresent()) {
+              work.run(leaders.get());
+            }
+          } catch (IOException e) {
+            throw failure(step, Refusal.reasonOf(e) + ".", e);
+          }
+        });
   }
 
   private Map<String, Long> writeAll(Trainer trainer, AdamW.Part part, long step) {
@@ -148,11 +158,11 @@ final class CheckpointWriter implements AutoCloseable {
     return new UncheckedIOException(new IOException(message, cause));
   }
 
-  private static void pruneQuietly(SaveFolder folder) {
+  private static void endQuietly(SaveFolder folder) {
     try {
-      folder.prune();
+      folder.endSave();
     } catch (IOException | Refusal _) {
-      // What is left over only takes space, and the next save tries again.
+      // What is left over only takes space, and the next save or run tries again.
     }
   }
 

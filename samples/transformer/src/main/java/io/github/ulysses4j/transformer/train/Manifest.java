@@ -18,6 +18,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.zip.CRC32C;
@@ -27,16 +28,16 @@ import java.util.zip.CRC32C;
  * so one rename commits the weights and the training state together.
  *
  * @param checksums the CRC-32C of each file, by its path within the folder
+ * @param absent the tokenizer and generation files that the run did not have
  */
-public record Manifest(Path folder, long step, Map<String, Long> checksums) {
+public record Manifest(Path folder, long step, Map<String, Long> checksums, List<String> absent) {
   private static final String KEY = "ulysses4j";
   private static final int FORMAT = 1;
 
-  /** The names of a step's files. No other file of a checkpoint's folder is ever deleted. */
-  static final Pattern STEP_FILE =
+  private static final Pattern STEP_FILE =
       Pattern.compile(
-          "(model|training/(means|squares))-step\\d+-\\d+-of-\\d+\\.safetensors"
-              + "|training/state-step\\d+\\.json");
+          "(?:model|training/means|training/squares)-step(\\d{1,18})-\\d+-of-\\d+\\.safetensors"
+              + "|training/state-step(\\d{1,18})\\.json");
 
   /** Returns the manifest of a folder, if training wrote the folder. */
   public static Optional<Manifest> find(Path folder) {
@@ -53,7 +54,10 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
     JsonObject sums = ours.object("crc32c");
     var checksums = new TreeMap<String, Long>();
     sums.fields().keySet().forEach(file -> checksums.put(file, sums.whole(file, 0, 0xffffffffL)));
-    return Optional.of(new Manifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums));
+    List<?> listed = ours.has("absent") ? ours.list("absent") : List.of();
+    List<String> absent = ModelFolder.COMPANIONS.stream().filter(listed::contains).toList();
+    return Optional.of(
+        new Manifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums, absent));
   }
 
   static String fileOf(AdamW.Part part, long step, int unit, int units) {
@@ -67,6 +71,14 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
         Locale.ROOT, "%s-step%d-%05d-of-%05d.safetensors", stem, step, unit + 1, units);
   }
 
+  /** Returns the step that a file of this name belongs to, or -1 for any other file. */
+  static long stepOf(String name) {
+    Matcher file = STEP_FILE.matcher(name);
+    return file.matches()
+        ? Long.parseLong(Objects.requireNonNullElse(file.group(1), file.group(2)))
+        : -1;
+  }
+
   static String stateFileOf(long step) {
     return "training/state-step" + step + ".json";
   }
@@ -77,12 +89,28 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
         .toList();
   }
 
-  /** Reads the training state, after checking it and the config. */
+  /** Reads the training state, after checking it, the config and the tokenizer's files. */
   public SavedState state() {
     Path file = folder.resolve(stateFileOf(step));
     verify(folder.resolve(ModelFolder.CONFIG));
     verify(file);
+    ModelFolder.COMPANIONS.stream().filter(checksums::containsKey).forEach(this::verifyCompanion);
+    for (String name : absent) {
+      require(
+          Files.notExists(folder.resolve(name)),
+          "%s was added after the save, but a run goes on with the files that it was trained with."
+              + " Move it away, or pass the folder as --model to start a new run.",
+          folder.resolve(name));
+    }
     return SavedState.of(JsonObject.read(file));
+  }
+
+  private void verifyCompanion(String name) {
+    require(
+        Files.exists(folder.resolve(name)),
+        "%s is missing, but the checkpoint was trained with it. Restore it from the source model.",
+        folder.resolve(name));
+    verify(folder.resolve(name));
   }
 
   boolean lists(Path file) {
@@ -124,7 +152,16 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums) {
     }
     long bytes = units.stream().mapToLong(Unit::size).sum() * Float.BYTES;
     var ours =
-        new TreeMap<>(Map.of("format", FORMAT, "step", step, "crc32c", new TreeMap<>(checksums)));
+        new TreeMap<>(
+            Map.of(
+                "format",
+                FORMAT,
+                "step",
+                step,
+                "crc32c",
+                new TreeMap<>(checksums),
+                "absent",
+                absent));
     return JsonObject.format(
         new TreeMap<>(
             Map.of("metadata", Map.of("total_size", bytes), "weight_map", homes, KEY, ours)));

@@ -24,18 +24,11 @@ public record Recipe(
     DType dtype,
     Optimizer optimizer) {
 
-  /** What a new run uses where nothing else is said. */
-  public static final Recipe DEFAULT =
-      new Recipe(
-          List.of(),
-          false,
-          0,
-          1024,
-          1,
-          1,
-          300,
-          DType.F32,
-          new Optimizer(1e-3, 0.9, 0.95, 1e-8, 0.1, 1, 0, false));
+  /** The rate for trained weights, which that for random ones would wreck. */
+  private static final double FINE_TUNING_RATE = 1e-5;
+
+  /** What a new run from random weights uses on the CPU, where nothing else is said. */
+  public static final Recipe DEFAULT = defaultFor(false, DType.F32);
 
   /**
    * AdamW's settings.
@@ -53,6 +46,13 @@ public record Recipe(
       double clip,
       long warmup,
       boolean cosine) {}
+
+  /** Returns what a new run uses where nothing else is said. */
+  public static Recipe defaultFor(boolean trainedWeights, DType dtype) {
+    double lr = trainedWeights ? FINE_TUNING_RATE : 1e-3;
+    var optimizer = new Optimizer(lr, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
+    return new Recipe(List.of(), false, 0, 1024, 1, 1, 300, dtype, optimizer);
+  }
 
   /** Returns the rows of a step, over all data groups. */
   public long rowsPerStep(int dataParallel) {

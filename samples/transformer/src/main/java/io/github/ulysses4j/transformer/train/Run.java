@@ -7,8 +7,10 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.data.Contents;
 import io.github.ulysses4j.transformer.data.Place;
 import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.model.ColdStorage;
@@ -60,10 +62,15 @@ public final class Run implements AutoCloseable {
   private final Groups groups;
   private final Setup setup;
   private final RowStream data;
+  private final boolean wholeSamples;
+
+  /** What rank 0 adds to each checkpoint, read before the model's folder can change. */
+  private final Optional<Description> description;
+
   private long done;
   private long saved;
   private boolean takesDocuments;
-  private boolean readsText;
+  private Contents contents = Contents.NOTHING;
 
   /**
    * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
@@ -73,12 +80,19 @@ public final class Run implements AutoCloseable {
     this.together = together;
     done = plan.origin().resumed().map(SavedState::step).orElse(0L);
     saved = -1;
+    wholeSamples = plan.origin().resumed().map(SavedState::wholeSamples).orElse(true);
     try {
       groups = Groups.of(world, plan.execution().dataParallel());
       closers.push(groups::close);
       setup =
           together.get(
               () -> groups.setup(plan.origin().model().config(), plan.recipe(), plan.execution()));
+      description =
+          together.get(
+              () ->
+                  plan.save()
+                      .filter(_ -> world.rank() == 0)
+                      .map(_ -> Description.of(plan.origin())));
       together.run(() -> plan.origin().check(world.rank(), world.size()));
       data = together.get(this::openData);
       world.agree("train from step %s, with %s".formatted(done, describe()));
@@ -108,10 +122,12 @@ public final class Run implements AutoCloseable {
     Tokenizer tokenizer = plan.origin().model().tokenizer();
     closers.push(tokenizer::close);
     OptionalLong shuffle = recipe.shuffle() ? OptionalLong.of(recipe.seed()) : OptionalLong.empty();
-    RowStream rows = RowStream.open(recipe.data(), tokenizer, recipe.seq(), shuffle);
+    RowStream rows =
+        RowStream.open(
+            recipe.data(), new RowFormat(tokenizer, recipe.seq(), wholeSamples), shuffle);
     closers.push(rows::close);
     if (groups.world().rank() == 0) {
-      readsText = rows.checkStart();
+      contents = rows.checkStart();
     }
     plan.origin()
         .resumed()
@@ -150,7 +166,12 @@ public final class Run implements AutoCloseable {
 
   /** Returns, on rank 0, whether the start of the data has text, and not only ids. */
   public boolean readsText() {
-    return readsText;
+    return contents.hasText();
+  }
+
+  /** Returns, on rank 0, whether the run cuts its labelled samples and ignores their masks. */
+  public boolean cutsSamples() {
+    return contents.hasLabels() && !wholeSamples;
   }
 
   /** Returns the number of the last step taken, by this run or the one that it resumes. */
@@ -238,7 +259,7 @@ public final class Run implements AutoCloseable {
   private CheckpointWriter openWriter(Path folder) {
     Origin origin = plan.origin();
     Optional<Manifest> resumed = origin.manifest().filter(_ -> origin.resumed().isPresent());
-    var writer = new CheckpointWriter(groups.world(), together, folder, resumed);
+    var writer = new CheckpointWriter(groups.world(), together, folder, resumed, description);
     closers.push(writer::close);
     writer.checkShared();
     saved = together.get(() -> Manifest.find(folder).map(Manifest::step).orElse(-1L));
@@ -292,8 +313,9 @@ public final class Run implements AutoCloseable {
       if (writer.isPresent()) {
         int dataParallel = plan.execution().dataParallel();
         var state =
-            new SavedState(done, plan.recipe(), dataParallel, next.place(), next.fingerprint());
-        writer.get().save(trainer, plan.origin().model(), state);
+            new SavedState(
+                done, plan.recipe(), dataParallel, next.place(), next.fingerprint(), wholeSamples);
+        writer.get().save(trainer, state);
         saved = done;
         listener.saved(done);
       }

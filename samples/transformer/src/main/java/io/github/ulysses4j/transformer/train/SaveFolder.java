@@ -1,6 +1,7 @@
 package io.github.ulysses4j.transformer.train;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
+import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
@@ -11,61 +12,65 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
-import java.util.LinkedHashMap;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.TreeMap;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
- * The leader's hold on the folder that checkpoints go to. It keeps other runs out, commits each
- * checkpoint, and deletes what none needs. Whoever claims it closes it.
+ * The leader's hold on the folder that checkpoints go to. It keeps other runs out, and commits each
+ * checkpoint. It deletes only the checkpoint that a save replaced, or what a save that did not
+ * commit wrote. Whoever claims it closes it.
  */
 final class SaveFolder implements AutoCloseable {
-  /** Also marks a folder as ours, when its first save was cut short. */
-  private static final String LOCK = ".ulysses-lock";
-
   private static final String PARTIAL = ".ulysses-partial";
   private static final String TRAINING = "training";
 
-  /** What {@code Safetensors.write} calls a file until it is in place. */
-  private static final Pattern DRAFT = Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp");
+  /** Every reader takes this file before an index. */
+  private static final String SINGLE_FILE = "model.safetensors";
 
-  /** Closing any channel to a file drops the process's lock on it, so none is opened twice. */
-  private static final Set<Path> CLAIMED = ConcurrentHashMap.newKeySet();
+  /** What {@link #write} and {@code Safetensors.write} call a file until it is in place. */
+  private static final Predicate<String> IS_DRAFT =
+      Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp")
+          .asMatchPredicate()
+          .or(PARTIAL::equals);
 
   private final Path folder;
-  private final Path realPath;
-  private final FileChannel lock;
+  private final FolderLock lock;
+  private final Description description;
 
-  private SaveFolder(Path folder, Path realPath, FileChannel lock) {
+  /** The checkpoint that this run resumed or last saved, which alone it may replace. */
+  private Optional<Manifest> own;
+
+  private SaveFolder(
+      Path folder, FolderLock lock, Description description, Optional<Manifest> own) {
     this.folder = folder;
-    this.realPath = realPath;
     this.lock = lock;
+    this.description = description;
+    this.own = own;
   }
 
   /** Takes a folder that is new or empty, or that holds the checkpoint which this run resumes. */
-  static SaveFolder claim(Path folder, Optional<Manifest> resumed) {
+  static SaveFolder claim(Path folder, Optional<Manifest> resumed, Description description) {
     try {
       require(
           Files.notExists(folder) || Files.isDirectory(folder),
           "Cannot save to %s: it is not a folder. Name a new one.",
           folder);
       Files.createDirectories(folder);
-      requireOurs(folder, resumed);
-      SaveFolder claimed = lock(folder);
+      if (Files.notExists(folder.resolve(FolderLock.FILE))) {
+        requireOurs(folder, resumed, description, -1); // so that a refusal leaves no lock file
+      }
+      var claimed = new SaveFolder(folder, FolderLock.take(folder), description, resumed);
       try {
-        requireOurs(folder, resumed); // another run may have saved and ended meanwhile
+        requireOurs(folder, resumed, description, claimed.spareStep());
         Files.createDirectories(folder.resolve(TRAINING));
-        claimed.prune();
-        claimed.delete(DRAFT.asMatchPredicate()); // a killed run's: no rank of ours writes yet
+        claimed.endSave();
+        claimed.delete(IS_DRAFT); // a killed run's: no rank of ours writes yet
         folder.resolve(PARTIAL).toFile().deleteOnExit();
         return claimed;
       } catch (IOException | RuntimeException e) {
@@ -77,88 +82,117 @@ final class SaveFolder implements AutoCloseable {
     }
   }
 
-  private static void requireOurs(Path folder, Optional<Manifest> resumed) throws IOException {
+  private static void requireOurs(
+      Path folder, Optional<Manifest> resumed, Description description, long spareStep)
+      throws IOException {
     Optional<Manifest> present = Manifest.find(folder);
     if (present.isPresent()) {
       require(
-          present.map(Manifest::checksums).equals(resumed.map(Manifest::checksums)),
+          isSame(present, resumed),
           "%s holds step %d of a run, which this one would overwrite."
               + " Pass --resume %s to go on with it, or save to another folder.",
           folder,
           present.get().step(),
           folder);
+      require(
+          Files.notExists(folder.resolve(SINGLE_FILE)),
+          "%s would be loaded in place of the weights that this run saves."
+              + " Move it away, or save to another folder.",
+          folder.resolve(SINGLE_FILE));
       return;
     }
-    try (Stream<Path> entries = Files.list(folder)) {
+    List<String> names = namesIn(folder);
+    for (String name : names) {
       require(
-          (Files.exists(folder.resolve(LOCK)) && Files.notExists(folder.resolve(ModelFolder.INDEX)))
-              || entries.allMatch(entry -> entry.endsWith("lost+found")),
-          "%s holds other files, which a checkpoint could overwrite. Name a new or empty folder.",
-          folder);
+          Manifest.stepOf(name) < 0 || Manifest.stepOf(name) == spareStep,
+          "%s holds files of a checkpoint, such as %s, but not its %s."
+              + " Restore that file, or name a new or empty folder.",
+          folder,
+          name,
+          ModelFolder.INDEX);
+    }
+    for (String name : names) {
+      require(
+          List.of(FolderLock.FILE, "lost+found").contains(name)
+              || IS_DRAFT.test(name)
+              || Manifest.stepOf(name) >= 0
+              || description.isIn(folder, name),
+          "%s holds other files, such as %s, which a checkpoint could overwrite."
+              + " Name a new or empty folder.",
+          folder,
+          name);
     }
   }
 
-  private static SaveFolder lock(Path folder) throws IOException {
-    String taken = "Another run is saving to %s. Stop it, or save to another folder.";
-    Path realPath = folder.toRealPath();
-    require(CLAIMED.add(realPath), taken, folder);
-    FileChannel channel;
-    try {
-      channel =
-          FileChannel.open(
-              folder.resolve(LOCK), StandardOpenOption.CREATE, StandardOpenOption.WRITE);
-    } catch (IOException e) {
-      CLAIMED.remove(realPath);
-      throw e;
+  private static boolean isSame(Optional<Manifest> one, Optional<Manifest> other) {
+    return one.map(Manifest::checksums).equals(other.map(Manifest::checksums));
+  }
+
+  /** Makes room for a step's files, and records that they are this save's. */
+  void beginSave(long step) throws IOException {
+    Optional<Manifest> present = Manifest.find(folder);
+    if (present.isPresent() && !isSame(present, own)) {
+      throw new IOException("it now holds step " + present.get().step() + " of another run");
     }
-    var claimed = new SaveFolder(folder, realPath, channel);
-    try {
-      if (channel.tryLock() == null) {
-        claimed.close();
-        throw new Refusal(taken, folder);
+    endSave();
+    for (String name : namesIn(folder)) {
+      if (Manifest.stepOf(name) == step) {
+        setAside(name);
       }
-    } catch (IOException _) {
-      // Some cluster file systems have no locks.
     }
-    return claimed;
+    lock.begin(new FolderLock.Save(step, present.map(Manifest::step).orElse(-1L)));
   }
 
   /**
    * Adds the small files to those of the tensors, which are on disk, and makes it the checkpoint.
    */
-  void commit(ModelFolder model, SavedState state, Map<String, Long> tensorFiles)
+  void commit(List<Unit> units, SavedState state, Map<String, Long> tensorFiles)
       throws IOException {
-    if (Manifest.find(folder).isEmpty()) {
-      writeDescription(model);
-    }
+    var checksums = new TreeMap<>(tensorFiles);
     String stateFile = Manifest.stateFileOf(state.step());
     write(stateFile, JsonObject.format(state.json()));
-    var checksums = new TreeMap<>(tensorFiles);
-    for (String file : List.of(stateFile, ModelFolder.CONFIG)) {
-      checksums.put(file, Manifest.checksumOf(folder.resolve(file)));
+    checksums.put(stateFile, Manifest.checksumOf(folder.resolve(stateFile)));
+    for (var file : description.files().entrySet()) {
+      if (!description.isIn(folder, file.getKey())) {
+        setAside(file.getKey());
+        write(file.getKey(), file.getValue());
+      }
+      checksums.put(file.getKey(), Manifest.checksumOf(folder.resolve(file.getKey())));
     }
-    write(
-        ModelFolder.INDEX,
-        new Manifest(folder, state.step(), checksums).index(Unit.of(model.config())));
+    for (String name : description.absent()) {
+      setAside(name);
+    }
+    setAside(SINGLE_FILE);
+    if (!isSame(Manifest.find(folder), own) || own.isEmpty()) {
+      setAside(ModelFolder.INDEX);
+    }
+    var manifest = new Manifest(folder, state.step(), checksums, description.absent());
+    write(ModelFolder.INDEX, manifest.index(units));
+    own = Optional.of(manifest);
   }
 
-  private void writeDescription(ModelFolder model) throws IOException {
-    var contents = new LinkedHashMap<String, byte[]>();
-    for (Path file : model.companions()) {
-      contents.put(file.getFileName().toString(), Files.readAllBytes(file));
-    }
-    for (String name : ModelFolder.COMPANIONS) {
-      byte[] bytes = contents.get(name);
-      if (bytes != null) {
-        write(name, bytes);
-      } else {
-        Files.deleteIfExists(folder.resolve(name)); // another model's, from a save cut short
+  /** Deletes the step that the last save replaced, or its own files if it did not commit. */
+  void endSave() throws IOException {
+    long spare = spareStep();
+    delete(name -> name.equals(PARTIAL) || (spare >= 0 && Manifest.stepOf(name) == spare));
+    lock.end();
+  }
+
+  private long spareStep() throws IOException {
+    long committed = Manifest.find(folder).map(Manifest::step).orElse(-1L);
+    return lock.unfinished().map(save -> save.spare(committed)).orElse(-1L);
+  }
+
+  /** Renames a file that is in the checkpoint's way. Refusing now would cost the run its work. */
+  private void setAside(String name) throws IOException {
+    Path file = folder.resolve(name);
+    if (Files.exists(file, NOFOLLOW_LINKS) && !Files.isDirectory(file)) {
+      int number = 1;
+      while (Files.exists(folder.resolve(name + ".kept" + number), NOFOLLOW_LINKS)) {
+        number++;
       }
+      Files.move(file, folder.resolve(name + ".kept" + number));
     }
-    Map<String, @Nullable Object> config = new LinkedHashMap<>(model.config().json());
-    config.put(config.containsKey("torch_dtype") ? "torch_dtype" : "dtype", "float32");
-    config.computeIfPresent("dtype", (_, _) -> "float32");
-    write(ModelFolder.CONFIG, JsonObject.format(config));
   }
 
   /** The file appears whole and on disk, or not at all. */
@@ -181,32 +215,32 @@ final class SaveFolder implements AutoCloseable {
     }
   }
 
-  /** Deletes the files of every step but the committed one. */
-  void prune() throws IOException {
-    Set<String> needed = Manifest.find(folder).map(it -> it.checksums().keySet()).orElse(Set.of());
-    Files.deleteIfExists(folder.resolve(PARTIAL));
-    delete(name -> Manifest.STEP_FILE.matcher(name).matches() && !needed.contains(name));
+  private void delete(Predicate<String> isSpare) throws IOException {
+    for (String name : namesIn(folder)) {
+      if (isSpare.test(name) && !Files.isDirectory(folder.resolve(name))) {
+        Files.deleteIfExists(folder.resolve(name));
+      }
+    }
   }
 
-  private void delete(Predicate<String> isSpare) throws IOException {
-    for (Path place : List.of(folder, folder.resolve(TRAINING))) {
-      try (Stream<Path> files = Files.list(place)) {
-        for (Path file : files.toList()) {
-          if (isSpare.test(folder.relativize(file).toString())) {
-            Files.deleteIfExists(file);
-          }
-        }
-      }
+  /** Returns the entries of a folder, with those of its training folder in that one's place. */
+  private static List<String> namesIn(Path folder) throws IOException {
+    var names = new ArrayList<>(list(folder, ""));
+    if (Files.isDirectory(folder.resolve(TRAINING))) {
+      names.remove(TRAINING);
+      names.addAll(list(folder.resolve(TRAINING), TRAINING + "/"));
+    }
+    return names;
+  }
+
+  private static List<String> list(Path place, String prefix) throws IOException {
+    try (Stream<Path> entries = Files.list(place)) {
+      return entries.map(entry -> prefix + entry.getFileName()).sorted().toList();
     }
   }
 
   @Override
   public void close() {
-    try {
-      lock.close();
-    } catch (IOException _) {
-      // Nothing was written to it.
-    }
-    CLAIMED.remove(realPath);
+    lock.close();
   }
 }

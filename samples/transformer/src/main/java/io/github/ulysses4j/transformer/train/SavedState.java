@@ -3,6 +3,7 @@ package io.github.ulysses4j.transformer.train;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.Place;
+import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import java.util.Map;
 import java.util.TreeMap;
@@ -13,9 +14,15 @@ import java.util.TreeMap;
  * @param step how many updates the weights have had
  * @param dataParallel the data groups of the run that wrote it
  * @param dataFingerprint tells other data at this place from the run's own
+ * @param wholeSamples as {@link RowFormat} says
  */
 public record SavedState(
-    long step, Recipe recipe, int dataParallel, Place place, long dataFingerprint) {
+    long step,
+    Recipe recipe,
+    int dataParallel,
+    Place place,
+    long dataFingerprint,
+    boolean wholeSamples) {
 
   static SavedState of(JsonObject json) {
     JsonObject adam = json.object("optimizer");
@@ -52,9 +59,15 @@ public record SavedState(
             small(at, "file", 0),
             count(at, "offset"),
             count(at, "line"),
+            at.has("within") ? count(at, "within") : 0,
             small(at, "used", 0));
     return new SavedState(
-        count(json, "step"), recipe, dataParallel, place, count(at, "fingerprint"));
+        count(json, "step"),
+        recipe,
+        dataParallel,
+        place,
+        count(at, "fingerprint"),
+        json.flag("wholeSamples", false));
   }
 
   private static double below(double bound, JsonObject json, String name) {
@@ -82,6 +95,7 @@ public record SavedState(
             .map(path -> (RowStream.isTask(path) ? path : path.toAbsolutePath()).toString())
             .toList());
     json.put("shuffle", recipe.shuffle());
+    json.put("wholeSamples", wholeSamples);
     json.put("seed", recipe.seed());
     json.put("seq", recipe.seq());
     json.put("batch", recipe.batch());
@@ -110,6 +124,7 @@ public record SavedState(
                 "file", place.file(),
                 "offset", place.offset(),
                 "line", place.line(),
+                "within", place.within(),
                 "used", place.used(),
                 "fingerprint", dataFingerprint)));
     return json;

@@ -4,8 +4,10 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.sun.management.ThreadMXBean;
 import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -39,13 +41,104 @@ class RowStreamTest {
       Row first = rows.next();
       Row second = rows.next();
 
-      assertThat(first.ids()).containsExactly(1, 2, 3, 'a', 'b', 4);
+      assertThat(first.ids()).containsExactly(1, 2, 3, 'a', 'b', 0);
       assertThat(first.targets()).containsExactly(2, 3, X, 'b', X, X);
-      assertThat(first.boundaries()).containsExactly(0, 3, 5, 6);
-      assertThat(second.ids()).containsExactly(5, 6, 7, 1, 2, 3);
-      assertThat(second.targets()).containsExactly(8, 7, X, 2, 3, X);
-      assertThat(second.positions()).containsExactly(0, 1, 2, 0, 1, 2);
+      assertThat(first.boundaries()).containsExactly(0, 3, 6);
+      assertThat(second.ids()).containsExactly(4, 5, 6, 7, 1, 2);
+      assertThat(second.targets()).containsExactly(X, 8, 7, X, 2, X);
+      assertThat(second.positions()).containsExactly(0, 1, 2, 3, 0, 1);
+      assertThat(rows.next().ids()).startsWith(3, 'a', 'b');
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "'labels': [-100, -100, 3, 4]",
+        "'completion_mask': [0, 0, 1, 1]",
+        "'assistant_masks': [false, false, true, true]",
+        "'labels': [1, -100, 3, 4], 'completion_mask': [1.0, 1.0, 1.0, 1.0], 'loss_mask': null",
+        "'assistant_masks': [0, 1, 1, 1], 'completion_mask': [1, 0, 1, 1]"
+      })
+  void aLabelledSampleIsLearnedWholeInEveryRow(String fields) throws IOException {
+    Path file =
+        write("a.jsonl", "{\"input_ids\": [1, 2, 3, 4], " + fields.replace('\'', '"') + "}");
+
+    try (var rows = open(11, file)) {
+      for (int i = 0; i < 3; i++) {
+        Row row = rows.next();
+        assertThat(row.ids()).startsWith(1, 2, 3, 4, 1, 2, 3, 4);
+        assertThat(row.targets()).containsExactly(X, 3, 4, X, X, 3, 4, X, X, X, X);
+        assertThat(row.boundaries()).containsExactly(0, 4, 11);
+      }
+    }
+  }
+
+  @Test
+  void aSampleLongerThanARowIsCutOnlyIfItHasNoPrompt() throws IOException {
+    String line = "{\"input_ids\": [1, 2, 3, 4, 5], \"labels\": [-100, %d, 3, 4, 5]}";
+
+    assertRefused(write("a.jsonl", line.formatted(X)), "has 5 tokens, but a row has 4");
+    try (var rows = open(4, write("b.jsonl", line.formatted(2)))) {
+      assertThat(rows.next().targets()).containsExactly(2, 3, 4, X);
+    }
+  }
+
+  @Test
+  void fieldsThatLeaveTheLossAloneAreIgnored() throws IOException {
+    String line =
+        """
+        {"score": NaN, "bounds": [-Infinity, {"upper": Infinity}], "input_ids": [1, 2, 3], \
+        "position_ids": [0, 1, 2], "attention_mask": [1, 1, 1], "special_tokens_mask": [1, 0, 0], \
+        "token_type_ids": [0, 0, 0], "weight": 1.0, "label": 0, "doc_ids": ["a"], "mask": "none"}
+        """;
+
+    assertThat(read(write("a.jsonl", line), 4, 2))
+        .isEqualTo(read(write("b.jsonl", "{\"input_ids\": [1, 2, 3]}"), 4, 2));
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aLongLineIsReadInPiecesAndGoesOnFromAnyOfThem(boolean shuffles) throws IOException {
+    String text = "été \"😀\" a\\n/\t日本\r\n😀 ".repeat(60_000);
+    String escaped =
+        "\\u00e9té \\\"\\ud83d\\uDE00\\\" a\\\\n\\/\\t日\\u672c\\r\\n😀 ".repeat(60_000);
+    Path file =
+        write("a.jsonl", "\n{\"é\": \"\\\"\", \"text\" :  \"" + escaped + "\", \"z\": NaN}\n");
+    int[] expected = BYTES.encode("", text + text, "");
+    OptionalLong seed = shuffles ? OptionalLong.of(3) : OptionalLong.empty();
+    int length = 500_001;
+
+    try (var rows = RowStream.open(List.of(file), BYTES, length, seed)) {
+      for (int start = 0; start < 5 * length; start += length) {
+        Place place = rows.place();
+        int[] ids = Arrays.copyOfRange(expected, start, start + length);
+        // The same place, as a checkpoint that counts from the line's start has it.
+        Place counted = place.withPiece(0, (int) place.within() + place.used());
+        assertThat(place.used()).isLessThan(TextFile.PIECE_BYTES);
+        assertThat(Arrays.mismatch(rows.next().ids(), ids)).isEqualTo(-1);
+        try (var resumed = RowStream.open(List.of(file), BYTES, length, seed)) {
+          for (Place each : List.of(place, counted)) {
+            assertThat(resumed.seek(each, rows.fingerprint(place))).isTrue();
+            assertThat(Arrays.mismatch(resumed.next().ids(), ids)).isEqualTo(-1);
+          }
+        }
+      }
+    }
+  }
+
+  @Test
+  void theFirstRowOfALongLineTakesNoHeapForTheRest() throws IOException {
+    Path file = write("a.jsonl", "{\"text\": \"" + "some words\\n".repeat(4 << 20) + "\"}");
+    var threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+    long before = threads.getCurrentThreadAllocatedBytes();
+
+    try (var rows = open(4, file)) {
+      assertThat(rows.checkStart().hasText()).isTrue();
+      assertThat(rows.next().ids()).containsExactly('s', 'o', 'm', 'e');
+    }
+
+    assertThat(threads.getCurrentThreadAllocatedBytes() - before).isLessThan(Files.size(file) / 2);
   }
 
   @Test
@@ -105,6 +198,22 @@ class RowStreamTest {
           {"input_ids": [1, 2], "attention_mask": [1, 0]}  | Remove the padding
           {"input_ids": [1], "attention_mask": [false]}    | Remove the padding
           {"input_ids": [1], "attention_mask": [0.0]}      | Remove the padding
+          {"input_ids": [NaN]}                             | input_ids[0] is NaN
+          {"input_ids": [true]}                            | input_ids[0] is true
+          {"input_ids": [[1, 2], [3]]}                     | input_ids[0] is [1, 2]
+          {"input_ids": 1}                                 | must be an array
+          {                                                | puts each object on one line
+          {"text": "a", "completion_mask": [1]}            | a mask goes with input_ids
+          {"text": "ab", "prompt": "a", "completion": "b"} | prompt and completion
+          {"text": "a", "weight": 0.5}                     | weight is 0.5
+          {"input_ids": [1, 2], "completion_mask": [1]}    | 1 values of completion_mask and 2
+          {"input_ids": [1], "assistant_masks": [0.5]}     | assistant_masks[0] is 0.5
+          {"input_ids": [1, 2], "loss_mask": [1, 0]}       | loss_mask[1] is 0
+          {"input_ids": [1, 2], "loss_weights": [1, 2.5]}  | loss_weights[1] is 2.5
+          {"input_ids": [1, 2], "shift_labels": [2, -100]} | shift_labels[0] is 2
+          {"input_ids": [1, 2], "position_ids": [0, 0]}    | position_ids[1] is 0
+          {"input_ids": [1, 2, 3], "seq_lengths": [1, 2]}  | seq_lengths[1] is 2
+          {"input_ids": [1, 2, 3], "prompt_length": 2}     | prompt_length is 2
           """)
   void namesABadLineByItsNumber(String line, String words) throws IOException {
     try (var rows = open(64, write("a.jsonl", LINES + "\r\n" + line + "\n"))) {
@@ -194,7 +303,7 @@ class RowStreamTest {
     try (var plain = open(4, write("a.txt", "words"));
         var text = open(4, write("b.jsonl", "{\"text\": \"words\"}"));
         var ids = open(4, write("c.jsonl", "{\"input_ids\": [1]}"))) {
-      assertThat(Stream.of(plain, text, ids).map(RowStream::checkStart))
+      assertThat(Stream.of(plain, text, ids).map(rows -> rows.checkStart().hasText()))
           .containsExactly(true, true, false);
     }
   }

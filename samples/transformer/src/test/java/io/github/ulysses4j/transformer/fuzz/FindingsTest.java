@@ -32,7 +32,7 @@ class FindingsTest {
         arguments(CONFIG, Seeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "\":1,"), "x..."),
         arguments(CONFIG, Seeds.CONFIG.replace(": 1,", ": 1"), "not valid JSON on line 3"),
         arguments(CONFIG, Seeds.LLAMA3.replace("1e-5", "\"1e-5\""), "is the string '1e-5'"),
-        arguments(CONFIG, Seeds.LLAMA3.replace("1e-5", "NaN"), "token 'NaN'. Mend it."),
+        arguments(CONFIG, Seeds.LLAMA3.replace("1e-5", "NaN"), "is NaN, but it must be a finite"),
         arguments(CONFIG, "// mine\n" + Seeds.LLAMA3, "comment. Mend it."),
         arguments(CHECKPOINT, index("model-step2", "\\ud800"), "in the locale's characters"),
         arguments(CHECKPOINT, state("a.txt", "a\\u0000"), "in the locale's characters"),

@@ -17,6 +17,7 @@ import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.plan.StepCost;
 import io.github.ulysses4j.transformer.plan.Training;
 import io.github.ulysses4j.transformer.train.Spread.Saving;
+import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -164,11 +165,84 @@ class RunTest {
     Run.Plan first = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
     var refusals = new ArrayList<Throwable>();
     LongConsumer intrude =
-        _ -> refusals.add(catchThrowable(() -> SaveFolder.claim(saved, Manifest.find(saved))));
+        _ ->
+            refusals.add(
+                catchThrowable(
+                    () ->
+                        SaveFolder.claim(
+                            saved, Manifest.find(saved), Description.of(first.origin()))));
 
     Ranks.run(1, world -> train(world, first, intrude));
 
     assertThat(refusals).singleElement().asString().contains("Another run is saving to");
+  }
+
+  @Test
+  void everyCheckpointHasTheFilesThatTheRunBeganWith() throws IOException {
+    Path source = Files.createDirectory(folder.resolve("source"));
+    Path config = Files.move(config(8, 8, 1), source.resolve("config.json"));
+    Files.writeString(source.resolve("generation_config.json"), "{\"top_k\": 7}");
+    Path saved = folder.resolve("saved");
+    Run.Plan plan = plan(Origin.ofModel(config), Spread.ALONE, DType.F32, 2, saved);
+    Path copy = saved.resolve("generation_config.json");
+    LongConsumer lose =
+        step -> {
+          assertThat(copy).hasContent("{\"top_k\": 7}");
+          assertThat(step == 2 || copy.toFile().delete()).isTrue();
+        };
+    Runnable move = () -> assertThat(source.toFile().renameTo(new File(source + "2"))).isTrue();
+
+    Ranks.run(1, world -> train(world, plan, move, lose));
+
+    assertThat(Manifest.find(saved).orElseThrow().state().step()).isEqualTo(2);
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "config.json",
+        "tokenizer.json",
+        "model.safetensors",
+        "model.safetensors.index.json",
+        "model-step1-00001-of-00003.safetensors"
+      })
+  void aFileThatArrivesDuringTheRunIsKeptUnderAnotherName(String name) throws IOException {
+    Path saved = folder.resolve("saved");
+    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 2, saved);
+    Path mine = Files.writeString(folder.resolve("mine"), "{\"mine\": 1}");
+    Runnable arrive =
+        () -> assertThat(mine.toFile().renameTo(saved.resolve(name).toFile())).isTrue();
+
+    Ranks.run(1, world -> train(world, plan, arrive, _ -> {}));
+
+    assertThat(saved.resolve(name + ".kept1")).hasContent("{\"mine\": 1}");
+    Origin resumed = Origin.resuming(Manifest.find(saved).orElseThrow());
+    assertThatCode(() -> resumed.check(0, 1)).doesNotThrowAnyException();
+  }
+
+  /** Closing the folder in mid-save leaves what a kill does. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void theNextRunDeletesWhatAKilledSaveWroteAndNoOtherStep(boolean isFirst) throws IOException {
+    Path saved = folder.resolve("saved");
+    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
+    Path older = saved.resolve("model-step0-00001-of-00003.safetensors");
+    if (!isFirst) {
+      Ranks.run(1, world -> train(world, plan, _ -> {}));
+      Files.writeString(older, "the user's copy");
+    }
+    Description description = Description.of(plan.origin());
+    Path unfinished = saved.resolve("training/means-step2-00001-of-00003.safetensors");
+    try (var killed = SaveFolder.claim(saved, Manifest.find(saved), description)) {
+      killed.beginSave(2);
+      Files.writeString(unfinished, "a part of step 2");
+    }
+
+    SaveFolder.claim(saved, Manifest.find(saved), description).close();
+
+    assertThat(unfinished).doesNotExist();
+    assertThat(Files.exists(older)).isEqualTo(!isFirst);
+    assertThat(Files.exists(saved.resolve("training/state-step1.json"))).isEqualTo(!isFirst);
   }
 
   /** Enough for one rank, and for several that meet no refusal. */
@@ -198,9 +272,14 @@ class RunTest {
   }
 
   private static void train(Communicator world, Run.Plan plan, LongConsumer afterSave) {
+    train(world, plan, () -> {}, afterSave);
+  }
+
+  private static void train(
+      Communicator world, Run.Plan plan, Runnable ready, LongConsumer afterSave) {
     try (var run = new Run(world, inStep(world), plan)) {
       run.train(
-          () -> {},
+          ready,
           new Run.Listener() {
             @Override
             public void stepped(StepReport report) {}
