@@ -79,6 +79,7 @@ def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
             *ours,
             f"--seq={args.seq}",
             f"--ranks={ranks}",
+            "--lr=1e-3",
             *shared,
         ]
     return commands

@@ -49,6 +49,21 @@ class CudaTest {
 
   @Test
   @NeedsGpu
+  void aGpuComputesInBf16UnlessToldOtherwise() {
+    String attend = "attend --seq 16 --heads 1 --ranks 1 --json --device ";
+    assertThat(Cli.run(attend + "cuda").json()).containsEntry("/dtype", "bf16");
+    assertThat(Cli.run(attend + "cuda --dtype f32").json()).containsEntry("/dtype", "f32");
+    assertThat(Cli.run(attend + "cpu").json()).containsEntry("/dtype", "f32");
+    String compare =
+        "compare --device cuda --ranks 1 --lengths 16 --heads 1 --strategies ulysses --repeat 1"
+            + " --warm-up 0 --no-predictions --json -o";
+    assertThat(Cli.run(compare, folder).json().get("/points/0/workload"))
+        .asString()
+        .contains("bf16");
+  }
+
+  @Test
+  @NeedsGpu
   void aBadKernelSettingIsBadInput() {
     System.setProperty("ulysses4j.cuda.tiling", "9");
     try {

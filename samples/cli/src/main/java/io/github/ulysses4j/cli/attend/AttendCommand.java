@@ -13,13 +13,14 @@ import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Crew;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.Team;
-import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Safetensors;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -49,7 +50,7 @@ import picocli.CommandLine.Parameters;
       "Examples:",
       "  ulysses attend",
       "  ulysses attend --seq 256K --dtype bf16 --window 1023,0 --strategy ring",
-      "  ulysses attend --device cuda --seq 64K --dim 128 --dtype bf16 --causal",
+      "  ulysses attend --device cuda --seq 64K --dim 128 --causal",
       "  mpirun -n 4 ulysses attend --strategy usp --trace trace.json",
       "  ulysses attend qkv.safetensors --layout bhsd --causal -o out.safetensors"
     })
@@ -167,6 +168,7 @@ public final class AttendCommand implements Callable<Integer> {
     } else {
       report.lines().forEach(host.out()::println);
     }
+    report.notFinite().message().ifPresent(host::tell);
   }
 
   private Optional<AttendReport> runRank(Team team, Deployment deployment, Progress progress)
@@ -200,12 +202,26 @@ public final class AttendCommand implements Callable<Integer> {
   private void checkOutputs() {
     if (output != null) {
       OutputPath.check(output, input);
+      keepOtherTensors(output, Results.NAMES);
     }
     if (trace != null) {
       OutputPath.check(trace, input);
+      keepOtherTensors(trace, Set.of());
       if (output != null) {
         OutputPath.checkApart(trace, output);
       }
+    }
+  }
+
+  /** Refuses to replace a file of other tensors than these, such as inputs or a model's weights. */
+  private static void keepOtherTensors(Path file, Set<String> replaceable) {
+    try (var tensors = Safetensors.open(file)) {
+      BadInputException.require(
+          replaceable.containsAll(tensors.names()),
+          "Cannot write %s: it holds tensors that would be lost. Name another file, or remove it.",
+          file);
+    } catch (IOException _) {
+      // It is not there, or holds no tensors.
     }
   }
 
@@ -215,10 +231,9 @@ public final class AttendCommand implements Callable<Integer> {
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
-    Job job = RandomInputs.job(shape.shape(), shape.seq(), options, common.seed(), order());
-    if (deployment.isCuda() && job.shape().dtype() == DType.F32 && !common.json) {
-      notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
-    }
+    Job job =
+        RandomInputs.job(
+            shape.shape(deployment.isCuda()), shape.seq(), options, common.seed(), order());
     if (causal == null && window == null && !options.isCausal() && !common.json) {
       notices.add("No mask was asked for, so every query sees every key. Add --causal for one.");
     }

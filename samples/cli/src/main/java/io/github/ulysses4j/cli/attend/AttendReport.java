@@ -24,6 +24,7 @@ public final class AttendReport {
   private final double forwardFlops;
   private final long peakBytes;
   private final double imbalance;
+  private final NotFinite notFinite;
   private final Verdict verdict;
 
   AttendReport(
@@ -42,11 +43,17 @@ public final class AttendReport {
     peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
     var compute = outcomes.stream().mapToLong(RankRun.Outcome::computeNanos).summaryStatistics();
     imbalance = (double) compute.getMax() / compute.getAverage();
+    notFinite =
+        outcomes.stream().map(RankRun.Outcome::notFinite).reduce(NotFinite::and).orElseThrow();
     verdict = outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
   }
 
   public Verdict verdict() {
     return verdict;
+  }
+
+  NotFinite notFinite() {
+    return notFinite;
   }
 
   Json json() {
@@ -79,6 +86,7 @@ public final class AttendReport {
         .with("peakBytes", peakBytes)
         .with("forwardBytesSent", forward.bytesSent())
         .with("backwardBytesSent", backward.bytesSent())
+        .with("finite", notFinite.counts().isEmpty())
         .with("check", verdict.isEmpty() ? null : verdict.json())
         .with("output", output);
   }

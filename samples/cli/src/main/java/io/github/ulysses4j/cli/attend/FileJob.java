@@ -67,17 +67,17 @@ final class FileJob {
                   Text.count(heads, "head"),
                   layout(FileLayout.Order.BHSD)));
     }
-    for (String name : file.namesOf(Optional.of(Role.DENSE_MASK))) {
-      notices.add(
-          ("Warning: '%s' is NOT applied, because attention here takes no dense mask or bias."
-                  + " Use --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).")
-              .formatted(name));
-    }
     file.ignored().ifPresent(notices::add);
     return notices;
   }
 
   private void checkEachTensor() {
+    List<String> unsupported = file.namesOf(Optional.of(Role.UNSUPPORTED));
+    BadInputException.require(
+        unsupported.isEmpty(),
+        "The input has %s, which would change the results, but attend cannot apply that. Remove it,"
+            + " and give a mask as --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).",
+        String.join(" and ", unsupported));
     stored.forEach(
         (role, tensor) -> {
           BadInputException.require(

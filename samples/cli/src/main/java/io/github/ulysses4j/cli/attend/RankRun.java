@@ -49,6 +49,7 @@ public final class RankRun {
       List<PassFigures> forward,
       List<PassFigures> backward,
       long peakBytes,
+      NotFinite notFinite,
       Verdict verdict)
       implements Serializable {
     long computeNanos() {
@@ -127,6 +128,7 @@ public final class RankRun {
         forward,
         backward,
         peakBytes,
+        NotFinite.in(results),
         check(results, pairs));
   }
 

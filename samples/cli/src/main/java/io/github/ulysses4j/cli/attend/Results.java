@@ -7,6 +7,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,6 +16,18 @@ import org.jspecify.annotations.Nullable;
  * @param gradients null without a backward pass
  */
 public record Results(Tensor out, Tensor lse, @Nullable Gradients gradients) {
+  static final Set<String> NAMES = Set.of("out", "lse", "dq", "dk", "dv", "dsinks");
+
+  /** Returns the tensors by their names in the output. */
+  Map<String, Tensor> byName() {
+    var all = new HashMap<>(Map.of("out", out, "lse", lse));
+    if (gradients != null) {
+      all.putAll(Map.of("dq", gradients.dq(), "dk", gradients.dk(), "dv", gradients.dv()));
+      gradients.dsinks().ifPresent(dsinks -> all.put("dsinks", dsinks));
+    }
+    return all;
+  }
+
   /** Returns this rank's part of each tensor as a file holds it, by name. Every rank calls it. */
   Map<String, Shard> shards(FileLayout file, TokenLayout layout, Communicator world) {
     var shards = new HashMap<String, Shard>();

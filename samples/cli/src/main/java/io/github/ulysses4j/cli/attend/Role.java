@@ -16,9 +16,20 @@ enum Role {
   ALIBI_SLOPES("alibi_slopes", "alibi", "slopes"),
   SINKS("sinks", "sink"),
   BLOCK_MASK("block_mask", "blockmask"),
-  /** Cannot be applied, and would change the result if it were: so it is not ignored quietly. */
-  DENSE_MASK(
-      "attn_mask", "attention_mask", "attn_bias", "attention_bias", "key_padding_mask", "mask");
+  /** Cannot be applied, and would change the results if it were, so it is refused. */
+  UNSUPPORTED(
+      "attn_mask",
+      "attention_mask",
+      "attn_bias",
+      "attention_bias",
+      "key_padding_mask",
+      "mask",
+      "padding_mask",
+      "causal_mask",
+      "bias",
+      "position_bias",
+      "key_ranges",
+      "dlse");
 
   @SuppressWarnings("ImmutableEnumChecker") // List.of is immutable
   private final List<String> names;

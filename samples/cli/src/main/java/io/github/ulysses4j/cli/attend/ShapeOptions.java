@@ -62,7 +62,7 @@ public final class ShapeOptions {
       paramLabel = "TYPE",
       converter = Types.class,
       completionCandidates = Types.class,
-      description = "Random tensors: ${COMPLETION-CANDIDATES} (default: f32).")
+      description = "Random tensors: ${COMPLETION-CANDIDATES} (default: bf16 on a GPU, else f32).")
   private @Nullable DType dtype;
 
   /** Returns the names of the options that the user gave. */
@@ -79,7 +79,12 @@ public final class ShapeOptions {
     return Objects.requireNonNullElse(seq, 16L << 10);
   }
 
-  public AttentionShape shape() {
+  /** Returns the type to compute in unless told otherwise. A GPU's tensor cores take no f32. */
+  public static DType defaultType(boolean onGpu) {
+    return onGpu ? DType.BF16 : DType.F32;
+  }
+
+  public AttentionShape shape(boolean onGpu) {
     int queryHeads = Objects.requireNonNullElse(heads, 8);
     int keyHeads = Objects.requireNonNullElse(kvHeads, queryHeads);
     BadInputException.require(
@@ -89,7 +94,7 @@ public final class ShapeOptions {
         queryHeads);
     try {
       return AttentionShape.of(
-              Objects.requireNonNullElse(dtype, DType.F32),
+              Objects.requireNonNullElse(dtype, defaultType(onGpu)),
               Objects.requireNonNullElse(batch, 1L),
               queryHeads,
               Objects.requireNonNullElse(dim, 64))

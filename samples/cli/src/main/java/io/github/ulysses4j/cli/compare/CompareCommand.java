@@ -11,7 +11,6 @@ import io.github.ulysses4j.cli.ranks.Crew;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.ProcessCrew;
 import io.github.ulysses4j.cli.ranks.Team;
-import io.github.ulysses4j.memory.DType;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -20,6 +19,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicReference;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
@@ -49,7 +49,7 @@ import picocli.CommandLine.Spec;
       "  ulysses compare",
       "  ulysses compare --strategies ulysses,ring --lengths 4K,16K --ranks 1,2,4",
       "  ulysses compare --model MODEL --lengths 16K,64K --recompute -o report.html",
-      "  mpirun -n 8 ulysses compare --device cuda --dtype bf16 --dim 128"
+      "  mpirun -n 8 ulysses compare --device cuda --dim 128"
     })
 public final class CompareCommand implements Callable<Integer> {
   static final String NAME = "compare";
@@ -64,7 +64,7 @@ public final class CompareCommand implements Callable<Integer> {
       paramLabel = "PATH",
       description =
           "The page or the CSV file, with the other beside it; or a folder (default: compare.html).")
-  private String output = "compare.html";
+  private @Nullable String output;
 
   @Option(
       names = "--repeat",
@@ -167,11 +167,7 @@ public final class CompareCommand implements Callable<Integer> {
     Sweep.Plan plan = team.together(() -> plan(deployment, rankCounts));
     var files = new ArrayList<ReportFiles>();
     team.onLeader(
-        () -> files.add(ReportFiles.at(output, "compare", "csv", workloadOptions.model())));
-    if (deployment.isCuda() && plan.workload().shape().dtype() == DType.F32 && !common.json) {
-      team.tell(
-          List.of("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels."));
-    }
+        () -> files.add(ReportFiles.at(output, ComparisonCsv.REPORT, workloadOptions.model())));
     if (team.isLeader() || deployment.processes() > 1) {
       run.set(new CompareRun(host, plan, files.stream().findAny(), common.json, progress));
     }
@@ -186,7 +182,10 @@ public final class CompareCommand implements Callable<Integer> {
     List<Long> lengths = sweepOptions.lengths(deployment.isCuda());
     Workload workload =
         workloadOptions.workload(
-            common, lengths, spec.commandLine().getParseResult()::hasMatchedOption);
+            common,
+            deployment.isCuda(),
+            lengths,
+            spec.commandLine().getParseResult()::hasMatchedOption);
     return new Sweep.Plan(
         workload,
         sweepOptions.variants(workloadOptions.model() != null),

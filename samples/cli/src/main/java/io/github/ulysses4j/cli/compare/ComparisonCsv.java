@@ -1,5 +1,6 @@
 package io.github.ulysses4j.cli.compare;
 
+import io.github.ulysses4j.cli.console.ReportFiles;
 import java.math.BigDecimal;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -17,10 +18,15 @@ final class ComparisonCsv {
 
   private static final Pattern PLAIN = Pattern.compile("[A-Za-z0-9][A-Za-z0-9 ]*");
 
+  private static final String HEADER = line(Columns.ALL.stream().map(Columns.Column::name));
+
+  static final ReportFiles.Kind REPORT =
+      new ReportFiles.Kind(CompareCommand.NAME, "csv", start -> start.startsWith(HEADER));
+
   private ComparisonCsv() {}
 
   static String of(Comparison comparison) {
-    var text = new StringBuilder(line(Columns.ALL.stream().map(Columns.Column::name)));
+    var text = new StringBuilder(HEADER);
     for (PointResult result : comparison.results()) {
       text.append(line(Columns.ALL.stream().map(it -> field(it.valueOf(comparison, result)))));
     }

@@ -60,18 +60,19 @@ final class WorkloadOptions {
    *
    * @param isGiven tells whether an option is on the command line
    */
-  Workload workload(CommonOptions common, List<Long> lengths, Predicate<String> isGiven) {
+  Workload workload(
+      CommonOptions common, boolean onGpu, List<Long> lengths, Predicate<String> isGiven) {
     if (model == null) {
       refuseAny(OF_TRAINING, isGiven, "%s is about training. Add --model, or leave it out.");
       return new AttentionWorkload(
-          shapeOptions.shape(), mask(isGiven.test("--deterministic")), common.seed());
+          shapeOptions.shape(onGpu), mask(isGiven.test("--deterministic")), common.seed());
     }
     refuseAny(
         OF_ATTENTION,
         isGiven,
         "%s cannot go with --model, whose config sets the heads and the mask."
             + " Leave out one or the other.");
-    AttentionShape shape = shapeOptions.shape();
+    AttentionShape shape = shapeOptions.shape(onGpu);
     checkTraining(shape, lengths);
     return TrainingWorkload.open(
         model,

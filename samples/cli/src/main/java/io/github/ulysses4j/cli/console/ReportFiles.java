@@ -7,48 +7,83 @@ import static java.nio.file.StandardOpenOption.WRITE;
 
 import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.channels.Channels;
 import java.nio.channels.FileChannel;
+import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
 import java.util.UUID;
+import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where a command writes its page, and the file of its figures.
- *
- * @param newFolder their folder, if it has yet to be made
+ * Where a command writes its page, and the file of its figures. An existing file is replaced only
+ * if it is empty, an earlier report of that command, or the very file that the user named.
  */
-public record ReportFiles(Path page, Path figures, @Nullable Path newFolder) {
+public final class ReportFiles {
+  private static final int START_BYTES = 1 << 20;
+
+  /**
+   * One command's reports.
+   *
+   * @param command names the files in a folder, and is in the page's title
+   * @param type the extension of the figures' file
+   * @param opensFigures tells that file from others by its start
+   */
+  public record Kind(String command, String type, Predicate<String> opensFigures) {}
+
+  private final Kind kind;
+  private final Path page;
+  private final Path figures;
+
+  /** The file that may be replaced whatever it holds. */
+  private @Nullable Path named;
+
+  /** Their folder, if it has yet to be made. */
+  private @Nullable Path newFolder;
+
+  private ReportFiles(Kind kind, Path page, Path figures) {
+    this.kind = kind;
+    this.page = page;
+    this.figures = figures;
+  }
+
   /**
    * Reads {@code -o}: either file, or a folder for both. Refuses what could not be written.
    *
-   * @param command names the files in a folder
-   * @param type the extension of the figures' file
+   * @param output the option's value, or null for the command's name in the working folder
    */
-  public static ReportFiles at(String output, String command, String type, @Nullable Path model) {
-    ReportFiles files = named(output, command, type);
-    if (files.newFolder() != null) {
+  public static ReportFiles at(@Nullable String output, Kind kind, @Nullable Path model) {
+    ReportFiles files = output == null ? inFolder(Path.of(""), kind) : named(output, kind);
+    if (files.newFolder != null) {
       BadInputException.require(
-          !Files.exists(files.newFolder()),
+          !Files.exists(files.newFolder),
           "Cannot write %s: it is not a folder. Name a folder, or a file that ends in .html or .%s.",
-          output,
-          type);
-      OutputPath.check(files.newFolder(), null);
-    } else {
-      OutputPath.check(files.page(), model);
-      OutputPath.check(files.figures(), model);
-      OutputPath.checkApart(files.figures(), files.page());
+          files.newFolder,
+          kind.type());
+      OutputPath.check(files.newFolder, null);
+      return files;
+    }
+    files.checkApart(model);
+    OutputPath.checkApart(files.figures, files.page);
+    try {
+      if (files.named != null && model != null && isOfModel(files.named, model)) {
+        files.named = null;
+      }
+      files.checkReplaceable();
+    } catch (IOException e) {
+      throw new BadInputException(files.failureOf(e));
     }
     return files;
   }
 
-  private static ReportFiles named(String output, String command, String type) {
+  private static ReportFiles named(String output, Kind kind) {
     Path path;
     try {
       path = Path.of(output);
@@ -56,12 +91,15 @@ public record ReportFiles(Path page, Path figures, @Nullable Path newFolder) {
       throw new BadInputException("-o: ", e);
     }
     if (Files.isDirectory(path)) {
-      return inFolder(path, command, type, null);
+      return inFolder(path, kind);
     }
     String name = String.valueOf(path.getFileName());
     if (output.endsWith("/") || !name.contains(".")) {
-      return inFolder(path, command, type, path);
+      ReportFiles files = inFolder(path, kind);
+      files.newFolder = path;
+      return files;
     }
+    String type = kind.type();
     Matcher file = Pattern.compile("(?is)(.+)\\.(html?|" + type + ")").matcher(name);
     BadInputException.require(
         file.matches(),
@@ -70,15 +108,75 @@ public record ReportFiles(Path page, Path figures, @Nullable Path newFolder) {
         output,
         type.toUpperCase(Locale.ROOT),
         type);
-    return file.group(2).equalsIgnoreCase(type)
-        ? new ReportFiles(path.resolveSibling(file.group(1) + ".html"), path, null)
-        : new ReportFiles(path, path.resolveSibling(file.group(1) + "." + type), null);
+    ReportFiles files =
+        file.group(2).equalsIgnoreCase(type)
+            ? new ReportFiles(kind, path.resolveSibling(file.group(1) + ".html"), path)
+            : new ReportFiles(kind, path, path.resolveSibling(file.group(1) + "." + type));
+    files.named = path;
+    return files;
   }
 
-  private static ReportFiles inFolder(
-      Path folder, String command, String type, @Nullable Path newFolder) {
-    return new ReportFiles(
-        folder.resolve(command + ".html"), folder.resolve(command + "." + type), newFolder);
+  private static ReportFiles inFolder(Path folder, Kind kind) {
+    String stem = kind.command() + ".";
+    return new ReportFiles(kind, folder.resolve(stem + "html"), folder.resolve(stem + kind.type()));
+  }
+
+  /** A config file stands for its folder. */
+  private static boolean isOfModel(Path file, Path model) throws IOException {
+    if (!Files.exists(file) || !Files.exists(model)) {
+      return false;
+    }
+    Path folder = Files.isDirectory(model) ? model : model.toAbsolutePath().resolveSibling("");
+    try (DirectoryStream<Path> entries = Files.newDirectoryStream(folder, "*.json")) {
+      for (Path entry : entries) {
+        if (Files.exists(entry) && Files.isSameFile(entry, file)) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  public Path page() {
+    return page;
+  }
+
+  public Path figures() {
+    return figures;
+  }
+
+  /** Refuses files that could not be written, or of which one is this input. */
+  public void checkApart(@Nullable Path input) {
+    if (newFolder == null) {
+      OutputPath.check(page, input);
+      OutputPath.check(figures, input);
+    }
+  }
+
+  private void checkReplaceable() throws IOException {
+    String title = "<title>ulysses " + kind.command() + "</title>";
+    checkReplaceable(page, start -> start.contains(title));
+    checkReplaceable(figures, kind.opensFigures());
+  }
+
+  private void checkReplaceable(Path file, Predicate<String> opensReport) throws IOException {
+    if (file.equals(named) || !Files.isRegularFile(file)) {
+      return;
+    }
+    try (InputStream in = Files.newInputStream(file)) {
+      String start = new String(in.readNBytes(START_BYTES), UTF_8);
+      BadInputException.require(
+          start.isEmpty() || opensReport.test(start),
+          "Cannot write %s: it is there already, and is not a report of %s."
+              + " Give -o another name, or remove that file.",
+          file,
+          kind.command());
+    }
+  }
+
+  private String failureOf(IOException cause) {
+    return "Cannot write %s and %s: %s. Check that their folder exists, is writable and has room."
+        .formatted(page, figures, Refusal.reasonOf(cause));
   }
 
   /** Replaces each file in one step, and neither until both are whole on disk. */
@@ -91,15 +189,13 @@ public record ReportFiles(Path page, Path figures, @Nullable Path newFolder) {
           Draft figuresDraft = new Draft(figures)) {
         pageDraft.write(pageText);
         figuresDraft.write(figuresText);
+        checkReplaceable(); // again, since a run can take hours
         for (Draft draft : List.of(figuresDraft, pageDraft)) {
           draft.commit();
         }
       }
     } catch (IOException e) {
-      throw new IOException(
-          "Cannot write %s and %s: %s. Check that their folder exists, is writable and has room."
-              .formatted(page, figures, Refusal.reasonOf(e)),
-          e);
+      throw new IOException(failureOf(e), e);
     }
   }
 

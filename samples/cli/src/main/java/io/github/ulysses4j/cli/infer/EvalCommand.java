@@ -3,7 +3,6 @@ package io.github.ulysses4j.cli.infer;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Host;
 import io.github.ulysses4j.cli.console.Json;
-import io.github.ulysses4j.cli.console.OutputPath;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
@@ -63,7 +62,7 @@ public final class EvalCommand implements Callable<Integer> {
       paramLabel = "PATH",
       description =
           "The page or the JSON file, with the other beside it; or a folder (default: eval.html).")
-  private String output = "eval.html";
+  private @Nullable String output;
 
   @Mixin private TaskOptions task;
   @Mixin private InferenceOptions options;
@@ -128,8 +127,8 @@ public final class EvalCommand implements Callable<Integer> {
   }
 
   private Job job(ModelFolder folder, Tokenizer tokenizer) {
-    ReportFiles files = ReportFiles.at(output, "eval", "json", model);
-    task.inputs().forEach(input -> OutputPath.check(files.figures(), input));
+    ReportFiles files = ReportFiles.at(output, EvalReport.KIND, model);
+    task.inputs().forEach(files::checkApart);
     return new Job(task.evaluation(tokenizer, common.seed()), folder.endIds(), files);
   }
 

@@ -2,6 +2,7 @@ package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.ChartPage;
 import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.eval.Score;
@@ -11,9 +12,18 @@ import java.util.List;
 import java.util.Locale;
 import java.util.function.Function;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** An evaluation's scores so far: as the lines of a table, as JSON, and as a page with a plot. */
 final class EvalReport {
+  static final ReportFiles.Kind KIND =
+      new ReportFiles.Kind(
+          "eval",
+          "json",
+          start ->
+              Stream.of("gpuNames", "metric", "chance", "notices")
+                  .allMatch(field -> start.contains(",\"" + field + "\":")));
+
   private static final int COLUMN = 10;
 
   private final Json about;

@@ -79,7 +79,7 @@ public final class RecipeOptions {
       order = 8,
       paramLabel = "TYPE",
       converter = Types.class,
-      description = "f32 (default), or bf16 with f32 master weights.")
+      description = "f32, or bf16 with f32 master weights (default: bf16 on a GPU, else f32).")
   private @Nullable DType dtype;
 
   @Option(
@@ -87,7 +87,8 @@ public final class RecipeOptions {
       order = 9,
       paramLabel = "X",
       converter = Converters.Real.class,
-      description = "AdamW's learning rate (default: 1e-3).")
+      description =
+          "AdamW's learning rate (default: 1e-5 for trained weights, 1e-3 for random ones).")
   private @Nullable Double lr;
 
   @Option(
@@ -141,10 +142,11 @@ public final class RecipeOptions {
   /**
    * Returns the recipe of a new or a resumed run, and refuses values that make no sense.
    *
+   * @param fresh the defaults of a new run
    * @param seed the one given, if any
    */
-  Recipe recipe(Optional<SavedState> resumed, int dataParallel, @Nullable Long seed) {
-    Recipe base = resumed.map(SavedState::recipe).orElse(Recipe.DEFAULT);
+  Recipe recipe(Optional<SavedState> resumed, Recipe fresh, int dataParallel, @Nullable Long seed) {
+    Recipe base = resumed.map(SavedState::recipe).orElse(fresh);
     var recipe =
         new Recipe(
             or(data, base.data()),

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.cli.train;
 
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.cli.attend.ShapeOptions;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
@@ -9,6 +10,7 @@ import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.transformer.train.Execution;
 import io.github.ulysses4j.transformer.train.Manifest;
 import io.github.ulysses4j.transformer.train.Origin;
@@ -43,7 +45,7 @@ import picocli.CommandLine.Option;
       "",
       "Examples:",
       "  ulysses train",
-      "  ulysses train --model MODEL --data book.txt --seq 64K --lr 1e-5 --recompute --save out",
+      "  ulysses train --model MODEL --data book.txt --seq 64K --recompute --save out",
       "  mpirun -n 8 ulysses train --resume out --steps 1000"
     })
 public final class TrainCommand implements Callable<Integer> {
@@ -99,7 +101,7 @@ public final class TrainCommand implements Callable<Integer> {
           crew.call(
               team -> {
                 var notices = new ArrayList<>(crew.deployment().notices());
-                Run.Plan plan = team.together(() -> plan(team.world().size(), notices));
+                Run.Plan plan = team.together(() -> plan(crew.deployment(), notices));
                 if (common.isAuto()) {
                   plan = chosen(plan, new AutoStrategy(team, common, progress, notices));
                 }
@@ -112,14 +114,16 @@ public final class TrainCommand implements Callable<Integer> {
     return Failures.DONE;
   }
 
-  private Run.Plan plan(int ranks, List<String> notices) {
+  private Run.Plan plan(Deployment deployment, List<String> notices) {
     BadInputException.require(
         save != null || saveEvery == 0,
         "--save-every is given, but there is no folder. Add --save DIR.");
-    Execution execution = executionOptions.execution(common, ranks);
+    Execution execution = executionOptions.execution(common, deployment.ranks());
     Origin origin = origin(notices);
+    boolean trained = !origin.model().weightFiles().isEmpty();
+    Recipe fresh = Recipe.defaultFor(trained, ShapeOptions.defaultType(deployment.isCuda()));
     Recipe recipe =
-        recipeOptions.recipe(origin.resumed(), execution.dataParallel(), common.givenSeed);
+        recipeOptions.recipe(origin.resumed(), fresh, execution.dataParallel(), common.givenSeed);
     return new Run.Plan(origin, recipe, execution, Optional.ofNullable(save), saveEvery);
   }
 

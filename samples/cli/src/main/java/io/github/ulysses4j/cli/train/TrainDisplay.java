@@ -62,11 +62,12 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
                         : "with its weights"));
     row(
         "Step",
-        "%s of %s, in %s"
+        "%s of %s, in %s, at a learning rate of %s"
             .formatted(
                 Text.count(recipe.rowsPerStep(groups), "row"),
                 Text.count(recipe.seq(), "token"),
-                recipe.dtype()));
+                recipe.dtype(),
+                recipe.optimizer().lr()));
     row(
         "Ranks",
         "%d data x %d sequence (%s), ZeRO stage %d, on %s"

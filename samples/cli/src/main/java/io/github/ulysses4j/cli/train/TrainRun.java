@@ -92,6 +92,12 @@ record TrainRun(
     if (deployment.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
       notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
     }
+    if (run.cutsSamples()) {
+      notices.add(
+          "This run goes on as an earlier release began it: it cuts labelled samples at a row's end,"
+              + " and applies only their labels. Pass the folder as --model to start a run that keeps"
+              + " them whole and applies their masks.");
+    }
     plan.origin().resumed().ifPresent(state -> addNotices(state, notices));
   }
 

@@ -9,6 +9,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -104,12 +105,51 @@ class FileFormsTest {
     EVERYTHING.assertMatches(output);
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"attn_mask", "Bias", "dlse"})
+  void refusesATensorThatWouldChangeTheResults(String name) throws IOException {
+    input.put(name, Tensors.zeros(DType.F32, 2, 2));
+    Path file = folder.resolve("in.safetensors");
+    Safetensors.write(file, input);
+    Cli.run("attend " + EVERYTHING.arguments(), file).refused(name, "cannot apply");
+  }
+
   @Test
-  void warnsThatADenseMaskIsNotAppliedAndIgnoresALooseName() throws IOException {
-    input.put("attn_mask", Tensors.zeros(DType.BOOL, 2, 2));
+  void saysWhichResultsAreNotFinite() throws IOException {
+    Path file = folder.resolve("in.safetensors");
+    Tensor q = Tensors.zeros(DType.F16, 1, 5000, 1, 64);
+    Tensor kv = Tensors.zeros(DType.F16, 1, 2, 1, 64);
+    // Most queries see no key, which is no fault.
+    Safetensors.write(file, Map.of("q", q, "k", kv, "v", kv));
+    Cli fine = Cli.run("attend --causal --json --ranks 1", file).succeeded();
+    assertThat(fine.json()).containsEntry("/finite", "true");
+    assertThat(fine.messages()).isEmpty();
+
+    q.set(new long[] {0, 4999, 0, 0}, Double.NaN);
+    Safetensors.write(file, Map.of("q", q, "k", kv, "v", kv));
+    for (int ranks : List.of(1, 3)) {
+      Cli run = Cli.run("attend --causal --json", file, "--ranks", ranks).succeeded();
+      assertThat(run.json()).containsEntry("/finite", "false");
+      assertThat(run.messages())
+          .singleElement()
+          .asString()
+          .contains("not finite", "64 values of out");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"-o", "--trace"})
+  void replacesNoFileOfOtherTensors(String option) throws IOException {
+    Path file = Files.copy(EVERYTHING.input(), folder.resolve("qkv.safetensors"));
+    Cli.run("attend --seq 8", option, file).refused("holds tensors that would be lost");
+    assertThat(file).hasSameBinaryContentAs(EVERYTHING.input());
+  }
+
+  @Test
+  void ignoresALooseNameAndReplacesAnEarlierOutput() throws IOException {
+    attend("");
     input.put("values", Tensors.zeros(DType.F32, 2));
-    assertThat(attend("").err())
-        .contains("'attn_mask' is NOT applied", "Ignoring 1 tensor: 'values'");
+    assertThat(attend("").err()).contains("Ignoring 1 tensor: 'values'");
     EVERYTHING.assertMatches(output);
   }
 

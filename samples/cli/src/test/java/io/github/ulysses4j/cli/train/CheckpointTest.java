@@ -80,15 +80,77 @@ class CheckpointTest {
     assertThat(Training.contents(saved)).isEqualTo(before);
   }
 
-  /** Never rewrite that folder: users have ones like it. */
+  /** Never rewrite that folder: users have ones like it. The losses are those of its release. */
   @Test
   void aCheckpointOfFormatOneResumes() {
-    double[] expected = Training.losses(training.run("--json --lr 0.02 --steps 5"));
-
     Cli run = Cli.run("train --json --steps 5 --resume src/test/resources/checkpoint-format-1");
 
     assertThat(Training.losses(run))
-        .containsExactly(Arrays.copyOfRange(expected, 2, 5), within(1e-5));
+        .containsExactly(new double[] {5.4827508, 5.3353960, 5.1088582}, within(1e-5));
+  }
+
+  /** Nor this one, which stopped inside a sample. */
+  @Test
+  void aRunThatBeganByCuttingSamplesKeepsItsLosses() {
+    Path data =
+        training.write(
+            "a.jsonl",
+            """
+            {"input_ids": [1, 2, 3, 4, 5, 6, 7], "labels": [-100, -100, -100, -100, 5, 6, 7]}
+            {"input_ids": [8, 9, 10, 11, 12, 13], "completion_mask": [0, 0, 0, 1, 1, 1]}
+            """);
+    String old = "src/test/resources/checkpoint-format-1-labelled";
+
+    Cli first = Cli.run("train --json --steps 3 --resume", old, "--data", data, "--save", saved);
+    Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
+
+    assertThat(Training.losses(first)).containsExactly(new double[] {2.6538287}, within(1e-5));
+    assertThat(Training.losses(second))
+        .containsExactly(new double[] {2.5868416, 2.5779136}, within(1e-5));
+    assertThat(second.messages()).singleElement().asString().contains("cuts labelled samples");
+  }
+
+  @Test
+  void resumesOnlyWithTheTokenizerAndGenerationFilesOfTheRun() throws IOException {
+    Path settings = training.write("generation_config.json", "{\"top_k\": 7}");
+    training.run("--steps 1 --save", saved).succeeded();
+    Path copy = saved.resolve("generation_config.json");
+
+    Files.writeString(copy, "{}");
+    Cli.run("train --resume", saved).refused("generation_config.json does not match");
+    Files.delete(copy);
+    Cli.run("train --resume", saved).refused("generation_config.json is missing");
+    Files.copy(settings, copy);
+    Files.writeString(saved.resolve("tokenizer.json"), "{}");
+    Cli.run("train --resume", saved).refused("tokenizer.json was added");
+    Files.delete(saved.resolve("tokenizer.json"));
+    assertThat(Training.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"--save", "--resume --save"})
+  void aCheckpointThatLostItsIndexIsLeftAsItIs(String options) throws IOException {
+    training.run("--steps 1 --save", saved).succeeded();
+    Files.delete(saved.resolve("model.safetensors.index.json"));
+    Map<String, ByteBuffer> before = Training.contents(saved);
+
+    training.run("--steps 2 " + options, saved).refused("but not its model.safetensors.index");
+
+    assertThat(Training.contents(saved)).isEqualTo(before);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"config.json", "tokenizer.json", "notes.txt", "training/notes.txt"})
+  void aFailedRunsLockDoesNotOpenTheFolderToOthers(String name) throws IOException {
+    assertThat(training.run("--steps 3 --lr 1e38 --save", saved).status()).isEqualTo(1);
+    Files.writeString(saved.resolve(name), "the user's");
+    Map<String, ByteBuffer> before = Training.contents(saved);
+
+    training.run("--steps 1 --save", saved).refused("holds other files, such as " + name);
+
+    assertThat(Training.contents(saved)).isEqualTo(before);
+    Files.delete(saved.resolve(name));
+    training.run("--steps 1 --save", saved).succeeded();
   }
 
   @ParameterizedTest
@@ -149,12 +211,14 @@ class CheckpointTest {
     assertThat(Training.contents(saved)).isEqualTo(before);
   }
 
-  @Test
-  void aBadLineDeepInTheDataSavesTheRunAndCanBeMended() {
+  @ParameterizedTest
+  @ValueSource(ints = {1, 4})
+  void aBadLineDeepInTheDataSavesTheRunAndCanBeMended(int ranks) {
     String start = lines(200) + " ".repeat(16 << 20) + "\n";
     Path data = training.write("a.jsonl", start + "{\"text\": }\n");
 
-    Cli run = training.run("--json --ranks 1 --batch 20 --steps 8 --data", data, "--save", saved);
+    Cli run =
+        training.run("--json --batch 20 --steps 8 --data", data, "--ranks", ranks, "--save", saved);
 
     assertThat(run.status()).isEqualTo(2);
     assertThat(run.messages())
@@ -195,6 +259,7 @@ class CheckpointTest {
     Safetensors.write(saved.resolve("model.safetensors"), weights, Map.of());
 
     assertThat(Training.losses(Cli.run(command, saved))).isEqualTo(expected);
+    Cli.run("train --steps 2 --resume --save", saved).refused("would be loaded in place of");
   }
 
   private static String lines(int count) {

@@ -113,7 +113,9 @@ class TrainTest {
     Path saved = folder.resolve("saved");
     double[] expected = Training.losses(training.run("--json --steps 3 --lr 0.02"));
 
-    Cli first = training.run("--json --steps 1 --lr 0.02 --device cuda --ranks 2 --save", saved);
+    Cli first =
+        training.run(
+            "--json --steps 1 --lr 0.02 --device cuda --dtype f32 --ranks 2 --save", saved);
     Cli second =
         Cli.run("train --json --steps 2 --device cuda --ranks 1 --offload --resume --save", saved);
     Cli third = Cli.run("train --json --steps 3 --resume", saved);
@@ -121,6 +123,47 @@ class TrainTest {
     assertThat(
             Stream.of(first, second, third).mapToDouble(run -> Training.losses(run)[0]).toArray())
         .containsExactly(expected, within(1e-4));
+  }
+
+  @Test
+  @NeedsGpu(cublas = true)
+  void aGpuTrainsInBf16UnlessToldOtherwise() {
+    assertThat(training.run("--steps 1 --device cuda --ranks 1").succeeded().out())
+        .contains("in bf16");
+  }
+
+  @Test
+  void trainedWeightsGetAFineTuningRateAndAResumedRunKeepsItsOwn() {
+    Path saved = folder.resolve("saved");
+
+    assertThat(training.run("--json --steps 1 --save", saved).number("/lr")).isEqualTo(1e-3);
+    assertThat(Cli.run("train --json --seq 24 --steps 1 --model", saved).number("/lr"))
+        .isEqualTo(1e-5);
+    assertThat(Cli.run("train --json --steps 2 --resume", saved).number("/lr")).isEqualTo(1e-3);
+  }
+
+  @Test
+  void aSampleHasTheSameLossWhateverRoomItsRowsHaveLeft() {
+    String ids = "{\"input_ids\": [1, 2, 3, 4, 5, 6, 7], ";
+    Path labelled =
+        training.write("a.jsonl", ids + "\"labels\": [-100, -100, -100, -100, 5, 6, 7]}");
+    Path masked = training.write("b.jsonl", ids + "\"completion_mask\": [0, 0, 0, 0, 1, 1, 1]}");
+    String command = "train --json --steps 1 --model";
+    Cli alone = Cli.run(command, training.config(), "--seq", 7, "--data", labelled);
+
+    Cli packed = training.run("--json --steps 1 --batch 3 --data", masked);
+
+    assertThat(Training.losses(packed)).containsExactly(Training.losses(alone), within(1e-6));
+    assertThat(packed.number("/labels")).isEqualTo(3 * 3 * 3);
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"--ranks 1", "--ranks 2 --shuffle", "--ranks 4", "--ranks 6 --data-parallel 2"})
+  void aBadLineGetsItsMessageOnAnyNumberOfRanks(String ranks) {
+    Path data = training.write("a.jsonl", "{\"text\": \"fine\"}\n{\"content\": \"hi\"}");
+
+    training.run(ranks + " --data", data).refused("line 2 of", "needs text or input_ids");
   }
 
   @Test
