@@ -143,7 +143,7 @@ def publish(bundle: Bundle, report: Json) -> None:
     def refusal(changed: Json) -> str:
         file = bundle.work / "changed.json"
         file.write_text(json.dumps(changed))
-        command = [sys.executable, ROOT / "jmh/record.py", "--root", root, file]
+        command: list[Path | str] = [ROOT / "jmh/record.py", f"--root={root}", file]
         return subprocess.run(
             command, capture_output=True, text=True, check=False
         ).stderr

@@ -149,10 +149,8 @@ def table(points: list[Json]) -> list[str]:
 
 
 def summary(record: Json) -> list[str]:
-    lines = [
-        f"**{record['gpu']}**, at commit {record['commit']} on {record['date']}:"
-        f" {record['passed']} tests passed and {record['failed']} failed."
-    ]
+    where = f"**{record['gpu']}**, at commit {record['commit']} on {record['date']}"
+    lines = [f"{where}: {record['passed']} tests passed and {record['failed']} failed."]
     for run in record["millionTokens"]:
         lines.append(
             f"With `--ranks {run['ranks']}`, a million causal tokens (8 heads of 128, bf16) took"
@@ -189,8 +187,8 @@ def results_page(records: list[Json]) -> str:
     lines = [
         "# GPU results",
         "",
-        "`jmh/record.py` writes this page from the records in `jmh/results`, which also have each"
-        " peer's time. [The GPU check](gpu-check.md#timings) gives the points and the method.",
+        "`jmh/record.py` writes this page from the records in `jmh/results`, which also have each",
+        "peer's time. [The GPU check](gpu-check.md#timings) gives the points and the method.",
     ]
     for record in records:
         libraries = ", ".join(" ".join(each) for each in record["libraries"].items())
