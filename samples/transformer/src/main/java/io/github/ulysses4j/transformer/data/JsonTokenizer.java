@@ -5,30 +5,30 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import ai.djl.huggingface.tokenizers.HuggingFaceTokenizer;
 import io.github.ulysses4j.transformer.Refusal;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.io.InputStream;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Hugging Face's tokenizers library, through DJL's binding. */
 final class JsonTokenizer implements Tokenizer {
-  private static final long MAX_FILE_BYTES = 256 << 20;
-
+  private final TokenizerFiles files;
   private final Path file;
   private final int vocabulary;
-  private final int endId;
+  private final List<Integer> endIds;
   private @Nullable Library library;
 
-  JsonTokenizer(Path file, int vocabulary, int endId) {
-    this.file = file;
+  JsonTokenizer(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
+    this.files = files;
+    this.file = files.vocabularyFile();
     this.vocabulary = vocabulary;
-    this.endId = endId;
+    this.endIds = endIds;
   }
 
   @Override
@@ -52,9 +52,11 @@ final class JsonTokenizer implements Tokenizer {
 
     int[] ids =
         Stream.of(
-                before.length == 0 ? loaded.opening : new int[0],
+                before.length == 0 && !startsWith(own, loaded.opening)
+                    ? loaded.opening
+                    : new int[0],
                 own,
-                closes ? loaded.closing : new int[0])
+                closes ? rest(joined, loaded.closing) : new int[0])
             .flatMapToInt(Arrays::stream)
             .toArray();
     int largest = Arrays.stream(ids).max().orElse(0);
@@ -68,6 +70,19 @@ final class JsonTokenizer implements Tokenizer {
     return ids;
   }
 
+  private static boolean startsWith(int[] ids, int[] start) {
+    return Arrays.equals(ids, 0, Math.min(ids.length, start.length), start, 0, start.length);
+  }
+
+  /** Returns the closing tokens that a text does not end with already. */
+  private static int[] rest(int[] ids, int[] closing) {
+    int there = Math.min(ids.length, closing.length);
+    while (!Arrays.equals(ids, ids.length - there, ids.length, closing, 0, there)) {
+      there--;
+    }
+    return Arrays.copyOfRange(closing, there, closing.length);
+  }
+
   @Override
   public String decode(List<Integer> ids) {
     return library().decode(ids.stream().mapToLong(id -> id).toArray());
@@ -75,24 +90,21 @@ final class JsonTokenizer implements Tokenizer {
 
   private Library library() {
     if (library == null) {
-      require(
-          Files.isRegularFile(file) && file.toFile().length() <= MAX_FILE_BYTES,
-          "%s is not a regular file of at most 256 MiB. Check the folder.",
-          file);
+      byte[] json = files.combine();
       // Before any DJL class loads. It would report to a cloud metadata address, and download a
       // build for any GPU that it sees.
       System.setProperty("OPT_OUT_TRACKING", "true");
       System.setProperty("ai.djl.offline", "true");
       System.setProperty("RUST_FLAVOR", "cpu");
-      try (InputStream in = Files.newInputStream(file)) {
-        library = new Library(in, endId);
-      } catch (IOException e) {
-        throw Refusal.unreadable(file, e);
-      } catch (RuntimeException | LinkageError e) {
+      try {
+        library = new Library(json, endIds);
+      } catch (IOException | RuntimeException | LinkageError e) {
         throw new Refusal(
             "Cannot load %s: %s. Mend the file, or give input_ids. The tokenizer's library is"
                 + " unpacked under DJL_CACHE_DIR, or ~/.djl.ai, which must be writable.",
-            file, e.getMessage());
+            file,
+            // The library's line numbers are those of the combined files.
+            String.valueOf(e.getMessage()).replaceFirst(" at line \\d+ column \\d+", ""));
       }
     }
     return library;
@@ -108,19 +120,27 @@ final class JsonTokenizer implements Tokenizer {
 
   /** The only class that names DJL. */
   private static final class Library {
+    /** Shows where a post-processor puts its tokens. Every vocabulary has some of it. */
+    private static final String PROBE = "a 0 A. \u7684";
+
     final HuggingFaceTokenizer tokenizer;
     final int[] opening;
     final int[] closing;
 
-    Library(InputStream json, int endId) throws IOException {
+    Library(byte[] json, List<Integer> endIds) throws IOException {
       tokenizer =
-          HuggingFaceTokenizer.newInstance(json, Map.of("truncation", "false", "padding", "false"));
-      int[] bare = encode("a", false);
-      int[] framed = encode("a", true);
+          HuggingFaceTokenizer.newInstance(
+              new ByteArrayInputStream(json), Map.of("truncation", "false", "padding", "false"));
+      int[] bare = encode(PROBE, false);
+      int[] framed = encode(PROBE, true);
       int start = Collections.indexOfSubList(boxed(framed), boxed(bare));
       opening = Arrays.copyOf(framed, start);
       int[] added = Arrays.copyOfRange(framed, start + bare.length, framed.length);
-      closing = added.length == 0 && endId >= 0 ? new int[] {endId} : added;
+      boolean ends = endIds.isEmpty() || Arrays.stream(added).anyMatch(endIds::contains);
+      closing =
+          ends
+              ? added
+              : IntStream.concat(Arrays.stream(added), IntStream.of(endIds.getFirst())).toArray();
     }
 
     int[] encode(String text, boolean special) {

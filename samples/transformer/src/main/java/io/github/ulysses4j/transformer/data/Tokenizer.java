@@ -6,19 +6,26 @@ import java.nio.file.Path;
 import java.util.List;
 
 /** Turns text into ids, and back. Whoever makes one closes it. */
-public sealed interface Tokenizer extends AutoCloseable permits ByteTokenizer, JsonTokenizer {
+public sealed interface Tokenizer extends AutoCloseable
+    permits ByteTokenizer, JsonTokenizer, MissingTokenizer {
   /** Returns the tokenizer whose ids are the text's bytes, and which adds none. */
   static Tokenizer ofBytes(int vocabulary) {
     return new ByteTokenizer(vocabulary);
   }
 
   /**
-   * Returns the tokenizer of a {@code tokenizer.json}, which is loaded on its first use.
+   * Returns the tokenizer of a folder's files, which are loaded on its first use. It adds no start
+   * or end token that a text has already.
    *
-   * @param endId the token to end a document with, or -1
+   * @param endIds the tokens that end a text; a document is given the first
    */
-  static Tokenizer of(Path file, int vocabulary, int endId) {
-    return new JsonTokenizer(file, vocabulary, endId);
+  static Tokenizer of(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
+    return new JsonTokenizer(files, vocabulary, endIds);
+  }
+
+  /** Returns a tokenizer that refuses all text, for a folder that lacks the model's own. */
+  static Tokenizer missingFrom(Path folder, int vocabulary) {
+    return new MissingTokenizer(folder, vocabulary);
   }
 
   /** Returns the size of the model's vocabulary, which every id is below. */

@@ -4,19 +4,19 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.data.TokenizerFiles;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Collections;
-import java.util.HashSet;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** A model's config, and the folder that may also hold its weights and its tokenizer. */
@@ -30,6 +30,8 @@ public final class ModelFolder {
           "tokenizer.json",
           "tokenizer_config.json",
           "tokenizer.model",
+          "tiktoken.model",
+          "tekken.json",
           "special_tokens_map.json",
           "added_tokens.json",
           "vocab.json",
@@ -37,9 +39,13 @@ public final class ModelFolder {
           "chat_template.jinja",
           "generation_config.json");
 
-  private static final String SINGLE_FILE = "model.safetensors";
-  private static final Pattern OTHER_WEIGHTS =
-      Pattern.compile(".*\\.(safetensors|gguf|pth?|h5|msgpack)|pytorch_model.*");
+  /** In the config that training saves: whether the model's tokens are a text's bytes. */
+  public static final String BYTE_LEVEL = "ulysses4j_byte_level";
+
+  private static final String GENERATION = "generation_config.json";
+  private static final String TIED = "tie_word_embeddings";
+  private static final String END = "eos_token_id";
+  private static final int USUAL_END = 2;
   private static final String BUILT_IN =
       """
       {"model_type": "llama", "vocab_size": 256, "hidden_size": 128, "intermediate_size": 256,
@@ -50,17 +56,77 @@ public final class ModelFolder {
   private final ModelConfig config;
   private final @Nullable Path folder;
   private final List<Path> weightFiles;
+  private final @Nullable TokenizerFiles tokenizerFiles;
+  private final boolean isByteLevel;
+  private final JsonObject generation;
+  private final List<Integer> endIds;
 
-  private ModelFolder(ModelConfig config, @Nullable Path folder, List<Path> weightFiles) {
-    this.config = config;
+  private ModelFolder(JsonObject given, @Nullable Path folder, WeightFiles weights) {
+    ModelConfig stated = ModelConfig.of(given);
     this.folder = folder;
-    this.weightFiles = weightFiles;
+    weightFiles = weights.paths();
+    tokenizerFiles =
+        Optional.ofNullable(folder)
+            .map(it -> new TokenizerFiles(it, stated.json()))
+            .filter(TokenizerFiles::exist)
+            .orElse(null);
+    boolean suitsBytes = weights.ofCheckpoint() || stated.vocabulary() == 256;
+    isByteLevel =
+        companions().stream().allMatch(file -> file.endsWith(GENERATION))
+            && (weightFiles.isEmpty() || given.flag(BYTE_LEVEL, suitsBytes));
+    config = completed(stated, weights.ofCheckpoint());
+
+    var settings = new JsonObject(CONFIG, config.json());
+    generation = find(GENERATION).map(JsonObject::read).orElse(settings);
+    List<Integer> configured = endIdsOf(settings);
+    endIds =
+        (generation.has(END) ? endIdsOf(generation) : configured)
+            .stream()
+                // Small models often keep the end token of the vocabulary that they were cut from.
+                .filter(id -> id >= 0 && id < stated.vocabulary())
+                .sorted(Comparator.comparing(id -> configured.indexOf(id) != 0))
+                .toList();
+  }
+
+  /** Adds what only the other files can tell, so that a checkpoint's config says it all. */
+  private ModelConfig completed(ModelConfig stated, boolean ofCheckpoint) {
+    Map<String, @Nullable Object> fields = new LinkedHashMap<>(stated.json());
+    fields.remove(WeightFiles.NAMED);
+    if (!ofCheckpoint) {
+      fields.put(BYTE_LEVEL, isByteLevel);
+    }
+    if (stated.has(ModelConfig.Feature.TIED_EMBEDDINGS)
+        && StoredWeights.haveSeparateHead(weightFiles)) {
+      fields.put(TIED, false);
+    }
+    if (!ofCheckpoint
+        && !fields.containsKey(END)
+        && Set.of("llama", "mistral").contains(fields.get("model_type"))
+        && tokenizerFiles != null
+        && tokenizerFiles.hasAddedToken(USUAL_END, "</s>")) {
+      fields.put(END, USUAL_END);
+    }
+    return ModelConfig.of(new JsonObject(CONFIG, fields));
+  }
+
+  private static List<Integer> endIdsOf(JsonObject json) {
+    var ids = new ArrayList<Integer>();
+    if (json.has(END)) {
+      for (Object id :
+          json.get(END) instanceof List<?> all ? all : Collections.singletonList(json.get(END))) {
+        if (!(id instanceof Number number && JsonObject.isWhole(number, -1, Integer.MAX_VALUE))) {
+          throw json.refusal(END, "it must be a token's id, or a list of them");
+        }
+        ids.add(number.intValue());
+      }
+    }
+    return ids;
   }
 
   /** Returns a small byte-level model, with no weights. */
   public static ModelFolder builtIn() {
     var json = JsonObject.parse("the built-in model", BUILT_IN.getBytes(UTF_8));
-    return new ModelFolder(ModelConfig.of(json), null, List.of());
+    return new ModelFolder(json, null, WeightFiles.NONE);
   }
 
   /** Reads a folder. A config file stands for its folder without the weights. */
@@ -70,51 +136,12 @@ public final class ModelFolder {
         "There is no model at %s. Name a folder that has a config.json; nothing is downloaded.",
         path);
     if (!Files.isDirectory(path)) {
-      require(
-          !OTHER_WEIGHTS.matcher(path.toString()).matches(),
-          "%s holds only weights. Name its folder.",
-          path);
-      Path parent = path.toAbsolutePath().getParent();
-      return new ModelFolder(ModelConfig.of(JsonObject.read(path)), parent, List.of());
+      require(!WeightFiles.holdsWeights(path), "%s holds only weights. Name its folder.", path);
+      return new ModelFolder(
+          JsonObject.read(path), path.toAbsolutePath().getParent(), WeightFiles.NONE);
     }
-    var config = ModelConfig.of(JsonObject.read(path.resolve(CONFIG)));
-    return new ModelFolder(config, path, weightFilesOf(path));
-  }
-
-  private static List<Path> weightFilesOf(Path folder) {
-    if (Files.exists(folder.resolve(SINGLE_FILE))) {
-      return List.of(folder.resolve(SINGLE_FILE));
-    }
-    if (Files.exists(folder.resolve(INDEX))) {
-      JsonObject map = JsonObject.read(folder.resolve(INDEX)).object("weight_map");
-      require(!map.fields().isEmpty(), "%s lists no weights. Mend it.", folder.resolve(INDEX));
-      return map.fields().keySet().stream()
-          .map(name -> fileOf(map, name, folder))
-          .distinct()
-          .toList();
-    }
-    try (Stream<Path> files = Files.list(folder)) {
-      Optional<Path> other =
-          files
-              .filter(file -> OTHER_WEIGHTS.matcher(file.getFileName().toString()).matches())
-              .findAny();
-      require(
-          other.isEmpty(),
-          "%s is there, but only %s or %s is read. Convert the weights, or name %s to start anew.",
-          other.orElse(folder),
-          SINGLE_FILE,
-          INDEX,
-          folder.resolve(CONFIG));
-      return List.of();
-    } catch (IOException e) {
-      throw Refusal.unreadable(folder, e);
-    }
-  }
-
-  private static Path fileOf(JsonObject map, String tensor, Path folder) {
-    String file = map.text(tensor);
-    map.check(file.matches("[^/\\\\\\x00]+"), tensor, "it must name a file of the same folder");
-    return folder.resolve(map.path(tensor, file));
+    JsonObject json = JsonObject.read(path.resolve(CONFIG));
+    return new ModelFolder(json, path, WeightFiles.of(path, json));
   }
 
   /** Returns the model's settings. */
@@ -132,39 +159,35 @@ public final class ModelFolder {
     return COMPANIONS.stream().flatMap(name -> find(name).stream()).toList();
   }
 
-  /** Returns whether text is read through a {@code tokenizer.json}, and not as bytes. */
+  /** Returns whether the folder has a tokenizer that can be read. */
   public boolean hasTokenizer() {
-    return find("tokenizer.json").isPresent();
-  }
-
-  /** Returns a new tokenizer, which the caller closes. */
-  public Tokenizer tokenizer() {
-    return find("tokenizer.json")
-        .map(file -> Tokenizer.of(file, config.vocabulary(), config.endId()))
-        .orElseGet(() -> Tokenizer.ofBytes(config.vocabulary()));
+    return tokenizerFiles != null;
   }
 
   /**
-   * Returns the tokens that end a text: those of {@code generation_config.json}, or the config's.
+   * Returns a new tokenizer, which the caller closes. Text is read as bytes only for a model with
+   * no tokenizer file of any kind that is untrained, was trained on bytes, or has 256 tokens.
+   */
+  public Tokenizer tokenizer() {
+    if (tokenizerFiles != null) {
+      return Tokenizer.of(tokenizerFiles, config.vocabulary(), endIds);
+    }
+    return isByteLevel || folder == null
+        ? Tokenizer.ofBytes(config.vocabulary())
+        : Tokenizer.missingFrom(folder, config.vocabulary());
+  }
+
+  /** Returns {@code generation_config.json}, or the config if there is none. */
+  public JsonObject generationSettings() {
+    return generation;
+  }
+
+  /**
+   * Returns the tokens that end a text: those of {@code generation_config.json}, or else the
+   * config's. Training ends a document with one of them: the config's first, if that is one.
    */
   public Set<Integer> endIds() {
-    String name = "eos_token_id";
-    JsonObject json =
-        find("generation_config.json")
-            .map(JsonObject::read)
-            .filter(it -> it.has(name))
-            .orElseGet(() -> new JsonObject(CONFIG, config.json()));
-    var ids = new HashSet<Integer>();
-    if (json.has(name)) {
-      for (Object id :
-          json.get(name) instanceof List<?> all ? all : Collections.singletonList(json.get(name))) {
-        if (!(id instanceof Number number && JsonObject.isWhole(number, -1, Integer.MAX_VALUE))) {
-          throw json.refusal(name, "it must be a token's id, or a list of them");
-        }
-        ids.add(number.intValue());
-      }
-    }
-    return Set.copyOf(ids);
+    return Set.copyOf(endIds);
   }
 
   private Optional<Path> find(String name) {

@@ -18,21 +18,28 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.regex.Pattern;
 
 /**
  * A model's parameters in safetensors files. The files are mapped, so a rank reads only the parts
  * that it asks for. Whoever opens it closes it.
  */
 public final class StoredWeights implements Weights, AutoCloseable {
-  private static final String TIED_COPY = "lm_head.weight";
-  private static final int COMPARED = 4096;
+  private static final String DECODER = "model.";
+  private static final String EMBEDDING = "model.embed_tokens.weight";
+  private static final String HEAD = "lm_head.weight";
+  private static final Pattern WITHOUT_PREFIX = Pattern.compile("(embed_tokens|layers|norm)\\..*");
+  private static final int COMPARED_AT_ONCE = 1 << 18;
 
   private final List<Safetensors> files = new ArrayList<>();
-  private final Map<String, Safetensors> homes = new TreeMap<>();
+  private final Map<String, Home> homes = new TreeMap<>();
+
+  /** Where a tensor is, and its name there. */
+  private record Home(Safetensors file, String name) {}
 
   private StoredWeights() {}
 
-  /** Opens one file or more, and refuses them unless they hold exactly the model's parameters. */
+  /** Opens one file or more, and refuses them unless their decoder and head are the config's. */
   public static StoredWeights open(List<Path> paths, ModelConfig config) {
     var weights = new StoredWeights();
     try {
@@ -45,14 +52,46 @@ public final class StoredWeights implements Weights, AutoCloseable {
     }
   }
 
+  /** Returns whether the files hold both an embedding and a head, which differ in any element. */
+  static boolean haveSeparateHead(List<Path> paths) {
+    try (var weights = new StoredWeights()) {
+      paths.forEach(weights::add);
+      return weights.homes.keySet().containsAll(List.of(EMBEDDING, HEAD))
+          && !weights.headIsEmbedding();
+    } catch (Refusal _) {
+      return false; // open() refuses the same files, once a checkpoint's checksums have had their
+      // say
+    }
+  }
+
+  private boolean headIsEmbedding() {
+    if (!Arrays.equals(get(HEAD).shape(), get(EMBEDDING).shape())
+        || !get(HEAD).dtype().isFloatingPoint()
+        || !get(EMBEDDING).dtype().isFloatingPoint()) {
+      return false;
+    }
+    long size = get(HEAD).elementCount();
+    for (long start = 0; start < size; start += COMPARED_AT_ONCE) {
+      long count = Math.min(COMPARED_AT_ONCE, size - start);
+      float[] head = flat(HEAD).slice(0, start, count).toFloatArray();
+      float[] embedding = flat(EMBEDDING).slice(0, start, count).toFloatArray();
+      for (int i = 0; i < head.length; i++) {
+        if (head[i] != embedding[i]) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
   private void add(Path path) {
     try {
       Safetensors file = Safetensors.open(path);
       files.add(file);
       for (String name : file.names()) {
         require(
-            homes.put(name, file) == null,
-            "The tensor %s of %s is in another file too. Keep one.",
+            homes.put(usualName(name), new Home(file, name)) == null,
+            "The tensor %s of %s is stored twice. Keep one.",
             name,
             path);
       }
@@ -61,10 +100,20 @@ public final class StoredWeights implements Weights, AutoCloseable {
     }
   }
 
+  /** A decoder that was saved without its head has no prefix, and a wrapped model has one more. */
+  private static String usualName(String name) {
+    return WITHOUT_PREFIX.matcher(name).matches()
+        ? DECODER + name
+        : name.replaceFirst("^model\\.(?=model\\.|lm_head\\.)", "");
+  }
+
   private void check(String folder, ModelConfig config) {
+    if (config.has(ModelConfig.Feature.TIED_EMBEDDINGS) && homes.containsKey(HEAD)) {
+      // Either name serves. Where both are there, ModelFolder has compared them.
+      homes.putIfAbsent(EMBEDDING, homes.remove(HEAD));
+    }
     var unused = new TreeSet<>(homes.keySet());
-    List<Unit> units = Unit.of(config);
-    for (Unit unit : units) {
+    for (Unit unit : Unit.of(config)) {
       for (Parameter parameter : unit.parameters()) {
         require(
             unused.remove(parameter.name()),
@@ -81,14 +130,8 @@ public final class StoredWeights implements Weights, AutoCloseable {
             Arrays.toString(parameter.shape()));
       }
     }
-    if (unused.remove(TIED_COPY)) {
-      require(
-          Arrays.equals(
-              startOf(TIED_COPY), startOf(units.getFirst().parameters().getFirst().name())),
-          "tie_word_embeddings is true, but %s in %s differs from the embedding. Set it to false.",
-          TIED_COPY,
-          folder);
-    }
+    // Other heads, such as a reward model's, take no part in the logits.
+    unused.removeIf(name -> !name.startsWith(DECODER) && !name.startsWith("lm_head."));
     unused.removeIf(name -> name.endsWith("rotary_emb.inv_freq")); // derived from the config
     require(
         unused.isEmpty(),
@@ -97,14 +140,10 @@ public final class StoredWeights implements Weights, AutoCloseable {
         unused.ceiling(""));
   }
 
-  private float[] startOf(String name) {
-    Tensor vector = flat(name);
-    return vector.slice(0, 0, Math.min(COMPARED, vector.size(0))).toFloatArray();
-  }
-
   private Tensor get(String name) {
     try {
-      return Objects.requireNonNull(homes.get(name)).get(name);
+      Home home = Objects.requireNonNull(homes.get(name));
+      return home.file().get(home.name());
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage()); // a type that tensors lack
     }

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.transformer.generate;
 
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 
@@ -9,7 +8,7 @@ import java.util.Set;
  *
  * @param endIds the tokens that end a text
  */
-public record Generator(Engine engine, Sampler sampler, Set<Integer> endIds) {
+public record Generator(Engine engine, Penalties penalties, Sampler sampler, Set<Integer> endIds) {
   /** Watches one continuation. */
   public interface Listener {
     /** Tells that so many more tokens of the prompt have been read. */
@@ -40,18 +39,23 @@ public record Generator(Engine engine, Sampler sampler, Set<Integer> endIds) {
   public Result generate(int[] prompt, int mostTokens, Listener listener) {
     long start = System.nanoTime();
     engine.clear();
-    var ids = new ArrayList<Integer>();
-    ids.add(sampler.choose(engine.read(prompt, listener::read)));
+    var sequence = new Sequence(prompt);
+    int last = extend(sequence, engine.read(prompt, listener::read));
     long first = System.nanoTime();
-    while (!endIds.contains(ids.getLast())
-        && listener.chose(ids.getLast())
-        && ids.size() < mostTokens) {
-      ids.add(sampler.choose(engine.next(ids.getLast())));
+    while (!endIds.contains(last) && listener.chose(last) && sequence.added() < mostTokens) {
+      last = extend(sequence, engine.next(last));
     }
     return new Result(
-        List.copyOf(ids),
-        endIds.contains(ids.getLast()),
+        sequence.addedIds(),
+        endIds.contains(last),
         (double) (first - start) / 1e9,
         (double) (System.nanoTime() - first) / 1e9);
+  }
+
+  private int extend(Sequence sequence, float[] logits) {
+    penalties.apply(logits, sequence, endIds);
+    int id = sampler.choose(logits);
+    sequence.add(id);
+    return id;
   }
 }

@@ -14,13 +14,14 @@ public final class TextStream {
   private static final int CONTEXT = 8;
   private static final String BROKEN = "\ufffd";
 
-  /** Past this many, the bytes are no character that further ones could complete. */
-  private static final int MOST_HELD = 16;
+  /** A long run is decoded again only once it has grown by this part, which keeps it linear. */
+  private static final int GROWTH = 16;
 
   private final Tokenizer tokenizer;
   private final List<Integer> window = new ArrayList<>();
   private final StringBuilder text = new StringBuilder();
   private int shown;
+  private int nextTry;
 
   /** Starts after a prompt, whose own text it leaves out. */
   public TextStream(Tokenizer tokenizer, int[] prompt) {
@@ -36,8 +37,12 @@ public final class TextStream {
   /** Takes a token, and returns what can be shown now. */
   public String add(int id) {
     window.add(id);
-    boolean holds = window.size() - shown < MOST_HELD && decode(window.size()).endsWith(BROKEN);
-    return holds ? "" : flush();
+    int held = window.size() - shown;
+    if (held < nextTry) {
+      return "";
+    }
+    nextTry = held + held / GROWTH;
+    return decode(window.size()).endsWith(BROKEN) ? "" : flush();
   }
 
   /** Returns what was held back. */
@@ -52,6 +57,7 @@ public final class TextStream {
       window.subList(0, shown).clear();
     }
     shown = window.size();
+    nextTry = 0;
     text.append(added);
     return added;
   }

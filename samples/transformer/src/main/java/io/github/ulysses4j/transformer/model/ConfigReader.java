@@ -19,22 +19,16 @@ final class ConfigReader {
   private static final int MAX_LAYERS = 4096;
   private static final int MAX_DIM = 256;
 
-  /** Settings that change nothing in training. */
-  private static final Pattern HARMLESS =
+  /**
+   * Settings that ask for arithmetic that the model lacks, unless they are off. Any other that is
+   * not read here has no effect in {@code transformers} either.
+   */
+  private static final Pattern UNSUPPORTED =
       Pattern.compile(
-          "_.*|unsloth_.*|transformers[._].*|(torch_)?dtype|bos_token_id|use_cache|pretraining_tp"
-              + "|is_llama_config|max_sequence_length|name_or_path|return_dict|id2label|label2id"
-              + "|do_sample|temperature|top_[kp]|typical_p|m(ax|in)_length|num_(beams|beam_groups"
-              + "|return_sequences)|\\w+_penalty|\\w*no_repeat_ngram_size|chunk_size_feed_forward"
-              + "|gradient_checkpointing|attn_implementation");
-
-  /** Switches of what the model lacks, which many configs list as off. */
-  private static final Pattern HARMLESS_IF_OFF =
-      Pattern.compile(
-          "(attention_|mlp_)?bias|use_(sliding_window|mrope|bfloat16)|rope_interleaved|torchscript"
-              + "|add_cross_attention|is_(encoder_)?decoder|tie_encoder_decoder|tf_legacy_loss"
-              + "|output_(attentions|hidden_states|scores)|return_dict_in_generate|early_stopping"
-              + "|remove_invalid_values");
+          "(quantization|compression|per_layer)_config|configuration_files|attention_chunk_size"
+              + "|num_kv_shared_layers|is_encoder_decoder|add_cross_attention|rope_interleaved"
+              + "|use_mrope|no_rope_\\w+|clip_qkv|scale_(emb|depth)|query_pre_attn_scalar"
+              + "|\\w*(experts|softcap|alibi|multiplier|qk_norm|logits?_scal)\\w*");
 
   private enum Family {
     LLAMA("Llama", 0, 2048),
@@ -103,7 +97,6 @@ final class ConfigReader {
             json.has("pad_token_id")
                 ? Math.floorMod(json.whole("pad_token_id", -vocabulary, vocabulary - 1), vocabulary)
                 : -1,
-            endId(vocabulary),
             length,
             Collections.unmodifiableMap(saved));
     refuseTheRest();
@@ -149,9 +142,11 @@ final class ConfigReader {
         family != Family.LLAMA || !json.has(name),
         name,
         "a llama has no window. Set model_type to mistral, which is a llama with one");
-    int given = json.has(name) ? size(name, Integer.MAX_VALUE) : json.mentions(name) ? 0 : 4096;
     boolean slides = qwen ? json.flag("use_sliding_window", false) : family == Family.MISTRAL;
-    int window = slides ? given : 0;
+    int window =
+        !slides
+            ? 0
+            : json.has(name) ? size(name, Integer.MAX_VALUE) : json.mentions(name) ? 0 : 4096;
     long full =
         !qwen
             ? 0
@@ -163,10 +158,6 @@ final class ConfigReader {
     List<Integer> listed =
         json.list("layer_types").stream().map(type -> windowOf(type, window)).toList();
     json.check(listed.size() == layers, "layer_types", "it needs one entry for each of the layers");
-    json.check(
-        qwen || listed.equals(usual),
-        "layer_types",
-        "all layers of a %s are alike. Remove it".formatted(family.type()));
     return listed;
   }
 
@@ -182,8 +173,6 @@ final class ConfigReader {
   private Set<Feature> features() {
     Set<Feature> features = EnumSet.noneOf(Feature.class);
     if (family == Family.QWEN2) {
-      json.check(
-          json.flag("attention_bias", true), "attention_bias", "qwen2 always has one. Remove it");
       features.add(Feature.QKV_BIAS);
     } else if (family != Family.MISTRAL && json.flag("attention_bias", false)) {
       features.addAll(EnumSet.of(Feature.QKV_BIAS, Feature.OUTPUT_BIAS));
@@ -200,35 +189,22 @@ final class ConfigReader {
     return Set.copyOf(features);
   }
 
-  private int endId(int vocabulary) {
-    Object given = json.get("eos_token_id");
-    Object first = given instanceof List<?> ids ? ids.stream().findFirst().orElse(null) : given;
-    // Small models often keep the end token of the vocabulary that they were cut from.
-    return first instanceof Number id && JsonObject.isWhole(id, 0, vocabulary - 1)
-        ? id.intValue()
-        : -1;
-  }
-
   private void refuseTheRest() {
     json.check(
         !json.has("hidden_act") || Set.of("silu", "swish").contains(json.text("hidden_act")),
         "hidden_act",
         "only silu is supported");
     json.check(
-        !json.has("attention_dropout") || json.real("attention_dropout") == 0,
-        "attention_dropout",
-        "the model trains without dropout. Set it to 0");
-    json.check(
         !json.has("architectures")
             || json.list("architectures").stream()
-                .allMatch(name -> family.architecture.equalsIgnoreCase(String.valueOf(name))),
+                .allMatch(name -> String.valueOf(name).matches("(?i).*(ForCausalLM|Model)")),
         "architectures",
         "only %s is supported for this model_type".formatted(family.architecture));
     json.check(json.flag("is_causal", true), "is_causal", "the model is causal. Remove it");
+    json.check(json.flag("use_rope", true), "use_rope", "positions are always rotary. Remove it");
     for (String name : json.unasked()) {
       json.check(
-          HARMLESS.matcher(name).matches()
-              || (HARMLESS_IF_OFF.matcher(name).matches() && !json.flag(name, false)),
+          !UNSUPPORTED.matcher(name).matches() || String.valueOf(json.get(name)).matches("false|0"),
           name,
           "that setting is not supported for %s. If it changes nothing, remove it"
               .formatted(family.type()));

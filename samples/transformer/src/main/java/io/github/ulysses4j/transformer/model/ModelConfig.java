@@ -12,7 +12,6 @@ import org.jspecify.annotations.Nullable;
  * @param inner the MLP's width
  * @param windows for each layer, how many tokens a query sees with itself, or 0 for all
  * @param padId the token whose embedding gets no gradient from being looked up, or -1
- * @param endId the token that ends a text, or -1
  * @param trainedLength {@code max_position_embeddings}, which limits nothing here
  * @param json the settings to save with the weights
  */
@@ -29,7 +28,6 @@ public record ModelConfig(
     Set<Feature> features,
     double initialDeviation,
     int padId,
-    int endId,
     long trainedLength,
     Map<String, @Nullable Object> json) {
 
@@ -45,6 +43,16 @@ public record ModelConfig(
   /** Reads either spelling of {@code config.json}, and refuses what it cannot honour. */
   public static ModelConfig of(JsonObject json) {
     return new ConfigReader(json).read();
+  }
+
+  /** Refuses a setting that has no effect on inference, but that training would have to honour. */
+  public void requireTrainable() {
+    var settings = new JsonObject("the model's config", json);
+    String name = "attention_dropout";
+    settings.check(
+        !settings.has(name) || settings.real(name) == 0,
+        name,
+        "the model trains without dropout. Set it to 0");
   }
 
   /** Returns the number of layers. */

@@ -45,7 +45,8 @@ public record Rotary(List<Double> frequencies, float scale) {
     Arrays.setAll(plain, pair -> Math.pow(theta, -2.0 * pair / dim));
     String older = rope.has("type") ? rope.text("type") : "default";
     String type = rope.has("rope_type") ? rope.text("rope_type") : older;
-    double original = rope.positive("original_max_position_embeddings", (double) trainedLength);
+    String length = "original_max_position_embeddings";
+    double original = config.positive(length, rope.positive(length, (double) trainedLength));
     Rotary rotary =
         switch (type) {
           case "default" -> blend(plain, 1, _ -> 1, 1);
@@ -59,7 +60,7 @@ public record Rotary(List<Double> frequencies, float scale) {
         };
     rope.check(
         rotary.frequencies.stream().allMatch(Double::isFinite),
-        "original_max_position_embeddings",
+        length,
         "with the other settings it gives no frequencies. Check them");
     for (String name : rope.unasked()) {
       rope.check(

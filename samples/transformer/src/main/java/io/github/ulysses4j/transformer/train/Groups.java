@@ -32,6 +32,7 @@ public record Groups(
 
   /** Returns what the model needs to know of this rank. */
   public Setup setup(ModelConfig config, Recipe recipe, Execution execution) {
+    config.requireTrainable();
     SequenceParallelAttention attention = execution.attention().apply(sequence);
     return new Setup(
         config,

@@ -9,6 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.OptionalLong;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -72,7 +73,7 @@ class JsonTokenizerTest {
 
   @Test
   void refusesABrokenFileAndAnotherModelsIds() throws IOException {
-    try (var broken = open("{\"model\": 3}", 8)) {
+    try (var broken = open("{\"model\": {}}", 8)) {
       assertThatThrownBy(() -> encode(broken, "a")).hasMessageStartingWith("Cannot load");
     }
     try (var larger = open(TOKENIZER, 7)) {
@@ -86,6 +87,8 @@ class JsonTokenizerTest {
   }
 
   private Tokenizer open(String json, int vocabulary) throws IOException {
-    return Tokenizer.of(Files.writeString(folder.resolve("tokenizer.json"), json), vocabulary, 1);
+    Files.writeString(folder.resolve("tokenizer.json"), json);
+    return Tokenizer.of(
+        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of(1));
   }
 }

@@ -29,7 +29,8 @@ class FindingsTest {
         arguments(CONFIG, Seeds.YARN.replace("1.0,", "1e60,"), "within f32's range"),
         arguments(CONFIG, Seeds.YARN.replace(": 32,", ": 1e-320,"), "gives no frequencies"),
         arguments(CONFIG, "{\"a\":".repeat(40), "past a limit: Document nesting depth (33)"),
-        arguments(CONFIG, Seeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "\":1,"), "x..."),
+        arguments(
+            CONFIG, Seeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "_experts\":1,"), "x..."),
         arguments(CONFIG, Seeds.CONFIG.replace(": 1,", ": 1"), "not valid JSON on line 3"),
         arguments(CONFIG, Seeds.LLAMA3.replace("1e-5", "\"1e-5\""), "is the string '1e-5'"),
         arguments(CONFIG, Seeds.LLAMA3.replace("1e-5", "NaN"), "token 'NaN'. Mend it."),

@@ -45,7 +45,7 @@ class EngineTest {
   }
 
   /** Also holds the rank's peak memory to the bound that the command line refuses by. */
-  private static void lead(
+  static void lead(
       Communicator world, String name, int length, int chunk, int page, Consumer<Engine> onLeader) {
     ModelFolder model = ModelFolder.open(folderOf(name));
     ModelConfig config = model.config();
@@ -153,8 +153,9 @@ class EngineTest {
       List<Integer> expected = Arrays.stream(ints(greedy, "new_ids")).boxed().toList();
       Consumer<Engine> check =
           engine -> {
-            var endless = new Generator(engine, Sampler.greedy(), Set.of());
-            var ending = new Generator(engine, Sampler.greedy(), Set.of(expected.get(3), 0));
+            var endless = new Generator(engine, Penalties.NONE, Sampler.greedy(), Set.of());
+            var ending =
+                new Generator(engine, Penalties.NONE, Sampler.greedy(), Set.of(expected.get(3), 0));
             assertThat(endless.generate(prompt, 32, UNSEEN).ids()).isEqualTo(expected);
             assertThat(ending.generate(prompt, 32, UNSEEN).ids()).isEqualTo(expected.subList(0, 4));
           };

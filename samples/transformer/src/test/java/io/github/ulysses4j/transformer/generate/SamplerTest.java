@@ -15,7 +15,7 @@ class SamplerTest {
   }
 
   private static double[] shares(double temperature, double topP) {
-    var sampler = new Sampler(temperature, topP, 1);
+    var sampler = new Sampler(temperature, 0, topP, 0, 1);
     double[] shares = new double[LOGITS.length];
     for (int i = 0; i < 20_000; i++) {
       shares[sampler.choose(LOGITS)] += 1 / 20_000.0;

@@ -3,11 +3,13 @@ package io.github.ulysses4j.transformer.generate;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.data.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -25,17 +27,41 @@ class TextStreamTest {
          "vocab": {"<s>": 0, "a": 1, "_a": 2, "<0xC3>": 3, "<0xA9>": 4}}}
       """;
 
+  private static Tokenizer open(Path folder, int vocabulary) {
+    return Tokenizer.of(
+        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of());
+  }
+
   private static List<String> pieces(TextStream stream, int... ids) {
     return Arrays.stream(ids).mapToObj(stream::add).toList();
   }
 
   @Test
   void keepsSpacesAndHoldsBackHalfACharacter(@TempDir Path folder) throws IOException {
-    Path file = Files.writeString(folder.resolve("tokenizer.json"), TOKENIZER);
-    try (var tokenizer = Tokenizer.of(file, 5, -1)) {
+    Files.writeString(folder.resolve("tokenizer.json"), TOKENIZER);
+    try (var tokenizer = open(folder, 5)) {
       assertThat(pieces(new TextStream(tokenizer, new int[] {0, 2}), 2, 0, 0, 2, 3, 4, 3, 4, 1))
           .containsExactly(" a", "", "", " a", "", "é", "", "é", "a");
       assertThat(pieces(new TextStream(tokenizer, new int[] {0}), 2, 2)).containsExactly("a", " a");
+    }
+  }
+
+  @Test
+  void aLongRunOfTokensThatEndInsideCharactersIsShownWhole(@TempDir Path folder)
+      throws IOException {
+    // The letters stand for the bytes C3, A9 and C3, and A9: each é lies across two tokens.
+    Files.writeString(
+        folder.resolve("tokenizer.json"),
+        """
+        {"decoder": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true},
+         "model": {"type": "BPE", "merges": [], "vocab": {"a": 0, "Ã": 1, "©Ã": 2, "©": 3}}}
+        """);
+    try (var tokenizer = open(folder, 4)) {
+      var stream = new TextStream(tokenizer, new int[] {0});
+      int[] ids = new int[140];
+      Arrays.setAll(ids, i -> i == 0 ? 1 : i < 100 ? 2 : i == 100 ? 3 : 0);
+
+      assertThat(String.join("", pieces(stream, ids))).isEqualTo("é".repeat(100) + "a".repeat(39));
     }
   }
 

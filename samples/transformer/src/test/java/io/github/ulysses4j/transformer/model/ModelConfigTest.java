@@ -38,6 +38,8 @@ class ModelConfigTest {
           "model_type": "llama"                                                       | [0, 0, 0]
           "model_type": "mistral"                                                     | [4096, 4096, 4096]
           "model_type": "mistral", "sliding_window": null                             | [0, 0, 0]
+          "model_type": "mistral", "layer_types": ["full_attention", "sliding_attention", "full_attention"] | [0, 4096, 0]
+          "model_type": "qwen2", "sliding_window": 0                                  | [0, 0, 0]
           "model_type": "qwen2", "sliding_window": 8, "max_window_layers": 1          | [0, 0, 0]
           "model_type": "qwen2", "use_sliding_window": true, "max_window_layers": 1   | [0, 4096, 4096]
           """)
@@ -52,16 +54,15 @@ class ModelConfigTest {
           """
           "model_type": "gemma"                                 | model_type is 'gemma'
           "hidden_act": "gelu"                                  | hidden_act is 'gelu'
-          "attention_dropout": 0.1                              | attention_dropout is 0.1
           "architectures": ["LlamaForSequenceClassification"]   | only LlamaForCausalLM
           "quantization_config": {"bits": 4}                    | quantization_config is {bits=4}
           "num_local_experts": 8                                | num_local_experts is 8
+          "attention_chunk_size": 8                             | attention_chunk_size is 8
+          "final_logit_softcapping": 30                         | final_logit_softcapping is 30
           "is_causal": false                                    | is_causal is false
           "use_rope": false                                     | use_rope is false
           "rope_parameters": {"enabled": false}                 | enabled is false
           "sliding_window": 64                                  | Set model_type to mistral
-          "model_type": "mistral", "attention_bias": true       | attention_bias is true
-          "model_type": "qwen2", "mlp_bias": true               | mlp_bias is true
           "layer_types": ["linear_attention"]                   | layer_types is [linear_attention]
           "partial_rotary_factor": 0.5                          | partial_rotary_factor is 0.5
           "rope_scaling": {"type": "dynamic", "factor": 2}      | type is 'dynamic'
@@ -82,11 +83,35 @@ class ModelConfigTest {
         .hasMessageContaining(words);
   }
 
-  @Test
-  void takesKnownSwitchesThatAreOff() {
-    String off = "\"is_causal\": true, \"torchscript\": false, \"use_sliding_window\": false";
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "'is_causal': true, 'torchscript': false, 'use_sliding_window': false, 'num_experts': 0",
+        "'trained_by': 'us', 'auto_map': {'AutoModel': 'a.B'}, 'architectures': ['LlamaModel']",
+        "'attention_dropout': 0.1, 'bad_words_ids': [[1]], 'output_hidden_states': true"
+      })
+  void takesSettingsThatChangeNothing(String settings) {
+    assertThat(with(settings.replace('\'', '"')))
+        .usingRecursiveComparison()
+        .ignoringFields("json")
+        .isEqualTo(with(""));
+  }
 
-    assertThat(with(off)).usingRecursiveComparison().ignoringFields("json").isEqualTo(with(""));
+  @Test
+  void onlyTrainingRefusesDropout() {
+    ModelConfig config = with("\"attention_dropout\": 0.1");
+
+    assertThatThrownBy(config::requireTrainable).hasMessageContaining("attention_dropout is 0.1");
+  }
+
+  @Test
+  void anOriginalLengthBesideTheRotaryParametersOverrulesTheirs() {
+    String yarn = "\"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4, %s}";
+    String length = "\"original_max_position_embeddings\": ";
+
+    assertThat(with(yarn.formatted(length + 4096) + ", " + length + 32).rotary())
+        .isEqualTo(with(yarn.formatted(length + 32)).rotary())
+        .isNotEqualTo(with(yarn.formatted(length + 4096)).rotary());
   }
 
   static ModelConfig with(String settings) {
