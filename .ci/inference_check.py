@@ -93,7 +93,7 @@ def gpus(args: argparse.Namespace) -> list[bool]:
         check_greedy(
             f"on {arch} {ranks or 'under mpirun'}",
             f"{EMULATED}{arch} {mpirun}",
-            f"--device cuda {ranks}",
+            f"--device cuda --dtype f32 {ranks}",
         )
         for arch, mpirun, ranks in ways
     ]

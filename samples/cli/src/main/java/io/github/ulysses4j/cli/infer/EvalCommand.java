@@ -1,5 +1,6 @@
 package io.github.ulysses4j.cli.infer;
 
+import io.github.ulysses4j.cli.console.CheckFailedException;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Host;
 import io.github.ulysses4j.cli.console.Json;
@@ -14,7 +15,9 @@ import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.generate.GenerationConfig;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.generate.Penalties;
 import io.github.ulysses4j.transformer.generate.Sampler;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -70,7 +73,8 @@ public final class EvalCommand implements Callable<Integer> {
   @Mixin private CommonOptions common;
 
   /** What only the leader has. */
-  private record Job(Evaluation evaluation, Set<Integer> endIds, ReportFiles files) {}
+  private record Job(
+      Evaluation evaluation, Penalties penalties, Set<Integer> endIds, ReportFiles files) {}
 
   public EvalCommand(Host host) {
     this.host = host;
@@ -78,20 +82,25 @@ public final class EvalCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common);
+    try (var crew = Crew.open(host, common, Inference.CPU_RANKS);
         var progress = Progress.start(host);
         var inference = new Inference(options, common, crew.deployment(), progress)) {
-      var _ =
-          crew.call(
-              team -> {
-                run(team, inference, crew.deployment(), progress);
-                return Optional.empty();
-              });
+      crew.call(team -> run(team, inference, crew.deployment(), progress))
+          .ifPresent(EvalCommand::requireFinite);
     }
     return Failures.DONE;
   }
 
-  private void run(Team team, Inference inference, Deployment deployment, Progress progress) {
+  private static void requireFinite(EvalReport report) {
+    if (!report.lengthsNotFinite().isEmpty()) {
+      throw new CheckFailedException(
+          "The loss is not finite at the lengths %s. Check the model's weights for NaN or infinity."
+              .formatted(report.lengthsNotFinite()));
+    }
+  }
+
+  private Optional<EvalReport> run(
+      Team team, Inference inference, Deployment deployment, Progress progress) {
     ModelFolder folder = Inference.open(team, model);
     try (Tokenizer tokenizer = folder.tokenizer()) {
       Optional<Job> job =
@@ -109,7 +118,11 @@ public final class EvalCommand implements Callable<Integer> {
                 progress.aside(() -> evaluation.notices().forEach(host::tell));
                 progress.beginBar("evaluating", evaluation.tokens());
                 evaluation.run(
-                    new Generator(engine, Sampler.greedy(), job.orElseThrow().endIds()),
+                    new Generator(
+                        engine,
+                        job.orElseThrow().penalties(),
+                        Sampler.greedy(),
+                        job.orElseThrow().endIds()),
                     progress::advance,
                     scores -> {
                       var lines = report.add(scores);
@@ -124,13 +137,18 @@ public final class EvalCommand implements Callable<Integer> {
                 return report;
               });
       outcome.ifPresent(it -> conclude(it.result(), job.orElseThrow().files()));
+      return outcome.map(Inference.Outcome::result);
     }
   }
 
   private Job job(ModelFolder folder, Tokenizer tokenizer) {
     ReportFiles files = ReportFiles.at(output, "eval", "json", model);
     task.inputs().forEach(input -> OutputPath.check(files.figures(), input));
-    return new Job(task.evaluation(tokenizer, common.seed()), folder.endIds(), files);
+    Penalties penalties =
+        task.task == TaskOptions.Task.LOSS
+            ? Penalties.NONE
+            : new GenerationConfig(folder.generationSettings(), folder.endIds()).penalties();
+    return new Job(task.evaluation(tokenizer, common.seed()), penalties, folder.endIds(), files);
   }
 
   private Json about(Deployment deployment) {
@@ -139,7 +157,7 @@ public final class EvalCommand implements Callable<Integer> {
         .with("model", Objects.toString(model, null))
         .with("task", Text.name(task.task))
         .with("data", task.data())
-        .with("dtype", options.dtype)
+        .with("dtype", options.dtype(deployment))
         .with("int8Cache", options.int8)
         .with("seed", common.seed());
   }

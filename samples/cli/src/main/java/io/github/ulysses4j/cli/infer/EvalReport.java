@@ -67,6 +67,14 @@ final class EvalReport {
         : Text.percent(score.value());
   }
 
+  List<Integer> lengthsNotFinite() {
+    return scores.stream()
+        .filter(it -> !Double.isFinite(it.value()))
+        .map(Score::length)
+        .distinct()
+        .toList();
+  }
+
   private boolean isLoss() {
     return metric.equals("loss");
   }

@@ -10,7 +10,9 @@ import io.github.ulysses4j.cli.ranks.Crew;
 import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
+import io.github.ulysses4j.transformer.generate.GenerationConfig;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.generate.Penalties;
 import io.github.ulysses4j.transformer.generate.Sampler;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -59,26 +61,11 @@ public final class GenerateCommand implements Callable<Integer> {
       description = "The most new tokens (default: 256).")
   private int maxTokens = 256;
 
-  @Option(
-      names = "--temperature",
-      order = 6,
-      paramLabel = "T",
-      converter = Converters.Real.class,
-      description = "Sample at this temperature, by --seed (default: 0, which is greedy).")
-  private double temperature;
-
-  @Option(
-      names = "--top-p",
-      order = 7,
-      paramLabel = "P",
-      converter = Converters.Real.class,
-      description = "Sample from the fewest tokens whose probabilities add up to P (default: 1).")
-  private double topP = 1;
-
-  @Option(names = "--ignore-end", order = 8, description = "Go on past the model's end token.")
+  @Option(names = "--ignore-end", order = 10, description = "Go on past the model's end token.")
   private boolean ignoreEnd;
 
   @Mixin private PromptOptions prompt;
+  @Mixin private SamplingOptions sampling;
   @Mixin private InferenceOptions options;
   @Mixin private CommonOptions common;
 
@@ -88,7 +75,7 @@ public final class GenerateCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common);
+    try (var crew = Crew.open(host, common, Inference.CPU_RANKS);
         var progress = Progress.start(host);
         var inference = new Inference(options, common, crew.deployment(), progress)) {
       var _ =
@@ -105,9 +92,11 @@ public final class GenerateCommand implements Callable<Integer> {
   }
 
   private void run(Team team, Inference inference, GenerateDisplay display) {
-    Sampler sampler = team.together(this::sampler);
     ModelFolder folder = Inference.open(team, model);
-    Set<Integer> endIds = team.together(() -> ignoreEnd ? Set.of() : folder.endIds());
+    var settings = new GenerationConfig(folder.generationSettings(), folder.endIds());
+    Sampler sampler = team.together(() -> sampling.sampler(settings, common.seed()));
+    Penalties penalties = team.together(() -> sampling.penalties(settings));
+    Set<Integer> endIds = ignoreEnd ? Set.of() : folder.endIds();
     try (Tokenizer tokenizer = folder.tokenizer()) {
       boolean hasText = folder.hasTokenizer() || prompt.isText();
       int[] ids =
@@ -121,7 +110,8 @@ public final class GenerateCommand implements Callable<Integer> {
               false,
               engine -> {
                 display.begin(ids.length);
-                return new Generator(engine, sampler, endIds).generate(ids, maxTokens, display);
+                return new Generator(engine, penalties, sampler, endIds)
+                    .generate(ids, maxTokens, display);
               })
           .ifPresent(outcome -> display.end(outcome.result(), outcome.cacheBytes()));
     }
@@ -137,20 +127,5 @@ public final class GenerateCommand implements Callable<Integer> {
       display.showText(tokenizer, ids, prompt.echo());
     }
     return ids;
-  }
-
-  private Sampler sampler() {
-    BadInputException.require(
-        temperature >= 0 && Double.isFinite(temperature),
-        "--temperature is %s, but it must be 0 or more. Give 0 for greedy, or such as 0.8.",
-        temperature);
-    BadInputException.require(
-        topP > 0 && topP <= 1,
-        "--top-p is %s, but it must be above 0 and at most 1. Give one such as 0.9.",
-        topP);
-    BadInputException.require(
-        topP == 1 || temperature > 0,
-        "--top-p is given, but at a temperature of 0 nothing is sampled. Add --temperature 1.");
-    return new Sampler(temperature, topP, common.seed());
   }
 }

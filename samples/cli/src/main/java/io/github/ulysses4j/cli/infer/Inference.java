@@ -33,6 +33,9 @@ import org.jspecify.annotations.Nullable;
  * ranks of a process, which on the CPU share the weights. Whoever makes it closes it.
  */
 final class Inference implements AutoCloseable {
+  /** Threads of one process share its memory and its cores, so more ranks only add exchanges. */
+  static final int CPU_RANKS = 1;
+
   private static final int REHEARSED = 256;
   private static final long MOST_REHEARSED_WEIGHTS = 100_000_000;
 
@@ -82,7 +85,10 @@ final class Inference implements AutoCloseable {
     try (ColdStorage rest = team.together(() -> options.openSpill(world.device()));
         var caches =
             new LayerCaches(
-                world, config, options.technique(), options.cache(rest, config.layers()))) {
+                world,
+                config,
+                options.technique(deployment),
+                options.cache(rest, config.layers()))) {
       new InferenceMemory(options, deployment, config, caches, length, chunk)
           .check(team, loads, scores, common.memoryLimit);
       team.tell(notices(model, length));
@@ -95,7 +101,11 @@ final class Inference implements AutoCloseable {
       caches.prepare(length);
       try (var decoder =
           new Decoder(
-              world, config, options.technique(), own.orElseGet(loaded::getFirst), caches)) {
+              world,
+              config,
+              options.technique(deployment),
+              own.orElseGet(loaded::getFirst),
+              caches)) {
         var engine = new Engine(world, decoder, caches, chunk);
         Optional<T> result =
             team.together(() -> leadOrFollow(team, engine, rehearsed(config, length, onLeader)));
@@ -113,10 +123,10 @@ final class Inference implements AutoCloseable {
     if (model.weightFiles().isEmpty()) {
       weights =
           new ResidentWeights(
-              config, new RandomWeights(config, common.seed()), options.dtype, device);
+              config, new RandomWeights(config, common.seed()), options.dtype(deployment), device);
     } else {
       try (var stored = StoredWeights.open(model.weightFiles(), config)) {
-        weights = new ResidentWeights(config, stored, options.dtype, device);
+        weights = new ResidentWeights(config, stored, options.dtype(deployment), device);
       }
     }
     loaded.add(weights);

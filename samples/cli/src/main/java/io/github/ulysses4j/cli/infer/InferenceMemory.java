@@ -30,13 +30,16 @@ record InferenceMemory(
             ? cache
             : cache
                 - caches.spilledBytesFor(length, chunk, options.residentOfLayer(config.layers()));
-    double weights = ResidentWeights.bytes(config, options.dtype);
+    double weights = ResidentWeights.bytes(config, options.dtype(deployment));
     boolean packs =
         deployment.processes() > 1 || deployment.transport() == Deployment.Transport.NCCL;
     double working =
         (packs ? 2 : 1) * caches.scratchBytes(length, chunk)
             + Decoder.activationBytes(
-                config, options.technique(), Math.ceilDiv(chunk, deployment.ranks()), scores);
+                config,
+                options.technique(deployment),
+                Math.ceilDiv(chunk, deployment.ranks()),
+                scores);
     String waysOut =
         "For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. %s"
             .formatted(
@@ -44,7 +47,7 @@ record InferenceMemory(
                 Text.bytes(cache),
                 Text.bytes(weights),
                 Text.bytes(working),
-                options.waysOut());
+                options.waysOut(deployment));
     MemoryPlan.check(team, (long) (resident + working + (loads ? weights : 0)), limit, waysOut);
 
     Path place = options.spill;
@@ -66,7 +69,7 @@ record InferenceMemory(
                     Text.bytes(spilled),
                     options.spillsToHost() ? "host memory" : place,
                     Text.bytes(free),
-                    options.waysOut());
+                    options.waysOut(deployment));
                 return true;
               });
     }

@@ -26,8 +26,10 @@ final class InferenceOptions {
       order = ORDER,
       paramLabel = "TYPE",
       converter = RecipeOptions.Types.class,
-      description = "Of the weights, the activations and the cache: f32 (default) or bf16.")
-  DType dtype = DType.F32;
+      description =
+          "Of the weights, the activations and the cache: f32 or bf16 (default: bf16 on"
+              + " GPUs, f32 on the CPU).")
+  private @Nullable DType dtype;
 
   @Option(names = "--int8-cache", order = ORDER + 1, description = "Round the KV cache to 8 bits.")
   boolean int8;
@@ -65,8 +67,13 @@ final class InferenceOptions {
       description = "Tokens in a page of the cache (default: 256).")
   private @Nullable Integer page;
 
-  Technique technique() {
-    return new Technique(dtype, OptionalInt.empty(), false, false);
+  /** A GPU's tensor cores take no f32. */
+  DType dtype(Deployment deployment) {
+    return dtype != null ? dtype : deployment.isCuda() ? DType.BF16 : DType.F32;
+  }
+
+  Technique technique(Deployment deployment) {
+    return new Technique(dtype(deployment), OptionalInt.empty(), false, false);
   }
 
   int chunk(Deployment deployment) {
@@ -79,10 +86,10 @@ final class InferenceOptions {
   }
 
   /** Returns a sentence on how to need less memory, without what has been done already. */
-  String waysOut() {
+  String waysOut(Deployment deployment) {
     return "Use "
         + (int8 ? "" : "--int8-cache, ")
-        + (dtype == DType.BF16 ? "" : "--dtype bf16, ")
+        + (dtype(deployment) == DType.BF16 ? "" : "--dtype bf16, ")
         + (spill == null ? "--spill DIR, " : "another --spill, ")
         + (page == null ? "" : "a smaller --page, ")
         + "a smaller --chunk or fewer tokens.";

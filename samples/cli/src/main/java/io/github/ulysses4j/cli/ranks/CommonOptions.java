@@ -39,7 +39,9 @@ public final class CommonOptions {
       order = ORDER,
       paramLabel = "P",
       converter = Converters.SmallCount.class,
-      description = "Ranks in all (default: a launcher's processes, one a GPU, or 4 on the CPU).")
+      description =
+          "Ranks in all (default: a launcher's processes, or one a GPU; on the CPU 4, or 1 for generate"
+              + " and eval).")
   public @Nullable Integer ranks;
 
   @Option(

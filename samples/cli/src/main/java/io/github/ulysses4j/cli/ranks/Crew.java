@@ -17,7 +17,14 @@ public sealed interface Crew extends AutoCloseable permits ThreadCrew, ProcessCr
 
   /** Checks the options, sets up the process and finds the devices. Call it before any tensor. */
   static Crew open(Host host, CommonOptions common) throws IOException {
-    return host.seat().size() > 1 ? ProcessCrew.open(host, common) : ThreadCrew.open(host, common);
+    return open(host, common, ThreadCrew.CPU_RANKS);
+  }
+
+  /** As the other {@code open}, with this many ranks by default for one process on the CPU. */
+  static Crew open(Host host, CommonOptions common, int cpuRanks) throws IOException {
+    return host.seat().size() > 1
+        ? ProcessCrew.open(host, common)
+        : ThreadCrew.open(host, common, cpuRanks);
   }
 
   Deployment deployment();

@@ -17,7 +17,7 @@ import java.util.stream.IntStream;
 
 /** Ranks that are threads of this process. It owns their GPU devices. */
 final class ThreadCrew implements Crew {
-  private static final int CPU_RANKS = 4;
+  static final int CPU_RANKS = 4;
 
   private final Host host;
   private final CommonOptions common;
@@ -31,7 +31,7 @@ final class ThreadCrew implements Crew {
     this.deployment = deployment;
   }
 
-  static ThreadCrew open(Host host, CommonOptions common) {
+  static ThreadCrew open(Host host, CommonOptions common, int cpuRanks) {
     common.check(host.seat());
     Optional<String> binding = Cores.of(host).claim(common.threads);
     Integer given = host.seat().setsRanks() ? Integer.valueOf(1) : common.ranks;
@@ -52,7 +52,7 @@ final class ThreadCrew implements Crew {
       binding.ifPresent(notices::add);
     }
     int ranks =
-        used.isEmpty() ? Objects.requireNonNullElse(given, CPU_RANKS) : gpus.devices().size();
+        used.isEmpty() ? Objects.requireNonNullElse(given, cpuRanks) : gpus.devices().size();
     Transport transport = ranks == 1 ? Transport.NONE : Transport.THREADS;
     if (ranks > 1 && used.size() == ranks) {
       Nccl.unavailableReason().ifPresent(why -> notices.add("Copying without NCCL. " + why));

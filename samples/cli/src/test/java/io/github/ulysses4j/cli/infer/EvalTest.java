@@ -8,6 +8,7 @@ import io.github.ulysses4j.cli.Training;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.Map;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -92,6 +93,22 @@ class EvalTest {
         .contains("3 of the 3 prompts are shorter than 1024")
         .doesNotContain("than 160");
     assertThat(Files.readString(folder.resolve("eval.html"))).doesNotContain("\"</script>");
+  }
+
+  @Test
+  void aLossThatIsNotFiniteFailsTheRun() throws IOException {
+    Path source = Path.of("../transformer/src/test/resources/model-cases/tiny-llama");
+    Path model = Files.createDirectory(folder.resolve("model"));
+    Files.copy(source.resolve("config.json"), model.resolve("config.json"));
+    byte[] weights = Files.readAllBytes(source.resolve("model.safetensors"));
+    Arrays.fill(weights, weights.length - 4, weights.length, (byte) 0xff); // a NaN
+    Files.write(model.resolve("model.safetensors"), weights);
+
+    Cli run = Cli.run("eval --json --task loss --lengths 8,16", "--model", model, "-o", folder);
+
+    assertThat(run.status()).isEqualTo(1);
+    assertThat(run.messages().getLast()).contains("loss is not finite at the lengths [8, 16]");
+    assertThat(run.json()).containsEntry("/scores/0/score", "null").containsEntry("/ranks", 1.0);
   }
 
   @Test

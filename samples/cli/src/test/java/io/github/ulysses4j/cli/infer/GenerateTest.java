@@ -9,6 +9,8 @@ import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.Training;
+import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -74,11 +76,50 @@ class GenerateTest {
     List<Integer> all = ids(generate("--json" + SHORT));
     files.write("generation_config.json", "{\"eos_token_id\": [1000, %d]}".formatted(all.get(2)));
 
-    Cli ended = generate("--json" + SHORT);
+    Cli ended = generate("--json --ranks 4" + SHORT);
 
     assertThat(ids(ended)).isEqualTo(all.subList(0, all.indexOf(all.get(2)) + 1));
     assertThat(ended.json()).containsEntry("/ended", "true");
     assertThat(ids(generate("--json --ignore-end" + SHORT))).isEqualTo(all);
+  }
+
+  @Test
+  void runsOnOneRankByDefault() {
+    assertThat(generate("--json" + SHORT).succeeded().json()).containsEntry("/ranks", 1.0);
+  }
+
+  @Test
+  void theGenerationConfigGivesDefaultsThatOptionsOverrule() {
+    List<Integer> greedy = ids(generate("--json" + SHORT));
+    String hot = "--json --temperature 50" + SHORT;
+
+    files.write("generation_config.json", "{\"top_k\": 1}");
+    assertThat(ids(generate(hot))).isEqualTo(greedy);
+    assertThat(ids(generate(hot + " --top-k 0"))).isNotEqualTo(greedy);
+    files.write("generation_config.json", "{\"top_p\": 0.001}");
+    assertThat(ids(generate(hot))).isEqualTo(greedy);
+    assertThat(ids(generate(hot + " --top-p 1"))).isNotEqualTo(greedy);
+    files.write("generation_config.json", "{\"repetition_penalty\": 0.001}");
+    assertThat(ids(generate("--json" + SHORT))).allMatch(id -> id >= 5 && id <= 15);
+    assertThat(ids(generate("--json --repetition-penalty 1" + SHORT))).isEqualTo(greedy);
+    files.write("generation_config.json", "{\"num_beams\": 4}");
+    generate("--ranks 3" + SHORT).refused("num_beams is 4");
+  }
+
+  @Test
+  void aModelThatLostItsTokenizerTakesIdsButNoText() throws IOException {
+    Path saved = folder.resolve("saved");
+    files.write(
+        "tokenizer.json",
+        "{\"model\": {\"type\": \"BPE\", \"vocab\": {\"a\": 0}, \"merges\": []}}");
+    Path text = files.write("text.txt", "aaaa");
+    files.run("--ranks 1 --steps 1 --data " + text + " --save", saved).succeeded();
+    Files.delete(saved.resolve("tokenizer.json"));
+
+    Cli.run("generate --ranks 2 --prompt a --model", saved).refused("has no tokenizer.json");
+    Cli.run("eval --task loss -o " + folder + " --model", saved).refused("has no tokenizer.json");
+    Cli.run("train --ranks 1 --steps 1 --model", saved).refused("has no tokenizer.json");
+    assertThat(ids(Cli.run("generate --json" + SHORT, "--model", saved))).hasSize(6);
   }
 
   @Test
@@ -124,6 +165,9 @@ class GenerateTest {
           --prompt a --temperature -1               | --temperature is -1
           --prompt a --top-p 0.5                    | Add --temperature
           --prompt a --temperature 1 --top-p 0      | --top-p is 0
+          --prompt a --top-k 5                      | --top-k is given
+          --prompt a --temperature 1 --top-k -1     | --top-k is -1
+          --prompt a --repetition-penalty 0         | --repetition-penalty is 0
           --prompt a --resident 1M                  | Add --spill
           --prompt a --spill nowhere                | Cannot offload to nowhere
           --prompt ab --max-tokens 2147483647       | below 2G
@@ -137,8 +181,16 @@ class GenerateTest {
   @Test
   @NeedsGpu(devices = 2, nccl = true)
   void gpusChooseWhatTheCpuDoes() {
-    assertThat(ids(generate("--json --device cuda --ranks 2" + SHORT)))
+    assertThat(ids(generate("--json --device cuda --dtype f32 --ranks 2" + SHORT)))
         .isEqualTo(ids(generate("--json" + SHORT)));
+  }
+
+  @Test
+  @NeedsGpu
+  void aGpuUsesBf16ByDefault() {
+    Cli run = generate("--json --device cuda --ranks 1" + SHORT).succeeded();
+
+    assertThat(run.json()).containsEntry("/cacheBytes", 2 * 16 * 64.0);
   }
 
   @Test
