@@ -1,4 +1,5 @@
-// Strided copy, fill, cast and add, for the memory module.
+// Strided copy, fill, cast and add, and comparisons, for the memory module.
+#include "elementwise/comparisons.cuh"
 #include "elementwise/elements.cuh"
 #include "elementwise/views.cuh"
 

@@ -5,7 +5,10 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Iterator;
 import java.util.List;
 
 /** The checks that a rank can make of a call by itself, before any peer sees it. */
@@ -32,7 +35,8 @@ final class Arguments {
   static void checkWritable(String call, Tensor view) {
     if (view.elementCount() > 0 && !view.isWritable()) {
       throw new IllegalArgumentException(
-          "%s cannot receive into %s: it is read-only or has a stride of 0. Receive into a copy."
+          ("%s cannot receive into %s: it is read-only, or has elements that share a place, as with a"
+                  + " stride of 0. Receive into a copy.")
               .formatted(call, view));
     }
   }
@@ -73,6 +77,27 @@ final class Arguments {
     for (int i = 0; i < sent.size(); i++) {
       checkOwnPart(call, sent.get(i), received.get(i));
     }
+    checkApart(call, transfers, rank, sent.iterator());
+  }
+
+  /** What a rank sends to itself in place is not written, so it counts only as a send. */
+  private static void checkApart(
+      String call, Transfers transfers, int rank, Iterator<Tensor> ownSends) {
+    var written = new ArrayList<Tensor>();
+    for (Transfer receive : transfers.receives()) {
+      if (receive.peer() != rank || Views.needCopy(receive.view(), ownSends.next())) {
+        written.add(receive.view());
+      }
+    }
+    Siblings.MEMORY
+        .overlapAmong(written, transfers.sends().stream().map(Transfer::view).toList())
+        .ifPresent(
+            pair -> {
+              throw new IllegalArgumentException(
+                  ("%s receives into %s, which overlaps %s, another view of the call. Views move in"
+                          + " no set order, so give each receive memory of its own.")
+                      .formatted(call, pair.getFirst(), pair.getLast()));
+            });
   }
 
   /** NCCL calls cudaSetDevice on threads of its own, which makes the primary context current. */

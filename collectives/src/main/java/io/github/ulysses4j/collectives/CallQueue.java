@@ -15,6 +15,7 @@ final class CallQueue {
   private final Transport world;
   private final CommunicationThread thread;
   private final Timeline timeline;
+  private final DataChecks dataChecks;
   private final @Nullable StreamCalls streamCalls;
   private final Siblings.@Nullable WaitGuard guard;
   private volatile @Nullable Call last;
@@ -23,6 +24,8 @@ final class CallQueue {
 
   CallQueue(Transport world, Device device) {
     this.world = world;
+    this.dataChecks = new DataChecks(world, device);
+    world.watch(dataChecks::failure);
     this.timeline = new Timeline(world, device);
     this.thread =
         world.kind().usesNccl()
@@ -31,8 +34,8 @@ final class CallQueue {
     this.streamCalls =
         device instanceof CudaDevice gpu ? new StreamCalls(gpu, world, this::report) : null;
     this.guard =
-        world.kind().usesNccl() && device instanceof CudaDevice gpu
-            ? Siblings.MEMORY.guardWaits(gpu, () -> report(world::checkResults))
+        (world.kind().usesNccl() || world.size() > 1) && device instanceof CudaDevice gpu
+            ? Siblings.MEMORY.guardWaits(gpu, () -> report(this::checkResults))
             : null;
   }
 
@@ -73,6 +76,16 @@ final class CallQueue {
     return timeline;
   }
 
+  DataChecks dataChecks() {
+    return dataChecks;
+  }
+
+  /** Throws if work that was only queued on the GPU is known to have failed. */
+  private void checkResults() {
+    world.checkResults();
+    dataChecks.throwIfBreached();
+  }
+
   /** Blocks until every call has ended, on the GPU too. A failure is left to the world. */
   void drain() {
     Call newest = last;
@@ -85,7 +98,7 @@ final class CallQueue {
     }
     try {
       Waits.despiteInterrupts(streamCalls::awaitJoined, world::abort);
-      world.checkResults();
+      checkResults();
     } catch (RuntimeException e) {
       world.abort(e);
     }
@@ -107,8 +120,8 @@ final class CallQueue {
       streamCalls.close();
     }
     timeline.close();
-    try {
-      world.checkResults();
+    try (dataChecks) {
+      checkResults();
       return Optional.empty();
     } catch (RankFailedException e) {
       return alreadyTold ? Optional.empty() : Optional.of(e);

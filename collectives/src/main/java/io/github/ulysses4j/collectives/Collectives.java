@@ -19,14 +19,14 @@ final class Collectives {
     checkedRound(op, EXCHANGE, "exchange", transfers);
   }
 
-  static void allToAll(Operation op, Transfers transfers) {
-    checkedRound(op, COLLECTIVE, "allToAll", transfers);
+  static void allToAll(Operation op, String call, Transfers transfers) {
+    checkedRound(op, COLLECTIVE, call, transfers);
   }
 
   static void allToAll(Operation op, List<Tensor> send, List<Tensor> receive) {
     Arguments.checkOneForEachRank("allToAll", "send", send, op.size());
     Arguments.checkOneForEachRank("allToAll", "receive", receive, op.size());
-    allToAll(op, pairwise(send, receive));
+    allToAll(op, "allToAll", pairwise(send, receive));
   }
 
   static void allGather(Operation op, String call, Tensor send, List<Tensor> receive) {
@@ -65,15 +65,27 @@ final class Collectives {
     boolean packed = !values.isContiguous();
     Tensor dense = packed ? op.allocate(values.dtype(), values.shape()) : values;
     if (packed) {
-      op.compute(() -> Views.copy(dense, values));
+      op.compute(() -> dense.copyFrom(values));
     }
     List<Tensor> pieces = cut(dense.reshape(dense.elementCount()), op.size());
     Tensor mine = pieces.get(op.rank());
     sumInRankOrder(op, call, pieces, mine);
     op.transfer(FOLLOW_UP, call, pairwise(Collections.nCopies(op.size(), mine), pieces));
     if (packed) {
-      op.compute(() -> Views.copy(values, dense));
+      op.compute(() -> values.copyFrom(dense));
     }
+  }
+
+  /** Fills the other ranks' rows of {@code [ranks, words]}, as auxiliary bytes. */
+  static void gatherRows(Operation op, String call, Tensor rows) {
+    Tensor mine = rows.select(0, op.rank());
+    var transfers = new Transfers();
+    for (int peer = 0; peer < op.size(); peer++) {
+      if (peer != op.rank()) {
+        transfers.sendAuxiliary(peer, mine).receive(peer, rows.select(0, peer));
+      }
+    }
+    op.transfer(COLLECTIVE, call, transfers);
   }
 
   /** Fills the arrays, one element for each rank, with what that rank passed to a split. */
@@ -93,7 +105,7 @@ final class Collectives {
   /** Collects every rank's term before adding any, so the order of arrival cannot matter. */
   private static void sumInRankOrder(Operation op, String call, List<Tensor> send, Tensor result) {
     if (op.size() == 1 || result.elementCount() == 0) {
-      op.transfer(COLLECTIVE, call, pairwise(send, Collections.nCopies(op.size(), result)));
+      checkedRound(op, COLLECTIVE, call, pairwise(send, Collections.nCopies(op.size(), result)));
       return;
     }
     long[] stackedShape = result.unsqueeze(0).shape();

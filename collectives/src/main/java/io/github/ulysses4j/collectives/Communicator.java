@@ -22,8 +22,9 @@ import org.jspecify.annotations.Nullable;
  * of its communicators, so a call may use the result of an earlier one that nobody has awaited.
  *
  * <p><b>Tensors.</b> Views may have any strides. Until a call is done, do not write what it sends
- * or touch what it receives; their arena may close, since the call holds the memory. A view that
- * receives must share no element with another view of the call, except where a method allows it.
+ * or touch what it receives; their arena may close, since the call holds the memory. A call is
+ * refused if a view that receives shares memory with another of its views, except where a method
+ * allows it. So an all-to-all cannot work in place.
  *
  * <p><b>On a GPU,</b> a call runs on the device's communication stream, after the work already on
  * the device's own stream, and {@link Handle#await} only makes that stream wait for it. So a call
@@ -43,6 +44,8 @@ public final class Communicator implements AutoCloseable {
   private final Ownership ownership;
   private final CallQueue queue;
   private final Tally tally;
+  private final List<Integer> worldRanks;
+  private long agreements;
   private final AtomicBoolean closed = new AtomicBoolean();
   private volatile @Nullable Call lastCall;
 
@@ -60,14 +63,16 @@ public final class Communicator implements AutoCloseable {
     this.ownership = ownsDevice ? Ownership.QUEUE_AND_DEVICE : Ownership.QUEUE;
     this.queue = new CallQueue(transport, device);
     this.tally = new Tally(null);
+    this.worldRanks = IntStream.range(0, transport.size()).boxed().toList();
   }
 
-  private Communicator(Transport transport, Communicator parent) {
+  private Communicator(Transport transport, Communicator parent, int[] members) {
     this.transport = transport;
     this.device = parent.device;
     this.ownership = Ownership.NOTHING;
     this.queue = parent.queue;
     this.tally = new Tally(parent.tally);
+    this.worldRanks = IntStream.of(members).mapToObj(parent.worldRanks::get).toList();
   }
 
   /**
@@ -137,7 +142,12 @@ public final class Communicator implements AutoCloseable {
    * one with nothing to move, and each send must find its receive in this same call.
    */
   public Handle allToAll(Transfers transfers) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allToAll(op, transfers));
+    return allToAll("allToAll", transfers);
+  }
+
+  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
+  Handle allToAll(String call, Transfers transfers) {
+    return issue(Wait.COMMUNICATION, op -> Collectives.allToAll(op, call, transfers));
   }
 
   /**
@@ -146,6 +156,9 @@ public final class Communicator implements AutoCloseable {
    *
    * <p>Nothing is buffered, so a send is done only once it has been received. Two ranks that swap
    * views must each put the send and the receive in one exchange, or take turns.
+   *
+   * <p>Views that do not match fail the world. Between processes over NCCL, that may show only in
+   * the group's next collective.
    */
   public Handle exchange(Transfers transfers) {
     return issue(Wait.COMMUNICATION, op -> Collectives.exchange(op, transfers));
@@ -210,10 +223,29 @@ public final class Communicator implements AutoCloseable {
    *     from the commonest text, and shows both
    */
   public void agree(String call) {
-    issue(
-            Wait.IDLE,
-            op -> op.meet("agree(\"" + Objects.requireNonNull(call, "call") + "\")", false))
-        .await();
+    runCheck(op -> op.meet(agreementOn(call), false));
+  }
+
+  static String agreementOn(String call) {
+    return "agree(\"" + Objects.requireNonNull(call, "call") + "\")";
+  }
+
+  /** Issues and awaits a call that only compares, so that waiting for it is idle time. */
+  void runCheck(Consumer<Operation> program) {
+    issue(Wait.IDLE, program).await();
+  }
+
+  long countAgreement() {
+    return ++agreements;
+  }
+
+  DataChecks dataChecks() {
+    return queue.dataChecks();
+  }
+
+  /** Returns each member's rank in the world. */
+  List<Integer> worldRanks() {
+    return worldRanks;
   }
 
   /**
@@ -232,7 +264,7 @@ public final class Communicator implements AutoCloseable {
             .sorted(Comparator.comparingInt(rank -> keys[rank]))
             .mapToInt(Integer::intValue)
             .toArray();
-    return new Communicator(transport.split(members), this);
+    return new Communicator(transport.split(members), this, members);
   }
 
   /**
@@ -273,7 +305,11 @@ public final class Communicator implements AutoCloseable {
    * @throws RankFailedException for the world's first failure
    */
   public void checkHealthy() {
-    queue.report(transport::checkHealthy);
+    queue.report(
+        () -> {
+          transport.checkHealthy();
+          dataChecks().throwIfBreached();
+        });
   }
 
   /**
@@ -295,8 +331,8 @@ public final class Communicator implements AutoCloseable {
    * fails: a thread at once, a process within its timeout. Closing the world also ends this rank's
    * splits, and closes the device if it was opened for this world. Closing twice is harmless.
    *
-   * @throws RankFailedException from a world, once it is closed, if a call that NCCL had queued has
-   *     failed and nothing has told this rank's caller so. No other failure is thrown from here
+   * @throws RankFailedException from a world, once it is closed, if a call that was queued on a GPU
+   *     has failed and nothing has told this rank's caller so. No other failure is thrown from here
    */
   @Override
   public void close() {

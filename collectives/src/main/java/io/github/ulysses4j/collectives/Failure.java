@@ -11,6 +11,9 @@ record Failure(int rank, String message, @Nullable Throwable cause) {
   }
 
   static Failure thrownBy(int rank, Throwable cause) {
+    if (cause instanceof DataChecks.Breach breach) {
+      return new Failure(breach.worldRank, String.valueOf(breach.getMessage()));
+    }
     return new Failure(rank, "Rank %d failed: %s".formatted(rank, cause), cause);
   }
 

@@ -39,6 +39,8 @@ final class FingerprintBuffers implements AutoCloseable {
     pinned = TensorArena.on(device.pinned());
     try {
       onHost = pinned.allocate(DType.U8, slots * slotBytes).segment();
+      // Leaves the block of DataChecks in the pool, since pinning it later could wait for NCCL.
+      pinned.release(pinned.allocate(DType.I64, DataChecks.REPORT_WORDS));
       onDevice = stream.allocate(slots * slotBytes);
     } catch (RuntimeException e) {
       pinned.close();

@@ -23,6 +23,11 @@ final class Fingerprints {
   private final long balance;
 
   Fingerprints(Group group, int rank, Round round) {
+    this(group, rank, round, 0);
+  }
+
+  /** {@code earlier} is the balance of the rank's {@link ExchangeLedger}. */
+  Fingerprints(Group group, int rank, Round round, long earlier) {
     this.group = group;
     this.rank = rank;
     this.peers = IntStream.range(0, group.size()).filter(r -> r != rank).toArray();
@@ -32,7 +37,7 @@ final class Fingerprints {
     this.balance =
         Arrays.stream(peers)
             .mapToLong(peer -> hash(rank, peer, sent[peer]) - hash(peer, rank, expected[peer]))
-            .sum();
+            .reduce(earlier, Long::sum);
   }
 
   /** Returns the number of peers. The other methods number them from 0, without this rank. */
@@ -92,7 +97,8 @@ final class Fingerprints {
     return new Failure(
         Failure.UNKNOWN_RANK,
         ("The ranks disagree in %s: a send and its receive differ in shape or type."
-                + " The exception on the receiving rank shows both.")
+                + " The exception on the receiving rank shows both. If no rank's does, they are"
+                + " those of an earlier exchange, whose data was wrong.")
             .formatted(call));
   }
 

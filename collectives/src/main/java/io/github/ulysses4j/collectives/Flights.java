@@ -7,6 +7,7 @@ import java.util.Optional;
 import java.util.Queue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 
 /**
  * A rank's NCCL rounds that are not yet known to have succeeded, and the watchdog thread that
@@ -28,6 +29,7 @@ final class Flights {
   private final Thread watchdog;
   private volatile boolean stopping;
   private boolean aborting;
+  private Supplier<Optional<Failure>> otherCheck = Optional::empty;
 
   Flights(NcclComm comm, Health health, Duration timeout) {
     this.comm = comm;
@@ -48,6 +50,11 @@ final class Flights {
     if (flights.size() == 1) {
       LockSupport.unpark(watchdog);
     }
+  }
+
+  /** See {@link Transport#watch}. */
+  synchronized void watchAlso(Supplier<Optional<Failure>> check) {
+    otherCheck = check;
   }
 
   /** Holds back a host that is this many rounds ahead of its GPU, as a full launch queue does. */
@@ -144,6 +151,7 @@ final class Flights {
               throw error;
             });
     disagreement
+        .or(() -> finished ? Optional.empty() : otherCheck.get())
         .or(() -> finished ? Optional.empty() : flight.lateness(timeoutNanos))
         .ifPresent(health::fail);
     return finished && disagreement.isEmpty();

@@ -5,6 +5,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -21,12 +22,14 @@ final class NcclTransport implements Transport {
   private final Group group;
   private final int rank;
   private final int worldRank;
+  private final ExchangeLedger exchanges;
 
   private NcclTransport(World world, Group group) {
     this.world = world;
     this.group = group;
     this.worldRank = world.link().comm().rank();
     this.rank = group.rankOf(worldRank);
+    this.exchanges = new ExchangeLedger(rank, group.size());
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
@@ -60,6 +63,9 @@ final class NcclTransport implements Transport {
     if (peers.isEmpty()) {
       return;
     }
+    if (round.kind() == Round.Kind.EXCHANGE) {
+      exchanges.add(round.sends(), round.receives());
+    }
     String call = round.call() + group.where();
     NcclLane link = world.link();
     link.flights().awaitFewerThan(world.buffers().slots());
@@ -69,7 +75,7 @@ final class NcclTransport implements Transport {
         () -> timedOut(call, peers),
         flight -> {
           if (round.kind() == Round.Kind.COLLECTIVE) {
-            queueFingerprints(new Fingerprints(group, rank, round), flight);
+            queueFingerprints(new Fingerprints(group, rank, round, exchanges.balance()), flight);
             onArrival.run();
           }
         });
@@ -93,6 +99,11 @@ final class NcclTransport implements Transport {
   @Override
   public void checkResults() {
     world.link().flights().checkResults();
+  }
+
+  @Override
+  public void watch(Supplier<Optional<Failure>> check) {
+    world.link().flights().watchAlso(check);
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -40,11 +41,18 @@ public final class ShardedLayer {
   private final boolean keepsWeights;
   private final boolean keepsGradients;
 
+  /** The caller's view of its weights. As a lease, it tells the caller's uses from ours. */
+  private final Tensor.Lease shard;
+
+  /** Null where no other rank gets a copy of the shard: at stage 0, and on one rank. */
+  private final @Nullable PublishedShard copied;
+
   private @Nullable Tensor gathered;
   private @Nullable Tensor pendingGradient;
   private @Nullable Handle arriving;
   private boolean inUse;
   private boolean summed;
+  private boolean published;
 
   ShardedLayer(
       Communicator group, int index, int stage, DType dtype, long size, TensorArena arena) {
@@ -58,6 +66,11 @@ public final class ShardedLayer {
     long own = boundary(group.rank() + 1) - boundary(group.rank());
     weights = arena.allocate(dtype, keepsWeights ? size : own);
     gradients = arena.allocate(DType.F32, keepsGradients ? size : own).fill(0);
+    Tensor updated = keepsWeights && !updatesAll ? ownPart(weights) : weights;
+    boolean othersCopy = !updatesAll && group.size() > 1;
+    Tensor digests = othersCopy ? PublishedShard.allocateDigests(arena) : null;
+    shard = updated.retain();
+    copied = digests == null ? null : new PublishedShard(group, index, shard.tensor(), digests);
   }
 
   /**
@@ -77,7 +90,7 @@ public final class ShardedLayer {
   /** Returns the weights that this rank loads and updates: its part, or all at stage 0. */
   public Tensor shard() {
     awaitArrival();
-    return keepsWeights && !updatesAll ? ownPart(weights) : weights;
+    return shard.tensor();
   }
 
   /**
@@ -111,17 +124,34 @@ public final class ShardedLayer {
 
   /**
    * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
-   * all-gather, which the next use waits for; without it they keep the other ranks' old weights.
+   * all-gather, which the next use waits for. At stage 0, the first call checks that all ranks have
+   * loaded the same weights.
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
-    if (keepsWeights && !updatesAll && group.size() > 1) {
-      arriving = allGather("weights", shard(), weights);
+    if (copied != null) {
+      awaitArrival();
+      copied.record();
+      arriving = keepsWeights ? allGather("weights", ownPart(weights), weights) : null;
+    } else if (updatesAll && !published) {
+      Agreements.RANKS.agree(
+          group,
+          "the first weights of layer " + index,
+          List.of(weights),
+          "Rank %d has loaded other weights than the group's first rank. At stage 0 every rank's"
+              + " shard is the whole layer, so load the same values on all.");
     }
+    published = true;
   }
 
-  /** Starts to gather the weights, so that they arrive during other work. Twice is harmless. */
+  /** Starts a {@link #gather}, so that the weights arrive during other work. Twice is harmless. */
   public void prefetch() {
+    require(published, "The layer has no weights yet. Fill its shard, and call publish.");
+    if (copied != null && !keepsWeights && gathered == null) {
+      copied.recordAnyChange(); // the all-gather below sends the shard as it is now
+    } else if (copied != null) {
+      copied.checkUnchanged();
+    }
     inUse = true;
     if (!keepsWeights && gathered == null) {
       Tensor whole = arena.allocate(weights.dtype(), size);
@@ -130,7 +160,14 @@ public final class ShardedLayer {
     }
   }
 
-  /** Returns the whole vector of weights, to read until {@link #release}. */
+  /**
+   * Returns the whole vector of weights, to read until {@link #release}.
+   *
+   * @throws IllegalStateException before the first {@link #publish}
+   * @throws RankFailedException if the shard has changed since the other ranks got it: since {@link
+   *     #publish} at stages 1 and 2, or since this use began at stage 3. On a GPU, that comes from
+   *     a later call or from the device's next host wait
+   */
   public Tensor gather() {
     prefetch();
     awaitArrival();
@@ -175,6 +212,9 @@ public final class ShardedLayer {
     require(!inUse, "A layer is still in use. Call release on each before sumGradients.");
     require(!summed, "This step's gradients are summed already. Call clearGradients first.");
     summed = true;
+    if (copied != null) {
+      copied.expectUpdate();
+    }
     if (keepsGradients && group.size() > 1) {
       reduceScatter(gradients);
       if (updatesAll) {
@@ -186,6 +226,13 @@ public final class ShardedLayer {
   void clearGradient() {
     summed = false;
     gradients.fill(0);
+    if (pendingGradient != null) {
+      pendingGradient.fill(0);
+    }
+  }
+
+  void close() {
+    shard.close();
   }
 
   private Handle allGather(String what, Tensor mine, Tensor whole) {

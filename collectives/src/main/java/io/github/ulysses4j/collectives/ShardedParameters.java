@@ -64,13 +64,14 @@ public final class ShardedParameters implements AutoCloseable {
             .formatted(
                 stage, sizes.length, dtype, Arrays.stream(sizes).sum(), Arrays.hashCode(sizes)));
     var arena = TensorArena.on(group.device());
+    var layers = new ArrayList<ShardedLayer>();
     try {
-      var layers = new ArrayList<ShardedLayer>();
       for (long size : sizes) {
         layers.add(new ShardedLayer(group, layers.size(), stage, dtype, size, arena));
       }
       return new ShardedParameters(arena, List.copyOf(layers));
     } catch (RuntimeException | Error e) {
+      layers.forEach(ShardedLayer::close);
       arena.close();
       throw e;
     }
@@ -99,6 +100,7 @@ public final class ShardedParameters implements AutoCloseable {
   /** Frees the weights and gradients. Closing twice is harmless. */
   @Override
   public void close() {
+    layers.forEach(ShardedLayer::close);
     arena.close();
   }
 }

@@ -1,5 +1,8 @@
 package io.github.ulysses4j.collectives;
 
+import java.util.Optional;
+import java.util.function.Supplier;
+
 /**
  * One rank's connection to one group. A transport moves views between pairs of ranks and spreads
  * failure; {@link Collectives} builds everything else on that. A {@link Communicator} owns its
@@ -70,6 +73,12 @@ interface Transport {
    * have failed. It judges every round that the GPU has finished, and waits for none.
    */
   void checkResults();
+
+  /**
+   * Has a watchdog ask for a failure while a round waits on the GPU. It matters where the peers,
+   * which have found the same failure and left, cannot tell this rank.
+   */
+  default void watch(Supplier<Optional<Failure>> check) {}
 
   /** Fails the world in this rank's name, unless it has failed before. Returns its failure. */
   Failure abort(Throwable cause);

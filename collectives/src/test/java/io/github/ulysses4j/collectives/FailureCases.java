@@ -7,7 +7,9 @@ import static io.github.ulysses4j.collectives.Fixtures.vector;
 import static io.github.ulysses4j.collectives.Fixtures.waitFor;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -312,5 +314,66 @@ abstract class FailureCases {
   private static void assertNames(RankFailedException failure, int rank, String... words) {
     assertThat(failure).hasMessageContainingAll(words);
     assertThat(failure.rank()).as(failure.getMessage()).isEqualTo(rank);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"allToAll", "exchange", "allGather", "receives"})
+  void aReceiveThatOverlapsAnotherViewIsRefused(String call) {
+    worlds.run(
+        2,
+        (world, arena) -> {
+          Tensor all = arena.allocate(DType.F32, 4, 6);
+          List<Tensor> halves = List.of(all.slice(1, 0, 3), all.slice(1, 3, 3));
+          Tensor middle = all.slice(1, 2, 3);
+          int peer = 1 - world.rank();
+          Runnable misuse =
+              switch (call) {
+                case "allToAll" -> () -> world.allToAll(halves, halves);
+                case "exchange" ->
+                    () -> world.exchange(new Transfers().send(peer, all).receive(peer, all));
+                case "allGather" -> () -> world.allGather(middle, halves);
+                default ->
+                    () -> world.allGather(strided(arena, 4, 3), List.of(halves.get(0), middle));
+              };
+          // The slower rank may hear of the other's refusal first.
+          assertThatThrownBy(misuse::run).hasMessageContaining("overlaps f32[4, ");
+        });
+  }
+
+  @Test
+  void anExchangeOfUnlikeViewsOfOneSizeFailsByTheNextCollective() {
+    worlds.run(
+        2,
+        (world, arena) -> {
+          var transfers =
+              world.rank() == 0
+                  ? new Transfers().send(1, arena.allocate(DType.F32, 2, 3).fill(1))
+                  : new Transfers().receive(0, arena.allocate(DType.F32, 3, 2));
+          Runnable calls =
+              () -> {
+                world.exchange(transfers).await();
+                world.barrier().await();
+              };
+          assertThat(worlds.failureOf(world, calls)).hasMessageContaining("exchange");
+        });
+  }
+
+  @Test
+  void replicatedTensorsThatDifferNameTheirRank() {
+    worlds.run(
+        3,
+        (world, arena) -> {
+          Tensor values = arena.allocate(DType.F32, 5).fill(1);
+          Runnable check =
+              () -> Agreements.RANKS.agree(world, "a call", List.of(values), "Rank %d differs.");
+          Runnable untilKnown =
+              () -> {
+                check.run();
+                values.slice(0, 4, 1).fill(world.rank() == 2 ? -1 : 1);
+                check.run();
+                world.synchronize();
+              };
+          assertThat(failureOf(untilKnown)).hasMessage("Rank 2 differs.");
+        });
   }
 }

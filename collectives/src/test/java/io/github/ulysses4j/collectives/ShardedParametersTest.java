@@ -8,8 +8,11 @@ import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -101,7 +104,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8, 8)) {
+                      try (var parameters = published(world, 3, 8, 8)) {
                         ShardedLayer layer = parameters.layers().getFirst();
                         var _ = world.rank() == 0 ? layer.gather() : layer.gradient();
                         layer.release();
@@ -119,7 +122,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8, 8)) {
+                      try (var parameters = published(world, 3, 8, 8)) {
                         ShardedLayer layer = parameters.layers().get(world.rank());
                         var _ = gathers ? layer.gather() : layer.gradient();
                         layer.release();
@@ -184,6 +187,138 @@ class ShardedParametersTest {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  void refusesAGatherBeforeTheFirstPublish(int stage) {
+    Consumer<Communicator> body =
+        world -> {
+          try (var parameters = ShardedParameters.open(world, stage, DType.F32, 8)) {
+            parameters.layers().getFirst().shard().fill(1);
+            parameters.layers().getFirst().gather();
+          }
+        };
+    assertThatThrownBy(() -> Ranks.run(2, body)).hasMessageContaining("call publish");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1, tensor", "2, tensor", "1, segment", "2, kept segment"})
+  void refusesAGatherAfterAForgottenPublish(int stage, String way) {
+    assertThatThrownBy(() -> Ranks.run(3, world -> forgetToPublish(world, stage, way)))
+        .hasMessageContainingAll("Rank 1 has changed its shard of layer 0", "Call publish");
+  }
+
+  @Test
+  @NeedsGpu(devices = 2, nccl = true)
+  void refusesAGatherAfterAForgottenPublishOnGpus() {
+    assertThatThrownBy(
+            () -> Ranks.of(2).withNccl().run(world -> forgetToPublish(world, 1, "tensor")))
+        .hasMessageContaining("Rank 1 has changed its shard of layer 0");
+  }
+
+  @Test
+  void stage3GathersAnUnpublishedChangeUnlessItsPrefetchHasBegun() {
+    var reached = new AtomicBoolean();
+    Consumer<Communicator> body =
+        world -> {
+          try (var parameters = published(world, 3, 8)) {
+            ShardedLayer layer = parameters.layers().getFirst();
+            layer.shard().fill(2);
+            layer.prefetch();
+            assertThat(layer.shard().toFloatArray()).containsOnly(2);
+            assertThat(layer.gather().toFloatArray()).containsOnly(2);
+            layer.release();
+            layer.prefetch();
+            world.barrier().await();
+            reached.set(true);
+            layer.shard().fill(3);
+            layer.gather();
+          }
+        };
+    assertThatThrownBy(() -> Ranks.run(2, body)).hasMessageContaining("has changed its shard");
+    assertThat(reached).as("the first gather passed").isTrue();
+  }
+
+  /** Only rank 1 changes its shard. The long one is digested in several parts. */
+  private static void forgetToPublish(Communicator world, int stage, String way) {
+    try (var parameters = published(world, stage, way.equals("segment") ? 1 << 20 : 9)) {
+      ShardedLayer layer = parameters.layers().getFirst();
+      Tensor last = layer.shard().slice(0, layer.shard().size(0) - 1, 1);
+      MemorySegment kept = way.equals("kept segment") ? last.segment() : MemorySegment.NULL;
+      layer.gather();
+      layer.release();
+      if (way.equals("kept segment")) {
+        parameters.sumGradients();
+      }
+      if (world.rank() == 1) {
+        switch (way) {
+          case "tensor" -> last.fill(2);
+          case "segment" -> last.segment().fill((byte) 1);
+          default -> kept.fill((byte) 1);
+        }
+      }
+      layer.gather().toFloatArray();
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  void readingAShardOnOneRankOrSkippingAnUpdateNeedsNoPublish(int stage) {
+    Ranks.run(
+        2,
+        world -> {
+          try (var parameters = published(world, stage, 9)) {
+            ShardedLayer layer = parameters.layers().getFirst();
+            if (world.rank() == 0) {
+              assertThat(layer.shard().toFloatArray()).containsOnly(1);
+            }
+            assertThat(layer.gather().toFloatArray()).containsOnly(1);
+            layer.release();
+            parameters.sumGradients();
+            assertThat(layer.gather().toFloatArray()).containsOnly(1);
+          }
+        });
+  }
+
+  @Test
+  void atStage0TheRanksMustLoadTheSameWeights() {
+    Consumer<Communicator> body =
+        world -> {
+          try (var parameters = ShardedParameters.open(world, 0, DType.F32, 8)) {
+            parameters.layers().getFirst().shard().fill(world.rank());
+            parameters.layers().getFirst().publish();
+          }
+        };
+    assertThatThrownBy(() -> Ranks.run(2, body))
+        .hasMessageContaining("Rank 1 has loaded other weights");
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2})
+  void clearingAlsoDropsTheShareOfALayerInUse(int stage) {
+    Ranks.run(
+        2,
+        world -> {
+          try (var parameters = published(world, stage, 8)) {
+            ShardedLayer layer = parameters.layers().getFirst();
+            layer.gradient().add(layer.gather());
+            parameters.clearGradients();
+            layer.release();
+            parameters.sumGradients();
+            assertThat(layer.gradientShard().toFloatArray()).containsOnly(0);
+          }
+        });
+  }
+
+  /** Returns layers whose weights are all 1. */
+  private static ShardedParameters published(Communicator world, int stage, long... sizes) {
+    var parameters = ShardedParameters.open(world, stage, DType.F32, sizes);
+    for (ShardedLayer layer : parameters.layers()) {
+      layer.shard().fill(1);
+      layer.publish();
+    }
+    return parameters;
+  }
+
   private static void then(Runnable first, Runnable second) {
     first.run();
     second.run();
@@ -195,7 +330,7 @@ class ShardedParametersTest {
                 Ranks.run(
                     2,
                     world -> {
-                      try (var parameters = ShardedParameters.open(world, 3, DType.F32, 8)) {
+                      try (var parameters = published(world, 3, 8)) {
                         use.accept(parameters, parameters.layers().getFirst());
                       }
                     }))

@@ -42,7 +42,7 @@ class ThreadWorldTest {
     var transfers =
         new Transfers().send(0, values.slice(0, 0, 8)).receive(0, values.slice(0, 1, 8));
     assertThat(failureOf(() -> Ranks.run(1, world -> world.exchange(transfers).await())))
-        .hasMessageContaining("overlaps the one that receives it");
+        .hasMessageContaining("receives into f32[8], which overlaps f32[8]");
   }
 
   @Test

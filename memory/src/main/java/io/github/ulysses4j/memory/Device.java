@@ -79,6 +79,8 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
    * set order. A GPU does up to 256 copies within its own memory in one kernel.
    *
    * @param targets tensors that this device can work on, or host tensors
+   * @throws IllegalArgumentException if a target shares memory with a source or another target,
+   *     unless it is the same elements as its own source
    */
   public final void copyAll(List<Tensor> targets, List<Tensor> sources) {
     if (targets.size() != sources.size()) {
@@ -92,8 +94,19 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
         Tensor target = leases.hold(targets.get(i));
         target.checkTargetOf(sources.get(i), "copy");
         boolean onHost = target.storage().region().isOnHost();
-        moves.add(new Move(onHost ? target : target.on(this), leases.hold(sources.get(i))));
+        Tensor source = leases.hold(sources.get(i));
+        if (!Overlaps.areSame(target, source)) {
+          moves.add(new Move(onHost ? target : target.on(this), source));
+        }
       }
+      Overlaps.among(moves.stream().map(Move::target).toList(), sources)
+          .ifPresent(
+              pair -> {
+                throw new IllegalArgumentException(
+                    ("The target %s overlaps %s, another view of these copies, which run in no set"
+                            + " order. Copy through another tensor.")
+                        .formatted(pair.getFirst(), pair.getLast()));
+              });
       copy(moves);
     }
   }

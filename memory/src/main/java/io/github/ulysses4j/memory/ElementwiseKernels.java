@@ -26,7 +26,9 @@ final class ElementwiseKernels {
     FILL_VIEWS,
     CAST_VIEWS,
     ADD_VIEWS,
-    WRITE_BYTES
+    WRITE_BYTES,
+    ADD_DIGEST,
+    COMPARE_ROWS
   }
 
   static final int THREADS = 256;

@@ -9,7 +9,11 @@ final class Geometry {
   final long offset;
   final long count;
 
-  private Geometry(long[] shape, long[] strides, long offset) {
+  /** Whether this or what it is a view of has elements that share a place, which is rare. */
+  private final boolean mayRepeat;
+
+  private Geometry(long[] shape, long[] strides, long offset, boolean mayRepeat) {
+    this.mayRepeat = mayRepeat;
     this.shape = shape;
     this.strides = strides;
     this.offset = offset;
@@ -18,7 +22,7 @@ final class Geometry {
 
   static Geometry contiguous(long[] shape) {
     long[] own = shape.clone();
-    return new Geometry(own, rowMajorStrides(own), 0);
+    return new Geometry(own, rowMajorStrides(own), 0, false);
   }
 
   static Geometry strided(long[] shape, long[] strides) {
@@ -27,7 +31,8 @@ final class Geometry {
           "Strides %s do not suit shape %s. Give one for each axis, in elements, none negative."
               .formatted(Arrays.toString(strides), Arrays.toString(shape)));
     }
-    return new Geometry(shape.clone(), strides.clone(), 0);
+    var given = new Geometry(shape.clone(), strides.clone(), 0, true);
+    return new Geometry(given.shape, given.strides, 0, given.repeatsElements());
   }
 
   private static long countOf(long[] shape) {
@@ -103,14 +108,24 @@ final class Geometry {
     return true;
   }
 
-  /** Returns whether a stride of 0 makes several elements share one place. */
+  /** Returns whether several elements share one place, as they do under a stride of 0. */
   boolean repeatsElements() {
-    for (int axis = 0; axis < shape.length && count > 0; axis++) {
-      if (shape[axis] > 1 && strides[axis] == 0) {
+    for (int axis = 0; mayRepeat && count > 0 && axis < shape.length; axis++) {
+      if (shape[axis] > 1 && (strides[axis] == 0 || laterAxesUndo(axis))) {
         return true;
       }
     }
     return false;
+  }
+
+  /** Returns whether steps along the later axes can lead back from some along this one. */
+  private boolean laterAxesUndo(int axis) {
+    var sums = new StrideSums();
+    sums.add(strides[axis], 1, shape[axis] - 1);
+    for (int later = axis + 1; later < shape.length; later++) {
+      sums.add(strides[later], 1 - shape[later], shape[later] - 1);
+    }
+    return sums.reach(0, 0);
   }
 
   int checkAxis(int axis) {
@@ -147,29 +162,30 @@ final class Geometry {
     checkRange(axis, start, length);
     long[] sliced = shape.clone();
     sliced[axis] = length;
-    return new Geometry(sliced, strides, offset + start * strides[axis]);
+    return new Geometry(sliced, strides, offset + start * strides[axis], mayRepeat);
   }
 
   Geometry select(int axis, long index) {
     checkRange(axis, index, 1);
     return new Geometry(
-        without(shape, axis), without(strides, axis), offset + index * strides[axis]);
+        without(shape, axis), without(strides, axis), offset + index * strides[axis], mayRepeat);
   }
 
   Geometry unsqueeze(int axis) {
     if (axis != shape.length) {
       checkAxis(axis);
     }
-    return new Geometry(with(shape, axis, 1), with(strides, axis, 1), offset);
+    return new Geometry(with(shape, axis, 1), with(strides, axis, 1), offset, mayRepeat);
   }
 
   /** Adds a first axis whose indices all show the same elements. */
   Geometry repeated(long times) {
-    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset);
+    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset, true);
   }
 
   Geometry transpose(int a, int b) {
-    return new Geometry(swapped(shape, checkAxis(a), checkAxis(b)), swapped(strides, a, b), offset);
+    return new Geometry(
+        swapped(shape, checkAxis(a), checkAxis(b)), swapped(strides, a, b), offset, mayRepeat);
   }
 
   Geometry reshape(long[] newShape) {
@@ -184,7 +200,7 @@ final class Geometry {
           "Shape %s with strides %s is not contiguous, so it cannot be reshaped. Copy it first."
               .formatted(this, Arrays.toString(strides)));
     }
-    return new Geometry(target.shape, target.strides, offset);
+    return new Geometry(target.shape, target.strides, offset, false);
   }
 
   private static long[] without(long[] values, int axis) {

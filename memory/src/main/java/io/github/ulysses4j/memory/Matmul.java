@@ -22,7 +22,9 @@ public final class Matmul {
 
   /**
    * Sets {@code c = alpha·a·b + beta·c}, and returns {@code c}, which is not read if {@code beta}
-   * is 0. It must share no element with the others.
+   * is 0.
+   *
+   * @throws IllegalArgumentException if {@code c} shares memory with a factor
    */
   public static Tensor multiply(Tensor c, Tensor a, Tensor b, float alpha, float beta) {
     check(c, a, b);

@@ -1,6 +1,9 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
+import java.util.List;
+import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 
@@ -12,8 +15,28 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
-  public boolean startTogether(Tensor one, Tensor other) {
-    return one.startsAtSamePlace(other);
+  public boolean areSame(Tensor one, Tensor other) {
+    return Overlaps.areSame(one, other);
+  }
+
+  @Override
+  public Optional<List<Tensor>> overlapAmong(List<Tensor> written, List<Tensor> read) {
+    return Overlaps.among(written, read);
+  }
+
+  @Override
+  public boolean takeUsed(Tensor tensor) {
+    return tensor.storage().takeUsed();
+  }
+
+  @Override
+  public void writeDigest(Tensor digest, Tensor values) {
+    Digests.write(digest, values);
+  }
+
+  @Override
+  public void compareRows(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
+    RowComparison.run(report, tag, rule, rows, firstBit);
   }
 
   @Override

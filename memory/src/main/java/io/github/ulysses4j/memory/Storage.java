@@ -13,6 +13,7 @@ final class Storage {
   private final Runnable onFree;
   private final AtomicInteger references = new AtomicInteger(1);
   private volatile boolean closed;
+  private volatile boolean used;
 
   Storage(Device device, MemorySegment segment, Runnable onFree) {
     this(device, new Region.Host(segment), onFree);
@@ -34,6 +35,19 @@ final class Storage {
 
   boolean isOpen() {
     return !closed && region.isAlive();
+  }
+
+  void markUsed() {
+    if (!used) { // threads that share a tensor then only read this line of the cache
+      used = true;
+    }
+  }
+
+  /** Returns whether anything has reached for the elements since this was last asked. */
+  boolean takeUsed() {
+    boolean was = used;
+    used = false;
+    return was;
   }
 
   /** Takes a reference, unless the last one is gone. */

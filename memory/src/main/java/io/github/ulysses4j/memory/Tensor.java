@@ -131,7 +131,7 @@ public final class Tensor {
     return storage.isOpen();
   }
 
-  /** Returns false if the memory is read-only, or a stride of 0 makes elements share a place. */
+  /** Returns false if the memory is read-only, or the strides make elements share a place. */
   public boolean isWritable() {
     return !storage.region().isReadOnly() && !geometry.repeatsElements();
   }
@@ -175,38 +175,9 @@ public final class Tensor {
     return new Tensor(other, storage, dtype, geometry);
   }
 
-  /**
-   * Returns true if the two are known to share an element: they start at one place, or are
-   * contiguous and meet. Views that interleave, as those of a packed QKV do, give false.
-   */
+  /** Returns whether the two share memory, as {@link Overlaps} finds it. */
   boolean overlaps(Tensor other) {
-    if (geometry.count == 0 || other.geometry.count == 0) {
-      return false;
-    }
-    if (storage.region() instanceof CudaRegion && other.storage.region() instanceof CudaRegion) {
-      long gap = other.address() - address();
-      return gap == 0
-          || (isContiguous()
-              && other.isContiguous()
-              && gap < byteSize()
-              && -gap < other.byteSize());
-    }
-    if (!storage.region().isOnHost() || !other.storage.region().isOnHost()) {
-      return false;
-    }
-    MemorySegment mine = span();
-    MemorySegment theirs = other.span();
-    return mine.equals(theirs)
-        || (isContiguous() && other.isContiguous() && mine.asOverlappingSlice(theirs).isPresent());
-  }
-
-  /** Returns whether the first elements of two tensors that are not empty are the same memory. */
-  boolean startsAtSamePlace(Tensor other) {
-    return first().overlaps(other.first());
-  }
-
-  private Tensor first() {
-    return axes() == 0 ? this : select(0, 0).first();
+    return Overlaps.between(this, other);
   }
 
   Tensor repeated(long times) {
@@ -219,13 +190,18 @@ public final class Tensor {
 
   /**
    * Copies a tensor of the same shape into this one, and returns this. Floating-point targets round
-   * to nearest even; integer targets truncate and saturate. The two must not share elements.
+   * to nearest even; integer targets truncate and saturate.
+   *
+   * @throws IllegalArgumentException if the two share memory, unless they are the same elements
    */
   public Tensor copyFrom(Tensor source) {
     checkTargetOf(source, "copy");
     try (var _ = retain();
         var _ = source.retain()) {
-      deviceFor(source).copy(List.of(new Move(this, source)));
+      if (!Overlaps.areSame(this, source)) {
+        checkApart(source, "copy");
+        deviceFor(source).copy(List.of(new Move(this, source)));
+      }
     }
     return this;
   }
@@ -233,6 +209,8 @@ public final class Tensor {
   /**
    * Adds a tensor of the same shape to this one, and returns this. Either both are floating-point,
    * and each sum is formed in f32 or wider, or both are integers, and sums saturate.
+   *
+   * @throws IllegalArgumentException if the two share memory, unless they are the same elements
    */
   public Tensor add(Tensor other) {
     checkTargetOf(other, "add");
@@ -243,6 +221,9 @@ public final class Tensor {
     }
     try (var _ = retain();
         var _ = other.retain()) {
+      if (!Overlaps.areSame(this, other)) {
+        checkApart(other, "add");
+      }
       deviceFor(other).add(new Move(this, other));
     }
     return this;
@@ -297,6 +278,7 @@ public final class Tensor {
     if (!storage.isOpen() || !storage.tryRetain()) {
       throw closed();
     }
+    storage.markUsed();
     return new Lease(this);
   }
 
@@ -306,7 +288,11 @@ public final class Tensor {
 
   /** As {@link #segment}, for callers that hold a lease. */
   MemorySegment span() {
-    return hostMemory().asSlice(firstByte(), geometry.spanBytes(dtype));
+    return hostMemory().asSlice(firstByte(), spanBytes());
+  }
+
+  long spanBytes() {
+    return geometry.spanBytes(dtype);
   }
 
   /** Returns where a GPU finds the first element. Only for device and pinned memory. */
@@ -314,7 +300,7 @@ public final class Tensor {
     return ((CudaRegion) storage.region()).address() + firstByte();
   }
 
-  private long firstByte() {
+  long firstByte() {
     return geometry.count == 0 ? 0 : geometry.offset * dtype.byteSize();
   }
 
@@ -338,6 +324,7 @@ public final class Tensor {
     if (!storage.isOpen()) {
       throw closed();
     }
+    storage.markUsed();
   }
 
   private IllegalStateException closed() {
@@ -349,7 +336,8 @@ public final class Tensor {
   void checkWritable() {
     if (!isWritable()) {
       throw new IllegalArgumentException(
-          "Tensor %s is read-only or has a stride of 0, so it cannot be written. Write to a copy."
+          ("Tensor %s is read-only, or has elements that share a place, as with a stride of 0."
+                  + " So it cannot be written. Write to a copy.")
               .formatted(this));
     }
   }
@@ -359,6 +347,15 @@ public final class Tensor {
     if (!Arrays.equals(geometry.shape, source.geometry.shape)) {
       throw new IllegalArgumentException(
           "Cannot %s %s into %s: the shapes must be equal. Slice or reshape one of them."
+              .formatted(verb, source, this));
+    }
+  }
+
+  private void checkApart(Tensor source, String verb) {
+    if (overlaps(source)) {
+      throw new IllegalArgumentException(
+          ("Cannot %s %s into %s: they overlap, so some elements would be overwritten before they"
+                  + " are read. Copy the source to another tensor first.")
               .formatted(verb, source, this));
     }
   }

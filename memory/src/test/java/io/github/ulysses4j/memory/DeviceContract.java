@@ -427,4 +427,70 @@ public abstract class DeviceContract {
     double rounded = Math.rint(value / step) * step;
     return Math.getExponent(rounded) > maxExponent ? rounded * INFINITY : rounded;
   }
+
+  @Test
+  void refusesTargetsThatOverlapWhatIsRead() {
+    Tensor all = upload(F32, 0, 1, 2, 3, 4, 5, 6, 7, 8);
+    Tensor square = all.reshape(3, 3);
+    Tensor left = square.slice(1, 0, 2);
+    Tensor right = square.slice(1, 1, 2);
+    List<Tensor> rows = List.of(square.select(0, 0), square.select(0, 1));
+    Tensor apart = arena.allocate(F32, 3);
+    List<ThrowingCallable> misuses =
+        List.of(
+            () -> all.slice(0, 1, 8).copyFrom(all.slice(0, 0, 8)),
+            () -> square.copyFrom(square.transpose(0, 1)),
+            () -> right.copyFrom(left),
+            () -> right.add(left),
+            () -> device.copyAll(rows, rows.reversed()),
+            () -> device.copyAll(List.of(apart, apart), rows));
+    for (ThrowingCallable misuse : misuses) {
+      assertThatIllegalArgumentException().isThrownBy(misuse).withMessageContaining("overlap");
+    }
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Matmul.multiply(right, left, arena.allocate(F32, 2, 2)))
+        .withMessageContaining("shares memory");
+    assertThat(download(all)).containsExactly(0, 1, 2, 3, 4, 5, 6, 7, 8);
+  }
+
+  @Test
+  void worksOnTheSameElementsAndOnViewsThatOnlyInterleave() {
+    Tensor pairs = upload(F32, 1, 2, 3, 4, 5, 6).reshape(3, 2);
+    pairs.copyFrom(pairs).add(pairs);
+    pairs.select(1, 0).add(pairs.select(1, 1));
+    device.copyAll(List.of(pairs), List.of(pairs));
+    assertThat(download(pairs.reshape(6))).containsExactly(6, 4, 14, 8, 22, 12);
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"U8", "BF16", "F64"})
+  void aDigestFollowsTheElementsAndNotTheirPlace(DType dtype) {
+    var random = new Random(SEED);
+    float[] values = new float[3 * 5 * 131];
+    for (int i = 0; i < values.length; i++) {
+      values[i] = (float) random.nextInt(200);
+    }
+    Tensor dense = arena.allocate(dtype, 3, 5, 131).copyFrom(Tensor.wrap(values, 3, 5, 131));
+    Tensor inset = arena.allocate(dtype, 3, 6, 133).slice(1, 1, 5).slice(2, 1, 131);
+    Tensor turned = arena.allocate(dtype, 131, 5, 3).transpose(0, 2);
+    Tensor host = Tensor.wrap(MemorySegment.ofArray(new long[values.length]), dtype, 3, 5, 131);
+    long digest = digestOf(dense);
+
+    for (Tensor other : List.of(inset, turned, host)) {
+      assertThat(digestOf(other.copyFrom(dense))).isEqualTo(digest);
+    }
+    inset.select(0, 2).select(0, 4).slice(0, 130, 1).fill(255);
+    assertThat(digestOf(inset)).as("with the last element changed").isNotEqualTo(digest);
+    turned.select(0, 0).copyFrom(dense.select(0, 1));
+    turned.select(0, 1).copyFrom(dense.select(0, 0));
+    assertThat(digestOf(turned)).as("with two parts swapped").isNotEqualTo(digest);
+  }
+
+  private long digestOf(Tensor values) {
+    Tensor digest = arena.allocate(I64, 1);
+    Digests.write(digest, values);
+    long[] bits = new long[1];
+    Tensor.wrap(MemorySegment.ofArray(bits), I64, 1).copyFrom(digest);
+    return bits[0];
+  }
 }

@@ -3,6 +3,8 @@ package io.github.ulysses4j.memory.internal;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
+import java.util.List;
+import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 
@@ -16,8 +18,20 @@ public interface Siblings {
   /** See {@code Tensor.overlaps}. */
   boolean overlap(Tensor one, Tensor other);
 
-  /** See {@code Tensor.startsAtSamePlace}. */
-  boolean startTogether(Tensor one, Tensor other);
+  /** See {@code Overlaps.areSame}. */
+  boolean areSame(Tensor one, Tensor other);
+
+  /** See {@code Overlaps.among}. */
+  Optional<List<Tensor>> overlapAmong(List<Tensor> written, List<Tensor> read);
+
+  /** See {@code Storage.takeUsed}. A lease's tensor and its views count apart from the original. */
+  boolean takeUsed(Tensor tensor);
+
+  /** See {@code Digests.write}. */
+  void writeDigest(Tensor digest, Tensor values);
+
+  /** See {@code RowComparison.run}. */
+  void compareRows(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit);
 
   /** See {@code Workers.completedItems}. */
   long completedItems(Workers workers);

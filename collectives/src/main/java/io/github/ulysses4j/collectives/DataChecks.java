@@ -1,0 +1,119 @@
+package io.github.ulysses4j.collectives;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.RowRule;
+import io.github.ulysses4j.memory.internal.Siblings;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+
+/**
+ * One world rank's checks of data that may lie on its GPU. A kernel makes the comparison there, and
+ * writes a breach to pinned memory. The host looks at that memory at each call and after each of
+ * its own waits, so it never waits for a check, and never reads a result from after a failed one.
+ *
+ * <p>A {@link CallQueue} owns it. Any thread may use it.
+ */
+final class DataChecks implements AutoCloseable {
+  /** The words of the report: the check, the row and the bit, each counted from 1. */
+  static final int REPORT_WORDS = 3;
+
+  /**
+   * A kind of check.
+   *
+   * @param problem the error, as a format of a world rank and a bit's number
+   * @param worldRanks the rank that each row speaks for
+   */
+  record Check(RowRule rule, String problem, List<Integer> worldRanks) {}
+
+  /** The cause with which a failed check ends the world. */
+  static final class Breach extends IllegalStateException {
+    private static final long serialVersionUID = 1;
+
+    final int worldRank;
+
+    private Breach(Failure failure) {
+      super(failure.message());
+      this.worldRank = failure.rank();
+    }
+  }
+
+  private final Transport world;
+  private final TensorArena arena;
+  private final Tensor report;
+
+  /** The report's memory, which is read without waiting for the kernels that may write it. */
+  private final MemorySegment words;
+
+  private final List<Check> known = new ArrayList<>();
+  private boolean closed;
+
+  DataChecks(Transport world, Device device) {
+    this.world = world;
+    if (device instanceof CudaDevice gpu && world.size() > 1) {
+      arena = TensorArena.on(gpu.pinned());
+      report = arena.allocate(DType.I64, REPORT_WORDS).fill(0);
+    } else {
+      arena = TensorArena.on(device);
+      report = Tensor.wrap(MemorySegment.ofArray(new long[REPORT_WORDS]), DType.I64, REPORT_WORDS);
+    }
+    words = report.segment();
+  }
+
+  /** Compares contiguous i64 rows: on the CPU at once, and on a GPU when its stream gets there. */
+  void compare(Check check, Tensor rows, long firstBit) {
+    Siblings.MEMORY.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
+    if (!(rows.device() instanceof CudaDevice)) {
+      Optional<Failure> found = failure();
+      if (found.isPresent()) {
+        words.fill((byte) 0); // this call tells the caller, so close has nothing left to throw
+        throw new Breach(found.get());
+      }
+    }
+  }
+
+  /** Fails the world and throws, if a comparison has found a breach by now. */
+  void throwIfBreached() {
+    Optional<Failure> found = failure();
+    if (found.isPresent()) {
+      world.checkResults(); // ranks in different calls send rows that mean nothing
+      throw world.abort(new Breach(found.get())).toException();
+    }
+  }
+
+  /** Returns what a comparison has found by now. */
+  synchronized Optional<Failure> failure() {
+    if (closed || word(0) == 0 || word(1) == 0 || word(2) == 0) {
+      return Optional.empty();
+    }
+    Check check = known.get((int) word(0) - 1);
+    int rank = check.worldRanks().get((int) word(1) - 1);
+    return Optional.of(
+        new Failure(rank, String.format(Locale.ROOT, check.problem(), rank, word(2) - 1)));
+  }
+
+  private long word(int index) {
+    return words.getAtIndex(JAVA_LONG, index);
+  }
+
+  private synchronized int tagOf(Check check) {
+    if (!known.contains(check)) {
+      known.add(check);
+    }
+    return known.indexOf(check) + 1;
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    arena.close();
+  }
+}

@@ -1,0 +1,38 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.List;
+
+/**
+ * A hash of the views of all of a rank's exchanges in one group, for ranks that cannot compare them
+ * as they move. The next collective's {@link Fingerprint} carries it. One thread at a time uses it.
+ */
+final class ExchangeLedger {
+  private final int rank;
+  private final long[] sent;
+  private final long[] received;
+  private long balance;
+
+  ExchangeLedger(int rank, int ranks) {
+    this.rank = rank;
+    sent = new long[ranks];
+    received = new long[ranks];
+  }
+
+  /** Returns a number such that the group's add up to 0 if every send has had its receive. */
+  long balance() {
+    return balance;
+  }
+
+  void add(List<Transfer> sends, List<Transfer> receives) {
+    for (Transfer send : sends) {
+      balance += hash(rank, send.peer(), sent[send.peer()]++, send);
+    }
+    for (Transfer receive : receives) {
+      balance -= hash(receive.peer(), rank, received[receive.peer()]++, receive);
+    }
+  }
+
+  private static long hash(int from, int to, long index, Transfer transfer) {
+    return Fingerprint.hash(from + ">" + to + "#" + index + ":" + transfer.view());
+  }
+}

@@ -1,0 +1,85 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.RowRule;
+import io.github.ulysses4j.memory.internal.Siblings;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/**
+ * Finds a shard that has changed since the other ranks got their copies. It keeps a digest of what
+ * was published, and looks again only if the caller has touched the shard since, or an update was
+ * due. So a loop that publishes after each update never compares, and reading a shard is free to
+ * differ from rank to rank.
+ */
+final class PublishedShard {
+  private final Communicator group;
+  private final int layer;
+  private final Tensor shard;
+
+  /** The digest of what was sent, and below it the digest now. */
+  private final Tensor digests;
+
+  private boolean updateDue;
+
+  PublishedShard(Communicator group, int layer, Tensor shard, Tensor digests) {
+    this.group = group;
+    this.layer = layer;
+    this.shard = shard;
+    this.digests = digests;
+  }
+
+  static Tensor allocateDigests(TensorArena arena) {
+    return arena.device() instanceof CudaDevice
+        ? arena.allocate(DType.I64, 2, 1)
+        : Tensor.wrap(MemorySegment.ofArray(new long[2]), DType.I64, 2, 1);
+  }
+
+  void record() {
+    writeDigest(0);
+  }
+
+  /** An optimizer may write through a segment or an address that it has kept, which we miss. */
+  void expectUpdate() {
+    updateDue = true;
+  }
+
+  void recordAnyChange() {
+    if (mayHaveChanged()) {
+      record();
+    }
+  }
+
+  void checkUnchanged() {
+    if (!mayHaveChanged()) {
+      return;
+    }
+    writeDigest(1);
+    int rank = group.worldRanks().get(group.rank());
+    String problem =
+        "Rank %d has changed its shard of layer "
+            + layer
+            + " since it was sent, so the other ranks have old weights."
+            + " Call publish after each change, and change only a layer that is released.";
+    var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
+    group.runCheck(
+        op -> {
+          Tensor rows = op.hold(digests);
+          op.transfer(Round.Kind.EXCHANGE, "check(shard of layer " + layer + ")", new Transfers());
+          op.compute(() -> group.dataChecks().compare(check, rows, 0));
+        });
+  }
+
+  private boolean mayHaveChanged() {
+    return Siblings.MEMORY.takeUsed(shard) || updateDue;
+  }
+
+  private void writeDigest(int row) {
+    Siblings.MEMORY.writeDigest(digests.select(0, row), shard);
+    var _ = Siblings.MEMORY.takeUsed(shard); // that was our own use
+    updateDue = false;
+  }
+}

@@ -1,0 +1,137 @@
+package io.github.ulysses4j.memory;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
+
+import io.github.ulysses4j.memory.ElementwiseKernels.Kernel;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+
+/**
+ * A 64-bit hash of the elements of a tensor of up to three axes, the same for any strides and on
+ * any device. Each four bytes, in row-major order, are multiplied by a hash of their index, and the
+ * products are summed, in any order. comparisons.cuh is the GPU's twin.
+ */
+final class Digests {
+  private static final int AXES = 3;
+  private static final int PARAMS_BYTES = 72;
+  private static final long ITEM_BYTES = 1 << 20;
+  private static final int BYTES_PER_THREAD = 64;
+  private static final int MOST_BLOCKS = 1024;
+
+  private Digests() {}
+
+  /** Writes the digest into one i64. If that is on a GPU, the host does not wait. */
+  static void write(Tensor digest, Tensor values) {
+    try (var lease = values.retain()) {
+      Tensor cube = lease.tensor();
+      while (cube.axes() < AXES) {
+        cube = cube.unsqueeze(0);
+      }
+      if (cube.elementCount() == 0) {
+        digest.fill(0);
+      } else if (digest.device() instanceof CudaDevice gpu
+          && (cube.device() == gpu || cube.device() == gpu.pinned())) {
+        launch(gpu, digest, cube);
+      } else if (cube.device() instanceof CudaDevice owner) {
+        try (var there = new Scratch(owner, digest)) {
+          launch(owner, there.tensor, cube);
+          digest.copyFrom(there.tensor);
+        }
+      } else {
+        MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(cube)});
+        digest.copyFrom(Tensor.wrap(sum, DType.I64, digest.shape()));
+      }
+    }
+  }
+
+  private static void launch(CudaDevice gpu, Tensor digest, Tensor cube) {
+    digest.fill(0);
+    int width = cube.dtype().byteSize();
+    ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
+    struct.putLong(digest.address()).putLong(cube.address()).putLong(cube.byteSize());
+    struct.putLong(cube.size(1)).putLong(cube.size(2));
+    for (int axis = 0; axis < AXES; axis++) {
+      struct.putLong(cube.stride(axis) * width);
+    }
+    struct.putInt(width).putInt(cube.isContiguous() && cube.address() % Integer.BYTES == 0 ? 1 : 0);
+    long wanted = Math.ceilDiv(cube.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
+    int blocks = (int) Math.min(wanted, MOST_BLOCKS);
+    MemorySegment argument = MemorySegment.ofArray(struct.array());
+    gpu.submit(
+        List.of(digest, cube),
+        stream -> gpu.resources().kernels.launch(stream, Kernel.ADD_DIGEST, blocks, argument));
+  }
+
+  private static long onHost(Tensor cube) {
+    MemorySegment memory = cube.span();
+    long bytes = cube.byteSize();
+    if (bytes <= ITEM_BYTES) {
+      return ofPart(cube, memory, 0, bytes);
+    }
+    var sum = new AtomicLong();
+    cube.device()
+        .workers()
+        .forEach(
+            Math.ceilDiv(bytes, ITEM_BYTES),
+            _ ->
+                item -> {
+                  long from = item * ITEM_BYTES;
+                  sum.addAndGet(ofPart(cube, memory, from, Math.min(bytes, from + ITEM_BYTES)));
+                });
+    return sum.get();
+  }
+
+  /** Sums over the bytes between two row-major offsets, a run of adjacent ones at a time. */
+  private static long ofPart(Tensor cube, MemorySegment memory, long from, long to) {
+    if (cube.isContiguous()) {
+      return ofRun(memory, from, from, to);
+    }
+    int width = cube.dtype().byteSize();
+    long sum = 0;
+    for (long at = from; at < to; ) {
+      long row = at / width / cube.size(2);
+      long column = at / width % cube.size(2);
+      long element =
+          row / cube.size(1) * cube.stride(0)
+              + row % cube.size(1) * cube.stride(1)
+              + column * cube.stride(2);
+      long end = Math.min(to, at + (cube.stride(2) == 1 ? cube.size(2) - column : 1) * width);
+      sum += ofRun(memory, element * width, at, end);
+      at = end;
+    }
+    return sum;
+  }
+
+  private static long ofRun(MemorySegment memory, long offset, long from, long to) {
+    long shift = offset - from;
+    long firstWord = Math.ceilDiv(from, Integer.BYTES);
+    int words = (int) Math.max(0, to / Integer.BYTES - firstWord);
+    long start = Math.min(to, firstWord * Integer.BYTES);
+    long sum = ofBytes(memory, shift, from, start);
+    for (int i = 0; i < words; i++) {
+      int word = memory.get(JAVA_INT_UNALIGNED, shift + start + (long) i * Integer.BYTES);
+      sum += Integer.toUnsignedLong(word) * factor(firstWord + i);
+    }
+    return sum + ofBytes(memory, shift, start + (long) words * Integer.BYTES, to);
+  }
+
+  private static long ofBytes(MemorySegment memory, long shift, long from, long to) {
+    long sum = 0;
+    for (long at = from; at < to; at++) {
+      long value = Byte.toUnsignedLong(memory.get(JAVA_BYTE, shift + at));
+      sum += (value << (at % Integer.BYTES * Byte.SIZE)) * factor(at / Integer.BYTES);
+    }
+    return sum;
+  }
+
+  /** It is odd, so a change to one word always changes the sum. */
+  private static long factor(long word) {
+    long mixed = (word + 1) * 0x9e3779b97f4a7c15L;
+    mixed = (mixed ^ (mixed >>> 32)) * 0xd6e8feb86659fd93L;
+    return (mixed ^ (mixed >>> 32)) | 1;
+  }
+}

@@ -1,0 +1,178 @@
+package io.github.ulysses4j.memory;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * Finds views that share memory, whatever their strides and types. It looks only at addresses, so
+ * it never waits for a GPU. Views that interleave, as those of a packed QKV do, share nothing.
+ */
+final class Overlaps {
+  /** Up to this many views are quicker to compare in pairs than to sort. */
+  private static final int FEW = 4;
+
+  private record View(Tensor tensor, boolean written, long start) {}
+
+  /** The bytes that a view can touch, modulo some period. */
+  private record Range(View view, long from, long to) {}
+
+  private Overlaps() {}
+
+  static boolean between(Tensor one, Tensor other) {
+    if (!hasBytes(one) || !hasBytes(other)) {
+      return false;
+    }
+    long gap = startOf(other) - startOf(one);
+    if (gap >= one.spanBytes() || -gap >= other.spanBytes() || !inOneSpace(one, other)) {
+      return false;
+    }
+    var sums = new StrideSums();
+    for (int axis = 0; axis < one.axes(); axis++) {
+      sums.add(strideBytes(one, axis), 0, one.size(axis) - 1);
+    }
+    for (int axis = 0; axis < other.axes(); axis++) {
+      sums.add(strideBytes(other, axis), 1 - other.size(axis), 0);
+    }
+    return sums.reach(gap - one.dtype().byteSize() + 1, gap + other.dtype().byteSize() - 1);
+  }
+
+  /** Returns whether each index of the two names the same element, and there is one. */
+  static boolean areSame(Tensor one, Tensor other) {
+    if (!hasBytes(one)
+        || !hasBytes(other)
+        || startOf(one) != startOf(other)
+        || one.dtype() != other.dtype()
+        || !Arrays.equals(one.shape(), other.shape())) {
+      return false;
+    }
+    for (int axis = 0; axis < one.axes(); axis++) {
+      if (strideBytes(one, axis) != strideBytes(other, axis)) {
+        return false;
+      }
+    }
+    return inOneSpace(one, other);
+  }
+
+  /** Returns a written view, and another view of either list with which it shares memory. */
+  static Optional<List<Tensor>> among(List<Tensor> written, List<Tensor> read) {
+    var views = new ArrayList<View>();
+    collect(views, written, true);
+    collect(views, read, false);
+    return search(views, Long.MAX_VALUE);
+  }
+
+  private static void collect(List<View> views, List<Tensor> tensors, boolean written) {
+    for (Tensor tensor : tensors) {
+      if (hasBytes(tensor)) {
+        views.add(new View(tensor, written, startOf(tensor)));
+      }
+    }
+  }
+
+  /**
+   * Sorts the views into groups whose addresses meet modulo the period, and searches each group
+   * with its next smaller stride as the period. So the slices of one tensor are told apart axis by
+   * axis, and an all-to-all's views are not compared in all their pairs.
+   */
+  private static Optional<List<Tensor>> search(List<View> views, long period) {
+    if (views.size() <= FEW || period == 0) {
+      return compareInPairs(views);
+    }
+    for (List<View> group : groups(views, period)) {
+      if (group.size() > 1) {
+        Optional<List<Tensor>> found = search(group, largestStrideBelow(period, group));
+        if (found.isPresent()) {
+          return found;
+        }
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static List<List<View>> groups(List<View> views, long period) {
+    long origin = Long.MAX_VALUE;
+    for (View view : views) {
+      origin = Math.min(origin, view.start);
+    }
+    var ranges = new ArrayList<Range>();
+    for (View view : views) {
+      long from = (view.start - origin) % period;
+      long to = from + view.tensor.dtype().byteSize();
+      for (int axis = 0; axis < view.tensor.axes(); axis++) {
+        to += (view.tensor.size(axis) - 1) * (strideBytes(view.tensor, axis) % period);
+      }
+      if (to > period) {
+        return List.of(views); // it wraps around, so this period tells nothing apart
+      }
+      ranges.add(new Range(view, from, to));
+    }
+    ranges.sort(Comparator.comparingLong(Range::from));
+    var groups = new ArrayList<List<View>>();
+    long end = 0;
+    for (Range range : ranges) {
+      if (range.from >= end) {
+        groups.add(new ArrayList<>());
+      }
+      groups.getLast().add(range.view);
+      end = Math.max(end, range.to);
+    }
+    return List.copyOf(groups);
+  }
+
+  /** Returns 0 if there is none, or if the group has nothing written and so needs no sorting. */
+  private static long largestStrideBelow(long period, List<View> group) {
+    long largest = 0;
+    for (View view : group) {
+      for (int axis = 0; view.written && axis < view.tensor.axes(); axis++) {
+        long stride = strideBytes(view.tensor, axis);
+        largest = stride < period ? Math.max(largest, stride) : largest;
+      }
+    }
+    return largest;
+  }
+
+  private static Optional<List<Tensor>> compareInPairs(List<View> views) {
+    for (int i = 0; i < views.size(); i++) {
+      View view = views.get(i);
+      for (int j = 0; view.written && j < views.size(); j++) {
+        View other = views.get(j);
+        if ((j > i || !other.written) && between(view.tensor, other.tensor)) {
+          return Optional.of(List.of(view.tensor, other.tensor));
+        }
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static boolean hasBytes(Tensor tensor) {
+    return tensor.elementCount() > 0 && !(tensor.storage().region() instanceof Region.Absent);
+  }
+
+  private static long strideBytes(Tensor tensor, int axis) {
+    return tensor.size(axis) > 1 ? tensor.stride(axis) * tensor.dtype().byteSize() : 0;
+  }
+
+  /** For a Java array, this is the offset in the array. */
+  private static long startOf(Tensor tensor) {
+    return tensor.storage().region() instanceof Region.Host host
+        ? host.segment().address() + tensor.firstByte()
+        : tensor.address();
+  }
+
+  /** Returns whether equal addresses mean the same byte, which in two Java arrays they do not. */
+  private static boolean inOneSpace(Tensor one, Tensor other) {
+    Region mine = one.storage().region();
+    Region theirs = other.storage().region();
+    if (mine instanceof Region.Host a && theirs instanceof Region.Host b) {
+      return a.segment().asOverlappingSlice(b.segment()).isPresent();
+    }
+    return mine.isOnHost() == theirs.isOnHost() && !isArray(mine) && !isArray(theirs);
+  }
+
+  private static boolean isArray(Region region) {
+    return region instanceof Region.Host host && !host.segment().isNative();
+  }
+}
