@@ -16,19 +16,27 @@ import java.util.TreeMap;
 final class Aliases {
   private final Map<String, Tensor> seen = new LinkedHashMap<>();
 
-  private Aliases(Qkv inputs) {
+  /** Starts with the inputs, by name. */
+  Aliases(Map<String, Tensor> read) {
+    seen.putAll(new TreeMap<>(read));
+  }
+
+  private Aliases(Qkv inputs, AttentionOptions options) {
     seen.put("q", inputs.q());
     seen.put("k", inputs.k());
     seen.put("v", inputs.v());
+    options.sinks().ifPresent(sinks -> seen.put("sinks", sinks));
+    options.blockMask().ifPresent(mask -> seen.put("the block mask", mask));
   }
 
-  static void checkForward(Qkv inputs, AttentionOutput into) {
-    new Aliases(inputs).result("out", into.out()).result("lse", into.lse());
+  static void checkForward(Qkv inputs, AttentionOptions options, AttentionOutput into) {
+    new Aliases(inputs, options).result("out", into.out()).result("lse", into.lse());
   }
 
-  /** {@code read} names what the pass reads beside q, k and v. */
-  static void checkBackward(Qkv inputs, Map<String, Tensor> read, Gradients into) {
-    var aliases = new Aliases(inputs);
+  /** {@code read} names what the pass reads beside q, k, v and the options' tensors. */
+  static void checkBackward(
+      Qkv inputs, AttentionOptions options, Map<String, Tensor> read, Gradients into) {
+    var aliases = new Aliases(inputs, options);
     aliases.seen.putAll(new TreeMap<>(read));
     aliases.result("dq", into.dq()).result("dk", into.dk()).result("dv", into.dv());
     into.dsinks().ifPresent(dsinks -> aliases.result("dsinks", dsinks));
@@ -46,7 +54,7 @@ final class Aliases {
     }
   }
 
-  private Aliases result(String name, Tensor result) {
+  Aliases result(String name, Tensor result) {
     seen.forEach(
         (otherName, other) ->
             Checks.require(

@@ -1,5 +1,9 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.Communicator;
+import java.util.stream.Stream;
+import java.util.List;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -261,6 +265,29 @@ public final class AttentionOptions {
     return values.documents;
   }
 
+  /** Returns the block mask and the sinks, as far as there are any. */
+  List<Tensor> tensors() {
+    return Stream.concat(blockMask().stream(), sinks().stream()).toList();
+  }
+
+  /**
+   * Fails every rank unless all are making this call, with the same elements in the options'
+   * tensors. Returns a number for the call that is the same on all ranks.
+   */
+  long agree(Communicator world, String call) {
+    String differing =
+        values.sinks == null
+            ? "block mask"
+            : values.blockMask == null ? "sinks" : "block mask or sinks";
+    return Agreements.RANKS.agree(
+        world,
+        call,
+        tensors(),
+        "Rank %d differs from the group's first rank in the values of the "
+            + differing
+            + ". Options describe the whole problem, so pass the same on every rank.");
+  }
+
   boolean hasWindow() {
     return values.windowLeft != UNBOUNDED || values.windowRight != UNBOUNDED;
   }
@@ -323,7 +350,7 @@ public final class AttentionOptions {
       text.add("blocks of " + values.blockSize + " " + values.blockMask);
     }
     if (values.slopes != null) {
-      text.add("ALiBi #" + Integer.toHexString(Arrays.hashCode(values.slopes)));
+      text.add("ALiBi #" + Long.toHexString(hashOf(values.slopes)));
     }
     if (values.sinks != null) {
       text.add("sinks " + values.sinks);
@@ -332,6 +359,15 @@ public final class AttentionOptions {
       text.add("dropout " + values.dropout + " with seed " + values.seed);
     }
     return text.toString();
+  }
+
+  /** Ranks compare this, and {@code Arrays.hashCode} misses a change of sign in two slopes. */
+  private static long hashOf(float[] slopes) {
+    long hash = 0;
+    for (float slope : slopes) {
+      hash = (hash + Float.floatToIntBits(slope) + 1) * 0x9e3779b97f4a7c15L;
+    }
+    return hash;
   }
 
   /** Compares every option. A block mask or sinks must be the same {@code Tensor} object. */

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import java.util.Map;
 import io.github.ulysses4j.attention.cpu.RowOps;
 import io.github.ulysses4j.attention.cuda.CudaRowOps;
 import io.github.ulysses4j.attention.internal.Checks;
@@ -57,6 +58,9 @@ public final class AttentionOutput {
   public void merge(AttentionOutput other) {
     checkWritable(DType.F32, other.out.shape());
     other.check();
+    new Aliases(Map.of("the other out", other.out, "the other lse", other.lse))
+        .result("out", out)
+        .result("lse", lse);
     try (var held = new Held(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
         CudaRowOps.merge(
@@ -77,6 +81,7 @@ public final class AttentionOutput {
     Checks.rows("dout", dout, out.shape());
     Checks.statistics("delta", delta, out);
     Checks.result("delta", delta, DType.F32);
+    new Aliases(Map.of("out", out, "lse", lse, "dout", dout)).result("delta", delta);
     try (var held = new Held(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
         CudaRowOps.delta(gpu, held.hold(delta), held.hold(out), held.hold(dout));
@@ -99,6 +104,7 @@ public final class AttentionOutput {
     Checks.statistics("delta", delta, out);
     Checks.input("dsinks", dsinks, "[heads]", out.size(2));
     Checks.result("dsinks", dsinks, DType.F32);
+    new Aliases(Map.of("sinks", sinks, "lse", lse, "delta", delta)).result("dsinks", dsinks);
     try (var held = new Held(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
         CudaRowOps.sinkGradient(

@@ -13,6 +13,10 @@ import java.util.function.Supplier;
  */
 public final class AttentionPass implements AutoCloseable {
   private final Step step;
+
+  /** The same on all ranks, so that two open passes of one shape cannot pass for each other. */
+  private final long number;
+
   private final Qkv mine;
   private final AttentionOutput output;
   private final TensorArena kept;
@@ -20,8 +24,9 @@ public final class AttentionPass implements AutoCloseable {
   private boolean closed;
 
   AttentionPass(
-      Step step, Qkv mine, AttentionOutput output, TensorArena kept, TensorArena results) {
+      Step step, long number, Qkv mine, AttentionOutput output, TensorArena kept, TensorArena results) {
     this.step = step;
+    this.number = number;
     this.mine = mine;
     this.output = output;
     this.kept = kept;
@@ -39,7 +44,7 @@ public final class AttentionPass implements AutoCloseable {
   }
 
   /**
-   * Runs the backward pass; every rank must. The gradients belong to the arena that {@code forward}
+   * Runs the backward pass; every rank must, on this same pass. The gradients belong to the arena that {@code forward}
    * was given, or to this pass if it was given none.
    *
    * @param dout the gradient of {@link #out}, in its shape and type
@@ -60,7 +65,7 @@ public final class AttentionPass implements AutoCloseable {
           checkOpen();
           Gradients into = gradients.get();
           step.problem().checkBackward(mine, output, dout, into);
-          step.agree("backward through a pass");
+          step.agree("backward through a pass, that of call " + number);
           step.backward(mine, output, dout, into);
           return into;
         });

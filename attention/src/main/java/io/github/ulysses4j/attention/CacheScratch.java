@@ -14,6 +14,7 @@ record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel 
     long ownPages = Math.ceilDiv(1 + Math.ceilDiv(queries, pageTokens), mesh.stripes());
     long arriving = (long) Math.min((double) queries, (double) ownPages * pageTokens);
     if (mesh.ranks() > 1) {
+      bytes += (double) MemoryPool.blockSize((long) mesh.ranks() * Long.BYTES); // sinks' digests
       bytes += block(queries, heads * shape.dim() * shape.dtype().byteSize());
       bytes += (double) pages.plain().bytes(arriving);
       bytes += mesh.stripes() * output(Math.ceilDiv(queries, mesh.ranks()) + 1, shape.heads());

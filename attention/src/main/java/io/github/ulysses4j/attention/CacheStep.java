@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
@@ -109,9 +110,10 @@ final class CacheStep implements AutoCloseable {
     return runs;
   }
 
-  void exchange() {
+  /** Moves the queries and the new keys. The ranks must give the same purpose. */
+  void exchange(String purpose) {
     if (world.size() > 1) {
-      world.allToAll(outward).await();
+      Agreements.RANKS.allToAll(world, purpose, outward).await();
     }
   }
 

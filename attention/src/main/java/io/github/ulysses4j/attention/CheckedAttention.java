@@ -13,7 +13,7 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
   public void forward(AttentionCall call, AttentionOutput into) {
     call.check();
     into.checkWritable(call.q().dtype(), call.outShape());
-    Aliases.checkForward(call.qkv(), into);
+    Aliases.checkForward(call.qkv(), call.options(), into);
     try (var held = new Held(device)) {
       kernel.forward(held.hold(call), held.hold(into));
     }
@@ -33,7 +33,7 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
     into.checkWritable(call.qkv());
-    Aliases.checkBackward(call.qkv(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
+    Aliases.checkBackward(call.qkv(), call.options(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
     Checks.require(
         into.dsinks().isEmpty(),
         "A one-rank call does not write dsinks. Get them from AttentionOutput.writeSinkGradient.");

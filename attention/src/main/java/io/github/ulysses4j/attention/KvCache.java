@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * Pages that a window has passed are dropped.
  *
  * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
- * as the calls of {@link SequenceParallelAttention} do. A call that throws adds nothing. The rows
+ * as the calls of {@link SequenceParallelAttention} do, and if the ranks call it on different caches. A call that throws adds nothing. The rows
  * of a batch grow together; sequences of other lengths need caches of their own.
  *
  * <p>Each rank opens its own, and closes it. It borrows the communicator, and is used by one thread
@@ -44,8 +44,14 @@ public final class KvCache implements AutoCloseable {
   /** Every position from this one on is still held. */
   private long oldest;
 
-  /** The ranks compare only a call that is unlike the last, since latency bounds decoding. */
+  /** Latency bounds decoding, so only a call unlike the last has a round of comparison. */
   private @Nullable TokenLayout agreed;
+
+  /**
+   * The number of the call that began this sequence. It is the same on all ranks, and every step's
+   * all-to-all carries it, so that two caches of one shape cannot pass for each other.
+   */
+  private long firstCall;
 
   private boolean closed;
 
@@ -75,7 +81,7 @@ public final class KvCache implements AutoCloseable {
    * Opens an empty cache. It is not collective, and allocates nothing.
    *
    * @param options those of every call, with no documents, block mask or dropout. Any sinks stay
-   *     open as long as the cache
+   *     open and unchanged as long as the cache
    */
   public static KvCache open(
       Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
@@ -133,7 +139,10 @@ public final class KvCache implements AutoCloseable {
     AttentionOutput into = results.apply(problem);
     problem.checkForward(given, into);
     if (!layout.equals(agreed)) {
-      world.agree("cached attention (" + description + "; " + layout + ", after " + length + ")");
+      long call =
+          options.agree(
+              world, "cached attention (" + description + "; " + layout + ", after " + length + ")");
+      firstCall = length == 0 ? call : firstCall;
       agreed = layout;
     }
 
@@ -144,7 +153,7 @@ public final class KvCache implements AutoCloseable {
       AttentionOutput result = held.hold(into);
       Tensor q = step.routeQueries(mine.q());
       CacheStep.Arrivals arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens);
-      step.exchange();
+      step.exchange("the cache begun in call " + firstCall + ", after " + length + " tokens");
       store(arrivals, step.scratch());
       step.attend(local(), q, options, length + added, result);
     } catch (RuntimeException e) {
@@ -206,7 +215,7 @@ public final class KvCache implements AutoCloseable {
 
   /**
    * Forgets all but the first tokens: to share a prompt, take back a guess, or with 0 start anew.
-   * It sends nothing, but every rank must make the same call. Under a window, up to 16 of the last
+   * It sends nothing; if the ranks keep different lengths, the next {@link #attend} fails. Under a window, up to 16 of the last
    * call's tokens can always be taken back. Spilled pages keep their memory for reuse, until none
    * is left.
    *

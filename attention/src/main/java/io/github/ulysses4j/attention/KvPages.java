@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
@@ -135,8 +136,8 @@ public final class KvPages {
   }
 
   /**
-   * Attends over the pages of all ranks, which hold different positions of all KV heads. Nothing
-   * checks that: a position that two ranks hold counts twice. It is collective, as the calls of
+   * Attends over the pages of all ranks, which hold different positions of all KV heads. A
+   * position that two ranks hold is refused, if a query sees it. It is collective, as the calls of
    * {@link SequenceParallelAttention} are, and returns {@code into}.
    *
    * @param q this rank's queries, which may be none
@@ -158,18 +159,32 @@ public final class KvPages {
               layout.ranks(),
               world.size());
           layout.checkShard("q", q, 1, world.rank());
-          world.agree(
-              "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length));
+          agree(world, shape, layout, options);
           try (var held = new Held(world.device());
               var step = new CacheStep(world, new CacheMesh(shape, 1, world.size()), layout);
               var local = local(world.device(), shape, held)) {
             AttentionOutput result = held.hold(into);
             Tensor all = step.routeQueries(held.hold(q));
-            step.exchange();
+            step.exchange("attention over pages");
             step.attend(local, all, options, length, result);
           }
           return into;
         });
+  }
+
+  private void agree(
+      Communicator world, AttentionShape shape, TokenLayout layout, AttentionOptions options) {
+    if (world.size() == 1) {
+      world.checkHealthy();
+      return;
+    }
+    String call = "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length);
+    Band band = Band.of(options, layout.length(), length);
+    long start = Math.clamp(band.start(0), 0, length);
+    PageOwners.check(world, call, pages, start, Math.clamp(band.end(layout.length()), start, length));
+    if (options.sinks().isPresent()) {
+      options.agree(world, call);
+    }
   }
 
   private AttentionShape check(Tensor q, AttentionOptions options, AttentionOutput into) {
@@ -177,7 +192,7 @@ public final class KvPages {
     AttentionShape shape = AttentionShape.of(q, first.k(), first.v());
     PagedAttention.checkOptions(options, shape);
     into.checkWritable(q.dtype(), new long[] {q.size(0), q.size(1), q.size(2), shape.valueDim()});
-    Aliases.checkForward(new Qkv(q, first.k(), first.v()), into);
+    Aliases.checkForward(new Qkv(q, first.k(), first.v()), options, into);
     Aliases.checkPages(pages, into);
     return shape;
   }

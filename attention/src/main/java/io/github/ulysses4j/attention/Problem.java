@@ -4,7 +4,6 @@ import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import java.util.HashMap;
 import java.util.Map;
 
 /** One layer's attention as one rank sees it: everything but the tensors. */
@@ -88,7 +87,7 @@ record Problem(
   void checkForward(Qkv mine, AttentionOutput into) {
     into.checkWritable(shape.dtype(), outShape());
     Checks.type("out", into.out(), shape.dtype());
-    Aliases.checkForward(mine, into);
+    Aliases.checkForward(mine, options, into);
   }
 
   void checkBackward(Qkv mine, AttentionOutput output, Tensor dout, Gradients into) {
@@ -98,9 +97,8 @@ record Problem(
     Checks.rows("dout", dout, outShape());
     Checks.type("dout", dout, shape.dtype());
     into.checkWritable(mine);
-    var read = new HashMap<>(Map.of("dout", dout, "out", output.out(), "lse", output.lse()));
-    options.sinks().ifPresent(sinks -> read.put("sinks", sinks));
-    Aliases.checkBackward(mine, read, into);
+    var read = Map.of("dout", dout, "out", output.out(), "lse", output.lse());
+    Aliases.checkBackward(mine, options, read, into);
     Checks.type("dq", into.dq(), shape.dtype());
     Checks.type("dk", into.dk(), shape.dtype());
     Checks.type("dv", into.dv(), shape.dtype());

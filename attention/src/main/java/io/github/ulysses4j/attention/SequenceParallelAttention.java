@@ -20,9 +20,10 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>They are all f32, all bf16 or all f16, with any strides that leave {@code dim} contiguous. On
  * a GPU they belong to the communicator's own device, whose stream does the work. Results have the
- * same type, and must not share memory with inputs.
+ * same type. A result that shares memory with an input is refused.
  *
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
+ * The ranks compare shapes, layout, options and the values of a block mask and of sinks.
  * If one rank throws or disagrees, the others get a {@link
  * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is
  * spent. A communicator of one rank stays usable. What is thrown outside these calls, as by {@link
@@ -181,7 +182,7 @@ public final class SequenceParallelAttention {
         mine,
         layout,
         options,
-        step -> forward(step, mine, step.problem().allocateOutput(arena::allocate), null));
+        step -> forwardOnly(step, mine, step.problem().allocateOutput(arena::allocate)));
   }
 
   /** Runs a forward pass into the caller's tensors, keeps nothing, and returns them. */
@@ -193,7 +194,7 @@ public final class SequenceParallelAttention {
       AttentionOptions options,
       AttentionOutput into) {
     var mine = new Qkv(q, k, v);
-    return collectively(mine, layout, options, step -> forward(step, mine, into, null));
+    return collectively(mine, layout, options, step -> forwardOnly(step, mine, into));
   }
 
   /**
@@ -246,20 +247,26 @@ public final class SequenceParallelAttention {
       Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena results) {
     TensorArena kept = step.openArena();
     try {
-      forward(step, mine, into, kept);
-      return new AttentionPass(step, mine, into, kept, results == null ? kept : results);
+      long number = forward(step, mine, into, kept);
+      return new AttentionPass(step, number, mine, into, kept, results == null ? kept : results);
     } catch (Throwable e) {
       kept.close();
       throw e;
     }
   }
 
-  private static AttentionOutput forward(
+  private static AttentionOutput forwardOnly(Step step, Qkv mine, AttentionOutput into) {
+    forward(step, mine, into, null);
+    return into;
+  }
+
+  /** Returns the number by which all ranks know this pass. */
+  private static long forward(
       Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena kept) {
     step.problem().checkForward(mine, into);
-    step.agree("forward");
+    long number = step.agree("forward");
     step.forward(mine, into, kept);
-    return into;
+    return number;
   }
 
   private static Gradients fromSaved(

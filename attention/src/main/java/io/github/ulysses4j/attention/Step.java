@@ -21,9 +21,9 @@ final class Step {
     return problem;
   }
 
-  /** Fails every rank unless all are making this call on this problem. */
-  void agree(String call) {
-    problem.world().agree(scheme + " " + call + " (" + problem + ")");
+  /** Fails every rank unless all are making this call on this problem. Returns its number. */
+  long agree(String call) {
+    return problem.options().agree(problem.world(), scheme + " " + call + " (" + problem + ")");
   }
 
   /** Runs the forward pass. {@code kept} gets what it leaves to a backward pass, if one follows. */

@@ -56,14 +56,25 @@ record StepMemory(Scheme scheme, Problem problem) {
     var step = new Step(scheme, problem);
     try (var results = new DryWork(problem, store, null)) {
       AttentionOutput output = problem.allocateOutput(results);
+      compareOptions(store);
       try (var work = new DryWork(problem, store, throughPass ? results : null)) {
         step.forward(work, mine, output);
       }
       if (problem.shape().hasBackward()) {
         try (var work = new DryWork(problem, store, null)) {
-          step.backward(work, mine, output, dout, problem.allocateGradients(results));
+          Gradients gradients = problem.allocateGradients(results);
+          compareOptions(store);
+          step.backward(work, mine, output, dout, gradients);
         }
       }
+    }
+  }
+
+  /** {@link Step#agree} borrows a digest for each rank and each tensor of the options. */
+  private void compareOptions(Store store) {
+    int tensors = problem.options().tensors().size();
+    if (tensors > 0 && problem.world().size() > 1) {
+      store.release(store.allocate(DType.I64, problem.world().size(), tensors));
     }
   }
 

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -124,9 +125,11 @@ public final class TokenLayout {
   public void unshard(Tensor part, int axis, int rank, Tensor whole) {
     checkWhole(whole, axis);
     checkShard("The shard", part, axis, rank);
-    for (Chunk chunk : chunks(rank)) {
-      chunk.inWhole(whole, axis).copyFrom(chunk.inShard(part, axis));
-    }
+    // As one group, so that a chunk that would overwrite the other's source is refused.
+    Device device = whole.device() == Device.cpu() ? part.device() : whole.device();
+    device.copyAll(
+            chunks(rank).stream().map(chunk -> chunk.inWhole(whole, axis)).toList(),
+            chunks(rank).stream().map(chunk -> chunk.inShard(part, axis)).toList());
   }
 
   private void checkWhole(Tensor whole, int axis) {

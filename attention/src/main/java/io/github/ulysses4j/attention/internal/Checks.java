@@ -92,7 +92,8 @@ public final class Checks {
     }
     require(
         tensor.isWritable(),
-        "%s is read-only or has a stride of 0, but results are written to it. Pass another tensor.",
+        "%s is read-only, or has elements that share a place, as with a stride of 0, but results are"
+            + " written to it. Pass another tensor.",
         name);
   }
 
