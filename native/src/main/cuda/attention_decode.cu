@@ -12,12 +12,13 @@ constexpr int kMergeThreads = 256;
 // CudaDecoder.java writes these two structs.
 struct Page {
   Rows k, v;
-  Rows key_scales;     // null unless the elements are int8
+  Rows key_scales;     // null unless the elements are int8, which Int8Rows.java explains
   char* value_scales;  // with the same strides
+  Rows grids;          // a row of centers and a row of steps, each for k and then for v
   int64_t position;
   int64_t first, end;  // its tokens' indices among those of all pages
 };
-static_assert(sizeof(Page) == 128);
+static_assert(sizeof(Page) == 160);
 
 struct DecodeParams {
   Rows q, out, lse;
@@ -135,6 +136,21 @@ struct Share {
     return kv_head * p.group + (first_row + row) % p.group;
   }
 };
+
+// Turns the tile's int8 codes into center + step * code. The grids start at a channel of the
+// page's.
+__device__ inline void apply_grids(const Shared& s, const Share& share, const Page& page,
+                                   int first_channel, int keys, int dim) {
+  const float* centers = page.grids.at<float>(share.batch, 0, share.kv_head) + first_channel;
+  const float* steps = page.grids.at<float>(share.batch, 1, share.kv_head) + first_channel;
+  for (int d = lane(); d < dim; d += kLanes) {
+    const float center = centers[d], step = steps[d];
+    for (int key = 0; key < keys; ++key) {
+      s.tile[key * s.pitch + d] = fmaf(s.tile[key * s.pitch + d], step, center);
+    }
+  }
+  __syncwarp();
+}
 
 // A lane's key of the tile.
 struct Key {
@@ -268,14 +284,17 @@ extern "C" __global__ void __launch_bounds__(kLanes)
       return rows.at(share.batch, 0, share.kv_head) + token * rows.token_stride;
     };
     Key key = {lane() < keys, page->position + token + lane(), 1, 1};
-    if (p.page_type == Element::kInt8 && key.exists) {
+    const bool int8 = p.page_type == Element::kInt8;
+    if (int8 && key.exists) {
       int64_t offset = first_row(page->key_scales) - page->key_scales.base;
-      key.scale = reinterpret_cast<const float*>(page->key_scales.base + offset)[lane()];
-      key.value_scale = reinterpret_cast<const float*>(page->value_scales + offset)[lane()];
+      key.scale = load(page->key_scales.base + offset, lane(), Element::kBf16);
+      key.value_scale = load(page->value_scales + offset, lane(), Element::kBf16);
     }
     stage(p, s, first_row(page->k), page->k.token_stride, keys, p.dim, s.width);
+    if (int8) apply_grids(s, share, *page, 0, keys, p.dim);
     weigh_keys(p, s, share, key);
     stage(p, s, first_row(page->v), page->v.token_stride, keys, p.value_dim, s.value_width);
+    if (int8) apply_grids(s, share, *page, p.dim, keys, p.value_dim);
     add_values(s, share.rows, keys);
     index += keys;
   }

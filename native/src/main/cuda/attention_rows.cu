@@ -12,6 +12,7 @@ struct RowParams {
   int64_t rows;
   int tokens, heads, dim;
   Element types[2];  // of the first two tensors
+  int earlier;       // for quantize_rows: the tokens that the page has before these
 };
 static_assert(sizeof(RowParams) == 160);
 
@@ -67,35 +68,94 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   if (lane() == 0) *row.in<float>(delta) = sum;
 }
 
-constexpr float kLargestCode = 127;
+// Int8Rows.java explains the format and these constants. Int8Coder.java is the CPU's twin.
+constexpr int kLargestCode = 127;
+constexpr float kGrowth = 1.5f;
 
+struct Grid {
+  float center, step;
+
+  __device__ float value_of(int code) const { return fmaf(step, code, center); }
+
+  // Any code serves under a step of 0, and for a row whose scale is 0 or NaN.
+  __device__ int8_t code_of(float value) const {
+    return max(-kLargestCode, min(kLargestCode, __float2int_rn((value - center) / step)));
+  }
+};
+
+// For a whole warp. Returns NaN for a row that is not finite.
+__device__ inline float root_mean_square(const char* row, int dim, Element type) {
+  float largest = 0;
+  for (int d = lane(); d < dim; d += kLanes) largest = fmaxf(largest, fabsf(load(row, d, type)));
+  largest = max_of_lanes<kLanes>(largest);
+  const float unit = largest == 0 ? 1 : largest;  // keeps the squares within range
+  float sum = 0;
+  for (int d = lane(); d < dim; d += kLanes) {
+    float ratio = load(row, d, type) / unit;
+    sum = fmaf(ratio, ratio, sum);
+  }
+  return unit * sqrtf(sum_of_lanes<kLanes>(sum) / dim);
+}
+
+// A block for each head of a batch row. Its warps find the new rows' scales, and then each thread
+// takes one channel down the page.
 extern "C" __global__ void __launch_bounds__(kThreads)
     quantize_rows(const __grid_constant__ RowParams p) {
-  const Rows &values = p.tensors[0], &codes = p.tensors[1], &scales = p.tensors[2];
-  const Row row(p);
-  if (!row.exists) return;
-  // Magnitudes are compared as integers, where NaN is the largest, so that it reaches the scale.
-  unsigned bits = 0;
-  for (int d = lane(); d < p.dim; d += kLanes) {
-    bits = max(bits, __float_as_uint(load(row.in(values), d, p.types[0])) & 0x7fffffff);
+  const Rows &values = p.tensors[0], &codes = p.tensors[1];
+  const Rows &scales = p.tensors[2], &grids = p.tensors[3];
+  const int batch = blockIdx.x / p.heads, head = blockIdx.x % p.heads;
+  for (int token = warp(); token < p.tokens; token += kThreads / kLanes) {
+    float scale = root_mean_square(values.at(batch, token, head), p.dim, p.types[0]);
+    if (lane() == 0) store(scales.at(batch, p.earlier + token, head), 0, Element::kBf16, scale);
   }
-  float largest = across_lanes<kLanes>(__uint_as_float(bits), [](float a, float b) {
-    return __float_as_uint(a) > __float_as_uint(b) ? a : b;
-  });
-  for (int d = lane(); d < p.dim; d += kLanes) {
-    float code = load(row.in(values), d, p.types[0]) / largest * kLargestCode;
-    row.in<int8_t>(codes)[d] = __float2int_rn(code);  // 0 / 0 gives the code 0
+  __syncthreads();
+  const int d = threadIdx.x;
+  if (d >= p.dim) return;
+
+  auto scale = [&](int token) { return load(scales.at(batch, token, head), 0, Element::kBf16); };
+  auto code = [&](int token) -> int8_t& { return codes.at<int8_t>(batch, token, head)[d]; };
+  auto value = [&](int token) {
+    return load(values.at(batch, token - p.earlier, head), d, p.types[0]) / scale(token);
+  };
+  const int end = p.earlier + p.tokens;
+  float low = INFINITY, high = -INFINITY;
+  auto include = [&](float x) {
+    low = fminf(low, x);
+    high = fmaxf(high, x);
+  };
+  for (int token = p.earlier; token < end; ++token) {
+    if (scale(token) > 0) include(value(token));
   }
-  if (lane() == 0) *row.in<float>(scales) = largest / kLargestCode;
+
+  float& center = grids.at<float>(batch, 0, head)[d];
+  float& step = grids.at<float>(batch, 1, head)[d];
+  const Grid old = p.earlier > 0 ? Grid{center, step} : Grid{0, 0};
+  Grid grid = old;
+  if (low < old.value_of(-kLargestCode) || high > old.value_of(kLargestCode)) {
+    for (int token = 0; token < p.earlier; ++token) {
+      if (scale(token) > 0) include(old.value_of(code(token)));
+    }
+    grid = {(low + high) / 2, fmaxf((high - low) / (2 * kLargestCode), kGrowth * old.step)};
+    for (int token = 0; token < p.earlier; ++token) {
+      code(token) = grid.code_of(old.value_of(code(token)));
+    }
+  }
+  center = grid.center;
+  step = grid.step;
+  for (int token = p.earlier; token < end; ++token) code(token) = grid.code_of(value(token));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     dequantize_rows(const __grid_constant__ RowParams p) {
-  const Rows &values = p.tensors[0], &codes = p.tensors[1], &scales = p.tensors[2];
+  const auto& [values, codes, scales, grids] = p.tensors;
   const Row row(p);
   if (!row.exists) return;
+  const float scale = load(row.in(scales), 0, Element::kBf16);
+  const float* centers = grids.at<float>(row.batch, 0, row.head);
+  const float* steps = grids.at<float>(row.batch, 1, row.head);
   for (int d = lane(); d < p.dim; d += kLanes) {
-    store(row.in(values), d, p.types[0], row.in<int8_t>(codes)[d] * *row.in<float>(scales));
+    const Grid grid = {centers[d], steps[d]};
+    store(row.in(values), d, p.types[0], scale * grid.value_of(row.in<int8_t>(codes)[d]));
   }
 }
 

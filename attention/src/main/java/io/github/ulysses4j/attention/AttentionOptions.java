@@ -1,15 +1,15 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.collectives.internal.Agreements;
-import io.github.ulysses4j.collectives.Communicator;
-import java.util.stream.Stream;
-import java.util.List;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Optional;
 import java.util.StringJoiner;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**

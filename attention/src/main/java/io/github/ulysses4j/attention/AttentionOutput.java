@@ -1,12 +1,12 @@
 package io.github.ulysses4j.attention;
 
-import java.util.Map;
 import io.github.ulysses4j.attention.cpu.RowOps;
 import io.github.ulysses4j.attention.cuda.CudaRowOps;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.Map;
 
 /**
  * What a forward pass writes: the output and each row's log-sum-exp. A row that sees no key has

@@ -24,7 +24,12 @@ public final class AttentionPass implements AutoCloseable {
   private boolean closed;
 
   AttentionPass(
-      Step step, long number, Qkv mine, AttentionOutput output, TensorArena kept, TensorArena results) {
+      Step step,
+      long number,
+      Qkv mine,
+      AttentionOutput output,
+      TensorArena kept,
+      TensorArena results) {
     this.step = step;
     this.number = number;
     this.mine = mine;
@@ -44,8 +49,8 @@ public final class AttentionPass implements AutoCloseable {
   }
 
   /**
-   * Runs the backward pass; every rank must, on this same pass. The gradients belong to the arena that {@code forward}
-   * was given, or to this pass if it was given none.
+   * Runs the backward pass; every rank must, on this same pass. The gradients belong to the arena
+   * that {@code forward} was given, or to this pass if it was given none.
    *
    * @param dout the gradient of {@link #out}, in its shape and type
    */

@@ -23,7 +23,7 @@ record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel 
     run = (long) Math.min((double) run, 2.0 * (double) length);
     bytes += (double) pages.plain().bytes(run);
     if (pages.int8()) {
-      bytes += (double) pages.bytes(run) + (double) pages.bytes(arriving);
+      bytes += (double) pages.bytes(pageTokens); // a GPU's copy of a spilled page
     }
     return (long) (bytes + kernel.scratchBytes(shape, Math.ceilDiv(length, pageTokens)));
   }

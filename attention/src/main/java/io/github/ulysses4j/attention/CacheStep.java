@@ -1,16 +1,19 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.attention.TokenLayout.Chunk;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 
 /**
  * One call's traffic over a sharded cache. Queries go to every rank that has keys for their heads,
@@ -35,10 +38,6 @@ final class CacheStep implements AutoCloseable {
     scratch = TensorArena.on(world.device());
   }
 
-  TensorArena scratch() {
-    return scratch;
-  }
-
   /** Returns all tokens of this rank's query heads, which {@link #exchange} then fills. */
   Tensor routeQueries(Tensor q) {
     if (world.size() == 1) {
@@ -56,19 +55,9 @@ final class CacheStep implements AutoCloseable {
     return all;
   }
 
-  /**
-   * The new keys of this rank's pages.
-   *
-   * @param joined all of them, one run after another
-   * @param runs their places in the sequence, and in {@code joined}
-   */
-  record Arrivals(Page joined, List<Chunk> runs) {}
-
-  /** Returns the new keys that this rank will own, which {@link #exchange} then fills. */
-  Arrivals routeKeys(Kv mine, long cached, int pageTokens) {
-    var runs = new ArrayList<Chunk>();
-    var senders = new ArrayList<Integer>();
-    long tokens = 0;
+  /** Returns the new keys of each page that this rank owns, which {@link #exchange} then fills. */
+  List<Page> routeKeys(Kv mine, long cached, int pageTokens) {
+    var senders = new TreeMap<Chunk, Integer>(Comparator.comparingLong(Chunk::start));
     for (int rank = 0; rank < world.size(); rank++) {
       for (Chunk run : runsOf(rank, cached, pageTokens)) {
         int stripe = mesh.stripeOfPage(run.start() / pageTokens);
@@ -78,23 +67,38 @@ final class CacheStep implements AutoCloseable {
           send(outward, owner, run.inShard(mesh.kvHeads(owner).of(mine.v()), 1));
         }
         if (stripe == mesh.stripeOf(me)) {
-          runs.add(new Chunk(run.start(), run.length(), tokens));
-          senders.add(rank);
-          tokens += run.length();
+          senders.put(run, rank);
         }
       }
     }
-    if (world.size() == 1) {
-      return new Arrivals(new Page(mine.k(), mine.v(), null, 0), runs);
+    Page all =
+        world.size() == 1
+            ? new Page(mine.k(), mine.v(), 0)
+            : newKeys(senders.keySet().stream().mapToLong(Chunk::length).sum());
+    var pages = new ArrayList<Page>();
+    long filled = 0;
+    for (Map.Entry<Chunk, Integer> sender : senders.entrySet()) {
+      Chunk run = sender.getKey();
+      if (world.size() > 1) {
+        for (Tensor view : all.part(filled, run.length(), 0).tensors()) {
+          receive(outward, sender.getValue(), view);
+        }
+      }
+      // Several ranks may send to one page.
+      boolean continues = !pages.isEmpty() && run.start() % pageTokens != 0;
+      long before = continues ? pages.removeLast().tokens() : 0;
+      pages.add(all.part(filled - before, before + run.length(), run.start() - before));
+      filled += run.length();
     }
+    return pages;
+  }
+
+  private Page newKeys(long tokens) {
     int heads = mesh.kvHeads(me).count();
-    Tensor k = rows(shape.dtype(), tokens, heads, shape.dim());
-    Tensor v = rows(shape.dtype(), tokens, heads, shape.valueDim());
-    for (int i = 0; i < runs.size(); i++) {
-      receive(outward, senders.get(i), runs.get(i).inShard(k, 1));
-      receive(outward, senders.get(i), runs.get(i).inShard(v, 1));
-    }
-    return new Arrivals(new Page(k, v, null, 0), runs);
+    return new Page(
+        rows(shape.dtype(), tokens, heads, shape.dim()),
+        rows(shape.dtype(), tokens, heads, shape.valueDim()),
+        0);
   }
 
   /** Cuts a rank's new keys at the edges of pages. Their starts are positions in the sequence. */

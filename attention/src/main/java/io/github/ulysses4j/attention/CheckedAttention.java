@@ -33,7 +33,8 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
     into.checkWritable(call.qkv());
-    Aliases.checkBackward(call.qkv(), call.options(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
+    Aliases.checkBackward(
+        call.qkv(), call.options(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
     Checks.require(
         into.dsinks().isEmpty(),
         "A one-rank call does not write dsinks. Get them from AttentionOutput.writeSinkGradient.");

@@ -7,7 +7,6 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
-import java.util.Objects;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -17,8 +16,9 @@ import org.jspecify.annotations.Nullable;
  * Pages that a window has passed are dropped.
  *
  * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
- * as the calls of {@link SequenceParallelAttention} do, and if the ranks call it on different caches. A call that throws adds nothing. The rows
- * of a batch grow together; sequences of other lengths need caches of their own.
+ * as the calls of {@link SequenceParallelAttention} do, and if the ranks call it on different
+ * caches. A call that throws adds nothing. The rows of a batch grow together; sequences of other
+ * lengths need caches of their own.
  *
  * <p>Each rank opens its own, and closes it. It borrows the communicator, and is used by one thread
  * at a time, as that is. For a cache that you keep yourself, see {@link KvPages}.
@@ -69,7 +69,7 @@ public final class KvCache implements AutoCloseable {
     kernel = PagedAttention.kernelOf(world.device());
     description =
         "%s; %s; %spages of %s"
-            .formatted(shape, options, storage.int8 ? "int8 " : "", storage.pageTokens);
+            .formatted(shape, options, storage.int8 ? "int8 " : "", storage.pageTokens());
   }
 
   /** Opens an empty cache with the {@link KvCacheOptions#defaults}. */
@@ -141,7 +141,8 @@ public final class KvCache implements AutoCloseable {
     if (!layout.equals(agreed)) {
       long call =
           options.agree(
-              world, "cached attention (" + description + "; " + layout + ", after " + length + ")");
+              world,
+              "cached attention (" + description + "; " + layout + ", after " + length + ")");
       firstCall = length == 0 ? call : firstCall;
       agreed = layout;
     }
@@ -152,9 +153,9 @@ public final class KvCache implements AutoCloseable {
       Qkv mine = held.hold(given);
       AttentionOutput result = held.hold(into);
       Tensor q = step.routeQueries(mine.q());
-      CacheStep.Arrivals arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens);
+      List<Page> arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens());
       step.exchange("the cache begun in call " + firstCall + ", after " + length + " tokens");
-      store(arrivals, step.scratch());
+      store.write(arrivals);
       step.attend(local(), q, options, length + added, result);
     } catch (RuntimeException e) {
       store.dropFrom(length);
@@ -163,21 +164,6 @@ public final class KvCache implements AutoCloseable {
     length += added;
     dropUnseenAfter(length - Math.min(added, UNDONE_TOKENS));
     return into;
-  }
-
-  private void store(CacheStep.Arrivals arrivals, TensorArena scratch) {
-    Page plain = arrivals.joined();
-    Page stored = storage.int8 ? pageShape.allocate(scratch, plain.tokens()) : plain;
-    if (storage.int8) {
-      Tensor scales = Objects.requireNonNull(stored.scales());
-      kernel.quantize(stored.k(), scales.select(0, 0), plain.k());
-      kernel.quantize(stored.v(), scales.select(0, 1), plain.v());
-    }
-    List<Page> runs =
-        arrivals.runs().stream()
-            .map(run -> stored.part(run.localStart(), run.length(), run.start()))
-            .toList();
-    store.write(runs);
   }
 
   /** A GPU keeps its table of pages until they change. */
@@ -198,7 +184,7 @@ public final class KvCache implements AutoCloseable {
   }
 
   private void dropUnseenAfter(long tokens) {
-    oldest = Math.max(oldest, firstSeenAfter(tokens) / storage.pageTokens * storage.pageTokens);
+    oldest = Math.max(oldest, firstSeenAfter(tokens) / storage.pageTokens() * storage.pageTokens());
     store.dropBefore(oldest);
   }
 
@@ -215,9 +201,9 @@ public final class KvCache implements AutoCloseable {
 
   /**
    * Forgets all but the first tokens: to share a prompt, take back a guess, or with 0 start anew.
-   * It sends nothing; if the ranks keep different lengths, the next {@link #attend} fails. Under a window, up to 16 of the last
-   * call's tokens can always be taken back. Spilled pages keep their memory for reuse, until none
-   * is left.
+   * It sends nothing; if the ranks keep different lengths, the next {@link #attend} fails. Under a
+   * window, up to 16 of the last call's tokens can always be taken back. Spilled pages keep their
+   * memory for reuse, until none is left.
    *
    * @throws IllegalArgumentException if the next token would see a page that has been dropped
    */
@@ -258,13 +244,13 @@ public final class KvCache implements AutoCloseable {
    */
   public long bytesFor(long tokens, long chunk) {
     checkSizes(tokens, chunk);
-    long pages = Math.ceilDiv(tokens, storage.pageTokens);
+    long pages = Math.ceilDiv(tokens, storage.pageTokens());
     long left = options.windowLeft();
     if (left != AttentionOptions.UNBOUNDED && left < tokens - chunk) {
-      pages = Math.min(pages, 1 + Math.ceilDiv(left + chunk - 1, storage.pageTokens));
+      pages = Math.min(pages, 1 + Math.ceilDiv(left + chunk - 1, storage.pageTokens()));
     }
     double ofRank = (double) Math.ceilDiv(pages, mesh.stripes());
-    return (long) (ofRank * (double) pageShape.bytes(storage.pageTokens));
+    return (long) (ofRank * (double) pageShape.bytes(storage.pageTokens()));
   }
 
   /**
@@ -273,7 +259,7 @@ public final class KvCache implements AutoCloseable {
    */
   public long scratchBytes(long tokens, long chunk) {
     checkSizes(tokens, chunk);
-    return new CacheScratch(mesh, pageShape, storage.pageTokens, kernel).bytes(tokens, chunk);
+    return new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel).bytes(tokens, chunk);
   }
 
   private static void checkSizes(long tokens, long chunk) {

@@ -10,7 +10,10 @@ import org.jspecify.annotations.Nullable;
 public final class KvCacheOptions {
   private static final KvCacheOptions DEFAULTS = new KvCacheOptions(256, false, null, 0);
 
-  final int pageTokens;
+  /** An int8 page has 8 bytes for each channel, which shorter pages would not earn back. */
+  private static final int SHORTEST_INT8_PAGE = 256;
+
+  private final int pageTokens;
   final boolean int8;
   final @Nullable Device spill;
   final long residentBytes;
@@ -34,8 +37,9 @@ public final class KvCacheOptions {
   }
 
   /**
-   * Rounds each key and each value of a head to signed bytes, with one f32 scale. Attention is then
-   * exact over the rounded ones.
+   * Rounds keys and values to signed bytes. Each token has a scale, and each channel of a page a
+   * range of its own, so neither large tokens nor large channels blur the rest. Pages then have at
+   * least 256 tokens, and from a head dim of 32 take at most 55% of the bytes of bf16.
    */
   public KvCacheOptions withInt8() {
     return new KvCacheOptions(pageTokens, true, spill, residentBytes);
@@ -58,6 +62,10 @@ public final class KvCacheOptions {
     return new KvCacheOptions(pageTokens, int8, host, residentBytes);
   }
 
+  int pageTokens() {
+    return int8 ? Math.max(pageTokens, SHORTEST_INT8_PAGE) : pageTokens;
+  }
+
   @Override
   public boolean equals(@Nullable Object other) {
     return other instanceof KvCacheOptions that
@@ -75,7 +83,7 @@ public final class KvCacheOptions {
   @Override
   public String toString() {
     return (int8 ? "int8 pages of " : "pages of ")
-        + pageTokens
+        + pageTokens()
         + (spill == null ? " tokens" : " tokens, spilled past " + residentBytes + " bytes");
   }
 }

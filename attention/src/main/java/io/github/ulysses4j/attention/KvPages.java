@@ -76,7 +76,7 @@ public final class KvPages {
     var pages = new ArrayList<Page>();
     long end = 0;
     for (int i = 0; i < starts.length; i++) {
-      var page = new Page(k.get(i), v.get(i), null, starts[i]);
+      var page = new Page(k.get(i), v.get(i), starts[i]);
       check(page, pages.isEmpty() ? page : pages.getFirst(), i);
       Checks.require(
           page.start() >= end && page.start() <= TokenLayout.MAX_LENGTH,
@@ -136,9 +136,9 @@ public final class KvPages {
   }
 
   /**
-   * Attends over the pages of all ranks, which hold different positions of all KV heads. A
-   * position that two ranks hold is refused, if a query sees it. It is collective, as the calls of
-   * {@link SequenceParallelAttention} are, and returns {@code into}.
+   * Attends over the pages of all ranks, which hold different positions of all KV heads. A position
+   * that two ranks hold is refused, if a query sees it. It is collective, as the calls of {@link
+   * SequenceParallelAttention} are, and returns {@code into}.
    *
    * @param q this rank's queries, which may be none
    * @param layout which of the queries each rank has
@@ -178,10 +178,12 @@ public final class KvPages {
       world.checkHealthy();
       return;
     }
-    String call = "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length);
+    String call =
+        "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length);
     Band band = Band.of(options, layout.length(), length);
     long start = Math.clamp(band.start(0), 0, length);
-    PageOwners.check(world, call, pages, start, Math.clamp(band.end(layout.length()), start, length));
+    PageOwners.check(
+        world, call, pages, start, Math.clamp(band.end(layout.length()), start, length));
     if (options.sinks().isPresent()) {
       options.agree(world, call);
     }
@@ -201,7 +203,7 @@ public final class KvPages {
     List<Page> valid =
         pages.stream()
             .filter(page -> page.start() < length && page.tokens() > 0)
-            .map(page -> new Page(held.hold(page.k()), held.hold(page.v()), null, page.start()))
+            .map(page -> new Page(held.hold(page.k()), held.hold(page.v()), page.start()))
             .toList();
     var pageShape = new PageShape(shape, shape.kvHeads(), false);
     return new PagedAttention(device, LocalAttention.on(device), pageShape, valid);

@@ -68,7 +68,10 @@ final class PageOwners {
       Run before = runs.get(i - 1);
       Run run = runs.get(i);
       Checks.require(
-          run.start() >= before.end(), HELD_TWICE, Math.max(run.rank(), before.rank()), run.start());
+          run.start() >= before.end(),
+          HELD_TWICE,
+          Math.max(run.rank(), before.rank()),
+          run.start());
     }
   }
 

@@ -16,16 +16,18 @@ record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
     return new Page(
         arena.allocate(stored(), batch, kvHeads, tokens, shape.dim()).transpose(1, 2),
         arena.allocate(stored(), batch, kvHeads, tokens, shape.valueDim()).transpose(1, 2),
-        int8 ? arena.allocate(DType.F32, 2, batch, kvHeads, tokens) : null,
+        int8 ? arena.allocate(DType.BF16, 2, batch, kvHeads, tokens) : null,
+        int8 ? arena.allocate(DType.F32, batch, 2, kvHeads, channels()) : null,
         0);
   }
 
-  /** Returns pages that share their three allocations. */
+  /** Returns pages that share their allocations. */
   List<Page> allocate(TensorArena arena, long tokens, long count) {
     long batch = shape.batch();
     Tensor k = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.dim());
     Tensor v = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.valueDim());
-    Tensor scales = arena.allocate(DType.F32, count, int8 ? 2 : 0, batch, kvHeads, tokens);
+    Tensor scales = arena.allocate(DType.BF16, count, int8 ? 2 : 0, batch, kvHeads, tokens);
+    Tensor grids = arena.allocate(DType.F32, count, batch, int8 ? 2 : 0, kvHeads, channels());
     var pages = new ArrayList<Page>();
     for (long i = 0; i < count; i++) {
       pages.add(
@@ -33,6 +35,7 @@ record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
               k.select(0, i).transpose(1, 2),
               v.select(0, i).transpose(1, 2),
               int8 ? scales.select(0, i) : null,
+              int8 ? grids.select(0, i) : null,
               0));
     }
     return pages;
@@ -40,13 +43,15 @@ record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
 
   /** Returns what a page of its own takes of a pool, or the largest long if that is more. */
   long bytes(long tokens) {
-    double rows = (double) shape.batch() * kvHeads * (double) tokens;
-    double bytes = 0;
+    double heads = (double) shape.batch() * kvHeads;
+    double rows = heads * (double) tokens;
+    double grids = int8 ? heads * 2 * channels() * Float.BYTES : 0;
+    double bytes = (double) MemoryPool.blockSize((long) grids);
     for (int ofRow :
         new int[] {
           shape.dim() * stored().byteSize(),
           shape.valueDim() * stored().byteSize(),
-          int8 ? 2 * Float.BYTES : 0
+          int8 ? 2 * DType.BF16.byteSize() : 0
         }) {
       bytes += (double) MemoryPool.blockSize((long) (rows * ofRow));
     }
@@ -55,6 +60,10 @@ record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
 
   PageShape plain() {
     return new PageShape(shape, kvHeads, false);
+  }
+
+  private int channels() {
+    return shape.dim() + shape.valueDim();
   }
 
   private DType stored() {

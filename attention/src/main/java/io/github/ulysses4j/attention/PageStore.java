@@ -34,7 +34,7 @@ final class PageStore implements AutoCloseable {
 
   PageStore(Device device, PageShape shape, KvCacheOptions options) {
     this.shape = shape;
-    pageTokens = options.pageTokens;
+    pageTokens = options.pageTokens();
     pageBytes = shape.bytes(pageTokens);
     mostResident =
         options.spill == null ? Long.MAX_VALUE : options.residentBytes / Math.max(1, pageBytes);
@@ -60,8 +60,13 @@ final class PageStore implements AutoCloseable {
     return spilledCount * pageBytes;
   }
 
-  /** Copies in runs of tokens, none of which crosses a page's edge. */
+  /** Copies in runs of plain tokens. Each has a page to itself, and follows what that holds. */
   void write(List<Page> runs) {
+    if (shape.int8()) {
+      List<Page> pages = runs.stream().map(run -> pageAt(run.start())).toList();
+      new Int8Pages(resident.device(), shape).write(pages, runs);
+      return;
+    }
     var targets = new ArrayList<Tensor>();
     var sources = new ArrayList<Tensor>();
     for (Page run : runs) {

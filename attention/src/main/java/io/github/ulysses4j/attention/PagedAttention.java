@@ -14,7 +14,6 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -171,24 +170,23 @@ final class PagedAttention implements AutoCloseable {
       return first;
     }
     long room = Math.max(run.tokens, Math.min(usualTokens, Long.highestOneBit(2 * run.tokens - 1)));
-    Page all = shape.allocate(scratch, room).part(0, run.tokens, first.start());
-    var targets = new ArrayList<Tensor>();
-    var sources = new ArrayList<Tensor>();
+    Page all = shape.plain().allocate(scratch, room).part(0, run.tokens, first.start());
+    var parts = new ArrayList<Page>();
     long filled = 0;
     for (Page page : run.pages) {
-      targets.addAll(all.part(filled, page.tokens(), 0).tensors());
-      sources.addAll(page.tensors());
+      parts.add(all.part(filled, page.tokens(), 0));
       filled += page.tokens();
     }
-    device.copyAll(targets, sources);
-    if (!shape.int8()) {
-      return all;
+    if (shape.int8()) {
+      new Int8Pages(device, shape).read(parts, run.pages);
+    } else {
+      device.copyAll(tensorsOf(parts), tensorsOf(run.pages));
     }
-    Page plain = shape.plain().allocate(scratch, room).part(0, run.tokens, first.start());
-    Tensor scales = Objects.requireNonNull(all.scales());
-    kernel.dequantize(plain.k(), all.k(), scales.select(0, 0));
-    kernel.dequantize(plain.v(), all.v(), scales.select(0, 1));
-    return plain;
+    return all;
+  }
+
+  private static List<Tensor> tensorsOf(List<Page> pages) {
+    return pages.stream().flatMap(page -> page.tensors().stream()).toList();
   }
 
   @Override

@@ -23,8 +23,8 @@ import org.jspecify.annotations.Nullable;
  * same type. A result that shares memory with an input is refused.
  *
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
- * The ranks compare shapes, layout, options and the values of a block mask and of sinks.
- * If one rank throws or disagrees, the others get a {@link
+ * The ranks compare shapes, layout, options and the values of a block mask and of sinks. If one
+ * rank throws or disagrees, the others get a {@link
  * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is
  * spent. A communicator of one rank stays usable. What is thrown outside these calls, as by {@link
  * AttentionOutput#of}, reaches no peer: try again, or pass it to {@link Communicator#abort}.

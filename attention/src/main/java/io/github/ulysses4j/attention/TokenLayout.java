@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
@@ -128,8 +128,8 @@ public final class TokenLayout {
     // As one group, so that a chunk that would overwrite the other's source is refused.
     Device device = whole.device() == Device.cpu() ? part.device() : whole.device();
     device.copyAll(
-            chunks(rank).stream().map(chunk -> chunk.inWhole(whole, axis)).toList(),
-            chunks(rank).stream().map(chunk -> chunk.inShard(part, axis)).toList());
+        chunks(rank).stream().map(chunk -> chunk.inWhole(whole, axis)).toList(),
+        chunks(rank).stream().map(chunk -> chunk.inShard(part, axis)).toList());
   }
 
   private void checkWhole(Tensor whole, int axis) {

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -11,7 +12,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 import java.util.function.Consumer;
@@ -24,6 +25,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** What attention over cached keys must do on any device. A subclass gives the {@code seeds}. */
 abstract class CacheContract {
+  private static final KvCacheOptions INT8 = KvCacheOptions.defaults().withInt8();
+
   @TempDir Path folder;
 
   abstract void onRanks(int ranks, Consumer<Communicator> body);
@@ -69,35 +72,100 @@ abstract class CacheContract {
     new Expected(in).checkForward(results, "one call");
   }
 
+  /** Two values in a channel are the ends of its grid, so int8 keeps them exactly. */
   @ParameterizedTest
-  @CsvSource({"1, 64, 128", "3, 10, 7"})
-  void int8IsExactOverTheRoundedKeysAndValues(int ranks, int dim, int valueDim) {
-    var c = new AttentionCase(45).heads(4, 2).dims(dim, valueDim).batch(2).causal();
-    var in = new Inputs(c);
-    var rounded = new Inputs(c);
-    for (Inputs each : List.of(in, rounded)) {
-      Arrays.fill(each.k, 0, dim, 0); // a row whose scale is 0
-    }
-    round(rounded.k, dim);
-    round(rounded.v, valueDim);
-    var way = CacheRun.prompt(45, 3, KvCacheOptions.defaults().withPageTokens(16).withInt8());
+  @CsvSource({"1, 64, 128, none", "3, 10, 7, none", "1, 16, 16, files", "2, 16, 16, memory"})
+  void int8IsExactWhereEachChannelHasTwoValues(int ranks, int dim, int valueDim, String spill) {
+    int length = dim == 64 ? 40 : 290;
+    var c = new AttentionCase(length).heads(4, 2).dims(dim, valueDim).causal().window(20, 0);
+    var in = new Inputs(c.batch(dim == 64 ? 2 : 1));
+    keepSigns(in.k, dim);
+    keepSigns(in.v, valueDim);
+    var chunks = dim == 64 ? List.of(1, 1, 35, 3) : List.of(1, 2, 245, 7, 2, 1, 30, 1, 1);
+    var results = new Results(c);
 
-    Results found = results(ranks, in, way);
+    onRanks(
+        ranks,
+        world -> {
+          try (Device files = Device.openFiles(folder)) {
+            Device memory = world.device() instanceof CudaDevice gpu ? gpu.pinned() : Device.cpu();
+            KvCacheOptions storage =
+                spill.equals("none")
+                    ? INT8
+                    : INT8.withSpill(spill.equals("files") ? files : memory, 0);
+            new CacheRun(chunks, true, storage).run(world, in, results);
+          }
+        });
 
-    new Expected(rounded).checkForward(found, way);
-    assertThat(rounded.v).isNotEqualTo(in.v);
+    new Expected(in).checkForward(results, spill);
   }
 
-  private static void round(float[] values, int dim) {
-    for (int row = 0; row < values.length; row += dim) {
-      float largest = 0;
-      for (int i = row; i < row + dim; i++) {
-        largest = Math.max(largest, Math.abs(values[i]));
-      }
-      for (int i = row; i < row + dim && largest > 0; i++) {
-        values[i] = Math.round(values[i] / largest * 127) * (largest / 127);
-      }
+  /** Gives each channel one magnitude, and each row a factor of 0 or a power of two. */
+  private static void keepSigns(float[] values, int dim) {
+    float[] factors = {0, 1, 0.25f, 2, 1};
+    for (int i = 0; i < values.length; i++) {
+      values[i] = Math.copySign(0.3f * (float) (1 + i % dim % 4), values[i]) * factors[i / dim % 5];
     }
+  }
+
+  /**
+   * A step of a grid is at most 1/25 of an ordinary channel's deviation. With one scale for a whole
+   * row it would be more than twice that deviation, and the errors would be about 1.
+   */
+  @ParameterizedTest
+  @CsvSource({"0, 1", "0.01, 2", "1, 1"})
+  void int8KeepsOrdinaryChannelsBesideLargeOnes(double radiansPerToken, int ranks) {
+    int dim = 16;
+    var in = new Inputs(new AttentionCase(280).heads(1, 1).dims(dim, dim).causal().window(30, 0));
+    for (int token = 0; token < 280; token++) {
+      int row = token * dim;
+      // A bias that the rotary embedding turns, and that the queries read less the more it does.
+      in.k[row + 2] += (float) (300 * Math.cos(radiansPerToken * token));
+      in.k[row + 10] += (float) (300 * Math.sin(radiansPerToken * token));
+      in.q[row + 2] *= radiansPerToken == 0 ? 1 : 0.003f;
+      in.q[row + 10] *= radiansPerToken == 0 ? 1 : 0.003f;
+      in.k[row + 5] -= 120;
+      in.v[row + 7] += 200;
+    }
+    var chunks = new ArrayList<>(Collections.nCopies(10, 1));
+    chunks.addAll(List.of(20, 220, 5, 1, 1, 1, 3, 18, 1));
+
+    Results found = results(ranks, in, new CacheRun(chunks, false, INT8));
+
+    Results exact = Reference.exact(in);
+    assertThat(found.out).containsExactly(exact.out, within(0.08));
+    assertThat(found.lse).containsExactly(exact.lse, within(0.08));
+  }
+
+  @ParameterizedTest
+  @ValueSource(doubles = {1e30, Double.POSITIVE_INFINITY, Double.NaN})
+  void anExtremeInt8TokenLeavesNoTraceOnceItIsTakenBack(double extreme) {
+    var c = new AttentionCase(1).keys(20).heads(1, 1).dims(16, 16).causal();
+    var in = new Inputs(c);
+    var found = new Results(c);
+
+    onRanks(
+        1,
+        world -> {
+          try (var arena = TensorArena.on(world.device());
+              var cache = KvCache.open(world, c.shape(), in.options(arena), INT8)) {
+            Tensor q = upload(in.q, c.qShape(), F32, arena);
+            Tensor k = upload(in.k, c.kShape(), F32, arena);
+            Tensor v = upload(in.v, c.vShape(), F32, arena);
+            Tensor odd = arena.allocate(F32, 1, 1, 1, 16).fill(extreme);
+            var one = TokenLayout.contiguous(1, 1);
+            cache.attend(q, k.slice(1, 0, 19), v.slice(1, 0, 19), one.withKeyLength(19), arena);
+            float seen = cache.attend(q, k.slice(1, 0, 1), odd, one, arena).out().toFloatArray()[0];
+            assertThat(Math.abs(seen) < 1e20).as("%s hides the extreme value", seen).isFalse();
+            cache.attend(q, odd, odd, one, arena);
+            cache.truncate(19);
+            AttentionOutput last =
+                cache.attend(q, k.slice(1, 19, 1), v.slice(1, 19, 1), one, arena);
+            CacheRun.collect(last, c, 0, one, 0, found);
+          }
+        });
+
+    assertThat(found.out).containsExactly(Reference.exact(in).out, within(0.02));
   }
 
   @ParameterizedTest

@@ -64,7 +64,7 @@ class KvCacheTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {64, 72, 80, 96, 128, 256})
+  @ValueSource(ints = {32, 40, 64, 72, 80, 96, 128, 256})
   void int8TakesAtMost55PercentOfBf16(int dim) {
     for (int heads : new int[] {1, 3, 8}) {
       var shape = AttentionShape.of(BF16, 1, heads, dim);
@@ -80,6 +80,17 @@ class KvCacheTest {
         }
       }
       assertThat((double) bytes[1] / (double) bytes[0]).isBetween(0.5, 0.55);
+    }
+  }
+
+  @Test
+  void int8StaysWithin55PercentWhenShortPagesAreAskedFor() {
+    var shape = AttentionShape.of(BF16, 1, 2, 64);
+    try (var world = Communicator.alone(Device.cpu());
+        var plain = KvCache.open(world, shape, CAUSAL, FOURS);
+        var int8 = KvCache.open(world, shape, CAUSAL, FOURS.withInt8())) {
+      assertThat((double) int8.bytesFor(4096, 1) / (double) plain.bytesFor(4096, 1))
+          .isBetween(0.5, 0.55);
     }
   }
 

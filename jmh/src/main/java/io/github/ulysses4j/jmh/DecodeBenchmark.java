@@ -135,12 +135,12 @@ public class DecodeBenchmark {
       }
     }
 
-    /** Every row holds multiples of 1/64 up to 127/64, which each type and int8 keep exactly. */
+    /** Every element is 1 or −1, which each type and int8 keep exactly. */
     private Tensor random(DType dtype, int tokens, int count) {
       var random = new Random(tokens);
       float[] values = new float[tokens * count * dim];
       for (int i = 0; i < values.length; i++) {
-        values[i] = (i % dim == 0 ? 127 : random.nextInt(-127, 128)) / 64f;
+        values[i] = random.nextBoolean() ? 1 : -1;
       }
       return arena
           .allocate(dtype, 1, tokens, count, dim)
@@ -174,7 +174,8 @@ public class DecodeBenchmark {
   }
 
   private static long bytesOf(String type, String seq, String heads, int dim) {
-    int row = type.equals("INT8") ? dim + Float.BYTES : dim * DType.valueOf(type).byteSize();
+    // An int8 row has a scale of 2 bytes, and its share of a page's 8 bytes for each channel.
+    int row = type.equals("INT8") ? dim + 2 + dim / 32 : dim * DType.valueOf(type).byteSize();
     return 2 * Sizes.parse(seq) * headCount(heads, 1) * row;
   }
 

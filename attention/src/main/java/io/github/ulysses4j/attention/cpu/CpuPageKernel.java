@@ -1,9 +1,8 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
@@ -14,13 +13,18 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.RowFormat;
 import io.github.ulysses4j.memory.internal.RowKernels;
 import io.github.ulysses4j.memory.internal.Siblings;
-import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.LongConsumer;
+import java.util.stream.LongStream;
 
 /** Decoding and int8 pages on the CPU. */
 public record CpuPageKernel(Device device) implements PageKernel {
   /** Below this, waking another thread takes longer than the call. */
   private static final double SMALL_FLOPS = 1e6;
+
+  /** The same limit for a conversion to or from int8. */
+  private static final int FEW_ELEMENTS = 1 << 14;
 
   /** A warm-up is judged against the work of this many tokens. */
   private static final int EXPECTED_STEPS = 256;
@@ -71,52 +75,32 @@ public record CpuPageKernel(Device device) implements PageKernel {
   }
 
   @Override
-  public void quantize(Tensor codes, Tensor scales, Tensor rows) {
-    Statistics steps = Statistics.of(scales);
-    var target = PageMemory.Part.of(codes);
-    RowOps.forEachRow(
-        rows,
-        () -> {
-          var source = new Rows(rows);
-          byte[] bytes = new byte[source.dim];
-          return (batchRow, token, head) -> {
-            float step = quantize(bytes, source.at(batchRow, head).read(token));
-            steps.set(batchRow, head, token, step);
-            long offset = target.indexOf(batchRow, token, head);
-            MemorySegment.copy(bytes, 0, target.memory(), JAVA_BYTE, offset, bytes.length);
-          };
-        });
-  }
-
-  private static float quantize(byte[] codes, float[] row) {
-    float largest = 0;
-    for (int d = 0; d < codes.length; d++) {
-      largest = Math.max(largest, Math.abs(row[d]));
-    }
-    for (int d = 0; d < codes.length; d++) {
-      codes[d] = (byte) Math.rint(row[d] / largest * LARGEST_CODE); // 0 / 0 gives the code 0
-    }
-    return largest / LARGEST_CODE;
+  public void quantize(List<Conversion> conversions) {
+    forEachHead(conversions, Int8Coder::quantize);
   }
 
   @Override
-  public void dequantize(Tensor rows, Tensor codes, Tensor scales) {
-    Statistics steps = Statistics.of(scales);
-    var source = PageMemory.Part.of(codes);
-    RowOps.forEachRow(
-        rows,
-        () -> {
-          var target = new Rows(rows);
-          byte[] bytes = new byte[target.dim];
-          return (batchRow, token, head) -> {
-            long offset = source.indexOf(batchRow, token, head);
-            MemorySegment.copy(source.memory(), JAVA_BYTE, offset, bytes, 0, bytes.length);
-            float step = steps.get(batchRow, head, token);
-            for (int d = 0; d < bytes.length; d++) {
-              target.row[d] = bytes[d] * step;
-            }
-            target.at(batchRow, head).write(token);
-          };
-        });
+  public void dequantize(List<Conversion> conversions) {
+    forEachHead(conversions, Int8Coder::dequantize);
+  }
+
+  private void forEachHead(List<Conversion> conversions, Consumer<Int8Coder> work) {
+    if (conversions.isEmpty()) {
+      return;
+    }
+    Tensor any = conversions.getFirst().plain();
+    long heads = any.size(2);
+    long allHeads = any.size(0) * heads;
+    LongConsumer item =
+        index -> {
+          Conversion conversion = conversions.get((int) (index / allHeads));
+          work.accept(new Int8Coder(conversion, index % allHeads / heads, (int) (index % heads)));
+        };
+    long items = conversions.size() * allHeads;
+    if (conversions.stream().mapToLong(each -> each.plain().elementCount()).sum() < FEW_ELEMENTS) {
+      LongStream.range(0, items).forEach(item);
+    } else {
+      device.workers().forEach(items, _ -> item);
+    }
   }
 }

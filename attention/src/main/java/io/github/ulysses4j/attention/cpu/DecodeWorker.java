@@ -4,7 +4,6 @@ import static io.github.ulysses4j.memory.internal.Panels.PANEL;
 import static io.github.ulysses4j.memory.internal.RowProducts.LONGEST_RUN;
 import static io.github.ulysses4j.memory.internal.RowProducts.MOST_ROWS;
 import static io.github.ulysses4j.memory.internal.RowProducts.RUNS;
-import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cpu.PageMemory.Part;
@@ -15,10 +14,10 @@ import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.internal.RowKernels;
 import io.github.ulysses4j.memory.internal.RowProducts;
 import io.github.ulysses4j.memory.internal.Workspace;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -36,10 +35,13 @@ final class DecodeWorker {
   private final Rows q;
   private final RowProducts keys;
   private final RowProducts values;
+  private final @Nullable GridProducts int8Keys;
+  private final @Nullable GridProducts int8Values;
   private final float scale;
   private final float[] maxima;
   private final float[] sums;
   private final float[] factors = new float[LONGEST_RUN];
+  private final short[] factorBits = new short[LONGEST_RUN];
 
   // Offsets into w.
   private final int vectors;
@@ -75,6 +77,8 @@ final class DecodeWorker {
     int partials = RowProducts.reservePartials(workspace);
     keys = new RowProducts(products, any.k().dtype(), q.dim, partials);
     values = new RowProducts(products, any.v().dtype(), splits.valueDim, partials);
+    int8Keys = any.scales() == null ? null : new GridProducts(keys, q.dim, workspace);
+    int8Values = any.scales() == null ? null : new GridProducts(values, splits.valueDim, workspace);
     vectors = workspace.reserve(splits.rows * keys.floats());
     outputs = workspace.reserve(splits.rows * values.floats());
     scores = workspace.reserve(splits.rows * MOST_ROWS);
@@ -88,14 +92,14 @@ final class DecodeWorker {
     long end = splits.end(item);
     for (long index = splits.start(item); index < end; ) {
       loop.checkRunning();
-      index = nextBlock(index, end);
+      // An int8 block keeps to one page, since each has grids of its own.
+      long pageEnd = splits.pages.firstOf(splits.pages.pageOf(index) + 1);
+      index = nextBlock(index, int8Keys == null ? end : Math.min(end, pageEnd));
       multiplyByKeys(); // S = Q Kᵀ
-      applyScales(PageMemory::keyScales);
       for (int row = 0; row < splits.rows; row++) {
         adjust(row);
         absorb(row); // S becomes P, and O is rescaled
       }
-      applyScales(PageMemory::valueScales);
       addValues(); // O += P V
     }
     finish(splits.resultOf(item));
@@ -137,15 +141,34 @@ final class DecodeWorker {
   /** The first row brings the block from memory, and the others find it in the cache. */
   private void multiplyByKeys() {
     choose(keys, PageMemory::k);
-    for (int row = 0; row < splits.rows; row++) {
-      keys.dots(w, scores + row * MOST_ROWS, vectors + row * keys.floats());
+    if (int8Keys == null) {
+      for (int row = 0; row < splits.rows; row++) {
+        keys.dots(w, scores + row * MOST_ROWS, vectors + row * keys.floats());
+      }
+      return;
     }
+    Int8Memory page = Objects.requireNonNull(block.getFirst().page().int8Keys());
+    int8Keys.choose(page, batchRow, kvHead);
+    for (int row = 0; row < splits.rows; row++) {
+      int8Keys.dots(w, scores + row * MOST_ROWS, RUNS * pitch, vectors + row * keys.floats());
+    }
+    applyScales(page);
   }
 
   private void addValues() {
     choose(values, PageMemory::v);
+    if (int8Values == null) {
+      for (int row = 0; row < splits.rows; row++) {
+        values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
+      }
+      return;
+    }
+    Int8Memory page = Objects.requireNonNull(block.getFirst().page().int8Values());
+    applyScales(page);
+    int8Values.choose(page, batchRow, kvHead);
     for (int row = 0; row < splits.rows; row++) {
-      values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
+      int sum = outputs + row * values.floats();
+      int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, RUNS * pitch);
     }
   }
 
@@ -159,15 +182,10 @@ final class DecodeWorker {
   }
 
   /** An int8 key's scale goes on its score, and a value's on its weight. */
-  private void applyScales(Function<PageMemory, @Nullable Part> side) {
+  private void applyScales(Int8Memory page) {
     for (int index = 0; index < block.size(); index++) {
       Run run = block.get(index);
-      Part scales = side.apply(run.page());
-      if (scales == null) {
-        return;
-      }
-      long offset = scales.indexOf(batchRow, run.token(), kvHead) * Float.BYTES;
-      MemorySegment.copy(scales.memory(), JAVA_FLOAT_UNALIGNED, offset, factors, 0, run.count());
+      page.readScales(factors, factorBits, batchRow, run.token(), kvHead, run.count());
       for (int row = 0; row < splits.rows; row++) {
         times(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);
       }

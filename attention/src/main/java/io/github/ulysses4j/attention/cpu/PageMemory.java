@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * object is a miss, and a tensor has several on the way to these.
  */
 record PageMemory(
-    Part k, Part v, @Nullable Part keyScales, @Nullable Part valueScales, long start) {
+    Part k, Part v, @Nullable Int8Memory int8Keys, @Nullable Int8Memory int8Values, long start) {
   /** Strides count elements. */
   record Part(MemorySegment memory, long batchStride, long tokenStride, long headStride) {
     static Part of(Tensor rows) {
@@ -23,12 +23,12 @@ record PageMemory(
   }
 
   static PageMemory of(Page page) {
-    Tensor scales = page.scales();
+    boolean int8 = page.scales() != null;
     return new PageMemory(
         Part.of(page.k()),
         Part.of(page.v()),
-        scales == null ? null : Part.of(scales.select(0, 0).transpose(1, 2)),
-        scales == null ? null : Part.of(scales.select(0, 1).transpose(1, 2)),
+        int8 ? Int8Memory.of(page.int8Keys()) : null,
+        int8 ? Int8Memory.of(page.int8Values()) : null,
         page.start());
   }
 }

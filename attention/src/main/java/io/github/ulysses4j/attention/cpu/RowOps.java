@@ -9,7 +9,7 @@ public final class RowOps {
 
   private RowOps() {}
 
-  interface RowTask {
+  private interface RowTask {
     void run(long batchRow, long token, int head);
   }
 
@@ -96,7 +96,7 @@ public final class RowOps {
     return Math.max(a, b) + StrictMath.log1p(StrictMath.exp(-Math.abs(a - b)));
   }
 
-  static void forEachRow(Tensor rows, Supplier<RowTask> perThread) {
+  private static void forEachRow(Tensor rows, Supplier<RowTask> perThread) {
     long tokens = rows.size(1);
     int heads = (int) rows.size(2);
     long allTokens = rows.size(0) * tokens;

@@ -23,7 +23,7 @@ final class CudaDecoder implements PageKernel.Decoder {
   static final String SPLITS = "decode_splits";
   static final String MERGE = "merge_splits";
 
-  private static final int ENTRY_BYTES = 128;
+  private static final int ENTRY_BYTES = 160;
   private static final int PARAMS_BYTES = 224;
   private static final int TILE = 32;
 
@@ -75,7 +75,7 @@ final class CudaDecoder implements PageKernel.Decoder {
       Page page = pages.pages().get(i);
       Tensor scales = page.scales();
       struct.rows(page.k()).rows(page.v()).rows(scales == null ? null : scales.select(0, 0));
-      struct.pointer(scales == null ? null : scales.select(0, 1));
+      struct.pointer(scales == null ? null : scales.select(0, 1)).rows(page.grids());
       struct.fields.putLong(page.start()).putLong(pages.firstOf(i)).putLong(pages.firstOf(i + 1));
     }
     return struct;

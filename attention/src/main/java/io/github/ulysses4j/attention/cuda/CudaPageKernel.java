@@ -1,12 +1,13 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.Siblings;
+import java.util.List;
 
 /** Decoding and int8 pages on a GPU, which also reads page-locked host memory in place. */
 public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
@@ -32,12 +33,12 @@ public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
   }
 
   @Override
-  public void quantize(Tensor codes, Tensor scales, Tensor rows) {
-    CudaRowOps.convert(gpu, "quantize_rows", rows, codes, scales);
+  public void quantize(List<Conversion> conversions) {
+    conversions.forEach(conversion -> CudaRowOps.quantize(gpu, conversion));
   }
 
   @Override
-  public void dequantize(Tensor rows, Tensor codes, Tensor scales) {
-    CudaRowOps.convert(gpu, "dequantize_rows", rows, codes, scales);
+  public void dequantize(List<Conversion> conversions) {
+    conversions.forEach(conversion -> CudaRowOps.dequantize(gpu, conversion));
   }
 }

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.internal.Int8Rows;
+import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -40,10 +42,23 @@ public final class CudaRowOps {
     }
   }
 
-  /** Runs one of the two kernels between rows and their int8 form. */
-  static void convert(CudaDevice gpu, String name, Tensor rows, Tensor codes, Tensor scales) {
-    Struct struct = new Struct(gpu, BYTES).rows(rows).rows(codes).rows(scales).rows(null);
-    byRows(gpu, name, struct, rows, codes);
+  static void quantize(CudaDevice gpu, Conversion conversion) {
+    Tensor plain = conversion.plain();
+    Struct struct = withSizes(tensorsOf(gpu, conversion), plain, conversion.coded().codes());
+    long blocks = plain.size(0) * plain.size(2);
+    struct.ints(conversion.earlier());
+    struct.launch(Modules.of(gpu).rowKernel(gpu, "quantize_rows"), blocks, THREADS, 0);
+  }
+
+  static void dequantize(CudaDevice gpu, Conversion conversion) {
+    Tensor codes = conversion.coded().codes();
+    byRows(gpu, "dequantize_rows", tensorsOf(gpu, conversion), conversion.plain(), codes);
+  }
+
+  private static Struct tensorsOf(CudaDevice gpu, Conversion conversion) {
+    Int8Rows coded = conversion.coded();
+    Struct struct = new Struct(gpu, BYTES).rows(conversion.plain());
+    return struct.rows(coded.codes()).rows(coded.scales()).rows(coded.grids());
   }
 
   private static Tensor byHeads(Tensor vector) {
@@ -51,11 +66,13 @@ public final class CudaRowOps {
   }
 
   private static void byRows(CudaDevice gpu, String name, Struct struct, Tensor a, Tensor b) {
-    long rows = a.size(0) * a.size(1) * a.size(2);
-    struct.fields.putLong(rows);
-    struct.ints(a.size(1), a.size(2), a.size(3), codeOf(a.dtype()), codeOf(b.dtype()));
-    struct.launch(
-        Modules.of(gpu).rowKernel(gpu, name), Math.ceilDiv(rows, ROWS_PER_BLOCK), THREADS, 0);
+    long blocks = Math.ceilDiv(a.size(0) * a.size(1) * a.size(2), ROWS_PER_BLOCK);
+    withSizes(struct, a, b).launch(Modules.of(gpu).rowKernel(gpu, name), blocks, THREADS, 0);
+  }
+
+  private static Struct withSizes(Struct struct, Tensor a, Tensor b) {
+    struct.fields.putLong(a.size(0) * a.size(1) * a.size(2));
+    return struct.ints(a.size(1), a.size(2), a.size(3), codeOf(a.dtype()), codeOf(b.dtype()));
   }
 
   /** Returns an {@code Element}. The kernels take u8 as signed. */

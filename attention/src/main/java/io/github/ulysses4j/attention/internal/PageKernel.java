@@ -2,13 +2,11 @@ package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
+import java.util.List;
 
 /** What a device does with {@link Page}s. Arguments are checked, and held open. */
 public interface PageKernel {
-  /** The largest magnitude of an int8 code. */
-  int LARGEST_CODE = 127;
-
   /** The most queries of a decoder. With more, FlashAttention's tiles are full enough to win. */
   int MOST_QUERIES = 8;
 
@@ -26,15 +24,11 @@ public interface PageKernel {
   /** Returns a decoder over pages that it {@link #reads}, of which there is at least one. */
   Decoder over(PageIndex pages);
 
-  /**
-   * Rounds each row to signed bytes, in steps of its largest magnitude over {@link #LARGEST_CODE}.
-   *
-   * @param scales f32 {@code [batch, heads, tokens]}, which gets the steps
-   */
-  void quantize(Tensor codes, Tensor scales, Tensor rows);
+  /** Adds the plain rows to the int8 ones before them. Each conversion has a page to itself. */
+  void quantize(List<Conversion> conversions);
 
-  /** Multiplies each row of signed bytes by its scale. */
-  void dequantize(Tensor rows, Tensor codes, Tensor scales);
+  /** Writes the plain rows from as many int8 ones. */
+  void dequantize(List<Conversion> conversions);
 
   /**
    * Attention for a few queries, which splits the keys and merges the splits through their lse. It

@@ -62,7 +62,7 @@ final class InferenceOptions {
       order = ORDER + 5,
       paramLabel = "N",
       converter = Converters.SmallCount.class,
-      description = "Tokens in a page of the cache (default: 256).")
+      description = "Tokens in a page of the cache (default: 256; with --int8-cache, no fewer).")
   private @Nullable Integer page;
 
   Technique technique() {

@@ -1,0 +1,132 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static io.github.ulysses4j.attention.internal.Int8Rows.GROWTH;
+import static io.github.ulysses4j.attention.internal.Int8Rows.LARGEST_CODE;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.internal.Int8Rows;
+import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+
+/**
+ * Converts one head of one batch row to or from {@link Int8Rows}. attention_rows.cu is its twin.
+ */
+final class Int8Coder {
+  private final long batchRow;
+  private final int head;
+  private final int earlier;
+  private final long tokens;
+  private final Rows plain;
+  private final Part codes;
+  private final Int8Memory memory;
+  private final float[] centers;
+  private final float[] steps;
+  private final byte[] bytes;
+
+  Int8Coder(Conversion conversion, long batchRow, int head) {
+    this.batchRow = batchRow;
+    this.head = head;
+    earlier = conversion.earlier();
+    tokens = conversion.plain().size(1);
+    plain = new Rows(conversion.plain()).at(batchRow, head);
+    codes = Part.of(conversion.coded().codes());
+    memory = Int8Memory.of(conversion.coded());
+    centers = new float[plain.dim];
+    steps = new float[plain.dim];
+    bytes = new byte[plain.dim];
+  }
+
+  void dequantize() {
+    memory.readGrids(centers, steps, batchRow, head);
+    for (long token = 0; token < tokens; token++) {
+      MemorySegment.copy(codes.memory(), JAVA_BYTE, offsetOf(earlier + token), bytes, 0, plain.dim);
+      float scale = memory.scale(batchRow, earlier + token, head);
+      for (int d = 0; d < plain.dim; d++) {
+        plain.row[d] = scale * (centers[d] + steps[d] * bytes[d]);
+      }
+      plain.write(token);
+    }
+  }
+
+  void quantize() {
+    float[] lows = new float[plain.dim];
+    float[] highs = new float[plain.dim];
+    Arrays.fill(lows, Float.POSITIVE_INFINITY);
+    Arrays.fill(highs, Float.NEGATIVE_INFINITY);
+    for (long token = 0; token < tokens; token++) {
+      float[] row = plain.read(token);
+      float scale = memory.setScale(batchRow, earlier + token, head, rootMeanSquare(row));
+      if (scale > 0) {
+        for (int d = 0; d < plain.dim; d++) {
+          lows[d] = Math.min(lows[d], row[d] / scale);
+          highs[d] = Math.max(highs[d], row[d] / scale);
+        }
+      }
+    }
+
+    if (earlier > 0) {
+      memory.readGrids(centers, steps, batchRow, head);
+    }
+    for (int d = 0; d < plain.dim; d++) {
+      float reach = LARGEST_CODE * steps[d];
+      if (lows[d] < centers[d] - reach || highs[d] > centers[d] + reach) {
+        growGrid(d, lows[d], highs[d]);
+      }
+    }
+    memory.writeGrids(centers, steps, batchRow, head);
+
+    for (long token = 0; token < tokens; token++) {
+      float[] row = plain.read(token);
+      float scale = memory.scale(batchRow, earlier + token, head);
+      for (int d = 0; d < plain.dim; d++) {
+        bytes[d] = codeOf(row[d] / scale, d);
+      }
+      MemorySegment.copy(bytes, 0, codes.memory(), JAVA_BYTE, offsetOf(earlier + token), plain.dim);
+    }
+  }
+
+  /** Returns NaN for a row that is not finite. */
+  private float rootMeanSquare(float[] row) {
+    double sum = 0;
+    for (int d = 0; d < plain.dim; d++) {
+      sum += (double) row[d] * row[d];
+    }
+    return Double.isFinite(sum) ? (float) Math.sqrt(sum / plain.dim) : Float.NaN;
+  }
+
+  /** Makes a channel's grid span this range and the earlier rows, and rounds those to it. */
+  private void growGrid(int d, float newLow, float newHigh) {
+    float center = centers[d];
+    float step = steps[d];
+    int least = Integer.MAX_VALUE;
+    int greatest = Integer.MIN_VALUE;
+    for (int token = 0; token < earlier; token++) {
+      if (memory.scale(batchRow, token, head) > 0) {
+        int code = codes.memory().get(JAVA_BYTE, offsetOf(token) + d);
+        least = Math.min(least, code);
+        greatest = Math.max(greatest, code);
+      }
+    }
+    float low = least > greatest ? newLow : Math.min(newLow, center + step * (float) least);
+    float high = least > greatest ? newHigh : Math.max(newHigh, center + step * (float) greatest);
+    centers[d] = (low + high) / 2;
+    steps[d] = Math.max((high - low) / (2 * LARGEST_CODE), GROWTH * step);
+    for (int token = 0; token < earlier; token++) {
+      long offset = offsetOf(token) + d;
+      float value = center + step * codes.memory().get(JAVA_BYTE, offset);
+      codes.memory().set(JAVA_BYTE, offset, codeOf(value, d));
+    }
+  }
+
+  /** Any code serves under a step of 0, and for a row whose scale is 0 or NaN. */
+  private byte codeOf(float value, int d) {
+    int code = (int) Math.rint((value - centers[d]) / steps[d]);
+    return (byte) Math.max(-LARGEST_CODE, Math.min(LARGEST_CODE, code));
+  }
+
+  private long offsetOf(long token) {
+    return codes.indexOf(batchRow, token, head);
+  }
+}

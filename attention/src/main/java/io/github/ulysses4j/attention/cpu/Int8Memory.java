@@ -1,0 +1,53 @@
+package io.github.ulysses4j.attention.cpu;
+
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
+
+import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.internal.Int8Rows;
+import io.github.ulysses4j.memory.internal.FloatRuns;
+import java.lang.foreign.MemorySegment;
+
+/** The scales and the grids of some {@link Int8Rows}. */
+record Int8Memory(Part scales, Part grids) {
+  static Int8Memory of(Int8Rows rows) {
+    return new Int8Memory(Part.of(rows.scales().transpose(1, 2)), Part.of(rows.grids()));
+  }
+
+  float scale(long batchRow, long token, int head) {
+    long index = scales.indexOf(batchRow, token, head);
+    return FloatRuns.fromBf16(scales.memory().getAtIndex(JAVA_SHORT_UNALIGNED, index));
+  }
+
+  /** Reads the scales of consecutive tokens, by way of room for their bits. */
+  void readScales(float[] into, short[] bits, long batchRow, long token, int head, int count) {
+    long offset = scales.indexOf(batchRow, token, head) * Short.BYTES;
+    MemorySegment.copy(scales.memory(), JAVA_SHORT_UNALIGNED, offset, bits, 0, count);
+    for (int i = 0; i < count; i++) {
+      into[i] = FloatRuns.fromBf16(bits[i]);
+    }
+  }
+
+  /** Stores a scale, and returns it as it was rounded. */
+  float setScale(long batchRow, long token, int head, float scale) {
+    short bits = FloatRuns.toBf16(scale);
+    scales.memory().setAtIndex(JAVA_SHORT_UNALIGNED, scales.indexOf(batchRow, token, head), bits);
+    return FloatRuns.fromBf16(bits);
+  }
+
+  void readGrids(float[] centers, float[] steps, long batchRow, int head) {
+    for (int row = 0; row < 2; row++) {
+      long offset = grids.indexOf(batchRow, row, head) * Float.BYTES;
+      float[] into = row == 0 ? centers : steps;
+      MemorySegment.copy(grids.memory(), JAVA_FLOAT_UNALIGNED, offset, into, 0, into.length);
+    }
+  }
+
+  void writeGrids(float[] centers, float[] steps, long batchRow, int head) {
+    for (int row = 0; row < 2; row++) {
+      long offset = grids.indexOf(batchRow, row, head) * Float.BYTES;
+      float[] from = row == 0 ? centers : steps;
+      MemorySegment.copy(from, 0, grids.memory(), JAVA_FLOAT_UNALIGNED, offset, from.length);
+    }
+  }
+}
