@@ -14,6 +14,7 @@ record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel 
     long ownPages = Math.ceilDiv(1 + Math.ceilDiv(queries, pageTokens), mesh.stripes());
     long arriving = (long) Math.min((double) queries, (double) ownPages * pageTokens);
     if (mesh.ranks() > 1) {
+      bytes += (double) MemoryPool.blockSize((long) mesh.ranks() * Long.BYTES); // sinks' digests
       bytes += block(queries, heads * shape.dim() * shape.dtype().byteSize());
       bytes += (double) pages.plain().bytes(arriving);
       bytes += mesh.stripes() * output(Math.ceilDiv(queries, mesh.ranks()) + 1, shape.heads());
@@ -22,7 +23,7 @@ record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel 
     run = (long) Math.min((double) run, 2.0 * (double) length);
     bytes += (double) pages.plain().bytes(run);
     if (pages.int8()) {
-      bytes += (double) pages.bytes(run) + (double) pages.bytes(arriving);
+      bytes += (double) pages.bytes(pageTokens); // a GPU's copy of a spilled page
     }
     return (long) (bytes + kernel.scratchBytes(shape, Math.ceilDiv(length, pageTokens)));
   }
