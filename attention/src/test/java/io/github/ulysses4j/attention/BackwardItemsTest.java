@@ -19,7 +19,15 @@ class BackwardItemsTest {
   private static final AttentionOptions CAUSAL = AttentionOptions.causal();
 
   @ParameterizedTest
-  @CsvSource({"8192,4,1", "8192,8,1", "16384,4,1", "24576,4,1", "16384,1,1", "24576,1,1", "8192,32,8"})
+  @CsvSource({
+    "8192,4,1",
+    "8192,8,1",
+    "16384,4,1",
+    "24576,4,1",
+    "16384,1,1",
+    "24576,1,1",
+    "8192,32,8"
+  })
   void keepsMostSmsBusyWithFewKvHeads(int tokens, int heads, int kvHeads) {
     BackwardItems causal = items(tokens, heads, kvHeads, CAUSAL);
     BackwardItems unmasked = items(tokens, heads, kvHeads, AttentionOptions.full());

@@ -60,7 +60,8 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     // Under a causal mask the longest item takes twice the mean. Equal items run in whole waves.
     boolean triangular = options.isCausal() && span == sizes.queries();
     double inUse = triangular ? perSm / 2 : perSm / Math.ceil(perSm);
-    long length = inUse >= ENOUGH_IN_USE ? span : (long) Math.ceil((double) span * perSm / ITEMS_PER_SM);
+    long length =
+        inUse >= ENOUGH_IN_USE ? span : (long) Math.ceil((double) span * perSm / ITEMS_PER_SM);
     return uncut.withRunLength(Math.clamp(length, SHORTEST_RUN, LONGEST_SUM));
   }
 

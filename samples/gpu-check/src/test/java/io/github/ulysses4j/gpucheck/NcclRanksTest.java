@@ -29,7 +29,9 @@ import org.junit.jupiter.api.io.TempDir;
 /** Ranks that are processes, over NCCL. They share a GPU if there are not enough. */
 @NeedsGpu(nccl = true, cublas = true)
 class NcclRanksTest {
-  /** Four JVMs take two cores a while, so Maven leaves those tests to the check and its rehearsal. */
+  /**
+   * Four JVMs take two cores a while, so Maven leaves those tests to the check and its rehearsal.
+   */
   private static final String IN_THE_BUNDLE = "ulysses4j.test.asHardware";
 
   private static final int KILLED = 128 + 9;

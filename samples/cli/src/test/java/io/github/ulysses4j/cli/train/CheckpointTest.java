@@ -67,6 +67,17 @@ class CheckpointTest {
   }
 
   @Test
+  void aNewModelThatHasSeenOnlyIdsRefusesText() throws IOException {
+    String config = Files.readString(training.config()).replace("256", "300");
+    Path model = training.write("wider.json", config);
+    Path ids = training.write("ids.jsonl", "{\"input_ids\": [1, 299, 7, 280]}\n");
+    Cli.run("train --seq 4 --steps 1 --model", model, "--data", ids, "--save", saved).succeeded();
+
+    Cli.run("generate --max-tokens 1 --prompt hello --model", saved).refused("tokenizer");
+    Cli.run("generate --max-tokens 1 --prompt-ids 1,299 --model", saved).succeeded();
+  }
+
+  @Test
   void resumingDeletesTheDraftsOfAKilledRunAndNoOtherFile() throws IOException {
     training.run("--steps 1 --save", saved).succeeded();
     Files.writeString(saved.resolve("notes.tmp"), "the user's");

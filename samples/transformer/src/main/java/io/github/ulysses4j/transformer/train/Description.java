@@ -22,7 +22,8 @@ import org.jspecify.annotations.Nullable;
 record Description(Map<String, byte[]> files) {
   private static final long MAX_FILE_BYTES = 256 << 20;
 
-  static Description of(Origin origin) {
+  /** {@code readsText} tells whether the run's data has text, and not ids alone. */
+  static Description of(Origin origin, boolean readsText) {
     var files = new TreeMap<String, byte[]>();
     for (Path file : origin.model().companions()) {
       files.put(file.getFileName().toString(), read(file));
@@ -31,14 +32,17 @@ record Description(Map<String, byte[]> files) {
         ModelFolder.CONFIG,
         origin.resumed().isPresent()
             ? read(origin.manifest().orElseThrow().folder().resolve(ModelFolder.CONFIG))
-            : configInF32(origin.model()));
+            : config(origin.model(), readsText));
     return new Description(files);
   }
 
-  private static byte[] configInF32(ModelFolder model) {
+  private static byte[] config(ModelFolder model, boolean readsText) {
     Map<String, @Nullable Object> config = new LinkedHashMap<>(model.config().json());
     config.put(config.containsKey("torch_dtype") ? "torch_dtype" : "dtype", "float32");
     config.computeIfPresent("dtype", (_, _) -> "float32");
+    if (model.weightFiles().isEmpty() && !readsText && model.config().vocabulary() != 256) {
+      config.put(ModelFolder.BYTE_LEVEL, false); // the ids are some tokenizer's that we do not have
+    }
     return JsonObject.format(config);
   }
 

@@ -87,14 +87,14 @@ public final class Run implements AutoCloseable {
       setup =
           together.get(
               () -> groups.setup(plan.origin().model().config(), plan.recipe(), plan.execution()));
+      together.run(() -> plan.origin().check(world.rank(), world.size()));
+      data = together.get(this::openData);
       description =
           together.get(
               () ->
                   plan.save()
                       .filter(_ -> world.rank() == 0)
-                      .map(_ -> Description.of(plan.origin())));
-      together.run(() -> plan.origin().check(world.rank(), world.size()));
-      data = together.get(this::openData);
+                      .map(_ -> Description.of(plan.origin(), readsText())));
       world.agree("train from step %s, with %s".formatted(done, describe()));
     } catch (RuntimeException | Error e) {
       close();
