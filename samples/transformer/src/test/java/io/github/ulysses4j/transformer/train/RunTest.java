@@ -170,7 +170,7 @@ class RunTest {
                 catchThrowable(
                     () ->
                         SaveFolder.claim(
-                            saved, Manifest.find(saved), Description.of(first.origin()))));
+                            saved, Manifest.find(saved), Description.of(first.origin(), true))));
 
     Ranks.run(1, world -> train(world, first, intrude));
 
@@ -231,7 +231,7 @@ class RunTest {
       Ranks.run(1, world -> train(world, plan, _ -> {}));
       Files.writeString(older, "the user's copy");
     }
-    Description description = Description.of(plan.origin());
+    Description description = Description.of(plan.origin(), true);
     Path unfinished = saved.resolve("training/means-step2-00001-of-00003.safetensors");
     try (var killed = SaveFolder.claim(saved, Manifest.find(saved), description)) {
       killed.beginSave(2);
