@@ -61,7 +61,10 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
     List<Contestant> entered =
         contestants(variants).filter(each -> points.stream().anyMatch(each::takes)).toList();
     return new Race(
-        entered, reserve.map(each -> Contestant.ours(each, machine)).orElse(null), budget);
+        entered,
+        reserve.map(each -> Contestant.ours(each, machine)).orElse(null),
+        budget,
+        machine.emulator());
   }
 
   /** Logs the GPU's clocks, power and heat twice a second, until the check ends. */

@@ -57,17 +57,19 @@ public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kv
   }
 
   /** Returns attention's FLOPs in one call, or 0 where they do not set the time. */
-  double flops() {
+  double flops(boolean small) {
     return switch (kind) {
-      case FORWARD -> problem(false).forwardFlops();
-      case BACKWARD -> 2.5 * problem(false).forwardFlops();
+      case FORWARD -> problem(small).forwardFlops();
+      case BACKWARD -> 2.5 * problem(small).forwardFlops();
       default -> 0;
     };
   }
 
   /** Returns the bytes that one call must read and write, or 0 where they do not set the time. */
-  double bytes() {
-    return kind == Kind.DECODE || kind == Kind.COPY ? 2.0 * tokens * kvHeads * dim * 2 : 0;
+  double bytes(boolean small) {
+    Problem problem = problem(small);
+    double tensor = 2.0 * problem.keys() * problem.kvHeads() * dim;
+    return kind == Kind.DECODE || kind == Kind.COPY ? 2 * tensor : 0;
   }
 
   /** Returns a name that all points on the same kernel share. */

@@ -20,12 +20,16 @@ public final class Race {
   /** A turn that takes this long, and its FLOPs at the slowest rate, has hung. */
   private static final Duration SILENCE = Duration.ofSeconds(25);
 
+  /** cuDNN compiles a kernel for each new shape. */
+  private static final Duration PEERS_SILENCE = Duration.ofSeconds(60);
+
   private static final double SLOWEST_FLOPS = 2e13;
   private static final Duration TRAINING_LIMIT = Duration.ofMinutes(2);
 
   private final List<Contestant> contestants;
   private final @Nullable Contestant reserve;
   private final UnaryOperator<Duration> budget;
+  private final boolean small;
   private boolean started;
 
   /**
@@ -34,11 +38,17 @@ public final class Race {
    * @param contestants ours, and then the peers
    * @param reserve who also runs, under its own name, wherever one of ours fails
    * @param budget turns the usual limit of a turn into the limit that it gets
+   * @param small whether the problems are the emulator's
    */
-  Race(List<Contestant> contestants, @Nullable Contestant reserve, UnaryOperator<Duration> budget) {
+  Race(
+      List<Contestant> contestants,
+      @Nullable Contestant reserve,
+      UnaryOperator<Duration> budget,
+      boolean small) {
     this.contestants = contestants;
     this.reserve = reserve;
     this.budget = budget;
+    this.small = small;
   }
 
   public PointResult run(Point point) throws IOException, InterruptedException {
@@ -49,19 +59,19 @@ public final class Race {
       }
     }
     boolean failed = results.values().stream().anyMatch(each -> each.status().isFailure());
-    if (reserve != null && reserve.takes(point) && failed && limitOf(point).isPositive()) {
+    if (reserve != null && reserve.takes(point) && failed && hasTime()) {
       results.put(reserve, turn(reserve, point, true));
     }
     dropPeersThatDisagree(results);
     for (int round = 1; round < ROUNDS && areQuick(point, results); round++) {
       for (var entry : results.entrySet()) {
-        if (entry.getValue().status() == Status.PASSED && limitOf(point).isPositive()) {
+        if (entry.getValue().status() == Status.PASSED && hasTime()) {
           entry.setValue(entry.getValue().and(turn(entry.getKey(), point, false)));
         }
       }
     }
     return new PointResult(
-        point.name(), point.flops(), point.bytes(), List.copyOf(results.values()));
+        point.name(), point.flops(small), point.bytes(small), List.copyOf(results.values()));
   }
 
   /** Returns the builds that the peers have named. */
@@ -84,24 +94,29 @@ public final class Race {
 
   private Measurement turn(Contestant contestant, Point point, boolean checks)
       throws IOException, InterruptedException {
-    if (!started && limitOf(point).isPositive()) {
+    if (!started && hasTime()) {
       started = true;
       contestants.forEach(Contestant::start);
       for (Contestant each : contestants) {
         each.awaitReady();
       }
     }
-    Duration limit = limitOf(point);
+    Duration limit = limitOf(contestant, point);
     return limit.isPositive()
         ? contestant.measure(point, checks, limit)
         : contestant.missing(Status.TIMED_OUT, Children.NO_TIME);
   }
 
-  private Duration limitOf(Point point) {
+  private boolean hasTime() {
+    return budget.apply(SILENCE).isPositive();
+  }
+
+  private Duration limitOf(Contestant contestant, Point point) {
+    Duration silence = contestant.isOurs() ? SILENCE : PEERS_SILENCE;
     return budget.apply(
         point.kind() == Point.Kind.TRAIN
             ? TRAINING_LIMIT
-            : SILENCE.plusSeconds((long) (point.flops() / SLOWEST_FLOPS)));
+            : silence.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
   }
 
   /** Our own results have been checked against float64, so a peer that differs is no yardstick. */

@@ -24,7 +24,7 @@ public record Problem(
     List<Integer> documents) {
 
   /** The lengths of documents, in 1,024ths of the row. They repeat until it is full. */
-  private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 45, 3, 250, 61, 26);
+  private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 129);
 
   /** Returns self-attention with no mask. */
   public static Problem of(int tokens, int heads, int kvHeads, int dim) {

@@ -44,7 +44,7 @@ class RaceTest {
         ours("shipped", "echo a >>turns; " + answer("cuda-sm90", "0.001, 0.002, 0.009", 1));
     Contestant peer =
         peer("cudnn", "echo b >>turns; echo noise; " + answer("cudnn", "0.003", 1.01));
-    PointResult result = new Race(List.of(ours, peer), null, _ -> LONG).run(FORWARD);
+    PointResult result = new Race(List.of(ours, peer), null, _ -> LONG, false).run(FORWARD);
 
     assertThat(Files.readAllLines(logs.resolve("turns")))
         .containsExactly("a", "b", "a", "b", "a", "b");
@@ -60,7 +60,8 @@ class RaceTest {
         "case $line in *forward*) echo x >>faults; echo It trapped. >&2; exit 1;; esac; ";
     Contestant broken = ours("broken", faults + answer("cuda-sm90", "1", 1));
     var race =
-        new Race(List.of(broken, ours("sound", answer("cuda-sm90", "2", 1))), null, _ -> LONG);
+        new Race(
+            List.of(broken, ours("sound", answer("cuda-sm90", "2", 1))), null, _ -> LONG, false);
 
     assertThat(race.run(FORWARD).of("broken").orElseThrow())
         .returns(Status.FAILED, Measurement::status)
@@ -73,7 +74,8 @@ class RaceTest {
 
   @Test
   void aHangIsStopped() throws Exception {
-    var race = new Race(List.of(ours("shipped", "sleep 601")), null, _ -> Duration.ofMillis(200));
+    var race =
+        new Race(List.of(ours("shipped", "sleep 601")), null, _ -> Duration.ofMillis(200), false);
     assertThat(race.run(FORWARD).of("shipped").orElseThrow().status()).isEqualTo(Status.TIMED_OUT);
     assertThat(ProcessHandle.current().children())
         .noneMatch(child -> child.info().commandLine().orElse("").contains("sleep 601"));
@@ -83,7 +85,7 @@ class RaceTest {
   void anotherFamilysTimeIsNeverAVariantsAndTheReserveKeepsItsOwnName() throws Exception {
     Contestant fellBack = ours("tiling-1", answer("cuda-sm80", "1", 1));
     Contestant reserve = ours("reserve", answer("cuda-sm90", "3", 1));
-    PointResult result = new Race(List.of(fellBack), reserve, _ -> LONG).run(FORWARD);
+    PointResult result = new Race(List.of(fellBack), reserve, _ -> LONG, false).run(FORWARD);
 
     assertThat(result.secondsOf("tiling-1")).isEmpty();
     assertThat(result.of("tiling-1").orElseThrow().detail())
@@ -100,7 +102,8 @@ class RaceTest {
         new Race(
                 List.of(ours("shipped", answer("cuda-sm90", "2", 1)), absent, other),
                 null,
-                _ -> LONG)
+                _ -> LONG,
+                false)
             .run(FORWARD);
 
     assertThat(result.secondsOfFastestPeer()).isEmpty();
@@ -113,7 +116,8 @@ class RaceTest {
   @Test
   void aPointWithNoTimeLeftStaysInTheResults() throws Exception {
     var race =
-        new Race(List.of(ours("shipped", answer("cuda-sm90", "1", 1))), null, _ -> Duration.ZERO);
+        new Race(
+            List.of(ours("shipped", answer("cuda-sm90", "1", 1))), null, _ -> Duration.ZERO, false);
     assertThat(race.run(FORWARD).of("shipped").orElseThrow().detail()).isEqualTo(Children.NO_TIME);
   }
 
@@ -133,7 +137,7 @@ class RaceTest {
             "forward d128 window 128K 4:1",
             "decode d128 full 128K 4:1",
             "train d128 causal 16K 32:8");
-    assertThat(BACKWARD.flops()).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
+    assertThat(BACKWARD.flops(false)).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
   }
 
   @Test
