@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
@@ -29,7 +30,7 @@ public final class KvCache implements AutoCloseable {
 
   private final Communicator world;
   private final AttentionShape shape;
-  private final AttentionOptions options;
+  private final AttentionOptions callersOptions;
   private final KvCacheOptions storage;
   private final CacheMesh mesh;
   private final PageShape pageShape;
@@ -37,6 +38,12 @@ public final class KvCache implements AutoCloseable {
   private final LocalAttention flash;
   private final PageKernel kernel;
   private final String description;
+  private final TensorArena sinksArena;
+  private @Nullable Tensor ownSinks;
+
+  /** The caller's options, with the cache's own copy of any sinks once a sequence has begun. */
+  private AttentionOptions options;
+
   private @Nullable PagedAttention local;
   private long localChanges;
   private long length;
@@ -60,11 +67,13 @@ public final class KvCache implements AutoCloseable {
     PagedAttention.checkOptions(options, shape);
     this.world = world;
     this.shape = shape;
+    this.callersOptions = options;
     this.options = options;
     this.storage = storage;
     mesh = CacheMesh.of(shape, world.size());
     pageShape = new PageShape(shape, shape.kvHeads() / mesh.groups(), storage.int8);
     store = new PageStore(world.device(), pageShape, storage);
+    sinksArena = TensorArena.on(world.device());
     flash = LocalAttention.on(world.device());
     kernel = PagedAttention.kernelOf(world.device());
     description =
@@ -80,8 +89,9 @@ public final class KvCache implements AutoCloseable {
   /**
    * Opens an empty cache. It is not collective, and allocates nothing.
    *
-   * @param options those of every call, with no documents, block mask or dropout. Any sinks stay
-   *     open and unchanged as long as the cache
+   * @param options those of every call, with no documents, block mask or dropout. The first call of
+   *     each sequence copies any sinks, so they must be open then, and a change to them applies
+   *     from the next sequence
    */
   public static KvCache open(
       Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
@@ -124,6 +134,9 @@ public final class KvCache implements AutoCloseable {
   private AttentionOutput step(
       Qkv given, TokenLayout layout, Function<Problem, AttentionOutput> results) {
     checkOpen();
+    if (length == 0) {
+      callersOptions.sinks().ifPresent(this::copySinks);
+    }
     Problem problem = Problem.of(world, flash, given, layout, options);
     Checks.require(
         problem.shape().withoutBackward().equals(shape.withoutBackward()),
@@ -164,6 +177,14 @@ public final class KvCache implements AutoCloseable {
     length += added;
     dropUnseenAfter(length - Math.min(added, UNDONE_TOKENS));
     return into;
+  }
+
+  /** Decoding steps do not compare the ranks' sinks, so they use a copy that cannot change. */
+  private void copySinks(Tensor sinks) {
+    if (ownSinks == null) {
+      ownSinks = sinksArena.allocate(sinks.dtype(), sinks.shape());
+    }
+    options = callersOptions.withSinks(ownSinks.copyFrom(sinks));
   }
 
   /** A GPU keeps its table of pages until they change. */
@@ -254,12 +275,16 @@ public final class KvCache implements AutoCloseable {
   }
 
   /**
-   * Returns a bound on what else a call takes of a rank's pool, and gives back, if it adds this
-   * many tokens, evenly dealt, on the way to a length. It leaves out the packing of NCCL and MPI.
+   * Returns a bound on what else a call takes of a rank's pool, if it adds this many tokens, evenly
+   * dealt, on the way to a length. It gives all back but the copy of any sinks. The bound leaves
+   * out the packing of NCCL and MPI.
    */
   public long scratchBytes(long tokens, long chunk) {
     checkSizes(tokens, chunk);
-    return new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel).bytes(tokens, chunk);
+    long sinks = options.sinks().map(each -> MemoryPool.blockSize(each.byteSize())).orElse(0L);
+    long step =
+        new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel).bytes(tokens, chunk);
+    return Math.min(step, Long.MAX_VALUE - sinks) + sinks;
   }
 
   private static void checkSizes(long tokens, long chunk) {
@@ -282,5 +307,6 @@ public final class KvCache implements AutoCloseable {
     closed = true;
     closeLocal();
     store.close();
+    sinksArena.close();
   }
 }

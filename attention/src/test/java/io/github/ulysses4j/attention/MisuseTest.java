@@ -105,6 +105,44 @@ class MisuseTest {
     }
   }
 
+  @Test
+  void aSequenceKeepsTheSinksThatItBeganWith() {
+    Ranks.run(
+        2,
+        world -> {
+          try (var arena = TensorArena.on(world.device())) {
+            changeSinksWhileDecoding(world, arena);
+          }
+        });
+  }
+
+  @Test
+  @NeedsGpu(devices = 2, nccl = true)
+  void aSequenceKeepsTheSinksThatItBeganWithOnGpus() {
+    try (var gpus = GpuWorld.open(Transport.NCCL_PROCESSES, 2)) {
+      gpus.run(rank -> prepare(gpus.ranks().get(rank)));
+      gpus.run(rank -> onRank(gpus.ranks().get(rank), MisuseTest::changeSinksWhileDecoding));
+    }
+  }
+
+  /** All scores are 0 and all values 1, so n keys give n / (n + exp(sink)). */
+  private static void changeSinksWhileDecoding(Communicator world, TensorArena arena) {
+    Tensor sinks = arena.allocate(F32, 2).fill(Double.NaN);
+    var options = CAUSAL.withScale(0).withSinks(sinks);
+    try (var cache = KvCache.open(world, SHAPE, options)) {
+      for (float weight : new float[] {1, 3}) {
+        sinks.fill(Math.log(weight));
+        cache.truncate(0);
+        for (int step = 0; step < 2; step++) {
+          float keys = 2 * step + world.rank() + 1;
+          assertThat(append(cache, arena).toFloatArray())
+              .containsOnly(new float[] {keys / (keys + weight)}, within(1e-5f));
+          sinks.fill(5 + world.rank());
+        }
+      }
+    }
+  }
+
   /** Ranks compare bits for the shorter sequence, and lists for the longer. */
   @ParameterizedTest
   @ValueSource(longs = {1000, 1L << 40})
