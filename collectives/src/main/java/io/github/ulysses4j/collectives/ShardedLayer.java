@@ -54,6 +54,9 @@ public final class ShardedLayer {
   private boolean summed;
   private boolean published;
 
+  /** Whether the next publish ends a step. Otherwise it follows a load. */
+  private boolean updating;
+
   ShardedLayer(
       Communicator group, int index, int stage, DType dtype, long size, TensorArena arena) {
     this.group = group;
@@ -124,8 +127,9 @@ public final class ShardedLayer {
 
   /**
    * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
-   * all-gather, which the next use waits for. At stage 0, the first call checks that all ranks have
-   * loaded the same weights.
+   * all-gather, which the next use waits for. At stage 0, it checks that all ranks have loaded the
+   * same weights, unless it ends a step: unless {@link ShardedParameters#sumGradients} has run
+   * since the last call.
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
@@ -133,15 +137,16 @@ public final class ShardedLayer {
       awaitArrival();
       copied.record();
       arriving = keepsWeights ? allGather("weights", ownPart(weights), weights) : null;
-    } else if (updatesAll && !published) {
+    } else if (updatesAll && !(published && updating)) {
       Agreements.RANKS.agree(
           group,
-          "the first weights of layer " + index,
+          "the loaded weights of layer " + index,
           List.of(weights),
           "Rank %d has loaded other weights than the group's first rank. At stage 0 every rank's"
               + " shard is the whole layer, so load the same values on all.");
     }
     published = true;
+    updating = false;
   }
 
   /** Starts a {@link #gather}, so that the weights arrive during other work. Twice is harmless. */
@@ -212,6 +217,7 @@ public final class ShardedLayer {
     require(!inUse, "A layer is still in use. Call release on each before sumGradients.");
     require(!summed, "This step's gradients are summed already. Call clearGradients first.");
     summed = true;
+    updating = true;
     if (copied != null) {
       copied.expectUpdate();
     }

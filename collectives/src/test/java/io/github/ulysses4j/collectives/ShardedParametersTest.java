@@ -292,6 +292,23 @@ class ShardedParametersTest {
         .hasMessageContaining("Rank 1 has loaded other weights");
   }
 
+  @Test
+  void atStage0TheRanksMustAlsoReloadTheSameWeights() {
+    Consumer<Communicator> body =
+        world -> {
+          try (var parameters = published(world, 0, 8)) {
+            ShardedLayer layer = parameters.layers().getFirst();
+            parameters.sumGradients();
+            layer.publish();
+            parameters.clearGradients();
+            layer.shard().fill(world.rank());
+            layer.publish();
+          }
+        };
+    assertThatThrownBy(() -> Ranks.run(2, body))
+        .hasMessageContaining("Rank 1 has loaded other weights");
+  }
+
   @ParameterizedTest
   @ValueSource(ints = {1, 2})
   void clearingAlsoDropsTheShareOfALayerInUse(int stage) {
