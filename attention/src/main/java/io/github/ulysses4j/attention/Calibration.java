@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.Stopwatch.Timing;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
@@ -233,7 +234,7 @@ final class Calibration {
         transfers.receive(peer, arena.allocate(DType.F32, bytes / 4));
       }
     }
-    return () -> world.exchange(transfers).await();
+    return () -> Agreements.RANKS.exchangeAgreed(world, transfers).await();
   }
 
   private static Runnable repeated(Runnable work) {

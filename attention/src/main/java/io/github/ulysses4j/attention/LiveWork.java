@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Handle;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -32,7 +33,8 @@ final class LiveWork extends Work {
 
   @Override
   Runnable issue(Transfers transfers, boolean allToAll) {
-    Handle handle = allToAll ? world.allToAll(transfers) : world.exchange(transfers);
+    Handle handle =
+        allToAll ? world.allToAll(transfers) : Agreements.RANKS.exchangeAgreed(world, transfers);
     return handle::await;
   }
 

@@ -19,6 +19,12 @@ final class Collectives {
     checkedRound(op, EXCHANGE, "exchange", transfers);
   }
 
+  static void labeledExchange(
+      Operation op, Transfers transfers, List<Integer> worldRanks, DataChecks checks) {
+    Arguments.checkTransfers("exchange", transfers, op.rank(), op.size());
+    op.transferLabeled("exchange", transfers, worldRanks, checks);
+  }
+
   static void allToAll(Operation op, String call, Transfers transfers) {
     checkedRound(op, COLLECTIVE, call, transfers);
   }

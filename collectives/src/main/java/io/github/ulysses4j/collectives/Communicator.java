@@ -157,10 +157,20 @@ public final class Communicator implements AutoCloseable {
    * <p>Nothing is buffered, so a send is done only once it has been received. Two ranks that swap
    * views must each put the send and the receive in one exchange, or take turns.
    *
-   * <p>Views that do not match fail the world. Between processes over NCCL, that may show only in
-   * the group's next collective.
+   * <p>Views that do not match fail the world. Between processes over NCCL, the receiver throws at
+   * its next host wait or download at the latest. To tell, each view is copied behind a label, in
+   * {@linkplain #exchangeScratchBlocks scratch memory}.
    */
   public Handle exchange(Transfers transfers) {
+    return transport.kind().meetsOnHost()
+        ? exchangeAgreed(transfers)
+        : issue(
+            Wait.COMMUNICATION,
+            op -> Collectives.labeledExchange(op, transfers, worldRanks, dataChecks()));
+  }
+
+  /** An exchange without labels, for views that are compared on the host or known to match. */
+  Handle exchangeAgreed(Transfers transfers) {
     return issue(Wait.COMMUNICATION, op -> Collectives.exchange(op, transfers));
   }
 
@@ -280,9 +290,9 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Returns the size in bytes of each block that {@link #allToAll(Transfers)} or {@link #exchange}
-   * would ask of the device's pool for these views. A call holds its blocks from its issue to its
-   * {@code await}. They are for packing views that are not contiguous; threads that copy need none.
+   * Returns the size in bytes of each block that {@link #allToAll(Transfers)} would ask of the
+   * device's pool for these views. A call holds its blocks from its issue to its {@code await}.
+   * They are for packing views that are not contiguous; threads that copy need none.
    *
    * <p>Only types, shapes and strides are read, so the views may be placeholders; they are taken to
    * be on this rank's device. A tensor object that is sent to several peers is packed once.
@@ -296,6 +306,19 @@ public final class Communicator implements AutoCloseable {
     boolean stages = transport.kind() == Transport.Kind.LINK && !(device instanceof CudaDevice);
     long staged = stages ? Staging.of(rank(), round, _ -> true).blockBytes() : 0;
     return staged == 0 ? new long[0] : new long[] {staged};
+  }
+
+  /**
+   * As {@link #scratchBlocks}, for {@link #exchange}. They differ only between processes over NCCL,
+   * where an exchange packs contiguous views too.
+   */
+  public long[] exchangeScratchBlocks(Transfers transfers) {
+    if (transport.kind().meetsOnHost()) {
+      return scratchBlocks(transfers);
+    }
+    var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
+    long words = new LabeledPacking(rank(), worldRanks, round).blockWords();
+    return words == 0 ? new long[0] : new long[] {Math.multiplyExact(words, Long.BYTES)};
   }
 
   /**

@@ -1,15 +1,40 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /** Independent copies between matching views, gathered so that one kernel can make them. */
 final class Copies {
+  /** The most that a GPU uploads without a wait. */
+  private static final int UPLOAD_WORDS = 8 << 10;
+
   private final List<Tensor> targets = new ArrayList<>();
   private final List<Tensor> sources = new ArrayList<>();
+
+  /** Starts with the copies of what a rank sends to itself. */
+  static Copies toSelf(int rank, Round round) {
+    var copies = new Copies();
+    List<Tensor> sends = Transfer.viewsFor(rank, round.sends());
+    List<Tensor> receives = Transfer.viewsFor(rank, round.receives());
+    for (int i = 0; i < sends.size(); i++) {
+      copies.add(receives.get(i), sends.get(i));
+    }
+    return copies;
+  }
+
+  /** Writes words to the start of an i64 vector, without making the host wait for a GPU. */
+  static void upload(Tensor target, long[] words) {
+    Tensor host = Tensor.wrap(MemorySegment.ofArray(words), DType.I64, words.length);
+    for (int start = 0; start < words.length; start += UPLOAD_WORDS) {
+      int count = Math.min(UPLOAD_WORDS, words.length - start);
+      target.slice(0, start, count).copyFrom(host.slice(0, start, count));
+    }
+  }
 
   /** Adds a copy, unless there is nothing to move. */
   void add(Tensor target, Tensor source) {

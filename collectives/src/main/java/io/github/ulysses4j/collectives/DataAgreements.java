@@ -5,15 +5,11 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
-import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.function.Consumer;
 
 /** Gathers a row of words from each rank, and has the rank's {@link DataChecks} compare them. */
 final class DataAgreements implements Agreements {
-  /** The most that a GPU uploads without a wait. */
-  private static final int UPLOAD_WORDS = 8 << 10;
-
   @Override
   public long agree(Communicator group, String call, List<Tensor> replicated, String problem) {
     if (replicated.isEmpty() || group.size() == 1) {
@@ -37,24 +33,23 @@ final class DataAgreements implements Agreements {
   @Override
   public void agreeOnDisjoint(
       Communicator group, String call, long[] bits, long firstBit, String problem) {
-    Tensor host = Tensor.wrap(MemorySegment.ofArray(bits), DType.I64, bits.length);
     compare(
         group,
         call,
         new DataChecks.Check(RowRule.DISJOINT, problem, group.worldRanks()),
         bits.length,
         firstBit,
-        row -> {
-          for (int start = 0; start < bits.length; start += UPLOAD_WORDS) {
-            int count = Math.min(UPLOAD_WORDS, bits.length - start);
-            row.slice(0, start, count).copyFrom(host.slice(0, start, count));
-          }
-        });
+        row -> Copies.upload(row, bits));
   }
 
   @Override
   public Handle allToAll(Communicator group, String purpose, Transfers transfers) {
     return group.allToAll("allToAll(" + purpose + ")", transfers);
+  }
+
+  @Override
+  public Handle exchangeAgreed(Communicator group, Transfers transfers) {
+    return group.exchangeAgreed(transfers);
   }
 
   private static void compare(

@@ -80,6 +80,11 @@ final class DataChecks implements AutoCloseable {
     }
   }
 
+  /** Queues a copy of one word, which is 0 unless an earlier comparison has found a breach. */
+  void copyVerdict(Tensor target) {
+    target.copyFrom(report.slice(0, 0, 1));
+  }
+
   /** Fails the world and throws, if a comparison has found a breach by now. */
   void throwIfBreached() {
     Optional<Failure> found = failure();

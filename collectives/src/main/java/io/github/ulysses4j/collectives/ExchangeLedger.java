@@ -3,8 +3,9 @@ package io.github.ulysses4j.collectives;
 import java.util.List;
 
 /**
- * A hash of the views of all of a rank's exchanges in one group, for ranks that cannot compare them
- * as they move. The next collective's {@link Fingerprint} carries it. One thread at a time uses it.
+ * A hash of the views of all of a rank's exchanges in one group. The next collective's {@link
+ * Fingerprint} carries it, so that a mismatch also fails the ranks that did not receive it, before
+ * they use what the receiver computed from it. One thread at a time uses it.
  */
 final class ExchangeLedger {
   private final int rank;

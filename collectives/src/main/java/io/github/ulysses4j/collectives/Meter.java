@@ -49,7 +49,8 @@ public final class Meter {
   /**
    * Returns the bytes sent to other ranks beside the payload: those of {@link
    * Transfers#sendAuxiliary} and of splits, and for each peer of a group-wide call its fingerprint:
-   * 8 between threads, and 1024 between processes.
+   * 8 between threads, and 1024 between processes. Between processes over NCCL, each view of an
+   * exchange also has a label of 64.
    */
   public long auxiliaryBytesSent() {
     return auxiliaryBytesSent;

@@ -133,7 +133,7 @@ final class NcclTransport implements Transport {
 
   private List<Transfer> toWorld(List<Transfer> transfers) {
     return transfers.stream()
-        .map(each -> new Transfer(group.worldRank(each.peer()), each.view(), each.auxiliary()))
+        .map(each -> new Transfer(group.worldRank(each.peer()), each.message(), each.auxiliary()))
         .toList();
   }
 

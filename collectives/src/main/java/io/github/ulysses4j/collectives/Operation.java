@@ -83,8 +83,7 @@ final class Operation implements AutoCloseable {
 
   /** Appends a round, and holds its views. */
   void transfer(Round.Kind kind, String call, Transfers transfers) {
-    this.call = call;
-    var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
+    Round round = begin(kind, call, transfers);
     if (transport.kind().usesNccl()) {
       Packing.Packed packed =
           new Packing(rank(), round, view -> view.device() == stream).apply(this::allocate);
@@ -97,6 +96,24 @@ final class Operation implements AutoCloseable {
     } else {
       append(round);
     }
+  }
+
+  /** Appends an exchange whose views the receivers' GPUs compare. See {@link LabeledPacking}. */
+  void transferLabeled(
+      String call, Transfers transfers, List<Integer> worldRanks, DataChecks checks) {
+    var packing =
+        new LabeledPacking(rank(), worldRanks, begin(Round.Kind.EXCHANGE, call, transfers));
+    LabeledPacking.Packed packed = packing.apply(allocate(DType.I64, packing.blockWords()), checks);
+    compute(packed.before());
+    append(packed.round());
+    compute(packed.after());
+    auxiliaryBytes += (long) LabeledPacking.HEADER_BYTES * packed.round().sends().size();
+  }
+
+  /** Holds a round's views, and counts its bytes. */
+  private Round begin(Round.Kind kind, String call, Transfers transfers) {
+    this.call = call;
+    var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
     if (kind == Round.Kind.COLLECTIVE) {
       auxiliaryBytes += transport.kind().fingerprintBytes() * (size() - 1);
     }
@@ -108,6 +125,7 @@ final class Operation implements AutoCloseable {
         bytes += sent;
       }
     }
+    return round;
   }
 
   /** Appends local work, on tensors that this operation holds or has allocated. */

@@ -59,13 +59,8 @@ final class Packing {
           standIns.put(view, block.slice(0, offset, view.elementCount()).reshape(view.shape()));
         });
 
-    var before = new Copies();
+    Copies before = Copies.toSelf(rank, round);
     var after = new Copies();
-    List<Tensor> ownSends = Transfer.viewsFor(rank, round.sends());
-    List<Tensor> ownReceives = Transfer.viewsFor(rank, round.receives());
-    for (int i = 0; i < ownSends.size(); i++) {
-      before.add(ownReceives.get(i), ownSends.get(i));
-    }
     remoteViews(round.sends()).forEach(view -> before.add(standIns.getOrDefault(view, view), view));
     remoteViews(round.receives())
         .forEach(view -> after.add(view, standIns.getOrDefault(view, view)));

@@ -3,10 +3,22 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
 
-/** One view to send to a peer or to receive from it. The peer is a rank of the call's group. */
-record Transfer(int peer, Tensor view, boolean auxiliary) {
+/**
+ * One view to send to a peer or to receive from it. The peer is a rank of the call's group.
+ *
+ * @param message what travels: the view itself, unless a {@link LabeledPacking} has packed it
+ */
+record Transfer(int peer, Tensor view, boolean auxiliary, Tensor message) {
+  Transfer(int peer, Tensor view, boolean auxiliary) {
+    this(peer, view, auxiliary, view);
+  }
+
   static List<Tensor> viewsFor(int peer, List<Transfer> transfers) {
     return transfers.stream().filter(each -> each.peer() == peer).map(Transfer::view).toList();
+  }
+
+  Transfer withMessage(Tensor packed) {
+    return new Transfer(peer, view, auxiliary, packed);
   }
 
   Transfer withView(Tensor other) {

@@ -21,6 +21,8 @@ import java.util.concurrent.CountDownLatch;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The part of {@link CommunicatorContract} about handles, memory and meters. */
 @Timeout(60)
@@ -104,8 +106,9 @@ abstract class BookkeepingCases {
         });
   }
 
-  @Test
-  void scratchBlocksAreWhatACallTakesFromThePool() {
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void scratchBlocksAreWhatACallTakesFromThePool(boolean exchange) {
     worlds.run(
         3,
         (world, arena) -> {
@@ -117,13 +120,14 @@ abstract class BookkeepingCases {
             transfers.receive(peer, arena.allocate(DType.BF16, 9, 7).transpose(0, 1));
           }
           MemoryPool pool = world.device().memory();
-          long[] blocks = world.scratchBlocks(transfers);
+          long[] blocks =
+              exchange ? world.exchangeScratchBlocks(transfers) : world.scratchBlocks(transfers);
           try (var reserved = TensorArena.on(world.device())) {
             LongStream.of(blocks).forEach(bytes -> reserved.allocate(DType.U8, bytes));
           }
           long allocations = pool.systemAllocations();
           pool.resetPeak();
-          world.allToAll(transfers).await();
+          (exchange ? world.exchange(transfers) : world.allToAll(transfers)).await();
           assertThat(pool.systemAllocations()).isEqualTo(allocations);
           assertThat(pool.peakBytes() - pool.liveBytes())
               .isEqualTo(LongStream.of(blocks).map(MemoryPool::blockSize).sum());
@@ -218,7 +222,10 @@ abstract class BookkeepingCases {
           Meter exchange = world.meter();
           world.allToAll(transfers).await();
           assertThat(exchange.bytesSent()).isEqualTo(40);
-          assertThat(exchange.auxiliaryBytesSent()).isEqualTo(12);
+          // Only a transport that labels its views packs these, which are contiguous.
+          boolean labeled =
+              world.exchangeScratchBlocks(transfers).length > world.scratchBlocks(transfers).length;
+          assertThat(exchange.auxiliaryBytesSent()).isEqualTo(12 + (labeled ? 2 * 64 : 0));
           assertThat(world.meter().since(exchange).auxiliaryBytesSent())
               .isEqualTo(12 + (worlds.meetOnHost() ? 8 : 1024));
         });

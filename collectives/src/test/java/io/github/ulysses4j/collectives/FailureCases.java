@@ -193,7 +193,7 @@ abstract class FailureCases {
             assertNames(failure, 0, "rank 0 sends f32[2, 3], but rank 1 receives it as f32[3, 2]");
             return;
           }
-          // Between processes, only a group-wide call has a fingerprint.
+          // Between processes, only a group-wide call carries its views in words.
           var failure = worlds.failureOf(world, () -> world.allToAll(transfers).await());
           if (world.rank() == 1) {
             assertNames(failure, 0, "rank 0 sends f32[2, 3], but rank 1 receives f32[3, 2]");
@@ -340,21 +340,46 @@ abstract class FailureCases {
         });
   }
 
-  @Test
-  void anExchangeOfUnlikeViewsOfOneSizeFailsByTheNextCollective() {
+  @ParameterizedTest
+  @ValueSource(strings = {"shape", "type", "order", "empty", "host"})
+  void theReceiverOfUnlikeViewsOfOneSizeCannotReadThem(String difference) {
+    var failed = new CountDownLatch(1);
     worlds.run(
         2,
         (world, arena) -> {
-          var transfers =
-              world.rank() == 0
-                  ? new Transfers().send(1, arena.allocate(DType.F32, 2, 3).fill(1))
-                  : new Transfers().receive(0, arena.allocate(DType.F32, 3, 2));
-          Runnable calls =
-              () -> {
-                world.exchange(transfers).await();
-                world.barrier().await();
+          Tensor floats = arena.allocate(DType.F32, 2, 3).fill(1);
+          Tensor ints = arena.allocate(DType.I32, 2, 3).fill(1);
+          Tensor empty = vector(arena, 0);
+          if (world.rank() == 0) {
+            var sends = new Transfers().send(1, floats).send(1, ints).send(1, empty);
+            Handle handle = world.exchange(sends);
+            if (worlds.meetOnHost()) {
+              assertThat(failureOf(handle::await)).hasMessageContaining("exchange");
+            }
+            waitFor(failed);
+            world.abort(new IllegalStateException("the receiver has failed"));
+            return;
+          }
+          List<Tensor> views =
+              switch (difference) {
+                case "shape" -> List.of(floats.reshape(3, 2), ints, empty);
+                case "type" -> List.of(floats, arena.allocate(DType.F32, 2, 3), empty);
+                case "order" -> List.of(ints, floats, empty);
+                case "empty" -> List.of(floats, ints, empty.reshape(0, 2));
+                default -> List.of(Tensor.wrap(new float[6], 6), ints, empty);
               };
-          assertThat(worlds.failureOf(world, calls)).hasMessageContaining("exchange");
+          var receives = new Transfers();
+          views.forEach(view -> receives.receive(0, view));
+          Runnable read =
+              () -> {
+                world.exchange(receives).await();
+                views.getFirst().toFloatArray();
+              };
+          try {
+            assertThat(failureOf(read)).hasMessageContainingAll("exchange", "shape and type");
+          } finally {
+            failed.countDown();
+          }
         });
   }
 

@@ -25,6 +25,11 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
+  public Tensor reinterpret(Tensor words, DType dtype) {
+    return words.reinterpreted(dtype);
+  }
+
+  @Override
   public boolean takeUsed(Tensor tensor) {
     return tensor.storage().takeUsed();
   }

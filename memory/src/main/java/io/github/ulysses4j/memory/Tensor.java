@@ -180,6 +180,14 @@ public final class Tensor {
     return Overlaps.between(this, other);
   }
 
+  /** Returns the bytes of a contiguous i64 vector as a vector of another type. */
+  Tensor reinterpreted(DType other) {
+    long first = firstByte() / other.byteSize();
+    long count = byteSize() / other.byteSize();
+    Geometry viewed = Geometry.contiguous(new long[] {first + count}).slice(0, first, count);
+    return new Tensor(device, storage, other, viewed);
+  }
+
   Tensor repeated(long times) {
     return view(geometry.repeated(times));
   }

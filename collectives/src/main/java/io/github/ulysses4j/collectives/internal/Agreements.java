@@ -36,6 +36,13 @@ public interface Agreements {
   /** An all-to-all whose ranks must also agree on its purpose, which takes no further message. */
   Handle allToAll(Communicator group, String purpose, Transfers transfers);
 
+  /**
+   * An exchange whose views follow from something that the ranks have agreed on. Over NCCL it saves
+   * the copies that {@link Communicator#exchange} makes to compare them, and takes the {@link
+   * Communicator#scratchBlocks} of an all-to-all. The peers must use this method too.
+   */
+  Handle exchangeAgreed(Communicator group, Transfers transfers);
+
   private static Agreements load() {
     try {
       var constructor =

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory.internal;
 
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import java.util.List;
@@ -23,6 +24,9 @@ public interface Siblings {
 
   /** See {@code Overlaps.among}. */
   Optional<List<Tensor>> overlapAmong(List<Tensor> written, List<Tensor> read);
+
+  /** See {@code Tensor.reinterpreted}. */
+  Tensor reinterpret(Tensor words, DType dtype);
 
   /** See {@code Storage.takeUsed}. A lease's tensor and its views count apart from the original. */
   boolean takeUsed(Tensor tensor);
