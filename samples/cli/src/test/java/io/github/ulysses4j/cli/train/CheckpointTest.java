@@ -121,6 +121,22 @@ class CheckpointTest {
     assertThat(second.messages()).singleElement().asString().contains("cuts labelled samples");
   }
 
+  /**
+   * Nor this one. Its class would rebuild the tokenizer, its files name two end tokens, and its
+   * text has a start and an end token already.
+   */
+  @Test
+  void aRunKeepsTheTokenIdsThatItBeganWith() {
+    Path data = training.write("a.jsonl", "{\"text\": \" a b\"}\n{\"text\": \"<s>b a</s>\"}\n");
+    String old = "src/test/resources/checkpoint-format-1-text";
+
+    Cli first = Cli.run("train --json --steps 3 --resume", old, "--data", data, "--save", saved);
+    Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
+
+    assertThat(Training.losses(first)).containsExactly(new double[] {1.7367405}, within(1e-5));
+    assertThat(Training.losses(second)).containsExactly(new double[] {1.5512352, 1.5135850}, within(1e-5));
+  }
+
   @Test
   void resumesOnlyWithTheTokenizerAndGenerationFilesOfTheRun() throws IOException {
     Path settings = training.write("generation_config.json", "{\"top_k\": 7}");

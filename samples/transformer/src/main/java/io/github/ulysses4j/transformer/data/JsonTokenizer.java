@@ -22,13 +22,18 @@ final class JsonTokenizer implements Tokenizer {
   private final Path file;
   private final int vocabulary;
   private final List<Integer> endIds;
+
+  /** As {@link Tokenizer#verbatim} says. */
+  private final boolean isVerbatim;
+
   private @Nullable Library library;
 
-  JsonTokenizer(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
+  JsonTokenizer(TokenizerFiles files, int vocabulary, List<Integer> endIds, boolean isVerbatim) {
     this.files = files;
     this.file = files.vocabularyFile();
     this.vocabulary = vocabulary;
     this.endIds = endIds;
+    this.isVerbatim = isVerbatim;
   }
 
   @Override
@@ -50,13 +55,10 @@ final class JsonTokenizer implements Tokenizer {
             ? Arrays.copyOfRange(joined, shared, joined.length)
             : loaded.encode(body, false);
 
+    boolean opens = before.length == 0 && (isVerbatim || !startsWith(own, loaded.opening));
+    int[] closing = isVerbatim ? loaded.closing : rest(joined, loaded.closing);
     int[] ids =
-        Stream.of(
-                before.length == 0 && !startsWith(own, loaded.opening)
-                    ? loaded.opening
-                    : new int[0],
-                own,
-                closes ? rest(joined, loaded.closing) : new int[0])
+        Stream.of(opens ? loaded.opening : new int[0], own, closes ? closing : new int[0])
             .flatMapToInt(Arrays::stream)
             .toArray();
     int largest = Arrays.stream(ids).max().orElse(0);
@@ -90,14 +92,14 @@ final class JsonTokenizer implements Tokenizer {
 
   private Library library() {
     if (library == null) {
-      byte[] json = files.combine();
+      byte[] json = isVerbatim ? files.verbatim() : files.combine();
       // Before any DJL class loads. It would report to a cloud metadata address, and download a
       // build for any GPU that it sees.
       System.setProperty("OPT_OUT_TRACKING", "true");
       System.setProperty("ai.djl.offline", "true");
       System.setProperty("RUST_FLAVOR", "cpu");
       try {
-        library = new Library(json, endIds);
+        library = new Library(json, endIds, isVerbatim);
       } catch (IOException | RuntimeException | LinkageError e) {
         throw new Refusal(
             "Cannot load %s: %s. Mend the file, or give input_ids. The tokenizer's library is"
@@ -127,7 +129,7 @@ final class JsonTokenizer implements Tokenizer {
     final int[] opening;
     final int[] closing;
 
-    Library(byte[] json, List<Integer> endIds) throws IOException {
+    Library(byte[] json, List<Integer> endIds, boolean isVerbatim) throws IOException {
       tokenizer =
           HuggingFaceTokenizer.newInstance(
               new ByteArrayInputStream(json), Map.of("truncation", "false", "padding", "false"));
@@ -136,7 +138,7 @@ final class JsonTokenizer implements Tokenizer {
       int start = Collections.indexOfSubList(boxed(framed), boxed(bare));
       opening = Arrays.copyOf(framed, start);
       int[] added = Arrays.copyOfRange(framed, start + bare.length, framed.length);
-      boolean ends = endIds.isEmpty() || Arrays.stream(added).anyMatch(endIds::contains);
+      boolean ends = endIds.isEmpty() || Arrays.stream(added).anyMatch(id -> isVerbatim || endIds.contains(id));
       closing =
           ends
               ? added

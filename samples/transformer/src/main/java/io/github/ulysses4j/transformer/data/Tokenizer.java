@@ -20,7 +20,15 @@ public sealed interface Tokenizer extends AutoCloseable
    * @param endIds the tokens that end a text; a document is given the first
    */
   static Tokenizer of(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
-    return new JsonTokenizer(files, vocabulary, endIds);
+    return new JsonTokenizer(files, vocabulary, endIds, false);
+  }
+
+  /**
+   * Returns the tokenizer of {@code tokenizer.json} alone. Every document gets that file's start
+   * and end tokens, or the first of {@code endIds} if the file has no end token.
+   */
+  static Tokenizer verbatim(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
+    return new JsonTokenizer(files, vocabulary, endIds, true);
   }
 
   /** Returns a tokenizer that refuses all text, for a folder that lacks the model's own. */

@@ -156,13 +156,18 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
   }
 
   private JsonObject readWhole() {
+    return JsonObject.parse(folder.resolve(WHOLE).toString(), verbatim());
+  }
+
+  /** Returns {@code tokenizer.json} as it is stored. */
+  byte[] verbatim() {
     Path file = folder.resolve(WHOLE);
     require(
         Files.isRegularFile(file) && file.toFile().length() <= MAX_FILE_BYTES,
         "%s is not a regular file of at most 256 MiB. Check the folder.",
         file);
     try {
-      return JsonObject.parse(file.toString(), Files.readAllBytes(file));
+      return Files.readAllBytes(file);
     } catch (IOException e) {
       throw Refusal.unreadable(file, e);
     }

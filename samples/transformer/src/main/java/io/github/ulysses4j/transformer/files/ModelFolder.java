@@ -82,19 +82,21 @@ public final class ModelFolder {
     endIds =
         (generation.has(END) ? endIdsOf(generation) : configured)
             .stream()
-                // Small models often keep the end token of the vocabulary that they were cut from.
-                .filter(id -> id >= 0 && id < stated.vocabulary())
+                .filter(this::isToken)
                 .sorted(Comparator.comparing(id -> configured.indexOf(id) != 0))
                 .toList();
+  }
+
+  /** Small models often keep the end token of the vocabulary that they were cut from. */
+  private boolean isToken(int id) {
+    return id >= 0 && id < config.vocabulary();
   }
 
   /** Adds what only the other files can tell, so that a checkpoint's config says it all. */
   private ModelConfig completed(ModelConfig stated, boolean ofCheckpoint) {
     Map<String, @Nullable Object> fields = new LinkedHashMap<>(stated.json());
     fields.remove(WeightFiles.NAMED);
-    if (!ofCheckpoint) {
-      fields.put(BYTE_LEVEL, isByteLevel);
-    }
+    fields.put(BYTE_LEVEL, isByteLevel);
     if (stated.has(ModelConfig.Feature.TIED_EMBEDDINGS)
         && StoredWeights.haveSeparateHead(weightFiles)) {
       fields.put(TIED, false);
@@ -175,6 +177,24 @@ public final class ModelFolder {
     return isByteLevel || folder == null
         ? Tokenizer.ofBytes(config.vocabulary())
         : Tokenizer.missingFrom(folder, config.vocabulary());
+  }
+
+  /**
+   * As {@link #tokenizer}, for a run that began under the first data rules. Those read {@code
+   * tokenizer.json} alone, and took the end token from the config alone.
+   */
+  public Tokenizer firstRulesTokenizer() {
+    if (tokenizerFiles == null) {
+      return tokenizer();
+    }
+    List<Integer> end =
+        endIdsOf(new JsonObject(CONFIG, config.json())).stream()
+            .limit(1)
+            .filter(this::isToken)
+            .toList();
+    return find("tokenizer.json").isPresent()
+        ? Tokenizer.verbatim(tokenizerFiles, config.vocabulary(), end)
+        : Tokenizer.missingFrom(tokenizerFiles.folder(), config.vocabulary());
   }
 
   /** Returns {@code generation_config.json}, or the config if there is none. */

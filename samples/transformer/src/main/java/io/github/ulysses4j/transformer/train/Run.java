@@ -14,6 +14,7 @@ import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Setup;
 import io.github.ulysses4j.transformer.model.Transformer;
@@ -62,7 +63,7 @@ public final class Run implements AutoCloseable {
   private final Groups groups;
   private final Setup setup;
   private final RowStream data;
-  private final boolean wholeSamples;
+  private final boolean hasFirstRules;
 
   /** What rank 0 adds to each checkpoint, read before the model's folder can change. */
   private final Optional<Description> description;
@@ -80,7 +81,7 @@ public final class Run implements AutoCloseable {
     this.together = together;
     done = plan.origin().resumed().map(SavedState::step).orElse(0L);
     saved = -1;
-    wholeSamples = plan.origin().resumed().map(SavedState::wholeSamples).orElse(true);
+    hasFirstRules = plan.origin().resumed().map(SavedState::hasFirstRules).orElse(false);
     try {
       groups = Groups.of(world, plan.execution().dataParallel());
       closers.push(groups::close);
@@ -119,12 +120,13 @@ public final class Run implements AutoCloseable {
 
   private RowStream openData() {
     Recipe recipe = plan.recipe();
-    Tokenizer tokenizer = plan.origin().model().tokenizer();
+    ModelFolder model = plan.origin().model();
+    Tokenizer tokenizer = hasFirstRules ? model.firstRulesTokenizer() : model.tokenizer();
     closers.push(tokenizer::close);
     OptionalLong shuffle = recipe.shuffle() ? OptionalLong.of(recipe.seed()) : OptionalLong.empty();
     RowStream rows =
         RowStream.open(
-            recipe.data(), new RowFormat(tokenizer, recipe.seq(), wholeSamples), shuffle);
+            recipe.data(), new RowFormat(tokenizer, recipe.seq(), !hasFirstRules), shuffle);
     closers.push(rows::close);
     if (groups.world().rank() == 0) {
       contents = rows.checkStart();
@@ -171,7 +173,7 @@ public final class Run implements AutoCloseable {
 
   /** Returns, on rank 0, whether the run cuts its labelled samples and ignores their masks. */
   public boolean cutsSamples() {
-    return contents.hasLabels() && !wholeSamples;
+    return contents.hasLabels() && hasFirstRules;
   }
 
   /** Returns the number of the last step taken, by this run or the one that it resumes. */
@@ -314,7 +316,7 @@ public final class Run implements AutoCloseable {
         int dataParallel = plan.execution().dataParallel();
         var state =
             new SavedState(
-                done, plan.recipe(), dataParallel, next.place(), next.fingerprint(), wholeSamples);
+                done, plan.recipe(), dataParallel, next.place(), next.fingerprint(), hasFirstRules);
         writer.get().save(trainer, state);
         saved = done;
         listener.saved(done);

@@ -3,7 +3,6 @@ package io.github.ulysses4j.transformer.train;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.Place;
-import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import java.util.Map;
 import java.util.TreeMap;
@@ -14,7 +13,8 @@ import java.util.TreeMap;
  * @param step how many updates the weights have had
  * @param dataParallel the data groups of the run that wrote it
  * @param dataFingerprint tells other data at this place from the run's own
- * @param wholeSamples as {@link RowFormat} says
+ * @param hasFirstRules whether the run reads its data by version 1 of the rules: it cuts labelled
+ *     samples, applies no masks, and uses {@code tokenizer.json} as it is
  */
 public record SavedState(
     long step,
@@ -22,7 +22,7 @@ public record SavedState(
     int dataParallel,
     Place place,
     long dataFingerprint,
-    boolean wholeSamples) {
+    boolean hasFirstRules) {
 
   static SavedState of(JsonObject json) {
     JsonObject adam = json.object("optimizer");
@@ -67,7 +67,7 @@ public record SavedState(
         dataParallel,
         place,
         count(at, "fingerprint"),
-        json.flag("wholeSamples", false));
+        !json.has("dataRules") || json.whole("dataRules", 1, 2) == 1);
   }
 
   private static double below(double bound, JsonObject json, String name) {
@@ -95,7 +95,7 @@ public record SavedState(
             .map(path -> (RowStream.isTask(path) ? path : path.toAbsolutePath()).toString())
             .toList());
     json.put("shuffle", recipe.shuffle());
-    json.put("wholeSamples", wholeSamples);
+    json.put("dataRules", hasFirstRules ? 1 : 2);
     json.put("seed", recipe.seed());
     json.put("seq", recipe.seq());
     json.put("batch", recipe.batch());
