@@ -134,7 +134,8 @@ class CheckpointTest {
     Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
 
     assertThat(Training.losses(first)).containsExactly(new double[] {1.7367405}, within(1e-5));
-    assertThat(Training.losses(second)).containsExactly(new double[] {1.5512352, 1.5135850}, within(1e-5));
+    assertThat(Training.losses(second))
+        .containsExactly(new double[] {1.5512352, 1.5135850}, within(1e-5));
   }
 
   @Test
@@ -152,6 +153,19 @@ class CheckpointTest {
     Cli.run("train --resume", saved).refused("tokenizer.json was added");
     Files.delete(saved.resolve("tokenizer.json"));
     assertThat(Training.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
+  }
+
+  @Test
+  void aTokenizersNamedChatTemplatesGoAlong() throws IOException {
+    String name = "additional_chat_templates/tool_use.jinja";
+    Files.createDirectory(folder.resolve("additional_chat_templates"));
+    training.write(name, "{{ tools }}");
+    Path ids = training.write("ids.jsonl", "{\"input_ids\": [1, 2, 3]}\n");
+    training.run("--steps 1 --data", ids, "--save", saved).succeeded();
+
+    assertThat(saved.resolve(name)).hasContent("{{ tools }}");
+    Files.delete(saved.resolve(name));
+    Cli.run("train --resume", saved).refused("tool_use.jinja is missing");
   }
 
   @ParameterizedTest

@@ -138,7 +138,9 @@ final class JsonTokenizer implements Tokenizer {
       int start = Collections.indexOfSubList(boxed(framed), boxed(bare));
       opening = Arrays.copyOf(framed, start);
       int[] added = Arrays.copyOfRange(framed, start + bare.length, framed.length);
-      boolean ends = endIds.isEmpty() || Arrays.stream(added).anyMatch(id -> isVerbatim || endIds.contains(id));
+      boolean ends =
+          endIds.isEmpty()
+              || Arrays.stream(added).anyMatch(id -> isVerbatim || endIds.contains(id));
       closing =
           ends
               ? added

@@ -4,9 +4,11 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.JsonObject;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.data.TokenizerFiles;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -17,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /** A model's config, and the folder that may also hold its weights and its tokenizer. */
@@ -38,6 +41,9 @@ public final class ModelFolder {
           "merges.txt",
           "chat_template.jinja",
           "generation_config.json");
+
+  /** The subfolder of a tokenizer's named chat templates, which go along too. */
+  public static final String TEMPLATES = "additional_chat_templates";
 
   /** In the config that training saves: whether the model's tokens are a text's bytes. */
   public static final String BYTE_LEVEL = "ulysses4j_byte_level";
@@ -72,7 +78,7 @@ public final class ModelFolder {
             .orElse(null);
     boolean suitsBytes = weights.ofCheckpoint() || stated.vocabulary() == 256;
     isByteLevel =
-        companions().stream().allMatch(file -> file.endsWith(GENERATION))
+        companions().keySet().stream().allMatch(GENERATION::equals)
             && (weightFiles.isEmpty() || given.flag(BYTE_LEVEL, suitsBytes));
     config = completed(stated, weights.ofCheckpoint());
 
@@ -156,9 +162,24 @@ public final class ModelFolder {
     return weightFiles;
   }
 
-  /** Returns those of the {@link #COMPANIONS} that are there. */
-  public List<Path> companions() {
-    return COMPANIONS.stream().flatMap(name -> find(name).stream()).toList();
+  /** Returns whether a trained model takes along the file at this path within its folder. */
+  public static boolean isCompanion(String name) {
+    return COMPANIONS.contains(name) || name.matches(TEMPLATES + "/[^/\\x00]+\\.jinja");
+  }
+
+  /** Returns the files that a trained model takes along, by their paths within the folder. */
+  public Map<String, Path> companions() {
+    var files = new TreeMap<String, Path>();
+    COMPANIONS.forEach(name -> find(name).ifPresent(file -> files.put(name, file)));
+    Optional<Path> templates = find(TEMPLATES).filter(Files::isDirectory);
+    if (templates.isPresent()) {
+      try (var entries = Files.newDirectoryStream(templates.get(), "?*.jinja")) {
+        entries.forEach(file -> files.put(TEMPLATES + "/" + file.getFileName(), file));
+      } catch (IOException e) {
+        throw Refusal.unreadable(templates.get(), e);
+      }
+    }
+    return files;
   }
 
   /** Returns whether the folder has a tokenizer that can be read. */

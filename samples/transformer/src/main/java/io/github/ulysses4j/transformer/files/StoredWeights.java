@@ -59,8 +59,8 @@ public final class StoredWeights implements Weights, AutoCloseable {
       return weights.homes.keySet().containsAll(List.of(EMBEDDING, HEAD))
           && !weights.headIsEmbedding();
     } catch (Refusal _) {
-      return false; // open() refuses the same files, once a checkpoint's checksums have had their
-      // say
+      // open() refuses the same files later, after a checkpoint's checksums have been checked.
+      return false;
     }
   }
 
@@ -130,7 +130,7 @@ public final class StoredWeights implements Weights, AutoCloseable {
             Arrays.toString(parameter.shape()));
       }
     }
-    // Other heads, such as a reward model's, take no part in the logits.
+    // Other heads, such as a value head, take no part in the logits.
     unused.removeIf(name -> !name.startsWith(DECODER) && !name.startsWith("lm_head."));
     unused.removeIf(name -> name.endsWith("rotary_emb.inv_freq")); // derived from the config
     require(

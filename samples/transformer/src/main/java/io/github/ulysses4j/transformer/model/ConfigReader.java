@@ -204,7 +204,8 @@ final class ConfigReader {
     json.check(json.flag("use_rope", true), "use_rope", "positions are always rotary. Remove it");
     for (String name : json.unasked()) {
       json.check(
-          !UNSUPPORTED.matcher(name).matches() || String.valueOf(json.get(name)).matches("false|0"),
+          !UNSUPPORTED.matcher(name).matches()
+              || String.valueOf(json.get(name)).matches("false|0(\\.0+)?"),
           name,
           "that setting is not supported for %s. If it changes nothing, remove it"
               .formatted(family.type()));

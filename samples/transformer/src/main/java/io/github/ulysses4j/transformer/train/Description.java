@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * A model's config, tokenizer and generation settings, as every checkpoint of a run holds them.
  * They are kept in memory, so the folder that they came from may move or change.
  *
- * @param files the contents, by file name
+ * @param files the contents, by their paths within the folder
  */
 record Description(Map<String, byte[]> files) {
   private static final long MAX_FILE_BYTES = 256 << 20;
@@ -25,9 +25,7 @@ record Description(Map<String, byte[]> files) {
   /** {@code readsText} tells whether the run's data has text, and not ids alone. */
   static Description of(Origin origin, boolean readsText) {
     var files = new TreeMap<String, byte[]>();
-    for (Path file : origin.model().companions()) {
-      files.put(file.getFileName().toString(), read(file));
-    }
+    origin.model().companions().forEach((name, file) -> files.put(name, read(file)));
     files.put(
         ModelFolder.CONFIG,
         origin.resumed().isPresent()
@@ -41,7 +39,8 @@ record Description(Map<String, byte[]> files) {
     config.put(config.containsKey("torch_dtype") ? "torch_dtype" : "dtype", "float32");
     config.computeIfPresent("dtype", (_, _) -> "float32");
     if (model.weightFiles().isEmpty() && !readsText && model.config().vocabulary() != 256) {
-      config.put(ModelFolder.BYTE_LEVEL, false); // the ids are some tokenizer's that we do not have
+      // The ids came from a tokenizer that is not in the folder.
+      config.put(ModelFolder.BYTE_LEVEL, false);
     }
     return JsonObject.format(config);
   }

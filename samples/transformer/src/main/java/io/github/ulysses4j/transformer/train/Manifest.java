@@ -94,7 +94,7 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
     Path file = folder.resolve(stateFileOf(step));
     verify(folder.resolve(ModelFolder.CONFIG));
     verify(file);
-    ModelFolder.COMPANIONS.stream().filter(checksums::containsKey).forEach(this::verifyCompanion);
+    checksums.keySet().stream().filter(ModelFolder::isCompanion).forEach(this::verifyCompanion);
     for (String name : absent) {
       require(
           Files.notExists(folder.resolve(name)),

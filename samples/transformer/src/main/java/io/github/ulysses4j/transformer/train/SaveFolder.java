@@ -15,6 +15,7 @@ import java.nio.file.StandardCopyOption;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.Predicate;
@@ -199,6 +200,7 @@ final class SaveFolder implements AutoCloseable {
   private void write(String name, byte[] bytes) throws IOException {
     Path partial = folder.resolve(PARTIAL);
     Path target = folder.resolve(name);
+    Files.createDirectories(Objects.requireNonNull(target.toAbsolutePath().getParent()));
     Files.write(partial, bytes);
     force(partial);
     Files.move(partial, target, StandardCopyOption.ATOMIC_MOVE);
@@ -223,12 +225,14 @@ final class SaveFolder implements AutoCloseable {
     }
   }
 
-  /** Returns the entries of a folder, with those of its training folder in that one's place. */
+  /** Returns the entries of a folder, with a checkpoint's subfolders replaced by their entries. */
   private static List<String> namesIn(Path folder) throws IOException {
     var names = new ArrayList<>(list(folder, ""));
-    if (Files.isDirectory(folder.resolve(TRAINING))) {
-      names.remove(TRAINING);
-      names.addAll(list(folder.resolve(TRAINING), TRAINING + "/"));
+    for (String subfolder : List.of(TRAINING, ModelFolder.TEMPLATES)) {
+      if (Files.isDirectory(folder.resolve(subfolder))) {
+        names.remove(subfolder);
+        names.addAll(list(folder.resolve(subfolder), subfolder + "/"));
+      }
     }
     return names;
   }

@@ -88,6 +88,7 @@ class ModelConfigTest {
       strings = {
         "'is_causal': true, 'torchscript': false, 'use_sliding_window': false, 'num_experts': 0",
         "'trained_by': 'us', 'auto_map': {'AutoModel': 'a.B'}, 'architectures': ['LlamaModel']",
+        "'attn_logit_softcapping': 0.0",
         "'attention_dropout': 0.1, 'bad_words_ids': [[1]], 'output_hidden_states': true"
       })
   void takesSettingsThatChangeNothing(String settings) {
