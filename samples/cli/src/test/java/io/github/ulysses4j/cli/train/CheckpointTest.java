@@ -121,6 +121,23 @@ class CheckpointTest {
     assertThat(second.messages()).singleElement().asString().contains("cuts labelled samples");
   }
 
+  /**
+   * Nor this one. Its class would rebuild the tokenizer, its files name two end tokens, and its
+   * text has a start and an end token already.
+   */
+  @Test
+  void aRunKeepsTheTokenIdsThatItBeganWith() {
+    Path data = training.write("a.jsonl", "{\"text\": \" a b\"}\n{\"text\": \"<s>b a</s>\"}\n");
+    String old = "src/test/resources/checkpoint-format-1-text";
+
+    Cli first = Cli.run("train --json --steps 3 --resume", old, "--data", data, "--save", saved);
+    Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
+
+    assertThat(Training.losses(first)).containsExactly(new double[] {1.7367405}, within(1e-5));
+    assertThat(Training.losses(second))
+        .containsExactly(new double[] {1.5512352, 1.5135850}, within(1e-5));
+  }
+
   @Test
   void resumesOnlyWithTheTokenizerAndGenerationFilesOfTheRun() throws IOException {
     Path settings = training.write("generation_config.json", "{\"top_k\": 7}");
@@ -136,6 +153,19 @@ class CheckpointTest {
     Cli.run("train --resume", saved).refused("tokenizer.json was added");
     Files.delete(saved.resolve("tokenizer.json"));
     assertThat(Training.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
+  }
+
+  @Test
+  void aTokenizersNamedChatTemplatesGoAlong() throws IOException {
+    String name = "additional_chat_templates/tool_use.jinja";
+    Files.createDirectory(folder.resolve("additional_chat_templates"));
+    training.write(name, "{{ tools }}");
+    Path ids = training.write("ids.jsonl", "{\"input_ids\": [1, 2, 3]}\n");
+    training.run("--steps 1 --data", ids, "--save", saved).succeeded();
+
+    assertThat(saved.resolve(name)).hasContent("{{ tools }}");
+    Files.delete(saved.resolve(name));
+    Cli.run("train --resume", saved).refused("tool_use.jinja is missing");
   }
 
   @ParameterizedTest
