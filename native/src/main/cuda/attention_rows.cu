@@ -1,5 +1,6 @@
 // The work on whole rows: merging partial results, delta, the sinks' gradient, and int8 pages.
 #include "attention/element.cuh"
+#include "attention/int8_levels.cuh"
 #include "attention/params.cuh"
 
 namespace ulysses4j {
@@ -83,18 +84,46 @@ struct Grid {
   }
 };
 
-// For a whole warp. Returns NaN for a row that is not finite.
-__device__ inline float root_mean_square(const char* row, int dim, Element type) {
-  float largest = 0;
-  for (int d = lane(); d < dim; d += kLanes) largest = fmaxf(largest, fabsf(load(row, d, type)));
-  largest = max_of_lanes<kLanes>(largest);
-  const float unit = largest == 0 ? 1 : largest;  // keeps the squares within range
-  float sum = 0;
-  for (int d = lane(); d < dim; d += kLanes) {
-    float ratio = load(row, d, type) / unit;
-    sum = fmaf(ratio, ratio, sum);
+// For a whole block. Its warps profile a tile of new rows, and then the first goes through them in
+// order. It reads the page's earlier rows only until it finds a new row's kind.
+__device__ inline void choose_scales(const RowParams& p, int batch, int head) {
+  const Rows &values = p.tensors[0], &codes = p.tensors[1];
+  const Rows &scales = p.tensors[2], &grids = p.tensors[3];
+  constexpr int kTile = 256;
+  __shared__ Profile rows[kTile];
+  Kinds kinds(p.dim);
+  int stored_read = 0;
+  auto learn_stored = [&](int token) {
+    if (!(load(scales.at(batch, token, head), 0, Element::kBf16) > 0)) return;
+    auto element = [&](int d) {
+      const Grid grid = {grids.at<float>(batch, 0, head)[d], grids.at<float>(batch, 1, head)[d]};
+      return grid.value_of(codes.at<int8_t>(batch, token, head)[d]);
+    };
+    const Profile old = profile_of(element, p.dim);
+    if (old.rms > 0 && !kinds.matching(old.peak)) kinds.add(old.peak, log2f(old.rms));
+  };
+
+  for (int first = 0; first < p.tokens; first += kTile) {
+    const int count = min(kTile, p.tokens - first);
+    for (int i = warp(); i < count; i += kThreads / kLanes) {
+      const char* row = values.at(batch, first + i, head);
+      const Profile profile = profile_of([&](int d) { return load(row, d, p.types[0]); }, p.dim);
+      if (lane() == 0) rows[i] = profile;
+    }
+    __syncthreads();
+    for (int i = 0; i < count && warp() == 0; ++i) {
+      const Profile row = rows[i];
+      const int token = p.earlier + first + i;
+      float scale = row.rms;
+      if (row.rms > 0) {
+        while (stored_read < p.earlier && !kinds.matching(row.peak)) learn_stored(stored_read++);
+        if (!kinds.matching(row.peak)) kinds.add_new(rows + i, count - i, token);
+        scale = kinds.scale_of(row);
+      }
+      if (lane() == 0) store(scales.at(batch, token, head), 0, Element::kBf16, scale);
+    }
+    __syncthreads();
   }
-  return unit * sqrtf(sum_of_lanes<kLanes>(sum) / dim);
 }
 
 // A block for each head of a batch row. Its warps find the new rows' scales, and then each thread
@@ -104,11 +133,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const Rows &values = p.tensors[0], &codes = p.tensors[1];
   const Rows &scales = p.tensors[2], &grids = p.tensors[3];
   const int batch = blockIdx.x / p.heads, head = blockIdx.x % p.heads;
-  for (int token = warp(); token < p.tokens; token += kThreads / kLanes) {
-    float scale = root_mean_square(values.at(batch, token, head), p.dim, p.types[0]);
-    if (lane() == 0) store(scales.at(batch, p.earlier + token, head), 0, Element::kBf16, scale);
-  }
-  __syncthreads();
+  choose_scales(p, batch, head);
   const int d = threadIdx.x;
   if (d >= p.dim) return;
 

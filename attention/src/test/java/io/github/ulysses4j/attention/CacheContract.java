@@ -137,6 +137,43 @@ abstract class CacheContract {
     assertThat(found.lse).containsExactly(exact.lse, within(0.08));
   }
 
+  /** {@link OddKeys} derives the bounds. */
+  @ParameterizedTest
+  @CsvSource({
+    "PLAIN, 64, 90",
+    "BIAS, 64, 90",
+    "READ_BIAS_AND_SINK, 64, 90",
+    "SMALL_SINK, 64, 90",
+    "SMALL_SINK, 16, 1",
+    "SINK_AND_FOUR_BIASES, 128, 90",
+    "EVERY_SEVENTH_UNBIASED, 64, 90",
+    "OUTLIER, 64, 90",
+    "OUTLIER, 64, 1",
+    "READ_OUTLIER, 64, 90",
+    "FIRST_IS_OUTLIER, 64, 90",
+    "BOUNDLESS_OUTLIER, 64, 90",
+    "BOUNDLESS_OUTLIER, 64, 1"
+  })
+  void int8KeepsKeysWithAndWithoutALargeChannelInOnePage(OddKeys keys, int dim, int prompt) {
+    int length = 100;
+    var in = new Inputs(new AttentionCase(length).heads(1, 1).dims(dim, dim).causal());
+    keys.applyTo(in);
+    var chunks = new ArrayList<>(List.of(prompt));
+    chunks.addAll(Collections.nCopies(8, 1));
+    chunks.add(length - prompt - 8);
+
+    double[] found = results(1, in, new CacheRun(chunks, false, INT8)).out;
+
+    double[] exact = Reference.exact(in).out;
+    double error = 0;
+    double size = 0;
+    for (int i = 0; i < exact.length; i++) {
+      error += Math.pow(found[i] - exact[i], 2);
+      size += exact[i] * exact[i];
+    }
+    assertThat(Math.sqrt(error / size)).isLessThan(keys.bound());
+  }
+
   @ParameterizedTest
   @ValueSource(doubles = {1e30, Double.POSITIVE_INFINITY, Double.NaN})
   void anExtremeInt8TokenLeavesNoTraceOnceItIsTakenBack(double extreme) {

@@ -4,6 +4,7 @@ import static io.github.ulysses4j.attention.internal.Int8Rows.GROWTH;
 import static io.github.ulysses4j.attention.internal.Int8Rows.LARGEST_CODE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
+import io.github.ulysses4j.attention.cpu.Int8Levels.Profile;
 import io.github.ulysses4j.attention.cpu.PageMemory.Part;
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
@@ -41,23 +42,36 @@ final class Int8Coder {
   void dequantize() {
     memory.readGrids(centers, steps, batchRow, head);
     for (long token = 0; token < tokens; token++) {
-      MemorySegment.copy(codes.memory(), JAVA_BYTE, offsetOf(earlier + token), bytes, 0, plain.dim);
+      readUnscaled(earlier + token);
       float scale = memory.scale(batchRow, earlier + token, head);
       for (int d = 0; d < plain.dim; d++) {
-        plain.row[d] = scale * (centers[d] + steps[d] * bytes[d]);
+        plain.row[d] *= scale;
       }
       plain.write(token);
     }
   }
 
+  /** Puts a stored row, without its scale, in {@code plain.row}. */
+  private void readUnscaled(long token) {
+    MemorySegment.copy(codes.memory(), JAVA_BYTE, offsetOf(token), bytes, 0, plain.dim);
+    for (int d = 0; d < plain.dim; d++) {
+      plain.row[d] = centers[d] + steps[d] * bytes[d];
+    }
+  }
+
   void quantize() {
+    if (earlier > 0) {
+      memory.readGrids(centers, steps, batchRow, head);
+    }
+    chooseScales();
+
     float[] lows = new float[plain.dim];
     float[] highs = new float[plain.dim];
     Arrays.fill(lows, Float.POSITIVE_INFINITY);
     Arrays.fill(highs, Float.NEGATIVE_INFINITY);
     for (long token = 0; token < tokens; token++) {
       float[] row = plain.read(token);
-      float scale = memory.setScale(batchRow, earlier + token, head, rootMeanSquare(row));
+      float scale = memory.scale(batchRow, earlier + token, head);
       if (scale > 0) {
         for (int d = 0; d < plain.dim; d++) {
           lows[d] = Math.min(lows[d], row[d] / scale);
@@ -66,9 +80,6 @@ final class Int8Coder {
       }
     }
 
-    if (earlier > 0) {
-      memory.readGrids(centers, steps, batchRow, head);
-    }
     for (int d = 0; d < plain.dim; d++) {
       float reach = LARGEST_CODE * steps[d];
       if (lows[d] < centers[d] - reach || highs[d] > centers[d] + reach) {
@@ -87,13 +98,22 @@ final class Int8Coder {
     }
   }
 
-  /** Returns NaN for a row that is not finite. */
-  private float rootMeanSquare(float[] row) {
-    double sum = 0;
-    for (int d = 0; d < plain.dim; d++) {
-      sum += (double) row[d] * row[d];
+  private void chooseScales() {
+    var rows = new Profile[Math.toIntExact(tokens)];
+    Arrays.setAll(rows, token -> Profile.of(plain.read(token), plain.dim));
+    var levels = new Int8Levels(this::storedProfile, earlier, rows, plain.dim);
+    for (int token = 0; token < rows.length; token++) {
+      memory.setScale(batchRow, earlier + token, head, levels.scaleOf(token));
     }
-    return Double.isFinite(sum) ? (float) Math.sqrt(sum / plain.dim) : Float.NaN;
+  }
+
+  /** A row whose scale is 0 or NaN has arbitrary codes, so it counts as zeros. */
+  private Profile storedProfile(int token) {
+    if (!(memory.scale(batchRow, token, head) > 0)) {
+      return new Profile(0, Float.NaN);
+    }
+    readUnscaled(token);
+    return Profile.of(plain.row, plain.dim);
   }
 
   /** Makes a channel's grid span this range and the earlier rows, and rounds those to it. */

@@ -28,11 +28,9 @@ record Int8Memory(Part scales, Part grids) {
     }
   }
 
-  /** Stores a scale, and returns it as it was rounded. */
-  float setScale(long batchRow, long token, int head, float scale) {
+  void setScale(long batchRow, long token, int head, float scale) {
     short bits = FloatRuns.toBf16(scale);
     scales.memory().setAtIndex(JAVA_SHORT_UNALIGNED, scales.indexOf(batchRow, token, head), bits);
-    return FloatRuns.fromBf16(bits);
   }
 
   void readGrids(float[] centers, float[] steps, long batchRow, int head) {

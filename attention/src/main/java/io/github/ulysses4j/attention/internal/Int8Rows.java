@@ -6,10 +6,10 @@ import io.github.ulysses4j.memory.Tensor;
  * The keys or the values of an int8 page. An element is {@code scale * (center + step * code)}.
  *
  * <p>A row's scale is its root mean square, which evens out large and small tokens and which a
- * rotary embedding does not change. Each channel then has a grid of its own, a center and a step,
- * that spans what the page holds in it. So a large channel, constant or not, costs the others
- * nothing. A row of zeros has the scale 0, and one that is not finite has NaN; neither affects a
- * grid.
+ * rotary embedding does not change, times a power of two. That factor is 1 unless rows with and
+ * without a large channel share the page; it then brings their other channels to like sizes. Each
+ * channel has a grid of its own, a center and a step, that spans what the page holds in it. A row
+ * of zeros has the scale 0, and one that is not finite has NaN; neither affects a grid.
  *
  * <p>When a later row falls outside a grid, the grid grows, and the earlier rows are rounded to it
  * again.
