@@ -13,12 +13,15 @@ import java.util.function.ToDoubleFunction;
 record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
   /**
    * The share of a job's pairs that each kind of row may visit again. A pair takes the reference
-   * some fifty times as long as the kernel, so the check adds a few percent.
+   * some fifty times as long as the CPU's kernel, so the check adds a few percent.
    */
   private static final double SHARE_OF_PAIRS = 1.0 / 4000;
 
   /** Pairs that take a few hundredths of a second, so that small jobs get a thorough check too. */
   private static final double LEAST_PAIRS = 1 << 16;
+
+  /** Seconds of one core. A GPU is so much faster that a share of a long job would take minutes. */
+  private static final double MOST_PAIRS = 1 << 24;
 
   /** About a quarter of a second. */
   private static final double ONE_KEY_ROW_PAIRS = 1.1e6;
@@ -48,7 +51,7 @@ record Samples(List<Reference.Row> queries, List<Reference.Row> keys) {
     new SplittableRandom(seed).longs(RANDOM_ROWS, 0, last + 1).forEach(positions::add);
 
     AttentionShape shape = job.shape();
-    double budget = Math.max(LEAST_PAIRS, SHARE_OF_PAIRS * pairs);
+    double budget = Math.clamp(SHARE_OF_PAIRS * pairs, LEAST_PAIRS, MOST_PAIRS);
     return new Samples(
         affordable(
             budget, certain, rows(positions, shape.batch(), shape.heads()), reference::queryCost),

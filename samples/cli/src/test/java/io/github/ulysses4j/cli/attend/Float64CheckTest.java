@@ -84,6 +84,7 @@ class Float64CheckTest {
     assertThat(
             samples.queries().stream().mapToDouble(reference::queryCost).sum()
                 + samples.keys().stream().mapToDouble(reference::keyCost).sum())
-        .isLessThan(pairs / 1000);
+        .as("pairs, of which a core does a few million in a second")
+        .isLessThan(4e7);
   }
 }
