@@ -9,6 +9,7 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
@@ -46,6 +47,17 @@ class CudaQueryRunsTest {
   @NeedsGpu(hopper = true)
   void hoppersKernelsSumTheRuns(AttentionCase c) {
     check(c, "hopper", "cuda-sm90");
+  }
+
+  /** The pieces have offsets and parts of a group of heads, and add to what is there. */
+  @Test
+  void runsAddUpOverThePiecesOfARing() {
+    var inputs = new Inputs(base().heads(3, 1).keys(140).window(200, 200));
+    try (var device = CudaDevice.open(0);
+        var arena = TensorArena.on(device)) {
+      var runs = new LocalRuns(CudaSettings.with(device, Map.of("queriesPerItem", "128")), arena);
+      new Expected(inputs).check(runs.inPieces(inputs, Placement.INSET), "in pieces");
+    }
   }
 
   private static void check(AttentionCase c, String kernels, String name) {
