@@ -154,7 +154,13 @@ def publish(bundle: Bundle, report: Json) -> None:
     report["revision"] = "abc1234"
     pruned = report | {"timings": report["timings"][1:]}
     expect("1 points were not timed" in refusal(pruned), "nor is a pruned grid")
-    expect(refusal(report) == "", "a real card's report is")
+    light = [s for s in report["suites"] if not s["name"].startswith("heavy.")]
+    expect(
+        refusal(report | {"suites": light}) == ""
+        and "4 did not run" in (root / "README.md").read_text(),
+        "the README counts the heavy steps that did not run",
+    )
+    expect(refusal(report) == "", "a real card's report is published")
     record = json.loads((root / "jmh/results/h100.json").read_text())
     [long] = [
         p for p in record["points"] if p["case"] == "forward d128 causal 128K 16:16"

@@ -16,6 +16,7 @@ from typing import Any
 
 Json = dict[str, Any]
 OURS = "shipped"
+NOT_RUN = "NOT RUN"
 START, END = "<!-- jmh/record.py writes from here -->", "<!-- to here -->"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
 HEADLINES = [
@@ -84,8 +85,8 @@ def record_of(reports: list[Json]) -> Json:
     grid = reports[0]["grid"]
     if missing := [name for name in grid if name not in results]:
         sys.exit(
-            f"{len(missing)} points were not timed, from '{missing[0]}' on. Run"
-            " gpu-check --only timings --points on them, and give that report too."
+            f"{len(missing)} points were not timed. Run this, and give its report too:\n"
+            f"gpu-check -o rest --only timings --points '^({'|'.join(missing)})$'"
         )
     steps = {s["name"]: s for each in reports for s in each["suites"]}
     steps = {name: s for name, s in steps.items() if not name.startswith("profile.")}
@@ -103,7 +104,8 @@ def record_of(reports: list[Json]) -> Json:
         "libraries": {each["name"]: each["version"] for each in doctor["libraries"]},
         "processor": doctor["processor"],
         "peerBuilds": sorted(note for note in notes if note.startswith("The peer ")),
-        "steps": {name: step["status"] for name, step in steps.items()},
+        "steps": dict.fromkeys(reports[0]["allSteps"], NOT_RUN)
+        | {name: step["status"] for name, step in steps.items()},
         "millionTokens": [
             step["figures"]
             for name, step in steps.items()
@@ -151,6 +153,8 @@ def table(points: list[Json]) -> list[str]:
 def summary(record: Json) -> list[str]:
     where = f"**{record['gpu']}**, at commit {record['commit']} on {record['date']}"
     lines = [f"{where}: {record['passed']} tests passed and {record['failed']} failed."]
+    if left_out := list(record["steps"].values()).count(NOT_RUN):
+        lines.append(f"Of the check's steps, {left_out} did not run.")
     for run in record["millionTokens"]:
         lines.append(
             f"With `--ranks {run['ranks']}`, a million causal tokens (8 heads of 128, bf16) took"
@@ -250,6 +254,8 @@ def main() -> None:
             f"Cannot read the reports ({failure!r}). Give gpu-check's report.json."
         )
     readme = args.root / "README.md"
+    if not readme.is_file():
+        sys.exit(f"There is no {readme}. Give --root a checkout of ulysses4j.")
     before, start, rest = readme.read_text().partition(START)
     _, end, after = rest.partition(END)
     if not end:

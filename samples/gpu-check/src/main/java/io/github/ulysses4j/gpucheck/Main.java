@@ -97,7 +97,11 @@ public final class Main implements Callable<Integer> {
         var children = new Children(folder.logs)) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> closeAtExit(folder)));
       var results =
-          new Results(Files.readString(bundle.resolve("REVISION")).strip(), folder, budget);
+          new Results(
+              Files.readString(bundle.resolve("REVISION")).strip(),
+              plan.allSteps(),
+              folder,
+              budget);
       if (selection.isPartial()) {
         String options = String.join(" ", spec.commandLine().getParseResult().originalArgs());
         results.note("The options chose a part of the check: " + options);

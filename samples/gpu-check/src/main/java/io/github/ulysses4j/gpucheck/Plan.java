@@ -9,12 +9,14 @@ import java.util.List;
 /**
  * What the options have chosen to run.
  *
+ * @param allSteps the names of the bundle's steps, chosen or not
  * @param timings the points at which the library is timed for the record
  * @param tuning the points at which the variants are timed
  * @param variants the shipped kernels, and then the others
  */
 record Plan(
     List<Step> steps,
+    List<String> allSteps,
     Kernels kernels,
     int jobs,
     List<Point> timings,

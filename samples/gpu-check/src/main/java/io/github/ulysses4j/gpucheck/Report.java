@@ -15,6 +15,7 @@ import java.util.stream.Stream;
  * The results so far. Its components are the fields of report.json.
  *
  * @param complete whether the check ran to its end
+ * @param allSteps the names of the bundle's steps, so that a reader can tell which did not run
  */
 @JsonPropertyOrder("passed")
 record Report(
@@ -24,6 +25,7 @@ record Report(
     long seconds,
     List<String> notes,
     Survey machine,
+    List<String> allSteps,
     List<SuiteResult> suites,
     List<PointResult> timings,
     List<PointResult> tuning) {

@@ -21,6 +21,7 @@ final class Results {
 
   private final Instant started = Instant.now().truncatedTo(ChronoUnit.SECONDS);
   private final String revision;
+  private final List<String> allSteps;
   private final OutputFolder output;
   private final Budget budget;
   private final List<SuiteResult> suites = new ArrayList<>();
@@ -30,8 +31,9 @@ final class Results {
   private Survey survey = Survey.failed("The machine has not been surveyed yet.");
   private Duration nextArchive = Duration.ZERO;
 
-  Results(String revision, OutputFolder output, Budget budget) {
+  Results(String revision, List<String> allSteps, OutputFolder output, Budget budget) {
     this.revision = revision;
+    this.allSteps = allSteps;
     this.output = output;
     this.budget = budget;
   }
@@ -77,6 +79,7 @@ final class Results {
             budget.elapsed().toSeconds(),
             List.copyOf(notes),
             survey,
+            allSteps,
             List.copyOf(suites),
             List.copyOf(timings),
             List.copyOf(tuning));

@@ -94,6 +94,9 @@ final class Selection {
 
   Plan plan(Path bundle) throws IOException {
     require(jobs >= 1, "--jobs is " + jobs + ", but must be at least 1.");
+    require(
+        only == null || (!only.isEmpty() && !only.contains("")),
+        "--only has an empty name. Leave the option out to run every step.");
     List<Step> all = Steps.inBundle(bundle);
     for (String part : only == null ? List.<String>of() : only) {
       require(
@@ -112,6 +115,7 @@ final class Selection {
     List<Variant> forms = variantsIn(bundle);
     return new Plan(
         steps,
+        all.stream().map(Step::name).toList(),
         kernels,
         jobs,
         isChosen(TIMINGS) ? pointsOr(Grid.all()) : List.of(),

@@ -155,6 +155,12 @@ class NcclRanksTest {
     variables.put("ULYSSES4J_RENDEZVOUS_DIR", rendezvous.toString());
     variables.put("NCCL_SOCKET_IFNAME", "lo");
     variables.put("NCCL_RAS_ENABLE", "0");
+    if (Boolean.getBoolean(IN_THE_BUNDLE)) {
+      // There the working folder is that of the logs, which are archived even after a hang.
+      variables.put("NCCL_DEBUG", "INFO");
+      variables.put(
+          "NCCL_DEBUG_FILE", Path.of("nccl-" + rank + ".%p.log").toAbsolutePath().toString());
+    }
     if (CudaDevice.count() < ranks) {
       // NCCL refuses two ranks on one GPU of one host, so each rank claims a host of its own.
       variables.put("NCCL_HOSTID", "rank-" + rank);

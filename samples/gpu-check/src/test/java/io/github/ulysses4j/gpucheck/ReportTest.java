@@ -114,6 +114,7 @@ class ReportTest {
           new SuiteResult("suite", status, 1, 3, Map.of("No |\ncuBLAS", 2), List.of(), "", null));
     }
     Survey survey = Survey.of(Json.parse(DOCTOR).orElseThrow(), "");
-    return new Report(complete, "abc", "today", 5, List.of(), survey, suites, timings, List.of());
+    return new Report(
+        complete, "abc", "today", 5, List.of(), survey, List.of(), suites, timings, List.of());
   }
 }

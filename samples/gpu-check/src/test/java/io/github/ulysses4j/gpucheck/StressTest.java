@@ -120,8 +120,9 @@ class StressTest {
 
   @Test
   void gradientsOfAMillionTokensInAGroupOfEightDoNotDrift() {
-    var passes =
-        new Passes(Problem.of(small ? 60 : MILLION, 8, 1, 128).withCausalMask(), 0.5f, false);
+    // For compute-sanitizer, a strip has more tiles than buffers, and some that need no mask.
+    int tokens = Boolean.getBoolean(Suite.SMALL) ? 390 : small ? 60 : MILLION;
+    var passes = new Passes(Problem.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
     passes.run();
     passes.check(small ? SHORT_SUMS : MOST_DRIFT);
     passes.assertFamily(true);

@@ -72,7 +72,9 @@ public record Suite(
           List.of(program.get().toString(), "--tool", sanitizer, "--error-exitcode", "9"));
       // The library provokes errors on purpose, as when it asks what a pointer is.
       command.addAll(List.of("--report-api-errors", "no"));
-      jvm = Jvm.asShipped().with(SMALL, "true"); // the tool makes honest waits long
+      // No limit on waits, which the tool makes long. With few blocks, each takes many strips and
+      // so uses its buffers again, which is where a race would be.
+      jvm = Jvm.asShipped().with(SMALL, "true").with("ulysses4j.cuda.blocks", "4");
     }
     if (kernels == Kernels.ONLY_AMPERE) {
       jvm = jvm.with(KernelChoice.PROPERTY, KernelChoice.AMPERE);

@@ -51,6 +51,7 @@ public final class Race {
     this.small = small;
   }
 
+  /** Times one point. If the check's time ends before that is done, nobody has a result at it. */
   public PointResult run(Point point) throws IOException, InterruptedException {
     var results = new LinkedHashMap<Contestant, Measurement>();
     for (Contestant each : contestants) {
@@ -69,6 +70,10 @@ public final class Race {
           entry.setValue(entry.getValue().and(turn(entry.getKey(), point, false)));
         }
       }
+    }
+    // The end of the check's time is no contestant's failure, and must not take a peer out.
+    if (!hasTime()) {
+      results.replaceAll((each, _) -> each.missing(Status.TIMED_OUT, Children.NO_TIME));
     }
     return new PointResult(
         point.name(), point.flops(small), point.bytes(small), List.copyOf(results.values()));

@@ -122,6 +122,21 @@ class RaceTest {
   }
 
   @Test
+  void aPointThatTheEndOfTheTimeCutsShortIsNeitherAFailureNorAWin() throws Exception {
+    Contestant ours = ours("shipped", answer("cuda-sm90", "1", 1));
+    Contestant cutShort = peer("cudnn", "touch end; exit 1");
+    var race =
+        new Race(
+            List.of(ours, cutShort),
+            null,
+            _ -> Files.exists(logs.resolve("end")) ? Duration.ZERO : LONG,
+            false);
+    assertThat(race.run(FORWARD).measurements())
+        .extracting(Measurement::detail)
+        .containsExactly(Children.NO_TIME, Children.NO_TIME);
+  }
+
+  @Test
   void theGridHasEveryCombinationOnce() {
     List<String> names = Grid.all().stream().map(Point::name).toList();
     assertThat(names).doesNotHaveDuplicates();
