@@ -10,10 +10,10 @@ final class Budget {
 
   // For starting this JVM, killing the last step and writing the archive.
   private static final Duration MARGIN = Duration.ofSeconds(15);
-  private static final Duration LONGEST_STEP = Duration.ofSeconds(180);
+  private static final Duration LONGEST_STEP = Duration.ofMinutes(3);
   private static final Duration KEPT_FOR_A_STEP = Duration.ofSeconds(10);
   // The survey is the first to read cuBLAS and NCCL, about a gigabyte, from the disk.
-  private static final Duration SURVEY = Duration.ofSeconds(120);
+  private static final Duration SURVEY = Duration.ofMinutes(2);
   private static final Duration EMULATED_STEP = Duration.ofHours(1);
   private static final Duration ENDLESS = Duration.ofDays(365);
 
