@@ -22,7 +22,7 @@ public record Suite(
     String title,
     String testClass,
     String marker,
-    Kernels kernels,
+    Families kernels,
     boolean runsAlone,
     String sanitizer)
     implements Step {
@@ -33,7 +33,7 @@ public record Suite(
   private static final String AS_HARDWARE = "ulysses4j.test.asHardware";
 
   /** The attention kernels that a suite runs. */
-  enum Kernels {
+  enum Families {
     NONE,
     EITHER,
     ONLY_HOPPER,
@@ -42,19 +42,19 @@ public record Suite(
 
   @Override
   public String name() {
-    return title + (kernels == Kernels.ONLY_AMPERE ? ON_AMPERE : "");
+    return title + (kernels == Families.ONLY_AMPERE ? ON_AMPERE : "");
   }
 
   @Override
   public boolean runsAttention() {
-    return kernels != Kernels.NONE;
+    return kernels != Families.NONE;
   }
 
   @Override
   public Optional<Step> onAmpere() {
-    return kernels == Kernels.EITHER
+    return kernels == Families.EITHER
         ? Optional.of(
-            new Suite(title, testClass, marker, Kernels.ONLY_AMPERE, runsAlone, sanitizer))
+            new Suite(title, testClass, marker, Families.ONLY_AMPERE, runsAlone, sanitizer))
         : Optional.empty();
   }
 
@@ -76,7 +76,7 @@ public record Suite(
       // so uses its buffers again, which is where a race would be.
       jvm = Jvm.asShipped().with(SMALL, "true").with("ulysses4j.cuda.blocks", "4");
     }
-    if (kernels == Kernels.ONLY_AMPERE) {
+    if (kernels == Families.ONLY_AMPERE) {
       jvm = jvm.with(KernelChoice.PROPERTY, KernelChoice.AMPERE);
     }
     Path events = Files.write(machine.children().file(name() + ".jsonl"), new byte[0]);

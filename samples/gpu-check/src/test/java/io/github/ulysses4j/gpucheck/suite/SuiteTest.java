@@ -138,7 +138,7 @@ class SuiteTest {
     try (var children = new Children(logs)) {
       var suite =
           new Suite(
-              "fixture", fixture.getName(), Marked.class.getName(), Suite.Kernels.NONE, false, "");
+              "fixture", fixture.getName(), Marked.class.getName(), Suite.Families.NONE, false, "");
       return suite.run(new Machine(children, Map.of(FIXTURE, "1"), true, false, 0), LONG);
     }
   }
