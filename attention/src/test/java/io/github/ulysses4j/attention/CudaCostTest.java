@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.github.ulysses4j.attention.GpuWorld.Transport;
+import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
@@ -19,7 +20,9 @@ class CudaCostTest {
   @Test
   void predictsThePeakWithWhatNcclPacks() {
     var random = new Random(TestSettings.SEED);
-    var model = CostModel.of(Hardware.named("h100"), 4);
+    // The number of SMs decides which backward calls need f32 sums.
+    int sms = Cuda.device(0).multiprocessors();
+    var model = CostModel.of(Hardware.named("h100").with("device.units", sms), 4);
     AttentionOptions options = AttentionOptions.causal();
     try (var gpus = GpuWorld.open(Transport.NCCL_THREADS, 4)) {
       for (int i = 0; i < 20; i++) {
