@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.Sketch.Layer;
+import io.github.ulysses4j.memory.MemoryPool;
 import java.util.ArrayList;
 import java.util.Locale;
 import java.util.stream.IntStream;
@@ -33,7 +34,11 @@ public final class LayerCost {
     }
     forward = new PassCost(forwards, rank -> forward(layer.withEveryRound(), checked(rank)));
     backward = new PassCost(backwards, rank -> backward(layer.withEveryRound(), checked(rank)));
-    peakBytes = peak;
+    // Ranks compare a digest of each tensor of the options, which shows only if there are no
+    // tokens.
+    long ranks = layer.layout().ranks();
+    long digests = ranks > 1 ? ranks * layer.options().tensors().size() * Long.BYTES : 0;
+    peakBytes = Math.max(peak, (double) MemoryPool.blockSize(digests));
   }
 
   /** Of many ranks, the extremes are at the ends and the middle, and at the edges of nodes. */
