@@ -92,9 +92,7 @@ final class DecodeWorker {
     long end = splits.end(item);
     for (long index = splits.start(item); index < end; ) {
       loop.checkRunning();
-      // An int8 block keeps to one page, since each has grids of its own.
-      long pageEnd = splits.pages.firstOf(splits.pages.pageOf(index) + 1);
-      index = nextBlock(index, int8Keys == null ? end : Math.min(end, pageEnd));
+      index = nextBlock(index, end);
       multiplyByKeys(); // S = Q Kᵀ
       for (int row = 0; row < splits.rows; row++) {
         adjust(row);
@@ -147,12 +145,12 @@ final class DecodeWorker {
       }
       return;
     }
-    Int8Memory page = Objects.requireNonNull(block.getFirst().page().int8Keys());
-    int8Keys.choose(page, batchRow, kvHead);
+    chooseGrids(int8Keys, PageMemory::int8Keys);
     for (int row = 0; row < splits.rows; row++) {
-      int8Keys.dots(w, scores + row * MOST_ROWS, RUNS * pitch, vectors + row * keys.floats());
+      int query = vectors + row * keys.floats();
+      int8Keys.dots(w, scores + row * MOST_ROWS, block.size(), pitch, query);
     }
-    applyScales(page);
+    applyScales(PageMemory::int8Keys);
   }
 
   private void addValues() {
@@ -163,12 +161,11 @@ final class DecodeWorker {
       }
       return;
     }
-    Int8Memory page = Objects.requireNonNull(block.getFirst().page().int8Values());
-    applyScales(page);
-    int8Values.choose(page, batchRow, kvHead);
+    applyScales(PageMemory::int8Values);
+    chooseGrids(int8Values, PageMemory::int8Values);
     for (int row = 0; row < splits.rows; row++) {
       int sum = outputs + row * values.floats();
-      int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, RUNS * pitch);
+      int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, block.size(), pitch);
     }
   }
 
@@ -181,10 +178,18 @@ final class DecodeWorker {
     }
   }
 
+  private void chooseGrids(GridProducts products, Function<PageMemory, @Nullable Int8Memory> side) {
+    for (int index = 0; index < block.size(); index++) {
+      Int8Memory page = Objects.requireNonNull(side.apply(block.get(index).page()));
+      products.choose(index, page, batchRow, kvHead);
+    }
+  }
+
   /** An int8 key's scale goes on its score, and a value's on its weight. */
-  private void applyScales(Int8Memory page) {
+  private void applyScales(Function<PageMemory, @Nullable Int8Memory> side) {
     for (int index = 0; index < block.size(); index++) {
       Run run = block.get(index);
+      Int8Memory page = Objects.requireNonNull(side.apply(run.page()));
       page.readScales(factors, factorBits, batchRow, run.token(), kvHead, run.count());
       for (int row = 0; row < splits.rows; row++) {
         times(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);

@@ -1,58 +1,102 @@
 package io.github.ulysses4j.attention.cpu;
 
+import static io.github.ulysses4j.memory.internal.RowProducts.RUNS;
+
 import io.github.ulysses4j.memory.internal.RowProducts;
 import io.github.ulysses4j.memory.internal.Workspace;
 import java.util.Arrays;
 
 /**
- * Products with the rows of one int8 page, each {@code center + step * code}. The grids go on the
+ * Products with a block of int8 rows, each {@code center + step * code}. A run's grids go on its
  * vector, once for the block, so the codes are still multiplied where they lie.
  */
 final class GridProducts {
   private final RowProducts codes;
-  private final float[] centers;
-  private final float[] steps;
+  private final int floats;
+  private final int vectors;
   private final int[] places;
-  private final int vector;
+
+  // Each run's grids, in the order of an arranged vector.
+  private final float[][] centers;
+  private final float[][] steps;
+
+  // The JIT vectorizes a loop only where it indexes all arrays alike, so parts of w come here.
+  private final float[] first;
+  private final float[] second;
 
   GridProducts(RowProducts codes, int dim, Workspace workspace) {
     this.codes = codes;
-    centers = new float[dim];
-    steps = new float[dim];
+    floats = codes.floats();
+    vectors = workspace.reserve(RUNS * floats);
     places = new int[dim];
     Arrays.setAll(places, codes::placeOf);
-    vector = workspace.reserve(codes.floats());
+    centers = new float[RUNS][floats];
+    steps = new float[RUNS][floats];
+    first = new float[floats];
+    second = new float[floats];
   }
 
-  void choose(Int8Memory page, long batchRow, int head) {
-    page.readGrids(centers, steps, batchRow, head);
-  }
-
-  /** As {@link RowProducts#dots}, for so many results. */
-  void dots(float[] w, int into, int count, int x) {
-    Arrays.fill(w, vector, vector + codes.floats(), 0);
-    float withCenters = 0;
+  void choose(int run, Int8Memory page, long batchRow, int head) {
+    page.readGrids(first, second, batchRow, head, places.length);
+    float[] runCenters = centers[run];
+    float[] runSteps = steps[run];
     for (int d = 0; d < places.length; d++) {
-      float element = w[x + places[d]];
-      w[vector + places[d]] = element * steps[d];
-      withCenters += element * centers[d];
-    }
-    codes.dots(w, into, vector);
-    for (int i = into; i < into + count; i++) {
-      w[i] += withCenters;
+      runCenters[places[d]] = first[d];
+      runSteps[places[d]] = second[d];
     }
   }
 
-  /** As {@link RowProducts#addWeighted}, for a count of weights that is a multiple of 4. */
-  void addWeighted(float[] w, int sum, int weights, int count) {
-    Arrays.fill(w, vector, vector + codes.floats(), 0);
-    codes.addWeighted(w, vector, weights);
-    float total = 0;
-    for (int i = weights; i < weights + count; i += 4) {
-      total += (w[i] + w[i + 1]) + (w[i + 2] + w[i + 3]);
+  /** As {@link RowProducts#dots}, for so many runs. */
+  void dots(float[] w, int into, int runs, int pitch, int x) {
+    System.arraycopy(w, x, first, 0, floats);
+    for (int run = 0; run < runs; run++) {
+      multiply(second, first, steps[run]);
+      System.arraycopy(second, 0, w, vectors + run * floats, floats);
     }
-    for (int d = 0; d < places.length; d++) {
-      w[sum + places[d]] += centers[d] * total + steps[d] * w[vector + places[d]];
+    codes.dots(w, into, vectors);
+    for (int run = 0; run < runs; run++) {
+      multiply(second, first, centers[run]);
+      float withCenters = sumOf(second, 0, floats);
+      for (int i = into + run * pitch; i < into + (run + 1) * pitch; i++) {
+        w[i] += withCenters;
+      }
     }
+  }
+
+  /** As {@link RowProducts#addWeighted}, for so many runs. */
+  void addWeighted(float[] w, int sum, int weights, int runs, int pitch) {
+    Arrays.fill(w, vectors, vectors + RUNS * floats, 0);
+    codes.addWeighted(w, vectors, weights);
+    System.arraycopy(w, sum, first, 0, floats);
+    for (int run = 0; run < runs; run++) {
+      System.arraycopy(w, vectors + run * floats, second, 0, floats);
+      addDecoded(first, centers[run], sumOf(w, weights + run * pitch, pitch), steps[run], second);
+    }
+    System.arraycopy(first, 0, w, sum, floats);
+  }
+
+  private static void multiply(float[] into, float[] a, float[] b) {
+    for (int i = 0; i < into.length; i++) {
+      into[i] = a[i] * b[i];
+    }
+  }
+
+  private static void addDecoded(
+      float[] sum, float[] centers, float weight, float[] steps, float[] weightedCodes) {
+    for (int i = 0; i < sum.length; i++) {
+      sum[i] += centers[i] * weight + steps[i] * weightedCodes[i];
+    }
+  }
+
+  private static float sumOf(float[] values, int from, int count) {
+    float sum = 0;
+    int i = from;
+    for (; i + 3 < from + count; i += 4) {
+      sum += (values[i] + values[i + 1]) + (values[i + 2] + values[i + 3]);
+    }
+    for (; i < from + count; i++) {
+      sum += values[i];
+    }
+    return sum;
   }
 }

@@ -40,7 +40,7 @@ final class Int8Coder {
   }
 
   void dequantize() {
-    memory.readGrids(centers, steps, batchRow, head);
+    memory.readGrids(centers, steps, batchRow, head, plain.dim);
     for (long token = 0; token < tokens; token++) {
       readUnscaled(earlier + token);
       float scale = memory.scale(batchRow, earlier + token, head);
@@ -61,7 +61,7 @@ final class Int8Coder {
 
   void quantize() {
     if (earlier > 0) {
-      memory.readGrids(centers, steps, batchRow, head);
+      memory.readGrids(centers, steps, batchRow, head, plain.dim);
     }
     chooseScales();
 

@@ -33,11 +33,11 @@ record Int8Memory(Part scales, Part grids) {
     scales.memory().setAtIndex(JAVA_SHORT_UNALIGNED, scales.indexOf(batchRow, token, head), bits);
   }
 
-  void readGrids(float[] centers, float[] steps, long batchRow, int head) {
+  void readGrids(float[] centers, float[] steps, long batchRow, int head, int dim) {
     for (int row = 0; row < 2; row++) {
       long offset = grids.indexOf(batchRow, row, head) * Float.BYTES;
       float[] into = row == 0 ? centers : steps;
-      MemorySegment.copy(grids.memory(), JAVA_FLOAT_UNALIGNED, offset, into, 0, into.length);
+      MemorySegment.copy(grids.memory(), JAVA_FLOAT_UNALIGNED, offset, into, 0, dim);
     }
   }
 

@@ -9,6 +9,9 @@ import java.lang.foreign.MemorySegment;
  *
  * <p>They read four runs of rows at once, since processors prefetch a few long streams far better
  * than one, or than many short ones. The vector and scalar implementations give the same bits.
+ *
+ * <p>Runs of bytes are quantized, each in its own way. So for those, {@code x} and {@code sum} are
+ * four consecutive vectors, one for each run.
  */
 public interface RowKernels {
   /**
@@ -36,6 +39,11 @@ public interface RowKernels {
     /** Returns how far apart the runs' results and weights lie. */
     int pitch() {
       return Math.max(Math.max(a.count(), b.count()), Math.max(c.count(), d.count()));
+    }
+
+    /** Returns how far apart the runs' own vectors lie, or 0 if the runs share one. */
+    int vectorSpacing() {
+      return format == RowFormat.QUADS ? vectors * format.parts * Panels.LANES : 0;
     }
   }
 

@@ -42,7 +42,7 @@ public final class RowProducts {
   /**
    * Makes the products for rows of this type and width.
    *
-   * @param dtype f32, bf16, f16, or u8 for signed bytes
+   * @param dtype f32, bf16, f16, or u8 for signed bytes, which take a vector for each of the runs
    * @param partials what {@link #reservePartials} gave
    */
   public RowProducts(RowKernels kernels, DType dtype, int width, int partials) {

@@ -18,10 +18,11 @@ final class ScalarRowKernels implements RowKernels {
     float[] values = new float[words.length * rows.format().parts];
     for (int row = 0; row < 4 * rows.pitch(); row++) {
       read(values, words, rows, row);
+      int vector = x + row / rows.pitch() * rows.vectorSpacing();
       for (int lane = 0; lane < LANES; lane++) {
         float sum = 0;
         for (int i = lane; i < values.length; i += LANES) {
-          sum = Math.fma(values[i], w[x + i], sum);
+          sum = Math.fma(values[i], w[vector + i], sum);
         }
         w[partials + row % rows.pitch() * ROW + row / rows.pitch() * LANES + lane] = sum;
       }
@@ -45,6 +46,16 @@ final class ScalarRowKernels implements RowKernels {
   public void addWeighted(float[] w, int sum, int weights, Rows rows) {
     int[] words = new int[rows.vectors() * LANES];
     float[] values = new float[words.length * rows.format().parts];
+    if (rows.vectorSpacing() > 0) {
+      for (int row = 0; row < 4 * rows.pitch(); row++) {
+        read(values, words, rows, row);
+        int vector = sum + row / rows.pitch() * rows.vectorSpacing();
+        for (int i = 0; i < values.length; i++) {
+          w[vector + i] = Math.fma(values[i], w[weights + row], w[vector + i]);
+        }
+      }
+      return;
+    }
     float[] ofFour = new float[values.length];
     for (int row = 0; row < rows.pitch(); row++) {
       for (int run = 0; run < 4; run++) {

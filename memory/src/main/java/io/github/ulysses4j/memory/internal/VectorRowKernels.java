@@ -184,6 +184,7 @@ final class VectorRowKernels implements RowKernels {
     MemorySegment m2 = rows.c().memory();
     MemorySegment m3 = rows.d().memory();
     int pitch = rows.pitch();
+    int apart = rows.vectorSpacing();
     int step = one;
     for (int row = 0; row != pitch; row += step) {
       long r0 = rows.a().offsetOf(row);
@@ -201,23 +202,23 @@ final class VectorRowKernels implements RowKernels {
         IntVector x3 = IntVector.fromMemorySegment(INTS, m3, r3 + i * BYTES, LITTLE_ENDIAN);
         for (int part = 0; part < 4; part++) {
           int shift = 24 - 8 * part;
-          FloatVector y = FloatVector.fromArray(FLOATS, w, x + (4 * i + part) * LANES);
+          int at = x + (4 * i + part) * LANES;
           s0 =
               ((FloatVector)
                       x0.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(y, s0);
+                  .fma(FloatVector.fromArray(FLOATS, w, at), s0);
           s1 =
               ((FloatVector)
                       x1.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(y, s1);
+                  .fma(FloatVector.fromArray(FLOATS, w, at + apart), s1);
           s2 =
               ((FloatVector)
                       x2.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(y, s2);
+                  .fma(FloatVector.fromArray(FLOATS, w, at + 2 * apart), s2);
           s3 =
               ((FloatVector)
                       x3.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(y, s3);
+                  .fma(FloatVector.fromArray(FLOATS, w, at + 3 * apart), s3);
         }
       }
       s0.intoArray(w, partials + row * ROW);
@@ -300,6 +301,7 @@ final class VectorRowKernels implements RowKernels {
     MemorySegment m2 = rows.c().memory();
     MemorySegment m3 = rows.d().memory();
     int pitch = rows.pitch();
+    int apart = rows.vectorSpacing();
     int step = one;
     for (int row = 0; row != pitch; row += step) {
       long r0 = rows.a().offsetOf(row);
@@ -317,24 +319,19 @@ final class VectorRowKernels implements RowKernels {
         IntVector x3 = IntVector.fromMemorySegment(INTS, m3, r3 + i * BYTES, LITTLE_ENDIAN);
         for (int part = 0; part < 4; part++) {
           int shift = 24 - 8 * part;
-          FloatVector s =
-              ((FloatVector)
-                      x0.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .mul(p0);
-          s =
-              ((FloatVector)
-                      x1.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(p1, s);
-          s =
-              ((FloatVector)
-                      x2.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(p2, s);
-          s =
-              ((FloatVector)
-                      x3.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
-                  .fma(p3, s);
-          s.add(FloatVector.fromArray(FLOATS, w, sum + (4 * i + part) * LANES))
-              .intoArray(w, sum + (4 * i + part) * LANES);
+          int at = sum + (4 * i + part) * LANES;
+          ((FloatVector) x0.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
+              .fma(p0, FloatVector.fromArray(FLOATS, w, at))
+              .intoArray(w, at);
+          ((FloatVector) x1.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
+              .fma(p1, FloatVector.fromArray(FLOATS, w, at + apart))
+              .intoArray(w, at + apart);
+          ((FloatVector) x2.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
+              .fma(p2, FloatVector.fromArray(FLOATS, w, at + 2 * apart))
+              .intoArray(w, at + 2 * apart);
+          ((FloatVector) x3.lanewise(LSHL, shift).lanewise(ASHR, 24).convertShape(I2F, FLOATS, 0))
+              .fma(p3, FloatVector.fromArray(FLOATS, w, at + 3 * apart))
+              .intoArray(w, at + 3 * apart);
         }
       }
     }

@@ -16,9 +16,9 @@ import org.junit.jupiter.params.provider.EnumSource;
 
 class RowKernelsTest {
   private static final int VECTOR = 0;
-  private static final int WEIGHTS = 512;
-  private static final int DOTS = 1024;
-  private static final int PARTIALS = 2048;
+  private static final int WEIGHTS = 1536;
+  private static final int DOTS = 2048;
+  private static final int PARTIALS = 3072;
 
   @ParameterizedTest
   @EnumSource
