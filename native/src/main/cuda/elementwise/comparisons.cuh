@@ -23,6 +23,7 @@ struct DigestParams {
                   element % columns * strides[2] + offset % width];
   }
 
+  // Bytes past the end count as 0.
   __device__ uint32_t word_at(int64_t index) const {
     if (dense && 4 * index + 4 <= bytes) return reinterpret_cast<const uint32_t*>(values)[index];
     uint32_t word = 0;
@@ -33,7 +34,7 @@ struct DigestParams {
 };
 static_assert(sizeof(DigestParams) == 72);
 
-__device__ inline uint64_t digest_factor(uint64_t index) {
+__device__ inline uint64_t digest_hash(uint64_t index) {
   uint64_t mixed = (index + 1) * 0x9e3779b97f4a7c15;
   mixed = (mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93;
   return (mixed ^ (mixed >> 32)) | 1;
@@ -41,10 +42,17 @@ __device__ inline uint64_t digest_factor(uint64_t index) {
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     add_digest(const __grid_constant__ DigestParams p) {
+  constexpr int kBlockWords = 1024;
+  static_assert(kBlockWords % kThreads == 0);
   unsigned long long sum = 0;
-  for (int64_t index = blockIdx.x * kThreads + threadIdx.x; 4 * index < p.bytes;
-       index += gridDim.x * kThreads) {
-    sum += p.word_at(index) * digest_factor(index);
+  for (int64_t block = blockIdx.x; 4 * kBlockWords * block < p.bytes; block += gridDim.x) {
+    uint64_t of_block = 0;
+#pragma unroll
+    for (int i = 0; i < kBlockWords / kThreads; ++i) {
+      int place = i * kThreads + threadIdx.x;
+      of_block += p.word_at(block * kBlockWords + place) * digest_hash(place);
+    }
+    sum += of_block * digest_hash(kBlockWords + block);
   }
   for (int step = 1; step < 32; step *= 2) sum += __shfl_xor_sync(~0u, sum, step);
   if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(p.digest, sum);

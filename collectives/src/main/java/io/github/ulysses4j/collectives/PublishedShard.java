@@ -10,10 +10,9 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /**
- * Finds a shard that has changed since the other ranks got their copies. It keeps a digest of what
- * was published, and looks again only if the caller has touched the shard since, or an update was
- * due. So a loop that publishes after each update never compares, and reading a shard is free to
- * differ from rank to rank.
+ * Finds a shard that has changed since it was published. It keeps a digest of what was published,
+ * and looks again only if the caller has touched the shard since, or holds a lease, a segment or an
+ * address through which it could have. The check is local, so ranks may differ in what they read.
  */
 final class PublishedShard {
   private final Communicator group;
@@ -22,8 +21,6 @@ final class PublishedShard {
 
   /** The digest of what was sent, and below it the digest now. */
   private final Tensor digests;
-
-  private boolean updateDue;
 
   PublishedShard(Communicator group, int layer, Tensor shard, Tensor digests) {
     this.group = group;
@@ -42,11 +39,6 @@ final class PublishedShard {
     writeDigest(0);
   }
 
-  /** An optimizer may write through a segment or an address that it has kept, which we miss. */
-  void expectUpdate() {
-    updateDue = true;
-  }
-
   void recordAnyChange() {
     if (mayHaveChanged()) {
       record();
@@ -62,7 +54,7 @@ final class PublishedShard {
     String problem =
         "Rank %d has changed its shard of layer "
             + layer
-            + " since it was sent, so the other ranks have old weights."
+            + " since it was published, so the other ranks have old weights."
             + " Call publish after each change, and change only a layer that is released.";
     var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
     group.runCheck(
@@ -74,12 +66,11 @@ final class PublishedShard {
   }
 
   private boolean mayHaveChanged() {
-    return Siblings.MEMORY.takeUsed(shard) || updateDue;
+    return Siblings.MEMORY.takeUsed(shard);
   }
 
   private void writeDigest(int row) {
     Siblings.MEMORY.writeDigest(digests.select(0, row), shard);
     var _ = Siblings.MEMORY.takeUsed(shard); // that was our own use
-    updateDue = false;
   }
 }

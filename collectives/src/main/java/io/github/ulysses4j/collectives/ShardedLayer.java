@@ -44,7 +44,7 @@ public final class ShardedLayer {
   /** The caller's view of its weights. As a lease, it tells the caller's uses from ours. */
   private final Tensor.Lease shard;
 
-  /** Null where no other rank gets a copy of the shard: at stage 0, and on one rank. */
+  /** Null on one rank, where no other has a copy of the shard. */
   private final @Nullable PublishedShard copied;
 
   private @Nullable Tensor gathered;
@@ -70,8 +70,7 @@ public final class ShardedLayer {
     weights = arena.allocate(dtype, keepsWeights ? size : own);
     gradients = arena.allocate(DType.F32, keepsGradients ? size : own).fill(0);
     Tensor updated = keepsWeights && !updatesAll ? ownPart(weights) : weights;
-    boolean othersCopy = !updatesAll && group.size() > 1;
-    Tensor digests = othersCopy ? PublishedShard.allocateDigests(arena) : null;
+    Tensor digests = group.size() > 1 ? PublishedShard.allocateDigests(arena) : null;
     shard = updated.retain();
     copied = digests == null ? null : new PublishedShard(group, index, shard.tensor(), digests);
   }
@@ -136,8 +135,11 @@ public final class ShardedLayer {
     if (copied != null) {
       awaitArrival();
       copied.record();
-      arriving = keepsWeights ? allGather("weights", ownPart(weights), weights) : null;
-    } else if (updatesAll && !(published && updating)) {
+      if (keepsWeights && !updatesAll) {
+        arriving = allGather("weights", ownPart(weights), weights);
+      }
+    }
+    if (updatesAll && !(published && updating)) {
       Agreements.RANKS.agree(
           group,
           "the loaded weights of layer " + index,
@@ -170,8 +172,8 @@ public final class ShardedLayer {
    *
    * @throws IllegalStateException before the first {@link #publish}
    * @throws RankFailedException if the shard has changed since the other ranks got it: since {@link
-   *     #publish} at stages 1 and 2, or since this use began at stage 3. On a GPU, that comes from
-   *     a later call or from the device's next host wait
+   *     #publish} at stages 0 to 2, or since this use began at stage 3. On a GPU, that comes from a
+   *     later call or from the device's next host wait
    */
   public Tensor gather() {
     prefetch();
@@ -218,9 +220,6 @@ public final class ShardedLayer {
     require(!summed, "This step's gradients are summed already. Call clearGradients first.");
     summed = true;
     updating = true;
-    if (copied != null) {
-      copied.expectUpdate();
-    }
     if (keepsGradients && group.size() > 1) {
       reduceScatter(gradients);
       if (updatesAll) {

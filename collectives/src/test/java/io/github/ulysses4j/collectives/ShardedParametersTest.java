@@ -5,10 +5,12 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BiConsumer;
@@ -201,17 +203,27 @@ class ShardedParametersTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, tensor", "2, tensor", "1, segment", "2, kept segment"})
+  @CsvSource({
+    "0, tensor",
+    "1, tensor",
+    "2, tensor",
+    "1, segment",
+    "0, kept segment",
+    "2, kept segment",
+    "3, kept segment",
+    "1, kept lease",
+    "3, kept lease"
+  })
   void refusesAGatherAfterAForgottenPublish(int stage, String way) {
     assertThatThrownBy(() -> Ranks.run(3, world -> forgetToPublish(world, stage, way)))
         .hasMessageContainingAll("Rank 1 has changed its shard of layer 0", "Call publish");
   }
 
-  @Test
+  @ParameterizedTest
+  @ValueSource(strings = {"tensor", "kept address"})
   @NeedsGpu(devices = 2, nccl = true)
-  void refusesAGatherAfterAForgottenPublishOnGpus() {
-    assertThatThrownBy(
-            () -> Ranks.of(2).withNccl().run(world -> forgetToPublish(world, 1, "tensor")))
+  void refusesAGatherAfterAForgottenPublishOnGpus(String way) {
+    assertThatThrownBy(() -> Ranks.of(2).withNccl().run(world -> forgetToPublish(world, 1, way)))
         .hasMessageContaining("Rank 1 has changed its shard of layer 0");
   }
 
@@ -238,26 +250,71 @@ class ShardedParametersTest {
     assertThat(reached).as("the first gather passed").isTrue();
   }
 
-  /** Only rank 1 changes its shard. The long one is digested in several parts. */
+  /**
+   * Only rank 1 changes its shard, between two uses, by a way that it took before them. The long
+   * shard is digested in several parts.
+   */
   private static void forgetToPublish(Communicator world, int stage, String way) {
     try (var parameters = published(world, stage, way.equals("segment") ? 1 << 20 : 9)) {
       ShardedLayer layer = parameters.layers().getFirst();
       Tensor last = layer.shard().slice(0, layer.shard().size(0) - 1, 1);
-      MemorySegment kept = way.equals("kept segment") ? last.segment() : MemorySegment.NULL;
+      Runnable write = writerOf(last, way);
+      layer.publish();
       layer.gather();
       layer.release();
-      if (way.equals("kept segment")) {
-        parameters.sumGradients();
+      if (stage == 3) {
+        layer.prefetch();
+        world.barrier().await();
       }
       if (world.rank() == 1) {
-        switch (way) {
-          case "tensor" -> last.fill(2);
-          case "segment" -> last.segment().fill((byte) 1);
-          default -> kept.fill((byte) 1);
-        }
+        write.run();
       }
       layer.gather().toFloatArray();
     }
+  }
+
+  private static Runnable writerOf(Tensor element, String way) {
+    return switch (way) {
+      case "tensor" -> () -> element.fill(2);
+      case "segment" -> () -> element.segment().fill((byte) 1);
+      case "kept segment" -> {
+        MemorySegment kept = element.segment();
+        yield () -> kept.fill((byte) 1);
+      }
+      case "kept lease" -> {
+        Tensor.Lease lease = element.retain();
+        yield () -> then(() -> lease.tensor().fill(2), lease::close);
+      }
+      default -> {
+        var gpu = (CudaDevice) element.device();
+        long kept = gpu.addressOf(element);
+        yield () -> gpu.wrap(kept, DType.F32, 1).fill(2);
+      }
+    };
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  void anOptimizerMayKeepTheSegmentOfItsShard(int stage) {
+    Ranks.run(
+        2,
+        world -> {
+          try (var parameters = published(world, stage, 9)) {
+            ShardedLayer layer = parameters.layers().getFirst();
+            MemorySegment kept = layer.shard().segment();
+            for (int step = 2; step < 5; step++) {
+              parameters.sumGradients();
+              for (long i = 0; i < layer.shard().size(0); i++) {
+                kept.setAtIndex(ValueLayout.JAVA_FLOAT, i, step);
+              }
+              layer.publish();
+              parameters.clearGradients();
+              layer.prefetch();
+              assertThat(layer.gather().toFloatArray()).containsOnly(step);
+              layer.release();
+            }
+          }
+        });
   }
 
   @ParameterizedTest

@@ -93,6 +93,7 @@ public final class CudaDevice extends Device {
   /** Returns the address of the first element of a tensor of this GPU, or of a pinned one. */
   public long addressOf(Tensor tensor) {
     regionOf(tensor);
+    tensor.storage().markExposed();
     return tensor.address();
   }
 

@@ -9,11 +9,13 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.LongStream;
 
 /**
  * A 64-bit hash of the elements of a tensor of up to three axes, the same for any strides and on
- * any device. Each four bytes, in row-major order, are multiplied by a hash of their index, and the
- * products are summed, in any order. comparisons.cuh is the GPU's twin.
+ * any device. Each word of four bytes, in row-major order, is multiplied by a hash of its place in
+ * its block and by a hash of the block's number. The products are summed, in any order.
+ * comparisons.cuh is the GPU's twin.
  */
 final class Digests {
   private static final int AXES = 3;
@@ -21,6 +23,11 @@ final class Digests {
   private static final long ITEM_BYTES = 1 << 20;
   private static final int BYTES_PER_THREAD = 64;
   private static final int MOST_BLOCKS = 1024;
+  private static final int BLOCK_WORDS = 1024;
+
+  /** With these in a table, a word costs one multiplication, and the JIT vectorizes the loop. */
+  private static final long[] PLACE_FACTORS =
+      LongStream.range(0, BLOCK_WORDS).map(Digests::hash).toArray();
 
   private Digests() {}
 
@@ -108,29 +115,46 @@ final class Digests {
 
   private static long ofRun(MemorySegment memory, long offset, long from, long to) {
     long shift = offset - from;
-    long firstWord = Math.ceilDiv(from, Integer.BYTES);
-    int words = (int) Math.max(0, to / Integer.BYTES - firstWord);
-    long start = Math.min(to, firstWord * Integer.BYTES);
-    long sum = ofBytes(memory, shift, from, start);
-    for (int i = 0; i < words; i++) {
-      int word = memory.get(JAVA_INT_UNALIGNED, shift + start + (long) i * Integer.BYTES);
-      sum += Integer.toUnsignedLong(word) * factor(firstWord + i);
+    long at = Math.min(to, Math.ceilDiv(from, Integer.BYTES) * Integer.BYTES);
+    long sum = ofBytes(memory, shift, from, at);
+    while (to - at >= Integer.BYTES) {
+      long word = at / Integer.BYTES;
+      int first = (int) (word % BLOCK_WORDS);
+      int count = (int) Math.min(BLOCK_WORDS - first, (to - at) / Integer.BYTES);
+      long blockStart = shift + at - (long) first * Integer.BYTES;
+      sum += ofWords(memory, blockStart, first, first + count) * blockFactor(word);
+      at += (long) count * Integer.BYTES;
     }
-    return sum + ofBytes(memory, shift, start + (long) words * Integer.BYTES, to);
+    return sum + ofBytes(memory, shift, at, to);
+  }
+
+  private static long ofWords(MemorySegment memory, long blockStart, int first, int end) {
+    long sum = 0;
+    for (int i = first; i < end; i++) {
+      int word = memory.get(JAVA_INT_UNALIGNED, blockStart + (long) i * Integer.BYTES);
+      sum += Integer.toUnsignedLong(word) * PLACE_FACTORS[i];
+    }
+    return sum;
   }
 
   private static long ofBytes(MemorySegment memory, long shift, long from, long to) {
     long sum = 0;
     for (long at = from; at < to; at++) {
       long value = Byte.toUnsignedLong(memory.get(JAVA_BYTE, shift + at));
-      sum += (value << (at % Integer.BYTES * Byte.SIZE)) * factor(at / Integer.BYTES);
+      long word = at / Integer.BYTES;
+      long factor = PLACE_FACTORS[(int) (word % BLOCK_WORDS)] * blockFactor(word);
+      sum += (value << (at % Integer.BYTES * Byte.SIZE)) * factor;
     }
     return sum;
   }
 
+  private static long blockFactor(long word) {
+    return hash(BLOCK_WORDS + word / BLOCK_WORDS);
+  }
+
   /** It is odd, so a change to one word always changes the sum. */
-  private static long factor(long word) {
-    long mixed = (word + 1) * 0x9e3779b97f4a7c15L;
+  private static long hash(long index) {
+    long mixed = (index + 1) * 0x9e3779b97f4a7c15L;
     mixed = (mixed ^ (mixed >>> 32)) * 0xd6e8feb86659fd93L;
     return (mixed ^ (mixed >>> 32)) | 1;
   }

@@ -14,6 +14,7 @@ final class Storage {
   private final AtomicInteger references = new AtomicInteger(1);
   private volatile boolean closed;
   private volatile boolean used;
+  private volatile boolean exposed;
 
   Storage(Device device, MemorySegment segment, Runnable onFree) {
     this(device, new Region.Host(segment), onFree);
@@ -43,9 +44,19 @@ final class Storage {
     }
   }
 
-  /** Returns whether anything has reached for the elements since this was last asked. */
+  /** Notes that a caller has a raw segment or address, whose uses cannot be seen. */
+  void markExposed() {
+    if (!exposed) {
+      exposed = true;
+    }
+  }
+
+  /**
+   * Returns whether anything may have reached the elements since this was last asked. That is
+   * always so while a lease is open, and once the memory has been exposed.
+   */
   boolean takeUsed() {
-    boolean was = used;
+    boolean was = exposed || references.get() > 1 || used;
     used = false;
     return was;
   }
@@ -56,6 +67,7 @@ final class Storage {
   }
 
   void release() {
+    markUsed();
     if (references.decrementAndGet() == 0) {
       onFree.run();
     }

@@ -275,6 +275,7 @@ public final class Tensor {
    */
   public MemorySegment segment() {
     checkOpen();
+    storage.markExposed();
     return span();
   }
 

@@ -484,6 +484,12 @@ public abstract class DeviceContract {
     turned.select(0, 0).copyFrom(dense.select(0, 1));
     turned.select(0, 1).copyFrom(dense.select(0, 0));
     assertThat(digestOf(turned)).as("with two parts swapped").isNotEqualTo(digest);
+
+    Tensor blocks = arena.allocate(dtype, 2, 4096).fill(0);
+    blocks.select(0, 0).fill(1);
+    long first = digestOf(blocks);
+    blocks.fill(0).select(0, 1).fill(1);
+    assertThat(digestOf(blocks)).as("with whole blocks swapped").isNotEqualTo(first);
   }
 
   private long digestOf(Tensor values) {

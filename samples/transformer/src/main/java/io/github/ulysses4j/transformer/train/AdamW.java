@@ -93,8 +93,10 @@ final class AdamW {
   }
 
   private void update(int unit, long start, long length, Kernels.Update update) {
-    Tensor weights = layers.get(unit).shard().slice(0, start, length);
-    try (var arena = TensorArena.on(weights.device())) {
+    // The kernel's address of the shard ends with the lease, so ZeRO need not watch for its reuse.
+    try (var lease = layers.get(unit).shard().slice(0, start, length).retain();
+        var arena = TensorArena.on(lease.tensor().device())) {
+      Tensor weights = lease.tensor();
       var near = new EnumMap<Part, Tensor>(Part.class);
       state.get(unit).forEach((part, all) -> near.put(part, all.slice(0, start, length)));
       if (offloaded) {
