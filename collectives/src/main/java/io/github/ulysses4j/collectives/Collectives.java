@@ -40,6 +40,17 @@ final class Collectives {
     checkedRound(op, COLLECTIVE, call, pairwise(Collections.nCopies(op.size(), send), receive));
   }
 
+  /**
+   * Copies {@code send} to this rank's own part first, and sends that. So all ranks get the same
+   * values, even if the caller changes {@code send} meanwhile.
+   */
+  static void allGatherCopy(Operation op, String call, Tensor send, List<Tensor> receive) {
+    Tensor source = op.hold(send);
+    Tensor own = op.hold(receive.get(op.rank()));
+    op.compute(() -> own.copyFrom(source));
+    allGather(op, call, receive.get(op.rank()), receive);
+  }
+
   static void broadcast(Operation op, Tensor inPlace, int root) {
     Arguments.checkRank("broadcast", "root", root, op.size());
     var transfers = new Transfers();

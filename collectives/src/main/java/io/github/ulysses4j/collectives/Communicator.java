@@ -187,6 +187,11 @@ public final class Communicator implements AutoCloseable {
     return issue(Wait.COMMUNICATION, op -> Collectives.allGather(op, call, send, receive));
   }
 
+  /** See {@link Collectives#allGatherCopy}. */
+  Handle allGatherCopy(String call, Tensor send, List<Tensor> receive) {
+    return issue(Wait.COMMUNICATION, op -> Collectives.allGatherCopy(op, call, send, receive));
+  }
+
   /**
    * Gives each rank r the sum of all ranks' {@code send.get(r)}. Sizes may differ with r, and
    * {@code receive} may be this rank's own view of {@code send}.

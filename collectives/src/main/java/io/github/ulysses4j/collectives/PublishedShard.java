@@ -10,9 +10,9 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /**
- * Finds a shard that has changed since it was published. It keeps a digest of what was published,
- * and looks again only if the caller has touched the shard since, or holds a lease, a segment or an
- * address through which it could have. The check is local, so ranks may differ in what they read.
+ * Finds a shard that has changed since the other ranks got their copies. It compares digests, but
+ * only if the caller has touched the shard since, or holds a lease, a segment or an address through
+ * which it could have. The check is local, so ranks may differ in what they read.
  */
 final class PublishedShard {
   private final Communicator group;
@@ -35,26 +35,37 @@ final class PublishedShard {
         : Tensor.wrap(MemorySegment.ofArray(new long[2]), DType.I64, 2, 1);
   }
 
+  /** Keeps a digest of the shard, for {@link #checkAgainstRecord}. */
   void record() {
-    writeDigest(0);
+    writeDigest(0, shard);
   }
 
-  void recordAnyChange() {
-    if (mayHaveChanged()) {
-      record();
+  void checkAgainstRecord() {
+    if (Siblings.MEMORY.takeUsed(shard)) {
+      compare();
     }
   }
 
-  void checkUnchanged() {
-    if (!mayHaveChanged()) {
-      return;
+  /** Notes that the shard is being sent as it is now, for {@link #checkAgainst}. */
+  void forgetUses() {
+    var _ = Siblings.MEMORY.takeUsed(shard);
+  }
+
+  /** Compares with a copy of what was sent, so no digest has to be made in advance. */
+  void checkAgainst(Tensor sent) {
+    if (Siblings.MEMORY.takeUsed(shard)) {
+      writeDigest(0, sent);
+      compare();
     }
-    writeDigest(1);
+  }
+
+  private void compare() {
+    writeDigest(1, shard);
     int rank = group.worldRanks().get(group.rank());
     String problem =
         "Rank %d has changed its shard of layer "
             + layer
-            + " since it was published, so the other ranks have old weights."
+            + " since it was sent or published, so the other ranks have old weights."
             + " Call publish after each change, and change only a layer that is released.";
     var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
     group.runCheck(
@@ -65,12 +76,8 @@ final class PublishedShard {
         });
   }
 
-  private boolean mayHaveChanged() {
-    return Siblings.MEMORY.takeUsed(shard);
-  }
-
-  private void writeDigest(int row) {
-    Siblings.MEMORY.writeDigest(digests.select(0, row), shard);
-    var _ = Siblings.MEMORY.takeUsed(shard); // that was our own use
+  private void writeDigest(int row, Tensor values) {
+    Siblings.MEMORY.writeDigest(digests.select(0, row), values);
+    forgetUses(); // that was our own use
   }
 }

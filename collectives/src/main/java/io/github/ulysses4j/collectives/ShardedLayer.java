@@ -132,10 +132,10 @@ public final class ShardedLayer {
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
-    if (copied != null) {
+    if (copied != null && keepsWeights) {
       awaitArrival();
       copied.record();
-      if (keepsWeights && !updatesAll) {
+      if (!updatesAll) {
         arriving = allGather("weights", ownPart(weights), weights);
       }
     }
@@ -154,16 +154,12 @@ public final class ShardedLayer {
   /** Starts a {@link #gather}, so that the weights arrive during other work. Twice is harmless. */
   public void prefetch() {
     require(published, "The layer has no weights yet. Fill its shard, and call publish.");
-    if (copied != null && !keepsWeights && gathered == null) {
-      copied.recordAnyChange(); // the all-gather below sends the shard as it is now
-    } else if (copied != null) {
-      copied.checkUnchanged();
-    }
     inUse = true;
-    if (!keepsWeights && gathered == null) {
+    if (copied != null && !keepsWeights && gathered == null) {
       Tensor whole = arena.allocate(weights.dtype(), size);
       gathered = whole;
-      arriving = allGather("weights", weights, whole);
+      copied.forgetUses();
+      arriving = group.allGatherCopy(callOf("weights"), weights, parts(whole));
     }
   }
 
@@ -176,8 +172,14 @@ public final class ShardedLayer {
    *     later call or from the device's next host wait
    */
   public Tensor gather() {
+    Tensor prefetched = gathered;
     prefetch();
     awaitArrival();
+    if (copied != null && keepsWeights) {
+      copied.checkAgainstRecord();
+    } else if (copied != null && prefetched != null) {
+      copied.checkAgainst(ownPart(prefetched));
+    }
     return Objects.requireNonNullElse(gathered, weights);
   }
 
@@ -241,7 +243,11 @@ public final class ShardedLayer {
   }
 
   private Handle allGather(String what, Tensor mine, Tensor whole) {
-    return group.allGather("allGather(" + what + " of layer " + index + ")", mine, parts(whole));
+    return group.allGather(callOf(what), mine, parts(whole));
+  }
+
+  private String callOf(String gatheredVector) {
+    return "allGather(" + gatheredVector + " of layer " + index + ")";
   }
 
   /** Leaves the sum of all ranks' vectors in this rank's part of its own. */

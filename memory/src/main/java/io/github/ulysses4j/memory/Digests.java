@@ -94,8 +94,9 @@ final class Digests {
 
   /** Sums over the bytes between two row-major offsets, a run of adjacent ones at a time. */
   private static long ofPart(Tensor cube, MemorySegment memory, long from, long to) {
+    int[] block = new int[(int) Math.min(BLOCK_WORDS, to / Integer.BYTES)];
     if (cube.isContiguous()) {
-      return ofRun(memory, from, from, to);
+      return ofRun(memory, from, from, to, block);
     }
     int width = cube.dtype().byteSize();
     long sum = 0;
@@ -107,13 +108,13 @@ final class Digests {
               + row % cube.size(1) * cube.stride(1)
               + column * cube.stride(2);
       long end = Math.min(to, at + (cube.stride(2) == 1 ? cube.size(2) - column : 1) * width);
-      sum += ofRun(memory, element * width, at, end);
+      sum += ofRun(memory, element * width, at, end, block);
       at = end;
     }
     return sum;
   }
 
-  private static long ofRun(MemorySegment memory, long offset, long from, long to) {
+  private static long ofRun(MemorySegment memory, long offset, long from, long to, int[] block) {
     long shift = offset - from;
     long at = Math.min(to, Math.ceilDiv(from, Integer.BYTES) * Integer.BYTES);
     long sum = ofBytes(memory, shift, from, at);
@@ -121,18 +122,17 @@ final class Digests {
       long word = at / Integer.BYTES;
       int first = (int) (word % BLOCK_WORDS);
       int count = (int) Math.min(BLOCK_WORDS - first, (to - at) / Integer.BYTES);
-      long blockStart = shift + at - (long) first * Integer.BYTES;
-      sum += ofWords(memory, blockStart, first, first + count) * blockFactor(word);
+      MemorySegment.copy(memory, JAVA_INT_UNALIGNED, shift + at, block, first, count);
+      sum += ofWords(block, first, first + count) * blockFactor(word);
       at += (long) count * Integer.BYTES;
     }
     return sum + ofBytes(memory, shift, at, to);
   }
 
-  private static long ofWords(MemorySegment memory, long blockStart, int first, int end) {
+  private static long ofWords(int[] block, int first, int end) {
     long sum = 0;
     for (int i = first; i < end; i++) {
-      int word = memory.get(JAVA_INT_UNALIGNED, blockStart + (long) i * Integer.BYTES);
-      sum += Integer.toUnsignedLong(word) * PLACE_FACTORS[i];
+      sum += Integer.toUnsignedLong(block[i]) * PLACE_FACTORS[i];
     }
     return sum;
   }
