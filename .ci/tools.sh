@@ -28,7 +28,7 @@ provide_mpi() {
 
 # Installs the peer, whose Python is then $cache/torch/bin/python.
 provide_torch() {
-  provide torch python=3.12 pytorch-cpu=2.13 transformers=5.17 matplotlib-base
+  provide torch python=3.12 pytorch-cpu=2.13 transformers=5.17 matplotlib-base sentencepiece protobuf
 }
 
 # Installs Debian's Chromium, unless there is one.

@@ -74,6 +74,8 @@
                 </goals>
                 <configuration>
                   <outputDirectory>${project.build.directory}/bundle/lib</outputDirectory>
+                  <!-- 1 MB that only reads tokenizer.model, which no check on a GPU has. -->
+                  <excludeArtifactIds>protobuf-javalite</excludeArtifactIds>
                 </configuration>
               </execution>
             </executions>

@@ -1,14 +1,18 @@
 """Rewrites folder-cases.json: what transformers makes of many tokenizer and generation settings.
 
-It needs PyTorch and transformers.
+It needs PyTorch, transformers, sentencepiece and protobuf.
 """
 
+import base64
+import contextlib
+import io
 import json
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import sentencepiece
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
@@ -67,6 +71,41 @@ def byte_level() -> Json:
     tokenizer.add_special_tokens(["<|endoftext|>", "<s>"])
     tokenizer.add_tokens(["<tool>"])
     return json.loads(tokenizer.to_str())
+
+
+def pieces(**options: Any) -> str:
+    """Returns a tokenizer.model in Base64. By default it is trained as Llama's was."""
+    usual = {
+        "model_type": "bpe",
+        "vocab_size": 330,
+        "hard_vocab_limit": False,
+        "byte_fallback": True,
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+        "control_symbols": ["<extra>", "<spare>"],
+        "user_defined_symbols": ["<tool>"],
+        "minloglevel": 2,
+    }
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*LESSON.splitlines(), "\U0001f642\U0001f642 <a>"]),
+        model_writer=model,
+        **usual | options,
+    )
+    return base64.b64encode(model.getvalue()).decode()
+
+
+def normalizing_pieces() -> str:
+    """It reads T as t, has no byte fallback and no start token, and ends with <pad>."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("rules.tsv").write_text("54\t74\n")
+        return pieces(
+            normalization_rule_tsv="rules.tsv",
+            byte_fallback=False,
+            vocab_size=50,
+            bos_id=-1,
+            eos_piece="<pad>",
+        )
 
 
 def token(content: str, **flags: bool) -> Json:
@@ -129,6 +168,39 @@ def tokenizer_cases() -> list[Json]:
         case("qwen3", "bytes", qwen, **older),
         case("qwen2", "vocabulary and merges", qwen, **older),
         case("llama", "vocabulary and merges", "GPT2Tokenizer"),
+        *(
+            case(family, base, name, **settings)
+            for family, base, name, settings in pieces_cases(listed, older)
+        ),
+    ]
+
+
+def pieces_cases(listed: Json, older: Json) -> list[tuple[str, str, str | None, Json]]:
+    llama, code = "LlamaTokenizer", "CodeLlamaTokenizer"
+    as_llama_2 = {
+        "add_bos_token": True,
+        "add_eos_token": False,
+        "bos_token": token("<s>", normalized=True) | {"__type": "AddedToken"},
+        "pad_token": None,
+    }
+    renamed = {"3": token("<pad>"), "5": token("<tool>", rstrip=True)}
+    for_both: list[Json] = [
+        {},
+        as_llama_2,
+        older,
+        {"add_bos_token": True, "legacy": True, "additional_special_tokens": []},
+        {"add_prefix_space": False, "additional_special_tokens": None},
+        {"added_tokens_decoder": listed, "extra_special_tokens": {}},
+        {"added_tokens_decoder": renamed, "pad_token": "<tool>"},
+        {"add_bos_token": True, "bos_token": None, "pad_token": "<tool>"},
+    ]
+    return [
+        *((it, "pieces", llama, s) for it in ("llama", "mistral") for s in for_both),
+        ("llama", "pieces", None, {}),
+        ("llama", "pieces", code, {}),
+        ("llama", "pieces", code, {"add_bos_token": False}),
+        ("llama", "normalizing pieces", llama, {}),
+        ("mistral", "normalizing pieces", None, {}),
     ]
 
 
@@ -138,6 +210,11 @@ def bases() -> dict[str, Json]:
     return {
         "characters": {"tokenizer.json": characters()},
         "bytes": {"tokenizer.json": whole},
+        "pieces": {"tokenizer.model": pieces()},
+        "normalizing pieces": {"tokenizer.model": normalizing_pieces()},
+        "unigram": {
+            "tokenizer.model": pieces(model_type="unigram", byte_fallback=False)
+        },
         "vocabulary and merges": {
             "vocab.json": whole["model"]["vocab"],
             "merges.txt": "\n".join(merges) + "\n",
@@ -148,7 +225,9 @@ def bases() -> dict[str, Json]:
 def write(folder: str, files: Json) -> None:
     for name, content in files.items():
         text = content if isinstance(content, str) else json.dumps(content)
-        Path(folder, name).write_text(text, encoding="utf-8")
+        is_binary = name == "tokenizer.model"
+        data = base64.b64decode(text) if is_binary else text.encode()
+        Path(folder, name).write_bytes(data)
 
 
 def tokenize(files: Json) -> Json:

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.transformer;
 
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.FileSystemException;
 import java.nio.file.NoSuchFileException;
@@ -29,6 +30,14 @@ public final class Refusal extends RuntimeException {
   /** Returns the refusal of a file that the user named. */
   public static Refusal unreadable(Path path, IOException cause) {
     return new Refusal("Cannot read %s: %s. Check the path.", path, reasonOf(cause));
+  }
+
+  /** Refuses a file that starts with these bytes, if a clone left it in place of the real one. */
+  public static void requireNoLfsPointer(Path path, byte[] start) {
+    require(
+        !new String(start, StandardCharsets.ISO_8859_1).startsWith("version https://git-lfs"),
+        "%s is a Git LFS pointer, and not the file itself. Run git lfs pull.",
+        path);
   }
 
   /** Returns what went wrong, without the path that most such messages consist of. */

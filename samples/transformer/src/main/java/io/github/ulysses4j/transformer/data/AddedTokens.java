@@ -45,6 +45,9 @@ final class AddedTokens {
 
     /** Reads a token's text, or the object that also has its flags. */
     static Token of(@Nullable Object value, boolean special) {
+      if (value instanceof Token token) {
+        return token;
+      }
       if (value instanceof String text) {
         return plain(text, special);
       }
@@ -98,8 +101,8 @@ final class AddedTokens {
   }
 
   /** Returns the token of an entry in {@code added_tokens.json}, which gives no flags. */
-  Token withoutFlags(String text) {
-    Stream<?> special = Stream.concat(ROLES.stream().map(settings::get), listOf(EXTRA).stream());
+  static Token withoutFlags(String text, JsonObject settings) {
+    Stream<?> special = Stream.concat(ROLES.stream().map(settings::get), listOf(settings, EXTRA).stream());
     return Token.plain(text, special.anyMatch(token -> text.equals(textOf(token))));
   }
 
@@ -117,7 +120,7 @@ final class AddedTokens {
               : token);
     }
     Set<String> known = Set.copyOf(byText.keySet());
-    List<?> extra = listOf(settings.get(EXTRA) instanceof List ? EXTRA : OLDER_EXTRA);
+    List<?> extra = listOf(settings, settings.get(EXTRA) instanceof List ? EXTRA : OLDER_EXTRA);
     for (Token token :
         Stream.concat(named.stream(), specialTokens(extra).stream()).distinct().toList()) {
       if (resetsFlags) {
@@ -146,7 +149,7 @@ final class AddedTokens {
     return specialTokens(values);
   }
 
-  private List<?> listOf(String name) {
+  private static List<?> listOf(JsonObject settings, String name) {
     return settings.get(name) instanceof List<?> values ? values : List.of();
   }
 

@@ -3,6 +3,7 @@ package io.github.ulysses4j.transformer.data;
 import io.github.ulysses4j.transformer.JsonObject;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,7 +23,7 @@ enum TokenizerClass {
   GPT2("GPT2Tokenizer"),
   QWEN2("Qwen2Tokenizer");
 
-  private static final String SPACE = "\u2581";
+  static final String SPACE = "\u2581";
   private static final String QWEN2_WORDS =
       "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}"
           + "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
@@ -128,35 +129,43 @@ enum TokenizerClass {
         "pre_tokenizer",
         Map.of(
             "type", "Metaspace", "replacement", SPACE, "prepend_scheme", scheme, "split", false));
-    var steps = new ArrayList<Map<String, Object>>();
-    steps.add(Map.of("type", "Replace", "pattern", Map.of("String", SPACE), "content", " "));
-    steps.add(Map.of("type", "ByteFallback"));
-    steps.add(Map.of("type", "Fuse"));
-    if (addsSpace || this == CODE_LLAMA) {
-      steps.add(Map.of("type", "Strip", "content", " ", "start", 1, "stop", 0));
-    }
-    json.put("decoder", Map.of("type", "Sequence", "decoders", steps));
-    if (this == CODE_LLAMA) {
-      String start = AddedTokens.textOf(settings.get("bos_token"));
-      json.put("post_processor", start == null ? null : startingWith(start, model.object("vocab")));
-    }
+    json.put("decoder", decoder(true, addsSpace || this == CODE_LLAMA));
   }
 
-  private static Map<String, Object> startingWith(String token, JsonObject vocabulary) {
-    long id = vocabulary.whole(token, 0, Integer.MAX_VALUE);
-    List<Object> template =
-        List.of(
-            Map.of("SpecialToken", Map.of("id", token, "type_id", 0)),
-            Map.of("Sequence", Map.of("id", "A", "type_id", 0)));
-    Map<String, Object> ids = Map.of("id", token, "ids", List.of(id), "tokens", List.of(token));
+  static Map<String, Object> replacing(String text, String replacement) {
+    return Map.of("type", "Replace", "pattern", Map.of("String", text), "content", replacement);
+  }
+
+  /** Returns the decoder for a vocabulary of characters. */
+  static Map<String, Object> decoder(boolean hasBytes, boolean stripsFirstSpace) {
+    var steps = new ArrayList<>(List.of(replacing(SPACE, " ")));
+    if (hasBytes) {
+      steps.add(Map.of("type", "ByteFallback"));
+      steps.add(Map.of("type", "Fuse"));
+    }
+    if (stripsFirstSpace) {
+      steps.add(Map.of("type", "Strip", "content", " ", "start", 1, "stop", 0));
+    }
+    return Map.of("type", "Sequence", "decoders", steps);
+  }
+
+  /** Returns a post-processor that puts the settings' start and end tokens around a text. */
+  static Map<String, Object> framing(
+      JsonObject settings, boolean starts, boolean ends, JsonObject vocabulary) {
+    var template = new ArrayList<Object>(List.of(Map.of("Sequence", Map.of("id", "A", "type_id", 0))));
+    var tokens = new HashMap<String, Object>();
+    for (String role : List.of("bos_token", "eos_token")) {
+      boolean isStart = role.equals("bos_token");
+      String token = AddedTokens.textOf(settings.get(role));
+      if (token != null && (isStart ? starts : ends)) {
+        long id = vocabulary.whole(token, 0, Integer.MAX_VALUE);
+        tokens.put(token, Map.of("id", token, "ids", List.of(id), "tokens", List.of(token)));
+        template.add(
+            isStart ? 0 : template.size(),
+            Map.of("SpecialToken", Map.of("id", token, "type_id", 0)));
+      }
+    }
     return Map.of(
-        "type",
-        "TemplateProcessing",
-        "single",
-        template,
-        "pair",
-        template,
-        "special_tokens",
-        Map.of(token, ids));
+        "type", "TemplateProcessing", "single", template, "pair", template, "special_tokens", tokens);
   }
 }

@@ -23,40 +23,97 @@ import org.jspecify.annotations.Nullable;
 public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) {
   private static final String WHOLE = "tokenizer.json";
   private static final String SETTINGS = "tokenizer_config.json";
+  private static final String PIECES = "tokenizer.model";
   private static final String VOCABULARY = "vocab.json";
   private static final String MERGES = "merges.txt";
   private static final String LISTED = "added_tokens_decoder";
   private static final long MAX_FILE_BYTES = 256 << 20;
 
-  /** Returns whether the folder has a vocabulary in a form that can be read. */
+  /** Returns whether the folder has a file with a vocabulary. */
   public boolean exist() {
-    return has(WHOLE) || (has(VOCABULARY) && has(MERGES));
+    return has(WHOLE) || has(PIECES) || (has(VOCABULARY) && has(MERGES));
   }
 
-  /** Returns whether {@code tokenizer.json} lists this text as the added token of this id. */
+  /** Returns false if the vocabulary is in a {@code tokenizer.model} that would be refused. */
+  public boolean areOfReadableKind() {
+    try {
+      if (usesPieces()) {
+        var _ = combine();
+      }
+      return true;
+    } catch (Refusal _) {
+      return false;
+    }
+  }
+
+  /** Returns whether the vocabulary's file lists this text as the added token of this id. */
   public boolean hasAddedToken(int id, String text) {
-    Token token = has(WHOLE) ? addedTokensOf(readWhole()).get((long) id) : null;
+    Map<Long, Token> tokens =
+        has(WHOLE)
+            ? addedTokensOf(readWhole())
+            : usesPieces() && areOfReadableKind() ? readPieces().addedTokens() : Map.of();
+    Token token = tokens.get((long) id);
     return token != null && token.text().equals(text);
   }
 
   /** Returns the file that has the vocabulary. */
   Path vocabularyFile() {
-    return folder.resolve(has(WHOLE) ? WHOLE : VOCABULARY);
+    return folder.resolve(has(WHOLE) ? WHOLE : has(PIECES) ? PIECES : VOCABULARY);
+  }
+
+  private boolean usesPieces() {
+    return vocabularyFile().endsWith(PIECES);
   }
 
   /** Returns one {@code tokenizer.json} that has the effect of all the files. */
   byte[] combine() {
+    if (usesPieces()) {
+      return combinePieces(readPieces());
+    }
     JsonObject file = has(WHOLE) || !exist() ? readWhole() : readVocabularyAndMerges();
     JsonObject given = read(SETTINGS);
     TokenizerClass type = classOf(file, given);
-    JsonObject settings = complete(given, type);
-    refuseUnsupported(file, settings);
+    return combine(file, complete(given, type.specialTokens()), type);
+  }
 
+  private byte[] combinePieces(SentencePieceModel model) {
+    JsonObject given = read(SETTINGS);
+    TokenizerClass type = TokenizerClass.of(given, new JsonObject("config.json", config));
+    require(
+        !type.isByteLevel(),
+        "%s has a vocabulary of characters, which a GPT2 or Qwen2 tokenizer cannot read. Add %s.",
+        vocabularyFile(),
+        WHOLE);
+    boolean isPlain = type == TokenizerClass.PLAIN;
+    Map<String, @Nullable Object> fields =
+        complete(given, isPlain ? model.specialTokens() : type.specialTokens()).fields();
+    // The control and user-defined pieces are matched in a text only if no other list is given.
+    if (!fields.containsKey(AddedTokens.EXTRA) || fields.get(AddedTokens.EXTRA) instanceof Map) {
+      fields.put(AddedTokens.OLDER_EXTRA, List.copyOf(model.addedTokens().values()));
+    }
+    var settings = new JsonObject(folder.resolve(SETTINGS).toString(), fields);
+    var json = model.json(isPlain ? listedTokens(Map.of(), settings) : Map.of());
+    return combine(new JsonObject(vocabularyFile().toString(), json), settings, type);
+  }
+
+  private byte[] combine(JsonObject file, JsonObject settings, TokenizerClass type) {
+    refuseUnsupported(file, settings);
     Map<String, @Nullable Object> json = file.fields();
     if (type != TokenizerClass.PLAIN) {
       type.rebuild(json, file.object("model"), settings);
     }
-    json.put("added_tokens", addedTokens(file, settings, type).json());
+    if (usesPieces() || type == TokenizerClass.CODE_LLAMA) {
+      boolean starts =
+          !usesPieces() || settings.flag("add_bos_token", type == TokenizerClass.CODE_LLAMA);
+      boolean ends = usesPieces() && settings.flag("add_eos_token", false);
+      JsonObject vocabulary = file.object("model").object("vocab");
+      json.put("post_processor", TokenizerClass.framing(settings, starts, ends, vocabulary));
+    }
+    Map<Long, Token> inFile = addedTokensOf(file);
+    var tokens =
+        new AddedTokens(settings, type == TokenizerClass.PLAIN ? inFile.values() : List.of());
+    tokens.add(listedTokens(inFile, settings).values(), type == TokenizerClass.QWEN2);
+    json.put("added_tokens", tokens.json());
     return JsonObject.format(json);
   }
 
@@ -82,12 +139,13 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     return suits ? named : TokenizerClass.PLAIN;
   }
 
-  /** Adds the class's defaults, and the file in which older folders name their special tokens. */
-  private JsonObject complete(JsonObject given, TokenizerClass type) {
-    Map<String, @Nullable Object> fields = new LinkedHashMap<>(type.specialTokens());
+  /** Adds the default tokens, and the file in which older folders name their special tokens. */
+  private JsonObject complete(JsonObject given, Map<String, String> defaults) {
+    Map<String, @Nullable Object> fields = new LinkedHashMap<>(defaults);
     fields.putAll(given.fields());
-    if (given.has(AddedTokens.OLDER_EXTRA)) {
-      fields.putIfAbsent(AddedTokens.EXTRA, fields.remove(AddedTokens.OLDER_EXTRA));
+    if (given.mentions(AddedTokens.OLDER_EXTRA)) {
+      Object older = fields.remove(AddedTokens.OLDER_EXTRA);
+fields.putIfAbsent(AddedTokens.EXTRA, older == null ? List.of() : older);
     }
     if (!given.has(LISTED)) {
       fields.putAll(read("special_tokens_map.json").fields());
@@ -115,17 +173,15 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     // Beside a tokenizer.json, transformers too goes by that file's post-processor alone.
     for (String name : List.of("add_bos_token", "add_eos_token")) {
       settings.check(
-          has(WHOLE) || !settings.flag(name, false),
+          has(WHOLE) || usesPieces() || !settings.flag(name, false),
           name,
           "only a %s can add tokens. Load and save the tokenizer with transformers"
               .formatted(WHOLE));
     }
   }
 
-  private AddedTokens addedTokens(JsonObject file, JsonObject settings, TokenizerClass type) {
-    Map<Long, Token> inFile = addedTokensOf(file);
-    var tokens =
-        new AddedTokens(settings, type == TokenizerClass.PLAIN ? inFile.values() : List.of());
+  /** Returns the tokens to which the folder gives ids, in the order of those. */
+  private Map<Long, Token> listedTokens(Map<Long, Token> inFile, JsonObject settings) {
     var listed = new TreeMap<Long, Token>();
     if (settings.has(LISTED)) {
       JsonObject byId = settings.object(LISTED);
@@ -136,12 +192,11 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     } else {
       JsonObject byText = read("added_tokens.json");
       for (String text : byText.fields().keySet()) {
-        listed.put(byText.whole(text, 0, Integer.MAX_VALUE), tokens.withoutFlags(text));
+        listed.put(byText.whole(text, 0, Integer.MAX_VALUE), AddedTokens.withoutFlags(text, settings));
       }
       listed.putAll(inFile);
     }
-    tokens.add(listed.values(), type == TokenizerClass.QWEN2);
-    return tokens;
+    return listed;
   }
 
   private Map<Long, Token> addedTokensOf(JsonObject file) {
@@ -161,7 +216,14 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
 
   /** Returns {@code tokenizer.json} as it is stored. */
   byte[] verbatim() {
-    Path file = folder.resolve(WHOLE);
+    return bytesOf(folder.resolve(WHOLE));
+  }
+
+  private SentencePieceModel readPieces() {
+    return new SentencePieceModel(vocabularyFile(), bytesOf(vocabularyFile()));
+  }
+
+  private static byte[] bytesOf(Path file) {
     require(
         Files.isRegularFile(file) && file.toFile().length() <= MAX_FILE_BYTES,
         "%s is not a regular file of at most 256 MiB. Check the folder.",

@@ -157,7 +157,7 @@ public final class ModelFolder {
     return config;
   }
 
-  /** Returns the safetensors files, which are none for a model that starts from its config. */
+  /** Returns the files of weights, which are none for a model that starts from its config. */
   public List<Path> weightFiles() {
     return weightFiles;
   }
@@ -184,7 +184,7 @@ public final class ModelFolder {
 
   /** Returns whether the folder has a tokenizer that can be read. */
   public boolean hasTokenizer() {
-    return tokenizerFiles != null;
+    return tokenizerFiles != null && tokenizerFiles.areOfReadableKind();
   }
 
   /**

@@ -10,6 +10,7 @@ import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.model.Weights;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -18,10 +19,11 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.function.Supplier;
 import java.util.regex.Pattern;
 
 /**
- * A model's parameters in safetensors files. The files are mapped, so a rank reads only the parts
+ * A model's parameters in safetensors or PyTorch files. The files are mapped, so a rank reads only the parts
  * that it asks for. Whoever opens it closes it.
  */
 public final class StoredWeights implements Weights, AutoCloseable {
@@ -31,11 +33,8 @@ public final class StoredWeights implements Weights, AutoCloseable {
   private static final Pattern WITHOUT_PREFIX = Pattern.compile("(embed_tokens|layers|norm)\\..*");
   private static final int COMPARED_AT_ONCE = 1 << 18;
 
-  private final List<Safetensors> files = new ArrayList<>();
-  private final Map<String, Home> homes = new TreeMap<>();
-
-  /** Where a tensor is, and its name there. */
-  private record Home(Safetensors file, String name) {}
+  private final List<Runnable> closers = new ArrayList<>();
+  private final Map<String, Supplier<Tensor>> tensors = new TreeMap<>();
 
   private StoredWeights() {}
 
@@ -56,7 +55,7 @@ public final class StoredWeights implements Weights, AutoCloseable {
   static boolean haveSeparateHead(List<Path> paths) {
     try (var weights = new StoredWeights()) {
       paths.forEach(weights::add);
-      return weights.homes.keySet().containsAll(List.of(EMBEDDING, HEAD))
+      return weights.tensors.keySet().containsAll(List.of(EMBEDDING, HEAD))
           && !weights.headIsEmbedding();
     } catch (Refusal _) {
       // open() refuses the same files later, after a checkpoint's checksums have been checked.
@@ -65,16 +64,19 @@ public final class StoredWeights implements Weights, AutoCloseable {
   }
 
   private boolean headIsEmbedding() {
-    if (!Arrays.equals(get(HEAD).shape(), get(EMBEDDING).shape())
+    if (get(HEAD).axes() != 2
+|| !Arrays.equals(get(HEAD).shape(), get(EMBEDDING).shape())
         || !get(HEAD).dtype().isFloatingPoint()
         || !get(EMBEDDING).dtype().isFloatingPoint()) {
       return false;
     }
     long size = get(HEAD).elementCount();
     for (long start = 0; start < size; start += COMPARED_AT_ONCE) {
-      long count = Math.min(COMPARED_AT_ONCE, size - start);
-      float[] head = flat(HEAD).slice(0, start, count).toFloatArray();
-      float[] embedding = flat(EMBEDDING).slice(0, start, count).toFloatArray();
+      int count = (int) Math.min(COMPARED_AT_ONCE, size - start);
+      float[] head = new float[count];
+      float[] embedding = new float[count];
+      read(HEAD, start, Tensor.wrap(head, count));
+      read(EMBEDDING, start, Tensor.wrap(embedding, count));
       for (int i = 0; i < head.length; i++) {
         if (head[i] != embedding[i]) {
           return false;
@@ -84,20 +86,29 @@ public final class StoredWeights implements Weights, AutoCloseable {
     return true;
   }
 
+  @SuppressWarnings("MustBeClosedChecker") // close() closes the arena
   private void add(Path path) {
+    if (!path.toString().endsWith(".safetensors")) {
+      Arena arena = Arena.ofShared();
+      closers.add(arena::close);
+      TorchFile.map(path, arena).forEach((name, tensor) -> add(path, name, () -> tensor));
+      return;
+    }
     try {
       Safetensors file = Safetensors.open(path);
-      files.add(file);
-      for (String name : file.names()) {
-        require(
-            homes.put(usualName(name), new Home(file, name)) == null,
-            "The tensor %s of %s is stored twice. Keep one.",
-            name,
-            path);
-      }
+      closers.add(file::close);
+      file.names().forEach(name -> add(path, name, () -> file.get(name)));
     } catch (IOException e) {
       throw new Refusal("%s", e.getMessage());
     }
+  }
+
+  private void add(Path path, String name, Supplier<Tensor> tensor) {
+    require(
+        tensors.put(usualName(name), tensor) == null,
+        "The tensor %s of %s is stored twice. Keep one.",
+        name,
+        path);
   }
 
   /** A decoder that was saved without its head has no prefix, and a wrapped model has one more. */
@@ -108,11 +119,11 @@ public final class StoredWeights implements Weights, AutoCloseable {
   }
 
   private void check(String folder, ModelConfig config) {
-    if (config.has(ModelConfig.Feature.TIED_EMBEDDINGS) && homes.containsKey(HEAD)) {
+    if (config.has(ModelConfig.Feature.TIED_EMBEDDINGS) && tensors.containsKey(HEAD)) {
       // Either name serves. Where both are there, ModelFolder has compared them.
-      homes.putIfAbsent(EMBEDDING, homes.remove(HEAD));
+      tensors.putIfAbsent(EMBEDDING, tensors.remove(HEAD));
     }
-    var unused = new TreeSet<>(homes.keySet());
+    var unused = new TreeSet<>(tensors.keySet());
     for (Unit unit : Unit.of(config)) {
       for (Parameter parameter : unit.parameters()) {
         require(
@@ -142,25 +153,35 @@ public final class StoredWeights implements Weights, AutoCloseable {
 
   private Tensor get(String name) {
     try {
-      Home home = Objects.requireNonNull(homes.get(name));
-      return home.file().get(home.name());
+      return Objects.requireNonNull(tensors.get(name)).get();
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage()); // a type that tensors lack
     }
   }
 
-  private Tensor flat(String name) {
+  /** Reads a run of a vector or a matrix, a row at a time if it is not contiguous. */
+  private void read(String name, long from, Tensor into) {
     Tensor tensor = get(name);
-    return tensor.reshape(tensor.elementCount());
+    Tensor matrix = tensor.axes() == 1 ? tensor.unsqueeze(0) : tensor;
+    Tensor rows = matrix.isContiguous() ? matrix.reshape(1, matrix.elementCount()) : matrix;
+    long width = rows.size(1);
+    for (long done = 0; done < into.size(0); ) {
+      long column = (from + done) % width;
+      long count = Math.min(width - column, into.size(0) - done);
+      Tensor row = rows.select(0, (from + done) / width);
+      into.slice(0, done, count).copyFrom(row.slice(0, column, count));
+      done += count;
+    }
   }
 
   @Override
   public void read(Parameter parameter, long from, Tensor into) {
-    into.copyFrom(flat(parameter.name()).slice(0, from, into.size(0)));
+    read(parameter.name(), from, into);
   }
 
   @Override
   public void close() {
-    files.forEach(Safetensors::close);
+    closers.forEach(Runnable::run);
+    closers.clear();
   }
 }

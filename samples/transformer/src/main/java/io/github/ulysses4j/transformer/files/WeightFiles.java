@@ -13,7 +13,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * The safetensors files that {@code transformers} would load from a folder.
+ * The files of weights that {@code transformers} would load from a folder.
  *
  * @param ofCheckpoint whether their index is one that training wrote
  */
@@ -23,7 +23,14 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
   /** The setting in which a config may name the file, or the index. */
   static final String NAMED = "transformers_weights";
 
-  private static final String SINGLE_FILE = "model.safetensors";
+  /** The first of these that a folder has is read. */
+  private static final List<String> USUAL =
+      List.of(
+          "model.safetensors",
+          ModelFolder.INDEX,
+          "pytorch_model.bin",
+          "pytorch_model.bin.index.json");
+
   private static final String ADAPTER = "adapter_config.json";
   private static final Pattern ANY_WEIGHTS =
       Pattern.compile(
@@ -42,7 +49,7 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
     Optional<Path> chosen =
         config.has(NAMED)
             ? Optional.of(fileOf(config, NAMED, folder))
-            : Stream.of(SINGLE_FILE, ModelFolder.INDEX)
+            : USUAL.stream()
                 .map(folder::resolve)
                 .filter(Files::exists)
                 .findFirst();
@@ -66,10 +73,9 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
       Optional<Path> other = files.filter(WeightFiles::holdsWeights).findAny();
       require(
           other.isEmpty(),
-          "%s is there, but only %s or %s is read. Convert the weights, or name %s to start anew.",
+          "%s is there, but only one of %s is read. Convert the weights, or name %s to start anew.",
           other.orElse(folder),
-          SINGLE_FILE,
-          ModelFolder.INDEX,
+          String.join(", ", USUAL),
           folder.resolve(ModelFolder.CONFIG));
     } catch (IOException e) {
       throw Refusal.unreadable(folder, e);

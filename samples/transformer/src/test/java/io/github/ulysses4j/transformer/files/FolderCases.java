@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Base64;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -35,7 +36,7 @@ public final class FolderCases {
         .stream().mapToInt(id -> ((Number) id).intValue()).toArray();
   }
 
-  /** Writes a tokenizer's vocabulary: characters, bytes, or vocabulary and merges. */
+  /** Writes a tokenizer's vocabulary, by its name among the script's bases. */
   public static void writeBase(Path folder, String name) throws IOException {
     for (Named<JsonObject> base : of("bases")) {
       if (base.getPayload().text("name").equals(name)) {
@@ -44,13 +45,15 @@ public final class FolderCases {
     }
   }
 
-  /** Writes each file. A config's fields are laid over those of tiny-llama. */
+  /** Writes each file. A config's fields are laid over those of tiny-llama, and a tokenizer.model is in Base64. */
   public static void write(Path folder, JsonObject files) throws IOException {
     Map<String, @Nullable Object> config =
         JsonObject.read(LLAMA.resolve(ModelFolder.CONFIG)).fields();
     for (String name : files.fields().keySet()) {
       if (name.equals(ModelFolder.CONFIG)) {
         config.putAll(files.object(name).fields());
+      } else if (name.equals("tokenizer.model")) {
+        Files.write(folder.resolve(name), Base64.getDecoder().decode(files.text(name)));
       } else if (files.get(name) instanceof String text) {
         Files.writeString(folder.resolve(name), text);
       } else {

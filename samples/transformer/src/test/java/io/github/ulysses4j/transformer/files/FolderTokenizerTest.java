@@ -19,6 +19,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class FolderTokenizerTest {
   @TempDir Path folder;
@@ -88,6 +89,51 @@ class FolderTokenizerTest {
   }
 
   @ParameterizedTest
+  @ValueSource(strings = {"llama", "mistral"})
+  void aSentencePieceModelAppendsItsEndTokenToDocumentsOnly(String family) throws IOException {
+    String files =
+        """
+        'config.json': {'model_type': '%s', 'vocab_size': 1000, 'eos_token_id': null},
+        'tokenizer_config.json': {'tokenizer_class': 'LlamaTokenizer', 'add_eos_token': true}
+        """;
+    try (Tokenizer tokenizer = open("pieces", files.formatted(family))) {
+      assertThat(tokenizer.encodeDocument("The tide", "the text")).endsWith(2).containsOnlyOnce(2);
+      assertThat(tokenizer.encodePrompt("The tide", "the text")).doesNotContain(2);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "'IQ== 0\nIg== 1\n', is a tiktoken file",
+    "'version https://git-lfs.github.com/spec/v1\n', is a Git LFS pointer",
+    "<html>, is no SentencePiece model",
+    "'', is cut short"
+  })
+  void aTokenizerModelOfAnotherKindRefusesOnlyText(String content, String words) throws IOException {
+    Files.writeString(folder.resolve("tokenizer.model"), content);
+    try (Tokenizer tokenizer = open("none", "")) {
+      assertThat(ModelFolder.open(folder).hasTokenizer()).isFalse();
+      assertThatThrownBy(() -> tokenizer.encodePrompt("a", "the text"))
+          .isInstanceOf(Refusal.class)
+          .hasMessageContaining(words);
+    }
+  }
+
+  @Test
+  void refusesATokenizerModelThatIsCutAnywhere() throws IOException {
+    FolderCases.writeBase(folder, "pieces");
+    Path file = folder.resolve("tokenizer.model");
+    byte[] whole = Files.readAllBytes(file);
+    try (Tokenizer tokenizer = open("none", "")) {
+      for (int length = whole.length - 1; length > 0; length -= length > whole.length - 200 ? 1 : 97) {
+        Files.write(file, Arrays.copyOf(whole, length));
+        assertThatThrownBy(() -> tokenizer.encodePrompt("a", "the text"))
+            .hasMessageContaining("is cut short");
+      }
+    }
+  }
+
+  @ParameterizedTest
   @CsvSource(
       delimiter = '|',
       textBlock =
@@ -116,6 +162,8 @@ class FolderTokenizerTest {
   @CsvSource({
     "characters, llama, [2]",
     "characters, qwen3, []",
+"pieces, mistral, [2]",
+"unigram, llama, []",
     "bytes, llama, []",
     "none, llama, []"
   })
@@ -143,6 +191,8 @@ class FolderTokenizerTest {
           characters            | 'fix_mistral_regex': true, 'tokenizer_class': null       | fix_mistral_regex is
           characters            | 'added_tokens_decoder': {'one': 'a'}                     | must be a token's id
           characters            | 'eos_token': 2                                           | list 2 as a token
+          pieces                | 'tokenizer_class': 'GPT2Tokenizer'                       | vocabulary of characters
+          unigram               | 'tokenizer_class': 'LlamaTokenizer'                      | is a unigram
           vocabulary and merges | 'tokenizer_class': 'TokenizersBackend'                   | need a tokenizer_class
           vocabulary and merges | 'tokenizer_class': 'GPT2Tokenizer', 'add_bos_token': true | add_bos_token is
           """)
@@ -170,7 +220,7 @@ class FolderTokenizerTest {
           true  | 'config.json': {'vocab_size': 128}                               | false
           true  | 'config.json': {'ulysses4j_byte_level': false}                   | false
           true  | 'tokenizer_config.json': {}                                      | false
-          false | 'tokenizer.model': 'SentencePiece'                               | false
+          false | 'tekken.json': {}                                                | false
           """)
   void onlyAByteLevelModelReadsTextWithoutATokenizer(
       boolean trained, String files, boolean readsBytes) throws IOException {

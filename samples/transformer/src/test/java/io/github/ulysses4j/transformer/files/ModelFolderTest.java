@@ -149,7 +149,7 @@ class ModelFolderTest {
     Path config = Files.copy(LLAMA.resolve("config.json"), folder.resolve("config.json"));
     assertThat(ModelFolder.open(folder).weightFiles()).isEmpty();
 
-    Files.createFile(folder.resolve("pytorch_model.bin"));
+    Files.createFile(folder.resolve("consolidated.00.pth"));
 
     assertThatThrownBy(() -> ModelFolder.open(folder)).hasMessageContaining("Convert the weights");
     assertThat(ModelFolder.open(config).weightFiles()).isEmpty();
