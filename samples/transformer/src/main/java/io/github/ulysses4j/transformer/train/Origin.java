@@ -36,6 +36,13 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
         ModelFolder.open(manifest.folder()), Optional.of(manifest), Optional.of(state));
   }
 
+  /** Returns whether it resumes a checkpoint with no tokenizer, and no record that it had none. */
+  boolean mayHaveLostTokenizer() {
+    return resumed.isPresent()
+        && manifest.orElseThrow().absent().isEmpty()
+        && !model.hasTokenizer();
+  }
+
   /** Refuses damaged or mismatched tensors. The ranks share the reading; each calls it. */
   public void check(int rank, int ranks) {
     List<Path> files = parts().stream().flatMap(part -> filesOf(part).stream()).toList();
@@ -65,7 +72,7 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
     return resumed.isPresent() ? List.of(AdamW.Part.values()) : List.of(AdamW.Part.WEIGHT);
   }
 
-  private List<Path> filesOf(AdamW.Part part) {
+  List<Path> filesOf(AdamW.Part part) {
     return resumed.isPresent()
         ? manifest.orElseThrow().filesOf(part, Unit.of(model.config()).size())
         : model.weightFiles();

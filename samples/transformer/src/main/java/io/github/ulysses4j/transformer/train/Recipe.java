@@ -4,6 +4,7 @@ import io.github.ulysses4j.memory.DType;
 import java.math.BigInteger;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.OptionalLong;
 
 /**
  * What a run computes, however it is spread over ranks. A checkpoint holds it.
@@ -80,5 +81,9 @@ public record Recipe(
     }
     double share = (double) (step - warmup - 1) / (double) (steps - warmup);
     return optimizer.lr() * (optimizer.cosine() ? (1 + Math.cos(Math.PI * share)) / 2 : 1);
+  }
+
+  OptionalLong shuffleSeed() {
+    return shuffle ? OptionalLong.of(seed) : OptionalLong.empty();
   }
 }

@@ -25,7 +25,6 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.OptionalLong;
 
 /**
  * One rank's part of a training run: it reads the data, takes the steps and saves. Every rank makes
@@ -123,10 +122,8 @@ public final class Run implements AutoCloseable {
     ModelFolder model = plan.origin().model();
     Tokenizer tokenizer = hasFirstRules ? model.firstRulesTokenizer() : model.tokenizer();
     closers.push(tokenizer::close);
-    OptionalLong shuffle = recipe.shuffle() ? OptionalLong.of(recipe.seed()) : OptionalLong.empty();
-    RowStream rows =
-        RowStream.open(
-            recipe.data(), new RowFormat(tokenizer, recipe.seq(), !hasFirstRules), shuffle);
+    var format = new RowFormat(tokenizer, recipe.seq(), !hasFirstRules);
+    RowStream rows = RowStream.open(recipe.data(), format, recipe.shuffleSeed());
     closers.push(rows::close);
     if (groups.world().rank() == 0) {
       contents = rows.checkStart();
@@ -139,6 +136,9 @@ public final class Run implements AutoCloseable {
                     rows.seek(state.place(), state.dataFingerprint()),
                     "The data is not what the checkpoint was trained on, so its place there is lost."
                         + " To train its weights on other data, pass it as --model, not --resume."));
+    if (readsText() && plan.origin().mayHaveLostTokenizer()) {
+      LostTokenizerCheck.run(plan.origin(), recipe.data(), tokenizer);
+    }
     return rows;
   }
 

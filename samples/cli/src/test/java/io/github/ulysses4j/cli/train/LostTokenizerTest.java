@@ -1,0 +1,106 @@
+package io.github.ulysses4j.cli.train;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.cli.Cli;
+import io.github.ulysses4j.cli.Training;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.zip.CRC32C;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** The first release's checkpoints say nothing of their tokenizer. */
+class LostTokenizerTest {
+  @TempDir Path folder;
+
+  private static String config(boolean tied) {
+    return """
+        {"model_type": "llama", "vocab_size": 300, "hidden_size": 8, "intermediate_size": 12,
+         "num_hidden_layers": 1, "num_attention_heads": 2, "tie_word_embeddings": %s}
+        """
+        .formatted(tied);
+  }
+
+  /** Each letter is a token. Spaces are dropped. */
+  private static String tokenizer(int a, int b, int c, int d) {
+    return """
+        {"version": "1.0", "added_tokens": [],
+         "model": {"type": "BPE", "merges": [], "vocab": {"a": %d, "b": %d, "c": %d, "d": %d}}}
+        """
+        .formatted(a, b, c, d);
+  }
+
+  private Path train(boolean tied, String dataFile, String options) {
+    var training = new Training(folder);
+    Path config = training.write("config.json", config(tied));
+    Path data =
+        training.write(
+            dataFile,
+            dataFile.endsWith(".txt")
+                ? "ab cd ba dc ".repeat(50)
+                : "{\"text\": \"ab cd\"}\n{\"text\": \"ba dc ca bd\"}\n");
+    Path saved = folder.resolve("saved");
+    Cli.run(
+            "train --seq 24 --steps 3 " + options + " --model",
+            config,
+            "--data",
+            data,
+            "--save",
+            saved)
+        .succeeded();
+    return saved;
+  }
+
+  /** Removes the tokenizer, and every record of whether there was one. */
+  private static void forgetTheTokenizer(Path saved) throws IOException {
+    Files.deleteIfExists(saved.resolve("tokenizer.json"));
+    Path config = saved.resolve("config.json");
+    Files.writeString(config, Files.readString(config).replace("ulysses4j_byte_level", "unread"));
+    var sum = new CRC32C();
+    sum.update(Files.readAllBytes(config));
+    Path index = saved.resolve("model.safetensors.index.json");
+    Files.writeString(
+        index,
+        Files.readString(index)
+            .replace("\"absent\"", "\"unread\"")
+            .replaceFirst("\"tokenizer.json\" : \\d+,", "")
+            .replaceFirst("(?<=\"config.json\" : )\\d+", String.valueOf(sum.getValue())));
+  }
+
+  /** Within a text file's first piece, the place is the same as on bytes. */
+  @ParameterizedTest
+  @CsvSource({
+    "true, a.txt, 0, 1, 2, 299",
+    "false, a.txt, 97, 98, 99, 299",
+    "true, a.jsonl, 298, 299, 99, 100"
+  })
+  void oneThatWasTrainedWithATokenizerIsRefusedWithoutIt(
+      boolean tied, String dataFile, int a, int b, int c, int d) throws IOException {
+    Files.writeString(folder.resolve("tokenizer.json"), tokenizer(a, b, c, d));
+    Path saved = train(tied, dataFile, "--ranks 1");
+    forgetTheTokenizer(saved);
+
+    Cli.run("train --ranks 2 --steps 4 --resume", saved)
+        .refused("has no tokenizer.json", "trained on other tokens");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "true, a.txt, --seq 24",
+    "true, a.jsonl, --seq 10 --batch 3",
+    "false, a.jsonl, --seq 7"
+  })
+  void oneThatWasTrainedOnBytesKeepsItsLossesThoughItsStepChanged(
+      boolean tied, String dataFile, String later) throws IOException {
+    Path saved = train(tied, dataFile, "--shuffle");
+    Cli.run("train --steps 5 " + later + " --resume --save", saved).succeeded();
+    String command = "train --json --steps 7 --resume";
+    double[] expected = Training.losses(Cli.run(command, saved));
+    forgetTheTokenizer(saved);
+
+    assertThat(Training.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
+  }
+}
