@@ -1,6 +1,6 @@
 """Rewrites torch-cases: one tiny model, in the forms that torch.save writes.
 
-It needs PyTorch, transformers and safetensors.
+It needs PyTorch, transformers, safetensors and sentencepiece.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import sentencepiece
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -104,6 +105,15 @@ def main() -> None:
         torch.testing.assert_close(loaded(CASES / form), expected, rtol=0, atol=0)
     torch.save({"arguments": argparse.Namespace(lr=1)}, CASES / "object.bin")
     torch.save({"weight": torch.ones(1)}, CASES / "protocol4.bin", pickle_protocol=4)
+    with (CASES / "tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["ab ba abba"]),
+            model_writer=file,
+            model_type="bpe",
+            vocab_size=CONFIG["vocab_size"],
+            normalization_rule_name="identity",
+            minloglevel=2,
+        )
 
 
 if __name__ == "__main__":

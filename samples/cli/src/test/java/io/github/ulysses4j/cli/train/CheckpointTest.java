@@ -18,6 +18,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.UUID;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -153,6 +154,37 @@ class CheckpointTest {
     Cli.run("train --resume", saved).refused("tokenizer.json was added");
     Files.delete(saved.resolve("tokenizer.json"));
     assertThat(Training.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
+  }
+
+  @Test
+  void aModelOfPyTorchAndSentencePieceFilesIsSavedAsSafetensorsWithItsTokenizer()
+      throws IOException {
+    Path cases = Path.of("../transformer/src/test/resources/torch-cases");
+    Path model = Files.createDirectory(folder.resolve("model"));
+    for (String name : List.of("config.json", "tokenizer.model", "views/pytorch_model.bin")) {
+      Files.copy(cases.resolve(name), model.resolve(Path.of(name).getFileName()));
+    }
+    Path data = training.write("a.txt", "ab ba abba");
+    Cli.run("train --ranks 2 --seq 4 --steps 0 --model", model, "--data", data, "--save", saved)
+        .succeeded();
+
+    assertThat(saved).isDirectoryNotContaining("glob:**.bin");
+    Map<String, Tensor> expected = Tensors.read(cases.resolve("expected.safetensors"));
+    for (int i = 1; i <= 2; i++) {
+      Tensors.read(saved.resolve("model-step0-0000" + i + "-of-00002.safetensors"))
+          .forEach(
+              (name, tensor) ->
+                  assertThat(tensor.toFloatArray())
+                      .isEqualTo(Objects.requireNonNull(expected.remove(name)).toFloatArray()));
+    }
+    assertThat(expected).isEmpty();
+    Path copy = saved.resolve("tokenizer.model");
+    assertThat(copy).hasSameBinaryContentAs(model.resolve("tokenizer.model"));
+    assertThat(Training.losses(Cli.run("train --json --steps 1 --resume", saved))).hasSize(1);
+    Files.writeString(copy, "other");
+    Cli.run("train --resume", saved).refused("tokenizer.model does not match");
+    Files.delete(copy);
+    Cli.run("train --resume", saved).refused("tokenizer.model is missing");
   }
 
   @Test

@@ -102,7 +102,8 @@ final class AddedTokens {
 
   /** Returns the token of an entry in {@code added_tokens.json}, which gives no flags. */
   static Token withoutFlags(String text, JsonObject settings) {
-    Stream<?> special = Stream.concat(ROLES.stream().map(settings::get), listOf(settings, EXTRA).stream());
+    Stream<?> special =
+        Stream.concat(ROLES.stream().map(settings::get), listOf(settings, EXTRA).stream());
     return Token.plain(text, special.anyMatch(token -> text.equals(textOf(token))));
   }
 

@@ -160,7 +160,8 @@ final class SentencePieceModel {
     bpe.put("unk_token", trainer.text(UNKNOWN_PIECE, "<unk>"));
     var steps = new ArrayList<Map<String, Object>>();
     if (!normalizer.bytes(CHARACTER_MAP).isEmpty()) {
-      String map = Base64.getEncoder().encodeToString(normalizer.bytes(CHARACTER_MAP).toByteArray());
+      String map =
+          Base64.getEncoder().encodeToString(normalizer.bytes(CHARACTER_MAP).toByteArray());
       steps.add(Map.of("type", "Precompiled", "precompiled_charsmap", map));
     }
     steps.add(TokenizerClass.replacing(" ", TokenizerClass.SPACE));

@@ -152,7 +152,8 @@ enum TokenizerClass {
   /** Returns a post-processor that puts the settings' start and end tokens around a text. */
   static Map<String, Object> framing(
       JsonObject settings, boolean starts, boolean ends, JsonObject vocabulary) {
-    var template = new ArrayList<Object>(List.of(Map.of("Sequence", Map.of("id", "A", "type_id", 0))));
+    var template =
+        new ArrayList<Object>(List.of(Map.of("Sequence", Map.of("id", "A", "type_id", 0))));
     var tokens = new HashMap<String, Object>();
     for (String role : List.of("bos_token", "eos_token")) {
       boolean isStart = role.equals("bos_token");
@@ -166,6 +167,13 @@ enum TokenizerClass {
       }
     }
     return Map.of(
-        "type", "TemplateProcessing", "single", template, "pair", template, "special_tokens", tokens);
+        "type",
+        "TemplateProcessing",
+        "single",
+        template,
+        "pair",
+        template,
+        "special_tokens",
+        tokens);
   }
 }

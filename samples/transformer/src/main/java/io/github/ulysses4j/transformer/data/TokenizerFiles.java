@@ -145,7 +145,7 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     fields.putAll(given.fields());
     if (given.mentions(AddedTokens.OLDER_EXTRA)) {
       Object older = fields.remove(AddedTokens.OLDER_EXTRA);
-fields.putIfAbsent(AddedTokens.EXTRA, older == null ? List.of() : older);
+      fields.putIfAbsent(AddedTokens.EXTRA, older == null ? List.of() : older);
     }
     if (!given.has(LISTED)) {
       fields.putAll(read("special_tokens_map.json").fields());
@@ -192,7 +192,8 @@ fields.putIfAbsent(AddedTokens.EXTRA, older == null ? List.of() : older);
     } else {
       JsonObject byText = read("added_tokens.json");
       for (String text : byText.fields().keySet()) {
-        listed.put(byText.whole(text, 0, Integer.MAX_VALUE), AddedTokens.withoutFlags(text, settings));
+        listed.put(
+            byText.whole(text, 0, Integer.MAX_VALUE), AddedTokens.withoutFlags(text, settings));
       }
       listed.putAll(inFile);
     }

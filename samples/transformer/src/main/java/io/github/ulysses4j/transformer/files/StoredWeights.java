@@ -23,8 +23,8 @@ import java.util.function.Supplier;
 import java.util.regex.Pattern;
 
 /**
- * A model's parameters in safetensors or PyTorch files. The files are mapped, so a rank reads only the parts
- * that it asks for. Whoever opens it closes it.
+ * A model's parameters in safetensors or PyTorch files. The files are mapped, so a rank reads only
+ * the parts that it asks for. Whoever opens it closes it.
  */
 public final class StoredWeights implements Weights, AutoCloseable {
   private static final String DECODER = "model.";
@@ -65,7 +65,7 @@ public final class StoredWeights implements Weights, AutoCloseable {
 
   private boolean headIsEmbedding() {
     if (get(HEAD).axes() != 2
-|| !Arrays.equals(get(HEAD).shape(), get(EMBEDDING).shape())
+        || !Arrays.equals(get(HEAD).shape(), get(EMBEDDING).shape())
         || !get(HEAD).dtype().isFloatingPoint()
         || !get(EMBEDDING).dtype().isFloatingPoint()) {
       return false;

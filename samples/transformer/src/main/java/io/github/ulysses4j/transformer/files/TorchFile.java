@@ -19,13 +19,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 
-/** A state dict that {@code torch.save} wrote, as a zip file or in the format before PyTorch 1.6. */
+/**
+ * A state dict that {@code torch.save} wrote, as a zip file or in the format before PyTorch 1.6.
+ */
 final class TorchFile {
   /** A pickle has only names and shapes, about 200 bytes for a tensor. */
   private static final int MAX_PICKLE_BYTES = 16 << 20;
 
   /** The older format starts with a pickle of its magic number. */
-  private static final String OLDER_START = "\u0080\u0002\u008a\nl\u00fc\u009cF\u00f9 j\u00a8P\u0019";
+  private static final String OLDER_START =
+      "\u0080\u0002\u008a\nl\u00fc\u009cF\u00f9 j\u00a8P\u0019";
 
   private static final String STORAGES = "data/";
 
@@ -81,7 +84,7 @@ final class TorchFile {
     Object stateDict = reader.load(input);
     List<?> keys = (List<?>) reader.load(input);
     var entries = new HashMap<String, MemorySegment>();
-    long at = pickles.length - input.available();
+    long at = (long) pickles.length - input.available();
     for (Object key : keys) {
       long bytes = Objects.requireNonNull(reader.storages.get(key)).byteSize();
       entries.put(STORAGES + key, file.asSlice(at + Long.BYTES, bytes));

@@ -115,7 +115,8 @@ final class TorchPickle extends Unpickler {
   protected Object persistentLoad(Object id) {
     Object[] parts = (Object[]) id;
     if (parts.length > 5 && parts[5] != null) {
-      throw new Refusal("%s has a view of a storage, from before PyTorch 1.0. Save it again.", file);
+      throw new Refusal(
+          "%s has a view of a storage, from before PyTorch 1.0. Save it again.", file);
     }
     return storages.computeIfAbsent(
         (String) parts[2], key -> new Storage(key, (DType) parts[1], longOf(parts[4])));

@@ -49,10 +49,7 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
     Optional<Path> chosen =
         config.has(NAMED)
             ? Optional.of(fileOf(config, NAMED, folder))
-            : USUAL.stream()
-                .map(folder::resolve)
-                .filter(Files::exists)
-                .findFirst();
+            : USUAL.stream().map(folder::resolve).filter(Files::exists).findFirst();
     if (chosen.isEmpty()) {
       refuseOtherWeights(folder);
       return NONE;

@@ -51,7 +51,9 @@ final class ZipIndex {
       MemorySegment name = file.asSlice(at + 46, number(file, at + 28, 2));
       MemorySegment extra = file.asSlice(at + 46 + name.byteSize(), number(file, at + 30, 2));
       // The size, the compressed size, and where the entry's own header is.
-      long[] fields = {number(file, at + 24, 4), number(file, at + 20, 4), number(file, at + 42, 4)};
+      long[] fields = {
+        number(file, at + 24, 4), number(file, at + 20, 4), number(file, at + 42, 4)
+      };
       for (int field = 0, wide = 0; field < fields.length; field++) {
         if (fields[field] == IN_ZIP64_FIELD) {
           fields[field] = number(zip64Field(extra), 8L * wide++, 8);

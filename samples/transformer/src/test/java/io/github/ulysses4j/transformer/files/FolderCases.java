@@ -45,7 +45,10 @@ public final class FolderCases {
     }
   }
 
-  /** Writes each file. A config's fields are laid over those of tiny-llama, and a tokenizer.model is in Base64. */
+  /**
+   * Writes each file. A config's fields are laid over those of tiny-llama, and a tokenizer.model is
+   * in Base64.
+   */
   public static void write(Path folder, JsonObject files) throws IOException {
     Map<String, @Nullable Object> config =
         JsonObject.read(LLAMA.resolve(ModelFolder.CONFIG)).fields();

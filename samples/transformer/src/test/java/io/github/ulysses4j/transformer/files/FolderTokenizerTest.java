@@ -95,8 +95,9 @@ class FolderTokenizerTest {
         """
         'config.json': {'model_type': '%s', 'vocab_size': 1000, 'eos_token_id': null},
         'tokenizer_config.json': {'tokenizer_class': 'LlamaTokenizer', 'add_eos_token': true}
-        """;
-    try (Tokenizer tokenizer = open("pieces", files.formatted(family))) {
+        """
+            .formatted(family);
+    try (Tokenizer tokenizer = open("pieces", files)) {
       assertThat(tokenizer.encodeDocument("The tide", "the text")).endsWith(2).containsOnlyOnce(2);
       assertThat(tokenizer.encodePrompt("The tide", "the text")).doesNotContain(2);
     }
@@ -109,7 +110,8 @@ class FolderTokenizerTest {
     "<html>, is no SentencePiece model",
     "'', is cut short"
   })
-  void aTokenizerModelOfAnotherKindRefusesOnlyText(String content, String words) throws IOException {
+  void aTokenizerModelOfAnotherKindRefusesOnlyText(String content, String words)
+      throws IOException {
     Files.writeString(folder.resolve("tokenizer.model"), content);
     try (Tokenizer tokenizer = open("none", "")) {
       assertThat(ModelFolder.open(folder).hasTokenizer()).isFalse();
@@ -125,7 +127,9 @@ class FolderTokenizerTest {
     Path file = folder.resolve("tokenizer.model");
     byte[] whole = Files.readAllBytes(file);
     try (Tokenizer tokenizer = open("none", "")) {
-      for (int length = whole.length - 1; length > 0; length -= length > whole.length - 200 ? 1 : 97) {
+      for (int length = whole.length - 1;
+          length > 0;
+          length -= length > whole.length - 200 ? 1 : 97) {
         Files.write(file, Arrays.copyOf(whole, length));
         assertThatThrownBy(() -> tokenizer.encodePrompt("a", "the text"))
             .hasMessageContaining("is cut short");
@@ -162,8 +166,8 @@ class FolderTokenizerTest {
   @CsvSource({
     "characters, llama, [2]",
     "characters, qwen3, []",
-"pieces, mistral, [2]",
-"unigram, llama, []",
+    "pieces, mistral, [2]",
+    "unigram, llama, []",
     "bytes, llama, []",
     "none, llama, []"
   })

@@ -84,8 +84,10 @@ class TorchFileTest {
     assertThat(ModelFolder.open(folder).weightFiles()).hasSize(2);
     copy("plain");
     assertThat(ModelFolder.open(folder).weightFiles()).containsExactly(folder.resolve(WEIGHTS));
-    Files.writeString(folder.resolve(ModelFolder.INDEX), "{\"weight_map\": {\"w\": \"a.safetensors\"}}");
-    assertThat(ModelFolder.open(folder).weightFiles()).containsExactly(folder.resolve("a.safetensors"));
+    Files.writeString(
+        folder.resolve(ModelFolder.INDEX), "{\"weight_map\": {\"w\": \"a.safetensors\"}}");
+    assertThat(ModelFolder.open(folder).weightFiles())
+        .containsExactly(folder.resolve("a.safetensors"));
   }
 
   @Test
