@@ -193,6 +193,7 @@ def pieces_cases(listed: Json, older: Json) -> list[tuple[str, str, str | None, 
         {"added_tokens_decoder": listed, "extra_special_tokens": {}},
         {"added_tokens_decoder": renamed, "pad_token": "<tool>"},
         {"add_bos_token": True, "bos_token": None, "pad_token": "<tool>"},
+        {"add_bos_token": True, "bos_token": "<new>", "added_tokens_decoder": listed},
     ]
     return [
         *((it, "pieces", llama, s) for it in ("llama", "mistral") for s in for_both),
@@ -200,6 +201,7 @@ def pieces_cases(listed: Json, older: Json) -> list[tuple[str, str, str | None, 
         ("llama", "pieces", code, {}),
         ("llama", "pieces", code, {"add_bos_token": False}),
         ("llama", "normalizing pieces", llama, {}),
+        ("llama", "normalizing pieces", llama, {"add_bos_token": True}),
         ("mistral", "normalizing pieces", None, {}),
     ]
 

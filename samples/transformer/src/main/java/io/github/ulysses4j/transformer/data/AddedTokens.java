@@ -163,6 +163,17 @@ final class AddedTokens {
     byText.merge(token.text(), token, (old, _) -> old.special() ? token.asSpecial() : token);
   }
 
+  /** Returns the ids of a vocabulary and of these tokens, as the library will number them. */
+  JsonObject addedTo(JsonObject vocabulary) {
+    Map<String, @Nullable Object> ids = vocabulary.fields();
+    for (String text : byText.keySet()) {
+      if (!text.isEmpty()) {
+        ids.putIfAbsent(text, ids.size());
+      }
+    }
+    return new JsonObject("the tokenizer's vocabulary", ids);
+  }
+
   List<Map<String, Object>> json() {
     return byText.values().stream().map(Token::json).toList();
   }

@@ -102,18 +102,18 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     if (type != TokenizerClass.PLAIN) {
       type.rebuild(json, file.object("model"), settings);
     }
-    if (usesPieces() || type == TokenizerClass.CODE_LLAMA) {
-      boolean starts =
-          !usesPieces() || settings.flag("add_bos_token", type == TokenizerClass.CODE_LLAMA);
-      boolean ends = usesPieces() && settings.flag("add_eos_token", false);
-      JsonObject vocabulary = file.object("model").object("vocab");
-      json.put("post_processor", TokenizerClass.framing(settings, starts, ends, vocabulary));
-    }
     Map<Long, Token> inFile = addedTokensOf(file);
     var tokens =
         new AddedTokens(settings, type == TokenizerClass.PLAIN ? inFile.values() : List.of());
     tokens.add(listedTokens(inFile, settings).values(), type == TokenizerClass.QWEN2);
     json.put("added_tokens", tokens.json());
+    if (usesPieces() || type == TokenizerClass.CODE_LLAMA) {
+      boolean starts =
+          !usesPieces() || settings.flag("add_bos_token", type == TokenizerClass.CODE_LLAMA);
+      boolean ends = usesPieces() && settings.flag("add_eos_token", false);
+      JsonObject ids = tokens.addedTo(file.object("model").object("vocab"));
+      json.put("post_processor", TokenizerClass.framing(settings, starts, ends, ids));
+    }
     return JsonObject.format(json);
   }
 

@@ -19,7 +19,6 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 class FolderTokenizerTest {
   @TempDir Path folder;
@@ -89,17 +88,24 @@ class FolderTokenizerTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"llama", "mistral"})
-  void aSentencePieceModelAppendsItsEndTokenToDocumentsOnly(String family) throws IOException {
+  @CsvSource({"llama, </s>", "mistral, </s>", "llama, <|im_end|>", "mistral, <|im_end|>"})
+  void aSentencePieceModelAppendsItsEndTokenToDocumentsOnly(String family, String token)
+      throws IOException {
     String files =
         """
         'config.json': {'model_type': '%s', 'vocab_size': 1000, 'eos_token_id': null},
-        'tokenizer_config.json': {'tokenizer_class': 'LlamaTokenizer', 'add_eos_token': true}
+        'tokenizer_config.json':
+          {'tokenizer_class': 'LlamaTokenizer', 'add_eos_token': true, 'eos_token': '%s'}
         """
-            .formatted(family);
+            .formatted(family, token);
     try (Tokenizer tokenizer = open("pieces", files)) {
-      assertThat(tokenizer.encodeDocument("The tide", "the text")).endsWith(2).containsOnlyOnce(2);
-      assertThat(tokenizer.encodePrompt("The tide", "the text")).doesNotContain(2);
+      int[] end = tokenizer.encodePrompt(token, "the text");
+
+      assertThat(end).hasSize(1);
+      assertThat(tokenizer.encodeDocument("The tide", "the text"))
+          .endsWith(end)
+          .containsOnlyOnce(end);
+      assertThat(tokenizer.encodePrompt("The tide", "the text")).doesNotContain(end);
     }
   }
 
