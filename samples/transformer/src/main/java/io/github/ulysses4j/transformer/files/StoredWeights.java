@@ -126,11 +126,11 @@ public final class StoredWeights implements Weights, AutoCloseable {
     var unused = new TreeSet<>(tensors.keySet());
     for (Unit unit : Unit.of(config)) {
       for (Parameter parameter : unit.parameters()) {
-        require(
-            unused.remove(parameter.name()),
-            "The weights in %s have no %s, which the config calls for. Check that they belong together.",
-            folder,
-            parameter.name());
+        if (!unused.remove(parameter.name())) {
+          throw new Refusal(
+              "The weights in %s have no %s, which the config calls for. %s",
+              folder, parameter.name(), adviceOnMissing(parameter.name()));
+        }
         Tensor tensor = get(parameter.name());
         require(
             tensor.dtype().isFloatingPoint() && Arrays.equals(tensor.shape(), parameter.shape()),
@@ -149,6 +149,18 @@ public final class StoredWeights implements Weights, AutoCloseable {
         "The weights in %s include %s, for which the config has no place. Check that they belong together.",
         folder,
         unused.ceiling(""));
+  }
+
+  /** torch.compile and DistributedDataParallel put a prefix on a state dict's names. */
+  private String adviceOnMissing(String name) {
+    if (tensors.isEmpty()) {
+      return "They have no tensor at their top level. Save the model's state_dict() alone.";
+    }
+    return tensors.keySet().stream()
+        .filter(other -> other.endsWith("." + name))
+        .findFirst()
+        .map(other -> "They have %s. Save the model without its wrapper.".formatted(other))
+        .orElse("Check that they belong together.");
   }
 
   private Tensor get(String name) {

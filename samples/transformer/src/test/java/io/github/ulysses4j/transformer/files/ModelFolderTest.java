@@ -128,6 +128,19 @@ class ModelFolderTest {
   }
 
   @Test
+  void namesAWrappersPrefixAndAFileWithoutTensors() throws IOException {
+    Map<String, Tensor> weights = llamaWeights();
+    FolderCases.write(folder, "");
+    store(weights, name -> "_orig_mod." + name);
+    assertThatThrownBy(() -> assertLoads(weights))
+        .hasMessageContaining("They have _orig_mod." + EMBEDDING);
+
+    store(Map.of(), name -> name);
+    assertThatThrownBy(() -> assertLoads(weights))
+        .hasMessageContaining("no tensor at their top level");
+  }
+
+  @Test
   void readsTheFileThatTheConfigNames() throws IOException {
     Files.copy(LLAMA.resolve("model.safetensors"), folder.resolve("newer.safetensors"));
     Files.createFile(folder.resolve("model.safetensors"));
