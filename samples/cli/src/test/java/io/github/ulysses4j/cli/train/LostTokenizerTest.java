@@ -8,6 +8,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.zip.CRC32C;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -75,7 +76,8 @@ class LostTokenizerTest {
   @CsvSource({
     "true, a.txt, 0, 1, 2, 299",
     "false, a.txt, 97, 98, 99, 299",
-    "true, a.jsonl, 298, 299, 99, 100"
+    "true, a.jsonl, 298, 299, 99, 100",
+    "true, a.txt, 0, 1, 2, 97"
   })
   void oneThatWasTrainedWithATokenizerIsRefusedWithoutIt(
       boolean tied, String dataFile, int a, int b, int c, int d) throws IOException {
@@ -97,10 +99,58 @@ class LostTokenizerTest {
       boolean tied, String dataFile, String later) throws IOException {
     Path saved = train(tied, dataFile, "--shuffle");
     Cli.run("train --steps 5 " + later + " --resume --save", saved).succeeded();
+    assertKeepsItsLosses(saved);
+  }
+
+  /** Takes steps 6 and 7. */
+  private static void assertKeepsItsLosses(Path saved) throws IOException {
     String command = "train --json --steps 7 --resume";
     double[] expected = Training.losses(Cli.run(command, saved));
     forgetTheTokenizer(saved);
 
     assertThat(Training.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
+  }
+
+  /** The tied head gives the letter that the model still predicts most of the moments. */
+  @Test
+  void aModelThatWasTunedOnOtherLettersKeepsItsLosses() throws IOException {
+    var training = new Training(folder);
+    Path first = folder.resolve("first");
+    Path saved = folder.resolve("saved");
+    Cli.run(
+            "train --ranks 1 --seq 8 --steps 60 --lr 0.1 --model",
+            training.write("config.json", config(true)),
+            "--data",
+            training.write("first.txt", "XZZZZZZZ"),
+            "--save",
+            first)
+        .succeeded();
+    Path data = training.write("a.txt", "The tide is out, and we wait. ".repeat(20));
+    Cli.run("train --seq 24 --steps 3 --model", first, "--data", data, "--save", saved).succeeded();
+    Cli.run("train --steps 5 --batch 2 --resume --save", saved).succeeded();
+
+    assertKeepsItsLosses(saved);
+  }
+
+  /**
+   * A checkpoint's fingerprint covers only the first file's start, and the text before its place.
+   */
+  @Test
+  void oneWhoseSecondFileWasReplacedKeepsItsLosses() throws IOException {
+    var training = new Training(folder);
+    Path saved = folder.resolve("saved");
+    Cli.run(
+            "train --seq 256 --steps 5 --model",
+            training.write("config.json", config(false)),
+            "--data",
+            training.write("a.txt", "ab cd ba dc ".repeat(90)),
+            "--data",
+            training.write("b.txt", "xy".repeat(50)),
+            "--save",
+            saved)
+        .succeeded();
+    training.write("b.txt", "z".repeat(100));
+
+    assertKeepsItsLosses(saved);
   }
 }

@@ -3,6 +3,7 @@ package io.github.ulysses4j.transformer.train;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Place;
+import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
@@ -12,25 +13,37 @@ import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.model.Unit;
 import java.nio.file.Path;
 import java.util.Arrays;
-import java.util.BitSet;
 import java.util.Comparator;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /**
  * Tells whether a checkpoint that does not list its tokenizer's files has lost them, or was trained
  * on bytes. AdamW's second moments show which rows of the embedding had gradients, and on bytes
- * those are the rows of the bytes in the data.
+ * those are mainly the rows of the bytes in the data.
  *
- * <p>A tied head gives every row some gradient. Measured, the rows of other tokens have about 1% of
- * the moments after training on bytes, and 27% if the weights first knew a tokenizer. After
- * training with a tokenizer they have over 80%. The place in the data only lowers the limit: it is
- * the same under any tokenizer within the first text, and a resumed run may have changed its step's
- * size.
+ * <p>Other rows can have moments too: the data may have been edited, and a tied head gives a
+ * gradient to whatever the model predicts. So a run also passes if the rows of the data's bytes
+ * outrank those of the other bytes, and ids above 255 have not taken most of the moments.
  */
 final class LostTokenizerCheck {
-  private static final double UNTIED_LIMIT = 0.01;
-  private static final double TIED_LIMIT = 0.75;
-  private static final double TIED_LIMIT_AT_ANOTHER_PLACE = 0.33;
+  private static final int BYTES = 256;
+
+  /** An untied row has no gradient unless its token is in the data. */
+  private static final double UNTIED_SHARE = 0.01;
+
+  /** Above this share of a tied embedding's moments, other rows need an explanation. */
+  private static final double TIED_SHARE = 0.33;
+
+  /** Measured, ids above 255 have up to 0.29 after bytes, if the weights first knew a tokenizer. */
+  private static final double TIED_SHARE_ABOVE_BYTES = 0.75;
+
+  /** Measured, {@link #rankOfBytes} is over 0.97 after bytes, and below 0.65 after other ids. */
+  private static final double LEAST_RANK = 0.9;
+
+  /** The tokens before the first comparison. Each later one comes after twice as many. */
+  private static final long FIRST_TOKENS = 1024;
+
   private static final Comparator<Place> READING_ORDER =
       Comparator.comparingLong(Place::epoch)
           .thenComparingInt(Place::turn)
@@ -38,54 +51,103 @@ final class LostTokenizerCheck {
           .thenComparingLong(Place::within)
           .thenComparingInt(Place::used);
 
-  private LostTokenizerCheck() {}
+  private final boolean isTied;
+
+  /** The sum of each embedding row's second moments. */
+  private final double[] moments;
+
+  private final boolean[] seen;
+
+  /** How often each byte was to be predicted. */
+  private final long[] targets = new long[BYTES];
+
+  private LostTokenizerCheck(Origin origin) {
+    ModelConfig config = origin.model().config();
+    isTied = config.has(ModelConfig.Feature.TIED_EMBEDDINGS);
+    moments = new double[config.vocabulary()];
+    seen = new boolean[config.vocabulary()];
+    Parameter embedding = Unit.ends(config).getFirst().parameters().getFirst();
+    float[] row = new float[config.hidden()];
+    try (var squares = StoredWeights.open(origin.filesOf(AdamW.Part.SQUARE), config)) {
+      for (int id = 0; id < moments.length; id++) {
+        squares.read(embedding, (long) id * row.length, Tensor.wrap(row, row.length));
+        for (float square : row) {
+          moments[id] += square;
+        }
+      }
+    }
+  }
 
   /**
-   * Reads the data again up to the checkpoint's place, and refuses if the moments do not suit it.
+   * Reads the data from its start until it explains the moments. Refuses if it has not by the
+   * checkpoint's place, or by the end of the first epoch.
    */
   static void run(Origin origin, List<Path> data, Tokenizer bytes) {
     SavedState state = origin.resumed().orElseThrow();
     Recipe recipe = state.recipe();
+    var check = new LostTokenizerCheck(origin);
     var format = new RowFormat(bytes, recipe.seq(), !state.hasFirstRules());
-    var seen = new BitSet();
-    boolean isAtItsPlace;
     try (RowStream rows = RowStream.open(data, format, recipe.shuffleSeed())) {
       Place start = rows.place();
       Place end = rows.seek(state.place(), state.dataFingerprint()) ? rows.place() : state.place();
       var _ = rows.seek(start, rows.fingerprint(start));
-      long count = 0;
-      for (; READING_ORDER.compare(rows.place(), end) < 0; count++) {
-        Arrays.stream(rows.next().ids()).forEach(seen::set);
+      long tokens = 0;
+      long nextComparison = FIRST_TOKENS;
+      while (rows.place().epoch() == 0 && READING_ORDER.compare(rows.place(), end) < 0) {
+        check.count(rows.next());
+        tokens += recipe.seq();
+        if (tokens >= nextComparison) {
+          if (check.explainsMoments()) {
+            return;
+          }
+          nextComparison = 2 * tokens;
+        }
       }
-      isAtItsPlace =
-          READING_ORDER.compare(rows.place(), end) == 0
-              && count
-                  == state.step() * recipe.accumulate() * state.dataParallel() * recipe.batch();
     }
-    boolean isTied = origin.model().config().has(ModelConfig.Feature.TIED_EMBEDDINGS);
-    double limit = !isTied ? UNTIED_LIMIT : isAtItsPlace ? TIED_LIMIT : TIED_LIMIT_AT_ANOTHER_PLACE;
     Refusal.require(
-        shareOfOtherTokens(origin, seen) <= limit,
+        check.explainsMoments(),
         "%s has no tokenizer.json, but its optimizer's state shows that it was trained on other tokens"
             + " than the text's bytes. Restore the tokenizer's files from the source model.",
         origin.manifest().orElseThrow().folder());
   }
 
-  private static double shareOfOtherTokens(Origin origin, BitSet seen) {
-    ModelConfig config = origin.model().config();
-    Parameter embedding = Unit.ends(config).getFirst().parameters().getFirst();
-    float[] row = new float[config.hidden()];
-    double others = 0;
-    double all = 0;
-    try (var squares = StoredWeights.open(origin.filesOf(AdamW.Part.SQUARE), config)) {
-      for (int id = 0; id < config.vocabulary(); id++) {
-        squares.read(embedding, (long) id * row.length, Tensor.wrap(row, row.length));
-        for (float square : row) {
-          all += square;
-          others += seen.get(id) ? 0 : square;
-        }
+  private void count(Row row) {
+    for (int id : row.ids()) {
+      seen[id] = true;
+    }
+    for (int target : row.targets()) {
+      if (target >= 0 && target < BYTES) {
+        targets[target]++;
       }
     }
-    return all == 0 ? 0 : others / all;
+  }
+
+  private boolean explainsMoments() {
+    double all = Arrays.stream(moments).sum();
+    double[] otherBytes = unseenMoments(0, Math.min(BYTES, moments.length));
+    double aboveBytes = Arrays.stream(unseenMoments(BYTES, moments.length)).sum();
+    double others = Arrays.stream(otherBytes).sum() + aboveBytes;
+    return others <= all * (isTied ? TIED_SHARE : UNTIED_SHARE)
+        || (aboveBytes <= all * (isTied ? TIED_SHARE_ABOVE_BYTES : UNTIED_SHARE)
+            && rankOfBytes(otherBytes) >= LEAST_RANK);
+  }
+
+  private double[] unseenMoments(int from, int to) {
+    return IntStream.range(from, to)
+        .filter(id -> !seen[id])
+        .mapToDouble(id -> moments[id])
+        .toArray();
+  }
+
+  /**
+   * Returns the chance that a random target's row has larger moments than a random other byte's.
+   */
+  private double rankOfBytes(double[] otherBytes) {
+    double wins = 0;
+    for (int id = 0; id < Math.min(BYTES, moments.length); id++) {
+      double own = moments[id];
+      wins += (double) targets[id] * Arrays.stream(otherBytes).filter(other -> other < own).count();
+    }
+    return wins == 0 ? 0 : wins / Arrays.stream(targets).sum() / otherBytes.length;
   }
 }
