@@ -12,6 +12,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The first release's checkpoints say nothing of their tokenizer. */
 class LostTokenizerTest {
@@ -100,6 +101,21 @@ class LostTokenizerTest {
     Path saved = train(tied, dataFile, "--shuffle");
     Cli.run("train --steps 5 " + later + " --resume --save", saved).succeeded();
     assertKeepsItsLosses(saved);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void asAModelItTakesTextOnlyIfItWasTrainedOnBytes(boolean tied) throws IOException {
+    Path saved = train(tied, "a.txt", "--ranks 1");
+    forgetTheTokenizer(saved);
+    Cli.run("generate --prompt ab --max-tokens 1 --model", saved).succeeded();
+
+    Files.move(saved, folder.resolve("on bytes"));
+    Files.writeString(folder.resolve("tokenizer.json"), tokenizer(296, 297, 298, 299));
+    forgetTheTokenizer(train(tied, "a.txt", "--ranks 1"));
+    Cli.run("generate --prompt ab --max-tokens 1 --model", saved).refused("has no tokenizer.json");
+    Cli.run("train --seq 8 --steps 1 --model", saved).refused("has no tokenizer.json");
+    Cli.run("generate --prompt-ids 296 --max-tokens 1 --model", saved).succeeded();
   }
 
   /** Takes steps 6 and 7. */

@@ -67,7 +67,8 @@ public final class ModelFolder {
   private final JsonObject generation;
   private final List<Integer> endIds;
 
-  private ModelFolder(JsonObject given, @Nullable Path folder, WeightFiles weights) {
+  private ModelFolder(
+      JsonObject given, @Nullable Path folder, WeightFiles weights, boolean resumes) {
     ModelConfig stated = ModelConfig.of(given);
     this.folder = folder;
     weightFiles = weights.paths();
@@ -79,7 +80,12 @@ public final class ModelFolder {
     boolean suitsBytes = weights.ofCheckpoint() || stated.vocabulary() == 256;
     isByteLevel =
         companions().keySet().stream().allMatch(GENERATION::equals)
-            && (weightFiles.isEmpty() || given.flag(BYTE_LEVEL, suitsBytes));
+            && (weightFiles.isEmpty() || given.flag(BYTE_LEVEL, suitsBytes))
+            // The first release did not record it, and its checkpoints could lose their tokenizer.
+            && (resumes
+                || given.has(BYTE_LEVEL)
+                || !weights.ofCheckpoint()
+                || !EmbeddingMoments.ruleOutBytes(weightFiles, stated));
     config = completed(stated, weights.ofCheckpoint());
 
     var settings = new JsonObject(CONFIG, config.json());
@@ -134,7 +140,7 @@ public final class ModelFolder {
   /** Returns a small byte-level model, with no weights. */
   public static ModelFolder builtIn() {
     var json = JsonObject.parse("the built-in model", BUILT_IN.getBytes(UTF_8));
-    return new ModelFolder(json, null, WeightFiles.NONE);
+    return new ModelFolder(json, null, WeightFiles.NONE, false);
   }
 
   /** Reads a folder. A config file stands for its folder without the weights. */
@@ -146,10 +152,19 @@ public final class ModelFolder {
     if (!Files.isDirectory(path)) {
       require(!WeightFiles.holdsWeights(path), "%s holds only weights. Name its folder.", path);
       return new ModelFolder(
-          JsonObject.read(path), path.toAbsolutePath().getParent(), WeightFiles.NONE);
+          JsonObject.read(path), path.toAbsolutePath().getParent(), WeightFiles.NONE, false);
     }
-    JsonObject json = JsonObject.read(path.resolve(CONFIG));
-    return new ModelFolder(json, path, WeightFiles.of(path, json));
+    return openFolder(path, false);
+  }
+
+  /** Reads a checkpoint for a run that goes on, and that checks its tokens against its data. */
+  public static ModelFolder openToResume(Path folder) {
+    return openFolder(folder, true);
+  }
+
+  private static ModelFolder openFolder(Path folder, boolean resumes) {
+    JsonObject json = JsonObject.read(folder.resolve(CONFIG));
+    return new ModelFolder(json, folder, WeightFiles.of(folder, json), resumes);
   }
 
   /** Returns the model's settings. */

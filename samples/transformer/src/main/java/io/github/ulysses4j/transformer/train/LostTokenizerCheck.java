@@ -1,16 +1,13 @@
 package io.github.ulysses4j.transformer.train;
 
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Place;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
-import io.github.ulysses4j.transformer.files.StoredWeights;
+import io.github.ulysses4j.transformer.files.EmbeddingMoments;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Unit;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -64,18 +61,8 @@ final class LostTokenizerCheck {
   private LostTokenizerCheck(Origin origin) {
     ModelConfig config = origin.model().config();
     isTied = config.has(ModelConfig.Feature.TIED_EMBEDDINGS);
-    moments = new double[config.vocabulary()];
-    seen = new boolean[config.vocabulary()];
-    Parameter embedding = Unit.ends(config).getFirst().parameters().getFirst();
-    float[] row = new float[config.hidden()];
-    try (var squares = StoredWeights.open(origin.filesOf(AdamW.Part.SQUARE), config)) {
-      for (int id = 0; id < moments.length; id++) {
-        squares.read(embedding, (long) id * row.length, Tensor.wrap(row, row.length));
-        for (float square : row) {
-          moments[id] += square;
-        }
-      }
-    }
+    moments = EmbeddingMoments.read(origin.filesOf(AdamW.Part.SQUARE), config);
+    seen = new boolean[moments.length];
   }
 
   /**

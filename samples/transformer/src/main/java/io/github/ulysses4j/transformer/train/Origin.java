@@ -33,7 +33,7 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
   public static Origin resuming(Manifest manifest) {
     SavedState state = manifest.state();
     return new Origin(
-        ModelFolder.open(manifest.folder()), Optional.of(manifest), Optional.of(state));
+        ModelFolder.openToResume(manifest.folder()), Optional.of(manifest), Optional.of(state));
   }
 
   /** Returns whether it resumes a checkpoint with no tokenizer, and no record that it had none. */
