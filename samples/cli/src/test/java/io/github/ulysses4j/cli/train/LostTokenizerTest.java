@@ -134,7 +134,7 @@ class LostTokenizerTest {
     Path first = folder.resolve("first");
     Path saved = folder.resolve("saved");
     Cli.run(
-            "train --ranks 1 --seq 8 --steps 60 --lr 0.1 --model",
+            "train --ranks 1 --seq 8 --steps 60 --lr 0.3 --model",
             training.write("config.json", config(true)),
             "--data",
             training.write("first.txt", "XZZZZZZZ"),
