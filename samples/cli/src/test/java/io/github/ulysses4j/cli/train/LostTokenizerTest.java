@@ -7,6 +7,7 @@ import io.github.ulysses4j.cli.Training;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Collections;
 import java.util.zip.CRC32C;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -127,9 +128,10 @@ class LostTokenizerTest {
     assertThat(Training.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
   }
 
-  /** The tied head gives the letter that the model still predicts most of the moments. */
-  @Test
-  void aModelThatWasTunedOnOtherLettersKeepsItsLosses() throws IOException {
+  /** The tied head gives the token that the model still predicts most of the moments. */
+  @ParameterizedTest
+  @ValueSource(ints = {90, 256})
+  void aModelThatFirstLearnedAnotherTokenKeepsItsLosses(int id) throws IOException {
     var training = new Training(folder);
     Path first = folder.resolve("first");
     Path saved = folder.resolve("saved");
@@ -137,7 +139,9 @@ class LostTokenizerTest {
             "train --ranks 1 --seq 8 --steps 60 --lr 0.3 --model",
             training.write("config.json", config(true)),
             "--data",
-            training.write("first.txt", "XZZZZZZZ"),
+            training.write(
+                "first.jsonl",
+                "{\"text\": \"X\"}\n{\"input_ids\": %s}\n".formatted(Collections.nCopies(7, id))),
             "--save",
             first)
         .succeeded();

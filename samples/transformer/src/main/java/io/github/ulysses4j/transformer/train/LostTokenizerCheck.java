@@ -21,7 +21,7 @@ import java.util.stream.IntStream;
  *
  * <p>Other rows can have moments too: the data may have been edited, and a tied head gives a
  * gradient to whatever the model predicts. So a run also passes if the rows of the data's bytes
- * outrank those of the other bytes, and ids above 255 have not taken most of the moments.
+ * outrank those of the other bytes, and ids above 255 do not look like a tokenizer's.
  */
 final class LostTokenizerCheck {
   private static final int BYTES = 256;
@@ -112,11 +112,21 @@ final class LostTokenizerCheck {
   private boolean explainsMoments() {
     double all = Arrays.stream(moments).sum();
     double[] otherBytes = unseenMoments(0, Math.min(BYTES, moments.length));
-    double aboveBytes = Arrays.stream(unseenMoments(BYTES, moments.length)).sum();
+    double[] otherIds = unseenMoments(BYTES, moments.length);
+    double aboveBytes = Arrays.stream(otherIds).sum();
     double others = Arrays.stream(otherBytes).sum() + aboveBytes;
+    boolean idsSuitBytes =
+        isTied
+            ? aboveBytes <= all * TIED_SHARE_ABOVE_BYTES || areInFewRows(otherIds)
+            : aboveBytes <= all * UNTIED_SHARE;
     return others <= all * (isTied ? TIED_SHARE : UNTIED_SHARE)
-        || (aboveBytes <= all * (isTied ? TIED_SHARE_ABOVE_BYTES : UNTIED_SHARE)
-            && rankOfBytes(otherBytes) >= LEAST_RANK);
+        || (idsSuitBytes && rankOfBytes(otherBytes) >= LEAST_RANK);
+  }
+
+  /** A model that is sure of a few wrong ids has most moments there. A tokenizer spreads them. */
+  private static boolean areInFewRows(double[] rows) {
+    double largestFour = Arrays.stream(rows).sorted().skip(Math.max(0, rows.length - 4)).sum();
+    return largestFour >= 0.9 * Arrays.stream(rows).sum();
   }
 
   private double[] unseenMoments(int from, int to) {
