@@ -4,6 +4,7 @@ import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -127,8 +128,8 @@ public final class ShardedLayer {
   /**
    * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
    * all-gather, which the next use waits for. At stage 0, it checks that all ranks have loaded the
-   * same weights, unless it ends a step: unless {@link ShardedParameters#sumGradients} has run
-   * since the last call.
+   * same weights, unless it ends a step: unless it is the first call between {@link
+   * ShardedParameters#sumGradients} and {@link ShardedParameters#clearGradients}.
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
@@ -164,7 +165,7 @@ public final class ShardedLayer {
   }
 
   /**
-   * Returns the whole vector of weights, to read until {@link #release}.
+   * Returns the whole vector of weights, as a read-only view that lasts until {@link #release}.
    *
    * @throws IllegalStateException before the first {@link #publish}
    * @throws RankFailedException if the shard has changed since the other ranks got it: since {@link
@@ -180,7 +181,7 @@ public final class ShardedLayer {
     } else if (copied != null && prefetched != null) {
       copied.checkAgainst(ownPart(prefetched));
     }
-    return Objects.requireNonNullElse(gathered, weights);
+    return Siblings.MEMORY.asReadOnly(Objects.requireNonNullElse(gathered, weights));
   }
 
   /**
@@ -232,6 +233,7 @@ public final class ShardedLayer {
 
   void clearGradient() {
     summed = false;
+    updating = false;
     gradients.fill(0);
     if (pendingGradient != null) {
       pendingGradient.fill(0);

@@ -349,14 +349,36 @@ class ShardedParametersTest {
         .hasMessageContaining("Rank 1 has loaded other weights");
   }
 
-  @Test
-  void atStage0TheRanksMustAlsoReloadTheSameWeights() {
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1, 2, 3})
+  void gatheredWeightsRefuseWrites(int stage) {
+    Ranks.run(
+        2,
+        world -> {
+          try (var parameters = published(world, stage, 8)) {
+            Tensor weights = parameters.layers().getFirst().gather();
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> weights.reshape(2, 4).select(0, 1).fill(2))
+                .withMessageContaining("read-only");
+            try (var lease = weights.retain()) {
+              assertThat(lease.tensor().segment().isReadOnly()).isTrue();
+            }
+            assertThat(weights.toFloatArray()).containsOnly(1);
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void atStage0TheRanksMustAlsoReloadTheSameWeights(boolean skipsUpdate) {
     Consumer<Communicator> body =
         world -> {
           try (var parameters = published(world, 0, 8)) {
             ShardedLayer layer = parameters.layers().getFirst();
             parameters.sumGradients();
-            layer.publish();
+            if (!skipsUpdate) {
+              layer.publish();
+            }
             parameters.clearGradients();
             layer.shard().fill(world.rank());
             layer.publish();

@@ -30,6 +30,11 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
+  public Tensor asReadOnly(Tensor tensor) {
+    return tensor.asReadOnly();
+  }
+
+  @Override
   public boolean takeUsed(Tensor tensor) {
     return tensor.storage().takeUsed();
   }

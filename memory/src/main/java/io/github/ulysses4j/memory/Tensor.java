@@ -24,16 +24,18 @@ public final class Tensor {
   private final Storage storage;
   private final DType dtype;
   private final Geometry geometry;
+  private final boolean readOnly;
 
   Tensor(Storage storage, DType dtype, Geometry geometry) {
-    this(storage.device(), storage, dtype, geometry);
+    this(storage.device(), storage, dtype, geometry, false);
   }
 
-  private Tensor(Device device, Storage storage, DType dtype, Geometry geometry) {
+  private Tensor(Device device, Storage storage, DType dtype, Geometry geometry, boolean readOnly) {
     this.device = device;
     this.storage = storage;
     this.dtype = dtype;
     this.geometry = geometry;
+    this.readOnly = readOnly;
   }
 
   /**
@@ -133,7 +135,7 @@ public final class Tensor {
 
   /** Returns false if the memory is read-only, or the strides make elements share a place. */
   public boolean isWritable() {
-    return !storage.region().isReadOnly() && !geometry.repeatsElements();
+    return !readOnly && !storage.region().isReadOnly() && !geometry.repeatsElements();
   }
 
   /** Returns a view of {@code length} indices of one axis, from {@code start}. */
@@ -172,7 +174,7 @@ public final class Tensor {
           "Tensor %s is on %s, which %s cannot work on. Copy it there first."
               .formatted(this, device, other));
     }
-    return new Tensor(other, storage, dtype, geometry);
+    return new Tensor(other, storage, dtype, geometry, readOnly);
   }
 
   /** Returns whether the two share memory, as {@link Overlaps} finds it. */
@@ -185,7 +187,7 @@ public final class Tensor {
     long first = firstByte() / other.byteSize();
     long count = byteSize() / other.byteSize();
     Geometry viewed = Geometry.contiguous(new long[] {first + count}).slice(0, first, count);
-    return new Tensor(device, storage, other, viewed);
+    return new Tensor(device, storage, other, viewed, readOnly);
   }
 
   Tensor repeated(long times) {
@@ -193,7 +195,7 @@ public final class Tensor {
   }
 
   private Tensor view(Geometry viewed) {
-    return new Tensor(device, storage, dtype, viewed);
+    return new Tensor(device, storage, dtype, viewed, readOnly);
   }
 
   /**
@@ -276,7 +278,7 @@ public final class Tensor {
   public MemorySegment segment() {
     checkOpen();
     storage.markExposed();
-    return span();
+    return readOnly ? span().asReadOnly() : span();
   }
 
   /**
@@ -289,6 +291,11 @@ public final class Tensor {
     }
     storage.markUsed();
     return new Lease(this);
+  }
+
+  /** Returns a view that refuses writes, as its own views and its segment do. */
+  Tensor asReadOnly() {
+    return new Tensor(device, storage, dtype, geometry, true);
   }
 
   Storage storage() {
@@ -384,7 +391,7 @@ public final class Tensor {
     private Lease(Tensor of) {
       Storage owner = of.storage;
       held = new Storage(owner.device(), owner.region(), owner::release);
-      tensor = new Tensor(of.device, held, of.dtype, of.geometry);
+      tensor = new Tensor(of.device, held, of.dtype, of.geometry, of.readOnly);
     }
 
     /** Returns the same elements as a tensor that is open until this lease is closed. */

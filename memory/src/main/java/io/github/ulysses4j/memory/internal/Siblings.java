@@ -28,6 +28,9 @@ public interface Siblings {
   /** See {@code Tensor.reinterpreted}. */
   Tensor reinterpret(Tensor words, DType dtype);
 
+  /** See {@code Tensor.asReadOnly}. */
+  Tensor asReadOnly(Tensor tensor);
+
   /** See {@code Storage.takeUsed}. A lease's tensor and its views count apart from the original. */
   boolean takeUsed(Tensor tensor);
 
