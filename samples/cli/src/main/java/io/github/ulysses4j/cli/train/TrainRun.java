@@ -81,7 +81,7 @@ record TrainRun(
   private void addNotices(Run run, List<String> notices) {
     ModelFolder model = plan.origin().model();
     Recipe recipe = plan.recipe();
-    if (run.readsText() && !model.hasTokenizer() && model.config().vocabulary() > 256) {
+    if (run.readsBytes() && model.config().vocabulary() > 256) {
       notices.add("The model has no tokenizer.json, so text is read as bytes.");
     }
     if (recipe.seq() > model.config().trainedLength() && !model.weightFiles().isEmpty()) {

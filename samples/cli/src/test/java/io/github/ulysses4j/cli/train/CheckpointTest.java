@@ -101,6 +101,26 @@ class CheckpointTest {
         .containsExactly(new double[] {5.4827508, 5.3353960, 5.1088582}, within(1e-5));
   }
 
+  /** That release read bytes unless there was a tokenizer.json. */
+  @Test
+  void aRunThatReadBytesBesideASentencePieceModelKeepsItsLosses() throws IOException {
+    Path old = Path.of("src/test/resources/checkpoint-format-1");
+    try (var files = Files.walk(old)) {
+      for (Path file : files.toList()) {
+        Files.copy(file, saved.resolve(old.relativize(file)));
+      }
+    }
+    Path pieces = Path.of("../transformer/src/test/resources/torch-cases/tokenizer.model");
+    Files.copy(pieces, saved.resolve("tokenizer.model"));
+
+    Cli first = Cli.run("train --json --steps 3 --resume --save", saved);
+    Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
+
+    assertThat(Training.losses(first)).containsExactly(new double[] {5.4827508}, within(1e-5));
+    assertThat(Training.losses(second))
+        .containsExactly(new double[] {5.3353960, 5.1088582}, within(1e-5));
+  }
+
   /** Nor this one, which stopped inside a sample. */
   @Test
   void aRunThatBeganByCuttingSamplesKeepsItsLosses() {

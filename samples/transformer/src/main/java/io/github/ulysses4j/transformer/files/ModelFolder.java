@@ -202,6 +202,11 @@ public final class ModelFolder {
     return tokenizerFiles != null && tokenizerFiles.areOfReadableKind();
   }
 
+  /** Returns whether it has the only tokenizer file that the first data rules read. */
+  public boolean hasTokenizerJson() {
+    return find("tokenizer.json").isPresent();
+  }
+
   /**
    * Returns a new tokenizer, which the caller closes. Text is read as bytes only for a model with
    * no tokenizer file of any kind that is untrained, was trained on bytes, or has 256 tokens.
@@ -217,7 +222,7 @@ public final class ModelFolder {
 
   /**
    * As {@link #tokenizer}, for a run that began under the first data rules. Those read {@code
-   * tokenizer.json} alone, and took the end token from the config alone.
+   * tokenizer.json} alone, or bytes without it, and took the end token from the config alone.
    */
   public Tokenizer firstRulesTokenizer() {
     if (tokenizerFiles == null) {
@@ -228,9 +233,9 @@ public final class ModelFolder {
             .limit(1)
             .filter(this::isToken)
             .toList();
-    return find("tokenizer.json").isPresent()
+    return hasTokenizerJson()
         ? Tokenizer.verbatim(tokenizerFiles, config.vocabulary(), end)
-        : Tokenizer.missingFrom(tokenizerFiles.folder(), config.vocabulary());
+        : Tokenizer.ofBytes(config.vocabulary());
   }
 
   /** Returns {@code generation_config.json}, or the config if there is none. */

@@ -36,11 +36,13 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
         ModelFolder.openToResume(manifest.folder()), Optional.of(manifest), Optional.of(state));
   }
 
-  /** Returns whether it resumes a checkpoint with no tokenizer, and no record that it had none. */
+  /**
+   * Returns whether it resumes a checkpoint with no tokenizer.json, and no record that it had none.
+   */
   boolean mayHaveLostTokenizer() {
     return resumed.isPresent()
         && manifest.orElseThrow().absent().isEmpty()
-        && !model.hasTokenizer();
+        && !model.hasTokenizerJson();
   }
 
   /** Refuses damaged or mismatched tensors. The ranks share the reading; each calls it. */

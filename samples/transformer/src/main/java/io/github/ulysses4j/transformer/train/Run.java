@@ -167,8 +167,14 @@ public final class Run implements AutoCloseable {
   }
 
   /** Returns, on rank 0, whether the start of the data has text, and not only ids. */
-  public boolean readsText() {
+  private boolean readsText() {
     return contents.hasText();
+  }
+
+  /** Returns, on rank 0, whether the run takes a text's bytes for its tokens. */
+  public boolean readsBytes() {
+    ModelFolder model = plan.origin().model();
+    return readsText() && !(hasFirstRules ? model.hasTokenizerJson() : model.hasTokenizer());
   }
 
   /** Returns, on rank 0, whether the run cuts its labelled samples and ignores their masks. */
