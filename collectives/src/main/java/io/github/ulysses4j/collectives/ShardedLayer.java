@@ -46,7 +46,7 @@ public final class ShardedLayer {
   private final Tensor.Lease shard;
 
   /** Null on one rank, where no other has a copy of the shard. */
-  private final @Nullable PublishedShard copied;
+  private final @Nullable PublishedShard changeCheck;
 
   private @Nullable Tensor gathered;
   private @Nullable Tensor pendingGradient;
@@ -73,7 +73,8 @@ public final class ShardedLayer {
     Tensor updated = keepsWeights && !updatesAll ? ownPart(weights) : weights;
     Tensor digests = group.size() > 1 ? PublishedShard.allocateDigests(arena) : null;
     shard = updated.retain();
-    copied = digests == null ? null : new PublishedShard(group, index, shard.tensor(), digests);
+    changeCheck =
+        digests == null ? null : new PublishedShard(group, index, shard.tensor(), digests);
   }
 
   /**
@@ -128,14 +129,14 @@ public final class ShardedLayer {
   /**
    * Makes what was written to {@link #shard} the weights of every rank. Stages 1 and 2 start an
    * all-gather, which the next use waits for. At stage 0, it checks that all ranks have loaded the
-   * same weights, unless it ends a step: unless it is the first call between {@link
-   * ShardedParameters#sumGradients} and {@link ShardedParameters#clearGradients}.
+   * same weights. It skips that check after an optimizer's update, that is, in the first call
+   * between {@link ShardedParameters#sumGradients} and {@link ShardedParameters#clearGradients}.
    */
   public void publish() {
     require(!inUse, "The layer is in use. Call release before you change and publish its weights.");
-    if (copied != null && keepsWeights) {
+    if (changeCheck != null && keepsWeights) {
       awaitArrival();
-      copied.record();
+      changeCheck.record();
       if (!updatesAll) {
         arriving = allGather("weights", ownPart(weights), weights);
       }
@@ -156,10 +157,10 @@ public final class ShardedLayer {
   public void prefetch() {
     require(published, "The layer has no weights yet. Fill its shard, and call publish.");
     inUse = true;
-    if (copied != null && !keepsWeights && gathered == null) {
+    if (changeCheck != null && !keepsWeights && gathered == null) {
       Tensor whole = arena.allocate(weights.dtype(), size);
       gathered = whole;
-      copied.forgetUses();
+      changeCheck.forgetUses();
       arriving = group.allGatherCopy(callOf("weights"), weights, parts(whole));
     }
   }
@@ -176,10 +177,10 @@ public final class ShardedLayer {
     Tensor prefetched = gathered;
     prefetch();
     awaitArrival();
-    if (copied != null && keepsWeights) {
-      copied.checkAgainstRecord();
-    } else if (copied != null && prefetched != null) {
-      copied.checkAgainst(ownPart(prefetched));
+    if (changeCheck != null && keepsWeights) {
+      changeCheck.checkAgainstRecord();
+    } else if (changeCheck != null && prefetched != null) {
+      changeCheck.checkAgainst(ownPart(prefetched));
     }
     return Siblings.MEMORY.asReadOnly(Objects.requireNonNullElse(gathered, weights));
   }

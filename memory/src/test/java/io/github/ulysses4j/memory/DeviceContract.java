@@ -392,6 +392,13 @@ public abstract class DeviceContract {
     }
   }
 
+  @Nested
+  class Hashes extends DigestCases {
+    Hashes() {
+      super(() -> arena);
+    }
+  }
+
   private Tensor upload(DType dtype, double... values) {
     Tensor host = Tensor.wrap(MemorySegment.ofArray(values), F64, values.length);
     return arena.allocate(dtype, values.length).copyFrom(host);
@@ -460,43 +467,5 @@ public abstract class DeviceContract {
     pairs.select(1, 0).add(pairs.select(1, 1));
     device.copyAll(List.of(pairs), List.of(pairs));
     assertThat(download(pairs.reshape(6))).containsExactly(6, 4, 14, 8, 22, 12);
-  }
-
-  @ParameterizedTest
-  @EnumSource(names = {"U8", "BF16", "F64"})
-  void aDigestFollowsTheElementsAndNotTheirPlace(DType dtype) {
-    var random = new Random(SEED);
-    float[] values = new float[3 * 5 * 131];
-    for (int i = 0; i < values.length; i++) {
-      values[i] = (float) random.nextInt(200);
-    }
-    Tensor dense = arena.allocate(dtype, 3, 5, 131).copyFrom(Tensor.wrap(values, 3, 5, 131));
-    Tensor inset = arena.allocate(dtype, 3, 6, 133).slice(1, 1, 5).slice(2, 1, 131);
-    Tensor turned = arena.allocate(dtype, 131, 5, 3).transpose(0, 2);
-    Tensor host = Tensor.wrap(MemorySegment.ofArray(new long[values.length]), dtype, 3, 5, 131);
-    long digest = digestOf(dense);
-
-    for (Tensor other : List.of(inset, turned, host)) {
-      assertThat(digestOf(other.copyFrom(dense))).isEqualTo(digest);
-    }
-    inset.select(0, 2).select(0, 4).slice(0, 130, 1).fill(255);
-    assertThat(digestOf(inset)).as("with the last element changed").isNotEqualTo(digest);
-    turned.select(0, 0).copyFrom(dense.select(0, 1));
-    turned.select(0, 1).copyFrom(dense.select(0, 0));
-    assertThat(digestOf(turned)).as("with two parts swapped").isNotEqualTo(digest);
-
-    Tensor blocks = arena.allocate(dtype, 2, 4096).fill(0);
-    blocks.select(0, 0).fill(1);
-    long first = digestOf(blocks);
-    blocks.fill(0).select(0, 1).fill(1);
-    assertThat(digestOf(blocks)).as("with whole blocks swapped").isNotEqualTo(first);
-  }
-
-  private long digestOf(Tensor values) {
-    Tensor digest = arena.allocate(I64, 1);
-    Digests.write(digest, values);
-    long[] bits = new long[1];
-    Tensor.wrap(MemorySegment.ofArray(bits), I64, 1).copyFrom(digest);
-    return bits[0];
   }
 }

@@ -7,8 +7,9 @@ import io.github.ulysses4j.memory.internal.Workspace;
 import java.util.Arrays;
 
 /**
- * Products with a block of int8 rows, each {@code center + step * code}. A run's grids go on its
- * vector, once for the block, so the codes are still multiplied where they lie.
+ * Products with a block of int8 rows, each {@code center + step * code}. Each run's steps are
+ * multiplied into its vector and its centers are added afterwards, so the codes are read in place
+ * and never dequantized.
  */
 final class GridProducts {
   private final RowProducts codes;
@@ -20,9 +21,9 @@ final class GridProducts {
   private final float[][] centers;
   private final float[][] steps;
 
-  // The JIT vectorizes a loop only where it indexes all arrays alike, so parts of w come here.
-  private final float[] first;
-  private final float[] second;
+  // Copies of vectors in w. The JIT vectorizes a loop only if all its arrays have the same index.
+  private final float[] scratchA;
+  private final float[] scratchB;
 
   GridProducts(RowProducts codes, int dim, Workspace workspace) {
     this.codes = codes;
@@ -32,31 +33,31 @@ final class GridProducts {
     Arrays.setAll(places, codes::placeOf);
     centers = new float[RUNS][floats];
     steps = new float[RUNS][floats];
-    first = new float[floats];
-    second = new float[floats];
+    scratchA = new float[floats];
+    scratchB = new float[floats];
   }
 
   void choose(int run, Int8Memory page, long batchRow, int head) {
-    page.readGrids(first, second, batchRow, head, places.length);
+    page.readGrids(scratchA, scratchB, batchRow, head, places.length);
     float[] runCenters = centers[run];
     float[] runSteps = steps[run];
     for (int d = 0; d < places.length; d++) {
-      runCenters[places[d]] = first[d];
-      runSteps[places[d]] = second[d];
+      runCenters[places[d]] = scratchA[d];
+      runSteps[places[d]] = scratchB[d];
     }
   }
 
   /** As {@link RowProducts#dots}, for so many runs. */
   void dots(float[] w, int into, int runs, int pitch, int x) {
-    System.arraycopy(w, x, first, 0, floats);
+    System.arraycopy(w, x, scratchA, 0, floats);
     for (int run = 0; run < runs; run++) {
-      multiply(second, first, steps[run]);
-      System.arraycopy(second, 0, w, vectors + run * floats, floats);
+      multiply(scratchB, scratchA, steps[run]);
+      System.arraycopy(scratchB, 0, w, vectors + run * floats, floats);
     }
     codes.dots(w, into, vectors);
     for (int run = 0; run < runs; run++) {
-      multiply(second, first, centers[run]);
-      float withCenters = sumOf(second, 0, floats);
+      multiply(scratchB, scratchA, centers[run]);
+      float withCenters = sumOf(scratchB, 0, floats);
       for (int i = into + run * pitch; i < into + (run + 1) * pitch; i++) {
         w[i] += withCenters;
       }
@@ -67,12 +68,13 @@ final class GridProducts {
   void addWeighted(float[] w, int sum, int weights, int runs, int pitch) {
     Arrays.fill(w, vectors, vectors + RUNS * floats, 0);
     codes.addWeighted(w, vectors, weights);
-    System.arraycopy(w, sum, first, 0, floats);
+    System.arraycopy(w, sum, scratchA, 0, floats);
     for (int run = 0; run < runs; run++) {
-      System.arraycopy(w, vectors + run * floats, second, 0, floats);
-      addDecoded(first, centers[run], sumOf(w, weights + run * pitch, pitch), steps[run], second);
+      System.arraycopy(w, vectors + run * floats, scratchB, 0, floats);
+      addDecoded(
+          scratchA, centers[run], sumOf(w, weights + run * pitch, pitch), steps[run], scratchB);
     }
-    System.arraycopy(first, 0, w, sum, floats);
+    System.arraycopy(scratchA, 0, w, sum, floats);
   }
 
   private static void multiply(float[] into, float[] a, float[] b) {
