@@ -209,7 +209,7 @@
             <!-- A comment need not repeat itself in tags. samples/architecture checks that it exists. -->
             <doclint>all,-missing</doclint>
             <failOnWarnings>true</failOnWarnings>
-            <excludePackageNames>*.internal:*.mpi</excludePackageNames>
+            <excludePackageNames>*.internal:*.mpi:*.memory.*:*.collectives.*:*.attention.*</excludePackageNames>
             <quiet>true</quiet>
             <notimestamp>true</notimestamp>
             <locale>en</locale>

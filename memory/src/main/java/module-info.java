@@ -10,6 +10,10 @@ module io.github.ulysses4j.memory {
   requires com.fasterxml.jackson.core;
 
   exports io.github.ulysses4j.memory;
+  exports io.github.ulysses4j.memory.cpu to
+      io.github.ulysses4j.attention;
+  exports io.github.ulysses4j.memory.io to
+      io.github.ulysses4j.collectives;
   exports io.github.ulysses4j.memory.internal to
       io.github.ulysses4j.collectives,
       io.github.ulysses4j.attention;

@@ -2,7 +2,7 @@ package io.github.ulysses4j.collectives;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.memory.internal.AtomicFile;
+import io.github.ulysses4j.memory.io.AtomicFile;
 import java.io.IOException;
 import java.io.Writer;
 import java.nio.channels.Channels;

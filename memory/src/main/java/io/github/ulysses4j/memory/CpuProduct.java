@@ -1,15 +1,15 @@
 package io.github.ulysses4j.memory;
 
-import static io.github.ulysses4j.memory.internal.Panels.GROUP;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
-import io.github.ulysses4j.memory.internal.PanelProducts;
-import io.github.ulysses4j.memory.internal.Panels;
-import io.github.ulysses4j.memory.internal.ScalarProducts;
-import io.github.ulysses4j.memory.internal.VectorProducts;
-import io.github.ulysses4j.memory.internal.Warmup;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.PanelProducts;
+import io.github.ulysses4j.memory.cpu.Panels;
+import io.github.ulysses4j.memory.cpu.ScalarProducts;
+import io.github.ulysses4j.memory.cpu.VectorProducts;
+import io.github.ulysses4j.memory.cpu.VectorWarmup;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
@@ -77,7 +77,8 @@ final class CpuProduct {
     long m = product.c().size(1);
     long n = product.c().size(2);
     double flops = 2.0 * (double) product.c().elementCount() * (double) product.a().size(2);
-    PanelProducts kernels = Warmup.isReady(Warmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
+    PanelProducts kernels =
+        VectorWarmup.isReady(VectorWarmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
 
     int width = evenPart(n, Math.ceilDiv(n, WIDEST), PANEL);
     long across = Math.ceilDiv(n, width);

@@ -1,10 +1,10 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.internal.Panels;
-import io.github.ulysses4j.memory.internal.RowFormat;
-import io.github.ulysses4j.memory.internal.RowKernels;
-import io.github.ulysses4j.memory.internal.RowProducts;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Panels;
+import io.github.ulysses4j.memory.cpu.RowFormat;
+import io.github.ulysses4j.memory.cpu.RowKernels;
+import io.github.ulysses4j.memory.cpu.RowProducts;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.lang.foreign.MemorySegment;
 
 /**

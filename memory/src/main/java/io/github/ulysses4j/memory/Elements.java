@@ -7,7 +7,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
 /** Reads and writes single elements of any type, by their index in a segment. */

@@ -6,7 +6,7 @@ import static java.nio.file.StandardOpenOption.READ;
 import static java.nio.file.StandardOpenOption.WRITE;
 
 import io.github.ulysses4j.memory.internal.ByteSizes;
-import io.github.ulysses4j.memory.internal.FileMessages;
+import io.github.ulysses4j.memory.io.FileMessages;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;

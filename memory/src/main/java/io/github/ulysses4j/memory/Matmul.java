@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 
 /**
  * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and on the Vector API

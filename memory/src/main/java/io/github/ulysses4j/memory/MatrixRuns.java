@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 
 /** Moves parts of the rows and columns of {@code [batch, rows, columns]}. One instance a thread. */
 final class MatrixRuns {

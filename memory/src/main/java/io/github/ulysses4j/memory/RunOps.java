@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
 /** The CPU's copy, cast and add, on one run of a {@link StridedLoop}. One instance a thread. */

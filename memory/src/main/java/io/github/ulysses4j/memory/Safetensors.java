@@ -1,7 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.SafetensorsHeader.Entry;
-import io.github.ulysses4j.memory.internal.FileMessages;
+import io.github.ulysses4j.memory.io.FileMessages;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

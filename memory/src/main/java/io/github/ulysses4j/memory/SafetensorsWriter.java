@@ -8,8 +8,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
-import io.github.ulysses4j.memory.internal.AtomicFile;
-import io.github.ulysses4j.memory.internal.FileMessages;
+import io.github.ulysses4j.memory.io.AtomicFile;
+import io.github.ulysses4j.memory.io.FileMessages;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.lang.foreign.Arena;

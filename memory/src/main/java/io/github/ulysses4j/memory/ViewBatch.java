@@ -3,7 +3,7 @@ package io.github.ulysses4j.memory;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.memory.ElementwiseKernels.Kernel;
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;

@@ -11,7 +11,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.Panels;
+import io.github.ulysses4j.memory.cpu.Panels;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.LongConsumer;

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.RowProducts.LONGEST_RUN;
-import static io.github.ulysses4j.memory.internal.RowProducts.MOST_ROWS;
-import static io.github.ulysses4j.memory.internal.RowProducts.RUNS;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.RowProducts.LONGEST_RUN;
+import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
+import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cpu.PageMemory.Part;
@@ -11,9 +11,9 @@ import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.Workers;
-import io.github.ulysses4j.memory.internal.RowKernels;
-import io.github.ulysses4j.memory.internal.RowProducts;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.RowKernels;
+import io.github.ulysses4j.memory.cpu.RowProducts;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

@@ -4,7 +4,7 @@ import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.internal.Dropout;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Workspace;
 
 /** The {@link Dropout} words of a strip's columns and a tile's rows, and the factors they give. */
 final class DropoutWords {

@@ -1,15 +1,15 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
-import static io.github.ulysses4j.memory.internal.Panels.GROUP;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 

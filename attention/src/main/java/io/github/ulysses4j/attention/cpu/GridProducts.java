@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.memory.internal.RowProducts.RUNS;
+import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
-import io.github.ulysses4j.memory.internal.RowProducts;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.RowProducts;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /**

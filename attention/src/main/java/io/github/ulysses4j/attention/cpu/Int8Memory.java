@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import io.github.ulysses4j.attention.cpu.PageMemory.Part;
 import io.github.ulysses4j.attention.internal.Int8Rows;
-import io.github.ulysses4j.memory.internal.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
 /** The scales and the grids of some {@link Int8Rows}. */

@@ -1,24 +1,24 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.Workers;
-import io.github.ulysses4j.memory.internal.Panels;
-import io.github.ulysses4j.memory.internal.Warmup;
-import io.github.ulysses4j.memory.internal.Warmup.Kernel;
+import io.github.ulysses4j.memory.cpu.Panels;
+import io.github.ulysses4j.memory.cpu.VectorWarmup;
+import io.github.ulysses4j.memory.cpu.VectorWarmup.Kernel;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Which vector kernels a call needs, and how the {@link Warmup} exercises each. */
+/** Which vector kernels a call needs, and how the {@link VectorWarmup} exercises each. */
 final class KernelChoice {
   private static final PanelKernels SCALAR = new ScalarKernels();
   private static final PanelKernels FASTEST = Panels.HAS_VECTORS ? new VectorKernels() : SCALAR;
 
   private static final int OTHER = Tiles.panelSize(TILE);
   private static final int ROW = 2 * OTHER;
-  private static final int WIDE_MATRIX = Warmup.FLOATS / 2;
+  private static final int WIDE_MATRIX = VectorWarmup.FLOATS / 2;
   private static final int[] WORDS = new int[2 * DropoutWords.HIGH];
 
   private static final List<Kernel> SOFTMAX =
@@ -43,7 +43,7 @@ final class KernelChoice {
 
   /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
   static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
-    var needed = new ArrayList<>(Warmup.PRODUCTS);
+    var needed = new ArrayList<>(VectorWarmup.PRODUCTS);
     needed.addAll(SOFTMAX);
     if (options.softcap() != 0) {
       needed.add(SOFTCAP);
@@ -57,6 +57,6 @@ final class KernelChoice {
     if (options.softcap() != 0 || options.dropout() != 0) {
       needed.add(SCALE);
     }
-    return Warmup.isReady(needed, flops, workers) ? FASTEST : SCALAR;
+    return VectorWarmup.isReady(needed, flops, workers) ? FASTEST : SCALAR;
   }
 }

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.internal.Band;

@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /** The running maximum and sum of each query of a strip, as tiles of keys go by. */

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cpu;
 
-import io.github.ulysses4j.memory.internal.PanelProducts;
+import io.github.ulysses4j.memory.cpu.PanelProducts;
 
 /** All the arithmetic on tiles, under the conventions of {@link PanelProducts}. */
 interface PanelKernels extends PanelProducts {

@@ -1,12 +1,12 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.internal.Dropout;
-import io.github.ulysses4j.memory.internal.ScalarProducts;
+import io.github.ulysses4j.memory.cpu.ScalarProducts;
 
 /** The kernels as plain loops: the reference, and what runs until vectors are worth compiling. */
 final class ScalarKernels extends ScalarProducts implements PanelKernels {

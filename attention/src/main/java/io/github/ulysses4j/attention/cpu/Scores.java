@@ -1,13 +1,13 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
-import static io.github.ulysses4j.memory.internal.Panels.GROUP;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Workspace;
 
 /**
  * Computes one panel of scores: the product, the cap, ALiBi and the masks. Both passes use it, and

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
-import io.github.ulysses4j.memory.internal.Workspace;
+import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /**

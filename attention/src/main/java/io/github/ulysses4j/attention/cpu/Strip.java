@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import io.github.ulysses4j.attention.AttentionCall;
-import io.github.ulysses4j.memory.internal.Panels;
+import io.github.ulysses4j.memory.cpu.Panels;
 import java.util.ArrayList;
 import java.util.List;
 

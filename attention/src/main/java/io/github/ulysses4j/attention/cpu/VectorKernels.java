@@ -1,11 +1,11 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
-import static io.github.ulysses4j.memory.internal.VectorShapes.FLOATS;
-import static io.github.ulysses4j.memory.internal.VectorShapes.INTS;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.VectorShapes.FLOATS;
+import static io.github.ulysses4j.memory.cpu.VectorShapes.INTS;
 import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.LSHR;
@@ -13,7 +13,7 @@ import static jdk.incubator.vector.VectorOperators.LT;
 import static jdk.incubator.vector.VectorOperators.XOR;
 
 import io.github.ulysses4j.attention.internal.Dropout;
-import io.github.ulysses4j.memory.internal.VectorProducts;
+import io.github.ulysses4j.memory.cpu.VectorProducts;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;

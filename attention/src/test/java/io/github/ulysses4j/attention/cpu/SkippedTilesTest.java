@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionCase;

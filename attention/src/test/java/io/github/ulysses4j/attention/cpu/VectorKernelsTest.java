@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.TestSettings;

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
 /**
  * Lays out one worker's matrices in its thread's {@code float[]}. Vector code runs about 40% faster

@@ -1,15 +1,15 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
-import static io.github.ulysses4j.memory.internal.VectorShapes.FLOATS;
-import static io.github.ulysses4j.memory.internal.VectorShapes.INTS;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.VectorShapes.FLOATS;
+import static io.github.ulysses4j.memory.cpu.VectorShapes.INTS;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 import static jdk.incubator.vector.VectorOperators.ASHR;
 import static jdk.incubator.vector.VectorOperators.I2F;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.NE;
 
-import io.github.ulysses4j.memory.internal.Warmup.Kernel;
+import io.github.ulysses4j.memory.cpu.VectorWarmup.Kernel;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;

@@ -1,8 +1,8 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.GROUP;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static java.lang.System.Logger.Level.WARNING;
 
 import io.github.ulysses4j.memory.Workers;
@@ -19,14 +19,14 @@ import java.util.concurrent.TimeUnit;
  * every operation, and many threads running them starve the compiler. So small problems run scalar.
  * Once enough work has been asked for, one thread exercises the vector kernels until they are fast.
  */
-public final class Warmup {
+public final class VectorWarmup {
   /** The floats that an exercise may use. */
   public static final int FLOATS = 2 * Panels.WIDEST * WIDE;
 
   /** The kernels of {@link VectorProducts}. */
   public static final List<Kernel> PRODUCTS = Panels.HAS_VECTORS ? products() : List.of();
 
-  private static final System.Logger LOG = System.getLogger(Warmup.class.getName());
+  private static final System.Logger LOG = System.getLogger(VectorWarmup.class.getName());
 
   /** Scalar code does about this much in the time that a warm-up takes. */
   private static final double WORTHWHILE_FLOPS = 1e9;
@@ -47,7 +47,7 @@ public final class Warmup {
     }
   }
 
-  private Warmup() {}
+  private VectorWarmup() {}
 
   /** Runs a kernel on zeros, with the trip counts and branches of real use. */
   public interface Exercise {

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.io;
 
 import static java.nio.file.StandardOpenOption.CREATE_NEW;
 import static java.nio.file.StandardOpenOption.WRITE;

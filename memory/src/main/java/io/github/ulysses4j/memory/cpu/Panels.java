@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
 /**
  * How matrices lie in a thread's {@code float[]}. The strides are constants, which lets the JIT

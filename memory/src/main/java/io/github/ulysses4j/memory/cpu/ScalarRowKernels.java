@@ -1,6 +1,6 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 

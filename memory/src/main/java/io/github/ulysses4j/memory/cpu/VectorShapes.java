@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
 /**
  * The two innermost products of matmul and of attention, and the transposes that feed them.

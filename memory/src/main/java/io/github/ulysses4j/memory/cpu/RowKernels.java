@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
 import io.github.ulysses4j.memory.Workers;
 import java.lang.foreign.MemorySegment;
@@ -21,7 +21,8 @@ public interface RowKernels {
 
   /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
   static RowKernels choose(RowFormat format, double flops, Workers workers) {
-    return Panels.HAS_VECTORS && Warmup.isReady(VectorRowKernels.exercises(format), flops, workers)
+    return Panels.HAS_VECTORS
+            && VectorWarmup.isReady(VectorRowKernels.exercises(format), flops, workers)
         ? VectorRowKernels.INSTANCE
         : ScalarRowKernels.INSTANCE;
   }

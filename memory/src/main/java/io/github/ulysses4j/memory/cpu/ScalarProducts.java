@@ -1,8 +1,8 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.GROUP;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 /** The products as plain loops: the reference, and what runs until vectors are worth compiling. */
 public class ScalarProducts implements PanelProducts {

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.io;
 
 import java.nio.file.AccessDeniedException;
 import java.nio.file.FileSystemException;

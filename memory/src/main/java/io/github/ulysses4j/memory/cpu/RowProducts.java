@@ -1,10 +1,10 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.internal.RowKernels.Run;
+import io.github.ulysses4j.memory.cpu.RowKernels.Run;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;

@@ -1,9 +1,9 @@
-package io.github.ulysses4j.memory.internal;
+package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Panels.LANES;
-import static io.github.ulysses4j.memory.internal.Panels.PANEL;
-import static io.github.ulysses4j.memory.internal.Panels.WIDE;
-import static io.github.ulysses4j.memory.internal.VectorShapes.FLOATS;
+import static io.github.ulysses4j.memory.cpu.Panels.LANES;
+import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
+import static io.github.ulysses4j.memory.cpu.VectorShapes.FLOATS;
 import static jdk.incubator.vector.VectorOperators.GT;
 
 import jdk.incubator.vector.FloatVector;
