@@ -1,0 +1,114 @@
+package io.github.ulysses4j.jmh.parallel;
+
+import io.github.ulysses4j.collectives.Link;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+
+/** A wire between each two ranks of one process, on which each direction has a set speed. */
+final class SlowLinks implements AutoCloseable {
+  private final ScheduledExecutorService clock =
+      Executors.newSingleThreadScheduledExecutor(Thread.ofPlatform().daemon().factory());
+  private final int size;
+  private final List<Direction> directions;
+  private volatile double nanosPerByte;
+
+  SlowLinks(int size) {
+    this.size = size;
+    directions = Stream.generate(Direction::new).limit((long) size * size).toList();
+  }
+
+  Link end(int rank) {
+    return new Link() {
+      @Override
+      public int rank() {
+        return rank;
+      }
+
+      @Override
+      public int size() {
+        return size;
+      }
+
+      @Override
+      public CompletionStage<?> send(int peer, MemorySegment bytes) {
+        return directions.get(rank * size + peer).send(bytes);
+      }
+
+      @Override
+      public CompletionStage<?> receive(int peer, MemorySegment bytes) {
+        return directions.get(peer * size + rank).receive(bytes);
+      }
+    };
+  }
+
+  /** Runs the body, and returns the bytes that it sent in the busiest direction. */
+  long busiestBytes(Runnable body) {
+    directions.forEach(Direction::takeCount);
+    body.run();
+    return directions.stream().mapToLong(Direction::takeCount).max().orElseThrow();
+  }
+
+  void pace(double nanosPerByte) {
+    this.nanosPerByte = nanosPerByte;
+  }
+
+  @Override
+  public void close() {
+    clock.shutdownNow();
+  }
+
+  private record Message(MemorySegment bytes, CompletableFuture<Boolean> done) {}
+
+  /** A message starts once both ends have asked for it and the one before has arrived. */
+  private final class Direction {
+    private final Queue<Message> sends = new ArrayDeque<>();
+    private final Queue<Message> receives = new ArrayDeque<>();
+    private long freeAt = System.nanoTime();
+    private long count;
+
+    synchronized long takeCount() {
+      long bytes = count;
+      count = 0;
+      return bytes;
+    }
+
+    CompletionStage<?> send(MemorySegment bytes) {
+      return post(sends, bytes);
+    }
+
+    CompletionStage<?> receive(MemorySegment bytes) {
+      return post(receives, bytes);
+    }
+
+    private synchronized CompletionStage<?> post(Queue<Message> queue, MemorySegment bytes) {
+      var message = new Message(bytes, new CompletableFuture<>());
+      queue.add(message);
+      if (!sends.isEmpty() && !receives.isEmpty()) {
+        start(sends.remove(), receives.remove());
+      }
+      return message.done();
+    }
+
+    private void start(Message send, Message receive) {
+      long now = System.nanoTime();
+      long bytes = send.bytes().byteSize();
+      count += bytes;
+      freeAt = Math.max(now, freeAt) + (long) ((double) bytes * nanosPerByte);
+      Runnable arrive =
+          () -> {
+            receive.bytes().copyFrom(send.bytes());
+            send.done().complete(true);
+            receive.done().complete(true);
+          };
+      var _ = clock.schedule(arrive, freeAt - now, TimeUnit.NANOSECONDS);
+    }
+  }
+}

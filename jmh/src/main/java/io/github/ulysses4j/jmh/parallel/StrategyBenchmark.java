@@ -1,0 +1,128 @@
+package io.github.ulysses4j.jmh.parallel;
+
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.jmh.support.AttentionTensors;
+import io.github.ulysses4j.jmh.support.AttentionVariant;
+import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.jmh.support.ShardedStep;
+import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.concurrent.TimeUnit;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
+
+/**
+ * A causal forward and backward pass by each strategy, beside one rank. All ranks share the same
+ * worker threads, so the difference is what splitting the sequence costs.
+ */
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.MILLISECONDS)
+@Fork(1)
+@Warmup(iterations = 2, time = 1)
+@Measurement(iterations = 4, time = 500, timeUnit = TimeUnit.MILLISECONDS)
+public class StrategyBenchmark {
+  @Benchmark
+  public void split(Split state) {
+    state.run();
+  }
+
+  @Benchmark
+  public void oneRank(OneRank state) {
+    state.run();
+  }
+
+  /** A sequence, dealt out to ranks that are ready for a step. */
+  @State(Scope.Thread)
+  public abstract static class Step {
+    @Param("F32")
+    public DType dtype;
+
+    @Param("4K")
+    public String seq;
+
+    @Param("8")
+    public int heads;
+
+    @Param("64")
+    public int dim;
+
+    ShardedStep split;
+    private TensorArena arena;
+
+    abstract int rankCount();
+
+    abstract SequenceParallelAttention attention(Communicator rank);
+
+    @Setup
+    public void setUp() {
+      var work =
+          new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
+      arena = TensorArena.on(Device.cpu());
+      AttentionTensors whole = AttentionTensors.random(work, arena);
+      split = new ShardedStep(work, whole, new BenchmarkRanks(rankCount()), this::attention);
+    }
+
+    void run() {
+      split.run();
+    }
+
+    @TearDown
+    public void checkAndClose() {
+      try {
+        split.check();
+      } finally {
+        split.close();
+        arena.close();
+      }
+    }
+  }
+
+  /** Several ranks under one strategy. */
+  public static class Split extends Step {
+    @Param public Strategy strategy;
+
+    @Param("4")
+    public int ranks;
+
+    @Override
+    int rankCount() {
+      return ranks;
+    }
+
+    @Override
+    SequenceParallelAttention attention(Communicator rank) {
+      // Left to choose, USP would be plain Ulysses on these heads.
+      return strategy == Strategy.USP && ranks % 2 == 0
+          ? SequenceParallelAttention.usp(rank, 2)
+          : SequenceParallelAttention.of(strategy, rank);
+    }
+  }
+
+  /** One rank, which exchanges nothing. */
+  public static class OneRank extends Step {
+    @Override
+    int rankCount() {
+      return 1;
+    }
+
+    @Override
+    SequenceParallelAttention attention(Communicator rank) {
+      return SequenceParallelAttention.ulysses(rank);
+    }
+  }
+}

@@ -1,0 +1,50 @@
+package io.github.ulysses4j.jmh.report;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+
+/** A Markdown table whose columns line up. The first is aligned left, and the rest right. */
+public final class ResultTable {
+  private final String title;
+  private final List<List<String>> rows = new ArrayList<>();
+
+  public ResultTable(String title, String... header) {
+    this.title = title;
+    add(header);
+  }
+
+  public void add(String... cells) {
+    rows.add(List.of(cells));
+  }
+
+  /** Returns the title and the table, or nothing if it has no rows. */
+  String render() {
+    if (rows.size() == 1) {
+      return "";
+    }
+    var lines = new ArrayList<>(rows.stream().map(this::line).toList());
+    lines.add(
+        1, line(columns().mapToObj(c -> "-".repeat(width(c) - 1) + (c == 0 ? "-" : ":")).toList()));
+    return "\n" + title + "\n\n" + String.join("", lines);
+  }
+
+  private String line(List<String> cells) {
+    return columns()
+        .mapToObj(
+            c -> {
+              String padding = " ".repeat(width(c) - cells.get(c).length());
+              return c == 0 ? cells.get(c) + padding : padding + cells.get(c);
+            })
+        .collect(Collectors.joining(" | ", "| ", " |\n"));
+  }
+
+  private IntStream columns() {
+    return IntStream.range(0, rows.getFirst().size());
+  }
+
+  private int width(int column) {
+    return rows.stream().mapToInt(row -> row.get(column).length()).max().orElseThrow();
+  }
+}

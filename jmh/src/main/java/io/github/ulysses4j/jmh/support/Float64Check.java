@@ -1,0 +1,183 @@
+package io.github.ulysses4j.jmh.support;
+
+import io.github.ulysses4j.memory.Tensor;
+import java.util.Arrays;
+import java.util.SplittableRandom;
+import java.util.stream.IntStream;
+
+/**
+ * Checks one head's results: that every element was written, and that sampled rows match float64.
+ *
+ * <p>A row of dK or dV depends on every later query's softmax. Recomputing those would cost a whole
+ * pass, so they come from the forward results, which are themselves sampled.
+ */
+public final class Float64Check {
+  /** Covers f16's smallest step and weights that the kernel flushes to 0. */
+  private static final double FLOOR = 1e-6;
+
+  private final AttentionWorkload work;
+  private final AttentionTensors tensors;
+  private final int head;
+  private final int seq;
+  private final int dim;
+  private final double scale;
+  private final double tolerance;
+  private final float[] q;
+  private final float[] k;
+  private final float[] v;
+  private final float[] dout;
+  private final float[] out;
+  private final float[] lse;
+
+  private Float64Check(AttentionWorkload work, AttentionTensors tensors, int head) {
+    this.work = work;
+    this.tensors = tensors;
+    this.head = head;
+    seq = Math.toIntExact(work.seq());
+    dim = work.dim();
+    scale = 1 / Math.sqrt(dim);
+    tolerance =
+        switch (work.dtype()) {
+          case BF16 -> 2e-2;
+          case F16 -> 3e-3;
+          default -> 2e-4;
+        };
+    q = rows("q", tensors.q());
+    k = rows("k", tensors.k());
+    v = rows("v", tensors.v());
+    dout = rows("dout", tensors.dout());
+    out = rows("out", tensors.output().out());
+    lse = finite("lse", tensors.output().lse().select(1, head));
+  }
+
+  public static void checkForward(AttentionWorkload work, AttentionTensors tensors) {
+    for (int head = 0; head < work.heads(); head++) {
+      new Float64Check(work, tensors, head).checkOutput();
+    }
+  }
+
+  public static void checkForwardAndBackward(AttentionWorkload work, AttentionTensors tensors) {
+    for (int head = 0; head < work.heads(); head++) {
+      var reference = new Float64Check(work, tensors, head);
+      reference.checkOutput();
+      reference.checkGradients();
+    }
+  }
+
+  private void checkOutput() {
+    for (int i : samples()) {
+      double expectedLse = logSumExp(i);
+      if (Math.abs(lse[i] - expectedLse) > 1e-4 * (1 + Math.abs(expectedLse))) {
+        throw new WrongResultException(place("lse", i), lse[i], expectedLse);
+      }
+      var expected = new RowSum();
+      for (int j : keysOf(i)) {
+        double weight = Math.exp(score(i, j) - expectedLse);
+        expected.add(weight, weight, v, j);
+      }
+      expected.check("out", out, i);
+    }
+  }
+
+  private void checkGradients() {
+    float[] dq = rows("dq", tensors.gradients().dq());
+    float[] dk = rows("dk", tensors.gradients().dk());
+    float[] dv = rows("dv", tensors.gradients().dv());
+    for (int row : samples()) {
+      var expectedDq = new RowSum();
+      for (int j : keysOf(row)) {
+        addScoreGradient(expectedDq, row, j, k, j);
+      }
+      expectedDq.check("dq", dq, row);
+
+      var expectedDk = new RowSum();
+      var expectedDv = new RowSum();
+      for (int i : IntStream.range(row, seq).filter(query -> work.sees(query, row)).toArray()) {
+        addScoreGradient(expectedDk, i, row, q, i);
+        double weight = weight(i, row);
+        expectedDv.add(weight, weight, dout, i);
+      }
+      expectedDk.check("dk", dk, row);
+      expectedDv.check("dv", dv, row);
+    }
+  }
+
+  /** dS = P (dP - delta). The difference may cancel, but each side is about sqrt(dim) in size. */
+  private void addScoreGradient(RowSum sum, int i, int j, float[] matrix, int row) {
+    double weight = weight(i, j);
+    double difference = dot(dout, i, v, j) - dot(dout, i, out, i);
+    sum.add(scale * weight * difference, weight, matrix, row);
+  }
+
+  private int[] samples() {
+    var random = new SplittableRandom(head);
+    return new int[] {0, random.nextInt(seq), random.nextInt(seq), seq - 1};
+  }
+
+  private int[] keysOf(int query) {
+    return IntStream.rangeClosed(0, query).filter(key -> work.sees(query, key)).toArray();
+  }
+
+  private double logSumExp(int i) {
+    double[] scores = Arrays.stream(keysOf(i)).mapToDouble(j -> score(i, j)).toArray();
+    double max = Arrays.stream(scores).max().orElseThrow();
+    return max + Math.log(Arrays.stream(scores).map(score -> Math.exp(score - max)).sum());
+  }
+
+  private double weight(int i, int j) {
+    return Math.exp(score(i, j) - lse[i]);
+  }
+
+  private double score(int i, int j) {
+    return scale * dot(q, i, k, j);
+  }
+
+  private double dot(float[] a, int rowOfA, float[] b, int rowOfB) {
+    double sum = 0;
+    for (int d = 0; d < dim; d++) {
+      sum += (double) a[rowOfA * dim + d] * b[rowOfB * dim + d];
+    }
+    return sum;
+  }
+
+  /** Returns this head's {@code [seq, dim]}. */
+  private float[] rows(String name, Tensor tensor) {
+    return finite(name, tensor.select(2, head));
+  }
+
+  private float[] finite(String name, Tensor tensor) {
+    float[] values = tensor.toFloatArray();
+    for (int i = 0; i < values.length; i++) {
+      if (!Float.isFinite(values[i])) {
+        throw new WrongResultException(place(name, i / (values.length / seq)), values[i], "finite");
+      }
+    }
+    return values;
+  }
+
+  private String place(String name, int row) {
+    return "%s of head %d, token %d".formatted(name, head, row);
+  }
+
+  /** A weighted sum of rows. The error allowed follows the size of its terms, which may cancel. */
+  private final class RowSum {
+    private final double[] sum = new double[dim];
+    private double squaredSize;
+
+    void add(double weight, double typicalWeight, float[] matrix, int row) {
+      for (int d = 0; d < dim; d++) {
+        sum[d] += weight * matrix[row * dim + d];
+      }
+      squaredSize += typicalWeight * typicalWeight * dot(matrix, row, matrix, row) / dim;
+    }
+
+    void check(String name, float[] actual, int row) {
+      for (int d = 0; d < dim; d++) {
+        double allowed = tolerance * (Math.sqrt(squaredSize) + Math.abs(sum[d])) + FLOOR;
+        if (Math.abs(actual[row * dim + d] - sum[d]) > allowed) {
+          throw new WrongResultException(place(name, row), actual[row * dim + d], sum[d]);
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,69 @@
+package io.github.ulysses4j.jmh.support;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionPass;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+
+/**
+ * A sequence, dealt out to ranks that are ready for a step. It borrows the whole tensors, and
+ * closes the world.
+ */
+public final class ShardedStep implements AutoCloseable {
+  public final List<AttentionTensors> shards = new ArrayList<>();
+  private final AttentionWorkload work;
+  private final AttentionTensors whole;
+  private final AttentionOptions options;
+  private final BenchmarkRanks world;
+  private final List<SequenceParallelAttention> attentions;
+  private final TokenLayout layout;
+
+  public ShardedStep(
+      AttentionWorkload work,
+      AttentionTensors whole,
+      BenchmarkRanks world,
+      Function<Communicator, SequenceParallelAttention> attention) {
+    this.work = work;
+    this.whole = whole;
+    options = work.options();
+    this.world = world;
+    attentions = world.ranks().stream().map(attention).toList();
+    layout = attentions.getFirst().layout(work.seq());
+    for (Communicator rank : world.ranks()) {
+      shards.add(whole.shard(layout, rank.rank(), world.arenaOf(rank)));
+      attentions.get(rank.rank()).prepare(work.shape(), layout, options);
+    }
+  }
+
+  /** Runs a forward and backward pass on every rank, and waits until the devices have done it. */
+  public void run() {
+    world.run(this::step);
+  }
+
+  private void step(Communicator rank) {
+    SequenceParallelAttention attention = attentions.get(rank.rank());
+    AttentionTensors mine = shards.get(rank.rank());
+    try (AttentionPass pass =
+        attention.forward(mine.q(), mine.k(), mine.v(), layout, options, mine.output())) {
+      pass.backward(mine.dout(), mine.gradients());
+    }
+    rank.device().synchronize();
+  }
+
+  /** Throws {@link WrongResultException} unless a step has run and was right. */
+  public void check() {
+    for (int rank = 0; rank < shards.size(); rank++) {
+      shards.get(rank).unshard(layout, rank, whole);
+    }
+    Float64Check.checkForwardAndBackward(work, whole);
+  }
+
+  @Override
+  public void close() {
+    world.close();
+  }
+}

@@ -1,0 +1,5 @@
+/** Inputs, ranks and checks that the benchmarks share. Start with {@link AttentionWorkload}. */
+@NullMarked
+package io.github.ulysses4j.jmh.support;
+
+import org.jspecify.annotations.NullMarked;
