@@ -1,57 +1,40 @@
 package io.github.ulysses4j.collectives;
 
 import java.util.function.LongSupplier;
+import java.util.stream.Stream;
 
 /**
- * Takes a rank's clock to a time that all ranks share, which is 0 where the first began.
+ * Converts a rank's clock to a time that all ranks share, which is 0 at the earliest start of a
+ * trace.
  *
  * @param nanos what to add to the rank's clock
- * @param uncertainty how far off that may be, against rank 0
+ * @param uncertainty the largest possible error of that sum against rank 0's, in nanoseconds
  */
 record ClockShift(long nanos, long uncertainty) {
-  private static final int ROUND_TRIPS = 8;
+  /** Each reading but the first and the last gives a pair of bounds, so there are eight pairs. */
+  private static final int READINGS = 10;
 
-  /** Every rank of the group calls it, with its own clock and its start by that clock. */
+  /** Every rank of the group calls this, with its own clock and its start by that clock. */
   static ClockShift align(Communicator group, LongSupplier clock, long start) {
-    if (group.rank() != 0) {
-      var root = new Messages(group, 0);
-      for (int trip = 0; trip < ROUND_TRIPS; trip++) {
-        root.receive(1);
-        root.send(clock.getAsLong(), start);
-      }
-      long[] answer = root.receive(2);
-      return new ClockShift(answer[0], answer[1]);
+    long[] mine = new long[READINGS];
+    long[] rankZeros = new long[READINGS];
+    for (int i = 0; i < READINGS; i++) {
+      mine[i] = clock.getAsLong();
+      rankZeros[i] = group.allGatherLongs(mine[i])[0][0];
     }
-    var peers = new Peer[group.size()];
-    long origin = start;
-    for (int rank = 1; rank < peers.length; rank++) {
-      peers[rank] = Peer.measure(new Messages(group, rank), clock);
-      origin = Math.min(origin, peers[rank].start() + peers[rank].offset());
+    // No rank leaves an all-gather before all have entered it. So this rank's reading i was taken
+    // between rank 0's readings i - 1 and i + 1, which bounds the offset between the two clocks.
+    long least = Long.MIN_VALUE;
+    long most = Long.MAX_VALUE;
+    for (int i = 1; i < READINGS - 1; i++) {
+      least = Math.max(least, rankZeros[i - 1] - mine[i]);
+      most = Math.min(most, rankZeros[i + 1] - mine[i]);
     }
-    for (int rank = 1; rank < peers.length; rank++) {
-      new Messages(group, rank).send(peers[rank].offset() - origin, peers[rank].uncertainty());
-    }
-    return new ClockShift(-origin, 0);
-  }
-
-  /** The offset is rank 0's clock less the peer's. */
-  private record Peer(long start, long offset, long uncertainty) {
-    /** The peer reads its clock between question and answer, so each trip bounds the offset. */
-    static Peer measure(Messages peer, LongSupplier clock) {
-      long least = Long.MIN_VALUE;
-      long most = Long.MAX_VALUE;
-      long start = 0;
-      for (int trip = 0; trip < ROUND_TRIPS; trip++) {
-        long asked = clock.getAsLong();
-        peer.send(trip);
-        long[] answer = peer.receive(2);
-        least = Math.max(least, asked - answer[0]);
-        most = Math.min(most, clock.getAsLong() - answer[0]);
-        start = answer[1];
-      }
-      // Ranks of one host share their clock, and the midpoint would only add noise.
-      long offset = least <= 0 && most >= 0 ? 0 : least + (most - least) / 2;
-      return new Peer(start, offset, Math.max(Math.abs(most - offset), Math.abs(offset - least)));
-    }
+    // Ranks of one host share their clock, and the midpoint would only add noise.
+    long offset = least <= 0 && most >= 0 ? 0 : least + (most - least) / 2;
+    long uncertainty = Math.max(Math.abs(most - offset), Math.abs(offset - least));
+    long origin =
+        Stream.of(group.allGatherLongs(start + offset)).mapToLong(it -> it[0]).min().orElseThrow();
+    return new ClockShift(offset - origin, group.rank() == 0 ? 0 : uncertainty);
   }
 }

@@ -1,9 +1,15 @@
 package io.github.ulysses4j.collectives;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+
 import io.github.ulysses4j.collectives.PendingCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
@@ -219,6 +225,47 @@ public final class Communicator implements AutoCloseable {
   /** Copies the root's tensor into that of every other rank. */
   public Handle broadcast(Tensor inPlace, int root) {
     return issue(Wait.COMMUNICATION, op -> Collectives.broadcast(op, inPlace, root));
+  }
+
+  /**
+   * Returns every rank's array, by rank. This and the next three methods share small values from
+   * the host, such as a loss or a decision. They block until the result has arrived, on a GPU too.
+   *
+   * <p>The arrays may differ in length. Up to 252 bytes take one call, and longer arrays take two.
+   * The meter counts them as auxiliary bytes. The result is a copy that the caller owns.
+   */
+  public byte[][] allGatherBytes(byte[] mine) {
+    return HostValues.share(this, "allGatherBytes", mine, _ -> true);
+  }
+
+  /** As {@link #allGatherBytes}, for integers. */
+  public long[][] allGatherLongs(long... mine) {
+    byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
+    return Arrays.stream(HostValues.share(this, "allGatherLongs", bytes, _ -> true))
+        .map(each -> MemorySegment.ofArray(each).toArray(JAVA_LONG_UNALIGNED))
+        .toArray(long[][]::new);
+  }
+
+  /** As {@link #allGatherBytes}, for floating-point numbers, which keep their bits. */
+  public double[][] allGatherDoubles(double... mine) {
+    byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
+    return Arrays.stream(HostValues.share(this, "allGatherDoubles", bytes, _ -> true))
+        .map(each -> MemorySegment.ofArray(each).toArray(JAVA_DOUBLE_UNALIGNED))
+        .toArray(double[][]::new);
+  }
+
+  /**
+   * Returns the root's array on every rank, in the way of {@link #allGatherBytes}. The other ranks
+   * need not know its length, and their own arrays are ignored.
+   */
+  public byte[] broadcastBytes(byte[] bytes, int root) {
+    try {
+      Arguments.checkRank("broadcastBytes", "root", root, size());
+    } catch (IllegalArgumentException e) {
+      abort(e); // the peers would wait for this rank
+      throw e;
+    }
+    return HostValues.share(this, "broadcastBytes(root " + root + ")", bytes, r -> r == root)[root];
   }
 
   /**

@@ -5,9 +5,7 @@ import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclException;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -241,7 +239,7 @@ public final class Processes {
   }
 
   private static byte[] idThrough(Communicator through, CudaDevice device) {
-    byte[] id = new byte[Nccl.UNIQUE_ID_BYTES];
+    byte[] id = {};
     try {
       Arguments.checkFitForNccl(device);
       Nccl.library();
@@ -252,8 +250,7 @@ public final class Processes {
       through.abort(e);
       throw e;
     }
-    through.broadcast(Tensor.wrap(MemorySegment.ofArray(id), DType.U8, id.length), 0).await();
-    return id;
+    return through.broadcastBytes(id, 0);
   }
 
   private byte[] idThrough(Path directory, String job, int rank, int size) {

@@ -2,12 +2,17 @@ package io.github.ulysses4j.collectives;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.io.AtomicFile;
 import java.io.IOException;
 import java.io.Writer;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
 import java.nio.channels.Channels;
 import java.nio.channels.WritableByteChannel;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.function.LongSupplier;
 
 /** Brings all ranks' events to rank 0, which writes them. It holds one piece of text at a time. */
@@ -41,13 +46,13 @@ final class TraceFile {
   }
 
   private void sendAndListen() throws IOException {
-    var root = new Messages(group, 0);
+
     String piece;
     do {
       piece = own.nextPiece();
-      root.sendText(piece);
+      sendToRankZero(group, piece);
     } while (!piece.isEmpty());
-    String problem = root.receiveText();
+    String problem = new String(group.broadcastBytes(new byte[0], 0), UTF_8);
     if (!problem.isEmpty()) {
       throw new IOException("Rank 0 could not write the trace. " + problem);
     }
@@ -67,9 +72,7 @@ final class TraceFile {
   }
 
   private void answer(String problem) {
-    for (int peer = 1; peer < group.size(); peer++) {
-      new Messages(group, peer).sendText(problem);
-    }
+    var _ = group.broadcastBytes(problem.getBytes(UTF_8), 0);
     group.synchronize();
   }
 
@@ -86,11 +89,35 @@ final class TraceFile {
   /** Returns the ranks' pieces in turn, and then the empty text. */
   private String nextPiece() throws IOException {
     for (; sender < group.size(); sender++) {
-      String piece = sender == 0 ? own.nextPiece() : new Messages(group, sender).receiveText();
+      String piece = sender == 0 ? own.nextPiece() : receiveFrom(sender);
       if (!piece.isEmpty()) {
         return piece;
       }
     }
     return "";
+  }
+
+  /** A trace has megabytes for each rank, so its text goes to rank 0 alone, after its length. */
+  static void sendToRankZero(Communicator group, String text) {
+    byte[] bytes = text.getBytes(UTF_8);
+    byte[] length = ByteBuffer.allocate(Integer.BYTES).putInt(bytes.length).array();
+    for (byte[] message : List.of(length, bytes)) {
+      group.exchange(new Transfers().sendAuxiliary(0, wrap(message))).await();
+    }
+  }
+
+  private String receiveFrom(int peer) {
+    int length = ByteBuffer.wrap(receive(peer, Integer.BYTES)).getInt();
+    return new String(receive(peer, length), UTF_8);
+  }
+
+  private byte[] receive(int peer, int length) {
+    byte[] bytes = new byte[length];
+    group.exchange(new Transfers().receive(peer, wrap(bytes))).await();
+    return bytes;
+  }
+
+  private static Tensor wrap(byte[] bytes) {
+    return Tensor.wrap(MemorySegment.ofArray(bytes), DType.U8, bytes.length);
   }
 }

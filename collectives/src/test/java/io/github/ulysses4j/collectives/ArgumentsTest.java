@@ -60,6 +60,13 @@ class ArgumentsTest {
   }
 
   @Test
+  void refusesARootOutsideTheGroup() {
+    assertRefused(
+        () -> alone.broadcastBytes(new byte[1], 1),
+        "broadcastBytes got root 1, but the ranks are 0 to 0");
+  }
+
+  @Test
   void refusesToSumBooleans() {
     Tensor flags = Tensor.wrap(MemorySegment.ofArray(new byte[2]), DType.BOOL, 2);
     assertRefused(() -> alone.allReduce(flags), "bool[2], but only numbers have a sum");

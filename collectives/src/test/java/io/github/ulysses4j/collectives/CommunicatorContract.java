@@ -39,6 +39,13 @@ public abstract class CommunicatorContract {
   }
 
   @Nested
+  class SmallValues extends HostValueCases {
+    SmallValues() {
+      super(worlds());
+    }
+  }
+
+  @Nested
   class Bookkeeping extends BookkeepingCases {
     Bookkeeping() {
       super(worlds());

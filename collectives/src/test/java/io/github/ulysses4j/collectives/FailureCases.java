@@ -169,6 +169,17 @@ abstract class FailureCases {
   }
 
   @Test
+  void hostValuesOfAnotherTypeAreNeverReturned() {
+    worlds.run(
+        2,
+        (world, _) -> {
+          Runnable gather =
+              world.rank() == 0 ? () -> world.allGatherLongs(1) : () -> world.allGatherDoubles(1);
+          assertNames(failureOf(gather), 1, "allGatherLongs", "allGatherDoubles");
+        });
+  }
+
+  @Test
   void differentCollectivesAreBothNamed() {
     assertAllFail(
         3,

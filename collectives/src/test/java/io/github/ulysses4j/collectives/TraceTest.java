@@ -232,7 +232,7 @@ class TraceTest {
             } else {
               world.agree("Trace.write");
               ClockShift.align(world, System::nanoTime, 0);
-              new Messages(world, 0).sendText("{}");
+              TraceFile.sendToRankZero(world, "{}");
               world.abort(new IllegalStateException("lost"));
             }
           }

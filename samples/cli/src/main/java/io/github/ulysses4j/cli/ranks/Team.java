@@ -12,6 +12,7 @@ import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -50,9 +51,8 @@ public final class Team {
 
   /** Returns all ranks' values on the leader, by rank, and none elsewhere. Every rank calls it. */
   public <T extends Serializable> List<T> gather(Class<T> type, T mine) {
-    return Parcels.gather(world, Parcels.pack(mine)).stream()
-        .map(parcel -> type.cast(Parcels.unpack(parcel)))
-        .toList();
+    byte[][] all = world.allGatherBytes(Parcels.pack(mine));
+    return isLeader() ? unpack(type, all) : List.of();
   }
 
   /** Returns on every rank what the supplier, which only the leader runs, gave there. */
@@ -61,13 +61,13 @@ public final class Team {
       return receive(type);
     }
     T value = onLeader.get();
-    var _ = Parcels.broadcast(world, Parcels.pack(value));
+    var _ = world.broadcastBytes(Parcels.pack(value), 0);
     return value;
   }
 
   /** What {@link #broadcast} does on any rank but the leader. */
   public <T extends Serializable> T receive(Class<T> type) {
-    return type.cast(Parcels.unpack(Parcels.broadcast(world, new byte[0])));
+    return type.cast(Parcels.unpack(world.broadcastBytes(new byte[0], 0)));
   }
 
   /** As {@link #together}, for a check that only the leader makes. */
@@ -96,13 +96,16 @@ public final class Team {
     } catch (BadInputException | CheckFailedException | Refusal | UncheckedIOException e) {
       mine = new Fault(world.rank(), Failures.statusOf(e), Failures.describe(e));
     }
-    List<Fault> faults = gather(Fault.class, mine);
-    Fault first = broadcast(Fault.class, () -> firstOf(faults));
+    Fault first = firstOf(unpack(Fault.class, world.allGatherBytes(Parcels.pack(mine))));
     if (first.status() != Failures.DONE) {
       discard(result);
       throw new SharedFailure(first.message(), first.status());
     }
     return Objects.requireNonNull(result);
+  }
+
+  private static <T> List<T> unpack(Class<T> type, byte[][] parcels) {
+    return Stream.of(parcels).map(parcel -> type.cast(Parcels.unpack(parcel))).toList();
   }
 
   private static Fault firstOf(List<Fault> faults) {

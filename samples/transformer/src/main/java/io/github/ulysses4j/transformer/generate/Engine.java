@@ -1,13 +1,11 @@
 package io.github.ulysses4j.transformer.generate;
 
-import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Transfers;
-import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.model.Decoder;
 import io.github.ulysses4j.transformer.model.LayerCaches;
-import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
 import java.util.Arrays;
 import java.util.function.IntConsumer;
 
@@ -41,7 +39,7 @@ public final class Engine {
 
   /** Starts a new sequence. */
   public void clear() {
-    var _ = lead(CLEAR, 0, new int[0]);
+    var _ = lead(CLEAR);
   }
 
   /**
@@ -52,7 +50,7 @@ public final class Engine {
   public float[] read(int[] ids, IntConsumer progress) {
     for (int start = 0, count; start < ids.length - 1; start += count) {
       count = Math.min(chunk, ids.length - 1 - start);
-      var _ = lead(APPEND, count, Arrays.copyOfRange(ids, start, start + count));
+      var _ = lead(APPEND, Arrays.copyOfRange(ids, start, start + count));
       progress.accept(count);
     }
     float[] logits = next(ids[ids.length - 1]);
@@ -62,7 +60,7 @@ public final class Engine {
 
   /** Adds one token, and returns the logits of the next. */
   public float[] next(int id) {
-    return lead(NEXT, id, new int[0]);
+    return lead(NEXT, id);
   }
 
   /** Adds all but the last token, and returns the loss of each but the first, in nats. */
@@ -70,7 +68,7 @@ public final class Engine {
     float[] losses = new float[ids.length - 1];
     for (int start = 0, count; start < losses.length; start += count) {
       count = Math.min(chunk, losses.length - start);
-      float[] part = lead(LOSSES, count + 1, Arrays.copyOfRange(ids, start, start + count + 1));
+      float[] part = lead(LOSSES, Arrays.copyOfRange(ids, start, start + count + 1));
       System.arraycopy(part, 0, losses, start, count);
       progress.accept(count);
     }
@@ -88,32 +86,37 @@ public final class Engine {
 
   /** Ends the other ranks' {@link #follow}. */
   public void dismiss() {
-    var _ = lead(DISMISS, 0, new int[0]);
+    var _ = lead(DISMISS);
   }
 
   /** On any rank but 0: takes part in its calls. */
   public void follow() {
-    int[] call = new int[2];
+    int call;
     do {
-      broadcast(call);
-      int[] ids = new int[call[0] == NEXT ? 0 : call[1]];
-      broadcast(ids);
-      var _ = run(call[0], call[1], ids);
-    } while (call[0] != DISMISS);
+      IntBuffer message = ByteBuffer.wrap(world.broadcastBytes(new byte[0], 0)).asIntBuffer();
+      call = message.get();
+      int[] ids = new int[message.remaining()];
+      message.get(ids);
+      var _ = run(call, ids);
+    } while (call != DISMISS);
   }
 
-  private float[] lead(int call, int argument, int[] ids) {
-    broadcast(new int[] {call, argument});
-    broadcast(ids);
-    return run(call, argument, ids);
+  /** On rank 0: tells the other ranks the call and its token ids, and runs it. */
+  private float[] lead(int call, int... ids) {
+    if (world.size() > 1) {
+      var message = ByteBuffer.allocate(Integer.BYTES * (1 + ids.length));
+      message.asIntBuffer().put(call).put(ids);
+      var _ = world.broadcastBytes(message.array(), 0);
+    }
+    return run(call, ids);
   }
 
-  private float[] run(int call, int argument, int[] ids) {
+  private float[] run(int call, int[] ids) {
     switch (call) {
       case CLEAR -> caches.clear();
       case APPEND -> decoder.append(ids);
       case NEXT -> {
-        return decoder.next(argument);
+        return decoder.next(ids[0]);
       }
       case LOSSES -> {
         int count = ids.length - 1;
@@ -125,26 +128,14 @@ public final class Engine {
     return new float[0];
   }
 
-  private void broadcast(int[] values) {
-    if (world.size() > 1 && values.length > 0) {
-      world
-          .broadcast(Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length), 0)
-          .await();
-      world.device().synchronize();
-    }
-  }
-
-  /** Joins the ranks' parts of a chunk on rank 0. */
+  /** Joins the ranks' parts of a chunk, which are consecutive in rank order. */
   private float[] gather(float[] mine, int count) {
-    float[] all = new float[count];
-    var layout = TokenLayout.contiguous(count, world.size());
-    var transfers = new Transfers().sendAuxiliary(0, Tensor.wrap(mine, mine.length));
-    for (int rank = 0; rank < world.size() && world.rank() == 0; rank++) {
-      TokenLayout.Chunk part = layout.chunks(rank).getFirst();
-      transfers.receive(rank, Tensor.wrap(all, count).slice(0, part.start(), part.length()));
+    var bytes = ByteBuffer.allocate(Float.BYTES * mine.length);
+    bytes.asFloatBuffer().put(mine);
+    var all = FloatBuffer.allocate(count);
+    for (byte[] part : world.allGatherBytes(bytes.array())) {
+      all.put(ByteBuffer.wrap(part).asFloatBuffer());
     }
-    world.allToAll(transfers).await();
-    world.device().synchronize();
-    return all;
+    return all.array();
   }
 }

@@ -8,7 +8,6 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import java.lang.foreign.MemorySegment;
 import java.math.BigDecimal;
 import java.math.MathContext;
 
@@ -110,7 +109,7 @@ public final class DenseCalibration {
 
   /** Returns the best time, as rank 0 saw it, in which all ranks do the work. */
   private double seconds(Runnable... steps) {
-    double[] best = {Double.MAX_VALUE};
+    double best = Double.MAX_VALUE;
     for (int run = 0; run < RUNS; run++) {
       world.barrier().await();
       long start = System.nanoTime();
@@ -118,10 +117,9 @@ public final class DenseCalibration {
         step.run();
       }
       world.barrier().await();
-      best[0] = Math.min(best[0], (double) (System.nanoTime() - start + 1) / 1e9);
+      best = Math.min(best, (double) (System.nanoTime() - start + 1) / 1e9);
     }
-    world.broadcast(Tensor.wrap(MemorySegment.ofArray(best), DType.F64, 1), 0).await();
-    return best[0];
+    return world.allGatherDoubles(best)[0][0];
   }
 
   private static double rounded(double value) {

@@ -1,0 +1,65 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.function.IntPredicate;
+
+/**
+ * Shares byte arrays whose lengths only their senders know.
+ *
+ * <p>The first call moves a head of fixed size: the start of the array, and its length. A short
+ * array fits in its head, so it costs one call. Every rank learns every length, so all ranks know
+ * whether a second call must move the rest.
+ */
+final class HostValues {
+  private static final int HEAD_BYTES = 256;
+  private static final int INLINE_BYTES = HEAD_BYTES - Integer.BYTES;
+
+  private HostValues() {}
+
+  /** Returns each rank's array, by rank. The array of a rank that does not send is empty. */
+  static byte[][] share(Communicator group, String call, byte[] mine, IntPredicate sends) {
+    byte[][] heads = new byte[group.size()][];
+    Arrays.setAll(heads, rank -> new byte[sends.test(rank) ? HEAD_BYTES : 0]);
+    if (sends.test(group.rank())) {
+      ByteBuffer.wrap(heads[group.rank()])
+          .put(mine, 0, Math.min(mine.length, INLINE_BYTES))
+          .putInt(INLINE_BYTES, mine.length);
+    }
+    move(group, call, heads, 0);
+
+    byte[][] values = new byte[group.size()][];
+    for (int rank = 0; rank < values.length; rank++) {
+      int length = sends.test(rank) ? ByteBuffer.wrap(heads[rank]).getInt(INLINE_BYTES) : 0;
+      values[rank] = Arrays.copyOf(rank == group.rank() ? mine : heads[rank], length);
+    }
+    if (Arrays.stream(values).anyMatch(value -> value.length > INLINE_BYTES)) {
+      move(group, call, values, INLINE_BYTES);
+    }
+    return values;
+  }
+
+  /** Copies each rank's own array, from index {@code start} on, to all other ranks. */
+  private static void move(Communicator group, String call, byte[][] arrays, int start) {
+    Tensor sent = tail(arrays[group.rank()], start);
+    var transfers = new Transfers();
+    for (int peer = 0; peer < arrays.length; peer++) {
+      if (peer != group.rank() && sent.elementCount() > 0) {
+        transfers.sendAuxiliary(peer, sent);
+      }
+      if (peer != group.rank() && arrays[peer].length > start) {
+        transfers.receive(peer, tail(arrays[peer], start));
+      }
+    }
+    // The views are on the Java heap, so this blocks until they are filled, on a GPU too.
+    group.allToAll(call, transfers).await();
+  }
+
+  private static Tensor tail(byte[] array, int start) {
+    MemorySegment bytes = MemorySegment.ofArray(array).asSlice(Math.min(start, array.length));
+    return Tensor.wrap(bytes, DType.U8, bytes.byteSize());
+  }
+}
