@@ -1,5 +1,9 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.cpu.CpuElementwise;
+import io.github.ulysses4j.memory.cpu.CpuMatmul;
+import io.github.ulysses4j.memory.cpu.StridedLoop;
+import io.github.ulysses4j.memory.layout.ViewPair;
 import java.util.List;
 
 /** Host memory and host threads. Every operation has finished when it returns. */
@@ -10,10 +14,10 @@ final class CpuDevice extends Device {
   private final Workers workers;
 
   CpuDevice(Workers workers) {
-    this(workers, new HostBlocks());
+    this(workers, new HostAllocator());
   }
 
-  CpuDevice(Workers workers, BlockSource blocks) {
+  CpuDevice(Workers workers, BlockAllocator blocks) {
     this.memory = new MemoryPool(blocks);
     this.workers = workers;
   }
@@ -56,32 +60,32 @@ final class CpuDevice extends Device {
   public void synchronize() {}
 
   @Override
-  boolean reaches(Region region) {
+  boolean reaches(MemoryRegion region) {
     return region.isOnHost();
   }
 
   @Override
-  void copy(List<Move> moves) {
-    for (Move move : moves) {
+  void copy(List<ViewPair> moves) {
+    for (ViewPair move : moves) {
       Tensor target = move.target();
       Tensor source = move.source();
       if (source.device() instanceof CudaDevice gpu) {
         gpu.copy(List.of(move));
       } else {
-        new StridedLoop(target, source).run(workers, () -> RunOps.copy(target, source));
+        new StridedLoop(target, source).run(workers, () -> CpuElementwise.copy(target, source));
       }
     }
   }
 
   @Override
-  void add(Move move) {
+  void add(ViewPair move) {
     new StridedLoop(move.target(), move.source())
-        .run(workers, () -> RunOps.add(move.target(), move.source()));
+        .run(workers, () -> CpuElementwise.add(move.target(), move.source()));
   }
 
   @Override
   void multiply(Matmul.Product product) {
-    CpuProduct.run(product, workers);
+    CpuMatmul.run(product, workers);
   }
 
   @Override

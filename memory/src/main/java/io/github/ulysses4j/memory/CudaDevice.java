@@ -5,7 +5,13 @@ import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.memory.cuda.CudaElementwise;
+import io.github.ulysses4j.memory.cuda.CudaMatmul;
+import io.github.ulysses4j.memory.cuda.ViewPairLauncher;
+import io.github.ulysses4j.memory.internal.LeaseGroup;
 import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.layout.Geometry;
+import io.github.ulysses4j.memory.layout.ViewPair;
 import java.util.Collections;
 import java.util.IdentityHashMap;
 import java.util.List;
@@ -82,12 +88,12 @@ public final class CudaDevice extends Device {
    * the memory until the work queued on it is done.
    */
   public Tensor wrap(long address, DType dtype, long... shape) {
-    return CallersPointers.wrap(this, address, dtype, Geometry.contiguous(shape));
+    return DevicePointers.wrap(this, address, dtype, Geometry.contiguous(shape));
   }
 
   /** As {@link #wrap(long, DType, long...)}, with a stride for each axis, in elements. */
   public Tensor wrap(long address, DType dtype, long[] shape, long[] strides) {
-    return CallersPointers.wrap(this, address, dtype, Geometry.strided(shape, strides));
+    return DevicePointers.wrap(this, address, dtype, Geometry.strided(shape, strides));
   }
 
   /** Returns the address of the first element of a tensor of this GPU, or of a pinned one. */
@@ -103,7 +109,7 @@ public final class CudaDevice extends Device {
    */
   public void submit(List<Tensor> used, Consumer<CudaStream> work) {
     resources.refuseCapture(stream);
-    try (var leases = new Leases()) {
+    try (var leases = new LeaseGroup()) {
       Set<CudaRegion> regions = Collections.newSetFromMap(new IdentityHashMap<>());
       used.forEach(tensor -> regions.add(regionOf(leases.hold(tensor))));
       regions.forEach(region -> region.beforeUse(this));
@@ -170,7 +176,7 @@ public final class CudaDevice extends Device {
 
   @Override
   public void waitFor(Event event) {
-    if (event instanceof StreamMark mark) {
+    if (event instanceof StreamEvent mark) {
       mark.holdBack(stream);
     }
   }
@@ -212,25 +218,25 @@ public final class CudaDevice extends Device {
   }
 
   @Override
-  boolean reaches(Region region) {
+  boolean reaches(MemoryRegion region) {
     return region instanceof CudaRegion memory
         && !region.isOnHost()
         && memory.isAddressableBy(this);
   }
 
   @Override
-  void copy(List<Move> moves) {
-    new CudaMoves(this, ViewBatch.Work.COPY).run(moves);
+  void copy(List<ViewPair> moves) {
+    new CudaElementwise(this, ViewPairLauncher.Work.COPY).run(moves);
   }
 
   @Override
-  void add(Move move) {
-    new CudaMoves(this, ViewBatch.Work.ADD).run(List.of(move));
+  void add(ViewPair move) {
+    new CudaElementwise(this, ViewPairLauncher.Work.ADD).run(List.of(move));
   }
 
   @Override
   void multiply(Matmul.Product product) {
-    CudaProduct.run(this, product);
+    CudaMatmul.run(this, product);
   }
 
   private CudaRegion regionOf(Tensor tensor) {

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  * Device or pinned memory, and the last work on it of each stream that its next user would not
  * otherwise be ordered behind.
  */
-final class CudaRegion implements Region {
+final class CudaRegion implements MemoryRegion {
   enum Kind {
     /** A block of the owner's pool, which is ordered on the owner's main stream. */
     POOLED,
@@ -92,7 +92,7 @@ final class CudaRegion implements Region {
 
   synchronized void afterUse(CudaDevice user) {
     if (kind == Kind.PINNED || (kind == Kind.POOLED && user != owner.main)) {
-      if (lastUses.get(user) instanceof StreamMark mark) {
+      if (lastUses.get(user) instanceof StreamEvent mark) {
         mark.moveToEnd();
       } else {
         lastUses.put(user, user.record());

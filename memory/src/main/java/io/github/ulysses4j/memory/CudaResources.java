@@ -5,6 +5,7 @@ import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
 import java.nio.ByteBuffer;
 import java.util.Deque;
 import java.util.List;
@@ -22,11 +23,11 @@ import java.util.function.Supplier;
 final class CudaResources {
   final CudaDevice main;
   final CudaDevice communication;
-  final CudaBlocks blocks;
+  final CudaAllocator blocks;
   final MemoryPool memory;
   final CpuDevice pinned;
   final ElementwiseKernels kernels;
-  final StreamMark.Open marks = new StreamMark.Open(this::runGuards);
+  final StreamEvent.Open marks = new StreamEvent.Open(this::runGuards);
   final List<Runnable> guards = new CopyOnWriteArrayList<>();
 
   /** How to release each thing, the newest first. */
@@ -53,9 +54,9 @@ final class CudaResources {
     owned.push(marks::close);
     main = new CudaDevice(this, stream);
     communication = new CudaDevice(this, urgent);
-    blocks = new CudaBlocks(this, pool);
+    blocks = new CudaAllocator(this, pool);
     memory = new MemoryPool(blocks);
-    pinned = new CpuDevice(Workers.onSharedThreads(), new PinnedBlocks(this));
+    pinned = new CpuDevice(Workers.onSharedThreads(), new PinnedAllocator(this));
     kernels = ElementwiseKernels.load(context, owned::push);
   }
 

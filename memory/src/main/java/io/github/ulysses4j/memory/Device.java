@@ -1,5 +1,7 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.internal.LeaseGroup;
+import io.github.ulysses4j.memory.layout.ViewPair;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -49,7 +51,7 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
    * @throws IllegalArgumentException if the folder cannot be written
    */
   public static Device openFiles(Path folder) {
-    return new CpuDevice(Workers.onSharedThreads(), new FileBlocks(folder));
+    return new CpuDevice(Workers.onSharedThreads(), new MappedFileAllocator(folder));
   }
 
   /** Returns the pool from which arenas on this device allocate. */
@@ -88,18 +90,18 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
           "There are %d targets and %d sources. Give one source for each target."
               .formatted(targets.size(), sources.size()));
     }
-    try (var leases = new Leases()) {
-      var moves = new ArrayList<Move>();
+    try (var leases = new LeaseGroup()) {
+      var moves = new ArrayList<ViewPair>();
       for (int i = 0; i < targets.size(); i++) {
         Tensor target = leases.hold(targets.get(i));
         target.checkTargetOf(sources.get(i), "copy");
         boolean onHost = target.storage().region().isOnHost();
         Tensor source = leases.hold(sources.get(i));
         if (!Overlaps.areSame(target, source)) {
-          moves.add(new Move(onHost ? target : target.on(this), source));
+          moves.add(new ViewPair(onHost ? target : target.on(this), source));
         }
       }
-      Overlaps.among(moves.stream().map(Move::target).toList(), sources)
+      Overlaps.among(moves.stream().map(ViewPair::target).toList(), sources)
           .ifPresent(
               pair -> {
                 throw new IllegalArgumentException(
@@ -123,12 +125,12 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
   }
 
   /** Returns whether this device can run operations on tensors over this memory. */
-  abstract boolean reaches(Region region);
+  abstract boolean reaches(MemoryRegion region);
 
   /** Copies, converting the elements where the types differ. */
-  abstract void copy(List<Move> moves);
+  abstract void copy(List<ViewPair> moves);
 
-  abstract void add(Move move);
+  abstract void add(ViewPair move);
 
   abstract void multiply(Matmul.Product product);
 }

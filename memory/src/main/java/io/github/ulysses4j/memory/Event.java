@@ -5,7 +5,7 @@ package io.github.ulysses4j.memory;
  * queued before it is. Whoever records one closes it, which may be straight after a {@link
  * Device#waitFor}. Any thread may use it.
  */
-public sealed interface Event extends AutoCloseable permits CpuDevice.Done, StreamMark {
+public sealed interface Event extends AutoCloseable permits CpuDevice.Done, StreamEvent {
   /** Returns whether the work before this point has finished. It does not block. */
   boolean isDone();
 

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.internal.LeaseGroup;
 
 /**
  * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and on the Vector API
@@ -29,7 +30,7 @@ public final class Matmul {
   public static Tensor multiply(Tensor c, Tensor a, Tensor b, float alpha, float beta) {
     check(c, a, b);
     Device device = c.deviceFor(a);
-    try (var leases = new Leases()) {
+    try (var leases = new LeaseGroup()) {
       long batch = c.axes() == 3 ? c.size(0) : 1;
       var product =
           new Product(

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.BlockSource.Block;
+import io.github.ulysses4j.memory.BlockAllocator.Block;
 import io.github.ulysses4j.memory.internal.ByteSizes;
 import java.util.ArrayDeque;
 import java.util.LinkedHashMap;
@@ -27,7 +27,7 @@ public final class MemoryPool {
   /** Free blocks by size. The size that was used longest ago comes first. No queue is empty. */
   private final LinkedHashMap<Long, ArrayDeque<Block>> cache = new LinkedHashMap<>(16, 0.75f, true);
 
-  private final BlockSource source;
+  private final BlockAllocator source;
   private long limit = Long.MAX_VALUE;
   private long live;
   private long cached;
@@ -36,7 +36,7 @@ public final class MemoryPool {
   private long systemAllocations;
   private boolean closed;
 
-  MemoryPool(BlockSource source) {
+  MemoryPool(BlockAllocator source) {
     this.source = source;
   }
 

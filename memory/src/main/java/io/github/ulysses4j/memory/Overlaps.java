@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.layout.StrideSumSearch;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -29,7 +30,7 @@ final class Overlaps {
     if (gap >= one.spanBytes() || -gap >= other.spanBytes() || !inOneSpace(one, other)) {
       return false;
     }
-    var sums = new StrideSums();
+    var sums = new StrideSumSearch();
     for (int axis = 0; axis < one.axes(); axis++) {
       sums.add(strideBytes(one, axis), 0, one.size(axis) - 1);
     }
@@ -148,7 +149,7 @@ final class Overlaps {
   }
 
   private static boolean hasBytes(Tensor tensor) {
-    return tensor.elementCount() > 0 && !(tensor.storage().region() instanceof Region.Absent);
+    return tensor.elementCount() > 0 && !(tensor.storage().region() instanceof MemoryRegion.Absent);
   }
 
   private static long strideBytes(Tensor tensor, int axis) {
@@ -157,22 +158,22 @@ final class Overlaps {
 
   /** For a Java array, this is the offset in the array. */
   private static long startOf(Tensor tensor) {
-    return tensor.storage().region() instanceof Region.Host host
+    return tensor.storage().region() instanceof MemoryRegion.Host host
         ? host.segment().address() + tensor.firstByte()
         : tensor.address();
   }
 
   /** Returns whether equal addresses mean the same byte, which in two Java arrays they do not. */
   private static boolean inOneSpace(Tensor one, Tensor other) {
-    Region mine = one.storage().region();
-    Region theirs = other.storage().region();
-    if (mine instanceof Region.Host a && theirs instanceof Region.Host b) {
+    MemoryRegion mine = one.storage().region();
+    MemoryRegion theirs = other.storage().region();
+    if (mine instanceof MemoryRegion.Host a && theirs instanceof MemoryRegion.Host b) {
       return a.segment().asOverlappingSlice(b.segment()).isPresent();
     }
     return mine.isOnHost() == theirs.isOnHost() && !isArray(mine) && !isArray(theirs);
   }
 
-  private static boolean isArray(Region region) {
-    return region instanceof Region.Host host && !host.segment().isNative();
+  private static boolean isArray(MemoryRegion region) {
+    return region instanceof MemoryRegion.Host host && !host.segment().isNative();
   }
 }

@@ -1,7 +1,11 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.SafetensorsHeader.Entry;
 import io.github.ulysses4j.memory.io.FileMessages;
+import io.github.ulysses4j.memory.io.SafetensorsHeader;
+import io.github.ulysses4j.memory.io.SafetensorsHeader.Entry;
+import io.github.ulysses4j.memory.io.SafetensorsParser;
+import io.github.ulysses4j.memory.io.SafetensorsTypes;
+import io.github.ulysses4j.memory.io.SafetensorsWriter;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -47,7 +51,7 @@ public final class Safetensors implements AutoCloseable {
     this.header = header;
     this.mapping =
         new Storage(
-            Device.cpu(), file, () -> HostBlocks.freeUnlessBorrowed(arena::close, file.byteSize()));
+            Device.cpu(), file, () -> HostAllocator.freeUnlessBorrowed(arena::close, file.byteSize()));
   }
 
   /**

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.layout.Geometry;
+
 /**
  * A brief contiguous buffer for one stream. It comes straight from the driver's stream-ordered
  * pool, so that tensors can still be read when their device is closed or at its limit.

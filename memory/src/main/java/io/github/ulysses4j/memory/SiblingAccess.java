@@ -1,7 +1,9 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.internal.RowComparison;
 import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Function;
@@ -41,7 +43,7 @@ final class SiblingAccess implements Siblings {
 
   @Override
   public void writeDigest(Tensor digest, Tensor values) {
-    Digests.write(digest, values);
+    TensorDigest.write(digest, values);
   }
 
   @Override

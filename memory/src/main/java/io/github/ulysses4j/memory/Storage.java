@@ -9,7 +9,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 final class Storage {
   private final Device device;
-  private final Region region;
+  private final MemoryRegion region;
   private final Runnable onFree;
   private final AtomicInteger references = new AtomicInteger(1);
   private volatile boolean closed;
@@ -17,10 +17,10 @@ final class Storage {
   private volatile boolean exposed;
 
   Storage(Device device, MemorySegment segment, Runnable onFree) {
-    this(device, new Region.Host(segment), onFree);
+    this(device, new MemoryRegion.Host(segment), onFree);
   }
 
-  Storage(Device device, Region region, Runnable onFree) {
+  Storage(Device device, MemoryRegion region, Runnable onFree) {
     this.device = device;
     this.region = region;
     this.onFree = onFree;
@@ -30,7 +30,7 @@ final class Storage {
     return device;
   }
 
-  Region region() {
+  MemoryRegion region() {
     return region;
   }
 

@@ -1,5 +1,8 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.cpu.ElementAccess;
+import io.github.ulysses4j.memory.layout.Geometry;
+import io.github.ulysses4j.memory.layout.ViewPair;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
@@ -69,7 +72,7 @@ public final class Tensor {
    * other does, but whatever would touch an element throws {@link IllegalStateException}.
    */
   public static Tensor placeholder(DType dtype, long... shape) {
-    var nothing = new Storage(Device.cpu(), new Region.Absent(), () -> {});
+    var nothing = new Storage(Device.cpu(), new MemoryRegion.Absent(), () -> {});
     return new Tensor(nothing, dtype, Geometry.contiguous(shape));
   }
 
@@ -210,7 +213,7 @@ public final class Tensor {
         var _ = source.retain()) {
       if (!Overlaps.areSame(this, source)) {
         checkApart(source, "copy");
-        deviceFor(source).copy(List.of(new Move(this, source)));
+        deviceFor(source).copy(List.of(new ViewPair(this, source)));
       }
     }
     return this;
@@ -234,7 +237,7 @@ public final class Tensor {
       if (!Overlaps.areSame(this, other)) {
         checkApart(other, "add");
       }
-      deviceFor(other).add(new Move(this, other));
+      deviceFor(other).add(new ViewPair(this, other));
     }
     return this;
   }
@@ -242,21 +245,21 @@ public final class Tensor {
   /** Sets every element to the value, and returns this. */
   public Tensor fill(double value) {
     MemorySegment element = MemorySegment.ofArray(new long[1]);
-    Elements.setDouble(element, dtype, 0, value);
+    ElementAccess.setDouble(element, dtype, 0, value);
     return copyFrom(wrap(element, dtype, geometry.shape, new long[axes()]));
   }
 
   /** Returns one element. For many, use {@link #toFloatArray} or {@link #segment}. */
   public double get(long... index) {
     checkOpen();
-    return Elements.getDouble(hostMemory(), dtype, geometry.offsetOf(index));
+    return ElementAccess.getDouble(hostMemory(), dtype, geometry.offsetOf(index));
   }
 
   /** Sets the element at this index to the value. */
   public void set(long[] index, double value) {
     checkOpen();
     checkWritable();
-    Elements.setDouble(hostMemory(), dtype, geometry.offsetOf(index), value);
+    ElementAccess.setDouble(hostMemory(), dtype, geometry.offsetOf(index), value);
   }
 
   /** Returns the elements in row-major order, converted to f32, in a new array. */

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.layout.Geometry;
 import java.util.LinkedHashSet;
 import java.util.Objects;
 import java.util.Set;

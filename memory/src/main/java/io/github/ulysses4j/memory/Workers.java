@@ -1,5 +1,7 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.memory.cpu.ParallelLoop;
+import io.github.ulysses4j.memory.cpu.SharedThreadPool;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.Executor;
@@ -40,7 +42,7 @@ public final class Workers {
 
   /** Returns the most threads that run one loop. */
   public int threads() {
-    return callersExecutor == null ? SharedThreads.get().count() : callersThreads;
+    return callersExecutor == null ? SharedThreadPool.get().count() : callersThreads;
   }
 
   /** Returns how many items all loops have finished. It tells a busy rank from a stuck one. */
@@ -58,7 +60,7 @@ public final class Workers {
    */
   public void forEach(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
     // A shared thread that only waited for a nested loop could leave nobody to run it.
-    run(items, perThread, callersExecutor != null || SharedThreads.includeCurrent(), false);
+    run(items, perThread, callersExecutor != null || SharedThreadPool.includeCurrent(), false);
   }
 
   /**
@@ -90,7 +92,7 @@ public final class Workers {
     Executor executor =
         callersExecutor != null
             ? callersExecutor
-            : inBurst ? SharedThreads.get().forBursts() : SharedThreads.get();
+            : inBurst ? SharedThreadPool.get().forBursts() : SharedThreadPool.get();
     long helpers = Math.min(items, threads()) - (callerWorks ? 1 : 0);
     boolean refused = false;
     for (int i = 0; i < helpers && !refused; i++) {

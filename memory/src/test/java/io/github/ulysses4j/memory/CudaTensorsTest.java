@@ -16,6 +16,7 @@ import io.github.ulysses4j.bindings.cuda.DeviceBuffer;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.layout.Geometry;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Collections;

@@ -386,7 +386,7 @@ public abstract class DeviceContract {
   }
 
   @Nested
-  class Products extends ProductCases {
+  class Products extends MatmulCases {
     Products() {
       super(() -> arena);
     }

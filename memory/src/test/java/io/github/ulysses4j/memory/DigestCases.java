@@ -3,6 +3,7 @@ package io.github.ulysses4j.memory;
 import static io.github.ulysses4j.memory.DType.I64;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Random;
@@ -53,7 +54,7 @@ abstract class DigestCases {
 
   private long digestOf(Tensor values) {
     Tensor digest = arenas.get().allocate(I64, 1);
-    Digests.write(digest, values);
+    TensorDigest.write(digest, values);
     long[] bits = new long[1];
     Tensor.wrap(MemorySegment.ofArray(bits), I64, 1).copyFrom(digest);
     return bits[0];

@@ -216,11 +216,11 @@ public class VectorProducts implements PanelProducts {
 
   @Override
   public final void toPanel(float[] w, int panel, int wide, int depth) {
-    Transposes.toPanel(w, panel, wide, depth);
+    VectorTransposes.toPanel(w, panel, wide, depth);
   }
 
   @Override
   public final void toWide(float[] w, int wide, int panel, int depth, float factor) {
-    Transposes.toWide(w, wide, panel, depth, factor);
+    VectorTransposes.toWide(w, wide, panel, depth, factor);
   }
 }

@@ -1,0 +1,108 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.bindings.cuda.CudaException;
+import io.github.ulysses4j.bindings.cuda.CudaMemoryPool;
+import io.github.ulysses4j.bindings.cuda.CudaStream;
+import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.memory.internal.ByteSizes;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+
+/**
+ * Device memory, from the driver's stream-ordered allocator. Unlike the plain allocator it never
+ * waits for running kernels, one of which could be a peer's that is waiting for this rank.
+ */
+final class CudaAllocator implements BlockAllocator {
+  private final CudaResources owner;
+  private final CudaMemoryPool pool;
+  private final Set<Gpu> peers = ConcurrentHashMap.newKeySet();
+
+  CudaAllocator(CudaResources owner, CudaMemoryPool pool) {
+    this.owner = owner;
+    this.pool = pool;
+    // The threshold counts memory in use too. With any lower one, a busy pool would unmap each
+    // Scratch buffer at the next synchronization. Spare memory goes back in flush.
+    pool.setReleaseThreshold(Long.MAX_VALUE);
+  }
+
+  @Override
+  public Optional<Block> allocate(long bytes) {
+    CudaStream stream = owner.main.stream();
+    OptionalLong found = tryAllocate(stream, bytes);
+    if (found.isEmpty()) {
+      return Optional.empty();
+    }
+    var region = new CudaRegion(owner, CudaRegion.Kind.POOLED, found.getAsLong(), bytes);
+    Runnable recycle =
+        () -> {
+          CudaResources.despiteFailure(() -> region.orderBehindUses(owner.main));
+          region.forgetUses();
+        };
+    return Optional.of(new Block(region, recycle, () -> free(stream, region.address())));
+  }
+
+  long allocateScratch(CudaStream stream, long bytes) {
+    OptionalLong found = tryAllocate(stream, bytes);
+    if (found.isEmpty()) {
+      owner.memory.trim();
+      found = tryAllocate(stream, bytes);
+    }
+    return found.orElseThrow(
+        () ->
+            new MemoryLimitException(
+                "%s has no room for a buffer of %s. Close some tensors first."
+                    .formatted(owner.main, ByteSizes.format(bytes))));
+  }
+
+  private OptionalLong tryAllocate(CudaStream stream, long bytes) {
+    owner.refuseCapture(stream);
+    try {
+      return OptionalLong.of(pool.allocate(bytes, stream));
+    } catch (CudaException e) {
+      if (e.isOutOfMemory()) {
+        return OptionalLong.empty();
+      }
+      throw e;
+    }
+  }
+
+  void free(CudaStream stream, long address) {
+    CudaResources.despiteFailure(() -> pool.free(address, stream));
+  }
+
+  boolean grantAccess(Gpu peer) {
+    Gpu home = owner.main.gpu();
+    if (!peer.equals(home) && !peers.contains(peer)) {
+      if (!peer.canAccess(home)) {
+        return false;
+      }
+      pool.grantAccess(peer);
+      peers.add(peer);
+    }
+    return true;
+  }
+
+  boolean isOpenTo(Gpu gpu) {
+    return peers.contains(gpu);
+  }
+
+  @Override
+  public MemoryRegion nothing() {
+    return new CudaRegion(owner, CudaRegion.Kind.BORROWED, 0, 0);
+  }
+
+  @Override
+  public void flush() {
+    if (!owner.isReleased()) {
+      owner.main.synchronize();
+      pool.trimTo(0);
+    }
+  }
+
+  @Override
+  public void drained() {
+    owner.poolDrained();
+  }
+}

@@ -1,0 +1,46 @@
+package io.github.ulysses4j.memory;
+
+import io.github.ulysses4j.bindings.cuda.CudaException;
+import io.github.ulysses4j.bindings.cuda.PinnedBuffer;
+import java.lang.foreign.MemorySegment;
+import java.util.Optional;
+
+/** Page-locked host memory. A block keeps its queued uses in the pool, so its next user waits. */
+final class PinnedAllocator implements BlockAllocator {
+  private final CudaResources owner;
+
+  PinnedAllocator(CudaResources owner) {
+    this.owner = owner;
+  }
+
+  @Override
+  public Optional<Block> allocate(long bytes) {
+    PinnedBuffer buffer;
+    try {
+      buffer = owner.main.context().allocatePinned(bytes);
+    } catch (CudaException e) {
+      if (e.isOutOfMemory()) {
+        return Optional.empty();
+      }
+      throw e;
+    }
+    var region = new CudaRegion(owner, buffer.segment());
+    Runnable free =
+        () -> {
+          CudaResources.despiteFailure(region::awaitUses);
+          region.forgetUses();
+          CudaResources.despiteFailure(() -> HostAllocator.freeUnlessBorrowed(buffer::close, bytes));
+        };
+    return Optional.of(new Block(region, () -> {}, free));
+  }
+
+  @Override
+  public MemoryRegion nothing() {
+    return new MemoryRegion.Host(MemorySegment.NULL);
+  }
+
+  @Override
+  public void drained() {
+    owner.poolDrained();
+  }
+}

@@ -1,0 +1,118 @@
+package io.github.ulysses4j.memory.cpu;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+
+/** The CPU's copy, cast and add, on one run of a {@link StridedLoop}. One instance a thread. */
+final class CpuElementwise {
+  /** Elements converted at a time; both buffers stay in the first-level cache. */
+  private static final int CHUNK = 1024;
+
+  private final MemorySegment target;
+  private final MemorySegment source;
+  private final DType targetType;
+  private final DType sourceType;
+
+  private CpuElementwise(Tensor target, Tensor source) {
+    this.target = target.span();
+    this.source = source.span();
+    this.targetType = target.dtype();
+    this.sourceType = source.dtype();
+  }
+
+  static StridedLoop.Run copy(Tensor target, Tensor source) {
+    var ops = new CpuElementwise(target, source);
+    return target.dtype() == source.dtype() ? ops::copyBits : ops.convert(false);
+  }
+
+  static StridedLoop.Run add(Tensor target, Tensor source) {
+    return new CpuElementwise(target, source).convert(true);
+  }
+
+  private void copyBits(long to, long toStep, long from, long fromStep, int length) {
+    long width = targetType.byteSize();
+    if (toStep == 1 && fromStep == 1) {
+      MemorySegment.copy(source, from * width, target, to * width, length * width);
+    } else if (toStep == 1 && fromStep == 0) {
+      // A fill: write one element, then keep doubling what is there.
+      MemorySegment.copy(source, from * width, target, to * width, width);
+      for (long done = 1; done < length; done *= 2) {
+        long bytes = Math.min(done, length - done) * width;
+        MemorySegment.copy(target, to * width, target, (to + done) * width, bytes);
+      }
+    } else {
+      for (int i = 0; i < length; i++) {
+        MemorySegment.copy(
+            source, (from + i * fromStep) * width, target, (to + i * toStep) * width, width);
+      }
+    }
+  }
+
+  private StridedLoop.Run convert(boolean add) {
+    StridedLoop.Run general =
+        (to, toStep, from, fromStep, length) -> {
+          for (int i = 0; i < length; i++) {
+            if (add) {
+              addOne(to + i * toStep, from + i * fromStep);
+            } else {
+              castOne(to + i * toStep, from + i * fromStep);
+            }
+          }
+        };
+    if (!FloatRuns.handles(targetType) || !FloatRuns.handles(sourceType)) {
+      return general;
+    }
+    var targetRuns = new FloatRuns(target, targetType, CHUNK);
+    var sourceRuns = new FloatRuns(source, sourceType, CHUNK);
+    float[] values = new float[CHUNK];
+    float[] old = new float[add ? CHUNK : 0];
+    return (to, toStep, from, fromStep, length) -> {
+      if (toStep != 1 || fromStep != 1) {
+        general.apply(to, toStep, from, fromStep, length);
+        return;
+      }
+      for (int done = 0; done < length; done += CHUNK) {
+        int count = Math.min(CHUNK, length - done);
+        sourceRuns.read(from + done, values, 0, count);
+        if (add) {
+          targetRuns.read(to + done, old, 0, count);
+          for (int i = 0; i < count; i++) {
+            values[i] += old[i];
+          }
+        }
+        targetRuns.write(to + done, values, 0, count);
+      }
+    };
+  }
+
+  private void castOne(long to, long from) {
+    if (sourceType.isFloatingPoint()) {
+      ElementAccess.setDouble(target, targetType, to, ElementAccess.getDouble(source, sourceType, from));
+    } else {
+      ElementAccess.setLong(target, targetType, to, ElementAccess.getLong(source, sourceType, from));
+    }
+  }
+
+  private void addOne(long to, long from) {
+    if (targetType.isFloatingPoint()) {
+      double sum =
+          ElementAccess.getDouble(target, targetType, to) + ElementAccess.getDouble(source, sourceType, from);
+      // Without an f64 the sum is an f32, as in contiguous runs: strides must not change the bits.
+      boolean wide = targetType == DType.F64 || sourceType == DType.F64;
+      ElementAccess.setDouble(target, targetType, to, wide ? sum : (float) sum);
+    } else {
+      long old = ElementAccess.getLong(target, targetType, to);
+      ElementAccess.setLong(
+          target, targetType, to, saturatedSum(old, ElementAccess.getLong(source, sourceType, from)));
+    }
+  }
+
+  private static long saturatedSum(long a, long b) {
+    long sum = a + b;
+    if (((a ^ sum) & (b ^ sum)) >= 0) {
+      return sum;
+    }
+    return a < 0 ? Long.MIN_VALUE : Long.MAX_VALUE;
+  }
+}

@@ -1,0 +1,122 @@
+package io.github.ulysses4j.memory.cpu;
+
+import io.github.ulysses4j.memory.Matmul;
+import io.github.ulysses4j.memory.Workers;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * One thread's part of a product whose A is one row, and whose B has contiguous columns: a linear
+ * layer on one token. Memory bounds it, so B is read where it lies and never packed.
+ */
+final class CpuGemv {
+  /** Sums are grouped by this alone. */
+  private static final int DEPTH = 2048;
+
+  private static final int COLUMNS = 256;
+
+  /** Below this, waking another thread takes longer than the product. */
+  private static final long SMALL_BYTES = 1 << 19;
+
+  private final Matmul.Product product;
+  private final MatrixAccess a;
+  private final MatrixAccess c;
+  private final MemorySegment b;
+  private final float[] line;
+  private final float[] sums = new float[COLUMNS];
+  private final RowProducts[] parts;
+
+  // Offsets into w.
+  private final int[] vectors;
+  private final int dots;
+  private final float[] w;
+  private long batchRead = -1;
+
+  private CpuGemv(Matmul.Product product, RowKernels kernels) {
+    this.product = product;
+    long inner = product.a().size(2);
+    line = new float[Math.clamp(inner, COLUMNS, DEPTH)];
+    a = new MatrixAccess(product.a(), line.length);
+    c = new MatrixAccess(product.c(), COLUMNS);
+    b = product.b().span();
+    var workspace = new Workspace();
+    int partials = RowProducts.reservePartials(workspace);
+    parts = new RowProducts[(int) Math.ceilDiv(inner, DEPTH)];
+    vectors = new int[parts.length];
+    for (int i = 0; i < parts.length; i++) {
+      parts[i] = new RowProducts(kernels, product.b().dtype(), depthOf(i), partials);
+      vectors[i] = workspace.reserve(parts[i].floats());
+    }
+    dots = workspace.reserve(COLUMNS + Panels.LANES);
+    w = workspace.array();
+  }
+
+  /** Returns whether this is such a product, with a row that fits a thread's workspace. */
+  static boolean takes(Matmul.Product product) {
+    long inner = product.a().size(2);
+    return product.c().size(1) == 1
+        && product.b().stride(1) == 1
+        && product.b().stride(2) >= 0
+        && inner > 1
+        && inner <= 1 << 19;
+  }
+
+  static void run(Matmul.Product product, Workers workers) {
+    long columns = product.c().size(2);
+    long across = Math.ceilDiv(columns, COLUMNS);
+    long items = product.c().size(0) * across;
+    RowKernels kernels =
+        RowKernels.choose(
+            RowFormat.of(product.b().dtype()), 2.0 * (double) product.b().elementCount(), workers);
+    long step = product.b().byteSize() < SMALL_BYTES ? items : 1;
+    workers.forEachInBurst(
+        items / step,
+        _ -> {
+          var worker = new CpuGemv(product, kernels);
+          return first -> {
+            for (long item = first; item < first + step; item++) {
+              long column = item % across * COLUMNS;
+              worker.compute(item / across, column, (int) Math.min(COLUMNS, columns - column));
+            }
+          };
+        });
+  }
+
+  private int depthOf(int part) {
+    return (int) Math.min(DEPTH, product.a().size(2) - (long) part * DEPTH);
+  }
+
+  private void compute(long batch, long column, int columns) {
+    long stride = product.b().stride(2);
+    long first = batch * product.b().stride(0) + column * stride;
+    int pitch = Math.ceilDiv(columns, RowProducts.RUNS);
+    for (int part = 0; part < parts.length; part++) {
+      long k = (long) part * DEPTH;
+      if (batch != batchRead) {
+        a.readRow(batch, 0, k, line, 0, depthOf(part));
+        parts[part].arrange(w, vectors[part], line);
+      }
+      parts[part].begin(pitch);
+      for (int start = 0; start < columns; start += pitch) {
+        parts[part].add(b, first + start * stride + k, stride, Math.min(pitch, columns - start));
+      }
+      parts[part].dots(w, dots, vectors[part]);
+      for (int i = 0; i < columns; i++) {
+        sums[i] = part == 0 ? w[dots + i] : sums[i] + w[dots + i];
+      }
+    }
+    batchRead = batch;
+    store(batch, column, columns);
+  }
+
+  private void store(long batch, long column, int columns) {
+    float alpha = product.alpha();
+    float beta = product.beta();
+    if (beta != 0) {
+      c.readRow(batch, 0, column, line, 0, columns);
+    }
+    for (int i = 0; i < columns; i++) {
+      sums[i] = beta == 0 ? alpha * sums[i] : alpha * sums[i] + beta * line[i];
+    }
+    c.writeRow(batch, 0, column, sums, columns);
+  }
+}

@@ -1,0 +1,57 @@
+package io.github.ulysses4j.memory.cpu;
+
+import io.github.ulysses4j.memory.Tensor;
+
+/** Moves parts of the rows and columns of {@code [batch, rows, columns]}. One instance a thread. */
+final class MatrixAccess {
+  private final FloatRuns runs;
+  private final long batchStride;
+  private final long rowStride;
+  private final long columnStride;
+
+  MatrixAccess(Tensor matrices, int longestRun) {
+    runs = new FloatRuns(matrices.span(), matrices.dtype(), longestRun);
+    batchStride = matrices.stride(0);
+    rowStride = matrices.stride(1);
+    columnStride = matrices.stride(2);
+  }
+
+  /** Returns whether columns, and not rows, can be moved in bulk. */
+  static boolean prefersColumns(Tensor matrices) {
+    boolean bulkRows = matrices.stride(2) == 1 && matrices.size(2) > 1;
+    return !bulkRows && matrices.stride(1) == 1;
+  }
+
+  void readRow(long batch, long row, long column, float[] into, int at, int count) {
+    read(indexOf(batch, row, column), columnStride, into, at, count);
+  }
+
+  void readColumn(long batch, long row, long column, float[] into, int at, int count) {
+    read(indexOf(batch, row, column), rowStride, into, at, count);
+  }
+
+  void writeRow(long batch, long row, long column, float[] from, int count) {
+    long index = indexOf(batch, row, column);
+    if (columnStride == 1) {
+      runs.write(index, from, 0, count);
+      return;
+    }
+    for (int i = 0; i < count; i++) {
+      runs.write(index + i * columnStride, from, i, 1);
+    }
+  }
+
+  private void read(long index, long step, float[] into, int at, int count) {
+    if (step == 1) {
+      runs.read(index, into, at, count);
+      return;
+    }
+    for (int i = 0; i < count; i++) {
+      runs.read(index + i * step, into, at + i, 1);
+    }
+  }
+
+  private long indexOf(long batch, long row, long column) {
+    return batch * batchStride + row * rowStride + column * columnStride;
+  }
+}

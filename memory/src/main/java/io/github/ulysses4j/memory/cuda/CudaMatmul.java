@@ -1,0 +1,135 @@
+package io.github.ulysses4j.memory.cuda;
+
+import io.github.ulysses4j.bindings.cublas.Cublas;
+import io.github.ulysses4j.bindings.cublas.CublasType;
+import io.github.ulysses4j.bindings.cublas.Matrix;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Matmul;
+import io.github.ulysses4j.memory.Scratch;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** A product on cuBLAS. An operand whose strides cuBLAS cannot describe is packed first. */
+final class CudaMatmul {
+  private CudaMatmul() {}
+
+  static void run(CudaDevice device, Matmul.Product product) {
+    Tensor c = product.c();
+    for (long size : new long[] {c.size(0), c.size(1), c.size(2), product.a().size(2)}) {
+      if (size > Integer.MAX_VALUE) {
+        throw new IllegalArgumentException(
+            "The product of %s and %s has an axis of %d, but cuBLAS stops at %d. Multiply in slices."
+                .formatted(product.a(), product.b(), size, Integer.MAX_VALUE));
+      }
+    }
+    if (product.a().size(2) == 0) {
+      scale(device, c, product.a().dtype(), product.beta());
+      return;
+    }
+    Cublas cublas = device.resources().cublasFor(device.stream());
+    withReadable(
+        device,
+        product.a(),
+        a ->
+            withReadable(
+                device,
+                product.b(),
+                b -> {
+                  if (isWritable(c)) {
+                    gemm(device, cublas, product, c, a, b);
+                    return;
+                  }
+                  try (var packed = new Scratch(device, c)) {
+                    gemm(device, cublas, product, packed.tensor.copyFrom(c), a, b);
+                    c.copyFrom(packed.tensor);
+                  }
+                }));
+  }
+
+  /**
+   * A product with no terms leaves {@code beta * c}. Batched cuBLAS has been seen to leave c as it
+   * was instead, so it gets a product of one term, which is zero.
+   */
+  private static void scale(CudaDevice device, Tensor c, DType factors, float beta) {
+    if (beta == 0) {
+      c.fill(0);
+    } else if (beta != 1) {
+      try (var zeros =
+          new Scratch(device, Tensor.placeholder(factors, Math.max(c.size(1), c.size(2))))) {
+        Tensor column = zeros.tensor.fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
+        Tensor row = zeros.tensor.slice(0, 0, c.size(2)).unsqueeze(0);
+        run(
+            device,
+            new Matmul.Product(c, column.repeated(c.size(0)), row.repeated(c.size(0)), 1, beta));
+      }
+    }
+  }
+
+  private static void withReadable(CudaDevice device, Tensor factor, Consumer<Tensor> body) {
+    if (isColumnMajor(factor) || isColumnMajor(transposed(factor))) {
+      body.accept(factor);
+      return;
+    }
+    try (var packed = new Scratch(device, factor)) {
+      body.accept(packed.tensor.copyFrom(factor));
+    }
+  }
+
+  private static boolean isWritable(Tensor c) {
+    boolean apart = c.size(0) == 1 || c.stride(0) >= c.size(isColumnMajor(c) ? 1 : 2);
+    return apart && (isColumnMajor(c) || isColumnMajor(transposed(c)));
+  }
+
+  private static void gemm(
+      CudaDevice device, Cublas cublas, Matmul.Product product, Tensor c, Tensor a, Tensor b) {
+    if (!isColumnMajor(c)) {
+      gemm(device, cublas, product, transposed(c), transposed(b), transposed(a)); // Cᵀ = Bᵀ Aᵀ
+      return;
+    }
+    device.submit(
+        List.of(c, a, b),
+        _ ->
+            cublas.gemmStridedBatched(
+                (int) c.size(1),
+                (int) c.size(2),
+                (int) a.size(2),
+                product.alpha(),
+                describe(a),
+                describe(b),
+                product.beta(),
+                describe(c),
+                (int) c.size(0)));
+  }
+
+  private static Matrix describe(Tensor matrices) {
+    if (!isColumnMajor(matrices)) {
+      return describe(transposed(matrices)).transpose();
+    }
+    CublasType type =
+        switch (matrices.dtype()) {
+          case BF16 -> CublasType.BF16;
+          case F16 -> CublasType.F16;
+          default -> CublasType.F32;
+        };
+    return Matrix.of(matrices.address(), type, (int) leadingDimension(matrices))
+        .withBatchStride(matrices.size(0) == 1 ? 0 : matrices.stride(0));
+  }
+
+  private static boolean isColumnMajor(Tensor matrices) {
+    long leading = leadingDimension(matrices);
+    return (matrices.size(1) == 1 || matrices.stride(1) == 1)
+        && leading >= matrices.size(1)
+        && leading <= Integer.MAX_VALUE;
+  }
+
+  /** The stride of an axis that is never stepped along can be anything, so it is not used. */
+  private static long leadingDimension(Tensor matrices) {
+    return matrices.size(2) > 1 ? matrices.stride(2) : matrices.size(1);
+  }
+
+  private static Tensor transposed(Tensor matrices) {
+    return matrices.transpose(1, 2);
+  }
+}

@@ -1,0 +1,61 @@
+package io.github.ulysses4j.memory.internal;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
+import io.github.ulysses4j.memory.cuda.ElementwiseKernels.Kernel;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.util.List;
+
+/**
+ * Holds the rows of a contiguous i64 matrix to a {@link RowRule}, on the device that has them.
+ * comparisons.cuh is the GPU's twin.
+ */
+final class RowComparison {
+  private static final int PARAMS_BYTES = 56;
+
+  private RowComparison() {}
+
+  /**
+   * Writes a breach of the rule into a report that is still all zeros.
+   *
+   * @param report i64 {@code [3]}, pinned for rows on a GPU. It gets the tag, the row plus 1, and
+   *     the bit's number plus 1
+   * @param firstBit the number of a row's first bit
+   */
+  static void run(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
+    long words = rows.size(1);
+    if (words == 0) {
+      return;
+    }
+    if (rows.device() instanceof CudaDevice gpu) {
+      ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
+      struct.putLong(report.address()).putLong(rows.address()).putLong(rows.size(0)).putLong(words);
+      struct.putLong(tag).putLong(firstBit).putLong(rule == RowRule.DISJOINT ? 1 : 0);
+      int blocks = Math.toIntExact(Math.ceilDiv(words, ElementwiseKernels.THREADS));
+      MemorySegment argument = MemorySegment.ofArray(struct.array());
+      gpu.submit(
+          List.of(report, rows),
+          stream -> gpu.resources().kernels.launch(stream, Kernel.COMPARE_ROWS, blocks, argument));
+      return;
+    }
+    MemorySegment memory = rows.segment();
+    for (long word = 0; word < words && report.get(0) == 0; word++) {
+      long seen = memory.getAtIndex(JAVA_LONG_UNALIGNED, word);
+      for (long row = 1; row < rows.size(0); row++) {
+        long bits = memory.getAtIndex(JAVA_LONG_UNALIGNED, row * words + word);
+        long wrong = rule == RowRule.DISJOINT ? bits & seen : bits ^ seen;
+        if (wrong != 0) {
+          long bit = firstBit + word * Long.SIZE + Long.numberOfTrailingZeros(wrong);
+          report.segment().copyFrom(MemorySegment.ofArray(new long[] {tag, row + 1, bit + 1}));
+          break;
+        }
+        seen |= bits;
+      }
+    }
+  }
+}

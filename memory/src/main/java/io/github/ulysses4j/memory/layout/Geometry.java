@@ -1,0 +1,231 @@
+package io.github.ulysses4j.memory.layout;
+
+import io.github.ulysses4j.memory.DType;
+import java.util.Arrays;
+
+/** Where a tensor's elements lie: a shape, strides and a first element. Immutable, in elements. */
+final class Geometry {
+  final long[] shape;
+  final long[] strides;
+  final long offset;
+  final long count;
+
+  /** Whether this or what it is a view of has elements that share a place, which is rare. */
+  private final boolean mayRepeat;
+
+  private Geometry(long[] shape, long[] strides, long offset, boolean mayRepeat) {
+    this.mayRepeat = mayRepeat;
+    this.shape = shape;
+    this.strides = strides;
+    this.offset = offset;
+    this.count = countOf(shape);
+  }
+
+  static Geometry contiguous(long[] shape) {
+    long[] own = shape.clone();
+    return new Geometry(own, rowMajorStrides(own), 0, false);
+  }
+
+  static Geometry strided(long[] shape, long[] strides) {
+    if (strides.length != shape.length || Arrays.stream(strides).anyMatch(s -> s < 0)) {
+      throw new IllegalArgumentException(
+          "Strides %s do not suit shape %s. Give one for each axis, in elements, none negative."
+              .formatted(Arrays.toString(strides), Arrays.toString(shape)));
+    }
+    var given = new Geometry(shape.clone(), strides.clone(), 0, true);
+    return new Geometry(given.shape, given.strides, 0, given.repeatsElements());
+  }
+
+  private static long countOf(long[] shape) {
+    long count = 1;
+    boolean empty = false;
+    for (long size : shape) {
+      if (size < 0) {
+        throw new IllegalArgumentException(
+            "Shape %s has a negative size. Sizes must be 0 or more."
+                .formatted(Arrays.toString(shape)));
+      }
+      empty |= size == 0;
+      // Leaves room for eight bytes an element.
+      if (size > (Long.MAX_VALUE >> 3) / count) {
+        throw tooLarge(shape);
+      }
+      count *= Math.max(1, size);
+    }
+    return empty ? 0 : count;
+  }
+
+  private static long[] rowMajorStrides(long[] shape) {
+    long[] strides = new long[shape.length];
+    long stride = 1;
+    for (int axis = shape.length - 1; axis >= 0; axis--) {
+      strides[axis] = stride;
+      stride *= Math.max(1, shape[axis]);
+    }
+    return strides;
+  }
+
+  private static IllegalArgumentException tooLarge(long[] shape) {
+    return new IllegalArgumentException(
+        "Shape %s spans more bytes than a long can count. Check its sizes and strides."
+            .formatted(Arrays.toString(shape)));
+  }
+
+  /** Returns the bytes from the first element to the end of the last. */
+  long spanBytes(DType dtype) {
+    if (count == 0) {
+      return 0;
+    }
+    try {
+      long span = 1;
+      for (int axis = 0; axis < shape.length; axis++) {
+        span = Math.addExact(span, Math.multiplyExact(shape[axis] - 1, strides[axis]));
+      }
+      return Math.multiplyExact(span, dtype.byteSize());
+    } catch (ArithmeticException e) {
+      throw tooLarge(shape);
+    }
+  }
+
+  /** Refuses a view that reaches past the caller's memory. */
+  void checkFits(DType dtype, String memory, long bytes) {
+    long needed = spanBytes(dtype);
+    if (needed > bytes) {
+      throw new IllegalArgumentException(
+          ("%s%s with strides %s spans %d bytes, but the %s has %d."
+                  + " Check the type and the shape, and that any strides count elements, not bytes.")
+              .formatted(dtype, this, Arrays.toString(strides), needed, memory, bytes));
+    }
+  }
+
+  boolean isContiguous() {
+    long expected = 1;
+    for (int axis = shape.length - 1; axis >= 0 && count > 0; axis--) {
+      if (shape[axis] > 1 && strides[axis] != expected) {
+        return false;
+      }
+      expected *= shape[axis];
+    }
+    return true;
+  }
+
+  /** Returns whether several elements share one place, as they do under a stride of 0. */
+  boolean repeatsElements() {
+    for (int axis = 0; mayRepeat && count > 0 && axis < shape.length; axis++) {
+      if (shape[axis] > 1 && (strides[axis] == 0 || laterAxesUndo(axis))) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Returns whether steps along the later axes can lead back from some along this one. */
+  private boolean laterAxesUndo(int axis) {
+    var sums = new StrideSumSearch();
+    sums.add(strides[axis], 1, shape[axis] - 1);
+    for (int later = axis + 1; later < shape.length; later++) {
+      sums.add(strides[later], 1 - shape[later], shape[later] - 1);
+    }
+    return sums.reach(0, 0);
+  }
+
+  int checkAxis(int axis) {
+    if (axis < 0 || axis >= shape.length) {
+      throw new IndexOutOfBoundsException(
+          "Shape %s has no axis %d. Axes count from 0.".formatted(this, axis));
+    }
+    return axis;
+  }
+
+  private void checkRange(int axis, long start, long length) {
+    if (start < 0 || length < 0 || length > shape[checkAxis(axis)] - start) {
+      throw new IndexOutOfBoundsException(
+          "A range of %d from index %d does not fit axis %d of shape %s."
+              .formatted(length, start, axis, this));
+    }
+  }
+
+  long offsetOf(long[] index) {
+    if (index.length != shape.length) {
+      throw new IllegalArgumentException(
+          "Index %s does not suit shape %s. Give one number for each axis."
+              .formatted(Arrays.toString(index), this));
+    }
+    long at = offset;
+    for (int axis = 0; axis < shape.length; axis++) {
+      checkRange(axis, index[axis], 1);
+      at += index[axis] * strides[axis];
+    }
+    return at;
+  }
+
+  Geometry slice(int axis, long start, long length) {
+    checkRange(axis, start, length);
+    long[] sliced = shape.clone();
+    sliced[axis] = length;
+    return new Geometry(sliced, strides, offset + start * strides[axis], mayRepeat);
+  }
+
+  Geometry select(int axis, long index) {
+    checkRange(axis, index, 1);
+    return new Geometry(
+        without(shape, axis), without(strides, axis), offset + index * strides[axis], mayRepeat);
+  }
+
+  Geometry unsqueeze(int axis) {
+    if (axis != shape.length) {
+      checkAxis(axis);
+    }
+    return new Geometry(with(shape, axis, 1), with(strides, axis, 1), offset, mayRepeat);
+  }
+
+  /** Adds a first axis whose indices all show the same elements. */
+  Geometry repeated(long times) {
+    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset, true);
+  }
+
+  Geometry transpose(int a, int b) {
+    return new Geometry(
+        swapped(shape, checkAxis(a), checkAxis(b)), swapped(strides, a, b), offset, mayRepeat);
+  }
+
+  Geometry reshape(long[] newShape) {
+    Geometry target = contiguous(newShape);
+    if (target.count != count) {
+      throw new IllegalArgumentException(
+          "Shape %s has %d elements and %s has %d, but a view must keep them all."
+              .formatted(this, count, target, target.count));
+    }
+    if (!isContiguous()) {
+      throw new IllegalArgumentException(
+          "Shape %s with strides %s is not contiguous, so it cannot be reshaped. Copy it first."
+              .formatted(this, Arrays.toString(strides)));
+    }
+    return new Geometry(target.shape, target.strides, offset, false);
+  }
+
+  private static long[] without(long[] values, int axis) {
+    long[] result = Arrays.copyOf(values, values.length - 1);
+    System.arraycopy(values, axis + 1, result, axis, result.length - axis);
+    return result;
+  }
+
+  private static long[] with(long[] values, int axis, long value) {
+    long[] result = Arrays.copyOf(values, values.length + 1);
+    System.arraycopy(values, axis, result, axis + 1, values.length - axis);
+    result[axis] = value;
+    return result;
+  }
+
+  private static long[] swapped(long[] values, int a, int b) {
+    long[] result = values.clone();
+    result[a] = values[b];
+    result[b] = values[a];
+    return result;
+  }
+
+  @Override
+  public String toString() {
+    return Arrays.toString(shape);
+  }
+}
