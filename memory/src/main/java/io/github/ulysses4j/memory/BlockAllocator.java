@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory;
 
+import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /** Where a {@link MemoryPool} gets its blocks. The pool holds its lock while it calls. */
@@ -8,13 +9,15 @@ interface BlockAllocator {
   Optional<Block> allocate(long bytes);
 
   /** Returns a region of no bytes, for empty tensors. */
-  MemoryRegion nothing();
+  default MemoryRegion emptyRegion() {
+    return new MemoryRegion.Host(MemorySegment.NULL);
+  }
 
   /** Waits until the blocks that were freed are really the system's again. It needs no lock. */
   default void flush() {}
 
   /** Says that the pool is closed and holds no block. It is called once. */
-  default void drained() {}
+  default void onPoolEmptied() {}
 
   /**
    * One allocation.

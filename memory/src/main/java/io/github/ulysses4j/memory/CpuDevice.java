@@ -3,6 +3,7 @@ package io.github.ulysses4j.memory;
 import io.github.ulysses4j.memory.cpu.CpuElementwise;
 import io.github.ulysses4j.memory.cpu.CpuMatmul;
 import io.github.ulysses4j.memory.cpu.StridedLoop;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import io.github.ulysses4j.memory.layout.ViewPair;
 import java.util.List;
 
@@ -17,8 +18,8 @@ final class CpuDevice extends Device {
     this(workers, new HostAllocator());
   }
 
-  CpuDevice(Workers workers, BlockAllocator blocks) {
-    this.memory = new MemoryPool(blocks);
+  CpuDevice(Workers workers, BlockAllocator allocator) {
+    this.memory = new MemoryPool(allocator);
     this.workers = workers;
   }
 
@@ -65,12 +66,12 @@ final class CpuDevice extends Device {
   }
 
   @Override
-  void copy(List<ViewPair> moves) {
-    for (ViewPair move : moves) {
-      Tensor target = move.target();
-      Tensor source = move.source();
+  void copy(List<ViewPair> pairs) {
+    for (ViewPair pair : pairs) {
+      Tensor target = pair.target();
+      Tensor source = pair.source();
       if (source.device() instanceof CudaDevice gpu) {
-        gpu.copy(List.of(move));
+        gpu.copy(List.of(pair));
       } else {
         new StridedLoop(target, source).run(workers, () -> CpuElementwise.copy(target, source));
       }
@@ -78,13 +79,13 @@ final class CpuDevice extends Device {
   }
 
   @Override
-  void add(ViewPair move) {
-    new StridedLoop(move.target(), move.source())
-        .run(workers, () -> CpuElementwise.add(move.target(), move.source()));
+  void add(ViewPair pair) {
+    new StridedLoop(pair.target(), pair.source())
+        .run(workers, () -> CpuElementwise.add(pair.target(), pair.source()));
   }
 
   @Override
-  void multiply(Matmul.Product product) {
+  void multiply(MatmulOperands product) {
     CpuMatmul.run(product, workers);
   }
 

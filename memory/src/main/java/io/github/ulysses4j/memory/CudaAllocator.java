@@ -5,6 +5,7 @@ import io.github.ulysses4j.bindings.cuda.CudaMemoryPool;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.memory.internal.ByteSizes;
+import io.github.ulysses4j.memory.layout.Geometry;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.Set;
@@ -43,17 +44,29 @@ final class CudaAllocator implements BlockAllocator {
     return Optional.of(new Block(region, recycle, () -> free(stream, region.address())));
   }
 
-  long allocateScratch(CudaStream stream, long bytes) {
+  /**
+   * Allocates a short-lived buffer for one stream straight from the driver. It bypasses the {@link
+   * MemoryPool}, so that tensors can still be read when their device is closed or at its limit.
+   */
+  Tensor.Lease scratch(CudaDevice device, DType dtype, long[] shape) {
+    Geometry geometry = Geometry.contiguous(shape);
+    long bytes = geometry.spanBytes(dtype);
+    CudaStream stream = device.stream();
     OptionalLong found = tryAllocate(stream, bytes);
     if (found.isEmpty()) {
       owner.memory.trim();
       found = tryAllocate(stream, bytes);
     }
-    return found.orElseThrow(
-        () ->
-            new MemoryLimitException(
-                "%s has no room for a buffer of %s. Close some tensors first."
-                    .formatted(owner.main, ByteSizes.format(bytes))));
+    if (found.isEmpty()) {
+      throw new MemoryLimitException(
+          "%s has no room for a buffer of %s. Close some tensors first."
+              .formatted(owner.main, ByteSizes.format(bytes)));
+    }
+    var region = new CudaRegion(owner, CudaRegion.Kind.BORROWED, found.getAsLong(), bytes);
+    var storage = new Storage(device, region, () -> free(stream, region.address()));
+    Tensor.Lease lease = new Tensor(storage, dtype, geometry).retain();
+    storage.close(); // leaves the lease as the only holder
+    return lease;
   }
 
   private OptionalLong tryAllocate(CudaStream stream, long bytes) {
@@ -68,7 +81,7 @@ final class CudaAllocator implements BlockAllocator {
     }
   }
 
-  void free(CudaStream stream, long address) {
+  private void free(CudaStream stream, long address) {
     CudaResources.despiteFailure(() -> pool.free(address, stream));
   }
 
@@ -89,7 +102,7 @@ final class CudaAllocator implements BlockAllocator {
   }
 
   @Override
-  public MemoryRegion nothing() {
+  public MemoryRegion emptyRegion() {
     return new CudaRegion(owner, CudaRegion.Kind.BORROWED, 0, 0);
   }
 
@@ -102,7 +115,7 @@ final class CudaAllocator implements BlockAllocator {
   }
 
   @Override
-  public void drained() {
+  public void onPoolEmptied() {
     owner.poolDrained();
   }
 }

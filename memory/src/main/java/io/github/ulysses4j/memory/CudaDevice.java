@@ -7,10 +7,10 @@ import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.memory.cuda.CudaElementwise;
 import io.github.ulysses4j.memory.cuda.CudaMatmul;
-import io.github.ulysses4j.memory.cuda.ViewPairLauncher;
 import io.github.ulysses4j.memory.internal.LeaseGroup;
 import io.github.ulysses4j.memory.internal.Siblings;
 import io.github.ulysses4j.memory.layout.Geometry;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import io.github.ulysses4j.memory.layout.ViewPair;
 import java.util.Collections;
 import java.util.IdentityHashMap;
@@ -132,7 +132,7 @@ public final class CudaDevice extends Device {
 
   /** Lets kernels of another GPU reach this device's pool. Returns false if the hardware cannot. */
   boolean grantAccess(CudaDevice peer) {
-    return resources.blocks.grantAccess(peer.gpu());
+    return resources.allocator.grantAccess(peer.gpu());
   }
 
   /**
@@ -196,20 +196,11 @@ public final class CudaDevice extends Device {
     return resources;
   }
 
-  /** Makes this stream's later work wait for all that another has queued so far. */
-  void follow(CudaDevice other) {
-    if (other != this) {
-      try (Event event = other.record()) {
-        waitFor(event);
-      }
-    }
-  }
-
   @Override
   Storage allocate(long bytes) {
     Storage storage = super.allocate(bytes);
     try {
-      follow(resources.main); // the pool is ordered on that stream
+      CudaElementwise.orderAfter(this, resources.main); // the pool is ordered on that stream
     } catch (RuntimeException e) {
       storage.close();
       throw e;
@@ -225,17 +216,17 @@ public final class CudaDevice extends Device {
   }
 
   @Override
-  void copy(List<ViewPair> moves) {
-    new CudaElementwise(this, ViewPairLauncher.Work.COPY).run(moves);
+  void copy(List<ViewPair> pairs) {
+    new CudaElementwise(this, CudaElementwise.Mode.COPY).run(pairs);
   }
 
   @Override
-  void add(ViewPair move) {
-    new CudaElementwise(this, ViewPairLauncher.Work.ADD).run(List.of(move));
+  void add(ViewPair pair) {
+    new CudaElementwise(this, CudaElementwise.Mode.ADD).run(List.of(pair));
   }
 
   @Override
-  void multiply(Matmul.Product product) {
+  void multiply(MatmulOperands product) {
     CudaMatmul.run(this, product);
   }
 

@@ -63,11 +63,6 @@ final class CudaRegion implements MemoryRegion {
   }
 
   @Override
-  public boolean isReadOnly() {
-    return false;
-  }
-
-  @Override
   public MemorySegment segment() {
     awaitUses();
     return Objects.requireNonNull(pinned);
@@ -80,7 +75,7 @@ final class CudaRegion implements MemoryRegion {
   boolean isAddressableBy(CudaDevice device) {
     return kind == Kind.PINNED
         || owner.main.context().isSameAs(device.context())
-        || (kind == Kind.POOLED && owner.blocks.isOpenTo(device.gpu()));
+        || (kind == Kind.POOLED && owner.allocator.isOpenTo(device.gpu()));
   }
 
   /** Pinned memory has no stream of its own, so each use is ordered behind the last. */

@@ -23,7 +23,7 @@ import java.util.function.Supplier;
 final class CudaResources {
   final CudaDevice main;
   final CudaDevice communication;
-  final CudaAllocator blocks;
+  final CudaAllocator allocator;
   final MemoryPool memory;
   final CpuDevice pinned;
   final ElementwiseKernels kernels;
@@ -54,8 +54,8 @@ final class CudaResources {
     owned.push(marks::close);
     main = new CudaDevice(this, stream);
     communication = new CudaDevice(this, urgent);
-    blocks = new CudaAllocator(this, pool);
-    memory = new MemoryPool(blocks);
+    allocator = new CudaAllocator(this, pool);
+    memory = new MemoryPool(allocator);
     pinned = new CpuDevice(Workers.onSharedThreads(), new PinnedAllocator(this));
     kernels = ElementwiseKernels.load(context, owned::push);
   }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.internal.LeaseGroup;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import io.github.ulysses4j.memory.layout.ViewPair;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -91,17 +92,17 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
               .formatted(targets.size(), sources.size()));
     }
     try (var leases = new LeaseGroup()) {
-      var moves = new ArrayList<ViewPair>();
+      var pairs = new ArrayList<ViewPair>();
       for (int i = 0; i < targets.size(); i++) {
         Tensor target = leases.hold(targets.get(i));
         target.checkTargetOf(sources.get(i), "copy");
         boolean onHost = target.storage().region().isOnHost();
         Tensor source = leases.hold(sources.get(i));
         if (!Overlaps.areSame(target, source)) {
-          moves.add(new ViewPair(onHost ? target : target.on(this), source));
+          pairs.add(new ViewPair(onHost ? target : target.on(this), source));
         }
       }
-      Overlaps.among(moves.stream().map(ViewPair::target).toList(), sources)
+      Overlaps.among(pairs.stream().map(ViewPair::target).toList(), sources)
           .ifPresent(
               pair -> {
                 throw new IllegalArgumentException(
@@ -109,7 +110,7 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
                             + " order. Copy through another tensor.")
                         .formatted(pair.getFirst(), pair.getLast()));
               });
-      copy(moves);
+      copy(pairs);
     }
   }
 
@@ -128,9 +129,9 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
   abstract boolean reaches(MemoryRegion region);
 
   /** Copies, converting the elements where the types differ. */
-  abstract void copy(List<ViewPair> moves);
+  abstract void copy(List<ViewPair> pairs);
 
-  abstract void add(ViewPair move);
+  abstract void add(ViewPair pair);
 
-  abstract void multiply(Matmul.Product product);
+  abstract void multiply(MatmulOperands product);
 }

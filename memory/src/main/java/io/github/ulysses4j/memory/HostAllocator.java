@@ -2,7 +2,6 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.internal.ByteSizes;
 import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /** Ordinary host memory. */
@@ -22,11 +21,6 @@ final class HostAllocator implements BlockAllocator {
       arena.close();
       return Optional.empty();
     }
-  }
-
-  @Override
-  public MemoryRegion nothing() {
-    return new MemoryRegion.Host(MemorySegment.NULL);
   }
 
   static void freeUnlessBorrowed(Runnable free, long bytes) {

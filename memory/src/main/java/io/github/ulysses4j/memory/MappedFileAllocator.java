@@ -10,7 +10,6 @@ import io.github.ulysses4j.memory.io.FileMessages;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
@@ -51,10 +50,5 @@ record MappedFileAllocator(Path folder) implements BlockAllocator {
               .formatted(ByteSizes.format(bytes), folder, FileMessages.reasonOf(e));
       throw new UncheckedIOException(message, new IOException(message, e));
     }
-  }
-
-  @Override
-  public MemoryRegion nothing() {
-    return new MemoryRegion.Host(MemorySegment.NULL);
   }
 }

@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.cpu.FloatRuns;
 import io.github.ulysses4j.memory.internal.LeaseGroup;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 
 /**
  * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and on the Vector API
@@ -33,7 +34,7 @@ public final class Matmul {
     try (var leases = new LeaseGroup()) {
       long batch = c.axes() == 3 ? c.size(0) : 1;
       var product =
-          new Product(
+          new MatmulOperands(
               batched(leases.hold(c).on(device), batch),
               batched(leases.hold(a).on(device), batch),
               batched(leases.hold(b).on(device), batch),
@@ -66,7 +67,7 @@ public final class Matmul {
       throw refusal(
           c, a, b, "the shapes must be [m, k], [k, n] and [m, n], after any batch axis of c");
     }
-    if (c.overlaps(a) || c.overlaps(b)) {
+    if (Overlaps.between(c, a) || Overlaps.between(c, b)) {
       throw refusal(c, a, b, "c shares memory with a factor. Give it its own");
     }
     c.checkWritable();
@@ -88,13 +89,5 @@ public final class Matmul {
   private static IllegalArgumentException refusal(Tensor c, Tensor a, Tensor b, String rule) {
     return new IllegalArgumentException(
         "Cannot multiply %s by %s into %s: %s.".formatted(a, b, c, rule));
-  }
-
-  /** A checked product. All three have a batch axis, are held open, and are on one device. */
-  record Product(Tensor c, Tensor a, Tensor b, float alpha, float beta) {
-    /** Returns Cᵀ = Bᵀ·Aᵀ. */
-    Product transposed() {
-      return new Product(c.transpose(1, 2), b.transpose(1, 2), a.transpose(1, 2), alpha, beta);
-    }
   }
 }

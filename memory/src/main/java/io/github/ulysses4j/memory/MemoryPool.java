@@ -27,7 +27,7 @@ public final class MemoryPool {
   /** Free blocks by size. The size that was used longest ago comes first. No queue is empty. */
   private final LinkedHashMap<Long, ArrayDeque<Block>> cache = new LinkedHashMap<>(16, 0.75f, true);
 
-  private final BlockAllocator source;
+  private final BlockAllocator allocator;
   private long limit = Long.MAX_VALUE;
   private long live;
   private long cached;
@@ -36,8 +36,8 @@ public final class MemoryPool {
   private long systemAllocations;
   private boolean closed;
 
-  MemoryPool(BlockAllocator source) {
-    this.source = source;
+  MemoryPool(BlockAllocator allocator) {
+    this.allocator = allocator;
   }
 
   /**
@@ -97,23 +97,23 @@ public final class MemoryPool {
     synchronized (this) {
       shrinkCacheTo(0);
     }
-    source.flush();
+    allocator.flush();
   }
 
   synchronized void close() {
     if (!closed) {
       closed = true;
-      settle();
+      enforceLimit();
     }
   }
 
   /** Returns memory of at least this size for a device, with whatever it held before. */
   Storage allocate(Device device, long bytes) {
     if (bytes == 0) {
-      return new Storage(device, source.nothing(), () -> {});
+      return new Storage(device, allocator.emptyRegion(), () -> {});
     }
     Block block = take(bytes);
-    return new Storage(device, block.region(), () -> give(block));
+    return new Storage(device, block.region(), () -> giveBack(block));
   }
 
   private synchronized Block take(long bytes) {
@@ -134,19 +134,19 @@ public final class MemoryPool {
     return block;
   }
 
-  private synchronized void give(Block block) {
+  private synchronized void giveBack(Block block) {
     block.recycle().run();
     long size = block.region().byteSize();
     live -= size;
     cached += size;
     cache.computeIfAbsent(size, _ -> new ArrayDeque<>()).push(block);
-    settle();
+    enforceLimit();
   }
 
-  private void settle() {
+  private void enforceLimit() {
     shrinkCacheTo(closed ? 0 : limit - live);
     if (closed && live == 0) {
-      source.drained();
+      allocator.onPoolEmptied();
     }
   }
 
@@ -166,10 +166,10 @@ public final class MemoryPool {
     }
     long use = live + size;
     shrinkCacheTo(Math.min(limit, 2 * Math.max(highestUse, use) + CACHE_ALLOWANCE) - use);
-    Optional<Block> block = source.allocate(size);
+    Optional<Block> block = allocator.allocate(size);
     if (block.isEmpty() && cached > 0) {
       shrinkCacheTo(0);
-      block = source.allocate(size);
+      block = allocator.allocate(size);
     }
     systemAllocations += block.isPresent() ? 1 : 0;
     return block.orElseThrow(() -> refusedBySystem(size));

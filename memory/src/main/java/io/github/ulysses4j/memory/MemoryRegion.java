@@ -6,25 +6,27 @@ import java.lang.foreign.MemorySegment;
 sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Absent, CudaRegion {
   long byteSize();
 
-  /** Returns whether Java may touch it. */
-  boolean isOnHost();
+  /** Returns whether Java code can read this memory. */
+  default boolean isOnHost() {
+    return true;
+  }
 
-  boolean isAlive();
+  /** Returns false once the arena or the GPU context that holds this memory has closed. */
+  default boolean isAlive() {
+    return true;
+  }
 
-  boolean isReadOnly();
+  default boolean isReadOnly() {
+    return false;
+  }
 
-  /** Returns the bytes once no GPU is using them. Only for a region that {@link #isOnHost}. */
+  /** Waits for any GPU work on the memory, and returns it. Call it only if {@link #isOnHost}. */
   MemorySegment segment();
 
   record Host(MemorySegment segment) implements MemoryRegion {
     @Override
     public long byteSize() {
       return segment.byteSize();
-    }
-
-    @Override
-    public boolean isOnHost() {
-      return true;
     }
 
     @Override
@@ -38,26 +40,11 @@ sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Absent, Cu
     }
   }
 
-  /** What lies under a {@link Tensor#placeholder}. */
+  /** The region of a placeholder tensor, which has a shape but no memory. */
   record Absent() implements MemoryRegion {
     @Override
     public long byteSize() {
       return 0;
-    }
-
-    @Override
-    public boolean isOnHost() {
-      return true;
-    }
-
-    @Override
-    public boolean isAlive() {
-      return true;
-    }
-
-    @Override
-    public boolean isReadOnly() {
-      return false;
     }
 
     @Override

@@ -149,7 +149,7 @@ final class Overlaps {
   }
 
   private static boolean hasBytes(Tensor tensor) {
-    return tensor.elementCount() > 0 && !(tensor.storage().region() instanceof MemoryRegion.Absent);
+    return tensor.elementCount() > 0 && !tensor.isPlaceholder();
   }
 
   private static long strideBytes(Tensor tensor, int axis) {

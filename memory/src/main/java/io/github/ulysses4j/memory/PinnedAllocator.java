@@ -2,7 +2,6 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.PinnedBuffer;
-import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /** Page-locked host memory. A block keeps its queued uses in the pool, so its next user waits. */
@@ -29,18 +28,14 @@ final class PinnedAllocator implements BlockAllocator {
         () -> {
           CudaResources.despiteFailure(region::awaitUses);
           region.forgetUses();
-          CudaResources.despiteFailure(() -> HostAllocator.freeUnlessBorrowed(buffer::close, bytes));
+          CudaResources.despiteFailure(
+              () -> HostAllocator.freeUnlessBorrowed(buffer::close, bytes));
         };
     return Optional.of(new Block(region, () -> {}, free));
   }
 
   @Override
-  public MemoryRegion nothing() {
-    return new MemoryRegion.Host(MemorySegment.NULL);
-  }
-
-  @Override
-  public void drained() {
+  public void onPoolEmptied() {
     owner.poolDrained();
   }
 }

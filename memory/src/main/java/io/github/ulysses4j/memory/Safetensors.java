@@ -4,8 +4,8 @@ import io.github.ulysses4j.memory.io.FileMessages;
 import io.github.ulysses4j.memory.io.SafetensorsHeader;
 import io.github.ulysses4j.memory.io.SafetensorsHeader.Entry;
 import io.github.ulysses4j.memory.io.SafetensorsParser;
-import io.github.ulysses4j.memory.io.SafetensorsTypes;
 import io.github.ulysses4j.memory.io.SafetensorsWriter;
+import io.github.ulysses4j.memory.layout.Geometry;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -20,6 +20,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
  * A safetensors file, mapped read-only. Opening it reads and checks the header; the operating
@@ -51,7 +52,9 @@ public final class Safetensors implements AutoCloseable {
     this.header = header;
     this.mapping =
         new Storage(
-            Device.cpu(), file, () -> HostAllocator.freeUnlessBorrowed(arena::close, file.byteSize()));
+            Device.cpu(),
+            file,
+            () -> HostAllocator.freeUnlessBorrowed(arena::close, file.byteSize()));
   }
 
   /**
@@ -134,12 +137,31 @@ public final class Safetensors implements AutoCloseable {
    * over ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the file's
    * order. Whatever the source throws is thrown from here, and changes no file.
    *
-   * @param shapes the type and shape of each tensor, for which a {@link Tensor#placeholder} will do
+   * @param tensors the type and shape of each tensor, by name
    */
   public static void write(
-      Path path, Map<String, Tensor> shapes, Map<String, String> metadata, Source source)
+      Path path, Map<String, TensorInfo> tensors, Map<String, String> metadata, Source source)
       throws IOException {
-    SafetensorsWriter.write(path, shapes, metadata, Objects.requireNonNull(source, "source"));
+    var placeholders = new HashMap<String, Tensor>();
+    tensors.forEach((name, info) -> placeholders.put(name, info.placeholder));
+    SafetensorsWriter.write(path, placeholders, metadata, Objects.requireNonNull(source, "source"));
+  }
+
+  /**
+   * The type and shape of a tensor that a {@link Source} will fill. Immutable, so any thread may
+   * use it.
+   */
+  public static final class TensorInfo {
+    private final Tensor placeholder;
+
+    private TensorInfo(Tensor placeholder) {
+      this.placeholder = placeholder;
+    }
+
+    /** Describes a tensor. No size may be negative, and a long must be able to count its bytes. */
+    public static TensorInfo of(DType dtype, long... shape) {
+      return new TensorInfo(Tensor.withoutMemory(dtype, Geometry.contiguous(shape).shape));
+    }
   }
 
   /**
@@ -186,7 +208,7 @@ public final class Safetensors implements AutoCloseable {
       throw new IllegalArgumentException(
           "%s has no tensor %s. %s".formatted(path, FileMessages.quote(name), listNames()));
     }
-    DType dtype = SafetensorsTypes.dtypeOf(entry.type());
+    DType dtype = entry.dtype();
     if (dtype == null) {
       throw new IllegalArgumentException(
           "Tensor %s of %s has type %s, but only %s can be read. Convert it to one of them."
@@ -194,7 +216,7 @@ public final class Safetensors implements AutoCloseable {
                   FileMessages.quote(name),
                   path,
                   FileMessages.quote(entry.type()),
-                  SafetensorsTypes.readable()));
+                  Stream.of(DType.values()).map(DType::name).collect(Collectors.joining(", "))));
     }
     MemorySegment bytes =
         mapping.region().segment().asSlice(header.dataStart() + entry.start(), entry.bytes());

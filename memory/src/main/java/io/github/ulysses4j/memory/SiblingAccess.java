@@ -1,9 +1,12 @@
 package io.github.ulysses4j.memory;
 
+import io.github.ulysses4j.bindings.cublas.Cublas;
+import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
 import io.github.ulysses4j.memory.internal.RowComparison;
 import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
 import io.github.ulysses4j.memory.internal.TensorDigest;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Function;
@@ -13,7 +16,7 @@ import java.util.function.LongConsumer;
 final class SiblingAccess implements Siblings {
   @Override
   public boolean overlap(Tensor one, Tensor other) {
-    return one.overlaps(other);
+    return Overlaps.between(one, other);
   }
 
   @Override
@@ -75,5 +78,41 @@ final class SiblingAccess implements Siblings {
   @Override
   public WaitGuard guardWaits(CudaDevice device, Runnable check) {
     return device.guardWaits(check);
+  }
+
+  @Override
+  public Tensor placeholder(DType dtype, long... shape) {
+    return Tensor.withoutMemory(dtype, shape);
+  }
+
+  @Override
+  public MemorySegment span(Tensor tensor) {
+    return tensor.span();
+  }
+
+  @Override
+  public long address(Tensor tensor) {
+    return tensor.address();
+  }
+
+  @Override
+  public void forEachWithoutQueueing(
+      Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread) {
+    workers.forEachWithoutQueueing(items, perThread);
+  }
+
+  @Override
+  public Tensor.Lease scratch(CudaDevice device, DType dtype, long... shape) {
+    return device.resources().allocator.scratch(device, dtype, shape);
+  }
+
+  @Override
+  public ElementwiseKernels kernels(CudaDevice device) {
+    return device.resources().kernels;
+  }
+
+  @Override
+  public Cublas cublas(CudaDevice device) {
+    return device.resources().cublasFor(device.stream());
   }
 }

@@ -72,8 +72,13 @@ public final class Tensor {
    * other does, but whatever would touch an element throws {@link IllegalStateException}.
    */
   public static Tensor placeholder(DType dtype, long... shape) {
+    return withoutMemory(dtype, shape);
+  }
+
+  /** Returns a placeholder, as {@code Siblings.placeholder} describes. */
+  static Tensor withoutMemory(DType dtype, long[] shape) {
     var nothing = new Storage(Device.cpu(), new MemoryRegion.Absent(), () -> {});
-    return new Tensor(nothing, dtype, Geometry.contiguous(shape));
+    return new Tensor(nothing, dtype, Geometry.unbounded(shape));
   }
 
   private static Tensor wrap(MemorySegment memory, DType dtype, Geometry geometry) {
@@ -123,7 +128,7 @@ public final class Tensor {
 
   /** Returns the bytes that the elements take, without any gaps between them. */
   public long byteSize() {
-    return geometry.count * dtype.byteSize();
+    return Geometry.saturatedProduct(geometry.count, dtype.byteSize());
   }
 
   /** Returns whether the elements lie in row-major order with no gaps. */
@@ -163,7 +168,8 @@ public final class Tensor {
 
   /** Returns a view of a contiguous tensor with another shape of as many elements. */
   public Tensor reshape(long... shape) {
-    return view(geometry.reshape(shape));
+    Geometry target = isPlaceholder() ? Geometry.unbounded(shape) : Geometry.contiguous(shape);
+    return view(geometry.reshape(target));
   }
 
   /**
@@ -178,11 +184,6 @@ public final class Tensor {
               .formatted(this, device, other));
     }
     return new Tensor(other, storage, dtype, geometry, readOnly);
-  }
-
-  /** Returns whether the two share memory, as {@link Overlaps} finds it. */
-  boolean overlaps(Tensor other) {
-    return Overlaps.between(this, other);
   }
 
   /** Returns the bytes of a contiguous i64 vector as a vector of another type. */
@@ -301,6 +302,10 @@ public final class Tensor {
     return new Tensor(device, storage, dtype, geometry, true);
   }
 
+  boolean isPlaceholder() {
+    return storage.region() instanceof MemoryRegion.Absent;
+  }
+
   Storage storage() {
     return storage;
   }
@@ -371,7 +376,7 @@ public final class Tensor {
   }
 
   private void checkApart(Tensor source, String verb) {
-    if (overlaps(source)) {
+    if (Overlaps.between(this, source)) {
       throw new IllegalArgumentException(
           ("Cannot %s %s into %s: they overlap, so some elements would be overwritten before they"
                   + " are read. Copy the source to another tensor first.")

@@ -194,9 +194,9 @@ class CudaTensorsTest {
       Tensor odd = device.wrap(buffer.address() + 4, F32, new long[] {3}, new long[] {2});
       odd.add(numbers(3));
       assertThat(whole.toFloatArray()).containsExactly(0, 0, 0, 1, 0, 2);
-      assertThat(whole.overlaps(odd.slice(0, 1, 1))).isTrue();
-      assertThat(whole.overlaps(arena.allocate(F32, 6))).isFalse();
-      assertThat(whole.overlaps(numbers(6))).isFalse();
+      assertThat(Overlaps.between(whole, odd.slice(0, 1, 1))).isTrue();
+      assertThat(Overlaps.between(whole, arena.allocate(F32, 6))).isFalse();
+      assertThat(Overlaps.between(whole, numbers(6))).isFalse();
     }
   }
 

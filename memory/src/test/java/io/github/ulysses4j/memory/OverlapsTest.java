@@ -27,7 +27,7 @@ class OverlapsTest {
     for (int i = 0; i < 5000; i++) {
       View a = anyView(random);
       View b = anyView(random);
-      assertThat(a.tensor.overlaps(b.tensor))
+      assertThat(Overlaps.between(a.tensor, b.tensor))
           .as("case %d", i)
           .isEqualTo(a.bytes.intersects(b.bytes));
       assertThat(a.tensor.isWritable())
@@ -57,7 +57,7 @@ class OverlapsTest {
       boolean expected = false;
       for (int a = 0; a < written; a++) {
         for (int b = a + 1; b < views.size(); b++) {
-          expected |= views.get(a).overlaps(views.get(b));
+          expected |= Overlaps.between(views.get(a), views.get(b));
         }
       }
       var found = Overlaps.among(views.subList(0, written), views.subList(written, views.size()));
@@ -72,10 +72,10 @@ class OverlapsTest {
     try (Arena arena = Arena.ofShared()) {
       Tensor all = Tensor.wrap(arena.allocate(12 << 20), U8, 12 << 20);
       Tensor even = all.reshape(6 << 20, 2).select(1, 0);
-      assertThat(even.overlaps(all.reshape(3 << 20, 4).select(1, 3))).isFalse();
-      assertThat(even.overlaps(all.reshape(4 << 20, 3).select(1, 1))).isTrue();
+      assertThat(Overlaps.between(even, all.reshape(3 << 20, 4).select(1, 3))).isFalse();
+      assertThat(Overlaps.between(even, all.reshape(4 << 20, 3).select(1, 1))).isTrue();
       Tensor fours = all.reshape(3 << 20, 4).select(1, 0);
-      assertThat(fours.overlaps(all.reshape(2 << 20, 6).select(1, 1))).isFalse();
+      assertThat(Overlaps.between(fours, all.reshape(2 << 20, 6).select(1, 1))).isFalse();
     }
   }
 
@@ -83,8 +83,8 @@ class OverlapsTest {
   void twoWrappersOfOneArrayOverlapAndThoseOfTwoDoNot() {
     float[] values = new float[4];
     Tensor readOnly = Tensor.wrap(MemorySegment.ofArray(values).asReadOnly(), F32, 4);
-    assertThat(Tensor.wrap(values, 4).overlaps(readOnly)).isTrue();
-    assertThat(Tensor.wrap(new float[4], 4).overlaps(readOnly)).isFalse();
+    assertThat(Overlaps.between(Tensor.wrap(values, 4), readOnly)).isTrue();
+    assertThat(Overlaps.between(Tensor.wrap(new float[4], 4), readOnly)).isFalse();
   }
 
   private static View anyView(Random random) {

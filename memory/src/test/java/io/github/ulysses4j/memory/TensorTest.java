@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory;
 
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -29,13 +30,31 @@ class TensorTest {
 
   @Test
   void aPlaceholderHasTheViewsOfAContiguousTensorButNoElements() {
-    Tensor huge = Tensor.placeholder(DType.BF16, 1L << 40, 8);
+    Tensor huge = MEMORY.placeholder(DType.BF16, 1L << 40, 8);
     assertThat(huge.slice(0, 5, 1L << 39).isContiguous()).isTrue();
     assertThat(huge.slice(1, 0, 4).isContiguous()).isFalse();
     Tensor row = huge.select(0, 3);
     assertThatThrownBy(() -> row.get(0)).hasMessageContaining("placeholder");
     assertThatThrownBy(() -> row.fill(1)).hasMessageContaining("placeholder");
     assertThatThrownBy(row::toFloatArray).hasMessageContaining("placeholder");
+  }
+
+  @Test
+  void aPlaceholderMayHoldMoreThanALongCanCount() {
+    Tensor huge = MEMORY.placeholder(F32, 1L << 40, 1L << 40, 6);
+    assertThat(huge.elementCount()).isEqualTo(Long.MAX_VALUE);
+    assertThat(huge.byteSize()).isEqualTo(Long.MAX_VALUE);
+    assertThat(huge.slice(0, 7, 1L << 39).isContiguous()).isTrue();
+    assertThat(huge.slice(2, 0, 3).isContiguous()).isFalse();
+    assertThat(huge.transpose(0, 2).select(1, 5).byteSize()).isEqualTo(24L << 40);
+    assertThat(huge.slice(2, 0, 0).elementCount()).isZero();
+    assertThat(huge.reshape(1L << 41, 3, 1L << 40).shape()).containsExactly(1L << 41, 3, 1L << 40);
+    assertRefused(() -> huge.reshape(1L << 41, 1L << 41), "must keep them all");
+    assertRefused(() -> MEMORY.placeholder(F32, 2, -1), "negative size");
+
+    Tensor countable = MEMORY.placeholder(F32, 1L << 62);
+    assertThat(countable.elementCount()).isEqualTo(1L << 62);
+    assertThat(countable.byteSize()).isEqualTo(Long.MAX_VALUE);
   }
 
   @Test

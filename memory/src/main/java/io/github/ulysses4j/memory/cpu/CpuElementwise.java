@@ -1,11 +1,13 @@
 package io.github.ulysses4j.memory.cpu;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
 /** The CPU's copy, cast and add, on one run of a {@link StridedLoop}. One instance a thread. */
-final class CpuElementwise {
+public final class CpuElementwise {
   /** Elements converted at a time; both buffers stay in the first-level cache. */
   private static final int CHUNK = 1024;
 
@@ -15,18 +17,18 @@ final class CpuElementwise {
   private final DType sourceType;
 
   private CpuElementwise(Tensor target, Tensor source) {
-    this.target = target.span();
-    this.source = source.span();
+    this.target = MEMORY.span(target);
+    this.source = MEMORY.span(source);
     this.targetType = target.dtype();
     this.sourceType = source.dtype();
   }
 
-  static StridedLoop.Run copy(Tensor target, Tensor source) {
+  public static StridedLoop.Run copy(Tensor target, Tensor source) {
     var ops = new CpuElementwise(target, source);
     return target.dtype() == source.dtype() ? ops::copyBits : ops.convert(false);
   }
 
-  static StridedLoop.Run add(Tensor target, Tensor source) {
+  public static StridedLoop.Run add(Tensor target, Tensor source) {
     return new CpuElementwise(target, source).convert(true);
   }
 
@@ -88,23 +90,29 @@ final class CpuElementwise {
 
   private void castOne(long to, long from) {
     if (sourceType.isFloatingPoint()) {
-      ElementAccess.setDouble(target, targetType, to, ElementAccess.getDouble(source, sourceType, from));
+      ElementAccess.setDouble(
+          target, targetType, to, ElementAccess.getDouble(source, sourceType, from));
     } else {
-      ElementAccess.setLong(target, targetType, to, ElementAccess.getLong(source, sourceType, from));
+      ElementAccess.setLong(
+          target, targetType, to, ElementAccess.getLong(source, sourceType, from));
     }
   }
 
   private void addOne(long to, long from) {
     if (targetType.isFloatingPoint()) {
       double sum =
-          ElementAccess.getDouble(target, targetType, to) + ElementAccess.getDouble(source, sourceType, from);
+          ElementAccess.getDouble(target, targetType, to)
+              + ElementAccess.getDouble(source, sourceType, from);
       // Without an f64 the sum is an f32, as in contiguous runs: strides must not change the bits.
       boolean wide = targetType == DType.F64 || sourceType == DType.F64;
       ElementAccess.setDouble(target, targetType, to, wide ? sum : (float) sum);
     } else {
       long old = ElementAccess.getLong(target, targetType, to);
       ElementAccess.setLong(
-          target, targetType, to, saturatedSum(old, ElementAccess.getLong(source, sourceType, from)));
+          target,
+          targetType,
+          to,
+          saturatedSum(old, ElementAccess.getLong(source, sourceType, from)));
     }
   }
 

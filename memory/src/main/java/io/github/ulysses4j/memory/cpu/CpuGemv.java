@@ -1,7 +1,9 @@
 package io.github.ulysses4j.memory.cpu;
 
-import io.github.ulysses4j.memory.Matmul;
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+
 import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -17,7 +19,7 @@ final class CpuGemv {
   /** Below this, waking another thread takes longer than the product. */
   private static final long SMALL_BYTES = 1 << 19;
 
-  private final Matmul.Product product;
+  private final MatmulOperands product;
   private final MatrixAccess a;
   private final MatrixAccess c;
   private final MemorySegment b;
@@ -31,13 +33,13 @@ final class CpuGemv {
   private final float[] w;
   private long batchRead = -1;
 
-  private CpuGemv(Matmul.Product product, RowKernels kernels) {
+  private CpuGemv(MatmulOperands product, RowKernels kernels) {
     this.product = product;
     long inner = product.a().size(2);
     line = new float[Math.clamp(inner, COLUMNS, DEPTH)];
     a = new MatrixAccess(product.a(), line.length);
     c = new MatrixAccess(product.c(), COLUMNS);
-    b = product.b().span();
+    b = MEMORY.span(product.b());
     var workspace = new Workspace();
     int partials = RowProducts.reservePartials(workspace);
     parts = new RowProducts[(int) Math.ceilDiv(inner, DEPTH)];
@@ -51,7 +53,7 @@ final class CpuGemv {
   }
 
   /** Returns whether this is such a product, with a row that fits a thread's workspace. */
-  static boolean takes(Matmul.Product product) {
+  static boolean takes(MatmulOperands product) {
     long inner = product.a().size(2);
     return product.c().size(1) == 1
         && product.b().stride(1) == 1
@@ -60,7 +62,7 @@ final class CpuGemv {
         && inner <= 1 << 19;
   }
 
-  static void run(Matmul.Product product, Workers workers) {
+  static void run(MatmulOperands product, Workers workers) {
     long columns = product.c().size(2);
     long across = Math.ceilDiv(columns, COLUMNS);
     long items = product.c().size(0) * across;
@@ -68,7 +70,8 @@ final class CpuGemv {
         RowKernels.choose(
             RowFormat.of(product.b().dtype()), 2.0 * (double) product.b().elementCount(), workers);
     long step = product.b().byteSize() < SMALL_BYTES ? items : 1;
-    workers.forEachInBurst(
+    MEMORY.forEachInBurst(
+        workers,
         items / step,
         _ -> {
           var worker = new CpuGemv(product, kernels);

@@ -3,9 +3,10 @@ package io.github.ulysses4j.memory.cpu;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 
-import io.github.ulysses4j.memory.Matmul;
 import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.util.Arrays;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
@@ -15,7 +16,7 @@ import java.util.function.LongConsumer;
  * over blocks of the inner axis. Blocks of A and B are packed, and stay in the second-level cache.
  * A's rows stream past a slice of one of B's panels in the first.
  */
-final class CpuMatmul {
+public final class CpuMatmul {
   private static final int DEPTH = Panels.WIDEST;
 
   /** Sums are grouped by this alone, so the tiles may follow the number of threads. */
@@ -31,7 +32,7 @@ final class CpuMatmul {
   private static final PanelProducts SCALAR = new ScalarProducts();
   private static final PanelProducts FASTEST = Panels.HAS_VECTORS ? new VectorProducts() : SCALAR;
 
-  private final Matmul.Product product;
+  private final MatmulOperands product;
   private final PanelProducts kernels;
   private final Workers.Loop loop;
   private final MatrixAccess a;
@@ -47,7 +48,7 @@ final class CpuMatmul {
   private final int ones;
   private final float[] w;
 
-  private CpuMatmul(Matmul.Product product, PanelProducts kernels, Workers.Loop loop) {
+  private CpuMatmul(MatmulOperands product, PanelProducts kernels, Workers.Loop loop) {
     this.product = product;
     this.kernels = kernels;
     this.loop = loop;
@@ -63,12 +64,12 @@ final class CpuMatmul {
     Arrays.fill(w, ones, ones + PANEL, 1);
   }
 
-  static void run(Matmul.Product given, Workers workers) {
+  public static void run(MatmulOperands given, Workers workers) {
     if (CpuGemv.takes(given)) {
       CpuGemv.run(given, workers);
       return;
     }
-    Matmul.Product product = MatrixAccess.prefersColumns(given.c()) ? given.transposed() : given;
+    MatmulOperands product = MatrixAccess.prefersColumns(given.c()) ? given.transposed() : given;
     long batch = product.c().size(0);
     long m = product.c().size(1);
     long n = product.c().size(2);
@@ -96,7 +97,7 @@ final class CpuMatmul {
           };
         };
     if (flops < SMALL_FLOPS) {
-      workers.forEachWithoutQueueing(batch * down * across, perThread);
+      MEMORY.forEachWithoutQueueing(workers, batch * down * across, perThread);
     } else {
       workers.forEach(batch * down * across, perThread);
     }

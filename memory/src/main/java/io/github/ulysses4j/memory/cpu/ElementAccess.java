@@ -11,10 +11,10 @@ import io.github.ulysses4j.memory.DType;
 import java.lang.foreign.MemorySegment;
 
 /** Reads and writes single elements of any type, by their index in a segment. */
-final class ElementAccess {
+public final class ElementAccess {
   private ElementAccess() {}
 
-  static double getDouble(MemorySegment memory, DType dtype, long index) {
+  public static double getDouble(MemorySegment memory, DType dtype, long index) {
     return switch (dtype) {
       case F32 -> memory.getAtIndex(JAVA_FLOAT_UNALIGNED, index);
       case BF16 -> FloatRuns.fromBf16(memory.getAtIndex(JAVA_SHORT_UNALIGNED, index));
@@ -24,7 +24,7 @@ final class ElementAccess {
     };
   }
 
-  static void setDouble(MemorySegment memory, DType dtype, long index, double value) {
+  public static void setDouble(MemorySegment memory, DType dtype, long index, double value) {
     switch (dtype) {
       case F32 -> memory.setAtIndex(JAVA_FLOAT_UNALIGNED, index, (float) value);
       case BF16 ->

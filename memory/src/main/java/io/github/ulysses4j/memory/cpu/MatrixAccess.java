@@ -1,5 +1,7 @@
 package io.github.ulysses4j.memory.cpu;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+
 import io.github.ulysses4j.memory.Tensor;
 
 /** Moves parts of the rows and columns of {@code [batch, rows, columns]}. One instance a thread. */
@@ -10,7 +12,7 @@ final class MatrixAccess {
   private final long columnStride;
 
   MatrixAccess(Tensor matrices, int longestRun) {
-    runs = new FloatRuns(matrices.span(), matrices.dtype(), longestRun);
+    runs = new FloatRuns(MEMORY.span(matrices), matrices.dtype(), longestRun);
     batchStride = matrices.stride(0);
     rowStride = matrices.stride(1);
     columnStride = matrices.stride(2);

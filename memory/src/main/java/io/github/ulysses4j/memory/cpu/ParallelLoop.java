@@ -12,7 +12,7 @@ import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** One run of {@link Workers#forEach}: hands out its items, and collects their end. */
-final class ParallelLoop implements Workers.Loop {
+public final class ParallelLoop implements Workers.Loop {
   private final Thread caller = Thread.currentThread();
   private final Runnable guard = LoopGuard.current();
   private final long items;
@@ -22,7 +22,7 @@ final class ParallelLoop implements Workers.Loop {
   private final AtomicLong unsettled;
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
 
-  ParallelLoop(
+  public ParallelLoop(
       long items,
       Function<? super Workers.Loop, ? extends LongConsumer> perThread,
       AtomicLong completedItems) {
@@ -33,7 +33,7 @@ final class ParallelLoop implements Workers.Loop {
   }
 
   /** Runs items until none is left. A thread that comes too late touches nothing. */
-  void work() {
+  public void work() {
     LongConsumer body = null;
     for (long item = claim(); item < items; item = claim()) {
       try {
@@ -56,7 +56,7 @@ final class ParallelLoop implements Workers.Loop {
   }
 
   /** Waits a moment for the last items, without going to sleep. */
-  void awaitAwake() {
+  public void awaitAwake() {
     for (long start = System.nanoTime();
         unsettled.get() > 0 && System.nanoTime() - start < SpinningWorkers.PATIENCE; ) {
       SpinningWorkers.pause();
@@ -64,7 +64,7 @@ final class ParallelLoop implements Workers.Loop {
   }
 
   /** Returns only when no item is running, since items use memory that the caller may then free. */
-  void await() {
+  public void await() {
     boolean interrupted = false;
     while (unsettled.get() > 0) {
       LockSupport.park(this);
@@ -97,7 +97,7 @@ final class ParallelLoop implements Workers.Loop {
   }
 
   /** Starts no more items. The first cause is the one that {@link #await} throws. */
-  void fail(Throwable cause) {
+  public void fail(Throwable cause) {
     failure.compareAndSet(null, cause);
     settle(items - next.getAndSet(items));
   }

@@ -8,7 +8,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /** The process's one set of worker threads. They are daemons, and end when long idle. */
-final class SharedThreadPool implements Executor {
+public final class SharedThreadPool implements Executor {
   private static final String PROPERTY = "ulysses4j.threads";
   private static final int MAX_THREADS = 4096;
 
@@ -32,7 +32,7 @@ final class SharedThreadPool implements Executor {
     lingerers = new SpinningWorkers(pool, () -> !pool.getQueue().isEmpty());
   }
 
-  static SharedThreadPool get() {
+  public static SharedThreadPool get() {
     SharedThreadPool threads = instance;
     return threads != null ? threads : create();
   }
@@ -60,16 +60,16 @@ final class SharedThreadPool implements Executor {
     return count;
   }
 
-  static boolean includeCurrent() {
+  public static boolean includeCurrent() {
     return Thread.currentThread() instanceof Worker;
   }
 
   /** Returns the same threads, for tasks that come in bursts. */
-  Executor forBursts() {
+  public Executor forBursts() {
     return lingerers;
   }
 
-  int count() {
+  public int count() {
     return pool.getCorePoolSize();
   }
 

@@ -1,12 +1,14 @@
 package io.github.ulysses4j.memory.cpu;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
 import java.util.function.Supplier;
 
 /** Walks two tensors of one shape together, as runs along the first of their joined axes. */
-final class StridedLoop {
+public final class StridedLoop {
   /** Large enough that the JDK copies it with streaming stores, small enough to share out. */
   private static final long ITEM_BYTES = 4 << 20;
 
@@ -20,11 +22,11 @@ final class StridedLoop {
   private final int axes;
 
   /** Work on one run. Indices and steps count elements from the start of each tensor's span. */
-  interface Run {
+  public interface Run {
     void apply(long target, long targetStep, long source, long sourceStep, int length);
   }
 
-  StridedLoop(Tensor target, Tensor source) {
+  public StridedLoop(Tensor target, Tensor source) {
     count = target.elementCount();
     itemElements = ITEM_BYTES / target.dtype().byteSize();
     var joined = new CoalescedAxes(target, source);
@@ -34,9 +36,10 @@ final class StridedLoop {
     sourceStrides = joined.sourceStrides;
   }
 
-  void run(Workers workers, Supplier<Run> perThread) {
+  public void run(Workers workers, Supplier<Run> perThread) {
     if (count > itemElements) {
-      workers.forEachWithoutQueueing(
+      MEMORY.forEachWithoutQueueing(
+          workers,
           Math.ceilDiv(count, itemElements),
           _ -> {
             Run run = perThread.get();

@@ -1,14 +1,15 @@
 package io.github.ulysses4j.memory.cuda;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.Scratch;
+import io.github.ulysses4j.memory.Event;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.cuda.ViewPairLauncher.Work;
 import io.github.ulysses4j.memory.layout.ViewPair;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -17,7 +18,13 @@ import java.util.stream.IntStream;
  * Finds a way for each copy or add that a GPU takes part in. What its kernels cannot address goes
  * through a contiguous buffer of the source's type, so conversions happen on the target's side.
  */
-final class CudaElementwise {
+public final class CudaElementwise {
+  /** A copy converts the elements where the types differ. */
+  public enum Mode {
+    COPY,
+    ADD
+  }
+
   /** The most that is uploaded in kernel parameters, without a wait. */
   private static final long PARCEL_BYTES = 64 << 10;
 
@@ -25,76 +32,83 @@ final class CudaElementwise {
   private static final long PIECE_BYTES = 16 << 20;
 
   private final CudaDevice device;
-  private final Work work;
+  private final Mode mode;
 
-  CudaElementwise(CudaDevice device, Work work) {
+  public CudaElementwise(CudaDevice device, Mode mode) {
     this.device = device;
-    this.work = work;
+    this.mode = mode;
   }
 
-  void run(List<ViewPair> moves) {
-    List<CudaDevice> others =
-        moves.stream()
-            .<CudaDevice>mapMulti(
-                (move, found) -> {
-                  if (move.source().device() instanceof CudaDevice other && other != device) {
-                    found.accept(other);
-                  }
-                })
-            .distinct()
-            .toList();
-    others.forEach(device::follow);
-    var direct = new ViewPairLauncher(device, work);
-    for (ViewPair move : moves) {
-      if (move.target().elementCount() == 0) {
+  public void run(List<ViewPair> pairs) {
+    var others = new LinkedHashSet<CudaDevice>();
+    for (ViewPair pair : pairs) {
+      if (pair.source().device() instanceof CudaDevice other) {
+        others.add(other);
+      }
+    }
+    others.forEach(other -> orderAfter(device, other));
+    var direct = new ViewPairLauncher(device, mode);
+    for (ViewPair pair : pairs) {
+      if (pair.target().elementCount() == 0) {
         continue;
       }
-      if (device.canAddress(move.target()) && device.canAddress(move.source()) && !isOnHost(move)) {
-        direct.add(move);
+      if (MEMORY.canAddress(device, pair.target())
+          && MEMORY.canAddress(device, pair.source())
+          && !isOnHost(pair)) {
+        direct.add(pair);
       } else {
-        runAlone(move);
+        runAlone(pair);
       }
     }
     direct.launch();
-    others.forEach(other -> other.follow(device));
+    others.forEach(other -> orderAfter(other, device));
+  }
+
+  /** Makes the later work of one stream wait for all that another has queued so far. */
+  public static void orderAfter(CudaDevice waiting, CudaDevice earlier) {
+    if (waiting != earlier) {
+      try (Event event = earlier.record()) {
+        waiting.waitFor(event);
+      }
+    }
   }
 
   private static boolean isOnHost(Tensor tensor) {
     return !(tensor.device() instanceof CudaDevice);
   }
 
-  private static boolean isOnHost(ViewPair move) {
-    return isOnHost(move.target()) && isOnHost(move.source());
+  private static boolean isOnHost(ViewPair pair) {
+    return isOnHost(pair.target()) && isOnHost(pair.source());
   }
 
-  private void runAlone(ViewPair move) {
-    if (isOnHost(move)) {
-      apply(move.target(), move.source());
-    } else if (isOnHost(move.target())) {
-      inPieces(move, this::download);
-    } else if (!isOnHost(move.source())) {
-      inPieces(move, this::fetchFromPeer);
-    } else if (work == Work.COPY && isOneElement(move.source())) {
-      fill(move.target(), move.source());
+  private void runAlone(ViewPair pair) {
+    if (isOnHost(pair)) {
+      apply(pair.target(), pair.source());
+    } else if (isOnHost(pair.target())) {
+      inPieces(pair, this::download);
+    } else if (!isOnHost(pair.source())) {
+      inPieces(pair, this::fetchFromPeer);
+    } else if (mode == Mode.COPY && isOneElement(pair.source())) {
+      fill(pair.target(), pair.source());
     } else {
-      inPieces(move, this::upload);
+      inPieces(pair, this::upload);
     }
   }
 
-  private void inPieces(ViewPair move, Consumer<ViewPair> piece) {
-    move.split(part -> isOneRun(part) || part.source().byteSize() <= PIECE_BYTES, piece);
+  private void inPieces(ViewPair pair, Consumer<ViewPair> piece) {
+    pair.split(part -> isOneRun(part) || part.source().byteSize() <= PIECE_BYTES, piece);
   }
 
   /** Returns whether the driver can do the whole job from the memory as it lies. */
-  private boolean isOneRun(ViewPair move) {
-    return work == Work.COPY
-        && move.isPlainCopy()
-        && isNative(move.source())
-        && isNative(move.target());
+  private boolean isOneRun(ViewPair pair) {
+    return mode == Mode.COPY
+        && pair.isPlainCopy()
+        && isNative(pair.source())
+        && isNative(pair.target());
   }
 
   private static boolean isNative(Tensor tensor) {
-    return !isOnHost(tensor) || tensor.span().isNative();
+    return !isOnHost(tensor) || MEMORY.span(tensor).isNative();
   }
 
   private static boolean isOneElement(Tensor tensor) {
@@ -107,30 +121,30 @@ final class CudaElementwise {
     long[] shape = {Long.BYTES / target.dtype().byteSize()};
     MemorySegment pattern = MemorySegment.ofArray(new long[1]);
     Tensor.wrap(pattern, target.dtype(), shape)
-        .copyFrom(Tensor.wrap(source.span(), source.dtype(), shape, new long[1]));
+        .copyFrom(Tensor.wrap(MEMORY.span(source), source.dtype(), shape, new long[1]));
     ViewPairLauncher.fill(device, target, pattern.get(JAVA_LONG_UNALIGNED, 0));
   }
 
-  private void upload(ViewPair move) {
-    Tensor target = move.target();
-    if (work == Work.COPY && target.isContiguous() && move.keepsType()) {
-      send(target, move.source());
+  private void upload(ViewPair pair) {
+    Tensor target = pair.target();
+    if (mode == Mode.COPY && target.isContiguous() && pair.keepsType()) {
+      send(target, pair.source());
       return;
     }
-    try (var buffer = new Scratch(device, move.source())) {
-      send(buffer.tensor, move.source());
-      apply(target, buffer.tensor);
+    try (var buffer = MEMORY.scratch(device, pair.source().dtype(), pair.source().shape())) {
+      send(buffer.tensor(), pair.source());
+      apply(target, buffer.tensor());
     }
   }
 
   private void send(Tensor contiguous, Tensor source) {
     long bytes = source.byteSize();
-    if (bytes <= PARCEL_BYTES && device.resources().kernels.areLoaded()) {
+    if (bytes <= PARCEL_BYTES && MEMORY.kernels(device).areLoaded()) {
       MemorySegment packed = MemorySegment.ofArray(new byte[(int) bytes]);
       Tensor.wrap(packed, source.dtype(), source.shape()).copyFrom(source);
       device.submit(
           List.of(contiguous),
-          stream -> device.resources().kernels.write(stream, contiguous.address(), packed));
+          stream -> MEMORY.kernels(device).write(stream, MEMORY.address(contiguous), packed));
       return;
     }
     withNativeRun(
@@ -140,31 +154,34 @@ final class CudaElementwise {
             run.copyFrom(source);
           }
           device.synchronize(); // as in receive
-          device.submit(List.of(contiguous), s -> s.copyToDevice(contiguous.address(), run.span()));
+          device.submit(
+              List.of(contiguous),
+              s -> s.copyToDevice(MEMORY.address(contiguous), MEMORY.span(run)));
           device
               .synchronize(); // the caller's memory may be pinned, and then the copy is only queued
         });
   }
 
-  private void download(ViewPair move) {
-    Tensor source = move.source();
+  private void download(ViewPair pair) {
+    Tensor source = pair.source();
     if (source.isContiguous()) {
-      receive(move.target(), source);
+      receive(pair.target(), source);
       return;
     }
-    try (var buffer = new Scratch(device, source)) {
-      device.copy(List.of(new ViewPair(buffer.tensor, source)));
-      receive(move.target(), buffer.tensor);
+    try (var buffer = MEMORY.scratch(device, source.dtype(), source.shape())) {
+      buffer.tensor().copyFrom(source);
+      receive(pair.target(), buffer.tensor());
     }
   }
 
   private void receive(Tensor target, Tensor contiguous) {
-    boolean asItIs = work == Work.COPY && target.dtype() == contiguous.dtype();
+    boolean asItIs = mode == Mode.COPY && target.dtype() == contiguous.dtype();
     withNativeRun(
         asItIs ? target : contiguous,
         run -> {
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
-          device.submit(List.of(contiguous), s -> s.copyToHost(run.span(), contiguous.address()));
+          device.submit(
+              List.of(contiguous), s -> s.copyToHost(MEMORY.span(run), MEMORY.address(contiguous)));
           device.synchronize();
           if (run != target) {
             apply(target, run);
@@ -183,36 +200,36 @@ final class CudaElementwise {
     }
   }
 
-  private void fetchFromPeer(ViewPair move) {
-    var peer = (CudaDevice) move.source().device();
-    if (isOneRun(move)) {
-      copyAcross(move.target(), move.source(), peer);
+  private void fetchFromPeer(ViewPair pair) {
+    var peer = (CudaDevice) pair.source().device();
+    if (isOneRun(pair)) {
+      copyAcross(pair.target(), pair.source(), peer);
       return;
     }
-    try (var packed = new Scratch(peer, move.source());
-        var arrived = new Scratch(device, move.source())) {
-      packed.tensor.copyFrom(move.source());
-      copyAcross(arrived.tensor, packed.tensor, peer);
-      apply(move.target(), arrived.tensor);
+    try (var packed = MEMORY.scratch(peer, pair.source().dtype(), pair.source().shape());
+        var arrived = MEMORY.scratch(device, pair.source().dtype(), pair.source().shape())) {
+      packed.tensor().copyFrom(pair.source());
+      copyAcross(arrived.tensor(), packed.tensor(), peer);
+      apply(pair.target(), arrived.tensor());
     }
   }
 
   private void copyAcross(Tensor target, Tensor source, CudaDevice peer) {
-    device.follow(peer);
+    orderAfter(device, peer);
     device.submit(
         List.of(target),
         s ->
             s.copyPeer(
-                target.address(),
+                MEMORY.address(target),
                 device.context(),
-                source.address(),
+                MEMORY.address(source),
                 peer.context(),
                 source.byteSize()));
-    peer.submit(List.of(source), _ -> peer.follow(device));
+    peer.submit(List.of(source), _ -> orderAfter(peer, device));
   }
 
   private void apply(Tensor target, Tensor source) {
-    if (work == Work.ADD) {
+    if (mode == Mode.ADD) {
       target.add(source);
     } else {
       target.copyFrom(source);

@@ -1,21 +1,23 @@
 package io.github.ulysses4j.memory.cuda;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cublas.CublasType;
 import io.github.ulysses4j.bindings.cublas.Matrix;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Matmul;
-import io.github.ulysses4j.memory.Scratch;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.util.List;
 import java.util.function.Consumer;
 
 /** A product on cuBLAS. An operand whose strides cuBLAS cannot describe is packed first. */
-final class CudaMatmul {
+public final class CudaMatmul {
   private CudaMatmul() {}
 
-  static void run(CudaDevice device, Matmul.Product product) {
+  public static void run(CudaDevice device, MatmulOperands product) {
     Tensor c = product.c();
     for (long size : new long[] {c.size(0), c.size(1), c.size(2), product.a().size(2)}) {
       if (size > Integer.MAX_VALUE) {
@@ -28,7 +30,7 @@ final class CudaMatmul {
       scale(device, c, product.a().dtype(), product.beta());
       return;
     }
-    Cublas cublas = device.resources().cublasFor(device.stream());
+    Cublas cublas = MEMORY.cublas(device);
     withReadable(
         device,
         product.a(),
@@ -41,9 +43,9 @@ final class CudaMatmul {
                     gemm(device, cublas, product, c, a, b);
                     return;
                   }
-                  try (var packed = new Scratch(device, c)) {
-                    gemm(device, cublas, product, packed.tensor.copyFrom(c), a, b);
-                    c.copyFrom(packed.tensor);
+                  try (var packed = MEMORY.scratch(device, c.dtype(), c.shape())) {
+                    gemm(device, cublas, product, packed.tensor().copyFrom(c), a, b);
+                    c.copyFrom(packed.tensor());
                   }
                 }));
   }
@@ -56,13 +58,10 @@ final class CudaMatmul {
     if (beta == 0) {
       c.fill(0);
     } else if (beta != 1) {
-      try (var zeros =
-          new Scratch(device, Tensor.placeholder(factors, Math.max(c.size(1), c.size(2))))) {
-        Tensor column = zeros.tensor.fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
-        Tensor row = zeros.tensor.slice(0, 0, c.size(2)).unsqueeze(0);
-        run(
-            device,
-            new Matmul.Product(c, column.repeated(c.size(0)), row.repeated(c.size(0)), 1, beta));
+      try (var zeros = MEMORY.scratch(device, factors, Math.max(c.size(1), c.size(2)))) {
+        Tensor column = zeros.tensor().fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
+        Tensor row = zeros.tensor().slice(0, 0, c.size(2)).unsqueeze(0);
+        Matmul.multiply(c, column, row, 1, beta);
       }
     }
   }
@@ -72,8 +71,8 @@ final class CudaMatmul {
       body.accept(factor);
       return;
     }
-    try (var packed = new Scratch(device, factor)) {
-      body.accept(packed.tensor.copyFrom(factor));
+    try (var packed = MEMORY.scratch(device, factor.dtype(), factor.shape())) {
+      body.accept(packed.tensor().copyFrom(factor));
     }
   }
 
@@ -83,7 +82,7 @@ final class CudaMatmul {
   }
 
   private static void gemm(
-      CudaDevice device, Cublas cublas, Matmul.Product product, Tensor c, Tensor a, Tensor b) {
+      CudaDevice device, Cublas cublas, MatmulOperands product, Tensor c, Tensor a, Tensor b) {
     if (!isColumnMajor(c)) {
       gemm(device, cublas, product, transposed(c), transposed(b), transposed(a)); // Cᵀ = Bᵀ Aᵀ
       return;
@@ -113,7 +112,7 @@ final class CudaMatmul {
           case F16 -> CublasType.F16;
           default -> CublasType.F32;
         };
-    return Matrix.of(matrices.address(), type, (int) leadingDimension(matrices))
+    return Matrix.of(MEMORY.address(matrices), type, (int) leadingDimension(matrices))
         .withBatchStride(matrices.size(0) == 1 ? 0 : matrices.stride(0));
   }
 

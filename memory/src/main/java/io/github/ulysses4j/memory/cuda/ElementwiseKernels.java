@@ -19,8 +19,8 @@ import java.util.function.Consumer;
  * The kernels of elementwise.cu. They load as a device opens, because loading can wait for a
  * collective. A device without them still does what the driver can: contiguous copies and products.
  */
-final class ElementwiseKernels {
-  enum Kernel {
+public final class ElementwiseKernels {
+  public enum Kernel {
     COPY_VIEWS,
     COPY_MANY_VIEWS,
     FILL_VIEWS,
@@ -31,7 +31,7 @@ final class ElementwiseKernels {
     COMPARE_ROWS
   }
 
-  static final int THREADS = 256;
+  public static final int THREADS = 256;
 
   private static final int PARCEL_HEADER = 16;
   private static final int PARCEL_BYTES = 4000;
@@ -44,7 +44,7 @@ final class ElementwiseKernels {
     this.whyNot = whyNot;
   }
 
-  static ElementwiseKernels load(CudaContext context, Consumer<Runnable> onRelease) {
+  public static ElementwiseKernels load(CudaContext context, Consumer<Runnable> onRelease) {
     try {
       CudaModule module = ShippedKernels.load("elementwise", context.gpu(), context::loadModule);
       onRelease.accept(module::close);
@@ -62,7 +62,7 @@ final class ElementwiseKernels {
     return !functions.isEmpty();
   }
 
-  void launch(CudaStream stream, Kernel kernel, int blocks, MemorySegment struct) {
+  public void launch(CudaStream stream, Kernel kernel, int blocks, MemorySegment struct) {
     CudaFunction function = functions.get(kernel);
     if (function == null) {
       throw new LibraryUnavailableException(whyNot);

@@ -1,11 +1,13 @@
 package io.github.ulysses4j.memory.cuda;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.cuda.CudaElementwise.Mode;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels.Kernel;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
 import io.github.ulysses4j.memory.layout.ViewPair;
@@ -18,11 +20,6 @@ import java.util.List;
  * Does moves that a GPU can address in as few launches as it can. It writes views.cuh's structs.
  */
 final class ViewPairLauncher {
-  enum Work {
-    COPY,
-    ADD
-  }
-
   private static final int AXES = 4;
   private static final int PAIR_BYTES = 112;
   private static final int FEW = 32;
@@ -34,51 +31,52 @@ final class ViewPairLauncher {
   private static final long MAX_UNITS = 1L << 30;
 
   private final CudaDevice device;
-  private final Work work;
+  private final Mode mode;
   private final List<ViewPair> copies = new ArrayList<>();
   private final List<ViewPair> conversions = new ArrayList<>();
 
-  ViewPairLauncher(CudaDevice device, Work work) {
+  ViewPairLauncher(CudaDevice device, Mode mode) {
     this.device = device;
-    this.work = work;
+    this.mode = mode;
   }
 
-  void add(ViewPair move) {
-    (work == Work.COPY && move.keepsType() ? copies : conversions).add(move);
+  void add(ViewPair pair) {
+    (mode == Mode.COPY && pair.keepsType() ? copies : conversions).add(pair);
   }
 
   void launch() {
-    boolean byDriver = copies.size() == 1 || !device.resources().kernels.areLoaded();
+    boolean byDriver = copies.size() == 1 || !MEMORY.kernels(device).areLoaded();
     if (byDriver && copies.stream().allMatch(ViewPair::isPlainCopy)) {
       copies.forEach(this::copyRun);
     } else {
       launch(device, Kernel.COPY_VIEWS, copies, 0);
     }
-    launch(device, work == Work.ADD ? Kernel.ADD_VIEWS : Kernel.CAST_VIEWS, conversions, 0);
+    launch(device, mode == Mode.ADD ? Kernel.ADD_VIEWS : Kernel.CAST_VIEWS, conversions, 0);
   }
 
   /** Fills a tensor from a pattern of eight bytes, in which its element repeats. */
   static void fill(CudaDevice device, Tensor target, long pattern) {
-    var move = new ViewPair(target, target);
-    if (move.isPlainCopy() && pattern == Long.rotateLeft(pattern, Byte.SIZE)) {
+    var pair = new ViewPair(target, target);
+    if (pair.isPlainCopy() && pattern == Long.rotateLeft(pattern, Byte.SIZE)) {
       device.submit(
-          List.of(target), s -> s.fillBytes(target.address(), (byte) pattern, target.byteSize()));
+          List.of(target),
+          s -> s.fillBytes(MEMORY.address(target), (byte) pattern, target.byteSize()));
     } else {
-      launch(device, Kernel.FILL_VIEWS, List.of(move), pattern);
+      launch(device, Kernel.FILL_VIEWS, List.of(pair), pattern);
     }
   }
 
-  private void copyRun(ViewPair move) {
-    Tensor target = move.target();
+  private void copyRun(ViewPair pair) {
+    Tensor target = pair.target();
     device.submit(
-        List.of(target, move.source()),
-        s -> s.copy(target.address(), move.source().address(), target.byteSize()));
+        List.of(target, pair.source()),
+        s -> s.copy(MEMORY.address(target), MEMORY.address(pair.source()), target.byteSize()));
   }
 
-  private static void launch(CudaDevice device, Kernel kernel, List<ViewPair> moves, long pattern) {
+  private static void launch(CudaDevice device, Kernel kernel, List<ViewPair> pairs, long pattern) {
     var pieces = new ArrayList<ViewPair>();
-    for (ViewPair move : moves) {
-      move.split(
+    for (ViewPair pair : pairs) {
+      pair.split(
           part -> part.axes().count() <= AXES && part.target().elementCount() <= MAX_UNITS,
           pieces::add);
     }
@@ -90,34 +88,34 @@ final class ViewPairLauncher {
       struct.order(LITTLE_ENDIAN).putLong(batch.size());
       var used = new ArrayList<Tensor>();
       int blocks = 0;
-      for (ViewPair move : batch) {
-        blocks += putPair(struct, kernel, move, pattern, blocks);
-        used.add(move.target());
-        used.add(move.source());
+      for (ViewPair pair : batch) {
+        blocks += putPair(struct, kernel, pair, pattern, blocks);
+        used.add(pair.target());
+        used.add(pair.source());
       }
       int grid = blocks;
       Kernel chosen = capacity == MANY ? Kernel.COPY_MANY_VIEWS : kernel;
       MemorySegment argument = MemorySegment.ofArray(struct.array());
-      device.submit(used, s -> device.resources().kernels.launch(s, chosen, grid, argument));
+      device.submit(used, s -> MEMORY.kernels(device).launch(s, chosen, grid, argument));
     }
   }
 
   /** Appends a {@code ViewPair}, and returns how many blocks it takes. */
   private static int putPair(
-      ByteBuffer struct, Kernel kernel, ViewPair move, long pattern, int firstBlock) {
-    CoalescedAxes axes = move.axes();
-    Tensor target = move.target();
-    Tensor source = move.source();
+      ByteBuffer struct, Kernel kernel, ViewPair pair, long pattern, int firstBlock) {
+    CoalescedAxes axes = pair.axes();
+    Tensor target = pair.target();
+    Tensor source = pair.source();
     boolean converts = kernel == Kernel.CAST_VIEWS || kernel == Kernel.ADD_VIEWS;
     int width = target.dtype().byteSize();
-    int elements = elementsOfUnit(move, axes, converts ? GROUP : WIDEST_UNIT / width);
+    int elements = elementsOfUnit(pair, axes, converts ? GROUP : WIDEST_UNIT / width);
     boolean floats = FloatRuns.handles(target.dtype()) && FloatRuns.handles(source.dtype());
     if (converts && (elements < GROUP || !floats)) {
       elements = 1;
     }
     int units = (int) (target.elementCount() / elements);
-    struct.putLong(target.address());
-    struct.putLong(kernel == Kernel.FILL_VIEWS ? pattern : source.address());
+    struct.putLong(MEMORY.address(target));
+    struct.putLong(kernel == Kernel.FILL_VIEWS ? pattern : MEMORY.address(source));
     putStrides(struct, axes.targetStrides, elements, target.dtype());
     putStrides(struct, axes.sourceStrides, elements, source.dtype());
     for (int axis = 0; axis < AXES; axis++) {
@@ -137,13 +135,13 @@ final class ViewPairLauncher {
   }
 
   /** Returns the largest power of two, up to {@code most}, to which every run is aligned. */
-  private static int elementsOfUnit(ViewPair move, CoalescedAxes axes, int most) {
+  private static int elementsOfUnit(ViewPair pair, CoalescedAxes axes, int most) {
     if (!axes.hasRuns()) {
       return 1;
     }
     long multiples = most | axes.sizes[0];
-    multiples |= move.target().address() / move.target().dtype().byteSize();
-    multiples |= move.source().address() / move.source().dtype().byteSize();
+    multiples |= MEMORY.address(pair.target()) / pair.target().dtype().byteSize();
+    multiples |= MEMORY.address(pair.source()) / pair.source().dtype().byteSize();
     for (int axis = 1; axis < axes.count(); axis++) {
       multiples |= axes.targetStrides[axis] | axes.sourceStrides[axis];
     }

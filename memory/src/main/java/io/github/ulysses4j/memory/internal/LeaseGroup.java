@@ -5,11 +5,11 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** Holds any number of tensors open for the length of one operation. */
-final class LeaseGroup implements AutoCloseable {
+public final class LeaseGroup implements AutoCloseable {
   private final List<Tensor.Lease> held = new ArrayList<>();
 
   /** Returns the same elements as a tensor that is open until this is closed. */
-  Tensor hold(Tensor tensor) {
+  public Tensor hold(Tensor tensor) {
     Tensor.Lease lease = tensor.retain();
     held.add(lease);
     return lease.tensor();

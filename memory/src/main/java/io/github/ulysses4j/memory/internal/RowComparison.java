@@ -1,5 +1,6 @@
 package io.github.ulysses4j.memory.internal;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
@@ -15,7 +16,7 @@ import java.util.List;
  * Holds the rows of a contiguous i64 matrix to a {@link RowRule}, on the device that has them.
  * comparisons.cuh is the GPU's twin.
  */
-final class RowComparison {
+public final class RowComparison {
   private static final int PARAMS_BYTES = 56;
 
   private RowComparison() {}
@@ -27,20 +28,24 @@ final class RowComparison {
    *     the bit's number plus 1
    * @param firstBit the number of a row's first bit
    */
-  static void run(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
+  public static void run(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
     long words = rows.size(1);
     if (words == 0) {
       return;
     }
     if (rows.device() instanceof CudaDevice gpu) {
       ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
-      struct.putLong(report.address()).putLong(rows.address()).putLong(rows.size(0)).putLong(words);
+      struct
+          .putLong(MEMORY.address(report))
+          .putLong(MEMORY.address(rows))
+          .putLong(rows.size(0))
+          .putLong(words);
       struct.putLong(tag).putLong(firstBit).putLong(rule == RowRule.DISJOINT ? 1 : 0);
       int blocks = Math.toIntExact(Math.ceilDiv(words, ElementwiseKernels.THREADS));
       MemorySegment argument = MemorySegment.ofArray(struct.array());
       gpu.submit(
           List.of(report, rows),
-          stream -> gpu.resources().kernels.launch(stream, Kernel.COMPARE_ROWS, blocks, argument));
+          stream -> MEMORY.kernels(gpu).launch(stream, Kernel.COMPARE_ROWS, blocks, argument));
       return;
     }
     MemorySegment memory = rows.segment();

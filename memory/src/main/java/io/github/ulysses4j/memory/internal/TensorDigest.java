@@ -1,12 +1,12 @@
 package io.github.ulysses4j.memory.internal;
 
+import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.Scratch;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels.Kernel;
@@ -22,7 +22,7 @@ import java.util.stream.LongStream;
  * its block and by a hash of the block's number. The products are summed, in any order.
  * comparisons.cuh is the GPU's twin.
  */
-final class TensorDigest {
+public final class TensorDigest {
   private static final int AXES = 3;
   private static final int PARAMS_BYTES = 72;
   private static final long ITEM_BYTES = 1 << 20;
@@ -37,7 +37,7 @@ final class TensorDigest {
   private TensorDigest() {}
 
   /** Writes the digest into one i64. If that is on a GPU, the host does not wait. */
-  static void write(Tensor digest, Tensor values) {
+  public static void write(Tensor digest, Tensor values) {
     try (var lease = values.retain()) {
       Tensor cube = lease.tensor();
       while (cube.axes() < AXES) {
@@ -49,9 +49,9 @@ final class TensorDigest {
           && (cube.device() == gpu || cube.device() == gpu.pinned())) {
         launch(gpu, digest, cube);
       } else if (cube.device() instanceof CudaDevice owner) {
-        try (var there = new Scratch(owner, digest)) {
-          launch(owner, there.tensor, cube);
-          digest.copyFrom(there.tensor);
+        try (var there = MEMORY.scratch(owner, digest.dtype(), digest.shape())) {
+          launch(owner, there.tensor(), cube);
+          digest.copyFrom(there.tensor());
         }
       } else {
         MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(cube)});
@@ -64,22 +64,24 @@ final class TensorDigest {
     digest.fill(0);
     int width = cube.dtype().byteSize();
     ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
-    struct.putLong(digest.address()).putLong(cube.address()).putLong(cube.byteSize());
+    struct.putLong(MEMORY.address(digest)).putLong(MEMORY.address(cube)).putLong(cube.byteSize());
     struct.putLong(cube.size(1)).putLong(cube.size(2));
     for (int axis = 0; axis < AXES; axis++) {
       struct.putLong(cube.stride(axis) * width);
     }
-    struct.putInt(width).putInt(cube.isContiguous() && cube.address() % Integer.BYTES == 0 ? 1 : 0);
+    struct
+        .putInt(width)
+        .putInt(cube.isContiguous() && MEMORY.address(cube) % Integer.BYTES == 0 ? 1 : 0);
     long wanted = Math.ceilDiv(cube.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
     int blocks = (int) Math.min(wanted, MOST_BLOCKS);
     MemorySegment argument = MemorySegment.ofArray(struct.array());
     gpu.submit(
         List.of(digest, cube),
-        stream -> gpu.resources().kernels.launch(stream, Kernel.ADD_DIGEST, blocks, argument));
+        stream -> MEMORY.kernels(gpu).launch(stream, Kernel.ADD_DIGEST, blocks, argument));
   }
 
   private static long onHost(Tensor cube) {
-    MemorySegment memory = cube.span();
+    MemorySegment memory = MEMORY.span(cube);
     long bytes = cube.byteSize();
     if (bytes <= ITEM_BYTES) {
       return ofPart(cube, memory, 0, bytes);

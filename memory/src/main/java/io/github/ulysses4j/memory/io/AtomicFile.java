@@ -5,6 +5,7 @@ import static java.nio.file.StandardOpenOption.WRITE;
 
 import java.io.IOException;
 import java.lang.System.Logger.Level;
+import java.nio.channels.Channels;
 import java.nio.channels.ClosedByInterruptException;
 import java.nio.channels.FileChannel;
 import java.nio.channels.WritableByteChannel;
@@ -17,54 +18,106 @@ import java.nio.file.attribute.BasicFileAttributes;
 import java.nio.file.attribute.PosixFileAttributeView;
 import java.nio.file.attribute.PosixFileAttributes;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.util.ArrayList;
+import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Replaces a file all at once: the contents go to a temporary file beside it, are forced to disk,
- * and are then renamed over it. Whoever has the old file open or mapped keeps the old contents.
- * Where it can be, the temporary file is an {@link UnnamedFile} until it is whole.
+ * Replaces files atomically: the contents go to a temporary file beside the target, are forced to
+ * disk, and are then renamed over the target. Whoever has the old file open or mapped keeps the old
+ * contents. Where the system allows, the temporary file is an {@link UnnamedFile} until it is
+ * whole.
  *
- * <p>An instance is one replacement, shared by the writing thread and a shutdown hook.
+ * <p>An instance is one file's replacement, shared by the writing thread and a shutdown hook.
  */
 public final class AtomicFile {
   /** Linux's limit. */
   private static final int MAX_LINKS = 40;
 
+  private final Path path;
   private final Path target;
   private final Path temporary;
+  private final Mode mode;
+  private final Thread hook;
+  private @Nullable UnnamedFile unnamed;
   private boolean discarded;
 
-  /** Writes a file's bytes. It leaves the channel open. */
+  /** Writes a file's bytes, and leaves the channel open. */
   public interface Contents {
     void writeTo(WritableByteChannel channel) throws IOException;
+
+    /** Returns contents that are these bytes. */
+    static Contents of(byte[] bytes) {
+      return channel -> Channels.newOutputStream(channel).write(bytes);
+    }
   }
 
-  private AtomicFile(Path target) {
-    this.target = target;
-    // Not made from the target's name, which may already be as long as a name can be.
-    // Checkpoint folders know this form, to delete what a killed process leaves.
-    this.temporary = target.resolveSibling(".ulysses4j-" + UUID.randomUUID() + ".tmp");
+  /** What becomes of a symbolic link at the path, and which permissions the new file gets. */
+  public enum Mode {
+    /** Replaces the file that a link leads to. An existing file keeps its permissions. */
+    FOLLOW_LINKS,
+    /** Replaces a link itself. An existing regular file keeps its permissions. */
+    REPLACE_LINKS,
+    /**
+     * Replaces a link itself, and lets only the owner read the file. It needs POSIX permissions.
+     */
+    OWNER_ONLY
+  }
+
+  private AtomicFile(Path path, Mode mode) throws IOException {
+    this.path = path;
+    this.mode = mode;
+    checkReplaceable(path, mode);
+    target = mode == Mode.FOLLOW_LINKS ? followLinks(path) : path.toAbsolutePath();
+    // The name does not include the target's, which may already be as long as a name can be.
+    // The sample trainer deletes files of this form, which a killed process can leave.
+    temporary = target.resolveSibling(".ulysses4j-" + UUID.randomUUID() + ".tmp");
+    hook = new Thread(this::discard, "ulysses4j-discard-" + target.getFileName());
   }
 
   /** Creates or replaces the regular file that the path leads to. A failure changes nothing. */
   public static void replace(Path path, Contents contents) throws IOException {
+    replace(Map.of(path, contents), Mode.FOLLOW_LINKS);
+  }
+
+  /** Replaces files in the map's order, and none of them until all are whole on disk. */
+  public static void replace(Map<Path, Contents> files, Mode mode) throws IOException {
+    var started = new ArrayList<AtomicFile>();
+    Path current = Path.of(""); // the file that a failure is about
     try {
-      checkReplaceable(path);
-      new AtomicFile(followLinks(path)).write(contents);
+      for (var file : files.entrySet()) {
+        current = file.getKey();
+        started.add(new AtomicFile(current, mode));
+        started.getLast().write(file.getValue());
+      }
+      for (AtomicFile file : started) {
+        current = file.path;
+        file.prepareRename();
+      }
+      for (AtomicFile file : started) {
+        current = file.path;
+        file.rename();
+      }
     } catch (ClosedByInterruptException e) {
       throw e;
     } catch (Refusal e) {
-      throw new IOException(FileMessages.cannotWrite(path, FileMessages.reasonOf(e)));
+      throw new IOException(FileMessages.cannotWrite(current, FileMessages.reasonOf(e)));
     } catch (IOException e) {
       String problem =
           FileMessages.reasonOf(e) + ". Check that its folder exists, is writable and has room.";
-      throw new IOException(FileMessages.cannotWrite(path, problem), e);
+      throw new IOException(FileMessages.cannotWrite(current, problem), e);
+    } finally {
+      started.forEach(AtomicFile::cleanUp);
     }
+    started.forEach(AtomicFile::forceFolder);
   }
 
-  private static void checkReplaceable(Path path) throws IOException {
+  private static void checkReplaceable(Path path, Mode mode) throws IOException {
+    if (mode != Mode.FOLLOW_LINKS && Files.isSymbolicLink(path)) {
+      return;
+    }
     BasicFileAttributes attributes;
     try {
       attributes = Files.readAttributes(path, BasicFileAttributes.class);
@@ -92,24 +145,28 @@ public final class AtomicFile {
   }
 
   private void write(Contents contents) throws IOException {
-    PosixFileAttributes old = oldAttributes();
-    var hook = new Thread(this::discard, "ulysses4j-discard-" + target.getFileName());
+    PosixFileAttributes old =
+        mode == Mode.OWNER_ONLY || Files.isSymbolicLink(target) ? null : oldAttributes();
+    // The replacement of an existing file stays private until it has that file's permissions.
+    boolean ownerOnly = mode == Mode.OWNER_ONLY || old != null;
     unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
-    try (UnnamedFile unnamed = UnnamedFile.in(folder(), old != null).orElse(null)) {
-      try (FileChannel channel =
-          unnamed == null ? create(old != null) : FileChannel.open(unnamed.path(), WRITE)) {
-        contents.writeTo(channel);
-        if (old != null) {
-          copyAccess(old, unnamed == null ? temporary : unnamed.path());
-        }
-        channel.force(true);
+    unnamed = UnnamedFile.in(folder(), ownerOnly).orElse(null);
+    Path draft = unnamed == null ? temporary : unnamed.path();
+    try (var channel = unnamed == null ? create(ownerOnly) : FileChannel.open(draft, WRITE)) {
+      contents.writeTo(channel);
+      if (old != null) {
+        copyAccess(old, draft);
       }
-      commit(unnamed);
-    } finally {
-      discard();
-      unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
+      channel.force(true);
     }
-    forceFolder();
+  }
+
+  private void cleanUp() {
+    if (unnamed != null) {
+      unnamed.close();
+    }
+    discard();
+    unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
   }
 
   private static void unlessShuttingDown(Runnable changeHooks) {
@@ -128,7 +185,6 @@ public final class AtomicFile {
     }
   }
 
-  /** The replacement of an existing file stays private until it has that file's permissions. */
   private synchronized FileChannel create(boolean ownerOnly) throws IOException {
     checkNotDiscarded();
     if (!ownerOnly) {
@@ -154,12 +210,16 @@ public final class AtomicFile {
     }
   }
 
-  private synchronized void commit(@Nullable UnnamedFile unnamed) throws IOException {
+  private synchronized void prepareRename() throws IOException {
     checkNotDiscarded();
-    checkReplaceable(target); // again, since a large file takes minutes
+    checkReplaceable(target, mode); // again, since a large file takes minutes
     if (unnamed != null) {
       unnamed.linkAs(temporary); // a link cannot replace a file
     }
+  }
+
+  private synchronized void rename() throws IOException {
+    checkNotDiscarded();
     Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
   }
 

@@ -32,10 +32,9 @@ import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalInt;
 
 /** Reads one file's safetensors header, and checks it against every rule of the format. */
-final class SafetensorsParser {
+public final class SafetensorsParser {
   /** The format needs 3. The rest is for fields that a later version may add, which are skipped. */
   private static final int MAX_DEPTH = 16;
 
@@ -65,7 +64,7 @@ final class SafetensorsParser {
   }
 
   /** Parses the header of a whole file. The path is only for messages. */
-  static SafetensorsHeader parse(Path path, MemorySegment file) throws IOException {
+  public static SafetensorsHeader parse(Path path, MemorySegment file) throws IOException {
     return new SafetensorsParser(path, file).parse();
   }
 
@@ -225,14 +224,14 @@ final class SafetensorsParser {
   }
 
   private void checkLength(Entry entry) throws IOException {
-    OptionalInt width = SafetensorsTypes.bitsOf(entry.type());
-    if (width.isEmpty()) {
+    int bits = entry.elementBits();
+    if (bits == 0) {
       return;
     }
     // Eight elements at a time, because the count of bits could overflow where the bytes do not.
     long count = entry.geometry().count;
-    long lastBits = count % Byte.SIZE * width.getAsInt();
-    long bytes = count / Byte.SIZE * width.getAsInt() + lastBits / Byte.SIZE;
+    long lastBits = count % Byte.SIZE * bits;
+    long bytes = count / Byte.SIZE * bits + lastBits / Byte.SIZE;
     if (lastBits % Byte.SIZE != 0) {
       throw malformed(
           entry.name(),

@@ -27,7 +27,7 @@ import java.util.Objects;
 import java.util.TreeMap;
 
 /** Lays tensors out as a safetensors file. */
-final class SafetensorsWriter {
+public final class SafetensorsWriter {
   /** The most memory that a write takes beside its header, whatever the tensors' sizes. */
   static final long STAGING_BYTES = 4 << 20;
 
@@ -44,7 +44,7 @@ final class SafetensorsWriter {
   private record Item(String name, Tensor tensor) {}
 
   /** Holds each tensor from before the file is made until it is written. */
-  static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
+  public static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
     try (var leases = new LeaseGroup()) {
       var held = new HashMap<String, Tensor>();
@@ -67,7 +67,7 @@ final class SafetensorsWriter {
     }
   }
 
-  static void write(
+  public static void write(
       Path path,
       Map<String, Tensor> shapes,
       Map<String, String> metadata,

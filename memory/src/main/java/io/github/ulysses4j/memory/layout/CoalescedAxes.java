@@ -9,13 +9,13 @@ import java.util.stream.IntStream;
  * both are joined, and those of size 1 are dropped, but there is always one. Strides count
  * elements.
  */
-final class CoalescedAxes {
-  final long[] sizes;
-  final long[] targetStrides;
-  final long[] sourceStrides;
+public final class CoalescedAxes {
+  public final long[] sizes;
+  public final long[] targetStrides;
+  public final long[] sourceStrides;
   private int count;
 
-  CoalescedAxes(Tensor target, Tensor source) {
+  public CoalescedAxes(Tensor target, Tensor source) {
     sizes = new long[target.axes() + 1];
     targetStrides = new long[sizes.length];
     sourceStrides = new long[sizes.length];
@@ -30,12 +30,12 @@ final class CoalescedAxes {
     }
   }
 
-  int count() {
+  public int count() {
     return count;
   }
 
   /** Returns whether the innermost axis has no gaps in either tensor. */
-  boolean hasRuns() {
+  public boolean hasRuns() {
     return targetStrides[0] == 1 && sourceStrides[0] == 1;
   }
 

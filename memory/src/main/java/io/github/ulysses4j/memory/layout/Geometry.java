@@ -1,14 +1,17 @@
 package io.github.ulysses4j.memory.layout;
 
 import io.github.ulysses4j.memory.DType;
+import java.math.BigInteger;
 import java.util.Arrays;
 
 /** Where a tensor's elements lie: a shape, strides and a first element. Immutable, in elements. */
-final class Geometry {
-  final long[] shape;
-  final long[] strides;
-  final long offset;
-  final long count;
+public final class Geometry {
+  public final long[] shape;
+  public final long[] strides;
+  public final long offset;
+
+  /** The number of elements, or {@code Long.MAX_VALUE} for a placeholder that has more. */
+  public final long count;
 
   /** Whether this or what it is a view of has elements that share a place, which is rare. */
   private final boolean mayRepeat;
@@ -18,41 +21,63 @@ final class Geometry {
     this.shape = shape;
     this.strides = strides;
     this.offset = offset;
-    this.count = countOf(shape);
+    long product = 1;
+    for (long size : shape) {
+      product = saturatedProduct(product, size);
+    }
+    this.count = product;
   }
 
-  static Geometry contiguous(long[] shape) {
-    long[] own = shape.clone();
+  /** Returns the row-major geometry of a shape whose bytes a long can count. */
+  public static Geometry contiguous(long[] shape) {
+    return unbounded(shape).checkSize();
+  }
+
+  /**
+   * As {@link #contiguous}, for a placeholder: any size is allowed, and strides may wrap around.
+   */
+  public static Geometry unbounded(long[] shape) {
+    long[] own = checkNotNegative(shape.clone());
     return new Geometry(own, rowMajorStrides(own), 0, false);
   }
 
-  static Geometry strided(long[] shape, long[] strides) {
+  public static Geometry strided(long[] shape, long[] strides) {
     if (strides.length != shape.length || Arrays.stream(strides).anyMatch(s -> s < 0)) {
       throw new IllegalArgumentException(
           "Strides %s do not suit shape %s. Give one for each axis, in elements, none negative."
               .formatted(Arrays.toString(strides), Arrays.toString(shape)));
     }
-    var given = new Geometry(shape.clone(), strides.clone(), 0, true);
+    var given = new Geometry(checkNotNegative(shape.clone()), strides.clone(), 0, true).checkSize();
     return new Geometry(given.shape, given.strides, 0, given.repeatsElements());
   }
 
-  private static long countOf(long[] shape) {
-    long count = 1;
-    boolean empty = false;
+  /** Multiplies two numbers that are not negative, stopping at {@code Long.MAX_VALUE}. */
+  public static long saturatedProduct(long a, long b) {
+    long product = a * b;
+    return Math.multiplyHigh(a, b) == 0 && product >= 0 ? product : Long.MAX_VALUE;
+  }
+
+  private static long[] checkNotNegative(long[] shape) {
     for (long size : shape) {
       if (size < 0) {
         throw new IllegalArgumentException(
             "Shape %s has a negative size. Sizes must be 0 or more."
                 .formatted(Arrays.toString(shape)));
       }
-      empty |= size == 0;
-      // Leaves room for eight bytes an element.
-      if (size > (Long.MAX_VALUE >> 3) / count) {
-        throw tooLarge(shape);
-      }
-      count *= Math.max(1, size);
     }
-    return empty ? 0 : count;
+    return shape;
+  }
+
+  /** Empty axes count as 1 here, as they do in the strides. The widest element has eight bytes. */
+  private Geometry checkSize() {
+    long bytes = Long.BYTES;
+    for (long size : shape) {
+      bytes = saturatedProduct(bytes, Math.max(1, size));
+    }
+    if (bytes == Long.MAX_VALUE) {
+      throw tooLarge(shape);
+    }
+    return this;
   }
 
   private static long[] rowMajorStrides(long[] shape) {
@@ -72,7 +97,7 @@ final class Geometry {
   }
 
   /** Returns the bytes from the first element to the end of the last. */
-  long spanBytes(DType dtype) {
+  public long spanBytes(DType dtype) {
     if (count == 0) {
       return 0;
     }
@@ -88,7 +113,7 @@ final class Geometry {
   }
 
   /** Refuses a view that reaches past the caller's memory. */
-  void checkFits(DType dtype, String memory, long bytes) {
+  public void checkFits(DType dtype, String memory, long bytes) {
     long needed = spanBytes(dtype);
     if (needed > bytes) {
       throw new IllegalArgumentException(
@@ -98,7 +123,7 @@ final class Geometry {
     }
   }
 
-  boolean isContiguous() {
+  public boolean isContiguous() {
     long expected = 1;
     for (int axis = shape.length - 1; axis >= 0 && count > 0; axis--) {
       if (shape[axis] > 1 && strides[axis] != expected) {
@@ -110,7 +135,7 @@ final class Geometry {
   }
 
   /** Returns whether several elements share one place, as they do under a stride of 0. */
-  boolean repeatsElements() {
+  public boolean repeatsElements() {
     for (int axis = 0; mayRepeat && count > 0 && axis < shape.length; axis++) {
       if (shape[axis] > 1 && (strides[axis] == 0 || laterAxesUndo(axis))) {
         return true;
@@ -129,7 +154,7 @@ final class Geometry {
     return sums.reach(0, 0);
   }
 
-  int checkAxis(int axis) {
+  public int checkAxis(int axis) {
     if (axis < 0 || axis >= shape.length) {
       throw new IndexOutOfBoundsException(
           "Shape %s has no axis %d. Axes count from 0.".formatted(this, axis));
@@ -145,7 +170,7 @@ final class Geometry {
     }
   }
 
-  long offsetOf(long[] index) {
+  public long offsetOf(long[] index) {
     if (index.length != shape.length) {
       throw new IllegalArgumentException(
           "Index %s does not suit shape %s. Give one number for each axis."
@@ -159,20 +184,20 @@ final class Geometry {
     return at;
   }
 
-  Geometry slice(int axis, long start, long length) {
+  public Geometry slice(int axis, long start, long length) {
     checkRange(axis, start, length);
     long[] sliced = shape.clone();
     sliced[axis] = length;
     return new Geometry(sliced, strides, offset + start * strides[axis], mayRepeat);
   }
 
-  Geometry select(int axis, long index) {
+  public Geometry select(int axis, long index) {
     checkRange(axis, index, 1);
     return new Geometry(
         without(shape, axis), without(strides, axis), offset + index * strides[axis], mayRepeat);
   }
 
-  Geometry unsqueeze(int axis) {
+  public Geometry unsqueeze(int axis) {
     if (axis != shape.length) {
       checkAxis(axis);
     }
@@ -180,21 +205,22 @@ final class Geometry {
   }
 
   /** Adds a first axis whose indices all show the same elements. */
-  Geometry repeated(long times) {
-    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset, true);
+  public Geometry repeated(long times) {
+    return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset, true).checkSize();
   }
 
-  Geometry transpose(int a, int b) {
+  public Geometry transpose(int a, int b) {
     return new Geometry(
         swapped(shape, checkAxis(a), checkAxis(b)), swapped(strides, a, b), offset, mayRepeat);
   }
 
-  Geometry reshape(long[] newShape) {
-    Geometry target = contiguous(newShape);
-    if (target.count != count) {
+  /** Returns the same elements with the shape and strides of a row-major geometry. */
+  public Geometry reshape(Geometry target) {
+    if (target.count != count
+        || (count == Long.MAX_VALUE && !exactCount().equals(target.exactCount()))) {
       throw new IllegalArgumentException(
           "Shape %s has %d elements and %s has %d, but a view must keep them all."
-              .formatted(this, count, target, target.count));
+              .formatted(this, exactCount(), target, target.exactCount()));
     }
     if (!isContiguous()) {
       throw new IllegalArgumentException(
@@ -202,6 +228,12 @@ final class Geometry {
               .formatted(this, Arrays.toString(strides)));
     }
     return new Geometry(target.shape, target.strides, offset, false);
+  }
+
+  private BigInteger exactCount() {
+    return Arrays.stream(shape)
+        .mapToObj(BigInteger::valueOf)
+        .reduce(BigInteger.ONE, BigInteger::multiply);
   }
 
   private static long[] without(long[] values, int axis) {

@@ -8,7 +8,7 @@ import java.util.List;
  * The offsets that some strides add up to, each stride taken a bounded number of times. Two views
  * share an element if the distance between their first elements is such an offset.
  */
-final class StrideSumSearch {
+public final class StrideSumSearch {
   /** Views of one tensor take a few steps. Only unrelated strides can take this many. */
   private static final int MOST_STEPS = 1 << 20;
 
@@ -26,7 +26,7 @@ final class StrideSumSearch {
   private int steps;
 
   /** Lets a sum hold the stride from {@code fewest} to {@code most} times. */
-  void add(long stride, long fewest, long most) {
+  public void add(long stride, long fewest, long most) {
     if (stride > 0 && (fewest != 0 || most != 0)) {
       given.add(new Term(stride, fewest, most));
     }
@@ -36,7 +36,7 @@ final class StrideSumSearch {
    * Returns whether some sum lies from {@code low} to {@code high}. It also returns true if the
    * search takes too long. Call it once.
    */
-  boolean reach(long low, long high) {
+  public boolean reach(long low, long high) {
     given.sort(Comparator.comparingLong(Term::stride));
     given.forEach(this::join);
     bounds.add(new Bounds(0, 0, 0));

@@ -5,23 +5,23 @@ import java.util.function.Consumer;
 import java.util.function.Predicate;
 
 /** The operands of a copy or an add. They have one shape, and the caller holds both open. */
-record ViewPair(Tensor target, Tensor source) {
-  boolean keepsType() {
+public record ViewPair(Tensor target, Tensor source) {
+  public boolean keepsType() {
     return target.dtype() == source.dtype();
   }
 
   /** Returns whether a copy is one run of bytes. */
-  boolean isPlainCopy() {
+  public boolean isPlainCopy() {
     CoalescedAxes axes = axes();
     return keepsType() && axes.count() == 1 && axes.hasRuns();
   }
 
-  CoalescedAxes axes() {
+  public CoalescedAxes axes() {
     return new CoalescedAxes(target, source);
   }
 
   /** Halves the target's outermost axis until the pieces fit, which a single element must. */
-  void split(Predicate<ViewPair> fits, Consumer<ViewPair> piece) {
+  public void split(Predicate<ViewPair> fits, Consumer<ViewPair> piece) {
     if (fits.test(this)) {
       piece.accept(this);
       return;

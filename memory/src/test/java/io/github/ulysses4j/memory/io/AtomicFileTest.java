@@ -1,12 +1,14 @@
 package io.github.ulysses4j.memory.io;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.github.ulysses4j.memory.AtomicFiles;
 import java.io.IOException;
 import java.nio.channels.ClosedByInterruptException;
 import java.nio.file.Files;
@@ -14,7 +16,9 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -107,6 +111,41 @@ class AtomicFileTest {
     AtomicFile.replace(outer, NEW);
     assertThat(List.of(inner, outer)).allMatch(Files::isSymbolicLink);
     assertThat(folder.resolve(name)).hasContent("new");
+  }
+
+  @Test
+  void replacesALinkItselfIfAsked() throws IOException {
+    Path link = Files.createSymbolicLink(folder.resolve("link"), target);
+    AtomicFiles.write(Map.of(link, "new".getBytes(UTF_8)), NOFOLLOW_LINKS);
+    assertThat(link).hasContent("new");
+    assertThat(target).hasContent("old");
+    assertThat(Files.getPosixFilePermissions(link))
+        .isEqualTo(Files.getPosixFilePermissions(target));
+  }
+
+  @Test
+  void keepsAFileToItsOwnerIfAsked() throws IOException {
+    AtomicFile.replace(Map.of(target, NEW), AtomicFile.Mode.OWNER_ONLY);
+    assertThat(Files.getPosixFilePermissions(target))
+        .isEqualTo(PosixFilePermissions.fromString("rw-------"));
+    assertOnlyTargetHolding("new");
+  }
+
+  @Test
+  void replacesSeveralFilesOnlyIfAllCanBeWritten() throws IOException {
+    Path second = folder.resolve("sub/second");
+    var files = new LinkedHashMap<Path, byte[]>();
+    files.put(target, "new".getBytes(UTF_8));
+    files.put(second, "second".getBytes(UTF_8));
+    assertThatIOException()
+        .isThrownBy(() -> AtomicFiles.write(files))
+        .withMessageContaining(second.toString());
+    assertOnlyTargetHolding("old");
+
+    Files.createDirectory(folder.resolve("sub"));
+    AtomicFiles.write(files);
+    assertThat(target).hasContent("new");
+    assertThat(second).hasContent("second");
   }
 
   @Test

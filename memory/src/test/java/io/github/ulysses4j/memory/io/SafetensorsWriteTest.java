@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Safetensors.TensorInfo;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.IOException;
@@ -119,7 +120,7 @@ class SafetensorsWriteTest {
     var asked = new ArrayList<Long>();
     Safetensors.write(
         path,
-        Map.of("a", Tensor.placeholder(F32, 2, length)),
+        Map.of("a", TensorInfo.of(F32, 2, length)),
         Map.of(),
         (_, start, piece) -> {
           asked.add(piece.elementCount());
@@ -139,7 +140,8 @@ class SafetensorsWriteTest {
           throw failure;
         };
     assertThatIllegalStateException()
-        .isThrownBy(() -> Safetensors.write(path, Map.of("a", PAIR), Map.of(), lost))
+        .isThrownBy(
+            () -> Safetensors.write(path, Map.of("a", TensorInfo.of(F32, 2)), Map.of(), lost))
         .isSameAs(failure);
     assertThat(folder).isEmptyDirectory();
   }
@@ -168,6 +170,9 @@ class SafetensorsWriteTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> Safetensors.write(path, Map.of("a", tensor), Map.of("k", "\ud800")))
           .withMessageContaining("half a surrogate pair");
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> TensorInfo.of(F32, 1L << 32, 1L << 32))
+          .withMessageContaining("more bytes than a long");
       arena.release(tensor);
       assertThatIllegalStateException()
           .isThrownBy(() -> Safetensors.write(path, Map.of("a", tensor)))

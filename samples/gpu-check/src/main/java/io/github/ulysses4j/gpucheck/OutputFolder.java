@@ -1,23 +1,25 @@
 package io.github.ulysses4j.gpucheck;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.memory.AtomicFiles;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
-import java.nio.file.StandardOpenOption;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 
 /**
  * The three files that the check leaves: the report as text and as JSON, and the archive of logs.
+ * Each is forced to disk before it replaces the last, since a GPU fault can take the machine down.
  * The logs themselves are in a temporary folder, which closing deletes. Thread-safe.
  */
 final class OutputFolder implements AutoCloseable {
@@ -36,8 +38,11 @@ final class OutputFolder implements AutoCloseable {
   synchronized void save(Report report) throws IOException {
     if (!closed) {
       String json = Json.MAPPER.writerWithDefaultPrettyPrinter().writeValueAsString(report);
-      replace("report.json", (json + "\n").getBytes(UTF_8));
-      replace("report.md", Markdown.of(report).getBytes(UTF_8));
+      AtomicFiles.write(
+          Map.of(
+              folder.resolve("report.json"), (json + "\n").getBytes(UTF_8),
+              folder.resolve("report.md"), Markdown.of(report).getBytes(UTF_8)),
+          NOFOLLOW_LINKS);
     }
   }
 
@@ -58,7 +63,7 @@ final class OutputFolder implements AutoCloseable {
         }
       }
     }
-    replace("logs.zip", archive.toByteArray());
+    AtomicFiles.write(Map.of(folder.resolve("logs.zip"), archive.toByteArray()), NOFOLLOW_LINKS);
   }
 
   /** Archives the logs a last time, and deletes them. */
@@ -78,18 +83,6 @@ final class OutputFolder implements AutoCloseable {
   private List<Path> logFiles() throws IOException {
     try (Stream<Path> files = Files.list(logs)) {
       return files.filter(Files::isRegularFile).sorted().toList();
-    }
-  }
-
-  /** Synced before the rename, since a fault of the GPU can take the machine down. */
-  private void replace(String name, byte[] bytes) throws IOException {
-    Path draft = folder.resolve("." + name + ProcessHandle.current().pid());
-    try {
-      Files.deleteIfExists(draft);
-      Files.write(draft, bytes, StandardOpenOption.CREATE_NEW, StandardOpenOption.SYNC);
-      Files.move(draft, folder.resolve(name), StandardCopyOption.ATOMIC_MOVE);
-    } finally {
-      Files.deleteIfExists(draft);
     }
   }
 }

@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Safetensors.TensorInfo;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
 import java.io.Serializable;
@@ -13,6 +14,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.LongStream;
 
 /**
  * Writes tensors that are spread over the ranks as one safetensors file. The leader asks the others
@@ -25,10 +27,10 @@ public final class ShardedFile {
 
   /** One rank's part of a tensor, which the layout deals along one axis. */
   public record Shard(Tensor part, int axis, TokenLayout layout) {
-    Tensor wholePlaceholder() {
+    long[] wholeShape() {
       long[] shape = part.shape();
       shape[axis] = layout.length();
-      return Tensor.placeholder(part.dtype(), shape);
+      return shape;
     }
   }
 
@@ -44,19 +46,24 @@ public final class ShardedFile {
    * Every rank calls it. The others return once they have sent all, before the file is in place.
    */
   public void write(Path path) throws IOException {
-    var wholes = new HashMap<String, Tensor>();
-    shards.forEach((name, shard) -> wholes.put(name, shard.wholePlaceholder()));
     if (team.isLeader()) {
+      var wholes = new HashMap<String, TensorInfo>();
+      shards.forEach(
+          (name, shard) ->
+              wholes.put(name, TensorInfo.of(shard.part().dtype(), shard.wholeShape())));
       Safetensors.write(path, wholes, Map.of(), this::fetch);
       return;
     }
-    long left = wholes.values().stream().mapToLong(Tensor::elementCount).sum();
+    long left = shards.values().stream().mapToLong(shard -> elementCount(shard.wholeShape())).sum();
     while (left > 0) {
       Request request = team.receive(Request.class);
-      Shard shard = shardOf(request);
       team.world().allToAll(sends(request)).await();
-      left -= Tensor.placeholder(shard.part().dtype(), request.shape()).elementCount();
+      left -= elementCount(request.shape());
     }
+  }
+
+  private static long elementCount(long[] shape) {
+    return LongStream.of(shape).reduce(1, Math::multiplyExact);
   }
 
   private void fetch(String name, long[] start, Tensor piece) {

@@ -53,7 +53,7 @@ public final class OutputPath {
   }
 
   /** The file is replaced where its links lead, even if nothing is there yet. */
-  static Path followLinks(Path output) throws IOException {
+  private static Path followLinks(Path output) throws IOException {
     Path target = output.toAbsolutePath();
     for (int links = 0; Files.isSymbolicLink(target); links++) {
       require(links < MAX_LINKS, output, "its symbolic links form a loop. Name the file itself.");

@@ -1,22 +1,17 @@
 package io.github.ulysses4j.cli.console;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
-import static java.nio.file.StandardCopyOption.ATOMIC_MOVE;
-import static java.nio.file.StandardOpenOption.CREATE_NEW;
-import static java.nio.file.StandardOpenOption.WRITE;
 
+import io.github.ulysses4j.memory.AtomicFiles;
 import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.channels.Channels;
-import java.nio.channels.FileChannel;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
-import java.util.List;
+import java.util.LinkedHashMap;
 import java.util.Locale;
-import java.util.UUID;
 import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -185,53 +180,13 @@ public final class ReportFiles {
       if (newFolder != null) {
         Files.createDirectories(newFolder);
       }
-      try (Draft pageDraft = new Draft(page);
-          Draft figuresDraft = new Draft(figures)) {
-        pageDraft.write(pageText);
-        figuresDraft.write(figuresText);
-        checkReplaceable(); // again, since a run can take hours
-        for (Draft draft : List.of(figuresDraft, pageDraft)) {
-          draft.commit();
-        }
-      }
+      checkReplaceable(); // again, since a run can take hours
     } catch (IOException e) {
       throw new IOException(failureOf(e), e);
     }
-  }
-
-  /** A file's next contents, beside it. Closing or a signal removes what was not committed. */
-  private static final class Draft implements AutoCloseable {
-    private final Path target;
-    private final Path temporary;
-
-    Draft(Path file) throws IOException {
-      target = OutputPath.followLinks(file);
-      temporary = target.resolveSibling(".ulysses-" + UUID.randomUUID() + ".tmp");
-      temporary.toFile().deleteOnExit();
-    }
-
-    void write(String text) throws IOException {
-      try (var file = FileChannel.open(temporary, CREATE_NEW, WRITE)) {
-        Channels.newOutputStream(file).write(text.getBytes(UTF_8));
-        file.force(true);
-      }
-      if (Files.exists(target)
-          && target.getFileSystem().supportedFileAttributeViews().contains("posix")) {
-        var permissions = Files.getPosixFilePermissions(target);
-        // Some file systems give every file one mode, and refuse any attempt to set it.
-        if (!permissions.equals(Files.getPosixFilePermissions(temporary))) {
-          Files.setPosixFilePermissions(temporary, permissions);
-        }
-      }
-    }
-
-    void commit() throws IOException {
-      Files.move(temporary, target, ATOMIC_MOVE);
-    }
-
-    @Override
-    public void close() throws IOException {
-      Files.deleteIfExists(temporary);
-    }
+    var files = new LinkedHashMap<Path, byte[]>();
+    files.put(figures, figuresText.getBytes(UTF_8));
+    files.put(page, pageText.getBytes(UTF_8));
+    AtomicFiles.write(files);
   }
 }

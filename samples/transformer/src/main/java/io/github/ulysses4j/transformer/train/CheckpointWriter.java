@@ -85,7 +85,7 @@ final class CheckpointWriter implements AutoCloseable {
               work.run(leaders.get());
             }
           } catch (IOException e) {
-            throw failure(step, Refusal.reasonOf(e) + ".", e);
+            throw failure(step, Refusal.reasonOf(e).replaceFirst("\\.?$", "."), e);
           }
         });
   }

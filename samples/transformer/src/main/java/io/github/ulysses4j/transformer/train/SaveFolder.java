@@ -3,15 +3,14 @@ package io.github.ulysses4j.transformer.train;
 import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
+import io.github.ulysses4j.memory.AtomicFiles;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.Unit;
 import java.io.IOException;
-import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -28,17 +27,14 @@ import java.util.stream.Stream;
  * commit wrote. Whoever claims it closes it.
  */
 final class SaveFolder implements AutoCloseable {
-  private static final String PARTIAL = ".ulysses-partial";
   private static final String TRAINING = "training";
 
   /** Every reader takes this file before an index. */
   private static final String SINGLE_FILE = "model.safetensors";
 
-  /** What {@link #write} and {@code Safetensors.write} call a file until it is in place. */
+  /** What {@link AtomicFiles} and {@code Safetensors.write} call a file until it is in place. */
   private static final Predicate<String> IS_DRAFT =
-      Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp")
-          .asMatchPredicate()
-          .or(PARTIAL::equals);
+      Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp").asMatchPredicate();
 
   private final Path folder;
   private final FolderLock lock;
@@ -72,7 +68,6 @@ final class SaveFolder implements AutoCloseable {
         Files.createDirectories(folder.resolve(TRAINING));
         claimed.endSave();
         claimed.delete(IS_DRAFT); // a killed run's: no rank of ours writes yet
-        folder.resolve(PARTIAL).toFile().deleteOnExit();
         return claimed;
       } catch (IOException | RuntimeException e) {
         claimed.close();
@@ -175,7 +170,7 @@ final class SaveFolder implements AutoCloseable {
   /** Deletes the step that the last save replaced, or its own files if it did not commit. */
   void endSave() throws IOException {
     long spare = spareStep();
-    delete(name -> name.equals(PARTIAL) || (spare >= 0 && Manifest.stepOf(name) == spare));
+    delete(name -> spare >= 0 && Manifest.stepOf(name) == spare);
     lock.end();
   }
 
@@ -196,25 +191,11 @@ final class SaveFolder implements AutoCloseable {
     }
   }
 
-  /** The file appears whole and on disk, or not at all. */
+  /** A symbolic link is replaced and not followed, since it may lead into another checkpoint. */
   private void write(String name, byte[] bytes) throws IOException {
-    Path partial = folder.resolve(PARTIAL);
     Path target = folder.resolve(name);
     Files.createDirectories(Objects.requireNonNull(target.toAbsolutePath().getParent()));
-    Files.write(partial, bytes);
-    force(partial);
-    Files.move(partial, target, StandardCopyOption.ATOMIC_MOVE);
-    try {
-      force(target.resolveSibling("."));
-    } catch (IOException _) {
-      // Not every system can flush a folder.
-    }
-  }
-
-  private static void force(Path path) throws IOException {
-    try (var channel = FileChannel.open(path)) {
-      channel.force(true);
-    }
+    AtomicFiles.write(Map.of(target, bytes), NOFOLLOW_LINKS);
   }
 
   private void delete(Predicate<String> isSpare) throws IOException {
