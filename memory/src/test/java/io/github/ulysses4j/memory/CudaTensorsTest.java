@@ -2,6 +2,9 @@ package io.github.ulysses4j.memory;
 
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
+import static io.github.ulysses4j.memory.DType.F64;
+import static io.github.ulysses4j.memory.DType.I32;
+import static io.github.ulysses4j.memory.DType.I64;
 import static io.github.ulysses4j.memory.DType.U8;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -18,7 +21,9 @@ import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.layout.Geometry;
 import java.io.IOException;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -26,6 +31,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterEach;
@@ -160,6 +166,24 @@ class CudaTensorsTest {
     Tensor host = numbers(2, 3, 2, 3, 2, 3);
     Tensor reversed = reverseAxes(arena.copyOf(host));
     assertThat(arena.copyOf(reversed).toFloatArray()).isEqualTo(reverseAxes(host).toFloatArray());
+  }
+
+  @Test
+  void convertsToAndFromHostArraysLargerThanOneStagingBuffer() {
+    long[] values = LongStream.range(0, (16 << 20) / Long.BYTES + 3).toArray();
+    double[] back = new double[values.length];
+    Tensor onGpu = arena.copyOf(Tensor.wrap(MemorySegment.ofArray(values), I64, values.length));
+    Tensor.wrap(MemorySegment.ofArray(back), F64, back.length).copyFrom(onGpu);
+    assertThat(Arrays.mismatch(back, LongStream.of(values).asDoubleStream().toArray()))
+        .isEqualTo(-1);
+
+    Tensor narrowed =
+        arena
+            .allocate(I32, back.length)
+            .copyFrom(Tensor.wrap(MemorySegment.ofArray(back), F64, back.length));
+    long[] again = new long[values.length];
+    Tensor.wrap(MemorySegment.ofArray(again), I64, again.length).copyFrom(narrowed);
+    assertThat(Arrays.mismatch(again, values)).isEqualTo(-1);
   }
 
   @Test

@@ -12,26 +12,23 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
-import static org.junit.jupiter.params.provider.Arguments.arguments;
 
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Random;
+import java.util.SplittableRandom;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.stream.Stream;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
-import org.junit.jupiter.params.provider.MethodSource;
 
 /**
  * What every {@link Device} must do. A subclass opens the device; each test gets a fresh one, and
@@ -135,22 +132,19 @@ public abstract class DeviceContract {
     assertThat(arena.allocate(F32).fill(7).toFloatArray()).containsExactly(7);
   }
 
-  static Stream<Arguments> typePairs() {
-    return Stream.of(DType.values())
-        .flatMap(from -> Stream.of(DType.values()).map(to -> arguments(from, to)));
-  }
-
   @ParameterizedTest
-  @MethodSource("typePairs")
-  void castsRoundOnceToNearestEvenOrTruncateAndSaturate(DType from, DType to) {
+  @EnumSource
+  void castsRoundOnceToNearestEvenOrTruncateAndSaturate(DType from) {
     double[] values =
         Arrays.stream(AWKWARD).flatMap(v -> Arrays.stream(new double[] {v, -v})).toArray();
-    double[] expected = Arrays.stream(values).map(v -> cast(cast(v, from), to)).toArray();
     Tensor source = upload(from, values);
-    Tensor contiguous = arena.allocate(to, values.length).copyFrom(source);
-    Tensor strided = arena.allocate(to, values.length, 2).select(1, 1).copyFrom(source);
-    assertThat(download(contiguous)).isEqualTo(expected);
-    assertThat(download(strided)).isEqualTo(expected);
+    for (DType to : DType.values()) {
+      double[] expected = Arrays.stream(values).map(v -> cast(cast(v, from), to)).toArray();
+      Tensor contiguous = arena.allocate(to, values.length).copyFrom(source);
+      Tensor strided = arena.allocate(to, values.length, 2).select(1, 1).copyFrom(source);
+      assertThat(download(contiguous)).as("to contiguous %s", to).isEqualTo(expected);
+      assertThat(download(strided)).as("to strided %s", to).isEqualTo(expected);
+    }
   }
 
   @Test
@@ -240,29 +234,40 @@ public abstract class DeviceContract {
   @CsvSource({"F32,F32,false", "F32,BF16,true", "BF16,F32,false", "I64,I32,true"})
   void viewsLargeEnoughToSplitFollowTheirIndexFormulas(DType to, DType from, boolean add) {
     var random = new Random(SEED + (to + " " + from).hashCode());
-    long rows = (9L << 20) / (7L * 1031 * to.byteSize()); // 9 MiB, so pieces end within a row
+    // A CPU splits the work into items of 4 MiB, which here start and end within a row. A GPU
+    // splits it into thread blocks of at most 4 KiB.
+    long bytes = device instanceof CudaDevice ? 256 << 10 : 9 << 20;
+    long rows = bytes / (7L * 1031 * to.byteSize());
     checkViews(random, new long[] {7, rows, 1031}, to, from, add);
   }
 
   private void checkViews(Random random, long[] shape, DType to, DType from, boolean add) {
     var target = StridedView.random(random, shape);
     var source = StridedView.random(random, shape);
-    // Small whole numbers, whose sums every type holds exactly.
-    double[] expected = random.ints(target.parentCount(), 0, 128).asDoubleStream().toArray();
-    double[] values = random.ints(source.parentCount(), 0, 128).asDoubleStream().toArray();
+    double[] expected = smallIntegers(random.nextLong(), target.parentCount());
+    double[] values = smallIntegers(random.nextLong(), source.parentCount());
     Tensor flat = upload(to, expected);
     if (add) {
       target.of(flat).add(source.of(upload(from, values)));
     } else {
       target.of(flat).copyFrom(source.of(upload(from, values)));
     }
-    for (int i = 0, count = target.count(); i < count; i++) {
-      int place = target.place(i);
-      expected[place] = values[source.place(i)] + (add ? expected[place] : 0);
+    int[] written = target.flatIndices();
+    int[] read = source.flatIndices();
+    for (int i = 0; i < written.length; i++) {
+      expected[written[i]] = values[read[i]] + (add ? expected[written[i]] : 0);
     }
     assertThat(Arrays.mismatch(download(flat), expected))
         .as("first wrong element: %s to %s%s, add %s", from, to, Arrays.toString(shape), add)
         .isEqualTo(-1);
+  }
+
+  /** Returns whole numbers below 128, whose sums every type holds exactly. */
+  private static double[] smallIntegers(long seed, int count) {
+    var random = new SplittableRandom(seed);
+    double[] values = new double[count];
+    Arrays.setAll(values, _ -> random.nextInt(128));
+    return values;
   }
 
   @Test
@@ -378,6 +383,40 @@ public abstract class DeviceContract {
     }
   }
 
+  @Test
+  void refusesTargetsThatOverlapWhatIsRead() {
+    Tensor all = upload(F32, 0, 1, 2, 3, 4, 5, 6, 7, 8);
+    Tensor square = all.reshape(3, 3);
+    Tensor left = square.slice(1, 0, 2);
+    Tensor right = square.slice(1, 1, 2);
+    List<Tensor> rows = List.of(square.select(0, 0), square.select(0, 1));
+    Tensor apart = arena.allocate(F32, 3);
+    List<ThrowingCallable> misuses =
+        List.of(
+            () -> all.slice(0, 1, 8).copyFrom(all.slice(0, 0, 8)),
+            () -> square.copyFrom(square.transpose(0, 1)),
+            () -> right.copyFrom(left),
+            () -> right.add(left),
+            () -> device.copyAll(rows, rows.reversed()),
+            () -> device.copyAll(List.of(apart, apart), rows));
+    for (ThrowingCallable misuse : misuses) {
+      assertThatIllegalArgumentException().isThrownBy(misuse).withMessageContaining("overlap");
+    }
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Matmul.multiply(right, left, arena.allocate(F32, 2, 2)))
+        .withMessageContaining("shares memory");
+    assertThat(download(all)).containsExactly(0, 1, 2, 3, 4, 5, 6, 7, 8);
+  }
+
+  @Test
+  void worksOnTheSameElementsAndOnViewsThatOnlyInterleave() {
+    Tensor pairs = upload(F32, 1, 2, 3, 4, 5, 6).reshape(3, 2);
+    pairs.copyFrom(pairs).add(pairs);
+    pairs.select(1, 0).add(pairs.select(1, 1));
+    device.copyAll(List.of(pairs), List.of(pairs));
+    assertThat(download(pairs.reshape(6))).containsExactly(6, 4, 14, 8, 22, 12);
+  }
+
   @Nested
   class Ordering extends OrderingCases {
     Ordering() {
@@ -433,39 +472,5 @@ public abstract class DeviceContract {
         Math.scalb(1.0, Math.max(Math.getExponent(value), 1 - maxExponent) - fractionBits);
     double rounded = Math.rint(value / step) * step;
     return Math.getExponent(rounded) > maxExponent ? rounded * INFINITY : rounded;
-  }
-
-  @Test
-  void refusesTargetsThatOverlapWhatIsRead() {
-    Tensor all = upload(F32, 0, 1, 2, 3, 4, 5, 6, 7, 8);
-    Tensor square = all.reshape(3, 3);
-    Tensor left = square.slice(1, 0, 2);
-    Tensor right = square.slice(1, 1, 2);
-    List<Tensor> rows = List.of(square.select(0, 0), square.select(0, 1));
-    Tensor apart = arena.allocate(F32, 3);
-    List<ThrowingCallable> misuses =
-        List.of(
-            () -> all.slice(0, 1, 8).copyFrom(all.slice(0, 0, 8)),
-            () -> square.copyFrom(square.transpose(0, 1)),
-            () -> right.copyFrom(left),
-            () -> right.add(left),
-            () -> device.copyAll(rows, rows.reversed()),
-            () -> device.copyAll(List.of(apart, apart), rows));
-    for (ThrowingCallable misuse : misuses) {
-      assertThatIllegalArgumentException().isThrownBy(misuse).withMessageContaining("overlap");
-    }
-    assertThatIllegalArgumentException()
-        .isThrownBy(() -> Matmul.multiply(right, left, arena.allocate(F32, 2, 2)))
-        .withMessageContaining("shares memory");
-    assertThat(download(all)).containsExactly(0, 1, 2, 3, 4, 5, 6, 7, 8);
-  }
-
-  @Test
-  void worksOnTheSameElementsAndOnViewsThatOnlyInterleave() {
-    Tensor pairs = upload(F32, 1, 2, 3, 4, 5, 6).reshape(3, 2);
-    pairs.copyFrom(pairs).add(pairs);
-    pairs.select(1, 0).add(pairs.select(1, 1));
-    device.copyAll(List.of(pairs), List.of(pairs));
-    assertThat(download(pairs.reshape(6))).containsExactly(6, 4, 14, 8, 22, 12);
   }
 }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Random;
 import java.util.stream.IntStream;
@@ -27,10 +28,6 @@ record StridedView(long[] shape, long[] parentShape, long[] starts, int[] parent
     return new StridedView(shape, parentShape, starts, order.stream().mapToInt(i -> i).toArray());
   }
 
-  int count() {
-    return product(shape);
-  }
-
   int parentCount() {
     return product(parentShape);
   }
@@ -51,18 +48,25 @@ record StridedView(long[] shape, long[] parentShape, long[] starts, int[] parent
     return view;
   }
 
-  /** Returns the flat tensor's index of the view's element at this row-major position. */
-  int place(int position) {
-    long[] index = starts.clone();
-    long rest = position;
-    for (int axis = shape.length - 1; axis >= 0; axis--) {
-      index[parentAxis[axis]] += rest % shape[axis];
-      rest /= shape[axis];
+  /** Returns the flat tensor's index of each element of the view, in row-major order. */
+  int[] flatIndices() {
+    int[] strides = new int[parentShape.length];
+    int first = 0;
+    for (int axis = 0; axis < strides.length; axis++) {
+      strides[axis] = product(Arrays.copyOfRange(parentShape, axis + 1, parentShape.length));
+      first += (int) starts[axis] * strides[axis];
     }
-    long place = 0;
-    for (int axis = 0; axis < index.length; axis++) {
-      place = place * parentShape[axis] + index[axis];
+    int[] indices = {first};
+    for (int axis = 0; axis < shape.length; axis++) {
+      int[] outer = indices;
+      int size = (int) shape[axis];
+      indices = new int[outer.length * size];
+      for (int row = 0; row < outer.length; row++) {
+        for (int i = 0; i < size; i++) {
+          indices[row * size + i] = outer[row] + i * strides[parentAxis[axis]];
+        }
+      }
     }
-    return (int) place;
+    return indices;
   }
 }
