@@ -4,13 +4,14 @@ import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.BlockMask;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
 
 /**
- * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and where they lie
- * in the whole problem. That makes masks, biases and dropout right for any part of it. The methods
- * that take indices take local ones, into {@link #q} and {@link #k}.
+ * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and their offsets in
+ * the whole problem. With the offsets, masks, biases and dropout are right for any part of the
+ * problem. The methods that take indices take local ones, into {@link #q} and {@link #k}.
  *
  * <p>Immutable; it borrows its tensors, and any thread may use it.
  */
@@ -43,7 +44,8 @@ public final class AttentionCall {
   }
 
   /**
-   * Returns a call on a whole problem. For a part of one, say where it lies with the withers.
+   * Returns a call on a whole problem. For a part of one, give its offsets with the {@code with}
+   * methods.
    *
    * @param q {@code [batch, queries, heads, dim]}
    * @param k {@code [batch, keys, kvHeads, dim]}
@@ -51,7 +53,7 @@ public final class AttentionCall {
    */
   public static AttentionCall of(Tensor q, Tensor k, Tensor v, AttentionOptions options) {
     var qkv = new Qkv(q, k, v);
-    qkv.check();
+    AttentionShape.checkInputs(qkv);
     return new AttentionCall(
         qkv,
         options,
@@ -116,7 +118,7 @@ public final class AttentionCall {
     return qkv.v();
   }
 
-  /** Returns the options, which speak of global positions, heads and batch rows. */
+  /** Returns the options, which refer to global positions, heads and batch rows. */
   public AttentionOptions options() {
     return options;
   }
@@ -202,9 +204,9 @@ public final class AttentionCall {
     return new AttentionCall(views, viewed, queries, keys, heads, kvHeads, firstBatchRow);
   }
 
-  /** Checks what only holds once the call has been placed in its problem. */
+  /** Checks what can only be checked once all the offsets have been given. */
   void check() {
-    qkv.check();
+    AttentionShape.checkInputs(qkv);
     AttentionShape.checkHeads(heads.total(), kvHeads);
     int localHeads = (int) q().size(2);
     int used = localHeads == 0 ? 0 : kvHeadOf(localHeads - 1) + 1;

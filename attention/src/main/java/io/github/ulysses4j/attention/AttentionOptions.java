@@ -1,12 +1,15 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.AttentionProblem;
+import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Documents;
+import io.github.ulysses4j.attention.internal.VisibleRange;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.internal.Agreements;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Optional;
 import java.util.StringJoiner;
 import java.util.stream.Stream;
@@ -58,7 +61,10 @@ public final class AttentionOptions {
     return new AttentionOptions(next);
   }
 
-  /** Shows only {@code pos - left <= j <= pos + right}. Either may be {@link #UNBOUNDED}. */
+  /**
+   * Sets a sliding window: a query sees only {@code pos - left <= j <= pos + right}. Either may be
+   * {@link #UNBOUNDED}.
+   */
   public AttentionOptions withWindow(long left, long right) {
     Checks.require(
         left >= UNBOUNDED && right >= UNBOUNDED,
@@ -83,8 +89,9 @@ public final class AttentionOptions {
   }
 
   /**
-   * Packs documents into each batch row, so that a query sees only its own. The boundaries rise
-   * from 0 to the sequence length, as {@code cu_seqlens} does; a repeated one is an empty document.
+   * Packs documents into each batch row (varlen attention), so that a query sees only its own
+   * document. The boundaries rise from 0 to the sequence length, as {@code cu_seqlens} does; a
+   * repeated one is an empty document.
    */
   public AttentionOptions withDocuments(long... boundaries) {
     return withDocuments(new Documents(new long[][] {boundaries}, true));
@@ -102,7 +109,8 @@ public final class AttentionOptions {
   }
 
   /**
-   * Shows only the blocks of {@code blockSize} queries and keys that are true in the mask.
+   * Makes attention block-sparse: it computes only the blocks of {@code blockSize} queries and keys
+   * that are true in the mask.
    *
    * @param mask bool or u8, {@code [heads or 1, ceil(queries / blockSize), ceil(keys / blockSize)]}
    */
@@ -135,7 +143,8 @@ public final class AttentionOptions {
   }
 
   /**
-   * Gives each row's softmax one more logit, which has no value and is neither scaled nor capped.
+   * Adds an attention sink to each head: one more logit in each row's softmax, which has no value
+   * and is neither scaled nor capped.
    *
    * @param sinks f32, {@code [heads]}
    */
@@ -149,7 +158,10 @@ public final class AttentionOptions {
     return new AttentionOptions(next);
   }
 
-  /** Returns these options with no sinks, for all but one of the partial results of a row. */
+  /**
+   * Returns these options with no sinks. If a row is merged from partial results, only one of them
+   * may include the sinks.
+   */
   public AttentionOptions withoutSinks() {
     var next = new Values(values);
     next.sinks = null;
@@ -172,8 +184,9 @@ public final class AttentionOptions {
   }
 
   /**
-   * Makes dq the same bits on every run on a GPU, for two more products beside the backward pass's
-   * five. Otherwise bf16 and f16 sum it with atomics there. All other results always repeat.
+   * Makes the gradients repeat bit for bit on a GPU, at the cost of seven matrix products in place
+   * of five. Without it, a GPU sums bf16 and f16 gradients with atomics. The forward pass, f32 and
+   * the CPU always repeat.
    */
   public AttentionOptions withDeterministicBackward() {
     var next = new Values(values);
@@ -181,7 +194,7 @@ public final class AttentionOptions {
     return new AttentionOptions(next);
   }
 
-  /** Returns whether dq must be summed in a fixed order. */
+  /** Returns whether the gradients must be summed in a fixed order. */
   public boolean hasDeterministicBackward() {
     return values.deterministic;
   }
@@ -211,7 +224,9 @@ public final class AttentionOptions {
     return values.softcap;
   }
 
-  /** Returns a copy of a batch row's document boundaries, less empty documents, if it has any. */
+  /**
+   * Returns a copy of a batch row's document boundaries, without empty documents, if it has any.
+   */
   public Optional<long[]> documents(long batchRow) {
     return Optional.ofNullable(values.documents).map(documents -> documents.row(batchRow).clone());
   }
@@ -261,13 +276,16 @@ public final class AttentionOptions {
     return values.seed;
   }
 
-  @Nullable Documents packedDocuments() {
-    return values.documents;
+  boolean hasDocuments() {
+    return values.documents != null;
   }
 
-  /** Returns the block mask and the sinks, as far as there are any. */
-  List<Tensor> tensors() {
-    return Stream.concat(blockMask().stream(), sinks().stream()).toList();
+  /** Checks these options against a layer, and returns that layer's problem on one rank. */
+  AttentionProblem problem(int rank, AttentionShape shape, TokenLayout layout) {
+    long keys = layout.keys().length();
+    checkFits(shape.batch(), shape.heads(), layout.length(), keys);
+    var visible = new VisibleRange(Band.of(this, layout.length(), keys), values.documents);
+    return new AttentionProblem(rank, shape, layout, this, visible);
   }
 
   /**
@@ -282,7 +300,7 @@ public final class AttentionOptions {
     return Agreements.RANKS.agree(
         world,
         call,
-        tensors(),
+        Stream.concat(blockMask().stream(), sinks().stream()).toList(),
         "Rank %d differs from the group's first rank in the values of the "
             + differing
             + ". Options describe the whole problem, so pass the same on every rank.");
@@ -361,7 +379,7 @@ public final class AttentionOptions {
     return text.toString();
   }
 
-  /** Ranks compare this, and {@code Arrays.hashCode} misses a change of sign in two slopes. */
+  /** Ranks compare this hash. {@code Arrays.hashCode} would miss a change of sign in two slopes. */
   private static long hashOf(float[] slopes) {
     long hash = 0;
     for (float slope : slopes) {

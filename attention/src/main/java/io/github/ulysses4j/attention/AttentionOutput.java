@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.attention.cpu.RowOps;
 import io.github.ulysses4j.attention.cuda.CudaRowOps;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -34,12 +35,6 @@ public final class AttentionOutput {
     return new AttentionOutput(out, lse);
   }
 
-  static AttentionOutput allocate(Allocator allocator, DType dtype, long... shape) {
-    return of(
-        allocator.allocate(dtype, shape),
-        allocator.allocate(DType.F32, shape[0], shape[2], shape[1]));
-  }
-
   /** Returns the output, {@code [batch, seq, heads, valueDim]}. */
   public Tensor out() {
     return out;
@@ -52,21 +47,26 @@ public final class AttentionOutput {
 
   /**
    * Turns this into the result over its own keys and those of another partial result. This output
-   * must be f32, so that error does not grow with the number of merges. An empty result is neutral.
-   * At most one of the merged results may have been computed with the sinks.
+   * must be f32, so that error does not grow with the number of merges. Merging a result over no
+   * keys changes nothing. At most one of the merged results may have been computed with the sinks.
    */
   public void merge(AttentionOutput other) {
     checkWritable(DType.F32, other.out.shape());
     other.check();
-    new Aliases(Map.of("the other out", other.out, "the other lse", other.lse))
+    new AliasCheck(Map.of("the other out", other.out, "the other lse", other.lse))
         .result("out", out)
         .result("lse", lse);
-    try (var held = new Held(out.device())) {
+    try (var leases = new TensorLeases(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
         CudaRowOps.merge(
-            gpu, held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+            gpu,
+            leases.hold(out),
+            leases.hold(lse),
+            leases.hold(other.out),
+            leases.hold(other.lse));
       } else {
-        RowOps.merge(held.hold(out), held.hold(lse), held.hold(other.out), held.hold(other.lse));
+        RowOps.merge(
+            leases.hold(out), leases.hold(lse), leases.hold(other.out), leases.hold(other.lse));
       }
     }
   }
@@ -81,12 +81,12 @@ public final class AttentionOutput {
     Checks.rows("dout", dout, out.shape());
     Checks.statistics("delta", delta, out);
     Checks.result("delta", delta, DType.F32);
-    new Aliases(Map.of("out", out, "lse", lse, "dout", dout)).result("delta", delta);
-    try (var held = new Held(out.device())) {
+    new AliasCheck(Map.of("out", out, "lse", lse, "dout", dout)).result("delta", delta);
+    try (var leases = new TensorLeases(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
-        CudaRowOps.delta(gpu, held.hold(delta), held.hold(out), held.hold(dout));
+        CudaRowOps.delta(gpu, leases.hold(delta), leases.hold(out), leases.hold(dout));
       } else {
-        RowOps.delta(held.hold(delta), held.hold(out), held.hold(dout));
+        RowOps.delta(leases.hold(delta), leases.hold(out), leases.hold(dout));
       }
     }
   }
@@ -104,28 +104,20 @@ public final class AttentionOutput {
     Checks.statistics("delta", delta, out);
     Checks.input("dsinks", dsinks, "[heads]", out.size(2));
     Checks.result("dsinks", dsinks, DType.F32);
-    new Aliases(Map.of("sinks", sinks, "lse", lse, "delta", delta)).result("dsinks", dsinks);
-    try (var held = new Held(out.device())) {
+    new AliasCheck(Map.of("sinks", sinks, "lse", lse, "delta", delta)).result("dsinks", dsinks);
+    try (var leases = new TensorLeases(out.device())) {
       if (out.device() instanceof CudaDevice gpu) {
         CudaRowOps.sinkGradient(
-            gpu, held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+            gpu,
+            leases.hold(dsinks),
+            leases.holdOption(sinks),
+            leases.hold(lse),
+            leases.hold(delta));
       } else {
         RowOps.sinkGradient(
-            held.hold(dsinks), held.holdOption(sinks), held.hold(lse), held.hold(delta));
+            leases.hold(dsinks), leases.holdOption(sinks), leases.hold(lse), leases.hold(delta));
       }
     }
-  }
-
-  AttentionOutput tokens(long start, long length) {
-    return of(out.slice(1, start, length), lse.slice(2, start, length));
-  }
-
-  AttentionOutput heads(Heads heads) {
-    return of(heads.of(out), heads.of(lse));
-  }
-
-  Tensor[] tensors() {
-    return new Tensor[] {out, lse};
   }
 
   void check() {

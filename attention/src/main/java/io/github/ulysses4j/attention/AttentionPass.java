@@ -3,39 +3,38 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
- * A forward pass that is ready for its backward pass. Where the strategy exchanges q, k and v by
- * heads, it keeps them so, and they need not cross again. It also borrows the caller's q, k, v and
- * the output, which must stay open and unchanged until the last {@link #backward}.
+ * A forward pass that is ready for its backward pass. If the strategy has exchanged q, k and v, the
+ * pass keeps the exchanged copies, so that they are not sent again. It also borrows the caller's q,
+ * k, v and the output, which must stay open and unchanged until the last {@link #backward}.
  *
  * <p>The caller closes it, and uses it on one thread at a time.
  */
 public final class AttentionPass implements AutoCloseable {
-  private final Step step;
+  private final CheckedStep step;
 
-  /** The same on all ranks, so that two open passes of one shape cannot pass for each other. */
+  /** The same on all ranks, so that ranks notice if they use different open passes of one shape. */
   private final long number;
 
-  private final Qkv mine;
   private final AttentionOutput output;
   private final TensorArena kept;
   private final TensorArena results;
   private boolean closed;
 
-  AttentionPass(
-      Step step,
-      long number,
-      Qkv mine,
-      AttentionOutput output,
-      TensorArena kept,
-      TensorArena results) {
+  /** Runs the forward pass. Without an arena for the gradients, the pass owns them. */
+  AttentionPass(CheckedStep step, AttentionOutput output, @Nullable TensorArena results) {
     this.step = step;
-    this.number = number;
-    this.mine = mine;
     this.output = output;
-    this.kept = kept;
-    this.results = results;
+    kept = TensorArena.on(step.world.device());
+    this.results = results == null ? kept : results;
+    try {
+      number = step.forward(output, kept);
+    } catch (Throwable e) {
+      kept.close();
+      throw e;
+    }
   }
 
   /** Returns this rank's output, {@code [batch, seq / ranks, heads, valueDim]}. */
@@ -49,13 +48,13 @@ public final class AttentionPass implements AutoCloseable {
   }
 
   /**
-   * Runs the backward pass; every rank must, on this same pass. The gradients belong to the arena
-   * that {@code forward} was given, or to this pass if it was given none.
+   * Runs the backward pass. Every rank must call it, on this same pass. The gradients belong to the
+   * arena that {@code forward} was given, or to this pass if it was given none.
    *
    * @param dout the gradient of {@link #out}, in its shape and type
    */
   public Gradients backward(Tensor dout) {
-    return backward(dout, () -> step.problem().allocateGradients(results::allocate));
+    return backward(dout, () -> step.allocateGradients(results));
   }
 
   /** Runs the backward pass into the caller's tensors, and returns them. */
@@ -65,14 +64,11 @@ public final class AttentionPass implements AutoCloseable {
 
   private Gradients backward(Tensor dout, Supplier<Gradients> gradients) {
     return CollectiveCall.run(
-        step.problem().world(),
+        step.world,
         () -> {
           checkOpen();
-          Gradients into = gradients.get();
-          step.problem().checkBackward(mine, output, dout, into);
-          step.agree("backward through a pass, that of call " + number);
-          step.backward(mine, output, dout, into);
-          return into;
+          String call = "backward through a pass, that of call " + number;
+          return step.backward(call, output, dout, gradients.get());
         });
   }
 

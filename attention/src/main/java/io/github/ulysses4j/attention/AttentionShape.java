@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
@@ -53,7 +54,34 @@ public final class AttentionShape {
         kvHeads);
   }
 
-  static void checkDims(long dim, long valueDim) {
+  /** Checks what must hold for any part of a problem. The heads are checked against the whole. */
+  static void checkInputs(Qkv inputs) {
+    Tensor q = inputs.q();
+    Tensor k = inputs.k();
+    Tensor v = inputs.v();
+    Checks.rows("q", q);
+    Checks.rows("k", k);
+    Checks.rows("v", v);
+    Checks.require(
+        k.dtype() == q.dtype() && v.dtype() == q.dtype(),
+        "q, k and v are %s, %s and %s, but they must have one type. Convert them first.",
+        q.dtype(),
+        k.dtype(),
+        v.dtype());
+    checkDims(q.size(3), v.size(3));
+    Checks.require(
+        k.size(0) == q.size(0) && k.size(3) == q.size(3),
+        "q is %s and k is %s, but they must agree in batch and dim, as [batch, seq, heads, dim].",
+        q,
+        k);
+    Checks.require(
+        v.size(0) == k.size(0) && v.size(1) == k.size(1) && v.size(2) == k.size(2),
+        "k is %s and v is %s, but they may differ only in dim, as [batch, seq, heads, dim].",
+        k,
+        v);
+  }
+
+  private static void checkDims(long dim, long valueDim) {
     for (long size : new long[] {dim, valueDim}) {
       Checks.require(
           size >= 1 && size <= Checks.MAX_DIM,
@@ -71,12 +99,15 @@ public final class AttentionShape {
 
   /** Returns the shape of these tensors, each {@code [batch, seq, heads, dim]}, if they agree. */
   public static AttentionShape of(Tensor q, Tensor k, Tensor v) {
-    new Qkv(q, k, v).check();
+    checkInputs(new Qkv(q, k, v));
     return new AttentionShape(
         q.dtype(), q.size(0), q.size(2), k.size(2), q.size(3), v.size(3), false);
   }
 
-  /** Returns this shape with grouped heads: query head {@code h} uses {@code h / groupSize}. */
+  /**
+   * Returns this shape with grouped-query attention (GQA, or MQA with one KV head). Query head
+   * {@code h} uses KV head {@code h / (heads / kvHeads)}.
+   */
   public AttentionShape withKvHeads(int kvHeads) {
     return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, forwardOnly);
   }
@@ -86,7 +117,10 @@ public final class AttentionShape {
     return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, forwardOnly);
   }
 
-  /** Returns this shape for steps with no backward pass, so that none is counted or prepared. */
+  /**
+   * Returns this shape for steps with no backward pass, so that no memory is counted or reserved
+   * for one.
+   */
   public AttentionShape withoutBackward() {
     return new AttentionShape(dtype, batch, heads, kvHeads, dim, valueDim, true);
   }

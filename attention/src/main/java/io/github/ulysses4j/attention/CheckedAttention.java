@@ -1,21 +1,24 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
 import java.util.Map;
 
-/** Checks every argument before one of the library's kernels sees it, so they can trust theirs. */
+/**
+ * Checks every argument before one of the library's kernels sees it, so the kernels need no checks.
+ */
 record CheckedAttention(LocalAttention kernel, Device device) implements LocalAttention {
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
     call.check();
     into.checkWritable(call.q().dtype(), call.outShape());
-    Aliases.checkForward(call.qkv(), call.options(), into);
-    try (var held = new Held(device)) {
-      kernel.forward(held.hold(call), held.hold(into));
+    AliasCheck.checkForward(call.qkv(), call.options(), into);
+    try (var leases = new TensorLeases(device)) {
+      kernel.forward(hold(call, leases), leases.hold(into).asOutput());
     }
   }
 
@@ -33,7 +36,7 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
     into.checkWritable(call.qkv());
-    Aliases.checkBackward(
+    AliasCheck.checkBackward(
         call.qkv(), call.options(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
     Checks.require(
         into.dsinks().isEmpty(),
@@ -43,15 +46,27 @@ record CheckedAttention(LocalAttention kernel, Device device) implements LocalAt
         Checks.type("A gradient to add to", gradient, DType.F32);
       }
     }
-    try (var held = new Held(device)) {
+    try (var leases = new TensorLeases(device)) {
       kernel.backward(
-          held.hold(call),
-          held.hold(dout),
-          held.hold(lse),
-          held.hold(delta),
-          held.hold(into),
+          hold(call, leases),
+          leases.hold(dout),
+          leases.hold(lse),
+          leases.hold(delta),
+          leases.hold(into),
           accumulate);
     }
+  }
+
+  private static AttentionCall hold(AttentionCall call, TensorLeases leases) {
+    AttentionOptions options = call.options();
+    if (options.sinks().isPresent()) {
+      options = options.withSinks(leases.holdOption(options.sinks().get()));
+    }
+    if (options.blockMask().isPresent()) {
+      options =
+          options.withBlockMask(leases.holdOption(options.blockMask().get()), options.blockSize());
+    }
+    return call.withInputs(leases.hold(call.qkv()), options);
   }
 
   @Override

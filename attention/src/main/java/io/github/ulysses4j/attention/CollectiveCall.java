@@ -19,7 +19,9 @@ final class CollectiveCall {
       return LoopGuard.during(world::checkHealthy, part);
     } catch (RankFailedException e) {
       if (world.size() > 1) {
-        var _ = world.abort(e); // it may be of another world, which a caller's kernel uses
+        var _ =
+            world.abort(
+                e); // the failure may come from another communicator, used by a caller's kernel
       }
       awaitTransfers(world, e);
       throw e;

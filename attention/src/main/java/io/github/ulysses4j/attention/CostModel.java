@@ -1,17 +1,22 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.Sketch.Layer;
+import io.github.ulysses4j.attention.cost.HardwareKey;
+import io.github.ulysses4j.attention.cost.HardwareRates;
+import io.github.ulysses4j.attention.cost.LayerPricing;
+import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.DType;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.Function;
 
 /**
  * Predicts the time, traffic and memory of attention on some {@link Hardware}, with no rank
- * running. Consecutive ranks fill a node. It also prices the other work of a model, for a caller
- * that adds up a whole step.
+ * running. It runs each strategy's real program on tensors without data. Consecutive ranks fill a
+ * node.
  *
  * {@snippet :
  * var model = CostModel.of(Hardware.named("h100"), 64);
@@ -22,17 +27,17 @@ import java.util.List;
  * <p>Immutable; any thread may use it.
  */
 public final class CostModel {
-  /** More groups of heads hide little more, and make smaller kernel calls. */
+  /** More head groups than this overlap little more, and make the kernel calls smaller. */
   private static final int MOST_HEAD_GROUPS = 8;
 
-  private final Rates rates;
+  private final HardwareRates rates;
   private final int ranks;
-  private final boolean keeps;
+  private final boolean throughPass;
 
-  private CostModel(Rates rates, int ranks, boolean keeps) {
+  private CostModel(HardwareRates rates, int ranks, boolean throughPass) {
     this.rates = rates;
     this.ranks = ranks;
-    this.keeps = keeps;
+    this.throughPass = throughPass;
   }
 
   /**
@@ -41,10 +46,12 @@ public final class CostModel {
    * @throws IllegalArgumentException if they need a network, and the hardware has none
    */
   public static CostModel of(Hardware hardware, int ranks) {
-    return new CostModel(Rates.of(hardware, ranks, false), ranks, true);
+    return new CostModel(HardwareRates.of(hardware.spec, ranks, false), ranks, true);
   }
 
-  /** Returns the model of a caller that keeps no pass, and runs backward from saved tensors. */
+  /**
+   * Returns the model of a caller that throughPass no pass, and runs backward from saved tensors.
+   */
   public CostModel withSavedTensors() {
     return new CostModel(rates, ranks, false);
   }
@@ -56,12 +63,13 @@ public final class CostModel {
    * inputs' type, and Ring Self-Attention waits for each hop.
    */
   public CostModel asPublished() {
-    return new CostModel(Rates.of(rates.hardware(), ranks, true), ranks, keeps);
+    return new CostModel(HardwareRates.of(rates.hardware(), ranks, true), ranks, throughPass);
   }
 
   /**
    * Returns a layer's cost. The layout may be for fewer than all ranks, where several groups run at
-   * once. A block mask counts by its density, or as full if it is on a GPU.
+   * once. A block mask scales the work by the share of pairs that it leaves. One in GPU memory is
+   * not read, and counts as hiding nothing.
    *
    * @throws IllegalArgumentException if the scheme cannot run this
    */
@@ -73,21 +81,14 @@ public final class CostModel {
         layout.ranks(),
         ranks);
     scheme.checkFits(layout.ranks());
-    options.checkFits(shape.batch(), shape.heads(), layout.length(), layout.keys().length());
-    Layer layer = describe(shape, layout, options, 1);
+    AttentionProblem problem = options.problem(0, shape, layout);
+    scheme.checkSupports(options);
+    var dense = new LayerPricing(rates, scheme, problem, 1, throughPass);
     boolean sparse =
         options.blockMask().filter(mask -> !(mask.device() instanceof CudaDevice)).isPresent();
-    if (sparse && layer.pairs() > 0) {
-      layer = describe(shape, layout, options, shape.visiblePairs(layout, options) / layer.pairs());
-    }
-    return new LayerCost(scheme, layer);
-  }
-
-  private Layer describe(
-      AttentionShape shape, TokenLayout layout, AttentionOptions options, double density) {
-    boolean kept = keeps && shape.hasBackward();
-    return new Layer(
-        rates, shape, layout, options, Reach.of(options, layout), density, kept, false);
+    double density =
+        sparse && dense.pairs() > 0 ? shape.visiblePairs(layout, options) / dense.pairs() : 1;
+    return new LayerCost(new LayerPricing(rates, scheme, problem, density, throughPass));
   }
 
   /** Returns the cost of each of the {@link #choices}, the quickest first. */
@@ -102,9 +103,9 @@ public final class CostModel {
   }
 
   /**
-   * Returns the schemes worth choosing among for a group of ranks: each strategy, Ulysses as a
-   * pipeline too, and USP in each true mesh that leaves no rank without a head. All take any
-   * options on any device, so {@link Strategy#COLAI} is not among them.
+   * Returns the schemes worth comparing for a group of ranks: each strategy, Ulysses with head
+   * groups too, and USP with each group size that leaves no rank without a head. {@link
+   * Strategy#COLAI} is left out, since it does not support every option and device.
    */
   public static List<Scheme> choices(AttentionShape shape, int ranks, AttentionOptions options) {
     var schemes = new ArrayList<Scheme>();
@@ -138,46 +139,52 @@ public final class CostModel {
 
   private static void addLayouts(List<Scheme> schemes, Scheme ring, AttentionOptions options) {
     schemes.add(ring);
-    if (options.hasWindow() || options.packedDocuments() != null) {
+    if (options.hasWindow() || options.hasDocuments()) {
       schemes.add(ring.withContiguousLayout());
     }
   }
 
-  /** Returns the time of a rank's matrix product of this many FLOPs. */
-  public double matmulSeconds(double flops) {
-    return rates.matmul(flops);
+  /**
+   * Chooses the quickest scheme that fits the ranks' memory, or the smallest if none fits. It is
+   * collective: rank 0 prices the schemes, and every rank gets its choice.
+   *
+   * @param schemes the same on every rank, such as the {@link #choices}
+   * @param price called on rank 0 for each scheme
+   * @param report called on rank 0 with all the costs, the chosen one first
+   */
+  public Scheme choose(
+      Communicator world,
+      List<Scheme> schemes,
+      Function<Scheme, SchemeCost> price,
+      Consumer<List<SchemeCost>> report) {
+    Checks.require(!schemes.isEmpty(), "There are no schemes to choose from. Give at least one.");
+    Comparator<SchemeCost> order =
+        Comparator.comparingDouble((SchemeCost cost) -> Math.max(memoryBytes(), cost.peakBytes()))
+            .thenComparingDouble(SchemeCost::seconds);
+    return CollectiveCall.run(
+        world,
+        () -> {
+          world.agree("choose among " + schemes);
+          long chosen = 0;
+          if (world.rank() == 0) {
+            List<SchemeCost> costs = schemes.stream().map(price).toList();
+            List<SchemeCost> ranked = costs.stream().sorted(order).toList();
+            report.accept(ranked);
+            chosen = costs.indexOf(ranked.getFirst());
+          }
+          return schemes.get((int) world.allGatherLongs(chosen)[0][0]);
+        });
   }
 
-  /** Returns the time of a rank's elementwise pass, which reads and writes this many bytes. */
-  public double memorySeconds(double bytes, DType dtype) {
-    return rates.memory(bytes, dtype.byteSize());
-  }
-
-  /** As {@link #memorySeconds}, for a pass that also computes, such as a norm or an activation. */
-  public double fusedSeconds(double bytes, DType dtype) {
-    return rates.fused(bytes, dtype.byteSize());
-  }
-
-  /** Returns the time in which all ranks gather, or sum and scatter, a vector of this size. */
+  /**
+   * Returns the time in which all ranks all-gather, or reduce-scatter, this many bytes, as in ZeRO.
+   */
   public double allGatherSeconds(double bytes) {
-    Team team = Team.everyone(TokenLayout.contiguous(0, ranks), 0);
-    Spread each = Spread.ofEqual(team, 1, rates.nodeRanks());
-    Traffic traffic = new Traffic().toHeads(each, each, bytes / ranks).collective();
-    return Math.max(rates.links(traffic), rates.copies(traffic));
-  }
-
-  /** Returns the time of a rank's copy between its device and the host. */
-  public double hostCopySeconds(double bytes) {
-    return rates.sharers() * bytes / rates.hardware().value(Figure.HOST_BANDWIDTH);
-  }
-
-  /** Returns a rank's share of its host's memory. */
-  public double hostBytes() {
-    return rates.hardware().value(Figure.HOST_MEMORY) / Math.min(ranks, rates.nodeRanks());
+    return rates.allGather(ranks, bytes);
   }
 
   /** Returns the memory that each rank can have. */
   public double memoryBytes() {
-    return rates.hardware().value(Figure.MEMORY) / rates.sharers();
+    return rates.hardware().value(HardwareKey.MEMORY) / rates.sharers();
   }
 }

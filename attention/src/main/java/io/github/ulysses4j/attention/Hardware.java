@@ -1,12 +1,13 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.cost.Calibration;
+import io.github.ulysses4j.attention.cost.HardwareFile;
+import io.github.ulysses4j.attention.cost.HardwareKey;
+import io.github.ulysses4j.attention.cost.HardwareSpec;
 import io.github.ulysses4j.collectives.Communicator;
 import java.io.IOException;
 import java.nio.file.Path;
-import java.util.EnumMap;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,13 +20,10 @@ import org.jspecify.annotations.Nullable;
 public final class Hardware {
   private static final List<String> NAMES = List.of("a100", "h100", "h200", "b200", "mi300x");
 
-  private final String name;
-  private final Map<Figure, Double> figures;
+  final HardwareSpec spec;
 
-  /** Takes the figures in their own units. */
-  Hardware(String name, Map<Figure, Double> figures) {
-    this.name = name;
-    this.figures = new EnumMap<>(figures);
+  private Hardware(HardwareSpec spec) {
+    this.spec = spec;
   }
 
   /** Returns the names that {@link #named} takes. */
@@ -34,11 +32,11 @@ public final class Hardware {
   }
 
   /**
-   * Returns nodes of eight such GPUs, with their usual network. The figures are other people's
-   * measurements of the best public kernels in 16-bit types, and not ours.
+   * Returns a cluster of the named GPU, with eight in a node and their usual network. The figures
+   * are other people's measurements of the best public kernels in 16-bit types, and not ours.
    */
   public static Hardware named(String name) {
-    return HardwareFile.builtIn(name);
+    return new Hardware(HardwareFile.builtIn(name));
   }
 
   /**
@@ -48,65 +46,54 @@ public final class Hardware {
    * @throws IllegalArgumentException if a key is unknown, repeated or missing, or a value is bad
    */
   public static Hardware read(Path file) throws IOException {
-    return HardwareFile.read(file);
+    return new Hardware(HardwareFile.read(file));
   }
 
   /**
    * Measures the ranks' devices and links, in a few seconds. It is collective, and gives every rank
-   * the same figures. They hold best for this shape's type and head dim, and this many ranks. A CPU
-   * counts as having the memory of its pool's limit.
+   * the same figures. The figures are most accurate for this shape's type and head dim, and for
+   * this number of ranks. A CPU's memory is taken to be its pool's limit.
    *
    * @param ranksPerNode how many consecutive ranks share fast links: all, if they are on one host
    */
   public static Hardware measure(Communicator world, AttentionShape shape, int ranksPerNode) {
-    return CollectiveCall.run(world, () -> new Calibration(world, shape, ranksPerNode).run());
+    return CollectiveCall.run(
+        world, () -> new Hardware(new Calibration(world, shape, ranksPerNode).run()));
   }
 
   /** Returns its name. */
   public String name() {
-    return name;
+    return spec.name();
   }
 
   /** Returns whether its devices are GPUs. */
   public boolean isGpu() {
-    return value(Figure.GPU) > 0;
+    return spec.get(HardwareKey.GPU) > 0;
   }
 
   /** Returns a figure, in the unit that a file gives it in. */
   public double get(String key) {
-    return given(Figure.of(key));
+    return spec.get(HardwareKey.of(key));
   }
 
   /** Returns this hardware with another value for a figure. */
   public Hardware with(String key, double value) {
-    Figure figure = Figure.of(key);
-    var changed = new EnumMap<>(figures);
-    changed.put(figure, figure.checked(value));
-    return new Hardware(name, changed);
-  }
-
-  /** Returns a figure in bytes, FLOPs and seconds. */
-  double value(Figure figure) {
-    return given(figure) * figure.unit.scale;
-  }
-
-  private double given(Figure figure) {
-    return Objects.requireNonNull(figures.get(figure));
+    return new Hardware(spec.with(HardwareKey.of(key), value));
   }
 
   @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof Hardware that && name.equals(that.name) && figures.equals(that.figures);
+    return other instanceof Hardware that && spec.equals(that.spec);
   }
 
   @Override
   public int hashCode() {
-    return Objects.hash(name, figures);
+    return spec.name().hashCode();
   }
 
   /** Returns the text of a file that {@link #read} takes. */
   @Override
   public String toString() {
-    return HardwareFile.format(this);
+    return HardwareFile.format(spec);
   }
 }

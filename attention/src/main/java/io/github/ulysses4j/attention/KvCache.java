@@ -1,8 +1,18 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.cache.CacheMesh;
+import io.github.ulysses4j.attention.cache.CacheScratch;
+import io.github.ulysses4j.attention.cache.CacheStep;
+import io.github.ulysses4j.attention.cache.PageShape;
+import io.github.ulysses4j.attention.cache.PageStore;
+import io.github.ulysses4j.attention.cache.PagedAttention;
+import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
@@ -12,21 +22,21 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One layer's keys and values at inference, in pages that are divided over the ranks: by KV heads
- * as far as those divide, and beyond that by dealing the pages in turn. No page is held twice.
- * Pages that a window has passed are dropped.
+ * One layer's paged KV cache, sharded over the ranks. It is split by KV heads as far as the ranks
+ * divide them, and beyond that the pages are assigned round-robin. No page is held twice. Pages
+ * that a sliding window has passed are dropped.
  *
  * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
- * as the calls of {@link SequenceParallelAttention} do, and if the ranks call it on different
- * caches. A call that throws adds nothing. The rows of a batch grow together; sequences of other
- * lengths need caches of their own.
+ * as the calls of {@link SequenceParallelAttention} do. It also fails if the ranks call it on
+ * different caches. A call that throws adds nothing. The rows of a batch grow together; sequences
+ * of other lengths need caches of their own.
  *
- * <p>Each rank opens its own, and closes it. It borrows the communicator, and is used by one thread
- * at a time, as that is. For a cache that you keep yourself, see {@link KvPages}.
+ * <p>Each rank opens its own, and closes it. It borrows the communicator, and like the communicator
+ * it is used by one thread at a time. For a cache that you keep yourself, see {@link KvPages}.
  */
 public final class KvCache implements AutoCloseable {
-  /** So many of the last call's tokens can be taken back, whatever a window has passed. */
-  private static final int UNDONE_TOKENS = 16;
+  /** {@link #truncate} can always drop this many of the last call's tokens, even under a window. */
+  private static final int TRUNCATABLE_TOKENS = 16;
 
   private final Communicator world;
   private final AttentionShape shape;
@@ -51,12 +61,12 @@ public final class KvCache implements AutoCloseable {
   /** Every position from this one on is still held. */
   private long oldest;
 
-  /** Latency bounds decoding, so only a call unlike the last has a round of comparison. */
+  /** The last layout that the ranks compared. To save latency, decoding compares only a new one. */
   private @Nullable TokenLayout agreed;
 
   /**
    * The number of the call that began this sequence. It is the same on all ranks, and every step's
-   * all-to-all carries it, so that two caches of one shape cannot pass for each other.
+   * all-to-all carries it, so that ranks notice if they use different caches of one shape.
    */
   private long firstCall;
 
@@ -64,7 +74,7 @@ public final class KvCache implements AutoCloseable {
 
   private KvCache(
       Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
-    PagedAttention.checkOptions(options, shape);
+    checkOptions(options, shape);
     this.world = world;
     this.shape = shape;
     this.callersOptions = options;
@@ -72,7 +82,9 @@ public final class KvCache implements AutoCloseable {
     this.storage = storage;
     mesh = CacheMesh.of(shape, world.size());
     pageShape = new PageShape(shape, shape.kvHeads() / mesh.groups(), storage.int8);
-    store = new PageStore(world.device(), pageShape, storage);
+    store =
+        new PageStore(
+            world.device(), pageShape, storage.pageTokens(), storage.spill, storage.residentBytes);
     sinksArena = TensorArena.on(world.device());
     flash = LocalAttention.on(world.device());
     kernel = PagedAttention.kernelOf(world.device());
@@ -108,9 +120,9 @@ public final class KvCache implements AutoCloseable {
   }
 
   /**
-   * Appends keys and values, and attends over all that the cache then holds. Each rank passes its
-   * own of the new tokens, as the layout deals them, and may have none. The tensors are those of
-   * {@link SequenceParallelAttention}.
+   * Appends keys and values, and attends over all that the cache then holds. Each rank passes the
+   * new tokens that the layout assigns to it, which may be none. The tensors are those of {@link
+   * SequenceParallelAttention}.
    *
    * <p>The queries are the last positions of the sequence. With {@link TokenLayout#withKeyLength}
    * there can be fewer than new keys, or none, which only appends.
@@ -122,7 +134,11 @@ public final class KvCache implements AutoCloseable {
       Tensor q, Tensor k, Tensor v, TokenLayout layout, TensorArena arena) {
     return CollectiveCall.run(
         world,
-        () -> step(new Qkv(q, k, v), layout, problem -> problem.allocateOutput(arena::allocate)));
+        () ->
+            step(
+                new Qkv(q, k, v),
+                layout,
+                problem -> problem.allocateOutput(arena::allocate).asOutput()));
   }
 
   /** As {@link #attend(Tensor, Tensor, Tensor, TokenLayout, TensorArena)}, into given tensors. */
@@ -132,12 +148,15 @@ public final class KvCache implements AutoCloseable {
   }
 
   private AttentionOutput step(
-      Qkv given, TokenLayout layout, Function<Problem, AttentionOutput> results) {
+      Qkv given, TokenLayout layout, Function<AttentionProblem, AttentionOutput> results) {
     checkOpen();
     if (length == 0) {
       callersOptions.sinks().ifPresent(this::copySinks);
     }
-    Problem problem = Problem.of(world, flash, given, layout, options);
+    AttentionShape givenShape = AttentionShape.of(given.q(), given.k(), given.v());
+    layout.checkRanks(world);
+    AttentionProblem problem = options.problem(world.rank(), givenShape, layout);
+    layout.checkShards(given, world.rank());
     Checks.require(
         problem.shape().withoutBackward().equals(shape.withoutBackward()),
         "The tensors are %s, but the cache was opened for %s. Open one for each kind of layer.",
@@ -150,7 +169,7 @@ public final class KvCache implements AutoCloseable {
         layout.length(),
         added);
     AttentionOutput into = results.apply(problem);
-    problem.checkForward(given, into);
+    CheckedStep.checkForward(problem, given, into);
     if (!layout.equals(agreed)) {
       long call =
           options.agree(
@@ -161,10 +180,10 @@ public final class KvCache implements AutoCloseable {
     }
 
     dropUnseenAfter(length);
-    try (var held = new Held(world.device());
-        var step = new CacheStep(world, mesh, layout)) {
-      Qkv mine = held.hold(given);
-      AttentionOutput result = held.hold(into);
+    try (var leases = new TensorLeases(world.device());
+        var step = new CacheStep(world, flash, mesh, layout)) {
+      Qkv mine = leases.hold(given);
+      ForwardResult result = leases.hold(into);
       Tensor q = step.routeQueries(mine.q());
       List<Page> arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens());
       step.exchange("the cache begun in call " + firstCall + ", after " + length + " tokens");
@@ -175,7 +194,7 @@ public final class KvCache implements AutoCloseable {
       throw e;
     }
     length += added;
-    dropUnseenAfter(length - Math.min(added, UNDONE_TOKENS));
+    dropUnseenAfter(length - Math.min(added, TRUNCATABLE_TOKENS));
     return into;
   }
 
@@ -187,7 +206,7 @@ public final class KvCache implements AutoCloseable {
     options = callersOptions.withSinks(ownSinks.copyFrom(sinks));
   }
 
-  /** A GPU keeps its table of pages until they change. */
+  /** A GPU uploads a block table, so this object is kept until the pages change. */
   private PagedAttention local() {
     if (local == null || localChanges != store.changes()) {
       closeLocal();
@@ -209,7 +228,7 @@ public final class KvCache implements AutoCloseable {
     store.dropBefore(oldest);
   }
 
-  /** Returns the first position that the token after so many sees. */
+  /** Returns the first position that the token at this position sees. */
   private long firstSeenAfter(long tokens) {
     long left = options.windowLeft();
     return left == AttentionOptions.UNBOUNDED ? 0 : Math.max(0, tokens - left);
@@ -221,10 +240,10 @@ public final class KvCache implements AutoCloseable {
   }
 
   /**
-   * Forgets all but the first tokens: to share a prompt, take back a guess, or with 0 start anew.
-   * It sends nothing; if the ranks keep different lengths, the next {@link #attend} fails. Under a
-   * window, up to 16 of the last call's tokens can always be taken back. Spilled pages keep their
-   * memory for reuse, until none is left.
+   * Keeps only the first {@code tokens} tokens: to reuse a prompt, to drop rejected speculative
+   * tokens, or with 0 to start a new sequence. It sends nothing; if the ranks keep different
+   * lengths, the next {@link #attend} fails. Under a window, up to 16 of the last call's tokens can
+   * always be taken back. Spilled pages keep their memory for reuse, until none is left.
    *
    * @throws IllegalArgumentException if the next token would see a page that has been dropped
    */
@@ -259,7 +278,7 @@ public final class KvCache implements AutoCloseable {
   }
 
   /**
-   * Returns the most {@link #bytes} that any rank holds on the way to a length.
+   * Returns the most {@link #bytes} that any rank holds while the cache grows to this many tokens.
    *
    * @param chunk the most tokens that one call adds, which matters under a window
    */
@@ -275,9 +294,10 @@ public final class KvCache implements AutoCloseable {
   }
 
   /**
-   * Returns a bound on what else a call takes of a rank's pool, if it adds this many tokens, evenly
-   * dealt, on the way to a length. It gives all back but the copy of any sinks. The bound leaves
-   * out the packing of NCCL and MPI.
+   * Returns a bound on the pool memory that a call needs on one rank beside the pages, if it adds
+   * {@code chunk} evenly split tokens to a cache of up to {@code tokens}. The call frees all of it
+   * except the copy of any sinks. The bound does not include the buffers in which NCCL and MPI pack
+   * strided views.
    */
   public long scratchBytes(long tokens, long chunk) {
     checkSizes(tokens, chunk);
@@ -285,6 +305,16 @@ public final class KvCache implements AutoCloseable {
     long step =
         new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel).bytes(tokens, chunk);
     return Math.min(step, Long.MAX_VALUE - sinks) + sinks;
+  }
+
+  /** Refuses the options that are for training, or that describe only one length. */
+  static void checkOptions(AttentionOptions options, AttentionShape shape) {
+    Checks.require(
+        !options.hasDocuments() && options.blockMask().isEmpty() && options.dropout() == 0,
+        "The options are '%s', but cached keys take no documents, block mask or dropout."
+            + " Leave those out, and keep a cache for each document.",
+        options);
+    options.checkFits(shape.batch(), shape.heads(), 0, 0);
   }
 
   private static void checkSizes(long tokens, long chunk) {

@@ -10,7 +10,9 @@ import org.jspecify.annotations.Nullable;
 public final class KvCacheOptions {
   private static final KvCacheOptions DEFAULTS = new KvCacheOptions(256, false, null, 0);
 
-  /** An int8 page has 8 bytes for each channel, which shorter pages would not earn back. */
+  /**
+   * An int8 page stores 8 bytes for each channel. In a shorter page that would cancel the saving.
+   */
   private static final int SHORTEST_INT8_PAGE = 256;
 
   private final int pageTokens;
@@ -37,9 +39,10 @@ public final class KvCacheOptions {
   }
 
   /**
-   * Rounds keys and values to signed bytes. Each token has a scale, and each channel of a page a
-   * range of its own, so neither large tokens nor large channels blur the rest. Pages then have at
-   * least 256 tokens, and from a head dim of 32 take at most 55% of the bytes of bf16.
+   * Quantizes keys and values to int8. Each token has a scale, and each channel of a page a range
+   * of its own, so outlier tokens and outlier channels do not cost the others their precision.
+   * Pages then have at least 256 tokens, and from a head dim of 32 take at most 55% of the bytes of
+   * bf16.
    */
   public KvCacheOptions withInt8() {
     return new KvCacheOptions(pageTokens, true, spill, residentBytes);

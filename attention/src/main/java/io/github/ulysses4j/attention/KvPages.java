@@ -1,9 +1,17 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.cache.CacheMesh;
+import io.github.ulysses4j.attention.cache.CacheStep;
+import io.github.ulysses4j.attention.cache.PageOwners;
+import io.github.ulysses4j.attention.cache.PageShape;
+import io.github.ulysses4j.attention.cache.PagedAttention;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -15,7 +23,7 @@ import java.util.List;
 /**
  * Keys and values in a cache of the caller's own, to attend over with the kernels of {@link
  * KvCache}. Each page is {@code [batch, tokens, kvHeads, dim]}, with any number of tokens and any
- * strides that leave {@code dim} contiguous. What lies past the valid length is never read.
+ * strides that leave {@code dim} contiguous. Tokens past the valid length are never read.
  *
  * <p>The queries are the last positions of the sequence, so write their keys first. The options
  * take no documents, block mask or dropout.
@@ -59,7 +67,7 @@ public final class KvPages {
    *
    * @param k at least one page, which may be empty, since it gives the sizes
    * @param starts the position of each page's first token, in rising order
-   * @param length that of the whole sequence
+   * @param length the length of the whole sequence
    */
   public static KvPages of(List<Tensor> k, List<Tensor> v, long[] starts, long length) {
     Checks.require(
@@ -117,17 +125,17 @@ public final class KvPages {
   public AttentionOutput attend(Tensor q, AttentionOptions options, AttentionOutput into) {
     Device device = q.device();
     AttentionShape shape = check(q, options, into);
-    try (var held = new Held(device);
+    try (var leases = new TensorLeases(device);
         var scratch = TensorArena.on(device);
-        var local = local(device, shape, held)) {
-      AttentionOutput result = held.hold(into);
+        var local = local(device, shape, leases)) {
+      ForwardResult result = leases.hold(into);
       boolean direct = into.out().dtype() == DType.F32;
-      AttentionOutput sum =
+      ForwardResult sum =
           direct
               ? result
-              : AttentionOutput.of(scratch.allocate(DType.F32, into.out().shape()), result.lse());
+              : new ForwardResult(scratch.allocate(DType.F32, into.out().shape()), result.lse());
       int group = shape.heads() / shape.kvHeads();
-      local.forward(new Queries(held.hold(q), options, 0, shape.heads(), group, length), sum);
+      local.forward(new Queries(leases.hold(q), options, 0, shape.heads(), group, length), sum);
       if (!direct) {
         result.out().copyFrom(sum.out());
       }
@@ -153,18 +161,15 @@ public final class KvPages {
         world,
         () -> {
           AttentionShape shape = check(q, options, into);
-          Checks.require(
-              layout.ranks() == world.size(),
-              "The layout has %d ranks, but the communicator has %d. Make it for these ranks.",
-              layout.ranks(),
-              world.size());
+          layout.checkRanks(world);
+          var mesh = new CacheMesh(shape, 1, world.size());
           layout.checkShard("q", q, 1, world.rank());
           agree(world, shape, layout, options);
-          try (var held = new Held(world.device());
-              var step = new CacheStep(world, new CacheMesh(shape, 1, world.size()), layout);
-              var local = local(world.device(), shape, held)) {
-            AttentionOutput result = held.hold(into);
-            Tensor all = step.routeQueries(held.hold(q));
+          try (var leases = new TensorLeases(world.device());
+              var step = new CacheStep(world, LocalAttention.on(world.device()), mesh, layout);
+              var local = local(world.device(), shape, leases)) {
+            ForwardResult result = leases.hold(into);
+            Tensor all = step.routeQueries(leases.hold(q));
             step.exchange("attention over pages");
             step.attend(local, all, options, length, result);
           }
@@ -192,18 +197,18 @@ public final class KvPages {
   private AttentionShape check(Tensor q, AttentionOptions options, AttentionOutput into) {
     Page first = pages.getFirst();
     AttentionShape shape = AttentionShape.of(q, first.k(), first.v());
-    PagedAttention.checkOptions(options, shape);
+    KvCache.checkOptions(options, shape);
     into.checkWritable(q.dtype(), new long[] {q.size(0), q.size(1), q.size(2), shape.valueDim()});
-    Aliases.checkForward(new Qkv(q, first.k(), first.v()), options, into);
-    Aliases.checkPages(pages, into);
+    AliasCheck.checkForward(new Qkv(q, first.k(), first.v()), options, into);
+    AliasCheck.checkPages(pages, into);
     return shape;
   }
 
-  private PagedAttention local(Device device, AttentionShape shape, Held held) {
+  private PagedAttention local(Device device, AttentionShape shape, TensorLeases leases) {
     List<Page> valid =
         pages.stream()
             .filter(page -> page.start() < length && page.tokens() > 0)
-            .map(page -> new Page(held.hold(page.k()), held.hold(page.v()), page.start()))
+            .map(page -> new Page(leases.hold(page.k()), leases.hold(page.v()), page.start()))
             .toList();
     var pageShape = new PageShape(shape, shape.kvHeads(), false);
     return new PagedAttention(device, LocalAttention.on(device), pageShape, valid);

@@ -16,8 +16,9 @@ import java.util.function.LongConsumer;
  * inputs' type. The library's own gives the same bits on every run, for any number of threads; on a
  * GPU, the gradients do so only {@link AttentionOptions#withDeterministicBackward}.
  *
- * <p>Peers tell a long kernel from a hang by the items that it finishes on {@link Device#workers}.
- * A kernel that runs elsewhere needs a world whose timeout is above its longest call.
+ * <p>Work items that finish on {@link Device#workers} count as progress, so the other ranks do not
+ * time out during a long call. A kernel that runs on other threads needs a timeout above its
+ * longest call.
  */
 public interface LocalAttention {
   /** Returns the library's kernel for a device. Any thread may use it, and it needs no closing. */
@@ -61,14 +62,18 @@ public interface LocalAttention {
   /** Does any loading or compiling that calls on a problem like this will need. */
   default void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {}
 
-  /** Returns the bytes of each pool block that a call takes and gives back, to be reserved. */
+  /**
+   * Returns the bytes of each pool block that a call borrows, so that {@code prepare} can reserve
+   * them.
+   */
   default long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     return new long[0];
   }
 
   /**
    * Returns the bytes of each pool block that this backward call may take beyond {@link
-   * #scratchBlocks}, such as f32 sums for 16-bit gradients. The tensors may be placeholders.
+   * #scratchBlocks}, such as f32 sums for 16-bit gradients. Use only the tensors' shapes and types,
+   * since they may have no memory.
    */
   default long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
     return new long[0];

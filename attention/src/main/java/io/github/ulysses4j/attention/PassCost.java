@@ -1,76 +1,48 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.cost.LayerPricing;
+import io.github.ulysses4j.attention.cost.LayerPricing.RankEstimate;
+import io.github.ulysses4j.attention.cost.PassEstimate;
 import java.util.List;
-import java.util.function.IntFunction;
+import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
 
 /**
- * The predicted cost of one forward or backward pass. Counts are those of the rank that has the
- * most of each. Immutable; any thread may use it.
+ * The predicted cost of one forward or backward pass. Each count is the maximum over the ranks.
+ * Immutable; any thread may use it.
  */
 public final class PassCost {
-  private final List<Sketch> sketches;
-  private final IntFunction<Sketch> exactly;
-  private final double seconds;
-  private final double computeSeconds;
-  private final double transferSeconds;
+  private final LayerPricing layer;
+  private final Function<RankEstimate, PassEstimate> pass;
+  private final List<PassEstimate> ranks;
+  private final PassEstimate.Times times;
 
-  /** Ranks go through their phases in step, so each phase lasts as long as its slowest rank's. */
-  PassCost(List<Sketch> sketches, IntFunction<Sketch> exactly) {
-    this.sketches = sketches;
-    this.exactly = exactly;
-    Sketch first = sketches.getFirst();
-    boolean shared = first.layer.rates().sharers() > 1;
-    double all = 0;
-    double computing = 0;
-    double moving = 0;
-    for (int i = 0; i < first.phases.size(); i++) {
-      Sketch.Phase phase = pooled(i, shared);
-      all +=
-          phase.repeats * Math.max(phase.compute + phase.copies + phase.packing, phase.transfer());
-      computing += phase.repeats * phase.compute;
-      moving += phase.repeats * phase.transfer();
-    }
-    seconds = all;
-    computeSeconds = computing;
-    transferSeconds = moving;
-  }
-
-  /** Where ranks share a device, one with less to do leaves it to the others. */
-  private Sketch.Phase pooled(int index, boolean shared) {
-    var pooled = new Sketch.Phase(sketches.getFirst().phases.get(index).repeats);
-    for (Sketch sketch : sketches) {
-      Sketch.Phase phase = sketch.phases.get(index);
-      pooled.links = Math.max(pooled.links, phase.links);
-      pooled.compute = pool(pooled.compute, phase.compute, shared);
-      pooled.copies = pool(pooled.copies, phase.copies, shared);
-      pooled.packing = pool(pooled.packing, phase.packing, shared);
-    }
-    return pooled;
-  }
-
-  private double pool(double others, double seconds, boolean shared) {
-    return shared ? others + seconds / sketches.size() : Math.max(others, seconds);
+  PassCost(
+      LayerPricing layer, List<RankEstimate> ranks, Function<RankEstimate, PassEstimate> pass) {
+    this.layer = layer;
+    this.pass = pass;
+    this.ranks = ranks.stream().map(pass).toList();
+    times = PassEstimate.times(this.ranks, layer.rates().sharers() > 1);
   }
 
   /** Returns the time of the whole pass. */
   public double seconds() {
-    return seconds;
+    return times.total();
   }
 
   /** Returns the time that transfers add to it. Waiting for a slower rank is not counted. */
   public double communicationSeconds() {
-    return seconds - computeSeconds;
+    return times.total() - times.compute();
   }
 
   /** Returns the time of all transfers, whether they hide behind compute or not. */
   public double transferSeconds() {
-    return transferSeconds;
+    return times.transfer();
   }
 
   /** Returns the FLOPs of attention's products. */
   public double flops() {
-    return most(sketch -> sketch.flops);
+    return most(rank -> rank.flops);
   }
 
   /**
@@ -78,40 +50,36 @@ public final class PassCost {
    * is exact, and takes time in proportion to the ranks.
    */
   public long bytesSent(int rank) {
-    Sketch sketch = exactly.apply(rank);
-    return Math.round(sketch.nodeBytes + sketch.networkBytes);
+    PassEstimate exact = pass.apply(layer.exactly(rank));
+    return Math.round(exact.nodeBytes + exact.networkBytes);
   }
 
   /** Returns the bytes sent within the node. */
   public double nodeBytes() {
-    return most(sketch -> sketch.nodeBytes);
+    return most(rank -> rank.nodeBytes);
   }
 
   /** Returns the bytes sent to other nodes. */
   public double networkBytes() {
-    return most(sketch -> sketch.networkBytes);
+    return most(rank -> rank.networkBytes);
   }
 
   /** Returns the messages sent within the node: one for each peer of each exchange. */
   public double nodeMessages() {
-    return most(sketch -> sketch.nodeMessages);
+    return most(rank -> rank.nodeMessages);
   }
 
   /** Returns the messages sent to other nodes. */
   public double networkMessages() {
-    return most(sketch -> sketch.networkMessages);
+    return most(rank -> rank.networkMessages);
   }
 
   /** Returns the most pool memory that the pass holds beside its inputs and results. */
   public double scratchBytes() {
-    return most(sketch -> sketch.memory.peak());
+    return most(rank -> rank.scratchBytes);
   }
 
-  double most(ToDoubleFunction<Sketch> figure) {
-    double most = 0;
-    for (Sketch sketch : sketches) {
-      most = Math.max(most, figure.applyAsDouble(sketch));
-    }
-    return most;
+  double most(ToDoubleFunction<PassEstimate> count) {
+    return ranks.stream().mapToDouble(count).max().orElseThrow();
   }
 }

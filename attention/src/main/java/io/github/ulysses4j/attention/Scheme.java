@@ -1,7 +1,9 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.strategy.HeadSplit;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
 import java.math.BigInteger;
 import java.util.Objects;
 import java.util.OptionalInt;
@@ -18,15 +20,11 @@ public final class Scheme {
 
   private final Strategy strategy;
 
-  /** Both are 0 where the choice is the library's. */
+  /** This and the next are 0 if the caller has left the choice to the library. */
   private final int ringSize;
 
   private final int headGroups;
   private final boolean contiguous;
-
-  Scheme(Strategy strategy, int ringSize, int headGroups) {
-    this(strategy, ringSize, headGroups, false);
-  }
 
   private Scheme(Strategy strategy, int ringSize, int headGroups, boolean contiguous) {
     this.strategy = Objects.requireNonNull(strategy, "strategy");
@@ -37,14 +35,14 @@ public final class Scheme {
 
   /** Returns a strategy with the library's choice of settings. */
   public static Scheme of(Strategy strategy) {
-    return new Scheme(strategy, 0, 0);
+    return new Scheme(strategy, 0, 0, false);
   }
 
   /**
-   * Returns {@link Strategy#USP} with this many groups round its ring, which must divide the ranks
-   * that run it. Each is a Ulysses group of consecutive ranks, so with one group a host,
-   * all-to-alls stay within hosts. Without this, the groups are the largest that divide both the
-   * ranks and the KV heads.
+   * Returns {@link Strategy#USP} with this ring degree: the number of Ulysses groups around its
+   * ring. It must divide the number of ranks. A group is made of consecutive ranks, so with one
+   * group for each host, the all-to-alls stay within hosts. By default the group size is the
+   * largest that divides both the ranks and the KV heads.
    *
    * @throws IllegalArgumentException for another strategy
    */
@@ -66,8 +64,9 @@ public final class Scheme {
    * transfers then hide behind another's kernel, and only two groups' buffers exist at once; an
    * {@link AttentionPass} of Ulysses still keeps all of q, k and v. The bytes sent stay the same.
    *
-   * <p>{@link Strategy#ULYSSES} cuts each rank's query heads, and by default has one group. {@link
-   * Strategy#ALLGATHER} cuts the KV heads, and by default has one group a rank and at least four.
+   * <p>{@link Strategy#ULYSSES} splits each rank's query heads, and by default has one group.
+   * {@link Strategy#ALLGATHER} splits the KV heads, and by default has as many groups as ranks, but
+   * at least four.
    *
    * @throws IllegalArgumentException for another strategy
    */
@@ -119,7 +118,10 @@ public final class Scheme {
     };
   }
 
-  /** Returns how many stops its ring has: 1 for a strategy without a ring. */
+  /**
+   * Returns the number of ranks, or of USP groups, around its ring: 1 for a strategy without a
+   * ring.
+   */
   public int ringSize(AttentionShape shape, int ranks) {
     return switch (strategy) {
       case RING, COLAI -> ranks;
@@ -142,6 +144,22 @@ public final class Scheme {
     return BigInteger.valueOf(a).gcd(BigInteger.valueOf(b)).intValue();
   }
 
+  /** Refuses options that this strategy does not support. */
+  void checkSupports(AttentionOptions options) {
+    Checks.require(
+        strategy != Strategy.COLAI || options.isPlain(),
+        "The options are: %s. The colai strategy takes only the causal mask and a scale."
+            + " Any other strategy takes them all.",
+        options);
+  }
+
+  void checkSupports(Device device) {
+    Checks.require(
+        strategy != Strategy.COLAI || !(device instanceof CudaDevice),
+        "The colai strategy runs only on the CPU, but this rank is on %s. Use ring there.",
+        device);
+  }
+
   void checkFits(int ranks) {
     checkRing(Math.max(1, ringSize), ranks);
   }
@@ -153,42 +171,6 @@ public final class Scheme {
         "The ring size is %d, but it must be a divisor of the %d ranks. Give one, or leave it out.",
         size,
         ranks);
-  }
-
-  Algorithm algorithm(Problem problem) {
-    int ranks = problem.world().size();
-    if (ranks == 1 && strategy != Strategy.COLAI) {
-      return new OneRank(problem, Heads.all(problem.shape().heads()));
-    }
-    return switch (strategy) {
-      case ULYSSES, RING, USP -> unified(problem, ranks / ringSize(problem.shape(), ranks));
-      case ALLGATHER -> new AllGather(problem, headGroups(problem.shape(), ranks));
-      case DISTFLASH -> new DistFlash(problem);
-      case MEGATRON -> new Megatron(problem);
-      case COLAI -> {
-        Checks.require(
-            !(problem.world().device() instanceof CudaDevice),
-            "The colai strategy runs only on the CPU, but this rank is on %s. Use ring there.",
-            problem.world().device());
-        yield new RingSelfAttention(problem);
-      }
-    };
-  }
-
-  /** Ulysses within groups of this size, around a ring between the groups. Either may be absent. */
-  private Algorithm unified(Problem problem, int groupSize) {
-    if (groupSize == 1) {
-      return new Ring(problem, Team.everyone(problem), Heads.all(problem.shape().heads()));
-    }
-    int rank = problem.world().rank();
-    return new Ulysses(
-        problem,
-        Team.neighbours(problem.layout(), rank, groupSize),
-        Math.max(1, headGroups),
-        heads ->
-            groupSize == problem.world().size()
-                ? new OneRank(problem, heads)
-                : new Ring(problem, Team.acrossGroups(problem.layout(), rank, groupSize), heads));
   }
 
   @Override

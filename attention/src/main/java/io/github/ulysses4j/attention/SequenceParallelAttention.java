@@ -1,16 +1,21 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.cost.StepMemory;
+import io.github.ulysses4j.attention.internal.AttentionProblem;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Placement;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.lang.System.Logger.Level;
 import java.util.Objects;
 import java.util.function.Function;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Exact attention over a sequence that is split across the ranks of a communicator.
+ * Exact attention over a sequence that is split across the ranks of a communicator, which is known
+ * as sequence parallelism or context parallelism.
  *
- * <p>Each rank passes its own tokens, as the {@link TokenLayout} deals them:
+ * <p>Each rank passes its own tokens, as the {@link TokenLayout} assigns them:
  *
  * <ul>
  *   <li>{@code q}: {@code [batch, seq / ranks, heads, dim]}
@@ -25,14 +30,18 @@ import org.jspecify.annotations.Nullable;
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
  * The ranks compare shapes, layout, options and the values of a block mask and of sinks. If one
  * rank throws or disagrees, the others get a {@link
- * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator is
- * spent. A communicator of one rank stays usable. What is thrown outside these calls, as by {@link
- * AttentionOutput#of}, reaches no peer: try again, or pass it to {@link Communicator#abort}.
+ * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator can no
+ * longer be used. A communicator of one rank stays usable. An exception from outside these calls,
+ * such as from {@link AttentionOutput#of}, reaches no peer: try again, or pass it to {@link
+ * Communicator#abort}.
  *
  * <p>This object is immutable and keeps nothing between calls, so one serves every layer. It
- * borrows the communicator, and is used by one thread at a time, as that is.
+ * borrows the communicator, and like the communicator it is used by one thread at a time.
  */
 public final class SequenceParallelAttention {
+  private static final System.Logger LOG =
+      System.getLogger(SequenceParallelAttention.class.getName());
+
   private final Scheme scheme;
   private final Communicator world;
   private final LocalAttention local;
@@ -68,7 +77,36 @@ public final class SequenceParallelAttention {
    */
   public static SequenceParallelAttention auto(
       Communicator world, AttentionShape shape, long length, AttentionOptions options) {
-    return of(CollectiveCall.run(world, () -> Choice.make(world, shape, length, options)), world);
+    return of(CollectiveCall.run(world, () -> choose(world, shape, length, options)), world);
+  }
+
+  private static Scheme choose(
+      Communicator world, AttentionShape shape, long length, AttentionOptions options) {
+    var _ = options.problem(world.rank(), shape, TokenLayout.contiguous(length, world.size()));
+    world.agree("choose a scheme for " + length + " tokens (" + shape + "; " + options + ")");
+    if (world.size() == 1) {
+      return Scheme.of(Strategy.ULYSSES);
+    }
+    var model = CostModel.of(Hardware.measure(world, shape, ranksPerNode(world)), world.size());
+    return model.choose(
+        world,
+        CostModel.choices(shape, world.size(), options),
+        scheme -> model.layer(scheme, shape, scheme.layout(length, world.size()), options),
+        costs ->
+            LOG.log(
+                Level.INFO, "Chose {0}. The predictions: {1}", costs.getFirst().scheme(), costs));
+  }
+
+  /** A launcher's variables describe this communicator only if it has all of the job's ranks. */
+  private static int ranksPerNode(Communicator world) {
+    try {
+      return Placement.fromEnvironment()
+          .filter(placement -> placement.size() == world.size())
+          .map(Placement::localSize)
+          .orElse(world.size());
+    } catch (IllegalStateException _) {
+      return world.size(); // the variables are inconsistent, so they did not connect these ranks
+    }
   }
 
   /** Returns attention by {@link Strategy#ULYSSES}. */
@@ -93,7 +131,7 @@ public final class SequenceParallelAttention {
     return scheme;
   }
 
-  /** Returns how many stops the ring has for this shape: 1 for a strategy without a ring. */
+  /** Returns the scheme's {@link Scheme#ringSize ring size} for this shape and these ranks. */
   public int ringSize(AttentionShape shape) {
     return scheme.ringSize(shape, world.size());
   }
@@ -118,7 +156,7 @@ public final class SequenceParallelAttention {
    * and in native memory. It allocates nothing.
    */
   public long stepBytes(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    return new StepMemory(scheme, new Problem(world, local, shape, layout, options)).count();
+    return new StepMemory(world, local, scheme, problem(shape, layout, options)).count();
   }
 
   /**
@@ -134,9 +172,9 @@ public final class SequenceParallelAttention {
    * @throws io.github.ulysses4j.memory.MemoryLimitException if a step cannot fit
    */
   public long prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    var memory = new StepMemory(scheme, new Problem(world, local, shape, layout, options));
+    var memory = new StepMemory(world, local, scheme, problem(shape, layout, options));
     long bytes = memory.checkFits();
-    local.prepare(shape, layout, options); // first, or what it allocates could evict the reserve
+    local.prepare(shape, layout, options); // first, since its allocations could evict the reserve
     memory.reserve();
     return bytes;
   }
@@ -149,12 +187,13 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
-    var mine = new Qkv(q, k, v);
     return collectively(
-        mine,
+        q,
+        k,
+        v,
         layout,
         options,
-        step -> pass(step, mine, step.problem().allocateOutput(arena::allocate), arena));
+        step -> new AttentionPass(step, step.allocateOutput(arena), arena));
   }
 
   /** Runs a forward pass that a backward pass can follow, into the caller's tensors. */
@@ -165,8 +204,7 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
-    var mine = new Qkv(q, k, v);
-    return collectively(mine, layout, options, step -> pass(step, mine, into, null));
+    return collectively(q, k, v, layout, options, step -> new AttentionPass(step, into, null));
   }
 
   /** Runs a forward pass and keeps nothing: for inference, or where the caller saves tensors. */
@@ -177,12 +215,8 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
-    var mine = new Qkv(q, k, v);
     return collectively(
-        mine,
-        layout,
-        options,
-        step -> forwardOnly(step, mine, step.problem().allocateOutput(arena::allocate)));
+        q, k, v, layout, options, step -> step.forwardOnly(step.allocateOutput(arena)));
   }
 
   /** Runs a forward pass into the caller's tensors, keeps nothing, and returns them. */
@@ -193,8 +227,7 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       AttentionOutput into) {
-    var mine = new Qkv(q, k, v);
-    return collectively(mine, layout, options, step -> forwardOnly(step, mine, into));
+    return collectively(q, k, v, layout, options, step -> step.forwardOnly(into));
   }
 
   /**
@@ -212,14 +245,13 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       TensorArena arena) {
-    var mine = new Qkv(q, k, v);
     return collectively(
-        mine,
+        q,
+        k,
+        v,
         layout,
         options,
-        step ->
-            fromSaved(
-                step, mine, out, lse, dout, step.problem().allocateGradients(arena::allocate)));
+        step -> step.backwardFromSaved(out, lse, dout, step.allocateGradients(arena)));
   }
 
   /** Runs a backward pass from saved tensors alone, into the caller's tensors, and returns them. */
@@ -233,48 +265,33 @@ public final class SequenceParallelAttention {
       TokenLayout layout,
       AttentionOptions options,
       Gradients into) {
-    var mine = new Qkv(q, k, v);
-    return collectively(mine, layout, options, step -> fromSaved(step, mine, out, lse, dout, into));
+    return collectively(
+        q, k, v, layout, options, step -> step.backwardFromSaved(out, lse, dout, into));
   }
 
   private <T> T collectively(
-      Qkv mine, TokenLayout layout, AttentionOptions options, Function<Step, T> call) {
+      Tensor q,
+      Tensor k,
+      Tensor v,
+      TokenLayout layout,
+      AttentionOptions options,
+      Function<CheckedStep, T> call) {
     return CollectiveCall.run(
-        world, () -> call.apply(new Step(scheme, Problem.of(world, local, mine, layout, options))));
+        world,
+        () -> {
+          var shard = new Qkv(q, k, v);
+          AttentionProblem problem = problem(AttentionShape.of(q, k, v), layout, options);
+          layout.checkShards(shard, world.rank());
+          return call.apply(new CheckedStep(world, local, scheme, problem, shard));
+        });
   }
 
-  private static AttentionPass pass(
-      Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena results) {
-    TensorArena kept = step.openArena();
-    try {
-      long number = forward(step, mine, into, kept);
-      return new AttentionPass(step, number, mine, into, kept, results == null ? kept : results);
-    } catch (Throwable e) {
-      kept.close();
-      throw e;
-    }
-  }
-
-  private static AttentionOutput forwardOnly(Step step, Qkv mine, AttentionOutput into) {
-    forward(step, mine, into, null);
-    return into;
-  }
-
-  /** Returns the number by which all ranks know this pass. */
-  private static long forward(
-      Step step, Qkv mine, AttentionOutput into, @Nullable TensorArena kept) {
-    step.problem().checkForward(mine, into);
-    long number = step.agree("forward");
-    step.forward(mine, into, kept);
-    return number;
-  }
-
-  private static Gradients fromSaved(
-      Step step, Qkv mine, Tensor out, Tensor lse, Tensor dout, Gradients into) {
-    var output = AttentionOutput.of(out, lse);
-    step.problem().checkBackward(mine, output, dout, into);
-    step.agree("backward from saved tensors");
-    step.backward(mine, output, dout, into);
-    return into;
+  private AttentionProblem problem(
+      AttentionShape shape, TokenLayout layout, AttentionOptions options) {
+    layout.checkRanks(world);
+    AttentionProblem problem = options.problem(world.rank(), shape, layout);
+    scheme.checkSupports(world.device());
+    scheme.checkSupports(options);
+    return problem;
   }
 }

@@ -3,8 +3,9 @@ package io.github.ulysses4j.attention;
 import java.util.Locale;
 
 /**
- * How the ranks share the work. All give the one-rank result on any layout, and all but {@link
- * #COLAI} take every option on every device. Later releases may add constants.
+ * The kind of sequence parallelism (context parallelism): how the ranks share the work. All give
+ * the one-rank result on any layout, and all but {@link #COLAI} take every option on every device.
+ * Later releases may add constants.
  */
 public enum Strategy {
   /** DeepSpeed-Ulysses: all-to-alls give each rank every token of some heads, and back. */

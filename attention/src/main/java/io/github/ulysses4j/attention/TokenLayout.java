@@ -1,6 +1,9 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -44,7 +47,8 @@ public final class TokenLayout {
 
   /**
    * Cuts the sequence into {@code 2P} chunks, and gives rank {@code r} the chunks {@code r} and
-   * {@code 2P - 1 - r}. Under a causal mask, all ranks' queries then see equally many keys.
+   * {@code 2P - 1 - r}. This balances the load under a causal mask: every rank's queries see
+   * equally many keys.
    */
   public static TokenLayout zigzag(long length, int ranks) {
     return new TokenLayout(length, length, ranks, true);
@@ -55,7 +59,7 @@ public final class TokenLayout {
     return new TokenLayout(length, keyLength, ranks, zigzag);
   }
 
-  /** Returns the layout of the keys and values. The other methods speak of the queries. */
+  /** Returns the layout of the keys and values. The other methods describe the queries. */
   public TokenLayout keys() {
     return keyLength == length ? this : new TokenLayout(keyLength, keyLength, ranks, zigzag);
   }
@@ -100,13 +104,8 @@ public final class TokenLayout {
   }
 
   private Chunk chunk(long index, long count, long localStart) {
-    long start = evenCut(length, count, index);
-    return new Chunk(start, evenCut(length, count, index + 1) - start, localStart);
-  }
-
-  /** Returns where a part starts when {@code total} things are dealt out, longer parts first. */
-  static long evenCut(long total, long parts, long part) {
-    return part * (total / parts) + Math.min(part, total % parts);
+    long start = TokenRange.evenCut(length, count, index);
+    return new Chunk(start, TokenRange.evenCut(length, count, index + 1) - start, localStart);
   }
 
   /** Copies a rank's tokens out of a whole tensor, whose sequence lies along {@code axis}. */
@@ -140,6 +139,20 @@ public final class TokenLayout {
         whole,
         whole.size(axis),
         length);
+  }
+
+  void checkRanks(Communicator world) {
+    Checks.require(
+        ranks == world.size(),
+        "The layout is for %d ranks, but the communicator has %d. Get it from attention.layout, or"
+            + " make it for these ranks.",
+        ranks,
+        world.size());
+  }
+
+  void checkShards(Qkv shard, int rank) {
+    checkShard("q", shard.q(), 1, rank);
+    keys().checkShard("k", shard.k(), 1, rank);
   }
 
   void checkShard(String name, Tensor part, int axis, int rank) {
@@ -178,26 +191,17 @@ public final class TokenLayout {
   /**
    * Consecutive tokens on one rank. Immutable; any thread may use it.
    *
-   * @param start the global position of the first
-   * @param length how many there are
-   * @param localStart the index of the first among its rank's tokens
+   * @param start the global position of the first token
+   * @param length the number of tokens
+   * @param localStart the index of the first token among its rank's tokens
    */
   public record Chunk(long start, long length, long localStart) {
-    long end() {
-      return start + length;
-    }
 
-    /** Returns the part that lies between two positions, which may be empty. */
-    Chunk within(long from, long to) {
-      long first = Math.clamp(from, start, end());
-      return new Chunk(first, Math.clamp(to, first, end()) - first, localStart + first - start);
-    }
-
-    Tensor inWhole(Tensor whole, int axis) {
+    private Tensor inWhole(Tensor whole, int axis) {
       return whole.slice(axis, start, length);
     }
 
-    Tensor inShard(Tensor shard, int axis) {
+    private Tensor inShard(Tensor shard, int axis) {
       return shard.slice(axis, localStart, length);
     }
   }

@@ -2,7 +2,8 @@
  * Exact attention over a sequence that is split across ranks. Start with {@link
  * SequenceParallelAttention}: a {@link TokenLayout} says which tokens each rank holds, and {@link
  * AttentionOptions} says which keys each query sees. {@link LocalAttention} is the one-rank kernel
- * under every strategy, and the place to plug in your own. For inference, see {@link KvCache}.
+ * under every strategy, and the place to plug in your own. For inference, see {@link KvCache}, and
+ * for predictions, {@link CostModel}.
  *
  * <p>The caller owns every tensor that it passes, and results belong to the arena that it names.
  *

@@ -4,6 +4,7 @@ import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -255,7 +256,8 @@ abstract class CacheContract {
             }
             var layout = TokenLayout.contiguous(queries, ranks);
             Tensor q = layout.shard(upload(in.q, c.qShape(), dtype, arena), 1, world.rank(), arena);
-            var into = AttentionOutput.allocate(arena::allocate, dtype, 2, q.size(1), 4, 12);
+            var into =
+                ForwardResult.allocate(arena::allocate, dtype, 2, q.size(1), 4, 12).asOutput();
             AttentionOptions options = in.options(arena);
             if (ranks == 1) {
               for (KvPages pages : List.of(KvPages.of(allK, allV, 61), KvPages.of(k, v, 61))) {
@@ -281,7 +283,7 @@ abstract class CacheContract {
         world -> {
           try (var arena = TensorArena.on(world.device())) {
             Tensor page = arena.allocate(F32, 1, 4, 1, 8).fill(1);
-            var into = AttentionOutput.allocate(arena::allocate, F32, 1, 2, 1, 8);
+            var into = ForwardResult.allocate(arena::allocate, F32, 1, 2, 1, 8).asOutput();
             for (long length : new long[] {0, 100}) {
               into.out().fill(Double.NaN);
               KvPages.of(List.of(page), List.of(page), new long[] {0}, length)

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.Tensor;
@@ -64,8 +65,9 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
           Tensor k = shard(in.k, c.kShape(), c, start, layout, world, arena);
           Tensor v = shard(in.v, c.vShape(), c, start, layout, world, arena);
           var into =
-              AttentionOutput.allocate(
-                  arena::allocate, c.dtype, c.batch, q.size(1), c.heads, c.valueDim);
+              ForwardResult.allocate(
+                      arena::allocate, c.dtype, c.batch, q.size(1), c.heads, c.valueDim)
+                  .asOutput();
           long callers = fixed + world.device().memory().liveBytes() - before;
           world.device().memory().resetPeak();
 

@@ -5,7 +5,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
+import io.github.ulysses4j.collectives.Ranks;
+import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -89,8 +92,8 @@ class CostModelTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"RING", "USP", "DISTFLASH"})
-  void aFewRanksAndRoundsStandForAThousand(Strategy strategy) {
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
+  void samplingAThousandRanksGivesNearlyTheExactBytes(Strategy strategy) {
     Scheme scheme = Scheme.of(strategy).withContiguousLayout();
     int ranks = 1024;
     for (var options : List.of(CAUSAL, CAUSAL.withWindow(100_000, 0), AttentionOptions.full())) {
@@ -105,6 +108,66 @@ class CostModelTest {
               .orElse(0);
       assertThat(pass.nodeBytes()).as("%s", options).isCloseTo(most, withinPercentage(8));
     }
+  }
+
+  /** Each rank allocates a term for each of its peers, of which only a few are followed. */
+  @ParameterizedTest
+  @EnumSource(Strategy.class)
+  void samplingPeersGivesTheMemoryOfTheFullDryRun(Strategy strategy) {
+    int ranks = 24;
+    var shape = AttentionShape.of(BF16, 2, 12, 64).withKvHeads(3);
+    Scheme scheme = Scheme.of(strategy);
+    TokenLayout layout = scheme.layout(96 << 10, ranks);
+    var model = CostModel.of(H100.with("device.gpu", 0), ranks);
+    double predicted =
+        Math.max(
+            model.layer(scheme, shape, layout, CAUSAL).peakBytes(),
+            model.withSavedTensors().layer(scheme, shape, layout, CAUSAL).peakBytes());
+    long inputs = 2 * 2 * layout.localLength(0) * 2 * (12 + 3) * 64;
+    List<Long> counted =
+        Ranks.call(
+            ranks,
+            world -> SequenceParallelAttention.of(scheme, world).stepBytes(shape, layout, CAUSAL));
+    assertThat(predicted)
+        .isCloseTo((double) (inputs + Collections.max(counted)), withinPercentage(1));
+  }
+
+  @ParameterizedTest
+  @EnumSource(Strategy.class)
+  void pricesTensorsWhoseSizeOverflowsALong(Strategy strategy) {
+    Scheme scheme = Scheme.of(strategy);
+    var wide = AttentionShape.of(BF16, 1 << 20, 32, 128);
+    LayerCost cost = CostModel.of(H100, 8).layer(scheme, wide, scheme.layout(1L << 48, 8), CAUSAL);
+    assertThat(cost.peakBytes()).isGreaterThan(0x1p78).isFinite();
+    assertThat(cost.forward().flops()).isBetween(0x1p126, 0x1p127 * 1.01);
+    assertThat(cost.seconds()).isPositive().isFinite();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"77, ULYSSES", "1.5, RING", "0.001, RING"})
+  void everyRankGetsTheQuickestSchemeThatFitsOrElseTheSmallest(double gibibytes, Strategy chosen) {
+    record Cost(Scheme scheme, double seconds, double communicationSeconds, double peakBytes)
+        implements SchemeCost {}
+    var model = CostModel.of(H100.with("device.memory", gibibytes), 3);
+    var reported = new CopyOnWriteArrayList<SchemeCost>();
+    List<Scheme> choices =
+        Ranks.call(
+            3,
+            world ->
+                model.choose(
+                    world,
+                    List.of(RING, ULYSSES),
+                    scheme ->
+                        scheme.equals(RING)
+                            ? new Cost(RING, 2, 0, 0x1p30)
+                            : new Cost(ULYSSES, 1, 0, 0x1p31),
+                    reported::addAll));
+    assertThat(choices).containsOnly(Scheme.of(chosen));
+    assertThat(reported)
+        .hasSize(2)
+        .first()
+        .extracting(SchemeCost::scheme)
+        .isEqualTo(Scheme.of(chosen));
   }
 
   @Test

@@ -50,7 +50,7 @@ class CudaStepTest {
     AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
     var jobs = Stream.<Arguments>builder();
     for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
-      var scheme = new Scheme(strategy, 0, 0);
+      var scheme = Scheme.of(strategy);
       for (Transport transport : Transport.values()) {
         jobs.add(Arguments.of(transport, scheme, 2, unevenPacked));
         jobs.add(Arguments.of(transport, scheme, 4, evenPacked));
@@ -153,7 +153,7 @@ class CudaStepTest {
       long launches, Transport transport, Scheme scheme, int ranks, AttentionCase c) {
     boolean shared = transport == Transport.SHARED_GPU;
     long steps = 2L * ranks;
-    if (scheme.equals(new Scheme(Strategy.ULYSSES, 0, 0))) {
+    if (scheme.equals(Scheme.of(Strategy.ULYSSES))) {
       assertThat(launches).as("copy kernels").isBetween(1L, steps * 4 * (shared ? 1 : 2));
     } else if (scheme.strategy() == Strategy.RING) {
       int turningOwnKeys = c.batch > 1 ? 4 : 0; // k and v in each pass, to put tokens outermost

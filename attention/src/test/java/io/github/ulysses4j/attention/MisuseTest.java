@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.attention.GpuWorld.Transport;
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Communicator;
@@ -277,7 +278,7 @@ class MisuseTest {
       long... starts) {
     List<Tensor> pages =
         LongStream.of(starts).mapToObj(_ -> tokens(arena, 4).fill(4 * world.rank())).toList();
-    var into = AttentionOutput.allocate(arena::allocate, F32, 1, 1, 2, 8);
+    var into = ForwardResult.allocate(arena::allocate, F32, 1, 1, 2, 8).asOutput();
     return KvPages.of(pages, pages, starts, length)
         .attend(world, tokens(arena, 1).fill(0), TokenLayout.contiguous(2, 2), options, into)
         .out();

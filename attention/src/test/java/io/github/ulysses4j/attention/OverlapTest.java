@@ -38,7 +38,7 @@ class OverlapTest {
     "DISTFLASH, 3, false"
   })
   void everyTransferRunsUnderAKernel(Strategy strategy, int ranks, boolean causal) {
-    var link = run(new Scheme(strategy, 0, 0), ranks, causal, false, PATIENT);
+    var link = run(Scheme.of(strategy), ranks, causal, false, PATIENT);
     assertThat(link.underKernels).isPositive();
   }
 
@@ -46,13 +46,13 @@ class OverlapTest {
   @CsvSource({"ULYSSES, 4, 0, 8", "ALLGATHER, 4, 0, 8", "USP, 16, 8, 0"})
   void onlyTheFirstFetchAndTheLastReturnAreExposed(
       Strategy strategy, int ranks, int ring, int groups) {
-    var link = run(new Scheme(strategy, ring, groups), ranks, true, true, PATIENT);
+    var link = run(Schemes.of(strategy, ring, groups), ranks, true, true, PATIENT);
     assertThat(link.underKernels).isGreaterThan(link.exposed);
   }
 
   @Test
   void theLinkStopsAPassThatDoesNotOverlap() {
-    var plain = new Scheme(Strategy.ULYSSES, 0, 1);
+    var plain = Schemes.of(Strategy.ULYSSES, 0, 1);
     assertThatThrownBy(() -> run(plain, 2, true, false, Duration.ofSeconds(1)))
         .hasStackTraceContaining("RankFailedException");
   }

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 /** Runs a whole case across ranks, into tensors that start as NaN, and gathers the results. */
 record ParallelRun(Scheme scheme, int ranks, boolean zigzag, Placement placement) {
   ParallelRun(Strategy strategy, int ranks, boolean zigzag, Placement placement) {
-    this(new Scheme(strategy, 0, 0), ranks, zigzag, placement);
+    this(Scheme.of(strategy), ranks, zigzag, placement);
   }
 
   /** Draws the ranks, the strategy's settings, the layout and the strides. */

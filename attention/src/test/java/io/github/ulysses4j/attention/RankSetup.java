@@ -11,7 +11,7 @@ record RankSetup(
     SequenceParallelAttention attention, TokenLayout layout, CaseTensors mine, TensorArena arena)
     implements AutoCloseable {
   static RankSetup of(Communicator world, Strategy strategy, Inputs inputs) {
-    return of(world, new Scheme(strategy, 0, 0), inputs);
+    return of(world, Scheme.of(strategy), inputs);
   }
 
   static RankSetup of(Communicator world, Scheme scheme, Inputs inputs) {

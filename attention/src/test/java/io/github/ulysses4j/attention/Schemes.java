@@ -13,18 +13,25 @@ final class Schemes {
 
   private Schemes() {}
 
+  /** A setting of 0 is left to the library. */
+  static Scheme of(Strategy strategy, int ringSize, int headGroups) {
+    Scheme scheme = Scheme.of(strategy);
+    scheme = ringSize > 0 ? scheme.withRingSize(ringSize) : scheme;
+    return headGroups > 0 ? scheme.withHeadGroups(headGroups) : scheme;
+  }
+
   /** Returns each strategy, Ulysses as a pipeline too, and USP in each proper factoring. */
   static List<Scheme> all(int ranks) {
     var schemes = new ArrayList<Scheme>();
     for (Strategy strategy : Strategy.values()) {
       if (strategy != Strategy.USP) {
-        schemes.add(new Scheme(strategy, 0, 0));
+        schemes.add(Scheme.of(strategy));
       }
     }
-    schemes.add(new Scheme(Strategy.ULYSSES, 0, 3));
+    schemes.add(Schemes.of(Strategy.ULYSSES, 0, 3));
     IntStream.range(2, ranks)
         .filter(ring -> ranks % ring == 0)
-        .forEach(ring -> schemes.add(new Scheme(Strategy.USP, ring, 0)));
+        .forEach(ring -> schemes.add(Schemes.of(Strategy.USP, ring, 0)));
     return schemes;
   }
 
@@ -35,9 +42,9 @@ final class Schemes {
   static Scheme random(Strategy strategy, Random random, int ranks) {
     int[] rings = IntStream.rangeClosed(0, ranks).filter(r -> r == 0 || ranks % r == 0).toArray();
     return switch (strategy) {
-      case USP -> new Scheme(strategy, rings[random.nextInt(rings.length)], 0);
-      case ULYSSES, ALLGATHER -> new Scheme(strategy, 0, random.nextInt(6));
-      default -> new Scheme(strategy, 0, 0);
+      case USP -> Schemes.of(strategy, rings[random.nextInt(rings.length)], 0);
+      case ULYSSES, ALLGATHER -> Schemes.of(strategy, 0, random.nextInt(6));
+      default -> Scheme.of(strategy);
     };
   }
 }

@@ -58,7 +58,7 @@ class StrategySettingsTest {
   void aPipelineOverGroupedHeadsMatchesTheReference(int ranks, int heads, int kvHeads, int groups) {
     var inputs = new Inputs(AttentionCase.withEveryOption(21).heads(heads, kvHeads));
     var way =
-        new ParallelRun(new Scheme(Strategy.ULYSSES, 0, groups), ranks, false, Placement.PADDED);
+        new ParallelRun(Schemes.of(Strategy.ULYSSES, 0, groups), ranks, false, Placement.PADDED);
     new Expected(inputs).check(way.run(inputs), way);
   }
 

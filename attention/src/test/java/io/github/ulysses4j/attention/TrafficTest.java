@@ -46,7 +46,7 @@ class TrafficTest {
   void ulyssesSendsTheFormulasBytesInTwoAllToAllsAGroup(
       int ranks, DType dtype, int heads, int kvHeads, int groups) {
     long bytes = shard(ranks, heads + kvHeads) * (ranks - 1) / ranks * dtype.byteSize();
-    var scheme = new Scheme(Strategy.ULYSSES, 0, groups);
+    var scheme = Schemes.of(Strategy.ULYSSES, 0, groups);
     for (Traffic traffic : measure(scheme, ranks, layer(heads, kvHeads).dtype(dtype).causal())) {
       traffic.assertSent(bytes, bytes);
       assertThat(traffic.forward().calls()).isEqualTo(AGREEMENT + ALL_TO_ALLS * groups);
@@ -110,7 +110,7 @@ class TrafficTest {
     int group = ranks / ring;
     long ulysses = shard(ranks, 24 + 12) * (group - 1) / group * BF16_BYTES;
     long keys = shard(ranks, 12) * (ring - 1);
-    for (Traffic traffic : measure(new Scheme(Strategy.USP, ring, 0), ranks, layer(24, 12))) {
+    for (Traffic traffic : measure(Schemes.of(Strategy.USP, ring, 0), ranks, layer(24, 12))) {
       traffic.assertSent(ulysses + keys * BF16_BYTES, ulysses + keys * (BF16_BYTES + F32_BYTES));
     }
   }
@@ -169,7 +169,7 @@ class TrafficTest {
   }
 
   private static List<Traffic> measure(Strategy strategy, int ranks, AttentionCase c) {
-    return measure(new Scheme(strategy, 0, 0), ranks, c);
+    return measure(Scheme.of(strategy), ranks, c);
   }
 
   private static List<Traffic> measure(Scheme scheme, int ranks, AttentionCase c) {
@@ -177,7 +177,7 @@ class TrafficTest {
   }
 
   private static List<Traffic> measure(Inputs inputs, TokenLayout layout) {
-    return measure(new Scheme(Strategy.RING, 0, 0), inputs, layout);
+    return measure(Scheme.of(Strategy.RING), inputs, layout);
   }
 
   private static List<Traffic> measure(Scheme scheme, Inputs inputs, TokenLayout layout) {

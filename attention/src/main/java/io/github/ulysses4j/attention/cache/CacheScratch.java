@@ -1,0 +1,41 @@
+package io.github.ulysses4j.attention.cache;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.memory.MemoryPool;
+
+/** Bounds the pool memory of one {@link CacheStep}, beside the pages. */
+public record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel kernel) {
+  public long bytes(long length, long chunk) {
+    AttentionShape shape = mesh.shape();
+    long queries = Math.min(length, chunk);
+    double heads = (double) shape.heads() / mesh.groups();
+    double bytes = 2 * output(queries, heads); // the sum, and a partial result
+
+    long ownPages = Math.ceilDiv(1 + Math.ceilDiv(queries, pageTokens), mesh.stripes());
+    long arriving = (long) Math.min((double) queries, (double) ownPages * pageTokens);
+    if (mesh.ranks() > 1) {
+      bytes += (double) MemoryPool.blockSize((long) mesh.ranks() * Long.BYTES); // sinks' digests
+      bytes += block(queries, heads * shape.dim() * shape.dtype().byteSize());
+      bytes += (double) pages.plain().bytes(arriving);
+      bytes += mesh.stripes() * output(Math.ceilDiv(queries, mesh.ranks()) + 1, shape.heads());
+    }
+    long run = Math.max(Math.max(PagedAttention.RUN_TOKENS, queries), pageTokens);
+    run = (long) Math.min((double) run, 2.0 * (double) length);
+    bytes += (double) pages.plain().bytes(run);
+    if (pages.int8()) {
+      bytes += (double) pages.bytes(pageTokens); // a GPU's copy of a spilled page
+    }
+    return (long) (bytes + kernel.scratchBytes(shape, Math.ceilDiv(length, pageTokens)));
+  }
+
+  private double output(long tokens, double heads) {
+    return block(tokens, heads * mesh.shape().valueDim() * Float.BYTES)
+        + block(tokens, heads * Float.BYTES);
+  }
+
+  private double block(long tokens, double tokenBytes) {
+    return (double)
+        MemoryPool.blockSize((long) ((double) mesh.shape().batch() * (double) tokens * tokenBytes));
+  }
+}

@@ -1,0 +1,200 @@
+package io.github.ulysses4j.attention.cache;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.cpu.CpuPageKernel;
+import io.github.ulysses4j.attention.cuda.CudaPageKernel;
+import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.PageIndex;
+import io.github.ulysses4j.attention.internal.PageKernel;
+import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's attention over a fixed list of pages. A few queries go to the flash-decoding kernel,
+ * which reads the pages in place. More queries, as in a prefill, go to FlashAttention: runs of
+ * pages are copied into one buffer, and the runs' results are merged.
+ */
+public final class PagedAttention implements AutoCloseable {
+  /**
+   * A run has up to this many keys, or as many as there are queries. Its merge then costs little.
+   */
+  static final int RUN_TOKENS = 4096;
+
+  private final Device device;
+  private final LocalAttention flash;
+  private final PageKernel kernel;
+  private final PageShape shape;
+  private final List<Page> pages;
+
+  /** The pages that the decode kernel cannot read, such as those in a GPU's host memory. */
+  private final List<Page> needCopying;
+
+  private PageKernel.@Nullable Decoder decoder;
+
+  /** Takes pages that are in order and not empty. */
+  public PagedAttention(Device device, LocalAttention flash, PageShape shape, List<Page> pages) {
+    this.device = device;
+    this.flash = flash;
+    this.kernel = kernelOf(device);
+    this.shape = shape;
+    this.pages = pages;
+    needCopying = pages.stream().filter(page -> !kernel.reads(page)).toList();
+  }
+
+  public static PageKernel kernelOf(Device device) {
+    return device instanceof CudaDevice gpu ? new CudaPageKernel(gpu) : new CpuPageKernel(device);
+  }
+
+  /** Writes every row of an f32 result, with the options' sinks if there are any. */
+  public void forward(Queries given, ForwardResult into) {
+    if (into.lse().elementCount() == 0) {
+      return;
+    }
+    var queries = with(given, given.options().withoutSinks());
+    var sum = new MergedResult(into);
+    boolean decodes =
+        queries.q().size(1) <= PageKernel.MOST_QUERIES && needCopying.size() < pages.size();
+    if (decodes) {
+      sum.add(0, queries.q().size(1), part -> decoder().forward(queries, part));
+    }
+    for (Run run : runsOf(decodes ? needCopying : pages, queries)) {
+      add(sum, queries, run);
+    }
+    if (given.options().sinks().isPresent() || sum.isEmpty()) {
+      try (var scratch = TensorArena.on(device)) {
+        Page none = shape.plain().allocate(scratch, 0);
+        AttentionCall call = callOn(given, given.q(), none, given.options());
+        sum.add(0, given.q().size(1), part -> flash.forward(call, part));
+      }
+    }
+  }
+
+  private static Queries with(Queries all, AttentionOptions options) {
+    return new Queries(all.q(), options, all.firstHead(), all.heads(), all.group(), all.length());
+  }
+
+  private PageKernel.Decoder decoder() {
+    if (decoder == null) {
+      decoder = kernel.over(new PageIndex(pages.stream().filter(kernel::reads).toList()));
+    }
+    return decoder;
+  }
+
+  /**
+   * The pages of one kernel call. They are adjacent, or no mask or bias depends on their positions.
+   */
+  private static final class Run {
+    final List<Page> pages = new ArrayList<>();
+    long tokens;
+    boolean adjacent = true;
+    boolean unmasked = true;
+  }
+
+  private static List<Run> runsOf(List<Page> pages, Queries queries) {
+    Band band = queries.band();
+    long count = queries.q().size(1);
+    long start = queries.start();
+    long end = queries.end();
+    var runs = new ArrayList<Run>();
+    for (Page whole : pages) {
+      if (whole.end() <= start || whole.start() >= end) {
+        continue;
+      }
+      Page page = whole.within(start, end);
+      boolean unmasked =
+          !queries.options().hasAlibi()
+              && page.start() >= band.start(count - 1)
+              && page.end() <= band.end(1);
+      Run run = runs.isEmpty() ? null : runs.getLast();
+      boolean adjacent = run != null && run.adjacent && run.pages.getLast().end() == page.start();
+      if (run == null
+          || !(adjacent || (run.unmasked && unmasked))
+          || run.tokens + page.tokens() > Math.max(RUN_TOKENS, count)) {
+        run = new Run();
+        runs.add(run);
+        adjacent = true;
+      }
+      run.pages.add(page);
+      run.tokens += page.tokens();
+      run.adjacent = adjacent;
+      run.unmasked &= unmasked;
+    }
+    return runs;
+  }
+
+  private void add(MergedResult sum, Queries queries, Run run) {
+    long count = queries.q().size(1);
+    AttentionOptions options = queries.options();
+    try (var scratch = TensorArena.on(device)) {
+      Page keys = gather(run, Math.max(RUN_TOKENS, count), scratch);
+      if (run.adjacent) {
+        Band fromKeys = queries.band().reversed();
+        long first = Math.clamp(fromKeys.start(keys.start()), 0, count);
+        long seeing = Math.clamp(fromKeys.end(keys.end()), first, count) - first;
+        AttentionCall call =
+            callOn(queries, queries.q().slice(1, first, seeing), keys, options)
+                .withQueries(first, count)
+                .withKeys(keys.start(), queries.length());
+        sum.add(first, seeing, part -> flash.forward(call, part));
+      } else {
+        AttentionOptions everyKey =
+            AttentionOptions.full()
+                .withScale(options.scale(shape.shape().dim()))
+                .withSoftcap(options.softcap());
+        sum.add(
+            0, count, part -> flash.forward(callOn(queries, queries.q(), keys, everyKey), part));
+      }
+    }
+  }
+
+  private static AttentionCall callOn(Queries all, Tensor q, Page keys, AttentionOptions options) {
+    return AttentionCall.of(q, keys.k(), keys.v(), options)
+        .withHeads(all.firstHead(), all.heads(), all.heads() / all.group());
+  }
+
+  /**
+   * Returns a run as one floating-point page on the device. Its buffer is rounded up to a power of
+   * two, so that the pool can reuse it.
+   */
+  private Page gather(Run run, long usualTokens, TensorArena scratch) {
+    Page first = run.pages.getFirst();
+    if (run.pages.size() == 1 && !shape.int8() && first.k().device() == device) {
+      return first;
+    }
+    long room = Math.max(run.tokens, Math.min(usualTokens, Long.highestOneBit(2 * run.tokens - 1)));
+    Page all = shape.plain().allocate(scratch, room).part(0, run.tokens, first.start());
+    var parts = new ArrayList<Page>();
+    long filled = 0;
+    for (Page page : run.pages) {
+      parts.add(all.part(filled, page.tokens(), 0));
+      filled += page.tokens();
+    }
+    if (shape.int8()) {
+      new Int8Pages(device, shape).read(parts, run.pages);
+    } else {
+      device.copyAll(tensorsOf(parts), tensorsOf(run.pages));
+    }
+    return all;
+  }
+
+  private static List<Tensor> tensorsOf(List<Page> pages) {
+    return pages.stream().flatMap(page -> page.tensors().stream()).toList();
+  }
+
+  @Override
+  public void close() {
+    if (decoder != null) {
+      decoder.close();
+    }
+  }
+}

@@ -1,0 +1,277 @@
+package io.github.ulysses4j.attention.cost;
+
+import static io.github.ulysses4j.attention.cost.MemoryCounter.bytes;
+import static io.github.ulysses4j.attention.cost.MemoryCounter.elements;
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.CostModel;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.cost.PassEstimate.ExchangeTime;
+import io.github.ulysses4j.attention.cost.PassEstimate.Phase;
+import io.github.ulysses4j.attention.internal.Allocator;
+import io.github.ulysses4j.attention.internal.Axes;
+import io.github.ulysses4j.attention.internal.BackwardInputs;
+import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.strategy.Exchange;
+import io.github.ulysses4j.attention.strategy.Exchange.Message;
+import io.github.ulysses4j.attention.strategy.PassContext;
+import io.github.ulysses4j.attention.strategy.RankGroup;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.Objects;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.IntConsumer;
+import org.jspecify.annotations.Nullable;
+
+/** Runs one rank's pass without data, and records what each of its operations would cost. */
+final class PricingContext extends PassContext {
+  private final LayerPricing layer;
+  private final HardwareRates rates;
+  private final AttentionShape shape;
+  private final boolean sampled;
+  private final boolean isBackward;
+  private final MemoryCounter memory;
+  private final double liveAtStart;
+  private final PassEstimate estimate;
+
+  // A pass has at most one ring and one all-to-all group, so each is sampled once.
+  private NavigableMap<Integer, Integer> steps = new TreeMap<>();
+  private NavigableMap<Integer, Integer> members = new TreeMap<>();
+
+  private boolean visitingMembers;
+
+  PricingContext(
+      LayerPricing layer,
+      boolean sampled,
+      boolean isBackward,
+      MemoryCounter memory,
+      @Nullable Allocator kept,
+      PassEstimate estimate) {
+    super(memory, kept);
+    this.layer = layer;
+    this.sampled = sampled;
+    this.isBackward = isBackward;
+    this.memory = memory;
+    this.estimate = estimate;
+    rates = layer.rates();
+    shape = layer.problem().shape();
+    liveAtStart = memory.live();
+    memory.takeRecentPeak();
+  }
+
+  @Override
+  protected void forward(AttentionCall call, ForwardResult into) {
+    priceKernel(call, null);
+  }
+
+  @Override
+  protected void backward(
+      AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
+    BackwardItems items = BackwardItems.of(call, rates.units());
+    if (!accumulate) {
+      priceElementwise(into.dq()); // the kernel zeroes it
+    }
+    priceKernel(call, items);
+    if (rates.isGpu() && items.shareKeys() && into.dk().dtype() != F32) {
+      // The work items add up dK and dV in f32 scratch, which is zeroed first and rounded last.
+      Kv sums = Kv.of(into).like(this, F32, into.dk().size(1));
+      priceElementwise(sums.tensors());
+      priceElementwise(sums.k(), sums.v(), into.dk(), into.dv());
+      release(sums.tensors());
+    }
+  }
+
+  private void priceKernel(AttentionCall call, @Nullable BackwardItems backward) {
+    Tensor q = call.q();
+    double rows = elements(q) / shape.dim();
+    if (rows == 0) {
+      return;
+    }
+    var block =
+        new VisibleRange.Block(
+            new TokenRange(call.firstQuery(), q.size(1), 0),
+            new TokenRange(call.firstKey(), call.k().size(1), 0));
+    double pairs = layer.pairs(block, q.size(2));
+    double flops = 2 * pairs * (shape.dim() + shape.valueDim());
+    if (backward == null) {
+      addCompute(rates.forward(shape, pairs, rows), flops);
+    } else {
+      addCompute(rates.backward(shape, pairs, rows, backward), 2.5 * flops);
+    }
+  }
+
+  @Override
+  protected void scoreProduct(Tensor scores, long dim, Runnable body) {
+    double flops = 2 * elements(scores) * (double) dim;
+    addCompute(rates.scoreProduct(elements(scores), flops, isBackward), flops);
+  }
+
+  @Override
+  protected void elementwise(String name, Runnable body, Tensor... touched) {
+    // The only such work for each member adds the terms of a reduce-scatter. NCCL's own does that
+    // in flight.
+    if (!(rates.published() && visitingMembers)) {
+      priceElementwise(touched);
+    }
+  }
+
+  private void priceElementwise(Tensor... touched) {
+    double bytes = 0;
+    boolean converts = false;
+    for (Tensor tensor : touched) {
+      bytes += bytes(tensor);
+      converts |= tensor.dtype() != F32;
+    }
+    addCompute(memory.multiplicity * rates.elementwise(bytes, converts), 0);
+  }
+
+  private void addCompute(double seconds, double flops) {
+    phase().compute += seconds;
+    estimate.flops += flops * phase().repeats;
+  }
+
+  /**
+   * An exchange's time counts in the phase that awaits it. An all-to-all that started in that same
+   * phase has nothing to overlap, so it blocks.
+   */
+  @Override
+  protected Runnable start(Exchange exchange) {
+    double[] strided = {0};
+    Traffic[] sent = traffic(exchange, exchange.sends(), strided);
+    Traffic[] received = traffic(exchange, exchange.receives(), strided);
+    Traffic node = Traffic.busier(sent[0], received[0]);
+    Traffic network = Traffic.busier(sent[1], received[1]);
+    var time =
+        new ExchangeTime(
+            rates.links(node, network, isGatherOrSum(exchange)),
+            rates.copies(node, network),
+            rates.elementwise(2 * strided[0], false));
+    // NCCL packs strided views in pool memory. The other transports need almost none.
+    Tensor packed = allocate(DType.U8, rates.isGpu() ? (long) strided[0] : 0);
+    Phase startedIn = phase();
+    estimate.nodeBytes += sent[0].bytes() * startedIn.repeats;
+    estimate.networkBytes += sent[1].bytes() * startedIn.repeats;
+    estimate.nodeMessages += (double) sent[0].peers() * startedIn.repeats;
+    estimate.networkMessages += (double) sent[1].peers() * startedIn.repeats;
+    return () -> {
+      release(packed);
+      Phase now = phase();
+      if ((exchange.isAllToAll() && now.equals(startedIn)) || isPublished(Strategy.COLAI)) {
+        now.blocking = now.blocking.plus(time);
+      } else {
+        now.overlapped = now.overlapped.plus(time);
+      }
+    };
+  }
+
+  /**
+   * Returns the traffic within the node and beyond it, without row statistics, as the meter counts
+   * it. Adds the bytes of strided views to {@code strided[0]}.
+   */
+  private Traffic[] traffic(Exchange exchange, List<Message> messages, double[] strided) {
+    RankGroup group = exchange.group();
+    Map<Integer, Integer> counts = exchange.isAllToAll() ? members : Map.of();
+    Map<Integer, Double> bytesByMember = new HashMap<>();
+    Set<Tensor> packed = Collections.newSetFromMap(new IdentityHashMap<>());
+    for (Message message : messages) {
+      Tensor view = message.view();
+      if (message.member() == group.me()) {
+        continue;
+      }
+      if (!view.isContiguous() && packed.add(view)) {
+        strided[0] += bytes(view) * counts.getOrDefault(message.member(), 1);
+      }
+      if (!Axes.isRowStatistic(view)) {
+        DType sentAs = isPublished(Strategy.DISTFLASH) ? shape.dtype() : view.dtype();
+        bytesByMember.merge(message.member(), elements(view) * sentAs.byteSize(), Double::sum);
+      }
+    }
+    Traffic[] traffic = {Traffic.NONE, Traffic.NONE};
+    int myNode = group.rankOf(group.me()) / rates.nodeRanks();
+    bytesByMember.forEach(
+        (member, bytes) -> {
+          int link = group.rankOf(member) / rates.nodeRanks() == myNode ? 0 : 1;
+          traffic[link] = traffic[link].plus(bytes, counts.getOrDefault(member, 1));
+        });
+    return traffic;
+  }
+
+  /** Only Ulysses has a true all-to-all. The others' are all-gathers and reduce-scatters. */
+  private boolean isGatherOrSum(Exchange exchange) {
+    Strategy strategy = layer.scheme().strategy();
+    return exchange.isAllToAll() && strategy != Strategy.ULYSSES && strategy != Strategy.USP;
+  }
+
+  /** Returns whether this is the given strategy, priced {@link CostModel#asPublished}. */
+  private boolean isPublished(Strategy strategy) {
+    return rates.published() && layer.scheme().strategy() == strategy;
+  }
+
+  @Override
+  protected int stepAfter(int step, int ringSize) {
+    return sampled
+        ? Objects.requireNonNullElse(steps(ringSize).higherKey(step), ringSize)
+        : step + 1;
+  }
+
+  private NavigableMap<Integer, Integer> steps(int ringSize) {
+    if (steps.isEmpty()) {
+      steps = Sampling.ringSteps(ringSize, layer.problem().hasLocalMask());
+    }
+    return steps;
+  }
+
+  @Override
+  protected void forEachMember(RankGroup group, IntConsumer action) {
+
+    if (members.isEmpty()) {
+      // In an all-gather all ranks hold the same heads. Two samples show that one view is shared.
+      int distinct =
+          layer.scheme().strategy() == Strategy.ALLGATHER ? 2 : Math.max(2, shape.heads());
+      members = Sampling.members(group, sampled ? distinct : group.size(), rates.nodeRanks());
+    }
+    visitingMembers = true;
+    members.forEach(
+        (member, count) -> {
+          memory.multiplicity = count;
+          action.accept(member);
+        });
+    memory.multiplicity = 1;
+    visitingMembers = false;
+  }
+
+  @Override
+  protected void beginPhase() {
+    estimate.phases.add(new Phase(1));
+  }
+
+  @Override
+  protected void beginStep(int step, int ringSize) {
+    estimate.phases.add(new Phase(sampled ? steps(ringSize).getOrDefault(step, 1) : 1));
+  }
+
+  private Phase phase() {
+    return estimate.phases.getLast();
+  }
+
+  @Override
+  public void close() {
+    super.close();
+    estimate.scratchBytes = memory.takeRecentPeak() - liveAtStart;
+    estimate.keptBytes = memory.live() - liveAtStart;
+  }
+}

@@ -1,0 +1,67 @@
+package io.github.ulysses4j.attention.internal;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.DType;
+
+/** One layer's attention as one rank sees it: everything but the tensors. It has been checked. */
+public record AttentionProblem(
+    int rank,
+    AttentionShape shape,
+    TokenLayout layout,
+    AttentionOptions options,
+    VisibleRange visible) {
+  public AttentionProblem onRank(int other) {
+    return new AttentionProblem(other, shape, layout, options, visible);
+  }
+
+  /** Returns a kernel call on these query heads. K and V hold just the KV heads that those use. */
+  public AttentionCall call(Qkv qkv, HeadRange heads, AttentionOptions callOptions) {
+    return AttentionCall.of(qkv.q(), qkv.k(), qkv.v(), callOptions)
+        .withHeads(heads.first(), shape.heads(), shape.kvHeads());
+  }
+
+  /** Returns whether a sliding window or packed documents can hide distant keys. */
+  public boolean hasLocalMask() {
+    return visible.documents() != null
+        || options.windowLeft() != AttentionOptions.UNBOUNDED
+        || options.windowRight() != AttentionOptions.UNBOUNDED;
+  }
+
+  /** Returns the shape of this rank's output. */
+  public long[] outShape() {
+    return new long[] {shape.batch(), layout.localLength(rank), shape.heads(), shape.valueDim()};
+  }
+
+  public Qkv allocateInputs(Allocator allocator) {
+    DType dtype = shape.dtype();
+    long batch = shape.batch();
+    long keys = layout.keys().localLength(rank);
+    return new Qkv(
+        allocator.allocate(dtype, batch, layout.localLength(rank), shape.heads(), shape.dim()),
+        allocator.allocate(dtype, batch, keys, shape.kvHeads(), shape.dim()),
+        allocator.allocate(dtype, batch, keys, shape.kvHeads(), shape.valueDim()));
+  }
+
+  public ForwardResult allocateOutput(Allocator allocator) {
+    return ForwardResult.allocate(allocator, shape.dtype(), outShape());
+  }
+
+  public Gradients allocateGradients(Allocator allocator) {
+    Qkv like = allocateInputs(allocator);
+    var gradients = Gradients.of(like.q(), like.k(), like.v());
+    return options.sinks().isEmpty()
+        ? gradients
+        : gradients.withSinkGradient(allocator.allocate(F32, shape.heads()));
+  }
+
+  @Override
+  public String toString() {
+    return shape + "; " + layout + "; " + options;
+  }
+}

@@ -1,0 +1,43 @@
+package io.github.ulysses4j.attention.strategy;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.internal.AttentionProblem;
+import io.github.ulysses4j.attention.internal.BackwardInputs;
+import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.Tensor;
+
+/** A forward and a backward pass of one strategy, with the work that all strategies share. */
+public final class AttentionStep {
+  private final AttentionOptions options;
+  private final StrategyProgram program;
+
+  public AttentionStep(Scheme scheme, AttentionProblem problem) {
+    options = problem.options();
+    program = StrategyProgram.of(scheme, problem);
+  }
+
+  public void forward(PassContext context, Qkv shard, ForwardResult into) {
+    program.forward(context, shard, into);
+  }
+
+  /** Computes {@code rowsum(dout * out)} and the sinks' gradient, and then runs the strategy. */
+  public void backward(
+      PassContext context, Qkv shard, ForwardResult result, Tensor dout, Gradients into) {
+    Tensor delta = context.allocate(F32, result.lse().shape());
+    Runnable rowSums =
+        () -> {
+          AttentionOutput output = result.asOutput();
+          output.writeDelta(dout, delta);
+          into.dsinks()
+              .ifPresent(d -> output.writeSinkGradient(options.sinks().orElseThrow(), delta, d));
+        };
+    context.elementwise("row sums", rowSums, result.out(), dout);
+    program.backward(context, shard, new BackwardInputs(dout, result.lse(), delta), into);
+  }
+}

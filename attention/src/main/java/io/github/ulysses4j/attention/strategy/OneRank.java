@@ -1,0 +1,29 @@
+package io.github.ulysses4j.attention.strategy;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.internal.AttentionProblem;
+import io.github.ulysses4j.attention.internal.BackwardInputs;
+import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.HeadRange;
+import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.Tensor;
+
+/** No communication: one kernel call on the whole sequence of some heads. */
+record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyProgram {
+  @Override
+  public void forward(PassContext context, Qkv qkv, ForwardResult into) {
+    context.forward(problem.call(qkv, heads, problem.options()), into);
+  }
+
+  @Override
+  public void backward(PassContext context, Qkv qkv, BackwardInputs upstream, Gradients into) {
+    Tensor dq = context.bufferFor(into.dq(), F32);
+    AttentionCall call = problem.call(qkv, heads, problem.options());
+    context.backward(call, upstream, Kv.of(into).withDq(dq), false);
+    context.writeBack(into.dq(), dq);
+  }
+}
