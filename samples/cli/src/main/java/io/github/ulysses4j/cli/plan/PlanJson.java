@@ -6,8 +6,8 @@ import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.plan.Planner;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.StepMemory;
 import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
@@ -63,7 +63,7 @@ final class PlanJson {
         .with("layerBackward", pass(cost.layer().backward()));
   }
 
-  private static Json memory(StepMemory memory) {
+  private static Json memory(TrainingMemory memory) {
     return new Json()
         .with("weights", whole(memory.weights()))
         .with("gradients", whole(memory.gradients()))

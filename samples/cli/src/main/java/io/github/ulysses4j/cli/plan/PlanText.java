@@ -10,8 +10,8 @@ import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.plan.Planner;
 import io.github.ulysses4j.transformer.plan.Stack;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.StepMemory;
 import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
@@ -129,7 +129,7 @@ final class PlanText {
   }
 
   private void addBest(StepCost best) {
-    StepMemory memory = best.memory();
+    TrainingMemory memory = best.memory();
     LayerCost layer = best.layer();
     lines.add("");
     lines.add(best.fits() ? "Predicted for the best" : "Predicted for the quickest, as none fits");

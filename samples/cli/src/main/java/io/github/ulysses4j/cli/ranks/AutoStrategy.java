@@ -4,8 +4,8 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.attention.LayerCost;
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.SchemeCost;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.console.Progress;
@@ -18,20 +18,13 @@ import java.util.function.BiFunction;
 import java.util.function.Supplier;
 
 /**
- * {@code --strategy auto}: the ranks measure their devices and links, and the leader picks the
- * scheme that is predicted to be quickest of those that fit. Every rank makes the same call.
+ * {@code --strategy auto}: the ranks measure their devices and links, and {@link CostModel#choose}
+ * picks a scheme. Every rank makes the same call.
  *
  * @param notices gets the choice and its reason
  */
 public record AutoStrategy(
     Team team, CommonOptions common, Progress progress, List<String> notices) {
-  private record Prediction(Scheme scheme, double seconds, double waiting, double bytes) {
-    @Override
-    public String toString() {
-      return "%s, with %s of it communication"
-          .formatted(Text.seconds(seconds), Text.percent(seconds == 0 ? 0 : waiting / seconds));
-    }
-  }
 
   /** Chooses for one layer, whose layout on so many ranks follows the scheme. */
   public Scheme choose(
@@ -43,13 +36,9 @@ public record AutoStrategy(
         () -> LocalHardware.measure(team, shape, common.memoryLimit),
         ranks,
         CostModel.choices(shape, ranks, options),
-        (hardware, scheme) -> {
-          LayerCost cost =
-              CostModel.of(hardware, ranks)
-                  .layer(scheme, shape, layout.apply(scheme, ranks), options);
-          return new Prediction(
-              scheme, cost.seconds(), cost.communicationSeconds(), cost.peakBytes());
-        });
+        (hardware, scheme) ->
+            CostModel.of(hardware, ranks)
+                .layer(scheme, shape, layout.apply(scheme, ranks), options));
   }
 
   public Scheme choose(Training job) {
@@ -58,18 +47,14 @@ public record AutoStrategy(
         () -> LocalHardware.measure(team, job.config(), job.attentionShape(), common.memoryLimit),
         group,
         CostModel.choices(job.attentionShape(), group, job.strictestOptions()),
-        (hardware, scheme) -> {
-          StepCost cost = StepCost.of(hardware, job, scheme);
-          return new Prediction(
-              scheme, cost.seconds(), cost.communicationSeconds(), cost.peakBytes());
-        });
+        (hardware, scheme) -> StepCost.of(hardware, job, scheme));
   }
 
   private Scheme choose(
       Supplier<Hardware> measure,
       int group,
       List<Scheme> schemes,
-      BiFunction<Hardware, Scheme, Prediction> predict) {
+      BiFunction<Hardware, Scheme, SchemeCost> price) {
     if (group == 1) {
       notices.add("--strategy auto chose ulysses, since no sequence is split.");
       return Scheme.of(Strategy.ULYSSES);
@@ -79,28 +64,20 @@ public record AutoStrategy(
     }
     int ranks = team.world().size();
     Hardware hardware = LocalHardware.limited(measure.get(), ranks, common.memoryLimit);
-    return schemes.get(
-        team.broadcast(
-            Integer.class,
-            () -> {
-              List<Prediction> all = schemes.stream().map(s -> predict.apply(hardware, s)).toList();
-              return all.indexOf(best(all, CostModel.of(hardware, ranks).memoryBytes(), hardware));
-            }));
+    var model = CostModel.of(hardware, ranks);
+    return model.choose(
+        team.world(),
+        schemes,
+        scheme -> price.apply(hardware, scheme),
+        costs -> explain(costs, model.memoryBytes(), hardware));
   }
 
-  /** If none fits, the smallest is the one whose refusal tells the most. */
-  private Prediction best(List<Prediction> all, double room, Hardware hardware) {
-    List<Prediction> ranked =
-        all.stream()
-            .sorted(
-                Comparator.comparingDouble((Prediction each) -> Math.max(room, each.bytes()))
-                    .thenComparingDouble(Prediction::seconds))
-            .toList();
-    Prediction best = ranked.getFirst();
-    Prediction other =
-        all.stream()
+  private void explain(List<SchemeCost> costs, double memoryBytes, Hardware hardware) {
+    SchemeCost best = costs.getFirst();
+    SchemeCost other =
+        costs.stream()
             .filter(each -> each.scheme().strategy() != best.scheme().strategy())
-            .min(Comparator.comparingDouble(Prediction::seconds))
+            .min(Comparator.comparingDouble(SchemeCost::seconds))
             .orElseThrow();
     notices.add(
         ("--strategy auto chose %s. On links measured at %s GB/s, a step is predicted to take %s."
@@ -108,12 +85,17 @@ public record AutoStrategy(
             .formatted(
                 best.scheme(),
                 Text.number(slowestLink(hardware)),
-                best,
+                describe(best),
                 other.scheme(),
-                other,
-                other.bytes() > room ? ", and needs too much memory" : "",
+                describe(other),
+                other.peakBytes() > memoryBytes ? ", and needs too much memory" : "",
                 SchemeOptions.of(best.scheme())));
-    return best;
+  }
+
+  private static String describe(SchemeCost cost) {
+    double share = cost.seconds() == 0 ? 0 : cost.communicationSeconds() / cost.seconds();
+    return "%s, with %s of it communication"
+        .formatted(Text.seconds(cost.seconds()), Text.percent(share));
   }
 
   private static double slowestLink(Hardware hardware) {

@@ -1,12 +1,10 @@
 package io.github.ulysses4j.transformer.plan;
 
-import io.github.ulysses4j.attention.CostModel;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Technique;
 
 /** The seconds of a rank's work on its own tokens: all of a pass but attention. */
-record DenseWork(CostModel model, ModelConfig config, Technique technique, long tokens) {
+record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long tokens) {
   /** Returns the part of a layer's forward pass that comes before attention. */
   double projection() {
     return product(config.hidden(), config.qkvWidth()) + pass(2L * config.hidden()) + rotation();
@@ -52,7 +50,7 @@ record DenseWork(CostModel model, ModelConfig config, Technique technique, long 
     int tile = technique.lossTile(config);
     double logits = (double) tokens * config.vocabulary();
     return 3 * product(config.hidden(), config.vocabulary(), tile)
-        + model.fusedSeconds(logits * (3 * Float.BYTES + element()), technique.dtype())
+        + rates.fusedSeconds(logits * (3 * Float.BYTES + element()), technique.dtype())
         + pass(5L * config.hidden())
         + normBackward();
   }
@@ -81,14 +79,13 @@ record DenseWork(CostModel model, ModelConfig config, Technique technique, long 
     double matrix = (double) inputs * (double) outputs;
     return tiles
         * Math.max(
-            model.matmulSeconds(2 * rows * matrix),
-            model.memorySeconds(
-                (matrix + rows * (double) (inputs + outputs)) * element(), DType.F32));
+            rates.matmulSeconds(2 * rows * matrix),
+            rates.memorySeconds((matrix + rows * (double) (inputs + outputs)) * element()));
   }
 
   /** Returns the time to read or write this many elements of each token. */
   private double pass(long elements) {
-    return model.fusedSeconds((double) tokens * (double) elements * element(), technique.dtype());
+    return rates.fusedSeconds((double) tokens * (double) elements * element(), technique.dtype());
   }
 
   private int element() {

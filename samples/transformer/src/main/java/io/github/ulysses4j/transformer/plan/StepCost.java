@@ -5,6 +5,7 @@ import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.LayerCost;
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.SchemeCost;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import java.util.Collections;
@@ -29,9 +30,10 @@ public record StepCost(
     double exchangeSeconds,
     double zeroSeconds,
     double offloadSeconds,
-    StepMemory memory,
+    TrainingMemory memory,
     boolean fits,
-    LayerCost layer) {
+    LayerCost layer)
+    implements SchemeCost {
 
   /** Prices what {@code ulysses train} does. */
   public static StepCost of(Hardware hardware, Training job, Scheme scheme) {
@@ -48,8 +50,10 @@ public record StepCost(
     CostModel model = stack == Stack.OURS ? ours : ours.asPublished();
     CostModel ofAttention = recomputes && !repeatsAttention ? model.withSavedTensors() : model;
     long tokens = job.tokens(scheme);
-    var dense = new DenseWork(ours, config, job.technique(), tokens);
-    var zero = new ZeroWork(stack == Stack.PUBLISHED ? model : ours, job, stack == Stack.PUBLISHED);
+    var rates = new DenseRates(hardware, job.mesh().ranks());
+    var dense = new DenseWork(rates, config, job.technique(), tokens);
+    var zero =
+        new ZeroWork(stack == Stack.PUBLISHED ? model : ours, rates, job, stack == Stack.PUBLISHED);
     double denseForward = dense.projection() + dense.mlp();
     double beforeBackward = dense.mlpBackward() + (repeatsAttention ? dense.restOfLayer() : 0);
     double denseBackward = beforeBackward + dense.projectionBackward();
@@ -83,24 +87,25 @@ public record StepCost(
 
     LayerCost layer = Objects.requireNonNull(slowest);
     double gradients = (double) tokens * config.qkvWidth() * job.technique().dtype().byteSize();
-    StepMemory memory = StepMemory.of(job, tokens, layer.keptBytes(), gradients + scratch);
+    TrainingMemory memory = TrainingMemory.of(job, tokens, layer.keptBytes(), gradients + scratch);
     int passes = job.mesh().accumulate();
     double offloaded =
-        passes * config.layers() * StepMemory.savedActivations(job, tokens)
-            + zero.updated() * StepMemory.optimizerBytes(job.technique());
+        passes * config.layers() * TrainingMemory.savedActivations(job, tokens)
+            + zero.updated() * TrainingMemory.optimizerBytes(job.technique());
     return new StepCost(
         job,
         passes * attention,
         passes * (config.layers() * (denseForward + denseBackward) + dense.ends()) + zero.compute(),
         passes * exchange,
         passes * waits + zero.stepWait(),
-        job.offload() ? ours.hostCopySeconds(2 * offloaded) : 0,
+        job.offload() ? rates.hostCopySeconds(2 * offloaded) : 0,
         memory,
-        memory.total() <= ours.memoryBytes() && memory.offloaded() <= ours.hostBytes(),
+        memory.total() <= ours.memoryBytes() && memory.offloaded() <= rates.hostBytes(),
         layer);
   }
 
   /** Returns the scheme of its attention. */
+  @Override
   public Scheme scheme() {
     return layer.scheme();
   }
@@ -111,6 +116,7 @@ public record StepCost(
   }
 
   /** Returns the step's time. */
+  @Override
   public double seconds() {
     return computeSeconds() + communicationSeconds() + offloadSeconds;
   }
@@ -121,6 +127,7 @@ public record StepCost(
   }
 
   /** Returns how long compute waits for other ranks' bytes. */
+  @Override
   public double communicationSeconds() {
     return exchangeSeconds + zeroSeconds;
   }
@@ -136,6 +143,7 @@ public record StepCost(
   }
 
   /** Returns the worst rank's peak use of its pool. */
+  @Override
   public double peakBytes() {
     return memory.total();
   }

@@ -1,7 +1,6 @@
 package io.github.ulysses4j.transformer.plan;
 
 import io.github.ulysses4j.attention.CostModel;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.model.Unit;
 
 /**
@@ -9,7 +8,7 @@ import io.github.ulysses4j.transformer.model.Unit;
  *
  * @param published whether gradients travel in the weights' type, behind the backward pass
  */
-record ZeroWork(CostModel model, Training job, boolean published) {
+record ZeroWork(CostModel model, DenseRates rates, Training job, boolean published) {
   /** A step clears each gradient and takes its norm; AdamW reads it, and updates three numbers. */
   private static final int OPTIMIZER_TOUCHES = 9;
 
@@ -50,8 +49,8 @@ record ZeroWork(CostModel model, Training job, boolean published) {
   /** Returns the compute of a step: zeroing and adding up gradients, and the optimizer. */
   double compute() {
     int sums = job.mesh().ranks() == 1 ? 0 : job.stage() >= 2 ? job.mesh().accumulate() : 1;
-    return model.memorySeconds(
-        Float.BYTES * (sums * 4 * parameters() + OPTIMIZER_TOUCHES * updated()), DType.F32);
+    return rates.memorySeconds(
+        Float.BYTES * (sums * 4 * parameters() + OPTIMIZER_TOUCHES * updated()));
   }
 
   /** Returns how many weights a rank updates. */

@@ -18,8 +18,8 @@ import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Setup;
 import io.github.ulysses4j.transformer.model.Transformer;
-import io.github.ulysses4j.transformer.plan.StepMemory;
 import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -158,7 +158,7 @@ public final class Run implements AutoCloseable {
     // The step's own count includes the output and its lse, which are saved activations.
     double token = config.heads() * (config.dim() * plan.recipe().dtype().byteSize() + 4.0);
     Training job = plan.execution().training(config, plan.recipe(), groups.world().size());
-    return (long) StepMemory.of(job, setup.tokens(), 0, step - setup.tokens() * token).total();
+    return (long) TrainingMemory.of(job, setup.tokens(), 0, step - setup.tokens() * token).total();
   }
 
   /** Returns the scheme of its attention. */

@@ -14,7 +14,7 @@ import java.util.List;
  * @param working what the loss or the last layer's backward pass adds, whichever is more
  * @param offloaded what lives off the device, and so is no part of the total
  */
-public record StepMemory(
+public record TrainingMemory(
     double weights,
     double gradients,
     double optimizer,
@@ -29,7 +29,7 @@ public record StepMemory(
    * @param kept what attention keeps of each layer between its passes
    * @param backward what attention's backward pass takes, with its gradients
    */
-  public static StepMemory of(Training job, long tokens, double kept, double backward) {
+  public static TrainingMemory of(Training job, long tokens, double kept, double backward) {
     return new Count(job, job.config(), job.technique(), tokens).itemise(kept, backward);
   }
 
@@ -49,7 +49,7 @@ public record StepMemory(
   }
 
   private record Count(Training job, ModelConfig config, Technique technique, long tokens) {
-    StepMemory itemise(double attentionKept, double attentionBackward) {
+    TrainingMemory itemise(double attentionKept, double attentionBackward) {
       int stage = job.stage();
       List<Unit> ends = Unit.ends(config);
       double layer = (double) Unit.layer(config, 0).size();
@@ -74,7 +74,7 @@ public record StepMemory(
       double working = peaksAtLoss ? loss() : backward;
       double update = job.offload() ? update(Math.max(head, layer) / (stage >= 1 ? ranks : 1)) : 0;
       boolean peaksAtUpdate = update > activations + gathered + working;
-      return new StepMemory(
+      return new TrainingMemory(
           all * element() / (stage == 3 ? ranks : 1),
           all * Float.BYTES / (stage >= 2 ? ranks : 1),
           job.offload() ? 0 : optimizer,
