@@ -5,9 +5,9 @@ import static io.github.ulysses4j.cli.compare.PointResult.Status.UNSUPPORTED;
 import io.github.ulysses4j.cli.attend.MemoryPlan;
 import io.github.ulysses4j.cli.console.TemporaryFile;
 import io.github.ulysses4j.cli.ranks.Team;
-import io.github.ulysses4j.transformer.train.Diverged;
-import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.DivergedException;
 import io.github.ulysses4j.transformer.train.StepReport;
+import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.io.Writer;
@@ -20,7 +20,7 @@ import java.util.Random;
 import java.util.function.Function;
 
 /** One rank's part of a point of {@link TrainingWorkload}: a short run of {@code train}. */
-final class TrainingSteps implements Run.Listener {
+final class TrainingSteps implements TrainingRun.Listener {
   private static final int WORK_OF_A_STEP = 1 << 20;
 
   private final Trial trial;
@@ -51,14 +51,14 @@ final class TrainingSteps implements Run.Listener {
     return Optional.of(cost).filter(_ -> team.isLeader());
   }
 
-  private long estimate(Run run) {
+  private long estimate(TrainingRun run) {
     return team.together(run::peakBytes);
   }
 
-  private StepReport train(Run run) {
+  private StepReport train(TrainingRun run) {
     try {
       run.train(() -> trial.beforeStep(1), this);
-    } catch (Diverged _) {
+    } catch (DivergedException _) {
       throw new PointSkipped(
           UNSUPPORTED, "The loss of random weights is not finite. Check the model's config.");
     }
@@ -66,9 +66,9 @@ final class TrainingSteps implements Run.Listener {
     return reports.stream().min(Comparator.comparingDouble(StepReport::seconds)).orElseThrow();
   }
 
-  private <T> T withRun(long tokens, Function<Run, T> body) {
+  private <T> T withRun(long tokens, Function<TrainingRun, T> body) {
     try (TemporaryFile data = team.together(() -> document(tokens));
-        Run run = PointSkipped.unless(UNSUPPORTED, () -> open(data))) {
+        TrainingRun run = PointSkipped.unless(UNSUPPORTED, () -> open(data))) {
       try {
         return body.apply(run);
       } catch (RuntimeException | Error e) {
@@ -78,9 +78,9 @@ final class TrainingSteps implements Run.Listener {
     }
   }
 
-  private Run open(TemporaryFile data) {
-    Run.Plan plan = workload.plan(trial.point(), data.path(), trial.rules().steps());
-    return new Run(team.world(), team::together, plan);
+  private TrainingRun open(TemporaryFile data) {
+    TrainingRun.Plan plan = workload.plan(trial.point(), data.path(), trial.rules().steps());
+    return new TrainingRun(team.world(), team::together, plan);
   }
 
   /** Writes one document of random tokens. As long as a row, it leaves the mask as it is. */

@@ -8,13 +8,13 @@ import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
-import io.github.ulysses4j.transformer.train.Execution;
-import io.github.ulysses4j.transformer.train.Origin;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
+import io.github.ulysses4j.transformer.train.ExecutionConfig;
+import io.github.ulysses4j.transformer.train.StartingPoint;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
+import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -27,13 +27,19 @@ import java.util.StringJoiner;
  * @param execution the memory options; each point has its own strategy and data groups
  */
 record TrainingWorkload(
-    String model, Origin origin, DType dtype, int batch, Execution execution, long seed)
+    String model,
+    StartingPoint origin,
+    DType dtype,
+    int batch,
+    ExecutionConfig execution,
+    long seed)
     implements Workload {
 
   /** Reads the config alone, since a step's cost does not depend on the weights' values. */
-  static TrainingWorkload open(Path path, DType dtype, int batch, Execution execution, long seed) {
-    Origin origin =
-        Origin.ofModel(Files.isDirectory(path) ? path.resolve(ModelFolder.CONFIG) : path);
+  static TrainingWorkload open(
+      Path path, DType dtype, int batch, ExecutionConfig execution, long seed) {
+    StartingPoint origin =
+        StartingPoint.ofModel(Files.isDirectory(path) ? path.resolve(ModelFolder.CONFIG) : path);
     return new TrainingWorkload(path.toString(), origin, dtype, batch, execution, seed);
   }
 
@@ -56,7 +62,9 @@ record TrainingWorkload(
   public String describe() {
     ModelConfig config = config();
     var parts = new StringJoiner(", ");
-    parts.add(Text.count(Unit.of(config).stream().mapToLong(Unit::size).sum(), "parameter"));
+    parts.add(
+        Text.count(
+            ParameterGroup.of(config).stream().mapToLong(ParameterGroup::size).sum(), "parameter"));
     parts.add(Text.count(config.layers(), "layer") + " of width " + config.hidden());
     parts.add(Text.count(config.heads(), "head") + " of " + config.dim());
     parts.add(Text.count(config.kvHeads(), "KV head"));
@@ -96,7 +104,8 @@ record TrainingWorkload(
 
   @Override
   public PointCost predict(Hardware hardware, Point point) {
-    Training job = execution(point).training(config(), recipe(point, List.of(), 1), point.ranks());
+    TrainingJob job =
+        execution(point).training(config(), recipe(point, List.of(), 1), point.ranks());
     StepCost cost = StepCost.of(hardware, job, point.variant().scheme());
     return new PointCost(
         cost.seconds(),
@@ -111,18 +120,19 @@ record TrainingWorkload(
   }
 
   /** Returns the run of a point, on a data file. */
-  Run.Plan plan(Point point, Path data, int steps) {
-    Recipe recipe = recipe(point, List.of(data), steps);
-    return new Run.Plan(origin, recipe, execution(point), Optional.empty(), 0);
+  TrainingRun.Plan plan(Point point, Path data, int steps) {
+    TrainingRecipe recipe = recipe(point, List.of(data), steps);
+    return new TrainingRun.Plan(origin, recipe, execution(point), Optional.empty(), 0);
   }
 
-  private Recipe recipe(Point point, List<Path> data, int steps) {
+  private TrainingRecipe recipe(Point point, List<Path> data, int steps) {
     int seq = Math.toIntExact(point.length());
-    return new Recipe(data, false, seed, seq, batch, 1, steps, dtype, Recipe.DEFAULT.optimizer());
+    return new TrainingRecipe(
+        data, false, seed, seq, batch, 1, steps, dtype, TrainingRecipe.DEFAULT.optimizer());
   }
 
-  private Execution execution(Point point) {
-    return new Execution(
+  private ExecutionConfig execution(Point point) {
+    return new ExecutionConfig(
         point.dataParallel(),
         execution.zero(),
         point.variant()::attention,

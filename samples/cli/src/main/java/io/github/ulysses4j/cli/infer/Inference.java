@@ -10,15 +10,15 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.files.StoredWeights;
-import io.github.ulysses4j.transformer.generate.Engine;
-import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.generate.InferenceEngine;
 import io.github.ulysses4j.transformer.model.Decoder;
 import io.github.ulysses4j.transformer.model.LayerCaches;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.RandomWeights;
 import io.github.ulysses4j.transformer.model.ResidentWeights;
-import io.github.ulysses4j.transformer.model.Unit;
-import io.github.ulysses4j.transformer.train.Origin;
+import io.github.ulysses4j.transformer.train.StartingPoint;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -64,7 +64,8 @@ final class Inference implements AutoCloseable {
   static ModelFolder open(Team team, @Nullable Path path) {
     return team.together(
         () -> {
-          Origin origin = path == null ? Origin.builtIn() : Origin.ofModel(path);
+          StartingPoint origin =
+              path == null ? StartingPoint.builtIn() : StartingPoint.ofModel(path);
           origin.check(team.world().rank(), team.world().size());
           return origin.model();
         });
@@ -77,17 +78,21 @@ final class Inference implements AutoCloseable {
    * @param scores whether the work asks for losses
    */
   <T> Optional<Outcome<T>> run(
-      Team team, ModelFolder model, int length, boolean scores, Function<Engine, T> onLeader) {
+      Team team,
+      ModelFolder model,
+      int length,
+      boolean scores,
+      Function<InferenceEngine, T> onLeader) {
     Communicator world = team.world();
     ModelConfig config = model.config();
     int chunk = Math.min(options.chunk(deployment), length);
     boolean loads = deployment.isCuda() || deployment.processes() > 1 || team.isLeader();
-    try (ColdStorage rest = team.together(() -> options.openSpill(world.device()));
+    try (OffloadStore rest = team.together(() -> options.openSpill(world.device()));
         var caches =
             new LayerCaches(
                 world,
                 config,
-                options.technique(deployment),
+                options.passOptions(deployment),
                 options.cache(rest, config.layers()))) {
       new InferenceMemory(options, deployment, config, caches, length, chunk)
           .check(team, loads, scores, common.memoryLimit);
@@ -103,10 +108,10 @@ final class Inference implements AutoCloseable {
           new Decoder(
               world,
               config,
-              options.technique(deployment),
+              options.passOptions(deployment),
               own.orElseGet(loaded::getFirst),
               caches)) {
-        var engine = new Engine(world, decoder, caches, chunk);
+        var engine = new InferenceEngine(world, decoder, caches, chunk);
         Optional<T> result =
             team.together(() -> leadOrFollow(team, engine, rehearsed(config, length, onLeader)));
         List<Long> bytes = team.gather(Long.class, caches.bytes());
@@ -137,12 +142,12 @@ final class Inference implements AutoCloseable {
    * Until the JIT has compiled the code around the kernels, a pass is much slower. A short one gets
    * that done at less cost than a long one, unless the model is so large that it hardly matters.
    */
-  private <T> Function<Engine, T> rehearsed(
-      ModelConfig config, int length, Function<Engine, T> work) {
+  private <T> Function<InferenceEngine, T> rehearsed(
+      ModelConfig config, int length, Function<InferenceEngine, T> work) {
     boolean pays =
         !deployment.isCuda()
             && length >= 16 * REHEARSED
-            && Unit.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
+            && ParameterGroup.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
     return engine -> {
       if (pays) {
         engine.rehearse(REHEARSED);
@@ -152,7 +157,8 @@ final class Inference implements AutoCloseable {
   }
 
   /** The leader refuses only between the engine's calls, where the others can be dismissed. */
-  private static <T> Optional<T> leadOrFollow(Team team, Engine engine, Function<Engine, T> work) {
+  private static <T> Optional<T> leadOrFollow(
+      Team team, InferenceEngine engine, Function<InferenceEngine, T> work) {
     if (!team.isLeader()) {
       engine.follow();
       return Optional.empty();

@@ -37,7 +37,7 @@ record InferenceMemory(
         (packs ? 2 : 1) * caches.scratchBytes(length, chunk)
             + Decoder.activationBytes(
                 config,
-                options.technique(deployment),
+                options.passOptions(deployment),
                 Math.ceilDiv(chunk, deployment.ranks()),
                 scores);
     String waysOut =

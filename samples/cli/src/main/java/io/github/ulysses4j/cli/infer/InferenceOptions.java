@@ -8,8 +8,8 @@ import io.github.ulysses4j.cli.train.ExecutionOptions;
 import io.github.ulysses4j.cli.train.RecipeOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.transformer.model.ColdStorage;
-import io.github.ulysses4j.transformer.model.Technique;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.PassOptions;
 import java.nio.file.Path;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
@@ -72,8 +72,8 @@ final class InferenceOptions {
     return dtype != null ? dtype : deployment.isCuda() ? DType.BF16 : DType.F32;
   }
 
-  Technique technique(Deployment deployment) {
-    return new Technique(dtype(deployment), OptionalInt.empty(), false, false);
+  PassOptions passOptions(Deployment deployment) {
+    return new PassOptions(dtype(deployment), OptionalInt.empty(), false, false);
   }
 
   int chunk(Deployment deployment) {
@@ -100,14 +100,16 @@ final class InferenceOptions {
   }
 
   /** Opens the place for pages past the resident ones. */
-  ColdStorage openSpill(Device device) {
+  OffloadStore openSpill(Device device) {
     BadInputException.require(
         spill != null || resident == 0,
         "--resident is given, but there is no place for the rest. Add --spill host, or --spill DIR.");
-    return spill == null ? ColdStorage.on(device) : ExecutionOptions.storageAt(spill).apply(device);
+    return spill == null
+        ? OffloadStore.on(device)
+        : ExecutionOptions.storageAt(spill).apply(device);
   }
 
-  KvCacheOptions cache(ColdStorage rest, int layers) {
+  KvCacheOptions cache(OffloadStore rest, int layers) {
     KvCacheOptions usual = KvCacheOptions.defaults();
     KvCacheOptions paged = page == null ? usual : usual.withPageTokens(page);
     KvCacheOptions typed = int8 ? paged.withInt8() : paged;

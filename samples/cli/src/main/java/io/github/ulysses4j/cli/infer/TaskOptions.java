@@ -4,12 +4,12 @@ import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.transformer.data.GeneratedTask;
 import io.github.ulysses4j.transformer.data.Haystack;
-import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.eval.LossByPosition;
 import io.github.ulysses4j.transformer.eval.QuestionAnswering;
-import io.github.ulysses4j.transformer.eval.Retrieval;
+import io.github.ulysses4j.transformer.eval.RetrievalTask;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;
@@ -102,14 +102,15 @@ final class TaskOptions {
     BadInputException.require(
         task != Task.LOSS || templates == null,
         "--templates is given, but --task loss has no prompts. Leave it out.");
-    Templates words = templates == null ? Templates.builtIn() : Templates.read(templates);
+    PromptTemplates words =
+        templates == null ? PromptTemplates.builtIn() : PromptTemplates.read(templates);
     return switch (task) {
       case QA ->
           new QuestionAnswering(data(), words, tokenizer, rising, samples(Integer.MAX_VALUE));
       case LOSS ->
           new LossByPosition(Haystack.of(data()).text(), tokenizer, rising, samples(LOSS_WINDOWS));
       case NEEDLE, MULTIKEY, VARIABLES ->
-          new Retrieval(
+          new RetrievalTask(
               GeneratedTask.valueOf(task.name()),
               new GeneratedTask.Source(Haystack.of(data()), words, tokenizer),
               rising,

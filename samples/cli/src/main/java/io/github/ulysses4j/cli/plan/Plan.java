@@ -1,10 +1,10 @@
 package io.github.ulysses4j.cli.plan;
 
 import io.github.ulysses4j.cli.ranks.SchemeOptions;
-import io.github.ulysses4j.transformer.plan.Models;
+import io.github.ulysses4j.transformer.plan.ModelCatalog;
 import io.github.ulysses4j.transformer.plan.Planner;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -49,29 +49,29 @@ record Plan(
     return candidates.getFirst();
   }
 
-  Training job() {
+  TrainingJob job() {
     return planner.job();
   }
 
   /** Returns the bytes of K and V at inference, for all of the step's rows. */
   double cacheBytes() {
-    Training job = job();
-    int element = job.technique().dtype().byteSize();
-    return (double) job.mesh().rows() * Models.cacheBytes(job.config(), job.seq(), element);
+    TrainingJob job = job();
+    int element = job.passOptions().dtype().byteSize();
+    return (double) job.mesh().rows() * ModelCatalog.cacheBytes(job.config(), job.seq(), element);
   }
 
   /** Returns the options with which {@code train} runs a candidate. */
   static String options(StepCost candidate) {
-    Training job = candidate.job();
-    Training.Mesh mesh = job.mesh();
-    OptionalInt tile = job.technique().tile();
+    TrainingJob job = candidate.job();
+    TrainingJob.Mesh mesh = job.mesh();
+    OptionalInt tile = job.passOptions().tile();
     return SchemeOptions.of(candidate.scheme())
         + (mesh.dataParallel() > 1 ? " --data-parallel " + mesh.dataParallel() : "")
         + (mesh.batch() > 1 ? " --batch " + mesh.batch() : "")
         + (mesh.accumulate() > 1 ? " --accumulate " + mesh.accumulate() : "")
         + (job.zero() != 3 ? " --zero " + job.zero() : "")
-        + (job.offload() ? " --offload" : job.technique().recompute() ? " --recompute" : "")
+        + (job.offload() ? " --offload" : job.passOptions().recompute() ? " --recompute" : "")
         + (tile.isPresent() ? " --tile " + tile.getAsInt() : "")
-        + (" --dtype " + job.technique().dtype());
+        + (" --dtype " + job.passOptions().dtype());
   }
 }

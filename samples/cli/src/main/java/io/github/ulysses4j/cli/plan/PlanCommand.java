@@ -14,11 +14,11 @@ import io.github.ulysses4j.cli.ranks.LocalHardware;
 import io.github.ulysses4j.cli.train.ExecutionOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
-import io.github.ulysses4j.transformer.plan.Models;
+import io.github.ulysses4j.transformer.model.PassOptions;
+import io.github.ulysses4j.transformer.plan.ModelCatalog;
 import io.github.ulysses4j.transformer.plan.Planner;
-import io.github.ulysses4j.transformer.plan.Stack;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.PricedStack;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -138,15 +138,15 @@ public final class PlanCommand implements Callable<Integer> {
     check();
     var notices = new ArrayList<String>();
     ModelConfig config = config(notices);
-    var technique =
-        new Technique(
+    var passOptions =
+        new PassOptions(
             dtype,
             tile == null ? OptionalInt.empty() : OptionalInt.of(tile),
             recompute || offload != null,
             false);
     Integer given = gpus == null ? common.ranks : gpus;
     Optional<HardwareOptions.Cluster> found =
-        hardwareOptions.find(host, common, config, technique.attentionShape(config, 1), given);
+        hardwareOptions.find(host, common, config, passOptions.attentionShape(config, 1), given);
     if (found.isEmpty()) {
       return Failures.DONE; // another process is the leader
     }
@@ -168,12 +168,14 @@ public final class PlanCommand implements Callable<Integer> {
           "The file's speeds are taken to be for f32. Those of a base are for 16-bit types.");
     }
 
-    var mesh = new Training.Mesh(ranks, 1, batch, 1);
-    var job = new Training(config, seq, mesh, technique, zero, offload != null);
+    var mesh = new TrainingJob.Mesh(ranks, 1, batch, 1);
+    var job = new TrainingJob(config, seq, mesh, passOptions, zero, offload != null);
     Optional<Scheme> only = common.givenScheme(ranks);
     var plan =
         Plan.of(
-            model, new Planner(hardware, job, asPublished ? Stack.PUBLISHED : Stack.OURS, only));
+            model,
+            new Planner(
+                hardware, job, asPublished ? PricedStack.PUBLISHED : PricedStack.OURS, only));
     if (host.seat().rank() == 0) {
       notices.forEach(host::tell);
     }
@@ -215,13 +217,13 @@ public final class PlanCommand implements Callable<Integer> {
   private ModelConfig config(List<String> notices) {
     Path path = BadInputException.blaming("--model", () -> Path.of(model));
     if (!model.isEmpty() && Files.exists(path)) {
-      return Models.read(path, notices);
+      return ModelCatalog.read(path, notices);
     }
-    return Models.named(model)
+    return ModelCatalog.named(model)
         .orElseThrow(
             () ->
                 new BadInputException(
                     "--model is '%s', which is no file or folder. Name a config.json, or one of %s."
-                        .formatted(model, String.join(", ", Models.names()))));
+                        .formatted(model, String.join(", ", ModelCatalog.names()))));
   }
 }

@@ -3,10 +3,10 @@ package io.github.ulysses4j.cli.plan;
 import io.github.ulysses4j.attention.PassCost;
 import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.cli.console.Text;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.Planner;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
@@ -16,12 +16,12 @@ final class PlanJson {
   private PlanJson() {}
 
   static Json of(Plan plan) {
-    Training job = plan.job();
+    TrainingJob job = plan.job();
     Planner planner = plan.planner();
     return new Json()
         .with("prediction", true)
         .with("model", plan.model())
-        .with("parameters", Unit.parameterCount(job.config()))
+        .with("parameters", ParameterGroup.parameterCount(job.config()))
         .with("seq", job.seq())
         .with("batch", job.mesh().rows())
         .with("gpus", job.mesh().ranks())
@@ -38,7 +38,7 @@ final class PlanJson {
   }
 
   private static Json candidate(Planner planner, StepCost cost) {
-    Training job = cost.job();
+    TrainingJob job = cost.job();
     return new Json()
         .with("strategy", cost.scheme().strategy())
         .with("ringSize", cost.ringSize())

@@ -6,11 +6,11 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.SchemeOptions;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.Planner;
-import io.github.ulysses4j.transformer.plan.Stack;
+import io.github.ulysses4j.transformer.plan.PricedStack;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.util.ArrayList;
 import java.util.EnumSet;
@@ -28,7 +28,7 @@ final class PlanText {
 
   private final Plan plan;
   private final Planner planner;
-  private final Training job;
+  private final TrainingJob job;
   private final String device;
   private final List<String> lines = new ArrayList<>();
 
@@ -55,7 +55,7 @@ final class PlanText {
         "Model",
         "%s: %s in %s, %s of %d, %s",
         Text.oneLine(plan.model()),
-        Text.count(Unit.parameterCount(config), "parameter"),
+        Text.count(ParameterGroup.parameterCount(config), "parameter"),
         Text.count(config.layers(), "layer"),
         Text.count(config.heads(), "head"),
         config.dim(),
@@ -65,9 +65,9 @@ final class PlanText {
         "%s of %s, %s, ZeRO stage %d, %s",
         Text.count(job.mesh().rows(), "row"),
         Text.count(job.seq(), "token"),
-        job.technique().dtype(),
+        job.passOptions().dtype(),
         job.zero(),
-        job.offload() ? "offload" : job.technique().recompute() ? "recomputation" : "all kept");
+        job.offload() ? "offload" : job.passOptions().recompute() ? "recomputation" : "all kept");
     row(
         "Hardware",
         "%s: %s with %s to use on each",
@@ -89,7 +89,7 @@ final class PlanText {
         continue;
       }
       shown++;
-      boolean original = planner.stackOf(strategy) == Stack.PUBLISHED_ATTENTION;
+      boolean original = planner.stackOf(strategy) == PricedStack.PUBLISHED_ATTENTION;
       starred |= original;
       boolean split = cost.job().mesh().group() > 1 || job.mesh().ranks() == 1;
       lines.add(
@@ -107,12 +107,12 @@ final class PlanText {
     if (starred) {
       lines.add(
           "  * A baseline, priced as its authors run it: on NCCL's own collectives%s."
-              .formatted(job.technique().recompute() ? ", and recomputing attention" : ""));
+              .formatted(job.passOptions().recompute() ? ", and recomputing attention" : ""));
     }
   }
 
   private static String mesh(StepCost cost) {
-    Training.Mesh mesh = cost.job().mesh();
+    TrainingJob.Mesh mesh = cost.job().mesh();
     Scheme scheme = cost.scheme();
     var axes = new StringJoiner(" x ");
     if (mesh.dataParallel() > 1) {

@@ -11,7 +11,7 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import java.util.Comparator;
 import java.util.List;
 import java.util.function.BiFunction;
@@ -41,7 +41,7 @@ public record AutoStrategy(
                 .layer(scheme, shape, layout.apply(scheme, ranks), options));
   }
 
-  public Scheme choose(Training job) {
+  public Scheme choose(TrainingJob job) {
     int group = job.mesh().group();
     return choose(
         () -> LocalHardware.measure(team, job.config(), job.attentionShape(), common.memoryLimit),

@@ -7,8 +7,8 @@ import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.transformer.model.ColdStorage;
-import io.github.ulysses4j.transformer.train.Execution;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.train.ExecutionConfig;
 import java.nio.file.Path;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -66,7 +66,7 @@ public final class ExecutionOptions {
       description = "Give the same bits on every run on a GPU too, which is slower.")
   private boolean deterministic;
 
-  public Execution execution(CommonOptions common, int ranks) {
+  public ExecutionConfig execution(CommonOptions common, int ranks) {
     checkStage(zero);
     BadInputException.require(
         ranks % dataParallel == 0,
@@ -74,7 +74,7 @@ public final class ExecutionOptions {
         dataParallel,
         Text.count(ranks, "rank"));
     Scheme scheme = common.scheme(ranks / dataParallel);
-    return new Execution(
+    return new ExecutionConfig(
         dataParallel,
         zero,
         group -> SequenceParallelAttention.of(scheme, group),
@@ -91,9 +91,9 @@ public final class ExecutionOptions {
         zero);
   }
 
-  public static Function<Device, ColdStorage> storageAt(Path place) {
+  public static Function<Device, OffloadStore> storageAt(Path place) {
     return place.toString().equals(HOST)
-        ? ColdStorage::inHostMemory
-        : _ -> ColdStorage.inFiles(place);
+        ? OffloadStore::inHostMemory
+        : _ -> OffloadStore.inFiles(place);
   }
 }

@@ -3,8 +3,8 @@ package io.github.ulysses4j.cli.train;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.SavedState;
+import io.github.ulysses4j.transformer.train.CheckpointState;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
@@ -145,10 +145,14 @@ public final class RecipeOptions {
    * @param fresh the defaults of a new run
    * @param seed the one given, if any
    */
-  Recipe recipe(Optional<SavedState> resumed, Recipe fresh, int dataParallel, @Nullable Long seed) {
-    Recipe base = resumed.map(SavedState::recipe).orElse(fresh);
+  TrainingRecipe recipe(
+      Optional<CheckpointState> resumed,
+      TrainingRecipe fresh,
+      int dataParallel,
+      @Nullable Long seed) {
+    TrainingRecipe base = resumed.map(CheckpointState::recipe).orElse(fresh);
     var recipe =
-        new Recipe(
+        new TrainingRecipe(
             or(data, base.data()),
             or(shuffle, base.shuffle()),
             or(seed, base.seed()),
@@ -178,14 +182,14 @@ public final class RecipeOptions {
     return chosen ? recipe : recipe.regrouped(resumed.get().dataParallel(), dataParallel);
   }
 
-  private Recipe.Optimizer optimizer(Recipe.Optimizer base) {
+  private TrainingRecipe.Optimizer optimizer(TrainingRecipe.Optimizer base) {
     Betas pair = or(betas, new Betas(base.beta1(), base.beta2()));
     double epsilon = atLeastZero("--eps", or(eps, base.eps()));
     BadInputException.require(
         (float) epsilon > 0,
         "--eps is %s, but it must be above 0 in f32. Give one such as 1e-8.",
         epsilon);
-    return new Recipe.Optimizer(
+    return new TrainingRecipe.Optimizer(
         atLeastZero("--lr", or(lr, base.lr())),
         pair.first(),
         pair.second(),

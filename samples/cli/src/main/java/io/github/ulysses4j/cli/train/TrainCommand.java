@@ -11,11 +11,11 @@ import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Crew;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.transformer.train.Execution;
-import io.github.ulysses4j.transformer.train.Manifest;
-import io.github.ulysses4j.transformer.train.Origin;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.train.CheckpointManifest;
+import io.github.ulysses4j.transformer.train.ExecutionConfig;
+import io.github.ulysses4j.transformer.train.StartingPoint;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
+import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -101,7 +101,7 @@ public final class TrainCommand implements Callable<Integer> {
           crew.call(
               team -> {
                 var notices = new ArrayList<>(crew.deployment().notices());
-                Run.Plan plan = team.together(() -> plan(crew.deployment(), notices));
+                TrainingRun.Plan plan = team.together(() -> plan(crew.deployment(), notices));
                 if (common.isAuto()) {
                   plan = chosen(plan, new AutoStrategy(team, common, progress, notices));
                 }
@@ -114,35 +114,36 @@ public final class TrainCommand implements Callable<Integer> {
     return Failures.DONE;
   }
 
-  private Run.Plan plan(Deployment deployment, List<String> notices) {
+  private TrainingRun.Plan plan(Deployment deployment, List<String> notices) {
     BadInputException.require(
         save != null || saveEvery == 0,
         "--save-every is given, but there is no folder. Add --save DIR.");
-    Execution execution = executionOptions.execution(common, deployment.ranks());
-    Origin origin = origin(notices);
+    ExecutionConfig execution = executionOptions.execution(common, deployment.ranks());
+    StartingPoint origin = origin(notices);
     boolean trained = !origin.model().weightFiles().isEmpty();
-    Recipe fresh = Recipe.defaultFor(trained, ShapeOptions.defaultType(deployment.isCuda()));
-    Recipe recipe =
+    TrainingRecipe fresh =
+        TrainingRecipe.defaultFor(trained, ShapeOptions.defaultType(deployment.isCuda()));
+    TrainingRecipe recipe =
         recipeOptions.recipe(origin.resumed(), fresh, execution.dataParallel(), common.givenSeed);
-    return new Run.Plan(origin, recipe, execution, Optional.ofNullable(save), saveEvery);
+    return new TrainingRun.Plan(origin, recipe, execution, Optional.ofNullable(save), saveEvery);
   }
 
-  private static Run.Plan chosen(Run.Plan plan, AutoStrategy auto) {
-    Execution given = plan.execution();
+  private static TrainingRun.Plan chosen(TrainingRun.Plan plan, AutoStrategy auto) {
+    ExecutionConfig given = plan.execution();
     int ranks = auto.team().world().size();
     Scheme scheme =
         auto.choose(given.training(plan.origin().model().config(), plan.recipe(), ranks));
-    return new Run.Plan(
+    return new TrainingRun.Plan(
         plan.origin(), plan.recipe(), given.withScheme(scheme), plan.save(), plan.saveEvery());
   }
 
-  private Origin origin(List<String> notices) {
+  private StartingPoint origin(List<String> notices) {
     if (resume != null) {
       Path folder = resume.toString().equals(OF_SAVE) ? save : resume;
       if (folder == null) {
         throw new BadInputException("--resume names no folder. Give one, or add --save DIR.");
       }
-      Optional<Manifest> manifest = Manifest.find(folder);
+      Optional<CheckpointManifest> manifest = CheckpointManifest.find(folder);
       if (manifest.isPresent()) {
         if (save == null) {
           notices.add(
@@ -151,7 +152,7 @@ public final class TrainCommand implements Callable<Integer> {
         if (model != null && !isSaveFolder(folder)) {
           notices.add("--model is not used, because the checkpoint has its own model.");
         }
-        return Origin.resuming(manifest.get());
+        return StartingPoint.resuming(manifest.get());
       }
       // One command line then serves for a job's first start and for every restart.
       BadInputException.require(
@@ -161,9 +162,9 @@ public final class TrainCommand implements Callable<Integer> {
       notices.add("There is no checkpoint in %s yet, so this starts at step 1.".formatted(folder));
     }
     if (model == null) {
-      return Origin.builtIn();
+      return StartingPoint.builtIn();
     }
-    Origin origin = Origin.ofModel(model);
+    StartingPoint origin = StartingPoint.ofModel(model);
     if (Files.isDirectory(model) && origin.model().weightFiles().isEmpty()) {
       notices.add("%s holds no weights, so training starts from random ones.".formatted(model));
     }

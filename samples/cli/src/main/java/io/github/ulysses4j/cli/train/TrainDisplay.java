@@ -7,14 +7,14 @@ import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Unit;
-import io.github.ulysses4j.transformer.train.Manifest;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.Run;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
+import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.StepReport;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
+import io.github.ulysses4j.transformer.train.TrainingRun;
 
 /** Prints a run's steps and its progress. On any rank but the leader it does nothing. */
-final class TrainDisplay implements Run.Listener, AutoCloseable {
+final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   private static final int STEP_LINES = 10;
 
   /** Progress counts this much for a step, so that a long one shows its layers. */
@@ -22,7 +22,7 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
 
   private final Team team;
   private final Progress progress;
-  private final Run.Plan plan;
+  private final TrainingRun.Plan plan;
   private final boolean json;
   private final Thread onSignal = new Thread(this::tellOfSignal, "ulysses-stopped");
   private long firstStep;
@@ -33,7 +33,7 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
   private long tokens;
   private long peakBytes;
 
-  TrainDisplay(Team team, Progress progress, Run.Plan plan, boolean json) {
+  TrainDisplay(Team team, Progress progress, TrainingRun.Plan plan, boolean json) {
     this.team = team;
     this.progress = progress;
     this.plan = plan;
@@ -46,13 +46,13 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
     }
     firstStep = stepsDone + 1;
     ModelConfig config = plan.origin().model().config();
-    Recipe recipe = plan.recipe();
+    TrainingRecipe recipe = plan.recipe();
     int groups = plan.execution().dataParallel();
     row(
         "Model",
         "%s in %s of width %d, %s"
             .formatted(
-                Text.count(Unit.parameterCount(config), "parameter"),
+                Text.count(ParameterGroup.parameterCount(config), "parameter"),
                 Text.count(config.layers(), "layer"),
                 config.hidden(),
                 stepsDone > 0
@@ -159,7 +159,7 @@ final class TrainDisplay implements Run.Listener, AutoCloseable {
   /** Says what is on disk, for a run that ends early. */
   String whatIsKept() {
     return plan.save()
-        .flatMap(Manifest::find)
+        .flatMap(CheckpointManifest::find)
         .map(it -> "Step %d is saved in %s: go on with --resume.".formatted(it.step(), it.folder()))
         .orElse("Nothing is saved. To keep a run's progress, pass --save DIR --save-every N.");
   }

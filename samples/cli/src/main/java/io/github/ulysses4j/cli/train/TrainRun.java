@@ -12,25 +12,29 @@ import io.github.ulysses4j.cli.ranks.Team;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.train.Diverged;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.Run;
-import io.github.ulysses4j.transformer.train.SavedState;
+import io.github.ulysses4j.transformer.train.CheckpointState;
+import io.github.ulysses4j.transformer.train.DivergedException;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
+import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.util.List;
 
 /** What a rank does around its training: it checks the memory, and the leader reports. */
 record TrainRun(
-    Team team, CommonOptions common, Deployment deployment, Progress progress, Run.Plan plan) {
+    Team team,
+    CommonOptions common,
+    Deployment deployment,
+    Progress progress,
+    TrainingRun.Plan plan) {
   private static final String WAYS_OUT =
       "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter --seq.";
 
   void run(List<String> notices) {
-    try (var run = new Run(team.world(), team::together, plan)) {
+    try (var run = new TrainingRun(team.world(), team::together, plan)) {
       try {
         train(run, notices);
       } catch (SharedFailure e) {
         throw e;
-      } catch (Diverged e) {
+      } catch (DivergedException e) {
         throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
       } catch (RuntimeException e) {
         throw told(e);
@@ -56,7 +60,7 @@ record TrainRun(
     return failure;
   }
 
-  private void train(Run run, List<String> notices) {
+  private void train(TrainingRun run, List<String> notices) {
     long needed = team.together(run::peakBytes);
     long limit = common.memoryLimit;
     MemoryPlan.check(team, MemoryPlan.leniently(needed, limit), limit, WAYS_OUT);
@@ -78,9 +82,9 @@ record TrainRun(
     display.end();
   }
 
-  private void addNotices(Run run, List<String> notices) {
+  private void addNotices(TrainingRun run, List<String> notices) {
     ModelFolder model = plan.origin().model();
-    Recipe recipe = plan.recipe();
+    TrainingRecipe recipe = plan.recipe();
     if (run.readsBytes() && model.config().vocabulary() > 256) {
       notices.add("The model has no tokenizer.json, so text is read as bytes.");
     }
@@ -101,7 +105,7 @@ record TrainRun(
     plan.origin().resumed().ifPresent(state -> addNotices(state, notices));
   }
 
-  private void addNotices(SavedState state, List<String> notices) {
+  private void addNotices(CheckpointState state, List<String> notices) {
     long before = state.recipe().rowsPerStep(state.dataParallel());
     long now = plan.recipe().rowsPerStep(plan.execution().dataParallel());
     if (now != before) {

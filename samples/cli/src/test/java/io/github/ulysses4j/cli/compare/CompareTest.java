@@ -22,7 +22,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.transformer.train.Execution;
+import io.github.ulysses4j.transformer.train.ExecutionConfig;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -106,7 +106,7 @@ class CompareTest {
   void predictionsFollowEachPointsSchemeAndDataGroups() throws IOException {
     Hardware hardware = Hardware.named("h100");
     Path model = windowedModel(folder.resolve("model"));
-    Execution execution = new ExecutionOptions().execution(new CommonOptions(), 1);
+    ExecutionConfig execution = new ExecutionOptions().execution(new CommonOptions(), 1);
     var shape = AttentionShape.of(DType.F32, 1, 2, 8);
     Map<String, Workload> workloads =
         Map.of(

@@ -2,7 +2,7 @@ package io.github.ulysses4j.transformer.data;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.data.Templates.Kind;
+import io.github.ulysses4j.transformer.data.PromptTemplates.Kind;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
@@ -34,7 +34,7 @@ public enum GeneratedTask {
   private static final int TOLERANCE = 256;
 
   /** What a task is made from. */
-  public record Source(Haystack haystack, Templates templates, Tokenizer tokenizer) {}
+  public record Source(Haystack haystack, PromptTemplates templates, Tokenizer tokenizer) {}
 
   /**
    * One prompt.
@@ -116,7 +116,7 @@ public enum GeneratedTask {
     return best;
   }
 
-  private Puzzle needles(Templates templates, double depth, Random random) {
+  private Puzzle needles(PromptTemplates templates, double depth, Random random) {
     var keys = new ArrayList<>(templates.keys());
     Collections.shuffle(keys, random);
     List<String> codes = codes(this == NEEDLE ? 1 : KEYS, random);
@@ -130,7 +130,7 @@ public enum GeneratedTask {
         needles, Kind.NEEDLE_PROMPT, Map.of("key", keys.getFirst()), codes.subList(0, 1));
   }
 
-  private static Puzzle chains(Templates templates, Random random) {
+  private static Puzzle chains(PromptTemplates templates, Random random) {
     List<String> codes = codes(2, random);
     var names = new ArrayList<String>();
     while (names.size() < 2 * CHAIN) {

@@ -22,7 +22,7 @@ final class TaskFile extends DataFile {
   private final GeneratedTask task;
   private final int length;
   private final Haystack haystack = Haystack.of(List.of());
-  private final Templates templates = Templates.builtIn();
+  private final PromptTemplates templates = PromptTemplates.builtIn();
 
   private TaskFile(GeneratedTask task, int length) {
     super(PREFIX + task, identity(task + " " + length));

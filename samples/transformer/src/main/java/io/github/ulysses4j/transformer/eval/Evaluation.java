@@ -6,7 +6,7 @@ import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 
 /** A task at some lengths. Making one checks its input, and needs no model's weights. */
-public sealed interface Evaluation permits Retrieval, QuestionAnswering, LossByPosition {
+public sealed interface Evaluation permits RetrievalTask, QuestionAnswering, LossByPosition {
   /** Returns what its scores are: {@code accuracy}, {@code f1}, or {@code loss} in nats. */
   String metric();
 

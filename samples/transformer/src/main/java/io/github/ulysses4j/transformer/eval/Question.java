@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.eval;
 import static io.github.ulysses4j.transformer.Refusal.require;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -133,7 +133,7 @@ record Question(
   }
 
   /** Returns the prompt, with another context in the place of its own. */
-  String prompt(Templates templates, String shown) {
+  String prompt(PromptTemplates templates, String shown) {
     if (set.matches(
         "(?i)triviaqa(_e)?")) { // its context is solved examples, and its input one more
       return shown + "\n" + text;
@@ -143,7 +143,9 @@ record Question(
             .mapToObj(i -> LETTERS.charAt(i) + ". " + choices.get(i))
             .collect(Collectors.joining("\n"));
     return templates.fill(
-        choices.isEmpty() ? Templates.Kind.QUESTION_PROMPT : Templates.Kind.CHOICE_PROMPT,
+        choices.isEmpty()
+            ? PromptTemplates.Kind.QUESTION_PROMPT
+            : PromptTemplates.Kind.CHOICE_PROMPT,
         Map.of("context", shown, "question", text, "choices", listed));
   }
 

@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.eval;
 import static io.github.ulysses4j.transformer.Refusal.require;
 
 import io.github.ulysses4j.transformer.data.JsonLines;
-import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
 import java.nio.file.Path;
@@ -31,7 +31,7 @@ public final class QuestionAnswering implements Evaluation {
   /** Reads the first {@code samples} questions of each file. */
   public QuestionAnswering(
       List<Path> files,
-      Templates templates,
+      PromptTemplates templates,
       Tokenizer tokenizer,
       List<Integer> lengths,
       int samples) {
@@ -49,7 +49,7 @@ public final class QuestionAnswering implements Evaluation {
     }
   }
 
-  private void add(Question question, Templates templates, String where) {
+  private void add(Question question, PromptTemplates templates, String where) {
     int frame = tokenizer.encodePrompt(question.prompt(templates, ""), where).length;
     int[] prompt = tokenizer.encodePrompt(question.prompt(templates, question.context()), where);
     require(

@@ -4,7 +4,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
@@ -19,7 +19,7 @@ public final class EmbeddingMoments {
   /** Returns the sum of each token's row. */
   public static double[] read(List<Path> squareFiles, ModelConfig config) {
     double[] moments = new double[config.vocabulary()];
-    Parameter embedding = Unit.ends(config).getFirst().parameters().getFirst();
+    Parameter embedding = ParameterGroup.ends(config).getFirst().parameters().getFirst();
     float[] row = new float[config.hidden()];
     try (var squares = StoredWeights.open(squareFiles, config)) {
       for (int id = 0; id < moments.length; id++) {

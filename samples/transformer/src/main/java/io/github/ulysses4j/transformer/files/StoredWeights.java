@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.Weights;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -124,7 +124,7 @@ public final class StoredWeights implements Weights, AutoCloseable {
       tensors.putIfAbsent(EMBEDDING, tensors.remove(HEAD));
     }
     var unused = new TreeSet<>(tensors.keySet());
-    for (Unit unit : Unit.of(config)) {
+    for (ParameterGroup unit : ParameterGroup.of(config)) {
       for (Parameter parameter : unit.parameters()) {
         if (!unused.remove(parameter.name())) {
           throw new Refusal(

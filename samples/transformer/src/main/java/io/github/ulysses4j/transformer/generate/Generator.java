@@ -8,7 +8,8 @@ import java.util.Set;
  *
  * @param endIds the tokens that end a text
  */
-public record Generator(Engine engine, Penalties penalties, Sampler sampler, Set<Integer> endIds) {
+public record Generator(
+    InferenceEngine engine, Penalties penalties, Sampler sampler, Set<Integer> endIds) {
   /** Watches one continuation. */
   public interface Listener {
     /** Tells that so many more tokens of the prompt have been read. */

@@ -1,6 +1,6 @@
 /**
- * Inference. Rank 0 drives an {@link io.github.ulysses4j.transformer.generate.Engine} as if it were
- * alone, and the other ranks follow its calls.
+ * Inference. Rank 0 drives an {@link io.github.ulysses4j.transformer.generate.InferenceEngine} as
+ * if it were alone, and the other ranks follow its calls.
  */
 @NullMarked
 package io.github.ulysses4j.transformer.generate;

@@ -24,7 +24,7 @@ public final class Decoder implements AutoCloseable {
 
   private final Communicator world;
   private final ModelConfig config;
-  private final Technique technique;
+  private final PassOptions passOptions;
   private final ResidentWeights weights;
   private final LayerCaches caches;
   private final Kernels kernels;
@@ -36,12 +36,12 @@ public final class Decoder implements AutoCloseable {
   public Decoder(
       Communicator world,
       ModelConfig config,
-      Technique technique,
+      PassOptions passOptions,
       ResidentWeights weights,
       LayerCaches caches) {
     this.world = world;
     this.config = config;
-    this.technique = technique;
+    this.passOptions = passOptions;
     this.weights = weights;
     this.caches = caches;
     kernels = Kernels.on(world.device());
@@ -57,9 +57,9 @@ public final class Decoder implements AutoCloseable {
    * @param scores whether the pass is for {@link #losses}
    */
   public static double activationBytes(
-      ModelConfig config, Technique technique, long tokens, boolean scores) {
-    long bytes = tokens * technique.dtype().byteSize();
-    long logits = scores ? Math.min(tokens, technique.lossTile(config)) : 1;
+      ModelConfig config, PassOptions passOptions, long tokens, boolean scores) {
+    long bytes = tokens * passOptions.dtype().byteSize();
+    long logits = scores ? Math.min(tokens, passOptions.lossTile(config)) : 1;
     return LongStream.of(
             bytes * config.hidden(),
             bytes * config.hidden(),
@@ -107,7 +107,7 @@ public final class Decoder implements AutoCloseable {
             Tile.forEach(
                 world.device(),
                 part.length(),
-                technique.lossTile(config),
+                passOptions.lossTile(config),
                 tile -> {
                   Tensor logits = logits(tile, x);
                   kernels.crossEntropy(tile.of(losses), logits, logits, tile.of(mine));
@@ -126,7 +126,7 @@ public final class Decoder implements AutoCloseable {
       int[] ids, boolean hasOutput, BiFunction<Tensor, TokenLayout.Chunk, float[]> head) {
     var layout = TokenLayout.contiguous(ids.length, world.size());
     TokenLayout.Chunk part = layout.chunks(world.rank()).getFirst();
-    var shard = new Shard(config, technique, world.device(), 1, part.length());
+    var shard = new Shard(config, passOptions, world.device(), 1, part.length());
     int first = Math.toIntExact(caches.length() + part.start());
     try (var scratch = TensorArena.on(world.device())) {
       Tensor positions =

@@ -7,7 +7,7 @@ import io.github.ulysses4j.transformer.kernels.Kernels;
 import org.jspecify.annotations.Nullable;
 
 /** The final norm, the logits and the loss, a tile at a time, so that logits never exist whole. */
-record Head(Setup setup, Kernels kernels, RmsNorm norm, Unit unit) {
+record Head(Setup setup, Kernels kernels, RmsNorm norm, ParameterGroup unit) {
   /**
    * Returns the sum of this rank's losses. Given a gradient vector, it also adds to that, and turns
    * x into the sum's gradient.
@@ -19,7 +19,7 @@ record Head(Setup setup, Kernels kernels, RmsNorm norm, Unit unit) {
       @Nullable Tensor gradient,
       Transformer.Observer observer) {
     int vocabulary = setup.config().vocabulary();
-    Parameter scale = unit.get(Unit.FINAL_NORM);
+    Parameter scale = unit.get(ParameterGroup.FINAL_NORM);
     Parameter matrix = unit.parameters().getFirst();
     var linear = new Linear(matrix.in(weights), null);
     try (var arena = TensorArena.on(setup.device())) {
@@ -27,7 +27,7 @@ record Head(Setup setup, Kernels kernels, RmsNorm norm, Unit unit) {
       Tile.forEach(
           setup.device(),
           setup.tokens(),
-          setup.technique().lossTile(setup.config()),
+          setup.passOptions().lossTile(setup.config()),
           tile -> {
             Tensor h = tile.of(x);
             Tensor normed = norm.forward(tile, h, scale.in(weights));

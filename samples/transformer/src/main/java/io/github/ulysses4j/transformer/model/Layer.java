@@ -55,7 +55,7 @@ final class Layer implements AutoCloseable {
     try (var scratch = TensorArena.on(setup.device())) {
       Tensor out = rowsOf(attend(x, w, scratch));
       KeptMlp kept =
-          setup.technique().keepsMlp(setup.tokens())
+          setup.passOptions().keepsMlp(setup.tokens())
               ? new KeptMlp(
                   setup.shard().allocate(arena, x.size(1)),
                   setup.shard().allocate(arena, w.gateUp().outputs()))
@@ -84,7 +84,7 @@ final class Layer implements AutoCloseable {
             : AttentionOutput.of(saved.out(), saved.lse());
     SequenceParallelAttention attention = setup.attention();
     try (var brief = TensorArena.on(setup.device())) {
-      boolean keeps = !setup.technique().recompute();
+      boolean keeps = !setup.passOptions().recompute();
       QkvProjection.Result projected = projection.forward(x, w, keeps ? arena : brief);
       List<Tensor> qkv = projection.split(projected.qkv());
       if (keeps) {

@@ -12,11 +12,11 @@ public final class LayerCaches implements AutoCloseable {
 
   /** Gives each layer's cache its window. */
   public LayerCaches(
-      Communicator world, ModelConfig config, Technique technique, KvCacheOptions storage) {
+      Communicator world, ModelConfig config, PassOptions passOptions, KvCacheOptions storage) {
     caches =
         config.windows().stream()
-            .map(window -> technique.options(window, Long.MAX_VALUE, AttentionOptions.causal()))
-            .map(mask -> KvCache.open(world, technique.attentionShape(config, 1), mask, storage))
+            .map(window -> passOptions.options(window, Long.MAX_VALUE, AttentionOptions.causal()))
+            .map(mask -> KvCache.open(world, passOptions.attentionShape(config, 1), mask, storage))
             .toList();
   }
 

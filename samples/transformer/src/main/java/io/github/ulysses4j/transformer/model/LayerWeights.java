@@ -18,7 +18,7 @@ record LayerWeights(
     Linear gateUp,
     Linear down) {
 
-  static LayerWeights in(Unit unit, Tensor vector) {
+  static LayerWeights in(ParameterGroup unit, Tensor vector) {
     return new LayerWeights(
         unit.get("input_layernorm.weight").in(vector),
         Linear.in(unit, vector, "self_attn.q_proj", "self_attn.v_proj"),

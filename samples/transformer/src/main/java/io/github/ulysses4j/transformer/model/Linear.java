@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  */
 record Linear(Tensor weight, @Nullable Tensor bias) {
   /** Joins the neighbouring projections from {@code first} to {@code last} into one. */
-  static Linear in(Unit unit, Tensor vector, String first, String last) {
+  static Linear in(ParameterGroup unit, Tensor vector, String first, String last) {
     Parameter top = unit.get(first + ".weight");
     long size = unit.get(last + ".weight").end() - top.start();
     long outputs = size / top.columns();

@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.model;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
- * One of the model's named tensors, and its place in its {@link Unit}'s vector.
+ * One of the model's named tensors, and its place in its {@link ParameterGroup}'s vector.
  *
  * @param name its name in a Hugging Face folder
  * @param rows a matrix's rows, or 0 for a vector

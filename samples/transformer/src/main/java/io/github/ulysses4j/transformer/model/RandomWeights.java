@@ -19,7 +19,7 @@ public record RandomWeights(ModelConfig config, long seed) implements Weights {
       return;
     }
     long key = parameter.name().chars().asLongStream().reduce(seed, (a, b) -> mix(a + GOLDEN) + b);
-    long padRow = parameter.name().equals(Unit.EMBEDDING) ? config.padId() : -1;
+    long padRow = parameter.name().equals(ParameterGroup.EMBEDDING) ? config.padId() : -1;
     for (long done = 0; done < into.size(0); done += CHUNK) {
       float[] values = new float[(int) Math.min(CHUNK, into.size(0) - done)];
       long first = from + done;

@@ -14,16 +14,16 @@ import java.util.List;
  */
 public final class ResidentWeights implements AutoCloseable {
   private final TensorArena arena;
-  private final List<Unit> units;
+  private final List<ParameterGroup> units;
   private final List<Tensor> vectors = new ArrayList<>();
   private final List<LayerWeights> layers = new ArrayList<>();
 
   /** Reads every parameter, and converts it to the type. */
   public ResidentWeights(ModelConfig config, Weights source, DType dtype, Device device) {
     arena = TensorArena.on(device);
-    units = Unit.of(config);
+    units = ParameterGroup.of(config);
     try {
-      for (Unit unit : units) {
+      for (ParameterGroup unit : units) {
         vectors.add(arena.allocate(dtype, unit.size()));
         source.read(unit, 0, vectors.getLast());
       }
@@ -39,13 +39,13 @@ public final class ResidentWeights implements AutoCloseable {
 
   /** Returns what they take of a pool. */
   public static double bytes(ModelConfig config, DType dtype) {
-    return Unit.of(config).stream()
+    return ParameterGroup.of(config).stream()
         .mapToDouble(unit -> (double) MemoryPool.blockSize(unit.size() * dtype.byteSize()))
         .sum();
   }
 
   Tensor embedding() {
-    return units.getFirst().get(Unit.EMBEDDING).in(vectors.getFirst());
+    return units.getFirst().get(ParameterGroup.EMBEDDING).in(vectors.getFirst());
   }
 
   LayerWeights layer(int index) {
@@ -53,7 +53,7 @@ public final class ResidentWeights implements AutoCloseable {
   }
 
   Tensor finalNorm() {
-    return units.get(head()).get(Unit.FINAL_NORM).in(vectors.get(head()));
+    return units.get(head()).get(ParameterGroup.FINAL_NORM).in(vectors.get(head()));
   }
 
   Linear logits() {

@@ -13,9 +13,9 @@ import io.github.ulysses4j.memory.TensorArena;
  * @param lse {@code [batch, heads, seq / ranks]}
  */
 record SavedActivations(Tensor input, Tensor out, Tensor lse) {
-  static SavedActivations allocate(ColdStorage storage, Setup setup) {
+  static SavedActivations allocate(OffloadStore storage, Setup setup) {
     ModelConfig config = setup.config();
-    DType dtype = setup.technique().dtype();
+    DType dtype = setup.passOptions().dtype();
     return new SavedActivations(
         storage.allocate(dtype, setup.tokens(), config.hidden()),
         storage.allocate(dtype, setup.batch(), setup.length(), config.heads(), config.dim()),

@@ -14,7 +14,7 @@ import io.github.ulysses4j.memory.Device;
  */
 public record Setup(
     ModelConfig config,
-    Technique technique,
+    PassOptions passOptions,
     Device device,
     SequenceParallelAttention attention,
     TokenLayout layout,
@@ -33,15 +33,15 @@ public record Setup(
 
   /** Returns the shape of a layer's attention. */
   public AttentionShape attentionShape() {
-    return technique.attentionShape(config, batch);
+    return passOptions.attentionShape(config, batch);
   }
 
   /** Returns a batch's mask, narrowed to a layer's window. */
   public AttentionOptions optionsOf(int layer, AttentionOptions mask) {
-    return technique.options(config.windows().get(layer), layout.length(), mask);
+    return passOptions.options(config.windows().get(layer), layout.length(), mask);
   }
 
   Shard shard() {
-    return new Shard(config, technique, device, batch, length());
+    return new Shard(config, passOptions, device, batch, length());
   }
 }

@@ -10,16 +10,16 @@ import java.util.function.Consumer;
  *
  * @param length its tokens of each of the batch's rows
  */
-record Shard(ModelConfig config, Technique technique, Device device, int batch, long length) {
+record Shard(ModelConfig config, PassOptions passOptions, Device device, int batch, long length) {
   long tokens() {
     return batch * length;
   }
 
   void forEachTile(Consumer<Tile> body) {
-    Tile.forEach(device, tokens(), technique.layerTile(), body);
+    Tile.forEach(device, tokens(), passOptions.layerTile(), body);
   }
 
   Tensor allocate(TensorArena arena, long width) {
-    return arena.allocate(technique.dtype(), tokens(), width);
+    return arena.allocate(passOptions.dtype(), tokens(), width);
   }
 }

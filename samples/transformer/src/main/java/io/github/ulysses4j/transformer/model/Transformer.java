@@ -33,7 +33,7 @@ public final class Transformer implements AutoCloseable {
   private final Setup setup;
   private final Kernels kernels;
   private final RmsNorm norm;
-  private final List<Unit> units;
+  private final List<ParameterGroup> units;
   private final List<ShardedLayer> sharded;
   private final List<SavedActivations> saved;
   private final boolean offloaded;
@@ -41,16 +41,18 @@ public final class Transformer implements AutoCloseable {
   private final Tensor turns;
   private final int layers;
 
-  /** Borrows the parameters, which have a layer for each {@link Unit}, and the storage. */
+  /**
+   * Borrows the parameters, which have a layer for each {@link ParameterGroup}, and the storage.
+   */
   public Transformer(
-      Setup setup, Kernels kernels, ShardedParameters parameters, ColdStorage storage) {
-    if (storage.isOffloaded() && !setup.technique().recompute()) {
+      Setup setup, Kernels kernels, ShardedParameters parameters, OffloadStore storage) {
+    if (storage.isOffloaded() && !setup.passOptions().recompute()) {
       throw new IllegalArgumentException("Offloaded activations need recomputation. Turn it on.");
     }
     this.setup = setup;
     this.kernels = kernels;
     norm = new RmsNorm(kernels, setup.config().eps());
-    units = Unit.of(setup.config());
+    units = ParameterGroup.of(setup.config());
     sharded = parameters.layers();
     layers = setup.config().layers();
     saved = Stream.generate(() -> SavedActivations.allocate(storage, setup)).limit(layers).toList();
@@ -139,7 +141,7 @@ public final class Transformer implements AutoCloseable {
   }
 
   private Tensor embeddingIn(Tensor vector) {
-    return units.getFirst().get(Unit.EMBEDDING).in(vector);
+    return units.getFirst().get(ParameterGroup.EMBEDDING).in(vector);
   }
 
   private static Tensor upload(int[] values, TensorArena arena) {

@@ -8,7 +8,7 @@ public interface Weights {
   void read(Parameter parameter, long from, Tensor into);
 
   /** Fills a vector with a unit's elements, from element {@code from}. It touches no others. */
-  default void read(Unit unit, long from, Tensor into) {
+  default void read(ParameterGroup unit, long from, Tensor into) {
     for (Parameter parameter : unit.parameters()) {
       long start = Math.max(from, parameter.start());
       long end = Math.min(from + into.size(0), parameter.end());

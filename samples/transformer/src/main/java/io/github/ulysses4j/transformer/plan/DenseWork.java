@@ -1,10 +1,10 @@
 package io.github.ulysses4j.transformer.plan;
 
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
+import io.github.ulysses4j.transformer.model.PassOptions;
 
 /** The seconds of a rank's work on its own tokens: all of a pass but attention. */
-record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long tokens) {
+record DenseWork(DenseRates rates, ModelConfig config, PassOptions passOptions, long tokens) {
   /** Returns the part of a layer's forward pass that comes before attention. */
   double projection() {
     return product(config.hidden(), config.qkvWidth()) + pass(2L * config.hidden()) + rotation();
@@ -30,8 +30,8 @@ record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long
     return 2 * products
         + pass(6L * config.inner())
         + normBackward()
-        + (technique.keepsMlp(tokens) ? 0 : mlpInputs())
-        + (technique.recompute() ? projection() : 0);
+        + (passOptions.keepsMlp(tokens) ? 0 : mlpInputs())
+        + (passOptions.recompute() ? projection() : 0);
   }
 
   double projectionBackward() {
@@ -47,10 +47,10 @@ record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long
    * Returns the embedding, the logits and the loss, both ways. The loss reads each logit thrice.
    */
   double ends() {
-    int tile = technique.lossTile(config);
+    int tile = passOptions.lossTile(config);
     double logits = (double) tokens * config.vocabulary();
     return 3 * product(config.hidden(), config.vocabulary(), tile)
-        + rates.fusedSeconds(logits * (3 * Float.BYTES + element()), technique.dtype())
+        + rates.fusedSeconds(logits * (3 * Float.BYTES + element()), passOptions.dtype())
         + pass(5L * config.hidden())
         + normBackward();
   }
@@ -66,7 +66,7 @@ record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long
   }
 
   private double product(long inputs, long outputs) {
-    return product(inputs, outputs, technique.layerTile());
+    return product(inputs, outputs, passOptions.layerTile());
   }
 
   /** With few tokens, reading the matrix takes longer than multiplying by it. */
@@ -85,10 +85,10 @@ record DenseWork(DenseRates rates, ModelConfig config, Technique technique, long
 
   /** Returns the time to read or write this many elements of each token. */
   private double pass(long elements) {
-    return rates.fusedSeconds((double) tokens * (double) elements * element(), technique.dtype());
+    return rates.fusedSeconds((double) tokens * (double) elements * element(), passOptions.dtype());
   }
 
   private int element() {
-    return technique.dtype().byteSize();
+    return passOptions.dtype().byteSize();
   }
 }

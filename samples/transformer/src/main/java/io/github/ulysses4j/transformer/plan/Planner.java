@@ -5,7 +5,7 @@ import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
-import io.github.ulysses4j.transformer.plan.Training.Mesh;
+import io.github.ulysses4j.transformer.plan.TrainingJob.Mesh;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
@@ -30,8 +30,8 @@ public final class Planner {
   private static final long LENGTH_STEP = 1024;
 
   private final Hardware hardware;
-  private final Training job;
-  private final Stack stack;
+  private final TrainingJob job;
+  private final PricedStack stack;
   private final Optional<Scheme> only;
   private final Map<Integer, StepCost> quickestByRanks = new ConcurrentHashMap<>();
 
@@ -40,7 +40,7 @@ public final class Planner {
    *
    * @param only the one scheme to try, if not all
    */
-  public Planner(Hardware hardware, Training job, Stack stack, Optional<Scheme> only) {
+  public Planner(Hardware hardware, TrainingJob job, PricedStack stack, Optional<Scheme> only) {
     this.hardware = hardware;
     this.job = job;
     this.stack = stack;
@@ -53,7 +53,7 @@ public final class Planner {
   }
 
   /** Returns the job as it was given. */
-  public Training job() {
+  public TrainingJob job() {
     return job;
   }
 
@@ -115,9 +115,9 @@ public final class Planner {
   /**
    * Returns the stack that a strategy is priced in. On GPUs, a baseline stands for its original.
    */
-  public Stack stackOf(Strategy strategy) {
-    return stack == Stack.OURS && isBaseline(strategy) && hardware.isGpu()
-        ? Stack.PUBLISHED_ATTENTION
+  public PricedStack stackOf(Strategy strategy) {
+    return stack == PricedStack.OURS && isBaseline(strategy) && hardware.isGpu()
+        ? PricedStack.PUBLISHED_ATTENTION
         : stack;
   }
 
@@ -128,8 +128,8 @@ public final class Planner {
   public Optional<StepCost> longest() {
     int ranks = job.mesh().ranks();
     // Past one tile the MLP's inputs are no longer kept, so memory falls before it rises again.
-    long oneTile = Math.min(LONGEST / 8, (long) ranks * job.technique().layerTile());
-    Training byRow =
+    long oneTile = Math.min(LONGEST / 8, (long) ranks * job.passOptions().layerTile());
+    TrainingJob byRow =
         job.withMesh(new Mesh(ranks, 1, 1, Math.toIntExact(job.mesh().rows())))
             .withSeq(8 * oneTile);
     List<StepCost> smallestFirst =
@@ -147,7 +147,7 @@ public final class Planner {
     return Optional.ofNullable(longest);
   }
 
-  private Optional<StepCost> longer(Training at, Scheme scheme, long than) {
+  private Optional<StepCost> longer(TrainingJob at, Scheme scheme, long than) {
     StepCost fitting = null;
     long tooLong = LONGEST + LENGTH_STEP;
     for (long length = next(than); length < tooLong; ) {
@@ -200,7 +200,7 @@ public final class Planner {
     return quickestByRanks.computeIfAbsent(
         ranks,
         _ -> {
-          Training spread = job.withMesh(meshes(ranks).getLast());
+          TrainingJob spread = job.withMesh(meshes(ranks).getLast());
           // A given ring size may not divide other counts, so there the library chooses one.
           List<Scheme> schemes = schemes(spread);
           return (schemes.isEmpty() ? List.of(Scheme.of(Strategy.USP)) : schemes)
@@ -223,7 +223,7 @@ public final class Planner {
     return meshes;
   }
 
-  private List<Scheme> schemes(Training job) {
+  private List<Scheme> schemes(TrainingJob job) {
     int group = job.mesh().group();
     if (only.isPresent()) {
       return only.filter(scheme -> group % scheme.givenRingSize().orElse(1) == 0).stream().toList();
@@ -242,7 +242,7 @@ public final class Planner {
   }
 
   /** A group takes as many of its rows in a pass as fit, or one if not even that does. */
-  private StepCost fitted(Training at, Scheme scheme) {
+  private StepCost fitted(TrainingJob at, Scheme scheme) {
     int rows = at.mesh().batch();
     StepCost together = cost(at, scheme);
     if (together.fits() || rows == 1) {
@@ -263,13 +263,13 @@ public final class Planner {
     return best;
   }
 
-  private StepCost inPasses(Training at, Scheme scheme, int batch) {
+  private StepCost inPasses(TrainingJob at, Scheme scheme, int batch) {
     Mesh all = at.mesh();
     var mesh = new Mesh(all.ranks(), all.dataParallel(), batch, all.batch() / batch);
     return cost(at.withMesh(mesh), scheme);
   }
 
-  private StepCost cost(Training at, Scheme scheme) {
+  private StepCost cost(TrainingJob at, Scheme scheme) {
     return StepCost.of(hardware, at, scheme, stackOf(scheme.strategy()));
   }
 

@@ -24,7 +24,7 @@ import java.util.TreeSet;
  * @param layer one layer's attention: of those that differ, the slowest
  */
 public record StepCost(
-    Training job,
+    TrainingJob job,
     double attentionSeconds,
     double denseSeconds,
     double exchangeSeconds,
@@ -36,24 +36,28 @@ public record StepCost(
     implements SchemeCost {
 
   /** Prices what {@code ulysses train} does. */
-  public static StepCost of(Hardware hardware, Training job, Scheme scheme) {
-    return of(hardware, job, scheme, Stack.OURS);
+  public static StepCost of(Hardware hardware, TrainingJob job, Scheme scheme) {
+    return of(hardware, job, scheme, PricedStack.OURS);
   }
 
   /** Prices a step. {@code colai} ignores windows, since it computes every score anyway. */
-  public static StepCost of(Hardware hardware, Training job, Scheme scheme, Stack stack) {
+  public static StepCost of(Hardware hardware, TrainingJob job, Scheme scheme, PricedStack stack) {
     ModelConfig config = job.config();
     CostModel ours = CostModel.of(hardware, job.mesh().ranks());
-    boolean recomputes = job.technique().recompute();
+    boolean recomputes = job.passOptions().recompute();
     boolean repeatsAttention =
-        recomputes && stack != Stack.OURS && scheme.strategy() != Strategy.DISTFLASH;
-    CostModel model = stack == Stack.OURS ? ours : ours.asPublished();
+        recomputes && stack != PricedStack.OURS && scheme.strategy() != Strategy.DISTFLASH;
+    CostModel model = stack == PricedStack.OURS ? ours : ours.asPublished();
     CostModel ofAttention = recomputes && !repeatsAttention ? model.withSavedTensors() : model;
     long tokens = job.tokens(scheme);
     var rates = new DenseRates(hardware, job.mesh().ranks());
-    var dense = new DenseWork(rates, config, job.technique(), tokens);
+    var dense = new DenseWork(rates, config, job.passOptions(), tokens);
     var zero =
-        new ZeroWork(stack == Stack.PUBLISHED ? model : ours, rates, job, stack == Stack.PUBLISHED);
+        new ZeroWork(
+            stack == PricedStack.PUBLISHED ? model : ours,
+            rates,
+            job,
+            stack == PricedStack.PUBLISHED);
     double denseForward = dense.projection() + dense.mlp();
     double beforeBackward = dense.mlpBackward() + (repeatsAttention ? dense.restOfLayer() : 0);
     double denseBackward = beforeBackward + dense.projectionBackward();
@@ -86,12 +90,12 @@ public record StepCost(
     }
 
     LayerCost layer = Objects.requireNonNull(slowest);
-    double gradients = (double) tokens * config.qkvWidth() * job.technique().dtype().byteSize();
+    double gradients = (double) tokens * config.qkvWidth() * job.passOptions().dtype().byteSize();
     TrainingMemory memory = TrainingMemory.of(job, tokens, layer.keptBytes(), gradients + scratch);
     int passes = job.mesh().accumulate();
     double offloaded =
         passes * config.layers() * TrainingMemory.savedActivations(job, tokens)
-            + zero.updated() * TrainingMemory.optimizerBytes(job.technique());
+            + zero.updated() * TrainingMemory.optimizerBytes(job.passOptions());
     return new StepCost(
         job,
         passes * attention,

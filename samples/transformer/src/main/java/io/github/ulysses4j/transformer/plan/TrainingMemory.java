@@ -1,9 +1,9 @@
 package io.github.ulysses4j.transformer.plan;
 
-import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
+import io.github.ulysses4j.transformer.model.PassOptions;
 import java.util.List;
 
 /**
@@ -29,8 +29,8 @@ public record TrainingMemory(
    * @param kept what attention keeps of each layer between its passes
    * @param backward what attention's backward pass takes, with its gradients
    */
-  public static TrainingMemory of(Training job, long tokens, double kept, double backward) {
-    return new Count(job, job.config(), job.technique(), tokens).itemise(kept, backward);
+  public static TrainingMemory of(TrainingJob job, long tokens, double kept, double backward) {
+    return new Count(job, job.config(), job.passOptions(), tokens).itemise(kept, backward);
   }
 
   /** Returns the peak. */
@@ -39,24 +39,24 @@ public record TrainingMemory(
   }
 
   /** Returns the bytes of a layer's saved activations. */
-  static double savedActivations(Training job, long tokens) {
-    return new Count(job, job.config(), job.technique(), tokens).savedActivations();
+  static double savedActivations(TrainingJob job, long tokens) {
+    return new Count(job, job.config(), job.passOptions(), tokens).savedActivations();
   }
 
   /** Returns the optimizer's bytes for a weight: two moments, and a master copy of a 16-bit one. */
-  static int optimizerBytes(Technique technique) {
-    return Float.BYTES * (technique.dtype().byteSize() == Float.BYTES ? 2 : 3);
+  static int optimizerBytes(PassOptions passOptions) {
+    return Float.BYTES * (passOptions.dtype().byteSize() == Float.BYTES ? 2 : 3);
   }
 
-  private record Count(Training job, ModelConfig config, Technique technique, long tokens) {
+  private record Count(TrainingJob job, ModelConfig config, PassOptions passOptions, long tokens) {
     TrainingMemory itemise(double attentionKept, double attentionBackward) {
       int stage = job.stage();
-      List<Unit> ends = Unit.ends(config);
-      double layer = (double) Unit.layer(config, 0).size();
+      List<ParameterGroup> ends = ParameterGroup.ends(config);
+      double layer = (double) ParameterGroup.layer(config, 0).size();
       double head = (double) ends.getFirst().size();
-      double all = (double) Unit.parameterCount(config);
+      double all = (double) ParameterGroup.parameterCount(config);
       double ranks = job.mesh().ranks();
-      double optimizer = all * optimizerBytes(technique) / (stage >= 1 ? ranks : 1);
+      double optimizer = all * optimizerBytes(passOptions) / (stage >= 1 ? ranks : 1);
       double allSaved = config.layers() * savedActivations();
       double weight = stage == 3 ? element() : 0;
       double gradient = stage >= 2 ? Float.BYTES : 0;
@@ -65,7 +65,7 @@ public record TrainingMemory(
       double atLayer = (weight * Math.min(2, config.layers()) + gradient) * layer;
       double backward = backward(attentionBackward);
       boolean peaksAtLoss = atLoss + loss() > atLayer + backward;
-      double eachLayer = keptMlp() + (technique.recompute() ? 0 : projected() + attentionKept);
+      double eachLayer = keptMlp() + (passOptions.recompute() ? 0 : projected() + attentionKept);
       double activations =
           rows(tokens, config.hidden())
               + config.layers() * eachLayer
@@ -86,22 +86,23 @@ public record TrainingMemory(
 
     /** The piece of a shard's offloaded state that the optimizer brings to the device. */
     private double update(double largestShard) {
-      return Math.min(largestShard, (double) ColdStorage.PIECE) * optimizerBytes(technique);
+      return Math.min(largestShard, (double) OffloadStore.PIECE) * optimizerBytes(passOptions);
     }
 
     private double loss() {
-      long tile = Math.min(tokens, technique.lossTile(config));
+      long tile = Math.min(tokens, passOptions.lossTile(config));
       double logit = Float.BYTES + (element() == Float.BYTES ? 0 : element());
       return (double) tile * config.vocabulary() * logit + rows(tile, 2L * config.hidden());
     }
 
     /** What the last layer's backward pass adds: at its MLP, or at its attention. */
     private double backward(double attentionBackward) {
-      long tile = Math.min(tokens, technique.layerTile());
+      long tile = Math.min(tokens, passOptions.layerTile());
       double mlp =
           rows(tile, (long) config.inner() + config.hidden())
               + (keptMlp() > 0 ? 0 : rows(tile, 2L * config.inner() + config.hidden()));
-      double attention = attentionBackward - keptMlp() + (technique.recompute() ? projected() : 0);
+      double attention =
+          attentionBackward - keptMlp() + (passOptions.recompute() ? projected() : 0);
       return (job.offload() ? savedActivations() : 0)
           + rows(tokens, config.queryWidth())
           + Math.max(mlp, attention);
@@ -118,7 +119,7 @@ public record TrainingMemory(
     }
 
     private double keptMlp() {
-      return technique.keepsMlp(tokens) ? rows(tokens, config.hidden() + 2L * config.inner()) : 0;
+      return passOptions.keepsMlp(tokens) ? rows(tokens, config.hidden() + 2L * config.inner()) : 0;
     }
 
     private double rows(long count, long width) {
@@ -126,7 +127,7 @@ public record TrainingMemory(
     }
 
     private int element() {
-      return technique.dtype().byteSize();
+      return passOptions.dtype().byteSize();
     }
   }
 }

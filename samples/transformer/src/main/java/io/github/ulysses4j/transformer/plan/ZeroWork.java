@@ -1,14 +1,14 @@
 package io.github.ulysses4j.transformer.plan;
 
 import io.github.ulysses4j.attention.CostModel;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 
 /**
  * The seconds that a rank spends on parameters: ZeRO's traffic and sums, and the optimizer.
  *
  * @param published whether gradients travel in the weights' type, behind the backward pass
  */
-record ZeroWork(CostModel model, DenseRates rates, Training job, boolean published) {
+record ZeroWork(CostModel model, DenseRates rates, TrainingJob job, boolean published) {
   /** A step clears each gradient and takes its norm; AdamW reads it, and updates three numbers. */
   private static final int OPTIMIZER_TOUCHES = 9;
 
@@ -20,7 +20,7 @@ record ZeroWork(CostModel model, DenseRates rates, Training job, boolean publish
    * @param whole all of the pass's compute
    */
   double layerWait(boolean backward, double beforeAttention, double whole) {
-    double size = (double) Unit.layer(job.config(), 0).size();
+    double size = (double) ParameterGroup.layer(job.config(), 0).size();
     double gather = job.stage() == 3 ? gather(size) : 0;
     double sum = backward && job.stage() >= 2 ? sum(size) : 0;
     if (published) {
@@ -31,7 +31,7 @@ record ZeroWork(CostModel model, DenseRates rates, Training job, boolean publish
 
   /** Returns how long a pass waits for the weights and the sums of the embedding and the head. */
   double endsWait() {
-    double size = (double) Unit.ends(job.config()).getFirst().size();
+    double size = (double) ParameterGroup.ends(job.config()).getFirst().size();
     return (job.stage() == 3 ? gather(size) : 0) + (job.stage() >= 2 ? 2 * sum(size) : 0);
   }
 
@@ -59,11 +59,11 @@ record ZeroWork(CostModel model, DenseRates rates, Training job, boolean publish
   }
 
   private double parameters() {
-    return (double) Unit.parameterCount(job.config());
+    return (double) ParameterGroup.parameterCount(job.config());
   }
 
   private double gather(double size) {
-    return model.allGatherSeconds(size * job.technique().dtype().byteSize());
+    return model.allGatherSeconds(size * job.passOptions().dtype().byteSize());
   }
 
   /** Ours goes in four pieces. */

@@ -6,8 +6,8 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
-import io.github.ulysses4j.transformer.model.ColdStorage;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.Weights;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -25,14 +25,18 @@ final class AdamW {
   }
 
   private final Kernels kernels;
-  private final List<Unit> units;
+  private final List<ParameterGroup> units;
   private final List<ShardedLayer> layers;
   private final boolean offloaded;
 
   /** For each unit, a vector as long as its shard. f32 weights need no master copy. */
   private final List<Map<Part, Tensor>> state = new ArrayList<>();
 
-  AdamW(Kernels kernels, List<Unit> units, ShardedParameters parameters, ColdStorage storage) {
+  AdamW(
+      Kernels kernels,
+      List<ParameterGroup> units,
+      ShardedParameters parameters,
+      OffloadStore storage) {
     this.kernels = kernels;
     this.units = units;
     this.layers = parameters.layers();
@@ -69,14 +73,14 @@ final class AdamW {
   }
 
   /** Takes a step, whose number counts from 1, on the summed gradients times a factor. */
-  void step(long step, double rate, double gradientScale, Recipe.Optimizer settings) {
+  void step(long step, double rate, double gradientScale, TrainingRecipe.Optimizer settings) {
     for (int unit = 0; unit < units.size(); unit++) {
       ShardedLayer layer = layers.get(unit);
       long size = layer.shard().size(0);
       long decayed = Math.clamp(units.get(unit).matrixSize() - layer.shardStart(), 0, size);
       for (long start = 0, end; start < size; start = end) {
         end = start < decayed ? decayed : size;
-        end = offloaded ? Math.min(end, start + ColdStorage.PIECE) : end;
+        end = offloaded ? Math.min(end, start + OffloadStore.PIECE) : end;
         var update =
             new Kernels.Update(
                 (float) gradientScale,

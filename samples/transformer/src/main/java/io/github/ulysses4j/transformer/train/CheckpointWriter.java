@@ -35,16 +35,16 @@ final class CheckpointWriter implements AutoCloseable {
   }
 
   private final Communicator world;
-  private final Together together;
+  private final FailTogether together;
   private final Path folder;
   private final Optional<SaveFolder> leaders;
 
   /** Only the leader has a description. */
   CheckpointWriter(
       Communicator world,
-      Together together,
+      FailTogether together,
       Path folder,
-      Optional<Manifest> resumed,
+      Optional<CheckpointManifest> resumed,
       Optional<Description> description) {
     this.world = world;
     this.together = together;
@@ -64,7 +64,7 @@ final class CheckpointWriter implements AutoCloseable {
   }
 
   /** If it fails, the folder's last checkpoint stays as it was. */
-  void save(Trainer trainer, SavedState state) {
+  void save(Trainer trainer, CheckpointState state) {
     try {
       onLeader(state.step(), it -> it.beginSave(state.step()));
       var checksums = new TreeMap<String, Long>();
@@ -100,7 +100,7 @@ final class CheckpointWriter implements AutoCloseable {
         together.run(
             () -> {
               if (unit < units) {
-                Path file = folder.resolve(Manifest.fileOf(part, step, unit, units));
+                Path file = folder.resolve(CheckpointManifest.fileOf(part, step, unit, units));
                 mine[unit] = (double) write(trainer, unit, whole, file, step);
               }
             });
@@ -109,7 +109,7 @@ final class CheckpointWriter implements AutoCloseable {
     Figures all = Figures.gather(world, mine);
     var checksums = new TreeMap<String, Long>();
     for (int unit = 0; unit < units; unit++) {
-      checksums.put(Manifest.fileOf(part, step, unit, units), (long) all.sum(unit));
+      checksums.put(CheckpointManifest.fileOf(part, step, unit, units), (long) all.sum(unit));
     }
     return checksums;
   }
@@ -145,7 +145,7 @@ final class CheckpointWriter implements AutoCloseable {
         .forEach(each -> tensors.put(each.name(), each.in(whole)));
     try {
       Safetensors.write(file, tensors, METADATA);
-      return Manifest.checksumOf(file);
+      return CheckpointManifest.checksumOf(file);
     } catch (IOException e) {
       throw failure(step, e.getMessage(), e);
     }

@@ -23,7 +23,7 @@ record Description(Map<String, byte[]> files) {
   private static final long MAX_FILE_BYTES = 256 << 20;
 
   /** {@code readsText} tells whether the run's data has text, and not ids alone. */
-  static Description of(Origin origin, boolean readsText) {
+  static Description of(StartingPoint origin, boolean readsText) {
     var files = new TreeMap<String, byte[]>();
     origin.model().companions().forEach((name, file) -> files.put(name, read(file)));
     files.put(

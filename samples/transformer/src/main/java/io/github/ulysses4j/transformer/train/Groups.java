@@ -31,12 +31,12 @@ public record Groups(
   }
 
   /** Returns what the model needs to know of this rank. */
-  public Setup setup(ModelConfig config, Recipe recipe, Execution execution) {
+  public Setup setup(ModelConfig config, TrainingRecipe recipe, ExecutionConfig execution) {
     config.requireTrainable();
     SequenceParallelAttention attention = execution.attention().apply(sequence);
     return new Setup(
         config,
-        execution.technique(recipe.dtype()),
+        execution.passOptions(recipe.dtype()),
         world.device(),
         attention,
         attention.layout(recipe.seq()),
@@ -45,7 +45,7 @@ public record Groups(
   }
 
   /** Takes a step's rows, and returns those of this rank's data group. */
-  public List<Row> deal(Supplier<Row> rows, Recipe recipe) {
+  public List<Row> deal(Supplier<Row> rows, TrainingRecipe recipe) {
     int groups = mesh.size(MeshAxis.DATA);
     var mine = new ArrayList<Row>();
     for (long i = 0; i < (long) recipe.accumulate() * groups * recipe.batch(); i++) {

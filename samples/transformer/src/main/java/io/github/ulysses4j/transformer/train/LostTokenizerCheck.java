@@ -58,7 +58,7 @@ final class LostTokenizerCheck {
   /** How often each byte was to be predicted. */
   private final long[] targets = new long[BYTES];
 
-  private LostTokenizerCheck(Origin origin) {
+  private LostTokenizerCheck(StartingPoint origin) {
     ModelConfig config = origin.model().config();
     isTied = config.has(ModelConfig.Feature.TIED_EMBEDDINGS);
     moments = EmbeddingMoments.read(origin.filesOf(AdamW.Part.SQUARE), config);
@@ -69,9 +69,9 @@ final class LostTokenizerCheck {
    * Reads the data from its start until it explains the moments. Refuses if it has not by the
    * checkpoint's place, or by the end of the first epoch.
    */
-  static void run(Origin origin, List<Path> data, Tokenizer bytes) {
-    SavedState state = origin.resumed().orElseThrow();
-    Recipe recipe = state.recipe();
+  static void run(StartingPoint origin, List<Path> data, Tokenizer bytes) {
+    CheckpointState state = origin.resumed().orElseThrow();
+    TrainingRecipe recipe = state.recipe();
     var check = new LostTokenizerCheck(origin);
     var format = new RowFormat(bytes, recipe.seq(), !state.hasFirstRules());
     try (RowStream rows = RowStream.open(data, format, recipe.shuffleSeed())) {

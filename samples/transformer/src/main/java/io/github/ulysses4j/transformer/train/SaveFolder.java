@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.AtomicFiles;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -41,10 +41,10 @@ final class SaveFolder implements AutoCloseable {
   private final Description description;
 
   /** The checkpoint that this run resumed or last saved, which alone it may replace. */
-  private Optional<Manifest> own;
+  private Optional<CheckpointManifest> own;
 
   private SaveFolder(
-      Path folder, FolderLock lock, Description description, Optional<Manifest> own) {
+      Path folder, FolderLock lock, Description description, Optional<CheckpointManifest> own) {
     this.folder = folder;
     this.lock = lock;
     this.description = description;
@@ -52,7 +52,8 @@ final class SaveFolder implements AutoCloseable {
   }
 
   /** Takes a folder that is new or empty, or that holds the checkpoint which this run resumes. */
-  static SaveFolder claim(Path folder, Optional<Manifest> resumed, Description description) {
+  static SaveFolder claim(
+      Path folder, Optional<CheckpointManifest> resumed, Description description) {
     try {
       require(
           Files.notExists(folder) || Files.isDirectory(folder),
@@ -79,9 +80,9 @@ final class SaveFolder implements AutoCloseable {
   }
 
   private static void requireOurs(
-      Path folder, Optional<Manifest> resumed, Description description, long spareStep)
+      Path folder, Optional<CheckpointManifest> resumed, Description description, long spareStep)
       throws IOException {
-    Optional<Manifest> present = Manifest.find(folder);
+    Optional<CheckpointManifest> present = CheckpointManifest.find(folder);
     if (present.isPresent()) {
       require(
           isSame(present, resumed),
@@ -100,7 +101,7 @@ final class SaveFolder implements AutoCloseable {
     List<String> names = namesIn(folder);
     for (String name : names) {
       require(
-          Manifest.stepOf(name) < 0 || Manifest.stepOf(name) == spareStep,
+          CheckpointManifest.stepOf(name) < 0 || CheckpointManifest.stepOf(name) == spareStep,
           "%s holds files of a checkpoint, such as %s, but not its %s."
               + " Restore that file, or name a new or empty folder.",
           folder,
@@ -111,7 +112,7 @@ final class SaveFolder implements AutoCloseable {
       require(
           List.of(FolderLock.FILE, "lost+found").contains(name)
               || IS_DRAFT.test(name)
-              || Manifest.stepOf(name) >= 0
+              || CheckpointManifest.stepOf(name) >= 0
               || description.isIn(folder, name),
           "%s holds other files, such as %s, which a checkpoint could overwrite."
               + " Name a new or empty folder.",
@@ -120,49 +121,50 @@ final class SaveFolder implements AutoCloseable {
     }
   }
 
-  private static boolean isSame(Optional<Manifest> one, Optional<Manifest> other) {
-    return one.map(Manifest::checksums).equals(other.map(Manifest::checksums));
+  private static boolean isSame(
+      Optional<CheckpointManifest> one, Optional<CheckpointManifest> other) {
+    return one.map(CheckpointManifest::checksums).equals(other.map(CheckpointManifest::checksums));
   }
 
   /** Makes room for a step's files, and records that they are this save's. */
   void beginSave(long step) throws IOException {
-    Optional<Manifest> present = Manifest.find(folder);
+    Optional<CheckpointManifest> present = CheckpointManifest.find(folder);
     if (present.isPresent() && !isSame(present, own)) {
       throw new IOException("it now holds step " + present.get().step() + " of another run");
     }
     endSave();
     for (String name : namesIn(folder)) {
-      if (Manifest.stepOf(name) == step) {
+      if (CheckpointManifest.stepOf(name) == step) {
         setAside(name);
       }
     }
-    lock.begin(new FolderLock.Save(step, present.map(Manifest::step).orElse(-1L)));
+    lock.begin(new FolderLock.Save(step, present.map(CheckpointManifest::step).orElse(-1L)));
   }
 
   /**
    * Adds the small files to those of the tensors, which are on disk, and makes it the checkpoint.
    */
-  void commit(List<Unit> units, SavedState state, Map<String, Long> tensorFiles)
+  void commit(List<ParameterGroup> units, CheckpointState state, Map<String, Long> tensorFiles)
       throws IOException {
     var checksums = new TreeMap<>(tensorFiles);
-    String stateFile = Manifest.stateFileOf(state.step());
+    String stateFile = CheckpointManifest.stateFileOf(state.step());
     write(stateFile, JsonObject.format(state.json()));
-    checksums.put(stateFile, Manifest.checksumOf(folder.resolve(stateFile)));
+    checksums.put(stateFile, CheckpointManifest.checksumOf(folder.resolve(stateFile)));
     for (var file : description.files().entrySet()) {
       if (!description.isIn(folder, file.getKey())) {
         setAside(file.getKey());
         write(file.getKey(), file.getValue());
       }
-      checksums.put(file.getKey(), Manifest.checksumOf(folder.resolve(file.getKey())));
+      checksums.put(file.getKey(), CheckpointManifest.checksumOf(folder.resolve(file.getKey())));
     }
     for (String name : description.absent()) {
       setAside(name);
     }
     setAside(SINGLE_FILE);
-    if (!isSame(Manifest.find(folder), own) || own.isEmpty()) {
+    if (!isSame(CheckpointManifest.find(folder), own) || own.isEmpty()) {
       setAside(ModelFolder.INDEX);
     }
-    var manifest = new Manifest(folder, state.step(), checksums, description.absent());
+    var manifest = new CheckpointManifest(folder, state.step(), checksums, description.absent());
     write(ModelFolder.INDEX, manifest.index(units));
     own = Optional.of(manifest);
   }
@@ -170,12 +172,12 @@ final class SaveFolder implements AutoCloseable {
   /** Deletes the step that the last save replaced, or its own files if it did not commit. */
   void endSave() throws IOException {
     long spare = spareStep();
-    delete(name -> spare >= 0 && Manifest.stepOf(name) == spare);
+    delete(name -> spare >= 0 && CheckpointManifest.stepOf(name) == spare);
     lock.end();
   }
 
   private long spareStep() throws IOException {
-    long committed = Manifest.find(folder).map(Manifest::step).orElse(-1L);
+    long committed = CheckpointManifest.find(folder).map(CheckpointManifest::step).orElse(-1L);
     return lock.unfinished().map(save -> save.spare(committed)).orElse(-1L);
   }
 

@@ -6,10 +6,10 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.data.Batch;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.kernels.Kernels;
-import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.Setup;
 import io.github.ulysses4j.transformer.model.Transformer;
-import io.github.ulysses4j.transformer.model.Unit;
 import io.github.ulysses4j.transformer.model.Weights;
 import java.util.List;
 
@@ -33,21 +33,21 @@ final class Trainer implements AutoCloseable {
 
   private final Groups groups;
   private final Setup setup;
-  private final Recipe recipe;
+  private final TrainingRecipe recipe;
   private final Kernels kernels;
-  private final List<Unit> units;
+  private final List<ParameterGroup> units;
   private final ShardedParameters parameters;
   private final AdamW optimizer;
   private final Transformer model;
 
   /** Allocates the model's state, which {@link #load} must then fill. It borrows the storage. */
-  Trainer(Groups groups, Setup setup, Recipe recipe, int zero, ColdStorage storage) {
+  Trainer(Groups groups, Setup setup, TrainingRecipe recipe, int zero, OffloadStore storage) {
     this.groups = groups;
     this.setup = setup;
     this.recipe = recipe;
     kernels = Kernels.on(setup.device());
-    units = Unit.of(setup.config());
-    long[] sizes = units.stream().mapToLong(Unit::size).toArray();
+    units = ParameterGroup.of(setup.config());
+    long[] sizes = units.stream().mapToLong(ParameterGroup::size).toArray();
     parameters = ShardedParameters.open(groups.replicas(), zero, recipe.dtype(), sizes);
     try {
       optimizer = new AdamW(kernels, units, parameters, storage);
@@ -115,7 +115,7 @@ final class Trainer implements AutoCloseable {
     return groups;
   }
 
-  List<Unit> units() {
+  List<ParameterGroup> units() {
     return units;
   }
 

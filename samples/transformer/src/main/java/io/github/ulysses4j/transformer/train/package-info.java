@@ -1,4 +1,6 @@
-/** Training: {@link Trainer} takes steps, and a {@link Run} feeds it and saves checkpoints. */
+/**
+ * Training: {@link Trainer} takes steps, and a {@link TrainingRun} feeds it and saves checkpoints.
+ */
 @NullMarked
 package io.github.ulysses4j.transformer.train;
 

@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class GeneratedTaskTest {
   private static final Tokenizer BYTES = Tokenizer.ofBytes(256);
   private static final GeneratedTask.Source BUILT_IN =
-      new GeneratedTask.Source(Haystack.of(List.of()), Templates.builtIn(), BYTES);
+      new GeneratedTask.Source(Haystack.of(List.of()), PromptTemplates.builtIn(), BYTES);
 
   @TempDir Path folder;
 
@@ -78,7 +78,8 @@ class GeneratedTaskTest {
             {"needle": "{key}の番号は{value}。", "needlePrompt": "{context}{key}の番号は？",
              "keys": ["桜", "松", "竹", "$1{value}"]}
             """);
-    var source = new GeneratedTask.Source(Haystack.of(List.of(hay)), Templates.read(words), BYTES);
+    var source =
+        new GeneratedTask.Source(Haystack.of(List.of(hay)), PromptTemplates.read(words), BYTES);
 
     for (int length = 900; length < 920; length++) {
       Sample sample = GeneratedTask.MULTIKEY.sample(source, length, 0.5, length);
@@ -99,7 +100,7 @@ class GeneratedTaskTest {
       })
   void badTemplatesAreRefused(String json, String message) throws IOException {
     Path file = Files.writeString(folder.resolve("words.json"), json);
-    assertThatThrownBy(() -> Templates.read(file)).hasMessageContaining(message);
+    assertThatThrownBy(() -> PromptTemplates.read(file)).hasMessageContaining(message);
   }
 
   @Test

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.Templates;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -69,7 +69,7 @@ class ScoringTest {
   void aPromptListsTheChoicesAndLosesItsMiddle() {
     Question question = parse("x", "'answer': 'y', 'options': ['x', 'y']");
 
-    assertThat(question.prompt(Templates.builtIn(), "{question}"))
+    assertThat(question.prompt(PromptTemplates.builtIn(), "{question}"))
         .startsWith("{question}\n")
         .contains("Who?\nA. x\nB. y\n");
     assertThat(QuestionAnswering.cut(new int[] {1, 2, 3, 4, 5, 6}, 3)).containsExactly(1, 5, 6);
@@ -82,19 +82,20 @@ class ScoringTest {
     "passage_retrieval_zh, 第几个段落？Who?"
   })
   void aSetWhoseLinesAskNothingGetsItsQuestion(String set, String asked) {
-    assertThat(parse(set, "'answers': ['1']").prompt(Templates.builtIn(), "")).contains(asked);
+    assertThat(parse(set, "'answers': ['1']").prompt(PromptTemplates.builtIn(), ""))
+        .contains(asked);
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"triviaqa", "TriviaQA_E", " triviaqa "})
   void aSetIsKnownInAnyCaseAndSpacing(String set) {
     String fields = "'dataset': '%s', 'answers': ['1']".formatted(set);
-    assertThat(parse("file", fields).prompt(Templates.builtIn(), "x")).isEqualTo("x\nWho?");
+    assertThat(parse("file", fields).prompt(PromptTemplates.builtIn(), "x")).isEqualTo("x\nWho?");
   }
 
   @Test
   void recallCountsTheAnswersInAnyCase() {
-    assertThat(Retrieval.recall(" abcde, XQRST.", List.of("ABCDE", "QRST", "NONE", "ABCDF")))
+    assertThat(RetrievalTask.recall(" abcde, XQRST.", List.of("ABCDE", "QRST", "NONE", "ABCDF")))
         .isEqualTo(0.5);
   }
 }

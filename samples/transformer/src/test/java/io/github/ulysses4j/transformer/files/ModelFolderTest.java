@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -71,7 +71,7 @@ class ModelFolderTest {
     ModelFolder model = ModelFolder.open(folder);
     var found = new HashMap<String, float[]>();
     try (var stored = StoredWeights.open(model.weightFiles(), model.config())) {
-      for (Unit unit : Unit.of(model.config())) {
+      for (ParameterGroup unit : ParameterGroup.of(model.config())) {
         for (Parameter parameter : unit.parameters()) {
           float[] values = new float[(int) parameter.size()];
           stored.read(parameter, 0, Tensor.wrap(values, values.length));

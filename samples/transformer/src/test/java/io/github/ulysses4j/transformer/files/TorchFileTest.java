@@ -8,7 +8,7 @@ import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -58,7 +58,7 @@ class TorchFileTest {
   void everyPartOfEveryTensorIsWhatTransformersLoads(String form) throws IOException {
     copy(form);
     List<Parameter> parameters =
-        Unit.of(ModelFolder.open(folder).config()).stream()
+        ParameterGroup.of(ModelFolder.open(folder).config()).stream()
             .flatMap(unit -> unit.parameters().stream())
             .toList();
 

@@ -14,19 +14,19 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.GeneratedTask;
 import io.github.ulysses4j.transformer.data.Haystack;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.data.RowStream;
-import io.github.ulysses4j.transformer.data.Templates;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.QuestionAnswering;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Unit;
-import io.github.ulysses4j.transformer.plan.Models;
-import io.github.ulysses4j.transformer.train.Manifest;
-import io.github.ulysses4j.transformer.train.Origin;
-import io.github.ulysses4j.transformer.train.Recipe;
-import io.github.ulysses4j.transformer.train.SavedState;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
+import io.github.ulysses4j.transformer.plan.ModelCatalog;
+import io.github.ulysses4j.transformer.train.CheckpointManifest;
+import io.github.ulysses4j.transformer.train.CheckpointState;
+import io.github.ulysses4j.transformer.train.StartingPoint;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -64,7 +64,7 @@ enum Parser {
     @Override
     void read(byte[] input, Path folder) throws IOException {
       Files.write(folder.resolve(ModelFolder.CONFIG), input);
-      checkConfig(Models.read(folder, new ArrayList<>()));
+      checkConfig(ModelCatalog.read(folder, new ArrayList<>()));
       ModelFolder model = ModelFolder.open(folder);
       checkConfig(model.config());
       var _ = model.endIds();
@@ -82,8 +82,10 @@ enum Parser {
               .replace("$C", write(folder.resolve(ModelFolder.CONFIG), Seeds.CONFIG))
               .replace("$S", write(folder.resolve("training/state-step2.json"), parts[1]));
       var _ = write(folder.resolve(ModelFolder.INDEX), index);
-      var _ = Origin.ofModel(folder);
-      Manifest.find(folder).flatMap(it -> Origin.resuming(it).resumed()).ifPresent(Parser::resume);
+      var _ = StartingPoint.ofModel(folder);
+      CheckpointManifest.find(folder)
+          .flatMap(it -> StartingPoint.resuming(it).resumed())
+          .ifPresent(Parser::resume);
     }
   },
 
@@ -93,7 +95,7 @@ enum Parser {
     void read(byte[] input, Path folder) throws IOException {
       Path file = Files.write(folder.resolve("data.txt"), input);
       readRows(file);
-      sampleTasks(Haystack.of(List.of(file)), Templates.builtIn());
+      sampleTasks(Haystack.of(List.of(file)), PromptTemplates.builtIn());
     }
   },
 
@@ -108,7 +110,8 @@ enum Parser {
     @Override
     void read(byte[] input, Path folder) throws IOException {
       List<Path> files = List.of(Files.write(folder.resolve("passkey.jsonl"), input));
-      var questions = new QuestionAnswering(files, Templates.builtIn(), BYTES, List.of(512), 100);
+      var questions =
+          new QuestionAnswering(files, PromptTemplates.builtIn(), BYTES, List.of(512), 100);
       check(questions.chance() >= 0 && questions.chance() <= 1, questions.chance());
       check(questions.longest() <= 512 + 128, questions.longest());
     }
@@ -117,7 +120,8 @@ enum Parser {
   TEMPLATES {
     @Override
     void read(byte[] input, Path folder) throws IOException {
-      sampleTasks(HAYSTACK, Templates.read(Files.write(folder.resolve("templates.json"), input)));
+      sampleTasks(
+          HAYSTACK, PromptTemplates.read(Files.write(folder.resolve("templates.json"), input)));
     }
   },
 
@@ -194,7 +198,7 @@ enum Parser {
   }
 
   private static void checkConfig(ModelConfig config) {
-    check(Unit.parameterCount(config) > 0, config);
+    check(ParameterGroup.parameterCount(config) > 0, config);
     check(config.eps() > 0 && Float.isFinite(config.eps()), config.eps());
     check(Float.isFinite((float) config.initialDeviation()), config.initialDeviation());
     check(Float.isFinite(config.rotary().scale()), config.rotary());
@@ -210,8 +214,8 @@ enum Parser {
   }
 
   /** The state's own files are never opened: it may name any. */
-  private static void resume(SavedState state) {
-    Recipe recipe = state.recipe().regrouped(state.dataParallel(), 2);
+  private static void resume(CheckpointState state) {
+    TrainingRecipe recipe = state.recipe().regrouped(state.dataParallel(), 2);
     check(recipe.rowsPerStep(2) > 0, recipe);
     if (state.step() < recipe.steps()) {
       double rate = recipe.rateAt(state.step() + 1);
@@ -244,7 +248,7 @@ enum Parser {
     check(Arrays.stream(row.targets()).allMatch(id -> id == -100 || (id >= 0 && id < 256)), row);
   }
 
-  private static void sampleTasks(Haystack haystack, Templates templates) {
+  private static void sampleTasks(Haystack haystack, PromptTemplates templates) {
     var source = new GeneratedTask.Source(haystack, templates, BYTES);
     for (GeneratedTask task : GeneratedTask.values()) {
       GeneratedTask.Sample sample = task.sample(source, 400, 0.5, 1);

@@ -16,8 +16,8 @@ import io.github.ulysses4j.transformer.files.StoredWeights;
 import io.github.ulysses4j.transformer.model.Decoder;
 import io.github.ulysses4j.transformer.model.LayerCaches;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.PassOptions;
 import io.github.ulysses4j.transformer.model.ResidentWeights;
-import io.github.ulysses4j.transformer.model.Technique;
 import java.io.IOException;
 import java.net.URI;
 import java.nio.file.Path;
@@ -46,18 +46,23 @@ class EngineTest {
 
   /** Also holds the rank's peak memory to the bound that the command line refuses by. */
   static void lead(
-      Communicator world, String name, int length, int chunk, int page, Consumer<Engine> onLeader) {
+      Communicator world,
+      String name,
+      int length,
+      int chunk,
+      int page,
+      Consumer<InferenceEngine> onLeader) {
     ModelFolder model = ModelFolder.open(folderOf(name));
     ModelConfig config = model.config();
-    var technique = new Technique(DType.F32, OptionalInt.empty(), false, false);
+    var passOptions = new PassOptions(DType.F32, OptionalInt.empty(), false, false);
     try (var stored = StoredWeights.open(model.weightFiles(), config);
         var weights = new ResidentWeights(config, stored, DType.F32, world.device());
         var caches =
             new LayerCaches(
-                world, config, technique, KvCacheOptions.defaults().withPageTokens(page));
-        var decoder = new Decoder(world, config, technique, weights, caches)) {
+                world, config, passOptions, KvCacheOptions.defaults().withPageTokens(page));
+        var decoder = new Decoder(world, config, passOptions, weights, caches)) {
       caches.prepare(length);
-      var engine = new Engine(world, decoder, caches, chunk);
+      var engine = new InferenceEngine(world, decoder, caches, chunk);
       if (world.rank() == 0) {
         onLeader.accept(engine);
         engine.dismiss();
@@ -70,11 +75,11 @@ class EngineTest {
                   + caches.bytesFor(length, chunk)
                   + caches.scratchBytes(length, chunk)
                   + Decoder.activationBytes(
-                      config, technique, Math.ceilDiv(chunk, world.size()), true));
+                      config, passOptions, Math.ceilDiv(chunk, world.size()), true));
     }
   }
 
-  private static Consumer<Engine> checkLogitsAndLoss(String name, int[] ids, int decoded)
+  private static Consumer<InferenceEngine> checkLogitsAndLoss(String name, int[] ids, int decoded)
       throws IOException {
     float[] expected;
     try (var tensors = Safetensors.open(folderOf(name).resolve("reference.safetensors"))) {
@@ -125,7 +130,7 @@ class EngineTest {
     for (int run = 0; run < (Boolean.getBoolean("ulysses4j.test.long") ? 40 : 2); run++) {
       int chunk = 1 + random.nextInt(run % 2 == 0 ? 4 : ids.length); // some ranks get no token
       int page = 1 + random.nextInt(40);
-      Consumer<Engine> check = checkLogitsAndLoss(name, ids, random.nextInt(20));
+      Consumer<InferenceEngine> check = checkLogitsAndLoss(name, ids, random.nextInt(20));
       Ranks.run(1 + random.nextInt(5), world -> lead(world, name, ids.length, chunk, page, check));
     }
   }
@@ -134,7 +139,7 @@ class EngineTest {
   @NeedsGpu
   void ranksOnAGpuEqualOneFullPass() throws IOException {
     int[] ids = Arrays.copyOf(referenceIds("tiny-qwen3"), 24);
-    Consumer<Engine> check = checkLogitsAndLoss("tiny-qwen3", ids, 2);
+    Consumer<InferenceEngine> check = checkLogitsAndLoss("tiny-qwen3", ids, 2);
     try (var first = CudaDevice.open(0);
         var second = CudaDevice.open(0)) {
       Ranks.of(2)
@@ -151,7 +156,7 @@ class EngineTest {
           JsonObject.read(folderOf(name).resolve("reference.json")).object("greedy");
       int[] prompt = ints(greedy, "prompt_ids");
       List<Integer> expected = Arrays.stream(ints(greedy, "new_ids")).boxed().toList();
-      Consumer<Engine> check =
+      Consumer<InferenceEngine> check =
           engine -> {
             var endless = new Generator(engine, Penalties.NONE, Sampler.greedy(), Set.of());
             var ending =

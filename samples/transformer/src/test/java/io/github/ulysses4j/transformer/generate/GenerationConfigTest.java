@@ -37,7 +37,7 @@ class GenerationConfigTest {
     return new GenerationConfig(model.generationSettings(), model.endIds());
   }
 
-  private static void run(Consumer<Engine> check) {
+  private static void run(Consumer<InferenceEngine> check) {
     Ranks.run(1, world -> EngineTest.lead(world, "tiny-llama", 32, 8, 8, check));
   }
 

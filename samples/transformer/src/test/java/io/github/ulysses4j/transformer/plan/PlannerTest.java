@@ -8,8 +8,8 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
+import io.github.ulysses4j.transformer.model.PassOptions;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalInt;
@@ -20,14 +20,15 @@ import org.junit.jupiter.params.provider.CsvSource;
 class PlannerTest {
   private static final Hardware H100 = Hardware.named("h100");
 
-  private static Training job(String model, long seq, int gpus, int rows, boolean recompute) {
-    var technique = new Technique(DType.BF16, OptionalInt.empty(), recompute, false);
-    var mesh = new Training.Mesh(gpus, 1, rows, 1);
-    return new Training(Models.named(model).orElseThrow(), seq, mesh, technique, 3, false);
+  private static TrainingJob job(String model, long seq, int gpus, int rows, boolean recompute) {
+    var passOptions = new PassOptions(DType.BF16, OptionalInt.empty(), recompute, false);
+    var mesh = new TrainingJob.Mesh(gpus, 1, rows, 1);
+    return new TrainingJob(
+        ModelCatalog.named(model).orElseThrow(), seq, mesh, passOptions, 3, false);
   }
 
-  private static Planner planner(Training job) {
-    return new Planner(H100, job, Stack.OURS, Optional.empty());
+  private static Planner planner(TrainingJob job) {
+    return new Planner(H100, job, PricedStack.OURS, Optional.empty());
   }
 
   /** The counts are those of the models' own weight files. */
@@ -38,13 +39,14 @@ class PlannerTest {
     "qwen3-8b, 8190735360", "qwen3-32b, 32762123264"
   })
   void knowsTheSizesOfModelsByName(String name, long parameters) {
-    assertThat(Unit.parameterCount(Models.named(name).orElseThrow())).isEqualTo(parameters);
+    assertThat(ParameterGroup.parameterCount(ModelCatalog.named(name).orElseThrow()))
+        .isEqualTo(parameters);
   }
 
   @Test
   void theCacheOfLlama70bTakes320KibAToken() {
-    ModelConfig config = Models.named("llama-3-70b").orElseThrow();
-    assertThat(Models.cacheBytes(config, 1000, 2)).isEqualTo(1000 * 320 * 1024);
+    ModelConfig config = ModelCatalog.named("llama-3-70b").orElseThrow();
+    assertThat(ModelCatalog.cacheBytes(config, 1000, 2)).isEqualTo(1000 * 320 * 1024);
   }
 
   @Test
@@ -59,21 +61,21 @@ class PlannerTest {
   @Test
   void shortRowsAreNotSplitAndLongOnesAre() {
     assertThat(planner(job("llama-3-8b", 8192, 8, 8, true)).candidates().getFirst().job().mesh())
-        .isEqualTo(new Training.Mesh(8, 8, 1, 1));
+        .isEqualTo(new TrainingJob.Mesh(8, 8, 1, 1));
     assertThat(
             planner(job("llama-3-8b", 512 << 10, 8, 8, true)).candidates().getFirst().job().mesh())
-        .isEqualTo(new Training.Mesh(8, 1, 1, 8));
+        .isEqualTo(new TrainingJob.Mesh(8, 1, 1, 8));
   }
 
   /** Without recomputation, memory falls as a rank's tokens pass one tile. */
   @ParameterizedTest
   @CsvSource({"llama-3-70b, 64, false", "llama-3-8b, 8, true", "llama-3-405b, 256, false"})
   void nothingFitsMuchBeyondTheLongestLength(String model, int gpus, boolean recompute) {
-    Training job = job(model, 4096, gpus, 1, recompute);
+    TrainingJob job = job(model, 4096, gpus, 1, recompute);
     StepCost longest = planner(job).longest().orElseThrow();
     assertThat(longest.fits()).isTrue();
     for (double factor : new double[] {1.03, 1.5, 2.2, 4}) {
-      Training longer = job.withSeq((long) (factor * (double) longest.job().seq()));
+      TrainingJob longer = job.withSeq((long) (factor * (double) longest.job().seq()));
       assertThat(planner(longer).candidates()).as("%s times", factor).noneMatch(StepCost::fits);
     }
   }
@@ -91,14 +93,14 @@ class PlannerTest {
   void aPassTakesAsManyRowsAsFit() {
     assertThat(
             planner(job("llama-3-70b", 4096, 64, 1024, true)).candidates().getFirst().job().mesh())
-        .isEqualTo(new Training.Mesh(64, 64, 4, 4));
+        .isEqualTo(new TrainingJob.Mesh(64, 64, 4, 4));
   }
 
   @Test
   void aBaselinePricedAsItsOriginalIsNeverTheBest() {
     Planner planner = planner(job("llama-3-8b", 8192, 1024, 1, false));
     assertThat(planner.stackOf(planner.candidates().getFirst().scheme().strategy()))
-        .isEqualTo(Stack.OURS);
+        .isEqualTo(PricedStack.OURS);
   }
 
   /** A ring's share of waiting falls again on thousands of GPUs. */
@@ -108,7 +110,7 @@ class PlannerTest {
         new Planner(
             H100,
             job("llama-2-7b", 16384, 32, 1, false),
-            Stack.OURS,
+            PricedStack.OURS,
             Optional.of(Scheme.of(Strategy.RING)));
     StepCost cost = ring.candidates().getFirst();
     assertThat(cost.exchangeSeconds()).isGreaterThan(cost.computeSeconds());
@@ -134,7 +136,7 @@ class PlannerTest {
 
   @Test
   void offloadTradesMemoryForCopiesAndNeedsRoomOnTheHost() {
-    Training job = job("llama-3-8b", 1 << 20, 8, 1, true);
+    TrainingJob job = job("llama-3-8b", 1 << 20, 8, 1, true);
     Scheme ulysses = Scheme.of(Strategy.ULYSSES);
     StepCost kept = StepCost.of(H100, job, ulysses);
     StepCost moved = StepCost.of(H100, job.recomputing(true), ulysses);

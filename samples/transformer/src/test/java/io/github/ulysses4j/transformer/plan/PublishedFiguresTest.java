@@ -54,7 +54,7 @@ class PublishedFiguresTest {
             .filter(row -> row.source().equals("distflash-paper") && row.gpus() == 8)
             .toList();
     assertThat(steps).hasSizeGreaterThanOrEqualTo(14);
-    check(steps, row -> row.predictedStep(Hardware.named("a100"), Stack.OURS));
+    check(steps, row -> row.predictedStep(Hardware.named("a100"), PricedStack.OURS));
   }
 
   /** USP's rows at 32K tokens do not fit, as docs/cost-model-accuracy.md explains. */
@@ -75,10 +75,10 @@ class PublishedFiguresTest {
   @ParameterizedTest
   @CsvSource({"1, 500000", "8, 3700000", "32, 15000000"})
   void theLongestLengthsWithOffloadAreWithinAFifth(int gpus, long published) {
-    Training job =
+    TrainingJob job =
         PublishedTime.recomputing(
-            Models.named("llama-3-8b").orElseThrow(), published, gpus, 1, true);
-    var planner = new Planner(Hardware.named("h100"), job, Stack.OURS, Optional.empty());
+            ModelCatalog.named("llama-3-8b").orElseThrow(), published, gpus, 1, true);
+    var planner = new Planner(Hardware.named("h100"), job, PricedStack.OURS, Optional.empty());
     assertThat(planner.longest().orElseThrow().job().seq())
         .isCloseTo(published, withinPercentage(20));
   }

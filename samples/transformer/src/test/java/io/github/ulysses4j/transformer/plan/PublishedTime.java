@@ -10,7 +10,7 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
+import io.github.ulysses4j.transformer.model.PassOptions;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -69,12 +69,12 @@ record PublishedTime(
   }
 
   boolean isTrainingStep() {
-    return Models.named(work).isPresent();
+    return ModelCatalog.named(work).isPresent();
   }
 
   double predicted() {
     if (isTrainingStep()) {
-      return predictedStep(hardware, Stack.PUBLISHED);
+      return predictedStep(hardware, PricedStack.PUBLISHED);
     }
     LayerCost cost =
         CostModel.of(hardware, gpus)
@@ -84,8 +84,8 @@ record PublishedTime(
         + (work.equals("forward") ? 0 : cost.backward().seconds());
   }
 
-  double predictedStep(Hardware on, Stack stack) {
-    var sizes = new JsonObject(work, Models.named(work).orElseThrow().json()).fields();
+  double predictedStep(Hardware on, PricedStack stack) {
+    var sizes = new JsonObject(work, ModelCatalog.named(work).orElseThrow().json()).fields();
     sizes.putAll(
         Map.of(
             "num_attention_heads",
@@ -94,16 +94,18 @@ record PublishedTime(
             shape.kvHeads(),
             "head_dim",
             shape.dim()));
-    Training job =
+    TrainingJob job =
         recomputing(
             ModelConfig.of(new JsonObject(work, sizes)), seq, gpus, (int) shape.batch(), false);
     return new Planner(on, job, stack, Optional.of(scheme)).candidates().getFirst().seconds();
   }
 
   /** Returns the job of {@code plan --recompute}. */
-  static Training recomputing(ModelConfig config, long seq, int gpus, int rows, boolean offload) {
-    var technique = new Technique(DType.BF16, OptionalInt.empty(), true, false);
-    return new Training(config, seq, new Training.Mesh(gpus, 1, rows, 1), technique, 3, offload);
+  static TrainingJob recomputing(
+      ModelConfig config, long seq, int gpus, int rows, boolean offload) {
+    var passOptions = new PassOptions(DType.BF16, OptionalInt.empty(), true, false);
+    return new TrainingJob(
+        config, seq, new TrainingJob.Mesh(gpus, 1, rows, 1), passOptions, 3, offload);
   }
 
   @Override

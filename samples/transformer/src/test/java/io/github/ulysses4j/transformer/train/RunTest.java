@@ -13,9 +13,9 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.StepCost;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.train.Spread.Saving;
 import java.io.File;
 import java.io.IOException;
@@ -45,17 +45,17 @@ class RunTest {
   @ParameterizedTest
   @CsvSource({"F32, 4", "BF16, 4", "F32, 2"})
   void stageThreeHoldsItsShareTwoLayersAndOneGradient(DType dtype, int ranks) throws IOException {
-    Origin origin = Origin.ofModel(config(128, 508, 6));
+    StartingPoint origin = StartingPoint.ofModel(config(128, 508, 6));
     Path saved = folder.resolve("saved");
     Spread spread = Spread.of(ranks, 1, 3);
 
     long ofNewRun = peakBytes(spread, plan(origin, spread, dtype, 1, saved));
-    Origin resumed = Origin.resuming(Manifest.find(saved).orElseThrow());
+    StartingPoint resumed = StartingPoint.resuming(CheckpointManifest.find(saved).orElseThrow());
     long ofResumedRun = peakBytes(spread, plan(resumed, spread, dtype, 2, saved));
 
-    List<Unit> units = Unit.of(origin.model().config());
+    List<ParameterGroup> units = ParameterGroup.of(origin.model().config());
     long state = 0;
-    for (Unit unit : units) {
+    for (ParameterGroup unit : units) {
       long shard = Math.ceilDiv(unit.size(), ranks);
       int inF32 = dtype == DType.F32 ? 3 : 4; // the gradient, two moments, and any master copy
       state += inF32 * blockSize(DType.F32, shard) + blockSize(dtype, shard);
@@ -77,16 +77,20 @@ class RunTest {
   void theEstimateIsCloseToThePeak(int ranks, int zero, int tile, Saving saving, DType dtype)
       throws IOException {
     var spread = new Spread(ranks, 1, zero, Strategy.ULYSSES, tile, saving);
-    Recipe recipe = recipe(1024, dtype, 1);
+    TrainingRecipe recipe = recipe(1024, dtype, 1);
     var plan =
-        new Run.Plan(
-            Origin.ofModel(config(32, 96, 3)), recipe, spread.execution(), Optional.empty(), 0);
+        new TrainingRun.Plan(
+            StartingPoint.ofModel(config(32, 96, 3)),
+            recipe,
+            spread.execution(),
+            Optional.empty(),
+            0);
 
     List<Long> estimates =
         Ranks.call(
             ranks,
             world -> {
-              try (var run = new Run(world, inStep(world), plan)) {
+              try (var run = new TrainingRun(world, inStep(world), plan)) {
                 return run.peakBytes();
               }
             });
@@ -114,7 +118,7 @@ class RunTest {
       var spread = new Spread(group * groups, groups, random.nextInt(4), strategy, tile, saving);
       DType dtype = random.nextBoolean() ? DType.F32 : DType.BF16;
       var recipe =
-          new Recipe(
+          new TrainingRecipe(
               List.of(),
               false,
               0,
@@ -123,16 +127,17 @@ class RunTest {
               1,
               1,
               dtype,
-              Recipe.DEFAULT.optimizer());
+              TrainingRecipe.DEFAULT.optimizer());
       Path config = config(8 * random.nextInt(2, 7), random.nextInt(16, 100), random.nextInt(1, 5));
-      Origin origin = Origin.ofModel(config);
+      StartingPoint origin = StartingPoint.ofModel(config);
       Scheme scheme = spread.scheme();
-      Training job = spread.execution().training(origin.model().config(), recipe, spread.ranks());
+      TrainingJob job =
+          spread.execution().training(origin.model().config(), recipe, spread.ranks());
 
       double predicted =
           StepCost.of(Hardware.named("h100").with("device.gpu", 0), job, scheme).peakBytes();
 
-      var plan = new Run.Plan(origin, recipe, spread.execution(), Optional.empty(), 0);
+      var plan = new TrainingRun.Plan(origin, recipe, spread.execution(), Optional.empty(), 0);
       assertThat(predicted)
           .as("%s; %s; %s", spread, recipe, Files.readString(config))
           .isCloseTo((double) peakBytes(spread, plan), withinPercentage(10));
@@ -148,21 +153,23 @@ class RunTest {
       })
   void aSaveThatFailsLeavesTheLastCheckpointWhole(String blocked) throws IOException {
     Path saved = folder.resolve("saved");
-    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 3, saved);
+    TrainingRun.Plan plan =
+        plan(StartingPoint.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 3, saved);
     LongConsumer block = _ -> assertThat(saved.resolve(blocked + "/x").toFile().mkdirs()).isTrue();
 
     assertThatThrownBy(() -> Ranks.run(1, world -> train(world, plan, block)))
         .hasStackTraceContaining("Step 2 was not saved, and any earlier checkpoint");
 
-    Manifest manifest = Manifest.find(saved).orElseThrow();
+    CheckpointManifest manifest = CheckpointManifest.find(saved).orElseThrow();
     assertThat(manifest.state().step()).isEqualTo(1);
-    assertThatCode(() -> Origin.resuming(manifest).check(0, 1)).doesNotThrowAnyException();
+    assertThatCode(() -> StartingPoint.resuming(manifest).check(0, 1)).doesNotThrowAnyException();
   }
 
   @Test
   void aSecondRunCannotSaveToTheSameFolder() throws IOException {
     Path saved = folder.resolve("saved");
-    Run.Plan first = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
+    TrainingRun.Plan first =
+        plan(StartingPoint.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
     var refusals = new ArrayList<Throwable>();
     LongConsumer intrude =
         _ ->
@@ -170,7 +177,9 @@ class RunTest {
                 catchThrowable(
                     () ->
                         SaveFolder.claim(
-                            saved, Manifest.find(saved), Description.of(first.origin(), true))));
+                            saved,
+                            CheckpointManifest.find(saved),
+                            Description.of(first.origin(), true))));
 
     Ranks.run(1, world -> train(world, first, intrude));
 
@@ -183,7 +192,7 @@ class RunTest {
     Path config = Files.move(config(8, 8, 1), source.resolve("config.json"));
     Files.writeString(source.resolve("generation_config.json"), "{\"top_k\": 7}");
     Path saved = folder.resolve("saved");
-    Run.Plan plan = plan(Origin.ofModel(config), Spread.ALONE, DType.F32, 2, saved);
+    TrainingRun.Plan plan = plan(StartingPoint.ofModel(config), Spread.ALONE, DType.F32, 2, saved);
     Path copy = saved.resolve("generation_config.json");
     LongConsumer lose =
         step -> {
@@ -194,7 +203,7 @@ class RunTest {
 
     Ranks.run(1, world -> train(world, plan, move, lose));
 
-    assertThat(Manifest.find(saved).orElseThrow().state().step()).isEqualTo(2);
+    assertThat(CheckpointManifest.find(saved).orElseThrow().state().step()).isEqualTo(2);
   }
 
   @ParameterizedTest
@@ -208,7 +217,8 @@ class RunTest {
       })
   void aFileThatArrivesDuringTheRunIsKeptUnderAnotherName(String name) throws IOException {
     Path saved = folder.resolve("saved");
-    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 2, saved);
+    TrainingRun.Plan plan =
+        plan(StartingPoint.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 2, saved);
     Path mine = Files.writeString(folder.resolve("mine"), "{\"mine\": 1}");
     Runnable arrive =
         () -> assertThat(mine.toFile().renameTo(saved.resolve(name).toFile())).isTrue();
@@ -216,7 +226,7 @@ class RunTest {
     Ranks.run(1, world -> train(world, plan, arrive, _ -> {}));
 
     assertThat(saved.resolve(name + ".kept1")).hasContent("{\"mine\": 1}");
-    Origin resumed = Origin.resuming(Manifest.find(saved).orElseThrow());
+    StartingPoint resumed = StartingPoint.resuming(CheckpointManifest.find(saved).orElseThrow());
     assertThatCode(() -> resumed.check(0, 1)).doesNotThrowAnyException();
   }
 
@@ -225,7 +235,8 @@ class RunTest {
   @ValueSource(booleans = {false, true})
   void theNextRunDeletesWhatAKilledSaveWroteAndNoOtherStep(boolean isFirst) throws IOException {
     Path saved = folder.resolve("saved");
-    Run.Plan plan = plan(Origin.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
+    TrainingRun.Plan plan =
+        plan(StartingPoint.ofModel(config(8, 8, 1)), Spread.ALONE, DType.F32, 1, saved);
     Path older = saved.resolve("model-step0-00001-of-00003.safetensors");
     if (!isFirst) {
       Ranks.run(1, world -> train(world, plan, _ -> {}));
@@ -233,12 +244,12 @@ class RunTest {
     }
     Description description = Description.of(plan.origin(), true);
     Path unfinished = saved.resolve("training/means-step2-00001-of-00003.safetensors");
-    try (var killed = SaveFolder.claim(saved, Manifest.find(saved), description)) {
+    try (var killed = SaveFolder.claim(saved, CheckpointManifest.find(saved), description)) {
       killed.beginSave(2);
       Files.writeString(unfinished, "a part of step 2");
     }
 
-    SaveFolder.claim(saved, Manifest.find(saved), description).close();
+    SaveFolder.claim(saved, CheckpointManifest.find(saved), description).close();
 
     assertThat(unfinished).doesNotExist();
     assertThat(Files.exists(older)).isEqualTo(!isFirst);
@@ -246,8 +257,8 @@ class RunTest {
   }
 
   /** Enough for one rank, and for several that meet no refusal. */
-  private static Together inStep(Communicator world) {
-    return new Together() {
+  private static FailTogether inStep(Communicator world) {
+    return new FailTogether() {
       @Override
       public <T> T get(Supplier<T> step) {
         T result = step.get();
@@ -261,7 +272,7 @@ class RunTest {
     return MemoryPool.blockSize(elements * dtype.byteSize());
   }
 
-  private static long peakBytes(Spread spread, Run.Plan plan) {
+  private static long peakBytes(Spread spread, TrainingRun.Plan plan) {
     return Collections.max(
         Ranks.call(
             spread.ranks(),
@@ -271,16 +282,16 @@ class RunTest {
             }));
   }
 
-  private static void train(Communicator world, Run.Plan plan, LongConsumer afterSave) {
+  private static void train(Communicator world, TrainingRun.Plan plan, LongConsumer afterSave) {
     train(world, plan, () -> {}, afterSave);
   }
 
   private static void train(
-      Communicator world, Run.Plan plan, Runnable ready, LongConsumer afterSave) {
-    try (var run = new Run(world, inStep(world), plan)) {
+      Communicator world, TrainingRun.Plan plan, Runnable ready, LongConsumer afterSave) {
+    try (var run = new TrainingRun(world, inStep(world), plan)) {
       run.train(
           ready,
-          new Run.Listener() {
+          new TrainingRun.Listener() {
             @Override
             public void stepped(StepReport report) {}
 
@@ -292,13 +303,15 @@ class RunTest {
     }
   }
 
-  private static Run.Plan plan(Origin origin, Spread spread, DType dtype, long steps, Path save) {
-    Recipe recipe = recipe(2 * spread.ranks(), dtype, steps);
-    return new Run.Plan(origin, recipe, spread.execution(), Optional.of(save), 1);
+  private static TrainingRun.Plan plan(
+      StartingPoint origin, Spread spread, DType dtype, long steps, Path save) {
+    TrainingRecipe recipe = recipe(2 * spread.ranks(), dtype, steps);
+    return new TrainingRun.Plan(origin, recipe, spread.execution(), Optional.of(save), 1);
   }
 
-  private static Recipe recipe(int seq, DType dtype, long steps) {
-    return new Recipe(List.of(), false, 0, seq, 1, 1, steps, dtype, Recipe.DEFAULT.optimizer());
+  private static TrainingRecipe recipe(int seq, DType dtype, long steps) {
+    return new TrainingRecipe(
+        List.of(), false, 0, seq, 1, 1, steps, dtype, TrainingRecipe.DEFAULT.optimizer());
   }
 
   private Path config(int hidden, int inner, int layers) throws IOException {

@@ -8,7 +8,7 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.Setup;
 import java.util.List;
 import java.util.Optional;
@@ -34,33 +34,36 @@ record Spread(int ranks, int dataParallel, int zero, Strategy strategy, int tile
     return square ? Scheme.of(strategy).withRingSize(2) : Scheme.of(strategy);
   }
 
-  Execution execution() {
-    return new Execution(
+  ExecutionConfig execution() {
+    return new ExecutionConfig(
         dataParallel,
         zero,
         group -> SequenceParallelAttention.of(scheme(), group),
         tile == 0 ? OptionalInt.empty() : OptionalInt.of(tile),
         saving == Saving.RECOMPUTE,
-        saving == Saving.OFFLOAD ? Optional.of(ColdStorage::inHostMemory) : Optional.empty(),
+        saving == Saving.OFFLOAD ? Optional.of(OffloadStore::inHostMemory) : Optional.empty(),
         false);
   }
 
   /** Returns the recipe of the reference results. */
-  static Recipe recipe(int seq, int batch, int accumulate, DType dtype) {
-    var optimizer = new Recipe.Optimizer(3e-3, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
-    return new Recipe(List.of(), false, 0, seq, batch, accumulate, 8, dtype, optimizer);
+  static TrainingRecipe recipe(int seq, int batch, int accumulate, DType dtype) {
+    var optimizer = new TrainingRecipe.Optimizer(3e-3, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
+    return new TrainingRecipe(List.of(), false, 0, seq, batch, accumulate, 8, dtype, optimizer);
   }
 
   /** Runs the body on this rank's trainer, and checks that it leaves no memory in use. */
   <T> T train(
-      Communicator world, ModelFolder model, Recipe recipe, BiFunction<Trainer, Setup, T> body) {
-    Execution execution = execution();
+      Communicator world,
+      ModelFolder model,
+      TrainingRecipe recipe,
+      BiFunction<Trainer, Setup, T> body) {
+    ExecutionConfig execution = execution();
     T result;
     try (var groups = Groups.of(world, dataParallel);
-        var storage = execution.offload().orElse(ColdStorage::on).apply(world.device())) {
+        var storage = execution.offload().orElse(OffloadStore::on).apply(world.device())) {
       Setup setup = groups.setup(model.config(), recipe, execution);
       try (var trainer = new Trainer(groups, setup, recipe, zero, storage)) {
-        new Origin(model, Optional.empty(), Optional.empty()).load(trainer, 0);
+        new StartingPoint(model, Optional.empty(), Optional.empty()).load(trainer, 0);
         result = body.apply(trainer, setup);
         world.synchronize();
       }

@@ -15,7 +15,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.data.Row;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.ColdStorage;
+import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.RandomWeights;
 import io.github.ulysses4j.transformer.train.Spread.Saving;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
@@ -121,7 +121,7 @@ class TrainerTest {
                 }
               };
           var execution =
-              new Execution(
+              new ExecutionConfig(
                   1,
                   0,
                   group -> SequenceParallelAttention.ulysses(group).withLocalAttention(counting),
@@ -129,9 +129,9 @@ class TrainerTest {
                   true,
                   Optional.empty(),
                   false);
-          Recipe recipe = Spread.recipe(9, 1, 1, DType.F32);
+          TrainingRecipe recipe = Spread.recipe(9, 1, 1, DType.F32);
           try (var groups = Groups.of(world, 1);
-              var storage = ColdStorage.on(world.device());
+              var storage = OffloadStore.on(world.device());
               var trainer =
                   new Trainer(
                       groups,
@@ -150,12 +150,12 @@ class TrainerTest {
 
   @Test
   void theRateRisesAndThenFallsAsACosine() {
-    var optimizer = new Recipe.Optimizer(2, 0.9, 0.95, 1e-8, 0, 0, 2, true);
-    var recipe = new Recipe(List.of(), false, 0, 2, 1, 1, 5, DType.F32, optimizer);
+    var optimizer = new TrainingRecipe.Optimizer(2, 0.9, 0.95, 1e-8, 0, 0, 2, true);
+    var recipe = new TrainingRecipe(List.of(), false, 0, 2, 1, 1, 5, DType.F32, optimizer);
 
     assertThat(LongStream.rangeClosed(1, 5).mapToDouble(recipe::rateAt).toArray())
         .containsExactly(new double[] {1, 2, 2, 1.5, 0.5}, within(1e-12));
-    assertThat(Recipe.DEFAULT.rateAt(300)).isEqualTo(Recipe.DEFAULT.rateAt(1));
+    assertThat(TrainingRecipe.DEFAULT.rateAt(300)).isEqualTo(TrainingRecipe.DEFAULT.rateAt(1));
   }
 
   private static Step assertSameAsOneRank(Spread spread, int batch, int accumulate, Row... rows) {
@@ -174,7 +174,7 @@ class TrainerTest {
   }
 
   private static Step step(Spread spread, int batch, int accumulate, Row... rows) {
-    Recipe recipe = Spread.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
+    TrainingRecipe recipe = Spread.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
     List<Part> parts =
         Ranks.call(
             spread.ranks(),
@@ -193,7 +193,7 @@ class TrainerTest {
   }
 
   private record Part(Outcome outcome, List<float[]> units) {
-    static Part of(Trainer trainer, Recipe recipe, Row... rows) {
+    static Part of(Trainer trainer, TrainingRecipe recipe, Row... rows) {
       List<Row> mine = trainer.groups().deal(List.of(rows).iterator()::next, recipe);
       return new Part(
           trainer.computeGradients(mine, ModelCase.UNSEEN),

@@ -5,15 +5,15 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
+import io.github.ulysses4j.transformer.model.PassOptions;
 
 /**
  * A training job, as far as its cost goes. Each row counts as one document.
  *
  * @param offload whether saved activations and the optimizer live off the device
  */
-public record Training(
-    ModelConfig config, long seq, Mesh mesh, Technique technique, int zero, boolean offload) {
+public record TrainingJob(
+    ModelConfig config, long seq, Mesh mesh, PassOptions passOptions, int zero, boolean offload) {
   /**
    * How a step's rows are dealt.
    *
@@ -34,25 +34,25 @@ public record Training(
   }
 
   /** Returns this job at another length. */
-  public Training withSeq(long length) {
-    return new Training(config, length, mesh, technique, zero, offload);
+  public TrainingJob withSeq(long length) {
+    return new TrainingJob(config, length, mesh, passOptions, zero, offload);
   }
 
   /** Returns this job on another mesh. */
-  public Training withMesh(Mesh other) {
-    return new Training(config, seq, other, technique, zero, offload);
+  public TrainingJob withMesh(Mesh other) {
+    return new TrainingJob(config, seq, other, passOptions, zero, offload);
   }
 
   /** Returns this job with recomputation, and with offload or without. */
-  public Training recomputing(boolean offloaded) {
+  public TrainingJob recomputing(boolean offloaded) {
     var saving =
-        new Technique(technique.dtype(), technique.tile(), true, technique.deterministic());
-    return new Training(config, seq, mesh, saving, zero, offloaded);
+        new PassOptions(passOptions.dtype(), passOptions.tile(), true, passOptions.deterministic());
+    return new TrainingJob(config, seq, mesh, saving, zero, offloaded);
   }
 
   /** Returns the shape of a layer's attention. */
   public AttentionShape attentionShape() {
-    return technique.attentionShape(config, mesh.batch());
+    return passOptions.attentionShape(config, mesh.batch());
   }
 
   /** Returns the mask of the layer with the shortest window, which the fewest schemes take. */
@@ -61,7 +61,7 @@ public record Training(
   }
 
   AttentionOptions options(int window) {
-    return technique.options(window, seq, AttentionOptions.causal());
+    return passOptions.options(window, seq, AttentionOptions.causal());
   }
 
   /** Returns the stage in effect: one rank divides nothing. */

@@ -13,7 +13,7 @@ import java.util.function.IntConsumer;
  * A model and one sequence, across ranks. Rank 0 makes the calls, and broadcasts each. The others
  * {@link #follow} until it {@link #dismiss dismisses} them, so all stop together.
  */
-public final class Engine {
+public final class InferenceEngine {
   private static final int DISMISS = 0;
   private static final int CLEAR = 1;
   private static final int APPEND = 2;
@@ -30,7 +30,7 @@ public final class Engine {
    *
    * @param chunk the most tokens of a pass, over all ranks
    */
-  public Engine(Communicator world, Decoder decoder, LayerCaches caches, int chunk) {
+  public InferenceEngine(Communicator world, Decoder decoder, LayerCaches caches, int chunk) {
     this.world = world;
     this.decoder = decoder;
     this.caches = caches;

@@ -11,7 +11,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /** All the words of the tasks' prompts. A user's file replaces any of them, in any language. */
-public final class Templates {
+public final class PromptTemplates {
   /** One text, with the slots that a replacement must have. */
   public enum Kind {
     NEEDLE("needle", "The code for {key} is {value}.", "key", "value"),
@@ -61,7 +61,7 @@ public final class Templates {
   private final Map<Kind, String> texts = new HashMap<>();
   private final List<String> keys;
 
-  private Templates(JsonObject json) {
+  private PromptTemplates(JsonObject json) {
     for (Kind kind : Kind.values()) {
       String text = json.has(kind.field) ? json.text(kind.field) : kind.usual;
       List<String> slots = List.of(kind.slots.split(" ", -1));
@@ -98,13 +98,13 @@ public final class Templates {
   }
 
   /** Returns the built-in English ones. */
-  public static Templates builtIn() {
-    return new Templates(new JsonObject("the built-in templates", Map.of()));
+  public static PromptTemplates builtIn() {
+    return new PromptTemplates(new JsonObject("the built-in templates", Map.of()));
   }
 
   /** Reads a JSON object of replacements. */
-  public static Templates read(Path file) {
-    return new Templates(JsonObject.read(file));
+  public static PromptTemplates read(Path file) {
+    return new PromptTemplates(JsonObject.read(file));
   }
 
   /** Fills a text's slots. Braces in the values stay as they are. */

@@ -13,7 +13,7 @@ import java.util.OptionalInt;
  * @param recompute whether a layer keeps only its input and its attention's output
  * @param deterministic whether attention repeats its bits on a GPU too
  */
-public record Technique(DType dtype, OptionalInt tile, boolean recompute, boolean deterministic) {
+public record PassOptions(DType dtype, OptionalInt tile, boolean recompute, boolean deterministic) {
   private static final int USUAL_TILE = 8192;
   private static final int USUAL_LOGITS = 1 << 24;
   private static final int LEAST_LOSS_TILE = 512;

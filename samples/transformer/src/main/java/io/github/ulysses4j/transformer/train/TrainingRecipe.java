@@ -14,7 +14,7 @@ import java.util.OptionalLong;
  * @param accumulate the passes of a step
  * @param steps the last step's number
  */
-public record Recipe(
+public record TrainingRecipe(
     List<Path> data,
     boolean shuffle,
     long seed,
@@ -29,7 +29,7 @@ public record Recipe(
   private static final double FINE_TUNING_RATE = 1e-5;
 
   /** What a new run from random weights uses on the CPU, where nothing else is said. */
-  public static final Recipe DEFAULT = defaultFor(false, DType.F32);
+  public static final TrainingRecipe DEFAULT = defaultFor(false, DType.F32);
 
   /**
    * AdamW's settings.
@@ -49,10 +49,10 @@ public record Recipe(
       boolean cosine) {}
 
   /** Returns what a new run uses where nothing else is said. */
-  public static Recipe defaultFor(boolean trainedWeights, DType dtype) {
+  public static TrainingRecipe defaultFor(boolean trainedWeights, DType dtype) {
     double lr = trainedWeights ? FINE_TUNING_RATE : 1e-3;
     var optimizer = new Optimizer(lr, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
-    return new Recipe(List.of(), false, 0, 1024, 1, 1, 300, dtype, optimizer);
+    return new TrainingRecipe(List.of(), false, 0, 1024, 1, 1, 300, dtype, optimizer);
   }
 
   /** Returns the rows of a step, over all data groups. */
@@ -63,14 +63,15 @@ public record Recipe(
   /**
    * Returns a recipe whose steps take the same rows on another number of data groups, if one does.
    */
-  public Recipe regrouped(int from, int to) {
+  public TrainingRecipe regrouped(int from, int to) {
     long rows = rowsPerStep(from);
     if (rows % to != 0 || rows / to > Integer.MAX_VALUE) {
       return this;
     }
     int rowsOfPass = BigInteger.valueOf(rows / to).gcd(BigInteger.valueOf(batch)).intValue();
     int passes = (int) (rows / to / rowsOfPass);
-    return new Recipe(data, shuffle, seed, seq, rowsOfPass, passes, steps, dtype, optimizer);
+    return new TrainingRecipe(
+        data, shuffle, seed, seq, rowsOfPass, passes, steps, dtype, optimizer);
   }
 
   /** Returns the learning rate of a step, which counts from 1. */

@@ -14,7 +14,7 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /** The sizes of models to plan for: well-known ones by name, and others from their configs. */
-public final class Models {
+public final class ModelCatalog {
   private static final Map<String, Map<String, Object>> KNOWN = known();
   private static final Set<String> FAMILIES = Set.of("llama", "mistral", "qwen2", "qwen3");
 
@@ -38,7 +38,7 @@ public final class Models {
   private static final Pattern OTHER_COSTS =
       Pattern.compile(".*(expert|moe_|lora_rank|mamba|ssm_).*");
 
-  private Models() {}
+  private ModelCatalog() {}
 
   private static Map<String, Map<String, Object>> known() {
     var known = new LinkedHashMap<String, Map<String, Object>>();

@@ -14,7 +14,7 @@ import java.util.function.IntConsumer;
  * A generated task. As in RULER, a sample's score is the share of its answers that the reply has,
  * in any case. Every length has the same samples, in a longer haystack.
  */
-public record Retrieval(
+public record RetrievalTask(
     GeneratedTask task, GeneratedTask.Source source, List<Integer> lengths, int samples, long seed)
     implements Evaluation {
   private static final int DEPTHS = 5;
@@ -23,7 +23,7 @@ public record Retrieval(
   private static final int SLACK = 24;
 
   /** Refuses a length that leaves no room for the task's own sentences. */
-  public Retrieval {
+  public RetrievalTask {
     int least = 0;
     for (int i = 0; i < samples; i++) {
       Sample bare = task.sample(source, 0, 0, seedOf(seed, i));

@@ -5,7 +5,7 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.Unit;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
@@ -30,7 +30,8 @@ import java.util.zip.CRC32C;
  * @param checksums the CRC-32C of each file, by its path within the folder
  * @param absent the tokenizer and generation files that the run did not have
  */
-public record Manifest(Path folder, long step, Map<String, Long> checksums, List<String> absent) {
+public record CheckpointManifest(
+    Path folder, long step, Map<String, Long> checksums, List<String> absent) {
   private static final String KEY = "ulysses4j";
   private static final int FORMAT = 1;
 
@@ -40,7 +41,7 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
               + "|training/state-step(\\d{1,18})\\.json");
 
   /** Returns the manifest of a folder, if training wrote the folder. */
-  public static Optional<Manifest> find(Path folder) {
+  public static Optional<CheckpointManifest> find(Path folder) {
     Path index = folder.resolve(ModelFolder.INDEX);
     JsonObject json = Files.exists(index) ? JsonObject.read(index) : new JsonObject("", Map.of());
     if (!json.has(KEY)) {
@@ -57,7 +58,7 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
     List<?> listed = ours.has("absent") ? ours.list("absent") : List.of();
     List<String> absent = ModelFolder.COMPANIONS.stream().filter(listed::contains).toList();
     return Optional.of(
-        new Manifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums, absent));
+        new CheckpointManifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums, absent));
   }
 
   static String fileOf(AdamW.Part part, long step, int unit, int units) {
@@ -90,7 +91,7 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
   }
 
   /** Reads the training state, after checking it, the config and the tokenizer's files. */
-  public SavedState state() {
+  public CheckpointState state() {
     Path file = folder.resolve(stateFileOf(step));
     verify(folder.resolve(ModelFolder.CONFIG));
     verify(file);
@@ -102,7 +103,7 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
               + " Move it away, or pass the folder as --model to start a new run.",
           folder.resolve(name));
     }
-    return SavedState.of(JsonObject.read(file));
+    return CheckpointState.of(JsonObject.read(file));
   }
 
   private void verifyCompanion(String name) {
@@ -144,13 +145,13 @@ public record Manifest(Path folder, long step, Map<String, Long> checksums, List
   }
 
   /** Returns the safetensors index that holds this manifest. */
-  byte[] index(List<Unit> units) {
+  byte[] index(List<ParameterGroup> units) {
     var homes = new TreeMap<String, String>();
     for (int unit = 0; unit < units.size(); unit++) {
       String file = fileOf(AdamW.Part.WEIGHT, step, unit, units.size());
       units.get(unit).parameters().forEach(parameter -> homes.put(parameter.name(), file));
     }
-    long bytes = units.stream().mapToLong(Unit::size).sum() * Float.BYTES;
+    long bytes = units.stream().mapToLong(ParameterGroup::size).sum() * Float.BYTES;
     var ours =
         new TreeMap<>(
             Map.of(

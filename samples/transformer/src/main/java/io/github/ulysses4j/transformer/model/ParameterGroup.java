@@ -12,7 +12,7 @@ import java.util.Optional;
  * Matrices come first, so that weight decay covers one range. Q, K and V lie side by side, as do
  * gate and up, so that each set is one matrix.
  */
-public final class Unit {
+public final class ParameterGroup {
   static final String EMBEDDING = "model.embed_tokens.weight";
   static final String HEAD = "lm_head.weight";
   static final String FINAL_NORM = "model.norm.weight";
@@ -22,12 +22,12 @@ public final class Unit {
   private long size;
   private long matrixSize;
 
-  private Unit(String prefix) {
+  private ParameterGroup(String prefix) {
     this.prefix = prefix;
   }
 
   /** Returns the embedding, the layers and the head. A tied head is part of the first. */
-  public static List<Unit> of(ModelConfig config) {
+  public static List<ParameterGroup> of(ModelConfig config) {
     var units = new ArrayList<>(ends(config));
     for (int layer = 0; layer < config.layers(); layer++) {
       units.add(1 + layer, layer(config, layer));
@@ -36,25 +36,26 @@ public final class Unit {
   }
 
   /** Returns the embedding and, unless it is tied, the head. */
-  public static List<Unit> ends(ModelConfig config) {
-    Unit embedding = new Unit("").add(EMBEDDING, config.vocabulary(), config.hidden());
+  public static List<ParameterGroup> ends(ModelConfig config) {
+    ParameterGroup embedding =
+        new ParameterGroup("").add(EMBEDDING, config.vocabulary(), config.hidden());
     if (config.has(Feature.TIED_EMBEDDINGS)) {
       return List.of(embedding.add(FINAL_NORM, 0, config.hidden()));
     }
-    Unit head = new Unit("").add(HEAD, config.vocabulary(), config.hidden());
+    ParameterGroup head = new ParameterGroup("").add(HEAD, config.vocabulary(), config.hidden());
     return List.of(embedding, head.add(FINAL_NORM, 0, config.hidden()));
   }
 
   /** Returns how many weights a model has. */
   public static long parameterCount(ModelConfig config) {
-    return ends(config).stream().mapToLong(Unit::size).sum()
+    return ends(config).stream().mapToLong(ParameterGroup::size).sum()
         + config.layers() * layer(config, 0).size();
   }
 
   /** Returns a layer. All have the same sizes. */
-  public static Unit layer(ModelConfig c, int index) {
-    Unit unit =
-        new Unit("model.layers." + index + ".")
+  public static ParameterGroup layer(ModelConfig c, int index) {
+    ParameterGroup unit =
+        new ParameterGroup("model.layers." + index + ".")
             .add("self_attn.q_proj.weight", c.queryWidth(), c.hidden())
             .add("self_attn.k_proj.weight", c.keyWidth(), c.hidden())
             .add("self_attn.v_proj.weight", c.keyWidth(), c.hidden())
@@ -84,7 +85,7 @@ public final class Unit {
   }
 
   @SuppressWarnings("CanIgnoreReturnValueSuggester")
-  private Unit add(String name, long rows, long columns) {
+  private ParameterGroup add(String name, long rows, long columns) {
     var parameter = new Parameter(prefix + name, size, rows, columns);
     parameters.put(name, parameter);
     size = parameter.end();

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.transformer.plan;
 
 /** Whose way of running a step is priced. */
-public enum Stack {
+public enum PricedStack {
   /** What {@code ulysses train} does. */
   OURS,
   /**

@@ -16,15 +16,15 @@ import java.util.TreeMap;
  * @param hasFirstRules whether the run reads its data by version 1 of the rules: it cuts labelled
  *     samples, applies no masks, and uses {@code tokenizer.json} as it is
  */
-public record SavedState(
+public record CheckpointState(
     long step,
-    Recipe recipe,
+    TrainingRecipe recipe,
     int dataParallel,
     Place place,
     long dataFingerprint,
     boolean hasFirstRules) {
 
-  static SavedState of(JsonObject json) {
+  static CheckpointState of(JsonObject json) {
     JsonObject adam = json.object("optimizer");
     JsonObject at = json.object("place");
     String dtype = json.text("dtype");
@@ -32,7 +32,7 @@ public record SavedState(
     int dataParallel = small(json, "dataParallel", 1);
     int batch = small(json, "batch", 1);
     var recipe =
-        new Recipe(
+        new TrainingRecipe(
             json.list("data").stream()
                 .map(path -> json.path("data", String.valueOf(path)))
                 .toList(),
@@ -43,7 +43,7 @@ public record SavedState(
             (int) json.whole("accumulate", 1, Integer.MAX_VALUE / batch),
             count(json, "steps"),
             dtype.equals("bf16") ? DType.BF16 : DType.F32,
-            new Recipe.Optimizer(
+            new TrainingRecipe.Optimizer(
                 below(Double.POSITIVE_INFINITY, adam, "lr"),
                 below(1, adam, "beta1"),
                 below(1, adam, "beta2"),
@@ -61,7 +61,7 @@ public record SavedState(
             count(at, "line"),
             at.has("within") ? count(at, "within") : 0,
             small(at, "used", 0));
-    return new SavedState(
+    return new CheckpointState(
         count(json, "step"),
         recipe,
         dataParallel,
@@ -86,7 +86,7 @@ public record SavedState(
 
   /** Returns the fields by name. They are written out, so that no renaming changes the format. */
   Map<String, Object> json() {
-    Recipe.Optimizer adam = recipe.optimizer();
+    TrainingRecipe.Optimizer adam = recipe.optimizer();
     var json = new TreeMap<String, Object>();
     json.put("step", step);
     json.put(

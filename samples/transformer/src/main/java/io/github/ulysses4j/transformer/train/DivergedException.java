@@ -1,10 +1,10 @@
 package io.github.ulysses4j.transformer.train;
 
 /** The loss or its gradient is not finite. All ranks throw it at the same step. */
-public final class Diverged extends RuntimeException {
+public final class DivergedException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
-  Diverged(String message) {
+  DivergedException(String message) {
     super(message);
   }
 }

@@ -14,11 +14,11 @@ import io.github.ulysses4j.transformer.data.RowFormat;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.Setup;
 import io.github.ulysses4j.transformer.model.Transformer;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
@@ -33,14 +33,18 @@ import java.util.Optional;
  * <p>Weights are saved only once they have given a finite loss, so an update that wrecks them never
  * replaces a good checkpoint. That loss is the next step's, or after the last a forward pass's.
  */
-public final class Run implements AutoCloseable {
+public final class TrainingRun implements AutoCloseable {
   /**
    * Everything that decides a run.
    *
    * @param saveEvery the steps between checkpoints, or 0 for one at the end only
    */
   public record Plan(
-      Origin origin, Recipe recipe, Execution execution, Optional<Path> save, long saveEvery) {}
+      StartingPoint origin,
+      TrainingRecipe recipe,
+      ExecutionConfig execution,
+      Optional<Path> save,
+      long saveEvery) {}
 
   /** Follows a run, on one rank. */
   public interface Listener extends Transformer.Observer {
@@ -57,7 +61,7 @@ public final class Run implements AutoCloseable {
   private record StepData(List<Row> rows, Mark end) {}
 
   private final Plan plan;
-  private final Together together;
+  private final FailTogether together;
   private final Deque<Runnable> closers = new ArrayDeque<>();
   private final Groups groups;
   private final Setup setup;
@@ -75,12 +79,12 @@ public final class Run implements AutoCloseable {
   /**
    * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
    */
-  public Run(Communicator world, Together together, Plan plan) {
+  public TrainingRun(Communicator world, FailTogether together, Plan plan) {
     this.plan = plan;
     this.together = together;
-    done = plan.origin().resumed().map(SavedState::step).orElse(0L);
+    done = plan.origin().resumed().map(CheckpointState::step).orElse(0L);
     saved = -1;
-    hasFirstRules = plan.origin().resumed().map(SavedState::hasFirstRules).orElse(false);
+    hasFirstRules = plan.origin().resumed().map(CheckpointState::hasFirstRules).orElse(false);
     try {
       groups = Groups.of(world, plan.execution().dataParallel());
       closers.push(groups::close);
@@ -104,7 +108,7 @@ public final class Run implements AutoCloseable {
 
   /** The ranks of a launcher read their own files, which might differ. */
   private String describe() {
-    Recipe recipe = plan.recipe();
+    TrainingRecipe recipe = plan.recipe();
     return "%s and data %08x"
         .formatted(
             List.of(
@@ -118,7 +122,7 @@ public final class Run implements AutoCloseable {
   }
 
   private RowStream openData() {
-    Recipe recipe = plan.recipe();
+    TrainingRecipe recipe = plan.recipe();
     ModelFolder model = plan.origin().model();
     Tokenizer tokenizer = hasFirstRules ? model.firstRulesTokenizer() : model.tokenizer();
     closers.push(tokenizer::close);
@@ -157,7 +161,7 @@ public final class Run implements AutoCloseable {
     }
     // The step's own count includes the output and its lse, which are saved activations.
     double token = config.heads() * (config.dim() * plan.recipe().dtype().byteSize() + 4.0);
-    Training job = plan.execution().training(config, plan.recipe(), groups.world().size());
+    TrainingJob job = plan.execution().training(config, plan.recipe(), groups.world().size());
     return (long) TrainingMemory.of(job, setup.tokens(), 0, step - setup.tokens() * token).total();
   }
 
@@ -191,10 +195,10 @@ public final class Run implements AutoCloseable {
    * Takes the remaining steps.
    *
    * @param ready runs once nothing more can be refused up front
-   * @throws Diverged if a loss or a gradient is not finite
+   * @throws DivergedException if a loss or a gradient is not finite
    */
   public void train(Runnable ready, Listener listener) {
-    Recipe recipe = plan.recipe();
+    TrainingRecipe recipe = plan.recipe();
     Mark start = together.get(this::mark);
     StepData next = read();
     Optional<CheckpointWriter> writer = plan.save().map(this::openWriter);
@@ -265,19 +269,22 @@ public final class Run implements AutoCloseable {
   }
 
   private CheckpointWriter openWriter(Path folder) {
-    Origin origin = plan.origin();
-    Optional<Manifest> resumed = origin.manifest().filter(_ -> origin.resumed().isPresent());
+    StartingPoint origin = plan.origin();
+    Optional<CheckpointManifest> resumed =
+        origin.manifest().filter(_ -> origin.resumed().isPresent());
     var writer = new CheckpointWriter(groups.world(), together, folder, resumed, description);
     closers.push(writer::close);
     writer.checkShared();
-    saved = together.get(() -> Manifest.find(folder).map(Manifest::step).orElse(-1L));
+    saved =
+        together.get(
+            () -> CheckpointManifest.find(folder).map(CheckpointManifest::step).orElse(-1L));
     return writer;
   }
 
   private Trainer openTrainer() {
     Device device = setup.device();
-    ColdStorage storage =
-        together.get(() -> plan.execution().offload().orElse(ColdStorage::on).apply(device));
+    OffloadStore storage =
+        together.get(() -> plan.execution().offload().orElse(OffloadStore::on).apply(device));
     closers.push(storage::close);
     var trainer = new Trainer(groups, setup, plan.recipe(), plan.execution().zero(), storage);
     closers.push(trainer::close);
@@ -287,7 +294,7 @@ public final class Run implements AutoCloseable {
   private void requireFinite(Trainer.Outcome outcome) {
     if (!outcome.isFinite()) {
       String kept = saved < 0 ? "" : " The checkpoint of step %d is untouched.".formatted(saved);
-      throw new Diverged(
+      throw new DivergedException(
           "Training stopped at step %d, because its %s is %s, which is not finite. %s%s"
               .formatted(
                   done + 1,
@@ -321,7 +328,7 @@ public final class Run implements AutoCloseable {
       if (writer.isPresent()) {
         int dataParallel = plan.execution().dataParallel();
         var state =
-            new SavedState(
+            new CheckpointState(
                 done, plan.recipe(), dataParallel, next.place(), next.fingerprint(), hasFirstRules);
         writer.get().save(trainer, state);
         saved = done;

@@ -2,8 +2,8 @@ package io.github.ulysses4j.transformer.train;
 
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.files.StoredWeights;
+import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.RandomWeights;
-import io.github.ulysses4j.transformer.model.Unit;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
@@ -14,25 +14,27 @@ import java.util.Optional;
  * @param manifest that of the folder, if training wrote it
  * @param resumed its state, if the run goes on from there
  */
-public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<SavedState> resumed) {
+public record StartingPoint(
+    ModelFolder model, Optional<CheckpointManifest> manifest, Optional<CheckpointState> resumed) {
   /** Starts a new run on the built-in model. */
-  public static Origin builtIn() {
-    return new Origin(ModelFolder.builtIn(), Optional.empty(), Optional.empty());
+  public static StartingPoint builtIn() {
+    return new StartingPoint(ModelFolder.builtIn(), Optional.empty(), Optional.empty());
   }
 
   /** Starts a new run on a folder, or on a config file. */
-  public static Origin ofModel(Path path) {
+  public static StartingPoint ofModel(Path path) {
     ModelFolder model = ModelFolder.open(path);
     // Another program may have saved its own weights into a checkpoint's folder.
-    Optional<Manifest> manifest =
-        Manifest.find(path).filter(found -> model.weightFiles().stream().anyMatch(found::lists));
-    return new Origin(model, manifest, Optional.empty());
+    Optional<CheckpointManifest> manifest =
+        CheckpointManifest.find(path)
+            .filter(found -> model.weightFiles().stream().anyMatch(found::lists));
+    return new StartingPoint(model, manifest, Optional.empty());
   }
 
   /** Goes on with the run whose checkpoint this is. */
-  public static Origin resuming(Manifest manifest) {
-    SavedState state = manifest.state();
-    return new Origin(
+  public static StartingPoint resuming(CheckpointManifest manifest) {
+    CheckpointState state = manifest.state();
+    return new StartingPoint(
         ModelFolder.openToResume(manifest.folder()), Optional.of(manifest), Optional.of(state));
   }
 
@@ -76,7 +78,7 @@ public record Origin(ModelFolder model, Optional<Manifest> manifest, Optional<Sa
 
   List<Path> filesOf(AdamW.Part part) {
     return resumed.isPresent()
-        ? manifest.orElseThrow().filesOf(part, Unit.of(model.config()).size())
+        ? manifest.orElseThrow().filesOf(part, ParameterGroup.of(model.config()).size())
         : model.weightFiles();
   }
 }

@@ -5,10 +5,10 @@ import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.transformer.model.ColdStorage;
 import io.github.ulysses4j.transformer.model.ModelConfig;
-import io.github.ulysses4j.transformer.model.Technique;
-import io.github.ulysses4j.transformer.plan.Training;
+import io.github.ulysses4j.transformer.model.OffloadStore;
+import io.github.ulysses4j.transformer.model.PassOptions;
+import io.github.ulysses4j.transformer.plan.TrainingJob;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.function.Function;
@@ -23,18 +23,18 @@ import java.util.function.Function;
  * @param offload opens the storage of saved activations and optimizer state, if not the device's
  *     own
  */
-public record Execution(
+public record ExecutionConfig(
     int dataParallel,
     int zero,
     Function<Communicator, SequenceParallelAttention> attention,
     OptionalInt tile,
     boolean recompute,
-    Optional<Function<Device, ColdStorage>> offload,
+    Optional<Function<Device, OffloadStore>> offload,
     boolean deterministic) {
 
   /** Returns this with another scheme. */
-  public Execution withScheme(Scheme other) {
-    return new Execution(
+  public ExecutionConfig withScheme(Scheme other) {
+    return new ExecutionConfig(
         dataParallel,
         zero,
         group -> SequenceParallelAttention.of(other, group),
@@ -45,13 +45,13 @@ public record Execution(
   }
 
   /** Returns a run on this many ranks, as the planner takes it. */
-  public Training training(ModelConfig config, Recipe recipe, int ranks) {
-    var mesh = new Training.Mesh(ranks, dataParallel, recipe.batch(), recipe.accumulate());
-    return new Training(
-        config, recipe.seq(), mesh, technique(recipe.dtype()), zero, offload.isPresent());
+  public TrainingJob training(ModelConfig config, TrainingRecipe recipe, int ranks) {
+    var mesh = new TrainingJob.Mesh(ranks, dataParallel, recipe.batch(), recipe.accumulate());
+    return new TrainingJob(
+        config, recipe.seq(), mesh, passOptions(recipe.dtype()), zero, offload.isPresent());
   }
 
-  Technique technique(DType dtype) {
-    return new Technique(dtype, tile, recompute || offload.isPresent(), deterministic);
+  PassOptions passOptions(DType dtype) {
+    return new PassOptions(dtype, tile, recompute || offload.isPresent(), deterministic);
   }
 }

@@ -4,7 +4,7 @@ import java.io.UncheckedIOException;
 import java.util.function.Supplier;
 
 /** Lets ranks fail in good order at work that each does alone, such as reading a file. */
-public interface Together {
+public interface FailTogether {
   /**
    * Runs a step that makes no collective call. Every rank calls it. If the step throws a {@link
    * Refusal} or an {@link UncheckedIOException} on any rank, this throws on all.

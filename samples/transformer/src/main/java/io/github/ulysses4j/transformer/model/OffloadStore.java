@@ -13,32 +13,32 @@ import java.nio.file.Path;
  * Tensors that a rank rarely touches: saved activations and optimizer state. They live on its
  * device, in host memory, or in mapped files. Whoever opens it closes it, which frees them.
  */
-public final class ColdStorage implements AutoCloseable {
+public final class OffloadStore implements AutoCloseable {
   /** Offloaded optimizer state visits the device in pieces of this many elements. */
   public static final long PIECE = 1 << 20;
 
   private final boolean isOffloaded;
   private final TensorArena arena;
 
-  private ColdStorage(boolean isOffloaded, Device device) {
+  private OffloadStore(boolean isOffloaded, Device device) {
     this.isOffloaded = isOffloaded;
     this.arena = TensorArena.on(device);
   }
 
   /** Keeps tensors in the device's own pool. */
-  public static ColdStorage on(Device device) {
-    return new ColdStorage(false, device);
+  public static OffloadStore on(Device device) {
+    return new OffloadStore(false, device);
   }
 
   /** Keeps tensors in host memory, outside the device's pool. It is page-locked for a GPU. */
-  public static ColdStorage inHostMemory(Device device) {
-    return new ColdStorage(true, device instanceof CudaDevice gpu ? gpu.pinned() : Device.cpu());
+  public static OffloadStore inHostMemory(Device device) {
+    return new OffloadStore(true, device instanceof CudaDevice gpu ? gpu.pinned() : Device.cpu());
   }
 
   /** Keeps tensors in files of a folder. */
-  public static ColdStorage inFiles(Path folder) {
+  public static OffloadStore inFiles(Path folder) {
     try {
-      return new ColdStorage(true, Device.openFiles(folder));
+      return new OffloadStore(true, Device.openFiles(folder));
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage());
     }
