@@ -98,16 +98,17 @@
             <configuration>
               <includes>
                 <include>**/LocalAttentionContract*.class</include>
-                <include>**/AttentionCase*.class</include>
-                <include>**/CaseTensors*.class</include>
-                <include>**/Expected*.class</include>
-                <include>**/Inputs*.class</include>
-                <include>**/LocalRuns*.class</include>
-                <include>**/Placement*.class</include>
-                <include>**/Reference*.class</include>
-                <include>**/Results*.class</include>
-                <include>**/TestSettings*.class</include>
+                <include>**/testing/AttentionCase*.class</include>
+                <include>**/testing/Case*.class</include>
+                <include>**/testing/ExpectedResults*.class</include>
+                <include>**/testing/LocalAttentionRunner*.class</include>
+                <include>**/testing/ReferenceAttention*.class</include>
+                <include>**/testing/StridePattern*.class</include>
+                <include>**/testing/TestSettings*.class</include>
               </includes>
+              <excludes>
+                <exclude>**/*Test.class</exclude>
+              </excludes>
             </configuration>
           </execution>
         </executions>

@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 import java.util.function.IntPredicate;

@@ -7,6 +7,14 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.CaseTensors;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -34,7 +42,7 @@ public abstract class LocalAttentionContract {
   private Device device;
   private TensorArena arena;
   private LocalAttention attention;
-  private LocalRuns runs;
+  private LocalAttentionRunner runs;
 
   protected LocalAttentionContract() {}
 
@@ -49,7 +57,7 @@ public abstract class LocalAttentionContract {
     device = openDevice();
     arena = TensorArena.on(device);
     attention = attentionOn(device);
-    runs = new LocalRuns(attention, arena);
+    runs = new LocalAttentionRunner(attention, arena);
   }
 
   @AfterEach
@@ -141,19 +149,20 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @ValueSource(longs = {1, 127, (1L << 31) - 20, 1L << 40})
   void masksAndBiasesAlikeFarIntoASequence(long offset) {
-    var inputs = new Inputs(new AttentionCase(70).causal().window(30, -1).alibi());
-    var tensors = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
+    var inputs = new CaseInputs(new AttentionCase(70).causal().window(30, -1).alibi());
+    var tensors = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     AttentionCall call =
         tensors.call().withQueries(offset, offset + 99).withKeys(offset, offset + 99);
-    new Expected(inputs).check(runs.run(call, tensors, Placement.CONTIGUOUS, F32), offset);
+    new ExpectedResults(inputs)
+        .check(runs.run(call, tensors, StridePattern.CONTIGUOUS, F32), offset);
   }
 
   @ParameterizedTest
   @EnumSource(names = {"F32", "BF16", "F16"})
   void givesTheSameBitsForAnyStrides(DType dtype) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(50).dtype(dtype).deterministic());
-    Results contiguous = runs.whole(inputs);
-    for (Placement placement : List.of(Placement.TRANSPOSED, Placement.PADDED)) {
+    var inputs = new CaseInputs(AttentionCase.withEveryOption(50).dtype(dtype).deterministic());
+    CaseResults contiguous = runs.whole(inputs);
+    for (StridePattern placement : List.of(StridePattern.TRANSPOSED, StridePattern.PADDED)) {
       runs.whole(inputs, placement, dtype)
           .assertSameBitsAs(contiguous, placement + "; " + inputs.c);
     }
@@ -162,8 +171,8 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @EnumSource(names = {"F32", "BF16", "F16"})
   void readsViewsOfOnePackedProjection(DType dtype) {
-    var inputs = new Inputs(new AttentionCase(45).batch(2).heads(4, 2).causal().dtype(dtype));
-    var apart = CaseTensors.of(inputs, Placement.CONTIGUOUS, arena);
+    var inputs = new CaseInputs(new AttentionCase(45).batch(2).heads(4, 2).causal().dtype(dtype));
+    var apart = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     Tensor qkv = arena.allocate(dtype, 2, 45, 4 + 2 + 2, 8);
     var packed =
         new CaseTensors(
@@ -172,18 +181,18 @@ public abstract class LocalAttentionContract {
             qkv.slice(2, 6, 2).copyFrom(apart.v()),
             apart.dout(),
             apart.options());
-    new Expected(inputs)
-        .check(runs.run(packed.call(), packed, Placement.CONTIGUOUS, dtype), "packed");
+    new ExpectedResults(inputs)
+        .check(runs.run(packed.call(), packed, StridePattern.CONTIGUOUS, dtype), "packed");
   }
 
   @ParameterizedTest
   @EnumSource(names = {"BF16", "F16"})
   void keepsF32ResultsOf16BitInputsUnrounded(DType dtype) {
-    var inputs = new Inputs(new AttentionCase(40).dtype(dtype));
-    Results results = runs.whole(inputs, Placement.CONTIGUOUS, F32);
-    new Expected(inputs).check(results, "f32 results");
+    var inputs = new CaseInputs(new AttentionCase(40).dtype(dtype));
+    CaseResults results = runs.whole(inputs, StridePattern.CONTIGUOUS, F32);
+    new ExpectedResults(inputs).check(results, "f32 results");
     for (double[] values : List.of(results.out, results.dq, results.dk, results.dv)) {
-      assertThat(Arrays.stream(values).filter(x -> Inputs.round(dtype, x) == x).count())
+      assertThat(Arrays.stream(values).filter(x -> CaseInputs.round(dtype, x) == x).count())
           .as("values that fit 16 bits; %s", inputs.c)
           .isLessThan(values.length / 10);
     }
@@ -207,7 +216,8 @@ public abstract class LocalAttentionContract {
 
   @Test
   void givesExactZerosToRowsThatSeeNoKey() {
-    Results results = runs.whole(new Inputs(new AttentionCase(40).keys(3).heads(1, 1).causal()));
+    CaseResults results =
+        runs.whole(new CaseInputs(new AttentionCase(40).keys(3).heads(1, 1).causal()));
     assertThat(Arrays.stream(results.out, 0, 37 * 8)).allMatch(x -> x == 0);
     assertThat(Arrays.stream(results.dq, 0, 37 * 8)).allMatch(x -> x == 0);
     assertThat(Arrays.copyOf(results.lse, 37)).containsOnly(Double.NEGATIVE_INFINITY);
@@ -226,13 +236,13 @@ public abstract class LocalAttentionContract {
   })
   void keepsNanWithinItsDocument(int start, int end, DType dtype) {
     var c = new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150});
-    var inputs = new Inputs(c.dtype(dtype).deterministic());
-    Results clean = runs.whole(inputs);
+    var inputs = new CaseInputs(c.dtype(dtype).deterministic());
+    CaseResults clean = runs.whole(inputs);
     for (float[] values : List.of(inputs.q, inputs.k, inputs.v, inputs.dout)) {
       Arrays.fill(values, start * 8, end * 8, Float.NaN);
     }
-    Results poisoned = runs.whole(inputs);
-    for (Results results : List.of(clean, poisoned)) {
+    CaseResults poisoned = runs.whole(inputs);
+    for (CaseResults results : List.of(clean, poisoned)) {
       for (double[] values :
           List.of(results.out, results.lse, results.dq, results.dk, results.dv)) {
         int width = values.length / 150;
@@ -271,31 +281,31 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @ValueSource(floats = {-1e30f, 1e30f, -1e10f, 1e10f})
   void averagesTheValuesOfEqualHugeLogits(float key) {
-    var inputs = Inputs.ramp(new AttentionCase(1).heads(1, 1).dims(1, 1).scale(0.3f).keys(201));
+    var inputs = CaseInputs.ramp(new AttentionCase(1).heads(1, 1).dims(1, 1).scale(0.3f).keys(201));
     inputs.q[0] = 1;
     Arrays.fill(inputs.k, key);
-    Results results = runs.whole(inputs);
+    CaseResults results = runs.whole(inputs);
     assertThat(results.out[0]).isCloseTo(100, within(1e-3));
     assertThat(results.lse[0]).isCloseTo(0.3 * key, withinPercentage(1e-4));
   }
 
   @Test
   void letsSinksRangeFromNothingToEverything() {
-    var inputs = new Inputs(new AttentionCase(20).heads(3, 1).sinks());
+    var inputs = new CaseInputs(new AttentionCase(20).heads(3, 1).sinks());
     System.arraycopy(new float[] {Float.NEGATIVE_INFINITY, -200, 200}, 0, inputs.sinks, 0, 3);
-    new Expected(inputs).check(runs.whole(inputs), Arrays.toString(inputs.sinks));
+    new ExpectedResults(inputs).check(runs.whole(inputs), Arrays.toString(inputs.sinks));
   }
 
   private void check(AttentionCase c) {
-    var inputs = new Inputs(c);
-    new Expected(inputs).check(runs.whole(inputs), attention.name());
+    var inputs = new CaseInputs(c);
+    new ExpectedResults(inputs).check(runs.whole(inputs), attention.name());
   }
 
   /** The pieces test global offsets, merging, accumulation, and that NaN past a shard stays out. */
   private void checkWholeAndInPieces(AttentionCase c) {
-    var inputs = new Inputs(c);
-    var expected = new Expected(inputs);
+    var inputs = new CaseInputs(c);
+    var expected = new ExpectedResults(inputs);
     expected.check(runs.whole(inputs), attention.name());
-    expected.check(runs.inPieces(inputs, Placement.PADDED), attention.name() + " in pieces");
+    expected.check(runs.inPieces(inputs, StridePattern.PADDED), attention.name() + " in pieces");
   }
 }

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.testing.NaiveAttention;
 import io.github.ulysses4j.memory.Device;
 
 class NaiveAttentionTest extends LocalAttentionContract {

@@ -5,6 +5,11 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.RankSetup;
+import io.github.ulysses4j.attention.testing.SpiedAttention;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.MemoryLinks;
 import io.github.ulysses4j.collectives.RankFailedException;
@@ -32,7 +37,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 class RankFailureTest {
   private static final int RANKS = 3;
   private static final int CULPRIT = 1;
-  private static final Inputs INPUTS = new Inputs(layer());
+  private static final CaseInputs INPUTS = new CaseInputs(layer());
 
   private static AttentionCase layer() {
     return new AttentionCase(12).heads(3, 3).documents(new long[] {0, 4, 12}).dropout(0.1f);
@@ -198,7 +203,7 @@ class RankFailureTest {
           strategy,
           "must make the same calls",
           (world, _) -> {
-            try (var odd = RankSetup.of(world, strategy, new Inputs(other))) {
+            try (var odd = RankSetup.of(world, strategy, new CaseInputs(other))) {
               odd.step();
             }
           });

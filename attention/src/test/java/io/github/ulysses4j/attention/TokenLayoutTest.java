@@ -4,6 +4,7 @@ import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -45,7 +46,7 @@ class TokenLayoutTest {
           Tensor rebuilt = arena.allocate(F32, length).fill(-1);
           for (int rank = 0; rank < ranks; rank++) {
             Tensor shard = layout.shard(whole, 0, rank, arena);
-            assertThat(Results.read(shard))
+            assertThat(CaseResults.read(shard))
                 .as("%s", layout)
                 .isEqualTo(positions.get(rank).stream().mapToDouble(Long::doubleValue).toArray());
             layout.unshard(shard, 0, rank, rebuilt);

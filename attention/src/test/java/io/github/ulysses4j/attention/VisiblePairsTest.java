@@ -3,6 +3,9 @@ package io.github.ulysses4j.attention;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 import org.junit.jupiter.api.Test;
@@ -12,7 +15,7 @@ class VisiblePairsTest {
   void equalsABruteForceCount() {
     for (long seed : TestSettings.seeds(1).toArray()) {
       var c = AttentionCase.random(seed, 50);
-      var inputs = new Inputs(c);
+      var inputs = new CaseInputs(c);
       try (var arena = TensorArena.on(Device.cpu())) {
         var layout = TokenLayout.zigzag(c.queries, 3).withKeyLength(c.keys);
         assertThat(c.shape().visiblePairs(layout, inputs.options(arena)))

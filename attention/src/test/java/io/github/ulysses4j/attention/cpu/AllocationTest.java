@@ -3,10 +3,10 @@ package io.github.ulysses4j.attention.cpu;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.management.ThreadMXBean;
-import io.github.ulysses4j.attention.AttentionCase;
-import io.github.ulysses4j.attention.Inputs;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.LocalRuns;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
@@ -37,10 +37,10 @@ class AllocationTest {
   void warmPassesAllocateLittleAndNoMoreForMoreTiles(DType dtype) {
     try (var device = Device.openCpu(Runnable::run, 1);
         var arena = TensorArena.on(device)) {
-      var runs = new LocalRuns(LocalAttention.on(device), arena);
+      var runs = new LocalAttentionRunner(LocalAttention.on(device), arena);
       // The window alone differs, so both have the same strips and workspaces.
-      Runnable few = runs.repeatable(new Inputs(layer(dtype).window(16, 0)));
-      Runnable many = runs.repeatable(new Inputs(layer(dtype).window(900, 900)));
+      Runnable few = runs.repeatable(new CaseInputs(layer(dtype).window(16, 0)));
+      Runnable many = runs.repeatable(new CaseInputs(layer(dtype).window(900, 900)));
       long bytes = Long.MAX_VALUE;
       long growth = Long.MAX_VALUE;
       // The JIT takes an unknown number of rounds over the code around the kernels.

@@ -1,12 +1,12 @@
 package io.github.ulysses4j.attention.cpu;
 
-import io.github.ulysses4j.attention.AttentionCase;
-import io.github.ulysses4j.attention.Expected;
-import io.github.ulysses4j.attention.Inputs;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.LocalRuns;
-import io.github.ulysses4j.attention.Results;
-import io.github.ulysses4j.attention.TestSettings;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 
@@ -15,16 +15,16 @@ final class FreshJvm {
   private FreshJvm() {}
 
   public static void main(String[] arguments) {
-    var inputs = new Inputs(AttentionCase.withEveryOption(150));
+    var inputs = new CaseInputs(AttentionCase.withEveryOption(150));
     var attention = LocalAttention.on(Device.cpu());
     try (var arena = TensorArena.on(Device.cpu())) {
-      var runs = new LocalRuns(attention, arena);
-      Results cold = runs.whole(inputs);
+      var runs = new LocalAttentionRunner(attention, arena);
+      CaseResults cold = runs.whole(inputs);
       System.out.println("cold on vectors: " + WarmKernels.inUse());
       WarmKernels.prepare();
       System.out.println("warm on vectors: " + WarmKernels.inUse());
       runs.whole(inputs).assertSameBitsAs(cold, "warm against cold, seed " + TestSettings.SEED);
-      new Expected(inputs).check(cold, attention.name());
+      new ExpectedResults(inputs).check(cold, attention.name());
       System.out.println("right on " + attention.name());
     }
   }

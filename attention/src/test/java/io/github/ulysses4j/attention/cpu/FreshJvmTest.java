@@ -2,7 +2,7 @@ package io.github.ulysses4j.attention.cpu;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.TestSettings;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.cpu.Panels;
 import java.io.IOException;
 import java.nio.file.Files;

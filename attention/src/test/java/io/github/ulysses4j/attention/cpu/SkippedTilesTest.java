@@ -3,10 +3,10 @@ package io.github.ulysses4j.attention.cpu;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.AttentionCase;
-import io.github.ulysses4j.attention.Inputs;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.LocalRuns;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.atomic.AtomicLong;
@@ -41,10 +41,11 @@ class SkippedTilesTest {
   @ParameterizedTest
   @MethodSource("masks")
   void bothPassesVisitOnlyVisiblePairsAndTheEdgesOfAMask(AttentionCase c, int edges) {
-    var inputs = new Inputs(c);
+    var inputs = new CaseInputs(c);
     var visited = new AtomicLong();
     try (var arena = TensorArena.on(Device.cpu())) {
-      new LocalRuns(LocalAttention.on(Device.cpu(), visited::addAndGet), arena).whole(inputs);
+      new LocalAttentionRunner(LocalAttention.on(Device.cpu(), visited::addAndGet), arena)
+          .whole(inputs);
     }
     long visible = inputs.countVisiblePairs();
     long onEdges = (long) edges * LENGTH * PANEL / 2;

@@ -4,11 +4,11 @@ import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.github.ulysses4j.attention.AttentionCase;
-import io.github.ulysses4j.attention.Inputs;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.LocalRuns;
-import io.github.ulysses4j.attention.Results;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.CancellationException;
@@ -40,8 +40,8 @@ class ThreadsTest {
   @ParameterizedTest
   @MethodSource("cases")
   void givesTheSameBitsOnAnyNumberOfThreads(AttentionCase c) {
-    var inputs = new Inputs(c);
-    Results alone = run(inputs, 1);
+    var inputs = new CaseInputs(c);
+    CaseResults alone = run(inputs, 1);
     for (int threads : new int[] {2, 3, 7}) {
       run(inputs, threads).assertSameBitsAs(alone, threads + " threads; " + c);
     }
@@ -51,7 +51,7 @@ class ThreadsTest {
   @CsvSource({"1, 0", "1, 1", "3, 0", "3, 1"})
   void anInterruptCancelsEitherPass(int threads, int passesBefore) {
     long pairs = 4L * 2048 * 2048;
-    var inputs = new Inputs(new AttentionCase(2048).heads(4, 4).dtype(BF16));
+    var inputs = new CaseInputs(new AttentionCase(2048).heads(4, 4).dtype(BF16));
     Thread caller = Thread.currentThread();
     var visited = new AtomicLong();
     try (var executor = Executors.newCachedThreadPool();
@@ -64,7 +64,8 @@ class ThreadsTest {
             }
           };
       Runnable passes =
-          new LocalRuns(LocalAttention.on(device, interrupter), arena).repeatable(inputs);
+          new LocalAttentionRunner(LocalAttention.on(device, interrupter), arena)
+              .repeatable(inputs);
       long live = device.memory().liveBytes();
       Throwable thrown = catchThrowable(passes::run);
       assertThat(Thread.interrupted()).as("interrupt status").isTrue();
@@ -76,11 +77,11 @@ class ThreadsTest {
     }
   }
 
-  private static Results run(Inputs inputs, int threads) {
+  private static CaseResults run(CaseInputs inputs, int threads) {
     try (var executor = Executors.newCachedThreadPool();
         var device = Device.openCpu(executor, threads);
         var arena = TensorArena.on(device)) {
-      return new LocalRuns(LocalAttention.on(device), arena).whole(inputs);
+      return new LocalAttentionRunner(LocalAttention.on(device), arena).whole(inputs);
     }
   }
 }

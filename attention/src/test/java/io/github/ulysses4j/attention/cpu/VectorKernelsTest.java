@@ -5,7 +5,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.TestSettings;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import java.util.Arrays;
 import java.util.Random;
 import java.util.stream.Stream;

@@ -1,0 +1,42 @@
+package io.github.ulysses4j.attention.cache;
+
+import io.github.ulysses4j.attention.KvCacheOptions;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.GpuRanks;
+import io.github.ulysses4j.attention.testing.TestSettings;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Communicator;
+import java.util.function.Consumer;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+
+@NeedsGpu
+class CudaCacheTest extends CacheContract {
+  static LongStream seeds() {
+    return TestSettings.seeds(40);
+  }
+
+  @Override
+  void onRanks(int ranks, Consumer<Communicator> body) {
+    try (var world = GpuRanks.open(GpuRanks.Transport.SHARED_GPU, ranks)) {
+      world.run(rank -> body.accept(world.ranks().get(rank)));
+    }
+  }
+
+  @Test
+  @NeedsGpu(devices = 4, nccl = true)
+  void headsAndPagesCrossNccl() {
+    var in = new CaseInputs(new AttentionCase(24).heads(4, 2).dims(16, 16).causal().sinks());
+    var way = CacheRun.prompt(24, 3, KvCacheOptions.defaults().withPageTokens(5));
+    var results = new CaseResults(in.c);
+
+    try (var world = GpuRanks.open(GpuRanks.Transport.NCCL_THREADS, 4)) {
+      world.run(rank -> way.run(world.ranks().get(rank), in, results));
+    }
+
+    new ExpectedResults(in).checkForward(results, way);
+  }
+}

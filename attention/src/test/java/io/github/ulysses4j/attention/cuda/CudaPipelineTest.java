@@ -1,0 +1,77 @@
+package io.github.ulysses4j.attention.cuda;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** Each family of Ampere kernels, at lengths that go round every buffer more than once. */
+@NeedsGpu
+class CudaPipelineTest {
+  private static final List<String> PASSES = List.of("forward_", "backward_", "backward_queries_");
+
+  static Stream<String> families() {
+    String chosen = System.getProperty("ulysses4j.test.families", "");
+    if (!chosen.isEmpty()) {
+      return Stream.of(chosen.split(","));
+    }
+    return Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_")
+        .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> kind + dim));
+  }
+
+  @ParameterizedTest
+  @MethodSource("families")
+  void wrapsEveryStage(String family) {
+    List<String> parts = List.of(family.split("_"));
+    int dim = Integer.parseInt(parts.get(2));
+    var c = new AttentionCase(133).keys(200).heads(2, 1).dims(dim, dim - 8).causal();
+    c.dtype(DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT)));
+    if (family.startsWith("general")) {
+      c.softcap(5).alibi().dropout(0.1f).blocks(48, true);
+    }
+    var inputs = new CaseInputs(c);
+    var expected = new ExpectedResults(inputs);
+    try (var device = CudaDevice.open(0);
+        var arena = TensorArena.on(device)) {
+      LocalAttention kernel = ConfiguredCudaKernel.ampere(device);
+      kernel.prepare(c.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
+      var runs = new LocalAttentionRunner(kernel, arena);
+      List<Long> before = counts("launches:", family);
+      expected.check(runs.whole(inputs), "with atomics");
+      c.deterministic();
+      CaseResults first = runs.whole(inputs);
+      expected.check(first, "deterministic");
+      if (Emulator.isActive()) {
+        assertThat(counts("launches:", family))
+            .containsExactly(before.get(0) + 2, before.get(1) + 2, before.get(2) + 1);
+        if (family.startsWith("plain")) {
+          assertThat(counts("bankConflicts:", family)).containsOnly(0L);
+        }
+      } else {
+        runs.whole(inputs).assertSameBitsAs(first, c); // only hardware varies from run to run
+      }
+    }
+  }
+
+  private static List<Long> counts(String counter, String family) {
+    return PASSES.stream()
+        .map(pass -> Emulator.isActive() ? Emulator.counter(counter + pass + family) : 0)
+        .toList();
+  }
+}

@@ -1,0 +1,83 @@
+package io.github.ulysses4j.attention.cuda;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** The backward pass, with the queries of each strip of keys cut into runs of 128. */
+@NeedsGpu
+class CudaQueryRunsTest {
+  static Stream<AttentionCase> plainCases() {
+    return Stream.of(
+        base().heads(1, 1).causal(),
+        base().heads(3, 1).keys(70),
+        base().heads(1, 1).keys(420).window(150, 20).dims(128, 120),
+        base().heads(1, 1).documents(new long[] {0, 3, 270, 300}));
+  }
+
+  static Stream<AttentionCase> otherCases() {
+    return Stream.of(
+        base().heads(2, 1).keys(150).causal().deterministic(),
+        base().heads(1, 1).documents(new long[] {0, 3, 270, 300}).causal().deterministic(),
+        base().heads(2, 1).keys(70).dims(20, 12).dropout(0.1f).blocks(48, true));
+  }
+
+  private static AttentionCase base() {
+    return new AttentionCase(300).dtype(BF16).dims(64, 64);
+  }
+
+  @ParameterizedTest
+  @MethodSource({"plainCases", "otherCases"})
+  void amperesKernelsSumTheRuns(AttentionCase c) {
+    check(c, "ampere", "cuda-sm80");
+  }
+
+  @ParameterizedTest
+  @MethodSource("plainCases")
+  @Tag("hopper")
+  @NeedsGpu(hopper = true)
+  void hoppersKernelsSumTheRuns(AttentionCase c) {
+    check(c, "hopper", "cuda-sm90");
+  }
+
+  /** The pieces have offsets and parts of a group of heads, and add to what is there. */
+  @Test
+  void runsAddUpOverThePiecesOfARing() {
+    var inputs = new CaseInputs(base().heads(3, 1).keys(140).window(200, 200));
+    try (var device = CudaDevice.open(0);
+        var arena = TensorArena.on(device)) {
+      var runs =
+          new LocalAttentionRunner(
+              ConfiguredCudaKernel.with(device, Map.of("queriesPerItem", "128")), arena);
+      new ExpectedResults(inputs).check(runs.inPieces(inputs, StridePattern.INSET), "in pieces");
+    }
+  }
+
+  private static void check(AttentionCase c, String kernels, String name) {
+    var inputs = new CaseInputs(c);
+    try (var device = CudaDevice.open(0);
+        var arena = TensorArena.on(device)) {
+      LocalAttention kernel =
+          ConfiguredCudaKernel.with(device, Map.of("kernels", kernels, "queriesPerItem", "128"));
+      new ExpectedResults(inputs)
+          .check(new LocalAttentionRunner(kernel, arena).whole(inputs), kernels);
+      assertThat(kernel.name()).isEqualTo(name);
+    }
+  }
+}

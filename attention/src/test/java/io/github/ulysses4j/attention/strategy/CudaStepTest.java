@@ -1,0 +1,203 @@
+package io.github.ulysses4j.attention.strategy;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F32;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.AttentionPass;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.CaseTensors;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.GpuRanks;
+import io.github.ulysses4j.attention.testing.GpuRanks.Transport;
+import io.github.ulysses4j.attention.testing.RankSetup;
+import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.attention.testing.TestSchemes;
+import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** What a prepared step costs on GPUs, by the emulator's counters and the pools' own. */
+@NeedsGpu(emulator = true, devices = 4, nccl = true)
+class CudaStepTest {
+  /** One rank's results, on its GPU. */
+  record Outcome(AttentionOutput output, Gradients gradients) {}
+
+  /** The two ways to take a step. */
+  enum Way {
+    THROUGH_A_PASS,
+    FROM_SAVED_TENSORS;
+
+    Outcome take(RankSetup setup) {
+      if (this == FROM_SAVED_TENSORS) {
+        AttentionOutput output = setup.forwardOnly();
+        return new Outcome(output, setup.backwardFrom(output));
+      }
+      try (AttentionPass pass = setup.forward()) {
+        var output = AttentionOutput.of(pass.out(), pass.lse());
+        return new Outcome(output, pass.backward(setup.mine().dout()));
+      }
+    }
+  }
+
+  static Stream<Arguments> jobs() {
+    // A batch of two makes a run of tokens strided, and four ranks must share two KV heads.
+    AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
+    AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
+    AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
+    var jobs = Stream.<Arguments>builder();
+    for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
+      var scheme = Scheme.of(strategy);
+      for (Transport transport : Transport.values()) {
+        jobs.add(Arguments.of(transport, scheme, 2, unevenPacked));
+        jobs.add(Arguments.of(transport, scheme, 4, evenPacked));
+      }
+      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, scheme, 2, general));
+    }
+    for (Scheme scheme : TestSchemes.onGpus(4)) {
+      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, scheme, 4, shaped(27, 2, 2)));
+    }
+    return jobs.build();
+  }
+
+  private static AttentionCase shaped(int length, int batch, int kvHeads) {
+    return new AttentionCase(length)
+        .dtype(BF16)
+        .batch(batch)
+        .heads(4, kvHeads)
+        .dims(64, 64)
+        .causal();
+  }
+
+  @ParameterizedTest(name = "{0}, {1}, {2} ranks, {3}")
+  @MethodSource("jobs")
+  void preparedStepsNeitherAllocateNorWaitAndPackOnceOnEachSide(
+      Transport transport, Scheme scheme, int ranks, AttentionCase c) {
+    var inputs = new CaseInputs(c);
+    try (var world = GpuRanks.open(transport, ranks)) {
+      List<RankSetup> setups =
+          world.call(rank -> RankSetup.of(world.ranks().get(rank), scheme, inputs));
+      try {
+        List<Long> stepBytes = world.call(rank -> prepare(setups.get(rank), c));
+        long allocations = Emulator.counter("allocations");
+        long hostWaits = Emulator.counter("hostWaits");
+        long copyKernels = copyKernels();
+
+        Way way = ranks == 2 ? Way.THROUGH_A_PASS : Way.FROM_SAVED_TENSORS;
+        List<Outcome> outcomes = world.call(r -> twoSteps(setups.get(r), way, stepBytes.get(r)));
+
+        assertThat(Emulator.counter("allocations")).as("allocations").isEqualTo(allocations);
+        assertThat(Emulator.counter("hostWaits")).as("waits of any thread").isEqualTo(hostWaits);
+        world.run(rank -> world.ranks().get(rank).synchronize());
+        checkCopyKernels(copyKernels() - copyKernels, transport, scheme, ranks, c);
+        new ExpectedResults(inputs)
+            .check(gather(inputs, setups.getFirst().layout(), outcomes), way);
+      } finally {
+        setups.forEach(RankSetup::close);
+      }
+    }
+  }
+
+  @Test
+  void shardsAndUnshardsWithinAGpuWithoutWaiting() {
+    var layout = TokenLayout.zigzag(27, 3);
+    var inputs = new CaseInputs(shaped(27, 2, 2));
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu)) {
+      Tensor whole = CaseTensors.of(inputs, StridePattern.TRANSPOSED, arena).q();
+      Tensor again = StridePattern.PADDED.allocate(arena, BF16, whole.shape());
+      long waits = Emulator.counter("threadHostWaits");
+      for (int rank = 0; rank < layout.ranks(); rank++) {
+        layout.unshard(layout.shard(whole, 1, rank, arena), 1, rank, again);
+      }
+      assertThat(Emulator.counter("threadHostWaits")).isEqualTo(waits);
+      assertThat(again.toFloatArray()).isEqualTo(inputs.q);
+    }
+  }
+
+  private static long prepare(RankSetup setup, AttentionCase c) {
+    return setup.attention().prepare(c.shape(), setup.layout(), setup.mine().options());
+  }
+
+  /**
+   * Takes a step each way, ending with this one. The first step's results are dropped while its
+   * work is still queued, as in a training loop.
+   */
+  private static Outcome twoSteps(RankSetup setup, Way way, long stepBytes) {
+    Device device = setup.arena().device();
+    MemoryPool pool = device.memory();
+    long live = pool.liveBytes();
+    long systemAllocations = pool.systemAllocations();
+    long waits = Emulator.counter("threadHostWaits");
+    pool.resetPeak();
+    try (var dropped = TensorArena.on(device)) {
+      Way other = way == Way.THROUGH_A_PASS ? Way.FROM_SAVED_TENSORS : Way.THROUGH_A_PASS;
+      other.take(new RankSetup(setup.attention(), setup.layout(), setup.mine(), dropped));
+    }
+    assertThat(pool.liveBytes()).as("live bytes").isEqualTo(live);
+    Outcome outcome = way.take(setup);
+    assertThat(Emulator.counter("threadHostWaits")).as("host waits").isEqualTo(waits);
+    assertThat(pool.systemAllocations()).as("pool allocations").isEqualTo(systemAllocations);
+    assertThat(pool.peakBytes() - live).as("peak bytes").isEqualTo(stepBytes);
+    return outcome;
+  }
+
+  private static long copyKernels() {
+    return Emulator.counter("launches:copy_views") + Emulator.counter("launches:copy_many_views");
+  }
+
+  /** On a shared GPU one kernel is the call itself. Over NCCL, one packs and one unpacks. */
+  private static void checkCopyKernels(
+      long launches, Transport transport, Scheme scheme, int ranks, AttentionCase c) {
+    boolean shared = transport == Transport.SHARED_GPU;
+    long steps = 2L * ranks;
+    if (scheme.equals(Scheme.of(Strategy.ULYSSES))) {
+      assertThat(launches).as("copy kernels").isBetween(1L, steps * 4 * (shared ? 1 : 2));
+    } else if (scheme.strategy() == Strategy.RING) {
+      int turningOwnKeys = c.batch > 1 ? 4 : 0; // k and v in each pass, to put tokens outermost
+      int hops = shared ? 4 * (ranks - 1) : 0; // sums that go home early arrive from a second peer
+      assertThat(launches).as("copy kernels").isLessThanOrEqualTo(steps * (turningOwnKeys + hops));
+    }
+  }
+
+  private static CaseResults gather(CaseInputs inputs, TokenLayout layout, List<Outcome> outcomes) {
+    try (var host = TensorArena.on(Device.cpu())) {
+      var whole = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, host);
+      AttentionOutput output = whole.newOutput(F32, StridePattern.CONTIGUOUS, host);
+      Gradients gradients = whole.newGradients(F32, StridePattern.CONTIGUOUS, host);
+      gradients.dsinks().ifPresent(sum -> sum.fill(0));
+      for (int rank = 0; rank < outcomes.size(); rank++) {
+        Outcome mine = outcomes.get(rank);
+        layout.unshard(mine.output().out(), 1, rank, output.out());
+        layout.unshard(mine.output().lse(), 2, rank, output.lse());
+        layout.unshard(mine.gradients().dq(), 1, rank, gradients.dq());
+        layout.keys().unshard(mine.gradients().dk(), 1, rank, gradients.dk());
+        layout.keys().unshard(mine.gradients().dv(), 1, rank, gradients.dv());
+      }
+      var results = new CaseResults(output, gradients);
+      for (Outcome mine : outcomes) {
+        double[] share = mine.gradients().dsinks().map(CaseResults::read).orElse(new double[0]);
+        Arrays.setAll(results.dsinks, head -> share[head] + results.dsinks[head]);
+      }
+      return results;
+    }
+  }
+}

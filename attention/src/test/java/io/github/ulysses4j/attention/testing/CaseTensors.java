@@ -1,0 +1,57 @@
+package io.github.ulysses4j.attention.testing;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+
+/** A case's inputs on a device: all of them, or one rank's tokens. */
+public record CaseTensors(Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOptions options) {
+  public static CaseTensors of(CaseInputs in, StridePattern placement, TensorArena arena) {
+    AttentionCase c = in.c;
+    return new CaseTensors(
+        placement.copyOf(arena, c.dtype, Tensor.wrap(in.q, c.qShape())),
+        placement.copyOf(arena, c.dtype, Tensor.wrap(in.k, c.kShape())),
+        placement.copyOf(arena, c.dtype, Tensor.wrap(in.v, c.vShape())),
+        placement.copyOf(arena, c.dtype, Tensor.wrap(in.dout, c.outShape())),
+        in.options(arena));
+  }
+
+  public CaseTensors shard(TokenLayout layout, int rank, TensorArena arena) {
+    return new CaseTensors(
+        layout.shard(q, 1, rank, arena),
+        layout.keys().shard(k, 1, rank, arena),
+        layout.keys().shard(v, 1, rank, arena),
+        layout.shard(dout, 1, rank, arena),
+        options);
+  }
+
+  public AttentionCall call() {
+    return AttentionCall.of(q, k, v, options);
+  }
+
+  /** Returns an output that is filled with NaN. */
+  public AttentionOutput newOutput(DType dtype, StridePattern placement, TensorArena arena) {
+    return AttentionOutput.of(
+        placement.allocate(arena, dtype, dout.shape()),
+        placement.allocate(arena, F32, q.size(0), q.size(2), q.size(1)));
+  }
+
+  /** Returns gradients that are filled with NaN, with one for the sinks if there are any. */
+  public Gradients newGradients(DType dtype, StridePattern placement, TensorArena arena) {
+    var gradients =
+        Gradients.of(
+            placement.allocate(arena, dtype, q.shape()),
+            placement.allocate(arena, dtype, k.shape()),
+            placement.allocate(arena, dtype, v.shape()));
+    return options.sinks().isEmpty()
+        ? gradients
+        : gradients.withSinkGradient(arena.allocate(F32, q.size(2)).fill(Double.NaN));
+  }
+}

@@ -1,0 +1,33 @@
+package io.github.ulysses4j.attention.testing;
+
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.Device;
+import java.util.Map;
+import java.util.Properties;
+
+/** Makes the library's kernel under system properties, which it reads only as it is made. */
+public final class ConfiguredCudaKernel {
+  private ConfiguredCudaKernel() {}
+
+  public static LocalAttention ampere(Device device) {
+    return with(device, Map.of("kernels", "ampere"));
+  }
+
+  public static LocalAttention hopper(Device device) {
+    return with(device, Map.of("kernels", "hopper"));
+  }
+
+  /** The names are those after {@code ulysses4j.cuda.}. */
+  public static synchronized LocalAttention with(Device device, Map<String, String> settings) {
+    var before = (Properties) System.getProperties().clone();
+    try {
+      settings.forEach((name, value) -> System.setProperty("ulysses4j.cuda." + name, value));
+      return LocalAttention.on(device);
+    } finally {
+      for (String name : settings.keySet()) {
+        String property = "ulysses4j.cuda." + name;
+        System.getProperties().compute(property, (_, _) -> before.get(property));
+      }
+    }
+  }
+}

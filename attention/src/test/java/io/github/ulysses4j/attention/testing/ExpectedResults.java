@@ -1,0 +1,82 @@
+package io.github.ulysses4j.attention.testing;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F16;
+import static io.github.ulysses4j.memory.DType.F32;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * The float64 results of a case, with FlashAttention's tolerances: twice the error of a plain
+ * implementation (three times for gradients), plus a floor for f32 sums and the last rounding.
+ *
+ * <p>A 16-bit case has two plain implementations, which hold scores in f32 and in the case's type.
+ * The larger error counts, since on a few elements either may be nearly exact by luck. With large
+ * logits only the first does, or any answer would pass.
+ */
+public final class ExpectedResults {
+  private final AttentionCase c;
+  private final CaseResults exact;
+  private final List<CaseResults> plain = new ArrayList<>();
+
+  public ExpectedResults(CaseInputs inputs) {
+    c = inputs.c;
+    exact = ReferenceAttention.exact(inputs);
+    plain.add(ReferenceAttention.plain(inputs, F32));
+    if (c.dtype != F32 && c.amplitude == 1) {
+      plain.add(ReferenceAttention.plain(inputs, c.dtype));
+    }
+  }
+
+  /** Checks every result. NaN fails, and −∞ matches only −∞. */
+  public void check(CaseResults actual, Object how) {
+    check(actual, how, CaseResults.NAMES.size());
+  }
+
+  /** Checks the output and the lse alone. */
+  public void checkForward(CaseResults actual, Object how) {
+    check(actual, how, 2);
+  }
+
+  private void check(CaseResults actual, Object how, int count) {
+    for (int i = 0; i < count; i++) {
+      assertThat(error(actual.all().get(i), exact.all().get(i)))
+          .as("error of %s; %s; %s", CaseResults.NAMES.get(i), how, c)
+          .isLessThanOrEqualTo(tolerance(i));
+    }
+  }
+
+  private double tolerance(int index) {
+    String name = CaseResults.NAMES.get(index);
+    double[] values = exact.all().get(index);
+    double plainError =
+        plain.stream()
+            .mapToDouble(each -> error(each.all().get(index), values))
+            .max()
+            .orElseThrow();
+    assertThat(plainError).as("plain error of %s; %s", name, c).isFinite();
+    double e = 1e-5 + 0x1p-22 * largest(exact.lse);
+    if (name.equals("lse")) {
+      return 2 * plainError + e;
+    }
+    double m = largest(values);
+    double rounding = c.dtype == BF16 ? 0x1p-8 : c.dtype == F16 ? 0x1p-11 : 0x1p-24;
+    return (name.equals("out") ? 2 : 3) * plainError + e * Math.max(m, 2) + m * rounding;
+  }
+
+  private static double largest(double[] values) {
+    return Arrays.stream(values).filter(Double::isFinite).map(Math::abs).max().orElse(0);
+  }
+
+  private static double error(double[] actual, double[] exact) {
+    assertThat(actual.length).isEqualTo(exact.length);
+    double worst = 0;
+    for (int i = 0; i < exact.length; i++) {
+      worst = Math.max(worst, actual[i] == exact[i] ? 0 : Math.abs(actual[i] - exact[i]));
+    }
+    return Double.isNaN(worst) ? Double.POSITIVE_INFINITY : worst;
+  }
+}

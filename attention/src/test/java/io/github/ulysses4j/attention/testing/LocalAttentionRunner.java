@@ -1,0 +1,185 @@
+package io.github.ulysses4j.attention.testing;
+
+import static io.github.ulysses4j.memory.DType.F32;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+
+/** Runs a forward and backward pass on a one-rank attention, whole or in pieces. */
+public final class LocalAttentionRunner {
+  private final LocalAttention attention;
+  private final TensorArena arena;
+
+  public LocalAttentionRunner(LocalAttention attention, TensorArena arena) {
+    this.attention = attention;
+    this.arena = arena;
+  }
+
+  public CaseResults whole(CaseInputs inputs) {
+    return whole(inputs, StridePattern.CONTIGUOUS, inputs.c.dtype);
+  }
+
+  public CaseResults whole(CaseInputs inputs, StridePattern placement, DType resultType) {
+    var tensors = CaseTensors.of(inputs, placement, arena);
+    return run(tensors.call(), tensors, placement, resultType);
+  }
+
+  public CaseResults run(
+      AttentionCall call, CaseTensors tensors, StridePattern placement, DType resultType) {
+    AttentionOutput output = tensors.newOutput(resultType, placement, arena);
+    Gradients gradients = tensors.newGradients(resultType, placement, arena);
+    passes(call, tensors, output, gradients, placement.allocate(arena, F32, output.lse().shape()))
+        .run();
+    return new CaseResults(output, gradients);
+  }
+
+  /** Allocates all tensors now, and returns both passes to be run any number of times. */
+  public Runnable repeatable(CaseInputs inputs) {
+    var placement = StridePattern.CONTIGUOUS;
+    var tensors = CaseTensors.of(inputs, placement, arena);
+    AttentionOutput output = tensors.newOutput(inputs.c.dtype, placement, arena);
+    Gradients gradients = tensors.newGradients(inputs.c.dtype, placement, arena);
+    return passes(tensors.call(), tensors, output, gradients, arena.copyOf(output.lse()));
+  }
+
+  private Runnable passes(
+      AttentionCall call,
+      CaseTensors tensors,
+      AttentionOutput output,
+      Gradients into,
+      Tensor delta) {
+    return () -> {
+      attention.forward(call, output);
+      writeDelta(tensors, output, into, delta);
+      attention.backward(
+          call,
+          tensors.dout(),
+          output.lse(),
+          delta,
+          Gradients.of(into.dq(), into.dk(), into.dv()),
+          false);
+    };
+  }
+
+  private static void writeDelta(
+      CaseTensors tensors, AttentionOutput output, Gradients into, Tensor delta) {
+    output.writeDelta(tensors.dout(), delta);
+    into.dsinks()
+        .ifPresent(
+            dsinks ->
+                output.writeSinkGradient(tensors.options().sinks().orElseThrow(), delta, dsinks));
+  }
+
+  /**
+   * Cuts the batch, the queries, the heads and the keys at random. Each piece is a call of its own,
+   * on copies that NaN surrounds; outputs are merged, and gradients accumulated.
+   */
+  public CaseResults inPieces(CaseInputs inputs, StridePattern padding) {
+    var placement = StridePattern.CONTIGUOUS;
+    var tensors = CaseTensors.of(inputs, placement, arena);
+    AttentionOutput output = tensors.newOutput(F32, placement, arena);
+    Gradients sums = tensors.newGradients(F32, placement, arena);
+    List<Piece> pieces = Piece.cut(inputs.c);
+    output.out().fill(0);
+    output.lse().fill(Double.NEGATIVE_INFINITY);
+    for (Piece piece : pieces) {
+      var merged =
+          AttentionOutput.of(piece.ofQueries(output.out()), piece.ofStatistics(output.lse()));
+      var partial =
+          AttentionOutput.of(
+              padding.allocate(arena, F32, merged.out().shape()),
+              padding.allocate(arena, F32, merged.lse().shape()));
+      attention.forward(call(piece, tensors, padding), partial);
+      merged.merge(partial);
+    }
+    Tensor delta = arena.copyOf(output.lse());
+    writeDelta(tensors, output, sums, delta);
+    List.of(sums.dq(), sums.dk(), sums.dv()).forEach(sum -> sum.fill(0));
+    for (Piece piece : pieces) {
+      attention.backward(
+          call(piece, tensors, padding),
+          amidNan(padding, piece.ofQueries(tensors.dout())),
+          amidNan(padding, piece.ofStatistics(output.lse())),
+          amidNan(padding, piece.ofStatistics(delta)),
+          Gradients.of(
+              piece.ofQueries(sums.dq()), piece.ofKeys(sums.dk()), piece.ofKeys(sums.dv())),
+          true);
+    }
+    return new CaseResults(output, sums);
+  }
+
+  private AttentionCall call(Piece piece, CaseTensors whole, StridePattern padding) {
+    AttentionCase c = piece.c();
+    return AttentionCall.of(
+            amidNan(padding, piece.ofQueries(whole.q())),
+            amidNan(padding, piece.ofKeys(whole.k())),
+            amidNan(padding, piece.ofKeys(whole.v())),
+            piece.hasSinks() ? whole.options() : whole.options().withoutSinks())
+        .withFirstBatchRow(piece.rows().first())
+        .withQueries(piece.queries().first(), c.queries)
+        .withKeys(piece.keys().first(), c.keys)
+        .withHeads(piece.heads().first(), c.heads, c.kvHeads);
+  }
+
+  private Tensor amidNan(StridePattern padding, Tensor tensor) {
+    return padding.copyOf(arena, tensor.dtype(), tensor);
+  }
+
+  private record Span(int first, int end) {
+    /** Cuts a count in two non-empty parts, if it has as many. */
+    static List<Span> cut(int count, Random random) {
+      if (count < 2) {
+        return List.of(new Span(0, count));
+      }
+      int cut = random.nextInt(1, count);
+      return List.of(new Span(0, cut), new Span(cut, count));
+    }
+
+    Tensor of(Tensor tensor, int axis) {
+      return tensor.slice(axis, first, end - first);
+    }
+  }
+
+  private record Piece(AttentionCase c, Span rows, Span queries, Span heads, Span keys) {
+    static List<Piece> cut(AttentionCase c) {
+      var random = new Random(c.seed);
+      var pieces = new ArrayList<Piece>();
+      for (Span rows : Span.cut(c.batch, random)) {
+        for (Span queries : Span.cut(c.queries, random)) {
+          for (Span heads : Span.cut(c.heads, random)) {
+            for (Span keys : Span.cut(c.keys, random)) {
+              pieces.add(new Piece(c, rows, queries, heads, keys));
+            }
+          }
+        }
+      }
+      return pieces;
+    }
+
+    boolean hasSinks() {
+      return keys.first() == 0;
+    }
+
+    Tensor ofQueries(Tensor whole) {
+      return heads.of(queries.of(rows.of(whole, 0), 1), 2);
+    }
+
+    Tensor ofStatistics(Tensor whole) {
+      return queries.of(heads.of(rows.of(whole, 0), 1), 2);
+    }
+
+    Tensor ofKeys(Tensor whole) {
+      int group = c.heads / c.kvHeads;
+      var kvHeads = new Span(heads.first() / group, Math.ceilDiv(heads.end(), group));
+      return kvHeads.of(keys.of(rows.of(whole, 0), 1), 2);
+    }
+  }
+}
