@@ -12,8 +12,9 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * Device memory, from the driver's stream-ordered allocator. Unlike the plain allocator it never
- * waits for running kernels, one of which could be a peer's that is waiting for this rank.
+ * Allocates device memory with the driver's stream-ordered allocator. Unlike {@code cuMemAlloc} and
+ * {@code cuMemFree}, it never waits for running kernels. Such a wait could deadlock, because the
+ * kernel may be a peer's collective that is waiting for this rank.
  */
 final class CudaAllocator implements BlockAllocator {
   private final CudaResources owner;
@@ -23,8 +24,9 @@ final class CudaAllocator implements BlockAllocator {
   CudaAllocator(CudaResources owner, CudaMemoryPool pool) {
     this.owner = owner;
     this.pool = pool;
-    // The threshold counts memory in use too. With any lower one, a busy pool would unmap each
-    // Scratch buffer at the next synchronization. Spare memory goes back in flush.
+    // The driver's release threshold also counts memory that is in use. With a lower threshold, a
+    // busy pool would unmap every scratch buffer at the next synchronization. Instead, flush
+    // returns the spare memory.
     pool.setReleaseThreshold(Long.MAX_VALUE);
   }
 
@@ -38,7 +40,7 @@ final class CudaAllocator implements BlockAllocator {
     var region = new CudaRegion(owner, CudaRegion.Kind.POOLED, found.getAsLong(), bytes);
     Runnable recycle =
         () -> {
-          CudaResources.despiteFailure(() -> region.orderBehindUses(owner.main));
+          CudaResources.ignoringFailure(() -> region.orderAfterUses(owner.main));
           region.forgetUses();
         };
     return Optional.of(new Block(region, recycle, () -> free(stream, region.address())));
@@ -82,13 +84,13 @@ final class CudaAllocator implements BlockAllocator {
   }
 
   private void free(CudaStream stream, long address) {
-    CudaResources.despiteFailure(() -> pool.free(address, stream));
+    CudaResources.ignoringFailure(() -> pool.free(address, stream));
   }
 
   boolean grantAccess(Gpu peer) {
-    Gpu home = owner.main.gpu();
-    if (!peer.equals(home) && !peers.contains(peer)) {
-      if (!peer.canAccess(home)) {
+    Gpu own = owner.main.gpu();
+    if (!peer.equals(own) && !peers.contains(peer)) {
+      if (!peer.canAccess(own)) {
         return false;
       }
       pool.grantAccess(peer);
@@ -97,7 +99,7 @@ final class CudaAllocator implements BlockAllocator {
     return true;
   }
 
-  boolean isOpenTo(Gpu gpu) {
+  boolean isAccessibleFrom(Gpu gpu) {
     return peers.contains(gpu);
   }
 
@@ -116,6 +118,6 @@ final class CudaAllocator implements BlockAllocator {
 
   @Override
   public void onPoolEmptied() {
-    owner.poolDrained();
+    owner.onPoolEmptied();
   }
 }

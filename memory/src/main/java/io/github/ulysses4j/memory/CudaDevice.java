@@ -22,15 +22,17 @@ import java.util.function.Consumer;
  * A stream of one GPU, with a pool of that GPU's memory. Several devices can share a GPU.
  *
  * <p><b>Order.</b> Operations are queued on the stream, and return at once. A tensor may be closed
- * while work on it is queued. A copy or an add between two devices runs on the target's stream, in
- * order with the source's. A failure on the GPU is thrown by some later call, as a {@link
+ * while work on it is queued. A copy or an add between two devices runs on the target's stream:
+ * after the work already queued on the source's stream, and before that stream's later work. A
+ * failure on the GPU is thrown by some later call, as a {@link
  * io.github.ulysses4j.bindings.cuda.CudaException}.
  *
  * <p><b>The host.</b> Copies to and from {@link #pinned} tensors are queued too, as are fills and
  * uploads of up to 64 KiB. Any other copy that involves the host returns once it is done.
  *
- * <p>Whoever opens a device closes it. It lets go of the GPU once its last tensor is closed too,
- * after waiting for its queued work. Any thread may use it, and its current context is kept.
+ * <p>Whoever opens a device closes it. The device frees its GPU resources once its last tensor is
+ * closed too, after waiting for its queued work. Any thread may use it, and no call changes the
+ * thread's current CUDA context.
  */
 public final class CudaDevice extends Device {
   private final CudaResources resources;
@@ -53,7 +55,7 @@ public final class CudaDevice extends Device {
 
   /**
    * Opens a device on the caller's stream, in that stream's context, primary or not. The caller
-   * keeps both until the device and its tensors are closed.
+   * keeps the stream and the context open until the device and its tensors are closed.
    */
   public static CudaDevice open(CudaStream stream) {
     return CudaResources.onCallersStream(stream).main;
@@ -64,20 +66,23 @@ public final class CudaDevice extends Device {
     return context().gpu();
   }
 
-  /** Returns the context, as a borrow. */
+  /** Returns the context, which the caller must not close. */
   public CudaContext context() {
     return stream.context();
   }
 
-  /** Returns the stream, as a borrow. To use tensors on it, prefer {@link #submit}. */
+  /**
+   * Returns the stream, which the caller must not close. To use tensors on it, prefer {@link
+   * #submit}.
+   */
   public CudaStream stream() {
     return stream;
   }
 
   /**
-   * Returns a CPU device whose pool is page-locked, and which closes with this one. Reading or
-   * writing such a tensor from Java, or asking for its segment, first waits for the GPU work queued
-   * on it or on any view of it.
+   * Returns a CPU device whose pool holds pinned (page-locked) memory, and which closes with this
+   * device. Reading or writing a pinned tensor from Java, or asking for its segment, first waits
+   * for the GPU work queued on that tensor or on any view of it.
    */
   public Device pinned() {
     return resources.pinned;
@@ -85,7 +90,7 @@ public final class CudaDevice extends Device {
 
   /**
    * Returns a contiguous tensor over the caller's device memory, without a copy. The caller keeps
-   * the memory until the work queued on it is done.
+   * the memory allocated until the work queued on it is done.
    */
   public Tensor wrap(long address, DType dtype, long... shape) {
     return DevicePointers.wrap(this, address, dtype, Geometry.contiguous(shape));
@@ -104,8 +109,9 @@ public final class CudaDevice extends Device {
   }
 
   /**
-   * Lets the caller queue work of its own, such as a kernel, on tensors of this device or pinned
-   * ones. Their memory is then reused, or read by the host, only behind that work.
+   * Lets the caller queue work of its own, such as a kernel, that uses tensors of this device or
+   * pinned tensors. The pool reuses their memory, and the host reads it, only after that work has
+   * finished.
    */
   public void submit(List<Tensor> used, Consumer<CudaStream> work) {
     resources.refuseCapture(stream);
@@ -123,8 +129,8 @@ public final class CudaDevice extends Device {
 
   /**
    * Loads the caller's kernels from a fatbin, a cubin or PTX text. The device owns the module, and
-   * gives the same one for equal images. Get its functions before any collective is in flight,
-   * since that can wait for the GPU.
+   * returns the same module for an equal image. Look up the module's functions before any
+   * collective is in flight, since a look-up can wait for the GPU.
    */
   public CudaModule load(byte[] image) {
     return resources.module(stream, image);
@@ -136,20 +142,20 @@ public final class CudaDevice extends Device {
   }
 
   /**
-   * Returns whether this device's kernels can read and write the tensor: it is pinned, or of this
-   * context, or of a pool that has granted access.
+   * Returns whether this device's kernels can read and write the tensor: it is pinned, belongs to
+   * this context, or is in a pool that has granted this GPU access.
    */
   boolean canAddress(Tensor tensor) {
     return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
   }
 
   /**
-   * Runs a check each time the host has waited for this device or its sibling, and lets its
-   * exception through. Work that can be cut short, as an aborted collective is, then never passes
-   * for a result.
+   * Runs a check each time the host has waited for this device or for its {@link #communication}
+   * device, and lets the check's exception through. So the output of an aborted collective is never
+   * read as if it were a result.
    */
   Siblings.WaitGuard guardWaits(Runnable check) {
-    Runnable entry = () -> check.run(); // its own identity, in case one check is added twice
+    Runnable entry = () -> check.run(); // a distinct object, in case one check is added twice
     resources.guards.add(entry);
     return () -> resources.guards.remove(entry);
   }
@@ -171,13 +177,13 @@ public final class CudaDevice extends Device {
 
   @Override
   public Event record() {
-    return resources.marks.record(stream);
+    return resources.events.record(stream);
   }
 
   @Override
   public void waitFor(Event event) {
-    if (event instanceof StreamEvent mark) {
-      mark.holdBack(stream);
+    if (event instanceof StreamEvent recorded) {
+      recorded.makeWait(stream);
     }
   }
 
@@ -200,7 +206,7 @@ public final class CudaDevice extends Device {
   Storage allocate(long bytes) {
     Storage storage = super.allocate(bytes);
     try {
-      CudaElementwise.orderAfter(this, resources.main); // the pool is ordered on that stream
+      CudaElementwise.orderAfter(this, resources.main); // blocks are reused in that stream's order
     } catch (RuntimeException e) {
       storage.close();
       throw e;

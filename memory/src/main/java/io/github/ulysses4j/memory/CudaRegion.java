@@ -8,14 +8,14 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Device or pinned memory, and the last work on it of each stream that its next user would not
- * otherwise be ordered behind.
+ * Device or pinned memory. It keeps an event for the last use on each stream, where stream order
+ * alone would not make the memory's next user wait for that use.
  */
 final class CudaRegion implements MemoryRegion {
   enum Kind {
-    /** A block of the owner's pool, which is ordered on the owner's main stream. */
+    /** A block of the owner's pool, which reuses it in the order of the owner's main stream. */
     POOLED,
-    /** Device memory whose reuse is someone else's business. */
+    /** Device memory that the pool never reuses: a caller's own, or a scratch buffer. */
     BORROWED,
     PINNED
   }
@@ -75,20 +75,20 @@ final class CudaRegion implements MemoryRegion {
   boolean isAddressableBy(CudaDevice device) {
     return kind == Kind.PINNED
         || owner.main.context().isSameAs(device.context())
-        || (kind == Kind.POOLED && owner.allocator.isOpenTo(device.gpu()));
+        || (kind == Kind.POOLED && owner.allocator.isAccessibleFrom(device.gpu()));
   }
 
-  /** Pinned memory has no stream of its own, so each use is ordered behind the last. */
+  /** Pinned memory belongs to no stream, so each use must wait for the earlier uses. */
   void beforeUse(CudaDevice user) {
     if (kind == Kind.PINNED) {
-      orderBehindUses(user);
+      orderAfterUses(user);
     }
   }
 
   synchronized void afterUse(CudaDevice user) {
     if (kind == Kind.PINNED || (kind == Kind.POOLED && user != owner.main)) {
-      if (lastUses.get(user) instanceof StreamEvent mark) {
-        mark.moveToEnd();
+      if (lastUses.get(user) instanceof StreamEvent lastUse) {
+        lastUse.recordNow();
       } else {
         lastUses.put(user, user.record());
       }
@@ -96,7 +96,7 @@ final class CudaRegion implements MemoryRegion {
   }
 
   /** Makes a stream wait for all other streams' work on this memory. */
-  synchronized void orderBehindUses(CudaDevice device) {
+  synchronized void orderAfterUses(CudaDevice device) {
     lastUses.forEach(
         (user, event) -> {
           if (user != device) {

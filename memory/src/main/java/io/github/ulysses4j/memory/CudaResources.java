@@ -17,8 +17,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
 /**
- * What a {@link CudaDevice} shares with its communication sibling. It lasts until both pools are
- * closed and empty, so that tensors can outlive their device's closing.
+ * The context, streams, pools and kernels that a {@link CudaDevice} shares with its communication
+ * device. They last until the device pool and the pinned pool are both closed and empty, so that
+ * tensors stay valid after their device is closed.
  */
 final class CudaResources {
   final CudaDevice main;
@@ -27,14 +28,14 @@ final class CudaResources {
   final MemoryPool memory;
   final CpuDevice pinned;
   final ElementwiseKernels kernels;
-  final StreamEvent.Open marks = new StreamEvent.Open(this::runGuards);
+  final StreamEvent.Registry events = new StreamEvent.Registry(this::runGuards);
   final List<Runnable> guards = new CopyOnWriteArrayList<>();
 
-  /** How to release each thing, the newest first. */
+  /** The action that releases each resource, newest first. */
   private final Deque<Runnable> owned;
 
-  private final Map<Image, CudaModule> modules = new ConcurrentHashMap<>();
-  private final Map<CudaStream, Cublas> handles = new ConcurrentHashMap<>();
+  private final Map<ModuleKey, CudaModule> modules = new ConcurrentHashMap<>();
+  private final Map<CudaStream, Cublas> cublasHandles = new ConcurrentHashMap<>();
   private final AtomicInteger livePools = new AtomicInteger(2);
   private volatile boolean released;
 
@@ -46,14 +47,15 @@ final class CudaResources {
           "%s has no stream-ordered allocator, which tensors need. On a virtual GPU, enable unified memory."
               .formatted(context.gpu()));
     }
-    // A transfer's few blocks must start while a kernel fills the chip, or nothing would overlap.
-    CudaStream urgent = context.createStream(context.highestStreamPriority());
-    owned.push(urgent::close);
+    // Transfers get the highest priority. Their few thread blocks must start while a compute
+    // kernel fills the GPU, or the two would not overlap.
+    CudaStream highPriority = context.createStream(context.highestStreamPriority());
+    owned.push(highPriority::close);
     var pool = context.createMemoryPool();
     owned.push(pool::close);
-    owned.push(marks::close);
+    owned.push(events::close);
     main = new CudaDevice(this, stream);
-    communication = new CudaDevice(this, urgent);
+    communication = new CudaDevice(this, highPriority);
     allocator = new CudaAllocator(this, pool);
     memory = new MemoryPool(allocator);
     pinned = new CpuDevice(Workers.onSharedThreads(), new PinnedAllocator(this));
@@ -62,7 +64,7 @@ final class CudaResources {
 
   static CudaResources inPrimaryContext(Gpu gpu) {
     var owned = new ConcurrentLinkedDeque<Runnable>();
-    return orRelease(
+    return releaseOnFailure(
         owned,
         () -> {
           CudaContext context = CudaContext.retainPrimary(gpu);
@@ -75,24 +77,28 @@ final class CudaResources {
 
   static CudaResources onCallersStream(CudaStream stream) {
     var owned = new ConcurrentLinkedDeque<Runnable>();
-    return orRelease(owned, () -> new CudaResources(stream, owned));
+    return releaseOnFailure(owned, () -> new CudaResources(stream, owned));
   }
 
-  private static CudaResources orRelease(Deque<Runnable> owned, Supplier<CudaResources> open) {
+  private static CudaResources releaseOnFailure(
+      Deque<Runnable> owned, Supplier<CudaResources> open) {
     try {
       return open.get();
     } catch (Throwable e) {
-      owned.forEach(CudaResources::despiteFailure);
+      owned.forEach(CudaResources::ignoringFailure);
       throw e;
     }
   }
 
-  /** A module's global variables are safe only in one stream's order, so each has its own. */
-  private record Image(CudaStream stream, ByteBuffer bytes) {}
+  /**
+   * The key of a loaded module. Each stream gets its own copy of a module, because kernels on two
+   * streams would race on the module's global variables.
+   */
+  private record ModuleKey(CudaStream stream, ByteBuffer bytes) {}
 
   CudaModule module(CudaStream stream, byte[] image) {
     return modules.computeIfAbsent(
-        new Image(stream, ByteBuffer.wrap(image.clone())),
+        new ModuleKey(stream, ByteBuffer.wrap(image.clone())),
         _ -> {
           CudaModule module = main.context().loadModule(image);
           owned.push(module::close);
@@ -101,7 +107,7 @@ final class CudaResources {
   }
 
   Cublas cublasFor(CudaStream stream) {
-    return handles.computeIfAbsent(
+    return cublasHandles.computeIfAbsent(
         stream,
         _ -> {
           Cublas handle = Cublas.create(stream);
@@ -110,7 +116,10 @@ final class CudaResources {
         });
   }
 
-  /** A graph would replay the work on memory that the pool has since given to other tensors. */
+  /**
+   * Refuses graph capture: a replay would use memory that the pool has since given to other
+   * tensors.
+   */
   void refuseCapture(CudaStream stream) {
     if (stream.isCapturing()) {
       throw new IllegalStateException(
@@ -133,19 +142,19 @@ final class CudaResources {
     pinned.close();
   }
 
-  void poolDrained() {
+  void onPoolEmptied() {
     if (livePools.decrementAndGet() == 0) {
       released = true;
-      List.of(communication, main).forEach(device -> despiteFailure(device::synchronize));
-      owned.forEach(CudaResources::despiteFailure);
+      List.of(communication, main).forEach(device -> ignoringFailure(device::synchronize));
+      owned.forEach(CudaResources::ignoringFailure);
     }
   }
 
   /**
-   * Runs a step of cleaning up. On a GPU that has failed every call fails, and an exception from
-   * here would leave the other steps undone.
+   * Runs a clean-up step, and only logs its failure. After a GPU fault every driver call fails, and
+   * an exception from here would skip the remaining steps.
    */
-  static void despiteFailure(Runnable step) {
+  static void ignoringFailure(Runnable step) {
     try {
       step.run();
     } catch (RuntimeException e) {

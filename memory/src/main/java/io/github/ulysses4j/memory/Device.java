@@ -9,9 +9,9 @@ import java.util.List;
 import java.util.concurrent.Executor;
 
 /**
- * One rank's share of a processor: where its tensors live, and what runs work on them. Each device
- * has its own {@link MemoryPool}, so ranks in one process are counted and limited apart. Tensors of
- * different CPU devices mix freely.
+ * One rank's share of a CPU or a GPU: it holds the rank's tensors and runs their operations. Each
+ * device has its own {@link MemoryPool}, so the memory of ranks in one process is counted and
+ * limited separately. An operation may mix tensors of different CPU devices.
  *
  * <p>A device runs its work in the order given. On the CPU each operation has finished when it
  * returns; a {@link CudaDevice} queues them.
@@ -44,10 +44,10 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
   }
 
   /**
-   * Opens a CPU device whose pool holds mapped files of a folder, for tensors that memory has no
-   * room for. The files have no names, so none outlives the process. Each tensor is a mapping, of
-   * which a process may have some tens of thousands. On a full disk, allocating throws {@link
-   * java.io.UncheckedIOException}.
+   * Opens a CPU device whose pool holds memory-mapped files in a folder, for tensors that do not
+   * fit in memory. The files are unlinked at once, so none outlives the process. Each tensor takes
+   * one mapping, and a process may have some tens of thousands. On a full disk, allocating throws
+   * {@link java.io.UncheckedIOException}.
    *
    * @throws IllegalArgumentException if the folder cannot be written
    */
@@ -62,9 +62,9 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
   public abstract Workers workers();
 
   /**
-   * Returns the device for transfers that overlap this one's work. On a GPU it shares this one's
-   * pool and lifetime but has a stream of its own, which events order against this one's. Put work
-   * there with {@link Tensor#on}. The CPU returns itself.
+   * Returns the device for transfers that overlap this device's work. On a GPU it shares this
+   * device's pool and lifetime but has its own stream; use events to order the two streams. Use
+   * {@link Tensor#on} to run an operation there. A CPU device returns itself.
    */
   public abstract Device communication();
 
@@ -78,12 +78,12 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
   public abstract void synchronize();
 
   /**
-   * Copies each source into the target at the same index, as {@link Tensor#copyFrom} does but in no
-   * set order. A GPU does up to 256 copies within its own memory in one kernel.
+   * Copies each source into the target at the same index, as {@link Tensor#copyFrom} does, but in
+   * no particular order. A GPU does up to 256 copies within its own memory in one kernel.
    *
    * @param targets tensors that this device can work on, or host tensors
    * @throws IllegalArgumentException if a target shares memory with a source or another target,
-   *     unless it is the same elements as its own source
+   *     unless it is exactly the same view as its own source
    */
   public final void copyAll(List<Tensor> targets, List<Tensor> sources) {
     if (targets.size() != sources.size()) {

@@ -4,7 +4,10 @@ import io.github.ulysses4j.bindings.cuda.PointerInfo;
 import io.github.ulysses4j.memory.layout.Geometry;
 import java.util.Optional;
 
-/** Checks a caller's device pointer with the driver, since a bad one would ruin the context. */
+/**
+ * Wraps a caller's device pointer as a tensor. It first checks the pointer with the driver, because
+ * an illegal access leaves the CUDA context unusable.
+ */
 final class DevicePointers {
   private DevicePointers() {}
 
@@ -23,7 +26,10 @@ final class DevicePointers {
     return new Tensor(new Storage(device, region, () -> {}), dtype, geometry);
   }
 
-  /** Follows adjoining allocations, because a growable one is made of several mappings. */
+  /**
+   * Returns how many bytes are mapped from the address on, stopping once there are enough. It
+   * follows adjacent allocations, because a growable buffer consists of several mappings.
+   */
   private static long mappedBytes(CudaDevice device, long address, long wanted) {
     long end = address;
     while (end - address < wanted) {
@@ -45,7 +51,7 @@ final class DevicePointers {
     return info.kind() == PointerInfo.Kind.MANAGED
         || (info.kind() == PointerInfo.Kind.DEVICE
             && info.deviceOrdinal() == device.gpu().ordinal()
-            && (info.context().address() == 0 // a pool's memory serves every context
+            && (info.context().address() == 0 // pool memory belongs to no one context
                 || info.context().address() == device.context().handle().address()));
   }
 }

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.memory;
 
 /**
- * A point in a device's queue of work, from {@link Device#record}. It is done once all that was
- * queued before it is. Whoever records one closes it, which may be straight after a {@link
- * Device#waitFor}. Any thread may use it.
+ * A point in a device's queue of work, from {@link Device#record}. It is done once all the work
+ * queued before it has finished. Whoever records an event closes it, and may do so straight after
+ * passing it to {@link Device#waitFor}. Any thread may use it.
  */
 public sealed interface Event extends AutoCloseable permits CpuDevice.Done, StreamEvent {
   /** Returns whether the work before this point has finished. It does not block. */

@@ -4,30 +4,31 @@ import io.github.ulysses4j.memory.internal.ByteSizes;
 import java.lang.foreign.Arena;
 import java.util.Optional;
 
-/** Ordinary host memory. */
+/** Allocates ordinary off-heap host memory. */
 final class HostAllocator implements BlockAllocator {
   private static final int ALIGNMENT = 64;
 
   @Override
   @SuppressWarnings("MustBeClosedChecker") // the block owns its arena
   public Optional<Block> allocate(long bytes) {
-    // An arena a block: freeing it makes a stale segment throw, where a plain free would crash.
+    // Each block has its own arena. Once that closes, using a stale segment throws, whereas after
+    // a plain free it could crash the JVM.
     Arena arena = Arena.ofShared();
     try {
       var region = new MemoryRegion.Host(arena.allocate(bytes, ALIGNMENT));
-      return Optional.of(
-          new Block(region, () -> {}, () -> freeUnlessBorrowed(arena::close, bytes)));
+      return Optional.of(new Block(region, () -> {}, () -> freeUnlessInUse(arena::close, bytes)));
     } catch (OutOfMemoryError e) {
       arena.close();
       return Optional.empty();
     }
   }
 
-  static void freeUnlessBorrowed(Runnable free, long bytes) {
+  static void freeUnlessInUse(Runnable free, long bytes) {
     try {
       free.run();
     } catch (IllegalStateException e) {
-      // Someone is doing I/O or a native call on a stale borrow. A leak is the only safe answer.
+      // I/O or a native call is still using the segment of a closed tensor. Leaking the block is
+      // the only safe choice.
       System.getLogger(MemoryPool.class.getName())
           .log(
               System.Logger.Level.WARNING,

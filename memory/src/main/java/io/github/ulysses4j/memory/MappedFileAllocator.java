@@ -17,7 +17,10 @@ import java.nio.file.Path;
 import java.util.Optional;
 import java.util.UUID;
 
-/** Mapped files of one folder. They have no names, so that even a kill leaves none. */
+/**
+ * Allocates memory-mapped files in one folder. They are unlinked as they are opened, so even a
+ * killed process leaves none behind.
+ */
 record MappedFileAllocator(Path folder) implements BlockAllocator {
   private static final int ZEROS = 1 << 20;
 
@@ -35,14 +38,15 @@ record MappedFileAllocator(Path folder) implements BlockAllocator {
     Path path = folder.resolve(".ulysses-offload-" + UUID.randomUUID());
     Arena arena = Arena.ofShared();
     try (var file = FileChannel.open(path, CREATE_NEW, READ, WRITE, DELETE_ON_CLOSE)) {
-      // Written out now, because a full disk under a hole in a mapping is a bus error.
+      // Reserve the disk space now by writing zeros. In a sparse file, a full disk would later
+      // cause a bus error.
       ByteBuffer zeros = ByteBuffer.allocate((int) Math.min(bytes, ZEROS));
       while (file.position() < bytes) {
         file.write(zeros.clear().limit((int) Math.min(ZEROS, bytes - file.position())));
       }
       var region = new MemoryRegion.Host(file.map(FileChannel.MapMode.READ_WRITE, 0, bytes, arena));
       return Optional.of(
-          new Block(region, () -> {}, () -> HostAllocator.freeUnlessBorrowed(arena::close, bytes)));
+          new Block(region, () -> {}, () -> HostAllocator.freeUnlessInUse(arena::close, bytes)));
     } catch (IOException e) {
       arena.close();
       String message =

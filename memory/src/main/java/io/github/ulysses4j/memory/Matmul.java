@@ -5,14 +5,15 @@ import io.github.ulysses4j.memory.internal.LeaseGroup;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
 
 /**
- * Matrix products: on cuBLAS for GPU tensors, queued on the result's stream, and on the Vector API
- * on the CPU, where the bits do not depend on the threads. Sums are in f32, never TF32. It borrows
- * its operands, and any thread may call it.
+ * Matrix products. On a GPU they run on cuBLAS, queued on the result's stream. On the CPU they run
+ * on the Vector API, and the result's bits do not depend on the number of threads. Sums are in f32,
+ * never TF32. It borrows its operands, and any thread may call it.
  *
- * <p>{@code a} is {@code [m, k]}, {@code b} is {@code [k, n]} and {@code c} is {@code [m, n]}. With
- * a batch axis in front of {@code c}, each of the others has that axis too, or serves the whole
- * batch. Strides are free, so transpose a view to multiply by a transpose. {@code a} and {@code b}
- * are both f32, bf16 or f16, and {@code c} has their type or f32.
+ * <p>{@code a} is {@code [m, k]}, {@code b} is {@code [k, n]} and {@code c} is {@code [m, n]}.
+ * {@code c} may have a batch axis in front. Then {@code a} and {@code b} each either have that axis
+ * too, or are broadcast over the batch. Any strides are allowed, so transpose a view to multiply by
+ * a transpose. {@code a} and {@code b} have the same type, f32, bf16 or f16, and {@code c} has that
+ * type or f32.
  */
 public final class Matmul {
   private Matmul() {}

@@ -1,10 +1,12 @@
 package io.github.ulysses4j.memory;
 
-/** An allocation would pass a pool's limit, or the system refused it. The pool stays usable. */
+/** An allocation would exceed a pool's limit, or the system refused it. The pool stays usable. */
 public final class MemoryLimitException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
-  /** Makes an exception whose message says what was needed and what there was. */
+  /**
+   * Makes an exception whose message says how much memory was needed and how much was available.
+   */
   public MemoryLimitException(String message) {
     super(message);
   }

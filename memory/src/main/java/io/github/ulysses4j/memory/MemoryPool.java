@@ -7,12 +7,13 @@ import java.util.LinkedHashMap;
 import java.util.Optional;
 
 /**
- * A device's memory: counted, limited, and kept for reuse, since fresh memory costs about half a
- * second a GiB. Requests are rounded up by {@link #blockSize}, and all counts are of rounded sizes.
- * The limit covers cached blocks too, and they are dropped before a request is refused.
+ * A device's caching allocator. It counts and limits the memory in use, and keeps freed blocks for
+ * reuse, since fresh memory costs about half a second per GiB. Requests are rounded up by {@link
+ * #blockSize}, and all counts are of rounded sizes. The limit covers cached blocks too, and they
+ * are dropped before a request is refused.
  *
- * <p>A GPU's pool is ordered on its stream: a block is free at once, and its next user's work runs
- * behind that of the last.
+ * <p>A GPU's pool is stream-ordered: a freed block can be reused at once, and its next user's work
+ * runs after the work already queued on it.
  *
  * <p>The device owns its pool. Any thread may use it.
  */
@@ -41,7 +42,8 @@ public final class MemoryPool {
   }
 
   /**
-   * Returns what a request for this many bytes takes from a pool: at most 1/32 or 63 bytes more.
+   * Returns the bytes that a request of this size takes from a pool. Rounding adds at most 1/32 of
+   * the size, or 63 bytes if that is more.
    */
   public static long blockSize(long bytes) {
     if (bytes > MAX_BLOCK) {
@@ -107,7 +109,7 @@ public final class MemoryPool {
     }
   }
 
-  /** Returns memory of at least this size for a device, with whatever it held before. */
+  /** Returns uninitialized memory of at least this size for a device. */
   Storage allocate(Device device, long bytes) {
     if (bytes == 0) {
       return new Storage(device, allocator.emptyRegion(), () -> {});
@@ -127,7 +129,8 @@ public final class MemoryPool {
                   + " Raise the limit, use more ranks, or release tensors sooner.")
               .formatted(ByteSizes.format(size), ByteSizes.format(live), ByteSizes.format(limit)));
     }
-    Block block = cache.containsKey(size) ? takeCached(size) : takeFresh(size);
+    ArrayDeque<Block> blocks = cache.get(size);
+    Block block = blocks != null ? takeCached(size, blocks) : takeFresh(size);
     live += size;
     peak = Math.max(peak, live);
     highestUse = Math.max(highestUse, live);
@@ -150,8 +153,7 @@ public final class MemoryPool {
     }
   }
 
-  private Block takeCached(long size) {
-    ArrayDeque<Block> blocks = cache.getOrDefault(size, new ArrayDeque<>(0));
+  private Block takeCached(long size, ArrayDeque<Block> blocks) {
     Block block = blocks.pop();
     if (blocks.isEmpty()) {
       cache.remove(size);

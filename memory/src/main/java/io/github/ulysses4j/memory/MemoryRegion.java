@@ -2,8 +2,8 @@ package io.github.ulysses4j.memory;
 
 import java.lang.foreign.MemorySegment;
 
-/** A run of bytes: in ordinary host memory, or in memory that a GPU can reach. */
-sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Absent, CudaRegion {
+/** A range of bytes, in ordinary host memory or in memory that a GPU can reach. */
+sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Placeholder, CudaRegion {
   long byteSize();
 
   /** Returns whether Java code can read this memory. */
@@ -41,7 +41,7 @@ sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Absent, Cu
   }
 
   /** The region of a placeholder tensor, which has a shape but no memory. */
-  record Absent() implements MemoryRegion {
+  record Placeholder() implements MemoryRegion {
     @Override
     public long byteSize() {
       return 0;

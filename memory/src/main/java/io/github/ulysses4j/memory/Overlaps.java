@@ -17,17 +17,18 @@ final class Overlaps {
 
   private record View(Tensor tensor, boolean written, long start) {}
 
-  /** The bytes that a view can touch, modulo some period. */
+  /** The bytes that a view can touch, as offsets modulo the period of the current search. */
   private record Range(View view, long from, long to) {}
 
   private Overlaps() {}
 
+  /** Returns whether the two tensors share at least one byte. */
   static boolean between(Tensor one, Tensor other) {
     if (!hasBytes(one) || !hasBytes(other)) {
       return false;
     }
     long gap = startOf(other) - startOf(one);
-    if (gap >= one.spanBytes() || -gap >= other.spanBytes() || !inOneSpace(one, other)) {
+    if (gap >= one.spanBytes() || -gap >= other.spanBytes() || !inOneAddressSpace(one, other)) {
       return false;
     }
     var sums = new StrideSumSearch();
@@ -37,10 +38,12 @@ final class Overlaps {
     for (int axis = 0; axis < other.axes(); axis++) {
       sums.add(strideBytes(other, axis), 1 - other.size(axis), 0);
     }
-    return sums.reach(gap - one.dtype().byteSize() + 1, gap + other.dtype().byteSize() - 1);
+    return sums.canReach(gap - one.dtype().byteSize() + 1, gap + other.dtype().byteSize() - 1);
   }
 
-  /** Returns whether each index of the two names the same element, and there is one. */
+  /**
+   * Returns whether the two are the same nonempty view: equal in memory, type, shape and strides.
+   */
   static boolean areSame(Tensor one, Tensor other) {
     if (!hasBytes(one)
         || !hasBytes(other)
@@ -54,10 +57,13 @@ final class Overlaps {
         return false;
       }
     }
-    return inOneSpace(one, other);
+    return inOneAddressSpace(one, other);
   }
 
-  /** Returns a written view, and another view of either list with which it shares memory. */
+  /**
+   * Returns a written view and another view, from either list, that shares memory with it, if there
+   * is such a pair.
+   */
   static Optional<List<Tensor>> among(List<Tensor> written, List<Tensor> read) {
     var views = new ArrayList<View>();
     collect(views, written, true);
@@ -74,9 +80,9 @@ final class Overlaps {
   }
 
   /**
-   * Sorts the views into groups whose addresses meet modulo the period, and searches each group
-   * with its next smaller stride as the period. So the slices of one tensor are told apart axis by
-   * axis, and an all-to-all's views are not compared in all their pairs.
+   * Sorts the views into groups whose address ranges intersect modulo the period, and searches each
+   * group with its next smaller stride as the period. That separates the slices of one tensor axis
+   * by axis, so the many views of an all-to-all need not be compared pair by pair.
    */
   private static Optional<List<Tensor>> search(List<View> views, long period) {
     if (views.size() <= FEW || period == 0) {
@@ -106,7 +112,7 @@ final class Overlaps {
         to += (view.tensor.size(axis) - 1) * (strideBytes(view.tensor, axis) % period);
       }
       if (to > period) {
-        return List.of(views); // it wraps around, so this period tells nothing apart
+        return List.of(views); // a range wraps around, so this period separates nothing
       }
       ranges.add(new Range(view, from, to));
     }
@@ -123,7 +129,9 @@ final class Overlaps {
     return List.copyOf(groups);
   }
 
-  /** Returns 0 if there is none, or if the group has nothing written and so needs no sorting. */
+  /**
+   * Returns the largest stride of a written view that is below the period, or 0 if there is none.
+   */
   private static long largestStrideBelow(long period, List<View> group) {
     long largest = 0;
     for (View view : group) {
@@ -163,8 +171,8 @@ final class Overlaps {
         : tensor.address();
   }
 
-  /** Returns whether equal addresses mean the same byte, which in two Java arrays they do not. */
-  private static boolean inOneSpace(Tensor one, Tensor other) {
+  /** Returns whether the two are in one address space. Two different Java arrays are not. */
+  private static boolean inOneAddressSpace(Tensor one, Tensor other) {
     MemoryRegion mine = one.storage().region();
     MemoryRegion theirs = other.storage().region();
     if (mine instanceof MemoryRegion.Host a && theirs instanceof MemoryRegion.Host b) {

@@ -4,7 +4,10 @@ import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.PinnedBuffer;
 import java.util.Optional;
 
-/** Page-locked host memory. A block keeps its queued uses in the pool, so its next user waits. */
+/**
+ * Allocates pinned (page-locked) host memory. A cached block remembers the GPU work queued on it,
+ * so its next user waits for that work.
+ */
 final class PinnedAllocator implements BlockAllocator {
   private final CudaResources owner;
 
@@ -26,16 +29,15 @@ final class PinnedAllocator implements BlockAllocator {
     var region = new CudaRegion(owner, buffer.segment());
     Runnable free =
         () -> {
-          CudaResources.despiteFailure(region::awaitUses);
+          CudaResources.ignoringFailure(region::awaitUses);
           region.forgetUses();
-          CudaResources.despiteFailure(
-              () -> HostAllocator.freeUnlessBorrowed(buffer::close, bytes));
+          CudaResources.ignoringFailure(() -> HostAllocator.freeUnlessInUse(buffer::close, bytes));
         };
     return Optional.of(new Block(region, () -> {}, free));
   }
 
   @Override
   public void onPoolEmptied() {
-    owner.poolDrained();
+    owner.onPoolEmptied();
   }
 }

@@ -42,7 +42,7 @@ public final class Safetensors implements AutoCloseable {
   private final Path path;
   private final SafetensorsHeader header;
 
-  /** The whole file. Each tensor's storage holds a reference to it. */
+  /** The mapping of the whole file. Each tensor's storage holds a reference to it. */
   private final Storage mapping;
 
   private final Map<String, Tensor> views = new HashMap<>();
@@ -52,9 +52,7 @@ public final class Safetensors implements AutoCloseable {
     this.header = header;
     this.mapping =
         new Storage(
-            Device.cpu(),
-            file,
-            () -> HostAllocator.freeUnlessBorrowed(arena::close, file.byteSize()));
+            Device.cpu(), file, () -> HostAllocator.freeUnlessInUse(arena::close, file.byteSize()));
   }
 
   /**
@@ -133,9 +131,9 @@ public final class Safetensors implements AutoCloseable {
   }
 
   /**
-   * As {@link #write(Path, Map, Map)}, for tensors that are nowhere whole, such as those spread
-   * over ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the file's
-   * order. Whatever the source throws is thrown from here, and changes no file.
+   * As {@link #write(Path, Map, Map)}, for tensors that no one process holds whole, such as those
+   * sharded over ranks. It asks the source for pieces of at most 4 MiB, on this thread and in the
+   * file's order. If the source throws, the exception is thrown from here, and no file is changed.
    *
    * @param tensors the type and shape of each tensor, by name
    */
@@ -174,7 +172,8 @@ public final class Safetensors implements AutoCloseable {
      * Writes every element of one piece.
      *
      * @param start the index in the whole tensor of the piece's first element
-     * @param piece a contiguous host tensor with as many axes as the whole, valid during this call
+     * @param piece a contiguous host tensor with as many axes as the whole tensor. It is valid only
+     *     during this call
      */
     void fill(String name, long[] start, Tensor piece);
   }
@@ -238,8 +237,8 @@ public final class Safetensors implements AutoCloseable {
   }
 
   /**
-   * Ends every tensor of this file, and unmaps it once no running operation or {@link Tensor.Lease}
-   * holds one. Closing twice is harmless.
+   * Closes every tensor of this file, and unmaps the file once no running operation or {@link
+   * Tensor.Lease} holds one of them. Closing twice is harmless.
    */
   @Override
   public synchronized void close() {

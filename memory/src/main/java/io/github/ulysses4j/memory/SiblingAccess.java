@@ -12,7 +12,7 @@ import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 
-/** Hands package-private methods to the modules above this one. */
+/** Implements {@link Siblings} by calling this package's package-private methods. */
 final class SiblingAccess implements Siblings {
   @Override
   public boolean overlap(Tensor one, Tensor other) {

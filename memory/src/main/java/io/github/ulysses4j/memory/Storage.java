@@ -4,8 +4,9 @@ import java.lang.foreign.MemorySegment;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
- * The memory under a tensor and its views. Its owner holds one reference and each running operation
- * another, so closing it early never hands memory in use to someone else.
+ * The reference-counted memory of a tensor and its views. The owner holds one reference and each
+ * running operation holds another, so closing a tensor early never gives memory that is in use to
+ * someone else.
  */
 final class Storage {
   private final Device device;
@@ -39,12 +40,12 @@ final class Storage {
   }
 
   void markUsed() {
-    if (!used) { // threads that share a tensor then only read this line of the cache
+    if (!used) { // checked first, so that threads do not contend for the cache line
       used = true;
     }
   }
 
-  /** Notes that a caller has a raw segment or address, whose uses cannot be seen. */
+  /** Notes that a caller has a raw segment or address, through which accesses cannot be tracked. */
   void markExposed() {
     if (!exposed) {
       exposed = true;
@@ -52,8 +53,8 @@ final class Storage {
   }
 
   /**
-   * Returns whether anything may have reached the elements since this was last asked. That is
-   * always so while a lease is open, and once the memory has been exposed.
+   * Returns whether the elements may have been read or written since the last call, and clears that
+   * flag. It is always true while a lease is open, and after {@link #markExposed}.
    */
   boolean takeUsed() {
     boolean was = exposed || references.get() > 1 || used;

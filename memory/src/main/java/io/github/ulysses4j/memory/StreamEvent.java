@@ -5,84 +5,84 @@ import io.github.ulysses4j.bindings.cuda.CudaStream;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** An {@link Event} of a GPU. It may outlive its device, whose work is all done by then. */
+/** An {@link Event} on a GPU's stream. It may outlive its device, and then counts as done. */
 final class StreamEvent implements Event {
-  private final Open open;
+  private final Registry registry;
   private final CudaStream stream;
   private final CudaEvent event;
-  private volatile boolean retired;
+  private volatile boolean deviceClosed;
   private boolean seenDone;
 
-  private StreamEvent(Open open, CudaStream stream) {
-    this.open = open;
+  private StreamEvent(Registry registry, CudaStream stream) {
+    this.registry = registry;
     this.stream = stream;
     this.event = stream.context().createEvent();
   }
 
-  synchronized void moveToEnd() {
+  synchronized void recordNow() {
     seenDone = false;
     event.record(stream);
   }
 
-  synchronized void holdBack(CudaStream other) {
-    if (!retired) {
+  synchronized void makeWait(CudaStream other) {
+    if (!deviceClosed) {
       other.waitFor(event);
     }
   }
 
   @Override
   public synchronized boolean isDone() {
-    seenDone = seenDone || retired || event.query();
+    seenDone = seenDone || deviceClosed || event.query();
     return seenDone;
   }
 
   @Override
   public void synchronize() {
-    // Not under the lock, which others need meanwhile.
+    // Wait without the lock, which other threads need meanwhile.
     try {
       if (!isDone()) {
         event.synchronize();
       }
     } catch (IllegalStateException closed) {
-      if (!retired) {
+      if (!deviceClosed) {
         throw closed;
       }
     }
-    open.afterWait.run();
+    registry.afterWait.run();
   }
 
   @Override
   public synchronized void close() {
-    if (open.marks.remove(this)) {
-      CudaResources.despiteFailure(event::close);
+    if (registry.events.remove(this)) {
+      CudaResources.ignoringFailure(event::close);
     }
   }
 
-  private synchronized void retire() {
-    retired = true;
+  private synchronized void closeWithDevice() {
+    deviceClosed = true;
     close();
   }
 
-  /** The marks of one device that are not closed yet. */
-  static final class Open implements AutoCloseable {
-    private final Set<StreamEvent> marks = ConcurrentHashMap.newKeySet();
+  /** The events of one device that are still open. */
+  static final class Registry implements AutoCloseable {
+    private final Set<StreamEvent> events = ConcurrentHashMap.newKeySet();
     private final Runnable afterWait;
 
-    Open(Runnable afterWait) {
+    Registry(Runnable afterWait) {
       this.afterWait = afterWait;
     }
 
     StreamEvent record(CudaStream stream) {
-      var mark = new StreamEvent(this, stream);
-      marks.add(mark);
-      mark.moveToEnd();
-      return mark;
+      var recorded = new StreamEvent(this, stream);
+      events.add(recorded);
+      recorded.recordNow();
+      return recorded;
     }
 
-    /** Only for when the device's streams are idle. */
+    /** Marks every event as done, and destroys it. The device's streams must be idle. */
     @Override
     public void close() {
-      marks.forEach(StreamEvent::retire);
+      events.forEach(StreamEvent::closeWithDevice);
     }
   }
 }

@@ -13,14 +13,17 @@ import java.util.Objects;
  * long}, and count elements. Views share the memory of the tensor that they came from.
  *
  * <p>A {@link TensorArena} or the caller owns the memory; once the owner closes it, operations on
- * the tensor and its views throw {@link IllegalStateException}. Any thread may use a tensor, and
- * the caller orders writes against other accesses.
+ * the tensor and its views throw {@link IllegalStateException}. Any thread may use a tensor, but
+ * the caller must synchronize a write with other accesses.
  *
  * <p>Operations on a GPU's tensors are queued, as {@link CudaDevice} describes. Java cannot touch
- * that memory: {@link #get}, {@link #set} and {@link #segment} throw, and copies reach it.
+ * GPU memory, so {@link #get}, {@link #set} and {@link #segment} throw. Copy to or from a host
+ * tensor instead.
  */
 public final class Tensor {
-  /** Never started. A segment that it may not access is confined to one thread. */
+  /**
+   * Used only to detect confined segments, which no other thread may access. It is never started.
+   */
   private static final Thread OTHER_THREAD = Thread.ofVirtual().unstarted(() -> {});
 
   private final Device device;
@@ -77,7 +80,7 @@ public final class Tensor {
 
   /** Returns a placeholder, as {@code Siblings.placeholder} describes. */
   static Tensor withoutMemory(DType dtype, long[] shape) {
-    var nothing = new Storage(Device.cpu(), new MemoryRegion.Absent(), () -> {});
+    var nothing = new Storage(Device.cpu(), new MemoryRegion.Placeholder(), () -> {});
     return new Tensor(nothing, dtype, Geometry.unbounded(shape));
   }
 
@@ -131,17 +134,19 @@ public final class Tensor {
     return Geometry.saturatedProduct(geometry.count, dtype.byteSize());
   }
 
-  /** Returns whether the elements lie in row-major order with no gaps. */
+  /** Returns whether the elements are in row-major order with no gaps. */
   public boolean isContiguous() {
     return geometry.isContiguous();
   }
 
-  /** Returns whether the memory's owner still holds it. */
+  /** Returns whether the memory's owner has not yet closed it. */
   public boolean isOpen() {
     return storage.isOpen();
   }
 
-  /** Returns false if the memory is read-only, or the strides make elements share a place. */
+  /**
+   * Returns false if the memory is read-only, or if the strides give several elements one address.
+   */
   public boolean isWritable() {
     return !readOnly && !storage.region().isReadOnly() && !geometry.repeatsElements();
   }
@@ -156,7 +161,7 @@ public final class Tensor {
     return view(geometry.select(axis, index));
   }
 
-  /** Returns a view with a new axis of size 1 at this place. */
+  /** Returns a view with a new axis of size 1 at this position. */
   public Tensor unsqueeze(int axis) {
     return view(geometry.unsqueeze(axis));
   }
@@ -166,7 +171,7 @@ public final class Tensor {
     return view(geometry.transpose(axis, otherAxis));
   }
 
-  /** Returns a view of a contiguous tensor with another shape of as many elements. */
+  /** Returns a view of a contiguous tensor in another shape, with the same number of elements. */
   public Tensor reshape(long... shape) {
     Geometry target = isPlaceholder() ? Geometry.unbounded(shape) : Geometry.contiguous(shape);
     return view(geometry.reshape(target));
@@ -206,7 +211,7 @@ public final class Tensor {
    * Copies a tensor of the same shape into this one, and returns this. Floating-point targets round
    * to nearest even; integer targets truncate and saturate.
    *
-   * @throws IllegalArgumentException if the two share memory, unless they are the same elements
+   * @throws IllegalArgumentException if the two share memory, unless they are exactly the same view
    */
   public Tensor copyFrom(Tensor source) {
     checkTargetOf(source, "copy");
@@ -224,7 +229,7 @@ public final class Tensor {
    * Adds a tensor of the same shape to this one, and returns this. Either both are floating-point,
    * and each sum is formed in f32 or wider, or both are integers, and sums saturate.
    *
-   * @throws IllegalArgumentException if the two share memory, unless they are the same elements
+   * @throws IllegalArgumentException if the two share memory, unless they are exactly the same view
    */
   public Tensor add(Tensor other) {
     checkTargetOf(other, "add");
@@ -276,8 +281,8 @@ public final class Tensor {
   }
 
   /**
-   * Returns the memory from the first element to the end of the last. It is a borrow: once the
-   * tensor is closed it shows another tensor's data or throws, but it never crashes the JVM.
+   * Returns the memory from the first element to the end of the last. Use it only while the tensor
+   * is open. After that it may show another tensor's data or throw, but it never crashes the JVM.
    */
   public MemorySegment segment() {
     checkOpen();
@@ -286,8 +291,9 @@ public final class Tensor {
   }
 
   /**
-   * Keeps the memory out of the pool until the lease is closed, for work that may outlive the
-   * tensor's arena. A lease cannot hold a caller's own memory open.
+   * Keeps the memory from returning to the pool until the lease is closed, for work that may
+   * outlive the tensor's arena. A lease has no effect on wrapped memory, which the caller can still
+   * free.
    */
   public Lease retain() {
     if (!storage.isOpen() || !storage.tryRetain()) {
@@ -297,20 +303,20 @@ public final class Tensor {
     return new Lease(this);
   }
 
-  /** Returns a view that refuses writes, as its own views and its segment do. */
+  /** Returns a read-only view. Its own views and its segment are read-only too. */
   Tensor asReadOnly() {
     return new Tensor(device, storage, dtype, geometry, true);
   }
 
   boolean isPlaceholder() {
-    return storage.region() instanceof MemoryRegion.Absent;
+    return storage.region() instanceof MemoryRegion.Placeholder;
   }
 
   Storage storage() {
     return storage;
   }
 
-  /** As {@link #segment}, for callers that hold a lease. */
+  /** As {@link #segment}, but does not mark the memory as exposed. The caller holds a lease. */
   MemorySegment span() {
     return hostMemory().asSlice(firstByte(), spanBytes());
   }
@@ -338,7 +344,11 @@ public final class Tensor {
     return storage.region().segment();
   }
 
-  /** A GPU runs all work that involves it, and wrapped memory has no threads of its own. */
+  /**
+   * Chooses the device for an operation from the source into this tensor. If either is on a GPU, a
+   * GPU runs it. If this tensor is on the default CPU device, as wrapped memory is, the source's
+   * device runs it.
+   */
   Device deviceFor(Tensor source) {
     boolean fromGpu = source.device instanceof CudaDevice && !(device instanceof CudaDevice);
     return fromGpu || device == Device.cpu() ? source.device : device;

@@ -58,8 +58,8 @@ public final class TensorArena implements AutoCloseable {
   }
 
   /**
-   * Returns one tensor's memory to the pool early. That ends it and all views that share the
-   * memory. Releasing twice is harmless.
+   * Returns one tensor's memory to the pool early. That closes the tensor and all views that share
+   * its memory. Releasing twice is harmless.
    *
    * @throws IllegalArgumentException if the tensor is open and not this arena's
    */
@@ -75,8 +75,8 @@ public final class TensorArena implements AutoCloseable {
   }
 
   /**
-   * Ends every tensor of this arena. Memory that a running operation uses returns to the pool when
-   * that operation ends. Closing twice is harmless.
+   * Closes every tensor of this arena. Memory that a running operation uses returns to the pool
+   * when that operation ends. Closing twice is harmless.
    */
   @Override
   public synchronized void close() {

@@ -45,7 +45,10 @@ public final class Workers {
     return callersExecutor == null ? SharedThreadPool.get().count() : callersThreads;
   }
 
-  /** Returns how many items all loops have finished. It tells a busy rank from a stuck one. */
+  /**
+   * Returns how many items all loops have finished. A watchdog reads it to tell a busy rank from a
+   * stuck one.
+   */
   long completedItems() {
     return completedItems.get();
   }
@@ -55,17 +58,20 @@ public final class Workers {
    * ascending order, so one may wait for an earlier one. If an item throws, no more start, and the
    * exception is thrown here once the running ones have ended.
    *
-   * @param perThread called once by each thread that takes part, to make its body and any scratch
-   * @throws CancellationException if the caller is interrupted, whose status then stays set
+   * @param perThread called once by each thread that takes part. It allocates any scratch memory,
+   *     and returns the function that runs an item on that thread
+   * @throws CancellationException if the calling thread is interrupted. Its interrupt status stays
+   *     set
    */
   public void forEach(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
-    // A shared thread that only waited for a nested loop could leave nobody to run it.
-    run(items, perThread, callersExecutor != null || SharedThreadPool.includeCurrent(), false);
+    // In a nested loop the caller is itself a shared thread, and must work too. If all shared
+    // threads only waited, none would be left to run the items.
+    run(items, perThread, callersExecutor != null || SharedThreadPool.ownsCurrentThread(), false);
   }
 
   /**
-   * As {@link #forEach}, but the caller starts at once, and idle workers join it. For short work
-   * that is bound by memory: a transfer must not queue behind the kernel that it should overlap.
+   * As {@link #forEach}, but the caller starts work at once, and idle workers join it. It suits
+   * short, memory-bound work: a transfer must not queue behind the kernel that it should overlap.
    */
   void forEachWithoutQueueing(
       long items, Function<? super Loop, ? extends LongConsumer> perThread) {
@@ -73,8 +79,8 @@ public final class Workers {
   }
 
   /**
-   * As {@link #forEachWithoutQueueing}, for one of a series of loops of under a millisecond or so.
-   * The threads do not go to sleep at once.
+   * As {@link #forEachWithoutQueueing}, for loops of about a millisecond or less that come in quick
+   * succession. Afterwards the threads spin briefly instead of sleeping.
    */
   void forEachInBurst(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
     run(items, perThread, true, true);
@@ -110,7 +116,7 @@ public final class Workers {
       loop.work();
     }
     if (inBurst) {
-      loop.awaitAwake();
+      loop.spinBriefly();
     }
     loop.await();
   }

@@ -10,7 +10,9 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 
-/** The device knows the caller's non-primary context and its stream only by their handles. */
+/**
+ * Runs the contract on a caller's stream in a non-primary context, both borrowed by their handles.
+ */
 @NeedsGpu(cublas = true)
 class CallersContextDeviceTest extends DeviceContract {
   private static CudaContext context;

@@ -3,7 +3,7 @@ package io.github.ulysses4j.memory;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** The cases take turns on the first four GPUs. */
+/** Runs the contract on the first four GPUs in turn. */
 @NeedsGpu(cublas = true)
 class CudaDeviceTest extends DeviceContract {
   private static final AtomicInteger TURN = new AtomicInteger();

@@ -339,7 +339,7 @@ class CudaTensorsTest {
 
   @Test
   @NeedsGpu(devices = 2, emulator = true, cublas = true)
-  void letsGoOfTheGpuWithItsLastTensor() {
+  void freesItsGpuResourcesWithItsLastTensor() {
     List<Long> before = liveObjects();
     var other = CudaDevice.open(1);
     var theirs = TensorArena.on(other);

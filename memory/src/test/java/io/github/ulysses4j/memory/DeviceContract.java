@@ -32,8 +32,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 
 /**
  * What every {@link Device} must do. A subclass opens the device; each test gets a fresh one, and
- * closes it. Elements reach and leave the device only by copies, so its memory need not be the
- * host's.
+ * closes it. The tests read and write elements only through copies, so they work on GPU memory too.
  */
 public abstract class DeviceContract {
   private static final long SEED = 20230925;
@@ -303,7 +302,7 @@ public abstract class DeviceContract {
   }
 
   @Test
-  void aClosedArenaEndsItsTensorsAndAllocatesNoMore() {
+  void aClosedArenaClosesItsTensorsAndAllocatesNoMore() {
     Tensor tensor = arena.allocate(F32, 2);
     arena.close();
     assertThat(tensor.isOpen()).isFalse();
@@ -347,7 +346,7 @@ public abstract class DeviceContract {
   }
 
   @Test
-  void refusesToPassTheLimitAndStaysUsable() {
+  void refusesToExceedTheLimitAndStaysUsable() {
     pool.setLimit(4096);
     arena.allocate(U8, 3072);
     assertThatExceptionOfType(MemoryLimitException.class)

@@ -23,7 +23,7 @@ abstract class DigestCases {
 
   @ParameterizedTest
   @EnumSource(names = {"U8", "BF16", "F64"})
-  void aDigestFollowsTheElementsAndNotTheirPlace(DType dtype) {
+  void aDigestDependsOnTheElementsAndNotOnStridesOrDevice(DType dtype) {
     TensorArena arena = arenas.get();
     var random = new Random(SEED);
     float[] values = new float[3 * 5 * 131];

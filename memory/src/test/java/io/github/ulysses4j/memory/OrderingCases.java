@@ -60,7 +60,7 @@ abstract class OrderingCases {
   }
 
   @Test
-  void memoryClosedUnderQueuedWorkIsReusedOnlyBehindIt() {
+  void memoryClosedUnderQueuedWorkIsReusedOnlyAfterThatWork() {
     TensorArena arena = arenas.get();
     for (Device device : List.of(arena.device(), arena.device().communication())) {
       Tensor source = arena.allocate(F32, 100).fill(7);
@@ -77,7 +77,7 @@ abstract class OrderingCases {
   }
 
   @Test
-  void memoryTakenForTheCommunicationStreamIsUsedOnlyBehindItsLastUser() {
+  void theCommunicationStreamReusesMemoryOnlyAfterItsLastUser() {
     TensorArena arena = arenas.get();
     Tensor source = arena.allocate(F32, 100).fill(7);
     Tensor copy = arena.copyOf(source);

@@ -13,7 +13,7 @@ import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
 
-/** Holds the search for shared memory to a count of the bytes themselves. */
+/** Checks the search for shared memory against a list of the bytes that each view touches. */
 class OverlapsTest {
   private static final long SEED = 20240611;
   private static final MemorySegment MEMORY = MemorySegment.ofArray(new byte[4096]);

@@ -7,7 +7,7 @@ import java.util.Random;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
-/** A random view of a flat tensor, with the formula for where its elements lie. */
+/** A random view of a flat tensor, with an independent formula for its elements' indices. */
 @SuppressWarnings("ArrayRecordComponent") // never compared or shared
 record StridedView(long[] shape, long[] parentShape, long[] starts, int[] parentAxis) {
   /** Embeds the shape in a larger tensor with shuffled axes, and sometimes an inner step of 2. */

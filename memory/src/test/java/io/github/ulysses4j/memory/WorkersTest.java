@@ -34,7 +34,7 @@ class WorkersTest {
 
   @ParameterizedTest
   @MethodSource("workers")
-  void runsEachItemOnceWithOneBodyAThread(Workers workers) {
+  void runsEachItemOnceWithOneBodyPerThread(Workers workers) {
     var runs = new AtomicIntegerArray(1000);
     Set<Thread> threads = ConcurrentHashMap.newKeySet();
     workers.forEach(

@@ -29,7 +29,7 @@ final class CacheLines {
       return 0;
     }
     try {
-      // It sets no byte, and returns its first argument.
+      // A memset of zero bytes changes nothing, and returns the array's address.
       long address = (long) MEMSET.invokeExact(MemorySegment.ofArray(array), 0, 0L);
       return (int) (-address & (BYTES - 1)) / Float.BYTES;
     } catch (Throwable t) {
@@ -37,7 +37,7 @@ final class CacheLines {
     }
   }
 
-  /** Without the permission, linking would print a warning. */
+  /** Returns null without native access, since linking would then print a warning. */
   @SuppressWarnings("restricted")
   private static @Nullable MethodHandle link() {
     if (!CacheLines.class.getModule().isNativeAccessEnabled() || ADDRESS.byteSize() != Long.BYTES) {

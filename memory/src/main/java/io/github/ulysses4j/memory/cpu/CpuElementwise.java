@@ -6,7 +6,10 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
-/** The CPU's copy, cast and add, on one run of a {@link StridedLoop}. One instance a thread. */
+/**
+ * The CPU's copy, cast and add, for one run of a {@link StridedLoop}. Each thread needs its own
+ * instance.
+ */
 public final class CpuElementwise {
   /** Elements converted at a time; both buffers stay in the first-level cache. */
   private static final int CHUNK = 1024;
@@ -103,7 +106,8 @@ public final class CpuElementwise {
       double sum =
           ElementAccess.getDouble(target, targetType, to)
               + ElementAccess.getDouble(source, sourceType, from);
-      // Without an f64 the sum is an f32, as in contiguous runs: strides must not change the bits.
+      // Unless an operand is f64, round the sum to f32 as the contiguous path does, so that the
+      // bits do not depend on the strides.
       boolean wide = targetType == DType.F64 || sourceType == DType.F64;
       ElementAccess.setDouble(target, targetType, to, wide ? sum : (float) sum);
     } else {

@@ -7,11 +7,15 @@ import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.lang.foreign.MemorySegment;
 
 /**
- * One thread's part of a product whose A is one row, and whose B has contiguous columns: a linear
- * layer on one token. Memory bounds it, so B is read where it lies and never packed.
+ * One thread's part of a matrix-vector product (GEMV): A is one row and B has contiguous columns,
+ * as in a linear layer applied to one token. The work is memory-bound, so B is read in place and
+ * never packed.
  */
 final class CpuGemv {
-  /** Sums are grouped by this alone. */
+  /**
+   * The inner axis is summed in parts of this length. The number of threads does not affect the
+   * bits.
+   */
   private static final int DEPTH = 2048;
 
   private static final int COLUMNS = 256;
@@ -52,8 +56,8 @@ final class CpuGemv {
     w = workspace.array();
   }
 
-  /** Returns whether this is such a product, with a row that fits a thread's workspace. */
-  static boolean takes(MatmulOperands product) {
+  /** Returns whether the operands have this form, and A's row fits in a thread's workspace. */
+  static boolean supports(MatmulOperands product) {
     long inner = product.a().size(2);
     return product.c().size(1) == 1
         && product.b().stride(1) == 1

@@ -12,18 +12,22 @@ import java.util.function.Function;
 import java.util.function.LongConsumer;
 
 /**
- * One thread's part of a product on the CPU. A work item is one tile of C, which is summed in f32
- * over blocks of the inner axis. Blocks of A and B are packed, and stay in the second-level cache.
- * A's rows stream past a slice of one of B's panels in the first.
+ * One thread's part of a matrix product on the CPU. A work item is one tile of C, which is summed
+ * in f32 over blocks of the inner axis. Blocks of A and B are packed into the forms of {@link
+ * Panels}, and stay in the L2 cache. One slice of a panel of B stays in the L1 cache while the rows
+ * of A stream past it.
  */
 public final class CpuMatmul {
   private static final int DEPTH = Panels.WIDEST;
 
-  /** Sums are grouped by this alone, so the tiles may follow the number of threads. */
+  /**
+   * The inner axis is summed in slices of this length. Nothing else affects the order of additions,
+   * so the tile sizes can depend on the number of threads without changing the bits.
+   */
   private static final int SLICE = 128;
 
-  private static final int TALLEST = 128 * GROUP;
-  private static final int WIDEST = 256;
+  private static final int MAX_TILE_ROWS = 128 * GROUP;
+  private static final int MAX_TILE_COLUMNS = 256;
   private static final int ROWS_PACKED = 16 * GROUP;
 
   /** Below this, waking another thread takes longer than the product. */
@@ -38,12 +42,12 @@ public final class CpuMatmul {
   private final MatrixAccess a;
   private final MatrixAccess b;
   private final MatrixAccess c;
-  private final float[] line = new float[Math.max(WIDEST, DEPTH)];
-  private final float[] old = new float[WIDEST];
+  private final float[] line = new float[Math.max(MAX_TILE_COLUMNS, DEPTH)];
+  private final float[] old = new float[MAX_TILE_COLUMNS];
 
   // Offsets into w.
-  private final int left;
-  private final int right;
+  private final int packedA;
+  private final int packedB;
   private final int sums;
   private final int ones;
   private final float[] w;
@@ -54,18 +58,18 @@ public final class CpuMatmul {
     this.loop = loop;
     a = new MatrixAccess(product.a(), DEPTH);
     b = new MatrixAccess(product.b(), line.length);
-    c = new MatrixAccess(product.c(), WIDEST);
+    c = new MatrixAccess(product.c(), MAX_TILE_COLUMNS);
     var workspace = new Workspace();
-    left = workspace.reserve(DEPTH * WIDE);
-    right = workspace.reserve(DEPTH * WIDEST);
-    sums = workspace.reserve(TALLEST * WIDEST);
+    packedA = workspace.reserve(DEPTH * WIDE);
+    packedB = workspace.reserve(DEPTH * MAX_TILE_COLUMNS);
+    sums = workspace.reserve(MAX_TILE_ROWS * MAX_TILE_COLUMNS);
     ones = workspace.reserve(PANEL);
     w = workspace.array();
     Arrays.fill(w, ones, ones + PANEL, 1);
   }
 
   public static void run(MatmulOperands given, Workers workers) {
-    if (CpuGemv.takes(given)) {
+    if (CpuGemv.supports(given)) {
       CpuGemv.run(given, workers);
       return;
     }
@@ -77,19 +81,19 @@ public final class CpuMatmul {
     PanelProducts kernels =
         VectorWarmup.isReady(VectorWarmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
 
-    int width = evenPart(n, Math.ceilDiv(n, WIDEST), PANEL);
-    long across = Math.ceilDiv(n, width);
-    int height = height(m, batch * across, flops < SMALL_FLOPS ? 1 : workers.threads());
-    long down = Math.ceilDiv(m, height);
+    int width = partSize(n, Math.ceilDiv(n, MAX_TILE_COLUMNS), PANEL);
+    long tileColumns = Math.ceilDiv(n, width);
+    int height = height(m, batch * tileColumns, flops < SMALL_FLOPS ? 1 : workers.threads());
+    long tileRows = Math.ceilDiv(m, height);
     Function<Workers.Loop, LongConsumer> perThread =
         loop -> {
           var worker = new CpuMatmul(product, kernels, loop);
           return item -> {
-            long row = item / across % down * height;
-            long column = item % across * width;
+            long row = item / tileColumns % tileRows * height;
+            long column = item % tileColumns * width;
             worker.compute(
                 new Tile(
-                    item / across / down,
+                    item / tileColumns / tileRows,
                     row,
                     column,
                     (int) Math.min(height, m - row),
@@ -97,24 +101,27 @@ public final class CpuMatmul {
           };
         };
     if (flops < SMALL_FLOPS) {
-      MEMORY.forEachWithoutQueueing(workers, batch * down * across, perThread);
+      MEMORY.forEachWithoutQueueing(workers, batch * tileRows * tileColumns, perThread);
     } else {
-      workers.forEach(batch * down * across, perThread);
+      workers.forEach(batch * tileRows * tileColumns, perThread);
     }
   }
 
-  /** Tall tiles pack B less often, but few tiles must come out even over the threads. */
+  /**
+   * Returns the rows of a tile. Tall tiles pack B less often. But while there are fewer than 8
+   * tiles per thread, tiles are made shorter until their count divides evenly among the threads.
+   */
   private static int height(long rows, long strips, int threads) {
-    long down = Math.ceilDiv(rows, TALLEST);
-    while (down * strips < 8L * threads
-        && down * strips % threads != 0
-        && rows / down > 4L * GROUP) {
-      down++;
+    long tileRows = Math.ceilDiv(rows, MAX_TILE_ROWS);
+    while (tileRows * strips < 8L * threads
+        && tileRows * strips % threads != 0
+        && rows / tileRows > 4L * GROUP) {
+      tileRows++;
     }
-    return evenPart(rows, down, GROUP);
+    return partSize(rows, tileRows, GROUP);
   }
 
-  private static int evenPart(long size, long parts, int unit) {
+  private static int partSize(long size, long parts, int unit) {
     return (int) Math.ceilDiv(size, parts * unit) * unit;
   }
 
@@ -134,12 +141,12 @@ public final class CpuMatmul {
     for (long k = 0; k < inner; k += DEPTH) {
       loop.checkRunning();
       int depth = (int) Math.min(DEPTH, inner - k);
-      packRight(tile, k, depth);
+      packB(tile, k, depth);
       for (int first = 0; first < tile.rows(); first += ROWS_PACKED) {
         int rows = Math.min(ROWS_PACKED, tile.rows() - first);
-        packLeft(tile.batch(), tile.row() + first, rows, k, depth, byColumns);
+        packA(tile.batch(), tile.row() + first, rows, k, depth, byColumns);
         for (int panel = 0; panel < tile.panels(); panel++) {
-          int from = right + panel * depth * PANEL;
+          int from = packedB + panel * depth * PANEL;
           add(sumsOf(tile, first, panel), rows, from, depth, byColumns, k > 0);
         }
       }
@@ -149,54 +156,59 @@ public final class CpuMatmul {
     }
   }
 
-  /** Returns where a row of a panel's sums starts. They lie in the order of their use. */
+  /**
+   * Returns the offset of one row of a panel's sums. Sums are stored in the order that they are
+   * used.
+   */
   private int sumsOf(Tile tile, int row, int panel) {
     int within = row % ROWS_PACKED;
     return sums + ((row - within) * tile.panels() + panel * ROWS_PACKED + within) * PANEL;
   }
 
-  private void packLeft(long batch, long row, int rows, long k, int depth, boolean byColumns) {
+  private void packA(long batch, long row, int rows, long k, int depth, boolean byColumns) {
     if (byColumns) {
       for (int i = 0; i < depth; i++) {
-        a.readColumn(batch, row, k + i, w, left + i * WIDE, rows);
+        a.readColumn(batch, row, k + i, w, packedA + i * WIDE, rows);
       }
     } else {
       for (int i = 0; i < rows; i++) {
-        a.readRow(batch, row + i, k, w, left + i * WIDE, depth);
+        a.readRow(batch, row + i, k, w, packedA + i * WIDE, depth);
       }
     }
   }
 
-  private void packRight(Tile tile, long k, int depth) {
+  private void packB(Tile tile, long k, int depth) {
     if (MatrixAccess.prefersColumns(product.b())) {
       for (int first = 0; first < tile.columns(); first += PANEL) {
         for (int i = 0; i < Math.min(PANEL, tile.columns() - first); i++) {
-          b.readColumn(tile.batch(), k, tile.column() + first + i, w, left + i * WIDE, depth);
+          b.readColumn(tile.batch(), k, tile.column() + first + i, w, packedA + i * WIDE, depth);
         }
-        // A is packed later, and so is the next panel, into which this may spill.
-        kernels.toPanel(w, right + first * depth, left, depth);
+        // A's area serves as scratch, since A is packed later. toPanel may write past this panel's
+        // end, into the next one, which is also packed later.
+        kernels.toPanel(w, packedB + first * depth, packedA, depth);
       }
       return;
     }
     for (int row = 0; row < depth; row++) {
       b.readRow(tile.batch(), k + row, tile.column(), line, 0, tile.columns());
       for (int panel = 0; panel < tile.panels(); panel++) {
-        System.arraycopy(line, panel * PANEL, w, right + (panel * depth + row) * PANEL, PANEL);
+        System.arraycopy(line, panel * PANEL, w, packedB + (panel * depth + row) * PANEL, PANEL);
       }
     }
   }
 
   /** Multiplies the packed rows of A by one panel of B. */
-  private void add(int to, int rows, int panel, int depth, boolean byColumns, boolean begun) {
+  private void add(int to, int rows, int panel, int depth, boolean byColumns, boolean accumulate) {
     for (int k = 0; k < depth; k += SLICE) {
       int slice = Math.min(SLICE, depth - k);
       int from = panel + k * PANEL;
       for (int row = 0; row < rows; row += GROUP) {
         int at = to + row * PANEL;
         if (byColumns) {
-          kernels.multiplyTransposed(w, at, ones, left + k * WIDE + row, from, slice);
+          kernels.multiplyTransposed(w, at, ones, packedA + k * WIDE + row, from, slice);
         } else {
-          kernels.multiply(w, at, PANEL, left + row * WIDE + k, from, slice, begun || k > 0);
+          kernels.multiply(
+              w, at, PANEL, packedA + row * WIDE + k, from, slice, accumulate || k > 0);
         }
       }
     }

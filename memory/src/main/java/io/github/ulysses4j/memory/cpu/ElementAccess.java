@@ -61,8 +61,9 @@ public final class ElementAccess {
   }
 
   /**
-   * Rounds an inexact value to the neighbour whose last bit is 1. Rounding to nearest could land on
-   * a tie of the narrower type that comes next, which would then be broken the wrong way.
+   * Rounds to odd: an inexact value goes to the neighbouring float whose last bit is 1. That avoids
+   * double rounding. Rounding to nearest here could land exactly on a tie of bf16 or f16, which the
+   * second rounding might then break the wrong way.
    */
   private static float toOddFloat(double value) {
     float nearest = (float) value;
@@ -74,7 +75,7 @@ public final class ElementAccess {
 
   /** As {@link #toOddFloat}, for an integer with more bits than a double has. */
   private static double toOddDouble(long value) {
-    long lowBits = 0x7ff; // the 11 by which a long is wider than a double's significand
+    long lowBits = 0x7ff; // a long has 11 more bits than a double's significand
     if (Math.abs((double) value) < 0x1p53 || (value & lowBits) == 0) {
       return (double) value;
     }

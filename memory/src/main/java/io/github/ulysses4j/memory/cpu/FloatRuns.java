@@ -7,9 +7,9 @@ import io.github.ulysses4j.memory.DType;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Moves runs of f32, bf16 or f16 elements between a segment and a {@code float[]}.
+ * Copies contiguous runs of f32, bf16 or f16 elements between a segment and a {@code float[]}.
  *
- * <p>Segments are only touched by bulk copies, and the conversions run between arrays, where the
+ * <p>Segments are accessed only by bulk copies, and the conversions run between arrays, where the
  * JIT vectorises them. So the speed does not depend on which kinds of segment other code has used.
  * Each thread needs its own instance.
  */
@@ -28,7 +28,10 @@ public final class FloatRuns {
     this.halves = new short[dtype == DType.F32 ? 0 : longestRun];
   }
 
-  /** Returns whether every value of this type is a {@code float}. */
+  /**
+   * Returns whether a {@code float} holds every value of this floating-point type: f32, bf16 or
+   * f16.
+   */
   public static boolean handles(DType dtype) {
     return dtype == DType.F32 || dtype == DType.BF16 || dtype == DType.F16;
   }
@@ -38,7 +41,10 @@ public final class FloatRuns {
     return Float.intBitsToFloat(bits << 16);
   }
 
-  /** Rounds to nearest even. A NaN stays one, though rounding its bits could give an infinity. */
+  /**
+   * Rounds to nearest even. A NaN stays a NaN, although rounding its raw bits could give an
+   * infinity.
+   */
   public static short toBf16(float value) {
     int bits = Float.floatToIntBits(value); // every NaN becomes 0x7fc00000
     return (short) ((bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16);

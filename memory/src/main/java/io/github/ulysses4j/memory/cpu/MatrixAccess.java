@@ -4,7 +4,10 @@ import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
 
 import io.github.ulysses4j.memory.Tensor;
 
-/** Moves parts of the rows and columns of {@code [batch, rows, columns]}. One instance a thread. */
+/**
+ * Reads and writes parts of the rows and columns of a {@code [batch, rows, columns]} tensor, as
+ * floats. Each thread needs its own instance.
+ */
 final class MatrixAccess {
   private final FloatRuns runs;
   private final long batchStride;
@@ -18,7 +21,7 @@ final class MatrixAccess {
     columnStride = matrices.stride(2);
   }
 
-  /** Returns whether columns, and not rows, can be moved in bulk. */
+  /** Returns whether the columns are contiguous and the rows are not. */
   static boolean prefersColumns(Tensor matrices) {
     boolean bulkRows = matrices.stride(2) == 1 && matrices.size(2) > 1;
     return !bulkRows && matrices.stride(1) == 1;

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.memory.cpu;
 
 /**
- * The two innermost products of matmul and of attention, and the transposes that feed them.
- * Arguments of type {@code int} that name a matrix are offsets into {@code w}, in the forms of
- * {@link Panels}; the destination comes first.
+ * The two micro-kernels of matmul and attention, and the transposes that pack their operands. All
+ * matrices are in the thread's workspace array {@code w}, in the forms of {@link Panels}. An {@code
+ * int} argument that names a matrix is its offset in {@code w}, and the destination comes first.
  *
  * <p>The vector and scalar implementations do the same operations in the same order, so they give
  * the same bits, and either may run at any time.
@@ -27,6 +27,6 @@ public interface PanelProducts {
    */
   void toPanel(float[] w, int panel, int wide, int depth);
 
-  /** The reverse of {@link #toPanel}, times a factor. It may spoil the panel. */
+  /** The reverse of {@link #toPanel}, times a factor. It may overwrite the panel. */
   void toWide(float[] w, int wide, int panel, int depth, float factor);
 }

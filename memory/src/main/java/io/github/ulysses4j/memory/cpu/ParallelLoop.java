@@ -11,7 +11,9 @@ import java.util.function.Function;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
-/** One run of {@link Workers#forEach}: hands out its items, and collects their end. */
+/**
+ * One run of {@link Workers#forEach}: it hands items to threads, and waits until all have ended.
+ */
 public final class ParallelLoop implements Workers.Loop {
   private final Thread caller = Thread.currentThread();
   private final Runnable guard = LoopGuard.current();
@@ -19,7 +21,7 @@ public final class ParallelLoop implements Workers.Loop {
   private final Function<? super Workers.Loop, ? extends LongConsumer> perThread;
   private final AtomicLong completedItems;
   private final AtomicLong next = new AtomicLong();
-  private final AtomicLong unsettled;
+  private final AtomicLong unfinished;
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
 
   public ParallelLoop(
@@ -29,10 +31,13 @@ public final class ParallelLoop implements Workers.Loop {
     this.items = items;
     this.perThread = perThread;
     this.completedItems = completedItems;
-    this.unsettled = new AtomicLong(items);
+    this.unfinished = new AtomicLong(items);
   }
 
-  /** Runs items until none is left. A thread that comes too late touches nothing. */
+  /**
+   * Runs items until none is left. A thread that arrives after that does not call {@code
+   * perThread}.
+   */
   public void work() {
     LongConsumer body = null;
     for (long item = claim(); item < items; item = claim()) {
@@ -46,19 +51,19 @@ public final class ParallelLoop implements Workers.Loop {
       } catch (Throwable t) {
         fail(t);
       }
-      settle(1);
+      countDown(1);
     }
   }
 
-  /** Stops counting at the end, where one more would overflow a loop of the greatest length. */
+  /** Takes the next item. The counter stops at {@code items}, so that it cannot overflow. */
   private long claim() {
     return next.getAndUpdate(item -> item < items ? item + 1 : item);
   }
 
-  /** Waits a moment for the last items, without going to sleep. */
-  public void awaitAwake() {
+  /** Spins briefly for the last items, so that the caller need not sleep in {@link #await}. */
+  public void spinBriefly() {
     for (long start = System.nanoTime();
-        unsettled.get() > 0 && System.nanoTime() - start < SpinningWorkers.PATIENCE; ) {
+        unfinished.get() > 0 && System.nanoTime() - start < SpinningWorkers.SPIN_NANOS; ) {
       SpinningWorkers.pause();
     }
   }
@@ -66,7 +71,7 @@ public final class ParallelLoop implements Workers.Loop {
   /** Returns only when no item is running, since items use memory that the caller may then free. */
   public void await() {
     boolean interrupted = false;
-    while (unsettled.get() > 0) {
+    while (unfinished.get() > 0) {
       LockSupport.park(this);
       if (Thread.interrupted()) {
         interrupted = true;
@@ -99,11 +104,11 @@ public final class ParallelLoop implements Workers.Loop {
   /** Starts no more items. The first cause is the one that {@link #await} throws. */
   public void fail(Throwable cause) {
     failure.compareAndSet(null, cause);
-    settle(items - next.getAndSet(items));
+    countDown(items - next.getAndSet(items));
   }
 
-  private void settle(long count) {
-    if (unsettled.addAndGet(-count) == 0) {
+  private void countDown(long count) {
+    if (unfinished.addAndGet(-count) == 0) {
       LockSupport.unpark(caller);
     }
   }

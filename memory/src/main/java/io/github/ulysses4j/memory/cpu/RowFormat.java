@@ -3,9 +3,9 @@ package io.github.ulysses4j.memory.cpu;
 import io.github.ulysses4j.memory.DType;
 
 /**
- * How {@link RowKernels} find elements in a row's 32-bit words. They unpack a vector of words with
- * shifts, so that no second vector shape is needed: part {@code p} holds element {@code p} of each
- * word.
+ * How elements are packed into the 32-bit words of a row. {@link RowKernels} unpack a vector of
+ * words with shifts, so that no second vector shape is needed. That gives one vector for each
+ * <i>part</i>: part {@code p} holds element {@code p} of every word.
  */
 public enum RowFormat {
   /** One f32. */
@@ -21,7 +21,10 @@ public enum RowFormat {
     this.parts = parts;
   }
 
-  /** Returns the format for f32, bf16, f16, which is widened first, or u8, which is signed here. */
+  /**
+   * Returns the format for f32, bf16, f16 or u8. Rows of f16 are first widened to f32, and u8 is
+   * read as signed bytes.
+   */
   public static RowFormat of(DType dtype) {
     return dtype == DType.BF16 ? PAIRS : dtype == DType.U8 ? QUADS : WHOLE;
   }

@@ -4,22 +4,29 @@ import io.github.ulysses4j.memory.Workers;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Products of one vector with rows that are read in place, from native segments. The {@code int}
- * arguments are offsets into {@code w}, where a vector lies part by part, as the words unpack.
+ * The matrix-vector kernels of GEMV and decoding. They read the matrix's rows in place, from native
+ * segments. The {@code int} arguments are offsets into the workspace array {@code w}. A vector
+ * there is stored in the order in which {@link RowFormat} unpacks a row: see {@link
+ * RowProducts#arrange}.
  *
- * <p>They read four runs of rows at once, since processors prefetch a few long streams far better
- * than one, or than many short ones. The vector and scalar implementations give the same bits.
+ * <p>A <i>run</i> is a sequence of evenly spaced rows. The kernels read four runs at once, since
+ * processors prefetch a few long streams far better than one stream, or than many short ones. The
+ * vector and scalar implementations give the same bits.
  *
- * <p>Runs of bytes are quantized, each in its own way. So for those, {@code x} and {@code sum} are
- * four consecutive vectors, one for each run.
+ * <p>Each run of int8 rows has its own quantization scales. So for int8, {@code x} and {@code sum}
+ * are four consecutive vectors, one for each run.
  */
 public interface RowKernels {
   /**
-   * The floats of one row's partial dots, of all four runs in turn. They make one stream of stores.
+   * The stride between rows of partial dot products. Each row holds one vector for each of the four
+   * runs, so that the stores form a single stream.
    */
   int ROW = 4 * Panels.LANES;
 
-  /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
+  /**
+   * Returns the vector kernels if they are compiled, or worth warming up for this much work.
+   * Otherwise returns the scalar ones.
+   */
   static RowKernels choose(RowFormat format, double flops, Workers workers) {
     return Panels.HAS_VECTORS
             && VectorWarmup.isReady(VectorRowKernels.exercises(format), flops, workers)
@@ -27,22 +34,30 @@ public interface RowKernels {
         : ScalarRowKernels.INSTANCE;
   }
 
-  /** At least one row, {@code stride} bytes apart from byte {@code first}. */
+  /**
+   * {@code count} rows, at least one, that start at byte {@code first} and are {@code stride} bytes
+   * apart.
+   */
   record Run(MemorySegment memory, long first, long stride, int count) {
-    /** The last row stands in for those past the end. */
+    /** Returns a row's byte offset. An index past the end gives the last row. */
     long offsetOf(int row) {
       return first + Math.min(row, count - 1) * stride;
     }
   }
 
-  /** The rows of one call, each of so many vectors of words. */
+  /** The four runs of one call. Each row is {@code vectors} SIMD vectors of 32-bit words long. */
   record Rows(RowFormat format, int vectors, Run a, Run b, Run c, Run d) {
-    /** Returns how far apart the runs' results and weights lie. */
+    /**
+     * Returns the rows of the longest run, which is the distance between the runs' results or
+     * weights.
+     */
     int pitch() {
       return Math.max(Math.max(a.count(), b.count()), Math.max(c.count(), d.count()));
     }
 
-    /** Returns how far apart the runs' own vectors lie, or 0 if the runs share one. */
+    /**
+     * Returns the distance between the runs' own vectors in {@code w}, or 0 if the runs share one.
+     */
     int vectorSpacing() {
       return format == RowFormat.QUADS ? vectors * format.parts * Panels.LANES : 0;
     }
@@ -52,8 +67,9 @@ public interface RowKernels {
   void partialDots(float[] w, int partials, int x, Rows rows);
 
   /**
-   * Adds up the lanes of each of one run's partial dots, in a fixed order, which the Vector API's
-   * own reduction lacks. It overwrites them, and writes whole vectors of sums.
+   * Adds up the lanes of each of one run's partial dot products. It adds in a fixed order, which
+   * the Vector API's own reduction does not promise. It overwrites the partial products, and may
+   * write sums past {@code count}, up to a multiple of {@code LANES}.
    */
   void sumLanes(float[] w, int sums, int partials, int count);
 

@@ -11,12 +11,13 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thread's products of a vector with a block of rows, of any width and in any memory. A block
- * is up to four runs. Rows that {@link RowKernels} cannot read in place go through a buffer of the
- * thread's, which the next block of any instance takes over.
+ * One thread's products of a vector with a block of rows, of any width and in any host memory. A
+ * block is up to four runs of rows. Rows that {@link RowKernels} cannot read in place are copied to
+ * a per-thread buffer. All instances share that buffer, so a thread must finish one block before it
+ * starts another.
  */
 public final class RowProducts {
-  /** The runs of a block. */
+  /** The most runs in a block. */
   public static final int RUNS = 4;
 
   /** The most rows of a run. */
@@ -42,8 +43,8 @@ public final class RowProducts {
   /**
    * Makes the products for rows of this type and width.
    *
-   * @param dtype f32, bf16, f16, or u8 for signed bytes, which take a vector for each of the runs
-   * @param partials what {@link #reservePartials} gave
+   * @param dtype f32, bf16, f16, or u8 for signed bytes. With u8, each run has its own vector
+   * @param partials the offset that {@link #reservePartials} returned
    */
   public RowProducts(RowKernels kernels, DType dtype, int width, int partials) {
     this.kernels = kernels;
@@ -54,17 +55,22 @@ public final class RowProducts {
     this.partials = partials;
   }
 
-  /** Sets aside the scratch that all of a thread's instances can share. */
+  /**
+   * Reserves scratch space for partial dot products, which all of a thread's instances can share.
+   */
   public static int reservePartials(Workspace workspace) {
     return workspace.reserve((MOST_ROWS + 1) * LANES);
   }
 
-  /** Returns the floats that an arranged vector takes. */
+  /** Returns the floats that a vector takes after {@link #arrange}, with its padding. */
   public int floats() {
     return vectors * format.parts * LANES;
   }
 
-  /** Writes a vector into {@code w} in the order that the products take. */
+  /**
+   * Copies a vector into {@code w}, padded with zeros and in the order in which the kernels unpack
+   * a row.
+   */
   public void arrange(float[] w, int vector, float[] from) {
     Arrays.fill(w, vector + width - width % (format.parts * LANES), vector + floats(), 0);
     if (format == RowFormat.WHOLE) {
@@ -76,7 +82,7 @@ public final class RowProducts {
     }
   }
 
-  /** Returns where an arranged vector keeps an element. */
+  /** Returns the position to which {@link #arrange} moves an element. */
   public int placeOf(int index) {
     int word = index >> Integer.numberOfTrailingZeros(format.parts);
     return ScalarRowKernels.place(word, index & (format.parts - 1), format.parts);
@@ -85,8 +91,8 @@ public final class RowProducts {
   /**
    * Starts a block.
    *
-   * @param pitch the rows of its longest run, which is how far apart the runs' results and weights
-   *     lie
+   * @param pitch the rows of the block's longest run, which is also the distance between the runs'
+   *     results or weights
    */
   public void begin(int pitch) {
     this.pitch = pitch;
@@ -101,7 +107,7 @@ public final class RowProducts {
         inPlace
             ? new Run(memory, first * size, stride * size, rows)
             : staged(memory, first, stride, rows);
-    Arrays.fill(runs, count++, RUNS, run); // it stands in for those that never come
+    Arrays.fill(runs, count++, RUNS, run); // also fills the later slots, in case no more runs come
   }
 
   private Run staged(MemorySegment memory, long first, long stride, int rows) {
@@ -131,7 +137,10 @@ public final class RowProducts {
     return new Run(buffer, 0, rowBytes, rows);
   }
 
-  /** Writes each row's product with an arranged vector, and garbage up to a whole vector's end. */
+  /**
+   * Writes each row's dot product with an arranged vector. After a run's results it may write
+   * garbage, up to a multiple of {@code LANES}.
+   */
   public void dots(float[] w, int into, int vector) {
     kernels.partialDots(w, partials, vector, rows());
     for (int run = 0; run < count; run++) {
@@ -139,7 +148,10 @@ public final class RowProducts {
     }
   }
 
-  /** Adds the weighted rows to an arranged vector. All four runs' spare weights must be 0. */
+  /**
+   * Adds each row times its weight to an arranged vector. Each of the four runs has {@code pitch}
+   * weights, and those without a row must be 0.
+   */
   public void addWeighted(float[] w, int sum, int weights) {
     kernels.addWeighted(w, sum, weights, rows());
   }

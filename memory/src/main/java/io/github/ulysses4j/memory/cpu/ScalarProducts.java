@@ -4,7 +4,10 @@ import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
-/** The products as plain loops: the reference, and what runs until vectors are worth compiling. */
+/**
+ * The micro-kernels as plain loops. They are the reference, and run until the vector ones are
+ * compiled.
+ */
 public class ScalarProducts implements PanelProducts {
   /** Makes the products, which have no state. */
   public ScalarProducts() {}

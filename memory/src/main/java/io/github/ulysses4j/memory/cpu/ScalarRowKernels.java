@@ -6,7 +6,9 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
 import java.lang.foreign.MemorySegment;
 
-/** The readable twin of {@link VectorRowKernels}. */
+/**
+ * The row kernels as plain loops: the reference for {@link VectorRowKernels}, and their fallback.
+ */
 final class ScalarRowKernels implements RowKernels {
   static final RowKernels INSTANCE = new ScalarRowKernels();
 
@@ -71,12 +73,12 @@ final class ScalarRowKernels implements RowKernels {
     }
   }
 
-  /** Returns where a vector keeps the element that goes with a part of a row's word. */
+  /** Returns the position in an arranged vector that matches one part of one word of a row. */
   static int place(int word, int part, int parts) {
     return (word / LANES * parts + part) * LANES + word % LANES;
   }
 
-  /** Unpacks a row into the order of a vector. */
+  /** Unpacks a row into the order of an arranged vector. */
   private static void read(float[] values, int[] words, Rows rows, int row) {
     int index = row / rows.pitch();
     Run run = index == 0 ? rows.a() : index == 1 ? rows.b() : index == 2 ? rows.c() : rows.d();

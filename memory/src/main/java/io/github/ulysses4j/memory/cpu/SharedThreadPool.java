@@ -7,16 +7,19 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
-/** The process's one set of worker threads. They are daemons, and end when long idle. */
+/**
+ * The process's one set of worker threads. They are daemons, and end after a minute without work.
+ */
 public final class SharedThreadPool implements Executor {
   private static final String PROPERTY = "ulysses4j.threads";
   private static final int MAX_THREADS = 4096;
 
-  // Made on first use and not in a class initialiser, so that a bad setting is reported as itself.
+  // Created on first use. In a class initialiser, a bad setting would surface as an
+  // ExceptionInInitializerError instead of its own message.
   private static volatile @Nullable SharedThreadPool instance;
 
   private final ThreadPoolExecutor pool;
-  private final SpinningWorkers lingerers;
+  private final SpinningWorkers spinning;
 
   private SharedThreadPool(int count) {
     var made = new AtomicInteger();
@@ -29,7 +32,7 @@ public final class SharedThreadPool implements Executor {
             new LinkedBlockingQueue<>(),
             task -> new Worker(task, made.getAndIncrement()));
     pool.allowCoreThreadTimeOut(true);
-    lingerers = new SpinningWorkers(pool, () -> !pool.getQueue().isEmpty());
+    spinning = new SpinningWorkers(pool, () -> !pool.getQueue().isEmpty());
   }
 
   public static SharedThreadPool get() {
@@ -60,13 +63,13 @@ public final class SharedThreadPool implements Executor {
     return count;
   }
 
-  public static boolean includeCurrent() {
+  public static boolean ownsCurrentThread() {
     return Thread.currentThread() instanceof Worker;
   }
 
-  /** Returns the same threads, for tasks that come in bursts. */
+  /** Returns the same threads as {@link SpinningWorkers}, for short tasks in quick succession. */
   public Executor forBursts() {
-    return lingerers;
+    return spinning;
   }
 
   public int count() {

@@ -9,17 +9,18 @@ import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs tasks that come in bursts on a pool's threads, which wait a moment for the next before they
- * go back to sleep. Waking a thread can take as long as one of a decoding step's loops.
+ * An executor over a thread pool, whose threads spin for 300 microseconds after each task in case
+ * another follows. Waking a sleeping thread can take as long as a whole parallel loop of a decoding
+ * step.
  */
 final class SpinningWorkers implements Executor {
-  static final long PATIENCE = TimeUnit.MICROSECONDS.toNanos(300);
+  static final long SPIN_NANOS = TimeUnit.MICROSECONDS.toNanos(300);
 
   private final Executor pool;
   private final BooleanSupplier poolHasWork;
   private final Queue<Runnable> handed = new ConcurrentLinkedQueue<>();
 
-  /** The waiting threads, less the tasks that have been promised to them. */
+  /** The number of spinning threads, minus the tasks already handed to them. */
   private final AtomicInteger unclaimed = new AtomicInteger();
 
   SpinningWorkers(Executor pool, BooleanSupplier poolHasWork) {
@@ -45,13 +46,16 @@ final class SpinningWorkers implements Executor {
     return unclaimed.getAndUpdate(count -> Math.max(0, count - 1)) > 0;
   }
 
-  /** A thread leaves only by claiming itself, so none leaves a promised task behind. */
+  /**
+   * Spins until a task arrives or the time is up. A thread gives up only if it can decrement {@code
+   * unclaimed}, so every task that was handed over still has a thread to run it.
+   */
   private @Nullable Runnable awaitNext() {
     unclaimed.incrementAndGet();
     long start = System.nanoTime();
     while (true) {
       Runnable task = handed.poll();
-      boolean done = System.nanoTime() - start > PATIENCE || poolHasWork.getAsBoolean();
+      boolean done = System.nanoTime() - start > SPIN_NANOS || poolHasWork.getAsBoolean();
       if (task != null || (done && claim())) {
         return task;
       }

@@ -7,9 +7,15 @@ import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
 import java.util.function.Supplier;
 
-/** Walks two tensors of one shape together, as runs along the first of their joined axes. */
+/**
+ * Walks two tensors of one shape together, in runs along the innermost of their {@link
+ * CoalescedAxes}.
+ */
 public final class StridedLoop {
-  /** Large enough that the JDK copies it with streaming stores, small enough to share out. */
+  /**
+   * The size of a thread's work item: large enough that the JDK copies it with streaming stores,
+   * and small enough to spread a tensor over the threads.
+   */
   private static final long ITEM_BYTES = 4 << 20;
 
   private final long count;
@@ -21,7 +27,10 @@ public final class StridedLoop {
   private final long[] sourceStrides;
   private final int axes;
 
-  /** Work on one run. Indices and steps count elements from the start of each tensor's span. */
+  /**
+   * Work on one run. Indices and steps count elements, and indices start at each tensor's first
+   * element.
+   */
   public interface Run {
     void apply(long target, long targetStep, long source, long sourceStep, int length);
   }
@@ -29,11 +38,11 @@ public final class StridedLoop {
   public StridedLoop(Tensor target, Tensor source) {
     count = target.elementCount();
     itemElements = ITEM_BYTES / target.dtype().byteSize();
-    var joined = new CoalescedAxes(target, source);
-    axes = joined.count();
-    sizes = joined.sizes;
-    targetStrides = joined.targetStrides;
-    sourceStrides = joined.sourceStrides;
+    var coalesced = new CoalescedAxes(target, source);
+    axes = coalesced.count();
+    sizes = coalesced.sizes;
+    targetStrides = coalesced.targetStrides;
+    sourceStrides = coalesced.sourceStrides;
   }
 
   public void run(Workers workers, Supplier<Run> perThread) {

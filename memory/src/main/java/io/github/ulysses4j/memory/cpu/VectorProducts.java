@@ -9,13 +9,13 @@ import static io.github.ulysses4j.memory.cpu.VectorShapes.FLOATS;
 import jdk.incubator.vector.FloatVector;
 
 /**
- * The products on the Vector API, where most of the time goes. They differ only in the strides of
- * A, and are written out twice because those must be constants to the JIT.
+ * The micro-kernels on the Vector API, where most of the CPU's time goes. The two differ mainly in
+ * the strides of A, and are written out twice because the JIT needs those strides as constants.
  *
  * <p>Each keeps {@code GROUP × 2} accumulators in registers. The {@code break}s between pairs of
  * rows are never taken. They stop the JIT from hoisting all the broadcasts to the top of the loop,
  * where they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills,
- * and the tests would cost 3%.
+ * so the {@code break}s are left out: their conditions would cost 3%.
  */
 public class VectorProducts implements PanelProducts {
   private static final boolean FEW_REGISTERS = GROUP < 8;

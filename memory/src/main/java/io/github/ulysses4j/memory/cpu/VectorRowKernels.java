@@ -38,8 +38,9 @@ final class VectorRowKernels implements RowKernels {
       Stream.of(RowFormat.values()).map(VectorRowKernels::makeExercises).toList();
 
   /**
-   * Not final, so that the JIT does not know the loops' step. It would work out their bounds before
-   * each, which for a few vectors takes longer than checking every access.
+   * The loops' step. It is not final, so that the JIT does not treat them as counted loops. It
+   * would then check the bounds before each loop, which for a few vectors takes longer than
+   * checking every access.
    */
   private static int one = 1;
 
@@ -81,8 +82,8 @@ final class VectorRowKernels implements RowKernels {
   }
 
   /**
-   * Each round folds two vectors into one, whose lanes with the bit {@code half} belong to the
-   * second. Loads that are shifted by that many lanes do the work of shuffles.
+   * Each round folds two vectors into one. In the result, the lanes whose index has the bit {@code
+   * half} set hold the second vector's sums. Loads shifted by {@code half} lanes replace shuffles.
    */
   @Override
   public void sumLanes(float[] w, int sums, int partials, int count) {

@@ -10,11 +10,12 @@ import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorMask;
 
 /**
- * The transposes of {@link VectorProducts}. Square blocks of {@code LANES} rows move to their new
- * places as they are, and are transposed within the panel.
+ * The transposes of {@link VectorProducts}. Square blocks of {@code LANES} rows are copied
+ * unchanged between the wide matrix and the panel, and each block is transposed in place in the
+ * panel.
  */
 final class VectorTransposes {
-  /** Row s is 1 in the lanes whose index has the bit s. */
+  /** For each power of two s, row s is 1 in the lanes whose index has that bit set. */
   private static final float[] HAS_BIT = new float[LANES * LANES];
 
   static {
@@ -56,8 +57,8 @@ final class VectorTransposes {
   }
 
   /**
-   * Exchanges one bit of each element's row with that bit of its lane. Shifted loads stand in for
-   * shuffles, whose compiled form varies between JDKs.
+   * Exchanges one bit of each element's row index with the same bit of its lane index. It uses
+   * shifted loads instead of shuffles, whose compiled form varies between JDKs.
    */
   private static void swapBit(float[] w, int panel, int rows, int bit) {
     VectorMask<Float> upper = FloatVector.fromArray(FLOATS, HAS_BIT, bit * LANES).compare(GT, 0f);

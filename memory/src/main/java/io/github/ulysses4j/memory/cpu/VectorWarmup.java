@@ -20,7 +20,7 @@ import java.util.concurrent.TimeUnit;
  * Once enough work has been asked for, one thread exercises the vector kernels until they are fast.
  */
 public final class VectorWarmup {
-  /** The floats that an exercise may use. */
+  /** The length of the workspace array that an {@link Exercise} gets. */
   public static final int FLOATS = 2 * Panels.WIDEST * WIDE;
 
   /** The kernels of {@link VectorProducts}. */
@@ -28,14 +28,14 @@ public final class VectorWarmup {
 
   private static final System.Logger LOG = System.getLogger(VectorWarmup.class.getName());
 
-  /** Scalar code does about this much in the time that a warm-up takes. */
+  /** The work that scalar code does in about the time of a warm-up. */
   private static final double WORTHWHILE_FLOPS = 1e9;
 
   /** Compiled code takes under 1 ns for a vector operation, and boxed code over 10. */
   private static final long COMPILED_NANOS_PER_OPERATION = 3;
 
-  private static final long FIRST_PATIENCE = TimeUnit.SECONDS.toNanos(15);
-  private static final long LATER_PATIENCE = TimeUnit.MILLISECONDS.toNanos(10);
+  private static final long FIRST_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(15);
+  private static final long RETRY_TIMEOUT_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
   private static final Set<Kernel> COMPILED = ConcurrentHashMap.newKeySet();
   private static double scalarFlops;
@@ -59,7 +59,8 @@ public final class VectorWarmup {
   public record Kernel(int operations, Exercise exercise) {}
 
   /**
-   * Returns whether a call of about this size should use vectors, after any warm-up it is worth.
+   * Returns whether the vector kernels are compiled. If they are not, and enough work has been
+   * asked for, it first warms them up.
    */
   public static boolean isReady(List<Kernel> needed, double flops, Workers workers) {
     return Panels.HAS_VECTORS && (COMPILED.containsAll(needed) || warmUp(needed, flops, workers));
@@ -73,13 +74,13 @@ public final class VectorWarmup {
       return pending.isEmpty();
     }
     float[] w = new float[FLOATS];
-    long deadline = System.nanoTime() + (gaveUp ? LATER_PATIENCE : FIRST_PATIENCE);
+    long deadline = System.nanoTime() + (gaveUp ? RETRY_TIMEOUT_NANOS : FIRST_TIMEOUT_NANOS);
     for (int round = 0; !pending.isEmpty() && System.nanoTime() - deadline < 0; round++) {
       if (Thread.currentThread().isInterrupted()) {
         return false;
       }
       if (round % 16 == 0) {
-        workers.forEach(1, _ -> _ -> {}); // a finished item tells the peers that this rank lives
+        workers.forEach(1, _ -> _ -> {}); // counts as progress, so peers do not time out
       }
       boolean odd = round % 2 == 1;
       pending.removeIf(kernel -> runsCompiled(kernel, w, odd) && COMPILED.add(kernel));

@@ -1,36 +1,40 @@
 package io.github.ulysses4j.memory.cpu;
 
 /**
- * Lays out one worker's matrices in its thread's {@code float[]}. Vector code runs about 40% faster
- * on an array than on a segment. The array is kept for the thread's next call, and is at most 6
- * MiB.
+ * Lays out one worker's matrices in a {@code float[]} that belongs to its thread. Vector code runs
+ * about 40% faster on an array than on a segment. The array is kept for the thread's next call, and
+ * is at most 6 MiB.
  */
 public final class Workspace {
   private static final ThreadLocal<float[]> ARRAYS = ThreadLocal.withInitial(() -> new float[0]);
   private static final int LINE = CacheLines.BYTES / Float.BYTES;
 
-  /** A smaller array has only served small problems, which are not worth the look. */
-  private static final int LEAST_ALIGNED = 1 << 14;
+  /**
+   * Smaller arrays have served only small problems, for which finding the alignment does not pay.
+   */
+  private static final int MIN_ALIGNED_LENGTH = 1 << 14;
 
   private int size;
 
-  /** Starts with nothing set aside. */
+  /** Starts with nothing reserved. */
   public Workspace() {
     float[] array = ARRAYS.get();
-    size = array.length < LEAST_ALIGNED ? 0 : CacheLines.firstAligned(array);
+    size = array.length < MIN_ALIGNED_LENGTH ? 0 : CacheLines.firstAligned(array);
   }
 
-  /** Sets aside this many floats, and returns their offset. */
+  /** Reserves this many floats, rounded up to whole cache lines, and returns their offset. */
   public int reserve(int floats) {
     int offset = size;
     size += Math.ceilDiv(floats, LINE) * LINE;
     return offset;
   }
 
-  /** Returns an array that holds all that was reserved, and whatever its last user left. */
+  /**
+   * Returns an array large enough for all that was reserved. It still holds its last user's values.
+   */
   public float[] array() {
     if (ARRAYS.get().length < size) {
-      ARRAYS.set(new float[size + LINE]); // the next start may lie further in
+      ARRAYS.set(new float[size + LINE]); // room to align the start next time
     }
     return ARRAYS.get();
   }

@@ -15,8 +15,9 @@ import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
 /**
- * Finds a way for each copy or add that a GPU takes part in. What its kernels cannot address goes
- * through a contiguous buffer of the source's type, so conversions happen on the target's side.
+ * Chooses how to run each copy or add that involves a GPU. Pairs that the GPU's kernels can address
+ * go to a {@link ViewPairLauncher}. Any other pair passes through a contiguous buffer of the
+ * source's type, so the conversion happens on the target's side.
  */
 public final class CudaElementwise {
   /** A copy converts the elements where the types differ. */
@@ -25,11 +26,11 @@ public final class CudaElementwise {
     ADD
   }
 
-  /** The most that is uploaded in kernel parameters, without a wait. */
-  private static final long PARCEL_BYTES = 64 << 10;
+  /** Uploads of up to this size travel in kernel parameters, so the host does not wait. */
+  private static final long INLINE_UPLOAD_BYTES = 64 << 10;
 
-  /** The most that passes through a buffer at once. No pool counts these buffers. */
-  private static final long PIECE_BYTES = 16 << 20;
+  /** The largest staging buffer. No pool counts these buffers, so they must stay small. */
+  private static final long STAGING_BYTES = 16 << 20;
 
   private final CudaDevice device;
   private final Mode mode;
@@ -57,7 +58,7 @@ public final class CudaElementwise {
           && !isOnHost(pair)) {
         direct.add(pair);
       } else {
-        runAlone(pair);
+        runIndirectly(pair);
       }
     }
     direct.launch();
@@ -81,7 +82,7 @@ public final class CudaElementwise {
     return isOnHost(pair.target()) && isOnHost(pair.source());
   }
 
-  private void runAlone(ViewPair pair) {
+  private void runIndirectly(ViewPair pair) {
     if (isOnHost(pair)) {
       apply(pair.target(), pair.source());
     } else if (isOnHost(pair.target())) {
@@ -96,11 +97,11 @@ public final class CudaElementwise {
   }
 
   private void inPieces(ViewPair pair, Consumer<ViewPair> piece) {
-    pair.split(part -> isOneRun(part) || part.source().byteSize() <= PIECE_BYTES, piece);
+    pair.split(part -> isOneMemcpy(part) || part.source().byteSize() <= STAGING_BYTES, piece);
   }
 
-  /** Returns whether the driver can do the whole job from the memory as it lies. */
-  private boolean isOneRun(ViewPair pair) {
+  /** Returns whether one memcpy of the driver can do the work, with no staging buffer. */
+  private boolean isOneMemcpy(ViewPair pair) {
     return mode == Mode.COPY
         && pair.isPlainCopy()
         && isNative(pair.source())
@@ -117,7 +118,7 @@ public final class CudaElementwise {
   }
 
   private void fill(Tensor target, Tensor source) {
-    // The element in the target's type, as often as fits in a long.
+    // The element, converted to the target's type and repeated to fill a long.
     long[] shape = {Long.BYTES / target.dtype().byteSize()};
     MemorySegment pattern = MemorySegment.ofArray(new long[1]);
     Tensor.wrap(pattern, target.dtype(), shape)
@@ -139,7 +140,7 @@ public final class CudaElementwise {
 
   private void send(Tensor contiguous, Tensor source) {
     long bytes = source.byteSize();
-    if (bytes <= PARCEL_BYTES && MEMORY.kernels(device).areLoaded()) {
+    if (bytes <= INLINE_UPLOAD_BYTES && MEMORY.kernels(device).areLoaded()) {
       MemorySegment packed = MemorySegment.ofArray(new byte[(int) bytes]);
       Tensor.wrap(packed, source.dtype(), source.shape()).copyFrom(source);
       device.submit(
@@ -147,18 +148,17 @@ public final class CudaElementwise {
           stream -> MEMORY.kernels(device).write(stream, MEMORY.address(contiguous), packed));
       return;
     }
-    withNativeRun(
+    withContiguousHostMemory(
         source,
         run -> {
           if (run != source) {
             run.copyFrom(source);
           }
-          device.synchronize(); // as in receive
+          device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
               List.of(contiguous),
               s -> s.copyToDevice(MEMORY.address(contiguous), MEMORY.span(run)));
-          device
-              .synchronize(); // the caller's memory may be pinned, and then the copy is only queued
+          device.synchronize(); // if the source is pinned, the copy was only queued
         });
   }
 
@@ -175,9 +175,9 @@ public final class CudaElementwise {
   }
 
   private void receive(Tensor target, Tensor contiguous) {
-    boolean asItIs = mode == Mode.COPY && target.dtype() == contiguous.dtype();
-    withNativeRun(
-        asItIs ? target : contiguous,
+    boolean unconverted = mode == Mode.COPY && target.dtype() == contiguous.dtype();
+    withContiguousHostMemory(
+        unconverted ? target : contiguous,
         run -> {
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
@@ -189,8 +189,11 @@ public final class CudaElementwise {
         });
   }
 
-  /** Gives the tensor itself if it is one run of native host memory, or else a buffer like it. */
-  private static void withNativeRun(Tensor like, Consumer<Tensor> body) {
+  /**
+   * Runs the body on the tensor itself if it is contiguous native host memory, or else on a host
+   * buffer of the same type and shape.
+   */
+  private static void withContiguousHostMemory(Tensor like, Consumer<Tensor> body) {
     if (isOnHost(like) && like.isContiguous() && isNative(like)) {
       body.accept(like);
       return;
@@ -202,7 +205,7 @@ public final class CudaElementwise {
 
   private void fetchFromPeer(ViewPair pair) {
     var peer = (CudaDevice) pair.source().device();
-    if (isOneRun(pair)) {
+    if (isOneMemcpy(pair)) {
       copyAcross(pair.target(), pair.source(), peer);
       return;
     }

@@ -13,7 +13,10 @@ import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** A product on cuBLAS. An operand whose strides cuBLAS cannot describe is packed first. */
+/**
+ * A matrix product on cuBLAS. An operand whose strides cuBLAS cannot describe is first copied to a
+ * contiguous buffer.
+ */
 public final class CudaMatmul {
   private CudaMatmul() {}
 
@@ -51,8 +54,9 @@ public final class CudaMatmul {
   }
 
   /**
-   * A product with no terms leaves {@code beta * c}. Batched cuBLAS has been seen to leave c as it
-   * was instead, so it gets a product of one term, which is zero.
+   * Sets {@code c = beta * c}, the result of a product whose inner axis is empty. Batched cuBLAS
+   * has been seen to leave c unchanged in that case, so this multiplies a column of zeros by a row
+   * of zeros instead.
    */
   private static void scale(CudaDevice device, Tensor c, DType factors, float beta) {
     if (beta == 0) {
@@ -123,7 +127,7 @@ public final class CudaMatmul {
         && leading <= Integer.MAX_VALUE;
   }
 
-  /** The stride of an axis that is never stepped along can be anything, so it is not used. */
+  /** With one column the column stride can have any value, so the row count is used instead. */
   private static long leadingDimension(Tensor matrices) {
     return matrices.size(2) > 1 ? matrices.stride(2) : matrices.size(1);
   }

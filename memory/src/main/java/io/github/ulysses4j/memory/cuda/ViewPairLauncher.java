@@ -17,17 +17,19 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Does moves that a GPU can address in as few launches as it can. It writes views.cuh's structs.
+ * Runs copies, casts, fills and adds on memory that a GPU can address, in as few kernel launches as
+ * it can. It writes the parameter structs of views.cuh. Each GPU thread handles one <i>unit</i>: up
+ * to 16 aligned bytes of a copy or a fill, or one or four elements of a cast or an add.
  */
 final class ViewPairLauncher {
-  private static final int AXES = 4;
+  private static final int MAX_AXES = 4;
   private static final int PAIR_BYTES = 112;
-  private static final int FEW = 32;
-  private static final int MANY = 256;
-  private static final int WIDEST_UNIT = 16;
-  private static final int GROUP = 4;
+  private static final int SMALL_BATCH = 32;
+  private static final int LARGE_BATCH = 256;
+  private static final int COPY_UNIT_BYTES = 16;
+  private static final int CAST_UNIT_ELEMENTS = 4;
 
-  /** Keeps a pair's indices, and the blocks of a whole batch, within 31 bits. */
+  /** Keeps a pair's indices, and the thread blocks of a whole launch, within 31 bits. */
   private static final long MAX_UNITS = 1L << 30;
 
   private final CudaDevice device;
@@ -47,7 +49,7 @@ final class ViewPairLauncher {
   void launch() {
     boolean byDriver = copies.size() == 1 || !MEMORY.kernels(device).areLoaded();
     if (byDriver && copies.stream().allMatch(ViewPair::isPlainCopy)) {
-      copies.forEach(this::copyRun);
+      copies.forEach(this::memcpy);
     } else {
       launch(device, Kernel.COPY_VIEWS, copies, 0);
     }
@@ -66,7 +68,7 @@ final class ViewPairLauncher {
     }
   }
 
-  private void copyRun(ViewPair pair) {
+  private void memcpy(ViewPair pair) {
     Tensor target = pair.target();
     device.submit(
         List.of(target, pair.source()),
@@ -77,13 +79,13 @@ final class ViewPairLauncher {
     var pieces = new ArrayList<ViewPair>();
     for (ViewPair pair : pairs) {
       pair.split(
-          part -> part.axes().count() <= AXES && part.target().elementCount() <= MAX_UNITS,
+          part -> part.axes().count() <= MAX_AXES && part.target().elementCount() <= MAX_UNITS,
           pieces::add);
     }
-    int most = kernel == Kernel.COPY_VIEWS ? MANY : FEW;
+    int most = kernel == Kernel.COPY_VIEWS ? LARGE_BATCH : SMALL_BATCH;
     for (int start = 0; start < pieces.size(); start += most) {
       List<ViewPair> batch = pieces.subList(start, Math.min(pieces.size(), start + most));
-      int capacity = batch.size() > FEW ? MANY : FEW;
+      int capacity = batch.size() > SMALL_BATCH ? LARGE_BATCH : SMALL_BATCH;
       ByteBuffer struct = ByteBuffer.allocate(Long.BYTES + capacity * PAIR_BYTES);
       struct.order(LITTLE_ENDIAN).putLong(batch.size());
       var used = new ArrayList<Tensor>();
@@ -94,13 +96,15 @@ final class ViewPairLauncher {
         used.add(pair.source());
       }
       int grid = blocks;
-      Kernel chosen = capacity == MANY ? Kernel.COPY_MANY_VIEWS : kernel;
+      Kernel chosen = capacity == LARGE_BATCH ? Kernel.COPY_MANY_VIEWS : kernel;
       MemorySegment argument = MemorySegment.ofArray(struct.array());
       device.submit(used, s -> MEMORY.kernels(device).launch(s, chosen, grid, argument));
     }
   }
 
-  /** Appends a {@code ViewPair}, and returns how many blocks it takes. */
+  /**
+   * Appends one {@code ViewPair} struct of views.cuh, and returns how many thread blocks it needs.
+   */
   private static int putPair(
       ByteBuffer struct, Kernel kernel, ViewPair pair, long pattern, int firstBlock) {
     CoalescedAxes axes = pair.axes();
@@ -108,9 +112,10 @@ final class ViewPairLauncher {
     Tensor source = pair.source();
     boolean converts = kernel == Kernel.CAST_VIEWS || kernel == Kernel.ADD_VIEWS;
     int width = target.dtype().byteSize();
-    int elements = elementsOfUnit(pair, axes, converts ? GROUP : WIDEST_UNIT / width);
+    int elements =
+        elementsOfUnit(pair, axes, converts ? CAST_UNIT_ELEMENTS : COPY_UNIT_BYTES / width);
     boolean floats = FloatRuns.handles(target.dtype()) && FloatRuns.handles(source.dtype());
-    if (converts && (elements < GROUP || !floats)) {
+    if (converts && (elements < CAST_UNIT_ELEMENTS || !floats)) {
       elements = 1;
     }
     int units = (int) (target.elementCount() / elements);
@@ -118,7 +123,7 @@ final class ViewPairLauncher {
     struct.putLong(kernel == Kernel.FILL_VIEWS ? pattern : MEMORY.address(source));
     putStrides(struct, axes.targetStrides, elements, target.dtype());
     putStrides(struct, axes.sourceStrides, elements, source.dtype());
-    for (int axis = 0; axis < AXES; axis++) {
+    for (int axis = 0; axis < MAX_AXES; axis++) {
       struct.putInt(axis < axes.count() ? (int) axes.sizes[axis] / (axis == 0 ? elements : 1) : 1);
     }
     struct.putInt(units).putInt(firstBlock);
@@ -128,15 +133,18 @@ final class ViewPairLauncher {
   }
 
   private static void putStrides(ByteBuffer struct, long[] strides, int elements, DType dtype) {
-    for (int axis = 0; axis < AXES; axis++) {
+    for (int axis = 0; axis < MAX_AXES; axis++) {
       long stride = axis < strides.length ? strides[axis] : 0;
       struct.putLong(stride * (axis == 0 ? elements : 1) * dtype.byteSize());
     }
   }
 
-  /** Returns the largest power of two, up to {@code most}, to which every run is aligned. */
+  /**
+   * Returns the elements in a unit: the largest power of two, up to {@code most}, that divides the
+   * length and the start of every contiguous run.
+   */
   private static int elementsOfUnit(ViewPair pair, CoalescedAxes axes, int most) {
-    if (!axes.hasRuns()) {
+    if (!axes.isInnermostContiguous()) {
       return 1;
     }
     long multiples = most | axes.sizes[0];

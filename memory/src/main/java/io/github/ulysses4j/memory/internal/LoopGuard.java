@@ -3,15 +3,18 @@ package io.github.ulysses4j.memory.internal;
 import java.util.function.Supplier;
 
 /**
- * A check that the parallel loops of one thread poll while they run. It lets a peer's failure stop
- * a kernel, a caller's own included, without the kernel knowing of ranks.
+ * A cancellation check that every parallel loop started by one thread polls while it runs. It lets
+ * a peer's failure stop a kernel, even a caller's own, although the kernel knows nothing of ranks.
  */
 public final class LoopGuard {
   private static final ThreadLocal<Runnable> CURRENT = ThreadLocal.withInitial(() -> () -> {});
 
   private LoopGuard() {}
 
-  /** Runs the body. The loops that it starts end with whatever the check throws. */
+  /**
+   * Runs the body. If the check throws, the parallel loops that the body started fail with that
+   * exception.
+   */
   public static <T> T during(Runnable check, Supplier<T> body) {
     Runnable outer = CURRENT.get();
     CURRENT.set(check);

@@ -13,8 +13,8 @@ import java.nio.ByteBuffer;
 import java.util.List;
 
 /**
- * Holds the rows of a contiguous i64 matrix to a {@link RowRule}, on the device that has them.
- * comparisons.cuh is the GPU's twin.
+ * Checks that the rows of a contiguous i64 matrix obey a {@link RowRule}, on the device that holds
+ * the matrix. comparisons.cuh does the same on a GPU.
  */
 public final class RowComparison {
   private static final int PARAMS_BYTES = 56;
@@ -22,11 +22,12 @@ public final class RowComparison {
   private RowComparison() {}
 
   /**
-   * Writes a breach of the rule into a report that is still all zeros.
+   * If the rows break the rule, and the report is still all zeros, records one violation in the
+   * report.
    *
-   * @param report i64 {@code [3]}, pinned for rows on a GPU. It gets the tag, the row plus 1, and
-   *     the bit's number plus 1
-   * @param firstBit the number of a row's first bit
+   * @param report i64 {@code [3]}, which must be pinned if the rows are on a GPU. It receives the
+   *     tag, the offending row plus 1, and the offending bit's number plus 1
+   * @param firstBit the number by which to report a row's first bit
    */
   public static void run(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
     long words = rows.size(1);

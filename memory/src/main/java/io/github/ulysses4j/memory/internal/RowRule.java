@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.internal;
 
-/** What rows of bits, such as one from each rank, must have in common. */
+/** A condition on several rows of bits, such as one row from each rank. */
 public enum RowRule {
   /** Every row equals the first. */
   EQUAL,

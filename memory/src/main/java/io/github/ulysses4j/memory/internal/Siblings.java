@@ -13,10 +13,13 @@ import java.util.function.Function;
 import java.util.function.LongConsumer;
 
 /**
- * Package-private methods of the memory package that the modules above it need, and users don't.
+ * The one bridge to package-private methods of the {@code memory} package. The sibling modules and
+ * this module's subpackages need them, but users do not.
  */
 public interface Siblings {
-  /** The one implementation, which lives in that package. */
+  /**
+   * The one implementation. It is package-private in {@code memory}, so it is loaded by reflection.
+   */
   Siblings MEMORY = load();
 
   /**
@@ -28,22 +31,27 @@ public interface Siblings {
    */
   Tensor placeholder(DType dtype, long... shape);
 
-  /** See {@code Tensor.overlaps}. */
+  /** Returns whether the two share at least one byte. It never waits for a GPU. */
   boolean overlap(Tensor one, Tensor other);
 
-  /** See {@code Overlaps.areSame}. */
+  /**
+   * Returns whether the two are the same nonempty view: equal in memory, type, shape and strides.
+   */
   boolean areSame(Tensor one, Tensor other);
 
-  /** See {@code Overlaps.among}. */
+  /** Returns a written view and another view of either list that share memory, if there are any. */
   Optional<List<Tensor>> overlapAmong(List<Tensor> written, List<Tensor> read);
 
-  /** See {@code Tensor.reinterpreted}. */
+  /** Returns the bytes of a contiguous i64 vector as a vector of another type. */
   Tensor reinterpret(Tensor words, DType dtype);
 
-  /** See {@code Tensor.asReadOnly}. */
+  /** Returns a read-only view. Its own views and its segment are read-only too. */
   Tensor asReadOnly(Tensor tensor);
 
-  /** See {@code Storage.takeUsed}. A lease's tensor and its views count apart from the original. */
+  /**
+   * Returns whether the tensor's memory may have been read or written since the last call. A
+   * lease's tensor and its views are tracked separately from the original.
+   */
   boolean takeUsed(Tensor tensor);
 
   /** See {@code Digests.write}. */
@@ -52,19 +60,19 @@ public interface Siblings {
   /** See {@code RowComparison.run}. */
   void compareRows(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit);
 
-  /** See {@code Workers.completedItems}. */
+  /** Returns how many items the workers' loops have finished, as a sign of progress. */
   long completedItems(Workers workers);
 
-  /** See {@code Workers.forEachInBurst}. */
+  /** As {@link #forEachWithoutQueueing}, but the threads then spin briefly for the next loop. */
   void forEachInBurst(Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread);
 
-  /** See {@code CudaDevice.grantAccess}. */
+  /** Lets the peer's kernels reach the owner's pool. Returns false if the hardware cannot. */
   boolean grantAccess(CudaDevice owner, CudaDevice peer);
 
-  /** See {@code CudaDevice.canAddress}. */
+  /** Returns whether the device's kernels can read and write the tensor. */
   boolean canAddress(CudaDevice device, Tensor tensor);
 
-  /** See {@code CudaDevice.guardWaits}. */
+  /** Runs a check, which may throw, each time the host has waited for either of a GPU's streams. */
   WaitGuard guardWaits(CudaDevice device, Runnable check);
 
   // The methods below serve this module's own subpackages.

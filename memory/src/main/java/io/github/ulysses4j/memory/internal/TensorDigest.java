@@ -17,104 +17,115 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.LongStream;
 
 /**
- * A 64-bit hash of the elements of a tensor of up to three axes, the same for any strides and on
- * any device. Each word of four bytes, in row-major order, is multiplied by a hash of its place in
- * its block and by a hash of the block's number. The products are summed, in any order.
- * comparisons.cuh is the GPU's twin.
+ * A 64-bit hash of the elements of a tensor of up to three axes, which does not depend on the
+ * strides or the device. The bytes are taken in row-major order as 4-byte words, in blocks of 1,024
+ * words. Each word is multiplied by a hash of its position in its block and by a hash of the
+ * block's number. The products are summed, in any order. comparisons.cuh computes the same hash on
+ * a GPU.
  */
 public final class TensorDigest {
   private static final int AXES = 3;
   private static final int PARAMS_BYTES = 72;
   private static final long ITEM_BYTES = 1 << 20;
   private static final int BYTES_PER_THREAD = 64;
-  private static final int MOST_BLOCKS = 1024;
+  private static final int MAX_THREAD_BLOCKS = 1024;
   private static final int BLOCK_WORDS = 1024;
 
-  /** With these in a table, a word costs one multiplication, and the JIT vectorizes the loop. */
-  private static final long[] PLACE_FACTORS =
+  /**
+   * The hash of each position in a block. With this table a word costs one multiplication, and the
+   * JIT vectorizes the loop.
+   */
+  private static final long[] POSITION_FACTORS =
       LongStream.range(0, BLOCK_WORDS).map(TensorDigest::hash).toArray();
 
   private TensorDigest() {}
 
-  /** Writes the digest into one i64. If that is on a GPU, the host does not wait. */
+  /**
+   * Writes the hash into a tensor of one i64. If that tensor is on a GPU, the host does not wait.
+   */
   public static void write(Tensor digest, Tensor values) {
     try (var lease = values.retain()) {
-      Tensor cube = lease.tensor();
-      while (cube.axes() < AXES) {
-        cube = cube.unsqueeze(0);
+      Tensor values3d = lease.tensor();
+      while (values3d.axes() < AXES) {
+        values3d = values3d.unsqueeze(0);
       }
-      if (cube.elementCount() == 0) {
+      if (values3d.elementCount() == 0) {
         digest.fill(0);
       } else if (digest.device() instanceof CudaDevice gpu
-          && (cube.device() == gpu || cube.device() == gpu.pinned())) {
-        launch(gpu, digest, cube);
-      } else if (cube.device() instanceof CudaDevice owner) {
-        try (var there = MEMORY.scratch(owner, digest.dtype(), digest.shape())) {
-          launch(owner, there.tensor(), cube);
-          digest.copyFrom(there.tensor());
+          && (values3d.device() == gpu || values3d.device() == gpu.pinned())) {
+        launch(gpu, digest, values3d);
+      } else if (values3d.device() instanceof CudaDevice owner) {
+        try (var onOwner = MEMORY.scratch(owner, digest.dtype(), digest.shape())) {
+          launch(owner, onOwner.tensor(), values3d);
+          digest.copyFrom(onOwner.tensor());
         }
       } else {
-        MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(cube)});
+        MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(values3d)});
         digest.copyFrom(Tensor.wrap(sum, DType.I64, digest.shape()));
       }
     }
   }
 
-  private static void launch(CudaDevice gpu, Tensor digest, Tensor cube) {
+  private static void launch(CudaDevice gpu, Tensor digest, Tensor values3d) {
     digest.fill(0);
-    int width = cube.dtype().byteSize();
+    int width = values3d.dtype().byteSize();
     ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
-    struct.putLong(MEMORY.address(digest)).putLong(MEMORY.address(cube)).putLong(cube.byteSize());
-    struct.putLong(cube.size(1)).putLong(cube.size(2));
+    struct
+        .putLong(MEMORY.address(digest))
+        .putLong(MEMORY.address(values3d))
+        .putLong(values3d.byteSize());
+    struct.putLong(values3d.size(1)).putLong(values3d.size(2));
     for (int axis = 0; axis < AXES; axis++) {
-      struct.putLong(cube.stride(axis) * width);
+      struct.putLong(values3d.stride(axis) * width);
     }
     struct
         .putInt(width)
-        .putInt(cube.isContiguous() && MEMORY.address(cube) % Integer.BYTES == 0 ? 1 : 0);
-    long wanted = Math.ceilDiv(cube.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
-    int blocks = (int) Math.min(wanted, MOST_BLOCKS);
+        .putInt(values3d.isContiguous() && MEMORY.address(values3d) % Integer.BYTES == 0 ? 1 : 0);
+    long wanted = Math.ceilDiv(values3d.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
+    int blocks = (int) Math.min(wanted, MAX_THREAD_BLOCKS);
     MemorySegment argument = MemorySegment.ofArray(struct.array());
     gpu.submit(
-        List.of(digest, cube),
+        List.of(digest, values3d),
         stream -> MEMORY.kernels(gpu).launch(stream, Kernel.ADD_DIGEST, blocks, argument));
   }
 
-  private static long onHost(Tensor cube) {
-    MemorySegment memory = MEMORY.span(cube);
-    long bytes = cube.byteSize();
+  private static long onHost(Tensor values3d) {
+    MemorySegment memory = MEMORY.span(values3d);
+    long bytes = values3d.byteSize();
     if (bytes <= ITEM_BYTES) {
-      return ofPart(cube, memory, 0, bytes);
+      return ofPart(values3d, memory, 0, bytes);
     }
     var sum = new AtomicLong();
-    cube.device()
+    values3d
+        .device()
         .workers()
         .forEach(
             Math.ceilDiv(bytes, ITEM_BYTES),
             _ ->
                 item -> {
                   long from = item * ITEM_BYTES;
-                  sum.addAndGet(ofPart(cube, memory, from, Math.min(bytes, from + ITEM_BYTES)));
+                  sum.addAndGet(ofPart(values3d, memory, from, Math.min(bytes, from + ITEM_BYTES)));
                 });
     return sum.get();
   }
 
-  /** Sums over the bytes between two row-major offsets, a run of adjacent ones at a time. */
-  private static long ofPart(Tensor cube, MemorySegment memory, long from, long to) {
+  /** Hashes the bytes between two row-major offsets, one contiguous run at a time. */
+  private static long ofPart(Tensor values3d, MemorySegment memory, long from, long to) {
     int[] block = new int[(int) Math.min(BLOCK_WORDS, to / Integer.BYTES)];
-    if (cube.isContiguous()) {
+    if (values3d.isContiguous()) {
       return ofRun(memory, from, from, to, block);
     }
-    int width = cube.dtype().byteSize();
+    int width = values3d.dtype().byteSize();
     long sum = 0;
     for (long at = from; at < to; ) {
-      long row = at / width / cube.size(2);
-      long column = at / width % cube.size(2);
+      long row = at / width / values3d.size(2);
+      long column = at / width % values3d.size(2);
       long element =
-          row / cube.size(1) * cube.stride(0)
-              + row % cube.size(1) * cube.stride(1)
-              + column * cube.stride(2);
-      long end = Math.min(to, at + (cube.stride(2) == 1 ? cube.size(2) - column : 1) * width);
+          row / values3d.size(1) * values3d.stride(0)
+              + row % values3d.size(1) * values3d.stride(1)
+              + column * values3d.stride(2);
+      long end =
+          Math.min(to, at + (values3d.stride(2) == 1 ? values3d.size(2) - column : 1) * width);
       sum += ofRun(memory, element * width, at, end, block);
       at = end;
     }
@@ -139,7 +150,7 @@ public final class TensorDigest {
   private static long ofWords(int[] block, int first, int end) {
     long sum = 0;
     for (int i = first; i < end; i++) {
-      sum += Integer.toUnsignedLong(block[i]) * PLACE_FACTORS[i];
+      sum += Integer.toUnsignedLong(block[i]) * POSITION_FACTORS[i];
     }
     return sum;
   }
@@ -149,7 +160,7 @@ public final class TensorDigest {
     for (long at = from; at < to; at++) {
       long value = Byte.toUnsignedLong(memory.get(JAVA_BYTE, shift + at));
       long word = at / Integer.BYTES;
-      long factor = PLACE_FACTORS[(int) (word % BLOCK_WORDS)] * blockFactor(word);
+      long factor = POSITION_FACTORS[(int) (word % BLOCK_WORDS)] * blockFactor(word);
       sum += (value << (at % Integer.BYTES * Byte.SIZE)) * factor;
     }
     return sum;
@@ -159,7 +170,7 @@ public final class TensorDigest {
     return hash(BLOCK_WORDS + word / BLOCK_WORDS);
   }
 
-  /** It is odd, so a change to one word always changes the sum. */
+  /** The result is odd, so a change to one word always changes the sum. */
   private static long hash(long index) {
     long mixed = (index + 1) * 0x9e3779b97f4a7c15L;
     mixed = (mixed ^ (mixed >>> 32)) * 0xd6e8feb86659fd93L;

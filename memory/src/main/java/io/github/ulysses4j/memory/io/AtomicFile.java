@@ -173,7 +173,7 @@ public final class AtomicFile {
     try {
       changeHooks.run();
     } catch (IllegalStateException _) {
-      // The write goes on: it may be the caller's own hook, saving its last state.
+      // The write continues, because it may come from the caller's own shutdown hook.
     }
   }
 
@@ -206,7 +206,7 @@ public final class AtomicFile {
       view.setGroup(old.group());
       view.setOwner(old.owner());
     } catch (FileSystemException _) {
-      // Only a privileged process may give a file away.
+      // Only a privileged process may change a file's owner.
     }
   }
 
@@ -214,7 +214,7 @@ public final class AtomicFile {
     checkNotDiscarded();
     checkReplaceable(target, mode); // again, since a large file takes minutes
     if (unnamed != null) {
-      unnamed.linkAs(temporary); // a link cannot replace a file
+      unnamed.linkAs(temporary); // linking cannot replace a file, so a rename follows
     }
   }
 
@@ -240,7 +240,10 @@ public final class AtomicFile {
     }
   }
 
-  /** Makes the rename durable. Not every system can, and the file is in place by now. */
+  /**
+   * Makes the rename durable. Not every system can sync a folder, and the file is already in place,
+   * so a failure is only logged.
+   */
   private void forceFolder() {
     try {
       force(folder());
@@ -263,7 +266,7 @@ public final class AtomicFile {
     System.getLogger(AtomicFile.class.getName()).log(level, message, cause);
   }
 
-  /** A failure whose message already gives the way out. */
+  /** A failure whose message already tells the user what to do. */
   private static final class Refusal extends IOException {
     private static final long serialVersionUID = 1L;
 

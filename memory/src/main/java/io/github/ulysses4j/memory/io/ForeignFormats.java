@@ -13,8 +13,8 @@ final class ForeignFormats {
   private ForeignFormats() {}
 
   /**
-   * Says what the file is and how to convert it. A header's length can spell any short signature,
-   * so this is only for a file that is already known not to be safetensors.
+   * Says what the file is and how to convert it. Call it only for a file that is known not to be
+   * safetensors, since the header length of a valid file can look like any short signature.
    */
   static Optional<String> explain(MemorySegment file) {
     long length = Math.min(file.byteSize(), BYTES_EXAMINED);

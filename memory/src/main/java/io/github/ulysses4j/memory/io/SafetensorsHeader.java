@@ -15,7 +15,7 @@ public record SafetensorsHeader(
     Map<String, Entry> entries, Map<String, String> metadata, long dataStart) {
   static final String METADATA_KEY = "__metadata__";
 
-  /** The reference reader's limit. */
+  /** The largest header that Hugging Face's safetensors library reads. */
   static final int MAX_BYTES = 100_000_000;
 
   /** NumPy's limit. */

@@ -35,7 +35,7 @@ import java.util.Map;
 
 /** Reads one file's safetensors header, and checks it against every rule of the format. */
 public final class SafetensorsParser {
-  /** The format needs 3. The rest is for fields that a later version may add, which are skipped. */
+  /** The format nests 3 deep. The rest allows for fields of a later version, which are skipped. */
   private static final int MAX_DEPTH = 16;
 
   private static final int MAX_DIGITS = 100;
@@ -141,7 +141,7 @@ public final class SafetensorsParser {
   private void readMetadata(JsonParser json) throws IOException {
     JsonToken token = json.nextToken();
     if (token == JsonToken.VALUE_NULL) {
-      return; // as in the reference reader
+      return; // Hugging Face's reader accepts this too
     }
     if (token != JsonToken.START_OBJECT) {
       throw malformed(METADATA_KEY + " must be an object that maps strings to strings");

@@ -26,7 +26,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 
-/** Lays tensors out as a safetensors file. */
+/** Writes tensors as a safetensors file. */
 public final class SafetensorsWriter {
   /** The most memory that a write takes beside its header, whatever the tensors' sizes. */
   static final long STAGING_BYTES = 4 << 20;
@@ -43,7 +43,7 @@ public final class SafetensorsWriter {
   /** Only the tensor's type and shape are read. */
   private record Item(String name, Tensor tensor) {}
 
-  /** Holds each tensor from before the file is made until it is written. */
+  /** Holds every tensor open from before the file is created until it is written. */
   public static void write(Path path, Map<String, Tensor> tensors, Map<String, String> metadata)
       throws IOException {
     try (var leases = new LeaseGroup()) {
@@ -116,7 +116,9 @@ public final class SafetensorsWriter {
     }
   }
 
-  /** Returns the length, the JSON and its padding. */
+  /**
+   * Returns the start of the file: the header's length, its JSON, and padding to a multiple of 8.
+   */
   private static ByteBuffer header(List<Item> items, Map<String, String> metadata)
       throws IOException {
     var text = new ByteArrayOutputStream();

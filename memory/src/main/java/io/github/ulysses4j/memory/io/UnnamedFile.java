@@ -17,8 +17,8 @@ import java.util.Map;
 import java.util.Optional;
 
 /**
- * A file that is in no folder until it is given a name: Linux's {@code O_TMPFILE}. It ends with its
- * process, so even SIGKILL, which is how {@code mpirun} ends a job, leaves nothing behind.
+ * A file that appears in no folder until it is given a name: Linux's {@code O_TMPFILE}. It vanishes
+ * with its process, so even SIGKILL, which is how {@code mpirun} ends a job, leaves nothing behind.
  *
  * <p>Whoever creates one closes it, on the same thread.
  */
@@ -37,7 +37,10 @@ final class UnnamedFile implements AutoCloseable {
     this.descriptor = descriptor;
   }
 
-  /** Returns nothing where the system or the folder's file system, such as NFS, cannot do it. */
+  /**
+   * Creates an unnamed file. Returns nothing if the system, or the folder's file system (such as
+   * NFS), does not support that.
+   */
   static Optional<UnnamedFile> in(Path folder, boolean ownerOnly) {
     Integer flag = TMPFILE.get(System.getProperty("os.arch"));
     if (flag == null
@@ -67,12 +70,13 @@ final class UnnamedFile implements AutoCloseable {
     return Path.of("/proc/self/fd/" + descriptor);
   }
 
-  /** Gives the file a name in its folder that nothing has yet. */
+  /** Links the file into its folder, under a name that does not exist yet. */
   void linkAs(Path name) throws IOException {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment from = text(arena, path());
       if (call(C.LINKAT, AT_FDCWD, from, AT_FDCWD, text(arena, name), AT_SYMLINK_FOLLOW) != 0) {
-        // Some file systems have no hard links. If the trouble is another, this says what it is.
+        // Some file systems have no hard links, so copy instead. If linking failed for another
+        // reason, the copy fails too, with a message that says why.
         Files.copy(path(), name);
         AtomicFile.force(name);
       }

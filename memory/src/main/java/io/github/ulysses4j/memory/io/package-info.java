@@ -1,4 +1,7 @@
-/** Files: the safetensors format, and writing a file atomically. */
+/**
+ * Files. {@link SafetensorsParser} and {@link SafetensorsWriter} implement the safetensors format,
+ * and {@link AtomicFile} replaces files atomically.
+ */
 @NullMarked
 package io.github.ulysses4j.memory.io;
 

@@ -5,9 +5,9 @@ import java.util.Comparator;
 import java.util.stream.IntStream;
 
 /**
- * The axes of two tensors of one shape, from the target's innermost. Axes that are contiguous in
- * both are joined, and those of size 1 are dropped, but there is always one. Strides count
- * elements.
+ * The axes of a {@link ViewPair}, sorted by the target's strides, innermost first. Neighbouring
+ * axes that are contiguous in both tensors are merged, and axes of size 1 are dropped, but at least
+ * one axis remains. Strides count elements.
  */
 public final class CoalescedAxes {
   public final long[] sizes;
@@ -35,7 +35,7 @@ public final class CoalescedAxes {
   }
 
   /** Returns whether the innermost axis has no gaps in either tensor. */
-  public boolean hasRuns() {
+  public boolean isInnermostContiguous() {
     return targetStrides[0] == 1 && sourceStrides[0] == 1;
   }
 

@@ -4,7 +4,7 @@ import io.github.ulysses4j.memory.DType;
 import java.math.BigInteger;
 import java.util.Arrays;
 
-/** Where a tensor's elements lie: a shape, strides and a first element. Immutable, in elements. */
+/** The shape, strides and storage offset of a tensor, all counted in elements. Immutable. */
 public final class Geometry {
   public final long[] shape;
   public final long[] strides;
@@ -13,7 +13,7 @@ public final class Geometry {
   /** The number of elements, or {@code Long.MAX_VALUE} for a placeholder that has more. */
   public final long count;
 
-  /** Whether this or what it is a view of has elements that share a place, which is rare. */
+  /** False if no two elements can share an address. That is the usual case, and skips a search. */
   private final boolean mayRepeat;
 
   private Geometry(long[] shape, long[] strides, long offset, boolean mayRepeat) {
@@ -134,24 +134,24 @@ public final class Geometry {
     return true;
   }
 
-  /** Returns whether several elements share one place, as they do under a stride of 0. */
+  /** Returns whether several elements share one address, as they do under a stride of 0. */
   public boolean repeatsElements() {
     for (int axis = 0; mayRepeat && count > 0 && axis < shape.length; axis++) {
-      if (shape[axis] > 1 && (strides[axis] == 0 || laterAxesUndo(axis))) {
+      if (shape[axis] > 1 && (strides[axis] == 0 || laterAxesCancel(axis))) {
         return true;
       }
     }
     return false;
   }
 
-  /** Returns whether steps along the later axes can lead back from some along this one. */
-  private boolean laterAxesUndo(int axis) {
+  /** Returns whether some steps along this axis can be cancelled by steps along the later axes. */
+  private boolean laterAxesCancel(int axis) {
     var sums = new StrideSumSearch();
     sums.add(strides[axis], 1, shape[axis] - 1);
     for (int later = axis + 1; later < shape.length; later++) {
       sums.add(strides[later], 1 - shape[later], shape[later] - 1);
     }
-    return sums.reach(0, 0);
+    return sums.canReach(0, 0);
   }
 
   public int checkAxis(int axis) {
@@ -204,7 +204,7 @@ public final class Geometry {
     return new Geometry(with(shape, axis, 1), with(strides, axis, 1), offset, mayRepeat);
   }
 
-  /** Adds a first axis whose indices all show the same elements. */
+  /** Broadcasts along a new first axis, whose stride is 0. */
   public Geometry repeated(long times) {
     return new Geometry(with(shape, 0, times), with(strides, 0, 0), offset, true).checkSize();
   }

@@ -5,27 +5,29 @@ import java.util.Comparator;
 import java.util.List;
 
 /**
- * The offsets that some strides add up to, each stride taken a bounded number of times. Two views
- * share an element if the distance between their first elements is such an offset.
+ * Decides whether a sum of strides, each taken a bounded number of times, can fall in a given
+ * range. Two views share an element if the distance between their first elements is such a sum.
  */
 public final class StrideSumSearch {
-  /** Views of one tensor take a few steps. Only unrelated strides can take this many. */
-  private static final int MOST_STEPS = 1 << 20;
+  /**
+   * Views of one tensor need only a few search steps. Only unrelated strides can reach this limit.
+   */
+  private static final int MAX_STEPS = 1 << 20;
 
   private record Term(long stride, long fewest, long most) {}
 
-  /** The range of the sums of some terms, and a number that divides them all. */
+  /** The least and greatest sum of some terms, and the greatest common divisor of their strides. */
   private record Bounds(long least, long greatest, long divisor) {}
 
   private final List<Term> given = new ArrayList<>();
   private final List<Term> terms = new ArrayList<>();
 
-  /** Entry {@code i} is that of the first {@code i} terms. */
+  /** Entry {@code i} holds the bounds of the first {@code i} terms. */
   private final List<Bounds> bounds = new ArrayList<>();
 
   private int steps;
 
-  /** Lets a sum hold the stride from {@code fewest} to {@code most} times. */
+  /** Adds a stride that a sum takes between {@code fewest} and {@code most} times. */
   public void add(long stride, long fewest, long most) {
     if (stride > 0 && (fewest != 0 || most != 0)) {
       given.add(new Term(stride, fewest, most));
@@ -33,10 +35,10 @@ public final class StrideSumSearch {
   }
 
   /**
-   * Returns whether some sum lies from {@code low} to {@code high}. It also returns true if the
-   * search takes too long. Call it once.
+   * Returns whether some sum is between {@code low} and {@code high}, inclusive. It also returns
+   * true if the search takes too long. Call it only once.
    */
-  public boolean reach(long low, long high) {
+  public boolean canReach(long low, long high) {
     given.sort(Comparator.comparingLong(Term::stride));
     given.forEach(this::join);
     bounds.add(new Bounds(0, 0, 0));
@@ -51,7 +53,10 @@ public final class StrideSumSearch {
     return search(terms.size(), low, high);
   }
 
-  /** A stride that carries on a smaller one without a gap only lengthens that one's range. */
+  /**
+   * Adds a term. If its stride continues a smaller one without a gap, it only extends that term's
+   * range.
+   */
   private void join(Term term) {
     for (int i = 0; i < terms.size(); i++) {
       Term small = terms.get(i);
@@ -65,7 +70,10 @@ public final class StrideSumSearch {
     terms.add(term);
   }
 
-  /** Tries each count of the largest stride that leaves the smaller ones a chance. */
+  /**
+   * Tries each count of the largest stride from which the smaller strides could still reach the
+   * range.
+   */
   private boolean search(int count, long low, long high) {
     if (count == 0) {
       return low <= 0 && high >= 0;
@@ -80,7 +88,7 @@ public final class StrideSumSearch {
     long last = Math.min(term.most, Math.floorDiv(high - rest.least, term.stride));
     for (long times = first; times <= last; times++) {
       long taken = times * term.stride;
-      if (++steps > MOST_STEPS || search(count - 1, low - taken, high - taken)) {
+      if (++steps > MAX_STEPS || search(count - 1, low - taken, high - taken)) {
         return true;
       }
     }

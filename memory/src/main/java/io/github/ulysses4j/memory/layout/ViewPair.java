@@ -10,17 +10,20 @@ public record ViewPair(Tensor target, Tensor source) {
     return target.dtype() == source.dtype();
   }
 
-  /** Returns whether a copy is one run of bytes. */
+  /** Returns whether a copy is a single memcpy. */
   public boolean isPlainCopy() {
     CoalescedAxes axes = axes();
-    return keepsType() && axes.count() == 1 && axes.hasRuns();
+    return keepsType() && axes.count() == 1 && axes.isInnermostContiguous();
   }
 
   public CoalescedAxes axes() {
     return new CoalescedAxes(target, source);
   }
 
-  /** Halves the target's outermost axis until the pieces fit, which a single element must. */
+  /**
+   * Halves the target's outermost axis until each piece passes {@code fits}, and gives the pieces
+   * to the consumer. A single element must always pass.
+   */
   public void split(Predicate<ViewPair> fits, Consumer<ViewPair> piece) {
     if (fits.test(this)) {
       piece.accept(this);

@@ -45,7 +45,7 @@ class CpuMatmulTest {
     }
   }
 
-  /** The longest rows are summed in parts, and odd widths are not read in place. */
+  /** Covers rows longer than one part of 2,048, and odd widths, which cannot be read in place. */
   @ParameterizedTest
   @CsvSource({"F32, 512, 700", "BF16, 4160, 300", "F16, 77, 257", "F32, 2051, 1"})
   void oneRowTimesALayerIsAccurateAndHasTheSameBitsOnAnyThreads(DType dtype, int k, int n) {

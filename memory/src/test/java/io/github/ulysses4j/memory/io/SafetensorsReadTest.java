@@ -34,7 +34,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class SafetensorsReadTest {
   @TempDir private Path folder;
 
-  /** Frames a header, in which ' stands for " and each character for one byte. */
+  /** Returns a file with this header. Each ' becomes ", and each character becomes one byte. */
   private static byte[] file(String header, int dataBytes) {
     byte[] json = header.replace('\'', '"').getBytes(ISO_8859_1);
     var bytes = ByteBuffer.allocate(8 + json.length + dataBytes).order(LITTLE_ENDIAN);
@@ -124,7 +124,7 @@ class SafetensorsReadTest {
   }
 
   @Test
-  void closingEndsTensorsButUnmapsOnlyAfterTheLastLease() throws IOException {
+  void closingClosesTensorsButUnmapsOnlyAfterTheLastLease() throws IOException {
     var file = Safetensors.open(save(file(header(entry("a", "F32", "1", 0, 4)), 4)));
     Tensor tensor = file.get("a");
     MemorySegment borrowed = tensor.segment();
