@@ -9,8 +9,8 @@ import java.util.Map;
 
 /**
  * Writes small files, such as a checkpoint's index, with the guarantees of {@link
- * Safetensors#write(Path, Map, Map)}: a file appears whole and on disk, or not at all. Any thread
- * may call it.
+ * Safetensors#write(Path, Map, Map)}: a file appears whole and on disk, or not at all. It borrows
+ * the arrays, and any thread may call it.
  */
 public final class AtomicFiles {
   private AtomicFiles() {}

@@ -8,7 +8,6 @@ import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.memory.cuda.CudaElementwise;
 import io.github.ulysses4j.memory.cuda.CudaMatmul;
 import io.github.ulysses4j.memory.internal.LeaseGroup;
-import io.github.ulysses4j.memory.internal.Siblings;
 import io.github.ulysses4j.memory.layout.Geometry;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
 import io.github.ulysses4j.memory.layout.ViewPair;
@@ -136,28 +135,12 @@ public final class CudaDevice extends Device {
     return resources.module(stream, image);
   }
 
-  /** Lets kernels of another GPU reach this device's pool. Returns false if the hardware cannot. */
-  boolean grantAccess(CudaDevice peer) {
-    return resources.allocator.grantAccess(peer.gpu());
-  }
-
   /**
    * Returns whether this device's kernels can read and write the tensor: it is pinned, belongs to
    * this context, or is in a pool that has granted this GPU access.
    */
   boolean canAddress(Tensor tensor) {
     return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
-  }
-
-  /**
-   * Runs a check each time the host has waited for this device or for its {@link #communication}
-   * device, and lets the check's exception through. So the output of an aborted collective is never
-   * read as if it were a result.
-   */
-  Siblings.WaitGuard guardWaits(Runnable check) {
-    Runnable entry = () -> check.run(); // a distinct object, in case one check is added twice
-    resources.guards.add(entry);
-    return () -> resources.guards.remove(entry);
   }
 
   @Override

@@ -67,7 +67,7 @@ final class SiblingAccess implements Siblings {
 
   @Override
   public boolean grantAccess(CudaDevice owner, CudaDevice peer) {
-    return owner.grantAccess(peer);
+    return owner.resources().allocator.grantAccess(peer.gpu());
   }
 
   @Override
@@ -77,7 +77,10 @@ final class SiblingAccess implements Siblings {
 
   @Override
   public WaitGuard guardWaits(CudaDevice device, Runnable check) {
-    return device.guardWaits(check);
+    List<Runnable> guards = device.resources().guards;
+    Runnable entry = () -> check.run(); // a distinct object, in case one check is added twice
+    guards.add(entry);
+    return () -> guards.remove(entry);
   }
 
   @Override
@@ -102,8 +105,8 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
-  public Tensor.Lease scratch(CudaDevice device, DType dtype, long... shape) {
-    return device.resources().allocator.scratch(device, dtype, shape);
+  public Tensor.Lease scratch(CudaDevice device, Tensor like) {
+    return device.resources().allocator.scratch(device, like.dtype(), like.shape());
   }
 
   @Override

@@ -132,7 +132,7 @@ public final class CudaElementwise {
       send(target, pair.source());
       return;
     }
-    try (var buffer = MEMORY.scratch(device, pair.source().dtype(), pair.source().shape())) {
+    try (var buffer = MEMORY.scratch(device, pair.source())) {
       send(buffer.tensor(), pair.source());
       apply(target, buffer.tensor());
     }
@@ -168,7 +168,7 @@ public final class CudaElementwise {
       receive(pair.target(), source);
       return;
     }
-    try (var buffer = MEMORY.scratch(device, source.dtype(), source.shape())) {
+    try (var buffer = MEMORY.scratch(device, source)) {
       buffer.tensor().copyFrom(source);
       receive(pair.target(), buffer.tensor());
     }
@@ -209,8 +209,8 @@ public final class CudaElementwise {
       copyAcross(pair.target(), pair.source(), peer);
       return;
     }
-    try (var packed = MEMORY.scratch(peer, pair.source().dtype(), pair.source().shape());
-        var arrived = MEMORY.scratch(device, pair.source().dtype(), pair.source().shape())) {
+    try (var packed = MEMORY.scratch(peer, pair.source());
+        var arrived = MEMORY.scratch(device, pair.source())) {
       packed.tensor().copyFrom(pair.source());
       copyAcross(arrived.tensor(), packed.tensor(), peer);
       apply(pair.target(), arrived.tensor());

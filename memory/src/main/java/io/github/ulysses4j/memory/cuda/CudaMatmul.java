@@ -9,9 +9,9 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Matmul;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.LeaseGroup;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
 import java.util.List;
-import java.util.function.Consumer;
 
 /**
  * A matrix product on cuBLAS. An operand whose strides cuBLAS cannot describe is first copied to a
@@ -34,23 +34,15 @@ public final class CudaMatmul {
       return;
     }
     Cublas cublas = MEMORY.cublas(device);
-    withReadable(
-        device,
-        product.a(),
-        a ->
-            withReadable(
-                device,
-                product.b(),
-                b -> {
-                  if (isWritable(c)) {
-                    gemm(device, cublas, product, c, a, b);
-                    return;
-                  }
-                  try (var packed = MEMORY.scratch(device, c.dtype(), c.shape())) {
-                    gemm(device, cublas, product, packed.tensor().copyFrom(c), a, b);
-                    c.copyFrom(packed.tensor());
-                  }
-                }));
+    try (var buffers = new LeaseGroup()) {
+      Tensor a = isReadable(product.a()) ? product.a() : packed(device, product.a(), buffers);
+      Tensor b = isReadable(product.b()) ? product.b() : packed(device, product.b(), buffers);
+      Tensor result = isWritable(c) ? c : packed(device, c, buffers);
+      gemm(device, cublas, product, result, a, b);
+      if (result != c) {
+        c.copyFrom(result);
+      }
+    }
   }
 
   /**
@@ -62,7 +54,8 @@ public final class CudaMatmul {
     if (beta == 0) {
       c.fill(0);
     } else if (beta != 1) {
-      try (var zeros = MEMORY.scratch(device, factors, Math.max(c.size(1), c.size(2)))) {
+      Tensor vector = MEMORY.placeholder(factors, Math.max(c.size(1), c.size(2)));
+      try (var zeros = MEMORY.scratch(device, vector)) {
         Tensor column = zeros.tensor().fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
         Tensor row = zeros.tensor().slice(0, 0, c.size(2)).unsqueeze(0);
         Matmul.multiply(c, column, row, 1, beta);
@@ -70,19 +63,17 @@ public final class CudaMatmul {
     }
   }
 
-  private static void withReadable(CudaDevice device, Tensor factor, Consumer<Tensor> body) {
-    if (isColumnMajor(factor) || isColumnMajor(transposed(factor))) {
-      body.accept(factor);
-      return;
-    }
-    try (var packed = MEMORY.scratch(device, factor.dtype(), factor.shape())) {
-      body.accept(packed.tensor().copyFrom(factor));
-    }
+  private static Tensor packed(CudaDevice device, Tensor operand, LeaseGroup buffers) {
+    return buffers.adopt(MEMORY.scratch(device, operand)).copyFrom(operand);
+  }
+
+  private static boolean isReadable(Tensor matrices) {
+    return isColumnMajor(matrices) || isColumnMajor(transposed(matrices));
   }
 
   private static boolean isWritable(Tensor c) {
     boolean apart = c.size(0) == 1 || c.stride(0) >= c.size(isColumnMajor(c) ? 1 : 2);
-    return apart && (isColumnMajor(c) || isColumnMajor(transposed(c)));
+    return apart && isReadable(c);
   }
 
   private static void gemm(

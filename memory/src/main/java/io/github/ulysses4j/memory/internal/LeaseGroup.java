@@ -10,7 +10,11 @@ public final class LeaseGroup implements AutoCloseable {
 
   /** Returns the same elements as a tensor that is open until this is closed. */
   public Tensor hold(Tensor tensor) {
-    Tensor.Lease lease = tensor.retain();
+    return adopt(tensor.retain());
+  }
+
+  /** Takes over a lease, and returns its tensor. */
+  public Tensor adopt(Tensor.Lease lease) {
     held.add(lease);
     return lease.tensor();
   }

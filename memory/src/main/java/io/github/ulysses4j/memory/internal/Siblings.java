@@ -72,7 +72,11 @@ public interface Siblings {
   /** Returns whether the device's kernels can read and write the tensor. */
   boolean canAddress(CudaDevice device, Tensor tensor);
 
-  /** Runs a check, which may throw, each time the host has waited for either of a GPU's streams. */
+  /**
+   * Runs a check each time the host has waited for the device or for its communication device, and
+   * lets the check's exception through. So the output of an aborted collective is never read as a
+   * result.
+   */
   WaitGuard guardWaits(CudaDevice device, Runnable check);
 
   // The methods below serve this module's own subpackages.
@@ -87,8 +91,8 @@ public interface Siblings {
   void forEachWithoutQueueing(
       Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread);
 
-  /** Returns a contiguous, nonempty buffer for the device's stream that no pool counts. */
-  Tensor.Lease scratch(CudaDevice device, DType dtype, long... shape);
+  /** Returns a contiguous buffer with a nonempty tensor's type and shape. No pool counts it. */
+  Tensor.Lease scratch(CudaDevice device, Tensor like);
 
   /** Returns the kernels that the device loaded when it opened. */
   ElementwiseKernels kernels(CudaDevice device);

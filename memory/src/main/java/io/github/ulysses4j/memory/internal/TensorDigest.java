@@ -55,7 +55,7 @@ public final class TensorDigest {
           && (values3d.device() == gpu || values3d.device() == gpu.pinned())) {
         launch(gpu, digest, values3d);
       } else if (values3d.device() instanceof CudaDevice owner) {
-        try (var onOwner = MEMORY.scratch(owner, digest.dtype(), digest.shape())) {
+        try (var onOwner = MEMORY.scratch(owner, digest)) {
           launch(owner, onOwner.tensor(), values3d);
           digest.copyFrom(onOwner.tensor());
         }
