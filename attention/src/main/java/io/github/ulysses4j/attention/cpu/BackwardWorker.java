@@ -1,12 +1,16 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.cpu.Workspace;
@@ -15,8 +19,8 @@ import java.util.Arrays;
 /**
  * One thread's part of a backward pass. A work item is a strip of keys of one KV head. It owns
  * their dK and dV, and adds a share to the dQ of every query that sees them, in the order that
- * {@link Turns} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO Vᵀ,
- * dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
+ * {@link DqSumOrder} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO
+ * Vᵀ, dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
  */
 final class BackwardWorker {
   /** What all workers of a pass share. {@code into.dq()} is f32, and is added to. */
@@ -27,25 +31,25 @@ final class BackwardWorker {
       Tensor delta,
       Gradients into,
       boolean accumulate,
-      Turns turns) {}
+      DqSumOrder turns) {}
 
   private final Pass pass;
   private final PanelKernels kernels;
   private final Workers.Loop loop;
   private final int heads;
-  private final Rows q;
-  private final Rows k;
-  private final Rows v;
-  private final Rows dout;
-  private final Rows dk;
-  private final Rows dv;
-  private final Statistics lse;
-  private final Statistics delta;
-  private final Masks masks;
-  private final Scores scores;
-  private final DropoutWords dropout;
-  private final Staging staging;
-  private final QueryShare share;
+  private final HeadRows q;
+  private final HeadRows k;
+  private final HeadRows v;
+  private final HeadRows dout;
+  private final HeadRows dk;
+  private final HeadRows dv;
+  private final RowStatistics lse;
+  private final RowStatistics delta;
+  private final TileMask masks;
+  private final ScorePanel scores;
+  private final TileDropout dropout;
+  private final PanelTransposer staging;
+  private final DqAccumulator share;
 
   private final float[] w;
   private final int keyPanels;
@@ -65,28 +69,28 @@ final class BackwardWorker {
     this.loop = loop;
     AttentionCall call = pass.call();
     heads = (int) call.q().size(2);
-    q = new Rows(call.q());
-    k = new Rows(call.k());
-    v = new Rows(call.v());
-    dout = new Rows(pass.dout());
-    dk = new Rows(pass.into().dk());
-    dv = new Rows(pass.into().dv());
-    lse = Statistics.of(pass.lse());
-    delta = Statistics.of(pass.delta());
-    masks = Masks.forKeyColumns(call);
+    q = new HeadRows(call.q());
+    k = new HeadRows(call.k());
+    v = new HeadRows(call.v());
+    dout = new HeadRows(pass.dout());
+    dk = new HeadRows(pass.into().dk());
+    dv = new HeadRows(pass.into().dv());
+    lse = RowStatistics.of(pass.lse());
+    delta = RowStatistics.of(pass.delta());
+    masks = TileMask.forKeyColumns(call);
 
     var workspace = new Workspace();
-    scores = new Scores(call, kernels, masks, workspace);
-    gradientPanel = workspace.reserve(Tiles.panelSize(TILE));
-    dropout = new DropoutWords(call, kernels, workspace);
-    staging = new Staging(kernels, workspace);
-    share = new QueryShare(pass.into().dq(), kernels, width, workspace);
-    keyPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
-    dkPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(k.dim));
-    valuePanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
-    dvPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
-    queryTile = workspace.reserve(Tiles.wideSize());
-    doutTile = workspace.reserve(Tiles.wideSize());
+    scores = new ScorePanel(call, kernels, masks, workspace);
+    gradientPanel = workspace.reserve(TileSizes.panelSize(TILE));
+    dropout = new TileDropout(call, kernels, workspace);
+    staging = new PanelTransposer(kernels, workspace);
+    share = new DqAccumulator(pass.into().dq(), kernels, width, workspace);
+    keyPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
+    dkPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
+    valuePanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
+    dvPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
+    queryTile = workspace.reserve(TileSizes.wideSize());
+    doutTile = workspace.reserve(TileSizes.wideSize());
     lseTile = workspace.reserve(TILE);
     deltaTile = workspace.reserve(TILE);
     ones = workspace.reserve(PANEL);
@@ -96,7 +100,7 @@ final class BackwardWorker {
 
   /** Does one work item, and returns how many scores it took. */
   long run(int item) {
-    Strip strip = pass.turns().strip(item);
+    ScoreStrip strip = pass.turns().strip(item);
     int kvHead = pass.turns().kvHead(item);
     long start = Math.max(strip.rowStart(), masks.band().start(strip.start()));
     long end = Math.min(strip.rowEnd(), masks.band().end(strip.end()));
@@ -141,7 +145,7 @@ final class BackwardWorker {
     return low;
   }
 
-  private void begin(Strip strip, int kvHead) {
+  private void begin(ScoreStrip strip, int kvHead) {
     k.at(strip.batchRow(), kvHead);
     v.at(strip.batchRow(), kvHead);
     for (int column = 0; column < strip.columns(); column += PANEL) {
@@ -149,13 +153,13 @@ final class BackwardWorker {
       staging.pack(w, keyPanels, k, strip, column);
       share.packKeys(w, staging.staged, column);
     }
-    int panels = Tiles.panels(strip.columns());
-    Arrays.fill(w, dkPanels, dkPanels + panels * Tiles.panelSize(k.dim), 0);
-    Arrays.fill(w, dvPanels, dvPanels + panels * Tiles.panelSize(v.dim), 0);
-    dropout.setKeys(DropoutWords.COLUMNS, strip.start(), strip.columns());
+    int panels = TileSizes.panels(strip.columns());
+    Arrays.fill(w, dkPanels, dkPanels + panels * TileSizes.panelSize(k.dim), 0);
+    Arrays.fill(w, dvPanels, dvPanels + panels * TileSizes.panelSize(v.dim), 0);
+    dropout.setKeys(TileDropout.COLUMNS, strip.start(), strip.columns());
   }
 
-  private long computeTile(Strip strip, int head, long query, int queries) {
+  private long computeTile(ScoreStrip strip, int head, long query, int queries) {
     packQueries(strip.batchRow(), head, query, queries);
     share.begin(queries);
     long visited = 0;
@@ -164,7 +168,7 @@ final class BackwardWorker {
       if (masks.narrow(head, strip.start() + column, columns, query, query + queries)) {
         int row = (int) (masks.start - query);
         int rows = (int) (masks.end - masks.start);
-        int keys = Tiles.panelOf(keyPanels, column, k.dim);
+        int keys = TileSizes.panelOf(keyPanels, column, k.dim);
         scores.compute(
             w,
             queryTile + row * WIDE,
@@ -193,12 +197,12 @@ final class BackwardWorker {
       w[lseTile + row] = logSum == Float.NEGATIVE_INFINITY ? Float.POSITIVE_INFINITY : logSum;
       w[deltaTile + row] = delta.get(batchRow, head, query + row);
     }
-    dropout.setQueries(DropoutWords.ROWS, batchRow, head, query, queries);
+    dropout.setQueries(TileDropout.ROWS, batchRow, head, query, queries);
   }
 
   /** Turns the scores into P, and writes dS to the gradient panel and to {@code wide}. */
   private void differentiate(int column, int row, int rows, int wide) {
-    int values = Tiles.panelOf(valuePanels, column, v.dim);
+    int values = TileSizes.panelOf(valuePanels, column, v.dim);
     for (int r = 0; r < rows; r += GROUP) {
       kernels.multiply(
           w, gradientPanel + r * PANEL, PANEL, doutTile + (row + r) * WIDE, values, v.dim, false);
@@ -221,18 +225,18 @@ final class BackwardWorker {
   }
 
   private void addKeyGradient(int panels, int dim, int column, int wide, int weights, int rows) {
-    int panel = Tiles.panelOf(panels, column, dim);
+    int panel = TileSizes.panelOf(panels, column, dim);
     for (int d = 0; d < dim; d += GROUP) {
       kernels.multiplyTransposed(w, panel + d * PANEL, ones, wide + d, weights, rows);
     }
   }
 
-  private void finish(Strip strip, int kvHead) {
+  private void finish(ScoreStrip strip, int kvHead) {
     unpack(dk.at(strip.batchRow(), kvHead), dkPanels, strip, scores.scale);
     unpack(dv.at(strip.batchRow(), kvHead), dvPanels, strip, 1);
   }
 
-  private void unpack(Rows gradient, int panels, Strip strip, float factor) {
+  private void unpack(HeadRows gradient, int panels, ScoreStrip strip, float factor) {
 
     for (int column = 0; column < strip.columns(); column += PANEL) {
       staging.stage(w, panels, gradient.dim, column, factor);

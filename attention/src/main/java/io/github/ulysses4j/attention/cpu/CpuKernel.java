@@ -7,6 +7,10 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -20,9 +24,6 @@ import java.util.function.LongConsumer;
 public final class CpuKernel implements LocalAttention {
   /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
   private static final int WIDE_STRIP = 1024;
-
-  /** Under a block mask, only some of a strip's queries use each tile that it packs. */
-  static final int WIDEST_STRIP = 2048;
 
   /** Below this, packing takes more time than evening out the threads' loads saves. */
   private static final int NARROW_STRIP = 256;
@@ -49,7 +50,7 @@ public final class CpuKernel implements LocalAttention {
     PanelKernels kernels = kernelsFor(call);
     int width = queryStripWidth(call);
     // Under a causal mask the last strips are the longest, so they go first.
-    List<Strip> strips = Strip.ofQueries(call, width).reversed();
+    List<ScoreStrip> strips = ScoreStrip.ofQueries(call, width).reversed();
     int heads = (int) call.q().size(2);
     device
         .workers()
@@ -73,7 +74,7 @@ public final class CpuKernel implements LocalAttention {
       boolean accumulate) {
     PanelKernels kernels = kernelsFor(call);
     int width = keyStripWidth(call);
-    var turns = new Turns(Strip.ofKeys(call, width), (int) call.k().size(2));
+    var turns = new DqSumOrder(ScoreStrip.ofKeys(call, width), (int) call.k().size(2));
     try (var scratch = TensorArena.on(device)) {
       boolean inPlace = into.dq().dtype() == DType.F32;
       Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
@@ -100,7 +101,7 @@ public final class CpuKernel implements LocalAttention {
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
     long threads = device.workers().threads();
-    int widest = call.options().blockMask().isPresent() ? WIDEST_STRIP : WIDE_STRIP;
+    int widest = call.options().blockMask().isPresent() ? TileSizes.WIDEST_STRIP : WIDE_STRIP;
     for (int width = widest; width > NARROWEST_STRIP; width /= 2) {
       long wanted = width > NARROW_STRIP ? ITEMS_PER_THREAD * threads : threads;
       if (rows * Math.ceilDiv(call.q().size(1), width) >= wanted) {
@@ -112,7 +113,8 @@ public final class CpuKernel implements LocalAttention {
 
   /** dQ is summed strip by strip, so this depends on the call alone. */
   private static int keyStripWidth(AttentionCall call) {
-    return Math.clamp(Long.highestOneBit(call.k().size(1) / KEY_STRIPS), Tiles.TILE, WIDE_STRIP);
+    return Math.clamp(
+        Long.highestOneBit(call.k().size(1) / KEY_STRIPS), TileSizes.TILE, WIDE_STRIP);
   }
 
   @Override
@@ -121,9 +123,10 @@ public final class CpuKernel implements LocalAttention {
     double rows = (double) shape.batch() * shape.heads();
     double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());
     boolean vectors =
-        !(KernelChoice.kernelsFor(flops, options, device.workers()) instanceof ScalarKernels);
-    if (vectors && flops >= Rehearsal.WORTHWHILE_FLOPS) {
-      Rehearsal.once(shape.dtype());
+        !(PanelKernelSelector.kernelsFor(flops, options, device.workers())
+            instanceof ScalarKernels);
+    if (vectors && flops >= PassWarmup.WORTHWHILE_FLOPS) {
+      PassWarmup.once(shape.dtype());
     }
   }
 
@@ -131,7 +134,8 @@ public final class CpuKernel implements LocalAttention {
     double pairs = (double) Math.max(Panels.PANEL, call.q().size(1)) * (double) call.k().size(1);
     double rows = (double) call.q().size(0) * (double) call.q().size(2);
     double dims = (double) (call.q().size(3) + call.v().size(3));
-    return KernelChoice.kernelsFor(3 * rows * pairs * dims, call.options(), device.workers());
+    return PanelKernelSelector.kernelsFor(
+        3 * rows * pairs * dims, call.options(), device.workers());
   }
 
   @Override

@@ -1,18 +1,17 @@
 package io.github.ulysses4j.attention.cpu;
 
-import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.cpu.decode.FlashDecoder;
+import io.github.ulysses4j.attention.cpu.decode.Int8Coder;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
-import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.RowFormat;
 import io.github.ulysses4j.memory.cpu.RowKernels;
-import io.github.ulysses4j.memory.internal.Siblings;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongConsumer;
@@ -20,9 +19,6 @@ import java.util.stream.LongStream;
 
 /** Decoding and int8 pages on the CPU. */
 public record CpuPageKernel(Device device) implements PageKernel {
-  /** Below this, waking another thread takes longer than the call. */
-  private static final double SMALL_FLOPS = 1e6;
-
   /** The same limit for a conversion to or from int8. */
   private static final int FEW_ELEMENTS = 1 << 14;
 
@@ -44,34 +40,7 @@ public record CpuPageKernel(Device device) implements PageKernel {
 
   @Override
   public Decoder over(PageIndex pages) {
-    List<PageMemory> memory = pages.pages().stream().map(PageMemory::of).toList();
-    return (queries, into) ->
-        decode(new Splits(pages, memory, queries, (int) into.out().size(3)), into);
-  }
-
-  private void decode(Splits splits, AttentionOutput into) {
-    Queries queries = splits.queries;
-    double flops = 2.0 * (double) (queries.q().elementCount() + into.out().elementCount());
-    flops *= (double) splits.keys();
-    RowFormat format = RowFormat.of(splits.pages.pages().getFirst().k().dtype());
-    RowKernels products = RowKernels.choose(format, flops, device.workers());
-    // The softmax is a small part of the work, and worth its warm-up only much later.
-    PanelKernels softmax = KernelChoice.kernelsFor(flops / 8, queries.options(), device.workers());
-    if (flops < SMALL_FLOPS) {
-      var worker = new DecodeWorker(splits, products, softmax, () -> {});
-      for (int item = 0; item < splits.items(); item++) {
-        worker.run(item);
-      }
-    } else {
-      Siblings.MEMORY.forEachInBurst(
-          device.workers(),
-          splits.items(),
-          loop -> {
-            var worker = new DecodeWorker(splits, products, softmax, loop);
-            return item -> worker.run((int) item);
-          });
-    }
-    splits.merge(into);
+    return new FlashDecoder(device, pages);
   }
 
   @Override

@@ -1,12 +1,16 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.cpu.Workspace;
@@ -21,17 +25,17 @@ final class ForwardWorker {
   private final AttentionCall call;
   private final PanelKernels kernels;
   private final Workers.Loop loop;
-  private final Rows q;
-  private final Rows k;
-  private final Rows v;
-  private final Rows out;
-  private final Statistics lse;
+  private final HeadRows q;
+  private final HeadRows k;
+  private final HeadRows v;
+  private final HeadRows out;
+  private final RowStatistics lse;
   private final @Nullable Tensor sinks;
-  private final Masks masks;
-  private final Scores scores;
+  private final TileMask masks;
+  private final ScorePanel scores;
   private final OnlineSoftmax softmax;
-  private final DropoutWords dropout;
-  private final Staging staging;
+  private final TileDropout dropout;
+  private final PanelTransposer staging;
 
   private final float[] w;
   private final int queryPanels;
@@ -48,28 +52,28 @@ final class ForwardWorker {
     this.call = call;
     this.kernels = kernels;
     this.loop = loop;
-    q = new Rows(call.q());
-    k = new Rows(call.k());
-    v = new Rows(call.v());
-    out = new Rows(into.out());
-    lse = Statistics.of(into.lse());
+    q = new HeadRows(call.q());
+    k = new HeadRows(call.k());
+    v = new HeadRows(call.v());
+    out = new HeadRows(into.out());
+    lse = RowStatistics.of(into.lse());
     sinks = call.options().sinks().orElse(null);
-    masks = Masks.forQueryColumns(call);
+    masks = TileMask.forQueryColumns(call);
 
     var workspace = new Workspace();
-    scores = new Scores(call, kernels, masks, workspace);
+    scores = new ScorePanel(call, kernels, masks, workspace);
     softmax = new OnlineSoftmax(kernels, scores.unit, width, workspace);
-    dropout = new DropoutWords(call, kernels, workspace);
-    staging = new Staging(kernels, workspace);
-    queryPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(q.dim));
-    outputPanels = workspace.reserve(Tiles.panels(width) * Tiles.panelSize(v.dim));
-    keyTile = workspace.reserve(Tiles.wideSize());
-    valueTile = workspace.reserve(Tiles.wideSize());
+    dropout = new TileDropout(call, kernels, workspace);
+    staging = new PanelTransposer(kernels, workspace);
+    queryPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(q.dim));
+    outputPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
+    keyTile = workspace.reserve(TileSizes.wideSize());
+    valueTile = workspace.reserve(TileSizes.wideSize());
     w = workspace.array();
   }
 
   /** Writes the output and lse of a strip, and returns how many scores that took. */
-  long run(Strip strip, int head) {
+  long run(ScoreStrip strip, int head) {
     begin(strip, head);
     long visited = 0;
     if (masks.narrow(head, strip.start(), strip.columns(), strip.rowStart(), strip.rowEnd())) {
@@ -84,21 +88,20 @@ final class ForwardWorker {
     return visited;
   }
 
-  private void begin(Strip strip, int head) {
+  private void begin(ScoreStrip strip, int head) {
     q.at(strip.batchRow(), head);
     for (int column = 0; column < strip.columns(); column += PANEL) {
       staging.pack(w, queryPanels, q, strip, column);
     }
     k.at(strip.batchRow(), call.kvHeadOf(head));
     v.at(strip.batchRow(), call.kvHeadOf(head));
-    int outputSize = Tiles.panels(strip.columns()) * Tiles.panelSize(v.dim);
+    int outputSize = TileSizes.panels(strip.columns()) * TileSizes.panelSize(v.dim);
     Arrays.fill(w, outputPanels, outputPanels + outputSize, 0);
     softmax.reset(w, strip.columns());
-    dropout.setQueries(
-        DropoutWords.COLUMNS, strip.batchRow(), head, strip.start(), strip.columns());
+    dropout.setQueries(TileDropout.COLUMNS, strip.batchRow(), head, strip.start(), strip.columns());
   }
 
-  private long absorbTile(Strip strip, int head, long tileStart, long tileEnd) {
+  private long absorbTile(ScoreStrip strip, int head, long tileStart, long tileEnd) {
     if (!masks.narrow(head, strip.start(), strip.columns(), tileStart, tileEnd)) {
       return 0;
     }
@@ -106,7 +109,7 @@ final class ForwardWorker {
     int keys = (int) (masks.end - start);
     k.packWide(w, keyTile, start, keys);
     v.packWide(w, valueTile, start, keys);
-    dropout.setKeys(DropoutWords.ROWS, start, keys);
+    dropout.setKeys(TileDropout.ROWS, start, keys);
 
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
@@ -114,7 +117,7 @@ final class ForwardWorker {
       if (masks.narrow(head, strip.start() + column, columns, start, start + keys)) {
         int row = (int) (masks.start - start);
         int rows = (int) (masks.end - masks.start);
-        int queries = Tiles.panelOf(queryPanels, column, q.dim);
+        int queries = TileSizes.panelOf(queryPanels, column, q.dim);
         scores.compute(
             w,
             keyTile + row * WIDE,
@@ -137,14 +140,14 @@ final class ForwardWorker {
   }
 
   private void addWeightedValues(int column, int row, int rows) {
-    int output = Tiles.panelOf(outputPanels, column, v.dim);
+    int output = TileSizes.panelOf(outputPanels, column, v.dim);
     for (int d = 0; d < v.dim; d += GROUP) {
       kernels.multiplyTransposed(
           w, output + d * PANEL, softmax.rescale, valueTile + row * WIDE + d, scores.panel, rows);
     }
   }
 
-  private void finish(Strip strip, int head) {
+  private void finish(ScoreStrip strip, int head) {
     float sink =
         sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
     out.at(strip.batchRow(), head);

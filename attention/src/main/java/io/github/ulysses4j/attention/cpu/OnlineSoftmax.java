@@ -2,6 +2,9 @@ package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
+import io.github.ulysses4j.attention.cpu.kernels.Exp2;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
@@ -28,7 +31,7 @@ final class OnlineSoftmax {
   }
 
   void reset(float[] w, int columns) {
-    int padded = Tiles.panels(columns) * PANEL;
+    int padded = TileSizes.panels(columns) * PANEL;
     Arrays.fill(w, maxima, maxima + padded, Float.NEGATIVE_INFINITY);
     Arrays.fill(w, sums, sums + padded, 0);
   }

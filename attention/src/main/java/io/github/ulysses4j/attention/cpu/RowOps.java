@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.Supplier;
 
@@ -15,13 +17,13 @@ public final class RowOps {
 
   /** Merges a second partial result into the first. */
   public static void merge(Tensor out, Tensor lse, Tensor otherOut, Tensor otherLse) {
-    Statistics mineLse = Statistics.of(lse);
-    Statistics theirLse = Statistics.of(otherLse);
+    RowStatistics mineLse = RowStatistics.of(lse);
+    RowStatistics theirLse = RowStatistics.of(otherLse);
     forEachRow(
         out,
         () -> {
-          var mine = new Rows(out);
-          var theirs = new Rows(otherOut);
+          var mine = new HeadRows(out);
+          var theirs = new HeadRows(otherOut);
           return (batchRow, token, head) -> {
             float a = mineLse.get(batchRow, head, token);
             float b = theirLse.get(batchRow, head, token);
@@ -50,12 +52,12 @@ public final class RowOps {
 
   /** Writes rowsum(dout * out). */
   public static void delta(Tensor delta, Tensor out, Tensor dout) {
-    Statistics result = Statistics.of(delta);
+    RowStatistics result = RowStatistics.of(delta);
     forEachRow(
         out,
         () -> {
-          var outputs = new Rows(out);
-          var gradients = new Rows(dout);
+          var outputs = new HeadRows(out);
+          var gradients = new HeadRows(dout);
           return (batchRow, token, head) -> {
             float[] a = outputs.at(batchRow, head).read(token);
             float[] b = gradients.at(batchRow, head).read(token);
@@ -72,8 +74,8 @@ public final class RowOps {
 
   /** Writes, for each head, minus the sum over its rows of the sink's weight times delta. */
   public static void sinkGradient(Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
-    Statistics logSums = Statistics.of(lse);
-    Statistics deltas = Statistics.of(delta);
+    RowStatistics logSums = RowStatistics.of(lse);
+    RowStatistics deltas = RowStatistics.of(delta);
     lse.device()
         .workers()
         .forEach(

@@ -2,6 +2,8 @@ package io.github.ulysses4j.attention.cpu;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
+import io.github.ulysses4j.attention.cpu.kernels.Exp2;
+import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongConsumer;
@@ -20,7 +22,7 @@ public final class ScoreRows {
    */
   public static void softmax(Tensor scores, Tensor lse, LongUnaryOperator visibleKeys) {
     MemorySegment memory = scores.segment();
-    Statistics logSums = Statistics.of(lse);
+    RowStatistics logSums = RowStatistics.of(lse);
     long heads = scores.size(1);
     long queries = scores.size(2);
     long keys = scores.size(3);

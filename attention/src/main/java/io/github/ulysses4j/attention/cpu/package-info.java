@@ -10,4 +10,5 @@
 @NullMarked
 package io.github.ulysses4j.attention.cpu;
 
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import org.jspecify.annotations.NullMarked;

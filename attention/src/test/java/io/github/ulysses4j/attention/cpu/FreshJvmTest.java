@@ -46,7 +46,8 @@ class FreshJvmTest {
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(List.of(flags));
     command.add("-Dulysses4j.test.seed=" + TestSettings.SEED);
-    command.addAll(List.of("-cp", System.getProperty("java.class.path"), FreshJvm.class.getName()));
+    command.addAll(
+        List.of("-cp", System.getProperty("java.class.path"), ColdAndWarmRun.class.getName()));
     Path log = folder.resolve("output");
     Process process =
         new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(log.toFile()).start();

@@ -7,6 +7,8 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
+import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
 import io.github.ulysses4j.memory.Device;
 
 /** Small calls run the scalar kernels. This puts a test JVM on the vector kernels for good. */
@@ -29,7 +31,7 @@ public final class WarmKernels {
   }
 
   static boolean inUse() {
-    return !(KernelChoice.kernelsFor(0, EVERY_KERNEL, Device.cpu().workers())
+    return !(PanelKernelSelector.kernelsFor(0, EVERY_KERNEL, Device.cpu().workers())
         instanceof ScalarKernels);
   }
 }

@@ -1,19 +1,22 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.cpu.Workspace;
 
 /**
  * Computes one panel of scores: the product, the cap, ALiBi and the masks. Both passes use it, and
  * get the same bits for a score whichever side lies along the columns.
  */
-final class Scores {
+final class ScorePanel {
   /** The panel of scores. */
   final int panel;
 
@@ -28,28 +31,23 @@ final class Scores {
 
   final float scale;
   private final PanelKernels kernels;
-  private final Masks masks;
+  private final TileMask masks;
   private final AttentionOptions options;
   private final int firstHead;
   private final int dim;
   private final boolean biased;
 
-  Scores(AttentionCall call, PanelKernels kernels, Masks masks, Workspace workspace) {
+  ScorePanel(AttentionCall call, PanelKernels kernels, TileMask masks, Workspace workspace) {
     this.kernels = kernels;
     this.masks = masks;
     options = call.options();
     firstHead = call.firstHead();
     dim = (int) call.q().size(3);
     scale = options.scale(dim);
-    biased = options.hasAlibi() || (!isCapped() && !isUsableUnit(scale));
+    biased = options.hasAlibi() || (!isCapped() && !PanelKernelSelector.canDeferScale(scale));
     unit = biased || isCapped() ? 1 : scale;
-    panel = workspace.reserve(Tiles.panelSize(TILE));
-    capSlopes = workspace.reserve(isCapped() ? Tiles.panelSize(TILE) : 0);
-  }
-
-  /** A factor that is applied late must keep the order of scores, and keep −∞ as it is. */
-  static boolean isUsableUnit(float scale) {
-    return scale > 1e-30f && scale < 1e30f;
+    panel = workspace.reserve(TileSizes.panelSize(TILE));
+    capSlopes = workspace.reserve(isCapped() ? TileSizes.panelSize(TILE) : 0);
   }
 
   boolean isCapped() {

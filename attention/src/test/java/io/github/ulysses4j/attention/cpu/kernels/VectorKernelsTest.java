@@ -1,11 +1,12 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.testing.TestSettings;
+import io.github.ulysses4j.attention.cpu.WarmKernels;
 import java.util.Arrays;
 import java.util.Random;
 import java.util.stream.Stream;
@@ -15,7 +16,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
 class VectorKernelsTest {
-  private static final int REGION = Tiles.wideSize() + Tiles.panelSize(256);
+  private static final int REGION = TileSizes.wideSize() + TileSizes.panelSize(256);
   private static final int A = 0;
   private static final int B = REGION;
   private static final int C = 2 * REGION;
@@ -24,7 +25,7 @@ class VectorKernelsTest {
     Float.NEGATIVE_INFINITY, Float.NaN, 0, -0f, -1e30f, -200, -1e-40f
   };
   private static final int[] WORDS =
-      new Random(TestSettings.SEED).ints(2L * DropoutWords.HIGH).toArray();
+      new Random(TestSettings.SEED).ints(2L * PanelKernels.HIGH_HALVES).toArray();
 
   interface Operation {
     void apply(PanelKernels kernels, float[] w, int rows);
@@ -50,20 +51,20 @@ class VectorKernelsTest {
         Named.of(
             "dropoutFactors",
             (k, w, n) ->
-                k.dropoutFactors(w, A, n, WORDS, PANEL, DropoutWords.ROWS, 1 << 22, 1.25f)),
+                k.dropoutFactors(w, A, n, WORDS, PANEL, TileSizes.WIDEST_STRIP, 1 << 22, 1.25f)),
         Named.of("addScaled", (k, w, n) -> k.addScaled(w, A, B, n, 2 * n, 0.3f)),
         Named.of("divide", (k, w, n) -> k.divide(w, A, 2 * n, 0.3f)),
         Named.of(
             "toPanel",
             (k, w, n) -> {
               k.toPanel(w, C, A, 2 * n);
-              Arrays.fill(w, C + 2 * n * PANEL, C + Tiles.panelSize(2 * n), 0);
+              Arrays.fill(w, C + 2 * n * PANEL, C + TileSizes.panelSize(2 * n), 0);
             }),
         Named.of(
             "toWide",
             (k, w, n) -> {
               k.toWide(w, A, C, 2 * n, 0.3f);
-              Arrays.fill(w, C, C + Tiles.panelSize(2 * n), 0);
+              Arrays.fill(w, C, C + TileSizes.panelSize(2 * n), 0);
               for (int row = A; row < A + PANEL * WIDE; row += WIDE) {
                 Arrays.fill(w, row + 2 * n, row + WIDE, 0);
               }

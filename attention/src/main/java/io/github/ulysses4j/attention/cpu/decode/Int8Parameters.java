@@ -1,17 +1,17 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
-import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
 /** The scales and the grids of some {@link Int8Rows}. */
-record Int8Memory(Part scales, Part grids) {
-  static Int8Memory of(Int8Rows rows) {
-    return new Int8Memory(Part.of(rows.scales().transpose(1, 2)), Part.of(rows.grids()));
+record Int8Parameters(Part scales, Part grids) {
+  static Int8Parameters of(Int8Rows rows) {
+    return new Int8Parameters(Part.of(rows.scales().transpose(1, 2)), Part.of(rows.grids()));
   }
 
   float scale(long batchRow, long token, int head) {

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
@@ -10,15 +10,15 @@ import java.lang.foreign.MemorySegment;
 
 /**
  * One thread's way into a {@code [batch, seq, heads, dim]} tensor: moves the rows of one head
- * between it and the forms of {@link Tiles}, converting to and from f32.
+ * between it and the forms of {@link TileSizes}, converting to and from f32.
  */
-final class Rows {
+public final class HeadRows {
   private static final int CACHE_LINE = 64;
 
-  final int dim;
+  public final int dim;
 
   /** One row, for {@link #read} and {@link #write}. */
-  final float[] row;
+  public final float[] row;
 
   private final MemorySegment memory;
   private final int elementBytes;
@@ -32,9 +32,9 @@ final class Rows {
   @SuppressWarnings("UnusedVariable") // keeps the JIT from dropping the reads of fetch
   private int fetched;
 
-  Rows(Tensor tensor) {
+  public HeadRows(Tensor tensor) {
     dim = (int) tensor.size(3);
-    row = new float[Tiles.panels(dim) * PANEL];
+    row = new float[TileSizes.panels(dim) * PANEL];
 
     memory = tensor.segment();
     elementBytes = tensor.dtype().byteSize();
@@ -45,18 +45,18 @@ final class Rows {
   }
 
   /** Chooses the batch row and head that the other methods work on. */
-  Rows at(long batchRow, int head) {
+  public HeadRows at(long batchRow, int head) {
     origin = batchRow * batchStride + head * headStride;
     return this;
   }
 
-  float[] read(long token) {
+  public float[] read(long token) {
     runs.read(origin + token * tokenStride, row, 0, dim);
     return row;
   }
 
   /** Writes {@link #row} to a token's place. */
-  void write(long token) {
+  public void write(long token) {
     runs.write(origin + token * tokenStride, row, 0, dim);
   }
 
@@ -64,7 +64,7 @@ final class Rows {
    * Pulls tokens into the cache by reading a byte of each line. Rows lie too far apart for the
    * processor to prefetch them, and copies wait for them one by one; these misses overlap.
    */
-  void fetch(long start, int count) {
+  public void fetch(long start, int count) {
     long first = (origin + start * tokenStride) * elementBytes;
     long stride = tokenStride * elementBytes;
     int sum = 0;
@@ -84,7 +84,7 @@ final class Rows {
   }
 
   /** Packs tokens as the rows of a wide matrix. */
-  void packWide(float[] w, int wide, long start, int count) {
+  public void packWide(float[] w, int wide, long start, int count) {
     fetch(start, count);
     for (int i = 0; i < count; i++) {
       runs.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
@@ -92,7 +92,7 @@ final class Rows {
   }
 
   /** Writes the rows of a wide matrix to their tokens. */
-  void unpackWide(float[] w, int wide, long start, int count) {
+  public void unpackWide(float[] w, int wide, long start, int count) {
     for (int i = 0; i < count; i++) {
       runs.write(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }

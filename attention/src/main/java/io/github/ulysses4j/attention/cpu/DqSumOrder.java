@@ -14,12 +14,12 @@ import java.util.concurrent.locks.LockSupport;
  * <i>steps</i>. A strip adds its share once every earlier strip of its document is past that step.
  * Items start in ascending order, so the strips that it waits for are always running.
  */
-final class Turns {
+final class DqSumOrder {
   private static final long FINISHED = Long.MAX_VALUE;
   private static final int SPINS = 200;
   private static final long NAP_NANOS = 20_000;
 
-  private final List<Strip> strips;
+  private final List<ScoreStrip> strips;
   private final int kvHeads;
 
   /** For each item, the first step to which it may still add. */
@@ -30,7 +30,7 @@ final class Turns {
 
   private final int[] firstOfDocument;
 
-  Turns(List<Strip> strips, int kvHeads) {
+  DqSumOrder(List<ScoreStrip> strips, int kvHeads) {
     this.strips = strips;
     this.kvHeads = kvHeads;
     reached = new AtomicLongArray(Math.multiplyExact(strips.size(), kvHeads));
@@ -46,7 +46,7 @@ final class Turns {
     return reached.length();
   }
 
-  Strip strip(int item) {
+  ScoreStrip strip(int item) {
     return strips.get(item / kvHeads);
   }
 

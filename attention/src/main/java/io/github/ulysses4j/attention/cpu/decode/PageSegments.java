@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.memory.Tensor;
@@ -9,8 +9,12 @@ import org.jspecify.annotations.Nullable;
  * A page's segments and strides. A step streams so much past the processor's caches that every
  * object is a miss, and a tensor has several on the way to these.
  */
-record PageMemory(
-    Part k, Part v, @Nullable Int8Memory int8Keys, @Nullable Int8Memory int8Values, long start) {
+record PageSegments(
+    Part k,
+    Part v,
+    @Nullable Int8Parameters int8Keys,
+    @Nullable Int8Parameters int8Values,
+    long start) {
   /** Strides count elements. */
   record Part(MemorySegment memory, long batchStride, long tokenStride, long headStride) {
     static Part of(Tensor rows) {
@@ -22,13 +26,13 @@ record PageMemory(
     }
   }
 
-  static PageMemory of(Page page) {
+  static PageSegments of(Page page) {
     boolean int8 = page.scales() != null;
-    return new PageMemory(
+    return new PageSegments(
         Part.of(page.k()),
         Part.of(page.v()),
-        int8 ? Int8Memory.of(page.int8Keys()) : null,
-        int8 ? Int8Memory.of(page.int8Values()) : null,
+        int8 ? Int8Parameters.of(page.int8Keys()) : null,
+        int8 ? Int8Parameters.of(page.int8Values()) : null,
         page.start());
   }
 }

@@ -1,20 +1,20 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.PanelKernels.HIGH_HALVES;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 
 import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.memory.cpu.Workspace;
 
 /** The {@link Dropout} words of a strip's columns and a tile's rows, and the factors they give. */
-final class DropoutWords {
+final class TileDropout {
   /** Where the words of the columns and of the rows start. */
   static final int COLUMNS = 0;
 
-  static final int ROWS = CpuKernel.WIDEST_STRIP;
-
-  /** The distance from a word's low half to its high half. */
-  static final int HIGH = ROWS + TILE;
+  static final int ROWS = TileSizes.WIDEST_STRIP;
 
   final boolean active;
 
@@ -26,13 +26,13 @@ final class DropoutWords {
   private final Dropout dropout;
   private final int[] words;
 
-  DropoutWords(AttentionCall call, PanelKernels kernels, Workspace workspace) {
+  TileDropout(AttentionCall call, PanelKernels kernels, Workspace workspace) {
     this.call = call;
     this.kernels = kernels;
     dropout = new Dropout(call.options().dropout(), call.options().dropoutSeed());
     active = dropout.probability() != 0;
-    words = new int[active ? 2 * HIGH : 0];
-    factors = workspace.reserve(active ? Tiles.panelSize(TILE) : 0);
+    words = new int[active ? 2 * HIGH_HALVES : 0];
+    factors = workspace.reserve(active ? TileSizes.panelSize(TILE) : 0);
   }
 
   void setQueries(int side, long batchRow, int head, long start, int count) {
@@ -51,7 +51,7 @@ final class DropoutWords {
 
   private void set(int at, long word) {
     words[at] = (int) word;
-    words[at + HIGH] = (int) (word >>> 32);
+    words[at + HIGH_HALVES] = (int) (word >>> 32);
   }
 
   /**

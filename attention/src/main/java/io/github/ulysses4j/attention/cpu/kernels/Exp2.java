@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
 /**
  * 2^x for x ≤ 0 as a polynomial, and tanh from it. The Vector API's own EXP rounds differently
@@ -7,8 +7,8 @@ package io.github.ulysses4j.attention.cpu;
  * <p>x splits into an integer n and a fraction in [−½, ½]. Adding {@link #ROUNDER} rounds x, and
  * leaves n + 127 in the sum's low bits, which a shift turns into the float 2^n.
  */
-final class Exp2 {
-  static final float LOG2_E = 1.442695f;
+public final class Exp2 {
+  public static final float LOG2_E = 1.442695f;
   static final float ROUNDER = 12582912f + 127;
   static final int MANTISSA_BITS = 23;
 
@@ -34,7 +34,7 @@ final class Exp2 {
   private Exp2() {}
 
   /** Returns 2^(x * factor). */
-  static float of(float x, float factor) {
+  public static float of(float x, float factor) {
     float rounded = Math.fma(x, factor, ROUNDER);
     float f = Math.fma(x, factor, ROUNDER - rounded);
     float p = Math.fma(Math.fma(Math.fma(Math.fma(f, C5, C4), f, C3), f, C2), f, C1);

@@ -1,6 +1,5 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
-import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
 import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
@@ -171,12 +170,12 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
   private static void dropoutFactorsHalf(
       float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
     IntVector low = IntVector.fromArray(INTS, words, column);
-    IntVector high = IntVector.fromArray(INTS, words, column + HIGH);
+    IntVector high = IntVector.fromArray(INTS, words, column + HIGH_HALVES);
     IntVector keptBits = IntVector.broadcast(INTS, Float.floatToRawIntBits(kept));
     for (int i = 0; i < rows; i++) {
       IntVector x = low.lanewise(XOR, words[row + i]).mul(Dropout.MULTIPLIER_1);
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_1));
-      x = x.add(high).add(words[row + i + HIGH]).mul(Dropout.MULTIPLIER_2);
+      x = x.add(high).add(words[row + i + HIGH_HALVES]).mul(Dropout.MULTIPLIER_2);
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_2)).mul(Dropout.MULTIPLIER_3);
       IntVector bits =
           keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, least));

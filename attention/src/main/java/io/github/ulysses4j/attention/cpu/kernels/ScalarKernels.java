@@ -1,6 +1,5 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
-import static io.github.ulysses4j.attention.cpu.DropoutWords.HIGH;
 import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
@@ -9,7 +8,7 @@ import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.memory.cpu.ScalarProducts;
 
 /** The kernels as plain loops: the reference, and what runs until vectors are worth compiling. */
-final class ScalarKernels extends ScalarProducts implements PanelKernels {
+public final class ScalarKernels extends ScalarProducts implements PanelKernels {
   @Override
   public void columnMaxima(float[] w, int maxima, int scores, int rows) {
     for (int column = 0; column < PANEL; column++) {
@@ -75,7 +74,10 @@ final class ScalarKernels extends ScalarProducts implements PanelKernels {
       for (int j = 0; j < PANEL; j++) {
         int random =
             Dropout.random(
-                words[column + j], words[column + j + HIGH], words[row + i], words[row + i + HIGH]);
+                words[column + j],
+                words[column + j + HIGH_HALVES],
+                words[row + i],
+                words[row + i + HIGH_HALVES]);
         w[factors + i * PANEL + j] = random < least ? 0 : kept;
       }
     }

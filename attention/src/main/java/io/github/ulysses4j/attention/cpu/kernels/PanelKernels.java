@@ -1,9 +1,12 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
 import io.github.ulysses4j.memory.cpu.PanelProducts;
 
 /** All the arithmetic on tiles, under the conventions of {@link PanelProducts}. */
-interface PanelKernels extends PanelProducts {
+public interface PanelKernels extends PanelProducts {
+  /** In {@link #dropoutFactors}, the distance from a word's low half to its high half. */
+  int HIGH_HALVES = TileSizes.WIDEST_STRIP + TileSizes.TILE;
+
   /** Writes each column's largest score to the row {@code maxima}. NaN is passed over. */
   void columnMaxima(float[] w, int maxima, int scores, int rows);
 
@@ -25,8 +28,10 @@ interface PanelKernels extends PanelProducts {
   void bias(float[] w, int scores, int rows, float scale, float slope, float distance);
 
   /**
-   * Writes the dropout factors of a panel. A word is its low half in {@code words}, and its high
-   * half {@link DropoutWords#HIGH} places on.
+   * Writes the dropout factor of each weight of a panel: 0 if its random number is below {@code
+   * least}, and otherwise {@code kept}. {@code column} and {@code row} index {@code words}, which
+   * holds the low half of each 64-bit word there and the high half {@link #HIGH_HALVES} places
+   * later.
    */
   void dropoutFactors(
       float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept);

@@ -1,8 +1,11 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
 
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.cpu.kernels.Exp2;
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.Queries;
 import java.util.Arrays;
@@ -12,12 +15,12 @@ import java.util.List;
  * A decode call's work items, each a split of the keys of one KV head, and their partial results.
  * An item's rows are its queries, each with the heads of the group.
  */
-final class Splits {
+final class KvSplits {
   /** Sums are grouped by split, so their number must never depend on the threads. */
   private static final int WANTED_ITEMS = 256;
 
   final PageIndex pages;
-  final List<PageMemory> memory;
+  final List<PageSegments> memory;
   final Queries queries;
   final int rows;
   final int valueDim;
@@ -31,7 +34,7 @@ final class Splits {
   /** For each item and row: the weighted values, their weights' sum and the largest score. */
   private final float[][] partials;
 
-  Splits(PageIndex pages, List<PageMemory> memory, Queries queries, int valueDim) {
+  KvSplits(PageIndex pages, List<PageSegments> memory, Queries queries, int valueDim) {
     this.memory = memory;
     this.pages = pages;
     this.queries = queries;
@@ -81,8 +84,8 @@ final class Splits {
 
   /** Weights the splits of each row by their shares of the whole denominator. */
   void merge(AttentionOutput into) {
-    var out = new Rows(into.out());
-    Statistics lse = Statistics.of(into.lse());
+    var out = new HeadRows(into.out());
+    RowStatistics lse = RowStatistics.of(into.lse());
     for (long batchRow = 0; batchRow < queries.q().size(0); batchRow++) {
       for (int kvHead = 0; kvHead < kvHeads; kvHead++) {
         int firstItem = (int) batchRow * splits * kvHeads + kvHead;

@@ -1,6 +1,6 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
 import io.github.ulysses4j.attention.AttentionOptions;
@@ -12,14 +12,14 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** Which vector kernels a call needs, and how the {@link VectorWarmup} exercises each. */
-final class KernelChoice {
+public final class PanelKernelSelector {
   private static final PanelKernels SCALAR = new ScalarKernels();
   private static final PanelKernels FASTEST = Panels.HAS_VECTORS ? new VectorKernels() : SCALAR;
 
-  private static final int OTHER = Tiles.panelSize(TILE);
+  private static final int OTHER = TileSizes.panelSize(TILE);
   private static final int ROW = 2 * OTHER;
   private static final int WIDE_MATRIX = VectorWarmup.FLOATS / 2;
-  private static final int[] WORDS = new int[2 * DropoutWords.HIGH];
+  private static final int[] WORDS = new int[2 * PanelKernels.HIGH_HALVES];
 
   private static final List<Kernel> SOFTMAX =
       List.of(
@@ -39,16 +39,16 @@ final class KernelChoice {
   private static final Kernel SCALE =
       new Kernel(TILE * 8, (w, _) -> FASTEST.scale(w, 0, OTHER, TILE));
 
-  private KernelChoice() {}
+  private PanelKernelSelector() {}
 
   /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
-  static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
+  public static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
     var needed = new ArrayList<>(VectorWarmup.PRODUCTS);
     needed.addAll(SOFTMAX);
     if (options.softcap() != 0) {
       needed.add(SOFTCAP);
     }
-    if (options.hasAlibi() || !Scores.isUsableUnit(options.scale(1))) {
+    if (options.hasAlibi() || !canDeferScale(options.scale(1))) {
       needed.add(BIAS);
     }
     if (options.dropout() != 0) {
@@ -58,5 +58,14 @@ final class KernelChoice {
       needed.add(SCALE);
     }
     return VectorWarmup.isReady(needed, flops, workers) ? FASTEST : SCALAR;
+  }
+
+  /**
+   * Returns whether the softmax scale can be applied as late as the exponential. Multiplying by it
+   * must then keep the order of the scores, and keep −∞ at −∞. Any other scale needs {@link
+   * PanelKernels#bias}.
+   */
+  public static boolean canDeferScale(float scale) {
+    return scale > 1e-30f && scale < 1e30f;
   }
 }

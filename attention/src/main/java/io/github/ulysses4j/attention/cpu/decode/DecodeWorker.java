@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.RowProducts.LONGEST_RUN;
@@ -6,7 +6,10 @@ import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
 import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
+import io.github.ulysses4j.attention.cpu.kernels.Exp2;
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
@@ -26,17 +29,17 @@ import org.jspecify.annotations.Nullable;
  * block at a time, with the keys along the lanes of the softmax.
  */
 final class DecodeWorker {
-  private final Splits splits;
+  private final KvSplits splits;
   private final Queries queries;
   private final AttentionOptions options;
   private final Band band;
   private final PanelKernels kernels;
   private final Workers.Loop loop;
-  private final Rows q;
+  private final HeadRows q;
   private final RowProducts keys;
   private final RowProducts values;
-  private final @Nullable GridProducts int8Keys;
-  private final @Nullable GridProducts int8Values;
+  private final @Nullable Int8Products int8Keys;
+  private final @Nullable Int8Products int8Values;
   private final float scale;
   private final float[] maxima;
   private final float[] sums;
@@ -58,16 +61,16 @@ final class DecodeWorker {
   private int pitch;
 
   /** Consecutive keys of one page. */
-  private record Run(PageMemory page, long token, int count) {}
+  private record Run(PageSegments page, long token, int count) {}
 
-  DecodeWorker(Splits splits, RowKernels products, PanelKernels kernels, Workers.Loop loop) {
+  DecodeWorker(KvSplits splits, RowKernels products, PanelKernels kernels, Workers.Loop loop) {
     this.splits = splits;
     this.kernels = kernels;
     this.loop = loop;
     queries = splits.queries;
     options = queries.options();
     band = queries.band();
-    q = new Rows(queries.q());
+    q = new HeadRows(queries.q());
     scale = options.scale(q.dim);
     maxima = new float[splits.rows];
     sums = new float[splits.rows];
@@ -77,8 +80,8 @@ final class DecodeWorker {
     int partials = RowProducts.reservePartials(workspace);
     keys = new RowProducts(products, any.k().dtype(), q.dim, partials);
     values = new RowProducts(products, any.v().dtype(), splits.valueDim, partials);
-    int8Keys = any.scales() == null ? null : new GridProducts(keys, q.dim, workspace);
-    int8Values = any.scales() == null ? null : new GridProducts(values, splits.valueDim, workspace);
+    int8Keys = any.scales() == null ? null : new Int8Products(keys, q.dim, workspace);
+    int8Values = any.scales() == null ? null : new Int8Products(values, splits.valueDim, workspace);
     vectors = workspace.reserve(splits.rows * keys.floats());
     outputs = workspace.reserve(splits.rows * values.floats());
     scores = workspace.reserve(splits.rows * MOST_ROWS);
@@ -138,38 +141,38 @@ final class DecodeWorker {
 
   /** The first row brings the block from memory, and the others find it in the cache. */
   private void multiplyByKeys() {
-    choose(keys, PageMemory::k);
+    choose(keys, PageSegments::k);
     if (int8Keys == null) {
       for (int row = 0; row < splits.rows; row++) {
         keys.dots(w, scores + row * MOST_ROWS, vectors + row * keys.floats());
       }
       return;
     }
-    chooseGrids(int8Keys, PageMemory::int8Keys);
+    chooseGrids(int8Keys, PageSegments::int8Keys);
     for (int row = 0; row < splits.rows; row++) {
       int query = vectors + row * keys.floats();
       int8Keys.dots(w, scores + row * MOST_ROWS, block.size(), pitch, query);
     }
-    applyScales(PageMemory::int8Keys);
+    applyScales(PageSegments::int8Keys);
   }
 
   private void addValues() {
-    choose(values, PageMemory::v);
+    choose(values, PageSegments::v);
     if (int8Values == null) {
       for (int row = 0; row < splits.rows; row++) {
         values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
       }
       return;
     }
-    applyScales(PageMemory::int8Values);
-    chooseGrids(int8Values, PageMemory::int8Values);
+    applyScales(PageSegments::int8Values);
+    chooseGrids(int8Values, PageSegments::int8Values);
     for (int row = 0; row < splits.rows; row++) {
       int sum = outputs + row * values.floats();
       int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, block.size(), pitch);
     }
   }
 
-  private void choose(RowProducts products, Function<PageMemory, Part> side) {
+  private void choose(RowProducts products, Function<PageSegments, Part> side) {
     products.begin(pitch);
     for (Run run : block) {
       Part rows = side.apply(run.page());
@@ -178,18 +181,19 @@ final class DecodeWorker {
     }
   }
 
-  private void chooseGrids(GridProducts products, Function<PageMemory, @Nullable Int8Memory> side) {
+  private void chooseGrids(
+      Int8Products products, Function<PageSegments, @Nullable Int8Parameters> side) {
     for (int index = 0; index < block.size(); index++) {
-      Int8Memory page = Objects.requireNonNull(side.apply(block.get(index).page()));
+      Int8Parameters page = Objects.requireNonNull(side.apply(block.get(index).page()));
       products.choose(index, page, batchRow, kvHead);
     }
   }
 
   /** An int8 key's scale goes on its score, and a value's on its weight. */
-  private void applyScales(Function<PageMemory, @Nullable Int8Memory> side) {
+  private void applyScales(Function<PageSegments, @Nullable Int8Parameters> side) {
     for (int index = 0; index < block.size(); index++) {
       Run run = block.get(index);
-      Int8Memory page = Objects.requireNonNull(side.apply(run.page()));
+      Int8Parameters page = Objects.requireNonNull(side.apply(run.page()));
       page.readScales(factors, factorBits, batchRow, run.token(), kvHead, run.count());
       for (int row = 0; row < splits.rows; row++) {
         times(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.LANES;
@@ -8,31 +8,34 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import io.github.ulysses4j.memory.cpu.Panels;
 
 /** The sizes of attention's tiles, in the forms of {@link Panels}. */
-final class Tiles {
+public final class TileSizes {
   /**
    * Rows of scores at a time: whole groups, and a panel of them stays in the first-level cache.
    * Sums are grouped by tile, so this must never depend on the number of threads.
    */
-  static final int TILE = 16 * GROUP;
+  public static final int TILE = 16 * GROUP;
 
-  private Tiles() {}
+  /** The most columns of a strip, which only calls with a block mask use. */
+  public static final int WIDEST_STRIP = 2048;
 
-  static int panels(int columns) {
+  private TileSizes() {}
+
+  public static int panels(int columns) {
     return Math.ceilDiv(columns, PANEL);
   }
 
   /** Returns the floats that a panel of this many rows takes. */
-  static int panelSize(int rows) {
+  public static int panelSize(int rows) {
     return Math.max(rows + GROUP, Math.ceilDiv(rows, LANES) * LANES) * PANEL;
   }
 
   /** Returns where a column's panel starts, among consecutive panels of this many rows. */
-  static int panelOf(int panels, int column, int rows) {
+  public static int panelOf(int panels, int column, int rows) {
     return panels + column / PANEL * panelSize(rows);
   }
 
   /** Returns the floats that a wide matrix of one tile's rows takes. */
-  static int wideSize() {
+  public static int wideSize() {
     return (TILE + GROUP) * WIDE;
   }
 }

@@ -16,7 +16,7 @@ import java.util.SplittableRandom;
  * Runs small passes on one thread, so that the JIT compiles the code around the kernels while it
  * has a core to itself. Otherwise that second of compiling competes with the first real passes.
  */
-final class Rehearsal {
+final class PassWarmup {
   /** A job below this is over before a rehearsal would be. */
   static final double WORTHWHILE_FLOPS = 5e10;
 
@@ -25,7 +25,7 @@ final class Rehearsal {
   private static final int DIM = 64;
   private static final Set<DType> DONE = EnumSet.noneOf(DType.class);
 
-  private Rehearsal() {}
+  private PassWarmup() {}
 
   static synchronized void once(DType dtype) {
     if (!DONE.add(dtype)) {

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import java.util.ArrayList;

@@ -4,6 +4,9 @@ import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
+import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
+import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
@@ -13,11 +16,11 @@ import java.util.Arrays;
  * lanes run along {@code dim}. Adjacent panels of dS are gathered in a wide matrix first, which
  * makes the sums long enough to run at full speed.
  */
-final class QueryShare {
+final class DqAccumulator {
   /** The keys gathered for one product. Their panel of K then fits the first-level cache. */
   private static final int RUN = 128;
 
-  private final Rows dq;
+  private final HeadRows dq;
   private final PanelKernels kernels;
   private final int keyPanelSize;
   private final int keyPanels;
@@ -33,18 +36,18 @@ final class QueryShare {
   private int rowStart;
   private int rowEnd;
 
-  QueryShare(Tensor dq, PanelKernels kernels, int width, Workspace workspace) {
-    this.dq = new Rows(dq);
+  DqAccumulator(Tensor dq, PanelKernels kernels, int width, Workspace workspace) {
+    this.dq = new HeadRows(dq);
     this.kernels = kernels;
-    keyPanelSize = Tiles.panelSize(width);
-    keyPanels = workspace.reserve(Tiles.panels(this.dq.dim) * keyPanelSize);
-    gathered = workspace.reserve(Tiles.wideSize());
-    sums = workspace.reserve(Tiles.wideSize());
+    keyPanelSize = TileSizes.panelSize(width);
+    keyPanels = workspace.reserve(TileSizes.panels(this.dq.dim) * keyPanelSize);
+    gathered = workspace.reserve(TileSizes.wideSize());
+    sums = workspace.reserve(TileSizes.wideSize());
   }
 
   /** Takes the wide matrix of a panel of keys, which starts at this column of the strip. */
   void packKeys(float[] w, int wide, int column) {
-    for (int panel = 0; panel < Tiles.panels(dq.dim); panel++) {
+    for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
       int to = keyPanels + panel * keyPanelSize + column * PANEL;
       for (int key = 0; key < PANEL; key++) {
         System.arraycopy(w, wide + key * WIDE + panel * PANEL, w, to + key * PANEL, PANEL);
@@ -98,7 +101,7 @@ final class QueryShare {
       clearRows(w, sums, dq.dim, 0, rowStart);
       clearRows(w, sums, dq.dim, groupsEnd, queries);
     }
-    for (int panel = 0; panel < Tiles.panels(dq.dim); panel++) {
+    for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
       int keys = keyPanels + panel * keyPanelSize + runStart * PANEL;
       for (int row = rowStart; row < rowEnd; row += GROUP) {
         int at = sums + row * WIDE + panel * PANEL;

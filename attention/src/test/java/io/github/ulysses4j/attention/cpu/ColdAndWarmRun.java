@@ -11,8 +11,8 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 
 /** What {@link FreshJvmTest} forks: one input with every option, cold and then warm. */
-final class FreshJvm {
-  private FreshJvm() {}
+final class ColdAndWarmRun {
+  private ColdAndWarmRun() {}
 
   public static void main(String[] arguments) {
     var inputs = new CaseInputs(AttentionCase.withEveryOption(150));

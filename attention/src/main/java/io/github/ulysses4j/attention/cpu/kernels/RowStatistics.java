@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.kernels;
 
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
@@ -6,16 +6,18 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
 /** An f32 {@code [batch, heads, seq]} tensor, such as lse: one number for each row of scores. */
-record Statistics(MemorySegment memory, long batchStride, long headStride, long tokenStride) {
-  static Statistics of(Tensor tensor) {
-    return new Statistics(tensor.segment(), tensor.stride(0), tensor.stride(1), tensor.stride(2));
+public record RowStatistics(
+    MemorySegment memory, long batchStride, long headStride, long tokenStride) {
+  public static RowStatistics of(Tensor tensor) {
+    return new RowStatistics(
+        tensor.segment(), tensor.stride(0), tensor.stride(1), tensor.stride(2));
   }
 
-  float get(long batchRow, int head, long token) {
+  public float get(long batchRow, int head, long token) {
     return memory.getAtIndex(JAVA_FLOAT_UNALIGNED, index(batchRow, head, token));
   }
 
-  void set(long batchRow, int head, long token, float value) {
+  public void set(long batchRow, int head, long token, float value) {
     memory.setAtIndex(JAVA_FLOAT_UNALIGNED, index(batchRow, head, token), value);
   }
 

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cpu;
 
-import static io.github.ulysses4j.attention.cpu.Tiles.TILE;
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
 import io.github.ulysses4j.attention.AttentionCall;
@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * lies along the columns. It finds the rows worth computing, and hides scores within them. Indices
  * are local to the call. One thread uses an instance.
  */
-final class Masks {
+final class TileMask {
   private final Band band;
   private final @Nullable BlockMask blocks;
   private final long firstColumn;
@@ -26,7 +26,7 @@ final class Masks {
 
   long end;
 
-  private Masks(
+  private TileMask(
       Band band, @Nullable BlockMask blocks, long firstColumn, long firstRow, int firstHead) {
     this.band = band;
     this.blocks = blocks;
@@ -35,14 +35,15 @@ final class Masks {
     this.firstHead = firstHead;
   }
 
-  static Masks forQueryColumns(AttentionCall call) {
+  static TileMask forQueryColumns(AttentionCall call) {
     BlockMask blocks = BlockMask.of(call.options());
-    return new Masks(Band.of(call), blocks, call.firstQuery(), call.firstKey(), call.firstHead());
+    return new TileMask(
+        Band.of(call), blocks, call.firstQuery(), call.firstKey(), call.firstHead());
   }
 
-  static Masks forKeyColumns(AttentionCall call) {
+  static TileMask forKeyColumns(AttentionCall call) {
     BlockMask blocks = BlockMask.of(call.options());
-    return new Masks(
+    return new TileMask(
         Band.of(call).reversed(),
         blocks == null ? null : blocks.reversed(),
         call.firstKey(),

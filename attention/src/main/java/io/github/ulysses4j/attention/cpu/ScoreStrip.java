@@ -12,22 +12,22 @@ import java.util.List;
  *
  * @param opensDocument whether no earlier strip has these rows
  */
-record Strip(
+record ScoreStrip(
     long batchRow, long start, int columns, long rowStart, long rowEnd, boolean opensDocument) {
 
   /** Cuts a call into strips of queries, with keys as the rows. */
-  static List<Strip> ofQueries(AttentionCall call, int width) {
+  static List<ScoreStrip> ofQueries(AttentionCall call, int width) {
     return cut(call, width, call.firstQuery(), call.q().size(1), call.firstKey(), call.k().size(1));
   }
 
   /** Cuts a call into strips of keys, with queries as the rows. */
-  static List<Strip> ofKeys(AttentionCall call, int width) {
+  static List<ScoreStrip> ofKeys(AttentionCall call, int width) {
     return cut(call, width, call.firstKey(), call.k().size(1), call.firstQuery(), call.q().size(1));
   }
 
-  private static List<Strip> cut(
+  private static List<ScoreStrip> cut(
       AttentionCall call, int width, long firstColumn, long columns, long firstRow, long rows) {
-    var strips = new ArrayList<Strip>();
+    var strips = new ArrayList<ScoreStrip>();
     for (long batchRow = 0; batchRow < call.q().size(0); batchRow++) {
       long globalRow = call.firstBatchRow() + batchRow;
       for (long first = 0, end; first < columns; first = end) {
@@ -38,7 +38,7 @@ record Strip(
         end = Math.min(documentEnd - firstColumn, columns);
         for (long start = first; start < end; start += width) {
           int count = (int) Math.min(width, end - start);
-          strips.add(new Strip(batchRow, start, count, rowStart, rowEnd, start == first));
+          strips.add(new ScoreStrip(batchRow, start, count, rowStart, rowEnd, start == first));
         }
       }
     }

@@ -1,11 +1,12 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import static io.github.ulysses4j.attention.internal.Int8Rows.GROWTH;
 import static io.github.ulysses4j.attention.internal.Int8Rows.LARGEST_CODE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
-import io.github.ulysses4j.attention.cpu.Int8Levels.Profile;
-import io.github.ulysses4j.attention.cpu.PageMemory.Part;
+import io.github.ulysses4j.attention.cpu.decode.Int8Levels.Profile;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
+import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import java.lang.foreign.MemorySegment;
@@ -14,32 +15,32 @@ import java.util.Arrays;
 /**
  * Converts one head of one batch row to or from {@link Int8Rows}. attention_rows.cu is its twin.
  */
-final class Int8Coder {
+public final class Int8Coder {
   private final long batchRow;
   private final int head;
   private final int earlier;
   private final long tokens;
-  private final Rows plain;
+  private final HeadRows plain;
   private final Part codes;
-  private final Int8Memory memory;
+  private final Int8Parameters memory;
   private final float[] centers;
   private final float[] steps;
   private final byte[] bytes;
 
-  Int8Coder(Conversion conversion, long batchRow, int head) {
+  public Int8Coder(Conversion conversion, long batchRow, int head) {
     this.batchRow = batchRow;
     this.head = head;
     earlier = conversion.earlier();
     tokens = conversion.plain().size(1);
-    plain = new Rows(conversion.plain()).at(batchRow, head);
+    plain = new HeadRows(conversion.plain()).at(batchRow, head);
     codes = Part.of(conversion.coded().codes());
-    memory = Int8Memory.of(conversion.coded());
+    memory = Int8Parameters.of(conversion.coded());
     centers = new float[plain.dim];
     steps = new float[plain.dim];
     bytes = new byte[plain.dim];
   }
 
-  void dequantize() {
+  public void dequantize() {
     memory.readGrids(centers, steps, batchRow, head, plain.dim);
     for (long token = 0; token < tokens; token++) {
       readUnscaled(earlier + token);
@@ -59,7 +60,7 @@ final class Int8Coder {
     }
   }
 
-  void quantize() {
+  public void quantize() {
     if (earlier > 0) {
       memory.readGrids(centers, steps, batchRow, head, plain.dim);
     }

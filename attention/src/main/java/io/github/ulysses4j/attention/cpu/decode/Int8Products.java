@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.cpu;
+package io.github.ulysses4j.attention.cpu.decode;
 
 import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
@@ -11,7 +11,7 @@ import java.util.Arrays;
  * multiplied into its vector and its centers are added afterwards, so the codes are read in place
  * and never dequantized.
  */
-final class GridProducts {
+final class Int8Products {
   private final RowProducts codes;
   private final int floats;
   private final int vectors;
@@ -25,7 +25,7 @@ final class GridProducts {
   private final float[] scratchA;
   private final float[] scratchB;
 
-  GridProducts(RowProducts codes, int dim, Workspace workspace) {
+  Int8Products(RowProducts codes, int dim, Workspace workspace) {
     this.codes = codes;
     floats = codes.floats();
     vectors = workspace.reserve(RUNS * floats);
@@ -37,7 +37,7 @@ final class GridProducts {
     scratchB = new float[floats];
   }
 
-  void choose(int run, Int8Memory page, long batchRow, int head) {
+  void choose(int run, Int8Parameters page, long batchRow, int head) {
     page.readGrids(scratchA, scratchB, batchRow, head, places.length);
     float[] runCenters = centers[run];
     float[] runSteps = steps[run];
