@@ -17,13 +17,13 @@ import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /**
- * One thread's part of a backward pass. A work item is a strip of keys of one KV head. It owns
- * their dK and dV, and adds a share to the dQ of every query that sees them, in the order that
- * {@link DqSumOrder} keeps. With the keys along the lanes, the five products are S = Q Kᵀ, dP = dO
- * Vᵀ, dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
+ * One thread's part of a backward pass. A work item is a strip of keys of one KV head. The item
+ * alone writes those keys' dK and dV. It also adds to the dQ of every query that sees them, in the
+ * order that {@link DqSumOrder} sets. The keys run along the vector lanes, so the five products are
+ * S = Q Kᵀ, dP = dO Vᵀ, dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
  */
 final class BackwardWorker {
-  /** What all workers of a pass share. {@code into.dq()} is f32, and is added to. */
+  /** What all workers of a pass share. They always add to {@code into.dq()}, which must be f32. */
   record Pass(
       AttentionCall call,
       Tensor dout,
@@ -31,7 +31,7 @@ final class BackwardWorker {
       Tensor delta,
       Gradients into,
       boolean accumulate,
-      DqSumOrder turns) {}
+      DqSumOrder order) {}
 
   private final Pass pass;
   private final PanelKernels kernels;
@@ -45,11 +45,11 @@ final class BackwardWorker {
   private final HeadRows dv;
   private final RowStatistics lse;
   private final RowStatistics delta;
-  private final TileMask masks;
+  private final TileMask mask;
   private final ScorePanel scores;
   private final TileDropout dropout;
-  private final PanelTransposer staging;
-  private final DqAccumulator share;
+  private final PanelTransposer transposer;
+  private final DqAccumulator dq;
 
   private final float[] w;
   private final int keyPanels;
@@ -77,14 +77,14 @@ final class BackwardWorker {
     dv = new HeadRows(pass.into().dv());
     lse = RowStatistics.of(pass.lse());
     delta = RowStatistics.of(pass.delta());
-    masks = TileMask.forKeyColumns(call);
+    mask = TileMask.forKeyColumns(call);
 
     var workspace = new Workspace();
-    scores = new ScorePanel(call, kernels, masks, workspace);
+    scores = new ScorePanel(call, kernels, mask, workspace);
     gradientPanel = workspace.reserve(TileSizes.panelSize(TILE));
     dropout = new TileDropout(call, kernels, workspace);
-    staging = new PanelTransposer(kernels, workspace);
-    share = new DqAccumulator(pass.into().dq(), kernels, width, workspace);
+    transposer = new PanelTransposer(kernels, workspace);
+    dq = new DqAccumulator(pass.into().dq(), kernels, width, workspace);
     keyPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
     dkPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
     valuePanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
@@ -98,35 +98,36 @@ final class BackwardWorker {
     Arrays.fill(w, ones, ones + PANEL, 1);
   }
 
-  /** Does one work item, and returns how many scores it took. */
+  /** Does one work item, and returns how many scores it computed. */
   long run(int item) {
-    ScoreStrip strip = pass.turns().strip(item);
-    int kvHead = pass.turns().kvHead(item);
-    long start = Math.max(strip.rowStart(), masks.band().start(strip.start()));
-    long end = Math.min(strip.rowEnd(), masks.band().end(strip.end()));
+    ScoreStrip strip = pass.order().strip(item);
+    int kvHead = pass.order().kvHead(item);
+    long start = Math.max(strip.rowStart(), mask.band().start(strip.start()));
+    long end = Math.min(strip.rowEnd(), mask.band().end(strip.end()));
     int firstHead = firstHeadOf(kvHead);
     int endHead = firstHeadOf(kvHead + 1);
     begin(strip, kvHead);
     long visited = 0;
-    // From the last tile down: under a causal mask all strips then start together, in step.
-    for (long tile = start < end ? masks.tileOf(end - 1) : start - TILE;
+    // Go from the last tile to the first. Under a causal mask every strip sees the last tile, so
+    // all strips start there together, and seldom wait for each other to add to dQ.
+    for (long tile = start < end ? mask.tileStart(end - 1) : start - TILE;
         tile + TILE > start;
         tile -= TILE) {
-      long firstStep = (masks.tileOf(strip.rowEnd()) - tile) / TILE * heads;
+      long firstStep = (mask.tileStart(strip.rowEnd()) - tile) / TILE * heads;
       for (int head = firstHead; head < endHead; head++) {
         loop.checkRunning();
-        pass.turns().advance(item, firstStep + head);
+        pass.order().advance(item, firstStep + head);
         long tileEnd = Math.min(end, tile + TILE);
-        if (masks.narrow(head, strip.start(), strip.columns(), Math.max(start, tile), tileEnd)) {
-          long query = masks.start;
-          int queries = (int) (masks.end - query);
+        if (mask.trimRows(head, strip.start(), strip.columns(), Math.max(start, tile), tileEnd)) {
+          long query = mask.start;
+          int queries = (int) (mask.end - query);
           visited += computeTile(strip, head, query, queries);
-          pass.turns().await(item, firstStep + head, loop);
-          share.addToDq(w, strip.batchRow(), head, query, scores.scale);
+          pass.order().await(item, firstStep + head, loop);
+          dq.addToDq(w, strip.batchRow(), head, query, scores.scale);
         }
       }
     }
-    pass.turns().finish(item);
+    pass.order().finish(item);
     finish(strip, kvHead);
     return visited;
   }
@@ -149,25 +150,25 @@ final class BackwardWorker {
     k.at(strip.batchRow(), kvHead);
     v.at(strip.batchRow(), kvHead);
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      staging.pack(w, valuePanels, v, strip, column);
-      staging.pack(w, keyPanels, k, strip, column);
-      share.packKeys(w, staging.staged, column);
+      transposer.pack(w, valuePanels, v, strip, column);
+      transposer.pack(w, keyPanels, k, strip, column);
+      dq.packKeys(w, transposer.rowBuffer, column);
     }
     int panels = TileSizes.panels(strip.columns());
     Arrays.fill(w, dkPanels, dkPanels + panels * TileSizes.panelSize(k.dim), 0);
     Arrays.fill(w, dvPanels, dvPanels + panels * TileSizes.panelSize(v.dim), 0);
-    dropout.setKeys(TileDropout.COLUMNS, strip.start(), strip.columns());
+    dropout.setKeys(TileDropout.COLUMN_WORDS, strip.start(), strip.columns());
   }
 
   private long computeTile(ScoreStrip strip, int head, long query, int queries) {
     packQueries(strip.batchRow(), head, query, queries);
-    share.begin(queries);
+    dq.begin(queries);
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
       int columns = strip.columnsOfPanel(column);
-      if (masks.narrow(head, strip.start() + column, columns, query, query + queries)) {
-        int row = (int) (masks.start - query);
-        int rows = (int) (masks.end - masks.start);
+      if (mask.trimRows(head, strip.start() + column, columns, query, query + queries)) {
+        int row = (int) (mask.start - query);
+        int rows = (int) (mask.end - mask.start);
         int keys = TileSizes.panelOf(keyPanels, column, k.dim);
         scores.compute(
             w,
@@ -178,13 +179,13 @@ final class BackwardWorker {
             columns,
             query + row,
             rows);
-        differentiate(column, row, rows, share.place(w, column, columns, row, rows));
+        softmaxBackward(column, row, rows, dq.addPanel(w, column, columns, row, rows));
         addKeyGradient(dvPanels, v.dim, column, doutTile + row * WIDE, scores.panel, rows);
         addKeyGradient(dkPanels, k.dim, column, queryTile + row * WIDE, gradientPanel, rows);
         visited += (long) rows * columns;
       }
     }
-    share.flush(w);
+    dq.flush(w);
     return visited;
   }
 
@@ -193,15 +194,18 @@ final class BackwardWorker {
     dout.at(batchRow, head).packWide(w, doutTile, query, queries);
     for (int row = 0; row < queries; row++) {
       float logSum = lse.get(batchRow, head, query + row);
-      // For a query that sees no key, +∞ makes every weight 0 where −∞ would make NaN.
+      // A query that sees no key has an lse of −∞, which would make its weights NaN. +∞ makes them
+      // 0.
       w[lseTile + row] = logSum == Float.NEGATIVE_INFINITY ? Float.POSITIVE_INFINITY : logSum;
       w[deltaTile + row] = delta.get(batchRow, head, query + row);
     }
-    dropout.setQueries(TileDropout.ROWS, batchRow, head, query, queries);
+    dropout.setQueries(TileDropout.ROW_WORDS, batchRow, head, query, queries);
   }
 
-  /** Turns the scores into P, and writes dS to the gradient panel and to {@code wide}. */
-  private void differentiate(int column, int row, int rows, int wide) {
+  /**
+   * Replaces the scores with P, and writes dS to the gradient panel and to the matrix {@code wide}.
+   */
+  private void softmaxBackward(int column, int row, int rows, int wide) {
     int values = TileSizes.panelOf(valuePanels, column, v.dim);
     for (int r = 0; r < rows; r += GROUP) {
       kernels.multiply(
@@ -212,12 +216,19 @@ final class BackwardWorker {
       kernels.scale(w, gradientPanel, dropout.factors, rows);
     }
     kernels.softmaxGradient(
-        w, scores.panel, gradientPanel, wide, rows, lseTile + row, deltaTile + row, scores.unit);
+        w,
+        scores.panel,
+        gradientPanel,
+        wide,
+        rows,
+        lseTile + row,
+        deltaTile + row,
+        scores.deferredScale);
     if (dropout.active) {
       kernels.scale(w, scores.panel, dropout.factors, rows);
     }
     if (scores.isCapped()) {
-      kernels.scale(w, gradientPanel, scores.capSlopes, rows);
+      kernels.scale(w, gradientPanel, scores.capDerivatives, rows);
       for (int r = 0; r < rows; r++) {
         System.arraycopy(w, gradientPanel + r * PANEL, w, wide + r * WIDE, PANEL);
       }
@@ -237,10 +248,9 @@ final class BackwardWorker {
   }
 
   private void unpack(HeadRows gradient, int panels, ScoreStrip strip, float factor) {
-
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      staging.stage(w, panels, gradient.dim, column, factor);
-      staging.write(w, gradient, strip, column, pass.accumulate());
+      transposer.toRows(w, panels, gradient.dim, column, factor);
+      transposer.write(w, gradient, strip, column, pass.accumulate());
     }
   }
 }

@@ -20,21 +20,26 @@ import java.util.List;
 import java.util.Objects;
 import java.util.function.LongConsumer;
 
-/** FlashAttention-2 on the CPU: cuts a checked call into work items for the device's threads. */
+/** FlashAttention-2 on the CPU. Cuts a validated call into work items for the device's threads. */
 public final class CpuKernel implements LocalAttention {
-  /** A strip packs each tile of rows once, so wide strips spend less of their time on packing. */
+  /**
+   * Every strip packs each tile of rows that it visits, so wider strips spend less time on packing.
+   * A block mask lets only some of a strip's queries use each packed tile, so the forward pass then
+   * takes {@link TileSizes#WIDEST_STRIP}. The backward pass does not: wider strips cost it up to
+   * 13%.
+   */
   private static final int WIDE_STRIP = 1024;
 
-  /** Below this, packing takes more time than evening out the threads' loads saves. */
+  /** Narrower strips lose more time to packing than a better balance between threads gains. */
   private static final int NARROW_STRIP = 256;
 
   private static final int NARROWEST_STRIP = 64;
   private static final int ITEMS_PER_THREAD = 4;
 
   /**
-   * The fewest strips that a head's keys are cut into, so that one head can use several threads.
+   * A head's keys are cut into this many strips or more, so that one head can use several threads.
    */
-  private static final int KEY_STRIPS = 4;
+  private static final int LEAST_KEY_STRIPS = 4;
 
   private final Device device;
   private final LongConsumer progress;
@@ -49,7 +54,7 @@ public final class CpuKernel implements LocalAttention {
   public void forward(AttentionCall call, AttentionOutput into) {
     PanelKernels kernels = kernelsFor(call);
     int width = queryStripWidth(call);
-    // Under a causal mask the last strips are the longest, so they go first.
+    // Under a causal mask the last strips have the most work, so they start first.
     List<ScoreStrip> strips = ScoreStrip.ofQueries(call, width).reversed();
     int heads = (int) call.q().size(2);
     device
@@ -74,7 +79,7 @@ public final class CpuKernel implements LocalAttention {
       boolean accumulate) {
     PanelKernels kernels = kernelsFor(call);
     int width = keyStripWidth(call);
-    var turns = new DqSumOrder(ScoreStrip.ofKeys(call, width), (int) call.k().size(2));
+    var order = new DqSumOrder(ScoreStrip.ofKeys(call, width), (int) call.k().size(2));
     try (var scratch = TensorArena.on(device)) {
       boolean inPlace = into.dq().dtype() == DType.F32;
       Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
@@ -82,11 +87,11 @@ public final class CpuKernel implements LocalAttention {
         dq.fill(0);
       }
       var sums = Gradients.of(dq, into.dk(), into.dv());
-      var pass = new BackwardWorker.Pass(call, dout, lse, delta, sums, accumulate, turns);
+      var pass = new BackwardWorker.Pass(call, dout, lse, delta, sums, accumulate, order);
       device
           .workers()
           .forEach(
-              turns.items(),
+              order.items(),
               loop -> {
                 var worker = new BackwardWorker(pass, kernels, width, loop);
                 return item -> progress.accept(worker.run((int) item));
@@ -97,7 +102,9 @@ public final class CpuKernel implements LocalAttention {
     }
   }
 
-  /** A query's result does not depend on its strip, so this may follow the number of threads. */
+  /**
+   * A query's result is the same in any strip, so this width may depend on the number of threads.
+   */
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
     long threads = device.workers().threads();
@@ -111,10 +118,12 @@ public final class CpuKernel implements LocalAttention {
     return NARROWEST_STRIP;
   }
 
-  /** dQ is summed strip by strip, so this depends on the call alone. */
+  /**
+   * dQ is summed strip by strip, so its bits depend on this width, which must ignore the threads.
+   */
   private static int keyStripWidth(AttentionCall call) {
     return Math.clamp(
-        Long.highestOneBit(call.k().size(1) / KEY_STRIPS), TileSizes.TILE, WIDE_STRIP);
+        Long.highestOneBit(call.k().size(1) / LEAST_KEY_STRIPS), TileSizes.TILE, WIDE_STRIP);
   }
 
   @Override

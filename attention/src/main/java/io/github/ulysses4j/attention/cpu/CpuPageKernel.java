@@ -17,12 +17,14 @@ import java.util.function.Consumer;
 import java.util.function.LongConsumer;
 import java.util.stream.LongStream;
 
-/** Decoding and int8 pages on the CPU. */
+/** The KV cache's kernels on the CPU: flash-decoding, and conversion to and from int8. */
 public record CpuPageKernel(Device device) implements PageKernel {
-  /** The same limit for a conversion to or from int8. */
-  private static final int FEW_ELEMENTS = 1 << 14;
+  /** A smaller conversion runs on the caller's thread, since waking another would take longer. */
+  private static final int LEAST_PARALLEL_ELEMENTS = 1 << 14;
 
-  /** A warm-up is judged against the work of this many tokens. */
+  /**
+   * {@link #prepare} assumes this many decoding steps, to decide whether a JIT warm-up will pay.
+   */
   private static final int EXPECTED_STEPS = 256;
 
   @Override
@@ -66,7 +68,8 @@ public record CpuPageKernel(Device device) implements PageKernel {
           work.accept(new Int8Coder(conversion, index % allHeads / heads, (int) (index % heads)));
         };
     long items = conversions.size() * allHeads;
-    if (conversions.stream().mapToLong(each -> each.plain().elementCount()).sum() < FEW_ELEMENTS) {
+    if (conversions.stream().mapToLong(each -> each.plain().elementCount()).sum()
+        < LEAST_PARALLEL_ELEMENTS) {
       LongStream.range(0, items).forEach(item);
     } else {
       device.workers().forEach(items, _ -> item);

@@ -12,13 +12,13 @@ import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /**
- * What one strip of keys adds to one tile of dQ: dS K. This product sums over the keys, so its
- * lanes run along {@code dim}. Adjacent panels of dS are gathered in a wide matrix first, which
- * makes the sums long enough to run at full speed.
+ * Computes dS K, the term that one strip of keys adds to one tile of dQ. This product sums over the
+ * keys, so its lanes run along {@code dim}. One panel of dS has too few keys for the product to
+ * reach full speed, so adjacent panels are first gathered in a wide matrix.
  */
 final class DqAccumulator {
-  /** The keys gathered for one product. Their panel of K then fits the first-level cache. */
-  private static final int RUN = 128;
+  /** The most keys in one product. A panel of K with this many rows fits the L1 cache. */
+  private static final int KEYS_PER_PRODUCT = 128;
 
   private final HeadRows dq;
   private final PanelKernels kernels;
@@ -30,9 +30,9 @@ final class DqAccumulator {
   private int queries;
   private boolean hasSums;
 
-  // The gathered columns, and the rows that any of them sees.
-  private int runStart;
-  private int runEnd;
+  // The range of keys gathered so far, and the range of queries that see any of them.
+  private int keyStart;
+  private int keyEnd;
   private int rowStart;
   private int rowEnd;
 
@@ -45,7 +45,9 @@ final class DqAccumulator {
     sums = workspace.reserve(TileSizes.wideSize());
   }
 
-  /** Takes the wide matrix of a panel of keys, which starts at this column of the strip. */
+  /**
+   * Repacks the K rows of the panel that starts at this column, from the wide matrix {@code wide}.
+   */
   void packKeys(float[] w, int wide, int column) {
     for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
       int to = keyPanels + panel * keyPanelSize + column * PANEL;
@@ -55,30 +57,33 @@ final class DqAccumulator {
     }
   }
 
-  /** Starts on a tile of this many queries. */
+  /** Starts a tile of this many queries. */
   void begin(int queries) {
     this.queries = queries;
     hasSums = false;
-    runStart = 0;
-    runEnd = 0;
+    keyStart = 0;
+    keyEnd = 0;
   }
 
-  /** Returns where the caller must write these rows of a panel of dS. Its other rows count as 0. */
-  int place(float[] w, int column, int columns, int row, int rows) {
-    if (column != runEnd || column % RUN == 0) {
+  /**
+   * Adds a panel of dS to those gathered, and returns the offset at which the caller must write its
+   * {@code rows} rows. The panel's other rows count as 0.
+   */
+  int addPanel(float[] w, int column, int columns, int row, int rows) {
+    if (column != keyEnd || column % KEYS_PER_PRODUCT == 0) {
       flush(w);
-      runStart = column;
+      keyStart = column;
     }
-    if (column == runStart) {
+    if (column == keyStart) {
       rowStart = row;
       rowEnd = row + rows;
     }
-    int earlier = column - runStart;
+    int earlier = column - keyStart;
     clearRows(w, gathered, earlier, row, rowStart);
     clearRows(w, gathered, earlier, rowEnd, row + rows);
     clearRows(w, gathered + earlier, PANEL, rowStart, row);
     clearRows(w, gathered + earlier, PANEL, row + rows, rowEnd);
-    runEnd = column + columns;
+    keyEnd = column + columns;
     rowStart = Math.min(rowStart, row);
     rowEnd = Math.max(rowEnd, row + rows);
     return gathered + earlier + row * WIDE;
@@ -90,31 +95,31 @@ final class DqAccumulator {
     }
   }
 
-  /** Multiplies out what has been gathered. */
+  /** Multiplies the gathered panels of dS by K, and adds the product to the tile's sums. */
   void flush(float[] w) {
-    if (runStart == runEnd) {
+    if (keyStart == keyEnd) {
       return;
     }
     int groupsEnd = Math.min(queries, rowStart + Math.ceilDiv(rowEnd - rowStart, GROUP) * GROUP);
-    clearRows(w, gathered, runEnd - runStart, rowEnd, groupsEnd);
+    clearRows(w, gathered, keyEnd - keyStart, rowEnd, groupsEnd);
     if (!hasSums) {
       clearRows(w, sums, dq.dim, 0, rowStart);
       clearRows(w, sums, dq.dim, groupsEnd, queries);
     }
     for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
-      int keys = keyPanels + panel * keyPanelSize + runStart * PANEL;
+      int keys = keyPanels + panel * keyPanelSize + keyStart * PANEL;
       for (int row = rowStart; row < rowEnd; row += GROUP) {
         int at = sums + row * WIDE + panel * PANEL;
-        kernels.multiply(w, at, WIDE, gathered + row * WIDE, keys, runEnd - runStart, hasSums);
+        kernels.multiply(w, at, WIDE, gathered + row * WIDE, keys, keyEnd - keyStart, hasSums);
       }
     }
     hasSums = true;
-    runStart = runEnd;
+    keyStart = keyEnd;
   }
 
   void addToDq(float[] w, long batchRow, int head, long firstQuery, float scale) {
     if (hasSums) {
-      int old = gathered; // it has been multiplied out
+      int old = gathered; // free for reuse, since flush has consumed it
       dq.at(batchRow, head).packWide(w, old, firstQuery, queries);
       kernels.addScaled(w, old, sums, queries, dq.dim, scale);
       dq.unpackWide(w, old, firstQuery, queries);

@@ -7,25 +7,26 @@ import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Makes the backward pass deterministic: each tile of dQ takes its shares in the order of the key
- * strips, whichever threads compute them.
+ * Makes the backward pass deterministic: the key strips add to each tile of dQ in the order of
+ * their keys, whichever threads compute them.
  *
- * <p>All strips of a KV head walk its query tiles in one order, and number them alike as
- * <i>steps</i>. A strip adds its share once every earlier strip of its document is past that step.
- * Items start in ascending order, so the strips that it waits for are always running.
+ * <p>All strips of a KV head visit its pairs of query tile and query head in the same order. A
+ * <i>step</i> is the number of such a pair. A strip may add to dQ once every earlier strip of its
+ * document has passed that step. Work items start in ascending order, so the strips that it waits
+ * for have already started, and there is no deadlock.
  */
 final class DqSumOrder {
   private static final long FINISHED = Long.MAX_VALUE;
   private static final int SPINS = 200;
-  private static final long NAP_NANOS = 20_000;
+  private static final long PARK_NANOS = 20_000;
 
   private final List<ScoreStrip> strips;
   private final int kvHeads;
 
-  /** For each item, the first step to which it may still add. */
-  private final AtomicLongArray reached;
+  /** For each work item, the first step at which it may still add to dQ. */
+  private final AtomicLongArray nextStep;
 
-  /** For each KV head, a strip before which all have finished. */
+  /** For each KV head, how many of its leading strips are known to have finished. */
   private final AtomicIntegerArray finishedBefore;
 
   private final int[] firstOfDocument;
@@ -33,17 +34,17 @@ final class DqSumOrder {
   DqSumOrder(List<ScoreStrip> strips, int kvHeads) {
     this.strips = strips;
     this.kvHeads = kvHeads;
-    reached = new AtomicLongArray(Math.multiplyExact(strips.size(), kvHeads));
+    nextStep = new AtomicLongArray(Math.multiplyExact(strips.size(), kvHeads));
     finishedBefore = new AtomicIntegerArray(kvHeads);
     firstOfDocument = new int[strips.size()];
     for (int i = 0; i < firstOfDocument.length; i++) {
-      firstOfDocument[i] = strips.get(i).opensDocument() ? i : firstOfDocument[i - 1];
+      firstOfDocument[i] = strips.get(i).firstInDocument() ? i : firstOfDocument[i - 1];
     }
   }
 
-  /** Heads vary fastest, so items that run together seldom wait for each other. */
+  /** Consecutive items have different KV heads, so items that run together seldom wait. */
   int items() {
-    return reached.length();
+    return nextStep.length();
   }
 
   ScoreStrip strip(int item) {
@@ -54,32 +55,32 @@ final class DqSumOrder {
     return item % kvHeads;
   }
 
-  /** Says that an item will add to no step before this one. */
+  /** Publishes that an item has passed every step before this one. */
   void advance(int item, long step) {
-    reached.setRelease(item, step);
+    nextStep.setRelease(item, step);
   }
 
   void finish(int item) {
-    reached.set(item, FINISHED);
+    nextStep.set(item, FINISHED);
     int head = kvHead(item);
     int strip = finishedBefore.get(head);
-    while (strip < strips.size() && reached.get(strip * kvHeads + head) == FINISHED) {
+    while (strip < strips.size() && nextStep.get(strip * kvHeads + head) == FINISHED) {
       strip++;
     }
     finishedBefore.accumulateAndGet(head, strip, Math::max);
   }
 
-  /** Returns once this item may add to the tile of this step. */
+  /** Waits until this item may add to the dQ tile of this step. */
   void await(int item, long step, Workers.Loop loop) {
     int head = kvHead(item);
     int first = Math.max(firstOfDocument[item / kvHeads], finishedBefore.get(head));
     for (int earlier = first * kvHeads + head; earlier < item; earlier += kvHeads) {
-      for (long tries = 0; reached.getAcquire(earlier) <= step; tries++) {
+      for (long tries = 0; nextStep.getAcquire(earlier) <= step; tries++) {
         if (tries < SPINS) {
           Thread.onSpinWait();
         } else {
           loop.checkRunning();
-          LockSupport.parkNanos(NAP_NANOS);
+          LockSupport.parkNanos(PARK_NANOS);
         }
       }
     }

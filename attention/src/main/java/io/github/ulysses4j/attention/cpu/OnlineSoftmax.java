@@ -8,21 +8,23 @@ import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
-/** The running maximum and sum of each query of a strip, as tiles of keys go by. */
+/** The online softmax: each query's running maximum and sum, updated for every tile of keys. */
 final class OnlineSoftmax {
-  /** One row: what {@link #absorb} wants each query's earlier output multiplied by. */
+  /**
+   * One row of factors, by which each query's earlier output must be scaled after {@link #absorb}.
+   */
   final int rescale;
 
   private final PanelKernels kernels;
-  private final float unit;
+  private final float deferredScale;
   private final int maxima;
   private final int sums;
   private final int shifts;
   private final int tileResults;
 
-  OnlineSoftmax(PanelKernels kernels, float unit, int width, Workspace workspace) {
+  OnlineSoftmax(PanelKernels kernels, float deferredScale, int width, Workspace workspace) {
     this.kernels = kernels;
-    this.unit = unit;
+    this.deferredScale = deferredScale;
     maxima = workspace.reserve(width);
     sums = workspace.reserve(width);
     rescale = workspace.reserve(PANEL);
@@ -36,9 +38,9 @@ final class OnlineSoftmax {
     Arrays.fill(w, sums, sums + padded, 0);
   }
 
-  /** Turns a panel of scores into weights that are relative to each query's new maximum. */
+  /** Updates each query's maximum and sum, and replaces each score with exp(score − maximum). */
   void absorb(float[] w, int scores, int rows, int column) {
-    float toLog2 = unit * Exp2.LOG2_E;
+    float toLog2 = deferredScale * Exp2.LOG2_E;
     kernels.columnMaxima(w, tileResults, scores, rows);
     for (int i = 0; i < PANEL; i++) {
       float max = w[maxima + column + i];
@@ -48,7 +50,7 @@ final class OnlineSoftmax {
         max = w[tileResults + i];
         w[maxima + column + i] = max;
       }
-      // A query that has seen no key must not compute −∞ − −∞.
+      // A query that has seen no key is shifted by 0, since −∞ − (−∞) would be NaN.
       w[shifts + i] = max == Float.NEGATIVE_INFINITY ? 0 : max;
     }
     kernels.exponentiate(w, tileResults, scores, rows, shifts, toLog2);
@@ -57,14 +59,14 @@ final class OnlineSoftmax {
     }
   }
 
-  /** Normalises a query's summed output, counts in the sink (−∞ for none), and returns the lse. */
+  /** Divides a query's output by its sum plus the sink's weight (no sink: −∞). Returns the lse. */
   float finish(float[] w, int column, float sink, int out, int dim) {
     float sum = w[sums + column];
     if (sum == 0) {
       Arrays.fill(w, out, out + dim, 0);
       return sink;
     }
-    float max = w[maxima + column] * unit;
+    float max = w[maxima + column] * deferredScale;
     double lse = max + StrictMath.log(sum);
     float denominator = sum;
     if (sink != Float.NEGATIVE_INFINITY) {

@@ -13,14 +13,14 @@ import java.util.Set;
 import java.util.SplittableRandom;
 
 /**
- * Runs small passes on one thread, so that the JIT compiles the code around the kernels while it
- * has a core to itself. Otherwise that second of compiling competes with the first real passes.
+ * Runs small passes on one thread, so that the JIT has a core to itself while it compiles the code
+ * around the kernels. Otherwise that second of compiling competes with the first real passes.
  */
 final class PassWarmup {
-  /** A job below this is over before a rehearsal would be. */
+  /** A smaller job ends sooner than the warm-up would. */
   static final double WORTHWHILE_FLOPS = 5e10;
 
-  private static final int TOKENS = 650; // no multiple of a panel, so that ragged ends are seen too
+  private static final int TOKENS = 650; // not a multiple of a panel, so partial panels run too
   private static final int PASSES = 100;
   private static final int DIM = 64;
   private static final Set<DType> DONE = EnumSet.noneOf(DType.class);

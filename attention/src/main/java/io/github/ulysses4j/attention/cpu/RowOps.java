@@ -5,7 +5,7 @@ import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.Supplier;
 
-/** The work around a kernel that takes time linear in the length. Arguments are already checked. */
+/** Operations on each row of attention's results. The caller has validated the arguments. */
 public final class RowOps {
   private static final int ROWS_PER_ITEM = 2048;
 
@@ -15,7 +15,7 @@ public final class RowOps {
     void run(long batchRow, long token, int head);
   }
 
-  /** Merges a second partial result into the first. */
+  /** Merges the result over another set of keys into {@code out} and {@code lse}. */
   public static void merge(Tensor out, Tensor lse, Tensor otherOut, Tensor otherLse) {
     RowStatistics mineLse = RowStatistics.of(lse);
     RowStatistics theirLse = RowStatistics.of(otherLse);
@@ -37,7 +37,7 @@ public final class RowOps {
         });
   }
 
-  /** Weights two rows by their shares of the joint denominator, and returns its logarithm. */
+  /** Averages two rows into the first, weighted by exp(lse). Returns their combined lse. */
   private static float blend(float[] row, float lse, float[] other, float otherLse, int dim) {
     double ratio = StrictMath.exp(-Math.abs((double) lse - otherLse));
     float larger = (float) (1 / (1 + ratio));
@@ -61,8 +61,8 @@ public final class RowOps {
           return (batchRow, token, head) -> {
             float[] a = outputs.at(batchRow, head).read(token);
             float[] b = gradients.at(batchRow, head).read(token);
-            // Summed as the kernel sums dP, so that dS is exactly 0 where one key has all the
-            // weight.
+            // Sum in the order in which the kernel sums dP, so that dP - delta is exactly 0 where
+            // one key has all the weight.
             float sum = 0;
             for (int d = 0; d < outputs.dim; d++) {
               sum = Math.fma(a[d], b[d], sum);
@@ -72,7 +72,7 @@ public final class RowOps {
         });
   }
 
-  /** Writes, for each head, minus the sum over its rows of the sink's weight times delta. */
+  /** Writes the gradient of each head's sink: −Σ exp(sink − lse) · delta, over the head's rows. */
   public static void sinkGradient(Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
     RowStatistics logSums = RowStatistics.of(lse);
     RowStatistics deltas = RowStatistics.of(delta);

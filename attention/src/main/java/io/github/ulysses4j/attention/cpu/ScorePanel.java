@@ -13,41 +13,41 @@ import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.cpu.Workspace;
 
 /**
- * Computes one panel of scores: the product, the cap, ALiBi and the masks. Both passes use it, and
- * get the same bits for a score whichever side lies along the columns.
+ * Computes one panel of scores: Q Kᵀ, the soft cap, ALiBi and the masks. Both passes use it, and a
+ * score has the same bits whether the queries or the keys are the columns.
  */
 final class ScorePanel {
   /** The panel of scores. */
   final int panel;
 
-  /** With a soft cap, a panel of its derivative. */
-  final int capSlopes;
+  /** With a soft cap, a panel of the cap's derivative at each score. */
+  final int capDerivatives;
 
   /**
-   * What a stored score must still be multiplied by. Plain attention leaves the scale to the
-   * exponential, which has a multiplication to spare.
+   * The factor by which the panel's scores must still be multiplied. Without a cap or a bias it is
+   * normally the softmax scale, which the exponential applies at no extra cost. Otherwise it is 1.
    */
-  final float unit;
+  final float deferredScale;
 
   final float scale;
   private final PanelKernels kernels;
-  private final TileMask masks;
+  private final TileMask mask;
   private final AttentionOptions options;
   private final int firstHead;
   private final int dim;
   private final boolean biased;
 
-  ScorePanel(AttentionCall call, PanelKernels kernels, TileMask masks, Workspace workspace) {
+  ScorePanel(AttentionCall call, PanelKernels kernels, TileMask mask, Workspace workspace) {
     this.kernels = kernels;
-    this.masks = masks;
+    this.mask = mask;
     options = call.options();
     firstHead = call.firstHead();
     dim = (int) call.q().size(3);
     scale = options.scale(dim);
     biased = options.hasAlibi() || (!isCapped() && !PanelKernelSelector.canDeferScale(scale));
-    unit = biased || isCapped() ? 1 : scale;
+    deferredScale = biased || isCapped() ? 1 : scale;
     panel = workspace.reserve(TileSizes.panelSize(TILE));
-    capSlopes = workspace.reserve(isCapped() ? TileSizes.panelSize(TILE) : 0);
+    capDerivatives = workspace.reserve(isCapped() ? TileSizes.panelSize(TILE) : 0);
   }
 
   boolean isCapped() {
@@ -68,13 +68,13 @@ final class ScorePanel {
       kernels.multiply(w, panel + r * PANEL, PANEL, wide + r * WIDE, columnPanel, dim, false);
     }
     if (isCapped()) {
-      kernels.softcap(w, panel, capSlopes, rows, scale / options.softcap(), options.softcap());
+      kernels.softcap(w, panel, capDerivatives, rows, scale / options.softcap(), options.softcap());
     }
     if (biased) {
       float slope = options.alibiSlope(firstHead + head);
-      float distance = (float) (column + masks.band().diagonal() - row);
+      float distance = (float) (column + mask.band().diagonal() - row);
       kernels.bias(w, panel, rows, isCapped() ? 1 : scale, slope, distance);
     }
-    masks.hide(w, panel, head, column, columns, row, rows);
+    mask.apply(w, panel, head, column, columns, row, rows);
   }
 }

@@ -9,16 +9,19 @@ import java.lang.foreign.MemorySegment;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
-/** The softmax of whole score rows: contiguous f32 {@code [batch, heads, queries, keys]}. */
+/**
+ * The softmax of a materialized score matrix, which is contiguous f32 {@code [batch, heads,
+ * queries, keys]}.
+ */
 public final class ScoreRows {
   private static final int SCORES_PER_ITEM = 1 << 16;
 
   private ScoreRows() {}
 
   /**
-   * Turns scores into weights, and writes each row's log-sum-exp.
+   * Replaces scores with softmax weights, and writes each row's log-sum-exp.
    *
-   * @param visibleKeys how many keys, from the first, a query sees
+   * @param visibleKeys for a query's index, how many leading keys it sees
    */
   public static void softmax(Tensor scores, Tensor lse, LongUnaryOperator visibleKeys) {
     MemorySegment memory = scores.segment();
@@ -50,7 +53,7 @@ public final class ScoreRows {
         });
   }
 
-  /** Turns the gradient of the weights into that of the scores. */
+  /** Replaces the gradient of the weights with the gradient of the scores. */
   public static void softmaxGradient(Tensor gradient, Tensor weights) {
     MemorySegment dp = gradient.segment();
     MemorySegment p = weights.segment();

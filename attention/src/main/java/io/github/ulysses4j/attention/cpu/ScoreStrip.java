@@ -6,14 +6,14 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The part of a score matrix that one work item covers: a few consecutive columns, and all rows of
- * their document. No strip spans two documents, so not even a NaN passes between them. Indices are
- * local to the call.
+ * The part of a score matrix that one work item covers: some consecutive columns, and all rows of
+ * their document. No strip spans two documents, so not even a NaN can pass from one to another.
+ * Indices are local to the call.
  *
- * @param opensDocument whether no earlier strip has these rows
+ * @param firstInDocument whether this is the first strip of its document
  */
 record ScoreStrip(
-    long batchRow, long start, int columns, long rowStart, long rowEnd, boolean opensDocument) {
+    long batchRow, long start, int columns, long rowStart, long rowEnd, boolean firstInDocument) {
 
   /** Cuts a call into strips of queries, with keys as the rows. */
   static List<ScoreStrip> ofQueries(AttentionCall call, int width) {
@@ -49,7 +49,9 @@ record ScoreStrip(
     return start + columns;
   }
 
-  /** Returns how many columns the panel that starts at this one has. */
+  /**
+   * Returns the width of the panel that starts at this column: less than a full panel at the end.
+   */
   int columnsOfPanel(int column) {
     return Math.min(Panels.PANEL, columns - column);
   }

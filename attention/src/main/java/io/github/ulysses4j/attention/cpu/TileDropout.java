@@ -9,12 +9,15 @@ import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.memory.cpu.Workspace;
 
-/** The {@link Dropout} words of a strip's columns and a tile's rows, and the factors they give. */
+/**
+ * Holds the random words (see {@link Dropout}) of a strip's columns and of a tile's rows, and
+ * computes the dropout factors of a panel from them.
+ */
 final class TileDropout {
-  /** Where the words of the columns and of the rows start. */
-  static final int COLUMNS = 0;
+  /** The offsets at which the columns' words and the rows' words start. */
+  static final int COLUMN_WORDS = 0;
 
-  static final int ROWS = TileSizes.WIDEST_STRIP;
+  static final int ROW_WORDS = TileSizes.WIDEST_STRIP;
 
   final boolean active;
 
@@ -54,17 +57,15 @@ final class TileDropout {
     words[at + HIGH_HALVES] = (int) (word >>> 32);
   }
 
-  /**
-   * Writes the factors of the panel that starts at this column of the strip and row of the tile.
-   */
+  /** Computes the factors of the panel at this column of the strip and this row of the tile. */
   void computeFactors(float[] w, int column, int row, int rows) {
     kernels.dropoutFactors(
         w,
         factors,
         rows,
         words,
-        COLUMNS + column,
-        ROWS + row,
+        COLUMN_WORDS + column,
+        ROW_WORDS + row,
         dropout.threshold(),
         dropout.keptFactor());
   }

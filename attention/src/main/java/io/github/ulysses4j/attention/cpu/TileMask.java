@@ -10,9 +10,9 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The causal mask, the window and the block mask, from the side of whichever of queries and keys
- * lies along the columns. It finds the rows worth computing, and hides scores within them. Indices
- * are local to the call. One thread uses an instance.
+ * The causal mask, the window and the block mask, for a score matrix whose columns are either the
+ * queries or the keys. It finds the rows that must be computed, and sets the masked scores in those
+ * rows to −∞. Indices are local to the call. An instance is for one thread.
  */
 final class TileMask {
   private final Band band;
@@ -21,7 +21,7 @@ final class TileMask {
   private final long firstRow;
   private final int firstHead;
 
-  /** The rows that the last {@link #narrow} found. */
+  /** The range of rows that the last {@link #trimRows} left. */
   long start;
 
   long end;
@@ -55,13 +55,15 @@ final class TileMask {
     return band;
   }
 
-  /** Returns the start of this row's tile. Tiles lie at global multiples, as mask blocks do. */
-  long tileOf(long row) {
+  /**
+   * Returns the first row of this row's tile. Like mask blocks, tiles are aligned to global rows.
+   */
+  long tileStart(long row) {
     return row - (firstRow + row) % TILE;
   }
 
-  /** Trims a range of rows to what these columns see, and returns whether any is left. */
-  boolean narrow(int head, long column, int columns, long rowStart, long rowEnd) {
+  /** Trims a range of rows to those that these columns see, and returns whether any row is left. */
+  boolean trimRows(int head, long column, int columns, long rowStart, long rowEnd) {
     start = Math.max(rowStart, band.start(column));
     end = Math.min(rowEnd, band.end(column + columns));
     if (blocks != null) {
@@ -96,9 +98,10 @@ final class TileMask {
     return false;
   }
 
-  /** Sets the hidden scores of a panel to −∞. */
-  void hide(float[] w, int scores, int head, long column, int columns, long row, int rows) {
-    // Row r shows the columns from r - highest to r - lowest, so only the end rows are cut.
+  /** Sets the masked scores of a panel to −∞. */
+  void apply(float[] w, int scores, int head, long column, int columns, long row, int rows) {
+    // Row r is visible to the columns from r - highest to r - lowest. So only the first rows are
+    // masked on the right, and only the last rows on the left.
     long cutRight = Math.min(rows, column + columns - 1 + band.lowest() - row);
     for (int r = 0; r < cutRight; r++) {
       hideRun(w, scores + r * PANEL, row + r - band.lowest() - column + 1, PANEL);

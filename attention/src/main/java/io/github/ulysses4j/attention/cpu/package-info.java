@@ -1,14 +1,22 @@
 /**
- * FlashAttention-2 on the CPU. Nothing here is API.
+ * FlashAttention-2 on the CPU. Start with {@link ForwardWorker} and {@link BackwardWorker}, which
+ * are the algorithm; {@link CpuKernel} gives them their work. Nothing here is API.
  *
- * <p>{@link ForwardWorker} and {@link BackwardWorker} are the algorithm. Each thread packs tiles
- * into one {@code float[]}, in the two forms that {@code Panels} describes, and {@link
- * PanelKernels} does the arithmetic there. One side of the score matrix lies along the vector lanes
- * (queries forward, keys backward), so no step sums across lanes, and the order of every sum is
- * fixed.
+ * <p>The passes cut the score matrix in three ways. Its <i>columns</i> are the side that runs along
+ * the vector lanes: the queries in the forward pass, and the keys in the backward pass. So no step
+ * sums across lanes, and the order of every sum is fixed.
+ *
+ * <ul>
+ *   <li>A <i>strip</i> is up to 2,048 consecutive columns, and is one thread's work item.
+ *   <li>A <i>tile</i> is the 96 or 128 consecutive rows that a strip processes at a time.
+ *   <li>A <i>panel</i> is two vectors of columns, the width that one kernel call computes.
+ * </ul>
+ *
+ * <p>Each thread copies its operands into one {@code float[] w}, its workspace, as the panels and
+ * <i>wide matrices</i> that {@code Panels} describes. An {@code int} that is named after a matrix
+ * is that matrix's offset in {@code w}.
  */
 @NullMarked
 package io.github.ulysses4j.attention.cpu;
 
-import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import org.jspecify.annotations.NullMarked;

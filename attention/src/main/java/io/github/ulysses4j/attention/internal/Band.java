@@ -4,18 +4,22 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 
 /**
- * The causal mask and the window as one diagonal band: {@code x} sees {@code y} when {@code lowest
- * <= y - x <= highest}. Its own position, from which ALiBi measures, is {@code y = x + diagonal}.
+ * The causal mask and the sliding window as one diagonal band of the score matrix. Query {@code x}
+ * sees key {@code y} when {@code lowest <= y - x <= highest}. The query's own position among the
+ * keys, from which ALiBi measures distances, is {@code x + diagonal}. In a {@link #reversed} band,
+ * {@code x} is a key and {@code y} a query.
  */
 public record Band(long lowest, long highest, long diagonal) {
-  /** Farther than any position, and safe to add to one. */
+  /**
+   * Stands in for an unbounded window: above any position, yet adding a position cannot overflow.
+   */
   private static final long FAR = 1L << 61;
 
   /** Returns the band from global queries to global keys. */
   public static Band of(AttentionOptions options, long queryLength, long keyLength) {
     long diagonal = keyLength - queryLength;
-    long right = options.isCausal() ? 0 : reach(options.windowRight());
-    return new Band(diagonal - reach(options.windowLeft()), diagonal + right, diagonal);
+    long right = options.isCausal() ? 0 : windowSize(options.windowRight());
+    return new Band(diagonal - windowSize(options.windowLeft()), diagonal + right, diagonal);
   }
 
   /** Returns the band from a call's local queries to its local keys. */
@@ -25,7 +29,7 @@ public record Band(long lowest, long highest, long diagonal) {
     return new Band(global.lowest + shift, global.highest + shift, global.diagonal + shift);
   }
 
-  private static long reach(long edge) {
+  private static long windowSize(long edge) {
     return edge == AttentionOptions.UNBOUNDED ? FAR : Math.min(edge, FAR);
   }
 
@@ -34,12 +38,12 @@ public record Band(long lowest, long highest, long diagonal) {
     return new Band(-highest, -lowest, -diagonal);
   }
 
-  /** Returns the first {@code y} that anything from {@code start} on sees. */
+  /** Returns the lowest {@code y} that any {@code x >= start} sees. */
   public long start(long start) {
     return start + lowest;
   }
 
-  /** Returns the end of the {@code y} that anything before {@code end} sees. */
+  /** Returns one more than the highest {@code y} that any {@code x < end} sees. */
   public long end(long end) {
     return end + highest;
   }

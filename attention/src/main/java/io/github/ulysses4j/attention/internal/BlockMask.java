@@ -8,7 +8,8 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads a block mask in host memory, by global head and block: first the queries', then the keys'.
+ * Reads a block mask in host memory. Heads and blocks have global indices. {@code x} counts blocks
+ * of queries and {@code y} blocks of keys, unless the mask is {@link #reversed}.
  */
 public record BlockMask(
     MemorySegment flags, int blockSize, long headStride, long xStride, long yStride) {
@@ -24,7 +25,7 @@ public record BlockMask(
         mask.segment(), options.blockSize(), headStride, mask.stride(1), mask.stride(2));
   }
 
-  /** Returns the same mask, read by the keys' block and then the queries'. */
+  /** Returns the transposed mask, in which {@code x} counts blocks of keys. */
   public BlockMask reversed() {
     return new BlockMask(flags, blockSize, headStride, yStride, xStride);
   }

@@ -3,13 +3,13 @@ package io.github.ulysses4j.attention.internal;
 /**
  * The dropout mask: a stateless function of the seed and the global position of a weight.
  *
- * <p>Each query (with its batch row and head) and each key gets a 64-bit word from SplitMix64's
- * finaliser. A weight's random number mixes the two words with 32-bit operations only, and treats
- * them alike, so that a kernel can put either side along its lanes. Changing anything here changes
- * which weights a seed drops.
+ * <p>Each query (with its batch row and head) and each key gets a random 64-bit <i>word</i> from
+ * SplitMix64's finaliser. A weight's random number mixes its query's word with its key's. The mix
+ * uses only 32-bit operations and is symmetric in the two words, so that a kernel can vectorize
+ * over either queries or keys. Changing anything here changes which weights a seed drops.
  */
 public record Dropout(float probability, long seed) {
-  /** The multipliers and shifts of {@link #random}, for kernels that do it on vectors. */
+  /** The multipliers and shifts of {@link #random}, for the kernels that vectorize it. */
   public static final int MULTIPLIER_1 = 0x9e3779b1;
 
   public static final int MULTIPLIER_2 = 0x85ebca6b;
@@ -17,7 +17,7 @@ public record Dropout(float probability, long seed) {
   public static final int SHIFT_1 = 16;
   public static final int SHIFT_2 = 13;
 
-  /** Low bits that a random number leaves out, since a product's low bits are its weakest. */
+  /** How many low bits a random number drops, since a product's low bits are its least random. */
   public static final int DISCARDED_BITS = 8;
 
   private static final long GOLDEN = 0x9e3779b97f4a7c15L;
@@ -32,7 +32,7 @@ public record Dropout(float probability, long seed) {
     return mix(mix(seed, 1), key);
   }
 
-  /** Returns the least random number whose weight is kept. */
+  /** Returns the threshold: a weight is kept if its random number is at least this. */
   public int threshold() {
     return Math.round(probability * (1 << (Integer.SIZE - DISCARDED_BITS)));
   }

@@ -7,10 +7,10 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Keys and values at consecutive positions, each {@code [batch, tokens, kvHeads, dim]}. Only an
- * int8 page has scales and grids, which {@link Int8Rows} explains.
+ * A page of the KV cache: keys and values at consecutive positions, each {@code [batch, tokens,
+ * kvHeads, dim]}. Only an int8 page has scales and grids, which {@link Int8Rows} explains.
  *
- * @param scales {@code [2, batch, kvHeads, tokens]}: those of k, and then those of v
+ * @param scales {@code [2, batch, kvHeads, tokens]}: the keys' scales, and then the values'
  * @param grids {@code [batch, 2, kvHeads, dim + valueDim]}
  * @param start the position of the first token
  */
@@ -29,14 +29,17 @@ public record Page(
     return start + tokens();
   }
 
-  /** Returns the part that lies between two positions, which may be empty. */
+  /** Returns a view of the tokens at the positions {@code [from, to)}, which may be empty. */
   public Page within(long from, long to) {
     long first = Math.clamp(from, start, end());
     long count = Math.clamp(to, first, end()) - first;
     return count == tokens() ? this : part(first - start, count, first);
   }
 
-  /** Returns some tokens by their index, as those from another position on. */
+  /**
+   * Returns a view of {@code count} tokens from {@code index} on, as a page that starts at {@code
+   * position}.
+   */
   public Page part(long index, long count, long position) {
     return new Page(
         k.slice(1, index, count),
@@ -58,7 +61,7 @@ public record Page(
     return int8Rows(v, 1, k.size(3));
   }
 
-  /** Pairs the keys and the values of this int8 page with those of a plain one. */
+  /** Pairs this int8 page's keys and values with those of a floating-point page. */
   public List<Conversion> conversions(Page plain) {
     return List.of(new Conversion(int8Keys(), plain.k), new Conversion(int8Values(), plain.v));
   }

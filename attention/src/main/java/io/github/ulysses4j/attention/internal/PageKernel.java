@@ -5,37 +5,43 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import java.util.List;
 
-/** What a device does with {@link Page}s. Arguments are checked, and held open. */
+/**
+ * A device's kernels for the KV cache's {@link Page}s. The caller validates the arguments, and
+ * keeps their tensors open during a call.
+ */
 public interface PageKernel {
-  /** The most queries of a decoder. With more, FlashAttention's tiles are full enough to win. */
+  /** The most queries that a {@link Decoder} takes. For more, FlashAttention's tiles are faster. */
   int MOST_QUERIES = 8;
 
-  /** Loads or compiles what decoding over so many tokens will need. */
+  /** Loads or compiles the kernels for decoding over a cache of this many tokens. */
   void prepare(AttentionShape shape, long tokens, boolean int8);
 
-  /** Returns a bound on the pool memory that decoding over so many pages takes. */
+  /** Returns an upper bound on the pool memory that decoding over this many pages needs. */
   default double scratchBytes(AttentionShape shape, long pages) {
     return 0;
   }
 
-  /** Returns whether a {@link Decoder} can read this page where it lies. */
+  /** Returns whether a {@link Decoder} can read this page in place. */
   boolean reads(Page page);
 
-  /** Returns a decoder over pages that it {@link #reads}, of which there is at least one. */
+  /** Returns a decoder over one or more pages, all of which {@link #reads} must accept. */
   Decoder over(PageIndex pages);
 
-  /** Adds the plain rows to the int8 ones before them. Each conversion has a page to itself. */
+  /**
+   * Quantizes each conversion's plain rows, after the int8 rows already in its page. No two
+   * conversions may share a grid.
+   */
   void quantize(List<Conversion> conversions);
 
-  /** Writes the plain rows from as many int8 ones. */
+  /** Dequantizes each conversion's int8 rows into its plain rows. */
   void dequantize(List<Conversion> conversions);
 
   /**
-   * Attention for a few queries, which splits the keys and merges the splits through their lse. It
-   * reads a KV head once for all the queries of its group.
+   * Flash-decoding: attention for a few queries, which splits the keys and merges the splits'
+   * results by their lse. It reads each KV head once for all the query heads that share it (GQA).
    */
   interface Decoder extends AutoCloseable {
-    /** Writes every row of an f32 result. It leaves the sinks out. */
+    /** Writes every row of an f32 result, ignoring any sinks in the options. */
     void forward(Queries queries, AttentionOutput into);
 
     @Override

@@ -4,12 +4,13 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
- * The queries at the end of a sequence, for some whole groups of heads.
+ * The queries of a decoding call. They are the last tokens of the sequence, and cover whole GQA
+ * groups of heads.
  *
- * @param q {@code [batch, queries, heads, dim]}
- * @param heads those of the whole problem
- * @param group the query heads that share a KV head
- * @param length the sequence's. What pages hold from there on is never read
+ * @param q {@code [batch, queries, this rank's heads, dim]}
+ * @param heads the number of query heads on all ranks together
+ * @param group how many query heads share a KV head
+ * @param length the length of the sequence. Later positions in a page are never read
  */
 public record Queries(
     Tensor q, AttentionOptions options, int firstHead, int heads, int group, long length) {
@@ -24,7 +25,7 @@ public record Queries(
     return Math.clamp(band().start(0), 0, length);
   }
 
-  /** Returns the end of the positions that any query sees. */
+  /** Returns one more than the last position that any query sees. */
   public long end() {
     return Math.clamp(band().end(q.size(1)), start(), length);
   }

@@ -15,15 +15,15 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** A vector that lands on the heap is silent, and costs up to 50 times. */
+/** If the JIT boxes a kernel's vectors on the heap, it silently runs up to 50 times slower. */
 class AllocationTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
-  /** The workspaces of both passes. Boxed vectors would take hundreds of megabytes. */
-  private static final long SMALL = 4 << 20;
+  /** Enough for the workspaces of both passes. Boxed vectors would take hundreds of megabytes. */
+  private static final long MOST_BYTES = 4 << 20;
 
-  /** A few more strips' bookkeeping. One boxed vector in each further panel would be more. */
-  private static final long GROWTH = 16 << 10;
+  /** Enough for a little more bookkeeping, but not for one boxed vector in each further panel. */
+  private static final long MOST_GROWTH = 16 << 10;
 
   private static final int MOST_ROUNDS = 40;
 
@@ -38,19 +38,21 @@ class AllocationTest {
     try (var device = Device.openCpu(Runnable::run, 1);
         var arena = TensorArena.on(device)) {
       var runs = new LocalAttentionRunner(LocalAttention.on(device), arena);
-      // The window alone differs, so both have the same strips and workspaces.
+      // Only the window differs, so both runs have the same strips and workspaces.
       Runnable few = runs.repeatable(new CaseInputs(layer(dtype).window(16, 0)));
       Runnable many = runs.repeatable(new CaseInputs(layer(dtype).window(900, 900)));
       long bytes = Long.MAX_VALUE;
       long growth = Long.MAX_VALUE;
-      // The JIT takes an unknown number of rounds over the code around the kernels.
-      for (int round = 0; round < MOST_ROUNDS && (bytes >= SMALL || growth >= GROWTH); round++) {
+      // The JIT needs an unknown number of rounds to compile the code around the kernels.
+      for (int round = 0;
+          round < MOST_ROUNDS && (bytes >= MOST_BYTES || growth >= MOST_GROWTH);
+          round++) {
         long baseline = allocatedBy(few);
         bytes = allocatedBy(many);
         growth = Math.abs(bytes - baseline);
       }
-      assertThat(bytes).as("bytes allocated").isLessThan(SMALL);
-      assertThat(growth).as("more bytes for more tiles").isLessThan(GROWTH);
+      assertThat(bytes).as("bytes allocated").isLessThan(MOST_BYTES);
+      assertThat(growth).as("more bytes for more tiles").isLessThan(MOST_GROWTH);
     }
   }
 

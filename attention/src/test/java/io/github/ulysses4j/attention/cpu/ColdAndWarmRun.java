@@ -10,7 +10,7 @@ import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 
-/** What {@link FreshJvmTest} forks: one input with every option, cold and then warm. */
+/** The program that {@link FreshJvmTest} forks. It runs one input before and after a warm-up. */
 final class ColdAndWarmRun {
   private ColdAndWarmRun() {}
 
@@ -21,7 +21,7 @@ final class ColdAndWarmRun {
       var runs = new LocalAttentionRunner(attention, arena);
       CaseResults cold = runs.whole(inputs);
       System.out.println("cold on vectors: " + WarmKernels.inUse());
-      WarmKernels.prepare();
+      WarmKernels.prepare(4096); // long enough for the vector kernels, too short for PassWarmup
       System.out.println("warm on vectors: " + WarmKernels.inUse());
       runs.whole(inputs).assertSameBitsAs(cold, "warm against cold, seed " + TestSettings.SEED);
       new ExpectedResults(inputs).check(cold, attention.name());

@@ -30,14 +30,18 @@ class FreshJvmTest {
 
   @Test
   void withoutTheVectorApiResultsAreRightAndOneWarningNamesTheFlag() throws Exception {
-    assertThat(fork()).contains("right on cpu-scalar").containsOnlyOnce(ADVICE);
+    // The run is too short to gain from the optimizing compiler.
+    assertThat(fork("-XX:TieredStopAtLevel=1"))
+        .contains("right on cpu-scalar")
+        .containsOnlyOnce(ADVICE);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {16, 32})
   void narrowerVectorsGiveRightResults(int bytes) throws Exception {
     int bits = Math.min(bytes * Byte.SIZE, Panels.LANES * Float.SIZE);
-    assertThat(fork(VECTOR_API, "-XX:MaxVectorSize=" + bytes))
+    // With -Xbatch the warm-up waits for the compiler, instead of competing with it for a core.
+    assertThat(fork(VECTOR_API, "-Xbatch", "-XX:MaxVectorSize=" + bytes))
         .contains("warm on vectors: true", "right on cpu-vector-" + bits);
   }
 

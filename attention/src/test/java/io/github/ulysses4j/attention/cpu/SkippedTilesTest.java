@@ -25,7 +25,7 @@ class SkippedTilesTest {
     WarmKernels.require();
   }
 
-  /** Each mask comes with the number of its edges that cut through panels. */
+  /** Each mask, with the number of its diagonal edges, along which panels are partly masked. */
   static Stream<Arguments> masks() {
     Supplier<AttentionCase> base = () -> new AttentionCase(LENGTH).heads(1, 1);
     return Stream.of(

@@ -71,7 +71,7 @@ class ThreadsTest {
       assertThat(Thread.interrupted()).as("interrupt status").isTrue();
       assertThat(thrown).isInstanceOf(CancellationException.class);
       assertThat(device.memory().liveBytes()).isEqualTo(live);
-      if (threads == 1) { // helpers may finish any number of items before the caller next runs
+      if (threads == 1) { // other threads may finish many items before the caller sees it
         assertThat(visited.get()).isLessThan((passesBefore + 1) * pairs);
       }
     }

@@ -11,7 +11,9 @@ import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
 import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
 import io.github.ulysses4j.memory.Device;
 
-/** Small calls run the scalar kernels. This puts a test JVM on the vector kernels for good. */
+/**
+ * In a new JVM, small calls run the scalar kernels. This switches all calls to the vector kernels.
+ */
 public final class WarmKernels {
   private static final AttentionOptions EVERY_KERNEL =
       AttentionOptions.causal().withSoftcap(1).withAlibi(1).withDropout(0.5, 0);
@@ -20,14 +22,13 @@ public final class WarmKernels {
 
   /** Warms the vector kernels up, and fails unless even the smallest call now uses them. */
   public static void require() {
-    prepare();
+    prepare(1 << 20); // long enough to run PassWarmup too
     assertThat(inUse()).as("vector kernels in use").isTrue();
   }
 
-  static void prepare() {
+  static void prepare(long tokens) {
     LocalAttention.on(Device.cpu())
-        .prepare(
-            AttentionShape.of(F32, 1, 1, 64), TokenLayout.contiguous(1 << 20, 1), EVERY_KERNEL);
+        .prepare(AttentionShape.of(F32, 1, 1, 64), TokenLayout.contiguous(tokens, 1), EVERY_KERNEL);
   }
 
   static boolean inUse() {

@@ -6,7 +6,7 @@ import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
 import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Strided;
 import io.github.ulysses4j.attention.cpu.kernels.Exp2;
 import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
@@ -25,8 +25,9 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thread's part of a decode call. It streams a split's keys and values from where they lie, a
- * block at a time, with the keys along the lanes of the softmax.
+ * One thread's part of a flash-decoding call. It reads a split's keys and values in place from
+ * their pages, one block at a time. A block is up to four runs of consecutive keys. In the softmax,
+ * the keys run along the vector lanes.
  */
 final class DecodeWorker {
   private final KvSplits splits;
@@ -47,14 +48,14 @@ final class DecodeWorker {
   private final short[] factorBits = new short[LONGEST_RUN];
 
   // Offsets into w.
-  private final int vectors;
+  private final int queryVectors;
   private final int outputs;
   private final int scores;
   private final int shifts;
-  private final int spare;
+  private final int scratch;
   private final float[] w;
 
-  // The block in hand. Its runs' scores lie pitch apart.
+  // The current block. The scores of each run start pitch floats after those of the run before.
   private final List<Run> block = new ArrayList<>();
   private long batchRow;
   private int kvHead;
@@ -82,11 +83,11 @@ final class DecodeWorker {
     values = new RowProducts(products, any.v().dtype(), splits.valueDim, partials);
     int8Keys = any.scales() == null ? null : new Int8Products(keys, q.dim, workspace);
     int8Values = any.scales() == null ? null : new Int8Products(values, splits.valueDim, workspace);
-    vectors = workspace.reserve(splits.rows * keys.floats());
+    queryVectors = workspace.reserve(splits.rows * keys.floats());
     outputs = workspace.reserve(splits.rows * values.floats());
     scores = workspace.reserve(splits.rows * MOST_ROWS);
     shifts = workspace.reserve(PANEL);
-    spare = workspace.reserve(MOST_ROWS);
+    scratch = workspace.reserve(MOST_ROWS);
     w = workspace.array();
   }
 
@@ -98,15 +99,15 @@ final class DecodeWorker {
       index = nextBlock(index, end);
       multiplyByKeys(); // S = Q Kᵀ
       for (int row = 0; row < splits.rows; row++) {
-        adjust(row);
-        absorb(row); // S becomes P, and O is rescaled
+        scaleAndMask(row);
+        updateSoftmax(row); // S becomes P, and O is rescaled
       }
       addValues(); // O += P V
     }
     finish(splits.resultOf(item));
   }
 
-  /** Takes the next runs, and returns the index of the key after them. */
+  /** Makes the next runs the current block, and returns the index of the first key after them. */
   private long nextBlock(long start, long end) {
     long wanted = Math.min(LONGEST_RUN, Math.ceilDiv(end - start, RUNS));
     block.clear();
@@ -116,7 +117,7 @@ final class DecodeWorker {
       int number = splits.pages.pageOf(index);
       long token = index - splits.pages.firstOf(number);
       int count = (int) Math.min(wanted, Math.min(end, splits.pages.firstOf(number + 1)) - index);
-      block.add(new Run(splits.memory.get(number), token, count));
+      block.add(new Run(splits.segments.get(number), token, count));
       pitch = Math.max(pitch, count);
       index += count;
     }
@@ -128,7 +129,7 @@ final class DecodeWorker {
     kvHead = splits.kvHead(item);
     for (int row = 0; row < splits.rows; row++) {
       float[] query = q.at(batchRow, headOf(row)).read(row / queries.group());
-      keys.arrange(w, vectors + row * keys.floats(), query);
+      keys.arrange(w, queryVectors + row * keys.floats(), query);
     }
     Arrays.fill(w, outputs, outputs + splits.rows * values.floats(), 0);
     Arrays.fill(maxima, Float.NEGATIVE_INFINITY);
@@ -139,25 +140,25 @@ final class DecodeWorker {
     return kvHead * queries.group() + row % queries.group();
   }
 
-  /** The first row brings the block from memory, and the others find it in the cache. */
+  /** The first row loads the block from memory, and the others find it in the processor's cache. */
   private void multiplyByKeys() {
-    choose(keys, PageSegments::k);
+    selectRuns(keys, PageSegments::k);
     if (int8Keys == null) {
       for (int row = 0; row < splits.rows; row++) {
-        keys.dots(w, scores + row * MOST_ROWS, vectors + row * keys.floats());
+        keys.dots(w, scores + row * MOST_ROWS, queryVectors + row * keys.floats());
       }
       return;
     }
-    chooseGrids(int8Keys, PageSegments::int8Keys);
+    loadGrids(int8Keys, PageSegments::int8Keys);
     for (int row = 0; row < splits.rows; row++) {
-      int query = vectors + row * keys.floats();
+      int query = queryVectors + row * keys.floats();
       int8Keys.dots(w, scores + row * MOST_ROWS, block.size(), pitch, query);
     }
     applyScales(PageSegments::int8Keys);
   }
 
   private void addValues() {
-    choose(values, PageSegments::v);
+    selectRuns(values, PageSegments::v);
     if (int8Values == null) {
       for (int row = 0; row < splits.rows; row++) {
         values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
@@ -165,50 +166,50 @@ final class DecodeWorker {
       return;
     }
     applyScales(PageSegments::int8Values);
-    chooseGrids(int8Values, PageSegments::int8Values);
+    loadGrids(int8Values, PageSegments::int8Values);
     for (int row = 0; row < splits.rows; row++) {
       int sum = outputs + row * values.floats();
       int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, block.size(), pitch);
     }
   }
 
-  private void choose(RowProducts products, Function<PageSegments, Part> side) {
+  private void selectRuns(RowProducts products, Function<PageSegments, Strided> side) {
     products.begin(pitch);
     for (Run run : block) {
-      Part rows = side.apply(run.page());
+      Strided rows = side.apply(run.page());
       long first = rows.indexOf(batchRow, run.token(), kvHead);
       products.add(rows.memory(), first, rows.tokenStride(), run.count());
     }
   }
 
-  private void chooseGrids(
+  private void loadGrids(
       Int8Products products, Function<PageSegments, @Nullable Int8Parameters> side) {
     for (int index = 0; index < block.size(); index++) {
       Int8Parameters page = Objects.requireNonNull(side.apply(block.get(index).page()));
-      products.choose(index, page, batchRow, kvHead);
+      products.loadGrids(index, page, batchRow, kvHead);
     }
   }
 
-  /** An int8 key's scale goes on its score, and a value's on its weight. */
+  /** Multiplies each score by its int8 key's scale, or each weight by its int8 value's scale. */
   private void applyScales(Function<PageSegments, @Nullable Int8Parameters> side) {
     for (int index = 0; index < block.size(); index++) {
       Run run = block.get(index);
       Int8Parameters page = Objects.requireNonNull(side.apply(run.page()));
       page.readScales(factors, factorBits, batchRow, run.token(), kvHead, run.count());
       for (int row = 0; row < splits.rows; row++) {
-        times(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);
+        multiply(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);
       }
     }
   }
 
-  /** Scales, caps, biases and masks a row's scores, and hides the places that have no key. */
-  private void adjust(int row) {
+  /** Scales, caps, biases and masks a row's scores, and sets the padding after each run to −∞. */
+  private void scaleAndMask(int row) {
     int first = scores + row * MOST_ROWS;
     int query = row / queries.group();
     if (options.softcap() != 0) {
-      kernels.softcap(w, first, spare, panelRows(), scale / options.softcap(), options.softcap());
+      kernels.softcap(w, first, scratch, panelRows(), scale / options.softcap(), options.softcap());
     } else {
-      times(w, first, block.size() * pitch, scale);
+      multiply(w, first, block.size() * pitch, scale);
     }
     int at = first;
     for (Run run : block) {
@@ -229,25 +230,25 @@ final class DecodeWorker {
     Arrays.fill(w, at, first + panelRows() * PANEL, Float.NEGATIVE_INFINITY);
   }
 
-  private void absorb(int row) {
+  private void updateSoftmax(int row) {
     int at = scores + row * MOST_ROWS;
-    kernels.columnMaxima(w, spare, at, panelRows());
-    float top = maxima[row];
+    kernels.columnMaxima(w, scratch, at, panelRows());
+    float max = maxima[row];
     for (int i = 0; i < PANEL; i++) {
-      top = w[spare + i] > top ? w[spare + i] : top;
+      max = w[scratch + i] > max ? w[scratch + i] : max;
     }
-    if (top > maxima[row]) {
-      float rescale = Exp2.of(maxima[row] - top, Exp2.LOG2_E);
-      times(w, outputs + row * values.floats(), values.floats(), rescale);
+    if (max > maxima[row]) {
+      float rescale = Exp2.of(maxima[row] - max, Exp2.LOG2_E);
+      multiply(w, outputs + row * values.floats(), values.floats(), rescale);
       sums[row] *= rescale;
-      maxima[row] = top;
+      maxima[row] = max;
     }
-    // A row that has seen no key must not compute −∞ − −∞.
-    Arrays.fill(w, shifts, shifts + PANEL, top == Float.NEGATIVE_INFINITY ? 0 : top);
-    kernels.exponentiate(w, spare, at, panelRows(), shifts, Exp2.LOG2_E);
+    // A row that has seen no key is shifted by 0, since −∞ − (−∞) would be NaN.
+    Arrays.fill(w, shifts, shifts + PANEL, max == Float.NEGATIVE_INFINITY ? 0 : max);
+    kernels.exponentiate(w, scratch, at, panelRows(), shifts, Exp2.LOG2_E);
     float sum = 0;
     for (int i = 0; i < PANEL; i += 4) {
-      sum += (w[spare + i] + w[spare + i + 1]) + (w[spare + i + 2] + w[spare + i + 3]);
+      sum += (w[scratch + i] + w[scratch + i + 1]) + (w[scratch + i + 2] + w[scratch + i + 3]);
     }
     sums[row] += sum;
   }
@@ -256,13 +257,13 @@ final class DecodeWorker {
     return Math.ceilDiv(RUNS * pitch, PANEL);
   }
 
-  private static void times(float[] w, int at, int count, float factor) {
+  private static void multiply(float[] w, int at, int count, float factor) {
     for (int i = at; i < at + count; i++) {
       w[i] *= factor;
     }
   }
 
-  private static void times(float[] w, int at, int count, float[] factors) {
+  private static void multiply(float[] w, int at, int count, float[] factors) {
     for (int i = 0; i < count; i++) {
       w[at + i] *= factors[i];
     }

@@ -34,7 +34,7 @@ public final class FlashDecoder implements PageKernel.Decoder {
     flops *= (double) splits.keys();
     RowFormat format = RowFormat.of(pages.pages().getFirst().k().dtype());
     RowKernels products = RowKernels.choose(format, flops, device.workers());
-    // The softmax is a small part of the work, and worth its warm-up only much later.
+    // The softmax is a small part of the work, so it takes more keys to pay for its warm-up.
     PanelKernels softmax =
         PanelKernelSelector.kernelsFor(flops / 8, queries.options(), device.workers());
     if (flops < LEAST_PARALLEL_FLOPS) {

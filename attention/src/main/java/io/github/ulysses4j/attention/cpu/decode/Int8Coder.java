@@ -5,7 +5,7 @@ import static io.github.ulysses4j.attention.internal.Int8Rows.LARGEST_CODE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.attention.cpu.decode.Int8Levels.Profile;
-import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Strided;
 import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
@@ -13,7 +13,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /**
- * Converts one head of one batch row to or from {@link Int8Rows}. attention_rows.cu is its twin.
+ * Quantizes one head of one batch row to {@link Int8Rows}, or dequantizes it. attention_rows.cu
+ * does the same on a GPU.
  */
 public final class Int8Coder {
   private final long batchRow;
@@ -21,8 +22,8 @@ public final class Int8Coder {
   private final int earlier;
   private final long tokens;
   private final HeadRows plain;
-  private final Part codes;
-  private final Int8Parameters memory;
+  private final Strided codes;
+  private final Int8Parameters parameters;
   private final float[] centers;
   private final float[] steps;
   private final byte[] bytes;
@@ -33,18 +34,18 @@ public final class Int8Coder {
     earlier = conversion.earlier();
     tokens = conversion.plain().size(1);
     plain = new HeadRows(conversion.plain()).at(batchRow, head);
-    codes = Part.of(conversion.coded().codes());
-    memory = Int8Parameters.of(conversion.coded());
+    codes = Strided.of(conversion.coded().codes());
+    parameters = Int8Parameters.of(conversion.coded());
     centers = new float[plain.dim];
     steps = new float[plain.dim];
     bytes = new byte[plain.dim];
   }
 
   public void dequantize() {
-    memory.readGrids(centers, steps, batchRow, head, plain.dim);
+    parameters.readGrids(centers, steps, batchRow, head, plain.dim);
     for (long token = 0; token < tokens; token++) {
       readUnscaled(earlier + token);
-      float scale = memory.scale(batchRow, earlier + token, head);
+      float scale = parameters.scale(batchRow, earlier + token, head);
       for (int d = 0; d < plain.dim; d++) {
         plain.row[d] *= scale;
       }
@@ -52,7 +53,7 @@ public final class Int8Coder {
     }
   }
 
-  /** Puts a stored row, without its scale, in {@code plain.row}. */
+  /** Decodes a stored row into {@code plain.row}, without multiplying it by its scale. */
   private void readUnscaled(long token) {
     MemorySegment.copy(codes.memory(), JAVA_BYTE, offsetOf(token), bytes, 0, plain.dim);
     for (int d = 0; d < plain.dim; d++) {
@@ -62,7 +63,7 @@ public final class Int8Coder {
 
   public void quantize() {
     if (earlier > 0) {
-      memory.readGrids(centers, steps, batchRow, head, plain.dim);
+      parameters.readGrids(centers, steps, batchRow, head, plain.dim);
     }
     chooseScales();
 
@@ -72,7 +73,7 @@ public final class Int8Coder {
     Arrays.fill(highs, Float.NEGATIVE_INFINITY);
     for (long token = 0; token < tokens; token++) {
       float[] row = plain.read(token);
-      float scale = memory.scale(batchRow, earlier + token, head);
+      float scale = parameters.scale(batchRow, earlier + token, head);
       if (scale > 0) {
         for (int d = 0; d < plain.dim; d++) {
           lows[d] = Math.min(lows[d], row[d] / scale);
@@ -82,16 +83,16 @@ public final class Int8Coder {
     }
 
     for (int d = 0; d < plain.dim; d++) {
-      float reach = LARGEST_CODE * steps[d];
-      if (lows[d] < centers[d] - reach || highs[d] > centers[d] + reach) {
+      float halfRange = LARGEST_CODE * steps[d];
+      if (lows[d] < centers[d] - halfRange || highs[d] > centers[d] + halfRange) {
         growGrid(d, lows[d], highs[d]);
       }
     }
-    memory.writeGrids(centers, steps, batchRow, head);
+    parameters.writeGrids(centers, steps, batchRow, head);
 
     for (long token = 0; token < tokens; token++) {
       float[] row = plain.read(token);
-      float scale = memory.scale(batchRow, earlier + token, head);
+      float scale = parameters.scale(batchRow, earlier + token, head);
       for (int d = 0; d < plain.dim; d++) {
         bytes[d] = codeOf(row[d] / scale, d);
       }
@@ -104,27 +105,29 @@ public final class Int8Coder {
     Arrays.setAll(rows, token -> Profile.of(plain.read(token), plain.dim));
     var levels = new Int8Levels(this::storedProfile, earlier, rows, plain.dim);
     for (int token = 0; token < rows.length; token++) {
-      memory.setScale(batchRow, earlier + token, head, levels.scaleOf(token));
+      parameters.setScale(batchRow, earlier + token, head, levels.scaleOf(token));
     }
   }
 
-  /** A row whose scale is 0 or NaN has arbitrary codes, so it counts as zeros. */
+  /** A row whose scale is 0 or NaN has arbitrary codes, so it counts as a row of zeros. */
   private Profile storedProfile(int token) {
-    if (!(memory.scale(batchRow, token, head) > 0)) {
+    if (!(parameters.scale(batchRow, token, head) > 0)) {
       return new Profile(0, Float.NaN);
     }
     readUnscaled(token);
     return Profile.of(plain.row, plain.dim);
   }
 
-  /** Makes a channel's grid span this range and the earlier rows, and rounds those to it. */
+  /**
+   * Widens a channel's grid to span this range and the earlier rows, and requantizes those rows.
+   */
   private void growGrid(int d, float newLow, float newHigh) {
     float center = centers[d];
     float step = steps[d];
     int least = Integer.MAX_VALUE;
     int greatest = Integer.MIN_VALUE;
     for (int token = 0; token < earlier; token++) {
-      if (memory.scale(batchRow, token, head) > 0) {
+      if (parameters.scale(batchRow, token, head) > 0) {
         int code = codes.memory().get(JAVA_BYTE, offsetOf(token) + d);
         least = Math.min(least, code);
         greatest = Math.max(greatest, code);
@@ -141,7 +144,9 @@ public final class Int8Coder {
     }
   }
 
-  /** Any code serves under a step of 0, and for a row whose scale is 0 or NaN. */
+  /**
+   * Where the step is 0, or the row's scale is 0 or NaN, the code is arbitrary and has no effect.
+   */
   private byte codeOf(float value, int d) {
     int code = (int) Math.rint((value - centers[d]) / steps[d]);
     return (byte) Math.max(-LARGEST_CODE, Math.min(LARGEST_CODE, code));

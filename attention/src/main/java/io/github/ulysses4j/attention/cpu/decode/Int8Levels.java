@@ -7,28 +7,35 @@ import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Chooses the scales of one head's new rows in an {@link Int8Rows} page. int8_levels.cuh is its
- * twin. Sizes are in bits, that is, logarithms to base 2.
+ * Chooses the scales of one head's new rows in an {@link Int8Rows} page. int8_levels.cuh does the
+ * same on a GPU. Magnitudes here are in bits, that is, they are logarithms to base 2.
  *
- * <p>A row's <em>peak</em> is how far its root mean square (RMS) lies above its typical element.
- * Its <em>level</em> is its RMS once it is divided by its scale, so its typical element then has
- * the size {@code level - peak}. Rows with about the same peak are one <em>kind</em> and share a
- * level, which keeps a channel that is constant among them constant. A page's first kind has level
- * 0, and most pages have no other.
+ * <p>A row's <em>peak</em> is how far its root mean square (RMS) is above its typical element: it
+ * is high if a few outlier channels dominate the row. A row's <em>level</em> is its RMS after
+ * division by its scale, so its typical element then has the magnitude {@code level - peak}. Rows
+ * with about the same peak are one <em>kind</em>. They share a level, so that a channel that is
+ * constant among them stays constant. A page's first kind has level 0, and most pages have no other
+ * kind.
  */
 final class Int8Levels {
-  /** Elements further below the RMS than this count as this far below it. */
+  /** An element more than this many bits below the RMS counts as exactly this far below it. */
   private static final int DEPTH = 16;
 
-  /** The ordinary channels' range, and their greater number, are worth this many bits of a peak. */
+  /**
+   * How many bits the choice of a level favours the ordinary channels over the outlier channels, to
+   * allow for their range and their greater number.
+   */
   private static final int ORDINARY_WEIGHT = 4;
 
-  /** Channels that lose more bits than this are noise, so nothing is given up for them. */
+  /**
+   * Ordinary channels that would lose more bits than this are mere noise, so the level is then
+   * chosen for the outlier channels alone.
+   */
   private static final float MOST_LOSS = 5.5f;
 
   private static final float LARGEST_BF16 = 0x1.fep127f;
 
-  /** A row's RMS, which is NaN if the row is not finite, and its peak, NaN unless RMS > 0. */
+  /** A row's RMS (NaN if the row is not finite) and its peak (NaN unless the RMS is positive). */
   record Profile(float rms, float peak) {
     static Profile of(float[] row, int dim) {
       double squares = 0;
@@ -45,8 +52,8 @@ final class Int8Levels {
         heights += Math.max(0, DEPTH + Math.getExponent(row[d] / rms));
         nonzero += row[d] == 0 ? 0 : 1;
       }
-      // Zeros are taken for padding, unless they are most of the row. An exponent is half a bit
-      // below the logarithm, on average.
+      // Zeros are ignored as padding, unless they are over three quarters of the row. The 0.5 is
+      // there because a float's exponent is on average half a bit below its logarithm.
       return new Profile(rms, DEPTH - 0.5f - heights / Math.max(nonzero, dim / 4f));
     }
   }
@@ -61,18 +68,18 @@ final class Int8Levels {
   private int storedRead;
 
   /**
-   * Takes the profiles of the page's earlier rows, without their scales, and of the new rows. It
-   * reads the earlier ones only until it finds a new row's kind, which is mostly at the first.
+   * Takes the profiles of the page's {@code earlier} stored rows, without their scales, and of the
+   * new rows. Stored rows are read only until one has a new row's kind, and usually the first does.
    */
   Int8Levels(IntFunction<Profile> stored, int earlier, Profile[] rows, int dim) {
     this.stored = stored;
     this.earlier = earlier;
     this.rows = rows;
-    // The peaks of two Gaussian rows differ with a deviation of about 2.3 / √dim.
+    // The peaks of two Gaussian rows differ with a standard deviation of about 2.3 / √dim.
     tolerance = 1 + 6 / (float) Math.sqrt(dim);
   }
 
-  /** Returns the scale of a new row. Call it for each in order. */
+  /** Returns the scale of a new row. Call it for each new row, in order. */
   float scaleOf(int index) {
     Profile row = rows[index];
     if (!(row.rms > 0)) {
@@ -103,9 +110,10 @@ final class Int8Levels {
   }
 
   /**
-   * A new kind can line up either its ordinary channels or its large ones with those of the page.
-   * The first blurs the large channels of the flatter rows, and the second the ordinary channels of
-   * the more peaked rows. This level lies between, where the page's squared error is least.
+   * Returns the level of a new kind. Matching its ordinary channels to those already in the page
+   * costs precision in the outlier channels of the flatter rows. Matching its outlier channels
+   * costs precision in the ordinary channels of the more peaked rows. The level is the one between
+   * those two that minimizes the page's squared error.
    */
   private int newLevel(int index) {
     float peak = rows[index].peak;
@@ -123,7 +131,7 @@ final class Int8Levels {
         (float) (Math.log((double) (earlier + rows.length - alike) / alike) / Math.log(4));
     float gap = peak + typical - top;
     float best = ((gap > 0 ? peak + rarity : top - typical - rarity) - ORDINARY_WEIGHT) / 2;
-    float loss = Math.clamp(best, 0, Math.abs(gap)); // of the more peaked rows' ordinary channels
+    float loss = Math.clamp(best, 0, Math.abs(gap)); // bits lost in peaked rows' ordinary channels
     return (int) Math.rint(loss > MOST_LOSS ? top : peak + typical - Math.copySign(loss, gap));
   }
 }

@@ -3,15 +3,15 @@ package io.github.ulysses4j.attention.cpu.decode;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
-import io.github.ulysses4j.attention.cpu.decode.PageSegments.Part;
+import io.github.ulysses4j.attention.cpu.decode.PageSegments.Strided;
 import io.github.ulysses4j.attention.internal.Int8Rows;
 import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
-/** The scales and the grids of some {@link Int8Rows}. */
-record Int8Parameters(Part scales, Part grids) {
+/** Reads and writes the quantization parameters of {@link Int8Rows}: the scales and the grids. */
+record Int8Parameters(Strided scales, Strided grids) {
   static Int8Parameters of(Int8Rows rows) {
-    return new Int8Parameters(Part.of(rows.scales().transpose(1, 2)), Part.of(rows.grids()));
+    return new Int8Parameters(Strided.of(rows.scales().transpose(1, 2)), Strided.of(rows.grids()));
   }
 
   float scale(long batchRow, long token, int head) {
@@ -19,7 +19,7 @@ record Int8Parameters(Part scales, Part grids) {
     return FloatRuns.fromBf16(scales.memory().getAtIndex(JAVA_SHORT_UNALIGNED, index));
   }
 
-  /** Reads the scales of consecutive tokens, by way of room for their bits. */
+  /** Reads the scales of consecutive tokens. {@code bits} is scratch space for their bf16 form. */
   void readScales(float[] into, short[] bits, long batchRow, long token, int head, int count) {
     long offset = scales.indexOf(batchRow, token, head) * Short.BYTES;
     MemorySegment.copy(scales.memory(), JAVA_SHORT_UNALIGNED, offset, bits, 0, count);

@@ -7,9 +7,9 @@ import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
 /**
- * Products with a block of int8 rows, each {@code center + step * code}. Each run's steps are
- * multiplied into its vector and its centers are added afterwards, so the codes are read in place
- * and never dequantized.
+ * Multiplies by a block of int8 rows, whose elements are {@code center + step * code}, without
+ * dequantizing them. For each run, the steps are multiplied into the other factor or into the sum,
+ * and the centers' term is added afterwards. So the codes are read in place.
  */
 final class Int8Products {
   private final RowProducts codes;
@@ -17,11 +17,12 @@ final class Int8Products {
   private final int vectors;
   private final int[] places;
 
-  // Each run's grids, in the order of an arranged vector.
+  // Each run's centers and steps, in the order in which RowProducts.arrange puts a vector.
   private final float[][] centers;
   private final float[][] steps;
 
-  // Copies of vectors in w. The JIT vectorizes a loop only if all its arrays have the same index.
+  // Vectors are copied here from w, because the JIT vectorizes a loop only if it reads all its
+  // arrays at the same index.
   private final float[] scratchA;
   private final float[] scratchB;
 
@@ -37,7 +38,7 @@ final class Int8Products {
     scratchB = new float[floats];
   }
 
-  void choose(int run, Int8Parameters page, long batchRow, int head) {
+  void loadGrids(int run, Int8Parameters page, long batchRow, int head) {
     page.readGrids(scratchA, scratchB, batchRow, head, places.length);
     float[] runCenters = centers[run];
     float[] runSteps = steps[run];
@@ -47,7 +48,7 @@ final class Int8Products {
     }
   }
 
-  /** As {@link RowProducts#dots}, for so many runs. */
+  /** Does {@link RowProducts#dots} on the first {@code runs} runs. */
   void dots(float[] w, int into, int runs, int pitch, int x) {
     System.arraycopy(w, x, scratchA, 0, floats);
     for (int run = 0; run < runs; run++) {
@@ -64,7 +65,7 @@ final class Int8Products {
     }
   }
 
-  /** As {@link RowProducts#addWeighted}, for so many runs. */
+  /** Does {@link RowProducts#addWeighted} on the first {@code runs} runs. */
   void addWeighted(float[] w, int sum, int weights, int runs, int pitch) {
     Arrays.fill(w, vectors, vectors + RUNS * floats, 0);
     codes.addWeighted(w, vectors, weights);

@@ -12,15 +12,18 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * A decode call's work items, each a split of the keys of one KV head, and their partial results.
- * An item's rows are its queries, each with the heads of the group.
+ * The work items of a flash-decoding call, and their partial results. An item is one split of the
+ * keys of one KV head. It has a <i>row</i> for each pair of a query and a query head that shares
+ * this KV head (GQA).
  */
 final class KvSplits {
-  /** Sums are grouped by split, so their number must never depend on the threads. */
+  /**
+   * A constant, because the result's bits depend on the splits and must not depend on the threads.
+   */
   private static final int WANTED_ITEMS = 256;
 
   final PageIndex pages;
-  final List<PageSegments> memory;
+  final List<PageSegments> segments;
   final Queries queries;
   final int rows;
   final int valueDim;
@@ -29,13 +32,13 @@ final class KvSplits {
   private final int splits;
   private final long first;
   private final long keys;
-  private final long step;
+  private final long keysPerSplit;
 
-  /** For each item and row: the weighted values, their weights' sum and the largest score. */
+  /** For each item and row: the weighted sum of values, the weights' sum and the largest score. */
   private final float[][] partials;
 
-  KvSplits(PageIndex pages, List<PageSegments> memory, Queries queries, int valueDim) {
-    this.memory = memory;
+  KvSplits(PageIndex pages, List<PageSegments> segments, Queries queries, int valueDim) {
+    this.segments = segments;
     this.pages = pages;
     this.queries = queries;
     this.valueDim = valueDim;
@@ -45,8 +48,8 @@ final class KvSplits {
     keys = pages.countBefore(queries.end()) - first;
     long allHeads = queries.q().size(0) * kvHeads;
     long wanted = Math.ceilDiv(WANTED_ITEMS, allHeads);
-    step = Math.max(1, Math.ceilDiv(keys, wanted * MOST_ROWS)) * MOST_ROWS;
-    splits = (int) Math.ceilDiv(keys, step);
+    keysPerSplit = Math.max(1, Math.ceilDiv(keys, wanted * MOST_ROWS)) * MOST_ROWS;
+    splits = (int) Math.ceilDiv(keys, keysPerSplit);
     partials = new float[Math.toIntExact(allHeads * splits)][];
   }
 
@@ -62,27 +65,29 @@ final class KvSplits {
     return item / kvHeads / splits;
   }
 
-  /** Heads run fastest, so that threads share the lines and pages of interleaved heads. */
+  /** Consecutive items differ in head, so threads share the memory pages of interleaved heads. */
   int kvHead(int item) {
     return item % kvHeads;
   }
 
   /** Returns the index of an item's first key. */
   long start(int item) {
-    return first + item / kvHeads % splits * step;
+    return first + item / kvHeads % splits * keysPerSplit;
   }
 
   long end(int item) {
-    return Math.min(start(item) + step, first + keys);
+    return Math.min(start(item) + keysPerSplit, first + keys);
   }
 
-  /** Returns the array that an item fills: {@code valueDim + 2} floats for each row. */
+  /**
+   * Allocates the array for an item's partial results: {@code valueDim + 2} floats for each row.
+   */
   float[] resultOf(int item) {
     partials[item] = new float[rows * (valueDim + 2)];
     return partials[item];
   }
 
-  /** Weights the splits of each row by their shares of the whole denominator. */
+  /** Merges the splits of each row, weighted by their shares of the softmax denominator. */
   void merge(AttentionOutput into) {
     var out = new HeadRows(into.out());
     RowStatistics lse = RowStatistics.of(into.lse());
@@ -100,12 +105,12 @@ final class KvSplits {
   }
 
   private float merge(float[] out, int firstItem, int at) {
-    float top = Float.NEGATIVE_INFINITY;
+    float max = Float.NEGATIVE_INFINITY;
     for (int split = 0; split < splits; split++) {
-      top = Math.max(top, partials[firstItem + split * kvHeads][at + valueDim + 1]);
+      max = Math.max(max, partials[firstItem + split * kvHeads][at + valueDim + 1]);
     }
     Arrays.fill(out, 0);
-    float shift = top == Float.NEGATIVE_INFINITY ? 0 : top;
+    float shift = max == Float.NEGATIVE_INFINITY ? 0 : max;
     float sum = 0;
     for (int split = 0; split < splits; split++) {
       float[] partial = partials[firstItem + split * kvHeads];

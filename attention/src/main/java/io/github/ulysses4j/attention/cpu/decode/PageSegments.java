@@ -6,19 +6,20 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A page's segments and strides. A step streams so much past the processor's caches that every
- * object is a miss, and a tensor has several on the way to these.
+ * A page's memory segments and strides, taken out of its tensors once. A decoding step reads so
+ * much that it evicts everything else from the processor's caches. Each object that it then follows
+ * costs a cache miss, and there are several between a tensor and its segment.
  */
 record PageSegments(
-    Part k,
-    Part v,
+    Strided k,
+    Strided v,
     @Nullable Int8Parameters int8Keys,
     @Nullable Int8Parameters int8Values,
     long start) {
-  /** Strides count elements. */
-  record Part(MemorySegment memory, long batchStride, long tokenStride, long headStride) {
-    static Part of(Tensor rows) {
-      return new Part(rows.segment(), rows.stride(0), rows.stride(1), rows.stride(2));
+  /** One tensor's memory, with its strides in elements. */
+  record Strided(MemorySegment memory, long batchStride, long tokenStride, long headStride) {
+    static Strided of(Tensor rows) {
+      return new Strided(rows.segment(), rows.stride(0), rows.stride(1), rows.stride(2));
     }
 
     long indexOf(long batchRow, long token, int head) {
@@ -29,8 +30,8 @@ record PageSegments(
   static PageSegments of(Page page) {
     boolean int8 = page.scales() != null;
     return new PageSegments(
-        Part.of(page.k()),
-        Part.of(page.v()),
+        Strided.of(page.k()),
+        Strided.of(page.v()),
         int8 ? Int8Parameters.of(page.int8Keys()) : null,
         int8 ? Int8Parameters.of(page.int8Values()) : null,
         page.start());

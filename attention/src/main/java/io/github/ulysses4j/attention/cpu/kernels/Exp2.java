@@ -1,10 +1,11 @@
 package io.github.ulysses4j.attention.cpu.kernels;
 
 /**
- * 2^x for x ≤ 0 as a polynomial, and tanh from it. The Vector API's own EXP rounds differently
- * before and after it is compiled, and is several times slower on results that underflow.
+ * Computes 2^x for x ≤ 0 with a polynomial, and tanh from that. The Vector API's own EXP rounds
+ * differently before and after the JIT compiles it, and is several times slower on results that
+ * underflow. A cheaper exponential does not speed up attention on AVX2.
  *
- * <p>x splits into an integer n and a fraction in [−½, ½]. Adding {@link #ROUNDER} rounds x, and
+ * <p>x splits into an integer n and a fraction f in [−½, ½]. Adding {@link #ROUNDER} rounds x, and
  * leaves n + 127 in the sum's low bits, which a shift turns into the float 2^n.
  */
 public final class Exp2 {
@@ -12,7 +13,7 @@ public final class Exp2 {
   static final float ROUNDER = 12582912f + 127;
   static final int MANTISSA_BITS = 23;
 
-  /** Below 2^-100 the result is 0. That takes care of −∞, and keeps slow subnormals out. */
+  /** Results below 2^-100 become 0. That handles x = −∞, and avoids slow subnormal numbers. */
   static final float CUTOFF = ROUNDER - 100;
 
   // 2^f = 1 + C1 f + ... + C5 f^5, with a relative error of 2e-7.
@@ -22,7 +23,7 @@ public final class Exp2 {
   static final float C4 = 0.009671518f;
   static final float C5 = 0.0013264735f;
 
-  // Taylor's series, ln(2)^k / k!. It keeps 2^f - 1 accurate near 0, as tanh needs.
+  // The Taylor coefficients ln(2)^k / k!. They keep 2^f - 1 accurate near f = 0, as tanh needs.
   static final float T1 = 0.6931472f;
   static final float T2 = 0.2402265f;
   static final float T3 = 0.05550411f;

@@ -9,15 +9,15 @@ import io.github.ulysses4j.memory.cpu.FloatRuns;
 import java.lang.foreign.MemorySegment;
 
 /**
- * One thread's way into a {@code [batch, seq, heads, dim]} tensor: moves the rows of one head
- * between it and the forms of {@link TileSizes}, converting to and from f32.
+ * Copies the rows of one head between a {@code [batch, seq, heads, dim]} tensor and float arrays,
+ * converting to and from f32. An instance is for one thread.
  */
 public final class HeadRows {
   private static final int CACHE_LINE = 64;
 
   public final int dim;
 
-  /** One row, for {@link #read} and {@link #write}. */
+  /** The buffer that {@link #read} fills and {@link #write} stores. */
   public final float[] row;
 
   private final MemorySegment memory;
@@ -29,7 +29,7 @@ public final class HeadRows {
 
   private long origin;
 
-  @SuppressWarnings("UnusedVariable") // keeps the JIT from dropping the reads of fetch
+  @SuppressWarnings("UnusedVariable") // storing the sum keeps prefetch's reads alive
   private int fetched;
 
   public HeadRows(Tensor tensor) {
@@ -55,21 +55,22 @@ public final class HeadRows {
     return row;
   }
 
-  /** Writes {@link #row} to a token's place. */
+  /** Stores {@link #row} as this token's row. */
   public void write(long token) {
     runs.write(origin + token * tokenStride, row, 0, dim);
   }
 
   /**
-   * Pulls tokens into the cache by reading a byte of each line. Rows lie too far apart for the
-   * processor to prefetch them, and copies wait for them one by one; these misses overlap.
+   * Loads tokens into the processor's cache by reading one byte of each cache line. The rows are
+   * too far apart for the hardware prefetcher. A copy would wait for each miss in turn, whereas the
+   * misses of these reads overlap.
    */
-  public void fetch(long start, int count) {
+  public void prefetch(long start, int count) {
     long first = (origin + start * tokenStride) * elementBytes;
     long stride = tokenStride * elementBytes;
     int sum = 0;
     int last = dim * elementBytes - 1;
-    // Four lines of a row together: they share a page of the DRAM and an entry of the TLB.
+    // Read four lines of a row together, since they share a DRAM page and a TLB entry.
     for (int a = 0; a <= last; a += 4 * CACHE_LINE) {
       int b = Math.min(a + CACHE_LINE, last);
       int c = Math.min(b + CACHE_LINE, last);
@@ -85,7 +86,7 @@ public final class HeadRows {
 
   /** Packs tokens as the rows of a wide matrix. */
   public void packWide(float[] w, int wide, long start, int count) {
-    fetch(start, count);
+    prefetch(start, count);
     for (int i = 0; i < count; i++) {
       runs.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }

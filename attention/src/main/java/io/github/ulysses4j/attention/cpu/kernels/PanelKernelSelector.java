@@ -11,13 +11,16 @@ import io.github.ulysses4j.memory.cpu.VectorWarmup.Kernel;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Which vector kernels a call needs, and how the {@link VectorWarmup} exercises each. */
+/**
+ * Chooses the scalar or the vector kernels for a call. It lists the vector kernels that the call's
+ * options need, each with the exercise by which {@link VectorWarmup} gets it compiled.
+ */
 public final class PanelKernelSelector {
   private static final PanelKernels SCALAR = new ScalarKernels();
   private static final PanelKernels FASTEST = Panels.HAS_VECTORS ? new VectorKernels() : SCALAR;
 
-  private static final int OTHER = TileSizes.panelSize(TILE);
-  private static final int ROW = 2 * OTHER;
+  private static final int SECOND_PANEL = TileSizes.panelSize(TILE);
+  private static final int ROW = 2 * SECOND_PANEL;
   private static final int WIDE_MATRIX = VectorWarmup.FLOATS / 2;
   private static final int[] WORDS = new int[2 * PanelKernels.HIGH_HALVES];
 
@@ -27,7 +30,8 @@ public final class PanelKernelSelector {
           new Kernel(TILE * 32, (w, _) -> FASTEST.exponentiate(w, ROW + PANEL, 0, TILE, ROW, 0)),
           new Kernel(
               TILE * 40,
-              (w, _) -> FASTEST.softmaxGradient(w, 0, OTHER, WIDE_MATRIX, TILE, ROW, ROW, 0)),
+              (w, _) ->
+                  FASTEST.softmaxGradient(w, 0, SECOND_PANEL, WIDE_MATRIX, TILE, ROW, ROW, 0)),
           new Kernel(TILE * 10, (w, _) -> FASTEST.addScaled(w, 0, WIDE_MATRIX, TILE, PANEL, 0)),
           new Kernel(TILE * 24, (w, _) -> FASTEST.divide(w, 0, TILE * PANEL, 1)));
   private static final Kernel SOFTCAP =
@@ -37,11 +41,11 @@ public final class PanelKernelSelector {
   private static final Kernel DROPOUT =
       new Kernel(TILE * 28, (w, _) -> FASTEST.dropoutFactors(w, 0, TILE, WORDS, 0, PANEL, 1, 1));
   private static final Kernel SCALE =
-      new Kernel(TILE * 8, (w, _) -> FASTEST.scale(w, 0, OTHER, TILE));
+      new Kernel(TILE * 8, (w, _) -> FASTEST.scale(w, 0, SECOND_PANEL, TILE));
 
   private PanelKernelSelector() {}
 
-  /** Returns the kernels for a call of about this size, after any warm-up that it is worth. */
+  /** Returns the kernels for a call of about this size, after a JIT warm-up if that will pay. */
   public static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
     var needed = new ArrayList<>(VectorWarmup.PRODUCTS);
     needed.addAll(SOFTMAX);

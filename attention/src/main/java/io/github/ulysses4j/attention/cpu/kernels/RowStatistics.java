@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
-/** An f32 {@code [batch, heads, seq]} tensor, such as lse: one number for each row of scores. */
+/** Reads and writes lse or delta: an f32 {@code [batch, heads, seq]} tensor. */
 public record RowStatistics(
     MemorySegment memory, long batchStride, long headStride, long tokenStride) {
   public static RowStatistics of(Tensor tensor) {

@@ -7,7 +7,10 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.memory.cpu.ScalarProducts;
 
-/** The kernels as plain loops: the reference, and what runs until vectors are worth compiling. */
+/**
+ * The kernels as plain loops. They are the reference for {@link VectorKernels}, and run without the
+ * Vector API or until there is enough work to pay for its warm-up.
+ */
 public final class ScalarKernels extends ScalarProducts implements PanelKernels {
   @Override
   public void columnMaxima(float[] w, int maxima, int scores, int rows) {
@@ -36,11 +39,11 @@ public final class ScalarKernels extends ScalarProducts implements PanelKernels 
 
   @Override
   public void softmaxGradient(
-      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit) {
+      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float scale) {
     for (int row = 0; row < rows; row++) {
       for (int column = 0; column < PANEL; column++) {
         int at = row * PANEL + column;
-        float p = Exp2.of(w[scores + at] * unit - w[lse + row], Exp2.LOG2_E);
+        float p = Exp2.of(w[scores + at] * scale - w[lse + row], Exp2.LOG2_E);
         w[scores + at] = p;
         w[dp + at] = (w[dp + at] - w[delta + row]) * p;
         w[wide + row * WIDE + column] = w[dp + at];
@@ -49,11 +52,11 @@ public final class ScalarKernels extends ScalarProducts implements PanelKernels 
   }
 
   @Override
-  public void softcap(float[] w, int scores, int slopes, int rows, float inner, float cap) {
+  public void softcap(float[] w, int scores, int derivatives, int rows, float inner, float cap) {
     for (int at = 0; at < rows * PANEL; at++) {
       float tanh = Exp2.tanh(w[scores + at] * inner);
       w[scores + at] = tanh * cap;
-      w[slopes + at] = Math.fma(-tanh, tanh, 1);
+      w[derivatives + at] = Math.fma(-tanh, tanh, 1);
     }
   }
 
@@ -69,7 +72,14 @@ public final class ScalarKernels extends ScalarProducts implements PanelKernels 
 
   @Override
   public void dropoutFactors(
-      float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
+      float[] w,
+      int factors,
+      int rows,
+      int[] words,
+      int column,
+      int row,
+      int threshold,
+      float kept) {
     for (int i = 0; i < rows; i++) {
       for (int j = 0; j < PANEL; j++) {
         int random =
@@ -78,7 +88,7 @@ public final class ScalarKernels extends ScalarProducts implements PanelKernels 
                 words[column + j + HIGH_HALVES],
                 words[row + i],
                 words[row + i + HIGH_HALVES]);
-        w[factors + i * PANEL + j] = random < least ? 0 : kept;
+        w[factors + i * PANEL + j] = random < threshold ? 0 : kept;
       }
     }
   }

@@ -7,11 +7,12 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.memory.cpu.Panels;
 
-/** The sizes of attention's tiles, in the forms of {@link Panels}. */
+/** The sizes of attention's tiles and strips, and of the {@link Panels} that hold them. */
 public final class TileSizes {
   /**
-   * Rows of scores at a time: whole groups, and a panel of them stays in the first-level cache.
-   * Sums are grouped by tile, so this must never depend on the number of threads.
+   * The rows of a tile: a multiple of {@code GROUP}, and few enough for a panel of scores to stay
+   * in the L1 cache. Other heights gain nothing on AVX2. Sums are grouped by tile, so this must
+   * never depend on the number of threads.
    */
   public static final int TILE = 16 * GROUP;
 
@@ -29,7 +30,9 @@ public final class TileSizes {
     return Math.max(rows + GROUP, Math.ceilDiv(rows, LANES) * LANES) * PANEL;
   }
 
-  /** Returns where a column's panel starts, among consecutive panels of this many rows. */
+  /**
+   * Returns the offset of a column's panel, where panels of this many rows start at {@code panels}.
+   */
   public static int panelOf(int panels, int column, int rows) {
     return panels + column / PANEL * panelSize(rows);
   }

@@ -18,12 +18,12 @@ import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
 
 /**
- * The kernels on the Vector API; {@link ScalarKernels} is their readable twin.
+ * The kernels on the Vector API. {@link ScalarKernels} gives the same bits, and is easier to read.
  *
- * <p>No method here takes or returns a vector, so {@link Exp2}'s polynomial is written out where it
- * is used: a helper that the JIT declined to inline would put every vector on the heap. Casts use
- * {@code reinterpretShape}, because {@code reinterpretAsInts} does the same on JDK 24 once other
- * code has used other shapes.
+ * <p>No method here takes or returns a vector: if the JIT did not inline such a method, it would
+ * allocate every vector on the heap. So {@link Exp2}'s polynomial is written out wherever it is
+ * used. Casts use {@code reinterpretShape}, because on JDK 24 {@code reinterpretAsInts} also
+ * allocates once other code has used other vector shapes.
  */
 final class VectorKernels extends VectorProducts implements PanelKernels {
   private static final float[] COLUMNS = new float[PANEL];
@@ -36,8 +36,8 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
 
   @Override
   public void columnMaxima(float[] w, int maxima, int scores, int rows) {
-    // A compare and a blend: max() would also order NaN and zeros, at several times the cost.
-    // Four chains, from both ends of the panel, hide their latency.
+    // Compare and blend, because max() also orders NaN and signed zeros, at several times the cost.
+    // Four independent maxima, two for each half of the rows, hide the instructions' latency.
     FloatVector top0 = FloatVector.broadcast(FLOATS, Float.NEGATIVE_INFINITY);
     FloatVector top1 = top0;
     FloatVector low0 = top0;
@@ -89,19 +89,20 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
 
   @Override
   public void softmaxGradient(
-      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit) {
-    softmaxGradientHalf(w, scores, dp, wide, rows, lse, delta, unit);
-    softmaxGradientHalf(w, scores + LANES, dp + LANES, wide + LANES, rows, lse, delta, unit);
+      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float scale) {
+    softmaxGradientHalf(w, scores, dp, wide, rows, lse, delta, scale);
+    softmaxGradientHalf(w, scores + LANES, dp + LANES, wide + LANES, rows, lse, delta, scale);
   }
 
   private static void softmaxGradientHalf(
-      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float unit) {
+      float[] w, int scores, int dp, int wide, int rows, int lse, int delta, float scale) {
     FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
     FloatVector factor = FloatVector.broadcast(FLOATS, Exp2.LOG2_E);
     for (int row = 0; row < rows; row++) {
-      // Not fused: the forward pass rounded max * unit too, so x is never above 0.
+      // No fused multiply-add: the forward pass rounded max * scale, and rounding alike keeps x ≤
+      // 0.
       FloatVector x =
-          FloatVector.fromArray(FLOATS, w, scores + row * PANEL).mul(unit).sub(w[lse + row]);
+          FloatVector.fromArray(FLOATS, w, scores + row * PANEL).mul(scale).sub(w[lse + row]);
       FloatVector centred = FloatVector.fromArray(FLOATS, w, dp + row * PANEL).sub(w[delta + row]);
       FloatVector rounded = x.fma(factor, rounder);
       FloatVector f = x.fma(factor, rounder.sub(rounded));
@@ -121,7 +122,7 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
   }
 
   @Override
-  public void softcap(float[] w, int scores, int slopes, int rows, float inner, float cap) {
+  public void softcap(float[] w, int scores, int derivatives, int rows, float inner, float cap) {
     FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
     FloatVector factor = FloatVector.broadcast(FLOATS, -2 * Exp2.LOG2_E);
     FloatVector one = FloatVector.broadcast(FLOATS, 1);
@@ -142,7 +143,7 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
       FloatVector negative = m.div(m.add(2f));
       FloatVector tanh = negative.blend(negative.neg(), x.compare(GT, 0f));
       tanh.mul(cap).intoArray(w, scores + at);
-      tanh.neg().fma(tanh, one).intoArray(w, slopes + at);
+      tanh.neg().fma(tanh, one).intoArray(w, derivatives + at);
     }
   }
 
@@ -162,13 +163,27 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
 
   @Override
   public void dropoutFactors(
-      float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
-    dropoutFactorsHalf(w, factors, rows, words, column, row, least, kept);
-    dropoutFactorsHalf(w, factors + LANES, rows, words, column + LANES, row, least, kept);
+      float[] w,
+      int factors,
+      int rows,
+      int[] words,
+      int column,
+      int row,
+      int threshold,
+      float kept) {
+    dropoutFactorsHalf(w, factors, rows, words, column, row, threshold, kept);
+    dropoutFactorsHalf(w, factors + LANES, rows, words, column + LANES, row, threshold, kept);
   }
 
   private static void dropoutFactorsHalf(
-      float[] w, int factors, int rows, int[] words, int column, int row, int least, float kept) {
+      float[] w,
+      int factors,
+      int rows,
+      int[] words,
+      int column,
+      int row,
+      int threshold,
+      float kept) {
     IntVector low = IntVector.fromArray(INTS, words, column);
     IntVector high = IntVector.fromArray(INTS, words, column + HIGH_HALVES);
     IntVector keptBits = IntVector.broadcast(INTS, Float.floatToRawIntBits(kept));
@@ -178,7 +193,7 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
       x = x.add(high).add(words[row + i + HIGH_HALVES]).mul(Dropout.MULTIPLIER_2);
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_2)).mul(Dropout.MULTIPLIER_3);
       IntVector bits =
-          keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, least));
+          keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, threshold));
       ((FloatVector) bits.reinterpretShape(FLOATS, 0)).intoArray(w, factors + i * PANEL);
     }
   }
