@@ -33,11 +33,11 @@ public final class BenchmarkMain {
   public static void main(String[] args) throws IOException {
     try {
       var given = new CommandLineOptions(args);
-      if (onlyAsks(given)) {
+      if (onlyListsOrHelps(given)) {
         org.openjdk.jmh.Main.main(args);
         return;
       }
-      String tables = new BenchmarkReport(Timing.of(runnerFor(given).run())).render();
+      String tables = BenchmarkReport.render(Timing.of(runnerFor(given).run()));
       System.out.println(BenchmarkHost.describe());
       System.out.println("Each figure is the best iteration's.");
       System.out.print(tables);
@@ -50,7 +50,7 @@ public final class BenchmarkMain {
     }
   }
 
-  private static boolean onlyAsks(CommandLineOptions given) {
+  private static boolean onlyListsOrHelps(CommandLineOptions given) {
     return given.shouldHelp()
         || given.shouldList()
         || given.shouldListWithParams()
@@ -69,6 +69,9 @@ public final class BenchmarkMain {
               builder.exclude("\\." + prefix);
               System.err.printf("ulysses bench: skipping the %s benchmarks. %s%n", prefix, reason);
             });
+    if (!given.getParameter("gpus").hasValue() && GpuAvailability.reasonAgainstNccl().isPresent()) {
+      builder.param("gpus", "ONE"); // of GpuUlyssesBenchmark
+    }
     if (!given.getParameter("mpirun").hasValue() && CCompiler.find("mpirun").isEmpty()) {
       builder.exclude("\\.MpiBenchmark");
       System.err.println(

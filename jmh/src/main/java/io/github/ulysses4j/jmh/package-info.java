@@ -1,7 +1,8 @@
 /**
- * Benchmarks of each layer, beside its peer or its limit. {@link BenchmarkMain} runs them and
- * prints the ratios. Every benchmark checks its result outside the timed region, and fails if it is
- * wrong.
+ * JMH benchmarks of each layer, beside a peer or a hardware limit. Start with {@link
+ * BenchmarkMain}, which runs them and prints the tables of {@code report}. The benchmarks are in
+ * {@code cpu}, {@code parallel} and {@code gpu}. Each checks its result outside the timed code, and
+ * fails if it is wrong.
  */
 @NullMarked
 package io.github.ulysses4j.jmh;

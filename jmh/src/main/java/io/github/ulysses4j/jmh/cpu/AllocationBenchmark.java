@@ -3,6 +3,7 @@ package io.github.ulysses4j.jmh.cpu;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -11,10 +12,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
@@ -24,17 +22,15 @@ import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
 /**
- * Opens an arena, allocates one block, touches its end and closes the arena: on the pool, and on
- * the JDK's arenas. Those zero the block and the pool does not, which is most of the gap at large
- * sizes.
+ * Opens an arena, allocates one block, touches its end and closes the arena: with the memory pool,
+ * and with the JDK's arenas. The JDK zeroes the block and the pool does not, so the two do
+ * different work, and at large sizes the JDK's time is mostly zeroing.
  */
-@BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.MICROSECONDS)
-@Fork(1)
 @Warmup(iterations = 2, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @Measurement(iterations = 3, time = 300, timeUnit = TimeUnit.MILLISECONDS)
 @State(Scope.Thread)
-public class AllocationBenchmark {
+public class AllocationBenchmark extends TimedBenchmark {
   private static final int ALIGNMENT = 64;
 
   @Param({"4K", "64M"})

@@ -7,27 +7,19 @@ import io.github.ulysses4j.attention.KvCache;
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.jmh.report.BenchmarkReport;
-import io.github.ulysses4j.jmh.report.ResultTable;
-import io.github.ulysses4j.jmh.report.Timing;
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.List;
-import java.util.Locale;
 import java.util.Random;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import org.openjdk.jmh.annotations.AuxCounters;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -35,14 +27,13 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
-/** One token's attention over a full cache on the CPU, beside a plain read of memory. */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MILLISECONDS)
-@Fork(1)
+/** One decoding step over a long KV cache on the CPU, beside a plain read of as many bytes. */
 @Warmup(iterations = 2, time = 1)
 @Measurement(iterations = 21, time = 100, timeUnit = TimeUnit.MILLISECONDS)
-public class DecodeBenchmark {
-  /** A cache whose tokens repeat with a prime period, so that the right result is cheap. */
+public class DecodeBenchmark extends TimedBenchmark {
+  /**
+   * A cache whose tokens repeat with a prime period, so the expected result is quick to compute.
+   */
   @State(Scope.Thread)
   public static class Cache {
     private static final int PERIOD = 1021;
@@ -54,7 +45,7 @@ public class DecodeBenchmark {
     @Param("256K")
     public String seq;
 
-    /** Query heads and KV heads. */
+    /** Query heads and KV heads, such as {@code 32:8}. */
     @Param({"8:8", "32:8"})
     public String heads;
 
@@ -78,7 +69,7 @@ public class DecodeBenchmark {
       length = SizeParam.parse(seq);
       world = Communicator.alone(Device.cpu());
       arena = TensorArena.on(world.device());
-      plain = new ReadBandwidth(arena, bytesOf(type, seq, heads, dim));
+      plain = new ReadBandwidth(arena, cacheBytes(type, seq, heads, dim));
       q = random(dtype, 1, headCount(heads, 0));
       k = random(dtype, PERIOD, headCount(heads, 1));
       v = random(dtype, PERIOD + 1, headCount(heads, 1));
@@ -90,16 +81,15 @@ public class DecodeBenchmark {
       cache.prepare(length);
       while (cache.length() < length) {
         long count = Math.min(PERIOD, length - cache.length());
-        var keysAlone = TokenLayout.contiguous(0, 1).withKeyLength(count);
-        cache.attend(
-            q.slice(1, 0, 0), k.slice(1, 0, count), v.slice(1, 0, count), keysAlone, arena);
+        var keysOnly = TokenLayout.contiguous(0, 1).withKeyLength(count);
+        cache.attend(q.slice(1, 0, 0), k.slice(1, 0, count), v.slice(1, 0, count), keysOnly, arena);
       }
       output =
           AttentionOutput.of(
               arena.copyOf(q).fill(Double.NaN), arena.allocate(DType.F32, 1, q.size(2), 1));
     }
 
-    /** Takes the last token back, and adds it again. */
+    /** Drops the last token, and decodes it again. */
     AttentionOutput step() {
       cache.truncate(length - 1);
       long last = (length - 1) % PERIOD;
@@ -140,7 +130,7 @@ public class DecodeBenchmark {
       }
     }
 
-    /** Every element is 1 or −1, which each type and int8 keep exactly. */
+    /** Every element is 1 or −1, which every type, int8 included, stores exactly. */
     private Tensor random(DType dtype, int tokens, int count) {
       var random = new Random(tokens);
       float[] values = new float[tokens * count * dim];
@@ -153,19 +143,19 @@ public class DecodeBenchmark {
     }
   }
 
-  /** Milliseconds, for the last turn. */
+  /** The milliseconds that the last step and the last plain read took. */
   @State(Scope.Thread)
   @AuxCounters(AuxCounters.Type.EVENTS)
-  public static class Turn {
+  public static class LastTimes {
     public double step;
     public double plainRead;
   }
 
-  /** A shared host's bandwidth swings within seconds, so the two take turns. */
+  /** A shared host's memory bandwidth changes within seconds, so the two are timed alternately. */
   @Benchmark
-  public void turns(Cache cache, Turn turn) {
-    turn.step = millis(cache::step);
-    turn.plainRead =
+  public void turns(Cache cache, LastTimes times) {
+    times.step = millis(cache::step);
+    times.plainRead =
         IntStream.of(1, 2, 4)
             .mapToDouble(n -> millis(() -> cache.plain.read(n)))
             .min()
@@ -178,49 +168,14 @@ public class DecodeBenchmark {
     return (double) (System.nanoTime() - start) / 1e6;
   }
 
-  private static long bytesOf(String type, String seq, String heads, int dim) {
-    // An int8 row has a scale of 2 bytes, and its share of a page's 8 bytes for each channel.
+  /** Returns the bytes of keys and values that one step reads. */
+  public static long cacheBytes(String type, String seq, String heads, int dim) {
+    // An int8 row has a 2-byte scale. Each page of 256 rows also has 8 bytes for each channel.
     int row = type.equals("INT8") ? dim + 2 + dim / 32 : dim * DType.valueOf(type).byteSize();
     return 2 * SizeParam.parse(seq) * headCount(heads, 1) * row;
   }
 
   private static int headCount(String heads, int index) {
     return Integer.parseInt(heads.split(":", 2)[index]);
-  }
-
-  public static ResultTable table(List<Timing> timings) {
-    var table =
-        new ResultTable(
-            "Decoding one token, beside the quickest of three plain reads of as many bytes: medians.",
-            "Cache",
-            "ms",
-            "GB/s",
-            "Plain read, GB/s",
-            "Share of bandwidth");
-    for (Timing step : timings) {
-      if (step.name().equals("DecodeBenchmark.turns:step")) {
-        String type = step.param("type");
-        int dim = Integer.parseInt(step.param("dim"));
-        long bytes = bytesOf(type, step.param("seq"), step.param("heads"), dim);
-        double rate = (double) bytes / step.seconds();
-        double bandwidth =
-            timings.stream()
-                .filter(
-                    it ->
-                        it.name().equals("DecodeBenchmark.turns:plainRead") && it.agreesWith(step))
-                .mapToDouble(read -> (double) ReadBandwidth.rounded(bytes) / read.seconds())
-                .findFirst()
-                .orElse(Double.NaN);
-        table.add(
-            "%s, %s tokens, %s heads of %d"
-                .formatted(
-                    type.toLowerCase(Locale.ROOT), step.param("seq"), step.param("heads"), dim),
-            BenchmarkReport.number(step.seconds() * 1e3),
-            BenchmarkReport.number(rate / 1e9),
-            BenchmarkReport.number(bandwidth / 1e9),
-            BenchmarkReport.percent(rate / bandwidth));
-      }
-    }
-    return table;
   }
 }

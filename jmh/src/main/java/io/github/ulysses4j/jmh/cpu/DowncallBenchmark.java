@@ -3,6 +3,7 @@ package io.github.ulysses4j.jmh.cpu;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.jmh.support.CCompiler;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import java.io.IOException;
 import java.lang.foreign.FunctionDescriptor;
@@ -11,10 +12,7 @@ import java.lang.invoke.MethodHandle;
 import java.nio.file.Path;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -23,16 +21,14 @@ import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
 /**
- * A call into C that does next to nothing, linked as the generated bindings link theirs, beside the
- * same call through JNI and the same work in Java. It needs no GPU, and JNI needs a C compiler.
+ * A trivial call into C through the FFM API, linked as the generated bindings link theirs, beside
+ * the same call through JNI and the same work in Java. The JNI call needs a C compiler.
  */
-@BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.NANOSECONDS)
-@Fork(1)
 @Warmup(iterations = 2, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @Measurement(iterations = 3, time = 300, timeUnit = TimeUnit.MILLISECONDS)
 @State(Scope.Thread)
-public class DowncallBenchmark {
+public class DowncallBenchmark extends TimedBenchmark {
   @SuppressWarnings("restricted")
   private static final MethodHandle LABS =
       Linker.nativeLinker()
@@ -50,16 +46,16 @@ public class DowncallBenchmark {
   }
 
   @Benchmark
-  public long jni(Glue glue) {
+  public long jni(JniLibrary library) {
     result = labs(argument);
     return result;
   }
 
   private static native long labs(long argument);
 
-  /** The library that JNI needs. It calls the C library's function, as the downcall does. */
+  /** Compiles and loads labs.c, which calls the C library's {@code labs}, as the downcall does. */
   @State(Scope.Benchmark)
-  public static class Glue {
+  public static class JniLibrary {
     @Setup
     @SuppressWarnings("restricted")
     public void load() throws IOException, InterruptedException {

@@ -11,15 +11,20 @@ import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 
-/** The processor's limit: fused multiply-adds that touch no memory, on the kernel's own threads. */
+/** The processor's peak FLOP/s: multiply-adds that touch no memory, on the library's threads. */
 @State(Scope.Thread)
 public class FmaPeak {
   private static final VectorSpecies<Float> SPECIES = FloatVector.SPECIES_PREFERRED;
 
-  /** Hides a latency of six cycles on two pipes, and with two operands fits 16 registers. */
+  /**
+   * Enough to hide a latency of six cycles on two FMA units. With the two operands, they fit in 16
+   * vector registers.
+   */
   private static final int ACCUMULATORS = 12;
 
-  /** Multiply-adds into each accumulator, over all its lanes: the same work at any vector width. */
+  /**
+   * The multiply-adds per accumulator, over all its lanes, so the work is the same at any width.
+   */
   private static final int TERMS = 1 << 19;
 
   private static final int STEPS = TERMS / SPECIES.length();
@@ -27,7 +32,7 @@ public class FmaPeak {
 
   public static final double FLOPS_PER_ITEM = 2.0 * ACCUMULATORS * TERMS;
 
-  /** The pieces of work that the threads share. Raise it on a machine with very many. */
+  /** The work items that the threads share. Raise it on a machine with very many threads. */
   @Param("1024")
   public int items;
 
@@ -55,7 +60,7 @@ public class FmaPeak {
     accumulate(sums, STEPS);
   }
 
-  /** The accumulators come from memory, so the compiler cannot merge them. */
+  /** The accumulators are loaded from memory, so that the compiler cannot merge them into one. */
   private static void accumulate(float[] sums, int steps) {
     int n = SPECIES.length();
     FloatVector x = FloatVector.broadcast(SPECIES, 0.5f);

@@ -9,17 +9,14 @@ import io.github.ulysses4j.jmh.support.AttentionVariant;
 import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.Float64Check;
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -28,12 +25,9 @@ import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
 /** Causal attention on one rank, beside the {@link FmaPeak} of the same threads. */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MILLISECONDS)
-@Fork(1)
 @Warmup(iterations = 1, time = 1)
 @Measurement(iterations = 4, time = 400, timeUnit = TimeUnit.MILLISECONDS)
-public class KernelBenchmark {
+public class KernelBenchmark extends TimedBenchmark {
   @Benchmark
   public void plain(Plain state) {
     state.run();
@@ -44,7 +38,7 @@ public class KernelBenchmark {
     state.run();
   }
 
-  /** Measured for longer than the rest, because every share depends on it. */
+  /** Measured for longer than the others, because every share of the peak depends on it. */
   @Benchmark
   @Warmup(iterations = 2, time = 1)
   @Measurement(iterations = 10, time = 400, timeUnit = TimeUnit.MILLISECONDS)
@@ -52,7 +46,7 @@ public class KernelBenchmark {
     state.run();
   }
 
-  /** The half of a step that is timed. The backward pass includes rowsum(dout * out). */
+  /** The pass that is timed. The backward pass includes rowsum(dout * out). */
   public enum Pass {
     FORWARD,
     BACKWARD
@@ -112,7 +106,7 @@ public class KernelBenchmark {
     }
   }
 
-  /** Every type and dim, at a round length and an odd one. */
+  /** Every type and head dim, at a length that is a power of two and at one that is odd. */
   public static class Plain extends Call {
     @Param({"F32", "BF16", "F16"})
     public DType dtype;

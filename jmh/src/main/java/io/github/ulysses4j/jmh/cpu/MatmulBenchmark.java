@@ -1,6 +1,7 @@
 package io.github.ulysses4j.jmh.cpu;
 
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -12,11 +13,7 @@ import java.util.Random;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.LongStream;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -24,14 +21,11 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
-/** The three products of a linear layer on the CPU. Its limit is {@link KernelBenchmark#peak}. */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MILLISECONDS)
-@Fork(1)
+/** The three products of a linear layer on the CPU, beside {@link KernelBenchmark#peak}. */
 @Warmup(iterations = 2, time = 1)
 @Measurement(iterations = 4, time = 400, timeUnit = TimeUnit.MILLISECONDS)
 @State(Scope.Thread)
-public class MatmulBenchmark {
+public class MatmulBenchmark extends TimedBenchmark {
   private static final int CHECKED_ELEMENTS = 256;
 
   /** What is computed from the input x, the weights W and the output's gradient dy. */
@@ -49,7 +43,7 @@ public class MatmulBenchmark {
   @Param({"F32", "BF16"})
   public DType dtype;
 
-  /** Tokens, inputs and outputs. */
+  /** The tokens, input features and output features, joined by {@code x}. */
   @Param({"4Kx512x2816", "1001x777x1313"})
   public String layer;
 

@@ -13,8 +13,8 @@ import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
-/** The limit of a kernel that memory bounds: all workers read a buffer, and only add it up. */
-final class ReadBandwidth {
+/** The limit for a memory-bound kernel: all worker threads read a buffer, and only add it up. */
+public final class ReadBandwidth {
   private static final VectorSpecies<Integer> INTS = IntVector.SPECIES_PREFERRED;
   private static final int ITEM_BYTES = 1 << 20;
 
@@ -22,21 +22,21 @@ final class ReadBandwidth {
 
   private final Tensor ones;
 
-  /** Rounds the size up to whole items. */
+  /** Allocates the buffer, rounded up to whole work items. */
   ReadBandwidth(TensorArena arena, long bytes) {
     ones = arena.allocate(DType.I32, rounded(bytes) / Integer.BYTES).fill(1);
-    // No two pages are alike, or a hypervisor might keep one for all. The sum stays the same.
+    // Make every page different, or a hypervisor might deduplicate them. The sum stays the same.
     for (long i = 0; i < ones.elementCount(); i += PAGE_INTS) {
       ones.segment().setAtIndex(JAVA_INT, i, 1 + (int) i);
       ones.segment().setAtIndex(JAVA_INT, i + 1, 1 - (int) i);
     }
   }
 
-  static long rounded(long bytes) {
+  public static long rounded(long bytes) {
     return Math.ceilDiv(bytes, ITEM_BYTES) * ITEM_BYTES;
   }
 
-  /** Reads it all, each item as so many interleaved streams: 1, 2 or 4. Processors differ. */
+  /** Sums the buffer, reading each item as 1, 2 or 4 streams. The best count depends on the CPU. */
   long read(int streams) {
     var total = new LongAdder();
     MemorySegment memory = ones.segment();

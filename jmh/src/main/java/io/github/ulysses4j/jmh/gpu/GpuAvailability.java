@@ -3,20 +3,16 @@ package io.github.ulysses4j.jmh.gpu;
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.nccl.Nccl;
-import io.github.ulysses4j.jmh.BenchmarkMain;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 
-/**
- * Says which benchmarks this machine cannot run. Those that need a GPU are named {@code Gpu...}.
- */
+/** Says which GPU benchmarks this machine cannot run. Their names all start with {@code Gpu}. */
 public final class GpuAvailability {
   private GpuAvailability() {}
 
-  /** Returns a pattern for each group of benchmarks to skip, with the reason. */
+  /** Returns the name prefix of each group of benchmarks to skip, with the reason. */
   public static Map<String, String> skipped() {
     var skipped = new LinkedHashMap<String, String>();
     Optional<String> noGpu = reasonAgainst();
@@ -25,14 +21,18 @@ public final class GpuAvailability {
       return skipped;
     }
     Cublas.unavailableReason().ifPresent(reason -> skipped.put("GpuGemm", reason));
-    Nccl.unavailableReason()
-        .or(() -> Optional.of("It needs two GPUs.").filter(_ -> Cuda.deviceCount() < 2))
-        .ifPresent(
-            reason -> List.of("GpuNccl", "GpuUlysses").forEach(name -> skipped.put(name, reason)));
+    reasonAgainstNccl().ifPresent(reason -> skipped.put("GpuNccl", reason));
     return skipped;
   }
 
-  /** Each benchmark calls this too, since JMH can be started without {@link BenchmarkMain}. */
+  /** Returns why this machine cannot run ranks on several GPUs, or nothing if it can. */
+  public static Optional<String> reasonAgainstNccl() {
+    return reasonAgainst()
+        .or(Nccl::unavailableReason)
+        .or(() -> Optional.of("It needs two GPUs.").filter(_ -> Cuda.deviceCount() < 2));
+  }
+
+  /** Throws without a real GPU. Each benchmark calls it, since JMH can also be started directly. */
   static void require() {
     Optional<String> reason = reasonAgainst();
     if (reason.isPresent()) {

@@ -1,14 +1,12 @@
 package io.github.ulysses4j.jmh.gpu;
 
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.TimeUnit;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -16,15 +14,13 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
-/** A benchmark on the first GPU. Its result is checked at the end, and the emulator is refused. */
-@BenchmarkMode(Mode.AverageTime)
+/** A benchmark on the first GPU. It checks its result at the end, and refuses the emulator. */
 @OutputTimeUnit(TimeUnit.MICROSECONDS)
-@Fork(1)
 @Warmup(iterations = 2, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @Measurement(iterations = 3, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @State(Scope.Thread)
 @SuppressWarnings("NullAway.Init") // open sets the fields
-public abstract class GpuBenchmark {
+public abstract class GpuBenchmark extends TimedBenchmark {
   CudaDevice device;
   TensorArena arena;
 

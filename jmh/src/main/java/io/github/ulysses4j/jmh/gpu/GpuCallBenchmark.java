@@ -15,7 +15,7 @@ import java.lang.foreign.MemorySegment;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.OperationsPerInvocation;
 
-/** What the host pays for a driver call, a launch and an allocation of 1 MiB. */
+/** The host's time for a driver call, a kernel launch and an allocation of 1 MiB. */
 @SuppressWarnings("NullAway.Init") // prepare sets the fields
 public class GpuCallBenchmark extends GpuBenchmark {
   private static final int LAUNCHES = 100;

@@ -10,7 +10,10 @@ import io.github.ulysses4j.memory.TensorArena;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
 
-/** Copies to, from and within a GPU. {@code WITHIN} is the driver's own, and the others' limit. */
+/**
+ * Copies to, from and within a GPU. {@code WITHIN} is the driver's own copy on the device, and so
+ * the limit for the other routes.
+ */
 @SuppressWarnings("NullAway.Init") // prepare sets the fields
 public class GpuCopyBenchmark extends GpuBenchmark {
   /** Where the bytes go. */

@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.Tensor;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
 
-/** A square product on cuBLAS, into f32. */
+/** A product of square matrices on cuBLAS, with an f32 result. */
 @SuppressWarnings("NullAway.Init") // prepare sets the fields
 public class GpuGemmBenchmark extends GpuBenchmark {
   @Param({"BF16", "F32"})

@@ -16,7 +16,7 @@ import org.openjdk.jmh.annotations.Param;
 /** An all-to-all over NCCL, with a thread for each GPU of the machine. */
 @SuppressWarnings("NullAway.Init") // prepare sets the fields
 public class GpuNcclBenchmark extends GpuBenchmark {
-  /** What a rank sends to each peer. */
+  /** The bytes that a rank sends to each peer. */
   @Param({"4K", "32M"})
   public String bytes;
 

@@ -2,16 +2,35 @@ package io.github.ulysses4j.jmh.gpu;
 
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.jmh.support.AttentionVariant;
+import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
 import io.github.ulysses4j.jmh.support.ShardedStep;
+import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
 
-/** A forward and backward pass by Ulysses over NCCL on all GPUs, beside the same on one GPU. */
+/**
+ * A forward and backward pass by Ulysses over NCCL on all GPUs, beside the same on one GPU. The GPU
+ * check, in samples/gpu-check, times the attention kernels alone.
+ */
 @SuppressWarnings("NullAway.Init") // prepare sets the fields
-public class GpuUlyssesBenchmark extends GpuAttentionState {
+public class GpuUlyssesBenchmark extends GpuBenchmark {
   @Param public Gpus gpus;
+
+  @Param({"PLAIN", "DETERMINISTIC"})
+  public AttentionVariant variant;
+
+  @Param("BF16")
+  public DType dtype;
+
+  @Param("16")
+  public int heads;
+
+  @Param({"64", "128"})
+  public int dim;
 
   @Param("64K")
   public String seq;
@@ -26,13 +45,12 @@ public class GpuUlyssesBenchmark extends GpuAttentionState {
 
   @Override
   void prepare() {
-    generate(seq);
+    var work = new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, variant);
     Ranks ranks =
         gpus == Gpus.ONE
             ? Ranks.of(1).withDevices(_ -> device)
             : Ranks.of(CudaDevice.count()).withNccl();
-    split =
-        new ShardedStep(work, whole, new BenchmarkRanks(ranks), SequenceParallelAttention::ulysses);
+    split = new ShardedStep(work, new BenchmarkRanks(ranks), SequenceParallelAttention::ulysses);
   }
 
   @Benchmark
@@ -48,6 +66,5 @@ public class GpuUlyssesBenchmark extends GpuAttentionState {
   @Override
   void release() {
     split.close();
-    super.release();
   }
 }

@@ -4,6 +4,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Handle;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
 import io.github.ulysses4j.jmh.support.PersistentThreads;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -17,10 +18,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
@@ -33,12 +31,10 @@ import org.openjdk.jmh.annotations.Warmup;
  * Each collective on four ranks, beside a plain copy of as many bytes. Both include waking their
  * threads and waiting for them, which {@link #wake} times alone.
  */
-@BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.MICROSECONDS)
-@Fork(1)
 @Warmup(iterations = 3, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @Measurement(iterations = 3, time = 300, timeUnit = TimeUnit.MILLISECONDS)
-public class CollectiveBenchmark {
+public class CollectiveBenchmark extends TimedBenchmark {
   @Benchmark
   public void collective(OnRanks state) {
     state.run();
@@ -109,7 +105,8 @@ public class CollectiveBenchmark {
     public void checkAndClose() {
       try {
         if (collective == CollectiveCase.ALL_REDUCE) {
-          // Sums of sums soon reach infinity, which costs the same to add but proves nothing.
+          // Repeated all-reduces overflow to infinity. That takes the same time, but cannot be
+          // checked, so start again.
           reset();
           run();
         }
@@ -127,12 +124,12 @@ public class CollectiveBenchmark {
   }
 
   /**
-   * {@link MemorySegment#copy} on as many threads as there are workers. It reads as many distinct
-   * bytes as the collective does and writes as many, so the caches help both alike.
+   * {@link MemorySegment#copy} on as many threads as the library uses. It reads as many distinct
+   * bytes as the collective, and writes as many, so the caches help both alike.
    */
   public static class PlainCopy extends Traffic {
     private TensorArena arena;
-    private PersistentThreads team;
+    private PersistentThreads threads;
     private Tensor source;
     private Tensor target;
 
@@ -140,21 +137,21 @@ public class CollectiveBenchmark {
     public void setUp() {
       long n = CollectiveCase.elements(bytes);
       arena = TensorArena.on(Device.cpu());
-      team = new PersistentThreads(Device.cpu().workers().threads());
+      threads = new PersistentThreads(Device.cpu().workers().threads());
       source = arena.allocate(DType.F32, collective.sourceElements(n));
       target = arena.allocate(DType.F32, collective.movedElements(n)).fill(Double.NaN);
       IndexPattern.fill(source, 0);
     }
 
     void run() {
-      team.run(this::copyShare);
+      threads.run(this::copyShare);
     }
 
-    private void copyShare(int member) {
+    private void copyShare(int thread) {
       MemorySegment from = source.segment();
       MemorySegment to = target.segment();
-      long at = to.byteSize() * member / team.size();
-      long end = to.byteSize() * (member + 1) / team.size();
+      long at = to.byteSize() * thread / threads.size();
+      long end = to.byteSize() * (thread + 1) / threads.size();
       while (at < end) {
         long start = at % from.byteSize();
         long length = Math.min(end - at, from.byteSize() - start);
@@ -169,7 +166,7 @@ public class CollectiveBenchmark {
         long period = source.elementCount();
         IndexPattern.check("the copy", target, i -> IndexPattern.value(0, i % period));
       } finally {
-        team.close();
+        threads.close();
         arena.close();
       }
     }
@@ -185,7 +182,7 @@ public class CollectiveBenchmark {
       world = new BenchmarkRanks(CollectiveCase.RANKS);
     }
 
-    /** Checks that a barrier holds every rank until the last, a late one, has arrived. */
+    /** Checks that no rank leaves a barrier before the last one, which is delayed, has arrived. */
     @TearDown
     public void checkAndClose() {
       var arrived = new AtomicInteger();

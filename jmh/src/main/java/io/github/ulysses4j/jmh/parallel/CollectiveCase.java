@@ -29,7 +29,7 @@ public enum CollectiveCase {
   /** The elements of one token: 8 heads of dim 64. */
   private static final int TOKEN = 8 * 64;
 
-  /** Returns {@code n} for the parameter that gives it in bytes. */
+  /** Returns {@code n} for a buffer size such as {@code 64M}, which is in bytes. */
   public static long elements(String bytes) {
     long size = SizeParam.parse(bytes);
     if (size % (TOKEN * Float.BYTES) != 0) {
@@ -66,7 +66,7 @@ public enum CollectiveCase {
     };
   }
 
-  /** Cuts the views once, and returns what issues the call. */
+  /** Makes the views of the buffers once, and returns a function that issues the collective. */
   Supplier<Handle> bind(Communicator world, Tensor send, Tensor receive) {
     List<Tensor> sendParts = this == STRIDED_ALL_TO_ALL ? byHead(send) : parts(send, 0);
     List<Tensor> receiveParts = parts(this == STRIDED_ALL_TO_ALL ? asMyHeads(receive) : receive, 0);
@@ -84,7 +84,9 @@ public enum CollectiveCase {
     };
   }
 
-  /** Returns what a rank must receive at an index, when all sent their {@link IndexPattern}. */
+  /**
+   * Returns the element that a rank must receive at an index, if all sent an {@link IndexPattern}.
+   */
   long expected(int rank, long index, long n) {
     long part = n / RANKS;
     int peer = (int) (index / part);

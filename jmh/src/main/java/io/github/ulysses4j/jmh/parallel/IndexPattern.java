@@ -7,14 +7,16 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongUnaryOperator;
 
-/** Buffers of f32 whose every element says where it came from. */
+/** Fills and checks f32 buffers whose elements encode their source rank and index. */
 final class IndexPattern {
-  /** Prime, so that no power-of-two shift goes unseen, and small enough for exact sums in f32. */
+  /**
+   * Prime, so an offset that is wrong by a power of two shows, and small enough for exact f32 sums.
+   */
   private static final long MODULUS = 1_000_003;
 
   private IndexPattern() {}
 
-  /** Returns what a rank holds at an index of its source. */
+  /** Returns the element at an index of a rank's send buffer. */
   static long value(int rank, long index) {
     return (index + 250_007L * rank) % MODULUS;
   }

@@ -12,14 +12,15 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * One rank of {@link MpiBenchmark}'s Java job. Rank 0 reads commands of one letter: {@code r} runs
- * the all-to-alls, {@code c} checks and clears what they delivered, and any other ends the job.
- * Once all ranks have obeyed, it prints the number of wrong words.
+ * One rank of {@link MpiBenchmark}'s Java job. Rank 0 reads one-letter commands from standard
+ * input: {@code r} runs the all-to-alls, {@code c} checks and clears what they delivered, and any
+ * other letter ends the job. Once all ranks have finished a command, rank 0 prints the number of
+ * wrong words.
  */
 final class MpiAllToAllRank {
   private MpiAllToAllRank() {}
 
-  /** Takes the 8-byte words for each peer, and the all-to-alls for each command. */
+  /** Takes the number of 8-byte words for each peer, and of all-to-alls for each {@code r}. */
   public static void main(String[] arguments) throws IOException {
     long words = Long.parseLong(arguments[0]);
     int calls = Integer.parseInt(arguments[1]);
@@ -28,7 +29,7 @@ final class MpiAllToAllRank {
       int rank = world.rank();
       Tensor send = arena.allocate(DType.I64, world.size(), words);
       Tensor receive = arena.allocate(DType.I64, world.size(), words).fill(0);
-      Tensor number = arena.allocate(DType.I64, 1);
+      Tensor scalar = arena.allocate(DType.I64, 1);
       MemorySegment sent = send.segment();
       for (long i = 0; i < send.elementCount(); i++) {
         sent.setAtIndex(JAVA_LONG, i, word(rank, i / words, i % words));
@@ -36,21 +37,21 @@ final class MpiAllToAllRank {
       List<Tensor> sends = rowsOf(send);
       List<Tensor> receives = rowsOf(receive);
       while (true) {
-        world.broadcast(number.fill(rank == 0 ? System.in.read() : 0), 0).await();
+        world.broadcast(scalar.fill(rank == 0 ? System.in.read() : 0), 0).await();
         long wrong = 0;
-        if (number.get(0) == 'r') {
+        if (scalar.get(0) == 'r') {
           for (int call = 0; call < calls; call++) {
             world.allToAll(sends, receives).await();
           }
-        } else if (number.get(0) == 'c') {
+        } else if (scalar.get(0) == 'c') {
           wrong = countWrong(receive.segment(), rank, words);
           receive.fill(0);
         } else {
           return;
         }
-        world.allReduce(number.fill((double) wrong)).await();
+        world.allReduce(scalar.fill((double) wrong)).await();
         if (rank == 0) {
-          System.out.println("wrong " + (long) number.get(0));
+          System.out.println("wrong " + (long) scalar.get(0));
         }
       }
     }

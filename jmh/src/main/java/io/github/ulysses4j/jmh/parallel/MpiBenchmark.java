@@ -1,10 +1,8 @@
 package io.github.ulysses4j.jmh.parallel;
 
-import io.github.ulysses4j.jmh.report.BenchmarkReport;
-import io.github.ulysses4j.jmh.report.ResultTable;
-import io.github.ulysses4j.jmh.report.Timing;
 import io.github.ulysses4j.jmh.support.CCompiler;
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -13,12 +11,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
 import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OperationsPerInvocation;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -28,15 +23,13 @@ import org.openjdk.jmh.annotations.Warmup;
 
 /**
  * An all-to-all between processes, from Java and by {@code MPI_Alltoall} from C. Each side is an
- * MPI job that waits for commands on its input, so both pay alike for being told to start.
+ * MPI job that waits for commands on its standard input, so both have the same overhead to start.
  */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MILLISECONDS)
 @OperationsPerInvocation(MpiBenchmark.CALLS)
 @Fork(2)
 @Warmup(iterations = 5, time = 1)
 @Measurement(iterations = 8, time = 1)
-public class MpiBenchmark {
+public class MpiBenchmark extends TimedBenchmark {
   static final int CALLS = 8;
 
   @Benchmark
@@ -49,43 +42,10 @@ public class MpiBenchmark {
     job.command('r');
   }
 
-  public static ResultTable table(List<Timing> timings) {
-    var table =
-        new ResultTable(
-            "All-to-all between processes, beside MPI_Alltoall from C.",
-            "Launcher",
-            "Ranks",
-            "Bytes a rank",
-            "Java, ms",
-            "C, ms",
-            "Java, GB/s a rank",
-            "Share of C's speed");
-    for (Timing java : timings) {
-      if (java.name().equals("MpiBenchmark.fromJava")) {
-        double c =
-            timings.stream()
-                .filter(each -> each.name().equals("MpiBenchmark.fromC") && each.agreesWith(java))
-                .mapToDouble(Timing::seconds)
-                .findFirst()
-                .orElse(Double.NaN);
-        table.add(
-            java.param("mpirun"),
-            java.param("processes"),
-            java.param("bytes"),
-            BenchmarkReport.number(java.seconds() * 1e3),
-            BenchmarkReport.number(c * 1e3),
-            BenchmarkReport.number(
-                (double) SizeParam.parse(java.param("bytes")) / java.seconds() / 1e9),
-            BenchmarkReport.percent(c / java.seconds()));
-      }
-    }
-    return table;
-  }
-
   /** A running job. See {@link MpiAllToAllRank} for its commands. */
   @State(Scope.Thread)
   public abstract static class Job {
-    /** The launcher, whose {@code mpicc} stands beside it. */
+    /** The MPI launcher. Its {@code mpicc} must be in the same folder. */
     @Param("mpirun")
     public String mpirun;
 
@@ -98,7 +58,7 @@ public class MpiBenchmark {
 
     private Process launcher;
 
-    /** Returns the command of one rank, less its arguments. */
+    /** Returns the command that starts one rank, without its arguments. */
     abstract List<String> program() throws IOException, InterruptedException;
 
     @Setup
@@ -175,7 +135,6 @@ public class MpiBenchmark {
   public static class CJob extends Job {
     @Override
     List<String> program() throws IOException, InterruptedException {
-
       String name = mpirun.replaceFirst("mpi(run|exec)([^/]*)$", "mpicc$2");
       Path mpicc =
           CCompiler.find(name)

@@ -1,8 +1,12 @@
 package io.github.ulysses4j.jmh.parallel;
 
 import io.github.ulysses4j.collectives.Link;
+import io.github.ulysses4j.collectives.Processes;
+import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.memory.Device;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
@@ -10,14 +14,17 @@ import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** A wire between each two ranks of one process, on which each direction has a set speed. */
+/** Simulated links between every two ranks of one process, with a set speed in each direction. */
 final class SlowLinks implements AutoCloseable {
   private final ScheduledExecutorService clock =
       Executors.newSingleThreadScheduledExecutor(Thread.ofPlatform().daemon().factory());
   private final int size;
   private final List<Direction> directions;
+  private final List<Device> devices = new ArrayList<>();
   private volatile double nanosPerByte;
 
   SlowLinks(int size) {
@@ -25,7 +32,16 @@ final class SlowLinks implements AutoCloseable {
     directions = Stream.generate(Direction::new).limit((long) size * size).toList();
   }
 
-  Link end(int rank) {
+  /** Connects one rank on each of as many new devices. They close with these links. */
+  BenchmarkRanks connect(Supplier<Device> newDevice) {
+    Stream.generate(newDevice).limit(size).forEach(devices::add);
+    return new BenchmarkRanks(
+        IntStream.range(0, size)
+            .mapToObj(rank -> Processes.defaults().connect(devices.get(rank), linkOf(rank)))
+            .toList());
+  }
+
+  private Link linkOf(int rank) {
     return new Link() {
       @Override
       public int rank() {
@@ -56,18 +72,22 @@ final class SlowLinks implements AutoCloseable {
     return directions.stream().mapToLong(Direction::takeCount).max().orElseThrow();
   }
 
-  void pace(double nanosPerByte) {
+  void setNanosPerByte(double nanosPerByte) {
     this.nanosPerByte = nanosPerByte;
   }
 
   @Override
   public void close() {
     clock.shutdownNow();
+    devices.forEach(Device::close);
   }
 
   private record Message(MemorySegment bytes, CompletableFuture<Boolean> done) {}
 
-  /** A message starts once both ends have asked for it and the one before has arrived. */
+  /**
+   * One direction of a link. A message starts once both ends have posted it, and the previous one
+   * has arrived.
+   */
   private final class Direction {
     private final Queue<Message> sends = new ArrayDeque<>();
     private final Queue<Message> receives = new ArrayDeque<>();

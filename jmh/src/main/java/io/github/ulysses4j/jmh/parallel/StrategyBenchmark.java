@@ -3,22 +3,16 @@ package io.github.ulysses4j.jmh.parallel;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.jmh.support.AttentionTensors;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
 import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
 import io.github.ulysses4j.jmh.support.ShardedStep;
 import io.github.ulysses4j.jmh.support.SizeParam;
+import io.github.ulysses4j.jmh.support.TimedBenchmark;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.TensorArena;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
@@ -30,12 +24,9 @@ import org.openjdk.jmh.annotations.Warmup;
  * A causal forward and backward pass by each strategy, beside one rank. All ranks share the same
  * worker threads, so the difference is what splitting the sequence costs.
  */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MILLISECONDS)
-@Fork(1)
 @Warmup(iterations = 2, time = 1)
 @Measurement(iterations = 4, time = 500, timeUnit = TimeUnit.MILLISECONDS)
-public class StrategyBenchmark {
+public class StrategyBenchmark extends TimedBenchmark {
   @Benchmark
   public void split(Split state) {
     state.run();
@@ -46,7 +37,7 @@ public class StrategyBenchmark {
     state.run();
   }
 
-  /** A sequence, dealt out to ranks that are ready for a step. */
+  /** Ranks that hold their shards of a sequence, ready for a step. */
   @State(Scope.Thread)
   public abstract static class Step {
     @Param("F32")
@@ -62,7 +53,6 @@ public class StrategyBenchmark {
     public int dim;
 
     ShardedStep split;
-    private TensorArena arena;
 
     abstract int rankCount();
 
@@ -72,9 +62,8 @@ public class StrategyBenchmark {
     public void setUp() {
       var work =
           new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
-      arena = TensorArena.on(Device.cpu());
-      AttentionTensors whole = AttentionTensors.random(work, arena);
-      split = new ShardedStep(work, whole, new BenchmarkRanks(rankCount()), this::attention);
+
+      split = new ShardedStep(work, new BenchmarkRanks(rankCount()), this::attention);
     }
 
     void run() {
@@ -83,12 +72,7 @@ public class StrategyBenchmark {
 
     @TearDown
     public void checkAndClose() {
-      try {
-        split.check();
-      } finally {
-        split.close();
-        arena.close();
-      }
+      split.checkAndClose();
     }
   }
 
@@ -106,7 +90,7 @@ public class StrategyBenchmark {
 
     @Override
     SequenceParallelAttention attention(Communicator rank) {
-      // Left to choose, USP would be plain Ulysses on these heads.
+      // With these heads, USP would otherwise choose a ring of 1, which is plain Ulysses.
       return strategy == Strategy.USP && ranks % 2 == 0
           ? SequenceParallelAttention.usp(rank, 2)
           : SequenceParallelAttention.of(strategy, rank);

@@ -7,7 +7,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.stream.Stream;
 
-/** Describes what the benchmarks ran on. */
+/** Describes the processor, the JVM and the CPU kernel that the benchmarks ran on. */
 public final class BenchmarkHost {
   private BenchmarkHost() {}
 

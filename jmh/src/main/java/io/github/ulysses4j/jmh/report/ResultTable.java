@@ -2,21 +2,39 @@ package io.github.ulysses4j.jmh.report;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /** A Markdown table whose columns line up. The first is aligned left, and the rest right. */
-public final class ResultTable {
+final class ResultTable {
   private final String title;
   private final List<List<String>> rows = new ArrayList<>();
 
-  public ResultTable(String title, String... header) {
+  ResultTable(String title, String... header) {
     this.title = title;
-    add(header);
+    rows.add(List.of(header));
   }
 
-  public void add(String... cells) {
-    rows.add(List.of(cells));
+  /** Adds a row. A {@code double} is rounded to about three digits, and NaN becomes a dash. */
+  void add(Object... cells) {
+    rows.add(
+        Stream.of(cells)
+            .map(cell -> cell instanceof Double x ? number(x) : cell.toString())
+            .toList());
+  }
+
+  static String number(double value) {
+    return format(value < 10 ? "%.2f" : value < 100 ? "%.1f" : "%.0f", value);
+  }
+
+  static String percent(double share) {
+    return Double.isNaN(share) ? "-" : Math.round(100 * share) + "%";
+  }
+
+  static String format(String pattern, double value) {
+    return Double.isNaN(value) ? "-" : String.format(Locale.ROOT, pattern, value);
   }
 
   /** Returns the title and the table, or nothing if it has no rows. */

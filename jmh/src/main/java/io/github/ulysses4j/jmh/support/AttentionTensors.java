@@ -13,7 +13,7 @@ import java.util.function.Supplier;
 public record AttentionTensors(
     Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOutput output, Gradients gradients) {
 
-  /** Returns the whole sequence, with random inputs and results of NaN. */
+  /** Returns the whole sequence, with random inputs, and the results filled with NaN. */
   public static AttentionTensors random(AttentionWorkload work, TensorArena arena) {
     var random = new SplittableRandom(1);
     return withBlankResults(
@@ -24,8 +24,8 @@ public record AttentionTensors(
         arena);
   }
 
-  /** Returns a rank's tokens of the inputs, with results of NaN. */
-  public AttentionTensors shard(TokenLayout layout, int rank, TensorArena arena) {
+  /** Returns a rank's shard of the inputs, with the results filled with NaN. */
+  AttentionTensors shard(TokenLayout layout, int rank, TensorArena arena) {
     return withBlankResults(
         layout.shard(q, 1, rank, arena),
         layout.shard(k, 1, rank, arena),
@@ -34,8 +34,8 @@ public record AttentionTensors(
         arena);
   }
 
-  /** Copies this rank's results to their places in the whole. */
-  public void unshard(TokenLayout layout, int rank, AttentionTensors whole) {
+  /** Copies this rank's results to their positions in the whole sequence's tensors. */
+  void unshard(TokenLayout layout, int rank, AttentionTensors whole) {
     layout.unshard(output.out(), 1, rank, whole.output.out());
     layout.unshard(output.lse(), 2, rank, whole.output.lse());
     layout.unshard(gradients.dq(), 1, rank, whole.gradients.dq());

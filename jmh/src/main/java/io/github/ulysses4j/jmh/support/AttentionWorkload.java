@@ -11,10 +11,13 @@ import java.util.SplittableRandom;
 /** The sizes, the mask and the kind of input of one attention benchmark. The batch is 1. */
 public record AttentionWorkload(
     DType dtype, long seq, int heads, int dim, AttentionVariant variant) {
+  /** A backward pass has five matrix products where a forward pass has two. */
+  public static final double BACKWARD_COST = 2.5;
+
   private static final int BLOCK = 128;
 
-  /** The share of blocks that are shown beside the diagonal's. */
-  private static final double SCATTERED = 0.093;
+  /** The share of the blocks off the diagonal that are visible. */
+  private static final double VISIBLE_BLOCK_SHARE = 0.093;
 
   public AttentionShape shape() {
     return AttentionShape.of(dtype, 1, heads, dim);
@@ -24,28 +27,30 @@ public record AttentionWorkload(
     AttentionOptions causal = AttentionOptions.causal();
     return switch (variant) {
       case PLAIN, SPREAD -> causal;
-      case WINDOW, NARROW -> causal.withWindow(reach(), 0);
+      case DETERMINISTIC -> causal.withDeterministicBackward();
+      case WINDOW, NARROW -> causal.withWindow(window(), 0);
       case BLOCKS -> causal.withBlockMask(blockMask(), BLOCK);
     };
   }
 
   boolean sees(long query, long key) {
     return key <= query
-        && query - key <= reach()
+        && query - key <= window()
         && (variant != AttentionVariant.BLOCKS || showsBlock(query / BLOCK, key / BLOCK));
   }
 
   /** Returns how many earlier keys a query may see. */
-  private long reach() {
+  private long window() {
     return switch (variant) {
       case WINDOW -> seq / 4;
       case NARROW -> (long) ((double) seq * (1 - Math.sqrt(0.9)));
-      case PLAIN, SPREAD, BLOCKS -> seq;
+      case PLAIN, DETERMINISTIC, SPREAD, BLOCKS -> seq;
     };
   }
 
   private static boolean showsBlock(long queries, long keys) {
-    return queries == keys || new SplittableRandom(queries << 32 | keys).nextDouble() < SCATTERED;
+    return queries == keys
+        || new SplittableRandom(queries << 32 | keys).nextDouble() < VISIBLE_BLOCK_SHARE;
   }
 
   private Tensor blockMask() {
@@ -57,7 +62,7 @@ public record AttentionWorkload(
     return Tensor.wrap(MemorySegment.ofArray(flags), DType.BOOL, 1, blocks, blocks);
   }
 
-  /** Counts visible pairs alone. A backward pass is counted as 2.5 times this. */
+  /** Returns the FLOPs of a forward pass, counting only the visible query-key pairs. */
   public double forwardFlops() {
     return 4.0 * dim * shape().visiblePairs(TokenLayout.contiguous(seq, 1), options());
   }

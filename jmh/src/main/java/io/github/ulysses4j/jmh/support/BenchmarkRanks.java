@@ -6,11 +6,11 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** Ranks on a {@link PersistentThreads}, each with an arena that lasts as long as they do. */
+/** Ranks that keep their threads between calls. Each has an arena that closes with them. */
 public final class BenchmarkRanks implements AutoCloseable {
   private final List<Communicator> ranks;
   private final List<TensorArena> arenas;
-  private final PersistentThreads team;
+  private final PersistentThreads threads;
 
   public BenchmarkRanks(int size) {
     this(Ranks.of(size));
@@ -20,11 +20,11 @@ public final class BenchmarkRanks implements AutoCloseable {
     this(options.connect());
   }
 
-  /** Takes over these communicators. */
+  /** Takes ownership of these communicators. */
   public BenchmarkRanks(List<Communicator> ranks) {
     this.ranks = ranks;
     arenas = ranks.stream().map(rank -> TensorArena.on(rank.device())).toList();
-    team = new PersistentThreads(ranks.size());
+    threads = new PersistentThreads(ranks.size());
   }
 
   public List<Communicator> ranks() {
@@ -37,7 +37,7 @@ public final class BenchmarkRanks implements AutoCloseable {
 
   /** Runs the body on every rank's thread, and waits for all. */
   public void run(Consumer<Communicator> body) {
-    team.run(
+    threads.run(
         member -> {
           Communicator rank = ranks.get(member);
           try {
@@ -50,7 +50,7 @@ public final class BenchmarkRanks implements AutoCloseable {
 
   @Override
   public void close() {
-    team.close();
+    threads.close();
     arenas.forEach(TensorArena::close);
     ranks.forEach(Communicator::close);
   }

@@ -10,11 +10,11 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 
-/** Builds the peers that are written in C, from this package's resources. */
+/** Compiles the baselines that are written in C, from this package's resources. */
 public final class CCompiler {
   private CCompiler() {}
 
-  /** Finds a program as a shell does. */
+  /** Finds a program on PATH, or at its own path if that has a slash. */
   public static Optional<Path> find(String program) {
     String folders = program.contains("/") ? "" : System.getenv().getOrDefault("PATH", "");
     return Arrays.stream(folders.split(":", -1))
@@ -23,7 +23,7 @@ public final class CCompiler {
         .findFirst();
   }
 
-  /** Returns a temporary file, which is deleted at exit. */
+  /** Compiles a source into a temporary file, which is deleted at exit, and returns that file. */
   public static Path compile(String compiler, String resource, String... options)
       throws IOException, InterruptedException {
     Path result = Files.createTempFile(resource, "");
@@ -32,7 +32,7 @@ public final class CCompiler {
     line.addAll(List.of(options));
     line.addAll(List.of("-xc", "-", "-xnone"));
     var compile = new ProcessBuilder(line).redirectError(ProcessBuilder.Redirect.INHERIT);
-    // conda-forge's MPI wrappers would look for a compiler of conda-forge's.
+    // Otherwise conda-forge's mpicc looks for conda-forge's C compiler, which may not be installed.
     List.of("MPICH_CC", "OMPI_CC").forEach(key -> compile.environment().putIfAbsent(key, "cc"));
     Process process = compile.start();
     try (InputStream source =

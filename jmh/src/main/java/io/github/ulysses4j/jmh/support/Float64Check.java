@@ -8,11 +8,14 @@ import java.util.stream.IntStream;
 /**
  * Checks one head's results: that every element was written, and that sampled rows match float64.
  *
- * <p>A row of dK or dV depends on every later query's softmax. Recomputing those would cost a whole
- * pass, so they come from the forward results, which are themselves sampled.
+ * <p>A row of dK or dV depends on the softmax of every later query. Recomputing all of those would
+ * cost a whole pass, so their lse and output are taken from the forward results under test, of
+ * which sampled rows are checked too.
  */
 public final class Float64Check {
-  /** Covers f16's smallest step and weights that the kernel flushes to 0. */
+  /**
+   * An absolute tolerance, for f16's smallest step and for weights that the kernel flushes to 0.
+   */
   private static final double FLOOR = 1e-6;
 
   private final AttentionWorkload work;
@@ -102,7 +105,10 @@ public final class Float64Check {
     }
   }
 
-  /** dS = P (dP - delta). The difference may cancel, but each side is about sqrt(dim) in size. */
+  /**
+   * Adds dS = P (dP - delta) times a row. The difference may cancel, so the tolerance follows the
+   * size of its two terms, about sqrt(dim) each.
+   */
   private void addScoreGradient(RowSum sum, int i, int j, float[] matrix, int row) {
     double weight = weight(i, j);
     double difference = dot(dout, i, v, j) - dot(dout, i, out, i);
@@ -159,7 +165,7 @@ public final class Float64Check {
     return "%s of head %d, token %d".formatted(name, head, row);
   }
 
-  /** A weighted sum of rows. The error allowed follows the size of its terms, which may cancel. */
+  /** A weighted sum of rows. Its terms may cancel, so the tolerance follows their size. */
   private final class RowSum {
     private final double[] sum = new double[dim];
     private double squaredSize;

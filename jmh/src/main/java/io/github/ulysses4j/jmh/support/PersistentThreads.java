@@ -6,25 +6,27 @@ import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Threads that outlive their tasks, so that no timed region starts one. The caller is member 0. */
+/**
+ * Threads that stay alive between tasks, so that no timed code starts one. The caller is thread 0.
+ */
 public final class PersistentThreads implements AutoCloseable {
   private final Phaser gate;
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
-  private IntConsumer task = _ -> {}; // published by the gate
+  private IntConsumer task = _ -> {}; // the phaser makes it visible to the other threads
 
   public PersistentThreads(int size) {
     gate = new Phaser(size);
     IntStream.range(1, size)
         .forEach(
-            member ->
-                Thread.ofPlatform().name("team-" + member).daemon().start(() -> serve(member)));
+            index ->
+                Thread.ofPlatform().name("benchmark-" + index).daemon().start(() -> serve(index)));
   }
 
   public int size() {
     return gate.getRegisteredParties();
   }
 
-  /** Runs the task once for each member, and waits for all. */
+  /** Runs the task on every thread, with the thread's index, and waits for all of them. */
   public void run(IntConsumer task) {
     this.task = task;
     gate.arriveAndAwaitAdvance();
@@ -35,15 +37,15 @@ public final class PersistentThreads implements AutoCloseable {
     }
   }
 
-  private void serve(int member) {
+  private void serve(int index) {
     while (gate.arriveAndAwaitAdvance() >= 0) {
-      work(member);
+      work(index);
     }
   }
 
-  private void work(int member) {
+  private void work(int index) {
     try {
-      task.accept(member);
+      task.accept(index);
     } catch (RuntimeException | Error e) {
       failure.compareAndSet(null, e);
     }

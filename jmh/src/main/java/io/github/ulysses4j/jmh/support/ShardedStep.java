@@ -5,16 +5,19 @@ import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
 
 /**
- * A sequence, dealt out to ranks that are ready for a step. It borrows the whole tensors, and
- * closes the world.
+ * A training step of attention, on random inputs that are sharded across some ranks. It keeps the
+ * whole sequence on the host to check the results, and closes the ranks when it is closed.
  */
-public final class ShardedStep implements AutoCloseable {
+public final class ShardedStep {
   public final List<AttentionTensors> shards = new ArrayList<>();
+  private final TensorArena host = TensorArena.on(Device.cpu());
   private final AttentionWorkload work;
   private final AttentionTensors whole;
   private final AttentionOptions options;
@@ -24,11 +27,10 @@ public final class ShardedStep implements AutoCloseable {
 
   public ShardedStep(
       AttentionWorkload work,
-      AttentionTensors whole,
       BenchmarkRanks world,
       Function<Communicator, SequenceParallelAttention> attention) {
     this.work = work;
-    this.whole = whole;
+    whole = AttentionTensors.random(work, host);
     options = work.options();
     this.world = world;
     attentions = world.ranks().stream().map(attention).toList();
@@ -39,7 +41,7 @@ public final class ShardedStep implements AutoCloseable {
     }
   }
 
-  /** Runs a forward and backward pass on every rank, and waits until the devices have done it. */
+  /** Runs a forward and a backward pass on every rank, and waits for the devices to finish. */
   public void run() {
     world.run(this::step);
   }
@@ -62,8 +64,16 @@ public final class ShardedStep implements AutoCloseable {
     Float64Check.checkForwardAndBackward(work, whole);
   }
 
-  @Override
   public void close() {
     world.close();
+    host.close();
+  }
+
+  public void checkAndClose() {
+    try {
+      check();
+    } finally {
+      close();
+    }
   }
 }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.jmh.support;
 
-/** A benchmark computed something else than it claims, so its time means nothing. */
+/** A benchmark's result is wrong, so its time means nothing. */
 public final class WrongResultException extends IllegalStateException {
   private static final long serialVersionUID = 1;
 

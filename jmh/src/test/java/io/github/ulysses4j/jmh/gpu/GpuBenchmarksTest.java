@@ -5,28 +5,20 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.jmh.cpu.DowncallBenchmark;
-import io.github.ulysses4j.jmh.report.BenchmarkReport;
-import io.github.ulysses4j.jmh.report.Timing;
+import io.github.ulysses4j.jmh.support.AttentionVariant;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import java.util.List;
-import java.util.Map;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** Runs each body once, untimed. Its check must fail before that, and pass afterwards. */
+/**
+ * Runs each benchmark once, untimed. The benchmark's check must fail before the run, and pass
+ * after.
+ */
 class GpuBenchmarksTest {
-  @Test
-  void aDowncallNeedsNoGpu() throws Throwable {
-    var benchmark = new DowncallBenchmark();
-    assertThatThrownBy(benchmark::check).isInstanceOf(WrongResultException.class);
-    assertThat(benchmark.downcall()).isEqualTo(benchmark.inJava());
-    benchmark.check();
-  }
-
   @Test
   @NeedsGpu(emulator = true)
   void refusesToTimeTheEmulator() {
@@ -78,47 +70,26 @@ class GpuBenchmarksTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = {"PLAIN", "DETERMINISTIC"})
   @NeedsGpu
-  void attentionKernels(GpuKernelBenchmark.Pass pass) {
-    var benchmark = small(new GpuKernelBenchmark());
-    benchmark.pass = pass;
-    benchmark.seq = "70";
-    runOnce(benchmark, GpuKernelBenchmark::attend);
+  void attentionOnOneGpu(AttentionVariant variant) {
+    runOnce(ulysses(GpuUlyssesBenchmark.Gpus.ONE, variant), GpuUlyssesBenchmark::step);
   }
 
-  @ParameterizedTest
-  @EnumSource
+  @Test
   @NeedsGpu(devices = 2, nccl = true)
-  void ulysses(GpuUlyssesBenchmark.Gpus gpus) {
-    var benchmark = small(new GpuUlyssesBenchmark());
+  void ulyssesOnAllGpus() {
+    runOnce(
+        ulysses(GpuUlyssesBenchmark.Gpus.ALL, AttentionVariant.PLAIN), GpuUlyssesBenchmark::step);
+  }
+
+  private static GpuUlyssesBenchmark ulysses(
+      GpuUlyssesBenchmark.Gpus gpus, AttentionVariant variant) {
+    var benchmark = new GpuUlyssesBenchmark();
     benchmark.gpus = gpus;
-    benchmark.seq = "70";
-    runOnce(benchmark, GpuUlyssesBenchmark::step);
-  }
-
-  @Test
-  void reportsAttentionInTeraflops() {
-    // 999 causal tokens have 499,500 visible pairs a head, at 4 * dim FLOPs each.
-    var params =
-        Map.of("dtype", "BF16", "seq", "999", "heads", "2", "dim", "64", "pass", "BACKWARD");
-    double seconds = 2 * 499_500 * 256 / 1e13;
-    var kernel = new Timing("GpuKernelBenchmark.attend", params, seconds);
-    var step = new Timing("GpuUlyssesBenchmark.step", params, seconds);
-    assertThat(new BenchmarkReport(List.of(kernel, step)).render())
-        .contains("25.0 TFLOP/s", "35.0 TFLOP/s");
-  }
-
-  @Test
-  void reportsRates() {
-    var gemm = new Timing("GpuGemmBenchmark.multiply", Map.of("size", "1000"), 1e-4);
-    var copy = new Timing("GpuCopyBenchmark.copy", Map.of("bytes", "1000000"), 1e-4);
-    assertThat(new BenchmarkReport(List.of(gemm, copy)).render())
-        .contains("20.0 TFLOP/s", "10.0 GB/s");
-  }
-
-  private static <T extends GpuAttentionState> T small(T benchmark) {
+    benchmark.variant = variant;
     benchmark.dtype = DType.BF16;
+    benchmark.seq = "70";
     benchmark.heads = 2;
     benchmark.dim = 64;
     return benchmark;

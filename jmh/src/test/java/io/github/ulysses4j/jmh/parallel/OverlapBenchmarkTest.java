@@ -26,7 +26,7 @@ class OverlapBenchmarkTest {
     state.dim = 16;
     state.linkMillis = 5;
     state.setUp();
-    new OverlapBenchmark().bothLinks(state, new OverlapBenchmark.Idle());
+    new OverlapBenchmark().bothLinks(state, new OverlapBenchmark.BlockedTimes());
     return state;
   }
 }

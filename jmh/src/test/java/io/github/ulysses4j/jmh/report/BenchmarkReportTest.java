@@ -40,7 +40,31 @@ class BenchmarkReportTest {
     assertThat(report).contains("| backward | 500 | 85.9 | 67% |");
   }
 
+  @Test
+  void setsMpiFromJavaBesideC() {
+    var params = Map.of("mpirun", "mpirun", "processes", "2", "bytes", "256M");
+    var java = new Timing("MpiBenchmark.fromJava", params, 0.05);
+    var c = new Timing("MpiBenchmark.fromC", params, 0.04);
+    assertThat(render(java, c)).contains("| 50.0 | 40.0 | 5.37 | 80% |");
+  }
+
+  @Test
+  void givesGpuAttentionInTeraflops() {
+    // 999 causal tokens have 499,500 visible pairs a head, at 4 * dim FLOPs each.
+    var params = Map.of("dtype", "BF16", "seq", "999", "heads", "2", "dim", "64");
+    double seconds = 2 * 499_500 * 256 / 1e13;
+    assertThat(render(new Timing("GpuUlyssesBenchmark.step", params, seconds)))
+        .contains("35.0 TFLOP/s");
+  }
+
+  @Test
+  void givesTheRatesOfGpuProductsAndCopies() {
+    var gemm = new Timing("GpuGemmBenchmark.multiply", Map.of("size", "1000"), 1e-4);
+    var copy = new Timing("GpuCopyBenchmark.copy", Map.of("bytes", "1000000"), 1e-4);
+    assertThat(render(gemm, copy)).contains("20.0 TFLOP/s", "10.0 GB/s");
+  }
+
   private static String render(Timing... timings) {
-    return new BenchmarkReport(List.of(timings)).render().replaceAll(" +", " ");
+    return BenchmarkReport.render(List.of(timings)).replaceAll(" +", " ");
   }
 }
