@@ -35,7 +35,7 @@ def card_of(report: Json) -> str:
 
 
 def file_name(gpu: str) -> str:
-    """The planner's h100 and h200 are the SXM cards, so the others keep their whole names."""
+    """In the planner, h100 and h200 mean the SXM cards, so other cards keep their full names."""
     known = {"NVIDIA H100 80GB HBM3": "h100", "NVIDIA H200": "h200"}
     return known.get(gpu, re.sub(r"\W+", "-", gpu.removeprefix("NVIDIA ")).lower())
 
@@ -69,7 +69,7 @@ def was_tried(result: Json) -> bool:
 
 
 def record_of(reports: list[Json]) -> Json:
-    """Where reports repeat a step or a point, the latest run counts, whatever its result."""
+    """Merges the reports. Of a repeated step or point the latest run counts, even if it failed."""
     if any(report["machine"]["emulator"] for report in reports):
         sys.exit("A report is from the emulator, whose times mean nothing.")
     origins = sorted({(report["revision"], card_of(report)) for report in reports})
@@ -209,7 +209,11 @@ def results_page(records: list[Json]) -> str:
 
 
 def planner_rates(record: Json) -> dict[str, int]:
-    """A pair costs the planner its head dim plus softmaxDims, which two dims' times give."""
+    """Returns the planner's attention rates.
+
+    The planner prices a query-key pair in proportion to the head dim plus softmaxDims. The forward
+    times at dims 64 and 128 determine that constant.
+    """
     points = {point["case"]: point for point in record["points"]}
     forward, backward, narrow = (
         points[f"{kernel} causal 128K 16:16"]

@@ -14,66 +14,40 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from compare_training import CONFIG, PEER
-from compare_with_torch import (
+from comparison import (
+    LAUNCHER,
+    MODEL_PEER,
     PEERS,
-    ROOT,
     count,
-    java_version,
-    processor_name,
-    processors,
+    parser_for,
+    print_setting,
     run,
+    write_model,
 )
 
 
 def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = parser_for(__doc__, rounds=3)
     add = parser.add_argument
     add("--seq", type=count, default=8192, help="tokens in the prompt")
     add("--tokens", type=count, default=128, help="new tokens")
-    add("--vocabulary", type=count, default=8192, help="the model's")
-    add("--threads", type=count, default=processors(), help="for both sides")
+    add("--vocabulary", type=count, default=8192, help="the vocabulary's size")
     add(
         "--ranks",
         type=count,
         nargs="+",
         default=[1, 4],
-        help="ours; each is a contestant",
-    )
-    add("--rounds", type=count, default=3, help="turns for each contestant")
-    add(
-        "--python",
-        default=sys.executable,
-        help="a Python that has torch and transformers",
+        help="our rank counts to time",
     )
     return parser.parse_args(arguments)
 
 
 def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
     """Writes the model and the prompt, and returns each contestant's command."""
-    config, model, prompt = (
-        folder / "config.json",
-        folder / "model",
-        folder / "prompt.txt",
-    )
-    sizes = {"vocab_size": args.vocabulary, "max_position_embeddings": 2 * args.seq}
-    config.write_text(json.dumps(CONFIG | sizes))
+    model = write_model(folder, args.vocabulary, 2 * args.seq)
+    prompt = folder / "prompt.txt"
     prompt.write_text(
         "".join(random.Random(0).choices(string.ascii_letters, k=args.seq))
-    )
-    launcher = str(ROOT / "ulysses")
-    run(
-        [
-            launcher,
-            "train",
-            "--device=cpu",
-            f"--model={config}",
-            "--seq=2",
-            "--steps=0",
-            f"--save={model}",
-        ]
     )
     shared = [
         f"--model={model}",
@@ -81,8 +55,8 @@ def contestants(args: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
         f"--max-tokens={args.tokens}",
         f"--threads={args.threads}",
     ]
-    ours = [launcher, "generate", "--device=cpu", "--json", "--ignore-end", *shared]
-    return {PEER: [args.python, str(PEERS / "torch_generation.py"), *shared]} | {
+    ours = [LAUNCHER, "generate", "--device=cpu", "--json", "--ignore-end", *shared]
+    return {MODEL_PEER: [args.python, str(PEERS / "torch_generation.py"), *shared]} | {
         f"--ranks {ranks}": [*ours, f"--ranks={ranks}"] for ranks in args.ranks
     }
 
@@ -96,9 +70,9 @@ def measure(args: argparse.Namespace) -> tuple[dict[str, float], dict[str, float
             for name, command in commands.items():
                 report = json.loads(run(command))
                 reports.setdefault(name, []).append(report)
-                if report["ids"] != reports[PEER][0]["ids"]:
+                if report["ids"] != reports[MODEL_PEER][0]["ids"]:
                     sys.exit(
-                        f"{name} chose {report['ids']}, not {reports[PEER][0]['ids']}."
+                        f"{name} chose {report['ids']}, not {reports[MODEL_PEER][0]['ids']}."
                     )
                 print(
                     f"round {turn}, {name}: {report['prefillSeconds']:.2f} s, then"
@@ -112,21 +86,20 @@ def measure(args: argparse.Namespace) -> tuple[dict[str, float], dict[str, float
         name: max(r["decodeTokensPerSecond"] for r in of)
         for name, of in reports.items()
     }
-    return prefill, decode, reports[PEER][0]["versions"]
+    return prefill, decode, reports[MODEL_PEER][0]["versions"]
 
 
 def main() -> None:
     args = parse_args()
     prefill, decode, versions = measure(args)
-    print(f"{processor_name()}, {args.threads} threads.")
-    print(f"{java_version()}; {versions}.\n")
+    print_setting(args, versions)
     print(
         "| | Prefill, s | Speed-up | Decode, tokens/s | Speed-up |\n|---|---:|---:|---:|---:|"
     )
     for name in prefill:
         print(
-            f"| {name} | {prefill[name]:.2f} | {prefill[PEER] / prefill[name]:.2f}"
-            f" | {decode[name]:.1f} | {decode[name] / decode[PEER]:.2f} |"
+            f"| {name} | {prefill[name]:.2f} | {prefill[MODEL_PEER] / prefill[name]:.2f}"
+            f" | {decode[name]:.1f} | {decode[name] / decode[MODEL_PEER]:.2f} |"
         )
 
 

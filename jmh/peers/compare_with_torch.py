@@ -2,24 +2,29 @@
 """Times ulysses4j's causal attention on the CPU beside PyTorch's, and prints Markdown tables.
 
 The contestants take turns and each keeps its best time, so that a spell of outside load
-does not fall on one alone. Ratios are of times: below 1, the first is faster.
+does not slow only one of them. Ratios are of times: below 1, the first is faster.
 """
 
 import argparse
 import json
-import os
-import platform
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-PEERS = Path(__file__).resolve().parent
-ROOT = PEERS.parent.parent
+from comparison import (
+    LAUNCHER,
+    PEERS,
+    ROOT,
+    count,
+    java_version,
+    parser_for,
+    processor_name,
+    run,
+    torch_blas,
+)
+
 HEADS = 8
 TORCH, TORCH_BF16, OURS = "PyTorch", "PyTorch-bf16", "f32"
 OUR_OPTIONS = {
@@ -67,38 +72,24 @@ class Times:
 Results = dict[Problem, dict[str, Times]]
 
 
-def count(text: str) -> int:
-    match = re.fullmatch(r"([1-9][0-9]*)(K?)", text)
-    if not match:
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not a positive count, such as 3 or 4K"
-        )
-    return int(match[1]) * (1024 if match[2] else 1)
-
-
-def processors() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = parser_for(__doc__, rounds=3)
     add = parser.add_argument
     add("--seq", type=count, nargs="+", default=[4096, 16384], help="lengths")
     add("--dim", type=count, nargs="+", default=[64, 128], help="head dims")
-    add("--threads", type=count, default=processors(), help="for both sides")
-    add("--rounds", type=count, default=3, help="turns for each contestant")
     add(
         "--repeat",
         type=count,
         help="timed passes a turn; if None, 8 up to 8K tokens and 1 above",
     )
     others = [TORCH, TORCH_BF16, *(name for name in OUR_OPTIONS if name != OURS)]
-    add("--beside", nargs="+", choices=others, default=others, help="who joins our f32")
-    add("--python", default=sys.executable, help="a Python that has torch")
+    add(
+        "--beside",
+        nargs="+",
+        choices=others,
+        default=others,
+        help="what else to time, beside our f32",
+    )
     return parser.parse_args(arguments)
 
 
@@ -112,17 +103,7 @@ def command(contestant: str, problem: Problem, args: argparse.Namespace) -> list
         dtype = "--dtype=f32" if contestant == TORCH else "--dtype=bf16"
         return [args.python, str(PEERS / "torch_attention.py"), dtype, *shared]
     ours = f"attend --device cpu --json {OUR_OPTIONS[contestant]}".split()
-    return [str(ROOT / "ulysses"), *ours, *shared]
-
-
-def run(arguments: Sequence[str]) -> str:
-    try:
-        done = subprocess.run(arguments, capture_output=True, text=True, check=False)
-    except OSError as error:
-        sys.exit(f"Cannot run {arguments[0]}: {error.strerror}.")
-    if done.returncode != 0:
-        sys.exit(f"{shlex.join(arguments)} failed:\n{done.stderr}")
-    return done.stdout
+    return [LAUNCHER, *ours, *shared]
 
 
 def measure(args: argparse.Namespace) -> tuple[Results, dict[str, Any]]:
@@ -139,24 +120,6 @@ def measure(args: argparse.Namespace) -> tuple[Results, dict[str, Any]]:
                 progress = f"round {turn}, {problem}, {name}: {times.gflops(problem)}"
                 print(progress, "GFLOP/s", file=sys.stderr)
     return results, reports
-
-
-def processor_name() -> str:
-    """With the family and model, since a virtual machine's name may give no generation."""
-    cpuinfo = Path("/proc/cpuinfo")
-    text = cpuinfo.read_text() if cpuinfo.exists() else ""
-    facts = dict(re.findall(r"^(.*?)\s*: (.*)", text, re.MULTILINE))
-    if not {"model name", "cpu family", "model"} <= facts.keys():
-        return platform.processor() or platform.machine()
-    return (
-        f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
-    )
-
-
-def java_version() -> str:
-    """Asks the JDK that the launcher picks, which need not be the one on PATH."""
-    script = '. "$0/.mvn/find-jdk.sh" && find_jdk && "$JAVA_HOME/bin/java" --version'
-    return run(["sh", "-c", script, str(ROOT)]).splitlines()[0]
 
 
 def our_version() -> str:
@@ -192,7 +155,7 @@ def main() -> None:
     print(f"{processor_name()}, {args.threads} threads.")
     print(f"ulysses4j {our_version()} ({reports[OURS]['kernel']}) on {java}.")
     if TORCH in reports:
-        print(f"PyTorch {reports[TORCH]['torch']}.")
+        print(f"PyTorch {reports[TORCH]['torch']} {torch_blas(args.python)}.")
     print(f"Causal, {HEADS} heads, best of {args.rounds} rounds.")
     print("Cells are forward / backward. A ratio of times below 1 is faster.")
     print_table("Our f32 against PyTorch's", results, [OURS], TORCH)

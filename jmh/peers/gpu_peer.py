@@ -26,7 +26,7 @@ BACK_ENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTE
 LONG_SECONDS = 0.02
 BATCH_SECONDS = 0.008
 BATCHES = 3
-TRAINING_STEPS = 4  # as many again warm up
+TRAINING_STEPS = 4  # timed, after as many steps of warm-up
 WORD = 0xFFFFFFFF
 
 Json = dict[str, Any]
@@ -36,7 +36,7 @@ Call = Callable[[], Any]
 def random_rows(
     seed: int, tokens: int, heads: int, dim: int, device: str
 ) -> torch.Tensor:
-    """Returns [1, tokens, heads, dim], whose rows overlap in one random sequence."""
+    """Returns [1, tokens, heads, dim], whose rows are overlapping slices of one random sequence."""
     bits = (
         torch.arange(tokens * heads + dim, device=device) + seed * 0x9E3779B9
     ) & WORD
@@ -67,7 +67,7 @@ def fused(
 def flash_with_masks(
     problem: Json, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor
 ) -> Call:
-    """The operator under the flash back end has documents and windows, which the function lacks."""
+    """Calls the flash operator directly, since the public function has no varlen or window option."""
     flash = torch.ops.aten._flash_attention_forward
     if not problem["documents"]:
         window = {"window_size_left": problem["window"], "window_size_right": 0}
@@ -102,7 +102,7 @@ def attention(
 
 
 def batch(call: Call, calls: int, device: str) -> tuple[float, float]:
-    """Returns one call's seconds on the device, and those that the host took to queue it."""
+    """Returns the seconds that one call takes on the device, and on the host to queue it."""
     events = []
     if device == "cuda":
         events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]

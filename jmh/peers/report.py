@@ -1,8 +1,12 @@
-"""Measures each layer beside its peer or limit, and writes one Markdown table. jmh/report starts it."""
+"""Measures each layer beside its peer or limit, and rewrites the marked parts of docs/benchmarks.md.
+
+jmh/report starts it. The rest of that page is written by hand, and is kept.
+"""
 
 import argparse
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -14,9 +18,18 @@ from typing import Any
 import compare_generation
 import compare_training
 import compare_with_torch as attention
-from compare_with_torch import ROOT, java_version, processor_name, processors, run
+from comparison import (
+    LAUNCHER,
+    MODEL_PEER,
+    ROOT,
+    java_version,
+    processor_name,
+    processors,
+    run,
+    torch_blas,
+)
 
-LAUNCHER = str(ROOT / "ulysses")
+PAGE = ROOT / "docs" / "benchmarks.md"
 UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 PASSES = {"FORWARD": 1, "BACKWARD": 2.5}
 PEAK_FLOPS_PER_ITEM = 2 * 12 * 2**19  # as FmaPeak counts them
@@ -52,10 +65,10 @@ def spell(seconds: float) -> str:
 
 
 class Jmh:
-    """Runs of `ulysses bench`. Called with a method and parameters, it gives the best seconds.
+    """Runs `ulysses bench`. Calling it with a benchmark's method and parameters gives the best time.
 
-    JMH finishes one benchmark before the next, so a busy spell on the host would fall on one side
-    of a comparison. Several rounds make them take turns.
+    JMH finishes one benchmark before it starts the next, so a busy spell on the host would slow
+    only one side of a comparison. With several rounds, the sides take turns.
     """
 
     def __init__(self, arguments: str, *more: str, rounds: int = 1) -> None:
@@ -83,17 +96,15 @@ class Jmh:
         return 1024 * PEAK_FLOPS_PER_ITEM / self("peak", items="1024")
 
 
-def calls(_: argparse.Namespace) -> Iterator[Row]:
-    jmh = Jmh("Downcall|Allocation -f 2")
+def calls() -> Iterator[Row]:
+    jmh = Jmh("Downcall|Allocation -f 2 -p bytes=4K")
     yield Row("A call into C", jmh("downcall"), "JNI", jmh("jni"))
-    for size in ("4K", "64M"):
-        pool, arena = (jmh(name, bytes=size) for name in ("pool", "confinedArena"))
-        yield Row(
-            f"Allocating {size[:-1]} {size[-1]}iB", pool, "`Arena`, which zeroes", arena
-        )
+    yield Row(
+        "Allocating 4 KiB", jmh("pool"), "A confined `Arena`", jmh("confinedArena")
+    )
 
 
-def collectives(args: argparse.Namespace) -> Iterator[Row]:
+def collectives(mpirun: str) -> Iterator[Row]:
     names = {
         "ALL_TO_ALL": "All-to-all",
         "STRIDED_ALL_TO_ALL": "All-to-all of strided heads",
@@ -106,12 +117,12 @@ def collectives(args: argparse.Namespace) -> Iterator[Row]:
     for key, name in names.items():
         ours, copy = (jmh(method, collective=key) for method in ("collective", "copy"))
         yield Row(f"{name}, 4 threads, 64 MiB each", ours, "A plain copy", copy, True)
-    jmh = Jmh("Mpi", "-p", f"mpirun={args.mpirun}")
+    jmh = Jmh("Mpi", "-p", f"mpirun={mpirun}")
     case = "All-to-all, 2 processes, 256 MiB each"
     yield Row(case, jmh("fromJava"), "MPICH from C", jmh("fromC"))
 
 
-def kernel(_: argparse.Namespace) -> Iterator[Row]:
+def kernel() -> Iterator[Row]:
     jmh = Jmh(
         "Kernel.*(varied|peak) -p seq=16K -p dim=64,128 -p variant=PLAIN,NARROW,BLOCKS"
         " -wi 0 -i 2 -r 1 -jvmArgsAppend -Dulysses4j.threads=1",
@@ -134,7 +145,7 @@ def kernel(_: argparse.Namespace) -> Iterator[Row]:
                 )
 
 
-def matmul(_: argparse.Namespace) -> Iterator[Row]:
+def matmul() -> Iterator[Row]:
     jmh = Jmh("Matmul|Kernel.*peak -p dtype=F32 -p layer=4Kx512x2816", rounds=2)
     least = 2 * 4096 * 512 * 2816 / jmh.peak()
     for result in jmh.rounds[0]:
@@ -145,7 +156,8 @@ def matmul(_: argparse.Namespace) -> Iterator[Row]:
             )
 
 
-def torch(_: argparse.Namespace) -> Iterator[Row]:
+def torch() -> Iterator[Row]:
+    build = f"PyTorch {torch_blas(sys.executable)}"
     for ours, theirs, options in (
         (attention.OURS, attention.TORCH, "--rounds 2 --repeat 2 --seq 16K"),
         (attention.OURS, attention.TORCH, "--rounds 3 --seq 4K"),
@@ -159,21 +171,20 @@ def torch(_: argparse.Namespace) -> Iterator[Row]:
             size = f"{problem.seq // 1024}K, dim {problem.dim}, {ours}"
             for name in ("forward", "backward"):
                 mine, peer = (getattr(times[each], name) for each in (ours, theirs))
-                yield Row(f"Attention {name}, {size}", mine, "PyTorch", peer)
+                yield Row(f"Attention {name}, {size}", mine, build, peer)
 
 
-def model(_: argparse.Namespace) -> Iterator[Row]:
-    ours, peer = "--ranks 1", compare_training.PEER
+def model() -> Iterator[Row]:
+    ours, peer = "--ranks 1", MODEL_PEER
+    build = f"`{peer}` {torch_blas(sys.executable)}"
     best = compare_training.measure(compare_training.parse_args(["--steps", "3"]))[0]
-    yield Row("A training step, 8K", best[ours], f"`{peer}`", best[peer])
+    yield Row("A training step, 8K", best[ours], build, best[peer])
     prefill, rate, _versions = compare_generation.measure(
         compare_generation.parse_args([])
     )
     for name, ranks in ((ours, "1 rank"), ("--ranks 4", "4 ranks")):
-        yield Row(f"Prefill, 8K, {ranks}", prefill[name], f"`{peer}`", prefill[peer])
-        yield Row(
-            f"A token after it, {ranks}", 1 / rate[name], f"`{peer}`", 1 / rate[peer]
-        )
+        yield Row(f"Prefill, 8K, {ranks}", prefill[name], build, prefill[peer])
+        yield Row(f"A token after it, {ranks}", 1 / rate[name], build, 1 / rate[peer])
 
 
 def start_up() -> str:
@@ -182,44 +193,63 @@ def start_up() -> str:
         start = time.monotonic()
         run([LAUNCHER, "attend", "--seq", "1K", "--device", "cpu"])
         times.append(time.monotonic() - start)
-    return f"{min(times):.1f} to {max(times):.1f} s"
+    spread = f"{min(times):.1f} to {max(times):.1f} s"
+    return (
+        f"Five runs of `./ulysses attend --seq 1K`, from start to exit, take {spread}."
+    )
 
 
-def heading() -> str:
+def machine() -> str:
     versions = (
         "import torch, transformers; print(torch.__version__, transformers.__version__)"
     )
     pytorch, transformers = run([sys.executable, "-c", versions]).split()
     report = json.loads(run([LAUNCHER, "attend", "--seq=1", "--device=cpu", "--json"]))
     return (
-        "# Benchmarks\n\n"
-        "`jmh/report` writes this page. [Performance](performance.md) gives the method.\n\n"
         f"{processor_name()}, {processors()} cores, kernel `{report['kernel']}`; {java_version()};\n"
-        f"PyTorch {pytorch} and `transformers` {transformers}.\n\n"
-        "| Case | Ours | Beside | Its time | Result |\n|---|--:|---|--:|---|\n"
+        f"PyTorch {pytorch} {torch_blas(sys.executable)}, and `transformers` {transformers}."
     )
 
 
+def table(rows: Iterator[Row]) -> str:
+    header = "| Case | Ours | Beside | Its time | Result |\n|---|--:|---|--:|---|"
+    return "\n".join([header, *map(str, rows)])
+
+
+def marked(part: str) -> re.Pattern[str]:
+    """Matches the page's text between a part's two marks."""
+    start, end = f"<!-- jmh/report writes {part} from here -->\n", "\n<!-- to here -->"
+    return re.compile(f"(?<={start}).*?(?={end})", re.DOTALL)
+
+
 def main() -> None:
-    parts: list[Callable[[argparse.Namespace], Iterator[Row]]]
-    parts = [calls, collectives, kernel, matmul, torch, model]
+    parts: dict[str, Callable[[], str]] = {
+        "machine": machine,
+        "calls": lambda: table(calls()),
+        "collectives": lambda: table(collectives(args.mpirun)),
+        "kernel": lambda: table(kernel()),
+        "matmul": lambda: table(matmul()),
+        "torch": lambda: table(torch()),
+        "model": lambda: table(model()),
+        "start-up": start_up,
+    }
     parser = argparse.ArgumentParser(prog="jmh/report", description=__doc__)
-    parser.add_argument("--mpirun", required=True, help="MPICH's")
-    parser.add_argument("-o", type=Path, default=ROOT / "docs" / "benchmarks.md")
+    parser.add_argument("--mpirun", required=True, help="MPICH's mpirun")
+    parser.add_argument("-o", type=Path, default=PAGE)
     args = parser.parse_args()
     if args.o.is_dir() or not os.access(args.o.parent, os.W_OK):
         parser.error(f"cannot write {args.o}. Name a file in a writable folder")
-    page = heading()
-    print(page, end="", flush=True)
-    for part in parts:
-        for row in part(args):
-            print(row, flush=True)
-            page += f"{row}\n"
-    ending = f"\nFive runs of `./ulysses attend --seq 1K`, from start to exit, take {start_up()}.\n"
-    print(ending, end="")
+    page = PAGE.read_text(encoding="utf-8")
+    if missing := [part for part in parts if not marked(part).search(page)]:
+        sys.exit(f"{PAGE} lacks the marks of {missing}. Restore them from git.")
+    for part, measure in parts.items():
+        text = measure()
+        print(text, end="\n\n", flush=True)
+        before, after = marked(part).split(page, maxsplit=1)
+        page = before + text + after
     with tempfile.TemporaryDirectory(dir=args.o.parent) as folder:
         draft = Path(folder, args.o.name)
-        draft.write_text(page + ending, encoding="utf-8")
+        draft.write_text(page, encoding="utf-8")
         draft.replace(args.o)
 
 
