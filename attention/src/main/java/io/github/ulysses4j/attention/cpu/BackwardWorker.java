@@ -85,10 +85,10 @@ final class BackwardWorker {
     dropout = new TileDropout(call, kernels, workspace);
     transposer = new PanelTransposer(kernels, workspace);
     dq = new DqAccumulator(pass.into().dq(), kernels, width, workspace);
-    keyPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
-    dkPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(k.dim));
-    valuePanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
-    dvPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
+    keyPanels = workspace.reserve(TileSizes.stripSize(width, k.dim));
+    dkPanels = workspace.reserve(TileSizes.stripSize(width, k.dim));
+    valuePanels = workspace.reserve(TileSizes.stripSize(width, v.dim));
+    dvPanels = workspace.reserve(TileSizes.stripSize(width, v.dim));
     queryTile = workspace.reserve(TileSizes.wideSize());
     doutTile = workspace.reserve(TileSizes.wideSize());
     lseTile = workspace.reserve(TILE);
@@ -154,9 +154,8 @@ final class BackwardWorker {
       transposer.pack(w, keyPanels, k, strip, column);
       dq.packKeys(w, transposer.rowBuffer, column);
     }
-    int panels = TileSizes.panels(strip.columns());
-    Arrays.fill(w, dkPanels, dkPanels + panels * TileSizes.panelSize(k.dim), 0);
-    Arrays.fill(w, dvPanels, dvPanels + panels * TileSizes.panelSize(v.dim), 0);
+    Arrays.fill(w, dkPanels, dkPanels + TileSizes.stripSize(strip.columns(), k.dim), 0);
+    Arrays.fill(w, dvPanels, dvPanels + TileSizes.stripSize(strip.columns(), v.dim), 0);
     dropout.setKeys(TileDropout.COLUMN_WORDS, strip.start(), strip.columns());
   }
 
@@ -194,17 +193,14 @@ final class BackwardWorker {
     dout.at(batchRow, head).packWide(w, doutTile, query, queries);
     for (int row = 0; row < queries; row++) {
       float logSum = lse.get(batchRow, head, query + row);
-      // A query that sees no key has an lse of −∞, which would make its weights NaN. +∞ makes them
-      // 0.
+      // A query that sees no key has lse −∞, which would give NaN weights. +∞ gives weights of 0.
       w[lseTile + row] = logSum == Float.NEGATIVE_INFINITY ? Float.POSITIVE_INFINITY : logSum;
       w[deltaTile + row] = delta.get(batchRow, head, query + row);
     }
     dropout.setQueries(TileDropout.ROW_WORDS, batchRow, head, query, queries);
   }
 
-  /**
-   * Replaces the scores with P, and writes dS to the gradient panel and to the matrix {@code wide}.
-   */
+  /** Replaces the scores with P, and writes dS to the gradient panel and to {@code wide}. */
   private void softmaxBackward(int column, int row, int rows, int wide) {
     int values = TileSizes.panelOf(valuePanels, column, v.dim);
     for (int r = 0; r < rows; r += GROUP) {

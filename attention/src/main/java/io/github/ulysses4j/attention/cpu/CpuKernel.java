@@ -36,9 +36,7 @@ public final class CpuKernel implements LocalAttention {
   private static final int NARROWEST_STRIP = 64;
   private static final int ITEMS_PER_THREAD = 4;
 
-  /**
-   * A head's keys are cut into this many strips or more, so that one head can use several threads.
-   */
+  /** The fewest strips for a head's keys, so that one head can use several threads. */
   private static final int LEAST_KEY_STRIPS = 4;
 
   private final Device device;
@@ -102,9 +100,7 @@ public final class CpuKernel implements LocalAttention {
     }
   }
 
-  /**
-   * A query's result is the same in any strip, so this width may depend on the number of threads.
-   */
+  /** A query's result is the same in any strip, so this width may depend on the thread count. */
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
     long threads = device.workers().threads();
@@ -118,9 +114,7 @@ public final class CpuKernel implements LocalAttention {
     return NARROWEST_STRIP;
   }
 
-  /**
-   * dQ is summed strip by strip, so its bits depend on this width, which must ignore the threads.
-   */
+  /** dQ is summed strip by strip, so this width must not depend on the thread count. */
   private static int keyStripWidth(AttentionCall call) {
     return Math.clamp(
         Long.highestOneBit(call.k().size(1) / LEAST_KEY_STRIPS), TileSizes.TILE, WIDE_STRIP);

@@ -22,9 +22,7 @@ public record CpuPageKernel(Device device) implements PageKernel {
   /** A smaller conversion runs on the caller's thread, since waking another would take longer. */
   private static final int LEAST_PARALLEL_ELEMENTS = 1 << 14;
 
-  /**
-   * {@link #prepare} assumes this many decoding steps, to decide whether a JIT warm-up will pay.
-   */
+  /** The decoding steps that are assumed in deciding whether a JIT warm-up will pay. */
   private static final int EXPECTED_STEPS = 256;
 
   @Override

@@ -45,9 +45,7 @@ final class DqAccumulator {
     sums = workspace.reserve(TileSizes.wideSize());
   }
 
-  /**
-   * Repacks the K rows of the panel that starts at this column, from the wide matrix {@code wide}.
-   */
+  /** Repacks the K rows of the panel that starts at this column, taking them from {@code wide}. */
   void packKeys(float[] w, int wide, int column) {
     for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
       int to = keyPanels + panel * keyPanelSize + column * PANEL;

@@ -66,8 +66,8 @@ final class ForwardWorker {
     softmax = new OnlineSoftmax(kernels, scores.deferredScale, width, workspace);
     dropout = new TileDropout(call, kernels, workspace);
     transposer = new PanelTransposer(kernels, workspace);
-    queryPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(q.dim));
-    outputPanels = workspace.reserve(TileSizes.panels(width) * TileSizes.panelSize(v.dim));
+    queryPanels = workspace.reserve(TileSizes.stripSize(width, q.dim));
+    outputPanels = workspace.reserve(TileSizes.stripSize(width, v.dim));
     keyTile = workspace.reserve(TileSizes.wideSize());
     valueTile = workspace.reserve(TileSizes.wideSize());
     w = workspace.array();
@@ -96,8 +96,7 @@ final class ForwardWorker {
     }
     k.at(strip.batchRow(), call.kvHeadOf(head));
     v.at(strip.batchRow(), call.kvHeadOf(head));
-    int outputSize = TileSizes.panels(strip.columns()) * TileSizes.panelSize(v.dim);
-    Arrays.fill(w, outputPanels, outputPanels + outputSize, 0);
+    Arrays.fill(w, outputPanels, outputPanels + TileSizes.stripSize(strip.columns(), v.dim), 0);
     softmax.reset(w, strip.columns());
     dropout.setQueries(
         TileDropout.COLUMN_WORDS, strip.batchRow(), head, strip.start(), strip.columns());

@@ -10,9 +10,7 @@ import java.util.Arrays;
 
 /** The online softmax: each query's running maximum and sum, updated for every tile of keys. */
 final class OnlineSoftmax {
-  /**
-   * One row of factors, by which each query's earlier output must be scaled after {@link #absorb}.
-   */
+  /** One row of factors, by which to scale each query's earlier output after {@link #absorb}. */
   final int rescale;
 
   private final PanelKernels kernels;

@@ -27,9 +27,7 @@ final class PanelTransposer {
     old = workspace.reserve(PANEL * WIDE);
   }
 
-  /**
-   * Packs the panel that starts at this column of the strip. Columns past the strip's end are 0.
-   */
+  /** Packs the panel that starts at this column of the strip, padded with columns of 0. */
   void pack(float[] w, int panels, HeadRows rows, ScoreStrip strip, int column) {
     int count = strip.columnsOfPanel(column);
     rows.packWide(w, rowBuffer, strip.start() + column, count);

@@ -9,10 +9,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
-/**
- * The softmax of a materialized score matrix, which is contiguous f32 {@code [batch, heads,
- * queries, keys]}.
- */
+/** The softmax of a whole score matrix: contiguous f32 {@code [batch, heads, queries, keys]}. */
 public final class ScoreRows {
   private static final int SCORES_PER_ITEM = 1 << 16;
 

@@ -49,9 +49,7 @@ record ScoreStrip(
     return start + columns;
   }
 
-  /**
-   * Returns the width of the panel that starts at this column: less than a full panel at the end.
-   */
+  /** Returns the width of the panel that starts at this column. The last one may be partial. */
   int columnsOfPanel(int column) {
     return Math.min(Panels.PANEL, columns - column);
   }

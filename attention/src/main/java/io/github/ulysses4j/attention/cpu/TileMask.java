@@ -55,9 +55,7 @@ final class TileMask {
     return band;
   }
 
-  /**
-   * Returns the first row of this row's tile. Like mask blocks, tiles are aligned to global rows.
-   */
+  /** Returns the first row of this row's tile. Tiles, like mask blocks, align to global rows. */
   long tileStart(long row) {
     return row - (firstRow + row) % TILE;
   }

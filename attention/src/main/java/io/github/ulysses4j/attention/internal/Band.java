@@ -10,9 +10,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
  * {@code x} is a key and {@code y} a query.
  */
 public record Band(long lowest, long highest, long diagonal) {
-  /**
-   * Stands in for an unbounded window: above any position, yet adding a position cannot overflow.
-   */
+  /** The size of an unbounded window: above any position, yet safe to add to one. */
   private static final long FAR = 1L << 61;
 
   /** Returns the band from global queries to global keys. */

@@ -36,10 +36,7 @@ public record Page(
     return count == tokens() ? this : part(first - start, count, first);
   }
 
-  /**
-   * Returns a view of {@code count} tokens from {@code index} on, as a page that starts at {@code
-   * position}.
-   */
+  /** Returns a view of {@code count} tokens from an index, renumbered from {@code position}. */
   public Page part(long index, long count, long position) {
     return new Page(
         k.slice(1, index, count),

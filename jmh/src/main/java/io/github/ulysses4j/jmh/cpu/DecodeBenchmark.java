@@ -31,9 +31,7 @@ import org.openjdk.jmh.annotations.Warmup;
 @Warmup(iterations = 2, time = 1)
 @Measurement(iterations = 21, time = 100, timeUnit = TimeUnit.MILLISECONDS)
 public class DecodeBenchmark extends TimedBenchmark {
-  /**
-   * A cache whose tokens repeat with a prime period, so the expected result is quick to compute.
-   */
+  /** A cache whose tokens repeat with a prime period, so that the reference is quick. */
   @State(Scope.Thread)
   public static class Cache {
     private static final int PERIOD = 1021;

@@ -22,9 +22,7 @@ public class FmaPeak {
    */
   private static final int ACCUMULATORS = 12;
 
-  /**
-   * The multiply-adds per accumulator, over all its lanes, so the work is the same at any width.
-   */
+  /** Multiply-adds per accumulator, over all its lanes, so the work is the same at any width. */
   private static final int TERMS = 1 << 19;
 
   private static final int STEPS = TERMS / SPECIES.length();

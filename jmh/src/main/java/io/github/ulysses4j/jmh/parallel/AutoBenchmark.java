@@ -67,9 +67,7 @@ public class AutoBenchmark extends TimedBenchmark {
     })
     public String scheme;
 
-    /**
-     * The heads, a colon and an {@link AttentionVariant}. With one head, Ulysses idles three ranks.
-     */
+    /** The heads, a colon and a variant. With one head, Ulysses leaves three ranks idle. */
     @Param({"8:PLAIN", "1:PLAIN", "8:WINDOW"})
     public String job;
 

@@ -84,9 +84,7 @@ public enum CollectiveCase {
     };
   }
 
-  /**
-   * Returns the element that a rank must receive at an index, if all sent an {@link IndexPattern}.
-   */
+  /** Returns what a rank must receive at an index, if every rank sent its {@link IndexPattern}. */
   long expected(int rank, long index, long n) {
     long part = n / RANKS;
     int peer = (int) (index / part);

@@ -9,9 +9,7 @@ import java.util.function.LongUnaryOperator;
 
 /** Fills and checks f32 buffers whose elements encode their source rank and index. */
 final class IndexPattern {
-  /**
-   * Prime, so an offset that is wrong by a power of two shows, and small enough for exact f32 sums.
-   */
+  /** Prime, to expose offsets that are off by a power of two, and small, for exact f32 sums. */
   private static final long MODULUS = 1_000_003;
 
   private IndexPattern() {}

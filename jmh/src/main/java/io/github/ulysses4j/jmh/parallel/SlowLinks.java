@@ -84,10 +84,7 @@ final class SlowLinks implements AutoCloseable {
 
   private record Message(MemorySegment bytes, CompletableFuture<Boolean> done) {}
 
-  /**
-   * One direction of a link. A message starts once both ends have posted it, and the previous one
-   * has arrived.
-   */
+  /** A message starts once both ends have posted it and the previous one has arrived. */
   private final class Direction {
     private final Queue<Message> sends = new ArrayDeque<>();
     private final Queue<Message> receives = new ArrayDeque<>();

@@ -8,9 +8,7 @@ record Timings(List<Timing> all) {
     return all.stream().filter(timing -> List.of(names).contains(timing.name())).toList();
   }
 
-  /**
-   * Returns the seconds of the named benchmark with the same parameters, or NaN if it never ran.
-   */
+  /** Returns the seconds of the named benchmark with the same parameters, or NaN if none ran. */
   double baseline(String name, Timing of) {
     return named(name).stream()
         .filter(of::agreesWith)

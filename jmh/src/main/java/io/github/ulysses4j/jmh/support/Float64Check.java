@@ -13,9 +13,7 @@ import java.util.stream.IntStream;
  * which sampled rows are checked too.
  */
 public final class Float64Check {
-  /**
-   * An absolute tolerance, for f16's smallest step and for weights that the kernel flushes to 0.
-   */
+  /** An absolute tolerance, for f16's smallest step and for weights that are flushed to 0. */
   private static final double FLOOR = 1e-6;
 
   private final AttentionWorkload work;

@@ -6,9 +6,7 @@ import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Threads that stay alive between tasks, so that no timed code starts one. The caller is thread 0.
- */
+/** Threads that outlive their tasks, so that no timed code starts one. The caller is thread 0. */
 public final class PersistentThreads implements AutoCloseable {
   private final Phaser gate;
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();

@@ -118,9 +118,7 @@ public final class Int8Coder {
     return Profile.of(plain.row, plain.dim);
   }
 
-  /**
-   * Widens a channel's grid to span this range and the earlier rows, and requantizes those rows.
-   */
+  /** Widens a channel's grid to span this range and the earlier rows, which it requantizes. */
   private void growGrid(int d, float newLow, float newHigh) {
     float center = centers[d];
     float step = steps[d];
@@ -144,9 +142,7 @@ public final class Int8Coder {
     }
   }
 
-  /**
-   * Where the step is 0, or the row's scale is 0 or NaN, the code is arbitrary and has no effect.
-   */
+  /** If the step is 0, or the row's scale is 0 or NaN, the code is arbitrary and has no effect. */
   private byte codeOf(float value, int d) {
     int code = (int) Math.rint((value - centers[d]) / steps[d]);
     return (byte) Math.max(-LARGEST_CODE, Math.min(LARGEST_CODE, code));

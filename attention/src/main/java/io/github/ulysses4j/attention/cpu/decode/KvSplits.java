@@ -17,9 +17,7 @@ import java.util.List;
  * this KV head (GQA).
  */
 final class KvSplits {
-  /**
-   * A constant, because the result's bits depend on the splits and must not depend on the threads.
-   */
+  /** The result's bits depend on the splits, so this must not depend on the thread count. */
   private static final int WANTED_ITEMS = 256;
 
   final PageIndex pages;
@@ -79,9 +77,7 @@ final class KvSplits {
     return Math.min(start(item) + keysPerSplit, first + keys);
   }
 
-  /**
-   * Allocates the array for an item's partial results: {@code valueDim + 2} floats for each row.
-   */
+  /** Allocates an item's partial results: {@code valueDim + 2} floats for each row. */
   float[] resultOf(int item) {
     partials[item] = new float[rows * (valueDim + 2)];
     return partials[item];

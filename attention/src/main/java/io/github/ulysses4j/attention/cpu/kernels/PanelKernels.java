@@ -42,9 +42,7 @@ public interface PanelKernels extends PanelProducts {
       int threshold,
       float kept);
 
-  /**
-   * target += source * factor, on wide matrices. {@code columns} is rounded up to whole vectors.
-   */
+  /** target += source * factor, on wide matrices. Columns are rounded up to whole vectors. */
   void addScaled(float[] w, int target, int source, int rows, int columns, float factor);
 
   /** Divides one row of a wide matrix. {@code columns} is rounded up to whole vectors. */

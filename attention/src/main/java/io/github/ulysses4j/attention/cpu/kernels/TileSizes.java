@@ -30,9 +30,12 @@ public final class TileSizes {
     return Math.max(rows + GROUP, Math.ceilDiv(rows, LANES) * LANES) * PANEL;
   }
 
-  /**
-   * Returns the offset of a column's panel, where panels of this many rows start at {@code panels}.
-   */
+  /** Returns the floats that the panels of this many columns and rows take. */
+  public static int stripSize(int columns, int rows) {
+    return panels(columns) * panelSize(rows);
+  }
+
+  /** Returns the offset of a column's panel, among consecutive panels of this many rows. */
   public static int panelOf(int panels, int column, int rows) {
     return panels + column / PANEL * panelSize(rows);
   }

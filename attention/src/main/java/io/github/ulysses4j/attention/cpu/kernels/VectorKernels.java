@@ -99,8 +99,7 @@ final class VectorKernels extends VectorProducts implements PanelKernels {
     FloatVector rounder = FloatVector.broadcast(FLOATS, Exp2.ROUNDER);
     FloatVector factor = FloatVector.broadcast(FLOATS, Exp2.LOG2_E);
     for (int row = 0; row < rows; row++) {
-      // No fused multiply-add: the forward pass rounded max * scale, and rounding alike keeps x ≤
-      // 0.
+      // Not an FMA: the forward pass rounded max * scale, and rounding alike here keeps x ≤ 0.
       FloatVector x =
           FloatVector.fromArray(FLOATS, w, scores + row * PANEL).mul(scale).sub(w[lse + row]);
       FloatVector centred = FloatVector.fromArray(FLOATS, w, dp + row * PANEL).sub(w[delta + row]);
