@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.jmh.support.AttentionTensors;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.Float64Check;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.jmh.support.TimedBenchmark;
@@ -66,11 +66,11 @@ public class KernelBenchmark extends TimedBenchmark {
     private Tensor delta;
     AttentionTensors tensors;
 
-    abstract AttentionWorkload workload();
+    abstract CausalWorkload workload();
 
     @Setup
     public void setUp() {
-      AttentionWorkload work = workload();
+      CausalWorkload work = workload();
       arena = TensorArena.on(Device.cpu());
       tensors = AttentionTensors.random(work, arena);
       delta = arena.copyOf(tensors.output().lse());
@@ -118,8 +118,8 @@ public class KernelBenchmark extends TimedBenchmark {
     public String seq;
 
     @Override
-    AttentionWorkload workload() {
-      return new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
+    CausalWorkload workload() {
+      return new CausalWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
     }
   }
 
@@ -138,8 +138,8 @@ public class KernelBenchmark extends TimedBenchmark {
     public String seq;
 
     @Override
-    AttentionWorkload workload() {
-      return new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, variant);
+    CausalWorkload workload() {
+      return new CausalWorkload(dtype, SizeParam.parse(seq), heads, dim, variant);
     }
   }
 }

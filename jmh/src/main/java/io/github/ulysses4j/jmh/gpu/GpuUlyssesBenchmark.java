@@ -3,8 +3,8 @@ package io.github.ulysses4j.jmh.gpu;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.ShardedStep;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -45,7 +45,7 @@ public class GpuUlyssesBenchmark extends GpuBenchmark {
 
   @Override
   void prepare() {
-    var work = new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, variant);
+    var work = new CausalWorkload(dtype, SizeParam.parse(seq), heads, dim, variant);
     Ranks ranks =
         gpus == Gpus.ONE
             ? Ranks.of(1).withDevices(_ -> device)

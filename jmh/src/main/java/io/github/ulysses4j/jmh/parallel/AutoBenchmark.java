@@ -6,8 +6,8 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.ShardedStep;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.jmh.support.TimedBenchmark;
@@ -86,7 +86,7 @@ public class AutoBenchmark extends TimedBenchmark {
     public void setUp() {
       String[] words = job.split(":", 2);
       var work =
-          new AttentionWorkload(
+          new CausalWorkload(
               DType.F32,
               SizeParam.parse(seq),
               Integer.parseInt(words[0]),

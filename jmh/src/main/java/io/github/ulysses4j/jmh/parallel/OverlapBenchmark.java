@@ -4,8 +4,8 @@ import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.ShardedStep;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.jmh.support.TimedBenchmark;
@@ -76,8 +76,7 @@ public class OverlapBenchmark extends TimedBenchmark {
     @Setup
     public void setUp() {
       var work =
-          new AttentionWorkload(
-              DType.F32, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
+          new CausalWorkload(DType.F32, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
       BenchmarkRanks world = links.connect(() -> Device.openCpu(Runnable::run, 1));
       ranks = world.ranks();
       split =

@@ -4,8 +4,8 @@ import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
 import io.github.ulysses4j.jmh.support.BenchmarkRanks;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.ShardedStep;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.jmh.support.TimedBenchmark;
@@ -61,7 +61,7 @@ public class StrategyBenchmark extends TimedBenchmark {
     @Setup
     public void setUp() {
       var work =
-          new AttentionWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
+          new CausalWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
 
       split = new ShardedStep(work, new BenchmarkRanks(rankCount()), this::attention);
     }

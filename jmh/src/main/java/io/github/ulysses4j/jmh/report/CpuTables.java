@@ -7,7 +7,7 @@ import io.github.ulysses4j.jmh.cpu.FmaPeak;
 import io.github.ulysses4j.jmh.cpu.MatmulBenchmark;
 import io.github.ulysses4j.jmh.cpu.ReadBandwidth;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 
 /** The tables of the benchmarks on one CPU rank. */
 record CpuTables(Timings timings) {
@@ -41,8 +41,8 @@ record CpuTables(Timings timings) {
       table.add("FMA peak", "-", timing.seconds() * 1e3, peak / 1e9, percent(1));
     }
     for (Timing timing : timings.named("KernelBenchmark.plain", "KernelBenchmark.varied")) {
-      AttentionWorkload work = timing.workload();
-      double cost = timing.param("pass").equals("FORWARD") ? 1 : AttentionWorkload.BACKWARD_COST;
+      CausalWorkload work = timing.workload();
+      double cost = timing.param("pass").equals("FORWARD") ? 1 : CausalWorkload.BACKWARD_COST;
       double rate = cost * work.forwardFlops() / timing.seconds();
       String suffix =
           work.variant() == AttentionVariant.PLAIN ? "" : ", " + timing.words("variant");

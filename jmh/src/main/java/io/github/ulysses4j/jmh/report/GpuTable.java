@@ -1,6 +1,6 @@
 package io.github.ulysses4j.jmh.report;
 
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import java.util.List;
 
 /** The table of native calls and GPU work. */
@@ -30,7 +30,7 @@ final class GpuTable {
       case "GpuGemmBenchmark.multiply" ->
           perSecond(timing, 2 * Math.pow(timing.size("size"), 3) / 1e12, "TFLOP/s");
       case "GpuUlyssesBenchmark.step" -> {
-        double flops = (1 + AttentionWorkload.BACKWARD_COST) * timing.workload().forwardFlops();
+        double flops = (1 + CausalWorkload.BACKWARD_COST) * timing.workload().forwardFlops();
         yield perSecond(timing, flops / 1e12, "TFLOP/s");
       }
       default -> "-";

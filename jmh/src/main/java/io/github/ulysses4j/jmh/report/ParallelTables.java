@@ -5,7 +5,7 @@ import static io.github.ulysses4j.jmh.report.ResultTable.percent;
 
 import io.github.ulysses4j.jmh.parallel.AutoBenchmark;
 import io.github.ulysses4j.jmh.parallel.CollectiveCase;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import java.util.stream.Stream;
 
 /** The tables of the benchmarks on several CPU ranks. */
@@ -76,7 +76,7 @@ record ParallelTables(Timings timings) {
             "Time / one rank's");
     for (Timing timing : timings.named("StrategyBenchmark.split")) {
       double oneRank = timings.baseline("StrategyBenchmark.oneRank", timing);
-      double gflop = (1 + AttentionWorkload.BACKWARD_COST) * timing.workload().forwardFlops() / 1e9;
+      double gflop = (1 + CausalWorkload.BACKWARD_COST) * timing.workload().forwardFlops() / 1e9;
       table.add(
           timing.problem(),
           timing.words("strategy"),

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.jmh.report;
 
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.SizeParam;
 import io.github.ulysses4j.memory.DType;
 import java.util.Collection;
@@ -60,8 +60,8 @@ public record Timing(String name, Map<String, String> params, double seconds) {
     return (double) SizeParam.parse(param(key));
   }
 
-  AttentionWorkload workload() {
-    return new AttentionWorkload(
+  CausalWorkload workload() {
+    return new CausalWorkload(
         DType.valueOf(param("dtype")),
         SizeParam.parse(param("seq")),
         Integer.parseInt(param("heads")),
@@ -71,7 +71,7 @@ public record Timing(String name, Map<String, String> params, double seconds) {
 
   /** Returns the workload's type and sizes, for a table's first column. */
   String problem() {
-    AttentionWorkload work = workload();
+    CausalWorkload work = workload();
     return "%s, %s tokens, %s heads of %s"
         .formatted(work.dtype(), work.seq(), work.heads(), work.dim());
   }

@@ -14,7 +14,7 @@ public record AttentionTensors(
     Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOutput output, Gradients gradients) {
 
   /** Returns the whole sequence, with random inputs, and the results filled with NaN. */
-  public static AttentionTensors random(AttentionWorkload work, TensorArena arena) {
+  public static AttentionTensors random(CausalWorkload work, TensorArena arena) {
     var random = new SplittableRandom(1);
     return withBlankResults(
         normal(work, work.variant() == AttentionVariant.SPREAD ? 30 : 1, random, arena),
@@ -52,7 +52,7 @@ public record AttentionTensors(
   }
 
   private static Tensor normal(
-      AttentionWorkload work, double deviation, SplittableRandom random, TensorArena arena) {
+      CausalWorkload work, double deviation, SplittableRandom random, TensorArena arena) {
     Tensor tensor = arena.allocate(work.dtype(), 1, work.seq(), work.heads(), work.dim());
     float[] token = new float[work.heads() * work.dim()];
     Tensor wrapped = Tensor.wrap(token, 1, work.heads(), work.dim());

@@ -16,7 +16,7 @@ public final class Float64Check {
   /** An absolute tolerance, for f16's smallest step and for weights that are flushed to 0. */
   private static final double FLOOR = 1e-6;
 
-  private final AttentionWorkload work;
+  private final CausalWorkload work;
   private final AttentionTensors tensors;
   private final int head;
   private final int seq;
@@ -30,7 +30,7 @@ public final class Float64Check {
   private final float[] out;
   private final float[] lse;
 
-  private Float64Check(AttentionWorkload work, AttentionTensors tensors, int head) {
+  private Float64Check(CausalWorkload work, AttentionTensors tensors, int head) {
     this.work = work;
     this.tensors = tensors;
     this.head = head;
@@ -51,13 +51,13 @@ public final class Float64Check {
     lse = finite("lse", tensors.output().lse().select(1, head));
   }
 
-  public static void checkForward(AttentionWorkload work, AttentionTensors tensors) {
+  public static void checkForward(CausalWorkload work, AttentionTensors tensors) {
     for (int head = 0; head < work.heads(); head++) {
       new Float64Check(work, tensors, head).checkOutput();
     }
   }
 
-  public static void checkForwardAndBackward(AttentionWorkload work, AttentionTensors tensors) {
+  public static void checkForwardAndBackward(CausalWorkload work, AttentionTensors tensors) {
     for (int head = 0; head < work.heads(); head++) {
       var reference = new Float64Check(work, tensors, head);
       reference.checkOutput();

@@ -18,7 +18,7 @@ import java.util.function.Function;
 public final class ShardedStep {
   public final List<AttentionTensors> shards = new ArrayList<>();
   private final TensorArena host = TensorArena.on(Device.cpu());
-  private final AttentionWorkload work;
+  private final CausalWorkload work;
   private final AttentionTensors whole;
   private final AttentionOptions options;
   private final BenchmarkRanks world;
@@ -26,7 +26,7 @@ public final class ShardedStep {
   private final TokenLayout layout;
 
   public ShardedStep(
-      AttentionWorkload work,
+      CausalWorkload work,
       BenchmarkRanks world,
       Function<Communicator, SequenceParallelAttention> attention) {
     this.work = work;

@@ -1,4 +1,4 @@
-/** Inputs, ranks and checks that the benchmarks share. Start with {@link AttentionWorkload}. */
+/** Inputs, ranks and checks that the benchmarks share. Start with {@link CausalWorkload}. */
 @NullMarked
 package io.github.ulysses4j.jmh.support;
 

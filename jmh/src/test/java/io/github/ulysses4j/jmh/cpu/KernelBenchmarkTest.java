@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.jmh.support.AttentionVariant;
-import io.github.ulysses4j.jmh.support.AttentionWorkload;
+import io.github.ulysses4j.jmh.support.CausalWorkload;
 import io.github.ulysses4j.jmh.support.WrongResultException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -67,8 +67,8 @@ class KernelBenchmarkTest {
   @EnumSource(names = {"NARROW", "BLOCKS"})
   void theSparseVariantsKeepATenthOfThePairs(AttentionVariant variant) {
     double dense =
-        new AttentionWorkload(DType.F32, 16384, 1, 64, AttentionVariant.PLAIN).forwardFlops();
-    assertThat(new AttentionWorkload(DType.F32, 16384, 1, 64, variant).forwardFlops() / dense)
+        new CausalWorkload(DType.F32, 16384, 1, 64, AttentionVariant.PLAIN).forwardFlops();
+    assertThat(new CausalWorkload(DType.F32, 16384, 1, 64, variant).forwardFlops() / dense)
         .isBetween(0.0995, 0.1015);
   }
 

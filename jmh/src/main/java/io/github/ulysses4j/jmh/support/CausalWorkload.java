@@ -9,8 +9,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.SplittableRandom;
 
 /** The sizes, the mask and the kind of input of one attention benchmark. The batch is 1. */
-public record AttentionWorkload(
-    DType dtype, long seq, int heads, int dim, AttentionVariant variant) {
+public record CausalWorkload(DType dtype, long seq, int heads, int dim, AttentionVariant variant) {
   /** A backward pass has five matrix products where a forward pass has two. */
   public static final double BACKWARD_COST = 2.5;
 
