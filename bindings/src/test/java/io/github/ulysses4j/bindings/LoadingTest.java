@@ -31,7 +31,7 @@ class LoadingTest {
       "int cuDriverGetVersion(int* v) { *v = 11080; return 0; }";
 
   @TempDir Path folder;
-  private Fork fork;
+  private IsolatedJvm fork;
 
   /** Prints, for each library that it is given, what was loaded or why not. */
   static final class Ask {
@@ -63,7 +63,7 @@ class LoadingTest {
 
   @BeforeEach
   void makeFork() {
-    fork = new Fork(folder);
+    fork = new IsolatedJvm(folder);
   }
 
   @Test

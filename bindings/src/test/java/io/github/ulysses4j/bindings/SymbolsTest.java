@@ -66,7 +66,7 @@ class SymbolsTest {
     Path stub = stubUnder(lib.getParent());
 
     String out =
-        new Fork(folder)
+        new IsolatedJvm(folder)
             .property("ulysses4j.cuda.library", stub)
             .property("ulysses4j.cublas.library", lib)
             .property("ulysses4j.nccl.library", lib)

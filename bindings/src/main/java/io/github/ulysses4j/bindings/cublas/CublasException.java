@@ -2,7 +2,7 @@ package io.github.ulysses4j.bindings.cublas;
 
 import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 
 /** A call of cuBLAS failed. */
 public final class CublasException extends NativeCallException {
@@ -11,9 +11,9 @@ public final class CublasException extends NativeCallException {
   private CublasException(String call, int code) {
     super(
         call,
-        Cells.string(cublas_h.cublasGetStatusName(code)),
+        OutParameters.string(cublas_h.cublasGetStatusName(code)),
         code,
-        Cells.string(cublas_h.cublasGetStatusString(code)));
+        OutParameters.string(cublas_h.cublasGetStatusString(code)));
   }
 
   /** Throws unless the status that a raw call returned is {@code CUBLAS_STATUS_SUCCESS}. */

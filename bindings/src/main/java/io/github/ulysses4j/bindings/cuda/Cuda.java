@@ -3,9 +3,9 @@ package io.github.ulysses4j.bindings.cuda;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.LazyLibrary;
 import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
@@ -60,7 +60,7 @@ public final class Cuda {
   /** Returns the newest CUDA that the driver supports, as 1000 * major + 10 * minor. */
   public static int driverVersion() {
     DRIVER.get();
-    return Cells.ofInt(
+    return OutParameters.ofInt(
         out -> CudaException.check(cuda_h.cuDriverGetVersion(out), "cuDriverGetVersion"));
   }
 
@@ -110,7 +110,8 @@ public final class Cuda {
     }
     return new Gpu(
         ordinal,
-        Cells.ofInt(out -> CudaException.check(cuda_h.cuDeviceGet(out, ordinal), "cuDeviceGet")));
+        OutParameters.ofInt(
+            out -> CudaException.check(cuda_h.cuDeviceGet(out, ordinal), "cuDeviceGet")));
   }
 
   /** Returns every GPU, in order. */
@@ -119,7 +120,7 @@ public final class Cuda {
   }
 
   private static int count() {
-    return Cells.ofInt(
+    return OutParameters.ofInt(
         out -> CudaException.check(cuda_h.cuDeviceGetCount(out), "cuDeviceGetCount"));
   }
 }

@@ -6,8 +6,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.OsThread;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -32,7 +32,7 @@ public final class CudaContext implements AutoCloseable {
   private final MemorySegment handle;
   private final Gpu gpu;
   private final Runnable release;
-  private final Resources resources = new Resources();
+  private final OpenResources resources = new OpenResources();
   private final AtomicBoolean closing = new AtomicBoolean();
   private volatile boolean open = true;
   private volatile @Nullable CudaException failure;
@@ -46,7 +46,7 @@ public final class CudaContext implements AutoCloseable {
   /** Takes a share in the GPU's primary context, the one that CUDA's runtime libraries use. */
   public static CudaContext retainPrimary(Gpu gpu) {
     long handle =
-        Cells.ofLong(
+        OutParameters.ofLong(
             out ->
                 CudaException.check(
                     cuda_h.cuDevicePrimaryCtxRetain(out, gpu.handle()),
@@ -76,7 +76,7 @@ public final class CudaContext implements AutoCloseable {
     MemorySegment context = Require.handle(handle, "CUcontext");
     List<Gpu> gpus = Cuda.devices();
     int device =
-        Cells.ofInt(
+        OutParameters.ofInt(
             out ->
                 CudaException.check(
                     within(context, () -> cuda_h.cuCtxGetDevice(out)), "cuCtxGetDevice"));
@@ -88,7 +88,8 @@ public final class CudaContext implements AutoCloseable {
   public static Optional<CudaContext> current() {
     Cuda.initialize();
     long handle =
-        Cells.ofLong(out -> CudaException.check(cuda_h.cuCtxGetCurrent(out), "cuCtxGetCurrent"));
+        OutParameters.ofLong(
+            out -> CudaException.check(cuda_h.cuCtxGetCurrent(out), "cuCtxGetCurrent"));
     return handle == 0 ? Optional.empty() : Optional.of(borrow(MemorySegment.ofAddress(handle)));
   }
 
@@ -239,7 +240,7 @@ public final class CudaContext implements AutoCloseable {
     return "context 0x" + Long.toHexString(handle.address()) + " on " + gpu;
   }
 
-  Resources resources() {
+  OpenResources resources() {
     return resources;
   }
 
@@ -253,7 +254,7 @@ public final class CudaContext implements AutoCloseable {
 
   /** Runs a call that returns a handle or an address through its first parameter. */
   long fetch(String name, ToIntFunction<MemorySegment> call) {
-    return Cells.ofLong(out -> run(name, () -> call.applyAsInt(out)));
+    return OutParameters.ofLong(out -> run(name, () -> call.applyAsInt(out)));
   }
 
   long fetchBlocking(String name, ToIntFunction<MemorySegment> call) {
@@ -272,7 +273,7 @@ public final class CudaContext implements AutoCloseable {
 
   /** Frees what queued work may still use. The driver does not promise to wait by itself. */
   void freeWhenIdle(String name, IntSupplier free) {
-    Resources.runAll(List.of(this::synchronize, () -> runBlocking(name, free)));
+    OpenResources.runAll(List.of(this::synchronize, () -> runBlocking(name, free)));
   }
 
   /** Runs a release, which in a ruined context can only repeat what the caller already knows. */
@@ -318,7 +319,7 @@ public final class CudaContext implements AutoCloseable {
   /** The driver makes a new context current, which this undoes. */
   private static long createDetached(Gpu gpu) {
     long handle =
-        Cells.ofLong(
+        OutParameters.ofLong(
             out ->
                 CudaException.check(
                     cuda_h.cuCtxCreate_v4(

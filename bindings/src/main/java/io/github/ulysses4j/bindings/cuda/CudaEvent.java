@@ -1,7 +1,7 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 
@@ -58,7 +58,7 @@ public final class CudaEvent extends CudaResource {
       synchronize();
     }
     int bits =
-        Cells.ofInt(
+        OutParameters.ofInt(
             out -> {
               if (Cuda.DRIVER.has("cuEventElapsedTime_v2")) {
                 context()

@@ -2,7 +2,7 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.MemorySegment;
 import java.util.Set;
 import java.util.function.Consumer;
@@ -71,6 +71,6 @@ public final class CudaException extends NativeCallException {
 
   private static String text(Consumer<MemorySegment> lookup) {
     Cuda.library();
-    return Cells.string(MemorySegment.ofAddress(Cells.ofLong(lookup)));
+    return OutParameters.string(MemorySegment.ofAddress(OutParameters.ofLong(lookup)));
   }
 }

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -38,7 +38,7 @@ public final class CudaFunction {
 
   /** Returns any {@code CU_FUNC_ATTRIBUTE_*}; {@link cuda_h} names the common ones. */
   public int attribute(int attribute) {
-    return Cells.ofInt(
+    return OutParameters.ofInt(
         out ->
             context.run(
                 "cuFuncGetAttribute", () -> cuda_h.cuFuncGetAttribute(out, attribute, handle())));
@@ -85,7 +85,7 @@ public final class CudaFunction {
   public int blocksPerMultiprocessor(int threads, int dynamicSharedBytes) {
     Require.atLeast(1, threads, "The number of threads");
     Require.atLeast(0, dynamicSharedBytes, "The dynamic shared memory");
-    return Cells.ofInt(
+    return OutParameters.ofInt(
         out ->
             context.run(
                 "cuOccupancyMaxActiveBlocksPerMultiprocessor",

@@ -2,7 +2,7 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.CUDA_MEMCPY2D_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -73,7 +73,7 @@ public final class CudaStream extends CudaResource {
   /** Tells whether its work is being captured into a CUDA graph, and so does not run. */
   public boolean isCapturing() {
     int status =
-        Cells.ofInt(
+        OutParameters.ofInt(
             out ->
                 context()
                     .run("cuStreamIsCapturing", () -> cuda_h.cuStreamIsCapturing(handle(), out)));

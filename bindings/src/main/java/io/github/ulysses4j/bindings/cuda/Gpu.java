@@ -2,7 +2,7 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.CUuuid_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -58,7 +58,7 @@ public final class Gpu {
 
   /** Returns the size of its memory in bytes. */
   public long totalMemory() {
-    return Cells.ofLong(
+    return OutParameters.ofLong(
         out -> CudaException.check(cuda_h.cuDeviceTotalMem_v2(out, handle), "cuDeviceTotalMem_v2"));
   }
 
@@ -79,7 +79,7 @@ public final class Gpu {
 
   /** Returns any {@code CU_DEVICE_ATTRIBUTE_*}; {@link cuda_h} names the common ones. */
   public int attribute(int attribute) {
-    return Cells.ofInt(
+    return OutParameters.ofInt(
         out ->
             CudaException.check(
                 cuda_h.cuDeviceGetAttribute(out, attribute, handle), "cuDeviceGetAttribute"));
@@ -88,7 +88,7 @@ public final class Gpu {
   /** Tells whether this GPU can be given access to another's memory. False for itself. */
   public boolean canAccess(Gpu peer) {
     return !equals(peer)
-        && Cells.ofInt(
+        && OutParameters.ofInt(
                 out ->
                     CudaException.check(
                         cuda_h.cuDeviceCanAccessPeer(out, handle, peer.handle),

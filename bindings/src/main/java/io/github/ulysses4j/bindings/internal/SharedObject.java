@@ -39,7 +39,7 @@ public final class SharedObject implements AutoCloseable {
     MethodHandle dlerror = libc("dlerror", FunctionDescriptor.of(ADDRESS));
     MemorySegment handle = dlopen(name, RTLD_LAZY);
     if (handle.address() == 0) {
-      String reason = Cells.string((MemorySegment) invoke(dlerror));
+      String reason = OutParameters.string((MemorySegment) invoke(dlerror));
       throw new IOException(reason.replace(name + ": ", ""));
     }
     return new SharedObject(handle);
@@ -90,7 +90,7 @@ public final class SharedObject implements AutoCloseable {
       if ((int) invoke(dladdr, require(function), info) == 0) {
         throw new IOException("the dynamic linker cannot tell its file");
       }
-      return Path.of(Cells.string(info.get(ADDRESS, 0))).toAbsolutePath().normalize();
+      return Path.of(OutParameters.string(info.get(ADDRESS, 0))).toAbsolutePath().normalize();
     }
   }
 

@@ -4,8 +4,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
-import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.OsThread;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -18,9 +18,9 @@ import org.jspecify.annotations.Nullable;
 public final class Mpi {
   private static @Nullable Mpi loaded;
 
-  private final Functions functions;
+  private final MpiFunctions functions;
 
-  private Mpi(Functions functions) {
+  private Mpi(MpiFunctions functions) {
     this.functions = functions;
   }
 
@@ -44,12 +44,12 @@ public final class Mpi {
 
   /** Tells whether any part of this process has initialised MPI. It stays so once finalised. */
   public boolean isInitialized() {
-    return Cells.ofInt(flag -> functions.call("MPI_Initialized", flag)) != 0;
+    return OutParameters.ofInt(flag -> functions.call("MPI_Initialized", flag)) != 0;
   }
 
   /** Tells whether any part of this process has finalised MPI, which cannot be undone. */
   public boolean isFinalized() {
-    return Cells.ofInt(flag -> functions.call("MPI_Finalized", flag)) != 0;
+    return OutParameters.ofInt(flag -> functions.call("MPI_Finalized", flag)) != 0;
   }
 
   /** Initialises MPI, asking for {@code MPI_THREAD_MULTIPLE}. It may wait for every rank. */
@@ -58,7 +58,7 @@ public final class Mpi {
       throw new IllegalStateException("MPI is initialised already. Ask isInitialized first.");
     }
     int wanted = functions.abi().threadMultiple();
-    Cells.ofInt(
+    OutParameters.ofInt(
         given ->
             functions.call(
                 "MPI_Init_thread", MemorySegment.NULL, MemorySegment.NULL, wanted, given));
@@ -67,7 +67,7 @@ public final class Mpi {
   /** Tells whether several threads may call MPI at once. */
   public boolean allowsConcurrentCalls() {
     checkRunning();
-    return Cells.ofInt(level -> functions.call("MPI_Query_thread", level))
+    return OutParameters.ofInt(level -> functions.call("MPI_Query_thread", level))
         == functions.abi().threadMultiple();
   }
 
@@ -77,7 +77,7 @@ public final class Mpi {
    */
   public MpiComm duplicateWorld() {
     checkRunning();
-    Abi abi = functions.abi();
+    MpiAbi abi = functions.abi();
     try (var arena = Arena.ofConfined()) {
       MemorySegment cell = arena.allocate(JAVA_LONG);
       functions.call("MPI_Comm_dup", abi.commWorld(), cell);

@@ -1,19 +1,19 @@
 package io.github.ulysses4j.bindings.mpi;
 
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 
 /** An MPI communicator. It lasts until MPI is finalised, and any thread may use it. */
 public final class MpiComm {
-  private final Functions functions;
+  private final MpiFunctions functions;
   private final long handle;
   private final int rank;
   private final int size;
 
-  MpiComm(Functions functions, long handle) {
+  MpiComm(MpiFunctions functions, long handle) {
     this.functions = functions;
     this.handle = handle;
-    this.rank = Cells.ofInt(out -> functions.call("MPI_Comm_rank", handle, out));
-    this.size = Cells.ofInt(out -> functions.call("MPI_Comm_size", handle, out));
+    this.rank = OutParameters.ofInt(out -> functions.call("MPI_Comm_rank", handle, out));
+    this.size = OutParameters.ofInt(out -> functions.call("MPI_Comm_size", handle, out));
   }
 
   /** Returns this process's rank. */

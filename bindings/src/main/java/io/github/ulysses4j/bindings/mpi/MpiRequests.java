@@ -20,7 +20,7 @@ public final class MpiRequests implements AutoCloseable {
   /** Holding the segment keeps the garbage collector from freeing it. */
   private record Pending(MemorySegment bytes, Runnable onEnd) {}
 
-  private final Functions functions;
+  private final MpiFunctions functions;
   private final long comm;
   private final long handleBytes;
 
@@ -32,7 +32,7 @@ public final class MpiRequests implements AutoCloseable {
   private MemorySegment requests;
   private MemorySegment indices;
 
-  MpiRequests(Functions functions, long comm) {
+  MpiRequests(MpiFunctions functions, long comm) {
     this.functions = functions;
     this.comm = comm;
     this.handleBytes = functions.abi().handle().byteSize();

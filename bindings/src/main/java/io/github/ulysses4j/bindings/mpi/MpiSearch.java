@@ -33,7 +33,7 @@ final class MpiSearch {
             .toList();
   }
 
-  Functions run() {
+  MpiFunctions run() {
     if (!System.getProperty("os.name", "").equals("Linux")) {
       throw new LibraryUnavailableException(
           "MPI is supported on Linux only, and this is %s."
@@ -61,13 +61,13 @@ final class MpiSearch {
     };
   }
 
-  private Optional<Functions> at(String setting) {
+  private Optional<MpiFunctions> at(String setting) {
     Path path = Path.of(setting).toAbsolutePath();
     return Files.isDirectory(path) ? inFolders(List.of(path)) : firstOf(List.of(path.toString()));
   }
 
   /** A copy that the process already has comes first, since its host may have initialised it. */
-  private Optional<Functions> anywhere() {
+  private Optional<MpiFunctions> anywhere() {
     return firstOf(fileNames.stream().filter(SharedObject::isLoaded).toList())
         .or(() -> inFolders(beside(ancestors())))
         .or(() -> inFolders(SearchPath.preferred()))
@@ -106,7 +106,7 @@ final class MpiSearch {
         .toList();
   }
 
-  private Optional<Functions> inFolders(List<Path> folders) {
+  private Optional<MpiFunctions> inFolders(List<Path> folders) {
     for (Path folder : folders) {
       List<String> files =
           fileNames.stream()
@@ -117,7 +117,7 @@ final class MpiSearch {
       if (files.isEmpty()) {
         tried.add(folder + ": not there");
       }
-      Optional<Functions> found = firstOf(files);
+      Optional<MpiFunctions> found = firstOf(files);
       if (found.isPresent()) {
         return found;
       }
@@ -126,10 +126,10 @@ final class MpiSearch {
   }
 
   /** No file is closed again: MPI's own libraries start threads and patch others as they load. */
-  private Optional<Functions> firstOf(List<String> files) {
+  private Optional<MpiFunctions> firstOf(List<String> files) {
     for (String file : files) {
       try {
-        return Optional.of(new Functions(SharedObject.open(file)));
+        return Optional.of(new MpiFunctions(SharedObject.open(file)));
       } catch (IOException e) {
         tried.add(
             (file.contains("/") ? file : file + " on the dynamic linker's path")

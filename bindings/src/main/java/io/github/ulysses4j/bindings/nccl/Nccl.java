@@ -4,10 +4,10 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
-import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.JvmSignals;
 import io.github.ulysses4j.bindings.internal.LazyLibrary;
 import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.nccl.raw.ncclUniqueId;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 import java.lang.foreign.Arena;
@@ -65,7 +65,8 @@ public final class Nccl {
   /** Returns 10000 * major + 100 * minor + patch. All ranks must have the same version. */
   public static int version() {
     library();
-    return Cells.ofInt(out -> NcclException.check(nccl_h.ncclGetVersion(out), "ncclGetVersion"));
+    return OutParameters.ofInt(
+        out -> NcclException.check(nccl_h.ncclGetVersion(out), "ncclGetVersion"));
   }
 
   /**

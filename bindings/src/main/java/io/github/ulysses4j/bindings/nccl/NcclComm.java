@@ -32,11 +32,11 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   /** The color with which a rank joins no part of a {@link #split}. */
   public static final int NO_COLOR = -1;
 
-  private final CommHandle handle;
+  private final AbortableComm handle;
   private final int rank;
   private final int size;
 
-  private NcclComm(CommHandle handle) {
+  private NcclComm(AbortableComm handle) {
     this.handle = handle;
     this.rank = handle.query("ncclCommUserRank", nccl_h::ncclCommUserRank);
     this.size = handle.query("ncclCommCount", nccl_h::ncclCommCount);
@@ -64,7 +64,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
               + " that Nccl.uniqueId returned on one rank.");
     }
     Nccl.library();
-    var deadline = new Deadline("ncclCommInitRankConfig", timeout);
+    var deadline = new NcclDeadline("ncclCommInitRankConfig", timeout);
     return deadline.onOneOsThread(() -> join(context, id, rank, size, timeout, deadline));
   }
 
@@ -80,7 +80,8 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     checkTimeout(timeout);
     Nccl.library();
     return over(
-        new CommHandle(context, pointer, false, timeout, Arena.ofAuto()), CommHandle::checkReady);
+        new AbortableComm(context, pointer, false, timeout, Arena.ofAuto()),
+        AbortableComm::checkReady);
   }
 
   /** Returns the {@code ncclComm_t}. Unless it was borrowed, it is in non-blocking mode. */
@@ -114,8 +115,8 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
    */
   public void group(Consumer<NcclOperations> body) {
     handle.live();
-    var group = new Group(this);
-    List<Operation> operations;
+    var group = new NcclGroup(this);
+    List<NcclTransfer> operations;
     try {
       body.accept(group);
     } finally {
@@ -132,7 +133,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
    */
   public Optional<NcclComm> split(int color, int key) {
     Require.atLeast(NO_COLOR, color, "The color");
-    var deadline = new Deadline("ncclCommSplit", timeout());
+    var deadline = new NcclDeadline("ncclCommSplit", timeout());
     MemorySegment out = handle.cells().allocate(ADDRESS);
     MemorySegment config = nonBlocking(handle.cells());
     handle.operate(
@@ -144,18 +145,18 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     }
     return Optional.of(
         whenReady(
-            new CommHandle(context(), out.get(ADDRESS, 0), true, timeout(), Arena.ofAuto()),
+            new AbortableComm(context(), out.get(ADDRESS, 0), true, timeout(), Arena.ofAuto()),
             deadline));
   }
 
   /** Waits for a stream. Unlike its own method, this ends with an exception if a peer is lost. */
   public void synchronize(CudaStream stream) {
-    handle.awaitWork(new Deadline("The wait for a stream", timeout()), stream::query);
+    handle.awaitWork(new NcclDeadline("The wait for a stream", timeout()), stream::query);
   }
 
   /** Waits for an event. Unlike its own method, this ends with an exception if a peer is lost. */
   public void synchronize(CudaEvent event) {
-    handle.awaitWork(new Deadline("The wait for an event", timeout()), event::query);
+    handle.awaitWork(new NcclDeadline("The wait for an event", timeout()), event::query);
   }
 
   /**
@@ -199,44 +200,47 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   @Override
-  void submit(Operation operation) {
+  void submit(NcclTransfer operation) {
     issue(List.of(operation));
   }
 
-  private void issue(List<Operation> operations) {
+  private void issue(List<NcclTransfer> operations) {
     if (!operations.isEmpty()) {
       String name = operations.size() == 1 ? operations.getFirst().name() : "ncclGroupEnd";
       handle.operate(
-          new Deadline(name, timeout()), Group.calls(operations, context().gpu()), () -> true);
+          new NcclDeadline(name, timeout()),
+          NcclGroup.calls(operations, context().gpu()),
+          () -> true);
     }
   }
 
-  /** The call and its polls stay on one OS thread, as {@link CommHandle} explains. */
+  /** The call and its polls stay on one OS thread, as {@link AbortableComm} explains. */
   private static NcclComm join(
-      CudaContext context, byte[] id, int rank, int size, Duration timeout, Deadline deadline) {
+      CudaContext context, byte[] id, int rank, int size, Duration timeout, NcclDeadline deadline) {
     var cells = Arena.ofAuto();
     MemorySegment out = cells.allocate(ADDRESS);
     MemorySegment uniqueId = cells.allocateFrom(JAVA_BYTE, id);
     MemorySegment config = nonBlocking(cells);
     int status =
         context.call(() -> nccl_h.ncclCommInitRankConfig(out, size, uniqueId, rank, config));
-    if (CommHandle.isFailure(status)) {
+    if (AbortableComm.isFailure(status)) {
       var failure = NcclException.of(status, deadline.call(), MemorySegment.NULL);
       if (out.get(JAVA_LONG, 0) != 0) {
-        try (var partial = new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells)) {
+        try (var partial = new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, cells)) {
           partial.abort(failure);
         }
       }
       throw failure;
     }
-    return whenReady(new CommHandle(context, out.get(ADDRESS, 0), true, timeout, cells), deadline);
+    return whenReady(
+        new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, cells), deadline);
   }
 
-  private static NcclComm whenReady(CommHandle handle, Deadline deadline) {
+  private static NcclComm whenReady(AbortableComm handle, NcclDeadline deadline) {
     return over(handle, starting -> starting.settle(deadline, () -> true));
   }
 
-  private static NcclComm over(CommHandle handle, Consumer<CommHandle> ensureReady) {
+  private static NcclComm over(AbortableComm handle, Consumer<AbortableComm> ensureReady) {
     try {
       ensureReady.accept(handle);
       int device = handle.query("ncclCommCuDevice", nccl_h::ncclCommCuDevice);

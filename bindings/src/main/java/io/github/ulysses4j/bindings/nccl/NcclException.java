@@ -1,7 +1,7 @@
 package io.github.ulysses4j.bindings.nccl;
 
 import io.github.ulysses4j.bindings.NativeCallException;
-import io.github.ulysses4j.bindings.internal.Cells;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -43,8 +43,8 @@ public sealed class NcclException extends NativeCallException permits NcclTimeou
 
   /** Reads NCCL's own account of the failure, so the communicator must be live or NULL. */
   static NcclException of(int status, String call, MemorySegment comm) {
-    String meaning = Cells.string(nccl_h.ncclGetErrorString(status));
-    String last = Cells.string(nccl_h.ncclGetLastError(comm)).strip();
+    String meaning = OutParameters.string(nccl_h.ncclGetErrorString(status));
+    String last = OutParameters.string(nccl_h.ncclGetLastError(comm)).strip();
     return new NcclException(call, status, last.isEmpty() ? meaning : meaning + "; " + last);
   }
 }

@@ -13,7 +13,7 @@ import java.lang.foreign.MemorySegment;
  * source comes first. All ranks must make matching calls in the same order. The communicator owns
  * this object, and its rule for threads holds here.
  */
-public abstract sealed class NcclOperations permits NcclComm, Group {
+public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
   NcclOperations() {}
 
   /** Returns this rank's number, from 0. */
@@ -22,14 +22,14 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
   /** Returns the number of ranks. */
   public abstract int size();
 
-  abstract void submit(Operation operation);
+  abstract void submit(NcclTransfer operation);
 
   /** Sends to a peer, whose receive must have the same count and type. */
   public final void send(long from, long count, NcclType type, int peer, CudaStream stream) {
     Require.below(size(), peer, "The peer");
     MemorySegment source = pointer(from, count, "The source");
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclSend",
             stream,
             peer == rank() ? 1 : 0,
@@ -41,7 +41,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
     Require.below(size(), peer, "The peer");
     MemorySegment target = pointer(to, count, "The destination");
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclRecv",
             stream,
             peer == rank() ? -1 : 0,
@@ -54,7 +54,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclAllReduce",
             stream,
             0,
@@ -68,7 +68,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclAllGather",
             stream,
             0,
@@ -82,7 +82,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclReduceScatter",
             stream,
             0,
@@ -98,7 +98,7 @@ public abstract sealed class NcclOperations permits NcclComm, Group {
     MemorySegment target = pointer(to, count, "The destination");
     MemorySegment source = root == rank() ? pointer(from, count, "The source") : target;
     submit(
-        new Operation(
+        new NcclTransfer(
             "ncclBroadcast",
             stream,
             0,

@@ -35,19 +35,19 @@ class NcclCommTest {
   @ParameterizedTest
   @MethodSource("sizes")
   void groupedSendsAndReceivesMakeAnAllToAll(int size) throws Exception {
-    TestRank.run(size, NcclCommTest::checkAllToAll);
+    NcclTestRank.run(size, NcclCommTest::checkAllToAll);
   }
 
   @ParameterizedTest
   @MethodSource("sizes")
   void groupsWorkOnVirtualThreads(int size) throws Exception {
-    TestRank.run(size, Thread.ofVirtual(), NcclCommTest::checkAllToAll);
+    NcclTestRank.run(size, Thread.ofVirtual(), NcclCommTest::checkAllToAll);
   }
 
   @ParameterizedTest
   @MethodSource("sizes")
   void collectivesGiveEachRankItsPart(int size) throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         size,
         rank -> {
           int me = rank.number;
@@ -74,7 +74,7 @@ class NcclCommTest {
   @MethodSource("sizes")
   void splitGroupsByColorAndOrdersByKey(int size) throws Exception {
     List<Integer> members = Stream.of(3, 2, 0).filter(member -> member < size).toList();
-    TestRank.run(
+    NcclTestRank.run(
         size,
         rank -> {
           try (var world = rank.join()) {
@@ -98,12 +98,12 @@ class NcclCommTest {
   @ParameterizedTest
   @MethodSource("sizes")
   void callersBlockingCommunicatorOutlivesItsBorrower(int size) throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         size,
         rank -> {
           MemorySegment raw = rank.joinRaw();
           for (int round = 0; round < 2; round++) {
-            try (var comm = NcclComm.borrow(rank.context, raw, TestRank.PATIENT)) {
+            try (var comm = NcclComm.borrow(rank.context, raw, NcclTestRank.PATIENT)) {
               assertThat(comm.rank()).isEqualTo(rank.number);
               assertThat(rank.sum(comm, rank.number + 1)).isEqualTo(sumUpTo(size));
             }
@@ -115,7 +115,7 @@ class NcclCommTest {
   @ParameterizedTest
   @MethodSource("sizes")
   void groupWhoseBodyThrowsQueuesNothing(int size) throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         size,
         rank -> {
           long address = rank.bufferOf(1);
@@ -141,7 +141,7 @@ class NcclCommTest {
 
   @Test
   void refusesBadArgumentsAndStaysUsableUntilClosed() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         rank -> {
           long address = rank.bufferOf(1);
@@ -149,13 +149,13 @@ class NcclCommTest {
           Map<String, Runnable> refusals =
               Map.of(
                   "The id has 3 bytes",
-                      () -> NcclComm.init(rank.context, new byte[3], 0, 1, TestRank.PATIENT),
+                      () -> NcclComm.init(rank.context, new byte[3], 0, 1, NcclTestRank.PATIENT),
                   "The rank is 1",
-                      () -> NcclComm.init(rank.context, rank.id, 1, 1, TestRank.PATIENT),
+                      () -> NcclComm.init(rank.context, rank.id, 1, 1, NcclTestRank.PATIENT),
                   "must be positive",
                       () -> NcclComm.init(rank.context, rank.id, 0, 1, Duration.ZERO),
                   "ncclComm_t",
-                      () -> NcclComm.borrow(rank.context, MemorySegment.NULL, TestRank.PATIENT),
+                      () -> NcclComm.borrow(rank.context, MemorySegment.NULL, NcclTestRank.PATIENT),
                   "in one group", () -> comm.send(address, 1, NcclType.INT32, 0, rank.stream),
                   "The count is -1",
                       () -> comm.allGather(address, address, -1, NcclType.INT32, rank.stream),
@@ -180,14 +180,14 @@ class NcclCommTest {
   @Test
   @NeedsGpu(devices = 2)
   void refusesAContextOrAStreamOfAnotherGpu() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         rank -> {
           long address = rank.bufferOf(1);
           try (var comm = rank.join();
               var other = CudaContext.retainPrimary(Cuda.device(1))) {
             assertThatIllegalArgumentException()
-                .isThrownBy(() -> NcclComm.borrow(other, comm.handle(), TestRank.PATIENT))
+                .isThrownBy(() -> NcclComm.borrow(other, comm.handle(), NcclTestRank.PATIENT))
                 .withMessageContaining("the context is on GPU 1");
             assertThatIllegalArgumentException()
                 .isThrownBy(
@@ -198,7 +198,7 @@ class NcclCommTest {
         });
   }
 
-  private static void checkAllToAll(TestRank rank) {
+  private static void checkAllToAll(NcclTestRank rank) {
     int me = rank.number;
     long from = rank.bufferOf(ints(rank.size, peer -> 10 * me + peer + 1));
     long to = rank.bufferOf(new int[rank.size]);

@@ -38,7 +38,7 @@ class NcclFailureTest {
 
   @Test
   void initWithoutItsPeerTimesOut() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         rank ->
             assertThatExceptionOfType(NcclTimeoutException.class)
@@ -49,13 +49,13 @@ class NcclFailureTest {
   @ParameterizedTest(name = "virtual thread: {0}")
   @ValueSource(booleans = {false, true})
   void interruptEndsInitAndStaysSet(boolean virtual) throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         virtual ? Thread.ofVirtual() : Thread.ofPlatform(),
         rank -> {
           Thread.currentThread().interrupt();
           assertThatExceptionOfType(NcclException.class)
-              .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, TestRank.PATIENT))
+              .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, NcclTestRank.PATIENT))
               .withMessageContaining("interrupted");
           assertThat(Thread.interrupted()).isTrue();
         });
@@ -63,7 +63,7 @@ class NcclFailureTest {
 
   @Test
   void abortOfAnIdleCommunicatorLeavesTheGpuUsable() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         rank -> {
           try (var comm = rank.join()) {
@@ -73,7 +73,8 @@ class NcclFailureTest {
                 .isThrownBy(() -> rank.sum(comm, 3))
                 .withMessageContaining("aborted");
           }
-          try (var next = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, TestRank.PATIENT)) {
+          try (var next =
+              NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.PATIENT)) {
             assertThat(rank.sum(next, 4)).isEqualTo(4);
           }
         });
@@ -82,11 +83,11 @@ class NcclFailureTest {
   @Test
   @NeedsGpu(devices = 2, emulator = true)
   void latePeerEndsInAnAbortThatFreesTheStream() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         2,
         rank -> {
           MemorySegment raw = rank.joinRaw();
-          try (var patient = NcclComm.borrow(rank.context, raw, TestRank.PATIENT)) {
+          try (var patient = NcclComm.borrow(rank.context, raw, NcclTestRank.PATIENT)) {
             assertThat(rank.sum(patient, 1)).isEqualTo(2);
           }
           try (var comm = NcclComm.borrow(rank.context, raw, SHORT)) {
@@ -108,7 +109,7 @@ class NcclFailureTest {
   @Test
   @NeedsGpu(devices = 2, emulator = true)
   void abortFromAnotherThreadEndsACallThatIsWaiting() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         2,
         rank -> {
           try (var comm = rank.join()) {
@@ -133,12 +134,12 @@ class NcclFailureTest {
   @Test
   @NeedsGpu(emulator = true) // NCCL itself does not check the range
   void aRefusedArgumentEndsOnlyANonBlockingCommunicator() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         1,
         rank -> {
           long address = rank.bufferOf(1);
-          try (var blocking = NcclComm.borrow(rank.context, rank.joinRaw(), TestRank.PATIENT);
-              var own = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, TestRank.PATIENT)) {
+          try (var blocking = NcclComm.borrow(rank.context, rank.joinRaw(), NcclTestRank.PATIENT);
+              var own = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.PATIENT)) {
             for (NcclComm comm : List.of(blocking, own)) {
               assertThatExceptionOfType(NcclException.class)
                   .isThrownBy(
@@ -157,7 +158,7 @@ class NcclFailureTest {
   @ValueSource(booleans = {false, true})
   @NeedsGpu(devices = 2, emulator = true)
   void threadEndsItsRankWithoutWaitingForItsPeer(boolean leave) throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         2,
         rank -> {
           try (var comm = rank.join()) {
@@ -180,10 +181,10 @@ class NcclFailureTest {
   @Test
   @NeedsGpu(devices = 2, emulator = true)
   void blockingCallThatHangsStillTimesOutAndIsAbortedOnceItReturns() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         2,
         rank -> {
-          Duration timeout = rank.number == 0 ? SHORT : TestRank.PATIENT;
+          Duration timeout = rank.number == 0 ? SHORT : NcclTestRank.PATIENT;
           try (var comm = NcclComm.borrow(rank.context, rank.joinRaw(), timeout)) {
             if (rank.number == 0) {
               assertThatExceptionOfType(NcclTimeoutException.class)
@@ -205,7 +206,7 @@ class NcclFailureTest {
   @Test
   @NeedsGpu(devices = 2, emulator = true)
   void poolAllocationDoesNotWaitBehindAPeersTransfer() throws Exception {
-    TestRank.run(
+    NcclTestRank.run(
         2,
         rank -> {
           try (var comm = rank.join()) {

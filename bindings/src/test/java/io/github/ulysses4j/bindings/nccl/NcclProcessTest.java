@@ -3,7 +3,7 @@ package io.github.ulysses4j.bindings.nccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatNullPointerException;
 
-import io.github.ulysses4j.bindings.Fork;
+import io.github.ulysses4j.bindings.IsolatedJvm;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.testing.Emulator;
@@ -45,7 +45,7 @@ class NcclProcessTest {
     static int[][] rows = new int[1][];
 
     public static void main(String[] arguments) throws Exception {
-      TestRank.run(1, rank -> rank.join().close());
+      NcclTestRank.run(1, rank -> rank.join().close());
       assertThatNullPointerException().isThrownBy(() -> System.out.println(rows[0].length));
       System.out.println("the JVM lives");
     }
@@ -56,7 +56,7 @@ class NcclProcessTest {
     public static void main(String[] arguments) throws Exception {
       byte[] id = HexFormat.of().parseHex(arguments[0]);
       try (var context = CudaContext.retainPrimary(Cuda.device(1));
-          var _ = NcclComm.init(context, id, 1, 2, TestRank.PATIENT)) {
+          var _ = NcclComm.init(context, id, 1, 2, NcclTestRank.PATIENT)) {
         while (!Files.exists(Path.of(arguments[1]))) {
           Thread.sleep(10);
         }
@@ -66,7 +66,7 @@ class NcclProcessTest {
 
   @Test
   void aNetworkPluginLeavesTheJvmItsSignals() throws Exception {
-    Fork fork = new Fork(folder).onTheEmulator();
+    IsolatedJvm fork = new IsolatedJvm(folder).onTheEmulator();
     fork.variable("NCCL_NET_PLUGIN", fork.library("libnccl-net.so", PLUGIN));
 
     assertThat(fork.run(NullCheck.class)).containsSubsequence("the plugin loaded", "the JVM lives");
@@ -78,14 +78,14 @@ class NcclProcessTest {
     long contexts = Emulator.counter("liveContexts");
     byte[] id = Nccl.uniqueId();
     Path end = folder.resolve("end");
-    Fork fork = new Fork(folder).onTheEmulator();
+    IsolatedJvm fork = new IsolatedJvm(folder).onTheEmulator();
     var peer =
         new FutureTask<>(() -> fork.run(Peer.class, HexFormat.of().formatHex(id), end.toString()));
     Thread.ofPlatform().start(peer);
 
     try {
       try (var context = CudaContext.retainPrimary(Cuda.device(0))) {
-        NcclComm.init(context, id, 0, 2, TestRank.PATIENT).leave();
+        NcclComm.init(context, id, 0, 2, NcclTestRank.PATIENT).leave();
       }
       assertThat(Emulator.counter("liveHandles")).isEqualTo(handles + 1);
       assertThat(Emulator.counter("liveContexts")).isEqualTo(contexts + 1);

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.github.ulysses4j.bindings.Fork;
+import io.github.ulysses4j.bindings.IsolatedJvm;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.nio.file.Path;
@@ -21,7 +21,7 @@ class NcclReleasesTest {
   @ValueSource(strings = {"2.23.4", "2.26.2"})
   void givesTheSameResultsOnAnOlderRelease(String version, @TempDir Path folder) throws Exception {
     String out =
-        new Fork(folder)
+        new IsolatedJvm(folder)
             .onTheEmulator()
             .variable("NCCL_EMULATOR_VERSION", version)
             .run(NcclReleasesTest.class);
@@ -31,16 +31,16 @@ class NcclReleasesTest {
 
   public static void main(String[] arguments) throws Exception {
     for (Thread.Builder kind : new Thread.Builder[] {Thread.ofPlatform(), Thread.ofVirtual()}) {
-      TestRank.run(2, kind, NcclReleasesTest::aLoneSendArrives);
-      TestRank.run(2, kind, NcclReleasesTest::aThreadEndsAfterItsCall);
-      TestRank.run(2, kind, NcclReleasesTest::oneThreadUsesSeveralCommunicators);
-      TestRank.run(1, kind, NcclReleasesTest::aThreadGoesOnAfterAFailedStart);
+      NcclTestRank.run(2, kind, NcclReleasesTest::aLoneSendArrives);
+      NcclTestRank.run(2, kind, NcclReleasesTest::aThreadEndsAfterItsCall);
+      NcclTestRank.run(2, kind, NcclReleasesTest::oneThreadUsesSeveralCommunicators);
+      NcclTestRank.run(1, kind, NcclReleasesTest::aThreadGoesOnAfterAFailedStart);
     }
-    TestRank.run(2, NcclReleasesTest::aThreadEndsAfterAnotherAbortsItsCall);
+    NcclTestRank.run(2, NcclReleasesTest::aThreadEndsAfterAnotherAbortsItsCall);
     System.out.println("NCCL " + Nccl.library().version() + " reported " + Emulator.takeReports());
   }
 
-  private static void aLoneSendArrives(TestRank rank) {
+  private static void aLoneSendArrives(NcclTestRank rank) {
     long address = rank.bufferOf(rank.number + 7);
     try (var comm = rank.join()) {
       if (rank.number == 0) {
@@ -56,7 +56,7 @@ class NcclReleasesTest {
     }
   }
 
-  private static void aThreadEndsAfterItsCall(TestRank rank) throws Exception {
+  private static void aThreadEndsAfterItsCall(NcclTestRank rank) throws Exception {
     try (var comm = rank.join()) {
       for (int value = 1; value <= 3; value++) {
         int own = value;
@@ -67,10 +67,10 @@ class NcclReleasesTest {
     }
   }
 
-  private static void oneThreadUsesSeveralCommunicators(TestRank rank) {
+  private static void oneThreadUsesSeveralCommunicators(NcclTestRank rank) {
     try (var world = rank.join();
         var alone = world.split(rank.number, 0).orElseThrow();
-        var borrowed = NcclComm.borrow(rank.context, alone.handle(), TestRank.PATIENT)) {
+        var borrowed = NcclComm.borrow(rank.context, alone.handle(), NcclTestRank.PATIENT)) {
       for (int round = 0; round < 3; round++) {
         assertThat(rank.sum(world, 1)).isEqualTo(2);
         assertThat(rank.sum(alone, 3)).isEqualTo(3);
@@ -79,7 +79,7 @@ class NcclReleasesTest {
     }
   }
 
-  private static void aThreadGoesOnAfterAFailedStart(TestRank rank) {
+  private static void aThreadGoesOnAfterAFailedStart(NcclTestRank rank) {
     assertThatExceptionOfType(NcclTimeoutException.class)
         .isThrownBy(() -> NcclComm.init(rank.context, Nccl.uniqueId(), 0, 2, Duration.ofMillis(1)));
     try (var comm = rank.join()) {
@@ -87,7 +87,7 @@ class NcclReleasesTest {
     }
   }
 
-  private static void aThreadEndsAfterAnotherAbortsItsCall(TestRank rank) throws Exception {
+  private static void aThreadEndsAfterAnotherAbortsItsCall(NcclTestRank rank) throws Exception {
     try (var comm = rank.join()) {
       if (rank.number == 0) {
         var split = new FutureTask<>(() -> catchThrowable(() -> comm.split(0, 0)));

@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Set;
 
 /** The open resources of one context, in the order of their making. Thread-safe. */
-final class Resources {
+final class OpenResources {
   private final Set<CudaResource> open = new LinkedHashSet<>();
 
   synchronized void add(CudaResource resource) {

@@ -9,25 +9,26 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 
 /** The type of a library's handles, and its values for the constants that are used. */
-record Abi(
+record MpiAbi(
     ValueLayout handle,
     long commWorld,
     long byteType,
     long errorsReturn,
     MemorySegment statusesIgnore,
     int threadMultiple) {
-  static final Abi MPICH =
-      new Abi(JAVA_INT, 0x44000000, 0x4c00010d, 0x54000001, MemorySegment.ofAddress(1), 3);
+  static final MpiAbi MPICH =
+      new MpiAbi(JAVA_INT, 0x44000000, 0x4c00010d, 0x54000001, MemorySegment.ofAddress(1), 3);
 
-  static final Abi STANDARD = new Abi(JAVA_LONG, 0x101, 0x247, 0x143, MemorySegment.NULL, 4096);
+  static final MpiAbi STANDARD =
+      new MpiAbi(JAVA_LONG, 0x101, 0x247, 0x143, MemorySegment.NULL, 4096);
 
   static boolean isOpenMpi(SharedObject library) {
     return library.has("ompi_mpi_comm_world");
   }
 
   /** Its handles are the addresses of its own variables. */
-  static Abi openMpi(SharedObject library) throws IOException {
-    return new Abi(
+  static MpiAbi openMpi(SharedObject library) throws IOException {
+    return new MpiAbi(
         JAVA_LONG,
         library.require("ompi_mpi_comm_world").address(),
         library.require("ompi_mpi_byte").address(),

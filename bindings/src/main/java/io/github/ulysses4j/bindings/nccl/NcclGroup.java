@@ -12,12 +12,12 @@ import java.util.function.ToIntFunction;
  * Collects transfers, and issues them later in one go. No caller's code runs while NCCL's group is
  * open, so nothing can leave it open or move it to another OS thread.
  */
-final class Group extends NcclOperations {
+final class NcclGroup extends NcclOperations {
   private final NcclComm comm;
-  private final List<Operation> operations = new ArrayList<>();
+  private final List<NcclTransfer> operations = new ArrayList<>();
   private boolean sealed;
 
-  Group(NcclComm comm) {
+  NcclGroup(NcclComm comm) {
     this.comm = comm;
   }
 
@@ -32,7 +32,7 @@ final class Group extends NcclOperations {
   }
 
   @Override
-  void submit(Operation operation) {
+  void submit(NcclTransfer operation) {
     if (sealed) {
       throw new IllegalStateException(
           "This group has ended. Add transfers only inside NcclComm.group.");
@@ -41,13 +41,13 @@ final class Group extends NcclOperations {
   }
 
   /** Takes no more transfers, and returns those that it has. */
-  List<Operation> seal() {
+  List<NcclTransfer> seal() {
     sealed = true;
     return operations;
   }
 
   /** Checks transfers, and returns the native calls that issue them as one group. */
-  static ToIntFunction<MemorySegment> calls(List<Operation> operations, Gpu gpu) {
+  static ToIntFunction<MemorySegment> calls(List<NcclTransfer> operations, Gpu gpu) {
     var streams = new MemorySegment[operations.size()];
     int unmatched = 0;
     for (int i = 0; i < streams.length; i++) {
@@ -68,20 +68,20 @@ final class Group extends NcclOperations {
   }
 
   private static int issue(
-      List<Operation> operations, MemorySegment[] streams, MemorySegment comm) {
+      List<NcclTransfer> operations, MemorySegment[] streams, MemorySegment comm) {
     int status = Brackets.START.apply();
-    if (CommHandle.isFailure(status)) {
+    if (AbortableComm.isFailure(status)) {
       return status;
     }
     int ended;
     try {
-      for (int i = 0; i < streams.length && !CommHandle.isFailure(status); i++) {
+      for (int i = 0; i < streams.length && !AbortableComm.isFailure(status); i++) {
         status = operations.get(i).call().make(comm, streams[i]);
       }
     } finally {
       ended = Brackets.END.apply();
     }
-    return CommHandle.isFailure(status) ? status : ended;
+    return AbortableComm.isFailure(status) ? status : ended;
   }
 
   /** Their empty C parameter lists make these variadic, so each is linked once and kept. */

@@ -8,8 +8,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.function.Consumer;
 
 /** Reads what C functions return through pointers. */
-public final class Cells {
-  private Cells() {}
+public final class OutParameters {
+  private OutParameters() {}
 
   /** Gives a call a zeroed cell for an int, and returns what it leaves there. */
   public static int ofInt(Consumer<MemorySegment> call) {

@@ -11,7 +11,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 
 /** The time left to one call, and the pauses between its polls. Any thread may use it. */
-final class Deadline {
+final class NcclDeadline {
   private static final Duration LONGEST = Duration.ofNanos(Long.MAX_VALUE);
   private static final long LONGEST_PAUSE_NANOS = 2_000_000;
 
@@ -20,7 +20,7 @@ final class Deadline {
   private final long start = System.nanoTime();
   private volatile boolean callerInterrupted;
 
-  Deadline(String call, Duration timeout) {
+  NcclDeadline(String call, Duration timeout) {
     this.call = call;
     this.timeout = timeout.compareTo(LONGEST) > 0 ? LONGEST : timeout;
   }

@@ -18,7 +18,7 @@ import java.lang.invoke.MethodType;
 import java.util.List;
 
 /** One library's functions, checked, with every handle as a {@code long} whatever its ABI. */
-final class Functions {
+final class MpiFunctions {
   private static final int TEXT_BYTES = 8192;
 
   private static final MethodType START =
@@ -33,14 +33,14 @@ final class Functions {
           MemorySegment.class);
 
   private final SharedObject object;
-  private final Abi abi;
+  private final MpiAbi abi;
   private final LoadedLibrary library;
   private final MethodHandle send;
   private final MethodHandle receive;
   private final MethodHandle testSome;
 
   /** Throws, with the reason as the message, if this is not an MPI whose ABI is known. */
-  Functions(SharedObject object) throws IOException {
+  MpiFunctions(SharedObject object) throws IOException {
     this.object = object;
     String version = versionText();
     this.abi = recognise(version);
@@ -68,7 +68,7 @@ final class Functions {
     this.testSome = link("MPI_Testsome", JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS);
   }
 
-  Abi abi() {
+  MpiAbi abi() {
     return abi;
   }
 
@@ -128,21 +128,21 @@ final class Functions {
     }
   }
 
-  private Abi recognise(String version) throws IOException {
+  private MpiAbi recognise(String version) throws IOException {
     if (object.has("MPI_Abi_get_version")) {
       try (var arena = Arena.ofConfined()) {
         MemorySegment major = arena.allocate(JAVA_INT);
         unchecked("MPI_Abi_get_version", major, arena.allocate(JAVA_INT));
         if (major.get(JAVA_INT, 0) == 1) {
-          return Abi.STANDARD;
+          return MpiAbi.STANDARD;
         }
       }
     }
-    if (Abi.isOpenMpi(object)) {
-      return Abi.openMpi(object);
+    if (MpiAbi.isOpenMpi(object)) {
+      return MpiAbi.openMpi(object);
     }
     if (List.of("MPICH", "MVAPICH", "Intel(R) MPI").stream().anyMatch(version::contains)) {
-      return Abi.MPICH;
+      return MpiAbi.MPICH;
     }
     throw new IOException("its ABI is not known: " + version.lines().findFirst().orElse(""));
   }

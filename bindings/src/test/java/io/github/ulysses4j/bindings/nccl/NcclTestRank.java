@@ -20,12 +20,12 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 
 /** One rank of a test, on the GPU with its number. */
-final class TestRank {
+final class NcclTestRank {
   static final Duration PATIENT = Duration.ofSeconds(60);
 
   /** What each rank does. */
   interface Body {
-    void run(TestRank rank) throws Exception;
+    void run(NcclTestRank rank) throws Exception;
   }
 
   final int number;
@@ -38,7 +38,7 @@ final class TestRank {
   /** Allocated first, since an allocation can wait for a peer that is waiting for this rank. */
   private final long scratch;
 
-  private TestRank(int number, byte[] id, CudaContext context, CyclicBarrier barrier) {
+  private NcclTestRank(int number, byte[] id, CudaContext context, CyclicBarrier barrier) {
     this.number = number;
     this.size = barrier.getParties();
     this.id = id;
@@ -62,7 +62,7 @@ final class TestRank {
             threads.submit(
                 () -> {
                   try (var context = CudaContext.retainPrimary(gpu)) {
-                    body.run(new TestRank(gpu.ordinal(), id, context, barrier));
+                    body.run(new NcclTestRank(gpu.ordinal(), id, context, barrier));
                   }
                   assertThat(CudaContext.current()).isEmpty();
                   return null;

@@ -8,7 +8,7 @@ import java.lang.foreign.MemorySegment;
  *
  * @param sendsToSelf 1 for a send to this very rank, -1 for a receive from it, and otherwise 0
  */
-record Operation(String name, CudaStream stream, int sendsToSelf, Call call) {
+record NcclTransfer(String name, CudaStream stream, int sendsToSelf, Call call) {
   /** The native call. */
   interface Call {
     int make(MemorySegment comm, MemorySegment stream);

@@ -3,8 +3,8 @@ package io.github.ulysses4j.bindings.nccl;
 import io.github.ulysses4j.bindings.NativeCallException;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaResource;
-import io.github.ulysses4j.bindings.internal.Cells;
 import io.github.ulysses4j.bindings.internal.OsThread;
+import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
  * <p>Before 2.27, NCCL keeps a non-blocking call's job in the storage of the calling OS thread. So
  * that thread neither ends nor does other work until the job is retired, or the abort is over.
  */
-final class CommHandle extends CudaResource {
+final class AbortableComm extends CudaResource {
   /** How long a thread waits for an abort, which then goes on without it. */
   private static final Duration ABORT_PATIENCE = Duration.ofSeconds(10);
 
@@ -64,7 +64,7 @@ final class CommHandle extends CudaResource {
   /** Guarded by {@link #calling}. */
   private boolean freed;
 
-  CommHandle(
+  AbortableComm(
       CudaContext context, MemorySegment comm, boolean owned, Duration timeout, Arena cells) {
     super(context, true);
     this.comm = comm;
@@ -104,7 +104,7 @@ final class CommHandle extends CudaResource {
   }
 
   /** Makes a call, and waits until it is no longer in progress and a condition holds. */
-  void operate(Deadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
+  void operate(NcclDeadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
     Supplier<Boolean> operation =
         () -> {
           // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
@@ -129,7 +129,7 @@ final class CommHandle extends CudaResource {
    * Polls until nothing is in progress and a condition holds, and retires the call's job. It runs
    * on the OS thread that made the call.
    */
-  void settle(Deadline deadline, BooleanSupplier finished) {
+  void settle(NcclDeadline deadline, BooleanSupplier finished) {
     try {
       poll(
           deadline,
@@ -142,7 +142,7 @@ final class CommHandle extends CudaResource {
   }
 
   /** Polls for queued work, which a failed communicator would never finish. */
-  void awaitWork(Deadline deadline, BooleanSupplier done) {
+  void awaitWork(NcclDeadline deadline, BooleanSupplier done) {
     poll(
         deadline,
         () -> {
@@ -173,7 +173,7 @@ final class CommHandle extends CudaResource {
 
   /** Returns an int that NCCL knows at once. */
   int query(String name, ToIntBiFunction<MemorySegment, MemorySegment> call) {
-    return Cells.ofInt(out -> invoke(name, handle -> call.applyAsInt(handle, out)));
+    return OutParameters.ofInt(out -> invoke(name, handle -> call.applyAsInt(handle, out)));
   }
 
   /** Refuses further calls at once, and aborts as soon as no other native call is running. */
@@ -215,7 +215,7 @@ final class CommHandle extends CudaResource {
   /** Finalizing waits only for this rank's work. Destroying may wait for its host's other ranks. */
   private void finalizeAndDestroy() {
     try {
-      operate(new Deadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
+      operate(new NcclDeadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
       awaitDestroy(OsThread.aside(this::destroy));
     } catch (RuntimeException e) {
       boolean abortedElsewhere = isAborted() && e instanceof IllegalStateException;
@@ -230,7 +230,7 @@ final class CommHandle extends CudaResource {
   private void awaitDestroy(Future<?> destroy) {
     Duration limit = leaving && timeout.compareTo(LEAVE_PATIENCE) > 0 ? LEAVE_PATIENCE : timeout;
     try {
-      new Deadline("ncclCommDestroy", limit).await(destroy);
+      new NcclDeadline("ncclCommDestroy", limit).await(destroy);
     } catch (NcclTimeoutException e) {
       if (!leaving) {
         throw NcclTimeoutException.ofDestroy(timeout);
@@ -307,7 +307,7 @@ final class CommHandle extends CudaResource {
     }
   }
 
-  private void poll(Deadline deadline, BooleanSupplier done) {
+  private void poll(NcclDeadline deadline, BooleanSupplier done) {
     try {
       while (!done.getAsBoolean()) {
         deadline.pause();

@@ -12,7 +12,7 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** Runs programs in processes of their own, because a process never unloads a library. */
-public final class Fork {
+public final class IsolatedJvm {
   /** What a program printed. */
   record Output(String out, String err) {}
 
@@ -20,21 +20,21 @@ public final class Fork {
   private final Map<String, String> variables = new HashMap<>();
   private final List<String> flags = new ArrayList<>(List.of("-XX:TieredStopAtLevel=1"));
 
-  public Fork(Path folder) {
+  public IsolatedJvm(Path folder) {
     this.folder = folder;
   }
 
-  public Fork variable(String name, Object value) {
+  public IsolatedJvm variable(String name, Object value) {
     variables.put(name, value.toString());
     return this;
   }
 
   /** Lets the programs use this process's emulator. */
-  public Fork onTheEmulator() {
+  public IsolatedJvm onTheEmulator() {
     return variable("LD_LIBRARY_PATH", Cuda.library().path().resolveSibling(""));
   }
 
-  Fork property(String name, Object value) {
+  IsolatedJvm property(String name, Object value) {
     flags.add("-D" + name + "=" + value);
     return this;
   }

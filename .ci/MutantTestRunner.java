@@ -7,7 +7,7 @@ import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
 import org.junit.platform.launcher.core.LauncherFactory;
 
 /** Runs one test class without Maven, up to its first failure. mutants.py reads the exit status. */
-public final class RunTest implements TestExecutionListener {
+public final class MutantTestRunner implements TestExecutionListener {
   private static final int NOTHING_RAN = 2;
   // Not 1, which is also the status of a JVM that could not start the test.
   private static final int TEST_FAILED = 3;
@@ -15,7 +15,7 @@ public final class RunTest implements TestExecutionListener {
   private boolean anyPassed;
 
   public static void main(String[] arguments) {
-    var listener = new RunTest();
+    var listener = new MutantTestRunner();
     var request = LauncherDiscoveryRequestBuilder.request().selectors(selectClass(arguments[0]));
     LauncherFactory.create().execute(request.build(), listener);
     System.exit(listener.anyPassed ? 0 : NOTHING_RAN);
