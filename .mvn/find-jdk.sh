@@ -1,19 +1,19 @@
 # shellcheck shell=sh
-# Finds a JDK that can build and run ulysses4j. Sourced by mvnw, ulysses, its archive and .ci/run.
-# It runs before every command, so it reads `release` files and starts no JVM.
+# Finds a JDK that can build and run ulysses4j. Sourced by mvnw, both launchers and the CI scripts.
+# This runs before every command, so it reads each JDK's `release` file and starts no JVM.
 
-# Exports JAVA_HOME and sets jdk_feature (such as 25), or says what to install and fails. It takes
-# JAVA_HOME if that will do, else the first JDK on PATH that will, else the newest in the usual places.
+# Exports JAVA_HOME and sets jdk_feature (such as 25), or says what to install and fails. It takes the
+# first JDK that is new enough from JAVA_HOME or PATH, or else the newest in the usual install folders.
 find_jdk() {
   jdk_find javac 'a JDK of version 22 or later (a JRE is not enough)'
 }
 
-# As find_jdk, but a runtime with no compiler will do.
+# Like find_jdk, but also accepts a runtime with no compiler.
 find_jre() {
   jdk_find java 'Java 22 or later'
 }
 
-# Finds a Java that has the program $1, or says that $2 is needed.
+# Finds a Java installation that has the program $1, or prints that $2 is needed.
 jdk_find() {
   jdk_program=$1 jdk_minimum=22 jdk_best='' jdk_best_rank=0
   jdk_consider "${JAVA_HOME-}"
@@ -36,7 +36,7 @@ END
   jdk_feature=$((jdk_best_rank / 1000000))
 }
 
-# Makes the folder $1 the best so far if it has the program, is new enough, and newer than the best.
+# Sets jdk_best to the folder $1 if it has the program, is new enough, and is newer than jdk_best.
 jdk_consider() {
   [ -n "$1" ] && [ -r "$1/release" ] && [ -x "$1/bin/$jdk_program" ] && [ -x "$1/bin/java" ] || return 0
   jdk_version=''

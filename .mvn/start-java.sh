@@ -1,11 +1,13 @@
 # shellcheck shell=sh
-# Starts the JVM as the ulysses command needs it. Sourced by ./ulysses, and by its twin in the archive.
+# Starts the JVM as the ulysses command needs it. Sourced by ./ulysses, and by the archive's launcher.
 
-# Becomes the Java of JAVA_HOME, with our options, then ULYSSES_JAVA_OPTS, then the arguments.
+# Replaces this shell with the Java of JAVA_HOME. The options below come first, so that
+# ULYSSES_JAVA_OPTS and then the arguments override them.
 start_java() {
   given="${ULYSSES_JAVA_OPTS-} ${JDK_JAVA_OPTIONS-} ${JAVA_TOOL_OPTIONS-} ${_JAVA_OPTIONS-}"
 
-  # Tensors are off the heap, so the smallest collector will do. The JVM refuses to be given two.
+  # Tensors are off the heap, so the serial collector is enough. The JVM refuses to start with two
+  # collectors, so ours is left out if the user has chosen one.
   case $given in
   *+UseG1GC* | *+UseParallelGC* | *+UseZGC* | *+UseShenandoahGC* | *+UseEpsilonGC*) collector='' ;;
   *) collector=-XX:+UseSerialGC ;;
