@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Rehearses the GPU check from its packed bundle, on one emulated H100.
 
-`whole` runs it as it is, and publishes its timings into a copy of the docs. `trap` and `hang` plant
-that fault in a Hopper kernel. `tuning` runs the bundle's variants beside broken ones. NVIDIA's ncu
-and compute-sanitizer cannot run on the emulator, so scripts stand in for them.
+`whole` runs the check unchanged, and publishes its timings into a copy of the docs. `trap` and `hang`
+plant a trap or an endless loop in a Hopper kernel. `tuning` runs the bundle's kernel variants together
+with broken ones. NVIDIA's ncu and compute-sanitizer cannot run on the emulator, so scripts replace them.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -20,15 +19,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fatbins import RESOURCES, ROOT, attention_fatbin, embedded_ptx
+from common import EMULATOR, ROOT, expect, run
+from fatbins import RESOURCES, attention_fatbin, embedded_ptx
 
 Json = dict[str, Any]
 FAMILY = "hopper_bf16_128"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
-QUERIES_AT = 388  # in the struct Params
-GUARDS_TOKENS = 269
+QUERIES_OFFSET = 388  # of the query count in the kernel's struct Params, in bytes
+SELF_TEST_QUERIES = (
+    269  # the query count of the self-test that a kernel passes before its first use
+)
 
-# A kernel that keeps changing memory is no deadlock to the emulator, so it runs for ever.
+# The hang keeps writing to memory, or else the emulator would detect a deadlock and end it.
 FAULTS = {
     "trap": "@planted trap;",
     "hang": "PLANTED: @planted red.global.add.u32 [retired_blocks], 1; @planted bra PLANTED;",
@@ -43,19 +45,13 @@ exec "$@"
 """
 
 
-def expect(condition: object, claim: str) -> None:
-    print("ok  " if condition else "FAIL", claim, flush=True)
-    if not condition:
-        sys.exit(1)
-
-
-def plant(classes: Path, fault: str, spares_guard: bool) -> Path:
-    """Writes a forward kernel with a fault where a class path will find it first."""
+def plant(classes: Path, fault: str, passes_self_test: bool) -> Path:
+    """Writes a faulty forward kernel into a folder that comes first on the class path."""
     kernel = f"forward_{FAMILY}"
-    spared = GUARDS_TOKENS if spares_guard else -1
+    spared = SELF_TEST_QUERIES if passes_self_test else -1
     code = (
         "{ .reg .pred planted; .reg .b32 queries;"
-        f" ld.param.u32 queries, [{kernel}_param_0+{QUERIES_AT}];"
+        f" ld.param.u32 queries, [{kernel}_param_0+{QUERIES_OFFSET}];"
         f" setp.ne.s32 planted, queries, {spared}; {FAULTS[fault]} }}"
     )
     ptx = embedded_ptx(attention_fatbin(FAMILY))
@@ -75,7 +71,7 @@ class Bundle:
     def run(self, name: str, status: int, *options: str) -> Json:
         output = self.work / name
         variables = {
-            "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
+            "LD_LIBRARY_PATH": str(EMULATOR),
             "CUDA_EMULATOR_ARCH": "sm_90",
             "CUDA_EMULATOR_DEVICES": "1",
             "PATH": f"{self.work / 'tools'}:{os.environ['PATH']}",
@@ -93,8 +89,8 @@ class Bundle:
         return json.loads((output / "report.json").read_text())
 
     @contextmanager
-    def planted(self, fault: str, spares_guard: bool) -> Iterator[None]:
-        file = plant(self.folder / "classes", fault, spares_guard)
+    def planted(self, fault: str, passes_self_test: bool) -> Iterator[None]:
+        file = plant(self.folder / "classes", fault, passes_self_test)
         try:
             yield
         finally:
@@ -143,10 +139,7 @@ def publish(bundle: Bundle, report: Json) -> None:
     def refusal(changed: Json) -> str:
         file = bundle.work / "changed.json"
         file.write_text(json.dumps(changed))
-        command: list[Path | str] = [ROOT / "jmh/record.py", f"--root={root}", file]
-        return subprocess.run(
-            command, capture_output=True, text=True, check=False
-        ).stderr
+        return run(ROOT / "jmh/record.py", f"--root={root}", file).stderr
 
     expect("emulator" in refusal(report), "emulated times are not published")
     report["machine"]["emulator"] = False
@@ -173,17 +166,21 @@ def publish(bundle: Bundle, report: Json) -> None:
 
 
 def trap(bundle: Bundle) -> None:
-    for spares_guard in (True, False):
-        with bundle.planted("trap", spares_guard):
-            check_ampere_stands_in(bundle, f"trap-{spares_guard}".lower(), "FAILED")
+    for passes_self_test in (True, False):
+        with bundle.planted("trap", passes_self_test):
+            check_fallback_to_ampere(
+                bundle, f"trap-{passes_self_test}".lower(), "FAILED"
+            )
 
 
 def hang(bundle: Bundle) -> None:
     with bundle.planted("hang", True):
-        check_ampere_stands_in(bundle, "hang", "TIMED_OUT", "--limit", "30")
+        check_fallback_to_ampere(bundle, "hang", "TIMED_OUT", "--limit", "30")
 
 
-def check_ampere_stands_in(bundle: Bundle, name: str, status: str, *more: str) -> None:
+def check_fallback_to_ampere(
+    bundle: Bundle, name: str, status: str, *more: str
+) -> None:
     options = ["--kernels", "auto", "--only", "memcheck,million-on-1,timings"]
     report = bundle.run(
         name, 1, *options, "--points", "^f.* d(64|128) c.* 1K 4:1", *more

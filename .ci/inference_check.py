@@ -6,30 +6,19 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from scale_check import LAUNCHER, verdict
+from common import EMULATOR, ROOT, STORIES, parse_parts, ulysses, ulysses_json, verdict
 
-ROOT = LAUNCHER.parent
 CASES = ROOT / "samples/transformer/src/test/resources/model-cases"
-STORIES = ROOT.parent / "shared" / "model-cases" / "stories260K"
 EMULATED = (
-    f"env LD_LIBRARY_PATH={shlex.quote(str(ROOT / 'native/target/emulator'))}"
+    f"env LD_LIBRARY_PATH={shlex.quote(str(EMULATOR))}"
     " CUDA_EMULATOR_DEVICES=4 CUDA_EMULATOR_ARCH="
 )
-
-
-def ulysses(arguments: list[str], launcher: str = "") -> str:
-    command = [*shlex.split(launcher), str(LAUNCHER), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def references() -> list[tuple[Path, dict[str, Any]]]:
@@ -43,7 +32,7 @@ def references() -> list[tuple[Path, dict[str, Any]]]:
     return found
 
 
-def check_greedy(name: str, launcher: str, options: str) -> bool:
+def check_greedy(name: str, prefix: str, options: str) -> bool:
     wrong = []
     for folder, case in references():
         ids = ",".join(map(str, case["prompt_ids"]))
@@ -55,11 +44,8 @@ def check_greedy(name: str, launcher: str, options: str) -> bool:
             prompt,
             f"--max-tokens={len(case['new_ids'])}",
         ]
-        report = json.loads(
-            ulysses(
-                ["generate", "--json", "--page=16", *arguments, *options.split()],
-                launcher,
-            )
+        report = ulysses_json(
+            "generate", "--page=16", *arguments, *options.split(), prefix=prefix
         )
         same_text = (
             "text" not in case or case["prompt"] + report["text"] == case["text"]
@@ -100,20 +86,20 @@ def gpus(args: argparse.Namespace) -> list[bool]:
 
 
 def needle(_: argparse.Namespace) -> list[bool]:
-    """Runs the manual's two commands, and the second on the untrained model too."""
+    """Runs `train` and `eval` as docs/evaluation.md gives them, and `eval` without training too."""
     section = (
         (ROOT / "docs/evaluation.md").read_text().split("## A model that learns")[1]
     )
     train, evaluate = (
-        [*shlex.split(line), "--device=cpu", "--json"]
+        [*shlex.split(line), "--device=cpu"]
         for line in re.findall(r"^\./ulysses (.*)", section, re.MULTILINE)
     )
     start = time.monotonic()
-    ulysses(train)
+    ulysses(*train)
     minutes = (time.monotonic() - start) / 60
     model = evaluate.index("--model")
     after, before = (
-        json.loads(ulysses(arguments))["scores"][0]["score"]
+        ulysses_json(*arguments)["scores"][0]["score"]
         for arguments in (evaluate, evaluate[:model] + evaluate[model + 2 :])
     )
     return [
@@ -126,19 +112,15 @@ def needle(_: argparse.Namespace) -> list[bool]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (threads, processes, gpus, needle)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
     parser.add_argument(
-        "--mpirun", action="append", default=[], help="a launcher's command line"
+        "--mpirun", action="append", default=[], help="an mpirun command line"
     )
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(parts):
-        parser.error(f"there is no part {unknown.pop()}")
+    args, parts = parse_parts(parser, threads, processes, gpus, needle)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        held = [each for name in args.parts or parts for each in parts[name](args)]
-    sys.exit(0 if held and all(held) else 1)
+        results = [passed for part in parts for passed in part(args)]
+    sys.exit(0 if results and all(results) else 1)
 
 
 if __name__ == "__main__":

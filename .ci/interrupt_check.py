@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Interrupts every command, and checks that it leaves no half-written file and no process.
 
-Each gets SIGINT as from a terminal, or SIGTERM as from a scheduler: at a random moment, and as soon
-as it has begun to write. ULYSSES_SEED reseeds the moments.
+Each command gets SIGINT, as from a terminal, and SIGTERM, as from a scheduler. The signal comes at a
+random moment, and in another run as soon as the command writes a file. ULYSSES_SEED seeds the moments.
 """
 
 import json
@@ -17,9 +17,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from scale_check import LAUNCHER, verdict
+from common import LAUNCHER, open_files, ulysses, verdict
 
-PATIENCE = 30
+EXIT_SECONDS = 30
 COMMANDS = [
     "attend --seq 32K --window 63,0 -o out.safetensors",
     "train --seq 256 --steps 100000 --save run --save-every 1",
@@ -34,12 +34,12 @@ COMMANDS = [
 
 def is_whole(file: Path) -> bool:
     try:
-        return has_its_end(file)
+        return has_expected_ending(file)
     except (ValueError, struct.error):
         return False
 
 
-def has_its_end(file: Path) -> bool:
+def has_expected_ending(file: Path) -> bool:
     data = file.read_bytes()
     if file.suffix == ".safetensors":
         start = 8 + struct.unpack_from("<Q", data)[0]
@@ -58,16 +58,13 @@ def files_in(folder: Path) -> list[Path]:
     return [Path(top, name) for top, _, names in os.walk(folder) for name in names]
 
 
-def is_writing(process: int, folder: Path) -> bool:
-    """A draft ends in .tmp or has no name yet, which /proc shows as # and a number."""
-    try:
-        opened = [link.readlink() for link in Path(f"/proc/{process}/fd").iterdir()]
-    except OSError:
-        return False
-    drafts = (
-        file for file in opened if file.suffix == ".tmp" or file.name.startswith("#")
+def is_writing(pid: int, folder: Path) -> bool:
+    """Looks for an open temporary file. /proc shows one with no name as # and a number."""
+    return any(
+        file.is_relative_to(folder)
+        and (file.suffix == ".tmp" or file.name.startswith("#"))
+        for file in open_files(pid)
     )
-    return any(file.is_relative_to(folder) for file in drafts)
 
 
 def has_ended(group: int) -> bool:
@@ -79,7 +76,7 @@ def has_ended(group: int) -> bool:
 
 
 def interrupt(command: str, sent: signal.Signals, delay: float | None) -> bool:
-    """With no delay, it waits for the first file that is being written."""
+    """Sends the signal after the delay or, if that is None, once the command is writing a file."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         run = subprocess.Popen(
@@ -103,11 +100,11 @@ def interrupt(command: str, sent: signal.Signals, delay: float | None) -> bool:
         problems = []
         if delay is not None:
             wait(delay, lambda: False)
-        elif not wait(10 * PATIENCE, lambda: is_writing(run.pid, folder)):
+        elif not wait(10 * EXIT_SECONDS, lambda: is_writing(run.pid, folder)):
             problems.append("it was not seen to write")
         if run.poll() is None:
             (os.killpg if sent == signal.SIGINT else os.kill)(run.pid, sent)
-        wait(PATIENCE, lambda: False)
+        wait(EXIT_SECONDS, lambda: False)
         problems += [f"{f.name} is left" for f in files_in(folder) if not is_whole(f)]
         if not has_ended(run.pid):
             problems.append("a process is left")
@@ -123,17 +120,16 @@ def interrupt(command: str, sent: signal.Signals, delay: float | None) -> bool:
 def main() -> int:
     # A shell starts background jobs with SIGINT ignored, which children would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    chance = random.Random(os.environ.get("ULYSSES_SEED", "0"))
-    held = []
+    moments = random.Random(os.environ.get("ULYSSES_SEED", "0"))
+    results = []
     with tempfile.TemporaryDirectory() as model:
-        new_model = [str(LAUNCHER), "train", "--steps", "0", "--save", model]
-        subprocess.run(new_model, check=True, capture_output=True)
+        ulysses("train", "--steps", 0, "--save", model)
         for command in (each.format(model=model) for each in COMMANDS):
             for sent in (signal.SIGINT, signal.SIGTERM):
-                held.append(interrupt(command, sent, chance.uniform(0.1, 6)))
+                results.append(interrupt(command, sent, moments.uniform(0.1, 6)))
                 if " -o " in command or "--save" in command:
-                    held.append(interrupt(command, sent, None))
-    return 0 if all(held) else 1
+                    results.append(interrupt(command, sent, None))
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

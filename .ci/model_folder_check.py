@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Compares `ulysses` with transformers on folders of PyTorch weights and a tokenizer.model.
 
-It needs PyTorch, transformers, sentencepiece and protobuf, and on PYTHONPATH the scripts that make
-the tests' cases. One file takes over 4 GiB of memory and of disk.
+It needs PyTorch, transformers, sentencepiece and protobuf, and samples/transformer/src/test/python
+on PYTHONPATH. One of the weight files may take over 4 GiB of memory and of disk.
 """
 
 import argparse
 import json
 import random
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,8 +16,8 @@ from typing import Any
 import sentencepiece
 import torch
 import transformers
+from common import ROOT, ulysses_json, verdict
 from make_torch_cases import CONFIG, FORMS, WEIGHTS, new_model, save
-from scale_check import LAUNCHER, verdict
 
 VOCABULARY = 2000
 SIZES = {
@@ -39,14 +38,6 @@ TOKENIZERS: list[tuple[str, str, dict[str, Any]]] = [
     ("mistral", "nmt_nfkc", {"add_eos_token": True}),
     ("llama", "identity", {"tokenizer_class": "CodeLlamaTokenizer"}),
 ]
-
-
-def ulysses(*arguments: object) -> Any:
-    command = [str(it) for it in (LAUNCHER, *arguments, "--device", "cpu", "--json")]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{command} failed:\n{done.stderr}")
-    return json.loads(done.stdout)
 
 
 def write_weights(folder: Path, family: str, form: str) -> None:
@@ -78,9 +69,9 @@ def write_tokenizer(folder: Path, lines: list[str], rules: str) -> None:
 
 
 def agrees(folder: Path, text: str, name: str) -> bool:
-    """The loss depends on every id and every logit. Generation adds the decoded text."""
+    """Compares the loss, which depends on every token id and logit, and then the generated text."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    # A random model would write invalid UTF-8, which streamed text marks in its own way.
+    # Suppress the high bytes: they would form invalid UTF-8, which the two decoders replace differently.
     high = tokenizer.convert_tokens_to_ids([f"<0x{it:X}>" for it in range(128, 256)])
     (folder / "generation_config.json").write_text(
         json.dumps({"suppress_tokens": high})
@@ -90,14 +81,15 @@ def agrees(folder: Path, text: str, name: str) -> bool:
     expected = model(ids, labels=ids).loss.item()
     data = folder / "data.jsonl"
     data.write_text(json.dumps({"text": text}) + "\n")
+    on_model = ["--device", "cpu", "--model", folder]
     step = ["--steps", 1, "--ranks", 3, "--seq", ids.shape[1], "--data", data]
-    loss = ulysses("train", "--model", folder, *step)["loss"]
+    loss = ulysses_json("train", *on_model, *step)["loss"]
 
     prompt = ids[:, :20]
     new = model.generate(prompt, max_new_tokens=30, do_sample=False)[0, 20:].tolist()
     listed = ",".join(map(str, prompt[0].tolist()))
-    ours = ulysses(
-        "generate", "--model", folder, "--max-tokens", 30, "--prompt-ids", listed
+    ours = ulysses_json(
+        "generate", *on_model, "--max-tokens", 30, "--prompt-ids", listed
     )
     start = prompt[0].tolist()
     before, whole = tokenizer.decode([start, start + new], skip_special_tokens=True)
@@ -115,7 +107,7 @@ def main() -> None:
     seed = parser.parse_args().seed
     random.seed(seed)
     torch.manual_seed(seed)
-    pages = sorted((LAUNCHER.parent / "docs").glob("*.md"))
+    pages = sorted((ROOT / "docs").glob("*.md"))
     lines = [line for page in pages for line in page.read_text().splitlines()]
     forms = random.sample([*FORMS, "over 4 GiB"], len(TOKENIZERS))
     passed = True

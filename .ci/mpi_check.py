@@ -1,11 +1,7 @@
 #!/usr/bin/env python3
-"""Checks `attend` under mpirun: lost ranks, a long run's memory, and a build that all need.
+"""Checks `attend` under mpirun: stopped and killed ranks, memory leaks, and a first build."""
 
-    mpi_check.py MPIRUN [stop] [term] [soak] [build]
-
-MPIRUN is the launcher with any options that it needs to start four ranks here.
-"""
-
+import argparse
 import json
 import os
 import shlex
@@ -20,14 +16,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from common import ROOT, open_files, parse_parts, ulysses, verdict
+
 RANKS = 4
 EARLIER = b"an earlier result"
 TIMEOUT = 10
-# For the survivors to exit, and for mpirun to kill the stopped process.
+# The time after the timeout in which the other ranks must exit, and mpirun kill the stopped one.
 ENDING_SECONDS = 5
 PASSES = 10_000
-# A leak of 400 bytes a pass exceeds it.
+# The most that a rank's resident memory may grow. A leak of 400 bytes a pass exceeds it.
 SOAK_ALLOWANCE = 2 * 2**20
 
 
@@ -89,12 +86,11 @@ class Job:
         return report
 
     def is_writing(self) -> bool:
-        """Looks at rank 0's open files, since the one that it writes may have no name."""
-        with suppress(OSError, ValueError):
-            links = [
-                os.readlink(fd) for fd in Path(f"/proc/{self.pid(0)}/fd").iterdir()
-            ]
-            return any(link.startswith(f"{self.output.parent}/") for link in links)
+        """Looks at rank 0's open files, since the temporary output file may have no name."""
+        with suppress(OSError, ValueError):  # rank 0 has not written its pid yet
+            return any(
+                it.parent == self.output.parent for it in open_files(self.pid(0))
+            )
         return False
 
     def living_ranks(self) -> list[int]:
@@ -128,12 +124,7 @@ def start(
             job.process.wait()
 
 
-def verdict(passed: bool, text: str) -> bool:
-    print("ok  " if passed else "FAIL", text, flush=True)
-    return passed
-
-
-def check_loss(job: Job, rank: int, sent: signal.Signals, when: str) -> bool:
+def check_lost_rank(job: Job, rank: int, sent: signal.Signals, when: str) -> bool:
     what = f"{sent.name} to rank {rank} {when}"
     os.kill(job.pid(rank), sent)
     started = time.monotonic()
@@ -142,7 +133,7 @@ def check_loss(job: Job, rank: int, sent: signal.Signals, when: str) -> bool:
     except subprocess.TimeoutExpired:
         return verdict(False, f"{what}: mpirun did not end\n{job.errors()}")
     seconds = time.monotonic() - started
-    time.sleep(0.5)  # mpirun need not wait for those that it has killed
+    time.sleep(0.5)  # mpirun need not wait for the ranks that it has killed
     named = [
         line
         for line in job.messages()
@@ -167,19 +158,18 @@ def in_a_pass(mpirun: str, rank: int, sent: signal.Signals) -> bool:
         mpirun, f"--seq 2K --causal --strategy ring --repeat 1K --timeout {TIMEOUT}"
     ) as job:
         job.wait_until(lambda: " of 1024)" in job.errors())
-        return check_loss(job, rank, sent, "in a pass")
+        return check_lost_rank(job, rank, sent, "in a pass")
 
 
-def in_the_write(
-    mpirun: str, rank: int, sent: signal.Signals, java_options: str = ""
-) -> bool:
+def in_the_write(mpirun: str, rank: int, sent: signal.Signals) -> bool:
     arguments = f"--seq 32K --window 0,0 --timeout {TIMEOUT}"
-    with start(mpirun, arguments, java_options=java_options) as job:
+    with start(mpirun, arguments) as job:
         job.wait_until(job.is_writing)
-        return check_loss(job, rank, sent, "in the write")
+        return check_lost_rank(job, rank, sent, "in the write")
 
 
 def stop(mpirun: str) -> list[bool]:
+    """A rank is stopped, and the others time out and name it."""
     return [
         check(mpirun, rank, signal.SIGSTOP)
         for check in (in_a_pass, in_the_write)
@@ -188,19 +178,21 @@ def stop(mpirun: str) -> list[bool]:
 
 
 def term(mpirun: str) -> list[bool]:
+    """A rank is terminated during the write, and the earlier output file stays whole."""
     return [in_the_write(mpirun, rank, signal.SIGTERM) for rank in (2, 0)]
 
 
 def soak(mpirun: str) -> list[bool]:
+    """Neither the pool nor the resident memory grows over many passes."""
     arguments = (
         "--seq 64 --heads 4 --dim 16 --causal --strategy usp --ring-size 2 --repeat "
     )
     with start(mpirun, arguments + "2") as job:
         pool = job.report()["peakBytes"]
 
-    # A heap that is resident from the start leaves only native memory to change.
+    # With the whole Java heap resident from the start, any growth is native memory.
     heap = "-Xms64m -Xmx64m -XX:+AlwaysPreTouch -XX:TrimNativeHeapInterval=500"
-    # The optimising compiler would take megabytes throughout. Only the kernel needs it.
+    # The optimising JIT compiler keeps allocating megabytes, so it compiles only the kernel.
     heap += " -XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput"
     heap += f" -XX:CompilerDirectivesFile={ROOT}/.ci/soak-compiler.json"
     samples = []
@@ -215,7 +207,7 @@ def soak(mpirun: str) -> list[bool]:
         window = samples[int(first * len(samples)) : int(last * len(samples))]
         return statistics.median(sample[rank] for sample in window)
 
-    # The first part is the warm-up, in which the JIT compiler takes memory.
+    # Skip the first 40% of the run, in which the JIT compiler still allocates.
     growth = [
         resident(rank, 0.85, 0.95) - resident(rank, 0.4, 0.5) for rank in range(RANKS)
     ]
@@ -232,35 +224,42 @@ def soak(mpirun: str) -> list[bool]:
     ]
 
 
+def kill_a_builder(root: Path) -> None:
+    """Starts the launcher in an unbuilt checkout, and kills it while it holds the build lock."""
+    with subprocess.Popen(
+        [root / "ulysses", "--version"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as builder:
+        first_line = next(iter(builder.stderr or []), "")
+        os.killpg(builder.pid, signal.SIGKILL)
+    if "building" not in first_line:
+        sys.exit(f"The launcher did not start a build: {first_line}")
+
+
 def build(mpirun: str) -> list[bool]:
+    """All ranks start in an unbuilt checkout, and exactly one of them builds."""
     listing = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for name in filter(None, listing.split("\0")):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-        (copy / ".ulysses").mkdir()
-        dead = subprocess.check_output(["sh", "-c", "echo $$"], text=True).strip()
-        (copy / ".ulysses" / "cli.lock").symlink_to(f"{os.uname().nodename}:{dead}")
+        kill_a_builder(copy)
         with start(mpirun, "--seq 64", root=copy) as job:
             ranks = job.report()["ranks"]
             builds = sum("building" in line for line in job.messages())
-    text = (
-        f"an unbuilt checkout with a dead build's lock: {ranks} ranks, {builds} built"
-    )
+    text = f"an unbuilt checkout, after a killed build: {ranks} ranks, {builds} built"
     return [verdict(ranks == RANKS and builds == 1, text)]
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (stop, term, soak, build)}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
-        sys.exit(__doc__)
-    subprocess.run(
-        [ROOT / "ulysses", "--version"], check=True, stdout=subprocess.DEVNULL
-    )
-    results = [
-        passed for name in sys.argv[2:] or parts for passed in parts[name](sys.argv[1])
-    ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mpirun", help="a command line that can start four ranks here")
+    args, parts = parse_parts(parser, stop, term, soak, build)
+    ulysses("--version")  # builds now, outside the checks' timeouts
+    results = [passed for part in parts for passed in part(args.mpirun)]
     return 0 if all(results) else 1
 
 

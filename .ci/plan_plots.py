@@ -5,38 +5,36 @@ Run it with a Python that has matplotlib. It measures nothing, so it gives the s
 """
 
 import argparse
-import json
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from common import ROOT, ulysses_json
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from scale_check import LAUNCHER
 
 K = 1024
 LENGTHS = [16 * K << doublings for doublings in range(0, 9, 2)]
 GPUS = [8, 16, 64, 256, 1024, 4096]
-# An eighth of a node's two 200 Gb/s ports, and of one 100 Gb/s port.
-THIN, THINNER = 6.0, 1.5
+# GB/s for each GPU, when a node's eight GPUs share two 200 Gb/s ports or one 100 Gb/s port.
+SLOW_NETWORK, SLOWEST_NETWORK = 6.0, 1.5
 
 Candidate = dict[str, Any]
 
 
 def plan(options: str, network: float | None = None) -> list[Candidate]:
-    """Returns the candidates, quickest first, on H100s with this network unless the options differ."""
+    """Returns the candidates, quickest first. `network` replaces the H100's bandwidth, in GB/s."""
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as hardware:
         hardware.write(f"base = h100\nnetwork.bandwidth = {network}\n")
         hardware.flush()
-        command = [str(LAUNCHER), "plan", "--json", "--recompute", *options.split()]
+        arguments = options.split()
         if network is not None:
-            command += ["--hardware", hardware.name]
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
-    return sorted(json.loads(done.stdout)["candidates"], key=lambda c: c["stepSeconds"])
+            arguments += ["--hardware", hardware.name]
+        report = ulysses_json("plan", "--recompute", *arguments)
+    return sorted(report["candidates"], key=lambda c: c["stepSeconds"])
 
 
 def first(candidates: list[Candidate], strategy: str) -> Candidate:
@@ -75,7 +73,7 @@ def percent(axes: Axes, name: str) -> None:
 
 def by_length(figure: Figure) -> None:
     figure.suptitle("Predicted: Llama 3 70B on 64 H100s, by the quickest strategy")
-    networks = {"400 Gb/s a GPU": None, "50 Gb/s a GPU": THIN}
+    networks = {"400 Gb/s a GPU": None, "50 Gb/s a GPU": SLOW_NETWORK}
     for axes, (name, network) in zip(figure.subplots(1, 2), networks.items()):
         axes.set_title(name)
         best = [
@@ -100,7 +98,7 @@ def by_gpus(figure: Figure) -> None:
     left, right = figure.subplots(1, 2)
     left.set_title("Attention alone, by Ulysses or USP")
     right.set_title("The whole step")
-    for length, network in [(K * K, None), (128 * K, None), (128 * K, THIN)]:
+    for length, network in [(K * K, None), (128 * K, None), (128 * K, SLOW_NETWORK)]:
         name = f"{short(length)} tokens, {'50' if network else '400'} Gb/s"
         plans = [
             plan(f"--model llama-3-70b --gpus {gpus} --seq {length}", network)
@@ -132,7 +130,7 @@ def by_links(figure: Figure) -> None:
         "8 H100, NVLink": ("--gpus 8", None),
         "8 MI300X, mesh": ("--gpus 8 --hardware mi300x", None),
         "32 H100, 400 Gb/s": ("--gpus 32", None),
-        "32 H100, 12.5 Gb/s": ("--gpus 32", THINNER),
+        "32 H100, 12.5 Gb/s": ("--gpus 32", SLOWEST_NETWORK),
         "128 H100, 400 Gb/s": ("--gpus 128", None),
     }
     models = {
@@ -194,7 +192,7 @@ PLOTS: dict[str, Callable[[Figure], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--into", type=Path, default=LAUNCHER.parent / "docs")
+    parser.add_argument("--into", type=Path, default=ROOT / "docs")
     parser.add_argument("--format", choices=["svg", "png"], default="svg")
     arguments = parser.parse_args()
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "plan"})

@@ -1,21 +1,20 @@
 #!/usr/bin/env python3
-"""Holds the cost model's times to measurements on this machine, and `auto` to the best strategy.
+"""Compares the cost model's times with measurements, and `auto` with the best strategy.
 
-Run it while nothing else does. A neighbour on a shared host can slow a calibration, or the steps that
-follow it, by half. So each sweep runs three times, with its own calibration, and a point's best
-predicted time is held to its best measured one.
+Run it on an idle machine. On a shared host, other tenants can slow the calibration or the measured
+steps by half. So each sweep runs three times, with a new calibration each time, and a point's best
+predicted time is compared with its best measured time.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
-from scale_check import LAUNCHER, verdict
+from common import parse_parts, ulysses, ulysses_json, verdict
 
 RUNS = 3
 STRATEGIES = "ulysses,ring,usp,allgather,distflash,megatron"
@@ -37,25 +36,15 @@ SWEEPS = {
 }
 
 
-def ulysses(arguments: str, folder: str) -> str:
-    command = [str(LAUNCHER), *arguments.split()]
-    done = subprocess.run(
-        command, cwd=folder, capture_output=True, text=True, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(f"{arguments} failed:\n{done.stderr}")
-    return done.stdout
-
-
-def times(folder: str) -> list[bool]:
-    Path(folder, "model.json").write_text(json.dumps(MODEL))
-    held = []
+def times(folder: Path) -> list[bool]:
+    (folder / "model.json").write_text(json.dumps(MODEL))
+    results = []
     for name, options in SWEEPS.items():
         pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
         memory = 0.0
         for _ in range(RUNS):
-            sweep = f"compare --json --device cpu --ranks 4 --warm-up 5 {options}"
-            for point in json.loads(ulysses(sweep, folder))["points"]:
+            sweep = f"compare --device cpu --ranks 4 --warm-up 5 {options}"
+            for point in ulysses_json(*sweep.split(), cwd=folder)["points"]:
                 pair = point["predictedStepSeconds"], point["stepSeconds"]
                 pairs[point["strategy"]].append(pair)
                 peak = point["predictedPeakBytes"] / point["peakBytes"]
@@ -64,45 +53,42 @@ def times(folder: str) -> list[bool]:
             error = min(p for p, _ in each) / min(m for _, m in each) - 1
             runs = ", ".join(f"{p / m - 1:+.0%}" for p, m in each)
             claim = f"{name}, {strategy}: time is {error:+.0%} off ({runs})"
-            held.append(verdict(abs(error) <= 0.25, claim))
-        held.append(verdict(memory <= 0.1, f"{name}: memory is within {memory:.1%}"))
-    return held
+            results.append(verdict(abs(error) <= 0.25, claim))
+        results.append(verdict(memory <= 0.1, f"{name}: memory is within {memory:.1%}"))
+    return results
 
 
-def auto(folder: str) -> list[bool]:
-    table = ulysses("bench Auto", folder)
+def auto(folder: Path) -> list[bool]:
+    table = ulysses("bench", "Auto", cwd=folder)
     print(table)
     ratios: dict[str, dict[str, float]] = defaultdict(dict)
     for row in table.splitlines():
         cells = [cell.strip() for cell in row.split("|")[1:-1]]
         if cells and cells[-1][0].isdigit():
             ratios[cells[1]][cells[0]] = float(cells[-1])
-    held = [verdict(len(ratios) > 0, f"{len(ratios)} jobs ran over slowed links")]
+    results = [verdict(len(ratios) > 0, f"{len(ratios)} jobs ran over slowed links")]
     for job, of in ratios.items():
         worst = max(of.values())
         claim = f"{job}: auto takes {of['auto']} of the best, and the worst {worst}"
-        held.append(verdict(of["auto"] <= 1.1 and worst >= 1.5, claim))
-    return held
+        results.append(verdict(of["auto"] <= 1.1 and worst >= 1.5, claim))
+    return results
 
 
-def speed(folder: str) -> list[bool]:
+def speed(folder: Path) -> list[bool]:
+    command = "plan --model llama-3-70b --seq 1M --gpus 4096"
     start = time.monotonic()
-    ulysses("plan --model llama-3-70b --seq 1M --gpus 4096", folder)
+    ulysses(*command.split(), cwd=folder)
     seconds = time.monotonic() - start
     return [verdict(seconds < 2, f"plan answers for 4,096 GPUs in {seconds:.2f} s")]
 
 
 def main() -> None:
-    parts = {"speed": speed, "times": times, "auto": auto}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}")
-    chosen = parser.parse_args().parts or list(parts)
-    if unknown := set(chosen) - set(parts):
-        parser.error(f"there is no part {unknown.pop()}")
+    _, parts = parse_parts(parser, speed, times, auto)
+    ulysses("--version")  # builds now, so that no part times the build
     with tempfile.TemporaryDirectory() as folder:
-        ulysses("--version", folder)
-        held = [each for name in chosen for each in parts[name](folder)]
-    sys.exit(0 if all(held) else 1)
+        results = [passed for part in parts for passed in part(Path(folder))]
+    sys.exit(0 if all(results) else 1)
 
 
 if __name__ == "__main__":

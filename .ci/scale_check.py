@@ -1,33 +1,20 @@
 #!/usr/bin/env python3
-"""Checks how traffic and memory scale, through the command, up to a million tokens."""
+"""Checks how the traffic and memory of `ulysses attend` scale, up to a million tokens."""
 
-import json
 import resource
-import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
-LAUNCHER = Path(__file__).resolve().parent.parent / "ulysses"
+from common import GIB, ulysses_json, verdict
+
 WINDOW = "--causal --window 1023,0"
-GIB = 2**30
 
 
-def attend(arguments: str) -> dict[str, Any]:
-    command = [str(LAUNCHER), "attend", "--json", *arguments.split()]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"attend {arguments} failed:\n{done.stderr}")
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
+def attend(arguments: str) -> Any:
+    return ulysses_json("attend", *arguments.split())
 
 
-def verdict(passed: bool, text: str) -> bool:
-    print("ok  " if passed else "FAIL", text, flush=True)
-    return passed
-
-
-def is_level(what: str, values: list[float]) -> bool:
+def within_a_tenth(what: str, values: list[float]) -> bool:
     listed = ", ".join(f"{value:,.0f}" for value in values)
     return verdict(max(values) <= 1.1 * min(values), f"{what}: {listed}")
 
@@ -39,17 +26,17 @@ def check_strategy(strategy: str) -> list[bool]:
     by_ranks = {ranks: run(16384, ranks) for ranks in (2, 4, 8)}
     by_length = {16384: by_ranks[4], 49152: run(49152, 4), 163840: run(163840, 4)}
     results = [
-        is_level(
+        within_a_tenth(
             f"{strategy}, P x peak bytes for P = 2, 4, 8",
             [ranks * report["peakBytes"] for ranks, report in by_ranks.items()],
         ),
-        is_level(
+        within_a_tenth(
             f"{strategy}, peak bytes / N for 16K, 48K, 160K",
             [report["peakBytes"] / tokens for tokens, report in by_length.items()],
         ),
     ]
     for ranks in by_ranks:
-        # With no mask, since a ring leaves out the blocks that one hides.
+        # No mask here: the ring does not send blocks that a mask hides, and the formula counts all.
         report = attend(f"--strategy {strategy} --seq 2048 --ranks {ranks}")
         shard = 2048 // ranks * 8 * (64 + 64) * 4  # one rank's K and V, in bytes
         expected = {

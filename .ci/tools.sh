@@ -3,7 +3,7 @@
 
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/ulysses4j-ci
 
-# Makes $cache/$1 a conda environment of the packages $2..., unless it is that already.
+# Creates the conda environment $cache/$1 with the packages $2..., unless it has them already.
 provide() {
   local prefix=$cache/$1
   shift
@@ -26,12 +26,17 @@ provide_mpi() {
     -Dulysses4j.test.mpich="$cache/mpich" -Dulysses4j.test.openmpi="$cache/openmpi")
 }
 
-# Installs the peer, whose Python is then $cache/torch/bin/python.
+# Installs PyTorch and transformers, for comparisons. Their Python is $cache/torch/bin/python.
 provide_torch() {
   provide torch python=3.12 pytorch-cpu=2.13 transformers=5.17 matplotlib-base sentencepiece protobuf
 }
 
-# Installs Debian's Chromium, unless there is one.
+# Installs Playwright, whose Python is $cache/playwright/bin/python. It comes with no browser.
+provide_playwright() {
+  provide playwright python=3.11 playwright-python=1.58.0 playwright=1.58.0
+}
+
+# Installs Debian's Chromium, unless a Chromium is installed.
 provide_chromium() {
   command -v "${CHROMIUM:-chromium}" >/dev/null && return
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 -o DPkg::Lock::Timeout=120)
@@ -42,8 +47,8 @@ provide_chromium() {
   fi
 }
 
-# Prints a command line for the mpirun of $1, mpich or openmpi, that may start more ranks than there
-# are cores, as root too, and keeps their traffic on shared memory and loopback.
+# Prints an mpirun command line for the MPI $1, which is mpich or openmpi. Its options allow running
+# as root and more ranks than cores, and keep the ranks' traffic on shared memory and loopback.
 local_mpirun() {
   printf 'env UCX_TLS=self,sm FI_TCP_IFACE=lo FI_SOCKETS_IFACE=lo NCCL_SOCKET_IFNAME=lo %q ' \
     "$cache/$1/bin/mpirun"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks `ulysses train` at sizes, and under mishaps, that take too long for the tests.
+"""Checks `ulysses train` in runs that are too long for the tests, and with kills and a full disk.
 
 Run it with a Python that has transformers and matplotlib. Name parts to run only those.
 """
@@ -17,10 +17,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from scale_check import GIB, LAUNCHER, verdict
+from common import GIB, LAUNCHER, ROOT, STORIES, output_of, parse_parts, run, verdict
 
-ROOT = LAUNCHER.parent
-STORIES = ROOT.parent / "shared" / "model-cases" / "stories260K"
 TECHNIQUES = [
     "--zero 0",
     "--zero 3",
@@ -33,26 +31,15 @@ Steps = list[dict[str, Any]]
 
 
 def command(arguments: str) -> list[str]:
-    return [
-        str(LAUNCHER),
-        "train",
-        "--device",
-        "cpu",
-        "--json",
-        *shlex.split(arguments),
-    ]
+    return [str(LAUNCHER), "train", "--device=cpu", "--json", *shlex.split(arguments)]
 
 
 def attempt(arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command(arguments), capture_output=True, text=True, check=False
-    )
+    return run(*command(arguments))
 
 
 def steps_of(done: subprocess.CompletedProcess[str]) -> Steps:
-    if done.returncode != 0:
-        sys.exit(f"{shlex.join(done.args)} failed:\n{done.stderr}")
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return [json.loads(line) for line in output_of(done).splitlines()]
 
 
 def train(arguments: str) -> Steps:
@@ -89,10 +76,8 @@ def stories(_: argparse.Namespace) -> bool:
 
     def theirs(model: object) -> dict[str, Any]:
         script = ROOT / "jmh" / "peers" / "torch_training.py"
-        line = [sys.executable, str(script), f"--model={model}", "--data=story.jsonl"]
-        return steps_of(
-            subprocess.run(line, capture_output=True, text=True, check=False)
-        )[0]
+        done = run(sys.executable, script, f"--model={model}", "--data=story.jsonl")
+        return steps_of(done)[0]
 
     before = theirs(STORIES)
     data = f"--data story.jsonl --seq {before['tokens']}"
@@ -113,7 +98,7 @@ def stories(_: argparse.Namespace) -> bool:
 
 
 def curves(args: argparse.Namespace) -> bool:
-    """One rank and four end alike."""
+    """After 300 steps, one rank and four ranks have nearly the same loss."""
     losses, results = {}, []
     for dtype, allowed in (("f32", 0.01), ("bf16", 0.03)):
         for ranks in (1, 4):
@@ -148,7 +133,7 @@ def plot(losses: dict[tuple[str, int], list[float]], file: Path) -> None:
 
 
 def longest(options: str, grain: int) -> int:
-    """Returns the most tokens, in whole grains, of which a step runs in 512 MiB a rank."""
+    """Returns the longest sequence, as a multiple of `grain`, whose step fits in 512 MiB a rank."""
 
     def estimate(grains: int) -> int:
         refusal = attempt(f"{options} --seq {grains * grain} --memory-limit 1").stderr
@@ -171,7 +156,7 @@ def longest(options: str, grain: int) -> int:
 
 
 def lengths(args: argparse.Namespace) -> bool:
-    """Eight ranks reach seven times the length. With --table, after each technique too."""
+    """Eight ranks fit seven times one rank's length. --table adds the lengths with each technique."""
     model = windowed_model(4, 512, 1408, 8) + " --steps 1"
     if args.table:
         for count in range(1, len(TECHNIQUES) + 1):
@@ -199,9 +184,9 @@ def million(_: argparse.Namespace) -> bool:
     )
     with subprocess.Popen(
         command(options), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as run:
-        step = json.loads(next(iter(run.stdout or [])))
-        resident = os.wait4(run.pid, 0)[2].ru_maxrss * 1024
+    ) as process:
+        step = json.loads(next(iter(process.stdout or [])))
+        resident = os.wait4(process.pid, 0)[2].ru_maxrss * 1024
     return verdict(
         resident < 12 * GIB and step["labels"] >= 2**20 - 2,
         f"1M tokens: {step['seconds']:.0f} s, {resident / GIB:.2f} GiB resident, "
@@ -209,20 +194,20 @@ def million(_: argparse.Namespace) -> bool:
     )
 
 
-def await_new_file(run: subprocess.Popen[bytes], folder: str) -> None:
+def await_new_file(process: subprocess.Popen[bytes], folder: str) -> None:
     def names() -> set[str]:
         return {name for _, _, files in os.walk(folder) for name in files}
 
     before = names()
-    while run.poll() is None and names() <= before:
+    while process.poll() is None and names() <= before:
         time.sleep(0.0005)
 
 
 def kills(args: argparse.Namespace) -> bool:
-    """Runs that are killed and resumed end with the bits of an unbroken one."""
+    """Runs that are killed and resumed end with the same files as an uninterrupted run."""
     options = "--seq 64 --steps 80 --dtype bf16 --schedule cosine --save-every 1 --resume --save"
     train(f"{options} unbroken")
-    chance = random.Random(args.seed)
+    moments = random.Random(args.seed)
     whole = len(contents("unbroken"))
     killed = saving = 0
     while killed < 20:
@@ -230,16 +215,16 @@ def kills(args: argparse.Namespace) -> bool:
             command(f"{options} broken"),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-        ) as run:
-            if killed % 5 == 0:  # it may die while it starts and loads
-                time.sleep(chance.uniform(0, 2.5))
+        ) as process:
+            if killed % 5 == 0:  # kill it while it starts and loads
+                time.sleep(moments.uniform(0, 2.5))
             else:
-                next(iter(run.stdout or []), None)
-                time.sleep(chance.uniform(0, 1))
-            if killed % 5 > 2:  # on a busy machine, chance alone may miss every save
-                await_new_file(run, "broken")
-            run.kill()
-        if run.returncode != -9:
+                next(iter(process.stdout or []), None)
+                time.sleep(moments.uniform(0, 1))
+            if killed % 5 > 2:  # random moments alone may miss every save
+                await_new_file(process, "broken")
+            process.kill()
+        if process.returncode != -9:
             break
         killed += 1
         saving += len(contents("broken")) not in (0, 1, whole)
@@ -247,15 +232,15 @@ def kills(args: argparse.Namespace) -> bool:
     unshared = contents("broken").items() ^ contents("unbroken").items()
     differing = sorted({str(name) for name, _ in unshared})
     return verdict(
-        run.returncode in (0, -9) and saving > 0 and not differing,
+        process.returncode in (0, -9) and saving > 0 and not differing,
         f"after {killed} kills, {saving} of them in a save (seed {args.seed}), "
         f"the files that differ are {differing}",
     )
 
 
 def disk(_: argparse.Namespace) -> bool:
-    """A disk with room for one checkpoint and part of another keeps the first whole."""
-    if subprocess.run(["sh", "-c", "unshare -rm true"], check=False).returncode != 0:
+    """If the disk fills up during the second checkpoint, the first checkpoint stays whole."""
+    if run("sh", "-c", "unshare -rm true").returncode != 0:
         print("Skipped: mounting a small file system needs user namespaces.")
         return True
     train("--seq 64 --steps 1 --save first")
@@ -267,8 +252,7 @@ def disk(_: argparse.Namespace) -> bool:
             f"mkdir -p small && mount -t tmpfs -o size={int(share * size)} none small"
             f" && cp -r first/. small && {resume}; status=$?; cp -r small after{share}; exit $status"
         )
-        line = ["unshare", "-rm", "sh", "-c", script]
-        done = subprocess.run(line, capture_output=True, text=True, check=False)
+        done = run("unshare", "-rm", "sh", "-c", script)
         told = done.returncode == 1 and "No space left" in done.stderr
         same = contents(f"after{share}") == contents("first")
         results.append(verdict(told and same, done.stderr.splitlines()[-1]))
@@ -276,25 +260,23 @@ def disk(_: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    parts = {
-        part.__name__: part for part in (stories, kills, disk, curves, lengths, million)
-    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=list(parts))
-    parser.add_argument("--seed", type=int, default=0, help="of the moments to kill at")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="seeds the moments of the kills"
+    )
     parser.add_argument(
         "--plot", type=lambda name: Path(name).resolve(), help="draw the curves"
     )
     parser.add_argument(
         "--table", action="store_true", help="print the table of lengths"
     )
-    args = parser.parse_args()
+    args, parts = parse_parts(parser, stories, kills, disk, curves, lengths, million)
     os.environ["HF_HUB_OFFLINE"] = "1"
     results = []
-    for name in args.parts or parts:
+    for part in parts:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            results.append(parts[name](args))
+            results.append(part(args))
     return 0 if all(results) else 1
 
 
