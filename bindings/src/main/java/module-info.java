@@ -1,8 +1,12 @@
 import org.jspecify.annotations.NullMarked;
 
-/** The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. */
+/**
+ * The CUDA driver, cuBLAS and NCCL: generated bindings, and a checked layer over each. The
+ * generated {@code raw} packages follow NVIDIA's headers, and are outside the promise of a stable
+ * API.
+ */
 @NullMarked
-@SuppressWarnings("module") // the friend of the qualified export is compiled later
+@SuppressWarnings("module") // collectives, the target of the qualified export, is compiled later
 module io.github.ulysses4j.bindings {
   requires static transitive org.jspecify;
 

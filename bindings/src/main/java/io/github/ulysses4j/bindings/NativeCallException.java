@@ -11,13 +11,8 @@ public abstract class NativeCallException extends RuntimeException {
   /** Builds the message from the call, the status and a detail, which may be empty. */
   protected NativeCallException(String call, String statusName, int code, String detail) {
     super(
-        call
-            + " failed with "
-            + statusName
-            + " ("
-            + code
-            + ")"
-            + (detail.isEmpty() ? "" : ": " + detail));
+        "%s failed with %s (%s)%s"
+            .formatted(call, statusName, code, detail.isEmpty() ? "" : ": " + detail));
     this.call = call;
     this.statusName = statusName;
     this.code = code;

@@ -11,7 +11,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
-/** Runs programs in processes of their own, because a process never unloads a library. */
+/**
+ * Runs test programs in new JVMs, because a process never unloads a library. It also compiles the
+ * fake libraries that they load.
+ */
 public final class IsolatedJvm {
   /** What a program printed. */
   record Output(String out, String err) {}
@@ -55,7 +58,7 @@ public final class IsolatedJvm {
   }
 
   /** Compiles C source into a shared library at a path below the folder. */
-  public Path library(String file, String source) throws Exception {
+  public Path compileLibrary(String file, String source) throws Exception {
     Path library = folder.resolve(file);
     Files.createDirectories(library.getParent());
     Path c = Files.writeString(folder.resolve("source.c"), source);

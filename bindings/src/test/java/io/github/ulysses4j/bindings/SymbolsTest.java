@@ -9,6 +9,7 @@ import io.github.ulysses4j.bindings.cublas.CublasException;
 import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
+import io.github.ulysses4j.bindings.internal.LibrarySpec;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclException;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
@@ -49,9 +50,9 @@ class SymbolsTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"cuda", "cublas", "nccl"})
-  void generatedFunctionsAreThoseListed(String library) throws IOException {
+  void generatedFunctionsAreThoseListed(String library) {
     assertThat(Arrays.stream(RAW.get(library).getDeclaredClasses()).map(Class::getSimpleName))
-        .containsExactlyInAnyOrderElementsOf(Symbols.functions(library));
+        .containsExactlyInAnyOrderElementsOf(LibrarySpec.boundFunctions(library));
   }
 
   @Test
@@ -75,7 +76,9 @@ class SymbolsTest {
     for (String library : RAW.keySet()) {
       assertThat(out.lines())
           .containsAll(
-              Symbols.functions(library).stream().map(name -> "resolved " + name).toList());
+              LibrarySpec.boundFunctions(library).stream()
+                  .map(name -> "resolved " + name)
+                  .toList());
     }
     assertThat(out)
         .contains(

@@ -23,10 +23,11 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.IntSupplier;
 
 /**
- * A cuBLAS handle, which queues its products on one stream. Sums are in f32 throughout: no TF32,
- * and no partial sums in a narrower type.
+ * A cuBLAS handle, which queues matrix products on one stream. Products always accumulate in f32:
+ * there is no TF32, and no partial sum in a narrower type.
  *
- * <p>Any thread may use it, and calls take turns. Its maker closes it, before the stream.
+ * <p>Any thread may use a handle, and concurrent calls run one at a time. Its creator closes it,
+ * before closing the stream.
  */
 public final class Cublas extends CudaResource {
   private static final int WORKSPACE_ALIGNMENT = 256;
@@ -44,7 +45,7 @@ public final class Cublas extends CudaResource {
 
   private final CudaStream stream;
   private final MemorySegment handle;
-  private final ReentrantLock turn = new ReentrantLock();
+  private final ReentrantLock lock = new ReentrantLock();
 
   /** Host memory for alpha and beta, which cuBLAS reads during the call. */
   private final MemorySegment scalars = Arena.ofAuto().allocate(JAVA_FLOAT, 2);
@@ -62,19 +63,20 @@ public final class Cublas extends CudaResource {
 
   /** Returns why the library does not load, or nothing if it does. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.reasonAgainst(LIBRARY::get);
+    return LazyLibrary.unavailableReason(LIBRARY::get);
   }
 
   /**
-   * Loads the library, and says what was loaded. Call this before the first raw call.
+   * Loads the library, and returns its version and path. Call this before the first raw call.
    *
-   * @throws LibraryUnavailableException if it is missing, too old, or too new for the driver
+   * @throws LibraryUnavailableException if the library is missing, too old, or too new for the
+   *     driver
    */
   public static LoadedLibrary library() {
     return LIBRARY.get();
   }
 
-  /** Creates a handle for a stream. It allocates, and so may wait for the GPU. */
+  /** Creates a handle for a stream. This allocates device memory, and so may wait for the GPU. */
   public static Cublas create(CudaStream stream) {
     LIBRARY.get();
     MemorySegment queue = stream.handle();
@@ -102,14 +104,15 @@ public final class Cublas extends CudaResource {
     return handle;
   }
 
-  /** Returns the stream that its products are queued on. */
+  /** Returns the stream that the products are queued on. */
   public CudaStream stream() {
     return stream;
   }
 
   /**
-   * Gives it scratch memory in place of its own. The memory is aligned to 256 bytes, and stays the
-   * caller's to free after the last product. NVIDIA advises 32 MiB for Hopper, and 4 MiB before it.
+   * Replaces cuBLAS's default workspace with the caller's device memory, which must be aligned to
+   * 256 bytes. The caller frees that memory after the last product is done. NVIDIA advises 32 MiB
+   * for Hopper, and 4 MiB for older GPUs.
    */
   public void setWorkspace(long address, long bytes) {
     Require.address(address, WORKSPACE_ALIGNMENT, "The workspace");
@@ -201,13 +204,13 @@ public final class Cublas extends CudaResource {
   }
 
   private void run(String name, IntSupplier call) {
-    turn.lock();
+    lock.lock();
     try {
       checkOpen();
       var _ = stream.handle(); // throws once the stream is closed
       CublasException.check(context().call(call), name);
     } finally {
-      turn.unlock();
+      lock.unlock();
     }
   }
 
@@ -229,10 +232,14 @@ public final class Cublas extends CudaResource {
     c.check("C", m, n);
   }
 
-  /** A cuBLAS of a later CUDA than the driver's loads and tells its version, but cannot start. */
+  /**
+   * Reads a candidate's version. Rejects a cuBLAS for a later major CUDA version than the driver's,
+   * which would load but then fail to create a handle.
+   */
   private static List<Integer> versionOf(SharedObject library) throws IOException {
     int major = library.query("cublasGetProperty", cublas_h.MAJOR_VERSION());
-    if (LazyLibrary.reasonAgainst(Cuda::library).isEmpty() && major > Cuda.driverVersion() / 1000) {
+    if (LazyLibrary.unavailableReason(Cuda::library).isEmpty()
+        && major > Cuda.driverVersion() / 1000) {
       throw new IOException(
           "too new: version %d needs a driver for CUDA %d, and this one is for %s"
               .formatted(major, major, Cuda.library().version()));

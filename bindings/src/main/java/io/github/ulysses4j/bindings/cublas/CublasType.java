@@ -17,7 +17,7 @@ public enum CublasType {
     this.bytes = bytes;
   }
 
-  /** Looked up on use, because touching a raw class needs native access. */
+  /** Looks up the {@code cudaDataType} late, so that loading this enum needs no native access. */
   int code() {
     return switch (this) {
       case F32 -> cublas_h.CUDA_R_32F();

@@ -6,14 +6,15 @@ import java.lang.foreign.MemorySegment;
 import java.util.Objects;
 
 /**
- * An operand of a product: a column-major matrix in device memory, which it does not own. Any
- * thread may use this value.
+ * An operand of a product: a column-major matrix in device memory, which this record does not own.
+ * Any thread may use it.
  *
- * @param address its first element
- * @param type its element type
- * @param leadingDimension the elements from one stored column to the next
- * @param transposed whether the product uses its transpose
- * @param batchStride the elements from one matrix of a batch to the next; 0 repeats one matrix
+ * @param address the device address of the first element
+ * @param type the element type
+ * @param leadingDimension the number of elements from one stored column to the next
+ * @param transposed whether the product uses the matrix's transpose
+ * @param batchStride the number of elements from one matrix of a batch to the next; 0 uses the same
+ *     matrix for the whole batch
  */
 public record Matrix(
     long address, CublasType type, int leadingDimension, boolean transposed, long batchStride) {
@@ -24,17 +25,17 @@ public record Matrix(
     Require.atLeast(0, batchStride, "The batch stride");
   }
 
-  /** Returns a matrix that is used as it is stored. */
+  /** Returns a matrix that is not transposed, with a batch stride of 0. */
   public static Matrix of(long address, CublasType type, int leadingDimension) {
     return new Matrix(address, type, leadingDimension, false, 0);
   }
 
-  /** Returns the same memory, used the other way round. */
+  /** Returns the transpose, over the same memory. */
   public Matrix transpose() {
     return new Matrix(address, type, leadingDimension, !transposed, batchStride);
   }
 
-  /** Returns the same memory as the first of a batch. */
+  /** Returns a batch that starts with this matrix, and has the given stride in elements. */
   public Matrix withBatchStride(long elements) {
     return new Matrix(address, type, leadingDimension, transposed, elements);
   }
@@ -47,17 +48,15 @@ public record Matrix(
     return MemorySegment.ofAddress(address);
   }
 
-  /** Checks it against the rows and columns that it has in the product. */
+  /**
+   * Checks the leading dimension and the address, given the operand's shape after transposition.
+   */
   void check(String name, int rows, int columns) {
     int storedRows = transposed ? columns : rows;
     if (leadingDimension < storedRows) {
       throw new IllegalArgumentException(
-          name
-              + " has a leading dimension of "
-              + leadingDimension
-              + ", but its stored columns have "
-              + storedRows
-              + " elements. Matrices are column-major.");
+          "%s has a leading dimension of %s, but its stored columns have %s elements. Matrices are column-major."
+              .formatted(name, leadingDimension, storedRows));
     }
     if (rows > 0 && columns > 0) {
       Require.address(address, type.bytes, name);

@@ -6,15 +6,14 @@ import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
 import io.github.ulysses4j.bindings.internal.LazyLibrary;
 import io.github.ulysses4j.bindings.internal.LibrarySpec;
 import io.github.ulysses4j.bindings.internal.OutParameters;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.ToIntFunction;
 import java.util.stream.IntStream;
 
-/**
- * The CUDA driver, which is loaded on first use and never closed. Any thread may call these
- * methods.
- */
+/** The CUDA driver, which is loaded on first use and never closed. Any thread may use it. */
 public final class Cuda {
   static final LazyLibrary DRIVER =
       new LazyLibrary(
@@ -45,13 +44,13 @@ public final class Cuda {
 
   /** Returns why no GPU can be used, or nothing if one can. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.reasonAgainst(Cuda::initialize);
+    return LazyLibrary.unavailableReason(Cuda::initialize);
   }
 
   /**
-   * Loads the driver without starting it, and says what was loaded.
+   * Loads the driver without initializing it, and returns its version and path.
    *
-   * @throws LibraryUnavailableException if it is missing, a stub or too old
+   * @throws LibraryUnavailableException if the driver is missing, a stub or too old
    */
   public static LoadedLibrary library() {
     return DRIVER.get();
@@ -60,13 +59,12 @@ public final class Cuda {
   /** Returns the newest CUDA that the driver supports, as 1000 * major + 10 * minor. */
   public static int driverVersion() {
     DRIVER.get();
-    return OutParameters.ofInt(
-        out -> CudaException.check(cuda_h.cuDriverGetVersion(out), "cuDriverGetVersion"));
+    return fetchInt("cuDriverGetVersion", cuda_h::cuDriverGetVersion);
   }
 
   /**
-   * Loads and starts the driver. The checked layer does so by itself; call this before the first
-   * raw call.
+   * Loads and initializes the driver. The checked classes do this automatically; call it yourself
+   * before the first raw call.
    *
    * @throws LibraryUnavailableException if {@link #isAvailable} is false
    */
@@ -102,16 +100,10 @@ public final class Cuda {
     int count = deviceCount();
     if (ordinal < 0 || ordinal >= count) {
       throw new IllegalArgumentException(
-          "There is no GPU "
-              + ordinal
-              + ": the driver lists "
-              + count
-              + ", numbered from 0. CUDA_VISIBLE_DEVICES may hide others.");
+          "There is no GPU %s: the driver lists %s, numbered from 0. CUDA_VISIBLE_DEVICES may hide others."
+              .formatted(ordinal, count));
     }
-    return new Gpu(
-        ordinal,
-        OutParameters.ofInt(
-            out -> CudaException.check(cuda_h.cuDeviceGet(out, ordinal), "cuDeviceGet")));
+    return new Gpu(ordinal, fetchInt("cuDeviceGet", out -> cuda_h.cuDeviceGet(out, ordinal)));
   }
 
   /** Returns every GPU, in order. */
@@ -119,8 +111,19 @@ public final class Cuda {
     return IntStream.range(0, deviceCount()).mapToObj(Cuda::device).toList();
   }
 
+  /**
+   * Makes a call that needs no context and returns an int through a pointer. Throws if it fails.
+   */
+  static int fetchInt(String name, ToIntFunction<MemorySegment> call) {
+    return OutParameters.ofInt(out -> CudaException.check(call.applyAsInt(out), name));
+  }
+
+  /** Like {@link #fetchInt}, for a size or a handle. */
+  static long fetchLong(String name, ToIntFunction<MemorySegment> call) {
+    return OutParameters.ofLong(out -> CudaException.check(call.applyAsInt(out), name));
+  }
+
   private static int count() {
-    return OutParameters.ofInt(
-        out -> CudaException.check(cuda_h.cuDeviceGetCount(out), "cuDeviceGetCount"));
+    return fetchInt("cuDeviceGetCount", cuda_h::cuDeviceGetCount);
   }
 }

@@ -19,15 +19,17 @@ import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A CUDA context, and the maker of everything that lives in one. Any number of threads may use it;
- * each call makes it current only while that call lasts.
+ * A CUDA context, which creates streams, events, memory and modules. Any number of threads may use
+ * it. Each call makes the context current, and restores the thread's previous context before it
+ * returns.
  *
- * <p>Its maker closes it, once no other thread is using it. That closes whatever was made through
- * this object and is still open. A borrowed context itself lives on.
+ * <p>Its creator closes it, once no other thread is using it. Closing also closes every resource
+ * that was created through this object and is still open. Closing a borrowed context does not
+ * destroy the caller's {@code CUcontext}.
  */
 public final class CudaContext implements AutoCloseable {
-  /** Written by every pop and never read. */
-  private static final MemorySegment POPPED = Arena.global().allocate(ADDRESS);
+  /** The out-parameter of every cuCtxPopCurrent. Nothing reads it, so all threads share it. */
+  private static final MemorySegment POPPED_CONTEXT = Arena.global().allocate(ADDRESS);
 
   private final MemorySegment handle;
   private final Gpu gpu;
@@ -43,14 +45,11 @@ public final class CudaContext implements AutoCloseable {
     this.release = release;
   }
 
-  /** Takes a share in the GPU's primary context, the one that CUDA's runtime libraries use. */
+  /** Retains the GPU's primary context, which is the one that CUDA's runtime libraries use. */
   public static CudaContext retainPrimary(Gpu gpu) {
     long handle =
-        OutParameters.ofLong(
-            out ->
-                CudaException.check(
-                    cuda_h.cuDevicePrimaryCtxRetain(out, gpu.handle()),
-                    "cuDevicePrimaryCtxRetain"));
+        Cuda.fetchLong(
+            "cuDevicePrimaryCtxRetain", out -> cuda_h.cuDevicePrimaryCtxRetain(out, gpu.handle()));
     return new CudaContext(
         MemorySegment.ofAddress(handle),
         gpu,
@@ -59,7 +58,7 @@ public final class CudaContext implements AutoCloseable {
                 cuda_h.cuDevicePrimaryCtxRelease_v2(gpu.handle()), "cuDevicePrimaryCtxRelease_v2"));
   }
 
-  /** Creates a context apart from the primary one. It needs a driver for CUDA 12.5 or later. */
+  /** Creates a context other than the primary one. This needs a driver for CUDA 12.5 or later. */
   public static CudaContext create(Gpu gpu) {
     if (!Cuda.DRIVER.has("cuCtxCreate_v4")) {
       throw new LibraryUnavailableException(
@@ -76,10 +75,8 @@ public final class CudaContext implements AutoCloseable {
     MemorySegment context = Require.handle(handle, "CUcontext");
     List<Gpu> gpus = Cuda.devices();
     int device =
-        OutParameters.ofInt(
-            out ->
-                CudaException.check(
-                    within(context, () -> cuda_h.cuCtxGetDevice(out)), "cuCtxGetDevice"));
+        Cuda.fetchInt(
+            "cuCtxGetDevice", out -> withCurrent(context, () -> cuda_h.cuCtxGetDevice(out)));
     Gpu gpu = gpus.stream().filter(each -> each.handle() == device).findFirst().orElseThrow();
     return new CudaContext(context, gpu, () -> {});
   }
@@ -87,9 +84,7 @@ public final class CudaContext implements AutoCloseable {
   /** Borrows the context that is current on this OS thread, if there is one. */
   public static Optional<CudaContext> current() {
     Cuda.initialize();
-    long handle =
-        OutParameters.ofLong(
-            out -> CudaException.check(cuda_h.cuCtxGetCurrent(out), "cuCtxGetCurrent"));
+    long handle = Cuda.fetchLong("cuCtxGetCurrent", cuda_h::cuCtxGetCurrent);
     return handle == 0 ? Optional.empty() : Optional.of(borrow(MemorySegment.ofAddress(handle)));
   }
 
@@ -102,22 +97,22 @@ public final class CudaContext implements AutoCloseable {
     return handle;
   }
 
-  /** Returns the GPU that it is on. */
+  /** Returns the GPU of this context. */
   public Gpu gpu() {
     return gpu;
   }
 
-  /** Tells whether it can still be used. */
+  /** Tells whether this context is still open. */
   public boolean isOpen() {
     return open;
   }
 
-  /** Tells whether two objects stand for the same {@code CUcontext}. */
+  /** Tells whether two objects wrap the same {@code CUcontext}. */
   public boolean isSameAs(CudaContext other) {
     return handle.address() == other.handle.address();
   }
 
-  /** Returns the first {@linkplain CudaException#isSticky sticky} error that a call has met. */
+  /** Returns the first {@linkplain CudaException#isSticky sticky} error that a call has thrown. */
   public Optional<CudaException> failure() {
     return Optional.ofNullable(failure);
   }
@@ -127,7 +122,7 @@ public final class CudaContext implements AutoCloseable {
     runBlocking("cuCtxSynchronize", cuda_h::cuCtxSynchronize);
   }
 
-  /** Returns the bytes of the GPU's memory that no process has taken. */
+  /** Returns how many bytes of the GPU's memory no process has allocated. */
   public long freeMemory() {
     try (var arena = Arena.ofConfined()) {
       MemorySegment free = arena.allocate(JAVA_LONG);
@@ -137,17 +132,19 @@ public final class CudaContext implements AutoCloseable {
     }
   }
 
-  /** Creates a stream that is not ordered against the NULL stream. */
+  /** Creates a non-blocking stream: one that does not synchronize with the NULL stream. */
   public CudaStream createStream() {
     return CudaStream.create(this);
   }
 
-  /** Creates such a stream with a priority. Lower numbers run first, and 0 is the default. */
+  /**
+   * Creates a non-blocking stream with a priority. Lower numbers run first, and 0 is the default.
+   */
   public CudaStream createStream(int priority) {
     return CudaStream.create(this, priority);
   }
 
-  /** Returns the most urgent priority that a stream can have. */
+  /** Returns the highest priority that a stream can have, which is the lowest number. */
   public int highestStreamPriority() {
     try (var arena = Arena.ofConfined()) {
       MemorySegment least = arena.allocate(JAVA_INT);
@@ -167,22 +164,22 @@ public final class CudaContext implements AutoCloseable {
     return borrowStream(MemorySegment.NULL);
   }
 
-  /** Creates an event that orders work. It keeps no time, which makes it cheaper. */
+  /** Creates an event for ordering work. It records no timestamp, which makes it cheaper. */
   public CudaEvent createEvent() {
     return CudaEvent.create(this, false);
   }
 
-  /** Creates an event that also keeps the time. */
+  /** Creates an event that also records a timestamp, for {@link CudaEvent#elapsedSince}. */
   public CudaEvent createTimingEvent() {
     return CudaEvent.create(this, true);
   }
 
-  /** Allocates device memory, uncleared. It may wait for the GPU; a pool does not. */
+  /** Allocates uninitialized device memory. Unlike a pool, this may wait for the GPU. */
   public DeviceBuffer allocate(long bytes) {
     return DeviceBuffer.allocate(this, bytes);
   }
 
-  /** Allocates pinned host memory, uncleared, that every context can use. */
+  /** Allocates uninitialized pinned host memory, which every context can use. */
   public PinnedBuffer allocatePinned(long bytes) {
     return PinnedBuffer.allocate(this, bytes);
   }
@@ -202,22 +199,22 @@ public final class CudaContext implements AutoCloseable {
     return CudaModule.load(this, image);
   }
 
-  /** Says what an address points into, or nothing if it is no memory that CUDA knows. */
+  /** Describes the allocation that contains an address, or is empty if CUDA knows of none. */
   public Optional<PointerInfo> pointerInfo(long address) {
     return PointerInfo.of(this, address);
   }
 
   /**
-   * Runs raw calls with this context current, on one OS thread, and returns their result. A virtual
-   * thread keeps its carrier meanwhile, so they should not wait long.
+   * Runs raw calls on one OS thread with this context current, and returns their result. A virtual
+   * thread is pinned to its carrier meanwhile, so the calls should not wait long.
    */
   public int call(IntSupplier calls) {
-    return within(handle(), calls);
+    return withCurrent(handle(), calls);
   }
 
   /**
-   * As {@link #call}, for calls that may wait long. For a virtual thread they run on a platform
-   * thread, where the caller's confined arenas cannot be used.
+   * Like {@link #call}, for calls that may wait long. If the caller is a virtual thread, the calls
+   * run on a platform thread, and so cannot use the caller's confined arenas.
    */
   public int callBlocking(IntSupplier calls) {
     return OsThread.blocking(() -> call(calls));
@@ -231,7 +228,7 @@ public final class CudaContext implements AutoCloseable {
     resources.closeAllThen(
         () -> {
           open = false;
-          releasing(() -> OsThread.runBlocking(release));
+          ignoringKnownStickyError(() -> OsThread.runBlocking(release));
         });
   }
 
@@ -244,6 +241,7 @@ public final class CudaContext implements AutoCloseable {
     return resources;
   }
 
+  /** Makes a call with this context current, and throws if its status is a failure. */
   void run(String name, IntSupplier call) {
     check(call(call), name);
   }
@@ -252,16 +250,20 @@ public final class CudaContext implements AutoCloseable {
     check(callBlocking(call), name);
   }
 
-  /** Runs a call that returns a handle or an address through its first parameter. */
-  long fetch(String name, ToIntFunction<MemorySegment> call) {
+  /** Makes a call that returns a handle or an address through a pointer. */
+  long fetchLong(String name, ToIntFunction<MemorySegment> call) {
     return OutParameters.ofLong(out -> run(name, () -> call.applyAsInt(out)));
   }
 
-  long fetchBlocking(String name, ToIntFunction<MemorySegment> call) {
-    return OsThread.blocking(() -> fetch(name, call));
+  int fetchInt(String name, ToIntFunction<MemorySegment> call) {
+    return OutParameters.ofInt(out -> run(name, () -> call.applyAsInt(out)));
   }
 
-  /** Runs a query, for which "not ready" is an answer and no failure. */
+  long fetchLongBlocking(String name, ToIntFunction<MemorySegment> call) {
+    return OsThread.blocking(() -> fetchLong(name, call));
+  }
+
+  /** Makes a query, and returns false for {@code CUDA_ERROR_NOT_READY} instead of throwing. */
   boolean isReady(String name, IntSupplier query) {
     int status = call(query);
     if (status == cuda_h.CUDA_ERROR_NOT_READY()) {
@@ -271,13 +273,19 @@ public final class CudaContext implements AutoCloseable {
     return true;
   }
 
-  /** Frees what queued work may still use. The driver does not promise to wait by itself. */
+  /**
+   * Waits for all work in the context, and then frees an object that this work may have used. The
+   * driver's own free functions do not promise to wait.
+   */
   void freeWhenIdle(String name, IntSupplier free) {
     OpenResources.runAll(List.of(this::synchronize, () -> runBlocking(name, free)));
   }
 
-  /** Runs a release, which in a ruined context can only repeat what the caller already knows. */
-  void releasing(Runnable action) {
+  /**
+   * Runs a clean-up action. After a sticky error every call fails the same way, so that error is
+   * ignored if it has been thrown before.
+   */
+  void ignoringKnownStickyError(Runnable action) {
     boolean known = failure != null;
     try {
       action.run();
@@ -289,7 +297,7 @@ public final class CudaContext implements AutoCloseable {
   }
 
   /** Returns the exception for a failed call, and remembers it if it is sticky. */
-  CudaException failed(int status, String name, String detail) {
+  CudaException exceptionFor(int status, String name, String detail) {
     var exception = new CudaException(name, status, detail);
     if (failure == null && exception.isSticky()) {
       failure = exception;
@@ -299,33 +307,35 @@ public final class CudaContext implements AutoCloseable {
 
   private void check(int status, String name) {
     if (status != cuda_h.CUDA_SUCCESS()) {
-      throw failed(status, name, "");
+      throw exceptionFor(status, name, "");
     }
   }
 
-  /** Pushes even if the context is current, since CUDA's runtime may replace the stack's top. */
-  private static int within(MemorySegment context, IntSupplier calls) {
+  /**
+   * Runs calls with a context current. It pushes the context even if that is current already,
+   * because a call into CUDA's runtime may replace the top of the context stack.
+   */
+  private static int withCurrent(MemorySegment context, IntSupplier calls) {
     return OsThread.pinned(
         () -> {
           CudaException.check(cuda_h.cuCtxPushCurrent_v2(context), "cuCtxPushCurrent_v2");
           try {
             return calls.getAsInt();
           } finally {
-            cuda_h.cuCtxPopCurrent_v2(POPPED);
+            cuda_h.cuCtxPopCurrent_v2(POPPED_CONTEXT);
           }
         });
   }
 
-  /** The driver makes a new context current, which this undoes. */
+  /** Creates a context, and pops it again, because the driver makes a new context current. */
   private static long createDetached(Gpu gpu) {
     long handle =
-        OutParameters.ofLong(
+        Cuda.fetchLong(
+            "cuCtxCreate_v4",
             out ->
-                CudaException.check(
-                    cuda_h.cuCtxCreate_v4(
-                        out, MemorySegment.NULL, cuda_h.CU_CTX_SCHED_AUTO(), gpu.handle()),
-                    "cuCtxCreate_v4"));
-    CudaException.check(cuda_h.cuCtxPopCurrent_v2(POPPED), "cuCtxPopCurrent_v2");
+                cuda_h.cuCtxCreate_v4(
+                    out, MemorySegment.NULL, cuda_h.CU_CTX_SCHED_AUTO(), gpu.handle()));
+    CudaException.check(cuda_h.cuCtxPopCurrent_v2(POPPED_CONTEXT), "cuCtxPopCurrent_v2");
     return handle;
   }
 }

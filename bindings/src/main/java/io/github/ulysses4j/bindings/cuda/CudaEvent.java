@@ -1,13 +1,13 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
+import java.util.function.ToIntFunction;
 
 /**
- * A point in a stream, for which the host or other streams can wait. One that was never recorded
- * counts as reached. Any number of threads may use it, and its maker closes it.
+ * A point in a stream, for which the host or other streams can wait. An event that was never
+ * recorded counts as reached. Any number of threads may use an event, and its creator closes it.
  */
 public final class CudaEvent extends CudaResource {
   private final MemorySegment handle;
@@ -22,7 +22,9 @@ public final class CudaEvent extends CudaResource {
   static CudaEvent create(CudaContext context, boolean timing) {
     int flags = timing ? cuda_h.CU_EVENT_DEFAULT() : cuda_h.CU_EVENT_DISABLE_TIMING();
     return new CudaEvent(
-        context, context.fetch("cuEventCreate", out -> cuda_h.cuEventCreate(out, flags)), timing);
+        context,
+        context.fetchLong("cuEventCreate", out -> cuda_h.cuEventCreate(out, flags)),
+        timing);
   }
 
   /** Returns the {@code CUevent}. */
@@ -31,23 +33,26 @@ public final class CudaEvent extends CudaResource {
     return handle;
   }
 
-  /** Moves the event to the end of what is now queued on a stream of its own context. */
+  /** Records the event after the work now queued on a stream, which must be in the same context. */
   public void record(CudaStream stream) {
-    stream.checkIn(context(), "event");
+    stream.requireContext(context(), "event");
     context().run("cuEventRecord", () -> cuda_h.cuEventRecord(handle(), stream.handle()));
   }
 
-  /** Tells, without waiting, whether the GPU has reached it. */
+  /** Tells, without waiting, whether the GPU has reached the event. */
   public boolean query() {
     return context().isReady("cuEventQuery", () -> cuda_h.cuEventQuery(handle()));
   }
 
-  /** Waits until the GPU has reached it. */
+  /** Waits until the GPU has reached the event. */
   public void synchronize() {
     context().runBlocking("cuEventSynchronize", () -> cuda_h.cuEventSynchronize(handle()));
   }
 
-  /** Returns the GPU's time from one recorded timing event to this one, waiting if it must. */
+  /**
+   * Returns the GPU time from {@code start} to this event, after waiting for both. Both must be
+   * timing events that have been recorded.
+   */
   public Duration elapsedSince(CudaEvent start) {
     if (!timing || !start.timing) {
       throw new IllegalArgumentException(
@@ -57,21 +62,12 @@ public final class CudaEvent extends CudaResource {
       start.synchronize();
       synchronize();
     }
-    int bits =
-        OutParameters.ofInt(
-            out -> {
-              if (Cuda.DRIVER.has("cuEventElapsedTime_v2")) {
-                context()
-                    .run(
-                        "cuEventElapsedTime_v2",
-                        () -> cuda_h.cuEventElapsedTime_v2(out, start.handle(), handle()));
-              } else {
-                context()
-                    .run(
-                        "cuEventElapsedTime",
-                        () -> cuda_h.cuEventElapsedTime(out, start.handle(), handle()));
-              }
-            });
+    boolean v2 = Cuda.DRIVER.has("cuEventElapsedTime_v2");
+    ToIntFunction<MemorySegment> elapsed =
+        v2
+            ? out -> cuda_h.cuEventElapsedTime_v2(out, start.handle(), handle())
+            : out -> cuda_h.cuEventElapsedTime(out, start.handle(), handle());
+    int bits = context().fetchInt(v2 ? "cuEventElapsedTime_v2" : "cuEventElapsedTime", elapsed);
     float milliseconds = Float.intBitsToFloat(bits);
     return Duration.ofNanos(Math.round(milliseconds * 1e6));
   }

@@ -42,8 +42,8 @@ public final class CudaException extends NativeCallException {
   }
 
   /**
-   * Tells whether the error has ruined the context. It usually comes from an earlier kernel, every
-   * later call repeats it, and only a new process clears it.
+   * Tells whether the error has made the context unusable. A sticky error usually comes from an
+   * earlier kernel. Every later call repeats it, and only restarting the process clears it.
    */
   public boolean isSticky() {
     return STICKY.contains(code());

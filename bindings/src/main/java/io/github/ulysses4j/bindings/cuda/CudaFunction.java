@@ -1,7 +1,6 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -31,17 +30,15 @@ public final class CudaFunction {
     return handle;
   }
 
-  /** Returns its name in the module. */
+  /** Returns the kernel's name in the module. */
   public String name() {
     return name;
   }
 
   /** Returns any {@code CU_FUNC_ATTRIBUTE_*}; {@link cuda_h} names the common ones. */
   public int attribute(int attribute) {
-    return OutParameters.ofInt(
-        out ->
-            context.run(
-                "cuFuncGetAttribute", () -> cuda_h.cuFuncGetAttribute(out, attribute, handle())));
+    return context.fetchInt(
+        "cuFuncGetAttribute", out -> cuda_h.cuFuncGetAttribute(out, attribute, handle()));
   }
 
   /** Sets any {@code CU_FUNC_ATTRIBUTE_*} that can be set. */
@@ -54,65 +51,54 @@ public final class CudaFunction {
     return attribute(cuda_h.CU_FUNC_ATTRIBUTE_NUM_REGS());
   }
 
-  /** Returns the bytes of shared memory that it declares. */
+  /** Returns the bytes of shared memory that the kernel declares statically. */
   public int staticSharedMemory() {
     return attribute(cuda_h.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES());
   }
 
-  /** Returns the most threads that one of its blocks can have. */
+  /** Returns the most threads that a block of this kernel can have. */
   public int maxThreadsPerBlock() {
     return attribute(cuda_h.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK());
   }
 
-  /** Sets the most dynamic shared memory that a launch may ask for. Past 48 KiB this is needed. */
+  /** Sets the most dynamic shared memory that a launch may ask for. Call this to exceed 48 KiB. */
   public void allowDynamicSharedMemory(int bytes) {
     int most = context.gpu().maxSharedMemoryPerBlock() - staticSharedMemory();
     if (bytes < 0 || bytes > most) {
       throw new IllegalArgumentException(
-          name
-              + " asks for "
-              + bytes
-              + " bytes of dynamic shared memory, but on sm_"
-              + context.gpu().computeCapability()
-              + " it can have from 0 to "
-              + most
-              + ".");
+          "%s asks for %s bytes of dynamic shared memory, but on sm_%s it can have from 0 to %s."
+              .formatted(name, bytes, context.gpu().computeCapability(), most));
     }
     setAttribute(cuda_h.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES(), bytes);
   }
 
-  /** Returns how many such blocks fit on one multiprocessor at a time. */
+  /** Returns how many blocks of this size can be resident on one multiprocessor (the occupancy). */
   public int blocksPerMultiprocessor(int threads, int dynamicSharedBytes) {
     Require.atLeast(1, threads, "The number of threads");
     Require.atLeast(0, dynamicSharedBytes, "The dynamic shared memory");
-    return OutParameters.ofInt(
+    return context.fetchInt(
+        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
         out ->
-            context.run(
-                "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-                () ->
-                    cuda_h.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                        out, handle(), threads, dynamicSharedBytes)));
+            cuda_h.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                out, handle(), threads, dynamicSharedBytes));
   }
 
   /**
    * Queues the kernel on a stream of its context. The arguments are copied before this returns.
    *
-   * <p>Each is a boxed primitive, a {@link DeviceBuffer} for its address, or a {@link
-   * MemorySegment} whose bytes are a struct passed by value. A pointer is a {@code long}. Their
-   * number and sizes are checked against the kernel's on drivers for CUDA 12.4 and later.
+   * <p>Each argument is a boxed primitive, a {@link DeviceBuffer}, which passes its address, or a
+   * {@link MemorySegment}, whose bytes are passed by value as a struct. Pass a pointer as a {@code
+   * long}. On drivers for CUDA 12.4 and later, the number and sizes of the arguments are checked
+   * against the kernel's parameters.
    */
   public void launch(
       CudaStream stream, Dim3 grid, Dim3 block, int dynamicSharedBytes, Object... arguments) {
-    stream.checkIn(context, "kernel");
+    stream.requireContext(context, "kernel");
     Require.atLeast(0, dynamicSharedBytes, "The dynamic shared memory");
     if (grid.y() > MAX_GRID_YZ || grid.z() > MAX_GRID_YZ) {
       throw new IllegalArgumentException(
-          name
-              + " has a grid of "
-              + grid
-              + ", but y and z stop at "
-              + MAX_GRID_YZ
-              + ". Put the long dimension in x.");
+          "%s has a grid of %s, but y and z stop at %s. Put the long dimension in x."
+              .formatted(name, grid, MAX_GRID_YZ));
     }
     int status;
     try (var arena = Arena.ofConfined()) {
@@ -135,16 +121,9 @@ public final class CudaFunction {
     }
     if (status != cuda_h.CUDA_SUCCESS()) {
       String launch =
-          "the launch was of "
-              + name
-              + " on a grid of "
-              + grid
-              + ", with blocks of "
-              + block
-              + " and "
-              + dynamicSharedBytes
-              + " bytes of dynamic shared memory";
-      throw context.failed(status, "cuLaunchKernel", launch + limits(status));
+          "the launch was of %s on a grid of %s, with blocks of %s and %s bytes of dynamic shared memory"
+              .formatted(name, grid, block, dynamicSharedBytes);
+      throw context.exceptionFor(status, "cuLaunchKernel", launch + limitsAdvice(status));
     }
   }
 
@@ -153,18 +132,17 @@ public final class CudaFunction {
     return name;
   }
 
-  /** Asks for the limits only after a refusal, so that launches do not pay for them. */
-  private String limits(int status) {
+  /**
+   * Describes the kernel's limits if a launch may have exceeded them. They are queried only after a
+   * failure, so that a successful launch does not pay for the queries.
+   */
+  private String limitsAdvice(int status) {
     if (status != cuda_h.CUDA_ERROR_INVALID_VALUE()
         && status != cuda_h.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES()) {
       return "";
     }
-    return "; a block can have "
-        + maxThreadsPerBlock()
-        + " threads, "
-        + MAX_BLOCK_Z
-        + " in z, and "
-        + attribute(cuda_h.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES())
-        + " bytes, which allowDynamicSharedMemory raises";
+    int dynamicBytes = attribute(cuda_h.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES());
+    return "; a block can have %s threads, %s in z, and %s bytes, which allowDynamicSharedMemory raises"
+        .formatted(maxThreadsPerBlock(), MAX_BLOCK_Z, dynamicBytes);
   }
 }

@@ -11,11 +11,11 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Device memory that is allocated and freed in a stream's order, with no wait on the host. Another
- * stream must wait for an event before it uses an allocation, and the stream that frees it must
- * wait for every other that used it.
+ * A pool for stream-ordered allocation of device memory, which never makes the host wait. Before a
+ * second stream uses an allocation, it must wait for an event on the allocating stream. The stream
+ * that frees an allocation must first wait for every other stream that used it.
  *
- * <p>Any number of threads may use it. Its maker frees every allocation, and closes it.
+ * <p>Any number of threads may use a pool. Its creator frees every allocation, and closes the pool.
  */
 public final class CudaMemoryPool extends CudaResource {
   private final MemorySegment handle;
@@ -29,10 +29,10 @@ public final class CudaMemoryPool extends CudaResource {
     try (var arena = Arena.ofConfined()) {
       MemorySegment properties = CUmemPoolProps_st.allocate(arena);
       CUmemPoolProps_st.allocType(properties, cuda_h.CU_MEM_ALLOCATION_TYPE_PINNED());
-      locate(CUmemPoolProps_st.location(properties), context.gpu());
+      setLocation(CUmemPoolProps_st.location(properties), context.gpu());
       return new CudaMemoryPool(
           context,
-          context.fetch("cuMemPoolCreate", out -> cuda_h.cuMemPoolCreate(out, properties)));
+          context.fetchLong("cuMemPoolCreate", out -> cuda_h.cuMemPoolCreate(out, properties)));
     }
   }
 
@@ -42,24 +42,27 @@ public final class CudaMemoryPool extends CudaResource {
     return handle;
   }
 
-  /** Returns the address of uncleared memory, for work queued on the stream from now on. */
+  /**
+   * Returns the address of new, uninitialized memory, for work queued on the stream from now on.
+   */
   public long allocate(long bytes, CudaStream stream) {
     Require.atLeast(1, bytes, "The size in bytes");
     return stream
         .context()
-        .fetch(
+        .fetchLong(
             "cuMemAllocFromPoolAsync",
             out -> cuda_h.cuMemAllocFromPoolAsync(out, bytes, handle(), stream.handle()));
   }
 
-  /** Takes memory back after the work queued so far on the stream, even if this is closed. */
+  /** Frees an allocation after the work queued so far on the stream, even if the pool is closed. */
   public void free(long address, CudaStream stream) {
     stream.free(address);
   }
 
   /**
-   * Sets how many bytes it may hold, those in use included, before a synchronisation gives spare
-   * memory back. The default is 0, and keeps none spare.
+   * Sets how many bytes the pool may keep, including those in use. At each synchronization, the
+   * pool returns unused memory above this threshold to the system. The default of 0 keeps no unused
+   * memory.
    */
   public void setReleaseThreshold(long bytes) {
     Require.atLeast(0, bytes, "The threshold");
@@ -76,21 +79,21 @@ public final class CudaMemoryPool extends CudaResource {
 
   /** Lets another GPU read and write all of the pool's memory, present and future. */
   public void grantAccess(Gpu peer) {
-    Gpu home = context().gpu();
-    if (!peer.equals(home) && !peer.canAccess(home)) {
+    Gpu owner = context().gpu();
+    if (!peer.equals(owner) && !peer.canAccess(owner)) {
       throw new IllegalArgumentException(
           "%s has no peer access to %s. Use CudaStream.copyPeer, which needs none."
-              .formatted(peer, home));
+              .formatted(peer, owner));
     }
     try (var arena = Arena.ofConfined()) {
       MemorySegment access = CUmemAccessDesc_st.allocate(arena);
-      locate(CUmemAccessDesc_st.location(access), peer);
+      setLocation(CUmemAccessDesc_st.location(access), peer);
       CUmemAccessDesc_st.flags(access, cuda_h.CU_MEM_ACCESS_FLAGS_PROT_READWRITE());
       context().run("cuMemPoolSetAccess", () -> cuda_h.cuMemPoolSetAccess(handle(), access, 1));
     }
   }
 
-  /** Gives spare memory back to the system, until the pool holds about this many bytes. */
+  /** Returns unused memory to the system, until the pool holds about this many bytes. */
   public void trimTo(long bytes) {
     Require.atLeast(0, bytes, "The size to keep");
     context().runBlocking("cuMemPoolTrimTo", () -> cuda_h.cuMemPoolTrimTo(handle(), bytes));
@@ -101,7 +104,7 @@ public final class CudaMemoryPool extends CudaResource {
     context().runBlocking("cuMemPoolDestroy", () -> cuda_h.cuMemPoolDestroy(handle));
   }
 
-  private static void locate(MemorySegment location, Gpu gpu) {
+  private static void setLocation(MemorySegment location, Gpu gpu) {
     CUmemLocation_st.type(location, cuda_h.CU_MEM_LOCATION_TYPE_DEVICE());
     CUmemLocation_st.id(location, gpu.ordinal());
   }

@@ -13,8 +13,9 @@ import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * Compiled kernels, loaded into a context. Any number of threads may use it. Its maker closes it,
- * which first waits for all work in its context, and ends its functions.
+ * Compiled kernels, loaded into a context. Any number of threads may use a module, and its creator
+ * closes it. Closing first waits for all work in the context, and makes the module's functions
+ * unusable.
  */
 public final class CudaModule extends CudaResource {
   private static final int LOG_BYTES = 16 << 10;
@@ -38,8 +39,8 @@ public final class CudaModule extends CudaResource {
   }
 
   /**
-   * Returns a kernel. The first request loads it, which may wait for the GPU, so make that before a
-   * collective is in flight.
+   * Returns a kernel by name. The first request for a kernel loads it, which may wait for the GPU,
+   * so request every kernel before a collective is in flight.
    */
   public CudaFunction function(String name) {
     checkOpen();
@@ -66,7 +67,8 @@ public final class CudaModule extends CudaResource {
             status == cuda_h.CUDA_ERROR_NOT_FOUND()
                 ? ", and C++ mangles names that are not extern \"C\""
                 : "";
-        throw context().failed(status, "cuModuleGetFunction", "the kernel is " + name + advice);
+        throw context()
+            .exceptionFor(status, "cuModuleGetFunction", "the kernel is " + name + advice);
       }
       return out.get(ADDRESS, 0);
     }
@@ -86,7 +88,7 @@ public final class CudaModule extends CudaResource {
       int status = context.call(() -> cuda_h.cuModuleLoadDataEx(out, data, 2, options, values));
       if (status != cuda_h.CUDA_SUCCESS()) {
         String detail = advice(status, context.gpu()) + "\n" + log.getString(0);
-        throw context.failed(status, "cuModuleLoadDataEx", detail.strip());
+        throw context.exceptionFor(status, "cuModuleLoadDataEx", detail.strip());
       }
       return out.get(ADDRESS, 0);
     }

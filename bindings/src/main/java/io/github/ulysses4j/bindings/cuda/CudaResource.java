@@ -3,15 +3,15 @@ package io.github.ulysses4j.bindings.cuda;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
- * Something that lives in a context. Its maker closes it, or else the context does as it closes. It
- * is unusable afterwards, and closing twice is harmless. Any thread may close it, but not while
- * another is calling it.
+ * A native object that belongs to a context. Its creator closes it; otherwise closing the context
+ * does. A closed resource is unusable, and closing twice is harmless. Any thread may close a
+ * resource, but not while another thread is calling it.
  */
 public abstract class CudaResource implements AutoCloseable {
   private final CudaContext context;
   private final AtomicBoolean open = new AtomicBoolean(true);
 
-  /** Joins a context, which will close this resource if it is {@code owning}. */
+  /** Creates a resource. If {@code owning} is true, closing the context also closes it. */
   @SuppressWarnings("this-escape") // the context only stores the reference
   protected CudaResource(CudaContext context, boolean owning) {
     this.context = context;
@@ -20,17 +20,17 @@ public abstract class CudaResource implements AutoCloseable {
     }
   }
 
-  /** Returns the context that it lives in. */
+  /** Returns the context that this resource belongs to. */
   public final CudaContext context() {
     return context;
   }
 
-  /** Tells whether both it and its context are open. */
+  /** Tells whether both this resource and its context are open. */
   public final boolean isOpen() {
     return open.get() && context.isOpen();
   }
 
-  /** Throws unless it is open. */
+  /** Throws unless this resource and its context are open. */
   protected final void checkOpen() {
     if (!isOpen()) {
       throw new IllegalStateException(
@@ -43,13 +43,13 @@ public abstract class CudaResource implements AutoCloseable {
   /** Frees the native object. It is called at most once, with the context still open. */
   protected abstract void release();
 
-  /** Frees it. A sticky error that the context has already thrown is not thrown again. */
+  /** Frees the native object. A sticky error that was thrown before is not thrown again. */
   @Override
   public final void close() {
     if (!open.getAndSet(false) || !context.isOpen()) {
       return;
     }
     context.resources().remove(this);
-    context.releasing(this::release);
+    context.ignoringKnownStickyError(this::release);
   }
 }

@@ -2,19 +2,19 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.CUDA_MEMCPY2D_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.BiConsumer;
 
 /**
- * A queue of GPU work. Any number of threads may use it. Its maker closes it: queued work still
- * runs, and a borrowed stream lives on.
+ * A queue of GPU work. Any number of threads may use a stream, and its creator closes it. Work that
+ * is queued still runs after the close, and closing a borrowed stream does not destroy the caller's
+ * {@code CUstream}.
  *
- * <p>A method returns once its work is queued, unless it says that it waits. Memory must stay
- * allocated, and host memory untouched, until that work is done. Addresses are taken on trust, as
- * in C, and the destination always comes first.
+ * <p>A method returns as soon as its work is queued, unless it says that it waits. Until that work
+ * is done, memory must stay allocated and host memory must not be touched. As in C, nothing checks
+ * that an address is valid, and the destination always comes before the source.
  */
 public final class CudaStream extends CudaResource {
   private static final long STAGING_BYTES = 16 << 20;
@@ -30,14 +30,14 @@ public final class CudaStream extends CudaResource {
 
   static CudaStream create(CudaContext context) {
     long handle =
-        context.fetch(
+        context.fetchLong(
             "cuStreamCreate", out -> cuda_h.cuStreamCreate(out, cuda_h.CU_STREAM_NON_BLOCKING()));
     return new CudaStream(context, handle, true);
   }
 
   static CudaStream create(CudaContext context, int priority) {
     long handle =
-        context.fetch(
+        context.fetchLong(
             "cuStreamCreateWithPriority",
             out ->
                 cuda_h.cuStreamCreateWithPriority(out, cuda_h.CU_STREAM_NON_BLOCKING(), priority));
@@ -50,7 +50,7 @@ public final class CudaStream extends CudaResource {
       throw new IllegalArgumentException(
           "CU_STREAM_PER_THREAD is a different stream on each thread, so it cannot be borrowed. Pass a stream of your own, or NULL.");
     }
-    long owner = context.fetch("cuStreamGetCtx", out -> cuda_h.cuStreamGetCtx(stream, out));
+    long owner = context.fetchLong("cuStreamGetCtx", out -> cuda_h.cuStreamGetCtx(stream, out));
     if (owner != context.handle().address()) {
       throw new IllegalArgumentException(
           "The stream belongs to context 0x%x, not to %s. Borrow it from its own context."
@@ -70,13 +70,10 @@ public final class CudaStream extends CudaResource {
     return context().isReady("cuStreamQuery", () -> cuda_h.cuStreamQuery(handle()));
   }
 
-  /** Tells whether its work is being captured into a CUDA graph, and so does not run. */
+  /** Tells whether the stream's work is being captured into a CUDA graph instead of running. */
   public boolean isCapturing() {
     int status =
-        OutParameters.ofInt(
-            out ->
-                context()
-                    .run("cuStreamIsCapturing", () -> cuda_h.cuStreamIsCapturing(handle(), out)));
+        context().fetchInt("cuStreamIsCapturing", out -> cuda_h.cuStreamIsCapturing(handle(), out));
     return status != cuda_h.CU_STREAM_CAPTURE_STATUS_NONE();
   }
 
@@ -85,7 +82,10 @@ public final class CudaStream extends CudaResource {
     context().runBlocking("cuStreamSynchronize", () -> cuda_h.cuStreamSynchronize(handle()));
   }
 
-  /** Makes later work wait for the event's latest record, which may be in another context. */
+  /**
+   * Makes later work on this stream wait for the event's most recent {@linkplain CudaEvent#record
+   * record}. The event may belong to another context.
+   */
   public void waitFor(CudaEvent event) {
     context().run("cuStreamWaitEvent", () -> cuda_h.cuStreamWaitEvent(handle(), event.handle(), 0));
   }
@@ -93,7 +93,8 @@ public final class CudaStream extends CudaResource {
   /** Allocates from the GPU's current pool, in this stream's order, and returns the address. */
   public long allocate(long bytes) {
     Require.atLeast(1, bytes, "The size in bytes");
-    return context().fetch("cuMemAllocAsync", out -> cuda_h.cuMemAllocAsync(out, bytes, handle()));
+    return context()
+        .fetchLong("cuMemAllocAsync", out -> cuda_h.cuMemAllocAsync(out, bytes, handle()));
   }
 
   /** Returns memory to its pool, after the work queued so far on this stream. */
@@ -156,7 +157,7 @@ public final class CudaStream extends CudaResource {
     }
   }
 
-  /** Copies rows between any two addresses. A pitch is the bytes from one row to the next. */
+  /** Copies rows between any two addresses. A pitch is the distance between rows, in bytes. */
   public void copy2D(long to, long toPitch, long from, long fromPitch, long rowBytes, long rows) {
     Require.atLeast(0, rows, "The number of rows");
     Require.atLeast(rowBytes, toPitch, "The destination's pitch");
@@ -193,9 +194,9 @@ public final class CudaStream extends CudaResource {
     }
   }
 
-  /** Copies any segment to the device, an array's included, and waits until it is there. */
+  /** Copies a native or heap segment to the device, and waits until the copy is done. */
   public void upload(long to, MemorySegment from) {
-    inStages(
+    throughStagingBuffer(
         from,
         (stage, offset) -> {
           stage.copyFrom(from.asSlice(offset, stage.byteSize()));
@@ -204,9 +205,9 @@ public final class CudaStream extends CudaResource {
         });
   }
 
-  /** Fills any segment from the device, an array's included, and waits until that is done. */
+  /** Fills a native or heap segment from the device, and waits until the copy is done. */
   public void download(MemorySegment to, long from) {
-    inStages(
+    throughStagingBuffer(
         to,
         (stage, offset) -> {
           copyToHost(stage, from + offset);
@@ -222,8 +223,10 @@ public final class CudaStream extends CudaResource {
     }
   }
 
-  /** Refuses this stream for something that lives in another context. */
-  void checkIn(CudaContext other, String what) {
+  /**
+   * Throws unless this stream is in the context of an event or a kernel, which {@code what} names.
+   */
+  void requireContext(CudaContext other, String what) {
     if (!context().isSameAs(other)) {
       throw new IllegalArgumentException(
           "The stream is in %s, but the %s is in %s. Both must be in one context."
@@ -231,8 +234,9 @@ public final class CudaStream extends CudaResource {
     }
   }
 
-  private void inStages(MemorySegment host, BiConsumer<MemorySegment, Long> step) {
-    // A pageable copy behind queued work would wait while holding a virtual thread's carrier.
+  private void throughStagingBuffer(MemorySegment host, BiConsumer<MemorySegment, Long> step) {
+    // Wait first. A copy of pageable memory would wait for the queued work inside the driver, and
+    // block a virtual thread's carrier meanwhile.
     synchronize();
     try (var arena = Arena.ofConfined()) {
       MemorySegment stage = arena.allocate(Math.min(host.byteSize(), STAGING_BYTES));

@@ -4,8 +4,8 @@ import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
 import io.github.ulysses4j.bindings.internal.Require;
 
 /**
- * One allocation of device memory. Any number of threads may use it. Its maker closes it, which
- * first waits for all work in its context.
+ * One allocation of device memory. Any number of threads may use it, and its creator closes it.
+ * Closing first waits for all work in the context.
  */
 public final class DeviceBuffer extends CudaResource {
   private final long address;
@@ -21,17 +21,17 @@ public final class DeviceBuffer extends CudaResource {
     Require.atLeast(1, bytes, "The size in bytes");
     return new DeviceBuffer(
         context,
-        context.fetchBlocking("cuMemAlloc_v2", out -> cuda_h.cuMemAlloc_v2(out, bytes)),
+        context.fetchLongBlocking("cuMemAlloc_v2", out -> cuda_h.cuMemAlloc_v2(out, bytes)),
         bytes);
   }
 
-  /** Returns the {@code CUdeviceptr}. It is a number, so that Java cannot read through it. */
+  /** Returns the {@code CUdeviceptr}, as a number so that Java code cannot dereference it. */
   public long address() {
     checkOpen();
     return address;
   }
 
-  /** Returns its size in bytes. */
+  /** Returns the size in bytes. */
   public long byteSize() {
     return byteSize;
   }

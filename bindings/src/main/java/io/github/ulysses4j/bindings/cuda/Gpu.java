@@ -2,7 +2,6 @@ package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.CUuuid_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -21,7 +20,7 @@ public final class Gpu {
     this.handle = handle;
   }
 
-  /** Returns its number among the GPUs that this process sees, from 0. */
+  /** Returns the GPU's index among those that this process sees, from 0. */
   public int ordinal() {
     return ordinal;
   }
@@ -31,7 +30,7 @@ public final class Gpu {
     return handle;
   }
 
-  /** Returns the product's name. */
+  /** Returns the GPU's model name. */
   public String name() {
     try (var arena = Arena.ofConfined()) {
       MemorySegment name = arena.allocate(NAME_BYTES + 1);
@@ -40,7 +39,7 @@ public final class Gpu {
     }
   }
 
-  /** Returns the identity that nvidia-smi shows, which is the same in every process. */
+  /** Returns the UUID that nvidia-smi shows, which is the same in every process. */
   public UUID uuid() {
     try (var arena = Arena.ofConfined()) {
       MemorySegment uuid = CUuuid_st.allocate(arena);
@@ -50,16 +49,15 @@ public final class Gpu {
     }
   }
 
-  /** Returns 10 * major + minor: 80 for sm_80. */
+  /** Returns the compute capability as 10 * major + minor, such as 80 for sm_80. */
   public int computeCapability() {
     return 10 * attribute(cuda_h.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR())
         + attribute(cuda_h.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR());
   }
 
-  /** Returns the size of its memory in bytes. */
+  /** Returns the size of the GPU's memory in bytes. */
   public long totalMemory() {
-    return OutParameters.ofLong(
-        out -> CudaException.check(cuda_h.cuDeviceTotalMem_v2(out, handle), "cuDeviceTotalMem_v2"));
+    return Cuda.fetchLong("cuDeviceTotalMem_v2", out -> cuda_h.cuDeviceTotalMem_v2(out, handle));
   }
 
   /** Returns the number of streaming multiprocessors. */
@@ -72,27 +70,23 @@ public final class Gpu {
     return attribute(cuda_h.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN());
   }
 
-  /** Tells whether it has stream-ordered allocation. */
+  /** Tells whether the GPU supports stream-ordered allocation. */
   public boolean supportsMemoryPools() {
     return attribute(cuda_h.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED()) != 0;
   }
 
   /** Returns any {@code CU_DEVICE_ATTRIBUTE_*}; {@link cuda_h} names the common ones. */
   public int attribute(int attribute) {
-    return OutParameters.ofInt(
-        out ->
-            CudaException.check(
-                cuda_h.cuDeviceGetAttribute(out, attribute, handle), "cuDeviceGetAttribute"));
+    return Cuda.fetchInt(
+        "cuDeviceGetAttribute", out -> cuda_h.cuDeviceGetAttribute(out, attribute, handle));
   }
 
-  /** Tells whether this GPU can be given access to another's memory. False for itself. */
+  /** Tells whether this GPU can have peer access to another GPU's memory. False for itself. */
   public boolean canAccess(Gpu peer) {
     return !equals(peer)
-        && OutParameters.ofInt(
-                out ->
-                    CudaException.check(
-                        cuda_h.cuDeviceCanAccessPeer(out, handle, peer.handle),
-                        "cuDeviceCanAccessPeer"))
+        && Cuda.fetchInt(
+                "cuDeviceCanAccessPeer",
+                out -> cuda_h.cuDeviceCanAccessPeer(out, handle, peer.handle))
             != 0;
   }
 

@@ -9,13 +9,13 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
-/** A kernel's parameter list, which lays out Java values as {@code cuLaunchKernel} wants them. */
+/** Checks Java arguments against a kernel's parameters, and packs them for cuLaunchKernel. */
 final class KernelParameters {
   private static final int CELL_ALIGNMENT = 16;
 
   private final String kernel;
 
-  /** Null where the driver is too old to tell. */
+  /** The size of each parameter in bytes. Null on drivers before CUDA 12.4, which cannot tell. */
   private final long @Nullable [] sizes;
 
   KernelParameters(CudaContext context, MemorySegment function, String kernel) {
@@ -27,14 +27,8 @@ final class KernelParameters {
   MemorySegment pack(Object[] arguments, Arena arena) {
     if (sizes != null && sizes.length != arguments.length) {
       throw new IllegalArgumentException(
-          kernel
-              + " has "
-              + sizes.length
-              + " parameters, of "
-              + Arrays.toString(sizes)
-              + " bytes, but got "
-              + arguments.length
-              + " arguments.");
+          "%s has %s parameters, of %s bytes, but got %s arguments."
+              .formatted(kernel, sizes.length, Arrays.toString(sizes), arguments.length));
     }
     long firstCell = padded((long) arguments.length * Long.BYTES);
     long bytes = firstCell;
@@ -65,12 +59,8 @@ final class KernelParameters {
         };
     if (sizes != null && sizes[index] != size) {
       throw new IllegalArgumentException(
-          describe(argument, index)
-              + " of "
-              + size
-              + " bytes, but the parameter has "
-              + sizes[index]
-              + ". A pointer is a long, and a MemorySegment is a struct passed by value.");
+          "%s of %s bytes, but the parameter has %s. A pointer is a long, and a MemorySegment is a struct passed by value."
+              .formatted(describe(argument, index), size, sizes[index]));
     }
     return size;
   }
@@ -85,7 +75,10 @@ final class KernelParameters {
     return "Argument " + index + " of " + kernel + " is " + type;
   }
 
-  /** Returns the room that it took. A narrow value is the first bytes of a little-endian long. */
+  /**
+   * Writes an argument, and returns the bytes written. A scalar is written as a little-endian long,
+   * whose first bytes are also the value of any narrower type.
+   */
   private static long write(Object argument, MemorySegment packed, long offset) {
     if (argument instanceof MemorySegment struct) {
       MemorySegment.copy(struct, 0, packed, offset, struct.byteSize());
@@ -107,7 +100,7 @@ final class KernelParameters {
     return Math.addExact(bytes, CELL_ALIGNMENT - 1) & -CELL_ALIGNMENT;
   }
 
-  /** The driver gives no count: it refuses the first index past the end. */
+  /** Asks for sizes until the driver refuses an index, since no call gives the parameter count. */
   private static long[] sizesOf(CudaContext context, MemorySegment function) {
     var sizes = new ArrayList<Long>();
     try (var arena = Arena.ofConfined()) {
@@ -120,7 +113,7 @@ final class KernelParameters {
           return sizes.stream().mapToLong(Long::longValue).toArray();
         }
         if (status != cuda_h.CUDA_SUCCESS()) {
-          throw context.failed(status, "cuFuncGetParamInfo", "");
+          throw context.exceptionFor(status, "cuFuncGetParamInfo", "");
         }
         sizes.add(size.get(JAVA_LONG, 0));
       }

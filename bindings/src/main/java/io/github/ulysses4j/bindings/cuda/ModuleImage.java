@@ -6,7 +6,10 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 
-/** The driver takes an image with no length, so one that was cut short is refused here. */
+/**
+ * Checks that a fatbin or cubin is complete. The driver takes an image with no length, so it would
+ * read past the end of a truncated one.
+ */
 final class ModuleImage {
   private static final int FATBIN_MAGIC = 0xBA55ED50;
   private static final int FATBIN_HEADER_BYTES = 16;
@@ -21,11 +24,8 @@ final class ModuleImage {
     long declared = declaredLength(ByteBuffer.wrap(image).order(ByteOrder.LITTLE_ENDIAN));
     if (Long.compareUnsigned(declared, image.length) > 0) {
       throw new IllegalArgumentException(
-          "The module image has "
-              + image.length
-              + " bytes, but its header calls for "
-              + Long.toUnsignedString(declared)
-              + ". It was cut short: build or copy it again.");
+          "The module image has %s bytes, but its header calls for %s. It was cut short: build or copy it again."
+              .formatted(image.length, Long.toUnsignedString(declared)));
     }
     return arena.allocate(image.length + 1L, 16).copyFrom(MemorySegment.ofArray(image));
   }
@@ -48,7 +48,7 @@ final class ModuleImage {
     return Long.compareUnsigned(programs, sections) > 0 ? programs : sections;
   }
 
-  /** Adds to an unsigned number without wrapping round. */
+  /** Adds a length to an unsigned offset, unless the offset is so large that the sum could wrap. */
   private static long end(long unsigned, long more) {
     return unsigned < 0 ? unsigned : unsigned + more;
   }

@@ -5,7 +5,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 
-/** The open resources of one context, in the order of their making. Thread-safe. */
+/** The open resources of one context, in the order of their creation. Thread-safe. */
 final class OpenResources {
   private final Set<CudaResource> open = new LinkedHashSet<>();
 
@@ -17,7 +17,7 @@ final class OpenResources {
     open.remove(resource);
   }
 
-  /** Closes them, the newest first, and then runs a last step. No failure stops the rest. */
+  /** Closes the resources, newest first, and then runs a last step, even if some of them fail. */
   void closeAllThen(Runnable last) {
     var steps = new ArrayList<Runnable>();
     synchronized (this) {

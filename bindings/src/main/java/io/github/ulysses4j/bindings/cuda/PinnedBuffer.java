@@ -7,13 +7,14 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Pinned host memory, which GPUs copy without making the host wait. Any number of threads may use
- * it. Its maker closes it, which first waits for all work in its context, but in no other.
+ * Pinned (page-locked) host memory, which a GPU can copy without making the host wait. Any number
+ * of threads may use it, and its creator closes it. Closing first waits for all work in the
+ * buffer's own context, but not for work in other contexts.
  */
 public final class PinnedBuffer extends CudaResource {
   private final MemorySegment segment;
 
-  /** Null where the memory is a caller's. */
+  /** Null if the caller owns the memory, and has only registered it. */
   private final @Nullable Arena arena;
 
   private PinnedBuffer(CudaContext context, MemorySegment segment, @Nullable Arena arena) {
@@ -26,7 +27,7 @@ public final class PinnedBuffer extends CudaResource {
   static PinnedBuffer allocate(CudaContext context, long bytes) {
     Require.atLeast(1, bytes, "The size in bytes");
     long address =
-        context.fetchBlocking(
+        context.fetchLongBlocking(
             "cuMemHostAlloc",
             out -> cuda_h.cuMemHostAlloc(out, bytes, cuda_h.CU_MEMHOSTALLOC_PORTABLE()));
     var arena = Arena.ofShared();
@@ -46,18 +47,21 @@ public final class PinnedBuffer extends CudaResource {
     return new PinnedBuffer(context, memory, null);
   }
 
-  /** Returns the memory. Unless it is a caller's, the segment throws once this is closed. */
+  /**
+   * Returns the memory. If this buffer allocated it, accessing the segment throws once the buffer
+   * is closed.
+   */
   public MemorySegment segment() {
     checkOpen();
     return segment;
   }
 
-  /** Returns its address, for copies by address. */
+  /** Returns the host address, for the copies that take addresses. */
   public long address() {
     return segment().address();
   }
 
-  /** Returns its size in bytes. */
+  /** Returns the size in bytes. */
   public long byteSize() {
     return segment.byteSize();
   }

@@ -10,12 +10,14 @@ import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /**
- * The allocation that an address points into, as it was when asked. Immutable; any thread may use
- * it. In growable memory, which is a reserved range with parts mapped, it is the one mapped part.
+ * The allocation that contains an address, as it was at the time of the query. For a reserved
+ * address range of which only parts are mapped, this is the mapped part that contains the address.
+ * Immutable; any thread may use it.
  *
  * @param kind where the memory is
- * @param deviceOrdinal the GPU that it was allocated on or registered with
- * @param context the {@code CUcontext} that owns it; NULL for a pool's memory, which has none
+ * @param deviceOrdinal the GPU that the memory was allocated on or registered with
+ * @param context the {@code CUcontext} that owns the memory; NULL for a pool's memory, which has
+ *     none
  * @param start the allocation's first address
  * @param byteSize the allocation's size
  */
@@ -27,7 +29,7 @@ public record PointerInfo(
     DEVICE,
     /** On the host, and pinned. */
     PINNED_HOST,
-    /** Moved between the two by the driver. */
+    /** Managed memory, which the driver moves between the host and the GPUs. */
     MANAGED
   }
 
@@ -79,14 +81,17 @@ public record PointerInfo(
         : Optional.of(range);
   }
 
-  /** The range attributes give what is reserved, of which only a part may have memory behind it. */
-  private Optional<PointerInfo> mappedPart(CudaContext asker, long address, boolean mapped) {
+  /**
+   * Narrows this range to the mapped part around an address. The driver's range attributes describe
+   * the whole reserved range, which may be only partly mapped.
+   */
+  private Optional<PointerInfo> mappedPart(CudaContext queryContext, long address, boolean mapped) {
     try (var arena = Arena.ofConfined()) {
       MemorySegment base = arena.allocate(JAVA_LONG);
       MemorySegment size = arena.allocate(JAVA_LONG);
-      if (asker.call(() -> cuda_h.cuMemGetAddressRange_v2(base, size, address))
+      if (queryContext.call(() -> cuda_h.cuMemGetAddressRange_v2(base, size, address))
           != cuda_h.CUDA_SUCCESS()) {
-        // The driver need not answer for memory that is out of this context's reach.
+        // The driver may refuse this query for memory that this context cannot access.
         return mapped ? Optional.of(this) : Optional.empty();
       }
       long first = Math.max(start, base.get(JAVA_LONG, 0));

@@ -1,10 +1,13 @@
 /**
  * The CUDA driver API. {@link Cuda} lists the {@link Gpu}s, and a {@link CudaContext} on one of
- * them makes streams, events, memory and modules.
+ * them creates streams, events, memory and modules.
  *
  * <p>Each object knows its context, so calls work from any thread, virtual ones included, and leave
- * that thread's current context as it was. Whoever makes an object closes it; closing a context
+ * that thread's current context as it was. Whoever creates an object closes it; closing a context
  * closes whatever is left. The garbage collector frees nothing.
+ *
+ * <p>The generated package {@code cuda.raw} follows NVIDIA's {@code cuda.h}, and is outside the
+ * promise of a stable API.
  *
  * {@snippet :
  * try (var context = CudaContext.retainPrimary(Cuda.device(0));

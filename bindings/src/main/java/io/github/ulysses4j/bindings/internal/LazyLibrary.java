@@ -6,11 +6,11 @@ import java.util.Optional;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
-/** Loads a library on first use. A failure is not kept, so a corrected setting takes effect. */
+/** Loads a library on first use. A failure is not cached, so a corrected setting takes effect. */
 public final class LazyLibrary {
   private final LibrarySpec spec;
   private final ReentrantLock loading = new ReentrantLock();
-  private volatile LibrarySearch.@Nullable Found found;
+  private volatile NvidiaLibrarySearch.@Nullable Found found;
 
   /** Loads nothing yet. */
   public LazyLibrary(LibrarySpec spec) {
@@ -27,8 +27,8 @@ public final class LazyLibrary {
     return !load().lacking().contains(function);
   }
 
-  /** Returns why an action that needs a library cannot have it, or nothing if it can. */
-  public static Optional<String> reasonAgainst(Runnable action) {
+  /** Runs an action that loads a library, and returns the reason if the library is unavailable. */
+  public static Optional<String> unavailableReason(Runnable action) {
     try {
       action.run();
       return Optional.empty();
@@ -37,7 +37,7 @@ public final class LazyLibrary {
     }
   }
 
-  private LibrarySearch.Found load() {
+  private NvidiaLibrarySearch.Found load() {
     var known = found;
     if (known != null) {
       return known;
@@ -46,8 +46,8 @@ public final class LazyLibrary {
     try {
       known = found;
       if (known == null) {
-        // The dynamic linker's error text belongs to the OS thread.
-        known = OsThread.blocking(new LibrarySearch(spec)::run);
+        // dlopen and dlerror must run on the same OS thread.
+        known = OsThread.blocking(new NvidiaLibrarySearch(spec)::run);
         found = known;
       }
       return known;

@@ -1,79 +1,81 @@
 package io.github.ulysses4j.bindings.internal;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
-import io.github.ulysses4j.bindings.LoadedLibrary;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
+import java.util.Locale;
 import java.util.Optional;
-import java.util.Set;
-import java.util.stream.Collectors;
 
-/** One attempt to find a library, which notes why each place would not do. */
-final class LibrarySearch {
-  /** A library that the raw package can now call, and the optional functions that it lacks. */
-  record Found(LoadedLibrary library, Set<String> lacking) {}
+/**
+ * One attempt to find and load a native library. It records why each place was rejected, for the
+ * error message.
+ *
+ * @param <T> the loaded library
+ */
+public abstract class LibrarySearch<T> {
+  private final String name;
+  private final String property;
+  private final String variable;
+  private final List<String> fileNames;
+  private final String howToGet;
+  private final List<String> rejections = new ArrayList<>();
 
-  private final LibrarySpec spec;
-  private final List<String> tried = new ArrayList<>();
-
-  LibrarySearch(LibrarySpec spec) {
-    this.spec = spec;
+  /** The parameters mean the same as those of {@link LibrarySpec}. */
+  protected LibrarySearch(String name, String key, List<String> fileNames, String howToGet) {
+    this.name = name;
+    this.property = "ulysses4j." + key + ".library";
+    this.variable = property.toUpperCase(Locale.ROOT).replace('.', '_');
+    this.fileNames = fileNames;
+    this.howToGet = howToGet;
   }
 
-  Found run() {
-    if (!System.getProperty("os.name", "").equals("Linux")) {
+  /** Searches the places where this library is usually installed. */
+  protected abstract Optional<T> inDefaultPlaces();
+
+  /** Loads one candidate, or throws with the reason for rejecting it as the message. */
+  protected abstract T load(String file) throws IOException;
+
+  /** Loads the library from the place that the user's setting names, or else searches for it. */
+  public final T run() {
+    String system = System.getProperty("os.name", "");
+    if (!system.equals("Linux")) {
       throw new LibraryUnavailableException(
-          "%s is supported on Linux only, WSL included, and this is %s."
-              .formatted(spec.name(), System.getProperty("os.name")));
+          "%s is supported on Linux only, WSL included, and this is %s.".formatted(name, system));
     }
     Optional<String> setting =
-        Optional.ofNullable(System.getProperty(spec.property()))
+        Optional.ofNullable(System.getProperty(property))
             .filter(value -> !value.isBlank())
-            .or(() -> SearchPath.variable(spec.variable()));
+            .or(() -> SearchPath.variable(variable));
     try {
       return setting.map(this::at).orElseGet(this::anywhere).orElseThrow(() -> failure(setting));
     } catch (IllegalCallerException e) {
-      throw SharedObject.lacksNativeAccess(spec.name());
+      Module module = LibrarySearch.class.getModule();
+      throw new LibraryUnavailableException(
+          "%s cannot be loaded without native access. Start Java with --enable-native-access=%s."
+              .formatted(name, module.isNamed() ? module.getName() : "ALL-UNNAMED"));
     } catch (InvalidPathException e) {
       throw new LibraryUnavailableException(
-          "The search for %s met an invalid path: %s".formatted(spec.name(), e.getMessage()));
+          "The search for %s met an invalid path: %s".formatted(name, e.getMessage()));
     }
   }
 
-  private Optional<Found> at(String setting) {
-    Path path = Path.of(setting).toAbsolutePath();
-    return Files.isDirectory(path) ? inFolders(List.of(path)) : firstOf(List.of(path.toString()));
-  }
-
-  /**
-   * A copy that the process already has comes first, since a caller's handles belong to it.
-   * LD_LIBRARY_PATH is searched here, because the dynamic linker would let a system copy with a
-   * more wanted name beat it.
-   */
-  private Optional<Found> anywhere() {
-    return firstOf(spec.fileNames().stream().filter(SharedObject::isLoaded).toList())
-        .or(() -> inFolders(SearchPath.preferred()))
-        .or(() -> firstOf(spec.fileNames()))
-        .or(() -> inFolders(SearchPath.usual()));
-  }
-
-  private Optional<Found> inFolders(List<Path> folders) {
+  /** Tries every file name in the first folder, then in the second, and so on. */
+  protected final Optional<T> inFolders(List<Path> folders) {
     for (Path folder : folders) {
       List<String> files =
-          spec.fileNames().stream()
+          fileNames.stream()
               .map(folder::resolve)
               .filter(Files::exists)
               .map(Path::toString)
               .toList();
       if (files.isEmpty()) {
-        tried.add(folder + ": not there");
+        rejections.add(folder + ": not there");
       }
-      Optional<Found> found = firstOf(files);
+      Optional<T> found = firstOf(files);
       if (found.isPresent()) {
         return found;
       }
@@ -81,54 +83,46 @@ final class LibrarySearch {
     return Optional.empty();
   }
 
-  private Optional<Found> firstOf(List<String> files) {
+  /** Lets the dynamic linker search for each file name. */
+  protected final Optional<T> onLinkerPath() {
+    return firstOf(fileNames);
+  }
+
+  private Optional<T> at(String setting) {
+    Path path = Path.of(setting).toAbsolutePath();
+    return Files.isDirectory(path) ? inFolders(List.of(path)) : firstOf(List.of(path.toString()));
+  }
+
+  /**
+   * A copy that the process has already loaded comes first, since a caller's handles belong to it.
+   */
+  private Optional<T> anywhere() {
+    return firstOf(fileNames.stream().filter(SharedObject::isLoaded).toList())
+        .or(this::inDefaultPlaces);
+  }
+
+  private Optional<T> firstOf(List<String> files) {
     for (String file : files) {
-      // A refused file is closed again, or it would answer for its name from then on.
-      try (var candidate = SharedObject.open(file)) {
-        return Optional.of(accept(candidate));
+      try {
+        return Optional.of(load(file));
       } catch (IOException | UnsatisfiedLinkError e) {
         String place = file.contains("/") ? file : file + " on the dynamic linker's path";
-        tried.add(place + ": " + e.getMessage());
+        rejections.add(place + ": " + e.getMessage());
       }
     }
     return Optional.empty();
-  }
-
-  @SuppressWarnings("restricted")
-  private Found accept(SharedObject candidate) throws IOException {
-    List<Integer> version = spec.versionReader().read(candidate);
-    if (Arrays.compare(version.toArray(Integer[]::new), spec.oldest().toArray(Integer[]::new))
-        < 0) {
-      throw new IOException(
-          "too old: version %s, where %s or later is needed"
-              .formatted(dotted(version), dotted(spec.oldest())));
-    }
-    List<String> functions = spec.functions();
-    List<String> lacking = candidate.lacking(functions);
-    List<String> needed = lacking.stream().filter(name -> !spec.optional().contains(name)).toList();
-    if (!needed.isEmpty()) {
-      throw new IOException("incomplete: it lacks " + String.join(", ", needed));
-    }
-    Path path = candidate.fileOf(functions.getFirst());
-    // The generated classes find their functions among what this class loader has loaded.
-    System.load(path.toString());
-    return new Found(new LoadedLibrary(spec.name(), dotted(version), path), Set.copyOf(lacking));
   }
 
   private LibraryUnavailableException failure(Optional<String> setting) {
     return new LibraryUnavailableException(
         "%s (%s) could not be loaded. Tried%s:\n  %s\n%s To choose its file or folder, set the system property %s or the environment variable %s."
             .formatted(
-                spec.name(),
-                String.join(" or ", spec.fileNames()),
+                name,
+                String.join(" or ", fileNames),
                 setting.isPresent() ? " only what the setting names" : "",
-                String.join("\n  ", tried),
-                spec.howToGet(),
-                spec.property(),
-                spec.variable()));
-  }
-
-  private static String dotted(List<Integer> version) {
-    return version.stream().map(String::valueOf).collect(Collectors.joining("."));
+                String.join("\n  ", rejections),
+                howToGet,
+                property,
+                variable));
   }
 }

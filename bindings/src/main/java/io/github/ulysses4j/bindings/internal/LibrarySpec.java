@@ -7,18 +7,17 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.util.List;
-import java.util.Locale;
 import java.util.Set;
 
 /**
- * What to look for.
+ * Describes one of NVIDIA's libraries to the search.
  *
  * @param name what users call the library
- * @param key its part of the settings' names, and the name of its symbol list
- * @param fileNames its file names, the most wanted first
- * @param oldest the oldest version that will do
- * @param optional the bound functions that some accepted versions lack
- * @param howToGet a sentence that says where to get it
+ * @param key the KEY in the setting {@code ulysses4j.KEY.library}, and the name of the symbol list
+ * @param fileNames the library's file names, in order of preference
+ * @param oldest the oldest supported version
+ * @param optional the bound functions that some supported versions lack
+ * @param howToGet a sentence that says where to get the library
  * @param versionReader asks a candidate for its version
  */
 public record LibrarySpec(
@@ -32,20 +31,14 @@ public record LibrarySpec(
 
   /** Reads a version as its numbers, the major one first. */
   public interface VersionReader {
-    /** Throws, with the reason as the message, if the library gives none. */
+    /**
+     * Returns the version, or throws with the reason as the message if the library reports none.
+     */
     List<Integer> read(SharedObject library) throws IOException;
   }
 
-  String property() {
-    return "ulysses4j." + key + ".library";
-  }
-
-  String variable() {
-    return property().toUpperCase(Locale.ROOT).replace('.', '_');
-  }
-
-  /** Returns every function that the raw package binds. */
-  List<String> functions() {
+  /** Returns every function that the raw package of the library with this key binds. */
+  public static List<String> boundFunctions(String key) {
     String resource = "/META-INF/ulysses4j/symbols/" + key + ".txt";
     try (InputStream list = LibrarySpec.class.getResourceAsStream(resource)) {
       if (list == null) {

@@ -10,8 +10,9 @@ import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs Java code under a native frame, by a downcall straight into an upcall. The JVM never
- * unmounts a virtual thread that has such a frame, and has no public way to ask for that.
+ * Pins a virtual thread to its carrier while Java code runs. The JDK has no public way to do that,
+ * but it never unmounts a virtual thread with a native frame on its stack. So this class makes a
+ * downcall whose target is an upcall back into Java.
  */
 @SuppressWarnings("restricted")
 final class NativeFrame {
@@ -47,7 +48,7 @@ final class NativeFrame {
     try {
       frame.result = frame.calls.getAsInt();
     } catch (Throwable e) {
-      frame.thrown = e; // leaving an upcall, it would end the JVM
+      frame.thrown = e; // an exception that leaves an upcall would end the JVM
     }
   }
 

@@ -8,34 +8,38 @@ import java.util.function.IntSupplier;
 import java.util.function.Supplier;
 
 /**
- * Keeps a series of native calls on one OS thread, which owns the current CUDA context and NCCL's
- * open group. A virtual thread may move wherever it waits, even for a class to be linked, so
- * avoiding locks between the calls would not be enough.
+ * Keeps a series of native calls on one OS thread, because the current CUDA context and NCCL's open
+ * group belong to an OS thread. A virtual thread may move to another OS thread whenever it waits,
+ * even for a class to be linked, so avoiding locks between the calls would not be enough.
  */
 public final class OsThread {
+  private static final Executor HELPER_THREADS =
+      Executors.newCachedThreadPool(
+          Thread.ofPlatform().daemon().name("ulysses4j-native-call-", 0).factory());
+
   private OsThread() {}
 
-  /** Runs calls that return promptly, on the calling thread. */
+  /** Runs short calls on the calling thread, and pins a virtual thread to its carrier meanwhile. */
   public static int pinned(IntSupplier calls) {
     return Thread.currentThread().isVirtual() ? NativeFrame.run(calls) : calls.getAsInt();
   }
 
   /**
-   * Runs calls that may wait long. A virtual thread hands them to a platform thread, since ranks
-   * that each held a carrier while they waited for one another could use up all the carriers.
+   * Runs calls that may wait long. A virtual thread hands them to a platform thread. Otherwise,
+   * ranks that wait for one another could block all the carriers and deadlock.
    */
   public static <T> T blocking(Supplier<T> calls) {
     if (!Thread.currentThread().isVirtual()) {
       return calls.get();
     }
     try {
-      return aside(calls).join();
+      return onHelperThread(calls).join();
     } catch (CompletionException e) {
       throw unchecked(e.getCause() == null ? e : e.getCause());
     }
   }
 
-  /** As {@link #blocking}, for calls with no result. */
+  /** Like {@link #blocking}, for calls with no result. */
   public static void runBlocking(Runnable calls) {
     blocking(
         () -> {
@@ -45,21 +49,15 @@ public final class OsThread {
   }
 
   /** Starts calls on a daemon platform thread. */
-  public static <T> CompletableFuture<T> aside(Supplier<T> calls) {
-    return CompletableFuture.supplyAsync(calls, Helpers.POOL);
+  public static <T> CompletableFuture<T> onHelperThread(Supplier<T> calls) {
+    return CompletableFuture.supplyAsync(calls, HELPER_THREADS);
   }
 
-  /** Throws an error as it is, and returns anything else as an unchecked exception. */
+  /** Rethrows an {@link Error}, and returns any other throwable as an unchecked exception. */
   public static RuntimeException unchecked(Throwable thrown) {
     if (thrown instanceof Error error) {
       throw error;
     }
     return thrown instanceof RuntimeException e ? e : new IllegalStateException(thrown);
-  }
-
-  private static final class Helpers {
-    static final Executor POOL =
-        Executors.newCachedThreadPool(
-            Thread.ofPlatform().daemon().name("ulysses4j-native-call-", 0).factory());
   }
 }

@@ -11,7 +11,7 @@ import java.util.function.Consumer;
 public final class OutParameters {
   private OutParameters() {}
 
-  /** Gives a call a zeroed cell for an int, and returns what it leaves there. */
+  /** Passes a call a pointer to a zeroed int, and returns the value that the call stores there. */
   public static int ofInt(Consumer<MemorySegment> call) {
     try (var arena = Arena.ofConfined()) {
       MemorySegment cell = arena.allocate(JAVA_INT);
@@ -20,7 +20,7 @@ public final class OutParameters {
     }
   }
 
-  /** Gives a call a zeroed cell for a size or a pointer, and returns what it leaves there. */
+  /** Like {@link #ofInt}, for a 64-bit size, handle or address. */
   public static long ofLong(Consumer<MemorySegment> call) {
     try (var arena = Arena.ofConfined()) {
       MemorySegment cell = arena.allocate(JAVA_LONG);

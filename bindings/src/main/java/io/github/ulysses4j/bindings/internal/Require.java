@@ -2,7 +2,7 @@ package io.github.ulysses4j.bindings.internal;
 
 import java.lang.foreign.MemorySegment;
 
-/** Checks of arguments that C would take on trust. */
+/** Argument checks that the C libraries do not make themselves. */
 public final class Require {
   private Require() {}
 
@@ -30,12 +30,8 @@ public final class Require {
     }
     if (address % alignment != 0) {
       throw new IllegalArgumentException(
-          what
-              + " has the address 0x"
-              + Long.toHexString(address)
-              + ", which must be a multiple of "
-              + alignment
-              + ".");
+          "%s has the address 0x%s, which must be a multiple of %s."
+              .formatted(what, Long.toHexString(address), alignment));
     }
   }
 
@@ -48,7 +44,7 @@ public final class Require {
     }
   }
 
-  /** Returns a caller's native handle, free of any arena, and refuses NULL. */
+  /** Refuses a NULL handle, and returns a copy that does not depend on the caller's arena. */
   public static MemorySegment handle(MemorySegment handle, String type) {
     if (!handle.isNative() || handle.address() == 0) {
       throw new IllegalArgumentException(

@@ -16,7 +16,7 @@ public final class SearchPath {
   private SearchPath() {}
 
   /** Returns the folders of LD_LIBRARY_PATH. */
-  public static List<Path> preferred() {
+  public static List<Path> ldLibraryPath() {
     return variable("LD_LIBRARY_PATH").stream()
         .flatMap(folders -> Arrays.stream(folders.split("[:;]")))
         .filter(folder -> !folder.isEmpty())
@@ -25,8 +25,8 @@ public final class SearchPath {
         .toList();
   }
 
-  /** Returns the folders to try after the dynamic linker's own. */
-  static List<Path> usual() {
+  /** Returns the folders where CUDA toolkits, conda, pip and WSL install NVIDIA's libraries. */
+  static List<Path> installFolders() {
     var folders = new LinkedHashSet<Path>();
     for (Path toolkit : prefixes("CUDA_HOME", "CUDA_PATH")) {
       folders.addAll(List.of(toolkit.resolve("lib64"), toolkit.resolve("lib")));

@@ -3,7 +3,6 @@ package io.github.ulysses4j.bindings.internal;
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
-import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
@@ -15,11 +14,10 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
-import java.util.List;
 
 /**
- * A library that is open for inspection. It goes through the C library and not {@code
- * SymbolLookup.libraryLookup}, which tells neither why a file failed nor which file a name led to.
+ * A shared library, opened with {@code dlopen}. {@code SymbolLookup.libraryLookup} would not do,
+ * because it reports neither why a file failed to load nor which file a name led to.
  */
 @SuppressWarnings("restricted")
 public final class SharedObject implements AutoCloseable {
@@ -35,7 +33,7 @@ public final class SharedObject implements AutoCloseable {
 
   /** Opens a file, or a bare name by the dynamic linker's rules. */
   public static SharedObject open(String name) throws IOException {
-    // Linking a function clears the pending error, so this comes first.
+    // Link dlerror before calling dlopen, because linking clears the pending error.
     MethodHandle dlerror = libc("dlerror", FunctionDescriptor.of(ADDRESS));
     MemorySegment handle = dlopen(name, RTLD_LAZY);
     if (handle.address() == 0) {
@@ -55,7 +53,9 @@ public final class SharedObject implements AutoCloseable {
     return true;
   }
 
-  /** Sets an environment variable for native code. Java's own view of them does not change. */
+  /**
+   * Sets an environment variable for native code. {@link System#getenv} does not see the change.
+   */
   static void setVariable(String name, String value) {
     try (var arena = Arena.ofConfined()) {
       MethodHandle setenv =
@@ -64,22 +64,9 @@ public final class SharedObject implements AutoCloseable {
     }
   }
 
-  /** Returns the exception for a library that the JVM's options forbid opening. */
-  public static LibraryUnavailableException lacksNativeAccess(String library) {
-    Module module = SharedObject.class.getModule();
-    return new LibraryUnavailableException(
-        "%s cannot be loaded without native access. Start Java with --enable-native-access=%s."
-            .formatted(library, module.isNamed() ? module.getName() : "ALL-UNNAMED"));
-  }
-
   /** Tells whether the library has a symbol. */
   public boolean has(String symbol) {
     return find(symbol).address() != 0;
-  }
-
-  /** Returns those of the functions that the library lacks. */
-  List<String> lacking(List<String> functions) {
-    return functions.stream().filter(name -> find(name).address() == 0).toList();
   }
 
   /** Returns the file that defines a function. */
@@ -94,7 +81,10 @@ public final class SharedObject implements AutoCloseable {
     }
   }
 
-  /** Calls {@code status function(int..., int* result)}, which must succeed, for its result. */
+  /**
+   * Calls a version function of the form {@code status function(int... selectors, int* result)},
+   * and returns the result. Throws if the library is a stub.
+   */
   public int query(String function, int... selectors) throws IOException {
     var layouts = new ArrayList<MemoryLayout>(Collections.nCopies(selectors.length, JAVA_INT));
     layouts.add(ADDRESS);
@@ -107,11 +97,8 @@ public final class SharedObject implements AutoCloseable {
       int status = (int) invoke(target, arguments.toArray());
       if (status != 0 || (selectors.length == 0 && result.get(JAVA_INT, 0) == 0)) {
         throw new IOException(
-            "a stub for linking, or broken: "
-                + function
-                + " gave status "
-                + status
-                + " and no version");
+            "a stub for linking, or broken: %s gave status %s and no version"
+                .formatted(function, status));
       }
       return result.get(JAVA_INT, 0);
     }
@@ -157,7 +144,7 @@ public final class SharedObject implements AutoCloseable {
     }
   }
 
-  /** Linked once a library is open, by when native access is known to be allowed. */
+  /** Delays linking dlsym until a library has opened, which shows that native access is allowed. */
   private static final class Dlsym {
     static final MethodHandle HANDLE =
         libc("dlsym", FunctionDescriptor.of(ADDRESS, ADDRESS, ADDRESS));

@@ -1,4 +1,7 @@
-/** Library loading and thread handling, shared by the checked packages. Not public API. */
+/**
+ * Library loading, thread pinning and argument checks, shared by the checked packages. Start with
+ * {@link LazyLibrary} and {@link OsThread}. Not public API.
+ */
 @NullMarked
 package io.github.ulysses4j.bindings.internal;
 

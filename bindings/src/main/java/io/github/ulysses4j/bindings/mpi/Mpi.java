@@ -12,8 +12,8 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The process's one MPI library, which stays loaded. Any thread may use it, but MPI wants {@link
- * #initialize} and {@link #finish} on the same platform thread.
+ * The process's one MPI library, which is never unloaded. Any thread may use it, but MPI requires
+ * {@link #initialize} and {@link #finish} to run on the same platform thread.
  */
 public final class Mpi {
   private static @Nullable Mpi loaded;
@@ -25,10 +25,11 @@ public final class Mpi {
   }
 
   /**
-   * Loads a library of one of these families, the most wanted first, unless one is loaded already.
-   * It first sets variables that keep MPI's own libraries from taking the JVM's signals.
+   * Loads a library of one of these families, in order of preference, unless a library is loaded
+   * already. It first sets environment variables that keep MPI's own dependencies from replacing
+   * the JVM's signal handlers.
    *
-   * @throws LibraryUnavailableException if there is none
+   * @throws LibraryUnavailableException if no such library is found
    */
   public static synchronized Mpi load(MpiFamily... families) {
     if (loaded == null) {
@@ -37,12 +38,12 @@ public final class Mpi {
     return loaded;
   }
 
-  /** Says what was loaded. Its version is the library's own description of itself. */
+  /** Returns the library's path and version. The version is the text that the library reports. */
   public LoadedLibrary library() {
     return functions.library();
   }
 
-  /** Tells whether any part of this process has initialised MPI. It stays so once finalised. */
+  /** Tells whether any part of this process has initialised MPI, even if it is now finalised. */
   public boolean isInitialized() {
     return OutParameters.ofInt(flag -> functions.call("MPI_Initialized", flag)) != 0;
   }
@@ -72,8 +73,9 @@ public final class Mpi {
   }
 
   /**
-   * Returns a copy of {@code MPI_COMM_WORLD}, whose messages are apart from all others and whose
-   * errors are thrown. Every rank calls this, and it waits for them all.
+   * Returns a duplicate of {@code MPI_COMM_WORLD}. Its messages cannot match those of other
+   * communicators, and its errors become exceptions. Every rank must call this, and it waits for
+   * all ranks.
    */
   public MpiComm duplicateWorld() {
     checkRunning();
@@ -93,7 +95,7 @@ public final class Mpi {
     functions.call("MPI_Finalize");
   }
 
-  /** MPI would end the process. */
+  /** Throws if MPI is not running, because MPI itself would end the process. */
   private void checkRunning() {
     if (!isInitialized() || isFinalized()) {
       throw new IllegalStateException(

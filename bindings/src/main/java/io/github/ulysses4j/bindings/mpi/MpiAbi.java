@@ -8,7 +8,7 @@ import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 
-/** The type of a library's handles, and its values for the constants that are used. */
+/** An MPI library's ABI: the C type of its handles, and the values of the constants we use. */
 record MpiAbi(
     ValueLayout handle,
     long commWorld,
@@ -26,7 +26,9 @@ record MpiAbi(
     return library.has("ompi_mpi_comm_world");
   }
 
-  /** Its handles are the addresses of its own variables. */
+  /**
+   * Returns Open MPI's ABI, whose predefined handles are the addresses of variables in the library.
+   */
   static MpiAbi openMpi(SharedObject library) throws IOException {
     return new MpiAbi(
         JAVA_LONG,

@@ -26,7 +26,7 @@ public final class MpiComm {
     return size;
   }
 
-  /** Returns the {@code MPI_Comm}, widened where it is an int. */
+  /** Returns the {@code MPI_Comm}, widened to a long if the ABI's handles are ints. */
   public long handle() {
     return handle;
   }

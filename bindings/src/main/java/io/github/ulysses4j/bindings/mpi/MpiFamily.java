@@ -1,6 +1,9 @@
 package io.github.ulysses4j.bindings.mpi;
 
-/** Implementations that share a launcher's protocol. A library works only under its own. */
+/**
+ * A group of MPI implementations with compatible launchers. A library works only under a launcher
+ * of its own family.
+ */
 public enum MpiFamily {
   /** MPICH, and those that keep its ABI, such as Intel MPI and MVAPICH. */
   MPICH,

@@ -17,11 +17,14 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.util.List;
 
-/** One library's functions, checked, with every handle as a {@code long} whatever its ABI. */
+/**
+ * The functions of one MPI library. A failed status throws, and every handle is a {@code long}
+ * whatever the ABI.
+ */
 final class MpiFunctions {
   private static final int TEXT_BYTES = 8192;
 
-  private static final MethodType START =
+  private static final MethodType SEND_OR_RECEIVE =
       MethodType.methodType(
           int.class,
           MemorySegment.class,
@@ -63,8 +66,8 @@ final class MpiFunctions {
     MemoryLayout[] start = {
       ADDRESS, JAVA_INT, abi.handle(), JAVA_INT, JAVA_INT, abi.handle(), ADDRESS
     };
-    this.send = MethodHandles.explicitCastArguments(link("MPI_Isend", start), START);
-    this.receive = MethodHandles.explicitCastArguments(link("MPI_Irecv", start), START);
+    this.send = MethodHandles.explicitCastArguments(link("MPI_Isend", start), SEND_OR_RECEIVE);
+    this.receive = MethodHandles.explicitCastArguments(link("MPI_Irecv", start), SEND_OR_RECEIVE);
     this.testSome = link("MPI_Testsome", JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS);
   }
 
@@ -77,11 +80,11 @@ final class MpiFunctions {
   }
 
   /**
-   * Calls a function that is seldom used. An {@code Integer} is passed as an int, a {@code Long} as
-   * a handle, and a segment as a pointer.
+   * Links and calls a function, which is too slow for frequent calls. An {@code Integer} is passed
+   * as an int, a {@code Long} as a handle, and a segment as a pointer.
    */
   void call(String name, Object... arguments) {
-    check(name, unchecked(name, arguments));
+    check(name, callUnchecked(name, arguments));
   }
 
   void start(
@@ -113,7 +116,7 @@ final class MpiFunctions {
     if (status != 0) {
       try (var arena = Arena.ofConfined()) {
         MemorySegment text = arena.allocate(TEXT_BYTES);
-        unchecked("MPI_Error_string", status, text, arena.allocate(JAVA_INT));
+        callUnchecked("MPI_Error_string", status, text, arena.allocate(JAVA_INT));
         throw new MpiException(name, status, text.getString(0));
       }
     }
@@ -123,7 +126,7 @@ final class MpiFunctions {
     object.require("MPI_Get_library_version");
     try (var arena = Arena.ofConfined()) {
       MemorySegment text = arena.allocate(TEXT_BYTES);
-      unchecked("MPI_Get_library_version", text, arena.allocate(JAVA_INT));
+      callUnchecked("MPI_Get_library_version", text, arena.allocate(JAVA_INT));
       return text.getString(0);
     }
   }
@@ -132,7 +135,7 @@ final class MpiFunctions {
     if (object.has("MPI_Abi_get_version")) {
       try (var arena = Arena.ofConfined()) {
         MemorySegment major = arena.allocate(JAVA_INT);
-        unchecked("MPI_Abi_get_version", major, arena.allocate(JAVA_INT));
+        callUnchecked("MPI_Abi_get_version", major, arena.allocate(JAVA_INT));
         if (major.get(JAVA_INT, 0) == 1) {
           return MpiAbi.STANDARD;
         }
@@ -147,7 +150,7 @@ final class MpiFunctions {
     throw new IOException("its ABI is not known: " + version.lines().findFirst().orElse(""));
   }
 
-  private int unchecked(String name, Object... arguments) {
+  private int callUnchecked(String name, Object... arguments) {
     MemoryLayout[] layouts = new MemoryLayout[arguments.length];
     Class<?>[] types = new Class<?>[arguments.length];
     for (int i = 0; i < arguments.length; i++) {

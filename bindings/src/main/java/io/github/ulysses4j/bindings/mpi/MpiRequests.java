@@ -9,10 +9,10 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * Sends and receives of bytes that are under way. Most libraries move them only during {@link
- * #poll}. As in C, a segment's memory must stay allocated until its transfer has ended.
+ * A set of non-blocking sends and receives of bytes. Most MPI libraries make progress only during
+ * {@link #poll}. As in C, a segment's memory must stay allocated until its transfer has ended.
  *
- * <p>Whoever makes a set closes it, before MPI is finalised. It is for one thread at a time.
+ * <p>The creator of a set closes it, before MPI is finalised. Only one thread at a time may use it.
  */
 public final class MpiRequests implements AutoCloseable {
   private static final int FIRST_CAPACITY = 64;
@@ -24,7 +24,7 @@ public final class MpiRequests implements AutoCloseable {
   private final long comm;
   private final long handleBytes;
 
-  @SuppressWarnings("MustBeClosedChecker") // by close
+  @SuppressWarnings("MustBeClosedChecker") // close() closes the arena
   private final Arena arena = Arena.ofShared();
 
   private final MemorySegment endedCount = arena.allocate(JAVA_INT);
@@ -40,12 +40,14 @@ public final class MpiRequests implements AutoCloseable {
     this.indices = arena.allocate(JAVA_INT, FIRST_CAPACITY);
   }
 
-  /** Starts to send a native segment of less than 2 GiB. A later poll runs the action. */
+  /** Starts to send a native segment of less than 2 GiB. A later poll runs {@code onEnd}. */
   public void send(int peer, int tag, MemorySegment bytes, Runnable onEnd) {
     start(true, peer, tag, new Pending(bytes, onEnd));
   }
 
-  /** Starts to receive into a native segment of less than 2 GiB. A later poll runs the action. */
+  /**
+   * Starts to receive into a native segment of less than 2 GiB. A later poll runs {@code onEnd}.
+   */
   public void receive(int peer, int tag, MemorySegment bytes, Runnable onEnd) {
     if (bytes.isReadOnly()) {
       throw new IllegalArgumentException("The segment is read-only. Receive into one that is not.");
@@ -53,7 +55,10 @@ public final class MpiRequests implements AutoCloseable {
     start(false, peer, tag, new Pending(bytes, onEnd));
   }
 
-  /** Lets MPI work without waiting, and runs the actions of what has ended. They may start more. */
+  /**
+   * Lets MPI make progress without waiting, and runs the {@code onEnd} action of each finished
+   * transfer. An action may start more transfers.
+   */
   public void poll() {
     if (pending.isEmpty()) {
       return;
@@ -72,7 +77,7 @@ public final class MpiRequests implements AutoCloseable {
     done.forEach(each -> each.onEnd().run());
   }
 
-  /** Stops following the transfers. MPI may still use the memory of those that have not ended. */
+  /** Stops tracking the transfers. MPI may still use the memory of any that have not ended. */
   @Override
   public void close() {
     pending.clear();
@@ -97,7 +102,7 @@ public final class MpiRequests implements AutoCloseable {
     pending.add(transfer);
   }
 
-  /** The last request takes the place of the one that is removed. */
+  /** Removes a request, and moves the last request into its slot. */
   private Pending remove(int index) {
     Pending last = pending.removeLast();
     MemorySegment.copy(

@@ -1,7 +1,7 @@
 /**
- * As much of MPI as it takes to move bytes between ranks without blocking. Start with {@link
- * Mpi#load}. It is bound by hand, since MPICH, Open MPI and the standard ABI each have handles and
- * constants of their own.
+ * The part of MPI that non-blocking sends and receives of bytes need. Start with {@link Mpi#load}.
+ * The functions are bound by hand, because MPICH, Open MPI and the MPI 5 standard ABI each have
+ * their own handle types and constants. Only the collectives module may use this package.
  */
 @NullMarked
 package io.github.ulysses4j.bindings.mpi;

@@ -22,56 +22,62 @@ import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Guards one {@code ncclComm_t}: NCCL allows one call on it at a time, no new operation while one
- * is in progress, and none during or after an abort.
+ * Makes the calls on one {@code ncclComm_t}, polls for their completion, and aborts or destroys the
+ * communicator. It enforces NCCL's rules: one call at a time, no new operation while one is in
+ * progress, and no call during or after an abort.
  *
- * <p>Before 2.27, NCCL keeps a non-blocking call's job in the storage of the calling OS thread. So
- * that thread neither ends nor does other work until the job is retired, or the abort is over.
+ * <p>Before 2.27, NCCL keeps the background job of a non-blocking call in the thread-local storage
+ * of the calling OS thread. So that thread must neither end nor do other work until NCCL has
+ * cleaned up the job, or an abort has finished.
  */
 final class AbortableComm extends CudaResource {
-  /** How long a thread waits for an abort, which then goes on without it. */
-  private static final Duration ABORT_PATIENCE = Duration.ofSeconds(10);
+  /** How long a thread waits for an abort. After that, the abort continues in the background. */
+  private static final Duration ABORT_WAIT = Duration.ofSeconds(10);
 
-  private static final Duration STUCK_PATIENCE = Duration.ofSeconds(1);
-
-  /** How long a rank that leaves waits for ncclCommDestroy, which then goes on without it. */
-  private static final Duration LEAVE_PATIENCE = Duration.ofSeconds(5);
+  /** The shorter wait for when the abort is stuck behind a call on a blocking communicator. */
+  private static final Duration BLOCKED_ABORT_WAIT = Duration.ofSeconds(1);
 
   private final MemorySegment comm;
   private final boolean owned;
   private final Duration timeout;
 
   /**
-   * Where the destroy or the abort runs. That can outlast the caller's context, so an owned
-   * communicator holds a share of its own in the primary one, which is where NCCL works.
+   * The context in which the destroy or the abort runs. Either can outlast the caller's context, so
+   * an owned communicator retains the primary context, which is the one that NCCL works in.
    */
-  private final CudaContext lastContext;
+  private final CudaContext freeingContext;
 
   /** Held from the start of an operation until NCCL no longer reports it in progress. */
-  private final ReentrantLock operating = new ReentrantLock();
+  private final ReentrantLock operationLock = new ReentrantLock();
 
-  /** Held during each native call, and not between polls, so that an abort gets its turn. */
-  private final ReentrantLock calling = new ReentrantLock();
+  /** Held during each native call. It is released between polls, so that an abort can run. */
+  private final ReentrantLock nativeCallLock = new ReentrantLock();
 
-  /** Cells that NCCL may write from its own threads, at any time until the communicator ends. */
-  private final Arena cells;
+  /**
+   * Holds out-parameters and configurations, which NCCL's own threads may access at any time until
+   * the communicator is freed.
+   */
+  private final Arena asyncArena;
 
   private final AtomicReference<@Nullable Throwable> abortCause = new AtomicReference<>();
   private final CompletableFuture<Boolean> abortDone = new CompletableFuture<>();
-  private volatile boolean leaving;
+
+  /** How long {@link #leave} waits for ncclCommDestroy. Null if the close is an ordinary one. */
+  private volatile @Nullable Duration leaveWait;
+
   private volatile boolean ended;
 
-  /** Guarded by {@link #calling}. */
+  /** Guarded by {@link #nativeCallLock}. */
   private boolean freed;
 
   AbortableComm(
-      CudaContext context, MemorySegment comm, boolean owned, Duration timeout, Arena cells) {
+      CudaContext context, MemorySegment comm, boolean owned, Duration timeout, Arena asyncArena) {
     super(context, true);
     this.comm = comm;
     this.owned = owned;
     this.timeout = timeout;
-    this.cells = cells;
-    this.lastContext = owned ? CudaContext.retainPrimary(context.gpu()) : context;
+    this.asyncArena = asyncArena;
+    this.freeingContext = owned ? CudaContext.retainPrimary(context.gpu()) : context;
   }
 
   static boolean isFailure(int status) {
@@ -82,15 +88,15 @@ final class AbortableComm extends CudaResource {
     return timeout;
   }
 
-  Arena cells() {
-    return cells;
+  Arena asyncArena() {
+    return asyncArena;
   }
 
   boolean isAborted() {
     return abortCause.get() != null;
   }
 
-  MemorySegment live() {
+  MemorySegment requireUsable() {
     Throwable cause = abortCause.get();
     if (cause != null) {
       throw new IllegalStateException(
@@ -104,56 +110,57 @@ final class AbortableComm extends CudaResource {
   }
 
   /** Makes a call, and waits until it is no longer in progress and a condition holds. */
-  void operate(NcclDeadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
+  void callAndAwait(
+      NcclDeadline deadline, ToIntFunction<MemorySegment> call, BooleanSupplier finished) {
     Supplier<Boolean> operation =
         () -> {
           // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
           abortingOnFailure(() -> invoke(deadline.call(), call));
-          settle(deadline, finished);
+          awaitCompletion(deadline, finished);
           return true;
         };
-    operating.lock();
+    operationLock.lock();
     try {
       if (owned) {
         var _ = deadline.onOneOsThread(operation);
       } else {
-        // A caller's communicator may be a blocking one, so its calls run where they can be left.
-        abortingOnFailure(() -> deadline.await(OsThread.aside(operation)));
+        // A borrowed communicator may block, so call it on a thread that the timeout can abandon.
+        abortingOnFailure(() -> deadline.await(OsThread.onHelperThread(operation)));
       }
     } finally {
-      operating.unlock();
+      operationLock.unlock();
     }
   }
 
   /**
-   * Polls until nothing is in progress and a condition holds, and retires the call's job. It runs
-   * on the OS thread that made the call.
+   * Polls until no call is in progress and a condition holds, and then has NCCL clean up the call's
+   * job. This must run on the OS thread that made the call.
    */
-  void settle(NcclDeadline deadline, BooleanSupplier finished) {
+  void awaitCompletion(NcclDeadline deadline, BooleanSupplier finished) {
     try {
       poll(
           deadline,
           () -> state(deadline.call()) == nccl_h.ncclSuccess() && finished.getAsBoolean());
-      // Before 2.26 a poll does not retire the job, and any other call does.
+      // Before NCCL 2.26, a poll does not clean up the finished job, but any other call does.
       abortingOnFailure(() -> query("ncclCommCount", nccl_h::ncclCommCount));
     } finally {
       awaitAbort();
     }
   }
 
-  /** Polls for queued work, which a failed communicator would never finish. */
+  /** Polls until queued GPU work is done, and throws if the communicator fails meanwhile. */
   void awaitWork(NcclDeadline deadline, BooleanSupplier done) {
     poll(
         deadline,
         () -> {
           boolean finished = done.getAsBoolean();
-          // Asked afterwards, since a failure or an abort also ends the work, with wrong data.
+          // Check for errors last: a failure or an abort also ends the work, with wrong data.
           state(deadline.call());
           return finished;
         });
   }
 
-  /** Returns the error that the communicator has met in the background, if any. */
+  /** Returns the communicator's asynchronous error, if any. */
   Optional<NcclException> asyncError() {
     try {
       state("ncclCommGetAsyncError");
@@ -163,7 +170,9 @@ final class AbortableComm extends CudaResource {
     }
   }
 
-  /** Refuses a caller's communicator that has failed or is busy, and leaves it as it is. */
+  /**
+   * Throws if a caller's communicator has failed or has a call in progress, but does not abort it.
+   */
   void checkReady() {
     if (state("ncclCommGetAsyncError") == nccl_h.ncclInProgress()) {
       throw new IllegalArgumentException(
@@ -171,34 +180,34 @@ final class AbortableComm extends CudaResource {
     }
   }
 
-  /** Returns an int that NCCL knows at once. */
+  /** Makes a call that returns an int through a pointer, and never waits. */
   int query(String name, ToIntBiFunction<MemorySegment, MemorySegment> call) {
     return OutParameters.ofInt(out -> invoke(name, handle -> call.applyAsInt(handle, out)));
   }
 
   /** Refuses further calls at once, and aborts as soon as no other native call is running. */
   void abort(Throwable cause) {
-    // A call on a caller's blocking communicator may never return, and let the abort run.
-    Duration patience = !owned && calling.isLocked() ? STUCK_PATIENCE : ABORT_PATIENCE;
+    // The abort must wait for a running call, which on a blocking communicator may never return.
+    Duration wait = !owned && nativeCallLock.isLocked() ? BLOCKED_ABORT_WAIT : ABORT_WAIT;
     if (!ended && abortCause.compareAndSet(null, cause)) {
       var _ =
-          OsThread.aside(() -> lastCall(nccl_h::ncclCommAbort))
+          OsThread.onHelperThread(() -> free(nccl_h::ncclCommAbort))
               .whenComplete((_, _) -> abortDone.complete(true));
     }
     if (isAborted()) {
-      abortDone.completeOnTimeout(false, patience.toSeconds(), TimeUnit.SECONDS).join();
+      abortDone.completeOnTimeout(false, wait.toSeconds(), TimeUnit.SECONDS).join();
     }
   }
 
-  /** Closes it, but waits only briefly for the other ranks of its host. */
-  void leave() {
-    leaving = true;
+  /** Closes the communicator, but waits for the host's other ranks for at most the given time. */
+  void leave(Duration wait) {
+    leaveWait = wait;
     close();
   }
 
   @Override
   protected void release() {
-    operating.lock();
+    operationLock.lock();
     try {
       if (context().failure().isPresent() && owned) {
         abort(context().failure().get());
@@ -206,17 +215,21 @@ final class AbortableComm extends CudaResource {
         finalizeAndDestroy();
       }
     } finally {
-      operating.unlock();
+      operationLock.unlock();
       awaitAbort();
       ended = true;
     }
   }
 
-  /** Finalizing waits only for this rank's work. Destroying may wait for its host's other ranks. */
+  /**
+   * Finalizes, which waits only for this rank's work, and then destroys, which may wait for the
+   * host's other ranks.
+   */
   private void finalizeAndDestroy() {
     try {
-      operate(new NcclDeadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
-      awaitDestroy(OsThread.aside(this::destroy));
+      callAndAwait(
+          new NcclDeadline("ncclCommFinalize", timeout), nccl_h::ncclCommFinalize, () -> true);
+      awaitDestroy(OsThread.onHelperThread(this::destroy));
     } catch (RuntimeException e) {
       boolean abortedElsewhere = isAborted() && e instanceof IllegalStateException;
       abort(e);
@@ -226,60 +239,66 @@ final class AbortableComm extends CudaResource {
     }
   }
 
-  /** Nothing can abort a destroy, so one that takes too long is left to end by itself. */
+  /** Waits for ncclCommDestroy, which cannot be aborted and so outlives a wait that times out. */
   private void awaitDestroy(Future<?> destroy) {
-    Duration limit = leaving && timeout.compareTo(LEAVE_PATIENCE) > 0 ? LEAVE_PATIENCE : timeout;
+    Duration wait = leaveWait;
+    Duration limit = wait != null && wait.compareTo(timeout) < 0 ? wait : timeout;
     try {
       new NcclDeadline("ncclCommDestroy", limit).await(destroy);
     } catch (NcclTimeoutException e) {
-      if (!leaving) {
+      if (wait == null) {
         throw NcclTimeoutException.ofDestroy(timeout);
       }
     }
   }
 
   private int destroy() {
-    calling.lock();
+    nativeCallLock.lock();
     try {
-      var _ = live();
+      var _ = requireUsable();
       ended = true;
-      int status = lastCall(nccl_h::ncclCommDestroy);
+      int status = free(nccl_h::ncclCommDestroy);
       if (isFailure(status)) {
         throw NcclException.of(status, "ncclCommDestroy", MemorySegment.NULL);
       }
       return status;
     } finally {
-      calling.unlock();
+      nativeCallLock.unlock();
     }
   }
 
-  /** Makes the call that frees the communicator, unless another has. */
-  private int lastCall(ToIntFunction<MemorySegment> call) {
-    calling.lock();
+  /** Frees the communicator with a destroy or an abort, unless it has been freed already. */
+  private int free(ToIntFunction<MemorySegment> call) {
+    nativeCallLock.lock();
     try {
       if (freed) {
         return nccl_h.ncclSuccess();
       }
       freed = true;
-      try (var _ = owned ? lastContext : null) {
-        return lastContext.call(() -> call.applyAsInt(comm));
+      try (var _ = owned ? freeingContext : null) {
+        return freeingContext.call(() -> call.applyAsInt(comm));
       }
     } finally {
-      calling.unlock();
+      nativeCallLock.unlock();
     }
   }
 
-  /** Waits for an abort that any thread has begun, for as long as that thread does. */
+  /**
+   * If any thread has begun an abort, waits until it is done or that thread has stopped waiting.
+   */
   private void awaitAbort() {
     if (isAborted()) {
       abortDone.join();
     }
   }
 
-  /** Throws the communicator's error. While another thread's call runs, that is in progress. */
+  /**
+   * Returns ncclSuccess or ncclInProgress, or throws the communicator's asynchronous error. If
+   * another thread is inside NCCL, this returns ncclInProgress without waiting.
+   */
   private int state(String name) {
-    if (!calling.tryLock()) {
-      live();
+    if (!nativeCallLock.tryLock()) {
+      requireUsable();
       return nccl_h.ncclInProgress();
     }
     try {
@@ -289,21 +308,21 @@ final class AbortableComm extends CudaResource {
       }
       return state;
     } finally {
-      calling.unlock();
+      nativeCallLock.unlock();
     }
   }
 
   private int invoke(String name, ToIntFunction<MemorySegment> call) {
-    calling.lock();
+    nativeCallLock.lock();
     try {
-      MemorySegment handle = live();
+      MemorySegment handle = requireUsable();
       int status = context().call(() -> call.applyAsInt(handle));
       if (isFailure(status)) {
         throw NcclException.of(status, name, handle);
       }
       return status;
     } finally {
-      calling.unlock();
+      nativeCallLock.unlock();
     }
   }
 
@@ -322,7 +341,7 @@ final class AbortableComm extends CudaResource {
     try {
       call.run();
     } catch (NcclException e) {
-      // A blocking communicator survives a bad argument; a non-blocking one keeps it as its state.
+      // A blocking communicator survives a bad argument. A non-blocking one stays in that error.
       if (e.code() != nccl_h.ncclInvalidArgument() || isAborted() || asyncError().isPresent()) {
         abort(e);
       }

@@ -16,10 +16,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 
-/**
- * The NCCL library, which is loaded on first use and never closed. Any thread may call these
- * methods.
- */
+/** The NCCL library, which is loaded on first use and never closed. Any thread may use it. */
 public final class Nccl {
   /** The length of a unique id. */
   public static final int UNIQUE_ID_BYTES = 128;
@@ -48,17 +45,17 @@ public final class Nccl {
 
   /** Returns why the library does not load, or nothing if it does. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.reasonAgainst(Nccl::library);
+    return LazyLibrary.unavailableReason(Nccl::library);
   }
 
   /**
-   * Loads the library, and says what was loaded. Call this before the first raw call.
+   * Loads the library, and returns its version and path. Call this before the first raw call.
    *
-   * @throws LibraryUnavailableException if it is missing or too old
+   * @throws LibraryUnavailableException if the library is missing or too old
    */
   public static LoadedLibrary library() {
     LoadedLibrary library = LIBRARY.get();
-    JvmSignals.keep(); // NCCL opens its network plugin later, for an id or a communicator
+    JvmSignals.protect(); // early enough: NCCL loads its network plugin at the first id or init
     return library;
   }
 

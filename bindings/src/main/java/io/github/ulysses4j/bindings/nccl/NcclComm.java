@@ -22,15 +22,17 @@ import java.util.Optional;
 import java.util.function.Consumer;
 
 /**
- * One rank's NCCL communicator. Any thread may use it, and calls take turns, but all ranks must
- * issue their transfers in the same order. Its maker closes it, on every rank.
+ * One rank's NCCL communicator. Any thread may use it, and concurrent calls run one at a time, but
+ * all ranks must issue their transfers in the same order. Every rank closes its own communicator.
  *
  * <p>No call waits longer than the timeout. A timeout, an interrupt during a wait or a fatal error
  * aborts the communicator, after which its calls throw {@link IllegalStateException}.
  */
 public final class NcclComm extends NcclOperations implements AutoCloseable {
-  /** The color with which a rank joins no part of a {@link #split}. */
+  /** The color for a rank that joins none of the communicators of a {@link #split}. */
   public static final int NO_COLOR = -1;
+
+  private static final Duration LEAVE_WAIT = Duration.ofSeconds(5);
 
   private final AbortableComm handle;
   private final int rank;
@@ -57,11 +59,8 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     checkTimeout(timeout);
     if (id.length != Nccl.UNIQUE_ID_BYTES) {
       throw new IllegalArgumentException(
-          "The id has "
-              + id.length
-              + " bytes, but must be the "
-              + Nccl.UNIQUE_ID_BYTES
-              + " that Nccl.uniqueId returned on one rank.");
+          "The id has %s bytes, but must be the %s that Nccl.uniqueId returned on one rank."
+              .formatted(id.length, Nccl.UNIQUE_ID_BYTES));
     }
     Nccl.library();
     var deadline = new NcclDeadline("ncclCommInitRankConfig", timeout);
@@ -69,27 +68,29 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   /**
-   * Borrows a caller's {@code ncclComm_t}, blocking or not, from the same copy of NCCL. The caller
-   * must not use it during a call of the result.
+   * Borrows a caller's {@code ncclComm_t}, which may be blocking or non-blocking and must come from
+   * the same copy of NCCL. The caller must not use the handle while a method of the result is
+   * running.
    *
-   * <p>Closing the result leaves it alive. An abort frees it, since nothing else releases the GPU
-   * from a lost peer: the caller must not destroy it if {@link #isAborted}.
+   * <p>Closing the result does not destroy the caller's communicator. An abort does free it,
+   * because only an abort releases a GPU that is waiting for a lost peer. So the caller must not
+   * destroy the communicator if {@link #isAborted} is true.
    */
   public static NcclComm borrow(CudaContext context, MemorySegment comm, Duration timeout) {
     MemorySegment pointer = Require.handle(comm, "ncclComm_t");
     checkTimeout(timeout);
     Nccl.library();
-    return over(
+    return wrap(
         new AbortableComm(context, pointer, false, timeout, Arena.ofAuto()),
         AbortableComm::checkReady);
   }
 
   /** Returns the {@code ncclComm_t}. Unless it was borrowed, it is in non-blocking mode. */
   public MemorySegment handle() {
-    return handle.live();
+    return handle.requireUsable();
   }
 
-  /** Returns the context that its calls are made in. */
+  /** Returns the context that is current during this communicator's calls. */
   public CudaContext context() {
     return handle.context();
   }
@@ -110,19 +111,20 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   /**
-   * Queues together the transfers that {@code body} makes on its argument, so that they cannot
-   * block one another. They are on their streams when this returns. If the body throws, none is.
+   * Queues the transfers that {@code body} makes on its argument as one NCCL group, so that they
+   * cannot block one another. They are on their streams when this returns. If the body throws, no
+   * transfer is queued.
    */
   public void group(Consumer<NcclOperations> body) {
-    handle.live();
+    handle.requireUsable();
     var group = new NcclGroup(this);
-    List<NcclTransfer> operations;
+    List<NcclTransfer> transfers;
     try {
       body.accept(group);
     } finally {
-      operations = group.seal();
+      transfers = group.seal();
     }
-    issue(operations);
+    issue(transfers);
   }
 
   /**
@@ -134,9 +136,9 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   public Optional<NcclComm> split(int color, int key) {
     Require.atLeast(NO_COLOR, color, "The color");
     var deadline = new NcclDeadline("ncclCommSplit", timeout());
-    MemorySegment out = handle.cells().allocate(ADDRESS);
-    MemorySegment config = nonBlocking(handle.cells());
-    handle.operate(
+    MemorySegment out = handle.asyncArena().allocate(ADDRESS);
+    MemorySegment config = nonBlocking(handle.asyncArena());
+    handle.callAndAwait(
         deadline,
         parent -> nccl_h.ncclCommSplit(parent, color, key, out, config),
         () -> color == NO_COLOR || out.get(JAVA_LONG, 0) != 0);
@@ -149,41 +151,41 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
             deadline));
   }
 
-  /** Waits for a stream. Unlike its own method, this ends with an exception if a peer is lost. */
+  /** Waits for a stream. Unlike {@link CudaStream#synchronize}, this throws if a peer is lost. */
   public void synchronize(CudaStream stream) {
     handle.awaitWork(new NcclDeadline("The wait for a stream", timeout()), stream::query);
   }
 
-  /** Waits for an event. Unlike its own method, this ends with an exception if a peer is lost. */
+  /** Waits for an event. Unlike {@link CudaEvent#synchronize}, this throws if a peer is lost. */
   public void synchronize(CudaEvent event) {
     handle.awaitWork(new NcclDeadline("The wait for an event", timeout()), event::query);
   }
 
   /**
-   * Returns the error that NCCL has met in the background, if any; the caller should then abort. It
-   * never waits, and finds nothing while another thread is inside NCCL with this communicator.
+   * Returns NCCL's asynchronous error, if any; the caller should then abort. This never waits: it
+   * returns nothing while another thread is inside NCCL with this communicator.
    */
   public Optional<NcclException> asyncError() {
     return handle.asyncError();
   }
 
   /**
-   * Stops all its transfers, whose results are then undefined, and frees it. Any thread may call
-   * this at any time: a call that another thread is waiting in throws.
+   * Stops all transfers, whose results are then undefined, and frees the communicator. Any thread
+   * may call this at any time. If another thread is waiting in a call, that call throws.
    */
   public void abort() {
     handle.abort(new IllegalStateException("NcclComm.abort was called here"));
   }
 
-  /** Tells whether it has been aborted, by {@link #abort} or after a failure. */
+  /** Tells whether the communicator has been aborted, by {@link #abort} or after a failure. */
   public boolean isAborted() {
     return handle.isAborted();
   }
 
   /**
-   * Lets its transfers finish and frees it, or aborts it at the timeout. NCCL frees it only once
-   * the other processes of its host have closed theirs, if they send through this one, so this may
-   * wait for them. Harmless a second time.
+   * Waits for this rank's transfers and frees the communicator, or aborts it at the timeout. If
+   * other processes of this host send their data through this one, this also waits until they have
+   * closed their communicators. Closing twice is harmless.
    */
   @Override
   public void close() {
@@ -191,25 +193,29 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   /**
-   * As {@link #close}, but waits at most five seconds for the other processes of its host. NCCL
-   * then goes on serving them in the background, for as long as this process lives. It suits a rank
-   * that ends early.
+   * Like {@link #close}, but waits at most five seconds for the other processes of this host. NCCL
+   * then keeps forwarding their data in the background, for as long as this process lives. Use this
+   * for a rank that ends before the others.
    */
   public void leave() {
-    handle.leave();
+    leave(LEAVE_WAIT);
+  }
+
+  void leave(Duration wait) {
+    handle.leave(wait);
   }
 
   @Override
-  void submit(NcclTransfer operation) {
-    issue(List.of(operation));
+  void submit(NcclTransfer transfer) {
+    issue(List.of(transfer));
   }
 
-  private void issue(List<NcclTransfer> operations) {
-    if (!operations.isEmpty()) {
-      String name = operations.size() == 1 ? operations.getFirst().name() : "ncclGroupEnd";
-      handle.operate(
+  private void issue(List<NcclTransfer> transfers) {
+    if (!transfers.isEmpty()) {
+      String name = transfers.size() == 1 ? transfers.getFirst().name() : "ncclGroupEnd";
+      handle.callAndAwait(
           new NcclDeadline(name, timeout()),
-          NcclGroup.calls(operations, context().gpu()),
+          NcclGroup.calls(transfers, context().gpu()),
           () -> true);
     }
   }
@@ -217,41 +223,39 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   /** The call and its polls stay on one OS thread, as {@link AbortableComm} explains. */
   private static NcclComm join(
       CudaContext context, byte[] id, int rank, int size, Duration timeout, NcclDeadline deadline) {
-    var cells = Arena.ofAuto();
-    MemorySegment out = cells.allocate(ADDRESS);
-    MemorySegment uniqueId = cells.allocateFrom(JAVA_BYTE, id);
-    MemorySegment config = nonBlocking(cells);
+    var asyncArena = Arena.ofAuto();
+    MemorySegment out = asyncArena.allocate(ADDRESS);
+    MemorySegment uniqueId = asyncArena.allocateFrom(JAVA_BYTE, id);
+    MemorySegment config = nonBlocking(asyncArena);
     int status =
         context.call(() -> nccl_h.ncclCommInitRankConfig(out, size, uniqueId, rank, config));
     if (AbortableComm.isFailure(status)) {
       var failure = NcclException.of(status, deadline.call(), MemorySegment.NULL);
       if (out.get(JAVA_LONG, 0) != 0) {
-        try (var partial = new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, cells)) {
+        try (var partial =
+            new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, asyncArena)) {
           partial.abort(failure);
         }
       }
       throw failure;
     }
     return whenReady(
-        new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, cells), deadline);
+        new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, asyncArena), deadline);
   }
 
   private static NcclComm whenReady(AbortableComm handle, NcclDeadline deadline) {
-    return over(handle, starting -> starting.settle(deadline, () -> true));
+    return wrap(handle, starting -> starting.awaitCompletion(deadline, () -> true));
   }
 
-  private static NcclComm over(AbortableComm handle, Consumer<AbortableComm> ensureReady) {
+  private static NcclComm wrap(AbortableComm handle, Consumer<AbortableComm> ensureReady) {
     try {
       ensureReady.accept(handle);
       int device = handle.query("ncclCommCuDevice", nccl_h::ncclCommCuDevice);
       Gpu gpu = handle.context().gpu();
       if (device != gpu.ordinal()) {
         throw new IllegalArgumentException(
-            "The communicator is on GPU "
-                + device
-                + ", but the context is on "
-                + gpu
-                + ". Pass a context of its own GPU.");
+            "The communicator is on GPU %s, but the context is on %s. Pass a context of its own GPU."
+                .formatted(device, gpu));
       }
       return new NcclComm(handle);
     } catch (RuntimeException e) {
@@ -261,7 +265,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     }
   }
 
-  /** NCCL_CONFIG_INITIALIZER, which jextract cannot generate, with blocking turned off. */
+  /** Does what NCCL_CONFIG_INITIALIZER does, which jextract cannot bind, and turns blocking off. */
   private static MemorySegment nonBlocking(Arena arena) {
     MemorySegment config = ncclConfig_t.allocate(arena);
     long offset = 0;

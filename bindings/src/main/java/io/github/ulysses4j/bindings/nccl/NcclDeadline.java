@@ -10,7 +10,7 @@ import java.util.concurrent.TimeoutException;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 
-/** The time left to one call, and the pauses between its polls. Any thread may use it. */
+/** The deadline of one NCCL call, and the pauses between its polls. Any thread may use it. */
 final class NcclDeadline {
   private static final Duration LONGEST = Duration.ofNanos(Long.MAX_VALUE);
   private static final long LONGEST_PAUSE_NANOS = 2_000_000;
@@ -29,7 +29,10 @@ final class NcclDeadline {
     return call;
   }
 
-  /** Pauses for an eighth of the time so far, so that short waits stay short and long ones idle. */
+  /**
+   * Throws after a timeout or an interrupt. Otherwise pauses for an eighth of the time waited so
+   * far, up to 2 ms, so that a short wait ends promptly and a long one uses little CPU.
+   */
   void pause() {
     if (nanosLeft() <= 0) {
       throw new NcclTimeoutException(call, timeout);
@@ -41,14 +44,15 @@ final class NcclDeadline {
   }
 
   /**
-   * Runs a call and its polls on one OS thread, which for a virtual thread is a helper. An
-   * interrupt then ends the helper's next pause, and stays set.
+   * Runs a call and its polls on one OS thread. For a virtual thread that is a helper thread. If
+   * the virtual thread is interrupted, the helper's next pause throws, and the virtual thread's
+   * interrupt flag stays set.
    */
   <T> T onOneOsThread(Supplier<T> callAndPolls) {
     if (!Thread.currentThread().isVirtual()) {
       return callAndPolls.get();
     }
-    Future<T> result = OsThread.aside(callAndPolls);
+    Future<T> result = OsThread.onHelperThread(callAndPolls);
     try {
       while (true) {
         try {

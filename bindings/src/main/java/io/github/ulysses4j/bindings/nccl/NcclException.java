@@ -7,13 +7,13 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /**
- * A call of NCCL failed. That ends its communicator, unless the status is {@code
- * ncclInvalidArgument} and the communicator is a caller's blocking one.
+ * A call of NCCL failed. The communicator is then aborted, unless the status is {@code
+ * ncclInvalidArgument} and the communicator is a borrowed, blocking one.
  */
 public sealed class NcclException extends NativeCallException permits NcclTimeoutException {
   private static final long serialVersionUID = 1L;
 
-  /** By code. NCCL has no function that names a status. */
+  /** The statuses' names, indexed by code. NCCL has no function that returns them. */
   private static final List<String> NAMES =
       List.of(
           "ncclSuccess",
@@ -41,7 +41,7 @@ public sealed class NcclException extends NativeCallException permits NcclTimeou
     }
   }
 
-  /** Reads NCCL's own account of the failure, so the communicator must be live or NULL. */
+  /** Includes NCCL's last error message, so {@code comm} must be NULL or not yet freed. */
   static NcclException of(int status, String call, MemorySegment comm) {
     String meaning = OutParameters.string(nccl_h.ncclGetErrorString(status));
     String last = OutParameters.string(nccl_h.ncclGetLastError(comm)).strip();

@@ -9,12 +9,13 @@ import java.util.List;
 import java.util.function.ToIntFunction;
 
 /**
- * Collects transfers, and issues them later in one go. No caller's code runs while NCCL's group is
- * open, so nothing can leave it open or move it to another OS thread.
+ * Collects transfers, and later issues them between ncclGroupStart and ncclGroupEnd. No caller's
+ * code runs between those two calls, so nothing can leave NCCL's group open or move the thread to
+ * another OS thread.
  */
 final class NcclGroup extends NcclOperations {
   private final NcclComm comm;
-  private final List<NcclTransfer> operations = new ArrayList<>();
+  private final List<NcclTransfer> transfers = new ArrayList<>();
   private boolean sealed;
 
   NcclGroup(NcclComm comm) {
@@ -32,60 +33,63 @@ final class NcclGroup extends NcclOperations {
   }
 
   @Override
-  void submit(NcclTransfer operation) {
+  void submit(NcclTransfer transfer) {
     if (sealed) {
       throw new IllegalStateException(
           "This group has ended. Add transfers only inside NcclComm.group.");
     }
-    operations.add(operation);
+    transfers.add(transfer);
   }
 
-  /** Takes no more transfers, and returns those that it has. */
+  /** Refuses any further transfers, and returns those collected. */
   List<NcclTransfer> seal() {
     sealed = true;
-    return operations;
+    return transfers;
   }
 
   /** Checks transfers, and returns the native calls that issue them as one group. */
-  static ToIntFunction<MemorySegment> calls(List<NcclTransfer> operations, Gpu gpu) {
-    var streams = new MemorySegment[operations.size()];
+  static ToIntFunction<MemorySegment> calls(List<NcclTransfer> transfers, Gpu gpu) {
+    var streams = new MemorySegment[transfers.size()];
     int unmatched = 0;
     for (int i = 0; i < streams.length; i++) {
-      CudaStream stream = operations.get(i).stream();
+      CudaStream stream = transfers.get(i).stream();
       if (!stream.context().gpu().equals(gpu)) {
         throw new IllegalArgumentException(
             "The stream is on %s, but the communicator is on %s. Use a stream of its own GPU."
                 .formatted(stream.context().gpu(), gpu));
       }
       streams[i] = stream.handle();
-      unmatched += operations.get(i).sendsToSelf();
+      unmatched += transfers.get(i).sendsToSelf();
     }
     if (unmatched != 0) {
       throw new IllegalArgumentException(
           "A rank's send to itself and the matching receive must be in one group.");
     }
-    return comm -> issue(operations, streams, comm);
+    return comm -> issue(transfers, streams, comm);
   }
 
   private static int issue(
-      List<NcclTransfer> operations, MemorySegment[] streams, MemorySegment comm) {
-    int status = Brackets.START.apply();
+      List<NcclTransfer> transfers, MemorySegment[] streams, MemorySegment comm) {
+    int status = GroupFunctions.START.apply();
     if (AbortableComm.isFailure(status)) {
       return status;
     }
     int ended;
     try {
       for (int i = 0; i < streams.length && !AbortableComm.isFailure(status); i++) {
-        status = operations.get(i).call().make(comm, streams[i]);
+        status = transfers.get(i).call().make(comm, streams[i]);
       }
     } finally {
-      ended = Brackets.END.apply();
+      ended = GroupFunctions.END.apply();
     }
     return AbortableComm.isFailure(status) ? status : ended;
   }
 
-  /** Their empty C parameter lists make these variadic, so each is linked once and kept. */
-  private static final class Brackets {
+  /**
+   * jextract treats these functions as variadic, because their C parameter lists are empty. Making
+   * an invoker links the function, so each invoker is made once.
+   */
+  private static final class GroupFunctions {
     static final nccl_h.ncclGroupStart START = nccl_h.ncclGroupStart.makeInvoker();
     static final nccl_h.ncclGroupEnd END = nccl_h.ncclGroupEnd.makeInvoker();
   }

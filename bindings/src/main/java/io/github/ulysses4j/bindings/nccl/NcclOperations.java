@@ -6,12 +6,14 @@ import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 import java.lang.foreign.MemorySegment;
 
 /**
- * The transfers of a communicator, made alone through {@link NcclComm} or together in its {@link
- * NcclComm#group}. Each is queued on a stream, and its memory must stay allocated until it is done.
+ * The sends, receives and collectives of a communicator. Call them on {@link NcclComm} to issue
+ * one, or inside {@link NcclComm#group} to issue several together. Each is queued on a stream, and
+ * its memory must stay allocated until it is done.
  *
  * <p>Addresses are on the device, counts are in elements, and parameters are in NCCL's order: the
  * source comes first. All ranks must make matching calls in the same order. The communicator owns
- * this object, and its rule for threads holds here.
+ * this object. Any thread may use an {@link NcclComm}, but a group is only for the thread that runs
+ * its body.
  */
 public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
   NcclOperations() {}
@@ -22,7 +24,7 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
   /** Returns the number of ranks. */
   public abstract int size();
 
-  abstract void submit(NcclTransfer operation);
+  abstract void submit(NcclTransfer transfer);
 
   /** Sends to a peer, whose receive must have the same count and type. */
   public final void send(long from, long count, NcclType type, int peer, CudaStream stream) {
@@ -33,7 +35,7 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
             "ncclSend",
             stream,
             peer == rank() ? 1 : 0,
-            (comm, queue) -> nccl_h.ncclSend(source, count, type.code(), peer, comm, queue)));
+            (comm, cuStream) -> nccl_h.ncclSend(source, count, type.code(), peer, comm, cuStream)));
   }
 
   /** Receives from a peer. Transfers between two ranks match in the order of their calls. */
@@ -45,7 +47,7 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
             "ncclRecv",
             stream,
             peer == rank() ? -1 : 0,
-            (comm, queue) -> nccl_h.ncclRecv(target, count, type.code(), peer, comm, queue)));
+            (comm, cuStream) -> nccl_h.ncclRecv(target, count, type.code(), peer, comm, cuStream)));
   }
 
   /** Gives every rank the reduction of all ranks' elements. The two addresses may be equal. */
@@ -53,42 +55,36 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
       long from, long to, long count, NcclType type, NcclReduction reduction, CudaStream stream) {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
-    submit(
-        new NcclTransfer(
-            "ncclAllReduce",
-            stream,
-            0,
-            (comm, queue) ->
-                nccl_h.ncclAllReduce(
-                    source, target, count, type.code(), reduction.code(), comm, queue)));
+    collective(
+        "ncclAllReduce",
+        stream,
+        (comm, cuStream) ->
+            nccl_h.ncclAllReduce(
+                source, target, count, type.code(), reduction.code(), comm, cuStream));
   }
 
   /** Gives every rank the {@code count} elements of each rank, in rank order. */
   public final void allGather(long from, long to, long count, NcclType type, CudaStream stream) {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
-    submit(
-        new NcclTransfer(
-            "ncclAllGather",
-            stream,
-            0,
-            (comm, queue) ->
-                nccl_h.ncclAllGather(source, target, count, type.code(), comm, queue)));
+    collective(
+        "ncclAllGather",
+        stream,
+        (comm, cuStream) ->
+            nccl_h.ncclAllGather(source, target, count, type.code(), comm, cuStream));
   }
 
-  /** Reduces {@code size() * count} elements, and gives rank r the r-th {@code count} of them. */
+  /** Reduces {@code size() * count} elements, and gives rank r the r-th block of {@code count}. */
   public final void reduceScatter(
       long from, long to, long count, NcclType type, NcclReduction reduction, CudaStream stream) {
     MemorySegment source = pointer(from, count, "The source");
     MemorySegment target = pointer(to, count, "The destination");
-    submit(
-        new NcclTransfer(
-            "ncclReduceScatter",
-            stream,
-            0,
-            (comm, queue) ->
-                nccl_h.ncclReduceScatter(
-                    source, target, count, type.code(), reduction.code(), comm, queue)));
+    collective(
+        "ncclReduceScatter",
+        stream,
+        (comm, cuStream) ->
+            nccl_h.ncclReduceScatter(
+                source, target, count, type.code(), reduction.code(), comm, cuStream));
   }
 
   /** Gives every rank the root's elements. Only the root's source is read. */
@@ -97,13 +93,15 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
     Require.below(size(), root, "The root");
     MemorySegment target = pointer(to, count, "The destination");
     MemorySegment source = root == rank() ? pointer(from, count, "The source") : target;
-    submit(
-        new NcclTransfer(
-            "ncclBroadcast",
-            stream,
-            0,
-            (comm, queue) ->
-                nccl_h.ncclBroadcast(source, target, count, type.code(), root, comm, queue)));
+    collective(
+        "ncclBroadcast",
+        stream,
+        (comm, cuStream) ->
+            nccl_h.ncclBroadcast(source, target, count, type.code(), root, comm, cuStream));
+  }
+
+  private void collective(String name, CudaStream stream, NcclTransfer.Call call) {
+    submit(new NcclTransfer(name, stream, 0, call));
   }
 
   private static MemorySegment pointer(long address, long count, String what) {

@@ -15,7 +15,7 @@ public enum NcclReduction {
   /** Their mean. */
   AVERAGE;
 
-  /** Looked up on use, because touching a raw class needs native access. */
+  /** Looks up the {@code ncclRedOp_t} late, so that loading this enum needs no native access. */
   int code() {
     return switch (this) {
       case SUM -> nccl_h.ncclSum();

@@ -21,7 +21,7 @@ public enum NcclType {
   /** IEEE double precision. */
   F64;
 
-  /** Looked up on use, because touching a raw class needs native access. */
+  /** Looks up the {@code ncclDataType_t} late, so that loading this enum needs no native access. */
   int code() {
     return switch (this) {
       case INT8 -> nccl_h.ncclInt8();

@@ -55,7 +55,7 @@ class CudaContextTest extends OnOneGpu {
   }
 
   @Test
-  void callsLeaveAThreadWithNoContextWithNone() {
+  void callsLeaveNoContextCurrentOnAThreadThatHadNone() {
     try (var other = CudaContext.create(context.gpu())) {
       other.allocate(4).close();
       assertThat(read(bufferOf(5).address(), 1)).containsExactly(5);
@@ -193,7 +193,7 @@ class CudaContextTest extends OnOneGpu {
   }
 
   @Test
-  @NeedsGpu(emulator = true) // on hardware it would ruin the process
+  @NeedsGpu(emulator = true) // on a real GPU the fault would make CUDA unusable in this process
   void kernelFaultIsStickyAndClosingDoesNotRepeatIt() {
     try (var doomed = CudaContext.create(context.gpu())) {
       CudaStream queue = doomed.createStream();

@@ -81,7 +81,7 @@ class MemoryTest extends OnOneGpu {
   }
 
   @Test
-  void pointerInfoGivesTheAllocationRoundAnInnerAddress() {
+  void pointerInfoFindsTheAllocationThatContainsAnAddress() {
     DeviceBuffer buffer = context.allocate(1000);
 
     PointerInfo info = context.pointerInfo(buffer.address() + 999).orElseThrow();
@@ -145,7 +145,7 @@ class MemoryTest extends OnOneGpu {
   }
 
   @Test
-  void onlyTimingEventsTellTheTime() {
+  void onlyTimingEventsMeasureElapsedTime() {
     CudaEvent start = context.createTimingEvent();
     CudaEvent end = context.createTimingEvent();
     start.record(stream);

@@ -103,7 +103,7 @@ class NcclCommTest {
         rank -> {
           MemorySegment raw = rank.joinRaw();
           for (int round = 0; round < 2; round++) {
-            try (var comm = NcclComm.borrow(rank.context, raw, NcclTestRank.PATIENT)) {
+            try (var comm = NcclComm.borrow(rank.context, raw, NcclTestRank.LONG_TIMEOUT)) {
               assertThat(comm.rank()).isEqualTo(rank.number);
               assertThat(rank.sum(comm, rank.number + 1)).isEqualTo(sumUpTo(size));
             }
@@ -149,13 +149,16 @@ class NcclCommTest {
           Map<String, Runnable> refusals =
               Map.of(
                   "The id has 3 bytes",
-                      () -> NcclComm.init(rank.context, new byte[3], 0, 1, NcclTestRank.PATIENT),
+                      () ->
+                          NcclComm.init(rank.context, new byte[3], 0, 1, NcclTestRank.LONG_TIMEOUT),
                   "The rank is 1",
-                      () -> NcclComm.init(rank.context, rank.id, 1, 1, NcclTestRank.PATIENT),
+                      () -> NcclComm.init(rank.context, rank.id, 1, 1, NcclTestRank.LONG_TIMEOUT),
                   "must be positive",
                       () -> NcclComm.init(rank.context, rank.id, 0, 1, Duration.ZERO),
                   "ncclComm_t",
-                      () -> NcclComm.borrow(rank.context, MemorySegment.NULL, NcclTestRank.PATIENT),
+                      () ->
+                          NcclComm.borrow(
+                              rank.context, MemorySegment.NULL, NcclTestRank.LONG_TIMEOUT),
                   "in one group", () -> comm.send(address, 1, NcclType.INT32, 0, rank.stream),
                   "The count is -1",
                       () -> comm.allGather(address, address, -1, NcclType.INT32, rank.stream),
@@ -187,7 +190,7 @@ class NcclCommTest {
           try (var comm = rank.join();
               var other = CudaContext.retainPrimary(Cuda.device(1))) {
             assertThatIllegalArgumentException()
-                .isThrownBy(() -> NcclComm.borrow(other, comm.handle(), NcclTestRank.PATIENT))
+                .isThrownBy(() -> NcclComm.borrow(other, comm.handle(), NcclTestRank.LONG_TIMEOUT))
                 .withMessageContaining("the context is on GPU 1");
             assertThatIllegalArgumentException()
                 .isThrownBy(

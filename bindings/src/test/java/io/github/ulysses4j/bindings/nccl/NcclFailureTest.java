@@ -18,11 +18,14 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** A case that leaves a GPU or a call waiting runs only on the emulator, where that is harmless. */
+/**
+ * Timeouts, interrupts and aborts. A case that leaves a GPU or a call waiting runs only on the
+ * emulator, where that is harmless.
+ */
 @NeedsGpu(nccl = true)
 @Timeout(value = 180, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class NcclFailureTest {
-  private static final Duration SHORT = Duration.ofMillis(200);
+  private static final Duration SHORT_TIMEOUT = Duration.ofMillis(200);
 
   private long handles;
 
@@ -42,7 +45,7 @@ class NcclFailureTest {
         1,
         rank ->
             assertThatExceptionOfType(NcclTimeoutException.class)
-                .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, SHORT))
+                .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, SHORT_TIMEOUT))
                 .withMessageContainingAll("ncclCommInitRankConfig", "timed out after 0.2 s"));
   }
 
@@ -55,7 +58,8 @@ class NcclFailureTest {
         rank -> {
           Thread.currentThread().interrupt();
           assertThatExceptionOfType(NcclException.class)
-              .isThrownBy(() -> NcclComm.init(rank.context, rank.id, 0, 2, NcclTestRank.PATIENT))
+              .isThrownBy(
+                  () -> NcclComm.init(rank.context, rank.id, 0, 2, NcclTestRank.LONG_TIMEOUT))
               .withMessageContaining("interrupted");
           assertThat(Thread.interrupted()).isTrue();
         });
@@ -74,7 +78,7 @@ class NcclFailureTest {
                 .withMessageContaining("aborted");
           }
           try (var next =
-              NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.PATIENT)) {
+              NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.LONG_TIMEOUT)) {
             assertThat(rank.sum(next, 4)).isEqualTo(4);
           }
         });
@@ -87,10 +91,10 @@ class NcclFailureTest {
         2,
         rank -> {
           MemorySegment raw = rank.joinRaw();
-          try (var patient = NcclComm.borrow(rank.context, raw, NcclTestRank.PATIENT)) {
-            assertThat(rank.sum(patient, 1)).isEqualTo(2);
+          try (var warmUp = NcclComm.borrow(rank.context, raw, NcclTestRank.LONG_TIMEOUT)) {
+            assertThat(rank.sum(warmUp, 1)).isEqualTo(2);
           }
-          try (var comm = NcclComm.borrow(rank.context, raw, SHORT)) {
+          try (var comm = NcclComm.borrow(rank.context, raw, SHORT_TIMEOUT)) {
             if (rank.number == 0) {
               assertThatExceptionOfType(NcclTimeoutException.class)
                   .isThrownBy(() -> rank.sum(comm, 1));
@@ -100,7 +104,7 @@ class NcclFailureTest {
                   .isThrownBy(comm::handle)
                   .withCauseInstanceOf(NcclTimeoutException.class);
             }
-            rank.meet();
+            rank.barrier();
             comm.abort();
           }
         });
@@ -113,7 +117,7 @@ class NcclFailureTest {
         2,
         rank -> {
           try (var comm = rank.join()) {
-            rank.meet();
+            rank.barrier();
             if (rank.number == 0) {
               var waiting = new FutureTask<>(() -> catchThrowable(() -> comm.split(0, 0)));
               Thread thread = Thread.ofPlatform().start(waiting);
@@ -125,7 +129,7 @@ class NcclFailureTest {
                   .isInstanceOf(IllegalStateException.class)
                   .hasMessageContaining("aborted");
             }
-            rank.meet();
+            rank.barrier();
             comm.abort();
           }
         });
@@ -138,8 +142,10 @@ class NcclFailureTest {
         1,
         rank -> {
           long address = rank.bufferOf(1);
-          try (var blocking = NcclComm.borrow(rank.context, rank.joinRaw(), NcclTestRank.PATIENT);
-              var own = NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.PATIENT)) {
+          try (var blocking =
+                  NcclComm.borrow(rank.context, rank.joinRaw(), NcclTestRank.LONG_TIMEOUT);
+              var own =
+                  NcclComm.init(rank.context, Nccl.uniqueId(), 0, 1, NcclTestRank.LONG_TIMEOUT)) {
             for (NcclComm comm : List.of(blocking, own)) {
               assertThatExceptionOfType(NcclException.class)
                   .isThrownBy(
@@ -164,7 +170,7 @@ class NcclFailureTest {
           try (var comm = rank.join()) {
             assertThat(rank.sum(comm, 1)).isEqualTo(2);
             for (int turn = 0; turn < 2; turn++) {
-              rank.meet();
+              rank.barrier();
               if (turn == rank.number) {
                 AutoCloseable end = leave ? comm::leave : comm;
                 end.close();
@@ -184,14 +190,14 @@ class NcclFailureTest {
     NcclTestRank.run(
         2,
         rank -> {
-          Duration timeout = rank.number == 0 ? SHORT : NcclTestRank.PATIENT;
+          Duration timeout = rank.number == 0 ? SHORT_TIMEOUT : NcclTestRank.LONG_TIMEOUT;
           try (var comm = NcclComm.borrow(rank.context, rank.joinRaw(), timeout)) {
             if (rank.number == 0) {
               assertThatExceptionOfType(NcclTimeoutException.class)
                   .isThrownBy(() -> comm.split(NcclComm.NO_COLOR, 0));
               assertThat(comm.isAborted()).isTrue();
             }
-            rank.meet();
+            rank.barrier();
             if (rank.number == 1) {
               assertThat(comm.split(NcclComm.NO_COLOR, 0)).isEmpty();
             }
@@ -212,13 +218,13 @@ class NcclFailureTest {
           try (var comm = rank.join()) {
             assertThat(rank.sum(comm, 1)).isEqualTo(2);
             if (rank.number == 1) {
-              rank.meet();
+              rank.barrier();
             }
             long address = rank.stream.allocate(4);
             rank.stream.fillInts(address, rank.number + 1, 1);
             comm.allReduce(address, address, 1, NcclType.INT32, NcclReduction.SUM, rank.stream);
             if (rank.number == 0) {
-              rank.meet();
+              rank.barrier();
             }
 
             assertThat(rank.read(comm, address, 1)).containsExactly(3);
@@ -228,7 +234,7 @@ class NcclFailureTest {
         });
   }
 
-  /** Only the emulator counts them. */
+  /** Returns the number of live NCCL handles, which only the emulator counts. */
   private static long liveHandles() {
     return Emulator.isActive() ? Emulator.counter("liveHandles") : 0;
   }

@@ -10,13 +10,17 @@ import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.HexFormat;
 import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** What NCCL does to its process, and what it needs from the other processes of its host. */
+/**
+ * NCCL's effect on the JVM's signals, and closing a communicator before another process of the host
+ * does.
+ */
 @NeedsGpu(devices = 2, nccl = true, emulator = true)
 @Timeout(value = 180, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 class NcclProcessTest {
@@ -40,7 +44,7 @@ class NcclProcessTest {
 
   @TempDir Path folder;
 
-  /** Starts NCCL, and then trips a null check, which the JVM learns of by SIGSEGV. */
+  /** Starts NCCL, and then dereferences null, which the JVM detects through SIGSEGV. */
   static final class NullCheck {
     static int[][] rows = new int[1][];
 
@@ -51,12 +55,15 @@ class NcclProcessTest {
     }
   }
 
-  /** Rank 1, which stays until a file appears. It takes the id and that file. */
+  /**
+   * Rank 1, which keeps its communicator open until a file appears. The arguments are the unique id
+   * and that file.
+   */
   static final class Peer {
     public static void main(String[] arguments) throws Exception {
       byte[] id = HexFormat.of().parseHex(arguments[0]);
       try (var context = CudaContext.retainPrimary(Cuda.device(1));
-          var _ = NcclComm.init(context, id, 1, 2, NcclTestRank.PATIENT)) {
+          var _ = NcclComm.init(context, id, 1, 2, NcclTestRank.LONG_TIMEOUT)) {
         while (!Files.exists(Path.of(arguments[1]))) {
           Thread.sleep(10);
         }
@@ -65,27 +72,27 @@ class NcclProcessTest {
   }
 
   @Test
-  void aNetworkPluginLeavesTheJvmItsSignals() throws Exception {
-    IsolatedJvm fork = new IsolatedJvm(folder).onTheEmulator();
-    fork.variable("NCCL_NET_PLUGIN", fork.library("libnccl-net.so", PLUGIN));
+  void aNetworkPluginDoesNotTakeOverSigsegv() throws Exception {
+    IsolatedJvm jvm = new IsolatedJvm(folder).onTheEmulator();
+    jvm.variable("NCCL_NET_PLUGIN", jvm.compileLibrary("libnccl-net.so", PLUGIN));
 
-    assertThat(fork.run(NullCheck.class)).containsSubsequence("the plugin loaded", "the JVM lives");
+    assertThat(jvm.run(NullCheck.class)).containsSubsequence("the plugin loaded", "the JVM lives");
   }
 
   @Test
-  void aRankLeavesBeforeItsHostsOtherProcessAndIsFreedAfterIt() throws Exception {
+  void leaveReturnsWhileAPeerProcessIsOpenAndFreesTheCommunicatorAfterItCloses() throws Exception {
     long handles = Emulator.counter("liveHandles");
     long contexts = Emulator.counter("liveContexts");
     byte[] id = Nccl.uniqueId();
     Path end = folder.resolve("end");
-    IsolatedJvm fork = new IsolatedJvm(folder).onTheEmulator();
+    IsolatedJvm jvm = new IsolatedJvm(folder).onTheEmulator();
     var peer =
-        new FutureTask<>(() -> fork.run(Peer.class, HexFormat.of().formatHex(id), end.toString()));
+        new FutureTask<>(() -> jvm.run(Peer.class, HexFormat.of().formatHex(id), end.toString()));
     Thread.ofPlatform().start(peer);
 
     try {
       try (var context = CudaContext.retainPrimary(Cuda.device(0))) {
-        NcclComm.init(context, id, 0, 2, NcclTestRank.PATIENT).leave();
+        NcclComm.init(context, id, 0, 2, NcclTestRank.LONG_TIMEOUT).leave(Duration.ofMillis(200));
       }
       assertThat(Emulator.counter("liveHandles")).isEqualTo(handles + 1);
       assertThat(Emulator.counter("liveContexts")).isEqualTo(contexts + 1);

@@ -14,7 +14,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The quirks of NCCL's older releases. Each is a JVM of its own, since a process has one NCCL. */
+/**
+ * The quirks of NCCL's older releases. Each release runs in a new JVM, since a process can load
+ * only one NCCL.
+ */
 @NeedsGpu(devices = 2, nccl = true, emulator = true)
 class NcclReleasesTest {
   @ParameterizedTest
@@ -48,7 +51,7 @@ class NcclReleasesTest {
       } else {
         comm.receive(address, 1, NcclType.INT32, 0, rank.stream);
       }
-      // The stream alone is asked, so the transfer must be on it by now.
+      // The copy is ordered only by the stream, so the transfer must already be queued there.
       long copy = rank.stream.allocate(4);
       rank.stream.copyOnDevice(copy, address, 4);
       assertThat(rank.read(comm, copy, 1)).containsExactly(7);
@@ -70,7 +73,7 @@ class NcclReleasesTest {
   private static void oneThreadUsesSeveralCommunicators(NcclTestRank rank) {
     try (var world = rank.join();
         var alone = world.split(rank.number, 0).orElseThrow();
-        var borrowed = NcclComm.borrow(rank.context, alone.handle(), NcclTestRank.PATIENT)) {
+        var borrowed = NcclComm.borrow(rank.context, alone.handle(), NcclTestRank.LONG_TIMEOUT)) {
       for (int round = 0; round < 3; round++) {
         assertThat(rank.sum(world, 1)).isEqualTo(2);
         assertThat(rank.sum(alone, 3)).isEqualTo(3);
@@ -98,7 +101,7 @@ class NcclReleasesTest {
         comm.abort();
         assertThat(split.get()).hasMessageContaining("aborted");
       }
-      rank.meet();
+      rank.barrier();
     }
   }
 }

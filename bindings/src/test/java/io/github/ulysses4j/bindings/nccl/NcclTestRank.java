@@ -21,7 +21,7 @@ import java.util.concurrent.TimeUnit;
 
 /** One rank of a test, on the GPU with its number. */
 final class NcclTestRank {
-  static final Duration PATIENT = Duration.ofSeconds(60);
+  static final Duration LONG_TIMEOUT = Duration.ofSeconds(60);
 
   /** What each rank does. */
   interface Body {
@@ -73,7 +73,7 @@ final class NcclTestRank {
   }
 
   NcclComm join() {
-    return NcclComm.init(context, id, number, size, PATIENT);
+    return NcclComm.init(context, id, number, size, LONG_TIMEOUT);
   }
 
   /** Joins by raw calls, as another library would, in blocking mode. */
@@ -88,8 +88,8 @@ final class NcclTestRank {
     }
   }
 
-  void meet() throws Exception {
-    barrier.await(PATIENT.toSeconds(), TimeUnit.SECONDS);
+  void barrier() throws Exception {
+    barrier.await(LONG_TIMEOUT.toSeconds(), TimeUnit.SECONDS);
   }
 
   long bufferOf(int... values) {

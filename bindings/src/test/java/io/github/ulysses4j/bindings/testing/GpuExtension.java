@@ -13,7 +13,10 @@ import org.junit.jupiter.api.extension.ExecutionCondition;
 import org.junit.jupiter.api.extension.ExtensionContext;
 import org.junit.platform.commons.support.AnnotationSupport;
 
-/** Carries out {@link NeedsGpu}. */
+/**
+ * Implements {@link NeedsGpu}: skips tests, and checks for the emulator's fault reports and for
+ * leaked contexts.
+ */
 final class GpuExtension
     implements ExecutionCondition, BeforeEachCallback, AfterEachCallback, AfterAllCallback {
 
@@ -32,7 +35,10 @@ final class GpuExtension
         .orElse(ConditionEvaluationResult.enabled("It has what it needs"));
   }
 
-  /** The store closes after every other extension has, whatever their order. */
+  /**
+   * Registers the leak check in the store, which JUnit closes after every other extension has
+   * cleaned up.
+   */
   @Override
   public void beforeEach(ExtensionContext context) {
     if (Emulator.isActive()) {

@@ -25,7 +25,10 @@ public record Mpirun(MpiFamily family, Path program) {
   /** How a job ended, with all that it printed. */
   public record Result(int status, String output) {}
 
-  /** Skips the test if there is none, or fails it if {@code ulysses4j.test.requireMpi} is true. */
+  /**
+   * Finds a family's launcher. If there is none, this skips the test, or fails it if {@code
+   * ulysses4j.test.requireMpi} is true.
+   */
   public static Mpirun of(MpiFamily family) {
     boolean mpich = family == MpiFamily.MPICH;
     String property = "ulysses4j.test." + (mpich ? "mpich" : "openmpi");
@@ -107,7 +110,10 @@ public record Mpirun(MpiFamily family, Path program) {
     }
   }
 
-  /** Debian has both in one folder, under longer names. */
+  /**
+   * Looks for a family's launcher in a folder. Debian installs both families in one folder, so the
+   * family's own program name is tried first.
+   */
   private static Optional<Path> in(Path folder, boolean mpich) {
     Stream<String> names =
         mpich

@@ -19,15 +19,15 @@ import org.junit.jupiter.api.extension.ExtendWith;
 @Target({ElementType.TYPE, ElementType.METHOD})
 @ExtendWith(GpuExtension.class)
 public @interface NeedsGpu {
-  /** The number of GPUs. On real hardware, too few is always a skip. */
+  /** The number of GPUs that the test needs. With too few real GPUs, the test is always skipped. */
   int devices() default 1;
 
-  /** Whether only the emulator will do. On real hardware, that is always a skip. */
+  /** Whether the test needs the emulator. On a real GPU, the test is always skipped. */
   boolean emulator() default false;
 
   /**
-   * Whether it needs sm_90. On other hardware that is always a skip. Maven emulates it for the
-   * tests that have the tag {@code hopper}.
+   * Whether the test needs sm_90. On another real GPU, the test is always skipped. Maven emulates
+   * sm_90 for the tests that have the tag {@code hopper}.
    */
   boolean hopper() default false;
 
