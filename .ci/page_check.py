@@ -23,7 +23,7 @@ from playwright.sync_api import Browser, sync_playwright
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ^NOTFOUND",
 ]
 CHARTS = {
     "chart-speed": "tokensPerSecond",
