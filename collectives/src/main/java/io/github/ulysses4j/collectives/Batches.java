@@ -21,13 +21,13 @@ final class Batches {
   private Batches() {}
 
   /** Returns the rounds that matches without a batch link to this one, which is the first. */
-  static List<Posting> linkedTo(Posting start) {
-    List<Posting> linked = new ArrayList<>(List.of(start));
+  static List<PostedRound> linkedTo(PostedRound start) {
+    List<PostedRound> linked = new ArrayList<>(List.of(start));
     var seen = new BitSet();
     seen.set(start.rank);
     for (int i = 0; i < linked.size(); i++) {
-      for (Match match : linked.get(i).unbatched()) {
-        Posting other = match.sender() == linked.get(i) ? match.receiver() : match.sender();
+      for (MatchedViews match : linked.get(i).unbatched()) {
+        PostedRound other = match.sender() == linked.get(i) ? match.receiver() : match.sender();
         if (!seen.get(other.rank)) {
           seen.set(other.rank);
           linked.add(other);
@@ -38,7 +38,7 @@ final class Batches {
   }
 
   /** Returns whether a rank that is not among these could still add a match to them. */
-  static boolean canGrow(List<Posting> linked) {
+  static boolean canGrow(List<PostedRound> linked) {
     var ranks = new BitSet();
     linked.forEach(posting -> ranks.set(posting.rank));
     return linked.stream()

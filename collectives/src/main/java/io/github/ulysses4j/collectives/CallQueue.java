@@ -1,6 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.PendingCall.Wait;
+import io.github.ulysses4j.collectives.HostCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.internal.Siblings;
@@ -14,11 +14,11 @@ import org.jspecify.annotations.Nullable;
 final class CallQueue {
   private final Transport world;
   private final CommunicationThread thread;
-  private final Timeline timeline;
+  private final RankTimeline timeline;
   private final DataChecks dataChecks;
-  private final @Nullable StreamCalls streamCalls;
+  private final @Nullable GpuCalls streamCalls;
   private final Siblings.@Nullable WaitGuard guard;
-  private volatile @Nullable Call last;
+  private volatile @Nullable QueuedCall last;
   private volatile boolean told;
   private boolean closed;
 
@@ -26,13 +26,13 @@ final class CallQueue {
     this.world = world;
     this.dataChecks = new DataChecks(world, device);
     world.watch(dataChecks::failure);
-    this.timeline = new Timeline(world, device);
+    this.timeline = new RankTimeline(world, device);
     this.thread =
         world.kind().usesNccl()
             ? CommunicationThread.sharedBy(device, world.rank())
             : new CommunicationThread(world.rank(), world.size() == 1);
     this.streamCalls =
-        device instanceof CudaDevice gpu ? new StreamCalls(gpu, world, this::report) : null;
+        device instanceof CudaDevice gpu ? new GpuCalls(gpu, world, this::report) : null;
     this.guard =
         (world.kind().usesNccl() || world.size() > 1) && device instanceof CudaDevice gpu
             ? Siblings.MEMORY.guardWaits(gpu, () -> report(this::checkResults))
@@ -56,23 +56,23 @@ final class CallQueue {
   }
 
   /** Runs the operation after all earlier ones, and then closes it. */
-  synchronized Call submit(Operation operation, Tally tally, Wait wait) {
+  synchronized QueuedCall submit(CallProgram operation, MeterCounters tally, Wait wait) {
     if (closed) {
       throw new IllegalStateException(
           "Rank %d has closed its world. Keep the world open while its splits are in use."
               .formatted(world.rank()));
     }
     var timer = new CallTimer(timeline, operation, tally, wait);
-    Call call =
+    QueuedCall call =
         streamCalls == null
-            ? new PendingCall(() -> timer.runOnHost(() -> runAndClose(operation)), world, timer)
+            ? new HostCall(() -> timer.runOnHost(() -> runAndClose(operation)), world, timer)
             : streamCalls.begin(operation, timer);
     thread.submit(call::run);
     last = call;
     return call;
   }
 
-  Timeline timeline() {
+  RankTimeline timeline() {
     return timeline;
   }
 
@@ -88,7 +88,7 @@ final class CallQueue {
 
   /** Blocks until every call has ended, on the GPU too. A failure is left to the world. */
   void drain() {
-    Call newest = last;
+    QueuedCall newest = last;
     if (newest == null) {
       return;
     }
@@ -97,7 +97,7 @@ final class CallQueue {
       return;
     }
     try {
-      Waits.despiteInterrupts(streamCalls::awaitJoined, world::abort);
+      ThreadSupport.despiteInterrupts(streamCalls::awaitJoined, world::abort);
       checkResults();
     } catch (RuntimeException e) {
       world.abort(e);
@@ -128,7 +128,7 @@ final class CallQueue {
     }
   }
 
-  private static void runAndClose(Operation operation) {
+  private static void runAndClose(CallProgram operation) {
     try (operation) {
       operation.run(() -> {});
     }

@@ -1,17 +1,18 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.PendingCall.Wait;
-import io.github.ulysses4j.collectives.Slice.Subject;
+import io.github.ulysses4j.collectives.HostCall.Wait;
+import io.github.ulysses4j.collectives.TraceEvent.Subject;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reports one call, and the waits for it, to its rank's {@link Timeline}. Any thread may use it.
+ * Reports one call, and the waits for it, to its rank's {@link RankTimeline}. Any thread may use
+ * it.
  */
 final class CallTimer {
-  private final Timeline timeline;
-  private final Operation operation;
-  private final Tally tally;
+  private final RankTimeline timeline;
+  private final CallProgram operation;
+  private final MeterCounters tally;
   private final Wait wait;
   private final @Nullable TraceBuffer traceAtIssue;
 
@@ -20,7 +21,7 @@ final class CallTimer {
     void at(long start, long end, long forPeers);
   }
 
-  CallTimer(Timeline timeline, Operation operation, Tally tally, Wait wait) {
+  CallTimer(RankTimeline timeline, CallProgram operation, MeterCounters tally, Wait wait) {
     this.timeline = timeline;
     this.operation = operation;
     this.tally = tally;
@@ -28,7 +29,7 @@ final class CallTimer {
     this.traceAtIssue = timeline.trace();
   }
 
-  Timeline timeline() {
+  RankTimeline timeline() {
     return timeline;
   }
 
@@ -50,27 +51,30 @@ final class CallTimer {
   /** Returns null if nothing records the call, which then need not be timed. */
   @Nullable Ending beginCall() {
     boolean onGpu = timeline.isOnGpu();
-    Consumer<Slice> listener = timeline.begin(Slice.Kind.COMMUNICATION, onGpu, traceAtIssue);
+    Consumer<TraceEvent> listener =
+        timeline.begin(TraceEvent.Kind.COMMUNICATION, onGpu, traceAtIssue);
     if (listener == null) {
       return null;
     }
     return (start, end, _) ->
-        listener.accept(new Slice(subject(Slice.Kind.COMMUNICATION), onGpu, start, end, 0));
+        listener.accept(
+            new TraceEvent(subject(TraceEvent.Kind.COMMUNICATION), onGpu, start, end, 0));
   }
 
   Ending beginWait(boolean onGpu) {
-    Consumer<Slice> listener = timeline.begin(Slice.Kind.WAIT, onGpu, timeline.trace());
+    Consumer<TraceEvent> listener = timeline.begin(TraceEvent.Kind.WAIT, onGpu, timeline.trace());
     return (start, end, forPeers) -> {
       long nanos = Math.max(0, end - start);
       long idle = wait == Wait.IDLE ? nanos : Math.clamp(forPeers, 0, nanos);
       timeline.addWait(tally, onGpu, nanos, idle);
       if (listener != null) {
-        listener.accept(new Slice(subject(Slice.Kind.WAIT), onGpu, start, start + nanos, idle));
+        listener.accept(
+            new TraceEvent(subject(TraceEvent.Kind.WAIT), onGpu, start, start + nanos, idle));
       }
     };
   }
 
-  private Subject subject(Slice.Kind kind) {
+  private Subject subject(TraceEvent.Kind kind) {
     return new Subject(
         kind, operation.name(), operation.size(), operation.bytes(), operation.auxiliaryBytes());
   }

@@ -82,7 +82,7 @@ final class CommunicationThread {
       notifyAll();
     }
     if (running != null) {
-      Waits.despiteInterrupts(running::join, _ -> {});
+      ThreadSupport.despiteInterrupts(running::join, _ -> {});
     }
   }
 
@@ -93,7 +93,7 @@ final class CommunicationThread {
   }
 
   private synchronized @Nullable Runnable next() {
-    Waits.despiteInterrupts(this::awaitTaskOrStop, _ -> {});
+    ThreadSupport.despiteInterrupts(this::awaitTaskOrStop, _ -> {});
     return tasks.poll();
   }
 

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
-import io.github.ulysses4j.collectives.PendingCall.Wait;
+import io.github.ulysses4j.collectives.HostCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -49,11 +49,11 @@ public final class Communicator implements AutoCloseable {
   private final Device device;
   private final Ownership ownership;
   private final CallQueue queue;
-  private final Tally tally;
+  private final MeterCounters tally;
   private final List<Integer> worldRanks;
   private long agreements;
   private final AtomicBoolean closed = new AtomicBoolean();
-  private volatile @Nullable Call lastCall;
+  private volatile @Nullable QueuedCall lastCall;
 
   /** What ends with a communicator, beside its transport. */
   private enum Ownership {
@@ -68,7 +68,7 @@ public final class Communicator implements AutoCloseable {
     this.device = device;
     this.ownership = ownsDevice ? Ownership.QUEUE_AND_DEVICE : Ownership.QUEUE;
     this.queue = new CallQueue(transport, device);
-    this.tally = new Tally(null);
+    this.tally = new MeterCounters(null);
     this.worldRanks = IntStream.range(0, transport.size()).boxed().toList();
   }
 
@@ -77,7 +77,7 @@ public final class Communicator implements AutoCloseable {
     this.device = parent.device;
     this.ownership = Ownership.NOTHING;
     this.queue = parent.queue;
-    this.tally = new Tally(parent.tally);
+    this.tally = new MeterCounters(parent.tally);
     this.worldRanks = IntStream.of(members).mapToObj(parent.worldRanks::get).toList();
   }
 
@@ -140,7 +140,7 @@ public final class Communicator implements AutoCloseable {
    * views may differ in size from peer to peer, and may be empty.
    */
   public Handle allToAll(List<Tensor> send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allToAll(op, send, receive));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allToAll(op, send, receive));
   }
 
   /**
@@ -153,7 +153,7 @@ public final class Communicator implements AutoCloseable {
 
   /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
   Handle allToAll(String call, Transfers transfers) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allToAll(op, call, transfers));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allToAll(op, call, transfers));
   }
 
   /**
@@ -172,12 +172,12 @@ public final class Communicator implements AutoCloseable {
         ? exchangeAgreed(transfers)
         : issue(
             Wait.COMMUNICATION,
-            op -> Collectives.labeledExchange(op, transfers, worldRanks, dataChecks()));
+            op -> CollectivePrograms.labeledExchange(op, transfers, worldRanks, dataChecks()));
   }
 
   /** An exchange without labels, for views that are compared on the host or known to match. */
   Handle exchangeAgreed(Transfers transfers) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.exchange(op, transfers));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.exchange(op, transfers));
   }
 
   /**
@@ -190,12 +190,13 @@ public final class Communicator implements AutoCloseable {
 
   /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
   Handle allGather(String call, Tensor send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allGather(op, call, send, receive));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allGather(op, call, send, receive));
   }
 
-  /** See {@link Collectives#allGatherCopy}. */
+  /** See {@link CollectivePrograms#allGatherCopy}. */
   Handle allGatherCopy(String call, Tensor send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allGatherCopy(op, call, send, receive));
+    return issue(
+        Wait.COMMUNICATION, op -> CollectivePrograms.allGatherCopy(op, call, send, receive));
   }
 
   /**
@@ -211,7 +212,8 @@ public final class Communicator implements AutoCloseable {
 
   /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
   Handle reduceScatter(String call, List<Tensor> send, Tensor receive) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.reduceScatter(op, call, send, receive));
+    return issue(
+        Wait.COMMUNICATION, op -> CollectivePrograms.reduceScatter(op, call, send, receive));
   }
 
   /**
@@ -219,12 +221,12 @@ public final class Communicator implements AutoCloseable {
    * rank gets the same bits. A tensor that is not contiguous costs one more copy in scratch memory.
    */
   public Handle allReduce(Tensor inPlace) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.allReduce(op, inPlace));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allReduce(op, inPlace));
   }
 
   /** Copies the root's tensor into that of every other rank. */
   public Handle broadcast(Tensor inPlace, int root) {
-    return issue(Wait.COMMUNICATION, op -> Collectives.broadcast(op, inPlace, root));
+    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.broadcast(op, inPlace, root));
   }
 
   /**
@@ -260,7 +262,7 @@ public final class Communicator implements AutoCloseable {
    */
   public byte[] broadcastBytes(byte[] bytes, int root) {
     try {
-      Arguments.checkRank("broadcastBytes", "root", root, size());
+      ArgumentChecks.checkRank("broadcastBytes", "root", root, size());
     } catch (IllegalArgumentException e) {
       abort(e); // the peers would wait for this rank
       throw e;
@@ -293,7 +295,7 @@ public final class Communicator implements AutoCloseable {
   }
 
   /** Issues and awaits a call that only compares, so that waiting for it is idle time. */
-  void runCheck(Consumer<Operation> program) {
+  void runCheck(Consumer<CallProgram> program) {
     issue(Wait.IDLE, program).await();
   }
 
@@ -318,7 +320,7 @@ public final class Communicator implements AutoCloseable {
   public Communicator split(int color, int key) {
     int[] colors = new int[size()];
     int[] keys = new int[size()];
-    issue(Wait.IDLE, op -> Collectives.gatherSplit(op, color, key, colors, keys)).await();
+    issue(Wait.IDLE, op -> CollectivePrograms.gatherSplit(op, color, key, colors, keys)).await();
     int[] members =
         IntStream.range(0, size())
             .filter(rank -> colors[rank] == color)
@@ -352,11 +354,11 @@ public final class Communicator implements AutoCloseable {
   public long[] scratchBlocks(Transfers transfers) {
     var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
     if (transport.kind().usesNccl()) {
-      return new Packing(rank(), round, _ -> true).blockBytes();
+      return new ContiguousPacking(rank(), round, _ -> true).blockBytes();
     }
     // A GPU stages in its pinned pool instead.
     boolean stages = transport.kind() == Transport.Kind.LINK && !(device instanceof CudaDevice);
-    long staged = stages ? Staging.of(rank(), round, _ -> true).blockBytes() : 0;
+    long staged = stages ? StagingSlots.of(rank(), round, _ -> true).blockBytes() : 0;
     return staged == 0 ? new long[0] : new long[] {staged};
   }
 
@@ -396,7 +398,7 @@ public final class Communicator implements AutoCloseable {
    *     rank's
    */
   public RankFailedException abort(Throwable cause) {
-    Failure failure = transport.abort(Objects.requireNonNull(cause, "cause"));
+    WorldFailure failure = transport.abort(Objects.requireNonNull(cause, "cause"));
     queue.markTold();
     return failure.toException();
   }
@@ -414,7 +416,7 @@ public final class Communicator implements AutoCloseable {
     if (!closed.compareAndSet(false, true)) {
       return;
     }
-    Call last = lastCall;
+    QueuedCall last = lastCall;
     Optional<RankFailedException> untold = Optional.empty();
     if (ownership != Ownership.NOTHING) {
       untold = queue.close();
@@ -436,7 +438,7 @@ public final class Communicator implements AutoCloseable {
     return "rank %d of %d".formatted(rank(), size());
   }
 
-  Timeline timeline() {
+  RankTimeline timeline() {
     return queue.timeline();
   }
 
@@ -451,11 +453,11 @@ public final class Communicator implements AutoCloseable {
     return closed.get();
   }
 
-  private Handle issue(Wait wait, Consumer<Operation> program) {
+  private Handle issue(Wait wait, Consumer<CallProgram> program) {
     checkOpen();
     checkHealthy();
-    var operation = new Operation(transport, device);
-    Call call;
+    var operation = new CallProgram(transport, device);
+    QueuedCall call;
     try {
       program.accept(operation);
       call = queue.submit(operation, tally, wait);

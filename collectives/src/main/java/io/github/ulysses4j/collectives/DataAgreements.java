@@ -39,7 +39,7 @@ final class DataAgreements implements Agreements {
         new DataChecks.Check(RowRule.DISJOINT, problem, group.worldRanks()),
         bits.length,
         firstBit,
-        row -> Copies.upload(row, bits));
+        row -> CopyBatch.upload(row, bits));
   }
 
   @Override
@@ -63,7 +63,7 @@ final class DataAgreements implements Agreements {
         op -> {
           Tensor rows = op.allocate(DType.I64, group.size(), words);
           writeOwnRow.accept(rows.select(0, group.rank()).on(group.device()));
-          Collectives.gatherRows(op, Communicator.agreementOn(call), rows);
+          CollectivePrograms.gatherRows(op, Communicator.agreementOn(call), rows);
           op.compute(() -> group.dataChecks().compare(check, rows, firstBit));
         });
   }

@@ -40,7 +40,7 @@ final class DataChecks implements AutoCloseable {
 
     final int worldRank;
 
-    private Breach(Failure failure) {
+    private Breach(WorldFailure failure) {
       super(failure.message());
       this.worldRank = failure.rank();
     }
@@ -72,7 +72,7 @@ final class DataChecks implements AutoCloseable {
   void compare(Check check, Tensor rows, long firstBit) {
     Siblings.MEMORY.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
     if (!(rows.device() instanceof CudaDevice)) {
-      Optional<Failure> found = failure();
+      Optional<WorldFailure> found = failure();
       if (found.isPresent()) {
         words.fill((byte) 0); // this call tells the caller, so close has nothing left to throw
         throw new Breach(found.get());
@@ -87,7 +87,7 @@ final class DataChecks implements AutoCloseable {
 
   /** Fails the world and throws, if a comparison has found a breach by now. */
   void throwIfBreached() {
-    Optional<Failure> found = failure();
+    Optional<WorldFailure> found = failure();
     if (found.isPresent()) {
       world.checkResults(); // ranks in different calls send rows that mean nothing
       throw world.abort(new Breach(found.get())).toException();
@@ -95,14 +95,14 @@ final class DataChecks implements AutoCloseable {
   }
 
   /** Returns what a comparison has found by now. */
-  synchronized Optional<Failure> failure() {
+  synchronized Optional<WorldFailure> failure() {
     if (closed || word(0) == 0 || word(1) == 0 || word(2) == 0) {
       return Optional.empty();
     }
     Check check = known.get((int) word(0) - 1);
     int rank = check.worldRanks().get((int) word(1) - 1);
     return Optional.of(
-        new Failure(rank, String.format(Locale.ROOT, check.problem(), rank, word(2) - 1)));
+        new WorldFailure(rank, String.format(Locale.ROOT, check.problem(), rank, word(2) - 1)));
   }
 
   private long word(int index) {

@@ -119,7 +119,7 @@ final class FileRendezvous {
   /** Waits a moment, or throws at the timeout with {@code detail} at the end of the message. */
   private void pause(int rank, Set<Integer> awaited, String detail) {
     var waited = Duration.ofNanos(System.nanoTime() - start);
-    String peers = Stalls.name(List.copyOf(awaited));
+    String peers = StallMessages.name(List.copyOf(awaited));
     if (!saidWaiting
         && (waited.compareTo(QUIET_WAIT) >= 0 || waited.compareTo(timeout.dividedBy(2)) >= 0)) {
       saidWaiting = true;
@@ -130,18 +130,18 @@ final class FileRendezvous {
               .formatted(rank, size, peers, answer));
     }
     if (waited.compareTo(timeout) >= 0) {
-      throw new Failure(
+      throw new WorldFailure(
               awaited.iterator().next(),
               ("Rank %d timed out at %s: %s never arrived in %s s. Check that every rank started"
                       + " and sees that directory, or raise the timeout.%s")
-                  .formatted(rank, answer, peers, Stalls.seconds(timeout), detail))
+                  .formatted(rank, answer, peers, StallMessages.seconds(timeout), detail))
           .toException();
     }
     try {
       Thread.sleep(PAUSE);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw Failure.thrownBy(rank, e).toException();
+      throw WorldFailure.thrownBy(rank, e).toException();
     }
     refreshDirectory();
   }

@@ -54,7 +54,7 @@ final class FingerprintBuffers implements AutoCloseable {
   }
 
   /** Queues an exchange with every peer, and returns the slot in which the answers will be. */
-  int exchange(Fingerprints own, NcclComm comm) {
+  int exchange(FingerprintCheck own, NcclComm comm) {
     int slot = next;
     next = (next + 1) % slots;
     long half = (long) own.count() * Fingerprint.BYTES;

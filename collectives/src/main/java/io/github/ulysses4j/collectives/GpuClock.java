@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Tells when a GPU reached points in its streams, once it has, so the host never waits. Its times
- * are nanoseconds from the first point read. Its {@link Timeline} owns and guards it.
+ * are nanoseconds from the first point read. Its {@link RankTimeline} owns and guards it.
  */
 final class GpuClock implements AutoCloseable {
   /** Bounds the events that are kept for a meter that nobody reads. */

@@ -12,7 +12,7 @@ import jdk.jfr.StackTrace;
 import jdk.jfr.Timespan;
 import org.jspecify.annotations.Nullable;
 
-/** The events of Flight Recorder. Only {@link Jfr} may name this class. */
+/** The events of Flight Recorder. Only {@link JfrGate} may name this class. */
 final class JfrEvents {
   @SuppressWarnings("TimeInStaticInitializer") // one offset for all events keeps them in order
   private static final long EPOCH_OFFSET =
@@ -21,7 +21,7 @@ final class JfrEvents {
   private JfrEvents() {}
 
   /** JFR stamps an event with the host's clock, so one of a GPU is an instant with fields. */
-  static Jfr.@Nullable Begun begin(Slice.Kind kind, boolean onGpu) {
+  static JfrGate.@Nullable Begun begin(TraceEvent.Kind kind, boolean onGpu) {
     RankEvent event =
         switch (kind) {
           case COMPUTE -> new Compute();
@@ -65,7 +65,7 @@ final class JfrEvents {
     @Timespan
     long elapsed;
 
-    void describe(Slice slice) {}
+    void describe(TraceEvent slice) {}
   }
 
   @Name("ulysses4j.Compute")
@@ -89,7 +89,7 @@ final class JfrEvents {
     long auxiliaryBytesSent;
 
     @Override
-    void describe(Slice slice) {
+    void describe(TraceEvent slice) {
       groupSize = slice.subject().groupSize();
       bytesSent = slice.subject().bytesSent();
       auxiliaryBytesSent = slice.subject().auxiliaryBytesSent();
@@ -109,7 +109,7 @@ final class JfrEvents {
     long transfer;
 
     @Override
-    void describe(Slice slice) {
+    void describe(TraceEvent slice) {
       idle = slice.idle();
       transfer = elapsed - idle;
     }

@@ -85,7 +85,7 @@ final class LabeledPacking {
     long inBlock = aligned(tableWords);
 
     // The first label's second word is filled on the GPU, and serves all labels.
-    Copies packing = Copies.toSelf(rank, round);
+    CopyBatch packing = CopyBatch.toSelf(rank, round);
     Map<Tensor, Tensor> outgoing = new HashMap<>();
     for (Tensor view : sentViews) {
       Message message = messageAt(block, inBlock, view);
@@ -98,8 +98,8 @@ final class LabeledPacking {
       inBlock += messageWords(view);
     }
 
-    var labels = new Copies();
-    var unpacking = new Copies();
+    var labels = new CopyBatch();
+    var unpacking = new CopyBatch();
     List<Runnable> comparisons = new ArrayList<>();
     List<Transfer> incoming = new ArrayList<>();
     for (Map.Entry<Integer, List<Transfer>> sender : receivesByPeer.entrySet()) {
@@ -121,7 +121,7 @@ final class LabeledPacking {
     Device stream = block.device();
     Runnable before =
         () -> {
-          Copies.upload(block, table);
+          CopyBatch.upload(block, table);
           if (!sends.isEmpty()) {
             checks.copyVerdict(block.slice(0, 1, 1));
           }

@@ -25,16 +25,16 @@ final class LinkRound {
   private final long groupId;
   private final Round.Kind kind;
   private final String call;
-  private final @Nullable Fingerprints fingerprints;
+  private final @Nullable FingerprintCheck fingerprints;
 
   /** In the order of the group's ranks. */
-  private final List<Pairing> pairings;
+  private final List<PeerTransfers> pairings;
 
   /** Each rank starts with the one after it, so that they do not all start with the same. */
-  private final List<Pairing> inTurn;
+  private final List<PeerTransfers> inTurn;
 
-  private final Pieces pieces;
-  private final Health health;
+  private final ChunkMover pieces;
+  private final WorldHealth health;
   private final Runnable onArrival;
   private final CountDownLatch ended = new CountDownLatch(1);
   private final long begunAt = System.nanoTime();
@@ -42,7 +42,7 @@ final class LinkRound {
   private volatile boolean succeeded;
   private boolean agreed;
 
-  LinkRound(LinkWorld world, Group group, Round round, Tensor block, Runnable onArrival) {
+  LinkRound(LinkWorld world, GroupMembers group, Round round, Tensor block, Runnable onArrival) {
     this.rank = world.rank();
     this.groupId = Fingerprint.hash(group.name());
     this.kind = round.kind();
@@ -51,24 +51,24 @@ final class LinkRound {
     this.onArrival = onArrival;
     int self = group.rankOf(rank);
     boolean collective = kind == Round.Kind.COLLECTIVE;
-    this.fingerprints = collective ? new Fingerprints(group, self, round) : null;
+    this.fingerprints = collective ? new FingerprintCheck(group, self, round) : null;
     this.agreed = !collective;
 
-    Staging staging = Staging.of(self, round, ViewBytes::isReachable);
-    Map<Integer, Pairing> byPeer = new TreeMap<>();
+    StagingSlots staging = StagingSlots.of(self, round, ViewBytes::isReachable);
+    Map<Integer, PeerTransfers> byPeer = new TreeMap<>();
     for (int peer = 0; peer < group.size(); peer++) {
       if (peer != self) {
-        byPeer.put(peer, new Pairing(world.channel(group.worldRank(peer))));
+        byPeer.put(peer, new PeerTransfers(world.channel(group.worldRank(peer))));
       }
     }
     for (Transfer send : round.sends()) {
-      Pairing pairing = byPeer.get(send.peer());
+      PeerTransfers pairing = byPeer.get(send.peer());
       if (pairing != null) {
         pairing.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
       }
     }
     for (Transfer receive : round.receives()) {
-      Pairing pairing = byPeer.get(receive.peer());
+      PeerTransfers pairing = byPeer.get(receive.peer());
       if (pairing != null) {
         pairing.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
       }
@@ -78,7 +78,7 @@ final class LinkRound {
     this.inTurn = new ArrayList<>(pairings);
     inTurn.sort(
         Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size())));
-    this.pieces = new Pieces(staging, block, health, world.pulse());
+    this.pieces = new ChunkMover(staging, block, health, world.pulse());
   }
 
   String call() {
@@ -131,20 +131,20 @@ final class LinkRound {
     inTurn.forEach(pieces::receiveNext);
     for (boolean more = agreed; more; ) {
       more = false;
-      for (Pairing pairing : inTurn) {
+      for (PeerTransfers pairing : inTurn) {
         more |= pieces.sendNext(pairing);
       }
     }
-    return agreed && waitedNanos >= 0 && pairings.stream().allMatch(Pairing::hasMovedAll);
+    return agreed && waitedNanos >= 0 && pairings.stream().allMatch(PeerTransfers::hasMovedAll);
   }
 
   boolean hasPiecesUnderWay() {
-    return pairings.stream().anyMatch(Pairing::hasPiecesUnderWay);
+    return pairings.stream().anyMatch(PeerTransfers::hasPiecesUnderWay);
   }
 
   /** Returns whether matched views are still to move. */
   boolean isMoving() {
-    return !pairings.stream().allMatch(Pairing::hasMovedAll) && agreed;
+    return !pairings.stream().allMatch(PeerTransfers::hasMovedAll) && agreed;
   }
 
   /** Returns the peers that have not arrived, or else those that the round is not done with. */
@@ -156,17 +156,17 @@ final class LinkRound {
         .toList();
   }
 
-  private boolean awaits(Pairing pairing) {
+  private boolean awaits(PeerTransfers pairing) {
     return fingerprints == null ? !pairing.isMatched() : pairing.fingerprint == null;
   }
 
-  private void match(Pairing pairing) {
-    LinkChannel channel = pairing.channel;
+  private void match(PeerTransfers pairing) {
+    PeerChannel channel = pairing.channel;
     while (awaits(pairing) && !health.hasFailed()) {
-      Note.Offer offer = channel.offers().peek();
+      ControlMessage.Offer offer = channel.offers().peek();
       if (offer == null) {
         if (channel.hasLeft(groupId)) {
-          health.fail(Stalls.departure(channel.peer(), rank, call));
+          health.fail(StallMessages.departure(channel.peer(), rank, call));
         }
         return;
       }
@@ -188,13 +188,15 @@ final class LinkRound {
   private boolean judge() {
     List<Fingerprint> theirs =
         pairings.stream().map(each -> Objects.requireNonNull(each.fingerprint)).toList();
-    Optional<Failure> difference = Objects.requireNonNull(fingerprints).judge(theirs);
-    difference.filter(failure -> failure.rank() != Failure.UNKNOWN_RANK).ifPresent(health::fail);
+    Optional<WorldFailure> difference = Objects.requireNonNull(fingerprints).judge(theirs);
+    difference
+        .filter(failure -> failure.rank() != WorldFailure.UNKNOWN_RANK)
+        .ifPresent(health::fail);
     return difference.isEmpty();
   }
 
   /** Explains why views are left at both ends of an exchange. The sender is named. */
-  private Failure mismatch(Pairing pairing, Note.Offer offer) {
+  private WorldFailure mismatch(PeerTransfers pairing, ControlMessage.Offer offer) {
     int peer = pairing.channel.peer();
     if (!pairing.sends.isEmpty() && !offer.receives().isEmpty()) {
       return unequal(rank, pairing.sends.element().describe(), peer, offer.receives().element());
@@ -205,18 +207,19 @@ final class LinkRound {
     return deadlock(peer, offer);
   }
 
-  private Failure unequal(int sender, Note.View sent, int receiver, Note.View received) {
+  private WorldFailure unequal(
+      int sender, ControlMessage.View sent, int receiver, ControlMessage.View received) {
     String detail =
         "rank %d sends %s, but rank %d receives it as %s"
             .formatted(sender, sent.text(), receiver, received.text());
-    return Disagreements.inViews(sender, receiver, call, detail);
+    return MismatchChecker.inViews(sender, receiver, call, detail);
   }
 
   /** Neither rank can leave its round before the other has. One outside a collective is odd. */
-  private Failure deadlock(int peer, Note.Offer offer) {
+  private WorldFailure deadlock(int peer, ControlMessage.Offer offer) {
     boolean inCollective = kind == Round.Kind.COLLECTIVE;
     boolean alike = inCollective == (offer.kind() == Round.Kind.COLLECTIVE);
-    return Stalls.deadlock(
+    return StallMessages.deadlock(
         alike ? Math.max(rank, peer) : inCollective ? peer : rank,
         "rank %d waits for rank %d in %s; rank %d waits for rank %d in %s"
             .formatted(rank, peer, call, peer, rank, offer.fingerprint().call()));

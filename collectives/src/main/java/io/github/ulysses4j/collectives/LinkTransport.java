@@ -16,15 +16,15 @@ final class LinkTransport implements Transport {
   private static final Tensor NO_SCRATCH = Tensor.wrap(MemorySegment.NULL, DType.U8, 0);
 
   /** What a rank's groups share. A busy rank counts as working, whatever its workers do. */
-  private record Rank(LinkWorld world, Device device, Group everyone, AtomicBoolean busy) {}
+  private record Rank(LinkWorld world, Device device, GroupMembers everyone, AtomicBoolean busy) {}
 
   private final Rank shared;
   private final LinkWorld world;
-  private final Group group;
+  private final GroupMembers group;
   private final int rank;
   private long splits;
 
-  private LinkTransport(Rank shared, Group group) {
+  private LinkTransport(Rank shared, GroupMembers group) {
     this.shared = shared;
     this.world = shared.world();
     this.group = group;
@@ -42,7 +42,7 @@ final class LinkTransport implements Transport {
             () ->
                 Siblings.MEMORY.completedItems(device.workers())
                     + busyTicks.addAndGet(busy.get() ? 1 : 0));
-    Group everyone = Group.world(world.size());
+    GroupMembers everyone = GroupMembers.world(world.size());
     return new LinkTransport(new Rank(world, device, everyone, busy), everyone);
   }
 
@@ -73,7 +73,7 @@ final class LinkTransport implements Transport {
     if (stream instanceof CudaDevice && size() > 1) {
       awaitGpu(stream);
     }
-    var own = new Copies();
+    var own = new CopyBatch();
     List<Tensor> sources = Transfer.viewsFor(rank, round.sends());
     List<Tensor> targets = Transfer.viewsFor(rank, round.receives());
     for (int i = 0; i < sources.size(); i++) {
@@ -92,7 +92,7 @@ final class LinkTransport implements Transport {
   public Transport split(int[] members) {
     // Every member counts the same splits, so all arrive at the same name.
     String name = group.name() + "/" + splits++ + ":" + members[0];
-    return new LinkTransport(shared, new Group(name, group.worldRanks(members)));
+    return new LinkTransport(shared, new GroupMembers(name, group.worldRanks(members)));
   }
 
   @Override
@@ -104,8 +104,8 @@ final class LinkTransport implements Transport {
   public void checkResults() {}
 
   @Override
-  public Failure abort(Throwable cause) {
-    return world.health().fail(Failure.thrownBy(world.rank(), cause));
+  public WorldFailure abort(Throwable cause) {
+    return world.health().fail(WorldFailure.thrownBy(world.rank(), cause));
   }
 
   @Override

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.LinkLoop.Pace;
+import io.github.ulysses4j.collectives.LinkEventLoop.Pace;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
@@ -23,12 +23,12 @@ final class LinkWorld {
 
   private final Link link;
   private final int rank;
-  private final Health health = new Health();
-  private final LinkLoop loop;
-  private final Pulse pulse;
-  private final NoteBuffers buffers;
-  private final Departures departures = new Departures();
-  private final List<LinkChannel> channels;
+  private final WorldHealth health = new WorldHealth();
+  private final LinkEventLoop loop;
+  private final Heartbeat pulse;
+  private final ControlBuffers buffers;
+  private final ClosedSplits departures = new ClosedSplits();
+  private final List<PeerChannel> channels;
   private final Thread thread;
   private final AtomicLong laps = new AtomicLong();
 
@@ -48,20 +48,20 @@ final class LinkWorld {
     this.rank = link.rank();
     int size = link.size();
     int cut = link.maxMessageBytes();
-    Arguments.checkPlace(rank, size);
+    ArgumentChecks.checkPlace(rank, size);
     if (cut < SHORTEST_MESSAGE_LIMIT) {
       throw new IllegalArgumentException(
           "The link's maxMessageBytes is %d, but it must be at least %d. Let it carry longer messages."
               .formatted(cut, SHORTEST_MESSAGE_LIMIT));
     }
-    this.loop = new LinkLoop(link);
-    this.pulse = new Pulse(rank, size, timeout, computed);
-    this.buffers = new NoteBuffers();
-    var shared = new LinkChannel.Shared(link, cut, loop, buffers, health, pulse, departures);
+    this.loop = new LinkEventLoop(link);
+    this.pulse = new Heartbeat(rank, size, timeout, computed);
+    this.buffers = new ControlBuffers();
+    var shared = new PeerChannel.Shared(link, cut, loop, buffers, health, pulse, departures);
     this.channels =
         IntStream.range(0, size)
             .filter(peer -> peer != rank)
-            .mapToObj(peer -> new LinkChannel(shared, peer))
+            .mapToObj(peer -> new PeerChannel(shared, peer))
             .toList();
     this.thread =
         Thread.ofPlatform()
@@ -86,15 +86,15 @@ final class LinkWorld {
     return channels.size() + 1;
   }
 
-  Health health() {
+  WorldHealth health() {
     return health;
   }
 
-  Pulse pulse() {
+  Heartbeat pulse() {
     return pulse;
   }
 
-  LinkChannel channel(int peer) {
+  PeerChannel channel(int peer) {
     return channels.get(peer < rank ? peer : peer - 1);
   }
 
@@ -113,7 +113,7 @@ final class LinkWorld {
     try {
       meanwhile.run();
     } catch (Throwable e) {
-      health.fail(Failure.thrownBy(rank, e));
+      health.fail(WorldFailure.thrownBy(rank, e));
       succeeded = false;
     }
     awaitThread(round::awaitEnd);
@@ -132,8 +132,8 @@ final class LinkWorld {
   }
 
   /** Tells the other members of a split that this rank will make no more calls in it. */
-  void leave(Group group) {
-    var left = new Note.Left(Fingerprint.hash(group.name()), group.size());
+  void leave(GroupMembers group) {
+    var left = new ControlMessage.Left(Fingerprint.hash(group.name()), group.size());
     loop.post(
         () -> {
           departures.add(left, rank);
@@ -168,7 +168,7 @@ final class LinkWorld {
   private void awaitThread(TimedWait wait) {
     Duration look = Duration.ofNanos(pulse.tickNanos());
     long mostLooks = Math.max(GRACE_NANOS, pulse.timeoutNanos()) / look.toNanos();
-    Waits.despiteInterrupts(
+    ThreadSupport.despiteInterrupts(
         () -> {
           long seen = laps.get();
           for (long looks = 0; !wait.endsWithin(look); looks++) {
@@ -178,7 +178,7 @@ final class LinkWorld {
               looks = 0;
             } else if (looks > mostLooks) {
               health.fail(
-                  new Failure(
+                  new WorldFailure(
                       rank,
                       ("Rank %d's link has not returned from a call within the timeout."
                               + " Its send and receive must not wait for the peer: return a stage, and complete it later.")
@@ -188,7 +188,7 @@ final class LinkWorld {
             }
           }
         },
-        e -> health.fail(Failure.thrownBy(rank, e)));
+        e -> health.fail(WorldFailure.thrownBy(rank, e)));
   }
 
   private void begin(LinkRound round) {
@@ -201,12 +201,12 @@ final class LinkWorld {
 
   private void work() {
     try {
-      channels.forEach(LinkChannel::listen);
+      channels.forEach(PeerChannel::listen);
       while (step()) {
         loop.await(pace(), pulse.tickNanos());
       }
     } catch (Throwable e) {
-      health.fail(Failure.thrownBy(rank, e));
+      health.fail(WorldFailure.thrownBy(rank, e));
     } finally {
       stop();
     }
@@ -228,15 +228,15 @@ final class LinkWorld {
         end(round, false);
       }
     }
-    Failure failure = health.failure();
+    WorldFailure failure = health.failure();
     if (failure == null && !closing) {
       if (beatDue) {
-        channels.forEach(LinkChannel::beat);
+        channels.forEach(PeerChannel::beat);
       }
       return true;
     }
-    var last = new Note.Last(failure);
-    for (LinkChannel channel : channels) {
+    var last = new ControlMessage.Last(failure);
+    for (PeerChannel channel : channels) {
       channel.tell(last);
       channel.discardAnnounced();
     }
@@ -252,7 +252,7 @@ final class LinkWorld {
       end(round, true);
     } else if (judgeTime) {
       List<Integer> open =
-          channels.stream().filter(LinkChannel::isOpen).map(LinkChannel::peer).toList();
+          channels.stream().filter(PeerChannel::isOpen).map(PeerChannel::peer).toList();
       pulse.timedOut(round.call(), round.awaited(), open).ifPresent(health::fail);
     }
   }
@@ -287,18 +287,19 @@ final class LinkWorld {
   }
 
   private boolean haveAllEnded() {
-    return channels.stream().allMatch(LinkChannel::hasEnded);
+    return channels.stream().allMatch(PeerChannel::hasEnded);
   }
 
   private void failOnThrow(Runnable work) {
     try {
       work.run();
     } catch (Throwable e) {
-      health.fail(Failure.thrownBy(rank, e));
+      health.fail(WorldFailure.thrownBy(rank, e));
     }
   }
 
-  private Failure closedIn(LinkRound round) {
-    return new Failure(rank, "Rank %d left the world during %s.".formatted(rank, round.call()));
+  private WorldFailure closedIn(LinkRound round) {
+    return new WorldFailure(
+        rank, "Rank %d left the world during %s.".formatted(rank, round.call()));
   }
 }

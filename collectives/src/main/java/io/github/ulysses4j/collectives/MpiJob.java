@@ -57,7 +57,7 @@ final class MpiJob {
   private @Nullable LinkTransport lifeline;
   private int tag;
 
-  private MpiJob(Mpi mpi, Launch launch) {
+  private MpiJob(Mpi mpi, LaunchEnvironment launch) {
     this.mpi = mpi;
     this.initializedHere = !mpi.isInitialized();
     if (initializedHere) {
@@ -78,7 +78,8 @@ final class MpiJob {
   }
 
   /** Joins on the first call, which waits for every rank. */
-  static synchronized MpiJob join(Launch launch, Duration timeout, Duration startTimeout) {
+  static synchronized MpiJob join(
+      LaunchEnvironment launch, Duration timeout, Duration startTimeout) {
     if (refusal != null) {
       throw new IllegalStateException("MPI failed to start in this process before: " + refusal);
     }
@@ -187,13 +188,13 @@ final class MpiJob {
       throw e.getCause() instanceof RuntimeException cause ? cause : new IllegalStateException(e);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw Failure.thrownBy(rank, e).toException();
+      throw WorldFailure.thrownBy(rank, e).toException();
     } catch (TimeoutException e) {
       String message =
           ("Rank %d timed out: MPI did not %s within %s s, so a peer is dead or late."
                   + " If such a pause is expected, raise the timeout.")
-              .formatted(rank, verb, Stalls.seconds(limit));
-      throw new Failure(Failure.UNKNOWN_RANK, message, e).toException();
+              .formatted(rank, verb, StallMessages.seconds(limit));
+      throw new WorldFailure(WorldFailure.UNKNOWN_RANK, message, e).toException();
     }
   }
 }

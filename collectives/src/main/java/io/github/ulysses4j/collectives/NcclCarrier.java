@@ -16,19 +16,19 @@ final class NcclCarrier implements Carrier {
   /** For NCCL's own host work, such as its start. No rank can be late for that. */
   private static final Duration NCCL_TIMEOUT = Duration.ofMinutes(5);
 
-  private final NcclLane link;
+  private final NcclChannel link;
   private final Duration timeout;
 
-  private NcclCarrier(NcclLane link, Duration timeout) {
+  private NcclCarrier(NcclChannel link, Duration timeout) {
     this.link = link;
     this.timeout = timeout;
   }
 
   /** Starts NCCL on every device at once. If one fails, all are closed again. */
-  static List<Carrier> connect(List<Device> devices, Health health, Duration timeout) {
-    List<CudaDevice> gpus = devices.stream().map(Arguments::checkFitForNccl).toList();
+  static List<Carrier> connect(List<Device> devices, WorldHealth health, Duration timeout) {
+    List<CudaDevice> gpus = devices.stream().map(ArgumentChecks::checkFitForNccl).toList();
     byte[] id = Nccl.uniqueId();
-    @Nullable NcclLane[] links = new NcclLane[gpus.size()];
+    @Nullable NcclChannel[] links = new NcclChannel[gpus.size()];
     List<Thread> threads =
         IntStream.range(0, gpus.size())
             .mapToObj(
@@ -40,20 +40,20 @@ final class NcclCarrier implements Carrier {
             .toList();
     health.onFailure(() -> threads.forEach(Thread::interrupt));
     for (Thread thread : threads) {
-      Waits.despiteInterrupts(
+      ThreadSupport.despiteInterrupts(
           thread::join,
-          interrupt -> health.fail(Failure.thrownBy(Failure.UNKNOWN_RANK, interrupt)));
+          interrupt -> health.fail(WorldFailure.thrownBy(WorldFailure.UNKNOWN_RANK, interrupt)));
     }
     if (health.hasFailed()) {
-      Arrays.stream(links).filter(Objects::nonNull).forEach(NcclLane::close);
+      Arrays.stream(links).filter(Objects::nonNull).forEach(NcclChannel::close);
       health.check();
     }
     return Arrays.stream(links).<Carrier>map(link -> new NcclCarrier(link, timeout)).toList();
   }
 
   @Override
-  public void carry(Posting own, List<Match> batch) {
-    List<Match> incoming = own.incoming(batch);
+  public void carry(PostedRound own, List<MatchedViews> batch) {
+    List<MatchedViews> incoming = own.incoming(batch);
     // No events: NCCL's own wait for a peer's GPU can be aborted, and a wait for an event cannot.
     own.handover.awaitWrites(List.of());
     String call = own.describe();
@@ -86,27 +86,27 @@ final class NcclCarrier implements Carrier {
     link.close();
   }
 
-  private static @Nullable NcclLane open(
-      List<CudaDevice> gpus, byte[] id, int rank, Health health, Duration timeout) {
+  private static @Nullable NcclChannel open(
+      List<CudaDevice> gpus, byte[] id, int rank, WorldHealth health, Duration timeout) {
     CudaDevice gpu = gpus.get(rank);
     try {
       var comm = NcclComm.init(gpu.context(), id, rank, gpus.size(), NCCL_TIMEOUT);
-      return NcclLane.warmUp(gpu, comm, () -> new NcclLane(gpu, comm, health, timeout));
+      return NcclChannel.warmUp(gpu, comm, () -> new NcclChannel(gpu, comm, health, timeout));
     } catch (Throwable e) {
       String message =
           ("Rank %d could not start NCCL on %s: %s"
                   + " NCCL needs a GPU for each rank; without withNccl, ranks can share one.")
               .formatted(rank, gpu, e.getMessage());
-      health.fail(new Failure(rank, message, e));
+      health.fail(new WorldFailure(rank, message, e));
       return null;
     }
   }
 
-  private Failure timedOut(int rank, String call, List<Integer> peers) {
-    return new Failure(
-        peers.size() == 1 ? peers.getFirst() : Failure.UNKNOWN_RANK,
+  private WorldFailure timedOut(int rank, String call, List<Integer> peers) {
+    return new WorldFailure(
+        peers.size() == 1 ? peers.getFirst() : WorldFailure.UNKNOWN_RANK,
         ("Rank %d timed out in %s: its GPU waited %s s for %s. A peer's GPU is stuck in earlier"
                 + " work. If such a pause is expected, raise the timeout.")
-            .formatted(rank, call, Stalls.seconds(timeout), Stalls.name(peers)));
+            .formatted(rank, call, StallMessages.seconds(timeout), StallMessages.name(peers)));
   }
 }

@@ -11,33 +11,38 @@ import java.util.stream.Stream;
 
 /**
  * One rank's connection to one group of ranks that share nothing but NCCL. A round is only queued.
- * Fingerprints go ahead of a collective's first round, and {@link Flights} judges them later.
+ * Fingerprints go ahead of a collective's first round, and {@link NcclWatchdog} judges them later.
  */
 final class NcclTransport implements Transport {
   /** What a rank's groups share. The world's transport closes it. */
   private record World(
-      NcclLane link, FingerprintBuffers buffers, Health health, Duration timeout, Group everyone) {}
+      NcclChannel link,
+      FingerprintBuffers buffers,
+      WorldHealth health,
+      Duration timeout,
+      GroupMembers everyone) {}
 
   private final World world;
-  private final Group group;
+  private final GroupMembers group;
   private final int rank;
   private final int worldRank;
-  private final ExchangeLedger exchanges;
+  private final ExchangeChecksum exchanges;
 
-  private NcclTransport(World world, Group group) {
+  private NcclTransport(World world, GroupMembers group) {
     this.world = world;
     this.group = group;
     this.worldRank = world.link().comm().rank();
     this.rank = group.rankOf(worldRank);
-    this.exchanges = new ExchangeLedger(rank, group.size());
+    this.exchanges = new ExchangeChecksum(rank, group.size());
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
   static NcclTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
-    var buffers = NcclLane.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
-    var health = new Health();
-    var link = new NcclLane(device, comm, health, timeout);
-    Group everyone = Group.world(comm.size());
+    var buffers =
+        NcclChannel.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
+    var health = new WorldHealth();
+    var link = new NcclChannel(device, comm, health, timeout);
+    GroupMembers everyone = GroupMembers.world(comm.size());
     return new NcclTransport(new World(link, buffers, health, timeout, everyone), everyone);
   }
 
@@ -67,7 +72,7 @@ final class NcclTransport implements Transport {
       exchanges.add(round.sends(), round.receives());
     }
     String call = round.call() + group.where();
-    NcclLane link = world.link();
+    NcclChannel link = world.link();
     link.flights().awaitFewerThan(world.buffers().slots());
     link.launch(
         toWorld(round.sends()),
@@ -75,7 +80,8 @@ final class NcclTransport implements Transport {
         () -> timedOut(call, peers),
         flight -> {
           if (round.kind() == Round.Kind.COLLECTIVE) {
-            queueFingerprints(new Fingerprints(group, rank, round, exchanges.balance()), flight);
+            queueFingerprints(
+                new FingerprintCheck(group, rank, round, exchanges.balance()), flight);
             onArrival.run();
           }
         });
@@ -88,7 +94,7 @@ final class NcclTransport implements Transport {
 
   @Override
   public Transport split(int[] members) {
-    return new NcclTransport(world, new Group("split", group.worldRanks(members)));
+    return new NcclTransport(world, new GroupMembers("split", group.worldRanks(members)));
   }
 
   @Override
@@ -102,13 +108,13 @@ final class NcclTransport implements Transport {
   }
 
   @Override
-  public void watch(Supplier<Optional<Failure>> check) {
+  public void watch(Supplier<Optional<WorldFailure>> check) {
     world.link().flights().watchAlso(check);
   }
 
   @Override
-  public Failure abort(Throwable cause) {
-    return world.health().fail(Failure.thrownBy(worldRank, cause));
+  public WorldFailure abort(Throwable cause) {
+    return world.health().fail(WorldFailure.thrownBy(worldRank, cause));
   }
 
   @Override
@@ -120,14 +126,14 @@ final class NcclTransport implements Transport {
     }
   }
 
-  private void queueFingerprints(Fingerprints own, Flight flight) {
+  private void queueFingerprints(FingerprintCheck own, InFlightRound flight) {
     int slot = world.buffers().exchange(own, world.link().comm());
     flight.markFingerprints(
         () -> {
           List<Fingerprint> answers = world.buffers().answers(slot, own.count());
           return answers.size() < own.count()
-              ? Optional.of(new Flight.Disagreement(own.unreadable(answers.size()), false))
-              : own.judge(answers).map(failure -> new Flight.Disagreement(failure, true));
+              ? Optional.of(new InFlightRound.Disagreement(own.unreadable(answers.size()), false))
+              : own.judge(answers).map(failure -> new InFlightRound.Disagreement(failure, true));
         });
   }
 
@@ -147,11 +153,15 @@ final class NcclTransport implements Transport {
   }
 
   /** A peer that does not come may be waiting for a third rank, so it is named only if alone. */
-  private Failure timedOut(String call, List<Integer> peers) {
-    return new Failure(
-        world.everyone().size() == 2 ? 1 - worldRank : Failure.UNKNOWN_RANK,
+  private WorldFailure timedOut(String call, List<Integer> peers) {
+    return new WorldFailure(
+        world.everyone().size() == 2 ? 1 - worldRank : WorldFailure.UNKNOWN_RANK,
         ("Rank %d timed out in %s: it waited %s s for %s. A peer is dead or late, has failed, or"
                 + " made another call. If such a pause is expected, raise the timeout.")
-            .formatted(worldRank, call, Stalls.seconds(world.timeout()), Stalls.name(peers)));
+            .formatted(
+                worldRank,
+                call,
+                StallMessages.seconds(world.timeout()),
+                StallMessages.name(peers)));
   }
 }

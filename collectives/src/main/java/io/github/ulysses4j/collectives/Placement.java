@@ -7,9 +7,9 @@ import java.util.Optional;
  * Reading it loads no library and contacts nobody. It is immutable, and any thread may use it.
  */
 public final class Placement {
-  private final Launch launch;
+  private final LaunchEnvironment launch;
 
-  private Placement(Launch launch) {
+  private Placement(LaunchEnvironment launch) {
     this.launch = launch;
   }
 
@@ -19,7 +19,7 @@ public final class Placement {
    * @throws IllegalStateException if the launcher's variables make no sense
    */
   public static Optional<Placement> fromEnvironment() {
-    return Launch.from(System.getenv()).map(Placement::new);
+    return LaunchEnvironment.from(System.getenv()).map(Placement::new);
   }
 
   /** Returns this process's number in the job, from 0. */

@@ -1,6 +1,8 @@
 package io.github.ulysses4j.collectives;
 
-/** A link with no thread of its own: it moves bytes only while its {@link LinkLoop} polls it. */
+/**
+ * A link with no thread of its own: it moves bytes only while its {@link LinkEventLoop} polls it.
+ */
 interface PolledLink extends Link {
   /** Moves what can move without waiting, and completes the stages of what has ended. */
   void poll();

@@ -65,7 +65,7 @@ public final class Processes {
    * longer. MPI has at least a minute to start.
    */
   public Processes withTimeout(Duration timeout) {
-    return new Processes(Arguments.checkTimeout(timeout), timeout, wish);
+    return new Processes(ArgumentChecks.checkTimeout(timeout), timeout, wish);
   }
 
   /** Returns a copy whose {@link #fromEnvironment()} uses the CPU, even where there are GPUs. */
@@ -105,7 +105,7 @@ public final class Processes {
    */
   public Communicator fromEnvironment(Device device) {
     Objects.requireNonNull(device, "device");
-    return Launch.from(System.getenv())
+    return LaunchEnvironment.from(System.getenv())
         .filter(launch -> launch.size() > 1)
         .map(launch -> mpiJob(launch).open(device, false, timeout))
         .orElseGet(() -> alone(device, false));
@@ -128,7 +128,7 @@ public final class Processes {
    *     directory at the same time. An earlier job may have had it
    */
   public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
-    Arguments.checkFitForNccl(device);
+    ArgumentChecks.checkFitForNccl(device);
     return connect(device, rank, size, idThrough(directory, job, rank, size));
   }
 
@@ -158,18 +158,19 @@ public final class Processes {
    * closing the result. Otherwise the caller destroys it.
    */
   public Communicator adopt(CudaDevice device, MemorySegment ncclComm) {
-    Arguments.checkFitForNccl(device);
+    ArgumentChecks.checkFitForNccl(device);
     NcclComm comm = NcclComm.borrow(device.context(), ncclComm, startTimeout);
     return new Communicator(open(device, comm.rank(), comm.size(), () -> comm), device, false);
   }
 
   Communicator fromEnvironment(Map<String, String> variables) {
-    Optional<Launch> found = Launch.from(variables).filter(launch -> launch.size() > 1);
+    Optional<LaunchEnvironment> found =
+        LaunchEnvironment.from(variables).filter(launch -> launch.size() > 1);
     boolean onGpu = wish == Wish.GPU || (wish == Wish.EITHER && CudaDevice.count() > 0);
     if (found.isEmpty()) {
       return alone(onGpu ? CudaDevice.open(0) : Device.openCpu(), true);
     }
-    Launch launch = found.get();
+    LaunchEnvironment launch = found.get();
     if (launch.launcher().isMpi() && wish != Wish.CPU) {
       return onGpusIfAllHaveOne(launch, onGpu);
     }
@@ -189,7 +190,7 @@ public final class Processes {
     return new Communicator(new ThreadTransport(world, 0), device, ownsDevice);
   }
 
-  private Communicator onGpusIfAllHaveOne(Launch launch, boolean onGpu) {
+  private Communicator onGpusIfAllHaveOne(LaunchEnvironment launch, boolean onGpu) {
     MpiJob job = mpiJob(launch);
     try (Communicator meeting = job.open(Device.openCpu(), true, mpiStartTimeout())) {
       try {
@@ -213,7 +214,7 @@ public final class Processes {
     }
   }
 
-  private MpiJob mpiJob(Launch launch) {
+  private MpiJob mpiJob(LaunchEnvironment launch) {
     if (launch.mpiFamilies().isEmpty()) {
       throw new IllegalStateException(
           ("This is rank %d of %d, but its launcher offers no MPI, which ranks on the CPU need."
@@ -241,7 +242,7 @@ public final class Processes {
   private static byte[] idThrough(Communicator through, CudaDevice device) {
     byte[] id = {};
     try {
-      Arguments.checkFitForNccl(device);
+      ArgumentChecks.checkFitForNccl(device);
       Nccl.library();
       if (through.rank() == 0) {
         id = newNcclId();
@@ -254,7 +255,7 @@ public final class Processes {
   }
 
   private byte[] idThrough(Path directory, String job, int rank, int size) {
-    Arguments.checkPlace(rank, size);
+    ArgumentChecks.checkPlace(rank, size);
     Nccl.library();
     var rendezvous = new FileRendezvous(directory, job, size, startTimeout);
     if (rank > 0) {
@@ -266,8 +267,8 @@ public final class Processes {
   }
 
   private Transport start(CudaDevice device, int rank, int size, byte[] id) {
-    Arguments.checkPlace(rank, size);
-    Arguments.checkFitForNccl(device);
+    ArgumentChecks.checkPlace(rank, size);
+    ArgumentChecks.checkFitForNccl(device);
     return open(
         device, rank, size, () -> NcclComm.init(device.context(), id, rank, size, startTimeout));
   }
@@ -277,7 +278,7 @@ public final class Processes {
       return NcclTransport.open(device, start.get(), timeout);
     } catch (NcclException e) {
       String message = "Rank %d of %d could not connect: %s".formatted(rank, size, e.getMessage());
-      throw new Failure(Failure.UNKNOWN_RANK, message, e).toException();
+      throw new WorldFailure(WorldFailure.UNKNOWN_RANK, message, e).toException();
     }
   }
 }

@@ -36,7 +36,7 @@ final class RankThreads<T extends @Nullable Object> {
   List<T> call(Function<Communicator, T> body) {
     world.onFailure(finishedOrFailed::countDown);
     start(body);
-    Waits.despiteInterrupts(finishedOrFailed::await, this::failOnCallersInterrupt);
+    ThreadSupport.despiteInterrupts(finishedOrFailed::await, this::failOnCallersInterrupt);
     if (world.hasFailed()) {
       threads.forEach(Thread::interrupt);
     }
@@ -84,13 +84,13 @@ final class RankThreads<T extends @Nullable Object> {
 
   private void failOnCallersInterrupt(InterruptedException interrupt) {
     String message = "The thread that started the ranks was interrupted, so they were stopped.";
-    world.fail(new Failure(Failure.UNKNOWN_RANK, message, interrupt));
+    world.fail(new WorldFailure(WorldFailure.UNKNOWN_RANK, message, interrupt));
   }
 
   private void join() {
     long deadline = System.nanoTime() + grace.toNanos();
     for (Thread thread : threads) {
-      Waits.despiteInterrupts(
+      ThreadSupport.despiteInterrupts(
           () -> TimeUnit.NANOSECONDS.timedJoin(thread, deadline - System.nanoTime()), _ -> {});
       if (thread.isAlive()) {
         LOG.log(

@@ -69,7 +69,7 @@ public final class Ranks {
    * so a peer may compute on the CPU for longer than this.
    */
   public Ranks withTimeout(Duration timeout) {
-    return new Ranks(ranks, Arguments.checkTimeout(timeout), devices, nccl);
+    return new Ranks(ranks, ArgumentChecks.checkTimeout(timeout), devices, nccl);
   }
 
   /**

@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  * One rank's part in a grouped send and receive: the only thing that a {@link Transport} moves.
  *
  * @param call the call in words, with all that ranks must agree on beyond the views themselves
- * @param staging the block of its {@link Staging}, if it goes over a link and needs one
+ * @param staging the block of its {@link StagingSlots}, if it goes over a link and needs one
  */
 record Round(
     Kind kind,

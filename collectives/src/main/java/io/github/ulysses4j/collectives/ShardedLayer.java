@@ -46,7 +46,7 @@ public final class ShardedLayer {
   private final Tensor.Lease shard;
 
   /** Null on one rank, where no other has a copy of the shard. */
-  private final @Nullable PublishedShard changeCheck;
+  private final @Nullable ShardChangeCheck changeCheck;
 
   private @Nullable Tensor gathered;
   private @Nullable Tensor pendingGradient;
@@ -71,10 +71,10 @@ public final class ShardedLayer {
     weights = arena.allocate(dtype, keepsWeights ? size : own);
     gradients = arena.allocate(DType.F32, keepsGradients ? size : own).fill(0);
     Tensor updated = keepsWeights && !updatesAll ? ownPart(weights) : weights;
-    Tensor digests = group.size() > 1 ? PublishedShard.allocateDigests(arena) : null;
+    Tensor digests = group.size() > 1 ? ShardChangeCheck.allocateDigests(arena) : null;
     shard = updated.retain();
     changeCheck =
-        digests == null ? null : new PublishedShard(group, index, shard.tensor(), digests);
+        digests == null ? null : new ShardChangeCheck(group, index, shard.tensor(), digests);
   }
 
   /**

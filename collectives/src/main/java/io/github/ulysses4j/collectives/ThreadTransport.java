@@ -3,7 +3,7 @@ package io.github.ulysses4j.collectives;
 /** One rank's connection to one group of a {@link ThreadWorld}. */
 final class ThreadTransport implements Transport {
   private final ThreadWorld world;
-  private final Group group;
+  private final GroupMembers group;
   private final int rank;
   private final int worldRank;
   private long splits;
@@ -13,7 +13,7 @@ final class ThreadTransport implements Transport {
     this(world, world.everyone(), rank);
   }
 
-  private ThreadTransport(ThreadWorld world, Group group, int rank) {
+  private ThreadTransport(ThreadWorld world, GroupMembers group, int rank) {
     this.world = world;
     this.group = group;
     this.rank = rank;
@@ -37,8 +37,8 @@ final class ThreadTransport implements Transport {
 
   @Override
   public void transfer(Round round, Runnable onArrival) {
-    try (var handover = new Handover(world.device(worldRank).communication(), onArrival)) {
-      world.transfer(new Posting(group, rank, round, handover));
+    try (var handover = new StreamFence(world.device(worldRank).communication(), onArrival)) {
+      world.transfer(new PostedRound(group, rank, round, handover));
     }
   }
 
@@ -51,7 +51,7 @@ final class ThreadTransport implements Transport {
   public Transport split(int[] members) {
     // Every member counts the same splits, so all arrive at the same name.
     String name = group.name() + "/" + splits++ + ":" + members[0];
-    Group child = world.group(name, group.worldRanks(members));
+    GroupMembers child = world.group(name, group.worldRanks(members));
     return new ThreadTransport(world, child, child.rankOf(worldRank));
   }
 
@@ -66,8 +66,8 @@ final class ThreadTransport implements Transport {
   }
 
   @Override
-  public Failure abort(Throwable cause) {
-    return world.fail(Failure.thrownBy(worldRank, cause));
+  public WorldFailure abort(Throwable cause) {
+    return world.fail(WorldFailure.thrownBy(worldRank, cause));
   }
 
   @Override

@@ -23,15 +23,15 @@ import java.util.stream.Stream;
 final class ThreadWorld {
   private final List<Device> devices;
   private final Duration timeout;
-  private final Group everyone;
+  private final GroupMembers everyone;
   private final Transport.Kind kind;
-  private final Health health = new Health();
+  private final WorldHealth health = new WorldHealth();
   private final List<Carrier> carriers;
 
   private final ReentrantLock lock = new ReentrantLock();
   private final List<Condition> wakeUps;
-  private final Map<Integer, Posting> current = new HashMap<>();
-  private final Map<String, Group> splits = new HashMap<>();
+  private final Map<Integer, PostedRound> current = new HashMap<>();
+  private final Map<String, GroupMembers> splits = new HashMap<>();
   private final long[] pastPeerWaitNanos;
 
   ThreadWorld(List<Device> devices, Duration timeout) {
@@ -42,13 +42,13 @@ final class ThreadWorld {
     this.kind = kind;
     this.devices = devices;
     this.timeout = timeout;
-    this.everyone = Group.world(devices.size());
+    this.everyone = GroupMembers.world(devices.size());
     this.wakeUps = Stream.generate(lock::newCondition).limit(devices.size()).toList();
     this.pastPeerWaitNanos = new long[devices.size()];
     this.carriers =
         kind.usesNccl()
             ? NcclCarrier.connect(devices, health, timeout)
-            : CopyCarrier.connect(devices);
+            : BatchMover.connect(devices);
     health.onFailure(this::wakeAll);
   }
 
@@ -68,22 +68,22 @@ final class ThreadWorld {
     return devices.get(rank);
   }
 
-  Group everyone() {
+  GroupMembers everyone() {
     return everyone;
   }
 
   /** Returns the one instance of a group, which the first of its members to ask makes. */
-  Group group(String name, int[] members) {
+  GroupMembers group(String name, int[] members) {
     lock.lock();
     try {
-      return splits.computeIfAbsent(name, _ -> new Group(name, members));
+      return splits.computeIfAbsent(name, _ -> new GroupMembers(name, members));
     } finally {
       lock.unlock();
     }
   }
 
   /** Records that a rank will post nothing more in a group, and fails whoever needs it to. */
-  void leave(Group group, int rank) {
+  void leave(GroupMembers group, int rank) {
     lock.lock();
     try {
       group.leave(rank);
@@ -97,7 +97,7 @@ final class ThreadWorld {
   }
 
   /** Fails the world unless it has failed before, and returns its first failure. */
-  Failure fail(Failure cause) {
+  WorldFailure fail(WorldFailure cause) {
     return health.fail(cause);
   }
 
@@ -117,7 +117,7 @@ final class ThreadWorld {
   long peerWaitNanos(int rank) {
     lock.lock();
     try {
-      Posting posting = current.get(rank);
+      PostedRound posting = current.get(rank);
       return pastPeerWaitNanos[rank] + (posting == null ? 0 : posting.peerWaitNanos());
     } finally {
       lock.unlock();
@@ -125,27 +125,27 @@ final class ThreadWorld {
   }
 
   /** See {@link Transport#transfer}. */
-  void transfer(Posting posting) {
+  void transfer(PostedRound posting) {
     lock.lock();
     try {
       checkHealthy();
       post(posting);
       finish(posting);
     } catch (InterruptedException | RuntimeException | Error e) {
-      throw fail(Failure.thrownBy(posting.rank, e)).toException();
+      throw fail(WorldFailure.thrownBy(posting.rank, e)).toException();
     } finally {
       retire(posting);
       lock.unlock();
     }
   }
 
-  private void post(Posting posting) {
+  private void post(PostedRound posting) {
     current.put(posting.rank, posting);
     if (posting.round.isGroupWide()) {
       gather(posting);
     } else {
       for (int peer : posting.peers()) {
-        Posting other = current.get(peer);
+        PostedRound other = current.get(peer);
         if (other != null && other.group == posting.group && !other.round.isGroupWide()) {
           pair(posting, other);
         }
@@ -156,24 +156,24 @@ final class ThreadWorld {
       failIfAbandoned(posting, peer);
     }
     checkHealthy();
-    check(Stalls.deadlock(posting, current));
+    check(StallMessages.deadlock(posting, current));
   }
 
   /** The last rank to arrive compares all calls, so nothing moves unless all of them agree. */
-  private void gather(Posting posting) {
-    List<Posting> gathered = posting.group.gathered();
+  private void gather(PostedRound posting) {
+    List<PostedRound> gathered = posting.group.gathered();
     gathered.add(posting);
     boolean complete = gathered.size() == posting.group.size();
     if (complete) {
-      Map<Integer, Posting> byRank = new TreeMap<>();
+      Map<Integer, PostedRound> byRank = new TreeMap<>();
       gathered.forEach(member -> byRank.put(member.rank, member));
-      check(Disagreements.inCollective(byRank));
-      for (Posting member : gathered) {
+      check(MismatchChecker.inCollective(byRank));
+      for (PostedRound member : gathered) {
         member.peers().forEach(peer -> member.accept(Objects.requireNonNull(byRank.get(peer))));
         wake(member);
       }
     }
-    for (Posting member : gathered) {
+    for (PostedRound member : gathered) {
       member.markArrived(posting.rank);
       posting.markArrived(member.rank);
     }
@@ -183,12 +183,12 @@ final class ThreadWorld {
     }
   }
 
-  private void pair(Posting posting, Posting other) {
+  private void pair(PostedRound posting, PostedRound other) {
     if (!other.awaits(posting.rank)) {
       return;
     }
-    check(Disagreements.inExchange(posting, other));
-    check(Disagreements.inExchange(other, posting));
+    check(MismatchChecker.inExchange(posting, other));
+    check(MismatchChecker.inExchange(other, posting));
     posting.accept(other);
     other.accept(posting);
     if (posting.mailbox(other.rank).isEmpty()) {
@@ -200,17 +200,17 @@ final class ThreadWorld {
     wake(other);
   }
 
-  private void finish(Posting posting) throws InterruptedException {
-    var watchdog = new ProgressTimer(timeout, () -> completedItems() - posting.awaitedCount());
+  private void finish(PostedRound posting) throws InterruptedException {
+    var watchdog = new ProgressTimeout(timeout, () -> completedItems() - posting.awaitedCount());
     while (!posting.isFinished()) {
       checkHealthy();
-      List<Match> batch = posting.beginBatch();
+      List<MatchedViews> batch = posting.beginBatch();
       if (batch != null) {
         carry(posting, batch);
       } else if (posting.lingerNanos() <= 0) {
         batch(Batches.linkedTo(posting));
       } else if (posting.awaitedCount() > 0 && watchdog.hasExpired()) {
-        fail(Stalls.timeout(posting, current, timeout));
+        fail(StallMessages.timeout(posting, current, timeout));
       } else {
         long pause = Math.min(watchdog.pauseNanos(), posting.lingerNanos());
         wakeUps.get(posting.rank).awaitNanos(pause);
@@ -218,21 +218,21 @@ final class ThreadWorld {
     }
   }
 
-  private void batchIfReady(Posting posting) {
-    List<Posting> linked = Batches.linkedTo(posting);
+  private void batchIfReady(PostedRound posting) {
+    List<PostedRound> linked = Batches.linkedTo(posting);
     if (!kind.usesNccl() || !Batches.canGrow(linked)) {
       batch(linked);
     }
   }
 
-  private void batch(List<Posting> linked) {
-    for (Posting posting : linked) {
+  private void batch(List<PostedRound> linked) {
+    for (PostedRound posting : linked) {
       posting.closeBatch(kind.usesNccl());
       wake(posting);
     }
   }
 
-  private void carry(Posting posting, List<Match> batch) {
+  private void carry(PostedRound posting, List<MatchedViews> batch) {
     boolean succeeded = false;
     lock.unlock();
     try {
@@ -240,13 +240,13 @@ final class ThreadWorld {
       succeeded = true;
     } catch (RuntimeException e) {
       // A lease cannot hold a caller's own memory open, so a sender may have closed it.
-      Optional<Match> closed =
+      Optional<MatchedViews> closed =
           posting.incoming(batch).stream().filter(match -> !match.source().isOpen()).findFirst();
-      fail(Failure.thrownBy(closed.map(Match::sender).orElse(posting).rank, e));
+      fail(WorldFailure.thrownBy(closed.map(MatchedViews::sender).orElse(posting).rank, e));
     } finally {
       lock.lock();
       posting.endBatch(batch, succeeded);
-      for (Match match : batch) {
+      for (MatchedViews match : batch) {
         if (match.sender().isFinished() || hasFailed() || !succeeded) {
           wake(match.sender());
         }
@@ -255,7 +255,7 @@ final class ThreadWorld {
   }
 
   /** No batch begins once the world has failed, so this waits only for those under way. */
-  private void retire(Posting posting) {
+  private void retire(PostedRound posting) {
     while (posting.isBeingRead()) {
       wakeUps.get(posting.rank).awaitUninterruptibly();
     }
@@ -263,19 +263,19 @@ final class ThreadWorld {
     current.remove(posting.rank);
   }
 
-  private void failIfAbandoned(Posting posting, int peer) {
+  private void failIfAbandoned(PostedRound posting, int peer) {
     if (posting.awaits(peer) && (posting.group.hasLeft(peer) || everyone.hasLeft(peer))) {
-      fail(Stalls.departure(posting, peer));
+      fail(StallMessages.departure(posting, peer));
     }
   }
 
-  private void check(Optional<Failure> found) {
+  private void check(Optional<WorldFailure> found) {
     if (found.isPresent()) {
       throw fail(found.get()).toException();
     }
   }
 
-  private void wake(Posting posting) {
+  private void wake(PostedRound posting) {
     wakeUps.get(posting.rank).signal();
   }
 

@@ -68,7 +68,7 @@ public final class Trace implements AutoCloseable {
         throw new IllegalStateException(
             "The trace of %s has been written or closed. Start another.".formatted(group));
       }
-      Timeline timeline = group.timeline();
+      RankTimeline timeline = group.timeline();
       timeline.stopTrace(buffer);
       group.synchronize();
       TraceFile.write(group, buffer, timeline.settle(), System::nanoTime, file);

@@ -8,7 +8,7 @@ final class TraceBuffer {
   private final int worldRank;
   private final long startedAt;
   private final int capacity;
-  private List<Slice> slices = new ArrayList<>();
+  private List<TraceEvent> slices = new ArrayList<>();
   private long dropped;
 
   TraceBuffer(int worldRank, long startedAt, int capacity) {
@@ -25,7 +25,7 @@ final class TraceBuffer {
     return startedAt;
   }
 
-  synchronized void add(Slice slice) {
+  synchronized void add(TraceEvent slice) {
     if (slices.size() < capacity) {
       slices.add(slice);
     } else {
@@ -38,8 +38,8 @@ final class TraceBuffer {
   }
 
   /** Hands over the events, in the order in which they were added. */
-  synchronized List<Slice> take() {
-    List<Slice> taken = slices;
+  synchronized List<TraceEvent> take() {
+    List<TraceEvent> taken = slices;
     slices = new ArrayList<>();
     return taken;
   }

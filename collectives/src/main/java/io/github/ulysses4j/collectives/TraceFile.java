@@ -18,10 +18,10 @@ import java.util.function.LongSupplier;
 /** Brings all ranks' events to rank 0, which writes them. It holds one piece of text at a time. */
 final class TraceFile {
   private final Communicator group;
-  private final ChromeEvents own;
+  private final ChromeTraceEvents own;
   private int sender;
 
-  private TraceFile(Communicator group, ChromeEvents own) {
+  private TraceFile(Communicator group, ChromeTraceEvents own) {
     this.group = group;
     this.own = own;
   }
@@ -36,8 +36,9 @@ final class TraceFile {
       Communicator group, TraceBuffer buffer, long gpuOffset, LongSupplier clock, Path file)
       throws IOException {
     group.agree("Trace.write");
-    ClockShift shift = ClockShift.align(group, clock, buffer.startedAt());
-    var gather = new TraceFile(group, new ChromeEvents(buffer, group.device(), shift, gpuOffset));
+    ClockAlignment shift = ClockAlignment.align(group, clock, buffer.startedAt());
+    var gather =
+        new TraceFile(group, new ChromeTraceEvents(buffer, group.device(), shift, gpuOffset));
     if (group.rank() == 0) {
       gather.writeAndAnswer(file);
     } else {
@@ -81,7 +82,7 @@ final class TraceFile {
     String before = "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n";
     for (String piece = nextPiece(); !piece.isEmpty(); piece = nextPiece()) {
       out.append(before).append(piece);
-      before = ChromeEvents.SEPARATOR;
+      before = ChromeTraceEvents.SEPARATOR;
     }
     out.append("\n]}\n").flush();
   }

@@ -5,8 +5,8 @@ import java.util.function.Supplier;
 
 /**
  * One rank's connection to one group. A transport moves views between pairs of ranks and spreads
- * failure; {@link Collectives} builds everything else on that. A {@link Communicator} owns its
- * transport, and closes it once.
+ * failure; {@link CollectivePrograms} builds everything else on that. A {@link Communicator} owns
+ * its transport, and closes it once.
  */
 interface Transport {
   /** What the layers above must know about how rounds travel. */
@@ -78,10 +78,10 @@ interface Transport {
    * Has a watchdog ask for a failure while a round waits on the GPU. It matters where the peers,
    * which have found the same failure and left, cannot tell this rank.
    */
-  default void watch(Supplier<Optional<Failure>> check) {}
+  default void watch(Supplier<Optional<WorldFailure>> check) {}
 
   /** Fails the world in this rank's name, unless it has failed before. Returns its failure. */
-  Failure abort(Throwable cause);
+  WorldFailure abort(Throwable cause);
 
   /** Leaves the group, once its calls have ended. Leaving the world leaves them all. */
   void close();

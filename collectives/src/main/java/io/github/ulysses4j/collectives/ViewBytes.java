@@ -55,8 +55,8 @@ final class ViewBytes {
     return runBytes;
   }
 
-  Note.View describe() {
-    return new Note.View(view.toString(), runBytes);
+  ControlMessage.View describe() {
+    return new ControlMessage.View(view.toString(), runBytes);
   }
 
   /** Returns a direct view's own memory for a piece. */

@@ -11,7 +11,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** Threads on a caller's streams, in a context of the caller's on each of up to four GPUs. */
 @NeedsGpu
 class CallersContextCommunicatorTest extends CommunicatorContract {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Override
   protected List<Communicator> connect(int ranks, Duration timeout) {

@@ -25,7 +25,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 @Timeout(60)
 @NeedsGpu(devices = 3, nccl = true)
 class ExchangeLabelsTest {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   private List<Communicator> ranks = List.of();
   private final List<TensorArena> arenas = new ArrayList<>();
@@ -36,7 +36,7 @@ class ExchangeLabelsTest {
 
   private void connect(int size, Duration timeout) {
     List<CudaDevice> devices = gpus.openEach(size);
-    ranks = Gpus.asProcesses(devices, timeout);
+    ranks = GpuFixture.asProcesses(devices, timeout);
     devices.forEach(device -> arenas.add(gpus.own(TensorArena.on(device))));
   }
 
@@ -44,7 +44,7 @@ class ExchangeLabelsTest {
   void closeRanks() {
     ranks.forEach(rank -> rank.abort(new IllegalStateException("the test is over")));
     ranks.forEach(Communicator::close);
-    Gpus.forgetNcclReports();
+    GpuFixture.forgetNcclReports();
   }
 
   private Tensor ones(int rank, DType dtype, long... shape) {

@@ -25,7 +25,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @Timeout(120)
 class FlightRecorderTest {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
   @TempDir Path folder;
 
   @Test
@@ -65,7 +65,7 @@ class FlightRecorderTest {
     assertThat(child.exitValue())
         .as("%s", lines.stream().filter(l -> !l.startsWith("[")).toList())
         .isZero();
-    assertThat(lines).anyMatch(line -> line.contains(" " + Jfr.class.getName() + " "));
+    assertThat(lines).anyMatch(line -> line.contains(" " + JfrGate.class.getName() + " "));
     assertThat(lines.stream().filter(line -> line.matches(".* \\S*(jdk\\.jfr\\.|JfrEvents).*")))
         .allMatch(line -> line.contains("jdk.jfr.FlightRecorder "));
   }

@@ -8,7 +8,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** Threads that take four GPUs in turn. */
 @NeedsGpu(devices = 4)
 class FourGpusCommunicatorTest extends CommunicatorContract {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Override
   protected List<Communicator> connect(int ranks, Duration timeout) {

@@ -9,7 +9,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** Ranks on one GPU, whose tensors pass through host memory and a link. */
 @NeedsGpu
 class GpuLinkCommunicatorTest extends CommunicatorContract {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Override
   protected List<Communicator> connect(int ranks, Duration timeout) {

@@ -67,7 +67,8 @@ public final class MemoryLinks {
   /** Tells the elements of views from what the communicators say to each other. */
   public static boolean isPayload(MemorySegment message) {
     return message.byteSize() < Long.BYTES
-        || message.get(JAVA_LONG_UNALIGNED.withOrder(ByteOrder.BIG_ENDIAN), 0) != Header.MAGIC;
+        || message.get(JAVA_LONG_UNALIGNED.withOrder(ByteOrder.BIG_ENDIAN), 0)
+            != MessageHeader.MAGIC;
   }
 
   /** Returns the links of a new world by rank. */

@@ -63,7 +63,8 @@ final class MpiContractProgram {
   }
 
   public static void main(String[] arguments) {
-    MpiComm comm = MpiJob.join(Launch.from(System.getenv()).orElseThrow(), PATIENT, PATIENT).comm();
+    MpiComm comm =
+        MpiJob.join(LaunchEnvironment.from(System.getenv()).orElseThrow(), PATIENT, PATIENT).comm();
     if (arguments[0].equals("apart")) {
       int[] tag = {0};
       connector =

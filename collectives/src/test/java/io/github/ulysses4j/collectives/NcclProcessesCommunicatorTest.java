@@ -10,11 +10,11 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** The form for processes, driven from threads. */
 @NeedsGpu(nccl = true)
 class NcclProcessesCommunicatorTest extends CommunicatorContract {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Override
   protected List<Communicator> connect(int ranks, Duration timeout) {
-    return Gpus.asProcesses(gpus.openEach(ranks), timeout);
+    return GpuFixture.asProcesses(gpus.openEach(ranks), timeout);
   }
 
   @Override
@@ -25,7 +25,7 @@ class NcclProcessesCommunicatorTest extends CommunicatorContract {
   @AfterEach
   void allowMismatchesWhereTheyAreThePoint(TestInfo test) {
     if (FailureCases.class.isAssignableFrom(test.getTestClass().orElseThrow())) {
-      Gpus.forgetNcclReports();
+      GpuFixture.forgetNcclReports();
     }
   }
 }

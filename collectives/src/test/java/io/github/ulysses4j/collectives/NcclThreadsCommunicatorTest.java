@@ -8,7 +8,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** Threads with a GPU each, over NCCL. */
 @NeedsGpu(nccl = true)
 class NcclThreadsCommunicatorTest extends CommunicatorContract {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Override
   protected List<Communicator> connect(int ranks, Duration timeout) {

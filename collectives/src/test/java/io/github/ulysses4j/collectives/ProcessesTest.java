@@ -40,10 +40,10 @@ class ProcessesTest {
   private static final Duration SHORT = Duration.ofMillis(200);
   private static final Duration LONG = Duration.ofSeconds(30);
 
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
   private final Processes options = Processes.defaults().withTimeout(LONG);
   private final Worlds worlds =
-      new Worlds((ranks, timeout) -> Gpus.asProcesses(gpus.openEach(ranks), timeout), false);
+      new Worlds((ranks, timeout) -> GpuFixture.asProcesses(gpus.openEach(ranks), timeout), false);
 
   @Test
   void theIdTravelsThroughAnotherCommunicator() {
@@ -151,7 +151,7 @@ class ProcessesTest {
 
   @Test
   void closeThrowsAFailureThatNothingElseHasTold() {
-    List<Communicator> ranks = Gpus.asProcesses(gpus.openEach(2), Duration.ofSeconds(1));
+    List<Communicator> ranks = GpuFixture.asProcesses(gpus.openEach(2), Duration.ofSeconds(1));
     try (var arena = TensorArena.on(ranks.getFirst().device())) {
       Tensor values = vector(arena, 4);
       Runnable careless =
@@ -168,8 +168,8 @@ class ProcessesTest {
   @Test
   void anIdleWorldClosesWhileAnotherWaitsForAPeer() {
     List<CudaDevice> devices = gpus.openEach(2);
-    List<Communicator> idle = Gpus.asProcesses(devices, LONG);
-    List<Communicator> busy = Gpus.asProcesses(devices, LONG);
+    List<Communicator> idle = GpuFixture.asProcesses(devices, LONG);
+    List<Communicator> busy = GpuFixture.asProcesses(devices, LONG);
     idle.stream().map(Communicator::barrier).toList().forEach(Handle::await);
     busy.getFirst().agree("step");
     idle.forEach(Communicator::close);
@@ -208,7 +208,7 @@ class ProcessesTest {
   void timeSpentOnARanksEarlierWorkDoesNotCount() {
     Duration timeout = Duration.ofSeconds(1);
     List<CudaDevice> devices = gpus.openEach(3);
-    List<Communicator> pair = Gpus.asProcesses(devices.subList(0, 2), timeout);
+    List<Communicator> pair = GpuFixture.asProcesses(devices.subList(0, 2), timeout);
     List<NcclComm> slow = callersComms(devices);
     var issued = new Phaser(3);
     onEachRank(
@@ -239,8 +239,8 @@ class ProcessesTest {
   @Test
   void twoWorldsOnOneDeviceKeepTheOrderOfTheirCalls() {
     List<CudaDevice> devices = gpus.openEach(2);
-    List<Communicator> others = Gpus.asProcesses(devices, LONG);
-    new Worlds((_, timeout) -> Gpus.asProcesses(devices, timeout), false)
+    List<Communicator> others = GpuFixture.asProcesses(devices, LONG);
+    new Worlds((_, timeout) -> GpuFixture.asProcesses(devices, timeout), false)
         .run(
             2,
             (world, arena) -> {

@@ -27,7 +27,7 @@ class RankMeshTest {
   private static final Worlds THREADS =
       new Worlds((ranks, timeout) -> Ranks.of(ranks).withTimeout(timeout).connect());
 
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @Test
   void theChattiestAxesAreInnermostByDefault() {
@@ -84,7 +84,7 @@ class RankMeshTest {
   @NeedsGpu(devices = 4, nccl = true)
   void processesThatDisagreeFailByName() {
     disagree(processes());
-    Gpus.forgetNcclReports();
+    GpuFixture.forgetNcclReports();
   }
 
   @Test
@@ -196,7 +196,8 @@ class RankMeshTest {
   }
 
   private Worlds processes() {
-    return new Worlds((ranks, timeout) -> Gpus.asProcesses(gpus.openEach(ranks), timeout), false);
+    return new Worlds(
+        (ranks, timeout) -> GpuFixture.asProcesses(gpus.openEach(ranks), timeout), false);
   }
 
   /** Returns, for each rank, the world ranks of its group in the group's order. */

@@ -36,7 +36,8 @@ class SeparateProcessesTest {
   @Test
   void torchrunRanksSumDespiteTheFilesOfAKilledJob() throws Exception {
     var stale =
-        new FileRendezvous(directory, Launch.from(torchrun(0)).orElseThrow().job(), 2, LONG);
+        new FileRendezvous(
+            directory, LaunchEnvironment.from(torchrun(0)).orElseThrow().job(), 2, LONG);
     Files.writeString(stale.answer(), "2\n" + "00".repeat(128) + "\nan-old-word");
     Files.writeString(stale.request(1), "an-old-word");
     assertSums(start(torchrun(0), LONG, false), start(torchrun(1), LONG, false));
@@ -110,7 +111,7 @@ class SeparateProcessesTest {
                 String.valueOf(pause))
             .redirectErrorStream(true);
     builder.environment().putAll(variables);
-    builder.environment().put(Launch.DIRECTORY_VARIABLE, directory.toString());
+    builder.environment().put(LaunchEnvironment.DIRECTORY_VARIABLE, directory.toString());
     builder.environment().put("NCCL_SOCKET_IFNAME", "lo");
     started.add(builder.start());
     return started.getLast();

@@ -42,7 +42,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 @Timeout(60)
 @NeedsGpu(devices = 4, nccl = true)
 class StreamOrderTest {
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
 
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "LINK") // its host moves the bytes
@@ -341,7 +341,7 @@ class StreamOrderTest {
     return switch (kind) {
       case THREADS -> threads.connect();
       case NCCL_THREADS -> threads.withNccl().connect();
-      case NCCL_PROCESSES -> Gpus.asProcesses(devices, timeout);
+      case NCCL_PROCESSES -> GpuFixture.asProcesses(devices, timeout);
       case LINK -> MemoryLinks.unbuffered().connect(devices, timeout);
     };
   }

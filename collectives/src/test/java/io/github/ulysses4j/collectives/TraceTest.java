@@ -7,7 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.collectives.Slice.Subject;
+import io.github.ulysses4j.collectives.TraceEvent.Subject;
 import io.github.ulysses4j.collectives.TraceJson.Event;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
@@ -35,7 +35,7 @@ class TraceTest {
       new Worlds((ranks, timeout) -> Ranks.of(ranks).withTimeout(timeout).connect());
   private static final long PAUSE_NANOS = 20_000_000;
 
-  @RegisterExtension final Gpus gpus = new Gpus();
+  @RegisterExtension final GpuFixture gpus = new GpuFixture();
   @TempDir Path folder;
   private Path file;
 
@@ -186,8 +186,8 @@ class TraceTest {
           LongSupplier clock = () -> System.nanoTime() + skew;
           long started = moment + skew - Duration.ofHours(world.rank() + 1).toNanos();
           var buffer = new TraceBuffer(world.rank(), started, 1);
-          var subject = new Subject(Slice.Kind.COMPUTE, "together", 0, 0, 0);
-          buffer.add(new Slice(subject, false, moment + skew, moment + skew + 5, 0));
+          var subject = new Subject(TraceEvent.Kind.COMPUTE, "together", 0, 0, 0);
+          buffer.add(new TraceEvent(subject, false, moment + skew, moment + skew + 5, 0));
           try {
             TraceFile.write(world, buffer, 0, clock, file);
           } catch (IOException e) {
@@ -231,7 +231,7 @@ class TraceTest {
                   .hasMessageContaining("lost");
             } else {
               world.agree("Trace.write");
-              ClockShift.align(world, System::nanoTime, 0);
+              ClockAlignment.align(world, System::nanoTime, 0);
               TraceFile.sendToRankZero(world, "{}");
               world.abort(new IllegalStateException("lost"));
             }
@@ -319,7 +319,7 @@ class TraceTest {
             case "copies" -> threads.connect();
             case "NCCL threads" -> threads.withNccl().connect();
             case "link" -> MemoryLinks.unbuffered().connect(devices, timeout);
-            default -> Gpus.asProcesses(devices, timeout);
+            default -> GpuFixture.asProcesses(devices, timeout);
           };
         });
   }

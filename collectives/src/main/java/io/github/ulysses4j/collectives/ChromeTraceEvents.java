@@ -1,0 +1,210 @@
+package io.github.ulysses4j.collectives;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.io.SerializedString;
+import io.github.ulysses4j.collectives.TraceEvent.Subject;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import java.io.IOException;
+import java.io.StringWriter;
+import java.math.BigDecimal;
+import java.util.Comparator;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** One rank's events in Chrome's trace format: a process, with a thread for each lane. */
+final class ChromeTraceEvents {
+  static final String SEPARATOR = ",\n";
+
+  private static final JsonFactory JSON = new JsonFactory();
+  private static final int PIECE_CHARS = 1 << 18;
+  private static final int THREAD_IDS_A_RANK = 10;
+
+  private enum Lane {
+    COMPUTE(1, "compute"),
+    COMMUNICATION(2, "communication"),
+    WAITING(3, "waiting"),
+    /** A GPU may be at work meanwhile, or stand still for another call. */
+    HOST_WAITING(4, "waiting (host)");
+
+    final int number;
+    final String title;
+
+    Lane(int number, String title) {
+      this.number = number;
+      this.title = title;
+    }
+  }
+
+  private final int rank;
+  private final long dropped;
+  private final Device device;
+  private final ClockAlignment shift;
+  private final long gpuOffset;
+  private final Iterator<TraceEvent> slices;
+  private final Map<Lane, Long> laneEnds = new TreeMap<>();
+  private boolean described;
+  private boolean finished;
+
+  ChromeTraceEvents(TraceBuffer buffer, Device device, ClockAlignment shift, long gpuOffset) {
+    this.rank = buffer.worldRank();
+    this.dropped = buffer.dropped();
+    this.device = device;
+    this.shift = shift;
+    this.gpuOffset = gpuOffset;
+    List<TraceEvent> taken = buffer.take();
+    // Of two that start together, a viewer takes the first for the outer.
+    taken.sort(
+        Comparator.comparingLong((TraceEvent slice) -> shared(slice, slice.start()))
+            .thenComparingLong(slice -> slice.start() - slice.end()));
+    this.slices = taken.iterator();
+  }
+
+  /** Returns some more elements of the array {@code traceEvents}, and at last the empty text. */
+  String nextPiece() throws IOException {
+    var text = new StringWriter();
+    try (JsonGenerator json = JSON.createGenerator(text)) {
+      json.setRootValueSeparator(new SerializedString(SEPARATOR));
+      if (!described) {
+        described = true;
+        describeRank(json);
+      }
+      while (slices.hasNext() && text.getBuffer().length() < PIECE_CHARS) {
+        write(json, slices.next());
+      }
+      if (!slices.hasNext() && !finished) {
+        finished = true;
+        markDropped(json);
+      }
+    }
+    return text.toString();
+  }
+
+  private void describeRank(JsonGenerator json) throws IOException {
+    String title = "rank %s on %s".formatted(rank, device);
+    metadata(json, "process_name", Lane.COMPUTE);
+    json.writeStringField("name", dropped == 0 ? title : title + ", " + droppedInWords());
+    json.writeNumberField("droppedEvents", dropped);
+    json.writeNumberField("clockUncertaintyNanos", shift.uncertainty());
+    endEvent(json);
+    metadata(json, "process_sort_index", Lane.COMPUTE);
+    json.writeNumberField("sort_index", rank);
+    endEvent(json);
+    for (Lane lane : Lane.values()) {
+      if (lane != Lane.HOST_WAITING || device instanceof CudaDevice) {
+        metadata(json, "thread_name", lane);
+        json.writeStringField("name", lane.title);
+        endEvent(json);
+      }
+    }
+  }
+
+  private void write(JsonGenerator json, TraceEvent slice) throws IOException {
+    Subject subject = slice.subject();
+    Lane lane = laneOf(slice);
+    long laneEnd = laneEnds.getOrDefault(lane, Long.MIN_VALUE);
+    long start = shared(slice, slice.start());
+    long end = shared(slice, slice.end());
+    if (lane != Lane.COMPUTE) {
+      // Only spans nest. A viewer would drop one of two waits that two threads spent together.
+      start = Math.max(start, laneEnd);
+      end = Math.max(start, end);
+    }
+    laneEnds.put(lane, Math.max(laneEnd, end));
+    switch (subject.kind()) {
+      case COMPUTE -> {
+        complete(json, subject.name(), "compute", lane, start, end);
+        endEvent(json);
+      }
+      case COMMUNICATION -> {
+        complete(json, subject.name(), "communication", lane, start, end);
+        json.writeNumberField("bytesSent", subject.bytesSent());
+        json.writeNumberField("auxiliaryBytesSent", subject.auxiliaryBytesSent());
+        json.writeNumberField("groupSize", subject.groupSize());
+        endEvent(json);
+      }
+      case WAIT -> {
+        long arrival = Math.clamp(shared(slice, slice.start() + slice.idle()), start, end);
+        writeWait(json, "idle", subject, lane, start, arrival);
+        writeWait(json, "transfer", subject, lane, arrival, end);
+      }
+    }
+  }
+
+  private void writeWait(
+      JsonGenerator json, String reason, Subject call, Lane lane, long start, long end)
+      throws IOException {
+    if (end > start) {
+      complete(json, reason, "waiting", lane, start, end);
+      json.writeStringField("call", call.name());
+      endEvent(json);
+    }
+  }
+
+  private void markDropped(JsonGenerator json) throws IOException {
+    if (dropped > 0) {
+      startEvent(json, droppedInWords(), "i", Lane.COMPUTE);
+      json.writeStringField("s", "p");
+      long last = laneEnds.values().stream().max(Long::compare).orElse(0L);
+      json.writeNumberField("ts", microseconds(last));
+      json.writeEndObject();
+    }
+  }
+
+  private String droppedInWords() {
+    return dropped + " later events dropped";
+  }
+
+  private Lane laneOf(TraceEvent slice) {
+    return switch (slice.subject().kind()) {
+      case COMPUTE -> Lane.COMPUTE;
+      case COMMUNICATION -> Lane.COMMUNICATION;
+      case WAIT ->
+          device instanceof CudaDevice && !slice.onGpu() ? Lane.HOST_WAITING : Lane.WAITING;
+    };
+  }
+
+  private long shared(TraceEvent slice, long time) {
+    return time + (slice.onGpu() ? gpuOffset : 0) + shift.nanos();
+  }
+
+  /** Leaves the event open inside its {@code args}, as {@link #complete} does. */
+  private void metadata(JsonGenerator json, String name, Lane lane) throws IOException {
+    startEvent(json, name, "M", lane);
+    json.writeObjectFieldStart("args");
+  }
+
+  private void complete(
+      JsonGenerator json, String name, String category, Lane lane, long start, long end)
+      throws IOException {
+    startEvent(json, name, "X", lane);
+    json.writeStringField("cat", category);
+    json.writeNumberField("ts", microseconds(start));
+    json.writeNumberField("dur", microseconds(end - start));
+    json.writeObjectFieldStart("args");
+  }
+
+  private void startEvent(JsonGenerator json, String name, String phase, Lane lane)
+      throws IOException {
+    json.writeStartObject();
+    // Through UTF-8, since the file cannot hold half of a surrogate pair.
+    json.writeStringField("name", new String(name.getBytes(UTF_8), UTF_8));
+    json.writeStringField("ph", phase);
+    json.writeNumberField("pid", rank);
+    json.writeNumberField("tid", THREAD_IDS_A_RANK * rank + lane.number);
+  }
+
+  private static void endEvent(JsonGenerator json) throws IOException {
+    json.writeEndObject();
+    json.writeEndObject();
+  }
+
+  private static BigDecimal microseconds(long nanos) {
+    return BigDecimal.valueOf(nanos, 3);
+  }
+}

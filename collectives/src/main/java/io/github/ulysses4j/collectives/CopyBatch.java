@@ -1,0 +1,74 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** Independent copies between matching views, gathered so that one kernel can make them. */
+final class CopyBatch {
+  /** The most that a GPU uploads without a wait. */
+  private static final int UPLOAD_WORDS = 8 << 10;
+
+  private final List<Tensor> targets = new ArrayList<>();
+  private final List<Tensor> sources = new ArrayList<>();
+
+  /** Starts with the copies of what a rank sends to itself. */
+  static CopyBatch toSelf(int rank, Round round) {
+    var copies = new CopyBatch();
+    List<Tensor> sends = Transfer.viewsFor(rank, round.sends());
+    List<Tensor> receives = Transfer.viewsFor(rank, round.receives());
+    for (int i = 0; i < sends.size(); i++) {
+      copies.add(receives.get(i), sends.get(i));
+    }
+    return copies;
+  }
+
+  /** Writes words to the start of an i64 vector, without making the host wait for a GPU. */
+  static void upload(Tensor target, long[] words) {
+    Tensor host = Tensor.wrap(MemorySegment.ofArray(words), DType.I64, words.length);
+    for (int start = 0; start < words.length; start += UPLOAD_WORDS) {
+      int count = Math.min(UPLOAD_WORDS, words.length - start);
+      target.slice(0, start, count).copyFrom(host.slice(0, start, count));
+    }
+  }
+
+  /** Adds a copy, unless there is nothing to move. */
+  void add(Tensor target, Tensor source) {
+    if (Views.needCopy(target, source)) {
+      targets.add(target);
+      sources.add(source);
+    }
+  }
+
+  /** Makes those between views on this device together, and any others one by one. */
+  void runOn(Device device) {
+    var together = new CopyBatch();
+    for (int i = 0; i < targets.size(); i++) {
+      Tensor target = targets.get(i);
+      Tensor source = sources.get(i);
+      if (target.device() == device && source.device() == device) {
+        together.targets.add(target);
+        together.sources.add(source);
+      } else {
+        target.copyFrom(source);
+      }
+    }
+    if (!together.targets.isEmpty()) {
+      device.copyAll(together.targets, together.sources);
+    }
+  }
+
+  /** As {@link #runOn}, but with no kernel if the copy engines can do it all. */
+  void runWithoutNeedlessKernel(Device device) {
+    if (targets.stream().allMatch(Tensor::isContiguous)
+        && sources.stream().allMatch(Tensor::isContiguous)) {
+      IntStream.range(0, targets.size()).forEach(i -> targets.get(i).copyFrom(sources.get(i)));
+    } else {
+      runOn(device);
+    }
+  }
+}

@@ -1,0 +1,102 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.collectives.CallTimer.Ending;
+import io.github.ulysses4j.collectives.GpuClock.Mark;
+import io.github.ulysses4j.memory.CudaDevice;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Times, on the GPU, one call and how long the caller's stream stands still for it. The host cannot
+ * tell, since it does not wait. The call's {@link GpuCalls} guards the stall. The communication
+ * thread marks the rest, before the call is joined.
+ */
+final class GpuCallTimer implements AutoCloseable {
+  private record Begun(Ending ending, Mark start) {}
+
+  private final CudaDevice device;
+  private final CallTimer timer;
+  private volatile @Nullable Begun call;
+  private volatile @Nullable Mark arrival;
+  private volatile @Nullable Mark callEnd;
+  private @Nullable Begun stall;
+
+  GpuCallTimer(CudaDevice device, CallTimer timer) {
+    this.device = device;
+    this.timer = timer;
+  }
+
+  /** Runs what queues the call on the communication stream. */
+  void queue(Runnable work) {
+    Ending ending = timer.beginCall();
+    if (ending != null) {
+      call = new Begun(ending, new Mark(device.communication()));
+    }
+    work.run();
+    if (ending != null) {
+      callEnd = new Mark(device.communication());
+    }
+  }
+
+  /** Marks where the communication stream has stopped waiting for peers. The last mark counts. */
+  void markArrival() {
+    try (Mark _ = arrival) {
+      arrival = new Mark(device.communication());
+    }
+  }
+
+  void startStall() {
+    if (stall == null) {
+      stall = new Begun(timer.beginWait(true), new Mark(device));
+    }
+  }
+
+  /** Hands the marks to the timeline. The caller's stream must be waiting for the call by now. */
+  void report() {
+    Begun ran = call;
+    Mark ranUntil = callEnd;
+    if (ran != null && ranUntil != null) {
+      call = null;
+      callEnd = null;
+      timer
+          .timeline()
+          .whenReached(
+              List.of(ran.start(), ranUntil),
+              () -> ran.ending().at(ran.start().time(), ranUntil.time(), 0));
+    }
+    Begun stalled = stall;
+    if (stalled != null) {
+      Mark start = stalled.start();
+      Mark stop = new Mark(device);
+      Mark arrived = arrival;
+      stall = null;
+      arrival = null;
+      timer
+          .timeline()
+          .whenReached(
+              arrived == null ? List.of(start, stop) : List.of(start, arrived, stop),
+              () -> {
+                long forPeers = arrived == null ? 0 : arrived.time() - start.time();
+                stalled.ending().at(start.time(), stop.time(), forPeers);
+              });
+    }
+  }
+
+  /** Releases the marks that were not reported. */
+  @Override
+  public void close() {
+    try (Mark _ = startOf(call);
+        Mark _ = startOf(stall);
+        Mark _ = arrival;
+        Mark _ = callEnd) {
+      call = null;
+      stall = null;
+      arrival = null;
+      callEnd = null;
+    }
+  }
+
+  private static @Nullable Mark startOf(@Nullable Begun begun) {
+    return begun == null ? null : begun.start();
+  }
+}

@@ -1,0 +1,197 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Event;
+import java.util.ArrayDeque;
+import java.util.Queue;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The calls of a rank on a GPU. Each runs on the communication stream, behind the work that the
+ * caller had queued when it was issued. It holds its memory until it is <i>joined</i>: until the
+ * caller's stream waits for it, so that whatever uses that memory next comes after it.
+ *
+ * <p>A {@link CallQueue} owns it. Any thread may use it; its monitor guards its calls too.
+ */
+final class GpuCalls {
+  private static final long SHORTEST_PAUSE_NANOS = 10_000;
+  private static final long LONGEST_PAUSE_NANOS = 500_000;
+
+  private final CudaDevice device;
+  private final Device stream;
+  private final Transport world;
+  private final Consumer<Runnable> reporter;
+  private final Queue<StreamCall> unjoined = new ArrayDeque<>();
+  private @Nullable Event lastJoined;
+
+  /** The reporter runs each wait of the caller's, to learn what the caller is told. */
+  GpuCalls(CudaDevice device, Transport world, Consumer<Runnable> reporter) {
+    this.reporter = reporter;
+    this.device = device;
+    this.stream = device.communication();
+    this.world = world;
+  }
+
+  /** Makes a call of an operation whose scratch memory has been allocated. */
+  synchronized QueuedCall begin(CallProgram operation, CallTimer timer) {
+    while (!unjoined.isEmpty() && unjoined.element().hasFinished()) {
+      joinThrough(unjoined.element());
+    }
+    var call = new StreamCall(operation, timer);
+    unjoined.add(call);
+    return call;
+  }
+
+  /** Waits for this world's joined calls, and not for the stream, which other worlds may share. */
+  void awaitJoined() throws InterruptedException {
+    for (long pause = SHORTEST_PAUSE_NANOS; !haveJoinedFinished(); ) {
+      LockSupport.parkNanos(pause);
+      if (Thread.interrupted()) {
+        throw new InterruptedException();
+      }
+      pause = Math.min(2 * pause, LONGEST_PAUSE_NANOS);
+    }
+  }
+
+  synchronized void close() {
+    keepAsLastJoined(null);
+  }
+
+  private synchronized boolean haveJoinedFinished() {
+    return lastJoined == null || lastJoined.isDone();
+  }
+
+  private void keepAsLastJoined(@Nullable Event end) {
+    try (Event _ = lastJoined) {
+      lastJoined = end;
+    }
+  }
+
+  /** The stream runs calls in order, so waiting for one is waiting for all before it. */
+  private void joinThrough(StreamCall last) {
+    while (!last.joined) {
+      unjoined.remove().join();
+    }
+  }
+
+  private final class StreamCall implements QueuedCall {
+    private final CallProgram operation;
+    private final Event issued = device.record();
+    private final GpuCallTimer clock;
+    private final HostCall queuing;
+    private volatile @Nullable Event finished;
+    private boolean joined;
+    private boolean joinFailed;
+
+    StreamCall(CallProgram operation, CallTimer timer) {
+      this.operation = operation;
+      this.clock = new GpuCallTimer(device, timer);
+      // A wait is timed by the host or by the GPU, never by both.
+      this.queuing =
+          new HostCall(this::queueOnStream, world, operation.blocksHost() ? timer : null);
+    }
+
+    @Override
+    public void run() {
+      queuing.run();
+    }
+
+    @Override
+    public void await() {
+      reporter.accept(this::joinOrThrow);
+    }
+
+    private void joinOrThrow() {
+      startClock();
+      try {
+        queuing.await();
+      } finally {
+        joinNow();
+      }
+      if (joinFailed) {
+        world.checkHealthy();
+      }
+      world.checkResults();
+    }
+
+    @Override
+    public void awaitQuietly() {
+      queuing.awaitQuietly();
+      joinNow();
+    }
+
+    @Override
+    public boolean isDone() {
+      synchronized (GpuCalls.this) {
+        if (!joined && hasFinished()) {
+          joinThrough(this);
+        }
+        return joined;
+      }
+    }
+
+    private void queueOnStream() {
+      try (issued) {
+        stream.waitFor(issued);
+        clock.queue(() -> operation.run(operation.blocksHost() ? () -> {} : clock::markArrival));
+      } finally {
+        finished = stream.record();
+      }
+    }
+
+    private boolean hasFinished() {
+      if (!queuing.isDone()) {
+        return false;
+      }
+      Event end = finished;
+      try {
+        return end == null || end.isDone();
+      } catch (RuntimeException e) {
+        fail(e);
+        return true;
+      }
+    }
+
+    private void startClock() {
+      synchronized (GpuCalls.this) {
+        try {
+          if (!joined && !operation.blocksHost()) {
+            clock.startStall();
+          }
+        } catch (RuntimeException e) {
+          fail(e);
+        }
+      }
+    }
+
+    private void joinNow() {
+      synchronized (GpuCalls.this) {
+        joinThrough(this);
+      }
+    }
+
+    private void join() {
+      joined = true;
+      try (operation;
+          clock) {
+        Event end = finished;
+        if (end != null) {
+          keepAsLastJoined(end);
+          device.waitFor(end);
+        }
+        clock.report();
+      } catch (RuntimeException e) {
+        fail(e);
+      }
+    }
+
+    /** A device that has faulted throws from every call, and must still let go of its memory. */
+    private void fail(RuntimeException cause) {
+      joinFailed = true;
+      world.abort(cause);
+    }
+  }
+}

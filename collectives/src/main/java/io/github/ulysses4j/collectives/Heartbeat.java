@@ -1,0 +1,143 @@
+package io.github.ulysses4j.collectives;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.LongSupplier;
+
+/**
+ * Tells a busy peer from a lost one, by the {@link MessageHeader}s that come. A round times out
+ * when a peer has sent none for the timeout, or when no rank has got anything done for that long.
+ * It is for a {@link LinkWorld}'s thread.
+ */
+final class Heartbeat {
+  private static final long NEVER = -1;
+
+  private final int rank;
+  private final Duration timeout;
+  private final long timeoutNanos;
+  private final long beatNanos;
+  private final LongSupplier computed;
+  private final long[] heardAt;
+  private final long[] workOf;
+  private final boolean[] waiting;
+  private long moved;
+  private long readAt = System.nanoTime();
+  private long now;
+  private long beatAt;
+  private long workAt;
+  private long roundAt;
+
+  /** The supplier's count grows while this rank computes. */
+  Heartbeat(int rank, int size, Duration timeout, LongSupplier computed) {
+    this.rank = rank;
+    this.timeout = timeout;
+    this.timeoutNanos = NANOSECONDS.convert(timeout);
+    this.beatNanos = Math.clamp(timeoutNanos / 8, MILLISECONDS.toNanos(1), SECONDS.toNanos(5));
+    this.computed = computed;
+    this.heardAt = new long[size];
+    this.workOf = new long[size];
+    this.waiting = new boolean[size];
+    Arrays.fill(heardAt, NEVER);
+  }
+
+  /** Returns the longest that the thread may go without a {@link #tick}. */
+  long tickNanos() {
+    return Math.min(beatNanos, MILLISECONDS.toNanos(100));
+  }
+
+  /** Advances the clock, and returns whether it is time to send a sign of life. */
+  boolean tick() {
+    long time = System.nanoTime();
+    // A pause of this process, or of the whole job, is not the silence of a peer.
+    now += Math.min(time - readAt, 4 * tickNanos());
+    readAt = time;
+    noteWork(rank, computed.getAsLong() + moved);
+    boolean due = now - beatAt >= beatNanos;
+    beatAt = due ? now : beatAt;
+    return due;
+  }
+
+  long now() {
+    return now;
+  }
+
+  long timeoutNanos() {
+    return timeoutNanos;
+  }
+
+  long work() {
+    return workOf[rank];
+  }
+
+  boolean isWaiting() {
+    return waiting[rank];
+  }
+
+  void beginRound() {
+    waiting[rank] = true;
+    roundAt = now;
+    workAt = now;
+  }
+
+  void endRound() {
+    waiting[rank] = false;
+    countMove();
+  }
+
+  void countMove() {
+    moved++;
+  }
+
+  void heard(int peer, MessageHeader header) {
+    heardAt[peer] = now;
+    waiting[peer] = header.waiting();
+    noteWork(peer, header.work());
+  }
+
+  /** Judges the current round. The open peers are those of the world that have not left it. */
+  Optional<WorldFailure> timedOut(String call, List<Integer> awaited, List<Integer> open) {
+    List<Integer> silent =
+        open.stream()
+            .filter(
+                peer -> now - (heardAt[peer] == NEVER ? roundAt : heardAt[peer]) >= timeoutNanos)
+            .toList();
+    if (awaited.isEmpty() || (silent.isEmpty() && now - workAt < timeoutNanos)) {
+      return Optional.empty();
+    }
+    String seconds = StallMessages.seconds(timeout);
+    List<Integer> atFault = silent.isEmpty() ? absentAmong(awaited, open) : silent;
+    String reason =
+        silent.isEmpty()
+            ? "no rank showed a sign of work for %s s, and %s"
+                .formatted(
+                    seconds,
+                    atFault.isEmpty()
+                        ? "all are in calls, which may be in different orders"
+                        : StallMessages.name(atFault) + " never arrived")
+            : "%s gave no sign of life for %s s".formatted(StallMessages.name(silent), seconds);
+    return Optional.of(
+        new WorldFailure(
+            atFault.isEmpty() ? WorldFailure.UNKNOWN_RANK : atFault.getFirst(),
+            "Rank %d timed out in %s, waiting for %s: %s. If such a pause is expected, raise the timeout."
+                .formatted(rank, call, StallMessages.name(awaited), reason)));
+  }
+
+  /** A peer that is in a round is only held up by another. */
+  private List<Integer> absentAmong(List<Integer> awaited, List<Integer> open) {
+    List<Integer> near = awaited.stream().filter(peer -> !waiting[peer]).toList();
+    return near.isEmpty() ? open.stream().filter(peer -> !waiting[peer]).toList() : near;
+  }
+
+  private void noteWork(int worker, long work) {
+    if (work != workOf[worker]) {
+      workOf[worker] = work;
+      workAt = now;
+    }
+  }
+}

@@ -1,0 +1,75 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.concurrent.CountDownLatch;
+import org.jspecify.annotations.Nullable;
+
+/** The host's part of a call: runs it, keeps its outcome, and meters waits for it. */
+final class HostCall implements QueuedCall {
+  /** How the time blocked on a call is metered once its peers have arrived. */
+  enum Wait {
+    COMMUNICATION,
+    IDLE
+  }
+
+  private final Runnable work;
+  private final Transport transport;
+  private final @Nullable CallTimer timer;
+  private final CountDownLatch ended = new CountDownLatch(1);
+  private volatile @Nullable WorldFailure failure;
+
+  /** With no timer, waits are not metered here. */
+  HostCall(Runnable work, Transport transport, @Nullable CallTimer timer) {
+    this.work = work;
+    this.transport = transport;
+    this.timer = timer;
+  }
+
+  @Override
+  public void run() {
+    try {
+      work.run();
+    } catch (Throwable t) {
+      failure = transport.abort(t);
+    } finally {
+      ended.countDown();
+    }
+  }
+
+  @Override
+  public void await() {
+    if (!isDone()) {
+      awaitMetered();
+    }
+    WorldFailure outcome = failure;
+    if (outcome != null) {
+      throw outcome.toException();
+    }
+  }
+
+  @Override
+  public void awaitQuietly() {
+    if (!isDone()) {
+      // The abort ends the call soon, and until then peers may be reading this rank's tensors.
+      ThreadSupport.despiteInterrupts(
+          ended::await, interrupt -> failure = transport.abort(interrupt));
+    }
+  }
+
+  @Override
+  public boolean isDone() {
+    return ended.getCount() == 0;
+  }
+
+  private void awaitMetered() {
+    if (timer == null) {
+      awaitQuietly();
+      return;
+    }
+    CallTimer.Ending ending = timer.beginWait(false);
+    long start = System.nanoTime();
+    long peerWaitBefore = transport.peerWaitNanos();
+    awaitQuietly();
+    long peerWait = transport.peerWaitNanos() - peerWaitBefore;
+    ending.at(start, System.nanoTime(), peerWait);
+  }
+}

@@ -1,0 +1,84 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Event;
+import java.util.Optional;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One round on the communication stream, from before its launch until it is known to have
+ * succeeded. The communication thread marks its stages, and {@link NcclWatchdog} follows them.
+ */
+final class InFlightRound implements AutoCloseable {
+  /** What the peers' fingerprints show. It is not {@code readable} if one is something else. */
+  record Disagreement(WorldFailure failure, boolean readable) {}
+
+  private record Check(Event arrived, Supplier<Optional<Disagreement>> verdict) {}
+
+  private final Device stream;
+  private final Supplier<WorldFailure> onTimeout;
+  private final Event reached;
+  private volatile @Nullable Check check;
+  private volatile @Nullable Event finished;
+  private boolean judged;
+  private Optional<Disagreement> verdict = Optional.empty();
+  private boolean running;
+  private long runningSince;
+
+  InFlightRound(Device stream, Supplier<WorldFailure> onTimeout) {
+    this.stream = stream;
+    this.onTimeout = onTimeout;
+    this.reached = stream.record();
+  }
+
+  /** Marks that the peers' fingerprints can be judged once the stream has come this far. */
+  void markFingerprints(Supplier<Optional<Disagreement>> verdict) {
+    check = new Check(stream.record(), verdict);
+  }
+
+  void markLaunched() {
+    finished = stream.record();
+  }
+
+  /** Returns a difference in the fingerprints, if they have arrived and show one. */
+  Optional<Disagreement> disagreement() {
+    Check pending = check;
+    if (!judged && pending != null && pending.arrived().isDone()) {
+      verdict = pending.verdict().get();
+      judged = true;
+    }
+    return verdict;
+  }
+
+  boolean awaitsFingerprints() {
+    return check != null && !judged;
+  }
+
+  boolean hasFinished() {
+    Event end = finished;
+    return end != null && end.isDone();
+  }
+
+  /** The clock starts when the stream gets here, so the rank's own earlier work is not counted. */
+  Optional<WorldFailure> lateness(long timeoutNanos) {
+    if (!running && reached.isDone()) {
+      running = true;
+      runningSince = System.nanoTime();
+    }
+    return running && System.nanoTime() - runningSince >= timeoutNanos
+        ? Optional.of(onTimeout.get())
+        : Optional.empty();
+  }
+
+  @Override
+  public void close() {
+    Check pending = check;
+    try (reached;
+        Event _ = finished) {
+      if (pending != null) {
+        pending.arrived().close();
+      }
+    }
+  }
+}

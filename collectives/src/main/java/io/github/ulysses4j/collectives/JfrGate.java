@@ -1,0 +1,29 @@
+package io.github.ulysses4j.collectives;
+
+import jdk.jfr.FlightRecorder;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The gate to Flight Recorder. The first use of an event class starts much of the recorder, and a
+ * linked runtime may lack it, so {@link JfrEvents} is loaded only once the recorder is running.
+ */
+final class JfrGate {
+  private static final boolean PRESENT =
+      ModuleLayer.boot()
+          .findModule("jdk.jfr")
+          .filter(JfrGate.class.getModule()::canRead)
+          .isPresent();
+
+  /** An event that a recording wants. */
+  interface Begun {
+    /** The offset takes the slice's times to those of {@link System#nanoTime}. */
+    void commit(int rank, TraceEvent slice, long hostOffset);
+  }
+
+  private JfrGate() {}
+
+  /** Returns null unless a recording has such events enabled. */
+  static @Nullable Begun begin(TraceEvent.Kind kind, boolean onGpu) {
+    return PRESENT && FlightRecorder.isInitialized() ? JfrEvents.begin(kind, onGpu) : null;
+  }
+}

@@ -1,0 +1,93 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.bindings.nccl.NcclComm;
+import io.github.ulysses4j.bindings.nccl.NcclType;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.Siblings;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.IntStream;
+
+/**
+ * A new communicator's first transfer, between all pairs of ranks. NCCL connects two ranks at their
+ * first transfer, which blocks the host and allocates, and must not happen in a step.
+ *
+ * <p>It also tells which ranks share this process. Those wait for each other in {@link #close}, so
+ * until then none has a kernel waiting, and each may allocate. One thread uses it.
+ */
+final class NcclWarmup implements AutoCloseable {
+  private record Housemates(List<CudaDevice> devices, CountDownLatch ready) {}
+
+  /** A rank sends its process's number and a fresh one. Rank 0's fresh one names the world. */
+  private static final int WORDS = 2;
+
+  private static final long PROCESS = UUID.randomUUID().getLeastSignificantBits();
+  private static final Map<Long, Housemates> WORLDS = new ConcurrentHashMap<>();
+
+  private final CudaDevice device;
+  private final NcclComm comm;
+  private final long world;
+  private final Housemates housemates;
+
+  NcclWarmup(CudaDevice device, NcclComm comm) {
+    this.device = device;
+    this.comm = comm;
+    long[] heard = exchange(PROCESS, UUID.randomUUID().getLeastSignificantBits());
+    int here =
+        (int) IntStream.range(0, comm.size()).filter(r -> heard[WORDS * r] == PROCESS).count();
+    this.world = heard[1];
+    this.housemates =
+        WORLDS.computeIfAbsent(
+            world, _ -> new Housemates(new CopyOnWriteArrayList<>(), new CountDownLatch(here)));
+    housemates.devices().add(device);
+  }
+
+  @Override
+  public void close() {
+    housemates.ready().countDown();
+    long patience = TimeUnit.NANOSECONDS.convert(comm.timeout());
+    // A rank that has failed by now is noticed in the first call, like any other.
+    ThreadSupport.despiteInterrupts(
+        () -> {
+          var _ = housemates.ready().await(patience, TimeUnit.NANOSECONDS);
+        },
+        _ -> {});
+    WORLDS.remove(world);
+    // Within a process, NCCL's kernels may reach straight into a peer's buffers.
+    housemates.devices().stream()
+        .filter(other -> other != device)
+        .forEach(other -> Siblings.MEMORY.grantAccess(device, other));
+  }
+
+  private long[] exchange(long... words) {
+    long[] heard = new long[WORDS * comm.size()];
+    try (var arena = TensorArena.on(device)) {
+      long from = device.addressOf(arena.copyOf(wrap(words)));
+      Tensor all = arena.allocate(DType.I64, heard.length);
+      comm.group(
+          group -> {
+            for (int peer = 0; peer < comm.size(); peer++) {
+              long to = device.addressOf(all.slice(0, (long) WORDS * peer, WORDS));
+              group.send(from, WORDS, NcclType.INT64, peer, device.stream());
+              group.receive(to, WORDS, NcclType.INT64, peer, device.stream());
+            }
+          });
+      comm.synchronize(device.stream());
+      wrap(heard).copyFrom(all);
+    }
+    return heard;
+  }
+
+  private static Tensor wrap(long[] values) {
+    return Tensor.wrap(MemorySegment.ofArray(values), DType.I64, values.length);
+  }
+}

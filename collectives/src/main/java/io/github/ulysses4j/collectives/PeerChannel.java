@@ -1,0 +1,272 @@
+package io.github.ulysses4j.collectives;
+
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
+import java.util.Objects;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The conversation with one peer over a {@link Link}: each side sends a {@link MessageHeader}, then
+ * its body, and so on until a {@link ControlMessage.Last}. Payload is sent only into a view that
+ * the peer has offered, so the next header is always being received and news of a failure gets
+ * through.
+ *
+ * <p>It is for the thread of its {@link LinkWorld}.
+ */
+final class PeerChannel {
+  /** What a rank's channels share. */
+  record Shared(
+      Link link,
+      int cut,
+      LinkEventLoop loop,
+      ControlBuffers buffers,
+      WorldHealth health,
+      Heartbeat pulse,
+      ClosedSplits departures) {}
+
+  /** Bounds how long a note waits behind a piece. */
+  private static final int LONGEST_PIECE_BYTES = 8 << 20;
+
+  private static final int MOST_MESSAGES_A_PIECE = 64;
+
+  private final Shared shared;
+  private final int peer;
+  private final Queue<ControlMessage.Offer> offers = new ArrayDeque<>();
+  private @Nullable MessageHeader announced;
+  private @Nullable MemorySegment discarded;
+  private int sending;
+  private int receiving;
+  private boolean saidLast;
+  private boolean heardLast;
+  private boolean broken;
+
+  PeerChannel(Shared shared, int peer) {
+    this.shared = shared;
+    this.peer = peer;
+  }
+
+  int peer() {
+    return peer;
+  }
+
+  /** Returns the live queue of the peer's offers that are not yet matched in full. */
+  Queue<ControlMessage.Offer> offers() {
+    return offers;
+  }
+
+  /** Returns whether the peer has closed its world or this group, after all of its offers. */
+  boolean hasLeft(long group) {
+    return heardLast || shared.departures().hasLeft(group, peer);
+  }
+
+  boolean isOpen() {
+    return !heardLast && !broken;
+  }
+
+  /** Returns whether the link holds nothing of this channel's, and never will again. */
+  boolean hasEnded() {
+    return (broken || (saidLast && heardLast)) && sending + receiving == 0;
+  }
+
+  /** Returns the longest piece to send. It is a whole number of elements of any type. */
+  long longestPiece() {
+    return Math.min(LONGEST_PIECE_BYTES, (long) MOST_MESSAGES_A_PIECE * shared.cut());
+  }
+
+  void listen() {
+    MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
+    receive(
+        buffer,
+        MessageHeader.BYTES,
+        () -> {},
+        () -> read(buffer, () -> hear(MessageHeader.readFrom(buffer))));
+  }
+
+  /** Sends a sign of life, unless something is on its way already. */
+  void beat() {
+    if (!saidLast && sending == 0) {
+      sendHeader(false, 0);
+    }
+  }
+
+  void tell(ControlMessage note) {
+    if (saidLast) {
+      return;
+    }
+    saidLast = note instanceof ControlMessage.Last;
+    byte[] bytes = note.toBytes();
+    MemorySegment buffer = shared.buffers().take(bytes.length);
+    buffer.copyFrom(MemorySegment.ofArray(bytes));
+    sendHeader(false, bytes.length);
+    send(buffer.asSlice(0, bytes.length), () -> {}, () -> shared.buffers().giveBack(buffer));
+  }
+
+  /** See {@link #move} for the two actions. */
+  void sendPiece(MemorySegment bytes, Runnable release, Runnable then) {
+    sendHeader(true, Math.toIntExact(bytes.byteSize()));
+    send(bytes, release, then);
+  }
+
+  /** Returns the length of the piece that waits for a place to land in, or 0. */
+  int announcedBytes() {
+    return announced == null ? 0 : announced.length();
+  }
+
+  /** Receives the announced piece. See {@link #move} for the two actions. */
+  void receivePiece(MemorySegment bytes, Runnable release, Runnable then) {
+    int cut = Objects.requireNonNull(announced).cut();
+    announced = null;
+    receive(bytes, cut, release, then);
+    listen();
+  }
+
+  /** Takes a piece that a failed world has no use for off the link, to reach what is behind it. */
+  void discardAnnounced() {
+    int length = announcedBytes();
+    if (length > 0) {
+      if (discarded == null || discarded.byteSize() < length) {
+        discarded = shared.buffers().take(length);
+      }
+      receivePiece(discarded.asSlice(0, length), () -> {}, () -> {});
+    }
+  }
+
+  private void hear(MessageHeader header) {
+    shared.pulse().heard(peer, header);
+    if (header.length() == 0) {
+      listen();
+    } else if (header.payload()) {
+      announced = header;
+    } else {
+      MemorySegment buffer = shared.buffers().take(header.length());
+      MemorySegment body = buffer.asSlice(0, header.length());
+      receive(
+          body,
+          header.cut(),
+          () -> {},
+          () -> read(buffer, () -> hear(ControlMessage.readFrom(body.asByteBuffer()))));
+    }
+  }
+
+  private void hear(ControlMessage note) {
+    switch (note) {
+      case ControlMessage.Offer offer -> offers.add(offer);
+      case ControlMessage.Left left -> shared.departures().add(left, peer);
+      case ControlMessage.Last last -> {
+        heardLast = true;
+        if (last.failure() != null) {
+          shared.health().fail(last.failure());
+        }
+        // The answer ends the receive that the peer has waiting.
+        tell(new ControlMessage.Last(shared.health().failure()));
+        return;
+      }
+    }
+    listen();
+  }
+
+  private void read(MemorySegment buffer, Runnable reader) {
+    try {
+      if (!broken) {
+        reader.run();
+      }
+    } catch (RuntimeException e) {
+      breakDown(false, e);
+    }
+    shared.buffers().giveBack(buffer);
+  }
+
+  private void sendHeader(boolean payload, int length) {
+    MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
+    Heartbeat pulse = shared.pulse();
+    new MessageHeader(payload, length, shared.cut(), pulse.isWaiting(), pulse.work())
+        .writeTo(buffer);
+    send(buffer, () -> {}, () -> shared.buffers().giveBack(buffer));
+  }
+
+  private void send(MemorySegment bytes, Runnable release, Runnable then) {
+    sending++;
+    move(
+        true,
+        bytes.asReadOnly(),
+        shared.cut(),
+        release,
+        () -> {
+          sending--;
+          then.run();
+        });
+  }
+
+  private void receive(MemorySegment bytes, int cut, Runnable release, Runnable then) {
+    receiving++;
+    move(
+        false,
+        bytes,
+        cut,
+        release,
+        () -> {
+          receiving--;
+          then.run();
+        });
+  }
+
+  /**
+   * Hands the bytes to the link, as messages no longer than the cut.
+   *
+   * @param release run on any thread once the link has let go of them, even after the world's end
+   * @param then run next, on the world's thread. If the link failed, so has the world by then
+   */
+  private void move(boolean out, MemorySegment bytes, int cut, Runnable release, Runnable then) {
+    long length = bytes.byteSize();
+    var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, cut)));
+    shared.buffers().retain();
+    for (long at = 0; at < length; at += cut) {
+      var _ =
+          start(out, bytes.asSlice(at, Math.min(cut, length - at)))
+              .whenComplete(
+                  (_, error) -> {
+                    if (error != null) {
+                      shared.loop().post(() -> breakDown(out, error));
+                    }
+                    if (unfinished.decrementAndGet() == 0) {
+                      release.run();
+                      shared.buffers().release();
+                      shared.loop().post(then);
+                    }
+                  });
+    }
+  }
+
+  private CompletionStage<?> start(boolean out, MemorySegment message) {
+    try {
+      if (broken) {
+        return CompletableFuture.completedFuture(null);
+      }
+      Link link = shared.link();
+      return Objects.requireNonNull(
+          out ? link.send(peer, message) : link.receive(peer, message), "the link's stage");
+    } catch (Throwable e) {
+      breakDown(out, e);
+      return CompletableFuture.completedFuture(null);
+    }
+  }
+
+  private void breakDown(boolean out, Throwable error) {
+    broken = true;
+    // A peer that has said its last may take its end of the link down before our answer is out.
+    if (!(out && heardLast)) {
+      Throwable cause =
+          error instanceof CompletionException && error.getCause() != null
+              ? error.getCause()
+              : error;
+      String message =
+          "Rank %d lost its link to rank %d: %s".formatted(shared.link().rank(), peer, cause);
+      shared.health().fail(new WorldFailure(peer, message, cause));
+    }
+  }
+}

@@ -1,0 +1,85 @@
+package io.github.ulysses4j.collectives;
+
+import java.util.ArrayDeque;
+import java.util.Collection;
+import java.util.Queue;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a {@link LinkRound} has to do with one peer. Each view waits until it meets one that the
+ * peer has offered, and then becomes a flow. The peer matches the same two lists, so it needs no
+ * answer.
+ */
+final class PeerTransfers {
+  /** A matched view, and how much of it has been handed to the link. */
+  static final class Flow {
+    final ViewBytes bytes;
+    private final long peersRunBytes;
+    long offset;
+
+    private Flow(ViewBytes bytes, long peersRunBytes) {
+      this.bytes = bytes;
+      this.peersRunBytes = peersRunBytes;
+    }
+
+    /** Returns the longest next piece that is one run of memory at both ends. */
+    long nextRun() {
+      long own = bytes.runBytes() - offset % bytes.runBytes();
+      return Math.min(
+          bytes.length() - offset, Math.min(own, peersRunBytes - offset % peersRunBytes));
+    }
+  }
+
+  final PeerChannel channel;
+  final Queue<ViewBytes> sends = new ArrayDeque<>();
+  final Queue<ViewBytes> receives = new ArrayDeque<>();
+  final Queue<Flow> outgoing = new ArrayDeque<>();
+  final Queue<Flow> incoming = new ArrayDeque<>();
+  int piecesOut;
+  int piecesIn;
+
+  /** The peer's, once it has come to a collective. */
+  @Nullable Fingerprint fingerprint;
+
+  PeerTransfers(PeerChannel channel) {
+    this.channel = channel;
+  }
+
+  ControlMessage.Offer offer(long group, Round.Kind kind, Fingerprint own) {
+    return new ControlMessage.Offer(group, kind, own, describe(sends), describe(receives));
+  }
+
+  /** Matches views with the offer's, as far as both go and are equal. */
+  void match(ControlMessage.Offer offer) {
+    match(sends, offer.receives(), outgoing);
+    match(receives, offer.sends(), incoming);
+  }
+
+  boolean isMatched() {
+    return sends.isEmpty() && receives.isEmpty();
+  }
+
+  boolean hasPiecesUnderWay() {
+    return piecesOut + piecesIn > 0;
+  }
+
+  boolean hasMovedAll() {
+    return outgoing.isEmpty() && incoming.isEmpty() && !hasPiecesUnderWay();
+  }
+
+  private static void match(
+      Queue<ViewBytes> own, Queue<ControlMessage.View> theirs, Queue<Flow> flows) {
+    while (!own.isEmpty()
+        && !theirs.isEmpty()
+        && own.element().view().toString().equals(theirs.element().text())) {
+      var flow = new Flow(own.remove(), theirs.remove().runBytes());
+      if (flow.bytes.length() > 0) {
+        flows.add(flow);
+      }
+    }
+  }
+
+  private static Queue<ControlMessage.View> describe(Collection<ViewBytes> views) {
+    return new ArrayDeque<>(views.stream().map(ViewBytes::describe).toList());
+  }
+}

@@ -1,0 +1,37 @@
+package io.github.ulysses4j.collectives;
+
+import java.time.Duration;
+import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
+
+/** Times one wait, from the last time that a measure of progress changed. For one thread. */
+final class ProgressTimeout {
+  private static final long SHORTEST_PAUSE = TimeUnit.MILLISECONDS.toNanos(1);
+  private static final long LONGEST_PAUSE = TimeUnit.SECONDS.toNanos(1);
+
+  private final long timeoutNanos;
+  private final LongSupplier progress;
+  private long seen;
+  private long seenAt = System.nanoTime();
+
+  ProgressTimeout(Duration timeout, LongSupplier progress) {
+    this.timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
+    this.progress = progress;
+    this.seen = progress.getAsLong();
+  }
+
+  /** Returns how long to sleep between looks, since nothing announces progress. */
+  long pauseNanos() {
+    return Math.clamp(timeoutNanos / 8, SHORTEST_PAUSE, LONGEST_PAUSE);
+  }
+
+  boolean hasExpired() {
+    long now = System.nanoTime();
+    long latest = progress.getAsLong();
+    if (latest != seen) {
+      seen = latest;
+      seenAt = now;
+    }
+    return now - seenAt >= timeoutNanos;
+  }
+}

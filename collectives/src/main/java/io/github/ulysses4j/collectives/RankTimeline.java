@@ -1,0 +1,217 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.collectives.GpuClock.Mark;
+import io.github.ulysses4j.collectives.TraceEvent.Subject;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.Device;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.LongConsumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Where one world rank's time goes. It meters spans and waits, and hands the same times to the
+ * rank's trace and to Flight Recorder. A {@link CallQueue} owns it, and any thread may use it.
+ */
+final class RankTimeline {
+  private final Transport world;
+  private final @Nullable CudaDevice gpu;
+  private final GpuClock clock = new GpuClock();
+  private final Deque<OpenSpan> openSpans = new ArrayDeque<>();
+  private volatile @Nullable TraceBuffer trace;
+  private long waited;
+  private long latestSpanEdge = Long.MIN_VALUE;
+  private boolean closed;
+
+  RankTimeline(Transport world, Device device) {
+    this.world = world;
+    this.gpu = device instanceof CudaDevice cuda ? cuda : null;
+  }
+
+  boolean isOnGpu() {
+    return gpu != null;
+  }
+
+  synchronized TraceBuffer startTrace(int capacity) {
+    checkOpen();
+    if (trace != null) {
+      throw new IllegalStateException(
+          "Rank %d is being traced already. Write or close that trace first."
+              .formatted(world.rank()));
+    }
+    var started = new TraceBuffer(world.rank(), System.nanoTime(), capacity);
+    trace = started;
+    return started;
+  }
+
+  synchronized void stopTrace(TraceBuffer buffer) {
+    if (trace == buffer) {
+      trace = null;
+    }
+  }
+
+  /** Returns the trace that takes what begins now. */
+  @Nullable TraceBuffer trace() {
+    return trace;
+  }
+
+  /** Begins an event. Returns what takes it once it has ended, or null if nothing records it. */
+  @Nullable Consumer<TraceEvent> begin(
+      TraceEvent.Kind kind, boolean onGpu, @Nullable TraceBuffer into) {
+    JfrGate.Begun event = JfrGate.begin(kind, onGpu);
+    if (event == null) {
+      return into == null ? null : into::add;
+    }
+    return slice -> {
+      event.commit(world.rank(), slice, onGpu ? clock.hostOffset() : 0);
+      if (into != null) {
+        into.add(slice);
+      }
+    };
+  }
+
+  synchronized Span span(String name, MeterCounters tally) {
+    checkOpen();
+    var span = new OpenSpan(name, tally);
+    openSpans.push(span);
+    atSpanEdge(span::began);
+    return span;
+  }
+
+  /** Meters a wait. One of the host's does not interrupt a GPU's span, which runs on. */
+  synchronized void addWait(MeterCounters tally, boolean onGpu, long nanos, long idle) {
+    tally.update(meter -> meter.plusWait(nanos - idle, idle));
+    if (onGpu == isOnGpu()) {
+      waited += nanos;
+    }
+  }
+
+  /** See {@link GpuClock#whenReached}. The action runs under this object's lock. */
+  synchronized void whenReached(List<Mark> marks, Runnable action) {
+    orAbort(() -> clock.whenReached(marks, action));
+  }
+
+  /** Takes in all that the GPU has got past. */
+  synchronized void update() {
+    orAbort(clock::readReached);
+  }
+
+  /** Waits for the GPU, takes in all its times, and returns {@link GpuClock#hostOffset}. */
+  long settle() {
+    if (gpu == null) {
+      return 0;
+    }
+    gpu.synchronize();
+    var onIdleStream = new Mark(gpu);
+    try {
+      onIdleStream.awaitReached();
+      synchronized (this) {
+        update();
+        clock.read(onIdleStream);
+        return clock.hostOffset();
+      }
+    } finally {
+      synchronized (this) {
+        onIdleStream.close();
+      }
+    }
+  }
+
+  synchronized void close() {
+    closed = true;
+    trace = null;
+    update();
+    orAbort(clock::close);
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException(
+          "Rank %d has closed its world. Keep the world open while its splits are in use."
+              .formatted(world.rank()));
+    }
+  }
+
+  /** Gives the time at which the device gets here. Rounding never turns two edges round. */
+  private void atSpanEdge(LongConsumer action) {
+    CudaDevice stream = gpu;
+    if (stream == null) {
+      action.accept(System.nanoTime());
+    } else if (!closed) {
+      orAbort(
+          () -> {
+            var mark = new Mark(stream);
+            clock.whenReached(
+                List.of(mark),
+                () -> {
+                  latestSpanEdge = Math.max(latestSpanEdge, mark.time());
+                  action.accept(latestSpanEdge);
+                });
+          });
+    }
+  }
+
+  /** A GPU that has faulted throws from every call. The rank's next call then tells of it. */
+  private void orAbort(Runnable work) {
+    try {
+      work.run();
+    } catch (RuntimeException e) {
+      world.abort(e);
+    }
+  }
+
+  final class OpenSpan implements Span {
+    private final String name;
+    private final MeterCounters tally;
+    private final @Nullable MeterCounters metered;
+    private final @Nullable Consumer<TraceEvent> listener;
+    private boolean begun;
+    private long start;
+    private long waitedBefore;
+
+    private OpenSpan(String name, MeterCounters tally) {
+      this.name = name;
+      this.tally = tally;
+      this.metered = tally.firstThat(this::isFedByOpenSpan);
+      this.listener = begin(TraceEvent.Kind.COMPUTE, isOnGpu(), trace);
+    }
+
+    @Override
+    public void close() {
+      synchronized (RankTimeline.this) {
+        while (openSpans.contains(this)) {
+          atSpanEdge(openSpans.pop()::ended);
+        }
+      }
+    }
+
+    private boolean isFedByOpenSpan(MeterCounters candidate) {
+      for (OpenSpan outer : openSpans) {
+        if (outer.tally.firstThat(candidate::equals) != null) {
+          return true;
+        }
+      }
+      return false;
+    }
+
+    private void began(long now) {
+      begun = true;
+      start = now;
+      waitedBefore = waited;
+    }
+
+    private void ended(long now) {
+      if (!begun) {
+        return;
+      }
+      long computed = Math.max(0, now - start - (waited - waitedBefore));
+      tally.updateBelow(metered, meter -> meter.plusCompute(computed));
+      if (listener != null) {
+        var subject = new Subject(TraceEvent.Kind.COMPUTE, name, 0, 0, 0);
+        listener.accept(new TraceEvent(subject, isOnGpu(), start, now, 0));
+      }
+    }
+  }
+}

@@ -1,0 +1,83 @@
+package io.github.ulysses4j.collectives;
+
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.RowRule;
+import io.github.ulysses4j.memory.internal.Siblings;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/**
+ * Finds a shard that has changed since the other ranks got their copies. It compares digests, but
+ * only if the caller has touched the shard since, or holds a lease, a segment or an address through
+ * which it could have. The check is local, so ranks may differ in what they read.
+ */
+final class ShardChangeCheck {
+  private final Communicator group;
+  private final int layer;
+  private final Tensor shard;
+
+  /** The digest of what was sent, and below it the digest now. */
+  private final Tensor digests;
+
+  ShardChangeCheck(Communicator group, int layer, Tensor shard, Tensor digests) {
+    this.group = group;
+    this.layer = layer;
+    this.shard = shard;
+    this.digests = digests;
+  }
+
+  static Tensor allocateDigests(TensorArena arena) {
+    return arena.device() instanceof CudaDevice
+        ? arena.allocate(DType.I64, 2, 1)
+        : Tensor.wrap(MemorySegment.ofArray(new long[2]), DType.I64, 2, 1);
+  }
+
+  /** Keeps a digest of the shard, for {@link #checkAgainstRecord}. */
+  void record() {
+    writeDigest(0, shard);
+  }
+
+  void checkAgainstRecord() {
+    if (Siblings.MEMORY.takeUsed(shard)) {
+      compare();
+    }
+  }
+
+  /** Notes that the shard is being sent as it is now, for {@link #checkAgainst}. */
+  void forgetUses() {
+    var _ = Siblings.MEMORY.takeUsed(shard);
+  }
+
+  /** Compares with a copy of what was sent, so no digest has to be made in advance. */
+  void checkAgainst(Tensor sent) {
+    if (Siblings.MEMORY.takeUsed(shard)) {
+      writeDigest(0, sent);
+      compare();
+    }
+  }
+
+  private void compare() {
+    writeDigest(1, shard);
+    int rank = group.worldRanks().get(group.rank());
+    String problem =
+        "Rank %d has changed its shard of layer "
+            + layer
+            + " since it was sent or published, so the other ranks have old weights."
+            + " Call publish after each change, and change only a layer that is released.";
+    var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
+    group.runCheck(
+        op -> {
+          Tensor rows = op.hold(digests);
+          op.transfer(Round.Kind.EXCHANGE, "check(shard of layer " + layer + ")", new Transfers());
+          op.compute(() -> group.dataChecks().compare(check, rows, 0));
+        });
+  }
+
+  private void writeDigest(int row, Tensor values) {
+    Siblings.MEMORY.writeDigest(digests.select(0, row), values);
+    forgetUses(); // that was our own use
+  }
+}
