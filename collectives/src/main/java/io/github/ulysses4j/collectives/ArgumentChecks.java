@@ -1,9 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.bindings.cuda.CudaContext;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.Siblings;
 import java.time.Duration;
@@ -50,7 +47,7 @@ final class ArgumentChecks {
   }
 
   static void checkOwnPart(String call, Tensor sent, Tensor received) {
-    if (!Views.match(sent, received)) {
+    if (!MismatchChecker.viewsMatch(sent, received)) {
       throw new IllegalArgumentException(
           ("%s sends %s to its own rank, which receives it as %s."
                   + " Give both the same shape and type.")
@@ -58,7 +55,7 @@ final class ArgumentChecks {
     }
   }
 
-  static void checkTransfers(String call, Transfers transfers, int rank, int size) {
+  static void checkTransfers(String call, TransferList transfers, int rank, int size) {
     for (Transfer send : transfers.sends()) {
       checkRank(call, "peer", send.peer(), size);
     }
@@ -77,15 +74,15 @@ final class ArgumentChecks {
     for (int i = 0; i < sent.size(); i++) {
       checkOwnPart(call, sent.get(i), received.get(i));
     }
-    checkApart(call, transfers, rank, sent.iterator());
+    checkNoOverlap(call, transfers, rank, sent.iterator());
   }
 
   /** What a rank sends to itself in place is not written, so it counts only as a send. */
-  private static void checkApart(
-      String call, Transfers transfers, int rank, Iterator<Tensor> ownSends) {
+  private static void checkNoOverlap(
+      String call, TransferList transfers, int rank, Iterator<Tensor> ownSends) {
     var written = new ArrayList<Tensor>();
     for (Transfer receive : transfers.receives()) {
-      if (receive.peer() != rank || Views.needCopy(receive.view(), ownSends.next())) {
+      if (receive.peer() != rank || CopyBatch.needsCopy(receive.view(), ownSends.next())) {
         written.add(receive.view());
       }
     }
@@ -100,25 +97,7 @@ final class ArgumentChecks {
             });
   }
 
-  /** NCCL calls cudaSetDevice on threads of its own, which makes the primary context current. */
-  static CudaDevice checkFitForNccl(Device device) {
-    if (!(device instanceof CudaDevice gpu)) {
-      throw new IllegalArgumentException(
-          "A rank's device is %s, but NCCL needs a CudaDevice. Leave out withNccl or withDevices."
-              .formatted(device));
-    }
-    try (CudaContext primary = CudaContext.retainPrimary(gpu.gpu())) {
-      if (!primary.isSameAs(gpu.context())) {
-        throw new IllegalArgumentException(
-            ("The device %s is in a context of its own, but NCCL works only in the primary one."
-                    + " Open it on a stream of that context, or use Ranks without withNccl.")
-                .formatted(gpu));
-      }
-    }
-    return gpu;
-  }
-
-  static void checkPlace(int rank, int size) {
+  static void checkRankAndSize(int rank, int size) {
     if (rank < 0 || rank >= size) {
       throw new IllegalArgumentException(
           "The rank is %d and the size %d, but a rank is from 0 to the size less 1."

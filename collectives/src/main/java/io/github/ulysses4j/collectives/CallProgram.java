@@ -15,8 +15,9 @@ import java.util.Map;
  * need. The calling thread builds it, then hands it to the thread that runs it. On a GPU, the views
  * that it gives out work on the communication stream.
  */
-final class CallProgram implements AutoCloseable {
+public final class CallProgram implements Transport.CallContext, AutoCloseable {
   private final Transport transport;
+  private final DataChecks dataChecks;
   private final Device stream;
   private final TensorArena scratch;
   private final TensorArena hostScratch;
@@ -29,8 +30,9 @@ final class CallProgram implements AutoCloseable {
   private long auxiliaryBytes;
   private boolean blocksHost;
 
-  CallProgram(Transport transport, Device device) {
+  CallProgram(Transport transport, Device device, DataChecks dataChecks) {
     this.transport = transport;
+    this.dataChecks = dataChecks;
     this.stream = device.communication();
     this.scratch = TensorArena.on(device);
     this.hostScratch = device instanceof CudaDevice gpu ? TensorArena.on(gpu.pinned()) : scratch;
@@ -68,55 +70,49 @@ final class CallProgram implements AutoCloseable {
     return held.computeIfAbsent(tensor, this::lease);
   }
 
-  Tensor allocate(DType dtype, long... shape) {
+  @Override
+  public Device stream() {
+    return stream;
+  }
+
+  @Override
+  public Tensor allocate(DType dtype, long... shape) {
     return onStream(scratch.allocate(dtype, shape));
   }
 
-  /** Appends a round with no views. With {@code onHost}, the call ends only once all have come. */
+  @Override
+  public Tensor allocateOnHost(long length) {
+    return hostScratch.allocate(DType.U8, length);
+  }
+
+  @Override
+  public DataChecks dataChecks() {
+    return dataChecks;
+  }
+
+  @Override
+  public void addAuxiliaryBytes(long count) {
+    auxiliaryBytes += count;
+  }
+
+  /**
+   * Appends a group-wide round with no views. With {@code onHost}, a wait for the call blocks the
+   * host until all ranks have arrived, on every transport.
+   */
   void meet(String call, boolean onHost) {
-    transfer(Round.Kind.COLLECTIVE, call, new Transfers());
-    if (onHost && !transport.kind().meetsOnHost()) {
+    transfer(Round.Kind.COLLECTIVE, call, new TransferList());
+    if (onHost && !transport.meetsOnHost()) {
       compute(stream::synchronize);
     }
-    blocksHost = onHost || transport.kind().meetsOnHost();
+    blocksHost = onHost || transport.meetsOnHost();
   }
 
-  /** Appends a round, and holds its views. */
-  void transfer(Round.Kind kind, String call, Transfers transfers) {
-    Round round = begin(kind, call, transfers);
-    if (transport.kind().usesNccl()) {
-      ContiguousPacking.Packed packed =
-          new ContiguousPacking(rank(), round, view -> view.device() == stream)
-              .apply(this::allocate);
-      compute(() -> packed.before().runWithoutNeedlessKernel(stream));
-      append(packed.round());
-      compute(() -> packed.after().runOn(stream));
-    } else if (transport.kind() == Transport.Kind.LINK) {
-      long staged = StagingSlots.of(rank(), round, ViewBytes::isReachable).blockBytes();
-      append(staged == 0 ? round : round.withStaging(hostScratch.allocate(DType.U8, staged)));
-    } else {
-      append(round);
-    }
-  }
-
-  /** Appends an exchange whose views the receivers' GPUs compare. See {@link LabeledPacking}. */
-  void transferLabeled(
-      String call, Transfers transfers, List<Integer> worldRanks, DataChecks checks) {
-    var packing =
-        new LabeledPacking(rank(), worldRanks, begin(Round.Kind.EXCHANGE, call, transfers));
-    LabeledPacking.Packed packed = packing.apply(allocate(DType.I64, packing.blockWords()), checks);
-    compute(packed.before());
-    append(packed.round());
-    compute(packed.after());
-    auxiliaryBytes += (long) LabeledPacking.HEADER_BYTES * packed.round().sends().size();
-  }
-
-  /** Holds a round's views, and counts its bytes. */
-  private Round begin(Round.Kind kind, String call, Transfers transfers) {
+  /** Appends a round, holds its views and counts its bytes. See {@link Transport#prepare}. */
+  void transfer(Round.Kind kind, String call, TransferList transfers, boolean compareViews) {
     this.call = call;
     var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
     if (kind == Round.Kind.COLLECTIVE) {
-      auxiliaryBytes += transport.kind().fingerprintBytes() * (size() - 1);
+      auxiliaryBytes += transport.fingerprintBytes() * (size() - 1);
     }
     for (Transfer send : round.sends()) {
       long sent = send.peer() == rank() ? 0 : send.view().byteSize();
@@ -126,11 +122,16 @@ final class CallProgram implements AutoCloseable {
         bytes += sent;
       }
     }
-    return round;
+    Transport.PreparedRound prepared = transport.prepare(round, compareViews, this);
+    steps.add(() -> prepared.run(kind == Round.Kind.FOLLOW_UP ? () -> {} : onArrival));
   }
 
-  /** Appends local work, on tensors that this operation holds or has allocated. */
-  void compute(Runnable work) {
+  void transfer(Round.Kind kind, String call, TransferList transfers) {
+    transfer(kind, call, transfers, false);
+  }
+
+  /** Appends local work, on tensors that this program holds or has allocated. */
+  public void compute(Runnable work) {
     steps.add(work);
   }
 
@@ -148,11 +149,6 @@ final class CallProgram implements AutoCloseable {
     leases.clear();
     scratch.close();
     hostScratch.close();
-  }
-
-  private void append(Round round) {
-    boolean first = round.kind() != Round.Kind.FOLLOW_UP;
-    steps.add(() -> transport.transfer(round, first ? onArrival : () -> {}));
   }
 
   private Tensor lease(Tensor tensor) {

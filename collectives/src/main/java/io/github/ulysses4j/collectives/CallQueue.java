@@ -1,6 +1,5 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.HostCall.Wait;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.internal.Siblings;
@@ -16,10 +15,10 @@ final class CallQueue {
   private final CommunicationThread thread;
   private final RankTimeline timeline;
   private final DataChecks dataChecks;
-  private final @Nullable GpuCalls streamCalls;
+  private final @Nullable GpuCalls gpuCalls;
   private final Siblings.@Nullable WaitGuard guard;
   private volatile @Nullable QueuedCall last;
-  private volatile boolean told;
+  private volatile boolean failureReported;
   private boolean closed;
 
   CallQueue(Transport world, Device device) {
@@ -28,13 +27,13 @@ final class CallQueue {
     world.watch(dataChecks::failure);
     this.timeline = new RankTimeline(world, device);
     this.thread =
-        world.kind().usesNccl()
+        world.waitsInKernels()
             ? CommunicationThread.sharedBy(device, world.rank())
             : new CommunicationThread(world.rank(), world.size() == 1);
-    this.streamCalls =
+    this.gpuCalls =
         device instanceof CudaDevice gpu ? new GpuCalls(gpu, world, this::report) : null;
     this.guard =
-        (world.kind().usesNccl() || world.size() > 1) && device instanceof CudaDevice gpu
+        (world.waitsInKernels() || world.size() > 1) && device instanceof CudaDevice gpu
             ? Siblings.MEMORY.guardWaits(gpu, () -> report(this::checkResults))
             : null;
   }
@@ -45,28 +44,28 @@ final class CallQueue {
       check.run();
     } catch (RankFailedException e) {
       if (!thread.isCurrent()) {
-        markTold();
+        markReported();
       }
       throw e;
     }
   }
 
-  void markTold() {
-    told = true;
+  void markReported() {
+    failureReported = true;
   }
 
   /** Runs the operation after all earlier ones, and then closes it. */
-  synchronized QueuedCall submit(CallProgram operation, MeterCounters tally, Wait wait) {
+  synchronized QueuedCall submit(CallProgram program, MeterCounters counters, boolean waitIsIdle) {
     if (closed) {
       throw new IllegalStateException(
           "Rank %d has closed its world. Keep the world open while its splits are in use."
               .formatted(world.rank()));
     }
-    var timer = new CallTimer(timeline, operation, tally, wait);
+    var timer = new CallTimer(timeline, program, counters, waitIsIdle);
     QueuedCall call =
-        streamCalls == null
-            ? new HostCall(() -> timer.runOnHost(() -> runAndClose(operation)), world, timer)
-            : streamCalls.begin(operation, timer);
+        gpuCalls == null
+            ? new HostCall(() -> timer.runOnHost(() -> runAndClose(program)), world, timer)
+            : gpuCalls.begin(program, timer);
     thread.submit(call::run);
     last = call;
     return call;
@@ -83,7 +82,7 @@ final class CallQueue {
   /** Throws if work that was only queued on the GPU is known to have failed. */
   private void checkResults() {
     world.checkResults();
-    dataChecks.throwIfBreached();
+    dataChecks.throwIfViolated();
   }
 
   /** Blocks until every call has ended, on the GPU too. A failure is left to the world. */
@@ -93,11 +92,11 @@ final class CallQueue {
       return;
     }
     newest.awaitQuietly();
-    if (streamCalls == null) {
+    if (gpuCalls == null) {
       return;
     }
     try {
-      ThreadSupport.despiteInterrupts(streamCalls::awaitJoined, world::abort);
+      ThreadSupport.despiteInterrupts(gpuCalls::awaitJoined, world::abort);
       checkResults();
     } catch (RuntimeException e) {
       world.abort(e);
@@ -109,28 +108,28 @@ final class CallQueue {
     synchronized (this) {
       closed = true;
     }
-    boolean alreadyTold = told;
+    boolean alreadyReported = failureReported;
     drain();
     last = null;
     thread.release();
     if (guard != null) {
       guard.close();
     }
-    if (streamCalls != null) {
-      streamCalls.close();
+    if (gpuCalls != null) {
+      gpuCalls.close();
     }
     timeline.close();
     try (dataChecks) {
       checkResults();
       return Optional.empty();
     } catch (RankFailedException e) {
-      return alreadyTold ? Optional.empty() : Optional.of(e);
+      return alreadyReported ? Optional.empty() : Optional.of(e);
     }
   }
 
-  private static void runAndClose(CallProgram operation) {
-    try (operation) {
-      operation.run(() -> {});
+  private static void runAndClose(CallProgram program) {
+    try (program) {
+      program.run(() -> {});
     }
   }
 }

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.HostCall.Wait;
 import io.github.ulysses4j.collectives.TraceEvent.Subject;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -11,21 +10,22 @@ import org.jspecify.annotations.Nullable;
  */
 final class CallTimer {
   private final RankTimeline timeline;
-  private final CallProgram operation;
-  private final MeterCounters tally;
-  private final Wait wait;
+  private final CallProgram program;
+  private final MeterCounters counters;
+  private final boolean waitIsIdle;
   private final @Nullable TraceBuffer traceAtIssue;
 
   /** Takes the times of an event that has ended. */
-  interface Ending {
-    void at(long start, long end, long forPeers);
+  interface Recorder {
+    void record(long start, long end, long peerWaitNanos);
   }
 
-  CallTimer(RankTimeline timeline, CallProgram operation, MeterCounters tally, Wait wait) {
+  CallTimer(
+      RankTimeline timeline, CallProgram program, MeterCounters counters, boolean waitIsIdle) {
     this.timeline = timeline;
-    this.operation = operation;
-    this.tally = tally;
-    this.wait = wait;
+    this.program = program;
+    this.counters = counters;
+    this.waitIsIdle = waitIsIdle;
     this.traceAtIssue = timeline.trace();
   }
 
@@ -35,8 +35,8 @@ final class CallTimer {
 
   /** Runs the call of a rank that has no GPU. */
   void runOnHost(Runnable call) {
-    Ending ending = beginCall();
-    if (ending == null) {
+    Recorder recorder = beginCall();
+    if (recorder == null) {
       call.run();
       return;
     }
@@ -44,12 +44,12 @@ final class CallTimer {
     try {
       call.run();
     } finally {
-      ending.at(start, System.nanoTime(), 0);
+      recorder.record(start, System.nanoTime(), 0);
     }
   }
 
   /** Returns null if nothing records the call, which then need not be timed. */
-  @Nullable Ending beginCall() {
+  @Nullable Recorder beginCall() {
     boolean onGpu = timeline.isOnGpu();
     Consumer<TraceEvent> listener =
         timeline.begin(TraceEvent.Kind.COMMUNICATION, onGpu, traceAtIssue);
@@ -61,12 +61,12 @@ final class CallTimer {
             new TraceEvent(subject(TraceEvent.Kind.COMMUNICATION), onGpu, start, end, 0));
   }
 
-  Ending beginWait(boolean onGpu) {
+  Recorder beginWait(boolean onGpu) {
     Consumer<TraceEvent> listener = timeline.begin(TraceEvent.Kind.WAIT, onGpu, timeline.trace());
-    return (start, end, forPeers) -> {
+    return (start, end, peerWaitNanos) -> {
       long nanos = Math.max(0, end - start);
-      long idle = wait == Wait.IDLE ? nanos : Math.clamp(forPeers, 0, nanos);
-      timeline.addWait(tally, onGpu, nanos, idle);
+      long idle = waitIsIdle ? nanos : Math.clamp(peerWaitNanos, 0, nanos);
+      timeline.addWait(counters, onGpu, nanos, idle);
       if (listener != null) {
         listener.accept(
             new TraceEvent(subject(TraceEvent.Kind.WAIT), onGpu, start, start + nanos, idle));
@@ -76,6 +76,6 @@ final class CallTimer {
 
   private Subject subject(TraceEvent.Kind kind) {
     return new Subject(
-        kind, operation.name(), operation.size(), operation.bytes(), operation.auxiliaryBytes());
+        kind, program.name(), program.size(), program.bytes(), program.auxiliaryBytes());
   }
 }

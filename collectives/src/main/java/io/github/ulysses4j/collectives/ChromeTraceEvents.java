@@ -23,9 +23,9 @@ final class ChromeTraceEvents {
 
   private static final JsonFactory JSON = new JsonFactory();
   private static final int PIECE_CHARS = 1 << 18;
-  private static final int THREAD_IDS_A_RANK = 10;
+  private static final int THREAD_IDS_PER_RANK = 10;
 
-  private enum Lane {
+  private enum Track {
     COMPUTE(1, "compute"),
     COMMUNICATION(2, "communication"),
     WAITING(3, "waiting"),
@@ -35,7 +35,7 @@ final class ChromeTraceEvents {
     final int number;
     final String title;
 
-    Lane(int number, String title) {
+    Track(int number, String title) {
       this.number = number;
       this.title = title;
     }
@@ -46,8 +46,8 @@ final class ChromeTraceEvents {
   private final Device device;
   private final ClockAlignment shift;
   private final long gpuOffset;
-  private final Iterator<TraceEvent> slices;
-  private final Map<Lane, Long> laneEnds = new TreeMap<>();
+  private final Iterator<TraceEvent> events;
+  private final Map<Track, Long> trackEnds = new TreeMap<>();
   private boolean described;
   private boolean finished;
 
@@ -60,9 +60,9 @@ final class ChromeTraceEvents {
     List<TraceEvent> taken = buffer.take();
     // Of two that start together, a viewer takes the first for the outer.
     taken.sort(
-        Comparator.comparingLong((TraceEvent slice) -> shared(slice, slice.start()))
-            .thenComparingLong(slice -> slice.start() - slice.end()));
-    this.slices = taken.iterator();
+        Comparator.comparingLong((TraceEvent traced) -> alignedTime(traced, traced.start()))
+            .thenComparingLong(traced -> traced.start() - traced.end()));
+    this.events = taken.iterator();
   }
 
   /** Returns some more elements of the array {@code traceEvents}, and at last the empty text. */
@@ -74,10 +74,10 @@ final class ChromeTraceEvents {
         described = true;
         describeRank(json);
       }
-      while (slices.hasNext() && text.getBuffer().length() < PIECE_CHARS) {
-        write(json, slices.next());
+      while (events.hasNext() && text.getBuffer().length() < PIECE_CHARS) {
+        write(json, events.next());
       }
-      if (!slices.hasNext() && !finished) {
+      if (!events.hasNext() && !finished) {
         finished = true;
         markDropped(json);
       }
@@ -87,60 +87,60 @@ final class ChromeTraceEvents {
 
   private void describeRank(JsonGenerator json) throws IOException {
     String title = "rank %s on %s".formatted(rank, device);
-    metadata(json, "process_name", Lane.COMPUTE);
-    json.writeStringField("name", dropped == 0 ? title : title + ", " + droppedInWords());
+    metadata(json, "process_name", Track.COMPUTE);
+    json.writeStringField("name", dropped == 0 ? title : title + ", " + droppedNotice());
     json.writeNumberField("droppedEvents", dropped);
     json.writeNumberField("clockUncertaintyNanos", shift.uncertainty());
     endEvent(json);
-    metadata(json, "process_sort_index", Lane.COMPUTE);
+    metadata(json, "process_sort_index", Track.COMPUTE);
     json.writeNumberField("sort_index", rank);
     endEvent(json);
-    for (Lane lane : Lane.values()) {
-      if (lane != Lane.HOST_WAITING || device instanceof CudaDevice) {
-        metadata(json, "thread_name", lane);
-        json.writeStringField("name", lane.title);
+    for (Track track : Track.values()) {
+      if (track != Track.HOST_WAITING || device instanceof CudaDevice) {
+        metadata(json, "thread_name", track);
+        json.writeStringField("name", track.title);
         endEvent(json);
       }
     }
   }
 
-  private void write(JsonGenerator json, TraceEvent slice) throws IOException {
-    Subject subject = slice.subject();
-    Lane lane = laneOf(slice);
-    long laneEnd = laneEnds.getOrDefault(lane, Long.MIN_VALUE);
-    long start = shared(slice, slice.start());
-    long end = shared(slice, slice.end());
-    if (lane != Lane.COMPUTE) {
+  private void write(JsonGenerator json, TraceEvent traced) throws IOException {
+    Subject subject = traced.subject();
+    Track track = trackOf(traced);
+    long trackEnd = trackEnds.getOrDefault(track, Long.MIN_VALUE);
+    long start = alignedTime(traced, traced.start());
+    long end = alignedTime(traced, traced.end());
+    if (track != Track.COMPUTE) {
       // Only spans nest. A viewer would drop one of two waits that two threads spent together.
-      start = Math.max(start, laneEnd);
+      start = Math.max(start, trackEnd);
       end = Math.max(start, end);
     }
-    laneEnds.put(lane, Math.max(laneEnd, end));
+    trackEnds.put(track, Math.max(trackEnd, end));
     switch (subject.kind()) {
       case COMPUTE -> {
-        complete(json, subject.name(), "compute", lane, start, end);
+        complete(json, subject.name(), "compute", track, start, end);
         endEvent(json);
       }
       case COMMUNICATION -> {
-        complete(json, subject.name(), "communication", lane, start, end);
+        complete(json, subject.name(), "communication", track, start, end);
         json.writeNumberField("bytesSent", subject.bytesSent());
         json.writeNumberField("auxiliaryBytesSent", subject.auxiliaryBytesSent());
         json.writeNumberField("groupSize", subject.groupSize());
         endEvent(json);
       }
       case WAIT -> {
-        long arrival = Math.clamp(shared(slice, slice.start() + slice.idle()), start, end);
-        writeWait(json, "idle", subject, lane, start, arrival);
-        writeWait(json, "transfer", subject, lane, arrival, end);
+        long arrival = Math.clamp(alignedTime(traced, traced.start() + traced.idle()), start, end);
+        writeWait(json, "idle", subject, track, start, arrival);
+        writeWait(json, "transfer", subject, track, arrival, end);
       }
     }
   }
 
   private void writeWait(
-      JsonGenerator json, String reason, Subject call, Lane lane, long start, long end)
+      JsonGenerator json, String reason, Subject call, Track track, long start, long end)
       throws IOException {
     if (end > start) {
-      complete(json, reason, "waiting", lane, start, end);
+      complete(json, reason, "waiting", track, start, end);
       json.writeStringField("call", call.name());
       endEvent(json);
     }
@@ -148,55 +148,55 @@ final class ChromeTraceEvents {
 
   private void markDropped(JsonGenerator json) throws IOException {
     if (dropped > 0) {
-      startEvent(json, droppedInWords(), "i", Lane.COMPUTE);
+      startEvent(json, droppedNotice(), "i", Track.COMPUTE);
       json.writeStringField("s", "p");
-      long last = laneEnds.values().stream().max(Long::compare).orElse(0L);
+      long last = trackEnds.values().stream().max(Long::compare).orElse(0L);
       json.writeNumberField("ts", microseconds(last));
       json.writeEndObject();
     }
   }
 
-  private String droppedInWords() {
+  private String droppedNotice() {
     return dropped + " later events dropped";
   }
 
-  private Lane laneOf(TraceEvent slice) {
-    return switch (slice.subject().kind()) {
-      case COMPUTE -> Lane.COMPUTE;
-      case COMMUNICATION -> Lane.COMMUNICATION;
+  private Track trackOf(TraceEvent traced) {
+    return switch (traced.subject().kind()) {
+      case COMPUTE -> Track.COMPUTE;
+      case COMMUNICATION -> Track.COMMUNICATION;
       case WAIT ->
-          device instanceof CudaDevice && !slice.onGpu() ? Lane.HOST_WAITING : Lane.WAITING;
+          device instanceof CudaDevice && !traced.onGpu() ? Track.HOST_WAITING : Track.WAITING;
     };
   }
 
-  private long shared(TraceEvent slice, long time) {
-    return time + (slice.onGpu() ? gpuOffset : 0) + shift.nanos();
+  private long alignedTime(TraceEvent traced, long time) {
+    return time + (traced.onGpu() ? gpuOffset : 0) + shift.nanos();
   }
 
   /** Leaves the event open inside its {@code args}, as {@link #complete} does. */
-  private void metadata(JsonGenerator json, String name, Lane lane) throws IOException {
-    startEvent(json, name, "M", lane);
+  private void metadata(JsonGenerator json, String name, Track track) throws IOException {
+    startEvent(json, name, "M", track);
     json.writeObjectFieldStart("args");
   }
 
   private void complete(
-      JsonGenerator json, String name, String category, Lane lane, long start, long end)
+      JsonGenerator json, String name, String category, Track track, long start, long end)
       throws IOException {
-    startEvent(json, name, "X", lane);
+    startEvent(json, name, "X", track);
     json.writeStringField("cat", category);
     json.writeNumberField("ts", microseconds(start));
     json.writeNumberField("dur", microseconds(end - start));
     json.writeObjectFieldStart("args");
   }
 
-  private void startEvent(JsonGenerator json, String name, String phase, Lane lane)
+  private void startEvent(JsonGenerator json, String name, String phase, Track track)
       throws IOException {
     json.writeStartObject();
     // Through UTF-8, since the file cannot hold half of a surrogate pair.
     json.writeStringField("name", new String(name.getBytes(UTF_8), UTF_8));
     json.writeStringField("ph", phase);
     json.writeNumberField("pid", rank);
-    json.writeNumberField("tid", THREAD_IDS_A_RANK * rank + lane.number);
+    json.writeNumberField("tid", THREAD_IDS_PER_RANK * rank + track.number);
   }
 
   private static void endEvent(JsonGenerator json) throws IOException {

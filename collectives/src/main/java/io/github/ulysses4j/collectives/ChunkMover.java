@@ -1,6 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.PeerTransfers.Flow;
+import io.github.ulysses4j.collectives.PeerTransfers.MatchedView;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Deque;
@@ -12,98 +12,100 @@ import java.util.Queue;
  */
 final class ChunkMover {
   /** Enough to keep a link busy while the next piece is packed. */
-  private static final int MOST_PIECES_OUT = 4;
+  private static final int MAX_CHUNKS_SENDING = 4;
 
   private final Tensor block;
   private final Deque<MemorySegment> sendSlots;
   private final Deque<MemorySegment> receiveSlots;
   private final WorldHealth health;
-  private final Heartbeat pulse;
+  private final Heartbeat heartbeat;
 
-  ChunkMover(StagingSlots staging, Tensor block, WorldHealth health, Heartbeat pulse) {
+  ChunkMover(StagingSlots staging, Tensor block, WorldHealth health, Heartbeat heartbeat) {
     this.block = block;
     this.sendSlots = staging.sends().cutFrom(block.segment(), 0);
     this.receiveSlots = staging.receives().cutFrom(block.segment(), staging.sends().totalBytes());
     this.health = health;
-    this.pulse = pulse;
+    this.heartbeat = heartbeat;
   }
 
   /** Sends the next piece to this peer, and returns false if there is none or no room for it. */
-  boolean sendNext(PeerTransfers pairing) {
-    Flow flow = pairing.outgoing.peek();
-    if (flow == null || pairing.piecesOut == MOST_PIECES_OUT || !hasRoom(flow, sendSlots)) {
+  boolean sendNext(PeerTransfers peerTransfers) {
+    MatchedView view = peerTransfers.outgoing.peek();
+    if (view == null
+        || peerTransfers.chunksSending == MAX_CHUNKS_SENDING
+        || !hasRoom(view, sendSlots)) {
       return false;
     }
-    long length = Math.min(flow.nextRun(), pairing.channel.longestPiece());
-    Piece piece = take(pairing.outgoing, length, sendSlots);
-    if (!flow.bytes.isDirect()) {
-      flow.bytes.pack(piece.offset(), piece.bytes());
+    long length = Math.min(view.nextRun(), peerTransfers.channel.maxChunkBytes());
+    Chunk chunk = take(peerTransfers.outgoing, length, sendSlots);
+    if (!view.bytes.isDirect()) {
+      view.bytes.pack(chunk.offset(), chunk.bytes());
     }
-    Tensor.Lease lease = lease(flow);
-    pairing.piecesOut++;
-    pairing.channel.sendPiece(
-        piece.bytes(),
+    Tensor.Lease lease = lease(view);
+    peerTransfers.chunksSending++;
+    peerTransfers.channel.sendChunk(
+        chunk.bytes(),
         lease::close,
         () -> {
-          pairing.piecesOut--;
-          piece.freeSlot().run();
-          pulse.countMove();
+          peerTransfers.chunksSending--;
+          chunk.freeSlot().run();
+          heartbeat.countMove();
         });
     return true;
   }
 
   /** Receives the piece that this peer has announced, if there is one and room for it. */
-  void receiveNext(PeerTransfers pairing) {
-    int length = pairing.channel.announcedBytes();
+  void receiveNext(PeerTransfers peerTransfers) {
+    int length = peerTransfers.channel.announcedBytes();
     if (length == 0) {
       return;
     }
-    Flow flow = pairing.incoming.peek();
-    if (flow == null || length > flow.nextRun()) {
+    MatchedView view = peerTransfers.incoming.peek();
+    if (view == null || length > view.nextRun()) {
       throw new IllegalStateException(
           "Rank %d sent %d bytes that no view expects. A link must keep its messages in order."
-              .formatted(pairing.channel.peer(), length));
+              .formatted(peerTransfers.channel.peer(), length));
     }
-    if (!hasRoom(flow, receiveSlots)) {
+    if (!hasRoom(view, receiveSlots)) {
       return;
     }
-    Piece piece = take(pairing.incoming, length, receiveSlots);
-    Tensor.Lease lease = lease(flow);
-    pairing.piecesIn++;
-    pairing.channel.receivePiece(
-        piece.bytes(),
+    Chunk chunk = take(peerTransfers.incoming, length, receiveSlots);
+    Tensor.Lease lease = lease(view);
+    peerTransfers.chunksReceiving++;
+    peerTransfers.channel.receiveChunk(
+        chunk.bytes(),
         lease::close,
         () -> {
-          pairing.piecesIn--;
-          if (!flow.bytes.isDirect() && !health.hasFailed()) {
-            flow.bytes.unpack(piece.offset(), piece.bytes());
+          peerTransfers.chunksReceiving--;
+          if (!view.bytes.isDirect() && !health.hasFailed()) {
+            view.bytes.unpack(chunk.offset(), chunk.bytes());
           }
-          piece.freeSlot().run();
-          pulse.countMove();
+          chunk.freeSlot().run();
+          heartbeat.countMove();
         });
   }
 
-  private record Piece(long offset, MemorySegment bytes, Runnable freeSlot) {}
+  private record Chunk(long offset, MemorySegment bytes, Runnable freeSlot) {}
 
-  private static Piece take(Queue<Flow> flows, long length, Deque<MemorySegment> slots) {
-    Flow flow = flows.element();
-    long offset = flow.offset;
-    flow.offset += length;
-    if (flow.offset == flow.bytes.length()) {
-      flows.remove();
+  private static Chunk take(Queue<MatchedView> views, long length, Deque<MemorySegment> slots) {
+    MatchedView view = views.element();
+    long offset = view.offset;
+    view.offset += length;
+    if (view.offset == view.bytes.length()) {
+      views.remove();
     }
-    if (flow.bytes.isDirect()) {
-      return new Piece(offset, flow.bytes.slice(offset, length), () -> {});
+    if (view.bytes.isDirect()) {
+      return new Chunk(offset, view.bytes.slice(offset, length), () -> {});
     }
     MemorySegment slot = slots.pop();
-    return new Piece(offset, slot.asSlice(0, length), () -> slots.push(slot));
+    return new Chunk(offset, slot.asSlice(0, length), () -> slots.push(slot));
   }
 
-  private static boolean hasRoom(Flow flow, Deque<MemorySegment> slots) {
-    return flow.bytes.isDirect() || !slots.isEmpty();
+  private static boolean hasRoom(MatchedView view, Deque<MemorySegment> slots) {
+    return view.bytes.isDirect() || !slots.isEmpty();
   }
 
-  private Tensor.Lease lease(Flow flow) {
-    return (flow.bytes.isDirect() ? flow.bytes.view() : block).retain();
+  private Tensor.Lease lease(MatchedView view) {
+    return (view.bytes.isDirect() ? view.bytes.view() : block).retain();
   }
 }

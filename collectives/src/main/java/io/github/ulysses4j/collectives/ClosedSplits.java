@@ -8,16 +8,16 @@ import java.util.Map;
 final class ClosedSplits {
   private final Map<Long, BitSet> byGroup = new HashMap<>();
 
-  void add(ControlMessage.Left left, int rank) {
-    BitSet gone = byGroup.computeIfAbsent(left.group(), _ -> new BitSet());
-    gone.set(rank);
-    if (gone.cardinality() == left.members()) {
-      byGroup.remove(left.group());
+  void add(ControlMessage.SplitClosed closed, int rank) {
+    BitSet departed = byGroup.computeIfAbsent(closed.group(), _ -> new BitSet());
+    departed.set(rank);
+    if (departed.cardinality() == closed.members()) {
+      byGroup.remove(closed.group());
     }
   }
 
   boolean hasLeft(long group, int rank) {
-    BitSet gone = byGroup.get(group);
-    return gone != null && gone.get(rank);
+    BitSet departed = byGroup.get(group);
+    return departed != null && departed.get(rank);
   }
 }

@@ -9,27 +9,25 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Collections;
 import java.util.List;
+import java.util.Objects;
 import java.util.stream.IntStream;
 
 /** Writes each collective into an {@link CallProgram}, as rounds that any transport can move. */
-final class CollectivePrograms {
+public final class CollectivePrograms {
   private CollectivePrograms() {}
 
-  static void exchange(CallProgram op, Transfers transfers) {
-    checkedRound(op, EXCHANGE, "exchange", transfers);
-  }
-
-  static void labeledExchange(
-      CallProgram op, Transfers transfers, List<Integer> worldRanks, DataChecks checks) {
+  /** See {@link Transport#prepare} for {@code compareViews}. */
+  public static void exchange(CallProgram op, TransferList transfers, boolean compareViews) {
     ArgumentChecks.checkTransfers("exchange", transfers, op.rank(), op.size());
-    op.transferLabeled("exchange", transfers, worldRanks, checks);
+    op.transfer(EXCHANGE, "exchange", transfers, compareViews);
   }
 
-  static void allToAll(CallProgram op, String call, Transfers transfers) {
-    checkedRound(op, COLLECTIVE, call, transfers);
+  public static void allToAll(CallProgram op, String call, TransferList transfers) {
+    ArgumentChecks.checkTransfers(call, transfers, op.rank(), op.size());
+    op.transfer(COLLECTIVE, call, transfers);
   }
 
-  static void allToAll(CallProgram op, List<Tensor> send, List<Tensor> receive) {
+  public static void allToAll(CallProgram op, List<Tensor> send, List<Tensor> receive) {
     ArgumentChecks.checkOneForEachRank("allToAll", "send", send, op.size());
     ArgumentChecks.checkOneForEachRank("allToAll", "receive", receive, op.size());
     allToAll(op, "allToAll", pairwise(send, receive));
@@ -37,7 +35,7 @@ final class CollectivePrograms {
 
   static void allGather(CallProgram op, String call, Tensor send, List<Tensor> receive) {
     ArgumentChecks.checkOneForEachRank("allGather", "receive", receive, op.size());
-    checkedRound(op, COLLECTIVE, call, pairwise(Collections.nCopies(op.size(), send), receive));
+    allToAll(op, call, pairwise(Collections.nCopies(op.size(), send), receive));
   }
 
   /**
@@ -53,7 +51,7 @@ final class CollectivePrograms {
 
   static void broadcast(CallProgram op, Tensor inPlace, int root) {
     ArgumentChecks.checkRank("broadcast", "root", root, op.size());
-    var transfers = new Transfers();
+    var transfers = new TransferList();
     if (op.rank() == root) {
       IntStream.range(0, op.size())
           .filter(peer -> peer != root)
@@ -84,7 +82,7 @@ final class CollectivePrograms {
     if (packed) {
       op.compute(() -> dense.copyFrom(values));
     }
-    List<Tensor> pieces = cut(dense.reshape(dense.elementCount()), op.size());
+    List<Tensor> pieces = split(dense.reshape(dense.elementCount()), op.size());
     Tensor mine = pieces.get(op.rank());
     sumInRankOrder(op, call, pieces, mine);
     op.transfer(FOLLOW_UP, call, pairwise(Collections.nCopies(op.size(), mine), pieces));
@@ -93,10 +91,15 @@ final class CollectivePrograms {
     }
   }
 
+  /** Returns the text of a call that only checks that all ranks pass the same description. */
+  public static String agreementOn(String description) {
+    return "agree(\"" + Objects.requireNonNull(description, "call") + "\")";
+  }
+
   /** Fills the other ranks' rows of {@code [ranks, words]}, as auxiliary bytes. */
-  static void gatherRows(CallProgram op, String call, Tensor rows) {
+  public static void gatherRows(CallProgram op, String call, Tensor rows) {
     Tensor mine = rows.select(0, op.rank());
-    var transfers = new Transfers();
+    var transfers = new TransferList();
     for (int peer = 0; peer < op.size(); peer++) {
       if (peer != op.rank()) {
         transfers.sendAuxiliary(peer, mine).receive(peer, rows.select(0, peer));
@@ -105,25 +108,18 @@ final class CollectivePrograms {
     op.transfer(COLLECTIVE, call, transfers);
   }
 
-  /** Fills the arrays, one element for each rank, with what that rank passed to a split. */
-  static void gatherSplit(CallProgram op, int color, int key, int[] colors, int[] keys) {
-    Tensor myColor = wrap(color);
-    Tensor myKey = wrap(key);
-    Tensor allColors = wrap(colors);
-    Tensor allKeys = wrap(keys);
-    var transfers = new Transfers();
-    for (int peer = 0; peer < op.size(); peer++) {
-      transfers.sendAuxiliary(peer, myColor).receive(peer, allColors.slice(0, peer, 1));
-      transfers.sendAuxiliary(peer, myKey).receive(peer, allKeys.slice(0, peer, 1));
-    }
-    op.transfer(COLLECTIVE, "split", transfers);
+  /** Fills the table {@code [ranks, 2]} with the color and key that each rank passed to a split. */
+  static void gatherSplit(CallProgram op, int color, int key, int[] table) {
+    table[2 * op.rank()] = color;
+    table[2 * op.rank() + 1] = key;
+    gatherRows(op, "split", Tensor.wrap(MemorySegment.ofArray(table), DType.I32, op.size(), 2));
   }
 
   /** Collects every rank's term before adding any, so the order of arrival cannot matter. */
   private static void sumInRankOrder(
       CallProgram op, String call, List<Tensor> send, Tensor result) {
     if (op.size() == 1 || result.elementCount() == 0) {
-      checkedRound(op, COLLECTIVE, call, pairwise(send, Collections.nCopies(op.size(), result)));
+      allToAll(op, call, pairwise(send, Collections.nCopies(op.size(), result)));
       return;
     }
     long[] stackedShape = result.unsqueeze(0).shape();
@@ -143,14 +139,8 @@ final class CollectivePrograms {
         });
   }
 
-  private static void checkedRound(
-      CallProgram op, Round.Kind kind, String call, Transfers transfers) {
-    ArgumentChecks.checkTransfers(call, transfers, op.rank(), op.size());
-    op.transfer(kind, call, transfers);
-  }
-
-  private static Transfers pairwise(List<Tensor> send, List<Tensor> receive) {
-    var transfers = new Transfers();
+  private static TransferList pairwise(List<Tensor> send, List<Tensor> receive) {
+    var transfers = new TransferList();
     for (int peer = 0; peer < send.size(); peer++) {
       transfers.send(peer, send.get(peer)).receive(peer, receive.get(peer));
     }
@@ -158,16 +148,12 @@ final class CollectivePrograms {
   }
 
   /** Cuts a vector into pieces whose lengths differ by at most one. */
-  private static List<Tensor> cut(Tensor vector, int pieces) {
+  private static List<Tensor> split(Tensor vector, int pieces) {
     long length = vector.size(0) / pieces;
     long longer = vector.size(0) % pieces;
     return IntStream.range(0, pieces)
         .mapToObj(
             i -> vector.slice(0, i * length + Math.min(i, longer), length + (i < longer ? 1 : 0)))
         .toList();
-  }
-
-  private static Tensor wrap(int... values) {
-    return Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length);
   }
 }

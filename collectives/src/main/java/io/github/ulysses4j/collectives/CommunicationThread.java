@@ -1,10 +1,10 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.memory.Device;
-import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.Queue;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,16 +15,20 @@ final class CommunicationThread {
   /** Also guards each instance's count of users. */
   private static final Map<Device, CommunicationThread> SHARED = new HashMap<>();
 
-  private final int rank;
+  private final ExecutorService executor;
   private final boolean inline;
-  private final Queue<Runnable> tasks = new ArrayDeque<>();
-  private @Nullable Thread thread;
+  private volatile @Nullable Thread thread;
   private int users = 1;
-  private boolean stopping;
 
   /** With {@code inline}, for a rank that has no peer to wait for, callers run their own tasks. */
   CommunicationThread(int rank, boolean inline) {
-    this.rank = rank;
+    this.executor =
+        Executors.newSingleThreadExecutor(
+            task -> {
+              Thread made = ThreadSupport.daemon("communication-" + rank, task);
+              thread = made;
+              return made;
+            });
     this.inline = inline;
   }
 
@@ -46,24 +50,15 @@ final class CommunicationThread {
   }
 
   /** Queues a task that does not throw. */
-  synchronized void submit(Runnable task) {
+  void submit(Runnable task) {
     if (inline) {
       task.run();
-      return;
+    } else {
+      executor.execute(task);
     }
-    if (thread == null) {
-      thread =
-          Thread.ofPlatform()
-              .name("ulysses4j-communication-" + rank)
-              .daemon()
-              .inheritInheritableThreadLocals(false)
-              .start(this::work);
-    }
-    tasks.add(task);
-    notifyAll();
   }
 
-  synchronized boolean isCurrent() {
+  boolean isCurrent() {
     return Thread.currentThread().equals(thread);
   }
 
@@ -75,31 +70,10 @@ final class CommunicationThread {
       }
       SHARED.values().remove(this);
     }
-    Thread running;
-    synchronized (this) {
-      stopping = true;
-      running = thread;
-      notifyAll();
-    }
+    executor.shutdown();
+    Thread running = thread;
     if (running != null) {
       ThreadSupport.despiteInterrupts(running::join, _ -> {});
-    }
-  }
-
-  private void work() {
-    for (Runnable task = next(); task != null; task = next()) {
-      task.run();
-    }
-  }
-
-  private synchronized @Nullable Runnable next() {
-    ThreadSupport.despiteInterrupts(this::awaitTaskOrStop, _ -> {});
-    return tasks.poll();
-  }
-
-  private synchronized void awaitTaskOrStop() throws InterruptedException {
-    while (tasks.isEmpty() && !stopping) {
-      wait();
     }
   }
 }

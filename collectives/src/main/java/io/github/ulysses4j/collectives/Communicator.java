@@ -4,20 +4,13 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
-import io.github.ulysses4j.collectives.HostCall.Wait;
-import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
-import java.util.Optional;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Consumer;
-import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's end of a group of ranks. {@link Ranks} or {@link Processes} makes the first group, the
@@ -45,40 +38,26 @@ import org.jspecify.annotations.Nullable;
  * thread at a time makes a rank's calls; any thread may abort, close or read the meter.
  */
 public final class Communicator implements AutoCloseable {
-  private final Transport transport;
-  private final Device device;
-  private final Ownership ownership;
-  private final CallQueue queue;
-  private final MeterCounters tally;
-  private final List<Integer> worldRanks;
-  private long agreements;
-  private final AtomicBoolean closed = new AtomicBoolean();
-  private volatile @Nullable QueuedCall lastCall;
+  static {
+    GroupEndpoint.setAccessor(group -> group.endpoint);
+  }
 
-  /** What ends with a communicator, beside its transport. */
-  private enum Ownership {
-    NOTHING,
-    QUEUE,
-    QUEUE_AND_DEVICE
+  final GroupEndpoint endpoint;
+
+  record OpenSpan(Runnable end) implements Span {
+    @Override
+    public void close() {
+      end.run();
+    }
+  }
+
+  Communicator(GroupEndpoint endpoint) {
+    this.endpoint = endpoint;
   }
 
   /** Makes a world's communicator. */
   Communicator(Transport transport, Device device, boolean ownsDevice) {
-    this.transport = transport;
-    this.device = device;
-    this.ownership = ownsDevice ? Ownership.QUEUE_AND_DEVICE : Ownership.QUEUE;
-    this.queue = new CallQueue(transport, device);
-    this.tally = new MeterCounters(null);
-    this.worldRanks = IntStream.range(0, transport.size()).boxed().toList();
-  }
-
-  private Communicator(Transport transport, Communicator parent, int[] members) {
-    this.transport = transport;
-    this.device = parent.device;
-    this.ownership = Ownership.NOTHING;
-    this.queue = parent.queue;
-    this.tally = new MeterCounters(parent.tally);
-    this.worldRanks = IntStream.of(members).mapToObj(parent.worldRanks::get).toList();
+    this(new GroupEndpoint(transport, device, ownsDevice));
   }
 
   /**
@@ -100,23 +79,23 @@ public final class Communicator implements AutoCloseable {
 
   /** Returns this rank's number in the group, from 0. */
   public int rank() {
-    return transport.rank();
+    return endpoint.transport().rank();
   }
 
   /** Returns the number of ranks in the group. */
   public int size() {
-    return transport.size();
+    return endpoint.transport().size();
   }
 
   /** Returns this rank's device. Calls take their scratch memory from its pool. */
   public Device device() {
-    return device;
+    return endpoint.device();
   }
 
   /** Returns the cost so far of this communicator and of those split from it. */
   public Meter meter() {
-    timeline().update();
-    return tally.snapshot();
+    endpoint.timeline().update();
+    return new Meter(endpoint.counters().totals());
   }
 
   /**
@@ -131,8 +110,9 @@ public final class Communicator implements AutoCloseable {
    * }
    */
   public Span span(String name) {
-    checkOpen();
-    return timeline().span(Objects.requireNonNull(name, "name"), tally);
+    endpoint.checkOpen();
+    Objects.requireNonNull(name, "name");
+    return new OpenSpan(endpoint.timeline().span(name, endpoint.counters()));
   }
 
   /**
@@ -140,7 +120,7 @@ public final class Communicator implements AutoCloseable {
    * views may differ in size from peer to peer, and may be empty.
    */
   public Handle allToAll(List<Tensor> send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allToAll(op, send, receive));
+    return endpoint.issue(op -> CollectivePrograms.allToAll(op, send, receive));
   }
 
   /**
@@ -148,12 +128,7 @@ public final class Communicator implements AutoCloseable {
    * one with nothing to move, and each send must find its receive in this same call.
    */
   public Handle allToAll(Transfers transfers) {
-    return allToAll("allToAll", transfers);
-  }
-
-  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
-  Handle allToAll(String call, Transfers transfers) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allToAll(op, call, transfers));
+    return endpoint.issue(op -> CollectivePrograms.allToAll(op, "allToAll", transfers.list));
   }
 
   /**
@@ -168,16 +143,7 @@ public final class Communicator implements AutoCloseable {
    * {@linkplain #exchangeScratchBlocks scratch memory}.
    */
   public Handle exchange(Transfers transfers) {
-    return transport.kind().meetsOnHost()
-        ? exchangeAgreed(transfers)
-        : issue(
-            Wait.COMMUNICATION,
-            op -> CollectivePrograms.labeledExchange(op, transfers, worldRanks, dataChecks()));
-  }
-
-  /** An exchange without labels, for views that are compared on the host or known to match. */
-  Handle exchangeAgreed(Transfers transfers) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.exchange(op, transfers));
+    return endpoint.issue(op -> CollectivePrograms.exchange(op, transfers.list, true));
   }
 
   /**
@@ -185,18 +151,7 @@ public final class Communicator implements AutoCloseable {
    * rank. To gather in place, send this rank's own view of {@code receive}.
    */
   public Handle allGather(Tensor send, List<Tensor> receive) {
-    return allGather("allGather", send, receive);
-  }
-
-  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
-  Handle allGather(String call, Tensor send, List<Tensor> receive) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allGather(op, call, send, receive));
-  }
-
-  /** See {@link CollectivePrograms#allGatherCopy}. */
-  Handle allGatherCopy(String call, Tensor send, List<Tensor> receive) {
-    return issue(
-        Wait.COMMUNICATION, op -> CollectivePrograms.allGatherCopy(op, call, send, receive));
+    return endpoint.issue(op -> CollectivePrograms.allGather(op, "allGather", send, receive));
   }
 
   /**
@@ -207,13 +162,8 @@ public final class Communicator implements AutoCloseable {
    * borrows scratch memory for one {@code receive} a rank, and for that f32 sum.
    */
   public Handle reduceScatter(List<Tensor> send, Tensor receive) {
-    return reduceScatter("reduceScatter", send, receive);
-  }
-
-  /** The ranks must also agree on {@code call}, the method's name with what it is called for. */
-  Handle reduceScatter(String call, List<Tensor> send, Tensor receive) {
-    return issue(
-        Wait.COMMUNICATION, op -> CollectivePrograms.reduceScatter(op, call, send, receive));
+    return endpoint.issue(
+        op -> CollectivePrograms.reduceScatter(op, "reduceScatter", send, receive));
   }
 
   /**
@@ -221,12 +171,12 @@ public final class Communicator implements AutoCloseable {
    * rank gets the same bits. A tensor that is not contiguous costs one more copy in scratch memory.
    */
   public Handle allReduce(Tensor inPlace) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.allReduce(op, inPlace));
+    return endpoint.issue(op -> CollectivePrograms.allReduce(op, inPlace));
   }
 
   /** Copies the root's tensor into that of every other rank. */
   public Handle broadcast(Tensor inPlace, int root) {
-    return issue(Wait.COMMUNICATION, op -> CollectivePrograms.broadcast(op, inPlace, root));
+    return endpoint.issue(op -> CollectivePrograms.broadcast(op, inPlace, root));
   }
 
   /**
@@ -237,13 +187,13 @@ public final class Communicator implements AutoCloseable {
    * The meter counts them as auxiliary bytes. The result is a copy that the caller owns.
    */
   public byte[][] allGatherBytes(byte[] mine) {
-    return HostValues.share(this, "allGatherBytes", mine, _ -> true);
+    return HostValues.share(endpoint, "allGatherBytes", mine, _ -> true);
   }
 
   /** As {@link #allGatherBytes}, for integers. */
   public long[][] allGatherLongs(long... mine) {
     byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
-    return Arrays.stream(HostValues.share(this, "allGatherLongs", bytes, _ -> true))
+    return Arrays.stream(HostValues.share(endpoint, "allGatherLongs", bytes, _ -> true))
         .map(each -> MemorySegment.ofArray(each).toArray(JAVA_LONG_UNALIGNED))
         .toArray(long[][]::new);
   }
@@ -251,7 +201,7 @@ public final class Communicator implements AutoCloseable {
   /** As {@link #allGatherBytes}, for floating-point numbers, which keep their bits. */
   public double[][] allGatherDoubles(double... mine) {
     byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
-    return Arrays.stream(HostValues.share(this, "allGatherDoubles", bytes, _ -> true))
+    return Arrays.stream(HostValues.share(endpoint, "allGatherDoubles", bytes, _ -> true))
         .map(each -> MemorySegment.ofArray(each).toArray(JAVA_DOUBLE_UNALIGNED))
         .toArray(double[][]::new);
   }
@@ -267,7 +217,8 @@ public final class Communicator implements AutoCloseable {
       abort(e); // the peers would wait for this rank
       throw e;
     }
-    return HostValues.share(this, "broadcastBytes(root " + root + ")", bytes, r -> r == root)[root];
+    return HostValues.share(endpoint, "broadcastBytes(root " + root + ")", bytes, r -> r == root)[
+        root];
   }
 
   /**
@@ -275,7 +226,7 @@ public final class Communicator implements AutoCloseable {
    * await} blocks the host, on a GPU too.
    */
   public Handle barrier() {
-    return issue(Wait.IDLE, op -> op.meet("barrier", true));
+    return endpoint.issueCheck(op -> op.meet("barrier", true));
   }
 
   /**
@@ -287,29 +238,7 @@ public final class Communicator implements AutoCloseable {
    *     from the commonest text, and shows both
    */
   public void agree(String call) {
-    runCheck(op -> op.meet(agreementOn(call), false));
-  }
-
-  static String agreementOn(String call) {
-    return "agree(\"" + Objects.requireNonNull(call, "call") + "\")";
-  }
-
-  /** Issues and awaits a call that only compares, so that waiting for it is idle time. */
-  void runCheck(Consumer<CallProgram> program) {
-    issue(Wait.IDLE, program).await();
-  }
-
-  long countAgreement() {
-    return ++agreements;
-  }
-
-  DataChecks dataChecks() {
-    return queue.dataChecks();
-  }
-
-  /** Returns each member's rank in the world. */
-  List<Integer> worldRanks() {
-    return worldRanks;
+    endpoint.issueCheck(op -> op.meet(CollectivePrograms.agreementOn(call), false)).await();
   }
 
   /**
@@ -318,17 +247,7 @@ public final class Communicator implements AutoCloseable {
    * shares this rank's device, and ends with the world at the latest.
    */
   public Communicator split(int color, int key) {
-    int[] colors = new int[size()];
-    int[] keys = new int[size()];
-    issue(Wait.IDLE, op -> CollectivePrograms.gatherSplit(op, color, key, colors, keys)).await();
-    int[] members =
-        IntStream.range(0, size())
-            .filter(rank -> colors[rank] == color)
-            .boxed()
-            .sorted(Comparator.comparingInt(rank -> keys[rank]))
-            .mapToInt(Integer::intValue)
-            .toArray();
-    return new Communicator(transport.split(members), this, members);
+    return new Communicator(endpoint.split(color, key));
   }
 
   /**
@@ -338,41 +257,12 @@ public final class Communicator implements AutoCloseable {
    * @throws RankFailedException if the world has failed
    */
   public void synchronize() {
-    queue.drain();
-    timeline().update();
-    checkHealthy();
+    endpoint.synchronize();
   }
 
-  /**
-   * Returns the size in bytes of each block that {@link #allToAll(Transfers)} would ask of the
-   * device's pool for these views. A call holds its blocks from its issue to its {@code await}.
-   * They are for packing views that are not contiguous; threads that copy need none.
-   *
-   * <p>Only types, shapes and strides are read, so the views may be placeholders; they are taken to
-   * be on this rank's device. A tensor object that is sent to several peers is packed once.
-   */
+  /** Returns the bytes of each block that {@link #allToAll(Transfers)} takes from the pool. */
   public long[] scratchBlocks(Transfers transfers) {
-    var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
-    if (transport.kind().usesNccl()) {
-      return new ContiguousPacking(rank(), round, _ -> true).blockBytes();
-    }
-    // A GPU stages in its pinned pool instead.
-    boolean stages = transport.kind() == Transport.Kind.LINK && !(device instanceof CudaDevice);
-    long staged = stages ? StagingSlots.of(rank(), round, _ -> true).blockBytes() : 0;
-    return staged == 0 ? new long[0] : new long[] {staged};
-  }
-
-  /**
-   * As {@link #scratchBlocks}, for {@link #exchange}. They differ only between processes over NCCL,
-   * where an exchange packs contiguous views too.
-   */
-  public long[] exchangeScratchBlocks(Transfers transfers) {
-    if (transport.kind().meetsOnHost()) {
-      return scratchBlocks(transfers);
-    }
-    var round = new Round(Round.Kind.EXCHANGE, "", transfers.sends(), transfers.receives());
-    long words = new LabeledPacking(rank(), worldRanks, round).blockWords();
-    return words == 0 ? new long[0] : new long[] {Math.multiplyExact(words, Long.BYTES)};
+    return InternalCalls.scratchBlocks(this, transfers);
   }
 
   /**
@@ -382,11 +272,7 @@ public final class Communicator implements AutoCloseable {
    * @throws RankFailedException for the world's first failure
    */
   public void checkHealthy() {
-    queue.report(
-        () -> {
-          transport.checkHealthy();
-          dataChecks().throwIfBreached();
-        });
+    endpoint.checkHealthy();
   }
 
   /**
@@ -398,9 +284,7 @@ public final class Communicator implements AutoCloseable {
    *     rank's
    */
   public RankFailedException abort(Throwable cause) {
-    WorldFailure failure = transport.abort(Objects.requireNonNull(cause, "cause"));
-    queue.markTold();
-    return failure.toException();
+    return endpoint.abort(cause);
   }
 
   /**
@@ -413,61 +297,12 @@ public final class Communicator implements AutoCloseable {
    */
   @Override
   public void close() {
-    if (!closed.compareAndSet(false, true)) {
-      return;
-    }
-    QueuedCall last = lastCall;
-    Optional<RankFailedException> untold = Optional.empty();
-    if (ownership != Ownership.NOTHING) {
-      untold = queue.close();
-    } else if (last != null) {
-      last.awaitQuietly();
-    }
-    transport.close();
-    if (ownership == Ownership.QUEUE_AND_DEVICE) {
-      device.close();
-    }
-    if (untold.isPresent()) {
-      throw untold.get();
-    }
+    endpoint.close();
   }
 
   /** Returns the rank and the size, such as {@code rank 1 of 4}. */
   @Override
   public String toString() {
     return "rank %d of %d".formatted(rank(), size());
-  }
-
-  RankTimeline timeline() {
-    return queue.timeline();
-  }
-
-  private void checkOpen() {
-    if (closed.get()) {
-      throw new IllegalStateException(
-          "The communicator of %s is closed. Keep it open until its last call.".formatted(this));
-    }
-  }
-
-  boolean isClosed() {
-    return closed.get();
-  }
-
-  private Handle issue(Wait wait, Consumer<CallProgram> program) {
-    checkOpen();
-    checkHealthy();
-    var operation = new CallProgram(transport, device);
-    QueuedCall call;
-    try {
-      program.accept(operation);
-      call = queue.submit(operation, tally, wait);
-    } catch (Throwable e) {
-      abort(e);
-      operation.close();
-      throw e;
-    }
-    lastCall = call;
-    tally.update(meter -> meter.plusCall(operation.bytes(), operation.auxiliaryBytes()));
-    return call;
   }
 }

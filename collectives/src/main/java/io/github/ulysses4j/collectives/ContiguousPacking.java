@@ -1,5 +1,7 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.Transport.CallContext;
+import io.github.ulysses4j.collectives.Transport.PreparedRound;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.EnumMap;
@@ -7,7 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.function.BiFunction;
+import java.util.function.BiConsumer;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
@@ -28,10 +30,7 @@ final class ContiguousPacking {
 
   private final Map<DType, Long> blockLengths = new EnumMap<>(DType.class);
 
-  /** A round that NCCL can move, and the copies to make on each side of it. */
-  record Packed(CopyBatch before, Round round, CopyBatch after) {}
-
-  ContiguousPacking(int rank, Round round, Predicate<Tensor> isOnDevice) {
+  private ContiguousPacking(int rank, Round round, Predicate<Tensor> isOnDevice) {
     this.rank = rank;
     this.round = round;
     Stream.concat(round.sends().stream(), round.receives().stream())
@@ -42,35 +41,46 @@ final class ContiguousPacking {
         .forEachOrdered(view -> offsets.computeIfAbsent(view, this::reserve));
   }
 
-  /** Returns the bytes of each block that {@link #apply} allocates. */
-  long[] blockBytes() {
-    return blockLengths.entrySet().stream()
-        .mapToLong(block -> Math.multiplyExact(block.getValue(), block.getKey().byteSize()))
-        .toArray();
+  /** See {@link Transport#scratchBlocks}. */
+  static long[] scratchBlocks(int rank, Round round) {
+    return new ContiguousPacking(rank, round, _ -> true)
+        .blockLengths.entrySet().stream()
+            .mapToLong(block -> Math.multiplyExact(block.getValue(), block.getKey().byteSize()))
+            .toArray();
   }
 
-  Packed apply(BiFunction<DType, Long, Tensor> allocate) {
+  /** Returns a round that packs the sends, moves the packed round, and unpacks the receives. */
+  static PreparedRound prepare(
+      int rank, Round round, CallContext call, BiConsumer<Round, Runnable> transfer) {
+    var packing = new ContiguousPacking(rank, round, view -> view.device() == call.stream());
+    return packing.prepare(call, transfer);
+  }
+
+  private PreparedRound prepare(CallContext call, BiConsumer<Round, Runnable> transfer) {
     Map<DType, Tensor> blocks = new EnumMap<>(DType.class);
-    blockLengths.forEach((dtype, length) -> blocks.put(dtype, allocate.apply(dtype, length)));
-    Map<Tensor, Tensor> standIns = new HashMap<>();
+    blockLengths.forEach((dtype, length) -> blocks.put(dtype, call.allocate(dtype, length)));
+    Map<Tensor, Tensor> packed = new HashMap<>();
     offsets.forEach(
         (view, offset) -> {
           Tensor block = Objects.requireNonNull(blocks.get(view.dtype()));
-          standIns.put(view, block.slice(0, offset, view.elementCount()).reshape(view.shape()));
+          packed.put(view, block.slice(0, offset, view.elementCount()).reshape(view.shape()));
         });
 
     CopyBatch before = CopyBatch.toSelf(rank, round);
     var after = new CopyBatch();
-    remoteViews(round.sends()).forEach(view -> before.add(standIns.getOrDefault(view, view), view));
-    remoteViews(round.receives())
-        .forEach(view -> after.add(view, standIns.getOrDefault(view, view)));
+    remoteViews(round.sends()).forEach(view -> before.add(packed.getOrDefault(view, view), view));
+    remoteViews(round.receives()).forEach(view -> after.add(view, packed.getOrDefault(view, view)));
     var dense =
         new Round(
             round.kind(),
             round.call(),
-            replaced(round.sends(), standIns),
-            replaced(round.receives(), standIns));
-    return new Packed(before, dense, after);
+            replaced(round.sends(), packed),
+            replaced(round.receives(), packed));
+    return onArrival -> {
+      before.runWithoutNeedlessKernel(call.stream());
+      transfer.accept(dense, onArrival);
+      after.runOn(call.stream());
+    };
   }
 
   private long reserve(Tensor view) {
@@ -84,10 +94,10 @@ final class ContiguousPacking {
     return transfers.stream().filter(each -> each.peer() != rank).map(Transfer::view).distinct();
   }
 
-  private List<Transfer> replaced(List<Transfer> transfers, Map<Tensor, Tensor> standIns) {
+  private List<Transfer> replaced(List<Transfer> transfers, Map<Tensor, Tensor> packed) {
     return transfers.stream()
         .filter(each -> each.peer() != rank)
-        .map(each -> each.withView(standIns.getOrDefault(each.view(), each.view())))
+        .map(each -> each.withView(packed.getOrDefault(each.view(), each.view())))
         .toList();
   }
 }

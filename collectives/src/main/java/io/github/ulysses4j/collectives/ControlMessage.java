@@ -25,10 +25,10 @@ sealed interface ControlMessage {
   record View(String text, long runBytes) {}
 
   /** A rank has closed its communicator of a group with this many members. */
-  record Left(long group, int members) implements ControlMessage {}
+  record SplitClosed(long group, int members) implements ControlMessage {}
 
   /** Nothing follows: the sender or the reader has closed its world, or the world has failed. */
-  record Last(@Nullable WorldFailure failure) implements ControlMessage {}
+  record Goodbye(@Nullable WorldFailure failure) implements ControlMessage {}
 
   default byte[] toBytes() {
     var bytes = new ByteArrayOutputStream();
@@ -45,13 +45,13 @@ sealed interface ControlMessage {
           write(out, offer.sends());
           write(out, offer.receives());
         }
-        case Left left -> {
+        case SplitClosed closed -> {
           out.writeByte('L');
-          out.writeLong(left.group());
-          out.writeInt(left.members());
+          out.writeLong(closed.group());
+          out.writeInt(closed.members());
         }
-        case Last last -> {
-          WorldFailure failure = last.failure();
+        case Goodbye goodbye -> {
+          WorldFailure failure = goodbye.failure();
           out.writeByte(failure == null ? 'E' : 'F');
           if (failure != null) {
             out.writeInt(failure.rank());
@@ -74,9 +74,9 @@ sealed interface ControlMessage {
               new Fingerprint(readText(in), readText(in), in.getLong()),
               readViews(in),
               readViews(in));
-      case 'L' -> new Left(in.getLong(), in.getInt());
-      case 'E' -> new Last(null);
-      case 'F' -> new Last(new WorldFailure(in.getInt(), readText(in)));
+      case 'L' -> new SplitClosed(in.getLong(), in.getInt());
+      case 'E' -> new Goodbye(null);
+      case 'F' -> new Goodbye(new WorldFailure(in.getInt(), readText(in)));
       default ->
           throw new IllegalStateException(
               "A message is damaged. A link must deliver each message whole, once and in order.");

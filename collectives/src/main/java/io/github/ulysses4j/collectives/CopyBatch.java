@@ -3,13 +3,14 @@ package io.github.ulysses4j.collectives;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.Siblings;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /** Independent copies between matching views, gathered so that one kernel can make them. */
-final class CopyBatch {
+public final class CopyBatch {
   /** The most that a GPU uploads without a wait. */
   private static final int UPLOAD_WORDS = 8 << 10;
 
@@ -28,7 +29,7 @@ final class CopyBatch {
   }
 
   /** Writes words to the start of an i64 vector, without making the host wait for a GPU. */
-  static void upload(Tensor target, long[] words) {
+  public static void upload(Tensor target, long[] words) {
     Tensor host = Tensor.wrap(MemorySegment.ofArray(words), DType.I64, words.length);
     for (int start = 0; start < words.length; start += UPLOAD_WORDS) {
       int count = Math.min(UPLOAD_WORDS, words.length - start);
@@ -36,9 +37,14 @@ final class CopyBatch {
     }
   }
 
+  /** Returns false for empty views, and for views of the same elements, as in a gather in place. */
+  static boolean needsCopy(Tensor target, Tensor source) {
+    return target.elementCount() > 0 && !Siblings.MEMORY.areSame(target, source);
+  }
+
   /** Adds a copy, unless there is nothing to move. */
   void add(Tensor target, Tensor source) {
-    if (Views.needCopy(target, source)) {
+    if (needsCopy(target, source)) {
       targets.add(target);
       sources.add(source);
     }

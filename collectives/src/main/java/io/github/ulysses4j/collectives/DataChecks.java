@@ -22,7 +22,7 @@ import java.util.Optional;
  *
  * <p>A {@link CallQueue} owns it. Any thread may use it.
  */
-final class DataChecks implements AutoCloseable {
+public final class DataChecks implements AutoCloseable {
   /** The words of the report: the check, the row and the bit, each counted from 1. */
   static final int REPORT_WORDS = 3;
 
@@ -32,15 +32,15 @@ final class DataChecks implements AutoCloseable {
    * @param problem the error, as a format of a world rank and a bit's number
    * @param worldRanks the rank that each row speaks for
    */
-  record Check(RowRule rule, String problem, List<Integer> worldRanks) {}
+  public record Check(RowRule rule, String problem, List<Integer> worldRanks) {}
 
   /** The cause with which a failed check ends the world. */
-  static final class Breach extends IllegalStateException {
+  static final class Violation extends IllegalStateException {
     private static final long serialVersionUID = 1;
 
     final int worldRank;
 
-    private Breach(WorldFailure failure) {
+    private Violation(WorldFailure failure) {
       super(failure.message());
       this.worldRank = failure.rank();
     }
@@ -69,13 +69,13 @@ final class DataChecks implements AutoCloseable {
   }
 
   /** Compares contiguous i64 rows: on the CPU at once, and on a GPU when its stream gets there. */
-  void compare(Check check, Tensor rows, long firstBit) {
+  public void compare(Check check, Tensor rows, long firstBit) {
     Siblings.MEMORY.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
     if (!(rows.device() instanceof CudaDevice)) {
       Optional<WorldFailure> found = failure();
       if (found.isPresent()) {
         words.fill((byte) 0); // this call tells the caller, so close has nothing left to throw
-        throw new Breach(found.get());
+        throw new Violation(found.get());
       }
     }
   }
@@ -86,11 +86,11 @@ final class DataChecks implements AutoCloseable {
   }
 
   /** Fails the world and throws, if a comparison has found a breach by now. */
-  void throwIfBreached() {
+  void throwIfViolated() {
     Optional<WorldFailure> found = failure();
     if (found.isPresent()) {
       world.checkResults(); // ranks in different calls send rows that mean nothing
-      throw world.abort(new Breach(found.get())).toException();
+      throw world.abort(new Violation(found.get())).toException();
     }
   }
 

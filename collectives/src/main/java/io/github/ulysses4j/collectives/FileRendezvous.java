@@ -34,21 +34,21 @@ import java.util.UUID;
 final class FileRendezvous {
   private static final System.Logger LOG = System.getLogger(Processes.class.getName());
   private static final Duration PAUSE = Duration.ofMillis(20);
-  private static final Duration QUIET_WAIT = Duration.ofSeconds(10);
-  private static final int MOST_NAME_CHARS = 64;
+  private static final Duration WARN_AFTER = Duration.ofSeconds(10);
+  private static final int MAX_NAME_CHARS = 64;
 
   private final Path answer;
   private final int size;
   private final Duration timeout;
   private final long start = System.nanoTime();
-  private boolean saidWaiting;
+  private boolean warned;
 
   FileRendezvous(Path directory, String job, int size, Duration timeout) {
     String readable = job.replaceAll("[^A-Za-z0-9-]", "_");
     String name =
         "ulysses4j-%s-%016x"
             .formatted(
-                readable.substring(0, Math.min(readable.length(), MOST_NAME_CHARS)),
+                readable.substring(0, Math.min(readable.length(), MAX_NAME_CHARS)),
                 Fingerprint.hash(job));
     this.answer = directory.toAbsolutePath().resolve(name + ".id");
     this.size = size;
@@ -70,9 +70,9 @@ final class FileRendezvous {
         pause(0, missing, "");
         checkStillOurs(0, answer, written);
         for (int rank : List.copyOf(missing)) {
-          Optional<String> word = read(0, request(rank), Set.of(rank));
-          if (word.isPresent()) {
-            answered.put(rank, word.get());
+          Optional<String> token = read(0, request(rank), Set.of(rank));
+          if (token.isPresent()) {
+            answered.put(rank, token.get());
           } else if (answered.containsKey(rank)) {
             missing.remove(rank);
           }
@@ -90,21 +90,21 @@ final class FileRendezvous {
 
   /** Another rank's part. */
   byte[] fetch(int rank) {
-    String word = UUID.randomUUID().toString();
+    String token = UUID.randomUUID().toString();
     Path request = request(rank);
     try {
-      write(request, word);
+      write(request, token);
       while (true) {
         pause(rank, Set.of(0), "");
-        checkStillOurs(rank, request, word);
+        checkStillOurs(rank, request, token);
         List<String> lines = read(rank, answer, Set.of(0)).orElse("").lines().toList();
-        if (lines.contains(word)) {
+        if (lines.contains(token)) {
           checkSize(rank, lines.getFirst());
           return HexFormat.of().parseHex(lines.get(1));
         }
       }
     } finally {
-      deleteIfOurs(request, word);
+      deleteIfOurs(request, token);
     }
   }
 
@@ -119,10 +119,10 @@ final class FileRendezvous {
   /** Waits a moment, or throws at the timeout with {@code detail} at the end of the message. */
   private void pause(int rank, Set<Integer> awaited, String detail) {
     var waited = Duration.ofNanos(System.nanoTime() - start);
-    String peers = StallMessages.name(List.copyOf(awaited));
-    if (!saidWaiting
-        && (waited.compareTo(QUIET_WAIT) >= 0 || waited.compareTo(timeout.dividedBy(2)) >= 0)) {
-      saidWaiting = true;
+    String peers = StallMessages.listRanks(List.copyOf(awaited));
+    if (!warned
+        && (waited.compareTo(WARN_AFTER) >= 0 || waited.compareTo(timeout.dividedBy(2)) >= 0)) {
+      warned = true;
       LOG.log(
           WARNING,
           ("Rank %d of %d is waiting for %s at %s. Every rank must start, and see that directory."

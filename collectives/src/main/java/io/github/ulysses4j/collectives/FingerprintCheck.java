@@ -22,16 +22,12 @@ final class FingerprintCheck {
   private final String[] expected;
   private final long balance;
 
-  FingerprintCheck(GroupMembers group, int rank, Round round) {
-    this(group, rank, round, 0);
-  }
-
   /** {@code earlier} is the balance of the rank's {@link ExchangeChecksum}. */
   FingerprintCheck(GroupMembers group, int rank, Round round, long earlier) {
     this.group = group;
     this.rank = rank;
     this.peers = IntStream.range(0, group.size()).filter(r -> r != rank).toArray();
-    this.call = Fingerprint.callText(round.call() + group.where());
+    this.call = Fingerprint.callText(group.describe(round));
     this.sent = describeByPeer(round.sends());
     this.expected = describeByPeer(round.receives());
     this.balance =
@@ -53,12 +49,23 @@ final class FingerprintCheck {
     return new Fingerprint(call, sent[peers[index]], balance);
   }
 
-  Optional<WorldFailure> judge(List<Fingerprint> incoming) {
-    Map<Integer, String> calls = new TreeMap<>(Map.of(group.worldRank(rank), call));
+  /** Takes the peers' fingerprints in the order of their indices. */
+  Optional<WorldFailure> check(List<Fingerprint> incoming) {
+    int self = group.worldRank(rank);
+    Map<Integer, String> calls = new TreeMap<>(Map.of(self, call));
+    List<MismatchChecker.Mismatch> mismatches = new ArrayList<>();
     for (int i = 0; i < count(); i++) {
       calls.put(worldRank(i), incoming.get(i).call());
+      if (!incoming.get(i).views().equals(expected[peers[i]])) {
+        String detail =
+            "rank %d sends %s, but rank %d receives %s"
+                .formatted(worldRank(i), incoming.get(i).views(), self, expected[peers[i]]);
+        mismatches.add(new MismatchChecker.Mismatch(worldRank(i), self, detail));
+      }
     }
-    return MismatchChecker.inCalls(calls).or(() -> judgeViews(incoming));
+    long total = balance + incoming.stream().mapToLong(Fingerprint::balance).sum();
+    return MismatchChecker.check(calls, () -> mismatches)
+        .or(() -> total == 0 ? Optional.empty() : Optional.of(mismatchElsewhere()));
   }
 
   WorldFailure unreadable(int index) {
@@ -67,30 +74,6 @@ final class FingerprintCheck {
         ("Rank %d called %s, but rank %d sent it something else, perhaps in an exchange."
                 + " Every rank must make the same calls in the same order.")
             .formatted(group.worldRank(rank), call, worldRank(index)));
-  }
-
-  private Optional<WorldFailure> judgeViews(List<Fingerprint> incoming) {
-    int self = group.worldRank(rank);
-    List<Integer> atOdds = new ArrayList<>();
-    long total = balance;
-    for (int i = 0; i < count(); i++) {
-      total += incoming.get(i).balance();
-      if (!incoming.get(i).views().equals(expected[peers[i]])) {
-        atOdds.add(i);
-      }
-    }
-    if (atOdds.isEmpty()) {
-      return total == 0 ? Optional.empty() : Optional.of(mismatchElsewhere());
-    }
-    int first = atOdds.getFirst();
-    int sender = worldRank(first);
-    String detail =
-        "rank %d sends %s, but rank %d receives %s"
-            .formatted(sender, incoming.get(first).views(), self, expected[peers[first]]);
-    return Optional.of(
-        atOdds.size() > 1
-            ? MismatchChecker.inViews(self, sender, call, detail)
-            : MismatchChecker.inViews(sender, self, call, detail));
   }
 
   private WorldFailure mismatchElsewhere() {

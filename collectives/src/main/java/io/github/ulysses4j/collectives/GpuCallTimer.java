@@ -1,6 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.CallTimer.Ending;
+import io.github.ulysses4j.collectives.CallTimer.Recorder;
 import io.github.ulysses4j.collectives.GpuClock.Mark;
 import io.github.ulysses4j.memory.CudaDevice;
 import java.util.List;
@@ -12,14 +12,14 @@ import org.jspecify.annotations.Nullable;
  * thread marks the rest, before the call is joined.
  */
 final class GpuCallTimer implements AutoCloseable {
-  private record Begun(Ending ending, Mark start) {}
+  private record OpenInterval(Recorder recorder, Mark start) {}
 
   private final CudaDevice device;
   private final CallTimer timer;
-  private volatile @Nullable Begun call;
+  private volatile @Nullable OpenInterval call;
   private volatile @Nullable Mark arrival;
   private volatile @Nullable Mark callEnd;
-  private @Nullable Begun stall;
+  private @Nullable OpenInterval stall;
 
   GpuCallTimer(CudaDevice device, CallTimer timer) {
     this.device = device;
@@ -28,12 +28,12 @@ final class GpuCallTimer implements AutoCloseable {
 
   /** Runs what queues the call on the communication stream. */
   void queue(Runnable work) {
-    Ending ending = timer.beginCall();
-    if (ending != null) {
-      call = new Begun(ending, new Mark(device.communication()));
+    Recorder recorder = timer.beginCall();
+    if (recorder != null) {
+      call = new OpenInterval(recorder, new Mark(device.communication()));
     }
     work.run();
-    if (ending != null) {
+    if (recorder != null) {
       callEnd = new Mark(device.communication());
     }
   }
@@ -47,13 +47,13 @@ final class GpuCallTimer implements AutoCloseable {
 
   void startStall() {
     if (stall == null) {
-      stall = new Begun(timer.beginWait(true), new Mark(device));
+      stall = new OpenInterval(timer.beginWait(true), new Mark(device));
     }
   }
 
   /** Hands the marks to the timeline. The caller's stream must be waiting for the call by now. */
   void report() {
-    Begun ran = call;
+    OpenInterval ran = call;
     Mark ranUntil = callEnd;
     if (ran != null && ranUntil != null) {
       call = null;
@@ -62,9 +62,9 @@ final class GpuCallTimer implements AutoCloseable {
           .timeline()
           .whenReached(
               List.of(ran.start(), ranUntil),
-              () -> ran.ending().at(ran.start().time(), ranUntil.time(), 0));
+              () -> ran.recorder().record(ran.start().time(), ranUntil.time(), 0));
     }
-    Begun stalled = stall;
+    OpenInterval stalled = stall;
     if (stalled != null) {
       Mark start = stalled.start();
       Mark stop = new Mark(device);
@@ -76,8 +76,8 @@ final class GpuCallTimer implements AutoCloseable {
           .whenReached(
               arrived == null ? List.of(start, stop) : List.of(start, arrived, stop),
               () -> {
-                long forPeers = arrived == null ? 0 : arrived.time() - start.time();
-                stalled.ending().at(start.time(), stop.time(), forPeers);
+                long peerWaitNanos = arrived == null ? 0 : arrived.time() - start.time();
+                stalled.recorder().record(start.time(), stop.time(), peerWaitNanos);
               });
     }
   }
@@ -96,7 +96,7 @@ final class GpuCallTimer implements AutoCloseable {
     }
   }
 
-  private static @Nullable Mark startOf(@Nullable Begun begun) {
-    return begun == null ? null : begun.start();
+  private static @Nullable Mark startOf(@Nullable OpenInterval interval) {
+    return interval == null ? null : interval.start();
   }
 }

@@ -24,7 +24,7 @@ final class GpuCalls {
   private final Device stream;
   private final Transport world;
   private final Consumer<Runnable> reporter;
-  private final Queue<StreamCall> unjoined = new ArrayDeque<>();
+  private final Queue<GpuCall> unjoined = new ArrayDeque<>();
   private @Nullable Event lastJoined;
 
   /** The reporter runs each wait of the caller's, to learn what the caller is told. */
@@ -36,11 +36,11 @@ final class GpuCalls {
   }
 
   /** Makes a call of an operation whose scratch memory has been allocated. */
-  synchronized QueuedCall begin(CallProgram operation, CallTimer timer) {
+  synchronized QueuedCall begin(CallProgram program, CallTimer timer) {
     while (!unjoined.isEmpty() && unjoined.element().hasFinished()) {
       joinThrough(unjoined.element());
     }
-    var call = new StreamCall(operation, timer);
+    var call = new GpuCall(program, timer);
     unjoined.add(call);
     return call;
   }
@@ -71,14 +71,14 @@ final class GpuCalls {
   }
 
   /** The stream runs calls in order, so waiting for one is waiting for all before it. */
-  private void joinThrough(StreamCall last) {
+  private void joinThrough(GpuCall last) {
     while (!last.joined) {
       unjoined.remove().join();
     }
   }
 
-  private final class StreamCall implements QueuedCall {
-    private final CallProgram operation;
+  private final class GpuCall implements QueuedCall {
+    private final CallProgram program;
     private final Event issued = device.record();
     private final GpuCallTimer clock;
     private final HostCall queuing;
@@ -86,12 +86,11 @@ final class GpuCalls {
     private boolean joined;
     private boolean joinFailed;
 
-    StreamCall(CallProgram operation, CallTimer timer) {
-      this.operation = operation;
+    GpuCall(CallProgram program, CallTimer timer) {
+      this.program = program;
       this.clock = new GpuCallTimer(device, timer);
       // A wait is timed by the host or by the GPU, never by both.
-      this.queuing =
-          new HostCall(this::queueOnStream, world, operation.blocksHost() ? timer : null);
+      this.queuing = new HostCall(this::queueOnStream, world, program.blocksHost() ? timer : null);
     }
 
     @Override
@@ -136,7 +135,7 @@ final class GpuCalls {
     private void queueOnStream() {
       try (issued) {
         stream.waitFor(issued);
-        clock.queue(() -> operation.run(operation.blocksHost() ? () -> {} : clock::markArrival));
+        clock.queue(() -> program.run(program.blocksHost() ? () -> {} : clock::markArrival));
       } finally {
         finished = stream.record();
       }
@@ -158,7 +157,7 @@ final class GpuCalls {
     private void startClock() {
       synchronized (GpuCalls.this) {
         try {
-          if (!joined && !operation.blocksHost()) {
+          if (!joined && !program.blocksHost()) {
             clock.startStall();
           }
         } catch (RuntimeException e) {
@@ -175,7 +174,7 @@ final class GpuCalls {
 
     private void join() {
       joined = true;
-      try (operation;
+      try (program;
           clock) {
         Event end = finished;
         if (end != null) {

@@ -1,74 +1,35 @@
 package io.github.ulysses4j.collectives;
 
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.BitSet;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Ranks that communicate together. In a {@link ThreadWorld} its members share one instance, and the
- * world's lock guards what changes in it.
+ * The ranks of one group: the whole world, or a split of it.
+ *
+ * @param name the same on every member, and different from that of any other group of the world
+ * @param worldRanks each member's rank in the world, in the group's order
  */
-final class GroupMembers {
+public record GroupMembers(String name, List<Integer> worldRanks) {
   private static final String WORLD = "world";
 
-  private final String name;
-  private final int[] worldRanks;
-  private final BitSet left = new BitSet();
-  private final List<PostedRound> gathered = new ArrayList<>();
-
-  GroupMembers(String name, int[] worldRanks) {
-    this.name = name;
-    this.worldRanks = worldRanks;
+  public static GroupMembers world(int size) {
+    return new GroupMembers(WORLD, IntStream.range(0, size).boxed().toList());
   }
 
-  static GroupMembers world(int size) {
-    return new GroupMembers(WORLD, IntStream.range(0, size).toArray());
+  public boolean isWorld() {
+    return name.equals(WORLD);
   }
 
-  String name() {
-    return name;
+  public int size() {
+    return worldRanks.size();
   }
 
-  int size() {
-    return worldRanks.length;
+  public int worldRank(int rank) {
+    return worldRanks.get(rank);
   }
 
-  int worldRank(int rank) {
-    return worldRanks[rank];
-  }
-
-  int[] worldRanks(int[] ranks) {
-    return Arrays.stream(ranks).map(this::worldRank).toArray();
-  }
-
-  int rankOf(int worldRank) {
-    return IntStream.range(0, size())
-        .filter(rank -> worldRanks[rank] == worldRank)
-        .findFirst()
-        .orElseThrow();
-  }
-
-  /** Returns the live list of those that wait for the rest of the group in a collective. */
-  List<PostedRound> gathered() {
-    return gathered;
-  }
-
-  void leave(int worldRank) {
-    left.set(worldRank);
-  }
-
-  boolean hasLeft(int worldRank) {
-    return left.get(worldRank);
-  }
-
-  boolean isDeserted() {
-    return left.cardinality() == size();
-  }
-
-  /** Returns the words that place a call in this group, which for the world are none. */
-  String where() {
-    return name.equals(WORLD) ? "" : " in the group " + Arrays.toString(worldRanks);
+  /** Returns a round's call for an error message, with this group unless it is the world. */
+  public String describe(Round round) {
+    return isWorld() ? round.call() : round.call() + " in the group " + worldRanks;
   }
 }

@@ -23,15 +23,15 @@ final class Heartbeat {
   private final long timeoutNanos;
   private final long beatNanos;
   private final LongSupplier computed;
-  private final long[] heardAt;
-  private final long[] workOf;
+  private final long[] lastHeaderAt;
+  private final long[] workCounts;
   private final boolean[] waiting;
   private long moved;
   private long readAt = System.nanoTime();
   private long now;
-  private long beatAt;
-  private long workAt;
-  private long roundAt;
+  private long lastBeatAt;
+  private long lastWorkAt;
+  private long roundStartedAt;
 
   /** The supplier's count grows while this rank computes. */
   Heartbeat(int rank, int size, Duration timeout, LongSupplier computed) {
@@ -40,10 +40,10 @@ final class Heartbeat {
     this.timeoutNanos = NANOSECONDS.convert(timeout);
     this.beatNanos = Math.clamp(timeoutNanos / 8, MILLISECONDS.toNanos(1), SECONDS.toNanos(5));
     this.computed = computed;
-    this.heardAt = new long[size];
-    this.workOf = new long[size];
+    this.lastHeaderAt = new long[size];
+    this.workCounts = new long[size];
     this.waiting = new boolean[size];
-    Arrays.fill(heardAt, NEVER);
+    Arrays.fill(lastHeaderAt, NEVER);
   }
 
   /** Returns the longest that the thread may go without a {@link #tick}. */
@@ -57,9 +57,9 @@ final class Heartbeat {
     // A pause of this process, or of the whole job, is not the silence of a peer.
     now += Math.min(time - readAt, 4 * tickNanos());
     readAt = time;
-    noteWork(rank, computed.getAsLong() + moved);
-    boolean due = now - beatAt >= beatNanos;
-    beatAt = due ? now : beatAt;
+    recordWork(rank, computed.getAsLong() + moved);
+    boolean due = now - lastBeatAt >= beatNanos;
+    lastBeatAt = due ? now : lastBeatAt;
     return due;
   }
 
@@ -72,7 +72,7 @@ final class Heartbeat {
   }
 
   long work() {
-    return workOf[rank];
+    return workCounts[rank];
   }
 
   boolean isWaiting() {
@@ -81,8 +81,8 @@ final class Heartbeat {
 
   void beginRound() {
     waiting[rank] = true;
-    roundAt = now;
-    workAt = now;
+    roundStartedAt = now;
+    lastWorkAt = now;
   }
 
   void endRound() {
@@ -94,10 +94,10 @@ final class Heartbeat {
     moved++;
   }
 
-  void heard(int peer, MessageHeader header) {
-    heardAt[peer] = now;
+  void onHeader(int peer, MessageHeader header) {
+    lastHeaderAt[peer] = now;
     waiting[peer] = header.waiting();
-    noteWork(peer, header.work());
+    recordWork(peer, header.work());
   }
 
   /** Judges the current round. The open peers are those of the world that have not left it. */
@@ -105,9 +105,11 @@ final class Heartbeat {
     List<Integer> silent =
         open.stream()
             .filter(
-                peer -> now - (heardAt[peer] == NEVER ? roundAt : heardAt[peer]) >= timeoutNanos)
+                peer ->
+                    now - (lastHeaderAt[peer] == NEVER ? roundStartedAt : lastHeaderAt[peer])
+                        >= timeoutNanos)
             .toList();
-    if (awaited.isEmpty() || (silent.isEmpty() && now - workAt < timeoutNanos)) {
+    if (awaited.isEmpty() || (silent.isEmpty() && now - lastWorkAt < timeoutNanos)) {
       return Optional.empty();
     }
     String seconds = StallMessages.seconds(timeout);
@@ -119,13 +121,14 @@ final class Heartbeat {
                     seconds,
                     atFault.isEmpty()
                         ? "all are in calls, which may be in different orders"
-                        : StallMessages.name(atFault) + " never arrived")
-            : "%s gave no sign of life for %s s".formatted(StallMessages.name(silent), seconds);
+                        : StallMessages.listRanks(atFault) + " never arrived")
+            : "%s gave no sign of life for %s s"
+                .formatted(StallMessages.listRanks(silent), seconds);
     return Optional.of(
         new WorldFailure(
             atFault.isEmpty() ? WorldFailure.UNKNOWN_RANK : atFault.getFirst(),
             "Rank %d timed out in %s, waiting for %s: %s. If such a pause is expected, raise the timeout."
-                .formatted(rank, call, StallMessages.name(awaited), reason)));
+                .formatted(rank, call, StallMessages.listRanks(awaited), reason)));
   }
 
   /** A peer that is in a round is only held up by another. */
@@ -134,10 +137,10 @@ final class Heartbeat {
     return near.isEmpty() ? open.stream().filter(peer -> !waiting[peer]).toList() : near;
   }
 
-  private void noteWork(int worker, long work) {
-    if (work != workOf[worker]) {
-      workOf[worker] = work;
-      workAt = now;
+  private void recordWork(int worker, long work) {
+    if (work != workCounts[worker]) {
+      workCounts[worker] = work;
+      lastWorkAt = now;
     }
   }
 }

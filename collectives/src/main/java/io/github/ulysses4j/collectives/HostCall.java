@@ -5,11 +5,6 @@ import org.jspecify.annotations.Nullable;
 
 /** The host's part of a call: runs it, keeps its outcome, and meters waits for it. */
 final class HostCall implements QueuedCall {
-  /** How the time blocked on a call is metered once its peers have arrived. */
-  enum Wait {
-    COMMUNICATION,
-    IDLE
-  }
 
   private final Runnable work;
   private final Transport transport;
@@ -65,11 +60,11 @@ final class HostCall implements QueuedCall {
       awaitQuietly();
       return;
     }
-    CallTimer.Ending ending = timer.beginWait(false);
+    CallTimer.Recorder recorder = timer.beginWait(false);
     long start = System.nanoTime();
     long peerWaitBefore = transport.peerWaitNanos();
     awaitQuietly();
     long peerWait = transport.peerWaitNanos() - peerWaitBefore;
-    ending.at(start, System.nanoTime(), peerWait);
+    recorder.record(start, System.nanoTime(), peerWait);
   }
 }

@@ -21,20 +21,21 @@ final class HostValues {
   private HostValues() {}
 
   /** Returns each rank's array, by rank. The array of a rank that does not send is empty. */
-  static byte[][] share(Communicator group, String call, byte[] mine, IntPredicate sends) {
-    byte[][] heads = new byte[group.size()][];
+  static byte[][] share(GroupEndpoint group, String call, byte[] mine, IntPredicate sends) {
+    int self = group.transport().rank();
+    byte[][] heads = new byte[group.transport().size()][];
     Arrays.setAll(heads, rank -> new byte[sends.test(rank) ? HEAD_BYTES : 0]);
-    if (sends.test(group.rank())) {
-      ByteBuffer.wrap(heads[group.rank()])
+    if (sends.test(self)) {
+      ByteBuffer.wrap(heads[self])
           .put(mine, 0, Math.min(mine.length, INLINE_BYTES))
           .putInt(INLINE_BYTES, mine.length);
     }
     move(group, call, heads, 0);
 
-    byte[][] values = new byte[group.size()][];
+    byte[][] values = new byte[heads.length][];
     for (int rank = 0; rank < values.length; rank++) {
       int length = sends.test(rank) ? ByteBuffer.wrap(heads[rank]).getInt(INLINE_BYTES) : 0;
-      values[rank] = Arrays.copyOf(rank == group.rank() ? mine : heads[rank], length);
+      values[rank] = Arrays.copyOf(rank == self ? mine : heads[rank], length);
     }
     if (Arrays.stream(values).anyMatch(value -> value.length > INLINE_BYTES)) {
       move(group, call, values, INLINE_BYTES);
@@ -43,19 +44,20 @@ final class HostValues {
   }
 
   /** Copies each rank's own array, from index {@code start} on, to all other ranks. */
-  private static void move(Communicator group, String call, byte[][] arrays, int start) {
-    Tensor sent = tail(arrays[group.rank()], start);
-    var transfers = new Transfers();
+  private static void move(GroupEndpoint group, String call, byte[][] arrays, int start) {
+    int self = group.transport().rank();
+    Tensor sent = tail(arrays[self], start);
+    var transfers = new TransferList();
     for (int peer = 0; peer < arrays.length; peer++) {
-      if (peer != group.rank() && sent.elementCount() > 0) {
+      if (peer != self && sent.elementCount() > 0) {
         transfers.sendAuxiliary(peer, sent);
       }
-      if (peer != group.rank() && arrays[peer].length > start) {
+      if (peer != self && arrays[peer].length > start) {
         transfers.receive(peer, tail(arrays[peer], start));
       }
     }
     // The views are on the Java heap, so this blocks until they are filled, on a GPU too.
-    group.allToAll(call, transfers).await();
+    group.issue(op -> op.transfer(Round.Kind.COLLECTIVE, call, transfers)).await();
   }
 
   private static Tensor tail(byte[] array, int start) {

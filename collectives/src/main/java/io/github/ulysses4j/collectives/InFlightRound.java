@@ -21,7 +21,7 @@ final class InFlightRound implements AutoCloseable {
   private final Event reached;
   private volatile @Nullable Check check;
   private volatile @Nullable Event finished;
-  private boolean judged;
+  private boolean compared;
   private Optional<Disagreement> verdict = Optional.empty();
   private boolean running;
   private long runningSince;
@@ -32,7 +32,7 @@ final class InFlightRound implements AutoCloseable {
     this.reached = stream.record();
   }
 
-  /** Marks that the peers' fingerprints can be judged once the stream has come this far. */
+  /** Marks that the peers' fingerprints can be compared once the stream has come this far. */
   void markFingerprints(Supplier<Optional<Disagreement>> verdict) {
     check = new Check(stream.record(), verdict);
   }
@@ -44,15 +44,15 @@ final class InFlightRound implements AutoCloseable {
   /** Returns a difference in the fingerprints, if they have arrived and show one. */
   Optional<Disagreement> disagreement() {
     Check pending = check;
-    if (!judged && pending != null && pending.arrived().isDone()) {
+    if (!compared && pending != null && pending.arrived().isDone()) {
       verdict = pending.verdict().get();
-      judged = true;
+      compared = true;
     }
     return verdict;
   }
 
   boolean awaitsFingerprints() {
-    return check != null && !judged;
+    return check != null && !compared;
   }
 
   boolean hasFinished() {
@@ -61,7 +61,7 @@ final class InFlightRound implements AutoCloseable {
   }
 
   /** The clock starts when the stream gets here, so the rank's own earlier work is not counted. */
-  Optional<WorldFailure> lateness(long timeoutNanos) {
+  Optional<WorldFailure> checkTimeout(long timeoutNanos) {
     if (!running && reached.isDone()) {
       running = true;
       runningSince = System.nanoTime();

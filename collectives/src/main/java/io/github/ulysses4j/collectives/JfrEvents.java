@@ -21,7 +21,7 @@ final class JfrEvents {
   private JfrEvents() {}
 
   /** JFR stamps an event with the host's clock, so one of a GPU is an instant with fields. */
-  static JfrGate.@Nullable Begun begin(TraceEvent.Kind kind, boolean onGpu) {
+  static JfrGate.@Nullable OpenEvent begin(TraceEvent.Kind kind, boolean onGpu) {
     RankEvent event =
         switch (kind) {
           case COMPUTE -> new Compute();
@@ -34,13 +34,13 @@ final class JfrEvents {
     if (!onGpu) {
       event.begin();
     }
-    return (rank, slice, hostOffset) -> {
+    return (rank, traced, hostOffset) -> {
       event.rank = rank;
-      event.name = slice.subject().name();
-      event.onGpu = slice.onGpu();
-      event.startEpochNanos = slice.start() + hostOffset + EPOCH_OFFSET;
-      event.elapsed = slice.end() - slice.start();
-      event.describe(slice);
+      event.name = traced.subject().name();
+      event.onGpu = traced.onGpu();
+      event.startEpochNanos = traced.start() + hostOffset + EPOCH_OFFSET;
+      event.elapsed = traced.end() - traced.start();
+      event.describe(traced);
       event.commit();
     };
   }
@@ -65,7 +65,7 @@ final class JfrEvents {
     @Timespan
     long elapsed;
 
-    void describe(TraceEvent slice) {}
+    void describe(TraceEvent traced) {}
   }
 
   @Name("ulysses4j.Compute")
@@ -89,10 +89,10 @@ final class JfrEvents {
     long auxiliaryBytesSent;
 
     @Override
-    void describe(TraceEvent slice) {
-      groupSize = slice.subject().groupSize();
-      bytesSent = slice.subject().bytesSent();
-      auxiliaryBytesSent = slice.subject().auxiliaryBytesSent();
+    void describe(TraceEvent traced) {
+      groupSize = traced.subject().groupSize();
+      bytesSent = traced.subject().bytesSent();
+      auxiliaryBytesSent = traced.subject().auxiliaryBytesSent();
     }
   }
 
@@ -109,8 +109,8 @@ final class JfrEvents {
     long transfer;
 
     @Override
-    void describe(TraceEvent slice) {
-      idle = slice.idle();
+    void describe(TraceEvent traced) {
+      idle = traced.idle();
       transfer = elapsed - idle;
     }
   }

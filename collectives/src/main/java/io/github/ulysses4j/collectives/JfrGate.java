@@ -15,15 +15,15 @@ final class JfrGate {
           .isPresent();
 
   /** An event that a recording wants. */
-  interface Begun {
+  interface OpenEvent {
     /** The offset takes the slice's times to those of {@link System#nanoTime}. */
-    void commit(int rank, TraceEvent slice, long hostOffset);
+    void commit(int rank, TraceEvent traced, long hostOffset);
   }
 
   private JfrGate() {}
 
   /** Returns null unless a recording has such events enabled. */
-  static @Nullable Begun begin(TraceEvent.Kind kind, boolean onGpu) {
+  static @Nullable OpenEvent begin(TraceEvent.Kind kind, boolean onGpu) {
     return PRESENT && FlightRecorder.isInitialized() ? JfrEvents.begin(kind, onGpu) : null;
   }
 }

@@ -1,6 +1,8 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.collectives.Transport.CallContext;
+import io.github.ulysses4j.collectives.Transport.PreparedRound;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
@@ -10,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
+import java.util.function.BiConsumer;
 import java.util.stream.Collectors;
 
 /**
@@ -25,7 +28,7 @@ import java.util.stream.Collectors;
  */
 final class LabeledPacking {
   /** A label is padded to this, so that the view behind it stays aligned. */
-  static final int HEADER_BYTES = 64;
+  private static final int HEADER_BYTES = 64;
 
   private static final int HEADER_WORDS = HEADER_BYTES / Long.BYTES;
 
@@ -45,9 +48,6 @@ final class LabeledPacking {
 
   private final Map<Integer, List<Transfer>> receivesByPeer;
   private final int tableWords;
-
-  /** A round that NCCL can move, and the work to queue on each side of it. */
-  record Packed(Runnable before, Round round, Runnable after) {}
 
   /** A view's place in the block: all that NCCL moves, and its two parts. */
   private record Message(Tensor whole, Tensor label, Tensor payload) {}
@@ -78,8 +78,11 @@ final class LabeledPacking {
     return words;
   }
 
-  /** The block is on the communication stream. */
-  Packed apply(Tensor block, DataChecks checks) {
+  /** Returns a round that packs, moves the labelled messages, compares the labels and unpacks. */
+  PreparedRound prepare(CallContext call, BiConsumer<Round, Runnable> transfer) {
+    Tensor block = call.allocate(DType.I64, blockWords());
+    DataChecks checks = call.dataChecks();
+    call.addAuxiliaryBytes((long) HEADER_BYTES * sends.size());
     long[] table = new long[tableWords];
     int inTable = 0;
     long inBlock = aligned(tableWords);
@@ -118,27 +121,23 @@ final class LabeledPacking {
       inTable += rowWords;
     }
 
-    Device stream = block.device();
-    Runnable before =
-        () -> {
-          CopyBatch.upload(block, table);
-          if (!sends.isEmpty()) {
-            checks.copyVerdict(block.slice(0, 1, 1));
-          }
-          packing.runOn(stream);
-        };
-    // The labels come first, so that a download to a view on the host throws.
-    Runnable after =
-        () -> {
-          labels.runOn(stream);
-          comparisons.forEach(Runnable::run);
-          unpacking.runOn(stream);
-        };
     List<Transfer> packedSends =
         sends.stream()
             .map(each -> each.withMessage(Objects.requireNonNull(outgoing.get(each.view()))))
             .toList();
-    return new Packed(before, new Round(round.kind(), round.call(), packedSends, incoming), after);
+    var labeled = new Round(round.kind(), round.call(), packedSends, incoming);
+    return onArrival -> {
+      CopyBatch.upload(block, table);
+      if (!sends.isEmpty()) {
+        checks.copyVerdict(block.slice(0, 1, 1));
+      }
+      packing.runOn(call.stream());
+      transfer.accept(labeled, onArrival);
+      // The labels are compared before unpacking, so that a download to a host view throws.
+      labels.runOn(call.stream());
+      comparisons.forEach(Runnable::run);
+      unpacking.runOn(call.stream());
+    };
   }
 
   private DataChecks.Check checkOf(int sender) {

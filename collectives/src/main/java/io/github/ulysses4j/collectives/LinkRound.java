@@ -1,5 +1,6 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.MismatchChecker.Mismatch;
 import io.github.ulysses4j.memory.Tensor;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -28,12 +29,12 @@ final class LinkRound {
   private final @Nullable FingerprintCheck fingerprints;
 
   /** In the order of the group's ranks. */
-  private final List<PeerTransfers> pairings;
+  private final List<PeerTransfers> peers;
 
   /** Each rank starts with the one after it, so that they do not all start with the same. */
-  private final List<PeerTransfers> inTurn;
+  private final List<PeerTransfers> staggered;
 
-  private final ChunkMover pieces;
+  private final ChunkMover chunks;
   private final WorldHealth health;
   private final Runnable onArrival;
   private final CountDownLatch ended = new CountDownLatch(1);
@@ -46,12 +47,12 @@ final class LinkRound {
     this.rank = world.rank();
     this.groupId = Fingerprint.hash(group.name());
     this.kind = round.kind();
-    this.call = Fingerprint.callText(round.call() + group.where());
+    this.call = Fingerprint.callText(group.describe(round));
     this.health = world.health();
     this.onArrival = onArrival;
-    int self = group.rankOf(rank);
+    int self = group.worldRanks().indexOf(rank);
     boolean collective = kind == Round.Kind.COLLECTIVE;
-    this.fingerprints = collective ? new FingerprintCheck(group, self, round) : null;
+    this.fingerprints = collective ? new FingerprintCheck(group, self, round, 0) : null;
     this.agreed = !collective;
 
     StagingSlots staging = StagingSlots.of(self, round, ViewBytes::isReachable);
@@ -62,23 +63,22 @@ final class LinkRound {
       }
     }
     for (Transfer send : round.sends()) {
-      PeerTransfers pairing = byPeer.get(send.peer());
-      if (pairing != null) {
-        pairing.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
+      PeerTransfers peerTransfers = byPeer.get(send.peer());
+      if (peerTransfers != null) {
+        peerTransfers.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
       }
     }
     for (Transfer receive : round.receives()) {
-      PeerTransfers pairing = byPeer.get(receive.peer());
-      if (pairing != null) {
-        pairing.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
+      PeerTransfers peerTransfers = byPeer.get(receive.peer());
+      if (peerTransfers != null) {
+        peerTransfers.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
       }
     }
-    this.pairings =
-        byPeer.values().stream().filter(each -> collective || !each.isMatched()).toList();
-    this.inTurn = new ArrayList<>(pairings);
-    inTurn.sort(
+    this.peers = byPeer.values().stream().filter(each -> collective || !each.isMatched()).toList();
+    this.staggered = new ArrayList<>(peers);
+    staggered.sort(
         Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size())));
-    this.pieces = new ChunkMover(staging, block, health, world.pulse());
+    this.chunks = new ChunkMover(staging, block, health, world.heartbeat());
   }
 
   String call() {
@@ -107,10 +107,10 @@ final class LinkRound {
   }
 
   void offer() {
-    for (int i = 0; i < pairings.size(); i++) {
+    for (int i = 0; i < peers.size(); i++) {
       Fingerprint own =
           fingerprints == null ? new Fingerprint(call, "", 0) : fingerprints.outgoing(i);
-      pairings.get(i).channel.tell(pairings.get(i).offer(groupId, kind, own));
+      peers.get(i).channel.sendControl(peers.get(i).offer(groupId, kind, own));
     }
   }
 
@@ -119,50 +119,50 @@ final class LinkRound {
     if (health.hasFailed()) {
       return false;
     }
-    pairings.forEach(this::match);
-    if (waitedNanos < 0 && pairings.stream().noneMatch(this::awaits)) {
+    peers.forEach(this::match);
+    if (waitedNanos < 0 && peers.stream().noneMatch(this::awaits)) {
       waitedNanos = System.nanoTime() - begunAt;
       onArrival.run();
-      agreed = agreed || judge();
+      agreed = agreed || compareFingerprints();
     }
     if (health.hasFailed()) {
       return false;
     }
-    inTurn.forEach(pieces::receiveNext);
+    staggered.forEach(chunks::receiveNext);
     for (boolean more = agreed; more; ) {
       more = false;
-      for (PeerTransfers pairing : inTurn) {
-        more |= pieces.sendNext(pairing);
+      for (PeerTransfers peerTransfers : staggered) {
+        more |= chunks.sendNext(peerTransfers);
       }
     }
-    return agreed && waitedNanos >= 0 && pairings.stream().allMatch(PeerTransfers::hasMovedAll);
+    return agreed && waitedNanos >= 0 && peers.stream().allMatch(PeerTransfers::hasMovedAll);
   }
 
-  boolean hasPiecesUnderWay() {
-    return pairings.stream().anyMatch(PeerTransfers::hasPiecesUnderWay);
+  boolean hasChunksInFlight() {
+    return peers.stream().anyMatch(PeerTransfers::hasChunksInFlight);
   }
 
   /** Returns whether matched views are still to move. */
   boolean isMoving() {
-    return !pairings.stream().allMatch(PeerTransfers::hasMovedAll) && agreed;
+    return !peers.stream().allMatch(PeerTransfers::hasMovedAll) && agreed;
   }
 
   /** Returns the peers that have not arrived, or else those that the round is not done with. */
   List<Integer> awaited() {
-    return pairings.stream()
+    return peers.stream()
         .filter(each -> waitedNanos < 0 ? awaits(each) : !agreed || !each.hasMovedAll())
         .map(each -> each.channel.peer())
         .sorted()
         .toList();
   }
 
-  private boolean awaits(PeerTransfers pairing) {
-    return fingerprints == null ? !pairing.isMatched() : pairing.fingerprint == null;
+  private boolean awaits(PeerTransfers peerTransfers) {
+    return fingerprints == null ? !peerTransfers.isMatched() : peerTransfers.fingerprint == null;
   }
 
-  private void match(PeerTransfers pairing) {
-    PeerChannel channel = pairing.channel;
-    while (awaits(pairing) && !health.hasFailed()) {
+  private void match(PeerTransfers peerTransfers) {
+    PeerChannel channel = peerTransfers.channel;
+    while (awaits(peerTransfers) && !health.hasFailed()) {
       ControlMessage.Offer offer = channel.offers().peek();
       if (offer == null) {
         if (channel.hasLeft(groupId)) {
@@ -174,21 +174,21 @@ final class LinkRound {
         health.fail(deadlock(channel.peer(), offer));
         return;
       }
-      pairing.match(offer);
-      pairing.fingerprint = offer.fingerprint();
+      peerTransfers.match(offer);
+      peerTransfers.fingerprint = offer.fingerprint();
       if (fingerprints != null || (offer.sends().isEmpty() && offer.receives().isEmpty())) {
         channel.offers().remove();
-      } else if (!pairing.isMatched()) {
-        health.fail(mismatch(pairing, offer));
+      } else if (!peerTransfers.isMatched()) {
+        health.fail(mismatch(peerTransfers, offer));
       }
     }
   }
 
   /** A difference between two other ranks is left to them: they will say what it is. */
-  private boolean judge() {
+  private boolean compareFingerprints() {
     List<Fingerprint> theirs =
-        pairings.stream().map(each -> Objects.requireNonNull(each.fingerprint)).toList();
-    Optional<WorldFailure> difference = Objects.requireNonNull(fingerprints).judge(theirs);
+        peers.stream().map(each -> Objects.requireNonNull(each.fingerprint)).toList();
+    Optional<WorldFailure> difference = Objects.requireNonNull(fingerprints).check(theirs);
     difference
         .filter(failure -> failure.rank() != WorldFailure.UNKNOWN_RANK)
         .ifPresent(health::fail);
@@ -196,23 +196,22 @@ final class LinkRound {
   }
 
   /** Explains why views are left at both ends of an exchange. The sender is named. */
-  private WorldFailure mismatch(PeerTransfers pairing, ControlMessage.Offer offer) {
-    int peer = pairing.channel.peer();
-    if (!pairing.sends.isEmpty() && !offer.receives().isEmpty()) {
-      return unequal(rank, pairing.sends.element().describe(), peer, offer.receives().element());
+  private WorldFailure mismatch(PeerTransfers peerTransfers, ControlMessage.Offer offer) {
+    int peer = peerTransfers.channel.peer();
+    if (!peerTransfers.sends.isEmpty() && !offer.receives().isEmpty()) {
+      return unequal(
+          rank, peerTransfers.sends.element().describe(), peer, offer.receives().element());
     }
-    if (!pairing.receives.isEmpty() && !offer.sends().isEmpty()) {
-      return unequal(peer, offer.sends().element(), rank, pairing.receives.element().describe());
+    if (!peerTransfers.receives.isEmpty() && !offer.sends().isEmpty()) {
+      return unequal(
+          peer, offer.sends().element(), rank, peerTransfers.receives.element().describe());
     }
     return deadlock(peer, offer);
   }
 
   private WorldFailure unequal(
       int sender, ControlMessage.View sent, int receiver, ControlMessage.View received) {
-    String detail =
-        "rank %d sends %s, but rank %d receives it as %s"
-            .formatted(sender, sent.text(), receiver, received.text());
-    return MismatchChecker.inViews(sender, receiver, call, detail);
+    return Mismatch.ofViews(sender, sent.text(), receiver, received.text()).blame(sender, call);
   }
 
   /** Neither rank can leave its round before the other has. One outside a collective is odd. */

@@ -12,23 +12,17 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** One rank's connection to one group of a {@link LinkWorld}. */
-final class LinkTransport implements Transport {
+final class LinkTransport extends Transport {
   private static final Tensor NO_SCRATCH = Tensor.wrap(MemorySegment.NULL, DType.U8, 0);
 
   /** What a rank's groups share. A busy rank counts as working, whatever its workers do. */
-  private record Rank(LinkWorld world, Device device, GroupMembers everyone, AtomicBoolean busy) {}
+  private record World(LinkWorld link, Device device, AtomicBoolean busy) {}
 
-  private final Rank shared;
-  private final LinkWorld world;
-  private final GroupMembers group;
-  private final int rank;
-  private long splits;
+  private final World world;
 
-  private LinkTransport(Rank shared, GroupMembers group) {
-    this.shared = shared;
-    this.world = shared.world();
-    this.group = group;
-    this.rank = group.rankOf(world.rank());
+  private LinkTransport(World world, GroupMembers group) {
+    super(group, world.link().rank(), world.link().health());
+    this.world = world;
   }
 
   /** Connects to the whole world, without waiting for its other ranks. */
@@ -42,88 +36,81 @@ final class LinkTransport implements Transport {
             () ->
                 Siblings.MEMORY.completedItems(device.workers())
                     + busyTicks.addAndGet(busy.get() ? 1 : 0));
-    GroupMembers everyone = GroupMembers.world(world.size());
-    return new LinkTransport(new Rank(world, device, everyone, busy), everyone);
+    return new LinkTransport(new World(world, device, busy), GroupMembers.world(world.size()));
   }
 
   /** From now on, peers wait for this rank for as long as it lives. */
   void stayBusy() {
-    shared.busy().set(true);
+    world.busy().set(true);
+  }
+
+  /** Blocks until every rank has called this with the same purpose. */
+  void meet(String purpose) {
+    var round = new Round(Round.Kind.COLLECTIVE, purpose, List.of(), List.of());
+    transfer(round, NO_SCRATCH, () -> {});
   }
 
   @Override
-  public Kind kind() {
-    return Kind.LINK;
+  public PreparedRound prepare(Round round, boolean compareViews, CallContext call) {
+    long bytes = StagingSlots.of(rank(), round, ViewBytes::isReachable).blockBytes();
+    Tensor staging = bytes == 0 ? NO_SCRATCH : call.allocateOnHost(bytes);
+    return onArrival -> transfer(round, staging, onArrival);
+  }
+
+  /** A GPU stages its views in its pinned pool, so it takes nothing from the device's. */
+  @Override
+  public long[] scratchBlocks(Round round, boolean compareViews) {
+    long bytes = StagingSlots.of(rank(), round, _ -> true).blockBytes();
+    return bytes == 0 || world.device() instanceof CudaDevice ? new long[0] : new long[] {bytes};
   }
 
   @Override
-  public int rank() {
-    return rank;
+  public boolean meetsOnHost() {
+    return true;
   }
 
   @Override
-  public int size() {
-    return group.size();
-  }
-
-  @Override
-  public void transfer(Round round, Runnable onArrival) {
-    checkHealthy();
-    Device stream = shared.device().communication();
-    if (stream instanceof CudaDevice && size() > 1) {
-      awaitGpu(stream);
-    }
-    var own = new CopyBatch();
-    List<Tensor> sources = Transfer.viewsFor(rank, round.sends());
-    List<Tensor> targets = Transfer.viewsFor(rank, round.receives());
-    for (int i = 0; i < sources.size(); i++) {
-      own.add(targets.get(i), sources.get(i));
-    }
-    Tensor block = round.staging() == null ? NO_SCRATCH : round.staging();
-    world.run(new LinkRound(world, group, round, block, onArrival), () -> own.runOn(stream));
+  public boolean waitsInKernels() {
+    return false;
   }
 
   @Override
   public long peerWaitNanos() {
-    return world.peerWaitNanos();
-  }
-
-  @Override
-  public Transport split(int[] members) {
-    // Every member counts the same splits, so all arrive at the same name.
-    String name = group.name() + "/" + splits++ + ":" + members[0];
-    return new LinkTransport(shared, new GroupMembers(name, group.worldRanks(members)));
-  }
-
-  @Override
-  public void checkHealthy() {
-    world.health().check();
-  }
-
-  @Override
-  public void checkResults() {}
-
-  @Override
-  public WorldFailure abort(Throwable cause) {
-    return world.health().fail(WorldFailure.thrownBy(world.rank(), cause));
+    return world.link().peerWaitNanos();
   }
 
   @Override
   public void close() {
-    if (group == shared.everyone()) {
-      world.close();
+    if (group().isWorld()) {
+      world.link().close();
     } else {
-      world.leave(group);
+      world.link().leave(group());
     }
+  }
+
+  @Override
+  protected Transport connectTo(GroupMembers subgroup) {
+    return new LinkTransport(world, subgroup);
+  }
+
+  private void transfer(Round round, Tensor staging, Runnable onArrival) {
+    checkHealthy();
+    Device stream = world.device().communication();
+    if (stream instanceof CudaDevice && size() > 1) {
+      awaitGpu(stream);
+    }
+    CopyBatch toSelf = CopyBatch.toSelf(rank(), round);
+    LinkWorld link = world.link();
+    link.run(new LinkRound(link, group(), round, staging, onArrival), () -> toSelf.runOn(stream));
   }
 
   /** Waiting here keeps the link's thread free to tell the peers that this rank is at work. */
   private void awaitGpu(Device stream) {
-    shared.busy().set(true);
+    world.busy().set(true);
     try {
       stream.synchronize();
     } finally {
-      shared.busy().set(false);
+      world.busy().set(false);
     }
   }
 }

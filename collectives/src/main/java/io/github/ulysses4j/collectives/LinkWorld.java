@@ -25,12 +25,12 @@ final class LinkWorld {
   private final int rank;
   private final WorldHealth health = new WorldHealth();
   private final LinkEventLoop loop;
-  private final Heartbeat pulse;
+  private final Heartbeat heartbeat;
   private final ControlBuffers buffers;
-  private final ClosedSplits departures = new ClosedSplits();
+  private final ClosedSplits closedSplits = new ClosedSplits();
   private final List<PeerChannel> channels;
   private final Thread thread;
-  private final AtomicLong laps = new AtomicLong();
+  private final AtomicLong loopIterations = new AtomicLong();
 
   // Guarded by this.
   private @Nullable LinkRound submitted;
@@ -47,28 +47,25 @@ final class LinkWorld {
     this.link = link;
     this.rank = link.rank();
     int size = link.size();
-    int cut = link.maxMessageBytes();
-    ArgumentChecks.checkPlace(rank, size);
-    if (cut < SHORTEST_MESSAGE_LIMIT) {
+    int maxMessageBytes = link.maxMessageBytes();
+    ArgumentChecks.checkRankAndSize(rank, size);
+    if (maxMessageBytes < SHORTEST_MESSAGE_LIMIT) {
       throw new IllegalArgumentException(
           "The link's maxMessageBytes is %d, but it must be at least %d. Let it carry longer messages."
-              .formatted(cut, SHORTEST_MESSAGE_LIMIT));
+              .formatted(maxMessageBytes, SHORTEST_MESSAGE_LIMIT));
     }
     this.loop = new LinkEventLoop(link);
-    this.pulse = new Heartbeat(rank, size, timeout, computed);
+    this.heartbeat = new Heartbeat(rank, size, timeout, computed);
     this.buffers = new ControlBuffers();
-    var shared = new PeerChannel.Shared(link, cut, loop, buffers, health, pulse, departures);
+    var shared =
+        new PeerChannel.Shared(
+            link, maxMessageBytes, loop, buffers, health, heartbeat, closedSplits);
     this.channels =
         IntStream.range(0, size)
             .filter(peer -> peer != rank)
             .mapToObj(peer -> new PeerChannel(shared, peer))
             .toList();
-    this.thread =
-        Thread.ofPlatform()
-            .name("ulysses4j-link-" + rank)
-            .daemon()
-            .inheritInheritableThreadLocals(false)
-            .unstarted(this::work);
+    this.thread = ThreadSupport.daemon("link-" + rank, this::work);
   }
 
   static LinkWorld start(Link link, Duration timeout, LongSupplier computed) {
@@ -90,8 +87,8 @@ final class LinkWorld {
     return health;
   }
 
-  Heartbeat pulse() {
-    return pulse;
+  Heartbeat heartbeat() {
+    return heartbeat;
   }
 
   PeerChannel channel(int peer) {
@@ -133,14 +130,13 @@ final class LinkWorld {
 
   /** Tells the other members of a split that this rank will make no more calls in it. */
   void leave(GroupMembers group) {
-    var left = new ControlMessage.Left(Fingerprint.hash(group.name()), group.size());
+    var closed = new ControlMessage.SplitClosed(Fingerprint.hash(group.name()), group.size());
     loop.post(
         () -> {
-          departures.add(left, rank);
-          IntStream.range(0, group.size())
-              .map(group::worldRank)
+          closedSplits.add(closed, rank);
+          group.worldRanks().stream()
               .filter(peer -> peer != rank)
-              .forEach(peer -> channel(peer).tell(left));
+              .forEach(peer -> channel(peer).sendControl(closed));
         });
   }
 
@@ -166,17 +162,17 @@ final class LinkWorld {
    * looks and not time, so that a pause of the whole process is only one.
    */
   private void awaitThread(TimedWait wait) {
-    Duration look = Duration.ofNanos(pulse.tickNanos());
-    long mostLooks = Math.max(GRACE_NANOS, pulse.timeoutNanos()) / look.toNanos();
+    Duration pollInterval = Duration.ofNanos(heartbeat.tickNanos());
+    long maxPolls = Math.max(GRACE_NANOS, heartbeat.timeoutNanos()) / pollInterval.toNanos();
     ThreadSupport.despiteInterrupts(
         () -> {
-          long seen = laps.get();
-          for (long looks = 0; !wait.endsWithin(look); looks++) {
-            long latest = laps.get();
+          long seen = loopIterations.get();
+          for (long polls = 0; !wait.endsWithin(pollInterval); polls++) {
+            long latest = loopIterations.get();
             if (latest != seen) {
               seen = latest;
-              looks = 0;
-            } else if (looks > mostLooks) {
+              polls = 0;
+            } else if (polls > maxPolls) {
               health.fail(
                   new WorldFailure(
                       rank,
@@ -193,7 +189,7 @@ final class LinkWorld {
 
   private void begin(LinkRound round) {
     running = round;
-    pulse.beginRound();
+    heartbeat.beginRound();
     if (!health.hasFailed()) {
       round.offer();
     }
@@ -201,9 +197,9 @@ final class LinkWorld {
 
   private void work() {
     try {
-      channels.forEach(PeerChannel::listen);
+      channels.forEach(PeerChannel::receiveHeader);
       while (step()) {
-        loop.await(pace(), pulse.tickNanos());
+        loop.await(pace(), heartbeat.tickNanos());
       }
     } catch (Throwable e) {
       health.fail(WorldFailure.thrownBy(rank, e));
@@ -214,52 +210,53 @@ final class LinkWorld {
 
   /** Returns false once there is nothing more to wait for. */
   private boolean step() {
-    boolean beatDue = pulse.tick();
-    laps.incrementAndGet();
+    boolean beatDue = heartbeat.tick();
+    loopIterations.incrementAndGet();
     for (Runnable event = loop.next(); event != null; event = loop.next()) {
-      lastEventAt = pulse.now();
-      laps.incrementAndGet();
+      lastEventAt = heartbeat.now();
+      loopIterations.incrementAndGet();
       failOnThrow(event);
     }
     LinkRound round = running;
     if (round != null) {
       failOnThrow(() -> advance(round, beatDue));
-      if (health.hasFailed() && running != null && !round.hasPiecesUnderWay()) {
+      if (health.hasFailed() && running != null && !round.hasChunksInFlight()) {
         end(round, false);
       }
     }
     WorldFailure failure = health.failure();
     if (failure == null && !closing) {
       if (beatDue) {
-        channels.forEach(PeerChannel::beat);
+        channels.forEach(PeerChannel::sendHeartbeat);
       }
       return true;
     }
-    var last = new ControlMessage.Last(failure);
+    var goodbye = new ControlMessage.Goodbye(failure);
     for (PeerChannel channel : channels) {
-      channel.tell(last);
+      channel.sendControl(goodbye);
       channel.discardAnnounced();
     }
-    long patience = failure == null ? Math.max(GRACE_NANOS, pulse.timeoutNanos()) : GRACE_NANOS;
-    return !haveAllEnded() && pulse.now() - lastEventAt < patience;
+    long waitNanos =
+        failure == null ? Math.max(GRACE_NANOS, heartbeat.timeoutNanos()) : GRACE_NANOS;
+    return !haveAllEnded() && heartbeat.now() - lastEventAt < waitNanos;
   }
 
-  private void advance(LinkRound round, boolean judgeTime) {
+  private void advance(LinkRound round, boolean checkTimeout) {
     if (closing) {
       health.fail(closedIn(round));
     }
     if (round.advance()) {
       end(round, true);
-    } else if (judgeTime) {
+    } else if (checkTimeout) {
       List<Integer> open =
           channels.stream().filter(PeerChannel::isOpen).map(PeerChannel::peer).toList();
-      pulse.timedOut(round.call(), round.awaited(), open).ifPresent(health::fail);
+      heartbeat.timedOut(round.call(), round.awaited(), open).ifPresent(health::fail);
     }
   }
 
   private void end(LinkRound round, boolean succeeded) {
     running = null;
-    pulse.endRound();
+    heartbeat.endRound();
     round.end(succeeded);
   }
 

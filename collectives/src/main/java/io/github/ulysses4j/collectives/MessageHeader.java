@@ -9,11 +9,11 @@ import java.nio.ByteBuffer;
  *
  * @param payload whether the body is a piece of a view, and not a {@link ControlMessage}
  * @param length the bytes of the body
- * @param cut the length of each of the body's messages but the last
+ * @param maxMessageBytes the length of each of the body's messages but the last
  * @param waiting whether the sender is in a round
  * @param work a count that grows whenever the sender gets anything done
  */
-record MessageHeader(boolean payload, int length, int cut, boolean waiting, long work) {
+record MessageHeader(boolean payload, int length, int maxMessageBytes, boolean waiting, long work) {
   static final int BYTES = 32;
 
   /** Starts every header and note. The last byte is the version of the protocol. */
@@ -21,7 +21,7 @@ record MessageHeader(boolean payload, int length, int cut, boolean waiting, long
 
   void writeTo(MemorySegment bytes) {
     ByteBuffer out = bytes.asByteBuffer().putLong(MAGIC).putInt(payload ? 1 : 0);
-    out.putInt(length).putInt(cut).putInt(waiting ? 1 : 0).putLong(work);
+    out.putInt(length).putInt(maxMessageBytes).putInt(waiting ? 1 : 0).putLong(work);
   }
 
   static MessageHeader readFrom(MemorySegment bytes) {
@@ -30,7 +30,7 @@ record MessageHeader(boolean payload, int length, int cut, boolean waiting, long
     var header =
         new MessageHeader(
             in.getInt() != 0, in.getInt(), in.getInt(), in.getInt() != 0, in.getLong());
-    if (magic != MAGIC || header.length < 0 || header.cut < BYTES) {
+    if (magic != MAGIC || header.length < 0 || header.maxMessageBytes < BYTES) {
       throw new IllegalStateException(
           "A message is not the one that was due. A link must deliver each message once and in"
               + " order, carry nothing else, and join ranks of the same version of ulysses4j.");

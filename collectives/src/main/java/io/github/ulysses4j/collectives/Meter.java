@@ -12,38 +12,20 @@ package io.github.ulysses4j.collectives;
  * stretch of work.
  */
 public final class Meter {
-  static final Meter ZERO = new Meter(0, 0, 0, 0, 0, 0);
+  private final MeterCounters.Totals totals;
 
-  private final long calls;
-  private final long bytesSent;
-  private final long auxiliaryBytesSent;
-  private final long communicationNanos;
-  private final long idleNanos;
-  private final long computeNanos;
-
-  private Meter(
-      long calls,
-      long bytesSent,
-      long auxiliaryBytesSent,
-      long communicationNanos,
-      long idleNanos,
-      long computeNanos) {
-    this.calls = calls;
-    this.bytesSent = bytesSent;
-    this.auxiliaryBytesSent = auxiliaryBytesSent;
-    this.communicationNanos = communicationNanos;
-    this.idleNanos = idleNanos;
-    this.computeNanos = computeNanos;
+  Meter(MeterCounters.Totals totals) {
+    this.totals = totals;
   }
 
   /** Returns the number of calls, including barriers, agreements and splits. */
   public long calls() {
-    return calls;
+    return totals.calls();
   }
 
   /** Returns the payload sent to other ranks. What a rank sends to itself does not count. */
   public long bytesSent() {
-    return bytesSent;
+    return totals.bytesSent();
   }
 
   /**
@@ -53,12 +35,12 @@ public final class Meter {
    * exchange also has a label of 64.
    */
   public long auxiliaryBytesSent() {
-    return auxiliaryBytesSent;
+    return totals.auxiliaryBytesSent();
   }
 
   /** Returns the time blocked in {@link Handle#await} after all peers had arrived. */
   public long communicationNanos() {
-    return communicationNanos;
+    return totals.communicationNanos();
   }
 
   /**
@@ -66,7 +48,7 @@ public final class Meter {
    * an agreement or a split, since they move no payload.
    */
   public long idleNanos() {
-    return idleNanos;
+    return totals.idleNanos();
   }
 
   /**
@@ -74,43 +56,12 @@ public final class Meter {
    * spans count once. The greatest of the ranks' values, over their mean, is the imbalance.
    */
   public long computeNanos() {
-    return computeNanos;
+    return totals.computeNanos();
   }
 
   /** Returns what was added after an earlier snapshot of the same communicator. */
   public Meter since(Meter earlier) {
-    return new Meter(
-        calls - earlier.calls,
-        bytesSent - earlier.bytesSent,
-        auxiliaryBytesSent - earlier.auxiliaryBytesSent,
-        communicationNanos - earlier.communicationNanos,
-        idleNanos - earlier.idleNanos,
-        computeNanos - earlier.computeNanos);
-  }
-
-  Meter plusCall(long bytes, long auxiliaryBytes) {
-    return new Meter(
-        calls + 1,
-        bytesSent + bytes,
-        auxiliaryBytesSent + auxiliaryBytes,
-        communicationNanos,
-        idleNanos,
-        computeNanos);
-  }
-
-  Meter plusCompute(long nanos) {
-    return new Meter(
-        calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos, computeNanos + nanos);
-  }
-
-  Meter plusWait(long communication, long idle) {
-    return new Meter(
-        calls,
-        bytesSent,
-        auxiliaryBytesSent,
-        communicationNanos + communication,
-        idleNanos + idle,
-        computeNanos);
+    return new Meter(totals.plus(-1, earlier.totals));
   }
 
   @Override
@@ -118,6 +69,11 @@ public final class Meter {
     return ("Meter[calls=%d, bytesSent=%d, auxiliaryBytesSent=%d, communicationNanos=%d,"
             + " idleNanos=%d, computeNanos=%d]")
         .formatted(
-            calls, bytesSent, auxiliaryBytesSent, communicationNanos, idleNanos, computeNanos);
+            calls(),
+            bytesSent(),
+            auxiliaryBytesSent(),
+            communicationNanos(),
+            idleNanos(),
+            computeNanos());
   }
 }

@@ -2,39 +2,64 @@ package io.github.ulysses4j.collectives;
 
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Predicate;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** A communicator's running {@link Meter}. It feeds its ancestors' too. Any thread may use it. */
-final class MeterCounters {
-  private final @Nullable MeterCounters parent;
-  private final AtomicReference<Meter> meter = new AtomicReference<>(Meter.ZERO);
+/**
+ * The running totals behind one communicator's {@link Meter}. What is added to a split's counters
+ * is also added to those of the groups that it was split from. Any thread may use it.
+ */
+public final class MeterCounters {
+  /** {@link Meter} says what each number means. */
+  public record Totals(
+      long calls,
+      long bytesSent,
+      long auxiliaryBytesSent,
+      long communicationNanos,
+      long idleNanos,
+      long computeNanos) {
+    /** Returns {@code this + sign * other}. */
+    public Totals plus(int sign, Totals other) {
+      return new Totals(
+          calls + sign * other.calls,
+          bytesSent + sign * other.bytesSent,
+          auxiliaryBytesSent + sign * other.auxiliaryBytesSent,
+          communicationNanos + sign * other.communicationNanos,
+          idleNanos + sign * other.idleNanos,
+          computeNanos + sign * other.computeNanos);
+    }
+  }
 
-  MeterCounters(@Nullable MeterCounters parent) {
+  private final @Nullable MeterCounters parent;
+  private final AtomicReference<Totals> totals =
+      new AtomicReference<>(new Totals(0, 0, 0, 0, 0, 0));
+
+  public MeterCounters(@Nullable MeterCounters parent) {
     this.parent = parent;
   }
 
-  Meter snapshot() {
-    return meter.get();
+  public Totals totals() {
+    return totals.get();
   }
 
-  void update(UnaryOperator<Meter> change) {
-    updateBelow(null, change);
+  public void add(Totals more) {
+    addBelow(null, more);
   }
 
-  /** Changes this meter and its ancestors', but not the limit's or those above it. */
-  void updateBelow(@Nullable MeterCounters limit, UnaryOperator<Meter> change) {
-    for (MeterCounters tally = this; tally != null && tally != limit; tally = tally.parent) {
-      tally.meter.updateAndGet(change);
+  /** Adds to these counters and their ancestors', and stops before {@code limit}. */
+  void addBelow(@Nullable MeterCounters limit, Totals more) {
+    for (MeterCounters each = this; each != null && each != limit; each = each.parent) {
+      each.totals.updateAndGet(old -> old.plus(1, more));
     }
   }
 
-  /** Returns this tally or its nearest ancestor that passes the test, if any does. */
+  /**
+   * Returns these counters or their nearest ancestor that passes the test, or null if none does.
+   */
   @Nullable MeterCounters firstThat(Predicate<MeterCounters> test) {
-    MeterCounters tally = this;
-    while (tally != null && !test.test(tally)) {
-      tally = tally.parent;
+    MeterCounters each = this;
+    while (each != null && !test.test(each)) {
+      each = each.parent;
     }
-    return tally;
+    return each;
   }
 }

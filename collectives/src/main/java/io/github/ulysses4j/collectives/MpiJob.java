@@ -38,22 +38,20 @@ final class MpiJob {
   private static final int LAST_TAG = 32767;
 
   /** MPI wants one thread for both ends of its life, and a caller must be able to give up on it. */
-  private static final ExecutorService OWNER =
-      Executors.newSingleThreadExecutor(
-          Thread.ofPlatform().name("ulysses4j-mpi").daemon().factory());
+  private static final ExecutorService INIT_THREAD =
+      Executors.newSingleThreadExecutor(task -> ThreadSupport.daemon("mpi", task));
 
   /** The lifeline waits for as long as the peers live, so only the exit may wait for it. */
-  private static final ExecutorService MEETINGS =
-      Executors.newSingleThreadExecutor(
-          Thread.ofPlatform().name("ulysses4j-mpi-lifeline").daemon().factory());
+  private static final ExecutorService LIFELINE_THREAD =
+      Executors.newSingleThreadExecutor(task -> ThreadSupport.daemon("mpi-lifeline", task));
 
   private static @Nullable MpiJob current;
-  private static @Nullable String refusal;
+  private static @Nullable String startFailure;
 
   private final Mpi mpi;
   private final MpiComm comm;
   private final boolean initializedHere;
-  private final List<Communicator> worlds = new CopyOnWriteArrayList<>();
+  private final List<GroupEndpoint> worlds = new CopyOnWriteArrayList<>();
   private @Nullable LinkTransport lifeline;
   private int tag;
 
@@ -80,15 +78,16 @@ final class MpiJob {
   /** Joins on the first call, which waits for every rank. */
   static synchronized MpiJob join(
       LaunchEnvironment launch, Duration timeout, Duration startTimeout) {
-    if (refusal != null) {
-      throw new IllegalStateException("MPI failed to start in this process before: " + refusal);
+    if (startFailure != null) {
+      throw new IllegalStateException(
+          "MPI failed to start in this process before: " + startFailure);
     }
     if (current == null) {
       Mpi mpi = Mpi.load(launch.mpiFamilies().toArray(MpiFamily[]::new));
       try {
-        current = onOwner(() -> new MpiJob(mpi, launch), startTimeout, "start", launch.rank());
+        current = onInitThread(() -> new MpiJob(mpi, launch), startTimeout, "start", launch.rank());
       } catch (RuntimeException e) {
-        refusal = e.toString();
+        startFailure = e.toString();
         throw e;
       }
       if (current.initializedHere) {
@@ -103,13 +102,14 @@ final class MpiJob {
   }
 
   /** Every rank opens its worlds in the same order. */
-  synchronized Communicator open(Device device, boolean ownsDevice, Duration timeout) {
+  synchronized GroupEndpoint open(Device device, boolean ownsDevice, Duration timeout) {
     if (mpi.isFinalized()) {
       throw new IllegalStateException("MPI is finalised. Close the last communicator before that.");
     }
     tag = tag % LAST_TAG + 1;
     var transport = LinkTransport.open(device, new MpiLink(comm, comm.size(), tag), timeout);
-    Communicator world = watch(new Communicator(transport, device, ownsDevice));
+    var world = new GroupEndpoint(transport, device, ownsDevice);
+    watch(world);
     if (lifeline != null) {
       var _ = meet(lifeline, "a new world").whenComplete((_, e) -> abortIfFailed(world, e));
     }
@@ -117,11 +117,11 @@ final class MpiJob {
   }
 
   private static CompletableFuture<?> meet(LinkTransport lifeline, String purpose) {
-    var round = new Round(Round.Kind.COLLECTIVE, purpose, List.of(), List.of());
-    return CompletableFuture.runAsync(() -> lifeline.transfer(round, () -> {}), MEETINGS);
+
+    return CompletableFuture.runAsync(() -> lifeline.meet(purpose), LIFELINE_THREAD);
   }
 
-  private static void abortIfFailed(Communicator world, @Nullable Throwable failure) {
+  private static void abortIfFailed(GroupEndpoint world, @Nullable Throwable failure) {
     if (failure != null) {
       world.abort(unwrap(failure));
     }
@@ -132,10 +132,9 @@ final class MpiJob {
   }
 
   /** Lets a world keep MPI from being finalised, by failing or by staying open. */
-  Communicator watch(Communicator world) {
+  void watch(GroupEndpoint world) {
     worlds.removeIf(MpiJob::hasEndedWell);
     worlds.add(world);
-    return world;
   }
 
   private synchronized void finishAtExit(Duration timeout, Duration limit) {
@@ -161,7 +160,7 @@ final class MpiJob {
         lifeline.close();
       }
       if (!MpiLink.isHalted() && !mpi.isFinalized()) {
-        onOwner(Executors.callable(mpi::finish), limit, "finish", comm.rank());
+        onInitThread(Executors.callable(mpi::finish), limit, "finish", comm.rank());
       }
     } catch (RankFailedException | CompletionException e) {
       // The launcher will now kill the peers. After a status of 0, MPICH's would report success.
@@ -171,7 +170,7 @@ final class MpiJob {
     }
   }
 
-  private static boolean hasEndedWell(Communicator world) {
+  private static boolean hasEndedWell(GroupEndpoint world) {
     try {
       boolean closed = world.isClosed(); // first, or it could fail and close in between
       world.checkHealthy();
@@ -181,9 +180,11 @@ final class MpiJob {
     }
   }
 
-  private static <T> T onOwner(Callable<T> work, Duration limit, String verb, int rank) {
+  private static <T> T onInitThread(Callable<T> work, Duration limit, String verb, int rank) {
     try {
-      return OWNER.submit(work).get(TimeUnit.NANOSECONDS.convert(limit), TimeUnit.NANOSECONDS);
+      return INIT_THREAD
+          .submit(work)
+          .get(TimeUnit.NANOSECONDS.convert(limit), TimeUnit.NANOSECONDS);
     } catch (ExecutionException e) {
       throw e.getCause() instanceof RuntimeException cause ? cause : new IllegalStateException(e);
     } catch (InterruptedException e) {

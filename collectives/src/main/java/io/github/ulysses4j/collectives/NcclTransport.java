@@ -13,78 +13,54 @@ import java.util.stream.Stream;
  * One rank's connection to one group of ranks that share nothing but NCCL. A round is only queued.
  * Fingerprints go ahead of a collective's first round, and {@link NcclWatchdog} judges them later.
  */
-final class NcclTransport implements Transport {
+final class NcclTransport extends Transport {
   /** What a rank's groups share. The world's transport closes it. */
   private record World(
-      NcclChannel link,
-      FingerprintBuffers buffers,
-      WorldHealth health,
-      Duration timeout,
-      GroupMembers everyone) {}
+      NcclChannel channel, FingerprintBuffers buffers, WorldHealth health, Duration timeout) {}
 
   private final World world;
-  private final GroupMembers group;
-  private final int rank;
-  private final int worldRank;
+
   private final ExchangeChecksum exchanges;
 
   private NcclTransport(World world, GroupMembers group) {
+    super(group, world.channel().comm().rank(), world.health());
     this.world = world;
-    this.group = group;
-    this.worldRank = world.link().comm().rank();
-    this.rank = group.rankOf(worldRank);
-    this.exchanges = new ExchangeChecksum(rank, group.size());
+    this.exchanges = new ExchangeChecksum(rank(), size());
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
   static NcclTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
-    var buffers =
-        NcclChannel.warmUp(device, comm, () -> new FingerprintBuffers(device, comm.size()));
+    var buffers = NcclWarmup.run(device, comm, () -> new FingerprintBuffers(device, comm.size()));
     var health = new WorldHealth();
-    var link = new NcclChannel(device, comm, health, timeout);
-    GroupMembers everyone = GroupMembers.world(comm.size());
-    return new NcclTransport(new World(link, buffers, health, timeout, everyone), everyone);
+    var channel = new NcclChannel(device, comm, health, timeout);
+    return new NcclTransport(
+        new World(channel, buffers, health, timeout), GroupMembers.world(comm.size()));
   }
 
   @Override
-  public Kind kind() {
-    return Kind.NCCL_PROCESSES;
+  public PreparedRound prepare(Round round, boolean compareViews, CallContext call) {
+    return compareViews
+        ? new LabeledPacking(rank(), group().worldRanks(), round).prepare(call, this::transfer)
+        : ContiguousPacking.prepare(rank(), round, call, this::transfer);
   }
 
   @Override
-  public int rank() {
-    return rank;
-  }
-
-  @Override
-  public int size() {
-    return group.size();
-  }
-
-  @Override
-  public void transfer(Round round, Runnable onArrival) {
-    checkHealthy();
-    List<Integer> peers = peersOf(round);
-    if (peers.isEmpty()) {
-      return;
+  public long[] scratchBlocks(Round round, boolean compareViews) {
+    if (!compareViews) {
+      return ContiguousPacking.scratchBlocks(rank(), round);
     }
-    if (round.kind() == Round.Kind.EXCHANGE) {
-      exchanges.add(round.sends(), round.receives());
-    }
-    String call = round.call() + group.where();
-    NcclChannel link = world.link();
-    link.flights().awaitFewerThan(world.buffers().slots());
-    link.launch(
-        toWorld(round.sends()),
-        toWorld(round.receives()),
-        () -> timedOut(call, peers),
-        flight -> {
-          if (round.kind() == Round.Kind.COLLECTIVE) {
-            queueFingerprints(
-                new FingerprintCheck(group, rank, round, exchanges.balance()), flight);
-            onArrival.run();
-          }
-        });
+    long words = new LabeledPacking(rank(), group().worldRanks(), round).blockWords();
+    return words == 0 ? new long[0] : new long[] {Math.multiplyExact(words, Long.BYTES)};
+  }
+
+  @Override
+  public boolean meetsOnHost() {
+    return false;
+  }
+
+  @Override
+  public boolean waitsInKernels() {
+    return true;
   }
 
   @Override
@@ -93,53 +69,68 @@ final class NcclTransport implements Transport {
   }
 
   @Override
-  public Transport split(int[] members) {
-    return new NcclTransport(world, new GroupMembers("split", group.worldRanks(members)));
-  }
-
-  @Override
-  public void checkHealthy() {
-    world.health().check();
-  }
-
-  @Override
   public void checkResults() {
-    world.link().flights().checkResults();
+    world.channel().checkResults();
   }
 
   @Override
   public void watch(Supplier<Optional<WorldFailure>> check) {
-    world.link().flights().watchAlso(check);
-  }
-
-  @Override
-  public WorldFailure abort(Throwable cause) {
-    return world.health().fail(WorldFailure.thrownBy(worldRank, cause));
+    world.channel().watchdog().watchAlso(check);
   }
 
   @Override
   public void close() {
-    if (group == world.everyone()) {
+    if (group().isWorld()) {
       try (var _ = world.buffers()) {
-        world.link().close();
+        world.channel().close();
       }
     }
   }
 
-  private void queueFingerprints(FingerprintCheck own, InFlightRound flight) {
-    int slot = world.buffers().exchange(own, world.link().comm());
-    flight.markFingerprints(
+  @Override
+  protected Transport connectTo(GroupMembers subgroup) {
+    return new NcclTransport(world, subgroup);
+  }
+
+  private void transfer(Round round, Runnable onArrival) {
+    checkHealthy();
+    List<Integer> peers = peersOf(round);
+    if (peers.isEmpty()) {
+      return;
+    }
+    if (round.kind() == Round.Kind.EXCHANGE) {
+      exchanges.add(round.sends(), round.receives());
+    }
+    String call = group().describe(round);
+    NcclChannel channel = world.channel();
+    channel.watchdog().awaitFewerThan(world.buffers().slots());
+    channel.launch(
+        toWorld(round.sends()),
+        toWorld(round.receives()),
+        () -> timedOut(call, peers),
+        inFlight -> {
+          if (round.kind() == Round.Kind.COLLECTIVE) {
+            queueFingerprints(
+                new FingerprintCheck(group(), rank(), round, exchanges.balance()), inFlight);
+            onArrival.run();
+          }
+        });
+  }
+
+  private void queueFingerprints(FingerprintCheck own, InFlightRound inFlight) {
+    int slot = world.buffers().exchange(own, world.channel().comm());
+    inFlight.markFingerprints(
         () -> {
           List<Fingerprint> answers = world.buffers().answers(slot, own.count());
           return answers.size() < own.count()
               ? Optional.of(new InFlightRound.Disagreement(own.unreadable(answers.size()), false))
-              : own.judge(answers).map(failure -> new InFlightRound.Disagreement(failure, true));
+              : own.check(answers).map(failure -> new InFlightRound.Disagreement(failure, true));
         });
   }
 
   private List<Transfer> toWorld(List<Transfer> transfers) {
     return transfers.stream()
-        .map(each -> new Transfer(group.worldRank(each.peer()), each.message(), each.auxiliary()))
+        .map(each -> new Transfer(group().worldRank(each.peer()), each.message(), each.auxiliary()))
         .toList();
   }
 
@@ -149,19 +140,25 @@ final class NcclTransport implements Transport {
             ? IntStream.range(0, size())
             : Stream.concat(round.sends().stream(), round.receives().stream())
                 .mapToInt(Transfer::peer);
-    return peers.filter(r -> r != rank).map(group::worldRank).distinct().sorted().boxed().toList();
+    return peers
+        .filter(r -> r != rank())
+        .map(group()::worldRank)
+        .distinct()
+        .sorted()
+        .boxed()
+        .toList();
   }
 
   /** A peer that does not come may be waiting for a third rank, so it is named only if alone. */
   private WorldFailure timedOut(String call, List<Integer> peers) {
     return new WorldFailure(
-        world.everyone().size() == 2 ? 1 - worldRank : WorldFailure.UNKNOWN_RANK,
+        world.channel().comm().size() == 2 ? 1 - worldRank() : WorldFailure.UNKNOWN_RANK,
         ("Rank %d timed out in %s: it waited %s s for %s. A peer is dead or late, has failed, or"
                 + " made another call. If such a pause is expected, raise the timeout.")
             .formatted(
-                worldRank,
+                worldRank(),
                 call,
                 StallMessages.seconds(world.timeout()),
-                StallMessages.name(peers)));
+                StallMessages.listRanks(peers)));
   }
 }

@@ -15,6 +15,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /**
@@ -25,54 +26,69 @@ import java.util.stream.IntStream;
  * until then none has a kernel waiting, and each may allocate. One thread uses it.
  */
 final class NcclWarmup implements AutoCloseable {
-  private record Housemates(List<CudaDevice> devices, CountDownLatch ready) {}
+  private record LocalRanks(List<CudaDevice> devices, CountDownLatch ready) {}
 
   /** A rank sends its process's number and a fresh one. Rank 0's fresh one names the world. */
   private static final int WORDS = 2;
 
   private static final long PROCESS = UUID.randomUUID().getLeastSignificantBits();
-  private static final Map<Long, Housemates> WORLDS = new ConcurrentHashMap<>();
+  private static final Map<Long, LocalRanks> WORLDS = new ConcurrentHashMap<>();
 
   private final CudaDevice device;
   private final NcclComm comm;
   private final long world;
-  private final Housemates housemates;
+  private final LocalRanks localRanks;
 
-  NcclWarmup(CudaDevice device, NcclComm comm) {
+  /**
+   * Connects all pairs of ranks, and then runs the allocations. An allocation may wait for every
+   * NCCL kernel of this process, so it is safe only here. If this throws, NCCL has been aborted.
+   */
+  static <T> T run(CudaDevice device, NcclComm comm, Supplier<T> allocations) {
+    try (var _ = new NcclWarmup(device, comm)) {
+      return allocations.get();
+    } catch (Throwable e) {
+      try (comm) {
+        comm.abort();
+      }
+      throw e;
+    }
+  }
+
+  private NcclWarmup(CudaDevice device, NcclComm comm) {
     this.device = device;
     this.comm = comm;
-    long[] heard = exchange(PROCESS, UUID.randomUUID().getLeastSignificantBits());
+    long[] received = exchange(PROCESS, UUID.randomUUID().getLeastSignificantBits());
     int here =
-        (int) IntStream.range(0, comm.size()).filter(r -> heard[WORDS * r] == PROCESS).count();
-    this.world = heard[1];
-    this.housemates =
+        (int) IntStream.range(0, comm.size()).filter(r -> received[WORDS * r] == PROCESS).count();
+    this.world = received[1];
+    this.localRanks =
         WORLDS.computeIfAbsent(
-            world, _ -> new Housemates(new CopyOnWriteArrayList<>(), new CountDownLatch(here)));
-    housemates.devices().add(device);
+            world, _ -> new LocalRanks(new CopyOnWriteArrayList<>(), new CountDownLatch(here)));
+    localRanks.devices().add(device);
   }
 
   @Override
   public void close() {
-    housemates.ready().countDown();
-    long patience = TimeUnit.NANOSECONDS.convert(comm.timeout());
+    localRanks.ready().countDown();
+    long timeoutNanos = TimeUnit.NANOSECONDS.convert(comm.timeout());
     // A rank that has failed by now is noticed in the first call, like any other.
     ThreadSupport.despiteInterrupts(
         () -> {
-          var _ = housemates.ready().await(patience, TimeUnit.NANOSECONDS);
+          var _ = localRanks.ready().await(timeoutNanos, TimeUnit.NANOSECONDS);
         },
         _ -> {});
     WORLDS.remove(world);
     // Within a process, NCCL's kernels may reach straight into a peer's buffers.
-    housemates.devices().stream()
+    localRanks.devices().stream()
         .filter(other -> other != device)
         .forEach(other -> Siblings.MEMORY.grantAccess(device, other));
   }
 
   private long[] exchange(long... words) {
-    long[] heard = new long[WORDS * comm.size()];
+    long[] received = new long[WORDS * comm.size()];
     try (var arena = TensorArena.on(device)) {
       long from = device.addressOf(arena.copyOf(wrap(words)));
-      Tensor all = arena.allocate(DType.I64, heard.length);
+      Tensor all = arena.allocate(DType.I64, received.length);
       comm.group(
           group -> {
             for (int peer = 0; peer < comm.size(); peer++) {
@@ -82,9 +98,9 @@ final class NcclWarmup implements AutoCloseable {
             }
           });
       comm.synchronize(device.stream());
-      wrap(heard).copyFrom(all);
+      wrap(received).copyFrom(all);
     }
-    return heard;
+    return received;
   }
 
   private static Tensor wrap(long[] values) {

@@ -25,8 +25,8 @@ final class NcclWatchdog {
   private final NcclComm comm;
   private final WorldHealth health;
   private final long timeoutNanos;
-  private final Queue<InFlightRound> flights = new ArrayDeque<>();
-  private final Thread watchdog;
+  private final Queue<InFlightRound> inFlight = new ArrayDeque<>();
+  private final Thread thread;
   private volatile boolean stopping;
   private boolean aborting;
   private Supplier<Optional<WorldFailure>> otherCheck = Optional::empty;
@@ -35,20 +35,15 @@ final class NcclWatchdog {
     this.comm = comm;
     this.health = health;
     this.timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
-    this.watchdog =
-        Thread.ofPlatform()
-            .name("ulysses4j-watchdog-" + comm.rank())
-            .daemon()
-            .inheritInheritableThreadLocals(false)
-            .unstarted(this::watch);
-    watchdog.start();
-    health.onFailure(() -> LockSupport.unpark(watchdog));
+    this.thread = ThreadSupport.daemon("watchdog-" + comm.rank(), this::watch);
+    thread.start();
+    health.onFailure(() -> LockSupport.unpark(thread));
   }
 
-  synchronized void add(InFlightRound flight) {
-    flights.add(flight);
-    if (flights.size() == 1) {
-      LockSupport.unpark(watchdog);
+  synchronized void add(InFlightRound round) {
+    inFlight.add(round);
+    if (inFlight.size() == 1) {
+      LockSupport.unpark(thread);
     }
   }
 
@@ -68,18 +63,18 @@ final class NcclWatchdog {
   /** See {@link Transport#checkResults}. */
   synchronized void checkResults() {
     poll();
-    if (!flights.isEmpty()) {
+    if (!inFlight.isEmpty()) {
       health.check();
     }
   }
 
   /** Fails the world for an error of NCCL's or the device's, with the best reason to be had. */
-  synchronized WorldFailure failFor(RuntimeException error) {
+  synchronized WorldFailure failWith(RuntimeException error) {
     long start = System.nanoTime();
     try {
       while (!health.hasFailed()) {
         firstDisagreement().ifPresent(health::fail);
-        if (flights.stream().noneMatch(InFlightRound::awaitsFingerprints)
+        if (inFlight.stream().noneMatch(InFlightRound::awaitsFingerprints)
             || System.nanoTime() - start >= DIAGNOSIS_NANOS) {
           break;
         }
@@ -95,18 +90,18 @@ final class NcclWatchdog {
   /** Ends the watchdog. If the world has failed, NCCL has been aborted when this returns. */
   void close() {
     stopping = true;
-    LockSupport.unpark(watchdog);
-    ThreadSupport.despiteInterrupts(watchdog::join, _ -> {});
+    LockSupport.unpark(thread);
+    ThreadSupport.despiteInterrupts(thread::join, _ -> {});
     if (health.hasFailed()) {
-      abort();
+      abortNccl();
     }
     synchronized (this) {
-      flights.forEach(InFlightRound::close);
+      inFlight.forEach(InFlightRound::close);
     }
   }
 
   private synchronized int count() {
-    return flights.size();
+    return inFlight.size();
   }
 
   private void watch() {
@@ -119,11 +114,11 @@ final class NcclWatchdog {
       }
     }
     if (health.hasFailed()) {
-      abort();
+      abortNccl();
     }
   }
 
-  private void abort() {
+  private void abortNccl() {
     synchronized (this) {
       poll();
       aborting = true;
@@ -133,18 +128,18 @@ final class NcclWatchdog {
 
   private synchronized void poll() {
     try {
-      while (!aborting && !flights.isEmpty() && hasSucceeded(flights.element())) {
-        flights.remove().close();
+      while (!aborting && !inFlight.isEmpty() && hasSucceeded(inFlight.element())) {
+        inFlight.remove().close();
       }
     } catch (RuntimeException e) {
-      failFor(e);
+      failWith(e);
     }
   }
 
-  private boolean hasSucceeded(InFlightRound flight) {
-    boolean finished = flight.hasFinished();
+  private boolean hasSucceeded(InFlightRound round) {
+    boolean finished = round.hasFinished();
     Optional<WorldFailure> disagreement =
-        flight.disagreement().map(InFlightRound.Disagreement::failure);
+        round.disagreement().map(InFlightRound.Disagreement::failure);
     // Asked last, since an error can end the work too.
     comm.asyncError()
         .ifPresent(
@@ -153,15 +148,15 @@ final class NcclWatchdog {
             });
     disagreement
         .or(() -> finished ? Optional.empty() : otherCheck.get())
-        .or(() -> finished ? Optional.empty() : flight.lateness(timeoutNanos))
+        .or(() -> finished ? Optional.empty() : round.checkTimeout(timeoutNanos))
         .ifPresent(health::fail);
     return finished && disagreement.isEmpty();
   }
 
   private Optional<WorldFailure> firstDisagreement() {
     // Fingerprints that the error cut short explain nothing.
-    return flights.stream()
-        .flatMap(flight -> flight.disagreement().stream())
+    return inFlight.stream()
+        .flatMap(round -> round.disagreement().stream())
         .filter(InFlightRound.Disagreement::readable)
         .map(InFlightRound.Disagreement::failure)
         .findFirst();

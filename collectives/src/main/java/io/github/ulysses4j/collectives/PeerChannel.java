@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The conversation with one peer over a {@link Link}: each side sends a {@link MessageHeader}, then
- * its body, and so on until a {@link ControlMessage.Last}. Payload is sent only into a view that
+ * its body, and so on until a {@link ControlMessage.Goodbye}. Payload is sent only into a view that
  * the peer has offered, so the next header is always being received and news of a failure gets
  * through.
  *
@@ -22,17 +22,17 @@ final class PeerChannel {
   /** What a rank's channels share. */
   record Shared(
       Link link,
-      int cut,
+      int maxMessageBytes,
       LinkEventLoop loop,
       ControlBuffers buffers,
       WorldHealth health,
-      Heartbeat pulse,
-      ClosedSplits departures) {}
+      Heartbeat heartbeat,
+      ClosedSplits closedSplits) {}
 
   /** Bounds how long a note waits behind a piece. */
-  private static final int LONGEST_PIECE_BYTES = 8 << 20;
+  private static final int MAX_CHUNK_BYTES = 8 << 20;
 
-  private static final int MOST_MESSAGES_A_PIECE = 64;
+  private static final int MAX_MESSAGES_PER_CHUNK = 64;
 
   private final Shared shared;
   private final int peer;
@@ -41,8 +41,8 @@ final class PeerChannel {
   private @Nullable MemorySegment discarded;
   private int sending;
   private int receiving;
-  private boolean saidLast;
-  private boolean heardLast;
+  private boolean sentGoodbye;
+  private boolean receivedGoodbye;
   private boolean broken;
 
   PeerChannel(Shared shared, int peer) {
@@ -61,45 +61,45 @@ final class PeerChannel {
 
   /** Returns whether the peer has closed its world or this group, after all of its offers. */
   boolean hasLeft(long group) {
-    return heardLast || shared.departures().hasLeft(group, peer);
+    return receivedGoodbye || shared.closedSplits().hasLeft(group, peer);
   }
 
   boolean isOpen() {
-    return !heardLast && !broken;
+    return !receivedGoodbye && !broken;
   }
 
   /** Returns whether the link holds nothing of this channel's, and never will again. */
   boolean hasEnded() {
-    return (broken || (saidLast && heardLast)) && sending + receiving == 0;
+    return (broken || (sentGoodbye && receivedGoodbye)) && sending + receiving == 0;
   }
 
   /** Returns the longest piece to send. It is a whole number of elements of any type. */
-  long longestPiece() {
-    return Math.min(LONGEST_PIECE_BYTES, (long) MOST_MESSAGES_A_PIECE * shared.cut());
+  long maxChunkBytes() {
+    return Math.min(MAX_CHUNK_BYTES, (long) MAX_MESSAGES_PER_CHUNK * shared.maxMessageBytes());
   }
 
-  void listen() {
+  void receiveHeader() {
     MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
     receive(
         buffer,
         MessageHeader.BYTES,
         () -> {},
-        () -> read(buffer, () -> hear(MessageHeader.readFrom(buffer))));
+        () -> read(buffer, () -> handle(MessageHeader.readFrom(buffer))));
   }
 
   /** Sends a sign of life, unless something is on its way already. */
-  void beat() {
-    if (!saidLast && sending == 0) {
+  void sendHeartbeat() {
+    if (!sentGoodbye && sending == 0) {
       sendHeader(false, 0);
     }
   }
 
-  void tell(ControlMessage note) {
-    if (saidLast) {
+  void sendControl(ControlMessage message) {
+    if (sentGoodbye) {
       return;
     }
-    saidLast = note instanceof ControlMessage.Last;
-    byte[] bytes = note.toBytes();
+    sentGoodbye = message instanceof ControlMessage.Goodbye;
+    byte[] bytes = message.toBytes();
     MemorySegment buffer = shared.buffers().take(bytes.length);
     buffer.copyFrom(MemorySegment.ofArray(bytes));
     sendHeader(false, bytes.length);
@@ -107,9 +107,9 @@ final class PeerChannel {
   }
 
   /** See {@link #move} for the two actions. */
-  void sendPiece(MemorySegment bytes, Runnable release, Runnable then) {
+  void sendChunk(MemorySegment bytes, Runnable release, Runnable onDone) {
     sendHeader(true, Math.toIntExact(bytes.byteSize()));
-    send(bytes, release, then);
+    send(bytes, release, onDone);
   }
 
   /** Returns the length of the piece that waits for a place to land in, or 0. */
@@ -118,11 +118,11 @@ final class PeerChannel {
   }
 
   /** Receives the announced piece. See {@link #move} for the two actions. */
-  void receivePiece(MemorySegment bytes, Runnable release, Runnable then) {
-    int cut = Objects.requireNonNull(announced).cut();
+  void receiveChunk(MemorySegment bytes, Runnable release, Runnable onDone) {
+    int maxMessageBytes = Objects.requireNonNull(announced).maxMessageBytes();
     announced = null;
-    receive(bytes, cut, release, then);
-    listen();
+    receive(bytes, maxMessageBytes, release, onDone);
+    receiveHeader();
   }
 
   /** Takes a piece that a failed world has no use for off the link, to reach what is behind it. */
@@ -132,14 +132,14 @@ final class PeerChannel {
       if (discarded == null || discarded.byteSize() < length) {
         discarded = shared.buffers().take(length);
       }
-      receivePiece(discarded.asSlice(0, length), () -> {}, () -> {});
+      receiveChunk(discarded.asSlice(0, length), () -> {}, () -> {});
     }
   }
 
-  private void hear(MessageHeader header) {
-    shared.pulse().heard(peer, header);
+  private void handle(MessageHeader header) {
+    shared.heartbeat().onHeader(peer, header);
     if (header.length() == 0) {
-      listen();
+      receiveHeader();
     } else if (header.payload()) {
       announced = header;
     } else {
@@ -147,27 +147,27 @@ final class PeerChannel {
       MemorySegment body = buffer.asSlice(0, header.length());
       receive(
           body,
-          header.cut(),
+          header.maxMessageBytes(),
           () -> {},
-          () -> read(buffer, () -> hear(ControlMessage.readFrom(body.asByteBuffer()))));
+          () -> read(buffer, () -> handle(ControlMessage.readFrom(body.asByteBuffer()))));
     }
   }
 
-  private void hear(ControlMessage note) {
-    switch (note) {
+  private void handle(ControlMessage message) {
+    switch (message) {
       case ControlMessage.Offer offer -> offers.add(offer);
-      case ControlMessage.Left left -> shared.departures().add(left, peer);
-      case ControlMessage.Last last -> {
-        heardLast = true;
-        if (last.failure() != null) {
-          shared.health().fail(last.failure());
+      case ControlMessage.SplitClosed closed -> shared.closedSplits().add(closed, peer);
+      case ControlMessage.Goodbye goodbye -> {
+        receivedGoodbye = true;
+        if (goodbye.failure() != null) {
+          shared.health().fail(goodbye.failure());
         }
         // The answer ends the receive that the peer has waiting.
-        tell(new ControlMessage.Last(shared.health().failure()));
+        sendControl(new ControlMessage.Goodbye(shared.health().failure()));
         return;
       }
     }
-    listen();
+    receiveHeader();
   }
 
   private void read(MemorySegment buffer, Runnable reader) {
@@ -176,42 +176,44 @@ final class PeerChannel {
         reader.run();
       }
     } catch (RuntimeException e) {
-      breakDown(false, e);
+      markBroken(false, e);
     }
     shared.buffers().giveBack(buffer);
   }
 
   private void sendHeader(boolean payload, int length) {
     MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
-    Heartbeat pulse = shared.pulse();
-    new MessageHeader(payload, length, shared.cut(), pulse.isWaiting(), pulse.work())
+    Heartbeat heartbeat = shared.heartbeat();
+    new MessageHeader(
+            payload, length, shared.maxMessageBytes(), heartbeat.isWaiting(), heartbeat.work())
         .writeTo(buffer);
     send(buffer, () -> {}, () -> shared.buffers().giveBack(buffer));
   }
 
-  private void send(MemorySegment bytes, Runnable release, Runnable then) {
+  private void send(MemorySegment bytes, Runnable release, Runnable onDone) {
     sending++;
     move(
         true,
         bytes.asReadOnly(),
-        shared.cut(),
+        shared.maxMessageBytes(),
         release,
         () -> {
           sending--;
-          then.run();
+          onDone.run();
         });
   }
 
-  private void receive(MemorySegment bytes, int cut, Runnable release, Runnable then) {
+  private void receive(
+      MemorySegment bytes, int maxMessageBytes, Runnable release, Runnable onDone) {
     receiving++;
     move(
         false,
         bytes,
-        cut,
+        maxMessageBytes,
         release,
         () -> {
           receiving--;
-          then.run();
+          onDone.run();
         });
   }
 
@@ -219,24 +221,25 @@ final class PeerChannel {
    * Hands the bytes to the link, as messages no longer than the cut.
    *
    * @param release run on any thread once the link has let go of them, even after the world's end
-   * @param then run next, on the world's thread. If the link failed, so has the world by then
+   * @param onDone run next, on the world's thread. If the link failed, so has the world by then
    */
-  private void move(boolean out, MemorySegment bytes, int cut, Runnable release, Runnable then) {
+  private void move(
+      boolean out, MemorySegment bytes, int maxMessageBytes, Runnable release, Runnable onDone) {
     long length = bytes.byteSize();
-    var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, cut)));
+    var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, maxMessageBytes)));
     shared.buffers().retain();
-    for (long at = 0; at < length; at += cut) {
+    for (long at = 0; at < length; at += maxMessageBytes) {
       var _ =
-          start(out, bytes.asSlice(at, Math.min(cut, length - at)))
+          start(out, bytes.asSlice(at, Math.min(maxMessageBytes, length - at)))
               .whenComplete(
                   (_, error) -> {
                     if (error != null) {
-                      shared.loop().post(() -> breakDown(out, error));
+                      shared.loop().post(() -> markBroken(out, error));
                     }
                     if (unfinished.decrementAndGet() == 0) {
                       release.run();
                       shared.buffers().release();
-                      shared.loop().post(then);
+                      shared.loop().post(onDone);
                     }
                   });
     }
@@ -251,15 +254,15 @@ final class PeerChannel {
       return Objects.requireNonNull(
           out ? link.send(peer, message) : link.receive(peer, message), "the link's stage");
     } catch (Throwable e) {
-      breakDown(out, e);
+      markBroken(out, e);
       return CompletableFuture.completedFuture(null);
     }
   }
 
-  private void breakDown(boolean out, Throwable error) {
+  private void markBroken(boolean out, Throwable error) {
     broken = true;
     // A peer that has said its last may take its end of the link down before our answer is out.
-    if (!(out && heardLast)) {
+    if (!(out && receivedGoodbye)) {
       Throwable cause =
           error instanceof CompletionException && error.getCause() != null
               ? error.getCause()

@@ -12,12 +12,12 @@ import org.jspecify.annotations.Nullable;
  */
 final class PeerTransfers {
   /** A matched view, and how much of it has been handed to the link. */
-  static final class Flow {
+  static final class MatchedView {
     final ViewBytes bytes;
     private final long peersRunBytes;
     long offset;
 
-    private Flow(ViewBytes bytes, long peersRunBytes) {
+    private MatchedView(ViewBytes bytes, long peersRunBytes) {
       this.bytes = bytes;
       this.peersRunBytes = peersRunBytes;
     }
@@ -33,10 +33,10 @@ final class PeerTransfers {
   final PeerChannel channel;
   final Queue<ViewBytes> sends = new ArrayDeque<>();
   final Queue<ViewBytes> receives = new ArrayDeque<>();
-  final Queue<Flow> outgoing = new ArrayDeque<>();
-  final Queue<Flow> incoming = new ArrayDeque<>();
-  int piecesOut;
-  int piecesIn;
+  final Queue<MatchedView> outgoing = new ArrayDeque<>();
+  final Queue<MatchedView> incoming = new ArrayDeque<>();
+  int chunksSending;
+  int chunksReceiving;
 
   /** The peer's, once it has come to a collective. */
   @Nullable Fingerprint fingerprint;
@@ -59,22 +59,22 @@ final class PeerTransfers {
     return sends.isEmpty() && receives.isEmpty();
   }
 
-  boolean hasPiecesUnderWay() {
-    return piecesOut + piecesIn > 0;
+  boolean hasChunksInFlight() {
+    return chunksSending + chunksReceiving > 0;
   }
 
   boolean hasMovedAll() {
-    return outgoing.isEmpty() && incoming.isEmpty() && !hasPiecesUnderWay();
+    return outgoing.isEmpty() && incoming.isEmpty() && !hasChunksInFlight();
   }
 
   private static void match(
-      Queue<ViewBytes> own, Queue<ControlMessage.View> theirs, Queue<Flow> flows) {
+      Queue<ViewBytes> own, Queue<ControlMessage.View> theirs, Queue<MatchedView> views) {
     while (!own.isEmpty()
         && !theirs.isEmpty()
         && own.element().view().toString().equals(theirs.element().text())) {
-      var flow = new Flow(own.remove(), theirs.remove().runBytes());
-      if (flow.bytes.length() > 0) {
-        flows.add(flow);
+      var view = new MatchedView(own.remove(), theirs.remove().runBytes());
+      if (view.bytes.length() > 0) {
+        views.add(view);
       }
     }
   }

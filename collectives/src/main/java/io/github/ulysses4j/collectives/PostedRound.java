@@ -1,11 +1,15 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.MismatchChecker.Mismatch;
 import io.github.ulysses4j.memory.Tensor;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Queue;
 import java.util.Set;
 import java.util.TreeMap;
@@ -28,10 +32,17 @@ final class PostedRound {
     }
   }
 
-  final GroupMembers group;
+  /**
+   * How long matched views wait for the other views of their rounds, when both ends must launch. A
+   * ring step that left in several batches would use its links one after another. The wait has a
+   * limit because the missing peer may itself be waiting for one of the matched views.
+   */
+  static final long LINGER_NANOS = Duration.ofMillis(20).toNanos();
+
+  final GroupMeeting meeting;
   final int rank;
   final Round round;
-  final StreamFence handover;
+  final StreamFence fence;
 
   private final Map<Integer, Mailbox> mailboxes = new TreeMap<>();
   private final List<MatchedViews> unbatched = new ArrayList<>();
@@ -43,11 +54,12 @@ final class PostedRound {
   private int unfinishedViews;
   private int readers;
 
-  PostedRound(GroupMembers group, int rankInGroup, Round round, StreamFence handover) {
-    this.handover = handover;
-    this.group = group;
-    this.rank = group.worldRank(rankInGroup);
+  PostedRound(GroupMeeting meeting, int rank, Round round, StreamFence fence) {
+    this.meeting = meeting;
+    this.rank = rank;
     this.round = round;
+    this.fence = fence;
+    GroupMembers group = meeting.members;
     for (Transfer send : round.sends()) {
       mailbox(group.worldRank(send.peer())).sends().add(send.view());
     }
@@ -56,9 +68,7 @@ final class PostedRound {
     }
     unfinishedViews = round.sends().size() + round.receives().size();
     if (round.isGroupWide()) {
-      for (int member = 0; member < group.size(); member++) {
-        awaited.set(group.worldRank(member));
-      }
+      group.worldRanks().forEach(awaited::set);
     } else {
       peers().forEach(awaited::set);
     }
@@ -102,6 +112,20 @@ final class PostedRound {
     return (awaited.isEmpty() ? completeAt : System.nanoTime()) - postedAt;
   }
 
+  /** Compares this round's sends with the receives that they would match, as far as both go. */
+  Optional<Mismatch> firstMismatchedSend(PostedRound receiver) {
+    Iterator<Tensor> sends = mailbox(receiver.rank).sends().iterator();
+    Iterator<Tensor> receives = receiver.mailbox(rank).receives().iterator();
+    while (sends.hasNext() && receives.hasNext()) {
+      Tensor sent = sends.next();
+      Tensor received = receives.next();
+      if (!MismatchChecker.viewsMatch(sent, received)) {
+        return Optional.of(Mismatch.ofViews(rank, sent, receiver.rank, received));
+      }
+    }
+    return Optional.empty();
+  }
+
   /** Matches the sender's views for this rank with this rank's receives, as far as both go. */
   void accept(PostedRound sender) {
     Queue<Tensor> sources = sender.mailbox(rank).sends();
@@ -115,16 +139,36 @@ final class PostedRound {
     }
   }
 
-  /** Returns the matches of this round, as sender or receiver, that are in no batch yet. */
-  List<MatchedViews> unbatched() {
-    return unbatched;
+  /** Returns this round, and all rounds that are linked to it by matches that have no batch yet. */
+  List<PostedRound> linkedRounds() {
+    List<PostedRound> linked = new ArrayList<>(List.of(this));
+    var seen = new BitSet();
+    seen.set(rank);
+    for (int i = 0; i < linked.size(); i++) {
+      for (MatchedViews match : linked.get(i).unbatched) {
+        PostedRound other = match.sender() == linked.get(i) ? match.receiver() : match.sender();
+        if (!seen.get(other.rank)) {
+          seen.set(other.rank);
+          linked.add(other);
+        }
+      }
+    }
+    return linked;
+  }
+
+  /** Returns whether these rounds await a rank outside them, which could still add a match. */
+  static boolean awaitOutsider(List<PostedRound> linked) {
+    var outsiders = new BitSet();
+    linked.forEach(posted -> outsiders.or(posted.awaited));
+    linked.forEach(posted -> outsiders.clear(posted.rank));
+    return !outsiders.isEmpty();
   }
 
   /** Returns how much longer those may wait for more. */
   long lingerNanos() {
     return unbatched.isEmpty()
         ? Long.MAX_VALUE
-        : Batches.LINGER_NANOS - (System.nanoTime() - unbatchedSince);
+        : LINGER_NANOS - (System.nanoTime() - unbatchedSince);
   }
 
   /** Makes a batch of them. A sender takes part only if the carrier needs both ends. */
@@ -177,6 +221,6 @@ final class PostedRound {
 
   /** Returns the call, and its group unless that is the world. */
   String describe() {
-    return round.call() + group.where();
+    return meeting.members.describe(round);
   }
 }

@@ -34,23 +34,23 @@ import java.util.function.Supplier;
 public final class Processes {
   private final Duration timeout;
   private final Duration startTimeout;
-  private final Wish wish;
+  private final DeviceChoice choice;
 
   /** Which kind of device {@link #fromEnvironment()} opens. */
-  private enum Wish {
+  private enum DeviceChoice {
     EITHER,
     CPU,
     GPU
   }
 
   Processes(Duration timeout, Duration startTimeout) {
-    this(timeout, startTimeout, Wish.EITHER);
+    this(timeout, startTimeout, DeviceChoice.EITHER);
   }
 
-  private Processes(Duration timeout, Duration startTimeout, Wish wish) {
+  private Processes(Duration timeout, Duration startTimeout, DeviceChoice choice) {
     this.timeout = timeout;
     this.startTimeout = startTimeout;
-    this.wish = wish;
+    this.choice = choice;
   }
 
   /** Returns the default options. */
@@ -65,17 +65,17 @@ public final class Processes {
    * longer. MPI has at least a minute to start.
    */
   public Processes withTimeout(Duration timeout) {
-    return new Processes(ArgumentChecks.checkTimeout(timeout), timeout, wish);
+    return new Processes(ArgumentChecks.checkTimeout(timeout), timeout, choice);
   }
 
   /** Returns a copy whose {@link #fromEnvironment()} uses the CPU, even where there are GPUs. */
   public Processes withCpu() {
-    return new Processes(timeout, startTimeout, Wish.CPU);
+    return new Processes(timeout, startTimeout, DeviceChoice.CPU);
   }
 
   /** Returns a copy whose {@link #fromEnvironment()} throws where there is no GPU. */
   public Processes withGpu() {
-    return new Processes(timeout, startTimeout, Wish.GPU);
+    return new Processes(timeout, startTimeout, DeviceChoice.GPU);
   }
 
   /**
@@ -107,7 +107,7 @@ public final class Processes {
     Objects.requireNonNull(device, "device");
     return LaunchEnvironment.from(System.getenv())
         .filter(launch -> launch.size() > 1)
-        .map(launch -> mpiJob(launch).open(device, false, timeout))
+        .map(launch -> new Communicator(mpiJob(launch).open(device, false, timeout)))
         .orElseGet(() -> alone(device, false));
   }
 
@@ -128,8 +128,8 @@ public final class Processes {
    *     directory at the same time. An earlier job may have had it
    */
   public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
-    ArgumentChecks.checkFitForNccl(device);
-    return connect(device, rank, size, idThrough(directory, job, rank, size));
+    NcclChannel.checkDevice(device);
+    return connect(device, rank, size, shareNcclId(directory, job, rank, size));
   }
 
   /**
@@ -144,7 +144,7 @@ public final class Processes {
 
   /** Joins the ranks of another communicator, which carries the id and stays the caller's. */
   public Communicator connect(CudaDevice device, Communicator through) {
-    return connect(device, through.rank(), through.size(), idThrough(through, device));
+    return connect(device, through.rank(), through.size(), shareNcclId(through, device));
   }
 
   /**
@@ -158,7 +158,7 @@ public final class Processes {
    * closing the result. Otherwise the caller destroys it.
    */
   public Communicator adopt(CudaDevice device, MemorySegment ncclComm) {
-    ArgumentChecks.checkFitForNccl(device);
+    NcclChannel.checkDevice(device);
     NcclComm comm = NcclComm.borrow(device.context(), ncclComm, startTimeout);
     return new Communicator(open(device, comm.rank(), comm.size(), () -> comm), device, false);
   }
@@ -166,49 +166,53 @@ public final class Processes {
   Communicator fromEnvironment(Map<String, String> variables) {
     Optional<LaunchEnvironment> found =
         LaunchEnvironment.from(variables).filter(launch -> launch.size() > 1);
-    boolean onGpu = wish == Wish.GPU || (wish == Wish.EITHER && CudaDevice.count() > 0);
+    boolean onGpu =
+        choice == DeviceChoice.GPU || (choice == DeviceChoice.EITHER && CudaDevice.count() > 0);
     if (found.isEmpty()) {
       return alone(onGpu ? CudaDevice.open(0) : Device.openCpu(), true);
     }
     LaunchEnvironment launch = found.get();
-    if (launch.launcher().isMpi() && wish != Wish.CPU) {
+    if (launch.launcher().isMpi() && choice != DeviceChoice.CPU) {
       return onGpusIfAllHaveOne(launch, onGpu);
     }
     if (!onGpu) {
-      return mpiJob(launch).open(Device.openCpu(), true, timeout);
+      return new Communicator(mpiJob(launch).open(Device.openCpu(), true, timeout));
     }
     CudaDevice device = CudaDevice.open(launch.gpuAmong(Cuda.deviceCount()));
     return overNccl(
         device,
         launch.rank(),
         launch.size(),
-        () -> idThrough(launch.directory(), launch.job(), launch.rank(), launch.size()));
+        () -> shareNcclId(launch.directory(), launch.job(), launch.rank(), launch.size()));
   }
 
   private Communicator alone(Device device, boolean ownsDevice) {
-    var world = new ThreadWorld(List.of(device), timeout);
-    return new Communicator(new ThreadTransport(world, 0), device, ownsDevice);
+    var world = new ThreadWorld(List.of(device), timeout, new WorldHealth(), List.of());
+    return new Communicator(world.connect(0), device, ownsDevice);
   }
 
   private Communicator onGpusIfAllHaveOne(LaunchEnvironment launch, boolean onGpu) {
     MpiJob job = mpiJob(launch);
-    try (Communicator meeting = job.open(Device.openCpu(), true, mpiStartTimeout())) {
+    try (Communicator overMpi =
+        new Communicator(job.open(Device.openCpu(), true, mpiStartTimeout()))) {
       try {
         int ordinal = onGpu ? launch.localRank() % Math.max(1, Cuda.deviceCount()) : -1;
-        GpuCensus census = GpuCensus.take(meeting, onGpu ? Cuda.device(ordinal) : null);
+        GpuCensus census = GpuCensus.take(overMpi, onGpu ? Cuda.device(ordinal) : null);
         if (!census.allHaveGpus()) {
-          return job.open(Device.openCpu(), true, timeout);
+          return new Communicator(job.open(Device.openCpu(), true, timeout));
         }
         CudaDevice device = CudaDevice.open(ordinal);
         if (!census.fitsNccl()) {
-          return job.open(device, true, timeout);
+          return new Communicator(job.open(device, true, timeout));
         }
-        var patient = new Processes(timeout, mpiStartTimeout());
-        return job.watch(
-            patient.overNccl(
-                device, meeting.rank(), meeting.size(), () -> idThrough(meeting, device)));
+        var withLongStart = new Processes(timeout, mpiStartTimeout());
+        Communicator world =
+            withLongStart.overNccl(
+                device, overMpi.rank(), overMpi.size(), () -> shareNcclId(overMpi, device));
+        job.watch(world.endpoint);
+        return world;
       } catch (Throwable e) {
-        meeting.abort(e);
+        overMpi.abort(e);
         throw e;
       }
     }
@@ -239,10 +243,10 @@ public final class Processes {
     }
   }
 
-  private static byte[] idThrough(Communicator through, CudaDevice device) {
+  private static byte[] shareNcclId(Communicator through, CudaDevice device) {
     byte[] id = {};
     try {
-      ArgumentChecks.checkFitForNccl(device);
+      NcclChannel.checkDevice(device);
       Nccl.library();
       if (through.rank() == 0) {
         id = newNcclId();
@@ -254,8 +258,8 @@ public final class Processes {
     return through.broadcastBytes(id, 0);
   }
 
-  private byte[] idThrough(Path directory, String job, int rank, int size) {
-    ArgumentChecks.checkPlace(rank, size);
+  private byte[] shareNcclId(Path directory, String job, int rank, int size) {
+    ArgumentChecks.checkRankAndSize(rank, size);
     Nccl.library();
     var rendezvous = new FileRendezvous(directory, job, size, startTimeout);
     if (rank > 0) {
@@ -267,8 +271,8 @@ public final class Processes {
   }
 
   private Transport start(CudaDevice device, int rank, int size, byte[] id) {
-    ArgumentChecks.checkPlace(rank, size);
-    ArgumentChecks.checkFitForNccl(device);
+    ArgumentChecks.checkRankAndSize(rank, size);
+    NcclChannel.checkDevice(device);
     return open(
         device, rank, size, () -> NcclComm.init(device.context(), id, rank, size, startTimeout));
   }

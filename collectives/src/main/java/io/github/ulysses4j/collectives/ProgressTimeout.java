@@ -6,8 +6,8 @@ import java.util.function.LongSupplier;
 
 /** Times one wait, from the last time that a measure of progress changed. For one thread. */
 final class ProgressTimeout {
-  private static final long SHORTEST_PAUSE = TimeUnit.MILLISECONDS.toNanos(1);
-  private static final long LONGEST_PAUSE = TimeUnit.SECONDS.toNanos(1);
+  private static final long SHORTEST_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
+  private static final long LONGEST_PAUSE_NANOS = TimeUnit.SECONDS.toNanos(1);
 
   private final long timeoutNanos;
   private final LongSupplier progress;
@@ -22,7 +22,7 @@ final class ProgressTimeout {
 
   /** Returns how long to sleep between looks, since nothing announces progress. */
   long pauseNanos() {
-    return Math.clamp(timeoutNanos / 8, SHORTEST_PAUSE, LONGEST_PAUSE);
+    return Math.clamp(timeoutNanos / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS);
   }
 
   boolean hasExpired() {

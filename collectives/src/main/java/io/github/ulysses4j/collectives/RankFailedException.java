@@ -13,7 +13,8 @@ public final class RankFailedException extends RuntimeException {
   /** The rank at fault. */
   private final int rank;
 
-  RankFailedException(int rank, String message, @Nullable Throwable cause) {
+  /** Makes an exception that blames this world rank, or no rank if it is -1. */
+  public RankFailedException(int rank, String message, @Nullable Throwable cause) {
     super(message, cause);
     this.rank = rank;
   }

@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 final class RankThreads<T extends @Nullable Object> {
   private static final System.Logger LOG = System.getLogger(Ranks.class.getName());
 
-  private final ThreadWorld world;
+  private final WorldHealth health;
   private final List<Communicator> communicators;
   private final Duration grace;
   private final List<Thread> threads = new ArrayList<>();
@@ -25,23 +25,23 @@ final class RankThreads<T extends @Nullable Object> {
   private final CountDownLatch finishedOrFailed = new CountDownLatch(1);
 
   /** The grace is how long the ranks of a failed world have to end before they are left behind. */
-  RankThreads(ThreadWorld world, List<Communicator> communicators, Duration grace) {
-    this.world = world;
+  RankThreads(WorldHealth health, List<Communicator> communicators, Duration grace) {
+    this.health = health;
     this.communicators = communicators;
     this.grace = grace;
-    this.results = new ArrayList<>(Collections.nCopies(world.size(), null));
-    this.running = new AtomicInteger(world.size());
+    this.results = new ArrayList<>(Collections.nCopies(communicators.size(), null));
+    this.running = new AtomicInteger(communicators.size());
   }
 
   List<T> call(Function<Communicator, T> body) {
-    world.onFailure(finishedOrFailed::countDown);
+    health.onFailure(finishedOrFailed::countDown);
     start(body);
     ThreadSupport.despiteInterrupts(finishedOrFailed::await, this::failOnCallersInterrupt);
-    if (world.hasFailed()) {
+    if (health.hasFailed()) {
       threads.forEach(Thread::interrupt);
     }
     join();
-    world.checkHealthy();
+    health.check();
     return Collections.unmodifiableList(results);
   }
 
@@ -56,7 +56,7 @@ final class RankThreads<T extends @Nullable Object> {
       }
     } catch (OutOfMemoryError noMoreThreads) {
       communicators.get(threads.size()).abort(noMoreThreads);
-      communicators.subList(threads.size(), world.size()).forEach(Communicator::close);
+      communicators.subList(threads.size(), communicators.size()).forEach(Communicator::close);
     }
   }
 
@@ -84,7 +84,7 @@ final class RankThreads<T extends @Nullable Object> {
 
   private void failOnCallersInterrupt(InterruptedException interrupt) {
     String message = "The thread that started the ranks was interrupted, so they were stopped.";
-    world.fail(new WorldFailure(WorldFailure.UNKNOWN_RANK, message, interrupt));
+    health.fail(new WorldFailure(WorldFailure.UNKNOWN_RANK, message, interrupt));
   }
 
   private void join() {

@@ -22,7 +22,7 @@ final class RankTimeline {
   private final Deque<OpenSpan> openSpans = new ArrayDeque<>();
   private volatile @Nullable TraceBuffer trace;
   private long waited;
-  private long latestSpanEdge = Long.MIN_VALUE;
+  private long latestBoundary = Long.MIN_VALUE;
   private boolean closed;
 
   RankTimeline(Transport world, Device device) {
@@ -60,29 +60,30 @@ final class RankTimeline {
   /** Begins an event. Returns what takes it once it has ended, or null if nothing records it. */
   @Nullable Consumer<TraceEvent> begin(
       TraceEvent.Kind kind, boolean onGpu, @Nullable TraceBuffer into) {
-    JfrGate.Begun event = JfrGate.begin(kind, onGpu);
+    JfrGate.OpenEvent event = JfrGate.begin(kind, onGpu);
     if (event == null) {
       return into == null ? null : into::add;
     }
-    return slice -> {
-      event.commit(world.rank(), slice, onGpu ? clock.hostOffset() : 0);
+    return traced -> {
+      event.commit(world.rank(), traced, onGpu ? clock.hostOffset() : 0);
       if (into != null) {
-        into.add(slice);
+        into.add(traced);
       }
     };
   }
 
-  synchronized Span span(String name, MeterCounters tally) {
+  /** Opens a span, and returns the action that ends it and any span still open inside it. */
+  synchronized Runnable span(String name, MeterCounters counters) {
     checkOpen();
-    var span = new OpenSpan(name, tally);
+    var span = new OpenSpan(name, counters);
     openSpans.push(span);
-    atSpanEdge(span::began);
-    return span;
+    atSpanBoundary(span::began);
+    return span::close;
   }
 
   /** Meters a wait. One of the host's does not interrupt a GPU's span, which runs on. */
-  synchronized void addWait(MeterCounters tally, boolean onGpu, long nanos, long idle) {
-    tally.update(meter -> meter.plusWait(nanos - idle, idle));
+  synchronized void addWait(MeterCounters counters, boolean onGpu, long nanos, long idle) {
+    counters.add(new MeterCounters.Totals(0, 0, 0, nanos - idle, idle, 0));
     if (onGpu == isOnGpu()) {
       waited += nanos;
     }
@@ -99,7 +100,7 @@ final class RankTimeline {
   }
 
   /** Waits for the GPU, takes in all its times, and returns {@link GpuClock#hostOffset}. */
-  long settle() {
+  long flushGpuTimes() {
     if (gpu == null) {
       return 0;
     }
@@ -135,7 +136,7 @@ final class RankTimeline {
   }
 
   /** Gives the time at which the device gets here. Rounding never turns two edges round. */
-  private void atSpanEdge(LongConsumer action) {
+  private void atSpanBoundary(LongConsumer action) {
     CudaDevice stream = gpu;
     if (stream == null) {
       action.accept(System.nanoTime());
@@ -146,8 +147,8 @@ final class RankTimeline {
             clock.whenReached(
                 List.of(mark),
                 () -> {
-                  latestSpanEdge = Math.max(latestSpanEdge, mark.time());
-                  action.accept(latestSpanEdge);
+                  latestBoundary = Math.max(latestBoundary, mark.time());
+                  action.accept(latestBoundary);
                 });
           });
     }
@@ -162,34 +163,38 @@ final class RankTimeline {
     }
   }
 
-  final class OpenSpan implements Span {
+  private final class OpenSpan {
     private final String name;
-    private final MeterCounters tally;
-    private final @Nullable MeterCounters metered;
+    private final MeterCounters counters;
+
+    /**
+     * The nearest counters that an enclosing span adds to, where this span must not count again.
+     */
+    private final @Nullable MeterCounters countedByOuter;
+
     private final @Nullable Consumer<TraceEvent> listener;
     private boolean begun;
     private long start;
     private long waitedBefore;
 
-    private OpenSpan(String name, MeterCounters tally) {
+    private OpenSpan(String name, MeterCounters counters) {
       this.name = name;
-      this.tally = tally;
-      this.metered = tally.firstThat(this::isFedByOpenSpan);
+      this.counters = counters;
+      this.countedByOuter = counters.firstThat(this::isCountedByOpenSpan);
       this.listener = begin(TraceEvent.Kind.COMPUTE, isOnGpu(), trace);
     }
 
-    @Override
-    public void close() {
+    private void close() {
       synchronized (RankTimeline.this) {
         while (openSpans.contains(this)) {
-          atSpanEdge(openSpans.pop()::ended);
+          atSpanBoundary(openSpans.pop()::ended);
         }
       }
     }
 
-    private boolean isFedByOpenSpan(MeterCounters candidate) {
+    private boolean isCountedByOpenSpan(MeterCounters candidate) {
       for (OpenSpan outer : openSpans) {
-        if (outer.tally.firstThat(candidate::equals) != null) {
+        if (outer.counters.firstThat(candidate::equals) != null) {
           return true;
         }
       }
@@ -207,7 +212,7 @@ final class RankTimeline {
         return;
       }
       long computed = Math.max(0, now - start - (waited - waitedBefore));
-      tally.updateBelow(metered, meter -> meter.plusCompute(computed));
+      counters.addBelow(countedByOuter, new MeterCounters.Totals(0, 0, 0, 0, 0, computed));
       if (listener != null) {
         var subject = new Subject(TraceEvent.Kind.COMPUTE, name, 0, 0, 0);
         listener.accept(new TraceEvent(subject, isOnGpu(), start, now, 0));

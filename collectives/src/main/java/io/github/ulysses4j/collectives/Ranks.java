@@ -114,8 +114,8 @@ public final class Ranks {
    */
   public <T extends @Nullable Object> List<T> call(Function<Communicator, T> body) {
     Objects.requireNonNull(body, "body");
-    ThreadWorld world = newWorld();
-    return new RankThreads<T>(world, communicatorsOf(world), GRACE).call(body);
+    var health = new WorldHealth();
+    return new RankThreads<T>(health, connect(health), GRACE).call(body);
   }
 
   /**
@@ -123,10 +123,10 @@ public final class Ranks {
    * closes each one, and first calls {@link Communicator#abort} if that rank's work threw.
    */
   public List<Communicator> connect() {
-    return communicatorsOf(newWorld());
+    return connect(new WorldHealth());
   }
 
-  private ThreadWorld newWorld() {
+  private List<Communicator> connect(WorldHealth health) {
     if (nccl && devices == null && ranks > Cuda.deviceCount()) {
       throw new IllegalArgumentException(
           ("There are %d ranks and %d GPUs, but NCCL needs a GPU for each rank."
@@ -138,8 +138,13 @@ public final class Ranks {
       for (int rank = 0; rank < ranks; rank++) {
         opened.add(deviceOf(rank));
       }
-      var kind = nccl ? Transport.Kind.NCCL_THREADS : Transport.Kind.THREADS;
-      return new ThreadWorld(List.copyOf(opened), timeout, kind);
+      List<NcclChannel> channels =
+          nccl ? NcclChannel.connectThreads(opened, health, timeout) : List.of();
+      var world = new ThreadWorld(List.copyOf(opened), timeout, health, channels);
+      return IntStream.range(0, ranks)
+          .mapToObj(
+              rank -> new Communicator(world.connect(rank), opened.get(rank), devices == null))
+          .toList();
     } catch (Throwable e) {
       if (devices == null) {
         opened.forEach(Device::close);
@@ -153,14 +158,5 @@ public final class Ranks {
       return Objects.requireNonNull(devices.apply(rank), () -> "the device of rank " + rank);
     }
     return nccl ? CudaDevice.open(rank) : Device.openCpu();
-  }
-
-  private List<Communicator> communicatorsOf(ThreadWorld world) {
-    return IntStream.range(0, ranks)
-        .mapToObj(
-            rank ->
-                new Communicator(
-                    new ThreadTransport(world, rank), world.device(rank), devices == null))
-        .toList();
   }
 }

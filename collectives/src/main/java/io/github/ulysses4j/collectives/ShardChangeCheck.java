@@ -8,6 +8,7 @@ import io.github.ulysses4j.memory.internal.RowRule;
 import io.github.ulysses4j.memory.internal.Siblings;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.function.Consumer;
 
 /**
  * Finds a shard that has changed since the other ranks got their copies. It compares digests, but
@@ -61,19 +62,21 @@ final class ShardChangeCheck {
 
   private void compare() {
     writeDigest(1, shard);
-    int rank = group.worldRanks().get(group.rank());
+    int rank = group.endpoint.transport().worldRank();
     String problem =
         "Rank %d has changed its shard of layer "
             + layer
             + " since it was sent or published, so the other ranks have old weights."
             + " Call publish after each change, and change only a layer that is released.";
     var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
-    group.runCheck(
+    Consumer<CallProgram> program =
         op -> {
           Tensor rows = op.hold(digests);
-          op.transfer(Round.Kind.EXCHANGE, "check(shard of layer " + layer + ")", new Transfers());
-          op.compute(() -> group.dataChecks().compare(check, rows, 0));
-        });
+          op.transfer(
+              Round.Kind.EXCHANGE, "check(shard of layer " + layer + ")", new TransferList());
+          op.compute(() -> op.dataChecks().compare(check, rows, 0));
+        };
+    group.endpoint.issueCheck(program).await();
   }
 
   private void writeDigest(int row, Tensor values) {

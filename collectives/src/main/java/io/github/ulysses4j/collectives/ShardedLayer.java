@@ -1,6 +1,6 @@
 package io.github.ulysses4j.collectives;
 
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -142,7 +142,7 @@ public final class ShardedLayer {
       }
     }
     if (updatesAll && !(published && updating)) {
-      Agreements.RANKS.agree(
+      InternalCalls.agree(
           group,
           "the loaded weights of layer " + index,
           List.of(weights),
@@ -161,7 +161,10 @@ public final class ShardedLayer {
       Tensor whole = arena.allocate(weights.dtype(), size);
       gathered = whole;
       changeCheck.forgetUses();
-      arriving = group.allGatherCopy(callOf("weights"), weights, parts(whole));
+      String call = callOf("weights");
+      arriving =
+          group.endpoint.issue(
+              op -> CollectivePrograms.allGatherCopy(op, call, weights, parts(whole)));
     }
   }
 
@@ -246,7 +249,8 @@ public final class ShardedLayer {
   }
 
   private Handle allGather(String what, Tensor mine, Tensor whole) {
-    return group.allGather(callOf(what), mine, parts(whole));
+    return group.endpoint.issue(
+        op -> CollectivePrograms.allGather(op, callOf(what), mine, parts(whole)));
   }
 
   private String callOf(String gatheredVector) {
@@ -255,16 +259,15 @@ public final class ShardedLayer {
 
   /** Leaves the sum of all ranks' vectors in this rank's part of its own. */
   private void reduceScatter(Tensor whole) {
+    String call = "reduceScatter(gradient of layer " + index + ")";
     List<Tensor> parts = parts(whole);
     long longest = parts.getFirst().size(0);
     long step = Math.ceilDiv(longest, PIECES);
     for (long done = 0; done < longest; done += step) {
       long from = done;
       List<Tensor> pieces = parts.stream().map(part -> clipped(part, from, step)).toList();
-      group
-          .reduceScatter(
-              "reduceScatter(gradient of layer " + index + ")", pieces, pieces.get(group.rank()))
-          .await();
+      Tensor own = pieces.get(group.rank());
+      group.endpoint.issue(op -> CollectivePrograms.reduceScatter(op, call, pieces, own)).await();
     }
   }
 

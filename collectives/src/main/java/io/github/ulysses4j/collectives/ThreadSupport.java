@@ -2,7 +2,7 @@ package io.github.ulysses4j.collectives;
 
 import java.util.function.Consumer;
 
-/** Waits that must finish even if the thread is interrupted. */
+/** Makes the library's background threads, and waits in ways that an interrupt cannot cut short. */
 final class ThreadSupport {
   /** A wait that may be started again. */
   interface Blocking {
@@ -10,6 +10,15 @@ final class ThreadSupport {
   }
 
   private ThreadSupport() {}
+
+  /** Returns an unstarted daemon thread, whose name is {@code ulysses4j-} and this suffix. */
+  static Thread daemon(String suffix, Runnable task) {
+    return Thread.ofPlatform()
+        .name("ulysses4j-" + suffix)
+        .daemon()
+        .inheritInheritableThreadLocals(false)
+        .unstarted(task);
+  }
 
   /** Waits to the end. Each interrupt is reported, and the thread's status is then restored. */
   static void despiteInterrupts(Blocking wait, Consumer<InterruptedException> onInterrupt) {

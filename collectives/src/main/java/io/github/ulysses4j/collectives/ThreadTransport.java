@@ -1,80 +1,78 @@
 package io.github.ulysses4j.collectives;
 
+import org.jspecify.annotations.Nullable;
+
 /** One rank's connection to one group of a {@link ThreadWorld}. */
-final class ThreadTransport implements Transport {
+final class ThreadTransport extends Transport {
   private final ThreadWorld world;
-  private final GroupMembers group;
-  private final int rank;
-  private final int worldRank;
-  private long splits;
+  private final GroupMeeting meeting;
 
-  /** Connects a rank to the whole world. */
-  ThreadTransport(ThreadWorld world, int rank) {
-    this(world, world.everyone(), rank);
-  }
+  /** Null if the ranks copy from each other's views. */
+  private final @Nullable GpuChannel channel;
 
-  private ThreadTransport(ThreadWorld world, GroupMembers group, int rank) {
+  ThreadTransport(ThreadWorld world, GroupMeeting meeting, int rank, @Nullable GpuChannel channel) {
+    super(meeting.members, rank, world.health());
     this.world = world;
-    this.group = group;
-    this.rank = rank;
-    this.worldRank = group.worldRank(rank);
+    this.meeting = meeting;
+    this.channel = channel;
   }
 
   @Override
-  public Kind kind() {
-    return world.kind();
+  public PreparedRound prepare(Round round, boolean compareViews, CallContext call) {
+    return channel == null
+        ? onArrival -> transfer(round, onArrival)
+        : ContiguousPacking.prepare(rank(), round, call, this::transfer);
   }
 
   @Override
-  public int rank() {
-    return rank;
+  public long[] scratchBlocks(Round round, boolean compareViews) {
+    return channel == null ? new long[0] : ContiguousPacking.scratchBlocks(rank(), round);
   }
 
   @Override
-  public int size() {
-    return group.size();
+  public boolean meetsOnHost() {
+    return true;
   }
 
   @Override
-  public void transfer(Round round, Runnable onArrival) {
-    try (var handover = new StreamFence(world.device(worldRank).communication(), onArrival)) {
-      world.transfer(new PostedRound(group, rank, round, handover));
-    }
+  public boolean waitsInKernels() {
+    return channel != null;
+  }
+
+  /** Threads compare their calls in shared memory, which is metered as a 64-bit hash. */
+  @Override
+  public long fingerprintBytes() {
+    return Long.BYTES;
   }
 
   @Override
   public long peerWaitNanos() {
-    return world.peerWaitNanos(worldRank);
-  }
-
-  @Override
-  public Transport split(int[] members) {
-    // Every member counts the same splits, so all arrive at the same name.
-    String name = group.name() + "/" + splits++ + ":" + members[0];
-    GroupMembers child = world.group(name, group.worldRanks(members));
-    return new ThreadTransport(world, child, child.rankOf(worldRank));
-  }
-
-  @Override
-  public void checkHealthy() {
-    world.checkHealthy();
+    return world.peerWaitNanos(worldRank());
   }
 
   @Override
   public void checkResults() {
-    world.carrier(worldRank).checkResults();
-  }
-
-  @Override
-  public WorldFailure abort(Throwable cause) {
-    return world.fail(WorldFailure.thrownBy(worldRank, cause));
+    if (channel != null) {
+      channel.checkResults();
+    }
   }
 
   @Override
   public void close() {
-    world.leave(group, worldRank);
-    if (group == world.everyone()) {
-      world.carrier(worldRank).close();
+    world.leave(meeting, worldRank());
+    if (channel != null && group().isWorld()) {
+      channel.close();
+    }
+  }
+
+  @Override
+  protected Transport connectTo(GroupMembers subgroup) {
+    return new ThreadTransport(world, world.meetingOf(subgroup), worldRank(), channel);
+  }
+
+  private void transfer(Round round, Runnable onArrival) {
+    try (var fence = new StreamFence(world.device(worldRank()).communication(), onArrival)) {
+      world.transfer(new PostedRound(meeting, worldRank(), round, fence));
     }
   }
 }

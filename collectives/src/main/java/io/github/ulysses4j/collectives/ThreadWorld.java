@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.stream.Stream;
@@ -23,231 +24,211 @@ import java.util.stream.Stream;
 final class ThreadWorld {
   private final List<Device> devices;
   private final Duration timeout;
-  private final GroupMembers everyone;
-  private final Transport.Kind kind;
-  private final WorldHealth health = new WorldHealth();
-  private final List<Carrier> carriers;
+  private final GroupMeeting everyone;
+  private final WorldHealth health;
+  private final List<? extends GpuChannel> channels;
 
   private final ReentrantLock lock = new ReentrantLock();
   private final List<Condition> wakeUps;
   private final Map<Integer, PostedRound> current = new HashMap<>();
-  private final Map<String, GroupMembers> splits = new HashMap<>();
+  private final Map<String, GroupMeeting> splits = new ConcurrentHashMap<>();
   private final long[] pastPeerWaitNanos;
 
-  ThreadWorld(List<Device> devices, Duration timeout) {
-    this(devices, timeout, Transport.Kind.THREADS);
-  }
-
-  ThreadWorld(List<Device> devices, Duration timeout, Transport.Kind kind) {
-    this.kind = kind;
+  /** The channels are by rank. With none, each receiver copies from its senders' views. */
+  ThreadWorld(
+      List<Device> devices,
+      Duration timeout,
+      WorldHealth health,
+      List<? extends GpuChannel> channels) {
     this.devices = devices;
     this.timeout = timeout;
-    this.everyone = GroupMembers.world(devices.size());
+    this.health = health;
+    this.channels = channels;
+    this.everyone = new GroupMeeting(GroupMembers.world(devices.size()));
     this.wakeUps = Stream.generate(lock::newCondition).limit(devices.size()).toList();
     this.pastPeerWaitNanos = new long[devices.size()];
-    this.carriers =
-        kind.usesNccl()
-            ? NcclCarrier.connect(devices, health, timeout)
-            : BatchMover.connect(devices);
+    if (channels.isEmpty()) {
+      BatchMover.grantPeerAccess(devices);
+    }
     health.onFailure(this::wakeAll);
   }
 
-  Transport.Kind kind() {
-    return kind;
+  /** Returns a rank's connection to the whole world. Closing it closes the rank's channel. */
+  Transport connect(int rank) {
+    return new ThreadTransport(
+        this, everyone, rank, channels.isEmpty() ? null : channels.get(rank));
   }
 
-  Carrier carrier(int rank) {
-    return carriers.get(rank);
-  }
-
-  int size() {
-    return devices.size();
+  WorldHealth health() {
+    return health;
   }
 
   Device device(int rank) {
     return devices.get(rank);
   }
 
-  GroupMembers everyone() {
-    return everyone;
-  }
-
-  /** Returns the one instance of a group, which the first of its members to ask makes. */
-  GroupMembers group(String name, int[] members) {
-    lock.lock();
-    try {
-      return splits.computeIfAbsent(name, _ -> new GroupMembers(name, members));
-    } finally {
-      lock.unlock();
-    }
+  /** Returns the one meeting of a split, which the first member that asks for it makes. */
+  GroupMeeting meetingOf(GroupMembers split) {
+    return splits.computeIfAbsent(split.name(), _ -> new GroupMeeting(split));
   }
 
   /** Records that a rank will post nothing more in a group, and fails whoever needs it to. */
-  void leave(GroupMembers group, int rank) {
+  void leave(GroupMeeting meeting, int rank) {
     lock.lock();
     try {
-      group.leave(rank);
-      if (group.isDeserted()) {
-        splits.remove(group.name());
+      meeting.departed.set(rank);
+      if (meeting.departed.cardinality() == meeting.members.size()) {
+        splits.remove(meeting.members.name());
       }
-      current.values().forEach(posting -> failIfAbandoned(posting, rank));
+      current.values().forEach(posted -> failIfAbandoned(posted, rank));
     } finally {
       lock.unlock();
     }
-  }
-
-  /** Fails the world unless it has failed before, and returns its first failure. */
-  WorldFailure fail(WorldFailure cause) {
-    return health.fail(cause);
-  }
-
-  /** Runs a short action that does not block, when the world fails. */
-  void onFailure(Runnable action) {
-    health.onFailure(action);
-  }
-
-  boolean hasFailed() {
-    return health.hasFailed();
-  }
-
-  void checkHealthy() {
-    health.check();
   }
 
   long peerWaitNanos(int rank) {
     lock.lock();
     try {
-      PostedRound posting = current.get(rank);
-      return pastPeerWaitNanos[rank] + (posting == null ? 0 : posting.peerWaitNanos());
+      PostedRound posted = current.get(rank);
+      return pastPeerWaitNanos[rank] + (posted == null ? 0 : posted.peerWaitNanos());
     } finally {
       lock.unlock();
     }
   }
 
   /** See {@link Transport#transfer}. */
-  void transfer(PostedRound posting) {
+  void transfer(PostedRound posted) {
     lock.lock();
     try {
-      checkHealthy();
-      post(posting);
-      finish(posting);
+      health.check();
+      post(posted);
+      finish(posted);
     } catch (InterruptedException | RuntimeException | Error e) {
-      throw fail(WorldFailure.thrownBy(posting.rank, e)).toException();
+      throw health.fail(WorldFailure.thrownBy(posted.rank, e)).toException();
     } finally {
-      retire(posting);
+      retire(posted);
       lock.unlock();
     }
   }
 
-  private void post(PostedRound posting) {
-    current.put(posting.rank, posting);
-    if (posting.round.isGroupWide()) {
-      gather(posting);
+  private void post(PostedRound posted) {
+    current.put(posted.rank, posted);
+    if (posted.round.isGroupWide()) {
+      gather(posted);
     } else {
-      for (int peer : posting.peers()) {
+      for (int peer : posted.peers()) {
         PostedRound other = current.get(peer);
-        if (other != null && other.group == posting.group && !other.round.isGroupWide()) {
-          pair(posting, other);
+        if (other != null && other.meeting == posted.meeting && !other.round.isGroupWide()) {
+          pair(posted, other);
         }
       }
-      batchIfReady(posting);
+      batchIfReady(posted);
     }
-    for (int peer : posting.awaited()) {
-      failIfAbandoned(posting, peer);
+    for (int peer : posted.awaited()) {
+      failIfAbandoned(posted, peer);
     }
-    checkHealthy();
-    check(StallMessages.deadlock(posting, current));
+    health.check();
+    check(DeadlockDetector.findCycle(posted, current));
   }
 
   /** The last rank to arrive compares all calls, so nothing moves unless all of them agree. */
-  private void gather(PostedRound posting) {
-    List<PostedRound> gathered = posting.group.gathered();
-    gathered.add(posting);
-    boolean complete = gathered.size() == posting.group.size();
+  private void gather(PostedRound posted) {
+    List<PostedRound> arrived = posted.meeting.arrived;
+    arrived.add(posted);
+    boolean complete = arrived.size() == posted.meeting.members.size();
     if (complete) {
       Map<Integer, PostedRound> byRank = new TreeMap<>();
-      gathered.forEach(member -> byRank.put(member.rank, member));
-      check(MismatchChecker.inCollective(byRank));
-      for (PostedRound member : gathered) {
+      arrived.forEach(member -> byRank.put(member.rank, member));
+      check(GroupMeeting.compare(byRank));
+      for (PostedRound member : arrived) {
         member.peers().forEach(peer -> member.accept(Objects.requireNonNull(byRank.get(peer))));
         wake(member);
       }
     }
-    for (PostedRound member : gathered) {
-      member.markArrived(posting.rank);
-      posting.markArrived(member.rank);
+    for (PostedRound member : arrived) {
+      member.markArrived(posted.rank);
+      posted.markArrived(member.rank);
     }
     if (complete) {
-      gathered.forEach(this::batchIfReady);
-      gathered.clear();
+      arrived.forEach(this::batchIfReady);
+      arrived.clear();
     }
   }
 
-  private void pair(PostedRound posting, PostedRound other) {
-    if (!other.awaits(posting.rank)) {
+  private void pair(PostedRound posted, PostedRound other) {
+    if (!other.awaits(posted.rank)) {
       return;
     }
-    check(MismatchChecker.inExchange(posting, other));
-    check(MismatchChecker.inExchange(other, posting));
-    posting.accept(other);
-    other.accept(posting);
-    if (posting.mailbox(other.rank).isEmpty()) {
-      posting.markArrived(other.rank);
+    check(posted.firstMismatchedSend(other).map(it -> it.blame(posted.rank, posted.describe())));
+    check(other.firstMismatchedSend(posted).map(it -> it.blame(other.rank, other.describe())));
+    posted.accept(other);
+    other.accept(posted);
+    if (posted.mailbox(other.rank).isEmpty()) {
+      posted.markArrived(other.rank);
     }
-    if (other.mailbox(posting.rank).isEmpty()) {
-      other.markArrived(posting.rank);
+    if (other.mailbox(posted.rank).isEmpty()) {
+      other.markArrived(posted.rank);
     }
     wake(other);
   }
 
-  private void finish(PostedRound posting) throws InterruptedException {
-    var watchdog = new ProgressTimeout(timeout, () -> completedItems() - posting.awaitedCount());
-    while (!posting.isFinished()) {
-      checkHealthy();
-      List<MatchedViews> batch = posting.beginBatch();
+  private void finish(PostedRound posted) throws InterruptedException {
+    var progress = new ProgressTimeout(timeout, () -> completedItems() - posted.awaitedCount());
+    while (!posted.isFinished()) {
+      health.check();
+      List<MatchedViews> batch = posted.beginBatch();
       if (batch != null) {
-        carry(posting, batch);
-      } else if (posting.lingerNanos() <= 0) {
-        batch(Batches.linkedTo(posting));
-      } else if (posting.awaitedCount() > 0 && watchdog.hasExpired()) {
-        fail(StallMessages.timeout(posting, current, timeout));
+        move(posted, batch);
+      } else if (posted.lingerNanos() <= 0) {
+        batch(posted.linkedRounds());
+      } else if (posted.awaitedCount() > 0 && progress.hasExpired()) {
+        health.fail(DeadlockDetector.timeout(posted, current, timeout));
       } else {
-        long pause = Math.min(watchdog.pauseNanos(), posting.lingerNanos());
-        wakeUps.get(posting.rank).awaitNanos(pause);
+        long pause = Math.min(progress.pauseNanos(), posted.lingerNanos());
+        wakeUps.get(posted.rank).awaitNanos(pause);
       }
     }
   }
 
-  private void batchIfReady(PostedRound posting) {
-    List<PostedRound> linked = Batches.linkedTo(posting);
-    if (!kind.usesNccl() || !Batches.canGrow(linked)) {
+  /**
+   * Copies can start at once. A channel needs both ends to launch, so rounds that are linked by
+   * matches get their batches in one step. Every rank then launches in one global order, and no
+   * kernel waits for a rank that has not arrived.
+   */
+  private void batchIfReady(PostedRound posted) {
+    List<PostedRound> linked = posted.linkedRounds();
+    if (channels.isEmpty() || !PostedRound.awaitOutsider(linked)) {
       batch(linked);
     }
   }
 
   private void batch(List<PostedRound> linked) {
-    for (PostedRound posting : linked) {
-      posting.closeBatch(kind.usesNccl());
-      wake(posting);
+    for (PostedRound posted : linked) {
+      posted.closeBatch(!channels.isEmpty());
+      wake(posted);
     }
   }
 
-  private void carry(PostedRound posting, List<MatchedViews> batch) {
+  private void move(PostedRound posted, List<MatchedViews> batch) {
     boolean succeeded = false;
     lock.unlock();
     try {
-      carriers.get(posting.rank).carry(posting, batch);
+      if (channels.isEmpty()) {
+        BatchMover.copy(posted, batch);
+      } else {
+        BatchMover.launch(posted, batch, channels.get(posted.rank), timeout);
+      }
       succeeded = true;
     } catch (RuntimeException e) {
       // A lease cannot hold a caller's own memory open, so a sender may have closed it.
       Optional<MatchedViews> closed =
-          posting.incoming(batch).stream().filter(match -> !match.source().isOpen()).findFirst();
-      fail(WorldFailure.thrownBy(closed.map(MatchedViews::sender).orElse(posting).rank, e));
+          posted.incoming(batch).stream().filter(match -> !match.source().isOpen()).findFirst();
+      health.fail(WorldFailure.thrownBy(closed.map(MatchedViews::sender).orElse(posted).rank, e));
     } finally {
       lock.lock();
-      posting.endBatch(batch, succeeded);
+      posted.endBatch(batch, succeeded);
       for (MatchedViews match : batch) {
-        if (match.sender().isFinished() || hasFailed() || !succeeded) {
+        if (match.sender().isFinished() || health.hasFailed() || !succeeded) {
           wake(match.sender());
         }
       }
@@ -255,28 +236,28 @@ final class ThreadWorld {
   }
 
   /** No batch begins once the world has failed, so this waits only for those under way. */
-  private void retire(PostedRound posting) {
-    while (posting.isBeingRead()) {
-      wakeUps.get(posting.rank).awaitUninterruptibly();
+  private void retire(PostedRound posted) {
+    while (posted.isBeingRead()) {
+      wakeUps.get(posted.rank).awaitUninterruptibly();
     }
-    pastPeerWaitNanos[posting.rank] += posting.peerWaitNanos();
-    current.remove(posting.rank);
+    pastPeerWaitNanos[posted.rank] += posted.peerWaitNanos();
+    current.remove(posted.rank);
   }
 
-  private void failIfAbandoned(PostedRound posting, int peer) {
-    if (posting.awaits(peer) && (posting.group.hasLeft(peer) || everyone.hasLeft(peer))) {
-      fail(StallMessages.departure(posting, peer));
+  private void failIfAbandoned(PostedRound posted, int peer) {
+    if (posted.awaits(peer) && (posted.meeting.departed.get(peer) || everyone.departed.get(peer))) {
+      health.fail(StallMessages.departure(peer, posted.rank, posted.describe()));
     }
   }
 
   private void check(Optional<WorldFailure> found) {
     if (found.isPresent()) {
-      throw fail(found.get()).toException();
+      throw health.fail(found.get()).toException();
     }
   }
 
-  private void wake(PostedRound posting) {
-    wakeUps.get(posting.rank).signal();
+  private void wake(PostedRound posted) {
+    wakeUps.get(posted.rank).signal();
   }
 
   private void wakeAll() {
@@ -289,10 +270,6 @@ final class ThreadWorld {
   }
 
   private long completedItems() {
-    long items = 0;
-    for (Device device : devices) {
-      items += Siblings.MEMORY.completedItems(device.workers());
-    }
-    return items;
+    return devices.stream().mapToLong(it -> Siblings.MEMORY.completedItems(it.workers())).sum();
   }
 }

@@ -27,7 +27,7 @@ public final class Trace implements AutoCloseable {
 
   private Trace(Communicator group, int mostEvents) {
     this.group = group;
-    this.buffer = group.timeline().startTrace(mostEvents);
+    this.buffer = group.endpoint.timeline().startTrace(mostEvents);
   }
 
   /** As {@link #start(Communicator, int)}, with room for 200,000 events. */
@@ -68,10 +68,10 @@ public final class Trace implements AutoCloseable {
         throw new IllegalStateException(
             "The trace of %s has been written or closed. Start another.".formatted(group));
       }
-      RankTimeline timeline = group.timeline();
+      RankTimeline timeline = group.endpoint.timeline();
       timeline.stopTrace(buffer);
       group.synchronize();
-      TraceFile.write(group, buffer, timeline.settle(), System::nanoTime, file);
+      TraceFile.write(group, buffer, timeline.flushGpuTimes(), System::nanoTime, file);
     } catch (RuntimeException | Error e) {
       group.abort(e); // the peers would wait for this rank's events
       throw e;
@@ -84,7 +84,7 @@ public final class Trace implements AutoCloseable {
   @Override
   public void close() {
     closed = true;
-    group.timeline().stopTrace(buffer);
+    group.endpoint.timeline().stopTrace(buffer);
     buffer.take();
   }
 }

@@ -8,7 +8,7 @@ final class TraceBuffer {
   private final int worldRank;
   private final long startedAt;
   private final int capacity;
-  private List<TraceEvent> slices = new ArrayList<>();
+  private List<TraceEvent> events = new ArrayList<>();
   private long dropped;
 
   TraceBuffer(int worldRank, long startedAt, int capacity) {
@@ -25,9 +25,9 @@ final class TraceBuffer {
     return startedAt;
   }
 
-  synchronized void add(TraceEvent slice) {
-    if (slices.size() < capacity) {
-      slices.add(slice);
+  synchronized void add(TraceEvent traced) {
+    if (events.size() < capacity) {
+      events.add(traced);
     } else {
       dropped++;
     }
@@ -39,8 +39,8 @@ final class TraceBuffer {
 
   /** Hands over the events, in the order in which they were added. */
   synchronized List<TraceEvent> take() {
-    List<TraceEvent> taken = slices;
-    slices = new ArrayList<>();
+    List<TraceEvent> taken = events;
+    events = new ArrayList<>();
     return taken;
   }
 }

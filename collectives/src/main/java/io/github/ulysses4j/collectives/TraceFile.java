@@ -40,13 +40,13 @@ final class TraceFile {
     var gather =
         new TraceFile(group, new ChromeTraceEvents(buffer, group.device(), shift, gpuOffset));
     if (group.rank() == 0) {
-      gather.writeAndAnswer(file);
+      gather.writeAndBroadcastOutcome(file);
     } else {
-      gather.sendAndListen();
+      gather.sendAndAwaitOutcome();
     }
   }
 
-  private void sendAndListen() throws IOException {
+  private void sendAndAwaitOutcome() throws IOException {
 
     String piece;
     do {
@@ -59,20 +59,20 @@ final class TraceFile {
     }
   }
 
-  private void writeAndAnswer(Path file) throws IOException {
+  private void writeAndBroadcastOutcome(Path file) throws IOException {
     try {
       AtomicFile.replace(file, this::writeTo);
     } catch (IOException e) {
       while (!nextPiece().isEmpty()) {
         // The peers listen only once they have sent everything.
       }
-      answer(e.getMessage() == null ? e.toString() : e.getMessage());
+      broadcastOutcome(e.getMessage() == null ? e.toString() : e.getMessage());
       throw e;
     }
-    answer("");
+    broadcastOutcome("");
   }
 
-  private void answer(String problem) {
+  private void broadcastOutcome(String problem) {
     var _ = group.broadcastBytes(problem.getBytes(UTF_8), 0);
     group.synchronize();
   }
@@ -103,7 +103,9 @@ final class TraceFile {
     byte[] bytes = text.getBytes(UTF_8);
     byte[] length = ByteBuffer.allocate(Integer.BYTES).putInt(bytes.length).array();
     for (byte[] message : List.of(length, bytes)) {
-      group.exchange(new Transfers().sendAuxiliary(0, wrap(message))).await();
+      var transfers = new Transfers();
+      TransferList.of(transfers).sendAuxiliary(0, wrap(message));
+      group.exchange(transfers).await();
     }
   }
 

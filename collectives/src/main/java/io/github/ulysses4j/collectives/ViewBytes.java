@@ -70,30 +70,30 @@ final class ViewBytes {
     return Objects.requireNonNull(memory).asSlice(element * view.dtype().byteSize(), length);
   }
 
-  void pack(long offset, MemorySegment piece) {
-    forEachBox(view, offset, piece, (box, packed) -> packed.copyFrom(box));
+  void pack(long offset, MemorySegment chunk) {
+    forEachSubview(view, offset, chunk, (subview, packed) -> packed.copyFrom(subview));
   }
 
-  void unpack(long offset, MemorySegment piece) {
-    forEachBox(view, offset, piece, Tensor::copyFrom);
+  void unpack(long offset, MemorySegment chunk) {
+    forEachSubview(view, offset, chunk, Tensor::copyFrom);
   }
 
   /** Covers a piece with views of whole rows, and gives each with its part of the piece. */
-  private static void forEachBox(
-      Tensor view, long offset, MemorySegment piece, BiConsumer<Tensor, Tensor> copy) {
-    if (piece.byteSize() == view.byteSize()) {
-      copy.accept(view, Tensor.wrap(piece, view.dtype(), view.shape()));
+  private static void forEachSubview(
+      Tensor view, long offset, MemorySegment chunk, BiConsumer<Tensor, Tensor> copy) {
+    if (chunk.byteSize() == view.byteSize()) {
+      copy.accept(view, Tensor.wrap(chunk, view.dtype(), view.shape()));
       return;
     }
     long rowBytes = view.byteSize() / view.size(0);
-    for (long done = 0; done < piece.byteSize(); ) {
+    for (long done = 0; done < chunk.byteSize(); ) {
       long row = (offset + done) / rowBytes;
       long within = (offset + done) % rowBytes;
-      long left = piece.byteSize() - done;
+      long left = chunk.byteSize() - done;
       long rows = within == 0 ? left / rowBytes : 0;
       long length = rows > 0 ? rows * rowBytes : Math.min(left, rowBytes - within);
-      Tensor box = rows > 0 ? view.slice(0, row, rows) : view.select(0, row);
-      forEachBox(box, within, piece.asSlice(done, length), copy);
+      Tensor subview = rows > 0 ? view.slice(0, row, rows) : view.select(0, row);
+      forEachSubview(subview, within, chunk.asSlice(done, length), copy);
       done += length;
     }
   }

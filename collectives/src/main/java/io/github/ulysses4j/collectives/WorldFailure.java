@@ -11,8 +11,8 @@ record WorldFailure(int rank, String message, @Nullable Throwable cause) {
   }
 
   static WorldFailure thrownBy(int rank, Throwable cause) {
-    if (cause instanceof DataChecks.Breach breach) {
-      return new WorldFailure(breach.worldRank, String.valueOf(breach.getMessage()));
+    if (cause instanceof DataChecks.Violation violation) {
+      return new WorldFailure(violation.worldRank, String.valueOf(violation.getMessage()));
     }
     return new WorldFailure(rank, "Rank %d failed: %s".formatted(rank, cause), cause);
   }

@@ -11,6 +11,7 @@ import static io.github.ulysses4j.collectives.Fixtures.waitUntil;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
@@ -121,7 +122,9 @@ abstract class BookkeepingCases {
           }
           MemoryPool pool = world.device().memory();
           long[] blocks =
-              exchange ? world.exchangeScratchBlocks(transfers) : world.scratchBlocks(transfers);
+              exchange
+                  ? InternalCalls.exchangeScratchBlocks(world, transfers)
+                  : InternalCalls.scratchBlocks(world, transfers);
           try (var reserved = TensorArena.on(world.device())) {
             LongStream.of(blocks).forEach(bytes -> reserved.allocate(DType.U8, bytes));
           }
@@ -215,16 +218,17 @@ abstract class BookkeepingCases {
           var transfers =
               new Transfers()
                   .send(peer, vector(arena, 10))
-                  .sendAuxiliary(peer, vector(arena, 3))
                   .receive(peer, vector(arena, 10))
                   .receive(peer, vector(arena, 3));
+          InternalCalls.sendAuxiliary(transfers, peer, vector(arena, 3));
           world.exchange(transfers).await();
           Meter exchange = world.meter();
           world.allToAll(transfers).await();
           assertThat(exchange.bytesSent()).isEqualTo(40);
           // Only a transport that labels its views packs these, which are contiguous.
           boolean labeled =
-              world.exchangeScratchBlocks(transfers).length > world.scratchBlocks(transfers).length;
+              InternalCalls.exchangeScratchBlocks(world, transfers).length
+                  > InternalCalls.scratchBlocks(world, transfers).length;
           assertThat(exchange.auxiliaryBytesSent()).isEqualTo(12 + (labeled ? 2 * 64 : 0));
           assertThat(world.meter().since(exchange).auxiliaryBytesSent())
               .isEqualTo(12 + (worlds.meetOnHost() ? 8 : 1024));

@@ -6,7 +6,7 @@ import static io.github.ulysses4j.collectives.Fixtures.vector;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -124,9 +124,10 @@ class ExchangeLabelsTest {
   @Test
   void theGroupsNextCollectiveFailsEveryRank() {
     connect(3);
-    var agreements = Agreements.RANKS;
-    agreements.exchangeAgreed(ranks.get(0), new Transfers().send(1, ones(0, DType.F32, 2, 3)));
-    agreements.exchangeAgreed(ranks.get(1), new Transfers().receive(0, ones(1, DType.F32, 3, 2)));
+
+    InternalCalls.exchangeAgreed(ranks.get(0), new Transfers().send(1, ones(0, DType.F32, 2, 3)));
+    InternalCalls.exchangeAgreed(
+        ranks.get(1), new Transfers().receive(0, ones(1, DType.F32, 3, 2)));
 
     assertThat(Fixtures.onEachRank(3, rank -> failureOf(() -> ranks.get(rank).barrier().await())))
         .allSatisfy(failure -> assertThat(failure).hasMessageContaining("an earlier exchange"));

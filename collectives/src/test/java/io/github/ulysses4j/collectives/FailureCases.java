@@ -9,7 +9,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -26,7 +26,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** The part of {@link CommunicatorContract} about failing together, and naming the right rank. */
 @Timeout(60)
-abstract class FailureCases {
+public abstract class FailureCases {
   private final Worlds worlds;
 
   FailureCases(Worlds worlds) {
@@ -401,7 +401,7 @@ abstract class FailureCases {
         (world, arena) -> {
           Tensor values = arena.allocate(DType.F32, 5).fill(1);
           Runnable check =
-              () -> Agreements.RANKS.agree(world, "a call", List.of(values), "Rank %d differs.");
+              () -> InternalCalls.agree(world, "a call", List.of(values), "Rank %d differs.");
           Runnable untilKnown =
               () -> {
                 check.run();

@@ -20,28 +20,28 @@ import org.junit.jupiter.api.extension.BeforeEachCallback;
 import org.junit.jupiter.api.extension.ExtensionContext;
 
 /** Opens a test's devices and closes them after it. On the emulator, nothing may be left over. */
-final class GpuFixture implements BeforeEachCallback, AfterEachCallback {
+public final class GpuFixture implements BeforeEachCallback, AfterEachCallback {
   private static final Duration START_TIMEOUT = Duration.ofSeconds(60);
 
   private final Deque<AutoCloseable> opened = new ConcurrentLinkedDeque<>();
   private Map<String, Long> liveBefore = Map.of();
 
-  CudaDevice open(int ordinal) {
+  public CudaDevice open(int ordinal) {
     assumeTrue(ordinal < CudaDevice.count(), "It needs " + (ordinal + 1) + " GPUs.");
     return own(CudaDevice.open(ordinal));
   }
 
   /** Opens a device on each of the first GPUs. */
-  List<CudaDevice> openEach(int count) {
+  public List<CudaDevice> openEach(int count) {
     return IntStream.range(0, count).mapToObj(this::open).toList();
   }
 
-  CudaContext newContext(int ordinal) {
+  public CudaContext newContext(int ordinal) {
     return own(CudaContext.create(Cuda.device(ordinal)));
   }
 
   /** Connects ranks that share nothing but NCCL, though they are threads. */
-  static List<Communicator> asProcesses(List<CudaDevice> devices, Duration timeout) {
+  public static List<Communicator> asProcesses(List<CudaDevice> devices, Duration timeout) {
     byte[] id = Processes.newNcclId();
     var options = new Processes(timeout, START_TIMEOUT);
     return Fixtures.onEachRank(
@@ -49,13 +49,13 @@ final class GpuFixture implements BeforeEachCallback, AfterEachCallback {
   }
 
   /** The emulator reports calls that do not match, which some tests make on purpose. */
-  static void forgetNcclReports() {
+  public static void forgetNcclReports() {
     if (Emulator.isActive()) {
       assertThat(Emulator.takeReports()).allMatch(report -> report.startsWith("NCCL: "));
     }
   }
 
-  <T extends AutoCloseable> T own(T resource) {
+  public <T extends AutoCloseable> T own(T resource) {
     opened.push(resource);
     return resource;
   }

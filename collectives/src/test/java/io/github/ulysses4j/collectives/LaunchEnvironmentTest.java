@@ -96,21 +96,6 @@ class LaunchEnvironmentTest {
         .withMessageContaining("LOCAL_RANK is 3, but this process sees 2 GPUs");
   }
 
-  @Test
-  void withoutALauncherTheWorldHasOneRank() {
-    try (var world = Processes.defaults().fromEnvironment(Map.of())) {
-      world.agree("step");
-      assertThat(world.size()).isOne();
-    }
-  }
-
-  @Test
-  void refusesCpuRanksWhereTheLauncherHasNoMpi() {
-    assertThatIllegalStateException()
-        .isThrownBy(() -> Processes.defaults().withCpu().fromEnvironment(variables(TORCHRUN)))
-        .withMessageContainingAll("rank 5 of 8", "no MPI", "mpirun or srun");
-  }
-
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',

@@ -110,7 +110,7 @@ public final class MemoryLinks {
         });
   }
 
-  static Communicator onOwnCpu(Link link, Duration timeout) {
+  public static Communicator onOwnCpu(Link link, Duration timeout) {
     Device device = Device.openCpu();
     return new Communicator(LinkTransport.open(device, link, timeout), device, true);
   }

@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.bindings.mpi.Mpi;
 import io.github.ulysses4j.bindings.mpi.MpiFamily;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -68,7 +69,8 @@ final class MpiProgram {
       }
       var packed = new Transfers().send((me + 1) % world.size(), receive.getFirst());
       boolean nccl =
-          !world.device().toString().equals("cpu") && world.scratchBlocks(packed).length > 0;
+          !world.device().toString().equals("cpu")
+              && InternalCalls.scratchBlocks(world, packed).length > 0;
       System.out.println(world + " on " + world.device() + " over " + (nccl ? "NCCL" : "MPI"));
     }
   }

@@ -7,9 +7,9 @@ import java.nio.file.Path;
 import java.time.Duration;
 
 /** One rank of {@link SeparateProcessesTest}. It prints how far it gets. */
-final class RankProgram {
+public final class RankProgram {
   /** Names the file for a trace, if one is wanted. */
-  static final String TRACE_VARIABLE = "TEST_TRACE";
+  public static final String TRACE_VARIABLE = "TEST_TRACE";
 
   private RankProgram() {}
 

@@ -95,13 +95,14 @@ class RanksTest {
   @Test
   void givesUpOnARankThatIgnoresItsInterrupt() {
     var release = new CompletableFuture<Void>();
-    var world = new ThreadWorld(List.of(Device.cpu(), Device.cpu()), Duration.ofMinutes(1));
+    var health = new WorldHealth();
+    List<Device> devices = List.of(Device.cpu(), Device.cpu());
+    var world = new ThreadWorld(devices, Duration.ofMinutes(1), health, List.of());
     List<Communicator> communicators =
         IntStream.range(0, 2)
-            .mapToObj(
-                rank -> new Communicator(new ThreadTransport(world, rank), Device.cpu(), false))
+            .mapToObj(rank -> new Communicator(world.connect(rank), Device.cpu(), false))
             .toList();
-    var threads = new RankThreads<Boolean>(world, communicators, Duration.ofMillis(20));
+    var threads = new RankThreads<Boolean>(health, communicators, Duration.ofMillis(20));
     Function<Communicator, Boolean> body =
         rank -> {
           throwOnRankOne(rank, release::join);

@@ -54,7 +54,7 @@ class SeparateProcessesTest {
     assertThat(traces.toFile().list()).containsExactly("0.json");
     TraceJson trace = TraceJson.read(traces.resolve("0.json"));
     for (int rank = 0; rank < 2; rank++) {
-      assertThat(trace.lane(rank, "communication"))
+      assertThat(trace.track(rank, "communication"))
           .extracting(TraceJson.Event::name)
           .containsExactly("agree", "allReduce");
     }

@@ -16,7 +16,6 @@ import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.collectives.Transport.Kind;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -47,10 +46,10 @@ class StreamOrderTest {
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "LINK") // its host moves the bytes
   @NeedsGpu(devices = 4, nccl = true, emulator = true)
-  void aWarmStepNeitherWaitsForTheGpuNorAllocates(Kind kind) {
+  void aWarmStepNeitherWaitsForTheGpuNorAllocates(GpuTransport transport) {
     List<Long> counts =
         countDuring(
-            kind,
+            transport,
             List.of("hostWaits", "allocations"),
             (world, arena) -> {
               var send = perRank(world, _ -> strided(arena, 4, 3));
@@ -83,10 +82,10 @@ class StreamOrderTest {
   })
   @NeedsGpu(devices = 4, nccl = true, emulator = true)
   void anAllToAllLaunchesAtMostOneKernelOnEachSide(
-      Kind kind, boolean stridedSends, boolean stridedReceives, long kernels) {
+      GpuTransport transport, boolean stridedSends, boolean stridedReceives, long kernels) {
     List<Long> counts =
         countDuring(
-            kind,
+            transport,
             List.of("launches"),
             (world, arena) -> {
               var transfers = new Transfers();
@@ -104,9 +103,9 @@ class StreamOrderTest {
   /** The receiver's GPU is given no reason to run until the sender's has been driven to its end. */
   @ParameterizedTest
   @EnumSource
-  void aSentBlockIsNotReusedUntilItHasBeenRead(Kind kind) {
+  void aSentBlockIsNotReusedUntilItHasBeenRead(GpuTransport transport) {
     var phases = new Phaser(2);
-    worlds(kind)
+    worlds(transport)
         .run(
             2,
             (world, arena) -> {
@@ -127,10 +126,10 @@ class StreamOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void pinnedTensorsTravelToo(Kind kind) {
+  void pinnedTensorsTravelToo(GpuTransport transport) {
     // Pinning may wait for this process's NCCL kernels, and here the "processes" share one.
     var allocated = new Phaser(2);
-    worlds(kind)
+    worlds(transport)
         .run(
             2,
             (world, _) -> {
@@ -145,8 +144,8 @@ class StreamOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void theMeterCountsTheTimeThatTheStreamStoodStill(Kind kind) {
-    worlds(kind)
+  void theMeterCountsTheTimeThatTheStreamStoodStill(GpuTransport transport) {
+    worlds(transport)
         .run(
             2,
             (world, arena) -> {
@@ -160,11 +159,11 @@ class StreamOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void worksOnACallersStreamsInThePrimaryContexts(Kind kind) {
+  void worksOnACallersStreamsInThePrimaryContexts(GpuTransport transport) {
     IntFunction<CudaContext> primary =
         rank -> gpus.own(CudaContext.retainPrimary(Cuda.device(rank)));
     List<CudaDevice> devices = onCallersStreams(4, primary);
-    new Worlds((_, timeout) -> connect(kind, devices, timeout))
+    new Worlds((_, timeout) -> transport.connect(devices, timeout))
         .run(
             4,
             (world, arena) -> {
@@ -172,7 +171,7 @@ class StreamOrderTest {
               world.allReduce(values).await();
               assertThat(values.toFloatArray()).containsOnly(6);
               assertThat(CudaContext.current()).isEmpty();
-              if (world.rank() == 0 && Emulator.isActive() && kind != Kind.LINK) {
+              if (world.rank() == 0 && Emulator.isActive() && transport != GpuTransport.LINK) {
                 assertThat(Siblings.MEMORY.canAddress(devices.getLast(), values))
                     .as("peer access")
                     .isTrue();
@@ -182,9 +181,9 @@ class StreamOrderTest {
 
   @ParameterizedTest
   @EnumSource(names = {"NCCL_THREADS", "NCCL_PROCESSES"})
-  void ncclRefusesAContextThatIsNotThePrimary(Kind kind) {
+  void ncclRefusesAContextThatIsNotThePrimary(GpuTransport transport) {
     List<CudaDevice> devices = onCallersStreams(2, gpus::newContext);
-    assertThatThrownBy(() -> connect(kind, devices, Duration.ofSeconds(30)))
+    assertThatThrownBy(() -> transport.connect(devices, Duration.ofSeconds(30)))
         .hasMessageContainingAll("only in the primary", "without withNccl");
   }
 
@@ -192,14 +191,14 @@ class StreamOrderTest {
   @ParameterizedTest
   @EnumSource
   @NeedsGpu(nccl = true, emulator = true)
-  void aFaultOfOneGpuFailsEveryRankAndLetsThemClose(Kind kind) {
+  void aFaultOfOneGpuFailsEveryRankAndLetsThemClose(GpuTransport transport) {
     List<CudaDevice> devices = gpus.openEach(2);
     String ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry boom() { trap; }";
     CudaFunction boom = devices.getLast().load(ptx.getBytes(UTF_8)).function("boom");
-    new Worlds((_, timeout) -> connect(kind, devices, timeout))
+    new Worlds((_, timeout) -> transport.connect(devices, timeout))
         .run(
             2,
-            Duration.ofSeconds(kind.meetsOnHost() ? 30 : 1),
+            Duration.ofSeconds(transport.meetsOnHost() ? 30 : 1),
             (world, arena) -> {
               Tensor values = vector(arena, 4);
               if (world.rank() == 1) {
@@ -237,7 +236,7 @@ class StreamOrderTest {
   @CsvSource({"2, true", "4, false"})
   void aRankThatComesLateAndAllocatesFirstHoldsUpNobodyForEver(int ranks, boolean allToAll) {
     var issued = new Phaser(ranks);
-    worlds(Kind.NCCL_THREADS)
+    worlds(GpuTransport.NCCL_THREADS)
         .run(
             ranks,
             (world, arena) -> {
@@ -251,7 +250,8 @@ class StreamOrderTest {
                       .receive(from, received);
               if (me == 1) {
                 issued.arriveAndAwaitAdvance();
-                LockSupport.parkNanos(5 * Batches.LINGER_NANOS);
+                LockSupport.parkNanos(
+                    Duration.ofMillis(100).toNanos()); // five times as long as matches linger
                 var context = ((CudaDevice) world.device()).context();
                 context.allocate(1 << 20).close();
                 context.allocatePinned(1 << 20).close();
@@ -293,7 +293,9 @@ class StreamOrderTest {
 
   /** Returns how far some of the emulator's counters move in the second run of a step. */
   private List<Long> countDuring(
-      Kind kind, List<String> counters, BiFunction<Communicator, TensorArena, Runnable> plan) {
+      GpuTransport transport,
+      List<String> counters,
+      BiFunction<Communicator, TensorArena, Runnable> plan) {
     List<List<Long>> readings = new ArrayList<>();
     var together =
         new Phaser(4) {
@@ -303,7 +305,7 @@ class StreamOrderTest {
             return false;
           }
         };
-    worlds(kind)
+    worlds(transport)
         .run(
             4,
             (world, arena) -> {
@@ -325,24 +327,15 @@ class StreamOrderTest {
     return transposed ? square.transpose(0, 1) : square;
   }
 
-  private Worlds worlds(Kind kind) {
+  private Worlds worlds(GpuTransport transport) {
     return new Worlds(
-        (ranks, timeout) -> connect(kind, gpus.openEach(ranks), timeout), kind.meetsOnHost());
+        (ranks, timeout) -> transport.connect(gpus.openEach(ranks), timeout),
+        transport.meetsOnHost());
   }
 
   private List<CudaDevice> onCallersStreams(int ranks, IntFunction<CudaContext> contexts) {
     return IntStream.range(0, ranks)
         .mapToObj(rank -> gpus.own(CudaDevice.open(gpus.own(contexts.apply(rank).createStream()))))
         .toList();
-  }
-
-  private static List<Communicator> connect(Kind kind, List<CudaDevice> devices, Duration timeout) {
-    Ranks threads = Ranks.of(devices.size()).withTimeout(timeout).withDevices(devices::get);
-    return switch (kind) {
-      case THREADS -> threads.connect();
-      case NCCL_THREADS -> threads.withNccl().connect();
-      case NCCL_PROCESSES -> GpuFixture.asProcesses(devices, timeout);
-      case LINK -> MemoryLinks.unbuffered().connect(devices, timeout);
-    };
   }
 }

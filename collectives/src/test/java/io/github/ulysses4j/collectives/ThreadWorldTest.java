@@ -73,10 +73,10 @@ class ThreadWorldTest {
 
   @Test
   void aTimeoutNamesTheAbsentRankAndNotThoseThatItHoldsUp() {
-    GroupMembers group = GroupMembers.world(3);
+    var group = new GroupMeeting(GroupMembers.world(3));
     var first = receiving(group, 0, 1);
     var current = Map.of(0, first, 1, receiving(group, 1, 2));
-    WorldFailure failure = StallMessages.timeout(first, current, Duration.ofMinutes(10));
+    WorldFailure failure = DeadlockDetector.timeout(first, current, Duration.ofMinutes(10));
     assertThat(failure.rank()).isEqualTo(2);
     assertThat(failure.message()).contains("rank 2 never arrived", "600 s");
   }
@@ -164,7 +164,7 @@ class ThreadWorldTest {
     world.exchange(new Transfers().send(peer, Tensor.wrap(new float[1], 1))).await();
   }
 
-  private static PostedRound receiving(GroupMembers group, int rank, int peer) {
+  private static PostedRound receiving(GroupMeeting group, int rank, int peer) {
     var receive = new Transfer(peer, Tensor.wrap(new float[1], 1), false);
     var round = new Round(Round.Kind.EXCHANGE, "exchange", List.of(), List.of(receive));
     return new PostedRound(group, rank, round, new StreamFence(Device.cpu(), () -> {}));

@@ -70,7 +70,7 @@ record TraceJson(List<Event> events) {
       assertThat(json.nextToken()).isNull();
     }
     var trace = new TraceJson(events);
-    trace.checkLanes();
+    trace.checkTracks();
     return trace;
   }
 
@@ -84,10 +84,10 @@ record TraceJson(List<Event> events) {
     return of(rank, "M").stream().filter(e -> e.name().equals("process_name")).findAny().get();
   }
 
-  List<Event> lane(int rank, String title) {
+  List<Event> track(int rank, String title) {
     return of(rank, "M").stream()
         .filter(event -> event.get("args.name").equals(title))
-        .flatMap(lane -> of(rank, "X").stream().filter(e -> e.get("tid").equals(lane.get("tid"))))
+        .flatMap(track -> of(rank, "X").stream().filter(e -> e.get("tid").equals(track.get("tid"))))
         .toList();
   }
 
@@ -99,16 +99,16 @@ record TraceJson(List<Event> events) {
         .sum();
   }
 
-  private void checkLanes() {
+  private void checkTracks() {
     Map<String, Deque<Event>> open = new HashMap<>();
     for (Event event : events) {
-      String lane = event.get("pid") + "/" + event.get("tid");
+      String track = event.get("pid") + "/" + event.get("tid");
       if (event.name().equals("thread_name")) {
-        open.put(lane, new ArrayDeque<>());
+        open.put(track, new ArrayDeque<>());
       } else if (event.get("ph").equals("X")) {
-        assertThat(open).containsKey(lane);
+        assertThat(open).containsKey(track);
         assertThat(Math.min(event.start(), event.nanos())).isNotNegative();
-        Deque<Event> outer = open.get(lane);
+        Deque<Event> outer = open.get(track);
         while (!outer.isEmpty() && outer.peek().end() <= event.start()) {
           outer.pop();
         }

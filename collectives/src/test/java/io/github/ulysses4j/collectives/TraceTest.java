@@ -9,7 +9,6 @@ import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.TraceEvent.Subject;
 import io.github.ulysses4j.collectives.TraceJson.Event;
-import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -27,6 +26,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 @Timeout(60)
@@ -56,12 +56,13 @@ class TraceTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"copies", "NCCL threads", "NCCL processes", "link"})
+  @EnumSource
   @NeedsGpu(devices = 2, nccl = true)
-  void agreesWithTheMeterOnGpus(String transport) throws IOException {
-    TraceJson trace = checkAgainstMeter(onGpus(transport), 2);
+  void agreesWithTheMeterOnGpus(GpuTransport transport) throws IOException {
+    var worlds = new Worlds((ranks, timeout) -> transport.connect(gpus.openEach(ranks), timeout));
+    TraceJson trace = checkAgainstMeter(worlds, 2);
     assertThat(trace.process(1).get("args.name")).isEqualTo("rank 1 on cuda:1");
-    assertThat(trace.lane(0, "waiting")).isNotEmpty();
+    assertThat(trace.track(0, "waiting")).isNotEmpty();
   }
 
   /** The emulator starts no work until it is waited for, so the host's times would be early. */
@@ -90,9 +91,9 @@ class TraceTest {
       trace.write(file);
     }
     TraceJson trace = TraceJson.read(file);
-    assertThat(trace.lane(0, "compute")).hasSize(101);
-    assertThat(trace.lane(0, "compute").getFirst().start())
-        .isGreaterThan(trace.lane(0, "communication").getFirst().end() + PAUSE_NANOS);
+    assertThat(trace.track(0, "compute")).hasSize(101);
+    assertThat(trace.track(0, "compute").getFirst().start())
+        .isGreaterThan(trace.track(0, "communication").getFirst().end() + PAUSE_NANOS);
   }
 
   @Test
@@ -119,11 +120,11 @@ class TraceTest {
           }
         });
     TraceJson trace = TraceJson.read(file);
-    Event idle = trace.lane(0, "waiting").getFirst();
+    Event idle = trace.track(0, "waiting").getFirst();
     assertThat(List.of(idle.name(), idle.get("args.call"))).containsExactly("idle", "allReduce");
     assertThat(idle.nanos()).isGreaterThanOrEqualTo(PAUSE_NANOS);
-    assertThat(trace.lane(0, "communication").getFirst().end())
-        .isGreaterThan(trace.lane(1, "communication").getFirst().start());
+    assertThat(trace.track(0, "communication").getFirst().end())
+        .isGreaterThan(trace.track(1, "communication").getFirst().start());
   }
 
   @Test
@@ -140,7 +141,7 @@ class TraceTest {
       outer.close();
       try (var _ = world.span("unfinished")) {
         trace.write(file);
-        List<Event> spans = TraceJson.read(file).lane(0, "compute");
+        List<Event> spans = TraceJson.read(file).track(0, "compute");
         assertThat(spans)
             .extracting(Event::name)
             .containsExactly("outer", "inner", "left open \"é\n?");
@@ -164,11 +165,11 @@ class TraceTest {
           }
         });
     TraceJson trace = TraceJson.read(file);
-    assertThat(trace.lane(0, "compute")).isEmpty();
-    assertThat(trace.lane(1, "compute")).hasSize(3500);
+    assertThat(trace.track(0, "compute")).isEmpty();
+    assertThat(trace.track(1, "compute")).hasSize(3500);
     assertThat(trace.process(1).number("droppedEvents")).isZero();
     assertThat(trace.of(1, "i")).isEmpty();
-    assertThat(trace.lane(2, "compute")).hasSize(6000).anyMatch(e -> e.name().equals("span 0"));
+    assertThat(trace.track(2, "compute")).hasSize(6000).anyMatch(e -> e.name().equals("span 0"));
     assertThat(trace.process(2).number("droppedEvents")).isEqualTo(1000);
     assertThat(trace.of(2, "i"))
         .extracting(Event::name)
@@ -199,7 +200,7 @@ class TraceTest {
     for (int rank = 0; rank < 4; rank++) {
       long uncertainty = trace.process(rank).number("clockUncertaintyNanos");
       assertThat(uncertainty).isLessThan(Duration.ofMinutes(1).toNanos());
-      assertThat(Math.abs(trace.lane(rank, "compute").getFirst().start() - expected))
+      assertThat(Math.abs(trace.track(rank, "compute").getFirst().start() - expected))
           .isLessThanOrEqualTo(rank % 3 == 0 ? 0 : uncertainty);
     }
   }
@@ -288,8 +289,8 @@ class TraceTest {
     TraceJson trace = TraceJson.read(file);
     for (int rank = 0; rank < ranks; rank++) {
       Meter meter = meters[rank];
-      List<Event> calls = trace.lane(rank, "communication");
-      List<Event> spans = trace.lane(rank, "compute");
+      List<Event> calls = trace.track(rank, "communication");
+      List<Event> spans = trace.track(rank, "compute");
       assertThat(trace.process(rank).get("args.name")).startsWith("rank " + rank + " on ");
       assertThat(spans).extracting(Event::name).containsExactly("step", "kernel");
       assertThat(calls)
@@ -301,27 +302,13 @@ class TraceTest {
       assertThat(trace.waited(rank, "idle")).isEqualTo(meter.idleNanos());
       assertThat(trace.waited(rank, "transfer")).isEqualTo(meter.communicationNanos());
       long waitedInStep =
-          trace.lane(rank, "waiting").stream()
+          trace.track(rank, "waiting").stream()
               .filter(wait -> !wait.get("args.call").equals("barrier"))
               .mapToLong(Event::nanos)
               .sum();
       assertThat(meter.computeNanos()).isEqualTo(spans.getFirst().nanos() - waitedInStep);
     }
     return trace;
-  }
-
-  private Worlds onGpus(String transport) {
-    return new Worlds(
-        (ranks, timeout) -> {
-          List<CudaDevice> devices = gpus.openEach(ranks);
-          Ranks threads = Ranks.of(ranks).withTimeout(timeout).withDevices(devices::get);
-          return switch (transport) {
-            case "copies" -> threads.connect();
-            case "NCCL threads" -> threads.withNccl().connect();
-            case "link" -> MemoryLinks.unbuffered().connect(devices, timeout);
-            default -> GpuFixture.asProcesses(devices, timeout);
-          };
-        });
   }
 
   /** An idle communication thread waits without a timeout. */

@@ -15,15 +15,15 @@ import java.util.function.BiFunction;
  * Runs a test's body on every rank of a new world. Unlike {@link Ranks#run}, it lets each rank
  * inspect a failure of the world undisturbed. It checks that no rank leaves pool memory in use.
  */
-final class Worlds {
+public final class Worlds {
   private final BiFunction<Integer, Duration, List<Communicator>> connector;
   private final boolean meetOnHost;
 
-  Worlds(BiFunction<Integer, Duration, List<Communicator>> connector) {
+  public Worlds(BiFunction<Integer, Duration, List<Communicator>> connector) {
     this(connector, true);
   }
 
-  Worlds(BiFunction<Integer, Duration, List<Communicator>> connector, boolean meetOnHost) {
+  public Worlds(BiFunction<Integer, Duration, List<Communicator>> connector, boolean meetOnHost) {
     this.connector = connector;
     this.meetOnHost = meetOnHost;
   }
@@ -44,7 +44,7 @@ final class Worlds {
   }
 
   /** Returns the failure that these calls end in, as soon as the transport must throw it. */
-  RankFailedException failureOf(Communicator world, Runnable calls) {
+  public RankFailedException failureOf(Communicator world, Runnable calls) {
     return Fixtures.failureOf(
         () -> {
           calls.run();
@@ -54,11 +54,11 @@ final class Worlds {
         });
   }
 
-  void run(int ranks, BiConsumer<Communicator, TensorArena> body) {
+  public void run(int ranks, BiConsumer<Communicator, TensorArena> body) {
     run(ranks, Duration.ofSeconds(30), body);
   }
 
-  void run(int ranks, Duration timeout, BiConsumer<Communicator, TensorArena> body) {
+  public void run(int ranks, Duration timeout, BiConsumer<Communicator, TensorArena> body) {
     List<Throwable> thrown = Collections.synchronizedList(new ArrayList<>());
     List<CompletableFuture<Void>> running =
         connector.apply(ranks, timeout).stream()
