@@ -5,6 +5,11 @@ import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.github.ulysses4j.collectives.internal.InternalCalls;
+import io.github.ulysses4j.collectives.queue.CollectivePrograms;
+import io.github.ulysses4j.collectives.queue.GroupEndpoint;
+import io.github.ulysses4j.collectives.queue.HostValues;
+import io.github.ulysses4j.collectives.transport.ArgumentChecks;
+import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
@@ -18,16 +23,18 @@ import java.util.Objects;
  *
  * <p><b>Order.</b> Every rank of a group makes the same calls in the same order; only {@link
  * #exchange} involves fewer. A rank's calls run one after another in the order issued, across all
- * of its communicators, so a call may use the result of an earlier one that nobody has awaited.
+ * of the rank's communicators. So a call may use the result of an earlier call without awaiting
+ * that call first.
  *
- * <p><b>Tensors.</b> Views may have any strides. Until a call is done, do not write what it sends
- * or touch what it receives; their arena may close, since the call holds the memory. A call is
- * refused if a view that receives shares memory with another of its views, except where a method
- * allows it. So an all-to-all cannot work in place.
+ * <p><b>Tensors.</b> Views may have any strides. Until a call is done, do not write the views that
+ * it sends, and do not touch those that it receives into. You may close their arena, because the
+ * call keeps the memory alive. A call is refused if a view that it receives into shares memory with
+ * another view of the call, except where a method allows it. So an all-to-all cannot work in place.
  *
  * <p><b>On a GPU,</b> a call runs on the device's communication stream, after the work already on
  * the device's own stream, and {@link Handle#await} only makes that stream wait for it. So a call
- * can still fail after its {@code await}; {@link #synchronize} tells that it did not.
+ * can still fail after its {@code await}; it is known to have succeeded once {@link #synchronize}
+ * returns.
  *
  * <p><b>Failure.</b> When a rank throws, disagrees on a call, leaves early or never arrives, the
  * whole world fails: every unfinished and later call throws {@link RankFailedException}. A bad
@@ -69,8 +76,8 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Returns a world of one rank. It starts no thread: each call is done when it returns. The caller
-   * still owns the device.
+   * Returns a world of one rank. It starts no thread, so each call is complete when its method
+   * returns. The caller still owns the device.
    */
   public static Communicator alone(Device device) {
     Objects.requireNonNull(device, "device");
@@ -92,7 +99,7 @@ public final class Communicator implements AutoCloseable {
     return endpoint.device();
   }
 
-  /** Returns the cost so far of this communicator and of those split from it. */
+  /** Returns what this communicator, and all that were split from it, have cost so far. */
   public Meter meter() {
     endpoint.timeline().update();
     return new Meter(endpoint.counters().totals());
@@ -139,8 +146,8 @@ public final class Communicator implements AutoCloseable {
    * views must each put the send and the receive in one exchange, or take turns.
    *
    * <p>Views that do not match fail the world. Between processes over NCCL, the receiver throws at
-   * its next host wait or download at the latest. To tell, each view is copied behind a label, in
-   * {@linkplain #exchangeScratchBlocks scratch memory}.
+   * its next host wait or download at the latest. For that check, each view is copied into scratch
+   * memory from the device's pool, behind a label of 64 bytes.
    */
   public Handle exchange(Transfers transfers) {
     return endpoint.issue(op -> CollectivePrograms.exchange(op, transfers.list, true));
@@ -159,7 +166,8 @@ public final class Communicator implements AutoCloseable {
    * {@code receive} may be this rank's own view of {@code send}.
    *
    * <p>Terms are added in rank order; 16-bit floats are added in f32 and rounded once. The call
-   * borrows scratch memory for one {@code receive} a rank, and for that f32 sum.
+   * borrows scratch memory of {@link #size} times the size of {@code receive}, and more for that
+   * f32 sum.
    */
   public Handle reduceScatter(List<Tensor> send, Tensor receive) {
     return endpoint.issue(
@@ -230,12 +238,13 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Checks that every rank is about to do the same thing. Threads block until all have said so.
-   * {@link Processes} only queue the check, and a difference is thrown from a later call or wait.
+   * Checks that every rank is about to do the same thing. It blocks until every rank has called it,
+   * except between processes over NCCL. Those only queue the check, and a difference is thrown from
+   * a later call or wait.
    *
    * @param call a description of the work, with every setting that the ranks must share
-   * @throws RankFailedException on every rank, if the texts differ; it names a rank that departs
-   *     from the commonest text, and shows both
+   * @throws RankFailedException on every rank, if the texts differ; it names a rank whose text
+   *     differs from the most common one, and shows both texts
    */
   public void agree(String call) {
     endpoint.issueCheck(op -> op.meet(CollectivePrograms.agreementOn(call), false)).await();
@@ -244,7 +253,7 @@ public final class Communicator implements AutoCloseable {
   /**
    * Returns a communicator for the ranks that pass the same color, numbered by key and then by
    * their rank here. It blocks until every rank has called it. The caller closes the result, which
-   * shares this rank's device, and ends with the world at the latest.
+   * shares this rank's device, and cannot be used once the world is closed.
    */
   public Communicator split(int color, int key) {
     return new Communicator(endpoint.split(color, key));
@@ -276,9 +285,9 @@ public final class Communicator implements AutoCloseable {
   }
 
   /**
-   * Fails the whole world in this rank's name: every group, on every rank. Threads learn of it at
-   * once, and other processes within their timeout. If the world has failed already, nothing
-   * changes.
+   * Fails the whole world, which means every group on every rank, and blames this rank. Threads
+   * learn of it at once, and other processes within their timeout. If the world has failed already,
+   * nothing changes.
    *
    * @return an exception to throw. It describes the world's first failure, which may be another
    *     rank's
@@ -292,8 +301,9 @@ public final class Communicator implements AutoCloseable {
    * fails: a thread at once, a process within its timeout. Closing the world also ends this rank's
    * splits, and closes the device if it was opened for this world. Closing twice is harmless.
    *
-   * @throws RankFailedException from a world, once it is closed, if a call that was queued on a GPU
-   *     has failed and nothing has told this rank's caller so. No other failure is thrown from here
+   * @throws RankFailedException after closing a world, if a call that was queued on a GPU has
+   *     failed and no method has yet reported that on this rank. No other failure is thrown from
+   *     here
    */
   @Override
   public void close() {

@@ -7,17 +7,18 @@ package io.github.ulysses4j.collectives;
 public interface Handle {
   /**
    * Blocks until the collective has ended. Once this returns or throws, no thread touches the
-   * call's tensors, and its holds on them and its scratch memory are released. It may be called
-   * again, with the same outcome.
+   * call's tensors, and the call has released them and its scratch memory. It may be called again,
+   * with the same outcome.
    *
-   * <p>On a GPU it does not wait for the GPU: it puts the device's later work after the collective.
-   * It may wait for peers that are threads to make the call, and it does block for a barrier and
-   * for what goes to or from the GPU through ordinary host memory. With NCCL the collective can
-   * still fail afterwards; from then on this throws, and so does every host wait of the device.
+   * <p>On a GPU it does not wait for the GPU: it makes the device's stream wait for the collective.
+   * The host may still wait until peers that are threads have made the call. The host always waits
+   * for a barrier, and for data that travels through ordinary host memory. With NCCL the collective
+   * can still fail afterwards; from then on this throws, and so does every host wait of the device.
    *
-   * <p>An interrupt while it waits aborts the world, and the thread's status stays set.
+   * <p>An interrupt while it waits aborts the world, and the thread's interrupt status stays set.
    *
-   * @throws RankFailedException if the world failed first; what was to be received is unspecified
+   * @throws RankFailedException if the world failed first; the contents of the views that the call
+   *     receives into are then unspecified
    */
   void await();
 

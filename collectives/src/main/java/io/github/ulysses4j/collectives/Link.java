@@ -8,16 +8,16 @@ import java.util.concurrent.CompletionStage;
  * One rank's end of a caller's own transport, for stacks that start and connect their processes
  * themselves. {@link Processes#connect(Device, Link)} builds every collective on it.
  *
- * <p><b>Order.</b> The k-th send to a peer fills that peer's k-th receive from this rank. The two
- * have the same length, which is never 0, so a queue of messages will do and so will a stream of
- * bytes. Several sends and receives for one peer may be unfinished at once. A rank never sends to
- * itself.
+ * <p><b>Order.</b> The k-th send to a peer fills that peer's k-th receive from this rank. The send
+ * and the receive have the same length, which is never 0, so a link can be either a queue of
+ * messages or a stream of bytes. Several sends and receives for one peer may be unfinished at once.
+ * A rank never sends to itself.
  *
- * <p><b>Completion.</b> Neither method may wait for the peer: a call that lasts for the whole
- * timeout is interrupted, and fails the world. Each returns a stage, which the link completes from
- * any thread once it no longer touches the segment, and exceptionally if the peer is lost. A send
- * may complete as soon as its bytes are buffered, or only when they are received. Segments are
- * native, and any thread may access them.
+ * <p><b>Completion.</b> Neither {@link #send} nor {@link #receive} may wait for the peer: a call
+ * that lasts for the whole timeout is interrupted, and fails the world. Each returns a stage, which
+ * the link completes from any thread once it no longer touches the segment, and exceptionally if
+ * the peer is lost. A send may complete as soon as its bytes are buffered, or only when they are
+ * received. Segments are native, and any thread may access them.
  *
  * <p>One thread of the communicator makes all calls. The caller owns the link, and may close it or
  * use it for something else once the communicator is closed, unless {@link #cancel} was called.
@@ -41,9 +41,9 @@ public interface Link {
   }
 
   /**
-   * Called once, last, if the world ends with sends or receives left over, as it does when a peer
-   * is lost. The link should stop them and complete their stages, which releases their memory. By
-   * default they are left for the link's owner to end.
+   * Called once, after all other calls, if the world ends with unfinished sends or receives, as
+   * happens when a peer is lost. The link should stop them and complete their stages, which
+   * releases their memory. By default this does nothing, and the link's owner must end them.
    */
   default void cancel() {}
 }

@@ -1,18 +1,25 @@
 package io.github.ulysses4j.collectives;
 
 /**
- * A kind of parallelism, as an axis of a {@link RankMesh}. They are declared in the default order:
- * the more an axis communicates, the later it comes, and the closer together its ranks lie.
+ * A kind of parallelism, as an axis of a {@link RankMesh}. The axes are declared in their default
+ * order, outermost first. An axis that communicates more comes later, so that its ranks have closer
+ * numbers and so faster links.
  */
 public enum MeshAxis {
-  /** Ranks hold different layers. */
+  /** Pipeline parallelism: ranks hold different layers. */
   PIPELINE,
-  /** Ranks hold different samples. */
+  /** Data parallelism: ranks hold different samples. */
   DATA,
-  /** Ranks hold different tokens, and pass keys and values round. */
+  /**
+   * Context parallelism by ring attention: ranks hold different tokens, and pass keys and values
+   * around a ring.
+   */
   RING,
-  /** Ranks hold different tokens, and trade them for heads. */
+  /**
+   * Context parallelism by Ulysses: ranks hold different tokens, and an all-to-all gives each rank
+   * all tokens of some heads.
+   */
   ULYSSES,
-  /** Ranks hold different parts of each weight matrix. */
+  /** Tensor parallelism: ranks hold different parts of each weight matrix. */
   TENSOR
 }

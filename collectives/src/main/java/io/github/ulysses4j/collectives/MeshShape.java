@@ -46,7 +46,10 @@ public final class MeshShape {
     return new MeshShape(changed, axis == rest ? null : rest, order);
   }
 
-  /** Returns a copy in which the axis takes the ranks that the others leave. One axis can. */
+  /**
+   * Returns a copy in which the axis takes the ranks that the others leave. Only one axis may do
+   * so.
+   */
   public MeshShape withRest(MeshAxis axis) {
     MeshShape unsized = with(axis, 1);
     if (unsized.rest != null) {
@@ -87,13 +90,15 @@ public final class MeshShape {
     return outer % size;
   }
 
-  /** Gives the remaining ranks to the axis that takes them, if they divide. */
+  /**
+   * Gives the remaining ranks to the {@link #withRest} axis, if the other sizes divide the ranks.
+   */
   MeshShape fittedTo(int ranks) {
     long sized = product();
     return rest != null && ranks % sized == 0 ? with(rest, (int) (ranks / sized)) : this;
   }
 
-  /** Checks a shape from {@link #fittedTo}. */
+  /** Throws unless this shape, which {@link #fittedTo} returned, has exactly this many ranks. */
   void checkHolds(int ranks) {
     if (rest != null) {
       throw new IllegalArgumentException(
@@ -109,7 +114,7 @@ public final class MeshShape {
     }
   }
 
-  /** Stops above any number of ranks, so that it cannot overflow. */
+  /** Returns the product of the sizes, capped at 2^31 so that it cannot overflow. */
   private long product() {
     long product = 1;
     for (int size : sizes.values()) {

@@ -1,12 +1,14 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.trace.MeterCounters;
+
 /**
  * What one rank's communication and marked work have cost so far. It covers a communicator and all
  * that were split from it. Calls and bytes count when a call is issued, and time when a wait or a
  * span ends.
  *
- * <p>On a GPU, a wait is the time for which the device's stream stood still at an {@link
- * Handle#await}. It counts, as a span does, once the GPU has got past its end.
+ * <p>On a GPU, a wait is the time for which the device's stream was stalled by a {@link
+ * Handle#await}. A wait or a span is counted once the GPU has passed its end.
  *
  * <p>A meter is an immutable snapshot, which any thread may use; {@link #since} gives the cost of a
  * stretch of work.
@@ -29,10 +31,11 @@ public final class Meter {
   }
 
   /**
-   * Returns the bytes sent to other ranks beside the payload: those of {@link
-   * Transfers#sendAuxiliary} and of splits, and for each peer of a group-wide call its fingerprint:
-   * 8 between threads, and 1024 between processes. Between processes over NCCL, each view of an
-   * exchange also has a label of 64.
+   * Returns the bytes sent to other ranks besides the payload. These are small host values (such as
+   * those of {@link Communicator#allGatherBytes}, splits and traces), attention's softmax
+   * statistics, and the library's checks. For those checks, a group-wide call sends each peer 8
+   * bytes between threads and 1024 between processes. Between processes over NCCL, each view of an
+   * exchange also has a label of 64 bytes.
    */
   public long auxiliaryBytesSent() {
     return totals.auxiliaryBytesSent();
@@ -53,7 +56,7 @@ public final class Meter {
 
   /**
    * Returns the time inside {@link Communicator#span spans}, less the waits inside them. Nested
-   * spans count once. The greatest of the ranks' values, over their mean, is the imbalance.
+   * spans count once. The load imbalance is the largest of the ranks' values divided by their mean.
    */
   public long computeNanos() {
     return totals.computeNanos();

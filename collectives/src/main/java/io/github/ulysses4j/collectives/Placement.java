@@ -1,5 +1,6 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.launch.LaunchEnvironment;
 import java.util.Optional;
 
 /**
@@ -37,7 +38,9 @@ public final class Placement {
     return launch.localRank();
   }
 
-  /** Returns the number of processes on this host, or of all if the launcher does not say. */
+  /**
+   * Returns the number of processes on this host, or in the whole job if the launcher does not say.
+   */
   public int localSize() {
     return launch.localSize();
   }

@@ -4,6 +4,18 @@ import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclException;
+import io.github.ulysses4j.collectives.launch.FileRendezvous;
+import io.github.ulysses4j.collectives.launch.GpuCensus;
+import io.github.ulysses4j.collectives.launch.LaunchEnvironment;
+import io.github.ulysses4j.collectives.launch.MpiJob;
+import io.github.ulysses4j.collectives.transport.ArgumentChecks;
+import io.github.ulysses4j.collectives.transport.Transport;
+import io.github.ulysses4j.collectives.transport.WorldFailure;
+import io.github.ulysses4j.collectives.transport.WorldHealth;
+import io.github.ulysses4j.collectives.transport.link.LinkTransport;
+import io.github.ulysses4j.collectives.transport.nccl.NcclChannel;
+import io.github.ulysses4j.collectives.transport.nccl.NcclTransport;
+import io.github.ulysses4j.collectives.transport.thread.ThreadWorld;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.lang.foreign.MemorySegment;
@@ -26,8 +38,9 @@ import java.util.function.Supplier;
  * }
  *
  * <p>Every rank makes the same call here, which blocks until all have, and throws {@link
- * RankFailedException} if one does not come within the timeout. The caller closes the result, and
- * afterwards a device that it passed, which for NCCL must be in its GPU's primary context.
+ * RankFailedException} if one does not come within the timeout. The caller closes the resulting
+ * communicator, and after that any device that it passed in. For NCCL, that device must be in its
+ * GPU's primary context.
  *
  * <p>An instance is an immutable set of options, which any thread may use.
  */
@@ -60,9 +73,10 @@ public final class Processes {
 
   /**
    * Returns a copy with another limit on waiting for a peer; the default is 10 minutes, and all
-   * ranks need the same. Over NCCL it counts from when this rank's GPU gets to a call. Over MPI or
-   * a link it limits how long a peer may be silent, or all ranks idle, so a peer may compute for
-   * longer. MPI has at least a minute to start.
+   * ranks need the same. Over NCCL the time counts from when this rank's GPU reaches a call. Over
+   * MPI or a link it limits how long a peer may send no heartbeat, and how long all ranks may do no
+   * work, so a peer may compute for longer than the timeout. MPI always gets at least a minute to
+   * start.
    */
   public Processes withTimeout(Duration timeout) {
     return new Processes(ArgumentChecks.checkTimeout(timeout), timeout, choice);
@@ -84,11 +98,11 @@ public final class Processes {
    * else the CPU.
    *
    * <p>CPU ranks communicate over MPI, which {@code torchrun} does not offer. GPUs use NCCL; under
-   * {@code mpirun}, those that are shared or lack it use MPI, through host memory.
+   * {@code mpirun}, ranks that share a GPU or lack NCCL use MPI instead, through host memory.
    *
-   * <p>MPI delivers NCCL's id. Under the other launchers, the ranks meet in the directory that the
-   * variable {@code ULYSSES4J_RENDEZVOUS_DIR} names. By default that is the temporary directory on
-   * one host, and the working directory on several.
+   * <p>Under {@code mpirun}, MPI delivers NCCL's unique id. Under the other launchers, the ranks
+   * meet in the directory that the variable {@code ULYSSES4J_RENDEZVOUS_DIR} names. By default that
+   * is the temporary directory on one host, and the working directory on several.
    *
    * <p>MPI is initialised if the program has not done so, and is then finalised when the JVM exits,
    * provided that every world is closed and none has failed.
@@ -125,7 +139,7 @@ public final class Processes {
    * Joins through short-lived files in a directory that every rank can write.
    *
    * @param job the same on every rank, and different from that of any job that starts in this
-   *     directory at the same time. An earlier job may have had it
+   *     directory at the same time. The name of a job that has ended may be used again
    */
   public Communicator connect(CudaDevice device, int rank, int size, Path directory, String job) {
     NcclChannel.checkDevice(device);
@@ -142,7 +156,10 @@ public final class Processes {
     return new Communicator(LinkTransport.open(device, link, timeout), device, false);
   }
 
-  /** Joins the ranks of another communicator, which carries the id and stays the caller's. */
+  /**
+   * Connects the ranks of another communicator over NCCL. That communicator delivers NCCL's id, and
+   * stays the caller's.
+   */
   public Communicator connect(CudaDevice device, Communicator through) {
     return connect(device, through.rank(), through.size(), shareNcclId(through, device));
   }
@@ -152,10 +169,11 @@ public final class Processes {
    * Nccl#library} names. The caller may go on using it whenever all of the result's calls have been
    * awaited.
    *
-   * <p>It is never finalized or destroyed here. But only {@code ncclCommAbort}, which frees it,
-   * releases a GPU from a lost peer. So it is gone if this method throws {@link
-   * RankFailedException}, or if {@link Communicator#checkHealthy} does, which can be asked after
-   * closing the result. Otherwise the caller destroys it.
+   * <p>The library never finalizes or destroys the {@code ncclComm_t}, but it aborts it after a
+   * failure, because only {@code ncclCommAbort} releases a GPU that waits for a lost peer. The
+   * abort also frees it. So it is gone if this method throws {@link RankFailedException}, or if
+   * {@link Communicator#checkHealthy} throws after the result is closed. Otherwise the caller
+   * destroys it.
    */
   public Communicator adopt(CudaDevice device, MemorySegment ncclComm) {
     NcclChannel.checkDevice(device);
@@ -232,7 +250,7 @@ public final class Processes {
     return startTimeout.compareTo(MpiJob.SHORTEST_START) > 0 ? startTimeout : MpiJob.SHORTEST_START;
   }
 
-  /** The result owns the device, and a failure closes it. */
+  /** The result owns the device. If connecting fails, this closes the device. */
   private Communicator overNccl(CudaDevice device, int rank, int size, Supplier<byte[]> id) {
     try {
       return new Communicator(start(device, rank, size, id.get()), device, true);

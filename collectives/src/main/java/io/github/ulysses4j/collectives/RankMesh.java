@@ -42,7 +42,7 @@ public final class RankMesh implements AutoCloseable {
   public static RankMesh open(Communicator world, MeshShape shape) {
     MeshShape fitted = shape.fittedTo(world.size());
     world.agree("mesh " + fitted);
-    world.synchronize(); // processes only queue the check
+    world.synchronize(); // over NCCL, processes only queue the check
     fitted.checkHolds(world.size());
     return new RankMesh(world, fitted);
   }
@@ -62,8 +62,8 @@ public final class RankMesh implements AutoCloseable {
    * ranks of the group differ along the last axis named, whatever the order of the mesh.
    *
    * <p>The first request for a group blocks until <em>every</em> rank of the mesh has made it, so
-   * ask before pipeline stages go their own ways. Later ones return the same communicator. The mesh
-   * owns it: do not close it.
+   * ask for all groups before pipeline stages run different code. Later requests return the same
+   * communicator. The mesh owns it: do not close it.
    *
    * @throws RankFailedException on every rank, if they name different axes
    * @throws IllegalArgumentException if no axis is named, or one twice. That fails the world too

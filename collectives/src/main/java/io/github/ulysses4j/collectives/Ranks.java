@@ -1,6 +1,11 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.collectives.launch.RankThreads;
+import io.github.ulysses4j.collectives.transport.ArgumentChecks;
+import io.github.ulysses4j.collectives.transport.WorldHealth;
+import io.github.ulysses4j.collectives.transport.nccl.NcclChannel;
+import io.github.ulysses4j.collectives.transport.thread.ThreadWorld;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.time.Duration;
@@ -119,7 +124,7 @@ public final class Ranks {
   }
 
   /**
-   * Returns a world's communicators by rank, for a host that has threads of its own. The host
+   * Returns a world's communicators by rank, for a program that has threads of its own. The program
    * closes each one, and first calls {@link Communicator#abort} if that rank's work threw.
    */
   public List<Communicator> connect() {

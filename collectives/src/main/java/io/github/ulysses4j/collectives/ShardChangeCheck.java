@@ -1,5 +1,9 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.queue.CallProgram;
+import io.github.ulysses4j.collectives.transport.DataChecks;
+import io.github.ulysses4j.collectives.transport.Round;
+import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -11,16 +15,17 @@ import java.util.List;
 import java.util.function.Consumer;
 
 /**
- * Finds a shard that has changed since the other ranks got their copies. It compares digests, but
- * only if the caller has touched the shard since, or holds a lease, a segment or an address through
- * which it could have. The check is local, so ranks may differ in what they read.
+ * Detects a shard that has changed since the other ranks got their copies of it. It compares
+ * digests, but only if the caller has used the shard since then, or holds a lease, a segment or an
+ * address through which it could have. The check involves no other rank, so it does not matter that
+ * only some ranks make it.
  */
 final class ShardChangeCheck {
   private final Communicator group;
   private final int layer;
   private final Tensor shard;
 
-  /** The digest of what was sent, and below it the digest now. */
+  /** Row 0 is the digest of what was sent, and row 1 that of the shard as it is now. */
   private final Tensor digests;
 
   ShardChangeCheck(Communicator group, int layer, Tensor shard, Tensor digests) {
@@ -81,6 +86,6 @@ final class ShardChangeCheck {
 
   private void writeDigest(int row, Tensor values) {
     Siblings.MEMORY.writeDigest(digests.select(0, row), values);
-    forgetUses(); // that was our own use
+    forgetUses(); // reading the shard for a digest is not a use by the caller
   }
 }

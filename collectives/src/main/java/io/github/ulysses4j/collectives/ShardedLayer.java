@@ -1,6 +1,7 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.collectives.internal.InternalCalls;
+import io.github.ulysses4j.collectives.queue.CollectivePrograms;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -21,14 +22,18 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ShardedLayer {
   /**
-   * A sum borrows scratch for all its terms. In quarters that is less than the weights, even 16-bit
-   * ones, that were released just before.
+   * The gradient is reduce-scattered in this many pieces, because a sum borrows scratch memory for
+   * all of its terms. A quarter of the f32 gradient is smaller than the weights that were released
+   * just before, even if those have 16 bits.
    */
   private static final int PIECES = 4;
 
   private final Communicator group;
 
-  /** Goes into each call's text, since layers of one size would otherwise pass for each other. */
+  /**
+   * The layer's number. It is part of each call's text, so that ranks in two different layers of
+   * equal size get an error.
+   */
   private final int index;
 
   private final TensorArena arena;
@@ -42,10 +47,13 @@ public final class ShardedLayer {
   private final boolean keepsWeights;
   private final boolean keepsGradients;
 
-  /** The caller's view of its weights. As a lease, it tells the caller's uses from ours. */
+  /**
+   * The caller's view of the weights that it updates. Being a separate lease, it records the
+   * caller's uses and not this class's.
+   */
   private final Tensor.Lease shard;
 
-  /** Null on one rank, where no other has a copy of the shard. */
+  /** Null in a group of one, where no other rank has a copy of the shard. */
   private final @Nullable ShardChangeCheck changeCheck;
 
   private @Nullable Tensor gathered;
@@ -55,7 +63,7 @@ public final class ShardedLayer {
   private boolean summed;
   private boolean published;
 
-  /** Whether the next publish ends a step. Otherwise it follows a load. */
+  /** Whether the next publish follows an optimizer's update, and not the loading of weights. */
   private boolean updating;
 
   ShardedLayer(
@@ -78,8 +86,9 @@ public final class ShardedLayer {
   }
 
   /**
-   * Returns where a rank's part of the vector starts; for the group's size, where the last ends.
-   * The parts are the same at every stage, and their lengths differ by at most one.
+   * Returns where a rank's part of the vector starts; with the group's size as the argument, it
+   * returns the vector's length. The parts are the same at every stage, and their lengths differ by
+   * at most one.
    */
   public long boundary(int rank) {
     Objects.checkIndex(rank, group.size() + 1);
@@ -108,9 +117,10 @@ public final class ShardedLayer {
   }
 
   /**
-   * Returns the part that is this rank's alone of a vector as long as {@link #shard}, such as its
-   * gradient or an optimizer's state. The ranks' parts cover the layer once, so they suit a global
-   * norm or a checkpoint. Above stage 0 it is the whole vector.
+   * Takes a vector as long as {@link #shard}, such as its gradient or an optimizer's state, and
+   * returns the part that only this rank should count. Together the ranks' parts cover the layer
+   * exactly once, as a global norm or a checkpoint needs. Above stage 0 the result is the whole
+   * argument.
    *
    * @throws IllegalArgumentException if the vector has another shape than the shard
    */
@@ -153,7 +163,10 @@ public final class ShardedLayer {
     updating = false;
   }
 
-  /** Starts a {@link #gather}, so that the weights arrive during other work. Twice is harmless. */
+  /**
+   * Starts a {@link #gather}, so that the weights arrive during other work. Calling it twice is
+   * harmless.
+   */
   public void prefetch() {
     require(published, "The layer has no weights yet. Fill its shard, and call publish.");
     inUse = true;
@@ -173,8 +186,8 @@ public final class ShardedLayer {
    *
    * @throws IllegalStateException before the first {@link #publish}
    * @throws RankFailedException if the shard has changed since the other ranks got it: since {@link
-   *     #publish} at stages 0 to 2, or since this use began at stage 3. On a GPU, that comes from a
-   *     later call or from the device's next host wait
+   *     #publish} at stages 0 to 2, or since this use began at stage 3. On a GPU, the exception
+   *     comes from a later call or from the device's next host wait
    */
   public Tensor gather() {
     Tensor prefetched = gathered;
@@ -190,7 +203,7 @@ public final class ShardedLayer {
 
   /**
    * Returns a whole f32 vector, to which this rank adds its share of the gradient until {@link
-   * #release}. It may hold earlier shares, so never overwrite it.
+   * #release}. The vector may hold the shares of earlier micro-batches, so never overwrite it.
    */
   public Tensor gradient() {
     require(!summed, "This step's gradients are summed. Call clearGradients before the next pass.");
@@ -257,7 +270,9 @@ public final class ShardedLayer {
     return "allGather(" + gatheredVector + " of layer " + index + ")";
   }
 
-  /** Leaves the sum of all ranks' vectors in this rank's part of its own. */
+  /**
+   * Sums all ranks' vectors, and leaves this rank's part of the sum in its place in {@code whole}.
+   */
   private void reduceScatter(Tensor whole) {
     String call = "reduceScatter(gradient of layer " + index + ")";
     List<Tensor> parts = parts(whole);

@@ -7,8 +7,9 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * A model's weights and gradients, divided over a group as ZeRO divides them. The model is a list
- * of layers, each one flat vector; a {@link ShardedLayer} has the operations.
+ * A model's weights and gradients, sharded over a group as in ZeRO, whose stage 3 is what FSDP
+ * does. The model is a list of layers, each one flat vector; a {@link ShardedLayer} has the
+ * operations.
  *
  * <p>At stage 0 every rank holds and updates everything. From stage 1 a rank updates only its own
  * part of each layer, so its optimizer keeps state for that part alone. From stage 2 it keeps only
@@ -40,8 +41,8 @@ public final class ShardedParameters implements AutoCloseable {
   }
 
   /**
-   * Allocates on the group's device. Every rank calls it alike, and then fills each layer's {@link
-   * ShardedLayer#shard} and publishes it. Gradients start at zero.
+   * Allocates on the group's device. Every rank calls it with the same arguments, and then fills
+   * each layer's {@link ShardedLayer#shard} and publishes it. Gradients start at zero.
    *
    * @param group all the ranks that train these weights: the data and the sequence ranks together
    * @param dtype the type of the weights; gradients are f32
@@ -77,14 +78,16 @@ public final class ShardedParameters implements AutoCloseable {
     }
   }
 
-  /** Returns the layers, in the order of their sizes' arguments. The list is read-only. */
+  /**
+   * Returns the layers, in the order of the sizes passed to {@link #open}. The list is read-only.
+   */
   public List<ShardedLayer> layers() {
     return layers;
   }
 
   /**
    * Completes each {@link ShardedLayer#gradientShard} as the sum over all ranks and all backward
-   * passes since {@link #clearGradients}. Every rank calls it, once a step.
+   * passes since {@link #clearGradients}. Every rank calls it, once in each step.
    *
    * @throws IllegalStateException if a layer has not been released, or this step is summed already
    */

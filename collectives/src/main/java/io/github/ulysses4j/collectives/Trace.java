@@ -1,5 +1,8 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.trace.RankTimeline;
+import io.github.ulysses4j.collectives.trace.TraceBuffer;
+import io.github.ulysses4j.collectives.trace.TraceFile;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Objects;
@@ -7,7 +10,8 @@ import java.util.Objects;
 /**
  * Records one rank's compute, communication and waiting, for a file that <a
  * href="https://perfetto.dev">Perfetto</a> shows. Every rank starts a trace, and all write one file
- * together. Compute is what {@link Communicator#span} marks; the rest is recorded unasked.
+ * together. Compute is what {@link Communicator#span} marks; communication and waiting are recorded
+ * automatically.
  *
  * {@snippet :
  * try (var trace = Trace.start(world)) {
@@ -36,7 +40,8 @@ public final class Trace implements AutoCloseable {
   }
 
   /**
-   * Records what this rank begins from now on, in any of its groups. It waits for nothing.
+   * Records the spans, calls and waits that this rank begins from now on, in any of its groups.
+   * This method does not block.
    *
    * @param group the ranks that will write the file together
    * @param mostEvents how many events this rank keeps, at about 100 bytes of heap each. Later ones

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.collectives;
 
+import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.Tensor;
 
 /**

@@ -14,7 +14,8 @@ public abstract class CommunicatorContract {
   /**
    * Returns whether the ranks meet on the host before anything moves, as threads do. Then the call
    * that fails throws, and every rank learns who is at fault. Otherwise a failure must show by the
-   * next {@link Communicator#synchronize}, and name a rank where fingerprints tell.
+   * next {@link Communicator#synchronize}, and must name a rank wherever the fingerprints identify
+   * one.
    */
   protected boolean meetsOnHost() {
     return true;

@@ -301,7 +301,8 @@ public abstract class FailureCases {
         ranks,
         (world, arena) -> {
           var failure = worlds.failureOf(world, () -> body.accept(world, arena));
-          // The transport's own error, over two other ranks' payloads, can beat the fingerprints.
+          // The transport's own error, about the payload of two other ranks, can arrive before the
+          // fingerprints.
           if (worlds.meetOnHost() || failure.getCause() == null) {
             assertNames(failure, culprit, words);
             named.incrementAndGet();
@@ -310,7 +311,7 @@ public abstract class FailureCases {
     assertThat(named).hasPositiveValue();
   }
 
-  /** Processes share only fingerprints, so only the rank at fault knows more than those tell. */
+  /** Returns whether this rank learns the cause. Between processes, only the culprit is sure to. */
   private boolean isTold(Communicator world, int culprit) {
     return worlds.meetOnHost() || world.rank() == culprit;
   }

@@ -3,6 +3,8 @@ package io.github.ulysses4j.collectives;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
+import io.github.ulysses4j.collectives.transport.link.LinkTransport;
+import io.github.ulysses4j.collectives.transport.link.MessageHeader;
 import io.github.ulysses4j.memory.Device;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
@@ -21,7 +23,9 @@ import java.util.stream.Stream;
  * their links. A link refuses whatever its interface promises not to ask of it.
  */
 public final class MemoryLinks {
-  /** Decides when a message may be delivered. Those behind it on the same way wait for it. */
+  /**
+   * Decides when a message may be delivered. Later messages between the same two ranks wait for it.
+   */
   public interface Gate {
     /** Called as the message is sent. It must not block. */
     CompletionStage<?> opensFor(int from, int to, MemorySegment message);
@@ -58,13 +62,16 @@ public final class MemoryLinks {
     return new MemoryLinks(buffered, maxMessageBytes, gate);
   }
 
-  /** Returns a copy that holds back only the elements of views. It needs uncut messages. */
+  /**
+   * Returns a copy that holds back only the elements of views. Messages must not be split by {@link
+   * #withMaxMessageBytes}.
+   */
   public MemoryLinks withPayloadGate(Gate gate) {
     return withGate(
         (from, to, message) -> isPayload(message) ? gate.opensFor(from, to, message) : OPEN);
   }
 
-  /** Tells the elements of views from what the communicators say to each other. */
+  /** Returns whether a message holds elements of a view, and is not a header or control message. */
   public static boolean isPayload(MemorySegment message) {
     return message.byteSize() < Long.BYTES
         || message.get(JAVA_LONG_UNALIGNED.withOrder(ByteOrder.BIG_ENDIAN), 0)
@@ -73,8 +80,10 @@ public final class MemoryLinks {
 
   /** Returns the links of a new world by rank. */
   public List<Link> links(int size) {
-    List<Way> ways = Stream.generate(Way::new).limit((long) size * size).toList();
-    return IntStream.range(0, size).<Link>mapToObj(rank -> new End(rank, size, ways)).toList();
+    List<Direction> directions = Stream.generate(Direction::new).limit((long) size * size).toList();
+    return IntStream.range(0, size)
+        .<Link>mapToObj(rank -> new End(rank, size, directions))
+        .toList();
   }
 
   /** Returns a new world's communicators by rank. Each has a CPU device that closes with it. */
@@ -119,7 +128,7 @@ public final class MemoryLinks {
       MemorySegment bytes, CompletableFuture<?> gate, CompletableFuture<Boolean> done) {}
 
   /** The messages from one rank to another. */
-  private static final class Way {
+  private static final class Direction {
     private final Queue<Message> sends = new ArrayDeque<>();
     private final Queue<Message> receives = new ArrayDeque<>();
 
@@ -152,12 +161,12 @@ public final class MemoryLinks {
   private final class End implements Link {
     private final int rank;
     private final int size;
-    private final List<Way> ways;
+    private final List<Direction> directions;
 
-    End(int rank, int size, List<Way> ways) {
+    End(int rank, int size, List<Direction> directions) {
       this.rank = rank;
       this.size = size;
-      this.ways = ways;
+      this.directions = directions;
     }
 
     @Override
@@ -178,18 +187,19 @@ public final class MemoryLinks {
     @Override
     public CompletionStage<?> send(int peer, MemorySegment bytes) {
       check(peer, bytes);
-      Way way = ways.get(rank * size + peer);
+      Direction direction = directions.get(rank * size + peer);
       MemorySegment kept = buffered ? MemorySegment.ofArray(bytes.toArray(JAVA_BYTE)) : bytes;
       var received =
-          way.add(way.sends, kept, gate.opensFor(rank, peer, bytes).toCompletableFuture());
+          direction.add(
+              direction.sends, kept, gate.opensFor(rank, peer, bytes).toCompletableFuture());
       return buffered ? OPEN : received;
     }
 
     @Override
     public CompletionStage<?> receive(int peer, MemorySegment bytes) {
       check(peer, bytes);
-      Way way = ways.get(peer * size + rank);
-      return way.add(way.receives, bytes, OPEN);
+      Direction direction = directions.get(peer * size + rank);
+      return direction.add(direction.receives, bytes, OPEN);
     }
 
     private void check(int peer, MemorySegment bytes) {

@@ -7,9 +7,9 @@ import java.lang.annotation.Target;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Runs a test with each number of ranks. */
+/** Runs a test with one rank, a pair, an odd number of ranks, and many. */
 @Target(ElementType.METHOD)
 @Retention(RetentionPolicy.RUNTIME)
 @ParameterizedTest(name = "{0} ranks")
-@ValueSource(ints = {1, 2, 3, 4, 8})
+@ValueSource(ints = {1, 2, 3, 8})
 @interface OnEachWorldSize {}

@@ -7,6 +7,7 @@ import static io.github.ulysses4j.collectives.Fixtures.waitFor;
 import static io.github.ulysses4j.collectives.Fixtures.waitUntil;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclReduction;
@@ -172,9 +173,9 @@ class ProcessesTest {
     List<Communicator> busy = GpuFixture.asProcesses(devices, LONG);
     idle.stream().map(Communicator::barrier).toList().forEach(Handle::await);
     busy.getFirst().agree("step");
-    idle.forEach(Communicator::close);
+    assertThatNoException().isThrownBy(() -> idle.forEach(Communicator::close));
     busy.getLast().agree("step");
-    busy.forEach(Communicator::synchronize);
+    assertThatNoException().isThrownBy(() -> busy.forEach(Communicator::synchronize));
     busy.forEach(Communicator::close);
   }
 

@@ -156,7 +156,10 @@ class RankMeshTest {
     }
   }
 
-  /** Sample d's token s has the value 10^d (s + 1). Two ranks spell out what the others fit. */
+  /**
+   * Sample d's token s has the value 10^d (s + 1). Two ranks give DATA a size, and two leave it to
+   * withRest.
+   */
   private static void sumSamples(Worlds worlds) {
     worlds.run(
         4,

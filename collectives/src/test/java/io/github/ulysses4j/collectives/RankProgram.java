@@ -6,7 +6,7 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
 
-/** One rank of {@link SeparateProcessesTest}. It prints how far it gets. */
+/** One rank of {@code SeparateProcessesTest}. It prints how far it gets. */
 public final class RankProgram {
   /** Names the file for a trace, if one is wanted. */
   public static final String TRACE_VARIABLE = "TEST_TRACE";

@@ -6,7 +6,11 @@ import static io.github.ulysses4j.collectives.Fixtures.waitUntil;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 
+import io.github.ulysses4j.collectives.launch.RankThreads;
+import io.github.ulysses4j.collectives.transport.WorldHealth;
+import io.github.ulysses4j.collectives.transport.thread.ThreadWorld;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -168,7 +172,8 @@ class RanksTest {
 
   @Test
   void acceptsATimeoutTooLongToCountInNanoseconds() {
-    Ranks.of(2).withTimeout(Duration.ofSeconds(Long.MAX_VALUE)).run(world -> world.agree("step"));
+    Ranks ranks = Ranks.of(2).withTimeout(Duration.ofSeconds(Long.MAX_VALUE));
+    assertThatNoException().isThrownBy(() -> ranks.run(world -> world.agree("step")));
   }
 
   @ParameterizedTest

@@ -97,7 +97,9 @@ abstract class ReductionCases {
         });
   }
 
-  /** Of such different sizes that another order of addition gives other bits. */
+  /**
+   * Returns terms whose magnitudes differ so much that another order of addition gives other bits.
+   */
   private static float[] terms(int rank, int count) {
     var random = new Random(rank);
     float[] terms = new float[count];

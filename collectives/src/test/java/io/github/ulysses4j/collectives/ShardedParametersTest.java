@@ -251,8 +251,8 @@ class ShardedParametersTest {
   }
 
   /**
-   * Only rank 1 changes its shard, between two uses, by a way that it took before them. The long
-   * shard is digested in several parts.
+   * Only rank 1 changes its shard, between two uses, through a tensor, segment, lease or address
+   * that it got before them. The long shard is digested in several parts.
    */
   private static void forgetToPublish(Communicator world, int stage, String way) {
     try (var parameters = published(world, stage, way.equals("segment") ? 1 << 20 : 9)) {

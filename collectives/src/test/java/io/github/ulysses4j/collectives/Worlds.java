@@ -38,12 +38,18 @@ public final class Worlds {
     run(ranks, Duration.ofSeconds(meetOnHost ? 30 : 3), body);
   }
 
-  /** As {@link #runLosingARank}, for a body in which no call has to beat the timeout first. */
+  /**
+   * As {@link #runLosingARank}, for a body in which no call must succeed first, so that the timeout
+   * can be short.
+   */
   void runWithoutARank(int ranks, BiConsumer<Communicator, TensorArena> body) {
     run(ranks, Duration.ofMillis(meetOnHost ? 30_000 : 200), body);
   }
 
-  /** Returns the failure that these calls end in, as soon as the transport must throw it. */
+  /**
+   * Returns the failure that these calls end in, at the latest point where the transport must throw
+   * it.
+   */
   public RankFailedException failureOf(Communicator world, Runnable calls) {
     return Fixtures.failureOf(
         () -> {

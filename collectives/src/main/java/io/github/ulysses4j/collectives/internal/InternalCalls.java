@@ -1,15 +1,15 @@
 package io.github.ulysses4j.collectives.internal;
 
-import io.github.ulysses4j.collectives.CallProgram;
-import io.github.ulysses4j.collectives.CollectivePrograms;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.CopyBatch;
-import io.github.ulysses4j.collectives.DataChecks;
-import io.github.ulysses4j.collectives.GroupEndpoint;
 import io.github.ulysses4j.collectives.Handle;
-import io.github.ulysses4j.collectives.Round;
-import io.github.ulysses4j.collectives.TransferList;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.queue.CallProgram;
+import io.github.ulysses4j.collectives.queue.CollectivePrograms;
+import io.github.ulysses4j.collectives.queue.GroupEndpoint;
+import io.github.ulysses4j.collectives.transport.CopyBatch;
+import io.github.ulysses4j.collectives.transport.DataChecks;
+import io.github.ulysses4j.collectives.transport.Round;
+import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.RowRule;

@@ -1,4 +1,7 @@
-/** What the attention module needs of this one, and users don't. It may change in any release. */
+/**
+ * What the attention module needs of this module, and users do not: see {@link InternalCalls}. It
+ * may change in any release.
+ */
 @NullMarked
 package io.github.ulysses4j.collectives.internal;
 

@@ -1,0 +1,46 @@
+package io.github.ulysses4j.collectives.trace;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** Keeps the first events of one rank's trace, and counts the rest. Any thread may use it. */
+public final class TraceBuffer {
+  private final int worldRank;
+  private final long startedAt;
+  private final int capacity;
+  private List<TraceEvent> events = new ArrayList<>();
+  private long dropped;
+
+  TraceBuffer(int worldRank, long startedAt, int capacity) {
+    this.worldRank = worldRank;
+    this.startedAt = startedAt;
+    this.capacity = capacity;
+  }
+
+  int worldRank() {
+    return worldRank;
+  }
+
+  long startedAt() {
+    return startedAt;
+  }
+
+  synchronized void add(TraceEvent traced) {
+    if (events.size() < capacity) {
+      events.add(traced);
+    } else {
+      dropped++;
+    }
+  }
+
+  synchronized long dropped() {
+    return dropped;
+  }
+
+  /** Hands over the events, in the order in which they were added. */
+  public synchronized List<TraceEvent> take() {
+    List<TraceEvent> taken = events;
+    events = new ArrayList<>();
+    return taken;
+  }
+}
