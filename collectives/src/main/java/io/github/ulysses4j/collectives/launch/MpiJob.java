@@ -140,12 +140,8 @@ public final class MpiJob {
 
   private static void abortIfFailed(GroupEndpoint world, @Nullable Throwable failure) {
     if (failure != null) {
-      world.abort(unwrap(failure));
+      world.abort(ThreadSupport.unwrap(failure));
     }
-  }
-
-  private static Throwable unwrap(Throwable e) {
-    return e instanceof CompletionException && e.getCause() != null ? e.getCause() : e;
   }
 
   /** Registers a world. MPI is not finalised if a registered world has failed or is still open. */
@@ -183,7 +179,7 @@ public final class MpiJob {
       // The launcher will now kill the peers. Exit with status 1, because after a status of 0
       // MPICH's launcher would report success.
       Thread hook = Thread.currentThread();
-      hook.getUncaughtExceptionHandler().uncaughtException(hook, unwrap(e));
+      hook.getUncaughtExceptionHandler().uncaughtException(hook, ThreadSupport.unwrap(e));
       Runtime.getRuntime().halt(1);
     }
   }

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.collectives.transport;
 
+import java.util.concurrent.CompletionException;
 import java.util.function.Consumer;
 
 /** Makes the library's background threads, and waits in ways that an interrupt cannot cut short. */
@@ -10,6 +11,11 @@ public final class ThreadSupport {
   }
 
   private ThreadSupport() {}
+
+  /** Returns what a future's task threw, without the wrapper that the future may have added. */
+  public static Throwable unwrap(Throwable e) {
+    return e instanceof CompletionException && e.getCause() != null ? e.getCause() : e;
+  }
 
   /** Returns an unstarted daemon thread, whose name is {@code ulysses4j-} and this suffix. */
   public static Thread daemon(String suffix, Runnable task) {

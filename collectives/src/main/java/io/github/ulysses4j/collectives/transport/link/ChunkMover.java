@@ -31,25 +31,23 @@ final class ChunkMover {
   }
 
   /** Sends the next chunk to this peer. Returns false if there is none, or no room to send it. */
-  boolean sendNext(PeerTransfers peerTransfers) {
-    MatchedView view = peerTransfers.outgoing.peek();
-    if (view == null
-        || peerTransfers.chunksSending == MAX_CHUNKS_SENDING
-        || !hasRoom(view, sendSlots)) {
+  boolean sendNext(PeerTransfers peer) {
+    MatchedView view = peer.outgoing.peek();
+    if (view == null || peer.chunksSending == MAX_CHUNKS_SENDING || !hasRoom(view, sendSlots)) {
       return false;
     }
-    long length = Math.min(view.nextRun(), peerTransfers.channel.maxChunkBytes());
-    Chunk chunk = take(peerTransfers.outgoing, length, sendSlots);
+    long length = Math.min(view.nextRun(), peer.channel.maxChunkBytes());
+    Chunk chunk = take(peer.outgoing, length, sendSlots);
     if (!view.bytes.isDirect()) {
       view.bytes.pack(chunk.offset(), chunk.bytes());
     }
     Tensor.Lease lease = lease(view);
-    peerTransfers.chunksSending++;
-    peerTransfers.channel.sendChunk(
+    peer.chunksSending++;
+    peer.channel.sendChunk(
         chunk.bytes(),
         lease::close,
         () -> {
-          peerTransfers.chunksSending--;
+          peer.chunksSending--;
           chunk.freeSlot().run();
           heartbeat.countMove();
         });
@@ -57,28 +55,28 @@ final class ChunkMover {
   }
 
   /** Receives the chunk that this peer has announced, if there is one and there is room for it. */
-  void receiveNext(PeerTransfers peerTransfers) {
-    int length = peerTransfers.channel.announcedBytes();
+  void receiveNext(PeerTransfers peer) {
+    int length = peer.channel.announcedBytes();
     if (length == 0) {
       return;
     }
-    MatchedView view = peerTransfers.incoming.peek();
+    MatchedView view = peer.incoming.peek();
     if (view == null || length > view.nextRun()) {
       throw new IllegalStateException(
           "Rank %d sent %d bytes that no view expects. A link must keep its messages in order."
-              .formatted(peerTransfers.channel.peer(), length));
+              .formatted(peer.channel.peer(), length));
     }
     if (!hasRoom(view, receiveSlots)) {
       return;
     }
-    Chunk chunk = take(peerTransfers.incoming, length, receiveSlots);
+    Chunk chunk = take(peer.incoming, length, receiveSlots);
     Tensor.Lease lease = lease(view);
-    peerTransfers.chunksReceiving++;
-    peerTransfers.channel.receiveChunk(
+    peer.chunksReceiving++;
+    peer.channel.receiveChunk(
         chunk.bytes(),
         lease::close,
         () -> {
-          peerTransfers.chunksReceiving--;
+          peer.chunksReceiving--;
           if (!view.bytes.isDirect() && !health.hasFailed()) {
             view.bytes.unpack(chunk.offset(), chunk.bytes());
           }

@@ -74,12 +74,9 @@ final class Heartbeat {
     return timeoutNanos;
   }
 
-  long work() {
-    return workCounts[rank];
-  }
-
-  boolean isWaiting() {
-    return waiting[rank];
+  /** Returns a header that carries this rank's state. */
+  MessageHeader header(boolean payload, int length, int maxMessageBytes) {
+    return new MessageHeader(payload, length, maxMessageBytes, waiting[rank], workCounts[rank]);
   }
 
   void beginRound() {

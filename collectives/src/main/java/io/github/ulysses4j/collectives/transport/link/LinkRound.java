@@ -53,11 +53,11 @@ final class LinkRound {
   private boolean agreed;
 
   LinkRound(LinkWorld world, GroupMembers group, Round round, Tensor block, Runnable onArrival) {
-    this.rank = world.rank();
+    this.rank = world.rank;
     this.groupId = Fingerprint.hash(group.name());
     this.kind = round.kind();
     this.call = Fingerprint.callText(group.describe(round));
-    this.health = world.health();
+    this.health = world.health;
     this.onArrival = onArrival;
     int self = group.worldRanks().indexOf(rank);
     boolean collective = kind == Round.Kind.COLLECTIVE;
@@ -72,22 +72,22 @@ final class LinkRound {
       }
     }
     for (Transfer send : round.sends()) {
-      PeerTransfers peerTransfers = byPeer.get(send.peer());
-      if (peerTransfers != null) {
-        peerTransfers.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
+      PeerTransfers transfers = byPeer.get(send.peer());
+      if (transfers != null) {
+        transfers.sends.add(new ViewBytes(send.view(), staging.sends().bytes()));
       }
     }
     for (Transfer receive : round.receives()) {
-      PeerTransfers peerTransfers = byPeer.get(receive.peer());
-      if (peerTransfers != null) {
-        peerTransfers.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
+      PeerTransfers transfers = byPeer.get(receive.peer());
+      if (transfers != null) {
+        transfers.receives.add(new ViewBytes(receive.view(), staging.receives().bytes()));
       }
     }
     this.peers = byPeer.values().stream().filter(each -> collective || !each.isMatched()).toList();
     this.staggered = new ArrayList<>(peers);
     staggered.sort(
-        Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size())));
-    this.chunks = new ChunkMover(staging, block, health, world.heartbeat());
+        Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size)));
+    this.chunks = new ChunkMover(staging, block, health, world.heartbeat);
   }
 
   String call() {
@@ -140,8 +140,8 @@ final class LinkRound {
     staggered.forEach(chunks::receiveNext);
     for (boolean more = agreed; more; ) {
       more = false;
-      for (PeerTransfers peerTransfers : staggered) {
-        more |= chunks.sendNext(peerTransfers);
+      for (PeerTransfers transfers : staggered) {
+        more |= chunks.sendNext(transfers);
       }
     }
     return agreed && waitedNanos >= 0 && peers.stream().allMatch(PeerTransfers::hasMovedAll);
@@ -165,13 +165,13 @@ final class LinkRound {
         .toList();
   }
 
-  private boolean awaits(PeerTransfers peerTransfers) {
-    return fingerprints == null ? !peerTransfers.isMatched() : peerTransfers.fingerprint == null;
+  private boolean awaits(PeerTransfers transfers) {
+    return fingerprints == null ? !transfers.isMatched() : transfers.fingerprint == null;
   }
 
-  private void match(PeerTransfers peerTransfers) {
-    PeerChannel channel = peerTransfers.channel;
-    while (awaits(peerTransfers) && !health.hasFailed()) {
+  private void match(PeerTransfers transfers) {
+    PeerChannel channel = transfers.channel;
+    while (awaits(transfers) && !health.hasFailed()) {
       ControlMessage.Offer offer = channel.offers().peek();
       if (offer == null) {
         if (channel.hasLeft(groupId)) {
@@ -183,12 +183,12 @@ final class LinkRound {
         health.fail(deadlock(channel.peer(), offer));
         return;
       }
-      peerTransfers.match(offer);
-      peerTransfers.fingerprint = offer.fingerprint();
+      transfers.match(offer);
+      transfers.fingerprint = offer.fingerprint();
       if (fingerprints != null || (offer.sends().isEmpty() && offer.receives().isEmpty())) {
         channel.offers().remove();
-      } else if (!peerTransfers.isMatched()) {
-        health.fail(mismatch(peerTransfers, offer));
+      } else if (!transfers.isMatched()) {
+        health.fail(mismatch(transfers, offer));
       }
     }
   }
@@ -208,15 +208,13 @@ final class LinkRound {
   }
 
   /** Explains why an exchange has unmatched views at both ends. It blames the sender. */
-  private WorldFailure mismatch(PeerTransfers peerTransfers, ControlMessage.Offer offer) {
-    int peer = peerTransfers.channel.peer();
-    if (!peerTransfers.sends.isEmpty() && !offer.receives().isEmpty()) {
-      return unequal(
-          rank, peerTransfers.sends.element().describe(), peer, offer.receives().element());
+  private WorldFailure mismatch(PeerTransfers transfers, ControlMessage.Offer offer) {
+    int peer = transfers.channel.peer();
+    if (!transfers.sends.isEmpty() && !offer.receives().isEmpty()) {
+      return unequal(rank, transfers.sends.element().describe(), peer, offer.receives().element());
     }
-    if (!peerTransfers.receives.isEmpty() && !offer.sends().isEmpty()) {
-      return unequal(
-          peer, offer.sends().element(), rank, peerTransfers.receives.element().describe());
+    if (!transfers.receives.isEmpty() && !offer.sends().isEmpty()) {
+      return unequal(peer, offer.sends().element(), rank, transfers.receives.element().describe());
     }
     return deadlock(peer, offer);
   }

@@ -28,7 +28,7 @@ public final class LinkTransport extends Transport {
   private final World world;
 
   private LinkTransport(World world, GroupMembers group) {
-    super(group, world.link().rank(), world.link().health());
+    super(group, world.link().rank, world.link().health);
     this.world = world;
   }
 
@@ -43,7 +43,7 @@ public final class LinkTransport extends Transport {
             () ->
                 Siblings.MEMORY.completedItems(device.workers())
                     + busyTicks.addAndGet(busy.get() ? 1 : 0));
-    return new LinkTransport(new World(world, device, busy), GroupMembers.world(world.size()));
+    return new LinkTransport(new World(world, device, busy), GroupMembers.world(world.size));
   }
 
   /** From now on, peers never time out on this rank for as long as it sends heartbeats. */

@@ -25,19 +25,23 @@ import org.jspecify.annotations.Nullable;
  * <p>The rank's transports share it, and the transport of the world group closes it. Any thread may
  * use it.
  */
-public final class LinkWorld {
+final class LinkWorld {
   private static final int SHORTEST_MESSAGE_LIMIT = 64;
 
   /** How long a failed world waits for a link that has stopped completing anything. */
   private static final long GRACE_NANOS = TimeUnit.SECONDS.toNanos(1);
 
-  private final Link link;
-  private final int rank;
-  private final WorldHealth health = new WorldHealth();
-  private final LinkEventLoop loop;
-  private final Heartbeat heartbeat;
-  private final ControlBuffers buffers;
-  private final ClosedSplits closedSplits = new ClosedSplits();
+  // Shared with the channels and the rounds.
+  final Link link;
+  final int rank;
+  final int size;
+  final int maxMessageBytes;
+  final WorldHealth health = new WorldHealth();
+  final LinkEventLoop loop;
+  final Heartbeat heartbeat;
+  final ControlBuffers buffers;
+  final ClosedSplits closedSplits = new ClosedSplits();
+
   private final List<PeerChannel> channels;
   private final Thread thread;
   private final AtomicLong loopIterations = new AtomicLong();
@@ -56,8 +60,8 @@ public final class LinkWorld {
   private LinkWorld(Link link, Duration timeout, LongSupplier computed) {
     this.link = link;
     this.rank = link.rank();
-    int size = link.size();
-    int maxMessageBytes = link.maxMessageBytes();
+    this.size = link.size();
+    this.maxMessageBytes = link.maxMessageBytes();
     ArgumentChecks.checkRankAndSize(rank, size);
     if (maxMessageBytes < SHORTEST_MESSAGE_LIMIT) {
       throw new IllegalArgumentException(
@@ -67,13 +71,11 @@ public final class LinkWorld {
     this.loop = new LinkEventLoop(link);
     this.heartbeat = new Heartbeat(rank, size, timeout, computed);
     this.buffers = new ControlBuffers();
-    var shared =
-        new PeerChannel.Shared(
-            link, maxMessageBytes, loop, buffers, health, heartbeat, closedSplits);
+
     this.channels =
         IntStream.range(0, size)
             .filter(peer -> peer != rank)
-            .mapToObj(peer -> new PeerChannel(shared, peer))
+            .mapToObj(peer -> new PeerChannel(this, peer))
             .toList();
     this.thread = ThreadSupport.daemon("link-" + rank, this::work);
   }
@@ -83,22 +85,6 @@ public final class LinkWorld {
     world.health.onFailure(() -> world.loop.post(() -> {}));
     world.thread.start();
     return world;
-  }
-
-  int rank() {
-    return rank;
-  }
-
-  int size() {
-    return channels.size() + 1;
-  }
-
-  WorldHealth health() {
-    return health;
-  }
-
-  Heartbeat heartbeat() {
-    return heartbeat;
   }
 
   PeerChannel channel(int peer) {

@@ -1,14 +1,13 @@
 package io.github.ulysses4j.collectives.transport.link;
 
 import io.github.ulysses4j.collectives.Link;
+import io.github.ulysses4j.collectives.transport.ThreadSupport;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
-import io.github.ulysses4j.collectives.transport.WorldHealth;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
@@ -22,22 +21,13 @@ import org.jspecify.annotations.Nullable;
  * <p>Only the thread of its {@link LinkWorld} uses it.
  */
 final class PeerChannel {
-  /** What a rank's channels share. */
-  record Shared(
-      Link link,
-      int maxMessageBytes,
-      LinkEventLoop loop,
-      ControlBuffers buffers,
-      WorldHealth health,
-      Heartbeat heartbeat,
-      ClosedSplits closedSplits) {}
 
   /** Bounds how long a control message waits behind a chunk. */
   private static final int MAX_CHUNK_BYTES = 8 << 20;
 
   private static final int MAX_MESSAGES_PER_CHUNK = 64;
 
-  private final Shared shared;
+  private final LinkWorld world;
   private final int peer;
   private final Queue<ControlMessage.Offer> offers = new ArrayDeque<>();
   private @Nullable MessageHeader announced;
@@ -48,8 +38,8 @@ final class PeerChannel {
   private boolean receivedGoodbye;
   private boolean broken;
 
-  PeerChannel(Shared shared, int peer) {
-    this.shared = shared;
+  PeerChannel(LinkWorld world, int peer) {
+    this.world = world;
     this.peer = peer;
   }
 
@@ -64,7 +54,7 @@ final class PeerChannel {
 
   /** Returns whether the peer has closed its world or this group, after all of its offers. */
   boolean hasLeft(long group) {
-    return receivedGoodbye || shared.closedSplits().hasLeft(group, peer);
+    return receivedGoodbye || world.closedSplits.hasLeft(group, peer);
   }
 
   boolean isOpen() {
@@ -78,11 +68,11 @@ final class PeerChannel {
 
   /** Returns the longest chunk to send. It is a whole number of elements of any type. */
   long maxChunkBytes() {
-    return Math.min(MAX_CHUNK_BYTES, (long) MAX_MESSAGES_PER_CHUNK * shared.maxMessageBytes());
+    return Math.min(MAX_CHUNK_BYTES, (long) MAX_MESSAGES_PER_CHUNK * world.maxMessageBytes);
   }
 
   void receiveHeader() {
-    MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
+    MemorySegment buffer = world.buffers.take(MessageHeader.BYTES);
     receive(
         buffer,
         MessageHeader.BYTES,
@@ -103,10 +93,10 @@ final class PeerChannel {
     }
     sentGoodbye = message instanceof ControlMessage.Goodbye;
     byte[] bytes = message.toBytes();
-    MemorySegment buffer = shared.buffers().take(bytes.length);
+    MemorySegment buffer = world.buffers.take(bytes.length);
     buffer.copyFrom(MemorySegment.ofArray(bytes));
     sendHeader(false, bytes.length);
-    send(buffer.asSlice(0, bytes.length), () -> {}, () -> shared.buffers().giveBack(buffer));
+    send(buffer.asSlice(0, bytes.length), () -> {}, () -> world.buffers.giveBack(buffer));
   }
 
   /** See {@link #move} for the two actions. */
@@ -135,20 +125,20 @@ final class PeerChannel {
     int length = announcedBytes();
     if (length > 0) {
       if (discarded == null || discarded.byteSize() < length) {
-        discarded = shared.buffers().take(length);
+        discarded = world.buffers.take(length);
       }
       receiveChunk(discarded.asSlice(0, length), () -> {}, () -> {});
     }
   }
 
   private void handle(MessageHeader header) {
-    shared.heartbeat().onHeader(peer, header);
+    world.heartbeat.onHeader(peer, header);
     if (header.length() == 0) {
       receiveHeader();
     } else if (header.payload()) {
       announced = header;
     } else {
-      MemorySegment buffer = shared.buffers().take(header.length());
+      MemorySegment buffer = world.buffers.take(header.length());
       MemorySegment body = buffer.asSlice(0, header.length());
       receive(
           body,
@@ -161,14 +151,14 @@ final class PeerChannel {
   private void handle(ControlMessage message) {
     switch (message) {
       case ControlMessage.Offer offer -> offers.add(offer);
-      case ControlMessage.SplitClosed closed -> shared.closedSplits().add(closed, peer);
+      case ControlMessage.SplitClosed closed -> world.closedSplits.add(closed, peer);
       case ControlMessage.Goodbye goodbye -> {
         receivedGoodbye = true;
         if (goodbye.failure() != null) {
-          shared.health().fail(goodbye.failure());
+          world.health.fail(goodbye.failure());
         }
         // Our own goodbye completes the receive that the peer has posted.
-        sendControl(new ControlMessage.Goodbye(shared.health().failure()));
+        sendControl(new ControlMessage.Goodbye(world.health.failure()));
         return;
       }
     }
@@ -183,16 +173,13 @@ final class PeerChannel {
     } catch (RuntimeException e) {
       markBroken(false, e);
     }
-    shared.buffers().giveBack(buffer);
+    world.buffers.giveBack(buffer);
   }
 
   private void sendHeader(boolean payload, int length) {
-    MemorySegment buffer = shared.buffers().take(MessageHeader.BYTES);
-    Heartbeat heartbeat = shared.heartbeat();
-    new MessageHeader(
-            payload, length, shared.maxMessageBytes(), heartbeat.isWaiting(), heartbeat.work())
-        .writeTo(buffer);
-    send(buffer, () -> {}, () -> shared.buffers().giveBack(buffer));
+    MemorySegment buffer = world.buffers.take(MessageHeader.BYTES);
+    world.heartbeat.header(payload, length, world.maxMessageBytes).writeTo(buffer);
+    send(buffer, () -> {}, () -> world.buffers.giveBack(buffer));
   }
 
   private void send(MemorySegment bytes, Runnable release, Runnable onDone) {
@@ -200,7 +187,7 @@ final class PeerChannel {
     move(
         true,
         bytes.asReadOnly(),
-        shared.maxMessageBytes(),
+        world.maxMessageBytes,
         release,
         () -> {
           sending--;
@@ -234,19 +221,19 @@ final class PeerChannel {
       boolean out, MemorySegment bytes, int maxMessageBytes, Runnable release, Runnable onDone) {
     long length = bytes.byteSize();
     var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, maxMessageBytes)));
-    shared.buffers().retain();
+    world.buffers.retain();
     for (long at = 0; at < length; at += maxMessageBytes) {
       var _ =
           start(out, bytes.asSlice(at, Math.min(maxMessageBytes, length - at)))
               .whenComplete(
                   (_, error) -> {
                     if (error != null) {
-                      shared.loop().post(() -> markBroken(out, error));
+                      world.loop.post(() -> markBroken(out, error));
                     }
                     if (unfinished.decrementAndGet() == 0) {
                       release.run();
-                      shared.buffers().release();
-                      shared.loop().post(onDone);
+                      world.buffers.release();
+                      world.loop.post(onDone);
                     }
                   });
     }
@@ -257,7 +244,7 @@ final class PeerChannel {
       if (broken) {
         return CompletableFuture.completedFuture(null);
       }
-      Link link = shared.link();
+      Link link = world.link;
       return Objects.requireNonNull(
           out ? link.send(peer, message) : link.receive(peer, message), "the link's stage");
     } catch (Throwable e) {
@@ -270,13 +257,9 @@ final class PeerChannel {
     broken = true;
     // A peer that has said goodbye may close its end of the link before our answer is sent.
     if (!(out && receivedGoodbye)) {
-      Throwable cause =
-          error instanceof CompletionException && error.getCause() != null
-              ? error.getCause()
-              : error;
-      String message =
-          "Rank %d lost its link to rank %d: %s".formatted(shared.link().rank(), peer, cause);
-      shared.health().fail(new WorldFailure(peer, message, cause));
+      Throwable cause = ThreadSupport.unwrap(error);
+      String message = "Rank %d lost its link to rank %d: %s".formatted(world.rank, peer, cause);
+      world.health.fail(new WorldFailure(peer, message, cause));
     }
   }
 }
