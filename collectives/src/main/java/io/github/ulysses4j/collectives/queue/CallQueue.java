@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * Runs one rank's calls in the order issued, across all of the rank's communicators. The world's
  * endpoint owns the queue, and the endpoints of splits share it. Any thread may use it.
  */
-public final class CallQueue {
+final class CallQueue {
   private final Transport world;
   private final CommunicationThread thread;
   private final RankTimeline timeline;

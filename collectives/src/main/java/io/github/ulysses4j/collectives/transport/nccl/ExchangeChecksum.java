@@ -10,7 +10,7 @@ import java.util.List;
  * that took no part in it, before they use what the receiver computed from wrong data. One thread
  * at a time uses it.
  */
-public final class ExchangeChecksum {
+final class ExchangeChecksum {
   private final int rank;
   private final long[] sent;
   private final long[] received;

@@ -31,7 +31,7 @@ import java.util.stream.Collectors;
  * <p>One block of i64 holds a table and then the messages. The table has the labels to send, and
  * for each sender a row of expected labels and a row for those that arrive.
  */
-public final class LabeledPacking {
+final class LabeledPacking {
   /** A label is padded to this, so that the view behind it stays aligned. */
   private static final int HEADER_BYTES = 64;
 
