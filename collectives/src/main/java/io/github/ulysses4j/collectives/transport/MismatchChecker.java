@@ -21,8 +21,10 @@ public final class MismatchChecker {
   public record Mismatch(int sender, int receiver, String detail) {
     /** The two views are given as tensors, or as their descriptions. */
     public static Mismatch ofViews(int sender, Object sent, int receiver, Object received) {
-      String detail = "rank %d sends %s, but rank %d receives it as %s";
-      return new Mismatch(sender, receiver, detail.formatted(sender, sent, receiver, received));
+      String detail =
+          "rank %d sends %s, but rank %d receives it as %s"
+              .formatted(sender, sent, receiver, received);
+      return new Mismatch(sender, receiver, detail);
     }
 
     /** The rank is the sender or the receiver. */
