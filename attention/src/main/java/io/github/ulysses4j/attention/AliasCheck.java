@@ -4,7 +4,7 @@ import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -47,8 +47,8 @@ final class AliasCheck {
     for (Page page : pages) {
       for (Tensor result : List.of(into.out(), into.lse())) {
         Checks.require(
-            !Siblings.MEMORY.overlap(result, page.k())
-                && !Siblings.MEMORY.overlap(result, page.v()),
+            !MemoryInternals.INTERNALS.overlap(result, page.k())
+                && !MemoryInternals.INTERNALS.overlap(result, page.v()),
             "The result shares memory with the page at position %d. Give it its own.",
             page.start());
       }
@@ -59,7 +59,7 @@ final class AliasCheck {
     seen.forEach(
         (otherName, other) ->
             Checks.require(
-                !Siblings.MEMORY.overlap(result, other),
+                !MemoryInternals.INTERNALS.overlap(result, other),
                 "%s shares memory with %s, but attention cannot work in place. Give it its own.",
                 name,
                 otherName));

@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Documents;
 import io.github.ulysses4j.attention.internal.VisibleRange;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
@@ -297,7 +297,7 @@ public final class AttentionOptions {
         values.sinks == null
             ? "block mask"
             : values.blockMask == null ? "sinks" : "block mask or sinks";
-    return Agreements.RANKS.agree(
+    return InternalCalls.agree(
         world,
         call,
         Stream.concat(blockMask().stream(), sinks().stream()).toList(),

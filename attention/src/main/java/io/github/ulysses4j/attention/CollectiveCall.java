@@ -2,7 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.RankFailedException;
-import io.github.ulysses4j.memory.internal.LoopGuard;
+import io.github.ulysses4j.memory.internal.CancellationCheck;
 import java.util.function.Supplier;
 
 /** Makes the ranks of a call fail together. */
@@ -16,7 +16,7 @@ final class CollectiveCall {
    */
   static <T> T run(Communicator world, Supplier<T> part) {
     try {
-      return LoopGuard.during(world::checkHealthy, part);
+      return CancellationCheck.during(world::checkHealthy, part);
     } catch (RankFailedException e) {
       if (world.size() > 1) {
         var _ =

@@ -11,7 +11,7 @@ import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -48,13 +48,14 @@ class CallersMemoryTest {
     try (var device = Device.openCpu(Runnable::run, 1);
         var world = Communicator.alone(device)) {
       var attention = SequenceParallelAttention.ulysses(world);
-      long before = Siblings.MEMORY.completedItems(Device.cpu().workers());
+      long before = MemoryInternals.INTERNALS.completedItems(Device.cpu().workers());
       var into = AttentionOutput.of(rows(), Tensor.wrap(new float[32], 1, 2, 16));
       try (var pass =
           attention.forward(rows(), rows(), rows(), attention.layout(16), CAUSAL, into)) {
         pass.backward(rows(), Gradients.of(rows(), rows(), rows()));
       }
-      assertThat(Siblings.MEMORY.completedItems(Device.cpu().workers())).isEqualTo(before);
+      assertThat(MemoryInternals.INTERNALS.completedItems(Device.cpu().workers()))
+          .isEqualTo(before);
     }
   }
 

@@ -8,8 +8,8 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.RowRule;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
+import io.github.ulysses4j.memory.internal.RowConstraint;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.function.Consumer;
@@ -47,19 +47,19 @@ final class ShardChangeCheck {
   }
 
   void checkAgainstRecord() {
-    if (Siblings.MEMORY.takeUsed(shard)) {
+    if (MemoryInternals.INTERNALS.getAndClearAccessed(shard)) {
       compare();
     }
   }
 
   /** Notes that the shard is being sent as it is now, for {@link #checkAgainst}. */
   void forgetUses() {
-    var _ = Siblings.MEMORY.takeUsed(shard);
+    var _ = MemoryInternals.INTERNALS.getAndClearAccessed(shard);
   }
 
   /** Compares with a copy of what was sent, so no digest has to be made in advance. */
   void checkAgainst(Tensor sent) {
-    if (Siblings.MEMORY.takeUsed(shard)) {
+    if (MemoryInternals.INTERNALS.getAndClearAccessed(shard)) {
       writeDigest(0, sent);
       compare();
     }
@@ -73,7 +73,7 @@ final class ShardChangeCheck {
             + layer
             + " since it was sent or published, so the other ranks have old weights."
             + " Call publish after each change, and change only a layer that is released.";
-    var check = new DataChecks.Check(RowRule.EQUAL, problem, List.of(rank, rank));
+    var check = new DataChecks.Check(RowConstraint.EQUAL, problem, List.of(rank, rank));
     Consumer<CallProgram> program =
         op -> {
           Tensor rows = op.hold(digests);
@@ -85,7 +85,7 @@ final class ShardChangeCheck {
   }
 
   private void writeDigest(int row, Tensor values) {
-    Siblings.MEMORY.writeDigest(digests.select(0, row), values);
+    MemoryInternals.INTERNALS.writeDigest(digests.select(0, row), values);
     forgetUses(); // reading the shard for a digest is not a use by the caller
   }
 }

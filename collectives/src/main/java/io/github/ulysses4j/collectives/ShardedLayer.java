@@ -5,7 +5,7 @@ import io.github.ulysses4j.collectives.queue.CollectivePrograms;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -198,7 +198,7 @@ public final class ShardedLayer {
     } else if (changeCheck != null && prefetched != null) {
       changeCheck.checkAgainst(ownPart(prefetched));
     }
-    return Siblings.MEMORY.asReadOnly(Objects.requireNonNullElse(gathered, weights));
+    return MemoryInternals.INTERNALS.asReadOnly(Objects.requireNonNullElse(gathered, weights));
   }
 
   /**

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.io.AtomicFile;
+import io.github.ulysses4j.memory.io.FileReplacement;
 import java.io.IOException;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
@@ -24,10 +24,12 @@ public final class AtomicFiles {
    * @throws IOException if writing fails, or a path names something other than a regular file
    */
   public static void write(Map<Path, byte[]> files, LinkOption... options) throws IOException {
-    var contents = new LinkedHashMap<Path, AtomicFile.Contents>();
-    files.forEach((path, bytes) -> contents.put(path, AtomicFile.Contents.of(bytes)));
-    AtomicFile.replace(
+    var contents = new LinkedHashMap<Path, FileReplacement.Contents>();
+    files.forEach((path, bytes) -> contents.put(path, FileReplacement.Contents.of(bytes)));
+    FileReplacement.replace(
         contents,
-        options.length == 0 ? AtomicFile.Mode.FOLLOW_LINKS : AtomicFile.Mode.REPLACE_LINKS);
+        options.length == 0
+            ? FileReplacement.Mode.FOLLOW_LINKS
+            : FileReplacement.Mode.REPLACE_LINKS);
   }
 }

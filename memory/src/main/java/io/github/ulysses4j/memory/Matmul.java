@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatCopier;
 import io.github.ulysses4j.memory.internal.LeaseGroup;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
 
@@ -53,7 +53,7 @@ public final class Matmul {
   }
 
   private static void check(Tensor c, Tensor a, Tensor b) {
-    if (!FloatRuns.handles(a.dtype())
+    if (!FloatCopier.handles(a.dtype())
         || b.dtype() != a.dtype()
         || (c.dtype() != a.dtype() && c.dtype() != DType.F32)) {
       throw refusal(

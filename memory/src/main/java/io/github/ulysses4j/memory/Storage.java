@@ -56,7 +56,7 @@ final class Storage {
    * Returns whether the elements may have been read or written since the last call, and clears that
    * flag. It is always true while a lease is open, and after {@link #markExposed}.
    */
-  boolean takeUsed() {
+  boolean getAndClearAccessed() {
     boolean was = exposed || references.get() > 1 || used;
     used = false;
     return was;

@@ -78,7 +78,7 @@ public final class Tensor {
     return withoutMemory(dtype, shape);
   }
 
-  /** Returns a placeholder, as {@code Siblings.placeholder} describes. */
+  /** Returns a placeholder, as {@code MemoryInternals.placeholder} describes. */
   static Tensor withoutMemory(DType dtype, long[] shape) {
     var nothing = new Storage(Device.cpu(), new MemoryRegion.Placeholder(), () -> {});
     return new Tensor(nothing, dtype, Geometry.unbounded(shape));

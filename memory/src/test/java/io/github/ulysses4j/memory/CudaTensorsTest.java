@@ -6,7 +6,7 @@ import static io.github.ulysses4j.memory.DType.F64;
 import static io.github.ulysses4j.memory.DType.I32;
 import static io.github.ulysses4j.memory.DType.I64;
 import static io.github.ulysses4j.memory.DType.U8;
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
@@ -201,7 +201,7 @@ class CudaTensorsTest {
     try (var other = CudaDevice.open(ordinal);
         var theirs = TensorArena.on(other)) {
       if (grant) {
-        MEMORY.grantAccess(device, other);
+        INTERNALS.grantAccess(device, other);
       }
       Tensor source = arena.copyOf(numbers(2, 3));
       Tensor plain = theirs.copyOf(source);
@@ -310,7 +310,7 @@ class CudaTensorsTest {
         () -> {
           throw new IllegalStateException("cut short");
         };
-    try (var _ = MEMORY.guardWaits(device.communication(), check);
+    try (var _ = INTERNALS.guardWaits(device.communication(), check);
         Event event = device.record()) {
       List<ThrowingCallable> reads =
           List.of(tensor::toFloatArray, staged::segment, event::synchronize, device::synchronize);

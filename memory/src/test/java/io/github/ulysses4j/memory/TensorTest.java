@@ -2,7 +2,7 @@ package io.github.ulysses4j.memory;
 
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -30,7 +30,7 @@ class TensorTest {
 
   @Test
   void aPlaceholderHasTheViewsOfAContiguousTensorButNoElements() {
-    Tensor huge = MEMORY.placeholder(DType.BF16, 1L << 40, 8);
+    Tensor huge = INTERNALS.placeholder(DType.BF16, 1L << 40, 8);
     assertThat(huge.slice(0, 5, 1L << 39).isContiguous()).isTrue();
     assertThat(huge.slice(1, 0, 4).isContiguous()).isFalse();
     Tensor row = huge.select(0, 3);
@@ -41,7 +41,7 @@ class TensorTest {
 
   @Test
   void aPlaceholderMayHoldMoreThanALongCanCount() {
-    Tensor huge = MEMORY.placeholder(F32, 1L << 40, 1L << 40, 6);
+    Tensor huge = INTERNALS.placeholder(F32, 1L << 40, 1L << 40, 6);
     assertThat(huge.elementCount()).isEqualTo(Long.MAX_VALUE);
     assertThat(huge.byteSize()).isEqualTo(Long.MAX_VALUE);
     assertThat(huge.slice(0, 7, 1L << 39).isContiguous()).isTrue();
@@ -50,9 +50,9 @@ class TensorTest {
     assertThat(huge.slice(2, 0, 0).elementCount()).isZero();
     assertThat(huge.reshape(1L << 41, 3, 1L << 40).shape()).containsExactly(1L << 41, 3, 1L << 40);
     assertRefused(() -> huge.reshape(1L << 41, 1L << 41), "must keep them all");
-    assertRefused(() -> MEMORY.placeholder(F32, 2, -1), "negative size");
+    assertRefused(() -> INTERNALS.placeholder(F32, 2, -1), "negative size");
 
-    Tensor countable = MEMORY.placeholder(F32, 1L << 62);
+    Tensor countable = INTERNALS.placeholder(F32, 1L << 62);
     assertThat(countable.elementCount()).isEqualTo(1L << 62);
     assertThat(countable.byteSize()).isEqualTo(Long.MAX_VALUE);
   }

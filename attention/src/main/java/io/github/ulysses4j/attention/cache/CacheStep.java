@@ -18,7 +18,7 @@ import io.github.ulysses4j.attention.strategy.HeadAllToAll;
 import io.github.ulysses4j.attention.strategy.PassContext;
 import io.github.ulysses4j.attention.strategy.RankGroup;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -119,7 +119,7 @@ public final class CacheStep implements AutoCloseable {
   /** Moves the queries and the new keys. It fails unless all ranks give the same purpose. */
   public void exchange(String purpose) {
     if (world.size() > 1) {
-      Agreements.RANKS.allToAll(world, purpose, outward.transfers()).await();
+      InternalCalls.allToAll(world, purpose, outward.transfers()).await();
     }
   }
 

@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cache;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -47,7 +47,7 @@ public final class PageOwners {
       held.set((int) (edges[i] - start), (int) (edges[i + 1] - start));
     }
     long[] bits = Arrays.copyOf(held.toLongArray(), (int) Math.ceilDiv(end - start, Long.SIZE));
-    Agreements.RANKS.agreeOnDisjoint(world, call, bits, start, HELD_TWICE);
+    InternalCalls.agreeOnDisjoint(world, call, bits, start, HELD_TWICE);
   }
 
   private static void checkLists(Communicator world, long[] edges) {

@@ -7,7 +7,7 @@ import io.github.ulysses4j.attention.cost.CollectiveStopwatch.Timing;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
@@ -251,13 +251,13 @@ public final class Calibration {
     var transfers = new Transfers();
     for (int peer : IntStream.range(0, world.size()).filter(r -> r != world.rank()).toArray()) {
       if (to.test(peer)) {
-        transfers.sendAuxiliary(peer, arena.allocate(DType.F32, bytes / 4).fill(0));
+        InternalCalls.sendAuxiliary(transfers, peer, arena.allocate(DType.F32, bytes / 4).fill(0));
       }
       if (from.test(peer)) {
         transfers.receive(peer, arena.allocate(DType.F32, bytes / 4));
       }
     }
-    return () -> Agreements.RANKS.exchangeAgreed(world, transfers).await();
+    return () -> InternalCalls.exchangeAgreed(world, transfers).await();
   }
 
   private static Runnable repeated(Runnable work) {

@@ -4,8 +4,8 @@ import io.github.ulysses4j.attention.strategy.PassContext.ScratchMemory;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.IdentityHashMap;
-import java.util.Map;
 import java.util.Objects;
 
 /**
@@ -13,7 +13,7 @@ import java.util.Objects;
  * doubles, which are exact up to 8 PiB and cannot overflow.
  */
 final class MemoryCounter implements ScratchMemory {
-  private final Map<Tensor, Double> blocks = new IdentityHashMap<>();
+  private final IdentityHashMap<Tensor, Double> blocks = new IdentityHashMap<>();
   private double live;
   private double peak;
   private double recentPeak;
@@ -35,7 +35,7 @@ final class MemoryCounter implements ScratchMemory {
 
   @Override
   public Tensor allocate(DType dtype, long... shape) {
-    Tensor tensor = Tensor.placeholder(dtype, shape);
+    Tensor tensor = MemoryInternals.INTERNALS.placeholder(dtype, shape);
     double bytes = bytes(tensor);
     double block =
         multiplicity * (bytes < 0x1p60 ? (double) MemoryPool.blockSize((long) bytes) : bytes);

@@ -12,12 +12,14 @@ import io.github.ulysses4j.attention.strategy.Exchange;
 import io.github.ulysses4j.attention.strategy.PassContext;
 import io.github.ulysses4j.attention.strategy.PassContext.ScratchMemory;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.ByteSizes;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
@@ -58,7 +60,10 @@ public record StepMemory(
   private void runDry(ScratchMemory memory) {
     for (boolean throughPass : new boolean[] {false, true}) {
       new DryRun(scheme, problem, throughPass)
-          .run(Tensor::placeholder, memory, kept -> new BorrowingContext(memory, kept));
+          .run(
+              MemoryInternals.INTERNALS::placeholder,
+              memory,
+              kept -> new BorrowingContext(memory, kept));
     }
   }
 
@@ -70,7 +75,7 @@ public record StepMemory(
 
     @Override
     protected Runnable start(Exchange exchange) {
-      Tensor[] packed = borrow(world.scratchBlocks(exchange.transfers()));
+      Tensor[] packed = borrow(InternalCalls.scratchBlocks(world, exchange.transfers()));
       return () -> release(packed);
     }
 

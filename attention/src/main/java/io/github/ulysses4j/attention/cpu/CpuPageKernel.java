@@ -10,8 +10,8 @@ import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.cpu.RowFormat;
-import io.github.ulysses4j.memory.cpu.RowKernels;
+import io.github.ulysses4j.memory.cpu.ElementPacking;
+import io.github.ulysses4j.memory.cpu.GemvKernels;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongConsumer;
@@ -29,8 +29,8 @@ public record CpuPageKernel(Device device) implements PageKernel {
   public void prepare(AttentionShape shape, long tokens, boolean int8) {
     double rows = (double) shape.batch() * shape.heads() * EXPECTED_STEPS;
     double flops = 2 * rows * (double) tokens * (shape.dim() + shape.valueDim());
-    RowFormat format = RowFormat.of(int8 ? DType.U8 : shape.dtype());
-    var _ = RowKernels.choose(format, flops, device.workers());
+    ElementPacking format = ElementPacking.of(int8 ? DType.U8 : shape.dtype());
+    var _ = GemvKernels.choose(format, flops, device.workers());
   }
 
   @Override

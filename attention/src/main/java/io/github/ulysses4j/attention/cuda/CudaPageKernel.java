@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 
 /** Decoding and int8 pages on a GPU, which also reads page-locked host memory in place. */
@@ -24,7 +24,7 @@ public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
 
   @Override
   public boolean reads(Page page) {
-    return Siblings.MEMORY.canAddress(gpu, page.k());
+    return MemoryInternals.INTERNALS.canAddress(gpu, page.k());
   }
 
   @Override

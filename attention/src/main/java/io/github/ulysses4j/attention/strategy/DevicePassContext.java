@@ -7,7 +7,7 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Handle;
-import io.github.ulysses4j.collectives.internal.Agreements;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import org.jspecify.annotations.Nullable;
@@ -36,7 +36,7 @@ public final class DevicePassContext extends PassContext {
     Handle handle =
         exchange.involvesEveryRank()
             ? world.allToAll(exchange.transfers())
-            : Agreements.RANKS.exchangeAgreed(world, exchange.transfers());
+            : InternalCalls.exchangeAgreed(world, exchange.transfers());
     return handle::await;
   }
 

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.strategy;
 
 import io.github.ulysses4j.attention.internal.Axes;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.List;
@@ -105,7 +106,7 @@ public final class Exchange {
     var transfers = new Transfers();
     for (Message send : sends) {
       if (Axes.isRowStatistic(send.view())) {
-        transfers.sendAuxiliary(group.rankOf(send.member()), send.view());
+        InternalCalls.sendAuxiliary(transfers, group.rankOf(send.member()), send.view());
       } else {
         transfers.send(group.rankOf(send.member()), send.view());
       }

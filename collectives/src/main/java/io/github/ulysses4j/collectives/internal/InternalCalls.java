@@ -12,8 +12,8 @@ import io.github.ulysses4j.collectives.transport.Round;
 import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.RowRule;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
+import io.github.ulysses4j.memory.internal.RowConstraint;
 import java.util.List;
 import java.util.function.Consumer;
 
@@ -44,10 +44,10 @@ public final class InternalCalls {
       Consumer<Tensor> writeDigests =
           row -> {
             for (int i = 0; i < replicated.size(); i++) {
-              Siblings.MEMORY.writeDigest(row.slice(0, i, 1), replicated.get(i));
+              MemoryInternals.INTERNALS.writeDigest(row.slice(0, i, 1), replicated.get(i));
             }
           };
-      compareRows(group, call, RowRule.EQUAL, problem, replicated.size(), 0, writeDigests);
+      compareRows(group, call, RowConstraint.EQUAL, problem, replicated.size(), 0, writeDigests);
     }
     return GroupEndpoint.of(group).countAgreement();
   }
@@ -62,7 +62,7 @@ public final class InternalCalls {
   public static void agreeOnDisjoint(
       Communicator group, String call, long[] bits, long firstBit, String problem) {
     Consumer<Tensor> writeBits = row -> CopyBatch.upload(row, bits);
-    compareRows(group, call, RowRule.DISJOINT, problem, bits.length, firstBit, writeBits);
+    compareRows(group, call, RowConstraint.DISJOINT, problem, bits.length, firstBit, writeBits);
   }
 
   /**
@@ -118,7 +118,7 @@ public final class InternalCalls {
   private static void compareRows(
       Communicator group,
       String call,
-      RowRule rule,
+      RowConstraint rule,
       String problem,
       int words,
       long firstBit,

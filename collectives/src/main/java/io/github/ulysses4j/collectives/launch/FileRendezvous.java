@@ -7,13 +7,13 @@ import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.transport.Fingerprint;
 import io.github.ulysses4j.collectives.transport.StallMessages;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
+import io.github.ulysses4j.memory.io.FileReplacement;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.HexFormat;
@@ -198,13 +198,8 @@ public final class FileRendezvous {
 
   private static void write(Path file, String content) {
     try {
-      Path draft = Files.createTempFile(file.getParent(), file.getFileName() + ".", ".tmp");
-      try {
-        Files.writeString(draft, content);
-        Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
-      } finally {
-        Files.deleteIfExists(draft);
-      }
+      var contents = FileReplacement.Contents.of(content.getBytes(UTF_8));
+      FileReplacement.replace(Map.of(file, contents), FileReplacement.Mode.OWNER_ONLY);
     } catch (IOException e) {
       throw unusable(file, e);
     }

@@ -8,7 +8,7 @@ import io.github.ulysses4j.collectives.transport.ThreadSupport;
 import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
@@ -22,7 +22,7 @@ final class CallQueue {
   private final RankTimeline timeline;
   private final DataChecks dataChecks;
   private final @Nullable GpuCalls gpuCalls;
-  private final Siblings.@Nullable WaitGuard guard;
+  private final MemoryInternals.@Nullable WaitGuard guard;
   private volatile @Nullable QueuedCall last;
   private volatile boolean failureReported;
   private boolean closed;
@@ -40,7 +40,7 @@ final class CallQueue {
         device instanceof CudaDevice gpu ? new GpuCalls(gpu, world, this::report) : null;
     this.guard =
         (world.waitsInKernels() || world.size() > 1) && device instanceof CudaDevice gpu
-            ? Siblings.MEMORY.guardWaits(gpu, () -> report(this::checkResults))
+            ? MemoryInternals.INTERNALS.guardWaits(gpu, () -> report(this::checkResults))
             : null;
   }
 

@@ -7,7 +7,7 @@ import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.io.AtomicFile;
+import io.github.ulysses4j.memory.io.FileReplacement;
 import java.io.IOException;
 import java.io.Writer;
 import java.lang.foreign.MemorySegment;
@@ -67,7 +67,7 @@ public final class TraceFile {
 
   private void writeAndBroadcastOutcome(Path file) throws IOException {
     try {
-      AtomicFile.replace(file, this::writeTo);
+      FileReplacement.replace(file, this::writeTo);
     } catch (IOException e) {
       while (!nextPiece().isEmpty()) {
         // Drain the peers' pieces: a peer receives the outcome only after it has sent them all.

@@ -2,7 +2,7 @@ package io.github.ulysses4j.collectives.transport;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Iterator;
@@ -86,7 +86,7 @@ public final class ArgumentChecks {
         written.add(receive.view());
       }
     }
-    Siblings.MEMORY
+    MemoryInternals.INTERNALS
         .overlapAmong(written, transfers.sends().stream().map(Transfer::view).toList())
         .ifPresent(
             pair -> {

@@ -3,7 +3,7 @@ package io.github.ulysses4j.collectives.transport;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -39,7 +39,7 @@ public final class CopyBatch {
 
   /** Returns false for empty views, and for views of the same elements, as in a gather in place. */
   static boolean needsCopy(Tensor target, Tensor source) {
-    return target.elementCount() > 0 && !Siblings.MEMORY.areSame(target, source);
+    return target.elementCount() > 0 && !MemoryInternals.INTERNALS.areSame(target, source);
   }
 
   /** Adds a copy, unless there is nothing to move. */

@@ -7,8 +7,8 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.RowRule;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
+import io.github.ulysses4j.memory.internal.RowConstraint;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -33,7 +33,7 @@ public final class DataChecks implements AutoCloseable {
    * @param problem the error's format, whose arguments are a world rank and a bit's number
    * @param worldRanks the world rank that each row comes from
    */
-  public record Check(RowRule rule, String problem, List<Integer> worldRanks) {}
+  public record Check(RowConstraint rule, String problem, List<Integer> worldRanks) {}
 
   /** The cause with which a failed check ends the world. */
   static final class Violation extends IllegalStateException {
@@ -71,7 +71,7 @@ public final class DataChecks implements AutoCloseable {
 
   /** Compares contiguous i64 rows: on the CPU at once, and on a GPU when its stream gets there. */
   public void compare(Check check, Tensor rows, long firstBit) {
-    Siblings.MEMORY.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
+    MemoryInternals.INTERNALS.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
     if (!(rows.device() instanceof CudaDevice)) {
       Optional<WorldFailure> found = failure();
       if (found.isPresent()) {

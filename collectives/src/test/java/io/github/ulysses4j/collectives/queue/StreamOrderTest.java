@@ -31,7 +31,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -182,7 +182,7 @@ class StreamOrderTest {
               assertThat(values.toFloatArray()).containsOnly(6);
               assertThat(CudaContext.current()).isEmpty();
               if (world.rank() == 0 && Emulator.isActive() && transport != GpuTransport.LINK) {
-                assertThat(Siblings.MEMORY.canAddress(devices.getLast(), values))
+                assertThat(MemoryInternals.INTERNALS.canAddress(devices.getLast(), values))
                     .as("peer access")
                     .isTrue();
               }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -20,8 +20,8 @@ public final class CpuElementwise {
   private final DType sourceType;
 
   private CpuElementwise(Tensor target, Tensor source) {
-    this.target = MEMORY.span(target);
-    this.source = MEMORY.span(source);
+    this.target = INTERNALS.span(target);
+    this.source = INTERNALS.span(source);
     this.targetType = target.dtype();
     this.sourceType = source.dtype();
   }
@@ -65,11 +65,11 @@ public final class CpuElementwise {
             }
           }
         };
-    if (!FloatRuns.handles(targetType) || !FloatRuns.handles(sourceType)) {
+    if (!FloatCopier.handles(targetType) || !FloatCopier.handles(sourceType)) {
       return general;
     }
-    var targetRuns = new FloatRuns(target, targetType, CHUNK);
-    var sourceRuns = new FloatRuns(source, sourceType, CHUNK);
+    var targetRuns = new FloatCopier(target, targetType, CHUNK);
+    var sourceRuns = new FloatCopier(source, sourceType, CHUNK);
     float[] values = new float[CHUNK];
     float[] old = new float[add ? CHUNK : 0];
     return (to, toStep, from, fromStep, length) -> {

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
@@ -29,7 +29,7 @@ final class CpuGemv {
   private final MemorySegment b;
   private final float[] line;
   private final float[] sums = new float[COLUMNS];
-  private final RowProducts[] parts;
+  private final GemvBlock[] parts;
 
   // Offsets into w.
   private final int[] vectors;
@@ -37,19 +37,19 @@ final class CpuGemv {
   private final float[] w;
   private long batchRead = -1;
 
-  private CpuGemv(MatmulOperands product, RowKernels kernels) {
+  private CpuGemv(MatmulOperands product, GemvKernels kernels) {
     this.product = product;
     long inner = product.a().size(2);
     line = new float[Math.clamp(inner, COLUMNS, DEPTH)];
     a = new MatrixAccess(product.a(), line.length);
     c = new MatrixAccess(product.c(), COLUMNS);
-    b = MEMORY.span(product.b());
+    b = INTERNALS.span(product.b());
     var workspace = new Workspace();
-    int partials = RowProducts.reservePartials(workspace);
-    parts = new RowProducts[(int) Math.ceilDiv(inner, DEPTH)];
+    int partials = GemvBlock.reservePartials(workspace);
+    parts = new GemvBlock[(int) Math.ceilDiv(inner, DEPTH)];
     vectors = new int[parts.length];
     for (int i = 0; i < parts.length; i++) {
-      parts[i] = new RowProducts(kernels, product.b().dtype(), depthOf(i), partials);
+      parts[i] = new GemvBlock(kernels, product.b().dtype(), depthOf(i), partials);
       vectors[i] = workspace.reserve(parts[i].floats());
     }
     dots = workspace.reserve(COLUMNS + Panels.LANES);
@@ -70,11 +70,13 @@ final class CpuGemv {
     long columns = product.c().size(2);
     long across = Math.ceilDiv(columns, COLUMNS);
     long items = product.c().size(0) * across;
-    RowKernels kernels =
-        RowKernels.choose(
-            RowFormat.of(product.b().dtype()), 2.0 * (double) product.b().elementCount(), workers);
+    GemvKernels kernels =
+        GemvKernels.choose(
+            ElementPacking.of(product.b().dtype()),
+            2.0 * (double) product.b().elementCount(),
+            workers);
     long step = product.b().byteSize() < SMALL_BYTES ? items : 1;
-    MEMORY.forEachInBurst(
+    INTERNALS.forEachInBurst(
         workers,
         items / step,
         _ -> {
@@ -95,7 +97,7 @@ final class CpuGemv {
   private void compute(long batch, long column, int columns) {
     long stride = product.b().stride(2);
     long first = batch * product.b().stride(0) + column * stride;
-    int pitch = Math.ceilDiv(columns, RowProducts.RUNS);
+    int pitch = Math.ceilDiv(columns, GemvBlock.RUNS);
     for (int part = 0; part < parts.length; part++) {
       long k = (long) part * DEPTH;
       if (batch != batchRead) {

@@ -3,7 +3,7 @@ package io.github.ulysses4j.memory.cpu;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.MatmulOperands;
@@ -33,11 +33,11 @@ public final class CpuMatmul {
   /** Below this, waking another thread takes longer than the product. */
   private static final double SMALL_FLOPS = 4e6;
 
-  private static final PanelProducts SCALAR = new ScalarProducts();
-  private static final PanelProducts FASTEST = Panels.HAS_VECTORS ? new VectorProducts() : SCALAR;
+  private static final GemmKernels SCALAR = new ScalarGemmKernels();
+  private static final GemmKernels FASTEST = Panels.HAS_VECTORS ? new VectorGemmKernels() : SCALAR;
 
   private final MatmulOperands product;
-  private final PanelProducts kernels;
+  private final GemmKernels kernels;
   private final Workers.Loop loop;
   private final MatrixAccess a;
   private final MatrixAccess b;
@@ -52,7 +52,7 @@ public final class CpuMatmul {
   private final int ones;
   private final float[] w;
 
-  private CpuMatmul(MatmulOperands product, PanelProducts kernels, Workers.Loop loop) {
+  private CpuMatmul(MatmulOperands product, GemmKernels kernels, Workers.Loop loop) {
     this.product = product;
     this.kernels = kernels;
     this.loop = loop;
@@ -78,7 +78,7 @@ public final class CpuMatmul {
     long m = product.c().size(1);
     long n = product.c().size(2);
     double flops = 2.0 * (double) product.c().elementCount() * (double) product.a().size(2);
-    PanelProducts kernels =
+    GemmKernels kernels =
         VectorWarmup.isReady(VectorWarmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
 
     int width = partSize(n, Math.ceilDiv(n, MAX_TILE_COLUMNS), PANEL);
@@ -101,7 +101,7 @@ public final class CpuMatmul {
           };
         };
     if (flops < SMALL_FLOPS) {
-      MEMORY.forEachWithoutQueueing(workers, batch * tileRows * tileColumns, perThread);
+      INTERNALS.forEachWithoutQueueing(workers, batch * tileRows * tileColumns, perThread);
     } else {
       workers.forEach(batch * tileRows * tileColumns, perThread);
     }

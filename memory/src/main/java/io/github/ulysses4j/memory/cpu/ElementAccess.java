@@ -17,7 +17,7 @@ public final class ElementAccess {
   public static double getDouble(MemorySegment memory, DType dtype, long index) {
     return switch (dtype) {
       case F32 -> memory.getAtIndex(JAVA_FLOAT_UNALIGNED, index);
-      case BF16 -> FloatRuns.fromBf16(memory.getAtIndex(JAVA_SHORT_UNALIGNED, index));
+      case BF16 -> FloatCopier.fromBf16(memory.getAtIndex(JAVA_SHORT_UNALIGNED, index));
       case F16 -> Float.float16ToFloat(memory.getAtIndex(JAVA_SHORT_UNALIGNED, index));
       case F64 -> memory.getAtIndex(JAVA_DOUBLE_UNALIGNED, index);
       case I32, I64, U8, BOOL -> (double) getLong(memory, dtype, index);
@@ -28,7 +28,7 @@ public final class ElementAccess {
     switch (dtype) {
       case F32 -> memory.setAtIndex(JAVA_FLOAT_UNALIGNED, index, (float) value);
       case BF16 ->
-          memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, FloatRuns.toBf16(toOddFloat(value)));
+          memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, FloatCopier.toBf16(toOddFloat(value)));
       case F16 ->
           memory.setAtIndex(JAVA_SHORT_UNALIGNED, index, Float.floatToFloat16(toOddFloat(value)));
       case F64 -> memory.setAtIndex(JAVA_DOUBLE_UNALIGNED, index, value);

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.Tensor;
 
@@ -9,13 +9,13 @@ import io.github.ulysses4j.memory.Tensor;
  * floats. Each thread needs its own instance.
  */
 final class MatrixAccess {
-  private final FloatRuns runs;
+  private final FloatCopier runs;
   private final long batchStride;
   private final long rowStride;
   private final long columnStride;
 
   MatrixAccess(Tensor matrices, int longestRun) {
-    runs = new FloatRuns(MEMORY.span(matrices), matrices.dtype(), longestRun);
+    runs = new FloatCopier(INTERNALS.span(matrices), matrices.dtype(), longestRun);
     batchStride = matrices.stride(0);
     rowStride = matrices.stride(1);
     columnStride = matrices.stride(2);

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.memory.cpu;
 
 import io.github.ulysses4j.memory.Workers;
-import io.github.ulysses4j.memory.internal.LoopGuard;
+import io.github.ulysses4j.memory.internal.CancellationCheck;
 import java.lang.reflect.UndeclaredThrowableException;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.atomic.AtomicLong;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ParallelLoop implements Workers.Loop {
   private final Thread caller = Thread.currentThread();
-  private final Runnable guard = LoopGuard.current();
+  private final Runnable guard = CancellationCheck.current();
   private final long items;
   private final Function<? super Workers.Loop, ? extends LongConsumer> perThread;
   private final AtomicLong completedItems;

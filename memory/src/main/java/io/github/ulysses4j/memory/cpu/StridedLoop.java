@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cpu;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
@@ -47,7 +47,7 @@ public final class StridedLoop {
 
   public void run(Workers workers, Supplier<Run> perThread) {
     if (count > itemElements) {
-      MEMORY.forEachWithoutQueueing(
+      INTERNALS.forEachWithoutQueueing(
           workers,
           Math.ceilDiv(count, itemElements),
           _ -> {

@@ -10,7 +10,7 @@ import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorMask;
 
 /**
- * The transposes of {@link VectorProducts}. Square blocks of {@code LANES} rows are copied
+ * The transposes of {@link VectorGemmKernels}. Square blocks of {@code LANES} rows are copied
  * unchanged between the wide matrix and the panel, and each block is transposed in place in the
  * panel.
  */

@@ -23,7 +23,7 @@ public final class VectorWarmup {
   /** The length of the workspace array that an {@link Exercise} gets. */
   public static final int FLOATS = 2 * Panels.WIDEST * WIDE;
 
-  /** The kernels of {@link VectorProducts}. */
+  /** The kernels of {@link VectorGemmKernels}. */
   public static final List<Kernel> PRODUCTS = Panels.HAS_VECTORS ? products() : List.of();
 
   private static final System.Logger LOG = System.getLogger(VectorWarmup.class.getName());
@@ -101,7 +101,7 @@ public final class VectorWarmup {
   }
 
   private static List<Kernel> products() {
-    var vectors = new VectorProducts();
+    var vectors = new VectorGemmKernels();
     int a = FLOATS / 2;
     int b = GROUP * WIDE;
     int depth = 16 * GROUP;

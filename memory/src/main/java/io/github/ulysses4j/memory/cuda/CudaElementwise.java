@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cuda;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.github.ulysses4j.memory.CudaDevice;
@@ -53,8 +53,8 @@ public final class CudaElementwise {
       if (pair.target().elementCount() == 0) {
         continue;
       }
-      if (MEMORY.canAddress(device, pair.target())
-          && MEMORY.canAddress(device, pair.source())
+      if (INTERNALS.canAddress(device, pair.target())
+          && INTERNALS.canAddress(device, pair.source())
           && !isOnHost(pair)) {
         direct.add(pair);
       } else {
@@ -109,7 +109,7 @@ public final class CudaElementwise {
   }
 
   private static boolean isNative(Tensor tensor) {
-    return !isOnHost(tensor) || MEMORY.span(tensor).isNative();
+    return !isOnHost(tensor) || INTERNALS.span(tensor).isNative();
   }
 
   private static boolean isOneElement(Tensor tensor) {
@@ -122,7 +122,7 @@ public final class CudaElementwise {
     long[] shape = {Long.BYTES / target.dtype().byteSize()};
     MemorySegment pattern = MemorySegment.ofArray(new long[1]);
     Tensor.wrap(pattern, target.dtype(), shape)
-        .copyFrom(Tensor.wrap(MEMORY.span(source), source.dtype(), shape, new long[1]));
+        .copyFrom(Tensor.wrap(INTERNALS.span(source), source.dtype(), shape, new long[1]));
     ViewPairLauncher.fill(device, target, pattern.get(JAVA_LONG_UNALIGNED, 0));
   }
 
@@ -132,7 +132,7 @@ public final class CudaElementwise {
       send(target, pair.source());
       return;
     }
-    try (var buffer = MEMORY.scratch(device, pair.source())) {
+    try (var buffer = INTERNALS.scratch(device, pair.source())) {
       send(buffer.tensor(), pair.source());
       apply(target, buffer.tensor());
     }
@@ -140,12 +140,12 @@ public final class CudaElementwise {
 
   private void send(Tensor contiguous, Tensor source) {
     long bytes = source.byteSize();
-    if (bytes <= INLINE_UPLOAD_BYTES && MEMORY.kernels(device).areLoaded()) {
+    if (bytes <= INLINE_UPLOAD_BYTES && INTERNALS.kernels(device).areLoaded()) {
       MemorySegment packed = MemorySegment.ofArray(new byte[(int) bytes]);
       Tensor.wrap(packed, source.dtype(), source.shape()).copyFrom(source);
       device.submit(
           List.of(contiguous),
-          stream -> MEMORY.kernels(device).write(stream, MEMORY.address(contiguous), packed));
+          stream -> INTERNALS.kernels(device).write(stream, INTERNALS.address(contiguous), packed));
       return;
     }
     withContiguousHostMemory(
@@ -157,7 +157,7 @@ public final class CudaElementwise {
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
               List.of(contiguous),
-              s -> s.copyToDevice(MEMORY.address(contiguous), MEMORY.span(run)));
+              s -> s.copyToDevice(INTERNALS.address(contiguous), INTERNALS.span(run)));
           device.synchronize(); // if the source is pinned, the copy was only queued
         });
   }
@@ -168,7 +168,7 @@ public final class CudaElementwise {
       receive(pair.target(), source);
       return;
     }
-    try (var buffer = MEMORY.scratch(device, source)) {
+    try (var buffer = INTERNALS.scratch(device, source)) {
       buffer.tensor().copyFrom(source);
       receive(pair.target(), buffer.tensor());
     }
@@ -181,7 +181,8 @@ public final class CudaElementwise {
         run -> {
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
-              List.of(contiguous), s -> s.copyToHost(MEMORY.span(run), MEMORY.address(contiguous)));
+              List.of(contiguous),
+              s -> s.copyToHost(INTERNALS.span(run), INTERNALS.address(contiguous)));
           device.synchronize();
           if (run != target) {
             apply(target, run);
@@ -209,8 +210,8 @@ public final class CudaElementwise {
       copyAcross(pair.target(), pair.source(), peer);
       return;
     }
-    try (var packed = MEMORY.scratch(peer, pair.source());
-        var arrived = MEMORY.scratch(device, pair.source())) {
+    try (var packed = INTERNALS.scratch(peer, pair.source());
+        var arrived = INTERNALS.scratch(device, pair.source())) {
       packed.tensor().copyFrom(pair.source());
       copyAcross(arrived.tensor(), packed.tensor(), peer);
       apply(pair.target(), arrived.tensor());
@@ -223,9 +224,9 @@ public final class CudaElementwise {
         List.of(target),
         s ->
             s.copyPeer(
-                MEMORY.address(target),
+                INTERNALS.address(target),
                 device.context(),
-                MEMORY.address(source),
+                INTERNALS.address(source),
                 peer.context(),
                 source.byteSize()));
     peer.submit(List.of(source), _ -> orderAfter(peer, device));

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.cuda;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cublas.CublasType;
@@ -33,7 +33,7 @@ public final class CudaMatmul {
       scale(device, c, product.a().dtype(), product.beta());
       return;
     }
-    Cublas cublas = MEMORY.cublas(device);
+    Cublas cublas = INTERNALS.cublas(device);
     try (var buffers = new LeaseGroup()) {
       Tensor a = isReadable(product.a()) ? product.a() : packed(device, product.a(), buffers);
       Tensor b = isReadable(product.b()) ? product.b() : packed(device, product.b(), buffers);
@@ -54,8 +54,8 @@ public final class CudaMatmul {
     if (beta == 0) {
       c.fill(0);
     } else if (beta != 1) {
-      Tensor vector = MEMORY.placeholder(factors, Math.max(c.size(1), c.size(2)));
-      try (var zeros = MEMORY.scratch(device, vector)) {
+      Tensor vector = INTERNALS.placeholder(factors, Math.max(c.size(1), c.size(2)));
+      try (var zeros = INTERNALS.scratch(device, vector)) {
         Tensor column = zeros.tensor().fill(0).slice(0, 0, c.size(1)).unsqueeze(1);
         Tensor row = zeros.tensor().slice(0, 0, c.size(2)).unsqueeze(0);
         Matmul.multiply(c, column, row, 1, beta);
@@ -64,7 +64,7 @@ public final class CudaMatmul {
   }
 
   private static Tensor packed(CudaDevice device, Tensor operand, LeaseGroup buffers) {
-    return buffers.adopt(MEMORY.scratch(device, operand)).copyFrom(operand);
+    return buffers.adopt(INTERNALS.scratch(device, operand)).copyFrom(operand);
   }
 
   private static boolean isReadable(Tensor matrices) {
@@ -107,7 +107,7 @@ public final class CudaMatmul {
           case F16 -> CublasType.F16;
           default -> CublasType.F32;
         };
-    return Matrix.of(MEMORY.address(matrices), type, (int) leadingDimension(matrices))
+    return Matrix.of(INTERNALS.address(matrices), type, (int) leadingDimension(matrices))
         .withBatchStride(matrices.size(0) == 1 ? 0 : matrices.stride(0));
   }
 

@@ -1,12 +1,12 @@
 package io.github.ulysses4j.memory.cuda;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatCopier;
 import io.github.ulysses4j.memory.cuda.CudaElementwise.Mode;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels.Kernel;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
@@ -47,7 +47,7 @@ final class ViewPairLauncher {
   }
 
   void launch() {
-    boolean byDriver = copies.size() == 1 || !MEMORY.kernels(device).areLoaded();
+    boolean byDriver = copies.size() == 1 || !INTERNALS.kernels(device).areLoaded();
     if (byDriver && copies.stream().allMatch(ViewPair::isPlainCopy)) {
       copies.forEach(this::memcpy);
     } else {
@@ -62,7 +62,7 @@ final class ViewPairLauncher {
     if (pair.isPlainCopy() && pattern == Long.rotateLeft(pattern, Byte.SIZE)) {
       device.submit(
           List.of(target),
-          s -> s.fillBytes(MEMORY.address(target), (byte) pattern, target.byteSize()));
+          s -> s.fillBytes(INTERNALS.address(target), (byte) pattern, target.byteSize()));
     } else {
       launch(device, Kernel.FILL_VIEWS, List.of(pair), pattern);
     }
@@ -72,7 +72,8 @@ final class ViewPairLauncher {
     Tensor target = pair.target();
     device.submit(
         List.of(target, pair.source()),
-        s -> s.copy(MEMORY.address(target), MEMORY.address(pair.source()), target.byteSize()));
+        s ->
+            s.copy(INTERNALS.address(target), INTERNALS.address(pair.source()), target.byteSize()));
   }
 
   private static void launch(CudaDevice device, Kernel kernel, List<ViewPair> pairs, long pattern) {
@@ -98,7 +99,7 @@ final class ViewPairLauncher {
       int grid = blocks;
       Kernel chosen = capacity == LARGE_BATCH ? Kernel.COPY_MANY_VIEWS : kernel;
       MemorySegment argument = MemorySegment.ofArray(struct.array());
-      device.submit(used, s -> MEMORY.kernels(device).launch(s, chosen, grid, argument));
+      device.submit(used, s -> INTERNALS.kernels(device).launch(s, chosen, grid, argument));
     }
   }
 
@@ -114,13 +115,13 @@ final class ViewPairLauncher {
     int width = target.dtype().byteSize();
     int elements =
         elementsOfUnit(pair, axes, converts ? CAST_UNIT_ELEMENTS : COPY_UNIT_BYTES / width);
-    boolean floats = FloatRuns.handles(target.dtype()) && FloatRuns.handles(source.dtype());
+    boolean floats = FloatCopier.handles(target.dtype()) && FloatCopier.handles(source.dtype());
     if (converts && (elements < CAST_UNIT_ELEMENTS || !floats)) {
       elements = 1;
     }
     int units = (int) (target.elementCount() / elements);
-    struct.putLong(MEMORY.address(target));
-    struct.putLong(kernel == Kernel.FILL_VIEWS ? pattern : MEMORY.address(source));
+    struct.putLong(INTERNALS.address(target));
+    struct.putLong(kernel == Kernel.FILL_VIEWS ? pattern : INTERNALS.address(source));
     putStrides(struct, axes.targetStrides, elements, target.dtype());
     putStrides(struct, axes.sourceStrides, elements, source.dtype());
     for (int axis = 0; axis < MAX_AXES; axis++) {
@@ -148,8 +149,8 @@ final class ViewPairLauncher {
       return 1;
     }
     long multiples = most | axes.sizes[0];
-    multiples |= MEMORY.address(pair.target()) / pair.target().dtype().byteSize();
-    multiples |= MEMORY.address(pair.source()) / pair.source().dtype().byteSize();
+    multiples |= INTERNALS.address(pair.target()) / pair.target().dtype().byteSize();
+    multiples |= INTERNALS.address(pair.source()) / pair.source().dtype().byteSize();
     for (int axis = 1; axis < axes.count(); axis++) {
       multiples |= axes.targetStrides[axis] | axes.sourceStrides[axis];
     }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.internal;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
@@ -13,8 +13,8 @@ import java.nio.ByteBuffer;
 import java.util.List;
 
 /**
- * Checks that the rows of a contiguous i64 matrix obey a {@link RowRule}, on the device that holds
- * the matrix. comparisons.cuh does the same on a GPU.
+ * Checks that the rows of a contiguous i64 matrix obey a {@link RowConstraint}, on the device that
+ * holds the matrix. comparisons.cuh does the same on a GPU.
  */
 public final class RowComparison {
   private static final int PARAMS_BYTES = 56;
@@ -29,7 +29,7 @@ public final class RowComparison {
    *     tag, the offending row plus 1, and the offending bit's number plus 1
    * @param firstBit the number by which to report a row's first bit
    */
-  public static void run(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
+  public static void run(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit) {
     long words = rows.size(1);
     if (words == 0) {
       return;
@@ -37,16 +37,16 @@ public final class RowComparison {
     if (rows.device() instanceof CudaDevice gpu) {
       ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
       struct
-          .putLong(MEMORY.address(report))
-          .putLong(MEMORY.address(rows))
+          .putLong(INTERNALS.address(report))
+          .putLong(INTERNALS.address(rows))
           .putLong(rows.size(0))
           .putLong(words);
-      struct.putLong(tag).putLong(firstBit).putLong(rule == RowRule.DISJOINT ? 1 : 0);
+      struct.putLong(tag).putLong(firstBit).putLong(rule == RowConstraint.DISJOINT ? 1 : 0);
       int blocks = Math.toIntExact(Math.ceilDiv(words, ElementwiseKernels.THREADS));
       MemorySegment argument = MemorySegment.ofArray(struct.array());
       gpu.submit(
           List.of(report, rows),
-          stream -> MEMORY.kernels(gpu).launch(stream, Kernel.COMPARE_ROWS, blocks, argument));
+          stream -> INTERNALS.kernels(gpu).launch(stream, Kernel.COMPARE_ROWS, blocks, argument));
       return;
     }
     MemorySegment memory = rows.segment();
@@ -54,7 +54,7 @@ public final class RowComparison {
       long seen = memory.getAtIndex(JAVA_LONG_UNALIGNED, word);
       for (long row = 1; row < rows.size(0); row++) {
         long bits = memory.getAtIndex(JAVA_LONG_UNALIGNED, row * words + word);
-        long wrong = rule == RowRule.DISJOINT ? bits & seen : bits ^ seen;
+        long wrong = rule == RowConstraint.DISJOINT ? bits & seen : bits ^ seen;
         if (wrong != 0) {
           long bit = firstBit + word * Long.SIZE + Long.numberOfTrailingZeros(wrong);
           report.segment().copyFrom(MemorySegment.ofArray(new long[] {tag, row + 1, bit + 1}));

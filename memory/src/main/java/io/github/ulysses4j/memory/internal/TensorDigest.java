@@ -1,6 +1,6 @@
 package io.github.ulysses4j.memory.internal;
 
-import static io.github.ulysses4j.memory.internal.Siblings.MEMORY;
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
@@ -55,7 +55,7 @@ public final class TensorDigest {
           && (values3d.device() == gpu || values3d.device() == gpu.pinned())) {
         launch(gpu, digest, values3d);
       } else if (values3d.device() instanceof CudaDevice owner) {
-        try (var onOwner = MEMORY.scratch(owner, digest)) {
+        try (var onOwner = INTERNALS.scratch(owner, digest)) {
           launch(owner, onOwner.tensor(), values3d);
           digest.copyFrom(onOwner.tensor());
         }
@@ -71,8 +71,8 @@ public final class TensorDigest {
     int width = values3d.dtype().byteSize();
     ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
     struct
-        .putLong(MEMORY.address(digest))
-        .putLong(MEMORY.address(values3d))
+        .putLong(INTERNALS.address(digest))
+        .putLong(INTERNALS.address(values3d))
         .putLong(values3d.byteSize());
     struct.putLong(values3d.size(1)).putLong(values3d.size(2));
     for (int axis = 0; axis < AXES; axis++) {
@@ -80,17 +80,18 @@ public final class TensorDigest {
     }
     struct
         .putInt(width)
-        .putInt(values3d.isContiguous() && MEMORY.address(values3d) % Integer.BYTES == 0 ? 1 : 0);
+        .putInt(
+            values3d.isContiguous() && INTERNALS.address(values3d) % Integer.BYTES == 0 ? 1 : 0);
     long wanted = Math.ceilDiv(values3d.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
     int blocks = (int) Math.min(wanted, MAX_THREAD_BLOCKS);
     MemorySegment argument = MemorySegment.ofArray(struct.array());
     gpu.submit(
         List.of(digest, values3d),
-        stream -> MEMORY.kernels(gpu).launch(stream, Kernel.ADD_DIGEST, blocks, argument));
+        stream -> INTERNALS.kernels(gpu).launch(stream, Kernel.ADD_DIGEST, blocks, argument));
   }
 
   private static long onHost(Tensor values3d) {
-    MemorySegment memory = MEMORY.span(values3d);
+    MemorySegment memory = INTERNALS.span(values3d);
     long bytes = values3d.byteSize();
     if (bytes <= ITEM_BYTES) {
       return ofPart(values3d, memory, 0, bytes);

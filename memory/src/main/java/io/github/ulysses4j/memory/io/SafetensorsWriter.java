@@ -81,7 +81,7 @@ public final class SafetensorsWriter {
     long largest = items.stream().mapToLong(item -> item.tensor().byteSize()).max().orElse(0);
     try (Arena arena = Arena.ofShared()) {
       MemorySegment staging = arena.allocate(Math.min(largest, STAGING_BYTES), Long.BYTES);
-      AtomicFile.replace(
+      FileReplacement.replace(
           path,
           channel -> {
             writeFully(channel, header);

@@ -78,7 +78,7 @@ final class UnnamedFile implements AutoCloseable {
         // Some file systems have no hard links, so copy instead. If linking failed for another
         // reason, the copy fails too, with a message that says why.
         Files.copy(path(), name);
-        AtomicFile.force(name);
+        FileReplacement.force(name);
       }
     }
   }

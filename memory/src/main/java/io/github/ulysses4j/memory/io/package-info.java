@@ -1,6 +1,6 @@
 /**
  * Files. {@link SafetensorsParser} and {@link SafetensorsWriter} implement the safetensors format,
- * and {@link AtomicFile} replaces files atomically.
+ * and {@link FileReplacement} replaces files atomically.
  */
 @NullMarked
 package io.github.ulysses4j.memory.io;

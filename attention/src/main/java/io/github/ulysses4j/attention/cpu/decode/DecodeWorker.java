@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
+import static io.github.ulysses4j.memory.cpu.GemvBlock.LONGEST_RUN;
+import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
+import static io.github.ulysses4j.memory.cpu.GemvBlock.RUNS;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
-import static io.github.ulysses4j.memory.cpu.RowProducts.LONGEST_RUN;
-import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
-import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cpu.decode.PageSegments.Strided;
@@ -14,8 +14,8 @@ import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.Workers;
-import io.github.ulysses4j.memory.cpu.RowKernels;
-import io.github.ulysses4j.memory.cpu.RowProducts;
+import io.github.ulysses4j.memory.cpu.GemvBlock;
+import io.github.ulysses4j.memory.cpu.GemvKernels;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -37,8 +37,8 @@ final class DecodeWorker {
   private final PanelKernels kernels;
   private final Workers.Loop loop;
   private final HeadRows q;
-  private final RowProducts keys;
-  private final RowProducts values;
+  private final GemvBlock keys;
+  private final GemvBlock values;
   private final @Nullable Int8Products int8Keys;
   private final @Nullable Int8Products int8Values;
   private final float scale;
@@ -64,7 +64,7 @@ final class DecodeWorker {
   /** Consecutive keys of one page. */
   private record Run(PageSegments page, long token, int count) {}
 
-  DecodeWorker(KvSplits splits, RowKernels products, PanelKernels kernels, Workers.Loop loop) {
+  DecodeWorker(KvSplits splits, GemvKernels products, PanelKernels kernels, Workers.Loop loop) {
     this.splits = splits;
     this.kernels = kernels;
     this.loop = loop;
@@ -78,9 +78,9 @@ final class DecodeWorker {
 
     var workspace = new Workspace();
     Page any = splits.pages.pages().getFirst();
-    int partials = RowProducts.reservePartials(workspace);
-    keys = new RowProducts(products, any.k().dtype(), q.dim, partials);
-    values = new RowProducts(products, any.v().dtype(), splits.valueDim, partials);
+    int partials = GemvBlock.reservePartials(workspace);
+    keys = new GemvBlock(products, any.k().dtype(), q.dim, partials);
+    values = new GemvBlock(products, any.v().dtype(), splits.valueDim, partials);
     int8Keys = any.scales() == null ? null : new Int8Products(keys, q.dim, workspace);
     int8Values = any.scales() == null ? null : new Int8Products(values, splits.valueDim, workspace);
     queryVectors = workspace.reserve(splits.rows * keys.floats());
@@ -173,7 +173,7 @@ final class DecodeWorker {
     }
   }
 
-  private void selectRuns(RowProducts products, Function<PageSegments, Strided> side) {
+  private void selectRuns(GemvBlock products, Function<PageSegments, Strided> side) {
     products.begin(pitch);
     for (Run run : block) {
       Strided rows = side.apply(run.page());

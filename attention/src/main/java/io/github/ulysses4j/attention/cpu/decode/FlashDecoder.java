@@ -7,9 +7,9 @@ import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.cpu.RowFormat;
-import io.github.ulysses4j.memory.cpu.RowKernels;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.cpu.ElementPacking;
+import io.github.ulysses4j.memory.cpu.GemvKernels;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 
 /** Flash-decoding: the threads attend to separate splits of the keys, whose results are merged. */
@@ -32,8 +32,8 @@ public final class FlashDecoder implements PageKernel.Decoder {
     var splits = new KvSplits(pages, segments, queries, (int) into.out().size(3));
     double flops = 2.0 * (double) (queries.q().elementCount() + into.out().elementCount());
     flops *= (double) splits.keys();
-    RowFormat format = RowFormat.of(pages.pages().getFirst().k().dtype());
-    RowKernels products = RowKernels.choose(format, flops, device.workers());
+    ElementPacking format = ElementPacking.of(pages.pages().getFirst().k().dtype());
+    GemvKernels products = GemvKernels.choose(format, flops, device.workers());
     // The softmax is a small part of the work, so it takes more keys to pay for its warm-up.
     PanelKernels softmax =
         PanelKernelSelector.kernelsFor(flops / 8, queries.options(), device.workers());
@@ -43,7 +43,7 @@ public final class FlashDecoder implements PageKernel.Decoder {
         worker.run(item);
       }
     } else {
-      Siblings.MEMORY.forEachInBurst(
+      MemoryInternals.INTERNALS.forEachInBurst(
           device.workers(),
           splits.items(),
           loop -> {

@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import io.github.ulysses4j.attention.cpu.decode.PageSegments.Strided;
 import io.github.ulysses4j.attention.internal.Int8Rows;
-import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatCopier;
 import java.lang.foreign.MemorySegment;
 
 /** Reads and writes the quantization parameters of {@link Int8Rows}: the scales and the grids. */
@@ -16,7 +16,7 @@ record Int8Parameters(Strided scales, Strided grids) {
 
   float scale(long batchRow, long token, int head) {
     long index = scales.indexOf(batchRow, token, head);
-    return FloatRuns.fromBf16(scales.memory().getAtIndex(JAVA_SHORT_UNALIGNED, index));
+    return FloatCopier.fromBf16(scales.memory().getAtIndex(JAVA_SHORT_UNALIGNED, index));
   }
 
   /** Reads the scales of consecutive tokens. {@code bits} is scratch space for their bf16 form. */
@@ -24,12 +24,12 @@ record Int8Parameters(Strided scales, Strided grids) {
     long offset = scales.indexOf(batchRow, token, head) * Short.BYTES;
     MemorySegment.copy(scales.memory(), JAVA_SHORT_UNALIGNED, offset, bits, 0, count);
     for (int i = 0; i < count; i++) {
-      into[i] = FloatRuns.fromBf16(bits[i]);
+      into[i] = FloatCopier.fromBf16(bits[i]);
     }
   }
 
   void setScale(long batchRow, long token, int head, float scale) {
-    short bits = FloatRuns.toBf16(scale);
+    short bits = FloatCopier.toBf16(scale);
     scales.memory().setAtIndex(JAVA_SHORT_UNALIGNED, scales.indexOf(batchRow, token, head), bits);
   }
 

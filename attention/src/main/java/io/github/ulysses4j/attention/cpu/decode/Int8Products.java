@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
-import static io.github.ulysses4j.memory.cpu.RowProducts.RUNS;
+import static io.github.ulysses4j.memory.cpu.GemvBlock.RUNS;
 
-import io.github.ulysses4j.memory.cpu.RowProducts;
+import io.github.ulysses4j.memory.cpu.GemvBlock;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
@@ -12,12 +12,12 @@ import java.util.Arrays;
  * and the centers' term is added afterwards. So the codes are read in place.
  */
 final class Int8Products {
-  private final RowProducts codes;
+  private final GemvBlock codes;
   private final int floats;
   private final int vectors;
   private final int[] places;
 
-  // Each run's centers and steps, in the order in which RowProducts.arrange puts a vector.
+  // Each run's centers and steps, in the order in which GemvBlock.arrange puts a vector.
   private final float[][] centers;
   private final float[][] steps;
 
@@ -26,7 +26,7 @@ final class Int8Products {
   private final float[] scratchA;
   private final float[] scratchB;
 
-  Int8Products(RowProducts codes, int dim, Workspace workspace) {
+  Int8Products(GemvBlock codes, int dim, Workspace workspace) {
     this.codes = codes;
     floats = codes.floats();
     vectors = workspace.reserve(RUNS * floats);
@@ -48,7 +48,7 @@ final class Int8Products {
     }
   }
 
-  /** Does {@link RowProducts#dots} on the first {@code runs} runs. */
+  /** Does {@link GemvBlock#dots} on the first {@code runs} runs. */
   void dots(float[] w, int into, int runs, int pitch, int x) {
     System.arraycopy(w, x, scratchA, 0, floats);
     for (int run = 0; run < runs; run++) {
@@ -65,7 +65,7 @@ final class Int8Products {
     }
   }
 
-  /** Does {@link RowProducts#addWeighted} on the first {@code runs} runs. */
+  /** Does {@link GemvBlock#addWeighted} on the first {@code runs} runs. */
   void addWeighted(float[] w, int sum, int weights, int runs, int pitch) {
     Arrays.fill(w, vectors, vectors + RUNS * floats, 0);
     codes.addWeighted(w, vectors, weights);

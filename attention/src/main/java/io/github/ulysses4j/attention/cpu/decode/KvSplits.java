@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
-import static io.github.ulysses4j.memory.cpu.RowProducts.MOST_ROWS;
+import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.cpu.kernels.Exp2;

@@ -5,7 +5,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.cpu.FloatRuns;
+import io.github.ulysses4j.memory.cpu.FloatCopier;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -22,7 +22,7 @@ public final class HeadRows {
 
   private final MemorySegment memory;
   private final int elementBytes;
-  private final FloatRuns runs;
+  private final FloatCopier runs;
   private final long batchStride;
   private final long tokenStride;
   private final long headStride;
@@ -38,7 +38,7 @@ public final class HeadRows {
 
     memory = tensor.segment();
     elementBytes = tensor.dtype().byteSize();
-    runs = new FloatRuns(memory, tensor.dtype(), dim);
+    runs = new FloatCopier(memory, tensor.dtype(), dim);
     batchStride = tensor.stride(0);
     tokenStride = tensor.stride(1);
     headStride = tensor.stride(2);

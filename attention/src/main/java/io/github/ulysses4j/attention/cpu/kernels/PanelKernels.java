@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.cpu.kernels;
 
-import io.github.ulysses4j.memory.cpu.PanelProducts;
+import io.github.ulysses4j.memory.cpu.GemmKernels;
 
-/** All the arithmetic on tiles. Arguments follow the conventions of {@link PanelProducts}. */
-public interface PanelKernels extends PanelProducts {
+/** All the arithmetic on tiles. Arguments follow the conventions of {@link GemmKernels}. */
+public interface PanelKernels extends GemmKernels {
   /** In {@link #dropoutFactors}, the distance from a word's low half to its high half. */
   int HIGH_HALVES = TileSizes.WIDEST_STRIP + TileSizes.TILE;
 

@@ -5,13 +5,13 @@ import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.internal.Dropout;
-import io.github.ulysses4j.memory.cpu.ScalarProducts;
+import io.github.ulysses4j.memory.cpu.ScalarGemmKernels;
 
 /**
  * The kernels as plain loops. They are the reference for {@link VectorKernels}, and run without the
  * Vector API or until there is enough work to pay for its warm-up.
  */
-public final class ScalarKernels extends ScalarProducts implements PanelKernels {
+public final class ScalarKernels extends ScalarGemmKernels implements PanelKernels {
   @Override
   public void columnMaxima(float[] w, int maxima, int scores, int rows) {
     for (int column = 0; column < PANEL; column++) {

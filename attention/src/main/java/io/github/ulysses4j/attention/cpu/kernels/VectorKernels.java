@@ -12,7 +12,7 @@ import static jdk.incubator.vector.VectorOperators.LT;
 import static jdk.incubator.vector.VectorOperators.XOR;
 
 import io.github.ulysses4j.attention.internal.Dropout;
-import io.github.ulysses4j.memory.cpu.VectorProducts;
+import io.github.ulysses4j.memory.cpu.VectorGemmKernels;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
@@ -25,7 +25,7 @@ import jdk.incubator.vector.Vector;
  * used. Casts use {@code reinterpretShape}, because on JDK 24 {@code reinterpretAsInts} also
  * allocates once other code has used other vector shapes.
  */
-final class VectorKernels extends VectorProducts implements PanelKernels {
+final class VectorKernels extends VectorGemmKernels implements PanelKernels {
   private static final float[] COLUMNS = new float[PANEL];
 
   static {

@@ -9,7 +9,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.List;
@@ -41,7 +41,7 @@ public final class LinkTransport extends Transport {
             link,
             timeout,
             () ->
-                Siblings.MEMORY.completedItems(device.workers())
+                MemoryInternals.INTERNALS.completedItems(device.workers())
                     + busyTicks.addAndGet(busy.get() ? 1 : 0));
     return new LinkTransport(new World(world, device, busy), GroupMembers.world(world.size));
   }

@@ -9,8 +9,8 @@ import io.github.ulysses4j.collectives.transport.Transport.CallContext;
 import io.github.ulysses4j.collectives.transport.Transport.PreparedRound;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.RowRule;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
+import io.github.ulysses4j.memory.internal.RowConstraint;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -153,7 +153,8 @@ final class LabeledPacking {
             + " in an exchange: a view that it sent differs from its receive in shape, type or"
             + " group, or was sent after an earlier call had failed. Each send needs a receive of"
             + " the same shape and type, in the same order.";
-    return new DataChecks.Check(RowRule.EQUAL, problem, List.of(self, worldRanks.get(sender)));
+    return new DataChecks.Check(
+        RowConstraint.EQUAL, problem, List.of(self, worldRanks.get(sender)));
   }
 
   private long hash(Tensor view) {
@@ -162,7 +163,7 @@ final class LabeledPacking {
 
   private static Message messageAt(Tensor block, long start, Tensor view) {
     Tensor words = block.slice(0, start, messageWords(view));
-    Tensor elements = Siblings.MEMORY.reinterpret(words, view.dtype());
+    Tensor elements = MemoryInternals.INTERNALS.reinterpret(words, view.dtype());
     long header = HEADER_BYTES / view.dtype().byteSize();
     return new Message(
         elements.slice(0, 0, header + view.elementCount()),

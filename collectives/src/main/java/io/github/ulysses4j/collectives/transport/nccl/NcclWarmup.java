@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Map;
@@ -85,7 +85,7 @@ final class NcclWarmup implements AutoCloseable {
     // Within a process, NCCL's kernels may reach straight into a peer's buffers.
     localRanks.devices().stream()
         .filter(other -> other != device)
-        .forEach(other -> Siblings.MEMORY.grantAccess(device, other));
+        .forEach(other -> MemoryInternals.INTERNALS.grantAccess(device, other));
   }
 
   private long[] exchange(long... words) {

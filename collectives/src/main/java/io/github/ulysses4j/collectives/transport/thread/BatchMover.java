@@ -8,7 +8,7 @@ import io.github.ulysses4j.collectives.transport.WorldFailure;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.time.Duration;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -29,7 +29,7 @@ final class BatchMover {
     for (CudaDevice owner : gpus) {
       gpus.stream()
           .filter(reader -> reader != owner)
-          .forEach(reader -> Siblings.MEMORY.grantAccess(owner, reader));
+          .forEach(reader -> MemoryInternals.INTERNALS.grantAccess(owner, reader));
     }
   }
 
@@ -94,6 +94,6 @@ final class BatchMover {
         && match.target().device() == reader
         && match.sender().fence.stream() instanceof CudaDevice writer
         && match.source().device() == writer
-        && Siblings.MEMORY.canAddress(reader, match.source());
+        && MemoryInternals.INTERNALS.canAddress(reader, match.source());
   }
 }

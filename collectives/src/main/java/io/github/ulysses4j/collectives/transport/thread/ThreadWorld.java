@@ -7,7 +7,7 @@ import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
 import io.github.ulysses4j.collectives.transport.WorldHealth;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -279,6 +279,8 @@ public final class ThreadWorld {
   }
 
   private long completedItems() {
-    return devices.stream().mapToLong(it -> Siblings.MEMORY.completedItems(it.workers())).sum();
+    return devices.stream()
+        .mapToLong(it -> MemoryInternals.INTERNALS.completedItems(it.workers()))
+        .sum();
   }
 }

@@ -6,10 +6,10 @@ import java.util.function.Supplier;
  * A cancellation check that every parallel loop started by one thread polls while it runs. It lets
  * a peer's failure stop a kernel, even a caller's own, although the kernel knows nothing of ranks.
  */
-public final class LoopGuard {
+public final class CancellationCheck {
   private static final ThreadLocal<Runnable> CURRENT = ThreadLocal.withInitial(() -> () -> {});
 
-  private LoopGuard() {}
+  private CancellationCheck() {}
 
   /**
    * Runs the body. If the check throws, the parallel loops that the body started fail with that

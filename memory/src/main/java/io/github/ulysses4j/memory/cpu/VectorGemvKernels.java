@@ -23,8 +23,8 @@ import jdk.incubator.vector.VectorMask;
  * The row kernels on the Vector API. Each format has its own copy of a loop, since a helper that
  * took or returned a vector might not be inlined, and would then put every vector on the heap.
  */
-final class VectorRowKernels implements RowKernels {
-  static final RowKernels INSTANCE = new VectorRowKernels();
+final class VectorGemvKernels implements GemvKernels {
+  static final GemvKernels INSTANCE = new VectorGemvKernels();
 
   private static final long BYTES = (long) LANES * Integer.BYTES;
   private static final int HIGH = 0xffff0000;
@@ -35,7 +35,7 @@ final class VectorRowKernels implements RowKernels {
   private static final Kernel SUM_LANES =
       new Kernel(12 * 256, (w, odd) -> INSTANCE.sumLanes(w, 0, 1024, odd ? 255 : 256));
   private static final List<List<Kernel>> EXERCISES =
-      Stream.of(RowFormat.values()).map(VectorRowKernels::makeExercises).toList();
+      Stream.of(ElementPacking.values()).map(VectorGemvKernels::makeExercises).toList();
 
   /**
    * The loops' step. It is not final, so that the JIT does not treat them as counted loops. It
@@ -44,13 +44,13 @@ final class VectorRowKernels implements RowKernels {
    */
   private static int one = 1;
 
-  private VectorRowKernels() {}
+  private VectorGemvKernels() {}
 
-  static List<Kernel> exercises(RowFormat format) {
-    return EXERCISES.get(List.of(RowFormat.values()).indexOf(format));
+  static List<Kernel> exercises(ElementPacking format) {
+    return EXERCISES.get(List.of(ElementPacking.values()).indexOf(format));
   }
 
-  private static List<Kernel> makeExercises(RowFormat format) {
+  private static List<Kernel> makeExercises(ElementPacking format) {
     long stride = EXERCISED_VECTORS * BYTES;
     var zeros =
         new Run(Arena.ofAuto().allocate(EXERCISED_ROWS * stride), 0, stride, EXERCISED_ROWS);

@@ -2,9 +2,9 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import io.github.ulysses4j.memory.internal.RowComparison;
-import io.github.ulysses4j.memory.internal.RowRule;
-import io.github.ulysses4j.memory.internal.Siblings;
+import io.github.ulysses4j.memory.internal.RowConstraint;
 import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -12,8 +12,8 @@ import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 
-/** Implements {@link Siblings} by calling this package's package-private methods. */
-final class SiblingAccess implements Siblings {
+/** Implements {@link MemoryInternals} by calling this package's package-private methods. */
+final class MemoryInternalsImpl implements MemoryInternals {
   @Override
   public boolean overlap(Tensor one, Tensor other) {
     return Overlaps.between(one, other);
@@ -40,8 +40,8 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
-  public boolean takeUsed(Tensor tensor) {
-    return tensor.storage().takeUsed();
+  public boolean getAndClearAccessed(Tensor tensor) {
+    return tensor.storage().getAndClearAccessed();
   }
 
   @Override
@@ -50,7 +50,7 @@ final class SiblingAccess implements Siblings {
   }
 
   @Override
-  public void compareRows(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit) {
+  public void compareRows(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit) {
     RowComparison.run(report, tag, rule, rows, firstBit);
   }
 

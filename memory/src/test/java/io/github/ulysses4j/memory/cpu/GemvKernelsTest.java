@@ -14,7 +14,7 @@ import java.util.Random;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-class RowKernelsTest {
+class GemvKernelsTest {
   private static final int VECTOR = 0;
   private static final int WEIGHTS = 1536;
   private static final int DOTS = 2048;
@@ -22,9 +22,9 @@ class RowKernelsTest {
 
   @ParameterizedTest
   @EnumSource
-  void vectorKernelsGiveTheScalarBitsAndAllocateNothing(RowFormat format) {
-    RowKernels vectors = RowKernels.choose(format, 1e12, Device.cpu().workers());
-    assertThat(vectors).isNotSameAs(ScalarRowKernels.INSTANCE);
+  void vectorKernelsGiveTheScalarBitsAndAllocateNothing(ElementPacking format) {
+    GemvKernels vectors = GemvKernels.choose(format, 1e12, Device.cpu().workers());
+    assertThat(vectors).isNotSameAs(ScalarGemvKernels.INSTANCE);
     var random = new Random(1);
     MemorySegment memory = Arena.ofAuto().allocate(JAVA_INT, 256L * 6 * LANES);
     for (long i = 0; i < memory.byteSize() / 4; i++) {
@@ -36,16 +36,16 @@ class RowKernelsTest {
     }
 
     for (int count : new int[] {1, 3, 4, 17, 63, 64}) {
-      var whole = new RowKernels.Run(memory, 4, 5L * LANES * 4 + 8, count);
-      var part = new RowKernels.Run(memory.asSlice(400), 0, 6L * LANES * 4, (count + 1) / 2);
-      var rows = new RowKernels.Rows(format, 1 + count % 5, part, whole, part, whole);
+      var whole = new GemvKernels.Run(memory, 4, 5L * LANES * 4 + 8, count);
+      var part = new GemvKernels.Run(memory.asSlice(400), 0, 6L * LANES * 4, (count + 1) / 2);
+      var rows = new GemvKernels.Rows(format, 1 + count % 5, part, whole, part, whole);
       assertThat(results(vectors, rows, before.clone()))
-          .isEqualTo(results(ScalarRowKernels.INSTANCE, rows, before.clone()));
+          .isEqualTo(results(ScalarGemvKernels.INSTANCE, rows, before.clone()));
     }
 
     var threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-    var run = new RowKernels.Run(memory, 0, 4L * LANES * 4, 64);
-    var rows = new RowKernels.Rows(format, 4, run, run, run, run);
+    var run = new GemvKernels.Run(memory, 0, 4L * LANES * 4, 64);
+    var rows = new GemvKernels.Rows(format, 4, run, run, run, run);
     long least = Long.MAX_VALUE;
     // A new shape can send a kernel back to the JIT, for an unknown number of rounds.
     for (int round = 0; round < 50_000 && least > 0; round++) {
@@ -56,12 +56,12 @@ class RowKernelsTest {
     assertThat(least).isZero();
   }
 
-  private static float[] results(RowKernels kernels, RowKernels.Rows rows, float[] w) {
+  private static float[] results(GemvKernels kernels, GemvKernels.Rows rows, float[] w) {
     run(kernels, rows, w);
     return Arrays.copyOf(w, DOTS + 4 * rows.pitch());
   }
 
-  private static void run(RowKernels kernels, RowKernels.Rows rows, float[] w) {
+  private static void run(GemvKernels kernels, GemvKernels.Rows rows, float[] w) {
     kernels.partialDots(w, PARTIALS, VECTOR, rows);
     for (int run = 0; run < 4; run++) {
       kernels.sumLanes(w, DOTS + run * rows.pitch(), PARTIALS + run * LANES, rows.pitch());

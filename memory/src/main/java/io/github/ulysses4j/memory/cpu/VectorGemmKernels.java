@@ -17,14 +17,14 @@ import jdk.incubator.vector.FloatVector;
  * where they spill the accumulators and halve the speed on AVX2. With 32 registers nothing spills,
  * so the {@code break}s are left out: their conditions would cost 3%.
  */
-public class VectorProducts implements PanelProducts {
+public class VectorGemmKernels implements GemmKernels {
   private static final boolean FEW_REGISTERS = GROUP < 8;
 
   /** Not final, so that the JIT cannot tell that no index equals it. */
   private static int unreachedIndex = -1;
 
   /** Makes the products, which have no state. */
-  public VectorProducts() {}
+  public VectorGemmKernels() {}
 
   @Override
   public final void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {

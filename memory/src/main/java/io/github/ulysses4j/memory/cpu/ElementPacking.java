@@ -3,11 +3,11 @@ package io.github.ulysses4j.memory.cpu;
 import io.github.ulysses4j.memory.DType;
 
 /**
- * How elements are packed into the 32-bit words of a row. {@link RowKernels} unpack a vector of
+ * How elements are packed into the 32-bit words of a row. {@link GemvKernels} unpack a vector of
  * words with shifts, so that no second vector shape is needed. That gives one vector for each
  * <i>part</i>: part {@code p} holds element {@code p} of every word.
  */
-public enum RowFormat {
+public enum ElementPacking {
   /** One f32. */
   WHOLE(1),
   /** Two bf16. */
@@ -17,7 +17,7 @@ public enum RowFormat {
 
   final int parts;
 
-  RowFormat(int parts) {
+  ElementPacking(int parts) {
     this.parts = parts;
   }
 
@@ -25,7 +25,7 @@ public enum RowFormat {
    * Returns the format for f32, bf16, f16 or u8. Rows of f16 are first widened to f32, and u8 is
    * read as signed bytes.
    */
-  public static RowFormat of(DType dtype) {
+  public static ElementPacking of(DType dtype) {
     return dtype == DType.BF16 ? PAIRS : dtype == DType.U8 ? QUADS : WHOLE;
   }
 

@@ -6,8 +6,8 @@ import java.lang.foreign.MemorySegment;
 /**
  * The matrix-vector kernels of GEMV and decoding. They read the matrix's rows in place, from native
  * segments. The {@code int} arguments are offsets into the workspace array {@code w}. A vector
- * there is stored in the order in which {@link RowFormat} unpacks a row: see {@link
- * RowProducts#arrange}.
+ * there is stored in the order in which {@link ElementPacking} unpacks a row: see {@link
+ * GemvBlock#arrange}.
  *
  * <p>A <i>run</i> is a sequence of evenly spaced rows. The kernels read four runs at once, since
  * processors prefetch a few long streams far better than one stream, or than many short ones. The
@@ -16,7 +16,7 @@ import java.lang.foreign.MemorySegment;
  * <p>Each run of int8 rows has its own quantization scales. So for int8, {@code x} and {@code sum}
  * are four consecutive vectors, one for each run.
  */
-public interface RowKernels {
+public interface GemvKernels {
   /**
    * The stride between rows of partial dot products. Each row holds one vector for each of the four
    * runs, so that the stores form a single stream.
@@ -27,11 +27,11 @@ public interface RowKernels {
    * Returns the vector kernels if they are compiled, or worth warming up for this much work.
    * Otherwise returns the scalar ones.
    */
-  static RowKernels choose(RowFormat format, double flops, Workers workers) {
+  static GemvKernels choose(ElementPacking format, double flops, Workers workers) {
     return Panels.HAS_VECTORS
-            && VectorWarmup.isReady(VectorRowKernels.exercises(format), flops, workers)
-        ? VectorRowKernels.INSTANCE
-        : ScalarRowKernels.INSTANCE;
+            && VectorWarmup.isReady(VectorGemvKernels.exercises(format), flops, workers)
+        ? VectorGemvKernels.INSTANCE
+        : ScalarGemvKernels.INSTANCE;
   }
 
   /**
@@ -46,7 +46,7 @@ public interface RowKernels {
   }
 
   /** The four runs of one call. Each row is {@code vectors} SIMD vectors of 32-bit words long. */
-  record Rows(RowFormat format, int vectors, Run a, Run b, Run c, Run d) {
+  record Rows(ElementPacking format, int vectors, Run a, Run b, Run c, Run d) {
     /**
      * Returns the rows of the longest run, which is the distance between the runs' results or
      * weights.
@@ -59,7 +59,7 @@ public interface RowKernels {
      * Returns the distance between the runs' own vectors in {@code w}, or 0 if the runs share one.
      */
     int vectorSpacing() {
-      return format == RowFormat.QUADS ? vectors * format.parts * Panels.LANES : 0;
+      return format == ElementPacking.QUADS ? vectors * format.parts * Panels.LANES : 0;
     }
   }
 

@@ -8,9 +8,9 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
  * The micro-kernels as plain loops. They are the reference, and run until the vector ones are
  * compiled.
  */
-public class ScalarProducts implements PanelProducts {
+public class ScalarGemmKernels implements GemmKernels {
   /** Makes the products, which have no state. */
-  public ScalarProducts() {}
+  public ScalarGemmKernels() {}
 
   @Override
   public final void multiply(float[] w, int c, int cStride, int a, int b, int depth, boolean add) {

@@ -30,8 +30,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @DisabledOnOs(value = OS.WINDOWS, disabledReason = "needs POSIX permissions, links and signals")
 @Timeout(value = 60, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
-class AtomicFileTest {
-  private static final AtomicFile.Contents NEW = channel -> channel.write(UTF_8.encode("new"));
+class FileReplacementTest {
+  private static final FileReplacement.Contents NEW = channel -> channel.write(UTF_8.encode("new"));
 
   @TempDir private Path folder;
   private Path target;
@@ -43,7 +43,7 @@ class AtomicFileTest {
 
   @Test
   void showsTheOldContentsUntilTheNewAreWhole() throws IOException {
-    AtomicFile.replace(
+    FileReplacement.replace(
         target,
         channel -> {
           NEW.writeTo(channel);
@@ -57,7 +57,7 @@ class AtomicFileTest {
     assertThatIOException()
         .isThrownBy(
             () ->
-                AtomicFile.replace(
+                FileReplacement.replace(
                     target,
                     channel -> {
                       NEW.writeTo(channel);
@@ -67,7 +67,7 @@ class AtomicFileTest {
     var error = new AssertionError("unchecked");
     assertThatThrownBy(
             () ->
-                AtomicFile.replace(
+                FileReplacement.replace(
                     target,
                     _ -> {
                       throw error;
@@ -80,7 +80,7 @@ class AtomicFileTest {
   void anInterruptLeavesTheTarget() {
     Thread.currentThread().interrupt();
     assertThatExceptionOfType(ClosedByInterruptException.class)
-        .isThrownBy(() -> AtomicFile.replace(target, NEW));
+        .isThrownBy(() -> FileReplacement.replace(target, NEW));
     assertThat(Thread.interrupted()).isTrue();
     assertOnlyTargetHolding("old");
   }
@@ -89,7 +89,7 @@ class AtomicFileTest {
   @ValueSource(strings = {"rw-------", "rw-rw-rw-", "r--r-----"})
   void keepsTheTargetsPermissions(String mode) throws IOException {
     Files.setPosixFilePermissions(target, PosixFilePermissions.fromString(mode));
-    AtomicFile.replace(target, NEW);
+    FileReplacement.replace(target, NEW);
     assertThat(PosixFilePermissions.toString(Files.getPosixFilePermissions(target)))
         .isEqualTo(mode);
   }
@@ -97,7 +97,7 @@ class AtomicFileTest {
   @Test
   void givesANewFileOrdinaryPermissionsWhateverTheLengthOfItsName() throws IOException {
     Path fresh = folder.resolve("x".repeat(255));
-    AtomicFile.replace(fresh, NEW);
+    FileReplacement.replace(fresh, NEW);
     assertThat(Files.getPosixFilePermissions(fresh))
         .isEqualTo(Files.getPosixFilePermissions(target));
   }
@@ -108,7 +108,7 @@ class AtomicFileTest {
     Path inner = Files.createSymbolicLink(folder.resolve("inner"), Path.of(name));
     Path outer = Files.createDirectory(folder.resolve("sub")).resolve("outer");
     Files.createSymbolicLink(outer, Path.of("../inner"));
-    AtomicFile.replace(outer, NEW);
+    FileReplacement.replace(outer, NEW);
     assertThat(List.of(inner, outer)).allMatch(Files::isSymbolicLink);
     assertThat(folder.resolve(name)).hasContent("new");
   }
@@ -125,7 +125,7 @@ class AtomicFileTest {
 
   @Test
   void keepsAFileToItsOwnerIfAsked() throws IOException {
-    AtomicFile.replace(Map.of(target, NEW), AtomicFile.Mode.OWNER_ONLY);
+    FileReplacement.replace(Map.of(target, NEW), FileReplacement.Mode.OWNER_ONLY);
     assertThat(Files.getPosixFilePermissions(target))
         .isEqualTo(PosixFilePermissions.fromString("rw-------"));
     assertOnlyTargetHolding("new");
@@ -206,7 +206,7 @@ class AtomicFileTest {
 
   private static void assertRefused(Path path, String problem) {
     assertThatIOException()
-        .isThrownBy(() -> AtomicFile.replace(path, NEW))
+        .isThrownBy(() -> FileReplacement.replace(path, NEW))
         .withMessageContainingAll(path.toString(), problem);
   }
 
@@ -217,7 +217,7 @@ class AtomicFileTest {
 
   static final class Stalls {
     public static void main(String[] args) throws IOException {
-      AtomicFile.replace(
+      FileReplacement.replace(
           Path.of(args[0]),
           _ -> {
             System.out.println("writing");
@@ -233,7 +233,7 @@ class AtomicFileTest {
               new Thread(
                   () -> {
                     try {
-                      AtomicFile.replace(Path.of(args[0]), NEW);
+                      FileReplacement.replace(Path.of(args[0]), NEW);
                     } catch (IOException e) {
                       Runtime.getRuntime().halt(1);
                     }

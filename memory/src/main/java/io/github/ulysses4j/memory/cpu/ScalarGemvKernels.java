@@ -7,12 +7,12 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import java.lang.foreign.MemorySegment;
 
 /**
- * The row kernels as plain loops: the reference for {@link VectorRowKernels}, and their fallback.
+ * The row kernels as plain loops: the reference for {@link VectorGemvKernels}, and their fallback.
  */
-final class ScalarRowKernels implements RowKernels {
-  static final RowKernels INSTANCE = new ScalarRowKernels();
+final class ScalarGemvKernels implements GemvKernels {
+  static final GemvKernels INSTANCE = new ScalarGemvKernels();
 
-  private ScalarRowKernels() {}
+  private ScalarGemvKernels() {}
 
   @Override
   public void partialDots(float[] w, int partials, int x, Rows rows) {
@@ -83,8 +83,8 @@ final class ScalarRowKernels implements RowKernels {
     int index = row / rows.pitch();
     Run run = index == 0 ? rows.a() : index == 1 ? rows.b() : index == 2 ? rows.c() : rows.d();
     long offset = run.offsetOf(row % rows.pitch());
-    RowFormat format = rows.format();
-    if (format == RowFormat.WHOLE) {
+    ElementPacking format = rows.format();
+    if (format == ElementPacking.WHOLE) {
       MemorySegment.copy(run.memory(), JAVA_FLOAT_UNALIGNED, offset, values, 0, values.length);
       return;
     }

@@ -4,7 +4,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.cpu.RowKernels.Run;
+import io.github.ulysses4j.memory.cpu.GemvKernels.Run;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -12,11 +12,11 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One thread's products of a vector with a block of rows, of any width and in any host memory. A
- * block is up to four runs of rows. Rows that {@link RowKernels} cannot read in place are copied to
- * a per-thread buffer. All instances share that buffer, so a thread must finish one block before it
- * starts another.
+ * block is up to four runs of rows. Rows that {@link GemvKernels} cannot read in place are copied
+ * to a per-thread buffer. All instances share that buffer, so a thread must finish one block before
+ * it starts another.
  */
-public final class RowProducts {
+public final class GemvBlock {
   /** The most runs in a block. */
   public static final int RUNS = 4;
 
@@ -29,9 +29,9 @@ public final class RowProducts {
   private static final ThreadLocal<MemorySegment> BUFFERS =
       ThreadLocal.withInitial(() -> MemorySegment.NULL);
 
-  private final RowKernels kernels;
+  private final GemvKernels kernels;
   private final DType dtype;
-  private final RowFormat format;
+  private final ElementPacking format;
   private final int width;
   private final int vectors;
   private final int partials;
@@ -46,10 +46,10 @@ public final class RowProducts {
    * @param dtype f32, bf16, f16, or u8 for signed bytes. With u8, each run has its own vector
    * @param partials the offset that {@link #reservePartials} returned
    */
-  public RowProducts(RowKernels kernels, DType dtype, int width, int partials) {
+  public GemvBlock(GemvKernels kernels, DType dtype, int width, int partials) {
     this.kernels = kernels;
     this.dtype = dtype;
-    this.format = RowFormat.of(dtype);
+    this.format = ElementPacking.of(dtype);
     this.width = width;
     this.vectors = Math.ceilDiv(width, format.parts * LANES);
     this.partials = partials;
@@ -73,7 +73,7 @@ public final class RowProducts {
    */
   public void arrange(float[] w, int vector, float[] from) {
     Arrays.fill(w, vector + width - width % (format.parts * LANES), vector + floats(), 0);
-    if (format == RowFormat.WHOLE) {
+    if (format == ElementPacking.WHOLE) {
       System.arraycopy(from, 0, w, vector, width);
       return;
     }
@@ -85,7 +85,7 @@ public final class RowProducts {
   /** Returns the position to which {@link #arrange} moves an element. */
   public int placeOf(int index) {
     int word = index >> Integer.numberOfTrailingZeros(format.parts);
-    return ScalarRowKernels.place(word, index & (format.parts - 1), format.parts);
+    return ScalarGemvKernels.place(word, index & (format.parts - 1), format.parts);
   }
 
   /**
@@ -123,7 +123,7 @@ public final class RowProducts {
     if (dtype == DType.F16) {
       float[] row = widened == null ? new float[width] : widened;
       widened = row;
-      var halves = new FloatRuns(memory, dtype, width);
+      var halves = new FloatCopier(memory, dtype, width);
       for (int i = 0; i < rows; i++) {
         halves.read(first + i * stride, row, 0, width);
         MemorySegment.copy(row, 0, buffer, JAVA_FLOAT_UNALIGNED, i * rowBytes, width);
@@ -156,7 +156,7 @@ public final class RowProducts {
     kernels.addWeighted(w, sum, weights, rows());
   }
 
-  private RowKernels.Rows rows() {
-    return new RowKernels.Rows(format, vectors, runs[0], runs[1], runs[2], runs[3]);
+  private GemvKernels.Rows rows() {
+    return new GemvKernels.Rows(format, vectors, runs[0], runs[1], runs[2], runs[3]);
   }
 }

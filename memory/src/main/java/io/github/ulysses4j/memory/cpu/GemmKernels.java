@@ -8,7 +8,7 @@ package io.github.ulysses4j.memory.cpu;
  * <p>The vector and scalar implementations do the same operations in the same order, so they give
  * the same bits, and either may run at any time.
  */
-public interface PanelProducts {
+public interface GemmKernels {
   /**
    * C = A·B, or C += A·B, for one group of rows. A is wide, {@code [GROUP, depth]}, and B is a
    * panel of {@code depth} rows. C has a panel's width and its own row stride.

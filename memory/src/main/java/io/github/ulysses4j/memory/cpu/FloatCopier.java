@@ -13,13 +13,13 @@ import java.lang.foreign.MemorySegment;
  * JIT vectorises them. So the speed does not depend on which kinds of segment other code has used.
  * Each thread needs its own instance.
  */
-public final class FloatRuns {
+public final class FloatCopier {
   private final MemorySegment memory;
   private final DType dtype;
   private final short[] halves;
 
   /** Makes a reader and writer for runs of up to {@code longestRun} elements. */
-  public FloatRuns(MemorySegment memory, DType dtype, int longestRun) {
+  public FloatCopier(MemorySegment memory, DType dtype, int longestRun) {
     if (!handles(dtype)) {
       throw new IllegalArgumentException(dtype + " is not f32, bf16 or f16.");
     }

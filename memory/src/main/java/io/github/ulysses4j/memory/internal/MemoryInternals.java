@@ -16,11 +16,11 @@ import java.util.function.LongConsumer;
  * The one bridge to package-private methods of the {@code memory} package. The sibling modules and
  * this module's subpackages need them, but users do not.
  */
-public interface Siblings {
+public interface MemoryInternals {
   /**
    * The one implementation. It is package-private in {@code memory}, so it is loaded by reflection.
    */
-  Siblings MEMORY = load();
+  MemoryInternals INTERNALS = load();
 
   /**
    * Returns a contiguous tensor with no memory, for a dry run. Its views work as usual, but
@@ -52,13 +52,13 @@ public interface Siblings {
    * Returns whether the tensor's memory may have been read or written since the last call. A
    * lease's tensor and its views are tracked separately from the original.
    */
-  boolean takeUsed(Tensor tensor);
+  boolean getAndClearAccessed(Tensor tensor);
 
   /** See {@code Digests.write}. */
   void writeDigest(Tensor digest, Tensor values);
 
   /** See {@code RowComparison.run}. */
-  void compareRows(Tensor report, long tag, RowRule rule, Tensor rows, long firstBit);
+  void compareRows(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit);
 
   /** Returns how many items the workers' loops have finished, as a sign of progress. */
   long completedItems(Workers workers);
@@ -107,11 +107,11 @@ public interface Siblings {
     void close();
   }
 
-  private static Siblings load() {
+  private static MemoryInternals load() {
     try {
       var constructor =
-          Class.forName(Tensor.class.getPackageName() + ".SiblingAccess")
-              .asSubclass(Siblings.class)
+          Class.forName(Tensor.class.getPackageName() + ".MemoryInternalsImpl")
+              .asSubclass(MemoryInternals.class)
               .getDeclaredConstructor();
       constructor.setAccessible(true);
       return constructor.newInstance();

@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>An instance is one file's replacement, shared by the writing thread and a shutdown hook.
  */
-public final class AtomicFile {
+public final class FileReplacement {
   /** Linux's limit. */
   private static final int MAX_LINKS = 40;
 
@@ -66,7 +66,7 @@ public final class AtomicFile {
     OWNER_ONLY
   }
 
-  private AtomicFile(Path path, Mode mode) throws IOException {
+  private FileReplacement(Path path, Mode mode) throws IOException {
     this.path = path;
     this.mode = mode;
     checkReplaceable(path, mode);
@@ -84,19 +84,19 @@ public final class AtomicFile {
 
   /** Replaces files in the map's order, and none of them until all are whole on disk. */
   public static void replace(Map<Path, Contents> files, Mode mode) throws IOException {
-    var started = new ArrayList<AtomicFile>();
+    var started = new ArrayList<FileReplacement>();
     Path current = Path.of(""); // the file that a failure is about
     try {
       for (var file : files.entrySet()) {
         current = file.getKey();
-        started.add(new AtomicFile(current, mode));
+        started.add(new FileReplacement(current, mode));
         started.getLast().write(file.getValue());
       }
-      for (AtomicFile file : started) {
+      for (FileReplacement file : started) {
         current = file.path;
         file.prepareRename();
       }
-      for (AtomicFile file : started) {
+      for (FileReplacement file : started) {
         current = file.path;
         file.rename();
       }
@@ -109,9 +109,9 @@ public final class AtomicFile {
           FileMessages.reasonOf(e) + ". Check that its folder exists, is writable and has room.";
       throw new IOException(FileMessages.cannotWrite(current, problem), e);
     } finally {
-      started.forEach(AtomicFile::cleanUp);
+      started.forEach(FileReplacement::cleanUp);
     }
-    started.forEach(AtomicFile::forceFolder);
+    started.forEach(FileReplacement::forceFolder);
   }
 
   private static void checkReplaceable(Path path, Mode mode) throws IOException {
@@ -263,7 +263,7 @@ public final class AtomicFile {
   }
 
   private static void log(Level level, String message, IOException cause) {
-    System.getLogger(AtomicFile.class.getName()).log(level, message, cause);
+    System.getLogger(FileReplacement.class.getName()).log(level, message, cause);
   }
 
   /** A failure whose message already tells the user what to do. */
