@@ -4,14 +4,14 @@ import io.github.ulysses4j.cli.attend.AttendCommand;
 import io.github.ulysses4j.cli.compare.CompareCommand;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Seat;
 import io.github.ulysses4j.cli.console.Version;
 import io.github.ulysses4j.cli.doctor.DoctorCommand;
 import io.github.ulysses4j.cli.infer.EvalCommand;
 import io.github.ulysses4j.cli.infer.GenerateCommand;
 import io.github.ulysses4j.cli.plan.PlanCommand;
-import io.github.ulysses4j.cli.ranks.ProcessCrew;
+import io.github.ulysses4j.cli.ranks.ProcessRankRunner;
 import io.github.ulysses4j.cli.train.TrainCommand;
 import java.io.IOException;
 import java.util.Locale;
@@ -47,40 +47,40 @@ public final class Main implements Runnable {
     try {
       seat = Seat.ofProcess();
     } catch (IllegalStateException e) {
-      System.exit(new Failures(Host.ofProcess(Seat.ALONE)).report(new BadInputException("", e)));
+      System.exit(new Failures(CommandEnvironment.ofProcess(Seat.ALONE)).report(new BadInputException("", e)));
       return;
     }
-    System.exit(run(Host.ofProcess(seat), args));
+    System.exit(run(CommandEnvironment.ofProcess(seat), args));
   }
 
   /** Runs one command, and returns its exit status. */
-  static int run(Host host, String... args) {
-    var failures = new Failures(host);
+  static int run(CommandEnvironment env, String... args) {
+    var failures = new Failures(env);
     var commandLine =
         new CommandLine(new Main())
-            .addSubcommand(new AttendCommand(host))
-            .addSubcommand(new TrainCommand(host))
-            .addSubcommand(new GenerateCommand(host))
-            .addSubcommand(new EvalCommand(host))
-            .addSubcommand(CompareCommand.create(host, args))
-            .addSubcommand(new DoctorCommand(host))
-            .addSubcommand(new PlanCommand(host))
-            .setOut(host.out())
-            .setErr(host.err())
+            .addSubcommand(new AttendCommand(env))
+            .addSubcommand(new TrainCommand(env))
+            .addSubcommand(new GenerateCommand(env))
+            .addSubcommand(new EvalCommand(env))
+            .addSubcommand(CompareCommand.create(env, args))
+            .addSubcommand(new DoctorCommand(env))
+            .addSubcommand(new PlanCommand(env))
+            .setOut(env.out())
+            .setErr(env.err())
             .setExpandAtFiles(false)
             .setParameterExceptionHandler(
-                (e, _) -> failures.report(host.seat().size() > 1 ? ProcessCrew.share(host, e) : e))
+                (e, _) -> failures.report(env.seat().size() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e))
             .setExecutionExceptionHandler((e, _, _) -> failures.report(e));
     try {
       int status = commandLine.execute(args);
-      if (host.out().checkError()) {
+      if (env.out().checkError()) {
         throw new IOException("Cannot write to standard output. Check where it is redirected.");
       }
       return status;
     } catch (IOException | RuntimeException | Error e) {
       return failures.report(e);
     } finally {
-      host.err().flush();
+      env.err().flush();
     }
   }
 

@@ -6,8 +6,8 @@ import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.cli.console.Host;
-import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.cli.console.Seat;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
@@ -27,7 +27,7 @@ import java.util.stream.Stream;
 /** One finished run of the command: in this process, unless {@link OtherJvm} made it. */
 public record Cli(int status, String out, String err) {
   public static Cli run(String arguments, Object... more) {
-    return run(false, new Machine(Path.of("/")), LocalAttention::on, arguments, more);
+    return run(false, new SystemInfo(Path.of("/")), LocalAttention::on, arguments, more);
   }
 
   /**
@@ -36,15 +36,15 @@ public record Cli(int status, String out, String err) {
    */
   public static Cli run(
       boolean debug,
-      Machine machine,
+      SystemInfo system,
       BiFunction<Device, LongConsumer, LocalAttention> kernels,
       String arguments,
       Object... more) {
     var out = new StringWriter();
     var err = new StringWriter();
-    var host =
-        new Host(
-            new PrintWriter(out), new PrintWriter(err), false, debug, machine, Seat.ALONE, kernels);
+    var env =
+        new CommandEnvironment(
+            new PrintWriter(out), new PrintWriter(err), false, debug, system, Seat.ALONE, kernels);
     String placed =
         arguments.contains("--device")
             ? arguments
@@ -54,7 +54,7 @@ public record Cli(int status, String out, String err) {
         Stream.concat(Arrays.stream(placed.split(" ")), Arrays.stream(more).map(String::valueOf))
             .filter(word -> !word.isEmpty())
             .toArray(String[]::new);
-    return new Cli(Main.run(host, args), out.toString(), err.toString());
+    return new Cli(Main.run(env, args), out.toString(), err.toString());
   }
 
   public Cli succeeded() {

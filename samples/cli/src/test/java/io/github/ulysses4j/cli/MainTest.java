@@ -9,7 +9,7 @@ import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.cli.attend.AlteredKernel;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Json;
-import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.nio.file.Path;
@@ -20,7 +20,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class MainTest {
-  private static final Machine MACHINE = new Machine(Path.of("/"));
+  private static final SystemInfo SYSTEM = new SystemInfo(Path.of("/"));
 
   @ParameterizedTest
   @CsvSource({
@@ -43,11 +43,11 @@ class MainTest {
 
   @Test
   void showsTheStackTraceOfAFailedRankOnlyWhenDebugging() {
-    Cli quiet = Cli.run(false, MACHINE, MainTest::brokenKernel, "attend --seq 8 --causal");
+    Cli quiet = Cli.run(false, SYSTEM, MainTest::brokenKernel, "attend --seq 8 --causal");
     assertThat(quiet.status()).isEqualTo(1);
     assertThat(quiet.messages()).singleElement().asString().contains("broken", "ULYSSES_DEBUG");
     assertThat(quiet.err()).doesNotContain("\tat ", "RankFailedException");
-    assertThat(Cli.run(true, MACHINE, MainTest::brokenKernel, "attend --seq 8").err())
+    assertThat(Cli.run(true, SYSTEM, MainTest::brokenKernel, "attend --seq 8").err())
         .contains("\tat ");
   }
 
@@ -76,7 +76,7 @@ class MainTest {
   @Test
   void doctorStillReportsWhenItsSelfCheckFails() {
     Cli run =
-        Cli.run(false, MACHINE, (on, _) -> AlteredKernel.scaling(on, "dq", 2), "doctor --json");
+        Cli.run(false, SYSTEM, (on, _) -> AlteredKernel.scaling(on, "dq", 2), "doctor --json");
     assertThat(run.status()).isEqualTo(1);
     assertThat(run.json()).containsEntry("/selfCheck/passed", "false").containsKey("/jdk");
   }

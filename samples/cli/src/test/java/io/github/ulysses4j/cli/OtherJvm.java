@@ -45,20 +45,20 @@ public final class OtherJvm {
   }
 
   /** Adds variables to its environment. */
-  OtherJvm withVariables(Map<String, String> variables) {
+  public OtherJvm withVariables(Map<String, String> variables) {
     builder.environment().putAll(variables);
     return this;
   }
 
   /** Takes away the emulator, and hides any real GPU. */
-  OtherJvm withoutGpus() {
+  public OtherJvm withoutGpus() {
     builder.environment().remove("LD_LIBRARY_PATH");
     builder.environment().put("CUDA_VISIBLE_DEVICES", "");
     return this;
   }
 
   /** Replaces the kernels' class-path entry with a jar of the files whose names pass. */
-  OtherJvm withKernelJar(Predicate<String> kept) throws IOException {
+  public OtherJvm withKernelJar(Predicate<String> kept) throws IOException {
     String resource =
         String.valueOf(OtherJvm.class.getResource("/" + KERNELS + "/build.properties"));
     List<String> entries =

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.cli.attend.PyTorchCase;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.EnumSet;
@@ -26,14 +27,14 @@ abstract class ReferenceCases {
 
   static List<Arguments> runs() throws IOException {
     var onGpus = EnumSet.complementOf(EnumSet.of(Strategy.COLAI));
-    return AttentionCase.all().stream()
+    return PyTorchCase.all().stream()
         .flatMap(each -> onGpus.stream().map(by -> Arguments.of(each, by)))
         .toList();
   }
 
   @ParameterizedTest(name = "{0}, {1}")
   @MethodSource("runs")
-  void matchesPyTorch(AttentionCase each, Strategy strategy) throws IOException {
+  void matchesPyTorch(PyTorchCase each, Strategy strategy) throws IOException {
     Path output = folder.resolve("out.safetensors");
     String command = "attend --device cuda --json " + each.arguments();
     Cli run =

@@ -21,7 +21,7 @@ public final class Tensors {
     return Tensor.wrap(MemorySegment.ofArray(new long[count]), dtype, shape);
   }
 
-  static Tensor vector(DType dtype, float... values) {
+  public static Tensor vector(DType dtype, float... values) {
     return as(dtype, Tensor.wrap(values, values.length));
   }
 

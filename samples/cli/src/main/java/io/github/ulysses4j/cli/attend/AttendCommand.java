@@ -5,14 +5,14 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.OutputPath;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.Safetensors;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -55,7 +55,7 @@ import picocli.CommandLine.Parameters;
       "  ulysses attend qkv.safetensors --layout bhsd --causal -o out.safetensors"
     })
 public final class AttendCommand implements Callable<Integer> {
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Parameters(arity = "0..1", paramLabel = "INPUT", description = "A safetensors file.")
   private @Nullable Path input;
@@ -146,16 +146,16 @@ public final class AttendCommand implements Callable<Integer> {
   @Mixin private ShapeOptions shape;
   @Mixin private CommonOptions common;
 
-  public AttendCommand(Host host) {
-    this.host = host;
+  public AttendCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common)) {
+    try (var runner = RankRunner.open(env, common)) {
       Optional<AttendReport> report;
-      try (var progress = Progress.start(host)) {
-        report = crew.call(team -> runRank(team, crew.deployment(), progress));
+      try (var progress = Progress.start(env)) {
+        report = runner.call(context -> runRank(context, runner.deployment(), progress));
       }
       report.ifPresent(this::print);
     }
@@ -164,36 +164,36 @@ public final class AttendCommand implements Callable<Integer> {
 
   private void print(AttendReport report) {
     if (common.json) {
-      host.out().println(report.json());
+      env.out().println(report.json());
     } else {
-      report.lines().forEach(host.out()::println);
+      report.lines().forEach(env.out()::println);
     }
-    report.notFinite().message().ifPresent(host::tell);
+    report.nonFinite().message().ifPresent(env::tell);
   }
 
-  private Optional<AttendReport> runRank(Team team, Deployment deployment, Progress progress)
+  private Optional<AttendReport> runRank(RankContext context, Deployment deployment, Progress progress)
       throws IOException {
-    team.onLeader(this::checkOutputs);
+    context.onLeader(this::checkOutputs);
     Path path = input;
-    try (InputFile file = path == null ? null : team.together(() -> open(path))) {
+    try (InputFile file = path == null ? null : context.failTogether(() -> open(path))) {
       var notices = new ArrayList<>(deployment.notices());
-      Job job =
-          team.together(
+      AttentionJob job =
+          context.failTogether(
               () -> file == null ? randomJob(deployment, notices) : fileJob(file, notices));
-      Scheme scheme = team.together(() -> scheme(job, team.world().size()));
+      Scheme scheme = context.failTogether(() -> scheme(job, context.world().size()));
       if (common.isAuto()) {
         scheme =
-            new AutoStrategy(team, common, progress, notices)
+            new AutoStrategy(context, common, progress, notices)
                 .choose(job.shape(), job.options(), job::layoutFor);
       }
-      var run = new AttendRun(team, common, scheme, deployment, progress, job);
-      team.tell(notices); // only now, so that a refusal is the one message
+      var run = new AttendRun(context, common, scheme, deployment, progress, job);
+      context.tell(notices); // only now, so that a refusal is the one message
       return run.run(repeat, output, trace);
     }
   }
 
   /** Also refuses a length that no layout takes, before anything is measured. */
-  private Scheme scheme(Job job, int ranks) {
+  private Scheme scheme(AttentionJob job, int ranks) {
     Scheme scheme = common.scheme(ranks);
     var _ = job.layoutFor(scheme, ranks);
     return scheme;
@@ -202,7 +202,7 @@ public final class AttendCommand implements Callable<Integer> {
   private void checkOutputs() {
     if (output != null) {
       OutputPath.check(output, input);
-      keepOtherTensors(output, Results.NAMES);
+      keepOtherTensors(output, ResultShard.NAMES);
     }
     if (trace != null) {
       OutputPath.check(trace, input);
@@ -225,13 +225,13 @@ public final class AttendCommand implements Callable<Integer> {
     }
   }
 
-  private Job randomJob(Deployment deployment, List<String> notices) {
+  private AttentionJob randomJob(Deployment deployment, List<String> notices) {
     BadInputException.require(
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
     AttentionOptions options = options(shape.given().isEmpty() && window == null);
-    Job job =
+    AttentionJob job =
         RandomInputs.job(
             shape.shape(deployment.isCuda()), shape.seq(), options, common.seed(), order());
     if (causal == null && window == null && !options.isCausal() && !common.json) {
@@ -248,9 +248,9 @@ public final class AttendCommand implements Callable<Integer> {
     return InputFile.open(path);
   }
 
-  private Job fileJob(InputFile file, List<String> notices) {
-    var reader = new FileJob(file, options(false), blockSize);
-    Job job = reader.read(order());
+  private AttentionJob fileJob(InputFile file, List<String> notices) {
+    var reader = new FileJobReader(file, options(false), blockSize);
+    AttentionJob job = reader.read(order());
     notices.addAll(reader.notices(job, order != null));
     return job;
   }

@@ -15,45 +15,45 @@ import org.jspecify.annotations.Nullable;
 public final class AttendReport {
   private static final double BACKWARD_FLOPS_PER_FORWARD = 2.5;
 
-  private final Job job;
+  private final AttentionJob job;
   private final Deployment deployment;
-  private final RankRun.Outcome first;
+  private final AttendPasses.Outcome first;
   private final @Nullable Path output;
-  private final PassFigures forward;
-  private final PassFigures backward;
+  private final PassTiming forward;
+  private final PassTiming backward;
   private final double forwardFlops;
   private final long peakBytes;
   private final double imbalance;
-  private final NotFinite notFinite;
-  private final Verdict verdict;
+  private final NonFiniteCounts nonFinite;
+  private final SampledCheckResult checkResult;
 
   AttendReport(
-      Job job,
+      AttentionJob job,
       Deployment deployment,
       double pairs,
-      List<RankRun.Outcome> outcomes,
+      List<AttendPasses.Outcome> outcomes,
       @Nullable Path output) {
     this.job = job;
     this.output = output;
     this.deployment = deployment;
     first = outcomes.getFirst();
-    forward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::forward).toList());
-    backward = PassFigures.best(outcomes.stream().map(RankRun.Outcome::backward).toList());
+    forward = PassTiming.best(outcomes.stream().map(AttendPasses.Outcome::forward).toList());
+    backward = PassTiming.best(outcomes.stream().map(AttendPasses.Outcome::backward).toList());
     forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
-    peakBytes = outcomes.stream().mapToLong(RankRun.Outcome::peakBytes).max().orElseThrow();
-    var compute = outcomes.stream().mapToLong(RankRun.Outcome::computeNanos).summaryStatistics();
+    peakBytes = outcomes.stream().mapToLong(AttendPasses.Outcome::peakBytes).max().orElseThrow();
+    var compute = outcomes.stream().mapToLong(AttendPasses.Outcome::computeNanos).summaryStatistics();
     imbalance = (double) compute.getMax() / compute.getAverage();
-    notFinite =
-        outcomes.stream().map(RankRun.Outcome::notFinite).reduce(NotFinite::and).orElseThrow();
-    verdict = outcomes.stream().map(RankRun.Outcome::verdict).reduce(Verdict::and).orElseThrow();
+    nonFinite =
+        outcomes.stream().map(AttendPasses.Outcome::nonFinite).reduce(NonFiniteCounts::and).orElseThrow();
+    checkResult = outcomes.stream().map(AttendPasses.Outcome::checkResult).reduce(SampledCheckResult::and).orElseThrow();
   }
 
-  public Verdict verdict() {
-    return verdict;
+  public SampledCheckResult checkResult() {
+    return checkResult;
   }
 
-  NotFinite notFinite() {
-    return notFinite;
+  NonFiniteCounts nonFinite() {
+    return nonFinite;
   }
 
   Json json() {
@@ -86,8 +86,8 @@ public final class AttendReport {
         .with("peakBytes", peakBytes)
         .with("forwardBytesSent", forward.bytesSent())
         .with("backwardBytesSent", backward.bytesSent())
-        .with("finite", notFinite.counts().isEmpty())
-        .with("check", verdict.isEmpty() ? null : verdict.json())
+        .with("finite", nonFinite.counts().isEmpty())
+        .with("check", checkResult.isEmpty() ? null : checkResult.json())
         .with("output", output);
   }
 
@@ -114,8 +114,8 @@ public final class AttendReport {
               "Imbalance",
               "the busiest rank computes " + Text.number(imbalance) + " times the mean"));
     }
-    if (!verdict.isEmpty()) {
-      lines.add(Text.row("Check", verdict.summary()));
+    if (!checkResult.isEmpty()) {
+      lines.add(Text.row("Check", checkResult.summary()));
     }
     lines.add(
         Text.row("Output", output == null ? "not kept; -o FILE writes it" : output.toString()));
@@ -157,7 +157,7 @@ public final class AttendReport {
     return Text.count(first.threads(), "thread") + (deployment.processes() > 1 ? " each" : "");
   }
 
-  private static String pass(PassFigures cost, double gflops) {
+  private static String pass(PassTiming cost, double gflops) {
     return "%s, %s, %s sent a rank"
         .formatted(
             Text.seconds(cost.seconds()),

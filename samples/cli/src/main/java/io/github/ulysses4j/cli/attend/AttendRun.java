@@ -7,7 +7,8 @@ import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.SharedFailure;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Trace;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.IOException;
@@ -19,28 +20,28 @@ import org.jspecify.annotations.Nullable;
 
 /** What a rank does with the others around its passes: it plans, pools figures and writes files. */
 public final class AttendRun {
-  private final Team team;
+  private final RankContext context;
   private final Deployment deployment;
   private final Progress progress;
-  private final Job job;
-  private final RankRun rank;
+  private final AttentionJob job;
+  private final AttendPasses rank;
 
   /** Refuses a job that the strategy cannot run, or that cannot fit. Every rank makes one. */
   public AttendRun(
-      Team team,
+      RankContext context,
       CommonOptions common,
       Scheme scheme,
       Deployment deployment,
       Progress progress,
-      Job job) {
-    this.team = team;
+      AttentionJob job) {
+    this.context = context;
     this.deployment = deployment;
     this.progress = progress;
     this.job = job;
-    rank = team.together(() -> new RankRun(team, common, scheme, job, progress));
-    MemoryPlan.check(
-        team,
-        team.together(rank::poolBytes),
+    rank = context.failTogether(() -> new AttendPasses(context, common, scheme, job, progress));
+    MemoryCheck.check(
+        context,
+        context.failTogether(rank::poolBytes),
         common.memoryLimit,
         "Use a shorter sequence, a smaller batch or fewer heads.");
   }
@@ -48,31 +49,31 @@ public final class AttendRun {
   /** Returns the report on the leader. The output is written only if all went well. */
   public Optional<AttendReport> run(int repeats, @Nullable Path output, @Nullable Path trace)
       throws IOException {
-    double pairs = team.broadcast(Double.class, this::visiblePairs);
-    try (var arena = TensorArena.on(team.world().device())) {
-      Supplier<Results> passes = () -> rank.run(repeats, pairs / deployment.processes(), arena);
-      Results results = trace == null ? passes.get() : traced(passes, trace);
-      List<RankRun.Outcome> outcomes =
-          team.gather(RankRun.Outcome.class, rank.outcome(results, pairs));
+    double pairs = context.broadcast(Double.class, this::visiblePairs);
+    try (var arena = TensorArena.on(context.world().device())) {
+      Supplier<ResultShard> passes = () -> rank.run(repeats, pairs / deployment.processes(), arena);
+      ResultShard results = trace == null ? passes.get() : traced(passes, trace);
+      List<AttendPasses.Outcome> outcomes =
+          context.gather(AttendPasses.Outcome.class, rank.outcome(results, pairs));
       Optional<AttendReport> report =
-          team.isLeader()
+          context.isLeader()
               ? Optional.of(new AttendReport(job, deployment, pairs, outcomes, output))
               : Optional.empty();
-      team.onLeader(() -> report.orElseThrow().verdict().requirePassed());
+      context.onLeader(() -> report.orElseThrow().checkResult().requirePassed());
       if (output != null) {
-        if (team.isLeader()) {
+        if (context.isLeader()) {
           progress.begin("writing", 0);
         }
-        new ShardedFile(team, results.shards(job.fileLayout(), rank.layout(), team.world()))
+        new ShardedFile(context, results.shards(job.fileLayout(), rank.layout(), context.world()))
             .write(output);
       }
       return report;
     }
   }
 
-  private Results traced(Supplier<Results> passes, Path file) {
-    try (var trace = Trace.start(team.world())) {
-      Results results = passes.get();
+  private ResultShard traced(Supplier<ResultShard> passes, Path file) {
+    try (var trace = Trace.start(context.world())) {
+      ResultShard results = passes.get();
       trace.write(file);
       return results;
     } catch (IOException e) {

@@ -36,7 +36,7 @@ final class InputFile implements AutoCloseable {
   }
 
   /** Returns the tensor that has this role, as it is stored. */
-  Optional<Tensor> find(Role role) {
+  Optional<Tensor> find(InputRole role) {
     List<String> names = namesOf(Optional.of(role));
     BadInputException.require(
         names.size() <= 1,
@@ -52,7 +52,7 @@ final class InputFile implements AutoCloseable {
   }
 
   /** As {@link #find}, for a tensor that must be there. */
-  Tensor get(Role role) {
+  Tensor get(InputRole role) {
     return find(role)
         .orElseThrow(
             () ->
@@ -79,14 +79,14 @@ final class InputFile implements AutoCloseable {
             "Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
   }
 
-  List<String> namesOf(Optional<Role> role) {
+  List<String> namesOf(Optional<InputRole> role) {
     return file.names().stream().filter(name -> roleOf(name).equals(role)).toList();
   }
 
   /** A loose name, such as "values", is an extra tensor where the file has a usual one too. */
-  private Optional<Role> roleOf(String name) {
-    return Role.of(name)
-        .filter(role -> role.isUsual(name) || file.names().stream().noneMatch(role::isUsual));
+  private Optional<InputRole> roleOf(String name) {
+    return InputRole.of(name)
+        .filter(role -> role.isPrimaryName(name) || file.names().stream().noneMatch(role::isPrimaryName));
   }
 
   private static String list(List<String> names) {

@@ -23,7 +23,7 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
   private static final double UNCOUNTABLE_BYTES = 0x1p56;
 
   /** Refuses a job whose sizes would overflow. */
-  public static Job requireCountable(Job job) {
+  public static AttentionJob requireCountable(AttentionJob job) {
     double inputs = job.roles().stream().map(job::wholeShape).mapToDouble(job::bytesOf).sum();
     BadInputException.require(
         inputs < UNCOUNTABLE_BYTES,
@@ -34,7 +34,7 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
   }
 
   /** Returns what a rank's shard takes of its pool. */
-  public static long poolBytes(Job job, TokenLayout layout, int rank) {
+  public static long poolBytes(AttentionJob job, TokenLayout layout, int rank) {
     return job.roles().stream()
         .mapToLong(
             role -> MemoryPool.blockSize((long) job.bytesOf(job.shardShape(role, layout, rank))))
@@ -42,17 +42,17 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
   }
 
   /** Reads a rank's shard into the arena. */
-  public static InputShard load(Job job, TokenLayout layout, int rank, TensorArena arena) {
+  public static InputShard load(AttentionJob job, TokenLayout layout, int rank, TensorArena arena) {
     return new InputShard(
-        load(job, Role.Q, layout, rank, arena),
-        load(job, Role.K, layout, rank, arena),
-        load(job, Role.V, layout, rank, arena),
-        job.backward() ? load(job, Role.DOUT, layout, rank, arena) : null);
+        load(job, InputRole.Q, layout, rank, arena),
+        load(job, InputRole.K, layout, rank, arena),
+        load(job, InputRole.V, layout, rank, arena),
+        job.backward() ? load(job, InputRole.DOUT, layout, rank, arena) : null);
   }
 
-  private static Tensor load(Job job, Role role, TokenLayout layout, int rank, TensorArena arena) {
+  private static Tensor load(AttentionJob job, InputRole role, TokenLayout layout, int rank, TensorArena arena) {
     Tensor shard = arena.allocate(job.shape().dtype(), job.shardShape(role, layout, rank));
-    for (TokenLayout.Chunk chunk : Job.layoutOf(role, layout).chunks(rank)) {
+    for (TokenLayout.Chunk chunk : AttentionJob.layoutOf(role, layout).chunks(rank)) {
       Tensor part = shard.slice(1, chunk.localStart(), chunk.length());
       if (arena.device() instanceof CudaDevice) {
         upload(job.inputs(), role, chunk.start(), part);
@@ -64,7 +64,7 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
   }
 
   /** Java cannot write device memory, so the tokens pass through a buffer on the host. */
-  private static void upload(Inputs inputs, Role role, long start, Tensor part) {
+  private static void upload(InputSource inputs, InputRole role, long start, Tensor part) {
     long tokens = part.size(1);
     if (tokens == 0) {
       return;

@@ -11,7 +11,7 @@ import java.lang.foreign.ValueLayout;
  * Random tensors with mean 0 and variance 1. Each element is a hash of the seed and its global
  * index, so any rank can make any row, and the tensors do not depend on how they are dealt.
  */
-public record RandomInputs(long seed, DType dtype) implements Inputs {
+public record RandomInputs(long seed, DType dtype) implements InputSource {
   private static final long GOLDEN_RATIO = 0x9e3779b97f4a7c15L;
   private static final int ROWS_PER_ITEM = 1024;
 
@@ -20,20 +20,20 @@ public record RandomInputs(long seed, DType dtype) implements Inputs {
   private static final float UNIT = (float) (Math.sqrt(3) / 0x10000);
 
   /** Returns a job on random tensors, with a backward pass. */
-  public static Job job(
+  public static AttentionJob job(
       AttentionShape shape, long seq, AttentionOptions options, long seed, FileLayout.Order order) {
     var inputs = new RandomInputs(seed, shape.dtype());
-    return new Job(shape, seq, seq, options, inputs, true, new FileLayout(order, true));
+    return new AttentionJob(shape, seq, seq, options, inputs, true, new FileLayout(order, true));
   }
 
   @Override
-  public void read(Role role, long start, Tensor into) {
+  public void read(InputRole role, long start, Tensor into) {
     long items = Math.ceilDiv(into.size(0) * into.size(1) * into.size(2), ROWS_PER_ITEM);
     into.device().workers().forEach(items, _ -> item -> writeRows(role, start, into, item));
   }
 
   /** Makes one head of one token, with the values that it has in the tensor's type. */
-  void row(Role role, long batchRow, long position, long head, float[] into) {
+  void row(InputRole role, long batchRow, long position, long head, float[] into) {
     long key = hash(hash(hash(hash(hash(0, seed), stream(role)), batchRow), position), head);
     for (int i = 0; i < into.length; i++) {
       long bits = hash(key, i);
@@ -42,7 +42,7 @@ public record RandomInputs(long seed, DType dtype) implements Inputs {
     }
   }
 
-  private void writeRows(Role role, long start, Tensor into, long item) {
+  private void writeRows(InputRole role, long start, Tensor into, long item) {
     MemorySegment memory = into.segment();
     long tokens = into.size(1);
     long heads = into.size(2);
@@ -77,7 +77,7 @@ public record RandomInputs(long seed, DType dtype) implements Inputs {
   }
 
   /** Not the ordinal, so that a new role cannot change what a seed gives. */
-  private static long stream(Role role) {
+  private static long stream(InputRole role) {
     return role.toString().hashCode();
   }
 

@@ -13,17 +13,17 @@ import java.util.Objects;
 import java.util.OptionalLong;
 import java.util.function.Supplier;
 
-/** Compares the sampled rows that one rank holds with the float64 {@link Reference}. */
+/** Compares the sampled rows that one rank holds with the float64 {@link Float64RowReference}. */
 public final class SampledCheck {
   /** Rounding errors are sums of many terms; this many of their standard deviations are allowed. */
   private static final double DEVIATIONS = 4;
 
-  private final Job job;
+  private final AttentionJob job;
   private final long seed;
-  private final Reference reference;
+  private final Float64RowReference reference;
   private final TokenLayout layout;
   private final int rank;
-  private final Results results;
+  private final ResultShard results;
   private final Gradients gradients;
 
   /** The relative error that f32 scores, exponentials and sums explain. */
@@ -41,10 +41,10 @@ public final class SampledCheck {
   /** The size of a term of dq and dk, beside its weight. */
   private final double gradientTerm;
 
-  public SampledCheck(Job job, RandomInputs inputs, TokenLayout layout, int rank, Results results) {
+  public SampledCheck(AttentionJob job, RandomInputs inputs, TokenLayout layout, int rank, ResultShard results) {
     this.job = job;
     this.seed = inputs.seed();
-    this.reference = new Reference(job, inputs);
+    this.reference = new Float64RowReference(job, inputs);
     this.layout = layout;
     this.rank = rank;
     this.results = results;
@@ -61,23 +61,23 @@ public final class SampledCheck {
   }
 
   /** The pairs are the visible ones of the whole job, and set how many rows it can afford. */
-  public Verdict run(double pairs) {
-    Samples samples = Samples.pick(job, seed, layout, reference, pairs);
-    var checks = new ArrayList<Supplier<Verdict>>();
-    for (Reference.Row row : samples.keys()) {
+  public SampledCheckResult run(double pairs) {
+    SampledRows samples = SampledRows.pick(job, seed, layout, reference, pairs);
+    var checks = new ArrayList<Supplier<SampledCheckResult>>();
+    for (Float64RowReference.Row row : samples.keys()) {
       localIndex(row).ifPresent(index -> checks.add(() -> checkKey(row, index)));
     }
-    for (Reference.Row row : samples.queries()) {
+    for (Float64RowReference.Row row : samples.queries()) {
       localIndex(row).ifPresent(index -> checks.add(() -> checkQuery(row, index)));
     }
-    Verdict[] verdicts = new Verdict[checks.size()];
+    SampledCheckResult[] checkResults = new SampledCheckResult[checks.size()];
     Workers workers = results.out().device().workers();
-    workers.forEach(verdicts.length, _ -> i -> verdicts[(int) i] = checks.get((int) i).get());
-    return Arrays.stream(verdicts).reduce(Verdict.NOTHING_CHECKED, Verdict::and);
+    workers.forEach(checkResults.length, _ -> i -> checkResults[(int) i] = checks.get((int) i).get());
+    return Arrays.stream(checkResults).reduce(SampledCheckResult.NOTHING_CHECKED, SampledCheckResult::and);
   }
 
-  private Verdict checkQuery(Reference.Row row, long index) {
-    Reference.Query want = reference.query(row);
+  private SampledCheckResult checkQuery(Float64RowReference.Row row, long index) {
+    Float64RowReference.Query want = reference.query(row);
     double lse =
         results
             .lse()
@@ -85,40 +85,40 @@ public final class SampledCheck {
             .select(0, row.head())
             .slice(0, index, 1)
             .toFloatArray()[0];
-    return new Verdict(1, 0, 0, "")
+    return new SampledCheckResult(1, 0, 0, "")
         .and(compare("out", results.out(), row, index, want.out(), valueTerm * want.spread()))
         .and(compare("lse", row, lse, want.lse(), 2 * arithmetic + 0x1p-21 * Math.abs(want.lse())))
         .and(compare("dq", gradients.dq(), row, index, want.dq(), gradientTerm * want.spread()));
   }
 
-  private Verdict checkKey(Reference.Row row, long index) {
-    Reference.Key want = reference.key(row);
-    return new Verdict(0, 1, 0, "")
+  private SampledCheckResult checkKey(Float64RowReference.Row row, long index) {
+    Float64RowReference.Key want = reference.key(row);
+    return new SampledCheckResult(0, 1, 0, "")
         .and(compare("dk", gradients.dk(), row, index, want.dk(), gradientTerm * want.spread()))
         .and(compare("dv", gradients.dv(), row, index, want.dv(), valueTerm * want.spread()));
   }
 
   /** The tolerance follows the row's typical size: over a long sequence, results are small. */
-  private Verdict compare(
-      String name, Tensor shard, Reference.Row row, long index, double[] want, double typical) {
-    Verdict verdict = Verdict.NOTHING_CHECKED;
+  private SampledCheckResult compare(
+      String name, Tensor shard, Float64RowReference.Row row, long index, double[] want, double typical) {
+    SampledCheckResult checkResult = SampledCheckResult.NOTHING_CHECKED;
     float[] found =
         shard.select(0, row.batchRow()).select(0, index).select(0, row.head()).toFloatArray();
     for (int i = 0; i < want.length; i++) {
       double got = found[i];
       double tolerance = precision * (DEVIATIONS * typical + Math.abs(want[i])) + underflow;
-      if (error(got, want[i], tolerance) > verdict.worstError()) {
-        verdict = compare(name + "[" + i + "]", row, got, want[i], tolerance);
+      if (error(got, want[i], tolerance) > checkResult.worstError()) {
+        checkResult = compare(name + "[" + i + "]", row, got, want[i], tolerance);
       }
     }
-    return verdict;
+    return checkResult;
   }
 
-  private static Verdict compare(
-      String name, Reference.Row row, double got, double want, double tolerance) {
+  private static SampledCheckResult compare(
+      String name, Float64RowReference.Row row, double got, double want, double tolerance) {
     double error = error(got, want, tolerance);
     if (error <= 1) {
-      return new Verdict(0, 0, error, "");
+      return new SampledCheckResult(0, 0, error, "");
     }
     String place =
         String.format(
@@ -131,7 +131,7 @@ public final class SampledCheck {
             got,
             want,
             tolerance);
-    return new Verdict(0, 0, error, place);
+    return new SampledCheckResult(0, 0, error, place);
   }
 
   private static double error(double got, double want, double tolerance) {
@@ -139,7 +139,7 @@ public final class SampledCheck {
     return Double.isNaN(error) ? Double.POSITIVE_INFINITY : error;
   }
 
-  private OptionalLong localIndex(Reference.Row row) {
+  private OptionalLong localIndex(Float64RowReference.Row row) {
     return layout.chunks(rank).stream()
         .filter(chunk -> row.position() >= chunk.start())
         .filter(chunk -> row.position() < chunk.start() + chunk.length())

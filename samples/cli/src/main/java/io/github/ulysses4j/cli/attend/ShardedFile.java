@@ -1,7 +1,7 @@
 package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Safetensors.TensorInfo;
@@ -22,7 +22,7 @@ import java.util.stream.LongStream;
  * folder.
  */
 public final class ShardedFile {
-  private final Team team;
+  private final RankContext context;
   private final Map<String, Shard> shards;
 
   /** One rank's part of a tensor, which the layout deals along one axis. */
@@ -37,8 +37,8 @@ public final class ShardedFile {
   @SuppressWarnings("ArrayRecordComponent") // never compared
   private record Request(String name, long[] start, long[] shape) implements Serializable {}
 
-  public ShardedFile(Team team, Map<String, Shard> shards) {
-    this.team = team;
+  public ShardedFile(RankContext context, Map<String, Shard> shards) {
+    this.context = context;
     this.shards = shards;
   }
 
@@ -46,7 +46,7 @@ public final class ShardedFile {
    * Every rank calls it. The others return once they have sent all, before the file is in place.
    */
   public void write(Path path) throws IOException {
-    if (team.isLeader()) {
+    if (context.isLeader()) {
       var wholes = new HashMap<String, TensorInfo>();
       shards.forEach(
           (name, shard) ->
@@ -56,8 +56,8 @@ public final class ShardedFile {
     }
     long left = shards.values().stream().mapToLong(shard -> elementCount(shard.wholeShape())).sum();
     while (left > 0) {
-      Request request = team.receive(Request.class);
-      team.world().allToAll(sends(request)).await();
+      Request request = context.receive(Request.class);
+      context.world().allToAll(sends(request)).await();
       left -= elementCount(request.shape());
     }
   }
@@ -67,16 +67,16 @@ public final class ShardedFile {
   }
 
   private void fetch(String name, long[] start, Tensor piece) {
-    Request request = team.broadcast(Request.class, () -> new Request(name, start, piece.shape()));
+    Request request = context.broadcast(Request.class, () -> new Request(name, start, piece.shape()));
     Shard shard = shardOf(request);
     Transfers transfers = sends(request);
-    for (int rank = 0; rank < team.world().size(); rank++) {
+    for (int rank = 0; rank < context.world().size(); rank++) {
       for (TokenLayout.Chunk chunk : within(request, rank)) {
         long offset = chunk.start() - start[shard.axis()];
         transfers.receive(rank, piece.slice(shard.axis(), offset, chunk.length()));
       }
     }
-    team.world().allToAll(transfers).await();
+    context.world().allToAll(transfers).await();
   }
 
   private Transfers sends(Request request) {
@@ -88,7 +88,7 @@ public final class ShardedFile {
       }
     }
     var transfers = new Transfers();
-    for (TokenLayout.Chunk chunk : within(request, team.world().rank())) {
+    for (TokenLayout.Chunk chunk : within(request, context.world().rank())) {
       transfers.send(0, rows.slice(shard.axis(), chunk.localStart(), chunk.length()));
     }
     return transfers;

@@ -1,7 +1,7 @@
 /**
- * {@code attend}. On each rank, {@code AttendCommand} turns its options into a {@code Job}, on a
- * file ({@code FileJob}) or on {@code RandomInputs}. {@code AttendRun} checks that the job fits and
- * pools the results, and {@code RankRun} runs the passes: read that one to see the library in use.
+ * {@code attend}. On each rank, {@code AttendCommand} turns its options into a {@code AttentionJob}, on a
+ * file ({@code FileJobReader}) or on {@code RandomInputs}. {@code AttendRun} checks that the job fits and
+ * pools the results, and {@code AttendPasses} runs the passes: read that one to see the library in use.
  */
 @NullMarked
 package io.github.ulysses4j.cli.attend;

@@ -3,14 +3,14 @@ package io.github.ulysses4j.cli.compare;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.ProcessCrew;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.ProcessRankRunner;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -55,7 +55,7 @@ public final class CompareCommand implements Callable<Integer> {
   static final String NAME = "compare";
   static final String HEADER = "Measure strategies side by side, and write an HTML report.";
 
-  private final Host host;
+  private final CommandEnvironment env;
   private final SweepOptions sweepOptions = new SweepOptions();
 
   @Option(
@@ -92,21 +92,21 @@ public final class CompareCommand implements Callable<Integer> {
   @Mixin private CommonOptions common;
   @Spec private CommandSpec spec;
 
-  private CompareCommand(Host host) {
-    this.host = host;
+  private CompareCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   /**
    * Returns the command, with a sweep's lists in the place of the options that take one value.
    * Reading its options would slow every start, so other command lines get only its name.
    */
-  public static CommandSpec create(Host host, String... args) {
+  public static CommandSpec create(CommandEnvironment env, String... args) {
     if (!List.of(args).contains(NAME)) {
       CommandSpec listed = CommandSpec.create().name(NAME);
       listed.usageMessage().header(HEADER);
       return listed;
     }
-    var command = new CompareCommand(host);
+    var command = new CompareCommand(env);
     CommandSpec spec = CommandSpec.forAnnotatedObject(command);
     SweepOptions.REPLACED.forEach(name -> spec.remove(spec.findOption(name)));
     return spec.addMixin("sweepOptions", CommandSpec.forAnnotatedObject(command.sweepOptions));
@@ -115,18 +115,18 @@ public final class CompareCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     List<Integer> rankCounts = rankCounts();
-    try (var progress = Progress.start(host)) {
+    try (var progress = Progress.start(env)) {
       var run = new AtomicReference<CompareRun>();
       for (int ranks : rankCounts) {
         common.ranks = ranks;
-        try (var crew = Crew.open(host, common)) {
+        try (var runner = RankRunner.open(env, common)) {
           if (run.get() == null) {
-            var _ = crew.call(team -> prepare(team, crew.deployment(), rankCounts, progress, run));
+            var _ = runner.call(context -> prepare(context, runner.deployment(), rankCounts, progress, run));
           }
           CompareRun ready = Objects.requireNonNull(run.get());
-          ready.sweep(crew);
+          ready.sweep(runner);
           if (ranks == rankCounts.getLast()) {
-            ready.finish(crew);
+            ready.finish(runner);
           }
         }
       }
@@ -141,35 +141,35 @@ public final class CompareCommand implements Callable<Integer> {
       sweepOptions.check();
       for (int ranks : given) {
         common.ranks = ranks;
-        common.check(host.seat());
+        common.check(env.seat());
       }
     } catch (BadInputException e) {
-      throw host.seat().size() > 1 ? ProcessCrew.share(host, e) : e;
+      throw env.seat().size() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e;
     }
-    if (host.seat().setsRanks()) {
-      return List.of(host.seat().size());
+    if (env.seat().setsRanks()) {
+      return List.of(env.seat().size());
     }
     if (!given.isEmpty()) {
       return given;
     }
-    try (var crew = Crew.open(host, common)) {
-      return List.of(crew.deployment().ranks());
+    try (var runner = RankRunner.open(env, common)) {
+      return List.of(runner.deployment().ranks());
     }
   }
 
   /** Checks all that is left to check, and leaves each process with its run. */
   private Optional<Boolean> prepare(
-      Team team,
+      RankContext context,
       Deployment deployment,
       List<Integer> rankCounts,
       Progress progress,
       AtomicReference<CompareRun> run) {
-    Sweep.Plan plan = team.together(() -> plan(deployment, rankCounts));
+    Sweep.Plan plan = context.failTogether(() -> plan(deployment, rankCounts));
     var files = new ArrayList<ReportFiles>();
-    team.onLeader(
+    context.onLeader(
         () -> files.add(ReportFiles.at(output, ComparisonCsv.REPORT, workloadOptions.model())));
-    if (team.isLeader() || deployment.processes() > 1) {
-      run.set(new CompareRun(host, plan, files.stream().findAny(), common.json, progress));
+    if (context.isLeader() || deployment.processes() > 1) {
+      run.set(new CompareRun(env, plan, files.stream().findAny(), common.json, progress));
     }
     return Optional.empty();
   }
@@ -180,7 +180,7 @@ public final class CompareCommand implements Callable<Integer> {
         "--warm-up is %s, but it cannot be negative. Give seconds, or 0 for none.",
         warmUpSeconds);
     List<Long> lengths = sweepOptions.lengths(deployment.isCuda());
-    Workload workload =
+    SweepWorkload workload =
         workloadOptions.workload(
             common,
             deployment.isCuda(),

@@ -1,14 +1,14 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.attend.RankRun;
+import io.github.ulysses4j.cli.attend.AttendPasses;
 import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -19,7 +19,7 @@ import java.util.Set;
 
 /** One process's part of {@code compare}. The leader's prints the points, and writes the files. */
 final class CompareRun {
-  private final Host host;
+  private final CommandEnvironment env;
   private final Comparison comparison;
   private final Optional<ReportFiles> files;
   private final boolean json;
@@ -28,8 +28,8 @@ final class CompareRun {
 
   /** Only the leader's process has files. */
   CompareRun(
-      Host host, Sweep.Plan plan, Optional<ReportFiles> files, boolean json, Progress progress) {
-    this.host = host;
+      CommandEnvironment env, Sweep.Plan plan, Optional<ReportFiles> files, boolean json, Progress progress) {
+    this.env = env;
     this.comparison = new Comparison(plan);
     this.files = files;
     this.json = json;
@@ -37,60 +37,60 @@ final class CompareRun {
   }
 
   /** Measures the points of the crew's rank count. A failure still leaves those that ended. */
-  void sweep(Crew crew) throws IOException {
-    Deployment deployment = crew.deployment();
+  void sweep(RankRunner runner) throws IOException {
+    Deployment deployment = runner.deployment();
     try {
-      Optional<Comparison.Setting> setting = crew.call(team -> describe(team, deployment));
-      var sweep = new Sweep(comparison.plan(), crew, progress);
+      Optional<Comparison.Platform> platform = runner.call(context -> describe(context, deployment));
+      var sweep = new Sweep(comparison.plan(), runner, progress);
       sweep.prepare();
-      setting.ifPresent(this::begin); // only now, so that a refusal is the one message
+      platform.ifPresent(this::begin); // only now, so that a refusal is the one message
       sweep.measure(this::add);
     } catch (IOException | RuntimeException e) {
-      salvage(e);
+      writePartialReport(e);
       throw e;
     }
   }
 
   /** Writes the report. The other processes wait for that, since their exit could end the job. */
-  void finish(Crew crew) throws IOException {
+  void finish(RankRunner runner) throws IOException {
     var _ =
-        crew.call(
-            team -> {
-              team.onLeader(() -> write(files.orElseThrow()));
+        runner.call(
+            context -> {
+              context.onLeader(() -> write(files.orElseThrow()));
               return Optional.empty();
             });
     files.ifPresent(this::conclude);
   }
 
-  private Optional<Comparison.Setting> describe(Team team, Deployment deployment) {
-    Device device = team.world().device();
+  private Optional<Comparison.Platform> describe(RankContext context, Deployment deployment) {
+    Device device = context.world().device();
     String kernel =
-        team.together(
+        context.failTogether(
             () ->
                 BadInputException.blaming(
-                    RankRun.JAVA_OPTIONS, () -> host.kernels().apply(device, _ -> {}).name()));
+                    AttendPasses.JAVA_OPTIONS, () -> env.kernels().apply(device, _ -> {}).name()));
     String processor =
         deployment.isCuda()
             ? String.join(", ", deployment.gpuNames().stream().distinct().toList())
-            : host.machine().processorName();
+            : env.system().processorName();
     return Optional.of(
-            new Comparison.Setting(deployment, processor, kernel, device.workers().threads()))
-        .filter(_ -> team.isLeader());
+            new Comparison.Platform(deployment, processor, kernel, device.workers().threads()))
+        .filter(_ -> context.isLeader());
   }
 
-  private void begin(Comparison.Setting setting) {
-    progress.aside(
-        () -> setting.deployment().notices().stream().filter(told::add).forEach(host::tell));
-    if (comparison.settings().isEmpty()) {
+  private void begin(Comparison.Platform platform) {
+    progress.printAside(
+        () -> platform.deployment().notices().stream().filter(told::add).forEach(env::tell));
+    if (comparison.platforms().isEmpty()) {
       print(ComparisonTable.opening(comparison.plan()));
     }
-    comparison.add(setting);
-    print(ComparisonTable.heading(setting, comparison.plan().predicts()));
+    comparison.add(platform);
+    print(ComparisonTable.heading(platform, comparison.plan().predicts()));
   }
 
-  private void add(Sweep.Finding finding) {
-    comparison.add(finding);
-    print(List.of(ComparisonTable.row(finding.result())));
+  private void add(Sweep.MeasuredPoint measuredPoint) {
+    comparison.add(measuredPoint);
+    print(List.of(ComparisonTable.row(measuredPoint.result())));
   }
 
   private void write(ReportFiles to) {
@@ -102,7 +102,7 @@ final class CompareRun {
     }
   }
 
-  private void salvage(Exception failure) {
+  private void writePartialReport(Exception failure) {
     int done = comparison.results().size();
     if (files.isEmpty() || done == 0) {
       return;
@@ -112,7 +112,7 @@ final class CompareRun {
       String notice =
           "The sweep failed after %d of %s. Those are in %s."
               .formatted(done, Text.count(comparison.plan().points(), "point"), files.get().page());
-      progress.aside(() -> host.tell(notice));
+      progress.printAside(() -> env.tell(notice));
     } catch (RuntimeException e) {
       failure.addSuppressed(e);
     }
@@ -121,8 +121,8 @@ final class CompareRun {
   private void conclude(ReportFiles written) {
     progress.close();
     if (json) {
-      host.out()
-          .println(comparison.json().with("page", written.page()).with("csv", written.figures()));
+      env.out()
+          .println(comparison.json().with("page", written.page()).with("csv", written.dataFile()));
       return;
     }
     print(List.of(""));
@@ -130,12 +130,12 @@ final class CompareRun {
     print(
         List.of(
             Text.row("Page", Text.oneLine(written.page().toString())),
-            Text.row("CSV", Text.oneLine(written.figures().toString()))));
+            Text.row("CSV", Text.oneLine(written.dataFile().toString()))));
   }
 
   private void print(List<String> lines) {
     if (!json) {
-      progress.aside(() -> lines.forEach(host.out()::println));
+      progress.printAside(() -> lines.forEach(env.out()::println));
     }
   }
 }

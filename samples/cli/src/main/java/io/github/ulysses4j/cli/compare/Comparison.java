@@ -11,8 +11,8 @@ import java.util.Map;
 /** What the sweeps of one command have found so far. The leader's process keeps it. */
 final class Comparison {
   private final Sweep.Plan plan;
-  private final List<Setting> settings = new ArrayList<>();
-  private final List<PointResult> results = new ArrayList<>();
+  private final List<Platform> platforms = new ArrayList<>();
+  private final List<SweepPointResult> results = new ArrayList<>();
   private final Map<Series, Traced> timelines = new LinkedHashMap<>();
 
   /**
@@ -21,7 +21,7 @@ final class Comparison {
    * @param processor the CPU's name, or the GPUs'
    * @param threads the workers of the leader's process
    */
-  record Setting(Deployment deployment, String processor, String kernel, int threads) {
+  record Platform(Deployment deployment, String processor, String kernel, int threads) {
     /** Returns whether ranks must take turns on the processors. */
     boolean sharesCores() {
       return !deployment.isCuda() && threads < deployment.ranks() / deployment.processes();
@@ -41,24 +41,24 @@ final class Comparison {
   }
 
   /** The points that differ only in length. */
-  private record Series(Variant variant, int ranks) {}
+  private record Series(SweepVariant variant, int ranks) {}
 
   /** The timeline of a point's last step. */
-  record Traced(Point point, Timeline timeline) {}
+  record Traced(SweepPoint point, StepTimeline timeline) {}
 
   Comparison(Sweep.Plan plan) {
     this.plan = plan;
   }
 
-  void add(Setting setting) {
-    settings.add(setting);
+  void add(Platform platform) {
+    platforms.add(platform);
   }
 
   /** Lengths rise, so each series keeps the timeline of the longest that ran. */
-  void add(Sweep.Finding finding) {
-    results.add(finding.result());
-    Point point = finding.result().point();
-    finding
+  void add(Sweep.MeasuredPoint measuredPoint) {
+    results.add(measuredPoint.result());
+    SweepPoint point = measuredPoint.result().point();
+    measuredPoint
         .timeline()
         .ifPresent(
             it -> timelines.put(new Series(point.variant(), point.ranks()), new Traced(point, it)));
@@ -68,18 +68,18 @@ final class Comparison {
     return plan;
   }
 
-  List<Setting> settings() {
-    return List.copyOf(settings);
+  List<Platform> platforms() {
+    return List.copyOf(platforms);
   }
 
-  Setting settingOf(Point point) {
-    return settings.stream()
-        .filter(setting -> setting.deployment().ranks() == point.ranks())
+  Platform platformOf(SweepPoint point) {
+    return platforms.stream()
+        .filter(platform -> platform.deployment().ranks() == point.ranks())
         .findFirst()
         .orElseThrow();
   }
 
-  List<PointResult> results() {
+  List<SweepPointResult> results() {
     return List.copyOf(results);
   }
 
@@ -89,7 +89,7 @@ final class Comparison {
 
   /** Returns what {@code --json} prints, and the page starts from. */
   Json json() {
-    Workload workload = plan.workload();
+    SweepWorkload workload = plan.workload();
     return new Json()
         .with("model", workload.model().isEmpty() ? null : workload.model())
         .with("workload", workload.describe())
@@ -98,9 +98,9 @@ final class Comparison {
         .with("points", results.stream().map(this::json).toList());
   }
 
-  private Json json(PointResult result) {
+  private Json json(SweepPointResult result) {
     var json = new Json();
-    Columns.ALL.forEach(column -> json.with(column.name(), column.valueOf(this, result)));
+    ComparisonColumns.ALL.forEach(column -> json.with(column.name(), column.valueOf(this, result)));
     return json;
   }
 }

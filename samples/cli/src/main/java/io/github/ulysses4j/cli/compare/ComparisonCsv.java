@@ -18,7 +18,7 @@ final class ComparisonCsv {
 
   private static final Pattern PLAIN = Pattern.compile("[A-Za-z0-9][A-Za-z0-9 ]*");
 
-  private static final String HEADER = line(Columns.ALL.stream().map(Columns.Column::name));
+  private static final String HEADER = line(ComparisonColumns.ALL.stream().map(ComparisonColumns.Column::name));
 
   static final ReportFiles.Kind REPORT =
       new ReportFiles.Kind(CompareCommand.NAME, "csv", start -> start.startsWith(HEADER));
@@ -27,8 +27,8 @@ final class ComparisonCsv {
 
   static String of(Comparison comparison) {
     var text = new StringBuilder(HEADER);
-    for (PointResult result : comparison.results()) {
-      text.append(line(Columns.ALL.stream().map(it -> field(it.valueOf(comparison, result)))));
+    for (SweepPointResult result : comparison.results()) {
+      text.append(line(ComparisonColumns.ALL.stream().map(it -> field(it.valueOf(comparison, result)))));
     }
     return text.toString();
   }

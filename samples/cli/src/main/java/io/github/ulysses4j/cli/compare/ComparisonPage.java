@@ -30,19 +30,19 @@ final class ComparisonPage {
         .with("version", Version.number())
         .with("date", Instant.now().truncatedTo(ChronoUnit.MINUTES))
         .with("plannedPoints", plan.points())
-        .with("strategies", plan.variants().stream().map(Variant::name).toList())
+        .with("strategies", plan.variants().stream().map(SweepVariant::name).toList())
         .with("lengths", plan.lengths())
-        .with("settings", comparison.settings().stream().map(ComparisonPage::json).toList())
+        .with("settings", comparison.platforms().stream().map(ComparisonPage::json).toList())
         .with("timelines", comparison.timelines().stream().map(ComparisonPage::json).toList())
         .with("walkthroughs", walkthroughs(comparison));
   }
 
-  private static Json json(Comparison.Setting setting) {
-    return setting
+  private static Json json(Comparison.Platform platform) {
+    return platform
         .deployment()
         .addTo(new Json())
-        .with("description", setting.describe())
-        .with("sharesCores", setting.sharesCores());
+        .with("description", platform.describe())
+        .with("sharesCores", platform.sharesCores());
   }
 
   private static Json json(Comparison.Traced traced) {
@@ -51,23 +51,23 @@ final class ComparisonPage {
 
   /** Records one for each variant and rank count that is not unsupported at every length. */
   private static List<Json> walkthroughs(Comparison comparison) {
-    Workload workload = comparison.plan().workload();
-    List<Point> series =
+    SweepWorkload workload = comparison.plan().workload();
+    List<SweepPoint> series =
         comparison.results().stream()
-            .filter(result -> result.status() != PointResult.Status.UNSUPPORTED)
-            .map(result -> new Point(result.point().variant(), result.point().ranks(), 0))
+            .filter(result -> result.status() != SweepPointResult.Status.UNSUPPORTED)
+            .map(result -> new SweepPoint(result.point().variant(), result.point().ranks(), 0))
             .filter(point -> point.variant().usesKernel())
             .distinct()
             .toList();
     var walkthroughs = new ArrayList<Json>();
-    for (Point point : series) {
-      var size = Walkthrough.Size.like(workload.shape(), point.ranks(), workload.isCausal());
-      walkthroughs.add(about(point).with("run", Walkthrough.record(point.variant(), size).json()));
+    for (SweepPoint point : series) {
+      var size = ExchangeWalkthrough.Size.like(workload.shape(), point.ranks(), workload.isCausal());
+      walkthroughs.add(about(point).with("run", ExchangeWalkthrough.record(point.variant(), size).json()));
     }
     return walkthroughs;
   }
 
-  private static Json about(Point point) {
+  private static Json about(SweepPoint point) {
     return new Json().with("strategy", point.variant().name()).with("ranks", point.ranks());
   }
 }

@@ -14,25 +14,25 @@ final class ComparisonTable {
   private ComparisonTable() {}
 
   static List<String> opening(Sweep.Plan plan) {
-    Workload workload = plan.workload();
+    SweepWorkload workload = plan.workload();
     return workload.model().isEmpty()
         ? List.of(Text.row("Attention", workload.describe()))
         : List.of(
             Text.row("Model", Text.oneLine(workload.model())), Text.row("", workload.describe()));
   }
 
-  static List<String> heading(Comparison.Setting setting, boolean predicts) {
+  static List<String> heading(Comparison.Platform platform, boolean predicts) {
     String costs = format(COST, "tokens/s", "peak memory", "all-to-all");
     return List.of(
         "",
-        Text.row(Text.count(setting.deployment().ranks(), "rank"), setting.describe()),
+        Text.row(Text.count(platform.deployment().ranks(), "rank"), platform.describe()),
         format(POINT + "%37s", "", "", "", "measured")
             + (predicts ? format("%39s", "predicted") : ""),
         format(POINT, "strategy", "ranks", "length") + costs + (predicts ? " |" + costs : ""));
   }
 
-  static String row(PointResult result) {
-    Point point = result.point();
+  static String row(SweepPointResult result) {
+    SweepPoint point = result.point();
     String where =
         format(POINT, point.variant().name(), point.ranks(), format("%,d", point.length()));
     PointCost measured = result.measured();
@@ -43,8 +43,8 @@ final class ComparisonTable {
   }
 
   /** Returns a line for the first point of each status that has a reason. */
-  static List<String> reasons(List<PointResult> results) {
-    return Stream.of(PointResult.Status.values())
+  static List<String> reasons(List<SweepPointResult> results) {
+    return Stream.of(SweepPointResult.Status.values())
         .flatMap(status -> results.stream().filter(it -> it.status() == status).limit(1))
         .filter(result -> !result.reason().isEmpty())
         .map(
@@ -55,7 +55,7 @@ final class ComparisonTable {
         .toList();
   }
 
-  private static String cost(PointResult result, PointCost cost) {
+  private static String cost(SweepPointResult result, PointCost cost) {
     return format(
         COST,
         Text.number(result.tokensPerSecond(cost)),

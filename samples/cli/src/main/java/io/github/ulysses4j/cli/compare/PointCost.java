@@ -1,7 +1,7 @@
 package io.github.ulysses4j.cli.compare;
 
 /**
- * What one step of a {@link Point} costs, as measured or as predicted.
+ * What one step of a {@link SweepPoint} costs, as measured or as predicted.
  *
  * @param exchangeSeconds how long compute waits for attention's transfers
  * @param communicationSeconds that, and the waits for ZeRO's

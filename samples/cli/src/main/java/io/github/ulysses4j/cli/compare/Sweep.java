@@ -1,11 +1,11 @@
 package io.github.ulysses4j.cli.compare;
 
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
-import io.github.ulysses4j.cli.ranks.Crew;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import java.io.IOException;
 import java.time.Duration;
@@ -27,7 +27,7 @@ final class Sweep {
   private static final int WARM_UP_STEPS = 2;
 
   private final Plan plan;
-  private final Crew crew;
+  private final RankRunner runner;
   private final Progress progress;
   private @Nullable Hardware hardware;
 
@@ -39,8 +39,8 @@ final class Sweep {
    * @param warmUp the time after which the warm-up of a rank count starts no further round
    */
   record Plan(
-      Workload workload,
-      List<Variant> variants,
+      SweepWorkload workload,
+      List<SweepVariant> variants,
       List<Integer> rankCounts,
       List<Long> lengths,
       int repeat,
@@ -53,21 +53,21 @@ final class Sweep {
   }
 
   /** A point's result, with the timeline of its last step if it ran. */
-  record Finding(PointResult result, Optional<Timeline> timeline) {}
+  record MeasuredPoint(SweepPointResult result, Optional<StepTimeline> timeline) {}
 
   private record Attempt(
-      PointResult.Status status,
+      SweepPointResult.Status status,
       String reason,
       @Nullable PointCost cost,
-      Optional<Timeline> timeline) {
-    static Attempt failed(PointResult.Status status, String reason) {
+      Optional<StepTimeline> timeline) {
+    static Attempt failed(SweepPointResult.Status status, String reason) {
       return new Attempt(status, reason, null, Optional.empty());
     }
   }
 
-  Sweep(Plan plan, Crew crew, Progress progress) {
+  Sweep(Plan plan, RankRunner runner, Progress progress) {
     this.plan = plan;
-    this.crew = crew;
+    this.runner = runner;
     this.progress = progress;
   }
 
@@ -85,19 +85,19 @@ final class Sweep {
 
   /** Runs every variant on a short length, round after round, until the JIT has little to do. */
   private void warmUp(Duration limit) throws IOException {
-    long usual = Math.clamp(plan.lengths().getFirst(), SHORTEST_WARM_UP, LONGEST_WARM_UP);
-    long length = Math.min(usual, plan.lengths().getLast());
-    var watch = new JitWatch(limit);
+    long clamped = Math.clamp(plan.lengths().getFirst(), SHORTEST_WARM_UP, LONGEST_WARM_UP);
+    long length = Math.min(clamped, plan.lengths().getLast());
+    var watch = new JitWarmUp(limit);
     var again = new AtomicBoolean(!limit.isZero());
     while (again.get()) {
-      for (Variant variant : plan.variants()) {
-        var point = new Point(variant, crew.deployment().ranks(), length);
-        var _ = attempt(point, rules("warming up", WARM_UP_STEPS));
+      for (SweepVariant variant : plan.variants()) {
+        var point = new SweepPoint(variant, runner.deployment().ranks(), length);
+        var _ = attempt(point, settings("warming up", WARM_UP_STEPS));
       }
       var _ =
-          crew.call(
-              team -> {
-                again.set(team.broadcast(Boolean.class, watch::wantsAnotherRound));
+          runner.call(
+              context -> {
+                again.set(context.broadcast(Boolean.class, watch::wantsAnotherRound));
                 return Optional.empty();
               });
     }
@@ -106,48 +106,48 @@ final class Sweep {
   /** Measures the figures that the cost model predicts from. None of them is a point's. */
   private void calibrate() throws IOException {
     hardware =
-        crew.call(
-                team -> {
-                  if (team.isLeader()) {
+        runner.call(
+                context -> {
+                  if (context.isLeader()) {
                     progress.begin("calibrating the cost model", 0);
                   }
-                  Hardware measured = plan.workload().calibrate(team, plan.memoryLimit());
-                  return Optional.of(measured).filter(_ -> team.isLeader());
+                  Hardware measured = plan.workload().calibrate(context, plan.memoryLimit());
+                  return Optional.of(measured).filter(_ -> context.isLeader());
                 })
             .orElse(null);
   }
 
   /** Hands over each point as it ends, in the leader's process. */
-  void measure(Consumer<Finding> found) throws IOException {
-    int ranks = crew.deployment().ranks();
+  void measure(Consumer<MeasuredPoint> found) throws IOException {
+    int ranks = runner.deployment().ranks();
     int number = plan.rankCounts().indexOf(ranks) * plan.points() / plan.rankCounts().size();
     for (long length : plan.lengths()) {
-      for (Variant variant : plan.variants()) {
-        var point = new Point(variant, ranks, length);
+      for (SweepVariant variant : plan.variants()) {
+        var point = new SweepPoint(variant, ranks, length);
         String label = "%d/%d: %s".formatted(++number, plan.points(), point.describe());
-        attempt(point, rules(label, plan.repeat()))
-            .map(attempt -> finding(point, attempt))
+        attempt(point, settings(label, plan.repeat()))
+            .map(attempt -> measuredPoint(point, attempt))
             .ifPresent(found);
       }
     }
   }
 
-  private Trial.Rules rules(String label, int steps) {
-    return new Trial.Rules(label, steps, plan.memoryLimit(), plan.workload().waysOut());
+  private SweepPointRun.Settings settings(String label, int steps) {
+    return new SweepPointRun.Settings(label, steps, plan.memoryLimit(), plan.workload().memoryAdvice());
   }
 
-  private Finding finding(Point point, Attempt attempt) {
+  private MeasuredPoint measuredPoint(SweepPoint point, Attempt attempt) {
     double tokens =
         (double) point.length() * (double) plan.workload().shape().batch() * point.dataParallel();
     PointCost predicted =
-        attempt.status() == PointResult.Status.UNSUPPORTED ? null : predict(point);
-    return new Finding(
-        new PointResult(
+        attempt.status() == SweepPointResult.Status.UNSUPPORTED ? null : predict(point);
+    return new MeasuredPoint(
+        new SweepPointResult(
             point, tokens, attempt.status(), attempt.reason(), attempt.cost(), predicted),
         attempt.timeline());
   }
 
-  private @Nullable PointCost predict(Point point) {
+  private @Nullable PointCost predict(SweepPoint point) {
     try {
       return hardware == null ? null : plan.workload().predict(hardware, point);
     } catch (IllegalArgumentException _) {
@@ -155,35 +155,35 @@ final class Sweep {
     }
   }
 
-  private Optional<Attempt> attempt(Point point, Trial.Rules rules) throws IOException {
+  private Optional<Attempt> attempt(SweepPoint point, SweepPointRun.Settings settings) throws IOException {
     try {
-      return crew.call(team -> attemptOnRank(team, point, rules));
+      return runner.call(context -> attemptOnRank(context, point, settings));
     } catch (RuntimeException e) {
       Throwable cause = Failures.unwrap(e);
       boolean lacksMemory =
           cause instanceof MemoryLimitException || cause instanceof OutOfMemoryError;
-      if (!lacksMemory || crew.deployment().processes() > 1) {
+      if (!lacksMemory || runner.deployment().processes() > 1) {
         throw e;
       }
-      return Optional.of(Attempt.failed(PointResult.Status.OUT_OF_MEMORY, reasonOf(cause)));
+      return Optional.of(Attempt.failed(SweepPointResult.Status.OUT_OF_MEMORY, reasonOf(cause)));
     }
   }
 
-  private String reasonOf(Throwable lack) {
-    return lack instanceof MemoryLimitException refusal
-        ? MemoryPlan.advise(refusal, plan.workload().waysOut())
-        : Failures.describe(lack);
+  private String reasonOf(Throwable outOfMemory) {
+    return outOfMemory instanceof MemoryLimitException refusal
+        ? MemoryCheck.messageWithAdvice(refusal, plan.workload().memoryAdvice())
+        : Failures.describe(outOfMemory);
   }
 
-  private Optional<Attempt> attemptOnRank(Team team, Point point, Trial.Rules rules) {
-    try (var trial = new Trial(team, point, rules, progress)) {
-      trial.expect(0);
-      Optional<PointCost> cost = plan.workload().measure(trial);
-      cost.ifPresent(it -> trial.checkPeak(it.peakBytes()));
-      return cost.map(it -> new Attempt(PointResult.Status.OK, "", it, trial.timeline()));
-    } catch (PointSkipped e) {
+  private Optional<Attempt> attemptOnRank(RankContext context, SweepPoint point, SweepPointRun.Settings settings) {
+    try (var pointRun = new SweepPointRun(context, point, settings, progress)) {
+      pointRun.expect(0);
+      Optional<PointCost> cost = plan.workload().measure(pointRun);
+      cost.ifPresent(it -> pointRun.checkPeak(it.peakBytes()));
+      return cost.map(it -> new Attempt(SweepPointResult.Status.OK, "", it, pointRun.timeline()));
+    } catch (PointSkippedException e) {
       return Optional.of(Attempt.failed(e.status(), String.valueOf(e.getMessage())))
-          .filter(_ -> team.isLeader());
+          .filter(_ -> context.isLeader());
     }
   }
 }

@@ -28,11 +28,11 @@ final class SweepOptions {
           "--contiguous",
           "--data-parallel");
 
-  private static final List<Variant> ALL =
-      Stream.concat(Stream.of(Variant.OFF), Arrays.stream(Strategy.values()).map(Variant::of))
+  private static final List<SweepVariant> ALL =
+      Stream.concat(Stream.of(SweepVariant.OFF), Arrays.stream(Strategy.values()).map(SweepVariant::of))
           .toList();
-  private static final List<Variant> FOR_MODELS =
-      List.of(Variant.OFF, Variant.of(Strategy.ULYSSES), Variant.of(Strategy.RING));
+  private static final List<SweepVariant> FOR_MODELS =
+      List.of(SweepVariant.OFF, SweepVariant.of(Strategy.ULYSSES), SweepVariant.of(Strategy.RING));
   private static final List<Long> CPU_LENGTHS = List.of(1L << 10, 2L << 10, 4L << 10);
   private static final List<Long> GPU_LENGTHS = List.of(4L << 10, 8L << 10, 16L << 10, 32L << 10);
 
@@ -45,7 +45,7 @@ final class SweepOptions {
       completionCandidates = Variants.class,
       description =
           "Some of ${COMPLETION-CANDIDATES} (default: all; with --model, off, ulysses and ring).")
-  private @Nullable List<Variant> variants;
+  private @Nullable List<SweepVariant> variants;
 
   @Option(
       names = {"--lengths", "--seq"},
@@ -103,8 +103,8 @@ final class SweepOptions {
   }
 
   /** Returns the variants in the order given, and refuses a setting that none of them takes. */
-  List<Variant> variants(boolean ofModel) {
-    List<Variant> chosen = Objects.requireNonNullElse(variants, ofModel ? FOR_MODELS : ALL);
+  List<SweepVariant> variants(boolean ofModel) {
+    List<SweepVariant> chosen = Objects.requireNonNullElse(variants, ofModel ? FOR_MODELS : ALL);
     chosen = chosen.stream().distinct().toList();
     if (ringSize > 0) {
       chosen = set(chosen, "--ring-size", it -> it.withRingSize(ringSize), Strategy.USP);
@@ -131,36 +131,36 @@ final class SweepOptions {
     return chosen;
   }
 
-  private static List<Variant> set(
-      List<Variant> variants, String option, UnaryOperator<Scheme> setting, Strategy... takers) {
-    List<String> names = Stream.of(takers).map(Strategy::toString).toList();
+  private static List<SweepVariant> set(
+      List<SweepVariant> variants, String option, UnaryOperator<Scheme> setting, Strategy... applicableStrategies) {
+    List<String> names = Stream.of(applicableStrategies).map(Strategy::toString).toList();
     BadInputException.require(
-        variants.stream().map(Variant::name).anyMatch(names::contains),
+        variants.stream().map(SweepVariant::name).anyMatch(names::contains),
         "%s is given, but no strategy of the sweep takes it. Add %s to --strategies, or leave it out.",
         option,
         String.join(" or ", names));
     return variants.stream()
-        .map(it -> names.contains(it.name()) ? Variant.of(setting.apply(it.scheme())) : it)
+        .map(it -> names.contains(it.name()) ? SweepVariant.of(setting.apply(it.scheme())) : it)
         .toList();
   }
 
   /** Returns the lengths, rising. */
   List<Long> lengths(boolean onGpus) {
-    return rising(Objects.requireNonNullElse(lengths, onGpus ? GPU_LENGTHS : CPU_LENGTHS));
+    return ascending(Objects.requireNonNullElse(lengths, onGpus ? GPU_LENGTHS : CPU_LENGTHS));
   }
 
   /** Returns the rank counts that the user gave, rising; perhaps none. */
   List<Integer> givenRankCounts() {
-    return rankCounts == null ? List.of() : rising(rankCounts);
+    return rankCounts == null ? List.of() : ascending(rankCounts);
   }
 
-  private static <T extends Comparable<T>> List<T> rising(List<T> values) {
+  private static <T extends Comparable<T>> List<T> ascending(List<T> values) {
     return values.stream().distinct().sorted().toList();
   }
 
-  static final class Variants implements ITypeConverter<Variant>, Iterable<String> {
+  static final class Variants implements ITypeConverter<SweepVariant>, Iterable<String> {
     @Override
-    public Variant convert(String text) {
+    public SweepVariant convert(String text) {
       return ALL.stream()
           .filter(variant -> variant.name().equalsIgnoreCase(text))
           .findFirst()
@@ -173,7 +173,7 @@ final class SweepOptions {
 
     @Override
     public Iterator<String> iterator() {
-      return ALL.stream().map(Variant::name).iterator();
+      return ALL.stream().map(SweepVariant::name).iterator();
     }
   }
 }

@@ -1,10 +1,10 @@
 package io.github.ulysses4j.cli.compare;
 
-import static io.github.ulysses4j.cli.compare.PointResult.Status.UNSUPPORTED;
+import static io.github.ulysses4j.cli.compare.SweepPointResult.Status.UNSUPPORTED;
 
-import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.TemporaryFile;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.train.DivergedException;
 import io.github.ulysses4j.transformer.train.StepReport;
 import io.github.ulysses4j.transformer.train.TrainingRun;
@@ -19,68 +19,68 @@ import java.util.Optional;
 import java.util.Random;
 import java.util.function.Function;
 
-/** One rank's part of a point of {@link TrainingWorkload}: a short run of {@code train}. */
+/** One rank's part of a point of {@link TrainingSweepWorkload}: a short run of {@code train}. */
 final class TrainingSteps implements TrainingRun.Listener {
   private static final int WORK_OF_A_STEP = 1 << 20;
 
-  private final Trial trial;
-  private final Team team;
-  private final TrainingWorkload workload;
+  private final SweepPointRun pointRun;
+  private final RankContext context;
+  private final TrainingSweepWorkload workload;
   private final List<StepReport> reports = new ArrayList<>();
 
-  TrainingSteps(Trial trial, TrainingWorkload workload) {
-    this.trial = trial;
-    this.team = trial.team();
+  TrainingSteps(SweepPointRun pointRun, TrainingSweepWorkload workload) {
+    this.pointRun = pointRun;
+    this.context = pointRun.context();
     this.workload = workload;
   }
 
   /** Returns the quickest step's cost, on the leader. */
   Optional<PointCost> run() {
     // The estimate needs a run, and so some data, but a length that cannot fit must cost nothing.
-    long needed = withRun(2, run -> PointSkipped.unless(UNSUPPORTED, () -> estimate(run)));
-    trial.admit(MemoryPlan.leniently(needed, trial.rules().memoryLimit()));
+    long needed = withRun(2, run -> PointSkippedException.unless(UNSUPPORTED, () -> estimate(run)));
+    pointRun.checkMemory(MemoryCheck.lenientEstimate(needed, pointRun.settings().memoryLimit()));
 
-    trial.expect((double) WORK_OF_A_STEP * trial.rules().steps());
-    StepReport best = withRun(trial.point().length(), this::train);
+    pointRun.expect((double) WORK_OF_A_STEP * pointRun.settings().steps());
+    StepReport best = withRun(pointRun.point().length(), this::train);
     var cost =
         new PointCost(
             best.seconds(),
             best.attentionExchangeSeconds(),
             best.attentionExchangeSeconds() + best.zeroSeconds(),
             reports.getLast().peakBytes());
-    return Optional.of(cost).filter(_ -> team.isLeader());
+    return Optional.of(cost).filter(_ -> context.isLeader());
   }
 
   private long estimate(TrainingRun run) {
-    return team.together(run::peakBytes);
+    return context.failTogether(run::peakBytes);
   }
 
   private StepReport train(TrainingRun run) {
     try {
-      run.train(() -> trial.beforeStep(1), this);
+      run.train(() -> pointRun.beforeStep(1), this);
     } catch (DivergedException _) {
-      throw new PointSkipped(
+      throw new PointSkippedException(
           UNSUPPORTED, "The loss of random weights is not finite. Check the model's config.");
     }
-    trial.afterSteps();
+    pointRun.afterSteps();
     return reports.stream().min(Comparator.comparingDouble(StepReport::seconds)).orElseThrow();
   }
 
   private <T> T withRun(long tokens, Function<TrainingRun, T> body) {
-    try (TemporaryFile data = team.together(() -> document(tokens));
-        TrainingRun run = PointSkipped.unless(UNSUPPORTED, () -> open(data))) {
+    try (TemporaryFile data = context.failTogether(() -> document(tokens));
+        TrainingRun run = PointSkippedException.unless(UNSUPPORTED, () -> open(data))) {
       try {
         return body.apply(run);
       } catch (RuntimeException | Error e) {
-        trial.fail(e);
+        pointRun.fail(e);
         throw e;
       }
     }
   }
 
   private TrainingRun open(TemporaryFile data) {
-    TrainingRun.Plan plan = workload.plan(trial.point(), data.path(), trial.rules().steps());
-    return new TrainingRun(team.world(), team::together, plan);
+    TrainingRun.Plan plan = workload.plan(pointRun.point(), data.path(), pointRun.settings().steps());
+    return new TrainingRun(context.world(), context::failTogether, plan);
   }
 
   /** Writes one document of random tokens. As long as a row, it leaves the mask as it is. */
@@ -106,15 +106,15 @@ final class TrainingSteps implements TrainingRun.Listener {
 
   @Override
   public void advanced(double share) {
-    if (team.isLeader()) {
-      trial.advance((long) (share * WORK_OF_A_STEP));
+    if (context.isLeader()) {
+      pointRun.advance((long) (share * WORK_OF_A_STEP));
     }
   }
 
   @Override
   public void stepped(StepReport report) {
     reports.add(report);
-    trial.beforeStep(report.step() + 1);
+    pointRun.beforeStep(report.step() + 1);
   }
 
   @Override

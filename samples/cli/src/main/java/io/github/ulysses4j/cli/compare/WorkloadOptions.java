@@ -18,9 +18,9 @@ import picocli.CommandLine.Option;
 
 /** The options of {@code compare} that say what a step is. */
 final class WorkloadOptions {
-  private static final List<String> OF_ATTENTION =
+  private static final List<String> ATTENTION_ONLY =
       List.of("--heads", "--kv-heads", "--dim", "--causal", "--window");
-  private static final List<String> OF_TRAINING =
+  private static final List<String> TRAINING_ONLY =
       List.of("--zero", "--recompute", "--offload", "--tile");
 
   /** A row's ids, targets and positions are arrays, on every rank. */
@@ -60,21 +60,21 @@ final class WorkloadOptions {
    *
    * @param isGiven tells whether an option is on the command line
    */
-  Workload workload(
+  SweepWorkload workload(
       CommonOptions common, boolean onGpu, List<Long> lengths, Predicate<String> isGiven) {
     if (model == null) {
-      refuseAny(OF_TRAINING, isGiven, "%s is about training. Add --model, or leave it out.");
-      return new AttentionWorkload(
+      refuseAny(TRAINING_ONLY, isGiven, "%s is about training. Add --model, or leave it out.");
+      return new AttentionSweepWorkload(
           shapeOptions.shape(onGpu), mask(isGiven.test("--deterministic")), common.seed());
     }
     refuseAny(
-        OF_ATTENTION,
+        ATTENTION_ONLY,
         isGiven,
         "%s cannot go with --model, whose config sets the heads and the mask."
             + " Leave out one or the other.");
     AttentionShape shape = shapeOptions.shape(onGpu);
     checkTraining(shape, lengths);
-    return TrainingWorkload.open(
+    return TrainingSweepWorkload.open(
         model,
         shape.dtype(),
         (int) shape.batch(),

@@ -1,5 +1,5 @@
 /**
- * {@code compare}. A {@code Sweep} runs a {@code Workload} at every {@code Point}. The resulting
+ * {@code compare}. A {@code Sweep} runs a {@code SweepWorkload} at every {@code SweepPoint}. The resulting
  * {@code Comparison} becomes a table, a CSV file and a page.
  */
 @NullMarked

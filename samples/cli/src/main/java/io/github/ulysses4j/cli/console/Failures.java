@@ -21,7 +21,7 @@ public final class Failures {
   /** A launcher kills all processes once one has failed. This is the leader's head start. */
   private static final Duration HEAD_START = Duration.ofSeconds(1);
 
-  private final Host host;
+  private final CommandEnvironment env;
 
   /** A signal has told this process to end. */
   public static final class Stopped extends RuntimeException {
@@ -39,8 +39,8 @@ public final class Failures {
     }
   }
 
-  public Failures(Host host) {
-    this.host = host;
+  public Failures(CommandEnvironment env) {
+    this.env = env;
   }
 
   /** Prints the message unless another process does, and returns the status. */
@@ -49,7 +49,7 @@ public final class Failures {
     if (cause instanceof SharedFailure shared && shared.isPrinted()) {
       return shared.status();
     }
-    if (host.seat().rank() == 0) {
+    if (env.seat().rank() == 0) {
       print("", thrown);
     } else {
       reportAsFollower(thrown, cause);
@@ -59,13 +59,13 @@ public final class Failures {
 
   /** In a failed world no rank can count on the leader, which may be the one that was lost. */
   private void reportAsFollower(Throwable thrown, Throwable cause) {
-    String prefix = "On rank %d: ".formatted(host.seat().rank());
-    boolean isNews =
+    String prefix = "On rank %d: ".formatted(env.seat().rank());
+    boolean isOwnFailure =
         switch (cause) {
           case SharedFailure _, Stopped _, RankFailedException _ -> false;
           default -> true;
         };
-    if (isNews) {
+    if (isOwnFailure) {
       print(prefix, thrown);
     }
     letLeaderFinish();
@@ -75,9 +75,9 @@ public final class Failures {
   }
 
   private void print(String prefix, Throwable thrown) {
-    host.tell(prefix + describe(thrown));
-    if (host.debug()) {
-      thrown.printStackTrace(host.err());
+    env.tell(prefix + describe(thrown));
+    if (env.debug()) {
+      thrown.printStackTrace(env.err());
     }
   }
 

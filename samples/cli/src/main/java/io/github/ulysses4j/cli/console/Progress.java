@@ -38,8 +38,8 @@ public final class Progress implements AutoCloseable {
   }
 
   /** Starts a display that prints until the caller closes it. */
-  public static Progress start(Host host) {
-    var progress = new Progress(host.err(), host.interactive(), System::nanoTime);
+  public static Progress start(CommandEnvironment env) {
+    var progress = new Progress(env.err(), env.interactive(), System::nanoTime);
     Thread.ofPlatform().name("ulysses-progress").daemon().start(progress::keepTicking);
     return progress;
   }
@@ -65,7 +65,7 @@ public final class Progress implements AutoCloseable {
   }
 
   /** Lets something else print to the terminal, on a clean line. */
-  public synchronized void aside(Runnable print) {
+  public synchronized void printAside(Runnable print) {
     erase();
     print.run();
   }

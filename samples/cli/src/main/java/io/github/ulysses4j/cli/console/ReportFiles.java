@@ -29,13 +29,13 @@ public final class ReportFiles {
    *
    * @param command names the files in a folder, and is in the page's title
    * @param type the extension of the figures' file
-   * @param opensFigures tells that file from others by its start
+   * @param isDataFile tells that file from others by its start
    */
-  public record Kind(String command, String type, Predicate<String> opensFigures) {}
+  public record Kind(String command, String type, Predicate<String> isDataFile) {}
 
   private final Kind kind;
   private final Path page;
-  private final Path figures;
+  private final Path dataFile;
 
   /** The file that may be replaced whatever it holds. */
   private @Nullable Path named;
@@ -43,10 +43,10 @@ public final class ReportFiles {
   /** Their folder, if it has yet to be made. */
   private @Nullable Path newFolder;
 
-  private ReportFiles(Kind kind, Path page, Path figures) {
+  private ReportFiles(Kind kind, Path page, Path dataFile) {
     this.kind = kind;
     this.page = page;
-    this.figures = figures;
+    this.dataFile = dataFile;
   }
 
   /**
@@ -66,7 +66,7 @@ public final class ReportFiles {
       return files;
     }
     files.checkApart(model);
-    OutputPath.checkApart(files.figures, files.page);
+    OutputPath.checkApart(files.dataFile, files.page);
     try {
       if (files.named != null && model != null && isOfModel(files.named, model)) {
         files.named = null;
@@ -136,32 +136,32 @@ public final class ReportFiles {
     return page;
   }
 
-  public Path figures() {
-    return figures;
+  public Path dataFile() {
+    return dataFile;
   }
 
   /** Refuses files that could not be written, or of which one is this input. */
   public void checkApart(@Nullable Path input) {
     if (newFolder == null) {
       OutputPath.check(page, input);
-      OutputPath.check(figures, input);
+      OutputPath.check(dataFile, input);
     }
   }
 
   private void checkReplaceable() throws IOException {
     String title = "<title>ulysses " + kind.command() + "</title>";
     checkReplaceable(page, start -> start.contains(title));
-    checkReplaceable(figures, kind.opensFigures());
+    checkReplaceable(dataFile, kind.isDataFile());
   }
 
-  private void checkReplaceable(Path file, Predicate<String> opensReport) throws IOException {
+  private void checkReplaceable(Path file, Predicate<String> isEarlierReport) throws IOException {
     if (file.equals(named) || !Files.isRegularFile(file)) {
       return;
     }
     try (InputStream in = Files.newInputStream(file)) {
       String start = new String(in.readNBytes(START_BYTES), UTF_8);
       BadInputException.require(
-          start.isEmpty() || opensReport.test(start),
+          start.isEmpty() || isEarlierReport.test(start),
           "Cannot write %s: it is there already, and is not a report of %s."
               + " Give -o another name, or remove that file.",
           file,
@@ -171,11 +171,11 @@ public final class ReportFiles {
 
   private String failureOf(IOException cause) {
     return "Cannot write %s and %s: %s. Check that their folder exists, is writable and has room."
-        .formatted(page, figures, Refusal.reasonOf(cause));
+        .formatted(page, dataFile, Refusal.reasonOf(cause));
   }
 
   /** Replaces each file in one step, and neither until both are whole on disk. */
-  public void write(String pageText, String figuresText) throws IOException {
+  public void write(String pageText, String dataText) throws IOException {
     try {
       if (newFolder != null) {
         Files.createDirectories(newFolder);
@@ -185,7 +185,7 @@ public final class ReportFiles {
       throw new IOException(failureOf(e), e);
     }
     var files = new LinkedHashMap<Path, byte[]>();
-    files.put(figures, figuresText.getBytes(UTF_8));
+    files.put(dataFile, dataText.getBytes(UTF_8));
     files.put(page, pageText.getBytes(UTF_8));
     AtomicFiles.write(files);
   }

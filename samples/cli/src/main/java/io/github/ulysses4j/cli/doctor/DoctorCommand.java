@@ -5,17 +5,17 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.cli.attend.AttendRun;
 import io.github.ulysses4j.cli.attend.FileLayout;
-import io.github.ulysses4j.cli.attend.Job;
+import io.github.ulysses4j.cli.attend.AttentionJob;
 import io.github.ulysses4j.cli.attend.RandomInputs;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Json;
-import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.console.Version;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -49,23 +49,23 @@ public final class DoctorCommand implements Callable<Integer> {
   /** Ends in a partial tile, and divides evenly among no usual number of ranks. */
   private static final int SELF_CHECK_TOKENS = 131;
 
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Mixin private CommonOptions common;
 
   private record SelfCheck(boolean passed, String detail, String place, Json json) {}
 
-  public DoctorCommand(Host host) {
-    this.host = host;
+  public DoctorCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
   public Integer call() throws IOException {
     SelfCheck check;
-    try (var crew = Crew.open(host, common)) {
-      check = selfCheck(crew);
+    try (var runner = RankRunner.open(env, common)) {
+      check = selfCheck(runner);
       // Within the crew, since a launcher may end this process as soon as another has failed.
-      if (host.seat().rank() == 0) {
+      if (env.seat().rank() == 0) {
         print(check, new GpuSurvey());
       }
     }
@@ -74,18 +74,18 @@ public final class DoctorCommand implements Callable<Integer> {
 
   private void print(SelfCheck check, GpuSurvey gpus) {
     if (common.json) {
-      host.out().println(json(check, gpus));
+      env.out().println(json(check, gpus));
     } else {
-      lines(check, gpus).forEach(host.out()::println);
+      lines(check, gpus).forEach(env.out()::println);
     }
   }
 
-  private SelfCheck selfCheck(Crew crew) throws IOException {
-    Deployment deployment = crew.deployment();
+  private SelfCheck selfCheck(RankRunner runner) throws IOException {
+    Deployment deployment = runner.deployment();
     // On a GPU the kernels that matter are those on the tensor cores, which f32 does not use.
     var shape =
         AttentionShape.of(deployment.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
-    Job job =
+    AttentionJob job =
         RandomInputs.job(
             shape,
             SELF_CHECK_TOKENS,
@@ -93,48 +93,48 @@ public final class DoctorCommand implements Callable<Integer> {
             common.seed(),
             FileLayout.Order.BSHD);
     Json json = deployment.addTo(new Json());
-    try (var progress = Progress.start(host)) {
+    try (var progress = Progress.start(env)) {
       String summary =
-          crew.call(
-                  team ->
+          runner.call(
+                  context ->
                       new AttendRun(
-                              team,
+                              context,
                               common,
-                              common.scheme(team.world().size()),
+                              common.scheme(context.world().size()),
                               deployment,
                               progress,
                               job)
                           .run(1, null, null))
-              .map(report -> report.verdict().summary())
+              .map(report -> report.checkResult().summary())
               .orElse("");
       return new SelfCheck(true, summary, deployment.describe(), json);
     } catch (RuntimeException e) {
-      if (Failures.statusOf(e) == Failures.BAD_INPUT || host.seat().rank() > 0) {
+      if (Failures.statusOf(e) == Failures.BAD_INPUT || env.seat().rank() > 0) {
         throw e;
       }
-      if (host.debug()) {
-        e.printStackTrace(host.err());
+      if (env.debug()) {
+        e.printStackTrace(env.err());
       }
       return new SelfCheck(false, Failures.describe(e), deployment.describe(), json);
     }
   }
 
   private List<String> lines(SelfCheck check, GpuSurvey gpus) {
-    Machine machine = host.machine();
+    SystemInfo system = env.system();
     var lines = new ArrayList<String>();
     lines.add(Text.row("ulysses4j", Version.number()));
     lines.add(Text.row("JDK", Runtime.version() + ", " + System.getProperty("java.vendor")));
     lines.add(Text.row("System", system()));
-    lines.add(Text.row("Processor", machine.processorName()));
+    lines.add(Text.row("Processor", system.processorName()));
     lines.add(Text.row("Threads", String.valueOf(Device.cpu().workers().threads())));
     lines.add(Text.row("Vectors", vectorBits() == 0 ? "not in use" : vectorBits() + " bits"));
     lines.add(Text.row("Kernel", kernel()));
-    lines.add(Text.row("Memory", Text.bytes((double) machine.availableBytes()) + " available"));
+    lines.add(Text.row("Memory", Text.bytes((double) system.availableBytes()) + " available"));
     lines.addAll(gpus.lines());
     lines.add(Text.row("Strategies", String.join(", ", strategies())));
     lines.add(Text.row("Self-check", check.detail()));
     lines.add(Text.row("Checked on", check.place()));
-    for (Missing missing : missing(gpus)) {
+    for (MissingComponent missing : missing(gpus)) {
       lines.add(Text.row("Missing", missing.what() + ": " + missing.remedy()));
     }
     return lines;
@@ -146,11 +146,11 @@ public final class DoctorCommand implements Callable<Integer> {
         .with("jdk", Runtime.version())
         .with("jdkVendor", System.getProperty("java.vendor"))
         .with("system", system())
-        .with("processor", host.machine().processorName())
+        .with("processor", env.system().processorName())
         .with("threads", Device.cpu().workers().threads())
         .with("vectorBits", vectorBits())
         .with("kernel", kernel())
-        .with("availableBytes", host.machine().availableBytes())
+        .with("availableBytes", env.system().availableBytes())
         .with("strategies", strategies())
         .with(
             "selfCheck", check.json().with("passed", check.passed()).with("detail", check.detail()))
@@ -161,11 +161,11 @@ public final class DoctorCommand implements Callable<Integer> {
                 .toList());
   }
 
-  private List<Missing> missing(GpuSurvey gpus) {
-    var missing = new ArrayList<Missing>();
+  private List<MissingComponent> missing(GpuSurvey gpus) {
+    var missing = new ArrayList<MissingComponent>();
     if (ModuleLayer.boot().findModule("jdk.incubator.vector").isEmpty()) {
       missing.add(
-          new Missing(
+          new MissingComponent(
               "Vector API",
               "attention runs in much slower plain loops."
                   + " Start Java with --add-modules jdk.incubator.vector, as ./ulysses does."));
@@ -175,7 +175,7 @@ public final class DoctorCommand implements Callable<Integer> {
   }
 
   private String kernel() {
-    return host.kernels().apply(Device.cpu(), _ -> {}).name();
+    return env.kernels().apply(Device.cpu(), _ -> {}).name();
   }
 
   /** Returns the width that the kernel uses, or 0 for plain loops. */

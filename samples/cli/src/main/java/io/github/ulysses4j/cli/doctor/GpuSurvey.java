@@ -23,7 +23,7 @@ import java.util.function.Supplier;
 final class GpuSurvey {
   private final List<LoadedLibrary> libraries = new ArrayList<>();
   private final List<Gpu> gpus = new ArrayList<>();
-  private final List<Missing> missing = new ArrayList<>();
+  private final List<MissingComponent> missing = new ArrayList<>();
   private boolean kernelsRun;
 
   GpuSurvey() {
@@ -36,7 +36,7 @@ final class GpuSurvey {
     kernelsRun = attempt("CUDA kernels", this::tryKernels);
   }
 
-  List<Missing> missing() {
+  List<MissingComponent> missing() {
     return missing;
   }
 
@@ -86,7 +86,7 @@ final class GpuSurvey {
         | NativeCallException
         | MemoryLimitException
         | UnsupportedOperationException e) {
-      missing.add(new Missing(what, String.valueOf(e.getMessage())));
+      missing.add(new MissingComponent(what, String.valueOf(e.getMessage())));
       return false;
     }
   }
@@ -97,7 +97,7 @@ final class GpuSurvey {
       Tensor twos = arena.allocate(DType.BF16, 2).fill(2);
       float[] sums = arena.allocate(DType.F32, 2).fill(1).add(twos).toFloatArray();
       if (!Arrays.equals(sums, new float[] {3, 3})) {
-        missing.add(new Missing("CUDA kernels", "1 + 2 gave " + sums[0] + " on GPU 0."));
+        missing.add(new MissingComponent("CUDA kernels", "1 + 2 gave " + sums[0] + " on GPU 0."));
         return false;
       }
       return true;

@@ -2,15 +2,15 @@ package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.CheckFailedException;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.files.ModelFolder;
@@ -50,7 +50,7 @@ import picocli.CommandLine.Option;
       "  ulysses eval --model MODEL --task loss --data book.txt --lengths 1K,4K,16K,64K"
     })
 public final class EvalCommand implements Callable<Integer> {
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Option(
       names = "--model",
@@ -72,19 +72,19 @@ public final class EvalCommand implements Callable<Integer> {
   @Mixin private CommonOptions common;
 
   /** What only the leader has. */
-  private record Job(
+  private record LeaderState(
       Evaluation evaluation, Penalties penalties, Set<Integer> endIds, ReportFiles files) {}
 
-  public EvalCommand(Host host) {
-    this.host = host;
+  public EvalCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common, Inference.CPU_RANKS);
-        var progress = Progress.start(host);
-        var inference = new Inference(options, common, crew.deployment(), progress)) {
-      crew.call(team -> run(team, inference, crew.deployment(), progress))
+    try (var runner = RankRunner.open(env, common, Inference.CPU_RANKS);
+        var progress = Progress.start(env);
+        var inference = new Inference(options, common, runner.deployment(), progress)) {
+      runner.call(context -> run(context, inference, runner.deployment(), progress))
           .ifPresent(EvalCommand::requireFinite);
     }
     return Failures.DONE;
@@ -99,55 +99,55 @@ public final class EvalCommand implements Callable<Integer> {
   }
 
   private Optional<EvalReport> run(
-      Team team, Inference inference, Deployment deployment, Progress progress) {
-    ModelFolder folder = Inference.open(team, model);
+      RankContext context, Inference inference, Deployment deployment, Progress progress) {
+    ModelFolder folder = Inference.open(context, model);
     try (Tokenizer tokenizer = folder.tokenizer()) {
-      Optional<Job> job =
-          team.together(() -> Optional.ofNullable(team.isLeader() ? job(folder, tokenizer) : null));
-      int length = team.broadcast(Integer.class, () -> job.orElseThrow().evaluation().longest());
+      Optional<LeaderState> leaderState =
+          context.failTogether(() -> Optional.ofNullable(context.isLeader() ? leaderState(folder, tokenizer) : null));
+      int length = context.broadcast(Integer.class, () -> leaderState.orElseThrow().evaluation().longest());
       Optional<Inference.Outcome<EvalReport>> outcome =
           inference.run(
-              team,
+              context,
               folder,
               length,
               task.task == TaskOptions.Task.LOSS,
               engine -> {
-                Evaluation evaluation = job.orElseThrow().evaluation();
+                Evaluation evaluation = leaderState.orElseThrow().evaluation();
                 var report = new EvalReport(about(deployment), evaluation);
-                progress.aside(() -> evaluation.notices().forEach(host::tell));
+                progress.printAside(() -> evaluation.notices().forEach(env::tell));
                 progress.beginBar("evaluating", evaluation.tokens());
                 evaluation.run(
                     new Generator(
                         engine,
-                        job.orElseThrow().penalties(),
+                        leaderState.orElseThrow().penalties(),
                         Sampler.greedy(),
-                        job.orElseThrow().endIds()),
+                        leaderState.orElseThrow().endIds()),
                     progress::advance,
                     scores -> {
                       var lines = report.add(scores);
                       if (!common.json) {
-                        progress.aside(() -> lines.forEach(host.out()::println));
+                        progress.printAside(() -> lines.forEach(env.out()::println));
                       }
                       write(
                           report,
-                          job.orElseThrow().files()); // so that a stopped run keeps what it has
+                          leaderState.orElseThrow().files()); // so that a stopped run keeps what it has
                     });
                 progress.close();
                 return report;
               });
-      outcome.ifPresent(it -> conclude(it.result(), job.orElseThrow().files()));
+      outcome.ifPresent(it -> conclude(it.result(), leaderState.orElseThrow().files()));
       return outcome.map(Inference.Outcome::result);
     }
   }
 
-  private Job job(ModelFolder folder, Tokenizer tokenizer) {
+  private LeaderState leaderState(ModelFolder folder, Tokenizer tokenizer) {
     ReportFiles files = ReportFiles.at(output, EvalReport.KIND, model);
     task.inputs().forEach(files::checkApart);
     Penalties penalties =
         task.task == TaskOptions.Task.LOSS
             ? Penalties.NONE
             : new GenerationConfig(folder.generationSettings(), folder.endIds()).penalties();
-    return new Job(task.evaluation(tokenizer, common.seed()), penalties, folder.endIds(), files);
+    return new LeaderState(task.evaluation(tokenizer, common.seed()), penalties, folder.endIds(), files);
   }
 
   private Json about(Deployment deployment) {
@@ -163,9 +163,9 @@ public final class EvalCommand implements Callable<Integer> {
 
   private void conclude(EvalReport report, ReportFiles files) {
     if (common.json) {
-      host.out().println(report.json());
+      env.out().println(report.json());
     }
-    host.tell("Wrote %s and %s.".formatted(files.page(), files.figures()));
+    env.tell("Wrote %s and %s.".formatted(files.page(), files.dataFile()));
   }
 
   private static void write(EvalReport report, ReportFiles files) {

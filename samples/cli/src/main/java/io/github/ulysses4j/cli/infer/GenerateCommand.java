@@ -3,11 +3,11 @@ package io.github.ulysses4j.cli.infer;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.generate.GenerationConfig;
@@ -43,7 +43,7 @@ import picocli.CommandLine.Option;
       "  mpirun -n 4 ulysses generate --model MODEL --prompt-ids 1,2,3 --temperature 0.8 --json"
     })
 public final class GenerateCommand implements Callable<Integer> {
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Option(
       names = "--model",
@@ -69,42 +69,42 @@ public final class GenerateCommand implements Callable<Integer> {
   @Mixin private InferenceOptions options;
   @Mixin private CommonOptions common;
 
-  public GenerateCommand(Host host) {
-    this.host = host;
+  public GenerateCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common, Inference.CPU_RANKS);
-        var progress = Progress.start(host);
-        var inference = new Inference(options, common, crew.deployment(), progress)) {
+    try (var runner = RankRunner.open(env, common, Inference.CPU_RANKS);
+        var progress = Progress.start(env);
+        var inference = new Inference(options, common, runner.deployment(), progress)) {
       var _ =
-          crew.call(
-              team -> {
+          runner.call(
+              context -> {
                 run(
-                    team,
+                    context,
                     inference,
-                    new GenerateDisplay(host, progress, crew.deployment(), common.json));
+                    new GenerateDisplay(env, progress, runner.deployment(), common.json));
                 return Optional.empty();
               });
     }
     return Failures.DONE;
   }
 
-  private void run(Team team, Inference inference, GenerateDisplay display) {
-    ModelFolder folder = Inference.open(team, model);
+  private void run(RankContext context, Inference inference, GenerateDisplay display) {
+    ModelFolder folder = Inference.open(context, model);
     var settings = new GenerationConfig(folder.generationSettings(), folder.endIds());
-    Sampler sampler = team.together(() -> sampling.sampler(settings, common.seed()));
-    Penalties penalties = team.together(() -> sampling.penalties(settings));
+    Sampler sampler = context.failTogether(() -> sampling.sampler(settings, common.seed()));
+    Penalties penalties = context.failTogether(() -> sampling.penalties(settings));
     Set<Integer> endIds = ignoreEnd ? Set.of() : folder.endIds();
     try (Tokenizer tokenizer = folder.tokenizer()) {
       boolean hasText = folder.hasTokenizer() || prompt.isText();
       int[] ids =
-          team.together(() -> team.isLeader() ? tokens(tokenizer, hasText, display) : new int[0]);
-      int length = team.broadcast(Integer.class, () -> ids.length + maxTokens - 1);
+          context.failTogether(() -> context.isLeader() ? tokens(tokenizer, hasText, display) : new int[0]);
+      int length = context.broadcast(Integer.class, () -> ids.length + maxTokens - 1);
       inference
           .run(
-              team,
+              context,
               folder,
               length,
               false,

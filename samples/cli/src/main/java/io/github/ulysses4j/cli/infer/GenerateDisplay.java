@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Prints a continuation as it comes, as text or as ids, and then its figures. Leader only. */
 final class GenerateDisplay implements Generator.Listener {
-  private final Host host;
+  private final CommandEnvironment env;
   private final Progress progress;
   private final Deployment deployment;
   private final boolean json;
@@ -21,8 +21,8 @@ final class GenerateDisplay implements Generator.Listener {
   private int promptTokens;
   private int shown;
 
-  GenerateDisplay(Host host, Progress progress, Deployment deployment, boolean json) {
-    this.host = host;
+  GenerateDisplay(CommandEnvironment env, Progress progress, Deployment deployment, boolean json) {
+    this.env = env;
     this.progress = progress;
     this.deployment = deployment;
     this.json = json;
@@ -49,7 +49,7 @@ final class GenerateDisplay implements Generator.Listener {
   public boolean chose(int id) {
     print(text != null ? text.add(id) : (shown == 0 ? "" : ",") + id);
     shown++;
-    return !host.out().checkError();
+    return !env.out().checkError();
   }
 
   private void print(String piece) {
@@ -57,8 +57,8 @@ final class GenerateDisplay implements Generator.Listener {
       progress.close();
     }
     if (!json) {
-      host.out().print(pending + piece);
-      host.out().flush();
+      env.out().print(pending + piece);
+      env.out().flush();
       pending = "";
     }
   }
@@ -66,12 +66,12 @@ final class GenerateDisplay implements Generator.Listener {
   void end(Generator.Result result, long cacheBytes) {
     print(text == null ? "" : text.flush());
     if (json) {
-      host.out().println(json(result, cacheBytes));
+      env.out().println(json(result, cacheBytes));
       return;
     }
-    host.out().println();
+    env.out().println();
     int more = result.ids().size() - 1;
-    host.tell(
+    env.tell(
         "After a prompt of %s, the first token took %s%s. %s The cache is %s a rank, for %s on %s."
             .formatted(
                 Text.count(promptTokens, "token"),

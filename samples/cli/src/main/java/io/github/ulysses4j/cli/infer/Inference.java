@@ -4,7 +4,7 @@ import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
@@ -36,8 +36,8 @@ final class Inference implements AutoCloseable {
   /** Threads of one process share its memory and its cores, so more ranks only add exchanges. */
   static final int CPU_RANKS = 1;
 
-  private static final int REHEARSED = 256;
-  private static final long MOST_REHEARSED_WEIGHTS = 100_000_000;
+  private static final int WARM_UP_TOKENS = 256;
+  private static final long MAX_WARM_UP_PARAMETERS = 100_000_000;
 
   private final InferenceOptions options;
   private final CommonOptions common;
@@ -61,12 +61,12 @@ final class Inference implements AutoCloseable {
   }
 
   /** Checks a model's files, or returns the built-in one. Every rank calls it. */
-  static ModelFolder open(Team team, @Nullable Path path) {
-    return team.together(
+  static ModelFolder open(RankContext context, @Nullable Path path) {
+    return context.failTogether(
         () -> {
           StartingPoint origin =
               path == null ? StartingPoint.builtIn() : StartingPoint.ofModel(path);
-          origin.check(team.world().rank(), team.world().size());
+          origin.check(context.world().rank(), context.world().size());
           return origin.model();
         });
   }
@@ -78,31 +78,31 @@ final class Inference implements AutoCloseable {
    * @param scores whether the work asks for losses
    */
   <T> Optional<Outcome<T>> run(
-      Team team,
+      RankContext context,
       ModelFolder model,
       int length,
       boolean scores,
       Function<InferenceEngine, T> onLeader) {
-    Communicator world = team.world();
+    Communicator world = context.world();
     ModelConfig config = model.config();
     int chunk = Math.min(options.chunk(deployment), length);
-    boolean loads = deployment.isCuda() || deployment.processes() > 1 || team.isLeader();
-    try (OffloadStore rest = team.together(() -> options.openSpill(world.device()));
+    boolean loads = deployment.isCuda() || deployment.processes() > 1 || context.isLeader();
+    try (OffloadStore spillStore = context.failTogether(() -> options.openSpill(world.device()));
         var caches =
             new LayerCaches(
                 world,
                 config,
                 options.passOptions(deployment),
-                options.cache(rest, config.layers()))) {
+                options.cache(spillStore, config.layers()))) {
       new InferenceMemory(options, deployment, config, caches, length, chunk)
-          .check(team, loads, scores, common.memoryLimit);
-      team.tell(notices(model, length));
-      if (team.isLeader()) {
+          .check(context, loads, scores, common.memoryLimit);
+      context.tell(notices(model, length));
+      if (context.isLeader()) {
         progress.begin("loading the model", 0);
       }
       world.device().memory().setLimit(common.memoryLimit);
       Optional<ResidentWeights> own =
-          team.together(() -> Optional.ofNullable(loads ? load(model, world.device()) : null));
+          context.failTogether(() -> Optional.ofNullable(loads ? load(model, world.device()) : null));
       caches.prepare(length);
       try (var decoder =
           new Decoder(
@@ -113,8 +113,8 @@ final class Inference implements AutoCloseable {
               caches)) {
         var engine = new InferenceEngine(world, decoder, caches, chunk);
         Optional<T> result =
-            team.together(() -> leadOrFollow(team, engine, rehearsed(config, length, onLeader)));
-        List<Long> bytes = team.gather(Long.class, caches.bytes());
+            context.failTogether(() -> leadOrFollow(context, engine, withWarmUp(config, length, onLeader)));
+        List<Long> bytes = context.gather(Long.class, caches.bytes());
         return result.map(it -> new Outcome<>(it, bytes.stream().max(Long::compare).orElseThrow()));
       }
     } finally {
@@ -142,15 +142,15 @@ final class Inference implements AutoCloseable {
    * Until the JIT has compiled the code around the kernels, a pass is much slower. A short one gets
    * that done at less cost than a long one, unless the model is so large that it hardly matters.
    */
-  private <T> Function<InferenceEngine, T> rehearsed(
+  private <T> Function<InferenceEngine, T> withWarmUp(
       ModelConfig config, int length, Function<InferenceEngine, T> work) {
-    boolean pays =
+    boolean warmsUp =
         !deployment.isCuda()
-            && length >= 16 * REHEARSED
-            && ParameterGroup.parameterCount(config) < MOST_REHEARSED_WEIGHTS;
+            && length >= 16 * WARM_UP_TOKENS
+            && ParameterGroup.parameterCount(config) < MAX_WARM_UP_PARAMETERS;
     return engine -> {
-      if (pays) {
-        engine.rehearse(REHEARSED);
+      if (warmsUp) {
+        engine.rehearse(WARM_UP_TOKENS);
       }
       return work.apply(engine);
     };
@@ -158,8 +158,8 @@ final class Inference implements AutoCloseable {
 
   /** The leader refuses only between the engine's calls, where the others can be dismissed. */
   private static <T> Optional<T> leadOrFollow(
-      Team team, InferenceEngine engine, Function<InferenceEngine, T> work) {
-    if (!team.isLeader()) {
+      RankContext context, InferenceEngine engine, Function<InferenceEngine, T> work) {
+    if (!context.isLeader()) {
       engine.follow();
       return Optional.empty();
     }

@@ -1,10 +1,10 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.model.Decoder;
 import io.github.ulysses4j.transformer.model.LayerCaches;
 import io.github.ulysses4j.transformer.model.ModelConfig;
@@ -23,7 +23,7 @@ record InferenceMemory(
   private static final double SPILL_SLACK = 1.25;
 
   /** Every rank calls it, and says whether it has a copy of the weights. */
-  void check(Team team, boolean loads, boolean scores, long limit) {
+  void check(RankContext context, boolean loads, boolean scores, long limit) {
     double cache = caches.bytesFor(length, chunk);
     double resident =
         options.spill == null
@@ -40,27 +40,27 @@ record InferenceMemory(
                 options.passOptions(deployment),
                 Math.ceilDiv(chunk, deployment.ranks()),
                 scores);
-    String waysOut =
+    String memoryAdvice =
         "For %s, a rank's KV cache takes %s, the weights %s and a chunk's work %s. %s"
             .formatted(
                 Text.count(length, "token"),
                 Text.bytes(cache),
                 Text.bytes(weights),
                 Text.bytes(working),
-                options.waysOut(deployment));
-    MemoryPlan.check(team, (long) (resident + working + (loads ? weights : 0)), limit, waysOut);
+                options.memoryAdvice(deployment));
+    MemoryCheck.check(context, (long) (resident + working + (loads ? weights : 0)), limit, memoryAdvice);
 
     Path place = options.spill;
     if (place != null) {
-      int here = deployment.processes() > 1 ? team.host().seat().localSize() : deployment.ranks();
+      int here = deployment.processes() > 1 ? context.env().seat().localSize() : deployment.ranks();
       double spilled = SPILL_SLACK * here * (cache - resident);
       double beside = deployment.isCuda() ? 0 : here * (resident + working) + weights;
       var _ =
-          team.together(
+          context.failTogether(
               () -> {
                 double free =
                     options.spillsToHost()
-                        ? Math.max(0, (double) team.host().machine().availableBytes() - beside)
+                        ? Math.max(0, (double) context.env().system().availableBytes() - beside)
                         : (double) place.toFile().getUsableSpace();
                 BadInputException.require(
                     spilled <= free,
@@ -69,7 +69,7 @@ record InferenceMemory(
                     Text.bytes(spilled),
                     options.spillsToHost() ? "host memory" : place,
                     Text.bytes(free),
-                    options.waysOut(deployment));
+                    options.memoryAdvice(deployment));
                 return true;
               });
     }

@@ -77,8 +77,8 @@ final class InferenceOptions {
   }
 
   int chunk(Deployment deployment) {
-    long usual = (long) deployment.ranks() * (deployment.isCuda() ? GPU_CHUNK : CPU_CHUNK);
-    return chunk != null ? chunk : (int) Math.min(usual, 1 << 30);
+    long byDefault = (long) deployment.ranks() * (deployment.isCuda() ? GPU_CHUNK : CPU_CHUNK);
+    return chunk != null ? chunk : (int) Math.min(byDefault, 1 << 30);
   }
 
   long residentOfLayer(int layers) {
@@ -86,7 +86,7 @@ final class InferenceOptions {
   }
 
   /** Returns a sentence on how to need less memory, without what has been done already. */
-  String waysOut(Deployment deployment) {
+  String memoryAdvice(Deployment deployment) {
     return "Use "
         + (int8 ? "" : "--int8-cache, ")
         + (dtype(deployment) == DType.BF16 ? "" : "--dtype bf16, ")
@@ -109,10 +109,10 @@ final class InferenceOptions {
         : ExecutionOptions.storageAt(spill).apply(device);
   }
 
-  KvCacheOptions cache(OffloadStore rest, int layers) {
-    KvCacheOptions usual = KvCacheOptions.defaults();
-    KvCacheOptions paged = page == null ? usual : usual.withPageTokens(page);
+  KvCacheOptions cache(OffloadStore spillStore, int layers) {
+    KvCacheOptions defaults = KvCacheOptions.defaults();
+    KvCacheOptions paged = page == null ? defaults : defaults.withPageTokens(page);
     KvCacheOptions typed = int8 ? paged.withInt8() : paged;
-    return rest.isOffloaded() ? typed.withSpill(rest.device(), residentOfLayer(layers)) : typed;
+    return spillStore.isOffloaded() ? typed.withSpill(spillStore.device(), residentOfLayer(layers)) : typed;
   }
 }

@@ -19,8 +19,8 @@ import picocli.CommandLine.Option;
 
 /** The options of {@code eval} that say what to measure. */
 final class TaskOptions {
-  private static final int LONGEST = 1 << 24;
-  private static final int MOST_SAMPLES = 1 << 20;
+  private static final int MAX_LENGTH = 1 << 24;
+  private static final int MAX_SAMPLES = 1 << 20;
   private static final int GENERATED_SAMPLES = 20;
   private static final int LOSS_WINDOWS = 4;
 
@@ -85,17 +85,17 @@ final class TaskOptions {
 
   /** Reads and checks all of the task's input. */
   Evaluation evaluation(Tokenizer tokenizer, long seed) {
-    List<Integer> rising =
+    List<Integer> ascending =
         Objects.requireNonNullElse(lengths, List.of(512, 1024, 2048, 4096)).stream()
             .distinct()
             .sorted()
             .toList();
     BadInputException.require(
-        !rising.isEmpty() && rising.getLast() <= LONGEST,
+        !ascending.isEmpty() && ascending.getLast() <= MAX_LENGTH,
         "--lengths is %s, but it needs one length or more, each up to 16M. Give such as 4K,16K.",
-        rising);
+        ascending);
     BadInputException.require(
-        samples(1) <= MOST_SAMPLES, "--samples is %d, but the most is 1M. Lower it.", samples(1));
+        samples(1) <= MAX_SAMPLES, "--samples is %d, but the most is 1M. Lower it.", samples(1));
     BadInputException.require(
         task != Task.QA || !data().isEmpty(),
         "--task qa has no questions. Add --data with a file of LongBench or InfiniteBench.");
@@ -106,21 +106,21 @@ final class TaskOptions {
         templates == null ? PromptTemplates.builtIn() : PromptTemplates.read(templates);
     return switch (task) {
       case QA ->
-          new QuestionAnswering(data(), words, tokenizer, rising, samples(Integer.MAX_VALUE));
+          new QuestionAnswering(data(), words, tokenizer, ascending, samples(Integer.MAX_VALUE));
       case LOSS ->
-          new LossByPosition(Haystack.of(data()).text(), tokenizer, rising, samples(LOSS_WINDOWS));
+          new LossByPosition(Haystack.of(data()).text(), tokenizer, ascending, samples(LOSS_WINDOWS));
       case NEEDLE, MULTIKEY, VARIABLES ->
           new RetrievalTask(
               GeneratedTask.valueOf(task.name()),
               new GeneratedTask.Source(Haystack.of(data()), words, tokenizer),
-              rising,
+              ascending,
               samples(GENERATED_SAMPLES),
               seed);
     };
   }
 
-  private int samples(int usual) {
-    return Objects.requireNonNullElse(samples, usual);
+  private int samples(int byDefault) {
+    return Objects.requireNonNullElse(samples, byDefault);
   }
 
   static final class Tasks extends Converters.Choice<Task> {

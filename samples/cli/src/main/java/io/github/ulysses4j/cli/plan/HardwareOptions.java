@@ -4,10 +4,10 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.LocalHardware;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.Refusal;
@@ -24,10 +24,10 @@ import picocli.CommandLine.Option;
 /** The options of {@code plan} that say what it predicts for. */
 final class HardwareOptions {
   private static final String LOCAL = "local";
-  private static final int USUAL_GPUS = 8;
+  private static final int DEFAULT_GPUS = 8;
 
   /** More threads than this tell nothing more about one machine. */
-  private static final int MOST_MEASURED_RANKS = 8;
+  private static final int MAX_MEASURED_RANKS = 8;
 
   record Cluster(Hardware hardware, int ranks) {}
 
@@ -56,7 +56,7 @@ final class HardwareOptions {
 
   /** Returns nothing in a process that only helped the leader's to measure. */
   Optional<Cluster> find(
-      Host host,
+      CommandEnvironment env,
       CommonOptions common,
       ModelConfig config,
       AttentionShape shape,
@@ -68,9 +68,9 @@ final class HardwareOptions {
         efficiency);
     Optional<Cluster> cluster =
         isLocal()
-            ? measure(host, common, config, shape, ranks)
+            ? measure(env, common, config, shape, ranks)
             : Optional.of(
-                new Cluster(read(shape.dtype()), Objects.requireNonNullElse(ranks, USUAL_GPUS)));
+                new Cluster(read(shape.dtype()), Objects.requireNonNullElse(ranks, DEFAULT_GPUS)));
     return cluster.map(it -> new Cluster(scaled(it.hardware()), it.ranks()));
   }
 
@@ -104,25 +104,25 @@ final class HardwareOptions {
   }
 
   private static Optional<Cluster> measure(
-      Host host,
+      CommandEnvironment env,
       CommonOptions common,
       ModelConfig config,
       AttentionShape shape,
       @Nullable Integer ranks)
       throws IOException {
     common.ranks =
-        ranks == null || host.seat().setsRanks() ? null : Math.min(ranks, MOST_MEASURED_RANKS);
-    try (var crew = Crew.open(host, common);
-        var progress = Progress.start(host)) {
-      return crew.call(
-          team -> {
-            team.tell(crew.deployment().notices());
-            if (team.isLeader()) {
+        ranks == null || env.seat().setsRanks() ? null : Math.min(ranks, MAX_MEASURED_RANKS);
+    try (var runner = RankRunner.open(env, common);
+        var progress = Progress.start(env)) {
+      return runner.call(
+          context -> {
+            context.tell(runner.deployment().notices());
+            if (context.isLeader()) {
               progress.begin("measuring", 0);
             }
-            Hardware hardware = LocalHardware.measure(team, config, shape, common.memoryLimit);
-            int planned = Objects.requireNonNullElse(ranks, team.world().size());
-            return team.isLeader() ? Optional.of(new Cluster(hardware, planned)) : Optional.empty();
+            Hardware hardware = LocalHardware.measure(context, config, shape, common.memoryLimit);
+            int planned = Objects.requireNonNullElse(ranks, context.world().size());
+            return context.isLeader() ? Optional.of(new Cluster(hardware, planned)) : Optional.empty();
           });
     }
   }

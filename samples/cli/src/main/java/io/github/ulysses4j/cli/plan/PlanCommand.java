@@ -7,7 +7,7 @@ import io.github.ulysses4j.cli.attend.ShapeOptions;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.LocalHardware;
@@ -53,9 +53,9 @@ import picocli.CommandLine.Option;
       "  ulysses plan --hardware h100 --print-hardware > mine.txt"
     })
 public final class PlanCommand implements Callable<Integer> {
-  private static final int MOST_ROWS = 1 << 20;
+  private static final int MAX_ROWS = 1 << 20;
 
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Option(
       names = "--model",
@@ -129,8 +129,8 @@ public final class PlanCommand implements Callable<Integer> {
   @Mixin private HardwareOptions hardwareOptions;
   @Mixin private CommonOptions common;
 
-  public PlanCommand(Host host) {
-    this.host = host;
+  public PlanCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
@@ -146,14 +146,14 @@ public final class PlanCommand implements Callable<Integer> {
             false);
     Integer given = gpus == null ? common.ranks : gpus;
     Optional<HardwareOptions.Cluster> found =
-        hardwareOptions.find(host, common, config, passOptions.attentionShape(config, 1), given);
+        hardwareOptions.find(env, common, config, passOptions.attentionShape(config, 1), given);
     if (found.isEmpty()) {
       return Failures.DONE; // another process is the leader
     }
     int ranks = found.get().ranks();
     Hardware hardware = LocalHardware.limited(found.get().hardware(), ranks, common.memoryLimit);
     if (hardwareOptions.print) {
-      hardware.toString().lines().forEach(host.out()::println);
+      hardware.toString().lines().forEach(env.out()::println);
       return Failures.DONE;
     }
     double room =
@@ -172,17 +172,17 @@ public final class PlanCommand implements Callable<Integer> {
     var job = new TrainingJob(config, seq, mesh, passOptions, zero, offload != null);
     Optional<Scheme> only = common.givenScheme(ranks);
     var plan =
-        Plan.of(
+        PlanPrediction.of(
             model,
             new Planner(
                 hardware, job, asPublished ? PricedStack.PUBLISHED : PricedStack.OURS, only));
-    if (host.seat().rank() == 0) {
-      notices.forEach(host::tell);
+    if (env.seat().rank() == 0) {
+      notices.forEach(env::tell);
     }
     if (common.json) {
-      host.out().println(PlanJson.of(plan));
+      env.out().println(PlanJson.of(plan));
     } else {
-      new PlanText(plan).lines().forEach(host.out()::println);
+      new PlanText(plan).lines().forEach(env.out()::println);
     }
     return Failures.DONE;
   }
@@ -199,7 +199,7 @@ public final class PlanCommand implements Callable<Integer> {
         Objects.requireNonNullElse(gpus, Objects.requireNonNullElse(common.ranks, 1)),
         Planner.MOST_RANKS);
     requireAtMost("--seq", seq, Planner.LONGEST);
-    requireAtMost("--batch", batch, MOST_ROWS);
+    requireAtMost("--batch", batch, MAX_ROWS);
     BadInputException.require(
         offload == null || offload.equals("host"),
         "--offload is '%s', but only host memory can be planned for. Give --offload alone.",

@@ -11,11 +11,11 @@ import io.github.ulysses4j.transformer.plan.TrainingMemory;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
-/** A {@link Plan} for programs. */
+/** A {@link PlanPrediction} for programs. */
 final class PlanJson {
   private PlanJson() {}
 
-  static Json of(Plan plan) {
+  static Json of(PlanPrediction plan) {
     TrainingJob job = plan.job();
     Planner planner = plan.planner();
     return new Json()
@@ -50,7 +50,7 @@ final class PlanJson {
         .with("fits", cost.fits())
         .with("runs", planner.runs(cost))
         .with("stack", Text.name(planner.stackOf(cost.scheme().strategy())))
-        .with("options", Plan.options(cost))
+        .with("options", PlanPrediction.options(cost))
         .with("tokensPerSecond", cost.tokensPerSecond())
         .with("attentionSeconds", cost.attentionSeconds())
         .with("denseSeconds", cost.denseSeconds())

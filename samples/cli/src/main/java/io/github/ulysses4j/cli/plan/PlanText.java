@@ -19,20 +19,20 @@ import java.util.OptionalInt;
 import java.util.Set;
 import java.util.StringJoiner;
 
-/** A {@link Plan} for people. */
+/** A {@link PlanPrediction} for people. */
 final class PlanText {
   private static final String COLUMNS = "  %-10s %-26s %10s %14s %11s  %s";
 
   /** Past this many rows, only a strategy that has none yet gets one. */
-  private static final int MOST_ROWS = 16;
+  private static final int MAX_ROWS = 16;
 
-  private final Plan plan;
+  private final PlanPrediction plan;
   private final Planner planner;
   private final TrainingJob job;
   private final String device;
   private final List<String> lines = new ArrayList<>();
 
-  PlanText(Plan plan) {
+  PlanText(PlanPrediction plan) {
     this.plan = plan;
     planner = plan.planner();
     job = plan.job();
@@ -85,7 +85,7 @@ final class PlanText {
     int shown = 0;
     for (StepCost cost : plan.candidates()) {
       Strategy strategy = cost.scheme().strategy();
-      if (!listed.add(strategy) && shown >= MOST_ROWS) {
+      if (!listed.add(strategy) && shown >= MAX_ROWS) {
         continue;
       }
       shown++;
@@ -133,7 +133,7 @@ final class PlanText {
     LayerCost layer = best.layer();
     lines.add("");
     lines.add(best.fits() ? "Predicted for the best" : "Predicted for the quickest, as none fits");
-    row("Options", "%s", Plan.options(best));
+    row("Options", "%s", PlanPrediction.options(best));
     row("Throughput", "%s tokens/s", Text.number(best.tokensPerSecond()));
     row(
         "Compute",
@@ -174,7 +174,7 @@ final class PlanText {
                   cost ->
                       "%s takes %s and %s"
                           .formatted(
-                              Plan.options(cost),
+                              PlanPrediction.options(cost),
                               Text.seconds(cost.seconds()),
                               Text.bytes(cost.peakBytes())))
               .orElse(
@@ -190,7 +190,7 @@ final class PlanText {
         "Longest row",
         "%s",
         plan.longest()
-            .map(cost -> Text.count(cost.job().seq(), "token") + ", with " + Plan.options(cost))
+            .map(cost -> Text.count(cost.job().seq(), "token") + ", with " + PlanPrediction.options(cost))
             .orElse("not even 1,024 tokens fit"));
     row(
         "KV cache",

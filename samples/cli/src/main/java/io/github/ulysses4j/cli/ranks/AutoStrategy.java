@@ -24,16 +24,16 @@ import java.util.function.Supplier;
  * @param notices gets the choice and its reason
  */
 public record AutoStrategy(
-    Team team, CommonOptions common, Progress progress, List<String> notices) {
+    RankContext context, CommonOptions common, Progress progress, List<String> notices) {
 
   /** Chooses for one layer, whose layout on so many ranks follows the scheme. */
   public Scheme choose(
       AttentionShape shape,
       AttentionOptions options,
       BiFunction<Scheme, Integer, TokenLayout> layout) {
-    int ranks = team.world().size();
+    int ranks = context.world().size();
     return choose(
-        () -> LocalHardware.measure(team, shape, common.memoryLimit),
+        () -> LocalHardware.measure(context, shape, common.memoryLimit),
         ranks,
         CostModel.choices(shape, ranks, options),
         (hardware, scheme) ->
@@ -44,7 +44,7 @@ public record AutoStrategy(
   public Scheme choose(TrainingJob job) {
     int group = job.mesh().group();
     return choose(
-        () -> LocalHardware.measure(team, job.config(), job.attentionShape(), common.memoryLimit),
+        () -> LocalHardware.measure(context, job.config(), job.attentionShape(), common.memoryLimit),
         group,
         CostModel.choices(job.attentionShape(), group, job.strictestOptions()),
         (hardware, scheme) -> StepCost.of(hardware, job, scheme));
@@ -59,14 +59,14 @@ public record AutoStrategy(
       notices.add("--strategy auto chose ulysses, since no sequence is split.");
       return Scheme.of(Strategy.ULYSSES);
     }
-    if (team.isLeader()) {
+    if (context.isLeader()) {
       progress.begin("measuring, to choose a strategy", 0);
     }
-    int ranks = team.world().size();
+    int ranks = context.world().size();
     Hardware hardware = LocalHardware.limited(measure.get(), ranks, common.memoryLimit);
     var model = CostModel.of(hardware, ranks);
     return model.choose(
-        team.world(),
+        context.world(),
         schemes,
         scheme -> price.apply(hardware, scheme),
         costs -> explain(costs, model.memoryBytes(), hardware));

@@ -20,9 +20,9 @@ public final class LocalHardware {
   private LocalHardware() {}
 
   /** Every rank calls it. Unlike the library, it knows how much memory its host has free. */
-  public static Hardware measure(Team team, AttentionShape shape, long memoryLimit) {
-    Communicator world = team.world();
-    Seat seat = team.host().seat();
+  public static Hardware measure(RankContext context, AttentionShape shape, long memoryLimit) {
+    Communicator world = context.world();
+    Seat seat = context.env().seat();
     int node = seat.size() > 1 ? seat.localSize() : world.size();
     MemoryPool pool = world.device().memory();
     long smallestProbes =
@@ -37,7 +37,7 @@ public final class LocalHardware {
       pool.resetPeak();
     }
 
-    double free = Math.clamp(team.host().machine().availableBytes() / GIB, 1e-6, 1e9);
+    double free = Math.clamp(context.env().system().availableBytes() / GIB, 1e-6, 1e9);
     Hardware hardware = measured.with("host.memory", free);
     return hardware.isGpu()
         ? hardware
@@ -48,11 +48,11 @@ public final class LocalHardware {
 
   /** As {@link #measure}, with the rates of a model's work outside attention. */
   public static Hardware measure(
-      Team team, ModelConfig config, AttentionShape shape, long memoryLimit) {
-    Hardware hardware = measure(team, shape, memoryLimit);
-    MemoryPool pool = team.world().device().memory();
+      RankContext context, ModelConfig config, AttentionShape shape, long memoryLimit) {
+    Hardware hardware = measure(context, shape, memoryLimit);
+    MemoryPool pool = context.world().device().memory();
     try {
-      return DenseCalibration.refine(hardware, team.world(), config, shape.dtype(), memoryLimit);
+      return DenseCalibration.refine(hardware, context.world(), config, shape.dtype(), memoryLimit);
     } finally {
       pool.trim();
       pool.resetPeak();
@@ -61,9 +61,9 @@ public final class LocalHardware {
 
   /** Returns the hardware with no more memory for any of these ranks than a limit. */
   public static Hardware limited(Hardware hardware, int ranks, long limit) {
-    double sharers =
+    double sharingRanks =
         hardware.get("device.shared") > 0 ? Math.min(ranks, hardware.get("node.ranks")) : 1;
-    double most = Math.max(1e-6, sharers * limit / GIB);
+    double most = Math.max(1e-6, sharingRanks * limit / GIB);
     return hardware.with("device.memory", Math.min(hardware.get("device.memory"), most));
   }
 }

@@ -5,11 +5,11 @@ import io.github.ulysses4j.cli.attend.ShapeOptions;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Failures;
-import io.github.ulysses4j.cli.console.Host;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.Crew;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.ExecutionConfig;
@@ -49,9 +49,9 @@ import picocli.CommandLine.Option;
       "  mpirun -n 8 ulysses train --resume out --steps 1000"
     })
 public final class TrainCommand implements Callable<Integer> {
-  private static final String OF_SAVE = "";
+  private static final String SAME_AS_SAVE = "";
 
-  private final Host host;
+  private final CommandEnvironment env;
 
   @Option(
       names = "--model",
@@ -80,7 +80,7 @@ public final class TrainCommand implements Callable<Integer> {
       names = "--resume",
       order = 32,
       arity = "0..1",
-      fallbackValue = OF_SAVE,
+      fallbackValue = SAME_AS_SAVE,
       paramLabel = "DIR",
       description = "Go on from the checkpoint in DIR or --save, with its settings unless given.")
   private @Nullable Path resume;
@@ -89,27 +89,27 @@ public final class TrainCommand implements Callable<Integer> {
   @Mixin private ExecutionOptions executionOptions;
   @Mixin private CommonOptions common;
 
-  public TrainCommand(Host host) {
-    this.host = host;
+  public TrainCommand(CommandEnvironment env) {
+    this.env = env;
   }
 
   @Override
   public Integer call() throws IOException {
-    try (var crew = Crew.open(host, common);
-        var progress = Progress.start(host)) {
+    try (var runner = RankRunner.open(env, common);
+        var progress = Progress.start(env)) {
       var _ =
-          crew.call(
-              team -> {
-                var notices = new ArrayList<>(crew.deployment().notices());
-                TrainingRun.Plan plan = team.together(() -> plan(crew.deployment(), notices));
+          runner.call(
+              context -> {
+                var notices = new ArrayList<>(runner.deployment().notices());
+                TrainingRun.Plan plan = context.failTogether(() -> plan(runner.deployment(), notices));
                 if (common.isAuto()) {
-                  plan = chosen(plan, new AutoStrategy(team, common, progress, notices));
+                  plan = chosen(plan, new AutoStrategy(context, common, progress, notices));
                 }
-                new TrainRun(team, common, crew.deployment(), progress, plan).run(notices);
+                new TrainRun(context, common, runner.deployment(), progress, plan).run(notices);
                 return Optional.empty();
               });
     } catch (RuntimeException e) {
-      throw TrainRun.advised(e); // here, since a rank's failure may have ended the world first
+      throw TrainRun.withMemoryAdvice(e); // here, since a rank's failure may have ended the world first
     }
     return Failures.DONE;
   }
@@ -130,7 +130,7 @@ public final class TrainCommand implements Callable<Integer> {
 
   private static TrainingRun.Plan chosen(TrainingRun.Plan plan, AutoStrategy auto) {
     ExecutionConfig given = plan.execution();
-    int ranks = auto.team().world().size();
+    int ranks = auto.context().world().size();
     Scheme scheme =
         auto.choose(given.training(plan.origin().model().config(), plan.recipe(), ranks));
     return new TrainingRun.Plan(
@@ -139,7 +139,7 @@ public final class TrainCommand implements Callable<Integer> {
 
   private StartingPoint origin(List<String> notices) {
     if (resume != null) {
-      Path folder = resume.toString().equals(OF_SAVE) ? save : resume;
+      Path folder = resume.toString().equals(SAME_AS_SAVE) ? save : resume;
       if (folder == null) {
         throw new BadInputException("--resume names no folder. Give one, or add --save DIR.");
       }

@@ -5,7 +5,7 @@ import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.train.CheckpointManifest;
@@ -20,7 +20,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   /** Progress counts this much for a step, so that a long one shows its layers. */
   private static final long STEP_WORK = 1 << 20;
 
-  private final Team team;
+  private final RankContext context;
   private final Progress progress;
   private final TrainingRun.Plan plan;
   private final boolean json;
@@ -33,15 +33,15 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   private long tokens;
   private long peakBytes;
 
-  TrainDisplay(Team team, Progress progress, TrainingRun.Plan plan, boolean json) {
-    this.team = team;
+  TrainDisplay(RankContext context, Progress progress, TrainingRun.Plan plan, boolean json) {
+    this.context = context;
     this.progress = progress;
     this.plan = plan;
     this.json = json;
   }
 
   void begin(Deployment deployment, Scheme scheme, long stepsDone) {
-    if (!team.isLeader()) {
+    if (!context.isLeader()) {
       return;
     }
     firstStep = stepsDone + 1;
@@ -96,14 +96,14 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
 
   @Override
   public void advanced(double share) {
-    if (team.isLeader()) {
+    if (context.isLeader()) {
       progress.advance((long) (share * STEP_WORK / plan.recipe().accumulate()));
     }
   }
 
   @Override
   public void stepped(StepReport report) {
-    if (!team.isLeader()) {
+    if (!context.isLeader()) {
       return;
     }
     seconds += report.seconds();
@@ -169,7 +169,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   }
 
   private void tell(String message) {
-    progress.aside(() -> team.host().tell(message));
+    progress.printAside(() -> context.env().tell(message));
   }
 
   @Override
@@ -196,12 +196,12 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   }
 
   private void row(String label, String value) {
-    if (team.isLeader() && !json) {
+    if (context.isLeader() && !json) {
       print(Text.row(label, value));
     }
   }
 
   private void print(String line) {
-    progress.aside(() -> team.host().out().println(line));
+    progress.printAside(() -> context.env().out().println(line));
   }
 }

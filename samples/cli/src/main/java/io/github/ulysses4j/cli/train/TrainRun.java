@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli.train;
 
-import io.github.ulysses4j.cli.attend.MemoryPlan;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
@@ -8,7 +8,7 @@ import io.github.ulysses4j.cli.console.SharedFailure;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.cli.ranks.Team;
+import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.transformer.files.ModelFolder;
@@ -20,16 +20,16 @@ import java.util.List;
 
 /** What a rank does around its training: it checks the memory, and the leader reports. */
 record TrainRun(
-    Team team,
+    RankContext context,
     CommonOptions common,
     Deployment deployment,
     Progress progress,
     TrainingRun.Plan plan) {
-  private static final String WAYS_OUT =
+  private static final String MEMORY_ADVICE =
       "Use --recompute, --offload DIR, --dtype bf16, a smaller --tile or a shorter --seq.";
 
   void run(List<String> notices) {
-    try (var run = new TrainingRun(team.world(), team::together, plan)) {
+    try (var run = new TrainingRun(context.world(), context::failTogether, plan)) {
       try {
         train(run, notices);
       } catch (SharedFailure e) {
@@ -37,40 +37,40 @@ record TrainRun(
       } catch (DivergedException e) {
         throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
       } catch (RuntimeException e) {
-        throw told(e);
+        throw abortWorld(e);
       } catch (Error e) {
-        throw told(e);
+        throw abortWorld(e);
       }
     } finally {
-      team.world().device().memory().setLimit(Long.MAX_VALUE);
+      context.world().device().memory().setLimit(Long.MAX_VALUE);
     }
   }
 
   /** Where a failure comes from a lack of memory, puts this command's advice for the library's. */
-  static RuntimeException advised(RuntimeException failure) {
-    if (!(Failures.unwrap(failure) instanceof MemoryLimitException lack)) {
+  static RuntimeException withMemoryAdvice(RuntimeException failure) {
+    if (!(Failures.unwrap(failure) instanceof MemoryLimitException outOfMemory)) {
       return failure;
     }
-    return new BadInputException(MemoryPlan.advise(lack, WAYS_OUT));
+    return new BadInputException(MemoryCheck.messageWithAdvice(outOfMemory, MEMORY_ADVICE));
   }
 
   /** Fails the world before the run's groups close, or the peers would report only that. */
-  private <T extends Throwable> T told(T failure) {
-    var _ = team.world().abort(failure);
+  private <T extends Throwable> T abortWorld(T failure) {
+    var _ = context.world().abort(failure);
     return failure;
   }
 
   private void train(TrainingRun run, List<String> notices) {
-    long needed = team.together(run::peakBytes);
+    long needed = context.failTogether(run::peakBytes);
     long limit = common.memoryLimit;
-    MemoryPlan.check(team, MemoryPlan.leniently(needed, limit), limit, WAYS_OUT);
+    MemoryCheck.check(context, MemoryCheck.lenientEstimate(needed, limit), limit, MEMORY_ADVICE);
     addNotices(run, notices);
-    var display = new TrainDisplay(team, progress, plan, common.json);
-    team.world().device().memory().setLimit(limit);
+    var display = new TrainDisplay(context, progress, plan, common.json);
+    context.world().device().memory().setLimit(limit);
     try (display) {
       run.train(
           () -> {
-            team.tell(notices); // only now, so that a refusal is the one message
+            context.tell(notices); // only now, so that a refusal is the one message
             display.begin(deployment, run.scheme(), run.stepsDone());
           },
           display);

@@ -2,7 +2,6 @@ package io.github.ulysses4j.cli.attend;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.cli.AttentionCase;
 import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Tensors;
 import io.github.ulysses4j.memory.DType;
@@ -24,7 +23,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Files as people save them give the results of the plain file. */
 class FileFormsTest {
-  private static final AttentionCase EVERYTHING = AttentionCase.named("f32-everything");
+  private static final PyTorchCase EVERYTHING = PyTorchCase.named("f32-everything");
   private static final List<String> ROWS = List.of("q", "k", "v", "dout");
 
   @TempDir Path folder;

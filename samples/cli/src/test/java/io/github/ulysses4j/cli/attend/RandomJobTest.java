@@ -9,7 +9,7 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Tensors;
-import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -61,7 +61,7 @@ class RandomJobTest {
     var seen = new ConcurrentHashMap<String, Boolean>();
     Cli.run(
         false,
-        new Machine(Path.of("/")),
+        new SystemInfo(Path.of("/")),
         (device, _) ->
             new AlteredKernel(device) {
               @Override
@@ -155,7 +155,7 @@ class RandomJobTest {
   @EnumSource(names = {"F32", "BF16", "F16"})
   void randomTensorsHaveUnitVariance(DType dtype) {
     Tensor tensor = Tensors.zeros(dtype, 2, 300, 3, 64);
-    new RandomInputs(7, dtype).read(Role.Q, 1L << 40, tensor);
+    new RandomInputs(7, dtype).read(InputRole.Q, 1L << 40, tensor);
     float[] values = tensor.toFloatArray();
     assertThat(
             IntStream.range(0, values.length).mapToDouble(i -> values[i]).average().orElseThrow())

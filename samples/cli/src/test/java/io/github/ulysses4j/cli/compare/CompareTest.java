@@ -15,7 +15,7 @@ import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.attend.AlteredKernel;
-import io.github.ulysses4j.cli.console.Machine;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.train.ExecutionOptions;
 import io.github.ulysses4j.memory.DType;
@@ -40,7 +40,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class CompareTest {
   private static final String QUICK = "compare --warm-up 0 --repeat 1 --no-predictions ";
   private static final String SMALL = QUICK + "--heads 2 --dim 8 --ranks 2 ";
-  private static final Machine MACHINE = new Machine(Path.of("/"));
+  private static final SystemInfo SYSTEM = new SystemInfo(Path.of("/"));
 
   @TempDir Path folder;
 
@@ -108,20 +108,20 @@ class CompareTest {
     Path model = windowedModel(folder.resolve("model"));
     ExecutionConfig execution = new ExecutionOptions().execution(new CommonOptions(), 1);
     var shape = AttentionShape.of(DType.F32, 1, 2, 8);
-    Map<String, Workload> workloads =
+    Map<String, SweepWorkload> workloads =
         Map.of(
             "--heads 2 --dim 8",
-            new AttentionWorkload(shape, AttentionOptions.causal(), 0),
+            new AttentionSweepWorkload(shape, AttentionOptions.causal(), 0),
             "--model " + model,
-            TrainingWorkload.open(model, DType.F32, 1, execution, 0));
+            TrainingSweepWorkload.open(model, DType.F32, 1, execution, 0));
 
     workloads.forEach(
         (job, workload) -> {
           Map<String, Object> report =
               json(QUICK + "--ranks 2 --lengths 256 --strategies off,megatron " + job);
-          PointCost off = workload.predict(hardware, new Point(Variant.OFF, 2, 256));
+          PointCost off = workload.predict(hardware, new SweepPoint(SweepVariant.OFF, 2, 256));
           PointCost on =
-              workload.predict(hardware, new Point(Variant.of(Strategy.MEGATRON), 2, 256));
+              workload.predict(hardware, new SweepPoint(SweepVariant.of(Strategy.MEGATRON), 2, 256));
           assertThat(off.exchangeSeconds()).isZero();
           assertThat(on.exchangeSeconds()).isPositive();
           assertThat((double) off.peakBytes())
@@ -136,7 +136,7 @@ class CompareTest {
     var passes = new AtomicInteger();
     Cli.run(
             false,
-            MACHINE,
+            SYSTEM,
             watching((name, _) -> passes.addAndGet(name.equals("dq") ? 1 : 0)),
             "compare --no-predictions --warm-up 1e-9 --repeat 3 --strategies off --ranks 1"
                 + " --lengths 8 --heads 1 --dim 8 -o",
@@ -192,7 +192,7 @@ class CompareTest {
             + device
             + " --json --lengths 16 --strategies ulysses,off,megatron --memory-limit 64M";
     Map<String, Object> report =
-        Cli.run(false, MACHINE, greedy, command + " -o", folder).succeeded().json();
+        Cli.run(false, SYSTEM, greedy, command + " -o", folder).succeeded().json();
 
     assertThat(column(report, "status")).containsExactly("ok", "out of memory", "ok");
     assertThat(report.get("/points/1/reason")).asString().contains("Cannot allocate", "shorter");
@@ -206,7 +206,7 @@ class CompareTest {
         watching((name, tensor) -> name.equals("dk") && tensor.size(1) == 32 ? tensor.fill(9) : 0);
     Cli run =
         Cli.run(
-            false, MACHINE, wrongAt32, SMALL + "--strategies ulysses --lengths 16,32 -o", folder);
+            false, SYSTEM, wrongAt32, SMALL + "--strategies ulysses --lengths 16,32 -o", folder);
 
     assertThat(run.status()).isEqualTo(1);
     assertThat(run.err()).contains("failed after 1 of 2 points", "float64");

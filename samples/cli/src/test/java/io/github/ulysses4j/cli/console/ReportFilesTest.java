@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.cli.Cli;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -81,7 +81,7 @@ class ReportFilesTest {
 
   @Test
   void replacesNoFileOfTheModelEvenByName() throws IOException {
-    Path config = Files.move(new Training(folder).config(), folder.resolve("config.json"));
+    Path config = Files.move(new TinyTraining(folder).config(), folder.resolve("config.json"));
     String before = Files.readString(config);
     Cli.run("eval --model", folder, "-o", config).refused("config.json", "not a report of eval");
     assertThat(config).hasContent(before);
@@ -103,9 +103,9 @@ class ReportFilesTest {
       })
   void replacesAnEarlierReport(String command) throws IOException {
     Cli.run(command + " --ranks 1 --lengths 16 -o", folder).succeeded();
-    Map<String, ByteBuffer> first = Training.contents(folder);
+    Map<String, ByteBuffer> first = TinyTraining.contents(folder);
     Cli.run(command + " --ranks 1 --lengths 32 -o", folder).succeeded();
-    assertThat(Training.contents(folder))
+    assertThat(TinyTraining.contents(folder))
         .hasSize(2)
         .doesNotContainValue(first.values().iterator().next());
   }

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.cli.Cli;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -18,11 +18,11 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 class EvalTest {
   @TempDir Path folder;
-  private Training training;
+  private TinyTraining training;
 
   @BeforeEach
   void setUp() {
-    training = new Training(folder);
+    training = new TinyTraining(folder);
   }
 
   private Cli eval(Object model, String arguments) {
@@ -46,7 +46,7 @@ class EvalTest {
   @Test
   void lossByPositionAveragesToTheLossOfTraining() {
     Path book = training.write("book.txt", "The tide came in twice.\n");
-    double expected = Training.losses(training.run("--json --steps 1 --data", book))[0];
+    double expected = TinyTraining.losses(training.run("--json --steps 1 --data", book))[0];
 
     Map<String, Object> report =
         eval(training.config(), "--json --task loss --lengths 8,24 --chunk 5 --data " + book)
@@ -116,10 +116,10 @@ class EvalTest {
     String options =
         "train --json --ranks 1 --seq 128 --data task:needle --model " + training.config();
     Path saved = folder.resolve("saved");
-    double[] whole = Training.losses(Cli.run(options + " --steps 3"));
+    double[] whole = TinyTraining.losses(Cli.run(options + " --steps 3"));
     Cli.run(options + " --steps 2 --save", saved).succeeded();
 
-    assertThat(Training.losses(Cli.run("train --json --ranks 1 --steps 3 --resume", saved)))
+    assertThat(TinyTraining.losses(Cli.run("train --json --ranks 1 --steps 3 --resume", saved)))
         .containsExactly(whole[2]);
     training.run("--data task:needle").refused("a row has 24", "Raise --seq");
     training.run("--data task:nedle").refused("There is no task:nedle");

@@ -8,7 +8,7 @@ import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -28,12 +28,12 @@ class GenerateTest {
       " --prompt-ids 5,6,7,8,9,10,11,12,13,14,15 --max-tokens 6 --page 4";
 
   @TempDir Path folder;
-  private Training files;
+  private TinyTraining files;
   private Path model;
 
   @BeforeEach
   void writeModel() {
-    files = new Training(folder);
+    files = new TinyTraining(folder);
     model =
         files.write(
             "config.json",

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.github.ulysses4j.cli.Cli;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -21,7 +21,7 @@ class PlanTest {
   @TempDir Path folder;
 
   private Path write(String name, String text) {
-    return new Training(folder).write(name, text);
+    return new TinyTraining(folder).write(name, text);
   }
 
   private static List<Object> ofCandidates(Map<String, Object> plan, String field) {

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.cli.Cli;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.nio.file.Path;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -33,12 +33,12 @@ class AutoStrategyTest {
 
   @Test
   void trainGivesTheLossesOfAnyStrategyAndCountsNoProbeInItsPeak() {
-    var training = new Training(folder);
+    var training = new TinyTraining(folder);
     Cli auto = training.run("--json --steps 2 --ranks 2 --strategy auto --memory-limit 1M");
-    assertThat(Training.losses(auto))
-        .containsExactly(Training.losses(training.run("--json --steps 2 --ranks 1")), within(1e-5));
+    assertThat(TinyTraining.losses(auto))
+        .containsExactly(TinyTraining.losses(training.run("--json --steps 2 --ranks 1")), within(1e-5));
     assertThat(auto.messages()).anyMatch(line -> line.contains("auto chose"));
-    assertThat(Training.each(auto, "/peakBytes")[0]).isLessThan(100_000);
+    assertThat(TinyTraining.each(auto, "/peakBytes")[0]).isLessThan(100_000);
   }
 
   @Test
@@ -57,7 +57,7 @@ class AutoStrategyTest {
   void planMeasuresThisMachine() {
     String plan =
         "plan --json --hardware local --device cpu --gpus 2 --memory-limit 1M --dtype f32";
-    Path config = new Training(folder).config();
+    Path config = new TinyTraining(folder).config();
     assertThat(Cli.run(plan + " --seq 1K --model", config).succeeded().json())
         .containsEntry("/hardware", "local")
         .containsEntry("/memoryBytes", (double) (1 << 20));

@@ -7,7 +7,7 @@ import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.Tensors;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
@@ -30,12 +30,12 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class CheckpointTest {
   @TempDir Path folder;
-  private Training training;
+  private TinyTraining training;
   private Path saved;
 
   @BeforeEach
   void setUp() {
-    training = new Training(folder);
+    training = new TinyTraining(folder);
     saved = folder.resolve("saved");
   }
 
@@ -51,19 +51,19 @@ class CheckpointTest {
       training.run(command + " --data", data, "--steps", steps, "--save", saved).succeeded();
     }
 
-    assertThat(Training.contents(saved)).isEqualTo(Training.contents(unbroken));
+    assertThat(TinyTraining.contents(saved)).isEqualTo(TinyTraining.contents(unbroken));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"--ranks 1", "--ranks 3 --zero 1", "--ranks 4 --data-parallel 4"})
   void resumesOnOtherRanksWithItsOwnSettings(String ranks) {
     String command = "--json --lr 0.02 --betas 0.8,0.9 --batch 2 --data-parallel 2 --steps";
-    double[] expected = Training.losses(training.run(command, 5));
+    double[] expected = TinyTraining.losses(training.run(command, 5));
     training.run(command, 2, "--save", saved).succeeded();
 
     Cli run = Cli.run("train --json --steps 5 " + ranks + " --resume", saved);
 
-    assertThat(Training.losses(run))
+    assertThat(TinyTraining.losses(run))
         .containsExactly(Arrays.copyOfRange(expected, 2, 5), within(1e-5));
   }
 
@@ -82,14 +82,14 @@ class CheckpointTest {
   void resumingDeletesTheDraftsOfAKilledRunAndNoOtherFile() throws IOException {
     training.run("--steps 1 --save", saved).succeeded();
     Files.writeString(saved.resolve("notes.tmp"), "the user's");
-    Map<String, ByteBuffer> before = Training.contents(saved);
+    Map<String, ByteBuffer> before = TinyTraining.contents(saved);
     for (Path place : List.of(saved, saved.resolve("training"))) {
       Files.writeString(place.resolve(".ulysses4j-" + UUID.randomUUID() + ".tmp"), "half");
     }
 
     training.run("--steps 1 --resume --save", saved).succeeded();
 
-    assertThat(Training.contents(saved)).isEqualTo(before);
+    assertThat(TinyTraining.contents(saved)).isEqualTo(before);
   }
 
   /** Never rewrite that folder: users have ones like it. The losses are those of its release. */
@@ -97,7 +97,7 @@ class CheckpointTest {
   void aCheckpointOfFormatOneResumes() {
     Cli run = Cli.run("train --json --steps 5 --resume src/test/resources/checkpoint-format-1");
 
-    assertThat(Training.losses(run))
+    assertThat(TinyTraining.losses(run))
         .containsExactly(new double[] {5.4827508, 5.3353960, 5.1088582}, within(1e-5));
   }
 
@@ -116,8 +116,8 @@ class CheckpointTest {
     Cli first = Cli.run("train --json --steps 3 --resume --save", saved);
     Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
 
-    assertThat(Training.losses(first)).containsExactly(new double[] {5.4827508}, within(1e-5));
-    assertThat(Training.losses(second))
+    assertThat(TinyTraining.losses(first)).containsExactly(new double[] {5.4827508}, within(1e-5));
+    assertThat(TinyTraining.losses(second))
         .containsExactly(new double[] {5.3353960, 5.1088582}, within(1e-5));
   }
 
@@ -136,8 +136,8 @@ class CheckpointTest {
     Cli first = Cli.run("train --json --steps 3 --resume", old, "--data", data, "--save", saved);
     Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
 
-    assertThat(Training.losses(first)).containsExactly(new double[] {2.6538287}, within(1e-5));
-    assertThat(Training.losses(second))
+    assertThat(TinyTraining.losses(first)).containsExactly(new double[] {2.6538287}, within(1e-5));
+    assertThat(TinyTraining.losses(second))
         .containsExactly(new double[] {2.5868416, 2.5779136}, within(1e-5));
     assertThat(second.messages()).singleElement().asString().contains("cuts labelled samples");
   }
@@ -154,8 +154,8 @@ class CheckpointTest {
     Cli first = Cli.run("train --json --steps 3 --resume", old, "--data", data, "--save", saved);
     Cli second = Cli.run("train --json --steps 5 --resume --save", saved);
 
-    assertThat(Training.losses(first)).containsExactly(new double[] {1.7367405}, within(1e-5));
-    assertThat(Training.losses(second))
+    assertThat(TinyTraining.losses(first)).containsExactly(new double[] {1.7367405}, within(1e-5));
+    assertThat(TinyTraining.losses(second))
         .containsExactly(new double[] {1.5512352, 1.5135850}, within(1e-5));
   }
 
@@ -173,7 +173,7 @@ class CheckpointTest {
     Files.writeString(saved.resolve("tokenizer.json"), "{}");
     Cli.run("train --resume", saved).refused("tokenizer.json was added");
     Files.delete(saved.resolve("tokenizer.json"));
-    assertThat(Training.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
+    assertThat(TinyTraining.losses(Cli.run("train --json --steps 2 --resume", saved))).hasSize(1);
   }
 
   @Test
@@ -200,7 +200,7 @@ class CheckpointTest {
     assertThat(expected).isEmpty();
     Path copy = saved.resolve("tokenizer.model");
     assertThat(copy).hasSameBinaryContentAs(model.resolve("tokenizer.model"));
-    assertThat(Training.losses(Cli.run("train --json --steps 1 --resume", saved))).hasSize(1);
+    assertThat(TinyTraining.losses(Cli.run("train --json --steps 1 --resume", saved))).hasSize(1);
     Files.writeString(copy, "other");
     Cli.run("train --resume", saved).refused("tokenizer.model does not match");
     Files.delete(copy);
@@ -225,11 +225,11 @@ class CheckpointTest {
   void aCheckpointThatLostItsIndexIsLeftAsItIs(String options) throws IOException {
     training.run("--steps 1 --save", saved).succeeded();
     Files.delete(saved.resolve("model.safetensors.index.json"));
-    Map<String, ByteBuffer> before = Training.contents(saved);
+    Map<String, ByteBuffer> before = TinyTraining.contents(saved);
 
     training.run("--steps 2 " + options, saved).refused("but not its model.safetensors.index");
 
-    assertThat(Training.contents(saved)).isEqualTo(before);
+    assertThat(TinyTraining.contents(saved)).isEqualTo(before);
   }
 
   @ParameterizedTest
@@ -237,11 +237,11 @@ class CheckpointTest {
   void aFailedRunsLockDoesNotOpenTheFolderToOthers(String name) throws IOException {
     assertThat(training.run("--steps 3 --lr 1e38 --save", saved).status()).isEqualTo(1);
     Files.writeString(saved.resolve(name), "the user's");
-    Map<String, ByteBuffer> before = Training.contents(saved);
+    Map<String, ByteBuffer> before = TinyTraining.contents(saved);
 
     training.run("--steps 1 --save", saved).refused("holds other files, such as " + name);
 
-    assertThat(Training.contents(saved)).isEqualTo(before);
+    assertThat(TinyTraining.contents(saved)).isEqualTo(before);
     Files.delete(saved.resolve(name));
     training.run("--steps 1 --save", saved).succeeded();
   }
@@ -280,19 +280,19 @@ class CheckpointTest {
   @Test
   void overwritesNeitherAnotherRunNorOtherFiles() throws IOException {
     training.run("--steps 1 --save", saved).succeeded();
-    Map<String, ByteBuffer> before = Training.contents(folder);
+    Map<String, ByteBuffer> before = TinyTraining.contents(folder);
 
     training.run("--steps 2 --save", saved).refused("holds step 1 of a run", "--resume");
     training.run("--steps 2 --save", folder).refused("holds other files");
 
-    assertThat(Training.contents(folder)).isEqualTo(before);
+    assertThat(TinyTraining.contents(folder)).isEqualTo(before);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {3, 9})
   void aLossThatIsNotFiniteStopsTheRunBeforeItOverwritesAnything(int steps) throws IOException {
     training.run("--steps 2 --save", saved).succeeded();
-    Map<String, ByteBuffer> before = Training.contents(saved);
+    Map<String, ByteBuffer> before = TinyTraining.contents(saved);
 
     Cli run = Cli.run("train --lr 1e38 --save-every 1 --resume --steps", steps, "--save", saved);
 
@@ -301,7 +301,7 @@ class CheckpointTest {
         .singleElement()
         .asString()
         .contains("not finite", "step 2 is untouched");
-    assertThat(Training.contents(saved)).isEqualTo(before);
+    assertThat(TinyTraining.contents(saved)).isEqualTo(before);
   }
 
   @ParameterizedTest
@@ -320,7 +320,7 @@ class CheckpointTest {
         .contains("line 202 of", "Step %d is saved".formatted(run.out().lines().count()));
     training.write("a.jsonl", start + lines(1));
     Cli resumed = Cli.run("train --json --ranks 1 --resume", saved).succeeded();
-    assertThat(Training.each(resumed, "/step"))
+    assertThat(TinyTraining.each(resumed, "/step"))
         .startsWith(run.out().lines().count() + 1.0)
         .endsWith(8);
     assertThat(run.out()).isNotEmpty();
@@ -343,7 +343,7 @@ class CheckpointTest {
   void weightsThatAnotherProgramSavedIntoTheFolderAreAModel() throws IOException {
     training.run("--steps 1 --save", saved).succeeded();
     String command = "train --json --seq 24 --steps 1 --model";
-    double[] expected = Training.losses(Cli.run(command, saved));
+    double[] expected = TinyTraining.losses(Cli.run(command, saved));
     var weights = new HashMap<String, Tensor>();
     for (int i = 1; i <= 2; i++) {
       weights.putAll(Tensors.read(saved.resolve("model-step1-0000" + i + "-of-00002.safetensors")));
@@ -351,7 +351,7 @@ class CheckpointTest {
 
     Safetensors.write(saved.resolve("model.safetensors"), weights, Map.of());
 
-    assertThat(Training.losses(Cli.run(command, saved))).isEqualTo(expected);
+    assertThat(TinyTraining.losses(Cli.run(command, saved))).isEqualTo(expected);
     Cli.run("train --steps 2 --resume --save", saved).refused("would be loaded in place of");
   }
 

@@ -3,7 +3,7 @@ package io.github.ulysses4j.cli.train;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.cli.Cli;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -37,7 +37,7 @@ class LostTokenizerTest {
   }
 
   private Path train(boolean tied, String dataFile, String options) {
-    var training = new Training(folder);
+    var training = new TinyTraining(folder);
     Path config = training.write("config.json", config(tied));
     Path data =
         training.write(
@@ -122,17 +122,17 @@ class LostTokenizerTest {
   /** Takes steps 6 and 7. */
   private static void assertKeepsItsLosses(Path saved) throws IOException {
     String command = "train --json --steps 7 --resume";
-    double[] expected = Training.losses(Cli.run(command, saved));
+    double[] expected = TinyTraining.losses(Cli.run(command, saved));
     forgetTheTokenizer(saved);
 
-    assertThat(Training.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
+    assertThat(TinyTraining.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
   }
 
   /** The tied head gives the token that the model still predicts most of the moments. */
   @ParameterizedTest
   @ValueSource(ints = {90, 256})
   void aModelThatFirstLearnedAnotherTokenKeepsItsLosses(int id) throws IOException {
-    var training = new Training(folder);
+    var training = new TinyTraining(folder);
     Path first = folder.resolve("first");
     Path saved = folder.resolve("saved");
     Cli.run(
@@ -157,7 +157,7 @@ class LostTokenizerTest {
    */
   @Test
   void oneWhoseSecondFileWasReplacedKeepsItsLosses() throws IOException {
-    var training = new Training(folder);
+    var training = new TinyTraining(folder);
     Path saved = folder.resolve("saved");
     Cli.run(
             "train --seq 256 --steps 5 --model",

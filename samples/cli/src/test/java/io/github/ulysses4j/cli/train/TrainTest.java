@@ -11,7 +11,7 @@ import io.github.ulysses4j.cli.Cli;
 import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.Tensors;
-import io.github.ulysses4j.cli.Training;
+import io.github.ulysses4j.cli.TinyTraining;
 import io.github.ulysses4j.memory.Tensor;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -32,11 +32,11 @@ class TrainTest {
       Path.of("../transformer/src/test/resources/model-cases/tiny-llama");
 
   @TempDir Path folder;
-  private Training training;
+  private TinyTraining training;
 
   @BeforeEach
   void setUp() {
-    training = new Training(folder);
+    training = new TinyTraining(folder);
   }
 
   @Test
@@ -48,12 +48,12 @@ class TrainTest {
 
     Cli run = Cli.run("train --json --seq 203 --steps 8 --lr 3e-3 --model", LLAMA, "--data", data);
 
-    assertThat(Training.losses(run))
+    assertThat(TinyTraining.losses(run))
         .containsExactly(all(reference, "/training/losses/"), within(1e-4));
-    assertThat(Training.each(run, "/gradNorm"))
+    assertThat(TinyTraining.each(run, "/gradNorm"))
         .containsExactly(all(reference, "/training/grad_norms/"), within(1e-4));
-    assertThat(Training.each(run, "/step")).containsExactly(1, 2, 3, 4, 5, 6, 7, 8);
-    assertThat(Training.each(run, "/labels")).containsOnly(202);
+    assertThat(TinyTraining.each(run, "/step")).containsExactly(1, 2, 3, 4, 5, 6, 7, 8);
+    assertThat(TinyTraining.each(run, "/labels")).containsOnly(202);
     assertThat(Cli.flatten(run.out().lines().findFirst().orElseThrow()))
         .containsKeys("/tokensPerSecond", "/peakBytes", "/communicationShare")
         .containsKeys("/attentionExchangeSeconds", "/zeroSeconds", "/idleSeconds");
@@ -62,7 +62,7 @@ class TrainTest {
 
   @Test
   void theBuiltInModelLearnsTheBuiltInText() {
-    double[] losses = Training.losses(Cli.run("train --json --seq 64 --steps 12 --ranks 2"));
+    double[] losses = TinyTraining.losses(Cli.run("train --json --seq 64 --steps 12 --ranks 2"));
 
     assertThat(losses[0]).isCloseTo(Math.log(256), within(0.2));
     assertThat(losses[11]).isLessThan(losses[0] - 1);
@@ -84,14 +84,14 @@ class TrainTest {
       })
   void howARunIsSpreadDoesNotChangeItsLosses(String options) {
     String recipe = "--json --steps 4 --lr 0.02 --warmup 2 --schedule cosine ";
-    double[] expected = Training.losses(training.run(recipe + "--ranks 1 --batch 2"));
+    double[] expected = TinyTraining.losses(training.run(recipe + "--ranks 1 --batch 2"));
 
     Cli run =
         options.endsWith("FOLDER")
             ? training.run(recipe + options.replace("FOLDER", ""), folder)
             : training.run(recipe + options);
 
-    assertThat(Training.losses(run)).containsExactly(expected, within(1e-5));
+    assertThat(TinyTraining.losses(run)).containsExactly(expected, within(1e-5));
     assertThat(folder.toFile().list()).containsExactly("small.json");
   }
 
@@ -111,7 +111,7 @@ class TrainTest {
   @NeedsGpu(cublas = true)
   void aCheckpointOfGpusResumesOnTheCpu() {
     Path saved = folder.resolve("saved");
-    double[] expected = Training.losses(training.run("--json --steps 3 --lr 0.02"));
+    double[] expected = TinyTraining.losses(training.run("--json --steps 3 --lr 0.02"));
 
     Cli first =
         training.run(
@@ -121,7 +121,7 @@ class TrainTest {
     Cli third = Cli.run("train --json --steps 3 --resume", saved);
 
     assertThat(
-            Stream.of(first, second, third).mapToDouble(run -> Training.losses(run)[0]).toArray())
+            Stream.of(first, second, third).mapToDouble(run -> TinyTraining.losses(run)[0]).toArray())
         .containsExactly(expected, within(1e-4));
   }
 
@@ -153,7 +153,7 @@ class TrainTest {
 
     Cli packed = training.run("--json --steps 1 --batch 3 --data", masked);
 
-    assertThat(Training.losses(packed)).containsExactly(Training.losses(alone), within(1e-6));
+    assertThat(TinyTraining.losses(packed)).containsExactly(TinyTraining.losses(alone), within(1e-6));
     assertThat(packed.number("/labels")).isEqualTo(3 * 3 * 3);
   }
 
@@ -182,8 +182,8 @@ class TrainTest {
                 "--save",
                 ofProcesses);
 
-    assertThat(Training.losses(run)).hasSize(2);
-    assertThat(Training.contents(ofProcesses)).isEqualTo(Training.contents(ofThreads));
+    assertThat(TinyTraining.losses(run)).hasSize(2);
+    assertThat(TinyTraining.contents(ofProcesses)).isEqualTo(TinyTraining.contents(ofThreads));
   }
 
   @ParameterizedTest

@@ -1,0 +1,201 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.AttentionPass;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Meter;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+
+/** One rank's part of a job: it loads its own tokens, times its passes and checks its results. */
+public final class AttendPasses {
+  /** What is to blame if the kernel refuses its system properties, or a job because of them. */
+  public static final String JAVA_OPTIONS = "ULYSSES_JAVA_OPTS";
+
+  private final AttentionJob job;
+  private final CommonOptions common;
+  private final Communicator world;
+  private final LocalAttention kernel;
+  private final SequenceParallelAttention attention;
+  private final TokenLayout layout;
+  private final Progress progress;
+  private final List<PassTiming> forward = new ArrayList<>();
+  private final List<PassTiming> backward = new ArrayList<>();
+  private double work;
+  private long peakBytes;
+
+  /** What one rank ran and measured. The costs are those of the timed repeats, in order. */
+  record Outcome(
+      Strategy strategy,
+      int ringSize,
+      String kernel,
+      int threads,
+      List<PassTiming> forward,
+      List<PassTiming> backward,
+      long peakBytes,
+      NonFiniteCounts nonFinite,
+      SampledCheckResult checkResult)
+      implements Serializable {
+    long computeNanos() {
+      return Stream.concat(forward.stream(), backward.stream())
+          .mapToLong(PassTiming::computeNanos)
+          .sum();
+    }
+  }
+
+  /** Refuses what the strategy cannot do. It makes no collective call. */
+  AttendPasses(RankContext context, CommonOptions common, Scheme scheme, AttentionJob job, Progress progress) {
+    this.job = InputShard.requireCountable(job);
+    this.common = common;
+    this.progress = progress;
+    world = context.world();
+    kernel =
+        BadInputException.blaming(
+            JAVA_OPTIONS, () -> context.env().kernels().apply(world.device(), progress::advance));
+    attention = SequenceParallelAttention.of(scheme, world).withLocalAttention(kernel);
+    layout = job.layoutFor(scheme, world.size());
+  }
+
+  TokenLayout layout() {
+    return layout;
+  }
+
+  /** Returns the most that a run takes of the device's pool, in time that ignores its size. */
+  long poolBytes() {
+    long bytes =
+        BadInputException.blaming(
+            "--strategy", () -> attention.stepBytes(job.shape(), layout, job.options()));
+    return bytes + InputShard.poolBytes(job, layout, world.rank());
+  }
+
+  /**
+   * Runs the passes, and returns the last results, which belong to the arena.
+   *
+   * @param work how many query-key pairs a pass visits in this process
+   */
+  ResultShard run(int repeats, double work, TensorArena arena) {
+    this.work = work;
+    MemoryPool pool = world.device().memory();
+    pool.setLimit(common.memoryLimit);
+    try (var inputs = TensorArena.on(world.device())) {
+      InputShard shard = load(inputs);
+      beginPhase("preparing", 0);
+      var _ =
+          BadInputException.blaming(
+              JAVA_OPTIONS, () -> attention.prepare(job.shape(), layout, job.options()));
+      pool.resetPeak();
+
+      if (repeats > 1) {
+        stepAndDiscard(shard, " (warm-up)");
+        forward.clear();
+        backward.clear();
+      }
+      for (int repeat = 1; repeat < repeats; repeat++) {
+        stepAndDiscard(shard, label(repeat, repeats));
+      }
+      ResultShard results = step(shard, label(repeats, repeats), arena);
+      peakBytes = pool.peakBytes();
+      return results;
+    } finally {
+      // A transport may pack reports and the output, which a tiny job's limit has no room for.
+      pool.setLimit(Long.MAX_VALUE);
+    }
+  }
+
+  /** Checks the results. The pairs are the visible ones of the whole job. */
+  Outcome outcome(ResultShard results, double pairs) {
+    return new Outcome(
+        attention.scheme().strategy(),
+        attention.ringSize(job.shape()),
+        usesKernel() ? kernel.name() : "cpu-matmul",
+        world.device().workers().threads(),
+        forward,
+        backward,
+        peakBytes,
+        NonFiniteCounts.in(results),
+        check(results, pairs));
+  }
+
+  private InputShard load(TensorArena arena) {
+    beginPhase(job.inputs() instanceof RandomInputs ? "generating" : "loading", 0);
+    return InputShard.load(job, layout, world.rank(), arena);
+  }
+
+  /** colai multiplies whole score rows itself. */
+  private boolean usesKernel() {
+    return attention.scheme().strategy() != Strategy.COLAI;
+  }
+
+  private boolean isOnGpu() {
+    return world.device() instanceof CudaDevice;
+  }
+
+  private void stepAndDiscard(InputShard shard, String label) {
+    try (var arena = TensorArena.on(world.device())) {
+      var _ = step(shard, label, arena);
+    }
+  }
+
+  private ResultShard step(InputShard shard, String label, TensorArena arena) {
+    Supplier<AttentionPass> start =
+        () -> attention.forward(shard.q(), shard.k(), shard.v(), layout, job.options(), arena);
+    try (AttentionPass pass = timed("forward" + label, forward, start)) {
+      Tensor dout = shard.dout();
+      Gradients gradients =
+          dout == null ? null : timed("backward" + label, backward, () -> pass.backward(dout));
+      return new ResultShard(pass.out(), pass.lse(), gradients);
+    }
+  }
+
+  /** The barriers keep other work, of any rank, out of the time. */
+  private <T> T timed(String phase, List<PassTiming> costs, Supplier<T> pass) {
+    world.device().synchronize();
+    world.barrier().await();
+    beginPhase(
+        phase, usesKernel() && !isOnGpu() ? work : 0); // only the CPU's kernel reports progress
+    Meter before = world.meter();
+    long start = System.nanoTime();
+    T result = pass.get();
+    world.device().synchronize(); // also lets the meter see every wait of the stream
+    long nanos = System.nanoTime() - start;
+    Meter cost = world.meter().since(before);
+    world.barrier().await();
+    costs.add(
+        new PassTiming(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
+    return result;
+  }
+
+  private SampledCheckResult check(ResultShard results, double pairs) {
+    if (!(job.inputs() instanceof RandomInputs inputs)) {
+      return SampledCheckResult.NOTHING_CHECKED;
+    }
+    beginPhase("checking against float64", 0);
+    return new SampledCheck(job, inputs, layout, world.rank(), results).run(pairs);
+  }
+
+  private void beginPhase(String phase, double work) {
+    if (world.rank() == 0) {
+      progress.begin(phase, work);
+    }
+  }
+
+  private static String label(int repeat, int repeats) {
+    return repeats == 1 ? "" : " (" + repeat + " of " + repeats + ")";
+  }
+}

@@ -1,0 +1,182 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** Reads a file's q, k, v and dout as a job, or says why they do not make one. */
+final class FileJobReader {
+  private final InputFile file;
+  private final AttentionOptions flags;
+  private final @Nullable Integer blockSize;
+  private final Map<InputRole, Tensor> stored = new EnumMap<>(InputRole.class);
+  private final Tensor q;
+  private final Tensor k;
+  private final Tensor v;
+
+  /** The flags are the options from the command line, which the file's tensors add to. */
+  FileJobReader(InputFile file, AttentionOptions flags, @Nullable Integer blockSize) {
+    this.file = file;
+    this.flags = flags;
+    this.blockSize = blockSize;
+    q = file.get(InputRole.Q);
+    k = file.get(InputRole.K);
+    v = file.get(InputRole.V);
+    stored.putAll(Map.of(InputRole.Q, q, InputRole.K, k, InputRole.V, v));
+    file.find(InputRole.DOUT).ifPresent(dout -> stored.put(InputRole.DOUT, dout));
+  }
+
+  /** Returns the job, which borrows the file's tensors. */
+  AttentionJob read(FileLayout.Order order) {
+    checkEachTensor();
+    try {
+      return readAs(order);
+    } catch (BadInputException e) {
+      if (!fitsAs(order.other())) {
+        throw e;
+      }
+      throw new BadInputException(
+          "%s The shapes would fit as %s: if that is their order, pass --layout %s."
+              .formatted(e.getMessage(), layout(order.other()), Text.name(order.other())));
+    }
+  }
+
+  /** Returns what the user should know about how the file was read. */
+  List<String> notices(AttentionJob job, boolean orderWasGiven) {
+    var notices = new ArrayList<String>();
+    if (q.dtype() == DType.F64) {
+      notices.add("The inputs are float64. They are computed, and the results written, in f32.");
+    }
+    int heads = job.shape().heads();
+    if (!orderWasGiven && heads > Math.max(job.queries(), job.keys())) {
+      notices.add(
+          "Reading q as %s of %s. If it is %s, pass --layout bhsd."
+              .formatted(
+                  Text.count(job.queries(), "token"),
+                  Text.count(heads, "head"),
+                  layout(FileLayout.Order.BHSD)));
+    }
+    file.ignored().ifPresent(notices::add);
+    return notices;
+  }
+
+  private void checkEachTensor() {
+    List<String> unsupported = file.namesOf(Optional.of(InputRole.UNSUPPORTED));
+    BadInputException.require(
+        unsupported.isEmpty(),
+        "The input has %s, which would change the results, but attend cannot apply that. Remove it,"
+            + " and give a mask as --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).",
+        String.join(" and ", unsupported));
+    stored.forEach(
+        (role, tensor) -> {
+          BadInputException.require(
+              tensor.dtype().isFloatingPoint(),
+              "%s is %s, but it must be f32, bf16, f16 or f64. Save it as floating-point.",
+              role,
+              tensor);
+          BadInputException.require(
+              tensor.axes() == 3 || tensor.axes() == 4,
+              "%s is %s, but it must have 4 axes, [batch, seq, heads, dim], or 3 with no batch."
+                  + " Reshape it.",
+              role,
+              tensor);
+          BadInputException.require(
+              tensor.axes() == q.axes(),
+              "q is %s and %s is %s, but they must have as many axes. Give all or none a batch axis.",
+              q,
+              role,
+              tensor);
+          BadInputException.require(
+              tensor.elementCount() > 0,
+              "%s is %s, which is empty. Every axis needs a size of 1 or more.",
+              role,
+              tensor);
+        });
+    BadInputException.require(
+        q.dtype() == k.dtype() && q.dtype() == v.dtype(),
+        "q is %s, k is %s and v is %s, but they must have one type. Convert them to the same one.",
+        q.dtype(),
+        k.dtype(),
+        v.dtype());
+  }
+
+  private boolean fitsAs(FileLayout.Order order) {
+    try {
+      var _ = readAs(order);
+      return true;
+    } catch (BadInputException _) {
+      return false;
+    }
+  }
+
+  private AttentionJob readAs(FileLayout.Order order) {
+    FileLayout layout = layout(order);
+    AttentionShape shape = shapeAs(layout);
+    long queries = layout.toLibrary(q).size(1);
+    long keys = layout.toLibrary(k).size(1);
+    AttentionOptions options = new OptionTensors(file, shape, queries, keys).addTo(flags, blockSize);
+    InputSource inputs =
+        (role, start, into) -> {
+          Tensor whole = layout.toLibrary(Objects.requireNonNull(stored.get(role)));
+          into.copyFrom(whole.slice(1, start, into.size(1)));
+        };
+    Tensor dout = stored.get(InputRole.DOUT);
+    var job = new AttentionJob(shape, queries, keys, options, inputs, dout != null, layout);
+    if (dout != null) {
+      long[] outShape = q.shape();
+      outShape[q.axes() - 1] = shape.valueDim();
+      BadInputException.require(
+          Arrays.equals(dout.shape(), outShape),
+          "dout is %s, but it must have the output's shape, %s. Leave it out for a forward pass.",
+          dout,
+          Arrays.toString(outShape));
+    }
+    return job;
+  }
+
+  private AttentionShape shapeAs(FileLayout layout) {
+    // Each is [batch, seq, heads, dim].
+    long[] qs = layout.toLibrary(q).shape();
+    long[] ks = layout.toLibrary(k).shape();
+    long[] vs = layout.toLibrary(v).shape();
+    String read = "q is %s, k is %s and v is %s, read as %s".formatted(q, k, v, layout);
+    String broken = "%s, but %s.";
+    BadInputException.require(
+        qs[0] == ks[0] && qs[0] == vs[0], broken, read, "they must have the same batch size");
+    BadInputException.require(qs[3] == ks[3], broken, read, "q and k must have the same dim");
+    BadInputException.require(
+        ks[1] == vs[1] && ks[2] == vs[2], broken, read, "k and v must have the same seq and heads");
+    BadInputException.require(
+        qs[2] % ks[2] == 0,
+        broken,
+        read,
+        "the %d KV heads must divide the %d query heads".formatted(ks[2], qs[2]));
+    BadInputException.require(
+        Math.max(qs[2], Math.max(qs[3], vs[3])) <= Integer.MAX_VALUE,
+        broken,
+        read,
+        "heads and dim must be below 2^31");
+    DType dtype = q.dtype() == DType.F64 ? DType.F32 : q.dtype();
+    return BadInputException.blaming(
+        read,
+        () ->
+            AttentionShape.of(dtype, qs[0], (int) qs[2], (int) qs[3])
+                .withKvHeads((int) ks[2])
+                .withValueDim((int) vs[3]));
+  }
+
+  private FileLayout layout(FileLayout.Order order) {
+    return new FileLayout(order, q.axes() == 4);
+  }
+}

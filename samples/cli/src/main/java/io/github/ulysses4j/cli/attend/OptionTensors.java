@@ -1,0 +1,133 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
+import java.lang.foreign.ValueLayout;
+import java.util.Arrays;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads the tensors of a file that are options: documents, ALiBi slopes, sinks and a block mask.
+ */
+record OptionTensors(InputFile file, AttentionShape shape, long queries, long keys) {
+  /** Returns the options with whichever of these the file has. */
+  AttentionOptions addTo(AttentionOptions flags, @Nullable Integer blockSize) {
+    return withBlockMask(withSinks(withSlopes(withDocuments(flags))), blockSize);
+  }
+
+  private AttentionOptions withDocuments(AttentionOptions options) {
+    Optional<long[]> ofKeys = boundaries(InputRole.CU_SEQLENS_K);
+    long[] bounds = boundaries(InputRole.CU_SEQLENS).or(() -> ofKeys).orElse(null);
+    if (bounds == null) {
+      return options;
+    }
+    BadInputException.require(
+        Arrays.equals(bounds, ofKeys.orElse(bounds)),
+        "cu_seqlens_q and cu_seqlens_k differ, but a document needs as many queries as keys."
+            + " Run such documents one at a time.");
+    BadInputException.require(
+        shape.batch() == 1,
+        "The batch is %d, but cu_seqlens needs a batch of 1. Pack all documents into one row.",
+        shape.batch());
+    BadInputException.require(
+        queries == keys,
+        "q has %d tokens and k has %d, but cu_seqlens needs as many of each.",
+        queries,
+        keys);
+    AttentionOptions packed =
+        BadInputException.blaming("cu_seqlens", () -> options.withDocuments(bounds));
+    BadInputException.require(
+        bounds[bounds.length - 1] == queries,
+        "cu_seqlens ends at %d, but q has %d tokens. End it there; padding is one more document.",
+        bounds[bounds.length - 1],
+        queries);
+    return packed;
+  }
+
+  private Optional<long[]> boundaries(InputRole role) {
+    return file.find(role)
+        .map(
+            stored -> {
+              BadInputException.require(
+                  stored.axes() == 1
+                      && (stored.dtype() == DType.I32 || stored.dtype() == DType.I64),
+                  "%s is %s, but it must be int32 or int64 with one axis, such as [0, 3, 8].",
+                  role,
+                  stored);
+              return file.convert(stored, DType.I64).segment().toArray(ValueLayout.JAVA_LONG);
+            });
+  }
+
+  private AttentionOptions withSlopes(AttentionOptions options) {
+    return perHead(InputRole.ALIBI_SLOPES)
+        .map(slopes -> BadInputException.blaming("alibi_slopes", () -> options.withAlibi(slopes)))
+        .orElse(options);
+  }
+
+  private AttentionOptions withSinks(AttentionOptions options) {
+    return perHead(InputRole.SINKS)
+        .map(sinks -> options.withSinks(Tensor.wrap(sinks, sinks.length)))
+        .orElse(options);
+  }
+
+  /** Axes of size 1, which models keep for broadcasting, do not matter. */
+  private Optional<float[]> perHead(InputRole role) {
+    return file.find(role)
+        .map(
+            stored -> {
+              BadInputException.require(
+                  stored.dtype().isFloatingPoint()
+                      && stored.elementCount() == shape.heads()
+                      && Arrays.stream(stored.shape()).filter(size -> size != 1).count() <= 1,
+                  "%s is %s, but it must be floating-point [%d]. Give one for each query head.",
+                  role,
+                  stored,
+                  shape.heads());
+              return stored.toFloatArray();
+            });
+  }
+
+  private AttentionOptions withBlockMask(AttentionOptions options, @Nullable Integer blockSize) {
+    Tensor stored = file.find(InputRole.BLOCK_MASK).orElse(null);
+    if (stored == null) {
+      BadInputException.require(
+          blockSize == null,
+          "--block-size is given, but the file has no block_mask. Add one, or leave the option out.");
+      return options;
+    }
+    if (blockSize == null) {
+      throw new BadInputException(
+          "The file has a block_mask, but no block size. Give its side in tokens with --block-size.");
+    }
+    BadInputException.require(
+        !stored.dtype().isFloatingPoint(),
+        "block_mask is %s, but it must be bool or integers, nonzero where visible. Convert it.",
+        stored);
+    Tensor mask = stored.axes() == 2 ? stored.unsqueeze(0) : stored;
+    if (mask.axes() == 4 && mask.size(0) == 1) {
+      mask = mask.select(0, 0); // a batch axis, kept for broadcasting
+    }
+    long rows = Math.ceilDiv(queries, blockSize);
+    long columns = Math.ceilDiv(keys, blockSize);
+    BadInputException.require(
+        mask.axes() == 3
+            && (mask.size(0) == 1 || mask.size(0) == shape.heads())
+            && mask.size(1) == rows
+            && mask.size(2) == columns,
+        "block_mask is %s, but %d queries and %d keys in blocks of %d need [%d or 1, %d, %d]."
+            + " Check its axes and --block-size.",
+        stored,
+        queries,
+        keys,
+        blockSize,
+        shape.heads(),
+        rows,
+        columns);
+    return options.withBlockMask(
+        mask.dtype().byteSize() == 1 ? mask : file.convert(mask, DType.BOOL), blockSize);
+  }
+}

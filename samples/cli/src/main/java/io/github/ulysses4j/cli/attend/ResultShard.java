@@ -1,0 +1,57 @@
+package io.github.ulysses4j.cli.attend;
+
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.cli.attend.ShardedFile.Shard;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What attention gives for one rank's tokens. It borrows its tensors.
+ *
+ * @param gradients null without a backward pass
+ */
+public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients) {
+  static final Set<String> NAMES = Set.of("out", "lse", "dq", "dk", "dv", "dsinks");
+
+  /** Returns the tensors by their names in the output. */
+  Map<String, Tensor> byName() {
+    var all = new HashMap<>(Map.of("out", out, "lse", lse));
+    if (gradients != null) {
+      all.putAll(Map.of("dq", gradients.dq(), "dk", gradients.dk(), "dv", gradients.dv()));
+      gradients.dsinks().ifPresent(dsinks -> all.put("dsinks", dsinks));
+    }
+    return all;
+  }
+
+  /** Returns this rank's part of each tensor as a file holds it, by name. Every rank calls it. */
+  Map<String, Shard> shards(FileLayout file, TokenLayout layout, Communicator world) {
+    var shards = new HashMap<String, Shard>();
+    Tensor lseInFile = file.dropBatch(lse);
+    shards.put("lse", new Shard(lseInFile, lseInFile.axes() - 1, layout));
+    shards.put("out", rows(out, file, layout));
+    if (gradients != null) {
+      shards.put("dq", rows(gradients.dq(), file, layout));
+      shards.put("dk", rows(gradients.dk(), file, layout.keys()));
+      shards.put("dv", rows(gradients.dv(), file, layout.keys()));
+      gradients.dsinks().ifPresent(dsinks -> shards.put("dsinks", summed(dsinks, world)));
+    }
+    return shards;
+  }
+
+  private static Shard rows(Tensor rows, FileLayout file, TokenLayout layout) {
+    return new Shard(file.toFile(rows), file.sequenceAxis(), layout);
+  }
+
+  /** Each rank has only its own tokens' share of every head's value. */
+  private static Shard summed(Tensor perHead, Communicator world) {
+    world.allReduce(perHead).await();
+    var heads = TokenLayout.contiguous(perHead.size(0), world.size());
+    TokenLayout.Chunk mine = heads.chunks(world.rank()).getFirst();
+    return new Shard(perHead.slice(0, mine.start(), mine.length()), 0, heads);
+  }
+}

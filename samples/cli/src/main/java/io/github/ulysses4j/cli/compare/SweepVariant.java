@@ -1,0 +1,55 @@
+package io.github.ulysses4j.cli.compare;
+
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.ranks.SchemeOptions;
+import io.github.ulysses4j.collectives.Communicator;
+
+/**
+ * One of the things that {@code compare} compares: a scheme, or sequence parallelism off.
+ *
+ * @param isOff whether each rank has a whole sequence of its own, and so exchanges nothing
+ */
+record SweepVariant(Scheme scheme, boolean isOff) {
+  static final SweepVariant OFF = new SweepVariant(Scheme.of(Strategy.ULYSSES), true);
+
+  static SweepVariant of(Scheme scheme) {
+    return new SweepVariant(scheme, false);
+  }
+
+  static SweepVariant of(Strategy strategy) {
+    return of(Scheme.of(strategy));
+  }
+
+  String name() {
+    return isOff ? "off" : scheme.strategy().toString();
+  }
+
+  /**
+   * Returns the options that depart from its strategy's defaults, such as {@code --ring-size 2}.
+   */
+  String settings() {
+    return SchemeOptions.of(scheme).replaceFirst("--strategy \\S+ ?", "");
+  }
+
+  /** colai multiplies whole score rows itself. */
+  boolean usesKernel() {
+    return scheme.strategy() != Strategy.COLAI;
+  }
+
+  /** Returns the ranks that share this one's sequence. Every rank calls it, and closes that. */
+  Communicator sequenceGroup(Communicator world) {
+    return world.split(isOff ? world.rank() : 0, world.rank());
+  }
+
+  /** Returns the attention of a sequence's ranks, or refuses a ring that does not suit them. */
+  SequenceParallelAttention attention(Communicator group) {
+    try {
+      return SequenceParallelAttention.of(scheme, group);
+    } catch (IllegalArgumentException e) {
+      throw new BadInputException("", e);
+    }
+  }
+}

@@ -1,0 +1,246 @@
+package io.github.ulysses4j.cli.ranks;
+
+import io.github.ulysses4j.bindings.LibraryUnavailableException;
+import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.bindings.nccl.Nccl;
+import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.SharedFailure;
+import io.github.ulysses4j.cli.ranks.Deployment.Transport;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.Processes;
+import io.github.ulysses4j.collectives.RankFailedException;
+import io.github.ulysses4j.memory.CudaDevice;
+import java.io.IOException;
+import java.io.Serializable;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Function;
+
+/**
+ * Ranks that are the processes of a launcher; this process is one. Under {@code mpirun} they meet
+ * over MPI first, and agree there on GPUs or the CPU. It owns its worlds and their devices.
+ */
+public final class ProcessRankRunner implements RankRunner {
+  private final CommandEnvironment env;
+  private final CommonOptions common;
+  private final Deque<Runnable> closers = new ArrayDeque<>();
+  private final RankGpus gpus;
+  private final RankContext initialContext;
+  private final RankContext context;
+  private final Deployment deployment;
+
+  /** What one process has found. Each text is empty where it does not apply. */
+  private record DeviceReport(String gpu, String gpuName, String unusableReason, String noNcclReason, String bindingWarning)
+      implements Serializable {}
+
+  private ProcessRankRunner(CommandEnvironment env, CommonOptions common) throws IOException {
+    this.env = env;
+    this.common = common;
+    try {
+      String bindingWarning = ThreadBudget.of(env).claim(common.threads).orElse("");
+      gpus = RankGpus.open(common, this::assignGpus);
+      closers.push(gpus::close);
+      initialContext = join();
+      deployment = runAbortingOnFailure(initialContext, _ -> Optional.of(agreeOnDeployment(bindingWarning))).orElseThrow();
+      context = deployment.isCuda() && env.seat().isMpirun() ? joinOnGpus() : initialContext;
+    } catch (IOException | RuntimeException | Error e) {
+      closeAfter(e);
+      throw e;
+    }
+  }
+
+  static ProcessRankRunner open(CommandEnvironment env, CommonOptions common) throws IOException {
+    try {
+      common.check(env.seat());
+    } catch (BadInputException e) {
+      throw shareRefusal(env, e);
+    }
+    return new ProcessRankRunner(env, common);
+  }
+
+  /**
+   * Returns a refusal of the command line, which all processes have made, as one for all. Under
+   * {@code mpirun} they meet for it, so that none ends the job before the leader has printed.
+   */
+  public static SharedFailure shareRefusal(CommandEnvironment env, Exception refusal) {
+    var failure = new SharedFailure(Failures.describe(refusal), Failures.BAD_INPUT);
+    if (!env.seat().isMpirun()) {
+      return failure;
+    }
+    try (var world = Processes.defaults().withCpu().fromEnvironment()) {
+      failure = printOnLeader(new RankContext(world, env), failure);
+    } catch (RuntimeException e) {
+      failure.addSuppressed(e); // the refusal is still the thing to mend first
+    }
+    return failure;
+  }
+
+  @Override
+  public Deployment deployment() {
+    return deployment;
+  }
+
+  @Override
+  public <T> Optional<T> call(Body<T> body) throws IOException {
+    return runAbortingOnFailure(context, body);
+  }
+
+  @Override
+  public void close() {
+    Runnable closer = closers.poll();
+    if (closer != null) {
+      try {
+        closer.run();
+      } finally {
+        close();
+      }
+    }
+  }
+
+  private void closeAfter(Throwable failure) {
+    try {
+      close();
+    } catch (RuntimeException e) {
+      failure.addSuppressed(e);
+    }
+  }
+
+  /** A launcher that binds GPUs shows each process only its own. */
+  private List<Gpu> assignGpus(List<Gpu> usable) {
+    return List.of(usable.get(env.seat().localRank() % usable.size()));
+  }
+
+  private RankContext join() {
+    boolean onGpus = !env.seat().isMpirun() && !gpus.devices().isEmpty();
+    try {
+      if (!env.seat().isMpirun() && !gpus.unusableReason().isEmpty()) {
+        var _ = RankGpus.fallBack(common, gpus.unusableReason()); // may refuse, before MPI is looked for
+      }
+      return closedWithRunner((onGpus ? processes().withGpu() : processes().withCpu()).fromEnvironment());
+    } catch (IllegalStateException | LibraryUnavailableException e) {
+      throw new BadInputException("", e);
+    }
+  }
+
+  private RankContext joinOnGpus() {
+    CudaDevice device = gpus.devices().getFirst();
+    return closedWithRunner(
+        deployment.transport() == Transport.NCCL
+            ? processes().connect(device, initialContext.world())
+            : processes().fromEnvironment(device));
+  }
+
+  private Processes processes() {
+    return Processes.defaults().withTimeout(common.timeout);
+  }
+
+  private RankContext closedWithRunner(Communicator world) {
+    closers.push(world::close);
+    return new RankContext(world, env);
+  }
+
+  private Deployment agreeOnDeployment(String bindingWarning) {
+    List<DeviceReport> reports = initialContext.gather(DeviceReport.class, deviceReport(bindingWarning));
+    var decided = new ArrayList<Deployment>();
+    initialContext.onLeader(() -> decided.add(decide(reports)));
+    return initialContext.broadcast(Deployment.class, decided::getFirst);
+  }
+
+  private DeviceReport deviceReport(String bindingWarning) {
+    if (gpus.devices().isEmpty()) {
+      return new DeviceReport("", "", gpus.unusableReason(), "", bindingWarning);
+    }
+    Gpu gpu = gpus.devices().getFirst().gpu();
+    return new DeviceReport(
+        gpu.uuid().toString(), gpu.name(), "", Nccl.unavailableReason().orElse(""), bindingWarning);
+  }
+
+  private Deployment decide(List<DeviceReport> reports) {
+    int ranks = reports.size();
+    var notices = new ArrayList<String>();
+    var names = new LinkedHashMap<String, String>();
+    reports.forEach(deviceReport -> names.put(deviceReport.gpu(), deviceReport.gpuName()));
+    if (names.containsKey("")) {
+      Optional<String> unusableReason = firstOf(reports, DeviceReport::unusableReason);
+      if (unusableReason.isPresent() || names.size() > 1) {
+        notices.add(RankGpus.fallBack(common, unusableReason.orElse("Only some processes see one.")));
+      }
+      firstOf(reports, DeviceReport::bindingWarning).ifPresent(notices::add);
+      return new Deployment(ranks, ranks, Transport.MPI, List.of(), notices);
+    }
+    if (!env.seat().isMpirun()) {
+      // They have met over NCCL, which lets processes with different NCCL_HOSTIDs share a GPU.
+      return new Deployment(ranks, ranks, Transport.NCCL, List.copyOf(names.values()), notices);
+    }
+    if (names.size() == ranks) {
+      firstOf(reports, DeviceReport::noNcclReason).ifPresent(why -> notices.add("Copying without NCCL. " + why));
+    }
+    Transport transport =
+        names.size() == ranks && notices.isEmpty() ? Transport.NCCL : Transport.MPI;
+    return new Deployment(ranks, ranks, transport, List.copyOf(names.values()), notices);
+  }
+
+  private static Optional<String> firstOf(List<DeviceReport> reports, Function<DeviceReport, String> text) {
+    return reports.stream().map(text).filter(each -> !each.isEmpty()).findFirst();
+  }
+
+  /** Runs a body, and lets the other processes know if it fails or this process is told to end. */
+  private <T> Optional<T> runAbortingOnFailure(RankContext context, Body<T> body) throws IOException {
+    var hook = new Thread(() -> onSignal(context), "ulysses-signal");
+    Runtime.getRuntime().addShutdownHook(hook);
+    try {
+      return body.run(context);
+    } catch (SharedFailure e) {
+      throw printOnLeader(context, e);
+    } catch (IOException | RuntimeException | Error e) {
+      abort(context, e);
+      if (!removeHook(hook)) {
+        // Hooks run in no order, so the library's may have failed the world before ours did.
+        var stopped = new Failures.Stopped();
+        stopped.addSuppressed(e);
+        throw stopped;
+      }
+      throw e;
+    } finally {
+      var _ = removeHook(hook);
+    }
+  }
+
+  /** Removes a hook, and returns false if the process is already ending. */
+  private static boolean removeHook(Thread hook) {
+    try {
+      Runtime.getRuntime().removeShutdownHook(hook);
+      return true;
+    } catch (IllegalStateException _) {
+      return false;
+    }
+  }
+
+  private void onSignal(RankContext context) {
+    if (!context.isLeader()) {
+      abort(context, new Failures.Stopped());
+      Failures.letLeaderFinish();
+    }
+  }
+
+  private void abort(RankContext context, Throwable cause) {
+    var _ = context.world().abort(cause);
+    var _ = initialContext.world().abort(cause);
+  }
+
+  private static SharedFailure printOnLeader(RankContext context, SharedFailure failure) {
+    context.tell(List.of(Failures.describe(failure)));
+    try {
+      context.world().barrier().await();
+    } catch (RankFailedException e) {
+      failure.addSuppressed(e);
+    }
+    return failure.asPrinted();
+  }
+}
