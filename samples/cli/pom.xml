@@ -34,7 +34,7 @@
       <artifactId>jackson-core</artifactId>
     </dependency>
     <dependency>
-      <!-- Draws the charts in the page of `compare`. Its bundle holds what it depends on. -->
+      <!-- Draws the charts in the page of `compare`. Its bundle includes its own dependencies. -->
       <groupId>org.webjars.npm</groupId>
       <artifactId>echarts</artifactId>
       <version>5.3.1</version>
@@ -61,6 +61,13 @@
 
   <build>
     <plugins>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- Most of these tests keep one core busy, or wait for a child JVM or the disk. -->
+          <forkCount>2</forkCount>
+        </configuration>
+      </plugin>
       <plugin>
         <artifactId>maven-shade-plugin</artifactId>
         <configuration>

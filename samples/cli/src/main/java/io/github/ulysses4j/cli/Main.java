@@ -2,10 +2,9 @@ package io.github.ulysses4j.cli;
 
 import io.github.ulysses4j.cli.attend.AttendCommand;
 import io.github.ulysses4j.cli.compare.CompareCommand;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
-import io.github.ulysses4j.cli.console.Seat;
+import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Version;
 import io.github.ulysses4j.cli.doctor.DoctorCommand;
 import io.github.ulysses4j.cli.infer.EvalCommand;
@@ -13,8 +12,12 @@ import io.github.ulysses4j.cli.infer.GenerateCommand;
 import io.github.ulysses4j.cli.plan.PlanCommand;
 import io.github.ulysses4j.cli.ranks.ProcessRankRunner;
 import io.github.ulysses4j.cli.train.TrainCommand;
+import io.github.ulysses4j.collectives.Placement;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
+import java.util.List;
 import java.util.Locale;
+import java.util.Optional;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Model.CommandSpec;
@@ -43,34 +46,41 @@ public final class Main implements Runnable {
     Locale.setDefault(Locale.ROOT);
     System.getProperties()
         .putIfAbsent("java.util.logging.SimpleFormatter.format", "ulysses: %5$s%n");
-    Seat seat;
+    Optional<Placement> placement;
     try {
-      seat = Seat.ofProcess();
+      placement = Placement.fromEnvironment();
     } catch (IllegalStateException e) {
-      System.exit(new Failures(CommandEnvironment.ofProcess(Seat.ALONE)).report(new BadInputException("", e)));
+      var failures = new Failures(CommandEnvironment.ofProcess(Optional.empty()));
+      System.exit(failures.report(Refusal.causedBy(e)));
       return;
     }
-    System.exit(run(CommandEnvironment.ofProcess(seat), args));
+    System.exit(run(CommandEnvironment.ofProcess(placement), args));
   }
 
   /** Runs one command, and returns its exit status. */
   static int run(CommandEnvironment env, String... args) {
     var failures = new Failures(env);
-    var commandLine =
-        new CommandLine(new Main())
-            .addSubcommand(new AttendCommand(env))
-            .addSubcommand(new TrainCommand(env))
-            .addSubcommand(new GenerateCommand(env))
-            .addSubcommand(new EvalCommand(env))
-            .addSubcommand(CompareCommand.create(env, args))
-            .addSubcommand(new DoctorCommand(env))
-            .addSubcommand(new PlanCommand(env))
-            .setOut(env.out())
-            .setErr(env.err())
-            .setExpandAtFiles(false)
-            .setParameterExceptionHandler(
-                (e, _) -> failures.report(env.seat().size() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e))
-            .setExecutionExceptionHandler((e, _, _) -> failures.report(e));
+    var commandLine = new CommandLine(new Main());
+    for (Object command :
+        List.of(
+            new AttendCommand(env),
+            new TrainCommand(env),
+            new GenerateCommand(env),
+            new EvalCommand(env),
+            new CompareCommand(env),
+            new DoctorCommand(env),
+            new PlanCommand(env))) {
+      commandLine.addSubcommand(specOf(command, List.of(args)));
+    }
+    Converters.registerAll(commandLine);
+    commandLine
+        .setOut(env.out())
+        .setErr(env.err())
+        .setExpandAtFiles(false)
+        .setParameterExceptionHandler(
+            (e, _) ->
+                failures.report(env.processes() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e))
+        .setExecutionExceptionHandler((e, _, _) -> failures.report(e));
     try {
       int status = commandLine.execute(args);
       if (env.out().checkError()) {
@@ -82,6 +92,22 @@ public final class Main implements Runnable {
     } finally {
       env.err().flush();
     }
+  }
+
+  /**
+   * Reading every command's options by reflection would slow each start, so a command that the
+   * arguments do not name gets only the name and header that the main help lists.
+   */
+  private static CommandSpec specOf(Object command, List<String> args) {
+    Command about = command.getClass().getAnnotation(Command.class);
+    CommandSpec spec =
+        !args.contains(about.name())
+            ? CommandSpec.create().name(about.name())
+            : command instanceof CompareCommand compare
+                ? compare.createSpec()
+                : CommandSpec.forAnnotatedObject(command);
+    spec.usageMessage().header(about.header()).sortOptions(false).abbreviateSynopsis(true);
+    return spec;
   }
 
   /** With no command, prints the usage. */

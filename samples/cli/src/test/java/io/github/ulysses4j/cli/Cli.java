@@ -8,7 +8,6 @@ import com.fasterxml.jackson.core.JsonToken;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.SystemInfo;
-import io.github.ulysses4j.cli.console.Seat;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
 import java.io.PrintWriter;
@@ -20,6 +19,7 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.BiFunction;
 import java.util.function.LongConsumer;
 import java.util.stream.Stream;
@@ -44,7 +44,13 @@ public record Cli(int status, String out, String err) {
     var err = new StringWriter();
     var env =
         new CommandEnvironment(
-            new PrintWriter(out), new PrintWriter(err), false, debug, system, Seat.ALONE, kernels);
+            new PrintWriter(out),
+            new PrintWriter(err),
+            false,
+            debug,
+            system,
+            Optional.empty(),
+            kernels);
     String placed =
         arguments.contains("--device")
             ? arguments

@@ -16,6 +16,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.jar.JarOutputStream;
+import java.util.zip.Deflater;
 import java.util.zip.ZipEntry;
 
 /** A JVM with this one's class path, whose kernels or GPUs a test can take away. */
@@ -84,6 +85,8 @@ public final class OtherJvm {
       throws IOException, InterruptedException {
     var command = new ArrayList<>(builder.command());
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    // These runs are too short for C2 or a concurrent collector to repay their cost.
+    command.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"));
     command.add("--add-modules=jdk.incubator.vector");
     command.add("--enable-native-access=ALL-UNNAMED");
     command.addAll(List.of("-cp", String.join(File.pathSeparator, classPath), main.getName()));
@@ -115,6 +118,7 @@ public final class OtherJvm {
   private static void pack(Path kernels, Predicate<String> kept, Path jar) throws IOException {
     try (var files = Files.list(kernels);
         var out = new JarOutputStream(Files.newOutputStream(jar))) {
+      out.setLevel(Deflater.NO_COMPRESSION);
       for (Path file : files.toList()) {
         String name = String.valueOf(file.getFileName());
         if (kept.test(name)) {

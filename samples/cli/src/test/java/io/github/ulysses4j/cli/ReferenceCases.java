@@ -14,7 +14,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Every reference case on a GPU, for the GPU check. Maven leaves out a class of this name. */
+/**
+ * Runs every PyTorch case on a GPU. The GPU check starts it by name; Maven skips it, since the name
+ * does not end in Test.
+ */
 @NeedsGpu
 abstract class ReferenceCases {
   private final int ranks;

@@ -2,18 +2,18 @@ package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.Scheme;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.OutputPath;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -22,17 +22,18 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
 
 /** {@code ulysses attend}: turns the options into a job, runs it and prints the report. */
 @Command(
     name = "attend",
-    sortOptions = false,
-    abbreviateSynopsis = true,
     header = "Run one forward and backward pass, on a file or on random tensors.",
     description = {
       "",
@@ -62,89 +63,68 @@ public final class AttendCommand implements Callable<Integer> {
 
   @Option(
       names = {"-o", "--output"},
-      order = 1,
       paramLabel = "OUTPUT",
       description = "Write the results to this safetensors file.")
   private @Nullable Path output;
 
   @Option(
       names = "--layout",
-      order = 2,
       paramLabel = "ORDER",
-      converter = Orders.class,
       description = "The axes in both files: bshd (default), or bhsd as in PyTorch's attention.")
   private FileLayout.@Nullable Order order;
 
-  @Option(
-      names = "--causal",
-      order = 3,
-      negatable = true,
-      description = "Hide later keys, aligned bottom-right.")
-  private @Nullable Boolean causal;
-
-  @Option(
-      names = "--window",
-      order = 4,
-      paramLabel = "L,R",
-      converter = Converters.Sides.class,
-      description = "See only L keys back and R ahead; -1 is unbounded.")
-  private Converters.@Nullable Window window;
+  @Mixin private MaskOptions mask;
 
   @Option(
       names = "--block-size",
-      order = 5,
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "The side of the blocks of INPUT's block_mask, in tokens.")
   private @Nullable Integer blockSize;
 
   @Option(
       names = "--scale",
-      order = 6,
       paramLabel = "X",
-      converter = Converters.Real.class,
       description = "The factor on q.k (default: 1/sqrt(dim)).")
   private @Nullable Double scale;
 
   @Option(
       names = "--softcap",
-      order = 7,
       paramLabel = "X",
-      converter = Converters.Real.class,
       description = "Replace each score with X * tanh(score / X).")
   private double softcap;
 
   @Option(
       names = "--dropout",
-      order = 8,
       paramLabel = "P",
-      converter = Converters.Real.class,
       description = "Drop weights with this probability, by --seed.")
   private double dropout;
 
   @Option(
       names = "--repeat",
-      order = 9,
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "Report the best of N runs, after a warm-up if N is above 1.")
   private int repeat = 1;
 
   @Option(
       names = "--deterministic",
-      order = 10,
       description = "Give the same gradients on every run on a GPU too, which is slower.")
   private boolean deterministic;
 
   @Option(
       names = "--trace",
-      order = 11,
       paramLabel = "FILE",
       description = "Write each rank's compute, communication and waiting, for Perfetto.")
   private @Nullable Path trace;
 
+  @Option(
+      names = "--seq",
+      paramLabel = "N",
+      description = "Random tensors: tokens in all (default: 16K).")
+  private long seq = 16 << 10;
+
   @Mixin private ShapeOptions shape;
   @Mixin private CommonOptions common;
+  @Spec private CommandSpec spec;
 
   public AttendCommand(CommandEnvironment env) {
     this.env = env;
@@ -164,15 +144,15 @@ public final class AttendCommand implements Callable<Integer> {
 
   private void print(AttendReport report) {
     if (common.json) {
-      env.out().println(report.json());
+      env.out().println(JsonOutput.format(report.json()));
     } else {
       report.lines().forEach(env.out()::println);
     }
     report.nonFinite().message().ifPresent(env::tell);
   }
 
-  private Optional<AttendReport> runRank(RankContext context, Deployment deployment, Progress progress)
-      throws IOException {
+  private Optional<AttendReport> runRank(
+      RankContext context, Deployment deployment, Progress progress) throws IOException {
     context.onLeader(this::checkOutputs);
     Path path = input;
     try (InputFile file = path == null ? null : context.failTogether(() -> open(path))) {
@@ -187,12 +167,13 @@ public final class AttendCommand implements Callable<Integer> {
                 .choose(job.shape(), job.options(), job::layoutFor);
       }
       var run = new AttendRun(context, common, scheme, deployment, progress, job);
-      context.tell(notices); // only now, so that a refusal is the one message
+      // Printed after all checks, so that a refusal is the only message.
+      context.tell(notices);
       return run.run(repeat, output, trace);
     }
   }
 
-  /** Also refuses a length that no layout takes, before anything is measured. */
+  /** Returns the scheme. A length that it cannot split is refused now, before auto measures. */
   private Scheme scheme(AttentionJob job, int ranks) {
     Scheme scheme = common.scheme(ranks);
     var _ = job.layoutFor(scheme, ranks);
@@ -213,38 +194,38 @@ public final class AttendCommand implements Callable<Integer> {
     }
   }
 
-  /** Refuses to replace a file of other tensors than these, such as inputs or a model's weights. */
+  /** Refuses to overwrite a file that holds other tensors, such as inputs or a model's weights. */
   private static void keepOtherTensors(Path file, Set<String> replaceable) {
     try (var tensors = Safetensors.open(file)) {
-      BadInputException.require(
+      Refusal.require(
           replaceable.containsAll(tensors.names()),
           "Cannot write %s: it holds tensors that would be lost. Name another file, or remove it.",
           file);
     } catch (IOException _) {
-      // It is not there, or holds no tensors.
+      // The file does not exist, or is not a safetensors file.
     }
   }
 
   private AttentionJob randomJob(Deployment deployment, List<String> notices) {
-    BadInputException.require(
+    Refusal.require(
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
-    AttentionOptions options = options(shape.given().isEmpty() && window == null);
+    AttentionOptions options = options(givenShapeOptions().isEmpty());
     AttentionJob job =
-        RandomInputs.job(
-            shape.shape(deployment.isCuda()), shape.seq(), options, common.seed(), order());
-    if (causal == null && window == null && !options.isCausal() && !common.json) {
+        RandomInputs.job(shape.shape(deployment), seq, options, common.seed(), order());
+    if (!mask.isGiven() && !options.isCausal() && !common.json) {
       notices.add("No mask was asked for, so every query sees every key. Add --causal for one.");
     }
     return job;
   }
 
   private InputFile open(Path path) {
-    BadInputException.require(
-        shape.given().isEmpty(),
+    List<String> given = givenShapeOptions();
+    Refusal.require(
+        given.isEmpty(),
         "%s cannot go with an INPUT, which has its own shape and type. Leave out one or the other.",
-        String.join(", ", shape.given()));
+        String.join(", ", given));
     return InputFile.open(path);
   }
 
@@ -255,15 +236,15 @@ public final class AttendCommand implements Callable<Integer> {
     return job;
   }
 
+  private List<String> givenShapeOptions() {
+    return Stream.of("--batch", "--seq", "--heads", "--kv-heads", "--dim", "--dtype")
+        .filter(spec.commandLine().getParseResult()::hasMatchedOption)
+        .toList();
+  }
+
   private AttentionOptions options(boolean causalByDefault) {
-    AttentionOptions options =
-        Objects.requireNonNullElse(causal, causalByDefault)
-            ? AttentionOptions.causal()
-            : AttentionOptions.full();
     try {
-      if (window != null) {
-        options = options.withWindow(window.left(), window.right());
-      }
+      AttentionOptions options = mask.mask(causalByDefault);
       if (scale != null) {
         options = options.withScale(scale);
       }
@@ -272,17 +253,11 @@ public final class AttendCommand implements Callable<Integer> {
       }
       return options.withSoftcap(softcap).withDropout(dropout, common.seed());
     } catch (IllegalArgumentException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 
   private FileLayout.Order order() {
     return Objects.requireNonNullElse(order, FileLayout.Order.BSHD);
-  }
-
-  static final class Orders extends Converters.Choice<FileLayout.Order> {
-    Orders() {
-      super(List.of(FileLayout.Order.values()));
-    }
   }
 }

@@ -7,16 +7,15 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -25,8 +24,6 @@ import java.util.stream.Stream;
 
 /** One rank's part of a job: it loads its own tokens, times its passes and checks its results. */
 public final class AttendPasses {
-  /** What is to blame if the kernel refuses its system properties, or a job because of them. */
-  public static final String JAVA_OPTIONS = "ULYSSES_JAVA_OPTS";
 
   private final AttentionJob job;
   private final CommonOptions common;
@@ -40,7 +37,7 @@ public final class AttendPasses {
   private double work;
   private long peakBytes;
 
-  /** What one rank ran and measured. The costs are those of the timed repeats, in order. */
+  /** What one rank ran and measured. The lists hold the timed repeats, in order. */
   record Outcome(
       Strategy strategy,
       int ringSize,
@@ -59,15 +56,18 @@ public final class AttendPasses {
     }
   }
 
-  /** Refuses what the strategy cannot do. It makes no collective call. */
-  AttendPasses(RankContext context, CommonOptions common, Scheme scheme, AttentionJob job, Progress progress) {
+  /** Refuses a job that the strategy cannot run. It makes no collective call. */
+  AttendPasses(
+      RankContext context,
+      CommonOptions common,
+      Scheme scheme,
+      AttentionJob job,
+      Progress progress) {
     this.job = InputShard.requireCountable(job);
     this.common = common;
     this.progress = progress;
     world = context.world();
-    kernel =
-        BadInputException.blaming(
-            JAVA_OPTIONS, () -> context.env().kernels().apply(world.device(), progress::advance));
+    kernel = context.newKernel(progress::advance);
     attention = SequenceParallelAttention.of(scheme, world).withLocalAttention(kernel);
     layout = job.layoutFor(scheme, world.size());
   }
@@ -76,10 +76,10 @@ public final class AttendPasses {
     return layout;
   }
 
-  /** Returns the most that a run takes of the device's pool, in time that ignores its size. */
+  /** Returns the peak bytes that a run takes from the device's pool. It is quick for any size. */
   long poolBytes() {
     long bytes =
-        BadInputException.blaming(
+        Refusal.blaming(
             "--strategy", () -> attention.stepBytes(job.shape(), layout, job.options()));
     return bytes + InputShard.poolBytes(job, layout, world.rank());
   }
@@ -97,8 +97,9 @@ public final class AttendPasses {
       InputShard shard = load(inputs);
       beginPhase("preparing", 0);
       var _ =
-          BadInputException.blaming(
-              JAVA_OPTIONS, () -> attention.prepare(job.shape(), layout, job.options()));
+          Refusal.blaming(
+              RankContext.JAVA_OPTIONS,
+              () -> attention.prepare(job.shape(), layout, job.options()));
       pool.resetPeak();
 
       if (repeats > 1) {
@@ -113,12 +114,13 @@ public final class AttendPasses {
       peakBytes = pool.peakBytes();
       return results;
     } finally {
-      // A transport may pack reports and the output, which a tiny job's limit has no room for.
+      // A transport may need pool memory to send the reports and the output, and a tiny job's limit
+      // has no room for that.
       pool.setLimit(Long.MAX_VALUE);
     }
   }
 
-  /** Checks the results. The pairs are the visible ones of the whole job. */
+  /** Checks the results. {@code pairs} counts the whole job's visible query-key pairs. */
   Outcome outcome(ResultShard results, double pairs) {
     return new Outcome(
         attention.scheme().strategy(),
@@ -137,13 +139,9 @@ public final class AttendPasses {
     return InputShard.load(job, layout, world.rank(), arena);
   }
 
-  /** colai multiplies whole score rows itself. */
+  /** colai computes whole rows of scores with matrix products, and calls no attention kernel. */
   private boolean usesKernel() {
     return attention.scheme().strategy() != Strategy.COLAI;
-  }
-
-  private boolean isOnGpu() {
-    return world.device() instanceof CudaDevice;
   }
 
   private void stepAndDiscard(InputShard shard, String label) {
@@ -163,22 +161,10 @@ public final class AttendPasses {
     }
   }
 
-  /** The barriers keep other work, of any rank, out of the time. */
-  private <T> T timed(String phase, List<PassTiming> costs, Supplier<T> pass) {
-    world.device().synchronize();
-    world.barrier().await();
-    beginPhase(
-        phase, usesKernel() && !isOnGpu() ? work : 0); // only the CPU's kernel reports progress
-    Meter before = world.meter();
-    long start = System.nanoTime();
-    T result = pass.get();
-    world.device().synchronize(); // also lets the meter see every wait of the stream
-    long nanos = System.nanoTime() - start;
-    Meter cost = world.meter().since(before);
-    world.barrier().await();
-    costs.add(
-        new PassTiming(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
-    return result;
+  private <T> T timed(String phase, List<PassTiming> timings, Supplier<T> pass) {
+    // Only the CPU's kernel reports progress.
+    beginPhase(phase, usesKernel() && !(world.device() instanceof CudaDevice) ? work : 0);
+    return PassTiming.measure(world, timings, pass);
   }
 
   private SampledCheckResult check(ResultShard results, double pairs) {

@@ -3,15 +3,16 @@ package io.github.ulysses4j.cli.attend;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Strategy;
-import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** The figures of a finished run, for people and as JSON. Each is the worst rank's. */
+/** The measurements of a finished run, as text and as JSON. Costs are the worst rank's. */
 public final class AttendReport {
   private static final double BACKWARD_FLOPS_PER_FORWARD = 2.5;
 
@@ -41,11 +42,19 @@ public final class AttendReport {
     backward = PassTiming.best(outcomes.stream().map(AttendPasses.Outcome::backward).toList());
     forwardFlops = 2 * pairs * (job.shape().dim() + job.shape().valueDim());
     peakBytes = outcomes.stream().mapToLong(AttendPasses.Outcome::peakBytes).max().orElseThrow();
-    var compute = outcomes.stream().mapToLong(AttendPasses.Outcome::computeNanos).summaryStatistics();
+    var compute =
+        outcomes.stream().mapToLong(AttendPasses.Outcome::computeNanos).summaryStatistics();
     imbalance = (double) compute.getMax() / compute.getAverage();
     nonFinite =
-        outcomes.stream().map(AttendPasses.Outcome::nonFinite).reduce(NonFiniteCounts::and).orElseThrow();
-    checkResult = outcomes.stream().map(AttendPasses.Outcome::checkResult).reduce(SampledCheckResult::and).orElseThrow();
+        outcomes.stream()
+            .map(AttendPasses.Outcome::nonFinite)
+            .reduce(NonFiniteCounts::and)
+            .orElseThrow();
+    checkResult =
+        outcomes.stream()
+            .map(AttendPasses.Outcome::checkResult)
+            .reduce(SampledCheckResult::and)
+            .orElseThrow();
   }
 
   public SampledCheckResult checkResult() {
@@ -56,39 +65,39 @@ public final class AttendReport {
     return nonFinite;
   }
 
-  Json json() {
+  Map<String, @Nullable Object> json() {
     AttentionShape shape = job.shape();
-    return deployment
-        .addTo(new Json())
-        .with("kernel", first.kernel())
-        .with("strategy", first.strategy())
-        .with("ringSize", first.ringSize())
-        .with("threads", first.threads())
-        .with("dtype", shape.dtype())
-        .with("batch", shape.batch())
-        .with("seq", job.queries())
-        .with("keySeq", job.keys())
-        .with("heads", shape.heads())
-        .with("kvHeads", shape.kvHeads())
-        .with("dim", shape.dim())
-        .with("valueDim", shape.valueDim())
-        .with("mask", job.mask())
-        .with("causal", job.options().isCausal())
-        .with("deterministic", !deployment.isCuda() || job.options().hasDeterministicBackward())
-        .with("repeat", first.forward().size())
-        .with("forwardSeconds", forward.seconds())
-        .with("backwardSeconds", backward.seconds())
-        .with("forwardGflops", forwardGflops())
-        .with("backwardGflops", backwardGflops())
-        .with("tokensPerSecond", tokensPerSecond())
-        .with("communicationShare", communicationShare())
-        .with("imbalance", imbalance)
-        .with("peakBytes", peakBytes)
-        .with("forwardBytesSent", forward.bytesSent())
-        .with("backwardBytesSent", backward.bytesSent())
-        .with("finite", nonFinite.counts().isEmpty())
-        .with("check", checkResult.isEmpty() ? null : checkResult.json())
-        .with("output", output);
+    var json = deployment.json();
+    json.put("kernel", first.kernel());
+    json.put("strategy", first.strategy());
+    json.put("ringSize", first.ringSize());
+    json.put("threads", first.threads());
+    json.put("dtype", shape.dtype());
+    json.put("batch", shape.batch());
+    json.put("seq", job.queries());
+    json.put("keySeq", job.keys());
+    json.put("heads", shape.heads());
+    json.put("kvHeads", shape.kvHeads());
+    json.put("dim", shape.dim());
+    json.put("valueDim", shape.valueDim());
+    json.put("mask", job.mask());
+    json.put("causal", job.options().isCausal());
+    json.put("deterministic", !deployment.isCuda() || job.options().hasDeterministicBackward());
+    json.put("repeat", first.forward().size());
+    json.put("forwardSeconds", forward.seconds());
+    json.put("backwardSeconds", backward.seconds());
+    json.put("forwardGflops", forwardGflops());
+    json.put("backwardGflops", backwardGflops());
+    json.put("tokensPerSecond", tokensPerSecond());
+    json.put("communicationShare", communicationShare());
+    json.put("imbalance", imbalance);
+    json.put("peakBytes", peakBytes);
+    json.put("forwardBytesSent", forward.bytesSent());
+    json.put("backwardBytesSent", backward.bytesSent());
+    json.put("finite", nonFinite.counts().isEmpty());
+    json.put("check", checkResult.isEmpty() ? null : checkResult.json());
+    json.put("output", Objects.toString(output, null));
+    return json;
   }
 
   List<String> lines() {

@@ -18,7 +18,10 @@ import java.util.Optional;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** What a rank does with the others around its passes: it plans, pools figures and writes files. */
+/**
+ * One rank's collective work around {@link AttendPasses}: it checks the memory, gathers all ranks'
+ * measurements, and writes the output and the trace.
+ */
 public final class AttendRun {
   private final RankContext context;
   private final Deployment deployment;
@@ -26,7 +29,7 @@ public final class AttendRun {
   private final AttentionJob job;
   private final AttendPasses rank;
 
-  /** Refuses a job that the strategy cannot run, or that cannot fit. Every rank makes one. */
+  /** Refuses a job that the strategy cannot run or that does not fit. Every rank calls it. */
   public AttendRun(
       RankContext context,
       CommonOptions common,
@@ -77,7 +80,8 @@ public final class AttendRun {
       trace.write(file);
       return results;
     } catch (IOException e) {
-      throw new SharedFailure(Failures.describe(e), Failures.FAILED); // every rank is told
+      throw new SharedFailure(
+          Failures.describe(e), Failures.FAILED); // Trace.write throws on all ranks
     }
   }
 

@@ -4,16 +4,16 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.cli.console.BadInputException;
+import io.github.ulysses4j.transformer.Refusal;
 import java.util.Arrays;
 import java.util.List;
 import java.util.StringJoiner;
 
 /**
- * One attention problem, whole, before it is dealt to ranks.
+ * One whole attention problem, before it is sharded across ranks.
  *
  * @param backward whether there is a dout, and so a backward pass
- * @param fileLayout how its results are written
+ * @param fileLayout the order of the axes in the output file
  */
 public record AttentionJob(
     AttentionShape shape,
@@ -30,15 +30,16 @@ public record AttentionJob(
 
   /** Returns the tensors that each rank holds a shard of. */
   List<InputRole> roles() {
-    return backward ? List.of(InputRole.Q, InputRole.K, InputRole.V, InputRole.DOUT) : List.of(InputRole.Q, InputRole.K, InputRole.V);
+    return backward
+        ? List.of(InputRole.Q, InputRole.K, InputRole.V, InputRole.DOUT)
+        : List.of(InputRole.Q, InputRole.K, InputRole.V);
   }
 
   TokenLayout layoutFor(Scheme scheme, int ranks) {
-    return BadInputException.blaming(
-        "--seq", () -> scheme.layout(queries, ranks).withKeyLength(keys));
+    return Refusal.blaming("--seq", () -> scheme.layout(queries, ranks).withKeyLength(keys));
   }
 
-  /** Returns how one tensor's tokens are dealt, given the queries' layout. */
+  /** Returns how one input's tokens are sharded, given the queries' layout. */
   static TokenLayout layoutOf(InputRole role, TokenLayout layout) {
     return isKeySide(role) ? layout.keys() : layout;
   }
@@ -52,7 +53,7 @@ public record AttentionJob(
     return shapeOf(role, layoutOf(role, layout).localLength(rank));
   }
 
-  /** Returns the size of a tensor of the job's type, even where that passes a {@code long}. */
+  /** Returns a tensor's size in bytes, as a double because it may overflow a {@code long}. */
   double bytesOf(long[] sizes) {
     return Arrays.stream(sizes).asDoubleStream().reduce(shape.dtype().byteSize(), (a, b) -> a * b);
   }

@@ -2,10 +2,10 @@ package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.transformer.Refusal;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumMap;
@@ -15,7 +15,7 @@ import java.util.Objects;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** Reads a file's q, k, v and dout as a job, or says why they do not make one. */
+/** Makes a job from a file's q, k, v and dout, or refuses tensors that do not fit together. */
 final class FileJobReader {
   private final InputFile file;
   private final AttentionOptions flags;
@@ -25,7 +25,7 @@ final class FileJobReader {
   private final Tensor k;
   private final Tensor v;
 
-  /** The flags are the options from the command line, which the file's tensors add to. */
+  /** {@code flags} holds the command line's attention options; the file's tensors add to them. */
   FileJobReader(InputFile file, AttentionOptions flags, @Nullable Integer blockSize) {
     this.file = file;
     this.flags = flags;
@@ -42,13 +42,13 @@ final class FileJobReader {
     checkEachTensor();
     try {
       return readAs(order);
-    } catch (BadInputException e) {
+    } catch (Refusal e) {
       if (!fitsAs(order.other())) {
         throw e;
       }
-      throw new BadInputException(
-          "%s The shapes would fit as %s: if that is their order, pass --layout %s."
-              .formatted(e.getMessage(), layout(order.other()), Text.name(order.other())));
+      throw new Refusal(
+          "%s The shapes would fit as %s: if that is their order, pass --layout %s.",
+          e.getMessage(), layout(order.other()), Text.name(order.other()));
     }
   }
 
@@ -73,37 +73,37 @@ final class FileJobReader {
 
   private void checkEachTensor() {
     List<String> unsupported = file.namesOf(Optional.of(InputRole.UNSUPPORTED));
-    BadInputException.require(
+    Refusal.require(
         unsupported.isEmpty(),
         "The input has %s, which would change the results, but attend cannot apply that. Remove it,"
             + " and give a mask as --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).",
         String.join(" and ", unsupported));
     stored.forEach(
         (role, tensor) -> {
-          BadInputException.require(
+          Refusal.require(
               tensor.dtype().isFloatingPoint(),
               "%s is %s, but it must be f32, bf16, f16 or f64. Save it as floating-point.",
               role,
               tensor);
-          BadInputException.require(
+          Refusal.require(
               tensor.axes() == 3 || tensor.axes() == 4,
               "%s is %s, but it must have 4 axes, [batch, seq, heads, dim], or 3 with no batch."
                   + " Reshape it.",
               role,
               tensor);
-          BadInputException.require(
+          Refusal.require(
               tensor.axes() == q.axes(),
               "q is %s and %s is %s, but they must have as many axes. Give all or none a batch axis.",
               q,
               role,
               tensor);
-          BadInputException.require(
+          Refusal.require(
               tensor.elementCount() > 0,
               "%s is %s, which is empty. Every axis needs a size of 1 or more.",
               role,
               tensor);
         });
-    BadInputException.require(
+    Refusal.require(
         q.dtype() == k.dtype() && q.dtype() == v.dtype(),
         "q is %s, k is %s and v is %s, but they must have one type. Convert them to the same one.",
         q.dtype(),
@@ -115,7 +115,7 @@ final class FileJobReader {
     try {
       var _ = readAs(order);
       return true;
-    } catch (BadInputException _) {
+    } catch (Refusal _) {
       return false;
     }
   }
@@ -125,7 +125,8 @@ final class FileJobReader {
     AttentionShape shape = shapeAs(layout);
     long queries = layout.toLibrary(q).size(1);
     long keys = layout.toLibrary(k).size(1);
-    AttentionOptions options = new OptionTensors(file, shape, queries, keys).addTo(flags, blockSize);
+    AttentionOptions options =
+        new OptionTensors(file, shape, queries, keys).addTo(flags, blockSize);
     InputSource inputs =
         (role, start, into) -> {
           Tensor whole = layout.toLibrary(Objects.requireNonNull(stored.get(role)));
@@ -136,7 +137,7 @@ final class FileJobReader {
     if (dout != null) {
       long[] outShape = q.shape();
       outShape[q.axes() - 1] = shape.valueDim();
-      BadInputException.require(
+      Refusal.require(
           Arrays.equals(dout.shape(), outShape),
           "dout is %s, but it must have the output's shape, %s. Leave it out for a forward pass.",
           dout,
@@ -152,23 +153,23 @@ final class FileJobReader {
     long[] vs = layout.toLibrary(v).shape();
     String read = "q is %s, k is %s and v is %s, read as %s".formatted(q, k, v, layout);
     String broken = "%s, but %s.";
-    BadInputException.require(
+    Refusal.require(
         qs[0] == ks[0] && qs[0] == vs[0], broken, read, "they must have the same batch size");
-    BadInputException.require(qs[3] == ks[3], broken, read, "q and k must have the same dim");
-    BadInputException.require(
+    Refusal.require(qs[3] == ks[3], broken, read, "q and k must have the same dim");
+    Refusal.require(
         ks[1] == vs[1] && ks[2] == vs[2], broken, read, "k and v must have the same seq and heads");
-    BadInputException.require(
+    Refusal.require(
         qs[2] % ks[2] == 0,
         broken,
         read,
         "the %d KV heads must divide the %d query heads".formatted(ks[2], qs[2]));
-    BadInputException.require(
+    Refusal.require(
         Math.max(qs[2], Math.max(qs[3], vs[3])) <= Integer.MAX_VALUE,
         broken,
         read,
         "heads and dim must be below 2^31");
     DType dtype = q.dtype() == DType.F64 ? DType.F32 : q.dtype();
-    return BadInputException.blaming(
+    return Refusal.blaming(
         read,
         () ->
             AttentionShape.of(dtype, qs[0], (int) qs[2], (int) qs[3])

@@ -28,7 +28,7 @@ public record FileLayout(Order order, boolean hasBatch) {
     return hasBatch ? tensor : tensor.select(0, 0);
   }
 
-  /** Returns the axis of a file's q, k, v or out along which the tokens lie. */
+  /** Returns the sequence axis of a file's q, k, v or out. */
   int sequenceAxis() {
     return (hasBatch ? 1 : 0) + (order == Order.BSHD ? 0 : 1);
   }

@@ -5,8 +5,9 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
- * Single rows of attention on {@link RandomInputs}, in float64 and plain loops. It makes the inputs
- * again as it goes, so it needs no memory and no other rank. Any thread may use it.
+ * Computes single rows of attention on {@link RandomInputs}, in float64 with plain loops. It
+ * regenerates the inputs as it reads them, so it needs no stored tensor and no other rank. It is
+ * thread-safe.
  */
 final class Float64RowReference {
   private final AttentionJob job;
@@ -17,7 +18,7 @@ final class Float64RowReference {
   private final int group;
   private final double scale;
 
-  /** Only a source of the dropout mask, which is a convention and not arithmetic. */
+  /** Supplies only the dropout mask, which must be the same one as the kernel's. */
   private final AttentionCall dropout;
 
   /** One head of one token. For a key, the head is a KV head. */
@@ -31,13 +32,13 @@ final class Float64RowReference {
   }
 
   /**
-   * A query's results. The spread is the root of the sum of its squared weights: the size to expect
-   * of a weighted sum of unit-variance terms, and so of the rounding errors in it.
+   * A query's results. {@code spread} is the L2 norm of the query's softmax weights: the expected
+   * size of a weighted sum of unit-variance terms, and so the scale of that sum's rounding errors.
    */
   @SuppressWarnings("ArrayRecordComponent") // never compared
   record Query(double[] out, double lse, double[] dq, double delta, double spread) {}
 
-  /** A key's gradients, and the spread of the weights that queries give it. */
+  /** A key's gradients, and the L2 norm of the softmax weights that the queries give the key. */
   @SuppressWarnings("ArrayRecordComponent")
   record Key(double[] dk, double[] dv, double spread) {}
 
@@ -78,9 +79,8 @@ final class Float64RowReference {
     float[] dout = input(InputRole.DOUT, row, valueDim);
     float[] k = new float[dim];
     float[] v = new float[valueDim];
-    // dq = scale * sum(p * slope * (dp - delta) * k), but delta is known only at the end. So its
-    // two
-    // terms are summed apart. All sums are relative to the largest score so far.
+    // dq = scale * sum(p * slope * (dp - delta) * k), but delta is known only at the end, so the dp
+    // and delta terms are summed separately. All sums are relative to the largest score so far.
     double[] out = new double[valueDim];
     double[] dq = new double[dim];
     double[] meanKey = new double[dim];

@@ -1,19 +1,19 @@
 package io.github.ulysses4j.cli.attend;
 
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Collectors;
 
-/** A safetensors file whose tensors are found by their roles. Whoever opens it closes it. */
+/** A safetensors file whose tensors are looked up by {@link InputRole}. The caller closes it. */
 final class InputFile implements AutoCloseable {
   private static final int NAMES_LISTED = 5;
   private static final int LONGEST_NAME = 60;
@@ -31,14 +31,14 @@ final class InputFile implements AutoCloseable {
     try {
       return new InputFile(path, Safetensors.open(path));
     } catch (IOException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 
   /** Returns the tensor that has this role, as it is stored. */
   Optional<Tensor> find(InputRole role) {
     List<String> names = namesOf(Optional.of(role));
-    BadInputException.require(
+    Refusal.require(
         names.size() <= 1,
         "%s is ambiguous: %s could each be %s. Keep one of them.",
         path,
@@ -47,7 +47,7 @@ final class InputFile implements AutoCloseable {
     try {
       return names.stream().findFirst().map(file::get);
     } catch (IllegalArgumentException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 
@@ -56,13 +56,12 @@ final class InputFile implements AutoCloseable {
     return find(role)
         .orElseThrow(
             () ->
-                new BadInputException(
-                    "%s has no tensor %s; it holds %s. Name one of them %s, in any case, and split a packed qkv."
-                        .formatted(
-                            path,
-                            role,
-                            list(List.copyOf(file.names())),
-                            String.join(" or ", role.names().subList(0, 2)))));
+                new Refusal(
+                    "%s has no tensor %s; it holds %s. Name one of them %s, in any case, and split a packed qkv.",
+                    path,
+                    role,
+                    list(List.copyOf(file.names())),
+                    String.join(" or ", role.names().subList(0, 2))));
   }
 
   /** Returns a copy of a small tensor in another type, which is closed with this file. */
@@ -83,10 +82,12 @@ final class InputFile implements AutoCloseable {
     return file.names().stream().filter(name -> roleOf(name).equals(role)).toList();
   }
 
-  /** A loose name, such as "values", is an extra tensor where the file has a usual one too. */
+  /** An alias such as "values" has no role if the file also has a primary name, such as "v". */
   private Optional<InputRole> roleOf(String name) {
     return InputRole.of(name)
-        .filter(role -> role.isPrimaryName(name) || file.names().stream().noneMatch(role::isPrimaryName));
+        .filter(
+            role ->
+                role.isPrimaryName(name) || file.names().stream().noneMatch(role::isPrimaryName));
   }
 
   private static String list(List<String> names) {

@@ -16,7 +16,7 @@ enum InputRole {
   ALIBI_SLOPES("alibi_slopes", "alibi", "slopes"),
   SINKS("sinks", "sink"),
   BLOCK_MASK("block_mask", "blockmask"),
-  /** Cannot be applied, and would change the results if it were, so it is refused. */
+  /** A tensor that should change the results but that attend cannot apply, so it is refused. */
   UNSUPPORTED(
       "attn_mask",
       "attention_mask",
@@ -44,7 +44,7 @@ enum InputRole {
     return Arrays.stream(values()).filter(role -> role.names.contains(lower)).findFirst();
   }
 
-  /** Returns whether this is one of the first two names, which can mean nothing else. */
+  /** Returns whether this is one of the role's first two names, which are unambiguous. */
   boolean isPrimaryName(String name) {
     return names.subList(0, 2).contains(name.toLowerCase(Locale.ROOT));
   }

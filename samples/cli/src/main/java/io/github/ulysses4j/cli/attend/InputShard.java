@@ -1,13 +1,14 @@
 package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.Refusal;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,16 +17,14 @@ import org.jspecify.annotations.Nullable;
  * @param dout null without a backward pass
  */
 public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
-  /** The size of the host buffer through which a rank on a GPU loads its inputs. */
-  public static final long UPLOAD_BYTES = 16 << 20;
 
-  /** Inputs beyond any machine, whose step the library might not be able to count in a long. */
+  /** No machine holds inputs this large, and their step's byte count could overflow a long. */
   private static final double UNCOUNTABLE_BYTES = 0x1p56;
 
   /** Refuses a job whose sizes would overflow. */
   public static AttentionJob requireCountable(AttentionJob job) {
     double inputs = job.roles().stream().map(job::wholeShape).mapToDouble(job::bytesOf).sum();
-    BadInputException.require(
+    Refusal.require(
         inputs < UNCOUNTABLE_BYTES,
         "This job needs %s of memory for its inputs alone."
             + " Use a shorter sequence or a smaller batch.",
@@ -33,7 +32,7 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
     return job;
   }
 
-  /** Returns what a rank's shard takes of its pool. */
+  /** Returns how many bytes a rank's shard takes in the device's memory pool. */
   public static long poolBytes(AttentionJob job, TokenLayout layout, int rank) {
     return job.roles().stream()
         .mapToLong(
@@ -50,7 +49,8 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
         job.backward() ? load(job, InputRole.DOUT, layout, rank, arena) : null);
   }
 
-  private static Tensor load(AttentionJob job, InputRole role, TokenLayout layout, int rank, TensorArena arena) {
+  private static Tensor load(
+      AttentionJob job, InputRole role, TokenLayout layout, int rank, TensorArena arena) {
     Tensor shard = arena.allocate(job.shape().dtype(), job.shardShape(role, layout, rank));
     for (TokenLayout.Chunk chunk : AttentionJob.layoutOf(role, layout).chunks(rank)) {
       Tensor part = shard.slice(1, chunk.localStart(), chunk.length());
@@ -69,7 +69,7 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
     if (tokens == 0) {
       return;
     }
-    long piece = Math.clamp(UPLOAD_BYTES / (part.byteSize() / tokens), 1, tokens);
+    long piece = Math.clamp(MemoryCheck.UPLOAD_BYTES / (part.byteSize() / tokens), 1, tokens);
     try (var arena = TensorArena.on(Device.cpu())) {
       Tensor buffer = arena.allocate(part.dtype(), part.slice(1, 0, piece).shape());
       for (long done = 0; done < tokens; done += piece) {

@@ -11,12 +11,12 @@ import java.util.stream.Collectors;
 /**
  * How many values of each result are NaN or infinite.
  *
- * @param counts by the result's name, for those that have any
+ * @param counts by the result's name; a result with none is left out
  */
 record NonFiniteCounts(Map<String, Long> counts) implements Serializable {
   private static final long MAX_ELEMENTS_PER_COPY = 1 << 18;
 
-  /** Looks at every value of one rank's results. */
+  /** Scans every value of one rank's results. */
   static NonFiniteCounts in(ResultShard results) {
     var counts = new TreeMap<String, Long>();
     results.byName().forEach((name, values) -> counts.put(name, count(values, name.equals("lse"))));
@@ -24,7 +24,7 @@ record NonFiniteCounts(Map<String, Long> counts) implements Serializable {
     return new NonFiniteCounts(counts);
   }
 
-  /** The lse of a query that sees no key is minus infinity, which is no fault. */
+  /** An lse of minus infinity is not counted: it is correct for a query that sees no key. */
   private static long count(Tensor values, boolean isLse) {
     if (values.elementCount() > MAX_ELEMENTS_PER_COPY) {
       int axis = 0;

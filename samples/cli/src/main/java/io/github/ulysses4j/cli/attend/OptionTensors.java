@@ -2,19 +2,20 @@ package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.transformer.Refusal;
 import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads the tensors of a file that are options: documents, ALiBi slopes, sinks and a block mask.
+ * Reads the tensors of a file that set attention options: varlen document boundaries (cu_seqlens),
+ * ALiBi slopes, attention sinks and a block mask.
  */
 record OptionTensors(InputFile file, AttentionShape shape, long queries, long keys) {
-  /** Returns the options with whichever of these the file has. */
+  /** Returns {@code flags} with each such option that the file sets. */
   AttentionOptions addTo(AttentionOptions flags, @Nullable Integer blockSize) {
     return withBlockMask(withSinks(withSlopes(withDocuments(flags))), blockSize);
   }
@@ -25,22 +26,21 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
     if (bounds == null) {
       return options;
     }
-    BadInputException.require(
+    Refusal.require(
         Arrays.equals(bounds, ofKeys.orElse(bounds)),
         "cu_seqlens_q and cu_seqlens_k differ, but a document needs as many queries as keys."
             + " Run such documents one at a time.");
-    BadInputException.require(
+    Refusal.require(
         shape.batch() == 1,
         "The batch is %d, but cu_seqlens needs a batch of 1. Pack all documents into one row.",
         shape.batch());
-    BadInputException.require(
+    Refusal.require(
         queries == keys,
         "q has %d tokens and k has %d, but cu_seqlens needs as many of each.",
         queries,
         keys);
-    AttentionOptions packed =
-        BadInputException.blaming("cu_seqlens", () -> options.withDocuments(bounds));
-    BadInputException.require(
+    AttentionOptions packed = Refusal.blaming("cu_seqlens", () -> options.withDocuments(bounds));
+    Refusal.require(
         bounds[bounds.length - 1] == queries,
         "cu_seqlens ends at %d, but q has %d tokens. End it there; padding is one more document.",
         bounds[bounds.length - 1],
@@ -52,7 +52,7 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
     return file.find(role)
         .map(
             stored -> {
-              BadInputException.require(
+              Refusal.require(
                   stored.axes() == 1
                       && (stored.dtype() == DType.I32 || stored.dtype() == DType.I64),
                   "%s is %s, but it must be int32 or int64 with one axis, such as [0, 3, 8].",
@@ -64,7 +64,7 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
 
   private AttentionOptions withSlopes(AttentionOptions options) {
     return perHead(InputRole.ALIBI_SLOPES)
-        .map(slopes -> BadInputException.blaming("alibi_slopes", () -> options.withAlibi(slopes)))
+        .map(slopes -> Refusal.blaming("alibi_slopes", () -> options.withAlibi(slopes)))
         .orElse(options);
   }
 
@@ -74,12 +74,12 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
         .orElse(options);
   }
 
-  /** Axes of size 1, which models keep for broadcasting, do not matter. */
+  /** Reads one value for each query head. Axes of size 1, kept for broadcasting, are ignored. */
   private Optional<float[]> perHead(InputRole role) {
     return file.find(role)
         .map(
             stored -> {
-              BadInputException.require(
+              Refusal.require(
                   stored.dtype().isFloatingPoint()
                       && stored.elementCount() == shape.heads()
                       && Arrays.stream(stored.shape()).filter(size -> size != 1).count() <= 1,
@@ -94,16 +94,16 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
   private AttentionOptions withBlockMask(AttentionOptions options, @Nullable Integer blockSize) {
     Tensor stored = file.find(InputRole.BLOCK_MASK).orElse(null);
     if (stored == null) {
-      BadInputException.require(
+      Refusal.require(
           blockSize == null,
           "--block-size is given, but the file has no block_mask. Add one, or leave the option out.");
       return options;
     }
     if (blockSize == null) {
-      throw new BadInputException(
+      throw new Refusal(
           "The file has a block_mask, but no block size. Give its side in tokens with --block-size.");
     }
-    BadInputException.require(
+    Refusal.require(
         !stored.dtype().isFloatingPoint(),
         "block_mask is %s, but it must be bool or integers, nonzero where visible. Convert it.",
         stored);
@@ -113,7 +113,7 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
     }
     long rows = Math.ceilDiv(queries, blockSize);
     long columns = Math.ceilDiv(keys, blockSize);
-    BadInputException.require(
+    Refusal.require(
         mask.axes() == 3
             && (mask.size(0) == 1 || mask.size(0) == shape.heads())
             && mask.size(1) == rows

@@ -8,8 +8,8 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 
 /**
- * Random tensors with mean 0 and variance 1. Each element is a hash of the seed and its global
- * index, so any rank can make any row, and the tensors do not depend on how they are dealt.
+ * Random tensors with mean 0 and variance 1. Each element is a hash of the seed and the element's
+ * global index, so any rank can generate any row, and the values do not depend on the sharding.
  */
 public record RandomInputs(long seed, DType dtype) implements InputSource {
   private static final long GOLDEN_RATIO = 0x9e3779b97f4a7c15L;
@@ -32,7 +32,7 @@ public record RandomInputs(long seed, DType dtype) implements InputSource {
     into.device().workers().forEach(items, _ -> item -> writeRows(role, start, into, item));
   }
 
-  /** Makes one head of one token, with the values that it has in the tensor's type. */
+  /** Generates the vector of one token and head, rounded to the tensor's type. */
   void row(InputRole role, long batchRow, long position, long head, float[] into) {
     long key = hash(hash(hash(hash(hash(0, seed), stream(role)), batchRow), position), head);
     for (int i = 0; i < into.length; i++) {
@@ -76,7 +76,7 @@ public record RandomInputs(long seed, DType dtype) implements InputSource {
     return dtype == DType.F16 ? Float.float16ToFloat(Float.floatToFloat16(value)) : value;
   }
 
-  /** Not the ordinal, so that a new role cannot change what a seed gives. */
+  /** Hashes the name, not the ordinal, so adding a role cannot change the tensors of a seed. */
   private static long stream(InputRole role) {
     return role.toString().hashCode();
   }

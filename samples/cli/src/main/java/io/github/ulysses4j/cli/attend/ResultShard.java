@@ -11,7 +11,7 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What attention gives for one rank's tokens. It borrows its tensors.
+ * Attention's results for one rank's tokens. The tensors are borrowed.
  *
  * @param gradients null without a backward pass
  */
@@ -28,7 +28,7 @@ public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients)
     return all;
   }
 
-  /** Returns this rank's part of each tensor as a file holds it, by name. Every rank calls it. */
+  /** Returns this rank's shard of each result, with the file's axis order. Every rank calls it. */
   Map<String, Shard> shards(FileLayout file, TokenLayout layout, Communicator world) {
     var shards = new HashMap<String, Shard>();
     Tensor lseInFile = file.dropBatch(lse);
@@ -47,7 +47,7 @@ public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients)
     return new Shard(file.toFile(rows), file.sequenceAxis(), layout);
   }
 
-  /** Each rank has only its own tokens' share of every head's value. */
+  /** Sums a per-head gradient over the ranks, since each has only its own tokens' contribution. */
   private static Shard summed(Tensor perHead, Communicator world) {
     world.allReduce(perHead).await();
     var heads = TokenLayout.contiguous(perHead.size(0), world.size());

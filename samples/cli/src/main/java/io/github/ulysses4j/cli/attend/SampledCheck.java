@@ -13,9 +13,9 @@ import java.util.Objects;
 import java.util.OptionalLong;
 import java.util.function.Supplier;
 
-/** Compares the sampled rows that one rank holds with the float64 {@link Float64RowReference}. */
+/** Compares the {@link SampledRows} that one rank holds with the {@link Float64RowReference}. */
 public final class SampledCheck {
-  /** Rounding errors are sums of many terms; this many of their standard deviations are allowed. */
+  /** How many standard deviations of the summed rounding errors are tolerated. */
   private static final double DEVIATIONS = 4;
 
   private final AttentionJob job;
@@ -26,22 +26,23 @@ public final class SampledCheck {
   private final ResultShard results;
   private final Gradients gradients;
 
-  /** The relative error that f32 scores, exponentials and sums explain. */
+  /** The relative error expected from computing scores, exponentials and sums in f32. */
   private final double arithmetic;
 
-  /** That, and two roundings to the tensors' type. */
+  /** {@link #arithmetic} plus two roundings to the tensors' type. */
   private final double precision;
 
-  /** The error in a result too small for its type. */
+  /** The absolute error allowed for a result that underflows its type. */
   private final double underflow;
 
-  /** The size of a term of out and dv, beside its weight. */
+  /** The typical size of a term in the sums for out and dv, before its softmax weight. */
   private final double valueTerm;
 
-  /** The size of a term of dq and dk, beside its weight. */
+  /** The typical size of a term in the sums for dq and dk, before its softmax weight. */
   private final double gradientTerm;
 
-  public SampledCheck(AttentionJob job, RandomInputs inputs, TokenLayout layout, int rank, ResultShard results) {
+  public SampledCheck(
+      AttentionJob job, RandomInputs inputs, TokenLayout layout, int rank, ResultShard results) {
     this.job = job;
     this.seed = inputs.seed();
     this.reference = new Float64RowReference(job, inputs);
@@ -60,7 +61,7 @@ public final class SampledCheck {
     gradientTerm = 2 * valueTerm * scale * Math.sqrt(shape.valueDim());
   }
 
-  /** The pairs are the visible ones of the whole job, and set how many rows it can afford. */
+  /** {@code pairs}, the whole job's visible query-key pairs, sets how many rows are checked. */
   public SampledCheckResult run(double pairs) {
     SampledRows samples = SampledRows.pick(job, seed, layout, reference, pairs);
     var checks = new ArrayList<Supplier<SampledCheckResult>>();
@@ -72,8 +73,10 @@ public final class SampledCheck {
     }
     SampledCheckResult[] checkResults = new SampledCheckResult[checks.size()];
     Workers workers = results.out().device().workers();
-    workers.forEach(checkResults.length, _ -> i -> checkResults[(int) i] = checks.get((int) i).get());
-    return Arrays.stream(checkResults).reduce(SampledCheckResult.NOTHING_CHECKED, SampledCheckResult::and);
+    workers.forEach(
+        checkResults.length, _ -> i -> checkResults[(int) i] = checks.get((int) i).get());
+    return Arrays.stream(checkResults)
+        .reduce(SampledCheckResult.NOTHING_CHECKED, SampledCheckResult::and);
   }
 
   private SampledCheckResult checkQuery(Float64RowReference.Row row, long index) {
@@ -98,9 +101,16 @@ public final class SampledCheck {
         .and(compare("dv", gradients.dv(), row, index, want.dv(), valueTerm * want.spread()));
   }
 
-  /** The tolerance follows the row's typical size: over a long sequence, results are small. */
+  /**
+   * The tolerance scales with the row's typical size, because long sequences give small results.
+   */
   private SampledCheckResult compare(
-      String name, Tensor shard, Float64RowReference.Row row, long index, double[] want, double typical) {
+      String name,
+      Tensor shard,
+      Float64RowReference.Row row,
+      long index,
+      double[] want,
+      double typical) {
     SampledCheckResult checkResult = SampledCheckResult.NOTHING_CHECKED;
     float[] found =
         shard.select(0, row.batchRow()).select(0, index).select(0, row.head()).toFloatArray();

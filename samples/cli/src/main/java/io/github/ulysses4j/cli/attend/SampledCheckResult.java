@@ -1,23 +1,25 @@
 package io.github.ulysses4j.cli.attend;
 
 import io.github.ulysses4j.cli.console.CheckFailedException;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
 import java.io.Serializable;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
- * How sampled results compare with float64.
+ * How the sampled rows compare with float64.
  *
  * @param queries how many rows of out, lse and dq were compared
  * @param keys how many rows of dk and dv were compared
  * @param worstError the largest error, as a multiple of its tolerance; infinite for NaN
- * @param worstPlace that element and its values, in words
+ * @param worstPlace describes the element with that error if it failed, and is otherwise empty
  */
 public record SampledCheckResult(int queries, int keys, double worstError, String worstPlace)
     implements Serializable {
   public static final SampledCheckResult NOTHING_CHECKED = new SampledCheckResult(0, 0, 0, "");
 
-  /** Returns the verdict on both samples. */
+  /** Combines the results of two checks. */
   SampledCheckResult and(SampledCheckResult other) {
     SampledCheckResult worse = other.worstError > worstError ? other : this;
     return new SampledCheckResult(
@@ -46,11 +48,12 @@ public record SampledCheckResult(int queries, int keys, double worstError, Strin
             keys == 0 ? "; dk and dv were too costly to check" : "");
   }
 
-  Json json() {
-    return new Json()
-        .with("passed", worstError <= 1)
-        .with("queryRows", queries)
-        .with("keyRows", keys)
-        .with("errorOverTolerance", worstError);
+  Map<String, @Nullable Object> json() {
+    var json = JsonOutput.object();
+    json.put("passed", worstError <= 1);
+    json.put("queryRows", queries);
+    json.put("keyRows", keys);
+    json.put("errorOverTolerance", worstError);
+    return json;
   }
 }

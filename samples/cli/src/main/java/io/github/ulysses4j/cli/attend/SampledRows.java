@@ -12,27 +12,37 @@ import java.util.function.ToDoubleFunction;
 /** The rows that the float64 check compares. Every rank picks the same ones. */
 record SampledRows(List<Float64RowReference.Row> queries, List<Float64RowReference.Row> keys) {
   /**
-   * The share of a job's pairs that each kind of row may visit again. A pair takes the reference
-   * some fifty times as long as the CPU's kernel, so the check adds a few percent.
+   * The reference may recompute this share of a job's query-key pairs for query rows, and as many
+   * for key rows. It is about 50 times slower than the CPU kernel, so the check adds a few percent.
    */
   private static final double SHARE_OF_PAIRS = 1.0 / 4000;
 
-  /** Pairs that take a few hundredths of a second, so that small jobs get a thorough check too. */
+  /**
+   * The smallest budget, a few hundredths of a second, so small jobs are checked thoroughly too.
+   */
   private static final double MIN_PAIRS = 1 << 16;
 
-  /** Seconds of one core. A GPU is so much faster that a share of a long job would take minutes. */
+  /**
+   * The largest budget, a few seconds on one core. Without it, a long GPU job's check takes
+   * minutes.
+   */
   private static final double MAX_PAIRS = 1 << 24;
 
-  /** About a quarter of a second. */
+  /** The budget for a single key row if none fits the usual one: about a quarter of a second. */
   private static final double ONE_KEY_ROW_PAIRS = 1.1e6;
 
-  /** Edges that are checked whatever they cost: all of a zigzag over eight ranks. */
+  /** Chunk ends that are checked whatever they cost: all those of a zigzag layout over 8 ranks. */
   private static final int ALWAYS_CHECKED_EDGES = 32;
 
   private static final int RANDOM_ROWS = 64;
 
   /** Picks the ends of the sequence, then the ends of each rank's chunks, then rows at random. */
-  static SampledRows pick(AttentionJob job, long seed, TokenLayout layout, Float64RowReference reference, double pairs) {
+  static SampledRows pick(
+      AttentionJob job,
+      long seed,
+      TokenLayout layout,
+      Float64RowReference reference,
+      double pairs) {
     long last = job.queries() - 1;
     Set<Long> positions = new LinkedHashSet<>(List.of(0L, last));
     for (int rank = 0; rank < layout.ranks(); rank++) {
@@ -54,11 +64,14 @@ record SampledRows(List<Float64RowReference.Row> queries, List<Float64RowReferen
     double budget = Math.clamp(SHARE_OF_PAIRS * pairs, MIN_PAIRS, MAX_PAIRS);
     return new SampledRows(
         withinBudget(
-            budget, alwaysChecked, rows(positions, shape.batch(), shape.heads()), reference::queryCost),
+            budget,
+            alwaysChecked,
+            rows(positions, shape.batch(), shape.heads()),
+            reference::queryCost),
         keyRows(budget, rows(positions, shape.batch(), shape.kvHeads()), reference));
   }
 
-  /** Without a mask one key row costs all of a head's pairs, so it may need a budget of its own. */
+  /** Without a mask, one key row needs all of a head's pairs, so it may exceed the usual budget. */
   private static List<Float64RowReference.Row> keyRows(
       double budget, List<Float64RowReference.Row> candidates, Float64RowReference reference) {
     List<Float64RowReference.Row> rows = withinBudget(budget, 0, candidates, reference::keyCost);
@@ -67,7 +80,7 @@ record SampledRows(List<Float64RowReference.Row> queries, List<Float64RowReferen
         : rows;
   }
 
-  /** Takes the heads in turn, and the batch rows so that they do not keep step with the heads. */
+  /** Cycles through the heads, and picks batch rows at random so the two are not correlated. */
   private static List<Float64RowReference.Row> rows(Set<Long> positions, long batch, int heads) {
     var rows = new ArrayList<Float64RowReference.Row>();
     var random = new SplittableRandom(0);

@@ -17,15 +17,14 @@ import java.util.Objects;
 import java.util.stream.LongStream;
 
 /**
- * Writes tensors that are spread over the ranks as one safetensors file. The leader asks the others
- * for a small piece at a time, so no rank holds a whole tensor and only the leader needs the
- * folder.
+ * Writes tensors that are sharded across ranks as one safetensors file. The leader requests a small
+ * piece at a time, so no rank holds a whole tensor, and only the leader needs access to the folder.
  */
 public final class ShardedFile {
   private final RankContext context;
   private final Map<String, Shard> shards;
 
-  /** One rank's part of a tensor, which the layout deals along one axis. */
+  /** One rank's part of a tensor that {@code layout} shards along {@code axis}. */
   public record Shard(Tensor part, int axis, TokenLayout layout) {
     long[] wholeShape() {
       long[] shape = part.shape();
@@ -42,9 +41,7 @@ public final class ShardedFile {
     this.shards = shards;
   }
 
-  /**
-   * Every rank calls it. The others return once they have sent all, before the file is in place.
-   */
+  /** Every rank calls it. Ranks other than the leader may return before the file exists. */
   public void write(Path path) throws IOException {
     if (context.isLeader()) {
       var wholes = new HashMap<String, TensorInfo>();
@@ -67,7 +64,8 @@ public final class ShardedFile {
   }
 
   private void fetch(String name, long[] start, Tensor piece) {
-    Request request = context.broadcast(Request.class, () -> new Request(name, start, piece.shape()));
+    Request request =
+        context.broadcast(Request.class, () -> new Request(name, start, piece.shape()));
     Shard shard = shardOf(request);
     Transfers transfers = sends(request);
     for (int rank = 0; rank < context.world().size(); rank++) {
@@ -94,7 +92,7 @@ public final class ShardedFile {
     return transfers;
   }
 
-  /** Returns the parts of a rank's chunks that lie in the piece. */
+  /** Returns the intersections of a rank's chunks with the requested piece. */
   private List<TokenLayout.Chunk> within(Request request, int rank) {
     Shard shard = shardOf(request);
     long first = request.start()[shard.axis()];

@@ -1,7 +1,10 @@
 /**
- * {@code attend}. On each rank, {@code AttendCommand} turns its options into a {@code AttentionJob}, on a
- * file ({@code FileJobReader}) or on {@code RandomInputs}. {@code AttendRun} checks that the job fits and
- * pools the results, and {@code AttendPasses} runs the passes: read that one to see the library in use.
+ * {@code ulysses attend}: one forward and backward pass of attention. {@code AttendCommand} turns
+ * the options into an {@code AttentionJob}, whose inputs come from a file ({@code FileJobReader})
+ * or from {@code RandomInputs}. {@code AttendRun} checks that the job fits in memory and gathers
+ * the ranks' results. {@code AttendPasses} runs the passes: read it first to see the library in
+ * use. {@code SampledCheck} compares results with float64, for {@code compare} and {@code doctor}
+ * too.
  */
 @NullMarked
 package io.github.ulysses4j.cli.attend;

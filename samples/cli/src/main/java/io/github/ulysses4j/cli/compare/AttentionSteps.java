@@ -7,20 +7,18 @@ import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.cli.attend.InputShard;
 import io.github.ulysses4j.cli.attend.AttentionJob;
+import io.github.ulysses4j.cli.attend.InputShard;
 import io.github.ulysses4j.cli.attend.PassTiming;
 import io.github.ulysses4j.cli.attend.RandomInputs;
-import io.github.ulysses4j.cli.attend.AttendPasses;
 import io.github.ulysses4j.cli.attend.ResultShard;
 import io.github.ulysses4j.cli.attend.SampledCheck;
 import io.github.ulysses4j.cli.attend.SampledCheckResult;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -28,7 +26,10 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Supplier;
 
-/** One rank's part of a point of {@link AttentionSweepWorkload}: it times steps, and checks the last. */
+/**
+ * Runs one point of an {@link AttentionSweepWorkload} on one rank: it times the steps, and checks
+ * the last step's results.
+ */
 final class AttentionSteps {
   private final SweepPointRun pointRun;
   private final RankContext context;
@@ -42,7 +43,7 @@ final class AttentionSteps {
   private record Outcome(List<PassTiming> steps, long peakBytes, SampledCheckResult checkResult)
       implements Serializable {}
 
-  /** Skips a point that cannot run or cannot fit. The group holds those that share a sequence. */
+  /** Skips a point that cannot run or fit. {@code group} is the ranks that share a sequence. */
   AttentionSteps(SweepPointRun pointRun, Communicator group, AttentionJob job) {
     this.pointRun = pointRun;
     context = pointRun.context();
@@ -51,12 +52,7 @@ final class AttentionSteps {
     this.job =
         PointSkippedException.unless(
             OUT_OF_MEMORY, () -> context.failTogether(() -> InputShard.requireCountable(job)));
-    LocalAttention kernel =
-        context.failTogether(
-            () ->
-                BadInputException.blaming(
-                    AttendPasses.JAVA_OPTIONS,
-                    () -> context.env().kernels().apply(world.device(), pointRun::advance)));
+    LocalAttention kernel = context.failTogether(() -> context.newKernel(pointRun::advance));
     attention =
         supported(() -> pointRun.point().variant().attention(group).withLocalAttention(kernel));
     layout = supported(() -> attention.layout(job.queries()));
@@ -70,7 +66,7 @@ final class AttentionSteps {
           try {
             return ask.get();
           } catch (IllegalArgumentException e) {
-            throw new BadInputException("", e);
+            throw Refusal.causedBy(e);
           }
         };
     return PointSkippedException.unless(UNSUPPORTED, () -> context.failTogether(refusing));
@@ -102,8 +98,9 @@ final class AttentionSteps {
     try (var arena = TensorArena.on(world.device())) {
       InputShard shard = InputShard.load(job, layout, rankInGroup, arena);
       var _ =
-          BadInputException.blaming(
-              AttendPasses.JAVA_OPTIONS, () -> attention.prepare(job.shape(), layout, job.options()));
+          Refusal.blaming(
+              RankContext.JAVA_OPTIONS,
+              () -> attention.prepare(job.shape(), layout, job.options()));
       world.device().memory().resetPeak();
       for (int step = 1; step < count; step++) {
         try (var discarded = TensorArena.on(world.device())) {
@@ -117,21 +114,11 @@ final class AttentionSteps {
     }
   }
 
-  /** The barrier is the world's, so that ranks with sequences of their own also run at once. */
+  /** Timed on the whole world, so ranks also run at the same time with sequence parallelism off. */
   private ResultShard step(int number, InputShard shard, TensorArena arena) {
     world.device().synchronize();
     pointRun.beforeStep(number);
-    world.barrier().await();
-    Meter before = world.meter();
-    long start = System.nanoTime();
-    ResultShard results = passes(shard, arena);
-    world.device().synchronize(); // also lets the meter see every wait of the stream
-    long nanos = System.nanoTime() - start;
-    Meter cost = world.meter().since(before);
-    world.barrier().await();
-    steps.add(
-        new PassTiming(nanos, cost.computeNanos(), cost.communicationNanos(), cost.bytesSent()));
-    return results;
+    return PassTiming.measure(world, steps, () -> passes(shard, arena));
   }
 
   private ResultShard passes(InputShard shard, TensorArena arena) {
@@ -143,7 +130,7 @@ final class AttentionSteps {
     }
   }
 
-  /** With sequence parallelism off all ranks have the same inputs, so the first stands for all. */
+  /** With sequence parallelism off, all ranks have the same inputs, so only rank 0 is checked. */
   private SampledCheckResult check(ResultShard results, double pairs) {
     return world.rank() == rankInGroup
         ? new SampledCheck(job, (RandomInputs) job.inputs(), layout, rankInGroup, results)

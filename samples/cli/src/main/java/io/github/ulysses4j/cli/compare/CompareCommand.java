@@ -1,22 +1,20 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.ProcessRankRunner;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
-import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
@@ -29,9 +27,7 @@ import picocli.CommandLine.Spec;
 /** {@code ulysses compare}: turns the options into a plan, and sweeps it on each rank count. */
 @Command(
     name = CompareCommand.NAME,
-    sortOptions = false,
-    abbreviateSynopsis = true,
-    header = CompareCommand.HEADER,
+    header = "Measure strategies side by side, and write an HTML report.",
     description = {
       "",
       "A step is attention's forward and backward pass on random tensors, or with --model a"
@@ -43,7 +39,8 @@ import picocli.CommandLine.Spec;
     footer = {
       "",
       "--zero, --recompute, --offload and --tile need --model. A model sets its own heads and mask,"
-          + " and takes --batch and --dtype.",
+          + " and takes --batch and --dtype. Without a model the mask is causal, unless --no-causal or"
+          + " --window is given.",
       "",
       "Examples:",
       "  ulysses compare",
@@ -53,14 +50,15 @@ import picocli.CommandLine.Spec;
     })
 public final class CompareCommand implements Callable<Integer> {
   static final String NAME = "compare";
-  static final String HEADER = "Measure strategies side by side, and write an HTML report.";
 
   private final CommandEnvironment env;
-  private final SweepOptions sweepOptions = new SweepOptions();
+  private final CommonOptions common = new CommonOptions();
+
+  @Mixin private SweepOptions sweepOptions;
+  @Mixin private WorkloadOptions workloadOptions;
 
   @Option(
       names = {"-o", "--output"},
-      order = 7,
       paramLabel = "PATH",
       description =
           "The page or the CSV file, with the other beside it; or a folder (default: compare.html).")
@@ -68,48 +66,35 @@ public final class CompareCommand implements Callable<Integer> {
 
   @Option(
       names = "--repeat",
-      order = 8,
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "Steps at each point, of which the quickest counts (default: 3).")
   private int repeat = 3;
 
   @Option(
       names = "--warm-up",
-      order = 9,
       paramLabel = "SECONDS",
-      converter = Converters.Real.class,
       description = "About the longest that the JIT may warm up for a rank count (default: 10).")
   private double warmUpSeconds = 10;
 
   @Option(
       names = "--no-predictions",
-      order = 10,
       description = "Leave the cost model, and its calibration, out.")
   private boolean noPredictions;
 
-  @Mixin private WorkloadOptions workloadOptions;
-  @Mixin private CommonOptions common;
   @Spec private CommandSpec spec;
 
-  private CompareCommand(CommandEnvironment env) {
+  public CompareCommand(CommandEnvironment env) {
     this.env = env;
   }
 
   /**
-   * Returns the command, with a sweep's lists in the place of the options that take one value.
-   * Reading its options would slow every start, so other command lines get only its name.
+   * Returns the command's options. Its own --ranks and --strategy, which take lists, replace the
+   * common ones.
    */
-  public static CommandSpec create(CommandEnvironment env, String... args) {
-    if (!List.of(args).contains(NAME)) {
-      CommandSpec listed = CommandSpec.create().name(NAME);
-      listed.usageMessage().header(HEADER);
-      return listed;
-    }
-    var command = new CompareCommand(env);
-    CommandSpec spec = CommandSpec.forAnnotatedObject(command);
-    SweepOptions.REPLACED.forEach(name -> spec.remove(spec.findOption(name)));
-    return spec.addMixin("sweepOptions", CommandSpec.forAnnotatedObject(command.sweepOptions));
+  public CommandSpec createSpec() {
+    CommandSpec shared = CommandSpec.forAnnotatedObject(common);
+    shared.remove(shared.findOption("--ranks")).remove(shared.findOption("--strategy"));
+    return CommandSpec.forAnnotatedObject(this).addMixin("common", shared);
   }
 
   @Override
@@ -121,7 +106,7 @@ public final class CompareCommand implements Callable<Integer> {
         common.ranks = ranks;
         try (var runner = RankRunner.open(env, common)) {
           if (run.get() == null) {
-            var _ = runner.call(context -> prepare(context, runner.deployment(), rankCounts, progress, run));
+            runner.run(context -> prepare(context, runner.deployment(), rankCounts, progress, run));
           }
           CompareRun ready = Objects.requireNonNull(run.get());
           ready.sweep(runner);
@@ -134,20 +119,20 @@ public final class CompareCommand implements Callable<Integer> {
     return Failures.DONE;
   }
 
-  /** Refuses a bad count now, and not after the sweeps of those before it. */
+  /** Returns the rank counts to sweep. A bad count is refused now, before any sweep has run. */
   private List<Integer> rankCounts() throws IOException {
     List<Integer> given = sweepOptions.givenRankCounts();
     try {
       sweepOptions.check();
       for (int ranks : given) {
         common.ranks = ranks;
-        common.check(env.seat());
+        common.check(env);
       }
-    } catch (BadInputException e) {
-      throw env.seat().size() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e;
+    } catch (Refusal e) {
+      throw env.processes() > 1 ? ProcessRankRunner.shareRefusal(env, e) : e;
     }
-    if (env.seat().setsRanks()) {
-      return List.of(env.seat().size());
+    if (env.launcherSetsRanks()) {
+      return List.of(env.processes());
     }
     if (!given.isEmpty()) {
       return given;
@@ -157,8 +142,8 @@ public final class CompareCommand implements Callable<Integer> {
     }
   }
 
-  /** Checks all that is left to check, and leaves each process with its run. */
-  private Optional<Boolean> prepare(
+  /** Checks the remaining options, and sets {@code run} once in each process. */
+  private void prepare(
       RankContext context,
       Deployment deployment,
       List<Integer> rankCounts,
@@ -171,24 +156,20 @@ public final class CompareCommand implements Callable<Integer> {
     if (context.isLeader() || deployment.processes() > 1) {
       run.set(new CompareRun(env, plan, files.stream().findAny(), common.json, progress));
     }
-    return Optional.empty();
   }
 
   private Sweep.Plan plan(Deployment deployment, List<Integer> rankCounts) {
-    BadInputException.require(
+    Refusal.require(
         warmUpSeconds >= 0,
         "--warm-up is %s, but it cannot be negative. Give seconds, or 0 for none.",
         warmUpSeconds);
     List<Long> lengths = sweepOptions.lengths(deployment.isCuda());
     SweepWorkload workload =
         workloadOptions.workload(
-            common,
-            deployment.isCuda(),
-            lengths,
-            spec.commandLine().getParseResult()::hasMatchedOption);
+            common, deployment, lengths, spec.commandLine().getParseResult()::hasMatchedOption);
     return new Sweep.Plan(
         workload,
-        sweepOptions.variants(workloadOptions.model() != null),
+        sweepOptions.variants(workloadOptions.model() != null, common),
         rankCounts,
         lengths,
         repeat,

@@ -1,14 +1,13 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.attend.AttendPasses;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -17,7 +16,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 
-/** One process's part of {@code compare}. The leader's prints the points, and writes the files. */
+/** One process's part of {@code compare}. The leader's process prints and writes the results. */
 final class CompareRun {
   private final CommandEnvironment env;
   private final Comparison comparison;
@@ -26,9 +25,13 @@ final class CompareRun {
   private final Progress progress;
   private final Set<String> told = new HashSet<>();
 
-  /** Only the leader's process has files. */
+  /** {@code files} is present only in the leader's process. */
   CompareRun(
-      CommandEnvironment env, Sweep.Plan plan, Optional<ReportFiles> files, boolean json, Progress progress) {
+      CommandEnvironment env,
+      Sweep.Plan plan,
+      Optional<ReportFiles> files,
+      boolean json,
+      Progress progress) {
     this.env = env;
     this.comparison = new Comparison(plan);
     this.files = files;
@@ -36,14 +39,16 @@ final class CompareRun {
     this.progress = progress;
   }
 
-  /** Measures the points of the crew's rank count. A failure still leaves those that ended. */
+  /** Measures the points of one rank count. After a failure, the finished points are written. */
   void sweep(RankRunner runner) throws IOException {
     Deployment deployment = runner.deployment();
     try {
-      Optional<Comparison.Platform> platform = runner.call(context -> describe(context, deployment));
+      Optional<Comparison.Platform> platform =
+          runner.call(context -> describe(context, deployment));
       var sweep = new Sweep(comparison.plan(), runner, progress);
       sweep.prepare();
-      platform.ifPresent(this::begin); // only now, so that a refusal is the one message
+      // Printed after all checks, so that a refusal is the only message.
+      platform.ifPresent(this::begin);
       sweep.measure(this::add);
     } catch (IOException | RuntimeException e) {
       writePartialReport(e);
@@ -51,24 +56,15 @@ final class CompareRun {
     }
   }
 
-  /** Writes the report. The other processes wait for that, since their exit could end the job. */
+  /** Writes the report. The other processes wait, since a launcher may end the job if one exits. */
   void finish(RankRunner runner) throws IOException {
-    var _ =
-        runner.call(
-            context -> {
-              context.onLeader(() -> write(files.orElseThrow()));
-              return Optional.empty();
-            });
+    runner.run(context -> context.onLeader(() -> write(files.orElseThrow())));
     files.ifPresent(this::conclude);
   }
 
   private Optional<Comparison.Platform> describe(RankContext context, Deployment deployment) {
     Device device = context.world().device();
-    String kernel =
-        context.failTogether(
-            () ->
-                BadInputException.blaming(
-                    AttendPasses.JAVA_OPTIONS, () -> env.kernels().apply(device, _ -> {}).name()));
+    String kernel = context.failTogether(() -> context.newKernel(_ -> {}).name());
     String processor =
         deployment.isCuda()
             ? String.join(", ", deployment.gpuNames().stream().distinct().toList())
@@ -121,8 +117,10 @@ final class CompareRun {
   private void conclude(ReportFiles written) {
     progress.close();
     if (json) {
-      env.out()
-          .println(comparison.json().with("page", written.page()).with("csv", written.dataFile()));
+      var report = comparison.json();
+      report.put("page", written.page().toString());
+      report.put("csv", written.dataFile().toString());
+      env.out().println(JsonOutput.format(report));
       return;
     }
     print(List.of(""));

@@ -1,14 +1,15 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
-/** What the sweeps of one command have found so far. The leader's process keeps it. */
+/** The results of one command's sweeps so far. Only the leader's process adds to it. */
 final class Comparison {
   private final Sweep.Plan plan;
   private final List<Platform> platforms = new ArrayList<>();
@@ -16,13 +17,13 @@ final class Comparison {
   private final Map<Series, Traced> timelines = new LinkedHashMap<>();
 
   /**
-   * Where one rank count ran.
+   * The hardware and the kernel that one rank count ran on.
    *
-   * @param processor the CPU's name, or the GPUs'
-   * @param threads the workers of the leader's process
+   * @param processor the name of the CPU, or of the GPUs
+   * @param threads how many worker threads the leader's process has
    */
   record Platform(Deployment deployment, String processor, String kernel, int threads) {
-    /** Returns whether ranks must take turns on the processors. */
+    /** Returns whether a process has more CPU ranks than worker threads. */
     boolean sharesCores() {
       return !deployment.isCuda() && threads < deployment.ranks() / deployment.processes();
     }
@@ -54,7 +55,7 @@ final class Comparison {
     platforms.add(platform);
   }
 
-  /** Lengths rise, so each series keeps the timeline of the longest that ran. */
+  /** Lengths arrive in ascending order, so each series keeps the timeline of its longest point. */
   void add(Sweep.MeasuredPoint measuredPoint) {
     results.add(measuredPoint.result());
     SweepPoint point = measuredPoint.result().point();
@@ -87,20 +88,22 @@ final class Comparison {
     return List.copyOf(timelines.values());
   }
 
-  /** Returns what {@code --json} prints, and the page starts from. */
-  Json json() {
+  /** Returns the fields that {@code --json} and the HTML page have in common. */
+  Map<String, @Nullable Object> json() {
     SweepWorkload workload = plan.workload();
-    return new Json()
-        .with("model", workload.model().isEmpty() ? null : workload.model())
-        .with("workload", workload.describe())
-        .with("repeat", plan.repeat())
-        .with("memoryLimit", plan.memoryLimit() == Long.MAX_VALUE ? null : plan.memoryLimit())
-        .with("points", results.stream().map(this::json).toList());
+    var json = JsonOutput.object();
+    json.put("model", workload.model().isEmpty() ? null : workload.model());
+    json.put("workload", workload.describe());
+    json.put("repeat", plan.repeat());
+    json.put("memoryLimit", plan.memoryLimit() == Long.MAX_VALUE ? null : plan.memoryLimit());
+    json.put("points", results.stream().map(this::json).toList());
+    return json;
   }
 
-  private Json json(SweepPointResult result) {
-    var json = new Json();
-    ComparisonColumns.ALL.forEach(column -> json.with(column.name(), column.valueOf(this, result)));
+  private Map<String, @Nullable Object> json(SweepPointResult result) {
+    var json = JsonOutput.object();
+    ComparisonColumns.ALL.forEach(
+        column -> json.put(column.name(), column.value().of(this, result)));
     return json;
   }
 }

@@ -21,11 +21,7 @@ final class ComparisonColumns {
     @Nullable Object of(SweepPointResult result, PointCost cost);
   }
 
-  record Column(String name, Value value) {
-    @Nullable Object valueOf(Comparison comparison, SweepPointResult result) {
-      return value.of(comparison, result);
-    }
-  }
+  record Column(String name, Value value) {}
 
   static final List<Column> ALL =
       Stream.of(

@@ -10,15 +10,17 @@ import org.jspecify.annotations.Nullable;
 /** A comparison as RFC 4180 text: a header, and a line for each point. */
 final class ComparisonCsv {
   /**
-   * Where a spreadsheet may see a formula begin: at the start of a field, and where one that splits
-   * at semicolons or tabs, and so misreads the quotes, would start another.
+   * Matches where a spreadsheet may see a formula begin: at the start of a field, and after a
+   * semicolon, tab or line break, where a spreadsheet with another separator would start a new
+   * cell.
    */
   private static final Pattern FORMULA =
       Pattern.compile("(?<=^|[;\\t\\r\\n])(?=[\\p{Z}\\s\"]*[=+\\-@＝＋－＠])");
 
   private static final Pattern PLAIN = Pattern.compile("[A-Za-z0-9][A-Za-z0-9 ]*");
 
-  private static final String HEADER = line(ComparisonColumns.ALL.stream().map(ComparisonColumns.Column::name));
+  private static final String HEADER =
+      line(ComparisonColumns.ALL.stream().map(ComparisonColumns.Column::name));
 
   static final ReportFiles.Kind REPORT =
       new ReportFiles.Kind(CompareCommand.NAME, "csv", start -> start.startsWith(HEADER));
@@ -28,7 +30,8 @@ final class ComparisonCsv {
   static String of(Comparison comparison) {
     var text = new StringBuilder(HEADER);
     for (SweepPointResult result : comparison.results()) {
-      text.append(line(ComparisonColumns.ALL.stream().map(it -> field(it.valueOf(comparison, result)))));
+      text.append(
+          line(ComparisonColumns.ALL.stream().map(it -> field(it.value().of(comparison, result)))));
     }
     return text.toString();
   }
@@ -46,7 +49,9 @@ final class ComparisonCsv {
     };
   }
 
-  /** An apostrophe is the spreadsheets' own mark for text. */
+  /**
+   * Quotes a text. An apostrophe goes before any formula, which makes spreadsheets show it as text.
+   */
   private static String text(String text) {
     return PLAIN.matcher(text).matches()
         ? text

@@ -6,7 +6,7 @@ import java.util.Locale;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A comparison for the terminal. Its columns have fixed widths, so rows print as points end. */
+/** A comparison for the terminal. Columns have fixed widths, so each row can print at once. */
 final class ComparisonTable {
   private static final String POINT = "%-10s %5s %13s";
   private static final String COST = "%12s%13s%12s";

@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.cli.compare.LabelRecordingKernel.Holding;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
@@ -15,12 +15,14 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Which tokens and heads each rank holds around each exchange, as read from the tensors of a small
- * forward and backward pass. That runs on threads and the CPU: a strategy knows neither its device
- * nor its transport, so it moves the same rows anywhere.
+ * Which tokens and heads each rank holds before and after each exchange, read from the tensors of a
+ * small forward and backward pass. The pass runs on CPU threads, since a strategy moves the same
+ * rows on any device and transport.
  */
 record ExchangeWalkthrough(Size size, List<Step> steps) {
   private static final int MAX_RANKS = 8;
@@ -30,7 +32,7 @@ record ExchangeWalkthrough(Size size, List<Step> steps) {
 
   /** The problem that ran. */
   record Size(int ranks, int tokens, int heads, int kvHeads, boolean causal) {
-    /** Keeps the ranks and the heads as far as a picture has room for them. */
+    /** Returns a size with the job's ranks and heads, reduced to what the picture has room for. */
     static Size like(AttentionShape shape, int ranks, boolean causal) {
       int shown = Math.min(ranks, MAX_RANKS);
       int heads = Math.min(shape.heads(), MAX_HEADS);
@@ -99,9 +101,12 @@ record ExchangeWalkthrough(Size size, List<Step> steps) {
     }
   }
 
-  /** Lines the ranks' rounds up by their order. A rank with fewer is idle in the last ones. */
+  /** Adds a step for each round. A rank that has fewer rounds is idle in the last ones. */
   private static void addRounds(
-      List<Step> steps, Stage stage, List<RankHistory> histories, Function<RankHistory, List<Holding>> rounds) {
+      List<Step> steps,
+      Stage stage,
+      List<RankHistory> histories,
+      Function<RankHistory, List<Holding>> rounds) {
     List<List<Holding>> byRank = histories.stream().map(rounds).toList();
     int most = byRank.stream().mapToInt(List::size).max().orElseThrow();
     for (int round = 0; round < most; round++) {
@@ -113,30 +118,35 @@ record ExchangeWalkthrough(Size size, List<Step> steps) {
     }
   }
 
-  Json json() {
-    return new Json()
-        .with("ranks", size.ranks())
-        .with("tokens", size.tokens())
-        .with("heads", size.heads())
-        .with("kvHeads", size.kvHeads())
-        .with("causal", size.causal())
-        .with("steps", steps.stream().map(this::json).toList());
+  Map<String, @Nullable Object> json() {
+    var json = JsonOutput.object();
+    json.put("ranks", size.ranks());
+    json.put("tokens", size.tokens());
+    json.put("heads", size.heads());
+    json.put("kvHeads", size.kvHeads());
+    json.put("causal", size.causal());
+    json.put("steps", steps.stream().map(this::json).toList());
+    return json;
   }
 
-  private Json json(Step step) {
+  private Map<String, @Nullable Object> json(Step step) {
     List<Holding> ranks = step.ranks();
-    return new Json()
-        .with("stage", Text.name(step.stage()))
-        .with("queries", ranks.stream().map(held -> grid(held.queries(), size.heads())).toList())
-        .with("keys", ranks.stream().map(held -> grid(held.keys(), size.kvHeads())).toList());
+    var json = JsonOutput.object();
+    json.put("stage", Text.name(step.stage()));
+    json.put("queries", ranks.stream().map(held -> grid(held.queries(), size.heads())).toList());
+    json.put("keys", ranks.stream().map(held -> grid(held.keys(), size.kvHeads())).toList());
+    return json;
   }
 
-  /** Returns a character for each token of each head: its home rank if it is held, or a dot. */
+  /**
+   * Returns a character for each token of each head: its source rank, or a dot if it is not held.
+   */
   private String grid(List<TokenLabels.Label> labels, int heads) {
     char[] cells = new char[heads * size.tokens()];
     Arrays.fill(cells, '.');
     for (TokenLabels.Label label : labels) {
-      cells[label.head() * size.tokens() + label.token()] = Character.forDigit(label.sourceRank(), 10);
+      cells[label.head() * size.tokens() + label.token()] =
+          Character.forDigit(label.sourceRank(), 10);
     }
     return new String(cells);
   }

@@ -6,7 +6,7 @@ import java.time.Duration;
 
 /** Tells when a warm-up is over: once the JIT has been nearly idle for a while, or time is up. */
 final class JitWarmUp {
-  /** A compilation counts only when it ends, and a kernel's can take most of this. */
+  /** The JVM reports a compilation's time only at its end, and a kernel's can take nearly 1 s. */
   private static final Duration INTERVAL = Duration.ofSeconds(1);
 
   private static final double QUIET_SHARE = 0.2;

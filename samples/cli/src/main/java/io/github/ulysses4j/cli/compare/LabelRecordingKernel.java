@@ -11,15 +11,16 @@ import java.util.Collections;
 import java.util.List;
 
 /**
- * Takes the kernel's place on one rank, and notes the {@link TokenLabels} of what a strategy hands it.
- * Its results carry those labels on, so that their way home can be followed too.
+ * Replaces the attention kernel on one rank, and records the {@link TokenLabels} of the rows that a
+ * strategy passes in. It copies the labels into its results, so their way back to the source rank
+ * can be followed too.
  */
 final class LabelRecordingKernel implements LocalAttention {
   private final Communicator world;
   private final List<Holding> rounds = new ArrayList<>();
   private long callsSeen = -1;
 
-  /** What a rank has of the query side (Q, the output, their gradients) and of the key side. */
+  /** The rows that a rank holds of the query side (Q, the output, dQ) and of the key side. */
   record Holding(List<TokenLabels.Label> queries, List<TokenLabels.Label> keys) {
     static final Holding NOTHING = new Holding(List.of(), List.of());
 
@@ -33,8 +34,8 @@ final class LabelRecordingKernel implements LocalAttention {
   }
 
   /**
-   * Returns and forgets what it was given, in rounds. A round ends when this rank starts an
-   * exchange, or turns to rows of other ranks, which an exchange that it started earlier brought.
+   * Returns and clears the recorded rows, grouped in rounds. A round ends when this rank starts a
+   * collective call, or when the kernel gets rows from different ranks than before.
    */
   List<Holding> takeRounds() {
     List<Holding> taken = List.copyOf(rounds);

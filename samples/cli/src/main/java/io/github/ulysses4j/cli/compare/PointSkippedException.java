@@ -4,7 +4,10 @@ import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.SharedFailure;
 import java.util.function.Supplier;
 
-/** A point has no measurement, and the sweep goes on. No rank waits for the one that throws it. */
+/**
+ * A point cannot be measured, and the sweep continues. It is thrown only where no other rank is
+ * left waiting for the thrower.
+ */
 final class PointSkippedException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
@@ -15,7 +18,7 @@ final class PointSkippedException extends RuntimeException {
     this.status = status;
   }
 
-  /** Returns a check's result, or skips the point if the ranks refuse it together. */
+  /** Returns a check's result, or skips the point if all ranks refuse it as bad input. */
   static <T> T unless(SweepPointResult.Status status, Supplier<T> check) {
     try {
       return check.get();

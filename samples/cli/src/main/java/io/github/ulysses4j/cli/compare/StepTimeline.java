@@ -1,6 +1,5 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.console.Json;
 import io.github.ulysses4j.transformer.JsonObject;
 import java.util.ArrayList;
 import java.util.List;
@@ -9,15 +8,15 @@ import java.util.Map;
 /**
  * When each rank computed, communicated and waited during one step.
  *
- * @param events of each rank by their start, an outer span before those inside it
+ * @param events each rank's in order of their start, with an outer span before those inside it
  * @param dropped how many later events the trace had no room for
  */
 record StepTimeline(List<Event> events, long dropped) {
   /**
-   * One stretch of a rank's time, in microseconds.
+   * One interval of a rank's time, in microseconds.
    *
    * @param kind {@code compute}, {@code communication}, or a wait: {@code transfer} or {@code idle}
-   * @param name the span's, or that of the call that was made or awaited
+   * @param name the name of the span, or of the collective call that was made or awaited
    * @param bytes what a call sent to other ranks
    */
   record Event(long rank, String kind, String name, double start, double duration, long bytes) {
@@ -62,8 +61,8 @@ record StepTimeline(List<Event> events, long dropped) {
   }
 
   /**
-   * Returns the events from the first compute to the last, with times from that start. What lies
-   * outside is the loading of data, and the ranks' meetings around the step.
+   * Returns the events from the first compute span to the last, timed from the first one's start.
+   * That drops the data loading and the barriers around the step.
    */
   StepTimeline cropped() {
     List<Event> spans = events.stream().filter(Event::isCompute).toList();
@@ -87,22 +86,19 @@ record StepTimeline(List<Event> events, long dropped) {
     return new StepTimeline(List.copyOf(kept), dropped);
   }
 
-  /** Each event is an array of its components, which keeps the page small. */
-  Json addTo(Json json) {
-    return json.with("dropped", dropped)
-        .with(
-            "events",
-            events.stream()
-                .map(
-                    event ->
-                        List.<Object>of(
-                            event.rank(),
-                            event.kind(),
-                            event.name(),
-                            tenths(event.start()),
-                            tenths(event.duration()),
-                            event.bytes()))
-                .toList());
+  /** Returns each event as an array of its components, which keeps the page small. */
+  List<List<Object>> eventsAsArrays() {
+    return events.stream()
+        .map(
+            event ->
+                List.<Object>of(
+                    event.rank(),
+                    event.kind(),
+                    event.name(),
+                    tenths(event.start()),
+                    tenths(event.duration()),
+                    event.bytes()))
+        .toList();
   }
 
   private static double tenths(double microseconds) {

@@ -1,11 +1,11 @@
 package io.github.ulysses4j.cli.compare;
 
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
-import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import java.io.IOException;
 import java.time.Duration;
@@ -16,11 +16,15 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Measures every variant at every length, on one crew. Each point is a call of the crew, so threads
- * get a new world after one that ran out of memory. Every process runs the same sweep.
+ * Measures every variant at every length, for one rank count. Each point is a separate {@link
+ * RankRunner#call}, so thread ranks get a new communicator after a point runs out of memory. Every
+ * process runs the same sweep.
  */
 final class Sweep {
-  /** The warm-up takes the shortest length within these, so as to meet the points' own branches. */
+  /**
+   * The warm-up uses the sweep's shortest length, clamped to these bounds, so that the JIT sees the
+   * branches that the real points take.
+   */
   private static final long SHORTEST_WARM_UP = 1 << 10;
 
   private static final long LONGEST_WARM_UP = 4 << 10;
@@ -34,8 +38,8 @@ final class Sweep {
   /**
    * What is to be measured.
    *
-   * @param lengths rising
-   * @param repeat the steps of each point, of which the quickest counts
+   * @param lengths in ascending order
+   * @param repeat how many steps each point runs; the fastest counts
    * @param warmUp the time after which the warm-up of a rank count starts no further round
    */
   record Plan(
@@ -72,8 +76,8 @@ final class Sweep {
   }
 
   /**
-   * Warms up and calibrates. A calibration of cold kernels finds them far too slow, and its own
-   * shapes make the JIT compile some anew, so the warm-up has a part on each side of it.
+   * Warms up, calibrates the cost model, and warms up again. Cold kernels would make the
+   * calibration far too slow, and the calibration's shapes make the JIT recompile some of them.
    */
   void prepare() throws IOException {
     warmUp(plan.warmUp());
@@ -94,19 +98,15 @@ final class Sweep {
         var point = new SweepPoint(variant, runner.deployment().ranks(), length);
         var _ = attempt(point, settings("warming up", WARM_UP_STEPS));
       }
-      var _ =
-          runner.call(
-              context -> {
-                again.set(context.broadcast(Boolean.class, watch::wantsAnotherRound));
-                return Optional.empty();
-              });
+      runner.run(context -> again.set(context.broadcast(Boolean.class, watch::wantsAnotherRound)));
     }
   }
 
-  /** Measures the figures that the cost model predicts from. None of them is a point's. */
+  /** Measures the hardware for the cost model. No point of the sweep is used for this. */
   private void calibrate() throws IOException {
     hardware =
-        runner.call(
+        runner
+            .call(
                 context -> {
                   if (context.isLeader()) {
                     progress.begin("calibrating the cost model", 0);
@@ -117,7 +117,7 @@ final class Sweep {
             .orElse(null);
   }
 
-  /** Hands over each point as it ends, in the leader's process. */
+  /** Passes each finished point to {@code found}, in the leader's process only. */
   void measure(Consumer<MeasuredPoint> found) throws IOException {
     int ranks = runner.deployment().ranks();
     int number = plan.rankCounts().indexOf(ranks) * plan.points() / plan.rankCounts().size();
@@ -133,7 +133,8 @@ final class Sweep {
   }
 
   private SweepPointRun.Settings settings(String label, int steps) {
-    return new SweepPointRun.Settings(label, steps, plan.memoryLimit(), plan.workload().memoryAdvice());
+    return new SweepPointRun.Settings(
+        label, steps, plan.memoryLimit(), plan.workload().memoryAdvice());
   }
 
   private MeasuredPoint measuredPoint(SweepPoint point, Attempt attempt) {
@@ -151,11 +152,12 @@ final class Sweep {
     try {
       return hardware == null ? null : plan.workload().predict(hardware, point);
     } catch (IllegalArgumentException _) {
-      return null; // it ran out of memory before anything else could be refused
+      return null; // an unsupported point that was refused for its memory first
     }
   }
 
-  private Optional<Attempt> attempt(SweepPoint point, SweepPointRun.Settings settings) throws IOException {
+  private Optional<Attempt> attempt(SweepPoint point, SweepPointRun.Settings settings)
+      throws IOException {
     try {
       return runner.call(context -> attemptOnRank(context, point, settings));
     } catch (RuntimeException e) {
@@ -175,7 +177,8 @@ final class Sweep {
         : Failures.describe(outOfMemory);
   }
 
-  private Optional<Attempt> attemptOnRank(RankContext context, SweepPoint point, SweepPointRun.Settings settings) {
+  private Optional<Attempt> attemptOnRank(
+      RankContext context, SweepPoint point, SweepPointRun.Settings settings) {
     try (var pointRun = new SweepPointRun(context, point, settings, progress)) {
       pointRun.expect(0);
       Optional<PointCost> cost = plan.workload().measure(pointRun);

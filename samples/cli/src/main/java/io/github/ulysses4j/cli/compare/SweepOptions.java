@@ -2,34 +2,23 @@ package io.github.ulysses4j.cli.compare;
 
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.ranks.CommonOptions;
+import io.github.ulysses4j.transformer.Refusal;
 import java.util.Arrays;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
-import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.TypeConversionException;
 
-/** The lists that {@code compare} sweeps over. They replace the options that take one value. */
+/** The options of {@code compare} that list what to sweep over. */
 final class SweepOptions {
-  /** The options of the other commands that have no place in a sweep, or another meaning. */
-  static final List<String> REPLACED =
-      List.of(
-          "--strategy",
-          "--seq",
-          "--ranks",
-          "--ring-size",
-          "--head-groups",
-          "--contiguous",
-          "--data-parallel");
 
   private static final List<SweepVariant> ALL =
-      Stream.concat(Stream.of(SweepVariant.OFF), Arrays.stream(Strategy.values()).map(SweepVariant::of))
+      Stream.concat(
+              Stream.of(SweepVariant.OFF), Arrays.stream(Strategy.values()).map(SweepVariant::of))
           .toList();
   private static final List<SweepVariant> FOR_MODELS =
       List.of(SweepVariant.OFF, SweepVariant.of(Strategy.ULYSSES), SweepVariant.of(Strategy.RING));
@@ -38,7 +27,6 @@ final class SweepOptions {
 
   @Option(
       names = {"--strategies", "--strategy"},
-      order = 2,
       split = ",",
       paramLabel = "NAME",
       converter = Variants.class,
@@ -49,43 +37,17 @@ final class SweepOptions {
 
   @Option(
       names = {"--lengths", "--seq"},
-      order = 3,
       split = ",",
       paramLabel = "N",
-      converter = Converters.Count.class,
       description = "Tokens in a sequence (default: 1K,2K,4K; on GPUs 4K,8K,16K,32K).")
   private @Nullable List<Long> lengths;
 
   @Option(
       names = "--ranks",
-      order = 4,
       split = ",",
       paramLabel = "P",
-      converter = Converters.SmallCount.class,
       description = "Rank counts (default: a launcher's processes, one a GPU, or 4 on the CPU).")
   private @Nullable List<Integer> rankCounts;
-
-  @Option(
-      names = "--ring-size",
-      order = 5,
-      paramLabel = "R",
-      converter = Converters.SmallCount.class,
-      description = "usp: the groups round its ring (default: chosen).")
-  private int ringSize;
-
-  @Option(
-      names = "--head-groups",
-      order = 6,
-      paramLabel = "G",
-      converter = Converters.SmallCount.class,
-      description = "ulysses, allgather: move the heads in G groups, each behind another's kernel.")
-  private int headGroups;
-
-  @Option(
-      names = "--contiguous",
-      order = 6,
-      description = "ring, usp, allgather: give each rank one run of tokens, as suits a window.")
-  private boolean contiguous;
 
   /** Refuses a list with nothing in it, such as a lone comma. */
   void check() {
@@ -95,21 +57,25 @@ final class SweepOptions {
   }
 
   private static void requireSome(String option, @Nullable List<?> values, String example) {
-    BadInputException.require(
+    Refusal.require(
         values == null || !values.isEmpty(),
         "%s is an empty list. Give one such as %s.",
         option,
         example);
   }
 
-  /** Returns the variants in the order given, and refuses a setting that none of them takes. */
-  List<SweepVariant> variants(boolean ofModel) {
+  /**
+   * Returns the variants in the order given, and refuses a setting that applies to none of them.
+   */
+  List<SweepVariant> variants(boolean ofModel, CommonOptions common) {
     List<SweepVariant> chosen = Objects.requireNonNullElse(variants, ofModel ? FOR_MODELS : ALL);
     chosen = chosen.stream().distinct().toList();
-    if (ringSize > 0) {
+    Integer ringSize = common.ringSize;
+    if (ringSize != null) {
       chosen = set(chosen, "--ring-size", it -> it.withRingSize(ringSize), Strategy.USP);
     }
-    if (headGroups > 0) {
+    Integer headGroups = common.headGroups;
+    if (headGroups != null) {
       chosen =
           set(
               chosen,
@@ -118,7 +84,7 @@ final class SweepOptions {
               Strategy.ULYSSES,
               Strategy.ALLGATHER);
     }
-    if (contiguous) {
+    if (common.contiguous) {
       chosen =
           set(
               chosen,
@@ -132,9 +98,12 @@ final class SweepOptions {
   }
 
   private static List<SweepVariant> set(
-      List<SweepVariant> variants, String option, UnaryOperator<Scheme> setting, Strategy... applicableStrategies) {
+      List<SweepVariant> variants,
+      String option,
+      UnaryOperator<Scheme> setting,
+      Strategy... applicableStrategies) {
     List<String> names = Stream.of(applicableStrategies).map(Strategy::toString).toList();
-    BadInputException.require(
+    Refusal.require(
         variants.stream().map(SweepVariant::name).anyMatch(names::contains),
         "%s is given, but no strategy of the sweep takes it. Add %s to --strategies, or leave it out.",
         option,
@@ -144,12 +113,12 @@ final class SweepOptions {
         .toList();
   }
 
-  /** Returns the lengths, rising. */
+  /** Returns the lengths, in ascending order. */
   List<Long> lengths(boolean onGpus) {
     return ascending(Objects.requireNonNullElse(lengths, onGpus ? GPU_LENGTHS : CPU_LENGTHS));
   }
 
-  /** Returns the rank counts that the user gave, rising; perhaps none. */
+  /** Returns the rank counts in ascending order, or none if the user gave none. */
   List<Integer> givenRankCounts() {
     return rankCounts == null ? List.of() : ascending(rankCounts);
   }
@@ -158,22 +127,9 @@ final class SweepOptions {
     return values.stream().distinct().sorted().toList();
   }
 
-  static final class Variants implements ITypeConverter<SweepVariant>, Iterable<String> {
-    @Override
-    public SweepVariant convert(String text) {
-      return ALL.stream()
-          .filter(variant -> variant.name().equalsIgnoreCase(text))
-          .findFirst()
-          .orElseThrow(
-              () ->
-                  new TypeConversionException(
-                      "'%s' is not available. Give some of %s"
-                          .formatted(text, String.join(", ", this))));
-    }
-
-    @Override
-    public Iterator<String> iterator() {
-      return ALL.stream().map(SweepVariant::name).iterator();
+  static final class Variants extends Converters.Choice<SweepVariant> {
+    Variants() {
+      super("some", ALL, SweepVariant::name);
     }
   }
 }

@@ -2,9 +2,9 @@ package io.github.ulysses4j.cli.compare;
 
 import io.github.ulysses4j.cli.console.Text;
 
-/** One job of a sweep: a variant on some ranks, with sequences of some length. */
+/** One measurement of a sweep: a variant, a rank count and a sequence length. */
 record SweepPoint(SweepVariant variant, int ranks, long length) {
-  /** Returns how many groups of ranks have sequences of their own. */
+  /** Returns the number of data-parallel groups, each of which has its own sequence. */
   int dataParallel() {
     return variant.isOff() ? ranks : 1;
   }

@@ -4,9 +4,9 @@ import io.github.ulysses4j.cli.console.Text;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What became of a {@link SweepPoint}.
+ * The outcome of a {@link SweepPoint}.
  *
- * @param tokens those of one step, over all ranks
+ * @param tokens the tokens of one step, over all ranks
  * @param reason why there is no measurement, or else empty
  */
 record SweepPointResult(

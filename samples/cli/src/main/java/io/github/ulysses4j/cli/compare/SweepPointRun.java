@@ -1,9 +1,9 @@
 package io.github.ulysses4j.cli.compare;
 
-import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.SharedFailure;
 import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.MemoryPool;
@@ -11,8 +11,8 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's surroundings while a {@link SweepWorkload} runs a point: its memory limit, its progress
- * line and its trace. Closing it gives the rank's memory back.
+ * Manages one rank's memory limit, progress line and trace while a {@link SweepWorkload} runs a
+ * point. Closing it releases the memory that the rank's pool has cached.
  */
 final class SweepPointRun implements AutoCloseable {
   private final RankContext context;
@@ -25,8 +25,8 @@ final class SweepPointRun implements AutoCloseable {
   /**
    * How a point is run.
    *
-   * @param label names it in the progress line
-   * @param steps how many steps it takes
+   * @param label the point's name in the progress line
+   * @param steps how many steps the point runs
    */
   record Settings(String label, int steps, long memoryLimit, String memoryAdvice) {}
 
@@ -35,7 +35,7 @@ final class SweepPointRun implements AutoCloseable {
     this.point = point;
     this.settings = settings;
     this.progress = progress;
-    release(); // a point that failed may have had transfers in flight when it last did this
+    release(); // after a failed point, transfers in flight may have held memory past close()
   }
 
   RankContext context() {
@@ -53,11 +53,13 @@ final class SweepPointRun implements AutoCloseable {
   /**
    * Skips the point unless this many bytes fit the limit and the free memory. Every rank calls it.
    *
-   * <p>A pool's refusal ends the world, and a launcher's job does not survive that. So only threads
-   * get a limit set, and {@link #checkPeak} holds processes to the user's.
+   * <p>An allocation that the pool refuses fails the communicator, and a launcher's job does not
+   * survive that. So the pool's limit is set only for thread ranks. For process ranks, {@link
+   * #checkPeak} compares the peak with the limit afterwards.
    */
   void checkMemory(long bytes) {
-    // The system would end the process, and not refuse it, if the estimate were too low.
+    // Cap each CPU rank at its share of the free memory: if the estimate is too low, the operating
+    // system would kill the process rather than refuse an allocation.
     long share =
         context.world().device() instanceof CudaDevice
             ? Long.MAX_VALUE
@@ -88,8 +90,8 @@ final class SweepPointRun implements AutoCloseable {
   }
 
   /**
-   * Fails the world, unless all ranks know of the failure already. Call it before closing a group,
-   * or the peers would report only that this rank has left it.
+   * Aborts the world, unless all ranks know of the failure already. Call it before closing a group,
+   * or the other ranks would report only that this rank left the group.
    */
   void fail(Throwable failure) {
     if (!(failure instanceof PointSkippedException || failure instanceof SharedFailure)) {
@@ -98,31 +100,31 @@ final class SweepPointRun implements AutoCloseable {
   }
 
   int processes() {
-    return context.env().seat().size();
+    return context.env().processes();
   }
 
-  /** Says how much work {@link #advance} will tell of in this process, or 0 if that is unknown. */
+  /** Starts the progress line, with this process's total work, or 0 if that is unknown. */
   void expect(double work) {
     if (context.isLeader()) {
       progress.begin(settings.label(), work);
     }
   }
 
-  /** Any thread may call it. */
+  /** Reports progress. Any thread may call it. */
   void advance(long work) {
     progress.advance(work);
   }
 
-  /** Tells that this step, counted from 1, comes next. The last is traced. */
+  /** Call it before each step, counted from 1. It starts the trace before the last step. */
   void beforeStep(long step) {
     if (step == settings.steps()) {
       trace = new StepTrace(context);
     }
   }
 
-  /** Tells that the last step is over. Every rank calls it. */
+  /** Every rank calls it after the last step. */
   void afterSteps() {
-    pool().setLimit(Long.MAX_VALUE); // a transport may pack reports, for which there is no room
+    pool().setLimit(Long.MAX_VALUE); // a transport may need pool memory to send the reports
     if (trace != null) {
       timeline = trace.finish().map(StepTimeline::cropped);
     }

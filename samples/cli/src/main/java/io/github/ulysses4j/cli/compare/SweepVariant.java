@@ -3,9 +3,9 @@ package io.github.ulysses4j.cli.compare;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.ranks.SchemeOptions;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.transformer.Refusal;
 
 /**
  * One of the things that {@code compare} compares: a scheme, or sequence parallelism off.
@@ -28,28 +28,30 @@ record SweepVariant(Scheme scheme, boolean isOff) {
   }
 
   /**
-   * Returns the options that depart from its strategy's defaults, such as {@code --ring-size 2}.
+   * Returns the options that differ from the strategy's defaults, such as {@code --ring-size 2}.
    */
   String settings() {
     return SchemeOptions.of(scheme).replaceFirst("--strategy \\S+ ?", "");
   }
 
-  /** colai multiplies whole score rows itself. */
+  /** colai computes whole rows of scores with matrix products, and calls no attention kernel. */
   boolean usesKernel() {
     return scheme.strategy() != Strategy.COLAI;
   }
 
-  /** Returns the ranks that share this one's sequence. Every rank calls it, and closes that. */
+  /**
+   * Returns the group that shares this rank's sequence. Every rank calls it, and closes the group.
+   */
   Communicator sequenceGroup(Communicator world) {
     return world.split(isOff ? world.rank() : 0, world.rank());
   }
 
-  /** Returns the attention of a sequence's ranks, or refuses a ring that does not suit them. */
+  /** Returns the group's attention, or refuses a ring size that does not divide the group. */
   SequenceParallelAttention attention(Communicator group) {
     try {
       return SequenceParallelAttention.of(scheme, group);
     } catch (IllegalArgumentException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 }

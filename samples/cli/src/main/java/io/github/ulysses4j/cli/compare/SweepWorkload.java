@@ -14,7 +14,7 @@ sealed interface SweepWorkload permits AttentionSweepWorkload, TrainingSweepWork
 
   boolean isCausal();
 
-  /** Returns the model's path as the user gave it, or the empty text for attention alone. */
+  /** Returns the model's path as the user gave it, or an empty string for attention alone. */
   String model();
 
   /** Returns the sizes and the settings in words. */
@@ -23,7 +23,7 @@ sealed interface SweepWorkload permits AttentionSweepWorkload, TrainingSweepWork
   /** Returns a sentence on how to need less memory. */
   String memoryAdvice();
 
-  /** Measures the figures that {@link #predict} takes. Every rank calls it. */
+  /** Measures the hardware, for {@link #predict}. Every rank calls it. */
   Hardware calibrate(RankContext context, long memoryLimit);
 
   /**
@@ -34,7 +34,7 @@ sealed interface SweepWorkload permits AttentionSweepWorkload, TrainingSweepWork
   PointCost predict(Hardware hardware, SweepPoint point);
 
   /**
-   * Runs the trial's steps, and returns the quickest one's cost on the leader. Every rank calls it.
+   * Runs a point's steps, and returns the fastest one's cost on the leader. Every rank calls it.
    *
    * @throws PointSkippedException on every rank, before anything is allocated
    */

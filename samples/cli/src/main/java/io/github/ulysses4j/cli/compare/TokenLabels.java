@@ -8,8 +8,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Tensors {@code [1, tokens, heads, DIM]} whose every row says which token and head it is, and on
- * which rank it began. A row also holds a weight, so a sum or a mean of like rows still says that.
+ * Makes and reads tensors {@code [1, tokens, heads, DIM]} in which each row holds its own token,
+ * head and source rank, and a weight of 1. Dividing by the weight recovers the label from a sum or
+ * a mean of equal rows.
  */
 final class TokenLabels {
   static final int DIM = 4;
@@ -18,7 +19,7 @@ final class TokenLabels {
 
   private TokenLabels() {}
 
-  /** Returns the tokens that a layout gives to one of its ranks, marked with their home. */
+  /** Returns a rank's shard under the layout, with each row labelled. */
   static Tensor shard(TokenLayout layout, int rank, int heads, int sourceRank, TensorArena arena) {
     int tokens = (int) layout.localLength(rank);
     float[] values = new float[tokens * heads * DIM];
@@ -31,7 +32,7 @@ final class TokenLabels {
         .copyFrom(Tensor.wrap(values, 1, tokens, heads, DIM));
   }
 
-  /** Returns what the rows of a tensor say. */
+  /** Returns the labels of a tensor's rows. Rows of zeros are skipped. */
   static List<Label> read(Tensor tensor) {
     float[] values = tensor.toFloatArray();
     var labels = new ArrayList<Label>();

@@ -2,8 +2,8 @@ package io.github.ulysses4j.cli.compare;
 
 import static io.github.ulysses4j.cli.compare.SweepPointResult.Status.UNSUPPORTED;
 
-import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.console.TemporaryFile;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.transformer.train.DivergedException;
 import io.github.ulysses4j.transformer.train.StepReport;
@@ -19,9 +19,9 @@ import java.util.Optional;
 import java.util.Random;
 import java.util.function.Function;
 
-/** One rank's part of a point of {@link TrainingSweepWorkload}: a short run of {@code train}. */
+/** Runs one point of a {@link TrainingSweepWorkload} on one rank, as a short training run. */
 final class TrainingSteps implements TrainingRun.Listener {
-  private static final int WORK_OF_A_STEP = 1 << 20;
+  private static final int WORK_PER_STEP = 1 << 20;
 
   private final SweepPointRun pointRun;
   private final RankContext context;
@@ -36,11 +36,11 @@ final class TrainingSteps implements TrainingRun.Listener {
 
   /** Returns the quickest step's cost, on the leader. */
   Optional<PointCost> run() {
-    // The estimate needs a run, and so some data, but a length that cannot fit must cost nothing.
+    // The estimate needs a run with data. Two tokens keep refusing a huge length cheap.
     long needed = withRun(2, run -> PointSkippedException.unless(UNSUPPORTED, () -> estimate(run)));
     pointRun.checkMemory(MemoryCheck.lenientEstimate(needed, pointRun.settings().memoryLimit()));
 
-    pointRun.expect((double) WORK_OF_A_STEP * pointRun.settings().steps());
+    pointRun.expect((double) WORK_PER_STEP * pointRun.settings().steps());
     StepReport best = withRun(pointRun.point().length(), this::train);
     var cost =
         new PointCost(
@@ -79,11 +79,12 @@ final class TrainingSteps implements TrainingRun.Listener {
   }
 
   private TrainingRun open(TemporaryFile data) {
-    TrainingRun.Plan plan = workload.plan(pointRun.point(), data.path(), pointRun.settings().steps());
+    TrainingRun.Plan plan =
+        workload.plan(pointRun.point(), data.path(), pointRun.settings().steps());
     return new TrainingRun(context.world(), context::failTogether, plan);
   }
 
-  /** Writes one document of random tokens. As long as a row, it leaves the mask as it is. */
+  /** Writes one document of random tokens. It fills a whole row, so no document mask applies. */
   private TemporaryFile document(long tokens) {
     var random = new Random(workload.seed());
     try {
@@ -107,7 +108,7 @@ final class TrainingSteps implements TrainingRun.Listener {
   @Override
   public void advanced(double share) {
     if (context.isLeader()) {
-      pointRun.advance((long) (share * WORK_OF_A_STEP));
+      pointRun.advance((long) (share * WORK_PER_STEP));
     }
   }
 

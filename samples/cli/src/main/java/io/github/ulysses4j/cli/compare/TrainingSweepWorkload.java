@@ -22,9 +22,9 @@ import java.util.Optional;
 import java.util.StringJoiner;
 
 /**
- * A model in training: a step is that of {@code train}, on random weights and tokens.
+ * A workload whose step is one step of {@code train}, on random weights and tokens.
  *
- * @param execution the memory options; each point has its own strategy and data groups
+ * @param execution the memory options; each point replaces the strategy and the data groups
  */
 record TrainingSweepWorkload(
     String model,
@@ -62,9 +62,7 @@ record TrainingSweepWorkload(
   public String describe() {
     ModelConfig config = config();
     var parts = new StringJoiner(", ");
-    parts.add(
-        Text.count(
-            ParameterGroup.of(config).stream().mapToLong(ParameterGroup::size).sum(), "parameter"));
+    parts.add(Text.count(ParameterGroup.parameterCount(config), "parameter"));
     parts.add(Text.count(config.layers(), "layer") + " of width " + config.hidden());
     parts.add(Text.count(config.heads(), "head") + " of " + config.dim());
     parts.add(Text.count(config.kvHeads(), "KV head"));
@@ -119,7 +117,7 @@ record TrainingSweepWorkload(
     return new TrainingSteps(pointRun, this).run();
   }
 
-  /** Returns the run of a point, on a data file. */
+  /** Returns the plan of the training run that measures a point, on a data file. */
   TrainingRun.Plan plan(SweepPoint point, Path data, int steps) {
     TrainingRecipe recipe = recipe(point, List.of(data), steps);
     return new TrainingRun.Plan(origin, recipe, execution(point), Optional.empty(), 0);

@@ -2,15 +2,15 @@ package io.github.ulysses4j.cli.compare;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.cli.attend.MaskOptions;
 import io.github.ulysses4j.cli.attend.ShapeOptions;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.train.ExecutionOptions;
+import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.train.MemoryOptions;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.Refusal;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Objects;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Mixin;
@@ -23,33 +23,26 @@ final class WorkloadOptions {
   private static final List<String> TRAINING_ONLY =
       List.of("--zero", "--recompute", "--offload", "--tile");
 
-  /** A row's ids, targets and positions are arrays, on every rank. */
+  /**
+   * Every rank holds a step's ids, targets and positions in Java arrays, which limits their size.
+   */
   private static final long MAX_TOKENS = 1 << 30;
 
   @Option(
       names = "--model",
-      order = 1,
       paramLabel = "PATH",
       description = "Time a training step of this Hugging Face folder or config.json.")
   private @Nullable Path model;
 
-  @Option(
-      names = "--causal",
-      order = 60,
-      negatable = true,
-      description = "Hide later keys (default: yes, unless there is a --window).")
-  private @Nullable Boolean causal;
+  @Mixin private MemoryOptions memoryOptions;
 
   @Option(
-      names = "--window",
-      order = 61,
-      paramLabel = "L,R",
-      converter = Converters.Sides.class,
-      description = "See only L keys back and R ahead; -1 is unbounded.")
-  private Converters.@Nullable Window window;
+      names = "--deterministic",
+      description = "Give the same bits on every run on a GPU too, which is slower.")
+  private boolean deterministic;
 
   @Mixin private ShapeOptions shapeOptions;
-  @Mixin private ExecutionOptions executionOptions;
+  @Mixin private MaskOptions maskOptions;
 
   @Nullable Path model() {
     return model;
@@ -61,52 +54,44 @@ final class WorkloadOptions {
    * @param isGiven tells whether an option is on the command line
    */
   SweepWorkload workload(
-      CommonOptions common, boolean onGpu, List<Long> lengths, Predicate<String> isGiven) {
+      CommonOptions common, Deployment deployment, List<Long> lengths, Predicate<String> isGiven) {
     if (model == null) {
       refuseAny(TRAINING_ONLY, isGiven, "%s is about training. Add --model, or leave it out.");
+      AttentionOptions mask = maskOptions.mask(true);
       return new AttentionSweepWorkload(
-          shapeOptions.shape(onGpu), mask(isGiven.test("--deterministic")), common.seed());
+          shapeOptions.shape(deployment),
+          deterministic ? mask.withDeterministicBackward() : mask,
+          common.seed());
     }
     refuseAny(
         ATTENTION_ONLY,
         isGiven,
         "%s cannot go with --model, whose config sets the heads and the mask."
             + " Leave out one or the other.");
-    AttentionShape shape = shapeOptions.shape(onGpu);
+    AttentionShape shape = shapeOptions.shape(deployment);
     checkTraining(shape, lengths);
     return TrainingSweepWorkload.open(
         model,
         shape.dtype(),
         (int) shape.batch(),
-        executionOptions.execution(common, 1),
+        memoryOptions.execution(1, SweepVariant.OFF.scheme(), deterministic),
         common.seed());
   }
 
   private static void refuseAny(List<String> options, Predicate<String> isGiven, String message) {
-    options.forEach(option -> BadInputException.require(!isGiven.test(option), message, option));
+    options.forEach(option -> Refusal.require(!isGiven.test(option), message, option));
   }
 
   private static void checkTraining(AttentionShape shape, List<Long> lengths) {
-    BadInputException.require(
+    Refusal.require(
         shape.dtype() != DType.F16, "--dtype is f16, but a model trains in f32 or bf16. Give one.");
-    BadInputException.require(
+    Refusal.require(
         lengths.getFirst() > 1,
         "--lengths has 1, but a token predicts the next of its row. Give 2 or more.");
-    BadInputException.require(
+    Refusal.require(
         (double) lengths.getLast() * (double) shape.batch() <= MAX_TOKENS,
         "--lengths has %d and --batch is %d, but their product may be at most 1G. Lower one.",
         lengths.getLast(),
         shape.batch());
-  }
-
-  private AttentionOptions mask(boolean deterministic) {
-    AttentionOptions options =
-        Objects.requireNonNullElse(causal, window == null)
-            ? AttentionOptions.causal()
-            : AttentionOptions.full();
-    if (window != null) {
-      options = options.withWindow(window.left(), window.right());
-    }
-    return deterministic ? options.withDeterministicBackward() : options;
   }
 }

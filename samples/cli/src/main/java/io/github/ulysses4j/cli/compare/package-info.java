@@ -1,6 +1,8 @@
 /**
- * {@code compare}. A {@code Sweep} runs a {@code SweepWorkload} at every {@code SweepPoint}. The resulting
- * {@code Comparison} becomes a table, a CSV file and a page.
+ * {@code ulysses compare}: measures strategies side by side. Start at {@code CompareCommand}. A
+ * {@code Sweep} runs a {@code SweepWorkload} (attention alone, or a training step) at every {@code
+ * SweepPoint} (a strategy, a rank count and a length). The results collect in a {@code Comparison},
+ * which becomes a terminal table, a CSV file and an HTML page.
  */
 @NullMarked
 package io.github.ulysses4j.cli.compare;

@@ -8,16 +8,19 @@ import java.io.StringReader;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Base64;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Properties;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /**
- * An HTML page with charts that needs nothing else. All that varies is in one block of JSON, which
- * the scripts put into the page as text. Its policy allows those scripts, and no request.
+ * A self-contained HTML page with charts. All variable content is in one block of JSON, which the
+ * scripts insert as text only. The Content-Security-Policy allows those scripts and no network
+ * request.
  */
 public final class ChartPage {
   private static final Pattern SLOT = Pattern.compile("\\{\\{(\\w+)}}");
@@ -26,7 +29,8 @@ public final class ChartPage {
   private ChartPage() {}
 
   /** Fills a template with the charting library, some scripts and their data. */
-  public static String of(String template, List<String> scripts, Json data) throws IOException {
+  public static String of(String template, List<String> scripts, Map<String, ?> data)
+      throws IOException {
     var webjar = new Properties();
     webjar.load(new StringReader(resource(WEBJAR)));
     String folder = "/META-INF/resources/webjars/echarts/" + webjar.getProperty("version") + "/";
@@ -48,8 +52,10 @@ public final class ChartPage {
         "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:;"
             + " style-src %s; style-src-attr 'unsafe-inline'; script-src %s %s"
                 .formatted(hash(style), hash(library), hash(script.toString()));
+    var withLicences = new LinkedHashMap<String, @Nullable Object>(data);
+    withLicences.put("licences", licences);
     // With no "<" in it, the data can neither end its element nor open a comment.
-    String block = data.with("licences", licences).toString().replace("<", "\\u003c");
+    String block = JsonOutput.format(withLicences).replace("<", "\\u003c");
 
     Map<String, String> slots =
         Map.of(
@@ -63,7 +69,9 @@ public final class ChartPage {
             slot -> Matcher.quoteReplacement(Objects.requireNonNull(slots.get(slot.group(1)))));
   }
 
-  /** A browser turns every line end into a line feed before it takes a hash. */
+  /**
+   * Reads a resource with its line ends normalized, as a browser does before it hashes a script.
+   */
   private static String resource(String name) throws IOException {
     String path = name.startsWith("/") ? name : "/io/github/ulysses4j/cli/" + name;
     try (InputStream in = ChartPage.class.getResourceAsStream(path)) {

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli.console;
 
-/** The library's results differ from the float64 reference by more than their type explains. */
+/** A command's results are wrong: they differ from the float64 reference, or are not finite. */
 public final class CheckFailedException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 

@@ -1,14 +1,21 @@
 package io.github.ulysses4j.cli.console;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.memory.DType;
 import java.math.BigDecimal;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.Iterator;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
+import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import picocli.CommandLine;
 import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Model.OptionSpec;
 import picocli.CommandLine.TypeConversionException;
 
 /** Parses the values of options. Suffixes count in powers of 1024, in any case. */
@@ -19,31 +26,57 @@ public final class Converters {
 
   private Converters() {}
 
-  /** A positive whole number, such as {@code 4096} or {@code 4K}. */
-  public static final class Count implements ITypeConverter<Long> {
-    @Override
-    public Long convert(String text) {
-      return count(text, 1);
+  /**
+   * Sets how options are parsed by their type, in all subcommands. Unless an option names another
+   * converter, a whole number is positive and may have a suffix, such as {@code 4K}; a decimal
+   * number is not NaN; a duration is in seconds; and an enum is a constant's name in any case.
+   */
+  public static void registerAll(CommandLine commandLine) {
+    commandLine
+        .registerConverter(int.class, Converters::intCount)
+        .registerConverter(Integer.class, Converters::intCount)
+        .registerConverter(long.class, text -> count(text, 1))
+        .registerConverter(Long.class, text -> count(text, 1))
+        .registerConverter(double.class, Converters::real)
+        .registerConverter(Double.class, Converters::real)
+        .registerConverter(Duration.class, Converters::seconds)
+        .registerConverter(Window.class, Window::parse)
+        .registerConverter(Betas.class, Betas::parse);
+    for (CommandLine command : commandLine.getSubcommands().values()) {
+      for (OptionSpec option : command.getCommandSpec().options()) {
+        if (option.type().isEnum()) {
+          registerEnum(command, option.type());
+        }
+      }
     }
   }
 
-  /** A {@link Count}, or 0. */
+  private static <E> void registerEnum(CommandLine command, Class<E> type) {
+    List<E> constants = List.of(type.getEnumConstants());
+    command.registerConverter(type, new Choice<>("one", constants, it -> Text.name((Enum<?>) it)));
+  }
+
+  /** Any {@code int}, in plain digits, for an option that checks its own range. */
+  public static final class AnyInt implements ITypeConverter<Integer> {
+    @Override
+    public Integer convert(String text) {
+      return parsed(text, Integer::valueOf, "is not an int");
+    }
+  }
+
+  /** Any {@code long}, in plain digits. */
+  public static final class AnyLong implements ITypeConverter<Long> {
+    @Override
+    public Long convert(String text) {
+      return parsed(text, Long::valueOf, "is not a long");
+    }
+  }
+
+  /** A whole number that may have a suffix, and may be 0. */
   public static final class CountOrZero implements ITypeConverter<Long> {
     @Override
     public Long convert(String text) {
       return count(text, 0);
-    }
-  }
-
-  /** A {@link Count} that fits an {@code int}. */
-  public static final class SmallCount implements ITypeConverter<Integer> {
-    @Override
-    public Integer convert(String text) {
-      long count = count(text, 1);
-      if (count > Integer.MAX_VALUE) {
-        throw refusal(text, "is too large. Give less than 2G");
-      }
-      return (int) count;
     }
   }
 
@@ -57,30 +90,6 @@ public final class Converters {
         throw refusal(text, rule);
       }
       return bytes;
-    }
-  }
-
-  /** A positive number of seconds. */
-  public static final class Seconds implements ITypeConverter<Duration> {
-    @Override
-    public Duration convert(String text) {
-      double seconds = new Real().convert(text);
-      if (seconds <= 0) {
-        throw refusal(text, "is not a positive time. Give seconds, such as 30");
-      }
-      return Duration.ofNanos((long) Math.ceil(Math.min(seconds, 1e9) * 1e9));
-    }
-  }
-
-  /** A decimal number, which cannot be NaN. */
-  public static final class Real implements ITypeConverter<Double> {
-    @Override
-    public Double convert(String text) {
-      try {
-        return new BigDecimal(text).doubleValue();
-      } catch (NumberFormatException _) {
-        throw refusal(text, "is not a finite number. Give one such as 30, 0.125 or 1e-3");
-      }
     }
   }
 
@@ -104,39 +113,93 @@ public final class Converters {
     }
   }
 
-  /** A {@link Window}, such as {@code 1023,0} or {@code -1,3}. */
-  public static final class Sides implements ITypeConverter<Window> {
-    @Override
-    public Window convert(String text) {
-      return Window.parse(text);
+  /** AdamW's two decay rates, such as {@code 0.9,0.95}. */
+  public record Betas(double first, double second) {
+    static Betas parse(String text) {
+      double[] values =
+          Arrays.stream(text.split(",", -1)).mapToDouble(part -> real(part.strip())).toArray();
+      if (values.length != 2 || Arrays.stream(values).anyMatch(beta -> beta < 0 || beta >= 1)) {
+        throw refusal(text, "is not two numbers from 0 to below 1. Give a pair such as 0.9,0.95");
+      }
+      return new Betas(values[0], values[1]);
     }
   }
 
-  /** One of some constants, by its name in any case. It also lists the names, for the help. */
-  public abstract static class Choice<E extends Enum<E>>
-      implements ITypeConverter<E>, Iterable<String> {
-    private final List<E> choices;
+  /** One of a list of values, by its name in any case. Iterating gives the names, for the help. */
+  public static class Choice<T> implements ITypeConverter<T>, Iterable<String> {
+    private final String howMany;
+    private final Map<String, T> byName = new LinkedHashMap<>();
 
-    public Choice(List<E> choices) {
-      this.choices = choices;
+    /** A refusal tells the user to give {@code howMany} of the values: "one" or "some". */
+    public Choice(String howMany, List<T> values, Function<T, String> name) {
+      this.howMany = howMany;
+      values.forEach(value -> byName.put(name.apply(value), value));
     }
 
     @Override
-    public E convert(String text) {
-      return choices.stream()
-          .filter(choice -> choice.name().equalsIgnoreCase(text))
-          .findFirst()
-          .orElseThrow(
-              () -> refusal(text, "is not available. Give one of " + String.join(", ", this)));
+    public T convert(String text) {
+      T value = byName.get(text.toLowerCase(Locale.ROOT));
+      if (value == null) {
+        throw refusal(text, "is not available. Give " + howMany + " of " + String.join(", ", this));
+      }
+      return value;
     }
 
     @Override
     public Iterator<String> iterator() {
-      return choices.stream().map(Text::name).iterator();
+      return byName.keySet().iterator();
     }
   }
 
-  private static long count(String text, long least) {
+  /** A type that the sample model computes in. */
+  public static final class ModelDType extends Choice<DType> {
+    ModelDType() {
+      super("one", List.of(DType.F32, DType.BF16), Text::name);
+    }
+  }
+
+  /** A type that attention computes in, also in PyTorch's spellings, such as bfloat16 and fp32. */
+  public static final class TensorDType extends Choice<DType> {
+    TensorDType() {
+      super("one", List.of(DType.F32, DType.BF16, DType.F16), Text::name);
+    }
+
+    @Override
+    public DType convert(String text) {
+      return super.convert(text.replaceFirst("(?i)^(b?)(?:float|fp)(16|32)$", "$1f$2"));
+    }
+  }
+
+  private static int intCount(String text) {
+    long count = count(text, 1);
+    if (count > Integer.MAX_VALUE) {
+      throw refusal(text, "is too large. Give less than 2G");
+    }
+    return (int) count;
+  }
+
+  private static Duration seconds(String text) {
+    double seconds = real(text);
+    if (seconds <= 0) {
+      throw refusal(text, "is not a positive time. Give seconds, such as 30");
+    }
+    return Duration.ofNanos((long) Math.ceil(Math.min(seconds, 1e9) * 1e9));
+  }
+
+  private static double real(String text) {
+    String problem = "is not a finite number. Give one such as 30, 0.125 or 1e-3";
+    return parsed(text, BigDecimal::new, problem).doubleValue();
+  }
+
+  private static <T> T parsed(String text, Function<String, T> parser, String problem) {
+    try {
+      return parser.apply(text);
+    } catch (NumberFormatException _) {
+      throw refusal(text, problem);
+    }
+  }
+
+  static long count(String text, long least) {
     String rule = "is not a positive whole number. Give one such as 8, 4096 or 4K";
     BigDecimal size = size(text, rule);
     if (size.stripTrailingZeros().scale() > 0 || size.longValue() < least) {

@@ -18,7 +18,7 @@ public final class Failures {
   public static final int FAILED = 1;
   public static final int BAD_INPUT = 2;
 
-  /** A launcher kills all processes once one has failed. This is the leader's head start. */
+  /** A launcher kills all processes once one fails, so the others wait this long for the leader. */
   private static final Duration HEAD_START = Duration.ofSeconds(1);
 
   private final CommandEnvironment env;
@@ -31,7 +31,7 @@ public final class Failures {
       super("A signal told the process to end.");
     }
 
-    /** The other ranks are sent this text, and show it. */
+    /** The other ranks receive this text as the cause of the abort, and print it. */
     @Override
     @SuppressWarnings("OverrideThrowableToString")
     public String toString() {
@@ -49,7 +49,7 @@ public final class Failures {
     if (cause instanceof SharedFailure shared && shared.isPrinted()) {
       return shared.status();
     }
-    if (env.seat().rank() == 0) {
+    if (env.processRank() == 0) {
       print("", thrown);
     } else {
       reportAsFollower(thrown, cause);
@@ -57,9 +57,12 @@ public final class Failures {
     return statusOf(thrown);
   }
 
-  /** In a failed world no rank can count on the leader, which may be the one that was lost. */
+  /**
+   * Reports on a rank other than the leader. The rank prints its own failure at once. It prints
+   * another rank's failure too, after a delay, because the rank that failed may be the leader.
+   */
   private void reportAsFollower(Throwable thrown, Throwable cause) {
-    String prefix = "On rank %d: ".formatted(env.seat().rank());
+    String prefix = "On rank %d: ".formatted(env.processRank());
     boolean isOwnFailure =
         switch (cause) {
           case SharedFailure _, Stopped _, RankFailedException _ -> false;
@@ -93,8 +96,7 @@ public final class Failures {
   public static int statusOf(Throwable thrown) {
     return switch (unwrap(thrown)) {
       case SharedFailure shared -> shared.status();
-      case ParameterException _, BadInputException _, MemoryLimitException _, Refusal _ ->
-          BAD_INPUT;
+      case ParameterException _, MemoryLimitException _, Refusal _ -> BAD_INPUT;
       default -> FAILED;
     };
   }
@@ -103,8 +105,7 @@ public final class Failures {
     Throwable cause = unwrap(thrown);
     return switch (cause) {
       case ParameterException e -> describeUsage(e);
-      case BadInputException _,
-          CheckFailedException _,
+      case CheckFailedException _,
           LibraryUnavailableException _,
           MemoryLimitException _,
           NativeCallException _,

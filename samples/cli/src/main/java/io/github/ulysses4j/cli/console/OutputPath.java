@@ -1,13 +1,14 @@
 package io.github.ulysses4j.cli.console;
 
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
-/** Finds out before a long run that its results could not be written. */
+/** Refuses an output file that cannot be written, before a long run rather than after it. */
 public final class OutputPath {
-  /** Linux's limit. */
+  /** Linux follows at most this many symbolic links. */
   private static final int MAX_LINKS = 40;
 
   private OutputPath() {}
@@ -33,7 +34,7 @@ public final class OutputPath {
           output,
           "the folder %s is not writable. Name a file in another.".formatted(folder));
     } catch (IOException e) {
-      throw new BadInputException("Cannot write " + output + ": ", e);
+      throw Refusal.causedBy("Cannot write " + output, e);
     }
   }
 
@@ -43,7 +44,7 @@ public final class OutputPath {
       require(
           !resolved(trace).equals(resolved(output)), trace, "it is the output too. Name another.");
     } catch (IOException e) {
-      throw new BadInputException("Cannot write " + trace + ": ", e);
+      throw Refusal.causedBy("Cannot write " + trace, e);
     }
   }
 
@@ -52,7 +53,10 @@ public final class OutputPath {
     return target.resolveSibling("").toRealPath().resolve(target.getFileName());
   }
 
-  /** The file is replaced where its links lead, even if nothing is there yet. */
+  /**
+   * Returns the file that a write would replace: the target of any links, even if it does not
+   * exist.
+   */
   private static Path followLinks(Path output) throws IOException {
     Path target = output.toAbsolutePath();
     for (int links = 0; Files.isSymbolicLink(target); links++) {
@@ -63,6 +67,6 @@ public final class OutputPath {
   }
 
   private static void require(boolean condition, Path output, String problem) {
-    BadInputException.require(condition, "Cannot write %s: %s", output, problem);
+    Refusal.require(condition, "Cannot write %s: %s", output, problem);
   }
 }

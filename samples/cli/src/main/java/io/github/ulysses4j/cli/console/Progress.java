@@ -6,8 +6,8 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
 
 /**
- * Shows how far a run has got: one redrawn line on a terminal, and ever sparser lines elsewhere.
- * Workers only add to a counter; a thread of its own prints. Any thread may use it.
+ * Shows a run's progress: as one redrawn line on a terminal, and otherwise as lines at growing
+ * intervals. Workers only add to a counter, and a background thread prints. It is thread-safe.
  */
 public final class Progress implements AutoCloseable {
   private static final Duration TICK = Duration.ofMillis(200);
@@ -64,7 +64,7 @@ public final class Progress implements AutoCloseable {
     this.phase = phase;
   }
 
-  /** Lets something else print to the terminal, on a clean line. */
+  /** Erases the progress line, and then runs code that prints. */
   public synchronized void printAside(Runnable print) {
     erase();
     print.run();
@@ -107,7 +107,7 @@ public final class Progress implements AutoCloseable {
     if (work == 0) {
       return phase;
     }
-    // The kernel also counts the hidden pairs of tiles at a mask's edge, so it can overshoot.
+    // The kernel also counts the masked pairs in tiles at a mask's edge, so it can pass 100%.
     double share = Math.min(done.doubleValue() / work, 0.99);
     int filled = (int) Math.round(share * BAR_WIDTH);
     String bar = hasBar ? " [" + "#".repeat(filled) + "-".repeat(BAR_WIDTH - filled) + "]" : "";

@@ -18,18 +18,19 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where a command writes its page, and the file of its figures. An existing file is replaced only
- * if it is empty, an earlier report of that command, or the very file that the user named.
+ * The two files of a report: an HTML page, and a CSV or JSON data file. An existing file is
+ * replaced only if it is empty, is an earlier report of the same command, or is the file that the
+ * user named.
  */
 public final class ReportFiles {
   private static final int START_BYTES = 1 << 20;
 
   /**
-   * One command's reports.
+   * Describes one command's reports.
    *
-   * @param command names the files in a folder, and is in the page's title
-   * @param type the extension of the figures' file
-   * @param isDataFile tells that file from others by its start
+   * @param command the files' default name, which is also in the page's title
+   * @param type the extension of the data file
+   * @param isDataFile recognizes an earlier data file from its first MiB
    */
   public record Kind(String command, String type, Predicate<String> isDataFile) {}
 
@@ -37,10 +38,10 @@ public final class ReportFiles {
   private final Path page;
   private final Path dataFile;
 
-  /** The file that may be replaced whatever it holds. */
+  /** The file that the user named, which may be replaced whatever it holds. */
   private @Nullable Path named;
 
-  /** Their folder, if it has yet to be made. */
+  /** The files' folder, if it does not exist yet. */
   private @Nullable Path newFolder;
 
   private ReportFiles(Kind kind, Path page, Path dataFile) {
@@ -57,7 +58,7 @@ public final class ReportFiles {
   public static ReportFiles at(@Nullable String output, Kind kind, @Nullable Path model) {
     ReportFiles files = output == null ? inFolder(Path.of(""), kind) : named(output, kind);
     if (files.newFolder != null) {
-      BadInputException.require(
+      Refusal.require(
           !Files.exists(files.newFolder),
           "Cannot write %s: it is not a folder. Name a folder, or a file that ends in .html or .%s.",
           files.newFolder,
@@ -73,7 +74,7 @@ public final class ReportFiles {
       }
       files.checkReplaceable();
     } catch (IOException e) {
-      throw new BadInputException(files.failureOf(e));
+      throw new Refusal("%s", files.failureOf(e));
     }
     return files;
   }
@@ -83,7 +84,7 @@ public final class ReportFiles {
     try {
       path = Path.of(output);
     } catch (InvalidPathException e) {
-      throw new BadInputException("-o: ", e);
+      throw Refusal.causedBy("-o", e);
     }
     if (Files.isDirectory(path)) {
       return inFolder(path, kind);
@@ -96,7 +97,7 @@ public final class ReportFiles {
     }
     String type = kind.type();
     Matcher file = Pattern.compile("(?is)(.+)\\.(html?|" + type + ")").matcher(name);
-    BadInputException.require(
+    Refusal.require(
         file.matches(),
         "-o is %s, but the report is HTML and %s."
             + " Name a file that ends in .html or .%s, or a folder that ends in a slash.",
@@ -116,7 +117,9 @@ public final class ReportFiles {
     return new ReportFiles(kind, folder.resolve(stem + "html"), folder.resolve(stem + kind.type()));
   }
 
-  /** A config file stands for its folder. */
+  /**
+   * Returns whether the file is a JSON file in the model's folder, or beside the model's config.
+   */
   private static boolean isOfModel(Path file, Path model) throws IOException {
     if (!Files.exists(file) || !Files.exists(model)) {
       return false;
@@ -140,7 +143,7 @@ public final class ReportFiles {
     return dataFile;
   }
 
-  /** Refuses files that could not be written, or of which one is this input. */
+  /** Refuses if either file cannot be written, or is the given input. */
   public void checkApart(@Nullable Path input) {
     if (newFolder == null) {
       OutputPath.check(page, input);
@@ -160,7 +163,7 @@ public final class ReportFiles {
     }
     try (InputStream in = Files.newInputStream(file)) {
       String start = new String(in.readNBytes(START_BYTES), UTF_8);
-      BadInputException.require(
+      Refusal.require(
           start.isEmpty() || isEarlierReport.test(start),
           "Cannot write %s: it is there already, and is not a report of %s."
               + " Give -o another name, or remove that file.",
@@ -174,7 +177,7 @@ public final class ReportFiles {
         .formatted(page, dataFile, Refusal.reasonOf(cause));
   }
 
-  /** Replaces each file in one step, and neither until both are whole on disk. */
+  /** Replaces each file atomically, and neither until both are completely on disk. */
   public void write(String pageText, String dataText) throws IOException {
     try {
       if (newFolder != null) {

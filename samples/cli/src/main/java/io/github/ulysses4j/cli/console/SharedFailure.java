@@ -1,6 +1,6 @@
 package io.github.ulysses4j.cli.console;
 
-/** A failure that all ranks know of, and throw alike. Only the leader prints it. */
+/** A failure that all ranks have agreed on, and that each throws. Only the leader prints it. */
 public final class SharedFailure extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
@@ -25,7 +25,7 @@ public final class SharedFailure extends RuntimeException {
     return printed;
   }
 
-  /** Returns the same failure, for once the leader has printed it. */
+  /** Returns a copy that is marked as printed, so that it is not printed again. */
   public SharedFailure asPrinted() {
     return new SharedFailure(String.valueOf(getMessage()), status, true);
   }

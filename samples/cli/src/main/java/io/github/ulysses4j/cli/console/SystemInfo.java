@@ -45,8 +45,8 @@ public final class SystemInfo {
 
   /**
    * Returns how many processors this process would have if its launcher had not bound it. A
-   * launcher makes each rank a process group, which may hold a wrapper script too, so it is the
-   * parent of the group's leader.
+   * launcher starts each rank in its own process group, perhaps through a wrapper script, so the
+   * launcher is found as the parent of the group's leader.
    */
   public OptionalInt launcherProcessors() {
     OptionalInt launcher = allowedTo(statField(statField("self", STAT_GROUP), STAT_PARENT));
@@ -60,7 +60,7 @@ public final class SystemInfo {
         .findFirst();
   }
 
-  /** Slurm's own daemon may run outside the job's set. */
+  /** Returns the size of this process's cpuset, since Slurm's daemon may run outside the job's. */
   private IntStream cpusetProcessors() {
     return lines(root.resolve("proc/self/cpuset")).stream()
         .flatMap(
@@ -73,7 +73,10 @@ public final class SystemInfo {
         .filter(count -> count > 0);
   }
 
-  /** Counts the fields after the command's name, which may hold spaces. */
+  /**
+   * Returns a field of /proc/PID/stat, counting from after the command's name, which may hold
+   * spaces.
+   */
   private String statField(String process, int index) {
     String stat = String.join(" ", lines(root.resolve("proc/" + process + "/stat")));
     String[] fields = stat.substring(stat.lastIndexOf(')') + 1).strip().split(" ", -1);
@@ -102,7 +105,8 @@ public final class SystemInfo {
   }
 
   /**
-   * Returns how much more this process can take: the least that the machine and its cgroups allow.
+   * Returns how many more bytes this process can allocate, within the machine's and its cgroups'
+   * limits.
    */
   public long availableBytes() {
     OptionalLong kibibytes = number(root.resolve("proc/meminfo"), "MemAvailable:");
@@ -118,7 +122,10 @@ public final class SystemInfo {
     return available;
   }
 
-  /** Every ancestor's limit binds too, and in a container only the topmost may be visible. */
+  /**
+   * Returns a cgroup's free bytes. Its ancestors' limits apply too, and a container may see only
+   * the top one.
+   */
   private long leftIn(Controller controller, String group) {
     Path mount = root.resolve(controller.mount());
     long left = Long.MAX_VALUE;
@@ -136,7 +143,10 @@ public final class SystemInfo {
     return left;
   }
 
-  /** Other systems count their file cache as used, so their free memory would refuse too much. */
+  /**
+   * For systems without /proc. Their free memory excludes the file cache, so it would refuse jobs
+   * that fit.
+   */
   private static long installedBytes() {
     return ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
   }

@@ -5,7 +5,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** A file in the system's temporary folder, which closing or the process's end removes. */
+/** A file in the system's temporary folder, which is deleted on close or when the JVM exits. */
 public record TemporaryFile(Path path) implements AutoCloseable {
   public static TemporaryFile create(String suffix) throws IOException {
     try {
@@ -17,7 +17,7 @@ public record TemporaryFile(Path path) implements AutoCloseable {
     }
   }
 
-  /** Returns the failure to write such a file, with the way out. */
+  /** Returns an exception that tells the user how to choose another temporary folder. */
   public static IOException unwritable(IOException cause) {
     return new IOException(
         "Cannot write a temporary file in %s: %s. Set ULYSSES_JAVA_OPTS=-Djava.io.tmpdir=FOLDER."

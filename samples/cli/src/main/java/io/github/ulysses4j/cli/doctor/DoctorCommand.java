@@ -4,39 +4,38 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.cli.attend.AttendRun;
-import io.github.ulysses4j.cli.attend.FileLayout;
 import io.github.ulysses4j.cli.attend.AttentionJob;
+import io.github.ulysses4j.cli.attend.FileLayout;
 import io.github.ulysses4j.cli.attend.RandomInputs;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
-import io.github.ulysses4j.cli.console.Json;
-import io.github.ulysses4j.cli.console.SystemInfo;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.SystemInfo;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.console.Version;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 
 /**
- * {@code ulysses doctor}: looks at this machine and tries it out. It opens no connection of its
- * own.
+ * {@code ulysses doctor}: describes this machine, and runs a small self-check on it. It opens no
+ * network connection of its own.
  */
 @Command(
     name = "doctor",
-    sortOptions = false,
-    abbreviateSynopsis = true,
     header = "Show what this machine offers, what is missing, and how to get it.",
     description = {
       "",
@@ -46,14 +45,14 @@ import picocli.CommandLine.Mixin;
 public final class DoctorCommand implements Callable<Integer> {
   private static final Pattern VECTOR_KERNEL = Pattern.compile("cpu-vector-(\\d+)");
 
-  /** Ends in a partial tile, and divides evenly among no usual number of ranks. */
+  /** A prime, so the last tile is partial and the ranks' shards are uneven. */
   private static final int SELF_CHECK_TOKENS = 131;
 
   private final CommandEnvironment env;
 
   @Mixin private CommonOptions common;
 
-  private record SelfCheck(boolean passed, String detail, String place, Json json) {}
+  private record SelfCheck(boolean passed, String detail, Deployment deployment) {}
 
   public DoctorCommand(CommandEnvironment env) {
     this.env = env;
@@ -64,8 +63,8 @@ public final class DoctorCommand implements Callable<Integer> {
     SelfCheck check;
     try (var runner = RankRunner.open(env, common)) {
       check = selfCheck(runner);
-      // Within the crew, since a launcher may end this process as soon as another has failed.
-      if (env.seat().rank() == 0) {
+      // Print before the runner closes: a launcher may kill this process once another has failed.
+      if (env.processRank() == 0) {
         print(check, new GpuSurvey());
       }
     }
@@ -74,7 +73,7 @@ public final class DoctorCommand implements Callable<Integer> {
 
   private void print(SelfCheck check, GpuSurvey gpus) {
     if (common.json) {
-      env.out().println(json(check, gpus));
+      env.out().println(JsonOutput.format(json(check, gpus)));
     } else {
       lines(check, gpus).forEach(env.out()::println);
     }
@@ -82,9 +81,8 @@ public final class DoctorCommand implements Callable<Integer> {
 
   private SelfCheck selfCheck(RankRunner runner) throws IOException {
     Deployment deployment = runner.deployment();
-    // On a GPU the kernels that matter are those on the tensor cores, which f32 does not use.
-    var shape =
-        AttentionShape.of(deployment.isCuda() ? DType.BF16 : DType.F32, 1, 4, 32).withKvHeads(2);
+
+    var shape = AttentionShape.of(deployment.defaultDType(), 1, 4, 32).withKvHeads(2);
     AttentionJob job =
         RandomInputs.job(
             shape,
@@ -92,10 +90,11 @@ public final class DoctorCommand implements Callable<Integer> {
             AttentionOptions.causal(),
             common.seed(),
             FileLayout.Order.BSHD);
-    Json json = deployment.addTo(new Json());
+
     try (var progress = Progress.start(env)) {
       String summary =
-          runner.call(
+          runner
+              .call(
                   context ->
                       new AttendRun(
                               context,
@@ -107,15 +106,15 @@ public final class DoctorCommand implements Callable<Integer> {
                           .run(1, null, null))
               .map(report -> report.checkResult().summary())
               .orElse("");
-      return new SelfCheck(true, summary, deployment.describe(), json);
+      return new SelfCheck(true, summary, deployment);
     } catch (RuntimeException e) {
-      if (Failures.statusOf(e) == Failures.BAD_INPUT || env.seat().rank() > 0) {
+      if (Failures.statusOf(e) == Failures.BAD_INPUT || env.processRank() > 0) {
         throw e;
       }
       if (env.debug()) {
         e.printStackTrace(env.err());
       }
-      return new SelfCheck(false, Failures.describe(e), deployment.describe(), json);
+      return new SelfCheck(false, Failures.describe(e), deployment);
     }
   }
 
@@ -133,32 +132,31 @@ public final class DoctorCommand implements Callable<Integer> {
     lines.addAll(gpus.lines());
     lines.add(Text.row("Strategies", String.join(", ", strategies())));
     lines.add(Text.row("Self-check", check.detail()));
-    lines.add(Text.row("Checked on", check.place()));
+    lines.add(Text.row("Checked on", check.deployment().describe()));
     for (MissingComponent missing : missing(gpus)) {
       lines.add(Text.row("Missing", missing.what() + ": " + missing.remedy()));
     }
     return lines;
   }
 
-  private Json json(SelfCheck check, GpuSurvey gpus) {
-    return gpus.addTo(new Json())
-        .with("version", Version.number())
-        .with("jdk", Runtime.version())
-        .with("jdkVendor", System.getProperty("java.vendor"))
-        .with("system", system())
-        .with("processor", env.system().processorName())
-        .with("threads", Device.cpu().workers().threads())
-        .with("vectorBits", vectorBits())
-        .with("kernel", kernel())
-        .with("availableBytes", env.system().availableBytes())
-        .with("strategies", strategies())
-        .with(
-            "selfCheck", check.json().with("passed", check.passed()).with("detail", check.detail()))
-        .with(
-            "missing",
-            missing(gpus).stream()
-                .map(item -> new Json().with("what", item.what()).with("remedy", item.remedy()))
-                .toList());
+  private Map<String, @Nullable Object> json(SelfCheck check, GpuSurvey gpus) {
+    var selfCheck = check.deployment().json();
+    selfCheck.put("passed", check.passed());
+    selfCheck.put("detail", check.detail());
+    var json = gpus.json();
+    json.put("version", Version.number());
+    json.put("jdk", Runtime.version().toString());
+    json.put("jdkVendor", System.getProperty("java.vendor"));
+    json.put("system", system());
+    json.put("processor", env.system().processorName());
+    json.put("threads", Device.cpu().workers().threads());
+    json.put("vectorBits", vectorBits());
+    json.put("kernel", kernel());
+    json.put("availableBytes", env.system().availableBytes());
+    json.put("strategies", strategies());
+    json.put("selfCheck", selfCheck);
+    json.put("missing", missing(gpus).stream().map(MissingComponent::json).toList());
+    return json;
   }
 
   private List<MissingComponent> missing(GpuSurvey gpus) {
@@ -178,7 +176,7 @@ public final class DoctorCommand implements Callable<Integer> {
     return env.kernels().apply(Device.cpu(), _ -> {}).name();
   }
 
-  /** Returns the width that the kernel uses, or 0 for plain loops. */
+  /** Returns the vector width that the CPU kernel uses, or 0 for scalar loops. */
   private int vectorBits() {
     Matcher name = VECTOR_KERNEL.matcher(kernel());
     return name.matches() ? Integer.parseInt(name.group(1)) : 0;

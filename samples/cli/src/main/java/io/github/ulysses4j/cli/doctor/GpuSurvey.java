@@ -7,7 +7,7 @@ import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.nccl.Nccl;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -17,7 +17,9 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** The NVIDIA libraries and GPUs that {@code doctor} finds. NCCL is only asked for its version. */
 final class GpuSurvey {
@@ -29,7 +31,7 @@ final class GpuSurvey {
   GpuSurvey() {
     attempt("CUDA", () -> libraries.add(Cuda.library()) && gpus.addAll(Cuda.devices()));
     if (gpus.isEmpty()) {
-      return; // the others are of no use then, and large
+      return; // without a GPU, cuBLAS and NCCL are of no use, and they are large
     }
     attempt("cuBLAS", () -> libraries.add(Cublas.library()));
     attempt("NCCL", () -> libraries.add(Nccl.library()));
@@ -58,25 +60,28 @@ final class GpuSurvey {
     return lines;
   }
 
-  Json addTo(Json report) {
-    return report
-        .with("libraries", libraries.stream().map(GpuSurvey::describe).toList())
-        .with("gpus", gpus.stream().map(GpuSurvey::describe).toList())
-        .with("cudaKernels", kernelsRun);
+  Map<String, @Nullable Object> json() {
+    var json = JsonOutput.object();
+    json.put("libraries", libraries.stream().map(GpuSurvey::describe).toList());
+    json.put("gpus", gpus.stream().map(GpuSurvey::describe).toList());
+    json.put("cudaKernels", kernelsRun);
+    return json;
   }
 
-  private static Json describe(LoadedLibrary library) {
-    return new Json()
-        .with("name", library.name())
-        .with("version", library.version())
-        .with("path", library.path());
+  private static Map<String, @Nullable Object> describe(LoadedLibrary library) {
+    var json = JsonOutput.object();
+    json.put("name", library.name());
+    json.put("version", library.version());
+    json.put("path", String.valueOf(library.path()));
+    return json;
   }
 
-  private static Json describe(Gpu gpu) {
-    return new Json()
-        .with("name", gpu.name())
-        .with("computeCapability", gpu.computeCapability())
-        .with("totalBytes", gpu.totalMemory());
+  private static Map<String, @Nullable Object> describe(Gpu gpu) {
+    var json = JsonOutput.object();
+    json.put("name", gpu.name());
+    json.put("computeCapability", gpu.computeCapability());
+    json.put("totalBytes", gpu.totalMemory());
+    return json;
   }
 
   private boolean attempt(String what, Supplier<Boolean> step) {

@@ -1,4 +1,6 @@
-/** {@code doctor}: what this machine offers, and what it lacks. */
+/**
+ * {@code ulysses doctor}: reports what this machine has and lacks. Start at {@code DoctorCommand}.
+ */
 @NullMarked
 package io.github.ulysses4j.cli.doctor;
 

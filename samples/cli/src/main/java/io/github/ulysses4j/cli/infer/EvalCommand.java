@@ -1,16 +1,16 @@
 package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.CheckFailedException;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.Failures;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.files.ModelFolder;
@@ -21,6 +21,7 @@ import io.github.ulysses4j.transformer.generate.Sampler;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
@@ -33,8 +34,6 @@ import picocli.CommandLine.Option;
 /** {@code ulysses eval}: runs one task at each length. */
 @Command(
     name = "eval",
-    sortOptions = false,
-    abbreviateSynopsis = true,
     header = "Measure a model's quality against the length of its context.",
     description = {
       "",
@@ -54,24 +53,23 @@ public final class EvalCommand implements Callable<Integer> {
 
   @Option(
       names = "--model",
-      order = 1,
       paramLabel = "PATH",
       description = "A Hugging Face folder (default: the built-in model of train, untrained).")
   private @Nullable Path model;
 
+  @Mixin private TaskOptions task;
+
   @Option(
       names = {"-o", "--output"},
-      order = 7,
       paramLabel = "PATH",
       description =
           "The page or the JSON file, with the other beside it; or a folder (default: eval.html).")
   private @Nullable String output;
 
-  @Mixin private TaskOptions task;
   @Mixin private InferenceOptions options;
   @Mixin private CommonOptions common;
 
-  /** What only the leader has. */
+  /** The evaluation and its settings, which only the leader holds. */
   private record LeaderState(
       Evaluation evaluation, Penalties penalties, Set<Integer> endIds, ReportFiles files) {}
 
@@ -84,7 +82,8 @@ public final class EvalCommand implements Callable<Integer> {
     try (var runner = RankRunner.open(env, common, Inference.CPU_RANKS);
         var progress = Progress.start(env);
         var inference = new Inference(options, common, runner.deployment(), progress)) {
-      runner.call(context -> run(context, inference, runner.deployment(), progress))
+      runner
+          .call(context -> run(context, inference, runner.deployment(), progress))
           .ifPresent(EvalCommand::requireFinite);
     }
     return Failures.DONE;
@@ -103,8 +102,11 @@ public final class EvalCommand implements Callable<Integer> {
     ModelFolder folder = Inference.open(context, model);
     try (Tokenizer tokenizer = folder.tokenizer()) {
       Optional<LeaderState> leaderState =
-          context.failTogether(() -> Optional.ofNullable(context.isLeader() ? leaderState(folder, tokenizer) : null));
-      int length = context.broadcast(Integer.class, () -> leaderState.orElseThrow().evaluation().longest());
+          context.failTogether(
+              () ->
+                  Optional.ofNullable(context.isLeader() ? leaderState(folder, tokenizer) : null));
+      int length =
+          context.broadcast(Integer.class, () -> leaderState.orElseThrow().evaluation().longest());
       Optional<Inference.Outcome<EvalReport>> outcome =
           inference.run(
               context,
@@ -128,9 +130,8 @@ public final class EvalCommand implements Callable<Integer> {
                       if (!common.json) {
                         progress.printAside(() -> lines.forEach(env.out()::println));
                       }
-                      write(
-                          report,
-                          leaderState.orElseThrow().files()); // so that a stopped run keeps what it has
+                      // Written after each length, so that a stopped run keeps its scores.
+                      write(report, leaderState.orElseThrow().files());
                     });
                 progress.close();
                 return report;
@@ -147,30 +148,31 @@ public final class EvalCommand implements Callable<Integer> {
         task.task == TaskOptions.Task.LOSS
             ? Penalties.NONE
             : new GenerationConfig(folder.generationSettings(), folder.endIds()).penalties();
-    return new LeaderState(task.evaluation(tokenizer, common.seed()), penalties, folder.endIds(), files);
+    return new LeaderState(
+        task.evaluation(tokenizer, common.seed()), penalties, folder.endIds(), files);
   }
 
-  private Json about(Deployment deployment) {
-    return deployment
-        .addTo(new Json())
-        .with("model", Objects.toString(model, null))
-        .with("task", Text.name(task.task))
-        .with("data", task.data())
-        .with("dtype", options.dtype(deployment))
-        .with("int8Cache", options.int8)
-        .with("seed", common.seed());
+  private Map<String, @Nullable Object> about(Deployment deployment) {
+    var json = deployment.json();
+    json.put("model", Objects.toString(model, null));
+    json.put("task", Text.name(task.task));
+    json.put("data", task.data().stream().map(Path::toString).toList());
+    json.put("dtype", options.dtype(deployment));
+    json.put("int8Cache", options.int8);
+    json.put("seed", common.seed());
+    return json;
   }
 
   private void conclude(EvalReport report, ReportFiles files) {
     if (common.json) {
-      env.out().println(report.json());
+      env.out().println(JsonOutput.format(report.json()));
     }
     env.tell("Wrote %s and %s.".formatted(files.page(), files.dataFile()));
   }
 
   private static void write(EvalReport report, ReportFiles files) {
     try {
-      files.write(report.page(), report.json() + "\n");
+      files.write(report.page(), JsonOutput.format(report.json()) + "\n");
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

@@ -1,18 +1,21 @@
 package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.ChartPage;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.ReportFiles;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.eval.Score;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** An evaluation's scores so far: as the lines of a table, as JSON, and as a page with a plot. */
 final class EvalReport {
@@ -26,13 +29,13 @@ final class EvalReport {
 
   private static final int COLUMN = 10;
 
-  private final Json about;
+  private final Map<String, @Nullable Object> about;
   private final String metric;
   private final double chance;
   private final List<String> notices;
   private final List<Score> scores = new ArrayList<>();
 
-  EvalReport(Json about, Evaluation evaluation) {
+  EvalReport(Map<String, @Nullable Object> about, Evaluation evaluation) {
     this.about = about;
     metric = evaluation.metric();
     chance = evaluation.chance();
@@ -89,23 +92,25 @@ final class EvalReport {
     return metric.equals("loss");
   }
 
-  Json json() {
-    return about
-        .with("metric", metric)
-        .with("chance", chance)
-        .with("notices", notices)
-        .with("scores", scores.stream().map(EvalReport::json).toList());
+  Map<String, @Nullable Object> json() {
+    var json = new LinkedHashMap<String, @Nullable Object>(about);
+    json.put("metric", metric);
+    json.put("chance", chance);
+    json.put("notices", notices);
+    json.put("scores", scores.stream().map(EvalReport::json).toList());
+    return json;
   }
 
-  private static Json json(Score score) {
-    return new Json()
-        .with("length", score.length())
-        .with("series", score.series())
-        .with("score", score.value())
-        .with("samples", score.samples());
+  private static Map<String, @Nullable Object> json(Score score) {
+    var json = JsonOutput.object();
+    json.put("length", score.length());
+    json.put("series", score.series());
+    json.put("score", score.value());
+    json.put("samples", score.samples());
+    return json;
   }
 
   String page() throws IOException {
-    return ChartPage.of("eval/page.html", List.of("eval/plot.js"), new Json().with("run", json()));
+    return ChartPage.of("eval/page.html", List.of("eval/plot.js"), Map.of("run", json()));
   }
 }

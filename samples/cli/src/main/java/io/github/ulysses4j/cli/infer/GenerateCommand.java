@@ -1,13 +1,12 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.generate.GenerationConfig;
@@ -16,7 +15,6 @@ import io.github.ulysses4j.transformer.generate.Penalties;
 import io.github.ulysses4j.transformer.generate.Sampler;
 import java.io.IOException;
 import java.nio.file.Path;
-import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -26,8 +24,6 @@ import picocli.CommandLine.Option;
 /** {@code ulysses generate}: continues one prompt. */
 @Command(
     name = "generate",
-    sortOptions = false,
-    abbreviateSynopsis = true,
     header = "Continue a prompt, with the KV cache split across the ranks.",
     description = {
       "",
@@ -47,25 +43,24 @@ public final class GenerateCommand implements Callable<Integer> {
 
   @Option(
       names = "--model",
-      order = 1,
       required = true,
       paramLabel = "PATH",
       description = "A Hugging Face folder, or a config.json for random weights.")
   private Path model;
 
+  @Mixin private PromptOptions prompt;
+
   @Option(
       names = "--max-tokens",
-      order = 5,
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "The most new tokens (default: 256).")
   private int maxTokens = 256;
 
-  @Option(names = "--ignore-end", order = 10, description = "Go on past the model's end token.")
+  @Mixin private SamplingOptions sampling;
+
+  @Option(names = "--ignore-end", description = "Go on past the model's end token.")
   private boolean ignoreEnd;
 
-  @Mixin private PromptOptions prompt;
-  @Mixin private SamplingOptions sampling;
   @Mixin private InferenceOptions options;
   @Mixin private CommonOptions common;
 
@@ -78,15 +73,8 @@ public final class GenerateCommand implements Callable<Integer> {
     try (var runner = RankRunner.open(env, common, Inference.CPU_RANKS);
         var progress = Progress.start(env);
         var inference = new Inference(options, common, runner.deployment(), progress)) {
-      var _ =
-          runner.call(
-              context -> {
-                run(
-                    context,
-                    inference,
-                    new GenerateDisplay(env, progress, runner.deployment(), common.json));
-                return Optional.empty();
-              });
+      var display = new GenerateDisplay(env, progress, runner.deployment(), common.json);
+      runner.run(context -> run(context, inference, display));
     }
     return Failures.DONE;
   }
@@ -100,7 +88,8 @@ public final class GenerateCommand implements Callable<Integer> {
     try (Tokenizer tokenizer = folder.tokenizer()) {
       boolean hasText = folder.hasTokenizer() || prompt.isText();
       int[] ids =
-          context.failTogether(() -> context.isLeader() ? tokens(tokenizer, hasText, display) : new int[0]);
+          context.failTogether(
+              () -> context.isLeader() ? tokens(tokenizer, hasText, display) : new int[0]);
       int length = context.broadcast(Integer.class, () -> ids.length + maxTokens - 1);
       inference
           .run(
@@ -119,7 +108,7 @@ public final class GenerateCommand implements Callable<Integer> {
 
   private int[] tokens(Tokenizer tokenizer, boolean hasText, GenerateDisplay display) {
     int[] ids = prompt.tokens(tokenizer);
-    BadInputException.require(
+    Refusal.require(
         maxTokens <= Integer.MAX_VALUE - ids.length,
         "--max-tokens is %d, but with the prompt a sequence must stay below 2G tokens. Lower it.",
         maxTokens);

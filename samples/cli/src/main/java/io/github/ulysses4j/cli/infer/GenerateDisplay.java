@@ -1,16 +1,20 @@
 package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.CommandEnvironment;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
 import io.github.ulysses4j.transformer.generate.TextStream;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Prints a continuation as it comes, as text or as ids, and then its figures. Leader only. */
+/**
+ * Prints generated tokens as they arrive, as text or as ids, and then the speed. Only the leader
+ * uses it.
+ */
 final class GenerateDisplay implements Generator.Listener {
   private final CommandEnvironment env;
   private final Progress progress;
@@ -28,7 +32,7 @@ final class GenerateDisplay implements Generator.Listener {
     this.json = json;
   }
 
-  /** Shows text in the place of ids, after an echo of the prompt. */
+  /** Switches from printing ids to printing text, which starts with {@code echo}. */
   void showText(Tokenizer tokenizer, int[] prompt, String echo) {
     text = new TextStream(tokenizer, prompt);
     pending = echo;
@@ -44,7 +48,7 @@ final class GenerateDisplay implements Generator.Listener {
     progress.advance(tokens);
   }
 
-  /** Stops once nobody reads the output. */
+  /** Prints a token. Returns false, to stop generating, if standard output has been closed. */
   @Override
   public boolean chose(int id) {
     print(text != null ? text.add(id) : (shown == 0 ? "" : ",") + id);
@@ -66,7 +70,7 @@ final class GenerateDisplay implements Generator.Listener {
   void end(Generator.Result result, long cacheBytes) {
     print(text == null ? "" : text.flush());
     if (json) {
-      env.out().println(json(result, cacheBytes));
+      env.out().println(JsonOutput.format(json(result, cacheBytes)));
       return;
     }
     env.out().println();
@@ -86,14 +90,18 @@ final class GenerateDisplay implements Generator.Listener {
                 deployment.describe()));
   }
 
-  private Json json(Generator.Result result, long cacheBytes) {
-    var report = new Json().with("ids", result.ids());
-    return deployment
-        .addTo(text == null ? report : report.with("text", text.text()))
-        .with("ended", result.ended())
-        .with("promptTokens", promptTokens)
-        .with("prefillSeconds", result.prefillSeconds())
-        .with("decodeTokensPerSecond", result.ids().size() > 1 ? result.decodeTokensPerSecond() : 0)
-        .with("cacheBytes", cacheBytes);
+  private Map<String, @Nullable Object> json(Generator.Result result, long cacheBytes) {
+    var json = JsonOutput.object();
+    json.put("ids", result.ids());
+    if (text != null) {
+      json.put("text", text.text());
+    }
+    json.putAll(deployment.json());
+    json.put("ended", result.ended());
+    json.put("promptTokens", promptTokens);
+    json.put("prefillSeconds", result.prefillSeconds());
+    json.put("decodeTokensPerSecond", result.ids().size() > 1 ? result.decodeTokensPerSecond() : 0);
+    json.put("cacheBytes", cacheBytes);
+    return json;
   }
 }

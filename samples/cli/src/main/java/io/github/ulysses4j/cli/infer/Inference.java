@@ -1,6 +1,5 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Deployment;
@@ -29,11 +28,12 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Sets a model up on a command's ranks, if it fits, and hands the leader its engine. One serves all
- * ranks of a process, which on the CPU share the weights. Whoever makes it closes it.
+ * Loads a model on a command's ranks, if it fits, and gives the leader an inference engine. All
+ * ranks of a process share one instance, and on the CPU one copy of the weights. The caller closes
+ * it.
  */
 final class Inference implements AutoCloseable {
-  /** Threads of one process share its memory and its cores, so more ranks only add exchanges. */
+  /** The default on the CPU: threads share memory and cores, so more ranks only add exchanges. */
   static final int CPU_RANKS = 1;
 
   private static final int WARM_UP_TOKENS = 256;
@@ -46,9 +46,9 @@ final class Inference implements AutoCloseable {
   private final List<ResidentWeights> loaded = new CopyOnWriteArrayList<>();
 
   /**
-   * What the leader's work gave.
+   * The result of the leader's work.
    *
-   * @param cacheBytes the most that any rank's cache then held
+   * @param cacheBytes the size of the largest KV cache of any rank, at the end
    */
   record Outcome<T>(T result, long cacheBytes) {}
 
@@ -72,10 +72,10 @@ final class Inference implements AutoCloseable {
   }
 
   /**
-   * Runs the leader's work, in which the other ranks follow. Every rank calls it.
+   * Runs the leader's work while the other ranks follow its engine calls. Every rank calls it.
    *
-   * @param length the most tokens of a sequence
-   * @param scores whether the work asks for losses
+   * @param length the maximum number of tokens in a sequence
+   * @param scores whether the work computes losses
    */
   <T> Optional<Outcome<T>> run(
       RankContext context,
@@ -101,19 +101,21 @@ final class Inference implements AutoCloseable {
         progress.begin("loading the model", 0);
       }
       world.device().memory().setLimit(common.memoryLimit);
-      Optional<ResidentWeights> own =
-          context.failTogether(() -> Optional.ofNullable(loads ? load(model, world.device()) : null));
+      Optional<ResidentWeights> ownWeights =
+          context.failTogether(
+              () -> Optional.ofNullable(loads ? load(model, world.device()) : null));
       caches.prepare(length);
       try (var decoder =
           new Decoder(
               world,
               config,
               options.passOptions(deployment),
-              own.orElseGet(loaded::getFirst),
+              ownWeights.orElseGet(loaded::getFirst),
               caches)) {
         var engine = new InferenceEngine(world, decoder, caches, chunk);
         Optional<T> result =
-            context.failTogether(() -> leadOrFollow(context, engine, withWarmUp(config, length, onLeader)));
+            context.failTogether(
+                () -> leadOrFollow(context, engine, withWarmUp(config, length, onLeader)));
         List<Long> bytes = context.gather(Long.class, caches.bytes());
         return result.map(it -> new Outcome<>(it, bytes.stream().max(Long::compare).orElseThrow()));
       }
@@ -139,8 +141,9 @@ final class Inference implements AutoCloseable {
   }
 
   /**
-   * Until the JIT has compiled the code around the kernels, a pass is much slower. A short one gets
-   * that done at less cost than a long one, unless the model is so large that it hardly matters.
+   * Puts a short warm-up pass before long work on the CPU. Until the JIT has compiled the code
+   * around the kernels, a pass is much slower, and a short pass triggers that cheaply. In a large
+   * model the kernels dominate, so it gets no warm-up.
    */
   private <T> Function<InferenceEngine, T> withWarmUp(
       ModelConfig config, int length, Function<InferenceEngine, T> work) {
@@ -156,7 +159,7 @@ final class Inference implements AutoCloseable {
     };
   }
 
-  /** The leader refuses only between the engine's calls, where the others can be dismissed. */
+  /** The leader's work refuses only between engine calls, where it can still dismiss the others. */
   private static <T> Optional<T> leadOrFollow(
       RankContext context, InferenceEngine engine, Function<InferenceEngine, T> work) {
     if (!context.isLeader()) {
@@ -166,7 +169,7 @@ final class Inference implements AutoCloseable {
     T result;
     try {
       result = work.apply(engine);
-    } catch (Refusal | BadInputException | UncheckedIOException e) {
+    } catch (Refusal | UncheckedIOException e) {
       engine.dismiss();
       throw e;
     }

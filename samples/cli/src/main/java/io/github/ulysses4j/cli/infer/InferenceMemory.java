@@ -1,10 +1,10 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.ranks.MemoryCheck;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.Decoder;
 import io.github.ulysses4j.transformer.model.LayerCaches;
 import io.github.ulysses4j.transformer.model.ModelConfig;
@@ -19,10 +19,10 @@ record InferenceMemory(
     LayerCaches caches,
     int length,
     int chunk) {
-  /** Spilled pages are made in batches, and the pool rounds those up. */
+  /** Spilled pages are allocated in batches, which the pool rounds up by at most this factor. */
   private static final double SPILL_SLACK = 1.25;
 
-  /** Every rank calls it, and says whether it has a copy of the weights. */
+  /** Every rank calls it. {@code loads} says whether this rank holds a copy of the weights. */
   void check(RankContext context, boolean loads, boolean scores, long limit) {
     double cache = caches.bytesFor(length, chunk);
     double resident =
@@ -48,26 +48,30 @@ record InferenceMemory(
                 Text.bytes(weights),
                 Text.bytes(working),
                 options.memoryAdvice(deployment));
-    MemoryCheck.check(context, (long) (resident + working + (loads ? weights : 0)), limit, memoryAdvice);
+    MemoryCheck.check(
+        context, (long) (resident + working + (loads ? weights : 0)), limit, memoryAdvice);
 
-    Path place = options.spill;
-    if (place != null) {
-      int here = deployment.processes() > 1 ? context.env().seat().localSize() : deployment.ranks();
-      double spilled = SPILL_SLACK * here * (cache - resident);
-      double beside = deployment.isCuda() ? 0 : here * (resident + working) + weights;
+    Path spillFolder = options.spill;
+    if (spillFolder != null) {
+      int ranksOnHost =
+          deployment.processes() > 1 ? context.env().localProcesses() : deployment.ranks();
+      double spilled = SPILL_SLACK * ranksOnHost * (cache - resident);
+      double otherHostBytes =
+          deployment.isCuda() ? 0 : ranksOnHost * (resident + working) + weights;
       var _ =
           context.failTogether(
               () -> {
                 double free =
                     options.spillsToHost()
-                        ? Math.max(0, (double) context.env().system().availableBytes() - beside)
-                        : (double) place.toFile().getUsableSpace();
-                BadInputException.require(
+                        ? Math.max(
+                            0, (double) context.env().system().availableBytes() - otherHostBytes)
+                        : (double) spillFolder.toFile().getUsableSpace();
+                Refusal.require(
                     spilled <= free,
                     "For %s, the KV cache needs %s in %s, but %s is free there. %s",
                     Text.count(length, "token"),
                     Text.bytes(spilled),
-                    options.spillsToHost() ? "host memory" : place,
+                    options.spillsToHost() ? "host memory" : spillFolder,
                     Text.bytes(free),
                     options.memoryAdvice(deployment));
                 return true;

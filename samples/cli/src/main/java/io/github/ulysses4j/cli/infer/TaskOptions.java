@@ -1,7 +1,6 @@
 package io.github.ulysses4j.cli.infer;
 
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.GeneratedTask;
 import io.github.ulysses4j.transformer.data.Haystack;
 import io.github.ulysses4j.transformer.data.PromptTemplates;
@@ -34,16 +33,12 @@ final class TaskOptions {
 
   @Option(
       names = "--task",
-      order = 2,
       paramLabel = "NAME",
-      converter = Tasks.class,
-      completionCandidates = Tasks.class,
-      description = "One of ${COMPLETION-CANDIDATES} (default: needle).")
+      description = "One of needle, multikey, variables, qa, loss (default: needle).")
   Task task = Task.NEEDLE;
 
   @Option(
       names = "--data",
-      order = 3,
       arity = "1..*",
       paramLabel = "FILE",
       description =
@@ -53,24 +48,19 @@ final class TaskOptions {
 
   @Option(
       names = "--lengths",
-      order = 4,
       split = ",",
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "Tokens in a sequence (default: 512,1K,2K,4K).")
   private @Nullable List<Integer> lengths;
 
   @Option(
       names = "--samples",
-      order = 5,
       paramLabel = "N",
-      converter = Converters.SmallCount.class,
       description = "At each length (default: 20; for qa, all of each file; for loss, up to 4).")
   private @Nullable Integer samples;
 
   @Option(
       names = "--templates",
-      order = 6,
       paramLabel = "FILE",
       description = "A JSON file of the prompts' words, in any language (see docs/evaluation.md).")
   private @Nullable Path templates;
@@ -90,29 +80,31 @@ final class TaskOptions {
             .distinct()
             .sorted()
             .toList();
-    BadInputException.require(
+    Refusal.require(
         !ascending.isEmpty() && ascending.getLast() <= MAX_LENGTH,
         "--lengths is %s, but it needs one length or more, each up to 16M. Give such as 4K,16K.",
         ascending);
-    BadInputException.require(
+    Refusal.require(
         samples(1) <= MAX_SAMPLES, "--samples is %d, but the most is 1M. Lower it.", samples(1));
-    BadInputException.require(
+    Refusal.require(
         task != Task.QA || !data().isEmpty(),
         "--task qa has no questions. Add --data with a file of LongBench or InfiniteBench.");
-    BadInputException.require(
+    Refusal.require(
         task != Task.LOSS || templates == null,
         "--templates is given, but --task loss has no prompts. Leave it out.");
-    PromptTemplates words =
+    PromptTemplates promptTemplates =
         templates == null ? PromptTemplates.builtIn() : PromptTemplates.read(templates);
     return switch (task) {
       case QA ->
-          new QuestionAnswering(data(), words, tokenizer, ascending, samples(Integer.MAX_VALUE));
+          new QuestionAnswering(
+              data(), promptTemplates, tokenizer, ascending, samples(Integer.MAX_VALUE));
       case LOSS ->
-          new LossByPosition(Haystack.of(data()).text(), tokenizer, ascending, samples(LOSS_WINDOWS));
+          new LossByPosition(
+              Haystack.of(data()).text(), tokenizer, ascending, samples(LOSS_WINDOWS));
       case NEEDLE, MULTIKEY, VARIABLES ->
           new RetrievalTask(
               GeneratedTask.valueOf(task.name()),
-              new GeneratedTask.Source(Haystack.of(data()), words, tokenizer),
+              new GeneratedTask.Source(Haystack.of(data()), promptTemplates, tokenizer),
               ascending,
               samples(GENERATED_SAMPLES),
               seed);
@@ -121,11 +113,5 @@ final class TaskOptions {
 
   private int samples(int byDefault) {
     return Objects.requireNonNullElse(samples, byDefault);
-  }
-
-  static final class Tasks extends Converters.Choice<Task> {
-    Tasks() {
-      super(List.of(Task.values()));
-    }
   }
 }

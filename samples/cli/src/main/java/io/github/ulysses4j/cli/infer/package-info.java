@@ -1,4 +1,7 @@
-/** {@code generate} and {@code eval}, which load a model and run it alike. */
+/**
+ * {@code ulysses generate} and {@code ulysses eval}. Start at {@code GenerateCommand} or {@code
+ * EvalCommand}. Both load the model and its KV cache through {@code Inference}.
+ */
 @NullMarked
 package io.github.ulysses4j.cli.infer;
 

@@ -2,13 +2,11 @@ package io.github.ulysses4j.cli.plan;
 
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.LocalHardware;
+import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.ModelConfig;
@@ -21,19 +19,18 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
-/** The options of {@code plan} that say what it predicts for. */
+/** The options of {@code plan} that choose the hardware to predict for. */
 final class HardwareOptions {
   private static final String LOCAL = "local";
   private static final int DEFAULT_GPUS = 8;
 
-  /** More threads than this tell nothing more about one machine. */
+  /** Measuring one machine with more thread ranks than this adds no information. */
   private static final int MAX_MEASURED_RANKS = 8;
 
   record Cluster(Hardware hardware, int ranks) {}
 
   @Option(
       names = "--hardware",
-      order = 5,
       paramLabel = "NAME|FILE",
       description =
           "a100, h100 (default), h200, b200, mi300x, a file of figures, or local to measure this"
@@ -42,19 +39,16 @@ final class HardwareOptions {
 
   @Option(
       names = "--kernel-efficiency",
-      order = 20,
       paramLabel = "X",
-      converter = Converters.Real.class,
       description = "The attention kernel's speed, over the hardware's figure for it (default: 1).")
   private double efficiency = 1;
 
   @Option(
       names = "--print-hardware",
-      order = 21,
       description = "Print the hardware's figures as a file for --hardware, and plan nothing.")
   boolean print;
 
-  /** Returns nothing in a process that only helped the leader's to measure. */
+  /** Reads or measures the hardware. After measuring, only the leader's process gets a result. */
   Optional<Cluster> find(
       CommandEnvironment env,
       CommonOptions common,
@@ -62,7 +56,7 @@ final class HardwareOptions {
       AttentionShape shape,
       @Nullable Integer ranks)
       throws IOException {
-    BadInputException.require(
+    Refusal.require(
         efficiency >= 0.01 && efficiency <= 100,
         "--kernel-efficiency is %s, but it must be from 0.01 to 100. Give 0.5 for half the speed.",
         efficiency);
@@ -80,15 +74,15 @@ final class HardwareOptions {
 
   private Hardware read(DType dtype) {
     if (Hardware.names().contains(name.toLowerCase(Locale.ROOT))) {
-      BadInputException.require(
+      Refusal.require(
           dtype != DType.F32,
           "--dtype is f32, but the figures of %s are for 16-bit types. Leave it out, or give a file"
               + " with figures for f32.",
           name);
       return Hardware.named(name);
     }
-    Path file = BadInputException.blaming("--hardware", () -> Path.of(name));
-    BadInputException.require(
+    Path file = Refusal.blaming("--hardware", () -> Path.of(name));
+    Refusal.require(
         !name.isEmpty() && Files.exists(file),
         "--hardware is '%s', which is no file. Give one, or %s or %s.",
         name,
@@ -99,7 +93,7 @@ final class HardwareOptions {
     } catch (IOException e) {
       throw Refusal.unreadable(file, e);
     } catch (IllegalArgumentException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 
@@ -111,7 +105,7 @@ final class HardwareOptions {
       @Nullable Integer ranks)
       throws IOException {
     common.ranks =
-        ranks == null || env.seat().setsRanks() ? null : Math.min(ranks, MAX_MEASURED_RANKS);
+        ranks == null || env.launcherSetsRanks() ? null : Math.min(ranks, MAX_MEASURED_RANKS);
     try (var runner = RankRunner.open(env, common);
         var progress = Progress.start(env)) {
       return runner.call(
@@ -122,13 +116,15 @@ final class HardwareOptions {
             }
             Hardware hardware = LocalHardware.measure(context, config, shape, common.memoryLimit);
             int planned = Objects.requireNonNullElse(ranks, context.world().size());
-            return context.isLeader() ? Optional.of(new Cluster(hardware, planned)) : Optional.empty();
+            return context.isLeader()
+                ? Optional.of(new Cluster(hardware, planned))
+                : Optional.empty();
           });
     }
   }
 
   private Hardware scaled(Hardware hardware) {
-    return BadInputException.blaming(
+    return Refusal.blaming(
         "--kernel-efficiency",
         () ->
             hardware

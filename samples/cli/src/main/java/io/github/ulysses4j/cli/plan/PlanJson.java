@@ -1,91 +1,96 @@
 package io.github.ulysses4j.cli.plan;
 
 import io.github.ulysses4j.attention.PassCost;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.Planner;
 import io.github.ulysses4j.transformer.plan.StepCost;
 import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
+import java.util.Map;
 import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
-/** A {@link PlanPrediction} for programs. */
+/** A {@link PlanPrediction} as JSON. */
 final class PlanJson {
   private PlanJson() {}
 
-  static Json of(PlanPrediction plan) {
+  static Map<String, @Nullable Object> of(PlanPrediction plan) {
     TrainingJob job = plan.job();
     Planner planner = plan.planner();
-    return new Json()
-        .with("prediction", true)
-        .with("model", plan.model())
-        .with("parameters", ParameterGroup.parameterCount(job.config()))
-        .with("seq", job.seq())
-        .with("batch", job.mesh().rows())
-        .with("gpus", job.mesh().ranks())
-        .with("hardware", planner.hardware().name())
-        .with("memoryBytes", whole(planner.memoryBytes()))
-        .with("best", candidate(planner, plan.best()))
-        .with("candidates", plan.candidates().stream().map(c -> candidate(planner, c)).toList())
-        .with("remedy", plan.remedy().map(c -> candidate(planner, c)).orElse(null))
-        .with("longestSeq", plan.longest().map(c -> c.job().seq()).orElse(0L))
-        .with("kvCacheBytes", whole(plan.cacheBytes()))
-        .with("kvCacheBytesPerGpu", whole(plan.cacheBytes() / job.mesh().ranks()))
-        .with("crossoverGpus", orNull(plan.crossover()))
-        .with("exchangeCrossoverGpus", orNull(plan.exchangeCrossover()));
+    var json = JsonOutput.object();
+    json.put("prediction", true);
+    json.put("model", plan.model());
+    json.put("parameters", ParameterGroup.parameterCount(job.config()));
+    json.put("seq", job.seq());
+    json.put("batch", job.mesh().rows());
+    json.put("gpus", job.mesh().ranks());
+    json.put("hardware", planner.hardware().name());
+    json.put("memoryBytes", whole(planner.memoryBytes()));
+    json.put("best", candidate(planner, plan.best()));
+    json.put("candidates", plan.candidates().stream().map(c -> candidate(planner, c)).toList());
+    json.put("remedy", plan.remedy().map(c -> candidate(planner, c)).orElse(null));
+    json.put("longestSeq", plan.longest().map(c -> c.job().seq()).orElse(0L));
+    json.put("kvCacheBytes", whole(plan.cacheBytes()));
+    json.put("kvCacheBytesPerGpu", whole(plan.cacheBytes() / job.mesh().ranks()));
+    json.put("crossoverGpus", orNull(plan.crossover()));
+    json.put("exchangeCrossoverGpus", orNull(plan.exchangeCrossover()));
+    return json;
   }
 
-  private static Json candidate(Planner planner, StepCost cost) {
+  private static Map<String, @Nullable Object> candidate(Planner planner, StepCost cost) {
     TrainingJob job = cost.job();
-    return new Json()
-        .with("strategy", cost.scheme().strategy())
-        .with("ringSize", cost.ringSize())
-        .with("headGroups", cost.scheme().headGroups(job.attentionShape(), job.mesh().group()))
-        .with("dataParallel", job.mesh().dataParallel())
-        .with("stepSeconds", cost.seconds())
-        .with("communicationShare", cost.communicationShare())
-        .with("peakBytes", whole(cost.peakBytes()))
-        .with("fits", cost.fits())
-        .with("runs", planner.runs(cost))
-        .with("stack", Text.name(planner.stackOf(cost.scheme().strategy())))
-        .with("options", PlanPrediction.options(cost))
-        .with("tokensPerSecond", cost.tokensPerSecond())
-        .with("attentionSeconds", cost.attentionSeconds())
-        .with("denseSeconds", cost.denseSeconds())
-        .with("attentionExchangeSeconds", cost.exchangeSeconds())
-        .with("zeroSeconds", cost.zeroSeconds())
-        .with("offloadSeconds", cost.offloadSeconds())
-        .with("imbalance", cost.layer().imbalance())
-        .with("memory", memory(cost.memory()))
-        .with("layerForward", pass(cost.layer().forward()))
-        .with("layerBackward", pass(cost.layer().backward()));
+    var json = JsonOutput.object();
+    json.put("strategy", cost.scheme().strategy());
+    json.put("ringSize", cost.ringSize());
+    json.put("headGroups", cost.scheme().headGroups(job.attentionShape(), job.mesh().group()));
+    json.put("dataParallel", job.mesh().dataParallel());
+    json.put("stepSeconds", cost.seconds());
+    json.put("communicationShare", cost.communicationShare());
+    json.put("peakBytes", whole(cost.peakBytes()));
+    json.put("fits", cost.fits());
+    json.put("runs", planner.runs(cost));
+    json.put("stack", Text.name(planner.stackOf(cost.scheme().strategy())));
+    json.put("options", PlanPrediction.options(cost));
+    json.put("tokensPerSecond", cost.tokensPerSecond());
+    json.put("attentionSeconds", cost.attentionSeconds());
+    json.put("denseSeconds", cost.denseSeconds());
+    json.put("attentionExchangeSeconds", cost.exchangeSeconds());
+    json.put("zeroSeconds", cost.zeroSeconds());
+    json.put("offloadSeconds", cost.offloadSeconds());
+    json.put("imbalance", cost.layer().imbalance());
+    json.put("memory", memory(cost.memory()));
+    json.put("layerForward", pass(cost.layer().forward()));
+    json.put("layerBackward", pass(cost.layer().backward()));
+    return json;
   }
 
-  private static Json memory(TrainingMemory memory) {
-    return new Json()
-        .with("weights", whole(memory.weights()))
-        .with("gradients", whole(memory.gradients()))
-        .with("optimizer", whole(memory.optimizer()))
-        .with("activations", whole(memory.activations()))
-        .with("gathered", whole(memory.gathered()))
-        .with("working", whole(memory.working()))
-        .with("offloaded", whole(memory.offloaded()));
+  private static Map<String, @Nullable Object> memory(TrainingMemory memory) {
+    var json = JsonOutput.object();
+    json.put("weights", whole(memory.weights()));
+    json.put("gradients", whole(memory.gradients()));
+    json.put("optimizer", whole(memory.optimizer()));
+    json.put("activations", whole(memory.activations()));
+    json.put("gathered", whole(memory.gathered()));
+    json.put("working", whole(memory.working()));
+    json.put("offloaded", whole(memory.offloaded()));
+    return json;
   }
 
-  private static Json pass(PassCost pass) {
-    return new Json()
-        .with("seconds", pass.seconds())
-        .with("communicationSeconds", pass.communicationSeconds())
-        .with("flops", pass.flops())
-        .with("nodeBytes", whole(pass.nodeBytes()))
-        .with("networkBytes", whole(pass.networkBytes()))
-        .with("nodeMessages", whole(pass.nodeMessages()))
-        .with("networkMessages", whole(pass.networkMessages()));
+  private static Map<String, @Nullable Object> pass(PassCost pass) {
+    var json = JsonOutput.object();
+    json.put("seconds", pass.seconds());
+    json.put("communicationSeconds", pass.communicationSeconds());
+    json.put("flops", pass.flops());
+    json.put("nodeBytes", whole(pass.nodeBytes()));
+    json.put("networkBytes", whole(pass.networkBytes()));
+    json.put("nodeMessages", whole(pass.nodeMessages()));
+    json.put("networkMessages", whole(pass.networkMessages()));
+    return json;
   }
 
-  /** A count too large for a long stays a double. */
+  /** Rounds a count to a long, or keeps it as a double if it is too large for one. */
   private static Number whole(double count) {
     return count < 0x1p63 ? (Number) Math.round(count) : (Number) count;
   }

@@ -11,12 +11,13 @@ import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
 
 /**
- * All that {@code ulysses plan} predicts.
+ * Everything that {@code ulysses plan} predicts.
  *
- * @param candidates the best first
- * @param remedy where none fits, the best that does with recomputation or offload
- * @param crossover the ranks from which all communication takes longer than compute
- * @param exchangeCrossover those from which attention's alone does
+ * @param candidates the strategies and meshes, best first
+ * @param remedy if no candidate fits, the best one that does with recomputation or offload
+ * @param longest the candidate that fits the longest sequence
+ * @param crossover the rank count from which all communication takes longer than compute
+ * @param exchangeCrossover the same for attention's communication alone
  */
 record PlanPrediction(
     String model,

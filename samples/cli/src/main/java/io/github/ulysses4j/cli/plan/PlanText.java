@@ -19,11 +19,11 @@ import java.util.OptionalInt;
 import java.util.Set;
 import java.util.StringJoiner;
 
-/** A {@link PlanPrediction} for people. */
+/** A {@link PlanPrediction} as text for the terminal. */
 final class PlanText {
   private static final String COLUMNS = "  %-10s %-26s %10s %14s %11s  %s";
 
-  /** Past this many rows, only a strategy that has none yet gets one. */
+  /** After this many table rows, a candidate is shown only if its strategy has no row yet. */
   private static final int MAX_ROWS = 16;
 
   private final PlanPrediction plan;
@@ -190,7 +190,11 @@ final class PlanText {
         "Longest row",
         "%s",
         plan.longest()
-            .map(cost -> Text.count(cost.job().seq(), "token") + ", with " + PlanPrediction.options(cost))
+            .map(
+                cost ->
+                    Text.count(cost.job().seq(), "token")
+                        + ", with "
+                        + PlanPrediction.options(cost))
             .orElse("not even 1,024 tokens fit"));
     row(
         "KV cache",

@@ -21,12 +21,14 @@ import java.util.function.Supplier;
  * {@code --strategy auto}: the ranks measure their devices and links, and {@link CostModel#choose}
  * picks a scheme. Every rank makes the same call.
  *
- * @param notices gets the choice and its reason
+ * @param notices receives a message with the choice and its reason
  */
 public record AutoStrategy(
     RankContext context, CommonOptions common, Progress progress, List<String> notices) {
 
-  /** Chooses for one layer, whose layout on so many ranks follows the scheme. */
+  /**
+   * Chooses for one attention layer. {@code layout} gives the layout for a scheme and rank count.
+   */
   public Scheme choose(
       AttentionShape shape,
       AttentionOptions options,
@@ -44,7 +46,8 @@ public record AutoStrategy(
   public Scheme choose(TrainingJob job) {
     int group = job.mesh().group();
     return choose(
-        () -> LocalHardware.measure(context, job.config(), job.attentionShape(), common.memoryLimit),
+        () ->
+            LocalHardware.measure(context, job.config(), job.attentionShape(), common.memoryLimit),
         group,
         CostModel.choices(job.attentionShape(), group, job.strictestOptions()),
         (hardware, scheme) -> StepCost.of(hardware, job, scheme));

@@ -1,16 +1,19 @@
 package io.github.ulysses4j.cli.ranks;
 
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Text;
+import io.github.ulysses4j.memory.DType;
 import java.io.Serializable;
 import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Where a command's ranks run, and how their bytes move.
+ * Where a command's ranks run, and which transport connects them.
  *
- * @param processes how many processes hold the ranks: one, or one for each
+ * @param processes 1 if the ranks are threads, and otherwise the number of ranks
  * @param gpuNames one for each GPU that has a rank, and none on the CPU
- * @param notices what the user should know about a second-best choice
+ * @param notices warnings for the user, such as a fallback to the CPU
  */
 public record Deployment(
     int ranks, int processes, Transport transport, List<String> gpuNames, List<String> notices)
@@ -26,13 +29,20 @@ public record Deployment(
     return !gpuNames.isEmpty();
   }
 
-  public Json addTo(Json report) {
-    return report
-        .with("device", isCuda() ? "cuda" : "cpu")
-        .with("gpuNames", gpuNames)
-        .with("ranks", ranks)
-        .with("processes", processes)
-        .with("transport", Text.name(transport));
+  /** Returns bf16 on GPUs, whose tensor cores take no f32, and f32 on the CPU. */
+  public DType defaultDType() {
+    return isCuda() ? DType.BF16 : DType.F32;
+  }
+
+  /** Returns a new JSON object with the fields that say where a command ran. */
+  public Map<String, @Nullable Object> json() {
+    var json = JsonOutput.object();
+    json.put("device", isCuda() ? "cuda" : "cpu");
+    json.put("gpuNames", gpuNames);
+    json.put("ranks", ranks);
+    json.put("processes", processes);
+    json.put("transport", Text.name(transport));
+    return json;
   }
 
   /** Returns the devices and the transport in words, such as {@code 2 GPUs (NAME), over NCCL}. */

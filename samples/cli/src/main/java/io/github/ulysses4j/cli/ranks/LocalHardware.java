@@ -2,7 +2,7 @@ package io.github.ulysses4j.cli.ranks;
 
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.cli.console.Seat;
+import io.github.ulysses4j.cli.console.CommandEnvironment;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.transformer.model.ModelConfig;
@@ -12,18 +12,21 @@ import io.github.ulysses4j.transformer.plan.DenseCalibration;
 public final class LocalHardware {
   private static final double GIB = 1 << 30;
 
-  /** Under a limit too small for even these, the job is what should be refused, with its size. */
+  /**
+   * The smallest probes may take this much even under a lower memory limit, so that the refusal
+   * comes from the job, and gives the job's size.
+   */
   private static final long PROBE_BYTES_PER_DIM = 64 << 10;
 
   private static final long PROBE_BYTES_PER_PEER = 16 << 10;
 
   private LocalHardware() {}
 
-  /** Every rank calls it. Unlike the library, it knows how much memory its host has free. */
+  /** As {@link Hardware#measure}, but adds the host's free memory. Every rank calls it. */
   public static Hardware measure(RankContext context, AttentionShape shape, long memoryLimit) {
     Communicator world = context.world();
-    Seat seat = context.env().seat();
-    int node = seat.size() > 1 ? seat.localSize() : world.size();
+    CommandEnvironment env = context.env();
+    int node = env.processes() > 1 ? env.localProcesses() : world.size();
     MemoryPool pool = world.device().memory();
     long smallestProbes =
         PROBE_BYTES_PER_DIM * Math.max(shape.dim(), shape.valueDim())
@@ -59,7 +62,7 @@ public final class LocalHardware {
     }
   }
 
-  /** Returns the hardware with no more memory for any of these ranks than a limit. */
+  /** Returns the hardware with each rank's memory capped at {@code limit}. */
   public static Hardware limited(Hardware hardware, int ranks, long limit) {
     double sharingRanks =
         hardware.get("device.shared") > 0 ? Math.min(ranks, hardware.get("node.ranks")) : 1;

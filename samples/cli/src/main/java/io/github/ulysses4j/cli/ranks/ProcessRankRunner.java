@@ -3,15 +3,15 @@ package io.github.ulysses4j.cli.ranks;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.nccl.Nccl;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.SharedFailure;
 import io.github.ulysses4j.cli.ranks.Deployment.Transport;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.io.Serializable;
 import java.util.ArrayDeque;
@@ -23,8 +23,9 @@ import java.util.Optional;
 import java.util.function.Function;
 
 /**
- * Ranks that are the processes of a launcher; this process is one. Under {@code mpirun} they meet
- * over MPI first, and agree there on GPUs or the CPU. It owns its worlds and their devices.
+ * Runs this process as one rank of a launcher's job. Under {@code mpirun}, the processes first
+ * connect over MPI on the CPU and agree on whether to use GPUs. It owns its communicators and their
+ * devices.
  */
 public final class ProcessRankRunner implements RankRunner {
   private final CommandEnvironment env;
@@ -35,8 +36,12 @@ public final class ProcessRankRunner implements RankRunner {
   private final RankContext context;
   private final Deployment deployment;
 
-  /** What one process has found. Each text is empty where it does not apply. */
-  private record DeviceReport(String gpu, String gpuName, String unusableReason, String noNcclReason, String bindingWarning)
+  /**
+   * What one process found out about its GPU, NCCL and binding. A field that does not apply is
+   * empty.
+   */
+  private record DeviceReport(
+      String gpu, String gpuName, String unusableReason, String noNcclReason, String bindingWarning)
       implements Serializable {}
 
   private ProcessRankRunner(CommandEnvironment env, CommonOptions common) throws IOException {
@@ -47,8 +52,10 @@ public final class ProcessRankRunner implements RankRunner {
       gpus = RankGpus.open(common, this::assignGpus);
       closers.push(gpus::close);
       initialContext = join();
-      deployment = runAbortingOnFailure(initialContext, _ -> Optional.of(agreeOnDeployment(bindingWarning))).orElseThrow();
-      context = deployment.isCuda() && env.seat().isMpirun() ? joinOnGpus() : initialContext;
+      deployment =
+          runAbortingOnFailure(initialContext, _ -> Optional.of(agreeOnDeployment(bindingWarning)))
+              .orElseThrow();
+      context = deployment.isCuda() && env.isMpirun() ? joinOnGpus() : initialContext;
     } catch (IOException | RuntimeException | Error e) {
       closeAfter(e);
       throw e;
@@ -57,26 +64,27 @@ public final class ProcessRankRunner implements RankRunner {
 
   static ProcessRankRunner open(CommandEnvironment env, CommonOptions common) throws IOException {
     try {
-      common.check(env.seat());
-    } catch (BadInputException e) {
+      common.check(env);
+    } catch (Refusal e) {
       throw shareRefusal(env, e);
     }
     return new ProcessRankRunner(env, common);
   }
 
   /**
-   * Returns a refusal of the command line, which all processes have made, as one for all. Under
-   * {@code mpirun} they meet for it, so that none ends the job before the leader has printed.
+   * Turns a refusal of the command line, which every process makes, into a {@link SharedFailure}.
+   * Under {@code mpirun} the processes connect and wait, so none ends the job before the leader
+   * prints.
    */
   public static SharedFailure shareRefusal(CommandEnvironment env, Exception refusal) {
     var failure = new SharedFailure(Failures.describe(refusal), Failures.BAD_INPUT);
-    if (!env.seat().isMpirun()) {
+    if (!env.isMpirun()) {
       return failure;
     }
     try (var world = Processes.defaults().withCpu().fromEnvironment()) {
       failure = printOnLeader(new RankContext(world, env), failure);
     } catch (RuntimeException e) {
-      failure.addSuppressed(e); // the refusal is still the thing to mend first
+      failure.addSuppressed(e); // the user must correct the command line first
     }
     return failure;
   }
@@ -111,20 +119,23 @@ public final class ProcessRankRunner implements RankRunner {
     }
   }
 
-  /** A launcher that binds GPUs shows each process only its own. */
+  /** Picks a GPU by local rank. If the launcher binds GPUs, each process sees only its own. */
   private List<Gpu> assignGpus(List<Gpu> usable) {
-    return List.of(usable.get(env.seat().localRank() % usable.size()));
+    return List.of(usable.get(env.placement().orElseThrow().localRank() % usable.size()));
   }
 
   private RankContext join() {
-    boolean onGpus = !env.seat().isMpirun() && !gpus.devices().isEmpty();
+    boolean onGpus = !env.isMpirun() && !gpus.devices().isEmpty();
     try {
-      if (!env.seat().isMpirun() && !gpus.unusableReason().isEmpty()) {
-        var _ = RankGpus.fallBack(common, gpus.unusableReason()); // may refuse, before MPI is looked for
+      if (!env.isMpirun() && !gpus.unusableReason().isEmpty()) {
+        var _ =
+            RankGpus.fallBack(
+                common, gpus.unusableReason()); // may refuse, before MPI is looked for
       }
-      return closedWithRunner((onGpus ? processes().withGpu() : processes().withCpu()).fromEnvironment());
+      return closedWithRunner(
+          (onGpus ? processes().withGpu() : processes().withCpu()).fromEnvironment());
     } catch (IllegalStateException | LibraryUnavailableException e) {
-      throw new BadInputException("", e);
+      throw Refusal.causedBy(e);
     }
   }
 
@@ -146,10 +157,11 @@ public final class ProcessRankRunner implements RankRunner {
   }
 
   private Deployment agreeOnDeployment(String bindingWarning) {
-    List<DeviceReport> reports = initialContext.gather(DeviceReport.class, deviceReport(bindingWarning));
-    var decided = new ArrayList<Deployment>();
-    initialContext.onLeader(() -> decided.add(decide(reports)));
-    return initialContext.broadcast(Deployment.class, decided::getFirst);
+    List<DeviceReport> reports =
+        initialContext.gather(DeviceReport.class, deviceReport(bindingWarning));
+    var decision = new ArrayList<Deployment>();
+    initialContext.onLeader(() -> decision.add(decide(reports)));
+    return initialContext.broadcast(Deployment.class, decision::getFirst);
   }
 
   private DeviceReport deviceReport(String bindingWarning) {
@@ -169,29 +181,33 @@ public final class ProcessRankRunner implements RankRunner {
     if (names.containsKey("")) {
       Optional<String> unusableReason = firstOf(reports, DeviceReport::unusableReason);
       if (unusableReason.isPresent() || names.size() > 1) {
-        notices.add(RankGpus.fallBack(common, unusableReason.orElse("Only some processes see one.")));
+        notices.add(
+            RankGpus.fallBack(common, unusableReason.orElse("Only some processes see one.")));
       }
       firstOf(reports, DeviceReport::bindingWarning).ifPresent(notices::add);
       return new Deployment(ranks, ranks, Transport.MPI, List.of(), notices);
     }
-    if (!env.seat().isMpirun()) {
-      // They have met over NCCL, which lets processes with different NCCL_HOSTIDs share a GPU.
+    if (!env.isMpirun()) {
+      // The processes are connected over NCCL, which shares a GPU if their NCCL_HOSTIDs differ.
       return new Deployment(ranks, ranks, Transport.NCCL, List.copyOf(names.values()), notices);
     }
     if (names.size() == ranks) {
-      firstOf(reports, DeviceReport::noNcclReason).ifPresent(why -> notices.add("Copying without NCCL. " + why));
+      firstOf(reports, DeviceReport::noNcclReason)
+          .ifPresent(why -> notices.add("Copying without NCCL. " + why));
     }
     Transport transport =
         names.size() == ranks && notices.isEmpty() ? Transport.NCCL : Transport.MPI;
     return new Deployment(ranks, ranks, transport, List.copyOf(names.values()), notices);
   }
 
-  private static Optional<String> firstOf(List<DeviceReport> reports, Function<DeviceReport, String> text) {
+  private static Optional<String> firstOf(
+      List<DeviceReport> reports, Function<DeviceReport, String> text) {
     return reports.stream().map(text).filter(each -> !each.isEmpty()).findFirst();
   }
 
-  /** Runs a body, and lets the other processes know if it fails or this process is told to end. */
-  private <T> Optional<T> runAbortingOnFailure(RankContext context, Body<T> body) throws IOException {
+  /** Runs a body, and aborts the other processes if it fails or this process gets a signal. */
+  private <T> Optional<T> runAbortingOnFailure(RankContext context, Body<T> body)
+      throws IOException {
     var hook = new Thread(() -> onSignal(context), "ulysses-signal");
     Runtime.getRuntime().addShutdownHook(hook);
     try {
@@ -201,7 +217,7 @@ public final class ProcessRankRunner implements RankRunner {
     } catch (IOException | RuntimeException | Error e) {
       abort(context, e);
       if (!removeHook(hook)) {
-        // Hooks run in no order, so the library's may have failed the world before ours did.
+        // Shutdown hooks run in no fixed order, so the library's hook may have caused this failure.
         var stopped = new Failures.Stopped();
         stopped.addSuppressed(e);
         throw stopped;

@@ -2,7 +2,7 @@ package io.github.ulysses4j.cli.ranks;
 
 import io.github.ulysses4j.attention.Scheme;
 
-/** Spells a scheme as the options that select it. */
+/** Writes a scheme as the command-line options that select it. */
 public final class SchemeOptions {
   private SchemeOptions() {}
 
@@ -13,7 +13,7 @@ public final class SchemeOptions {
     return text.append(isContiguous(scheme) ? " --contiguous" : "").toString();
   }
 
-  /** Returns whether it has the contiguous layout where its strategy would have another. */
+  /** Returns whether the scheme overrides its strategy's default layout with the contiguous one. */
   public static boolean isContiguous(Scheme scheme) {
     return !scheme.layout(4, 2).equals(Scheme.of(scheme.strategy()).layout(4, 2));
   }

@@ -7,32 +7,35 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How many worker threads this process should have, among the processes of its host.
+ * Divides a host's processors among the job's processes, to set this one's worker threads.
  *
  * @param own how many processors this process may run on
- * @param shared how many the job has on this host
- * @param processes how many of the job's processes share those
+ * @param shared how many processors the job has on this host
+ * @param processes how many of the job's processes run on this host
  */
 record ThreadBudget(int own, int shared, int processes) {
   private static final String PROPERTY = "ulysses4j.threads";
 
   static ThreadBudget of(CommandEnvironment env) {
     int usable = Runtime.getRuntime().availableProcessors();
-    if (!env.seat().setsRanks()) {
+    if (!env.launcherSetsRanks()) {
       return new ThreadBudget(usable, usable, 1);
     }
     SystemInfo system = env.system();
-    // Java counts fewer than the process may run on under a CPU quota, which all of them share.
+    // Under a CPU quota, which all processes share, Java reports fewer processors than the
+    // affinity.
     boolean hasQuota = usable < system.ownProcessors().orElse(usable);
     int shared = hasQuota ? usable : Math.max(usable, system.launcherProcessors().orElse(usable));
-    return new ThreadBudget(usable, shared, env.seat().localSize());
+    return new ThreadBudget(usable, shared, env.localProcesses());
   }
 
   int defaultThreads() {
     return Math.min(own, fairShare());
   }
 
-  /** Sets the number of workers, which no tensor may have used yet, and returns any warning. */
+  /**
+   * Sets the number of worker threads, and returns any warning. Call it before any tensor is used.
+   */
   Optional<String> claim(@Nullable Integer threads) {
     if (threads != null) {
       System.setProperty(PROPERTY, threads.toString());

@@ -24,7 +24,8 @@ final class ThreadRankRunner implements RankRunner {
   private final RankGpus gpus;
   private final Deployment deployment;
 
-  private ThreadRankRunner(CommandEnvironment env, CommonOptions common, RankGpus gpus, Deployment deployment) {
+  private ThreadRankRunner(
+      CommandEnvironment env, CommonOptions common, RankGpus gpus, Deployment deployment) {
     this.env = env;
     this.common = common;
     this.gpus = gpus;
@@ -32,9 +33,9 @@ final class ThreadRankRunner implements RankRunner {
   }
 
   static ThreadRankRunner open(CommandEnvironment env, CommonOptions common, int cpuRanks) {
-    common.check(env.seat());
+    common.check(env);
     Optional<String> binding = ThreadBudget.of(env).claim(common.threads);
-    Integer given = env.seat().setsRanks() ? Integer.valueOf(1) : common.ranks;
+    Integer given = env.launcherSetsRanks() ? Integer.valueOf(1) : common.ranks;
     RankGpus gpus =
         RankGpus.open(
             common,
@@ -59,7 +60,8 @@ final class ThreadRankRunner implements RankRunner {
       transport = Nccl.isAvailable() ? Transport.NCCL : transport;
     }
     List<String> names = used.stream().map(Gpu::name).toList();
-    return new ThreadRankRunner(env, common, gpus, new Deployment(ranks, 1, transport, names, notices));
+    return new ThreadRankRunner(
+        env, common, gpus, new Deployment(ranks, 1, transport, names, notices));
   }
 
   @Override

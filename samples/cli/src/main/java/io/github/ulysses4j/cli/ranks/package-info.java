@@ -1,6 +1,7 @@
 /**
- * Starts a command's ranks. A {@code RankRunner} makes them, as threads or as a launcher's processes, and
- * gives each a {@code RankContext}: its communicator, which is all that it shares with the others.
+ * Starts a command's ranks. Start at {@code RankRunner}, which runs the ranks as threads or as a
+ * launcher's processes. Each rank gets a {@code RankContext}, through which it shares values and
+ * failures with the others. Rank 0 is called the leader: it alone prints and writes reports.
  */
 @NullMarked
 package io.github.ulysses4j.cli.ranks;

@@ -1,22 +1,25 @@
 package io.github.ulysses4j.cli.train;
 
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Converters;
+import io.github.ulysses4j.cli.console.Converters.Betas;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.train.CheckpointState;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.nio.file.Path;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
-import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Option;
-import picocli.CommandLine.TypeConversionException;
 
-/** The options of {@code train} that a checkpoint remembers. Each one given overrides its own. */
-public final class RecipeOptions {
-  /** A row's ids, targets and positions are arrays, on every rank. */
+/**
+ * The options of {@code train} that a checkpoint stores. On resuming, a given option overrides the
+ * stored value.
+ */
+final class RecipeOptions {
+  /**
+   * Every rank holds a step's ids, targets and positions in Java arrays, which limits their size.
+   */
   private static final long MAX_TOKENS = 1 << 30;
 
   enum Schedule {
@@ -24,11 +27,8 @@ public final class RecipeOptions {
     COSINE
   }
 
-  record Betas(double first, double second) {}
-
   @Option(
       names = "--data",
-      order = 2,
       arity = "1..*",
       paramLabel = "FILE",
       description =
@@ -36,39 +36,26 @@ public final class RecipeOptions {
               + " (default: a built-in text).")
   private @Nullable List<Path> data;
 
-  @Option(
-      names = "--shuffle",
-      order = 3,
-      description = "Take the documents in a random order, by --seed.")
+  @Option(names = "--shuffle", description = "Take the documents in a random order, by --seed.")
   private @Nullable Boolean shuffle;
 
-  @Option(
-      names = "--seq",
-      order = 4,
-      paramLabel = "N",
-      converter = Converters.SmallCount.class,
-      description = "Tokens in a row (default: 1K).")
+  @Option(names = "--seq", paramLabel = "N", description = "Tokens in a row (default: 1K).")
   private @Nullable Integer seq;
 
   @Option(
       names = "--batch",
-      order = 5,
       paramLabel = "B",
-      converter = Converters.SmallCount.class,
-      description = "Rows in a pass of each data group (default: 1).")
+      description = "Rows in a micro-batch of each data group (default: 1).")
   private @Nullable Integer batch;
 
   @Option(
       names = "--accumulate",
-      order = 6,
       paramLabel = "A",
-      converter = Converters.SmallCount.class,
-      description = "Passes in a step (default: 1).")
+      description = "Micro-batches in a step (default: 1).")
   private @Nullable Integer accumulate;
 
   @Option(
       names = "--steps",
-      order = 7,
       paramLabel = "N",
       converter = Converters.CountOrZero.class,
       description = "The last step, counting those before a --resume (default: 300).")
@@ -76,56 +63,38 @@ public final class RecipeOptions {
 
   @Option(
       names = "--dtype",
-      order = 8,
       paramLabel = "TYPE",
-      converter = Types.class,
+      converter = Converters.ModelDType.class,
       description = "f32, or bf16 with f32 master weights (default: bf16 on a GPU, else f32).")
   private @Nullable DType dtype;
 
   @Option(
       names = "--lr",
-      order = 9,
       paramLabel = "X",
-      converter = Converters.Real.class,
       description =
           "AdamW's learning rate (default: 1e-5 for trained weights, 1e-3 for random ones).")
   private @Nullable Double lr;
 
-  @Option(
-      names = "--betas",
-      order = 10,
-      paramLabel = "A,B",
-      converter = Pair.class,
-      description = "Its betas (default: 0.9,0.95).")
+  @Option(names = "--betas", paramLabel = "A,B", description = "AdamW's betas (default: 0.9,0.95).")
   private @Nullable Betas betas;
 
-  @Option(
-      names = "--eps",
-      order = 11,
-      paramLabel = "X",
-      converter = Converters.Real.class,
-      description = "Its epsilon (default: 1e-8).")
+  @Option(names = "--eps", paramLabel = "X", description = "AdamW's epsilon (default: 1e-8).")
   private @Nullable Double eps;
 
   @Option(
       names = "--weight-decay",
-      order = 12,
       paramLabel = "X",
-      converter = Converters.Real.class,
-      description = "Its decay, on matrices only (default: 0.1).")
+      description = "AdamW's weight decay, on matrices only (default: 0.1).")
   private @Nullable Double weightDecay;
 
   @Option(
       names = "--clip",
-      order = 13,
       paramLabel = "X",
-      converter = Converters.Real.class,
       description = "The largest norm of the whole gradient; 0 is no limit (default: 1).")
   private @Nullable Double clip;
 
   @Option(
       names = "--warmup",
-      order = 14,
       paramLabel = "N",
       converter = Converters.CountOrZero.class,
       description = "Steps over which the rate rises to --lr (default: 0).")
@@ -133,17 +102,15 @@ public final class RecipeOptions {
 
   @Option(
       names = "--schedule",
-      order = 15,
       paramLabel = "NAME",
-      converter = Schedules.class,
-      description = "After that: constant (default), or cosine, down to 0 at --steps.")
+      description = "After the warm-up: constant (default), or cosine, down to 0 at --steps.")
   private @Nullable Schedule schedule;
 
   /**
-   * Returns the recipe of a new or a resumed run, and refuses values that make no sense.
+   * Returns the recipe of a new or a resumed run, and refuses invalid values.
    *
    * @param fresh the defaults of a new run
-   * @param seed the one given, if any
+   * @param seed the value of {@code --seed}, if given
    */
   TrainingRecipe recipe(
       Optional<CheckpointState> resumed,
@@ -162,9 +129,9 @@ public final class RecipeOptions {
             or(steps, base.steps()),
             or(dtype, base.dtype()),
             optimizer(base.optimizer()));
-    BadInputException.require(
+    Refusal.require(
         recipe.seq() > 1, "--seq is 1, but a token predicts the next of its row. Give 2 or more.");
-    BadInputException.require(
+    Refusal.require(
         (double) recipe.seq() * recipe.batch() * recipe.accumulate() <= MAX_TOKENS,
         "--seq, --batch and --accumulate are %d, %d and %d, but their product may be at most 1G."
             + " Lower one, or raise --data-parallel in its place.",
@@ -174,7 +141,7 @@ public final class RecipeOptions {
     if (resumed.isEmpty()) {
       return recipe;
     }
-    BadInputException.require(
+    Refusal.require(
         recipe.shuffle() == base.shuffle() && (!base.shuffle() || recipe.seed() == base.seed()),
         "--shuffle or --seed differs from the checkpoint's, so its place in the data is lost."
             + " Leave them out, or pass the folder as --model to start a new run.");
@@ -185,7 +152,7 @@ public final class RecipeOptions {
   private TrainingRecipe.Optimizer optimizer(TrainingRecipe.Optimizer base) {
     Betas pair = or(betas, new Betas(base.beta1(), base.beta2()));
     double epsilon = atLeastZero("--eps", or(eps, base.eps()));
-    BadInputException.require(
+    Refusal.require(
         (float) epsilon > 0,
         "--eps is %s, but it must be above 0 in f32. Give one such as 1e-8.",
         epsilon);
@@ -201,7 +168,7 @@ public final class RecipeOptions {
   }
 
   private static double atLeastZero(String option, double value) {
-    BadInputException.require(
+    Refusal.require(
         value >= 0 && Double.isFinite(value),
         "%s is %s, but it must be finite and not negative. Leave it out for the default.",
         option,
@@ -211,33 +178,5 @@ public final class RecipeOptions {
 
   private static <T> T or(@Nullable T given, T otherwise) {
     return given != null ? given : otherwise;
-  }
-
-  public static final class Types extends Converters.Choice<DType> {
-    Types() {
-      super(List.of(DType.F32, DType.BF16));
-    }
-  }
-
-  static final class Schedules extends Converters.Choice<Schedule> {
-    Schedules() {
-      super(List.of(Schedule.values()));
-    }
-  }
-
-  static final class Pair implements ITypeConverter<Betas> {
-    @Override
-    public Betas convert(String text) {
-      double[] values =
-          Arrays.stream(text.split(",", -1))
-              .mapToDouble(part -> new Converters.Real().convert(part.strip()))
-              .toArray();
-      if (values.length != 2 || Arrays.stream(values).anyMatch(beta -> beta < 0 || beta >= 1)) {
-        throw new TypeConversionException(
-            "'%s' is not two numbers from 0 to below 1. Give a pair such as 0.9,0.95"
-                .formatted(text));
-      }
-      return new Betas(values[0], values[1]);
-    }
   }
 }

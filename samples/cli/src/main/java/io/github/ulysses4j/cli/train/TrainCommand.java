@@ -1,16 +1,15 @@
 package io.github.ulysses4j.cli.train;
 
 import io.github.ulysses4j.attention.Scheme;
-import io.github.ulysses4j.cli.attend.ShapeOptions;
-import io.github.ulysses4j.cli.console.BadInputException;
-import io.github.ulysses4j.cli.console.Converters;
-import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.CommandEnvironment;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
+import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.AutoStrategy;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.ranks.RankRunner;
 import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.RankRunner;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.ExecutionConfig;
 import io.github.ulysses4j.transformer.train.StartingPoint;
@@ -31,8 +30,6 @@ import picocli.CommandLine.Option;
 /** {@code ulysses train}: turns the options into a plan, and runs it on every rank. */
 @Command(
     name = "train",
-    sortOptions = false,
-    abbreviateSynopsis = true,
     header = "Train or fine-tune a model of the Llama family.",
     description = {
       "",
@@ -55,38 +52,46 @@ public final class TrainCommand implements Callable<Integer> {
 
   @Option(
       names = "--model",
-      order = 1,
       paramLabel = "PATH",
       description =
           "A Hugging Face folder, or a config.json to start from (default: a built-in one).")
   private @Nullable Path model;
 
+  @Mixin private RecipeOptions recipeOptions;
+
+  @Option(
+      names = "--data-parallel",
+      paramLabel = "D",
+      description = "Groups of ranks that take different rows (default: 1).")
+  private int dataParallel = 1;
+
+  @Mixin private MemoryOptions memoryOptions;
+
+  @Option(
+      names = "--deterministic",
+      description = "Give the same bits on every run on a GPU too, which is slower.")
+  private boolean deterministic;
+
   @Option(
       names = "--save",
-      order = 30,
       paramLabel = "DIR",
       description = "Write checkpoints to this folder, which is also a Hugging Face model.")
   private @Nullable Path save;
 
   @Option(
       names = "--save-every",
-      order = 31,
       paramLabel = "N",
-      converter = Converters.Count.class,
       description = "Steps between checkpoints (default: only at the end).")
   private long saveEvery;
 
   @Option(
       names = "--resume",
-      order = 32,
       arity = "0..1",
       fallbackValue = SAME_AS_SAVE,
       paramLabel = "DIR",
       description = "Go on from the checkpoint in DIR or --save, with its settings unless given.")
   private @Nullable Path resume;
 
-  @Mixin private RecipeOptions recipeOptions;
-  @Mixin private ExecutionOptions executionOptions;
   @Mixin private CommonOptions common;
 
   public TrainCommand(CommandEnvironment env) {
@@ -97,32 +102,35 @@ public final class TrainCommand implements Callable<Integer> {
   public Integer call() throws IOException {
     try (var runner = RankRunner.open(env, common);
         var progress = Progress.start(env)) {
-      var _ =
-          runner.call(
-              context -> {
-                var notices = new ArrayList<>(runner.deployment().notices());
-                TrainingRun.Plan plan = context.failTogether(() -> plan(runner.deployment(), notices));
-                if (common.isAuto()) {
-                  plan = chosen(plan, new AutoStrategy(context, common, progress, notices));
-                }
-                new TrainRun(context, common, runner.deployment(), progress, plan).run(notices);
-                return Optional.empty();
-              });
+      runner.run(
+          context -> {
+            var notices = new ArrayList<>(runner.deployment().notices());
+            TrainingRun.Plan plan = context.failTogether(() -> plan(runner.deployment(), notices));
+            if (common.isAuto()) {
+              plan = chosen(plan, new AutoStrategy(context, common, progress, notices));
+            }
+            new TrainRun(context, common, runner.deployment(), progress, plan).run(notices);
+          });
     } catch (RuntimeException e) {
-      throw TrainRun.withMemoryAdvice(e); // here, since a rank's failure may have ended the world first
+      throw TrainRun.withMemoryAdvice(e); // here, since another rank may throw first
     }
     return Failures.DONE;
   }
 
   private TrainingRun.Plan plan(Deployment deployment, List<String> notices) {
-    BadInputException.require(
+    Refusal.require(
         save != null || saveEvery == 0,
         "--save-every is given, but there is no folder. Add --save DIR.");
-    ExecutionConfig execution = executionOptions.execution(common, deployment.ranks());
+    Refusal.require(
+        deployment.ranks() % dataParallel == 0,
+        "--data-parallel is %d, but it must divide the %s. Change one of them.",
+        dataParallel,
+        Text.count(deployment.ranks(), "rank"));
+    Scheme scheme = common.scheme(deployment.ranks() / dataParallel);
+    ExecutionConfig execution = memoryOptions.execution(dataParallel, scheme, deterministic);
     StartingPoint origin = origin(notices);
     boolean trained = !origin.model().weightFiles().isEmpty();
-    TrainingRecipe fresh =
-        TrainingRecipe.defaultFor(trained, ShapeOptions.defaultType(deployment.isCuda()));
+    TrainingRecipe fresh = TrainingRecipe.defaultFor(trained, deployment.defaultDType());
     TrainingRecipe recipe =
         recipeOptions.recipe(origin.resumed(), fresh, execution.dataParallel(), common.givenSeed);
     return new TrainingRun.Plan(origin, recipe, execution, Optional.ofNullable(save), saveEvery);
@@ -141,7 +149,7 @@ public final class TrainCommand implements Callable<Integer> {
     if (resume != null) {
       Path folder = resume.toString().equals(SAME_AS_SAVE) ? save : resume;
       if (folder == null) {
-        throw new BadInputException("--resume names no folder. Give one, or add --save DIR.");
+        throw new Refusal("--resume names no folder. Give one, or add --save DIR.");
       }
       Optional<CheckpointManifest> manifest = CheckpointManifest.find(folder);
       if (manifest.isPresent()) {
@@ -154,8 +162,8 @@ public final class TrainCommand implements Callable<Integer> {
         }
         return StartingPoint.resuming(manifest.get());
       }
-      // One command line then serves for a job's first start and for every restart.
-      BadInputException.require(
+      // Allowing this lets one command line serve for a job's first start and for every restart.
+      Refusal.require(
           isSaveFolder(folder),
           "There is no checkpoint in %s. Name a folder that --save wrote, or pass a model as --model.",
           folder);

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.cli.train;
 
 import io.github.ulysses4j.attention.Scheme;
-import io.github.ulysses4j.cli.console.Json;
+import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
@@ -12,13 +12,15 @@ import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.StepReport;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import io.github.ulysses4j.transformer.train.TrainingRun;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** Prints a run's steps and its progress. On any rank but the leader it does nothing. */
 final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
   private static final int STEP_LINES = 10;
 
-  /** Progress counts this much for a step, so that a long one shows its layers. */
-  private static final long STEP_WORK = 1 << 20;
+  /** Units of progress in one step, so that the bar also moves within a long step. */
+  private static final long WORK_PER_STEP = 1 << 20;
 
   private final RankContext context;
   private final Progress progress;
@@ -91,13 +93,13 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
     Runtime.getRuntime().addShutdownHook(onSignal);
     progress.beginBar(
         "step " + firstStep + "/" + recipe.steps(),
-        (double) (recipe.steps() - stepsDone) * STEP_WORK);
+        (double) (recipe.steps() - stepsDone) * WORK_PER_STEP);
   }
 
   @Override
   public void advanced(double share) {
     if (context.isLeader()) {
-      progress.advance((long) (share * STEP_WORK / plan.recipe().accumulate()));
+      progress.advance((long) (share * WORK_PER_STEP / plan.recipe().accumulate()));
     }
   }
 
@@ -119,7 +121,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
       tell("Step %d has no label to learn from. Check the data's labels.".formatted(report.step()));
     }
     if (json) {
-      print(jsonOf(report).toString());
+      print(JsonOutput.format(jsonOf(report)));
     } else if (report.step() == firstStep
         || report.step() == steps
         || report.step() % Math.ceilDiv(steps, STEP_LINES) == 0) {
@@ -130,21 +132,22 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
     }
   }
 
-  private static Json jsonOf(StepReport report) {
-    return new Json()
-        .with("step", report.step())
-        .with("loss", report.loss())
-        .with("gradNorm", report.gradNorm())
-        .with("lr", report.rate())
-        .with("tokens", report.tokens())
-        .with("labels", report.labels())
-        .with("seconds", report.seconds())
-        .with("tokensPerSecond", report.tokensPerSecond())
-        .with("peakBytes", report.peakBytes())
-        .with("communicationShare", report.communicationShare())
-        .with("attentionExchangeSeconds", report.attentionExchangeSeconds())
-        .with("zeroSeconds", report.zeroSeconds())
-        .with("idleSeconds", report.idleSeconds());
+  private static Map<String, @Nullable Object> jsonOf(StepReport report) {
+    var json = JsonOutput.object();
+    json.put("step", report.step());
+    json.put("loss", report.loss());
+    json.put("gradNorm", report.gradNorm());
+    json.put("lr", report.rate());
+    json.put("tokens", report.tokens());
+    json.put("labels", report.labels());
+    json.put("seconds", report.seconds());
+    json.put("tokensPerSecond", report.tokensPerSecond());
+    json.put("peakBytes", report.peakBytes());
+    json.put("communicationShare", report.communicationShare());
+    json.put("attentionExchangeSeconds", report.attentionExchangeSeconds());
+    json.put("zeroSeconds", report.zeroSeconds());
+    json.put("idleSeconds", report.idleSeconds());
+    return json;
   }
 
   @Override
@@ -156,7 +159,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
     return lastSaved == step;
   }
 
-  /** Says what is on disk, for a run that ends early. */
+  /** Returns a sentence on which checkpoint is on disk, for a run that ends early. */
   String whatIsKept() {
     return plan.save()
         .flatMap(CheckpointManifest::find)
@@ -177,7 +180,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
     try {
       Runtime.getRuntime().removeShutdownHook(onSignal);
     } catch (IllegalStateException _) {
-      // It is running.
+      // The JVM is shutting down, so the hook is already running.
     }
   }
 

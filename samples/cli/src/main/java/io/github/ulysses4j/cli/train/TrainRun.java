@@ -1,16 +1,16 @@
 package io.github.ulysses4j.cli.train;
 
-import io.github.ulysses4j.cli.ranks.MemoryCheck;
-import io.github.ulysses4j.cli.console.BadInputException;
 import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.SharedFailure;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.CommonOptions;
 import io.github.ulysses4j.cli.ranks.Deployment;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
+import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.train.CheckpointState;
 import io.github.ulysses4j.transformer.train.DivergedException;
@@ -18,7 +18,7 @@ import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.util.List;
 
-/** What a rank does around its training: it checks the memory, and the leader reports. */
+/** One rank's work around the training loop: the memory check, the notices and the display. */
 record TrainRun(
     RankContext context,
     CommonOptions common,
@@ -36,28 +36,22 @@ record TrainRun(
         throw e;
       } catch (DivergedException e) {
         throw new SharedFailure(String.valueOf(e.getMessage()), Failures.FAILED);
-      } catch (RuntimeException e) {
-        throw abortWorld(e);
-      } catch (Error e) {
-        throw abortWorld(e);
+      } catch (RuntimeException | Error e) {
+        // Abort before the run's groups close, or the other ranks would report only a closed group.
+        var _ = context.world().abort(e);
+        throw e;
       }
     } finally {
       context.world().device().memory().setLimit(Long.MAX_VALUE);
     }
   }
 
-  /** Where a failure comes from a lack of memory, puts this command's advice for the library's. */
+  /** If the failure is a lack of memory, replaces the library's advice with this command's. */
   static RuntimeException withMemoryAdvice(RuntimeException failure) {
     if (!(Failures.unwrap(failure) instanceof MemoryLimitException outOfMemory)) {
       return failure;
     }
-    return new BadInputException(MemoryCheck.messageWithAdvice(outOfMemory, MEMORY_ADVICE));
-  }
-
-  /** Fails the world before the run's groups close, or the peers would report only that. */
-  private <T extends Throwable> T abortWorld(T failure) {
-    var _ = context.world().abort(failure);
-    return failure;
+    return new Refusal("%s", MemoryCheck.messageWithAdvice(outOfMemory, MEMORY_ADVICE));
   }
 
   private void train(TrainingRun run, List<String> notices) {
@@ -70,7 +64,8 @@ record TrainRun(
     try (display) {
       run.train(
           () -> {
-            context.tell(notices); // only now, so that a refusal is the one message
+            // Printed after all checks, so that a refusal is the only message.
+            context.tell(notices);
             display.begin(deployment, run.scheme(), run.stepsDone());
           },
           display);

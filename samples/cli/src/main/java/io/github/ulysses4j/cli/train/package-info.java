@@ -1,4 +1,7 @@
-/** {@code train}: its options and its display, around the transformer sample's run. */
+/**
+ * {@code ulysses train}: the options and the display around the sample model's training loop. Start
+ * at {@code TrainCommand}.
+ */
 @NullMarked
 package io.github.ulysses4j.cli.train;
 

@@ -35,7 +35,7 @@ const showCharts = (() => {
     return showsPredictions() ? [measured, predicted] : [measured];
   }
 
-  /** One length makes no line, so its figures are bars: filled if measured, and dashed if predicted. */
+  /** A single length cannot make a line, so it is drawn as bars: filled if measured, and dashed if predicted. */
   function bars(metric, strategy) {
     const { color } = lookOf(strategy);
     const bar = { type: "bar", name: strategy, color, barCategoryGap: "12%", barGap: "25%", barMaxWidth: 44 };
@@ -148,7 +148,7 @@ const showCharts = (() => {
     return button;
   }
 
-  /** Sets the fastest strategy at the longest length that ran beside sequence parallelism off. */
+  /** Returns a sentence that compares the fastest strategy, at the longest length that ran, with sequence parallelism off. */
   function summary() {
     const ran = points.filter((point) => isMeasured(point) && point.strategy !== "off");
     if (ran.length === 0) return points.some(isMeasured) ? "" : "No point could be measured. The table of figures says why.";

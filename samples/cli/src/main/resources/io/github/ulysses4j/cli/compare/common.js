@@ -51,9 +51,9 @@ function offer(group, values, labelOfValue, first, onChoice) {
   choose(first);
 }
 
-/** Returns the first of the wishes that is available, or else anything that is. */
-function preferred(available, ...wishes) {
-  return wishes.find((wish) => available.includes(wish)) ?? available[0];
+/** Returns the first of `choices` that is in `available`, or else the first available value. */
+function preferred(available, ...choices) {
+  return choices.find((choice) => available.includes(choice)) ?? available[0];
 }
 
 function newChart(id, renderer) {

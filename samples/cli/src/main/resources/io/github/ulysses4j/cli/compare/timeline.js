@@ -1,4 +1,4 @@
-// One traced step: for each rank, a lane of what it did and a thin one of its transfers.
+// One traced step: for each rank, a lane for its compute and waits, and a thin lane for its transfers.
 const showTimeline = (() => {
   /** In the order of painting: a wait covers the span that it is in. */
   const KINDS = {

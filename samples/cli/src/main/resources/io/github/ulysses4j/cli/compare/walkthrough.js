@@ -1,7 +1,7 @@
 // Which tokens and heads each rank holds, step by step. A grid is a string with a character for
 // each token of each head: the rank that it came from, or a dot where it is not held.
 const showWalkthrough = (() => {
-  const HOME_COLORS = ["#1f6fe0", "#e8710a", "#2e9e44", "#9b51e0", "#d6338a", "#00a3b4", "#9a7b12", "#3d4654"];
+  const RANK_COLORS = ["#1f6fe0", "#e8710a", "#2e9e44", "#9b51e0", "#d6338a", "#00a3b4", "#9a7b12", "#3d4654"];
   const STAGES = {
     inputs: { title: "Inputs", queries: "Q", keys: "K, V" },
     forward: { title: "Forward", queries: "Q", keys: "K, V" },
@@ -24,7 +24,7 @@ const showWalkthrough = (() => {
   }
 
   function cellsOf(grid) {
-    return [...grid].map((home, i) => ({ head: Math.floor(i / run.tokens), token: i % run.tokens, home }));
+    return [...grid].map((source, i) => ({ head: Math.floor(i / run.tokens), token: i % run.tokens, source }));
   }
 
   /** Returns, for example, "tokens 0–1, 14–15". */
@@ -37,7 +37,7 @@ const showWalkthrough = (() => {
   }
 
   function inWords(title, grid) {
-    const held = cellsOf(grid).filter((cell) => cell.home !== ".");
+    const held = cellsOf(grid).filter((cell) => cell.source !== ".");
     if (held.length === 0) return [];
     const tokens = ranges("token", held.map((cell) => cell.token));
     return [element("div", {}, `${title}: ${tokens}; ${ranges("head", held.map((cell) => cell.head))}`)];
@@ -49,11 +49,11 @@ const showWalkthrough = (() => {
     const height = run.heads > 8 ? 9 : 13;
     const heads = grid.length / run.tokens;
     const y = (head) => top + TITLE_HEIGHT + head * height;
-    const cells = cellsOf(grid).map(({ head, token, home }, i) => {
-      const state = home !== "." ? "held" : inputs[i] !== "." ? "kept" : "empty";
-      const fill = HOME_COLORS[state === "held" ? home : inputs[i]] ?? "none";
+    const cells = cellsOf(grid).map(({ head, token, source }, i) => {
+      const state = source !== "." ? "held" : inputs[i] !== "." ? "kept" : "empty";
+      const fill = RANK_COLORS[state === "held" ? source : inputs[i]] ?? "none";
       const box = { x: MARGIN + token * width, y: y(head), width: width - 1, height: height - 1, rx: 1.5 };
-      const hint = state === "held" ? [shape("title", {}, `token ${token}, head ${head}, from rank ${home}`)] : [];
+      const hint = state === "held" ? [shape("title", {}, `token ${token}, head ${head}, from rank ${source}`)] : [];
       return shape("rect", { ...box, fill, class: state }, ...hint);
     });
     const label = (x, baseline, anchor, text) => shape("text", { x, y: baseline, "text-anchor": anchor }, text);
@@ -72,7 +72,7 @@ const showWalkthrough = (() => {
     const keys = drawGrid(names.keys, step.keys[rank], inputs.keys[rank], queries.bottom + 2);
     const words = [...inWords(names.queries, step.queries[rank]), ...inWords(names.keys, step.keys[rank])];
     return element("figure", {},
-      element("h3", {}, swatch(HOME_COLORS[rank]), `Rank ${rank}`),
+      element("h3", {}, swatch(RANK_COLORS[rank]), `Rank ${rank}`),
       shape("svg", { viewBox: `0 0 ${WIDTH} ${keys.bottom}`, "aria-hidden": true }, ...queries.shapes, ...keys.shapes),
       element("figcaption", {}, ...(words.length ? words : ["No work in this round"])));
   }
@@ -82,22 +82,22 @@ const showWalkthrough = (() => {
     return STAGES[step.stage].title + (rounds.length > 1 ? ` ${rounds.indexOf(step) + 1}` : "");
   }
 
-  const hasVisitors = (grids) => grids.some((grid, rank) => [...grid].some((home) => home !== "." && Number(home) !== rank));
+  const hasRemoteRows = (grids) => grids.some((grid, rank) => [...grid].some((source) => source !== "." && Number(source) !== rank));
 
   function captionOf(step) {
     const movedIn = (stage) =>
-      run.steps.some((each) => each.stage === stage && (hasVisitors(each.queries) || hasVisitors(each.keys)));
-    const home = (stage) => (movedIn(stage) ? "After the last exchange, each" : "With no exchange at all, each");
+      run.steps.some((each) => each.stage === stage && (hasRemoteRows(each.queries) || hasRemoteRows(each.keys)));
+    const opening = (stage) => (movedIn(stage) ? "After the last exchange, each" : "With no exchange at all, each");
     if (step.stage === "inputs") {
       return chosen === "off"
         ? "Each rank has a whole sequence of its own, with all heads."
         : "Before any exchange, each rank has its own tokens, with all heads.";
     }
-    if (step.stage === "output") return `${home("forward")} rank has the output of its own tokens.`;
-    if (step.stage === "gradients") return `${home("backward")} rank has the gradients of its own tokens.`;
-    const visitors = [hasVisitors(step.queries) && "queries", hasVisitors(step.keys) && "keys and values"].filter(Boolean);
-    const source = visitors.length ? `Exchanges have brought ${visitors.join(", ")} from other ranks.` : "It is all the rank’s own.";
-    return `This is what each rank’s kernel reads. ${source}`;
+    if (step.stage === "output") return `${opening("forward")} rank has the output of its own tokens.`;
+    if (step.stage === "gradients") return `${opening("backward")} rank has the gradients of its own tokens.`;
+    const remote = [hasRemoteRows(step.queries) && "queries", hasRemoteRows(step.keys) && "keys and values"].filter(Boolean);
+    const origin = remote.length ? `Exchanges have brought ${remote.join(", ")} from other ranks.` : "It is all the rank’s own.";
+    return `This is what each rank’s kernel reads. ${origin}`;
   }
 
   function go(index) {

@@ -31,7 +31,7 @@ public class AlteredKernel implements LocalAttention {
     };
   }
 
-  /** Is shown each result once it has been computed. */
+  /** Is called with each result after the real kernel has computed it. */
   public void alter(String name, Tensor tensor) {}
 
   @Override

@@ -9,6 +9,7 @@ import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.Tensors;
 import io.github.ulysses4j.cli.console.SystemInfo;
+import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Safetensors;
@@ -117,7 +118,7 @@ class AttendCudaTest {
   @NeedsGpu
   void uploadsInputsThatOutgrowTheHostBuffer() throws IOException {
     int dim = 64;
-    int keys = (int) (InputShard.UPLOAD_BYTES / (2L * dim * Float.BYTES)) + 2;
+    int keys = (int) (MemoryCheck.UPLOAD_BYTES / (2L * dim * Float.BYTES)) + 2;
     float[] values = new float[2 * keys * dim];
     for (int i = 0; i < values.length; i++) {
       values[i] = Math.floorDiv(i, dim); // the token's index, counted through both batch rows
@@ -178,14 +179,6 @@ class AttendCudaTest {
             "-o",
             folder.resolve("out.safetensors"))
         .refused("of host memory", "32.0 KiB is available");
-  }
-
-  @Test
-  @NeedsGpu
-  void doctorChecksTheGpu() {
-    assertThat(Cli.run("doctor --device auto --ranks 2 --json").succeeded().json())
-        .containsEntry("/selfCheck/device", "cuda")
-        .containsEntry("/selfCheck/passed", "true");
   }
 
   private Cli attendOnASharedGpu(int rank) throws Exception {

@@ -14,7 +14,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Each case meets each strategy on one number of ranks, or in the long check on all. */
+/** Runs each case with each strategy, on one rank count; the long check uses every rank count. */
 class AttentionCasesTest {
   private static final boolean EVERY_SIZE = Boolean.getBoolean("ulysses4j.test.long");
   private static final List<Integer> SIZES = List.of(1, 2, 3, 4, 8);

@@ -141,7 +141,7 @@ class RandomJobTest {
   }
 
   @Test
-  void resultsDependOnTheSeedButNotOnHowTheyAreDealt() throws IOException {
+  void resultsDependOnTheSeedButNotOnTheSharding() throws IOException {
     Map<String, Tensor> one = results("--ranks 1");
     Map<String, Tensor> ring = results("--ranks 3 --strategy ring");
     assertThat(one).containsOnlyKeys("out", "lse", "dq", "dk", "dv");

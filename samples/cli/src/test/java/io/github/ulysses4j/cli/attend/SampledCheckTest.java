@@ -68,7 +68,8 @@ class SampledCheckTest {
   void samplesEveryShardEdgeOfALongJobAtASmallCost() {
     long seq = 1 << 20;
     var shape = AttentionShape.of(DType.BF16, 1, 4, 64);
-    AttentionJob job = RandomInputs.job(shape, seq, AttentionOptions.causal(), 0, FileLayout.Order.BSHD);
+    AttentionJob job =
+        RandomInputs.job(shape, seq, AttentionOptions.causal(), 0, FileLayout.Order.BSHD);
     var reference = new Float64RowReference(job, (RandomInputs) job.inputs());
     var layout = TokenLayout.zigzag(seq, 4);
     double pairs = shape.visiblePairs(layout, job.options());

@@ -16,8 +16,7 @@ import io.github.ulysses4j.cli.Main;
 import io.github.ulysses4j.cli.OtherJvm;
 import io.github.ulysses4j.cli.attend.AlteredKernel;
 import io.github.ulysses4j.cli.console.SystemInfo;
-import io.github.ulysses4j.cli.ranks.CommonOptions;
-import io.github.ulysses4j.cli.train.ExecutionOptions;
+import io.github.ulysses4j.cli.train.MemoryOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -106,7 +105,7 @@ class CompareTest {
   void predictionsFollowEachPointsSchemeAndDataGroups() throws IOException {
     Hardware hardware = Hardware.named("h100");
     Path model = windowedModel(folder.resolve("model"));
-    ExecutionConfig execution = new ExecutionOptions().execution(new CommonOptions(), 1);
+    ExecutionConfig execution = new MemoryOptions().execution(1, SweepVariant.OFF.scheme(), false);
     var shape = AttentionShape.of(DType.F32, 1, 2, 8);
     Map<String, SweepWorkload> workloads =
         Map.of(
@@ -121,7 +120,8 @@ class CompareTest {
               json(QUICK + "--ranks 2 --lengths 256 --strategies off,megatron " + job);
           PointCost off = workload.predict(hardware, new SweepPoint(SweepVariant.OFF, 2, 256));
           PointCost on =
-              workload.predict(hardware, new SweepPoint(SweepVariant.of(Strategy.MEGATRON), 2, 256));
+              workload.predict(
+                  hardware, new SweepPoint(SweepVariant.of(Strategy.MEGATRON), 2, 256));
           assertThat(off.exchangeSeconds()).isZero();
           assertThat(on.exchangeSeconds()).isPositive();
           assertThat((double) off.peakBytes())
@@ -175,7 +175,7 @@ class CompareTest {
     checkRefusalInMidStep("--device cuda --dtype bf16");
   }
 
-  /** The kernel of off alone, which has both heads, asks for more than the limit. */
+  /** Only the kernel of "off" gets both heads, and it then allocates more than the limit. */
   private void checkRefusalInMidStep(String device) {
     var greedy =
         watching(

@@ -5,10 +5,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
-import io.github.ulysses4j.cli.compare.LabelRecordingKernel.Holding;
-import io.github.ulysses4j.cli.compare.TokenLabels.Label;
 import io.github.ulysses4j.cli.compare.ExchangeWalkthrough.Size;
 import io.github.ulysses4j.cli.compare.ExchangeWalkthrough.Stage;
+import io.github.ulysses4j.cli.compare.LabelRecordingKernel.Holding;
+import io.github.ulysses4j.cli.compare.TokenLabels.Label;
 import io.github.ulysses4j.memory.DType;
 import java.util.List;
 import java.util.function.Function;
@@ -21,7 +21,7 @@ class ExchangeWalkthroughTest {
 
   @ParameterizedTest
   @CsvSource({"ULYSSES, 1", "RING, 4", "USP, 2", "ALLGATHER, 2", "DISTFLASH, 3", "MEGATRON, 1"})
-  void hasARoundForEachExchangeAndEverythingComesHome(Strategy strategy, int rounds) {
+  void hasARoundForEachExchangeAndReturnsEveryRowToItsSourceRank(Strategy strategy, int rounds) {
     ExchangeWalkthrough run = ExchangeWalkthrough.record(SweepVariant.of(strategy), CAUSAL);
 
     assertThat(held(run, Stage.FORWARD, 0)).hasSize(rounds);
@@ -36,7 +36,11 @@ class ExchangeWalkthroughTest {
   @Test
   void ulyssesGivesARankEveryTokenOfItsHeadsAndTheirKvHead() {
     Holding third =
-        held(ExchangeWalkthrough.record(SweepVariant.of(Strategy.ULYSSES), CAUSAL), Stage.FORWARD, 2).getFirst();
+        held(
+                ExchangeWalkthrough.record(SweepVariant.of(Strategy.ULYSSES), CAUSAL),
+                Stage.FORWARD,
+                2)
+            .getFirst();
     assertThat(third.queries()).hasSize(16).contains(new Label(0, 2, 0), new Label(15, 2, 3));
     assertThat(third.keys()).hasSize(16).extracting(Label::head).containsOnly(1);
   }
@@ -50,7 +54,8 @@ class ExchangeWalkthroughTest {
 
   @Test
   void anEarlyRankOfDistFlashTakesALateOnesQueries() {
-    ExchangeWalkthrough run = ExchangeWalkthrough.record(SweepVariant.of(Strategy.DISTFLASH), CAUSAL);
+    ExchangeWalkthrough run =
+        ExchangeWalkthrough.record(SweepVariant.of(Strategy.DISTFLASH), CAUSAL);
     assertThat(sourceRanks(held(run, Stage.FORWARD, 0), Holding::queries))
         .containsExactly(List.of(0), List.of(3), List.of());
   }
@@ -69,7 +74,8 @@ class ExchangeWalkthroughTest {
     var shape = AttentionShape.of(DType.BF16, 1, 28, 128).withKvHeads(4);
     Size size = Size.like(shape, 12, false);
     assertThat(size).isEqualTo(new Size(8, 32, 16, 2, false));
-    ExchangeWalkthrough run = ExchangeWalkthrough.record(SweepVariant.of(Scheme.of(Strategy.USP).withRingSize(3)), size);
+    ExchangeWalkthrough run =
+        ExchangeWalkthrough.record(SweepVariant.of(Scheme.of(Strategy.USP).withRingSize(3)), size);
     assertThat(held(run, Stage.FORWARD, 7)).as("the library's own ring").hasSize(4);
   }
 

@@ -9,7 +9,10 @@ import java.nio.file.Path;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The choice depends on speeds, so these test what holds for any. The limit keeps probes short. */
+/**
+ * The choice depends on measured speeds, so these tests check what holds for any choice. The memory
+ * limit keeps the calibration short.
+ */
 class AutoStrategyTest {
   private static final String ATTEND =
       "attend --json --seq 200 --heads 4 --kv-heads 1 --dim 8 --causal --window 9,0 --ranks 2";
@@ -36,7 +39,8 @@ class AutoStrategyTest {
     var training = new TinyTraining(folder);
     Cli auto = training.run("--json --steps 2 --ranks 2 --strategy auto --memory-limit 1M");
     assertThat(TinyTraining.losses(auto))
-        .containsExactly(TinyTraining.losses(training.run("--json --steps 2 --ranks 1")), within(1e-5));
+        .containsExactly(
+            TinyTraining.losses(training.run("--json --steps 2 --ranks 1")), within(1e-5));
     assertThat(auto.messages()).anyMatch(line -> line.contains("auto chose"));
     assertThat(TinyTraining.each(auto, "/peakBytes")[0]).isLessThan(100_000);
   }

@@ -92,7 +92,10 @@ class CheckpointTest {
     assertThat(TinyTraining.contents(saved)).isEqualTo(before);
   }
 
-  /** Never rewrite that folder: users have ones like it. The losses are those of its release. */
+  /**
+   * Never rewrite this checkpoint: users have ones like it. The losses come from the release that
+   * wrote it.
+   */
   @Test
   void aCheckpointOfFormatOneResumes() {
     Cli run = Cli.run("train --json --steps 5 --resume src/test/resources/checkpoint-format-1");
@@ -101,7 +104,7 @@ class CheckpointTest {
         .containsExactly(new double[] {5.4827508, 5.3353960, 5.1088582}, within(1e-5));
   }
 
-  /** That release read bytes unless there was a tokenizer.json. */
+  /** The release that wrote this checkpoint read bytes unless there was a tokenizer.json. */
   @Test
   void aRunThatReadBytesBesideASentencePieceModelKeepsItsLosses() throws IOException {
     Path old = Path.of("src/test/resources/checkpoint-format-1");
@@ -121,7 +124,7 @@ class CheckpointTest {
         .containsExactly(new double[] {5.3353960, 5.1088582}, within(1e-5));
   }
 
-  /** Nor this one, which stopped inside a sample. */
+  /** Never rewrite this checkpoint either. It was saved in the middle of a sample. */
   @Test
   void aRunThatBeganByCuttingSamplesKeepsItsLosses() {
     Path data =
@@ -143,8 +146,9 @@ class CheckpointTest {
   }
 
   /**
-   * Nor this one. Its class would rebuild the tokenizer, its files name two end tokens, and its
-   * text has a start and an end token already.
+   * Never rewrite this checkpoint either. A new run would tokenize differently: its tokenizer class
+   * would rebuild the tokenizer, its files name two end tokens, and its text has a start and an end
+   * token already.
    */
   @Test
   void aRunKeepsTheTokenIdsThatItBeganWith() {

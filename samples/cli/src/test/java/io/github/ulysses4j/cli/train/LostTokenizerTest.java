@@ -73,7 +73,10 @@ class LostTokenizerTest {
             .replaceFirst("(?<=\"config.json\" : )\\d+", String.valueOf(sum.getValue())));
   }
 
-  /** Within a text file's first piece, the place is the same as on bytes. */
+  /**
+   * Within a text file's first piece, the saved data position is the same as if bytes had been
+   * read.
+   */
   @ParameterizedTest
   @CsvSource({
     "true, a.txt, 0, 1, 2, 299",
@@ -128,7 +131,9 @@ class LostTokenizerTest {
     assertThat(TinyTraining.losses(Cli.run(command, saved))).hasSize(2).isEqualTo(expected);
   }
 
-  /** The tied head gives the token that the model still predicts most of the moments. */
+  /**
+   * With a tied head, the token that the model still predicts has the largest optimizer moments.
+   */
   @ParameterizedTest
   @ValueSource(ints = {90, 256})
   void aModelThatFirstLearnedAnotherTokenKeepsItsLosses(int id) throws IOException {
@@ -153,7 +158,8 @@ class LostTokenizerTest {
   }
 
   /**
-   * A checkpoint's fingerprint covers only the first file's start, and the text before its place.
+   * A checkpoint's fingerprint covers only the first file's start, and the text just before the
+   * saved data position.
    */
   @Test
   void oneWhoseSecondFileWasReplacedKeepsItsLosses() throws IOException {

@@ -121,7 +121,9 @@ class TrainTest {
     Cli third = Cli.run("train --json --steps 3 --resume", saved);
 
     assertThat(
-            Stream.of(first, second, third).mapToDouble(run -> TinyTraining.losses(run)[0]).toArray())
+            Stream.of(first, second, third)
+                .mapToDouble(run -> TinyTraining.losses(run)[0])
+                .toArray())
         .containsExactly(expected, within(1e-4));
   }
 
@@ -153,7 +155,8 @@ class TrainTest {
 
     Cli packed = training.run("--json --steps 1 --batch 3 --data", masked);
 
-    assertThat(TinyTraining.losses(packed)).containsExactly(TinyTraining.losses(alone), within(1e-6));
+    assertThat(TinyTraining.losses(packed))
+        .containsExactly(TinyTraining.losses(alone), within(1e-6));
     assertThat(packed.number("/labels")).isEqualTo(3 * 3 * 3);
   }
 
@@ -212,7 +215,9 @@ class TrainTest {
     Cli.run("train " + arguments).refused(words);
   }
 
-  /** So close to the limit, the pool decides, and perhaps on one rank only. */
+  /**
+   * This close to the limit the estimate passes, and the pool refuses, perhaps on one rank only.
+   */
   @ParameterizedTest
   @ValueSource(ints = {1, 2000, 6000})
   void aJobJustOverItsMemoryLimitEndsWithOneMessage(int bytesShort) {
