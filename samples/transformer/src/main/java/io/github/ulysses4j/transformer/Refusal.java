@@ -50,6 +50,15 @@ public final class Refusal extends RuntimeException {
     }
   }
 
+  /** As {@link #blaming}, for a call whose own message already names the value at fault. */
+  public static <T> T blamingInput(Supplier<T> call) {
+    try {
+      return call.get();
+    } catch (IllegalArgumentException e) {
+      throw causedBy(e);
+    }
+  }
+
   /** Throws a refusal with the formatted message unless the condition holds. */
   public static void require(boolean condition, String format, @Nullable Object... arguments) {
     if (!condition) {

@@ -211,7 +211,7 @@ public final class AttendCommand implements Callable<Integer> {
         blockSize == null,
         "--block-size is given, but random tensors have no block_mask."
             + " Name an INPUT that has one, or leave the option out.");
-    AttentionOptions options = options(givenShapeOptions().isEmpty());
+    AttentionOptions options = Refusal.blamingInput(() -> options(givenShapeOptions().isEmpty()));
     AttentionJob job =
         RandomInputs.job(shape.shape(deployment), seq, options, common.seed(), order());
     if (!mask.isGiven() && !options.isCausal() && !common.json) {
@@ -230,7 +230,7 @@ public final class AttendCommand implements Callable<Integer> {
   }
 
   private AttentionJob fileJob(InputFile file, List<String> notices) {
-    var reader = new FileJobReader(file, options(false), blockSize);
+    var reader = new FileJobReader(file, Refusal.blamingInput(() -> options(false)), blockSize);
     AttentionJob job = reader.read(order());
     notices.addAll(reader.notices(job, order != null));
     return job;
@@ -243,18 +243,14 @@ public final class AttendCommand implements Callable<Integer> {
   }
 
   private AttentionOptions options(boolean causalByDefault) {
-    try {
-      AttentionOptions options = mask.mask(causalByDefault);
-      if (scale != null) {
-        options = options.withScale(scale);
-      }
-      if (deterministic) {
-        options = options.withDeterministicBackward();
-      }
-      return options.withSoftcap(softcap).withDropout(dropout, common.seed());
-    } catch (IllegalArgumentException e) {
-      throw Refusal.causedBy(e);
+    AttentionOptions options = mask.mask(causalByDefault);
+    if (scale != null) {
+      options = options.withScale(scale);
     }
+    if (deterministic) {
+      options = options.withDeterministicBackward();
+    }
+    return options.withSoftcap(softcap).withDropout(dropout, common.seed());
   }
 
   private FileLayout.Order order() {

@@ -80,8 +80,8 @@ public final class AttendRun {
       trace.write(file);
       return results;
     } catch (IOException e) {
-      throw new SharedFailure(
-          Failures.describe(e), Failures.FAILED); // Trace.write throws on all ranks
+      // Trace.write throws on all ranks.
+      throw new SharedFailure(Failures.describe(e), Failures.FAILED);
     }
   }
 

@@ -44,11 +44,7 @@ final class InputFile implements AutoCloseable {
         path,
         list(names),
         role);
-    try {
-      return names.stream().findFirst().map(file::get);
-    } catch (IllegalArgumentException e) {
-      throw Refusal.causedBy(e);
-    }
+    return Refusal.blamingInput(() -> names.stream().findFirst().map(file::get));
   }
 
   /** As {@link #find}, for a tensor that must be there. */

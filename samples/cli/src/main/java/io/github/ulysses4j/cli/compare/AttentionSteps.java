@@ -60,16 +60,10 @@ final class AttentionSteps {
     pointRun.checkMemory(stepBytes + InputShard.poolBytes(job, layout, rankInGroup));
   }
 
-  private <T> T supported(Supplier<T> ask) {
-    Supplier<T> refusing =
-        () -> {
-          try {
-            return ask.get();
-          } catch (IllegalArgumentException e) {
-            throw Refusal.causedBy(e);
-          }
-        };
-    return PointSkippedException.unless(UNSUPPORTED, () -> context.failTogether(refusing));
+  /** Returns a call's result, or skips the point as unsupported if the library rejects the call. */
+  private <T> T supported(Supplier<T> call) {
+    return PointSkippedException.unless(
+        UNSUPPORTED, () -> context.failTogether(() -> Refusal.blamingInput(call)));
   }
 
   /** Returns the quickest step's cost, on the leader. */
@@ -93,7 +87,9 @@ final class AttentionSteps {
     boolean reports =
         pointRun.point().variant().usesKernel() && !(world.device() instanceof CudaDevice);
     pointRun.expect(
-        reports ? 2 * pairs * count * pointRun.point().dataParallel() / pointRun.processes() : 0);
+        reports
+            ? 2 * pairs * count * pointRun.point().dataParallel() / context.env().processes()
+            : 0);
 
     try (var arena = TensorArena.on(world.device())) {
       InputShard shard = InputShard.load(job, layout, rankInGroup, arena);

@@ -45,6 +45,7 @@ final class ComparisonColumns {
 
   private ComparisonColumns() {}
 
+  /** Returns the five cost columns, of the measurement or of the prediction. */
   private static List<Column> costs(
       String prefix, Function<SweepPointResult, @Nullable PointCost> source) {
     BiFunction<String, Figure, Column> column =

@@ -152,7 +152,7 @@ final class Sweep {
     try {
       return hardware == null ? null : plan.workload().predict(hardware, point);
     } catch (IllegalArgumentException _) {
-      return null; // an unsupported point that was refused for its memory first
+      return null; // the point is unsupported too, but its lack of memory was found first
     }
   }
 

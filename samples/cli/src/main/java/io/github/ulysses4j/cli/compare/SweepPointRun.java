@@ -71,7 +71,7 @@ final class SweepPointRun implements AutoCloseable {
               MemoryCheck.check(context, bytes, settings.memoryLimit(), settings.memoryAdvice());
               return true;
             });
-    if (processes() == 1) {
+    if (context.env().processes() == 1) {
       pool().setLimit(Math.min(settings.memoryLimit(), share));
     }
   }
@@ -97,10 +97,6 @@ final class SweepPointRun implements AutoCloseable {
     if (!(failure instanceof PointSkippedException || failure instanceof SharedFailure)) {
       var _ = context.world().abort(failure);
     }
-  }
-
-  int processes() {
-    return context.env().processes();
   }
 
   /** Starts the progress line, with this process's total work, or 0 if that is unknown. */

@@ -48,10 +48,6 @@ record SweepVariant(Scheme scheme, boolean isOff) {
 
   /** Returns the group's attention, or refuses a ring size that does not divide the group. */
   SequenceParallelAttention attention(Communicator group) {
-    try {
-      return SequenceParallelAttention.of(scheme, group);
-    } catch (IllegalArgumentException e) {
-      throw Refusal.causedBy(e);
-    }
+    return Refusal.blamingInput(() -> SequenceParallelAttention.of(scheme, group));
   }
 }

@@ -36,8 +36,14 @@ final class TrainingSteps implements TrainingRun.Listener {
 
   /** Returns the quickest step's cost, on the leader. */
   Optional<PointCost> run() {
-    // The estimate needs a run with data. Two tokens keep refusing a huge length cheap.
-    long needed = withRun(2, run -> PointSkippedException.unless(UNSUPPORTED, () -> estimate(run)));
+    // The estimate needs a run with some data. It gets two tokens, so a huge length is refused at
+    // once.
+    long needed =
+        withRun(
+            2,
+            run ->
+                PointSkippedException.unless(
+                    UNSUPPORTED, () -> context.failTogether(run::peakBytes)));
     pointRun.checkMemory(MemoryCheck.lenientEstimate(needed, pointRun.settings().memoryLimit()));
 
     pointRun.expect((double) WORK_PER_STEP * pointRun.settings().steps());
@@ -49,10 +55,6 @@ final class TrainingSteps implements TrainingRun.Listener {
             best.attentionExchangeSeconds() + best.zeroSeconds(),
             reports.getLast().peakBytes());
     return Optional.of(cost).filter(_ -> context.isLeader());
-  }
-
-  private long estimate(TrainingRun run) {
-    return context.failTogether(run::peakBytes);
   }
 
   private StepReport train(TrainingRun run) {

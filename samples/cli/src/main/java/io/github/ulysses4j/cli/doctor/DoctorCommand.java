@@ -2,7 +2,9 @@ package io.github.ulysses4j.cli.doctor;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.cli.attend.AttendReport;
 import io.github.ulysses4j.cli.attend.AttendRun;
 import io.github.ulysses4j.cli.attend.AttentionJob;
 import io.github.ulysses4j.cli.attend.FileLayout;
@@ -92,20 +94,13 @@ public final class DoctorCommand implements Callable<Integer> {
             FileLayout.Order.BSHD);
 
     try (var progress = Progress.start(env)) {
-      String summary =
-          runner
-              .call(
-                  context ->
-                      new AttendRun(
-                              context,
-                              common,
-                              common.scheme(context.world().size()),
-                              deployment,
-                              progress,
-                              job)
-                          .run(1, null, null))
-              .map(report -> report.checkResult().summary())
-              .orElse("");
+      RankRunner.Body<AttendReport> attend =
+          context -> {
+            Scheme scheme = common.scheme(context.world().size());
+            return new AttendRun(context, common, scheme, deployment, progress, job)
+                .run(1, null, null);
+          };
+      String summary = runner.call(attend).map(it -> it.checkResult().summary()).orElse("");
       return new SelfCheck(true, summary, deployment);
     } catch (RuntimeException e) {
       if (Failures.statusOf(e) == Failures.BAD_INPUT || env.processRank() > 0) {

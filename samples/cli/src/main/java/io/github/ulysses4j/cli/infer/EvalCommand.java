@@ -16,6 +16,7 @@ import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.generate.GenerationConfig;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.generate.InferenceEngine;
 import io.github.ulysses4j.transformer.generate.Penalties;
 import io.github.ulysses4j.transformer.generate.Sampler;
 import java.io.IOException;
@@ -113,32 +114,30 @@ public final class EvalCommand implements Callable<Integer> {
               folder,
               length,
               task.task == TaskOptions.Task.LOSS,
-              engine -> {
-                Evaluation evaluation = leaderState.orElseThrow().evaluation();
-                var report = new EvalReport(about(deployment), evaluation);
-                progress.printAside(() -> evaluation.notices().forEach(env::tell));
-                progress.beginBar("evaluating", evaluation.tokens());
-                evaluation.run(
-                    new Generator(
-                        engine,
-                        leaderState.orElseThrow().penalties(),
-                        Sampler.greedy(),
-                        leaderState.orElseThrow().endIds()),
-                    progress::advance,
-                    scores -> {
-                      var lines = report.add(scores);
-                      if (!common.json) {
-                        progress.printAside(() -> lines.forEach(env.out()::println));
-                      }
-                      // Written after each length, so that a stopped run keeps its scores.
-                      write(report, leaderState.orElseThrow().files());
-                    });
-                progress.close();
-                return report;
-              });
+              engine -> evaluate(engine, leaderState.orElseThrow(), deployment, progress));
       outcome.ifPresent(it -> conclude(it.result(), leaderState.orElseThrow().files()));
       return outcome.map(Inference.Outcome::result);
     }
+  }
+
+  private EvalReport evaluate(
+      InferenceEngine engine, LeaderState state, Deployment deployment, Progress progress) {
+    Evaluation evaluation = state.evaluation();
+    var report = new EvalReport(about(deployment), evaluation);
+    progress.printAside(() -> evaluation.notices().forEach(env::tell));
+    progress.beginBar("evaluating", evaluation.tokens());
+    evaluation.run(
+        new Generator(engine, state.penalties(), Sampler.greedy(), state.endIds()),
+        progress::advance,
+        scores -> {
+          var lines = report.add(scores);
+          if (!common.json) {
+            progress.printAside(() -> lines.forEach(env.out()::println));
+          }
+          write(report, state.files()); // after each length, so a stopped run keeps its scores
+        });
+    progress.close();
+    return report;
   }
 
   private LeaderState leaderState(ModelFolder folder, Tokenizer tokenizer) {

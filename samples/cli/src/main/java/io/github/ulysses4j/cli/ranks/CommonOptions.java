@@ -123,13 +123,11 @@ public final class CommonOptions {
         !insistsOnGpus() || mayUseGpus(),
         "--device is cuda, but colai runs only on the CPU. Use another strategy, or leave --device out.");
     checkAuto();
-    if (threads != null) {
-      Refusal.require(
-          threads <= MAX_THREADS,
-          "--threads is %d, but the most is %d. Leave it out to use every processor.",
-          threads,
-          MAX_THREADS);
-    }
+    Refusal.require(
+        threads == null || threads <= MAX_THREADS,
+        "--threads is %d, but the most is %d. Leave it out to use every processor.",
+        threads,
+        MAX_THREADS);
   }
 
   public long seed() {

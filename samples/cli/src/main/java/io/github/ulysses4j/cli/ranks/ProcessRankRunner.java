@@ -128,9 +128,8 @@ public final class ProcessRankRunner implements RankRunner {
     boolean onGpus = !env.isMpirun() && !gpus.devices().isEmpty();
     try {
       if (!env.isMpirun() && !gpus.unusableReason().isEmpty()) {
-        var _ =
-            RankGpus.fallBack(
-                common, gpus.unusableReason()); // may refuse, before MPI is looked for
+        // Under --device cuda this refuses now, before MPI is searched for.
+        var _ = RankGpus.fallBack(common, gpus.unusableReason());
       }
       return closedWithRunner(
           (onGpus ? processes().withGpu() : processes().withCpu()).fromEnvironment());
