@@ -25,7 +25,7 @@ class ConvertersTest {
           train --schedule fast | Give one of constant, cosine
           eval --task %s        | '%s' is not available. Give one of needle, multikey, variables, qa, loss
           plan --model 100%     | --model is '100%', which is no file
-          attend 100%d.missing  | Cannot read 100%d.missing
+          attend 100%d.missing  | 100%d.missing: no such file
           """)
   void aRefusalQuotesTheValueAsItWasGiven(String arguments, String message) {
     Cli.run(arguments).refused(message);
