@@ -19,8 +19,8 @@ import java.util.Objects;
 import java.util.function.BooleanSupplier;
 import java.util.regex.Pattern;
 
-/** A file of training data, mapped or in memory, that is read a {@link Piece} at a time. */
-abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
+/** A file of training data, mapped or in memory, that is read a {@link TokenChunk} at a time. */
+abstract sealed class DataFile permits TextFile, JsonLinesFile, GeneratedTaskFile {
   private static final String BYTE_ORDER_MARK = "efbbbf";
   private static final Pattern JSON_NAME = Pattern.compile("(?i).*\\.(jsonl?|ndjson)");
   private static final Pattern JSON_START = Pattern.compile("\\s*\\{\\s*\"[^\"\\n]*\"\\s*:");
@@ -109,7 +109,7 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
   }
 
   /** Reads the piece that starts at a place. */
-  abstract Piece read(Place at, RowFormat format);
+  abstract TokenChunk read(DataPosition at, PackingOptions format);
 
   /** Takes the byte offset and the line number at which a document starts. */
   interface Starts {
@@ -119,7 +119,7 @@ abstract sealed class DataFile permits TextFile, JsonLinesFile, TaskFile {
   abstract void listDocuments(Starts starts);
 
   /** Refuses what is wrong in about this many of the first bytes, without tokenizing them. */
-  abstract Contents check(long bytes, RowFormat format);
+  abstract DataSummary check(long bytes, PackingOptions format);
 
   final long size() {
     return bytes.byteSize();

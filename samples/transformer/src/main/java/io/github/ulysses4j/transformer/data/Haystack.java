@@ -2,6 +2,7 @@ package io.github.ulysses4j.transformer.data;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
+import io.github.ulysses4j.transformer.tasks.BuiltInText;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.SortedMap;
@@ -25,7 +26,7 @@ public final class Haystack {
   /** Joins some files, or returns the built-in text if there are none. */
   public static Haystack of(List<Path> files) {
     if (files.isEmpty()) {
-      return new Haystack(ShipsLog.string());
+      return new Haystack(BuiltInText.string());
     }
     String text = files.stream().map(Utf8File::read).collect(Collectors.joining("\n")).strip();
     require(

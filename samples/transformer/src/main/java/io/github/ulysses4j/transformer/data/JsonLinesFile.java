@@ -10,12 +10,12 @@ import java.util.function.BiConsumer;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** A document on each line, with the fields that {@link LineFields} knows. */
+/** A document on each line, with the fields that {@link JsonLineFields} knows. */
 final class JsonLinesFile extends DataFile {
   private static final int MAX_LINE_BYTES = 256 << 20;
   private static final int[] NONE = {};
 
-  /** A line that was parsed. Its content is a {@link Piece}, a string or a {@link LongText}. */
+  /** A line that was parsed. Its content is a {@link TokenChunk}, a string or a {@link LongJsonString}. */
   private record Line(long offset, long end, boolean isLabelled, Object content) {}
 
   /** The last line read, so that a long one is parsed once for all its pieces. */
@@ -26,31 +26,31 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  Piece read(Place at, RowFormat format) {
+  TokenChunk read(DataPosition at, PackingOptions format) {
     Line line = lineAt(at.offset(), at.line(), format);
-    if (line.content() instanceof LongText text) {
+    if (line.content() instanceof LongJsonString text) {
       return text.read(at, line.end(), format.tokenizer());
     }
     Refusal.require(
         at.within() == 0, "%s is shorter than the run knew it. Restore it.", where(at.line()));
     if (line.content() instanceof String text) {
       int[] ids = text.isEmpty() ? NONE : format.tokenizer().encodeDocument(text, where(at.line()));
-      return new Piece(ids, ids, true, line.end(), at.line() + 1);
+      return new TokenChunk(ids, ids, true, line.end(), at.line() + 1);
     }
-    return (Piece) line.content();
+    return (TokenChunk) line.content();
   }
 
-  private Line lineAt(long offset, long number, RowFormat format) {
+  private Line lineAt(long offset, long number, PackingOptions format) {
     if (last == null || last.offset() != offset) {
       last = parseLine(offset, number, format);
     }
     return last;
   }
 
-  private Line parseLine(long offset, long number, RowFormat format) {
+  private Line parseLine(long offset, long number, PackingOptions format) {
     long end = endOfLine(offset, number);
     if (isBlank(offset, end)) {
-      return new Line(offset, end, false, new Piece(NONE, NONE, true, end, number + 1));
+      return new Line(offset, end, false, new TokenChunk(NONE, NONE, true, end, number + 1));
     }
     boolean isLong = end - offset > TextFile.MOST_AT_ONCE;
     JsonObject json =
@@ -61,10 +61,10 @@ final class JsonLinesFile extends DataFile {
             (field, parser) ->
                 isLong && field.equals("text") && parser.hasToken(JsonToken.VALUE_STRING)
                     ? textAt(offset, number, parser)
-                    : LineFields.valueOf(field, parser));
-    var fields = new LineFields(json, where(number), format);
+                    : JsonLineFields.valueOf(field, parser));
+    var fields = new JsonLineFields(json, where(number), format);
     Object content = fields.hasIds() ? fields.tokens(end, number + 1) : fields.text();
-    if (content instanceof LongText text) {
+    if (content instanceof LongJsonString text) {
       content = text.ifShort().map(Object.class::cast).orElse(text);
     }
     return new Line(offset, end, fields.isLabelled(), content);
@@ -73,7 +73,7 @@ final class JsonLinesFile extends DataFile {
   /** The parser then checks the string as it skips it. It counts no bytes of UTF-16. */
   private Object textAt(long offset, long number, JsonParser parser) throws IOException {
     long quote = parser.currentTokenLocation().getByteOffset();
-    return quote < 0 ? parser.getText() : new LongText(this, offset + quote + 1, where(number));
+    return quote < 0 ? parser.getText() : new LongJsonString(this, offset + quote + 1, where(number));
   }
 
   private JsonObject parse(long offset, long end, long line, JsonObject.ValueReader values) {
@@ -133,13 +133,13 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  Contents check(long bytes, RowFormat format) {
-    var seen = Contents.NOTHING;
+  DataSummary check(long bytes, PackingOptions format) {
+    var seen = DataSummary.NOTHING;
     long number = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); number++) {
       Line line = lineAt(offset, number, format);
-      boolean hasText = !(line.content() instanceof Piece) && !line.content().equals("");
-      seen = seen.and(new Contents(hasText, line.isLabelled()));
+      boolean hasText = !(line.content() instanceof TokenChunk) && !line.content().equals("");
+      seen = seen.and(new DataSummary(hasText, line.isLabelled()));
       offset = line.end();
     }
     return seen;

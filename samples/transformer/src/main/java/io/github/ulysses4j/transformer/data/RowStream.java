@@ -1,6 +1,7 @@
 package io.github.ulysses4j.transformer.data;
 
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tasks.BuiltInText;
 import java.lang.foreign.Arena;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
@@ -28,17 +29,17 @@ public final class RowStream implements AutoCloseable {
 
   private final Arena mappings;
   private final List<DataFile> files;
-  private final RowFormat format;
+  private final PackingOptions format;
   private final OptionalLong shuffleSeed;
 
   /** Where reading may jump to: every document if shuffled, and otherwise every file. */
   private final List<Start> starts = new ArrayList<>();
 
   private List<Start> order = List.of();
-  private Place place;
-  private @Nullable Piece piece;
+  private DataPosition place;
+  private @Nullable TokenChunk piece;
 
-  private RowStream(Arena mappings, List<DataFile> files, RowFormat format, OptionalLong seed) {
+  private RowStream(Arena mappings, List<DataFile> files, PackingOptions format, OptionalLong seed) {
     this.mappings = mappings;
     this.files = files;
     this.format = format;
@@ -65,22 +66,22 @@ public final class RowStream implements AutoCloseable {
    */
   public static RowStream open(
       List<Path> paths, Tokenizer tokenizer, int length, OptionalLong shuffleSeed) {
-    return open(paths, new RowFormat(tokenizer, length, true), shuffleSeed);
+    return open(paths, new PackingOptions(tokenizer, length, true), shuffleSeed);
   }
 
   /** As the other {@code open}, with any format. */
   @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
-  public static RowStream open(List<Path> paths, RowFormat format, OptionalLong shuffleSeed) {
+  public static RowStream open(List<Path> paths, PackingOptions format, OptionalLong shuffleSeed) {
     Arena arena = Arena.ofShared();
     try {
       List<DataFile> files =
           paths.isEmpty()
-              ? List.of(DataFile.of("the built-in text", ShipsLog.text()))
+              ? List.of(DataFile.of("the built-in text", BuiltInText.text()))
               : paths.stream()
                   .map(
                       path ->
                           isTask(path)
-                              ? TaskFile.named(path, format.length())
+                              ? GeneratedTaskFile.named(path, format.length())
                               : DataFile.open(path, arena))
                   .toList();
       return new RowStream(arena, files, format, shuffleSeed);
@@ -92,13 +93,13 @@ public final class RowStream implements AutoCloseable {
 
   /** Returns whether a path names a {@link GeneratedTask}, as {@code task:needle} does. */
   public static boolean isTask(Path path) {
-    return path.toString().startsWith(TaskFile.PREFIX);
+    return path.toString().startsWith(GeneratedTaskFile.PREFIX);
   }
 
   /** Refuses a bad line among the first 16 MiB now, and not when training has got there. */
-  public Contents checkStart() {
+  public DataSummary checkStart() {
     long left = CHECKED_BYTES;
-    var seen = Contents.NOTHING;
+    var seen = DataSummary.NOTHING;
     for (DataFile file : files) {
       seen = seen.and(file.check(left, format));
       left -= file.size();
@@ -107,16 +108,16 @@ public final class RowStream implements AutoCloseable {
   }
 
   /** Returns the next row. */
-  public Row next() {
+  public PackedRow next() {
     int length = format.length();
     int[] ids = new int[length];
     int[] labels = new int[length];
-    Arrays.fill(labels, Row.IGNORED);
+    Arrays.fill(labels, PackedRow.IGNORED);
     var boundaries = LongStream.builder();
     int documentStart = 0;
     long lastEpochWithTokens = place.epoch();
     for (int filled = 0; filled < length; ) {
-      Piece current = piece();
+      TokenChunk current = piece();
       int left = current.ids().length - place.used();
       if (current.staysWhole() && left > length - filled) {
         break; // the gap joins the last document, whose tokens cannot see it
@@ -138,16 +139,16 @@ public final class RowStream implements AutoCloseable {
         throw noTokens();
       }
     }
-    return new Row(ids, labels, boundaries.add(length).build().distinct().toArray());
+    return new PackedRow(ids, labels, boundaries.add(length).build().distinct().toArray());
   }
 
   /** Returns the place of the next row. */
-  public Place place() {
+  public DataPosition place() {
     return place;
   }
 
   /** Goes to a place, and returns false if these are not the files that it was taken from. */
-  public boolean seek(Place target, long fingerprint) {
+  public boolean seek(DataPosition target, long fingerprint) {
     if (target.turn() >= starts.size()
         || target.file() >= files.size()
         || (!isFoundByTurn(target) && target.offset() > files.get(target.file()).size())
@@ -174,7 +175,7 @@ public final class RowStream implements AutoCloseable {
   /**
    * A shuffled line moves when one that comes earlier in the file, but later in turn, is mended.
    */
-  private boolean isFoundByTurn(Place at) {
+  private boolean isFoundByTurn(DataPosition at) {
     return shuffleSeed.isPresent() && files.get(at.file()) instanceof JsonLinesFile;
   }
 
@@ -182,7 +183,7 @@ public final class RowStream implements AutoCloseable {
    * Returns a checksum of the first bytes of the data, and of the last before a place. Lines that
    * have not been reached can be mended without changing it.
    */
-  public long fingerprint(Place at) {
+  public long fingerprint(DataPosition at) {
     var sum = new CRC32C();
     sum.update(ByteBuffer.allocate(Integer.BYTES).putInt(starts.size()).flip());
     DataFile first = files.getFirst().requireWhole();
@@ -194,21 +195,21 @@ public final class RowStream implements AutoCloseable {
     return sum.getValue();
   }
 
-  private Piece piece() {
+  private TokenChunk piece() {
     if (piece == null) {
       piece = files.get(place.file()).requireWhole().read(place, format);
     }
     return piece;
   }
 
-  private void advance(Piece done) {
+  private void advance(TokenChunk done) {
     piece = null;
     boolean jumps =
         done.nextOffset() == files.get(place.file()).size()
             || (done.endsDocument() && shuffleSeed.isPresent());
     if (!jumps) {
       place =
-          new Place(
+          new DataPosition(
               place.epoch(),
               place.turn(),
               place.file(),
@@ -224,9 +225,9 @@ public final class RowStream implements AutoCloseable {
     }
   }
 
-  private Place placeOf(long epoch, int turn) {
+  private DataPosition placeOf(long epoch, int turn) {
     Start start = order.get(turn);
-    return new Place(epoch, turn, start.file(), start.offset(), start.line(), 0, 0);
+    return new DataPosition(epoch, turn, start.file(), start.offset(), start.line(), 0, 0);
   }
 
   /** Both algorithms are fixed by Java's specification, so a stored place stays right. */

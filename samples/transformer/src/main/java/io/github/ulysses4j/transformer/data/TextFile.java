@@ -38,7 +38,7 @@ final class TextFile extends DataFile {
     var file = new TextFile(where, MemorySegment.ofArray(bytes), true);
     IntStream.Builder ids = IntStream.builder();
     for (long offset = 0, count = 0; offset < file.size() && count < enough; ) {
-      Piece piece = file.read(offset, 1, tokenizer, closes);
+      TokenChunk piece = file.read(offset, 1, tokenizer, closes);
       Arrays.stream(piece.ids()).forEach(ids);
       count += piece.ids().length;
       offset = piece.nextOffset();
@@ -47,17 +47,17 @@ final class TextFile extends DataFile {
   }
 
   /** Reads the piece at an offset of some of a string's bytes, with their line ends as they are. */
-  static Piece read(byte[] text, int offset, Tokenizer tokenizer, String where) {
+  static TokenChunk read(byte[] text, int offset, Tokenizer tokenizer, String where) {
     return new TextFile(where, MemorySegment.ofArray(text), true).read(offset, 1, tokenizer, true);
   }
 
   @Override
-  Piece read(Place at, RowFormat format) {
+  TokenChunk read(DataPosition at, PackingOptions format) {
     return read(at.offset(), at.line(), format.tokenizer(), true);
   }
 
   /** Reads a piece, after the last of which come the tokenizer's closing tokens if it closes. */
-  private Piece read(long offset, long line, Tokenizer tokenizer, boolean closes) {
+  private TokenChunk read(long offset, long line, Tokenizer tokenizer, boolean closes) {
     long end = cutAfter(offset);
     long from = Math.max(0, offset - CONTEXT_BYTES);
     while (from < offset - 1 && continuesCharacter(from)) {
@@ -69,7 +69,7 @@ final class TextFile extends DataFile {
         text.length == 0
             ? new int[0]
             : tokenizer.encode(normalized(from, offset), text, closes && end == size(), name);
-    return new Piece(ids, ids, end == size(), end, line + lineEnds(text, text.length));
+    return new TokenChunk(ids, ids, end == size(), end, line + lineEnds(text, text.length));
   }
 
   /** Cuts where tokenizers do: before a word's space, or else at the start of a line. */
@@ -132,13 +132,13 @@ final class TextFile extends DataFile {
   }
 
   @Override
-  Contents check(long bytes, RowFormat format) {
+  DataSummary check(long bytes, PackingOptions format) {
     long line = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); offset = cutAfter(offset)) {
       byte[] text = normalized(offset, cutAfter(offset));
       requireUtf8(text, line);
       line += lineEnds(text, text.length);
     }
-    return Contents.TEXT;
+    return DataSummary.TEXT;
   }
 }

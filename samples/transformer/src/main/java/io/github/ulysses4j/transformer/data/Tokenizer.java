@@ -2,12 +2,16 @@ package io.github.ulysses4j.transformer.data;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.MissingTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.nio.file.Path;
 import java.util.List;
 
 /** Turns text into ids, and back. Whoever makes one closes it. */
 public sealed interface Tokenizer extends AutoCloseable
-    permits ByteTokenizer, JsonTokenizer, MissingTokenizer {
+    permits ByteTokenizer, HfTokenizer, MissingTokenizer {
   /** Returns the tokenizer whose ids are the text's bytes, and which adds none. */
   static Tokenizer ofBytes(int vocabulary) {
     return new ByteTokenizer(vocabulary);
@@ -20,7 +24,7 @@ public sealed interface Tokenizer extends AutoCloseable
    * @param endIds the tokens that end a text; a document is given the first
    */
   static Tokenizer of(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
-    return new JsonTokenizer(files, vocabulary, endIds, false);
+    return new HfTokenizer(files, vocabulary, endIds, false);
   }
 
   /**
@@ -28,7 +32,7 @@ public sealed interface Tokenizer extends AutoCloseable
    * and end tokens, or the first of {@code endIds} if the file has no end token.
    */
   static Tokenizer verbatim(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
-    return new JsonTokenizer(files, vocabulary, endIds, true);
+    return new HfTokenizer(files, vocabulary, endIds, true);
   }
 
   /** Returns a tokenizer that refuses all text, for a folder that lacks the model's own. */

@@ -65,7 +65,7 @@ public final class LossByPosition implements Evaluation {
 
   @Override
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
-    List<Tally> tallies = lengths.stream().map(Tally::new).toList();
+    List<ScoreAccumulator> tallies = lengths.stream().map(ScoreAccumulator::new).toList();
     for (int window = 0; window < windows; window++) {
       int start = opening.length + window * step();
       int[] tokens =

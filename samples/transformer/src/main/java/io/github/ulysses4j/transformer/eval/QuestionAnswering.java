@@ -26,7 +26,7 @@ public final class QuestionAnswering implements Evaluation {
 
   /** A question without its context, and the tokens of its prompt, cut to the longest length. */
   @SuppressWarnings("ArrayRecordComponent")
-  private record Asked(Question question, int[] prompt) {}
+  private record Asked(BenchmarkQuestion question, int[] prompt) {}
 
   /** Reads the first {@code samples} questions of each file. */
   public QuestionAnswering(
@@ -41,7 +41,7 @@ public final class QuestionAnswering implements Evaluation {
       String name = String.valueOf(file.getFileName()).replaceFirst("\\.[^.]*$", "");
       int before = questions.size();
       JsonLines.forEach(
-          file, samples, (where, json) -> add(Question.of(json, name, where), templates, where));
+          file, samples, (where, json) -> add(BenchmarkQuestion.of(json, name, where), templates, where));
       require(
           questions.size() > before,
           "There is no question in %s. Name a file that has some.",
@@ -49,7 +49,7 @@ public final class QuestionAnswering implements Evaluation {
     }
   }
 
-  private void add(Question question, PromptTemplates templates, String where) {
+  private void add(BenchmarkQuestion question, PromptTemplates templates, String where) {
     int frame = tokenizer.encodePrompt(question.prompt(templates, ""), where).length;
     int[] prompt = tokenizer.encodePrompt(question.prompt(templates, question.context()), where);
     require(
@@ -133,9 +133,9 @@ public final class QuestionAnswering implements Evaluation {
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
     double[] scores = new double[questions.size()];
     for (int i = 0; i < lengths.size(); i++) {
-      var tally = new Tally(lengths.get(i));
+      var tally = new ScoreAccumulator(lengths.get(i));
       for (int n = 0; n < scores.length; n++) {
-        Question question = questions.get(n).question();
+        BenchmarkQuestion question = questions.get(n).question();
         if (isNew(questions.get(n), i)) {
           int[] prompt = cut(questions.get(n).prompt(), lengths.get(i));
           scores[n] =

@@ -65,7 +65,7 @@ public record RetrievalTask(
   @Override
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
     for (int length : lengths) {
-      var tally = new Tally(length);
+      var tally = new ScoreAccumulator(length);
       for (int i = 0; i < samples; i++) {
         int percent = 100 * (i % DEPTHS) / (DEPTHS - 1);
         Sample sample = task.sample(source, length, percent / 100.0, seedOf(seed, i));

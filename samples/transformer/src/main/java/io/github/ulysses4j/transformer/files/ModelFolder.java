@@ -6,7 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
-import io.github.ulysses4j.transformer.data.TokenizerFiles;
+import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import java.io.IOException;
 import java.nio.file.Files;

@@ -8,7 +8,7 @@ import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
-import io.github.ulysses4j.transformer.model.Weights;
+import io.github.ulysses4j.transformer.model.WeightSource;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.nio.file.Path;
@@ -26,7 +26,7 @@ import java.util.regex.Pattern;
  * A model's parameters in safetensors or PyTorch files. The files are mapped, so a rank reads only
  * the parts that it asks for. Whoever opens it closes it.
  */
-public final class StoredWeights implements Weights, AutoCloseable {
+public final class StoredWeights implements WeightSource, AutoCloseable {
   private static final String DECODER = "model.";
   private static final String EMBEDDING = "model.embed_tokens.weight";
   private static final String HEAD = "lm_head.weight";

@@ -40,7 +40,7 @@ public record Generator(
   public Result generate(int[] prompt, int mostTokens, Listener listener) {
     long start = System.nanoTime();
     engine.clear();
-    var sequence = new Sequence(prompt);
+    var sequence = new TokenHistory(prompt);
     int last = extend(sequence, engine.read(prompt, listener::read));
     long first = System.nanoTime();
     while (!endIds.contains(last) && listener.chose(last) && sequence.added() < mostTokens) {
@@ -53,7 +53,7 @@ public record Generator(
         (double) (System.nanoTime() - first) / 1e9);
   }
 
-  private int extend(Sequence sequence, float[] logits) {
+  private int extend(TokenHistory sequence, float[] logits) {
     penalties.apply(logits, sequence, endIds);
     int id = sampler.choose(logits);
     sequence.add(id);

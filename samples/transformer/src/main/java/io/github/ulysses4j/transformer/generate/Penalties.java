@@ -31,7 +31,7 @@ public record Penalties(
   }
 
   /** Changes the logits of the token that follows a sequence. */
-  void apply(float[] logits, Sequence sequence, Set<Integer> endIds) {
+  void apply(float[] logits, TokenHistory sequence, Set<Integer> endIds) {
     if (repetition != 1) {
       BitSet seen = sequence.seen();
       for (int id = seen.nextSetBit(0); id >= 0; id = seen.nextSetBit(id + 1)) {

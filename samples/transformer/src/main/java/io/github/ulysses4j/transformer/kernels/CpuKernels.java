@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 import java.util.List;
 
-/** The kernels as loops over {@link Block}s, on the device's workers. */
+/** The kernels as loops over {@link RowBlock}s, on the device's workers. */
 final class CpuKernels implements Kernels {
   private final Device device;
 
@@ -34,7 +34,7 @@ final class CpuKernels implements Kernels {
   @Override
   public void rmsNorm(Tensor y, Tensor x, Tensor weight, float eps) {
     float[] w = weight.toFloatArray();
-    Block.forEach(
+    RowBlock.forEach(
         device,
         x,
         1,
@@ -53,7 +53,7 @@ final class CpuKernels implements Kernels {
   @Override
   public void rmsNormBackward(Tensor dy, Tensor terms, Tensor x, Tensor weight, float eps) {
     float[] w = weight.toFloatArray();
-    Block.forEach(
+    RowBlock.forEach(
         device,
         x,
         3,
@@ -68,7 +68,7 @@ final class CpuKernels implements Kernels {
               products[at + i] = d[at + i] * units[at + i];
               d[at + i] *= w[i];
             }
-            float mean = (float) (Loops.dot(d, units, at, w.length) / w.length);
+            float mean = (float) (ArrayMath.dot(d, units, at, w.length) / w.length);
             for (int i = at; i < at + w.length; i++) {
               d[i] = (d[i] - units[i] * mean) * inverse;
             }
@@ -79,7 +79,7 @@ final class CpuKernels implements Kernels {
   }
 
   private static float inverseRms(float[] x, int at, int width, float eps) {
-    return (float) (1 / Math.sqrt(Loops.dot(x, x, at, width) / width + eps));
+    return (float) (1 / Math.sqrt(ArrayMath.dot(x, x, at, width) / width + eps));
   }
 
   @Override
@@ -87,7 +87,7 @@ final class CpuKernels implements Kernels {
     long[] steps = turns.segment().toArray(JAVA_LONG);
     int half = steps.length;
     int width = (int) x.size(1);
-    Block.forEach(
+    RowBlock.forEach(
         device,
         x,
         3,
@@ -118,7 +118,7 @@ final class CpuKernels implements Kernels {
   @Override
   public void swiglu(Tensor y, Tensor gateUp) {
     long width = y.size(1);
-    Block.forEach(
+    RowBlock.forEach(
         device,
         y,
         3,
@@ -139,7 +139,7 @@ final class CpuKernels implements Kernels {
     long width = dy.size(1);
     Tensor gates = gateUp.slice(1, 0, width);
     Tensor ups = gateUp.slice(1, width, width);
-    Block.forEach(
+    RowBlock.forEach(
         device,
         dy,
         4,
@@ -167,7 +167,7 @@ final class CpuKernels implements Kernels {
   }
 
   private static float[] sigmoid(float[] s, float[] scratch, float[] x, int count) {
-    Loops.exp(s, scratch, x, -1, 0, count);
+    ArrayMath.exp(s, scratch, x, -1, 0, count);
     for (int i = 0; i < count; i++) {
       s[i] = 1 / (1 + s[i]);
     }
@@ -177,7 +177,7 @@ final class CpuKernels implements Kernels {
   @Override
   public void crossEntropy(Tensor losses, Tensor dlogits, Tensor logits, Tensor targets) {
     int width = (int) logits.size(1);
-    Block.forEach(
+    RowBlock.forEach(
         device,
         logits,
         4,
@@ -201,10 +201,10 @@ final class CpuKernels implements Kernels {
       Arrays.fill(row, 0, width, 0);
       return 0;
     }
-    float top = Loops.max(row, width);
+    float top = ArrayMath.max(row, width);
     float shifted = row[target] - top;
-    Loops.exp(row, scratch, row, 1, top, width);
-    double sum = Loops.sum(row, width);
+    ArrayMath.exp(row, scratch, row, 1, top, width);
+    double sum = ArrayMath.sum(row, width);
     float inverse = (float) (1 / sum);
     for (int i = 0; i < width; i++) {
       row[i] *= inverse;
@@ -217,14 +217,14 @@ final class CpuKernels implements Kernels {
   public double sumOfSquares(List<Tensor> vectors) {
     double sum = 0;
     for (Tensor vector : vectors) {
-      double[] ofBlocks = new double[Block.countOf(vector)];
-      Block.forEach(
+      double[] ofBlocks = new double[RowBlock.countOf(vector)];
+      RowBlock.forEach(
           device,
           vector,
           1,
           block -> {
             float[] values = block.read(0, vector);
-            ofBlocks[block.index()] = Loops.dot(values, values, 0, block.rows());
+            ofBlocks[block.index()] = ArrayMath.dot(values, values, 0, block.rows());
           });
       sum += Arrays.stream(ofBlocks).sum();
     }
@@ -233,7 +233,7 @@ final class CpuKernels implements Kernels {
 
   @Override
   public void adamW(Tensor weights, Tensor means, Tensor squares, Tensor gradients, Update update) {
-    Block.forEach(
+    RowBlock.forEach(
         device,
         weights,
         4,

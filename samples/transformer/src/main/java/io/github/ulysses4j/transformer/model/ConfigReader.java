@@ -91,7 +91,7 @@ final class ConfigReader {
             dim,
             windows(size("num_hidden_layers", MAX_LAYERS)),
             (float) json.positiveFloat("rms_norm_eps", 1e-6),
-            Rotary.of(json, dim, length),
+            RotaryEmbedding.of(json, dim, length),
             features(),
             json.positiveFloat("initializer_range", 0.02),
             json.has("pad_token_id")

@@ -90,7 +90,7 @@ public final class Decoder implements AutoCloseable {
             return NOTHING;
           }
           try (var scratch = TensorArena.on(world.device())) {
-            return logits(new Tile(0, 1, scratch), x).toFloatArray();
+            return logits(new TokenTile(0, 1, scratch), x).toFloatArray();
           }
         });
   }
@@ -104,7 +104,7 @@ public final class Decoder implements AutoCloseable {
           try (var scratch = TensorArena.on(world.device())) {
             Tensor mine = upload(within(targets, part), scratch);
             Tensor losses = scratch.allocate(DType.F32, part.length());
-            Tile.forEach(
+            TokenTile.forEach(
                 world.device(),
                 part.length(),
                 passOptions.lossTile(config),
@@ -117,7 +117,7 @@ public final class Decoder implements AutoCloseable {
         });
   }
 
-  private Tensor logits(Tile tile, Tensor x) {
+  private Tensor logits(TokenTile tile, Tensor x) {
     Tensor normed = norm.forward(tile, tile.of(x), weights.finalNorm());
     return weights.logits().forward(tile.allocate(DType.F32, config.vocabulary()), normed);
   }
@@ -126,7 +126,7 @@ public final class Decoder implements AutoCloseable {
       int[] ids, boolean hasOutput, BiFunction<Tensor, TokenLayout.Chunk, float[]> head) {
     var layout = TokenLayout.contiguous(ids.length, world.size());
     TokenLayout.Chunk part = layout.chunks(world.rank()).getFirst();
-    var shard = new Shard(config, passOptions, world.device(), 1, part.length());
+    var shard = new LocalTokens(config, passOptions, world.device(), 1, part.length());
     int first = Math.toIntExact(caches.length() + part.start());
     try (var scratch = TensorArena.on(world.device())) {
       Tensor positions =
@@ -146,7 +146,7 @@ public final class Decoder implements AutoCloseable {
   private void layer(
       int index, Tensor x, QkvProjection projection, TokenLayout layout, boolean hasOutput) {
     LayerWeights w = weights.layer(index);
-    Shard shard = projection.shard();
+    LocalTokens shard = projection.shard();
     try (var scratch = TensorArena.on(world.device())) {
       List<Tensor> qkv = projection.split(projection.forward(x, w, scratch).qkv());
       if (!hasOutput) {

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 /** The second half of a layer, on a tile: h + down(silu(gate(n)) · up(n)), where n = norm(h). */
 record Mlp(Kernels kernels, RmsNorm norm) {
   /** Adds to h, and leaves gate and up in {@code gateUp}. */
-  void forward(Tile tile, Tensor h, Tensor gateUp, LayerWeights w) {
+  void forward(TokenTile tile, Tensor h, Tensor gateUp, LayerWeights w) {
     Tensor normed = norm.forward(tile, h, w.mlpNorm());
     w.gateUp().forward(gateUp, normed);
     tile.release(normed);
@@ -22,7 +22,7 @@ record Mlp(Kernels kernels, RmsNorm norm) {
    * @param kept gate and up from the forward pass, which it overwrites; or null to recompute them
    */
   void backward(
-      Tile tile, Tensor dh, Tensor h, @Nullable Tensor kept, LayerWeights w, LayerWeights dw) {
+      TokenTile tile, Tensor dh, Tensor h, @Nullable Tensor kept, LayerWeights w, LayerWeights dw) {
     long width = w.gateUp().outputs();
     Tensor normed = norm.forward(tile, h, w.mlpNorm());
     Tensor gateUp =

@@ -24,7 +24,7 @@ public record ModelConfig(
     int dim,
     List<Integer> windows,
     float eps,
-    Rotary rotary,
+    RotaryEmbedding rotary,
     Set<Feature> features,
     double initialDeviation,
     int padId,

@@ -7,7 +7,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** From a layer's input to its q, k and v, and back: a norm, a matrix, head norms and rotation. */
-record QkvProjection(Shard shard, Kernels kernels, RmsNorm norm, Tensor positions, Tensor turns) {
+record QkvProjection(LocalTokens shard, Kernels kernels, RmsNorm norm, Tensor positions, Tensor turns) {
   /**
    * What the projection made.
    *

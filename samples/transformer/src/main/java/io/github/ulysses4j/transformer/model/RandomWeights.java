@@ -7,7 +7,7 @@ import java.util.function.LongConsumer;
  * A new model: normal matrices, norms of 1 and biases of 0. An element depends on the seed, its
  * parameter's name and its index alone, so any number of ranks make the same model.
  */
-public record RandomWeights(ModelConfig config, long seed) implements Weights {
+public record RandomWeights(ModelConfig config, long seed) implements WeightSource {
   private static final int CHUNK = 1 << 20;
   private static final int ITEM = 1 << 14;
   private static final long GOLDEN = 0x9e3779b97f4a7c15L;

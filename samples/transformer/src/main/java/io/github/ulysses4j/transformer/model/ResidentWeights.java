@@ -19,7 +19,7 @@ public final class ResidentWeights implements AutoCloseable {
   private final List<LayerWeights> layers = new ArrayList<>();
 
   /** Reads every parameter, and converts it to the type. */
-  public ResidentWeights(ModelConfig config, Weights source, DType dtype, Device device) {
+  public ResidentWeights(ModelConfig config, WeightSource source, DType dtype, Device device) {
     arena = TensorArena.on(device);
     units = ParameterGroup.of(config);
     try {

@@ -6,14 +6,14 @@ import io.github.ulysses4j.transformer.kernels.Kernels;
 /** RMSNorm on a tile, over whole rows or over each head: whichever is as wide as the weight. */
 record RmsNorm(Kernels kernels, float eps) {
   /** Returns the result in the tile's arena. */
-  Tensor forward(Tile tile, Tensor x, Tensor weight) {
+  Tensor forward(TokenTile tile, Tensor x, Tensor weight) {
     Tensor y = tile.allocate(x.dtype(), x.size(1));
     kernels.rmsNorm(y, x, weight, eps);
     return y;
   }
 
   /** Turns dy into dx and returns it, and adds to dweight. */
-  Tensor backward(Tile tile, Tensor dy, Tensor x, Tensor weight, Tensor dweight) {
+  Tensor backward(TokenTile tile, Tensor dy, Tensor x, Tensor weight, Tensor dweight) {
     Tensor terms = tile.allocate(x.dtype(), x.size(1));
     kernels.rmsNormBackward(dy, terms, x, weight, eps);
     Linear.addRows(dweight, terms.reshape(terms.elementCount() / weight.size(0), weight.size(0)));

@@ -13,7 +13,7 @@ import io.github.ulysses4j.memory.TensorArena;
  * @param lse {@code [batch, heads, seq / ranks]}
  */
 record SavedActivations(Tensor input, Tensor out, Tensor lse) {
-  static SavedActivations allocate(OffloadStore storage, Setup setup) {
+  static SavedActivations allocate(OffloadStore storage, ModelContext setup) {
     ModelConfig config = setup.config();
     DType dtype = setup.passOptions().dtype();
     return new SavedActivations(

@@ -8,7 +8,7 @@ import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
-import io.github.ulysses4j.transformer.model.Weights;
+import io.github.ulysses4j.transformer.model.WeightSource;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
@@ -59,7 +59,7 @@ final class AdamW {
   }
 
   /** Reads this rank's share of one part. Every rank calls it. */
-  void load(Part part, Weights source) {
+  void load(Part part, WeightSource source) {
     for (int unit = 0; unit < units.size(); unit++) {
       ShardedLayer layer = layers.get(unit);
       source.read(units.get(unit), layer.shardStart(), get(part, unit));

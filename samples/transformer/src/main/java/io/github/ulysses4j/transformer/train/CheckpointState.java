@@ -2,7 +2,7 @@ package io.github.ulysses4j.transformer.train;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.Place;
+import io.github.ulysses4j.transformer.data.DataPosition;
 import io.github.ulysses4j.transformer.data.RowStream;
 import java.util.Map;
 import java.util.TreeMap;
@@ -20,7 +20,7 @@ public record CheckpointState(
     long step,
     TrainingRecipe recipe,
     int dataParallel,
-    Place place,
+    DataPosition place,
     long dataFingerprint,
     boolean hasFirstRules) {
 
@@ -53,7 +53,7 @@ public record CheckpointState(
                 count(adam, "warmup"),
                 adam.flag("cosine", false)));
     var place =
-        new Place(
+        new DataPosition(
             count(at, "epoch"),
             small(at, "turn", 0),
             small(at, "file", 0),

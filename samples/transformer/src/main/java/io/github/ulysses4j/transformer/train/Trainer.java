@@ -3,14 +3,14 @@ package io.github.ulysses4j.transformer.train;
 import io.github.ulysses4j.collectives.ShardedLayer;
 import io.github.ulysses4j.collectives.ShardedParameters;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.transformer.data.Batch;
-import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.data.MicroBatch;
+import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
-import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Transformer;
-import io.github.ulysses4j.transformer.model.Weights;
+import io.github.ulysses4j.transformer.model.ModelContext;
+import io.github.ulysses4j.transformer.model.ShardedTransformer;
+import io.github.ulysses4j.transformer.model.WeightSource;
 import java.util.List;
 
 /**
@@ -31,17 +31,17 @@ final class Trainer implements AutoCloseable {
     }
   }
 
-  private final Groups groups;
-  private final Setup setup;
+  private final TrainingMesh groups;
+  private final ModelContext setup;
   private final TrainingRecipe recipe;
   private final Kernels kernels;
   private final List<ParameterGroup> units;
   private final ShardedParameters parameters;
   private final AdamW optimizer;
-  private final Transformer model;
+  private final ShardedTransformer model;
 
   /** Allocates the model's state, which {@link #load} must then fill. It borrows the storage. */
-  Trainer(Groups groups, Setup setup, TrainingRecipe recipe, int zero, OffloadStore storage) {
+  Trainer(TrainingMesh groups, ModelContext setup, TrainingRecipe recipe, int zero, OffloadStore storage) {
     this.groups = groups;
     this.setup = setup;
     this.recipe = recipe;
@@ -51,7 +51,7 @@ final class Trainer implements AutoCloseable {
     parameters = ShardedParameters.open(groups.replicas(), zero, recipe.dtype(), sizes);
     try {
       optimizer = new AdamW(kernels, units, parameters, storage);
-      model = new Transformer(setup, kernels, parameters, storage);
+      model = new ShardedTransformer(setup, kernels, parameters, storage);
     } catch (RuntimeException | Error e) {
       parameters.close();
       throw e;
@@ -59,19 +59,19 @@ final class Trainer implements AutoCloseable {
   }
 
   /** Reads this rank's share of the weights. */
-  void load(Weights weights) {
+  void load(WeightSource weights) {
     optimizer.load(AdamW.Part.WEIGHT, weights);
   }
 
   /**
    * Runs forward and backward on this data group's rows, a batch at a time, and sums over ranks.
    */
-  Outcome computeGradients(List<Row> rows, Transformer.Observer observer) {
+  Outcome computeGradients(List<PackedRow> rows, ShardedTransformer.Observer observer) {
     parameters.clearGradients();
     double loss = 0;
     long labels = 0;
     for (int first = 0; first < rows.size(); first += setup.batch()) {
-      Batch batch = batchOf(rows, first);
+      MicroBatch batch = batchOf(rows, first);
       try (var _ = groups.world().span("forward and backward")) {
         loss += model.lossAndGradient(batch, observer);
       }
@@ -86,17 +86,17 @@ final class Trainer implements AutoCloseable {
   }
 
   /** Runs forward on the first batch of this data group's rows. The outcome's norm is 0. */
-  Outcome evaluate(List<Row> rows, Transformer.Observer observer) {
-    Batch batch = batchOf(rows, 0);
+  Outcome evaluate(List<PackedRow> rows, ShardedTransformer.Observer observer) {
+    MicroBatch batch = batchOf(rows, 0);
     return outcome(model.loss(batch, observer), batch.labelCount(), 0);
   }
 
-  private Batch batchOf(List<Row> rows, int first) {
-    return new Batch(rows.subList(first, first + setup.batch()), setup.layout(), setup.rank());
+  private MicroBatch batchOf(List<PackedRow> rows, int first) {
+    return new MicroBatch(rows.subList(first, first + setup.batch()), setup.layout(), setup.rank());
   }
 
   private Outcome outcome(double loss, long labels, double squares) {
-    Figures all = Figures.gather(groups.world(), loss, (double) labels, squares);
+    RankValues all = RankValues.gather(groups.world(), loss, (double) labels, squares);
     double divisor = Math.max(1, all.sum(1));
     return new Outcome(all.sum(0) / divisor, Math.sqrt(all.sum(2)) / divisor, (long) all.sum(1));
   }
@@ -111,7 +111,7 @@ final class Trainer implements AutoCloseable {
     }
   }
 
-  Groups groups() {
+  TrainingMesh groups() {
     return groups;
   }
 

@@ -7,19 +7,23 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.data.Contents;
-import io.github.ulysses4j.transformer.data.Place;
-import io.github.ulysses4j.transformer.data.Row;
-import io.github.ulysses4j.transformer.data.RowFormat;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointWriter;
+import io.github.ulysses4j.transformer.checkpoint.LostTokenizerCheck;
+import io.github.ulysses4j.transformer.checkpoint.MetadataFiles;
+import io.github.ulysses4j.transformer.data.DataPosition;
+import io.github.ulysses4j.transformer.data.DataSummary;
+import io.github.ulysses4j.transformer.data.PackedRow;
+import io.github.ulysses4j.transformer.data.PackingOptions;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.model.ModelContext;
 import io.github.ulysses4j.transformer.model.OffloadStore;
-import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Transformer;
+import io.github.ulysses4j.transformer.model.ShardedTransformer;
 import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
+import io.github.ulysses4j.transformer.run.StepTimer;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -47,7 +51,7 @@ public final class TrainingRun implements AutoCloseable {
       long saveEvery) {}
 
   /** Follows a run, on one rank. */
-  public interface Listener extends Transformer.Observer {
+  public interface Listener extends ShardedTransformer.Observer {
     /** Tells of a finished step. */
     void stepped(StepReport report);
 
@@ -56,25 +60,25 @@ public final class TrainingRun implements AutoCloseable {
   }
 
   /** A place in the data. Its fingerprint is taken at once, so that saving needs no data file. */
-  private record Mark(Place place, long fingerprint) {}
+  private record Mark(DataPosition place, long fingerprint) {}
 
-  private record StepData(List<Row> rows, Mark end) {}
+  private record StepData(List<PackedRow> rows, Mark end) {}
 
   private final Plan plan;
   private final FailTogether together;
   private final Deque<Runnable> closers = new ArrayDeque<>();
-  private final Groups groups;
-  private final Setup setup;
+  private final TrainingMesh groups;
+  private final ModelContext setup;
   private final RowStream data;
   private final boolean hasFirstRules;
 
   /** What rank 0 adds to each checkpoint, read before the model's folder can change. */
-  private final Optional<Description> description;
+  private final Optional<MetadataFiles> description;
 
   private long done;
   private long saved;
   private boolean takesDocuments;
-  private Contents contents = Contents.NOTHING;
+  private DataSummary contents = DataSummary.NOTHING;
 
   /**
    * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
@@ -86,7 +90,7 @@ public final class TrainingRun implements AutoCloseable {
     saved = -1;
     hasFirstRules = plan.origin().resumed().map(CheckpointState::hasFirstRules).orElse(false);
     try {
-      groups = Groups.of(world, plan.execution().dataParallel());
+      groups = TrainingMesh.of(world, plan.execution().dataParallel());
       closers.push(groups::close);
       setup =
           together.get(
@@ -98,7 +102,7 @@ public final class TrainingRun implements AutoCloseable {
               () ->
                   plan.save()
                       .filter(_ -> world.rank() == 0)
-                      .map(_ -> Description.of(plan.origin(), readsText())));
+                      .map(_ -> MetadataFiles.of(plan.origin(), readsText())));
       world.agree("train from step %s, with %s".formatted(done, describe()));
     } catch (RuntimeException | Error e) {
       close();
@@ -126,7 +130,7 @@ public final class TrainingRun implements AutoCloseable {
     ModelFolder model = plan.origin().model();
     Tokenizer tokenizer = hasFirstRules ? model.firstRulesTokenizer() : model.tokenizer();
     closers.push(tokenizer::close);
-    var format = new RowFormat(tokenizer, recipe.seq(), !hasFirstRules);
+    var format = new PackingOptions(tokenizer, recipe.seq(), !hasFirstRules);
     RowStream rows = RowStream.open(recipe.data(), format, recipe.shuffleSeed());
     closers.push(rows::close);
     if (groups.world().rank() == 0) {
@@ -213,8 +217,8 @@ public final class TrainingRun implements AutoCloseable {
 
     long first = done;
     while (done < recipe.steps()) {
-      List<Row> rows = next.rows();
-      var clock = new StepClock(groups);
+      List<PackedRow> rows = next.rows();
+      var clock = new StepTimer(groups);
       Trainer.Outcome outcome = clock.time(() -> trainer.computeGradients(rows, listener));
       requireFinite(outcome);
       if (done > first && plan.saveEvery() > 0 && done % plan.saveEvery() == 0) {
@@ -249,8 +253,8 @@ public final class TrainingRun implements AutoCloseable {
   private StepData read() {
     return together.get(
         () -> {
-          List<Row> rows = groups.deal(data::next, plan.recipe());
-          if (!takesDocuments && rows.stream().anyMatch(Row::isPacked)) {
+          List<PackedRow> rows = groups.deal(data::next, plan.recipe());
+          if (!takesDocuments && rows.stream().anyMatch(PackedRow::isPacked)) {
             requireDocuments();
           }
           return new StepData(rows, mark());
@@ -317,9 +321,9 @@ public final class TrainingRun implements AutoCloseable {
       this.listener = listener;
     }
 
-    void checkAndSave(List<Row> rows, Mark next) {
+    void checkAndSave(List<PackedRow> rows, Mark next) {
       if (writer.isPresent() && saved != done) {
-        requireFinite(trainer.evaluate(rows, new Transformer.Observer() {}));
+        requireFinite(trainer.evaluate(rows, new ShardedTransformer.Observer() {}));
         save(next);
       }
     }

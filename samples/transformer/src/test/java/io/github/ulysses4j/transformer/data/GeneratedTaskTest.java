@@ -109,8 +109,8 @@ class GeneratedTaskTest {
         RowStream.open(List.of(Path.of("task:needle")), BYTES, 300, OptionalLong.empty())) {
       var replies = new ArrayList<String>();
       for (int i = 0; i < 10; i++) {
-        Row row = rows.next();
-        replies.add(textOf(Arrays.stream(row.targets()).filter(id -> id != Row.IGNORED).toArray()));
+        PackedRow row = rows.next();
+        replies.add(textOf(Arrays.stream(row.targets()).filter(id -> id != PackedRow.IGNORED).toArray()));
         assertThat(row.boundaries()).containsExactly(0, 300);
         assertThat(replies.getLast()).isEqualTo(find("is( \\d{6}\\.) ", textOf(row.ids())));
       }

@@ -24,7 +24,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class RowStreamTest {
-  private static final int X = Row.IGNORED;
+  private static final int X = PackedRow.IGNORED;
   private static final Tokenizer BYTES = Tokenizer.ofBytes(256);
   private static final String LINES =
       """
@@ -38,8 +38,8 @@ class RowStreamTest {
   @Test
   void packsDocumentsInOrderAndRepeatsThem() throws IOException {
     try (var rows = open(6, write("a.jsonl", LINES))) {
-      Row first = rows.next();
-      Row second = rows.next();
+      PackedRow first = rows.next();
+      PackedRow second = rows.next();
 
       assertThat(first.ids()).containsExactly(1, 2, 3, 'a', 'b', 0);
       assertThat(first.targets()).containsExactly(2, 3, X, 'b', X, X);
@@ -66,7 +66,7 @@ class RowStreamTest {
 
     try (var rows = open(11, file)) {
       for (int i = 0; i < 3; i++) {
-        Row row = rows.next();
+        PackedRow row = rows.next();
         assertThat(row.ids()).startsWith(1, 2, 3, 4, 1, 2, 3, 4);
         assertThat(row.targets()).containsExactly(X, 3, 4, X, X, 3, 4, X, X, X, X);
         assertThat(row.boundaries()).containsExactly(0, 4, 11);
@@ -111,14 +111,14 @@ class RowStreamTest {
 
     try (var rows = RowStream.open(List.of(file), BYTES, length, seed)) {
       for (int start = 0; start < 5 * length; start += length) {
-        Place place = rows.place();
+        DataPosition place = rows.place();
         int[] ids = Arrays.copyOfRange(expected, start, start + length);
         // The same place, as a checkpoint that counts from the line's start has it.
-        Place counted = place.withPiece(0, (int) place.within() + place.used());
+        DataPosition counted = place.withPiece(0, (int) place.within() + place.used());
         assertThat(place.used()).isLessThan(TextFile.PIECE_BYTES);
         assertThat(Arrays.mismatch(rows.next().ids(), ids)).isEqualTo(-1);
         try (var resumed = RowStream.open(List.of(file), BYTES, length, seed)) {
-          for (Place each : List.of(place, counted)) {
+          for (DataPosition each : List.of(place, counted)) {
             assertThat(resumed.seek(each, rows.fingerprint(place))).isTrue();
             assertThat(Arrays.mismatch(resumed.next().ids(), ids)).isEqualTo(-1);
           }
@@ -145,7 +145,7 @@ class RowStreamTest {
   void aDocumentAsLongAsARowGivesOnePredictionFewer() throws IOException {
     try (var rows = open(3, write("a.jsonl", "{\"input_ids\": [1, 2, 3]}"))) {
       for (int i = 0; i < 2; i++) {
-        Row row = rows.next();
+        PackedRow row = rows.next();
         assertThat(row.targets()).containsExactly(2, 3, X);
         assertThat(row.isPacked()).isFalse();
       }
@@ -167,7 +167,7 @@ class RowStreamTest {
     byte[] bytes = text.getBytes(UTF_8);
 
     try (var rows = open(bytes.length, write("a.txt", "\ufeff" + text.replace("\n", end)))) {
-      Row row = rows.next();
+      PackedRow row = rows.next();
 
       assertThat(row.isPacked()).isFalse();
       assertThat(Arrays.mismatch(row.ids(), BYTES.encode(new byte[0], bytes, true, "")))
@@ -264,7 +264,7 @@ class RowStreamTest {
     try (var unbroken = RowStream.open(files, BYTES, 4, seed)) {
       for (int row = 0; row < 30; row++) {
         try (var resumed = RowStream.open(files, BYTES, 4, seed)) {
-          Place place = unbroken.place();
+          DataPosition place = unbroken.place();
           assertThat(resumed.seek(place, unbroken.fingerprint(place) + 1)).isFalse();
           assertThat(resumed.seek(place, unbroken.fingerprint(place))).isTrue();
           assertThat(describe(resumed.next())).isEqualTo(describe(unbroken.next()));
@@ -279,7 +279,7 @@ class RowStreamTest {
     String lines = " ".repeat(4096) + "\n{\"input_ids\": [%s]}\n" + LINES.repeat(10);
     for (long seed = 0; seed < 8; seed++) {
       List<Path> files = List.of(write("a.jsonl", lines.formatted("   7")));
-      Place place;
+      DataPosition place;
       long fingerprint;
       String expected;
       try (var before = RowStream.open(files, BYTES, 5, OptionalLong.of(seed))) {
@@ -334,7 +334,7 @@ class RowStreamTest {
     }
   }
 
-  private static String describe(Row row) {
+  private static String describe(PackedRow row) {
     return Arrays.deepToString(new Object[] {row.ids(), row.targets(), row.boundaries()});
   }
 

@@ -15,9 +15,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** The lines have the benchmarks' fields, and words of our own. */
 class ScoringTest {
-  private static Question parse(String file, String fields) {
+  private static BenchmarkQuestion parse(String file, String fields) {
     String json = "{'context': 'A log.', 'input': 'Who?', %s}".formatted(fields).replace('\'', '"');
-    return Question.of(JsonObject.parse("line 1", json.getBytes(UTF_8)), file, "line 1");
+    return BenchmarkQuestion.of(JsonObject.parse("line 1", json.getBytes(UTF_8)), file, "line 1");
   }
 
   @ParameterizedTest
@@ -67,7 +67,7 @@ class ScoringTest {
 
   @Test
   void aPromptListsTheChoicesAndLosesItsMiddle() {
-    Question question = parse("x", "'answer': 'y', 'options': ['x', 'y']");
+    BenchmarkQuestion question = parse("x", "'answer': 'y', 'options': ['x', 'y']");
 
     assertThat(question.prompt(PromptTemplates.builtIn(), "{question}"))
         .startsWith("{question}\n")

@@ -15,16 +15,16 @@ public final class Fuzzer {
 
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
-  private static Parser parser;
+  private static FuzzTarget parser;
   private static Path folder;
 
   private Fuzzer() {}
 
   /** Takes a parser's name, a scratch folder, and the corpus folder, to which it adds the seeds. */
   public static void fuzzerInitialize(String[] arguments) throws IOException {
-    parser = Parser.valueOf(arguments[0].toUpperCase(Locale.ROOT));
+    parser = FuzzTarget.valueOf(arguments[0].toUpperCase(Locale.ROOT));
     folder = Path.of(arguments[1]);
-    List<byte[]> seeds = Seeds.of(parser);
+    List<byte[]> seeds = FuzzSeeds.of(parser);
     for (int i = 0; i < seeds.size(); i++) {
       Files.write(Path.of(arguments[2], "seed-" + i), seeds.get(i));
     }

@@ -38,7 +38,7 @@ class GenerationConfigTest {
   }
 
   private static void run(Consumer<InferenceEngine> check) {
-    Ranks.run(1, world -> EngineTest.lead(world, "tiny-llama", 32, 8, 8, check));
+    Ranks.run(1, world -> InferenceEngineTest.lead(world, "tiny-llama", 32, 8, 8, check));
   }
 
   @ParameterizedTest

@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.generate;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.transformer.data.Tokenizer;
-import io.github.ulysses4j.transformer.data.TokenizerFiles;
+import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

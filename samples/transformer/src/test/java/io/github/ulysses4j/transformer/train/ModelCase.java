@@ -10,11 +10,11 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.Parameter;
-import io.github.ulysses4j.transformer.model.Setup;
-import io.github.ulysses4j.transformer.model.Transformer;
+import io.github.ulysses4j.transformer.model.ModelContext;
+import io.github.ulysses4j.transformer.model.ShardedTransformer;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -34,7 +34,7 @@ import java.util.stream.IntStream;
 final class ModelCase {
   static final List<String> NAMES =
       List.of("tiny-llama", "tiny-qwen2", "tiny-qwen3", "tiny-mistral", "tiny-yarn", "tiny-biased");
-  static final Transformer.Observer UNSEEN = new Transformer.Observer() {};
+  static final ShardedTransformer.Observer UNSEEN = new ShardedTransformer.Observer() {};
 
   /** A gradient's is a share of its tensor's largest value. */
   private record Tolerance(double logits, double loss, double gradient) {}
@@ -57,7 +57,7 @@ final class ModelCase {
   }
 
   /** Checks logits, losses and gradients, whole and packed, and then some AdamW steps. */
-  void check(Communicator world, Spread spread, int steps) {
+  void check(Communicator world, ParallelSetup spread, int steps) {
     onRank(
         world,
         spread,
@@ -74,7 +74,7 @@ final class ModelCase {
   }
 
   /** The tolerance is twice PyTorch's own error in bf16. The loss's follows from the logits'. */
-  void checkBf16(Communicator world, Spread spread) {
+  void checkBf16(Communicator world, ParallelSetup spread) {
     JsonObject peer = reference.object("pytorch_error").object("bfloat16");
     double logits = 2 * peer.real("logits_max_abs");
     var tolerance =
@@ -83,13 +83,13 @@ final class ModelCase {
     onRank(world, spread, DType.BF16, rank -> rank.checkWhole(tolerance));
   }
 
-  private void onRank(Communicator world, Spread spread, DType dtype, Consumer<Rank> body) {
+  private void onRank(Communicator world, ParallelSetup spread, DType dtype, Consumer<Rank> body) {
     try (var tensors = Safetensors.open(folder.resolve("reference.safetensors"))) {
       var _ =
           spread.train(
               world,
               model,
-              Spread.recipe(ids.length, 1, 1, dtype),
+              ParallelSetup.recipe(ids.length, 1, 1, dtype),
               (trainer, setup) -> {
                 body.accept(new Rank(trainer, setup, tensors));
                 return true;
@@ -112,11 +112,11 @@ final class ModelCase {
   /** Every data group takes the same row, which leaves the mean as it is. */
   private final class Rank {
     private final Trainer trainer;
-    private final Setup setup;
+    private final ModelContext setup;
     private final Safetensors tensors;
-    private final List<Row> whole = List.of(new Row(ids, ids, 0, ids.length));
+    private final List<PackedRow> whole = List.of(new PackedRow(ids, ids, 0, ids.length));
 
-    Rank(Trainer trainer, Setup setup, Safetensors tensors) {
+    Rank(Trainer trainer, ModelContext setup, Safetensors tensors) {
       this.trainer = trainer;
       this.setup = setup;
       this.tensors = tensors;
@@ -127,7 +127,7 @@ final class ModelCase {
       int width = model.config().vocabulary();
       var errors = new ArrayList<Double>();
       var observer =
-          new Transformer.Observer() {
+          new ShardedTransformer.Observer() {
             @Override
             public void logits(long firstToken, Tensor logits) {
               float[] all = logits.toFloatArray();
@@ -146,7 +146,7 @@ final class ModelCase {
     void checkPacked() {
       JsonObject packed = reference.object("packed");
       long[] boundaries = Arrays.stream(ints(packed, "cu_seqlens")).asLongStream().toArray();
-      List<Row> rows = List.of(new Row(ids, ints(packed, "labels"), boundaries));
+      List<PackedRow> rows = List.of(new PackedRow(ids, ints(packed, "labels"), boundaries));
       checkPass(trainer.computeGradients(rows, UNSEEN), packed, "packed.grad.", F32);
     }
 

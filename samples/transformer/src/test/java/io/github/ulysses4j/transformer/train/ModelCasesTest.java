@@ -11,7 +11,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.transformer.train.Spread.Saving;
+import io.github.ulysses4j.transformer.train.ParallelSetup.Saving;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -32,16 +32,16 @@ class ModelCasesTest {
       List.of(Strategy.ULYSSES, Strategy.RING, Strategy.USP);
 
   /** Every mesh of up to four ranks, stage and strategy, with tiles and savings at random. */
-  private static List<Spread> spreads() {
+  private static List<ParallelSetup> spreads() {
     var random = new Random(8);
-    var spreads = new ArrayList<Spread>();
+    var spreads = new ArrayList<ParallelSetup>();
     for (int ranks = 1; ranks <= 4; ranks++) {
       for (int groups = 1; groups <= ranks; groups++) {
         for (int zero = 0; zero <= 3 && ranks % groups == 0; zero++) {
           for (Strategy strategy : groups == ranks ? STRATEGIES.subList(0, 1) : STRATEGIES) {
             int tile = random.nextBoolean() ? 0 : random.nextInt(16, 60);
             Saving saving = List.of(Saving.values()).get(random.nextInt(3));
-            spreads.add(new Spread(ranks, groups, zero, strategy, tile, saving));
+            spreads.add(new ParallelSetup(ranks, groups, zero, strategy, tile, saving));
           }
         }
       }
@@ -50,7 +50,7 @@ class ModelCasesTest {
   }
 
   static Stream<Arguments> everySpread() {
-    List<Spread> spreads = spreads();
+    List<ParallelSetup> spreads = spreads();
     List<String> names = ModelCase.NAMES;
     return IntStream.range(0, spreads.size())
         .boxed()
@@ -62,7 +62,7 @@ class ModelCasesTest {
 
   @ParameterizedTest
   @MethodSource("everySpread")
-  void matchesTransformers(String name, Spread spread) {
+  void matchesTransformers(String name, ParallelSetup spread) {
     Ranks.run(spread.ranks(), world -> new ModelCase(name).check(world, spread, 8));
   }
 
@@ -70,7 +70,7 @@ class ModelCasesTest {
   @EnumSource(names = {"ALLGATHER", "DISTFLASH", "MEGATRON", "COLAI"})
   void matchesWithTheOtherStrategies(Strategy strategy) {
     for (Saving saving : List.of(Saving.NONE, Saving.RECOMPUTE)) {
-      var spread = new Spread(3, 1, 3, strategy, 0, saving);
+      var spread = new ParallelSetup(3, 1, 3, strategy, 0, saving);
       Ranks.run(3, world -> new ModelCase("tiny-yarn").check(world, spread, 2));
     }
   }
@@ -78,32 +78,32 @@ class ModelCasesTest {
   @ParameterizedTest
   @CsvSource({"tiny-llama, 1, NONE", "tiny-llama, 3, OFFLOAD", "tiny-qwen2, 4, RECOMPUTE"})
   void bf16IsAsAccurateAsPyTorchs(String name, int ranks, Saving saving) {
-    var spread = new Spread(ranks, 1, 3, Strategy.ULYSSES, 0, saving);
+    var spread = new ParallelSetup(ranks, 1, 3, Strategy.ULYSSES, 0, saving);
     Ranks.run(ranks, world -> new ModelCase(name).checkBf16(world, spread));
   }
 
   static Stream<Arguments> gpuSpreads() {
-    var ulysses = new Spread(2, 1, 3, Strategy.ULYSSES, 16, Saving.OFFLOAD);
-    var ring = new Spread(3, 1, 2, Strategy.RING, 0, Saving.RECOMPUTE);
+    var ulysses = new ParallelSetup(2, 1, 3, Strategy.ULYSSES, 16, Saving.OFFLOAD);
+    var ring = new ParallelSetup(3, 1, 2, Strategy.RING, 0, Saving.RECOMPUTE);
     if (!LONG) {
       return Stream.of(Arguments.of("tiny-qwen3", ulysses), Arguments.of("tiny-biased", ring));
     }
-    var usp = new Spread(4, 1, 1, Strategy.USP, 0, Saving.NONE);
-    return Stream.of(Spread.ALONE, ulysses, ring, usp, Spread.of(4, 2, 3))
+    var usp = new ParallelSetup(4, 1, 1, Strategy.USP, 0, Saving.NONE);
+    return Stream.of(ParallelSetup.ALONE, ulysses, ring, usp, ParallelSetup.of(4, 2, 3))
         .flatMap(spread -> ModelCase.NAMES.stream().map(name -> Arguments.of(name, spread)));
   }
 
   @ParameterizedTest
   @MethodSource("gpuSpreads")
   @NeedsGpu(cublas = true)
-  void matchesOnGpus(String name, Spread spread) {
+  void matchesOnGpus(String name, ParallelSetup spread) {
     runOnGpus(spread.ranks(), world -> new ModelCase(name).check(world, spread, LONG ? 8 : 2));
   }
 
   @Test
   @NeedsGpu(cublas = true)
   void bf16OnGpusIsAsAccurateAsPyTorchs() {
-    runOnGpus(2, world -> new ModelCase("tiny-llama").checkBf16(world, Spread.of(2, 1, 3)));
+    runOnGpus(2, world -> new ModelCase("tiny-llama").checkBf16(world, ParallelSetup.of(2, 1, 3)));
   }
 
   /** Ranks share GPUs where there are too few for NCCL. */
@@ -137,14 +137,14 @@ class ModelCasesTest {
 
     public static void main(String[] arguments) {
       try (var world = Processes.defaults().withCpu().fromEnvironment()) {
-        List<Spread> spreads = spreads().stream().filter(it -> it.ranks() == world.size()).toList();
+        List<ParallelSetup> spreads = spreads().stream().filter(it -> it.ranks() == world.size()).toList();
         if (Boolean.parseBoolean(arguments[0])) {
           for (int i = 0; i < spreads.size(); i++) {
             String name = ModelCase.NAMES.get((i + i / 3) % ModelCase.NAMES.size());
             new ModelCase(name).check(world, spreads.get(i), 8);
           }
         }
-        new ModelCase("tiny-mistral").check(world, Spread.of(world.size(), 1, 3), 2);
+        new ModelCase("tiny-mistral").check(world, ParallelSetup.of(world.size(), 1, 3), 2);
       }
       System.out.println("matched");
     }

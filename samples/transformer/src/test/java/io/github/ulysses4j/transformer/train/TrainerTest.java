@@ -13,11 +13,11 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.transformer.data.Row;
+import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.RandomWeights;
-import io.github.ulysses4j.transformer.train.Spread.Saving;
+import io.github.ulysses4j.transformer.train.ParallelSetup.Saving;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -35,7 +35,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Faults that other trainers have had, on inputs so small that each stands alone. */
 class TrainerTest {
-  private static final int X = Row.IGNORED;
+  private static final int X = PackedRow.IGNORED;
   private static final ModelFolder MODEL = new ModelCase("tiny-yarn").model;
 
   /** The outcome of a step, and its raw gradient: all units, from all ranks. */
@@ -44,18 +44,18 @@ class TrainerTest {
   @ParameterizedTest
   @ValueSource(ints = {0, 1, 2, 3})
   void ranksWithOneAndThreeLabelsGiveOneRanksGradient(int zero) {
-    var row = new Row(ids(8, 1), new int[] {X, X, 9, X, X, 4, 7, 1}, 0, 8);
+    var row = new PackedRow(ids(8, 1), new int[] {X, X, 9, X, X, 4, 7, 1}, 0, 8);
 
-    Step step = assertSameAsOneRank(Spread.of(2, 1, zero), 1, 1, row);
+    Step step = assertSameAsOneRank(ParallelSetup.of(2, 1, zero), 1, 1, row);
 
     assertThat(step.outcome().labels()).isEqualTo(4);
   }
 
   @Test
   void aRankWithNoLabelsStillGetsGradientsForItsKeys() {
-    var row = new Row(new int[] {0, 1, 2, 3}, new int[] {X, X, X, 3}, 0, 4);
+    var row = new PackedRow(new int[] {0, 1, 2, 3}, new int[] {X, X, X, 3}, 0, 4);
 
-    Step step = assertSameAsOneRank(Spread.of(2, 1, 3), 1, 1, row);
+    Step step = assertSameAsOneRank(ParallelSetup.of(2, 1, 3), 1, 1, row);
 
     List<Float> embeddingOfFirstToken = step.gradient().subList(0, MODEL.config().hidden());
     assertThat(embeddingOfFirstToken).doesNotContain(0f);
@@ -63,7 +63,7 @@ class TrainerTest {
 
   @Test
   void noLabelsAtAllGiveALossOfZero() {
-    Step step = step(Spread.of(2, 1, 3), 1, 1, new Row(ids(4, 1), new int[] {X, X, X, X}, 0, 4));
+    Step step = step(ParallelSetup.of(2, 1, 3), 1, 1, new PackedRow(ids(4, 1), new int[] {X, X, X, X}, 0, 4));
 
     assertThat(step.outcome()).isEqualTo(new Outcome(0, 0, 0));
     assertThat(step.gradient()).allMatch(value -> value == 0);
@@ -73,29 +73,29 @@ class TrainerTest {
   @CsvSource({"4, 2, 1, 2", "4, 2, 2, 1", "2, 1, 2, 2", "3, 1, 1, 4", "4, 4, 1, 1"})
   void groupsBatchesAndPassesOfDifferentRowsAreOneBatch(
       int ranks, int groups, int batch, int accumulate) {
-    Row[] rows = {
-      new Row(ids(9, 1), ids(9, 1), 0, 9),
-      new Row(ids(9, 2), ids(9, 2), 0, 2, 9),
-      new Row(ids(9, 3), new int[] {X, X, X, X, X, X, X, 5, 6}, 0, 9),
-      new Row(ids(9, 4), ids(9, 5), 0, 5, 6, 9)
+    PackedRow[] rows = {
+      new PackedRow(ids(9, 1), ids(9, 1), 0, 9),
+      new PackedRow(ids(9, 2), ids(9, 2), 0, 2, 9),
+      new PackedRow(ids(9, 3), new int[] {X, X, X, X, X, X, X, 5, 6}, 0, 9),
+      new PackedRow(ids(9, 4), ids(9, 5), 0, 5, 6, 9)
     };
 
-    var _ = assertSameAsOneRank(Spread.of(ranks, groups, 3), batch, accumulate, rows);
+    var _ = assertSameAsOneRank(ParallelSetup.of(ranks, groups, 3), batch, accumulate, rows);
   }
 
   @ParameterizedTest
   @CsvSource({"2, 9", "4, 3"})
   void ranksWithFewerTilesOrNoTokensMakeTheSameCalls(int ranks, int length) {
     for (Saving saving : Saving.values()) {
-      var row = new Row(ids(length, 1), ids(length, 1), 0, length);
+      var row = new PackedRow(ids(length, 1), ids(length, 1), 0, length);
 
-      var _ = assertSameAsOneRank(new Spread(ranks, 1, 3, Strategy.ULYSSES, 4, saving), 1, 1, row);
+      var _ = assertSameAsOneRank(new ParallelSetup(ranks, 1, 3, Strategy.ULYSSES, 4, saving), 1, 1, row);
     }
   }
 
   @Test
   void recomputationNeverRepeatsAttention() {
-    var row = new Row(ids(9, 1), ids(9, 1), 0, 9);
+    var row = new PackedRow(ids(9, 1), ids(9, 1), 0, 9);
     var forwards = new AtomicInteger();
     Ranks.run(
         1,
@@ -129,8 +129,8 @@ class TrainerTest {
                   true,
                   Optional.empty(),
                   false);
-          TrainingRecipe recipe = Spread.recipe(9, 1, 1, DType.F32);
-          try (var groups = Groups.of(world, 1);
+          TrainingRecipe recipe = ParallelSetup.recipe(9, 1, 1, DType.F32);
+          try (var groups = TrainingMesh.of(world, 1);
               var storage = OffloadStore.on(world.device());
               var trainer =
                   new Trainer(
@@ -158,8 +158,8 @@ class TrainerTest {
     assertThat(TrainingRecipe.DEFAULT.rateAt(300)).isEqualTo(TrainingRecipe.DEFAULT.rateAt(1));
   }
 
-  private static Step assertSameAsOneRank(Spread spread, int batch, int accumulate, Row... rows) {
-    Step expected = step(Spread.ALONE, rows.length, 1, rows);
+  private static Step assertSameAsOneRank(ParallelSetup spread, int batch, int accumulate, PackedRow... rows) {
+    Step expected = step(ParallelSetup.ALONE, rows.length, 1, rows);
     Step found = step(spread, batch, accumulate, rows);
     assertThat(found.outcome().labels()).isEqualTo(expected.outcome().labels());
     assertThat(found.outcome().loss()).isCloseTo(expected.outcome().loss(), within(1e-5));
@@ -173,8 +173,8 @@ class TrainerTest {
     return found;
   }
 
-  private static Step step(Spread spread, int batch, int accumulate, Row... rows) {
-    TrainingRecipe recipe = Spread.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
+  private static Step step(ParallelSetup spread, int batch, int accumulate, PackedRow... rows) {
+    TrainingRecipe recipe = ParallelSetup.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
     List<Part> parts =
         Ranks.call(
             spread.ranks(),
@@ -193,8 +193,8 @@ class TrainerTest {
   }
 
   private record Part(Outcome outcome, List<float[]> units) {
-    static Part of(Trainer trainer, TrainingRecipe recipe, Row... rows) {
-      List<Row> mine = trainer.groups().deal(List.of(rows).iterator()::next, recipe);
+    static Part of(Trainer trainer, TrainingRecipe recipe, PackedRow... rows) {
+      List<PackedRow> mine = trainer.groups().deal(List.of(rows).iterator()::next, recipe);
       return new Part(
           trainer.computeGradients(mine, ModelCase.UNSEEN),
           trainer.layers().stream()
