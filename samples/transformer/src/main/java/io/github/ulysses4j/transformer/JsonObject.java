@@ -19,7 +19,6 @@ import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
-import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.HashSet;
@@ -32,17 +31,18 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A JSON object whose getters refuse a wrong value by its name and its file. A field that is null
- * counts as absent. It remembers which fields were asked for, so that none is ignored by accident.
+ * A JSON object whose getters refuse a wrong value with a message that names the field and the
+ * file. A null field counts as absent. {@link #unreadFields} lists the fields that no getter has
+ * read, so that a caller can refuse settings that it would otherwise ignore.
  */
 public final class JsonObject {
-  private static final long MAX_FILE_BYTES = 64 << 20;
+  private static final int MAX_FILE_MIB = 64;
   private static final int MAX_DEPTH = 32;
 
-  /** Values, names and brackets. Each becomes an object, so this bounds the heap that they take. */
+  /** Each value, name and bracket becomes an object, so this limit bounds the heap. */
   private static final int MAX_TOKENS = 1 << 24;
 
-  /** Jackson's messages end with its own places and settings, which a user cannot act on. */
+  /** Jackson ends its messages with locations and settings that a user cannot act on. */
   private static final Pattern PARSER_DETAILS =
       Pattern.compile("(?s)(\\?? \\((start marker|for \\w+ start|not recognized as)|: enable `).*");
 
@@ -69,12 +69,12 @@ public final class JsonObject {
   private final Map<String, @Nullable Object> fields = new LinkedHashMap<>();
   private final Set<String> asked = new HashSet<>();
 
-  /** Makes the value of a field, at whose first token the parser stands. */
+  /** Reads one field's value. The parser is at the value's first token. */
   public interface ValueReader {
     @Nullable Object read(String name, JsonParser parser) throws IOException;
   }
 
-  /** Copies the fields. Messages call the object {@code where}. */
+  /** Copies the fields. {@code where} names the object in error messages. */
   public JsonObject(String where, Map<?, ?> fields) {
     this.where = where;
     fields.forEach((name, value) -> this.fields.put(String.valueOf(name), value));
@@ -82,15 +82,7 @@ public final class JsonObject {
 
   /** Reads a file, which may start with a byte-order mark. */
   public static JsonObject read(Path file) {
-    try {
-      require(
-          Files.size(file) <= MAX_FILE_BYTES && Files.isRegularFile(file),
-          "%s is not a regular file of at most 64 MiB. Check the path.",
-          file);
-      return parse(file.toString(), Files.readAllBytes(file));
-    } catch (IOException e) {
-      throw Refusal.unreadable(file, e);
-    }
+    return parse(file.toString(), SmallFiles.read(file, MAX_FILE_MIB));
   }
 
   /** Parses exactly one object. */
@@ -102,7 +94,7 @@ public final class JsonObject {
         e -> placeOf(e, text));
   }
 
-  /** Parses a line of exactly one object, and holds no more of it than the reader returns. */
+  /** Parses a line of one object as a stream, and keeps only what the reader returns. */
   public static JsonObject parseLine(String where, InputStream line, ValueReader values) {
     return parse(where, line, values, _ -> "");
   }
@@ -140,7 +132,7 @@ public final class JsonObject {
     }
   }
 
-  /** Names the line of the fault, if the text has several. */
+  /** Returns the error's line for a message, or nothing if the text has only one line. */
   private static String placeOf(IOException e, byte[] text) {
     JsonLocation at = e instanceof JsonProcessingException json ? json.getLocation() : null;
     boolean hasLines = new String(text, ISO_8859_1).strip().lines().skip(1).findAny().isPresent();
@@ -161,7 +153,7 @@ public final class JsonObject {
     return new LinkedHashMap<>(fields);
   }
 
-  /** Returns a field as parsed, or null. */
+  /** Returns a field's value as parsed, or null. */
   public @Nullable Object get(String name) {
     asked.add(name);
     return fields.get(name);
@@ -178,17 +170,27 @@ public final class JsonObject {
   }
 
   /** Returns a whole number within the bounds, which are inclusive. */
-  public long whole(String name, long least, long most) {
-    if (get(name) instanceof Number number && isWhole(number, least, most)) {
+  public long whole(String name, long min, long max) {
+    if (get(name) instanceof Number number && isWhole(number, min, max)) {
       return number.longValue();
     }
-    throw refusal(name, "it must be a whole number from %d to %d".formatted(least, most));
+    throw refusal(name, "it must be a whole number from %d to %d".formatted(min, max));
   }
 
   /** Returns whether a number is whole and within the bounds. */
-  public static boolean isWhole(Number number, long least, long most) {
+  public static boolean isWhole(Number number, long min, long max) {
     long value = number.longValue();
-    return number.doubleValue() == (double) value && value >= least && value <= most;
+    return number.doubleValue() == (double) value && value >= min && value <= max;
+  }
+
+  /** Returns the token ids among a field's values, and refuses the field for any other value. */
+  public List<Integer> ids(String name, List<?> values, int min, String rule) {
+    check(
+        values.stream()
+            .allMatch(id -> id instanceof Number n && isWhole(n, min, Integer.MAX_VALUE)),
+        name,
+        rule);
+    return values.stream().map(id -> ((Number) id).intValue()).toList();
   }
 
   /** Returns a finite number. */
@@ -214,7 +216,7 @@ public final class JsonObject {
     return value;
   }
 
-  /** Returns a string of this field as a path. */
+  /** Converts text from the named field to a path. */
   public Path path(String name, String text) {
     try {
       return Path.of(text);
@@ -223,22 +225,18 @@ public final class JsonObject {
     }
   }
 
-  /** Returns a boolean, or the fallback if there is none. */
   public boolean flag(String name, boolean fallback) {
     return has(name) ? typed(name, Boolean.class, "true or false") : fallback;
   }
 
-  /** Returns a string. */
   public String text(String name) {
     return typed(name, String.class, "a string");
   }
 
-  /** Returns an array. */
   public List<?> list(String name) {
     return typed(name, List.class, "an array");
   }
 
-  /** Returns a nested object. */
   public JsonObject object(String name) {
     return new JsonObject(name + " of " + where, typed(name, Map.class, "an object"));
   }
@@ -251,8 +249,8 @@ public final class JsonObject {
     return type.cast(value);
   }
 
-  /** Returns the fields that are not null, and that no getter has been asked for. */
-  public List<String> unasked() {
+  /** Returns the names of the non-null fields that no getter has read. */
+  public List<String> unreadFields() {
     return fields.keySet().stream()
         .filter(name -> !asked.contains(name) && fields.get(name) != null)
         .toList();
@@ -272,7 +270,7 @@ public final class JsonObject {
     return new Refusal("In %s, %s is %s, but %s.", where, shortened(name), shown, rule);
   }
 
-  /** Spells a value for a message, so that a number in quotes cannot pass for a number. */
+  /** Formats a value for a message, so that the string "1" does not look like the number 1. */
   public static String show(@Nullable Object value) {
     if (value instanceof String text) {
       String quoted = shortened("'" + text + "'");

@@ -24,38 +24,42 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * The leader's hold on the folder that checkpoints go to. It keeps other runs out, and commits each
- * checkpoint. It deletes only the checkpoint that a save replaced, or what a save that did not
- * commit wrote. Whoever claims it closes it.
+ * Commits checkpoints to a folder, on rank 0, and locks other runs out of it. A save is {@link
+ * #beginSave}, the ranks' writes of their tensors, {@link #commit} and {@link #endSave}. The commit
+ * is one atomic rename of the index. Only a replaced checkpoint, or the files of a save that never
+ * committed, are ever deleted. Whoever claims a folder closes it.
  */
 final class CheckpointCommitter implements AutoCloseable {
   private static final String TRAINING = "training";
 
-  /** Every reader takes this file before an index. */
+  /** Every reader prefers this file to an index, so it would hide the checkpoint. */
   private static final String SINGLE_FILE = "model.safetensors";
 
-  /** What {@link AtomicFiles} and {@code Safetensors.write} call a file until it is in place. */
-  private static final Predicate<String> IS_DRAFT =
+  /** The names of the temporary files of {@link AtomicFiles} and {@code Safetensors.write}. */
+  private static final Predicate<String> IS_TEMPORARY =
       Pattern.compile("(.*/)?\\.ulysses4j-[-0-9a-f]{36}\\.tmp").asMatchPredicate();
 
   private final Path folder;
   private final FolderLock lock;
-  private final MetadataFiles description;
+  private final MetadataFiles metadata;
 
-  /** The checkpoint that this run resumed or last saved, which alone it may replace. */
-  private Optional<CheckpointManifest> own;
+  /** The checkpoint that this run resumed or last saved: the only one that it may replace. */
+  private Optional<CheckpointManifest> ownCheckpoint;
 
   private CheckpointCommitter(
-      Path folder, FolderLock lock, MetadataFiles description, Optional<CheckpointManifest> own) {
+      Path folder,
+      FolderLock lock,
+      MetadataFiles metadata,
+      Optional<CheckpointManifest> ownCheckpoint) {
     this.folder = folder;
     this.lock = lock;
-    this.description = description;
-    this.own = own;
+    this.metadata = metadata;
+    this.ownCheckpoint = ownCheckpoint;
   }
 
   /** Takes a folder that is new or empty, or that holds the checkpoint which this run resumes. */
   static CheckpointCommitter claim(
-      Path folder, Optional<CheckpointManifest> resumed, MetadataFiles description) {
+      Path folder, Optional<CheckpointManifest> resumed, MetadataFiles metadata) {
     try {
       require(
           Files.notExists(folder) || Files.isDirectory(folder),
@@ -63,14 +67,14 @@ final class CheckpointCommitter implements AutoCloseable {
           folder);
       Files.createDirectories(folder);
       if (Files.notExists(folder.resolve(FolderLock.FILE))) {
-        requireOurs(folder, resumed, description, -1); // so that a refusal leaves no lock file
+        requireOurs(folder, resumed, metadata, -1); // so that a refusal leaves no lock file
       }
-      var claimed = new CheckpointCommitter(folder, FolderLock.take(folder), description, resumed);
+      var claimed = new CheckpointCommitter(folder, FolderLock.take(folder), metadata, resumed);
       try {
-        requireOurs(folder, resumed, description, claimed.spareStep());
+        requireOurs(folder, resumed, metadata, claimed.obsoleteStep());
         Files.createDirectories(folder.resolve(TRAINING));
         claimed.endSave();
-        claimed.delete(IS_DRAFT); // a killed run's: no rank of ours writes yet
+        claimed.delete(IS_TEMPORARY); // left by a killed run, since no rank of this run writes yet
         return claimed;
       } catch (IOException | RuntimeException e) {
         claimed.close();
@@ -82,7 +86,7 @@ final class CheckpointCommitter implements AutoCloseable {
   }
 
   private static void requireOurs(
-      Path folder, Optional<CheckpointManifest> resumed, MetadataFiles description, long spareStep)
+      Path folder, Optional<CheckpointManifest> resumed, MetadataFiles metadata, long obsoleteStep)
       throws IOException {
     Optional<CheckpointManifest> present = CheckpointManifest.find(folder);
     if (present.isPresent()) {
@@ -103,7 +107,7 @@ final class CheckpointCommitter implements AutoCloseable {
     List<String> names = namesIn(folder);
     for (String name : names) {
       require(
-          CheckpointManifest.stepOf(name) < 0 || CheckpointManifest.stepOf(name) == spareStep,
+          CheckpointManifest.stepOf(name) < 0 || CheckpointManifest.stepOf(name) == obsoleteStep,
           "%s holds files of a checkpoint, such as %s, but not its %s."
               + " Restore that file, or name a new or empty folder.",
           folder,
@@ -113,9 +117,9 @@ final class CheckpointCommitter implements AutoCloseable {
     for (String name : names) {
       require(
           List.of(FolderLock.FILE, "lost+found").contains(name)
-              || IS_DRAFT.test(name)
+              || IS_TEMPORARY.test(name)
               || CheckpointManifest.stepOf(name) >= 0
-              || description.isIn(folder, name),
+              || metadata.isIn(folder, name),
           "%s holds other files, such as %s, which a checkpoint could overwrite."
               + " Name a new or empty folder.",
           folder,
@@ -128,10 +132,10 @@ final class CheckpointCommitter implements AutoCloseable {
     return one.map(CheckpointManifest::checksums).equals(other.map(CheckpointManifest::checksums));
   }
 
-  /** Makes room for a step's files, and records that they are this save's. */
+  /** Renames any files that have this step's names, and records the save in the lock file. */
   void beginSave(long step) throws IOException {
     Optional<CheckpointManifest> present = CheckpointManifest.find(folder);
-    if (present.isPresent() && !isSame(present, own)) {
+    if (present.isPresent() && !isSame(present, ownCheckpoint)) {
       throw new IOException("it now holds step " + present.get().step() + " of another run");
     }
     endSave();
@@ -143,47 +147,45 @@ final class CheckpointCommitter implements AutoCloseable {
     lock.begin(new FolderLock.Save(step, present.map(CheckpointManifest::step).orElse(-1L)));
   }
 
-  /**
-   * Adds the small files to those of the tensors, which are on disk, and makes it the checkpoint.
-   */
+  /** Writes the state and the metadata beside the tensors, and commits by replacing the index. */
   void commit(List<ParameterGroup> units, CheckpointState state, Map<String, Long> tensorFiles)
       throws IOException {
     var checksums = new TreeMap<>(tensorFiles);
     String stateFile = CheckpointManifest.stateFileOf(state.step());
     write(stateFile, JsonObject.format(state.json()));
     checksums.put(stateFile, CheckpointManifest.checksumOf(folder.resolve(stateFile)));
-    for (var file : description.files().entrySet()) {
-      if (!description.isIn(folder, file.getKey())) {
+    for (var file : metadata.files().entrySet()) {
+      if (!metadata.isIn(folder, file.getKey())) {
         setAside(file.getKey());
         write(file.getKey(), file.getValue());
       }
       checksums.put(file.getKey(), CheckpointManifest.checksumOf(folder.resolve(file.getKey())));
     }
-    for (String name : description.absent()) {
+    for (String name : metadata.absent()) {
       setAside(name);
     }
     setAside(SINGLE_FILE);
-    if (!isSame(CheckpointManifest.find(folder), own) || own.isEmpty()) {
+    if (!isSame(CheckpointManifest.find(folder), ownCheckpoint) || ownCheckpoint.isEmpty()) {
       setAside(ModelFolder.INDEX);
     }
-    var manifest = new CheckpointManifest(folder, state.step(), checksums, description.absent());
+    var manifest = new CheckpointManifest(folder, state.step(), checksums, metadata.absent());
     write(ModelFolder.INDEX, manifest.index(units));
-    own = Optional.of(manifest);
+    ownCheckpoint = Optional.of(manifest);
   }
 
-  /** Deletes the step that the last save replaced, or its own files if it did not commit. */
+  /** Deletes the replaced checkpoint, or the last save's own files if it did not commit. */
   void endSave() throws IOException {
-    long spare = spareStep();
-    delete(name -> spare >= 0 && CheckpointManifest.stepOf(name) == spare);
+    long obsolete = obsoleteStep();
+    delete(name -> obsolete >= 0 && CheckpointManifest.stepOf(name) == obsolete);
     lock.end();
   }
 
-  private long spareStep() throws IOException {
+  private long obsoleteStep() throws IOException {
     long committed = CheckpointManifest.find(folder).map(CheckpointManifest::step).orElse(-1L);
-    return lock.unfinished().map(save -> save.spare(committed)).orElse(-1L);
+    return lock.unfinished().map(save -> save.obsolete(committed)).orElse(-1L);
   }
 
-  /** Renames a file that is in the checkpoint's way. Refusing now would cost the run its work. */
+  /** Renames a file that is in the way to NAME.keptN, because refusing now would lose the run. */
   private void setAside(String name) throws IOException {
     Path file = folder.resolve(name);
     if (Files.exists(file, NOFOLLOW_LINKS) && !Files.isDirectory(file)) {
@@ -202,9 +204,9 @@ final class CheckpointCommitter implements AutoCloseable {
     AtomicFiles.write(Map.of(target, bytes), NOFOLLOW_LINKS);
   }
 
-  private void delete(Predicate<String> isSpare) throws IOException {
+  private void delete(Predicate<String> isObsolete) throws IOException {
     for (String name : namesIn(folder)) {
-      if (isSpare.test(name) && !Files.isDirectory(folder.resolve(name))) {
+      if (isObsolete.test(name) && !Files.isDirectory(folder.resolve(name))) {
         Files.deleteIfExists(folder.resolve(name));
       }
     }
@@ -222,8 +224,8 @@ final class CheckpointCommitter implements AutoCloseable {
     return names;
   }
 
-  private static List<String> list(Path place, String prefix) throws IOException {
-    try (Stream<Path> entries = Files.list(place)) {
+  private static List<String> list(Path folder, String prefix) throws IOException {
+    try (Stream<Path> entries = Files.list(folder)) {
       return entries.map(entry -> prefix + entry.getFileName()).sorted().toList();
     }
   }

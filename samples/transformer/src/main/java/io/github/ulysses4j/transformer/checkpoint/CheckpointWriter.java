@@ -10,11 +10,11 @@ import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.train.AdamW;
 import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.CheckpointState;
 import io.github.ulysses4j.transformer.train.FailTogether;
-import io.github.ulysses4j.transformer.train.RankValues;
 import io.github.ulysses4j.transformer.train.Trainer;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -28,11 +28,12 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Saves a run as a Hugging Face folder. Each unit is gathered on one rank, which writes it; the
- * ranks take the units in turn, so none holds more than one. Every rank makes the same calls, and
- * all must see the folder. Whoever opens it closes it.
+ * Saves a run as a Hugging Face folder. Each {@link ParameterGroup} is gathered on one rank,
+ * round-robin, and that rank writes its file, so no rank holds more than one. Rank 0 then commits
+ * through {@link CheckpointCommitter}. Every rank makes the same calls, and all must see the
+ * folder. Whoever opens a writer closes it.
  */
-final class CheckpointWriter implements AutoCloseable {
+public final class CheckpointWriter implements AutoCloseable {
   /** Tells {@code transformers} that the names and layouts are PyTorch's. */
   private static final Map<String, String> METADATA = Map.of("format", "pt");
 
@@ -43,24 +44,25 @@ final class CheckpointWriter implements AutoCloseable {
   private final Communicator world;
   private final FailTogether together;
   private final Path folder;
-  private final Optional<CheckpointCommitter> leaders;
+  private final Optional<CheckpointCommitter> committer;
 
-  /** Only the leader has a description. */
-  CheckpointWriter(
+  /** Only rank 0 passes the metadata. */
+  public CheckpointWriter(
       Communicator world,
       FailTogether together,
       Path folder,
       Optional<CheckpointManifest> resumed,
-      Optional<MetadataFiles> description) {
+      Optional<MetadataFiles> metadata) {
     this.world = world;
     this.together = together;
     this.folder = folder;
-    leaders =
-        together.get(() -> description.map(files -> CheckpointCommitter.claim(folder, resumed, files)));
+    committer =
+        together.get(
+            () -> metadata.map(files -> CheckpointCommitter.claim(folder, resumed, files)));
   }
 
   /** Refuses now, and not at the first save, if some rank does not see the folder. */
-  void checkShared() {
+  public void checkShared() {
     together.run(
         () ->
             require(
@@ -69,26 +71,26 @@ final class CheckpointWriter implements AutoCloseable {
                 folder));
   }
 
-  /** If it fails, the folder's last checkpoint stays as it was. */
-  void save(Trainer trainer, CheckpointState state) {
+  /** If the save fails, the folder's last checkpoint stays as it was. */
+  public void save(Trainer trainer, CheckpointState state) {
     try {
-      onLeader(state.step(), it -> it.beginSave(state.step()));
+      onRankZero(state.step(), it -> it.beginSave(state.step()));
       var checksums = new TreeMap<String, Long>();
       for (AdamW.Part part : AdamW.Part.values()) {
         checksums.putAll(writeAll(trainer, part, state.step()));
       }
-      onLeader(state.step(), it -> it.commit(trainer.units(), state, checksums));
+      onRankZero(state.step(), it -> it.commit(trainer.units(), state, checksums));
     } finally {
-      leaders.ifPresent(CheckpointWriter::endQuietly);
+      committer.ifPresent(CheckpointWriter::endQuietly);
     }
   }
 
-  private void onLeader(long step, FolderWork work) {
+  private void onRankZero(long step, FolderWork work) {
     together.run(
         () -> {
           try {
-            if (leaders.isPresent()) {
-              work.run(leaders.get());
+            if (committer.isPresent()) {
+              work.run(committer.get());
             }
           } catch (IOException e) {
             throw failure(step, Refusal.reasonOf(e).replaceFirst("\\.?$", "."), e);
@@ -98,7 +100,7 @@ final class CheckpointWriter implements AutoCloseable {
 
   private Map<String, Long> writeAll(Trainer trainer, AdamW.Part part, long step) {
     int units = trainer.units().size();
-    double[] mine = new double[units];
+    long[] mine = new long[units];
     for (int first = 0; first < units; first += world.size()) {
       int unit = first + world.rank();
       try (var arena = TensorArena.on(world.device())) {
@@ -107,15 +109,16 @@ final class CheckpointWriter implements AutoCloseable {
             () -> {
               if (unit < units) {
                 Path file = folder.resolve(CheckpointManifest.fileOf(part, step, unit, units));
-                mine[unit] = (double) write(trainer, unit, whole, file, step);
+                mine[unit] = write(trainer, unit, whole, file, step);
               }
             });
       }
     }
-    RankValues all = RankValues.gather(world, mine);
+    long[][] byRank = world.allGatherLongs(mine);
     var checksums = new TreeMap<String, Long>();
     for (int unit = 0; unit < units; unit++) {
-      checksums.put(CheckpointManifest.fileOf(part, step, unit, units), (long) all.sum(unit));
+      String file = CheckpointManifest.fileOf(part, step, unit, units);
+      checksums.put(file, byRank[unit % world.size()][unit]);
     }
     return checksums;
   }
@@ -138,17 +141,15 @@ final class CheckpointWriter implements AutoCloseable {
         transfers.receive(peer, whole.slice(0, start, layers.get(mine).boundary(peer + 1) - start));
       }
     }
-    trainer.groups().replicas().allToAll(transfers).await();
+    trainer.mesh().zeroGroup().allToAll(transfers).await();
     return whole;
   }
 
   private long write(Trainer trainer, int unit, Tensor whole, Path file, long step) {
     var tensors = new HashMap<String, Tensor>();
-    trainer
-        .units()
-        .get(unit)
-        .parameters()
-        .forEach(each -> tensors.put(each.name(), each.in(whole)));
+    for (Parameter parameter : trainer.units().get(unit).parameters()) {
+      tensors.put(parameter.name(), parameter.in(whole));
+    }
     try {
       Safetensors.write(file, tensors, METADATA);
       return CheckpointManifest.checksumOf(file);
@@ -168,12 +169,12 @@ final class CheckpointWriter implements AutoCloseable {
     try {
       folder.endSave();
     } catch (IOException | Refusal _) {
-      // What is left over only takes space, and the next save or run tries again.
+      // Leftover files only take space, and the next save or run deletes them.
     }
   }
 
   @Override
   public void close() {
-    leaders.ifPresent(CheckpointCommitter::close);
+    committer.ifPresent(CheckpointCommitter::close);
   }
 }

@@ -20,8 +20,8 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * Keeps other runs from saving to a folder. During a save its file records the steps involved, so
- * the run after a kill knows which files that save left. Whoever takes it closes it.
+ * Keeps other runs from saving to a folder. During a save, the lock file records the old and new
+ * steps, so that after a kill the next run knows which files to delete. Whoever takes it closes it.
  */
 final class FolderLock implements AutoCloseable {
   static final String FILE = ".ulysses-lock";
@@ -29,8 +29,8 @@ final class FolderLock implements AutoCloseable {
   private static final Pattern RECORD =
       Pattern.compile("step (\\d{1,18}) replaces (-1|\\d{1,18})\n");
 
-  /** Closing any channel to a file drops the process's lock on it, so none is opened twice. */
-  private static final Set<Path> TAKEN = ConcurrentHashMap.newKeySet();
+  /** Closing any channel to a file drops the process's lock, so no lock file is opened twice. */
+  private static final Set<Path> HELD = ConcurrentHashMap.newKeySet();
 
   /**
    * A save that has begun and not ended.
@@ -38,8 +38,8 @@ final class FolderLock implements AutoCloseable {
    * @param replaces the step of the checkpoint before it, or -1
    */
   record Save(long step, long replaces) {
-    /** Returns the step whose files are spare, given the committed one; -1 stands for none. */
-    long spare(long committed) {
+    /** Returns the step whose files can be deleted, given the committed step. -1 means none. */
+    long obsolete(long committed) {
       if (committed == step) {
         return replaces;
       }
@@ -58,12 +58,12 @@ final class FolderLock implements AutoCloseable {
   static FolderLock take(Path folder) throws IOException {
     String taken = "Another run is saving to %s. Stop it, or save to another folder.";
     Path realPath = folder.toRealPath();
-    require(TAKEN.add(realPath), taken, folder);
+    require(HELD.add(realPath), taken, folder);
     FileChannel channel;
     try {
       channel = FileChannel.open(folder.resolve(FILE), CREATE, READ, WRITE, NOFOLLOW_LINKS);
     } catch (IOException e) {
-      TAKEN.remove(realPath);
+      HELD.remove(realPath);
       throw e;
     }
     var lock = new FolderLock(realPath, channel);
@@ -107,6 +107,6 @@ final class FolderLock implements AutoCloseable {
     } catch (IOException _) {
       // All that was written has been forced to disk.
     }
-    TAKEN.remove(realPath);
+    HELD.remove(realPath);
   }
 }

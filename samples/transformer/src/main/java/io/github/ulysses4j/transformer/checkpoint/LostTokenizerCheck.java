@@ -19,38 +19,38 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Tells whether a checkpoint that does not list its tokenizer's files has lost them, or was trained
- * on bytes. AdamW's second moments show which rows of the embedding had gradients, and on bytes
- * those are mainly the rows of the bytes in the data.
+ * An older checkpoint does not list its tokenizer's files. If it has none, this check tells whether
+ * they were lost or the model was trained on bytes. AdamW's second moments show which rows of the
+ * embedding had gradients, and on bytes those are mainly the rows of the bytes in the data.
  *
  * <p>Other rows can have moments too: the data may have been edited, and a tied head gives a
  * gradient to whatever the model predicts. So a run also passes if the rows of the data's bytes
  * outrank those of the other bytes, and ids above 255 do not look like a tokenizer's.
  */
-final class LostTokenizerCheck {
+public final class LostTokenizerCheck {
   private static final int BYTES = 256;
 
-  /** An untied row has no gradient unless its token is in the data. */
+  /** Other rows' allowed share of the moments. An untied row's token must be in the data. */
   private static final double UNTIED_SHARE = 0.01;
 
-  /** Above this share of a tied embedding's moments, other rows need an explanation. */
+  /** The same limit for a tied embedding, whose rows also get gradients as the head. */
   private static final double TIED_SHARE = 0.33;
 
-  /** Measured, ids above 255 have up to 0.29 after bytes, if the weights first knew a tokenizer. */
+  /** Measured: ids above 255 have up to 0.29 when a tokenizer's model is fine-tuned on bytes. */
   private static final double TIED_SHARE_ABOVE_BYTES = 0.75;
 
-  /** Measured, {@link #rankOfBytes} is over 0.97 after bytes, and below 0.65 after other ids. */
-  private static final double LEAST_RANK = 0.9;
+  /** Measured: {@link #rankOfBytes} is over 0.97 for a run on bytes, else below 0.65. */
+  private static final double MIN_RANK = 0.9;
 
-  /** The tokens before the first comparison. Each later one comes after twice as many. */
+  /** The tokens read before the first comparison. The count doubles for each later one. */
   private static final long FIRST_TOKENS = 1024;
 
   private static final Comparator<DataPosition> READING_ORDER =
       Comparator.comparingLong(DataPosition::epoch)
-          .thenComparingInt(DataPosition::turn)
+          .thenComparingInt(DataPosition::orderIndex)
           .thenComparingLong(DataPosition::offset)
-          .thenComparingLong(DataPosition::within)
-          .thenComparingInt(DataPosition::used);
+          .thenComparingLong(DataPosition::textOffset)
+          .thenComparingInt(DataPosition::tokensUsed);
 
   private final boolean isTied;
 
@@ -59,7 +59,7 @@ final class LostTokenizerCheck {
 
   private final boolean[] seen;
 
-  /** How often each byte was to be predicted. */
+  /** How often each byte was a target. */
   private final long[] targets = new long[BYTES];
 
   private LostTokenizerCheck(StartingPoint origin) {
@@ -70,21 +70,22 @@ final class LostTokenizerCheck {
   }
 
   /**
-   * Reads the data from its start until it explains the moments. Refuses if it has not by the
-   * checkpoint's place, or by the end of the first epoch.
+   * Reads the data from its start until its bytes explain the moments. Refuses the run if they do
+   * not by the checkpoint's position, or by the end of the first epoch.
    */
-  static void run(StartingPoint origin, List<Path> data, Tokenizer bytes) {
+  public static void run(StartingPoint origin, List<Path> data, Tokenizer bytes) {
     CheckpointState state = origin.resumed().orElseThrow();
     TrainingRecipe recipe = state.recipe();
     var check = new LostTokenizerCheck(origin);
-    var format = new PackingOptions(bytes, recipe.seq(), !state.hasFirstRules());
+    var format = new PackingOptions(bytes, recipe.seq(), !state.usesDataRulesV1());
     try (RowStream rows = RowStream.open(data, format, recipe.shuffleSeed())) {
-      DataPosition start = rows.place();
-      DataPosition end = rows.seek(state.place(), state.dataFingerprint()) ? rows.place() : state.place();
+      DataPosition start = rows.position();
+      DataPosition end =
+          rows.seek(state.position(), state.dataFingerprint()) ? rows.position() : state.position();
       var _ = rows.seek(start, rows.fingerprint(start));
       long tokens = 0;
       long nextComparison = FIRST_TOKENS;
-      while (rows.place().epoch() == 0 && READING_ORDER.compare(rows.place(), end) < 0) {
+      while (rows.position().epoch() == 0 && READING_ORDER.compare(rows.position(), end) < 0) {
         check.count(rows.next());
         tokens += recipe.seq();
         if (tokens >= nextComparison) {
@@ -124,10 +125,10 @@ final class LostTokenizerCheck {
             ? aboveBytes <= all * TIED_SHARE_ABOVE_BYTES || areInFewRows(otherIds)
             : aboveBytes <= all * UNTIED_SHARE;
     return others <= all * (isTied ? TIED_SHARE : UNTIED_SHARE)
-        || (idsSuitBytes && rankOfBytes(otherBytes) >= LEAST_RANK);
+        || (idsSuitBytes && rankOfBytes(otherBytes) >= MIN_RANK);
   }
 
-  /** A model that is sure of a few wrong ids has most moments there. A tokenizer spreads them. */
+  /** A model that keeps predicting a few wrong ids has most moments there; a tokenizer has not. */
   private static boolean areInFewRows(double[] rows) {
     double largestFour = Arrays.stream(rows).sorted().skip(Math.max(0, rows.length - 4)).sum();
     return largestFour >= 0.9 * Arrays.stream(rows).sum();

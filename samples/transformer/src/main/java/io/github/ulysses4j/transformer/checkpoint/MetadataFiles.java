@@ -1,7 +1,7 @@
 package io.github.ulysses4j.transformer.checkpoint;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.SmallFiles;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.train.StartingPoint;
 import java.io.IOException;
@@ -15,22 +15,26 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A model's config, tokenizer and generation settings, as every checkpoint of a run holds them.
- * They are kept in memory, so the folder that they came from may move or change.
+ * The config, tokenizer and generation files that go into every checkpoint of a run. They are kept
+ * in memory, so the folder that they came from may move or change.
  *
  * @param files the contents, by their paths within the folder
  */
-record MetadataFiles(Map<String, byte[]> files) {
-  private static final long MAX_FILE_BYTES = 256 << 20;
+public record MetadataFiles(Map<String, byte[]> files) {
+  private static final int MAX_FILE_MIB = 256;
 
   /** {@code readsText} tells whether the run's data has text, and not ids alone. */
-  static MetadataFiles of(StartingPoint origin, boolean readsText) {
+  public static MetadataFiles of(StartingPoint origin, boolean readsText) {
     var files = new TreeMap<String, byte[]>();
-    origin.model().companions().forEach((name, file) -> files.put(name, read(file)));
+    origin
+        .model()
+        .companions()
+        .forEach((name, file) -> files.put(name, SmallFiles.read(file, MAX_FILE_MIB)));
     files.put(
         ModelFolder.CONFIG,
         origin.resumed().isPresent()
-            ? read(origin.manifest().orElseThrow().folder().resolve(ModelFolder.CONFIG))
+            ? SmallFiles.read(
+                origin.manifest().orElseThrow().folder().resolve(ModelFolder.CONFIG), MAX_FILE_MIB)
             : config(origin.model(), readsText));
     return new MetadataFiles(files);
   }
@@ -46,31 +50,17 @@ record MetadataFiles(Map<String, byte[]> files) {
     return JsonObject.format(config);
   }
 
-  private static byte[] read(Path file) {
-    try {
-      Refusal.require(
-          Files.size(file) <= MAX_FILE_BYTES && Files.isRegularFile(file),
-          "%s is not a regular file of at most 256 MiB. Check the folder.",
-          file);
-      return Files.readAllBytes(file);
-    } catch (IOException e) {
-      throw Refusal.unreadable(file, e);
-    }
-  }
-
-  /** Returns the names of the files that a model may have, and this one has not. */
+  /** Returns the tokenizer and generation files that this model does not have. */
   List<String> absent() {
     return ModelFolder.COMPANIONS.stream().filter(name -> !files.containsKey(name)).toList();
   }
 
-  /** Returns whether a folder has this description's file of that name, byte for byte. */
+  /** Returns whether a folder already has the named file, with exactly these contents. */
   boolean isIn(Path folder, String name) throws IOException {
     byte[] bytes = files.get(name);
-    if (bytes == null) {
-      return false;
-    }
     Path file = folder.resolve(name);
-    return Files.isRegularFile(file)
+    return bytes != null
+        && Files.isRegularFile(file)
         && Files.size(file) == bytes.length
         && Arrays.equals(Files.readAllBytes(file), bytes);
   }

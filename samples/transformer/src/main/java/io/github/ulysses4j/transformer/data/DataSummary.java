@@ -1,7 +1,7 @@
 package io.github.ulysses4j.transformer.data;
 
 /**
- * What some training data was seen to hold.
+ * What a check of the first part of the training data found.
  *
  * @param hasText whether there is text, which needs the tokenizer, and not only ids
  * @param hasLabels whether a line has labels or a mask

@@ -16,13 +16,13 @@ import java.util.TreeMap;
 import java.util.function.IntFunction;
 import java.util.stream.Collectors;
 
-/** Tasks in the manner of RULER: a few sentences to find, in a haystack of any length. */
+/** Retrieval tasks like RULER's: find a few sentences (needles) in a long text (the haystack). */
 public enum GeneratedTask {
-  /** One key and its code. */
+  /** Find the code of the only key. */
   NEEDLE,
-  /** The code of one key among several. */
+  /** Find the code of one key among four. */
   MULTIKEY,
-  /** The variables of a chain of assignments, beside another chain. */
+  /** Find the variables of one chain of assignments, and ignore a second chain. */
   VARIABLES;
 
   static final int KEYS = 4;
@@ -30,7 +30,7 @@ public enum GeneratedTask {
   private static final int CHAIN = 4;
   private static final int NAME_LETTERS = 5;
 
-  /** A prompt may fall short of its length by one token in this many. */
+  /** A prompt may be shorter than the requested length by 1/256 of that length. */
   private static final int TOLERANCE = 256;
 
   /** What a task is made from. */
@@ -39,7 +39,7 @@ public enum GeneratedTask {
   /**
    * One prompt.
    *
-   * @param answers the strings that a right reply has
+   * @param answers the strings that a correct reply contains
    * @param reply the tokens of such a reply
    */
   @SuppressWarnings("ArrayRecordComponent") // a million tokens are too many to box
@@ -51,7 +51,7 @@ public enum GeneratedTask {
       Map<String, String> slots,
       List<String> answers) {}
 
-  /** Returns its name on the command line. */
+  /** Returns the task's name on the command line. */
   @Override
   public String toString() {
     return name().toLowerCase(Locale.ROOT);
@@ -63,10 +63,10 @@ public enum GeneratedTask {
   }
 
   /**
-   * Makes a sample whose prompt and reply nearly fill so many tokens, or more if its own sentences
-   * need more. The seed alone gives its keys and its answers.
+   * Makes a sample whose prompt and reply nearly fill {@code length} tokens. The sample is longer
+   * if it does not fit even without a haystack. Its keys and answers depend only on the seed.
    *
-   * @param depth where the answer lies, from 0 at the start to 1 at the end
+   * @param depth where the answer's needle goes, from 0 at the start to 1 at the end
    */
   public Sample sample(Source source, int length, double depth, long seed) {
     var random = new Random(new SplittableRandom(seed).nextLong());
@@ -89,7 +89,10 @@ public enum GeneratedTask {
     return new Sample(longest(prompt, length - reply.length), puzzle.answers(), reply);
   }
 
-  /** Finds the haystack's size by interpolation, since tokens are nearly linear in characters. */
+  /**
+   * Returns a prompt that nearly fills the room. Tokens are about linear in the haystack's
+   * characters, so the search interpolates.
+   */
   private static int[] longest(IntFunction<int[]> prompt, int room) {
     int[] best = prompt.apply(0);
     int bare = best.length;

@@ -31,31 +31,27 @@ final class GeneratedTaskFile extends DataFile {
   }
 
   static GeneratedTaskFile named(Path name, int length) {
-    return Arrays.stream(GeneratedTask.values())
-        .filter(task -> name.toString().equals(PREFIX + task))
-        .map(task -> new GeneratedTaskFile(task, length))
-        .findFirst()
-        .orElseThrow(
-            () ->
-                new Refusal(
-                    "There is no %s. Give task:needle, task:multikey or task:variables, or ./%1$s for a file.",
-                    name));
+    for (GeneratedTask task : GeneratedTask.values()) {
+      if (name.toString().equals(PREFIX + task)) {
+        return new GeneratedTaskFile(task, length);
+      }
+    }
+    throw new Refusal(
+        "There is no %s. Give task:needle, task:multikey or task:variables, or ./%1$s for a file.",
+        name);
   }
 
-  /** Returns a byte for each sample. A checkpoint's fingerprint of the data is taken from them. */
+  /** Returns the file's virtual contents, a byte per sample, for a checkpoint's fingerprint. */
   private static MemorySegment identity(String settings) {
     return MemorySegment.ofArray(Arrays.copyOf(settings.getBytes(UTF_8), SAMPLES));
   }
 
   @Override
-  TokenChunk read(DataPosition at, PackingOptions format) {
+  TokenChunk read(DataPosition at, PackingOptions packing) {
     var random = new SplittableRandom(at.offset());
+    var source = new GeneratedTask.Source(haystack, templates, packing.tokenizer());
     GeneratedTask.Sample sample =
-        task.sample(
-            new GeneratedTask.Source(haystack, templates, format.tokenizer()),
-            length,
-            random.nextDouble(),
-            random.nextLong());
+        task.sample(source, length, random.nextDouble(), random.nextLong());
     int asked = sample.prompt().length;
     int[] reply = sample.reply();
     require(
@@ -73,14 +69,14 @@ final class GeneratedTaskFile extends DataFile {
   }
 
   @Override
-  void listDocuments(Starts starts) {
+  void listDocuments(DocumentStarts starts) {
     for (int sample = 0; sample < SAMPLES; sample++) {
       starts.accept(sample, sample + 1L);
     }
   }
 
   @Override
-  DataSummary check(long bytes, PackingOptions format) {
+  DataSummary check(long bytes, PackingOptions packing) {
     return DataSummary.TEXT;
   }
 }

@@ -9,24 +9,18 @@ import java.util.SortedMap;
 import java.util.random.RandomGenerator;
 import java.util.stream.Collectors;
 
-/** A text to hide sentences in, of any language. It starts over where it runs out. */
-public final class Haystack {
-  /** How far from its depth a needle may move, to stand between sentences or at least words. */
+/** A text in any language, in which needles are hidden. It repeats when it runs out. */
+public record Haystack(String text) {
+  /** How many characters a needle may move, to land between sentences or at least words. */
   private static final int REACH = 400;
 
   private static final String STOPS = ".!?";
   private static final String STOPS_WITHOUT_SPACE = "\n。！？؟।॥።။។";
 
-  private final String text;
-
-  private Haystack(String text) {
-    this.text = text;
-  }
-
   /** Joins some files, or returns the built-in text if there are none. */
   public static Haystack of(List<Path> files) {
     if (files.isEmpty()) {
-      return new Haystack(BuiltInText.string());
+      return new Haystack(BuiltInText.TEXT);
     }
     String text = files.stream().map(Utf8File::read).collect(Collectors.joining("\n")).strip();
     require(
@@ -34,17 +28,12 @@ public final class Haystack {
     return new Haystack(text + "\n");
   }
 
-  /** Returns the whole text, once. */
-  public String text() {
-    return text;
-  }
-
   int randomStart(RandomGenerator random) {
     return boundaryNear(text, random.nextInt(text.length()), REACH) % text.length();
   }
 
   /**
-   * Returns about so many characters from a start, with needles among them.
+   * Returns about {@code characters} characters from an offset, with the needles inserted.
    *
    * @param needles by depth, from 0 at the start to 1 at the end
    */

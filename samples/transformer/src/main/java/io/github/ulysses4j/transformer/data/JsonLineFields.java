@@ -13,8 +13,11 @@ import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** What the fields of one line of training data mean. Those that change the loss apply or fail. */
-final class JsonLineFields {
+/**
+ * Interprets one line of training data, parsed with {@link #valueOf}. A field that would change the
+ * loss is either applied or refused, and never ignored.
+ */
+record JsonLineFields(JsonObject json, String where, PackingOptions packing) {
   private static final String IDS = "input_ids";
   private static final List<String> MASKS = List.of("completion_mask", "assistant_masks");
   private static final List<String> ARRAYS = List.of(IDS, "labels", "attention_mask");
@@ -32,7 +35,7 @@ final class JsonLineFields {
               + "|(seq|sequence|doc|document|segment)_ids"
               + "|(prompt|prefix)_len(gth)?|(completion|response)_start(_idx|_index)?");
 
-  /** An array's leading whole numbers, and the element that ended them if it is not complete. */
+  /** An array's leading integers. If it is not complete, {@code other} is what came next. */
   @SuppressWarnings("ArrayRecordComponent") // never compared
   private record Numbers(int[] values, boolean isComplete, @Nullable Object other) {
     @Override
@@ -41,18 +44,7 @@ final class JsonLineFields {
     }
   }
 
-  private final JsonObject json;
-  private final String where;
-  private final PackingOptions format;
-
-  /** Takes an object whose values came from {@link #valueOf}. */
-  JsonLineFields(JsonObject json, String where, PackingOptions format) {
-    this.json = json;
-    this.where = where;
-    this.format = format;
-  }
-
-  /** Reads a value without an object for each token, and skips one that has no meaning here. */
+  /** Reads arrays of numbers without boxing them, and skips fields that training ignores. */
   static @Nullable Object valueOf(String name, JsonParser parser) throws IOException {
     if (parser.isExpectedStartArrayToken() && holdsNumbers(name)) {
       return numbers(parser, !name.equals(IDS) && !name.equals("labels"));
@@ -99,11 +91,11 @@ final class JsonLineFields {
     return json.has("labels") || MASKS.stream().anyMatch(json::has);
   }
 
-  /** Returns the text of a line without ids: a {@link String} or a {@link LongJsonString}. */
+  /** Returns a line's text, as a {@link String} or a {@link LongJsonString}. */
   Object text() {
     json.check(json.has("text"), "text", "a line needs text or input_ids");
     json.check(!json.has("labels"), "labels", "labels go with input_ids. Give those, or remove it");
-    if (format.wholeSamples()) {
+    if (packing.keepsSamplesWhole()) {
       for (String mask : MASKS) {
         json.check(!json.has(mask), mask, "a mask goes with input_ids. Give those, or remove it");
       }
@@ -117,9 +109,9 @@ final class JsonLineFields {
     return json.get("text") instanceof LongJsonString text ? text : json.text("text");
   }
 
-  /** Returns the tokens of a line with ids, after which reading goes on at this offset and line. */
+  /** Returns a line's input_ids and labels. The arguments locate the next line. */
   TokenChunk tokens(long nextOffset, long nextLine) {
-    int last = format.tokenizer().vocabulary() - 1;
+    int last = packing.tokenizer().vocabulary() - 1;
     String range = "this model's ids are the whole numbers from 0 to " + last;
     int[] ids = array(IDS, (_, id) -> id >= 0 && id <= last, range);
     int[] labels =
@@ -130,7 +122,7 @@ final class JsonLineFields {
                 (_, id) -> id == PackedRow.IGNORED || (id >= 0 && id <= last),
                 range + ", and -100 is ignored")
             : ids;
-    if (!format.wholeSamples()) {
+    if (!packing.keepsSamplesWhole()) {
       refusePadding();
       return new TokenChunk(ids, labels, true, nextOffset, nextLine);
     }
@@ -138,14 +130,14 @@ final class JsonLineFields {
       labels = json.has(name) ? masked(labels, name) : labels;
     }
     refuseUnsupported();
-    boolean fits = ids.length <= format.length();
+    boolean fits = ids.length <= packing.length();
     require(
         fits || !hasPrompt(labels),
         "The sample on %s has %d tokens, but a row has %d, and a cut would part its answer from"
             + " its prompt. Raise --seq, or shorten the sample.",
         where,
         ids.length,
-        format.length());
+        packing.length());
     return new TokenChunk(ids, labels, fits && isLabelled(), true, nextOffset, nextLine, 0);
   }
 
@@ -156,7 +148,7 @@ final class JsonLineFields {
         .toArray();
   }
 
-  /** Returns whether a label follows an ignored one. The first label is never a target. */
+  /** Returns whether a real label follows an ignored one. The first label is never a target. */
   private static boolean hasPrompt(int[] labels) {
     return IntStream.range(2, labels.length)
         .anyMatch(i -> labels[i - 1] == PackedRow.IGNORED && labels[i] != PackedRow.IGNORED);
@@ -178,14 +170,14 @@ final class JsonLineFields {
     String rule =
         "train does not apply this field, which would change the loss. Say what to learn with"
             + " labels or completion_mask, and remove or rename it";
-    for (String name : json.unasked()) {
+    for (String name : json.unreadFields()) {
       if (UNSUPPORTED.matcher(name).matches() && !MASKS.contains(name)) {
         switch (json.get(name)) {
           case Numbers numbers when !(numbers.other() instanceof String) ->
               check(name, (_, it) -> it == 1, rule);
           case Number number -> json.check(number.doubleValue() == 1, name, rule);
           case Boolean flag -> json.check(flag, name, rule);
-          case null, default -> {} // words and objects only describe the document
+          case null, default -> {} // strings and objects are only metadata
         }
       }
     }
@@ -210,7 +202,7 @@ final class JsonLineFields {
     return values;
   }
 
-  /** Returns an array of which each index and value passes the test. */
+  /** Returns an array, and refuses it unless {@code allows} accepts every index and value. */
   private int[] array(String name, BiPredicate<Integer, Integer> allows, String rule) {
     if (!(json.get(name) instanceof Numbers numbers)) {
       throw json.refusal(name, "it must be an array");

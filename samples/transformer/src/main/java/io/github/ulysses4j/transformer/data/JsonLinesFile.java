@@ -4,21 +4,24 @@ import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.nio.file.Path;
 import java.util.function.BiConsumer;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** A document on each line, with the fields that {@link JsonLineFields} knows. */
-final class JsonLinesFile extends DataFile {
+/** A JSON Lines file: one document on each line, as {@link JsonLineFields} describes. */
+public final class JsonLinesFile extends DataFile {
   private static final int MAX_LINE_BYTES = 256 << 20;
   private static final int[] NONE = {};
 
-  /** A line that was parsed. Its content is a {@link TokenChunk}, a string or a {@link LongJsonString}. */
+  /** A parsed line. Its content is a {@link TokenChunk}, a string or a {@link LongJsonString}. */
   private record Line(long offset, long end, boolean isLabelled, Object content) {}
 
-  /** The last line read, so that a long one is parsed once for all its pieces. */
+  /** The last line read, so that a long one is parsed once for all its chunks. */
   private @Nullable Line last;
 
   JsonLinesFile(String name, MemorySegment bytes) {
@@ -26,43 +29,40 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  TokenChunk read(DataPosition at, PackingOptions format) {
-    Line line = lineAt(at.offset(), at.line(), format);
+  TokenChunk read(DataPosition at, PackingOptions packing) {
+    Line line = lineAt(at.offset(), at.line(), packing);
     if (line.content() instanceof LongJsonString text) {
-      return text.read(at, line.end(), format.tokenizer());
+      return text.read(at, line.end(), packing.tokenizer());
     }
     Refusal.require(
-        at.within() == 0, "%s is shorter than the run knew it. Restore it.", where(at.line()));
+        at.textOffset() == 0, "%s is shorter than the run knew it. Restore it.", where(at.line()));
     if (line.content() instanceof String text) {
-      int[] ids = text.isEmpty() ? NONE : format.tokenizer().encodeDocument(text, where(at.line()));
+      int[] ids =
+          text.isEmpty() ? NONE : packing.tokenizer().encodeDocument(text, where(at.line()));
       return new TokenChunk(ids, ids, true, line.end(), at.line() + 1);
     }
     return (TokenChunk) line.content();
   }
 
-  private Line lineAt(long offset, long number, PackingOptions format) {
+  private Line lineAt(long offset, long number, PackingOptions packing) {
     if (last == null || last.offset() != offset) {
-      last = parseLine(offset, number, format);
+      last = parseLine(offset, number, packing);
     }
     return last;
   }
 
-  private Line parseLine(long offset, long number, PackingOptions format) {
+  private Line parseLine(long offset, long number, PackingOptions packing) {
     long end = endOfLine(offset, number);
     if (isBlank(offset, end)) {
       return new Line(offset, end, false, new TokenChunk(NONE, NONE, true, end, number + 1));
     }
-    boolean isLong = end - offset > TextFile.MOST_AT_ONCE;
-    JsonObject json =
-        parse(
-            offset,
-            end,
-            number,
-            (field, parser) ->
-                isLong && field.equals("text") && parser.hasToken(JsonToken.VALUE_STRING)
-                    ? textAt(offset, number, parser)
-                    : JsonLineFields.valueOf(field, parser));
-    var fields = new JsonLineFields(json, where(number), format);
+    boolean isLong = end - offset > ChunkedText.MAX_UNCHUNKED;
+    JsonObject.ValueReader values =
+        (field, parser) ->
+            isLong && field.equals("text") && parser.hasToken(JsonToken.VALUE_STRING)
+                ? textAt(offset, number, parser)
+                : JsonLineFields.valueOf(field, parser);
+    var fields = new JsonLineFields(parse(offset, end, number, values), where(number), packing);
     Object content = fields.hasIds() ? fields.tokens(end, number + 1) : fields.text();
     if (content instanceof LongJsonString text) {
       content = text.ifShort().map(Object.class::cast).orElse(text);
@@ -70,10 +70,15 @@ final class JsonLinesFile extends DataFile {
     return new Line(offset, end, fields.isLabelled(), content);
   }
 
-  /** The parser then checks the string as it skips it. It counts no bytes of UTF-16. */
+  /**
+   * Leaves the string in the file; the parser still validates it while skipping it. For UTF-16
+   * input the parser reports no byte offset, so the string is read whole.
+   */
   private Object textAt(long offset, long number, JsonParser parser) throws IOException {
     long quote = parser.currentTokenLocation().getByteOffset();
-    return quote < 0 ? parser.getText() : new LongJsonString(this, offset + quote + 1, where(number));
+    return quote < 0
+        ? parser.getText()
+        : new LongJsonString(this, offset + quote + 1, where(number));
   }
 
   private JsonObject parse(long offset, long end, long line, JsonObject.ValueReader values) {
@@ -89,10 +94,22 @@ final class JsonLinesFile extends DataFile {
     return JsonObject.parseLine(where(line), stream(offset, end), values);
   }
 
-  void forEachObject(int most, BiConsumer<String, JsonObject> consumer) {
+  /** Parses up to {@code max} lines of any JSON Lines file, each with a name for its line. */
+  public static void forEach(Path path, int max, BiConsumer<String, JsonObject> consumer) {
+    try (Arena arena = Arena.ofConfined()) {
+      DataFile file = DataFile.open(path, arena);
+      Refusal.require(
+          file instanceof JsonLinesFile && file.at(0) != '[',
+          "%s is not JSON Lines. Give a .jsonl file with one object on each line; jq -c '.[]' makes one of an array.",
+          path);
+      ((JsonLinesFile) file).forEachObject(max, consumer);
+    }
+  }
+
+  private void forEachObject(int max, BiConsumer<String, JsonObject> consumer) {
     long line = 1;
-    for (long offset = 0, left = most; offset < size() && left > 0; line++) {
-      requireWhole();
+    for (long offset = 0, left = max; offset < size() && left > 0; line++) {
+      requireNotTruncated();
       long end = endOfLine(offset, line);
       if (!isBlank(offset, end)) {
         consumer.accept(
@@ -107,7 +124,7 @@ final class JsonLinesFile extends DataFile {
     long limit = Math.min(size(), offset + MAX_LINE_BYTES + 1);
     long end = offset;
     while (end < limit && !endsLine(end)) {
-      passed(offset, end, end + 1);
+      unloadBehind(offset, end, end + 1);
       end++;
     }
     if (end - offset > MAX_LINE_BYTES) {
@@ -121,7 +138,7 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  void listDocuments(Starts starts) {
+  void listDocuments(DocumentStarts starts) {
     long line = 1;
     for (long offset = 0; offset < size(); line++) {
       long end = endOfLine(offset, line);
@@ -133,11 +150,11 @@ final class JsonLinesFile extends DataFile {
   }
 
   @Override
-  DataSummary check(long bytes, PackingOptions format) {
+  DataSummary check(long bytes, PackingOptions packing) {
     var seen = DataSummary.NOTHING;
     long number = 1;
     for (long offset = 0; offset < Math.min(bytes, size()); number++) {
-      Line line = lineAt(offset, number, format);
+      Line line = lineAt(offset, number, packing);
       boolean hasText = !(line.content() instanceof TokenChunk) && !line.content().equals("");
       seen = seen.and(new DataSummary(hasText, line.isLabelled()));
       offset = line.end();

@@ -4,16 +4,18 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.HexFormat;
 import java.util.Optional;
 
 /**
- * A JSON string that stays in its file, and is decoded a part at a time. Jackson has checked its
- * escapes, but can only decode a string whole.
+ * A JSON string that stays in its file and is decoded a part at a time, because Jackson can only
+ * decode a string whole. Jackson has already validated the escapes.
  */
 final class LongJsonString {
   private final DataFile file;
@@ -39,29 +41,31 @@ final class LongJsonString {
       if ((value & 0xc0) != 0x80) {
         chars += value < 0xf0 ? 1 : 2; // four bytes make a surrogate pair
       }
-      if (chars > TextFile.MOST_AT_ONCE) {
+      if (chars > ChunkedText.MAX_UNCHUNKED) {
         return Optional.empty();
       }
     }
     return Optional.of(new String(range(0, bytes), UTF_8));
   }
 
-  /** Reads the piece at a place, on a line that ends at this offset. */
+  /** Tokenizes the chunk at a position. {@code end} is the offset at which the line ends. */
   TokenChunk read(DataPosition at, long end, Tokenizer tokenizer) {
-    int context = (int) Math.min(at.within(), TextFile.CONTEXT_BYTES);
-    long from = at.within() - context;
-    byte[] window = range(from, context + TextFile.PIECE_BYTES + 2); // a cut looks two bytes ahead
+    int context = (int) Math.min(at.textOffset(), ChunkedText.CONTEXT_BYTES);
+    long from = at.textOffset() - context;
+    byte[] window =
+        range(from, context + ChunkedText.CHUNK_BYTES + 2); // a cut looks two bytes ahead
     if (window.length <= context) {
       throw tooShort();
     }
-    TokenChunk part = TextFile.read(window, context, tokenizer, where);
+    TokenChunk part =
+        new TextFile(where, MemorySegment.ofArray(window), true).read(context, 1, tokenizer);
     int[] ids = part.ids();
     return part.endsDocument()
         ? new TokenChunk(ids, ids, true, end, at.line() + 1)
         : new TokenChunk(ids, ids, false, false, at.offset(), at.line(), from + part.nextOffset());
   }
 
-  /** Returns UTF-8 bytes of the string. It decodes from the start again only to go back. */
+  /** Returns UTF-8 bytes of the string. Only a backward jump decodes from the start again. */
   private byte[] range(long from, int count) {
     try {
       if (from < marked) {

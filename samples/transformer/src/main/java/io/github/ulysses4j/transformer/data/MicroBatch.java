@@ -6,19 +6,18 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 
-/** One rank's tokens of some rows: those of the first row, then those of the next. */
+/** One rank's shard of the rows of one pass, flattened to {@code [batch * seq / ranks]}. */
 public record MicroBatch(List<PackedRow> rows, TokenLayout layout, int rank) {
-  /** Returns this rank's tokens. */
   public int[] ids() {
     return shard(PackedRow::ids);
   }
 
-  /** Returns their targets, which were shifted while the rows were whole. */
+  /** Returns the targets, which were shifted before the rows were sharded. */
   public int[] targets() {
     return shard(PackedRow::targets);
   }
 
-  /** Returns their places in their documents. */
+  /** Returns each token's position within its document. */
   public int[] positions() {
     return shard(PackedRow::positions);
   }
@@ -32,7 +31,9 @@ public record MicroBatch(List<PackedRow> rows, TokenLayout layout, int rank) {
   public AttentionOptions mask() {
     long[][] boundaries = rows.stream().map(PackedRow::boundaries).toArray(long[][]::new);
     AttentionOptions causal = AttentionOptions.causal();
-    return rows.stream().anyMatch(PackedRow::isPacked) ? causal.withDocumentsPerRow(boundaries) : causal;
+    return rows.stream().anyMatch(PackedRow::hasSeveralDocuments)
+        ? causal.withDocumentsPerRow(boundaries)
+        : causal;
   }
 
   private int[] shard(Function<PackedRow, int[]> field) {

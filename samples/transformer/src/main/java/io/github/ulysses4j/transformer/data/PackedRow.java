@@ -1,25 +1,21 @@
 package io.github.ulysses4j.transformer.data;
 
-/** One sequence of packed documents. Its arrays are never changed. */
-public final class PackedRow {
-  /** The label, and the target, that adds nothing to the loss. */
+/**
+ * One training sequence of packed documents. The arrays are never changed.
+ *
+ * @param targets the id that each token should predict, or {@link #IGNORED}
+ * @param positions each token's position within its document
+ * @param boundaries where documents start and end, from 0 to the length: varlen's cu_seqlens
+ */
+@SuppressWarnings("ArrayRecordComponent") // never compared
+public record PackedRow(int[] ids, int[] targets, int[] positions, long[] boundaries) {
+  /** A label or target that adds nothing to the loss. */
   public static final int IGNORED = -100;
 
-  private final int[] ids;
-  private final int[] targets;
-  private final int[] positions;
-  private final long[] boundaries;
-
-  /**
-   * Shifts the labels, so that a token's target is the next label of its own document.
-   *
-   * @param boundaries where documents start and end, rising from 0 to the number of tokens
-   */
-  public PackedRow(int[] ids, int[] labels, long... boundaries) {
-    this.ids = ids;
-    this.boundaries = boundaries;
-    targets = new int[ids.length];
-    positions = new int[ids.length];
+  /** Shifts the labels, so that a token's target is the next label of its own document. */
+  public static PackedRow of(int[] ids, int[] labels, long... boundaries) {
+    int[] targets = new int[ids.length];
+    int[] positions = new int[ids.length];
     for (int document = 0; document + 1 < boundaries.length; document++) {
       int start = (int) boundaries[document];
       int end = (int) boundaries[document + 1];
@@ -28,30 +24,10 @@ public final class PackedRow {
         positions[token] = token - start;
       }
     }
+    return new PackedRow(ids, targets, positions, boundaries);
   }
 
-  /** Returns the tokens. */
-  public int[] ids() {
-    return ids;
-  }
-
-  /** Returns what each token should predict, or {@link #IGNORED}. */
-  public int[] targets() {
-    return targets;
-  }
-
-  /** Returns each token's place in its document. */
-  public int[] positions() {
-    return positions;
-  }
-
-  /** Returns whether there is more than one document. */
-  public boolean isPacked() {
+  public boolean hasSeveralDocuments() {
     return boundaries.length > 2;
-  }
-
-  /** Returns where documents start and end. */
-  public long[] boundaries() {
-    return boundaries;
   }
 }

@@ -1,10 +1,10 @@
 package io.github.ulysses4j.transformer.data;
 
 /**
- * How documents become rows.
+ * How documents are packed into rows.
  *
- * @param length the tokens of a row
- * @param wholeSamples whether labelled samples stay whole and their masks apply. It is false only
- *     for a resumed run that began without these rules, whose losses they would change
+ * @param length the tokens in a row
+ * @param keepsSamplesWhole whether labelled samples are never split, and their masks apply. It is
+ *     false only for a run that began under version 1 of the data rules, to keep its losses
  */
-public record PackingOptions(Tokenizer tokenizer, int length, boolean wholeSamples) {}
+public record PackingOptions(Tokenizer tokenizer, int length, boolean keepsSamplesWhole) {}

@@ -9,48 +9,36 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
-/** All the words of the tasks' prompts. A user's file replaces any of them, in any language. */
+/** The wording of the tasks' prompts. A user's file can replace any template, in any language. */
 public final class PromptTemplates {
-  /** One text, with the slots that a replacement must have. */
+  /** One template. A replacement must have the same slots, such as {key}, as the default. */
   public enum Kind {
-    NEEDLE("needle", "The code for {key} is {value}.", "key", "value"),
-    NEEDLE_PROMPT(
-        "needlePrompt",
-        "{context}\nWhich code goes with {key}? The code for {key} is",
-        "context",
-        "key"),
-    ASSIGNMENT("assignment", "Let {name} = {value}.", "name", "value"),
+    NEEDLE("needle", "The code for {key} is {value}."),
+    NEEDLE_PROMPT("needlePrompt", "{context}\nWhich code goes with {key}? The code for {key} is"),
+    ASSIGNMENT("assignment", "Let {name} = {value}."),
     VARIABLES_PROMPT(
         "variablesPrompt",
-        "{context}\nWhich variables equal {value}? The variables that equal {value} are",
-        "context",
-        "value"),
+        "{context}\nWhich variables equal {value}? The variables that equal {value} are"),
     QUESTION_PROMPT(
         "questionPrompt",
-        "{context}\n\nReply briefly, from the text above.\nQuestion: {question}\nAnswer:",
-        "context",
-        "question"),
+        "{context}\n\nReply briefly, from the text above.\nQuestion: {question}\nAnswer:"),
     CHOICE_PROMPT(
         "choicePrompt",
-        "{context}\n\nQuestion: {question}\n{choices}\nReply with one letter.\nAnswer:",
-        "context",
-        "question",
-        "choices");
+        "{context}\n\nQuestion: {question}\n{choices}\nReply with one letter.\nAnswer:");
 
     private final String field;
-    private final String usual;
-    private final String slots;
+    private final String defaultText;
 
-    Kind(String field, String usual, String... slots) {
+    Kind(String field, String defaultText) {
       this.field = field;
-      this.usual = usual;
-      this.slots = String.join(" ", slots);
+      this.defaultText = defaultText;
     }
   }
 
-  private static final int LONGEST = 16384;
-  private static final int LONGEST_KEY = 256;
+  private static final int MAX_TEMPLATE_CHARS = 16384;
+  private static final int MAX_KEY_CHARS = 256;
   private static final Pattern SLOT = Pattern.compile("\\{([a-z]+)}");
   private static final List<String> KEYS =
       List.of(
@@ -63,33 +51,27 @@ public final class PromptTemplates {
 
   private PromptTemplates(JsonObject json) {
     for (Kind kind : Kind.values()) {
-      String text = json.has(kind.field) ? json.text(kind.field) : kind.usual;
-      List<String> slots = List.of(kind.slots.split(" ", -1));
-      List<String> found = SLOT.matcher(text).results().map(slot -> slot.group(1)).toList();
+      String text = json.has(kind.field) ? json.text(kind.field) : kind.defaultText;
+      List<String> slots = slotsIn(kind.defaultText).stream().distinct().toList();
+      List<String> found = slotsIn(text);
       json.check(
           found.containsAll(slots) && slots.containsAll(found),
           kind.field,
           "it needs the slots {%s}, and no others".formatted(String.join("}, {", slots)));
       json.check(
-          text.length() <= LONGEST && Collections.frequency(found, "context") <= 1,
+          text.length() <= MAX_TEMPLATE_CHARS && Collections.frequency(found, "context") <= 1,
           kind.field,
-          "it may have %d characters, and {context} once".formatted(LONGEST));
+          "it may have %d characters, and {context} once".formatted(MAX_TEMPLATE_CHARS));
       texts.put(kind, text);
     }
     List<?> given = json.has("keys") ? json.list("keys") : KEYS;
     keys = given.stream().map(String::valueOf).distinct().toList();
     json.check(
-        keys.size() >= GeneratedTask.KEYS
-            && given.stream()
-                .allMatch(
-                    key ->
-                        key instanceof String word
-                            && !word.isBlank()
-                            && word.length() <= LONGEST_KEY),
+        keys.size() >= GeneratedTask.KEYS && given.stream().allMatch(PromptTemplates::isKey),
         "keys",
         "it needs at least %d different words, of up to %d characters"
-            .formatted(GeneratedTask.KEYS, LONGEST_KEY));
-    for (String name : json.unasked()) {
+            .formatted(GeneratedTask.KEYS, MAX_KEY_CHARS));
+    for (String name : json.unreadFields()) {
       throw json.refusal(
           name,
           "there is no such template. Use keys, "
@@ -97,7 +79,15 @@ public final class PromptTemplates {
     }
   }
 
-  /** Returns the built-in English ones. */
+  private static boolean isKey(@Nullable Object key) {
+    return key instanceof String word && !word.isBlank() && word.length() <= MAX_KEY_CHARS;
+  }
+
+  private static List<String> slotsIn(String text) {
+    return SLOT.matcher(text).results().map(slot -> slot.group(1)).toList();
+  }
+
+  /** Returns the built-in English templates. */
   public static PromptTemplates builtIn() {
     return new PromptTemplates(new JsonObject("the built-in templates", Map.of()));
   }

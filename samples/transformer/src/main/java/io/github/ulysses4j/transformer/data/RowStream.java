@@ -1,8 +1,11 @@
 package io.github.ulysses4j.transformer.data;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.tasks.BuiltInText;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -17,9 +20,9 @@ import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Packs the documents of some files into rows of one length, without end. A document that does not
- * fit goes on in the next row, as a new one. A labelled sample moves there whole, and tokens
- * without labels fill the gap. Whoever opens a stream closes it.
+ * Packs the documents of some files into rows of one length, and starts over when they run out. A
+ * document that does not fit continues in the next row, as a new document. A labelled sample moves
+ * to the next row whole, and unlabelled padding fills the gap. Whoever opens a stream closes it.
  */
 public final class RowStream implements AutoCloseable {
   private static final long CHECKED_BYTES = 16 << 20;
@@ -29,20 +32,21 @@ public final class RowStream implements AutoCloseable {
 
   private final Arena mappings;
   private final List<DataFile> files;
-  private final PackingOptions format;
+  private final PackingOptions packing;
   private final OptionalLong shuffleSeed;
 
-  /** Where reading may jump to: every document if shuffled, and otherwise every file. */
+  /** What an epoch puts in order: the start of each document if shuffled, else of each file. */
   private final List<Start> starts = new ArrayList<>();
 
   private List<Start> order = List.of();
-  private DataPosition place;
-  private @Nullable TokenChunk piece;
+  private DataPosition position;
+  private @Nullable TokenChunk chunk;
 
-  private RowStream(Arena mappings, List<DataFile> files, PackingOptions format, OptionalLong seed) {
+  private RowStream(
+      Arena mappings, List<DataFile> files, PackingOptions packing, OptionalLong seed) {
     this.mappings = mappings;
     this.files = files;
-    this.format = format;
+    this.packing = packing;
     this.shuffleSeed = seed;
     for (int i = 0; i < files.size(); i++) {
       int file = i;
@@ -55,8 +59,8 @@ public final class RowStream implements AutoCloseable {
     if (starts.isEmpty()) {
       throw noTokens();
     }
-    arrange(0);
-    place = placeOf(0, 0);
+    orderDocuments(0);
+    position = positionOf(0, 0);
   }
 
   /**
@@ -64,31 +68,30 @@ public final class RowStream implements AutoCloseable {
    *
    * @param shuffleSeed if present, each epoch takes the documents in a new order
    */
-  public static RowStream open(
-      List<Path> paths, Tokenizer tokenizer, int length, OptionalLong shuffleSeed) {
-    return open(paths, new PackingOptions(tokenizer, length, true), shuffleSeed);
-  }
-
-  /** As the other {@code open}, with any format. */
   @SuppressWarnings("MustBeClosedChecker") // the result owns the arena
-  public static RowStream open(List<Path> paths, PackingOptions format, OptionalLong shuffleSeed) {
+  public static RowStream open(List<Path> paths, PackingOptions packing, OptionalLong shuffleSeed) {
     Arena arena = Arena.ofShared();
     try {
       List<DataFile> files =
           paths.isEmpty()
-              ? List.of(DataFile.of("the built-in text", BuiltInText.text()))
-              : paths.stream()
-                  .map(
-                      path ->
-                          isTask(path)
-                              ? GeneratedTaskFile.named(path, format.length())
-                              : DataFile.open(path, arena))
-                  .toList();
-      return new RowStream(arena, files, format, shuffleSeed);
+              ? List.of(builtInText())
+              : paths.stream().map(path -> openFile(path, packing, arena)).toList();
+      return new RowStream(arena, files, packing, shuffleSeed);
     } catch (RuntimeException e) {
       arena.close();
       throw e;
     }
+  }
+
+  private static DataFile builtInText() {
+    return DataFile.of(
+        "the built-in text", MemorySegment.ofArray(BuiltInText.TEXT.getBytes(UTF_8)));
+  }
+
+  private static DataFile openFile(Path path, PackingOptions packing, Arena arena) {
+    return isTask(path)
+        ? GeneratedTaskFile.named(path, packing.length())
+        : DataFile.open(path, arena);
   }
 
   /** Returns whether a path names a {@link GeneratedTask}, as {@code task:needle} does. */
@@ -96,142 +99,139 @@ public final class RowStream implements AutoCloseable {
     return path.toString().startsWith(GeneratedTaskFile.PREFIX);
   }
 
-  /** Refuses a bad line among the first 16 MiB now, and not when training has got there. */
+  /** Checks the first 16 MiB now, so that a bad line there fails before training starts. */
   public DataSummary checkStart() {
     long left = CHECKED_BYTES;
     var seen = DataSummary.NOTHING;
     for (DataFile file : files) {
-      seen = seen.and(file.check(left, format));
+      seen = seen.and(file.check(left, packing));
       left -= file.size();
     }
     return seen;
   }
 
-  /** Returns the next row. */
   public PackedRow next() {
-    int length = format.length();
+    int length = packing.length();
     int[] ids = new int[length];
     int[] labels = new int[length];
     Arrays.fill(labels, PackedRow.IGNORED);
     var boundaries = LongStream.builder();
     int documentStart = 0;
-    long lastEpochWithTokens = place.epoch();
+    long lastEpochWithTokens = position.epoch();
     for (int filled = 0; filled < length; ) {
-      TokenChunk current = piece();
-      int left = current.ids().length - place.used();
+      TokenChunk current = chunk();
+      int left = current.ids().length - position.tokensUsed();
       if (current.staysWhole() && left > length - filled) {
-        break; // the gap joins the last document, whose tokens cannot see it
+        break; // the padding joins the last document, and the causal mask hides it
       }
       int count = Math.min(length - filled, left);
       if (count > 0) {
         boundaries.add(documentStart);
       }
-      System.arraycopy(current.ids(), place.used(), ids, filled, count);
-      System.arraycopy(current.labels(), place.used(), labels, filled, count);
+      System.arraycopy(current.ids(), position.tokensUsed(), ids, filled, count);
+      System.arraycopy(current.labels(), position.tokensUsed(), labels, filled, count);
       filled += count;
-      place = place.withUsed(place.used() + count);
-      lastEpochWithTokens = count > 0 ? place.epoch() : lastEpochWithTokens;
-      if (place.used() == current.ids().length) {
+      position = position.withTokensUsed(position.tokensUsed() + count);
+      lastEpochWithTokens = count > 0 ? position.epoch() : lastEpochWithTokens;
+      if (position.tokensUsed() == current.ids().length) {
         documentStart = current.endsDocument() ? filled : documentStart;
         advance(current);
       }
-      if (place.epoch() > lastEpochWithTokens + 1) {
+      if (position.epoch() > lastEpochWithTokens + 1) {
         throw noTokens();
       }
     }
-    return new PackedRow(ids, labels, boundaries.add(length).build().distinct().toArray());
+    return PackedRow.of(ids, labels, boundaries.add(length).build().distinct().toArray());
   }
 
-  /** Returns the place of the next row. */
-  public DataPosition place() {
-    return place;
+  /** Returns where the next row starts. */
+  public DataPosition position() {
+    return position;
   }
 
-  /** Goes to a place, and returns false if these are not the files that it was taken from. */
+  /** Moves to a stored position. Returns false if the position came from other data. */
   public boolean seek(DataPosition target, long fingerprint) {
-    if (target.turn() >= starts.size()
+    if (target.orderIndex() >= starts.size()
         || target.file() >= files.size()
-        || (!isFoundByTurn(target) && target.offset() > files.get(target.file()).size())
+        || (!isFoundByOrder(target) && target.offset() > files.get(target.file()).size())
         || fingerprint(target) != fingerprint) {
       return false;
     }
-    arrange(target.epoch());
-    place =
-        isFoundByTurn(target)
-            ? placeOf(target.epoch(), target.turn()).withPiece(target.within(), target.used())
+    orderDocuments(target.epoch());
+    position =
+        isFoundByOrder(target)
+            ? positionOf(target.epoch(), target.orderIndex())
+                .withChunk(target.textOffset(), target.tokensUsed())
             : target;
-    piece = null;
-    if (place.file() != target.file()) {
+    chunk = null;
+    if (position.file() != target.file()) {
       return false;
     }
-    // A checkpoint may count the tokens of a long line from the line's start.
-    while (place.used() > 0 && place.used() >= piece().ids().length && piece().nextWithin() > 0) {
-      place = place.withPiece(piece().nextWithin(), place.used() - piece().ids().length);
-      piece = null;
+    // An older checkpoint counts a long line's tokens from the start of the line.
+    while (position.tokensUsed() > 0
+        && position.tokensUsed() >= chunk().ids().length
+        && chunk().nextTextOffset() > 0) {
+      position =
+          position.withChunk(
+              chunk().nextTextOffset(), position.tokensUsed() - chunk().ids().length);
+      chunk = null;
     }
-    return place.used() == 0 || place.used() < piece().ids().length;
+    return position.tokensUsed() == 0 || position.tokensUsed() < chunk().ids().length;
   }
 
   /**
-   * A shuffled line moves when one that comes earlier in the file, but later in turn, is mended.
+   * A shuffled JSON line is found by its index in the order and not by its offset, which changes
+   * when the user mends an earlier line of the file.
    */
-  private boolean isFoundByTurn(DataPosition at) {
+  private boolean isFoundByOrder(DataPosition at) {
     return shuffleSeed.isPresent() && files.get(at.file()) instanceof JsonLinesFile;
   }
 
   /**
-   * Returns a checksum of the first bytes of the data, and of the last before a place. Lines that
-   * have not been reached can be mended without changing it.
+   * Returns a checksum of the data's first 4 KiB, and of the 4 KiB before a position. The user can
+   * mend later lines without changing it.
    */
   public long fingerprint(DataPosition at) {
     var sum = new CRC32C();
     sum.update(ByteBuffer.allocate(Integer.BYTES).putInt(starts.size()).flip());
-    DataFile first = files.getFirst().requireWhole();
+    DataFile first = files.getFirst().requireNotTruncated();
     sum.update(first.range(0, Math.min(FINGERPRINT_BYTES, first.size())));
-    if (!isFoundByTurn(at)) {
-      DataFile file = files.get(at.file()).requireWhole();
+    if (!isFoundByOrder(at)) {
+      DataFile file = files.get(at.file()).requireNotTruncated();
       sum.update(file.range(Math.max(0, at.offset() - FINGERPRINT_BYTES), at.offset()));
     }
     return sum.getValue();
   }
 
-  private TokenChunk piece() {
-    if (piece == null) {
-      piece = files.get(place.file()).requireWhole().read(place, format);
+  private TokenChunk chunk() {
+    if (chunk == null) {
+      chunk = files.get(position.file()).requireNotTruncated().read(position, packing);
     }
-    return piece;
+    return chunk;
   }
 
   private void advance(TokenChunk done) {
-    piece = null;
+    chunk = null;
     boolean jumps =
-        done.nextOffset() == files.get(place.file()).size()
+        done.nextOffset() == files.get(position.file()).size()
             || (done.endsDocument() && shuffleSeed.isPresent());
     if (!jumps) {
-      place =
-          new DataPosition(
-              place.epoch(),
-              place.turn(),
-              place.file(),
-              done.nextOffset(),
-              done.nextLine(),
-              done.nextWithin(),
-              0);
-    } else if (place.turn() + 1 < order.size()) {
-      place = placeOf(place.epoch(), place.turn() + 1);
+      position = position.after(done);
+    } else if (position.orderIndex() + 1 < order.size()) {
+      position = positionOf(position.epoch(), position.orderIndex() + 1);
     } else {
-      arrange(place.epoch() + 1);
-      place = placeOf(place.epoch() + 1, 0);
+      orderDocuments(position.epoch() + 1);
+      position = positionOf(position.epoch() + 1, 0);
     }
   }
 
-  private DataPosition placeOf(long epoch, int turn) {
-    Start start = order.get(turn);
-    return new DataPosition(epoch, turn, start.file(), start.offset(), start.line(), 0, 0);
+  private DataPosition positionOf(long epoch, int orderIndex) {
+    Start start = order.get(orderIndex);
+    return new DataPosition(epoch, orderIndex, start.file(), start.offset(), start.line(), 0, 0);
   }
 
-  /** Both algorithms are fixed by Java's specification, so a stored place stays right. */
-  private void arrange(long epoch) {
+  /** Java specifies Random and shuffle exactly, so a stored position stays valid on any JVM. */
+  private void orderDocuments(long epoch) {
     order = new ArrayList<>(starts);
     if (shuffleSeed.isPresent()) {
       long seed = (shuffleSeed.getAsLong() * 1_000_003 + epoch + 1) * 0x9e3779b97f4a7c15L;

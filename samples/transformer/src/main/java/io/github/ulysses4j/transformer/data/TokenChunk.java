@@ -1,9 +1,9 @@
 package io.github.ulysses4j.transformer.data;
 
 /**
- * The tokens of one read of a file, and where the next read starts, as a {@link DataPosition} says it.
+ * The tokens of one read of a file, and the {@link DataPosition} fields of the next read.
  *
- * @param staysWhole whether it is a labelled sample that fits a row, and so is never cut
+ * @param staysWhole whether this is a labelled sample that fits a row, and so is never split
  */
 @SuppressWarnings("ArrayRecordComponent") // never compared
 record TokenChunk(
@@ -13,9 +13,9 @@ record TokenChunk(
     boolean endsDocument,
     long nextOffset,
     long nextLine,
-    long nextWithin) {
+    long nextTextOffset) {
 
-  /** Tokens that a row may end in, and after which reading goes on at a byte of the file. */
+  /** A chunk that may be split between rows, and is not followed by more of a JSON string. */
   TokenChunk(int[] ids, int[] labels, boolean endsDocument, long nextOffset, long nextLine) {
     this(ids, labels, false, endsDocument, nextOffset, nextLine, 0);
   }

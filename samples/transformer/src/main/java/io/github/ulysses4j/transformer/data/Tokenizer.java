@@ -2,53 +2,21 @@ package io.github.ulysses4j.transformer.data;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
-import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
-import io.github.ulysses4j.transformer.tokenizer.MissingTokenizer;
-import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
-import java.nio.file.Path;
+import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.util.List;
 
-/** Turns text into ids, and back. Whoever makes one closes it. */
-public sealed interface Tokenizer extends AutoCloseable
-    permits ByteTokenizer, HfTokenizer, MissingTokenizer {
-  /** Returns the tokenizer whose ids are the text's bytes, and which adds none. */
-  static Tokenizer ofBytes(int vocabulary) {
-    return new ByteTokenizer(vocabulary);
-  }
+/** Turns text into token ids, and back. Whoever makes one closes it. */
+public interface Tokenizer extends AutoCloseable {
 
-  /**
-   * Returns the tokenizer of a folder's files, which are loaded on its first use. It adds no start
-   * or end token that a text has already.
-   *
-   * @param endIds the tokens that end a text; a document is given the first
-   */
-  static Tokenizer of(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
-    return new HfTokenizer(files, vocabulary, endIds, false);
-  }
-
-  /**
-   * Returns the tokenizer of {@code tokenizer.json} alone. Every document gets that file's start
-   * and end tokens, or the first of {@code endIds} if the file has no end token.
-   */
-  static Tokenizer verbatim(TokenizerFiles files, int vocabulary, List<Integer> endIds) {
-    return new HfTokenizer(files, vocabulary, endIds, true);
-  }
-
-  /** Returns a tokenizer that refuses all text, for a folder that lacks the model's own. */
-  static Tokenizer missingFrom(Path folder, int vocabulary) {
-    return new MissingTokenizer(folder, vocabulary);
-  }
-
-  /** Returns the size of the model's vocabulary, which every id is below. */
+  /** Returns the model's vocabulary size. Every id is below it. */
   int vocabulary();
 
   /**
    * Returns the ids of a part of a document.
    *
-   * @param before the text just before it, which is empty if it opens the document
-   * @param closes whether it ends the document
-   * @param where names the text in a refusal
+   * @param before the text just before the part, or nothing if the part starts the document
+   * @param closes whether the part ends the document, and so gets the end token
+   * @param where names the text in error messages
    */
   int[] encode(byte[] before, byte[] text, boolean closes, String where);
 
@@ -57,20 +25,17 @@ public sealed interface Tokenizer extends AutoCloseable
     return encode(before.getBytes(UTF_8), text.getBytes(UTF_8), false, where);
   }
 
-  /**
-   * Returns the ids of a text that opens a document and does not end it, or at least the first
-   * {@code enough}.
-   */
+  /** Encodes the start of a document. It may stop early once it has {@code enough} ids. */
   default int[] encodeStart(String text, long enough, String where) {
-    return TextFile.encode(text, this, enough, false, where);
+    return ChunkedText.encode(text, this, enough, false, where);
   }
 
-  /** Returns the ids of a whole document, with any that close it. */
+  /** Encodes a whole document, with its start and end tokens. */
   default int[] encodeDocument(String text, String where) {
-    return TextFile.encode(text, this, Long.MAX_VALUE, true, where);
+    return ChunkedText.encode(text, this, Long.MAX_VALUE, true, where);
   }
 
-  /** As {@link #encodeStart}, for all of the text. */
+  /** Encodes a whole prompt, with any start token and no end token. */
   default int[] encodePrompt(String text, String where) {
     return encodeStart(text, Long.MAX_VALUE, where);
   }
@@ -79,5 +44,5 @@ public sealed interface Tokenizer extends AutoCloseable
   String decode(List<Integer> ids);
 
   @Override
-  void close();
+  default void close() {}
 }

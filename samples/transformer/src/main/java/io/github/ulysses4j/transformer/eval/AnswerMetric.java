@@ -7,7 +7,7 @@ import java.util.regex.MatchResult;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** How a reply is held to one right answer, by the rules of LongBench and ∞Bench. */
+/** How a reply is scored against one correct answer, by the rules of LongBench and ∞Bench. */
 enum AnswerMetric {
   /** F1 over words, in lower case, without ASCII punctuation and English articles. */
   WORDS,
@@ -17,7 +17,7 @@ enum AnswerMetric {
   LETTER,
   /** Whether the reply's first number is the answer. */
   FIRST_NUMBER,
-  /** The share of the reply's numbers that are the answer's. */
+  /** The fraction of the reply's numbers that equal the answer's first number. */
   NUMBERS,
   /** Whether the answer is one of the reply's words. */
   WORD,

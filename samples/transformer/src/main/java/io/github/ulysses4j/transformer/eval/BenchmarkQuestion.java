@@ -7,16 +7,15 @@ import io.github.ulysses4j.transformer.data.PromptTemplates;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Set;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
 /**
  * One line of a LongBench, LongBench v2 or ∞Bench file.
  *
- * @param set the data set that it belongs to
- * @param answers each is right; for a choice, its letter
- * @param replyTokens the most that the benchmark lets a reply have
+ * @param set the name of the data set
+ * @param answers the correct answers, any of which counts; for multiple choice, the letter
+ * @param replyTokens the benchmark's limit on the length of a reply
  */
 record BenchmarkQuestion(
     String set,
@@ -29,29 +28,17 @@ record BenchmarkQuestion(
   private static final String LETTERS = "ABCD";
   private static final int CHOICE_TOKENS = 40;
 
-  private static final Set<String> NOT_QUESTIONS =
-      Set.of(
-          "dureader",
-          "gov_report",
-          "qmsum",
-          "multi_news",
-          "vcsum",
-          "trec",
-          "samsum",
-          "lsht",
-          "lcc",
-          "repobench-p",
-          "longbook_sum_eng",
-          "math_calc",
-          "math_find",
-          "code_run");
+  /** Sets that ask for summaries, classes, code or arithmetic, which no metric here scores. */
+  private static final String UNSUPPORTED_SETS =
+      "dureader|gov_report|qmsum|multi_news|vcsum|trec|samsum|lsht|lcc|repobench-p"
+          + "|longbook_sum_eng|math_calc|math_find|code_run";
 
   /** Reads a line. ∞Bench's lines do not name their set, so the file's name does. */
   static BenchmarkQuestion of(JsonObject json, String fileName, String where) {
     String named = json.has("dataset") ? json.text("dataset").strip() : fileName;
     String set = named.toLowerCase(Locale.ROOT).replaceFirst("_e$", ""); // LongBench-E
     require(
-        !NOT_QUESTIONS.contains(set),
+        !set.matches(UNSUPPORTED_SETS),
         "On %s: %s is not scored by F1 or by accuracy on a question. Give another set.",
         where,
         set);
@@ -76,7 +63,8 @@ record BenchmarkQuestion(
     AnswerMetric metric =
         switch (set) {
           case "passkey", "number_string" -> AnswerMetric.FIRST_NUMBER;
-          case "passage_count", "passage_retrieval_en", "passage_retrieval_zh" -> AnswerMetric.NUMBERS;
+          case "passage_count", "passage_retrieval_en", "passage_retrieval_zh" ->
+              AnswerMetric.NUMBERS;
           case "kv_retrieval" -> AnswerMetric.WORD;
           case "longdialogue_qa_eng" -> AnswerMetric.NAME;
           default -> chinese ? AnswerMetric.CHARACTERS : AnswerMetric.WORDS;
@@ -91,7 +79,7 @@ record BenchmarkQuestion(
     return new BenchmarkQuestion(named, context, text, List.of(), answers, metric, tokens);
   }
 
-  /** LongBench keeps what some sets ask in its prompts, and not in their lines. */
+  /** Adds the question for the sets whose lines lack it, since LongBench has it in its prompts. */
   private static String asked(String set, String input) {
     return switch (set) {
       case "passage_count" -> "Not counting repeats, how many paragraphs does the text have?";
@@ -113,7 +101,8 @@ record BenchmarkQuestion(
     int index = isLetter ? LETTERS.indexOf(given.getLast()) : choices.indexOf(given.getFirst());
     json.check(index >= 0 && index < choices.size(), "answer", "it must be one of the choices");
     List<String> letter = List.of(LETTERS.substring(index, index + 1));
-    return new BenchmarkQuestion(set, context, text, choices, letter, AnswerMetric.LETTER, CHOICE_TOKENS);
+    return new BenchmarkQuestion(
+        set, context, text, choices, letter, AnswerMetric.LETTER, CHOICE_TOKENS);
   }
 
   private static List<String> strings(JsonObject json, String field) {
@@ -132,10 +121,10 @@ record BenchmarkQuestion(
     return new BenchmarkQuestion(set, "", text, choices, answers, metric, replyTokens);
   }
 
-  /** Returns the prompt, with another context in the place of its own. */
+  /** Returns the prompt, with {@code shown} as its context. */
   String prompt(PromptTemplates templates, String shown) {
-    if (set.matches(
-        "(?i)triviaqa(_e)?")) { // its context is solved examples, and its input one more
+    // TriviaQA's context is a list of solved examples, and its input is the next example.
+    if (set.matches("(?i)triviaqa(_e)?")) {
       return shown + "\n" + text;
     }
     String listed =
@@ -149,7 +138,7 @@ record BenchmarkQuestion(
         Map.of("context", shown, "question", text, "choices", listed));
   }
 
-  /** Returns the score against the answer that suits the reply best. */
+  /** Returns the reply's best score over all the answers. */
   double score(String reply) {
     return answers.stream().mapToDouble(answer -> metric.score(reply, answer)).max().orElse(0);
   }

@@ -5,9 +5,9 @@ import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 
-/** A task at some lengths. Making one checks its input, and needs no model's weights. */
+/** A task to score at several lengths. Making one checks its input, and needs no weights. */
 public sealed interface Evaluation permits RetrievalTask, QuestionAnswering, LossByPosition {
-  /** Returns what its scores are: {@code accuracy}, {@code f1}, or {@code loss} in nats. */
+  /** Returns the kind of score: {@code accuracy}, {@code f1}, or {@code loss} in nats. */
   String metric();
 
   /** Returns the score of a model that guesses. */
@@ -18,17 +18,17 @@ public sealed interface Evaluation permits RetrievalTask, QuestionAnswering, Los
     return List.of();
   }
 
-  /** Returns the most tokens of a sequence. */
+  /** Returns the length of the longest sequence that the model will hold. */
   int longest();
 
   /** Returns about how many tokens the model will read. */
   double tokens();
 
   /**
-   * Runs it.
+   * Runs the task on rank 0.
    *
-   * @param progress told how many more tokens have been read
-   * @param results given each length's scores, in rising order of length
+   * @param progress receives the number of tokens read since its last call
+   * @param results receives the scores of each length, shortest first
    */
   void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results);
 }

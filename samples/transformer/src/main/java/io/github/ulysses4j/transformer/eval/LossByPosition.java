@@ -11,8 +11,8 @@ import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 
 /**
- * The loss on a long text, by how much of it the model has read. A length's score is the mean over
- * the tokens from the length before up to it, in consecutive windows of the text.
+ * The loss on a long text, by position. The text is cut into windows of the longest length. A
+ * length's score is the mean loss over the positions from the previous length up to that one.
  */
 public final class LossByPosition implements Evaluation {
   private final List<Integer> lengths;
@@ -37,7 +37,7 @@ public final class LossByPosition implements Evaluation {
         longest());
   }
 
-  /** Each window starts as a text does, with the tokenizer's opening tokens. */
+  /** Returns a window's tokens of text. Every window also gets the tokenizer's start tokens. */
   private int step() {
     return longest() - opening.length;
   }
@@ -47,7 +47,7 @@ public final class LossByPosition implements Evaluation {
     return "loss";
   }
 
-  /** The vocabulary's size would give it, but no model that is worth a plot is near. */
+  /** The chance loss is ln(vocabulary), too far above any trained model's to be worth plotting. */
   @Override
   public double chance() {
     return Double.NaN;
@@ -65,7 +65,7 @@ public final class LossByPosition implements Evaluation {
 
   @Override
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
-    List<ScoreAccumulator> tallies = lengths.stream().map(ScoreAccumulator::new).toList();
+    List<ScoreAccumulator> accumulators = lengths.stream().map(ScoreAccumulator::new).toList();
     for (int window = 0; window < windows; window++) {
       int start = opening.length + window * step();
       int[] tokens =
@@ -76,9 +76,9 @@ public final class LossByPosition implements Evaluation {
       int bucket = 0;
       for (int position = 1; position < tokens.length; position++) {
         bucket += position < lengths.get(bucket) ? 0 : 1;
-        tallies.get(bucket).add("", losses[position - 1]);
+        accumulators.get(bucket).add("", losses[position - 1]);
       }
     }
-    tallies.forEach(tally -> results.accept(tally.scores()));
+    accumulators.forEach(accumulator -> results.accept(accumulator.scores()));
   }
 }

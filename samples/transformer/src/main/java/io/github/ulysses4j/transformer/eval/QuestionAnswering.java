@@ -2,7 +2,7 @@ package io.github.ulysses4j.transformer.eval;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.data.JsonLines;
+import io.github.ulysses4j.transformer.data.JsonLinesFile;
 import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
@@ -16,17 +16,17 @@ import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 
 /**
- * Questions on long texts. At each length, a prompt that is longer loses its middle, as in both
- * benchmarks, so the scores show what more of the text is worth.
+ * Questions about long texts. A prompt that exceeds a length is truncated in the middle, as in
+ * LongBench and ∞Bench, so the scores show how much a longer context helps.
  */
 public final class QuestionAnswering implements Evaluation {
   private final Tokenizer tokenizer;
   private final List<Integer> lengths;
-  private final List<Asked> questions = new ArrayList<>();
+  private final List<Prompted> questions = new ArrayList<>();
 
   /** A question without its context, and the tokens of its prompt, cut to the longest length. */
   @SuppressWarnings("ArrayRecordComponent")
-  private record Asked(BenchmarkQuestion question, int[] prompt) {}
+  private record Prompted(BenchmarkQuestion question, int[] prompt) {}
 
   /** Reads the first {@code samples} questions of each file. */
   public QuestionAnswering(
@@ -40,8 +40,10 @@ public final class QuestionAnswering implements Evaluation {
     for (Path file : files) {
       String name = String.valueOf(file.getFileName()).replaceFirst("\\.[^.]*$", "");
       int before = questions.size();
-      JsonLines.forEach(
-          file, samples, (where, json) -> add(BenchmarkQuestion.of(json, name, where), templates, where));
+      JsonLinesFile.forEach(
+          file,
+          samples,
+          (where, json) -> add(BenchmarkQuestion.of(json, name, where), templates, where));
       require(
           questions.size() > before,
           "There is no question in %s. Name a file that has some.",
@@ -59,7 +61,7 @@ public final class QuestionAnswering implements Evaluation {
         lengths.getFirst(),
         where,
         frame);
-    questions.add(new Asked(question.withoutContext(), cut(prompt, lengths.getLast())));
+    questions.add(new Prompted(question.withoutContext(), cut(prompt, lengths.getLast())));
   }
 
   static int[] cut(int[] ids, int length) {
@@ -116,7 +118,7 @@ public final class QuestionAnswering implements Evaluation {
   @Override
   public double tokens() {
     double tokens = 0;
-    for (Asked asked : questions) {
+    for (Prompted asked : questions) {
       for (int i = 0; i < lengths.size() && isNew(asked, i); i++) {
         tokens += Math.min(lengths.get(i), asked.prompt().length);
       }
@@ -124,8 +126,8 @@ public final class QuestionAnswering implements Evaluation {
     return tokens;
   }
 
-  /** A prompt that was whole at the length before gets the same reply. */
-  private boolean isNew(Asked asked, int length) {
+  /** Returns false if the prompt already fitted the previous length, so its score is reused. */
+  private boolean isNew(Prompted asked, int length) {
     return length == 0 || asked.prompt().length > lengths.get(length - 1);
   }
 
@@ -133,18 +135,17 @@ public final class QuestionAnswering implements Evaluation {
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
     double[] scores = new double[questions.size()];
     for (int i = 0; i < lengths.size(); i++) {
-      var tally = new ScoreAccumulator(lengths.get(i));
+      var accumulator = new ScoreAccumulator(lengths.get(i));
       for (int n = 0; n < scores.length; n++) {
         BenchmarkQuestion question = questions.get(n).question();
         if (isNew(questions.get(n), i)) {
           int[] prompt = cut(questions.get(n).prompt(), lengths.get(i));
-          scores[n] =
-              question.score(
-                  Reply.to(prompt, question.replyTokens(), generator, tokenizer, progress));
+          String reply = generator.firstLine(prompt, question.replyTokens(), tokenizer, progress);
+          scores[n] = question.score(reply);
         }
-        tally.add(question.set(), scores[n]);
+        accumulator.add(question.set(), scores[n]);
       }
-      results.accept(tally.scores());
+      results.accept(accumulator.scores());
     }
   }
 }

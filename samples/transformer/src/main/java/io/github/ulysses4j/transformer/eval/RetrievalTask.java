@@ -11,30 +11,30 @@ import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 
 /**
- * A generated task. As in RULER, a sample's score is the share of its answers that the reply has,
- * in any case. Every length has the same samples, in a longer haystack.
+ * Scores a {@link GeneratedTask}. As in RULER, a sample's score is the fraction of its answers that
+ * the reply contains, ignoring case. All lengths use the same needles and questions.
  */
 public record RetrievalTask(
     GeneratedTask task, GeneratedTask.Source source, List<Integer> lengths, int samples, long seed)
     implements Evaluation {
   private static final int DEPTHS = 5;
 
-  /** A reply may take this many tokens more than the shortest right one. */
+  /** A reply may be this many tokens longer than the shortest correct one. */
   private static final int SLACK = 24;
 
   /** Refuses a length that leaves no room for the task's own sentences. */
   public RetrievalTask {
-    int least = 0;
+    int min = 0;
     for (int i = 0; i < samples; i++) {
       Sample bare = task.sample(source, 0, 0, seedOf(seed, i));
-      least = Math.max(least, bare.prompt().length + bare.reply().length);
+      min = Math.max(min, bare.prompt().length + bare.reply().length);
     }
     require(
-        lengths.getFirst() >= least,
+        lengths.getFirst() >= min,
         "The length %d is too short: a sample of %s has up to %d tokens with no haystack. Raise it.",
         lengths.getFirst(),
         task,
-        least);
+        min);
   }
 
   private static long seedOf(long seed, int sample) {
@@ -65,15 +65,16 @@ public record RetrievalTask(
   @Override
   public void run(Generator generator, IntConsumer progress, Consumer<List<Score>> results) {
     for (int length : lengths) {
-      var tally = new ScoreAccumulator(length);
+      var accumulator = new ScoreAccumulator(length);
       for (int i = 0; i < samples; i++) {
         int percent = 100 * (i % DEPTHS) / (DEPTHS - 1);
         Sample sample = task.sample(source, length, percent / 100.0, seedOf(seed, i));
-        int most = sample.reply().length + SLACK;
-        String reply = Reply.to(sample.prompt(), most, generator, source.tokenizer(), progress);
-        tally.add(task.hasDepth() ? "depth " + percent + "%" : "", recall(reply, sample.answers()));
+        int max = sample.reply().length + SLACK;
+        String reply = generator.firstLine(sample.prompt(), max, source.tokenizer(), progress);
+        accumulator.add(
+            task.hasDepth() ? "depth " + percent + "%" : "", recall(reply, sample.answers()));
       }
-      results.accept(tally.scores());
+      results.accept(accumulator.scores());
     }
   }
 

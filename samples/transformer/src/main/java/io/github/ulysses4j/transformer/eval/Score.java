@@ -3,8 +3,7 @@ package io.github.ulysses4j.transformer.eval;
 /**
  * One point of an evaluation.
  *
- * @param series what it has in common with the points of other lengths: a depth, a data set or
- *     {@link #ALL}
+ * @param series the curve that the point belongs to: a depth, a data set or {@link #ALL}
  * @param value the mean over its samples
  */
 public record Score(String series, int length, double value, long samples) {

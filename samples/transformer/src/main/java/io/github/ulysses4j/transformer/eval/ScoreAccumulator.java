@@ -6,7 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** The samples' results at one length. */
+/** Averages the samples' scores at one length. */
 final class ScoreAccumulator {
   private final int length;
   private final DoubleSummaryStatistics all = new DoubleSummaryStatistics();
@@ -21,7 +21,7 @@ final class ScoreAccumulator {
     series.computeIfAbsent(name, _ -> new DoubleSummaryStatistics()).accept(value);
   }
 
-  /** Returns the mean of all, and if there are several series, that of each. */
+  /** Returns the overall mean, followed by each series' mean if there are several. */
   List<Score> scores() {
     var scores = new ArrayList<Score>();
     scores.add(new Score(Score.ALL, length, all.getAverage(), all.getCount()));

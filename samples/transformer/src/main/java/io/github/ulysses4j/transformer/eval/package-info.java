@@ -1,7 +1,4 @@
-/**
- * Measures quality against length. Each {@link io.github.ulysses4j.transformer.eval.Evaluation}
- * runs on rank 0, and gives a list of scores.
- */
+/** Measures a model's quality against context length. Start with {@link Evaluation}. */
 @NullMarked
 package io.github.ulysses4j.transformer.eval;
 

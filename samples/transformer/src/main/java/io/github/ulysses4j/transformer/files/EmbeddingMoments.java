@@ -11,15 +11,16 @@ import java.util.List;
 
 /** AdamW's second moments of a checkpoint's embedding, which show the tokens that were trained. */
 public final class EmbeddingMoments {
-  /** Measured, ids above 255 have over 0.94 after a usual tokenizer, and under 0.3 after bytes. */
-  private static final double MOST_ABOVE_BYTES = 0.9;
+  /** Measured share of ids above 255: over 0.94 with a usual tokenizer, under 0.3 with bytes. */
+  private static final double MAX_ABOVE_BYTES = 0.9;
 
   private EmbeddingMoments() {}
 
-  /** Returns the sum of each token's row. */
+  /** Returns, for each token, the sum of the moments in its row of the embedding. */
   public static double[] read(List<Path> squareFiles, ModelConfig config) {
     double[] moments = new double[config.vocabulary()];
-    Parameter embedding = ParameterGroup.ends(config).getFirst().parameters().getFirst();
+    Parameter embedding =
+        ParameterGroup.embeddingAndHead(config).getFirst().parameters().getFirst();
     float[] row = new float[config.hidden()];
     try (var squares = StoredWeights.open(squareFiles, config)) {
       for (int id = 0; id < moments.length; id++) {
@@ -41,7 +42,7 @@ public final class EmbeddingMoments {
     try {
       double[] moments = read(squareFiles, config);
       return Arrays.stream(moments).skip(256).sum()
-          > MOST_ABOVE_BYTES * Arrays.stream(moments).sum();
+          > MAX_ABOVE_BYTES * Arrays.stream(moments).sum();
     } catch (Refusal _) {
       return false; // a model can be used without its optimizer's state
     }

@@ -6,12 +6,14 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
-import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import io.github.ulysses4j.transformer.model.ModelConfig;
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.MissingTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
@@ -27,7 +29,7 @@ public final class ModelFolder {
   public static final String CONFIG = "config.json";
   public static final String INDEX = "model.safetensors.index.json";
 
-  /** The files that a trained model takes along unchanged. */
+  /** The tokenizer and generation files, which a checkpoint copies unchanged. */
   public static final List<String> COMPANIONS =
       List.of(
           "tokenizer.json",
@@ -42,16 +44,16 @@ public final class ModelFolder {
           "chat_template.jinja",
           "generation_config.json");
 
-  /** The subfolder of a tokenizer's named chat templates, which go along too. */
+  /** The subfolder of named chat templates, which a checkpoint copies too. */
   public static final String TEMPLATES = "additional_chat_templates";
 
-  /** In the config that training saves: whether the model's tokens are a text's bytes. */
+  /** A field that training adds to the config: whether the model's tokens are bytes. */
   public static final String BYTE_LEVEL = "ulysses4j_byte_level";
 
   private static final String GENERATION = "generation_config.json";
   private static final String TIED = "tie_word_embeddings";
   private static final String END = "eos_token_id";
-  private static final int USUAL_END = 2;
+  private static final int DEFAULT_END = 2;
   private static final String BUILT_IN =
       """
       {"model_type": "llama", "vocab_size": 256, "hidden_size": 128, "intermediate_size": 256,
@@ -81,7 +83,7 @@ public final class ModelFolder {
     isByteLevel =
         companions().keySet().stream().allMatch(GENERATION::equals)
             && (weightFiles.isEmpty() || given.flag(BYTE_LEVEL, suitsBytes))
-            // The first release did not record it, and its checkpoints could lose their tokenizer.
+            // An older checkpoint lacks the field, and may have lost its tokenizer files.
             && (resumes
                 || given.has(BYTE_LEVEL)
                 || !weights.ofCheckpoint()
@@ -99,12 +101,12 @@ public final class ModelFolder {
                 .toList();
   }
 
-  /** Small models often keep the end token of the vocabulary that they were cut from. */
+  /** A small model often keeps an end token that is outside its reduced vocabulary. */
   private boolean isToken(int id) {
     return id >= 0 && id < config.vocabulary();
   }
 
-  /** Adds what only the other files can tell, so that a checkpoint's config says it all. */
+  /** Adds the settings inferred from other files, so that a checkpoint's config is complete. */
   private ModelConfig completed(ModelConfig stated, boolean ofCheckpoint) {
     Map<String, @Nullable Object> fields = new LinkedHashMap<>(stated.json());
     fields.remove(WeightFiles.NAMED);
@@ -117,24 +119,19 @@ public final class ModelFolder {
         && !fields.containsKey(END)
         && Set.of("llama", "mistral").contains(fields.get("model_type"))
         && tokenizerFiles != null
-        && tokenizerFiles.hasAddedToken(USUAL_END, "</s>")) {
-      fields.put(END, USUAL_END);
+        && tokenizerFiles.hasAddedToken(DEFAULT_END, "</s>")) {
+      fields.put(END, DEFAULT_END);
     }
     return ModelConfig.of(new JsonObject(CONFIG, fields));
   }
 
   private static List<Integer> endIdsOf(JsonObject json) {
-    var ids = new ArrayList<Integer>();
-    if (json.has(END)) {
-      for (Object id :
-          json.get(END) instanceof List<?> all ? all : Collections.singletonList(json.get(END))) {
-        if (!(id instanceof Number number && JsonObject.isWhole(number, -1, Integer.MAX_VALUE))) {
-          throw json.refusal(END, "it must be a token's id, or a list of them");
-        }
-        ids.add(number.intValue());
-      }
+    if (!json.has(END)) {
+      return List.of();
     }
-    return ids;
+    List<?> values =
+        json.get(END) instanceof List<?> all ? all : Collections.singletonList(json.get(END));
+    return json.ids(END, values, -1, "it must be a token's id, or a list of them");
   }
 
   /** Returns a small byte-level model, with no weights. */
@@ -143,7 +140,7 @@ public final class ModelFolder {
     return new ModelFolder(json, null, WeightFiles.NONE, false);
   }
 
-  /** Reads a folder. A config file stands for its folder without the weights. */
+  /** Reads a folder. Given a config file instead, reads its folder and ignores the weights. */
   public static ModelFolder open(Path path) {
     require(
         Files.exists(path),
@@ -157,7 +154,7 @@ public final class ModelFolder {
     return openFolder(path, false);
   }
 
-  /** Reads a checkpoint for a run that goes on, and that checks its tokens against its data. */
+  /** Reads a checkpoint to resume it. The run itself checks for a lost tokenizer. */
   public static ModelFolder openToResume(Path folder) {
     return openFolder(folder, true);
   }
@@ -167,22 +164,21 @@ public final class ModelFolder {
     return new ModelFolder(json, folder, WeightFiles.of(folder, json), resumes);
   }
 
-  /** Returns the model's settings. */
   public ModelConfig config() {
     return config;
   }
 
-  /** Returns the files of weights, which are none for a model that starts from its config. */
+  /** Returns the weight files, or none if the model starts from random weights. */
   public List<Path> weightFiles() {
     return weightFiles;
   }
 
-  /** Returns whether a trained model takes along the file at this path within its folder. */
+  /** Returns whether a checkpoint copies the file at this path within the folder. */
   public static boolean isCompanion(String name) {
     return COMPANIONS.contains(name) || name.matches(TEMPLATES + "/[^/\\x00]+\\.jinja");
   }
 
-  /** Returns the files that a trained model takes along, by their paths within the folder. */
+  /** Returns the files that a checkpoint copies, by their paths within the folder. */
   public Map<String, Path> companions() {
     var files = new TreeMap<String, Path>();
     COMPANIONS.forEach(name -> find(name).ifPresent(file -> files.put(name, file)));
@@ -202,29 +198,29 @@ public final class ModelFolder {
     return tokenizerFiles != null && tokenizerFiles.areOfReadableKind();
   }
 
-  /** Returns whether it has the only tokenizer file that the first data rules read. */
+  /** Returns whether there is a tokenizer.json, the only file that version 1 data rules read. */
   public boolean hasTokenizerJson() {
     return find("tokenizer.json").isPresent();
   }
 
   /**
-   * Returns a new tokenizer, which the caller closes. Text is read as bytes only for a model with
-   * no tokenizer file of any kind that is untrained, was trained on bytes, or has 256 tokens.
+   * Returns a new tokenizer, which the caller closes. Text is read as bytes only if the folder has
+   * no tokenizer file, and the model is untrained, was trained on bytes, or has 256 tokens.
    */
   public Tokenizer tokenizer() {
     if (tokenizerFiles != null) {
-      return Tokenizer.of(tokenizerFiles, config.vocabulary(), endIds);
+      return new HfTokenizer(tokenizerFiles, config.vocabulary(), endIds, false);
     }
     return isByteLevel || folder == null
-        ? Tokenizer.ofBytes(config.vocabulary())
-        : Tokenizer.missingFrom(folder, config.vocabulary());
+        ? new ByteTokenizer(config.vocabulary())
+        : new MissingTokenizer(folder, config.vocabulary());
   }
 
   /**
-   * As {@link #tokenizer}, for a run that began under the first data rules. Those read {@code
-   * tokenizer.json} alone, or bytes without it, and took the end token from the config alone.
+   * As {@link #tokenizer}, for a run that began under version 1 of the data rules. They read {@code
+   * tokenizer.json} alone, or bytes without it, and take the end token from the config alone.
    */
-  public Tokenizer firstRulesTokenizer() {
+  public Tokenizer dataRulesV1Tokenizer() {
     if (tokenizerFiles == null) {
       return tokenizer();
     }
@@ -234,8 +230,8 @@ public final class ModelFolder {
             .filter(this::isToken)
             .toList();
     return hasTokenizerJson()
-        ? Tokenizer.verbatim(tokenizerFiles, config.vocabulary(), end)
-        : Tokenizer.ofBytes(config.vocabulary());
+        ? new HfTokenizer(tokenizerFiles, config.vocabulary(), end, true)
+        : new ByteTokenizer(config.vocabulary());
   }
 
   /** Returns {@code generation_config.json}, or the config if there is none. */
@@ -244,8 +240,8 @@ public final class ModelFolder {
   }
 
   /**
-   * Returns the tokens that end a text: those of {@code generation_config.json}, or else the
-   * config's. Training ends a document with one of them: the config's first, if that is one.
+   * Returns the end tokens of {@code generation_config.json}, or else of the config. Training ends
+   * a document with one of them, and prefers the config's first.
    */
   public Set<Integer> endIds() {
     return Set.copyOf(endIds);

@@ -1,6 +1,8 @@
 package io.github.ulysses4j.transformer.files;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
+import static io.github.ulysses4j.transformer.model.ParameterGroup.EMBEDDING;
+import static io.github.ulysses4j.transformer.model.ParameterGroup.HEAD;
 
 import io.github.ulysses4j.memory.Safetensors;
 import io.github.ulysses4j.memory.Tensor;
@@ -28,8 +30,7 @@ import java.util.regex.Pattern;
  */
 public final class StoredWeights implements WeightSource, AutoCloseable {
   private static final String DECODER = "model.";
-  private static final String EMBEDDING = "model.embed_tokens.weight";
-  private static final String HEAD = "lm_head.weight";
+
   private static final Pattern WITHOUT_PREFIX = Pattern.compile("(embed_tokens|layers|norm)\\..*");
   private static final int COMPARED_AT_ONCE = 1 << 18;
 
@@ -38,7 +39,7 @@ public final class StoredWeights implements WeightSource, AutoCloseable {
 
   private StoredWeights() {}
 
-  /** Opens one file or more, and refuses them unless their decoder and head are the config's. */
+  /** Opens the files, and refuses them unless their tensors match the config. */
   public static StoredWeights open(List<Path> paths, ModelConfig config) {
     var weights = new StoredWeights();
     try {
@@ -51,7 +52,7 @@ public final class StoredWeights implements WeightSource, AutoCloseable {
     }
   }
 
-  /** Returns whether the files hold both an embedding and a head, which differ in any element. */
+  /** Returns whether the files hold both an embedding and a head, and the two differ. */
   static boolean haveSeparateHead(List<Path> paths) {
     try (var weights = new StoredWeights()) {
       paths.forEach(weights::add);
@@ -105,14 +106,14 @@ public final class StoredWeights implements WeightSource, AutoCloseable {
 
   private void add(Path path, String name, Supplier<Tensor> tensor) {
     require(
-        tensors.put(usualName(name), tensor) == null,
+        tensors.put(standardName(name), tensor) == null,
         "The tensor %s of %s is stored twice. Keep one.",
         name,
         path);
   }
 
-  /** A decoder that was saved without its head has no prefix, and a wrapped model has one more. */
-  private static String usualName(String name) {
+  /** A decoder saved without its head lacks the prefix "model.", and a wrapped one has two. */
+  private static String standardName(String name) {
     return WITHOUT_PREFIX.matcher(name).matches()
         ? DECODER + name
         : name.replaceFirst("^model\\.(?=model\\.|lm_head\\.)", "");
@@ -120,7 +121,7 @@ public final class StoredWeights implements WeightSource, AutoCloseable {
 
   private void check(String folder, ModelConfig config) {
     if (config.has(ModelConfig.Feature.TIED_EMBEDDINGS) && tensors.containsKey(HEAD)) {
-      // Either name serves. Where both are there, ModelFolder has compared them.
+      // A tied matrix may have either name. If both exist, ModelFolder has found them equal.
       tensors.putIfAbsent(EMBEDDING, tensors.remove(HEAD));
     }
     var unused = new TreeSet<>(tensors.keySet());
@@ -167,11 +168,11 @@ public final class StoredWeights implements WeightSource, AutoCloseable {
     try {
       return Objects.requireNonNull(tensors.get(name)).get();
     } catch (IllegalArgumentException e) {
-      throw new Refusal("%s", e.getMessage()); // a type that tensors lack
+      throw new Refusal("%s", e.getMessage()); // an element type that DType does not have
     }
   }
 
-  /** Reads a run of a vector or a matrix, a row at a time if it is not contiguous. */
+  /** Reads consecutive elements of a vector or matrix, row by row if it is not contiguous. */
   private void read(String name, long from, Tensor into) {
     Tensor tensor = get(name);
     Tensor matrix = tensor.axes() == 1 ? tensor.unsqueeze(0) : tensor;

@@ -34,7 +34,7 @@ final class TorchFile {
 
   private TorchFile() {}
 
-  /** Returns its tensors by name. They view the file, which is mapped for the arena's life. */
+  /** Returns the tensors by name, as views of the file, which stays mapped while the arena is. */
   static Map<String, Tensor> map(Path path, Arena arena) {
     require(
         Files.isRegularFile(path) || Files.notExists(path),
@@ -52,7 +52,7 @@ final class TorchFile {
     } catch (Refusal e) {
       throw e;
     } catch (IOException | RuntimeException | StackOverflowError _) {
-      // Any value of a pickle may have the wrong type, and any offset may lie outside the file.
+      // Any value of a pickle may have the wrong type, and any offset may point outside the file.
       throw new Refusal(
           "%s is cut short or damaged, or holds no state dict. Download or save it again.", path);
     }
@@ -69,7 +69,7 @@ final class TorchFile {
     return tensors(new TorchPickle(path).loads(pickle), entries);
   }
 
-  /** Five pickles come first. The last lists the storages, each of which follows its length. */
+  /** Five pickles come first. The last lists the storages, which follow, each after its length. */
   private static Map<String, Tensor> readOlder(Path path, MemorySegment file) throws IOException {
     require(
         new String(start(file, OLDER_START.length()), ISO_8859_1).equals(OLDER_START),
@@ -108,7 +108,7 @@ final class TorchFile {
     return tensors;
   }
 
-  private static byte[] start(MemorySegment bytes, int most) {
-    return bytes.asSlice(0, Math.min(most, bytes.byteSize())).toArray(ValueLayout.JAVA_BYTE);
+  private static byte[] start(MemorySegment bytes, int max) {
+    return bytes.asSlice(0, Math.min(max, bytes.byteSize())).toArray(ValueLayout.JAVA_BYTE);
   }
 }

@@ -38,7 +38,7 @@ final class TorchPickle extends Unpickler {
           "torch.ByteStorage", DType.U8,
           "torch.BoolStorage", DType.BOOL);
 
-  /** The elements that tensors view, which lie elsewhere in the file under this key. */
+  /** The memory behind tensors. Its bytes are elsewhere in the file, under this key. */
   record Storage(String key, DType dtype, long elements) {
     long byteSize() {
       return Math.multiplyExact(elements, dtype.byteSize());

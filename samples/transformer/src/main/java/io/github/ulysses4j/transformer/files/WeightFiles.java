@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 /**
  * The files of weights that {@code transformers} would load from a folder.
  *
- * @param ofCheckpoint whether their index is one that training wrote
+ * @param ofCheckpoint whether {@code ulysses train} wrote their index
  */
 record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
   static final WeightFiles NONE = new WeightFiles(List.of(), false);
@@ -24,7 +24,7 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
   static final String NAMED = "transformers_weights";
 
   /** The first of these that a folder has is read. */
-  private static final List<String> USUAL =
+  private static final List<String> STANDARD_NAMES =
       List.of(
           "model.safetensors",
           ModelFolder.INDEX,
@@ -49,7 +49,7 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
     Optional<Path> chosen =
         config.has(NAMED)
             ? Optional.of(fileOf(config, NAMED, folder))
-            : USUAL.stream().map(folder::resolve).filter(Files::exists).findFirst();
+            : STANDARD_NAMES.stream().map(folder::resolve).filter(Files::exists).findFirst();
     if (chosen.isEmpty()) {
       refuseOtherWeights(folder);
       return NONE;
@@ -72,7 +72,7 @@ record WeightFiles(List<Path> paths, boolean ofCheckpoint) {
           other.isEmpty(),
           "%s is there, but only one of %s is read. Convert the weights, or name %s to start anew.",
           other.orElse(folder),
-          String.join(", ", USUAL),
+          String.join(", ", STANDARD_NAMES),
           folder.resolve(ModelFolder.CONFIG));
     } catch (IOException e) {
       throw Refusal.unreadable(folder, e);

@@ -10,7 +10,7 @@ import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 
-/** Finds the entries of a mapped zip file. The JDK's reader does not tell where they lie. */
+/** Finds the entries of a mapped zip file. The JDK's reader does not give their offsets. */
 final class ZipIndex {
   private static final long FIRST_ENTRY = 0x04034b50;
   private static final long END = 0x06054b50;

@@ -16,9 +16,9 @@ import org.jspecify.annotations.Nullable;
  * @param endIds the tokens that end a text
  */
 public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
-  private static final int USUAL_TOP_K = 50;
+  private static final int DEFAULT_TOP_K = 50;
 
-  /** What is not supported, each with the value at which it has no effect. */
+  /** The unsupported settings, each with the value at which it has no effect. */
   private static final Map<String, Object> UNSUPPORTED =
       Map.ofEntries(
           Map.entry("num_beams", 1),
@@ -41,7 +41,7 @@ public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
   private static final Map<String, Object> UNSUPPORTED_IN_SAMPLING =
       Map.of("typical_p", 1, "epsilon_cutoff", 0, "eta_cutoff", 0, "top_h", List.of());
 
-  /** Returns what applies to every choice, greedy or sampled. */
+  /** Returns the penalties, which apply to greedy decoding and to sampling. */
   public Penalties penalties() {
     refuse(UNSUPPORTED);
     json.check(
@@ -65,7 +65,7 @@ public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
         idsOf("begin_suppress_tokens", json.get("begin_suppress_tokens")));
   }
 
-  /** Returns a sampler, with the file's cut-offs in the place of those that are null. */
+  /** Returns a sampler. A null {@code topK} or {@code topP} is taken from the file. */
   public Sampler sampler(
       double temperature, @Nullable Integer topK, @Nullable Double topP, long seed) {
     if (temperature == 0) {
@@ -74,9 +74,9 @@ public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
     refuse(UNSUPPORTED_IN_SAMPLING);
     return new Sampler(
         temperature,
-        topK != null ? topK : count("top_k", USUAL_TOP_K),
-        topP != null ? topP : share("top_p", 1),
-        share("min_p", 0),
+        topK != null ? topK : count("top_k", DEFAULT_TOP_K),
+        topP != null ? topP : fraction("top_p", 1),
+        fraction("min_p", 0),
         seed);
   }
 
@@ -93,25 +93,20 @@ public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
             });
   }
 
-  private int count(String name, int usual) {
-    return json.has(name) ? (int) json.whole(name, 0, Integer.MAX_VALUE) : usual;
+  private int count(String name, int fallback) {
+    return json.has(name) ? (int) json.whole(name, 0, Integer.MAX_VALUE) : fallback;
   }
 
-  private double share(String name, double usual) {
-    double value = json.has(name) ? json.real(name) : usual;
+  private double fraction(String name, double fallback) {
+    double value = json.has(name) ? json.real(name) : fallback;
     json.check(value >= 0 && value <= 1, name, "it must be from 0 to 1");
     return value;
   }
 
   private List<Integer> idsOf(String name, @Nullable Object value) {
-    var ids = new ArrayList<Integer>();
+
     json.check(value == null || value instanceof List, name, "it must list token ids");
-    for (Object id : value instanceof List<?> all ? all : List.of()) {
-      if (!(id instanceof Number number && JsonObject.isWhole(number, 0, Integer.MAX_VALUE))) {
-        throw json.refusal(name, "it must list token ids");
-      }
-      ids.add(number.intValue());
-    }
-    return List.copyOf(ids);
+    return json.ids(
+        name, value instanceof List<?> all ? all : List.of(), 0, "it must list token ids");
   }
 }

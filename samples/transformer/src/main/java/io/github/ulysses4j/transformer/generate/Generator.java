@@ -1,7 +1,9 @@
 package io.github.ulysses4j.transformer.generate;
 
+import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.util.List;
 import java.util.Set;
+import java.util.function.IntConsumer;
 
 /**
  * Continues prompts, on rank 0.
@@ -12,10 +14,10 @@ public record Generator(
     InferenceEngine engine, Penalties penalties, Sampler sampler, Set<Integer> endIds) {
   /** Watches one continuation. */
   public interface Listener {
-    /** Tells that so many more tokens of the prompt have been read. */
+    /** Reports that this many more tokens of the prompt have been prefilled. */
     default void read(int tokens) {}
 
-    /** Shows a new token that is not an end token, and returns whether to go on. */
+    /** Receives each new token except an end token, and returns whether to continue. */
     default boolean chose(int id) {
       return true;
     }
@@ -25,8 +27,8 @@ public record Generator(
    * A continuation.
    *
    * @param ids the new tokens, with the end token if one came
-   * @param prefillSeconds the time to the first of them
-   * @param decodeSeconds the time from there to the last
+   * @param prefillSeconds the time to the first new token
+   * @param decodeSeconds the time from the first new token to the last
    */
   public record Result(
       List<Integer> ids, boolean ended, double prefillSeconds, double decodeSeconds) {
@@ -36,27 +38,47 @@ public record Generator(
     }
   }
 
-  /** Starts a new sequence with a prompt, and adds from 1 to {@code mostTokens} tokens. */
-  public Result generate(int[] prompt, int mostTokens, Listener listener) {
+  /** Starts a new sequence with a prompt, and adds from 1 to {@code maxTokens} tokens. */
+  public Result generate(int[] prompt, int maxTokens, Listener listener) {
     long start = System.nanoTime();
     engine.clear();
-    var sequence = new TokenHistory(prompt);
-    int last = extend(sequence, engine.read(prompt, listener::read));
+    var history = new TokenHistory(prompt);
+    int last = extend(history, engine.read(prompt, listener::read));
     long first = System.nanoTime();
-    while (!endIds.contains(last) && listener.chose(last) && sequence.added() < mostTokens) {
-      last = extend(sequence, engine.next(last));
+    while (!endIds.contains(last) && listener.chose(last) && history.added() < maxTokens) {
+      last = extend(history, engine.next(last));
     }
     return new Result(
-        sequence.addedIds(),
+        history.addedIds(),
         endIds.contains(last),
         (double) (first - start) / 1e9,
         (double) (System.nanoTime() - first) / 1e9);
   }
 
-  private int extend(TokenHistory sequence, float[] logits) {
-    penalties.apply(logits, sequence, endIds);
+  /** Returns the first line of the continuation that is not blank, and generates no further. */
+  public String firstLine(int[] prompt, int maxTokens, Tokenizer tokenizer, IntConsumer progress) {
+    var stream = new TextStream(tokenizer, prompt);
+    var listener =
+        new Listener() {
+          @Override
+          public void read(int tokens) {
+            progress.accept(tokens);
+          }
+
+          @Override
+          public boolean chose(int id) {
+            return !stream.add(id).contains("\n") || !stream.text().stripLeading().contains("\n");
+          }
+        };
+    var _ = generate(prompt, maxTokens, listener);
+    var _ = stream.flush();
+    return stream.text().stripLeading().lines().findFirst().orElse("");
+  }
+
+  private int extend(TokenHistory history, float[] logits) {
+    penalties.apply(logits, history, endIds);
     int id = sampler.choose(logits);
-    sequence.add(id);
+    history.add(id);
     return id;
   }
 }

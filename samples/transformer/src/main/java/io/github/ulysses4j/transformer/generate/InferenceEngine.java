@@ -10,47 +10,32 @@ import java.util.Arrays;
 import java.util.function.IntConsumer;
 
 /**
- * A model and one sequence, across ranks. Rank 0 makes the calls, and broadcasts each. The others
- * {@link #follow} until it {@link #dismiss dismisses} them, so all stop together.
+ * Runs a model on one sequence, across ranks. Rank 0 makes the calls and broadcasts each one. The
+ * other ranks stay in {@link #follow} until rank 0 calls {@link #dismiss}.
+ *
+ * @param chunk the most tokens of one prefill pass, over all ranks
  */
-public final class InferenceEngine {
+public record InferenceEngine(Communicator world, Decoder decoder, LayerCaches caches, int chunk) {
   private static final int DISMISS = 0;
   private static final int CLEAR = 1;
   private static final int APPEND = 2;
   private static final int NEXT = 3;
   private static final int LOSSES = 4;
 
-  private final Communicator world;
-  private final Decoder decoder;
-  private final LayerCaches caches;
-  private final int chunk;
-
-  /**
-   * Borrows all three.
-   *
-   * @param chunk the most tokens of a pass, over all ranks
-   */
-  public InferenceEngine(Communicator world, Decoder decoder, LayerCaches caches, int chunk) {
-    this.world = world;
-    this.decoder = decoder;
-    this.caches = caches;
-    this.chunk = chunk;
-  }
-
   /** Starts a new sequence. */
   public void clear() {
-    var _ = lead(CLEAR);
+    var _ = broadcastAndRun(CLEAR);
   }
 
   /**
-   * Adds at least one token, and returns the logits of the next.
+   * Prefills one token or more, and returns the logits of the next.
    *
-   * @param progress told the size of each chunk that is done
+   * @param progress receives the size of each finished chunk
    */
   public float[] read(int[] ids, IntConsumer progress) {
     for (int start = 0, count; start < ids.length - 1; start += count) {
       count = Math.min(chunk, ids.length - 1 - start);
-      var _ = lead(APPEND, Arrays.copyOfRange(ids, start, start + count));
+      var _ = broadcastAndRun(APPEND, Arrays.copyOfRange(ids, start, start + count));
       progress.accept(count);
     }
     float[] logits = next(ids[ids.length - 1]);
@@ -60,7 +45,7 @@ public final class InferenceEngine {
 
   /** Adds one token, and returns the logits of the next. */
   public float[] next(int id) {
-    return lead(NEXT, id);
+    return broadcastAndRun(NEXT, id);
   }
 
   /** Adds all but the last token, and returns the loss of each but the first, in nats. */
@@ -68,14 +53,14 @@ public final class InferenceEngine {
     float[] losses = new float[ids.length - 1];
     for (int start = 0, count; start < losses.length; start += count) {
       count = Math.min(chunk, losses.length - start);
-      float[] part = lead(LOSSES, Arrays.copyOfRange(ids, start, start + count + 1));
+      float[] part = broadcastAndRun(LOSSES, Arrays.copyOfRange(ids, start, start + count + 1));
       System.arraycopy(part, 0, losses, start, count);
       progress.accept(count);
     }
     return losses;
   }
 
-  /** Reads a short prompt of zeros and decodes a little, for the JIT's sake, and then clears. */
+  /** Warms up the JIT with a short prefill and a few decode steps, and then clears the caches. */
   public void rehearse(int tokens) {
     var _ = read(new int[tokens], _ -> {});
     for (int step = 0; step < tokens / 8; step++) {
@@ -86,10 +71,10 @@ public final class InferenceEngine {
 
   /** Ends the other ranks' {@link #follow}. */
   public void dismiss() {
-    var _ = lead(DISMISS);
+    var _ = broadcastAndRun(DISMISS);
   }
 
-  /** On any rank but 0: takes part in its calls. */
+  /** On any rank but 0: runs rank 0's calls until it is dismissed. */
   public void follow() {
     int call;
     do {
@@ -102,7 +87,7 @@ public final class InferenceEngine {
   }
 
   /** On rank 0: tells the other ranks the call and its token ids, and runs it. */
-  private float[] lead(int call, int... ids) {
+  private float[] broadcastAndRun(int call, int... ids) {
     if (world.size() > 1) {
       var message = ByteBuffer.allocate(Integer.BYTES * (1 + ids.length));
       message.asIntBuffer().put(call).put(ids);

@@ -6,13 +6,13 @@ import java.util.List;
 import java.util.Set;
 
 /**
- * What lowers or rules out tokens, given those so far. It applies to greedy choices too.
+ * Rules that lower or ban tokens, given the sequence so far. They apply to greedy decoding too.
  *
- * @param repetition divides the positive logits of the tokens so far, and multiplies the negative
- * @param noRepeatNgram no run of this many tokens comes twice, unless it is 0
- * @param minLength no end token comes before the sequence, with its prompt, has this many tokens
- * @param minNewTokens nor before it has this many new ones
- * @param bannedRuns runs of one token or more that are never completed
+ * @param repetition divides the positive logits of tokens seen so far, and multiplies negative ones
+ * @param noRepeatNgram the size of the n-grams that may not repeat, or 0 for no limit
+ * @param minLength end tokens are banned until the sequence, with its prompt, is this long
+ * @param minNewTokens end tokens are also banned until there are this many new tokens
+ * @param bannedRuns token sequences whose last token is banned after the others
  * @param bannedFirst tokens that cannot be the first new one
  */
 public record Penalties(
@@ -31,27 +31,27 @@ public record Penalties(
   }
 
   /** Changes the logits of the token that follows a sequence. */
-  void apply(float[] logits, TokenHistory sequence, Set<Integer> endIds) {
+  void apply(float[] logits, TokenHistory history, Set<Integer> endIds) {
     if (repetition != 1) {
-      BitSet seen = sequence.seen();
+      BitSet seen = history.seen();
       for (int id = seen.nextSetBit(0); id >= 0; id = seen.nextSetBit(id + 1)) {
         logits[id] = logits[id] < 0 ? logits[id] * repetition : logits[id] / repetition;
       }
     }
-    for (int last = noRepeatNgram - 1; noRepeatNgram > 0 && last < sequence.length(); last++) {
-      if (sequence.endsAsBefore(last, noRepeatNgram - 1)) {
-        ban(logits, sequence.get(last));
+    for (int last = noRepeatNgram - 1; noRepeatNgram > 0 && last < history.length(); last++) {
+      if (history.endsAsBefore(last, noRepeatNgram - 1)) {
+        ban(logits, history.get(last));
       }
     }
     for (List<Integer> run : bannedRuns) {
-      if (sequence.endsWith(run.subList(0, run.size() - 1))) {
+      if (history.endsWith(run.subList(0, run.size() - 1))) {
         ban(logits, run.getLast());
       }
     }
-    if (sequence.length() < minLength || sequence.added() < minNewTokens) {
+    if (history.length() < minLength || history.added() < minNewTokens) {
       ban(logits, endIds);
     }
-    if (sequence.added() == 0) {
+    if (history.added() == 0) {
       ban(logits, bannedFirst);
     }
   }

@@ -5,7 +5,7 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import java.util.Arrays;
 import java.util.SplittableRandom;
 
-/** Chooses each token from its logits. Equal logits go to the lowest id first. */
+/** Chooses the next token from its logits. Among equal logits, the lowest id comes first. */
 public final class Sampler {
   private final double temperature;
   private final int topK;
@@ -52,7 +52,7 @@ public final class Sampler {
 
   private int draw(float[] logits, double top) {
     double floor = kthLargest(logits);
-    // A weight's bits over its id: positive floats sort as their bits do.
+    // Each entry has the weight's bits above the id's, since positive floats sort as their bits do.
     long[] ranked = new long[logits.length];
     double total = 0;
     for (int id = 0; id < logits.length; id++) {
@@ -62,10 +62,10 @@ public final class Sampler {
     }
     Arrays.sort(ranked);
 
-    double least = Math.max(minP, Float.MIN_VALUE); // the likeliest token's weight is 1
+    double min = Math.max(minP, Float.MIN_VALUE); // the likeliest token's weight is 1
     int last = ranked.length - 1;
     double kept = weightOf(ranked[last]);
-    while (last > 0 && kept < topP * total && weightOf(ranked[last - 1]) >= least) {
+    while (last > 0 && kept < topP * total && weightOf(ranked[last - 1]) >= min) {
       kept += weightOf(ranked[--last]);
     }
     int chosen = ranked.length - 1;

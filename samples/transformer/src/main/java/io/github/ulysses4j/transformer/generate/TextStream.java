@@ -14,7 +14,7 @@ public final class TextStream {
   private static final int CONTEXT = 8;
   private static final String BROKEN = "\ufffd";
 
-  /** A long run is decoded again only once it has grown by this part, which keeps it linear. */
+  /** Held-back tokens are decoded again only after growing by 1/16, which keeps time linear. */
   private static final int GROWTH = 16;
 
   private final Tokenizer tokenizer;
@@ -23,7 +23,7 @@ public final class TextStream {
   private int shown;
   private int nextTry;
 
-  /** Starts after a prompt, whose own text it leaves out. */
+  /** Starts after a prompt, whose text is not shown. */
   public TextStream(Tokenizer tokenizer, int[] prompt) {
     this.tokenizer = tokenizer;
     int start = Math.max(0, prompt.length - CONTEXT);

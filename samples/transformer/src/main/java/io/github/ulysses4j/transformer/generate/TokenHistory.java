@@ -38,7 +38,7 @@ final class TokenHistory {
     return ids[position];
   }
 
-  /** Returns the ids that occur in it, which the caller only reads. */
+  /** Returns the set of ids seen so far, which the caller must not change. */
   BitSet seen() {
     return seen;
   }
@@ -47,7 +47,7 @@ final class TokenHistory {
     return Arrays.stream(ids, promptLength, length).boxed().toList();
   }
 
-  /** Returns whether its last {@code count} tokens are also those before a position. */
+  /** Returns whether the last {@code count} tokens equal the ones just before a position. */
   boolean endsAsBefore(int position, int count) {
     return Arrays.equals(ids, position - count, position, ids, length - count, length);
   }

@@ -1,7 +1,4 @@
-/**
- * Inference. Rank 0 drives an {@link io.github.ulysses4j.transformer.generate.InferenceEngine} as
- * if it were alone, and the other ranks follow its calls.
- */
+/** Prefill, decoding and sampling. Start with {@link Generator} and {@link InferenceEngine}. */
 @NullMarked
 package io.github.ulysses4j.transformer.generate;
 

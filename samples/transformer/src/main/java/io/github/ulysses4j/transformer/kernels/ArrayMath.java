@@ -11,14 +11,14 @@ final class ArrayMath {
   private static final float LN2_HIGH = 0x1.63p-1f;
   private static final float LN2_LOW = -2.1219444e-4f;
 
-  /** Within ±this, a result and its product with an ordinary number are not slow subnormals. */
+  /** Exponents are clamped to ±60, so that results and their products avoid slow subnormals. */
   private static final float LARGEST_EXPONENT = 60;
 
   private ArrayMath() {}
 
   /**
-   * Sets y = exp(sign · x − shift), with the exponent held within ±60. The loops are short, as the
-   * JIT vectorises no long one, and it is several times as fast as {@link Math#exp}.
+   * Sets y = exp(sign · x − shift), several times as fast as {@link Math#exp}. The work is split
+   * into four loops because the JIT does not vectorise a long loop body.
    */
   static void exp(float[] y, float[] scratch, float[] x, float sign, float shift, int count) {
     for (int i = 0; i < count; i++) {
@@ -48,7 +48,7 @@ final class ArrayMath {
     return max;
   }
 
-  /** Four terms join the f64 sum at a time, which hides its latency. */
+  /** Adds four f32 terms at a time to the f64 sum, which hides the latency of that addition. */
   static double sum(float[] x, int count) {
     double sum = 0;
     int i = 0;
@@ -61,7 +61,7 @@ final class ArrayMath {
     return sum;
   }
 
-  /** As {@link #sum}, of the products of two arrays' elements from one offset on. */
+  /** As {@link #sum}, for {@code x[i] * y[i]} from index {@code from}. */
   static double dot(float[] x, float[] y, int from, int count) {
     double sum = 0;
     int i = from;

@@ -8,12 +8,7 @@ import java.util.Arrays;
 import java.util.List;
 
 /** The kernels as loops over {@link RowBlock}s, on the device's workers. */
-final class CpuKernels implements Kernels {
-  private final Device device;
-
-  CpuKernels(Device device) {
-    this.device = device;
-  }
+record CpuKernels(Device device) implements Kernels {
 
   @Override
   public void embed(Tensor x, Tensor table, int[] ids) {
@@ -83,8 +78,9 @@ final class CpuKernels implements Kernels {
   }
 
   @Override
-  public void rotate(Tensor x, Tensor positions, Tensor turns, float scale, boolean backward) {
-    long[] steps = turns.segment().toArray(JAVA_LONG);
+  public void rotate(
+      Tensor x, Tensor positions, Tensor ropeFrequencies, float scale, boolean backward) {
+    long[] steps = ropeFrequencies.segment().toArray(JAVA_LONG);
     int half = steps.length;
     int width = (int) x.size(1);
     RowBlock.forEach(

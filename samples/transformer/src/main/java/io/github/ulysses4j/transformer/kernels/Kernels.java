@@ -19,9 +19,7 @@ public sealed interface Kernels permits CpuKernels, CudaKernels {
   /** Sets each row of {@code x} to the row of the table that its id names. */
   void embed(Tensor x, Tensor table, int[] ids);
 
-  /**
-   * Adds each row of {@code dx} to the row of its id, in order, unless the id is {@code frozen}.
-   */
+  /** Adds each row of {@code dx} to its id's row, in order. Skips the id {@code frozen}. */
   void embedBackward(Tensor dtable, Tensor dx, int[] ids, int frozen);
 
   /** Sets y = weight · x / rms(x), in each group of columns that is as wide as the weight. */
@@ -31,15 +29,16 @@ public sealed interface Kernels permits CpuKernels, CudaKernels {
   void rmsNormBackward(Tensor dy, Tensor terms, Tensor x, Tensor weight, float eps);
 
   /**
-   * Rotates columns {@code i} and {@code i + dim / 2} of each head, and scales them.
+   * Applies RoPE: rotates columns {@code i} and {@code i + dim / 2} of each head, and scales them.
    *
    * @param positions i32, one for each token
-   * @param turns i64, the angle of each pair at position 1, in units of 2^-64 turns. Its product
-   *     with a position wraps round exactly, so a far position is as accurate as a near one
+   * @param ropeFrequencies i64, each pair's angle per position, in units of 2^-64 of a full circle.
+   *     The product with a position overflows by whole circles, so a far position is as accurate as
+   *     a near one
    */
-  void rotate(Tensor x, Tensor positions, Tensor turns, float scale, boolean backward);
+  void rotate(Tensor x, Tensor positions, Tensor ropeFrequencies, float scale, boolean backward);
 
-  /** Sets y = silu(gate) · up, where those are the two halves of a row. */
+  /** Sets y = silu(gate) · up, where gate and up are the two halves of a row. */
   void swiglu(Tensor y, Tensor gateUp);
 
   /** Turns {@code gateUp} into its gradient, and {@code dy} into y. */

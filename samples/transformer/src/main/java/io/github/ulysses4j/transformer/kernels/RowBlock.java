@@ -9,22 +9,13 @@ import java.lang.foreign.MemorySegment;
 import java.util.function.Consumer;
 
 /**
- * Some rows of a tensor, held as f32 in arrays. The JIT vectorises a loop over whole arrays, and
- * copies do the conversions.
+ * Some rows of a tensor, copied as f32 into scratch arrays, because the JIT vectorises loops over
+ * arrays. The copies convert from and to bf16.
  */
-final class RowBlock {
-  /** Floats in a block, so that a few stay in the second-level cache. */
+@SuppressWarnings("ArrayRecordComponent") // never compared
+record RowBlock(long start, int rows, float[][] arrays) {
+  /** The floats in a block, so that a few arrays of this size fit the L2 cache. */
   private static final int FLOATS = 8192;
-
-  private final long start;
-  private final int rows;
-  private final float[][] arrays;
-
-  private RowBlock(long start, int rows, float[][] arrays) {
-    this.start = start;
-    this.rows = rows;
-    this.arrays = arrays;
-  }
 
   /** Runs the body on each block of a matrix's rows, or of a vector's elements, in parallel. */
   static void forEach(Device device, Tensor widest, int arrays, Consumer<RowBlock> body) {
@@ -60,11 +51,7 @@ final class RowBlock {
     return (int) (start / FLOATS);
   }
 
-  int rows() {
-    return rows;
-  }
-
-  /** Returns an element of an i32 vector that has one for each row. */
+  /** Returns a row's element of an i32 vector, such as its position or target. */
   int intAt(Tensor vector, int row) {
     return vector.segment().getAtIndex(JAVA_INT, start + row);
   }

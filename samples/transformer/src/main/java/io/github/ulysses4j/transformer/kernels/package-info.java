@@ -1,4 +1,4 @@
-/** What the model computes besides matmul and attention, on the CPU and on CUDA. */
+/** Norms, RoPE, SwiGLU, the loss and AdamW, on the CPU and on CUDA. Start with {@link Kernels}. */
 @NullMarked
 package io.github.ulysses4j.transformer.kernels;
 

@@ -20,8 +20,8 @@ final class ConfigReader {
   private static final int MAX_DIM = 256;
 
   /**
-   * Settings that ask for arithmetic that the model lacks, unless they are off. Any other that is
-   * not read here has no effect in {@code transformers} either.
+   * Settings that need arithmetic that this model lacks. They are refused unless false or 0. Other
+   * unread settings have no effect in {@code transformers} either.
    */
   private static final Pattern UNSUPPORTED =
       Pattern.compile(
@@ -103,8 +103,8 @@ final class ConfigReader {
     return config;
   }
 
-  private int size(String name, int most) {
-    return (int) json.whole(name, 1, most);
+  private int size(String name, int max) {
+    return (int) json.whole(name, 1, max);
   }
 
   private int kvHeads(int heads) {
@@ -202,7 +202,7 @@ final class ConfigReader {
         "only %s is supported for this model_type".formatted(family.architecture));
     json.check(json.flag("is_causal", true), "is_causal", "the model is causal. Remove it");
     json.check(json.flag("use_rope", true), "use_rope", "positions are always rotary. Remove it");
-    for (String name : json.unasked()) {
+    for (String name : json.unreadFields()) {
       json.check(
           !UNSUPPORTED.matcher(name).matches()
               || String.valueOf(json.get(name)).matches("false|0(\\.0+)?"),

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.transformer.model;
 
+import io.github.ulysses4j.attention.KvCache;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
@@ -7,20 +8,18 @@ import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
-import java.util.List;
 import java.util.function.BiFunction;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
 /**
- * The model's forward pass over a KV cache. Every rank makes the same calls, each with a whole
- * chunk of tokens, and works on its own part of that. So a single new token is rank 0's alone,
- * except in attention. It borrows the weights and the caches.
+ * The model's forward pass for inference, over a KV cache. Every rank makes the same calls with the
+ * whole chunk of tokens, and computes its own contiguous shard. A single decoded token is therefore
+ * computed on rank 0 alone, except in attention. The weights and caches are borrowed.
  */
 public final class Decoder implements AutoCloseable {
-  private static final float[] NOTHING = {};
+  private static final float[] NO_VALUES = {};
 
   private final Communicator world;
   private final ModelConfig config;
@@ -30,7 +29,7 @@ public final class Decoder implements AutoCloseable {
   private final Kernels kernels;
   private final RmsNorm norm;
   private final TensorArena arena;
-  private final Tensor turns;
+  private final Tensor ropeFrequencies;
 
   /** Call it while no collective is in flight. */
   public Decoder(
@@ -47,13 +46,13 @@ public final class Decoder implements AutoCloseable {
     kernels = Kernels.on(world.device());
     norm = new RmsNorm(kernels, config.eps());
     arena = TensorArena.on(world.device());
-    turns = arena.copyOf(config.rotary().turns());
+    ropeFrequencies = arena.copyOf(config.rotary().ropeFrequencies());
   }
 
   /**
-   * Bounds what a pass takes of a rank's pool, beside the weights and what the caches take.
+   * Returns a bound on the pool memory of one pass, without the weights and the caches.
    *
-   * @param tokens the rank's part of a chunk
+   * @param tokens the rank's shard of a chunk
    * @param scores whether the pass is for {@link #losses}
    */
   public static double activationBytes(
@@ -77,7 +76,7 @@ public final class Decoder implements AutoCloseable {
 
   /** Adds tokens to the caches. The last layer needs only their keys and values. */
   public void append(int[] ids) {
-    var _ = pass(ids, false, (_, _) -> NOTHING);
+    var _ = pass(ids, false, (_, _) -> NO_VALUES);
   }
 
   /** Adds one token, and returns on rank 0 the logits of the next. */
@@ -87,7 +86,7 @@ public final class Decoder implements AutoCloseable {
         true,
         (x, part) -> {
           if (part.length() == 0) {
-            return NOTHING;
+            return NO_VALUES;
           }
           try (var scratch = TensorArena.on(world.device())) {
             return logits(new TokenTile(0, 1, scratch), x).toFloatArray();
@@ -95,14 +94,14 @@ public final class Decoder implements AutoCloseable {
         });
   }
 
-  /** Adds tokens, and returns the loss of each one's target, for this rank's part of them. */
+  /** Adds tokens, and returns the loss of each target in this rank's shard. */
   public float[] losses(int[] ids, int[] targets) {
     return pass(
         ids,
         true,
         (x, part) -> {
           try (var scratch = TensorArena.on(world.device())) {
-            Tensor mine = upload(within(targets, part), scratch);
+            Tensor mine = LocalTokens.upload(within(targets, part), scratch);
             Tensor losses = scratch.allocate(DType.F32, part.length());
             TokenTile.forEach(
                 world.device(),
@@ -126,13 +125,14 @@ public final class Decoder implements AutoCloseable {
       int[] ids, boolean hasOutput, BiFunction<Tensor, TokenLayout.Chunk, float[]> head) {
     var layout = TokenLayout.contiguous(ids.length, world.size());
     TokenLayout.Chunk part = layout.chunks(world.rank()).getFirst();
-    var shard = new LocalTokens(config, passOptions, world.device(), 1, part.length());
+    var local = new LocalTokens(config, passOptions, world.device(), 1, part.length());
     int first = Math.toIntExact(caches.length() + part.start());
     try (var scratch = TensorArena.on(world.device())) {
       Tensor positions =
-          upload(IntStream.range(first, first + (int) part.length()).toArray(), scratch);
-      var projection = new QkvProjection(shard, kernels, norm, positions, turns);
-      Tensor x = shard.allocate(scratch, config.hidden()); // [tokens, hidden]
+          LocalTokens.upload(
+              IntStream.range(first, first + (int) part.length()).toArray(), scratch);
+      var projection = new QkvProjection(local, kernels, norm, positions, ropeFrequencies);
+      Tensor x = local.allocate(scratch, config.hidden()); // [tokens, hidden]
       if (part.length() > 0) {
         kernels.embed(x, weights.embedding(), within(ids, part));
       }
@@ -146,37 +146,24 @@ public final class Decoder implements AutoCloseable {
   private void layer(
       int index, Tensor x, QkvProjection projection, TokenLayout layout, boolean hasOutput) {
     LayerWeights w = weights.layer(index);
-    LocalTokens shard = projection.shard();
+    KvCache cache = caches.of(index);
+    LocalTokens local = projection.local();
     try (var scratch = TensorArena.on(world.device())) {
-      List<Tensor> qkv = projection.split(projection.forward(x, w, scratch).qkv());
+      QkvProjection.Heads qkv = projection.split(projection.forward(x, w, scratch).qkv());
       if (!hasOutput) {
         var keysAlone = TokenLayout.contiguous(0, world.size()).withKeyLength(layout.length());
-        caches
-            .of(index)
-            .attend(qkv.get(0).slice(1, 0, 0), qkv.get(1), qkv.get(2), keysAlone, scratch);
+        cache.attend(qkv.q().slice(1, 0, 0), qkv.k(), qkv.v(), keysAlone, scratch);
         return;
       }
-      Tensor out =
-          caches
-              .of(index)
-              .attend(qkv.get(0), qkv.get(1), qkv.get(2), layout, scratch)
-              .out()
-              .reshape(shard.tokens(), config.queryWidth());
+      Tensor heads = cache.attend(qkv.q(), qkv.k(), qkv.v(), layout, scratch).out();
+      Tensor out = heads.reshape(local.tokens(), config.queryWidth()); // [tokens, heads * dim]
       var mlp = new Mlp(kernels, norm);
-      shard.forEachTile(
-          tile -> {
-            Tensor h = w.output().addTo(tile.of(x), tile.of(out));
-            mlp.forward(tile, h, tile.allocate(h.dtype(), w.gateUp().outputs()), w);
-          });
+      local.forEachTile(tile -> mlp.forward(tile, w.output().addTo(tile.of(x), tile.of(out)), w));
     }
   }
 
   private static int[] within(int[] values, TokenLayout.Chunk part) {
     return Arrays.copyOfRange(values, (int) part.start(), (int) (part.start() + part.length()));
-  }
-
-  private static Tensor upload(int[] values, TensorArena arena) {
-    return arena.copyOf(Tensor.wrap(MemorySegment.ofArray(values), DType.I32, values.length));
   }
 
   @Override

@@ -29,7 +29,7 @@ public final class LayerCaches implements AutoCloseable {
     caches.forEach(cache -> cache.prepare(length));
   }
 
-  /** Returns the tokens that they have seen. */
+  /** Returns the length of the sequence so far. */
   public long length() {
     return caches.getFirst().length();
   }
@@ -44,12 +44,12 @@ public final class LayerCaches implements AutoCloseable {
     return caches.stream().mapToLong(KvCache::bytes).sum();
   }
 
-  /** Bounds any rank's {@link #bytes} on the way to a length, in chunks of so many tokens. */
+  /** Returns a bound on any rank's {@link #bytes} up to a length, given the chunk size. */
   public double bytesFor(long length, long chunk) {
     return caches.stream().mapToDouble(cache -> (double) cache.bytesFor(length, chunk)).sum();
   }
 
-  /** Returns how much of that is spilled, if each layer keeps so many bytes resident. */
+  /** Returns how much of {@link #bytesFor} spills, if a layer keeps {@code resident} bytes. */
   public double spilledBytesFor(long length, long chunk, long resident) {
     long page = caches.getFirst().bytesFor(1, 1);
     double kept = (double) (resident - resident % page);
@@ -58,7 +58,7 @@ public final class LayerCaches implements AutoCloseable {
         .sum();
   }
 
-  /** Bounds what else one layer's call then takes. */
+  /** Returns a bound on the temporary memory of one layer's attention. */
   public double scratchBytes(long length, long chunk) {
     return (double) caches.getFirst().scratchBytes(length, chunk);
   }

@@ -5,9 +5,9 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * Views of one layer's vector, of weights or of gradients.
+ * Named views of one layer's flat vector of weights, or of its gradients.
  *
- * @param headNorms those of q and of k, or none
+ * @param headNorms the weights of QK-norm for q and for k, or none
  */
 record LayerWeights(
     Tensor inputNorm,

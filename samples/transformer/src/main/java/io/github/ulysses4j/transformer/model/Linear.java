@@ -6,11 +6,11 @@ import io.github.ulysses4j.memory.TensorArena;
 import org.jspecify.annotations.Nullable;
 
 /**
- * y = x·Wᵀ + b, on a tile. The weight is {@code [outputs, inputs]}. Gradients add into a twin whose
- * tensors are views of the unit's gradient.
+ * y = x·Wᵀ + b, on a tile. W is {@code [outputs, inputs]}. A second instance, whose tensors are
+ * views of the gradient vector, accumulates dW and db.
  */
 record Linear(Tensor weight, @Nullable Tensor bias) {
-  /** Joins the neighbouring projections from {@code first} to {@code last} into one. */
+  /** Fuses the adjacent projections from {@code first} to {@code last} into one matrix. */
   static Linear in(ParameterGroup unit, Tensor vector, String first, String last) {
     Parameter top = unit.get(first + ".weight");
     long size = unit.get(last + ".weight").end() - top.start();
@@ -52,7 +52,7 @@ record Linear(Tensor weight, @Nullable Tensor bias) {
     return Matmul.multiply(dx, dy, weight);
   }
 
-  /** On the gradient's twin: adds a tile's share. */
+  /** On the instance that views the gradients: adds one tile's dW and db. */
   void accumulate(Tensor dy, Tensor x) {
     Matmul.multiply(weight, dy.transpose(0, 1), x, 1, 1);
     if (bias != null) {

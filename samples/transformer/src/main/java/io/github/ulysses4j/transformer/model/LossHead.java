@@ -6,11 +6,11 @@ import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 import org.jspecify.annotations.Nullable;
 
-/** The final norm, the logits and the loss, a tile at a time, so that logits never exist whole. */
-record LossHead(ModelContext setup, Kernels kernels, RmsNorm norm, ParameterGroup unit) {
+/** The final norm, the logits and the loss, one tile at a time to bound the logits' memory. */
+record LossHead(ModelContext context, Kernels kernels, RmsNorm norm, ParameterGroup unit) {
   /**
-   * Returns the sum of this rank's losses. Given a gradient vector, it also adds to that, and turns
-   * x into the sum's gradient.
+   * Returns the sum of this rank's losses. Given a gradient vector, it also adds the head's
+   * gradient to that vector, and overwrites x, {@code [tokens, hidden]}, with x's gradient.
    */
   double run(
       Tensor x,
@@ -18,16 +18,16 @@ record LossHead(ModelContext setup, Kernels kernels, RmsNorm norm, ParameterGrou
       Tensor weights,
       @Nullable Tensor gradient,
       ShardedTransformer.Observer observer) {
-    int vocabulary = setup.config().vocabulary();
+    int vocabulary = context.config().vocabulary();
     Parameter scale = unit.get(ParameterGroup.FINAL_NORM);
     Parameter matrix = unit.parameters().getFirst();
     var linear = new Linear(matrix.in(weights), null);
-    try (var arena = TensorArena.on(setup.device())) {
-      Tensor losses = arena.allocate(DType.F32, setup.tokens());
+    try (var arena = TensorArena.on(context.device())) {
+      Tensor losses = arena.allocate(DType.F32, context.tokens());
       TokenTile.forEach(
-          setup.device(),
-          setup.tokens(),
-          setup.passOptions().lossTile(setup.config()),
+          context.device(),
+          context.tokens(),
+          context.passOptions().lossTile(context.config()),
           tile -> {
             Tensor h = tile.of(x);
             Tensor normed = norm.forward(tile, h, scale.in(weights));

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * A model of the Llama family, as {@code config.json} describes it.
  *
  * @param inner the MLP's width
- * @param windows for each layer, how many tokens a query sees with itself, or 0 for all
+ * @param windows each layer's sliding window, counting the query itself, or 0 for full attention
  * @param padId the token whose embedding gets no gradient from being looked up, or -1
  * @param trainedLength {@code max_position_embeddings}, which limits nothing here
  * @param json the settings to save with the weights
@@ -40,7 +40,7 @@ public record ModelConfig(
     TIED_EMBEDDINGS
   }
 
-  /** Reads either spelling of {@code config.json}, and refuses what it cannot honour. */
+  /** Reads a config of {@code transformers} 4 or 5, and refuses unsupported settings. */
   public static ModelConfig of(JsonObject json) {
     return new ConfigReader(json).read();
   }
@@ -55,12 +55,10 @@ public record ModelConfig(
         "the model trains without dropout. Set it to 0");
   }
 
-  /** Returns the number of layers. */
   public int layers() {
     return windows.size();
   }
 
-  /** Returns whether the model has a feature. */
   public boolean has(Feature feature) {
     return features.contains(feature);
   }

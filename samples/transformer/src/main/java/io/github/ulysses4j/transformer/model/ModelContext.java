@@ -7,10 +7,10 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Device;
 
 /**
- * What a rank's passes have in common.
+ * What all training passes of a rank share: the model's settings and its attention.
  *
- * @param rank its rank among those that share a sequence
- * @param batch the rows of a pass
+ * @param rank the rank within its sequence-parallel group
+ * @param batch the rows of a micro-batch
  */
 public record ModelContext(
     ModelConfig config,
@@ -21,17 +21,16 @@ public record ModelContext(
     int rank,
     int batch) {
 
-  /** Returns this rank's tokens of one row. */
+  /** Returns how many tokens of one row this rank has. */
   public long length() {
     return layout.localLength(rank);
   }
 
-  /** Returns this rank's tokens of a pass. */
+  /** Returns how many tokens of a micro-batch this rank has. */
   public long tokens() {
     return batch * length();
   }
 
-  /** Returns the shape of a layer's attention. */
   public AttentionShape attentionShape() {
     return passOptions.attentionShape(config, batch);
   }
@@ -41,7 +40,7 @@ public record ModelContext(
     return passOptions.options(config.windows().get(layer), layout.length(), mask);
   }
 
-  LocalTokens shard() {
+  LocalTokens local() {
     return new LocalTokens(config, passOptions, device, batch, length());
   }
 }

@@ -14,8 +14,8 @@ import java.nio.file.Path;
  * device, in host memory, or in mapped files. Whoever opens it closes it, which frees them.
  */
 public final class OffloadStore implements AutoCloseable {
-  /** Offloaded optimizer state visits the device in pieces of this many elements. */
-  public static final long PIECE = 1 << 20;
+  /** Offloaded optimizer state is copied to the device in chunks of this many elements. */
+  public static final long CHUNK_ELEMENTS = 1 << 20;
 
   private final boolean isOffloaded;
   private final TensorArena arena;

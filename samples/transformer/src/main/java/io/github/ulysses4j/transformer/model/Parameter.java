@@ -24,7 +24,7 @@ public record Parameter(String name, long start, long rows, long columns) {
     return start + size();
   }
 
-  /** Returns this parameter's view of a unit's whole vector. */
+  /** Returns this parameter as a view of its group's flat vector. */
   public Tensor in(Tensor vector) {
     return vector.slice(0, start, size()).reshape(shape());
   }

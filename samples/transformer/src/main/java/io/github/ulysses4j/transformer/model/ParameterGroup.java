@@ -8,13 +8,13 @@ import java.util.Map;
 import java.util.Optional;
 
 /**
- * Parameters that are gathered together, as one vector: the embedding, a layer, or the head.
- * Matrices come first, so that weight decay covers one range. Q, K and V lie side by side, as do
- * gate and up, so that each set is one matrix.
+ * Parameters that ZeRO shards and all-gathers together, as one flat vector: the embedding, a layer,
+ * or the head. As in FSDP, the code calls such a group a unit. Matrices come first, so that weight
+ * decay covers one range. Q, K and V are adjacent, as are gate and up, so each set is one matmul.
  */
 public final class ParameterGroup {
-  static final String EMBEDDING = "model.embed_tokens.weight";
-  static final String HEAD = "lm_head.weight";
+  public static final String EMBEDDING = "model.embed_tokens.weight";
+  public static final String HEAD = "lm_head.weight";
   static final String FINAL_NORM = "model.norm.weight";
 
   private final String prefix;
@@ -26,9 +26,9 @@ public final class ParameterGroup {
     this.prefix = prefix;
   }
 
-  /** Returns the embedding, the layers and the head. A tied head is part of the first. */
+  /** Returns the embedding, the layers and the head. A tied head shares the embedding's group. */
   public static List<ParameterGroup> of(ModelConfig config) {
-    var units = new ArrayList<>(ends(config));
+    var units = new ArrayList<>(embeddingAndHead(config));
     for (int layer = 0; layer < config.layers(); layer++) {
       units.add(1 + layer, layer(config, layer));
     }
@@ -36,7 +36,7 @@ public final class ParameterGroup {
   }
 
   /** Returns the embedding and, unless it is tied, the head. */
-  public static List<ParameterGroup> ends(ModelConfig config) {
+  public static List<ParameterGroup> embeddingAndHead(ModelConfig config) {
     ParameterGroup embedding =
         new ParameterGroup("").add(EMBEDDING, config.vocabulary(), config.hidden());
     if (config.has(Feature.TIED_EMBEDDINGS)) {
@@ -48,11 +48,11 @@ public final class ParameterGroup {
 
   /** Returns how many weights a model has. */
   public static long parameterCount(ModelConfig config) {
-    return ends(config).stream().mapToLong(ParameterGroup::size).sum()
+    return embeddingAndHead(config).stream().mapToLong(ParameterGroup::size).sum()
         + config.layers() * layer(config, 0).size();
   }
 
-  /** Returns a layer. All have the same sizes. */
+  /** Returns one layer's group. All layers have the same sizes. */
   public static ParameterGroup layer(ModelConfig c, int index) {
     ParameterGroup unit =
         new ParameterGroup("model.layers." + index + ".")
@@ -103,7 +103,7 @@ public final class ParameterGroup {
     return size;
   }
 
-  /** Returns where the matrices end, and the norms and biases start. */
+  /** Returns the offset at which the matrices end, and the norms and biases start. */
   public long matrixSize() {
     return matrixSize;
   }

@@ -6,26 +6,27 @@ import io.github.ulysses4j.memory.DType;
 import java.util.OptionalInt;
 
 /**
- * How a model's passes are run.
+ * The precision and memory options of the forward and backward passes.
  *
- * @param dtype of the weights in use and the activations: f32 or bf16
- * @param tile the tokens that the MLP and the loss take at a time, if the user chose that
+ * @param dtype the type of the activations and of the weights in use: f32 or bf16
+ * @param tile how many tokens the MLP and the loss take at a time, if not the default
  * @param recompute whether a layer keeps only its input and its attention's output
- * @param deterministic whether attention repeats its bits on a GPU too
+ * @param deterministic whether attention's backward pass is reproducible on a GPU too
  */
 public record PassOptions(DType dtype, OptionalInt tile, boolean recompute, boolean deterministic) {
-  private static final int USUAL_TILE = 8192;
-  private static final int USUAL_LOGITS = 1 << 24;
-  private static final int LEAST_LOSS_TILE = 512;
+  private static final int DEFAULT_TILE = 8192;
+  private static final int DEFAULT_LOGITS = 1 << 24;
+  private static final int MIN_LOSS_TILE = 512;
 
   /** Returns the tokens in a tile of a layer. */
   public int layerTile() {
-    return tile.orElse(USUAL_TILE);
+    return tile.orElse(DEFAULT_TILE);
   }
 
   /** Returns the tokens in a tile of the loss. */
   public int lossTile(ModelConfig config) {
-    return tile.orElse(Math.clamp(USUAL_LOGITS / config.vocabulary(), LEAST_LOSS_TILE, USUAL_TILE));
+    return tile.orElse(
+        Math.clamp(DEFAULT_LOGITS / config.vocabulary(), MIN_LOSS_TILE, DEFAULT_TILE));
   }
 
   /** Returns the shape of a layer's attention. */
@@ -34,14 +35,14 @@ public record PassOptions(DType dtype, OptionalInt tile, boolean recompute, bool
         .withKvHeads(config.kvHeads());
   }
 
-  /** Returns a mask for rows of this length, narrowed to one of {@link ModelConfig#windows}. */
+  /** Adds a layer's sliding window to a mask, if the window is shorter than the rows. */
   public AttentionOptions options(int window, long length, AttentionOptions mask) {
     AttentionOptions options =
         window > 0 && window < length ? mask.withWindow(window - 1L, 0) : mask;
     return deterministic ? options.withDeterministicBackward() : options;
   }
 
-  /** Returns whether gate and up are kept for the backward pass: only if they are one tile. */
+  /** Returns whether gate and up are kept for the backward pass, which needs a single tile. */
   public boolean keepsMlp(long tokens) {
     return !recompute && tokens <= layerTile();
   }

@@ -4,8 +4,8 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.function.LongConsumer;
 
 /**
- * A new model: normal matrices, norms of 1 and biases of 0. An element depends on the seed, its
- * parameter's name and its index alone, so any number of ranks make the same model.
+ * Initial weights: normally distributed matrices, norms of 1 and biases of 0. An element depends
+ * only on the seed, its parameter's name and its index, so any number of ranks make the same model.
  */
 public record RandomWeights(ModelConfig config, long seed) implements WeightSource {
   private static final int CHUNK = 1 << 20;
@@ -37,7 +37,7 @@ public record RandomWeights(ModelConfig config, long seed) implements WeightSour
     }
   }
 
-  /** Box and Muller's method, on the two halves of a word. */
+  /** The Box-Muller transform, on the two 32-bit halves of the bits. */
   private static double normal(long bits) {
     double radius = Math.sqrt(-2 * Math.log((double) ((bits >>> 32) + 1) * 0x1p-32));
     return radius * Math.cos((int) bits * (0x1p-31 * Math.PI));

@@ -37,7 +37,7 @@ public final class ResidentWeights implements AutoCloseable {
     }
   }
 
-  /** Returns what they take of a pool. */
+  /** Returns the pool memory that the weights take. */
   public static double bytes(ModelConfig config, DType dtype) {
     return ParameterGroup.of(config).stream()
         .mapToDouble(unit -> (double) MemoryPool.blockSize(unit.size() * dtype.byteSize()))
@@ -60,7 +60,7 @@ public final class ResidentWeights implements AutoCloseable {
     return new Linear(units.get(head()).parameters().getFirst().in(vectors.get(head())), null);
   }
 
-  /** A tied head is the embedding. */
+  /** Returns the index of the head's group, which is the embedding's if they are tied. */
   private int head() {
     return (layers.size() + 1) % units.size();
   }

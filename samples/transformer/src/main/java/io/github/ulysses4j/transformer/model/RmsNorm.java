@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.model;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.kernels.Kernels;
 
-/** RMSNorm on a tile, over whole rows or over each head: whichever is as wide as the weight. */
+/** RMSNorm on a tile. The weight's width decides whether it covers a row or each head. */
 record RmsNorm(Kernels kernels, float eps) {
   /** Returns the result in the tile's arena. */
   Tensor forward(TokenTile tile, Tensor x, Tensor weight) {

@@ -11,9 +11,9 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Rotary positions, after any scaling for longer contexts.
+ * Rotary position embeddings (RoPE), after any scaling for longer contexts.
  *
- * @param frequencies radians a position, for each pair of a head's columns
+ * @param frequencies in radians per position, for each pair of a head's columns
  * @param scale YaRN's factor on q and on k, or 1
  */
 public record RotaryEmbedding(List<Double> frequencies, float scale) {
@@ -62,7 +62,7 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
         rotary.frequencies.stream().allMatch(Double::isFinite),
         length,
         "with the other settings it gives no frequencies. Check them");
-    for (String name : rope.unasked()) {
+    for (String name : rope.unreadFields()) {
       rope.check(
           name.equals("finetuned"), name, "the type " + type + " has no such setting. Remove it");
     }
@@ -70,18 +70,18 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
   }
 
   /** Returns the frequencies as {@link Kernels#rotate} takes them. */
-  Tensor turns() {
-    long[] turns =
+  Tensor ropeFrequencies() {
+    long[] ropeFrequencies =
         frequencies.stream().mapToLong(radians -> Math.round(radians / Math.PI * 0x1p63)).toArray();
-    return Tensor.wrap(MemorySegment.ofArray(turns), DType.I64, turns.length);
+    return Tensor.wrap(MemorySegment.ofArray(ropeFrequencies), DType.I64, ropeFrequencies.length);
   }
 
   private interface Share {
-    /** Returns how much of a pair's own frequency stays; it is then held between 0 and 1. */
+    /** Returns the weight of a pair's unscaled frequency, before it is clamped to [0, 1]. */
     double kept(int pair);
   }
 
-  /** Every scaling moves each frequency part of the way to that frequency over the factor. */
+  /** Every type of scaling interpolates each frequency f between f and f / factor. */
   private static RotaryEmbedding blend(double[] plain, double factor, Share share, double scale) {
     var frequencies = new ArrayList<Double>();
     for (int pair = 0; pair < plain.length; pair++) {
@@ -97,7 +97,7 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
     return factor;
   }
 
-  /** A pair is kept if it makes many turns in the original length, and slowed if it makes few. */
+  /** Keeps the frequencies that rotate often in the original length, and scales the slow ones. */
   private static RotaryEmbedding llama3(JsonObject rope, double[] plain, double original) {
     double few = rope.real("low_freq_factor");
     double many = rope.real("high_freq_factor");
@@ -106,8 +106,9 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
     return blend(plain, factorOf(rope), share, 1);
   }
 
-  /** As llama3, but the blend is linear in the pair's index, and the scores are sharpened. */
-  private static RotaryEmbedding yarn(JsonObject rope, double[] plain, double theta, double original) {
+  /** As llama3, but the blend is linear in the pair's index, and q and k are scaled up. */
+  private static RotaryEmbedding yarn(
+      JsonObject rope, double[] plain, double theta, double original) {
     double factor = factorOf(rope);
     double pairsPerLog = plain.length / Math.log(theta);
     double fast = pairsPerLog * Math.log(original / (Math.TAU * rope.positive("beta_fast", 32)));

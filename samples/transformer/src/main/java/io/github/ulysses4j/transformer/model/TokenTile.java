@@ -6,9 +6,9 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.Consumer;
 
-/** Some consecutive tokens of a rank, with an arena for what is made for them alone. */
+/** A range of a rank's tokens, with an arena for temporary tensors of that range. */
 record TokenTile(long start, long tokens, TensorArena arena) {
-  /** Runs the body on each tile. It must make no collective call, since ranks differ in tiles. */
+  /** Runs the body on each tile. Tile counts differ by rank, so it must call no collective. */
   static void forEach(Device device, long tokens, long size, Consumer<TokenTile> body) {
     for (long start = 0; start < tokens; start += size) {
       try (var arena = TensorArena.on(device)) {

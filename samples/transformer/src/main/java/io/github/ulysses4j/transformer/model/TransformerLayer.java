@@ -5,177 +5,181 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One pass through a decoder layer, forward and then perhaps backward. Both work in place on the
- * residual stream, {@code [tokens, hidden]}. Whoever makes it closes it.
+ * One pass through a decoder layer: attention and then the MLP, forward and then perhaps backward.
+ * Both directions work in place on the residual stream, {@code [tokens, hidden]}.
+ *
+ * <p>Each half either keeps its intermediate tensors or recomputes them. Each of the four cases is
+ * one method, which runs the forward step and returns the matching backward step. Offload is left
+ * to {@link SavedActivations}. Whoever makes a layer closes it.
  */
 final class TransformerLayer implements AutoCloseable {
-  private final ModelContext setup;
+  /**
+   * The inputs of the backward steps. The weights are gathered anew, so they are not the forward
+   * pass's tensors.
+   *
+   * @param dout the gradient of attention's output, which the MLP's step writes
+   */
+  private record Backward(
+      Tensor dx, Tensor dout, SavedActivations saved, LayerWeights w, LayerWeights dw) {}
+
+  private final ModelContext context;
+  private final LocalTokens local;
   private final QkvProjection projection;
   private final Mlp mlp;
   private final AttentionOptions options;
   private final SavedActivations saved;
-  private final boolean offloaded;
   private final TensorArena arena;
-
-  /**
-   * What the forward pass kept beside the saved activations. The backward pass recomputes the rest.
-   */
-  private @Nullable KeptAttention keptAttention;
-
-  private @Nullable KeptMlp keptMlp;
-
-  private record KeptAttention(QkvProjection.Result projected, AttentionPass pass) {}
-
-  private record KeptMlp(Tensor input, Tensor gateUp) {}
+  private final Deque<Consumer<Backward>> backwardSteps = new ArrayDeque<>();
+  private final List<AttentionPass> openPasses = new ArrayList<>();
 
   TransformerLayer(
-      ModelContext setup,
+      ModelContext context,
       QkvProjection projection,
       AttentionOptions options,
-      SavedActivations saved,
-      boolean offloaded) {
-    this.setup = setup;
+      SavedActivations saved) {
+    this.context = context;
+    this.local = projection.local();
     this.projection = projection;
     this.mlp = new Mlp(projection.kernels(), projection.norm());
     this.options = options;
     this.saved = saved;
-    this.offloaded = offloaded;
-    this.arena = TensorArena.on(setup.device());
+    this.arena = TensorArena.on(context.device());
   }
 
   /** Turns the layer's input into its output. */
   void forward(Tensor x, LayerWeights w) {
+    PassOptions pass = context.passOptions();
     saved.input().copyFrom(x);
-    try (var scratch = TensorArena.on(setup.device())) {
-      Tensor out = rowsOf(attend(x, w, scratch));
-      KeptMlp kept =
-          setup.passOptions().keepsMlp(setup.tokens())
-              ? new KeptMlp(
-                  setup.shard().allocate(arena, x.size(1)),
-                  setup.shard().allocate(arena, w.gateUp().outputs()))
-              : null;
-      keptMlp = kept;
-      setup
-          .shard()
-          .forEachTile(
-              tile -> {
-                Tensor h = w.output().addTo(tile.of(x), tile.of(out));
-                if (kept == null) {
-                  mlp.forward(tile, h, tile.allocate(h.dtype(), w.gateUp().outputs()), w);
-                } else {
-                  kept.input().copyFrom(h);
-                  mlp.forward(tile, h, kept.gateUp(), w);
-                }
-              });
+    try (var scratch = TensorArena.on(context.device())) {
+      AttentionOutput output = saved.attentionOutput(scratch); // [batch, seq / ranks, heads, dim]
+      backwardSteps.push(
+          pass.recompute() ? attendAndDrop(x, w, output) : attendAndKeep(x, w, output));
+      saved.store(output);
+      Tensor out = rowsOf(output.out()); // [tokens, heads * dim]
+      backwardSteps.push(
+          pass.keepsMlp(local.tokens()) ? mlpAndKeep(x, out, w) : mlpAndDrop(x, out, w));
     }
-  }
-
-  /** Fills the rest of the saved activations, and returns the attention's output on the device. */
-  private Tensor attend(Tensor x, LayerWeights w, TensorArena scratch) {
-    AttentionOutput output =
-        offloaded
-            ? AttentionOutput.of(like(saved.out(), scratch), like(saved.lse(), scratch))
-            : AttentionOutput.of(saved.out(), saved.lse());
-    SequenceParallelAttention attention = setup.attention();
-    try (var brief = TensorArena.on(setup.device())) {
-      boolean keeps = !setup.passOptions().recompute();
-      QkvProjection.Result projected = projection.forward(x, w, keeps ? arena : brief);
-      List<Tensor> qkv = projection.split(projected.qkv());
-      if (keeps) {
-        AttentionPass pass =
-            attention.forward(qkv.get(0), qkv.get(1), qkv.get(2), setup.layout(), options, output);
-        keptAttention = new KeptAttention(projected, pass);
-      } else {
-        attention.forwardOnly(qkv.get(0), qkv.get(1), qkv.get(2), setup.layout(), options, output);
-      }
-    }
-    if (offloaded) {
-      saved.out().copyFrom(output.out());
-      saved.lse().copyFrom(output.lse());
-    }
-    return output.out();
   }
 
   /** Turns the gradient of the layer's output into that of its input, and adds to {@code dw}. */
   void backward(Tensor dx, LayerWeights w, LayerWeights dw) {
-    SavedActivations here = offloaded ? saved.copyTo(arena) : saved;
-    Tensor dout = like(here.out(), arena);
-    KeptMlp kept = keptMlp;
-    setup
-        .shard()
-        .forEachTile(
+    SavedActivations onDevice = saved.onDevice(arena);
+    var inputs = new Backward(dx, allocateLike(onDevice.out()), onDevice, w, dw);
+    backwardSteps.forEach(step -> step.accept(inputs)); // the MLP, and then attention
+  }
+
+  /** Keeps q, k and v, and whatever the strategy has exchanged. */
+  private Consumer<Backward> attendAndKeep(Tensor x, LayerWeights w, AttentionOutput output) {
+    QkvProjection.Result projected = projection.forward(x, w, arena);
+    QkvProjection.Heads in = projection.split(projected.qkv());
+    AttentionPass pass =
+        context.attention().forward(in.q(), in.k(), in.v(), context.layout(), options, output);
+    openPasses.add(pass);
+    return b -> {
+      Tensor dqkv = allocateLike(projected.qkv());
+      pass.backward(b.dout(), gradientsIn(dqkv));
+      pass.close();
+      projectionBackward(b, projected, dqkv);
+    };
+  }
+
+  /** The backward step projects q, k and v again, but uses attention's saved output. */
+  private Consumer<Backward> attendAndDrop(Tensor x, LayerWeights w, AttentionOutput output) {
+    SequenceParallelAttention attention = context.attention();
+    TokenLayout layout = context.layout();
+    try (var scratch = TensorArena.on(context.device())) {
+      QkvProjection.Heads in = projection.split(projection.forward(x, w, scratch).qkv());
+      attention.forwardOnly(in.q(), in.k(), in.v(), layout, options, output);
+    }
+    return b -> {
+      QkvProjection.Result projected = projection.forward(b.saved().input(), b.w(), arena);
+      QkvProjection.Heads in = projection.split(projected.qkv());
+      Tensor dqkv = allocateLike(projected.qkv());
+      Gradients into = gradientsIn(dqkv);
+      attention.backward(
+          in.q(),
+          in.k(),
+          in.v(),
+          b.saved().out(),
+          b.saved().lse(),
+          b.dout(),
+          layout,
+          options,
+          into);
+      projectionBackward(b, projected, dqkv);
+    };
+  }
+
+  /** Keeps the MLP's input, gate and up. All of the rank's tokens are one tile here. */
+  private Consumer<Backward> mlpAndKeep(Tensor x, Tensor out, LayerWeights w) {
+    Tensor input = local.allocate(arena, x.size(1)); // [tokens, hidden]
+    Tensor gateUp = local.allocate(arena, w.gateUp().outputs()); // [tokens, 2 * inner]
+    local.forEachTile(
+        tile -> {
+          input.copyFrom(w.output().addTo(x, out));
+          mlp.forward(tile, x, gateUp, w);
+        });
+    return b -> {
+      local.forEachTile(tile -> mlpBackward(b, tile, input, gateUp));
+      arena.release(input);
+      arena.release(gateUp);
+    };
+  }
+
+  /** The backward step recomputes the MLP's input, gate and up, a tile at a time. */
+  private Consumer<Backward> mlpAndDrop(Tensor x, Tensor out, LayerWeights w) {
+    local.forEachTile(tile -> mlp.forward(tile, w.output().addTo(tile.of(x), tile.of(out)), w));
+    return b ->
+        local.forEachTile(
             tile -> {
-              Tensor out = tile.of(rowsOf(here.out()));
-              if (kept == null) {
-                Tensor h = w.output().addTo(tile.arena().copyOf(tile.of(here.input())), out);
-                mlp.backward(tile, tile.of(dx), h, null, w, dw);
-              } else {
-                mlp.backward(tile, tile.of(dx), kept.input(), kept.gateUp(), w, dw);
-              }
-              dw.output().accumulate(tile.of(dx), out);
-              w.output().backward(tile.of(rowsOf(dout)), tile.of(dx));
+              Tensor input = tile.arena().copyOf(tile.of(b.saved().input()));
+              b.w().output().addTo(input, tile.of(rowsOf(b.saved().out())));
+              mlpBackward(b, tile, input, null);
             });
-    if (kept != null) {
-      arena.release(kept.input());
-      arena.release(kept.gateUp());
-    }
+  }
 
-    QkvProjection.Result projected =
-        keptAttention != null
-            ? keptAttention.projected()
-            : projection.forward(here.input(), w, arena);
-    Tensor dqkv = attendBackward(projected.qkv(), here, dout);
+  /** Goes back through the MLP and attention's output projection, and writes the tile's dout. */
+  private void mlpBackward(Backward b, TokenTile tile, Tensor input, @Nullable Tensor gateUp) {
+    Tensor dx = tile.of(b.dx());
+    mlp.backward(tile, dx, input, gateUp, b.w(), b.dw());
+    b.dw().output().accumulate(dx, tile.of(rowsOf(b.saved().out())));
+    b.w().output().backward(tile.of(rowsOf(b.dout())), dx);
+  }
+
+  private void projectionBackward(Backward b, QkvProjection.Result projected, Tensor dqkv) {
     arena.release(projected.qkv());
-    arena.release(dout);
-    projection.backward(dx, dqkv, here.input(), projected.raw(), w, dw);
+    arena.release(b.dout());
+    projection.backward(b.dx(), dqkv, b.saved().input(), projected.raw(), b.w(), b.dw());
   }
 
-  private Tensor attendBackward(Tensor packed, SavedActivations here, Tensor dout) {
-    Tensor dqkv = like(packed, arena);
-    List<Tensor> d = projection.split(dqkv);
-    var into = Gradients.of(d.get(0), d.get(1), d.get(2));
-    if (keptAttention != null) {
-      try (AttentionPass pass = keptAttention.pass()) {
-        pass.backward(dout, into);
-      }
-    } else {
-      List<Tensor> qkv = projection.split(packed);
-      setup
-          .attention()
-          .backward(
-              qkv.get(0),
-              qkv.get(1),
-              qkv.get(2),
-              here.out(),
-              here.lse(),
-              dout,
-              setup.layout(),
-              options,
-              into);
-    }
-    return dqkv;
+  private Gradients gradientsIn(Tensor dqkv) {
+    QkvProjection.Heads d = projection.split(dqkv);
+    return Gradients.of(d.q(), d.k(), d.v());
   }
 
-  /** Views {@code [batch, length, heads, dim]} as {@code [tokens, heads · dim]}. */
+  /** Views {@code [batch, seq / ranks, heads, dim]} as {@code [tokens, heads * dim]}. */
   private Tensor rowsOf(Tensor heads) {
-    return heads.reshape(setup.tokens(), setup.config().queryWidth());
+    return heads.reshape(local.tokens(), context.config().queryWidth());
   }
 
-  private static Tensor like(Tensor model, TensorArena arena) {
+  private Tensor allocateLike(Tensor model) {
     return arena.allocate(model.dtype(), model.shape());
   }
 
   @Override
   public void close() {
-    if (keptAttention != null) {
-      keptAttention.pass().close();
-    }
+    openPasses.forEach(AttentionPass::close);
     arena.close();
   }
 }

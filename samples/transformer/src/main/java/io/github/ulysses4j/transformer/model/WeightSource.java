@@ -7,7 +7,7 @@ public interface WeightSource {
   /** Fills a vector with a parameter's elements, in row-major order from element {@code from}. */
   void read(Parameter parameter, long from, Tensor into);
 
-  /** Fills a vector with a unit's elements, from element {@code from}. It touches no others. */
+  /** Fills a vector with part of a group's flat vector, starting at element {@code from}. */
   default void read(ParameterGroup unit, long from, Tensor into) {
     for (Parameter parameter : unit.parameters()) {
       long start = Math.max(from, parameter.start());

@@ -1,4 +1,4 @@
-/** The model: its settings, its parameters, and its forward and backward passes on one rank. */
+/** The model. Start with {@link ShardedTransformer} for training, {@link Decoder} for inference. */
 @NullMarked
 package io.github.ulysses4j.transformer.model;
 

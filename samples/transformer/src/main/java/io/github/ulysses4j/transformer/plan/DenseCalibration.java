@@ -12,15 +12,15 @@ import java.math.BigDecimal;
 import java.math.MathContext;
 
 /**
- * Times a model's own products and fused operations. On a CPU a narrow model's products are slower
- * than square ones, and arithmetic limits the fused operations before memory does.
+ * Times a model's own matmuls and fused operations, for the planner. On a CPU, a narrow model's
+ * matmuls are slower than square ones, and the fused operations are compute-bound.
  */
 public final class DenseCalibration {
-  private static final int MOST_HIDDEN = 512;
-  private static final int MOST_INNER = 1408;
+  private static final int MAX_HIDDEN = 512;
+  private static final int MAX_INNER = 1408;
   private static final int TOKENS = 2048;
 
-  /** No probe takes more of a rank's memory. */
+  /** The most memory that a probe takes on a rank. */
   private static final long PROBE_BYTES = 64 << 20;
 
   private static final int RUNS = 5;
@@ -34,8 +34,8 @@ public final class DenseCalibration {
   private DenseCalibration(Communicator world, ModelConfig config, DType dtype) {
     this.world = world;
     this.dtype = dtype;
-    this.hidden = Math.min(config.hidden(), MOST_HIDDEN);
-    this.inner = Math.min(config.inner(), MOST_INNER);
+    this.hidden = Math.min(config.hidden(), MAX_HIDDEN);
+    this.inner = Math.min(config.inner(), MAX_INNER);
     this.dim = config.dim();
   }
 
@@ -56,7 +56,7 @@ public final class DenseCalibration {
         .with("device.fused", rounded(sharers * calibration.bytesPerSecond() / 1e9));
   }
 
-  /** Times the MLP's products, forward and backward. */
+  /** Times the MLP's matmuls, forward and backward. */
   private double flopsPerSecond() {
     try (var arena = TensorArena.on(world.device())) {
       Runnable up = products(hidden, 2 * inner, arena);
@@ -87,14 +87,14 @@ public final class DenseCalibration {
       Tensor weight = arena.allocate(dtype, hidden).fill(1);
       Tensor heads = rows(Math.max(1, hidden / dim) * dim, arena);
       Tensor positions = arena.allocate(DType.I32, TOKENS).fill(TOKENS);
-      Tensor turns = arena.allocate(DType.I64, dim / 2).fill(1e15);
+      Tensor ropeFrequencies = arena.allocate(DType.I64, dim / 2).fill(1e15);
       Tensor gateUp = rows(2 * inner, arena);
       Tensor activation = rows(inner, arena);
       double seconds =
           seconds(
               () -> kernels.rmsNorm(y, x, weight, 1),
               () -> kernels.rmsNormBackward(y, terms, x, weight, 1),
-              () -> kernels.rotate(heads, positions, turns, 1, false),
+              () -> kernels.rotate(heads, positions, ropeFrequencies, 1, false),
               () -> kernels.swiglu(activation, gateUp),
               () -> kernels.swigluBackward(gateUp, activation));
       long elements = 6 * hidden + 2 * heads.size(1) + 9 * inner;
@@ -102,12 +102,12 @@ public final class DenseCalibration {
     }
   }
 
-  /** Zeros stay zeros, where other values would drift into slow subnormals from run to run. */
+  /** Inputs are zeros, because other values would decay into slow subnormals over the runs. */
   private Tensor rows(long width, TensorArena arena) {
     return arena.allocate(dtype, TOKENS, width).fill(0);
   }
 
-  /** Returns the best time, as rank 0 saw it, in which all ranks do the work. */
+  /** Returns the best of five times for all ranks to do the steps, by rank 0's clock. */
   private double seconds(Runnable... steps) {
     double best = Double.MAX_VALUE;
     for (int run = 0; run < RUNS; run++) {

@@ -19,20 +19,10 @@ public final class ModelCatalog {
   private static final Set<String> FAMILIES = Set.of("llama", "mistral", "qwen2", "qwen3");
 
   /** The settings that a step's cost depends on. */
-  private static final Set<String> SIZES =
-      Set.of(
-          "vocab_size",
-          "hidden_size",
-          "intermediate_size",
-          "num_hidden_layers",
-          "num_attention_heads",
-          "num_key_value_heads",
-          "head_dim",
-          "tie_word_embeddings",
-          "sliding_window",
-          "use_sliding_window",
-          "max_window_layers",
-          "layer_types");
+  private static final Pattern SIZES =
+      Pattern.compile(
+          "(vocab|hidden|intermediate)_size|num_(hidden_layers|(attention|key_value)_heads)"
+              + "|head_dim|tie_word_embeddings|(use_)?sliding_window|max_window_layers|layer_types");
 
   /** Signs of mixtures of experts, latent attention and state-space layers. */
   private static final Pattern OTHER_COSTS =
@@ -72,9 +62,7 @@ public final class ModelCatalog {
     return List.copyOf(KNOWN.keySet());
   }
 
-  /**
-   * Finds a model by its name in any case. Llama 1 has the sizes of 2, and 3.1 and 3.3 those of 3.
-   */
+  /** Finds a model, ignoring case. Llama 1 maps to Llama 2, and 3.1 and 3.3 to Llama 3. */
   public static Optional<ModelConfig> named(String name) {
     String usual =
         name.toLowerCase(Locale.ROOT)
@@ -85,8 +73,8 @@ public final class ModelCatalog {
   }
 
   /**
-   * Reads just the sizes in a {@code config.json}, or in a folder's. So it takes settings that
-   * training refuses, and a dense model of another family, for which it adds a notice.
+   * Reads only the sizes from a {@code config.json} or its folder, so settings that training
+   * refuses are accepted. A dense model of another family is priced as a Llama, with a notice.
    */
   public static ModelConfig read(Path path, List<String> notices) {
     Path file = Files.isDirectory(path) ? path.resolve("config.json") : path;
@@ -99,7 +87,7 @@ public final class ModelCatalog {
           "only dense models with ordinary attention can be planned. Give the sizes of one");
     }
     Map<String, @Nullable Object> sizes = json.fields();
-    sizes.keySet().retainAll(SIZES);
+    sizes.keySet().removeIf(SIZES.asMatchPredicate().negate());
     String type = json.has("model_type") ? json.text("model_type") : "llama";
     if (!FAMILIES.contains(type)) {
       notices.add(
@@ -112,7 +100,7 @@ public final class ModelCatalog {
     return ModelConfig.of(new JsonObject(file.toString(), sizes));
   }
 
-  /** Returns the bytes of K and V for one row of this length. A window's layer keeps no more. */
+  /** Returns the KV cache's bytes for one row. A sliding-window layer holds only its window. */
   public static double cacheBytes(ModelConfig config, long length, int element) {
     double tokens = 0;
     for (int window : config.windows()) {

@@ -23,7 +23,7 @@ public final class Planner {
   /** The most ranks that are planned for. */
   public static final int MOST_RANKS = 1 << 16;
 
-  /** Where the search for a length ends. */
+  /** The upper limit of {@link #longest}, in tokens. */
   public static final long LONGEST = 1L << 36;
 
   private static final int CROSSOVER_RANKS = 1 << 14;
@@ -32,46 +32,46 @@ public final class Planner {
   private final Hardware hardware;
   private final TrainingJob job;
   private final PricedStack stack;
-  private final Optional<Scheme> only;
-  private final Map<Integer, StepCost> quickestByRanks = new ConcurrentHashMap<>();
+  private final Optional<Scheme> onlyScheme;
+  private final Map<Integer, StepCost> fastestByRanks = new ConcurrentHashMap<>();
 
   /**
-   * Takes the job's ranks and its rows in all, and tries each way of dealing them.
+   * Uses only the job's total ranks and rows, and tries each way to divide them.
    *
-   * @param only the one scheme to try, if not all
+   * @param onlyScheme the one scheme to try, or empty to try all
    */
-  public Planner(Hardware hardware, TrainingJob job, PricedStack stack, Optional<Scheme> only) {
+  public Planner(
+      Hardware hardware, TrainingJob job, PricedStack stack, Optional<Scheme> onlyScheme) {
     this.hardware = hardware;
     this.job = job;
     this.stack = stack;
-    this.only = only;
+    this.onlyScheme = onlyScheme;
   }
 
-  /** Returns the hardware. */
   public Hardware hardware() {
     return hardware;
   }
 
-  /** Returns the job as it was given. */
   public TrainingJob job() {
     return job;
   }
 
-  /** Returns the memory that each of its ranks can have. */
+  /** Returns the memory available to each of the job's ranks. */
   public double memoryBytes() {
     return CostModel.of(hardware, job.mesh().ranks()).memoryBytes();
   }
 
   /**
-   * Returns each strategy in each mesh, with the settings that suit it best there. Those that fit
-   * come first, then those that are priced as they would run, and then the quicker.
+   * Returns each strategy on each mesh, with its best settings. Candidates that fit and can run
+   * come first. Within those, baselines priced as their original systems come last, and ties go by
+   * speed.
    */
   public List<StepCost> candidates() {
     record Kind(Strategy strategy, int ringSize, int dataParallel) {}
     Map<Kind, StepCost> best = new LinkedHashMap<>();
     for (Mesh mesh : meshes(job.mesh().ranks())) {
       for (Scheme scheme : schemes(job.withMesh(mesh))) {
-        StepCost cost = fitted(job.withMesh(mesh), scheme);
+        StepCost cost = withLargestMicroBatch(job.withMesh(mesh), scheme);
         best.merge(
             new Kind(scheme.strategy(), cost.ringSize(), mesh.dataParallel()),
             cost,
@@ -83,25 +83,26 @@ public final class Planner {
 
   /** Returns the first candidate that fits with recomputation or, failing that, with offload. */
   public Optional<StepCost> remedy(List<StepCost> candidates) {
-    List<StepCost> runnable = runnable(candidates);
+    List<StepCost> withoutBaselines = withoutBaselines(candidates);
     Optional<StepCost> smallest =
-        runnable.stream().min(Comparator.comparingDouble(StepCost::peakBytes));
+        withoutBaselines.stream().min(Comparator.comparingDouble(StepCost::peakBytes));
     return Stream.of(false, true)
         .filter(offload -> !job.offload() && !job.recomputing(offload).equals(job))
-        .filter(offload -> smallest.filter(cost -> saving(cost, offload).fits()).isPresent())
-        .flatMap(offload -> runnable.stream().map(cost -> saving(cost, offload)))
+        .filter(
+            offload -> smallest.filter(cost -> withRecomputation(cost, offload).fits()).isPresent())
+        .flatMap(offload -> withoutBaselines.stream().map(cost -> withRecomputation(cost, offload)))
         .filter(StepCost::fits)
         .findFirst();
   }
 
-  private StepCost saving(StepCost candidate, boolean offload) {
+  private StepCost withRecomputation(StepCost candidate, boolean offload) {
     return cost(candidate.job().recomputing(offload), candidate.scheme());
   }
 
-  /** Leaves out the baselines, unless one was asked for. */
-  private List<StepCost> runnable(List<StepCost> candidates) {
+  /** Leaves out Megatron and ColAI, unless the user asked for one of them. */
+  private List<StepCost> withoutBaselines(List<StepCost> candidates) {
     return candidates.stream()
-        .filter(candidate -> only.isPresent() || !isBaseline(candidate.scheme().strategy()))
+        .filter(candidate -> onlyScheme.isPresent() || !isBaseline(candidate.scheme().strategy()))
         .toList();
   }
 
@@ -112,9 +113,7 @@ public final class Planner {
             && candidate.job().strictestOptions().equals(candidate.job().options(0)));
   }
 
-  /**
-   * Returns the stack that a strategy is priced in. On GPUs, a baseline stands for its original.
-   */
+  /** Returns how a strategy is priced. On GPUs, a baseline is priced as its original system. */
   public PricedStack stackOf(Strategy strategy) {
     return stack == PricedStack.OURS && isBaseline(strategy) && hardware.isGpu()
         ? PricedStack.PUBLISHED_ATTENTION
@@ -122,8 +121,8 @@ public final class Planner {
   }
 
   /**
-   * Returns what fits at the greatest length, to 1%, if anything does at 1K tokens. All ranks then
-   * share each row, and take one at a time.
+   * Returns the candidate that fits the longest sequence, to within 1%, or nothing if 1K tokens do
+   * not fit. All ranks form one sequence-parallel group, with micro-batches of one row.
    */
   public Optional<StepCost> longest() {
     int ranks = job.mesh().ranks();
@@ -133,24 +132,29 @@ public final class Planner {
         job.withMesh(new Mesh(ranks, 1, 1, Math.toIntExact(job.mesh().rows())))
             .withSeq(8 * oneTile);
     List<StepCost> smallestFirst =
-        runnable(schemes(byRow).stream().map(scheme -> cost(byRow, scheme)).toList()).stream()
+        withoutBaselines(schemes(byRow).stream().map(scheme -> cost(byRow, scheme)).toList())
+            .stream()
             .sorted(Comparator.comparingDouble(StepCost::peakBytes))
             .toList();
     StepCost longest = null;
     for (StepCost small : smallestFirst.subList(0, Math.min(3, smallestFirst.size()))) {
       long beaten = longest == null ? 0 : longest.job().seq();
       longest =
-          longer(byRow, small.scheme(), Math.max(beaten, oneTile))
-              .or(() -> beaten < oneTile ? longer(byRow, small.scheme(), beaten) : Optional.empty())
+          longestFitting(byRow, small.scheme(), Math.max(beaten, oneTile))
+              .or(
+                  () ->
+                      beaten < oneTile
+                          ? longestFitting(byRow, small.scheme(), beaten)
+                          : Optional.empty())
               .orElse(longest);
     }
     return Optional.ofNullable(longest);
   }
 
-  private Optional<StepCost> longer(TrainingJob at, Scheme scheme, long than) {
+  private Optional<StepCost> longestFitting(TrainingJob at, Scheme scheme, long longerThan) {
     StepCost fitting = null;
     long tooLong = LONGEST + LENGTH_STEP;
-    for (long length = next(than); length < tooLong; ) {
+    for (long length = nextLength(longerThan); length < tooLong; ) {
       StepCost cost = cost(at.withSeq(length), scheme);
       if (cost.fits()) {
         fitting = cost;
@@ -161,25 +165,25 @@ public final class Planner {
       }
       long known = fitting.job().seq();
       long middle = (long) Math.sqrt((double) known * (double) tooLong) / LENGTH_STEP * LENGTH_STEP;
-      length = Math.max(next(known), middle);
+      length = Math.max(nextLength(known), middle);
     }
     return Optional.ofNullable(fitting);
   }
 
-  private static long next(long length) {
+  private static long nextLength(long length) {
     return Math.ceilDiv(length + length / 100 + 1, LENGTH_STEP) * LENGTH_STEP;
   }
 
   /**
-   * Returns the least power of two of ranks on which the quickest candidate, memory aside, waits
-   * for longer than it computes. The length and the rows stay as they are.
+   * Returns the smallest power-of-two rank count at which the fastest candidate waits longer than
+   * it computes. It ignores memory, and keeps the job's length and rows.
    *
-   * @param waiting which of its waits count
+   * @param waiting selects the waiting time that counts
    */
   public OptionalInt crossover(ToDoubleFunction<StepCost> waiting) {
-    // The share can fall again, where kernel calls become too small, so every count is tried.
+    // The share of waiting can fall again when kernels get small, so bisection would be wrong.
     for (int ranks = 2; ranks <= mostRanks(); ranks *= 2) {
-      StepCost cost = quickest(ranks);
+      StepCost cost = fastest(ranks);
       if (waiting.applyAsDouble(cost) > cost.computeSeconds()) {
         return OptionalInt.of(ranks);
       }
@@ -195,18 +199,18 @@ public final class Planner {
         network ? wanted : (int) Math.min(wanted, hardware.get("node.ranks")));
   }
 
-  /** More data groups mean less of attention's traffic, so only the mesh with the most is tried. */
-  private StepCost quickest(int ranks) {
-    return quickestByRanks.computeIfAbsent(
+  /** Tries only the mesh with the most data groups, since it has the least attention traffic. */
+  private StepCost fastest(int ranks) {
+    return fastestByRanks.computeIfAbsent(
         ranks,
         _ -> {
-          TrainingJob spread = job.withMesh(meshes(ranks).getLast());
-          // A given ring size may not divide other counts, so there the library chooses one.
-          List<Scheme> schemes = schemes(spread);
+          TrainingJob onRanks = job.withMesh(meshes(ranks).getLast());
+          // The user's ring size may not divide this rank count. Then USP's default is used.
+          List<Scheme> schemes = schemes(onRanks);
           return (schemes.isEmpty() ? List.of(Scheme.of(Strategy.USP)) : schemes)
               .stream()
-                  .filter(scheme -> only.isPresent() || !isBaseline(scheme.strategy()))
-                  .map(scheme -> cost(spread, scheme))
+                  .filter(scheme -> onlyScheme.isPresent() || !isBaseline(scheme.strategy()))
+                  .map(scheme -> cost(onRanks, scheme))
                   .min(Comparator.comparingDouble(StepCost::seconds))
                   .orElseThrow();
         });
@@ -225,11 +229,12 @@ public final class Planner {
 
   private List<Scheme> schemes(TrainingJob job) {
     int group = job.mesh().group();
-    if (only.isPresent()) {
-      return only.filter(scheme -> group % scheme.givenRingSize().orElse(1) == 0).stream().toList();
+    if (onlyScheme.isPresent()) {
+      return onlyScheme.filter(scheme -> group % scheme.givenRingSize().orElse(1) == 0).stream()
+          .toList();
     }
     if (group == 1 && job.mesh().ranks() > 1) {
-      return List.of(Scheme.of(Strategy.ULYSSES)); // no row is split, so all are alike
+      return List.of(Scheme.of(Strategy.ULYSSES)); // no row is split, so all schemes cost the same
     }
     AttentionOptions options = job.strictestOptions();
     var schemes = new ArrayList<>(CostModel.choices(job.attentionShape(), group, options));
@@ -241,18 +246,18 @@ public final class Planner {
     return List.copyOf(schemes);
   }
 
-  /** A group takes as many of its rows in a pass as fit, or one if not even that does. */
-  private StepCost fitted(TrainingJob at, Scheme scheme) {
+  /** Bisects for the largest micro-batch that fits, and falls back to one row. */
+  private StepCost withLargestMicroBatch(TrainingJob at, Scheme scheme) {
     int rows = at.mesh().batch();
     StepCost together = cost(at, scheme);
     if (together.fits() || rows == 1) {
       return together;
     }
     int[] batches = IntStream.rangeClosed(1, rows / 2).filter(batch -> rows % batch == 0).toArray();
-    StepCost best = inPasses(at, scheme, 1);
+    StepCost best = withMicroBatch(at, scheme, 1);
     for (int fitting = 0, tooMany = batches.length; best.fits() && tooMany - fitting > 1; ) {
       int middle = (fitting + tooMany) / 2;
-      StepCost cost = inPasses(at, scheme, batches[middle]);
+      StepCost cost = withMicroBatch(at, scheme, batches[middle]);
       if (cost.fits()) {
         best = cost;
         fitting = middle;
@@ -263,7 +268,7 @@ public final class Planner {
     return best;
   }
 
-  private StepCost inPasses(TrainingJob at, Scheme scheme, int batch) {
+  private StepCost withMicroBatch(TrainingJob at, Scheme scheme, int batch) {
     Mesh all = at.mesh();
     var mesh = new Mesh(all.ranks(), all.dataParallel(), batch, all.batch() / batch);
     return cost(at.withMesh(mesh), scheme);

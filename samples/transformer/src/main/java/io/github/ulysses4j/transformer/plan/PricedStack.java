@@ -1,17 +1,18 @@
 package io.github.ulysses4j.transformer.plan;
 
-/** Whose way of running a step is priced. */
+/** Which software the planner assumes: this project's, or that of the published papers. */
 public enum PricedStack {
   /** What {@code ulysses train} does. */
   OURS,
   /**
-   * Attention as the papers' stacks run it. Recomputation covers the whole layer, attention too,
-   * except under DistFlashAttn, which introduced keeping its output. It communicates as in {@code
-   * CostModel.asPublished}.
+   * Attention as the papers' systems run it. Recomputation repeats the whole layer, attention
+   * included, except under DistFlashAttn, which keeps attention's output. Communication follows
+   * {@code CostModel.asPublished}.
    */
   PUBLISHED_ATTENTION,
   /**
-   * That, and ZeRO's traffic in the weights' type, by NCCL's own collectives and behind the layers.
+   * As {@link #PUBLISHED_ATTENTION}, and ZeRO also uses NCCL's own collectives in the weights'
+   * type, overlapped with the layers' compute.
    */
   PUBLISHED
 }

@@ -18,10 +18,10 @@ import java.util.TreeSet;
  * @param attentionSeconds attention's compute on the slowest rank
  * @param denseSeconds all other compute
  * @param exchangeSeconds how long compute waits for attention's transfers
- * @param zeroSeconds how long it waits for weights and gradients
- * @param offloadSeconds how long it waits for copies to and from the host
+ * @param zeroSeconds how long compute waits for ZeRO's weights and gradients
+ * @param offloadSeconds how long compute waits for copies to and from the host
  * @param fits whether the device has room, and the host for what is offloaded
- * @param layer one layer's attention: of those that differ, the slowest
+ * @param layer the cost of one layer's attention; the slowest, if layers have different windows
  */
 public record StepCost(
     TrainingJob job,
@@ -52,19 +52,15 @@ public record StepCost(
     long tokens = job.tokens(scheme);
     var rates = new DenseRates(hardware, job.mesh().ranks());
     var dense = new DenseWork(rates, config, job.passOptions(), tokens);
-    var zero =
-        new ZeroWork(
-            stack == PricedStack.PUBLISHED ? model : ours,
-            rates,
-            job,
-            stack == PricedStack.PUBLISHED);
+    boolean publishedZero = stack == PricedStack.PUBLISHED;
+    var zero = new ZeroWork(publishedZero ? model : ours, rates, job, publishedZero);
     double denseForward = dense.projection() + dense.mlp();
     double beforeBackward = dense.mlpBackward() + (repeatsAttention ? dense.restOfLayer() : 0);
     double denseBackward = beforeBackward + dense.projectionBackward();
 
     double attention = 0;
     double exchange = 0;
-    double waits = zero.endsWait();
+    double waits = zero.embeddingAndHeadWait();
     double scratch = 0;
     LayerCost slowest = null;
     for (int window : new TreeSet<>(config.windows())) {
@@ -99,7 +95,8 @@ public record StepCost(
     return new StepCost(
         job,
         passes * attention,
-        passes * (config.layers() * (denseForward + denseBackward) + dense.ends()) + zero.compute(),
+        passes * (config.layers() * (denseForward + denseBackward) + dense.embeddingAndHead())
+            + zero.compute(),
         passes * exchange,
         passes * waits + zero.stepWait(),
         job.offload() ? rates.hostCopySeconds(2 * offloaded) : 0,
@@ -108,40 +105,37 @@ public record StepCost(
         layer);
   }
 
-  /** Returns the scheme of its attention. */
   @Override
   public Scheme scheme() {
     return layer.scheme();
   }
 
-  /** Returns how many stops its ring has. */
+  /** Returns the size of the scheme's ring. */
   public int ringSize() {
     return scheme().ringSize(job.attentionShape(), job.mesh().group());
   }
 
-  /** Returns the step's time. */
   @Override
   public double seconds() {
     return computeSeconds() + communicationSeconds() + offloadSeconds;
   }
 
-  /** Returns the time of all compute. */
   public double computeSeconds() {
     return attentionSeconds + denseSeconds;
   }
 
-  /** Returns how long compute waits for other ranks' bytes. */
+  /** Returns how long compute waits for transfers between ranks. */
   @Override
   public double communicationSeconds() {
     return exchangeSeconds + zeroSeconds;
   }
 
-  /** Returns that over the step's time. */
+  /** Returns {@link #communicationSeconds} as a fraction of the step's time. */
   public double communicationShare() {
     return communicationSeconds() / seconds();
   }
 
-  /** Returns all ranks' tokens over the step's time. */
+  /** Returns the throughput of all ranks together. */
   public double tokensPerSecond() {
     return (double) job.mesh().rows() * (double) job.seq() / seconds();
   }

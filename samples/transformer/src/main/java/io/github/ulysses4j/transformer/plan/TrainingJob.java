@@ -8,21 +8,21 @@ import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.PassOptions;
 
 /**
- * A training job, as far as its cost goes. Each row counts as one document.
+ * The parts of a training job that decide its cost. Each row counts as one document.
  *
  * @param offload whether saved activations and the optimizer live off the device
  */
 public record TrainingJob(
     ModelConfig config, long seq, Mesh mesh, PassOptions passOptions, int zero, boolean offload) {
   /**
-   * How a step's rows are dealt.
+   * How a step's rows are divided among the ranks.
    *
-   * @param ranks in all
-   * @param batch the rows of one pass on one data group
-   * @param accumulate the passes of a step
+   * @param ranks the total over all data groups
+   * @param batch the rows of one data group's micro-batch
+   * @param accumulate the micro-batches of a step (gradient accumulation)
    */
   public record Mesh(int ranks, int dataParallel, int batch, int accumulate) {
-    /** Returns how many ranks share a row. */
+    /** Returns the size of a sequence-parallel group. */
     public int group() {
       return ranks / dataParallel;
     }
@@ -33,12 +33,10 @@ public record TrainingJob(
     }
   }
 
-  /** Returns this job at another length. */
   public TrainingJob withSeq(long length) {
     return new TrainingJob(config, length, mesh, passOptions, zero, offload);
   }
 
-  /** Returns this job on another mesh. */
   public TrainingJob withMesh(Mesh other) {
     return new TrainingJob(config, seq, other, passOptions, zero, offload);
   }
@@ -50,12 +48,11 @@ public record TrainingJob(
     return new TrainingJob(config, seq, mesh, saving, zero, offloaded);
   }
 
-  /** Returns the shape of a layer's attention. */
   public AttentionShape attentionShape() {
     return passOptions.attentionShape(config, mesh.batch());
   }
 
-  /** Returns the mask of the layer with the shortest window, which the fewest schemes take. */
+  /** Returns the mask of the layer with the shortest window, which the fewest schemes support. */
   public AttentionOptions strictestOptions() {
     return options(config.windows().stream().filter(w -> w > 0).min(Integer::compare).orElse(0));
   }
@@ -64,7 +61,7 @@ public record TrainingJob(
     return passOptions.options(window, seq, AttentionOptions.causal());
   }
 
-  /** Returns the stage in effect: one rank divides nothing. */
+  /** Returns the ZeRO stage in effect, which is 0 on a single rank. */
   int stage() {
     return mesh.ranks() == 1 ? 0 : zero;
   }

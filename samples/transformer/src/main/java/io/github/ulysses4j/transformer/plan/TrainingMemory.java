@@ -10,7 +10,7 @@ import java.util.List;
  * A rank's peak use of its device's pool, item by item, in bytes. Small tensors are left out.
  *
  * @param activations what all layers hold when the forward pass ends
- * @param gathered whole weights and a whole gradient, of the units in use
+ * @param gathered the all-gathered weights and the unsharded gradient of the layers in use
  * @param working what the loss or the last layer's backward pass adds, whichever is more
  * @param offloaded what lives off the device, and so is no part of the total
  */
@@ -24,41 +24,41 @@ public record TrainingMemory(
     double offloaded) {
 
   /**
-   * Works it out for a rank with this many tokens in a pass.
+   * Estimates the memory of a rank that has this many tokens in a micro-batch.
    *
-   * @param kept what attention keeps of each layer between its passes
-   * @param backward what attention's backward pass takes, with its gradients
+   * @param kept the bytes that attention keeps per layer between forward and backward
+   * @param backward the bytes of attention's backward pass, including its gradients
    */
   public static TrainingMemory of(TrainingJob job, long tokens, double kept, double backward) {
-    return new Count(job, job.config(), job.passOptions(), tokens).itemise(kept, backward);
+    return new Estimate(job, job.config(), job.passOptions(), tokens).itemise(kept, backward);
   }
 
-  /** Returns the peak. */
   public double total() {
     return weights + gradients + optimizer + activations + gathered + working;
   }
 
   /** Returns the bytes of a layer's saved activations. */
   static double savedActivations(TrainingJob job, long tokens) {
-    return new Count(job, job.config(), job.passOptions(), tokens).savedActivations();
+    return new Estimate(job, job.config(), job.passOptions(), tokens).savedActivations();
   }
 
-  /** Returns the optimizer's bytes for a weight: two moments, and a master copy of a 16-bit one. */
+  /** Returns the optimizer's bytes per weight: two moments, and for bf16 a master copy. */
   static int optimizerBytes(PassOptions passOptions) {
     return Float.BYTES * (passOptions.dtype().byteSize() == Float.BYTES ? 2 : 3);
   }
 
-  private record Count(TrainingJob job, ModelConfig config, PassOptions passOptions, long tokens) {
+  private record Estimate(
+      TrainingJob job, ModelConfig config, PassOptions passOptions, long tokens) {
     TrainingMemory itemise(double attentionKept, double attentionBackward) {
       int stage = job.stage();
-      List<ParameterGroup> ends = ParameterGroup.ends(config);
+      List<ParameterGroup> ends = ParameterGroup.embeddingAndHead(config);
       double layer = (double) ParameterGroup.layer(config, 0).size();
       double head = (double) ends.getFirst().size();
       double all = (double) ParameterGroup.parameterCount(config);
       double ranks = job.mesh().ranks();
       double optimizer = all * optimizerBytes(passOptions) / (stage >= 1 ? ranks : 1);
       double allSaved = config.layers() * savedActivations();
-      double weight = stage == 3 ? element() : 0;
+      double weight = stage == 3 ? elementBytes() : 0;
       double gradient = stage >= 2 ? Float.BYTES : 0;
 
       double atLoss = weight * (head + layer) + gradient * head;
@@ -75,7 +75,7 @@ public record TrainingMemory(
       double update = job.offload() ? update(Math.max(head, layer) / (stage >= 1 ? ranks : 1)) : 0;
       boolean peaksAtUpdate = update > activations + gathered + working;
       return new TrainingMemory(
-          all * element() / (stage == 3 ? ranks : 1),
+          all * elementBytes() / (stage == 3 ? ranks : 1),
           all * Float.BYTES / (stage >= 2 ? ranks : 1),
           job.offload() ? 0 : optimizer,
           peaksAtUpdate ? 0 : activations,
@@ -84,14 +84,15 @@ public record TrainingMemory(
           job.offload() ? optimizer + allSaved : 0);
     }
 
-    /** The piece of a shard's offloaded state that the optimizer brings to the device. */
+    /** Returns the bytes of the chunk of offloaded state that the optimizer copies in. */
     private double update(double largestShard) {
-      return Math.min(largestShard, (double) OffloadStore.PIECE) * optimizerBytes(passOptions);
+      return Math.min(largestShard, (double) OffloadStore.CHUNK_ELEMENTS)
+          * optimizerBytes(passOptions);
     }
 
     private double loss() {
       long tile = Math.min(tokens, passOptions.lossTile(config));
-      double logit = Float.BYTES + (element() == Float.BYTES ? 0 : element());
+      double logit = Float.BYTES + (elementBytes() == Float.BYTES ? 0 : elementBytes());
       return (double) tile * config.vocabulary() * logit + rows(tile, 2L * config.hidden());
     }
 
@@ -123,10 +124,10 @@ public record TrainingMemory(
     }
 
     private double rows(long count, long width) {
-      return (double) count * (double) width * element();
+      return (double) count * (double) width * elementBytes();
     }
 
-    private int element() {
+    private int elementBytes() {
       return passOptions.dtype().byteSize();
     }
   }

@@ -6,42 +6,45 @@ import io.github.ulysses4j.transformer.model.ParameterGroup;
 /**
  * The seconds that a rank spends on parameters: ZeRO's traffic and sums, and the optimizer.
  *
- * @param published whether gradients travel in the weights' type, behind the backward pass
+ * @param published whether gradients are sent in the weights' type, overlapped with compute
  */
 record ZeroWork(CostModel model, DenseRates rates, TrainingJob job, boolean published) {
-  /** A step clears each gradient and takes its norm; AdamW reads it, and updates three numbers. */
+  /** Memory accesses per weight: clear the gradient, read it twice, read and write three values. */
   private static final int OPTIMIZER_TOUCHES = 9;
 
   /**
-   * Returns how long a layer's pass waits for the next layer's weights and, backward, its own sum.
+   * Returns how long a layer waits for the all-gather of the next layer's weights and, in the
+   * backward pass, for the reduce-scatter of its own gradient.
    *
-   * @param beforeAttention the compute until attention first needs the links, which are taken in
-   *     turn
-   * @param whole all of the pass's compute
+   * @param beforeAttention the compute before attention needs the links. Only this can hide the
+   *     all-gather, since the two cannot use the links at once
+   * @param whole the layer's total compute in this direction
    */
   double layerWait(boolean backward, double beforeAttention, double whole) {
     double size = (double) ParameterGroup.layer(job.config(), 0).size();
-    double gather = job.stage() == 3 ? gather(size) : 0;
-    double sum = backward && job.stage() >= 2 ? sum(size) : 0;
+    double allGather = job.stage() == 3 ? allGather(size) : 0;
+    double reduceScatter = backward && job.stage() >= 2 ? reduceScatter(size) : 0;
     if (published) {
-      return Math.max(0, gather + sum - whole);
+      return Math.max(0, allGather + reduceScatter - whole);
     }
-    return Math.max(0, gather - (job.mesh().group() == 1 ? whole : beforeAttention)) + sum;
+    return Math.max(0, allGather - (job.mesh().group() == 1 ? whole : beforeAttention))
+        + reduceScatter;
   }
 
-  /** Returns how long a pass waits for the weights and the sums of the embedding and the head. */
-  double endsWait() {
-    double size = (double) ParameterGroup.ends(job.config()).getFirst().size();
-    return (job.stage() == 3 ? gather(size) : 0) + (job.stage() >= 2 ? 2 * sum(size) : 0);
+  /** Returns how long a pass waits for ZeRO's transfers of the embedding and the head. */
+  double embeddingAndHeadWait() {
+    double size = (double) ParameterGroup.embeddingAndHead(job.config()).getFirst().size();
+    return (job.stage() == 3 ? allGather(size) : 0)
+        + (job.stage() >= 2 ? 2 * reduceScatter(size) : 0);
   }
 
-  /** Returns how long a step waits for what the lower stages send only once. */
+  /** Returns how long a step waits for the transfers that stages 0 to 2 make once per step. */
   double stepWait() {
     double all = parameters();
     return switch (job.stage()) {
-      case 0 -> 2 * sum(all);
-      case 1 -> sum(all) + gather(all);
-      case 2 -> gather(all);
+      case 0 -> 2 * reduceScatter(all);
+      case 1 -> reduceScatter(all) + allGather(all);
+      case 2 -> allGather(all);
       default -> 0;
     };
   }
@@ -62,12 +65,12 @@ record ZeroWork(CostModel model, DenseRates rates, TrainingJob job, boolean publ
     return (double) ParameterGroup.parameterCount(job.config());
   }
 
-  private double gather(double size) {
+  private double allGather(double size) {
     return model.allGatherSeconds(size * job.passOptions().dtype().byteSize());
   }
 
-  /** Ours goes in four pieces. */
-  private double sum(double size) {
-    return published ? gather(size) : 4 * model.allGatherSeconds(size * Float.BYTES / 4);
+  /** This library's reduce-scatter sends f32 gradients, in four chunks. */
+  private double reduceScatter(double size) {
+    return published ? allGather(size) : 4 * model.allGatherSeconds(size * Float.BYTES / 4);
   }
 }

@@ -7,43 +7,49 @@ import io.github.ulysses4j.transformer.train.Trainer;
 import io.github.ulysses4j.transformer.train.TrainingMesh;
 import java.util.function.Supplier;
 
-/** Adds up what the parts of one step cost a rank. */
-final class StepTimer {
-  private final TrainingMesh groups;
+/** Measures one step on a rank: its total time, and its waits for other ranks. */
+public final class StepTimer {
+  private final TrainingMesh mesh;
   private long nanos;
   private long attentionNanos;
   private long zeroNanos;
   private long idleNanos;
 
-  StepTimer(TrainingMesh groups) {
-    this.groups = groups;
+  public StepTimer(TrainingMesh mesh) {
+    this.mesh = mesh;
   }
 
-  /** Runs a part, to its end on the device too. */
-  <T> T time(Supplier<T> part) {
-    Meter world = groups.world().meter();
-    Meter attention = groups.sequence().meter();
-    Meter zero = groups.replicas().meter();
+  /** Times a part of the step, including the device work that it queued. */
+  public <T> T timeAndGet(Supplier<T> part) {
+    Meter world = mesh.world().meter();
+    Meter attention = mesh.sequenceGroup().meter();
+    Meter zero = mesh.zeroGroup().meter();
     long start = System.nanoTime();
     T result = part.get();
-    groups.world().device().synchronize();
+    mesh.world().device().synchronize();
     nanos += System.nanoTime() - start;
-    attentionNanos += groups.sequence().meter().since(attention).communicationNanos();
-    zeroNanos += groups.replicas().meter().since(zero).communicationNanos();
-    idleNanos += groups.world().meter().since(world).idleNanos();
+    attentionNanos += mesh.sequenceGroup().meter().since(attention).communicationNanos();
+    zeroNanos += mesh.zeroGroup().meter().since(zero).communicationNanos();
+    idleNanos += mesh.world().meter().since(world).idleNanos();
     return result;
   }
 
-  /** Every rank calls it. */
-  StepReport report(long step, Trainer.Outcome outcome, double rate, long tokens) {
-    RankValues all =
-        RankValues.gather(
-            groups.world(),
-            nanos / 1e9,
-            (double) groups.world().device().memory().peakBytes(),
-            attentionNanos / 1e9,
-            zeroNanos / 1e9,
-            idleNanos / 1e9);
+  public void time(Runnable part) {
+    var _ =
+        timeAndGet(
+            () -> {
+              part.run();
+              return true;
+            });
+  }
+
+  /** Combines the times of all ranks. Every rank calls it. */
+  public StepReport report(long step, Trainer.Outcome outcome, double rate, long tokens) {
+    double peakBytes = (double) mesh.world().device().memory().peakBytes();
+    double[] mine = {
+      nanos / 1e9, peakBytes, attentionNanos / 1e9, zeroNanos / 1e9, idleNanos / 1e9
+    };
+    var all = new RankValues(mesh.world().allGatherDoubles(mine));
     return new StepReport(
         step,
         outcome.loss(),

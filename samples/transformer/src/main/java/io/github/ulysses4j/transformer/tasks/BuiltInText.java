@@ -1,8 +1,5 @@
 package io.github.ulysses4j.transformer.tasks;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -12,10 +9,10 @@ import java.util.Random;
 import java.util.regex.Pattern;
 
 /**
- * The built-in text: the log of an endless voyage, from a small grammar. Its random choices cannot
- * be learnt, so a loss on it levels off where one on a short text would fall to zero.
+ * The default training text and haystack: a ship's log, generated from a small grammar. Its random
+ * choices cannot be learned, so the loss levels off instead of falling to zero.
  */
-final class BuiltInText {
+public final class BuiltInText {
   private static final int BYTES = 1 << 20;
   private static final Pattern SYMBOL = Pattern.compile("<(\\w+)>");
 
@@ -45,19 +42,11 @@ final class BuiltInText {
       beasts dolphins|gulls|seals|herons
       """;
 
-  private static final byte[] TEXT = write();
+  public static final String TEXT = write();
 
   private BuiltInText() {}
 
-  static MemorySegment text() {
-    return MemorySegment.ofArray(TEXT).asReadOnly();
-  }
-
-  static String string() {
-    return new String(TEXT, UTF_8);
-  }
-
-  private static byte[] write() {
+  private static String write() {
     var rules = new HashMap<String, List<String>>();
     for (String line : GRAMMAR.lines().toList()) {
       String[] parts = line.split(" ", 2);
@@ -68,13 +57,9 @@ final class BuiltInText {
     var random = new Random(0);
     var text = new StringBuilder();
     for (int day = 1; text.length() < BYTES; day++) {
-      text.append("Day ")
-          .append(day)
-          .append(". ")
-          .append(expand("entry", rules, random))
-          .append('\n');
+      text.append("Day " + day + ". " + expand("entry", rules, random) + "\n");
     }
-    return text.toString().getBytes(UTF_8);
+    return text.toString();
   }
 
   private static String expand(String symbol, Map<String, List<String>> rules, Random random) {

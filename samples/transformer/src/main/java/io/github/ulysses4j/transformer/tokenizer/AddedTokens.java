@@ -13,21 +13,14 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The tokens that are matched in a text before it is split. The library numbers them itself: each
- * has its id in the vocabulary, or else the next free one.
+ * A tokenizer's added tokens, which are matched in a text before it is split. The tokenizers
+ * library assigns their ids: a token's id in the vocabulary, or else the next free one.
  */
 final class AddedTokens {
   static final String EXTRA = "extra_special_tokens";
   static final String OLDER_EXTRA = "additional_special_tokens";
   private static final List<String> ROLES =
-      List.of(
-          "bos_token",
-          "eos_token",
-          "unk_token",
-          "sep_token",
-          "pad_token",
-          "cls_token",
-          "mask_token");
+      Stream.of("bos", "eos", "unk", "sep", "pad", "cls", "mask").map(r -> r + "_token").toList();
 
   private final JsonObject settings;
   private final Map<String, Token> byText = new LinkedHashMap<>();
@@ -43,7 +36,7 @@ final class AddedTokens {
       return new Token(text, false, false, false, !special, special);
     }
 
-    /** Reads a token's text, or the object that also has its flags. */
+    /** Reads a token from a string, or from an object that also gives its flags. */
     static Token of(@Nullable Object value, boolean special) {
       if (value instanceof Token token) {
         return token;
@@ -73,20 +66,13 @@ final class AddedTokens {
 
     Map<String, Object> json() {
       return Map.of(
-          "id",
-          0,
-          "content",
-          text,
-          "single_word",
-          singleWord,
-          "lstrip",
-          stripsLeft,
-          "rstrip",
-          stripsRight,
-          "normalized",
-          normalized,
-          "special",
-          special);
+          "id", 0,
+          "content", text,
+          "single_word", singleWord,
+          "lstrip", stripsLeft,
+          "rstrip", stripsRight,
+          "normalized", normalized,
+          "special", special);
     }
   }
 
@@ -110,7 +96,7 @@ final class AddedTokens {
   /**
    * Adds the listed tokens, and then the special tokens of the settings that are still missing.
    *
-   * @param resetsFlags whether all special tokens then get the plain flags, as Qwen2's do
+   * @param resetsFlags whether special tokens are reset to the default flags, as Qwen2's are
    */
   void add(Collection<Token> listed, boolean resetsFlags) {
     List<Token> named = named();
@@ -132,7 +118,7 @@ final class AddedTokens {
     }
   }
 
-  /** Returns the special tokens that have a role, in the order in which new ones get their ids. */
+  /** Returns the tokens with a role, such as bos_token, in the order in which they get new ids. */
   private List<Token> named() {
     var values = new ArrayList<@Nullable Object>();
     ROLES.forEach(role -> values.add(settings.get(role)));
@@ -158,7 +144,7 @@ final class AddedTokens {
     return values.stream().filter(Objects::nonNull).map(value -> Token.of(value, true)).toList();
   }
 
-  /** A token that is there already keeps its place, and stays special. */
+  /** A token that is added again keeps its place in the order, and stays special if it was. */
   private void put(Token token) {
     byText.merge(token.text(), token, (old, _) -> old.special() ? token.asSpecial() : token);
   }

@@ -8,7 +8,7 @@ import java.util.Arrays;
 import java.util.List;
 
 /** Each byte is its own token. */
-record ByteTokenizer(int vocabulary) implements Tokenizer {
+public record ByteTokenizer(int vocabulary) implements Tokenizer {
   @Override
   public int[] encode(byte[] before, byte[] text, boolean closes, String where) {
     int[] ids = new int[text.length];
@@ -28,11 +28,8 @@ record ByteTokenizer(int vocabulary) implements Tokenizer {
   public String decode(List<Integer> ids) {
     byte[] bytes = new byte[ids.size()];
     for (int i = 0; i < bytes.length; i++) {
-      bytes[i] = (byte) Math.min(ids.get(i), 0xff); // which no UTF-8 has
+      bytes[i] = (byte) Math.min(ids.get(i), 0xff); // 0xff is invalid in UTF-8
     }
     return new String(bytes, UTF_8);
   }
-
-  @Override
-  public void close() {}
 }

@@ -8,7 +8,6 @@ import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
@@ -17,21 +16,29 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Hugging Face's tokenizers library, through DJL's binding. */
-final class HfTokenizer implements Tokenizer {
+/** Hugging Face's tokenizers library, called through DJL. */
+public final class HfTokenizer implements Tokenizer {
   private final TokenizerFiles files;
-  private final Path file;
+
   private final int vocabulary;
   private final List<Integer> endIds;
 
-  /** As {@link Tokenizer#verbatim} says. */
   private final boolean isVerbatim;
 
   private @Nullable Library library;
 
-  HfTokenizer(TokenizerFiles files, int vocabulary, List<Integer> endIds, boolean isVerbatim) {
+  /**
+   * Loads nothing until the first use.
+   *
+   * @param endIds the tokens that end a text; a document gets the first
+   * @param isVerbatim whether to read {@code tokenizer.json} alone and add its start and end tokens
+   *     to every document, as version 1 of the data rules does. Otherwise all files are combined,
+   *     and a start or end token that the text already has is not added again
+   */
+  public HfTokenizer(
+      TokenizerFiles files, int vocabulary, List<Integer> endIds, boolean isVerbatim) {
     this.files = files;
-    this.file = files.vocabularyFile();
+
     this.vocabulary = vocabulary;
     this.endIds = endIds;
     this.isVerbatim = isVerbatim;
@@ -45,7 +52,7 @@ final class HfTokenizer implements Tokenizer {
   @Override
   public int[] encode(byte[] before, byte[] text, boolean closes, String where) {
     Library loaded = library();
-    // What a tokenizer does at the start of a text, such as adding a space, falls on the context.
+    // Encode the context too, so that it gets any space that the tokenizer puts before a text.
     String lead = new String(before, UTF_8);
     String body = new String(text, UTF_8);
     int[] context = loaded.encode(lead, false);
@@ -66,7 +73,7 @@ final class HfTokenizer implements Tokenizer {
     require(
         largest < vocabulary,
         "%s turns %s into the id %d, but vocab_size is %d. Use the model's own tokenizer.",
-        file,
+        files.vocabularyFile(),
         where,
         largest,
         vocabulary);
@@ -88,14 +95,14 @@ final class HfTokenizer implements Tokenizer {
 
   @Override
   public String decode(List<Integer> ids) {
-    return library().decode(ids.stream().mapToLong(id -> id).toArray());
+    return library().tokenizer.decode(ids.stream().mapToLong(id -> id).toArray(), true);
   }
 
   private Library library() {
     if (library == null) {
       byte[] json = isVerbatim ? files.verbatim() : files.combine();
-      // Before any DJL class loads. It would report to a cloud metadata address, and download a
-      // build for any GPU that it sees.
+      // Set before any DJL class loads: DJL would otherwise contact a cloud metadata address,
+      // and download a native build for any GPU that it sees.
       System.setProperty("OPT_OUT_TRACKING", "true");
       System.setProperty("ai.djl.offline", "true");
       System.setProperty("RUST_FLAVOR", "cpu");
@@ -105,8 +112,8 @@ final class HfTokenizer implements Tokenizer {
         throw new Refusal(
             "Cannot load %s: %s. Mend the file, or give input_ids. The tokenizer's library is"
                 + " unpacked under DJL_CACHE_DIR, or ~/.djl.ai, which must be writable.",
-            file,
-            // The library's line numbers are those of the combined files.
+            files.vocabularyFile(),
+            // Its line numbers refer to the combined JSON, which the user never sees.
             String.valueOf(e.getMessage()).replaceFirst(" at line \\d+ column \\d+", ""));
       }
     }
@@ -121,9 +128,9 @@ final class HfTokenizer implements Tokenizer {
     }
   }
 
-  /** The only class that names DJL. */
+  /** The only class that refers to DJL, so that DJL loads after the properties are set. */
   private static final class Library {
-    /** Shows where a post-processor puts its tokens. Every vocabulary has some of it. */
+    /** Encoded to find the start and end tokens. Any vocabulary covers some of this text. */
     private static final String PROBE = "a 0 A. \u7684";
 
     final HuggingFaceTokenizer tokenizer;
@@ -151,10 +158,6 @@ final class HfTokenizer implements Tokenizer {
     int[] encode(String text, boolean special) {
       long[] ids = tokenizer.encode(text, special, false).getIds();
       return Arrays.stream(ids).mapToInt(id -> (int) id).toArray();
-    }
-
-    String decode(long[] ids) {
-      return tokenizer.decode(ids, true);
     }
 
     private static List<Integer> boxed(int[] ids) {

@@ -5,8 +5,8 @@ import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.nio.file.Path;
 import java.util.List;
 
-/** Stands in where a model's tokenizer cannot be read. Ids need none, so it refuses only text. */
-record MissingTokenizer(Path folder, int vocabulary) implements Tokenizer {
+/** Used when a model's tokenizer is missing. It refuses text; token ids still work. */
+public record MissingTokenizer(Path folder, int vocabulary) implements Tokenizer {
   @Override
   public int[] encode(byte[] before, byte[] text, boolean closes, String where) {
     throw refusal();
@@ -23,7 +23,4 @@ record MissingTokenizer(Path folder, int vocabulary) implements Tokenizer {
             + " which transformers writes when it saves a tokenizer, or give token ids.",
         folder);
   }
-
-  @Override
-  public void close() {}
 }

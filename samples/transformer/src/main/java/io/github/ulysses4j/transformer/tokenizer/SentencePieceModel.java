@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A SentencePiece {@code tokenizer.model}, converted as {@code transformers} 5.17 converts it. That
- * ranks merges by their ids, and reads neither the scores nor the rules for spaces.
+ * conversion ranks merges by id, and ignores the model's scores and whitespace rules.
  */
 final class SentencePieceModel {
   private static final Pattern TIKTOKEN = Pattern.compile("[A-Za-z0-9+/]+=* \\d+\\r?\\n");
@@ -73,7 +73,7 @@ final class SentencePieceModel {
     }
   }
 
-  /** Refuses all but a whole BPE model. */
+  /** Refuses anything but a complete BPE model. */
   SentencePieceModel(Path file, byte[] bytes) {
     Refusal.requireNoLfsPointer(file, bytes);
     String wayOut = "Add the tokenizer.json that transformers writes when it saves the tokenizer";
@@ -115,7 +115,7 @@ final class SentencePieceModel {
     return added;
   }
 
-  /** Returns the special tokens that it names, by their settings. */
+  /** Returns the model's unknown, start and end tokens, by their names in the settings. */
   Map<String, String> specialTokens() {
     var tokens = new HashMap<String, String>();
     List<String> roles = List.of("unk_token", "bos_token", "eos_token");
@@ -131,7 +131,7 @@ final class SentencePieceModel {
   /**
    * Returns the fields of a {@code tokenizer.json}, without added tokens.
    *
-   * @param renamed tokens that take the place of the pieces with their ids
+   * @param renamed by id, the tokens that replace the model's pieces of the same ids
    */
   Map<String, @Nullable Object> json(Map<Long, Token> renamed) {
     var vocabulary = new HashMap<String, Long>();

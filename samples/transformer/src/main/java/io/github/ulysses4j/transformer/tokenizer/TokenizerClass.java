@@ -42,7 +42,7 @@ enum TokenizerClass {
     if (!source.has(field)) {
       return family.startsWith("qwen") ? QWEN2 : PLAIN;
     }
-    // For these two, the family overrules the name unless the folder has code of its own.
+    // For these two, model_type overrides the class name, unless the folder has custom code.
     if (!settings.has("auto_map") && (family.equals("mistral") || family.equals("qwen2"))) {
       return family.equals("qwen2") ? QWEN2 : PLAIN;
     }
@@ -57,12 +57,12 @@ enum TokenizerClass {
                         + " tokenizer.json as it is, set it to PreTrainedTokenizerFast"));
   }
 
-  /** Returns whether its vocabulary spells bytes, as GPT-2's does, and not characters. */
+  /** Returns whether the vocabulary is made of bytes, as GPT-2's is, and not of characters. */
   boolean isByteLevel() {
     return this == GPT2 || this == QWEN2;
   }
 
-  /** Returns the special tokens that it has unless the settings name others. */
+  /** Returns the class's default special tokens, which the settings may replace. */
   Map<String, String> specialTokens() {
     var tokens = new LinkedHashMap<String, String>();
     if (this == LLAMA || this == CODE_LLAMA) {
@@ -81,7 +81,7 @@ enum TokenizerClass {
     return tokens;
   }
 
-  /** Replaces the parts of a {@code tokenizer.json} that a class other than PLAIN brings itself. */
+  /** Overwrites the model, normalizer, pre-tokenizer and decoder with this class's own. */
   void rebuild(Map<String, @Nullable Object> json, JsonObject model, JsonObject settings) {
     var bpe = new LinkedHashMap<String, @Nullable Object>();
     bpe.put("type", "BPE");
@@ -167,13 +167,9 @@ enum TokenizerClass {
       }
     }
     return Map.of(
-        "type",
-        "TemplateProcessing",
-        "single",
-        template,
-        "pair",
-        template,
-        "special_tokens",
-        tokens);
+        "type", "TemplateProcessing",
+        "single", template,
+        "pair", template,
+        "special_tokens", tokens);
   }
 }

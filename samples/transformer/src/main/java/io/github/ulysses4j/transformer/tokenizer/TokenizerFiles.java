@@ -4,9 +4,9 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.SmallFiles;
 import io.github.ulysses4j.transformer.data.Utf8File;
 import io.github.ulysses4j.transformer.tokenizer.AddedTokens.Token;
-import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.LinkedHashMap;
@@ -19,26 +19,26 @@ import org.jspecify.annotations.Nullable;
  * A folder's tokenizer files, which it combines as {@code AutoTokenizer} of {@code transformers}
  * 5.17 does.
  *
- * @param config the model's {@code config.json}, which has a say in the tokenizer's class
+ * @param config the model's {@code config.json}, which helps to decide the tokenizer's class
  */
 public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) {
-  private static final String WHOLE = "tokenizer.json";
+  private static final String TOKENIZER_JSON = "tokenizer.json";
   private static final String SETTINGS = "tokenizer_config.json";
-  private static final String PIECES = "tokenizer.model";
+  private static final String SENTENCEPIECE = "tokenizer.model";
   private static final String VOCABULARY = "vocab.json";
   private static final String MERGES = "merges.txt";
   private static final String LISTED = "added_tokens_decoder";
-  private static final long MAX_FILE_BYTES = 256 << 20;
+  private static final int MAX_FILE_MIB = 256;
 
   /** Returns whether the folder has a file with a vocabulary. */
   public boolean exist() {
-    return has(WHOLE) || has(PIECES) || (has(VOCABULARY) && has(MERGES));
+    return has(TOKENIZER_JSON) || has(SENTENCEPIECE) || (has(VOCABULARY) && has(MERGES));
   }
 
   /** Returns false if the vocabulary is in a {@code tokenizer.model} that would be refused. */
   public boolean areOfReadableKind() {
     try {
-      if (usesPieces()) {
+      if (usesSentencePiece()) {
         var _ = combine();
       }
       return true;
@@ -50,41 +50,45 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
   /** Returns whether the vocabulary's file lists this text as the added token of this id. */
   public boolean hasAddedToken(int id, String text) {
     Map<Long, Token> tokens =
-        has(WHOLE)
-            ? addedTokensOf(readWhole())
-            : usesPieces() && areOfReadableKind() ? readPieces().addedTokens() : Map.of();
+        has(TOKENIZER_JSON)
+            ? addedTokensOf(readTokenizerJson())
+            : usesSentencePiece() && areOfReadableKind()
+                ? readSentencePiece().addedTokens()
+                : Map.of();
     Token token = tokens.get((long) id);
     return token != null && token.text().equals(text);
   }
 
   /** Returns the file that has the vocabulary. */
   Path vocabularyFile() {
-    return folder.resolve(has(WHOLE) ? WHOLE : has(PIECES) ? PIECES : VOCABULARY);
+    return folder.resolve(
+        has(TOKENIZER_JSON) ? TOKENIZER_JSON : has(SENTENCEPIECE) ? SENTENCEPIECE : VOCABULARY);
   }
 
-  private boolean usesPieces() {
-    return vocabularyFile().endsWith(PIECES);
+  private boolean usesSentencePiece() {
+    return vocabularyFile().endsWith(SENTENCEPIECE);
   }
 
   /** Returns one {@code tokenizer.json} that has the effect of all the files. */
   byte[] combine() {
-    if (usesPieces()) {
-      return combinePieces(readPieces());
+    if (usesSentencePiece()) {
+      return combineSentencePiece(readSentencePiece());
     }
-    JsonObject file = has(WHOLE) || !exist() ? readWhole() : readVocabularyAndMerges();
+    JsonObject file =
+        has(TOKENIZER_JSON) || !exist() ? readTokenizerJson() : readVocabularyAndMerges();
     JsonObject given = read(SETTINGS);
     TokenizerClass type = classOf(file, given);
     return combine(file, complete(given, type.specialTokens()), type);
   }
 
-  private byte[] combinePieces(SentencePieceModel model) {
+  private byte[] combineSentencePiece(SentencePieceModel model) {
     JsonObject given = read(SETTINGS);
     TokenizerClass type = TokenizerClass.of(given, new JsonObject("config.json", config));
     require(
         !type.isByteLevel(),
         "%s has a vocabulary of characters, which a GPT2 or Qwen2 tokenizer cannot read. Add %s.",
         vocabularyFile(),
-        WHOLE);
+        TOKENIZER_JSON);
     boolean isPlain = type == TokenizerClass.PLAIN;
     Map<String, @Nullable Object> fields =
         complete(given, isPlain ? model.specialTokens() : type.specialTokens()).fields();
@@ -108,10 +112,10 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
         new AddedTokens(settings, type == TokenizerClass.PLAIN ? inFile.values() : List.of());
     tokens.add(listedTokens(inFile, settings).values(), type == TokenizerClass.QWEN2);
     json.put("added_tokens", tokens.json());
-    if (usesPieces() || type == TokenizerClass.CODE_LLAMA) {
+    if (usesSentencePiece() || type == TokenizerClass.CODE_LLAMA) {
       boolean starts =
-          !usesPieces() || settings.flag("add_bos_token", type == TokenizerClass.CODE_LLAMA);
-      boolean ends = usesPieces() && settings.flag("add_eos_token", false);
+          !usesSentencePiece() || settings.flag("add_bos_token", type == TokenizerClass.CODE_LLAMA);
+      boolean ends = usesSentencePiece() && settings.flag("add_eos_token", false);
       JsonObject ids = tokens.addedTo(file.object("model").object("vocab"));
       json.put("post_processor", TokenizerClass.framing(settings, starts, ends, ids));
     }
@@ -119,19 +123,19 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
   }
 
   /**
-   * A class that spells bytes cannot read a vocabulary of characters, nor the other way round:
-   * {@code transformers} then loses every space. Such a file is used as it is.
+   * A byte-level class cannot read a vocabulary of characters, nor the reverse: {@code
+   * transformers} then loses every space. In that case {@code tokenizer.json} is used as it is.
    */
   private TokenizerClass classOf(JsonObject file, JsonObject settings) {
     TokenizerClass named = TokenizerClass.of(settings, new JsonObject("config.json", config));
-    if (!has(WHOLE)) {
+    if (!has(TOKENIZER_JSON)) {
       require(
           named.isByteLevel(),
           "%s and %s in %s need a tokenizer_class of GPT2Tokenizer or Qwen2Tokenizer. Add %s.",
           VOCABULARY,
           MERGES,
           folder,
-          WHOLE);
+          TOKENIZER_JSON);
       return named;
     }
     boolean isByteLevel =
@@ -140,7 +144,7 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     return suits ? named : TokenizerClass.PLAIN;
   }
 
-  /** Adds the default tokens, and the file in which older folders name their special tokens. */
+  /** Adds the default tokens, and special_tokens_map.json, which older folders use. */
   private JsonObject complete(JsonObject given, Map<String, String> defaults) {
     Map<String, @Nullable Object> fields = new LinkedHashMap<>(defaults);
     fields.putAll(given.fields());
@@ -162,7 +166,8 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     settings.check(
         !settings.has("fast_tokenizer_files"),
         "fast_tokenizer_files",
-        "only %s is read. Copy the newest of them there, and remove the setting".formatted(WHOLE));
+        "only %s is read. Copy the newest of them there, and remove the setting"
+            .formatted(TOKENIZER_JSON));
     // Mistral's corrected pattern tells upper from lower case.
     settings.check(
         !settings.flag("fix_mistral_regex", false)
@@ -170,18 +175,19 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
                 && !"mistral".equals(config.get("model_type")))
             || String.valueOf(file.get("pre_tokenizer")).contains("\\p{Lu}"),
         "fix_mistral_regex",
-        "%s lacks that correction. Load and save the tokenizer with transformers".formatted(WHOLE));
-    // Beside a tokenizer.json, transformers too goes by that file's post-processor alone.
+        "%s lacks that correction. Load and save the tokenizer with transformers"
+            .formatted(TOKENIZER_JSON));
+    // With a tokenizer.json, transformers too ignores these and uses the file's post-processor.
     for (String name : List.of("add_bos_token", "add_eos_token")) {
       settings.check(
-          has(WHOLE) || usesPieces() || !settings.flag(name, false),
+          has(TOKENIZER_JSON) || usesSentencePiece() || !settings.flag(name, false),
           name,
           "only a %s can add tokens. Load and save the tokenizer with transformers"
-              .formatted(WHOLE));
+              .formatted(TOKENIZER_JSON));
     }
   }
 
-  /** Returns the tokens to which the folder gives ids, in the order of those. */
+  /** Returns the added tokens whose ids the folder gives, in the order of their ids. */
   private Map<Long, Token> listedTokens(Map<Long, Token> inFile, JsonObject settings) {
     var listed = new TreeMap<Long, Token>();
     if (settings.has(LISTED)) {
@@ -212,29 +218,18 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
     return tokens;
   }
 
-  private JsonObject readWhole() {
-    return JsonObject.parse(folder.resolve(WHOLE).toString(), verbatim());
+  private JsonObject readTokenizerJson() {
+    return JsonObject.parse(folder.resolve(TOKENIZER_JSON).toString(), verbatim());
   }
 
   /** Returns {@code tokenizer.json} as it is stored. */
   byte[] verbatim() {
-    return bytesOf(folder.resolve(WHOLE));
+    return SmallFiles.read(folder.resolve(TOKENIZER_JSON), MAX_FILE_MIB);
   }
 
-  private SentencePieceModel readPieces() {
-    return new SentencePieceModel(vocabularyFile(), bytesOf(vocabularyFile()));
-  }
-
-  private static byte[] bytesOf(Path file) {
-    require(
-        Files.isRegularFile(file) && file.toFile().length() <= MAX_FILE_BYTES,
-        "%s is not a regular file of at most 256 MiB. Check the folder.",
-        file);
-    try {
-      return Files.readAllBytes(file);
-    } catch (IOException e) {
-      throw Refusal.unreadable(file, e);
-    }
+  private SentencePieceModel readSentencePiece() {
+    return new SentencePieceModel(
+        vocabularyFile(), SmallFiles.read(vocabularyFile(), MAX_FILE_MIB));
   }
 
   private JsonObject readVocabularyAndMerges() {

@@ -16,9 +16,9 @@ import java.util.Map;
 import java.util.Objects;
 
 /** The optimizer, with its state for the weights that this rank updates. */
-final class AdamW {
-  /** What there is of each weight, in f32. */
-  enum Part {
+public final class AdamW {
+  /** The three f32 values per weight: the master weight, and the first and second moments. */
+  public enum Part {
     WEIGHT,
     MEAN,
     SQUARE
@@ -29,7 +29,7 @@ final class AdamW {
   private final List<ShardedLayer> layers;
   private final boolean offloaded;
 
-  /** For each unit, a vector as long as its shard. f32 weights need no master copy. */
+  /** Per unit, vectors as long as this rank's shard. f32 weights need no master copy. */
   private final List<Map<Part, Tensor>> state = new ArrayList<>();
 
   AdamW(
@@ -53,13 +53,13 @@ final class AdamW {
     }
   }
 
-  /** Returns one part of a unit's state, from its layer's {@link ShardedLayer#shardStart} on. */
-  Tensor get(Part part, int unit) {
+  /** Returns this rank's shard of one part, which starts at {@link ShardedLayer#shardStart}. */
+  public Tensor get(Part part, int unit) {
     return state.get(unit).getOrDefault(part, layers.get(unit).shard());
   }
 
   /** Reads this rank's share of one part. Every rank calls it. */
-  void load(Part part, WeightSource source) {
+  public void load(Part part, WeightSource source) {
     for (int unit = 0; unit < units.size(); unit++) {
       ShardedLayer layer = layers.get(unit);
       source.read(units.get(unit), layer.shardStart(), get(part, unit));
@@ -72,7 +72,7 @@ final class AdamW {
     }
   }
 
-  /** Takes a step, whose number counts from 1, on the summed gradients times a factor. */
+  /** Updates the weights from the summed gradients times a scale. Steps count from 1. */
   void step(long step, double rate, double gradientScale, TrainingRecipe.Optimizer settings) {
     for (int unit = 0; unit < units.size(); unit++) {
       ShardedLayer layer = layers.get(unit);
@@ -80,7 +80,7 @@ final class AdamW {
       long decayed = Math.clamp(units.get(unit).matrixSize() - layer.shardStart(), 0, size);
       for (long start = 0, end; start < size; start = end) {
         end = start < decayed ? decayed : size;
-        end = offloaded ? Math.min(end, start + OffloadStore.PIECE) : end;
+        end = offloaded ? Math.min(end, start + OffloadStore.CHUNK_ELEMENTS) : end;
         var update =
             new Kernels.Update(
                 (float) gradientScale,
@@ -97,27 +97,29 @@ final class AdamW {
   }
 
   private void update(int unit, long start, long length, Kernels.Update update) {
-    // The kernel's address of the shard ends with the lease, so ZeRO need not watch for its reuse.
+    // The shard's address is exposed only during the lease, so ZeRO need not guard against later
+    // use.
     try (var lease = layers.get(unit).shard().slice(0, start, length).retain();
         var arena = TensorArena.on(lease.tensor().device())) {
       Tensor weights = lease.tensor();
-      var near = new EnumMap<Part, Tensor>(Part.class);
-      state.get(unit).forEach((part, all) -> near.put(part, all.slice(0, start, length)));
+      var onDevice = new EnumMap<Part, Tensor>(Part.class);
+      state.get(unit).forEach((part, all) -> onDevice.put(part, all.slice(0, start, length)));
       if (offloaded) {
-        near.replaceAll((_, far) -> arena.copyOf(far));
+        onDevice.replaceAll((_, stored) -> arena.copyOf(stored));
       }
-      Tensor master = near.getOrDefault(Part.WEIGHT, weights);
+      Tensor master = onDevice.getOrDefault(Part.WEIGHT, weights);
       kernels.adamW(
           master,
-          Objects.requireNonNull(near.get(Part.MEAN)),
-          Objects.requireNonNull(near.get(Part.SQUARE)),
+          Objects.requireNonNull(onDevice.get(Part.MEAN)),
+          Objects.requireNonNull(onDevice.get(Part.SQUARE)),
           layers.get(unit).gradientShard().slice(0, start, length),
           update);
-      if (near.containsKey(Part.WEIGHT)) {
+      if (onDevice.containsKey(Part.WEIGHT)) {
         weights.copyFrom(master);
       }
       if (offloaded) {
-        near.forEach((part, updated) -> get(part, unit).slice(0, start, length).copyFrom(updated));
+        onDevice.forEach(
+            (part, updated) -> get(part, unit).slice(0, start, length).copyFrom(updated));
       }
     }
   }

@@ -61,7 +61,7 @@ public record CheckpointManifest(
         new CheckpointManifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums, absent));
   }
 
-  static String fileOf(AdamW.Part part, long step, int unit, int units) {
+  public static String fileOf(AdamW.Part part, long step, int unit, int units) {
     String stem =
         switch (part) {
           case WEIGHT -> "model";
@@ -72,15 +72,15 @@ public record CheckpointManifest(
         Locale.ROOT, "%s-step%d-%05d-of-%05d.safetensors", stem, step, unit + 1, units);
   }
 
-  /** Returns the step that a file of this name belongs to, or -1 for any other file. */
-  static long stepOf(String name) {
+  /** Returns the step in a checkpoint file's name, or -1 for any other file. */
+  public static long stepOf(String name) {
     Matcher file = STEP_FILE.matcher(name);
     return file.matches()
         ? Long.parseLong(Objects.requireNonNullElse(file.group(1), file.group(2)))
         : -1;
   }
 
-  static String stateFileOf(long step) {
+  public static String stateFileOf(long step) {
     return "training/state-step" + step + ".json";
   }
 
@@ -90,7 +90,7 @@ public record CheckpointManifest(
         .toList();
   }
 
-  /** Reads the training state, after checking it, the config and the tokenizer's files. */
+  /** Reads the training state, after verifying its checksum and those of the metadata files. */
   public CheckpointState state() {
     Path file = folder.resolve(stateFileOf(step));
     verify(folder.resolve(ModelFolder.CONFIG));
@@ -133,7 +133,7 @@ public record CheckpointManifest(
     }
   }
 
-  static long checksumOf(Path file) throws IOException {
+  public static long checksumOf(Path file) throws IOException {
     var sum = new CRC32C();
     ByteBuffer buffer = ByteBuffer.allocate(1 << 18);
     try (var channel = FileChannel.open(file)) {
@@ -145,26 +145,19 @@ public record CheckpointManifest(
   }
 
   /** Returns the safetensors index that holds this manifest. */
-  byte[] index(List<ParameterGroup> units) {
-    var homes = new TreeMap<String, String>();
+  public byte[] index(List<ParameterGroup> units) {
+    var weightMap = new TreeMap<String, String>();
     for (int unit = 0; unit < units.size(); unit++) {
       String file = fileOf(AdamW.Part.WEIGHT, step, unit, units.size());
-      units.get(unit).parameters().forEach(parameter -> homes.put(parameter.name(), file));
+      units.get(unit).parameters().forEach(parameter -> weightMap.put(parameter.name(), file));
     }
     long bytes = units.stream().mapToLong(ParameterGroup::size).sum() * Float.BYTES;
-    var ours =
-        new TreeMap<>(
-            Map.of(
-                "format",
-                FORMAT,
-                "step",
-                step,
-                "crc32c",
-                new TreeMap<>(checksums),
-                "absent",
-                absent));
+    Map<String, Object> fields =
+        Map.of(
+            "format", FORMAT, "step", step, "crc32c", new TreeMap<>(checksums), "absent", absent);
+    var ours = new TreeMap<>(fields);
     return JsonObject.format(
         new TreeMap<>(
-            Map.of("metadata", Map.of("total_size", bytes), "weight_map", homes, KEY, ours)));
+            Map.of("metadata", Map.of("total_size", bytes), "weight_map", weightMap, KEY, ours)));
   }
 }

@@ -8,21 +8,21 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * What a checkpoint says beside its tensors.
+ * What a checkpoint stores besides its tensors.
  *
  * @param step how many updates the weights have had
- * @param dataParallel the data groups of the run that wrote it
- * @param dataFingerprint tells other data at this place from the run's own
- * @param hasFirstRules whether the run reads its data by version 1 of the rules: it cuts labelled
- *     samples, applies no masks, and uses {@code tokenizer.json} as it is
+ * @param dataParallel the number of data groups in the run that wrote it
+ * @param dataFingerprint a checksum that detects other data at the stored position
+ * @param usesDataRulesV1 whether the run began under version 1 of the data rules, which split
+ *     labelled samples, apply no masks, and use {@code tokenizer.json} as it is
  */
 public record CheckpointState(
     long step,
     TrainingRecipe recipe,
     int dataParallel,
-    DataPosition place,
+    DataPosition position,
     long dataFingerprint,
-    boolean hasFirstRules) {
+    boolean usesDataRulesV1) {
 
   static CheckpointState of(JsonObject json) {
     JsonObject adam = json.object("optimizer");
@@ -52,7 +52,7 @@ public record CheckpointState(
                 below(Double.POSITIVE_INFINITY, adam, "clip"),
                 count(adam, "warmup"),
                 adam.flag("cosine", false)));
-    var place =
+    var position =
         new DataPosition(
             count(at, "epoch"),
             small(at, "turn", 0),
@@ -65,7 +65,7 @@ public record CheckpointState(
         count(json, "step"),
         recipe,
         dataParallel,
-        place,
+        position,
         count(at, "fingerprint"),
         !json.has("dataRules") || json.whole("dataRules", 1, 2) == 1);
   }
@@ -80,12 +80,12 @@ public record CheckpointState(
     return json.whole(name, 0, Long.MAX_VALUE);
   }
 
-  private static int small(JsonObject json, String name, int least) {
-    return (int) json.whole(name, least, Integer.MAX_VALUE);
+  private static int small(JsonObject json, String name, int min) {
+    return (int) json.whole(name, min, Integer.MAX_VALUE);
   }
 
-  /** Returns the fields by name. They are written out, so that no renaming changes the format. */
-  Map<String, Object> json() {
+  /** Returns the stored fields. The names are literals, so renaming code cannot change them. */
+  public Map<String, Object> json() {
     TrainingRecipe.Optimizer adam = recipe.optimizer();
     var json = new TreeMap<String, Object>();
     json.put("step", step);
@@ -95,7 +95,7 @@ public record CheckpointState(
             .map(path -> (RowStream.isTask(path) ? path : path.toAbsolutePath()).toString())
             .toList());
     json.put("shuffle", recipe.shuffle());
-    json.put("dataRules", hasFirstRules ? 1 : 2);
+    json.put("dataRules", usesDataRulesV1 ? 1 : 2);
     json.put("seed", recipe.seed());
     json.put("seq", recipe.seq());
     json.put("batch", recipe.batch());
@@ -119,13 +119,13 @@ public record CheckpointState(
         "place",
         new TreeMap<String, Object>(
             Map.of(
-                "epoch", place.epoch(),
-                "turn", place.turn(),
-                "file", place.file(),
-                "offset", place.offset(),
-                "line", place.line(),
-                "within", place.within(),
-                "used", place.used(),
+                "epoch", position.epoch(),
+                "turn", position.orderIndex(),
+                "file", position.file(),
+                "offset", position.offset(),
+                "line", position.line(),
+                "within", position.textOffset(),
+                "used", position.tokensUsed(),
                 "fingerprint", dataFingerprint)));
     return json;
   }

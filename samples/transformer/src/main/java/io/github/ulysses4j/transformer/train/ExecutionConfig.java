@@ -14,14 +14,13 @@ import java.util.OptionalInt;
 import java.util.function.Function;
 
 /**
- * How a run is spread over ranks and fitted into their memory. It changes results by rounding only,
- * so a resumed run may differ in all of it.
+ * How a run is divided among ranks and fitted into their memory. These settings change results only
+ * by rounding, so a resumed run may change any of them.
  *
- * @param dataParallel the groups that take different rows; the ranks of each share a sequence
- * @param zero the ZeRO stage, over all ranks
- * @param attention makes a group's attention
- * @param offload opens the storage of saved activations and optimizer state, if not the device's
- *     own
+ * @param dataParallel the number of data groups; the ranks of a group share each of its rows
+ * @param zero the ZeRO stage, which shards over all ranks
+ * @param attention makes the attention of a sequence-parallel group
+ * @param offload opens the store for saved activations and optimizer state, if they are offloaded
  */
 public record ExecutionConfig(
     int dataParallel,
@@ -32,7 +31,6 @@ public record ExecutionConfig(
     Optional<Function<Device, OffloadStore>> offload,
     boolean deterministic) {
 
-  /** Returns this with another scheme. */
   public ExecutionConfig withScheme(Scheme other) {
     return new ExecutionConfig(
         dataParallel,
@@ -44,7 +42,7 @@ public record ExecutionConfig(
         deterministic);
   }
 
-  /** Returns a run on this many ranks, as the planner takes it. */
+  /** Describes a run on this many ranks for the planner. */
   public TrainingJob training(ModelConfig config, TrainingRecipe recipe, int ranks) {
     var mesh = new TrainingJob.Mesh(ranks, dataParallel, recipe.batch(), recipe.accumulate());
     return new TrainingJob(

@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.train;
 import java.io.UncheckedIOException;
 import java.util.function.Supplier;
 
-/** Lets ranks fail in good order at work that each does alone, such as reading a file. */
+/** Makes all ranks fail together when one fails at local work, such as reading a file. */
 public interface FailTogether {
   /**
    * Runs a step that makes no collective call. Every rank calls it. If the step throws a {@link

@@ -11,8 +11,8 @@ import java.util.Optional;
 /**
  * What a run starts from: a config alone, a model's weights, or a checkpoint.
  *
- * @param manifest that of the folder, if training wrote it
- * @param resumed its state, if the run goes on from there
+ * @param manifest the folder's manifest, if the folder is a checkpoint
+ * @param resumed the checkpoint's state, if the run resumes from it
  */
 public record StartingPoint(
     ModelFolder model, Optional<CheckpointManifest> manifest, Optional<CheckpointState> resumed) {
@@ -31,23 +31,21 @@ public record StartingPoint(
     return new StartingPoint(model, manifest, Optional.empty());
   }
 
-  /** Goes on with the run whose checkpoint this is. */
+  /** Resumes the run that wrote this checkpoint. */
   public static StartingPoint resuming(CheckpointManifest manifest) {
     CheckpointState state = manifest.state();
     return new StartingPoint(
         ModelFolder.openToResume(manifest.folder()), Optional.of(manifest), Optional.of(state));
   }
 
-  /**
-   * Returns whether it resumes a checkpoint with no tokenizer.json, and no record that it had none.
-   */
-  boolean mayHaveLostTokenizer() {
+  /** Returns whether the resumed checkpoint lacks tokenizer.json, and does not record why. */
+  public boolean mayHaveLostTokenizer() {
     return resumed.isPresent()
         && manifest.orElseThrow().absent().isEmpty()
         && !model.hasTokenizerJson();
   }
 
-  /** Refuses damaged or mismatched tensors. The ranks share the reading; each calls it. */
+  /** Refuses damaged or mismatched tensors. Each rank calls it, and verifies a share. */
   public void check(int rank, int ranks) {
     List<Path> files = parts().stream().flatMap(part -> filesOf(part).stream()).toList();
     for (int i = rank; i < files.size() && manifest.isPresent(); i += ranks) {
@@ -59,15 +57,15 @@ public record StartingPoint(
   }
 
   /** Fills this rank's share of the weights, and of a resumed optimizer. Every rank calls it. */
-  void load(Trainer trainer, long seed) {
+  public void load(Trainer trainer, long seed) {
     if (model.weightFiles().isEmpty()) {
-      trainer.load(new RandomWeights(model.config(), seed));
+      trainer.optimizer().load(AdamW.Part.WEIGHT, new RandomWeights(model.config(), seed));
       return;
     }
     for (AdamW.Part part : parts()) {
       try (var stored = StoredWeights.open(filesOf(part), model.config())) {
         trainer.optimizer().load(part, stored);
-        trainer.groups().world().device().synchronize();
+        trainer.mesh().world().device().synchronize();
       }
     }
   }
@@ -76,7 +74,7 @@ public record StartingPoint(
     return resumed.isPresent() ? List.of(AdamW.Part.values()) : List.of(AdamW.Part.WEIGHT);
   }
 
-  List<Path> filesOf(AdamW.Part part) {
+  public List<Path> filesOf(AdamW.Part part) {
     return resumed.isPresent()
         ? manifest.orElseThrow().filesOf(part, ParameterGroup.of(model.config()).size())
         : model.weightFiles();

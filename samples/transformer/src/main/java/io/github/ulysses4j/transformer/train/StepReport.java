@@ -1,16 +1,16 @@
 package io.github.ulysses4j.transformer.train;
 
 /**
- * One finished step, alike on all ranks. Waits are means over the ranks.
+ * One finished step, identical on all ranks. Waiting times are means over the ranks.
  *
  * @param loss before the update
  * @param gradNorm before clipping
- * @param tokens those of all ranks
- * @param seconds the slowest rank's, without reading data or saving
+ * @param tokens the step's tokens over all ranks
+ * @param seconds the slowest rank's time, without reading data or saving
  * @param peakBytes the worst rank's peak use of its pool, since the run began
  * @param attentionExchangeSeconds how long compute waited for attention's transfers
- * @param zeroSeconds how long it waited for weights and gradients
- * @param idleSeconds how long it waited for slower ranks
+ * @param zeroSeconds how long compute waited for ZeRO's weights and gradients
+ * @param idleSeconds how long compute waited for slower ranks
  */
 public record StepReport(
     long step,
@@ -25,7 +25,7 @@ public record StepReport(
     double zeroSeconds,
     double idleSeconds) {
 
-  /** Returns all ranks' tokens over the step's time. */
+  /** Returns the throughput of all ranks together. */
   public double tokensPerSecond() {
     return (double) tokens / seconds;
   }

@@ -13,44 +13,45 @@ import java.util.List;
 import java.util.function.Supplier;
 
 /**
- * A rank's place in the data × sequence mesh. Whoever makes it closes it.
+ * A rank's communicators in the data-parallel × sequence-parallel mesh. Whoever makes it closes it.
  *
- * @param sequence the ranks that share this one's rows
- * @param replicas all ranks, as a group of its own so that ZeRO's traffic is metered apart
+ * @param sequenceGroup the ranks that share this rank's rows
+ * @param zeroGroup all ranks, as a separate communicator so that ZeRO's traffic is metered apart
  */
 public record TrainingMesh(
-    Communicator world, RankMesh mesh, Communicator sequence, Communicator replicas)
+    Communicator world, RankMesh axes, Communicator sequenceGroup, Communicator zeroGroup)
     implements AutoCloseable {
 
   /** Every rank calls it, with a number of data groups that divides the ranks. */
   public static TrainingMesh of(Communicator world, int dataParallel) {
-    var mesh =
+    var axes =
         RankMesh.open(world, MeshShape.of(MeshAxis.DATA, dataParallel).withRest(MeshAxis.ULYSSES));
     return new TrainingMesh(
-        world, mesh, mesh.sequence(), mesh.along(MeshAxis.DATA, MeshAxis.RING, MeshAxis.ULYSSES));
+        world, axes, axes.sequence(), axes.along(MeshAxis.DATA, MeshAxis.RING, MeshAxis.ULYSSES));
   }
 
-  /** Returns what the model needs to know of this rank. */
-  public ModelContext setup(ModelConfig config, TrainingRecipe recipe, ExecutionConfig execution) {
+  /** Makes this rank's attention, and returns it with the model's settings. */
+  public ModelContext context(
+      ModelConfig config, TrainingRecipe recipe, ExecutionConfig execution) {
     config.requireTrainable();
-    SequenceParallelAttention attention = execution.attention().apply(sequence);
+    SequenceParallelAttention attention = execution.attention().apply(sequenceGroup);
     return new ModelContext(
         config,
         execution.passOptions(recipe.dtype()),
         world.device(),
         attention,
         attention.layout(recipe.seq()),
-        sequence.rank(),
+        sequenceGroup.rank(),
         recipe.batch());
   }
 
-  /** Takes a step's rows, and returns those of this rank's data group. */
-  public List<PackedRow> deal(Supplier<PackedRow> rows, TrainingRecipe recipe) {
-    int groups = mesh.size(MeshAxis.DATA);
+  /** Reads all rows of a step, and returns the micro-batches of this rank's data group. */
+  public List<PackedRow> takeRows(Supplier<PackedRow> rows, TrainingRecipe recipe) {
+    int groups = axes.size(MeshAxis.DATA);
     var mine = new ArrayList<PackedRow>();
     for (long i = 0; i < (long) recipe.accumulate() * groups * recipe.batch(); i++) {
       PackedRow row = rows.get();
-      if (i / recipe.batch() % groups == mesh.coordinate(MeshAxis.DATA)) {
+      if (i / recipe.batch() % groups == axes.coordinate(MeshAxis.DATA)) {
         mine.add(row);
       }
     }
@@ -59,6 +60,6 @@ public record TrainingMesh(
 
   @Override
   public void close() {
-    mesh.close();
+    axes.close();
   }
 }

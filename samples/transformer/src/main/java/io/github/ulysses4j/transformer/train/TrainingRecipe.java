@@ -10,8 +10,8 @@ import java.util.OptionalLong;
  * What a run computes, however it is spread over ranks. A checkpoint holds it.
  *
  * @param data the files, or none for the built-in text
- * @param batch the rows of one pass on one data group
- * @param accumulate the passes of a step
+ * @param batch the rows of one data group's micro-batch
+ * @param accumulate the micro-batches of a step (gradient accumulation)
  * @param steps the last step's number
  */
 public record TrainingRecipe(
@@ -25,10 +25,10 @@ public record TrainingRecipe(
     DType dtype,
     Optimizer optimizer) {
 
-  /** The rate for trained weights, which that for random ones would wreck. */
+  /** The default rate for trained weights. The rate for random weights would ruin them. */
   private static final double FINE_TUNING_RATE = 1e-5;
 
-  /** What a new run from random weights uses on the CPU, where nothing else is said. */
+  /** The defaults of a run from random weights on the CPU. */
   public static final TrainingRecipe DEFAULT = defaultFor(false, DType.F32);
 
   /**
@@ -36,7 +36,7 @@ public record TrainingRecipe(
    *
    * @param clip the largest global norm of the gradient, or 0 for no limit
    * @param warmup the steps over which the rate rises to {@code lr}
-   * @param cosine whether it then falls, to reach 0 just after the last step
+   * @param cosine whether the rate then falls along a cosine, to reach 0 just after the last step
    */
   public record Optimizer(
       double lr,
@@ -48,7 +48,7 @@ public record TrainingRecipe(
       long warmup,
       boolean cosine) {}
 
-  /** Returns what a new run uses where nothing else is said. */
+  /** Returns the defaults of a new run. */
   public static TrainingRecipe defaultFor(boolean trainedWeights, DType dtype) {
     double lr = trainedWeights ? FINE_TUNING_RATE : 1e-3;
     var optimizer = new Optimizer(lr, 0.9, 0.95, 1e-8, 0.1, 1, 0, false);
@@ -60,9 +60,7 @@ public record TrainingRecipe(
     return (long) batch * accumulate * dataParallel;
   }
 
-  /**
-   * Returns a recipe whose steps take the same rows on another number of data groups, if one does.
-   */
+  /** Keeps a step's rows the same for another number of data groups, if that divides them. */
   public TrainingRecipe regrouped(int from, int to) {
     long rows = rowsPerStep(from);
     if (rows % to != 0 || rows / to > Integer.MAX_VALUE) {
@@ -84,7 +82,7 @@ public record TrainingRecipe(
     return optimizer.lr() * (optimizer.cosine() ? (1 + Math.cos(Math.PI * share)) / 2 : 1);
   }
 
-  OptionalLong shuffleSeed() {
+  public OptionalLong shuffleSeed() {
     return shuffle ? OptionalLong.of(seed) : OptionalLong.empty();
   }
 }

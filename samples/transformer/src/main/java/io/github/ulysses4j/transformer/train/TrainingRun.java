@@ -35,7 +35,8 @@ import java.util.Optional;
  * the same calls. Whoever opens it closes it.
  *
  * <p>Weights are saved only once they have given a finite loss, so an update that wrecks them never
- * replaces a good checkpoint. That loss is the next step's, or after the last a forward pass's.
+ * replaces a good checkpoint. That loss comes from the next step, or after the last step from one
+ * extra forward pass.
  */
 public final class TrainingRun implements AutoCloseable {
   /**
@@ -52,33 +53,33 @@ public final class TrainingRun implements AutoCloseable {
 
   /** Follows a run, on one rank. */
   public interface Listener extends ShardedTransformer.Observer {
-    /** Tells of a finished step. */
     void stepped(StepReport report);
 
-    /** Tells that a step's checkpoint is on disk. */
+    /** Called once a step's checkpoint is committed. */
     void saved(long step);
   }
 
-  /** A place in the data. Its fingerprint is taken at once, so that saving needs no data file. */
-  private record Mark(DataPosition place, long fingerprint) {}
+  /** A data position. Its fingerprint is taken at once, so that saving reads no data file. */
+  private record DataMark(DataPosition position, long fingerprint) {}
 
-  private record StepData(List<PackedRow> rows, Mark end) {}
+  private record StepData(List<PackedRow> rows, DataMark end) {}
 
   private final Plan plan;
   private final FailTogether together;
   private final Deque<Runnable> closers = new ArrayDeque<>();
-  private final TrainingMesh groups;
-  private final ModelContext setup;
+  private final TrainingMesh mesh;
+  private final ModelContext context;
   private final RowStream data;
-  private final boolean hasFirstRules;
+  private final boolean usesDataRulesV1;
 
   /** What rank 0 adds to each checkpoint, read before the model's folder can change. */
-  private final Optional<MetadataFiles> description;
+  private final Optional<MetadataFiles> metadata;
 
-  private long done;
-  private long saved;
-  private boolean takesDocuments;
-  private DataSummary contents = DataSummary.NOTHING;
+  private Optional<CheckpointWriter> writer = Optional.empty();
+  private long stepsDone;
+  private long savedStep;
+  private boolean supportsDocuments;
+  private DataSummary dataSummary = DataSummary.NOTHING;
 
   /**
    * Checks the plan, the model's files and the start of the data. It allocates and writes nothing.
@@ -86,258 +87,237 @@ public final class TrainingRun implements AutoCloseable {
   public TrainingRun(Communicator world, FailTogether together, Plan plan) {
     this.plan = plan;
     this.together = together;
-    done = plan.origin().resumed().map(CheckpointState::step).orElse(0L);
-    saved = -1;
-    hasFirstRules = plan.origin().resumed().map(CheckpointState::hasFirstRules).orElse(false);
+    stepsDone = plan.origin().resumed().map(CheckpointState::step).orElse(0L);
+    savedStep = -1;
+    usesDataRulesV1 = plan.origin().resumed().map(CheckpointState::usesDataRulesV1).orElse(false);
     try {
-      groups = TrainingMesh.of(world, plan.execution().dataParallel());
-      closers.push(groups::close);
-      setup =
+      mesh = TrainingMesh.of(world, plan.execution().dataParallel());
+      closers.push(mesh::close);
+      context =
           together.get(
-              () -> groups.setup(plan.origin().model().config(), plan.recipe(), plan.execution()));
+              () -> mesh.context(plan.origin().model().config(), plan.recipe(), plan.execution()));
       together.run(() -> plan.origin().check(world.rank(), world.size()));
       data = together.get(this::openData);
-      description =
+      Optional<Path> savesHere = plan.save().filter(_ -> world.rank() == 0);
+      metadata =
           together.get(
-              () ->
-                  plan.save()
-                      .filter(_ -> world.rank() == 0)
-                      .map(_ -> MetadataFiles.of(plan.origin(), readsText())));
-      world.agree("train from step %s, with %s".formatted(done, describe()));
+              () -> savesHere.map(_ -> MetadataFiles.of(plan.origin(), dataSummary.hasText())));
+      world.agree("train from step %s, with %s".formatted(stepsDone, describe()));
     } catch (RuntimeException | Error e) {
       close();
       throw e;
     }
   }
 
-  /** The ranks of a launcher read their own files, which might differ. */
+  /** Summarises the run for comparison, since ranks on other hosts may read different files. */
   private String describe() {
     TrainingRecipe recipe = plan.recipe();
-    return "%s and data %08x"
-        .formatted(
-            List.of(
-                recipe.seq(),
-                recipe.batch(),
-                recipe.accumulate(),
-                recipe.steps(),
-                recipe.seed(),
-                recipe.optimizer()),
-            data.fingerprint(data.place()));
+    List<?> settings =
+        List.of(
+            recipe.seq(),
+            recipe.batch(),
+            recipe.accumulate(),
+            recipe.steps(),
+            recipe.seed(),
+            recipe.optimizer());
+    return "%s and data %08x".formatted(settings, data.fingerprint(data.position()));
   }
 
   private RowStream openData() {
     TrainingRecipe recipe = plan.recipe();
     ModelFolder model = plan.origin().model();
-    Tokenizer tokenizer = hasFirstRules ? model.firstRulesTokenizer() : model.tokenizer();
+    Tokenizer tokenizer = usesDataRulesV1 ? model.dataRulesV1Tokenizer() : model.tokenizer();
     closers.push(tokenizer::close);
-    var format = new PackingOptions(tokenizer, recipe.seq(), !hasFirstRules);
+    var format = new PackingOptions(tokenizer, recipe.seq(), !usesDataRulesV1);
     RowStream rows = RowStream.open(recipe.data(), format, recipe.shuffleSeed());
     closers.push(rows::close);
-    if (groups.world().rank() == 0) {
-      contents = rows.checkStart();
+    if (mesh.world().rank() == 0) {
+      dataSummary = rows.checkStart();
     }
-    plan.origin()
-        .resumed()
-        .ifPresent(
-            state ->
-                require(
-                    rows.seek(state.place(), state.dataFingerprint()),
-                    "The data is not what the checkpoint was trained on, so its place there is lost."
-                        + " To train its weights on other data, pass it as --model, not --resume."));
-    if (readsText() && plan.origin().mayHaveLostTokenizer()) {
+    Optional<CheckpointState> resumed = plan.origin().resumed();
+    require(
+        resumed.isEmpty() || rows.seek(resumed.get().position(), resumed.get().dataFingerprint()),
+        "The data is not what the checkpoint was trained on, so its place there is lost."
+            + " To train its weights on other data, pass it as --model, not --resume.");
+    if (dataSummary.hasText() && plan.origin().mayHaveLostTokenizer()) {
       LostTokenizerCheck.run(plan.origin(), recipe.data(), tokenizer);
     }
     return rows;
   }
 
   /**
-   * Returns about the most that this rank will take of its device's pool. It leaves out the
-   * exchanged q, k and v that Ulysses keeps for all layers but one where nothing is recomputed.
+   * Estimates this rank's peak use of its pool. Without recomputation the estimate is low: it
+   * counts Ulysses' exchanged q, k and v for one layer, though every layer keeps them.
    */
   public long peakBytes() {
-    ModelConfig config = setup.config();
-    AttentionOptions options = setup.optionsOf(config.layers() - 1, AttentionOptions.causal());
+    ModelConfig config = context.config();
+    AttentionOptions options = context.optionsOf(config.layers() - 1, AttentionOptions.causal());
     long step;
     try {
-      step = setup.attention().stepBytes(setup.attentionShape(), setup.layout(), options);
+      step = context.attention().stepBytes(context.attentionShape(), context.layout(), options);
     } catch (IllegalArgumentException e) {
       throw new Refusal("%s", e.getMessage());
     }
-    // The step's own count includes the output and its lse, which are saved activations.
+    // stepBytes includes the output and its lse, which TrainingMemory counts as saved activations.
     double token = config.heads() * (config.dim() * plan.recipe().dtype().byteSize() + 4.0);
-    TrainingJob job = plan.execution().training(config, plan.recipe(), groups.world().size());
-    return (long) TrainingMemory.of(job, setup.tokens(), 0, step - setup.tokens() * token).total();
+    TrainingJob job = plan.execution().training(config, plan.recipe(), mesh.world().size());
+    return (long)
+        TrainingMemory.of(job, context.tokens(), 0, step - context.tokens() * token).total();
   }
 
-  /** Returns the scheme of its attention. */
   public Scheme scheme() {
-    return setup.attention().scheme();
-  }
-
-  /** Returns, on rank 0, whether the start of the data has text, and not only ids. */
-  private boolean readsText() {
-    return contents.hasText();
+    return context.attention().scheme();
   }
 
   /** Returns, on rank 0, whether the run takes a text's bytes for its tokens. */
   public boolean readsBytes() {
     ModelFolder model = plan.origin().model();
-    return readsText() && !(hasFirstRules ? model.hasTokenizerJson() : model.hasTokenizer());
+    return dataSummary.hasText()
+        && !(usesDataRulesV1 ? model.hasTokenizerJson() : model.hasTokenizer());
   }
 
   /** Returns, on rank 0, whether the run cuts its labelled samples and ignores their masks. */
   public boolean cutsSamples() {
-    return contents.hasLabels() && hasFirstRules;
+    return dataSummary.hasLabels() && usesDataRulesV1;
   }
 
   /** Returns the number of the last step taken, by this run or the one that it resumes. */
   public long stepsDone() {
-    return done;
+    return stepsDone;
   }
 
   /**
    * Takes the remaining steps.
    *
-   * @param ready runs once nothing more can be refused up front
+   * @param ready runs after all the checks at the start have passed
    * @throws DivergedException if a loss or a gradient is not finite
    */
   public void train(Runnable ready, Listener listener) {
     TrainingRecipe recipe = plan.recipe();
-    Mark start = together.get(this::mark);
+    DataMark start = together.get(this::mark);
     StepData next = read();
-    Optional<CheckpointWriter> writer = plan.save().map(this::openWriter);
+    writer = plan.save().map(this::openWriter);
     Trainer trainer = openTrainer();
-    setup
-        .attention()
-        .prepare(
-            setup.attentionShape(), setup.layout(), setup.optionsOf(0, AttentionOptions.causal()));
+    AttentionOptions firstLayer = context.optionsOf(0, AttentionOptions.causal());
+    context.attention().prepare(context.attentionShape(), context.layout(), firstLayer);
     ready.run();
     plan.origin().load(trainer, recipe.seed());
-    var saver = new Saver(trainer, writer, listener);
 
-    long first = done;
-    while (done < recipe.steps()) {
+    long first = stepsDone;
+    while (stepsDone < recipe.steps()) {
       List<PackedRow> rows = next.rows();
-      var clock = new StepTimer(groups);
-      Trainer.Outcome outcome = clock.time(() -> trainer.computeGradients(rows, listener));
+      var timer = new StepTimer(mesh);
+      Trainer.Outcome outcome = timer.timeAndGet(() -> trainer.computeGradients(rows, listener));
       requireFinite(outcome);
-      if (done > first && plan.saveEvery() > 0 && done % plan.saveEvery() == 0) {
-        saver.save(start);
+      if (stepsDone > first && plan.saveEvery() > 0 && stepsDone % plan.saveEvery() == 0) {
+        save(trainer, start, listener);
       }
-      var _ =
-          clock.time(
-              () -> {
-                trainer.update(done + 1, outcome);
-                return true;
-              });
-      done++;
+      timer.time(() -> trainer.update(stepsDone + 1, outcome));
+      stepsDone++;
       long tokens = (long) rows.size() * plan.execution().dataParallel() * recipe.seq();
-      listener.stepped(clock.report(done, outcome, recipe.rateAt(done), tokens));
+      listener.stepped(timer.report(stepsDone, outcome, recipe.rateAt(stepsDone), tokens));
 
       start = next.end();
       try {
-        next = done < recipe.steps() ? read() : next;
+        next = stepsDone < recipe.steps() ? read() : next;
       } catch (RuntimeException e) {
-        groups.world().checkHealthy();
-        saver.checkAndSave(rows, start); // a bad line deep in the data must not cost the run so far
+        mesh.world().checkHealthy();
+        // A bad line deep in the data must not lose the steps taken so far.
+        checkAndSave(trainer, rows, start, listener);
         throw e;
       }
     }
-    saver.checkAndSave(next.rows(), start);
+    checkAndSave(trainer, next.rows(), start, listener);
   }
 
-  private Mark mark() {
-    return new Mark(data.place(), data.fingerprint(data.place()));
+  private DataMark mark() {
+    return new DataMark(data.position(), data.fingerprint(data.position()));
   }
 
   private StepData read() {
     return together.get(
         () -> {
-          List<PackedRow> rows = groups.deal(data::next, plan.recipe());
-          if (!takesDocuments && rows.stream().anyMatch(PackedRow::isPacked)) {
-            requireDocuments();
+          List<PackedRow> rows = mesh.takeRows(data::next, plan.recipe());
+          if (!supportsDocuments && rows.stream().anyMatch(PackedRow::hasSeveralDocuments)) {
+            requireDocumentMask();
           }
           return new StepData(rows, mark());
         });
   }
 
-  /** One strategy has no document mask. */
-  private void requireDocuments() {
-    var packed = AttentionOptions.causal().withDocuments(0, 1, setup.layout().length());
+  /** Refuses packed rows under ColAI's strategy, which has no document mask. */
+  private void requireDocumentMask() {
+    var packed = AttentionOptions.causal().withDocuments(0, 1, context.layout().length());
     try {
-      var _ = setup.attention().stepBytes(setup.attentionShape(), setup.layout(), packed);
+      var _ = context.attention().stepBytes(context.attentionShape(), context.layout(), packed);
     } catch (IllegalArgumentException e) {
-      throw new Refusal("Step %d packs several documents into a row. %s", done + 1, e.getMessage());
+      throw new Refusal(
+          "Step %d packs several documents into a row. %s", stepsDone + 1, e.getMessage());
     }
-    takesDocuments = true;
+    supportsDocuments = true;
   }
 
   private CheckpointWriter openWriter(Path folder) {
     StartingPoint origin = plan.origin();
     Optional<CheckpointManifest> resumed =
         origin.manifest().filter(_ -> origin.resumed().isPresent());
-    var writer = new CheckpointWriter(groups.world(), together, folder, resumed, description);
-    closers.push(writer::close);
-    writer.checkShared();
-    saved =
+    var opened = new CheckpointWriter(mesh.world(), together, folder, resumed, metadata);
+    closers.push(opened::close);
+    opened.checkShared();
+    savedStep =
         together.get(
             () -> CheckpointManifest.find(folder).map(CheckpointManifest::step).orElse(-1L));
-    return writer;
+    return opened;
   }
 
   private Trainer openTrainer() {
-    Device device = setup.device();
+    Device device = context.device();
     OffloadStore storage =
         together.get(() -> plan.execution().offload().orElse(OffloadStore::on).apply(device));
     closers.push(storage::close);
-    var trainer = new Trainer(groups, setup, plan.recipe(), plan.execution().zero(), storage);
+    var trainer = new Trainer(mesh, context, plan.recipe(), plan.execution().zero(), storage);
     closers.push(trainer::close);
     return trainer;
   }
 
   private void requireFinite(Trainer.Outcome outcome) {
     if (!outcome.isFinite()) {
-      String kept = saved < 0 ? "" : " The checkpoint of step %d is untouched.".formatted(saved);
+      String kept =
+          savedStep < 0 ? "" : " The checkpoint of step %d is untouched.".formatted(savedStep);
       throw new DivergedException(
           "Training stopped at step %d, because its %s is %s, which is not finite. %s%s"
               .formatted(
-                  done + 1,
+                  stepsDone + 1,
                   Double.isFinite(outcome.loss()) ? "gradient's norm" : "loss",
                   Double.isFinite(outcome.loss()) ? outcome.norm() : outcome.loss(),
-                  done == 0 ? "Check the model's weights." : "Lower --lr, or add --warmup.",
+                  stepsDone == 0 ? "Check the model's weights." : "Lower --lr, or add --warmup.",
                   kept));
     }
   }
 
-  /** Saves the weights as they are, unless there is no folder or they are in it already. */
-  private final class Saver {
-    private final Trainer trainer;
-    private final Optional<CheckpointWriter> writer;
-    private final Listener listener;
-
-    Saver(Trainer trainer, Optional<CheckpointWriter> writer, Listener listener) {
-      this.trainer = trainer;
-      this.writer = writer;
-      this.listener = listener;
+  /** Saves the current weights, if one more forward pass gives a finite loss. */
+  private void checkAndSave(
+      Trainer trainer, List<PackedRow> rows, DataMark next, Listener listener) {
+    if (writer.isPresent() && savedStep != stepsDone) {
+      requireFinite(trainer.evaluate(rows, new ShardedTransformer.Observer() {}));
+      save(trainer, next, listener);
     }
+  }
 
-    void checkAndSave(List<PackedRow> rows, Mark next) {
-      if (writer.isPresent() && saved != done) {
-        requireFinite(trainer.evaluate(rows, new ShardedTransformer.Observer() {}));
-        save(next);
-      }
-    }
-
-    void save(Mark next) {
-      if (writer.isPresent()) {
-        int dataParallel = plan.execution().dataParallel();
-        var state =
-            new CheckpointState(
-                done, plan.recipe(), dataParallel, next.place(), next.fingerprint(), hasFirstRules);
-        writer.get().save(trainer, state);
-        saved = done;
-        listener.saved(done);
-      }
+  private void save(Trainer trainer, DataMark next, Listener listener) {
+    if (writer.isPresent()) {
+      int dataParallel = plan.execution().dataParallel();
+      var state =
+          new CheckpointState(
+              stepsDone,
+              plan.recipe(),
+              dataParallel,
+              next.position(),
+              next.fingerprint(),
+              usesDataRulesV1);
+      writer.get().save(trainer, state);
+      savedStep = stepsDone;
+      listener.saved(stepsDone);
     }
   }
 

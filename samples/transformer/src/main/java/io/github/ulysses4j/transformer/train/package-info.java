@@ -1,6 +1,4 @@
-/**
- * Training: {@link Trainer} takes steps, and a {@link TrainingRun} feeds it and saves checkpoints.
- */
+/** One training step: micro-batches, ZeRO and AdamW. Start with {@link Trainer}. */
 @NullMarked
 package io.github.ulysses4j.transformer.train;
 

@@ -12,15 +12,17 @@ class MicroBatchTest {
 
   @Test
   void labelsAreShiftedBeforeTheyAreSharded() {
-    List<PackedRow> rows = List.of(new PackedRow(TOKENS, TOKENS, 0, 8));
+    List<PackedRow> rows = List.of(PackedRow.of(TOKENS, TOKENS, 0, 8));
 
-    assertThat(new MicroBatch(rows, TokenLayout.zigzag(8, 2), 0).targets()).containsExactly(1, 2, 7, X);
-    assertThat(new MicroBatch(rows, TokenLayout.zigzag(8, 2), 1).targets()).containsExactly(3, 4, 5, 6);
+    assertThat(new MicroBatch(rows, TokenLayout.zigzag(8, 2), 0).targets())
+        .containsExactly(1, 2, 7, X);
+    assertThat(new MicroBatch(rows, TokenLayout.zigzag(8, 2), 1).targets())
+        .containsExactly(3, 4, 5, 6);
   }
 
   @Test
   void noTargetCrossesADocument() {
-    List<PackedRow> rows = List.of(new PackedRow(TOKENS, TOKENS, 0, 4, 8));
+    List<PackedRow> rows = List.of(PackedRow.of(TOKENS, TOKENS, 0, 4, 8));
 
     var second = new MicroBatch(rows, TokenLayout.zigzag(8, 2), 1);
 
@@ -30,7 +32,8 @@ class MicroBatchTest {
 
   @Test
   void positionsCountFromTheDocumentAndNotFromTheShard() {
-    List<PackedRow> rows = List.of(new PackedRow(TOKENS, TOKENS, 0, 6, 8), new PackedRow(TOKENS, TOKENS, 0, 8));
+    List<PackedRow> rows =
+        List.of(PackedRow.of(TOKENS, TOKENS, 0, 6, 8), PackedRow.of(TOKENS, TOKENS, 0, 8));
 
     assertThat(new MicroBatch(rows, TokenLayout.contiguous(8, 2), 1).positions())
         .containsExactly(4, 5, 0, 1, 4, 5, 6, 7);

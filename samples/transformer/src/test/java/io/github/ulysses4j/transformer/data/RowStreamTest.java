@@ -6,6 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.sun.management.ThreadMXBean;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
@@ -25,7 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class RowStreamTest {
   private static final int X = PackedRow.IGNORED;
-  private static final Tokenizer BYTES = Tokenizer.ofBytes(256);
+  private static final Tokenizer BYTES = new ByteTokenizer(256);
   private static final String LINES =
       """
       {"input_ids": [1, 2, 3], "source": "ignored"}
@@ -99,7 +101,7 @@ class RowStreamTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
-  void aLongLineIsReadInPiecesAndGoesOnFromAnyOfThem(boolean shuffles) throws IOException {
+  void aLongLineIsReadInChunksAndResumesFromAnyOfThem(boolean shuffles) throws IOException {
     String text = "été \"😀\" a\\n/\t日本\r\n😀 ".repeat(60_000);
     String escaped =
         "\\u00e9té \\\"\\ud83d\\uDE00\\\" a\\\\n\\/\\t日\\u672c\\r\\n😀 ".repeat(60_000);
@@ -109,18 +111,23 @@ class RowStreamTest {
     OptionalLong seed = shuffles ? OptionalLong.of(3) : OptionalLong.empty();
     int length = 500_001;
 
-    try (var rows = RowStream.open(List.of(file), BYTES, length, seed)) {
+    try (var rows = RowStream.open(List.of(file), new PackingOptions(BYTES, length, true), seed)) {
       for (int start = 0; start < 5 * length; start += length) {
-        DataPosition place = rows.place();
+        DataPosition position = rows.position();
         int[] ids = Arrays.copyOfRange(expected, start, start + length);
-        // The same place, as a checkpoint that counts from the line's start has it.
-        DataPosition counted = place.withPiece(0, (int) place.within() + place.used());
-        assertThat(place.used()).isLessThan(TextFile.PIECE_BYTES);
+        // The same position as an older checkpoint stores it, counted from the line's start.
+        DataPosition counted =
+            position.withChunk(0, (int) position.textOffset() + position.tokensUsed());
+        assertThat(position.tokensUsed()).isLessThan(ChunkedText.CHUNK_BYTES);
         assertThat(Arrays.mismatch(rows.next().ids(), ids)).isEqualTo(-1);
-        try (var resumed = RowStream.open(List.of(file), BYTES, length, seed)) {
-          for (DataPosition each : List.of(place, counted)) {
-            assertThat(resumed.seek(each, rows.fingerprint(place))).isTrue();
-            assertThat(Arrays.mismatch(resumed.next().ids(), ids)).isEqualTo(-1);
+        // A resumed row crosses the end of a chunk, and the fourth crosses the end of the line.
+        int resumedLength = start == 3 * length ? length : ChunkedText.CHUNK_BYTES + 1;
+        int[] resumedIds = Arrays.copyOf(ids, resumedLength);
+        try (var resumed =
+            RowStream.open(List.of(file), new PackingOptions(BYTES, resumedLength, true), seed)) {
+          for (DataPosition each : List.of(position, counted)) {
+            assertThat(resumed.seek(each, rows.fingerprint(position))).isTrue();
+            assertThat(Arrays.mismatch(resumed.next().ids(), resumedIds)).isEqualTo(-1);
           }
         }
       }
@@ -147,14 +154,14 @@ class RowStreamTest {
       for (int i = 0; i < 2; i++) {
         PackedRow row = rows.next();
         assertThat(row.targets()).containsExactly(2, 3, X);
-        assertThat(row.isPacked()).isFalse();
+        assertThat(row.hasSeveralDocuments()).isFalse();
       }
     }
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"\r\n", "\r", "\n\n", "\r\n \t\r\n"})
-  void linesReadTheSameWithAMarkAndOtherEnds(String end) throws IOException {
+  void linesReadTheSameWithABomAndOtherLineEnds(String end) throws IOException {
     Path saved = write("b.data", "\ufeff" + end + LINES.replace("\n", end));
 
     assertThat(read(saved, 5, 4)).isEqualTo(read(write("a.jsonl", LINES), 5, 4));
@@ -162,14 +169,14 @@ class RowStreamTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"\r\n", "\r"})
-  void longTextReadsTheSameWithAMarkAndOtherEnds(String end) throws IOException {
+  void longTextReadsTheSameWithABomAndOtherLineEnds(String end) throws IOException {
     String text = "été\n\n日本\n".repeat(20_000);
     byte[] bytes = text.getBytes(UTF_8);
 
     try (var rows = open(bytes.length, write("a.txt", "\ufeff" + text.replace("\n", end)))) {
       PackedRow row = rows.next();
 
-      assertThat(row.isPacked()).isFalse();
+      assertThat(row.hasSeveralDocuments()).isFalse();
       assertThat(Arrays.mismatch(row.ids(), BYTES.encode(new byte[0], bytes, true, "")))
           .isEqualTo(-1);
     }
@@ -246,7 +253,8 @@ class RowStreamTest {
             "a.jsonl",
             all.stream().map("{\"input_ids\": [%d]}\n"::formatted).reduce("", String::concat));
 
-    try (var rows = RowStream.open(List.of(file), BYTES, 50, OptionalLong.of(1))) {
+    try (var rows =
+        RowStream.open(List.of(file), new PackingOptions(BYTES, 50, true), OptionalLong.of(1))) {
       List<Integer> first = Arrays.stream(rows.next().ids()).boxed().toList();
       List<Integer> second = Arrays.stream(rows.next().ids()).boxed().toList();
 
@@ -257,16 +265,16 @@ class RowStreamTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
-  void goesOnFromAnyPlace(boolean shuffles) throws IOException {
+  void resumesFromAnyPosition(boolean shuffles) throws IOException {
     List<Path> files = List.of(write("a.jsonl", LINES), write("b.txt", "some more words\n"));
     OptionalLong seed = shuffles ? OptionalLong.of(3) : OptionalLong.empty();
 
-    try (var unbroken = RowStream.open(files, BYTES, 4, seed)) {
+    try (var unbroken = RowStream.open(files, new PackingOptions(BYTES, 4, true), seed)) {
       for (int row = 0; row < 30; row++) {
-        try (var resumed = RowStream.open(files, BYTES, 4, seed)) {
-          DataPosition place = unbroken.place();
-          assertThat(resumed.seek(place, unbroken.fingerprint(place) + 1)).isFalse();
-          assertThat(resumed.seek(place, unbroken.fingerprint(place))).isTrue();
+        try (var resumed = RowStream.open(files, new PackingOptions(BYTES, 4, true), seed)) {
+          DataPosition position = unbroken.position();
+          assertThat(resumed.seek(position, unbroken.fingerprint(position) + 1)).isFalse();
+          assertThat(resumed.seek(position, unbroken.fingerprint(position))).isTrue();
           assertThat(describe(resumed.next())).isEqualTo(describe(unbroken.next()));
         }
       }
@@ -275,24 +283,26 @@ class RowStreamTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"7", "                    7"})
-  void aShuffledPlaceSurvivesTheMendingOfALine(String mended) throws IOException {
+  void aShuffledPositionSurvivesAnEditToAnEarlierLine(String mended) throws IOException {
     String lines = " ".repeat(4096) + "\n{\"input_ids\": [%s]}\n" + LINES.repeat(10);
     for (long seed = 0; seed < 8; seed++) {
       List<Path> files = List.of(write("a.jsonl", lines.formatted("   7")));
-      DataPosition place;
+      DataPosition position;
       long fingerprint;
       String expected;
-      try (var before = RowStream.open(files, BYTES, 5, OptionalLong.of(seed))) {
+      try (var before =
+          RowStream.open(files, new PackingOptions(BYTES, 5, true), OptionalLong.of(seed))) {
         var _ = before.next();
-        place = before.place();
-        fingerprint = before.fingerprint(place);
+        position = before.position();
+        fingerprint = before.fingerprint(position);
         expected = describe(before.next());
       }
 
       write("a.jsonl", lines.formatted(mended));
 
-      try (var after = RowStream.open(files, BYTES, 5, OptionalLong.of(seed))) {
-        assertThat(after.seek(place, fingerprint)).isTrue();
+      try (var after =
+          RowStream.open(files, new PackingOptions(BYTES, 5, true), OptionalLong.of(seed))) {
+        assertThat(after.seek(position, fingerprint)).isTrue();
         assertThat(describe(after.next())).isEqualTo(expected);
       }
     }
@@ -339,7 +349,8 @@ class RowStreamTest {
   }
 
   private static RowStream open(int length, Path file) {
-    return RowStream.open(List.of(file), BYTES, length, OptionalLong.empty());
+    return RowStream.open(
+        List.of(file), new PackingOptions(BYTES, length, true), OptionalLong.empty());
   }
 
   private Path write(String name, String text) throws IOException {

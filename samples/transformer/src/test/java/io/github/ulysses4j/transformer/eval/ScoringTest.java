@@ -13,7 +13,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The lines have the benchmarks' fields, and words of our own. */
+/** The test lines use the benchmarks' fields, with text written for these tests. */
 class ScoringTest {
   private static BenchmarkQuestion parse(String file, String fields) {
     String json = "{'context': 'A log.', 'input': 'Who?', %s}".formatted(fields).replace('\'', '"');

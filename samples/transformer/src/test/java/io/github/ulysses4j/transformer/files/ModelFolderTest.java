@@ -116,7 +116,7 @@ class ModelFolderTest {
   }
 
   @Test
-  void passesOverOtherHeadsButNotOverTheHeadsBias() throws IOException {
+  void ignoresOtherHeadsButRefusesABiasOnTheLmHead() throws IOException {
     Map<String, Tensor> weights = llamaWeights();
     weights.put("v_head.summary.bias", Tensor.wrap(new float[256], 256));
     store(weights, name -> name);

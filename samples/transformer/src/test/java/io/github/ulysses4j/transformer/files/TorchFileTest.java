@@ -104,13 +104,13 @@ class TorchFileTest {
 
   @ParameterizedTest
   @CsvSource({"object.bin, argparse.Namespace", "protocol4.bin, default protocol"})
-  void refusesWhatWeightsOnlyDoes(String name, String words) throws IOException {
+  void refusesWhatTorchRefusesWithWeightsOnly(String name, String words) throws IOException {
     Files.copy(CASES.resolve(name), folder.resolve(WEIGHTS));
     assertRefused(words);
   }
 
   @Test
-  void namesAPointerAPageAndACompressedFile() throws IOException {
+  void namesAnLfsPointerAnHtmlPageAndACompressedFile() throws IOException {
     Files.writeString(folder.resolve(WEIGHTS), "version https://git-lfs.github.com/spec/v1\n");
     assertRefused("is a Git LFS pointer");
     Files.writeString(folder.resolve(WEIGHTS), "<html>");

@@ -18,7 +18,7 @@ import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Inputs that a parser once mishandled, and the fuzzer's seeds as people save them. */
+/** Inputs that a parser once mishandled, and the fuzzer's seeds with other line ends and BOMs. */
 class FindingsTest {
   @TempDir Path folder;
 
@@ -30,10 +30,13 @@ class FindingsTest {
         arguments(CONFIG, FuzzSeeds.YARN.replace(": 32,", ": 1e-320,"), "gives no frequencies"),
         arguments(CONFIG, "{\"a\":".repeat(40), "past a limit: Document nesting depth (33)"),
         arguments(
-            CONFIG, FuzzSeeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "_experts\":1,"), "x..."),
+            CONFIG,
+            FuzzSeeds.CONFIG.replace("{", "{\"" + "x".repeat(3000) + "_experts\":1,"),
+            "x..."),
         arguments(CONFIG, FuzzSeeds.CONFIG.replace(": 1,", ": 1"), "not valid JSON on line 3"),
         arguments(CONFIG, FuzzSeeds.LLAMA3.replace("1e-5", "\"1e-5\""), "is the string '1e-5'"),
-        arguments(CONFIG, FuzzSeeds.LLAMA3.replace("1e-5", "NaN"), "is NaN, but it must be a finite"),
+        arguments(
+            CONFIG, FuzzSeeds.LLAMA3.replace("1e-5", "NaN"), "is NaN, but it must be a finite"),
         arguments(CONFIG, "// mine\n" + FuzzSeeds.LLAMA3, "comment. Mend it."),
         arguments(CHECKPOINT, index("model-step2", "\\ud800"), "in the locale's characters"),
         arguments(CHECKPOINT, state("a.txt", "a\\u0000"), "in the locale's characters"),

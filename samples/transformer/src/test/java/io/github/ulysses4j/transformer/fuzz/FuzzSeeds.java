@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.Hardware;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Good inputs for each {@link FuzzTarget}, which between them have every field. */
+/** Valid inputs for each {@link FuzzTarget}. Together they use every field. */
 final class FuzzSeeds {
   private static final String SIZES =
       """

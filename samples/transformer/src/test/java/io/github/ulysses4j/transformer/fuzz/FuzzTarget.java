@@ -14,8 +14,9 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.data.GeneratedTask;
 import io.github.ulysses4j.transformer.data.Haystack;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.PackedRow;
+import io.github.ulysses4j.transformer.data.PackingOptions;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.QuestionAnswering;
@@ -23,6 +24,7 @@ import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.plan.ModelCatalog;
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
 import io.github.ulysses4j.transformer.train.CheckpointManifest;
 import io.github.ulysses4j.transformer.train.CheckpointState;
 import io.github.ulysses4j.transformer.train.StartingPoint;
@@ -41,10 +43,13 @@ import java.util.zip.CRC32C;
 
 /**
  * Each of our parsers, with the first uses of what it returns. An input is either refused in the
- * documented way, or gives values that keep their promises. Anything else is thrown.
+ * documented way, or gives valid values. Any other outcome is thrown as a failure.
  */
 enum FuzzTarget {
-  /** A whole file; or a header, a line feed and the data, so that mutants keep a right length. */
+  /**
+   * A whole file; or a header, a line feed and the data, so that mutated headers keep a valid
+   * length.
+   */
   SAFETENSORS {
     @Override
     void read(byte[] input, Path folder) throws IOException {
@@ -147,7 +152,7 @@ enum FuzzTarget {
     }
   };
 
-  private static final Tokenizer BYTES = Tokenizer.ofBytes(256);
+  private static final Tokenizer BYTES = new ByteTokenizer(256);
   private static final Haystack HAYSTACK = Haystack.of(List.of());
   private static final int ROW = 16;
 
@@ -213,7 +218,7 @@ enum FuzzTarget {
     return Long.toString(sum.getValue());
   }
 
-  /** The state's own files are never opened: it may name any. */
+  /** Never opens the data files that the state names, since a mutated state may name any path. */
   private static void resume(CheckpointState state) {
     TrainingRecipe recipe = state.recipe().regrouped(state.dataParallel(), 2);
     check(recipe.rowsPerStep(2) > 0, recipe);
@@ -222,23 +227,23 @@ enum FuzzTarget {
       check(rate >= 0 && Double.isFinite(rate), rate);
     }
     OptionalLong seed = recipe.shuffle() ? OptionalLong.of(recipe.seed()) : OptionalLong.empty();
-    try (var rows = RowStream.open(List.of(), BYTES, ROW, seed)) {
-      if (rows.seek(state.place(), state.dataFingerprint())) {
+    try (var rows = RowStream.open(List.of(), new PackingOptions(BYTES, ROW, true), seed)) {
+      if (rows.seek(state.position(), state.dataFingerprint())) {
         checkRow(rows.next());
       }
     }
   }
 
-  /** A second stream, sent to where the first has got to, must go on alike. */
+  /** A second stream that seeks to the first one's position must give the same next row. */
   private static void readRows(Path file) {
     for (OptionalLong seed : List.of(OptionalLong.empty(), OptionalLong.of(1))) {
-      try (var rows = RowStream.open(List.of(file), BYTES, ROW, seed);
-          var resumed = RowStream.open(List.of(file), BYTES, ROW, seed)) {
+      try (var rows = RowStream.open(List.of(file), new PackingOptions(BYTES, ROW, true), seed);
+          var resumed = RowStream.open(List.of(file), new PackingOptions(BYTES, ROW, true), seed)) {
         var _ = rows.checkStart();
         checkRow(rows.next());
         checkRow(rows.next());
-        check(resumed.seek(rows.place(), rows.fingerprint(rows.place())), rows.place());
-        check(Arrays.equals(resumed.next().ids(), rows.next().ids()), rows.place());
+        check(resumed.seek(rows.position(), rows.fingerprint(rows.position())), rows.position());
+        check(Arrays.equals(resumed.next().ids(), rows.next().ids()), rows.position());
       }
     }
   }

@@ -11,7 +11,7 @@ import java.util.Locale;
 /** What {@code .ci/fuzz} has Jazzer call. */
 public final class Fuzzer {
   /** Inputs have a few KiB. A config of 4,096 layers, the most, takes about 100 MiB to list. */
-  private static final long MOST_ALLOCATED = 256L << 20;
+  private static final long MAX_ALLOCATED = 256L << 20;
 
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
@@ -32,9 +32,9 @@ public final class Fuzzer {
 
   public static void fuzzerTestOneInput(byte[] input) throws IOException {
     // The first run may load classes, and instrumenting those allocates too.
-    if (allocatedBy(input) > MOST_ALLOCATED) {
+    if (allocatedBy(input) > MAX_ALLOCATED) {
       long again = allocatedBy(input);
-      if (again > MOST_ALLOCATED) {
+      if (again > MAX_ALLOCATED) {
         throw new AssertionError(input.length + " bytes made it allocate " + again);
       }
     }

@@ -34,17 +34,18 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Inference against what transformers computes in one float64 pass over the whole sequence. */
 class InferenceEngineTest {
-  private static final Generator.Listener UNSEEN = new Generator.Listener() {};
+  private static final Generator.Listener IGNORING = new Generator.Listener() {};
 
   private static Path folderOf(String name) {
-    return Path.of(URI.create(InferenceEngineTest.class.getResource("/model-cases/" + name).toString()));
+    return Path.of(
+        URI.create(InferenceEngineTest.class.getResource("/model-cases/" + name).toString()));
   }
 
   private static int[] ints(JsonObject json, String name) {
     return json.list(name).stream().mapToInt(value -> ((Number) value).intValue()).toArray();
   }
 
-  /** Also holds the rank's peak memory to the bound that the command line refuses by. */
+  /** Also checks the rank's peak memory against the bound that the command line uses. */
   static void lead(
       Communicator world,
       String name,
@@ -161,8 +162,9 @@ class InferenceEngineTest {
             var endless = new Generator(engine, Penalties.NONE, Sampler.greedy(), Set.of());
             var ending =
                 new Generator(engine, Penalties.NONE, Sampler.greedy(), Set.of(expected.get(3), 0));
-            assertThat(endless.generate(prompt, 32, UNSEEN).ids()).isEqualTo(expected);
-            assertThat(ending.generate(prompt, 32, UNSEEN).ids()).isEqualTo(expected.subList(0, 4));
+            assertThat(endless.generate(prompt, 32, IGNORING).ids()).isEqualTo(expected);
+            assertThat(ending.generate(prompt, 32, IGNORING).ids())
+                .isEqualTo(expected.subList(0, 4));
           };
       Ranks.run(ranks, world -> lead(world, name, prompt.length + 32, 128, 32, check));
     }

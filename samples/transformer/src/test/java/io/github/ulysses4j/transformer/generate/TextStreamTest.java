@@ -3,6 +3,8 @@ package io.github.ulysses4j.transformer.generate;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
 import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -28,8 +30,8 @@ class TextStreamTest {
       """;
 
   private static Tokenizer open(Path folder, int vocabulary) {
-    return Tokenizer.of(
-        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of());
+    return new HfTokenizer(
+        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of(), false);
   }
 
   private static List<String> pieces(TextStream stream, int... ids) {
@@ -67,7 +69,7 @@ class TextStreamTest {
 
   @Test
   void bytesThatEndInsideACharacterAreShownAsBroken() {
-    try (var tokenizer = Tokenizer.ofBytes(300)) {
+    try (var tokenizer = new ByteTokenizer(300)) {
       var stream = new TextStream(tokenizer, tokenizer.encode("", "日本語", "the prompt"));
       assertThat(pieces(stream, 0xf0, 0x9f, 0x99, 0x82, 299, 'x', 0xc3))
           .containsExactly("", "", "", "🙂", "", "\ufffdx", "");

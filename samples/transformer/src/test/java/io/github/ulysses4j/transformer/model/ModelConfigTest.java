@@ -21,7 +21,7 @@ class ModelConfigTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"tiny-llama", "tiny-qwen2"})
-  void bothSpellingsGiveOneModel(String name) {
+  void configsOfTransformers4And5GiveOneModel(String name) {
     Path folder = Path.of("src/test/resources/model-cases", name);
 
     assertThat(ModelConfig.of(JsonObject.read(folder.resolve("config.transformers4.json"))))

@@ -20,7 +20,7 @@ class RotaryEmbeddingTest {
 
   @ParameterizedTest
   @CsvSource({"F32, 1e-6", "BF16, 4e-3"})
-  void anglesStayExactFarOut(DType dtype, double tolerance) {
+  void anglesStayExactAtLargePositions(DType dtype, double tolerance) {
     check(Device.cpu(), dtype, tolerance);
   }
 
@@ -35,14 +35,15 @@ class RotaryEmbeddingTest {
 
   /** Rotating (1, 0) gives the cosine and the sine. */
   private static void check(Device device, DType dtype, double tolerance) {
-    RotaryEmbedding rotary = ModelConfigTest.with("\"head_dim\": 64, \"rope_theta\": 500000").rotary();
+    RotaryEmbedding rotary =
+        ModelConfigTest.with("\"head_dim\": 64, \"rope_theta\": 500000").rotary();
     try (var arena = TensorArena.on(device)) {
       Tensor x = arena.allocate(dtype, POSITIONS.length, 2 * HALF).fill(0);
       x.slice(1, 0, HALF).fill(1);
       Tensor positions =
           arena.copyOf(Tensor.wrap(MemorySegment.ofArray(POSITIONS), DType.I32, POSITIONS.length));
 
-      Kernels.on(device).rotate(x, positions, arena.copyOf(rotary.turns()), 1, false);
+      Kernels.on(device).rotate(x, positions, arena.copyOf(rotary.ropeFrequencies()), 1, false);
 
       float[] found = x.toFloatArray();
       for (int row = 0; row < POSITIONS.length; row++) {

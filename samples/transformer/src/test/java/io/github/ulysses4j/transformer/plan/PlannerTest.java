@@ -90,9 +90,11 @@ class PlannerTest {
   }
 
   @Test
-  void aPassTakesAsManyRowsAsFit() {
-    assertThat(
-            planner(job("llama-3-70b", 4096, 64, 1024, true)).candidates().getFirst().job().mesh())
+  void aMicroBatchTakesAsManyRowsAsFit() {
+    TrainingJob job = job("llama-3-70b", 4096, 64, 1024, true);
+    var planner =
+        new Planner(H100, job, PricedStack.OURS, Optional.of(Scheme.of(Strategy.ULYSSES)));
+    assertThat(planner.candidates().getFirst().job().mesh())
         .isEqualTo(new TrainingJob.Mesh(64, 64, 4, 4));
   }
 

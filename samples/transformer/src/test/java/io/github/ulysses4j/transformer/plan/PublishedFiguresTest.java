@@ -17,7 +17,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
- * Holds the cost model to other people's measurements, and lists each one's error in {@code
+ * Compares the cost model with other people's measurements, and lists each one's error in {@code
  * target}.
  */
 class PublishedFiguresTest {

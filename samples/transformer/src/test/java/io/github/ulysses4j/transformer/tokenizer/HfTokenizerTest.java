@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.ulysses4j.transformer.data.PackingOptions;
 import io.github.ulysses4j.transformer.data.RowStream;
 import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.io.IOException;
@@ -38,8 +39,9 @@ class HfTokenizerTest {
   @TempDir Path folder;
 
   @Test
-  void aLongPromptGoesInPiecesAndNoFurtherThanNeeded() throws IOException {
-    String text = "ab a\nb ".repeat(160_000);
+  void aLongPromptIsEncodedInChunksAndNoFurtherThanNeeded() throws IOException {
+    // The vocabulary drops each c, which keeps the tokens of over 2^20 characters few.
+    String text = ("ab a\nb " + "c".repeat(56) + " ").repeat(16_500);
     try (var tokenizer = open(TOKENIZER, 8)) {
       int[] whole = tokenizer.encode("", text, "the prompt");
 
@@ -60,14 +62,17 @@ class HfTokenizerTest {
 
   @ParameterizedTest
   @ValueSource(strings = {" ", "\n"})
-  void aFileThatIsReadInPiecesGivesTheTokensOfTheWholeText(String gap) throws IOException {
+  void aFileReadInChunksGivesTheTokensOfTheWholeText(String gap) throws IOException {
     String text = String.join(gap, "ab", "a", "bab", "").repeat(16_000);
     Path file = Files.writeString(folder.resolve("a.txt"), text);
 
     try (var tokenizer = open(TOKENIZER, 8)) {
       int[] whole = encode(tokenizer, text);
       try (var rows =
-          RowStream.open(List.of(file), tokenizer, whole.length, OptionalLong.empty())) {
+          RowStream.open(
+              List.of(file),
+              new PackingOptions(tokenizer, whole.length, true),
+              OptionalLong.empty())) {
         assertThat(Arrays.mismatch(rows.next().ids(), whole)).isEqualTo(-1);
       }
     }
@@ -90,7 +95,7 @@ class HfTokenizerTest {
 
   private Tokenizer open(String json, int vocabulary) throws IOException {
     Files.writeString(folder.resolve("tokenizer.json"), json);
-    return Tokenizer.of(
-        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of(1));
+    return new HfTokenizer(
+        new TokenizerFiles(folder, Map.of("model_type", "llama")), vocabulary, List.of(1), false);
   }
 }

@@ -12,8 +12,8 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.model.ModelContext;
+import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.model.ShardedTransformer;
 import io.github.ulysses4j.transformer.train.Trainer.Outcome;
 import java.io.IOException;
@@ -24,19 +24,20 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.TreeSet;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.DoubleUnaryOperator;
 import java.util.function.IntFunction;
-import java.util.stream.IntStream;
 
 /** A folder of {@code model-cases}, and the comparison of one rank's results with its own. */
 final class ModelCase {
   static final List<String> NAMES =
       List.of("tiny-llama", "tiny-qwen2", "tiny-qwen3", "tiny-mistral", "tiny-yarn", "tiny-biased");
-  static final ShardedTransformer.Observer UNSEEN = new ShardedTransformer.Observer() {};
+  static final ShardedTransformer.Observer IGNORING = new ShardedTransformer.Observer() {};
 
-  /** A gradient's is a share of its tensor's largest value. */
+  /** The gradient's tolerance is a fraction of its tensor's largest value. */
   private record Tolerance(double logits, double loss, double gradient) {}
 
   private static final Tolerance F32 = new Tolerance(1e-4, 1e-4, 1e-4);
@@ -44,54 +45,65 @@ final class ModelCase {
   /** Adam magnifies the error of a gradient near 0. */
   private static final double FINAL_WEIGHTS = 1e-3;
 
+  private static final Map<String, ModelCase> LOADED = new ConcurrentHashMap<>();
+
   final ModelFolder model;
   private final Path folder;
   private final JsonObject reference;
   private final int[] ids;
 
-  ModelCase(String name) {
+  /** Reads a case once. It never changes, so all ranks and tests share it. */
+  static ModelCase named(String name) {
+    return LOADED.computeIfAbsent(name, ModelCase::new);
+  }
+
+  private ModelCase(String name) {
     folder = Path.of(URI.create(ModelCase.class.getResource("/model-cases/" + name).toString()));
     model = ModelFolder.open(folder);
     reference = JsonObject.read(folder.resolve("reference.json"));
     ids = ints(reference, "input_ids");
   }
 
+  boolean hasSteps() {
+    return reference.has("training");
+  }
+
   /** Checks logits, losses and gradients, whole and packed, and then some AdamW steps. */
-  void check(Communicator world, ParallelSetup spread, int steps) {
+  void check(Communicator world, ParallelSetup setup, int steps) {
     onRank(
         world,
-        spread,
+        setup,
         DType.F32,
         rank -> {
-          rank.checkWhole(F32);
-          if (spread.strategy() != Strategy.COLAI) {
+          if (setup.strategy() != Strategy.COLAI) {
             rank.checkPacked();
           }
-          if (reference.has("training")) {
-            rank.checkSteps(steps);
+          Outcome first = rank.checkWhole(F32);
+          if (hasSteps()) {
+            rank.checkSteps(first, steps);
           }
         });
   }
 
-  /** The tolerance is twice PyTorch's own error in bf16. The loss's follows from the logits'. */
-  void checkBf16(Communicator world, ParallelSetup spread) {
+  /** Allows twice PyTorch's own error in bf16. The loss's tolerance follows from the logits'. */
+  void checkBf16(Communicator world, ParallelSetup setup) {
     JsonObject peer = reference.object("pytorch_error").object("bfloat16");
     double logits = 2 * peer.real("logits_max_abs");
     var tolerance =
         new Tolerance(
             logits, logits / Math.sqrt(ids.length), 2 * peer.real("grad_max_abs_over_tensor_max"));
-    onRank(world, spread, DType.BF16, rank -> rank.checkWhole(tolerance));
+    onRank(world, setup, DType.BF16, rank -> rank.checkWhole(tolerance));
   }
 
-  private void onRank(Communicator world, ParallelSetup spread, DType dtype, Consumer<Rank> body) {
+  private void onRank(Communicator world, ParallelSetup setup, DType dtype, Consumer<Rank> body) {
     try (var tensors = Safetensors.open(folder.resolve("reference.safetensors"))) {
       var _ =
-          spread.train(
+          setup.train(
               world,
               model,
               ParallelSetup.recipe(ids.length, 1, 1, dtype),
-              (trainer, setup) -> {
-                body.accept(new Rank(trainer, setup, tensors));
+              (trainer, context) -> {
+                body.accept(new Rank(trainer, context, tensors));
                 return true;
               });
     } catch (IOException e) {
@@ -104,25 +116,27 @@ final class ModelCase {
   }
 
   private static double largestDifference(float[] found, double scale, float[] expected, int at) {
-    return IntStream.range(0, found.length)
-        .mapToDouble(i -> Math.abs(found[i] * scale - expected[at + i]))
-        .reduce(0, Math::max);
+    double largest = 0;
+    for (int i = 0; i < found.length; i++) {
+      largest = Math.max(largest, Math.abs(found[i] * scale - expected[at + i]));
+    }
+    return largest;
   }
 
   /** Every data group takes the same row, which leaves the mean as it is. */
   private final class Rank {
     private final Trainer trainer;
-    private final ModelContext setup;
+    private final ModelContext context;
     private final Safetensors tensors;
-    private final List<PackedRow> whole = List.of(new PackedRow(ids, ids, 0, ids.length));
+    private final List<PackedRow> whole = List.of(PackedRow.of(ids, ids, 0, ids.length));
 
-    Rank(Trainer trainer, ModelContext setup, Safetensors tensors) {
+    Rank(Trainer trainer, ModelContext context, Safetensors tensors) {
       this.trainer = trainer;
-      this.setup = setup;
+      this.context = context;
       this.tensors = tensors;
     }
 
-    void checkWhole(Tolerance tolerance) {
+    Outcome checkWhole(Tolerance tolerance) {
       float[] expected = tensors.get("logits").toFloatArray();
       int width = model.config().vocabulary();
       var errors = new ArrayList<Double>();
@@ -132,22 +146,24 @@ final class ModelCase {
             public void logits(long firstToken, Tensor logits) {
               float[] all = logits.toFloatArray();
               for (int row = 0; row < logits.size(0); row++) {
-                int position = (int) setup.layout().position(setup.rank(), firstToken + row);
+                int position = (int) context.layout().position(context.rank(), firstToken + row);
                 float[] found = Arrays.copyOfRange(all, row * width, (row + 1) * width);
                 errors.add(largestDifference(found, 1, expected, position * width));
               }
             }
           };
-      checkPass(trainer.computeGradients(whole, observer), reference, "grad.", tolerance);
-      assertThat(errors).hasSize((int) setup.tokens());
+      Outcome outcome = trainer.computeGradients(whole, observer);
+      checkPass(outcome, reference, "grad.", tolerance);
+      assertThat(errors).hasSize((int) context.tokens());
       assertThat(Collections.max(errors)).as("logits").isLessThan(tolerance.logits());
+      return outcome;
     }
 
     void checkPacked() {
       JsonObject packed = reference.object("packed");
       long[] boundaries = Arrays.stream(ints(packed, "cu_seqlens")).asLongStream().toArray();
-      List<PackedRow> rows = List.of(new PackedRow(ids, ints(packed, "labels"), boundaries));
-      checkPass(trainer.computeGradients(rows, UNSEEN), packed, "packed.grad.", F32);
+      List<PackedRow> rows = List.of(PackedRow.of(ids, ints(packed, "labels"), boundaries));
+      checkPass(trainer.computeGradients(rows, IGNORING), packed, "packed.grad.", F32);
     }
 
     private void checkPass(Outcome outcome, JsonObject json, String prefix, Tolerance tolerance) {
@@ -161,11 +177,12 @@ final class ModelCase {
           largest -> largest * tolerance.gradient());
     }
 
-    void checkSteps(int steps) {
+    /** The first step uses the gradients that {@link #checkWhole} left. */
+    void checkSteps(Outcome first, int steps) {
       List<?> losses = reference.object("training").list("losses");
       List<?> norms = reference.object("training").list("grad_norms");
       for (int step = 0; step < steps; step++) {
-        Outcome outcome = trainer.computeGradients(whole, UNSEEN);
+        Outcome outcome = step == 0 ? first : trainer.computeGradients(whole, IGNORING);
         assertThat(outcome.loss())
             .as("loss of step %d", step + 1)
             .isCloseTo(((Number) losses.get(step)).doubleValue(), within(F32.loss()));

@@ -8,33 +8,34 @@ import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.ModelContext;
+import io.github.ulysses4j.transformer.model.OffloadStore;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.function.BiFunction;
 
-/** One way to run a model on some ranks. A tile of 0 is the default. */
-record ParallelSetup(int ranks, int dataParallel, int zero, Strategy strategy, int tile, Saving saving) {
-  enum Saving {
+/** One combination of mesh, ZeRO stage, strategy and memory options. Tile 0 is the default. */
+public record ParallelSetup(
+    int ranks, int dataParallel, int zero, Strategy strategy, int tile, Saving saving) {
+  public enum Saving {
     NONE,
     RECOMPUTE,
     OFFLOAD
   }
 
-  static final ParallelSetup ALONE = of(1, 1, 0);
+  public static final ParallelSetup ALONE = of(1, 1, 0);
 
-  static ParallelSetup of(int ranks, int dataParallel, int zero) {
+  public static ParallelSetup of(int ranks, int dataParallel, int zero) {
     return new ParallelSetup(ranks, dataParallel, zero, Strategy.ULYSSES, 0, Saving.NONE);
   }
 
-  Scheme scheme() {
+  public Scheme scheme() {
     boolean square = strategy == Strategy.USP && ranks / dataParallel == 4;
     return square ? Scheme.of(strategy).withRingSize(2) : Scheme.of(strategy);
   }
 
-  ExecutionConfig execution() {
+  public ExecutionConfig execution() {
     return new ExecutionConfig(
         dataParallel,
         zero,
@@ -59,12 +60,12 @@ record ParallelSetup(int ranks, int dataParallel, int zero, Strategy strategy, i
       BiFunction<Trainer, ModelContext, T> body) {
     ExecutionConfig execution = execution();
     T result;
-    try (var groups = TrainingMesh.of(world, dataParallel);
+    try (var mesh = TrainingMesh.of(world, dataParallel);
         var storage = execution.offload().orElse(OffloadStore::on).apply(world.device())) {
-      ModelContext setup = groups.setup(model.config(), recipe, execution);
-      try (var trainer = new Trainer(groups, setup, recipe, zero, storage)) {
+      ModelContext context = mesh.context(model.config(), recipe, execution);
+      try (var trainer = new Trainer(mesh, context, recipe, zero, storage)) {
         new StartingPoint(model, Optional.empty(), Optional.empty()).load(trainer, 0);
-        result = body.apply(trainer, setup);
+        result = body.apply(trainer, context);
         world.synchronize();
       }
     }

@@ -33,10 +33,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Faults that other trainers have had, on inputs so small that each stands alone. */
+/** Bugs that other trainers have had, each on an input small enough to isolate it. */
 class TrainerTest {
   private static final int X = PackedRow.IGNORED;
-  private static final ModelFolder MODEL = new ModelCase("tiny-yarn").model;
+  private static final ModelFolder MODEL = ModelCase.named("tiny-yarn").model;
 
   /** The outcome of a step, and its raw gradient: all units, from all ranks. */
   private record Step(Outcome outcome, List<Float> gradient) {}
@@ -44,7 +44,7 @@ class TrainerTest {
   @ParameterizedTest
   @ValueSource(ints = {0, 1, 2, 3})
   void ranksWithOneAndThreeLabelsGiveOneRanksGradient(int zero) {
-    var row = new PackedRow(ids(8, 1), new int[] {X, X, 9, X, X, 4, 7, 1}, 0, 8);
+    var row = PackedRow.of(ids(8, 1), new int[] {X, X, 9, X, X, 4, 7, 1}, 0, 8);
 
     Step step = assertSameAsOneRank(ParallelSetup.of(2, 1, zero), 1, 1, row);
 
@@ -53,7 +53,7 @@ class TrainerTest {
 
   @Test
   void aRankWithNoLabelsStillGetsGradientsForItsKeys() {
-    var row = new PackedRow(new int[] {0, 1, 2, 3}, new int[] {X, X, X, 3}, 0, 4);
+    var row = PackedRow.of(new int[] {0, 1, 2, 3}, new int[] {X, X, X, 3}, 0, 4);
 
     Step step = assertSameAsOneRank(ParallelSetup.of(2, 1, 3), 1, 1, row);
 
@@ -63,7 +63,9 @@ class TrainerTest {
 
   @Test
   void noLabelsAtAllGiveALossOfZero() {
-    Step step = step(ParallelSetup.of(2, 1, 3), 1, 1, new PackedRow(ids(4, 1), new int[] {X, X, X, X}, 0, 4));
+    Step step =
+        step(
+            ParallelSetup.of(2, 1, 3), 1, 1, PackedRow.of(ids(4, 1), new int[] {X, X, X, X}, 0, 4));
 
     assertThat(step.outcome()).isEqualTo(new Outcome(0, 0, 0));
     assertThat(step.gradient()).allMatch(value -> value == 0);
@@ -74,10 +76,10 @@ class TrainerTest {
   void groupsBatchesAndPassesOfDifferentRowsAreOneBatch(
       int ranks, int groups, int batch, int accumulate) {
     PackedRow[] rows = {
-      new PackedRow(ids(9, 1), ids(9, 1), 0, 9),
-      new PackedRow(ids(9, 2), ids(9, 2), 0, 2, 9),
-      new PackedRow(ids(9, 3), new int[] {X, X, X, X, X, X, X, 5, 6}, 0, 9),
-      new PackedRow(ids(9, 4), ids(9, 5), 0, 5, 6, 9)
+      PackedRow.of(ids(9, 1), ids(9, 1), 0, 9),
+      PackedRow.of(ids(9, 2), ids(9, 2), 0, 2, 9),
+      PackedRow.of(ids(9, 3), new int[] {X, X, X, X, X, X, X, 5, 6}, 0, 9),
+      PackedRow.of(ids(9, 4), ids(9, 5), 0, 5, 6, 9)
     };
 
     var _ = assertSameAsOneRank(ParallelSetup.of(ranks, groups, 3), batch, accumulate, rows);
@@ -87,15 +89,17 @@ class TrainerTest {
   @CsvSource({"2, 9", "4, 3"})
   void ranksWithFewerTilesOrNoTokensMakeTheSameCalls(int ranks, int length) {
     for (Saving saving : Saving.values()) {
-      var row = new PackedRow(ids(length, 1), ids(length, 1), 0, length);
+      var row = PackedRow.of(ids(length, 1), ids(length, 1), 0, length);
 
-      var _ = assertSameAsOneRank(new ParallelSetup(ranks, 1, 3, Strategy.ULYSSES, 4, saving), 1, 1, row);
+      var _ =
+          assertSameAsOneRank(
+              new ParallelSetup(ranks, 1, 3, Strategy.ULYSSES, 4, saving), 1, 1, row);
     }
   }
 
   @Test
   void recomputationNeverRepeatsAttention() {
-    var row = new PackedRow(ids(9, 1), ids(9, 1), 0, 9);
+    var row = PackedRow.of(ids(9, 1), ids(9, 1), 0, 9);
     var forwards = new AtomicInteger();
     Ranks.run(
         1,
@@ -130,17 +134,13 @@ class TrainerTest {
                   Optional.empty(),
                   false);
           TrainingRecipe recipe = ParallelSetup.recipe(9, 1, 1, DType.F32);
-          try (var groups = TrainingMesh.of(world, 1);
+          try (var mesh = TrainingMesh.of(world, 1);
               var storage = OffloadStore.on(world.device());
               var trainer =
                   new Trainer(
-                      groups,
-                      groups.setup(MODEL.config(), recipe, execution),
-                      recipe,
-                      0,
-                      storage)) {
-            trainer.load(new RandomWeights(MODEL.config(), 0));
-            assertThat(trainer.computeGradients(List.of(row), ModelCase.UNSEEN).norm())
+                      mesh, mesh.context(MODEL.config(), recipe, execution), recipe, 0, storage)) {
+            trainer.optimizer().load(AdamW.Part.WEIGHT, new RandomWeights(MODEL.config(), 0));
+            assertThat(trainer.computeGradients(List.of(row), ModelCase.IGNORING).norm())
                 .isPositive();
           }
         });
@@ -158,9 +158,10 @@ class TrainerTest {
     assertThat(TrainingRecipe.DEFAULT.rateAt(300)).isEqualTo(TrainingRecipe.DEFAULT.rateAt(1));
   }
 
-  private static Step assertSameAsOneRank(ParallelSetup spread, int batch, int accumulate, PackedRow... rows) {
+  private static Step assertSameAsOneRank(
+      ParallelSetup setup, int batch, int accumulate, PackedRow... rows) {
     Step expected = step(ParallelSetup.ALONE, rows.length, 1, rows);
-    Step found = step(spread, batch, accumulate, rows);
+    Step found = step(setup, batch, accumulate, rows);
     assertThat(found.outcome().labels()).isEqualTo(expected.outcome().labels());
     assertThat(found.outcome().loss()).isCloseTo(expected.outcome().loss(), within(1e-5));
     assertThat(found.outcome().norm()).isCloseTo(expected.outcome().norm(), withinPercentage(1e-3));
@@ -173,13 +174,14 @@ class TrainerTest {
     return found;
   }
 
-  private static Step step(ParallelSetup spread, int batch, int accumulate, PackedRow... rows) {
-    TrainingRecipe recipe = ParallelSetup.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
+  private static Step step(ParallelSetup setup, int batch, int accumulate, PackedRow... rows) {
+    TrainingRecipe recipe =
+        ParallelSetup.recipe(rows[0].ids().length, batch, accumulate, DType.F32);
     List<Part> parts =
         Ranks.call(
-            spread.ranks(),
+            setup.ranks(),
             world ->
-                spread.train(world, MODEL, recipe, (trainer, _) -> Part.of(trainer, recipe, rows)));
+                setup.train(world, MODEL, recipe, (trainer, _) -> Part.of(trainer, recipe, rows)));
     var gradient = new ArrayList<Float>();
     for (int unit = 0; unit < parts.getFirst().units().size(); unit++) {
       for (Part part : parts) {
@@ -194,9 +196,9 @@ class TrainerTest {
 
   private record Part(Outcome outcome, List<float[]> units) {
     static Part of(Trainer trainer, TrainingRecipe recipe, PackedRow... rows) {
-      List<PackedRow> mine = trainer.groups().deal(List.of(rows).iterator()::next, recipe);
+      List<PackedRow> mine = trainer.mesh().takeRows(List.of(rows).iterator()::next, recipe);
       return new Part(
-          trainer.computeGradients(mine, ModelCase.UNSEEN),
+          trainer.computeGradients(mine, ModelCase.IGNORING),
           trainer.layers().stream()
               .map(layer -> layer.distinctPart(layer.gradientShard()).toFloatArray())
               .toList());

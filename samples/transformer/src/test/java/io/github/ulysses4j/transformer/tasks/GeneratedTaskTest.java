@@ -1,10 +1,18 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer.tasks;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
+import io.github.ulysses4j.transformer.data.GeneratedTask;
 import io.github.ulysses4j.transformer.data.GeneratedTask.Sample;
+import io.github.ulysses4j.transformer.data.Haystack;
+import io.github.ulysses4j.transformer.data.PackedRow;
+import io.github.ulysses4j.transformer.data.PackingOptions;
+import io.github.ulysses4j.transformer.data.PromptTemplates;
+import io.github.ulysses4j.transformer.data.RowStream;
+import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -20,7 +28,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class GeneratedTaskTest {
-  private static final Tokenizer BYTES = Tokenizer.ofBytes(256);
+  private static final Tokenizer BYTES = new ByteTokenizer(256);
   private static final GeneratedTask.Source BUILT_IN =
       new GeneratedTask.Source(Haystack.of(List.of()), PromptTemplates.builtIn(), BYTES);
 
@@ -106,11 +114,15 @@ class GeneratedTaskTest {
   @Test
   void eachTrainingRowIsOneNewSampleWithLabelsOnItsReplyAlone() {
     try (var rows =
-        RowStream.open(List.of(Path.of("task:needle")), BYTES, 300, OptionalLong.empty())) {
+        RowStream.open(
+            List.of(Path.of("task:needle")),
+            new PackingOptions(BYTES, 300, true),
+            OptionalLong.empty())) {
       var replies = new ArrayList<String>();
       for (int i = 0; i < 10; i++) {
         PackedRow row = rows.next();
-        replies.add(textOf(Arrays.stream(row.targets()).filter(id -> id != PackedRow.IGNORED).toArray()));
+        replies.add(
+            textOf(Arrays.stream(row.targets()).filter(id -> id != PackedRow.IGNORED).toArray()));
         assertThat(row.boundaries()).containsExactly(0, 300);
         assertThat(replies.getLast()).isEqualTo(find("is( \\d{6}\\.) ", textOf(row.ids())));
       }
