@@ -22,7 +22,8 @@ public final class ModelCatalog {
   private static final Pattern SIZES =
       Pattern.compile(
           "(vocab|hidden|intermediate)_size|num_(hidden_layers|(attention|key_value)_heads)"
-              + "|head_dim|tie_word_embeddings|(use_)?sliding_window|max_window_layers|layer_types");
+              + "|head_dim|tie_word_embeddings|(use_)?sliding_window|max_window_layers"
+              + "|layer_types");
 
   /** Signs of mixtures of experts, latent attention and state-space layers. */
   private static final Pattern OTHER_COSTS =
