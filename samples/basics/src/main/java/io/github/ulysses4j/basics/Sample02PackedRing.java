@@ -11,7 +11,7 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 
-/** Packed documents and a sliding window on a ring, starting from whole tensors. */
+/** Ring attention with packed documents (varlen) and a sliding window, from unsharded tensors. */
 public final class Sample02PackedRing {
   private static final int SEQ = 256;
   private static final int SEQ_AXIS = 1;

@@ -15,8 +15,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /**
- * Attention inside another stack: its packed QKV memory is read in place, results go to its
- * tensors, and the backward pass needs only the tensors that its autograd saved.
+ * Attention inside another framework. The library reads that framework's packed QKV memory in place
+ * and writes to its tensors. The backward pass needs only the tensors that its autograd saved.
  */
 public final class Sample03OwnMemory {
   private static final int SEQ = 256;
@@ -32,7 +32,8 @@ public final class Sample03OwnMemory {
 
   private static String attend(Communicator world) {
     long tokens = SEQ / world.size();
-    // Shared and not confined, because worker threads read the memory. It starts as zeros.
+    // The arena is shared, not confined, because worker threads read the memory. It starts as
+    // zeros.
     try (var memory = Arena.ofShared()) {
       // One projection's result, and its gradient: [batch, seq, 3, heads, dim].
       Tensor qkv = wrapNew(memory, 1, tokens, 3, HEADS, DIM);
@@ -40,7 +41,7 @@ public final class Sample03OwnMemory {
       Tensor out = wrapNew(memory, 1, tokens, HEADS, DIM);
       Tensor dout = wrapNew(memory, 1, tokens, HEADS, DIM).fill(1);
       Tensor lse = wrapNew(memory, 1, HEADS, tokens);
-      long first = world.rank() * tokens; // Ulysses deals the tokens out in order
+      long first = world.rank() * tokens; // each rank holds consecutive tokens
       for (long i = 0; i < tokens; i++) {
         qkv.select(2, 2).select(1, i).fill((double) (first + i));
       }

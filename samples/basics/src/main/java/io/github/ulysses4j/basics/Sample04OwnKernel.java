@@ -14,7 +14,7 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.stream.LongStream;
 
-/** A caller's own one-rank attention under Ulysses, which gives it all tokens of some heads. */
+/** A custom attention kernel under Ulysses. The kernel gets all the tokens of some of the heads. */
 public final class Sample04OwnKernel {
   private static final int SEQ = 64;
 
@@ -43,7 +43,7 @@ public final class Sample04OwnKernel {
     }
   }
 
-  /** The textbook forward pass. The call knows where its part lies, so masks need no offsets. */
+  /** The textbook forward pass. The call knows its tokens' positions, so masks need no offsets. */
   private static final class PlainLoops implements LocalAttention {
     @Override
     public void forward(AttentionCall call, AttentionOutput into) {
@@ -90,7 +90,9 @@ public final class Sample04OwnKernel {
       return call.score(head, query, key, dot);
     }
 
-    /** Nothing is kept between the passes, so the library's kernel can do this one. */
+    /**
+     * No state is kept from the forward pass, so the library's kernel can run the backward pass.
+     */
     @Override
     public void backward(
         AttentionCall call,

@@ -7,7 +7,7 @@ import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import java.lang.foreign.MemorySegment;
 
-/** The bindings alone: allocate device memory, and launch a kernel of one's own on it. */
+/** The bindings alone: allocate device memory, and launch a custom kernel on it. */
 public final class Sample05CudaKernel {
   private static final int COUNT = 1000;
   private static final int THREADS = 256;

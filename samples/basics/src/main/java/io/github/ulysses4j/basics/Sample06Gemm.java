@@ -26,7 +26,7 @@ public final class Sample06Gemm {
     try (var context = CudaContext.retainPrimary(Cuda.device(0));
         var stream = context.createStream();
         var cublas = Cublas.create(stream)) {
-      // Read as column-major, each matrix is its own transpose. So ask for Yᵀ = W Xᵀ.
+      // cuBLAS reads a row-major matrix as its transpose, so compute Yᵀ = W Xᵀ.
       Matrix xt = onDevice(x, INPUTS, stream);
       Matrix wt = onDevice(w, INPUTS, stream);
       Matrix yt = onDevice(y, OUTPUTS, stream);

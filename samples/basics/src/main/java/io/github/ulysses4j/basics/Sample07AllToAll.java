@@ -21,7 +21,7 @@ public final class Sample07AllToAll {
   /** Rank r sends 10 r + p to each rank p. Prints what each rank received. */
   public static void main(String[] args) {
     int ranks = Math.min(4, Cuda.deviceCount());
-    byte[] id = Nccl.uniqueId(); // between processes, these bytes travel by any other means
+    byte[] id = Nccl.uniqueId(); // with several processes, send these bytes to each one
     try (var threads = Executors.newFixedThreadPool(ranks)) {
       var results = new ArrayList<CompletableFuture<String>>();
       for (Gpu gpu : Cuda.devices().subList(0, ranks)) {

@@ -22,8 +22,8 @@ public final class Sample08AllGpus {
   private Sample08AllGpus() {}
 
   /**
-   * Prints the last token's output, the gradient of its value, and the time. An argument gives
-   * another number of tokens.
+   * Prints the last token's output, the gradient of its value, and the time. An optional argument
+   * sets the number of tokens.
    */
   public static void main(String[] args) {
     long length = args.length == 0 ? 64 * 1024 : Long.parseLong(args[0]);
@@ -64,7 +64,7 @@ public final class Sample08AllGpus {
       long start = System.nanoTime();
       try (var pass = attention.forward(q, k, v, layout, options, arena)) {
         Tensor dv = pass.backward(dout).dv();
-        world.device().synchronize(); // without this, the time would be that of queueing
+        world.device().synchronize(); // without this, only the queueing would be timed
         double millis = (double) (System.nanoTime() - start) / 1e6;
 
         if (tokens > 0 && layout.position(world.rank(), tokens - 1) == length - 1) {

@@ -18,8 +18,9 @@ import java.util.Arrays;
 import java.util.Random;
 
 /**
- * Two attention layers on eight ranks: a pipeline stage for each layer, two ranks for its weights,
- * and two for the tokens. {@link TensorParallelLayer} is the layer.
+ * Two attention layers on eight ranks: two pipeline stages, times two tensor-parallel ranks that
+ * split the weights, times two sequence-parallel ranks that split the tokens. {@link
+ * TensorParallelLayer} is the layer.
  */
 public final class Sample09Mesh {
   private static final int LAYERS = 2;
@@ -29,9 +30,9 @@ public final class Sample09Mesh {
   private Sample09Mesh() {}
 
   /**
-   * Whole tensors, which stand in for files: each rank reads and writes only its part. They hold
-   * the input, the weights and the output's gradient, or the input's gradient, the weights'
-   * gradients and the output.
+   * Unsharded tensors, in place of files: each rank reads and writes only its part. As the argument
+   * of a step, they hold the input, the weights and the output's gradient. As its result, they hold
+   * the input's gradient, the weights' gradients and the output.
    */
   record Model(Tensor input, Tensor qkvWeights, Tensor outWeights, Tensor output) {
     static Model random(long seed) {
@@ -44,7 +45,7 @@ public final class Sample09Mesh {
     }
   }
 
-  /** Prints whether the output and each gradient are those of one rank. */
+  /** Prints whether the output and each gradient match a run on one rank. */
   public static void main(String[] args) {
     Model given = Model.random(1);
     Model one = run(1, MeshShape.of(PIPELINE, 1), given);
@@ -69,7 +70,7 @@ public final class Sample09Mesh {
   }
 
   private static void step(RankMesh mesh, Model given, Model results, TensorArena arena) {
-    // Every rank asks for its groups, before the stages go their own ways.
+    // Every rank gets its groups here, before the pipeline stages run different code.
     Communicator stages = mesh.along(PIPELINE);
     Communicator tensor = mesh.along(TENSOR);
     Communicator sequence = mesh.sequence();
@@ -77,7 +78,7 @@ public final class Sample09Mesh {
     boolean first = stage == 0;
     boolean last = stage == stages.size() - 1;
 
-    // Tokens are shared out by the rank in the sequence group, never by that in the world.
+    // Tokens are sharded by the rank in the sequence group, never by the rank in the world.
     var attention = SequenceParallelAttention.ulysses(sequence);
     var layout = attention.layout(TOKENS);
     long tokens = layout.localLength(sequence.rank());
@@ -141,7 +142,7 @@ public final class Sample09Mesh {
     return Tensor.wrap(values, shape);
   }
 
-  /** The ranks add in another order, so the last bits differ. */
+  /** Several ranks sum in a different order from one rank, so the last bits differ. */
   private static void compare(String name, Tensor expected, Tensor actual) {
     float[] one = expected.toFloatArray();
     float[] many = actual.toFloatArray();

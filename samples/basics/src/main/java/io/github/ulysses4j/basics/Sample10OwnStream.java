@@ -12,8 +12,8 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Attention inside a stack that has its own CUDA context, stream and memory. Only raw handles and
- * addresses cross over, and the work is queued on that stack's stream.
+ * Attention inside a framework that has its own CUDA context, stream and memory. Only raw handles
+ * and addresses are passed to the library, which queues its work on that framework's stream.
  */
 public final class Sample10OwnStream {
   private static final int SEQ = 100;
@@ -22,7 +22,7 @@ public final class Sample10OwnStream {
 
   private Sample10OwnStream() {}
 
-  /** Plays the other stack, and prints the last token's output. */
+  /** Acts as the framework, and prints the last token's output. */
   public static void main(String[] args) {
     short[] qkv = new short[SEQ * 3 * HEADS * DIM]; // f16 [1, seq, 3, heads, dim]
     for (int i = 0; i < qkv.length; i++) {
@@ -44,7 +44,7 @@ public final class Sample10OwnStream {
           var gpu = CudaDevice.open(borrowed.borrowStream(stream.handle()));
           var world = Communicator.alone(gpu)) {
         attend(gpu, world, qkvOnGpu.address(), outOnGpu.address(), lseOnGpu.address());
-        // The stack's next work on its stream sees the result, with no wait in between.
+        // The framework's next work on its stream sees the result, with no wait in between.
         stream.download(MemorySegment.ofArray(out), outOnGpu.address());
       }
     }

@@ -21,8 +21,9 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Attention inside a stack that starts and connects its own workers. It implements {@link Link},
- * and gets every collective from the library. Mailboxes stand in for its RPC streams here.
+ * Attention inside a framework that starts and connects its own workers. The framework implements
+ * {@link Link}, and the library builds every collective on that. Here, in-memory mailboxes take the
+ * place of RPC streams.
  */
 public final class Sample11OwnTransport {
   private static final int RANKS = 3;
@@ -73,7 +74,7 @@ public final class Sample11OwnTransport {
     }
   }
 
-  /** One rank's end of a mailbox for each ordered pair of ranks. */
+  /** One rank's link. There is a mailbox for each ordered pair of ranks. */
   private record MailboxLink(int rank, int size, List<Mailbox> mailboxes) implements Link {
     @Override
     public CompletionStage<?> send(int peer, MemorySegment bytes) {
@@ -90,7 +91,7 @@ public final class Sample11OwnTransport {
     }
   }
 
-  /** Messages in order. Whichever of the sender and the receiver comes first leaves a future. */
+  /** An ordered queue. The side that arrives first adds a future, and the other side takes it. */
   private static final class Mailbox {
     private final Queue<CompletableFuture<byte[]>> unread = new ArrayDeque<>();
     private final Queue<CompletableFuture<byte[]>> awaited = new ArrayDeque<>();

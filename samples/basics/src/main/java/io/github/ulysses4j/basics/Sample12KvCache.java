@@ -37,7 +37,7 @@ public final class Sample12KvCache {
 
   private record Inputs(Tensor q, Tensor k, Tensor v) {}
 
-  /** Stands for a model's projection of this rank's new tokens. */
+  /** Makes q, k and v for this rank's new tokens, as a model's projection would. */
   private static Inputs project(long cached, TokenLayout layout, int rank, TensorArena arena) {
     long tokens = layout.localLength(rank);
     Tensor v = arena.allocate(DType.F32, 1, tokens, 1, 64);

@@ -17,7 +17,8 @@ import org.jspecify.annotations.Nullable;
  * One rank's part of an attention layer of {@link Sample09Mesh}. The ranks of a tensor group hold
  * the same tokens and different heads. Below, {@code tokens} and {@code heads} count this rank's.
  *
- * <p>The arena owns what it returns. The rank's thread uses it, for one forward and one backward.
+ * <p>The arena owns the returned tensors. One thread uses a layer, for one forward and one backward
+ * pass.
  */
 final class TensorParallelLayer {
   static final int DIM = 16;
@@ -72,7 +73,7 @@ final class TensorParallelLayer {
     }
   }
 
-  /** Each rank has the terms of its own heads. This is the layer's one all-reduce each way. */
+  /** Adds up the ranks' partial sums over their own heads: the one all-reduce of each pass. */
   private Tensor sumOverHeads(Tensor terms) {
     tensorGroup.allReduce(terms).await();
     return terms;

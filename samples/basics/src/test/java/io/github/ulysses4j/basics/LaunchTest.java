@@ -62,7 +62,7 @@ class LaunchTest {
 
     String log = Files.readString(err);
     assertThat(java.exitValue()).as(log).isZero();
-    assertThat(Files.readAllLines(out)).isEqualTo(SamplesTest.FIRST_OUTPUT);
+    assertThat(Files.readAllLines(out)).containsExactly("out[1023] = 511.5", "dv[1023] = 1/1024");
     assertThat(log.lines().filter(line -> line.contains(VECTOR_FLAG)))
         .as(log)
         .hasSize(vectors ? 0 : 1);

@@ -15,7 +15,10 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** The sample compares its own code on one rank and on eight, which would hide a wrong formula. */
+/**
+ * Checks the gradients by finite differences. The sample only compares its own code on one rank and
+ * on eight, which would not reveal a wrong formula.
+ */
 class MeshSampleTest {
   private static final MeshShape SHAPE = MeshShape.of(PIPELINE, 2).with(TENSOR, 2).with(ULYSSES, 2);
   private static final double STEP = 0.01;
@@ -34,7 +37,9 @@ class MeshSampleTest {
     assertThat(rise / (2 * STEP)).isCloseTo(norm, withinPercentage(0.1));
   }
 
-  /** The loss whose gradient the sample is given is the output's dot product with that. */
+  /**
+   * The loss is the dot product of the output with the output gradient that the sample is given.
+   */
   private static double lossAfter(Function<Model, Tensor> variable, Tensor direction, double step) {
     Model given = Model.random(1);
     float[] change = direction.toFloatArray();

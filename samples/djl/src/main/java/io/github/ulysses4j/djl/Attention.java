@@ -2,10 +2,10 @@ package io.github.ulysses4j.djl;
 
 import ai.djl.ndarray.NDArray;
 
-/** The one part of a {@link Transformer} in which tokens meet. */
+/** The one part of a {@link Transformer} that mixes information between tokens. */
 interface Attention {
   /**
-   * What a layer goes on with.
+   * The inputs of the rest of the layer.
    *
    * @param out {@code [batch, seq, heads, dim]}
    * @param residual the residual stream, unchanged
@@ -14,7 +14,7 @@ interface Attention {
 
   /**
    * Runs causal attention. The residual stream passes through too, so that an implementation can
-   * cut every edge of the graph here.
+   * cut every edge of the autograd graph here.
    *
    * @param qkv {@code [batch, seq, 3, heads, dim]}
    */

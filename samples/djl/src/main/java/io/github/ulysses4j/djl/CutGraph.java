@@ -13,16 +13,19 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 
 /**
- * One forward and backward pass of a DJL model through the library's attention. DJL has no custom
- * backward, so its graph is cut at each attention, and the model goes on from new leaves. Backward
- * then runs a piece at a time, last first. All memory is DJL's, and none is copied to cross over.
+ * One forward and backward pass of a DJL model through the library's attention. DJL cannot define a
+ * custom backward pass, so the autograd graph is cut at each attention call, and the model
+ * continues from new leaf tensors. Backward then runs one piece of the graph at a time, last piece
+ * first. The library reads and writes DJL's memory in place.
  *
  * <p>One thread opens, uses and closes it.
  */
 final class CutGraph implements Attention, AutoCloseable {
   private static final AttentionOptions CAUSAL = AttentionOptions.causal();
 
-  /** The ends of the piece before an attention, and the leaves that start the piece after it. */
+  /**
+   * The outputs of the piece before an attention call, and the leaves that start the next piece.
+   */
   private record Cut(NDArray qkv, NDArray residual, NDArray lse, Result leaves) {}
 
   private final SequenceParallelAttention attention;

@@ -21,7 +21,7 @@ public final class Main {
 
   /** Takes no arguments. */
   public static void main(String[] args) {
-    // Before any DJL class loads: by default it reports to a cloud metadata address.
+    // Before any DJL class loads: by default DJL contacts a cloud metadata address.
     System.setProperty("OPT_OUT_TRACKING", "true");
     System.setProperty("ai.djl.offline", "true");
 

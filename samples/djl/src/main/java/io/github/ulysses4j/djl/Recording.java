@@ -7,8 +7,9 @@ import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
- * A turn at DJL's gradient collector. A JVM may have only one open, so ranks that are threads take
- * turns. A graph outlives the collector that recorded it. One thread opens, uses and closes this.
+ * Exclusive use of DJL's gradient collector. A JVM may have only one collector open, so ranks that
+ * are threads take turns. A graph outlives the collector that recorded it. One thread opens, uses
+ * and closes this.
  */
 final class Recording implements AutoCloseable {
   private static final Lock TURN = new ReentrantLock();
@@ -16,7 +17,7 @@ final class Recording implements AutoCloseable {
   private GradientCollector collector = takeTurn();
   private boolean open = true;
 
-  /** Runs a collective call, which the other ranks can reach only if they get their turns. */
+  /** Releases the collector during a collective call, so that other ranks can reach that call. */
   void pausedFor(Runnable collective) {
     close();
     collective.run();

@@ -53,7 +53,7 @@ final class Replica implements AutoCloseable {
       graph.backward(share);
       loss[0] = share.getFloat();
     }
-    // Each rank has what its own tokens add to the loss and to the gradients.
+    // So far, each rank has only its own tokens' part of the loss and of the gradients.
     for (NDArray weight : model.weights().values()) {
       try (NDArray gradient = weight.getGradient()) {
         world.allReduce(Views.of(gradient)).await();
@@ -64,7 +64,8 @@ final class Replica implements AutoCloseable {
   }
 
   /**
-   * Steps along the gradients, and clears them. They are equal on all ranks, so weights stay so.
+   * Takes an optimizer step, and clears the gradients. All ranks have the same gradients, so their
+   * weights stay equal.
    */
   void update() {
     model

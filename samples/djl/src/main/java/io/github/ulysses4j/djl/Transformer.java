@@ -16,7 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.SequencedMap;
 
-/** A two-layer language model over ASCII, of DJL's blocks. It knows nothing of ranks. */
+/** A two-layer language model over ASCII, built from DJL's blocks. It knows nothing of ranks. */
 final class Transformer {
   private static final int VOCABULARY = 128;
   private static final int MOST_TOKENS = 512;

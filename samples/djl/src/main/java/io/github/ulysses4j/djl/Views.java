@@ -5,13 +5,13 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
-/** Shows DJL's memory to the library. */
+/** Wraps DJL's arrays as the library's tensors, without copying. */
 final class Views {
   private Views() {}
 
   /**
    * Returns a tensor over an f32 array on the CPU, valid until the array is closed. DJL copies only
-   * an array that is not contiguous, so one that is to be written must be contiguous.
+   * an array that is not contiguous, so an array that the library writes to must be contiguous.
    */
   static Tensor of(NDArray array) {
     MemorySegment memory = MemorySegment.ofBuffer(array.toByteBuffer(true));

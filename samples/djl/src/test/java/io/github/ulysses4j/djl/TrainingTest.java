@@ -36,7 +36,7 @@ class TrainingTest {
 
   @BeforeAll
   static void keepDjlOffline() {
-    // For a run outside Maven, which sets the variables.
+    // Maven sets these through the environment. This covers a run from an IDE.
     System.setProperty("OPT_OUT_TRACKING", "true");
     System.setProperty("ai.djl.offline", "true");
     Engine.getInstance().setRandomSeed(1);
@@ -111,7 +111,7 @@ class TrainingTest {
     assertThat(losses.getLast()).isLessThan(0.5f);
   }
 
-  /** One graph over the whole sequence, with none of the library in it. */
+  /** One graph over the whole sequence, computed without ulysses4j. */
   private static Step inPlainDjl(Map<String, float[]> weights) {
     try (NDManager manager = NDManager.newBaseManager(Device.cpu())) {
       var model = new Transformer(manager);
