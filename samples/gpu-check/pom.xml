@@ -24,12 +24,12 @@
       <artifactId>ulysses4j-cli</artifactId>
       <version>${project.version}</version>
       <exclusions>
-        <!-- The check tokenizes nothing, and the bundle has no room for that library. -->
+        <!-- The check tokenizes nothing, and this library would take the bundle over its size limit. -->
         <exclusion>
           <groupId>ai.djl.huggingface</groupId>
           <artifactId>tokenizers</artifactId>
         </exclusion>
-        <!-- Nor does it draw charts. -->
+        <!-- The check draws no charts. -->
         <exclusion>
           <groupId>org.webjars.npm</groupId>
           <artifactId>echarts</artifactId>
@@ -41,9 +41,9 @@
       <artifactId>picocli</artifactId>
     </dependency>
     <dependency>
-      <groupId>com.fasterxml.jackson.core</groupId>
-      <artifactId>jackson-databind</artifactId>
-      <version>2.22.3</version>
+      <groupId>com.fasterxml.jackson.jr</groupId>
+      <artifactId>jackson-jr-objects</artifactId>
+      <version>2.23.0</version>
     </dependency>
     <dependency>
       <groupId>org.junit.platform</groupId>
@@ -74,7 +74,7 @@
                 </goals>
                 <configuration>
                   <outputDirectory>${project.build.directory}/bundle/lib</outputDirectory>
-                  <!-- 1 MB that only reads tokenizer.model, which no check on a GPU has. -->
+                  <!-- 1 MB, needed only for tokenizer.model files, which no GPU test reads. -->
                   <excludeArtifactIds>protobuf-javalite</excludeArtifactIds>
                 </configuration>
               </execution>

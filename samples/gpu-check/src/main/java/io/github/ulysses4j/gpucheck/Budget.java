@@ -1,6 +1,10 @@
 package io.github.ulysses4j.gpucheck;
 
+import static java.util.Collections.max;
+import static java.util.Collections.min;
+
 import java.time.Duration;
+import java.util.List;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -11,7 +15,7 @@ final class Budget {
   // For starting this JVM, killing the last step and writing the archive.
   private static final Duration MARGIN = Duration.ofSeconds(15);
   private static final Duration LONGEST_STEP = Duration.ofMinutes(3);
-  private static final Duration KEPT_FOR_A_STEP = Duration.ofSeconds(10);
+  private static final Duration RESERVED_PER_STEP = Duration.ofSeconds(10);
   // The survey is the first to read cuBLAS and NCCL, about a gigabyte, from the disk.
   private static final Duration SURVEY = Duration.ofMinutes(2);
   private static final Duration EMULATED_STEP = Duration.ofHours(1);
@@ -20,25 +24,26 @@ final class Budget {
   private final LongSupplier nanos;
   private final long start;
   private final @Nullable Duration total;
-  private volatile @Nullable Duration fixed;
+  private volatile @Nullable Duration stepLimit;
 
   /**
    * Starts the clock.
    *
-   * @param total the user's limit for all
-   * @param fixed the user's limit for each step, with which there is no default total
+   * @param total the value of {@code --minutes}, which limits the whole check
+   * @param stepLimit the value of {@code --limit}, which limits each step and removes the default
+   *     total
    */
-  Budget(LongSupplier nanos, @Nullable Duration total, @Nullable Duration fixed) {
+  Budget(LongSupplier nanos, @Nullable Duration total, @Nullable Duration stepLimit) {
     this.nanos = nanos;
     this.total = total;
-    this.fixed = fixed;
+    this.stepLimit = stepLimit;
     start = nanos.getAsLong();
   }
 
-  /** Drops the default limits, for the emulator. */
-  void lift() {
-    if (fixed == null) {
-      fixed = EMULATED_STEP;
+  /** Gives each step an hour and removes the default total, since the emulator is slow. */
+  void relaxForEmulator() {
+    if (stepLimit == null) {
+      stepLimit = EMULATED_STEP;
     }
   }
 
@@ -47,33 +52,24 @@ final class Budget {
   }
 
   Duration forSurvey() {
-    return min(left(), max(limit(SURVEY), SURVEY));
+    return min(List.of(left(), max(List.of(limit(SURVEY), SURVEY))));
   }
 
-  /** Returns the limit of a step after which so many more will run, one after another. */
-  Duration forStep(int laterTurns) {
-    Duration spare = left().minus(KEPT_FOR_A_STEP.multipliedBy(laterTurns));
-    return min(max(spare, left().dividedBy(laterTurns + 1)), limit(LONGEST_STEP));
+  /** Returns a step's time limit, keeping time for {@code laterSteps} more to run in sequence. */
+  Duration forStep(int laterSteps) {
+    Duration spare = left().minus(RESERVED_PER_STEP.multipliedBy(laterSteps));
+    Duration equalShare = left().dividedBy(laterSteps + 1);
+    return min(List.of(max(List.of(spare, equalShare)), limit(LONGEST_STEP)));
   }
 
-  /**
-   * Returns the limit of something that usually has this one. It is not positive once time is up.
-   */
+  /** Applies the user's limits to a default limit. The result is not positive once time is up. */
   Duration limit(Duration usual) {
-    Duration each = fixed;
-    return min(left(), each == null ? usual : each);
+    Duration chosen = stepLimit;
+    return min(List.of(left(), chosen == null ? usual : chosen));
   }
 
   private Duration left() {
-    Duration byDefault = fixed == null ? Duration.ofMinutes(DEFAULT_MINUTES) : ENDLESS;
+    Duration byDefault = stepLimit == null ? Duration.ofMinutes(DEFAULT_MINUTES) : ENDLESS;
     return (total == null ? byDefault : total).minus(MARGIN).minus(elapsed());
-  }
-
-  private static Duration min(Duration a, Duration b) {
-    return a.compareTo(b) < 0 ? a : b;
-  }
-
-  private static Duration max(Duration a, Duration b) {
-    return a.compareTo(b) > 0 ? a : b;
   }
 }

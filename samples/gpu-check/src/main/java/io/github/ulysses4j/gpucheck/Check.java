@@ -21,10 +21,10 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
-import java.util.stream.Stream;
 
 /**
- * One run: the survey, the steps that share the GPU, those that need all of it, and the timings.
+ * Runs the check: the machine survey, the steps that share the GPU, those that need all of it, and
+ * the timings.
  */
 final class Check {
   private final Plan plan;
@@ -32,9 +32,8 @@ final class Check {
   private final Budget budget;
   private final Results results;
 
-  /** The steps that are still to start, counting those that are sure to follow on Ampere. */
+  // The steps that have not started yet, including the reruns on Ampere that are certain.
   private int sharedToCome;
-
   private int aloneToCome;
 
   Check(Plan plan, Children children, Budget budget, Results results) {
@@ -52,7 +51,7 @@ final class Check {
       return;
     }
     if (survey.emulator()) {
-      budget.lift();
+      budget.relaxForEmulator();
       results.note("The GPUs are emulated. The problems are tiny, and their times mean nothing.");
     }
     Machine machine = survey.machine(children, environment);
@@ -62,16 +61,17 @@ final class Check {
 
   private void runSteps(Machine machine) throws IOException, InterruptedException {
     boolean twoFamilies = machine.hopper();
-    List<Step> steps =
-        plan.steps().stream()
-            .flatMap(
-                step ->
-                    twoFamilies && plan.kernels() == Kernels.AMPERE && step.runsAttention()
-                        ? step.onAmpere().stream()
-                        : Stream.of(step))
-            .toList();
+    boolean onlyAmpere = twoFamilies && plan.kernels() == Kernels.AMPERE;
+    var steps = new ArrayList<Step>();
+    for (Step step : plan.steps()) {
+      if (onlyAmpere && step.kernels() != Step.Families.NONE) {
+        step.onAmpere().ifPresent(steps::add);
+      } else {
+        steps.add(step);
+      }
+    }
     for (Step step : steps) {
-      expect(step, twoFamilies && alwaysRunsAgain(step) ? 2 : 1);
+      countToCome(step, twoFamilies && alwaysRunsAgain(step) ? 2 : 1);
     }
     for (boolean alone : List.of(false, true)) {
       List<Step> first = steps.stream().filter(step -> step.runsAlone() == alone).toList();
@@ -84,7 +84,7 @@ final class Check {
         if (onAmpere.isPresent()
             && (alwaysRunsAgain(step) || outcomes.get(i).status().isFailure())) {
           again.add(onAmpere.get());
-          expect(step, alwaysRunsAgain(step) ? 0 : 1);
+          countToCome(step, alwaysRunsAgain(step) ? 0 : 1);
         }
       }
       runAll(again, machine);
@@ -92,11 +92,16 @@ final class Check {
   }
 
   private boolean alwaysRunsAgain(Step step) {
-    return plan.kernels() == Kernels.BOTH && step instanceof Suite && step.onAmpere().isPresent();
+    return plan.kernels() == Kernels.BOTH
+        && step.action() instanceof Suite
+        && step.onAmpere().isPresent();
   }
 
-  /** Changes the count of the steps to come, and returns the turns that they will take. */
-  private synchronized int expect(Step like, int change) {
+  /**
+   * Adds {@code change} to the count of steps to come that run as {@code like} does, alone or not.
+   * Returns how many steps' time the remaining steps will take, given that some run in parallel.
+   */
+  private synchronized int countToCome(Step like, int change) {
     sharedToCome += like.runsAlone() ? 0 : change;
     aloneToCome += like.runsAlone() ? change : 0;
     return sharedToCome / plan.jobs() + aloneToCome;
@@ -106,7 +111,9 @@ final class Check {
       throws IOException, InterruptedException {
     var tasks = new ArrayList<Callable<SuiteResult>>();
     for (Step step : steps) {
-      tasks.add(() -> results.add(step.run(machine, budget.forStep(expect(step, -1)))));
+      tasks.add(
+          () ->
+              results.add(step.action().run(step, machine, budget.forStep(countToCome(step, -1)))));
     }
     int jobs = steps.stream().anyMatch(Step::runsAlone) ? 1 : plan.jobs();
     var outcomes = new ArrayList<SuiteResult>();
@@ -115,7 +122,7 @@ final class Check {
         outcomes.add(task.get());
       }
     } catch (ExecutionException e) {
-      throw new IOException("Cannot keep the results: " + e.getCause(), e.getCause());
+      throw new IOException("Cannot save the results: " + e.getCause(), e.getCause());
     }
     return outcomes;
   }
@@ -138,14 +145,14 @@ final class Check {
     }
   }
 
-  private interface Keeper {
-    void keep(PointResult result) throws IOException;
+  private interface ResultSink {
+    void add(PointResult result) throws IOException;
   }
 
-  private void race(Race race, List<Point> points, Keeper keeper)
+  private void race(Race race, List<Point> points, ResultSink sink)
       throws IOException, InterruptedException {
     for (Point point : points) {
-      keeper.keep(race.run(point));
+      sink.add(race.run(point));
       race.peerVersions().forEach(results::note);
     }
     race.finish();

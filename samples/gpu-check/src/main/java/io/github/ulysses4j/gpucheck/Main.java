@@ -1,7 +1,8 @@
 package io.github.ulysses4j.gpucheck;
 
+import static io.github.ulysses4j.gpucheck.Selection.require;
+
 import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.suite.SuiteResult;
 import io.github.ulysses4j.gpucheck.timing.Standings;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -19,7 +20,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Spec;
 
-/** The entry point, for the bundle's {@code gpu-check} script alone. */
+/** The entry point, which the bundle's {@code gpu-check} script starts. */
 @Command(
     name = "gpu-check",
     description = "Tests ulysses4j on this machine's GPUs, times it, and writes a report.",
@@ -79,10 +80,11 @@ public final class Main implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    Budget budget = startBudget();
+    Budget budget;
     Path bundle = Path.of(System.getProperty("ulysses4j.bundle", "."));
     Plan plan;
     try {
+      budget = startBudget();
       if (list) {
         selection.names(bundle).forEach(System.out::println);
         return 0;
@@ -96,12 +98,8 @@ public final class Main implements Callable<Integer> {
     try (OutputFolder folder = openOutput();
         var children = new Children(folder.logs)) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> closeAtExit(folder)));
-      var results =
-          new Results(
-              Files.readString(bundle.resolve("REVISION")).strip(),
-              plan.allSteps(),
-              folder,
-              budget);
+      String revision = Files.readString(bundle.resolve("REVISION")).strip();
+      var results = new Results(revision, plan.allSteps(), folder, budget);
       if (selection.isPartial()) {
         String options = String.join(" ", spec.commandLine().getParseResult().originalArgs());
         results.note("The options chose a part of the check: " + options);
@@ -112,16 +110,15 @@ public final class Main implements Callable<Integer> {
       report = results.save(true);
     }
     printEnd(report);
-    return report.passed() ? 0 : 1;
+    return report.isPassed() ? 0 : 1;
   }
 
   private Budget startBudget() {
-    if (limit != null && limit < 1) {
-      throw badInput("--limit is " + limit + ", but must be at least 1 second.");
-    }
-    if (minutes != null && !(minutes >= 1 && minutes <= 1e5)) {
-      throw badInput("--minutes is " + minutes + ", but must be from 1 to 100000.");
-    }
+    require(
+        limit == null || limit >= 1, "--limit is " + limit + ", but must be at least 1 second.");
+    require(
+        minutes == null || (minutes >= 1 && minutes <= 1e5),
+        "--minutes is " + minutes + ", but must be from 1 to 100000.");
     return new Budget(
         System::nanoTime,
         minutes == null ? null : Duration.ofSeconds((long) (60 * minutes)),
@@ -136,7 +133,7 @@ public final class Main implements Callable<Integer> {
     }
   }
 
-  /** After a signal, the logs of the step that was running are the ones that matter. */
+  /** Archives the logs after a signal too, since they show what the interrupted step was doing. */
   private static void closeAtExit(OutputFolder folder) {
     try {
       folder.close();
@@ -145,14 +142,10 @@ public final class Main implements Callable<Integer> {
     }
   }
 
-  /** Repeats what matters most, for a reader who sees only the end of the output. */
+  /** Repeats the failures and the speed comparison, for a reader who sees only the last lines. */
   private void printEnd(Report report) {
     System.out.println();
-    for (SuiteResult suite : report.suites()) {
-      if (suite.status().isFailure()) {
-        System.out.println(suite.summary());
-      }
-    }
+    report.failedSteps().forEach(step -> System.out.println(step.summary()));
     for (var points : List.of(report.timings(), report.tuning())) {
       new Standings(points).reasons().forEach(System.out::println);
       new Standings(points).lines().forEach(System.out::println);

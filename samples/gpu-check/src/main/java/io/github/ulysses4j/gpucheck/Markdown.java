@@ -1,20 +1,22 @@
 package io.github.ulysses4j.gpucheck;
 
+import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.gpucheck.suite.SuiteResult;
 import io.github.ulysses4j.gpucheck.timing.PointResult;
 import io.github.ulysses4j.gpucheck.timing.Standings;
+import java.io.IOException;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Writes a report for people. The JSON has the failures and logs that it leaves out. */
+/** Formats report.md. It shows at most five failures per step and no logs; report.json has all. */
 final class Markdown {
-  private static final int FAILURES_OF_A_SUITE = 5;
+  private static final int MAX_FAILURES_SHOWN = 5;
 
   private final StringBuilder text = new StringBuilder();
 
   private Markdown() {}
 
-  static String of(Report report) {
+  static String of(Report report) throws IOException {
     var page = new Markdown();
     page.text.append("# ulysses4j GPU check\n\n**%s**\n\n".formatted(report.summary()));
     page.item("Revision " + report.revision() + ", started " + report.started());
@@ -26,7 +28,7 @@ final class Markdown {
     page.timings("Timings", report.timings());
     page.timings("Tuning", report.tuning());
     page.skips(report.suites());
-    report.suites().stream().filter(suite -> suite.status().isFailure()).forEach(page::failures);
+    report.failedSteps().forEach(page::failures);
     return page.text.toString();
   }
 
@@ -37,22 +39,19 @@ final class Markdown {
     heading("Suites");
     header("Suite", "Result", "Passed", "Failed", "Skipped", "Seconds");
     for (SuiteResult suite : suites) {
-      row(
-          suite.name(),
-          suite.status(),
-          suite.passed(),
-          suite.failures().size(),
-          suite.skippedCount(),
-          "%.1f".formatted(suite.seconds()));
+      String seconds = "%.1f".formatted(suite.seconds());
+      int failed = suite.failures().size();
+      row(suite.name(), suite.status(), suite.passed(), failed, suite.skippedCount(), seconds);
     }
   }
 
-  private void commands(List<SuiteResult> suites) {
-    if (suites.stream().anyMatch(suite -> suite.figures() != null)) {
+  private void commands(List<SuiteResult> suites) throws IOException {
+    List<SuiteResult> commands = suites.stream().filter(suite -> suite.figures() != null).toList();
+    if (!commands.isEmpty()) {
       heading("Commands");
-      suites.stream()
-          .filter(suite -> suite.figures() != null)
-          .forEach(suite -> item(suite.name() + ": `" + suite.figures() + "`"));
+    }
+    for (SuiteResult command : commands) {
+      item(command.name() + ": `" + Json.MAPPER.asString(command.figures()) + "`");
     }
   }
 
@@ -60,20 +59,18 @@ final class Markdown {
     if (points.isEmpty()) {
       return;
     }
-    var standings = new Standings(points);
+    var comparison = new Standings(points);
     heading(title);
-    standings.lines().forEach(this::item);
+    comparison.lines().forEach(this::item);
     text.append("\nEach cell has the median time, the rate, and the range of the samples.\n\n");
-    List<String> names = standings.contestants();
+    List<String> names = comparison.implementations();
     header(Stream.concat(Stream.of("Point"), names.stream()).toArray(String[]::new));
     for (PointResult point : points) {
-      Stream<String> cells =
-          names.stream()
-              .map(name -> point.of(name).map(each -> Standings.cell(point, each)).orElse(""));
+      Stream<String> cells = names.stream().map(point::describe);
       row(Stream.concat(Stream.of(point.name()), cells).toArray());
     }
     text.append('\n');
-    standings.reasons().forEach(this::item);
+    comparison.reasons().forEach(this::item);
   }
 
   private void skips(List<SuiteResult> suites) {
@@ -90,12 +87,12 @@ final class Markdown {
   private void failures(SuiteResult suite) {
     heading(suite.status() + ": " + suite.name());
     List<SuiteResult.Failure> failures = suite.failures();
-    for (SuiteResult.Failure each : failures.stream().limit(FAILURES_OF_A_SUITE).toList()) {
+    for (SuiteResult.Failure each : failures.stream().limit(MAX_FAILURES_SHOWN).toList()) {
       text.append(oneLine(each.test())).append("\n\n").append(each.message().indent(4));
       text.append('\n');
     }
-    if (failures.size() > FAILURES_OF_A_SUITE) {
-      text.append("report.json has %d more.\n".formatted(failures.size() - FAILURES_OF_A_SUITE));
+    if (failures.size() > MAX_FAILURES_SHOWN) {
+      text.append("report.json has %d more.\n".formatted(failures.size() - MAX_FAILURES_SHOWN));
     }
   }
 

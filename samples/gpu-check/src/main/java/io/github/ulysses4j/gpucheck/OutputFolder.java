@@ -3,28 +3,28 @@ package io.github.ulysses4j.gpucheck;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
+import com.fasterxml.jackson.jr.ob.JSON.Feature;
+import io.github.ulysses4j.gpucheck.process.Children;
 import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.memory.AtomicFiles;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
-import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 
 /**
- * The three files that the check leaves: the report as text and as JSON, and the archive of logs.
- * Each is forced to disk before it replaces the last, since a GPU fault can take the machine down.
- * The logs themselves are in a temporary folder, which closing deletes. Thread-safe.
+ * Writes report.md, report.json and logs.zip. Each file is forced to disk before it replaces its
+ * previous version, since a GPU fault can take the machine down. The logs are collected in a
+ * temporary folder, which closing deletes. Thread-safe.
  */
 final class OutputFolder implements AutoCloseable {
-  /** A program that floods its log keeps only this much of the end. */
-  private static final int MOST_LOG_BYTES = 2 << 20;
+  /** The archive keeps only the last 2 MiB of each log. Profiles are kept whole. */
+  private static final int MAX_LOG_BYTES = 2 << 20;
 
   final Path logs;
   private final Path folder;
@@ -37,7 +37,7 @@ final class OutputFolder implements AutoCloseable {
 
   synchronized void save(Report report) throws IOException {
     if (!closed) {
-      String json = Json.MAPPER.writerWithDefaultPrettyPrinter().writeValueAsString(report);
+      String json = Json.MAPPER.with(Feature.PRETTY_PRINT_OUTPUT).asString(report);
       AtomicFiles.write(
           Map.of(
               folder.resolve("report.json"), (json + "\n").getBytes(UTF_8),
@@ -51,15 +51,16 @@ final class OutputFolder implements AutoCloseable {
       return;
     }
     var archive = new ByteArrayOutputStream();
-    try (var zip = new ZipOutputStream(archive)) {
-      for (Path log : logFiles()) {
-        try (InputStream bytes = Files.newInputStream(log)) {
-          boolean whole = log.toString().endsWith(".ncu-rep");
-          bytes.skipNBytes(whole ? 0 : Math.max(0, Files.size(log) - MOST_LOG_BYTES));
+    try (var zip = new ZipOutputStream(archive);
+        Stream<Path> files = Files.list(logs)) {
+      for (Path log : files.filter(Files::isRegularFile).sorted().toList()) {
+        try {
+          int limit = log.toString().endsWith(".ncu-rep") ? Integer.MAX_VALUE : MAX_LOG_BYTES;
+          byte[] bytes = Children.lastBytes(log, limit);
           zip.putNextEntry(new ZipEntry("logs/" + log.getFileName()));
-          bytes.transferTo(zip);
+          zip.write(bytes);
         } catch (NoSuchFileException _) {
-          // It was a running program's temporary file.
+          // A running process has deleted its temporary file since the listing.
         }
       }
     }
@@ -77,12 +78,6 @@ final class OutputFolder implements AutoCloseable {
           Files.deleteIfExists(file);
         }
       }
-    }
-  }
-
-  private List<Path> logFiles() throws IOException {
-    try (Stream<Path> files = Files.list(logs)) {
-      return files.filter(Files::isRegularFile).sorted().toList();
     }
   }
 }

@@ -10,9 +10,9 @@ import java.util.List;
  * What the options have chosen to run.
  *
  * @param allSteps the names of the bundle's steps, chosen or not
- * @param timings the points at which the library is timed for the record
+ * @param timings the points at which the library is timed for the published results
  * @param tuning the points at which the variants are timed
- * @param variants the shipped kernels, and then the others
+ * @param variants the shipped kernels, followed by the variants to compare with them
  */
 record Plan(
     List<Step> steps,
@@ -26,9 +26,9 @@ record Plan(
 
   /** The families of attention kernels that the steps run on, where the GPU has two. */
   enum Kernels {
-    /** Each suite on Hopper's, and again on Ampere's. */
+    /** Each suite runs on the Hopper kernels, and again on the Ampere kernels. */
     BOTH,
-    /** Hopper's, and Ampere's only for a step that has failed. */
+    /** Each step runs on the Hopper kernels, and again on the Ampere kernels only if it failed. */
     AUTO,
     AMPERE
   }

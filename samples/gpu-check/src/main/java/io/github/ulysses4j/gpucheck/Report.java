@@ -1,7 +1,5 @@
 package io.github.ulysses4j.gpucheck;
 
-import com.fasterxml.jackson.annotation.JsonProperty;
-import com.fasterxml.jackson.annotation.JsonPropertyOrder;
 import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.suite.SuiteResult;
 import io.github.ulysses4j.gpucheck.timing.Grid;
@@ -12,12 +10,11 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * The results so far. Its components are the fields of report.json.
+ * The results so far. The components and the two public getters are the fields of report.json.
  *
  * @param complete whether the check ran to its end
  * @param allSteps the names of the bundle's steps, so that a reader can tell which did not run
  */
-@JsonPropertyOrder("passed")
 record Report(
     boolean complete,
     String revision,
@@ -30,19 +27,21 @@ record Report(
     List<PointResult> timings,
     List<PointResult> tuning) {
 
-  /** Returns the names of all the record's points, so that a reader can tell which are missing. */
-  @JsonProperty
-  List<String> grid() {
+  /** Returns the names of all timing points, so that a reader can tell which are missing. */
+  public List<String> getGrid() {
     return Grid.all().stream().map(Point::name).toList();
   }
 
   /** Tells whether something ran, and nothing failed. */
-  @JsonProperty
-  boolean passed() {
+  public boolean isPassed() {
     return complete
         && machine.problem().isEmpty()
         && statuses().noneMatch(Status::isFailure)
         && statuses().anyMatch(Status.PASSED::equals);
+  }
+
+  Stream<SuiteResult> failedSteps() {
+    return suites.stream().filter(step -> step.status().isFailure());
   }
 
   String summary() {
@@ -64,7 +63,7 @@ record Report(
     if (machine.problem().isEmpty() && statuses().allMatch(Status.SKIPPED::equals)) {
       return "NOTHING RAN";
     }
-    return passed() ? "PASSED" : "FAILED";
+    return isPassed() ? "PASSED" : "FAILED";
   }
 
   private Stream<Status> statuses() {

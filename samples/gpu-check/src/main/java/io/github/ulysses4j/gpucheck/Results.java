@@ -2,7 +2,6 @@ package io.github.ulysses4j.gpucheck;
 
 import io.github.ulysses4j.gpucheck.suite.SuiteResult;
 import io.github.ulysses4j.gpucheck.timing.PointResult;
-import io.github.ulysses4j.gpucheck.timing.Standings;
 import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
@@ -64,12 +63,12 @@ final class Results {
   }
 
   private void add(List<PointResult> list, PointResult result) throws IOException {
-    System.out.println(Standings.line(result));
+    System.out.println(result.summary());
     list.add(result);
     save(false);
   }
 
-  /** Replaces the report, and now and then or at the end the archive of logs. */
+  /** Rewrites the report. Also rewrites logs.zip at the end, and otherwise at most every 20 s. */
   synchronized Report save(boolean complete) throws IOException {
     var report =
         new Report(

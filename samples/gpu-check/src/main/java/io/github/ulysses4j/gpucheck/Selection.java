@@ -20,7 +20,7 @@ import picocli.CommandLine.Option;
 /** The options that choose what runs. Bad values throw {@link IllegalArgumentException}. */
 final class Selection {
   private static final String TIMINGS = "timings";
-  private static final int MOST_PROFILES = 12;
+  private static final int MAX_PROFILES = 12;
 
   @Option(
       names = "--only",
@@ -34,7 +34,7 @@ final class Selection {
       names = "--kernels",
       paramLabel = "both|auto|ampere",
       description =
-          "On sm_90: every suite on both families (the default), on Ampere's only after a failure, or on Ampere's alone.")
+          "On sm_90, runs each suite on the Hopper and the Ampere kernels (both, the default), on Ampere only after a failure (auto), or on Ampere alone.")
   private Plan.Kernels kernels = Plan.Kernels.BOTH;
 
   @Option(
@@ -51,7 +51,7 @@ final class Selection {
   @Option(
       names = "--points",
       paramLabel = "REGEX",
-      description = "Times only the points whose names this finds.")
+      description = "Times only the points whose names contain a match.")
   private @Nullable Pattern points;
 
   @Option(
@@ -64,7 +64,7 @@ final class Selection {
       names = "--profile",
       paramLabel = "REGEX",
       description =
-          "Profiles with ncu each call whose name this finds, such as 'shipped forward d128 causal 16K 16:16'. Without --only or --tune, nothing else runs.")
+          "Profiles with ncu each call whose name contains a match, such as 'shipped forward d128 causal 16K 16:16'. Without --only or --tune, nothing else runs.")
   private @Nullable Pattern profile;
 
   @Option(
@@ -104,7 +104,10 @@ final class Selection {
           "No step has '" + part + "' in its name. --list prints the names.");
     }
     var steps = new ArrayList<Step>();
-    also.forEach(command -> steps.add(new UsersCommand("also." + (steps.size() + 1), command)));
+    for (String command : also) {
+      String name = "also." + (steps.size() + 1);
+      steps.add(new Step(name, Step.Families.NONE, false, new UsersCommand(command)));
+    }
     all.stream().filter(step -> isChosen(step.name())).forEach(steps::add);
     require(
         points == null || tune || isChosen(TIMINGS),
@@ -112,7 +115,7 @@ final class Selection {
     require(
         variants == null || tune || profile != null,
         "--variants names what --tune and --profile run. Add one of those.");
-    List<Variant> forms = variantsIn(bundle);
+    List<Variant> allVariants = variantsIn(bundle);
     return new Plan(
         steps,
         all.stream().map(Step::name).toList(),
@@ -120,8 +123,8 @@ final class Selection {
         jobs,
         isChosen(TIMINGS) ? pointsOr(Grid.all()) : List.of(),
         tune ? pointsOr(Grid.forTuning()) : List.of(),
-        forms,
-        profiles(forms));
+        allVariants,
+        profiles(allVariants));
   }
 
   private List<Point> pointsOr(List<Point> byDefault) {
@@ -136,37 +139,36 @@ final class Selection {
     return found;
   }
 
-  private List<Harness.Profile> profiles(List<Variant> forms) {
+  private List<Harness.Profile> profiles(List<Variant> allVariants) {
     if (profile == null) {
       return List.of();
     }
-    List<Harness.Profile> found = Harness.profiles(profile, forms);
+    List<Harness.Profile> found = Harness.profiles(profile, allVariants);
     require(
-        !found.isEmpty() && found.size() <= MOST_PROFILES,
+        !found.isEmpty() && found.size() <= MAX_PROFILES,
         ("--profile '%s' finds %d calls, but must find 1 to %d. A call's name is that of a variant,"
                 + " cudnn or flash, and then that of a point. --list prints both.")
-            .formatted(profile, found.size(), MOST_PROFILES));
+            .formatted(profile, found.size(), MAX_PROFILES));
     return found;
   }
 
   private List<Variant> variantsIn(Path bundle) {
     Path folder = variants == null ? bundle.resolve("variants") : variants;
-    var all = new ArrayList<>(List.of(Variant.shipped()));
+    List<Variant> others;
     try {
-      all.addAll(Variant.allIn(folder));
+      others = Variant.allIn(folder);
     } catch (IOException e) {
       throw new IllegalArgumentException(
           "Cannot read the variants in %s (%s). Each must be a folder with a variant.properties."
               .formatted(folder, e),
           e);
     }
-    for (Variant each : all.subList(1, all.size())) {
+    for (Variant each : others) {
       require(
           !Harness.isReserved(each.name()),
-          "A variant is named %s, as another contestant is. Rename its folder."
-              .formatted(each.name()));
+          "The name " + each.name() + " is reserved. Rename that variant's folder.");
     }
-    return all;
+    return Stream.concat(Stream.of(Variant.shipped()), others.stream()).toList();
   }
 
   private boolean isChosen(String name) {
@@ -183,7 +185,7 @@ final class Selection {
     return name.toLowerCase(Locale.ROOT).contains(part.toLowerCase(Locale.ROOT));
   }
 
-  private static void require(boolean condition, String message) {
+  static void require(boolean condition, String message) {
     if (!condition) {
       throw new IllegalArgumentException(message);
     }

@@ -1,6 +1,8 @@
 package io.github.ulysses4j.gpucheck;
 
-import com.fasterxml.jackson.databind.JsonNode;
+import static io.github.ulysses4j.gpucheck.process.Json.get;
+import static io.github.ulysses4j.gpucheck.process.Json.number;
+
 import io.github.ulysses4j.gpucheck.process.Children;
 import io.github.ulysses4j.gpucheck.process.Exit;
 import io.github.ulysses4j.gpucheck.process.Json;
@@ -20,11 +22,11 @@ import java.util.stream.Stream;
 /**
  * The machine's GPUs, driver and libraries.
  *
- * @param problem empty if there is a GPU, and the kernels run on it
+ * @param problem why the check cannot pass here; empty if there is a GPU and the kernels run on it
  * @param kernelDriver the version of NVIDIA's kernel module, or empty
  * @param doctor what {@code ulysses doctor --json} prints
  */
-record Survey(String problem, boolean emulator, String kernelDriver, JsonNode doctor) {
+record Survey(String problem, boolean emulator, String kernelDriver, Map<String, Object> doctor) {
   private static final Path KERNEL_DRIVER = Path.of("/proc/driver/nvidia/version");
   private static final Duration PYTHON_LIMIT = Duration.ofSeconds(15);
   private static final String LIBRARY_PATH = "LD_LIBRARY_PATH";
@@ -38,10 +40,13 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
       """;
 
   static Survey failed(String problem) {
-    return new Survey(problem, false, "", Json.MAPPER.createObjectNode());
+    return new Survey(problem, false, "", Map.of());
   }
 
-  /** Returns the variables that show pip's NCCL and cuBLAS to a JVM, after the user's own. */
+  /**
+   * Returns the environment variables for child JVMs. The folders of pip's NCCL and cuBLAS are
+   * appended to the user's library path.
+   */
   static Map<String, String> environment(
       Children children, String python, Map<String, String> inherited)
       throws IOException, InterruptedException {
@@ -64,36 +69,38 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
   static Survey take(Children children, Map<String, String> environment, Duration limit)
       throws IOException, InterruptedException {
     Exit exit = children.run("doctor", Jvm.forTests().ulysses("doctor --json"), environment, limit);
+    Map<String, Object> doctor = Json.lastObjectIn(exit.out());
     String driver = Files.isReadable(KERNEL_DRIVER) ? Files.readString(KERNEL_DRIVER) : "";
-    return Json.lastObjectIn(exit.out())
-        .map(doctor -> of(doctor, driver.lines().findFirst().orElse("")))
-        .orElseGet(() -> failed("The survey of the machine failed. " + exit.explanation()));
+    return doctor.isEmpty()
+        ? failed("The survey of the machine failed. " + exit.explanation())
+        : of(doctor, driver.lines().findFirst().orElse(""));
   }
 
-  static Survey of(JsonNode doctor, String kernelDriver) {
-    JsonNode gpus = doctor.path("gpus");
+  static Survey of(Map<String, Object> doctor, String kernelDriver) {
+    List<?> gpus = list(doctor, "gpus");
     String problem = "";
     if (gpus.isEmpty()) {
       problem = "No GPU was found.";
-    } else if (!doctor.path("cudaKernels").asBoolean()) {
+    } else if (!get(doctor, "cudaKernels").equals(true)) {
       problem = "The kernels do not run on GPU 0.";
-    } else if (!doctor.at("/selfCheck/passed").asBoolean()) {
-      problem = "The self-check failed: " + doctor.at("/selfCheck/detail").asText();
+    } else if (!get(doctor, "selfCheck", "passed").equals(true)) {
+      problem = "The self-check failed: " + get(doctor, "selfCheck", "detail");
     }
-    boolean emulator = gpus.path(0).path("name").asText().contains("emulator");
+    boolean emulator = !gpus.isEmpty() && values(gpus.getFirst(), "name").contains("emulator");
     return new Survey(problem, emulator, kernelDriver, doctor);
   }
 
-  /** Tells whether it is certain that there is none. A survey that crashed cannot tell. */
+  /** Tells whether there is certainly no GPU. After a survey that crashed, this is false. */
   boolean hasNoGpu() {
-    return doctor.has("gpus") && doctor.path("gpus").isEmpty();
+    return List.of().equals(doctor.get("gpus"));
   }
 
   /** Returns what the steps need to know of this machine. */
   Machine machine(Children children, Map<String, String> environment) {
-    JsonNode gpu = doctor.path("gpus").path(0);
-    boolean hopper = gpu.path("computeCapability").asInt() == 90;
-    return new Machine(children, environment, emulator, hopper, gpu.path("totalBytes").asLong());
+    List<?> gpus = list(doctor, "gpus");
+    Object gpu = gpus.isEmpty() ? Map.of() : gpus.getFirst();
+    boolean hopper = number(gpu, "computeCapability") == 90;
+    return new Machine(children, environment, emulator, hopper, (long) number(gpu, "totalBytes"));
   }
 
   List<String> lines() {
@@ -102,32 +109,33 @@ record Survey(String problem, boolean emulator, String kernelDriver, JsonNode do
       lines.add("Problem: " + problem);
     }
     int ordinal = 0;
-    for (JsonNode gpu : doctor.path("gpus")) {
+    for (Object gpu : list(doctor, "gpus")) {
+      long mebibytes = (long) number(gpu, "totalBytes") >> 20;
       lines.add(
           "GPU %d: %s, sm_%s, %d MiB"
-              .formatted(
-                  ordinal++,
-                  gpu.path("name").asText(),
-                  gpu.path("computeCapability").asText(),
-                  gpu.path("totalBytes").asLong() >> 20));
+              .formatted(ordinal++, get(gpu, "name"), get(gpu, "computeCapability"), mebibytes));
     }
     if (!kernelDriver.isEmpty()) {
       lines.add("Kernel driver: " + kernelDriver);
     }
-    doctor.path("libraries").forEach(each -> lines.add(join(each, "name", "version", "path")));
-    doctor.path("missing").forEach(each -> lines.add("Missing " + join(each, "what", "remedy")));
-    if (doctor.has("system")) {
+    for (Object library : list(doctor, "libraries")) {
+      lines.add(get(library, "name") + ": " + values(library, "version", "path"));
+    }
+    for (Object missing : list(doctor, "missing")) {
+      lines.add("Missing " + get(missing, "what") + ": " + get(missing, "remedy"));
+    }
+    if (doctor.containsKey("system")) {
       lines.add("Host: " + values(doctor, "system", "processor"));
       lines.add("Java: " + values(doctor, "jdk", "jdkVendor"));
     }
     return lines;
   }
 
-  private static String join(JsonNode object, String title, String... fields) {
-    return object.path(title).asText() + ": " + values(object, fields);
+  private static List<?> list(Object object, String field) {
+    return get(object, field) instanceof List<?> items ? items : List.of();
   }
 
-  private static String values(JsonNode object, String... fields) {
-    return Stream.of(fields).map(f -> object.path(f).asText()).collect(Collectors.joining(", "));
+  private static String values(Object object, String... fields) {
+    return Stream.of(fields).map(f -> get(object, f).toString()).collect(Collectors.joining(", "));
   }
 }

@@ -1,8 +1,8 @@
 /**
  * The GPU check, which {@code samples/gpu-check/pack} puts in a bundle with the tests.
  *
- * <p>{@code Check} is the whole run: a {@code Survey} of the machine, the suites and the timings
- * within the {@code Budget}, and the {@code Report}. This process never touches a GPU.
+ * <p>Start with {@link Check}, which runs a {@link Survey} of the machine, the steps and the
+ * timings within a {@link Budget}, and fills in a {@link Report}. Only child processes touch a GPU.
  */
 @NullMarked
 package io.github.ulysses4j.gpucheck;

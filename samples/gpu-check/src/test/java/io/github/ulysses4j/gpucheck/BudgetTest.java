@@ -13,7 +13,7 @@ class BudgetTest {
 
   @ParameterizedTest
   @ValueSource(ints = {1, 5, 20, 60})
-  void everyStepGetsATurnWithinTheTotalThoughAllHang(int steps) {
+  void everyStepGetsTimeWithinTheTotalEvenIfAllHang(int steps) {
     var budget = new Budget(clock::get, Duration.ofMinutes(8), null);
     spend(budget.forSurvey());
     for (int later = steps - 1; later >= 0; later--) {
@@ -28,14 +28,14 @@ class BudgetTest {
 
   @Test
   void theEmulatorKeepsOnlyTheUsersLimits() {
-    var lifted = new Budget(clock::get, null, null);
+    var unlimited = new Budget(clock::get, null, null);
     var limited = new Budget(clock::get, null, Duration.ofSeconds(7));
     var total = new Budget(clock::get, Duration.ofHours(2), null);
-    lifted.lift();
-    limited.lift();
-    total.lift();
+    unlimited.relaxForEmulator();
+    limited.relaxForEmulator();
+    total.relaxForEmulator();
     spend(Duration.ofHours(3));
-    assertThat(lifted.forStep(9)).hasHours(1);
+    assertThat(unlimited.forStep(9)).hasHours(1);
     assertThat(limited.forStep(9)).hasSeconds(7);
     assertThat(total.forStep(9)).isNegative();
   }

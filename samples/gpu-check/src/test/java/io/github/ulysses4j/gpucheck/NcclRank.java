@@ -1,5 +1,8 @@
 package io.github.ulysses4j.gpucheck;
 
+import static io.github.ulysses4j.gpucheck.workload.ResultCheck.distance;
+import static io.github.ulysses4j.gpucheck.workload.ResultCheck.download;
+import static io.github.ulysses4j.gpucheck.workload.ResultCheck.norm;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -25,10 +28,9 @@ import java.time.Duration;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Random;
-import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** The program of one rank of {@link NcclRanksTest}. */
+/** The main class of one rank of {@link NcclRanksTest}. */
 final class NcclRank {
   static final int VICTIM = 1;
   static final int PEER_LOST = 3;
@@ -39,7 +41,7 @@ final class NcclRank {
   private static final int KV_HEADS = 2;
   private static final Scheme ULYSSES = Scheme.of(Strategy.ULYSSES);
 
-  /** On a real GPU, messages are larger than NCCL's chunks. */
+  /** Chosen so that, on a real GPU, messages are larger than NCCL's chunks. */
   private final int seq = isEmulated() ? 37 : 2051;
 
   private final int dim = isEmulated() ? 16 : 128;
@@ -55,7 +57,7 @@ final class NcclRank {
     return Cuda.device(0).name().contains("emulator");
   }
 
-  /** Takes {@code compare} or {@code kill}. Its rank is in torchrun's variables. */
+  /** The argument is {@code compare} or {@code kill}. The rank comes from torchrun's variables. */
   public static void main(String[] arguments) throws Exception {
     boolean kills = arguments[0].equals("kill");
     var processes = Processes.defaults().withGpu().withTimeout(Duration.ofSeconds(kills ? 20 : 60));
@@ -106,8 +108,8 @@ final class NcclRank {
         List<Tensor> actual = step(scheme, dtype, arena);
         TokenLayout layout = scheme.layout(seq, world.size());
         for (int i = 0; i < expected.size(); i++) {
-          float[] mine = layout.shard(expected.get(i), SEQ_AXIS, world.rank(), host).toFloatArray();
-          assertThat(relativeError(actual.get(i).toFloatArray(), mine))
+          double[] mine = download(layout.shard(expected.get(i), SEQ_AXIS, world.rank(), host));
+          assertThat(distance(download(actual.get(i)), mine) / norm(mine))
               .as("%s in %s, result %d of out, dq, dk and dv", scheme, dtype, i)
               .isLessThan(dtype == BF16 ? 0x1p-7 : 1e-5);
         }
@@ -135,7 +137,7 @@ final class NcclRank {
     }
   }
 
-  /** Its values are exact in bf16. */
+  /** Returns a random tensor whose values are exact in bf16. */
   private Tensor random(long seed, int heads) {
     var random = new Random(seed);
     var values = new float[seq * heads * dim];
@@ -143,15 +145,5 @@ final class NcclRank {
       values[i] = random.nextInt(-128, 129) / 64f;
     }
     return Tensor.wrap(values, 1, seq, heads, dim);
-  }
-
-  private static double relativeError(float[] found, float[] expected) {
-    double errors =
-        IntStream.range(0, found.length)
-            .mapToDouble(i -> Math.pow(found[i] - expected[i], 2))
-            .sum();
-    double squares =
-        IntStream.range(0, found.length).mapToDouble(i -> Math.pow(expected[i], 2)).sum();
-    return Math.sqrt(errors / squares);
   }
 }

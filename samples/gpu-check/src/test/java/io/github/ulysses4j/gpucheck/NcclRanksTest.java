@@ -3,12 +3,12 @@ package io.github.ulysses4j.gpucheck;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.gpucheck.process.Children;
 import io.github.ulysses4j.gpucheck.process.Exit;
 import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.gpucheck.process.Jvm;
+import io.github.ulysses4j.gpucheck.suite.Suite;
 import io.github.ulysses4j.memory.CudaDevice;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -26,19 +26,15 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfSystemProperty;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Ranks that are processes, over NCCL. They share a GPU if there are not enough. */
+/** Runs one process per rank over NCCL. The ranks share one GPU if there are too few GPUs. */
 @NeedsGpu(nccl = true, cublas = true)
 class NcclRanksTest {
-  /**
-   * Four JVMs take two cores a while, so Maven leaves those tests to the check and its rehearsal.
-   */
-  private static final String IN_THE_BUNDLE = "ulysses4j.test.asHardware";
+  /** The tests with four JVMs are slow, so only the GPU check and its rehearsal run them. */
+  private static final String IN_THE_BUNDLE = Suite.AS_HARDWARE;
 
   private static final int KILLED = 128 + 9;
 
-  /**
-   * NCCL's own choices would look for NVLink between hosts, InfiniBand, and a port to listen on.
-   */
+  /** By default NCCL would also look for InfiniBand, and for NVLink between the pretended hosts. */
   private static final Map<String, String> SOCKETS_ONLY =
       Map.of(
           "NCCL_NET", "Socket",
@@ -78,18 +74,16 @@ class NcclRanksTest {
     String words = "train --device cuda --dtype f32 --seq 24 --steps 2 --lr 1e-2 --json ";
     Jvm jvm = Jvm.forTests();
 
-    List<JsonNode> alone =
-        steps(launch(1, jvm.ulysses(words + "--ranks 1 --model", model, "--data", data)));
-    List<JsonNode> sharded =
-        steps(launch(4, jvm.ulysses(words + "--zero 3 --model", model, "--data", data)));
+    var alone = steps(launch(1, jvm.ulysses(words + "--ranks 1 --model", model, "--data", data)));
+    var sharded = steps(launch(4, jvm.ulysses(words + "--zero 3 --model", model, "--data", data)));
 
     assertThat(sharded).hasSize(2).hasSameSizeAs(alone);
-    assertThat(sharded.getLast().get("zeroSeconds").asDouble()).isPositive();
+    assertThat(Json.number(sharded.getLast(), "zeroSeconds")).isPositive();
     for (int step = 0; step < alone.size(); step++) {
       for (String field : List.of("loss", "gradNorm")) {
-        assertThat(sharded.get(step).get(field).asDouble())
+        assertThat(Json.number(sharded.get(step), field))
             .as("%s of step %d", field, step + 1)
-            .isCloseTo(alone.get(step).get(field).asDouble(), withinPercentage(0.01));
+            .isCloseTo(Json.number(alone.get(step), field), withinPercentage(0.01));
       }
     }
   }
@@ -114,9 +108,9 @@ class NcclRanksTest {
         .allSatisfy(NcclRanksTest::assertSucceeded);
   }
 
-  private static List<JsonNode> steps(List<Exit> exits) {
+  private static List<Map<String, Object>> steps(List<Exit> exits) {
     assertThat(exits).allSatisfy(NcclRanksTest::assertSucceeded);
-    return exits.getFirst().out().lines().flatMap(line -> Json.parse(line).stream()).toList();
+    return Json.objectsIn(exits.getFirst().out());
   }
 
   private static void assertSucceeded(Exit exit) {
@@ -154,12 +148,17 @@ class NcclRanksTest {
     variables.put("LOCAL_WORLD_SIZE", "" + ranks);
     variables.put("ULYSSES4J_RENDEZVOUS_DIR", rendezvous.toString());
     variables.put("NCCL_SOCKET_IFNAME", "lo");
-    variables.put("NCCL_RAS_ENABLE", "0");
+    variables.put("NCCL_RAS_ENABLE", "0"); // or NCCL would listen on a port
     if (Boolean.getBoolean(IN_THE_BUNDLE)) {
-      // There the working folder is that of the logs, which are archived even after a hang.
+      // In the GPU check, the working folder is the log folder, which is archived even after a
+      // hang.
       variables.put("NCCL_DEBUG", "INFO");
       variables.put(
           "NCCL_DEBUG_FILE", Path.of("nccl-" + rank + ".%p.log").toAbsolutePath().toString());
+    }
+    if (NcclRank.isEmulated()) {
+      // The emulator's problems are too small to repay the optimizing compiler.
+      variables.put("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
     }
     if (CudaDevice.count() < ranks) {
       // NCCL refuses two ranks on one GPU of one host, so each rank claims a host of its own.

@@ -2,7 +2,6 @@ package io.github.ulysses4j.gpucheck;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.github.ulysses4j.gpucheck.process.Children;
 import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.gpucheck.process.Status;
@@ -47,10 +46,42 @@ class ReportTest {
     try (var archive = FileSystems.newFileSystem(output.resolve("logs.zip"))) {
       assertThat(Files.readString(archive.getPath("logs/a.err"))).isEqualTo("what it said");
     }
-    JsonNode json = Json.MAPPER.readTree(output.resolve("report.json").toFile());
-    assertThat(json.get("passed").asBoolean()).isTrue();
-    assertThat(json.at("/timings/0/measurements/0/seconds").asDouble()).isEqualTo(0.002);
-    assertThat(json.at("/machine/doctor/gpus/0/name").asText()).isEqualTo("Some GPU");
+    // jmh/record.py and the rehearsal read these fields.
+    Map<String, Object> json = Json.MAPPER.mapFrom(output.resolve("report.json").toFile());
+    assertThat(String.join(" ", json.keySet()))
+        .startsWith(
+            "complete revision started seconds notes machine allSteps suites timings tuning");
+    assertThat(json).hasSize(12).containsEntry("passed", true);
+    assertThat(json.get("grid")).asString().contains("train d128 causal 16K 32:8");
+    assertThat(json.get("machine"))
+        .isEqualTo(
+            Map.of(
+                "problem",
+                "",
+                "emulator",
+                false,
+                "kernelDriver",
+                "",
+                "doctor",
+                Json.MAPPER.mapFrom(DOCTOR)));
+    assertThat(json.get("suites"))
+        .isEqualTo(
+            Json.MAPPER.listFrom(
+                """
+                [{"name": "suite", "status": "PASSED", "seconds": 1.0, "passed": 3,
+                  "skipped": {"No |\\ncuBLAS": 2}, "failures": [], "log": "", "figures": null}]
+                """));
+    assertThat(json.get("timings"))
+        .isEqualTo(
+            Json.MAPPER.listFrom(
+                """
+                [{"name": "forward d64", "flops": 1e12, "bytes": 0.0, "measurements": [
+                  {"contestant": "shipped", "ours": true, "status": "PASSED", "detail": "cuda-sm90",
+                   "samples": [0.002], "hostSeconds": 0.0, "seconds": 0.002, "spread": null},
+                  {"contestant": "cudnn", "ours": false, "status": "SKIPPED",
+                   "detail": "No module named torch",
+                   "samples": [], "hostSeconds": 0.0, "seconds": null, "spread": null}]}]
+                """));
     assertThat(output.resolve("report.md"))
         .content()
         .contains(
@@ -64,7 +95,7 @@ class ReportTest {
 
   @Test
   void aFailureOfOurOwnTimingFailsTheCheck() {
-    assertThat(report(true, List.of(timing(Status.FAILED)), Status.PASSED).passed()).isFalse();
+    assertThat(report(true, List.of(timing(Status.FAILED)), Status.PASSED).isPassed()).isFalse();
   }
 
   @ParameterizedTest
@@ -80,7 +111,22 @@ class ReportTest {
       boolean complete, Status first, Status second, String verdict) {
     Report report = report(complete, List.of(), first, second);
     assertThat(report.summary()).startsWith(verdict);
-    assertThat(report.passed()).isEqualTo(verdict.equals("PASSED"));
+    assertThat(report.isPassed()).isEqualTo(verdict.equals("PASSED"));
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          {"gpus": []}                        | true  | No GPU was found.
+          {"gpus": [{}]}                      | false | The kernels do not run on GPU 0.
+          {"gpus": [{}], "cudaKernels": true, "selfCheck": {"detail": "NaN"}} | false | The self-check failed: NaN
+          """)
+  void theSurveyNamesTheMachinesProblem(String doctor, boolean noGpu, String problem) {
+    Survey survey = Survey.of(Json.lastObjectIn("noise\n" + doctor + "\nnull\n[1]"), "");
+    assertThat(survey.hasNoGpu()).isEqualTo(noGpu);
+    assertThat(survey.lines()).startsWith("Problem: " + problem);
   }
 
   @Test
@@ -102,9 +148,9 @@ class ReportTest {
         1e12,
         0,
         List.of(
-            new Measurement("shipped", true, ours, "cuda-sm90", List.of(0.002), 0, List.of()),
+            new Measurement("shipped", true, ours, "cuda-sm90", List.of(0.002), 0),
             new Measurement(
-                "cudnn", false, Status.SKIPPED, "No module named torch", List.of(), 0, List.of())));
+                "cudnn", false, Status.SKIPPED, "No module named torch", List.of(), 0)));
   }
 
   private static Report report(boolean complete, List<PointResult> timings, Status... statuses) {
@@ -113,7 +159,7 @@ class ReportTest {
       suites.add(
           new SuiteResult("suite", status, 1, 3, Map.of("No |\ncuBLAS", 2), List.of(), "", null));
     }
-    Survey survey = Survey.of(Json.parse(DOCTOR).orElseThrow(), "");
+    Survey survey = Survey.of(Json.lastObjectIn(DOCTOR.replace('\n', ' ')), "");
     return new Report(
         complete, "abc", "today", 5, List.of(), survey, List.of(), suites, timings, List.of());
   }

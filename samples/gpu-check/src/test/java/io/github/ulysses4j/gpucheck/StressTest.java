@@ -28,20 +28,23 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
- * What only a GPU with every SM busy can show: races, and the drift of very long sums. On the
- * emulator and under compute-sanitizer the same steps run on small problems.
+ * Looks for races and for drift in very long sums, which show only when every SM of a GPU is busy.
+ * On the emulator and under compute-sanitizer the same steps run on small problems.
  */
 @NeedsGpu
 class StressTest {
   private static final int MILLION = 1 << 20;
 
-  /** A quarter of bf16's rounding. One sum of 8 million truncated terms is expected at 1.3%. */
-  private static final double MOST_DRIFT = 0x1p-10;
+  /**
+   * A quarter of bf16's rounding error. A single sum of 8 million truncated terms would drift by
+   * about 1.3%.
+   */
+  private static final double MAX_DRIFT = 0x1p-10;
 
   /** In a short sum, the rounding of single weights to bf16 does not average out. */
-  private static final double SHORT_SUMS = 0x1p-8;
+  private static final double MAX_DRIFT_OF_SHORT_SUMS = 0x1p-8;
 
-  /** Of a gradient's largest element. Another order of the atomic adds changes a millionth. */
+  /** The change that reordered atomic adds may cause, relative to a gradient's largest element. */
   private static final float REORDERING = 1e-6f;
 
   private CudaDevice gpu;
@@ -80,7 +83,7 @@ class StressTest {
     int repeats = small ? 1 : 300;
     var passes = new Passes(problem, 0, deterministic);
     passes.run();
-    passes.check(SHORT_SUMS);
+    passes.check(MAX_DRIFT_OF_SHORT_SUMS);
     var out = new Difference(passes.output.out());
     var lse = new Difference(passes.output.lse());
     Gradients all = passes.gradients;
@@ -94,7 +97,7 @@ class StressTest {
       List.of(passes.output.out(), passes.output.lse(), all.dq(), all.dk(), all.dv(), copy)
           .forEach(result -> result.fill(Double.NaN));
       order(gpu, second);
-      // A varying number, so that the copies end at different places of the passes.
+      // The number of copies varies, so that the copies end at different moments of the passes.
       for (int i = 0; i <= repeat % 40; i++) {
         copy.on(second).copyFrom(original.on(second));
       }
@@ -120,24 +123,23 @@ class StressTest {
 
   @Test
   void gradientsOfAMillionTokensInAGroupOfEightDoNotDrift() {
-    // For compute-sanitizer, a strip has more tiles than buffers, and some that need no mask.
+    // With 390 tokens a thread block still has more tiles than buffers, and some tiles need no
+    // mask.
     int tokens = Boolean.getBoolean(Suite.SMALL) ? 390 : small ? 60 : MILLION;
     var passes = new Passes(Problem.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
     passes.run();
-    passes.check(small ? SHORT_SUMS : MOST_DRIFT);
+    passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
     passes.assertFamily(true);
   }
 
-  /**
-   * These kernels are slow, and it is the queries that make a sum long, so there are fewer keys.
-   */
+  /** The deterministic kernels are slow. The sums run over queries, so fewer keys lose nothing. */
   @Test
-  void norDoTheyInTheDeterministicMode() {
+  void deterministicGradientsOfAMillionQueriesDoNotDrift() {
     Problem problem =
         Problem.of(0, 8, 1, 128).withLengths(small ? 30 : MILLION, small ? 20 : 16 << 10);
     var passes = new Passes(problem, 0.5f, true);
     passes.run();
-    passes.check(small ? SHORT_SUMS : MOST_DRIFT);
+    passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
   }
 
   private static void order(CudaDevice earlier, CudaDevice later) {
@@ -189,8 +191,8 @@ class StressTest {
   }
 
   /**
-   * Sums on the GPU how a result differs from what it was at first, in every element of every
-   * repeat. Downloading each repeat would leave the GPU idle most of the time.
+   * Sums on the GPU how each element of each repeat differs from the first result. Downloading each
+   * repeat would leave the GPU idle most of the time.
    */
   private final class Difference {
     private final Tensor result;
@@ -220,7 +222,7 @@ class StressTest {
           .isLessThanOrEqualTo(shareOfLargest * largest);
     }
 
-    /** Returns NaN if there is one. */
+    /** Returns the largest magnitude, or NaN if any value is NaN. */
     private static float largestOf(float[] values) {
       float largest = 0;
       for (float value : values) {

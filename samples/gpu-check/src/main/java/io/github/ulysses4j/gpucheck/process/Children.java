@@ -14,9 +14,9 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 
-/** Runs programs with a time limit. None outlives this object or the JVM. Thread-safe. */
+/** Runs child processes with time limits, and kills any that remain at exit. Thread-safe. */
 public final class Children implements AutoCloseable {
-  /** What stands for a step that the check had no time to start. */
+  /** The reason reported when the check runs out of time. jmh/record.py looks for its start. */
   public static final String NO_TIME = "No time was left for it; --minutes gives more.";
 
   private static final int TAIL_BYTES = 16 * 1024;
@@ -27,30 +27,30 @@ public final class Children implements AutoCloseable {
   private final Set<Process> running = ConcurrentHashMap.newKeySet();
   private boolean closed;
 
-  /** The programs leave their output in this folder, and JVMs their crash logs. */
+  /** The processes run in the folder {@code logs}, so their output and JVM crash logs go there. */
   public Children(Path logs) {
     this.logs = logs;
     Runtime.getRuntime().addShutdownHook(new Thread(this::close));
   }
 
-  /** Returns a place among the logs. */
+  /** Returns the path of a file in the log folder, with special characters replaced by dashes. */
   public Path file(String name) {
     return logs.resolve(name.replaceAll("[^\\w.]+", "-"));
   }
 
-  /** Runs a program with these further variables. Its logs are NAME.out and NAME.err. */
+  /** Runs a program with extra environment variables, and logs to NAME.out and NAME.err. */
   public Exit run(String name, List<String> command, Map<String, String> variables, Duration limit)
       throws IOException, InterruptedException {
     if (!limit.isPositive()) {
-      return new Exit(NO_TIME, true, 0, "", "");
+      return new Exit(Status.TIMED_OUT, NO_TIME, 0, "", "");
     }
-    Path out = file(name + ".out");
+
     long start = System.nanoTime();
     Process process;
     try {
-      process = start(name, command, variables, Redirect.to(out.toFile()));
+      process = start(name, command, variables, Redirect.to(file(name + ".out").toFile()));
     } catch (IOException e) {
-      return new Exit("It did not start: " + e.getMessage(), false, 0, "", "");
+      return new Exit(Status.FAILED, "It did not start: " + e.getMessage(), 0, "", "");
     }
     boolean ended;
     try {
@@ -60,13 +60,13 @@ public final class Children implements AutoCloseable {
       stop(process);
     }
     double seconds = (double) TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - start) / 1000;
-    String problem;
+    Status status = Status.TIMED_OUT;
+    String problem = "It was stopped at its limit of " + limit.toSeconds() + " s.";
     if (ended) {
+      status = process.exitValue() == 0 ? Status.PASSED : Status.FAILED;
       problem = process.exitValue() == 0 ? "" : "It ended with status " + process.exitValue() + ".";
-    } else {
-      problem = "It was stopped at its limit of " + limit.toSeconds() + " s.";
     }
-    return new Exit(problem, !ended, seconds, tail(out), errorsOf(name));
+    return new Exit(status, problem, seconds, logTail(name + ".out"), logTail(name + ".err"));
   }
 
   /** Starts a program that runs until it is stopped, or until this object is closed. */
@@ -84,16 +84,23 @@ public final class Children implements AutoCloseable {
     return process;
   }
 
-  /** Kills a program and its descendants, and waits until it has let go of the GPU. */
+  /** Kills a process and its descendants, and waits for it to end and so release the GPU. */
   public void stop(Process process) throws InterruptedException {
     kill(process);
     running.remove(process);
     process.waitFor(SECONDS_TO_DIE, TimeUnit.SECONDS);
   }
 
-  /** Returns the end of what the programs of this name wrote to standard error. */
-  String errorsOf(String name) throws IOException {
-    return tail(file(name + ".err"));
+  String logTail(String fileName) throws IOException {
+    return new String(lastBytes(file(fileName), TAIL_BYTES), UTF_8);
+  }
+
+  /** Returns the last {@code count} bytes of a file, or all of a shorter file. */
+  public static byte[] lastBytes(Path file, int count) throws IOException {
+    try (InputStream bytes = Files.newInputStream(file)) {
+      bytes.skipNBytes(Math.max(0, Files.size(file) - count));
+      return bytes.readNBytes(count);
+    }
   }
 
   @Override
@@ -104,16 +111,10 @@ public final class Children implements AutoCloseable {
 
   private static void kill(Process process) {
     if (process.isAlive()) {
-      List<ProcessHandle> descendants = process.descendants().toList(); // while they have a parent
+      // Listed first, because orphans no longer count as descendants.
+      List<ProcessHandle> descendants = process.descendants().toList();
       process.destroyForcibly();
       descendants.forEach(ProcessHandle::destroyForcibly);
-    }
-  }
-
-  private static String tail(Path log) throws IOException {
-    try (InputStream bytes = Files.newInputStream(log)) {
-      bytes.skipNBytes(Math.max(0, Files.size(log) - TAIL_BYTES));
-      return new String(bytes.readNBytes(TAIL_BYTES), UTF_8);
     }
   }
 }

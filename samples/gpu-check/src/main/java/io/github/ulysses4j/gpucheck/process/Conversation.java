@@ -2,43 +2,37 @@ package io.github.ulysses4j.gpucheck.process;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 
-/** A running program that reads and writes JSON objects, one on a line. For one thread. */
+/** A child process that answers requests, with one JSON object per line. Not thread-safe. */
 public final class Conversation {
   private final Children children;
   private final String name;
   private final Process process;
 
-  /** The objects that it has printed, and then an empty value once its output has ended. */
-  private final BlockingQueue<Optional<JsonNode>> printed = new LinkedBlockingQueue<>();
+  /** The objects that the process has printed, followed by an empty one when its output ends. */
+  private final BlockingQueue<Map<String, Object>> printed = new LinkedBlockingQueue<>();
 
-  /** The program ended or fell silent, and has been stopped. */
+  /** The process failed or did not answer in time, and is no longer running. */
   public static final class Lost extends Exception {
     private static final long serialVersionUID = 1;
-    private final Status status;
+    public final Status status;
 
     public Lost(Status status, String message) {
       super(message);
       this.status = status;
     }
-
-    public Status status() {
-      return status;
-    }
   }
 
-  /** Starts the program. Its log is NAME.err. */
+  /** Starts the process, whose standard error goes to the log NAME.err. */
   public Conversation(
       Children children, String name, List<String> command, Map<String, String> variables)
       throws Lost {
@@ -49,54 +43,48 @@ public final class Conversation {
     } catch (IOException e) {
       throw new Lost(Status.FAILED, "It did not start: " + e.getMessage());
     }
-    Thread.ofPlatform().daemon().start(this::listen);
+    Thread.ofPlatform().daemon().start(this::readOutput);
   }
 
-  /** Sends an object, and returns the answer. */
-  public JsonNode ask(Object request, Duration limit)
+  /** Sends a request, and returns the response. */
+  public Map<String, Object> ask(Object request, Duration limit)
       throws Lost, IOException, InterruptedException {
-    byte[] line = (Json.MAPPER.writeValueAsString(request) + "\n").getBytes(UTF_8);
+    byte[] line = (Json.MAPPER.asString(request) + "\n").getBytes(UTF_8);
     try {
       process.getOutputStream().write(line);
       process.getOutputStream().flush();
     } catch (IOException _) {
-      // It has ended, which the wait for its answer reports with the reason.
+      // The process has ended. The wait for its response reports that, with the reason.
     }
     return next(limit);
   }
 
-  /** Returns the next object that the program prints. */
-  @SuppressWarnings("NullOptional") // poll's way of saying that the time is up
-  public JsonNode next(Duration limit) throws Lost, IOException, InterruptedException {
-    Optional<JsonNode> object = printed.poll(limit.toMillis(), TimeUnit.MILLISECONDS);
-    if (object != null && object.isPresent()) {
-      return object.get();
+  /** Returns the next object that the process prints. */
+  public Map<String, Object> next(Duration limit) throws Lost, IOException, InterruptedException {
+    Map<String, Object> object = printed.poll(limit.toMillis(), TimeUnit.MILLISECONDS);
+    if (object != null && !object.isEmpty()) {
+      return object;
     }
     stop();
     if (object == null) {
       throw new Lost(
           Status.TIMED_OUT, "It was stopped after " + limit.toSeconds() + " s of silence.");
     }
-    var exit = new Exit("It ended.", false, 0, "", children.errorsOf(name));
-    throw new Lost(Status.FAILED, exit.explanation());
+    String lastError = Exit.lastLine(children.logTail(name + ".err"));
+    throw new Lost(Status.FAILED, ("It ended. " + lastError).strip());
   }
 
   public void stop() throws InterruptedException {
     children.stop(process);
   }
 
-  private void listen() {
+  private void readOutput() {
     try {
-      process
-          .inputReader(UTF_8)
-          .lines()
-          .map(Json::parse)
-          .filter(Optional::isPresent)
-          .forEach(printed::add);
+      process.inputReader(UTF_8).lines().forEach(line -> printed.addAll(Json.objectsIn(line)));
     } catch (UncheckedIOException _) {
       // Stopping the program closes the pipe.
     } finally {
-      printed.add(Optional.empty());
+      printed.add(Map.of());
     }
   }
 }

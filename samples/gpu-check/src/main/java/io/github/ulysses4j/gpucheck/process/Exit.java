@@ -1,17 +1,21 @@
 package io.github.ulysses4j.gpucheck.process;
 
 /**
- * How a program ended, with the ends of its two outputs.
+ * How a child process ended, with the last 16 KiB of its standard output and standard error.
  *
- * @param problem empty if it exited with status 0
+ * @param problem what went wrong; empty if the process exited with status 0
  */
-public record Exit(String problem, boolean timedOut, double seconds, String out, String err) {
+public record Exit(Status status, String problem, double seconds, String out, String err) {
   public boolean succeeded() {
-    return problem.isEmpty();
+    return status == Status.PASSED;
   }
 
-  /** Returns the problem, and the last line that the program complained in. */
+  /** Returns the problem, followed by the last line of standard error. */
   public String explanation() {
-    return (problem + " " + err.strip().lines().reduce("", (_, last) -> last)).strip();
+    return (problem + " " + lastLine(err)).strip();
+  }
+
+  public static String lastLine(String text) {
+    return text.strip().lines().reduce("", (_, last) -> last);
   }
 }

@@ -6,13 +6,14 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 
-/** The command line of another JVM like this one, with some system properties. */
+/** Builds the command line of a child JVM, which runs on this JVM's Java runtime. */
 public record Jvm(Map<String, String> properties, String classPath) {
-  // Up to four seconds. A wait in a Hopper kernel then traps, so that a fault cannot hang the GPU.
-  private static final String WAIT_LIMIT = "4000000";
+  /** The property for the number of polls after which a Hopper kernel's barrier wait traps. */
+  public static final String WAIT_LIMIT = "ulysses4j.cuda.waitLimit";
 
-  /** Returns one with this JVM's settings of the kernels, which at first are the defaults. */
+  /** Returns a JVM with the default kernel settings, except for those that this JVM was given. */
   public static Jvm asShipped() {
     var properties = new TreeMap<String, String>();
     for (String name : System.getProperties().stringPropertyNames()) {
@@ -23,9 +24,9 @@ public record Jvm(Map<String, String> properties, String classPath) {
     return new Jvm(properties, System.getProperty("java.class.path"));
   }
 
-  /** Returns one whose kernels trap where they would hang. */
+  /** Returns a JVM whose Hopper kernels trap within about four seconds, instead of hanging. */
   public static Jvm forTests() {
-    return asShipped().with("ulysses4j.cuda.waitLimit", WAIT_LIMIT);
+    return asShipped().with(WAIT_LIMIT, "4000000");
   }
 
   public Jvm with(String property, String value) {
@@ -34,7 +35,7 @@ public record Jvm(Map<String, String> properties, String classPath) {
     return new Jvm(more, classPath);
   }
 
-  /** Returns one that looks in this folder first, for kernels too. */
+  /** Puts a folder first on the class path, so that its kernels replace the shipped ones. */
   public Jvm preferring(Path folder) {
     return new Jvm(properties, folder.toAbsolutePath() + File.pathSeparator + classPath);
   }
@@ -55,12 +56,10 @@ public record Jvm(Map<String, String> properties, String classPath) {
     return command;
   }
 
-  /** Returns the {@code ulysses} command, with these words and then these files or values. */
+  /** Returns a {@code ulysses} command line: {@code words} split at spaces, then {@code more}. */
   public List<String> ulysses(String words, Object... more) {
     List<String> command = command(io.github.ulysses4j.cli.Main.class, words.split(" "));
-    for (Object each : more) {
-      command.add(each.toString());
-    }
+    Stream.of(more).forEach(each -> command.add(each.toString()));
     return command;
   }
 }

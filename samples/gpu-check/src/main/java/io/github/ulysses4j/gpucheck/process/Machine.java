@@ -11,10 +11,10 @@ import java.util.Optional;
 import java.util.stream.Stream;
 
 /**
- * Where the steps run.
+ * The machine under test, as the steps and timings need to know it.
  *
- * @param environment the variables that our own programs need
- * @param hopper whether GPU 0 is sm_90, and so has two families of kernels
+ * @param environment the environment variables for child processes that use ulysses4j
+ * @param hopper whether GPU 0 is sm_90, and so can run both the Hopper and the Ampere kernels
  * @param gpuBytes the memory of GPU 0
  */
 public record Machine(
@@ -24,7 +24,7 @@ public record Machine(
     boolean hopper,
     long gpuBytes) {
 
-  /** Runs one of our own programs. */
+  /** Runs a program with {@link #environment}. */
   public Exit run(String name, List<String> command, Duration limit)
       throws IOException, InterruptedException {
     return children.run(name, command, environment, limit);

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.gpucheck.process;
 
-/** The outcome of a suite or a timing. */
+/** The outcome of a process, a step or a timing. */
 public enum Status {
   PASSED,
   SKIPPED,

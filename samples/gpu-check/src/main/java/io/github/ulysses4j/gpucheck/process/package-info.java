@@ -1,4 +1,7 @@
-/** Starts the programs that touch a GPU, so that their hangs and crashes become results. */
+/**
+ * Runs everything that touches a GPU in child processes, so that a hang or a crash becomes a result
+ * and the check goes on. Start with {@link Children}.
+ */
 @NullMarked
 package io.github.ulysses4j.gpucheck.process;
 

@@ -8,9 +8,10 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
+import java.util.ArrayList;
 import java.util.List;
 
-/** What a suite's JVM tells the check. Each is written at once, and so survives a crash. */
+/** Progress of a suite's JVM. Each event is appended to a file at once, to survive a crash. */
 record Event(Kind kind, String test, String detail) {
   enum Kind {
     STARTED,
@@ -22,16 +23,17 @@ record Event(Kind kind, String test, String detail) {
 
   static List<Event> readAll(Path file) throws IOException {
     // Not readString, which refuses a character that a crash cut in two.
-    return new String(Files.readAllBytes(file), UTF_8)
-        .lines()
-        .flatMap(line -> Json.parse(line).stream())
-        .map(object -> Json.MAPPER.convertValue(object, Event.class))
-        .toList();
+    String text = new String(Files.readAllBytes(file), UTF_8);
+    var events = new ArrayList<Event>();
+    for (var object : Json.objectsIn(text)) {
+      events.add(Json.toRecord(Event.class, object));
+    }
+    return events;
   }
 
   void appendTo(Path file) {
     try {
-      String line = Json.MAPPER.writeValueAsString(this) + "\n";
+      String line = Json.MAPPER.asString(this) + "\n";
       Files.write(file, line.getBytes(UTF_8), StandardOpenOption.APPEND);
     } catch (IOException e) {
       throw new UncheckedIOException(e);

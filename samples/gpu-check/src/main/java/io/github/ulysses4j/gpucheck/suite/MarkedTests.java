@@ -21,17 +21,15 @@ import org.junit.platform.launcher.core.LauncherFactory;
 
 /** Finds the tests that carry an annotation themselves, or are inside a class that does. */
 final class MarkedTests {
-  /** The tag of the tests that ask for the Hopper kernels by name. */
-  private static final String HOPPER = "hopper";
+  /** The JUnit tag of the tests that need the Hopper kernels. */
+  static final String HOPPER = "hopper";
 
   private MarkedTests() {}
 
-  /** Returns the classes with such tests in a folder of the class path. It initializes none. */
-  static List<String> classesIn(Path root, String marker, boolean ampere) {
-    TestPlan plan =
-        LauncherFactory.create()
-            .discover(
-                request(DiscoverySelectors.selectClasspathRoots(Set.of(root)), marker, ampere));
+  /** Lists the classes with such tests in one class path folder, without initializing them. */
+  static List<String> classesIn(Path root, String annotationName, boolean ampere) {
+    var selectors = DiscoverySelectors.selectClasspathRoots(Set.of(root));
+    TestPlan plan = LauncherFactory.create().discover(request(selectors, annotationName, ampere));
     return plan.getRoots().stream()
         .flatMap(engine -> plan.getChildren(engine).stream())
         .flatMap(each -> each.getSource().stream())
@@ -40,31 +38,34 @@ final class MarkedTests {
         .toList();
   }
 
-  /** With {@code ampere}, it leaves out the tests of the Hopper kernels. */
+  /** Selects the annotated tests. With {@code ampere}, it leaves out those tagged for Hopper. */
   static LauncherDiscoveryRequest request(
-      List<? extends DiscoverySelector> selectors, String marker, boolean ampere) {
-    Class<? extends Annotation> annotation = load(marker);
-    PostDiscoveryFilter filter = test -> FilterResult.includedIf(isMarked(test, annotation));
+      List<? extends DiscoverySelector> selectors, String annotationName, boolean ampere) {
+    Class<? extends Annotation> annotation = load(annotationName);
+    PostDiscoveryFilter filter = test -> FilterResult.includedIf(hasAnnotation(test, annotation));
     var request = LauncherDiscoveryRequestBuilder.request().selectors(selectors).filters(filter);
     return (ampere ? request.filters(TagFilter.excludeTags(HOPPER)) : request).build();
   }
 
-  private static boolean isMarked(TestDescriptor test, Class<? extends Annotation> annotation) {
+  private static boolean hasAnnotation(
+      TestDescriptor test, Class<? extends Annotation> annotation) {
     boolean itself =
         switch (test.getSource().orElse(null)) {
           case MethodSource method -> isAnnotated(method.getJavaMethod(), annotation);
           case ClassSource type -> isAnnotated(type.getJavaClass(), annotation);
           case null, default -> false;
         };
-    return itself || test.getParent().filter(parent -> isMarked(parent, annotation)).isPresent();
+    return itself
+        || test.getParent().filter(parent -> hasAnnotation(parent, annotation)).isPresent();
   }
 
   // By name, because the annotation is in a test jar, which main code cannot depend on.
-  private static Class<? extends Annotation> load(String marker) {
+  private static Class<? extends Annotation> load(String annotationName) {
     try {
-      return Class.forName(marker).asSubclass(Annotation.class);
+      return Class.forName(annotationName).asSubclass(Annotation.class);
     } catch (ClassNotFoundException e) {
-      throw new IllegalStateException("The bundle lacks " + marker + ". Unpack it again.", e);
+      throw new IllegalStateException(
+          "The bundle lacks " + annotationName + ". Unpack it again.", e);
     }
   }
 }

@@ -5,21 +5,34 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.Optional;
 
-/** A part of the check that runs in processes of its own, and passes or fails. */
-public sealed interface Step permits Suite, MillionTokens, UsersCommand {
-  /** What the name of a step ends in if it is kept to the Ampere kernels. */
-  String ON_AMPERE = " on Ampere";
+/**
+ * A part of the check that runs in its own processes, and passes or fails.
+ *
+ * @param runsAlone whether it needs the whole GPU, so that no other step may run at the same time
+ */
+public record Step(String title, Families kernels, boolean runsAlone, Action action) {
+  /** The families of attention kernels that a step can run on. */
+  public enum Families {
+    /** The step runs no attention kernel. */
+    NONE,
+    EITHER,
+    ONLY_HOPPER,
+    ONLY_AMPERE
+  }
 
-  String name();
+  /** What a step does. */
+  public sealed interface Action permits Suite, MillionTokens, UsersCommand {
+    SuiteResult run(Step step, Machine machine, Duration limit)
+        throws IOException, InterruptedException;
+  }
 
-  /** Tells whether it needs the whole GPU, so that no other step may run beside it. */
-  boolean runsAlone();
+  public String name() {
+    return title + (kernels == Families.ONLY_AMPERE ? " on Ampere" : "");
+  }
 
-  /** Tells whether it runs attention kernels, of the family that the library chooses. */
-  boolean runsAttention();
-
-  /** Returns the same step on the Ampere kernels, unless it would have nothing to run on them. */
-  Optional<Step> onAmpere();
-
-  SuiteResult run(Machine machine, Duration limit) throws IOException, InterruptedException;
+  /** Returns this step restricted to the Ampere kernels, if it can run on either family. */
+  public Optional<Step> onAmpere() {
+    return Optional.of(new Step(title, Families.ONLY_AMPERE, runsAlone, action))
+        .filter(_ -> kernels == Families.EITHER);
+  }
 }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.gpucheck.suite;
 
-import io.github.ulysses4j.gpucheck.suite.Suite.Families;
+import io.github.ulysses4j.gpucheck.suite.Step.Families;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -8,16 +8,20 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 
-/** The list of a bundle's steps. */
+/**
+ * Lists the steps of a bundle. It finds the GPU tests of the modules in the bundle's folder {@code
+ * searched} by their annotation, and names the test classes in the folder {@code named} one by one.
+ */
 public final class Steps {
   private static final String ROOT = "io.github.ulysses4j.";
   private static final String NEEDS_GPU = ROOT + "bindings.testing.NeedsGpu";
   private static final String STRESS = ROOT + "gpucheck.StressTest";
-  private static final Set<String> MODULES_WITH_ATTENTION = Set.of("attention", "transformer");
+  private static final String NCCL_RANKS = ROOT + "gpucheck.NcclRanksTest";
+  static final Set<String> MODULES_WITH_ATTENTION = Set.of("attention", "transformer");
 
   private Steps() {}
 
-  /** Returns them in their order. If time runs short, it is the later ones that get less. */
+  /** Returns the steps in the order that they run. If time runs short, later steps get less. */
   public static List<Step> inBundle(Path bundle) throws IOException {
     var steps = new ArrayList<Step>();
     steps.add(suite(ROOT + "cli.ReferenceCases$OnOneRank", Families.EITHER));
@@ -26,18 +30,25 @@ public final class Steps {
       modules.sorted().forEach(module -> steps.addAll(suitesOf(module)));
     }
     for (String tool : List.of("memcheck", "synccheck", "racecheck")) {
-      steps.add(new Suite("sanitizer." + tool, STRESS, NEEDS_GPU, Families.EITHER, false, tool));
+      var stress = new Suite(STRESS, NEEDS_GPU, tool);
+      steps.add(new Step("sanitizer." + tool, Families.EITHER, false, stress));
     }
-    steps.add(new Suite("heavy.stress", STRESS, NEEDS_GPU, Families.EITHER, true, ""));
-    steps.add(new MillionTokens(1, false));
-    steps.add(new MillionTokens(4, false));
-    String nccl = ROOT + "gpucheck.NcclRanksTest";
-    steps.add(new Suite("heavy.nccl-ranks", nccl, NEEDS_GPU, Families.EITHER, true, ""));
+    steps.add(heavy("stress", new Suite(STRESS, NEEDS_GPU, "")));
+    steps.add(heavy("million-on-1", new MillionTokens(1)));
+    steps.add(heavy("million-on-4", new MillionTokens(4)));
+    steps.add(heavy("nccl-ranks", new Suite(NCCL_RANKS, NEEDS_GPU, "")));
     return steps;
   }
 
-  private static List<Suite> suitesOf(Path module) {
+  private static Step heavy(String name, Step.Action action) {
+    return new Step("heavy." + name, Families.EITHER, true, action);
+  }
+
+  private static List<Step> suitesOf(Path module) {
     List<String> classes = MarkedTests.classesIn(module, NEEDS_GPU, false);
+    if (classes.isEmpty()) {
+      throw new IllegalStateException(module + " has no GPU tests. Pack the bundle again.");
+    }
     if (!MODULES_WITH_ATTENTION.contains(module.getFileName().toString())) {
       return classes.stream().map(name -> suite(name, Families.NONE)).toList();
     }
@@ -47,9 +58,9 @@ public final class Steps {
         .toList();
   }
 
-  /** Its name is like {@code suites.memory.CudaDeviceTest}. */
-  private static Suite suite(String testClass, Families kernels) {
+  /** The step's name is the class's, with {@code suites.} in place of the root package. */
+  private static Step suite(String testClass, Families kernels) {
     String title = testClass.replace(ROOT, "suites.").replace('$', '.');
-    return new Suite(title, testClass, NEEDS_GPU, kernels, false, "");
+    return new Step(title, kernels, false, new Suite(testClass, NEEDS_GPU, ""));
   }
 }

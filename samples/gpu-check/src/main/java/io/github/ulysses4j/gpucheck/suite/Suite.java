@@ -13,77 +13,48 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * The tests of one class that carry an annotation, run in a JVM of their own.
+ * Runs the annotated tests of one JUnit class in a child JVM.
  *
- * @param marker the annotation's class name
- * @param sanitizer the tool of compute-sanitizer that the JVM runs under, or nothing
+ * @param annotation the class name of the annotation that selects the tests
+ * @param sanitizer the compute-sanitizer tool to run the JVM under, or "" for none
  */
-public record Suite(
-    String title,
-    String testClass,
-    String marker,
-    Families kernels,
-    boolean runsAlone,
-    String sanitizer)
-    implements Step {
+public record Suite(String testClass, String annotation, String sanitizer) implements Step.Action {
   /** The system property that makes the stress step small enough for compute-sanitizer. */
   public static final String SMALL = "ulysses4j.check.small";
 
-  /** The system property that makes the tests take the emulator for a real GPU. */
-  private static final String AS_HARDWARE = "ulysses4j.test.asHardware";
+  /** The system property that makes the tests treat the emulator as a real GPU. */
+  public static final String AS_HARDWARE = "ulysses4j.test.asHardware";
 
-  /** The attention kernels that a suite runs. */
-  enum Families {
-    NONE,
-    EITHER,
-    ONLY_HOPPER,
-    ONLY_AMPERE
-  }
+  static final String THREAD_BLOCKS = "ulysses4j.cuda.blocks";
 
   @Override
-  public String name() {
-    return title + (kernels == Families.ONLY_AMPERE ? ON_AMPERE : "");
-  }
-
-  @Override
-  public boolean runsAttention() {
-    return kernels != Families.NONE;
-  }
-
-  @Override
-  public Optional<Step> onAmpere() {
-    return kernels == Families.EITHER
-        ? Optional.of(
-            new Suite(title, testClass, marker, Families.ONLY_AMPERE, runsAlone, sanitizer))
-        : Optional.empty();
-  }
-
-  @Override
-  public SuiteResult run(Machine machine, Duration limit) throws IOException, InterruptedException {
+  public SuiteResult run(Step step, Machine machine, Duration limit)
+      throws IOException, InterruptedException {
+    String name = step.name();
     var command = new ArrayList<String>();
     Jvm jvm = Jvm.forTests();
     if (!sanitizer.isEmpty()) {
       Optional<Path> program = Machine.findTool("compute-sanitizer");
       if (program.isEmpty()) {
-        return SuiteResult.skipped(
-            name(), "There is no compute-sanitizer on PATH or in CUDA_HOME.");
+        return SuiteResult.skipped(name, "There is no compute-sanitizer on PATH or in CUDA_HOME.");
       }
       command.addAll(
           List.of(program.get().toString(), "--tool", sanitizer, "--error-exitcode", "9"));
-      // The library provokes errors on purpose, as when it asks what a pointer is.
+      // The library expects some API errors, as when it queries a pointer's attributes.
       command.addAll(List.of("--report-api-errors", "no"));
-      // No limit on waits, which the tool makes long. With few blocks, each takes many strips and
-      // so uses its buffers again, which is where a race would be.
-      jvm = Jvm.asShipped().with(SMALL, "true").with("ulysses4j.cuda.blocks", "4");
+      // The tool makes barrier waits long, so they have no limit here. With only four thread
+      // blocks,
+      // each block processes many tiles and reuses its buffers, which is where a race would be.
+      jvm = Jvm.asShipped().with(SMALL, "true").with(THREAD_BLOCKS, "4");
     }
-    if (kernels == Families.ONLY_AMPERE) {
+    if (step.kernels() == Step.Families.ONLY_AMPERE) {
       jvm = jvm.with(KernelChoice.PROPERTY, KernelChoice.AMPERE);
     }
-    Path events = Files.write(machine.children().file(name() + ".jsonl"), new byte[0]);
+    Path events = Files.write(machine.children().file(name + ".jsonl"), new byte[0]);
     command.addAll(
         jvm.with(AS_HARDWARE, "true")
-            .command(SuiteMain.class, testClass, marker, events.toString()));
-    Exit exit = machine.run(name(), command, limit);
-    return SuiteResult.of(name(), exit, Event.readAll(events));
+            .command(SuiteMain.class, testClass, annotation, events.toString()));
+    Exit exit = machine.run(name, command, limit);
+    return SuiteResult.of(name, exit, Event.readAll(events));
   }
 }

@@ -15,7 +15,7 @@ import org.junit.platform.launcher.TestIdentifier;
 import org.junit.platform.launcher.TestPlan;
 import org.junit.platform.launcher.core.LauncherFactory;
 
-/** The program of a suite's JVM. It runs the tests, and writes an {@link Event} for each. */
+/** The main class of a suite's JVM. It runs the tests, and records each as an {@link Event}. */
 final class SuiteMain implements TestExecutionListener {
   private static final int DETAIL_CHARACTERS = 2000;
 
@@ -27,7 +27,7 @@ final class SuiteMain implements TestExecutionListener {
     this.events = events;
   }
 
-  /** Takes the test class, the annotation of the tests to run, and the file of events. */
+  /** The arguments are the test class, the annotation that selects tests, and the event file. */
   public static void main(String[] arguments) {
     Path events = Path.of(arguments[2]);
     Launcher launcher = LauncherFactory.create();
@@ -39,12 +39,13 @@ final class SuiteMain implements TestExecutionListener {
         warning -> new Event(Kind.FAILED, "The choice of kernels", warning).appendTo(events));
     launcher.execute(plan, new SuiteMain(plan, events));
     new Event(Kind.ALL_DONE, "", "").appendTo(events);
-    System.exit(0); // a failed test may have left threads
+    System.exit(0); // a failed test may have left threads running
   }
 
   /**
-   * The driver destroys a primary context when its last user lets go, and takes up to a second to
-   * make the next. Most tests open and close a device, so the contexts are held until the JVM ends.
+   * The driver destroys a primary context when its last user releases it, and takes up to a second
+   * to create it again. Most tests open and close a device, so the contexts are held until the JVM
+   * ends.
    */
   private static void holdPrimaryContexts() {
     if (Cuda.isAvailable()) {

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.gpucheck.suite;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.github.ulysses4j.gpucheck.process.Exit;
 import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.suite.Event.Kind;
@@ -13,8 +12,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * How a step ended.
  *
- * @param skipped the number for each reason; a class that is skipped whole counts once
- * @param log the end of the output of a suite that failed
+ * @param skipped the number of skipped tests for each reason; a skipped class counts once
+ * @param log the end of the output, if the step failed
  * @param figures what a command printed as JSON
  */
 public record SuiteResult(
@@ -25,7 +24,7 @@ public record SuiteResult(
     Map<String, Integer> skipped,
     List<Failure> failures,
     String log,
-    @Nullable JsonNode figures) {
+    @Nullable Map<String, Object> figures) {
 
   /** A test that failed, or the one that was running when the step ended. */
   public record Failure(String test, String message) {}
@@ -35,16 +34,14 @@ public record SuiteResult(
     return new SuiteResult(name, Status.SKIPPED, 0, 0, Map.of(reason, 1), List.of(), "", null);
   }
 
-  /**
-   * Returns the result of a command, which counts as one test. It passes if there is no problem.
-   */
+  /** Counts a command as one test, which passes if it succeeded and {@code problem} is empty. */
   public static SuiteResult ofCommand(
-      String name, Exit exit, String problem, @Nullable JsonNode figures) {
+      String name, Exit exit, String problem, @Nullable Map<String, Object> figures) {
     if (exit.succeeded() && problem.isEmpty()) {
       return new SuiteResult(
           name, Status.PASSED, exit.seconds(), 1, Map.of(), List.of(), "", figures);
     }
-    Status status = exit.timedOut() ? Status.TIMED_OUT : Status.FAILED;
+    Status status = exit.succeeded() ? Status.FAILED : exit.status();
     var failure = new Failure(name, exit.succeeded() ? problem : exit.explanation());
     String log = exit.out() + exit.err();
     return new SuiteResult(name, status, exit.seconds(), 0, Map.of(), List.of(failure), log, null);
@@ -68,7 +65,7 @@ public record SuiteResult(
     boolean allDone = events.stream().anyMatch(event -> event.kind() == Kind.ALL_DONE);
     if (!exit.succeeded() || !allDone) {
       // compute-sanitizer reports what it found by its exit status, after the last test.
-      status = exit.timedOut() ? Status.TIMED_OUT : allDone ? Status.FAILED : Status.CRASHED;
+      status = allDone || exit.status() == Status.TIMED_OUT ? exit.status() : Status.CRASHED;
       failures.addFirst(new Failure(latest, exit.succeeded() ? "It ended early." : exit.problem()));
     } else if (!failures.isEmpty()) {
       status = Status.FAILED;

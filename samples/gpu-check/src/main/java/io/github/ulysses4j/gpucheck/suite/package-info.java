@@ -1,4 +1,7 @@
-/** The steps that pass or fail: test classes, the same under compute-sanitizer, and commands. */
+/**
+ * The steps that pass or fail: JUnit classes, with or without compute-sanitizer, and commands.
+ * Start with {@link Steps}, which lists them.
+ */
 @NullMarked
 package io.github.ulysses4j.gpucheck.suite;
 

@@ -5,6 +5,7 @@ import io.github.ulysses4j.gpucheck.process.Conversation.Lost;
 import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.gpucheck.process.Machine;
 import io.github.ulysses4j.gpucheck.process.Status;
+import io.github.ulysses4j.gpucheck.workload.ResultCheck;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.EnumSet;
@@ -18,17 +19,21 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A variant of ours or a peer, in a process that lives from point to point. After a fault or a hang
- * it gets a new process, and after two on one kernel it sits out that kernel's other points.
+ * One implementation to time: a variant of our kernels, or a PyTorch peer. One process serves all
+ * its points. After a fault or a hang the process is restarted, and after two such failures on one
+ * kernel, that kernel's remaining points are left out.
  */
 final class Contestant {
   private static final Duration START_LIMIT = Duration.ofMinutes(2);
-  private static final int MOST_FAILURES = 2;
+  private static final int MAX_FAILURES = 2;
 
   /** Long enough for the JIT to compile the path of a call. */
   private static final double FIRST_WARM_SECONDS = 1.5;
 
   private static final double WARM_SECONDS = 0.02;
+
+  /** Two bf16 results of one problem differ by far less, and those of two problems by far more. */
+  private static final double PROBE_TOLERANCE = 0.05;
 
   final String name;
   final List<String> command;
@@ -38,9 +43,10 @@ final class Contestant {
   private final Map<String, Integer> failures = new HashMap<>();
   private final Set<Point.Kind> warmed = EnumSet.noneOf(Point.Kind.class);
   private @Nullable Conversation process;
-  private @Nullable Lost neverStarted;
+  private @Nullable Lost startFailure;
   private boolean ready;
   private String version = "";
+  private List<Double> probe = List.of();
 
   Contestant(
       String name,
@@ -68,7 +74,7 @@ final class Contestant {
     return variant != null;
   }
 
-  boolean takes(Point point) {
+  boolean supports(Point point) {
     return points.matcher(point.name()).find();
   }
 
@@ -77,41 +83,42 @@ final class Contestant {
     return isOurs() ? machine.environment() : Map.of();
   }
 
-  /** Returns the build that its process has named, if one has started. */
+  /** Returns a note of a peer's version, once its process has started. jmh/record.py reads it. */
   Optional<String> version() {
     return Optional.of("The peer %s is %s.".formatted(name, version))
-        .filter(_ -> !version.isEmpty());
+        .filter(_ -> !isOurs() && !version.isEmpty());
   }
 
-  /** Starts its process without waiting for it, so that many can start at once. */
+  /** Starts the process without waiting for it, so that several can start in parallel. */
   void start() {
     try {
-      if (process == null && neverStarted == null) {
+      if (process == null && startFailure == null) {
         process = new Conversation(machine.children(), "timing." + name, command, environment());
       }
     } catch (Lost e) {
-      neverStarted = e;
+      startFailure = e;
     }
   }
 
-  /** Waits until its process has started, so that this disturbs nobody's timing. */
+  /** Waits until the process is ready, so that its start-up does not disturb a timing. */
   void awaitReady() throws IOException, InterruptedException {
     start();
     try {
       if (process != null && !ready) {
-        version = process.next(START_LIMIT).path("ready").asText();
+        version = Json.get(process.next(START_LIMIT), "ready").toString();
         ready = true;
       }
     } catch (Lost e) {
-      neverStarted = e;
+      startFailure = e;
       stop();
     }
   }
 
-  /** Takes one turn at a point. */
+  /** Times one round of a point. With {@code checks}, it also checks the result. */
   Measurement measure(Point point, boolean checks, Duration limit)
       throws IOException, InterruptedException {
-    if (failures.getOrDefault(point.kernelKey(), 0) >= MOST_FAILURES) {
+    probe = List.of();
+    if (failures.getOrDefault(point.kernelKey(), 0) >= MAX_FAILURES) {
       return missing(Status.FAILED, "It was left out, after failing twice on this kernel.");
     }
     try {
@@ -119,20 +126,19 @@ final class Contestant {
       if (!answer.refusal().isEmpty()) {
         return missing(Status.FAILED, answer.refusal());
       }
-      boolean named = point.kind() == Point.Kind.FORWARD || point.kind() == Point.Kind.BACKWARD;
-      if (named
-          && variant != null
-          && !variant.kernel().isEmpty()
-          && !variant.kernel().equals(answer.kernel())) {
+      boolean attention = point.kind() == Point.Kind.FORWARD || point.kind() == Point.Kind.BACKWARD;
+      String expected = attention && variant != null ? variant.kernel() : "";
+      if (!expected.isEmpty() && !expected.equals(answer.kernel())) {
         return missing(
-            Status.FAILED,
-            "It ran on %s, and not on %s.".formatted(answer.kernel(), variant.kernel()));
+            Status.FAILED, "It ran on %s, and not on %s.".formatted(answer.kernel(), expected));
       }
-      return Measurement.of(name, isOurs(), answer);
+      probe = answer.probe();
+      return new Measurement(
+          name, isOurs(), Status.PASSED, answer.kernel(), answer.seconds(), answer.hostSeconds());
     } catch (Lost e) {
       failures.merge(point.kernelKey(), 1, Integer::sum);
       stop();
-      return missing(e.status(), e.getMessage());
+      return missing(e.status, e.getMessage());
     }
   }
 
@@ -145,20 +151,31 @@ final class Contestant {
     awaitReady();
     Conversation running = process;
     if (running == null) {
-      throw Objects.requireNonNull(neverStarted);
+      throw Objects.requireNonNull(startFailure);
     }
     double warmSeconds = warmed.add(point.kind()) ? FIRST_WARM_SECONDS : WARM_SECONDS;
     String model = trains ? new Training(point, machine).writeConfig().toString() : "";
     var request =
         new Request(
             point.kind(), point.problem(machine.emulator()), checks, warmSeconds, false, model);
-    return Json.MAPPER.convertValue(running.ask(request, limit), Answer.class);
+    return Json.toRecord(Answer.class, running.ask(request, limit));
   }
 
-  /** A peer is only a yardstick: the machine need not have it, and it may refuse a problem. */
+  /** Compares the probes of the latest rounds. It is true if either round has no probe. */
+  boolean agreesWith(Contestant reference) {
+    double[] found = probe.stream().mapToDouble(x -> x).toArray();
+    double[] expected = reference.probe.stream().mapToDouble(x -> x).toArray();
+    return found.length == 0
+        || expected.length == 0
+        || (found.length == expected.length
+            && ResultCheck.distance(found, expected)
+                <= PROBE_TOLERANCE * ResultCheck.norm(expected));
+  }
+
+  /** Returns a result with no time. A peer is optional, so its failure counts as a skip. */
   Measurement missing(Status status, @Nullable String reason) {
-    return Measurement.missing(
-        name, isOurs(), isOurs() ? status : Status.SKIPPED, String.valueOf(reason));
+    Status reported = isOurs() ? status : Status.SKIPPED;
+    return new Measurement(name, isOurs(), reported, String.valueOf(reason), List.of(), 0);
   }
 
   void stop() throws InterruptedException {

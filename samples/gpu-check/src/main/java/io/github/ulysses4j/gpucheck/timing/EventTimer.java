@@ -7,7 +7,7 @@ import java.util.stream.Stream;
 
 /** Times calls between two CUDA events. gpu_peer.py times the peers by the same rules. */
 final class EventTimer implements AutoCloseable {
-  /** A call this long is its own warm-up, and one sample is steady. */
+  /** A call that takes this long needs no warm-up, and one sample of it is enough. */
   private static final double LONG_SECONDS = 0.02;
 
   private static final double BATCH_SECONDS = 0.008;
@@ -17,9 +17,7 @@ final class EventTimer implements AutoCloseable {
   private final CudaEvent start;
   private final CudaEvent end;
 
-  /**
-   * The time of one call of a batch: on the GPU's clock, and that which the host took to queue it.
-   */
+  /** The mean time of a call in one batch: on the GPU's clock, and for the host to queue it. */
   record Sample(double seconds, double hostSeconds) {}
 
   EventTimer(CudaDevice gpu) {
@@ -42,7 +40,7 @@ final class EventTimer implements AutoCloseable {
     return Stream.generate(() -> batch(call, calls)).limit(BATCHES).toList();
   }
 
-  /** At least 2, so that the host's work on one call hides behind another. */
+  /** At least 2, so that the host's work on one call overlaps the GPU's work on another. */
   private static int callsInABatch(Sample sample) {
     return (int) Math.clamp(BATCH_SECONDS / sample.seconds(), 2, 500);
   }

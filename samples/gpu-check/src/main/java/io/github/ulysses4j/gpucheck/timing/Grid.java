@@ -5,11 +5,13 @@ import io.github.ulysses4j.gpucheck.timing.Point.Mask;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The points of the record. One may be added, but none is dropped, least of all for losing. */
+/** The points of the published timings. Points may be added, but never dropped for being slow. */
 public final class Grid {
   private static final int K = 1024;
 
-  /** Query and KV heads. 4:1 is what Ulysses leaves each of eight ranks of 32:8. */
+  /**
+   * Query and KV heads. Under Ulysses on eight ranks, a model with 32:8 heads gives each rank 4:1.
+   */
   private static final int[][] HEADS = {{16, 16}, {32, 8}, {4, 1}};
 
   private Grid() {}
@@ -26,7 +28,7 @@ public final class Grid {
     return points;
   }
 
-  /** Returns the points that are long enough for a kernel to set their time, and still quick. */
+  /** Returns the 4K and 16K points, which are quick to time but dominated by the kernel. */
   public static List<Point> forTuning() {
     return all().stream()
         .filter(point -> point.tokens() == 4 * K || point.tokens() == 16 * K)

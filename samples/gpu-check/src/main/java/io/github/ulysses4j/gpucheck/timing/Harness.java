@@ -17,10 +17,11 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * Sets up races and profiles of our variants and PyTorch's back ends on one machine.
+ * Sets up timings and profiles of our kernel variants and of PyTorch's back ends.
  *
  * @param peer the command that starts gpu_peer.py
- * @param budget turns the usual limit of a turn into the limit that it gets
+ * @param budget turns a default time limit into the limit that applies, given the options and the
+ *     time left
  */
 public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration> budget) {
   private static final String ATTENTION = "^(forward|backward|decode)";
@@ -28,46 +29,41 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
   private static final String TRAINER = "transformers";
   private static final Duration PROFILE_LIMIT = Duration.ofMinutes(2);
 
-  /** One call to profile. Its name is the contestant's and then the point's. */
-  public record Profile(String contestant, Point point) {
+  /** One call to profile. Its name is the implementation's name followed by the point's. */
+  public record Profile(String implementation, Point point) {
     public String name() {
-      return contestant + " " + point.name();
+      return implementation + " " + point.name();
     }
   }
 
   /** Tells whether a name is that of the shipped kernels or of a peer. */
   public static boolean isReserved(String name) {
-    return name.equals(Variant.shipped().name())
-        || name.equals(TRAINER)
-        || BACK_ENDS.contains(name);
+    return List.of(Variant.shipped().name(), TRAINER).contains(name) || BACK_ENDS.contains(name);
   }
 
-  /** Returns the calls whose names a pattern finds. */
+  /** Returns the calls whose names contain a match of a pattern. */
   public static List<Profile> profiles(Pattern chosen, List<Variant> variants) {
     var profiles = new ArrayList<Profile>();
     for (Point point : Grid.all()) {
       if (Pattern.compile(ATTENTION).matcher(point.name()).find()) {
-        Stream<Variant> taking =
+        Stream<Variant> supporting =
             variants.stream().filter(v -> v.points().matcher(point.name()).find());
-        Stream.concat(taking.map(Variant::name), BACK_ENDS.stream())
+        Stream.concat(supporting.map(Variant::name), BACK_ENDS.stream())
             .forEach(name -> profiles.add(new Profile(name, point)));
       }
     }
     return profiles.stream().filter(each -> chosen.matcher(each.name()).find()).toList();
   }
 
-  /** Returns a race of those of the variants and the peers that take some of these points. */
-  public Race race(List<Variant> variants, Optional<Variant> reserve, List<Point> points) {
-    List<Contestant> entered =
-        contestants(variants).filter(each -> points.stream().anyMatch(each::takes)).toList();
-    return new Race(
-        entered,
-        reserve.map(each -> Contestant.ours(each, machine)).orElse(null),
-        budget,
-        machine.emulator());
+  /** Prepares to time those variants and peers that support at least one of the points. */
+  public Race race(List<Variant> variants, Optional<Variant> fallback, List<Point> points) {
+    List<Contestant> needed =
+        implementations(variants).filter(each -> points.stream().anyMatch(each::supports)).toList();
+    Contestant onFailure = fallback.map(each -> Contestant.ours(each, machine)).orElse(null);
+    return new Race(needed, onFailure, budget, machine.emulator());
   }
 
-  /** Logs the GPU's clocks, power and heat twice a second, until the check ends. */
+  /** Logs the GPU's clocks, power and temperature twice a second, until the check ends. */
   public void logClocks() {
     String fields = "timestamp,clocks.sm,clocks.mem,power.draw,temperature.gpu,memory.used";
     var log = Redirect.to(machine.children().file("clocks.csv").toFile());
@@ -80,7 +76,9 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
     }
   }
 
-  /** Records every kernel of one call with Nsight Compute. Its report and text join the logs. */
+  /**
+   * Records every kernel of one call with Nsight Compute. The profile and its text go to the logs.
+   */
   public SuiteResult profile(Profile profile, List<Variant> variants)
       throws IOException, InterruptedException {
     String name = "profile." + profile.name();
@@ -88,9 +86,9 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
     if (ncu.isEmpty()) {
       return SuiteResult.skipped(name, "There is no ncu on PATH or in CUDA_HOME.");
     }
-    Contestant contestant =
-        contestants(variants)
-            .filter(each -> each.name.equals(profile.contestant()))
+    Contestant implementation =
+        implementations(variants)
+            .filter(each -> each.name.equals(profile.implementation()))
             .findFirst()
             .orElseThrow();
     Point point = profile.point();
@@ -101,17 +99,15 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
     command.addAll(
         List.of(
             "--clock-control none --profile-from-start off --set full --page details".split(" ")));
-    command.addAll(contestant.command);
-    command.add(Json.MAPPER.writeValueAsString(request));
-    Exit exit =
-        machine
-            .children()
-            .run(name, command, contestant.environment(), budget.apply(PROFILE_LIMIT));
+    command.addAll(implementation.command);
+    command.add(Json.MAPPER.asString(request));
+    Duration limit = budget.apply(PROFILE_LIMIT);
+    Exit exit = machine.children().run(name, command, implementation.environment(), limit);
     String problem = Files.exists(report) ? "" : "ncu recorded no kernel. Its log says why.";
     return SuiteResult.ofCommand(name, exit, problem, null);
   }
 
-  private Stream<Contestant> contestants(List<Variant> variants) {
+  private Stream<Contestant> implementations(List<Variant> variants) {
     return Stream.of(
             variants.stream().map(each -> Contestant.ours(each, machine)),
             BACK_ENDS.stream().map(name -> peer(name, ATTENTION)),

@@ -1,10 +1,12 @@
 package io.github.ulysses4j.gpucheck.timing;
 
-import com.fasterxml.jackson.annotation.JsonValue;
 import io.github.ulysses4j.gpucheck.workload.Problem;
 import java.util.Locale;
 
-/** One thing to time. Its name, such as {@code forward d128 causal 16K 32:8}, is never reused. */
+/**
+ * One call and problem size to time. Its name, such as {@code forward d128 causal 16K 32:8}, is
+ * never reused.
+ */
 public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kvHeads) {
   private static final int WINDOW = 4096;
 
@@ -12,21 +14,21 @@ public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kv
   public enum Kind {
     FORWARD,
     BACKWARD,
-    /** One query over so many cached tokens. */
+    /** One query over {@code tokens} cached tokens. */
     DECODE,
-    /** A device copy of a tensor of this shape, which is the limit of decoding. */
+    /** A device copy of a tensor of this shape, whose bandwidth bounds that of decoding. */
     COPY,
     /** A step of {@link Training}'s model. */
     TRAIN;
 
-    @JsonValue
+    /** Returns the name in lower case, as point names and JSON requests have it. */
     @Override
     public String toString() {
       return name().toLowerCase(Locale.ROOT);
     }
   }
 
-  /** Documents and the window are causal too. */
+  /** The document mask and the sliding window are both causal too. */
   public enum Mask {
     FULL,
     CAUSAL,
@@ -39,7 +41,7 @@ public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kv
         .formatted(kind, dim, mask.name().toLowerCase(Locale.ROOT), tokens >> 10, heads, kvHeads);
   }
 
-  /** Returns the problem, or for the emulator one of the same kind that is far smaller. */
+  /** Returns the problem, or with {@code small} a tiny one of the same kind for the emulator. */
   Problem problem(boolean small) {
     int length = small ? 5 * Integer.numberOfTrailingZeros(tokens) - 20 : tokens;
     Problem plain =
@@ -56,7 +58,7 @@ public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kv
     return kind == Kind.DECODE ? masked.withLengths(1, length) : masked;
   }
 
-  /** Returns attention's FLOPs in one call, or 0 where they do not set the time. */
+  /** Returns attention's FLOPs in one call, or 0 if the point is not measured in FLOP/s. */
   double flops(boolean small) {
     return switch (kind) {
       case FORWARD -> problem(small).forwardFlops();
@@ -65,7 +67,7 @@ public record Point(Kind kind, int dim, Mask mask, int tokens, int heads, int kv
     };
   }
 
-  /** Returns the bytes that one call must read and write, or 0 where they do not set the time. */
+  /** Returns the bytes that one call must read and write, or 0 if it is not measured in GB/s. */
   double bytes(boolean small) {
     Problem problem = problem(small);
     double tensor = 2.0 * problem.keys() * problem.kvHeads() * dim;

@@ -10,68 +10,71 @@ import java.util.Map;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Times contestants in turns, so that the GPU's clock and heat treat them alike. */
+/**
+ * Times several implementations in alternating rounds, so that changes in the GPU's clock rate and
+ * temperature affect them all equally.
+ */
 public final class Race {
   private static final int ROUNDS = 3;
 
-  /** Calls this long are steady, and take too much time to repeat. */
+  /** If every implementation takes this long per call, one round is enough. */
   private static final double ONE_ROUND_SECONDS = 0.1;
 
-  /** A turn that takes this long, and its FLOPs at the slowest rate, has hung. */
-  private static final Duration SILENCE = Duration.ofSeconds(25);
+  /** A round has hung if it takes this long plus the time of its FLOPs at SLOWEST_FLOPS. */
+  private static final Duration ROUND_LIMIT = Duration.ofSeconds(25);
 
-  /** cuDNN compiles a kernel for each new shape. */
-  private static final Duration PEERS_SILENCE = Duration.ofSeconds(60);
+  /** Peers get longer, because cuDNN compiles a kernel for each new shape. */
+  private static final Duration PEER_ROUND_LIMIT = Duration.ofSeconds(60);
 
   private static final double SLOWEST_FLOPS = 2e13;
   private static final Duration TRAINING_LIMIT = Duration.ofMinutes(2);
 
-  private final List<Contestant> contestants;
-  private final @Nullable Contestant reserve;
+  private final List<Contestant> implementations;
+  private final @Nullable Contestant fallback;
   private final UnaryOperator<Duration> budget;
   private final boolean small;
   private boolean started;
 
   /**
-   * Prepares a race.
+   * Starts no process yet.
    *
-   * @param contestants ours, and then the peers
-   * @param reserve who also runs, under its own name, wherever one of ours fails
-   * @param budget turns the usual limit of a turn into the limit that it gets
-   * @param small whether the problems are the emulator's
+   * @param implementations our variants, followed by the peers
+   * @param fallback is also timed, under its own name, at any point where one of our variants fails
+   * @param budget turns a default time limit into the limit that applies
+   * @param small whether to use tiny problems, for the emulator
    */
   Race(
-      List<Contestant> contestants,
-      @Nullable Contestant reserve,
+      List<Contestant> implementations,
+      @Nullable Contestant fallback,
       UnaryOperator<Duration> budget,
       boolean small) {
-    this.contestants = contestants;
-    this.reserve = reserve;
+    this.implementations = implementations;
+    this.fallback = fallback;
     this.budget = budget;
     this.small = small;
   }
 
-  /** Times one point. If the check's time ends before that is done, nobody has a result at it. */
+  /** Times one point. If the check runs out of time meanwhile, the point gets no times at all. */
   public PointResult run(Point point) throws IOException, InterruptedException {
     var results = new LinkedHashMap<Contestant, Measurement>();
-    for (Contestant each : contestants) {
-      if (each.takes(point)) {
-        results.put(each, turn(each, point, true));
+    for (Contestant each : implementations) {
+      if (each.supports(point)) {
+        results.put(each, timeRound(each, point, true));
       }
     }
     boolean failed = results.values().stream().anyMatch(each -> each.status().isFailure());
-    if (reserve != null && reserve.takes(point) && failed && hasTime()) {
-      results.put(reserve, turn(reserve, point, true));
+    if (fallback != null && fallback.supports(point) && failed && hasTime()) {
+      results.put(fallback, timeRound(fallback, point, true));
     }
     dropPeersThatDisagree(results);
     for (int round = 1; round < ROUNDS && areQuick(point, results); round++) {
       for (var entry : results.entrySet()) {
         if (entry.getValue().status() == Status.PASSED && hasTime()) {
-          entry.setValue(entry.getValue().and(turn(entry.getKey(), point, false)));
+          entry.setValue(entry.getValue().and(timeRound(entry.getKey(), point, false)));
         }
       }
     }
-    // The end of the check's time is no contestant's failure, and must not take a peer out.
+    // A point that was cut short could lack a peer, and would then flatter our speed.
     if (!hasTime()) {
       results.replaceAll((each, _) -> each.missing(Status.TIMED_OUT, Children.NO_TIME));
     }
@@ -79,65 +82,62 @@ public final class Race {
         point.name(), point.flops(small), point.bytes(small), List.copyOf(results.values()));
   }
 
-  /** Returns the builds that the peers have named. */
+  /** Returns a note of the version of each peer that has started. */
   public List<String> peerVersions() {
-    return contestants.stream()
-        .filter(each -> !each.isOurs())
-        .flatMap(each -> each.version().stream())
-        .toList();
+    return implementations.stream().flatMap(each -> each.version().stream()).toList();
   }
 
   /** Stops every process. */
   public void finish() throws InterruptedException {
-    for (Contestant each : contestants) {
+    for (Contestant each : implementations) {
       each.stop();
     }
-    if (reserve != null) {
-      reserve.stop();
+    if (fallback != null) {
+      fallback.stop();
     }
   }
 
-  private Measurement turn(Contestant contestant, Point point, boolean checks)
+  private Measurement timeRound(Contestant implementation, Point point, boolean checks)
       throws IOException, InterruptedException {
     if (!started && hasTime()) {
       started = true;
-      contestants.forEach(Contestant::start);
-      for (Contestant each : contestants) {
+      implementations.forEach(Contestant::start);
+      for (Contestant each : implementations) {
         each.awaitReady();
       }
     }
-    Duration limit = limitOf(contestant, point);
+    Duration limit = limitOf(implementation, point);
     return limit.isPositive()
-        ? contestant.measure(point, checks, limit)
-        : contestant.missing(Status.TIMED_OUT, Children.NO_TIME);
+        ? implementation.measure(point, checks, limit)
+        : implementation.missing(Status.TIMED_OUT, Children.NO_TIME);
   }
 
   private boolean hasTime() {
-    return budget.apply(SILENCE).isPositive();
+    return budget.apply(ROUND_LIMIT).isPositive();
   }
 
-  private Duration limitOf(Contestant contestant, Point point) {
-    Duration silence = contestant.isOurs() ? SILENCE : PEERS_SILENCE;
+  private Duration limitOf(Contestant implementation, Point point) {
+    Duration base = implementation.isOurs() ? ROUND_LIMIT : PEER_ROUND_LIMIT;
     return budget.apply(
         point.kind() == Point.Kind.TRAIN
             ? TRAINING_LIMIT
-            : silence.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
+            : base.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
   }
 
-  /** Our own results have been checked against float64, so a peer that differs is no yardstick. */
+  /** Our results have been checked against float64, so it is the peer that is wrong. */
   private static void dropPeersThatDisagree(Map<Contestant, Measurement> results) {
-    List<Measurement> ours = results.values().stream().filter(Measurement::ours).toList();
+    List<Contestant> ours = results.keySet().stream().filter(Contestant::isOurs).toList();
     results.replaceAll(
-        (contestant, result) ->
-            result.ours() || ours.stream().allMatch(result::agreesWith)
+        (implementation, result) ->
+            result.ours() || ours.stream().allMatch(implementation::agreesWith)
                 ? result
-                : contestant.missing(Status.FAILED, "Its result differs from ours."));
+                : implementation.missing(Status.FAILED, "Its result differs from ours."));
   }
 
   private static boolean areQuick(Point point, Map<Contestant, Measurement> results) {
     return point.kind() != Point.Kind.TRAIN
         && results.values().stream()
-            .map(Measurement::seconds)
+            .map(Measurement::getSeconds)
             .anyMatch(seconds -> seconds != null && seconds < ONE_ROUND_SECONDS);
   }
 }

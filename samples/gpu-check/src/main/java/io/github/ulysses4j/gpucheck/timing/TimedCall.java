@@ -19,15 +19,14 @@ import java.util.Arrays;
 import java.util.function.Supplier;
 
 /**
- * A point's call of the public API, ready to be repeated.
+ * The public API call that a point times, with its inputs set up.
  *
- * @param check throws unless the last call's result is right, and returns the probe
- * @param kernel names what the calls have run on
+ * @param check throws unless the last call's result is right, and returns one row of it as the
+ *     probe
+ * @param kernel returns the name of the kernels that the calls ran on
  */
-record TimedCall(Runnable call, Supplier<float[]> check, Supplier<String> kernel) {
-  /**
-   * bf16 gradients carry the error of their own rounding, so drift is the stress step's to find.
-   */
+record TimedCall(Runnable call, Supplier<double[]> check, Supplier<String> kernel) {
+  /** Loose, since bf16 gradients are rounded. The stress step checks drift in f32. */
   private static final double DRIFT = 0.01;
 
   static TimedCall of(Point.Kind kind, Problem problem, Communicator world, TensorArena arena) {
@@ -39,7 +38,7 @@ record TimedCall(Runnable call, Supplier<float[]> check, Supplier<String> kernel
     Tensor q = work.q();
     Tensor k = work.k();
     Tensor v = work.v();
-    // A kernel object names all that it has run, so this one gets the timed calls alone.
+    // LocalAttention.name() lists every family that has run, so only the timed calls use this one.
     LocalAttention local = LocalAttention.on(world.device());
     var untimed = SequenceParallelAttention.ulysses(world);
     var timed = untimed.withLocalAttention(local);
@@ -68,14 +67,14 @@ record TimedCall(Runnable call, Supplier<float[]> check, Supplier<String> kernel
       }
       case COPY ->
           new TimedCall(
-              () -> output.out().copyFrom(q), () -> sameEnd(output.out(), q), () -> "copy");
+              () -> output.out().copyFrom(q), () -> checkCopy(output.out(), q), () -> "copy");
       case TRAIN -> throw new IllegalArgumentException("A training step runs through the command.");
     };
   }
 
-  private static float[] sameEnd(Tensor copy, Tensor original) {
-    float[] last = copy.select(1, copy.size(1) - 1).toFloatArray();
-    if (!Arrays.equals(last, original.select(1, copy.size(1) - 1).toFloatArray())) {
+  private static double[] checkCopy(Tensor copy, Tensor original) {
+    double[] last = ResultCheck.download(copy.select(1, copy.size(1) - 1));
+    if (!Arrays.equals(last, ResultCheck.download(original.select(1, copy.size(1) - 1)))) {
       throw new IllegalStateException("The copy differs from its original.");
     }
     return last;

@@ -19,63 +19,53 @@ import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandleProxies;
+import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.function.IntSupplier;
-import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
- * The program of our own contestants. It says that it is ready, and then answers each {@link
- * Request} on its standard input, or just the one in its argument. Any failure ends it, since the
- * GPU may be in any state after one.
+ * The main class of the JVM that times one variant of our kernels. It prints that it is ready, and
+ * then answers each {@link Request} on its standard input, or the single one in its argument. Any
+ * failure ends the process, since it may leave the GPU in any state.
  */
 final class TimingMain {
-  private final CudaDevice gpu;
-  private final Communicator world;
-  private final EventTimer timer;
-
-  private TimingMain(CudaDevice gpu, Communicator world, EventTimer timer) {
-    this.gpu = gpu;
-    this.world = world;
-    this.timer = timer;
-  }
+  private TimingMain() {}
 
   public static void main(String[] arguments) {
     KernelChoice.onFallback(warning -> fail(new IllegalStateException(warning)));
     try (var gpu = CudaDevice.open(0);
         var world = Communicator.alone(gpu);
         var timer = new EventTimer(gpu)) {
-      var requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
-      new TimingMain(gpu, world, timer)
-          .serve(
-              arguments.length > 0 ? List.of(arguments).iterator() : requests.lines().iterator());
+      var input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+      Iterator<String> requests =
+          (arguments.length > 0 ? Stream.of(arguments) : input.lines()).iterator();
+      System.out.println(Json.MAPPER.asString(Map.of("ready", "Java " + Runtime.version())));
+      while (requests.hasNext()) {
+        String line = requests.next();
+        System.err.println(line);
+        Answer answer = answer(Json.MAPPER.beanFrom(Request.class, line), gpu, world, timer);
+        gpu.memory().trim(); // the next implementation may need all of the GPU's memory
+        System.out.println(Json.MAPPER.asString(answer));
+      }
     } catch (IOException | RuntimeException e) {
       fail(e);
     }
   }
 
-  private void serve(Iterator<String> requests) throws IOException {
-    print(Map.of("ready", "Java " + Runtime.version()));
-    while (requests.hasNext()) {
-      String line = requests.next();
-      System.err.println(line);
-      Answer answer = answer(Json.MAPPER.readValue(line, Request.class));
-      gpu.memory().trim(); // the next contestant may need all of the GPU's memory
-      print(answer);
-    }
-  }
-
-  private Answer answer(Request request) {
+  private static Answer answer(
+      Request request, CudaDevice gpu, Communicator world, EventTimer timer) {
     try (var arena = TensorArena.on(gpu)) {
       var timed = TimedCall.of(request.kind(), request.problem(), world, arena);
       timed.call().run();
-      float[] probe = request.checks() ? timed.check().get() : new float[0];
+      double[] probe = request.checks() ? timed.check().get() : new double[0];
       List<Sample> samples = List.of();
       if (request.profiles()) {
-        tellProfiler("cuProfilerStart");
+        tellProfiler(gpu, "cuProfilerStart");
         timed.call().run();
-        tellProfiler("cuProfilerStop");
+        tellProfiler(gpu, "cuProfilerStop");
       } else {
         samples = timer.measure(timed.call(), request.warmSeconds());
       }
@@ -83,14 +73,14 @@ final class TimingMain {
           timed.kernel().get(),
           samples.stream().map(Sample::seconds).toList(),
           samples.stream().mapToDouble(Sample::hostSeconds).min().orElse(0),
-          IntStream.range(0, probe.length).mapToObj(i -> (double) probe[i]).toList(),
+          Arrays.stream(probe).boxed().toList(),
           "");
     }
   }
 
   /** The library has no use for these two functions of the driver, so it does not bind them. */
   @SuppressWarnings("restricted")
-  private void tellProfiler(String function) {
+  private static void tellProfiler(CudaDevice gpu, String function) {
     gpu.synchronize();
     var driver = SymbolLookup.libraryLookup(Cuda.library().path(), Arena.global());
     var handle =
@@ -100,11 +90,7 @@ final class TimingMain {
     CudaException.check(gpu.context().call(call), function);
   }
 
-  private static void print(Object object) throws IOException {
-    System.out.println(Json.MAPPER.writeValueAsString(object));
-  }
-
-  /** The report quotes the last line. */
+  /** Prints the message last, since the report quotes the last line of standard error. */
   private static void fail(Exception failure) {
     failure.printStackTrace();
     System.err.println(String.valueOf(failure.getMessage()).replace('\n', ' '));

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.gpucheck.timing;
 
-import com.fasterxml.jackson.databind.JsonNode;
+import static java.util.Map.entry;
+
 import io.github.ulysses4j.gpucheck.process.Conversation.Lost;
 import io.github.ulysses4j.gpucheck.process.Exit;
 import io.github.ulysses4j.gpucheck.process.Json;
@@ -9,6 +10,7 @@ import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.workload.KernelChoice;
 import io.github.ulysses4j.gpucheck.workload.Problem;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -16,9 +18,9 @@ import java.util.Map;
 import java.util.Random;
 
 /**
- * A training step in bf16 with f32 master weights and AdamW, on one row. At 32:8 heads of 128 the
- * model has four of Llama-3-8B's layers. Its vocabulary is only 32K, so that the logits of {@code
- * transformers} fit the GPU.
+ * Times a training step in bf16 with f32 master weights and AdamW, on one batch row. At 32:8 heads
+ * of 128 the model has four of Llama-3-8B's layers. Its vocabulary is only 32K, so that the logits
+ * of {@code transformers} fit the GPU.
  */
 record Training(Point point, Machine machine) {
   private static final int STEPS = 8;
@@ -29,26 +31,18 @@ record Training(Point point, Machine machine) {
     int width = problem.heads() * problem.dim();
     return write(
         "train-config.json",
-        Map.of(
-            "model_type",
-            "llama",
-            "num_hidden_layers",
-            machine.emulator() ? 1 : 4,
-            "hidden_size",
-            width,
-            "intermediate_size",
-            width * 7 / 2,
-            "num_attention_heads",
-            problem.heads(),
-            "num_key_value_heads",
-            problem.kvHeads(),
-            "max_position_embeddings",
-            problem.queries(),
-            "vocab_size",
-            vocabulary()));
+        Map.ofEntries(
+            entry("model_type", "llama"),
+            entry("num_hidden_layers", machine.emulator() ? 1 : 4),
+            entry("hidden_size", width),
+            entry("intermediate_size", width * 7 / 2),
+            entry("num_attention_heads", problem.heads()),
+            entry("num_key_value_heads", problem.kvHeads()),
+            entry("max_position_embeddings", problem.queries()),
+            entry("vocab_size", vocabulary())));
   }
 
-  /** Runs {@code ulysses train}, whose steps end in a wait for the GPU and so need no events. */
+  /** Runs {@code ulysses train}, whose steps wait for the GPU and so need no CUDA events. */
   Answer timeOurs(Variant variant, Duration limit) throws Lost, IOException, InterruptedException {
     int tokens = point.problem(machine.emulator()).queries();
     int[] ids = new Random(1).ints(tokens, 0, vocabulary()).toArray();
@@ -58,21 +52,21 @@ record Training(Point point, Machine machine) {
         variant.jvm().ulysses(words, "--seq", tokens, "--model", writeConfig(), "--data", data);
     Exit exit = machine.run("timing.%s.train".formatted(variant.name()), command, limit);
     if (!exit.succeeded()) {
-      throw new Lost(exit.timedOut() ? Status.TIMED_OUT : Status.FAILED, exit.explanation());
+      throw new Lost(exit.status(), exit.explanation());
     }
-    if (KernelChoice.tellsOfFallback(exit.err())) {
+    if (exit.err().contains(KernelChoice.FALLBACK_WARNING)) {
       throw new Lost(Status.FAILED, exit.err().strip());
     }
-    List<JsonNode> steps = exit.out().lines().flatMap(line -> Json.parse(line).stream()).toList();
-    List<Double> losses = steps.stream().map(step -> step.path("loss").asDouble()).toList();
-    // Random weights guess a little worse than evenly, and the same row again must cost less.
+    var steps = Json.objectsIn(exit.out());
+    List<Double> losses = steps.stream().map(step -> Json.number(step, "loss")).toList();
+    // With random weights the loss starts near log(vocabulary). Repeating one row must lower it.
     if (steps.size() != STEPS
         || !(Math.abs(losses.getFirst() - Math.log(vocabulary())) < 2)
         || !(losses.getLast() < losses.getFirst())) {
       throw new Lost(Status.FAILED, "The model did not learn its row. The losses are " + losses);
     }
     List<Double> seconds =
-        steps.stream().skip(WARM_STEPS).map(step -> step.path("seconds").asDouble()).toList();
+        steps.stream().skip(WARM_STEPS).map(step -> Json.number(step, "seconds")).toList();
     return new Answer("train", seconds, 0, List.of(), "");
   }
 
@@ -81,8 +75,6 @@ record Training(Point point, Machine machine) {
   }
 
   private Path write(String name, Object json) throws IOException {
-    Path file = machine.children().file(name);
-    Json.MAPPER.writeValue(file.toFile(), json);
-    return file;
+    return Files.writeString(machine.children().file(name), Json.MAPPER.asString(json));
   }
 }

@@ -12,10 +12,10 @@ import java.util.Properties;
 import java.util.regex.Pattern;
 
 /**
- * A form of our kernels: settings, compiled kernels that replace the shipped ones, or both.
+ * A variant of our kernels: other settings, other compiled kernels, or both.
  *
- * @param points finds the names of the points that it is timed on
- * @param kernel what must have run for a timing to be this variant's, or nothing if any may
+ * @param points the variant is timed at the points whose names contain a match
+ * @param kernel the kernel family that must have run for a timing to count; empty if any may
  */
 public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
   private static final String FILE = "variant.properties";
@@ -34,9 +34,9 @@ public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
   }
 
   /**
-   * Reads each folder of a folder as a variant.
+   * Reads each subfolder as a variant.
    *
-   * @throws IllegalArgumentException if one has a key or a pattern that means nothing
+   * @throws IllegalArgumentException if one has an unknown key or an invalid pattern
    */
   public static List<Variant> allIn(Path folder) throws IOException {
     var variants = new ArrayList<Variant>();

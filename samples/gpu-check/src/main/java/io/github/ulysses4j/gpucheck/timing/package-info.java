@@ -1,7 +1,7 @@
 /**
- * The timing harness. A {@code Race} takes each {@code Point} of the {@code Grid} to every {@code
- * Contestant} in turn. Ours are JVMs that run {@code TimingMain}, one for each {@code Variant} of
- * the kernels; the peers are Python processes that answer the same requests.
+ * Times our kernels against PyTorch. Start with {@link Race}, which times each {@link Point} of the
+ * {@link Grid} on every {@link Contestant}. Each {@link Variant} of our kernels runs in a JVM with
+ * {@link TimingMain}. The peers are Python processes that answer the same requests.
  */
 @NullMarked
 package io.github.ulysses4j.gpucheck.timing;

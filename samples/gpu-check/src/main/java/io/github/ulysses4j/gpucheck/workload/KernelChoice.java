@@ -2,19 +2,22 @@ package io.github.ulysses4j.gpucheck.workload;
 
 import io.github.ulysses4j.attention.LocalAttention;
 import java.util.function.Consumer;
-import java.util.logging.Handler;
 import java.util.logging.LogRecord;
 import java.util.logging.Logger;
+import java.util.logging.StreamHandler;
 
-/** Which family of kernels a JVM is meant to run, so that the other never passes in its name. */
+/** The kernel family that a JVM should run. The check must notice if the other family ran. */
 public final class KernelChoice {
   /** The library's system property that chooses the family. */
   public static final String PROPERTY = "ulysses4j.cuda.kernels";
 
-  /** The value that keeps the Hopper kernels out. */
+  /** The value of {@link #PROPERTY} that disables the Hopper kernels. */
   public static final String AMPERE = "ampere";
 
-  // In a field, since a logger that nobody holds loses its handlers.
+  /** Part of the warning that the library logs when a Hopper kernel fails its self-test. */
+  public static final String FALLBACK_WARNING = "Ampere kernels run instead";
+
+  // In a field, since an unreferenced logger is garbage collected with its handlers.
   private static final Logger LIBRARY_LOG = Logger.getLogger(LocalAttention.class.getName());
 
   private KernelChoice() {}
@@ -29,27 +32,19 @@ public final class KernelChoice {
     return hopper ? "cuda-sm90" : "cuda-sm80";
   }
 
-  /** Tells whether a log has the library's warning that a Hopper kernel failed its check. */
-  public static boolean tellsOfFallback(String log) {
-    return log.contains("Ampere kernels run instead");
-  }
-
-  /** Passes that warning on whenever this JVM logs it. */
+  /**
+   * Calls an action with {@linkplain #FALLBACK_WARNING the fallback warning} whenever this JVM logs
+   * it.
+   */
   public static void onFallback(Consumer<String> action) {
     LIBRARY_LOG.addHandler(
-        new Handler() {
+        new StreamHandler() {
           @Override
           public void publish(LogRecord record) {
-            if (tellsOfFallback(record.getMessage())) {
+            if (record.getMessage().contains(FALLBACK_WARNING)) {
               action.accept(record.getMessage());
             }
           }
-
-          @Override
-          public void flush() {}
-
-          @Override
-          public void close() {}
         });
   }
 }

@@ -8,10 +8,10 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Attention on one batch row in bf16. The peers get these components as JSON.
+ * The sizes and mask of attention on one batch row in bf16. The peers get these components as JSON.
  *
  * @param window how many earlier keys a query sees, or -1 for all
- * @param documents the boundaries of packed documents, or none
+ * @param documents the boundaries of packed documents; empty if there are none
  */
 public record Problem(
     int queries,
@@ -23,7 +23,7 @@ public record Problem(
     int window,
     List<Integer> documents) {
 
-  /** The lengths of documents, in 1,024ths of the row. They repeat until it is full. */
+  /** The lengths of documents, in 1,024ths of the row. They repeat until the row is full. */
   private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 129);
 
   /** Returns self-attention with no mask. */
@@ -35,12 +35,12 @@ public record Problem(
     return withWindow(-1);
   }
 
-  /** Returns a causal problem in which a query sees itself and so many earlier keys. */
+  /** Returns a causal problem in which a query sees itself and {@code earlierKeys} more. */
   public Problem withWindow(int earlierKeys) {
     return new Problem(queries, keys, heads, kvHeads, dim, true, earlierKeys, documents);
   }
 
-  /** Returns a causal problem of 16 documents or so, whose lengths are no multiple of a tile. */
+  /** Returns a causal problem of about 16 documents, whose lengths are not multiples of a tile. */
   public Problem withDocuments() {
     var boundaries = new ArrayList<>(List.of(0));
     while (boundaries.getLast() < keys) {
@@ -85,7 +85,7 @@ public record Problem(
     return first;
   }
 
-  /** Returns the end of the keys that a query sees. Documents come with the causal mask. */
+  /** Returns the index after the last key that a query sees. Documents are always causal. */
   int endKey(int query) {
     return causal ? query + keys - queries + 1 : keys;
   }

@@ -8,11 +8,12 @@ import io.github.ulysses4j.memory.TensorArena;
 
 /**
  * A random bf16 tensor of {@code [1, tokens, heads, dim]} on a GPU, whose values the host knows.
- * Row {@code r} is the {@code dim} numbers of one random sequence from place {@code r} on. So a
- * tensor of gigabytes takes an upload of megabytes. gpu_peer.py makes the same tensors.
+ * The rows overlap in one random sequence: row {@code r} is its elements {@code r} to {@code r +
+ * dim - 1}. So a tensor of gigabytes needs an upload of only megabytes. gpu_peer.py makes the same
+ * tensors.
  */
 final class RandomRows {
-  /** That of a sum of four random bytes. */
+  /** The standard deviation of a sum of four random bytes. */
   private static final float DEVIATION = 147.8f;
 
   final Tensor tensor;

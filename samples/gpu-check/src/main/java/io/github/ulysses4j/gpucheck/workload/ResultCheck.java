@@ -11,13 +11,13 @@ import java.util.stream.IntStream;
  * Checks a workload's results: every element must be finite, and some rows must match float64.
  *
  * <p>A key's gradients need the lse and the delta of every query, which would take the host days.
- * So those are the GPU's own, and are themselves checked on the sampled queries.
+ * So the check uses the GPU's lse and delta, and verifies those on the sampled queries.
  */
 public final class ResultCheck {
-  /** Of a row's error, over the row's length. Rounding to bf16 accounts for about a quarter. */
+  /** The limit of a row's relative L2 error. Rounding to bf16 uses about a quarter of it. */
   private static final double TOLERANCE = 0.01;
 
-  /** For rows that are 0, such as the dq of a query that sees one key. */
+  /** An absolute tolerance for rows that are 0, such as the dq of a query that sees one key. */
   private static final double FLOOR = 1e-4;
 
   private static final double LSE_TOLERANCE = 1e-3;
@@ -40,7 +40,7 @@ public final class ResultCheck {
 
   private record Row(int token, int head) {}
 
-  /** The output is that of the forward pass, which must have been queued. */
+  /** The forward pass that writes {@code output} must be queued before any check. */
   public ResultCheck(Workload work, AttentionOutput output) {
     this.work = work;
     this.output = output;
@@ -49,8 +49,8 @@ public final class ResultCheck {
     scale = 1 / Math.sqrt(problem.dim());
   }
 
-  /** Checks out and lse, and returns the last head's output two thirds along the queries. */
-  public float[] forward() {
+  /** Checks out and lse, and returns a probe: the last head's output at 2/3 of the queries. */
+  public double[] forward() {
     requireFinite("out", output.out());
     requireFinite("lse", output.lse().transpose(1, 2).unsqueeze(3));
     for (Row row : queries()) {
@@ -72,11 +72,11 @@ public final class ResultCheck {
   }
 
   /**
-   * Checks the gradients, and returns the last KV head's dk a third along the keys.
+   * Checks the gradients, and returns a probe: the last KV head's dK at 1/3 of the keys.
    *
-   * @param drift by how much a row of dK or dV may be too large or too small as a whole
+   * @param drift the relative error allowed in the length of a row of dK or dV
    */
-  public float[] backward(Gradients gradients, double drift) {
+  public double[] backward(Gradients gradients, double drift) {
     requireFinite("dq", gradients.dq());
     requireFinite("dk", gradients.dk());
     requireFinite("dv", gradients.dv());
@@ -147,23 +147,15 @@ public final class ResultCheck {
         expected[i] += term[i];
       }
     }
-    double length = compare(name, found, row, expected);
+    compare(name, found, row, expected);
+    double length = norm(expected);
     double along = dot(read(found, row), expected) / Math.max(length, FLOOR);
     compare("The length of " + name, row, along, length, drift * length + FLOOR);
   }
 
-  /** Returns the length of the expected row. */
-  private static double compare(String name, Tensor tensor, Row row, double[] expected) {
-    float[] found = read(tensor, row);
-    double errors = 0;
-    double squares = 0;
-    for (int i = 0; i < found.length; i++) {
-      errors += Math.pow(found[i] - expected[i], 2);
-      squares += expected[i] * expected[i];
-    }
-    double length = Math.sqrt(squares);
-    compare("The error of " + name, row, Math.sqrt(errors), 0, TOLERANCE * length + FLOOR);
-    return length;
+  private static void compare(String name, Tensor tensor, Row row, double[] expected) {
+    double error = distance(read(tensor, row), expected);
+    compare("The error of " + name, row, error, 0, TOLERANCE * norm(expected) + FLOOR);
   }
 
   private static void compare(String what, Row row, double found, double expected, double allowed) {
@@ -174,9 +166,7 @@ public final class ResultCheck {
     }
   }
 
-  /**
-   * Adds the tensor up on the GPU, some tokens at a time. One NaN or infinity stays in the sums.
-   */
+  /** Sums the tensor on the GPU, 128 tokens at a time. Any NaN or infinity shows in the sums. */
   private void requireFinite(String name, Tensor tensor) {
     long tokens = tensor.size(1);
     long step = Math.min(tokens, FOLDED_TOKENS);
@@ -193,12 +183,26 @@ public final class ResultCheck {
     work.arena.release(sums);
   }
 
-  private static double dot(float[] a, double[] b) {
+  /** Returns the L2 distance between two vectors of one length. */
+  public static double distance(double[] a, double[] b) {
+    return norm(IntStream.range(0, a.length).mapToDouble(i -> a[i] - b[i]).toArray());
+  }
+
+  public static double norm(double[] vector) {
+    return Math.sqrt(dot(vector, vector));
+  }
+
+  public static double[] download(Tensor tensor) {
+    float[] values = tensor.toFloatArray();
+    return IntStream.range(0, values.length).mapToDouble(i -> values[i]).toArray();
+  }
+
+  private static double dot(double[] a, double[] b) {
     return IntStream.range(0, a.length).mapToDouble(i -> a[i] * b[i]).sum();
   }
 
-  private static float[] read(Tensor tensor, Row row) {
-    return tensor.select(0, 0).select(0, row.token()).select(0, row.head()).toFloatArray();
+  private static double[] read(Tensor tensor, Row row) {
+    return download(tensor.select(0, 0).select(0, row.token()).select(0, row.head()));
   }
 
   private static double statistic(Tensor tensor, Row row) {

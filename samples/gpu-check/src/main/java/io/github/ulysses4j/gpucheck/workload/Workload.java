@@ -8,7 +8,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 
-/** A problem's random inputs on a GPU. The arena owns them, and the results made here. */
+/** A problem's random inputs on a GPU. The arena owns them, and the result tensors made here. */
 public final class Workload {
   final Problem problem;
   final TensorArena arena;
@@ -17,7 +17,7 @@ public final class Workload {
   final RandomRows v;
   final RandomRows dout;
 
-  /** With a {@code mean} other than 0 in q and dout, the terms of dK and dV add up one way. */
+  /** A nonzero {@code mean} in q and dout stops the terms of dK and dV from cancelling out. */
   public Workload(Problem problem, float mean, TensorArena arena) {
     this.problem = problem;
     this.arena = arena;
@@ -43,12 +43,12 @@ public final class Workload {
     return dout.tensor;
   }
 
-  /** Returns an output full of NaN, so that what a kernel does not write shows. */
+  /** Returns an output full of NaN, so that an element that a kernel fails to write is noticed. */
   public AttentionOutput newOutput(DType dtype) {
     return AttentionOutput.of(nan(dtype, q().shape()), newStatistic());
   }
 
-  /** Returns a tensor like the lse, full of NaN. */
+  /** Returns a tensor of the shape of lse, full of NaN. */
   public Tensor newStatistic() {
     return nan(F32, 1, problem.heads(), problem.queries());
   }

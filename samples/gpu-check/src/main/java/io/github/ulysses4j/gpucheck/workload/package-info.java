@@ -1,4 +1,7 @@
-/** Attention problems of any size on a GPU: their inputs, and the check of their results. */
+/**
+ * Attention problems of any size on a GPU. {@link Problem} describes one, {@link Workload} holds
+ * its inputs, and {@link ResultCheck} compares its results with float64.
+ */
 @NullMarked
 package io.github.ulysses4j.gpucheck.workload;
 

@@ -109,15 +109,27 @@ class SuiteTest {
   }
 
   @Test
+  void aShellCommandRunsInTheUsersFolderAndMustSucceed() throws Exception {
+    try (var children = new Children(logs)) {
+      var machine = new Machine(children, Map.of(), true, false, 0);
+      var step = new Step("also.1", Step.Families.NONE, false, new UsersCommand("echo first; pwd"));
+      assertThat(step.action().run(step, machine, LONG).figures())
+          .containsEntry("lastLine", Path.of("").toAbsolutePath().toString());
+      assertThat(new UsersCommand("echo No. >&2; exit 3").run(step, machine, LONG).failures())
+          .containsExactly(new SuiteResult.Failure("also.1", "It ended with status 3. No."));
+    }
+  }
+
+  @Test
   void aSuiteWithNoTestsFails() {
-    var exit = new Exit("", false, 1, "", "");
+    var exit = new Exit(Status.PASSED, "", 1, "", "");
     assertThat(SuiteResult.of("empty", exit, List.of(new Event(Event.Kind.ALL_DONE, "", ""))))
         .returns(Status.FAILED, SuiteResult::status);
   }
 
   @Test
   void aSanitizersExitStatusFailsASuiteWhoseTestsPassed() {
-    var exit = new Exit("It ended with status 9.", false, 1, "ERROR SUMMARY: 1 error", "");
+    var exit = new Exit(Status.FAILED, "It ended with status 9.", 1, "ERROR SUMMARY: 1 error", "");
     var events =
         List.of(new Event(Event.Kind.PASSED, "a", ""), new Event(Event.Kind.ALL_DONE, "", ""));
     assertThat(SuiteResult.of("memcheck", exit, events))
@@ -136,10 +148,18 @@ class SuiteTest {
 
   private SuiteResult run(Class<?> fixture) throws Exception {
     try (var children = new Children(logs)) {
-      var suite =
-          new Suite(
-              "fixture", fixture.getName(), Marked.class.getName(), Suite.Families.NONE, false, "");
-      return suite.run(new Machine(children, Map.of(FIXTURE, "1"), true, false, 0), LONG);
+      var suite = new Suite(fixture.getName(), Marked.class.getName(), "");
+      var step = new Step("fixture", Step.Families.NONE, false, suite);
+      // The fixtures use no GPU and end at once, so start-up is all that takes time.
+      var variables =
+          Map.of(
+              FIXTURE,
+              "1",
+              "CUDA_EMULATOR_DEVICES",
+              "1",
+              "JAVA_TOOL_OPTIONS",
+              "-XX:TieredStopAtLevel=1");
+      return suite.run(step, new Machine(children, variables, true, false, 0), LONG);
     }
   }
 }

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.github.ulysses4j.gpucheck.process.Children;
+import io.github.ulysses4j.gpucheck.process.Json;
 import io.github.ulysses4j.gpucheck.process.Machine;
 import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.timing.Point.Kind;
@@ -19,7 +20,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The harness, with shell scripts as its contestants. */
+/** Shell scripts play the timed implementations. */
 class RaceTest {
   private static final Point FORWARD = new Point(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
   private static final Point BACKWARD = new Point(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
@@ -39,7 +40,7 @@ class RaceTest {
   }
 
   @Test
-  void contestantsTakeTurnsAndKeepTheirMedian() throws Exception {
+  void implementationsAlternateAndReportTheirMedian() throws Exception {
     Contestant ours =
         ours("shipped", "echo a >>turns; " + answer("cuda-sm90", "0.001, 0.002, 0.009", 1));
     Contestant peer =
@@ -73,6 +74,25 @@ class RaceTest {
   }
 
   @Test
+  void aRequestHasTheFieldsThatThePeersRead() throws Exception {
+    Contestant peer = peer("flash", "echo \"$line\" >request; " + answer("flash", "1", 1));
+    var point = new Point(Kind.BACKWARD, 64, Mask.WINDOW, 16384, 4, 1);
+    new Race(List.of(peer), null, _ -> LONG, false).run(point);
+
+    String request = Files.readString(logs.resolve("request"));
+    assertThat(Json.MAPPER.mapFrom(request))
+        .isEqualTo(
+            Json.MAPPER.mapFrom(
+                """
+                {"kind": "backward", "checks": true, "warmSeconds": 1.5, "profiles": false, "model": "",
+                 "problem": {"queries": 16384, "keys": 16384, "heads": 4, "kvHeads": 1, "dim": 64,
+                             "causal": true, "window": 4095, "documents": []}}
+                """));
+    assertThat(Json.MAPPER.beanFrom(Request.class, request))
+        .isEqualTo(new Request(point.kind(), point.problem(false), true, 1.5, false, ""));
+  }
+
+  @Test
   void aHangIsStopped() throws Exception {
     var race =
         new Race(List.of(ours("shipped", "sleep 601")), null, _ -> Duration.ofMillis(200), false);
@@ -82,15 +102,15 @@ class RaceTest {
   }
 
   @Test
-  void anotherFamilysTimeIsNeverAVariantsAndTheReserveKeepsItsOwnName() throws Exception {
+  void aTimeOnTheWrongKernelsIsRejectedAndTheFallbackRunsUnderItsOwnName() throws Exception {
     Contestant fellBack = ours("tiling-1", answer("cuda-sm80", "1", 1));
-    Contestant reserve = ours("reserve", answer("cuda-sm90", "3", 1));
-    PointResult result = new Race(List.of(fellBack), reserve, _ -> LONG, false).run(FORWARD);
+    Contestant fallback = ours("fallback", answer("cuda-sm90", "3", 1));
+    PointResult result = new Race(List.of(fellBack), fallback, _ -> LONG, false).run(FORWARD);
 
     assertThat(result.secondsOf("tiling-1")).isEmpty();
     assertThat(result.of("tiling-1").orElseThrow().detail())
         .isEqualTo("It ran on cuda-sm80, and not on cuda-sm90.");
-    assertThat(result.secondsOf("reserve")).contains(3.0);
+    assertThat(result.secondsOf("fallback")).contains(3.0);
   }
 
   @Test
@@ -122,7 +142,7 @@ class RaceTest {
   }
 
   @Test
-  void aPointThatTheEndOfTheTimeCutsShortIsNeitherAFailureNorAWin() throws Exception {
+  void aPointThatRunsOutOfTimeHasNoTimesAtAll() throws Exception {
     Contestant ours = ours("shipped", answer("cuda-sm90", "1", 1));
     Contestant cutShort = peer("cudnn", "touch end; exit 1");
     var race =
