@@ -11,7 +11,7 @@ import java.util.Locale;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 
-/** Runs each sample but the first, which {@link LaunchTest} runs. */
+/** Runs each sample but the first, which {@link FirstSampleJvmTest} runs. */
 class SamplesTest {
 
   @Test

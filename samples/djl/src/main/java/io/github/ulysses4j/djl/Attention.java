@@ -2,7 +2,7 @@ package io.github.ulysses4j.djl;
 
 import ai.djl.ndarray.NDArray;
 
-/** The one part of a {@link Transformer} that mixes information between tokens. */
+/** The one part of a {@link DjlTransformer} that mixes information between tokens. */
 interface Attention {
   /**
    * The inputs of the rest of the layer.

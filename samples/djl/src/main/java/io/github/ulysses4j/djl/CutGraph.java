@@ -46,7 +46,7 @@ final class CutGraph implements Attention, AutoCloseable {
     NDArray out = manager.create(new Shape(shape.get(0), shape.get(1), shape.get(3), shape.get(4)));
     NDArray lse = manager.create(new Shape(shape.get(0), shape.get(3), shape.get(1)));
     Tensor[] in = unpack(qkv);
-    var into = AttentionOutput.of(Views.of(out), Views.of(lse));
+    var into = AttentionOutput.of(NDArrayTensors.of(out), NDArrayTensors.of(lse));
     recording.pausedFor(() -> attention.forwardOnly(in[0], in[1], in[2], layout, CAUSAL, into));
 
     var leaves = new Result(leaf(out), leaf(residual.stopGradient()));
@@ -71,9 +71,9 @@ final class CutGraph implements Attention, AutoCloseable {
     NDArray dqkv = manager.create(cut.qkv().getShape());
     Tensor[] in = unpack(cut.qkv());
     Tensor[] din = unpack(dqkv);
-    var out = Views.of(cut.leaves().out());
-    var lse = Views.of(cut.lse());
-    var dout = Views.of(cut.leaves().out().getGradient());
+    var out = NDArrayTensors.of(cut.leaves().out());
+    var lse = NDArrayTensors.of(cut.lse());
+    var dout = NDArrayTensors.of(cut.leaves().out().getGradient());
     var into = Gradients.of(din[0], din[1], din[2]);
     recording.pausedFor(
         () -> attention.backward(in[0], in[1], in[2], out, lse, dout, layout, CAUSAL, into));
@@ -82,7 +82,7 @@ final class CutGraph implements Attention, AutoCloseable {
 
   /** Returns strided views of q, k and v, or of their gradients. */
   private static Tensor[] unpack(NDArray packed) {
-    Tensor all = Views.of(packed);
+    Tensor all = NDArrayTensors.of(packed);
     return new Tensor[] {all.select(2, 0), all.select(2, 1), all.select(2, 2)};
   }
 

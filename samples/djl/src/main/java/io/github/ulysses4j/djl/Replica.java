@@ -21,7 +21,7 @@ final class Replica implements AutoCloseable {
   private final Communicator world;
   private final SequenceParallelAttention attention;
   private final NDManager manager = NDManager.newBaseManager(Device.cpu());
-  private final Transformer model = new Transformer(manager);
+  private final DjlTransformer model = new DjlTransformer(manager);
   private final Optimizer optimizer =
       Optimizer.adam().optLearningRateTracker(Tracker.fixed(3e-3f)).build();
 
@@ -29,10 +29,13 @@ final class Replica implements AutoCloseable {
   Replica(Communicator world, SequenceParallelAttention attention) {
     this.world = world;
     this.attention = attention;
-    model.weights().values().forEach(weight -> world.broadcast(Views.of(weight), 0).await());
+    model
+        .weights()
+        .values()
+        .forEach(weight -> world.broadcast(NDArrayTensors.of(weight), 0).await());
   }
 
-  Transformer model() {
+  DjlTransformer model() {
     return model;
   }
 
@@ -56,7 +59,7 @@ final class Replica implements AutoCloseable {
     // So far, each rank has only its own tokens' part of the loss and of the gradients.
     for (NDArray weight : model.weights().values()) {
       try (NDArray gradient = weight.getGradient()) {
-        world.allReduce(Views.of(gradient)).await();
+        world.allReduce(NDArrayTensors.of(gradient)).await();
       }
     }
     world.allReduce(Tensor.wrap(loss, 1)).await();
@@ -74,7 +77,7 @@ final class Replica implements AutoCloseable {
             (name, weight) -> {
               try (NDArray gradient = weight.getGradient()) {
                 optimizer.update(name, weight, gradient);
-                Views.of(gradient).fill(0);
+                NDArrayTensors.of(gradient).fill(0);
               }
             });
   }

@@ -101,7 +101,7 @@ class TrainingTest {
     var captured = new ByteArrayOutputStream();
     System.setOut(new PrintStream(captured, true, UTF_8));
     try {
-      Main.main(new String[0]);
+      DjlTrainingMain.main(new String[0]);
     } finally {
       System.setOut(out);
     }
@@ -114,7 +114,7 @@ class TrainingTest {
   /** One graph over the whole sequence, computed without ulysses4j. */
   private static Step inPlainDjl(Map<String, float[]> weights) {
     try (NDManager manager = NDManager.newBaseManager(Device.cpu())) {
-      var model = new Transformer(manager);
+      var model = new DjlTransformer(manager);
       model
           .weights()
           .forEach((name, w) -> w.toByteBuffer(true).asFloatBuffer().put(weights.get(name)));
@@ -142,11 +142,11 @@ class TrainingTest {
     return new Attention.Result(scores.softmax(-1).matMul(v).swapAxes(1, 2), residual);
   }
 
-  private static Step stepOf(Transformer model, float loss) {
+  private static Step stepOf(DjlTransformer model, float loss) {
     return new Step(loss, copy(model, weight -> weight), copy(model, NDArray::getGradient));
   }
 
-  private static Map<String, float[]> copy(Transformer model, UnaryOperator<NDArray> part) {
+  private static Map<String, float[]> copy(DjlTransformer model, UnaryOperator<NDArray> part) {
     var copies = new HashMap<String, float[]>();
     model.weights().forEach((name, weight) -> copies.put(name, part.apply(weight).toFloatArray()));
     return copies;

@@ -1,15 +1,15 @@
 package io.github.ulysses4j.gpucheck;
 
-import io.github.ulysses4j.gpucheck.Plan.Kernels;
-import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.process.Machine;
-import io.github.ulysses4j.gpucheck.suite.Step;
-import io.github.ulysses4j.gpucheck.suite.Suite;
-import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.CheckPlan.Kernels;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
+import io.github.ulysses4j.gpucheck.process.GpuMachine;
+import io.github.ulysses4j.gpucheck.step.CheckStep;
+import io.github.ulysses4j.gpucheck.step.JUnitSuite;
+import io.github.ulysses4j.gpucheck.step.StepResult;
 import io.github.ulysses4j.gpucheck.timing.Harness;
-import io.github.ulysses4j.gpucheck.timing.Point;
-import io.github.ulysses4j.gpucheck.timing.PointResult;
-import io.github.ulysses4j.gpucheck.timing.Race;
+import io.github.ulysses4j.gpucheck.timing.InterleavedTimer;
+import io.github.ulysses4j.gpucheck.timing.PointTimings;
+import io.github.ulysses4j.gpucheck.timing.TimingPoint;
 import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -27,16 +27,16 @@ import java.util.concurrent.Future;
  * the timings.
  */
 final class Check {
-  private final Plan plan;
-  private final Children children;
-  private final Budget budget;
-  private final Results results;
+  private final CheckPlan plan;
+  private final ChildProcesses children;
+  private final TimeBudget budget;
+  private final ResultRecorder results;
 
   // The steps that have not started yet, including the reruns on Ampere that are certain.
   private int sharedToCome;
   private int aloneToCome;
 
-  Check(Plan plan, Children children, Budget budget, Results results) {
+  Check(CheckPlan plan, ChildProcesses children, TimeBudget budget, ResultRecorder results) {
     this.plan = plan;
     this.children = children;
     this.budget = budget;
@@ -54,32 +54,32 @@ final class Check {
       budget.relaxForEmulator();
       results.note("The GPUs are emulated. The problems are tiny, and their times mean nothing.");
     }
-    Machine machine = survey.machine(children, environment);
+    GpuMachine machine = survey.machine(children, environment);
     runSteps(machine);
     time(new Harness(machine, List.of(python, peerScript.toString()), budget::limit));
   }
 
-  private void runSteps(Machine machine) throws IOException, InterruptedException {
+  private void runSteps(GpuMachine machine) throws IOException, InterruptedException {
     boolean twoFamilies = machine.hopper();
     boolean onlyAmpere = twoFamilies && plan.kernels() == Kernels.AMPERE;
-    var steps = new ArrayList<Step>();
-    for (Step step : plan.steps()) {
-      if (onlyAmpere && step.kernels() != Step.Families.NONE) {
+    var steps = new ArrayList<CheckStep>();
+    for (CheckStep step : plan.steps()) {
+      if (onlyAmpere && step.kernels() != CheckStep.Families.NONE) {
         step.onAmpere().ifPresent(steps::add);
       } else {
         steps.add(step);
       }
     }
-    for (Step step : steps) {
+    for (CheckStep step : steps) {
       countToCome(step, twoFamilies && alwaysRunsAgain(step) ? 2 : 1);
     }
     for (boolean alone : List.of(false, true)) {
-      List<Step> first = steps.stream().filter(step -> step.runsAlone() == alone).toList();
-      List<SuiteResult> outcomes = runAll(first, machine);
-      var again = new ArrayList<Step>();
+      List<CheckStep> first = steps.stream().filter(step -> step.runsAlone() == alone).toList();
+      List<StepResult> outcomes = runAll(first, machine);
+      var again = new ArrayList<CheckStep>();
       for (int i = 0; twoFamilies && i < first.size(); i++) {
-        Step step = first.get(i);
-        Optional<Step> onAmpere = step.onAmpere();
+        CheckStep step = first.get(i);
+        Optional<CheckStep> onAmpere = step.onAmpere();
         // A trap in a Hopper kernel can end its whole process, and hide what else is wrong.
         if (onAmpere.isPresent()
             && (alwaysRunsAgain(step) || outcomes.get(i).status().isFailure())) {
@@ -91,9 +91,9 @@ final class Check {
     }
   }
 
-  private boolean alwaysRunsAgain(Step step) {
+  private boolean alwaysRunsAgain(CheckStep step) {
     return plan.kernels() == Kernels.BOTH
-        && step.action() instanceof Suite
+        && step.action() instanceof JUnitSuite
         && step.onAmpere().isPresent();
   }
 
@@ -101,24 +101,24 @@ final class Check {
    * Adds {@code change} to the count of steps to come that run as {@code like} does, alone or not.
    * Returns how many steps' time the remaining steps will take, given that some run in parallel.
    */
-  private synchronized int countToCome(Step like, int change) {
+  private synchronized int countToCome(CheckStep like, int change) {
     sharedToCome += like.runsAlone() ? 0 : change;
     aloneToCome += like.runsAlone() ? change : 0;
     return sharedToCome / plan.jobs() + aloneToCome;
   }
 
-  private List<SuiteResult> runAll(List<Step> steps, Machine machine)
+  private List<StepResult> runAll(List<CheckStep> steps, GpuMachine machine)
       throws IOException, InterruptedException {
-    var tasks = new ArrayList<Callable<SuiteResult>>();
-    for (Step step : steps) {
+    var tasks = new ArrayList<Callable<StepResult>>();
+    for (CheckStep step : steps) {
       tasks.add(
           () ->
               results.add(step.action().run(step, machine, budget.forStep(countToCome(step, -1)))));
     }
-    int jobs = steps.stream().anyMatch(Step::runsAlone) ? 1 : plan.jobs();
-    var outcomes = new ArrayList<SuiteResult>();
+    int jobs = steps.stream().anyMatch(CheckStep::runsAlone) ? 1 : plan.jobs();
+    var outcomes = new ArrayList<StepResult>();
     try (var pool = Executors.newFixedThreadPool(jobs)) {
-      for (Future<SuiteResult> task : pool.invokeAll(tasks)) {
+      for (Future<StepResult> task : pool.invokeAll(tasks)) {
         outcomes.add(task.get());
       }
     } catch (ExecutionException e) {
@@ -146,12 +146,12 @@ final class Check {
   }
 
   private interface ResultSink {
-    void add(PointResult result) throws IOException;
+    void add(PointTimings result) throws IOException;
   }
 
-  private void race(Race race, List<Point> points, ResultSink sink)
+  private void race(InterleavedTimer race, List<TimingPoint> points, ResultSink sink)
       throws IOException, InterruptedException {
-    for (Point point : points) {
+    for (TimingPoint point : points) {
       sink.add(race.run(point));
       race.peerVersions().forEach(results::note);
     }

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.gpucheck;
 
-import static io.github.ulysses4j.gpucheck.Selection.require;
+import static io.github.ulysses4j.gpucheck.SelectionOptions.require;
 
-import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.timing.Standings;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
+import io.github.ulysses4j.gpucheck.timing.SpeedComparison;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -35,7 +35,7 @@ public final class Main implements Callable<Integer> {
       description = "For the report and the archive of logs. Default: ${DEFAULT-VALUE}")
   private Path output = Path.of("gpu-check-report");
 
-  @Mixin private Selection selection;
+  @Mixin private SelectionOptions selection;
 
   @Option(
       names = "--list",
@@ -45,7 +45,7 @@ public final class Main implements Callable<Integer> {
   @Option(
       names = "--minutes",
       paramLabel = "N",
-      description = "The time for the whole check. Default: " + Budget.DEFAULT_MINUTES)
+      description = "The time for the whole check. Default: " + TimeBudget.DEFAULT_MINUTES)
   private @Nullable Double minutes;
 
   @Option(
@@ -80,9 +80,9 @@ public final class Main implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    Budget budget;
+    TimeBudget budget;
     Path bundle = Path.of(System.getProperty("ulysses4j.bundle", "."));
-    Plan plan;
+    CheckPlan plan;
     try {
       budget = startBudget();
       if (list) {
@@ -94,12 +94,12 @@ public final class Main implements Callable<Integer> {
       throw badInput(String.valueOf(e.getMessage()));
     }
 
-    Report report;
+    CheckReport report;
     try (OutputFolder folder = openOutput();
-        var children = new Children(folder.logs)) {
+        var children = new ChildProcesses(folder.logs)) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> closeAtExit(folder)));
       String revision = Files.readString(bundle.resolve("REVISION")).strip();
-      var results = new Results(revision, plan.allSteps(), folder, budget);
+      var results = new ResultRecorder(revision, plan.allSteps(), folder, budget);
       if (selection.isPartial()) {
         String options = String.join(" ", spec.commandLine().getParseResult().originalArgs());
         results.note("The options chose a part of the check: " + options);
@@ -113,13 +113,13 @@ public final class Main implements Callable<Integer> {
     return report.isPassed() ? 0 : 1;
   }
 
-  private Budget startBudget() {
+  private TimeBudget startBudget() {
     require(
         limit == null || limit >= 1, "--limit is " + limit + ", but must be at least 1 second.");
     require(
         minutes == null || (minutes >= 1 && minutes <= 1e5),
         "--minutes is " + minutes + ", but must be from 1 to 100000.");
-    return new Budget(
+    return new TimeBudget(
         System::nanoTime,
         minutes == null ? null : Duration.ofSeconds((long) (60 * minutes)),
         limit == null ? null : Duration.ofSeconds(limit));
@@ -143,12 +143,12 @@ public final class Main implements Callable<Integer> {
   }
 
   /** Repeats the failures and the speed comparison, for a reader who sees only the last lines. */
-  private void printEnd(Report report) {
+  private void printEnd(CheckReport report) {
     System.out.println();
     report.failedSteps().forEach(step -> System.out.println(step.summary()));
     for (var points : List.of(report.timings(), report.tuning())) {
-      new Standings(points).reasons().forEach(System.out::println);
-      new Standings(points).lines().forEach(System.out::println);
+      new SpeedComparison(points).reasons().forEach(System.out::println);
+      new SpeedComparison(points).lines().forEach(System.out::println);
     }
     System.out.println(report.summary());
     System.out.println("Please send back report.md, report.json and logs.zip from " + output);

@@ -4,8 +4,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import com.fasterxml.jackson.jr.ob.JSON.Feature;
-import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.ChildJson;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
 import io.github.ulysses4j.memory.AtomicFiles;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -35,13 +35,13 @@ final class OutputFolder implements AutoCloseable {
     logs = Files.createTempDirectory("ulysses4j-gpu-check").toAbsolutePath();
   }
 
-  synchronized void save(Report report) throws IOException {
+  synchronized void save(CheckReport report) throws IOException {
     if (!closed) {
-      String json = Json.MAPPER.with(Feature.PRETTY_PRINT_OUTPUT).asString(report);
+      String json = ChildJson.MAPPER.with(Feature.PRETTY_PRINT_OUTPUT).asString(report);
       AtomicFiles.write(
           Map.of(
               folder.resolve("report.json"), (json + "\n").getBytes(UTF_8),
-              folder.resolve("report.md"), Markdown.of(report).getBytes(UTF_8)),
+              folder.resolve("report.md"), MarkdownReport.of(report).getBytes(UTF_8)),
           NOFOLLOW_LINKS);
     }
   }
@@ -56,7 +56,7 @@ final class OutputFolder implements AutoCloseable {
       for (Path log : files.filter(Files::isRegularFile).sorted().toList()) {
         try {
           int limit = log.toString().endsWith(".ncu-rep") ? Integer.MAX_VALUE : MAX_LOG_BYTES;
-          byte[] bytes = Children.lastBytes(log, limit);
+          byte[] bytes = ChildProcesses.lastBytes(log, limit);
           zip.putNextEntry(new ZipEntry("logs/" + log.getFileName()));
           zip.write(bytes);
         } catch (NoSuchFileException _) {

@@ -1,13 +1,13 @@
 package io.github.ulysses4j.gpucheck;
 
-import static io.github.ulysses4j.gpucheck.process.Json.get;
-import static io.github.ulysses4j.gpucheck.process.Json.number;
+import static io.github.ulysses4j.gpucheck.process.ChildJson.get;
+import static io.github.ulysses4j.gpucheck.process.ChildJson.number;
 
-import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.process.Exit;
-import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.ChildJson;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
+import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.Jvm;
-import io.github.ulysses4j.gpucheck.process.Machine;
+import io.github.ulysses4j.gpucheck.process.ProcessResult;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -48,12 +48,12 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
    * appended to the user's library path.
    */
   static Map<String, String> environment(
-      Children children, String python, Map<String, String> inherited)
+      ChildProcesses children, String python, Map<String, String> inherited)
       throws IOException, InterruptedException {
     var variables = new HashMap<String, String>();
     variables.put("NCCL_SOCKET_IFNAME", "lo"); // every rank is on this host
     variables.put("NCCL_DEBUG", inherited.getOrDefault("NCCL_DEBUG", "WARN"));
-    Exit pip =
+    ProcessResult pip =
         children.run("pip", List.of(python, "-c", PRINT_PIP_FOLDERS), Map.of(), PYTHON_LIMIT);
     if (pip.succeeded() && !pip.out().isBlank()) {
       variables.put(
@@ -66,10 +66,11 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
     return variables;
   }
 
-  static Survey take(Children children, Map<String, String> environment, Duration limit)
+  static Survey take(ChildProcesses children, Map<String, String> environment, Duration limit)
       throws IOException, InterruptedException {
-    Exit exit = children.run("doctor", Jvm.forTests().ulysses("doctor --json"), environment, limit);
-    Map<String, Object> doctor = Json.lastObjectIn(exit.out());
+    ProcessResult exit =
+        children.run("doctor", Jvm.forTests().ulysses("doctor --json"), environment, limit);
+    Map<String, Object> doctor = ChildJson.lastObjectIn(exit.out());
     String driver = Files.isReadable(KERNEL_DRIVER) ? Files.readString(KERNEL_DRIVER) : "";
     return doctor.isEmpty()
         ? failed("The survey of the machine failed. " + exit.explanation())
@@ -96,11 +97,12 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
   }
 
   /** Returns what the steps need to know of this machine. */
-  Machine machine(Children children, Map<String, String> environment) {
+  GpuMachine machine(ChildProcesses children, Map<String, String> environment) {
     List<?> gpus = list(doctor, "gpus");
     Object gpu = gpus.isEmpty() ? Map.of() : gpus.getFirst();
     boolean hopper = number(gpu, "computeCapability") == 90;
-    return new Machine(children, environment, emulator, hopper, (long) number(gpu, "totalBytes"));
+    return new GpuMachine(
+        children, environment, emulator, hopper, (long) number(gpu, "totalBytes"));
   }
 
   List<String> lines() {

@@ -4,11 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.gpucheck.process.Children;
-import io.github.ulysses4j.gpucheck.process.Exit;
-import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.ChildJson;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
 import io.github.ulysses4j.gpucheck.process.Jvm;
-import io.github.ulysses4j.gpucheck.suite.Suite;
+import io.github.ulysses4j.gpucheck.process.ProcessResult;
+import io.github.ulysses4j.gpucheck.step.JUnitSuite;
 import io.github.ulysses4j.memory.CudaDevice;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -30,7 +30,7 @@ import org.junit.jupiter.api.io.TempDir;
 @NeedsGpu(nccl = true, cublas = true)
 class NcclRanksTest {
   /** The tests with four JVMs are slow, so only the GPU check and its rehearsal run them. */
-  private static final String IN_THE_BUNDLE = Suite.AS_HARDWARE;
+  private static final String IN_THE_BUNDLE = JUnitSuite.AS_HARDWARE;
 
   private static final int KILLED = 128 + 9;
 
@@ -78,12 +78,12 @@ class NcclRanksTest {
     var sharded = steps(launch(4, jvm.ulysses(words + "--zero 3 --model", model, "--data", data)));
 
     assertThat(sharded).hasSize(2).hasSameSizeAs(alone);
-    assertThat(Json.number(sharded.getLast(), "zeroSeconds")).isPositive();
+    assertThat(ChildJson.number(sharded.getLast(), "zeroSeconds")).isPositive();
     for (int step = 0; step < alone.size(); step++) {
       for (String field : List.of("loss", "gradNorm")) {
-        assertThat(Json.number(sharded.get(step), field))
+        assertThat(ChildJson.number(sharded.get(step), field))
             .as("%s of step %d", field, step + 1)
-            .isCloseTo(Json.number(alone.get(step), field), withinPercentage(0.01));
+            .isCloseTo(ChildJson.number(alone.get(step), field), withinPercentage(0.01));
       }
     }
   }
@@ -108,29 +108,29 @@ class NcclRanksTest {
         .allSatisfy(NcclRanksTest::assertSucceeded);
   }
 
-  private static List<Map<String, Object>> steps(List<Exit> exits) {
+  private static List<Map<String, Object>> steps(List<ProcessResult> exits) {
     assertThat(exits).allSatisfy(NcclRanksTest::assertSucceeded);
-    return Json.objectsIn(exits.getFirst().out());
+    return ChildJson.objectsIn(exits.getFirst().out());
   }
 
-  private static void assertSucceeded(Exit exit) {
+  private static void assertSucceeded(ProcessResult exit) {
     assertThat(exit.problem()).as("%s%s", exit.err(), exit.out()).isEmpty();
   }
 
   /** Starts the ranks as torchrun would, and waits for them all. */
-  private List<Exit> launch(int ranks, List<String> command) throws Exception {
+  private List<ProcessResult> launch(int ranks, List<String> command) throws Exception {
     Path logs = Files.createTempDirectory(folder, "ranks");
     Duration limit = NcclRank.isEmulated() ? Duration.ofMinutes(10) : Duration.ofSeconds(70);
     try (var pool = Executors.newFixedThreadPool(ranks);
-        var children = new Children(logs)) {
-      var tasks = new ArrayList<Callable<Exit>>();
+        var children = new ChildProcesses(logs)) {
+      var tasks = new ArrayList<Callable<ProcessResult>>();
       for (int rank = 0; rank < ranks; rank++) {
         String name = "rank-" + rank;
         Map<String, String> variables = ranks == 1 ? Map.of() : variables(rank, ranks, logs);
         tasks.add(() -> children.run(name, command, variables, limit));
       }
-      var exits = new ArrayList<Exit>();
-      for (Future<Exit> task : pool.invokeAll(tasks)) {
+      var exits = new ArrayList<ProcessResult>();
+      for (Future<ProcessResult> task : pool.invokeAll(tasks)) {
         exits.add(task.get());
       }
       if (!NcclRank.isEmulated()) {

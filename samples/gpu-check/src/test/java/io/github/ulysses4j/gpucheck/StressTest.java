@@ -10,11 +10,11 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.gpucheck.suite.Suite;
+import io.github.ulysses4j.gpucheck.step.JUnitSuite;
 import io.github.ulysses4j.gpucheck.workload.KernelChoice;
-import io.github.ulysses4j.gpucheck.workload.Problem;
+import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
+import io.github.ulysses4j.gpucheck.workload.ProblemTensors;
 import io.github.ulysses4j.gpucheck.workload.ResultCheck;
-import io.github.ulysses4j.gpucheck.workload.Workload;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Event;
 import io.github.ulysses4j.memory.Tensor;
@@ -55,7 +55,7 @@ class StressTest {
   void open() {
     gpu = CudaDevice.open(0);
     arena = TensorArena.on(gpu);
-    small = Boolean.getBoolean(Suite.SMALL) || gpu.gpu().name().contains("emulator");
+    small = Boolean.getBoolean(JUnitSuite.SMALL) || gpu.gpu().name().contains("emulator");
   }
 
   @AfterEach
@@ -75,10 +75,10 @@ class StressTest {
   })
   void everyRepeatAgreesWhileACopyRunsBesideIt(
       int dim, int heads, int kvHeads, boolean deterministic) {
-    Problem problem =
+    ProblemSpec problem =
         small
-            ? Problem.of(heads == 4 ? 560 : 70, 2, heads == kvHeads ? 2 : 1, dim)
-            : Problem.of(heads == 4 ? 32 << 10 : 8 << 10, heads, kvHeads, dim);
+            ? ProblemSpec.of(heads == 4 ? 560 : 70, 2, heads == kvHeads ? 2 : 1, dim)
+            : ProblemSpec.of(heads == 4 ? 32 << 10 : 8 << 10, heads, kvHeads, dim);
     problem = problem.withDocuments();
     int repeats = small ? 1 : 300;
     var passes = new Passes(problem, 0, deterministic);
@@ -125,8 +125,8 @@ class StressTest {
   void gradientsOfAMillionTokensInAGroupOfEightDoNotDrift() {
     // With 390 tokens a thread block still has more tiles than buffers, and some tiles need no
     // mask.
-    int tokens = Boolean.getBoolean(Suite.SMALL) ? 390 : small ? 60 : MILLION;
-    var passes = new Passes(Problem.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
+    int tokens = Boolean.getBoolean(JUnitSuite.SMALL) ? 390 : small ? 60 : MILLION;
+    var passes = new Passes(ProblemSpec.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
     passes.run();
     passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
     passes.assertFamily(true);
@@ -135,8 +135,8 @@ class StressTest {
   /** The deterministic kernels are slow. The sums run over queries, so fewer keys lose nothing. */
   @Test
   void deterministicGradientsOfAMillionQueriesDoNotDrift() {
-    Problem problem =
-        Problem.of(0, 8, 1, 128).withLengths(small ? 30 : MILLION, small ? 20 : 16 << 10);
+    ProblemSpec problem =
+        ProblemSpec.of(0, 8, 1, 128).withLengths(small ? 30 : MILLION, small ? 20 : 16 << 10);
     var passes = new Passes(problem, 0.5f, true);
     passes.run();
     passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
@@ -150,15 +150,15 @@ class StressTest {
 
   /** Both passes on one problem. The gradients are f32, so that no rounding hides an error. */
   private final class Passes {
-    final Workload work;
+    final ProblemTensors work;
     final AttentionOutput output;
     final Gradients gradients;
     private final LocalAttention kernel = LocalAttention.on(gpu);
     private final AttentionCall call;
     private final Tensor delta;
 
-    Passes(Problem problem, float mean, boolean deterministic) {
-      work = new Workload(problem, mean, arena);
+    Passes(ProblemSpec problem, float mean, boolean deterministic) {
+      work = new ProblemTensors(problem, mean, arena);
       output = work.newOutput(BF16);
       gradients = work.newGradients(F32);
       delta = work.newStatistic();

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.gpucheck.timing;
 
-import io.github.ulysses4j.gpucheck.process.Exit;
-import io.github.ulysses4j.gpucheck.process.Json;
-import io.github.ulysses4j.gpucheck.process.Machine;
-import io.github.ulysses4j.gpucheck.suite.SuiteResult;
+import io.github.ulysses4j.gpucheck.process.ChildJson;
+import io.github.ulysses4j.gpucheck.process.GpuMachine;
+import io.github.ulysses4j.gpucheck.process.ProcessResult;
+import io.github.ulysses4j.gpucheck.step.StepResult;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.nio.file.Files;
@@ -23,14 +23,14 @@ import java.util.stream.Stream;
  * @param budget turns a default time limit into the limit that applies, given the options and the
  *     time left
  */
-public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration> budget) {
+public record Harness(GpuMachine machine, List<String> peer, UnaryOperator<Duration> budget) {
   private static final String ATTENTION = "^(forward|backward|decode)";
   private static final List<String> BACK_ENDS = List.of("cudnn", "flash");
   private static final String TRAINER = "transformers";
   private static final Duration PROFILE_LIMIT = Duration.ofMinutes(2);
 
   /** One call to profile. Its name is the implementation's name followed by the point's. */
-  public record Profile(String implementation, Point point) {
+  public record Profile(String implementation, TimingPoint point) {
     public String name() {
       return implementation + " " + point.name();
     }
@@ -44,7 +44,7 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
   /** Returns the calls whose names contain a match of a pattern. */
   public static List<Profile> profiles(Pattern chosen, List<Variant> variants) {
     var profiles = new ArrayList<Profile>();
-    for (Point point : Grid.all()) {
+    for (TimingPoint point : TimingGrid.all()) {
       if (Pattern.compile(ATTENTION).matcher(point.name()).find()) {
         Stream<Variant> supporting =
             variants.stream().filter(v -> v.points().matcher(point.name()).find());
@@ -56,11 +56,13 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
   }
 
   /** Prepares to time those variants and peers that support at least one of the points. */
-  public Race race(List<Variant> variants, Optional<Variant> fallback, List<Point> points) {
-    List<Contestant> needed =
+  public InterleavedTimer race(
+      List<Variant> variants, Optional<Variant> fallback, List<TimingPoint> points) {
+    List<TimedImplementation> needed =
         implementations(variants).filter(each -> points.stream().anyMatch(each::supports)).toList();
-    Contestant onFailure = fallback.map(each -> Contestant.ours(each, machine)).orElse(null);
-    return new Race(needed, onFailure, budget, machine.emulator());
+    TimedImplementation onFailure =
+        fallback.map(each -> TimedImplementation.ours(each, machine)).orElse(null);
+    return new InterleavedTimer(needed, onFailure, budget, machine.emulator());
   }
 
   /** Logs the GPU's clocks, power and temperature twice a second, until the check ends. */
@@ -79,20 +81,21 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
   /**
    * Records every kernel of one call with Nsight Compute. The profile and its text go to the logs.
    */
-  public SuiteResult profile(Profile profile, List<Variant> variants)
+  public StepResult profile(Profile profile, List<Variant> variants)
       throws IOException, InterruptedException {
     String name = "profile." + profile.name();
-    Optional<Path> ncu = Machine.findTool("ncu");
+    Optional<Path> ncu = GpuMachine.findTool("ncu");
     if (ncu.isEmpty()) {
-      return SuiteResult.skipped(name, "There is no ncu on PATH or in CUDA_HOME.");
+      return StepResult.skipped(name, "There is no ncu on PATH or in CUDA_HOME.");
     }
-    Contestant implementation =
+    TimedImplementation implementation =
         implementations(variants)
             .filter(each -> each.name.equals(profile.implementation()))
             .findFirst()
             .orElseThrow();
-    Point point = profile.point();
-    var request = new Request(point.kind(), point.problem(machine.emulator()), true, 0, true, "");
+    TimingPoint point = profile.point();
+    var request =
+        new TimingRequest(point.kind(), point.problem(machine.emulator()), true, 0, true, "");
     Path report = machine.children().file(name + ".ncu-rep");
     var command = new ArrayList<>(List.of(ncu.get().toString(), "--export", report.toString()));
     // The clocks stay as they are, since the GPU may be shared.
@@ -100,24 +103,24 @@ public record Harness(Machine machine, List<String> peer, UnaryOperator<Duration
         List.of(
             "--clock-control none --profile-from-start off --set full --page details".split(" ")));
     command.addAll(implementation.command);
-    command.add(Json.MAPPER.asString(request));
+    command.add(ChildJson.MAPPER.asString(request));
     Duration limit = budget.apply(PROFILE_LIMIT);
-    Exit exit = machine.children().run(name, command, implementation.environment(), limit);
+    ProcessResult exit = machine.children().run(name, command, implementation.environment(), limit);
     String problem = Files.exists(report) ? "" : "ncu recorded no kernel. Its log says why.";
-    return SuiteResult.ofCommand(name, exit, problem, null);
+    return StepResult.ofCommand(name, exit, problem, null);
   }
 
-  private Stream<Contestant> implementations(List<Variant> variants) {
+  private Stream<TimedImplementation> implementations(List<Variant> variants) {
     return Stream.of(
-            variants.stream().map(each -> Contestant.ours(each, machine)),
+            variants.stream().map(each -> TimedImplementation.ours(each, machine)),
             BACK_ENDS.stream().map(name -> peer(name, ATTENTION)),
             Stream.of(peer(TRAINER, "^train")))
         .flatMap(each -> each);
   }
 
-  private Contestant peer(String name, String points) {
+  private TimedImplementation peer(String name, String points) {
     var command = new ArrayList<>(peer);
     command.addAll(List.of("--device", machine.emulator() ? "cpu" : "cuda", name));
-    return Contestant.peer(name, command, points, machine);
+    return TimedImplementation.peer(name, command, points, machine);
   }
 }

@@ -10,9 +10,9 @@ import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.gpucheck.workload.Problem;
+import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
+import io.github.ulysses4j.gpucheck.workload.ProblemTensors;
 import io.github.ulysses4j.gpucheck.workload.ResultCheck;
-import io.github.ulysses4j.gpucheck.workload.Workload;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
@@ -29,8 +29,9 @@ record TimedCall(Runnable call, Supplier<double[]> check, Supplier<String> kerne
   /** Loose, since bf16 gradients are rounded. The stress step checks drift in f32. */
   private static final double DRIFT = 0.01;
 
-  static TimedCall of(Point.Kind kind, Problem problem, Communicator world, TensorArena arena) {
-    var work = new Workload(problem, 0, arena);
+  static TimedCall of(
+      TimingPoint.Kind kind, ProblemSpec problem, Communicator world, TensorArena arena) {
+    var work = new ProblemTensors(problem, 0, arena);
     AttentionOutput output = work.newOutput(BF16);
     var check = new ResultCheck(work, output);
     AttentionOptions options = problem.options();

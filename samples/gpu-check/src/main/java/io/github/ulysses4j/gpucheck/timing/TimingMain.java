@@ -6,7 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.gpucheck.process.Json;
+import io.github.ulysses4j.gpucheck.process.ChildJson;
 import io.github.ulysses4j.gpucheck.timing.EventTimer.Sample;
 import io.github.ulysses4j.gpucheck.workload.KernelChoice;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -28,8 +28,8 @@ import java.util.stream.Stream;
 
 /**
  * The main class of the JVM that times one variant of our kernels. It prints that it is ready, and
- * then answers each {@link Request} on its standard input, or the single one in its argument. Any
- * failure ends the process, since it may leave the GPU in any state.
+ * then answers each {@link TimingRequest} on its standard input, or the single one in its argument.
+ * Any failure ends the process, since it may leave the GPU in any state.
  */
 final class TimingMain {
   private TimingMain() {}
@@ -42,21 +42,22 @@ final class TimingMain {
       var input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
       Iterator<String> requests =
           (arguments.length > 0 ? Stream.of(arguments) : input.lines()).iterator();
-      System.out.println(Json.MAPPER.asString(Map.of("ready", "Java " + Runtime.version())));
+      System.out.println(ChildJson.MAPPER.asString(Map.of("ready", "Java " + Runtime.version())));
       while (requests.hasNext()) {
         String line = requests.next();
         System.err.println(line);
-        Answer answer = answer(Json.MAPPER.beanFrom(Request.class, line), gpu, world, timer);
+        TimingResponse response =
+            answer(ChildJson.MAPPER.beanFrom(TimingRequest.class, line), gpu, world, timer);
         gpu.memory().trim(); // the next implementation may need all of the GPU's memory
-        System.out.println(Json.MAPPER.asString(answer));
+        System.out.println(ChildJson.MAPPER.asString(response));
       }
     } catch (IOException | RuntimeException e) {
       fail(e);
     }
   }
 
-  private static Answer answer(
-      Request request, CudaDevice gpu, Communicator world, EventTimer timer) {
+  private static TimingResponse answer(
+      TimingRequest request, CudaDevice gpu, Communicator world, EventTimer timer) {
     try (var arena = TensorArena.on(gpu)) {
       var timed = TimedCall.of(request.kind(), request.problem(), world, arena);
       timed.call().run();
@@ -69,7 +70,7 @@ final class TimingMain {
       } else {
         samples = timer.measure(timed.call(), request.warmSeconds());
       }
-      return new Answer(
+      return new TimingResponse(
           timed.kernel().get(),
           samples.stream().map(Sample::seconds).toList(),
           samples.stream().mapToDouble(Sample::hostSeconds).min().orElse(0),

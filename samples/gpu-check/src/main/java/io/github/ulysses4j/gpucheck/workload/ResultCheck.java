@@ -23,8 +23,8 @@ public final class ResultCheck {
   private static final double LSE_TOLERANCE = 1e-3;
   private static final int FOLDED_TOKENS = 128;
 
-  private final Workload work;
-  private final Problem problem;
+  private final ProblemTensors work;
+  private final ProblemSpec problem;
   private final AttentionOutput output;
   private final int group;
   private final double scale;
@@ -41,7 +41,7 @@ public final class ResultCheck {
   private record Row(int token, int head) {}
 
   /** The forward pass that writes {@code output} must be queued before any check. */
-  public ResultCheck(Workload work, AttentionOutput output) {
+  public ResultCheck(ProblemTensors work, AttentionOutput output) {
     this.work = work;
     this.output = output;
     problem = work.problem;

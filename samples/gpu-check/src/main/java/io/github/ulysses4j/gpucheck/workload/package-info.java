@@ -1,6 +1,6 @@
 /**
- * Attention problems of any size on a GPU. {@link Problem} describes one, {@link Workload} holds
- * its inputs, and {@link ResultCheck} compares its results with float64.
+ * Attention problems of any size on a GPU. {@link ProblemSpec} describes one, {@link
+ * ProblemTensors} holds its inputs, and {@link ResultCheck} compares its results with float64.
  */
 @NullMarked
 package io.github.ulysses4j.gpucheck.workload;

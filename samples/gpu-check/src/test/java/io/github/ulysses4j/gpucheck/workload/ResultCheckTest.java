@@ -29,10 +29,10 @@ class ResultCheckTest {
     "dv, NaN, dv has an element that is not finite"
   })
   void findsAResultThatIsScaledOrHasOneNan(String name, float factor, String words) {
-    Problem problem = Problem.of(40, 2, 1, 64).withWindow(30);
+    ProblemSpec problem = ProblemSpec.of(40, 2, 1, 64).withWindow(30);
     try (var gpu = CudaDevice.open(0);
         var arena = TensorArena.on(gpu)) {
-      var work = new Workload(problem, 0.5f, arena);
+      var work = new ProblemTensors(problem, 0.5f, arena);
       AttentionOutput output = work.newOutput(F32);
       Gradients into = work.newGradients(F32);
       Tensor delta = work.newStatistic();

@@ -1,0 +1,218 @@
+package io.github.ulysses4j.gpucheck.timing;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.github.ulysses4j.gpucheck.process.ChildJson;
+import io.github.ulysses4j.gpucheck.process.ChildProcesses;
+import io.github.ulysses4j.gpucheck.process.GpuMachine;
+import io.github.ulysses4j.gpucheck.process.Status;
+import io.github.ulysses4j.gpucheck.timing.TimingPoint.Kind;
+import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Shell scripts play the timed implementations. */
+class InterleavedTimerTest {
+  private static final TimingPoint FORWARD =
+      new TimingPoint(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+  private static final TimingPoint BACKWARD =
+      new TimingPoint(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+  private static final Duration LONG = Duration.ofMinutes(1);
+
+  @TempDir Path logs;
+  private GpuMachine machine;
+
+  @BeforeEach
+  void open() {
+    machine = new GpuMachine(new ChildProcesses(logs), Map.of(), false, true, 0);
+  }
+
+  @AfterEach
+  void close() {
+    machine.children().close();
+  }
+
+  @Test
+  void implementationsAlternateAndReportTheirMedian() throws Exception {
+    TimedImplementation ours =
+        ours("shipped", "echo a >>turns; " + answer("cuda-sm90", "0.001, 0.002, 0.009", 1));
+    TimedImplementation peer =
+        peer("cudnn", "echo b >>turns; echo noise; " + answer("cudnn", "0.003", 1.01));
+    PointTimings result =
+        new InterleavedTimer(List.of(ours, peer), null, _ -> LONG, false).run(FORWARD);
+
+    assertThat(Files.readAllLines(logs.resolve("turns")))
+        .containsExactly("a", "b", "a", "b", "a", "b");
+    assertThat(result.secondsOf("shipped")).contains(0.002);
+    assertThat(new SpeedComparison(List.of(result)).lines().getFirst())
+        .startsWith(
+            "shipped, times as fast as the fastest peer: from 1.50 (forward d128 causal 1K 4:1)");
+  }
+
+  @Test
+  void aFaultCostsOnlyItsOwnVariantAndKernel() throws Exception {
+    String faults =
+        "case $line in *forward*) echo x >>faults; echo It trapped. >&2; exit 1;; esac; ";
+    TimedImplementation broken = ours("broken", faults + answer("cuda-sm90", "1", 1));
+    var timer =
+        new InterleavedTimer(
+            List.of(broken, ours("sound", answer("cuda-sm90", "2", 1))), null, _ -> LONG, false);
+
+    assertThat(timer.run(FORWARD).of("broken").orElseThrow())
+        .returns(Status.FAILED, Measurement::status)
+        .returns("It ended. It trapped.", Measurement::detail);
+    assertThat(timer.run(FORWARD).secondsOf("sound")).contains(2.0);
+    assertThat(timer.run(FORWARD).of("broken").orElseThrow().detail()).contains("left out");
+    assertThat(Files.readAllLines(logs.resolve("faults"))).hasSize(2);
+    assertThat(timer.run(BACKWARD).secondsOf("broken")).contains(1.0);
+  }
+
+  @Test
+  void aRequestHasTheFieldsThatThePeersRead() throws Exception {
+    TimedImplementation peer = peer("flash", "echo \"$line\" >request; " + answer("flash", "1", 1));
+    var point = new TimingPoint(Kind.BACKWARD, 64, Mask.WINDOW, 16384, 4, 1);
+    new InterleavedTimer(List.of(peer), null, _ -> LONG, false).run(point);
+
+    String request = Files.readString(logs.resolve("request"));
+    assertThat(ChildJson.MAPPER.mapFrom(request))
+        .isEqualTo(
+            ChildJson.MAPPER.mapFrom(
+                """
+                {"kind": "backward", "checks": true, "warmSeconds": 1.5, "profiles": false, "model": "",
+                 "problem": {"queries": 16384, "keys": 16384, "heads": 4, "kvHeads": 1, "dim": 64,
+                             "causal": true, "window": 4095, "documents": []}}
+                """));
+    assertThat(ChildJson.MAPPER.beanFrom(TimingRequest.class, request))
+        .isEqualTo(new TimingRequest(point.kind(), point.problem(false), true, 1.5, false, ""));
+  }
+
+  @Test
+  void aHangIsStopped() throws Exception {
+    var timer =
+        new InterleavedTimer(
+            List.of(ours("shipped", "sleep 601")), null, _ -> Duration.ofMillis(200), false);
+    assertThat(timer.run(FORWARD).of("shipped").orElseThrow().status()).isEqualTo(Status.TIMED_OUT);
+    assertThat(ProcessHandle.current().children())
+        .noneMatch(child -> child.info().commandLine().orElse("").contains("sleep 601"));
+  }
+
+  @Test
+  void aTimeOnTheWrongKernelsIsRejectedAndTheFallbackRunsUnderItsOwnName() throws Exception {
+    TimedImplementation fellBack = ours("tiling-1", answer("cuda-sm80", "1", 1));
+    TimedImplementation fallback = ours("fallback", answer("cuda-sm90", "3", 1));
+    PointTimings result =
+        new InterleavedTimer(List.of(fellBack), fallback, _ -> LONG, false).run(FORWARD);
+
+    assertThat(result.secondsOf("tiling-1")).isEmpty();
+    assertThat(result.of("tiling-1").orElseThrow().detail())
+        .isEqualTo("It ran on cuda-sm80, and not on cuda-sm90.");
+    assertThat(result.secondsOf("fallback")).contains(3.0);
+  }
+
+  @Test
+  void aPeerThatIsAbsentOrComputesSomethingElseIsSkipped() throws Exception {
+    var absent =
+        TimedImplementation.peer(
+            "flash", List.of("sh", "-c", "echo No torch >&2; exit 1"), "", machine);
+    TimedImplementation other = peer("cudnn", answer("cudnn", "1", 2));
+    PointTimings result =
+        new InterleavedTimer(
+                List.of(ours("shipped", answer("cuda-sm90", "2", 1)), absent, other),
+                null,
+                _ -> LONG,
+                false)
+            .run(FORWARD);
+
+    assertThat(result.secondsOfFastestPeer()).isEmpty();
+    assertThat(new SpeedComparison(List.of(result)).reasons())
+        .containsExactly(
+            "flash, SKIPPED: It ended. No torch (forward d128 causal 1K 4:1)",
+            "cudnn, SKIPPED: Its result differs from ours. (forward d128 causal 1K 4:1)");
+  }
+
+  @Test
+  void aPointWithNoTimeLeftStaysInTheResults() throws Exception {
+    var timer =
+        new InterleavedTimer(
+            List.of(ours("shipped", answer("cuda-sm90", "1", 1))), null, _ -> Duration.ZERO, false);
+    assertThat(timer.run(FORWARD).of("shipped").orElseThrow().detail())
+        .isEqualTo(ChildProcesses.NO_TIME);
+  }
+
+  @Test
+  void aPointThatRunsOutOfTimeHasNoTimesAtAll() throws Exception {
+    TimedImplementation ours = ours("shipped", answer("cuda-sm90", "1", 1));
+    TimedImplementation cutShort = peer("cudnn", "touch end; exit 1");
+    var timer =
+        new InterleavedTimer(
+            List.of(ours, cutShort),
+            null,
+            _ -> Files.exists(logs.resolve("end")) ? Duration.ZERO : LONG,
+            false);
+    assertThat(timer.run(FORWARD).measurements())
+        .extracting(Measurement::detail)
+        .containsExactly(ChildProcesses.NO_TIME, ChildProcesses.NO_TIME);
+  }
+
+  @Test
+  void theGridHasEveryCombinationOnce() {
+    List<String> names = TimingGrid.all().stream().map(TimingPoint::name).toList();
+    assertThat(names).doesNotHaveDuplicates();
+    assertThat(names)
+        .filteredOn(
+            name ->
+                name.matches(
+                    "(for|back)ward d(64|128|256) (causal|full) (1|4|16|128)K (16:16|32:8|4:1)"))
+        .hasSize(2 * 3 * 2 * 4 * 3);
+    assertThat(names)
+        .contains(
+            "backward d128 documents 128K 32:8",
+            "forward d128 window 128K 4:1",
+            "decode d128 full 128K 4:1",
+            "train d128 causal 16K 32:8");
+    assertThat(BACKWARD.flops(false)).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
+  }
+
+  @Test
+  void aVariantIsAFolderAndAMistypedKeyIsRefused() throws Exception {
+    Path folder = Files.createDirectory(logs.resolve("wide"));
+    Files.writeString(
+        folder.resolve("variant.properties"), "points=d64\nulysses4j.cuda.tiling=1\n");
+    Variant variant = Variant.allIn(logs).getFirst();
+    assertThat(variant.jvm().properties()).isEqualTo(Map.of("ulysses4j.cuda.tiling", "1"));
+    assertThat(variant.jvm().classPath()).startsWith(folder + ":");
+
+    Files.writeString(folder.resolve("variant.properties"), "tiling=1\n");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Variant.allIn(logs))
+        .withMessageContaining("'tiling'");
+  }
+
+  private TimedImplementation ours(String name, String onRequest) {
+    var variant = new Variant(name, Pattern.compile(""), "cuda-sm90", Variant.shipped().jvm());
+    return new TimedImplementation(name, script(onRequest), variant, variant.points(), machine);
+  }
+
+  private TimedImplementation peer(String name, String onRequest) {
+    return TimedImplementation.peer(name, script(onRequest), "", machine);
+  }
+
+  private static List<String> script(String onRequest) {
+    return List.of(
+        "sh", "-c", "echo '{\"ready\":\"1\"}'; while read -r line; do " + onRequest + "; done");
+  }
+
+  private static String answer(String kernel, String seconds, double probe) {
+    return "echo '{\"kernel\":\"%s\",\"seconds\":[%s],\"hostSeconds\":0,\"probe\":[%s],\"refusal\":\"\"}'"
+        .formatted(kernel, seconds, probe);
+  }
+}
