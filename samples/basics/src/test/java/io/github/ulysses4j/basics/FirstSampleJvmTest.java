@@ -17,7 +17,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Starts the first sample in a JVM of its own, in each way that a user might. */
+/**
+ * Starts the first sample in its own JVM, in each way that a user might. The class path with the
+ * Vector API is left to {@link SamplesTest}, since all other tests run that way.
+ */
 class FirstSampleJvmTest {
   private static final String VECTOR_FLAG = "--add-modules jdk.incubator.vector";
 
@@ -32,15 +35,14 @@ class FirstSampleJvmTest {
           "com.fasterxml.jackson.core.JsonFactory");
 
   @ParameterizedTest(name = "module path: {0}, Vector API: {1}")
-  @CsvSource({"false, false", "false, true", "true, false", "true, true"})
+  @CsvSource({"false, false", "true, false", "true, true"})
   void printsTheSameAndWarnsOnlyWithoutVectors(
       boolean modules, boolean vectors, @TempDir Path folder) throws Exception {
     var command = new ArrayList<String>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(List.of("-Duser.language=en", "-Duser.country=US"));
-    if (vectors) {
-      command.add("--add-modules=jdk.incubator.vector");
-    }
+    // The scalar run is too short to repay the optimizing compiler, which the Vector API needs.
+    command.add(vectors ? "--add-modules=jdk.incubator.vector" : "-XX:TieredStopAtLevel=1");
     String main = Sample01Ulysses.class.getName();
     command.addAll(
         modules
@@ -62,7 +64,7 @@ class FirstSampleJvmTest {
 
     String log = Files.readString(err);
     assertThat(java.exitValue()).as(log).isZero();
-    assertThat(Files.readAllLines(out)).containsExactly("out[1023] = 511.5", "dv[1023] = 1/1024");
+    assertThat(Files.readAllLines(out)).isEqualTo(SamplesTest.FIRST_OUTPUT);
     assertThat(log.lines().filter(line -> line.contains(VECTOR_FLAG)))
         .as(log)
         .hasSize(vectors ? 0 : 1);

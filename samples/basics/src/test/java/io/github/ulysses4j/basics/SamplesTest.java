@@ -11,8 +11,13 @@ import java.util.Locale;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 
-/** Runs each sample but the first, which {@link FirstSampleJvmTest} runs. */
 class SamplesTest {
+  static final List<String> FIRST_OUTPUT = List.of("out[1023] = 511.5", "dv[1023] = 1/1024");
+
+  @Test
+  void ulyssesAveragesTheEarlierPositions() {
+    assertThat(outputOf(Sample01Ulysses::main)).isEqualTo(FIRST_OUTPUT);
+  }
 
   @Test
   void ringKeepsToTheDocumentAndTheWindow() {
