@@ -10,8 +10,8 @@ import org.jspecify.annotations.Nullable;
  * One implementation's result at one point. The components and the two public getters are fields of
  * report.json.
  *
- * @param contestant the name of the variant or peer @param detail the kernel that ran, or why there
- *     is no time
+ * @param contestant the name of the variant or peer
+ * @param detail the kernel that ran, or why there is no time
  * @param samples the seconds of one call, in each batch of each round
  * @param hostSeconds the least time that the host took to queue one call
  */
