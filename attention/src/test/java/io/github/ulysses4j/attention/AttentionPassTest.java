@@ -27,6 +27,7 @@ import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
+/** The two routes to the gradients: through an {@link AttentionPass}, and from saved tensors. */
 class AttentionPassTest {
   @BeforeAll
   static void useVectorKernels() {
@@ -69,9 +70,9 @@ class AttentionPassTest {
             var lowerResults = new CaseResults(lowerSaved, lower.backwardFrom(lowerSaved));
             try (var lowerPass = lower.forward();
                 var upperPass = upper.forward()) {
-              finish(upperPass, upper).assertSameBitsAs(upperResults, second.c);
-              finish(lowerPass, lower).assertSameBitsAs(lowerResults, first.c);
-              finish(lowerPass, lower).assertSameBitsAs(lowerResults, "again; " + first.c);
+              finish(upperPass, upper).assertSameBitsAs(upperResults, second.spec);
+              finish(lowerPass, lower).assertSameBitsAs(lowerResults, first.spec);
+              finish(lowerPass, lower).assertSameBitsAs(lowerResults, "again; " + first.spec);
             }
           }
         });
@@ -110,7 +111,7 @@ class AttentionPassTest {
                             gradients))
                 .isSameAs(gradients);
             assertThat(world.device().memory().liveBytes()).isEqualTo(live);
-            new CaseResults(output, gradients).assertSameBitsAs(setup.step(), inputs.c);
+            new CaseResults(output, gradients).assertSameBitsAs(setup.step(), inputs.spec);
           }
         });
   }

@@ -29,22 +29,22 @@ class CallersMemoryTest {
       Tensor x = arena.allocate(F32, 1, 64, 4, 8).fill(1);
       Tensor out = arena.allocate(F32, x.shape());
       var into = AttentionOutput.of(out, arena.allocate(F32, 1, 4, 64));
-      var newcomers = new ArrayList<Tensor>();
+      var laterAllocations = new ArrayList<Tensor>();
       LocalAttention.on(
               device,
               _ -> {
                 arena.release(out);
-                newcomers.add(arena.allocate(F32, x.shape()).fill(7));
+                laterAllocations.add(arena.allocate(F32, x.shape()).fill(7));
               })
           .forward(AttentionCall.of(x, x, x, CAUSAL), into);
-      assertThat(newcomers)
+      assertThat(laterAllocations)
           .hasSize(4)
           .allSatisfy(tensor -> assertThat(tensor.toFloatArray()).containsOnly(7));
     }
   }
 
   @Test
-  void wrappedTensorsAreWorkedOnByTheRanksOwnThreads() {
+  void wrappedTensorsAreComputedOnTheRanksDeviceAndNotOnTheSharedWorkers() {
     try (var device = Device.openCpu(Runnable::run, 1);
         var world = Communicator.alone(device)) {
       var attention = SequenceParallelAttention.ulysses(world);
@@ -87,7 +87,7 @@ class CallersMemoryTest {
   }
 
   @Test
-  void aPeersFailureStopsARunningKernelOnTheHostsOwnThreads() {
+  void aPeersFailureStopsAKernelThatRunsOnTheCallersExecutor() {
     try (var device = Device.openCpu(Runnable::run, 1)) {
       List<Communicator> worlds = Ranks.of(2).withDevices(_ -> device).connect();
       var items = new AtomicInteger();

@@ -13,7 +13,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Each bound is six standard deviations, so that no seed fails by chance. */
+/**
+ * Statistical tests of the dropout mask. Each bound is six standard deviations, so that no seed
+ * fails by chance.
+ */
 class DropoutTest {
   private static final int SIDE = 300;
   private static final double DRAWS = SIDE * SIDE;
@@ -60,7 +63,7 @@ class DropoutTest {
   }
 
   @Test
-  void threeCornersOfARectangleSayNothingOfTheFourth() {
+  void threeDrawsOfATwoByTwoBlockDoNotPredictTheFourth() {
     AttentionCall call = call(0.5, SEED);
     assertHalf(
         i -> {

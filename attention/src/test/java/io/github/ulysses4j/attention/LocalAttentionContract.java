@@ -42,7 +42,7 @@ public abstract class LocalAttentionContract {
   private Device device;
   private TensorArena arena;
   private LocalAttention attention;
-  private LocalAttentionRunner runs;
+  private LocalAttentionRunner runner;
 
   protected LocalAttentionContract() {}
 
@@ -57,7 +57,7 @@ public abstract class LocalAttentionContract {
     device = openDevice();
     arena = TensorArena.on(device);
     attention = attentionOn(device);
-    runs = new LocalAttentionRunner(attention, arena);
+    runner = new LocalAttentionRunner(attention, arena);
   }
 
   @AfterEach
@@ -105,8 +105,8 @@ public abstract class LocalAttentionContract {
 
   @ParameterizedTest
   @MethodSource("eachOption")
-  void matchesTheReferenceWholeAndInMergedPieces(AttentionCase c) {
-    checkWholeAndInPieces(c);
+  void matchesTheReferenceWholeAndInMergedPieces(AttentionCase spec) {
+    checkWholeAndInPieces(spec);
   }
 
   static LongStream seeds() {
@@ -116,12 +116,12 @@ public abstract class LocalAttentionContract {
   @ParameterizedTest
   @MethodSource("seeds")
   void matchesTheReferenceOnRandomCases(long seed) {
-    AttentionCase c = AttentionCase.random(seed, 150);
-    checkWholeAndInPieces(seed % 2 == 0 ? c : c.deterministic());
+    AttentionCase spec = AttentionCase.random(seed, 150);
+    checkWholeAndInPieces(seed % 2 == 0 ? spec : spec.deterministic());
   }
 
   @Test
-  void takesEveryDim() {
+  void takesEveryHeadDim() {
     for (int dim = 1; dim <= 256; dim++) {
       DType dtype = List.of(F32, BF16, F16).get(dim % 3);
       check(new AttentionCase(9).keys(11).heads(1, 1).dims(dim, 257 - dim).dtype(dtype));
@@ -148,23 +148,24 @@ public abstract class LocalAttentionContract {
 
   @ParameterizedTest
   @ValueSource(longs = {1, 127, (1L << 31) - 20, 1L << 40})
-  void masksAndBiasesAlikeFarIntoASequence(long offset) {
+  void masksAndBiasesTheSameAtLargePositions(long offset) {
     var inputs = new CaseInputs(new AttentionCase(70).causal().window(30, -1).alibi());
     var tensors = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     AttentionCall call =
         tensors.call().withQueries(offset, offset + 99).withKeys(offset, offset + 99);
     new ExpectedResults(inputs)
-        .check(runs.run(call, tensors, StridePattern.CONTIGUOUS, F32), offset);
+        .check(runner.run(call, tensors, StridePattern.CONTIGUOUS, F32), offset);
   }
 
   @ParameterizedTest
   @EnumSource(names = {"F32", "BF16", "F16"})
   void givesTheSameBitsForAnyStrides(DType dtype) {
     var inputs = new CaseInputs(AttentionCase.withEveryOption(50).dtype(dtype).deterministic());
-    CaseResults contiguous = runs.whole(inputs);
-    for (StridePattern placement : List.of(StridePattern.TRANSPOSED, StridePattern.PADDED)) {
-      runs.whole(inputs, placement, dtype)
-          .assertSameBitsAs(contiguous, placement + "; " + inputs.c);
+    CaseResults contiguous = runner.whole(inputs);
+    for (StridePattern strides : List.of(StridePattern.TRANSPOSED, StridePattern.PADDED)) {
+      runner
+          .whole(inputs, strides, dtype)
+          .assertSameBitsAs(contiguous, strides + "; " + inputs.spec);
     }
   }
 
@@ -182,18 +183,18 @@ public abstract class LocalAttentionContract {
             apart.dout(),
             apart.options());
     new ExpectedResults(inputs)
-        .check(runs.run(packed.call(), packed, StridePattern.CONTIGUOUS, dtype), "packed");
+        .check(runner.run(packed.call(), packed, StridePattern.CONTIGUOUS, dtype), "packed");
   }
 
   @ParameterizedTest
   @EnumSource(names = {"BF16", "F16"})
   void keepsF32ResultsOf16BitInputsUnrounded(DType dtype) {
     var inputs = new CaseInputs(new AttentionCase(40).dtype(dtype));
-    CaseResults results = runs.whole(inputs, StridePattern.CONTIGUOUS, F32);
+    CaseResults results = runner.whole(inputs, StridePattern.CONTIGUOUS, F32);
     new ExpectedResults(inputs).check(results, "f32 results");
     for (double[] values : List.of(results.out, results.dq, results.dk, results.dv)) {
       assertThat(Arrays.stream(values).filter(x -> CaseInputs.round(dtype, x) == x).count())
-          .as("values that fit 16 bits; %s", inputs.c)
+          .as("values that fit 16 bits; %s", inputs.spec)
           .isLessThan(values.length / 10);
     }
   }
@@ -210,14 +211,14 @@ public abstract class LocalAttentionContract {
 
   @ParameterizedTest
   @MethodSource("emptyCalls")
-  void writesEveryResultOfAnEmptyCall(AttentionCase c) {
-    checkWholeAndInPieces(c);
+  void writesEveryResultOfAnEmptyCall(AttentionCase spec) {
+    checkWholeAndInPieces(spec);
   }
 
   @Test
   void givesExactZerosToRowsThatSeeNoKey() {
     CaseResults results =
-        runs.whole(new CaseInputs(new AttentionCase(40).keys(3).heads(1, 1).causal()));
+        runner.whole(new CaseInputs(new AttentionCase(40).keys(3).heads(1, 1).causal()));
     assertThat(Arrays.stream(results.out, 0, 37 * 8)).allMatch(x -> x == 0);
     assertThat(Arrays.stream(results.dq, 0, 37 * 8)).allMatch(x -> x == 0);
     assertThat(Arrays.copyOf(results.lse, 37)).containsOnly(Double.NEGATIVE_INFINITY);
@@ -235,13 +236,13 @@ public abstract class LocalAttentionContract {
     "100, 149, BF16"
   })
   void keepsNanWithinItsDocument(int start, int end, DType dtype) {
-    var c = new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150});
-    var inputs = new CaseInputs(c.dtype(dtype).deterministic());
-    CaseResults clean = runs.whole(inputs);
+    var spec = new AttentionCase(150).heads(1, 1).documents(new long[] {0, start, end, 150});
+    var inputs = new CaseInputs(spec.dtype(dtype).deterministic());
+    CaseResults clean = runner.whole(inputs);
     for (float[] values : List.of(inputs.q, inputs.k, inputs.v, inputs.dout)) {
       Arrays.fill(values, start * 8, end * 8, Float.NaN);
     }
-    CaseResults poisoned = runs.whole(inputs);
+    CaseResults poisoned = runner.whole(inputs);
     for (CaseResults results : List.of(clean, poisoned)) {
       for (double[] values :
           List.of(results.out, results.lse, results.dq, results.dk, results.dv)) {
@@ -249,7 +250,7 @@ public abstract class LocalAttentionContract {
         Arrays.fill(values, start * width, end * width, 0);
       }
     }
-    poisoned.assertSameBitsAs(clean, inputs.c);
+    poisoned.assertSameBitsAs(clean, inputs.spec);
   }
 
   static Stream<AttentionCase> extremes() {
@@ -274,8 +275,8 @@ public abstract class LocalAttentionContract {
 
   @ParameterizedTest
   @MethodSource("extremes")
-  void staysAccurateAtExtremeScalesCapsAndLogits(AttentionCase c) {
-    checkWholeAndInPieces(c);
+  void staysAccurateAtExtremeScalesCapsAndLogits(AttentionCase spec) {
+    checkWholeAndInPieces(spec);
   }
 
   @ParameterizedTest
@@ -284,28 +285,31 @@ public abstract class LocalAttentionContract {
     var inputs = CaseInputs.ramp(new AttentionCase(1).heads(1, 1).dims(1, 1).scale(0.3f).keys(201));
     inputs.q[0] = 1;
     Arrays.fill(inputs.k, key);
-    CaseResults results = runs.whole(inputs);
+    CaseResults results = runner.whole(inputs);
     assertThat(results.out[0]).isCloseTo(100, within(1e-3));
     assertThat(results.lse[0]).isCloseTo(0.3 * key, withinPercentage(1e-4));
   }
 
   @Test
-  void letsSinksRangeFromNothingToEverything() {
+  void takesSinksFromMinusInfinityToDominant() {
     var inputs = new CaseInputs(new AttentionCase(20).heads(3, 1).sinks());
     System.arraycopy(new float[] {Float.NEGATIVE_INFINITY, -200, 200}, 0, inputs.sinks, 0, 3);
-    new ExpectedResults(inputs).check(runs.whole(inputs), Arrays.toString(inputs.sinks));
+    new ExpectedResults(inputs).check(runner.whole(inputs), Arrays.toString(inputs.sinks));
   }
 
-  private void check(AttentionCase c) {
-    var inputs = new CaseInputs(c);
-    new ExpectedResults(inputs).check(runs.whole(inputs), attention.name());
+  private void check(AttentionCase spec) {
+    var inputs = new CaseInputs(spec);
+    new ExpectedResults(inputs).check(runner.whole(inputs), attention.name());
   }
 
-  /** The pieces test global offsets, merging, accumulation, and that NaN past a shard stays out. */
-  private void checkWholeAndInPieces(AttentionCase c) {
-    var inputs = new CaseInputs(c);
+  /**
+   * Running in pieces tests global offsets, merging and accumulation, and that NaN outside a shard
+   * does not reach the results.
+   */
+  private void checkWholeAndInPieces(AttentionCase spec) {
+    var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
-    expected.check(runs.whole(inputs), attention.name());
-    expected.check(runs.inPieces(inputs, StridePattern.PADDED), attention.name() + " in pieces");
+    expected.check(runner.whole(inputs), attention.name());
+    expected.check(runner.inPieces(inputs, StridePattern.PADDED), attention.name() + " in pieces");
   }
 }

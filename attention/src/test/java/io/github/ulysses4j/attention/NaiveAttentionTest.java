@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.attention.testing.NaiveAttention;
 import io.github.ulysses4j.memory.Device;
 
+/** Shows that a caller's own attention can meet the contract with only the public API. */
 class NaiveAttentionTest extends LocalAttentionContract {
   @Override
   protected Device openDevice() {

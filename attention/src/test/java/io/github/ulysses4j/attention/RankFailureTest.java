@@ -89,7 +89,7 @@ class RankFailureTest {
             setup.withLocalAttention(new SpiedAttention(world.device(), breaks, breaks)).step());
   }
 
-  /** Kotlin and Scala throw checked exceptions from any method. */
+  /** Kotlin and Scala code can throw a checked exception from any method. */
   @Test
   void aCheckedExceptionFailsEveryRank() {
     var fault = new IOException("the disk broke");
@@ -170,7 +170,7 @@ class RankFailureTest {
                   pool.liveBytes()
                       + setup
                           .attention()
-                          .stepBytes(INPUTS.c.shape(), setup.layout(), setup.mine().options())
+                          .stepBytes(INPUTS.spec.shape(), setup.layout(), setup.mine().options())
                       - 1);
               setup.step();
             });
@@ -197,7 +197,7 @@ class RankFailureTest {
 
   @ParameterizedTest
   @MethodSource("otherProblems")
-  void anotherShapeOrOptionFailsEveryRank(AttentionCase other) {
+  void aDifferentShapeOrOptionFailsEveryRank(AttentionCase other) {
     for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
       failEveryRank(
           strategy,
@@ -211,7 +211,7 @@ class RankFailureTest {
   }
 
   @Test
-  void anotherLayoutFailsEveryRank() {
+  void aDifferentLayoutFailsEveryRank() {
     failEveryRank(
         Strategy.ULYSSES,
         "zigzag",
@@ -222,7 +222,7 @@ class RankFailureTest {
   }
 
   @Test
-  void anotherSettingFailsEveryRank() {
+  void aDifferentSettingFailsEveryRank() {
     failEveryRank(
         Strategy.USP,
         "usp with a ring of 3",
@@ -236,7 +236,7 @@ class RankFailureTest {
   }
 
   @Test
-  void anotherStrategyFailsEveryRank() {
+  void aDifferentStrategyFailsEveryRank() {
     failEveryRank(
         Strategy.ULYSSES,
         "ring forward",
@@ -251,7 +251,7 @@ class RankFailureTest {
 
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
-  void anotherCallFailsEveryRank(Strategy strategy) {
+  void aDifferentCallFailsEveryRank(Strategy strategy) {
     failEveryRank(
         strategy,
         "backward from saved tensors",
@@ -265,7 +265,7 @@ class RankFailureTest {
     List<Communicator> worlds =
         Ranks.of(RANKS).withDevices(devices::get).withTimeout(Duration.ofSeconds(30)).connect();
     Throwable[] thrown = new Throwable[RANKS];
-    // Not Ranks.run, which would fail the world itself if attention forgot to.
+    // Ranks.run would abort the communicator itself, and so hide it if attention failed to.
     try (var threads = Executors.newFixedThreadPool(RANKS)) {
       for (Communicator world : worlds) {
         threads.execute(

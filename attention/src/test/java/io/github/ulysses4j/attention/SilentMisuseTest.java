@@ -29,13 +29,19 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Calls that look alike on all ranks, and would give wrong numbers in silence. */
+/**
+ * Mistakes that must be refused although the shapes agree on all ranks, since they would silently
+ * give wrong numbers.
+ */
 class SilentMisuseTest {
   private static final AttentionOptions CAUSAL = AttentionOptions.causal();
   private static final Executor THREADS = task -> Thread.ofPlatform().daemon().start(task);
   private static final AttentionShape SHAPE = AttentionShape.of(F32, 1, 2, 8);
 
-  /** One of two ranks' part, which returns what the caller would read, and the error's words. */
+  /**
+   * A mistake on two ranks: what each rank runs, and the words that the error must contain. The
+   * code returns the tensor that the caller would read next.
+   */
   enum Misuse {
     PASSES(SilentMisuseTest::backwardThroughAnotherPass, "that of call 1", "that of call 2"),
     CACHES(SilentMisuseTest::decodeOnAnotherCache, "begun in call 1", "begun in call 2"),
@@ -43,7 +49,7 @@ class SilentMisuseTest {
     CACHE_SINKS(SilentMisuseTest::cacheWithOwnSinks, "Rank 1 differs", "sinks"),
     MASKS(SilentMisuseTest::forwardWithOwnMask, "Rank 1 differs", "block mask"),
     SLOPES(SilentMisuseTest::forwardWithOwnSlopes, "ALiBi #"),
-    // The pages' lengths add up to the sequence's, since positions 12 to 15 are in none.
+    // Both ranks hold positions 8 to 11 and neither holds 12 to 15, so the total length is right.
     PAGES(
         (world, arena) -> overPages(world, arena, CAUSAL, 16, 4L * world.rank(), 8),
         "Rank 1 holds the key at position 8");
@@ -145,7 +151,10 @@ class SilentMisuseTest {
     }
   }
 
-  /** Ranks compare bits for the shorter sequence, and lists for the longer. */
+  /**
+   * The ranks compare bit sets of positions for the short sequence, and lists of ranges for the
+   * long one.
+   */
   @ParameterizedTest
   @ValueSource(longs = {1000, 1L << 40})
   void pagesMayLeaveGapsButNotShareOnePosition(long length) {

@@ -14,12 +14,12 @@ class ValueEqualityTest {
   private final Tensor mask = Tensor.placeholder(DType.BOOL, 1, 2, 2);
 
   @Test
-  void eachValueEqualsItsTwinAndNoOther() {
+  void eachValueEqualsItsCopyAndNoOtherValue() {
     List<Object> values = differentValues();
-    List<Object> twins = differentValues();
+    List<Object> copies = differentValues();
     for (int i = 0; i < values.size(); i++) {
-      assertThat(values.get(i)).hasSameHashCodeAs(twins.get(i));
-      assertThat(twins.indexOf(values.get(i))).as("%s", values.get(i)).isEqualTo(i);
+      assertThat(values.get(i)).hasSameHashCodeAs(copies.get(i));
+      assertThat(copies.indexOf(values.get(i))).as("%s", values.get(i)).isEqualTo(i);
     }
   }
 

@@ -14,12 +14,12 @@ class VisiblePairsTest {
   @Test
   void equalsABruteForceCount() {
     for (long seed : TestSettings.seeds(1).toArray()) {
-      var c = AttentionCase.random(seed, 50);
-      var inputs = new CaseInputs(c);
+      var spec = AttentionCase.random(seed, 50);
+      var inputs = new CaseInputs(spec);
       try (var arena = TensorArena.on(Device.cpu())) {
-        var layout = TokenLayout.zigzag(c.queries, 3).withKeyLength(c.keys);
-        assertThat(c.shape().visiblePairs(layout, inputs.options(arena)))
-            .as("%s", c)
+        var layout = TokenLayout.zigzag(spec.queries, 3).withKeyLength(spec.keys);
+        assertThat(spec.shape().visiblePairs(layout, inputs.options(arena)))
+            .as("%s", spec)
             .isEqualTo((double) inputs.countVisiblePairs());
       }
     }

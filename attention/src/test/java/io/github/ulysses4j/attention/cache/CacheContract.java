@@ -43,9 +43,9 @@ abstract class CacheContract {
 
   abstract void onRanks(int ranks, Consumer<Communicator> body);
 
-  CaseResults results(int ranks, CaseInputs in, CacheRun way) {
-    var results = new CaseResults(in.c);
-    onRanks(ranks, world -> way.run(world, in, results));
+  CaseResults results(int ranks, CaseInputs inputs, CacheRun feed) {
+    var results = new CaseResults(inputs.spec);
+    onRanks(ranks, world -> feed.run(world, inputs, results));
     return results;
   }
 
@@ -53,48 +53,52 @@ abstract class CacheContract {
   @MethodSource("seeds")
   void anyChunksAndPagesEqualOneFullPass(long seed) {
     var random = new Random(seed + 1);
-    var in = new CaseInputs(CacheRun.randomCase(seed, 100));
-    var way = CacheRun.random(random, in.c.queries);
+    var inputs = new CaseInputs(CacheRun.randomCase(seed, 100));
+    var feed = CacheRun.random(random, inputs.spec.queries);
     int ranks = random.nextInt(1, 7);
 
-    new ExpectedResults(in).checkForward(results(ranks, in, way), ranks + " ranks; " + way);
+    new ExpectedResults(inputs)
+        .checkForward(results(ranks, inputs, feed), ranks + " ranks; " + feed);
   }
 
   @ParameterizedTest
   @CsvSource({"F32, 64, 2, 1", "BF16, 128, 1, 1", "F16, 40, 3, 1", "BF16, 256, 34, 2"})
   void decodingMergesManySplits(DType dtype, int dim, int group, int queries) {
     int keys = dim == 256 ? 300 : 2500;
-    var c = new AttentionCase(queries).keys(keys).heads(group, 1).dims(dim, dim).dtype(dtype);
-    var in = new CaseInputs(c.causal());
-    var results = new CaseResults(c);
+    var spec = new AttentionCase(queries).keys(keys).heads(group, 1).dims(dim, dim).dtype(dtype);
+    var inputs = new CaseInputs(spec.causal());
+    var results = new CaseResults(spec);
 
     onRanks(
         1,
         world -> {
           try (var arena = TensorArena.on(world.device());
-              var cache = KvCache.open(world, c.shape(), in.options(arena))) {
+              var cache = KvCache.open(world, spec.shape(), inputs.options(arena))) {
             var layout = TokenLayout.contiguous(queries, 1).withKeyLength(keys);
-            Tensor q = upload(in.q, c.qShape(), dtype, arena);
-            Tensor k = upload(in.k, c.kShape(), dtype, arena);
-            Tensor v = upload(in.v, c.vShape(), dtype, arena);
-            CacheRun.collect(cache.attend(q, k, v, layout, arena), c, 0, layout, 0, results);
+            Tensor q = upload(inputs.q, spec.qShape(), dtype, arena);
+            Tensor k = upload(inputs.k, spec.kShape(), dtype, arena);
+            Tensor v = upload(inputs.v, spec.vShape(), dtype, arena);
+            CacheRun.collect(cache.attend(q, k, v, layout, arena), spec, 0, layout, 0, results);
           }
         });
 
-    new ExpectedResults(in).checkForward(results, "one call");
+    new ExpectedResults(inputs).checkForward(results, "one call");
   }
 
-  /** Two values in a channel are the ends of its grid, so int8 keeps them exactly. */
+  /**
+   * If a channel has only two values, they are the ends of its quantization range, so int8 stores
+   * them exactly.
+   */
   @ParameterizedTest
   @CsvSource({"1, 64, 128, none", "3, 10, 7, none", "1, 16, 16, files", "2, 16, 16, memory"})
   void int8IsExactWhereEachChannelHasTwoValues(int ranks, int dim, int valueDim, String spill) {
     int length = dim == 64 ? 40 : 290;
-    var c = new AttentionCase(length).heads(4, 2).dims(dim, valueDim).causal().window(20, 0);
-    var in = new CaseInputs(c.batch(dim == 64 ? 2 : 1));
-    keepSigns(in.k, dim);
-    keepSigns(in.v, valueDim);
+    var spec = new AttentionCase(length).heads(4, 2).dims(dim, valueDim).causal().window(20, 0);
+    var inputs = new CaseInputs(spec.batch(dim == 64 ? 2 : 1));
+    keepSigns(inputs.k, dim);
+    keepSigns(inputs.v, valueDim);
     var chunks = dim == 64 ? List.of(1, 1, 35, 3) : List.of(1, 2, 245, 7, 2, 1, 30, 1, 1);
-    var results = new CaseResults(c);
+    var results = new CaseResults(spec);
 
     onRanks(
         ranks,
@@ -105,14 +109,17 @@ abstract class CacheContract {
                 spill.equals("none")
                     ? INT8
                     : INT8.withSpill(spill.equals("files") ? files : memory, 0);
-            new CacheRun(chunks, true, storage).run(world, in, results);
+            new CacheRun(chunks, true, storage).run(world, inputs, results);
           }
         });
 
-    new ExpectedResults(in).checkForward(results, spill);
+    new ExpectedResults(inputs).checkForward(results, spill);
   }
 
-  /** Gives each channel one magnitude, and each row a factor of 0 or a power of two. */
+  /**
+   * Keeps only each value's sign. Each channel gets one magnitude, and each token a factor that is
+   * 0 or a power of two.
+   */
   private static void keepSigns(float[] values, int dim) {
     float[] factors = {0, 1, 0.25f, 2, 1};
     for (int i = 0; i < values.length; i++) {
@@ -121,31 +128,33 @@ abstract class CacheContract {
   }
 
   /**
-   * A step of a grid is at most 1/25 of an ordinary channel's deviation. With one scale for a whole
-   * row it would be more than twice that deviation, and the errors would be about 1.
+   * Each channel has its own range, so a quantization step is at most 1/25 of an ordinary channel's
+   * standard deviation. With one scale for a whole token, the step would be more than twice that
+   * deviation, and the errors would be about 1.
    */
   @ParameterizedTest
   @CsvSource({"0, 1", "0.01, 2", "1, 1"})
   void int8KeepsOrdinaryChannelsBesideLargeOnes(double radiansPerToken, int ranks) {
     int dim = 16;
-    var in =
+    var inputs =
         new CaseInputs(new AttentionCase(280).heads(1, 1).dims(dim, dim).causal().window(30, 0));
     for (int token = 0; token < 280; token++) {
       int row = token * dim;
-      // A bias that the rotary embedding turns, and that the queries read less the more it does.
-      in.k[row + 2] += (float) (300 * Math.cos(radiansPerToken * token));
-      in.k[row + 10] += (float) (300 * Math.sin(radiansPerToken * token));
-      in.q[row + 2] *= radiansPerToken == 0 ? 1 : 0.003f;
-      in.q[row + 10] *= radiansPerToken == 0 ? 1 : 0.003f;
-      in.k[row + 5] -= 120;
-      in.v[row + 7] += 200;
+      // The keys have a large bias, which the rotary embedding (RoPE) rotates. The queries give
+      // little weight to a bias that rotates.
+      inputs.k[row + 2] += (float) (300 * Math.cos(radiansPerToken * token));
+      inputs.k[row + 10] += (float) (300 * Math.sin(radiansPerToken * token));
+      inputs.q[row + 2] *= radiansPerToken == 0 ? 1 : 0.003f;
+      inputs.q[row + 10] *= radiansPerToken == 0 ? 1 : 0.003f;
+      inputs.k[row + 5] -= 120;
+      inputs.v[row + 7] += 200;
     }
     var chunks = new ArrayList<>(Collections.nCopies(10, 1));
     chunks.addAll(List.of(20, 220, 5, 1, 1, 1, 3, 18, 1));
 
-    CaseResults found = results(ranks, in, new CacheRun(chunks, false, INT8));
+    CaseResults found = results(ranks, inputs, new CacheRun(chunks, false, INT8));
 
-    CaseResults exact = ReferenceAttention.exact(in);
+    CaseResults exact = ReferenceAttention.exact(inputs);
     assertThat(found.out).containsExactly(exact.out, within(0.08));
     assertThat(found.lse).containsExactly(exact.lse, within(0.08));
   }
@@ -169,15 +178,15 @@ abstract class CacheContract {
   })
   void int8KeepsKeysWithAndWithoutALargeChannelInOnePage(OutlierKeys keys, int dim, int prompt) {
     int length = 100;
-    var in = new CaseInputs(new AttentionCase(length).heads(1, 1).dims(dim, dim).causal());
-    keys.applyTo(in);
+    var inputs = new CaseInputs(new AttentionCase(length).heads(1, 1).dims(dim, dim).causal());
+    keys.applyTo(inputs);
     var chunks = new ArrayList<>(List.of(prompt));
     chunks.addAll(Collections.nCopies(8, 1));
     chunks.add(length - prompt - 8);
 
-    double[] found = results(1, in, new CacheRun(chunks, false, INT8)).out;
+    double[] found = results(1, inputs, new CacheRun(chunks, false, INT8)).out;
 
-    double[] exact = ReferenceAttention.exact(in).out;
+    double[] exact = ReferenceAttention.exact(inputs).out;
     double error = 0;
     double size = 0;
     for (int i = 0; i < exact.length; i++) {
@@ -189,41 +198,43 @@ abstract class CacheContract {
 
   @ParameterizedTest
   @ValueSource(doubles = {1e30, Double.POSITIVE_INFINITY, Double.NaN})
-  void anExtremeInt8TokenLeavesNoTraceOnceItIsTakenBack(double extreme) {
-    var c = new AttentionCase(1).keys(20).heads(1, 1).dims(16, 16).causal();
-    var in = new CaseInputs(c);
-    var found = new CaseResults(c);
+  void anExtremeInt8TokenLeavesNoTraceAfterTruncation(double extreme) {
+    var spec = new AttentionCase(1).keys(20).heads(1, 1).dims(16, 16).causal();
+    var inputs = new CaseInputs(spec);
+    var found = new CaseResults(spec);
 
     onRanks(
         1,
         world -> {
           try (var arena = TensorArena.on(world.device());
-              var cache = KvCache.open(world, c.shape(), in.options(arena), INT8)) {
-            Tensor q = upload(in.q, c.qShape(), F32, arena);
-            Tensor k = upload(in.k, c.kShape(), F32, arena);
-            Tensor v = upload(in.v, c.vShape(), F32, arena);
-            Tensor odd = arena.allocate(F32, 1, 1, 1, 16).fill(extreme);
+              var cache = KvCache.open(world, spec.shape(), inputs.options(arena), INT8)) {
+            Tensor q = upload(inputs.q, spec.qShape(), F32, arena);
+            Tensor k = upload(inputs.k, spec.kShape(), F32, arena);
+            Tensor v = upload(inputs.v, spec.vShape(), F32, arena);
+            Tensor outlier = arena.allocate(F32, 1, 1, 1, 16).fill(extreme);
             var one = TokenLayout.contiguous(1, 1);
             cache.attend(q, k.slice(1, 0, 19), v.slice(1, 0, 19), one.withKeyLength(19), arena);
-            float seen = cache.attend(q, k.slice(1, 0, 1), odd, one, arena).out().toFloatArray()[0];
+            float seen =
+                cache.attend(q, k.slice(1, 0, 1), outlier, one, arena).out().toFloatArray()[0];
             assertThat(Math.abs(seen) < 1e20).as("%s hides the extreme value", seen).isFalse();
-            cache.attend(q, odd, odd, one, arena);
+            cache.attend(q, outlier, outlier, one, arena);
             cache.truncate(19);
             AttentionOutput last =
                 cache.attend(q, k.slice(1, 19, 1), v.slice(1, 19, 1), one, arena);
-            CacheRun.collect(last, c, 0, one, 0, found);
+            CacheRun.collect(last, spec, 0, one, 0, found);
           }
         });
 
-    assertThat(found.out).containsExactly(ReferenceAttention.exact(in).out, within(0.02));
+    assertThat(found.out).containsExactly(ReferenceAttention.exact(inputs).out, within(0.02));
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void spilledPagesGiveTheSameResults(boolean toFiles) {
-    var in = new CaseInputs(new AttentionCase(70).heads(2, 1).dims(16, 16).causal().window(40, 0));
-    var results = new CaseResults(in.c);
-    var way = new CacheRun(List.of(30, 1, 25, 1, 12, 1), false, KvCacheOptions.defaults());
+    var inputs =
+        new CaseInputs(new AttentionCase(70).heads(2, 1).dims(16, 16).causal().window(40, 0));
+    var results = new CaseResults(inputs.spec);
+    var feed = new CacheRun(List.of(30, 1, 25, 1, 12, 1), false, KvCacheOptions.defaults());
 
     onRanks(
         2,
@@ -232,24 +243,24 @@ abstract class CacheContract {
               Device memory = Device.openCpu()) {
             Device host =
                 toFiles ? files : world.device() instanceof CudaDevice gpu ? gpu.pinned() : memory;
-            KvCacheOptions storage = way.storage().withPageTokens(4).withSpill(host, 1100);
+            KvCacheOptions storage = feed.storage().withPageTokens(4).withSpill(host, 1100);
             host.memory().resetPeak();
-            new CacheRun(way.chunks(), false, storage).run(world, in, results);
+            new CacheRun(feed.chunks(), false, storage).run(world, inputs, results);
             assertThat(host.memory().peakBytes()).isGreaterThanOrEqualTo(4 * 512);
             assertThat(folder).isEmptyDirectory();
           }
         });
 
-    new ExpectedResults(in).checkForward(results, way);
+    new ExpectedResults(inputs).checkForward(results, feed);
   }
 
-  /** Everything past the valid length is NaN, and the pages have any sizes. */
+  /** The pages have uneven sizes, and everything past the valid length is NaN. */
   @ParameterizedTest
   @CsvSource({"1, 1, F32", "1, 20, BF16", "3, 2, F16", "4, 20, F32"})
   void aCallersPagesAreReadUpToTheirValidLength(int ranks, int queries, DType dtype) {
-    var c = new AttentionCase(queries).keys(61).batch(2).heads(4, 2).dims(32, 12).dtype(dtype);
-    var in = new CaseInputs(c.causal().window(50, 0).alibi().sinks());
-    var results = new CaseResults(c);
+    var spec = new AttentionCase(queries).keys(61).batch(2).heads(4, 2).dims(32, 12).dtype(dtype);
+    var inputs = new CaseInputs(spec.causal().window(50, 0).alibi().sinks());
+    var results = new CaseResults(spec);
     long[] edges = {0, 7, 40, 40, 70, 80};
 
     onRanks(
@@ -259,33 +270,34 @@ abstract class CacheContract {
             var k = new ArrayList<Tensor>();
             var v = new ArrayList<Tensor>();
             var starts = new ArrayList<Long>();
-            Tensor allK = padded(in.k, c.kShape(), dtype, arena);
-            Tensor allV = padded(in.v, c.vShape(), dtype, arena);
+            Tensor allK = padded(inputs.k, spec.kShape(), dtype, arena);
+            Tensor allV = padded(inputs.v, spec.vShape(), dtype, arena);
             for (int page = world.rank(); page < edges.length - 1; page += ranks) {
               k.add(allK.slice(1, edges[page], edges[page + 1] - edges[page]));
               v.add(allV.slice(1, edges[page], edges[page + 1] - edges[page]));
               starts.add(edges[page]);
             }
             var layout = TokenLayout.contiguous(queries, ranks);
-            Tensor q = layout.shard(upload(in.q, c.qShape(), dtype, arena), 1, world.rank(), arena);
+            Tensor q =
+                layout.shard(upload(inputs.q, spec.qShape(), dtype, arena), 1, world.rank(), arena);
             var into =
                 ForwardResult.allocate(arena::allocate, dtype, 2, q.size(1), 4, 12).asOutput();
-            AttentionOptions options = in.options(arena);
+            AttentionOptions options = inputs.options(arena);
             if (ranks == 1) {
               for (KvPages pages : List.of(KvPages.of(allK, allV, 61), KvPages.of(k, v, 61))) {
                 into.out().fill(Double.NaN);
-                CacheRun.collect(pages.attend(q, options, into), c, 0, layout, 0, results);
-                new ExpectedResults(in).checkForward(results, "one rank");
+                CacheRun.collect(pages.attend(q, options, into), spec, 0, layout, 0, results);
+                new ExpectedResults(inputs).checkForward(results, "one rank");
               }
             } else {
               KvPages.of(k, v, starts.stream().mapToLong(s -> s).toArray(), 61)
                   .attend(world, q, layout, options, into);
-              CacheRun.collect(into, c, 0, layout, world.rank(), results);
+              CacheRun.collect(into, spec, 0, layout, world.rank(), results);
             }
           }
         });
 
-    new ExpectedResults(in).checkForward(results, ranks + " ranks");
+    new ExpectedResults(inputs).checkForward(results, ranks + " ranks");
   }
 
   @Test

@@ -19,21 +19,25 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 
-/** One way to feed a causal case to a {@link KvCache}. */
+/** Feeds a causal case to a {@link KvCache} in chunks of the given lengths. */
 record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
-  /** Returns a random case that a cache takes. */
+  /** Returns a random case with only those options that a cache accepts. */
   static AttentionCase randomCase(long seed, int longest) {
-    AttentionCase c = AttentionCase.random(seed, longest);
+    AttentionCase spec = AttentionCase.random(seed, longest);
     var random = new Random(seed);
     if (random.nextInt(3) == 0) {
-      c.dims(16 << random.nextInt(3), 16 << random.nextInt(3)); // read in place, as real ones are
+      spec.dims(
+          16 << random.nextInt(3), 16 << random.nextInt(3)); // real models' dims, read in place
     }
-    c.documents = null;
-    c.blockSize = 0;
-    return c.keys(c.queries).causal().dropout(0);
+    spec.documents = null;
+    spec.blockSize = 0;
+    return spec.keys(spec.queries).causal().dropout(0);
   }
 
-  /** Mixes single tokens, a few, and chunks for FlashAttention. */
+  /**
+   * Mixes single tokens and short chunks, which use flash-decoding, with longer chunks, which use
+   * FlashAttention.
+   */
   static CacheRun random(Random random, int length) {
     var chunks = new ArrayList<Integer>();
     for (int left = length; left > 0; left -= chunks.getLast()) {
@@ -45,20 +49,23 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
         chunks, random.nextBoolean(), KvCacheOptions.defaults().withPageTokens(page));
   }
 
-  /** A prompt in one chunk, and then single tokens. */
+  /** Prefills a prompt in one chunk, and then decodes single tokens. */
   static CacheRun prompt(int length, int decoded, KvCacheOptions storage) {
     var chunks = new ArrayList<>(List.of(length - decoded));
     chunks.addAll(Collections.nCopies(decoded, 1));
     return new CacheRun(chunks, false, storage);
   }
 
-  /** Runs one rank's part, writes its rows of the results, and holds its memory to the bounds. */
-  void run(Communicator world, CaseInputs in, CaseResults results) {
-    AttentionCase c = in.c;
+  /**
+   * Runs one rank's part and writes its rows of the results. Checks that the rank's memory stays
+   * within the bounds that the cache reports.
+   */
+  void run(Communicator world, CaseInputs inputs, CaseResults results) {
+    AttentionCase spec = inputs.spec;
     int most = Math.max(1, chunks.stream().reduce(0, Math::max));
     try (var options = TensorArena.on(world.device());
-        var cache = KvCache.open(world, c.shape(), in.options(options), storage)) {
-      cache.prepare(c.queries);
+        var cache = KvCache.open(world, spec.shape(), inputs.options(options), storage)) {
+      cache.prepare(spec.queries);
       long fixed = world.device().memory().liveBytes();
       int start = 0;
       for (int chunk : chunks) {
@@ -68,25 +75,25 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
                 : TokenLayout.contiguous(chunk, world.size());
         try (var arena = TensorArena.on(world.device())) {
           long before = world.device().memory().liveBytes();
-          Tensor q = shard(in.q, c.qShape(), c, start, layout, world, arena);
-          Tensor k = shard(in.k, c.kShape(), c, start, layout, world, arena);
-          Tensor v = shard(in.v, c.vShape(), c, start, layout, world, arena);
+          Tensor q = shard(inputs.q, spec.qShape(), spec, start, layout, world, arena);
+          Tensor k = shard(inputs.k, spec.kShape(), spec, start, layout, world, arena);
+          Tensor v = shard(inputs.v, spec.vShape(), spec, start, layout, world, arena);
           var into =
               ForwardResult.allocate(
-                      arena::allocate, c.dtype, c.batch, q.size(1), c.heads, c.valueDim)
+                      arena::allocate, spec.dtype, spec.batch, q.size(1), spec.heads, spec.valueDim)
                   .asOutput();
-          long callers = fixed + world.device().memory().liveBytes() - before;
+          long notTheCaches = fixed + world.device().memory().liveBytes() - before;
           world.device().memory().resetPeak();
 
           cache.attend(q, k, v, layout, into);
 
-          if (world.scratchBlocks(probe(world, into)).length == 0) {
-            assertThat(world.device().memory().peakBytes() - callers)
-                .as("peak; %s; %s", this, c)
+          if (world.scratchBlocks(stridedTransfer(world, into)).length == 0) {
+            assertThat(world.device().memory().peakBytes() - notTheCaches)
+                .as("peak; %s; %s", this, spec)
                 .isLessThanOrEqualTo(
-                    cache.bytesFor(c.queries, most) + cache.scratchBytes(c.queries, most));
+                    cache.bytesFor(spec.queries, most) + cache.scratchBytes(spec.queries, most));
           }
-          collect(into, c, start, layout, world.rank(), results);
+          collect(into, spec, start, layout, world.rank(), results);
         }
         start += chunk;
         assertThat(cache.length()).isEqualTo(start);
@@ -95,8 +102,11 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
     }
   }
 
-  /** A transfer that NCCL would pack, which the bound leaves out. */
-  private static Transfers probe(Communicator world, AttentionOutput like) {
+  /**
+   * Returns a strided transfer, to find out whether the transport packs views in pool memory, as
+   * NCCL does. The cache's bound does not include that memory.
+   */
+  private static Transfers stridedTransfer(Communicator world, AttentionOutput like) {
     Tensor strided = Tensor.placeholder(like.out().dtype(), 4, 4).slice(1, 0, 2);
     return new Transfers().send((world.rank() + 1) % world.size(), strided);
   }
@@ -104,20 +114,20 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
   private static Tensor shard(
       float[] values,
       long[] shape,
-      AttentionCase c,
+      AttentionCase spec,
       int start,
       TokenLayout layout,
       Communicator world,
       TensorArena arena) {
     Tensor chunk = Tensor.wrap(values, shape).slice(1, start, layout.length());
     Tensor mine = layout.shard(chunk, 1, world.rank(), arena);
-    return arena.allocate(c.dtype, mine.shape()).copyFrom(mine);
+    return arena.allocate(spec.dtype, mine.shape()).copyFrom(mine);
   }
 
-  /** Writes a rank's rows of a chunk to their places. */
+  /** Copies a rank's output and lse for one chunk into the results of the whole sequence. */
   static void collect(
       AttentionOutput mine,
-      AttentionCase c,
+      AttentionCase spec,
       int start,
       TokenLayout layout,
       int rank,
@@ -125,14 +135,18 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
     double[] out = CaseResults.read(mine.out());
     double[] lse = CaseResults.read(mine.lse());
     int tokens = (int) layout.localLength(rank);
-    int width = c.heads * c.valueDim;
-    for (int row = 0; row < c.batch; row++) {
+    int width = spec.heads * spec.valueDim;
+    for (int row = 0; row < spec.batch; row++) {
       for (int i = 0; i < tokens; i++) {
         int query = start + (int) layout.position(rank, i);
         System.arraycopy(
-            out, (row * tokens + i) * width, results.out, (row * c.queries + query) * width, width);
-        for (int head = row * c.heads; head < (row + 1) * c.heads; head++) {
-          results.lse[head * c.queries + query] = lse[head * tokens + i];
+            out,
+            (row * tokens + i) * width,
+            results.out,
+            (row * spec.queries + query) * width,
+            width);
+        for (int head = row * spec.heads; head < (row + 1) * spec.heads; head++) {
+          results.lse[head * spec.queries + query] = lse[head * tokens + i];
         }
       }
     }

@@ -25,26 +25,30 @@ class CpuCachePropertiesTest extends CacheContract {
     Ranks.run(ranks, body);
   }
 
-  /** A narrow window keeps the reference quick, while runs of pages still pass their limit. */
+  /**
+   * One kernel call takes up to 4,096 keys, or as many as there are queries, so the long chunk
+   * needs two calls. The narrow window keeps the reference quick.
+   */
   @Test
   void aChunkLongerThanARunOfPagesIsMerged() {
-    var in = new CaseInputs(new AttentionCase(4400).heads(1, 1).dims(2, 2).causal().window(300, 0));
-    var way = new CacheRun(List.of(200, 4199, 1), false, KvCacheOptions.defaults());
+    var inputs =
+        new CaseInputs(new AttentionCase(4400).heads(1, 1).dims(2, 2).causal().window(300, 0));
+    var feed = new CacheRun(List.of(200, 4199, 1), false, KvCacheOptions.defaults());
 
-    new ExpectedResults(in).checkForward(results(1, in, way), way);
+    new ExpectedResults(inputs).checkForward(results(1, inputs, feed), feed);
   }
 
   @Test
   void bitsDoNotDependOnTheThreads() {
-    var in = new CaseInputs(new AttentionCase(2300).heads(4, 1).dims(32, 32).causal());
-    var way = CacheRun.prompt(2300, 2, KvCacheOptions.defaults());
-    var results = List.of(new CaseResults(in.c), new CaseResults(in.c));
+    var inputs = new CaseInputs(new AttentionCase(2300).heads(4, 1).dims(32, 32).causal());
+    var feed = CacheRun.prompt(2300, 2, KvCacheOptions.defaults());
+    var results = List.of(new CaseResults(inputs.spec), new CaseResults(inputs.spec));
 
     for (int i = 0; i < 2; i++) {
       try (var executor = Executors.newFixedThreadPool(3);
           var device = Device.openCpu(executor, 1 + 2 * i);
           var world = Communicator.alone(device)) {
-        way.run(world, in, results.get(i));
+        feed.run(world, inputs, results.get(i));
       }
     }
 

@@ -28,15 +28,15 @@ class CudaCacheTest extends CacheContract {
 
   @Test
   @NeedsGpu(devices = 4, nccl = true)
-  void headsAndPagesCrossNccl() {
-    var in = new CaseInputs(new AttentionCase(24).heads(4, 2).dims(16, 16).causal().sinks());
-    var way = CacheRun.prompt(24, 3, KvCacheOptions.defaults().withPageTokens(5));
-    var results = new CaseResults(in.c);
+  void aCacheShardedByHeadsAndPagesMatchesTheReferenceOverNccl() {
+    var inputs = new CaseInputs(new AttentionCase(24).heads(4, 2).dims(16, 16).causal().sinks());
+    var feed = CacheRun.prompt(24, 3, KvCacheOptions.defaults().withPageTokens(5));
+    var results = new CaseResults(inputs.spec);
 
     try (var world = GpuRanks.open(GpuRanks.Transport.NCCL_THREADS, 4)) {
-      world.run(rank -> way.run(world.ranks().get(rank), in, results));
+      world.run(rank -> feed.run(world.ranks().get(rank), inputs, results));
     }
 
-    new ExpectedResults(in).checkForward(results, way);
+    new ExpectedResults(inputs).checkForward(results, feed);
   }
 }

@@ -32,9 +32,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 class KvCacheTest {
   private static final AttentionOptions CAUSAL = AttentionOptions.causal();
   private static final AttentionShape SMALL = AttentionShape.of(F32, 1, 1, 16);
-  private static final KvCacheOptions FOURS = KvCacheOptions.defaults().withPageTokens(4);
+  private static final KvCacheOptions FOUR_TOKEN_PAGES =
+      KvCacheOptions.defaults().withPageTokens(4);
 
-  /** Adds tokens with Q = 0 and V = position, and returns the mean position that the last sees. */
+  /**
+   * Adds tokens with Q = 0 and V = position, and returns the output of this rank's last token,
+   * which is the mean of the positions that it sees.
+   */
   private static double add(Communicator world, KvCache cache, AttentionShape shape, int tokens) {
     var layout = TokenLayout.contiguous(tokens, world.size());
     long mine = layout.localLength(world.rank());
@@ -51,13 +55,13 @@ class KvCacheTest {
 
   @ParameterizedTest
   @CsvSource({"1, 2", "1, 3", "1, 4", "2, 4", "4, 4", "3, 2"})
-  void aRankHoldsItsShareWithinAPageAtEveryLength(int kvHeads, int ranks) {
+  void eachRankHoldsAnEqualShareToWithinOnePage(int kvHeads, int ranks) {
     var shape = AttentionShape.of(F32, 1, 12, 16).withKvHeads(kvHeads);
     long tokenBytes = kvHeads * 2L * 16 * Float.BYTES;
     Ranks.run(
         ranks,
         world -> {
-          try (var cache = KvCache.open(world, shape, CAUSAL, FOURS)) {
+          try (var cache = KvCache.open(world, shape, CAUSAL, FOUR_TOKEN_PAGES)) {
             for (int length = 1; length <= 40; length++) {
               add(world, cache, shape, 1);
               assertThat((double) cache.bytes())
@@ -94,8 +98,8 @@ class KvCacheTest {
   void int8StaysWithin55PercentWhenShortPagesAreAskedFor() {
     var shape = AttentionShape.of(BF16, 1, 2, 64);
     try (var world = Communicator.alone(Device.cpu());
-        var plain = KvCache.open(world, shape, CAUSAL, FOURS);
-        var int8 = KvCache.open(world, shape, CAUSAL, FOURS.withInt8())) {
+        var plain = KvCache.open(world, shape, CAUSAL, FOUR_TOKEN_PAGES);
+        var int8 = KvCache.open(world, shape, CAUSAL, FOUR_TOKEN_PAGES.withInt8())) {
       assertThat((double) int8.bytesFor(4096, 1) / (double) plain.bytesFor(4096, 1))
           .isBetween(0.5, 0.55);
     }
@@ -106,7 +110,7 @@ class KvCacheTest {
     Ranks.run(
         1,
         world -> {
-          try (var cache = KvCache.open(world, SMALL, CAUSAL.withWindow(6, 0), FOURS)) {
+          try (var cache = KvCache.open(world, SMALL, CAUSAL.withWindow(6, 0), FOUR_TOKEN_PAGES)) {
             add(world, cache, SMALL, 30);
             for (int position = 30; position < 60; position++) {
               assertThat(add(world, cache, SMALL, 1)).isCloseTo(position - 3, within(1e-4));
@@ -124,11 +128,11 @@ class KvCacheTest {
   }
 
   @Test
-  void aGuessCanBeTakenBackAcrossAPageThatTheWindowHasPassed() {
+  void theLastCallCanBeTruncatedEvenIfItsWindowHasLeftAPage() {
     Ranks.run(
         1,
         world -> {
-          try (var cache = KvCache.open(world, SMALL, CAUSAL.withWindow(4, 0), FOURS)) {
+          try (var cache = KvCache.open(world, SMALL, CAUSAL.withWindow(4, 0), FOUR_TOKEN_PAGES)) {
             add(world, cache, SMALL, 100);
             assertThat(cache.bytes()).isEqualTo(5 * 512);
             add(world, cache, SMALL, 8);
@@ -139,12 +143,13 @@ class KvCacheTest {
   }
 
   @Test
-  void aTruncatedCacheForgetsAndSpillsWhatPassesItsBudget() {
+  void spillsPagesBeyondTheBudgetAndFreesTruncatedOnes() {
     Ranks.run(
         3,
         world -> {
           try (var host = Device.openCpu();
-              var cache = KvCache.open(world, SMALL, CAUSAL, FOURS.withSpill(host, 600))) {
+              var cache =
+                  KvCache.open(world, SMALL, CAUSAL, FOUR_TOKEN_PAGES.withSpill(host, 600))) {
             add(world, cache, SMALL, 48);
             assertThat(world.device().memory().liveBytes()).isEqualTo(512);
             assertThat(cache.spilledBytes()).isEqualTo(3 * 512);
@@ -163,7 +168,7 @@ class KvCacheTest {
     Ranks.run(
         4,
         world -> {
-          try (var cache = KvCache.open(world, SMALL, CAUSAL, FOURS)) {
+          try (var cache = KvCache.open(world, SMALL, CAUSAL, FOUR_TOKEN_PAGES)) {
             add(world, cache, SMALL, 404);
             long before = world.meter().bytesSent();
             add(world, cache, SMALL, 1);
@@ -178,7 +183,7 @@ class KvCacheTest {
   void aCallThatRunsOutOfMemoryAddsNothing() {
     try (var device = Device.openCpu();
         var world = Communicator.alone(device);
-        var cache = KvCache.open(world, SMALL, CAUSAL, FOURS)) {
+        var cache = KvCache.open(world, SMALL, CAUSAL, FOUR_TOKEN_PAGES)) {
       add(world, cache, SMALL, 6);
       device.memory().setLimit(4096);
 

@@ -3,21 +3,23 @@ package io.github.ulysses4j.attention.cache;
 import io.github.ulysses4j.attention.testing.CaseInputs;
 
 /**
- * Gaussian keys of one head with a large channel in some tokens, and the relative error that an
- * int8 cache may give the output.
+ * Patterns of Gaussian keys in which one channel is very large in some tokens. Each has a bound on
+ * the relative error of the output from an int8 cache. {@code READ_} means that the queries give
+ * weight to the large channel, and a sink is a first token that lacks the bias.
  *
- * <p>A channel spans 6 deviations in 254 steps, so rounding adds 6 / 254 / √12 = 0.7% to a key or a
- * value. A score is off by as much, and the output by √2 times that. A grid that has grown may be
- * 1.5 times too wide, which makes 1% for each of the two, and 1.4% in all.
+ * <p>A channel's range spans 6 standard deviations in 254 steps, so rounding adds 6 / 254 / √12 =
+ * 0.7% to a key or a value. A score has the same error, and the output √2 times that. A range that
+ * has been widened for later tokens may be 1.5 times too wide. That makes 1% for the keys, 1% for
+ * the values and 1.4% in all. Each constant's argument multiplies the keys' error.
  */
 enum OutlierKeys {
   PLAIN(1),
   BIAS(1),
-  /** A level is a power of two, so it may miss the best one by √2. */
+  /** A token's scale is a power of two, so it may differ from the best scale by a factor of √2. */
   SMALL_SINK(Math.sqrt(2)),
   SINK_AND_FOUR_BIASES(Math.sqrt(2)),
   EVERY_SEVENTH_UNBIASED(Math.sqrt(2)),
-  /** The channel spans 300, so it is off by 300 / 254 / √12 = 0.34, and a score by 4.3%. */
+  /** The channel's range is 300, so its error is 300 / 254 / √12 = 0.34, and a score's is 4.3%. */
   READ_BIAS_AND_SINK(4.3),
   /**
    * The outlier's scale is 16 to 32 times the others', and so is the error of its score. It is one
@@ -26,11 +28,14 @@ enum OutlierKeys {
   OUTLIER(4),
   FIRST_IS_OUTLIER(4),
   /**
-   * The channel spans up to 3000 / 16, so the others are off by 0.21 in it, and their scores by
-   * 2.7%.
+   * The channel's range is up to 3000 / 16, so the other tokens have an error of 0.21 in that
+   * channel, and of 2.7% in their scores.
    */
   READ_OUTLIER(2.7 * Math.sqrt(2)),
-  /** No level could keep this token's other channels, so it costs the other tokens nothing. */
+  /**
+   * No scale could preserve the outlier's other channels, so the cache does not try, and the other
+   * tokens lose no accuracy.
+   */
   BOUNDLESS_OUTLIER(Math.sqrt(2));
 
   private static final double ORDINARY_ERROR = 1.5 * 6 / 254 / Math.sqrt(12);
@@ -45,22 +50,25 @@ enum OutlierKeys {
     return ORDINARY_ERROR * Math.hypot(keyErrorFactor, 1);
   }
 
-  void applyTo(CaseInputs in) {
-    int dim = in.c.dim;
-    for (int token = 0; token < in.c.keys; token++) {
+  void applyTo(CaseInputs inputs) {
+    int dim = inputs.spec.dim;
+    for (int token = 0; token < inputs.spec.keys; token++) {
       for (int d = 0; d < (this == SINK_AND_FOUR_BIASES ? 4 : 1); d++) {
         int at = token * dim + d;
-        in.k[at] += offset(token) / (float) (1 + d);
-        in.q[at] = query();
+        inputs.k[at] += offset(token) / (float) (1 + d);
+        inputs.q[at] = query();
       }
     }
     for (int d = 0; d < dim && this == SMALL_SINK; d++) {
-      in.k[d] *= 0.01f;
-      in.v[d] *= 0.01f;
+      inputs.k[d] *= 0.01f;
+      inputs.v[d] *= 0.01f;
     }
   }
 
-  /** A query that reads the large channel turns away from the odd token, so the others decide. */
+  /**
+   * Returns the queries' value in the large channel. Its sign gives the unusual token a low score,
+   * so that the other tokens decide the output.
+   */
   private float query() {
     return switch (this) {
       case READ_BIAS_AND_SINK -> 1;

@@ -15,7 +15,10 @@ import io.github.ulysses4j.collectives.Ranks;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-/** What measuring guarantees whatever the speeds. A small pool keeps the probes short. */
+/**
+ * What calibration guarantees on a machine of any speed. A small memory limit keeps the probes
+ * short.
+ */
 class CalibrationTest {
   private static final AttentionShape SHAPE = AttentionShape.of(F32, 1, 6, 8);
   private static final long LIMIT = 1 << 20;
@@ -52,7 +55,10 @@ class CalibrationTest {
             .ranking(SHAPE, length, length, options);
     double least = costs.stream().mapToDouble(LayerCost::peakBytes).min().orElseThrow();
     List<Scheme> fitting =
-        costs.stream().filter(c -> c.peakBytes() <= 1.02 * least).map(LayerCost::scheme).toList();
+        costs.stream()
+            .filter(spec -> spec.peakBytes() <= 1.02 * least)
+            .map(LayerCost::scheme)
+            .toList();
     assertThat(fitting).hasSizeLessThan(costs.size() / 2);
 
     List<Scheme> chosen =

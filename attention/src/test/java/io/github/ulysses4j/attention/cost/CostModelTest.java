@@ -121,7 +121,9 @@ class CostModelTest {
     }
   }
 
-  /** Each rank allocates a term for each of its peers, of which only a few are followed. */
+  /**
+   * A reduce-scatter allocates a buffer for each peer, but the cost model samples only a few peers.
+   */
   @ParameterizedTest
   @EnumSource(Strategy.class)
   void samplingPeersGivesTheMemoryOfTheFullDryRun(Strategy strategy) {
@@ -182,7 +184,7 @@ class CostModelTest {
   }
 
   @Test
-  void ranksSchemesByTheLinksThatTheyHave() {
+  void ranksSchemesByTheirTimeOnSlowLinks() {
     AttentionOptions window = CAUSAL.withWindow(1023, 0);
     var slow = CostModel.of(H100.with("node.bandwidth", 1).with("node.peerBandwidth", 1), 8);
     assertThat(slow.ranking(SHAPE, 1 << 18, 1 << 18, window).getFirst().scheme())

@@ -32,9 +32,9 @@ import java.util.stream.LongStream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Holds the cost model to the meter and the pool of real passes. */
+/** Compares the cost model's predictions with the bytes that real passes send and allocate. */
 class CostPropertiesTest {
-  /** Nodes of three, so that both kinds of link carry some of the bytes. */
+  /** Each node has three ranks, so that some bytes stay in a node and some cross the network. */
   private static final Hardware THREADS =
       Hardware.named("h100").with("device.gpu", 0).with("node.ranks", 3);
 
@@ -53,9 +53,9 @@ class CostPropertiesTest {
       boolean saved = random.nextBoolean();
       TokenLayout layout =
           random.nextBoolean()
-              ? TokenLayout.zigzag(inputs.c.queries, ranks)
-              : TokenLayout.contiguous(inputs.c.queries, ranks);
-      String what = "%s, %s, saved %s; %s".formatted(scheme, layout, saved, inputs.c);
+              ? TokenLayout.zigzag(inputs.spec.queries, ranks)
+              : TokenLayout.contiguous(inputs.spec.queries, ranks);
+      String what = "%s, %s, saved %s; %s".formatted(scheme, layout, saved, inputs.spec);
       List<Peaks> peaks =
           Ranks.call(ranks, world -> compare(world, scheme, layout, saved, inputs, what));
       double measured = Collections.max(peaks.stream().map(Peaks::measured).toList());
@@ -78,7 +78,7 @@ class CostPropertiesTest {
       CaseTensors mine = setup.mine();
       LayerCost cost =
           (saved ? model.withSavedTensors() : model)
-              .layer(scheme, inputs.c.shape(), setup.layout(), mine.options());
+              .layer(scheme, inputs.spec.shape(), setup.layout(), mine.options());
       MemoryPool pool = world.device().memory();
       long options = pool.liveBytes();
       for (var input : List.of(mine.q(), mine.k(), mine.v(), mine.dout())) {
@@ -117,14 +117,14 @@ class CostPropertiesTest {
         1,
         world -> {
           try (var setup = RankSetup.of(world, Strategy.ULYSSES, inputs)) {
-            AttentionShape shape = inputs.c.shape();
+            AttentionShape shape = inputs.spec.shape();
             AttentionOptions options = setup.mine().options();
             double pairs = shape.visiblePairs(setup.layout(), options);
             LayerCost cost =
                 CostModel.of(THREADS, 1)
                     .layer(setup.attention().scheme(), shape, setup.layout(), options);
             assertThat(cost.forward().flops())
-                .as("%s", inputs.c)
+                .as("%s", inputs.spec)
                 .isCloseTo(2 * pairs * (shape.dim() + shape.valueDim()), within(1e-3));
           }
         });

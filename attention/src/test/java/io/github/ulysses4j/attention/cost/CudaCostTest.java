@@ -26,9 +26,12 @@ import org.junit.jupiter.api.Test;
 
 @NeedsGpu(devices = 4, nccl = true)
 class CudaCostTest {
-  /** The dry run that this compares with is itself held to the pool, by {@code CudaStepTest}. */
+  /**
+   * Compares the prediction with {@code stepBytes}, which {@code CudaStepTest} compares with the
+   * pool's real peak.
+   */
   @Test
-  void predictsThePeakWithWhatNcclPacks() {
+  void predictsThePeakIncludingNcclsPackingBuffers() {
     var random = new Random(TestSettings.SEED);
     // The number of SMs decides which backward calls need f32 sums.
     int sms = Cuda.device(0).multiprocessors();
@@ -69,7 +72,7 @@ class CudaCostTest {
   }
 
   @Test
-  void measuresGpusAsGpus() {
+  void calibrationRecognizesGpusAndTheirNode() {
     try (var gpus = GpuRanks.open(Transport.NCCL_THREADS, 2)) {
       gpus.devices().forEach(device -> device.memory().setLimit(4 << 20));
       List<Hardware> figures =

@@ -27,13 +27,13 @@ class HardwareTest {
 
   @ParameterizedTest
   @MethodSource("names")
-  void itsTextReadsBackAsItself(String name) throws IOException {
+  void theTextFormReadsBackAsEqualHardware(String name) throws IOException {
     Hardware hardware = Hardware.named(name).with("device.launch", 1.0 / 3);
     assertThat(read(hardware.toString())).isEqualTo(hardware).isNotEqualTo(Hardware.named(name));
   }
 
   @Test
-  void aFileChangesItsBaseHoweverItWasSaved() throws IOException {
+  void aFileOverridesItsBaseWithAnyLineEndingsOrAByteOrderMark() throws IOException {
     Hardware mine =
         read(
             "\uFEFF# Our café's cluster\r\n\r\n\tnetwork.bandwidth=1.5 # shared\rbase = A100 \r\n");
@@ -59,7 +59,7 @@ class HardwareTest {
           {"base": "h100"} | Line 1 is
           device.memory = 80 | no value for device.bandwidth, matmul.rate
           """)
-  void aBadFileIsRefusedByNameAndFault(String lines, String message) {
+  void aBadFileIsRefusedWithItsNameAndTheReason(String lines, String message) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> read(lines.replace("; ", "\n")))
         .withMessageContainingAll("mine.txt", message);

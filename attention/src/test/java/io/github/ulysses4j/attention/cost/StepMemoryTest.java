@@ -38,6 +38,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
+/** Compares {@code stepBytes} and {@code prepare} with the memory that real steps use. */
 class StepMemoryTest {
   @BeforeAll
   static void useVectorKernels() {
@@ -50,13 +51,13 @@ class StepMemoryTest {
 
   @ParameterizedTest
   @MethodSource("seeds")
-  void preparedStepsPeakAtStepBytesAskTheSystemForNothingAndLeakNothing(long seed) {
+  void preparedStepsPeakAtStepBytesWithoutSystemAllocationsOrLeaks(long seed) {
     var random = new Random(seed + 1);
     int ranks = random.nextInt(1, 7);
     for (Strategy strategy : Strategy.values()) {
       var inputs = new CaseInputs(AttentionCase.random(seed, 80).forStrategy(strategy));
       Scheme scheme = TestSchemes.random(strategy, random, ranks);
-      String what = scheme + " on " + ranks + " ranks; " + inputs.c;
+      String what = scheme + " on " + ranks + " ranks; " + inputs.spec;
       Ranks.run(
           ranks,
           world -> {
@@ -66,7 +67,7 @@ class StepMemoryTest {
               long predicted =
                   setup
                       .attention()
-                      .stepBytes(inputs.c.shape(), setup.layout(), setup.mine().options());
+                      .stepBytes(inputs.spec.shape(), setup.layout(), setup.mine().options());
               assertThat(prepare(setup, inputs)).as(what).isEqualTo(predicted);
               long allocations = pool.systemAllocations();
               for (int step = 0; step < 2; step++) {
@@ -123,13 +124,14 @@ class StepMemoryTest {
             long live = pool.liveBytes();
             long predicted =
                 attention.prepare(
-                    inputs.c.shape().withoutBackward(), setup.layout(), mine.options());
+                    inputs.spec.shape().withoutBackward(), setup.layout(), mine.options());
             pool.resetPeak();
             attention.forwardOnly(
                 mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), arena);
             assertThat(pool.peakBytes() - live)
                 .isEqualTo(predicted)
-                .isLessThan(attention.stepBytes(inputs.c.shape(), setup.layout(), mine.options()));
+                .isLessThan(
+                    attention.stepBytes(inputs.spec.shape(), setup.layout(), mine.options()));
           }
         });
   }
@@ -147,7 +149,7 @@ class StepMemoryTest {
                 pool.liveBytes()
                     + setup
                         .attention()
-                        .stepBytes(inputs.c.shape(), setup.layout(), setup.mine().options());
+                        .stepBytes(inputs.spec.shape(), setup.layout(), setup.mine().options());
             pool.setLimit(needed - 1);
             assertThatThrownBy(() -> prepare(setup, inputs))
                 .isInstanceOf(MemoryLimitException.class)
@@ -209,7 +211,7 @@ class StepMemoryTest {
 
   @ParameterizedTest
   @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
-  void otherDocumentsNeedNoOtherMemory(Strategy strategy) {
+  void stepBytesDoNotDependOnDocumentBoundaries(Strategy strategy) {
     Ranks.run(
         4,
         world -> {
@@ -238,7 +240,7 @@ class StepMemoryTest {
   }
 
   private static long prepare(RankSetup setup, CaseInputs inputs) {
-    return setup.attention().prepare(inputs.c.shape(), setup.layout(), setup.mine().options());
+    return setup.attention().prepare(inputs.spec.shape(), setup.layout(), setup.mine().options());
   }
 
   /** The library's kernel, which also takes blocks from the pool in each call. */

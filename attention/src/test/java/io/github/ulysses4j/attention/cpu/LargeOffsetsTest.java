@@ -69,8 +69,8 @@ class LargeOffsetsTest {
         strides[axis] = STRIDE;
         far.add(
             slot < 8
-                ? Tensor.wrap(start, dtype, inputs.c.qShape(), strides)
-                : Tensor.wrap(start, F32, inputs.c.lseShape(), strides));
+                ? Tensor.wrap(start, dtype, inputs.spec.qShape(), strides)
+                : Tensor.wrap(start, F32, inputs.spec.lseShape(), strides));
       }
       var call =
           AttentionCall.of(
@@ -88,7 +88,7 @@ class LargeOffsetsTest {
       attention.backward(call, dout, output.lse(), far.get(9), gradients, false);
 
       new CaseResults(output, gradients)
-          .assertSameBitsAs(new LocalAttentionRunner(attention, arena).whole(inputs), inputs.c);
+          .assertSameBitsAs(new LocalAttentionRunner(attention, arena).whole(inputs), inputs.spec);
     }
   }
 
@@ -97,7 +97,7 @@ class LargeOffsetsTest {
   void takesABatchOfSeventyThousand(Strategy strategy) {
     var plain = new AttentionCase(1).batch(70_000).dims(2, 2);
     var inputs = new CaseInputs(strategy == Strategy.COLAI ? plain : plain.sinks());
-    var way = new ParallelRun(strategy, 2, false, StridePattern.CONTIGUOUS);
-    new ExpectedResults(inputs).check(way.run(inputs), way);
+    var parallel = new ParallelRun(strategy, 2, false, StridePattern.CONTIGUOUS);
+    new ExpectedResults(inputs).check(parallel.run(inputs), parallel);
   }
 }

@@ -21,7 +21,10 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Each family of Ampere kernels, at lengths that go round every buffer more than once. */
+/**
+ * Runs each family of Ampere kernels at lengths that make its pipeline reuse every shared-memory
+ * buffer. A missing barrier then shows as a race.
+ */
 @NeedsGpu
 class CudaPipelineTest {
   private static final List<String> PASSES = List.of("forward_", "backward_", "backward_queries_");
@@ -37,25 +40,25 @@ class CudaPipelineTest {
 
   @ParameterizedTest
   @MethodSource("families")
-  void wrapsEveryStage(String family) {
+  void isRightWhenEveryPipelineBufferIsReused(String family) {
     List<String> parts = List.of(family.split("_"));
     int dim = Integer.parseInt(parts.get(2));
-    var c = new AttentionCase(133).keys(200).heads(2, 1).dims(dim, dim - 8).causal();
-    c.dtype(DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT)));
+    var spec = new AttentionCase(133).keys(200).heads(2, 1).dims(dim, dim - 8).causal();
+    spec.dtype(DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT)));
     if (family.startsWith("general")) {
-      c.softcap(5).alibi().dropout(0.1f).blocks(48, true);
+      spec.softcap(5).alibi().dropout(0.1f).blocks(48, true);
     }
-    var inputs = new CaseInputs(c);
+    var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
       LocalAttention kernel = ConfiguredCudaKernel.ampere(device);
-      kernel.prepare(c.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
-      var runs = new LocalAttentionRunner(kernel, arena);
+      kernel.prepare(spec.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
+      var runner = new LocalAttentionRunner(kernel, arena);
       List<Long> before = counts("launches:", family);
-      expected.check(runs.whole(inputs), "with atomics");
-      c.deterministic();
-      CaseResults first = runs.whole(inputs);
+      expected.check(runner.whole(inputs), "with atomics");
+      spec.deterministic();
+      CaseResults first = runner.whole(inputs);
       expected.check(first, "deterministic");
       if (Emulator.isActive()) {
         assertThat(counts("launches:", family))
@@ -64,7 +67,7 @@ class CudaPipelineTest {
           assertThat(counts("bankConflicts:", family)).containsOnly(0L);
         }
       } else {
-        runs.whole(inputs).assertSameBitsAs(first, c); // only hardware varies from run to run
+        runner.whole(inputs).assertSameBitsAs(first, spec); // only hardware varies from run to run
       }
     }
   }

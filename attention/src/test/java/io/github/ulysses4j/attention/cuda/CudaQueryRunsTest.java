@@ -20,7 +20,10 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** The backward pass, with the queries of each strip of keys cut into runs of 128. */
+/**
+ * The backward pass, with each work item limited to a run of 128 queries. Several items then add to
+ * the gradients of the same keys.
+ */
 @NeedsGpu
 class CudaQueryRunsTest {
   static Stream<AttentionCase> plainCases() {
@@ -44,33 +47,36 @@ class CudaQueryRunsTest {
 
   @ParameterizedTest
   @MethodSource({"plainCases", "otherCases"})
-  void amperesKernelsSumTheRuns(AttentionCase c) {
-    check(c, "ampere", "cuda-sm80");
+  void amperesKernelsSumTheRuns(AttentionCase spec) {
+    check(spec, "ampere", "cuda-sm80");
   }
 
   @ParameterizedTest
   @MethodSource("plainCases")
   @Tag("hopper")
   @NeedsGpu(hopper = true)
-  void hoppersKernelsSumTheRuns(AttentionCase c) {
-    check(c, "hopper", "cuda-sm90");
+  void hoppersKernelsSumTheRuns(AttentionCase spec) {
+    check(spec, "hopper", "cuda-sm90");
   }
 
-  /** The pieces have offsets and parts of a group of heads, and add to what is there. */
+  /**
+   * As in a ring, each piece has global offsets and part of a GQA group, and accumulates its
+   * gradients.
+   */
   @Test
   void runsAddUpOverThePiecesOfARing() {
     var inputs = new CaseInputs(base().heads(3, 1).keys(140).window(200, 200));
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      var runs =
+      var runner =
           new LocalAttentionRunner(
               ConfiguredCudaKernel.with(device, Map.of("queriesPerItem", "128")), arena);
-      new ExpectedResults(inputs).check(runs.inPieces(inputs, StridePattern.INSET), "in pieces");
+      new ExpectedResults(inputs).check(runner.inPieces(inputs, StridePattern.INSET), "in pieces");
     }
   }
 
-  private static void check(AttentionCase c, String kernels, String name) {
-    var inputs = new CaseInputs(c);
+  private static void check(AttentionCase spec, String kernels, String name) {
+    var inputs = new CaseInputs(spec);
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
       LocalAttention kernel =

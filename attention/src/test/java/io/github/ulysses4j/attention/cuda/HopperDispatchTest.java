@@ -37,7 +37,9 @@ import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Which calls go to which kernels on a GPU that has both. */
+/**
+ * Which calls use the Hopper kernels and which use the Ampere kernels, on a GPU that can run both.
+ */
 @Tag("hopper")
 @NeedsGpu(hopper = true)
 class HopperDispatchTest {
@@ -60,7 +62,7 @@ class HopperDispatchTest {
     return new AttentionCase(37).dims(32, 32).dtype(BF16).causal();
   }
 
-  static Stream<Arguments> uncovered() {
+  static Stream<Arguments> casesThatHopperLacks() {
     return Stream.of(
         Arguments.of(plain().dtype(F32), "cuda-sm80", "f32"),
         Arguments.of(plain().softcap(3), "cuda-sm80", "soft cap"),
@@ -74,9 +76,9 @@ class HopperDispatchTest {
   }
 
   @ParameterizedTest
-  @MethodSource("uncovered")
-  void otherOptionsGoToAmpereUnlessHopperIsForced(AttentionCase c, String name, String reason) {
-    var inputs = new CaseInputs(c);
+  @MethodSource("casesThatHopperLacks")
+  void otherOptionsGoToAmpereUnlessHopperIsForced(AttentionCase spec, String name, String reason) {
+    var inputs = new CaseInputs(spec);
     LocalAttention kernel = LocalAttention.on(device);
     new ExpectedResults(inputs).check(new LocalAttentionRunner(kernel, arena).whole(inputs), name);
     assertThat(kernel.name()).isEqualTo(name);
@@ -89,7 +91,7 @@ class HopperDispatchTest {
         .isThrownBy(
             () ->
                 ConfiguredCudaKernel.hopper(device)
-                    .prepare(c.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena)))
+                    .prepare(spec.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena)))
         .withMessageContaining(reason);
   }
 
@@ -103,21 +105,21 @@ class HopperDispatchTest {
   }
 
   @Test
-  void keysThatAStrideOfZeroRepeatsGoToAmpere() {
+  void keysBroadcastByAStrideOfZeroGoToAmpere() {
     var inputs = new CaseInputs(plain().batch(2));
     System.arraycopy(inputs.k, 0, inputs.k, inputs.k.length / 2, inputs.k.length / 2);
     var apart = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     Tensor k = view(apart.k(), apart.k().shape(), 0, 64, 32);
     var tensors = new CaseTensors(apart.q(), k, apart.v(), apart.dout(), apart.options());
     LocalAttention kernel = LocalAttention.on(device);
-    var runs = new LocalAttentionRunner(kernel, arena);
+    var runner = new LocalAttentionRunner(kernel, arena);
     new ExpectedResults(inputs)
-        .check(runs.run(tensors.call(), tensors, StridePattern.CONTIGUOUS, BF16), k);
+        .check(runner.run(tensors.call(), tensors, StridePattern.CONTIGUOUS, BF16), k);
     assertThat(kernel.name()).isEqualTo("cuda-sm80");
   }
 
   @Test
-  void aGradientWhoseHeadsStraddleItsTokensGoesToAmpere() {
+  void aGradientWhoseHeadStrideIsNoMultipleOfItsTokenStrideGoesToAmpere() {
     var inputs = new CaseInputs(plain());
     var tensors = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     AttentionOutput output = tensors.newOutput(BF16, StridePattern.CONTIGUOUS, arena);
@@ -140,10 +142,10 @@ class HopperDispatchTest {
 
   @Test
   void emptyCallsAreTakenEvenWhenHopperIsForced() {
-    var runs = new LocalAttentionRunner(ConfiguredCudaKernel.hopper(device), arena);
-    for (AttentionCase c : List.of(new AttentionCase(5).keys(0), new AttentionCase(0).keys(5))) {
-      var inputs = new CaseInputs(c.dtype(BF16));
-      new ExpectedResults(inputs).check(runs.whole(inputs), "empty");
+    var runner = new LocalAttentionRunner(ConfiguredCudaKernel.hopper(device), arena);
+    for (AttentionCase spec : List.of(new AttentionCase(5).keys(0), new AttentionCase(0).keys(5))) {
+      var inputs = new CaseInputs(spec.dtype(BF16));
+      new ExpectedResults(inputs).check(runner.whole(inputs), "empty");
     }
   }
 
@@ -160,10 +162,10 @@ class HopperDispatchTest {
   void aPreparedKernelLoadsNothingMoreAndNeverWaits() {
     var inputs = new CaseInputs(plain());
     LocalAttention kernel = LocalAttention.on(device);
-    kernel.prepare(inputs.c.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena));
-    var runs = new LocalAttentionRunner(kernel, arena);
-    Runnable full = runs.repeatable(inputs);
-    Runnable empty = runs.repeatable(new CaseInputs(plain().keys(0)));
+    kernel.prepare(inputs.spec.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena));
+    var runner = new LocalAttentionRunner(kernel, arena);
+    Runnable full = runner.repeatable(inputs);
+    Runnable empty = runner.repeatable(new CaseInputs(plain().keys(0)));
     long modules = Emulator.counter("liveModules");
     long waits = Emulator.counter("threadHostWaits");
     full.run();
@@ -179,10 +181,11 @@ class HopperDispatchTest {
   @ParameterizedTest
   @MethodSource("schemes")
   void everyStrategyStaysOnHopper(Scheme scheme) {
-    var c = new AttentionCase(131).batch(2).heads(4, 2).dims(32, 32).dtype(BF16).window(70, 0);
-    var inputs = new CaseInputs(c.documents(new long[] {0, 1, 90, 131}));
-    var way =
+    var spec = new AttentionCase(131).batch(2).heads(4, 2).dims(32, 32).dtype(BF16).window(70, 0);
+    var inputs = new CaseInputs(spec.documents(new long[] {0, 1, 90, 131}));
+    var parallel =
         new ParallelRun(scheme, 4, scheme.layout(8, 4).chunks(0).size() == 2, StridePattern.INSET);
-    new ExpectedResults(inputs).check(way.runOnGpus(inputs, ConfiguredCudaKernel::hopper), way);
+    new ExpectedResults(inputs)
+        .check(parallel.runOnGpus(inputs, ConfiguredCudaKernel::hopper), parallel);
   }
 }

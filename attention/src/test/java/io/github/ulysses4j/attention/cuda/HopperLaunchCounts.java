@@ -6,14 +6,15 @@ import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.bindings.testing.Emulator;
 
 /**
- * The emulator's counts of a Hopper family's launches, from some moment on. Hardware keeps none.
- * The guard's launches count too, so it is Ampere's that show whether a call went astray.
+ * A snapshot of the emulator's launch counters for one family of Hopper kernels, and for the Ampere
+ * kernels that could replace it. A real GPU has no such counters. The family's self-test also
+ * launches the Hopper kernels, so only the Ampere counters prove that a call did not fall back.
  */
 record HopperLaunchCounts(
     String family, long forward, long backward, long ampereForward, long ampereBackward) {
-  static HopperLaunchCounts from(AttentionCase c) {
-    int widest = Math.max(c.dim, c.valueDim);
-    return from("hopper_" + c.dtype + "_" + (widest <= 64 ? 64 : widest <= 128 ? 128 : 256));
+  static HopperLaunchCounts from(AttentionCase spec) {
+    int widest = Math.max(spec.dim, spec.valueDim);
+    return from("hopper_" + spec.dtype + "_" + (widest <= 64 ? 64 : widest <= 128 ? 128 : 256));
   }
 
   static HopperLaunchCounts from(String family) {
@@ -26,7 +27,10 @@ record HopperLaunchCounts(
         count("backward_plain_" + rest) + count("backward_general_" + rest));
   }
 
-  /** Checks that each pass that the family has ran on it, and none of those on Ampere's kernels. */
+  /**
+   * Checks that the Hopper kernels have run since the snapshot, and the Ampere kernels have not.
+   * Head dim 256 has no Hopper backward kernel, so there only the forward pass is checked.
+   */
   void assertThatAllPassesRan(Object description) {
     if (!Emulator.isActive()) {
       return;

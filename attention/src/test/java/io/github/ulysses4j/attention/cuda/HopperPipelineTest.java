@@ -21,7 +21,10 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Each Hopper family and tiling, on cases that go round every buffer and through every branch. */
+/**
+ * Runs each Hopper family and tiling on cases that make its pipeline reuse every shared-memory
+ * buffer and take every branch. A missing wait then shows as a race.
+ */
 @Tag("hopper")
 @NeedsGpu(hopper = true)
 class HopperPipelineTest {
@@ -37,28 +40,28 @@ class HopperPipelineTest {
 
   @ParameterizedTest
   @MethodSource("families")
-  void wrapsEveryStage(String family) {
+  void isRightWhenEveryPipelineBufferIsReused(String family) {
     List<String> parts = List.of(family.split("_"));
     var dtype = DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT));
     int dim = Integer.parseInt(parts.get(2));
     String tiling = parts.size() > 3 ? parts.get(3).substring(1) : "0";
     List<AttentionCase> cases =
         List.of(
-            new AttentionCase(33).keys(800).heads(1, 1), // a strip of many tiles
-            new AttentionCase(330).keys(40).heads(2, 1).causal(), // and strips of none
+            new AttentionCase(33).keys(800).heads(1, 1), // many tiles of keys
+            new AttentionCase(330).keys(40).heads(2, 1).causal(), // tiles of queries with no keys
             new AttentionCase(200).keys(400).heads(1, 1).window(3, 0),
             new AttentionCase(250).heads(1, 1).documents(new long[] {0, 21, 230, 250}));
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      // One block takes every strip, on hardware too.
-      var runs =
+      // A single thread block takes all the work items in turn, on a real GPU too.
+      var runner =
           new LocalAttentionRunner(
               ConfiguredCudaKernel.with(device, Map.of("tiling", tiling, "blocks", "1")), arena);
-      for (AttentionCase c : cases) {
-        var inputs = new CaseInputs(c.dtype(dtype).dims(dim, dim - 8));
+      for (AttentionCase spec : cases) {
+        var inputs = new CaseInputs(spec.dtype(dtype).dims(dim, dim - 8));
         HopperLaunchCounts launches = HopperLaunchCounts.from(family);
-        new ExpectedResults(inputs).check(runs.whole(inputs), family);
-        launches.assertThatAllPassesRan(c);
+        new ExpectedResults(inputs).check(runner.whole(inputs), family);
+        launches.assertThatAllPassesRan(spec);
       }
     }
     if (Emulator.isActive()) {

@@ -37,7 +37,10 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The Hopper kernels against float64. Every case asserts that they are what ran. */
+/**
+ * The Hopper kernels against float64. Every case also checks that no Ampere kernel ran in their
+ * place.
+ */
 @Tag("hopper")
 @NeedsGpu(hopper = true)
 class HopperPropertiesTest {
@@ -80,8 +83,8 @@ class HopperPropertiesTest {
 
   @ParameterizedTest
   @MethodSource("eachOption")
-  void matchesTheReferenceWholeAndInPieces(AttentionCase c) {
-    checkWholeAndInPieces(c, StridePattern.CONTIGUOUS, c.dtype);
+  void matchesTheReferenceWholeAndInPieces(AttentionCase spec) {
+    checkWholeAndInPieces(spec, StridePattern.CONTIGUOUS, spec.dtype);
   }
 
   static LongStream seeds() {
@@ -92,20 +95,20 @@ class HopperPropertiesTest {
   @MethodSource("seeds")
   void matchesTheReferenceOnRandomCases(long seed) {
     var random = new Random(seed);
-    var c = new AttentionCase(random.nextInt(1, 330)).seed(seed);
+    var spec = new AttentionCase(random.nextInt(1, 330)).seed(seed);
     int kvHeads = random.nextInt(1, 3);
-    c.batch(random.nextInt(1, 3)).heads(kvHeads * random.nextInt(1, 3), kvHeads);
+    spec.batch(random.nextInt(1, 3)).heads(kvHeads * random.nextInt(1, 3), kvHeads);
     int widest = List.of(64, 64, 128, 128, 256).get(random.nextInt(5));
-    c.dims(random.nextBoolean() ? widest : dimUpTo(widest, random), dimUpTo(widest, random));
+    spec.dims(random.nextBoolean() ? widest : dimUpTo(widest, random), dimUpTo(widest, random));
     if (random.nextInt(3) == 0) {
-      c.keys(random.nextInt(1, 400));
+      spec.keys(random.nextInt(1, 400));
     }
-    c.randomOptions(random).dtype(random.nextBoolean() ? BF16 : F16);
-    c.softcap(0).dropout(0).blocks(0, false);
-    c.alibi = false;
-    c.scale = c.scale == null ? null : Math.abs(c.scale);
+    spec.randomOptions(random).dtype(random.nextBoolean() ? BF16 : F16);
+    spec.softcap(0).dropout(0).blocks(0, false);
+    spec.alibi = false;
+    spec.scale = spec.scale == null ? null : Math.abs(spec.scale);
     checkWholeAndInPieces(
-        c, ALIGNED.get(random.nextInt(ALIGNED.size())), random.nextBoolean() ? F32 : c.dtype);
+        spec, ALIGNED.get(random.nextInt(ALIGNED.size())), random.nextBoolean() ? F32 : spec.dtype);
   }
 
   private static int dimUpTo(int widest, Random random) {
@@ -118,17 +121,17 @@ class HopperPropertiesTest {
 
   @ParameterizedTest
   @MethodSource("aligned")
-  void takesStridedViews(StridePattern placement) {
+  void takesStridedViews(StridePattern strides) {
     var inputs = new CaseInputs(new AttentionCase(40).batch(2).heads(4, 2).dims(64, 48).dtype(F16));
-    new ExpectedResults(inputs).check(run(inputs, placement, F32), placement);
+    new ExpectedResults(inputs).check(run(inputs, strides, F32), strides);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {16, 128, 192, 256})
   void takesLengthsOnAndAroundATileEdge(int edge) {
     for (int length = edge - 1; length <= edge + 1; length++) {
-      var c = new AttentionCase(length).heads(1, 1).dims(32, edge == 128 ? 72 : 8).causal();
-      var inputs = new CaseInputs(c.dtype(BF16));
+      var spec = new AttentionCase(length).heads(1, 1).dims(32, edge == 128 ? 72 : 8).causal();
+      var inputs = new CaseInputs(spec.dtype(BF16));
       new ExpectedResults(inputs).check(run(inputs, StridePattern.INSET, BF16), length);
     }
   }
@@ -137,8 +140,8 @@ class HopperPropertiesTest {
   @ValueSource(strings = {"0", "1", "7"})
   void takesMoreStripsThanTheGpuHasMultiprocessors(String stripsPerBlock) {
     int heads = device.gpu().multiprocessors() / 2 + 3;
-    var c = new AttentionCase(20).heads(heads, heads).documents(new long[] {0, 3, 20}).causal();
-    var inputs = new CaseInputs(c.dtype(BF16));
+    var spec = new AttentionCase(20).heads(heads, heads).documents(new long[] {0, 3, 20}).causal();
+    var inputs = new CaseInputs(spec.dtype(BF16));
     LocalAttention kernel =
         ConfiguredCudaKernel.with(
             device, Map.of("kernels", "hopper", "stripsPerBlock", stripsPerBlock));
@@ -148,45 +151,45 @@ class HopperPropertiesTest {
 
   @ParameterizedTest
   @ValueSource(longs = {127, (1L << 31) - 20, 1L << 40})
-  void masksAlikeFarIntoASequence(long offset) {
+  void masksTheSameAtLargePositions(long offset) {
     var inputs = new CaseInputs(new AttentionCase(140).heads(1, 1).window(30, 0).dtype(BF16));
     var tensors = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     AttentionCall call =
         tensors.call().withQueries(offset, offset + 999).withKeys(offset, offset + 999);
-    var runs = new LocalAttentionRunner(ConfiguredCudaKernel.hopper(device), arena);
+    var runner = new LocalAttentionRunner(ConfiguredCudaKernel.hopper(device), arena);
     new ExpectedResults(inputs)
-        .check(runs.run(call, tensors, StridePattern.CONTIGUOUS, F32), offset);
+        .check(runner.run(call, tensors, StridePattern.CONTIGUOUS, F32), offset);
   }
 
   @ParameterizedTest
   @CsvSource({"1, 2, 64", "5, 37, 128", "32, 160, 64", "140, 259, 128", "100, 149, 256"})
   void keepsNanWithinItsDocument(int start, int end, int dim) {
-    var c = new AttentionCase(260).heads(1, 1).documents(new long[] {0, start, end, 260});
-    var inputs = new CaseInputs(c.dims(dim, dim).dtype(BF16));
+    var spec = new AttentionCase(260).heads(1, 1).documents(new long[] {0, start, end, 260});
+    var inputs = new CaseInputs(spec.dims(dim, dim).dtype(BF16));
     var expected = new ExpectedResults(inputs);
     CaseResults clean = run(inputs, StridePattern.CONTIGUOUS, BF16);
     for (float[] values : List.of(inputs.q, inputs.k, inputs.v, inputs.dout)) {
       Arrays.fill(values, start * dim, end * dim, Float.NaN);
     }
-    CaseResults mended = run(inputs, StridePattern.CONTIGUOUS, BF16);
-    assertThat(mended.out[start * dim]).isNaN();
+    CaseResults poisoned = run(inputs, StridePattern.CONTIGUOUS, BF16);
+    assertThat(poisoned.out[start * dim]).isNaN();
     for (int i = 0; i < clean.all().size(); i++) {
       int width = clean.all().get(i).length / 260;
       System.arraycopy(
           clean.all().get(i),
           start * width,
-          mended.all().get(i),
+          poisoned.all().get(i),
           start * width,
           (end - start) * width);
     }
-    expected.check(mended, "beside NaN");
+    expected.check(poisoned, "beside NaN");
   }
 
   @ParameterizedTest
   @ValueSource(floats = {-1e30f, 1e30f, 1e10f, 500, 700})
   void averagesTheValuesOfEqualHugeLogits(float key) {
-    var c = new AttentionCase(128).keys(256).heads(1, 1).scale(0.3f).dtype(BF16);
-    var inputs = CaseInputs.ramp(c);
+    var spec = new AttentionCase(128).keys(256).heads(1, 1).scale(0.3f).dtype(BF16);
+    var inputs = CaseInputs.ramp(spec);
     Arrays.fill(inputs.q, 0.125f);
     Arrays.fill(inputs.k, key);
     CaseResults results = run(inputs, StridePattern.CONTIGUOUS, F32);
@@ -196,31 +199,36 @@ class HopperPropertiesTest {
     assertThat(Arrays.stream(results.dv)).allMatch(Double::isFinite);
   }
 
-  private CaseResults run(CaseInputs inputs, StridePattern placement, DType resultType) {
-    HopperLaunchCounts launches = HopperLaunchCounts.from(inputs.c);
+  private CaseResults run(CaseInputs inputs, StridePattern strides, DType resultType) {
+    HopperLaunchCounts launches = HopperLaunchCounts.from(inputs.spec);
     LocalAttention kernel = LocalAttention.on(device);
     CaseResults results =
-        new LocalAttentionRunner(kernel, arena).whole(inputs, placement, resultType);
-    assertThatHopperRan(kernel, launches, inputs.c);
+        new LocalAttentionRunner(kernel, arena).whole(inputs, strides, resultType);
+    assertThatHopperRan(kernel, launches, inputs.spec);
     return results;
   }
 
-  /** Pieces have global offsets as in a ring, accumulate, and lie amid NaN. */
-  private void checkWholeAndInPieces(AttentionCase c, StridePattern placement, DType resultType) {
-    var inputs = new CaseInputs(c);
+  /**
+   * As in a ring, the pieces have global offsets and accumulate their gradients. NaN surrounds
+   * them.
+   */
+  private void checkWholeAndInPieces(AttentionCase spec, StridePattern strides, DType resultType) {
+    var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
-    expected.check(run(inputs, placement, resultType), placement);
-    HopperLaunchCounts launches = HopperLaunchCounts.from(c);
+    expected.check(run(inputs, strides, resultType), strides);
+    HopperLaunchCounts launches = HopperLaunchCounts.from(spec);
     LocalAttention kernel = LocalAttention.on(device);
     expected.check(
         new LocalAttentionRunner(kernel, arena).inPieces(inputs, StridePattern.INSET), "in pieces");
-    assertThatHopperRan(kernel, launches, c);
+    assertThatHopperRan(kernel, launches, spec);
   }
 
   private static void assertThatHopperRan(
-      LocalAttention kernel, HopperLaunchCounts launches, AttentionCase c) {
-    boolean hasBackward = Math.max(c.dim, c.valueDim) <= 128;
-    assertThat(kernel.name()).as("%s", c).isEqualTo(hasBackward ? "cuda-sm90" : "cuda-sm90+sm80");
-    launches.assertThatAllPassesRan(c);
+      LocalAttention kernel, HopperLaunchCounts launches, AttentionCase spec) {
+    boolean hasBackward = Math.max(spec.dim, spec.valueDim) <= 128;
+    assertThat(kernel.name())
+        .as("%s", spec)
+        .isEqualTo(hasBackward ? "cuda-sm90" : "cuda-sm90+sm80");
+    launches.assertThatAllPassesRan(spec);
   }
 }

@@ -12,7 +12,10 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** How backward calls that are too long to emulate are divided among an H100's SMs. */
+/**
+ * How a backward call is divided into work items for an H100's SMs, at lengths that are too long to
+ * emulate.
+ */
 class BackwardItemsTest {
   private static final int SMS = 132;
   private static final int STRIP = 128;
@@ -36,7 +39,7 @@ class BackwardItemsTest {
   }
 
   @Test
-  void boundsTheTermsOfOneSumInEitherMode() {
+  void limitsTheQueriesOfOneItemWithAndWithoutDeterminism() {
     assertThat(items(1 << 20, 8, 1, CAUSAL).runLength()).isEqualTo(128 << 10);
     assertThat(items(1 << 20, 8, 8, CAUSAL).runs()).isEqualTo(8);
     assertThat(items(1 << 20, 8, 1, CAUSAL.withDeterministicBackward()).runLength())
@@ -44,7 +47,7 @@ class BackwardItemsTest {
   }
 
   @Test
-  void needsNoSumsWhereOneItemOwnsItsKeys() {
+  void needsNoF32SumsIfEachKeyBelongsToOneItem() {
     assertThat(items(128 << 10, 16, 16, CAUSAL).shareKeys()).isFalse();
     assertThat(items(1 << 20, 8, 8, CAUSAL.withWindow(4096, 0)).shareKeys()).isFalse();
     assertThat(items(1 << 20, 8, 8, CAUSAL).within(4096).shareKeys()).isFalse();
@@ -57,7 +60,10 @@ class BackwardItemsTest {
     return BackwardItems.of(BF16, new Sizes(1, tokens, tokens, heads, kvHeads), options, SMS);
   }
 
-  /** Gives each item, in the kernels' order, to the SM that is free first. */
+  /**
+   * Returns the share of the time that the SMs are busy, if each item goes to the SM that is free
+   * first, in the kernels' order.
+   */
   private static double shareInUse(BackwardItems items, boolean causal) {
     var freeAt = new PriorityQueue<>(Collections.nCopies(SMS, 0L));
     long work = 0;

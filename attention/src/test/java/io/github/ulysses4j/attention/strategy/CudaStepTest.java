@@ -35,25 +35,27 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** What a prepared step costs on GPUs, by the emulator's counters and the pools' own. */
+/**
+ * Counts the allocations, host waits and copy kernels of a prepared training step on emulated GPUs.
+ */
 @NeedsGpu(emulator = true, devices = 4, nccl = true)
 class CudaStepTest {
   /** One rank's results, on its GPU. */
-  record Outcome(AttentionOutput output, Gradients gradients) {}
+  record RankResults(AttentionOutput output, Gradients gradients) {}
 
-  /** The two ways to take a step. */
-  enum Way {
+  /** Where the backward pass gets the results of the forward pass. */
+  enum BackwardRoute {
     THROUGH_A_PASS,
     FROM_SAVED_TENSORS;
 
-    Outcome take(RankSetup setup) {
+    RankResults take(RankSetup setup) {
       if (this == FROM_SAVED_TENSORS) {
         AttentionOutput output = setup.forwardOnly();
-        return new Outcome(output, setup.backwardFrom(output));
+        return new RankResults(output, setup.backwardFrom(output));
       }
       try (AttentionPass pass = setup.forward()) {
         var output = AttentionOutput.of(pass.out(), pass.lse());
-        return new Outcome(output, pass.backward(setup.mine().dout()));
+        return new RankResults(output, pass.backward(setup.mine().dout()));
       }
     }
   }
@@ -89,27 +91,29 @@ class CudaStepTest {
 
   @ParameterizedTest(name = "{0}, {1}, {2} ranks, {3}")
   @MethodSource("jobs")
-  void preparedStepsNeitherAllocateNorWaitAndPackOnceOnEachSide(
-      Transport transport, Scheme scheme, int ranks, AttentionCase c) {
-    var inputs = new CaseInputs(c);
+  void preparedStepsDoNotAllocateOrWaitAndUseFewCopyKernels(
+      Transport transport, Scheme scheme, int ranks, AttentionCase spec) {
+    var inputs = new CaseInputs(spec);
     try (var world = GpuRanks.open(transport, ranks)) {
       List<RankSetup> setups =
           world.call(rank -> RankSetup.of(world.ranks().get(rank), scheme, inputs));
       try {
-        List<Long> stepBytes = world.call(rank -> prepare(setups.get(rank), c));
+        List<Long> stepBytes = world.call(rank -> prepare(setups.get(rank), spec));
         long allocations = Emulator.counter("allocations");
         long hostWaits = Emulator.counter("hostWaits");
         long copyKernels = copyKernels();
 
-        Way way = ranks == 2 ? Way.THROUGH_A_PASS : Way.FROM_SAVED_TENSORS;
-        List<Outcome> outcomes = world.call(r -> twoSteps(setups.get(r), way, stepBytes.get(r)));
+        BackwardRoute route =
+            ranks == 2 ? BackwardRoute.THROUGH_A_PASS : BackwardRoute.FROM_SAVED_TENSORS;
+        List<RankResults> outcomes =
+            world.call(r -> twoSteps(setups.get(r), route, stepBytes.get(r)));
 
         assertThat(Emulator.counter("allocations")).as("allocations").isEqualTo(allocations);
         assertThat(Emulator.counter("hostWaits")).as("waits of any thread").isEqualTo(hostWaits);
         world.run(rank -> world.ranks().get(rank).synchronize());
-        checkCopyKernels(copyKernels() - copyKernels, transport, scheme, ranks, c);
+        checkCopyKernels(copyKernels() - copyKernels, transport, scheme, ranks, spec);
         new ExpectedResults(inputs)
-            .check(gather(inputs, setups.getFirst().layout(), outcomes), way);
+            .check(gather(inputs, setups.getFirst().layout(), outcomes), route);
       } finally {
         setups.forEach(RankSetup::close);
       }
@@ -133,15 +137,15 @@ class CudaStepTest {
     }
   }
 
-  private static long prepare(RankSetup setup, AttentionCase c) {
-    return setup.attention().prepare(c.shape(), setup.layout(), setup.mine().options());
+  private static long prepare(RankSetup setup, AttentionCase spec) {
+    return setup.attention().prepare(spec.shape(), setup.layout(), setup.mine().options());
   }
 
   /**
-   * Takes a step each way, ending with this one. The first step's results are dropped while its
-   * work is still queued, as in a training loop.
+   * Takes one step by each route, and the second by the given one. The first step's results are
+   * dropped while its work is still queued, as in a training loop.
    */
-  private static Outcome twoSteps(RankSetup setup, Way way, long stepBytes) {
+  private static RankResults twoSteps(RankSetup setup, BackwardRoute route, long stepBytes) {
     Device device = setup.arena().device();
     MemoryPool pool = device.memory();
     long live = pool.liveBytes();
@@ -149,11 +153,14 @@ class CudaStepTest {
     long waits = Emulator.counter("threadHostWaits");
     pool.resetPeak();
     try (var dropped = TensorArena.on(device)) {
-      Way other = way == Way.THROUGH_A_PASS ? Way.FROM_SAVED_TENSORS : Way.THROUGH_A_PASS;
+      BackwardRoute other =
+          route == BackwardRoute.THROUGH_A_PASS
+              ? BackwardRoute.FROM_SAVED_TENSORS
+              : BackwardRoute.THROUGH_A_PASS;
       other.take(new RankSetup(setup.attention(), setup.layout(), setup.mine(), dropped));
     }
     assertThat(pool.liveBytes()).as("live bytes").isEqualTo(live);
-    Outcome outcome = way.take(setup);
+    RankResults outcome = route.take(setup);
     assertThat(Emulator.counter("threadHostWaits")).as("host waits").isEqualTo(waits);
     assertThat(pool.systemAllocations()).as("pool allocations").isEqualTo(systemAllocations);
     assertThat(pool.peakBytes() - live).as("peak bytes").isEqualTo(stepBytes);
@@ -164,28 +171,32 @@ class CudaStepTest {
     return Emulator.counter("launches:copy_views") + Emulator.counter("launches:copy_many_views");
   }
 
-  /** On a shared GPU one kernel is the call itself. Over NCCL, one packs and one unpacks. */
+  /**
+   * On a shared GPU, an exchange is one copy kernel. Over NCCL, one kernel packs the views and one
+   * unpacks them.
+   */
   private static void checkCopyKernels(
-      long launches, Transport transport, Scheme scheme, int ranks, AttentionCase c) {
+      long launches, Transport transport, Scheme scheme, int ranks, AttentionCase spec) {
     boolean shared = transport == Transport.SHARED_GPU;
     long steps = 2L * ranks;
     if (scheme.equals(Scheme.of(Strategy.ULYSSES))) {
       assertThat(launches).as("copy kernels").isBetween(1L, steps * 4 * (shared ? 1 : 2));
     } else if (scheme.strategy() == Strategy.RING) {
-      int turningOwnKeys = c.batch > 1 ? 4 : 0; // k and v in each pass, to put tokens outermost
-      int hops = shared ? 4 * (ranks - 1) : 0; // sums that go home early arrive from a second peer
-      assertThat(launches).as("copy kernels").isLessThanOrEqualTo(steps * (turningOwnKeys + hops));
+      int transposes = spec.batch > 1 ? 4 : 0; // k and v in each pass, to put tokens outermost
+      int hops = shared ? 4 * (ranks - 1) : 0; // dK and dV can return early from a second peer
+      assertThat(launches).as("copy kernels").isLessThanOrEqualTo(steps * (transposes + hops));
     }
   }
 
-  private static CaseResults gather(CaseInputs inputs, TokenLayout layout, List<Outcome> outcomes) {
+  private static CaseResults gather(
+      CaseInputs inputs, TokenLayout layout, List<RankResults> outcomes) {
     try (var host = TensorArena.on(Device.cpu())) {
       var whole = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, host);
       AttentionOutput output = whole.newOutput(F32, StridePattern.CONTIGUOUS, host);
       Gradients gradients = whole.newGradients(F32, StridePattern.CONTIGUOUS, host);
       gradients.dsinks().ifPresent(sum -> sum.fill(0));
       for (int rank = 0; rank < outcomes.size(); rank++) {
-        Outcome mine = outcomes.get(rank);
+        RankResults mine = outcomes.get(rank);
         layout.unshard(mine.output().out(), 1, rank, output.out());
         layout.unshard(mine.output().lse(), 2, rank, output.lse());
         layout.unshard(mine.gradients().dq(), 1, rank, gradients.dq());
@@ -193,7 +204,7 @@ class CudaStepTest {
         layout.keys().unshard(mine.gradients().dv(), 1, rank, gradients.dv());
       }
       var results = new CaseResults(output, gradients);
-      for (Outcome mine : outcomes) {
+      for (RankResults mine : outcomes) {
         double[] share = mine.gradients().dsinks().map(CaseResults::read).orElse(new double[0]);
         Arrays.setAll(results.dsinks, head -> share[head] + results.dsinks[head]);
       }

@@ -54,8 +54,8 @@ class CudaStrategiesTest {
     var strategies = new ArrayList<>(TestSchemes.WITH_EVERY_OPTION);
     Collections.rotate(strategies, (int) (2 * seed % strategies.size()));
     for (Strategy strategy : strategies.subList(0, 2)) {
-      var way = ParallelRun.random(strategy, random, 5);
-      expected.check(way.runOnGpus(inputs, LocalAttention::on), way);
+      var parallel = ParallelRun.random(strategy, random, 5);
+      expected.check(parallel.runOnGpus(inputs, LocalAttention::on), parallel);
     }
   }
 
@@ -66,27 +66,28 @@ class CudaStrategiesTest {
   @ParameterizedTest
   @MethodSource("schemes")
   @NeedsGpu(devices = 4, nccl = true)
-  void everyOptionCrossesNccl(Scheme scheme) {
+  void everyOptionMatchesTheReferenceOverNccl(Scheme scheme) {
     var inputs =
         new CaseInputs(
             AttentionCase.withEveryOption(scheme.strategy() == Strategy.RING ? 141 : 45)
                 .dtype(F16));
     boolean zigzag = scheme.layout(8, 4).chunks(0).size() == 2;
-    var way = new ParallelRun(scheme, 4, zigzag, StridePattern.CONTIGUOUS);
+    var parallel = new ParallelRun(scheme, 4, zigzag, StridePattern.CONTIGUOUS);
     new ExpectedResults(inputs)
-        .check(way.run(inputs, LocalAttention::on, Ranks.of(4).withNccl()), way);
+        .check(parallel.run(inputs, LocalAttention::on, Ranks.of(4).withNccl()), parallel);
   }
 
   @ParameterizedTest
   @EnumSource(names = {"ULYSSES", "RING"})
   @NeedsGpu(emulator = true)
-  void documentsWindowsAndGroupedHeadsStayOnThePlainKernels(Strategy strategy) {
-    var c = new AttentionCase(403).heads(4, 2).dims(64, 64).dtype(BF16).causal().window(200, -1);
-    var inputs = new CaseInputs(c.documents(new long[] {0, 1, 290, 403}));
+  void documentsWindowsAndGqaUseThePlainKernels(Strategy strategy) {
+    var spec = new AttentionCase(403).heads(4, 2).dims(64, 64).dtype(BF16).causal().window(200, -1);
+    var inputs = new CaseInputs(spec.documents(new long[] {0, 1, 290, 403}));
     long plain = Emulator.counter("launches:backward_plain_bf16_64");
     long general = Emulator.counter("launches:backward_general_bf16_64");
-    var way = new ParallelRun(strategy, 3, false, StridePattern.TRANSPOSED);
-    new ExpectedResults(inputs).check(way.runOnGpus(inputs, ConfiguredCudaKernel::ampere), way);
+    var parallel = new ParallelRun(strategy, 3, false, StridePattern.TRANSPOSED);
+    new ExpectedResults(inputs)
+        .check(parallel.runOnGpus(inputs, ConfiguredCudaKernel::ampere), parallel);
     assertThat(Emulator.counter("launches:backward_plain_bf16_64")).isGreaterThan(plain);
     assertThat(Emulator.counter("launches:backward_general_bf16_64")).isEqualTo(general);
   }
@@ -99,13 +100,13 @@ class CudaStrategiesTest {
         var host = TensorArena.on(Device.cpu())) {
       var here = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
       var mixed = new CaseTensors(here.q(), here.k(), here.v(), here.dout(), inputs.options(host));
-      var runs = new LocalAttentionRunner(LocalAttention.on(gpu), arena);
+      var runner = new LocalAttentionRunner(LocalAttention.on(gpu), arena);
       new ExpectedResults(inputs)
-          .check(runs.run(mixed.call(), mixed, StridePattern.CONTIGUOUS, BF16), "mixed");
+          .check(runner.run(mixed.call(), mixed, StridePattern.CONTIGUOUS, BF16), "mixed");
 
       var onHost = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, host);
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> runs.run(onHost.call(), onHost, StridePattern.CONTIGUOUS, BF16))
+          .isThrownBy(() -> runner.run(onHost.call(), onHost, StridePattern.CONTIGUOUS, BF16))
           .withMessageContainingAll("is on cpu", "cuda:0", "Copy it there");
     }
   }

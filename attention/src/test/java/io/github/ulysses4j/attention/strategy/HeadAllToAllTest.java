@@ -48,7 +48,7 @@ class HeadAllToAllTest {
         });
   }
 
-  /** Returns three batch rows in which each element spells its global coordinates. */
+  /** Returns three batch rows in which each element encodes its global coordinates. */
   private static Tensor coordinates(long[] positions, int firstHead, int heads) {
     float[] values = new float[3 * positions.length * heads * 2];
     int at = 0;

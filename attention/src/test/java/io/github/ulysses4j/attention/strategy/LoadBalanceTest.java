@@ -23,7 +23,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** How the work of one causal document falls on the ranks. */
+/** How evenly the strategies spread the work of one causal document over the ranks. */
 class LoadBalanceTest {
   private static final int LENGTH = 16 << 10;
   private static final CaseInputs DOCUMENT =
@@ -31,12 +31,12 @@ class LoadBalanceTest {
 
   @ParameterizedTest
   @CsvSource({"RING, 3", "RING, 8", "USP, 8", "ALLGATHER, 4"})
-  void theBusiestZigzagRankVisitsLittleMoreThanTheMean(Strategy strategy, int ranks) {
+  void theBusiestZigzagRankComputesAtMostATenthMoreThanTheMean(Strategy strategy, int ranks) {
     assertThat(imbalance(strategy, TokenLayout.zigzag(LENGTH, ranks))).isBetween(1.0, 1.1);
   }
 
   @Test
-  void aContiguousRingIsUnevenAndDistflashMendsThat() {
+  void distflashBalancesAContiguousLayoutAndARingDoesNot() {
     var layout = TokenLayout.contiguous(LENGTH, 5);
     assertThat(imbalance(Strategy.RING, layout)).isGreaterThan(1.7);
     assertThat(imbalance(Strategy.DISTFLASH, layout)).isBetween(1.0, 1.1);
@@ -60,7 +60,10 @@ class LoadBalanceTest {
     assertThat(Collections.max(calls)).isEqualTo(ranks / 2 + 1);
   }
 
-  /** Returns the busiest rank's visited scores over the mean. The kernel counts whole tiles. */
+  /**
+   * Returns the scores that the busiest rank computes, divided by the ranks' mean. The kernel
+   * counts whole tiles.
+   */
   private static double imbalance(Strategy strategy, TokenLayout layout) {
     WarmKernels.require();
     var visits =

@@ -31,12 +31,13 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
- * The link delivers only while a kernel is running at one of its ends, and a kernel ends only when
- * its rank's transfers have. So a pass completes only if it starts each transfer before a kernel,
- * awaits it after, and the bytes move in between.
+ * Checks that communication overlaps computation, without timing either. The test's link delivers a
+ * message only while its sender or its receiver is in a kernel, and a kernel returns only when its
+ * rank's transfers have ended. So a pass completes only if it starts each transfer before a kernel
+ * and awaits it afterwards.
  */
 class OverlapTest {
-  private static final Duration PATIENT = Duration.ofSeconds(30);
+  private static final Duration LONG_TIMEOUT = Duration.ofSeconds(30);
 
   @ParameterizedTest(name = "{0} on {1} ranks, causal {2}")
   @CsvSource({
@@ -48,7 +49,7 @@ class OverlapTest {
     "DISTFLASH, 3, false"
   })
   void everyTransferRunsUnderAKernel(Strategy strategy, int ranks, boolean causal) {
-    var link = run(Scheme.of(strategy), ranks, causal, false, PATIENT);
+    var link = run(Scheme.of(strategy), ranks, causal, false, LONG_TIMEOUT);
     assertThat(link.underKernels).isPositive();
   }
 
@@ -56,7 +57,7 @@ class OverlapTest {
   @CsvSource({"ULYSSES, 4, 0, 8", "ALLGATHER, 4, 0, 8", "USP, 16, 8, 0"})
   void onlyTheFirstFetchAndTheLastReturnAreExposed(
       Strategy strategy, int ranks, int ring, int groups) {
-    var link = run(TestSchemes.of(strategy, ring, groups), ranks, true, true, PATIENT);
+    var link = run(TestSchemes.of(strategy, ring, groups), ranks, true, true, LONG_TIMEOUT);
     assertThat(link.underKernels).isGreaterThan(link.exposed);
   }
 
@@ -68,11 +69,11 @@ class OverlapTest {
   }
 
   private static Gate run(
-      Scheme scheme, int ranks, boolean causal, boolean ends, Duration timeout) {
-    var c = new AttentionCase(32).batch(2).heads(32, 32).dims(4, 4);
-    var inputs = new CaseInputs(causal ? c.causal() : c);
-    List<Rehearsal> expected = Ranks.call(ranks, world -> rehearse(world, scheme, inputs));
-    var gate = new Gate(ranks, ends);
+      Scheme scheme, int ranks, boolean causal, boolean exposesEnds, Duration timeout) {
+    var spec = new AttentionCase(32).batch(2).heads(32, 32).dims(4, 4);
+    var inputs = new CaseInputs(causal ? spec.causal() : spec);
+    List<UngatedRun> expected = Ranks.call(ranks, world -> runUngated(world, scheme, inputs));
+    var gate = new Gate(ranks, exposesEnds);
     List<Device> devices = Stream.generate(Device::openCpu).limit(ranks).toList();
     try {
       MemoryLinks.unbuffered()
@@ -105,16 +106,17 @@ class OverlapTest {
     return gate;
   }
 
-  private record Rehearsal(CaseResults results, int forwardKernels, int backwardKernels) {}
+  private record UngatedRun(CaseResults results, int forwardKernels, int backwardKernels) {}
 
-  private static Rehearsal rehearse(Communicator world, Scheme scheme, CaseInputs inputs) {
+  private static UngatedRun runUngated(Communicator world, Scheme scheme, CaseInputs inputs) {
     int[] calls = new int[2];
     try (var setup = RankSetup.of(world, scheme, inputs)) {
       var spy = new SpiedAttention(world.device(), _ -> calls[0]++, _ -> calls[1]++);
-      return new Rehearsal(setup.withLocalAttention(spy).step(), calls[0], calls[1]);
+      return new UngatedRun(setup.withLocalAttention(spy).step(), calls[0], calls[1]);
     }
   }
 
+  /** Holds each message back until a kernel runs at one of its ends, and counts the bytes. */
   private static final class Gate {
     private record Held(int from, int to, long bytes, CompletableFuture<Boolean> opened) {}
 

@@ -27,7 +27,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Faults that other sequence-parallel libraries have had, each over its whole kind. */
+/**
+ * Bugs that other sequence-parallel libraries have had. Each test covers the whole class of the
+ * bug.
+ */
 class StrategyPitfallsTest {
   @BeforeAll
   static void useVectorKernels() {
@@ -61,7 +64,7 @@ class StrategyPitfallsTest {
   @CsvSource({"6, 3, 2", "28, 7, 2", "4, 1, 4", "12, 4, 5", "6, 2, 8"})
   void keepsQueryHeadsWithTheirKvHeadAndSumsItsCopies(int heads, int kvHeads, int ranks) {
     var inputs = new CaseInputs(new AttentionCase(9).heads(heads, kvHeads).dims(4, 1));
-    ParallelRun.checkEveryWay(ranks, inputs);
+    ParallelRun.checkEveryScheme(ranks, inputs);
     for (int i = 0; i < inputs.v.length; i++) {
       inputs.v[i] = (float) (i % kvHeads);
     }
@@ -70,15 +73,15 @@ class StrategyPitfallsTest {
             .map(i -> i % heads * kvHeads / heads)
             .asDoubleStream()
             .toArray();
-    for (ParallelRun way : ParallelRun.everyWay(ranks, inputs.c)) {
-      assertThat(way.run(inputs).out)
-          .as("%s; %s", way, inputs.c)
+    for (ParallelRun parallel : ParallelRun.ofEveryScheme(ranks, inputs.spec)) {
+      assertThat(parallel.run(inputs).out)
+          .as("%s; %s", parallel, inputs.spec)
           .containsExactly(kvHeadOf, within(1e-5));
     }
   }
 
   @Test
-  void splitsEachLayersHeadsAfresh() {
+  void splitsTheHeadsAgainForEachLayer() {
     List<List<Long>> headsByRank =
         Ranks.call(
             4,
@@ -112,15 +115,15 @@ class StrategyPitfallsTest {
     for (String name : List.of("out", "dq", "dk", "dv")) {
       int i = CaseResults.NAMES.indexOf(name);
       assertThat(distance(ring.all().get(i), exact.all().get(i)))
-          .as("%s; %s", name, inputs.c)
+          .as("%s; %s", name, inputs.spec)
           .isLessThanOrEqualTo(1.2 * distance(one.all().get(i), exact.all().get(i)));
     }
   }
 
   @ParameterizedTest
   @CsvSource({"3, 1, 2", "3, 1, 4", "1, 1, 4", "9, 2, 8"})
-  void ranksWithNothingToSeeSpreadNoNan(int queries, int keys, int ranks) {
-    ParallelRun.checkEveryWay(
+  void ranksWhoseQueriesSeeNoKeyProduceNoNan(int queries, int keys, int ranks) {
+    ParallelRun.checkEveryScheme(
         ranks, new CaseInputs(new AttentionCase(queries).keys(keys).causal()));
   }
 
@@ -142,18 +145,18 @@ class StrategyPitfallsTest {
   @ParameterizedTest
   @ValueSource(ints = {2, 3, 6})
   void gradientsAreRightOnEveryRank(int ranks) {
-    ParallelRun.checkEveryWay(ranks, new CaseInputs(new AttentionCase(6).heads(3, 3)));
-    ParallelRun.checkEveryWay(ranks, new CaseInputs(AttentionCase.withEveryOption(40)));
+    ParallelRun.checkEveryScheme(ranks, new CaseInputs(new AttentionCase(6).heads(3, 3)));
+    ParallelRun.checkEveryScheme(ranks, new CaseInputs(AttentionCase.withEveryOption(40)));
   }
 
   private static AttentionCase ramp(int length) {
     return new AttentionCase(length).heads(1, 1).dims(1, 1).causal();
   }
 
-  private static void checkRamp(int ranks, AttentionCase c, double[] means) {
-    for (ParallelRun way : ParallelRun.everyWay(ranks, c)) {
-      assertThat(way.run(CaseInputs.ramp(c)).out)
-          .as("%s; %s", way, c)
+  private static void checkRamp(int ranks, AttentionCase spec, double[] means) {
+    for (ParallelRun parallel : ParallelRun.ofEveryScheme(ranks, spec)) {
+      assertThat(parallel.run(CaseInputs.ramp(spec)).out)
+          .as("%s; %s", parallel, spec)
           .containsExactly(means, within(1e-5));
     }
   }

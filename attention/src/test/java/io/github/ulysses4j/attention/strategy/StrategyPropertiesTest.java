@@ -23,6 +23,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
+/** Compares the strategies with float64 on random cases, on the CPU. */
 class StrategyPropertiesTest {
   @BeforeAll
   static void useVectorKernels() {
@@ -57,8 +58,8 @@ class StrategyPropertiesTest {
   @MethodSource("fewSeeds")
   void longSequencesMatchTheReference(long seed) {
     var random = new Random(seed);
-    var c = new AttentionCase(random.nextInt(2101, 2300)).heads(2, 1).dims(2, 3).seed(seed);
-    check(c.randomOptions(random), LocalAttention::on);
+    var spec = new AttentionCase(random.nextInt(2101, 2300)).heads(2, 1).dims(2, 3).seed(seed);
+    check(spec.randomOptions(random), LocalAttention::on);
   }
 
   @ParameterizedTest(name = "{0} ranks, {1} queries, {2} keys, {3}:{4} heads")
@@ -71,29 +72,30 @@ class StrategyPropertiesTest {
     "3, 4, 0, 2, 2"
   })
   void awkwardSplitsMatchTheReference(int ranks, int queries, int keys, int heads, int kvHeads) {
-    var c = new AttentionCase(queries).keys(keys).heads(heads, kvHeads).batch(2);
-    var plain = new CaseInputs(c.causal());
+    var spec = new AttentionCase(queries).keys(keys).heads(heads, kvHeads).batch(2);
+    var plain = new CaseInputs(spec.causal());
     var colai = new ParallelRun(Strategy.COLAI, ranks, false, StridePattern.CONTIGUOUS);
     new ExpectedResults(plain).check(colai.run(plain), colai);
-    ParallelRun.checkEveryWay(ranks, new CaseInputs(c.alibi().sinks().dropout(0.1f)));
+    ParallelRun.checkEveryScheme(ranks, new CaseInputs(spec.alibi().sinks().dropout(0.1f)));
   }
 
   /**
-   * Draws three of the strategies. The last is colai, if it is drawn, since that strips the case.
+   * Checks three random strategies. If colai is among them it runs last, because the options that
+   * it refuses must be removed from the case.
    */
-  private static void check(AttentionCase c, Function<Device, LocalAttention> local) {
-    var random = new Random(c.seed + 1);
-    var inputs = new CaseInputs(c);
+  private static void check(AttentionCase spec, Function<Device, LocalAttention> local) {
+    var random = new Random(spec.seed + 1);
+    var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
     var strategies = new ArrayList<>(List.of(Strategy.values()));
     Collections.shuffle(strategies, random);
     for (Strategy strategy : EnumSet.copyOf(strategies.subList(0, 3))) {
-      if (strategy == Strategy.COLAI && !c.isPlain()) {
-        inputs = new CaseInputs(c.forStrategy(strategy));
+      if (strategy == Strategy.COLAI && !spec.isPlain()) {
+        inputs = new CaseInputs(spec.forStrategy(strategy));
         expected = new ExpectedResults(inputs);
       }
-      var way = ParallelRun.random(strategy, random, 8);
-      expected.check(way.run(inputs, local), way);
+      var parallel = ParallelRun.random(strategy, random, 8);
+      expected.check(parallel.run(inputs, local), parallel);
     }
   }
 }

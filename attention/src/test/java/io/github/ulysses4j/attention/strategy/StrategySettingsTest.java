@@ -56,7 +56,10 @@ class StrategySettingsTest {
         });
   }
 
-  /** Few KV heads make stages share one, and an uneven split leaves some stages idle. */
+  /**
+   * With few KV heads, several pipeline stages share one KV head, and an uneven split leaves some
+   * stages idle.
+   */
   @ParameterizedTest(name = "{0} ranks, {1}:{2} heads, {3} groups")
   @CsvSource({
     "2, 16, 2, 4",
@@ -66,12 +69,12 @@ class StrategySettingsTest {
     "2, 12, 4, 5",
     "4, 9, 3, 1000"
   })
-  void aPipelineOverGroupedHeadsMatchesTheReference(int ranks, int heads, int kvHeads, int groups) {
+  void aPipelineWithGqaMatchesTheReference(int ranks, int heads, int kvHeads, int groups) {
     var inputs = new CaseInputs(AttentionCase.withEveryOption(21).heads(heads, kvHeads));
-    var way =
+    var parallel =
         new ParallelRun(
             TestSchemes.of(Strategy.ULYSSES, 0, groups), ranks, false, StridePattern.PADDED);
-    new ExpectedResults(inputs).check(way.run(inputs), way);
+    new ExpectedResults(inputs).check(parallel.run(inputs), parallel);
   }
 
   static Stream<AttentionCase> casesWithAnOption() {
@@ -88,9 +91,9 @@ class StrategySettingsTest {
 
   @ParameterizedTest
   @MethodSource("casesWithAnOption")
-  void colaiRefusesEveryOptionThatItWouldIgnore(AttentionCase c) {
+  void colaiRefusesEveryOptionThatItWouldIgnore(AttentionCase spec) {
     try (var world = Communicator.alone(Device.cpu());
-        var setup = RankSetup.of(world, Strategy.COLAI, new CaseInputs(c))) {
+        var setup = RankSetup.of(world, Strategy.COLAI, new CaseInputs(spec))) {
       assertThatIllegalArgumentException()
           .isThrownBy(setup::forwardOnly)
           .withMessageContainingAll(setup.mine().options().toString(), "only the causal mask");

@@ -21,7 +21,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The metered bytes against the formulas of docs/strategies.md. */
+/** Compares the bytes that each strategy sends with the formulas of docs/strategies.md. */
 class TrafficTest {
   private static final int AGREEMENT = 1;
   private static final int ALL_TO_ALLS = 2;
@@ -32,13 +32,13 @@ class TrafficTest {
   private static final int BF16_BYTES = 2;
   private static final int F32_BYTES = 4;
 
-  private record Traffic(Meter forward, Meter backward) {
+  private record SentBytes(Meter forward, Meter backward) {
     void assertSent(long forwardBytes, long backwardBytes) {
       assertThat(forward.bytesSent()).as("forward").isEqualTo(forwardBytes);
       assertThat(backward.bytesSent()).as("backward").isEqualTo(backwardBytes);
     }
 
-    /** Keys and values cross in each pass, and their gradients in f32. */
+    /** K and V are sent in bf16 in both passes, and their gradients in f32. */
     void assertSentKeys(long elements) {
       assertSent(elements * BF16_BYTES, elements * (BF16_BYTES + F32_BYTES));
     }
@@ -52,11 +52,11 @@ class TrafficTest {
     "3, F32, 12, 3, 4",
     "2, BF16, 12, 6, 3"
   })
-  void ulyssesSendsTheFormulasBytesInTwoAllToAllsAGroup(
+  void ulyssesSendsTheFormulasBytesInTwoAllToAllsPerHeadGroup(
       int ranks, DType dtype, int heads, int kvHeads, int groups) {
     long bytes = shard(ranks, heads + kvHeads) * (ranks - 1) / ranks * dtype.byteSize();
     var scheme = TestSchemes.of(Strategy.ULYSSES, 0, groups);
-    for (Traffic traffic : measure(scheme, ranks, layer(heads, kvHeads).dtype(dtype).causal())) {
+    for (SentBytes traffic : measure(scheme, ranks, layer(heads, kvHeads).dtype(dtype).causal())) {
       traffic.assertSent(bytes, bytes);
       assertThat(traffic.forward().calls()).isEqualTo(AGREEMENT + ALL_TO_ALLS * groups);
       assertThat(traffic.backward().calls()).isEqualTo(AGREEMENT + ALL_TO_ALLS * groups);
@@ -76,7 +76,7 @@ class TrafficTest {
   })
   void withoutAMaskKeysValuesAndTheirF32GradientsGoToEachOtherRankOnce(
       Strategy strategy, int ranks) {
-    for (Traffic traffic : measure(strategy, ranks, layer(4, 2))) {
+    for (SentBytes traffic : measure(strategy, ranks, layer(4, 2))) {
       traffic.assertSentKeys(shard(ranks, 2) * (ranks - 1));
     }
   }
@@ -84,9 +84,9 @@ class TrafficTest {
   @Test
   void aCausalRingOnAContiguousLayoutSendsNothingBackToEarlierRanks() {
     var inputs = new CaseInputs(layer(4, 2).causal());
-    List<Traffic> traffic = measure(inputs, TokenLayout.contiguous(LENGTH, 4));
+    List<SentBytes> traffic = measure(inputs, TokenLayout.contiguous(LENGTH, 4));
     long keys = shard(4, 2);
-    // Rank r passes on r + 1 shards; the last rank sends the three shards' sums home.
+    // Rank r passes on r + 1 shards; the last rank returns three shards' dK and dV to their owners.
     traffic.get(0).assertSent(keys * BF16_BYTES, keys * BF16_BYTES);
     traffic.get(1).assertSent(2 * keys * BF16_BYTES, keys * (2 * BF16_BYTES + F32_BYTES));
     traffic.get(2).assertSent(3 * keys * BF16_BYTES, keys * (3 * BF16_BYTES + 2 * F32_BYTES));
@@ -94,7 +94,7 @@ class TrafficTest {
   }
 
   @Test
-  void aCausalZigzagRingKeepsTheLastChunkAtHome() {
+  void aCausalZigzagRingNeverSendsTheLastChunk() {
     var inputs = new CaseInputs(layer(4, 2).causal());
     long chunks = (2 * 4 - 1) * 3;
     assertSentInAll(measure(inputs, TokenLayout.zigzag(LENGTH, 4)), chunks * LENGTH / 8);
@@ -115,11 +115,11 @@ class TrafficTest {
 
   @ParameterizedTest
   @CsvSource({"4, 2", "6, 3", "6, 2", "8, 2", "8, 8", "4, 1"})
-  void uspSendsTheSumOfItsTwoHalves(int ranks, int ring) {
+  void uspSendsTheSumOfUlyssesAndTheRing(int ranks, int ring) {
     int group = ranks / ring;
     long ulysses = shard(ranks, 24 + 12) * (group - 1) / group * BF16_BYTES;
     long keys = shard(ranks, 12) * (ring - 1);
-    for (Traffic traffic : measure(TestSchemes.of(Strategy.USP, ring, 0), ranks, layer(24, 12))) {
+    for (SentBytes traffic : measure(TestSchemes.of(Strategy.USP, ring, 0), ranks, layer(24, 12))) {
       traffic.assertSent(ulysses + keys * BF16_BYTES, ulysses + keys * (BF16_BYTES + F32_BYTES));
     }
   }
@@ -130,7 +130,7 @@ class TrafficTest {
     long keys = shard(ranks, 2);
     long q = (long) BATCH * (LENGTH / ranks) * 4 * DIM;
     long out = (long) BATCH * (LENGTH / ranks) * 4 * VALUE_DIM;
-    List<Traffic> traffic = measure(Strategy.DISTFLASH, ranks, layer(4, 2).causal());
+    List<SentBytes> traffic = measure(Strategy.DISTFLASH, ranks, layer(4, 2).causal());
     int near = ranks / 2;
     for (int rank = 0; rank < ranks; rank++) {
       int servesKeys = Math.min(near, ranks - 1 - rank);
@@ -148,10 +148,10 @@ class TrafficTest {
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3, 4, 8})
-  void megatronSendsTheRanksTimesWhatUlyssesDoes(int ranks) {
+  void megatronSendsUlyssesBytesTimesTheNumberOfRanks(int ranks) {
     long ulysses = measure(Strategy.ULYSSES, ranks, layer(24, 24)).getFirst().forward().bytesSent();
     assertThat(ulysses * ranks).isEqualTo(shard(ranks, 24 + 24) * (ranks - 1) * BF16_BYTES);
-    for (Traffic traffic : measure(Strategy.MEGATRON, ranks, layer(24, 24))) {
+    for (SentBytes traffic : measure(Strategy.MEGATRON, ranks, layer(24, 24))) {
       traffic.assertSent(ranks * ulysses, ranks * ulysses);
     }
   }
@@ -164,12 +164,12 @@ class TrafficTest {
         .dtype(BF16);
   }
 
-  /** Returns B (N / P) heads (d + dv). */
+  /** Returns the elements in one rank's shard of K and V, or of Q and the output. */
   private static long shard(int ranks, int heads) {
     return (long) BATCH * (LENGTH / ranks) * heads * (DIM + VALUE_DIM);
   }
 
-  private static void assertSentInAll(List<Traffic> ranks, long tokenHops) {
+  private static void assertSentInAll(List<SentBytes> ranks, long tokenHops) {
     long elements = tokenHops * shard(LENGTH, 2);
     assertThat(ranks.stream().mapToLong(each -> each.forward().bytesSent()).sum())
         .isEqualTo(elements * BF16_BYTES);
@@ -177,19 +177,19 @@ class TrafficTest {
         .isEqualTo(elements * (BF16_BYTES + F32_BYTES));
   }
 
-  private static List<Traffic> measure(Strategy strategy, int ranks, AttentionCase c) {
-    return measure(Scheme.of(strategy), ranks, c);
+  private static List<SentBytes> measure(Strategy strategy, int ranks, AttentionCase spec) {
+    return measure(Scheme.of(strategy), ranks, spec);
   }
 
-  private static List<Traffic> measure(Scheme scheme, int ranks, AttentionCase c) {
-    return measure(scheme, new CaseInputs(c), scheme.layout(LENGTH, ranks));
+  private static List<SentBytes> measure(Scheme scheme, int ranks, AttentionCase spec) {
+    return measure(scheme, new CaseInputs(spec), scheme.layout(LENGTH, ranks));
   }
 
-  private static List<Traffic> measure(CaseInputs inputs, TokenLayout layout) {
+  private static List<SentBytes> measure(CaseInputs inputs, TokenLayout layout) {
     return measure(Scheme.of(Strategy.RING), inputs, layout);
   }
 
-  private static List<Traffic> measure(Scheme scheme, CaseInputs inputs, TokenLayout layout) {
+  private static List<SentBytes> measure(Scheme scheme, CaseInputs inputs, TokenLayout layout) {
     return Ranks.call(
         layout.ranks(),
         world -> {
@@ -200,7 +200,7 @@ class TrafficTest {
               var pass = setup.forward()) {
             Meter between = world.meter();
             pass.backward(setup.mine().dout());
-            return new Traffic(between.since(start), world.meter().since(between));
+            return new SentBytes(between.since(start), world.meter().since(between));
           }
         });
   }

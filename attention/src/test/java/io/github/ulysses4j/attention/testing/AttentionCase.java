@@ -12,7 +12,10 @@ import java.util.List;
 import java.util.Random;
 import java.util.stream.LongStream;
 
-/** A plain description of a whole problem. Each setter changes this case and returns it. */
+/**
+ * The sizes and options of one attention problem, over the whole sequence. Each setter changes this
+ * case and returns it.
+ */
 public final class AttentionCase {
   public final int queries;
   public int keys;
@@ -42,7 +45,7 @@ public final class AttentionCase {
     keys = length;
   }
 
-  /** Returns a case with grouped heads, two batch rows and every option at once. */
+  /** Returns a case with GQA, two batch rows and every option at once. */
   public static AttentionCase withEveryOption(int length) {
     return new AttentionCase(length)
         .batch(2)
@@ -62,14 +65,14 @@ public final class AttentionCase {
   /** Returns a case with random sizes and options, and lengths up to {@code longest}. */
   public static AttentionCase random(long seed, int longest) {
     var random = new Random(seed);
-    var c = new AttentionCase(randomLength(random, longest)).seed(seed);
+    var spec = new AttentionCase(randomLength(random, longest)).seed(seed);
     int kvHeads = random.nextInt(1, 5);
-    c.batch(random.nextInt(1, 4)).heads(kvHeads * random.nextInt(1, 4), kvHeads);
-    c.dims(random.nextInt(1, 20), random.nextInt(1, 20));
+    spec.batch(random.nextInt(1, 4)).heads(kvHeads * random.nextInt(1, 4), kvHeads);
+    spec.dims(random.nextInt(1, 20), random.nextInt(1, 20));
     if (random.nextInt(3) == 0) {
-      c.keys(randomLength(random, longest));
+      spec.keys(randomLength(random, longest));
     }
-    return c.randomOptions(random);
+    return spec.randomOptions(random);
   }
 
   private static int randomLength(Random random, int longest) {
@@ -198,6 +201,7 @@ public final class AttentionCase {
     return this;
   }
 
+  /** Returns whether the case uses only options that every strategy takes, colai included. */
   public boolean isPlain() {
     return left == -1
         && right == -1
@@ -209,7 +213,7 @@ public final class AttentionCase {
         && dropout == 0;
   }
 
-  /** Takes away the options that the strategy refuses. */
+  /** Removes the options that the strategy refuses. */
   public AttentionCase forStrategy(Strategy strategy) {
     if (strategy == Strategy.COLAI) {
       documents = null;

@@ -13,7 +13,7 @@ import java.util.Random;
 
 /** A case's random data as row-major host arrays, already rounded to its type. */
 public final class CaseInputs {
-  public final AttentionCase c;
+  public final AttentionCase spec;
   public final float[] q;
   public final float[] k;
   public final float[] v;
@@ -22,30 +22,30 @@ public final class CaseInputs {
   public final float[] sinks;
   public final float[] mask;
 
-  public CaseInputs(AttentionCase c) {
-    this.c = c;
-    var random = new Random(c.seed);
-    q = normal(random, c.qShape(), c.amplitude);
-    k = normal(random, c.kShape(), c.amplitude);
-    v = normal(random, c.vShape(), 1);
-    dout = normal(random, c.outShape(), 1);
-    sinks = normal(random, new long[] {c.heads}, 2);
-    slopes = new float[c.heads];
-    for (int head = 0; head < c.heads; head++) {
+  public CaseInputs(AttentionCase spec) {
+    this.spec = spec;
+    var random = new Random(spec.seed);
+    q = normal(random, spec.qShape(), spec.amplitude);
+    k = normal(random, spec.kShape(), spec.amplitude);
+    v = normal(random, spec.vShape(), 1);
+    dout = normal(random, spec.outShape(), 1);
+    sinks = normal(random, new long[] {spec.heads}, 2);
+    slopes = new float[spec.heads];
+    for (int head = 0; head < spec.heads; head++) {
       slopes[head] = random.nextFloat(0.25f);
     }
-    mask = new float[c.blockSize == 0 ? 0 : count(c.maskShape())];
+    mask = new float[spec.blockSize == 0 ? 0 : count(spec.maskShape())];
     for (int i = 0; i < mask.length; i++) {
       mask[i] = random.nextInt(3) == 0 ? 0 : 1;
     }
   }
 
   /** Returns inputs with Q = 0 and V[j] = j, so each output is the mean index of its keys. */
-  public static CaseInputs ramp(AttentionCase c) {
-    var inputs = new CaseInputs(c);
+  public static CaseInputs ramp(AttentionCase spec) {
+    var inputs = new CaseInputs(spec);
     Arrays.fill(inputs.q, 0);
     for (int i = 0; i < inputs.v.length; i++) {
-      int key = i / (c.kvHeads * c.valueDim) % c.keys;
+      int key = i / (spec.kvHeads * spec.valueDim) % spec.keys;
       inputs.v[i] = (float) key;
     }
     return inputs;
@@ -54,7 +54,7 @@ public final class CaseInputs {
   private float[] normal(Random random, long[] shape, float deviation) {
     float[] values = new float[count(shape)];
     for (int i = 0; i < values.length; i++) {
-      values[i] = (float) round(c.dtype, deviation * random.nextGaussian());
+      values[i] = (float) round(spec.dtype, deviation * random.nextGaussian());
     }
     return values;
   }
@@ -78,10 +78,11 @@ public final class CaseInputs {
   /** Counts the visible query-key pairs one by one. */
   public long countVisiblePairs() {
     long pairs = 0;
-    for (int row = 0; row < c.batch; row++) {
-      for (int head = 0; head < c.heads; head++) {
-        for (int pair = 0; pair < c.queries * c.keys; pair++) {
-          pairs += ReferenceAttention.sees(this, row, head, pair / c.keys, pair % c.keys) ? 1 : 0;
+    for (int row = 0; row < spec.batch; row++) {
+      for (int head = 0; head < spec.heads; head++) {
+        for (int pair = 0; pair < spec.queries * spec.keys; pair++) {
+          pairs +=
+              ReferenceAttention.sees(this, row, head, pair / spec.keys, pair % spec.keys) ? 1 : 0;
         }
       }
     }
@@ -90,29 +91,33 @@ public final class CaseInputs {
 
   /** Returns the library's options for this case, with their tensors in the arena. */
   public AttentionOptions options(TensorArena arena) {
-    var options = c.causal ? AttentionOptions.causal() : AttentionOptions.full();
+    var options = spec.causal ? AttentionOptions.causal() : AttentionOptions.full();
     options =
-        options.withWindow(c.left, c.right).withSoftcap(c.softcap).withDropout(c.dropout, c.seed);
-    if (c.scale != null) {
-      options = options.withScale(c.scale);
+        options
+            .withWindow(spec.left, spec.right)
+            .withSoftcap(spec.softcap)
+            .withDropout(spec.dropout, spec.seed);
+    if (spec.scale != null) {
+      options = options.withScale(spec.scale);
     }
-    if (c.documents != null) {
+    if (spec.documents != null) {
       options =
-          c.documents.length == 1
-              ? options.withDocuments(c.documents[0])
-              : options.withDocumentsPerRow(c.documents);
+          spec.documents.length == 1
+              ? options.withDocuments(spec.documents[0])
+              : options.withDocumentsPerRow(spec.documents);
     }
-    if (c.blockSize != 0) {
-      Tensor flags = arena.allocate(DType.BOOL, c.maskShape());
+    if (spec.blockSize != 0) {
+      Tensor flags = arena.allocate(DType.BOOL, spec.maskShape());
       options =
-          options.withBlockMask(flags.copyFrom(Tensor.wrap(mask, c.maskShape())), c.blockSize);
+          options.withBlockMask(
+              flags.copyFrom(Tensor.wrap(mask, spec.maskShape())), spec.blockSize);
     }
-    if (c.alibi) {
+    if (spec.alibi) {
       options = options.withAlibi(slopes);
     }
-    if (c.deterministic) {
+    if (spec.deterministic) {
       options = options.withDeterministicBackward();
     }
-    return c.sinks ? options.withSinks(arena.copyOf(Tensor.wrap(sinks, c.heads))) : options;
+    return spec.sinks ? options.withSinks(arena.copyOf(Tensor.wrap(sinks, spec.heads))) : options;
   }
 }

@@ -21,13 +21,13 @@ public final class CaseResults {
   public final double[] dsinks;
 
   /** Makes results that are all zero. */
-  public CaseResults(AttentionCase c) {
-    out = new double[CaseInputs.count(c.outShape())];
-    lse = new double[CaseInputs.count(c.lseShape())];
-    dq = new double[CaseInputs.count(c.qShape())];
-    dk = new double[CaseInputs.count(c.kShape())];
-    dv = new double[CaseInputs.count(c.vShape())];
-    dsinks = new double[c.sinks ? c.heads : 0];
+  public CaseResults(AttentionCase spec) {
+    out = new double[CaseInputs.count(spec.outShape())];
+    lse = new double[CaseInputs.count(spec.lseShape())];
+    dq = new double[CaseInputs.count(spec.qShape())];
+    dk = new double[CaseInputs.count(spec.kShape())];
+    dv = new double[CaseInputs.count(spec.vShape())];
+    dsinks = new double[spec.sinks ? spec.heads : 0];
   }
 
   public CaseResults(AttentionOutput output, Gradients gradients) {

@@ -13,14 +13,14 @@ import io.github.ulysses4j.memory.TensorArena;
 
 /** A case's inputs on a device: all of them, or one rank's tokens. */
 public record CaseTensors(Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOptions options) {
-  public static CaseTensors of(CaseInputs in, StridePattern placement, TensorArena arena) {
-    AttentionCase c = in.c;
+  public static CaseTensors of(CaseInputs inputs, StridePattern strides, TensorArena arena) {
+    AttentionCase spec = inputs.spec;
     return new CaseTensors(
-        placement.copyOf(arena, c.dtype, Tensor.wrap(in.q, c.qShape())),
-        placement.copyOf(arena, c.dtype, Tensor.wrap(in.k, c.kShape())),
-        placement.copyOf(arena, c.dtype, Tensor.wrap(in.v, c.vShape())),
-        placement.copyOf(arena, c.dtype, Tensor.wrap(in.dout, c.outShape())),
-        in.options(arena));
+        strides.copyOf(arena, spec.dtype, Tensor.wrap(inputs.q, spec.qShape())),
+        strides.copyOf(arena, spec.dtype, Tensor.wrap(inputs.k, spec.kShape())),
+        strides.copyOf(arena, spec.dtype, Tensor.wrap(inputs.v, spec.vShape())),
+        strides.copyOf(arena, spec.dtype, Tensor.wrap(inputs.dout, spec.outShape())),
+        inputs.options(arena));
   }
 
   public CaseTensors shard(TokenLayout layout, int rank, TensorArena arena) {
@@ -37,19 +37,19 @@ public record CaseTensors(Tensor q, Tensor k, Tensor v, Tensor dout, AttentionOp
   }
 
   /** Returns an output that is filled with NaN. */
-  public AttentionOutput newOutput(DType dtype, StridePattern placement, TensorArena arena) {
+  public AttentionOutput newOutput(DType dtype, StridePattern strides, TensorArena arena) {
     return AttentionOutput.of(
-        placement.allocate(arena, dtype, dout.shape()),
-        placement.allocate(arena, F32, q.size(0), q.size(2), q.size(1)));
+        strides.allocate(arena, dtype, dout.shape()),
+        strides.allocate(arena, F32, q.size(0), q.size(2), q.size(1)));
   }
 
   /** Returns gradients that are filled with NaN, with one for the sinks if there are any. */
-  public Gradients newGradients(DType dtype, StridePattern placement, TensorArena arena) {
+  public Gradients newGradients(DType dtype, StridePattern strides, TensorArena arena) {
     var gradients =
         Gradients.of(
-            placement.allocate(arena, dtype, q.shape()),
-            placement.allocate(arena, dtype, k.shape()),
-            placement.allocate(arena, dtype, v.shape()));
+            strides.allocate(arena, dtype, q.shape()),
+            strides.allocate(arena, dtype, k.shape()),
+            strides.allocate(arena, dtype, v.shape()));
     return options.sinks().isEmpty()
         ? gradients
         : gradients.withSinkGradient(arena.allocate(F32, q.size(2)).fill(Double.NaN));

@@ -5,7 +5,10 @@ import io.github.ulysses4j.memory.Device;
 import java.util.Map;
 import java.util.Properties;
 
-/** Makes the library's kernel under system properties, which it reads only as it is made. */
+/**
+ * Creates the library's CUDA kernel with given settings. The kernel reads its system properties
+ * once, when it is created, so they are restored at once.
+ */
 public final class ConfiguredCudaKernel {
   private ConfiguredCudaKernel() {}
 
@@ -17,7 +20,7 @@ public final class ConfiguredCudaKernel {
     return with(device, Map.of("kernels", "hopper"));
   }
 
-  /** The names are those after {@code ulysses4j.cuda.}. */
+  /** Each key is a property's name without the prefix {@code ulysses4j.cuda.}. */
   public static synchronized LocalAttention with(Device device, Map<String, String> settings) {
     var before = (Properties) System.getProperties().clone();
     try {

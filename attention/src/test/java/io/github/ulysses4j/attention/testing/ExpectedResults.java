@@ -11,23 +11,24 @@ import java.util.List;
 
 /**
  * The float64 results of a case, with FlashAttention's tolerances: twice the error of a plain
- * implementation (three times for gradients), plus a floor for f32 sums and the last rounding.
+ * implementation (three times for gradients), plus an allowance for f32 sums and for the final
+ * rounding.
  *
  * <p>A 16-bit case has two plain implementations, which hold scores in f32 and in the case's type.
  * The larger error counts, since on a few elements either may be nearly exact by luck. With large
- * logits only the first does, or any answer would pass.
+ * logits only the f32 one counts, because the error of 16-bit scores would let any answer pass.
  */
 public final class ExpectedResults {
-  private final AttentionCase c;
+  private final AttentionCase spec;
   private final CaseResults exact;
   private final List<CaseResults> plain = new ArrayList<>();
 
   public ExpectedResults(CaseInputs inputs) {
-    c = inputs.c;
+    spec = inputs.spec;
     exact = ReferenceAttention.exact(inputs);
     plain.add(ReferenceAttention.plain(inputs, F32));
-    if (c.dtype != F32 && c.amplitude == 1) {
-      plain.add(ReferenceAttention.plain(inputs, c.dtype));
+    if (spec.dtype != F32 && spec.amplitude == 1) {
+      plain.add(ReferenceAttention.plain(inputs, spec.dtype));
     }
   }
 
@@ -44,7 +45,7 @@ public final class ExpectedResults {
   private void check(CaseResults actual, Object how, int count) {
     for (int i = 0; i < count; i++) {
       assertThat(error(actual.all().get(i), exact.all().get(i)))
-          .as("error of %s; %s; %s", CaseResults.NAMES.get(i), how, c)
+          .as("error of %s; %s; %s", CaseResults.NAMES.get(i), how, spec)
           .isLessThanOrEqualTo(tolerance(i));
     }
   }
@@ -57,14 +58,16 @@ public final class ExpectedResults {
             .mapToDouble(each -> error(each.all().get(index), values))
             .max()
             .orElseThrow();
-    assertThat(plainError).as("plain error of %s; %s", name, c).isFinite();
-    double e = 1e-5 + 0x1p-22 * largest(exact.lse);
+    assertThat(plainError).as("plain error of %s; %s", name, spec).isFinite();
+    double sumError = 1e-5 + 0x1p-22 * largest(exact.lse);
     if (name.equals("lse")) {
-      return 2 * plainError + e;
+      return 2 * plainError + sumError;
     }
-    double m = largest(values);
-    double rounding = c.dtype == BF16 ? 0x1p-8 : c.dtype == F16 ? 0x1p-11 : 0x1p-24;
-    return (name.equals("out") ? 2 : 3) * plainError + e * Math.max(m, 2) + m * rounding;
+    double magnitude = largest(values);
+    double rounding = spec.dtype == BF16 ? 0x1p-8 : spec.dtype == F16 ? 0x1p-11 : 0x1p-24;
+    return (name.equals("out") ? 2 : 3) * plainError
+        + sumError * Math.max(magnitude, 2)
+        + magnitude * rounding;
   }
 
   private static double largest(double[] values) {

@@ -20,7 +20,7 @@ public record GpuRanks(List<CudaDevice> devices, List<Communicator> ranks)
   public enum Transport {
     SHARED_GPU,
     NCCL_THREADS,
-    /** The form for processes, driven from threads. */
+    /** NCCL, connected as separate processes would connect, but from threads. */
     NCCL_PROCESSES
   }
 

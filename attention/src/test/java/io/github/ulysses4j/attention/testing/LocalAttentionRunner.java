@@ -24,29 +24,29 @@ public final class LocalAttentionRunner {
   }
 
   public CaseResults whole(CaseInputs inputs) {
-    return whole(inputs, StridePattern.CONTIGUOUS, inputs.c.dtype);
+    return whole(inputs, StridePattern.CONTIGUOUS, inputs.spec.dtype);
   }
 
-  public CaseResults whole(CaseInputs inputs, StridePattern placement, DType resultType) {
-    var tensors = CaseTensors.of(inputs, placement, arena);
-    return run(tensors.call(), tensors, placement, resultType);
+  public CaseResults whole(CaseInputs inputs, StridePattern strides, DType resultType) {
+    var tensors = CaseTensors.of(inputs, strides, arena);
+    return run(tensors.call(), tensors, strides, resultType);
   }
 
   public CaseResults run(
-      AttentionCall call, CaseTensors tensors, StridePattern placement, DType resultType) {
-    AttentionOutput output = tensors.newOutput(resultType, placement, arena);
-    Gradients gradients = tensors.newGradients(resultType, placement, arena);
-    passes(call, tensors, output, gradients, placement.allocate(arena, F32, output.lse().shape()))
+      AttentionCall call, CaseTensors tensors, StridePattern strides, DType resultType) {
+    AttentionOutput output = tensors.newOutput(resultType, strides, arena);
+    Gradients gradients = tensors.newGradients(resultType, strides, arena);
+    passes(call, tensors, output, gradients, strides.allocate(arena, F32, output.lse().shape()))
         .run();
     return new CaseResults(output, gradients);
   }
 
   /** Allocates all tensors now, and returns both passes to be run any number of times. */
   public Runnable repeatable(CaseInputs inputs) {
-    var placement = StridePattern.CONTIGUOUS;
-    var tensors = CaseTensors.of(inputs, placement, arena);
-    AttentionOutput output = tensors.newOutput(inputs.c.dtype, placement, arena);
-    Gradients gradients = tensors.newGradients(inputs.c.dtype, placement, arena);
+    var strides = StridePattern.CONTIGUOUS;
+    var tensors = CaseTensors.of(inputs, strides, arena);
+    AttentionOutput output = tensors.newOutput(inputs.spec.dtype, strides, arena);
+    Gradients gradients = tensors.newGradients(inputs.spec.dtype, strides, arena);
     return passes(tensors.call(), tensors, output, gradients, arena.copyOf(output.lse()));
   }
 
@@ -80,14 +80,15 @@ public final class LocalAttentionRunner {
 
   /**
    * Cuts the batch, the queries, the heads and the keys at random. Each piece is a call of its own,
-   * on copies that NaN surrounds; outputs are merged, and gradients accumulated.
+   * on copies that are surrounded by NaN. The outputs are merged, and the gradients are
+   * accumulated.
    */
   public CaseResults inPieces(CaseInputs inputs, StridePattern padding) {
-    var placement = StridePattern.CONTIGUOUS;
-    var tensors = CaseTensors.of(inputs, placement, arena);
-    AttentionOutput output = tensors.newOutput(F32, placement, arena);
-    Gradients sums = tensors.newGradients(F32, placement, arena);
-    List<Piece> pieces = Piece.cut(inputs.c);
+    var strides = StridePattern.CONTIGUOUS;
+    var tensors = CaseTensors.of(inputs, strides, arena);
+    AttentionOutput output = tensors.newOutput(F32, strides, arena);
+    Gradients sums = tensors.newGradients(F32, strides, arena);
+    List<Piece> pieces = Piece.cut(inputs.spec);
     output.out().fill(0);
     output.lse().fill(Double.NEGATIVE_INFINITY);
     for (Piece piece : pieces) {
@@ -106,9 +107,9 @@ public final class LocalAttentionRunner {
     for (Piece piece : pieces) {
       attention.backward(
           call(piece, tensors, padding),
-          amidNan(padding, piece.ofQueries(tensors.dout())),
-          amidNan(padding, piece.ofStatistics(output.lse())),
-          amidNan(padding, piece.ofStatistics(delta)),
+          copyInsideNan(padding, piece.ofQueries(tensors.dout())),
+          copyInsideNan(padding, piece.ofStatistics(output.lse())),
+          copyInsideNan(padding, piece.ofStatistics(delta)),
           Gradients.of(
               piece.ofQueries(sums.dq()), piece.ofKeys(sums.dk()), piece.ofKeys(sums.dv())),
           true);
@@ -117,24 +118,24 @@ public final class LocalAttentionRunner {
   }
 
   private AttentionCall call(Piece piece, CaseTensors whole, StridePattern padding) {
-    AttentionCase c = piece.c();
+    AttentionCase spec = piece.spec();
     return AttentionCall.of(
-            amidNan(padding, piece.ofQueries(whole.q())),
-            amidNan(padding, piece.ofKeys(whole.k())),
-            amidNan(padding, piece.ofKeys(whole.v())),
+            copyInsideNan(padding, piece.ofQueries(whole.q())),
+            copyInsideNan(padding, piece.ofKeys(whole.k())),
+            copyInsideNan(padding, piece.ofKeys(whole.v())),
             piece.hasSinks() ? whole.options() : whole.options().withoutSinks())
         .withFirstBatchRow(piece.rows().first())
-        .withQueries(piece.queries().first(), c.queries)
-        .withKeys(piece.keys().first(), c.keys)
-        .withHeads(piece.heads().first(), c.heads, c.kvHeads);
+        .withQueries(piece.queries().first(), spec.queries)
+        .withKeys(piece.keys().first(), spec.keys)
+        .withHeads(piece.heads().first(), spec.heads, spec.kvHeads);
   }
 
-  private Tensor amidNan(StridePattern padding, Tensor tensor) {
+  private Tensor copyInsideNan(StridePattern padding, Tensor tensor) {
     return padding.copyOf(arena, tensor.dtype(), tensor);
   }
 
   private record Span(int first, int end) {
-    /** Cuts a count in two non-empty parts, if it has as many. */
+    /** Cuts a range in two non-empty parts, unless it has fewer than two elements. */
     static List<Span> cut(int count, Random random) {
       if (count < 2) {
         return List.of(new Span(0, count));
@@ -148,15 +149,15 @@ public final class LocalAttentionRunner {
     }
   }
 
-  private record Piece(AttentionCase c, Span rows, Span queries, Span heads, Span keys) {
-    static List<Piece> cut(AttentionCase c) {
-      var random = new Random(c.seed);
+  private record Piece(AttentionCase spec, Span rows, Span queries, Span heads, Span keys) {
+    static List<Piece> cut(AttentionCase spec) {
+      var random = new Random(spec.seed);
       var pieces = new ArrayList<Piece>();
-      for (Span rows : Span.cut(c.batch, random)) {
-        for (Span queries : Span.cut(c.queries, random)) {
-          for (Span heads : Span.cut(c.heads, random)) {
-            for (Span keys : Span.cut(c.keys, random)) {
-              pieces.add(new Piece(c, rows, queries, heads, keys));
+      for (Span rows : Span.cut(spec.batch, random)) {
+        for (Span queries : Span.cut(spec.queries, random)) {
+          for (Span heads : Span.cut(spec.heads, random)) {
+            for (Span keys : Span.cut(spec.keys, random)) {
+              pieces.add(new Piece(spec, rows, queries, heads, keys));
             }
           }
         }
@@ -177,7 +178,7 @@ public final class LocalAttentionRunner {
     }
 
     Tensor ofKeys(Tensor whole) {
-      int group = c.heads / c.kvHeads;
+      int group = spec.heads / spec.kvHeads;
       var kvHeads = new Span(heads.first() / group, Math.ceilDiv(heads.end(), group));
       return kvHeads.of(keys.of(rows.of(whole, 0), 1), 2);
     }

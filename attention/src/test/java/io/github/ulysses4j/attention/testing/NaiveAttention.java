@@ -26,7 +26,7 @@ public final class NaiveAttention implements LocalAttention {
       double total = Math.exp(sink - max) + Arrays.stream(scores).map(s -> Math.exp(s - max)).sum();
       lse[query.statistic] = keys.length == 0 ? sink : max + Math.log(total);
       for (int i = 0; i < keys.length; i++) {
-        double weight = Math.exp(scores[i] - max) / total * host.kept(query, keys[i]);
+        double weight = Math.exp(scores[i] - max) / total * host.dropoutFactor(query, keys[i]);
         addScaled(out, query.at, weight, host.v, host.keyAt(query, keys[i]), host.valueDim);
       }
     }
@@ -53,7 +53,7 @@ public final class NaiveAttention implements LocalAttention {
       for (int key : host.visibleKeys(query)) {
         int keyAt = host.keyAt(query, key);
         double p = Math.exp(host.score(query, key) - logSums[query.statistic]);
-        double kept = host.kept(query, key);
+        double kept = host.dropoutFactor(query, key);
         double dp = kept * dot(upstream, query.at, host.v, keyAt, host.valueDim);
         double ds = p * (dp - deltas[query.statistic]) * host.scoreSlope(query, key);
         addScaled(dq, query.at, ds, host.k, keyAt, host.dim);
@@ -89,7 +89,10 @@ public final class NaiveAttention implements LocalAttention {
     }
   }
 
-  /** One row of scores, with its index among the rows of q and among those of lse. */
+  /**
+   * One query of one head. {@code at} is the index of its row in q, and {@code statistic} is its
+   * index in lse.
+   */
   private record Query(int batchRow, int head, int token, int at, int statistic) {}
 
   private static final class HostCall {
@@ -134,7 +137,7 @@ public final class NaiveAttention implements LocalAttention {
               + call.kvHeadOf(query.head));
     }
 
-    double kept(Query query, int key) {
+    double dropoutFactor(Query query, int key) {
       return call.dropoutFactor(query.batchRow, query.head, query.token, key);
     }
 

@@ -22,45 +22,52 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /** Runs a whole case across ranks, into tensors that start as NaN, and gathers the results. */
-public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePattern placement) {
-  public ParallelRun(Strategy strategy, int ranks, boolean zigzag, StridePattern placement) {
-    this(Scheme.of(strategy), ranks, zigzag, placement);
+public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePattern strides) {
+  public ParallelRun(Strategy strategy, int ranks, boolean zigzag, StridePattern strides) {
+    this(Scheme.of(strategy), ranks, zigzag, strides);
   }
 
   /** Draws the ranks, the strategy's settings, the layout and the strides. */
   public static ParallelRun random(Strategy strategy, Random random, int mostRanks) {
     int ranks = random.nextInt(1, mostRanks + 1);
     if (strategy == Strategy.USP && random.nextBoolean()) {
-      ranks = Math.min(mostRanks / 2, random.nextInt(2, 5)) * 2; // both halves can then take part
+      ranks = Math.min(mostRanks / 2, random.nextInt(2, 5)) * 2; // even, for Ulysses and a ring
     }
-    List<StridePattern> placements = List.of(StridePattern.values());
+    List<StridePattern> patterns = List.of(StridePattern.values());
     return new ParallelRun(
         TestSchemes.random(strategy, random, ranks),
         ranks,
         random.nextBoolean(),
-        placements.get(random.nextInt(placements.size())));
+        patterns.get(random.nextInt(patterns.size())));
   }
 
-  /** Returns each scheme that takes the case on its own layout, and the first two on the other. */
-  public static List<ParallelRun> everyWay(int ranks, AttentionCase c) {
+  /**
+   * Returns a run of each scheme that accepts the case, on the scheme's preferred layout. Ulysses
+   * and the ring also run on the other layout.
+   */
+  public static List<ParallelRun> ofEveryScheme(int ranks, AttentionCase spec) {
     return TestSchemes.all(ranks).stream()
-        .filter(scheme -> c.isPlain() || scheme.strategy() != Strategy.COLAI)
+        .filter(scheme -> spec.isPlain() || scheme.strategy() != Strategy.COLAI)
         .flatMap(
             scheme ->
                 Stream.of(false, true)
                     .map(
                         zigzag -> new ParallelRun(scheme, ranks, zigzag, StridePattern.CONTIGUOUS)))
-        .filter(way -> way.isOnItsOwnLayout() || TestSchemes.all(ranks).indexOf(way.scheme) < 2)
+        .filter(
+            parallel ->
+                parallel.isOnPreferredLayout()
+                    || TestSchemes.all(ranks).indexOf(parallel.scheme) < 2)
         .toList();
   }
 
-  public boolean isOnItsOwnLayout() {
+  public boolean isOnPreferredLayout() {
     return zigzag == (scheme.layout(0, 2).chunks(0).size() == 2);
   }
 
-  public static void checkEveryWay(int ranks, CaseInputs inputs) {
+  public static void checkEveryScheme(int ranks, CaseInputs inputs) {
     var expected = new ExpectedResults(inputs);
-    everyWay(ranks, inputs.c).forEach(way -> expected.check(way.run(inputs), way));
+    ofEveryScheme(ranks, inputs.spec)
+        .forEach(parallel -> expected.check(parallel.run(inputs), parallel));
   }
 
   public CaseResults run(CaseInputs inputs) {
@@ -72,7 +79,7 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
   }
 
   public CaseResults run(CaseInputs inputs, Function<Device, LocalAttention> local, Ranks worlds) {
-    int length = inputs.c.queries;
+    int length = inputs.spec.queries;
     var layout = zigzag ? TokenLayout.zigzag(length, ranks) : TokenLayout.contiguous(length, ranks);
     try (var arena = TensorArena.on(Device.cpu())) {
       var whole = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
@@ -86,7 +93,7 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
                     var attention =
                         SequenceParallelAttention.of(scheme, world)
                             .withLocalAttention(local.apply(world.device()));
-                    try (var setup = RankSetup.of(world, attention, layout, inputs, placement)) {
+                    try (var setup = RankSetup.of(world, attention, layout, inputs, strides)) {
                       return runRank(setup, world.rank(), output, gradients);
                     }
                   });
@@ -114,8 +121,8 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
   private double[] runRank(RankSetup setup, int rank, AttentionOutput output, Gradients gradients) {
     CaseTensors mine = setup.mine();
     TokenLayout layout = setup.layout();
-    AttentionOutput myOutput = mine.newOutput(mine.q().dtype(), placement, setup.arena());
-    Gradients myGradients = mine.newGradients(mine.q().dtype(), placement, setup.arena());
+    AttentionOutput myOutput = mine.newOutput(mine.q().dtype(), strides, setup.arena());
+    Gradients myGradients = mine.newGradients(mine.q().dtype(), strides, setup.arena());
     try (var pass =
         setup.attention().forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), myOutput)) {
       pass.backward(mine.dout(), myGradients);

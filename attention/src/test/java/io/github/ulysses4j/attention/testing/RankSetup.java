@@ -25,23 +25,26 @@ public record RankSetup(
   public static RankSetup of(Communicator world, Scheme scheme, CaseInputs inputs) {
     var attention = SequenceParallelAttention.of(scheme, world);
     return of(
-        world, attention, attention.layout(inputs.c.queries), inputs, StridePattern.CONTIGUOUS);
+        world, attention, attention.layout(inputs.spec.queries), inputs, StridePattern.CONTIGUOUS);
   }
 
-  /** Leaves nothing in the rank's pool but its own tokens, which lie there as placed. */
+  /**
+   * Copies the rank's tokens to its device with the given strides. No other rank's tokens stay in
+   * its pool.
+   */
   public static RankSetup of(
       Communicator world,
       SequenceParallelAttention attention,
       TokenLayout queries,
       CaseInputs inputs,
-      StridePattern placement) {
-    TokenLayout layout = queries.withKeyLength(inputs.c.keys);
+      StridePattern strides) {
+    TokenLayout layout = queries.withKeyLength(inputs.spec.keys);
     var arena = TensorArena.on(world.device());
     try (var elsewhere = TensorArena.on(Device.cpu())) {
       var shard =
           CaseTensors.of(inputs, StridePattern.CONTIGUOUS, elsewhere)
               .shard(layout, world.rank(), elsewhere);
-      UnaryOperator<Tensor> place = tensor -> placement.copyOf(arena, tensor.dtype(), tensor);
+      UnaryOperator<Tensor> place = tensor -> strides.copyOf(arena, tensor.dtype(), tensor);
       var mine =
           new CaseTensors(
               place.apply(shard.q()),

@@ -11,13 +11,13 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Dense attention and its gradients, a row at a time, straight from the formulas. Of the library it
- * uses only the dropout mask. With narrower types it is the plain implementation whose error sets
- * the tolerances.
+ * Dense attention and its gradients, a row at a time, straight from the formulas. It takes only the
+ * dropout mask from the library. In float64 it gives the exact results. In narrower types it is the
+ * plain implementation whose error sets the tolerances.
  */
 public final class ReferenceAttention {
-  private final CaseInputs in;
-  private final AttentionCase c;
+  private final CaseInputs inputs;
+  private final AttentionCase spec;
   private final DType sums;
   private final DType intermediates;
   private final DType stored;
@@ -28,64 +28,66 @@ public final class ReferenceAttention {
   private final double[] capSlopes;
   private final double[] kept;
 
-  private ReferenceAttention(CaseInputs in, DType sums, DType intermediates, DType stored) {
-    this.in = in;
+  private ReferenceAttention(CaseInputs inputs, DType sums, DType intermediates, DType stored) {
+    this.inputs = inputs;
     this.sums = sums;
     this.intermediates = intermediates;
     this.stored = stored;
-    c = in.c;
-    scale = c.scale != null ? c.scale : 1 / Math.sqrt(c.dim);
+    spec = inputs.spec;
+    scale = spec.scale != null ? spec.scale : 1 / Math.sqrt(spec.dim);
     dropoutMask =
         AttentionCall.of(
-            Tensor.wrap(in.q, c.qShape()),
-            Tensor.wrap(in.k, c.kShape()),
-            Tensor.wrap(in.v, c.vShape()),
-            AttentionOptions.full().withDropout(c.dropout, c.seed));
-    results = new CaseResults(c);
-    weights = new double[c.keys];
-    capSlopes = new double[c.keys];
-    kept = new double[c.keys];
+            Tensor.wrap(inputs.q, spec.qShape()),
+            Tensor.wrap(inputs.k, spec.kShape()),
+            Tensor.wrap(inputs.v, spec.vShape()),
+            AttentionOptions.full().withDropout(spec.dropout, spec.seed));
+    results = new CaseResults(spec);
+    weights = new double[spec.keys];
+    capSlopes = new double[spec.keys];
+    kept = new double[spec.keys];
   }
 
-  public static CaseResults exact(CaseInputs in) {
-    return new ReferenceAttention(in, DType.F64, DType.F64, DType.F64).run();
+  public static CaseResults exact(CaseInputs inputs) {
+    return new ReferenceAttention(inputs, DType.F64, DType.F64, DType.F64).run();
   }
 
   /** Sums in f32, holds scores and weights in {@code intermediates}, and rounds its results. */
-  public static CaseResults plain(CaseInputs in, DType intermediates) {
-    return new ReferenceAttention(in, F32, intermediates, in.c.dtype).run();
+  public static CaseResults plain(CaseInputs inputs, DType intermediates) {
+    return new ReferenceAttention(inputs, F32, intermediates, inputs.spec.dtype).run();
   }
 
-  public static boolean sees(CaseInputs in, int row, int head, int query, int key) {
-    AttentionCase c = in.c;
-    long ahead = (long) key - (query + c.keys - c.queries);
-    if ((c.causal && ahead > 0)
-        || (c.left >= 0 && -ahead > c.left)
-        || (c.right >= 0 && ahead > c.right)) {
+  public static boolean sees(CaseInputs inputs, int row, int head, int query, int key) {
+    AttentionCase spec = inputs.spec;
+    long ahead = (long) key - (query + spec.keys - spec.queries);
+    if ((spec.causal && ahead > 0)
+        || (spec.left >= 0 && -ahead > spec.left)
+        || (spec.right >= 0 && ahead > spec.right)) {
       return false;
     }
-    if (c.documents != null) {
-      for (long boundary : c.documents[c.documents.length == 1 ? 0 : row]) {
+    if (spec.documents != null) {
+      for (long boundary : spec.documents[spec.documents.length == 1 ? 0 : row]) {
         if ((query < boundary) != (key < boundary)) {
           return false;
         }
       }
     }
-    if (c.blockSize == 0) {
+    if (spec.blockSize == 0) {
       return true;
     }
     int blockRow =
-        (c.maskPerHead ? head : 0) * Math.ceilDiv(c.queries, c.blockSize) + query / c.blockSize;
-    return in.mask[blockRow * Math.ceilDiv(c.keys, c.blockSize) + key / c.blockSize] != 0;
+        (spec.maskPerHead ? head : 0) * Math.ceilDiv(spec.queries, spec.blockSize)
+            + query / spec.blockSize;
+    return inputs.mask[blockRow * Math.ceilDiv(spec.keys, spec.blockSize) + key / spec.blockSize]
+        != 0;
   }
 
   private CaseResults run() {
-    for (int row = 0; row < c.batch; row++) {
-      for (int head = 0; head < c.heads; head++) {
-        for (int query = 0; query < c.queries; query++) {
+    for (int row = 0; row < spec.batch; row++) {
+      for (int head = 0; head < spec.heads; head++) {
+        for (int query = 0; query < spec.queries; query++) {
           int[] keys = visibleKeys(row, head, query);
           double lse = softmax(row, head, query, keys);
-          results.lse[(row * c.heads + head) * c.queries + query] = lse;
+          results.lse[(row * spec.heads + head) * spec.queries + query] = lse;
           output(row, head, query, keys);
           differentiate(row, head, query, keys, lse);
         }
@@ -98,23 +100,36 @@ public final class ReferenceAttention {
   }
 
   private int[] visibleKeys(int row, int head, int query) {
-    return IntStream.range(0, c.keys).filter(key -> sees(in, row, head, query, key)).toArray();
+    return IntStream.range(0, spec.keys)
+        .filter(key -> sees(inputs, row, head, query, key))
+        .toArray();
   }
 
   /** Fills in one row's weights, and returns its lse. */
   private double softmax(int row, int head, int query, int[] keys) {
-    double sink = c.sinks ? in.sinks[head] : Double.NEGATIVE_INFINITY;
+    double sink = spec.sinks ? inputs.sinks[head] : Double.NEGATIVE_INFINITY;
     double max = sink;
     for (int key : keys) {
       double score =
-          held(scale * dot(in.q, queryAt(row, head, query), in.k, keyAt(row, head, key), c.dim));
-      double tanh = c.softcap == 0 ? 0 : Math.tanh(score / c.softcap);
+          held(
+              scale
+                  * dot(
+                      inputs.q,
+                      queryAt(row, head, query),
+                      inputs.k,
+                      keyAt(row, head, key),
+                      spec.dim));
+      double tanh = spec.softcap == 0 ? 0 : Math.tanh(score / spec.softcap);
       capSlopes[key] = 1 - tanh * tanh;
-      if (c.softcap != 0) {
-        score = held(c.softcap * tanh);
+      if (spec.softcap != 0) {
+        score = held(spec.softcap * tanh);
       }
-      if (c.alibi) {
-        score = held(score - (double) in.slopes[head] * Math.abs(query + c.keys - c.queries - key));
+      if (spec.alibi) {
+        score =
+            held(
+                score
+                    - (double) inputs.slopes[head]
+                        * Math.abs(query + spec.keys - spec.queries - key));
       }
       weights[key] = score;
       max = Math.max(max, score);
@@ -129,8 +144,8 @@ public final class ReferenceAttention {
     }
     for (int key : keys) {
       weights[key] = held(weights[key] / total);
-      boolean dropped = c.dropout != 0 && dropoutMask.dropoutFactor(row, head, query, key) == 0;
-      kept[key] = dropped ? 0 : 1 / (1.0 - c.dropout);
+      boolean dropped = spec.dropout != 0 && dropoutMask.dropoutFactor(row, head, query, key) == 0;
+      kept[key] = dropped ? 0 : 1 / (1.0 - spec.dropout);
     }
     return summed(max + Math.log(total));
   }
@@ -138,9 +153,15 @@ public final class ReferenceAttention {
   private void output(int row, int head, int query, int[] keys) {
     int at = queryAt(row, head, query);
     for (int key : keys) {
-      addScaled(results.out, at, weights[key] * kept[key], in.v, keyAt(row, head, key), c.valueDim);
+      addScaled(
+          results.out,
+          at,
+          weights[key] * kept[key],
+          inputs.v,
+          keyAt(row, head, key),
+          spec.valueDim);
     }
-    for (int i = at * c.valueDim; i < (at + 1) * c.valueDim; i++) {
+    for (int i = at * spec.valueDim; i < (at + 1) * spec.valueDim; i++) {
       results.out[i] = CaseInputs.round(stored, results.out[i]);
     }
   }
@@ -148,28 +169,29 @@ public final class ReferenceAttention {
   private void differentiate(int row, int head, int query, int[] keys, double lse) {
     int at = queryAt(row, head, query);
     double delta = 0;
-    for (int i = at * c.valueDim; i < (at + 1) * c.valueDim; i++) {
-      delta = summed(delta + results.out[i] * in.dout[i]);
+    for (int i = at * spec.valueDim; i < (at + 1) * spec.valueDim; i++) {
+      delta = summed(delta + results.out[i] * inputs.dout[i]);
     }
     for (int key : keys) {
       int keyAt = keyAt(row, head, key);
-      double dp = held(kept[key] * dot(in.dout, at, in.v, keyAt, c.valueDim));
+      double dp = held(kept[key] * dot(inputs.dout, at, inputs.v, keyAt, spec.valueDim));
       double ds = scale * held(weights[key] * (dp - delta) * capSlopes[key]);
-      addScaled(results.dq, at, ds, in.k, keyAt, c.dim);
-      addScaled(results.dk, keyAt, ds, in.q, at, c.dim);
-      addScaled(results.dv, keyAt, weights[key] * kept[key], in.dout, at, c.valueDim);
+      addScaled(results.dq, at, ds, inputs.k, keyAt, spec.dim);
+      addScaled(results.dk, keyAt, ds, inputs.q, at, spec.dim);
+      addScaled(results.dv, keyAt, weights[key] * kept[key], inputs.dout, at, spec.valueDim);
     }
-    if (c.sinks) {
-      results.dsinks[head] = summed(results.dsinks[head] - Math.exp(in.sinks[head] - lse) * delta);
+    if (spec.sinks) {
+      results.dsinks[head] =
+          summed(results.dsinks[head] - Math.exp(inputs.sinks[head] - lse) * delta);
     }
   }
 
   private int queryAt(int row, int head, int query) {
-    return (row * c.queries + query) * c.heads + head;
+    return (row * spec.queries + query) * spec.heads + head;
   }
 
   private int keyAt(int row, int head, int key) {
-    return (row * c.keys + key) * c.kvHeads + head / (c.heads / c.kvHeads);
+    return (row * spec.keys + key) * spec.kvHeads + head / (spec.heads / spec.kvHeads);
   }
 
   private double dot(float[] a, int aRow, float[] b, int bRow, int dim) {

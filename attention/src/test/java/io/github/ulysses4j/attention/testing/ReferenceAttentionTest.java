@@ -24,8 +24,8 @@ class ReferenceAttentionTest {
 
   @Test
   void alignsACausalWindowBottomRight() {
-    var c = new AttentionCase(3).keys(6).heads(1, 1).dims(1, 1).causal().window(1, -1);
-    CaseResults exact = ReferenceAttention.exact(CaseInputs.ramp(c));
+    var spec = new AttentionCase(3).keys(6).heads(1, 1).dims(1, 1).causal().window(1, -1);
+    CaseResults exact = ReferenceAttention.exact(CaseInputs.ramp(spec));
     assertThat(exact.out).containsExactly(2.5, 3.5, 4.5);
     assertThat(exact.lse).containsOnly(Math.log(2));
   }
@@ -38,13 +38,13 @@ class ReferenceAttentionTest {
     for (String name : CaseResults.NAMES) {
       CaseResults wrong = ReferenceAttention.exact(inputs);
       wrong.all().get(CaseResults.NAMES.indexOf(name))[1] += error;
-      assertThatThrownBy(() -> expected.check(wrong, "planted"), "%s; %s", name, inputs.c)
+      assertThatThrownBy(() -> expected.check(wrong, "planted"), "%s; %s", name, inputs.spec)
           .hasMessageContaining("error of " + name);
     }
   }
 
   private static void checkGradient(CaseInputs inputs, float[] values, double[] gradient) {
-    assertThat(Arrays.stream(gradient)).as("%s", inputs.c).anyMatch(x -> Math.abs(x) > 1e-3);
+    assertThat(Arrays.stream(gradient)).as("%s", inputs.spec).anyMatch(x -> Math.abs(x) > 1e-3);
     for (int i = 0; i < values.length; i++) {
       float original = values[i];
       float above = original + 1e-4f;
@@ -55,7 +55,7 @@ class ReferenceAttentionTest {
       rise -= loss(inputs);
       values[i] = original;
       assertThat(gradient[i])
-          .as("element %d; %s", i, inputs.c)
+          .as("element %d; %s", i, inputs.spec)
           .isCloseTo(rise / ((double) above - below), within(1e-6));
     }
   }

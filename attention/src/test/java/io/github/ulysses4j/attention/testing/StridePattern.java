@@ -10,7 +10,7 @@ public enum StridePattern {
   CONTIGUOUS,
   /** The second and third axes are swapped in memory, as in {@code [batch, heads, seq, dim]}. */
   TRANSPOSED,
-  /** The tensor is the inside of one that is larger on every axis. */
+  /** The tensor is a slice from the middle of one that is larger on every axis. */
   PADDED,
   /** As {@link #PADDED}, with rows that stay aligned to 16 bytes. */
   INSET,

@@ -8,21 +8,24 @@ import java.util.Random;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** The strategies with their settings, as tests go through them. */
+/** Lists of the strategies and their settings, for parameterized tests. */
 public final class TestSchemes {
   public static final List<Strategy> WITH_EVERY_OPTION =
       Stream.of(Strategy.values()).filter(strategy -> strategy != Strategy.COLAI).toList();
 
   private TestSchemes() {}
 
-  /** A setting of 0 is left to the library. */
+  /** A setting of 0 means the library's default. */
   public static Scheme of(Strategy strategy, int ringSize, int headGroups) {
     Scheme scheme = Scheme.of(strategy);
     scheme = ringSize > 0 ? scheme.withRingSize(ringSize) : scheme;
     return headGroups > 0 ? scheme.withHeadGroups(headGroups) : scheme;
   }
 
-  /** Returns each strategy, Ulysses as a pipeline too, and USP in each proper factoring. */
+  /**
+   * Returns each strategy, Ulysses again with three head groups, and USP with each ring size that
+   * divides the ranks, except 1 and all ranks.
+   */
   public static List<Scheme> all(int ranks) {
     var schemes = new ArrayList<Scheme>();
     for (Strategy strategy : Strategy.values()) {

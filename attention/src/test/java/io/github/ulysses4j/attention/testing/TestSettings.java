@@ -15,7 +15,10 @@ public final class TestSettings {
 
   private TestSettings() {}
 
-  /** Returns a seed for one in every {@code rarity} of the {@code ulysses4j.test.cases}. */
+  /**
+   * Returns {@code ulysses4j.test.cases / rarity} seeds, rounded up. That property is 100 by
+   * default.
+   */
   public static LongStream seeds(int rarity) {
     return new Random(SEED).longs(Math.ceilDiv(CASES, rarity));
   }
