@@ -52,6 +52,14 @@ public abstract class LocalAttentionContract {
   /** Returns the implementation under test. */
   protected abstract LocalAttention attentionOn(Device device);
 
+  /**
+   * Returns the longest length that is tested as a tile edge. It should be at least twice the
+   * implementation's longest f32 tile. The long check ignores it, and tests all edges up to 4,096.
+   */
+  protected int longestTileEdge() {
+    return 1024;
+  }
+
   @BeforeEach
   void open() {
     device = openDevice();
@@ -72,9 +80,10 @@ public abstract class LocalAttentionContract {
     return Stream.of(F32, BF16, F16)
         .flatMap(
             dtype -> {
-              Supplier<AttentionCase> base = () -> new AttentionCase(141).dtype(dtype);
+              // One head is enough for an option that treats all heads alike.
+              Supplier<AttentionCase> base = () -> new AttentionCase(141).heads(1, 1).dtype(dtype);
               return Stream.of(
-                  base.get(),
+                  base.get().heads(2, 2),
                   base.get().causal(),
                   base.get().causal().keys(37),
                   base.get().causal().keys(200).alibi(),
@@ -84,21 +93,21 @@ public abstract class LocalAttentionContract {
                   base.get().window(3, -1),
                   base.get().window(20, 9).causal(),
                   base.get().window(Long.MAX_VALUE, Long.MAX_VALUE),
-                  base.get().heads(6, 2).causal(),
+                  base.get().heads(4, 2).causal(),
                   base.get().heads(3, 1),
                   base.get().scale(0.7f),
                   base.get().softcap(1.5f),
-                  base.get().alibi(),
-                  base.get().sinks().causal().keys(100),
-                  base.get().dropout(0.3f).batch(2),
+                  base.get().heads(2, 2).alibi(),
+                  base.get().heads(2, 2).sinks().causal().keys(100),
+                  base.get().heads(2, 2).dropout(0.3f).batch(2),
                   base.get().documents(new long[] {0, 0, 1, 33, 33, 129, 141, 141}).batch(2),
                   base.get()
                       .documents(new long[] {0, 70, 141}, new long[] {0, 5, 128, 141})
                       .batch(2)
                       .causal(),
                   base.get().blocks(1, false),
-                  base.get().blocks(24, true).keys(100),
-                  base.get().blocks(64, true).causal(),
+                  base.get().heads(2, 2).blocks(24, true).keys(100),
+                  base.get().heads(2, 2).blocks(64, true).causal(),
                   AttentionCase.withEveryOption(141).dtype(dtype));
             });
   }
@@ -129,14 +138,14 @@ public abstract class LocalAttentionContract {
     check(new AttentionCase(130).heads(1, 1).dims(256, 256).causal());
   }
 
-  static IntStream edges() {
-    return IntStream.of(1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
-        .filter(edge -> TestSettings.LONG || edge <= 1024);
+  @Test
+  void takesLengthsOnAndAroundATileEdge() {
+    IntStream.of(1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+        .filter(edge -> TestSettings.LONG || edge <= longestTileEdge())
+        .forEach(this::checkLengthsAround);
   }
 
-  @ParameterizedTest
-  @MethodSource("edges")
-  void takesLengthsOnAndAroundATileEdge(int edge) {
+  private void checkLengthsAround(int edge) {
     for (int length = edge - 1; length <= edge + 1; length++) {
       check(new AttentionCase(length).keys(19).heads(4, 1).dims(3, 2));
       check(new AttentionCase(19).keys(length).heads(1, 1).dims(3, 2).causal());
@@ -254,7 +263,7 @@ public abstract class LocalAttentionContract {
   }
 
   static Stream<AttentionCase> extremes() {
-    Supplier<AttentionCase> base = () -> new AttentionCase(140).causal();
+    Supplier<AttentionCase> base = () -> new AttentionCase(140).heads(1, 1).causal();
     return Stream.of(
         base.get().scale(0),
         base.get().scale(0).softcap(2),

@@ -14,4 +14,10 @@ class NaiveAttentionTest extends LocalAttentionContract {
   protected LocalAttention attentionOn(Device device) {
     return new NaiveAttention();
   }
+
+  /** Plain loops have no tiles. */
+  @Override
+  protected int longestTileEdge() {
+    return 16;
+  }
 }

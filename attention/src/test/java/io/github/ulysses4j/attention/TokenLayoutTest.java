@@ -1,11 +1,17 @@
 package io.github.ulysses4j.attention;
 
+import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -52,6 +58,39 @@ class TokenLayoutTest {
             layout.unshard(shard, 0, rank, rebuilt);
           }
           assertThat(rebuilt.toFloatArray()).as("%s", layout).isEqualTo(whole.toFloatArray());
+        }
+      }
+    }
+  }
+
+  @Test
+  void unshardsFromAnyStridesIntoAnotherType() {
+    checkUnshardToHost(Device.cpu());
+  }
+
+  @Test
+  @NeedsGpu
+  void unshardsFromAGpuToTheHost() {
+    try (var gpu = CudaDevice.open(0)) {
+      checkUnshardToHost(gpu);
+    }
+  }
+
+  /** The tokens are axis 1 of q, k and v, and axis 2 of the lse. */
+  private static void checkUnshardToHost(Device device) {
+    var inputs = new CaseInputs(new AttentionCase(11).batch(2).heads(11, 1).dtype(BF16));
+    Tensor whole = Tensor.wrap(inputs.q, inputs.spec.qShape());
+    var layout = TokenLayout.zigzag(11, 3);
+    try (var host = TensorArena.on(Device.cpu());
+        var arena = TensorArena.on(device)) {
+      for (StridePattern strides : StridePattern.values()) {
+        for (int axis = 1; axis <= 2; axis++) {
+          Tensor rebuilt = host.allocate(F32, whole.shape()).fill(Double.NaN);
+          for (int rank = 0; rank < layout.ranks(); rank++) {
+            Tensor shard = strides.copyOf(arena, BF16, layout.shard(whole, axis, rank, host));
+            layout.unshard(shard, axis, rank, rebuilt);
+          }
+          assertThat(rebuilt.toFloatArray()).as("%s, axis %d", strides, axis).isEqualTo(inputs.q);
         }
       }
     }

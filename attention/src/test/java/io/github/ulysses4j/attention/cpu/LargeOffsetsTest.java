@@ -15,6 +15,7 @@ import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.attention.testing.ParallelRun;
 import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.attention.testing.TestSchemes;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -26,11 +27,12 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.util.ArrayList;
+import java.util.List;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.EnumSource;
 
 class LargeOffsetsTest {
   private static final long STRIDE = 1L << 30;
@@ -92,12 +94,22 @@ class LargeOffsetsTest {
     }
   }
 
-  @ParameterizedTest
-  @EnumSource
-  void takesABatchOfSeventyThousand(Strategy strategy) {
-    var plain = new AttentionCase(1).batch(70_000).dims(2, 2);
-    var inputs = new CaseInputs(strategy == Strategy.COLAI ? plain : plain.sinks());
-    var parallel = new ParallelRun(strategy, 2, false, StridePattern.CONTIGUOUS);
-    new ExpectedResults(inputs).check(parallel.run(inputs), parallel);
+  @Test
+  void everyStrategyTakesABatchOfSeventyThousand() {
+    checkOnTwoRanks(largeBatch().sinks(), TestSchemes.WITH_EVERY_OPTION);
+    checkOnTwoRanks(largeBatch(), List.of(Strategy.COLAI));
+  }
+
+  private static AttentionCase largeBatch() {
+    return new AttentionCase(1).batch(70_000).dims(2, 2);
+  }
+
+  private static void checkOnTwoRanks(AttentionCase spec, List<Strategy> strategies) {
+    var inputs = new CaseInputs(spec);
+    var expected = new ExpectedResults(inputs);
+    for (Strategy strategy : strategies) {
+      var parallel = new ParallelRun(strategy, 2, false, StridePattern.CONTIGUOUS);
+      expected.check(parallel.run(inputs), parallel);
+    }
   }
 }

@@ -17,4 +17,10 @@ class CudaAttentionTest extends LocalAttentionContract {
   protected LocalAttention attentionOn(Device device) {
     return LocalAttention.on(device);
   }
+
+  /** The f32 kernels take 4 rows in a thread block, and 32 keys or queries at a time. */
+  @Override
+  protected int longestTileEdge() {
+    return 128;
+  }
 }

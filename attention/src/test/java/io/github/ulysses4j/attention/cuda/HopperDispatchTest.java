@@ -182,7 +182,8 @@ class HopperDispatchTest {
   @MethodSource("schemes")
   void everyStrategyStaysOnHopper(Scheme scheme) {
     var spec = new AttentionCase(131).batch(2).heads(4, 2).dims(32, 32).dtype(BF16).window(70, 0);
-    var inputs = new CaseInputs(spec.documents(new long[] {0, 1, 90, 131}));
+    var inputs =
+        new CaseInputs(spec.documents(new long[] {0, 1, 90, 131}).withFewHeadsIfUnsplit(scheme));
     var parallel =
         new ParallelRun(scheme, 4, scheme.layout(8, 4).chunks(0).size() == 2, StridePattern.INSET);
     new ExpectedResults(inputs)

@@ -1,7 +1,6 @@
 package io.github.ulysses4j.attention.strategy;
 
 import static io.github.ulysses4j.memory.DType.BF16;
-import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -27,7 +26,6 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -61,23 +59,28 @@ class CudaStepTest {
   }
 
   static Stream<Arguments> jobs() {
-    // A batch of two makes a run of tokens strided, and four ranks must share two KV heads.
-    AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
-    AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
-    AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
     var jobs = Stream.<Arguments>builder();
     for (Strategy strategy : List.of(Strategy.ULYSSES, Strategy.RING)) {
       var scheme = Scheme.of(strategy);
+      // A batch of two makes a range of tokens strided.
+      AttentionCase unevenPacked = shaped(27, 2, 2).documents(new long[] {0, 11, 27});
+      AttentionCase evenPacked = shaped(32, 1, 4).documents(new long[] {0, 5, 21, 32});
+      AttentionCase general = AttentionCase.withEveryOption(27).dtype(BF16);
       for (Transport transport : Transport.values()) {
-        jobs.add(Arguments.of(transport, scheme, 2, unevenPacked));
-        jobs.add(Arguments.of(transport, scheme, 4, evenPacked));
+        jobs.add(job(transport, scheme, 2, unevenPacked));
+        jobs.add(job(transport, scheme, 4, evenPacked));
       }
-      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, scheme, 2, general));
+      jobs.add(job(Transport.NCCL_PROCESSES, scheme, 2, general));
     }
+    // Four ranks that split the heads must share two KV heads.
     for (Scheme scheme : TestSchemes.onGpus(4)) {
-      jobs.add(Arguments.of(Transport.NCCL_PROCESSES, scheme, 4, shaped(27, 2, 2)));
+      jobs.add(job(Transport.NCCL_PROCESSES, scheme, 4, shaped(27, 2, 2)));
     }
     return jobs.build();
+  }
+
+  private static Arguments job(Transport transport, Scheme scheme, int ranks, AttentionCase spec) {
+    return Arguments.of(transport, scheme, ranks, spec.withFewHeadsIfUnsplit(scheme));
   }
 
   private static AttentionCase shaped(int length, int batch, int kvHeads) {
@@ -190,25 +193,9 @@ class CudaStepTest {
 
   private static CaseResults gather(
       CaseInputs inputs, TokenLayout layout, List<RankResults> outcomes) {
-    try (var host = TensorArena.on(Device.cpu())) {
-      var whole = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, host);
-      AttentionOutput output = whole.newOutput(F32, StridePattern.CONTIGUOUS, host);
-      Gradients gradients = whole.newGradients(F32, StridePattern.CONTIGUOUS, host);
-      gradients.dsinks().ifPresent(sum -> sum.fill(0));
-      for (int rank = 0; rank < outcomes.size(); rank++) {
-        RankResults mine = outcomes.get(rank);
-        layout.unshard(mine.output().out(), 1, rank, output.out());
-        layout.unshard(mine.output().lse(), 2, rank, output.lse());
-        layout.unshard(mine.gradients().dq(), 1, rank, gradients.dq());
-        layout.keys().unshard(mine.gradients().dk(), 1, rank, gradients.dk());
-        layout.keys().unshard(mine.gradients().dv(), 1, rank, gradients.dv());
-      }
-      var results = new CaseResults(output, gradients);
-      for (RankResults mine : outcomes) {
-        double[] share = mine.gradients().dsinks().map(CaseResults::read).orElse(new double[0]);
-        Arrays.setAll(results.dsinks, head -> share[head] + results.dsinks[head]);
-      }
-      return results;
-    }
+    return CaseResults.unshard(
+        inputs.spec,
+        layout,
+        outcomes.stream().map(mine -> new CaseResults(mine.output(), mine.gradients())).toList());
   }
 }

@@ -70,6 +70,7 @@ class CudaStrategiesTest {
     var inputs =
         new CaseInputs(
             AttentionCase.withEveryOption(scheme.strategy() == Strategy.RING ? 141 : 45)
+                .withFewHeadsIfUnsplit(scheme)
                 .dtype(F16));
     boolean zigzag = scheme.layout(8, 4).chunks(0).size() == 2;
     var parallel = new ParallelRun(scheme, 4, zigzag, StridePattern.CONTIGUOUS);
@@ -82,7 +83,9 @@ class CudaStrategiesTest {
   @NeedsGpu(emulator = true)
   void documentsWindowsAndGqaUseThePlainKernels(Strategy strategy) {
     var spec = new AttentionCase(403).heads(4, 2).dims(64, 64).dtype(BF16).causal().window(200, -1);
-    var inputs = new CaseInputs(spec.documents(new long[] {0, 1, 290, 403}));
+    var inputs =
+        new CaseInputs(
+            spec.documents(new long[] {0, 1, 290, 403}).withFewHeadsIfUnsplit(Scheme.of(strategy)));
     long plain = Emulator.counter("launches:backward_plain_bf16_64");
     long general = Emulator.counter("launches:backward_general_bf16_64");
     var parallel = new ParallelRun(strategy, 3, false, StridePattern.TRANSPOSED);

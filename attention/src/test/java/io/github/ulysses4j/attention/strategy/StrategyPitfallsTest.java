@@ -73,11 +73,7 @@ class StrategyPitfallsTest {
             .map(i -> i % heads * kvHeads / heads)
             .asDoubleStream()
             .toArray();
-    for (ParallelRun parallel : ParallelRun.ofEveryScheme(ranks, inputs.spec)) {
-      assertThat(parallel.run(inputs).out)
-          .as("%s; %s", parallel, inputs.spec)
-          .containsExactly(kvHeadOf, within(1e-5));
-    }
+    checkOutput(ranks, inputs, kvHeadOf);
   }
 
   @Test
@@ -105,18 +101,25 @@ class StrategyPitfallsTest {
             List.of(1L, 3L, 2L), List.of(1L, 3L, 2L), List.of(1L, 3L, 1L), List.of(3L, 1L));
   }
 
-  @ParameterizedTest
-  @CsvSource({"RING, BF16", "RING, F16", "DISTFLASH, BF16", "ALLGATHER, BF16", "COLAI, BF16"})
-  void errorDoesNotGrowWithTheRanks(Strategy strategy, DType dtype) {
+  @Test
+  void errorDoesNotGrowWithTheRanks() {
+    checkSixteenRanksAgainstOne(
+        DType.BF16, Strategy.RING, Strategy.DISTFLASH, Strategy.ALLGATHER, Strategy.COLAI);
+    checkSixteenRanksAgainstOne(DType.F16, Strategy.RING);
+  }
+
+  private static void checkSixteenRanksAgainstOne(DType dtype, Strategy... strategies) {
     var inputs = new CaseInputs(new AttentionCase(1024).heads(1, 1).dims(64, 64).dtype(dtype));
     CaseResults exact = ReferenceAttention.exact(inputs);
     CaseResults one = new ParallelRun(Strategy.RING, 1, true, StridePattern.CONTIGUOUS).run(inputs);
-    CaseResults ring = new ParallelRun(strategy, 16, true, StridePattern.CONTIGUOUS).run(inputs);
-    for (String name : List.of("out", "dq", "dk", "dv")) {
-      int i = CaseResults.NAMES.indexOf(name);
-      assertThat(distance(ring.all().get(i), exact.all().get(i)))
-          .as("%s; %s", name, inputs.spec)
-          .isLessThanOrEqualTo(1.2 * distance(one.all().get(i), exact.all().get(i)));
+    for (Strategy strategy : strategies) {
+      CaseResults many = new ParallelRun(strategy, 16, true, StridePattern.CONTIGUOUS).run(inputs);
+      for (String name : List.of("out", "dq", "dk", "dv")) {
+        int i = CaseResults.NAMES.indexOf(name);
+        assertThat(distance(many.all().get(i), exact.all().get(i)))
+            .as("%s of %s; %s", name, strategy, inputs.spec)
+            .isLessThanOrEqualTo(1.2 * distance(one.all().get(i), exact.all().get(i)));
+      }
     }
   }
 
@@ -154,11 +157,16 @@ class StrategyPitfallsTest {
   }
 
   private static void checkRamp(int ranks, AttentionCase spec, double[] means) {
-    for (ParallelRun parallel : ParallelRun.ofEveryScheme(ranks, spec)) {
-      assertThat(parallel.run(CaseInputs.ramp(spec)).out)
-          .as("%s; %s", parallel, spec)
-          .containsExactly(means, within(1e-5));
-    }
+    checkOutput(ranks, CaseInputs.ramp(spec), means);
+  }
+
+  private static void checkOutput(int ranks, CaseInputs inputs, double[] expected) {
+    ParallelRun.runEveryScheme(ranks, inputs)
+        .forEach(
+            (parallel, results) ->
+                assertThat(results.out)
+                    .as("%s; %s", parallel, inputs.spec)
+                    .containsExactly(expected, within(1e-5)));
   }
 
   private static double distance(double[] a, double[] b) {

@@ -5,6 +5,7 @@ import static io.github.ulysses4j.memory.DType.F16;
 import static io.github.ulysses4j.memory.DType.F32;
 
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.memory.DType;
 import java.util.Arrays;
@@ -222,6 +223,15 @@ public final class AttentionCase {
       window(-1, -1).softcap(0).blocks(0, false).dropout(0);
     }
     return this;
+  }
+
+  /**
+   * Keeps only one GQA group of two heads if the scheme never splits heads between ranks or stages.
+   * More heads would only repeat the same kernel work, which is slow on the emulator.
+   */
+  public AttentionCase withFewHeadsIfUnsplit(Scheme scheme) {
+    boolean unsplit = scheme.strategy() == Strategy.RING || scheme.strategy() == Strategy.DISTFLASH;
+    return unsplit ? heads(2, 1) : this;
   }
 
   public long[] qShape() {

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 import java.util.List;
@@ -37,6 +38,32 @@ public final class CaseResults {
     dk = read(gradients.dk());
     dv = read(gradients.dv());
     dsinks = gradients.dsinks().map(CaseResults::read).orElse(new double[0]);
+  }
+
+  /** Joins the ranks' results into those of the whole sequence, and sums their shares of dsinks. */
+  public static CaseResults unshard(
+      AttentionCase spec, TokenLayout layout, List<CaseResults> shards) {
+    var whole = new CaseResults(spec);
+    for (int rank = 0; rank < shards.size(); rank++) {
+      CaseResults shard = shards.get(rank);
+      unshard(shard.out, spec.heads * spec.valueDim, layout, rank, whole.out);
+      unshard(shard.lse, 1, layout, rank, whole.lse);
+      unshard(shard.dq, spec.heads * spec.dim, layout, rank, whole.dq);
+      unshard(shard.dk, spec.kvHeads * spec.dim, layout.keys(), rank, whole.dk);
+      unshard(shard.dv, spec.kvHeads * spec.valueDim, layout.keys(), rank, whole.dv);
+      Arrays.setAll(whole.dsinks, head -> whole.dsinks[head] + shard.dsinks[head]);
+    }
+    return whole;
+  }
+
+  /** Both arrays are {@code [rows, tokens, width]}. */
+  private static void unshard(
+      double[] shard, int width, TokenLayout layout, int rank, double[] whole) {
+    int tokens = (int) layout.localLength(rank);
+    for (int i = 0; i < shard.length / width; i++) {
+      long target = i / tokens * layout.length() + layout.position(rank, i % tokens);
+      System.arraycopy(shard, i * width, whole, (int) target * width, width);
+    }
   }
 
   public static double[] read(Tensor tensor) {

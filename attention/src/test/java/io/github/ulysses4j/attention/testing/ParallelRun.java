@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.testing;
 
-import static io.github.ulysses4j.memory.DType.F32;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
@@ -9,13 +8,14 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.TensorArena;
 import java.time.Duration;
-import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.function.Function;
 import java.util.stream.IntStream;
@@ -45,7 +45,7 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
    * Returns a run of each scheme that accepts the case, on the scheme's preferred layout. Ulysses
    * and the ring also run on the other layout.
    */
-  public static List<ParallelRun> ofEveryScheme(int ranks, AttentionCase spec) {
+  private static List<ParallelRun> ofEveryScheme(int ranks, AttentionCase spec) {
     return TestSchemes.all(ranks).stream()
         .filter(scheme -> spec.isPlain() || scheme.strategy() != Strategy.COLAI)
         .flatMap(
@@ -60,14 +60,19 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
         .toList();
   }
 
-  public boolean isOnPreferredLayout() {
+  private boolean isOnPreferredLayout() {
     return zigzag == (scheme.layout(0, 2).chunks(0).size() == 2);
   }
 
   public static void checkEveryScheme(int ranks, CaseInputs inputs) {
     var expected = new ExpectedResults(inputs);
-    ofEveryScheme(ranks, inputs.spec)
-        .forEach(parallel -> expected.check(parallel.run(inputs), parallel));
+    runEveryScheme(ranks, inputs).forEach((parallel, results) -> expected.check(results, parallel));
+  }
+
+  /** Runs the schemes in turn on one set of ranks, since starting ranks costs more than a run. */
+  public static Map<ParallelRun, CaseResults> runEveryScheme(int ranks, CaseInputs inputs) {
+    return runInTurn(
+        ofEveryScheme(ranks, inputs.spec), inputs, LocalAttention::on, Ranks.of(ranks));
   }
 
   public CaseResults run(CaseInputs inputs) {
@@ -79,29 +84,7 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
   }
 
   public CaseResults run(CaseInputs inputs, Function<Device, LocalAttention> local, Ranks worlds) {
-    int length = inputs.spec.queries;
-    var layout = zigzag ? TokenLayout.zigzag(length, ranks) : TokenLayout.contiguous(length, ranks);
-    try (var arena = TensorArena.on(Device.cpu())) {
-      var whole = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
-      AttentionOutput output = whole.newOutput(F32, StridePattern.CONTIGUOUS, arena);
-      Gradients gradients = whole.newGradients(F32, StridePattern.CONTIGUOUS, arena);
-      List<double[]> sinkShares =
-          worlds
-              .withTimeout(Duration.ofMinutes(1))
-              .call(
-                  world -> {
-                    var attention =
-                        SequenceParallelAttention.of(scheme, world)
-                            .withLocalAttention(local.apply(world.device()));
-                    try (var setup = RankSetup.of(world, attention, layout, inputs, strides)) {
-                      return runRank(setup, world.rank(), output, gradients);
-                    }
-                  });
-      var results = new CaseResults(output, gradients);
-      Arrays.setAll(
-          results.dsinks, head -> sinkShares.stream().mapToDouble(share -> share[head]).sum());
-      return results;
-    }
+    return runInTurn(List.of(this), inputs, local, worlds).get(this);
   }
 
   /** Runs the ranks as threads that alternate between the first two GPUs, so some share a GPU. */
@@ -117,21 +100,46 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
     }
   }
 
-  /** Writes a rank's tokens into the whole results, and returns its share of dsinks. */
-  private double[] runRank(RankSetup setup, int rank, AttentionOutput output, Gradients gradients) {
-    CaseTensors mine = setup.mine();
-    TokenLayout layout = setup.layout();
-    AttentionOutput myOutput = mine.newOutput(mine.q().dtype(), strides, setup.arena());
-    Gradients myGradients = mine.newGradients(mine.q().dtype(), strides, setup.arena());
-    try (var pass =
-        setup.attention().forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), myOutput)) {
-      pass.backward(mine.dout(), myGradients);
+  private static Map<ParallelRun, CaseResults> runInTurn(
+      List<ParallelRun> runs,
+      CaseInputs inputs,
+      Function<Device, LocalAttention> local,
+      Ranks worlds) {
+    List<List<CaseResults>> byRank =
+        worlds
+            .withTimeout(Duration.ofMinutes(1))
+            .call(world -> runs.stream().map(run -> run.runRank(world, inputs, local)).toList());
+    var results = new LinkedHashMap<ParallelRun, CaseResults>();
+    for (ParallelRun run : runs) {
+      int index = runs.indexOf(run);
+      List<CaseResults> shards = byRank.stream().map(ofRank -> ofRank.get(index)).toList();
+      results.put(run, CaseResults.unshard(inputs.spec, run.layout(inputs.spec), shards));
     }
-    layout.unshard(myOutput.out(), 1, rank, output.out());
-    layout.unshard(myOutput.lse(), 2, rank, output.lse());
-    layout.unshard(myGradients.dq(), 1, rank, gradients.dq());
-    layout.keys().unshard(myGradients.dk(), 1, rank, gradients.dk());
-    layout.keys().unshard(myGradients.dv(), 1, rank, gradients.dv());
-    return myGradients.dsinks().map(CaseResults::read).orElse(new double[0]);
+    return results;
+  }
+
+  private TokenLayout layout(AttentionCase spec) {
+    TokenLayout queries =
+        zigzag
+            ? TokenLayout.zigzag(spec.queries, ranks)
+            : TokenLayout.contiguous(spec.queries, ranks);
+    return queries.withKeyLength(spec.keys);
+  }
+
+  /** Returns the results of one rank's tokens. */
+  private CaseResults runRank(
+      Communicator world, CaseInputs inputs, Function<Device, LocalAttention> local) {
+    var attention =
+        SequenceParallelAttention.of(scheme, world).withLocalAttention(local.apply(world.device()));
+    try (var setup = RankSetup.of(world, attention, layout(inputs.spec), inputs, strides)) {
+      CaseTensors mine = setup.mine();
+      AttentionOutput output = mine.newOutput(mine.q().dtype(), strides, setup.arena());
+      Gradients gradients = mine.newGradients(mine.q().dtype(), strides, setup.arena());
+      try (var pass =
+          attention.forward(mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), output)) {
+        pass.backward(mine.dout(), gradients);
+      }
+      return new CaseResults(output, gradients);
+    }
   }
 }

@@ -8,7 +8,6 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /**
  * Dense attention and its gradients, a row at a time, straight from the formulas. It takes only the
@@ -100,9 +99,14 @@ public final class ReferenceAttention {
   }
 
   private int[] visibleKeys(int row, int head, int query) {
-    return IntStream.range(0, spec.keys)
-        .filter(key -> sees(inputs, row, head, query, key))
-        .toArray();
+    int[] visible = new int[spec.keys];
+    int count = 0;
+    for (int key = 0; key < spec.keys; key++) {
+      if (sees(inputs, row, head, query, key)) {
+        visible[count++] = key;
+      }
+    }
+    return Arrays.copyOf(visible, count);
   }
 
   /** Fills in one row's weights, and returns its lse. */
