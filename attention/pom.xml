@@ -13,6 +13,16 @@
   <artifactId>ulysses4j-attention</artifactId>
   <description>Exact attention, on one rank or split along the sequence</description>
 
+  <properties>
+    <!--
+      The tests run much code for a short time, so the optimizing compiler (C2) would take far more
+      CPU time than it saves. The directives limit it to the CPU kernels and the tests' own
+      references. The JVM's output is off, since it would announce them on Surefire's channel.
+      To test with the JVM's defaults, pass -Dtest.jvm.flags= to Maven.
+    -->
+    <test.jvm.flags>-XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput -XX:CompilerDirectivesFile=src/test/jit-directives.json</test.jvm.flags>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>
@@ -62,6 +72,8 @@
         <configuration>
           <!-- Most of these tests keep one core busy. -->
           <forkCount>2</forkCount>
+          <!-- The root package's short tests then come last, so both forks end at about the same time. -->
+          <runOrder>reversealphabetical</runOrder>
         </configuration>
         <executions>
           <execution>
@@ -91,6 +103,7 @@
         <artifactId>maven-jar-plugin</artifactId>
         <executions>
           <execution>
+            <!-- The contract that users run on their own LocalAttention, and the fixtures that it needs. -->
             <id>local-attention-contract</id>
             <goals>
               <goal>test-jar</goal>
