@@ -11,24 +11,33 @@ import com.sun.source.util.JavacTask;
 import com.sun.source.util.TreePath;
 import com.sun.source.util.Trees;
 import com.tngtech.archunit.core.domain.JavaClass;
+import com.tngtech.archunit.core.domain.JavaModifier;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import javax.lang.model.element.Modifier;
 import javax.tools.ToolProvider;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 
-/** What the Javadoc of the public API must say. The build checks its form. */
+/** Compares the public API's Javadoc with what the types really are. The build checks its form. */
 class JavadocTest {
+  /** A sentence that names the party that closes the object. */
+  private static final String CLOSER =
+      "(?i)\\b(caller|whoever|each rank|owner|creator)\\b[^.]*\\bclos(es?|ed)\\b";
+
+  private static final String THREAD_RULE =
+      "(?i)any thread|one thread at a time|thread-safe|thread that (opened|made|started)";
+
   private record Comment(String subject, String text) {}
 
   private static final List<Comment> EVERYTHING = new ArrayList<>();
 
-  /** Enums and exceptions are plain values. */
-  private static final List<Comment> OWNED_TYPES = new ArrayList<>();
+  private static final Map<String, String> TYPE_COMMENTS = new HashMap<>();
 
   @BeforeAll
   static void readSources() throws IOException {
@@ -55,21 +64,42 @@ class JavadocTest {
   }
 
   @Test
-  void everyTypeSaysWhoOwnsIt() {
-    assertThat(typesThatLack("own(s|er)?|close[sd]?|borrows|immutable")).isEmpty();
+  void aTypeThatIsCalledImmutableHasNoFieldThatChangesAndNoSubclass() {
+    assertThat(Project.api())
+        .filteredOn(
+            type -> !type.isInterface() && commentOn(type).matches("(?i).*\\bimmutable\\b.*"))
+        .hasSizeGreaterThan(10)
+        .allSatisfy(
+            type -> {
+              assertThat(hasChangingField(type)).as("%s has a field that changes", type).isFalse();
+              assertThat(type.getModifiers()).as("%s", type).contains(JavaModifier.FINAL);
+            });
   }
 
   @Test
-  void everyTypeSaysWhichThreadsMayUseIt() {
-    assertThat(typesThatLack("threads?")).isEmpty();
+  void aResourceSaysWhoClosesIt() {
+    assertThat(Project.api())
+        .filteredOn(type -> type.isAssignableTo(AutoCloseable.class))
+        .isNotEmpty()
+        .allSatisfy(type -> assertThat(commentOn(type)).as("%s", type).containsPattern(CLOSER));
   }
 
-  private static List<String> typesThatLack(String words) {
-    assertThat(OWNED_TYPES).isNotEmpty();
-    return OWNED_TYPES.stream()
-        .filter(comment -> !comment.text().matches("(?is).*\\b(" + words + ")\\b.*"))
-        .map(Comment::subject)
-        .toList();
+  @Test
+  void aTypeWithStateSaysWhetherThreadsMayShareIt() {
+    assertThat(Project.api())
+        .filteredOn(type -> type.isAssignableTo(AutoCloseable.class) || hasChangingField(type))
+        .isNotEmpty()
+        .allSatisfy(
+            type -> assertThat(commentOn(type)).as("%s", type).containsPattern(THREAD_RULE));
+  }
+
+  private static boolean hasChangingField(JavaClass type) {
+    return type.getFields().stream()
+        .anyMatch(field -> !field.getModifiers().contains(JavaModifier.FINAL));
+  }
+
+  private static String commentOn(JavaClass type) {
+    return TYPE_COMMENTS.get(type.getSimpleName()).replaceAll("\\s+", " ");
   }
 
   private static void read(Trees trees, TreePath path) {
@@ -77,9 +107,7 @@ class JavadocTest {
     String name = type.getSimpleName().toString();
     var comment = commentOn(trees, path, name);
     EVERYTHING.add(comment);
-    if (type.getKind() != Tree.Kind.ENUM && !name.endsWith("Exception")) {
-      OWNED_TYPES.add(comment);
-    }
+    TYPE_COMMENTS.put(name, comment.text());
     for (Tree member : type.getMembers()) {
       var memberPath = new TreePath(path, member);
       if (member instanceof ClassTree nested && isPublic(nested.getModifiers(), type)) {

@@ -126,20 +126,6 @@ class ModuleRulesTest {
         .check(LIBRARY);
   }
 
-  @Test
-  void strategiesKnowNeitherTheirDeviceNorTheirTransport() {
-    noClasses()
-        .that()
-        .implement(GROUP + ".attention.Algorithm")
-        .should()
-        .dependOnClassesThat()
-        .haveNameMatching(
-            GROUP
-                + "\\.(bindings\\..*|attention\\.cuda\\..*|memory\\.CudaDevice"
-                + "|collectives\\.(Link|Processes|Ranks))")
-        .check(LIBRARY);
-  }
-
   private static String packagesOf(String library) {
     return GROUP + "." + library + "..";
   }

@@ -63,9 +63,18 @@ final class Project {
     return LIBRARY.contain(type.getBaseComponentType().getName());
   }
 
+  /** Returns the folder of every module. */
+  static List<Path> modules() {
+    return Stream.concat(
+            Stream.concat(Stream.of("native"), LIBRARIES.stream()).map(ROOT::resolve),
+            programFolders().stream())
+        .toList();
+  }
+
   private static List<Path> programFolders() {
     try (Stream<Path> samples = Files.list(ROOT.resolve("samples"))) {
-      return Stream.concat(samples, Stream.of(ROOT.resolve("jmh"))).toList();
+      return Stream.concat(samples.filter(Files::isDirectory), Stream.of(ROOT.resolve("jmh")))
+          .toList();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

@@ -16,7 +16,7 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
-/** What users can see. A program that uses any of it must keep working in later releases. */
+/** Keeps a record of what users can see, so that every change to it is deliberate and reviewed. */
 class PublicApiTest {
   private static final Path RECORDED = Path.of("public-api.txt");
   private static final Path FOUND = Path.of("target/public-api.txt");
@@ -36,7 +36,9 @@ class PublicApiTest {
     Files.write(FOUND, lines);
 
     assertThat(FOUND)
-        .as("If the change is meant, and only adds, copy %s over %s", FOUND, RECORDED)
+        .as(
+            "If the change is meant, copy %s over %s, and put any removal in the changelog",
+            FOUND, RECORDED)
         .hasSameTextualContentAs(RECORDED);
   }
 
