@@ -170,7 +170,7 @@ public final class JsonObject {
   }
 
   /** Returns a whole number within the bounds, which are inclusive. */
-  public long whole(String name, long min, long max) {
+  public long integer(String name, long min, long max) {
     if (get(name) instanceof Number number && isWhole(number, min, max)) {
       return number.longValue();
     }
@@ -194,7 +194,7 @@ public final class JsonObject {
   }
 
   /** Returns a finite number. */
-  public double real(String name) {
+  public double number(String name) {
     if (get(name) instanceof Number number && Double.isFinite(number.doubleValue())) {
       return number.doubleValue();
     }
@@ -203,7 +203,7 @@ public final class JsonObject {
 
   /** Returns a number above 0, or the fallback if there is none. */
   public double positive(String name, double fallback) {
-    double value = has(name) ? real(name) : fallback;
+    double value = has(name) ? number(name) : fallback;
     check(value > 0, name, "it must be above 0");
     return value;
   }

@@ -51,13 +51,13 @@ record StepTimeline(List<Event> events, long dropped) {
         count(event, "pid"),
         event.text(isWait ? "name" : "cat"),
         isWait ? arguments.text("call") : event.text("name"),
-        event.real("ts"),
-        event.real("dur"),
+        event.number("ts"),
+        event.number("dur"),
         arguments.has("bytesSent") ? count(arguments, "bytesSent") : 0);
   }
 
   private static long count(JsonObject object, String field) {
-    return object.whole(field, 0, Long.MAX_VALUE);
+    return object.integer(field, 0, Long.MAX_VALUE);
   }
 
   /**

@@ -5,9 +5,9 @@ import static io.github.ulysses4j.cli.compare.SweepPointResult.Status.UNSUPPORTE
 import io.github.ulysses4j.cli.console.TemporaryFile;
 import io.github.ulysses4j.cli.ranks.MemoryCheck;
 import io.github.ulysses4j.cli.ranks.RankContext;
-import io.github.ulysses4j.transformer.train.DivergedException;
-import io.github.ulysses4j.transformer.train.StepReport;
-import io.github.ulysses4j.transformer.train.TrainingRun;
+import io.github.ulysses4j.transformer.run.DivergedException;
+import io.github.ulysses4j.transformer.run.StepReport;
+import io.github.ulysses4j.transformer.run.TrainingRun;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.io.Writer;

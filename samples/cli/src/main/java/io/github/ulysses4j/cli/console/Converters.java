@@ -37,8 +37,8 @@ public final class Converters {
         .registerConverter(Integer.class, Converters::intCount)
         .registerConverter(long.class, text -> count(text, 1))
         .registerConverter(Long.class, text -> count(text, 1))
-        .registerConverter(double.class, Converters::real)
-        .registerConverter(Double.class, Converters::real)
+        .registerConverter(double.class, Converters::number)
+        .registerConverter(Double.class, Converters::number)
         .registerConverter(Duration.class, Converters::seconds)
         .registerConverter(Window.class, Window::parse)
         .registerConverter(Betas.class, Betas::parse);
@@ -117,7 +117,7 @@ public final class Converters {
   public record Betas(double first, double second) {
     static Betas parse(String text) {
       double[] values =
-          Arrays.stream(text.split(",", -1)).mapToDouble(part -> real(part.strip())).toArray();
+          Arrays.stream(text.split(",", -1)).mapToDouble(part -> number(part.strip())).toArray();
       if (values.length != 2 || Arrays.stream(values).anyMatch(beta -> beta < 0 || beta >= 1)) {
         throw refusal(text, "is not two numbers from 0 to below 1. Give a pair such as 0.9,0.95");
       }
@@ -179,14 +179,14 @@ public final class Converters {
   }
 
   private static Duration seconds(String text) {
-    double seconds = real(text);
+    double seconds = number(text);
     if (seconds <= 0) {
       throw refusal(text, "is not a positive time. Give seconds, such as 30");
     }
     return Duration.ofNanos((long) Math.ceil(Math.min(seconds, 1e9) * 1e9));
   }
 
-  private static double real(String text) {
+  private static double number(String text) {
     String problem = "is not a finite number. Give one such as 30, 0.125 or 1e-3";
     return parsed(text, BigDecimal::new, problem).doubleValue();
   }

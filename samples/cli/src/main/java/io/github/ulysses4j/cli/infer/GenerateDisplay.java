@@ -5,9 +5,9 @@ import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
 import io.github.ulysses4j.transformer.generate.TextStream;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 

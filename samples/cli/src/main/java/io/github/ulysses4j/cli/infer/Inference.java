@@ -7,6 +7,7 @@ import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.checkpoint.StartingPoint;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.files.StoredWeights;
 import io.github.ulysses4j.transformer.generate.InferenceEngine;
@@ -17,7 +18,6 @@ import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.RandomWeights;
 import io.github.ulysses4j.transformer.model.ResidentWeights;
-import io.github.ulysses4j.transformer.train.StartingPoint;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -153,7 +153,7 @@ final class Inference implements AutoCloseable {
             && ParameterGroup.parameterCount(config) < MAX_WARM_UP_PARAMETERS;
     return engine -> {
       if (warmsUp) {
-        engine.rehearse(WARM_UP_TOKENS);
+        engine.warmUp(WARM_UP_TOKENS);
       }
       return work.apply(engine);
     };

@@ -2,8 +2,8 @@ package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.data.Tokenizer;
-import io.github.ulysses4j.transformer.data.Utf8File;
+import io.github.ulysses4j.transformer.Utf8File;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;

@@ -1,14 +1,14 @@
 package io.github.ulysses4j.cli.infer;
 
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.data.GeneratedTask;
-import io.github.ulysses4j.transformer.data.Haystack;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.eval.Evaluation;
 import io.github.ulysses4j.transformer.eval.LossByPosition;
 import io.github.ulysses4j.transformer.eval.QuestionAnswering;
 import io.github.ulysses4j.transformer.eval.RetrievalTask;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask;
+import io.github.ulysses4j.transformer.tasks.Haystack;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;

@@ -158,7 +158,7 @@ public final class PlanCommand implements Callable<Integer> {
     requireAtMost(
         "--gpus",
         Objects.requireNonNullElse(gpus, Objects.requireNonNullElse(common.ranks, 1)),
-        Planner.MOST_RANKS);
+        Planner.MAX_RANKS);
     requireAtMost("--seq", seq, Planner.LONGEST);
     requireAtMost("--batch", batch, MAX_ROWS);
     Path offload = memoryOptions.offload;

@@ -4,7 +4,7 @@ import io.github.ulysses4j.cli.console.Converters;
 import io.github.ulysses4j.cli.console.Converters.Betas;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.train.CheckpointState;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointState;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.nio.file.Path;
 import java.util.List;

@@ -6,12 +6,12 @@ import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
 import io.github.ulysses4j.cli.ranks.Deployment;
 import io.github.ulysses4j.cli.ranks.RankContext;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointManifest;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
-import io.github.ulysses4j.transformer.train.CheckpointManifest;
-import io.github.ulysses4j.transformer.train.StepReport;
+import io.github.ulysses4j.transformer.run.StepReport;
+import io.github.ulysses4j.transformer.run.TrainingRun;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
-import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 

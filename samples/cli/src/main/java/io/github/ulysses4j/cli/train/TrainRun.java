@@ -11,11 +11,11 @@ import io.github.ulysses4j.cli.ranks.RankContext;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointState;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.train.CheckpointState;
-import io.github.ulysses4j.transformer.train.DivergedException;
+import io.github.ulysses4j.transformer.run.DivergedException;
+import io.github.ulysses4j.transformer.run.TrainingRun;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
-import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.util.List;
 
 /** One rank's work around the training loop: the memory check, the notices and the display. */

@@ -8,8 +8,6 @@ import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
-import io.github.ulysses4j.transformer.train.CheckpointManifest;
-import io.github.ulysses4j.transformer.train.CheckpointState;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

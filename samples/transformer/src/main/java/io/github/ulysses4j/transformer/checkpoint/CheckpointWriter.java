@@ -12,8 +12,6 @@ import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.model.Parameter;
 import io.github.ulysses4j.transformer.train.AdamW;
-import io.github.ulysses4j.transformer.train.CheckpointManifest;
-import io.github.ulysses4j.transformer.train.CheckpointState;
 import io.github.ulysses4j.transformer.train.FailTogether;
 import io.github.ulysses4j.transformer.train.Trainer;
 import java.io.IOException;

@@ -3,7 +3,6 @@ package io.github.ulysses4j.transformer.checkpoint;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.SmallFiles;
 import io.github.ulysses4j.transformer.files.ModelFolder;
-import io.github.ulysses4j.transformer.train.StartingPoint;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

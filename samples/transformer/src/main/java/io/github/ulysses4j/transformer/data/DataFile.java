@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.Utf8File;
 import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.io.IOException;
 import java.io.InputStream;

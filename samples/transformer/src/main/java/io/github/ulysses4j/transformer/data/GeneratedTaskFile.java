@@ -4,6 +4,9 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask;
+import io.github.ulysses4j.transformer.tasks.Haystack;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.Arrays;

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;

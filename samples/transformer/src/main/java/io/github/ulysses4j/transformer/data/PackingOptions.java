@@ -1,5 +1,7 @@
 package io.github.ulysses4j.transformer.data;
 
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
+
 /**
  * How documents are packed into rows.
  *

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.tasks.BuiltInText;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

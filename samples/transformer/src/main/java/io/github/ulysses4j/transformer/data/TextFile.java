@@ -3,6 +3,7 @@ package io.github.ulysses4j.transformer.data;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.CharBuffer;

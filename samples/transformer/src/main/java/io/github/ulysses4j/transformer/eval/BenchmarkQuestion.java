@@ -3,7 +3,7 @@ package io.github.ulysses4j.transformer.eval;
 import static io.github.ulysses4j.transformer.Refusal.require;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;

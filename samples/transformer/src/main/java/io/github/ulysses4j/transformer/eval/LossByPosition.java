@@ -2,8 +2,8 @@ package io.github.ulysses4j.transformer.eval;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Consumer;

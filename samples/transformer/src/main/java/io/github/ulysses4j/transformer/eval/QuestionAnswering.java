@@ -3,9 +3,9 @@ package io.github.ulysses4j.transformer.eval;
 import static io.github.ulysses4j.transformer.Refusal.require;
 
 import io.github.ulysses4j.transformer.data.JsonLinesFile;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;

@@ -2,9 +2,9 @@ package io.github.ulysses4j.transformer.eval;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.data.GeneratedTask;
-import io.github.ulysses4j.transformer.data.GeneratedTask.Sample;
 import io.github.ulysses4j.transformer.generate.Generator;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask.Sample;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.Consumer;

@@ -5,11 +5,11 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
 import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
 import io.github.ulysses4j.transformer.tokenizer.MissingTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;

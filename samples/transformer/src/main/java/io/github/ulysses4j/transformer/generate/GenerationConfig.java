@@ -94,11 +94,11 @@ public record GenerationConfig(JsonObject json, Set<Integer> endIds) {
   }
 
   private int count(String name, int fallback) {
-    return json.has(name) ? (int) json.whole(name, 0, Integer.MAX_VALUE) : fallback;
+    return json.has(name) ? (int) json.integer(name, 0, Integer.MAX_VALUE) : fallback;
   }
 
   private double fraction(String name, double fallback) {
-    double value = json.has(name) ? json.real(name) : fallback;
+    double value = json.has(name) ? json.number(name) : fallback;
     json.check(value >= 0 && value <= 1, name, "it must be from 0 to 1");
     return value;
   }

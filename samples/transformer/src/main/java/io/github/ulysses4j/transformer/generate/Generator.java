@@ -1,6 +1,6 @@
 package io.github.ulysses4j.transformer.generate;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.util.List;
 import java.util.Set;
 import java.util.function.IntConsumer;
@@ -43,7 +43,7 @@ public record Generator(
     long start = System.nanoTime();
     engine.clear();
     var history = new TokenHistory(prompt);
-    int last = extend(history, engine.read(prompt, listener::read));
+    int last = extend(history, engine.prefill(prompt, listener::read));
     long first = System.nanoTime();
     while (!endIds.contains(last) && listener.chose(last) && history.added() < maxTokens) {
       last = extend(history, engine.next(last));

@@ -32,7 +32,7 @@ public record InferenceEngine(Communicator world, Decoder decoder, LayerCaches c
    *
    * @param progress receives the size of each finished chunk
    */
-  public float[] read(int[] ids, IntConsumer progress) {
+  public float[] prefill(int[] ids, IntConsumer progress) {
     for (int start = 0, count; start < ids.length - 1; start += count) {
       count = Math.min(chunk, ids.length - 1 - start);
       var _ = broadcastAndRun(APPEND, Arrays.copyOfRange(ids, start, start + count));
@@ -61,8 +61,8 @@ public record InferenceEngine(Communicator world, Decoder decoder, LayerCaches c
   }
 
   /** Warms up the JIT with a short prefill and a few decode steps, and then clears the caches. */
-  public void rehearse(int tokens) {
-    var _ = read(new int[tokens], _ -> {});
+  public void warmUp(int tokens) {
+    var _ = prefill(new int[tokens], _ -> {});
     for (int step = 0; step < tokens / 8; step++) {
       var _ = next(0);
     }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.transformer.generate;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

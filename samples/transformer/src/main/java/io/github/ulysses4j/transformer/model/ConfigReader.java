@@ -75,7 +75,7 @@ final class ConfigReader {
     int dim = dim(hidden, heads);
     long length =
         json.has("max_position_embeddings")
-            ? json.whole("max_position_embeddings", 1, Long.MAX_VALUE)
+            ? json.integer("max_position_embeddings", 1, Long.MAX_VALUE)
             : family.length;
 
     Map<String, @Nullable Object> saved = json.fields();
@@ -95,7 +95,8 @@ final class ConfigReader {
             features(),
             json.positiveFloat("initializer_range", 0.02),
             json.has("pad_token_id")
-                ? Math.floorMod(json.whole("pad_token_id", -vocabulary, vocabulary - 1), vocabulary)
+                ? Math.floorMod(
+                    json.integer("pad_token_id", -vocabulary, vocabulary - 1), vocabulary)
                 : -1,
             length,
             Collections.unmodifiableMap(saved));
@@ -104,7 +105,7 @@ final class ConfigReader {
   }
 
   private int size(String name, int max) {
-    return (int) json.whole(name, 1, max);
+    return (int) json.integer(name, 1, max);
   }
 
   private int kvHeads(int heads) {
@@ -150,7 +151,7 @@ final class ConfigReader {
     long full =
         !qwen
             ? 0
-            : json.has("max_window_layers") ? json.whole("max_window_layers", 0, MAX_LAYERS) : 28;
+            : json.has("max_window_layers") ? json.integer("max_window_layers", 0, MAX_LAYERS) : 28;
     List<Integer> usual = IntStream.range(0, layers).mapToObj(i -> i < full ? 0 : window).toList();
     if (!json.has("layer_types")) {
       return usual;

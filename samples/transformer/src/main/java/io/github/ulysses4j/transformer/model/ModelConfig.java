@@ -50,7 +50,7 @@ public record ModelConfig(
     var settings = new JsonObject("the model's config", json);
     String name = "attention_dropout";
     settings.check(
-        !settings.has(name) || settings.real(name) == 0,
+        !settings.has(name) || settings.number(name) == 0,
         name,
         "the model trains without dropout. Set it to 0");
   }

@@ -92,15 +92,15 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
   }
 
   private static double factorOf(JsonObject rope) {
-    double factor = rope.real("factor");
+    double factor = rope.number("factor");
     rope.check(factor >= 1, "factor", "it must be at least 1");
     return factor;
   }
 
   /** Keeps the frequencies that rotate often in the original length, and scales the slow ones. */
   private static RotaryEmbedding llama3(JsonObject rope, double[] plain, double original) {
-    double few = rope.real("low_freq_factor");
-    double many = rope.real("high_freq_factor");
+    double few = rope.number("low_freq_factor");
+    double many = rope.number("high_freq_factor");
     rope.check(many > few, "high_freq_factor", "it must be above low_freq_factor");
     Share share = pair -> (original * plain[pair] / Math.TAU - few) / (many - few);
     return blend(plain, factorOf(rope), share, 1);
@@ -119,8 +119,8 @@ public record RotaryEmbedding(List<Double> frequencies, float scale) {
     double span = first == last ? 0.001 : last - first;
 
     double gain = 0.1 * Math.log(factor);
-    double above = rope.has("mscale") ? rope.real("mscale") : 0;
-    double below = rope.has("mscale_all_dim") ? rope.real("mscale_all_dim") : 0;
+    double above = rope.has("mscale") ? rope.number("mscale") : 0;
+    double below = rope.has("mscale_all_dim") ? rope.number("mscale_all_dim") : 0;
     double usual = above != 0 && below != 0 ? (1 + gain * above) / (1 + gain * below) : 1 + gain;
     return blend(
         plain,

@@ -21,7 +21,7 @@ import java.util.stream.Stream;
 /** Searches the strategies and meshes of a job. Any thread may use it. */
 public final class Planner {
   /** The most ranks that are planned for. */
-  public static final int MOST_RANKS = 1 << 16;
+  public static final int MAX_RANKS = 1 << 16;
 
   /** The upper limit of {@link #longest}, in tokens. */
   public static final long LONGEST = 1L << 36;

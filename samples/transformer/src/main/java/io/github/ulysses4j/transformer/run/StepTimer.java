@@ -2,25 +2,24 @@ package io.github.ulysses4j.transformer.run;
 
 import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.transformer.train.RankValues;
-import io.github.ulysses4j.transformer.train.StepReport;
 import io.github.ulysses4j.transformer.train.Trainer;
 import io.github.ulysses4j.transformer.train.TrainingMesh;
 import java.util.function.Supplier;
 
 /** Measures one step on a rank: its total time, and its waits for other ranks. */
-public final class StepTimer {
+final class StepTimer {
   private final TrainingMesh mesh;
   private long nanos;
   private long attentionNanos;
   private long zeroNanos;
   private long idleNanos;
 
-  public StepTimer(TrainingMesh mesh) {
+  StepTimer(TrainingMesh mesh) {
     this.mesh = mesh;
   }
 
   /** Times a part of the step, including the device work that it queued. */
-  public <T> T timeAndGet(Supplier<T> part) {
+  <T> T timeAndGet(Supplier<T> part) {
     Meter world = mesh.world().meter();
     Meter attention = mesh.sequenceGroup().meter();
     Meter zero = mesh.zeroGroup().meter();
@@ -34,7 +33,7 @@ public final class StepTimer {
     return result;
   }
 
-  public void time(Runnable part) {
+  void time(Runnable part) {
     var _ =
         timeAndGet(
             () -> {
@@ -44,7 +43,7 @@ public final class StepTimer {
   }
 
   /** Combines the times of all ranks. Every rank calls it. */
-  public StepReport report(long step, Trainer.Outcome outcome, double rate, long tokens) {
+  StepReport report(long step, Trainer.Outcome outcome, double rate, long tokens) {
     double peakBytes = (double) mesh.world().device().memory().peakBytes();
     double[] mine = {
       nanos / 1e9, peakBytes, attentionNanos / 1e9, zeroNanos / 1e9, idleNanos / 1e9

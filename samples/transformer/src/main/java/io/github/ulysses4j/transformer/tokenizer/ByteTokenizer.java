@@ -3,7 +3,6 @@ package io.github.ulysses4j.transformer.tokenizer;
 import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.util.Arrays;
 import java.util.List;
 

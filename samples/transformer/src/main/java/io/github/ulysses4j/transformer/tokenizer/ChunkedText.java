@@ -3,7 +3,6 @@ package io.github.ulysses4j.transformer.tokenizer;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -25,7 +24,7 @@ public class ChunkedText {
   }
 
   /** Returns the ids of a string. For a long one, it stops once there are {@code enough}. */
-  public static int[] encode(
+  static int[] encode(
       String string, Tokenizer tokenizer, long enough, boolean closes, String where) {
     if (string.length() <= MAX_UNCHUNKED) {
       return tokenizer.encode(new byte[0], string.getBytes(UTF_8), closes, where);

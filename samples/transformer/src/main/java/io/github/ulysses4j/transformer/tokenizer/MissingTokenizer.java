@@ -1,7 +1,6 @@
 package io.github.ulysses4j.transformer.tokenizer;
 
 import io.github.ulysses4j.transformer.Refusal;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.nio.file.Path;
 import java.util.List;
 

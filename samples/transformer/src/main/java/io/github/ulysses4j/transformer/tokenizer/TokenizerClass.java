@@ -159,7 +159,7 @@ enum TokenizerClass {
       boolean isStart = role.equals("bos_token");
       String token = AddedTokens.textOf(settings.get(role));
       if (token != null && (isStart ? starts : ends)) {
-        long id = vocabulary.whole(token, 0, Integer.MAX_VALUE);
+        long id = vocabulary.integer(token, 0, Integer.MAX_VALUE);
         tokens.put(token, Map.of("id", token, "ids", List.of(id), "tokens", List.of(token)));
         template.add(
             isStart ? 0 : template.size(),

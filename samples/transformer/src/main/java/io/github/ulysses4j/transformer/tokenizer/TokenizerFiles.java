@@ -5,7 +5,7 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.SmallFiles;
-import io.github.ulysses4j.transformer.data.Utf8File;
+import io.github.ulysses4j.transformer.Utf8File;
 import io.github.ulysses4j.transformer.tokenizer.AddedTokens.Token;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -200,7 +200,7 @@ public record TokenizerFiles(Path folder, Map<String, @Nullable Object> config) 
       JsonObject byText = read("added_tokens.json");
       for (String text : byText.fields().keySet()) {
         listed.put(
-            byText.whole(text, 0, Integer.MAX_VALUE), AddedTokens.withoutFlags(text, settings));
+            byText.integer(text, 0, Integer.MAX_VALUE), AddedTokens.withoutFlags(text, settings));
       }
       listed.putAll(inFile);
     }

@@ -10,10 +10,8 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.transformer.train.CheckpointManifest;
+import io.github.ulysses4j.transformer.run.TrainingRun;
 import io.github.ulysses4j.transformer.train.ParallelSetup;
-import io.github.ulysses4j.transformer.train.StartingPoint;
-import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;

@@ -8,6 +8,7 @@ import com.sun.management.ThreadMXBean;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
 import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import io.github.ulysses4j.transformer.JsonObject;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;

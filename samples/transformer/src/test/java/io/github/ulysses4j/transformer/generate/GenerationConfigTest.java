@@ -65,7 +65,7 @@ class GenerationConfigTest {
 
     run(
         engine -> {
-          float[] logits = engine.read(prompt, _ -> {});
+          float[] logits = engine.prefill(prompt, _ -> {});
           assertThat(
                   IntStream.range(0, 2000)
                       .map(_ -> sampler.choose(logits))

@@ -91,7 +91,7 @@ class InferenceEngineTest {
       int asked = ids.length - decoded;
       for (int at = asked - 1; at < ids.length; at++) {
         float[] found =
-            at < asked ? engine.read(Arrays.copyOf(ids, asked), _ -> {}) : engine.next(ids[at]);
+            at < asked ? engine.prefill(Arrays.copyOf(ids, asked), _ -> {}) : engine.next(ids[at]);
         assertThat(found)
             .as("logits at %d", at)
             .containsExactly(

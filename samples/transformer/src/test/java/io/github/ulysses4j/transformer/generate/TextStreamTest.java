@@ -2,9 +2,9 @@ package io.github.ulysses4j.transformer.generate;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
 import io.github.ulysses4j.transformer.tokenizer.HfTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import io.github.ulysses4j.transformer.tokenizer.TokenizerFiles;
 import java.io.IOException;
 import java.nio.file.Files;

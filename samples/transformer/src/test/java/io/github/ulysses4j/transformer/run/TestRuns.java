@@ -2,12 +2,10 @@ package io.github.ulysses4j.transformer.run;
 
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.checkpoint.StartingPoint;
 import io.github.ulysses4j.transformer.train.FailTogether;
 import io.github.ulysses4j.transformer.train.ParallelSetup;
-import io.github.ulysses4j.transformer.train.StartingPoint;
-import io.github.ulysses4j.transformer.train.StepReport;
 import io.github.ulysses4j.transformer.train.TrainingRecipe;
-import io.github.ulysses4j.transformer.train.TrainingRun;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -4,15 +4,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
-import io.github.ulysses4j.transformer.data.GeneratedTask;
-import io.github.ulysses4j.transformer.data.GeneratedTask.Sample;
-import io.github.ulysses4j.transformer.data.Haystack;
 import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.data.PackingOptions;
-import io.github.ulysses4j.transformer.data.PromptTemplates;
 import io.github.ulysses4j.transformer.data.RowStream;
-import io.github.ulysses4j.transformer.data.Tokenizer;
+import io.github.ulysses4j.transformer.tasks.GeneratedTask.Sample;
 import io.github.ulysses4j.transformer.tokenizer.ByteTokenizer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.transformer.data.PackingOptions;
 import io.github.ulysses4j.transformer.data.RowStream;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -88,10 +88,12 @@ final class ModelCase {
   /** Allows twice PyTorch's own error in bf16. The loss's tolerance follows from the logits'. */
   void checkBf16(Communicator world, ParallelSetup setup) {
     JsonObject peer = reference.object("pytorch_error").object("bfloat16");
-    double logits = 2 * peer.real("logits_max_abs");
+    double logits = 2 * peer.number("logits_max_abs");
     var tolerance =
         new Tolerance(
-            logits, logits / Math.sqrt(ids.length), 2 * peer.real("grad_max_abs_over_tensor_max"));
+            logits,
+            logits / Math.sqrt(ids.length),
+            2 * peer.number("grad_max_abs_over_tensor_max"));
     onRank(world, setup, DType.BF16, rank -> rank.checkWhole(tolerance));
   }
 
@@ -167,9 +169,11 @@ final class ModelCase {
     }
 
     private void checkPass(Outcome outcome, JsonObject json, String prefix, Tolerance tolerance) {
-      assertThat(outcome.loss()).as("loss").isCloseTo(json.real("loss"), within(tolerance.loss()));
+      assertThat(outcome.loss())
+          .as("loss")
+          .isCloseTo(json.number("loss"), within(tolerance.loss()));
       assertThat(outcome.norm())
-          .isCloseTo(json.real("grad_norm"), withinPercentage(100 * tolerance.gradient()));
+          .isCloseTo(json.number("grad_norm"), withinPercentage(100 * tolerance.gradient()));
       compare(
           prefix,
           unit -> trainer.layers().get(unit).gradientShard(),

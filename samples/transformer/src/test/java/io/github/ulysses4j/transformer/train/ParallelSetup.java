@@ -7,6 +7,7 @@ import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.transformer.checkpoint.StartingPoint;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelContext;
 import io.github.ulysses4j.transformer.model.OffloadStore;

@@ -1,8 +1,8 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer.tasks;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.tasks.BuiltInText;
+import io.github.ulysses4j.transformer.Utf8File;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.SortedMap;

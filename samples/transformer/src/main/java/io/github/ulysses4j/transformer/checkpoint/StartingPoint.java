@@ -1,9 +1,11 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.checkpoint;
 
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.files.StoredWeights;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
 import io.github.ulysses4j.transformer.model.RandomWeights;
+import io.github.ulysses4j.transformer.train.AdamW;
+import io.github.ulysses4j.transformer.train.Trainer;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
@@ -74,7 +76,7 @@ public record StartingPoint(
     return resumed.isPresent() ? List.of(AdamW.Part.values()) : List.of(AdamW.Part.WEIGHT);
   }
 
-  public List<Path> filesOf(AdamW.Part part) {
+  List<Path> filesOf(AdamW.Part part) {
     return resumed.isPresent()
         ? manifest.orElseThrow().filesOf(part, ParameterGroup.of(model.config()).size())
         : model.weightFiles();

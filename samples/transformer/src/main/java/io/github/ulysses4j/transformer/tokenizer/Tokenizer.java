@@ -1,8 +1,7 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer.tokenizer;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.transformer.tokenizer.ChunkedText;
 import java.util.List;
 
 /** Turns text into token ids, and back. Whoever makes one closes it. */

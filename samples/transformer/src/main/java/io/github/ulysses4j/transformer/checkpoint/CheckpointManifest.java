@@ -1,4 +1,4 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.checkpoint;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
@@ -6,6 +6,7 @@ import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ParameterGroup;
+import io.github.ulysses4j.transformer.train.AdamW;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
@@ -49,19 +50,19 @@ public record CheckpointManifest(
     }
     JsonObject ours = json.object(KEY);
     ours.check(
-        ours.whole("format", 1, Integer.MAX_VALUE) == FORMAT,
+        ours.integer("format", 1, Integer.MAX_VALUE) == FORMAT,
         "format",
         "this release reads format %d. Use the newer one that wrote it".formatted(FORMAT));
     JsonObject sums = ours.object("crc32c");
     var checksums = new TreeMap<String, Long>();
-    sums.fields().keySet().forEach(file -> checksums.put(file, sums.whole(file, 0, 0xffffffffL)));
+    sums.fields().keySet().forEach(file -> checksums.put(file, sums.integer(file, 0, 0xffffffffL)));
     List<?> listed = ours.has("absent") ? ours.list("absent") : List.of();
     List<String> absent = ModelFolder.COMPANIONS.stream().filter(listed::contains).toList();
     return Optional.of(
-        new CheckpointManifest(folder, ours.whole("step", 0, Long.MAX_VALUE), checksums, absent));
+        new CheckpointManifest(folder, ours.integer("step", 0, Long.MAX_VALUE), checksums, absent));
   }
 
-  public static String fileOf(AdamW.Part part, long step, int unit, int units) {
+  static String fileOf(AdamW.Part part, long step, int unit, int units) {
     String stem =
         switch (part) {
           case WEIGHT -> "model";
@@ -73,14 +74,14 @@ public record CheckpointManifest(
   }
 
   /** Returns the step in a checkpoint file's name, or -1 for any other file. */
-  public static long stepOf(String name) {
+  static long stepOf(String name) {
     Matcher file = STEP_FILE.matcher(name);
     return file.matches()
         ? Long.parseLong(Objects.requireNonNullElse(file.group(1), file.group(2)))
         : -1;
   }
 
-  public static String stateFileOf(long step) {
+  static String stateFileOf(long step) {
     return "training/state-step" + step + ".json";
   }
 
@@ -133,7 +134,7 @@ public record CheckpointManifest(
     }
   }
 
-  public static long checksumOf(Path file) throws IOException {
+  static long checksumOf(Path file) throws IOException {
     var sum = new CRC32C();
     ByteBuffer buffer = ByteBuffer.allocate(1 << 18);
     try (var channel = FileChannel.open(file)) {
@@ -145,7 +146,7 @@ public record CheckpointManifest(
   }
 
   /** Returns the safetensors index that holds this manifest. */
-  public byte[] index(List<ParameterGroup> units) {
+  byte[] index(List<ParameterGroup> units) {
     var weightMap = new TreeMap<String, String>();
     for (int unit = 0; unit < units.size(); unit++) {
       String file = fileOf(AdamW.Part.WEIGHT, step, unit, units.size());

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.run;
 
 /** The loss or its gradient is not finite. All ranks throw it at the same step. */
 public final class DivergedException extends RuntimeException {

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.run;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
@@ -7,15 +7,17 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointManifest;
+import io.github.ulysses4j.transformer.checkpoint.CheckpointState;
 import io.github.ulysses4j.transformer.checkpoint.CheckpointWriter;
 import io.github.ulysses4j.transformer.checkpoint.LostTokenizerCheck;
 import io.github.ulysses4j.transformer.checkpoint.MetadataFiles;
+import io.github.ulysses4j.transformer.checkpoint.StartingPoint;
 import io.github.ulysses4j.transformer.data.DataPosition;
 import io.github.ulysses4j.transformer.data.DataSummary;
 import io.github.ulysses4j.transformer.data.PackedRow;
 import io.github.ulysses4j.transformer.data.PackingOptions;
 import io.github.ulysses4j.transformer.data.RowStream;
-import io.github.ulysses4j.transformer.data.Tokenizer;
 import io.github.ulysses4j.transformer.files.ModelFolder;
 import io.github.ulysses4j.transformer.model.ModelConfig;
 import io.github.ulysses4j.transformer.model.ModelContext;
@@ -23,7 +25,12 @@ import io.github.ulysses4j.transformer.model.OffloadStore;
 import io.github.ulysses4j.transformer.model.ShardedTransformer;
 import io.github.ulysses4j.transformer.plan.TrainingJob;
 import io.github.ulysses4j.transformer.plan.TrainingMemory;
-import io.github.ulysses4j.transformer.run.StepTimer;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
+import io.github.ulysses4j.transformer.train.ExecutionConfig;
+import io.github.ulysses4j.transformer.train.FailTogether;
+import io.github.ulysses4j.transformer.train.Trainer;
+import io.github.ulysses4j.transformer.train.TrainingMesh;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.Deque;

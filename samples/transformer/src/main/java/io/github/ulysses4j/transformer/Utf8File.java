@@ -1,9 +1,8 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.github.ulysses4j.transformer.Refusal;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;

@@ -1,9 +1,10 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.checkpoint;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.transformer.JsonObject;
 import io.github.ulysses4j.transformer.data.DataPosition;
 import io.github.ulysses4j.transformer.data.RowStream;
+import io.github.ulysses4j.transformer.train.TrainingRecipe;
 import java.util.Map;
 import java.util.TreeMap;
 
@@ -37,10 +38,10 @@ public record CheckpointState(
                 .map(path -> json.path("data", String.valueOf(path)))
                 .toList(),
             json.flag("shuffle", false),
-            json.whole("seed", Long.MIN_VALUE, Long.MAX_VALUE),
+            json.integer("seed", Long.MIN_VALUE, Long.MAX_VALUE),
             small(json, "seq", 1),
             batch,
-            (int) json.whole("accumulate", 1, Integer.MAX_VALUE / batch),
+            (int) json.integer("accumulate", 1, Integer.MAX_VALUE / batch),
             count(json, "steps"),
             dtype.equals("bf16") ? DType.BF16 : DType.F32,
             new TrainingRecipe.Optimizer(
@@ -67,25 +68,25 @@ public record CheckpointState(
         dataParallel,
         position,
         count(at, "fingerprint"),
-        !json.has("dataRules") || json.whole("dataRules", 1, 2) == 1);
+        !json.has("dataRules") || json.integer("dataRules", 1, 2) == 1);
   }
 
   private static double below(double bound, JsonObject json, String name) {
-    double value = json.real(name);
+    double value = json.number(name);
     json.check(value >= 0 && value < bound, name, "it must be at least 0, and below " + bound);
     return value;
   }
 
   private static long count(JsonObject json, String name) {
-    return json.whole(name, 0, Long.MAX_VALUE);
+    return json.integer(name, 0, Long.MAX_VALUE);
   }
 
   private static int small(JsonObject json, String name, int min) {
-    return (int) json.whole(name, min, Integer.MAX_VALUE);
+    return (int) json.integer(name, min, Integer.MAX_VALUE);
   }
 
   /** Returns the stored fields. The names are literals, so renaming code cannot change them. */
-  public Map<String, Object> json() {
+  Map<String, Object> json() {
     TrainingRecipe.Optimizer adam = recipe.optimizer();
     var json = new TreeMap<String, Object>();
     json.put("step", step);

@@ -1,8 +1,9 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer.tasks;
 
 import static io.github.ulysses4j.transformer.Refusal.require;
 
-import io.github.ulysses4j.transformer.data.PromptTemplates.Kind;
+import io.github.ulysses4j.transformer.tasks.PromptTemplates.Kind;
+import io.github.ulysses4j.transformer.tokenizer.Tokenizer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.transformer.train;
+package io.github.ulysses4j.transformer.run;
 
 /**
  * One finished step, identical on all ranks. Waiting times are means over the ranks.

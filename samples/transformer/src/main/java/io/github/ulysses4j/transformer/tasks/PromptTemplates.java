@@ -1,4 +1,4 @@
-package io.github.ulysses4j.transformer.data;
+package io.github.ulysses4j.transformer.tasks;
 
 import io.github.ulysses4j.transformer.JsonObject;
 import java.nio.file.Path;
