@@ -5,7 +5,7 @@ import io.github.ulysses4j.memory.DType;
 import java.util.List;
 
 /** The FlashAttention-2 kernels, for sm_80 and later. It repeats their headers' tile shapes. */
-record AmpereFamily(DType dtype, boolean general, int dim) implements Family {
+record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFamily {
   private static final AmpereFamily F32 = new AmpereFamily(DType.F32, true, 256);
 
   static AmpereFamily of(

@@ -69,8 +69,8 @@ final class CudaDecoder implements PageKernel.Decoder {
     }
   }
 
-  private Struct entries() {
-    var struct = new Struct(gpu, Math.multiplyExact(ENTRY_BYTES, pages.pages().size()));
+  private KernelStruct entries() {
+    var struct = new KernelStruct(gpu, Math.multiplyExact(ENTRY_BYTES, pages.pages().size()));
     for (int i = 0; i < pages.pages().size(); i++) {
       Page page = pages.pages().get(i);
       Tensor scales = page.scales();
@@ -106,7 +106,7 @@ final class CudaDecoder implements PageKernel.Decoder {
     try (var scratch = TensorArena.on(gpu)) {
       // Sized for the most splits, so that every step finds the same block in the pool.
       Tensor partials = scratch.allocate(DType.F32, wanted * allRows * (valueDim + 1));
-      var struct = new Struct(gpu, PARAMS_BYTES).rows(q).rows(into.out()).rows(into.lse());
+      var struct = new KernelStruct(gpu, PARAMS_BYTES).rows(q).rows(into.out()).rows(into.lse());
       struct.pointer(table).pointer(partials).pointer(slopes(queries, scratch)).uses(foreign);
       struct.fields.putLong(first).putLong(first + keys).putLong(step);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());
@@ -115,7 +115,7 @@ final class CudaDecoder implements PageKernel.Decoder {
       struct.ints(dim, valueDim, CudaRowOps.codeOf(q.dtype()), CudaRowOps.codeOf(stored));
       struct.ints(aligned ? 1 : 0).fields.putFloat(options.scale(dim)).putFloat(options.softcap());
 
-      Modules modules = Modules.of(gpu);
+      LoadedKernels modules = LoadedKernels.of(gpu);
       int shared = sharedBytes(blockRows, dim, valueDim);
       struct.launch(modules.decodeKernel(gpu, SPLITS), blocks * splits, TILE, shared);
       struct.launch(modules.decodeKernel(gpu, MERGE), allRows, MERGE_THREADS, 0);
@@ -131,7 +131,7 @@ final class CudaDecoder implements PageKernel.Decoder {
     double partials = Math.max(rows, splitRows) * (shape.valueDim() + 1) * Float.BYTES;
     return (double) MemoryPool.blockSize((long) partials)
         + 2.0 * (double) pages * ENTRY_BYTES
-        + (double) Tables.roundedBytes(2L * (shape.heads() + 1));
+        + (double) OptionArrays.roundedBytes(2L * (shape.heads() + 1));
   }
 
   /** Adds up the arrays of the kernel's {@code Shared}, in which K and V take turns. */
@@ -157,7 +157,7 @@ final class CudaDecoder implements PageKernel.Decoder {
   private static Tensor upload(byte[] bytes, TensorArena arena) {
     Tensor host = Tensor.wrap(MemorySegment.ofArray(bytes), DType.U8, bytes.length);
     Tensor table = arena.allocate(DType.U8, Long.highestOneBit(2L * bytes.length - 1));
-    int piece = Tables.UPLOAD_WORDS * Integer.BYTES;
+    int piece = OptionArrays.UPLOAD_WORDS * Integer.BYTES;
     for (int start = 0; start < bytes.length; start += piece) {
       int count = Math.min(piece, bytes.length - start);
       table.slice(0, start, count).copyFrom(host.slice(0, start, count));

@@ -7,8 +7,8 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.attention.cuda.Family.Pass;
-import io.github.ulysses4j.attention.cuda.Params.Runs;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.internal.BackwardItems;
 import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -22,35 +22,35 @@ import java.util.stream.Stream;
 /** FlashAttention on a GPU: queues the kernels of a checked call on the device's stream. */
 public final class CudaKernel implements LocalAttention {
   private final CudaDevice device;
-  private final Modules modules;
-  private final Settings settings;
-  private final Dispatch dispatch;
+  private final LoadedKernels modules;
+  private final KernelSettings settings;
+  private final KernelDispatcher dispatch;
   private final int multiprocessors;
   private volatile boolean ranAmpere;
   private volatile boolean ranHopper;
 
   /** Makes the kernel, by the system properties as they are now. It loads nothing yet. */
   public CudaKernel(CudaDevice device) {
-    this(device, Settings.fromProperties());
+    this(device, KernelSettings.fromProperties());
   }
 
-  private CudaKernel(CudaDevice device, Settings settings) {
-    this(device, settings, family -> Guard.trusts(device, family, settings));
+  private CudaKernel(CudaDevice device, KernelSettings settings) {
+    this(device, settings, family -> KernelSelfTest.trusts(device, family, settings));
   }
 
-  CudaKernel(CudaDevice device, Settings settings, Predicate<Family> trusted) {
+  CudaKernel(CudaDevice device, KernelSettings settings, Predicate<KernelFamily> trusted) {
     this.device = device;
-    this.modules = Modules.of(device);
+    this.modules = LoadedKernels.of(device);
     this.settings = settings;
-    dispatch = new Dispatch(device, settings, trusted);
+    dispatch = new KernelDispatcher(device, settings, trusted);
     multiprocessors = device.gpu().multiprocessors();
   }
 
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
-    var params = new Params(call, into.out(), into.lse(), null);
+    var params = new AttentionParams(call, into.out(), into.lse(), null);
     try (var scratch = TensorArena.on(device)) {
-      launch(dispatch.familyFor(params), Pass.FORWARD, params, new Tables(call, scratch));
+      launch(dispatch.familyFor(params), Pass.FORWARD, params, new OptionArrays(call, scratch));
     }
   }
 
@@ -62,7 +62,7 @@ public final class CudaKernel implements LocalAttention {
       Tensor delta,
       Gradients into,
       boolean accumulate) {
-    BackwardItems items = itemsOf(call).within(Tables.longestDocument(call));
+    BackwardItems items = itemsOf(call).within(OptionArrays.longestDocument(call));
     boolean atomic = items.isAtomic();
     boolean shared = items.shareKeys();
     try (var scratch = TensorArena.on(device)) {
@@ -71,12 +71,12 @@ public final class CudaKernel implements LocalAttention {
               atomic ? wide(into.dq(), scratch) : into.dq(),
               shared ? wide(into.dk(), scratch) : into.dk(),
               shared ? wide(into.dv(), scratch) : into.dv());
-      BiFunction<Boolean, Runs, Params> paramsOf =
+      BiFunction<Boolean, Runs, AttentionParams> paramsOf =
           (adds, runs) ->
-              new Params(call, dout, lse, new Params.Backward(delta, sums, adds, atomic, runs));
-      Params whole = paramsOf.apply(accumulate, Runs.WHOLE);
-      Family family = dispatch.familyFor(whole);
-      var tables = new Tables(call, scratch);
+              new AttentionParams(call, dout, lse, new AttentionParams.Backward(delta, sums, adds, atomic, runs));
+      AttentionParams whole = paramsOf.apply(accumulate, Runs.WHOLE);
+      KernelFamily family = dispatch.familyFor(whole);
+      var tables = new OptionArrays(call, scratch);
       if (!accumulate && atomic) {
         sums.dq().fill(0);
       }
@@ -116,10 +116,10 @@ public final class CudaKernel implements LocalAttention {
     }
   }
 
-  private void launch(Family family, Pass pass, Params params, Tables tables) {
+  private void launch(KernelFamily family, Pass pass, AttentionParams params, OptionArrays tables) {
     Tensor own = pass == Pass.BACKWARD ? params.call().k() : params.call().q();
-    Tables.Documents documents = tables.documents(pass == Pass.BACKWARD);
-    Family.Block block = family.block(pass);
+    OptionArrays.Documents documents = tables.documents(pass == Pass.BACKWARD);
+    KernelFamily.Block block = family.block(pass);
     long stripsOfARun =
         documents.count() == 0
             ? Math.ceilDiv(own.size(1), block.rows())
@@ -127,13 +127,13 @@ public final class CudaKernel implements LocalAttention {
     long strips = stripsOfARun * params.runs().count();
     boolean byQueryHeads = params.backward() != null && params.backward().atomic();
     long blocks = strips * own.size(0) * (byQueryHeads ? params.call().q() : own).size(2);
-    Struct struct = params.write(device, tables, documents);
+    KernelStruct struct = params.write(device, tables, documents);
     CudaFunction kernel = modules.kernel(device, family, pass);
     if (family instanceof HopperFamily hopper) {
-      Struct.requireCountable(kernel, blocks);
+      KernelStruct.requireCountable(kernel, blocks);
       var launch = new HopperLaunch(hopper, params, settings);
       HopperLaunch.Grid grid = launch.grid(blocks, documents.count(), multiprocessors);
-      Struct more = launch.write(device, strips, grid);
+      KernelStruct more = launch.write(device, strips, grid);
       struct.launch(kernel, grid.blocks(), block.threads(), block.sharedBytes(), more);
       ranHopper = true;
     } else {
@@ -146,7 +146,7 @@ public final class CudaKernel implements LocalAttention {
 
   @Override
   public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    for (Family family : dispatch.familiesFor(shape, options)) {
+    for (KernelFamily family : dispatch.familiesFor(shape, options)) {
       modules.kernel(device, family, Pass.FORWARD);
     }
     modules.rowKernel(device, "delta_rows");
@@ -154,7 +154,7 @@ public final class CudaKernel implements LocalAttention {
 
   @Override
   public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    return Tables.blockBytes(device, options, shape.batch(), shape.heads());
+    return OptionArrays.blockBytes(device, options, shape.batch(), shape.heads());
   }
 
   @Override

@@ -13,8 +13,8 @@ import java.util.List;
 public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
   @Override
   public void prepare(AttentionShape shape, long tokens, boolean int8) {
-    Modules.of(gpu).rowKernel(gpu, "quantize_rows");
-    Modules.of(gpu).decodeKernel(gpu, CudaDecoder.SPLITS);
+    LoadedKernels.of(gpu).rowKernel(gpu, "quantize_rows");
+    LoadedKernels.of(gpu).decodeKernel(gpu, CudaDecoder.SPLITS);
   }
 
   @Override

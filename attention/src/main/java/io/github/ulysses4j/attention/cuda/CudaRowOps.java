@@ -18,13 +18,13 @@ public final class CudaRowOps {
 
   /** Merges a partial result into an f32 one. */
   public static void merge(CudaDevice gpu, Tensor out, Tensor lse, Tensor other, Tensor otherLse) {
-    Struct struct = new Struct(gpu, BYTES).rows(out).rows(other).rows(lse).rows(otherLse);
+    KernelStruct struct = new KernelStruct(gpu, BYTES).rows(out).rows(other).rows(lse).rows(otherLse);
     byRows(gpu, "merge_rows", struct, out, other);
   }
 
   /** Writes {@code rowsum(dout * out)}. */
   public static void delta(CudaDevice gpu, Tensor delta, Tensor out, Tensor dout) {
-    Struct struct = new Struct(gpu, BYTES).rows(out).rows(dout).rows(delta).rows(null);
+    KernelStruct struct = new KernelStruct(gpu, BYTES).rows(out).rows(dout).rows(delta).rows(null);
     byRows(gpu, "delta_rows", struct, out, dout);
   }
 
@@ -33,21 +33,21 @@ public final class CudaRowOps {
       CudaDevice gpu, Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
     long heads = lse.size(1);
     try (var scratch = TensorArena.on(gpu)) {
-      Tensor table = scratch.allocate(DType.F32, Tables.roundedBytes(heads) / Float.BYTES);
+      Tensor table = scratch.allocate(DType.F32, OptionArrays.roundedBytes(heads) / Float.BYTES);
       Tensor here = table.slice(0, 0, heads).copyFrom(sinks);
-      var struct = new Struct(gpu, BYTES).rows(byHeads(dsinks)).rows(byHeads(here));
+      var struct = new KernelStruct(gpu, BYTES).rows(byHeads(dsinks)).rows(byHeads(here));
       struct.rows(lse).rows(delta).fields.putLong(lse.elementCount());
       struct.ints(lse.size(2), heads);
-      struct.launch(Modules.of(gpu).rowKernel(gpu, "sink_gradient"), heads, THREADS, 0);
+      struct.launch(LoadedKernels.of(gpu).rowKernel(gpu, "sink_gradient"), heads, THREADS, 0);
     }
   }
 
   static void quantize(CudaDevice gpu, Conversion conversion) {
     Tensor plain = conversion.plain();
-    Struct struct = withSizes(tensorsOf(gpu, conversion), plain, conversion.coded().codes());
+    KernelStruct struct = withSizes(tensorsOf(gpu, conversion), plain, conversion.coded().codes());
     long blocks = plain.size(0) * plain.size(2);
     struct.ints(conversion.earlier());
-    struct.launch(Modules.of(gpu).rowKernel(gpu, "quantize_rows"), blocks, THREADS, 0);
+    struct.launch(LoadedKernels.of(gpu).rowKernel(gpu, "quantize_rows"), blocks, THREADS, 0);
   }
 
   static void dequantize(CudaDevice gpu, Conversion conversion) {
@@ -55,9 +55,9 @@ public final class CudaRowOps {
     byRows(gpu, "dequantize_rows", tensorsOf(gpu, conversion), conversion.plain(), codes);
   }
 
-  private static Struct tensorsOf(CudaDevice gpu, Conversion conversion) {
+  private static KernelStruct tensorsOf(CudaDevice gpu, Conversion conversion) {
     Int8Rows coded = conversion.coded();
-    Struct struct = new Struct(gpu, BYTES).rows(conversion.plain());
+    KernelStruct struct = new KernelStruct(gpu, BYTES).rows(conversion.plain());
     return struct.rows(coded.codes()).rows(coded.scales()).rows(coded.grids());
   }
 
@@ -65,12 +65,12 @@ public final class CudaRowOps {
     return vector.unsqueeze(0).unsqueeze(2);
   }
 
-  private static void byRows(CudaDevice gpu, String name, Struct struct, Tensor a, Tensor b) {
+  private static void byRows(CudaDevice gpu, String name, KernelStruct struct, Tensor a, Tensor b) {
     long blocks = Math.ceilDiv(a.size(0) * a.size(1) * a.size(2), ROWS_PER_BLOCK);
-    withSizes(struct, a, b).launch(Modules.of(gpu).rowKernel(gpu, name), blocks, THREADS, 0);
+    withSizes(struct, a, b).launch(LoadedKernels.of(gpu).rowKernel(gpu, name), blocks, THREADS, 0);
   }
 
-  private static Struct withSizes(Struct struct, Tensor a, Tensor b) {
+  private static KernelStruct withSizes(KernelStruct struct, Tensor a, Tensor b) {
     struct.fields.putLong(a.size(0) * a.size(1) * a.size(2));
     return struct.ints(a.size(1), a.size(2), a.size(3), codeOf(a.dtype()), codeOf(b.dtype()));
   }

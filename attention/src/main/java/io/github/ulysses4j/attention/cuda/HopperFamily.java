@@ -12,7 +12,7 @@ import java.util.concurrent.ConcurrentHashMap;
  *
  * @param tiling 0, or in bf16 one of the alternatives that the GPU check times
  */
-record HopperFamily(DType dtype, int dim, int tiling) implements Family {
+record HopperFamily(DType dtype, int dim, int tiling) implements KernelFamily {
   static final int TILINGS = 3;
 
   private static final int SHARED_BYTES = 227 << 10;

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.cuda.Family.Pass;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.TensorMaps.Flat;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -9,7 +9,7 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.stream.Stream;
 
 /** The grid of a Hopper kernel, and the struct of hopper/launch.cuh. */
-record HopperLaunch(HopperFamily family, Params params, Settings settings) {
+record HopperLaunch(HopperFamily family, AttentionParams params, KernelSettings settings) {
   private static final int BYTES = 704;
   private static final int WARP_ROWS = 16;
 
@@ -28,9 +28,9 @@ record HopperLaunch(HopperFamily family, Params params, Settings settings) {
   record Grid(long blocks, long stripsInABlock) {}
 
   /** Returns whether TMA can address the tensors of an aligned call that is not empty. */
-  static boolean canAddress(Params params) {
+  static boolean canAddress(AttentionParams params) {
     var call = params.call();
-    Params.Backward backward = params.backward();
+    AttentionParams.Backward backward = params.backward();
     return Stream.of(call.q(), call.k(), call.v(), params.out()).allMatch(TensorMaps::canDescribe)
         && (backward == null
             || (TensorMaps.canDescribe(backward.into().dq())
@@ -64,11 +64,11 @@ record HopperLaunch(HopperFamily family, Params params, Settings settings) {
     return (params.backward() == null ? 4 : 10) * keys * call.q().elementCount();
   }
 
-  Struct write(CudaDevice device, long stripsInAHead, Grid grid) {
+  KernelStruct write(CudaDevice device, long stripsInAHead, Grid grid) {
     var call = params.call();
-    Params.Backward backward = params.backward();
+    AttentionParams.Backward backward = params.backward();
     Pass pass = backward == null ? Pass.FORWARD : Pass.BACKWARD;
-    var struct = new Struct(device, BYTES);
+    var struct = new KernelStruct(device, BYTES);
     struct.fields.put(TensorMaps.of(device, call.q(), family.queries(pass)));
     struct.fields.put(TensorMaps.of(device, call.k(), family.keys(pass)));
     struct.fields.put(TensorMaps.of(device, call.v(), family.keys(pass)));

@@ -1,6 +1,6 @@
 /**
- * Attention on one GPU. {@link Dispatch} picks a {@link Family} of kernels for each call, and
- * {@link CudaKernel} describes the call to it in {@link Params} and {@link Tables}. The kernels are
+ * Attention on one GPU. {@link KernelDispatcher} picks a {@link KernelFamily} of kernels for each call, and
+ * {@link CudaKernel} describes the call to it in {@link AttentionParams} and {@link OptionArrays}. The kernels are
  * in the module {@code native}.
  */
 @NullMarked

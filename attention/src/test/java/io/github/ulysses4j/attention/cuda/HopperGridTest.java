@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.HopperLaunch.Grid;
-import io.github.ulysses4j.attention.cuda.Settings.Kernels;
+import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.memory.Tensor;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -30,8 +30,8 @@ class HopperGridTest {
     var launch =
         new HopperLaunch(
             new HopperFamily(BF16, 128, 0),
-            new Params(call, q, q, null),
-            new Settings(Kernels.AUTO, 0, 0, limit, 0, 0));
+            new AttentionParams(call, q, q, null),
+            new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0));
     assertThat(launch.grid(tokens / 128 * 16, documents, 132)).isEqualTo(new Grid(blocks, each));
   }
 }

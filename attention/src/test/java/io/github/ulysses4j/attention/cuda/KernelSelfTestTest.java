@@ -9,7 +9,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.cuda.Settings.Kernels;
+import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -26,9 +26,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 @NeedsGpu
-class GuardTest {
-  private static final Settings AUTO = new Settings(Kernels.AUTO, 0, 0, 0, 0, 0);
-  private static final Family HOPPER = new HopperFamily(DType.BF16, 64, 0);
+class KernelSelfTestTest {
+  private static final KernelSettings AUTO = new KernelSettings(Kernels.AUTO, 0, 0, 0, 0, 0);
+  private static final KernelFamily HOPPER = new HopperFamily(DType.BF16, 64, 0);
 
   @ParameterizedTest
   @ValueSource(strings = {"out", "dq", "dk"})
@@ -38,7 +38,7 @@ class GuardTest {
       assertThatIllegalStateException()
           .isThrownBy(
               () ->
-                  new Guard(family)
+                  new KernelSelfTest(family)
                       .trusts(device, AUTO, gpu -> new Faulty(kernel(gpu, family, 0), wrong)))
           .withMessageContainingAll("plain_bf16_64", " of " + wrong, "Use the CPU");
     }
@@ -50,7 +50,7 @@ class GuardTest {
   @NeedsGpu(hopper = true)
   void warnsOnceAndLeavesAWrongHopperKernelOut(String wrong) {
     try (var device = CudaDevice.open(0)) {
-      var guard = new Guard(HOPPER);
+      var guard = new KernelSelfTest(HOPPER);
       Function<CudaDevice, LocalAttention> faulty =
           gpu -> new Faulty(kernel(gpu, HOPPER, 0), wrong);
       LocalAttention kernel =
@@ -64,7 +64,7 @@ class GuardTest {
       assertThat(warningsOf(fallsBack)).isEmpty();
       assertThatIllegalStateException()
           .isThrownBy(
-              () -> guard.trusts(device, new Settings(Kernels.HOPPER, 0, 0, 0, 0, 0), faulty))
+              () -> guard.trusts(device, new KernelSettings(Kernels.HOPPER, 0, 0, 0, 0, 0), faulty))
           .withMessageContainingAll("hopper_bf16_64", "ulysses4j.cuda.kernels to ampere");
     }
   }
@@ -74,7 +74,7 @@ class GuardTest {
   @NeedsGpu(hopper = true, emulator = true)
   void aWaitThatRunsOutTrapsAndSparesTheCallersContext() {
     try (var device = CudaDevice.open(0)) {
-      var guard = new Guard(HOPPER);
+      var guard = new KernelSelfTest(HOPPER);
       List<String> warnings =
           warningsOf(
               () ->
@@ -90,16 +90,16 @@ class GuardTest {
   @Tag("hopper")
   @NeedsGpu(hopper = true)
   void keepsToItsOwnWaitLimit() {
-    var impatient = new Settings(Kernels.AUTO, 2, 1, 0, 0, 0);
+    var impatient = new KernelSettings(Kernels.AUTO, 2, 1, 0, 0, 0);
     assertThat(AUTO.toGuard(HOPPER).waitLimit()).isPositive();
     try (var device = CudaDevice.open(0)) {
-      assertThat(Guard.trusts(device, new HopperFamily(DType.BF16, 64, 2), impatient)).isTrue();
+      assertThat(KernelSelfTest.trusts(device, new HopperFamily(DType.BF16, 64, 2), impatient)).isTrue();
     }
   }
 
-  private static LocalAttention kernel(CudaDevice gpu, Family family, int waitLimit) {
+  private static LocalAttention kernel(CudaDevice gpu, KernelFamily family, int waitLimit) {
     return new CudaKernel(
-        gpu, new Settings(AUTO.toGuard(family).kernels(), 0, waitLimit, 0, 0, 0), _ -> true);
+        gpu, new KernelSettings(AUTO.toGuard(family).kernels(), 0, waitLimit, 0, 0, 0), _ -> true);
   }
 
   /** Runs a forward pass, and returns the name of the kernels that took it. */

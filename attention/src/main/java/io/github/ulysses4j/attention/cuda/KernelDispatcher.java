@@ -3,8 +3,8 @@ package io.github.ulysses4j.attention.cuda;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.cuda.Family.Pass;
-import io.github.ulysses4j.attention.cuda.Settings.Kernels;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -13,17 +13,17 @@ import java.util.List;
 import java.util.function.Predicate;
 
 /** Chooses a call's kernels: Hopper's where they cover it, and Ampere's for the rest. */
-final class Dispatch {
+final class KernelDispatcher {
   /** Code for sm_90a runs on no other architecture, older or newer. */
   private static final int HOPPER = 90;
 
   private final CudaDevice device;
-  private final Settings settings;
-  private final Predicate<Family> trusted;
+  private final KernelSettings settings;
+  private final Predicate<KernelFamily> trusted;
   private final boolean prefersHopper;
 
   /** {@code trusted} may refuse a Hopper family, and throws where there is no other. */
-  Dispatch(CudaDevice device, Settings settings, Predicate<Family> trusted) {
+  KernelDispatcher(CudaDevice device, KernelSettings settings, Predicate<KernelFamily> trusted) {
     this.device = device;
     this.settings = settings;
     this.trusted = trusted;
@@ -31,7 +31,7 @@ final class Dispatch {
     Checks.require(
         settings.kernels() != Kernels.HOPPER || capability == HOPPER,
         "%s is hopper, but those kernels run on sm_90 alone, and %s is sm_%d. Set it to auto.",
-        Settings.KERNELS,
+        KernelSettings.KERNELS,
         device.gpu(),
         capability);
     prefersHopper = settings.kernels() != Kernels.AMPERE && capability == HOPPER;
@@ -41,17 +41,17 @@ final class Dispatch {
     return prefersHopper;
   }
 
-  Family familyFor(Params params) {
+  KernelFamily familyFor(AttentionParams params) {
     AttentionCall call = params.call();
     Tensor q = call.q();
     long longest = Math.max(q.size(0), Math.max(q.size(1), call.k().size(1)));
     Checks.require(
-        longest <= Params.MAX_LENGTH,
+        longest <= AttentionParams.MAX_LENGTH,
         "q is %s and k is %s, but one call on a GPU takes up to %d tokens or batch rows."
             + " Use a ring, or call it on pieces.",
         q,
         call.k(),
-        Params.MAX_LENGTH);
+        AttentionParams.MAX_LENGTH);
     int dim = (int) q.size(3);
     int valueDim = (int) call.v().size(3);
     boolean aligned = params.isAligned(device);
@@ -68,7 +68,7 @@ final class Dispatch {
   }
 
   /** Returns the families that calls on such a problem use, if their strides are aligned. */
-  List<Family> familiesFor(AttentionShape shape, AttentionOptions options) {
+  List<KernelFamily> familiesFor(AttentionShape shape, AttentionOptions options) {
     boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
     var ampere = AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
     if (!prefersHopper) {
@@ -82,17 +82,17 @@ final class Dispatch {
         vouchedFor(ampere));
   }
 
-  private Family choose(AmpereFamily ampere, String obstacle) {
+  private KernelFamily choose(AmpereFamily ampere, String obstacle) {
     Checks.require(
         obstacle.isEmpty() || settings.kernels() != Kernels.HOPPER,
         "%s is hopper, but those kernels do not cover %s. Set it to auto.",
-        Settings.KERNELS,
+        KernelSettings.KERNELS,
         obstacle);
     HopperFamily hopper = counterpart(ampere);
     return obstacle.isEmpty() && trusted.test(hopper) ? hopper : vouchedFor(ampere);
   }
 
-  private Family vouchedFor(AmpereFamily family) {
+  private KernelFamily vouchedFor(AmpereFamily family) {
     var _ = trusted.test(family);
     return family;
   }

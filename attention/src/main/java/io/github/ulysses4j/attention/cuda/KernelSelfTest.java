@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cuda;
 import static java.lang.System.Logger.Level.WARNING;
 
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.cuda.Settings.Kernels;
+import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.bindings.cuda.CudaException;
@@ -14,35 +14,35 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Puts a family of kernels to a {@link Trial} before its first use on each kind of GPU. No family
+ * Puts a family of kernels to a {@link SelfTestCase} before its first use on each kind of GPU. No family
  * has passed on real hardware yet, so none is exempt.
  */
-final class Guard {
+final class KernelSelfTest {
   private static final System.Logger LOG = System.getLogger(LocalAttention.class.getName());
-  private static final Map<Kind, Guard> GUARDS = new ConcurrentHashMap<>();
+  private static final Map<Kind, KernelSelfTest> GUARDS = new ConcurrentHashMap<>();
   private static final String REPORT = "report this with the results of the GPU check.";
 
-  private record Kind(int computeCapability, Family family) {}
+  private record Kind(int computeCapability, KernelFamily family) {}
 
-  private final Family family;
+  private final KernelFamily family;
   private boolean tried;
   private boolean warned;
   private @Nullable RuntimeException failure;
 
-  Guard(Family family) {
+  KernelSelfTest(KernelFamily family) {
     this.family = family;
   }
 
   /** Returns false if Ampere's kernels must stand in, and throws if a failure leaves no others. */
-  static boolean trusts(CudaDevice device, Family family, Settings settings) {
+  static boolean trusts(CudaDevice device, KernelFamily family, KernelSettings settings) {
     var kind = new Kind(device.gpu().computeCapability(), family);
     return GUARDS
-        .computeIfAbsent(kind, _ -> new Guard(family))
+        .computeIfAbsent(kind, _ -> new KernelSelfTest(family))
         .trusts(device, settings, own -> new CudaKernel(own, settings.toGuard(family), _ -> true));
   }
 
   synchronized boolean trusts(
-      CudaDevice device, Settings settings, Function<CudaDevice, LocalAttention> kernel) {
+      CudaDevice device, KernelSettings settings, Function<CudaDevice, LocalAttention> kernel) {
     if (!tried) {
       failure = family instanceof HopperFamily ? tryApart(device, kernel) : tryHere(device, kernel);
       tried = true;
@@ -55,7 +55,7 @@ final class Guard {
           failure.getMessage() + " Use the CPU, and " + REPORT, failure);
     }
     String problem = "The kernels %s failed their check. %s".formatted(family, describe(failure));
-    String remedy = "Set %s to ampere, and %s".formatted(Settings.KERNELS, REPORT);
+    String remedy = "Set %s to ampere, and %s".formatted(KernelSettings.KERNELS, REPORT);
     if (settings.kernels() == Kernels.HOPPER) {
       throw new IllegalStateException(problem + " " + remedy, failure);
     }
@@ -93,9 +93,9 @@ final class Guard {
   private @Nullable RuntimeException tryHere(
       CudaDevice device, Function<CudaDevice, LocalAttention> kernel) {
     try {
-      Trial.check(device.context(), family, kernel);
+      SelfTestCase.check(device.context(), family, kernel);
       return null;
-    } catch (Trial.WrongResult e) {
+    } catch (SelfTestCase.WrongResult e) {
       return e;
     }
   }
@@ -104,14 +104,14 @@ final class Guard {
   private @Nullable RuntimeException tryApart(
       CudaDevice device, Function<CudaDevice, LocalAttention> kernel) {
     try (CudaContext own = contextIfPossible(device)) {
-      Trial.check(own == null ? device.context() : own, family, kernel);
+      SelfTestCase.check(own == null ? device.context() : own, family, kernel);
       return null;
     } catch (CudaException e) {
       if (e.isOutOfMemory()) {
         throw e; // which says nothing of the kernels
       }
       return e;
-    } catch (Trial.WrongResult | LibraryUnavailableException e) {
+    } catch (SelfTestCase.WrongResult | LibraryUnavailableException e) {
       return e;
     }
   }

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.cuda.Family.Pass;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -17,19 +17,19 @@ import java.util.WeakHashMap;
  * for the GPU. The device owns the modules, and shares none: the Hopper kernels keep a counter in
  * theirs, which only the order of one stream makes safe.
  */
-final class Modules {
-  private static final Map<CudaDevice, Modules> OF_DEVICE =
+final class LoadedKernels {
+  private static final Map<CudaDevice, LoadedKernels> OF_DEVICE =
       Collections.synchronizedMap(new WeakHashMap<>());
 
   private final Map<String, CudaFunction> functions = new HashMap<>();
 
-  private Modules() {}
+  private LoadedKernels() {}
 
-  static Modules of(CudaDevice device) {
-    return OF_DEVICE.computeIfAbsent(device, _ -> new Modules());
+  static LoadedKernels of(CudaDevice device) {
+    return OF_DEVICE.computeIfAbsent(device, _ -> new LoadedKernels());
   }
 
-  synchronized CudaFunction kernel(CudaDevice device, Family family, Pass pass) {
+  synchronized CudaFunction kernel(CudaDevice device, KernelFamily family, Pass pass) {
     if (!functions.containsKey(family.kernel(pass))) {
       CudaModule module = load(device, family.toString());
       for (Pass each : family.passes()) {

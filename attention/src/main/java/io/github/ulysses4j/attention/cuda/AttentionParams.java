@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param out the output, or its gradient in a backward pass
  */
-record Params(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward backward) {
+record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward backward) {
   /** The most queries or keys of a call, so that an index plus {@link #FAR} fits an int. */
   static final int MAX_LENGTH = 1 << 29;
 
@@ -54,11 +54,11 @@ record Params(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward bac
         : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
   }
 
-  Struct write(CudaDevice device, Tables tables, Tables.Documents documents) {
+  KernelStruct write(CudaDevice device, OptionArrays tables, OptionArrays.Documents documents) {
     AttentionOptions options = call.options();
     Tensor q = call.q();
     Tensor k = call.k();
-    var struct = new Struct(device, BYTES).rows(q).rows(k).rows(call.v()).rows(out).rows(lse);
+    var struct = new KernelStruct(device, BYTES).rows(q).rows(k).rows(call.v()).rows(out).rows(lse);
     if (backward == null) {
       struct.rows(null).rows(null).rows(null).rows(null);
     } else {

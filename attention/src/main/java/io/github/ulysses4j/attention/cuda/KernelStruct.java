@@ -15,17 +15,17 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** A kernel's parameter, written field by field, and the tensors that it points to. */
-final class Struct {
+final class KernelStruct {
   final ByteBuffer fields;
   private final CudaDevice device;
   private final List<Tensor> used = new ArrayList<>();
 
-  Struct(CudaDevice device, int bytes) {
+  KernelStruct(CudaDevice device, int bytes) {
     this.device = device;
     this.fields = ByteBuffer.allocate(bytes).order(LITTLE_ENDIAN);
   }
 
-  Struct pointer(@Nullable Tensor tensor) {
+  KernelStruct pointer(@Nullable Tensor tensor) {
     fields.putLong(tensor == null ? 0 : device.addressOf(tensor));
     if (tensor != null) {
       used.add(tensor);
@@ -36,7 +36,7 @@ final class Struct {
   /**
    * Writes a {@code Rows}, from {@code [batch, seq, heads, dim]} or {@code [batch, heads, seq]}.
    */
-  Struct rows(@Nullable Tensor tensor) {
+  KernelStruct rows(@Nullable Tensor tensor) {
     pointer(tensor);
     Tensor byTokens = tensor != null && tensor.axes() == 3 ? tensor.transpose(1, 2) : tensor;
     for (int axis = 0; axis < 3; axis++) {
@@ -46,12 +46,12 @@ final class Struct {
   }
 
   /** Names tensors that the kernel reaches through a table. */
-  Struct uses(List<Tensor> tensors) {
+  KernelStruct uses(List<Tensor> tensors) {
     used.addAll(tensors);
     return this;
   }
 
-  Struct ints(long... values) {
+  KernelStruct ints(long... values) {
     for (long value : values) {
       fields.putInt(Math.toIntExact(value));
     }
@@ -59,7 +59,7 @@ final class Struct {
   }
 
   /** Launches a kernel whose parameters are this one, and then the others. */
-  void launch(CudaFunction kernel, long blocks, int threads, int sharedBytes, Struct... others) {
+  void launch(CudaFunction kernel, long blocks, int threads, int sharedBytes, KernelStruct... others) {
     requireCountable(kernel, blocks);
     if (blocks > 0) {
       Object[] arguments =

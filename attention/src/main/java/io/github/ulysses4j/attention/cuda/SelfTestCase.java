@@ -21,10 +21,10 @@ import java.util.Random;
 import java.util.function.Function;
 
 /** Compares a family of kernels with the CPU's on a small case. */
-final class Trial {
+final class SelfTestCase {
   private static final List<String> NAMES = List.of("out", "lse", "dq", "dk", "dv");
 
-  private Trial() {}
+  private SelfTestCase() {}
 
   static final class WrongResult extends RuntimeException {
     private static final long serialVersionUID = 1;
@@ -40,13 +40,13 @@ final class Trial {
    * @throws WrongResult if one differs from the CPU's
    */
   static void check(
-      CudaContext context, Family family, Function<CudaDevice, LocalAttention> kernel) {
+      CudaContext context, KernelFamily family, Function<CudaDevice, LocalAttention> kernel) {
     AttentionOptions options = AttentionOptions.causal();
     if (family instanceof AmpereFamily ampere && ampere.general()) {
       options = options.withSoftcap(4).withAlibi(0.01f, 0.02f).withDropout(0.1, 1);
     }
     AttentionOptions second = options.withDocuments(0, 37, tokens(family)).withWindow(70, 0);
-    if (family.passes().contains(Family.Pass.BACKWARD_QUERIES)) {
+    if (family.passes().contains(KernelFamily.Pass.BACKWARD_QUERIES)) {
       second = second.withDeterministicBackward();
     }
     try (var stream = context.createStream();
@@ -67,14 +67,14 @@ final class Trial {
   }
 
   /** More than a strip, and ends in a partial tile. */
-  private static int tokens(Family family) {
+  private static int tokens(KernelFamily family) {
     return family instanceof HopperFamily ? 269 : 141;
   }
 
   private static List<float[]> run(
       LocalAttention kernel,
       Device device,
-      Family family,
+      KernelFamily family,
       AttentionOptions options,
       DType resultType,
       int kvHeads) {
@@ -100,7 +100,7 @@ final class Trial {
       var output = AttentionOutput.of(results.get(3), lse);
       var gradients = Gradients.of(results.get(0), results.get(1), results.get(2));
       kernel.forward(call, output);
-      if (!family.passes().contains(Family.Pass.BACKWARD)) {
+      if (!family.passes().contains(KernelFamily.Pass.BACKWARD)) {
         return List.of(output.out().toFloatArray(), lse.toFloatArray());
       }
       output.writeDelta(inputs.get(3), delta);
@@ -112,7 +112,7 @@ final class Trial {
   }
 
   private static void compare(
-      CudaDevice gpu, Family family, String name, float[] found, float[] expected) {
+      CudaDevice gpu, KernelFamily family, String name, float[] found, float[] expected) {
     double largest = 0;
     for (float value : expected) {
       largest = Math.max(largest, Math.abs(value));

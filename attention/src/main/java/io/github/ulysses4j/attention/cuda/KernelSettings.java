@@ -13,7 +13,7 @@ import java.util.Locale;
  * @param stripsPerBlock after how many strips a block retires; 0 to go by the launch's length
  * @param queriesPerItem the most queries of a backward work item; 0 to go by the call's shape
  */
-record Settings(
+record KernelSettings(
     Kernels kernels,
     int tiling,
     int waitLimit,
@@ -39,7 +39,7 @@ record Settings(
     HOPPER
   }
 
-  static Settings fromProperties() {
+  static KernelSettings fromProperties() {
     String text = System.getProperty(KERNELS, "auto");
     Kernels kernels =
         Arrays.stream(Kernels.values())
@@ -49,18 +49,18 @@ record Settings(
                 () ->
                     Checks.refusal(
                         "%s is '%s', but it must be auto, ampere or hopper.", KERNELS, text));
-    return new Settings(
+    return new KernelSettings(
         kernels,
         number(TILING, HopperFamily.TILINGS - 1),
         number(WAIT_LIMIT, Integer.MAX_VALUE),
         number(BLOCKS, Integer.MAX_VALUE),
         number(STRIPS_PER_BLOCK, Integer.MAX_VALUE),
-        number(QUERIES_PER_ITEM, Params.MAX_LENGTH));
+        number(QUERIES_PER_ITEM, AttentionParams.MAX_LENGTH));
   }
 
   /** Returns the settings that lead a plain call to this family, with bounded waits. */
-  Settings toGuard(Family family) {
-    return new Settings(
+  KernelSettings toGuard(KernelFamily family) {
+    return new KernelSettings(
         family instanceof HopperFamily ? Kernels.AUTO : Kernels.AMPERE,
         tiling,
         GUARD_WAIT_LIMIT,

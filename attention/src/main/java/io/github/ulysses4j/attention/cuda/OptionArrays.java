@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * sized for the whole problem and rounded up generously, so that every call and nearly every batch
  * finds the same ones in the pool.
  */
-final class Tables {
+final class OptionArrays {
   /** The most that a device uploads without a wait. */
   static final int UPLOAD_WORDS = 16 << 10;
 
@@ -41,7 +41,7 @@ final class Tables {
   private final Map<Boolean, Documents> uploaded = new HashMap<>();
   private long used;
 
-  Tables(AttentionCall call, TensorArena scratch) {
+  OptionArrays(AttentionCall call, TensorArena scratch) {
     this.call = call;
     AttentionOptions options = call.options();
     int heads = (int) call.q().size(2);

@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.Locale;
 
 /** The kernels of one source file, which {@code toString} names. */
-sealed interface Family permits AmpereFamily, HopperFamily {
+sealed interface KernelFamily permits AmpereFamily, HopperFamily {
   enum Pass {
     FORWARD,
     BACKWARD,
