@@ -1,5 +1,6 @@
 """Where the build leaves the compiled kernels, and how to read them."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,18 +8,27 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 RESOURCES = "META-INF/ulysses4j/kernels"
 KERNELS = ROOT / "native/target/classes" / RESOURCES
-HOPPER_FAMILIES = [
-    f"hopper_{dtype}_{dim}{tiling}"
-    for dtype, tiling in (("bf16", ""), ("f16", ""), ("bf16", "_t1"), ("bf16", "_t2"))
-    for dim in (64, 128, 256)
-]
 
 
-def kernels_of(family: str) -> list[str]:
-    passes = ["forward", "backward", "backward_queries"]
-    if family in HOPPER_FAMILIES:
-        passes = passes[: 1 if "_256" in family else 2]
-    return [f"{name}_{family}" for name in passes]
+def families_in(folder: str) -> list[str]:
+    """Returns the families of kernels in a folder's table of tile shapes."""
+    table = ROOT / "native/src/main/cuda/attention" / folder / "tile_shapes.def"
+    rows = re.findall(r"^[A-Z_]+\( *(\w+),", table.read_text(), re.MULTILINE)
+    return list(dict.fromkeys(rows))
+
+
+AMPERE_FAMILIES = families_in("ampere")
+HOPPER_FAMILIES = families_in("hopper")
+
+
+def launch_shapes(fatbin: Path) -> dict[str, dict[str, int]]:
+    """Returns each kernel's queries, keys, threads and shared bytes, by its name."""
+    shapes: dict[str, dict[str, int]] = {}
+    text = fatbin.with_suffix(".properties").read_text()
+    for kernel, field, value in re.findall(r"(\w+)\.(\w+)=(\d+)", text):
+        shape = shapes.setdefault(kernel, {"queries": 0, "keys": 0, "shared": 0})
+        shape[field] = int(value)
+    return shapes
 
 
 def attention_fatbin(family: str) -> Path:

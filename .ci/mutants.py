@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Takes each barrier, wait and fence out of the attention kernels' PTX in turn. A test must then fail.
+"""Mutation-tests the synchronization in the attention kernels.
 
-Those whose removal cannot change a result are listed in harmless-mutants.txt, with the reason.
+It removes each barrier, wait and fence from the kernels' PTX in turn, and expects a test to fail.
+harmless-mutants.txt lists those whose removal cannot change a result, each with the reason.
 It runs on the emulator, with the JDK in JAVA_HOME.
 """
 
@@ -19,20 +20,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fatbins import (
+    AMPERE_FAMILIES,
     HOPPER_FAMILIES,
     RESOURCES,
     ROOT,
     attention_fatbin,
     embedded_ptx,
-    kernels_of,
+    launch_shapes,
 )
 
-ALL_FAMILIES = [
-    f"{variant}_{dtype}_{dim}"
-    for variant in ("plain", "general")
-    for dtype in ("bf16", "f16")
-    for dim in (64, 128, 256)
-] + HOPPER_FAMILIES
+ALL_FAMILIES = AMPERE_FAMILIES + HOPPER_FAMILIES
 MAIN_FAMILIES = [
     "plain_bf16_64",
     "plain_bf16_128",
@@ -85,7 +82,8 @@ def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
                 replacement = f"setp.eq.u32 {result} 0, 0;"
             site = f"{wait}#{seen[kernel, wait]}"
             yield Mutant(family, kernel, site, line, *match.span(), replacement)
-    if missing := set(kernels_of(family)) - {name for name, _ in seen}:
+    kernels = launch_shapes(attention_fatbin(family))
+    if missing := kernels.keys() - {name for name, _ in seen}:
         sys.exit(f"Found no barrier or wait in {', '.join(sorted(missing))}.")
 
 
@@ -110,14 +108,14 @@ def build_step(*command: str) -> None:
 
 
 def build_class_path() -> str:
-    """Builds the test and its runner, so that a mutant costs only a JVM."""
+    """Builds the test and its runner, so that each mutant only has to start a JVM."""
     maven = ("./mvnw", "-B", "-q", "-pl", "attention")
     listing = "target/test-class-path.txt"
     list_jars = (f"{DEPENDENCY_PLUGIN}:build-classpath", f"-Dmdep.outputFile={listing}")
     build_step(*maven, "-am", "-DskipTests", "package", *list_jars)
     jars = (ROOT / "attention" / listing).read_text().strip()
 
-    # Surefire brings its own launcher, so that is no dependency of the tests.
+    # The tests do not depend on JUnit's launcher, because Surefire brings its own.
     version = re.findall(r"junit-platform-engine-([\w.-]+)\.jar", jars)[0]
     artifact = f"-Dartifact=org.junit.platform:junit-platform-launcher:{version}"
     build_step(
@@ -140,7 +138,7 @@ def build_class_path() -> str:
 
 
 def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
-    """Returns the exit status, or None after too long, and the output."""
+    """Returns the exit status (None after a timeout) and the output."""
     hopper = family in HOPPER_FAMILIES
     emulator = {
         "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),

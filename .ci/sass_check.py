@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Checks that the fast attention kernels use tensor cores and no local memory, in every cubin.
 
-Hopper's must have their products and their loads in loops, and the registers at entry that their
-setmaxnreg counts on. It reads the built kernels, and needs cuobjdump and nvdisasm on PATH.
+A Hopper kernel must also have its matrix products and TMA loads in its main loops, and start with
+the number of registers that its setmaxnreg instructions expect. This script reads the built kernels,
+and needs cuobjdump and nvdisasm on PATH.
 """
 
 import argparse
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -13,18 +15,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fatbins import (
+    AMPERE_FAMILIES,
     HOPPER_FAMILIES,
     KERNELS,
     attention_fatbin,
     dump,
-    embedded_ptx,
-    kernels_of,
+    launch_shapes,
 )
 
 FAST_FAMILIES = [
-    f"plain_{dtype}_{dim}" for dtype in ("bf16", "f16") for dim in (64, 128)
+    family for family in AMPERE_FAMILIES if re.fullmatch(r"plain_\w+_(64|128)", family)
 ] + HOPPER_FAMILIES
-REGISTERS_OF_AN_SM = 65536
+REGISTERS_PER_SM = 65536
+# The KiB of shared memory in an SM, for each GPU that runs the cubins of an architecture.
+SHARED_KIB = {"sm_80": {"sm_80": 164, "sm_86 and sm_89": 100}, "sm_90a": {"sm_90": 228}}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def opcodes(sass: str) -> list[str]:
 
 
 def opcodes_in_inner_loops(sass: str) -> set[str]:
-    """Returns those that lie in two loops: a persistent kernel's over strips, and one over tiles."""
+    """Returns the opcodes inside two nested loops: the one over strips, and one over tiles."""
     code = [
         (int(address, 16), opcode, rest)
         for address, opcode, rest in re.findall(
@@ -76,7 +80,7 @@ def opcodes_in_inner_loops(sass: str) -> set[str]:
 
 def judge_hopper(sass: str, usage: Usage, threads: int) -> tuple[bool, str]:
     looped = sorted(opcodes_in_inner_loops(sass) & {"HGMMA", "UTMALDG"})
-    at_entry = REGISTERS_OF_AN_SM // threads // 8 * 8
+    at_entry = REGISTERS_PER_SM // threads // 8 * 8
     passed = len(looped) == 2 and usage.registers == at_entry
     return passed, (
         f"{' and '.join(looped) or 'no product'} in the main loops, "
@@ -84,23 +88,19 @@ def judge_hopper(sass: str, usage: Usage, threads: int) -> tuple[bool, str]:
     )
 
 
-def threads_of(kernel: str, fatbin: Path) -> int:
-    pattern = rf"\.entry {kernel}\(.*?\.maxntid (\d+)"
-    return int(re.findall(pattern, embedded_ptx(fatbin), re.DOTALL)[0])
-
-
 def check_family(family: str) -> Iterator[bool]:
     fatbin = attention_fatbin(family)
+    shapes = launch_shapes(fatbin)
     usage = usages(fatbin)
     sass = dict(by_kernel(dump("--dump-sass", fatbin)))
     hopper = family in HOPPER_FAMILIES
     architectures = ("sm_90a",) if hopper else ("sm_80", "sm_90")
-    expected = {(arch, name) for arch in architectures for name in kernels_of(family)}
+    expected = {(arch, name) for arch in architectures for name in shapes}
     for key in sorted(expected | sass.keys()):
         if key in sass:
             code = opcodes(sass[key])
             if hopper:
-                threads = threads_of(key[1], fatbin)
+                threads = shapes[key[1]]["threads"]
                 passed, text = judge_hopper(sass[key], usage[key], threads)
             else:
                 passed, text = "HMMA" in code, f"{code.count('HMMA')} HMMA"
@@ -113,17 +113,38 @@ def check_family(family: str) -> Iterator[bool]:
         yield passed
 
 
+def blocks_per_sm(shape: dict[str, int], registers: int, shared_kib: int) -> int:
+    """Registers are allocated 8 at a time, and the system takes 1 KiB for each block."""
+    return min(
+        REGISTERS_PER_SM // (math.ceil(registers / 8) * 8 * shape["threads"]),
+        shared_kib * 1024 // (shape["shared"] + 1024),
+    )
+
+
 def print_table() -> None:
     fatbins = sorted(KERNELS.glob("attention_*.fatbin"))
     if not fatbins:
         sys.exit(
             f"There is no attention kernel in {KERNELS}. Run native/build kernels."
         )
-    print("| Kernel | Registers | Local memory (bytes) |\n|---|---:|---:|")
+    print(
+        "| Kernel | Queries x keys | Threads | Shared (KiB) | Registers "
+        "| Local memory (bytes) | Blocks per SM |\n|---|---:|---:|---:|---:|---:|---|"
+    )
     for fatbin in fatbins:
+        shapes = launch_shapes(fatbin)
         for (arch, name), usage in sorted(usages(fatbin).items()):
-            if arch == "sm_80":
-                print(f"| `{name}` | {usage.registers} | {usage.local_bytes} |")
+            if arch in SHARED_KIB:
+                shape = shapes[name]
+                blocks = ", ".join(
+                    f"{blocks_per_sm(shape, usage.registers, kib)} on {gpu}"
+                    for gpu, kib in SHARED_KIB[arch].items()
+                )
+                print(
+                    f"| `{name}` | {shape['queries']} x {shape['keys']} "
+                    f"| {shape['threads']} | {shape['shared'] / 1024:g} "
+                    f"| {usage.registers} | {usage.local_bytes} | {blocks} |"
+                )
 
 
 def main() -> None:
@@ -131,7 +152,7 @@ def main() -> None:
     parser.add_argument(
         "--table",
         action="store_true",
-        help="instead, print every attention kernel's resources on sm_80, in Markdown",
+        help="instead, print every attention kernel's tile shape and resources, in Markdown",
     )
     if parser.parse_args().table:
         print_table()

@@ -1,9 +1,11 @@
-# Run through ./build, which finds nvcc. V=1 shows the commands.
+# Run this file through ./build, which finds nvcc. V=1 shows the commands.
 #
-#   kernels    src/main/cuda/NAME.cu, as resources in target/classes
-#   variants   src/variants/NAME, for the GPU check's tuning, in target/variants
-#   emulator   the stand-ins for NVIDIA's libraries, in target/emulator
-#   tests      the stand-ins' own tests, in target/emulator-tests
+#   kernels    compiles src/main/cuda into resources in target/classes
+#   variants   compiles src/variants, which the GPU check times, into target/variants
+#   emulator   builds the stand-ins for NVIDIA's libraries in target/emulator
+#   tests      builds the stand-ins' own tests in target/emulator-tests
+#
+# With MODULE=FOLDER, `kernels` does the same for src/main/cuda of that other Maven module.
 
 ifndef NVCC_VERSION
 $(error Run native/build, which finds nvcc and then runs this file)
@@ -12,6 +14,7 @@ endif
 .PHONY: all kernels variants emulator tests always
 .DELETE_ON_ERROR:
 .SUFFIXES:
+.SECONDEXPANSION:
 .PRECIOUS: target/native/stamps/%
 $(V).SILENT:
 
@@ -26,91 +29,123 @@ $(work)/stamps/%: always
 	mkdir -p $(@D)
 	echo '$(text)' | cmp -s - $@ || echo '$(text)' >$@
 
-# --- Kernels
+# $(call files_in,FOLDER,PATTERN) lists the matching files at any depth.
+files_in = $(sort $(shell find $1 -type f -name '$2'))
 
-resources := target/classes/META-INF/ulysses4j/kernels
+# --- Kernels
+#
+# A folder of kernels has two kinds of source, at any depth:
+#
+#   NAME.cu           becomes NAME.fatbin.
+#   tile_shapes.def   has rows of the form MACRO(FAMILY, ...). The rows of each family, together
+#                     with the lines that are not rows, become attention_FAMILY.fatbin.
+
+resource_path := META-INF/ulysses4j/kernels
 # The launcher keeps this folder between builds.
 compiled := $(work)/kernels-$(NVCC_VERSION)
-fatbins := $(patsubst src/main/cuda/%.cu,%.fatbin,$(wildcard src/main/cuda/*.cu))
-tiles_of = $(foreach file,$1,$(if $(findstring attention_hopper_,$(file)),$(file:.fatbin=.tiles)))
-shipped := $(addprefix $(resources)/,$(fatbins) $(call tiles_of,$(fatbins)) build.properties)
 
-# Both cubins come from the embedded PTX, so the emulator runs what either was assembled from.
-# -Werror covers ptxas. Its own flag would be stored with the PTX, and bind a newer GPU's JIT too.
+# The start of a row, up to its family's name, as a pattern for sed.
+row := ^[A-Z_]\+( *
+families_in = $(sort $(shell sed -n 's/$(row)\(\w\+\),.*/\1/p' $1))
+fatbins_of = $(if $(filter %.def,$1),$(patsubst %,attention_%.fatbin,$(call families_in,$1)),$(notdir $(1:.cu=.fatbin)))
+sources_in = $(call files_in,$1,*.cu) $(call files_in,$1,tile_shapes.def)
+
+# $(call declare,SOURCE_FOLDER,OUTPUT_FOLDER) tells make the source of each fatbin, and returns the
+# fatbins with the files that hold their launch shapes.
+declare = $(foreach source,$(call sources_in,$1),$(foreach fatbin,$(call fatbins_of,$(source)), \
+  $(eval source_of_$2/$(fatbin) := $(source)) \
+  $2/$(fatbin) $(if $(filter attention_%,$(fatbin)),$2/$(fatbin:.fatbin=.properties))))
+
+ifdef MODULE
+# The launcher's cache knows only the library's sources, so a checksum in the folder's name keeps it
+# from restoring kernels of older sources.
+module_checksum := $(firstword $(shell cat $(call files_in,$(MODULE)/src/main/cuda,*) | cksum))
+kernel_files := $(call declare,$(MODULE)/src/main/cuda,$(compiled)/$(notdir $(MODULE))-$(module_checksum))
+resources := $(MODULE)/target/classes/$(resource_path)
+else
+kernel_files := $(call declare,src/main/cuda,$(compiled)) $(compiled)/build.properties
+resources := target/classes/$(resource_path)
+endif
+
+# Both cubins are assembled from the embedded PTX, so the emulator runs the same code as either GPU.
+# -Werror also covers ptxas. The flag that ptxas has for this would be stored with the PTX, and would
+# make warnings fatal in a newer GPU's JIT compiler too.
 gencode := arch=compute_80,code=[sm_80,sm_90,compute_80]
 hopper_gencode := arch=compute_90a,code=[sm_90a,compute_90a]
 is_hopper = $(filter attention_hopper_%,$(@F))
-# These are the kernels that must be fast. The others may spill.
+# These kernels must be fast, so a register spill in them is an error.
 must_not_spill = $(is_hopper)$(filter %_64.fatbin %_128.fatbin,$(filter attention_plain_%,$(@F)))
 nvcc_flags = -std=c++17 -O3 -gencode '$(if $(is_hopper),$(hopper_gencode),$(gencode))' \
   --no-compress -Werror all-warnings -Isrc/main/cuda \
   $(if $(must_not_spill),-Xptxas --warn-on-spills -Xptxas --verbose)
 
 cuda_major := $(firstword $(subst ., ,$(NVCC_VERSION)))
-# Kernel parameters past 4 KiB need CUDA 12.1's driver.
+# Kernel parameters of more than 4 KiB need CUDA 12.1's driver.
 least_driver_12 := driver.minimum=530 driver.api.minimum=12010
 least_driver_13 := driver.minimum=580 driver.api.minimum=13000
 
-# ptxas only informs, with a code C75xx, when it serializes wgmma, adds a wait of its own or ignores
-# setmaxnreg. Any of these would cost most of the speed.
+# $(call compile_cuda,FILE). ptxas prints only a note, with a code C75xx, when it serializes wgmma,
+# adds a wait of its own or ignores setmaxnreg. Each would cost most of the speed, so it is an error.
 define compile_cuda
-echo 'nvcc $<'
+echo 'nvcc $(@F) from $<'
 mkdir -p $(@D)
-"$(NVCC)" $(nvcc_flags) -MMD -MP -MF $@.d -MT $@ -fatbin $< -o $@ >$@.log 2>&1 || \
+"$(NVCC)" $(nvcc_flags) -MMD -MP -MF $@.d -MT $@ -fatbin $1 -o $@ >$@.log 2>&1 || \
   { cat $@.log >&2; false; }
 ! grep 'C75[0-9][0-9]' $@.log >&2
 endef
 
-# Java sizes a Hopper kernel's grid and tensor maps by the tile shapes in its template arguments.
-define write_tiles
+# Compiles a copy of the table in which the other families' rows are blank. The copy is then
+# deleted, so the list of dependencies must name the table instead.
+family = $(@F:attention_%.fatbin=%)
+define compile_family
 mkdir -p $(@D)
-sed -n -E -e 's/.*Forward<\w+, \w+, ([0-9]+), ([0-9]+),.*/forward.queries=\1\nforward.keys=\2/p' \
-  -e 's/.*Backward<\w+, \w+, ([0-9]+),.*/backward.queries=\1/p' $< >$@
-grep -q forward $@ || { echo '$< must give the tile shapes as numbers, on one line.' >&2; false; }
+sed -e '1i #line 1 "$<"' -e '/$(row)$(family),/!s/$(row).*//' $< >$@.cu
+$(call compile_cuda,$@.cu)
+sed -i 's,$@.cu,$<,' $@.d
+rm $@.cu
 endef
 
-kernels: $(shipped)
-	rm -f $(filter-out $(shipped),$(wildcard $(resources)/*))
+$(compiled)/%.fatbin: $$(source_of_$$@) Makefile
+	$(if $(filter %.def,$<),$(compile_family),$(call compile_cuda,$<))
 
-$(addprefix $(compiled)/,$(fatbins)): $(compiled)/%.fatbin: src/main/cuda/%.cu Makefile
-	$(compile_cuda)
+# A source that has moved may still be named in an old list of dependencies.
+%.cu: ;
+%.def: ;
 
-$(addprefix $(compiled)/,$(call tiles_of,$(fatbins))): $(compiled)/%.tiles: src/main/cuda/%.cu Makefile
-	$(write_tiles)
+# Copies the values that launch_shape.cuh has put in the PTX. PTX omits the value of a zero.
+$(compiled)/%.properties: $(compiled)/%.fatbin
+	LC_ALL=C sed -n -E 's/^.*\.const .* launch_([a-z]+)_(\w+) = ([0-9]+);$$/\2.\1=\3/p' $< >$@
+	[ -s $@ ] || { echo '$(source_of_$<) must give each kernel a LAUNCH_SHAPE.' >&2; false; }
 
 $(compiled)/build.properties: Makefile
 	mkdir -p $(@D)
 	printf '%s\n' nvcc.version=$(NVCC_VERSION) $(least_driver_$(cuda_major)) >$@
 
-$(shipped): $(resources)/%: $(compiled)/% always
-	mkdir -p $(@D)
-	cmp -s $< $@ || cp $< $@
+kernels: $(kernel_files)
+	mkdir -p $(resources)
+	rm -f $(filter-out $(addprefix $(resources)/,$(^F)),$(wildcard $(resources)/*))
+	for file in $^; do cmp -s $$file $(resources)/$${file##*/} || cp $$file $(resources) || exit; done
 
 # --- Variants
 
-# Each folder of target/variants goes ahead of the kernels' jar on a class path.
-variant_fatbins := $(patsubst src/variants/%.cu,%.fatbin,$(wildcard src/variants/*/*.cu))
-variant_files := $(addprefix $(compiled)/variants/,$(variant_fatbins) $(call tiles_of,$(variant_fatbins)))
+# The GPU check puts a variant's folder ahead of the kernels' jar on the class path.
+variant_files := $(foreach folder,$(wildcard src/variants/*), \
+  $(call declare,$(folder),$(compiled)/variants/$(notdir $(folder))))
 
 variants: $(variant_files)
 	rm -rf target/variants
-	cp -R src/variants target/variants
-	rm -f target/variants/*/*.cu
-	for file in $(variant_files:$(compiled)/variants/%=%); do \
-	  install -D -m 644 $(compiled)/variants/$$file \
-	    target/variants/$${file%/*}/$(resources:target/classes/%=%)/$${file#*/} || exit; \
+	for file in $(wildcard src/variants/*/variant.properties); do \
+	  install -D -m 644 $$file target/$${file#src/} || exit; \
 	done
-
-$(compiled)/variants/%.fatbin: src/variants/%.cu Makefile
-	$(compile_cuda)
-
-$(compiled)/variants/%.tiles: src/variants/%.cu Makefile
-	$(write_tiles)
+	for file in $(^:$(compiled)/variants/%=%); do \
+	  install -D -m 644 $(compiled)/variants/$$file \
+	    target/variants/$${file%/*}/$(resource_path)/$${file#*/} || exit; \
+	done
 
 # --- Emulator
 
 out := target/emulator
-objects_in = $(patsubst %.cpp,$(work)/%.o,$(sort $(wildcard $(1:%=emulator/%/*.cpp) $(1:%=emulator/%/*/*.cpp))))
+objects_in = $(patsubst %.cpp,$(work)/%.o,$(call files_in,emulator/$1,*.cpp))
 ptx_objects := $(call objects_in,ptx)
 driver_objects := $(call objects_in,driver)
 nccl_objects := $(call objects_in,nccl)
@@ -127,19 +162,20 @@ ccache := $(shell command -v ccache)
 # The interpreter rounds each operation as PTX says, so the compiler must not fuse any.
 cxx_flags := -std=c++17 -fPIC -pthread -Wall -Wextra -ffp-contract=off -fno-semantic-interposition \
   -Iemulator/include -Iemulator/ptx -Iemulator $(addprefix -isystem ,$(cuda_include))
-optimization := -O1
-$(ptx_objects) $(cublas_objects) $(nccl_objects): optimization := -O2
-$(test_objects): optimization := -O0
+# The optimization level of each folder of emulator/.
+levels := driver=-O1 ptx=-O2 cublas=-O2 nccl=-O2 tests=-O0
+optimization = $(lastword $(subst =, ,$(filter $(word 2,$(subst /, ,$<))=%,$(levels))))
 
 # RPATH and not RUNPATH, so that LD_LIBRARY_PATH cannot pair a stand-in with a real library.
 link = $(CXX) -pthread $(LDFLAGS) $(filter %.o %.so %.so.1 %.so.2,$^) -Wl,--disable-new-dtags
 
 emulator: $(libraries)
 
-$(work)/stamps/compiler: text = $(CXX) $(cxx_flags) $(CXXFLAGS)
+$(work)/stamps/compiler: text = $(CXX) $(cxx_flags) $(levels) $(CXXFLAGS)
 $(work)/stamps/objects: text = $(objects) $(LDFLAGS)
 
-$(work)/%.o: %.cpp Makefile $(work)/stamps/compiler
+# The stamp holds every flag, so that another edit of this file recompiles nothing.
+$(work)/%.o: %.cpp $(work)/stamps/compiler
 	echo 'c++ $<'
 	mkdir -p $(@D)
 	$(ccache) $(CXX) $(cxx_flags) $(optimization) $(CXXFLAGS) -MMD -MP -c $< -o $@
@@ -151,9 +187,9 @@ $(out)/libnccl.so.2: exports = nccl[A-Z]*;
 $(out)/libcublas.so: $(cublas_objects) $(out)/libcuda.so.1
 $(out)/libcublas.so: exports = cublas[A-Z]*;
 
-# nodelete, because their threads outlive a dlclose. The rename spares a process that has the old
-# file mapped.
-$(libraries): $(work)/stamps/objects
+# -z nodelete keeps a library loaded, because its threads outlive a dlclose. Linking elsewhere and
+# then renaming does not disturb a process that has the old file mapped.
+$(libraries): Makefile $(work)/stamps/objects
 	mkdir -p $(@D)
 	echo '{ global: $(exports) local: *; };' >$(work)/$(@F).map
 	$(link) -shared -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--version-script,$(work)/$(@F).map \
@@ -163,12 +199,12 @@ $(libraries): $(work)/stamps/objects
 # --- The emulator's tests
 
 test_out := target/emulator-tests
-test_fatbins := $(patsubst emulator/tests/%.cu,$(test_out)/%.fatbin,$(wildcard emulator/tests/*.cu))
+test_fatbins := $(call declare,emulator/tests,$(test_out))
 
 tests: $(test_out)/run $(test_fatbins)
 
-$(test_fatbins): $(test_out)/%.fatbin: emulator/tests/%.cu Makefile $(compiled)/build.properties
-	$(compile_cuda)
+$(test_fatbins): $$(source_of_$$@) Makefile $(compiled)/build.properties
+	$(call compile_cuda,$<)
 
 # libcuda hides the interpreter, so the interpreter's tests get a copy of their own.
 $(test_out)/run: $(test_objects) $(ptx_objects) $(libraries) $(work)/stamps/objects
@@ -176,4 +212,4 @@ $(test_out)/run: $(test_objects) $(ptx_objects) $(libraries) $(work)/stamps/obje
 	$(link) -Wl,-rpath,'$$ORIGIN/../emulator' -ldl -o $(work)/run
 	mv -f $(work)/run $@
 
--include $(objects:.o=.d) $(fatbins:%=$(compiled)/%.d) $(variant_files:=.d) $(test_fatbins:=.d)
+-include $(objects:.o=.d) $(addsuffix .d,$(filter %.fatbin,$(kernel_files) $(variant_files) $(test_fatbins)))

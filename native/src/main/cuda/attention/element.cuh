@@ -1,11 +1,12 @@
-// Elements whose type is known only at run time, for kernels that memory bounds.
+// Loads and stores elements whose type is known only at run time. The branch on the type is cheap
+// enough for kernels that are limited by memory bandwidth.
 #pragma once
 
 #include "ptx.cuh"
 
 namespace ulysses4j {
 
-// CudaRowOps.java gives these codes.
+// CudaRowOps.codeOf in Java returns these codes.
 enum class Element : int { kF32, kBf16, kF16, kInt8 };
 
 __device__ inline float load(const char* row, int d, Element type) {
@@ -15,7 +16,7 @@ __device__ inline float load(const char* row, int d, Element type) {
   return reinterpret_cast<const int8_t*>(row)[d];
 }
 
-// For the floating-point types.
+// `type` must be a floating-point type.
 __device__ inline void store(char* row, int d, Element type, float value) {
   if (type == Element::kF32) {
     reinterpret_cast<float*>(row)[d] = value;

@@ -1,4 +1,5 @@
-// An f32 matrix in a warp's registers, laid out as mma leaves it, and the products that fill it.
+// An f32 matrix in a warp's registers, in the layout of mma's accumulators, with the matrix
+// products that fill it and the functions that store it.
 #pragma once
 
 #include "params.cuh"
@@ -15,7 +16,7 @@ struct Fragment {
 
   float tiles[kRows / 16][kColumns / 8][4] = {};
 
-  // i and j count this lane's rows and columns.
+  // Maps this lane's i-th row and j-th column to a row and a column of the matrix.
   __device__ static int row(int i) { return lane() / 4 + i * 8; }
   __device__ static int column(int j) { return lane() % 4 * 2 + (j / 2 * 8 + j % 2); }
   __device__ float& operator()(int i, int j) { return tiles[i / 2][j / 2][i % 2 * 2 + j % 2]; }
@@ -29,7 +30,8 @@ struct Fragment {
     }
   }
 
-  // The 16 x 16 matrix at this row and column, rounded. The two layouts agree, so nothing moves.
+  // Returns the 16 x 16 submatrix at this row and column as an A operand, rounded to T.
+  // Accumulators and A operands have the same layout, so no data moves between lanes.
   template <typename T>
   __device__ Operand a(int row, int column) const {
     const auto& left = tiles[row / 16][column / 8];
@@ -74,50 +76,54 @@ struct Fragment {
   }
 };
 
-// Where a fragment goes: tokens from `start` up to `end`, and columns from `column` up to `dim`.
+// Where to store a fragment: its first row is token `start`, and its first column is `column`.
+// Tokens from `end` on and columns from `dim` on are left out.
 struct Destination {
   const Rows& rows;
   int batch, head, start, end, column, dim;
-  bool wide, accumulate;
+  bool is_f32, accumulate;
 };
 
-// The general variant stores single elements, which need no alignment.
+// Stores row i of each lane. The general kernels store one element at a time, which needs no
+// alignment. The others store pairs.
 template <typename T, bool kGeneral, int kRows, int kColumns>
 __device__ __forceinline__ void store_row(const Destination& to, Fragment<kRows, kColumns>& x,
                                           int i) {
   int token = to.start + x.row(i);
   if (token >= to.end) return;
   int first = to.column + x.column(0);
-  float* wide = to.rows.at<float>(to.batch, token, to.head) + first;
-  T* narrow = to.rows.at<T>(to.batch, token, to.head) + first;
+  float* floats = to.rows.at<float>(to.batch, token, to.head) + first;
+  T* halves = to.rows.at<T>(to.batch, token, to.head) + first;
 #pragma unroll
   for (int j = 0; j < x.kLaneColumns; j += kGeneral ? 1 : 2) {
     int offset = j / 2 * 8 + j % 2;
     if (first + offset >= to.dim) continue;
     if constexpr (kGeneral) {
-      if (to.wide) {
-        wide[offset] = x(i, j) + (to.accumulate ? wide[offset] : 0);
+      if (to.is_f32) {
+        floats[offset] = x(i, j) + (to.accumulate ? floats[offset] : 0);
       } else {
-        narrow[offset] = T(x(i, j));
+        halves[offset] = T(x(i, j));
       }
-    } else if (to.wide) {
-      auto& pair = *reinterpret_cast<float2*>(wide + offset);
+    } else if (to.is_f32) {
+      auto& pair = *reinterpret_cast<float2*>(floats + offset);
       float2 old = to.accumulate ? pair : float2{};
       pair = {old.x + x(i, j), old.y + x(i, j + 1)};
     } else {
-      *reinterpret_cast<uint32_t*>(narrow + offset) = pack<T>(x(i, j), x(i, j + 1));
+      *reinterpret_cast<uint32_t*>(halves + offset) = pack<T>(x(i, j), x(i, j + 1));
     }
   }
 }
 
-// nvcc may decline to unroll a loop over long rows, which would put them in local memory.
+// Stores the whole fragment. This is a recursion because nvcc may decline to unroll a loop over
+// long rows, which would move the fragment to local memory.
 template <typename T, bool kGeneral, int i = 0, int kRows, int kColumns>
 __device__ __forceinline__ void store(const Destination& to, Fragment<kRows, kColumns>& x) {
   store_row<T, kGeneral>(to, x, i);
   if constexpr (i + 1 < kRows / 8) store<T, kGeneral, i + 1>(to, x);
 }
 
-// Neighbouring rows first trade an element, so that each instruction adds to whole 32-byte sectors.
+// Adds factor * x to an f32 tensor with atomics. The lanes of two neighbouring rows first swap an
+// element, so that each instruction adds to whole 32-byte sectors.
 template <int kRows, int kColumns>
 __device__ __forceinline__ void add_atomically(const Destination& to, Fragment<kRows, kColumns>& x,
                                                float factor) {
@@ -130,11 +136,12 @@ __device__ __forceinline__ void add_atomically(const Destination& to, Fragment<k
     float* lower = to.rows.at<float>(to.batch, token + 1, to.head) + first;
 #pragma unroll
     for (int j = 0; j < x.kLaneColumns; j += 2) {
-      float got = __shfl_xor_sync(kAllLanes, odd ? x(i, j) : x(i, j + 1), 4);
+      float swapped = __shfl_xor_sync(kAllLanes, odd ? x(i, j) : x(i, j + 1), 4);
       bool inside = first + 4 * j < to.dim;
-      if (inside && token < to.end) add_atomically(upper + 4 * j, factor * (odd ? got : x(i, j)));
+      if (inside && token < to.end)
+        add_atomically(upper + 4 * j, factor * (odd ? swapped : x(i, j)));
       if (inside && token + 1 < to.end) {
-        add_atomically(lower + 4 * j, factor * (odd ? x(i, j + 1) : got));
+        add_atomically(lower + 4 * j, factor * (odd ? x(i, j + 1) : swapped));
       }
     }
   }

@@ -1,4 +1,4 @@
-// Which part of the score matrix a block owns, and which pairs in it are visible.
+// Which part of the score matrix a block works on, and which query-key pairs in it are visible.
 #pragma once
 
 #include "params.cuh"
@@ -8,16 +8,22 @@ namespace ulysses4j {
 
 enum Side { kQueries, kKeys };
 
-// Blocks take this many heads at a time, so that those running together share their reads in L2.
+// The grid is ordered in groups of this many heads, so that the blocks that run at the same time
+// share their reads in the L2 cache.
 constexpr unsigned kHeadsAtOnce = 8;
 
-// A few consecutive queries or keys of one head and one document, and the range of the other side
-// that they can see. For keys, that range is one run of the queries. No product reads past the
-// document, so not even a NaN gets in from there.
+// A strip is one block's work item: consecutive tokens of one head and one document.
+//
+// The strip's "own" side is the queries in the forward pass and the keys in the backward pass. The
+// "other" side is what the block loops over, tile by tile. [start, end) are the own tokens, and
+// [other_start, other_end) are the other side's tokens that they can see. For a strip of keys, that
+// range is limited to one run of queries (see Params::run_length).
+//
+// No matrix product reads past the document, so even a NaN in another document has no effect.
 template <Side kOwn>
 struct Strip {
   const Params& p;
-  int batch = 0, head = 0;  // a query head, but a KV head for keys without p.atomic
+  int batch = 0, head = 0;  // a query head; for keys without p.atomic, a KV head
   int start = 0, end = 0;
   int other_start = 0, other_end = 0;
   int other_limit = 0;  // where the document ends on the other side
@@ -29,12 +35,13 @@ struct Strip {
   // An empty strip.
   __device__ explicit Strip(const Params& p) : p(p) {}
 
-  // This block's strip, in a grid that has a block for each.
+  // The strip of this block, in a grid that has one block for each strip.
   __device__ Strip(const Params& p, int width)
       : Strip(p, width, blockIdx.x, gridDim.x / (heads_of(p) * p.batch), kHeadsAtOnce) {}
 
-  // Finds a strip by its number, where each head has `tiles`, counting every run. It may be empty.
-  // Under a causal mask, the longest of each run come first.
+  // The strip with this number, which may be empty. Each head has `tiles` strips of `width` tokens,
+  // counting a strip once for each run. Strips are numbered so that, under a causal mask, those
+  // with the most work in each run come first.
   __device__ Strip(const Params& p, int width, unsigned number, unsigned tiles,
                    unsigned heads_at_once)
       : p(p) {
@@ -44,8 +51,8 @@ struct Strip {
     unsigned index = number - first * tiles;
     head = (first + index % together) % heads;
     batch = (first + index % together) / heads;
-    const unsigned place = index / together, tiles_of_a_run = tiles / p.runs;
-    int tile = kOwn == kQueries ? tiles - 1 - place : place % tiles_of_a_run;
+    const unsigned place = index / together, tiles_per_run = tiles / p.runs;
+    int tile = kOwn == kQueries ? tiles - 1 - place : place % tiles_per_run;
     end = kOwn == kQueries ? p.queries : p.keys;
     other_end = kOwn == kQueries ? p.keys : p.queries;
     if (p.documents != nullptr) tile -= enter_document(tile, width);
@@ -55,40 +62,42 @@ struct Strip {
     other_start = max(other_start, start + lowest());
     other_end = min(other_end, end + highest());
     if (kOwn == kKeys && other_start < other_end) {
-      other_start += (p.first_run + place / tiles_of_a_run) * p.run_length;
+      other_start += (p.first_run + place / tiles_per_run) * p.run_length;
       other_end = min(other_end, other_start + p.run_length);
     }
   }
 
   __device__ bool is_empty() const { return start >= end; }
 
-  // Whether it has no rows, or would only add zeros to their gradients.
+  // Whether the strip is empty, or would only add zeros to its gradients.
   __device__ bool has_no_work() const {
     return is_empty() || (p.accumulate && other_start >= other_end);
   }
 
-  // The bounds of other - own.
+  // A pair is visible if lowest() <= other - own <= highest(). This range is called the band.
   __device__ int lowest() const { return kOwn == kQueries ? p.lowest : -p.highest; }
   __device__ int highest() const { return kOwn == kQueries ? p.highest : -p.lowest; }
 
-  // Whether a tile lies wholly inside the strip and the band, so that it needs no test.
+  // Whether every pair of a tile is inside both the strip and the band, so that it needs no
+  // masking.
   __device__ bool covers(int own, int own_count, int other, int other_count) const {
     return own + own_count <= end && other + other_count <= other_end &&
            other - (own + own_count - 1) >= lowest() && other + other_count - 1 - own <= highest();
   }
 
-  // A row sees from first_seen up to end_seen, apart from the block mask.
+  // Token `own` sees the other side from first_seen up to end_seen, unless the block mask hides
+  // more.
   __device__ int first_seen(int own) const { return own + lowest(); }
   __device__ int end_seen(int own) const {
     return own < end ? min(other_end, own + highest() + 1) : INT32_MIN;
   }
 
-  __device__ bool block_shows(int query_head, int own, int other) const {
+  __device__ bool block_mask_allows(int query_head, int own, int other) const {
     return flag(query_head, own_block(own), other_block(other));
   }
 
-  // Returns the first tile from `other` on that the block mask does not hide. Each warp finds the
-  // same one by itself.
+  // Returns the start of the first tile, from `other` on, that the block mask does not hide
+  // completely. Each warp computes the same answer independently, so no barrier is needed.
   template <bool kGeneral>
   __device__ int next_tile(int query_head, int other, int width) const {
     if (!kGeneral || p.blocks == nullptr) return other;
@@ -105,8 +114,9 @@ struct Strip {
   }
 
  private:
-  // Document d's tiles are numbered from boundary(d) / width + d, which needs no table of its own
-  // and wastes at most one block a document. Returns that number for the document of this tile.
+  // Narrows the strip's ranges to the document that holds this tile, and returns the number of that
+  // document's first tile. Document d's tiles are numbered from boundary(d) / width + d. That needs
+  // no table besides the boundaries, and wastes at most one block for each document.
   __device__ int enter_document(int tile, int width) {
     const int2* boundaries = p.documents + int64_t{batch} * p.document_stride;
     int low = 0;

@@ -7,7 +7,8 @@
 
 namespace ulysses4j {
 
-// tanh.approx has 11 good bits, which a cap of 50 would turn into errors of 2% in the weights.
+// The instruction tanh.approx has only 11 correct bits. With a soft cap of 50, that would give
+// errors of 2% in the attention weights.
 __device__ __forceinline__ float accurate_tanh(float x) {
   float square = x * x;
   float series = x * fmaf(square, fmaf(square, fmaf(square, -17.f / 315, 2.f / 15), -1.f / 3), 1);
@@ -29,7 +30,7 @@ __device__ __forceinline__ float with_alibi(const Params& p, float score, float 
               score);
 }
 
-// The mask of Dropout.java, bit for bit.
+// Computes the same dropout mask as Dropout.java, bit for bit.
 class Dropout {
  public:
   __device__ Dropout(const Params& p, int batch, int head)

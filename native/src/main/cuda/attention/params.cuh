@@ -1,12 +1,16 @@
-// What every attention kernel is told. Params.java writes this struct.
-// Indices are local to the call, and small enough that sums of two fit an int.
+// The parameters of the Ampere, Hopper and f32 attention kernels. AttentionParams.java writes this
+// struct, so change the two together. Indices are relative to the call, and small enough that the
+// sum of two fits an int.
 #pragma once
 
 #include <cstdint>
 
 namespace ulysses4j {
 
-// A tensor whose rows are contiguous, or one float for each row. Strides count bytes.
+constexpr int kMaxDim = 256;  // the largest head dim
+
+// A tensor [batch, tokens, heads, dim] whose last axis is contiguous, or a tensor with one float
+// for each such row, such as the lse. Strides are in bytes.
 struct Rows {
   char* base;
   int64_t batch_stride, token_stride, head_stride;
@@ -18,20 +22,20 @@ struct Rows {
   }
 };
 
-// Which results are f32, where the others have the inputs' type.
-enum Wide : uint32_t { kWideOut = 1, kWideDq = 2, kWideDk = 4, kWideDv = 8 };
+// The bits of Params::f32_results. A result whose bit is clear has the inputs' type.
+enum F32Result : uint32_t { kF32Out = 1, kF32Dq = 2, kF32Dk = 4, kF32Dv = 8 };
 
 struct Params {
-  Rows q, k, v, out, lse;  // backward, `out` is its gradient
+  Rows q, k, v, out, lse;  // in the backward pass, `out` holds the output's gradient
   Rows delta, dq, dk, dv;
 
-  // For each batch row, document_count + 1 boundaries: x on the side that blocks own, and y on the
-  // other. Null without documents.
+  // Varlen: document_count + 1 boundaries for each batch row, or null without documents. x is a
+  // boundary's index on the strips' own side, and y its index on the other side (see Strip).
   const int2* documents;
-  const float* slopes;  // or null
+  const float* slopes;  // ALiBi's, or null
   const float* sinks;   // or null
 
-  // The block mask, from the blocks of the first head, query and key. Null without one.
+  // The block-sparse mask, starting at the call's first head, query and key, or null without one.
   const uint8_t* blocks;
   int64_t block_head_stride, block_query_stride, block_key_stride;
 
@@ -40,23 +44,24 @@ struct Params {
   uint64_t seed;
 
   int batch, heads, kv_heads, queries, keys, dim, value_dim;
-  int first_head, group;  // a KV head serves `group` query heads of the whole problem
+  int first_head, group;  // GQA: `group` query heads of the whole problem share a KV head
   int lowest, highest;    // a pair is visible if key - query lies within these
   int document_count, document_stride;
   uint32_t block_size, query_phase, key_phase;  // where the first query and key lie in their blocks
-  int near_diagonal;                            // ALiBi's diagonal is the sum of these two
+  int near_diagonal;                            // ALiBi's diagonal is near_diagonal + far_diagonal
   float far_diagonal;
   float scale, softcap;
   uint32_t dropout_threshold;
   float kept_factor;
-  uint32_t wide;
-  // The queries that see a strip of keys are cut into runs of run_length, and each run is a work
-  // item. This launch does `runs` of them for every strip, from first_run on.
+  uint32_t f32_results;
+  // In the backward pass, the queries that see a strip of keys are cut into runs of run_length
+  // queries, and each run is a work item. This launch does `runs` runs of every strip, starting
+  // with run number first_run.
   int run_length, first_run, runs;
-  uint8_t accumulate;  // whether gradients are added to what is there
-  uint8_t aligned;     // whether all rows are multiples of 16 bytes, in address and in length
-  // Whether a backward item has one query head, and makes its sums in memory with atomics.
-  // Otherwise it has every query head of a KV head, and leaves dq to another kernel.
+  uint8_t accumulate;  // whether gradients are added to the tensors' contents
+  uint8_t aligned;     // whether every row's address and length are multiples of 16 bytes
+  // If set, a backward work item covers one query head, and adds to the gradients with atomics.
+  // Otherwise it covers all query heads of one KV head, and backward_queries computes dq.
   uint8_t atomic;
 
   __device__ int kv_head_of(int head) const { return (head + first_head % group) / group; }

@@ -1,4 +1,5 @@
-// Each PTX instruction that the attention kernels use. Shared memory is named by 32-bit addresses.
+// Wrappers for the PTX instructions of sm_80 that the attention kernels use. Shared memory is
+// addressed with 32-bit offsets.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -25,7 +26,8 @@ __device__ __forceinline__ float exp2_approx(float x) {
   return y;
 }
 
-// Starts a copy of 16 bytes. If they are not wanted, it reads nothing and writes zeros.
+// Starts a copy of 16 bytes to shared memory. If `wanted` is false, it reads nothing and writes
+// zeros.
 __device__ __forceinline__ void copy_16_async(uint32_t to, const void* from, bool wanted) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(wanted ? 16 : 0)
@@ -38,7 +40,7 @@ __device__ __forceinline__ void copy_4_async(uint32_t to, const void* from, bool
                : "memory");
 }
 
-// Waits for this thread's copies. Others see them after the next barrier.
+// Waits for this thread's copies. Other threads see the data after the next barrier.
 __device__ __forceinline__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 __device__ __forceinline__ void store_shared(uint32_t to, uint32_t pair) {
@@ -64,7 +66,7 @@ struct Operand {
   uint32_t r[4];
 };
 
-// Loads four 8 x 8 matrices. Each lane names one row.
+// Loads four 8 x 8 matrices. Each lane passes the address of one row.
 template <bool kTranspose>
 __device__ __forceinline__ Operand load_matrices(uint32_t row) {
   Operand x;

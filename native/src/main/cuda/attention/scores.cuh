@@ -1,5 +1,6 @@
-// Applies the options and masks to one warp's tile of products, in either pass. Its rows are the
-// strip's own side. The plain variant has only the band, and leaves the scale to the softmax.
+// Applies the scale, soft cap, ALiBi, masks and dropout to one warp's tile of Q Kᵀ. The tile's rows
+// are the strip's own side: queries in the forward pass, and keys in the backward pass. The plain
+// kernels (kGeneral is false) apply only the causal, window and document masks.
 #pragma once
 
 #include "fragment.cuh"
@@ -9,8 +10,9 @@
 
 namespace ulysses4j {
 
+// The scale that the softmax must still apply. The general kernels have already scaled the scores.
 template <bool kGeneral>
-__device__ __forceinline__ float score_unit(const Params& p) {
+__device__ __forceinline__ float deferred_scale(const Params& p) {
   return kGeneral ? 1 : p.scale;
 }
 
@@ -23,19 +25,21 @@ class ScoreTile {
   __device__ ScoreTile(const Strip<kOwn>& strip, int head, int own, int other)
       : p_(strip.p), strip_(strip), head_(head), own_(own), other_(other) {}
 
-  // Turns products into scores.
+  // Turns the products Q Kᵀ into scores. Masked pairs become -inf.
   __device__ __forceinline__ void score(Tile& s) const {
     score(s, [](int, int, float) {});
   }
 
-  // The caller applies the factor on kept weights at the end. Here, its rounding would bias every
-  // row's largest weight in the same direction.
+  // Zeroes the dropped weights. The caller multiplies the final output by 1 / (1 - dropout).
+  // Applied here, that factor would be rounded to 16 bits, which would bias every row's largest
+  // weight in the same direction.
   __device__ __forceinline__ void drop_out(Tile& weights) const {
     if (has_dropout()) drop(weights, kept_bits(weights), 1);
   }
 
-  // Turns products into the weights that V had, and dP into dS. statistics(i, j) gives the lse and
-  // the delta of an element's query.
+  // The backward pass of the softmax. Turns the products in `s` into the weights P that multiplied
+  // V in the forward pass, and turns `dp` from dP into dS. statistics.lse(i, j) and
+  // statistics.delta(i, j) give those values for an element's query.
   template <typename Statistics>
   __device__ __forceinline__ void differentiate(Tile& s, Tile& dp, Statistics statistics) const {
     uint32_t kept = 0;
@@ -46,7 +50,7 @@ class ScoreTile {
     dp.for_each([&](int i, int j, float& x) { x -= statistics.delta(i, j); });
     score(s, [&](int i, int j, float derivative) { dp(i, j) *= derivative; });
     s.for_each([&](int i, int j, float& x) {
-      x = final_weight(x, score_unit<kGeneral>(p_), statistics.lse(i, j));
+      x = weight_from_lse(x, deferred_scale<kGeneral>(p_), statistics.lse(i, j));
       dp(i, j) *= x;
     });
     if (has_dropout()) drop(s, kept, p_.kept_factor);
@@ -77,7 +81,7 @@ class ScoreTile {
     }
     if (!strip_.covers(own_, kRows, other_, kColumns)) {
       s.for_each([&](int i, int j, float& x) {
-        // Relative to the lane's first column, each element is a constant.
+        // Measured from the lane's first column, an element's offset is a compile-time constant.
         int offset = j / 2 * 8 + j % 2;
         int first = strip_.first_seen(own(i)) - other(0);
         int end = max(strip_.end_seen(own(i)), 0) - other(0);
@@ -88,7 +92,7 @@ class ScoreTile {
       s.for_each([&](int i, int j, float& x) {
         int inside_own = min(own(i), strip_.end - 1);
         int inside_other = min(other(j), strip_.other_end - 1);
-        x = strip_.block_shows(head_, inside_own, inside_other) ? x : -INFINITY;
+        x = strip_.block_mask_allows(head_, inside_own, inside_other) ? x : -INFINITY;
       });
     }
   }

@@ -1,4 +1,5 @@
-// The softmax of one row, as tiles of scores go by. A true score is a stored one times `unit`.
+// The online softmax of one row, updated tile by tile. Scores are passed unscaled, together with
+// the `scale` that turns them into logits.
 #pragma once
 
 #include <cmath>
@@ -9,8 +10,9 @@ namespace ulysses4j {
 
 constexpr float kLog2E = 1.442695f;
 
-// Below this exponent, a weight's may be one multiply-add from a scaled maximum or lse. Their
-// rounding is then no worse than a score's own; far above, it would overflow the weight.
+// While a row's maximum or lse, in base 2, is below this magnitude, a weight's exponent may be
+// computed with one fused multiply-add. The rounding error of the scaled maximum is then no worse
+// than that of a score. Far above this limit, the error would overflow the weight.
 constexpr float kLargestFused = 256;
 
 // kWidth adjacent lanes share the row.
@@ -21,49 +23,56 @@ class OnlineSoftmax {
     float lse, factor;
   };
 
-  // Takes this lane's largest score of a tile, and returns the factor on the earlier output.
-  __device__ float raise(float tile_max, float unit) {
+  // Updates the row's maximum with this lane's largest score of a tile. Returns the factor by which
+  // the output so far must be rescaled.
+  __device__ float update_max(float tile_max, float scale) {
     float old = max_;
     max_ = fmaxf(old, max_of_lanes<kWidth>(tile_max));
-    float rescale = relative(old, unit);
+    float rescale = exp_from_max(old, scale);
     sum_ *= rescale;
     return rescale;
   }
 
-  __device__ float weigh(float score, float unit) { return count(relative(score, unit)); }
+  // Returns a score's weight relative to the maximum, and adds it to the row's sum.
+  __device__ float exponentiate(float score, float scale) {
+    return add_to_sum(exp_from_max(score, scale));
+  }
 
-  // The score that has the weight 1. A row that has seen no key must not compute -inf - -inf.
-  __device__ float reference() const { return max_ == -INFINITY ? 0 : max_; }
+  // The value to subtract from scores. It is 0 until the row sees a key, since -inf - -inf is NaN.
+  __device__ float max_or_zero() const { return max_ == -INFINITY ? 0 : max_; }
 
-  __device__ float count(float weight) {
+  __device__ float add_to_sum(float weight) {
     sum_ += weight;
     return weight;
   }
 
-  // Counts in the sink, which is -inf for none. The factor normalises the output.
-  __device__ Result finish(float sink, float unit) const {
+  // Returns the row's lse, and the factor that normalises its output. `sink` is the logit of the
+  // head's attention sink, or -inf without one.
+  __device__ Result finish(float sink, float scale) const {
     float sum = sum_of_lanes<kWidth>(sum_);
     if (sum == 0) return {sink, 0};
-    float max = __fmul_rn(max_, unit);
+    float max = __fmul_rn(max_, scale);
     float lse = max + logf(sum);
     if (sink == -INFINITY) return {lse, 1 / sum};
     return {fmaxf(lse, sink) + log1pf(expf(-fabsf(lse - sink))), 1 / (sum + expf(sink - max))};
   }
 
  private:
-  // The difference comes first: fused with the factor, its error would overflow on huge scores.
-  __device__ float relative(float score, float unit) const {
-    return exp2_approx((score - reference()) * (unit * kLog2E));
+  // Subtracts before it scales. In a fused multiply-add, the rounding error of the scaled maximum
+  // would overflow the result for huge scores.
+  __device__ float exp_from_max(float score, float scale) const {
+    return exp2_approx((score - max_or_zero()) * (scale * kLog2E));
   }
 
   float max_ = -INFINITY;
   float sum_ = 0;
 };
 
-// Recomputes a final weight. For a row that sees no key, +inf gives 0 where -inf would give NaN.
-// The product is rounded, as the forward pass rounded it, so the exponent is never above 0.
-__device__ __forceinline__ float final_weight(float score, float unit, float lse) {
-  return exp2_approx((__fmul_rn(score, unit) - (lse == -INFINITY ? INFINITY : lse)) * kLog2E);
+// Recomputes a normalised weight for the backward pass. A row that sees no key has an lse of -inf,
+// which is replaced by +inf to give 0 and not NaN. The scaled score is rounded as it was in the
+// forward pass, so the exponent is never above 0.
+__device__ __forceinline__ float weight_from_lse(float score, float scale, float lse) {
+  return exp2_approx((__fmul_rn(score, scale) - (lse == -INFINITY ? INFINITY : lse)) * kLog2E);
 }
 
 }  // namespace ulysses4j

@@ -1,5 +1,5 @@
-// Lets ranks compare data that lies on their GPUs, with no wait on the host.
-// Digests.java and RowComparison.java write these structs, and do the same work on the CPU.
+// Lets ranks compare data in GPU memory without making the host wait. Digests.java and
+// RowComparison.java write these structs, and do the same work on the CPU.
 #pragma once
 
 #include "views.cuh"
@@ -62,11 +62,11 @@ struct CompareParams {
   unsigned long long* report;  // in pinned memory: the tag, the row + 1 and the bit's number + 1
   const uint64_t* values;      // [rows, words]
   int64_t rows, words, tag, first_bit;
-  int64_t disjoint;  // whether no bit may be set in two rows. Otherwise all must equal the first
+  int64_t disjoint;  // if set, no two rows may share a bit; otherwise all rows must be equal
 };
 static_assert(sizeof(CompareParams) == 56);
 
-// A thread for each column of words. The first one to find a breach writes the report.
+// A thread checks one column of words. The first thread to find a violation writes the report.
 extern "C" __global__ void __launch_bounds__(kThreads)
     compare_rows(const __grid_constant__ CompareParams p) {
   const int64_t word = int64_t{blockIdx.x} * kThreads + threadIdx.x;

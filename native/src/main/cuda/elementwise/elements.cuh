@@ -100,7 +100,7 @@ __device__ inline void store(char* address, Type type, double value) {
       at<uint8_t>(address) = value != 0;
       break;
     default:
-      // The hardware turns a NaN into the least integer.
+      // The hardware would turn a NaN into the smallest integer, but Java gives 0.
       store(address, type, isnan(value) ? 0 : __double2ll_rz(value));
   }
 }

@@ -1,16 +1,17 @@
 // Strided copy, fill, cast and add, and comparisons, for the memory module.
-#include "elementwise/comparisons.cuh"
-#include "elementwise/elements.cuh"
-#include "elementwise/views.cuh"
+#include "comparisons.cuh"
+#include "elements.cuh"
+#include "views.cuh"
 
 namespace ulysses4j {
 
-// Parameters past 4 KiB make a launch slower, so only large all-to-alls take the second size.
+// More than 4 KiB of parameters makes a launch slower, so only large all-to-alls use ManyPairs.
 using FewPairs = Batch<32>;
 using ManyPairs = Batch<256>;
 
-// Bytes that travel in a kernel's parameters, which needs no pinned memory and no host wait.
-struct Parcel {
+// A small upload, passed in the kernel's parameters. It needs no pinned memory, and the host does
+// not wait for it.
+struct InlineBytes {
   char* target;
   int64_t count;
   char bytes[4000];
@@ -69,9 +70,10 @@ __device__ __forceinline__ void add_unit(const ViewPair& pair, int64_t to, int64
     store_four(target, type, {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w});
   } else if (is_float(type)) {
     double sum = load_float(target, type) + load_float(source, pair.source_type);
-    // Without an f64 the sum is an f32, as in groups of four: strides must not change the bits.
-    bool wide = type == Type::kF64 || pair.source_type == Type::kF64;
-    store(target, type, wide ? sum : static_cast<double>(__double2float_rn(sum)));
+    // Unless an operand is f64, round the sum to f32 as the four-element path does, so that the
+    // result's bits do not depend on the strides.
+    bool is_f64 = type == Type::kF64 || pair.source_type == Type::kF64;
+    store(target, type, is_f64 ? sum : static_cast<double>(__double2float_rn(sum)));
   } else {
     store(target, type,
           saturated_sum(load_integer(target, type), load_integer(source, pair.source_type)));
@@ -91,9 +93,9 @@ ELEMENTWISE_KERNEL(cast_views, FewPairs, cast_unit)
 ELEMENTWISE_KERNEL(add_views, FewPairs, add_unit)
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    write_bytes(const __grid_constant__ Parcel parcel) {
+    write_bytes(const __grid_constant__ InlineBytes upload) {
   int index = blockIdx.x * kThreads + threadIdx.x;
-  if (index < parcel.count) parcel.target[index] = parcel.bytes[index];
+  if (index < upload.count) upload.target[index] = upload.bytes[index];
 }
 
 }  // namespace ulysses4j

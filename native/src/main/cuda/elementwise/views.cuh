@@ -1,5 +1,6 @@
-// Pairs of strided views, many to a launch. A thread moves one unit of one pair.
-// ViewBatch.java writes these structs.
+// Pairs of strided views (a target and a source), of which one launch handles many. Each thread
+// handles one unit of one pair. A unit is a few adjacent bytes or elements that can be accessed
+// with one instruction. ViewBatch.java writes these structs.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +26,7 @@ struct ViewPair {
   uint32_t units;
   uint32_t first_block;
   uint8_t axes;
-  uint8_t unit;  // bytes for a copy or a fill, elements for a cast or an add
+  uint8_t unit;  // a unit's size: bytes for a copy or a fill, elements for a cast or an add
   Type target_type;
   Type source_type;
 };
@@ -36,7 +37,8 @@ struct Batch {
   int64_t count;
   ViewPair pairs[kCapacity];
 
-  // Each pair has a run of blocks to itself, so one large pair costs small ones nothing.
+  // Finds this block's pair. Each pair has its own range of blocks, sized for that pair, so small
+  // pairs are not padded to the size of the largest.
   __device__ const ViewPair& pair_of_block() const {
     int low = 0;
     for (int high = static_cast<int>(count); high - low > 1;) {

@@ -1,5 +1,5 @@
-// The fused kernels of samples/transformer. CudaKernels.java launches them, and Kernels.java says
-// what each computes. Arithmetic is f32, and every sum has a fixed order.
+// The model's fused kernels. CudaKernels.java launches them, and Kernels.java says what each
+// computes. Arithmetic is in f32, and every sum has a fixed order, so results are deterministic.
 #include <cuda_bf16.h>
 
 #include <cstdint>
@@ -33,7 +33,7 @@ struct Matrix {
 };
 
 template <typename Combine>
-__device__ float over_warp(float value, Combine combine) {
+__device__ float warp_reduce(float value, Combine combine) {
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(~0u, value, distance));
   }
@@ -41,9 +41,9 @@ __device__ float over_warp(float value, Combine combine) {
 }
 
 template <typename Combine>
-__device__ float over_block(float value, Combine combine) {
+__device__ float block_reduce(float value, Combine combine) {
   __shared__ float of_warps[kWarps];
-  value = over_warp(value, combine);
+  value = warp_reduce(value, combine);
   __syncthreads();  // an earlier call may still be reading
   if (threadIdx.x % kLanes == 0) of_warps[threadIdx.x / kLanes] = value;
   __syncthreads();
@@ -60,7 +60,7 @@ struct Max {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-// A warp's share of a matrix whose rows are cut into groups of columns.
+// The part of a matrix that one warp normalises: one group of `width` columns in one row.
 struct Group {
   int64_t index, row, first;
   int lane;
@@ -77,19 +77,20 @@ struct Group {
       const float value = x.get(row, first + i);
       squares += value * value;
     }
-    return 1 / sqrtf(over_warp(squares, Sum{}) / width + eps);
+    return 1 / sqrtf(warp_reduce(squares, Sum{}) / width + eps);
   }
 };
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(kThreads)
 
-// A block a token.
+// One block for each token.
 KERNEL embed(Matrix x, Matrix table, const int* ids, int width) {
   const int id = ids[blockIdx.x];
   for (int i = threadIdx.x; i < width; i += kThreads) x.set(blockIdx.x, i, table.get(id, i));
 }
 
-// A block a distinct id. Its tokens are the low halves of sorted[starts[block]...].
+// One block for each distinct id. Each entry of `sorted` is (id << 32) | token, and block b has the
+// entries from starts[b] up to starts[b + 1].
 KERNEL embed_backward(Matrix dtable, Matrix dx, const int64_t* sorted, const int* starts,
                       int width) {
   const int first = starts[blockIdx.x], end = starts[blockIdx.x + 1];
@@ -119,15 +120,15 @@ KERNEL rms_norm_backward(Matrix dy, Matrix terms, Matrix x, Matrix weight, int64
   for (int i = g.lane; i < width; i += kLanes) {
     dot += dy.get(g.row, g.first + i) * weight.get(0, i) * x.get(g.row, g.first + i);
   }
-  const float mean = over_warp(dot, Sum{}) * inverse / width;
+  const float mean = warp_reduce(dot, Sum{}) * inverse / width;
   for (int i = g.lane; i < width; i += kLanes) {
-    const float unit = x.get(g.row, g.first + i) * inverse, d = dy.get(g.row, g.first + i);
-    terms.set(g.row, g.first + i, d * unit);
-    dy.set(g.row, g.first + i, (d * weight.get(0, i) - unit * mean) * inverse);
+    const float normalized = x.get(g.row, g.first + i) * inverse, d = dy.get(g.row, g.first + i);
+    terms.set(g.row, g.first + i, d * normalized);
+    dy.set(g.row, g.first + i, (d * weight.get(0, i) - normalized * mean) * inverse);
   }
 }
 
-// A thread a token and frequency, for all heads.
+// RoPE. One thread for each token and frequency, which rotates that pair of columns in every head.
 KERNEL rotate(Matrix x, const int* positions, const int64_t* turns, int64_t rows, int heads,
               int half, float cos_scale, float sin_scale) {
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x, row = index / half;
@@ -147,7 +148,7 @@ KERNEL rotate(Matrix x, const int* positions, const int64_t* turns, int64_t rows
 
 __device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
-// A block a token.
+// One block for each token.
 KERNEL swiglu(Matrix y, Matrix gate_up, int width) {
   const int64_t row = blockIdx.x;
   for (int i = threadIdx.x; i < width; i += kThreads) {
@@ -167,7 +168,8 @@ KERNEL swiglu_backward(Matrix gate_up, Matrix dy, int width) {
   }
 }
 
-// A block a token. Each element is read and written by one thread, so dlogits may be logits.
+// One block for each token. Each element is read and written by one thread, so dlogits may be
+// logits.
 KERNEL cross_entropy(float* losses, Matrix dlogits, Matrix logits, const int* targets, int width) {
   const int64_t row = blockIdx.x;
   const int target = targets[row];
@@ -176,13 +178,13 @@ KERNEL cross_entropy(float* losses, Matrix dlogits, Matrix logits, const int* ta
     if (threadIdx.x == 0) losses[row] = 0;
     return;
   }
-  float top = -INFINITY, sum = 0;
-  for (int i = threadIdx.x; i < width; i += kThreads) top = fmaxf(top, logits.get(row, i));
-  top = over_block(top, Max{});
-  for (int i = threadIdx.x; i < width; i += kThreads) sum += expf(logits.get(row, i) - top);
-  sum = over_block(sum, Sum{});
+  float maximum = -INFINITY, sum = 0;
+  for (int i = threadIdx.x; i < width; i += kThreads) maximum = fmaxf(maximum, logits.get(row, i));
+  maximum = block_reduce(maximum, Max{});
+  for (int i = threadIdx.x; i < width; i += kThreads) sum += expf(logits.get(row, i) - maximum);
+  sum = block_reduce(sum, Sum{});
   for (int i = threadIdx.x; i < width; i += kThreads) {
-    const float shifted = logits.get(row, i) - top;
+    const float shifted = logits.get(row, i) - maximum;
     if (i == target) losses[row] = logf(sum) - shifted;
     dlogits.set(row, i, expf(shifted) / sum - (i == target));
   }
@@ -193,7 +195,7 @@ KERNEL sum_of_squares(float* of_blocks, const float* x, int64_t count) {
   for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += gridDim.x * kThreads) {
     sum += x[i] * x[i];
   }
-  sum = over_block(sum, Sum{});
+  sum = block_reduce(sum, Sum{});
   if (threadIdx.x == 0) of_blocks[blockIdx.x] = sum;
 }
 

@@ -1,30 +1,19 @@
-// The backward pass of FlashAttention-2. A block takes a strip of keys, keeps their dK and dV in
-// registers, and walks one run of the queries that see them. With keys as the rows, Pᵀ and dSᵀ
-// feed the next products from registers; only dQ needs dS to pass through shared memory.
+// The backward pass of FlashAttention-2. A block works on a strip of keys, keeps their dK and dV in
+// registers, and loops over one run of the queries that see them. It computes the scores
+// transposed, with keys as rows, so Pᵀ and dSᵀ feed the products for dV and dK straight from
+// registers. Only the product for dQ needs dS in shared memory.
 #pragma once
 
-#include "scores.cuh"
+#include "../scores.cuh"
 #include "shared_tile.cuh"
 
-namespace ulysses4j {
+namespace ulysses4j::ampere {
 
-// AmpereFamily.java repeats these shapes.
-template <int kDim>
-struct BackwardShape {
-  static constexpr int kThreads = 256;
-  // Past 128 columns dK and dV would not fit the registers, so two warps share 16 keys.
-  static constexpr int kWarpColumns = kDim < 128 ? kDim : 128;
-  static constexpr int kKeys = kThreads / kLanes * 16 * kWarpColumns / kDim;
-  // Each warp then has 16 x 32 of dQ, and V can pass through the two stages on its way to
-  // registers.
-  static constexpr int kQueries = 4096 / kDim;
-};
-
-// One of the two buffers for a tile of queries.
+// One of the two shared-memory buffers for a tile of queries.
 template <int kRows, int kDim>
 struct QueryStage {
   SharedTile<kRows, kDim> q, dout;
-  uint32_t statistics;  // lse, and then delta
+  uint32_t statistics;  // the address of the queries' lse, which their delta follows
   static constexpr int kStatisticsBytes = 2 * kRows * sizeof(float);
 
   __device__ QueryStage(uint32_t tiles, uint32_t all_statistics, int stage)
@@ -45,7 +34,24 @@ struct QueryStage {
   }
 };
 
-// The statistics of a lane's columns.
+template <int kDim, int kTileQueries, int kTileKeys>
+struct BackwardShape {
+  static constexpr int kQueries = kTileQueries, kKeys = kTileKeys;
+  static constexpr int kThreads = 256, kWarps = kThreads / kLanes;
+  // A warp keeps dK and dV of 16 keys in registers. More than 128 columns would not fit, so at dim
+  // 256 two warps share the same keys.
+  static constexpr int kWarpColumns = kDim < 128 ? kDim : 128;
+  static_assert(kKeys * kDim == kWarps * 16 * kWarpColumns, "the warps must cover dK and dV");
+  static_assert(kQueries * kDim == kWarps * 16 * 32, "each warp computes 16 x 32 of dQ");
+  // Two stages of Q and dO.
+  static constexpr int kStagesBytes = 4 * SharedTile<kQueries, kDim>::kBytes;
+  // K, dS, the stages, and the stages' lse and delta.
+  static constexpr int kSharedBytes = SharedTile<kKeys, kDim>::kBytes +
+                                      SharedTile<kKeys, kQueries>::kBytes + kStagesBytes +
+                                      2 * QueryStage<kQueries, kDim>::kStatisticsBytes;
+};
+
+// The lse and delta of the queries that are this lane's columns.
 template <int kColumns>
 struct ColumnStatistics {
   float2 lses[kColumns / 8], deltas[kColumns / 8];
@@ -63,12 +69,13 @@ struct ColumnStatistics {
   __device__ float delta(int, int j) const { return j % 2 ? deltas[j / 2].y : deltas[j / 2].x; }
 };
 
-// Walks the visible tiles of each of the block's query heads.
+// A position in the loop over the block's query heads and their tiles of queries.
 template <bool kGeneral, int kTile>
-struct QueryWalk {
+struct QueryCursor {
   int head, query;
 
-  __device__ void settle(const Strip<kKeys>& strip, int end_head) {
+  // Moves on to the first tile, from this one on, that the masks do not hide.
+  __device__ void skip_hidden(const Strip<kKeys>& strip, int end_head) {
     for (; head < end_head; ++head, query = strip.other_start) {
       query = strip.next_tile<kGeneral>(head, query, kTile);
       if (query < strip.other_end) break;
@@ -76,9 +83,8 @@ struct QueryWalk {
   }
 };
 
-template <typename T, int kDim, bool kGeneral>
+template <typename T, int kDim, bool kGeneral, typename Shape>
 __device__ __forceinline__ void backward(const Params& p) {
-  using Shape = BackwardShape<kDim>;
   constexpr int kThreads = Shape::kThreads;
   constexpr int kTile = Shape::kQueries;
   using Stage = QueryStage<kTile, kDim>;
@@ -92,53 +98,53 @@ __device__ __forceinline__ void backward(const Params& p) {
 
   const SharedTile<Shape::kKeys, kDim> k{dynamic_shared_memory()};
   const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
-  const SharedTile<Shape::kKeys, kDim> v_passing{ds_shared.end()};
-  constexpr int kStagesBytes = 4 * SharedTile<kTile, kDim>::kBytes;
-  static_assert(v_passing.kBytes <= kStagesBytes);
+  // V passes through the stages' memory on its way to registers.
+  const SharedTile<Shape::kKeys, kDim> v_shared{ds_shared.end()};
+  static_assert(v_shared.kBytes <= Shape::kStagesBytes);
   const auto stage = [&](int index) {
-    return Stage(ds_shared.end(), ds_shared.end() + kStagesBytes, index);
+    return Stage(ds_shared.end(), ds_shared.end() + Shape::kStagesBytes, index);
   };
 
   k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head(), strip.start, strip.end, p.dim);
-  v_passing.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
-                                              p.value_dim);
+  v_shared.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
+                                             p.value_dim);
   await_copies();
-  __syncthreads();  // K and V are here
+  __syncthreads();  // K and V have arrived
   Operand v[kDim / 16];
 #pragma unroll
-  for (int i = 0; i < kDim / 16; ++i) v[i] = v_passing.a(first_row, 16 * i);
-  __syncthreads();  // V has left the stages
+  for (int i = 0; i < kDim / 16; ++i) v[i] = v_shared.a(first_row, 16 * i);
+  __syncthreads();  // V is in registers, so the stages are free
 
   Fragment<16, Shape::kWarpColumns> dk, dv;
   const int first_head = p.atomic ? strip.head : p.first_head_of(strip.head);
   const int end_head = p.atomic ? strip.head + 1 : p.first_head_of(strip.head + 1);
-  QueryWalk<kGeneral, kTile> next{first_head, strip.other_start};
-  next.settle(strip, end_head);
+  QueryCursor<kGeneral, kTile> next{first_head, strip.other_start};
+  next.skip_hidden(strip, end_head);
   if (next.head < end_head) {
     stage(0).template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
   }
-  for (int turn = 0; next.head < end_head; turn ^= 1) {
-    const Stage now = stage(turn);
+  for (int buffer = 0; next.head < end_head; buffer ^= 1) {
+    const Stage current = stage(buffer);
     const int head = next.head;
     const int query = next.query;
     await_copies();
-    __syncthreads();  // this stage is here, and every warp is done with the other and with dS
+    __syncthreads();  // this stage has arrived, and the other stage and dS are free
     next.query += kTile;
-    next.settle(strip, end_head);
+    next.skip_hidden(strip, end_head);
     if (next.head < end_head) {
-      stage(turn ^ 1).template load<kThreads, kGeneral>(p, batch, next.head, next.query,
-                                                        strip.other_end);
+      stage(buffer ^ 1)
+          .template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
     }
 
     Fragment<16, kTile> s, ds;
-    s.template add_row_products<T>(k, first_row, now.q);  // Sᵀ = K Qᵀ
-    ds.template add_product<T, kDim>(                     // dPᵀ = V dOᵀ
+    s.template add_row_products<T>(k, first_row, current.q);  // Sᵀ = K Qᵀ
+    ds.template add_product<T, kDim>(                         // dPᵀ = V dOᵀ
         [&](int, int d) { return v[d / 16]; },
-        [&](int d, int column) { return now.dout.b_transposed(column, d); });
+        [&](int d, int column) { return current.dout.b_transposed(column, d); });
     ScoreTile<kKeys, kGeneral, 16, kTile>(strip, head, strip.start + first_row, query)
-        .differentiate(s, ds, ColumnStatistics<kTile>(now.statistics));
-    dv.template add_weighted_rows<T>(s, now.dout, first_column);  // dV += Pᵀ dO
-    dk.template add_weighted_rows<T>(ds, now.q, first_column);    // dK += dSᵀ Q
+        .differentiate(s, ds, ColumnStatistics<kTile>(current.statistics));
+    dv.template add_weighted_rows<T>(s, current.dout, first_column);  // dV += Pᵀ dO
+    dk.template add_weighted_rows<T>(ds, current.q, first_column);    // dK += dSᵀ Q
     if (!p.atomic) continue;
 
     if (first_column == 0) {
@@ -148,7 +154,7 @@ __device__ __forceinline__ void backward(const Params& p) {
                      pack<T>(x, ds(i, j + 1)));
       });
     }
-    __syncthreads();  // dS is whole
+    __syncthreads();  // every warp has stored its part of dS
     const int dq_row = warp() * 16 % kTile;
     const int dq_column = warp() * 16 / kTile * 32;
     Fragment<16, 32> dq;
@@ -160,16 +166,22 @@ __device__ __forceinline__ void backward(const Params& p) {
         p.scale);
   }
 
-  const auto write = [&](const Rows& rows, int dim, Wide bit, auto& x, float factor) {
-    const Destination to{
-        rows,         batch, kv_head(),           strip.start + first_row, strip.end,
-        first_column, dim,   (p.wide & bit) != 0, p.accumulate != 0};
+  const auto write = [&](const Rows& rows, int dim, F32Result bit, auto& x, float factor) {
+    const Destination to{rows,
+                         batch,
+                         kv_head(),
+                         strip.start + first_row,
+                         strip.end,
+                         first_column,
+                         dim,
+                         (p.f32_results & bit) != 0,
+                         p.accumulate != 0};
     if (p.atomic && p.accumulate) return add_atomically(to, x, factor);
     x.for_each([&](int, int, float& value) { value *= factor; });
     store<T, kGeneral>(to, x);
   };
-  write(p.dk, p.dim, kWideDk, dk, p.scale);
-  write(p.dv, p.value_dim, kWideDv, dv, 1);
+  write(p.dk, p.dim, kF32Dk, dk, p.scale);
+  write(p.dv, p.value_dim, kF32Dv, dv, 1);
 }
 
-}  // namespace ulysses4j
+}  // namespace ulysses4j::ampere

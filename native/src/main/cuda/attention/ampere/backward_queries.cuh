@@ -1,21 +1,23 @@
-// dQ for the deterministic mode. A block owns a strip of queries, so it needs no atomics, at the
-// price of computing S and dP a second time. The pipeline is the forward pass's, with V first.
+// Computes dQ in the deterministic mode. A block works on a strip of queries, so it needs no
+// atomics, at the price of computing S and dP a second time. K and V load as in the forward pass,
+// except that V comes first.
 #pragma once
 
-#include "scores.cuh"
+#include "../scores.cuh"
 #include "shared_tile.cuh"
 
-namespace ulysses4j {
+namespace ulysses4j::ampere {
 
-// AmpereFamily.java repeats these shapes.
-template <int kDim>
+template <int kDim, int kTileQueries, int kTileKeys>
 struct BackwardQueriesShape {
-  static constexpr int kThreads = 128;
-  static constexpr int kQueries = kThreads / kLanes * 16;
-  static constexpr int kKeys = kDim > 128 ? 32 : 64;  // within the 99 KiB of sm_86
+  static constexpr int kQueries = kTileQueries, kKeys = kTileKeys;
+  static constexpr int kThreads = kQueries / 16 * kLanes;  // a warp for 16 queries
+  // Q, dO, K and V.
+  static constexpr int kSharedBytes =
+      2 * SharedTile<kQueries, kDim>::kBytes + 2 * SharedTile<kKeys, kDim>::kBytes;
 };
 
-// The statistics of a lane's two rows.
+// The lse and delta of the two queries that are this lane's rows.
 struct RowStatistics {
   float lses[2], deltas[2];
 
@@ -33,9 +35,8 @@ struct RowStatistics {
   __device__ float delta(int i, int) const { return deltas[i]; }
 };
 
-template <typename T, int kDim, bool kGeneral>
+template <typename T, int kDim, bool kGeneral, typename Shape>
 __device__ __forceinline__ void backward_queries(const Params& p) {
-  using Shape = BackwardQueriesShape<kDim>;
   constexpr int kThreads = Shape::kThreads;
   constexpr int kTile = Shape::kKeys;
 
@@ -66,12 +67,12 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
     const ScoreTile<kQueries, kGeneral, 16, kTile> tile(strip, head, query, key);
     Fragment<16, kTile> s, ds;
     await_copies();
-    __syncthreads();  // V is here, and every warp is done with K
+    __syncthreads();  // V has arrived, and every warp is done with K
     k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, key, end, p.dim);
     ds.template add_row_products<T>(dout, first_row, v);  // dP = dO Vᵀ
 
     await_copies();
-    __syncthreads();  // K is here, and every warp is done with V
+    __syncthreads();  // K has arrived, and every warp is done with V
     key = strip.next_tile<kGeneral>(head, key + kTile, kTile);
     if (key < end) {
       v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, end, p.value_dim);
@@ -82,9 +83,9 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
   }
 
   dq.for_each([&](int, int, float& x) { x *= p.scale; });
-  store<T, kGeneral>(
-      {p.dq, batch, head, query, strip.end, 0, p.dim, (p.wide & kWideDq) != 0, p.accumulate != 0},
-      dq);
+  store<T, kGeneral>({p.dq, batch, head, query, strip.end, 0, p.dim, (p.f32_results & kF32Dq) != 0,
+                      p.accumulate != 0},
+                     dq);
 }
 
-}  // namespace ulysses4j
+}  // namespace ulysses4j::ampere

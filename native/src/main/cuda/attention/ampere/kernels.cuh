@@ -1,26 +1,24 @@
-// The three tensor-core kernels of one variant, element type and padded head dim. Each family is a
-// file of its own, so that they compile side by side and a program loads only those that it uses.
+// Defines the macro that turns a row of tile_shapes.def into the three kernels of a family.
 #pragma once
 
+#include "../launch_shape.cuh"
 #include "backward.cuh"
 #include "backward_queries.cuh"
 #include "forward.cuh"
 
-namespace ulysses4j {
-constexpr bool is_general_plain = false;
-constexpr bool is_general_general = true;
-}  // namespace ulysses4j
-
-#define ATTENTION_KERNEL(pass, threads, variant, type, dim)                 \
-  extern "C" __global__ void __launch_bounds__(threads)                     \
-      pass##_##variant##_##type##_##dim(const __grid_constant__ Params p) { \
-    pass<type, dim, is_general_##variant>(p);                               \
+#define AMPERE_KERNEL(name, pass, Shape, type, dim, general, queries, keys)             \
+  namespace ulysses4j::ampere {                                                         \
+  using name##_shape = Shape<dim, queries, keys>;                                       \
+  extern "C" __global__ void __launch_bounds__(name##_shape::kThreads)                  \
+      name(const __grid_constant__ Params p) {                                          \
+    pass<type, dim, general, name##_shape>(p);                                          \
+  }                                                                                     \
+  LAUNCH_SHAPE(name, queries, keys, name##_shape::kThreads, name##_shape::kSharedBytes) \
   }
 
-#define ATTENTION_FAMILY(variant, type, dim)                                                    \
-  namespace ulysses4j {                                                                         \
-  ATTENTION_KERNEL(forward, (ForwardShape<dim, is_general_##variant>::kThreads), variant, type, \
-                   dim)                                                                         \
-  ATTENTION_KERNEL(backward, BackwardShape<dim>::kThreads, variant, type, dim)                  \
-  ATTENTION_KERNEL(backward_queries, BackwardQueriesShape<dim>::kThreads, variant, type, dim)   \
-  }
+// q1 x k1, q2 x k2 and q3 x k3 are the tiles of the three kernels, in queries x keys.
+#define FAMILY(family, type, dim, general, q1, k1, q2, k2, q3, k3)                            \
+  AMPERE_KERNEL(forward_##family, forward, ForwardShape, type, dim, general, q1, k1)          \
+  AMPERE_KERNEL(backward_##family, backward, BackwardShape, type, dim, general, q2, k2)       \
+  AMPERE_KERNEL(backward_queries_##family, backward_queries, BackwardQueriesShape, type, dim, \
+                general, q3, k3)

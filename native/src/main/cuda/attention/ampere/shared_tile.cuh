@@ -1,18 +1,19 @@
 // A matrix of 16-bit elements in shared memory, swizzled against bank conflicts.
 #pragma once
 
-#include "params.cuh"
-#include "ptx.cuh"
+#include "../params.cuh"
+#include "../ptx.cuh"
 
-namespace ulysses4j {
+namespace ulysses4j::ampere {
 
 __device__ __forceinline__ uint32_t dynamic_shared_memory() {
   extern __shared__ __align__(128) char memory[];
   return static_cast<uint32_t>(__cvta_generic_to_shared(memory));
 }
 
-// Rows are cut into chunks of 16 bytes. A chunk's index is XORed with bits of its row's, so that
-// the same chunk of eight successive rows, which is what ldmatrix reads, falls in all 32 banks.
+// Rows are cut into chunks of 16 bytes, and a chunk's index is XORed with bits of the row's index.
+// ldmatrix reads the same chunk of eight consecutive rows, and the XOR spreads those over all 32
+// banks.
 template <int kRows, int kColumns>
 struct SharedTile {
   static constexpr int kRowBytes = 2 * kColumns;
@@ -26,11 +27,12 @@ struct SharedTile {
 
   __device__ uint32_t address(int row, int column) const {
     constexpr int kPeriod = kChunks < 8 ? kChunks : 8;
-    unsigned twist = static_cast<unsigned>(row) / (8 / kPeriod) % kPeriod;
-    return base + row * kRowBytes + ((column * 2) ^ (twist * 16));
+    unsigned swizzle = static_cast<unsigned>(row) / (8 / kPeriod) % kPeriod;
+    return base + row * kRowBytes + ((column * 2) ^ (swizzle * 16));
   }
 
-  // Starts loading tokens from `start` up to `end`. The rest, and the columns past dim, become 0.
+  // Starts loading the tokens from `start` up to `end`. The remaining rows, and the columns from
+  // `dim` on, are filled with zeros.
   template <int kThreads, bool kGeneral>
   __device__ void load(const Params& p, const Rows& from, int batch, int head, int start, int end,
                        int dim) const {
@@ -58,7 +60,8 @@ struct SharedTile {
     }
   }
 
-  // The 16 x 16 matrix at a row and a column that are multiples of 16, as each kind of operand.
+  // These load the 16 x 16 submatrix at a row and a column, both multiples of 16, as an A or B
+  // operand of mma.
 
   __device__ Operand a(int row, int column) const { return down_first<false>(row, column); }
   __device__ Operand b(int row, int column) const { return down_first<true>(row, column); }
@@ -81,10 +84,11 @@ struct SharedTile {
         moved(address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8), row, column));
   }
 
-  // Written so that all but the XOR folds into the instruction's constant offset.
+  // Moves an address by whole submatrices. It is written so that everything but the XOR folds into
+  // the instruction's constant offset.
   __device__ static uint32_t moved(uint32_t origin, int row, int column) {
     return (origin ^ (column % 64 * 2)) + column / 64 * 128 + row * kRowBytes;
   }
 };
 
-}  // namespace ulysses4j
+}  // namespace ulysses4j::ampere

@@ -1,14 +1,15 @@
-// Attention in true f32, which tensor cores do not offer. It is exact, deterministic and slow. A
-// warp owns one query or key: its lanes take 32 pairs at a time for the scores, and then split the
-// head dim for the weighted sums.
-#include "attention/mask.cuh"
-#include "attention/options.cuh"
-#include "attention/softmax.cuh"
+// Attention in full f32 precision, which tensor cores do not offer. It is exact, deterministic and
+// slow. A warp works on one query or one key. Its lanes compute the scores of 32 query-key pairs at
+// a time, and then divide the head dim among them for the weighted sums.
+#include "../launch_shape.cuh"
+#include "../mask.cuh"
+#include "../options.cuh"
+#include "../softmax.cuh"
 
 namespace ulysses4j {
 
-constexpr int kWarps = 4;  // Family.java repeats this
-constexpr int kMaxDim = 256;
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kLanes;
 
 __device__ inline float dot(const float* a, const float* b, int dim) {
   float sum = 0;
@@ -21,7 +22,8 @@ __device__ inline float dot(const float* a, const float* b, int dim) {
 struct RowSum {
   float parts[kMaxDim / kLanes] = {};
 
-  // Rescales the row, and adds the token first + l with lane l's weight, for each lane in `lanes`.
+  // Multiplies the row by `rescale`. Then, for each lane l in the mask `lanes`, adds the row of
+  // token first + l times the weight that lane l passed.
   __device__ void add(float rescale, unsigned lanes, float weight, const Rows& rows, int batch,
                       int first, int head, int dim) {
 #pragma unroll
@@ -70,13 +72,13 @@ struct Pair {
 };
 
 struct PairGradient {
-  float weight = 0;  // as V had it
+  float weight = 0;  // the weight that multiplied V in the forward pass
   float ds = 0;
 
   __device__ void compute(const Params& p, int batch, int head, int query, int key) {
     Pair pair;
     pair.compute(p, batch, head, query, key);
-    float probability = final_weight(pair.score, 1, *p.lse.at<float>(batch, query, head));
+    float probability = weight_from_lse(pair.score, 1, *p.lse.at<float>(batch, query, head));
     float dp = dot(p.out.at<float>(batch, query, head),
                    p.v.at<float>(batch, key, p.kv_head_of(head)), p.value_dim);
     float centred = fmaf(dp, pair.dropout_factor, -*p.delta.at<float>(batch, query, head));
@@ -85,32 +87,33 @@ struct PairGradient {
   }
 };
 
-// Calls visit(first, lanes, mine) for each run of 32 that a row sees some of. `lanes` are those
-// whose pair is visible, and `mine` says whether this lane is among them.
+// Calls visit(first, lanes, visible) for each tile of 32 tokens of which token `own` sees at least
+// one. `lanes` is the mask of the lanes whose pair is visible, and `visible` is this lane's bit.
 template <Side kOwn, typename Visit>
-__device__ __forceinline__ void for_each_run(const Strip<kOwn>& strip, int head, int own,
-                                             Visit visit) {
+__device__ __forceinline__ void for_each_tile(const Strip<kOwn>& strip, int head, int own,
+                                              Visit visit) {
   int end = strip.end_seen(own);
   for (int first = max(strip.other_start, strip.first_seen(own)); first < end; first += kLanes) {
     int other = first + lane();
-    bool mine = other < end && (strip.p.blocks == nullptr || strip.block_shows(head, own, other));
-    unsigned lanes = __ballot_sync(kAllLanes, mine);
-    if (lanes != 0) visit(first, lanes, mine);
+    bool visible =
+        other < end && (strip.p.blocks == nullptr || strip.block_mask_allows(head, own, other));
+    unsigned lanes = __ballot_sync(kAllLanes, visible);
+    if (lanes != 0) visit(first, lanes, visible);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kWarps* kLanes)
+extern "C" __global__ void __launch_bounds__(kThreads)
     forward_f32(const __grid_constant__ Params p) {
   const Strip<kQueries> strip(p, kWarps);
   const int batch = strip.batch, head = strip.head, query = strip.start + warp();
   if (query >= strip.end) return;
   OnlineSoftmax<kLanes> softmax;
   RowSum out;
-  for_each_run(strip, head, query, [&](int first, unsigned lanes, bool mine) {
+  for_each_tile(strip, head, query, [&](int first, unsigned lanes, bool visible) {
     Pair pair;
-    if (mine) pair.compute(p, batch, head, query, first + lane());
-    float rescale = softmax.raise(pair.score, 1);
-    float weight = softmax.weigh(pair.score, 1) * pair.dropout_factor;
+    if (visible) pair.compute(p, batch, head, query, first + lane());
+    float rescale = softmax.update_max(pair.score, 1);
+    float weight = softmax.exponentiate(pair.score, 1) * pair.dropout_factor;
     out.add(rescale, lanes, weight, p.v, batch, first, p.kv_head_of(head), p.value_dim);
   });
   const auto result = softmax.finish(p.sinks == nullptr ? -INFINITY : p.sinks[head], 1);
@@ -118,16 +121,16 @@ extern "C" __global__ void __launch_bounds__(kWarps* kLanes)
   if (lane() == 0) *p.lse.at<float>(batch, query, head) = result.lse;
 }
 
-extern "C" __global__ void __launch_bounds__(kWarps* kLanes)
+extern "C" __global__ void __launch_bounds__(kThreads)
     backward_f32(const __grid_constant__ Params p) {
   const Strip<kKeys> strip(p, kWarps);
   const int batch = strip.batch, kv_head = strip.head, key = strip.start + warp();
   if (key >= strip.end) return;
   RowSum dk, dv;
   for (int head = p.first_head_of(kv_head); head < p.first_head_of(kv_head + 1); ++head) {
-    for_each_run(strip, head, key, [&](int first, unsigned lanes, bool mine) {
+    for_each_tile(strip, head, key, [&](int first, unsigned lanes, bool visible) {
       PairGradient pair;
-      if (mine) pair.compute(p, batch, head, first + lane(), key);
+      if (visible) pair.compute(p, batch, head, first + lane(), key);
       dv.add(1, lanes, pair.weight, p.out, batch, first, head, p.value_dim);
       dk.add(1, lanes, pair.ds, p.q, batch, first, head, p.dim);
     });
@@ -136,18 +139,22 @@ extern "C" __global__ void __launch_bounds__(kWarps* kLanes)
   dv.store(p.dv.at<float>(batch, key, kv_head), p.value_dim, 1, p.accumulate);
 }
 
-extern "C" __global__ void __launch_bounds__(kWarps* kLanes)
+extern "C" __global__ void __launch_bounds__(kThreads)
     backward_queries_f32(const __grid_constant__ Params p) {
   const Strip<kQueries> strip(p, kWarps);
   const int batch = strip.batch, head = strip.head, query = strip.start + warp();
   if (query >= strip.end) return;
   RowSum dq;
-  for_each_run(strip, head, query, [&](int first, unsigned lanes, bool mine) {
+  for_each_tile(strip, head, query, [&](int first, unsigned lanes, bool visible) {
     PairGradient pair;
-    if (mine) pair.compute(p, batch, head, query, first + lane());
+    if (visible) pair.compute(p, batch, head, query, first + lane());
     dq.add(1, lanes, pair.ds, p.k, batch, first, p.kv_head_of(head), p.dim);
   });
   dq.store(p.dq.at<float>(batch, query, head), p.dim, p.scale, p.accumulate);
 }
+
+LAUNCH_SHAPE(forward_f32, kWarps, kLanes, kThreads, 0)
+LAUNCH_SHAPE(backward_f32, kLanes, kWarps, kThreads, 0)
+LAUNCH_SHAPE(backward_queries_f32, kWarps, kLanes, kThreads, 0)
 
 }  // namespace ulysses4j

@@ -1,28 +1,30 @@
-// What these kernels are told beside Params. HopperLaunch.java writes this struct.
+// The Hopper kernels' second parameter, and the division of a block into producer and consumers.
 #pragma once
 
 #include "ptx.cuh"
 
 namespace ulysses4j::hopper {
 
-// How far one step along an axis of dq moves in its map.
-struct Step {
+// How many rows and columns of dq's tensor map one step along the batch or head axis moves.
+struct MapStep {
   int rows, columns;
 };
 
-struct Launch {
-  // Each has the dimensions (dim, tokens, heads, batch). Forward, `out` is unused if it is f32.
-  // Backward, it is the output's gradient.
+// HopperLaunch.java writes this struct, so change the two together.
+struct LaunchParams {
+  // Each map has the dimensions (dim, tokens, heads, batch). In the forward pass, `out` is unused
+  // if the output is f32. In the backward pass, it is the output's gradient.
   TensorMap q, k, v, out;
-  // Two dimensions, in which a row is a token's stride long.
+  // A two-dimensional map, whose row length is dq's token stride.
   TensorMap dq;
-  Step dq_batch, dq_head;
-  unsigned strips_in_a_head, heads_at_once, strips_in_a_block;
-  Patience patience;
+  MapStep dq_batch, dq_head;
+  unsigned strips_per_head, heads_at_once, strips_per_block;
+  WaitLimit wait_limit;
 };
-static_assert(sizeof(Launch) == 704);
+static_assert(sizeof(LaunchParams) == 704);
 
-// Java asks for all that a block can have, since no second block would find registers.
+// Every launch asks for all the shared memory that a block can have. That costs nothing, because
+// one block already takes all the registers of its SM.
 constexpr int kMostSharedBytes = 227 << 10;
 
 __device__ __forceinline__ uint32_t shared_memory() {
@@ -30,21 +32,23 @@ __device__ __forceinline__ uint32_t shared_memory() {
   return static_cast<uint32_t>(__cvta_generic_to_shared(swizzled_memory));
 }
 
-// Warpgroup 0 loads, with one of its warps, and gives its registers to those that compute.
+// Warp specialization. Warpgroup 0 is the producer: its first warp loads tiles, and it gives most
+// of its registers to the kGroupCount consumer warpgroups, which compute.
 template <int kGroupCount, int kProducerRegisters = kGroupCount == 2 ? 40 : 32>
-struct Roles {
+struct WarpRoles {
   static constexpr int kGroups = kGroupCount;
   static constexpr int kThreads = (1 + kGroups) * kGroupThreads;
   static constexpr int kConsumerWarps = kGroups * kGroupWarps;
-  // Asking for more than the block was given at entry would wait for ever.
+  // All warpgroups together must stay within the registers that the block got at entry. A
+  // setmaxnreg that asks for more would wait for ever.
   static constexpr int kRegistersAtEntry = 65536 / kThreads / 8 * 8;
   static constexpr int kConsumerRegisters =
       (kRegistersAtEntry * (1 + kGroups) - kProducerRegisters) / kGroups / 8 * 8;
 
-  // consume(w) gets the warp's number among the consumers.
+  // Runs each warp's role. consume(w) gets the warp's index among the consumer warps.
   template <typename Initialize, typename Produce, typename Consume>
-  __device__ __forceinline__ static void play(Initialize initialize, Produce produce,
-                                              Consume consume) {
+  __device__ __forceinline__ static void run(Initialize initialize, Produce produce,
+                                             Consume consume) {
     if (threadIdx.x == 0) {
       initialize();
       fence_async_proxy();
@@ -52,10 +56,10 @@ struct Roles {
     __syncthreads();
     const int index = uniform(warp());
     if (index < kGroupWarps) {
-      keep_registers<kProducerRegisters>();
+      decrease_registers<kProducerRegisters>();
       if (index == 0) produce();
     } else {
-      take_registers<kConsumerRegisters>();
+      increase_registers<kConsumerRegisters>();
       consume(index - kGroupWarps);
     }
   }

@@ -1,4 +1,4 @@
-// How tiles pass from the producer's warp to the consumers.
+// How tiles pass from the producer warp to the consumer warps.
 #pragma once
 
 #include "launch.cuh"
@@ -6,15 +6,15 @@
 
 namespace ulysses4j::hopper {
 
-// One warp's place in a ring of buffers. Each buffer has a barrier that says it is full, and one
-// that says that every consumer's warp is done with it.
+// One warp's position in a ring of shared-memory buffers. Each buffer has two mbarriers: "full"
+// completes when its data has arrived, and "empty" when every consumer warp is done with it.
 template <int kStages>
-class Ring {
+class BufferRing {
  public:
   static constexpr int kBytes = 2 * kStages * Mbarrier::kBytes;
 
-  __device__ Ring(uint32_t barriers, const Launch& launch)
-      : barriers_(barriers), patience_(launch.patience) {}
+  __device__ BufferRing(uint32_t barriers, const LaunchParams& launch)
+      : barriers_(barriers), wait_limit_(launch.wait_limit) {}
 
   __device__ void initialize(int consumer_warps) const {
 #pragma unroll
@@ -24,22 +24,24 @@ class Ring {
     }
   }
 
-  __device__ int stage() const { return turn_ % kStages; }
+  __device__ int stage() const { return position_ % kStages; }
 
   __device__ void await_empty() const {
-    barrier(kStages + stage()).wait(turn_ / kStages ^ 1, patience_);
+    barrier(kStages + stage()).wait(position_ / kStages ^ 1, wait_limit_);
   }
 
-  // Returns the barrier that the producer must arrive on, once, and moves on.
+  // Returns the current buffer's "full" barrier, on which the producer must arrive once, and
+  // advances to the next buffer.
   __device__ Mbarrier fill() {
     Mbarrier full = barrier(stage());
     advance();
     return full;
   }
 
-  __device__ void await_full() const { barrier(stage()).wait(turn_ / kStages, patience_); }
+  __device__ void await_full() const { barrier(stage()).wait(position_ / kStages, wait_limit_); }
 
-  // Only one lane arrives, so the others' ordinary reads need a __syncwarp first.
+  // Marks the current buffer as done for this warp, and advances. Only one lane arrives on the
+  // barrier, so a __syncwarp must come first if the lanes read the buffer with ordinary loads.
   __device__ void release() {
     barrier(kStages + stage()).arrive();
     advance();
@@ -47,49 +49,50 @@ class Ring {
 
  private:
   __device__ Mbarrier barrier(int index) const { return {barriers_ + index * Mbarrier::kBytes}; }
-  __device__ void advance() { turn_ = (turn_ + 1) % (2 * kStages); }
+  __device__ void advance() { position_ = (position_ + 1) % (2 * kStages); }
 
   uint32_t barriers_;
-  const Patience& patience_;
-  uint32_t turn_ = 0;
+  const WaitLimit& wait_limit_;
+  uint32_t position_ = 0;
 };
 
 template <typename Shape>
-struct Source {
+struct TmaSource {
   Shape tile;
   const TensorMap& map;
 };
 
-// TMA fills what lies past a tensor with zeros, but knows nothing of documents. A NaN in the next
-// one would get through a weight of 0, so a tile that reaches into it lands on a barrier of the
-// loader's own, and is passed on once those rows are cleared.
-class Loader {
+// Loads tiles with TMA. TMA fills rows past the end of a tensor with zeros, but knows nothing of
+// documents, and a NaN in the next document would survive multiplication by a weight of 0. So a
+// tile that crosses the end of its document first completes on the loader's own barrier. The loader
+// zeroes the rows past the end, and only then signals the consumers.
+class TmaLoader {
  public:
   static constexpr int kBytes = Mbarrier::kBytes;
 
-  __device__ Loader(uint32_t barrier, const Launch& launch)
-      : landed_{barrier}, patience_(launch.patience) {}
+  __device__ TmaLoader(uint32_t barrier, const LaunchParams& launch)
+      : landed_{barrier}, wait_limit_(launch.wait_limit) {}
 
   __device__ void initialize() const { landed_.initialize(1); }
 
-  // For tiles whose rows past the document are masked or never stored.
+  // Loads without zeroing. Use it where rows past the document are masked or never stored.
   template <typename... Shapes>
-  __device__ static void load(Mbarrier full, Place place, Source<Shapes>... sources) {
-    if (elected()) {
+  __device__ static void load(Mbarrier full, RowCoords coords, TmaSource<Shapes>... sources) {
+    if (elect_one()) {
       full.arrive_expecting((Shapes::kBytes + ...));
-      (sources.tile.load(sources.map, place, full), ...);
+      (sources.tile.load(sources.map, coords, full), ...);
     }
   }
 
-  // The document ends at `end`, in tensors of `length` tokens.
+  // Loads and zeroes the rows from token `end` on. `length` is the number of tokens in the tensors.
   template <typename... Shapes>
-  __device__ void load_document(Mbarrier full, Place place, int end, int length,
-                                Source<Shapes>... sources) {
-    const int rows = end - place.token;
-    const bool strays = end < length && ((rows < Shapes::kRows) || ...);
-    load(strays ? landed_ : full, place, sources...);
-    if (!strays) return;
-    landed_.wait(parity_, patience_);
+  __device__ void load_document(Mbarrier full, RowCoords coords, int end, int length,
+                                TmaSource<Shapes>... sources) {
+    const int rows = end - coords.token;
+    const bool crosses_end = end < length && ((rows < Shapes::kRows) || ...);
+    load(crosses_end ? landed_ : full, coords, sources...);
+    if (!crosses_end) return;
+    landed_.wait(parity_, wait_limit_);
     parity_ ^= 1;
     (sources.tile.clear_from(rows), ...);
     fence_async_proxy();
@@ -99,7 +102,7 @@ class Loader {
 
  private:
   Mbarrier landed_;
-  const Patience& patience_;
+  const WaitLimit& wait_limit_;
   uint32_t parity_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The instructions of sm_90a that the kernels use, apart from wgmma.
+// Wrappers for the PTX instructions of sm_90a that the kernels use. wgmma has its own file.
 #pragma once
 
 #include "../ptx.cuh"
@@ -9,46 +9,46 @@ constexpr int kGroupWarps = 4;
 constexpr int kGroupThreads = kGroupWarps * kLanes;
 
 // True in one lane of the warp, and always the same one.
-__device__ __forceinline__ bool elected() {
+__device__ __forceinline__ bool elect_one() {
   uint32_t is;
   asm volatile("{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1; selp.u32 %0, 1, 0, p; }"
                : "=r"(is));
   return is;
 }
 
-// Tells the compiler that all lanes agree, which lets it use uniform registers.
+// Tells the compiler that all lanes have the same value, which lets it use uniform registers.
 template <typename T>
 __device__ __forceinline__ T uniform(T x) {
   return __shfl_sync(kAllLanes, x, 0);
 }
 
 template <int kRegisters>
-__device__ __forceinline__ void keep_registers() {
+__device__ __forceinline__ void decrease_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 template <int kRegisters>
-__device__ __forceinline__ void take_registers() {
+__device__ __forceinline__ void increase_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 template <int kThreads>
-__device__ __forceinline__ void sync_at(int barrier) {
+__device__ __forceinline__ void sync_named_barrier(int barrier) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
 }
 
 template <int kThreads>
-__device__ __forceinline__ void arrive_at(int barrier) {
+__device__ __forceinline__ void arrive_named_barrier(int barrier) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
 }
 
-// Shows this thread's writes to shared memory to TMA and wgmma. A barrier must follow.
+// Makes this thread's writes to shared memory visible to TMA and wgmma. A barrier must follow.
 __device__ __forceinline__ void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// A wait traps after this many polls, each of which may sleep that long.
-struct Patience {
+// A wait on an mbarrier traps after `polls` polls. Each poll may sleep for up to `nanoseconds`.
+struct WaitLimit {
   uint32_t polls, nanoseconds;
 };
 
@@ -62,8 +62,8 @@ struct Mbarrier {
                  : "memory");
   }
 
-  // One arrival for the warp. A branch around it would make ptxas doubt that the lanes stay
-  // together.
+  // Arrives once for the whole warp. It uses a predicate, because after a branch ptxas could no
+  // longer assume that the warp's lanes are converged.
   __device__ void arrive() const {
     asm volatile(
         "{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1;\n"
@@ -71,14 +71,15 @@ struct Mbarrier {
         : "memory");
   }
 
-  // For one lane.
+  // Arrives, and announces the bytes that TMA will deliver. Only one lane may call it.
   __device__ void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
 
-  // A whole warp waits for the end of a phase. That of parity 1 has ended when the barrier is new.
-  __device__ void wait(uint32_t parity, const Patience& patience) const {
+  // Waits, with the whole warp, until the phase of this parity has completed. On a new barrier, a
+  // wait for parity 1 returns at once.
+  __device__ void wait(uint32_t parity, const WaitLimit& wait_limit) const {
     asm volatile(
         "{ .reg .pred ended, patient; .reg .u32 polls;\n"
         "  mov.u32 polls, 0;\n"
@@ -90,7 +91,7 @@ struct Mbarrier {
         "  @patient bra.uni POLL;\n"
         "  trap;\n"
         "ENDED: }" ::"r"(address),
-        "r"(parity), "r"(patience.polls), "r"(patience.nanoseconds)
+        "r"(parity), "r"(wait_limit.polls), "r"(wait_limit.nanoseconds)
         : "memory");
   }
 };
@@ -100,13 +101,13 @@ struct alignas(64) TensorMap {
   uint64_t opaque[16];
 };
 
-// A place in a tensor of [batch, tokens, heads, dim], but for its column.
-struct Place {
+// The coordinates of a row in a tensor [batch, tokens, heads, dim].
+struct RowCoords {
   int batch, token, head;
 };
 
-__device__ __forceinline__ void load_box(uint32_t to, const TensorMap& map, Place from, int column,
-                                         Mbarrier landed) {
+__device__ __forceinline__ void tma_load(uint32_t to, const TensorMap& map, RowCoords from,
+                                         int column, Mbarrier landed) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
@@ -114,7 +115,7 @@ __device__ __forceinline__ void load_box(uint32_t to, const TensorMap& map, Plac
       : "memory");
 }
 
-__device__ __forceinline__ void store_box(const TensorMap& map, Place to, int column,
+__device__ __forceinline__ void tma_store(const TensorMap& map, RowCoords to, int column,
                                           uint32_t from) {
   asm volatile(
       "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(
@@ -123,7 +124,8 @@ __device__ __forceinline__ void store_box(const TensorMap& map, Place to, int co
       : "memory");
 }
 
-__device__ __forceinline__ void add_box(const TensorMap& map, int row, int column, uint32_t from) {
+__device__ __forceinline__ void tma_reduce_add(const TensorMap& map, int row, int column,
+                                               uint32_t from) {
   asm volatile(
       "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];" ::
           "l"(&map),
@@ -131,7 +133,7 @@ __device__ __forceinline__ void add_box(const TensorMap& map, int row, int colum
       : "memory");
 }
 
-// The address is a multiple of 8.
+// `to` must be aligned to 8 bytes.
 __device__ __forceinline__ void add_pair_atomically(float* to, float x, float y) {
   asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x), "f"(y) : "memory");
 }
@@ -140,12 +142,12 @@ __device__ __forceinline__ void commit_stores() {
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
-// Waits until this thread's stores have read their shared memory.
+// Waits until this thread's TMA stores have read their shared memory, which can then be reused.
 __device__ __forceinline__ void await_store_sources() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
-// Stores four 8 x 8 matrices. Each lane names one row.
+// Stores four 8 x 8 matrices. Each lane passes the address of one row.
 __device__ __forceinline__ void store_matrices(uint32_t row, const Operand& x) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                "r"(x.r[0]), "r"(x.r[1]), "r"(x.r[2]), "r"(x.r[3])

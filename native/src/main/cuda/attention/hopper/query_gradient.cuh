@@ -6,35 +6,38 @@
 
 namespace ulysses4j::hopper {
 
-// Whole boxes of 16 x 32 go by bulk reduce-add. The map's rows run through every head and batch
-// row, so TMA would not clip the others, and those are added from the registers.
+// Full boxes of 16 x 32 are added with TMA's bulk reduce-add. The rows of dq's tensor map run
+// through every head and batch row, so TMA would not clip a partial box. Those are added from
+// registers with atomics instead.
 struct QueryGradient {
   static constexpr int kBoxColumns = kLineBytes / sizeof(float);
   static constexpr int kBoxBytes = 16 * kLineBytes;
   static constexpr int kBytes = 2 * kBoxBytes;
 
   const Params& p;
-  const Launch& launch;
-  uint32_t staged;  // this warp's own
+  const LaunchParams& launch;
+  uint32_t staged;  // the address of this warp's staging buffer in shared memory
 
-  __device__ __forceinline__ void add(Place place, int end, int column,
+  __device__ __forceinline__ void add(RowCoords coords, int end, int column,
                                       Fragment<16, kPanelColumns>& dq) const {
-    if (place.token + 16 > end || (p.dim % kBoxColumns != 0 && column + kPanelColumns > p.dim)) {
-      add_atomically({p.dq, place.batch, place.head, place.token, end, column, p.dim, true, true},
-                     dq, p.scale);
+    if (coords.token + 16 > end || (p.dim % kBoxColumns != 0 && column + kPanelColumns > p.dim)) {
+      add_atomically(
+          {p.dq, coords.batch, coords.head, coords.token, end, column, p.dim, true, true}, dq,
+          p.scale);
       return;
     }
     await_store_sources();
-    __syncwarp();  // the last values have left
+    __syncwarp();  // TMA has read the previous values
     stage(dq);
     fence_async_proxy();
-    __syncwarp();  // these are whole
-    if (elected()) {
-      const Step &batch = launch.dq_batch, &head = launch.dq_head;
-      const int y = place.token + place.batch * batch.rows + place.head * head.rows;
-      const int x = column + place.batch * batch.columns + place.head * head.columns;
-      if (column < p.dim) add_box(launch.dq, y, x, staged);
-      if (column + kBoxColumns < p.dim) add_box(launch.dq, y, x + kBoxColumns, staged + kBoxBytes);
+    __syncwarp();  // every lane has staged its values
+    if (elect_one()) {
+      const MapStep &batch = launch.dq_batch, &head = launch.dq_head;
+      const int y = coords.token + coords.batch * batch.rows + coords.head * head.rows;
+      const int x = column + coords.batch * batch.columns + coords.head * head.columns;
+      if (column < p.dim) tma_reduce_add(launch.dq, y, x, staged);
+      if (column + kBoxColumns < p.dim)
+        tma_reduce_add(launch.dq, y, x + kBoxColumns, staged + kBoxBytes);
       commit_stores();
     }
   }

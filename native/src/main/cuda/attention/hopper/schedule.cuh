@@ -1,32 +1,34 @@
-// The persistent schedule. A block takes the next strip whenever it needs one. Under a causal mask
-// a document's longest come first, so the blocks end together.
+// The persistent tile scheduler. A block takes the next strip from a global counter whenever it
+// needs one. Under a causal mask, a document's longest strips come first, so that the blocks finish
+// at about the same time.
 //
-// A block holds its whole SM, and would keep NCCL's kernels out until the launch ends. So in a long
-// launch it retires after some strips, and a later block of the grid takes its place.
+// A block occupies its whole SM, and would keep NCCL's kernels from running until the launch ends.
+// So in a long launch a block retires (exits) after a number of strips, and a later block of the
+// grid replaces it.
 #pragma once
 
 #include "../mask.cuh"
 #include "launch.cuh"
 
-// Each stream loads a module of its own, so launches that share these never overlap. Every launch
-// leaves them at 0.
+// Each stream loads its own copy of the module, so launches that share these counters never
+// overlap. Every launch resets them to 0 as it ends.
 extern "C" {
-__device__ unsigned next_ticket, retired_blocks;
+__device__ unsigned next_strip, retired_blocks;
 }
 
 namespace ulysses4j::hopper {
 
-// For the producer's warp.
+// Only the producer warp uses the scheduler.
 template <Side kOwn, int kWidth>
-class Schedule {
+class TileScheduler {
  public:
-  // An empty strip means that this block gets no more.
-  __device__ __forceinline__ Strip<kOwn> take(const Params& p, const Launch& launch) {
-    const unsigned strips = launch.strips_in_a_head * Strip<kOwn>::heads_of(p) * p.batch;
-    while (taken_ < launch.strips_in_a_block) {
-      const unsigned ticket = uniform(lane() == 0 ? atomicAdd(&next_ticket, 1) : 0);
-      if (ticket >= strips) break;
-      const Strip<kOwn> strip(p, kWidth, ticket, launch.strips_in_a_head, launch.heads_at_once);
+  // Returns the block's next strip, or an empty strip when the block must retire.
+  __device__ __forceinline__ Strip<kOwn> take(const Params& p, const LaunchParams& launch) {
+    const unsigned strips = launch.strips_per_head * Strip<kOwn>::heads_of(p) * p.batch;
+    while (taken_ < launch.strips_per_block) {
+      const unsigned number = uniform(lane() == 0 ? atomicAdd(&next_strip, 1) : 0);
+      if (number >= strips) break;
+      const Strip<kOwn> strip(p, kWidth, number, launch.strips_per_head, launch.heads_at_once);
       if (strip.has_no_work()) continue;
       ++taken_;
       return strip;
@@ -34,11 +36,11 @@ class Schedule {
     return Strip<kOwn>(p);
   }
 
-  // Every block's tickets have come back before it counts itself, so the last finds none on its
-  // way.
+  // The last block to retire resets the counters. That is safe, because each block has received the
+  // results of all its atomicAdds on next_strip before it counts itself as retired.
   __device__ static void retire() {
     if (lane() == 0 && atomicAdd(&retired_blocks, 1) == gridDim.x - 1) {
-      atomicExch(&next_ticket, 0);
+      atomicExch(&next_strip, 0);
       atomicExch(&retired_blocks, 0);
     }
   }
@@ -47,7 +49,8 @@ class Schedule {
   unsigned taken_ = 0;
 };
 
-// A strip travels to the consumers in shared memory, under the barriers of its own tiles.
+// Passes a strip from the producer to the consumers through shared memory. The barriers of the
+// strip's own tiles (Q forward, K and V backward) also protect this slot.
 struct StripSlot {
   static constexpr int kBytes = 32;
 
@@ -55,7 +58,7 @@ struct StripSlot {
 
   template <Side kOwn>
   __device__ void write(const Strip<kOwn>& strip) const {
-    if (elected()) {
+    if (elect_one()) {
       store_shared_quad(address, {strip.batch, strip.head, strip.start, strip.end});
       store_shared_quad(address + 16, {strip.other_start, strip.other_end, 0, 0});
     }

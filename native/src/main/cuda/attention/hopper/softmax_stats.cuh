@@ -1,4 +1,4 @@
-// The lse and the delta of a tile of queries, on their way from the producer to the consumers.
+// Passes the lse and delta of a tile of queries from the producer to the consumers.
 #pragma once
 
 #include "../fragment.cuh"
@@ -8,28 +8,28 @@
 
 namespace ulysses4j::hopper {
 
-// A tile is simple if every pair is visible and no lse is huge. Its lse then travels in base 2, so
-// that a weight takes one multiply-add and one exponential.
+// A tile takes the fast path if all its pairs are visible and no lse is huge. Its lse is then
+// stored in base 2, so that a weight takes one multiply-add and one exponential.
 template <int kCount>
-struct Statistics {
+struct SoftmaxStats {
   static constexpr int kBytes = 2 * kCount * sizeof(float) + 16;
 
-  // The producer reads them before it waits for a place to put them.
+  // The values in registers. The producer loads them before it waits for a free buffer.
   struct Values {
     float lses[kCount / kLanes], deltas[kCount / kLanes];
-    bool simple;
+    bool fast_path;
 
-    __device__ Values(const Strip<kKeys>& strip, Place place, bool covered) {
+    __device__ Values(const Strip<kKeys>& strip, RowCoords coords, bool covered) {
       bool huge = false;
 #pragma unroll
       for (int i = 0; i < kCount / kLanes; ++i) {
-        const int query = place.token + i * kLanes + lane();
+        const int query = coords.token + i * kLanes + lane();
         const bool inside = query < strip.other_end;
-        lses[i] = inside ? *strip.p.lse.at<float>(place.batch, query, place.head) : 0;
-        deltas[i] = inside ? *strip.p.delta.at<float>(place.batch, query, place.head) : 0;
+        lses[i] = inside ? *strip.p.lse.at<float>(coords.batch, query, coords.head) : 0;
+        deltas[i] = inside ? *strip.p.delta.at<float>(coords.batch, query, coords.head) : 0;
         huge |= !(fabsf(lses[i]) * kLog2E < kLargestFused);
       }
-      simple = !__any_sync(kAllLanes, huge) && covered;
+      fast_path = !__any_sync(kAllLanes, huge) && covered;
     }
   };
 
@@ -39,16 +39,16 @@ struct Statistics {
 #pragma unroll
     for (int i = 0; i < kCount / kLanes; ++i) {
       const uint32_t to = base + (i * kLanes + lane()) * sizeof(float);
-      store_shared(to, __float_as_uint(values.lses[i] * (values.simple ? kLog2E : 1)));
+      store_shared(to, __float_as_uint(values.lses[i] * (values.fast_path ? kLog2E : 1)));
       store_shared(to + kDeltasAt, __float_as_uint(values.deltas[i]));
     }
-    if (lane() == 0) store_shared(base + kSimpleAt, uint32_t{values.simple});
+    if (lane() == 0) store_shared(base + kFastPathAt, uint32_t{values.fast_path});
   }
 
-  __device__ bool is_simple() const { return uniform(load_shared_word(base + kSimpleAt)); }
+  __device__ bool is_fast_path() const { return uniform(load_shared_word(base + kFastPathAt)); }
 
   // These call visit(i, j, x, y) for each element x of a tile whose columns are the queries from
-  // `first` on.
+  // `first` on. y is the lse or the delta of that element's query.
   template <typename Visit>
   __device__ __forceinline__ void with_lses(int first, Fragment<16, 64>& tile, Visit visit) const {
     by_columns(base + first * sizeof(float), tile, visit);
@@ -61,7 +61,7 @@ struct Statistics {
   }
 
  private:
-  static constexpr int kDeltasAt = kCount * sizeof(float), kSimpleAt = 2 * kDeltasAt;
+  static constexpr int kDeltasAt = kCount * sizeof(float), kFastPathAt = 2 * kDeltasAt;
 
   template <typename Visit>
   __device__ __forceinline__ static void by_columns(uint32_t from, Fragment<16, 64>& tile,

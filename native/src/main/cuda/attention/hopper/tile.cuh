@@ -1,4 +1,4 @@
-// Matrices of 16-bit elements in the forms that TMA and wgmma take, and the products of them.
+// Matrices of 16-bit elements in the layouts that TMA and wgmma need, and their products.
 #pragma once
 
 #include "wgmma.cuh"
@@ -9,7 +9,8 @@ constexpr int kLineBytes = 128;
 constexpr int kPanelColumns = kLineBytes / 2;
 constexpr int kSwizzleBytes = 8 * kLineBytes;
 
-// In shared memory: panels of 64 columns, one after the other, in the 128-byte swizzle.
+// A matrix in shared memory. It is stored as consecutive panels of 64 columns, each with the
+// 128-byte swizzle.
 template <int kTileRows, int kColumns>
 struct Tile {
   static constexpr int kRows = kTileRows;
@@ -24,18 +25,18 @@ struct Tile {
     return {base + panel * kPanelBytes + row * kLineBytes};
   }
 
-  // The operand of wgmma that has 16 columns from this one on as its depth.
+  // The wgmma descriptor of 16 columns from this one on, for a product that sums over columns.
   __device__ uint64_t columns(int column) const {
     return descriptor(column / kPanelColumns * kPanelBytes + column % kPanelColumns * 2);
   }
 
-  // The transposed operand that has 16 rows from this one on as its depth.
+  // The wgmma descriptor of 16 rows from this one on, for a product that sums over rows.
   __device__ uint64_t rows(int row) const { return descriptor(row * kLineBytes); }
 
-  __device__ void load(const TensorMap& map, Place place, Mbarrier landed) const {
+  __device__ void load(const TensorMap& map, RowCoords coords, Mbarrier landed) const {
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) {
-      load_box(base + i * kPanelBytes, map, place, i * kPanelColumns, landed);
+      tma_load(base + i * kPanelBytes, map, coords, i * kPanelColumns, landed);
     }
   }
 
@@ -48,7 +49,7 @@ struct Tile {
     }
   }
 
-  // One warp stores or reads 16 x 16 elements in the first rows.
+  // One warp stores or reads 16 x 16 elements of the tile's first 16 rows.
   __device__ void store(int column, const Operand& x) const { store_matrices(lane_row(column), x); }
   __device__ Operand read(int column) const { return load_matrices<false>(lane_row(column)); }
 
@@ -58,7 +59,8 @@ struct Tile {
     return (origin ^ (column % kPanelColumns * 2)) + column / kPanelColumns * kPanelBytes;
   }
 
-  // In units of 16 bytes: the start, the way to the next panel, and to the next eight rows.
+  // A descriptor holds, in units of 16 bytes, the start address, the stride between panels, and the
+  // stride between groups of eight rows.
   __device__ uint64_t descriptor(int offset) const {
     constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
     uint32_t low = (base >> 4 & 0x3FFF) + (offset >> 4) + (kPanelBytes >> 4 << 16);
@@ -66,12 +68,12 @@ struct Tile {
   }
 };
 
-// In registers: a warp's 16 rows, rounded for the left side of a product.
+// A warp's 16 rows of a matrix in registers, rounded to T, for use as a product's left operand.
 template <typename T, int kColumns>
-struct Weights {
+struct RegisterTile {
   Operand parts[kColumns / 16];
 
-  __device__ explicit Weights(const Fragment<16, kColumns>& x) {
+  __device__ explicit RegisterTile(const Fragment<16, kColumns>& x) {
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) {
       parts[i] = x.template a<T>(0, 16 * i);
@@ -81,7 +83,7 @@ struct Weights {
   }
 
   template <int kRows>
-  __device__ explicit Weights(Tile<kRows, kColumns> tile) {
+  __device__ explicit RegisterTile(Tile<kRows, kColumns> tile) {
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) parts[i] = tile.read(16 * i);
   }
@@ -93,8 +95,9 @@ struct Weights {
   }
 };
 
-// Each of these starts one group of products, which await_products ends. D's width says how many
-// of Y's rows take part in the first two, and W's in the last.
+// Each function below starts one asynchronous group of wgmma instructions, and await_products waits
+// for it. Y may have more rows than a product uses: start_row_products uses as many as D has
+// columns, and start_weighted_rows as many as W has columns.
 
 // D = X Yᵀ, for the first 64 rows of X.
 template <typename T, int kRows, int kColumns, int kDepth, int kYRows>
@@ -107,7 +110,8 @@ __device__ __forceinline__ void start_row_products(Fragment<16, kColumns>& d, Ti
 }
 
 template <typename T, int kDepth, int kYRows>
-__device__ __forceinline__ void start_row_products(Fragment<16, 64>& d, const Weights<T, kDepth>& x,
+__device__ __forceinline__ void start_row_products(Fragment<16, 64>& d,
+                                                   const RegisterTile<T, kDepth>& x,
                                                    Tile<kYRows, kDepth> y) {
   fence_registers();
 #pragma unroll
@@ -127,9 +131,9 @@ __device__ __forceinline__ void start_column_products(Fragment<16, kPanelColumns
 // D += W Y.
 template <typename T, int kColumns, int kDepth, int kYRows>
 __device__ __forceinline__ void start_weighted_rows(Fragment<16, kColumns>& d,
-                                                    const Weights<T, kDepth>& w,
+                                                    const RegisterTile<T, kDepth>& w,
                                                     Tile<kYRows, kColumns> y) {
-  pin(d);
+  pin_registers(d);
   fence_registers();
 #pragma unroll
   for (int k = 0; k < kDepth; k += 16) add_product<T>(d, w.parts[k / 16], y.rows(k));

@@ -1,4 +1,5 @@
-// The warpgroup's product of 64 x 16 by 16 x N. Each of its warps has 16 rows of the sums.
+// Wrappers for wgmma, a warpgroup's product of a 64 x 16 by a 16 x N matrix. Each of the four warps
+// holds 16 rows of the accumulator.
 #pragma once
 
 #include "../fragment.cuh"
@@ -98,7 +99,7 @@ __device__ __forceinline__ void multiply(Fragment<16, 64>& d, const Operand& a, 
 #undef WGMMA
 #undef WGMMA_OF
 
-// Comes between a thread's last access to a register and the product that names it.
+// Must come between a thread's last access to a register and a wgmma that uses that register.
 __device__ __forceinline__ void fence_registers() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -109,15 +110,16 @@ __device__ __forceinline__ void commit_products() {
 
 // Emits nothing, but keeps the compiler from moving work on the registers past this point.
 template <int kColumns>
-__device__ __forceinline__ void pin(Fragment<16, kColumns>& x) {
+__device__ __forceinline__ void pin_registers(Fragment<16, kColumns>& x) {
   x.for_each([](int, int, float& value) { asm volatile("" : "+f"(value)::"memory"); });
 }
 
-// Waits for all but the latest kPending groups of products, which have filled these sums.
+// Waits until at most kPending groups of products are still running. `sums` are the accumulators of
+// the groups that have then finished.
 template <int kPending, typename... Sums>
 __device__ __forceinline__ void await_products(Sums&... sums) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-  (pin(sums), ...);
+  (pin_registers(sums), ...);
 }
 
 }  // namespace ulysses4j::hopper

@@ -1,29 +1,32 @@
-// The work on whole rows: merging partial results, delta, the sinks' gradient, and int8 pages.
-#include "attention/element.cuh"
-#include "attention/int8_levels.cuh"
-#include "attention/params.cuh"
+// Kernels that work row by row: merging two partial results by their lse, delta = rowsum(dO * O),
+// the gradient of the attention sinks, and quantizing KV cache pages to int8 and back.
+#include "../element.cuh"
+#include "../launch_shape.cuh"
+#include "../params.cuh"
+#include "int8_levels.cuh"
 
 namespace ulysses4j {
 
 constexpr int kThreads = 256;
+constexpr int kWarps = kThreads / kLanes;
 
-// CudaRowOps.java writes this struct. Each kernel names the four tensors in its own way.
+// CudaRowOps.java writes this struct. Each kernel says what its four tensors are.
 struct RowParams {
   Rows tensors[4];
   int64_t rows;
   int tokens, heads, dim;
   Element types[2];  // of the first two tensors
-  int earlier;       // for quantize_rows: the tokens that the page has before these
+  int earlier;       // for quantize_rows: how many tokens the page already holds
 };
 static_assert(sizeof(RowParams) == 160);
 
-// A warp's row. Heads run fastest, as they do in memory.
+// The row that this warp works on. Consecutive warps take consecutive heads, as in memory.
 struct Row {
   int batch, token, head;
   bool exists;
 
   __device__ explicit Row(const RowParams& p) {
-    int64_t index = int64_t{blockIdx.x} * (kThreads / kLanes) + warp();
+    int64_t index = int64_t{blockIdx.x} * kWarps + warp();
     exists = index < p.rows;
     head = index % p.heads;
     token = index / p.heads % p.tokens;
@@ -41,19 +44,19 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const auto& [out, other_out, lse, other_lse] = p.tensors;
   const Row row(p);
   if (!row.exists) return;
-  // One lane reads the lse, since the same lane overwrites it.
-  float mine = __shfl_sync(kAllLanes, lane() == 0 ? *row.in<float>(lse) : 0, 0);
-  float theirs = *row.in<float>(other_lse);
-  if (theirs == -INFINITY) return;
-  float ratio = expf(-fabsf(mine - theirs));
+  // Only lane 0 reads the lse, because lane 0 overwrites it below while others might still read.
+  float row_lse = __shfl_sync(kAllLanes, lane() == 0 ? *row.in<float>(lse) : 0, 0);
+  float other_row_lse = *row.in<float>(other_lse);
+  if (other_row_lse == -INFINITY) return;
+  float ratio = expf(-fabsf(row_lse - other_row_lse));
   float larger = 1 / (1 + ratio);
-  float weight = mine > theirs ? larger : ratio * larger;
-  float other_weight = mine > theirs ? ratio * larger : larger;
+  float weight = row_lse > other_row_lse ? larger : ratio * larger;
+  float other_weight = row_lse > other_row_lse ? ratio * larger : larger;
   float* values = row.in<float>(out);
   for (int d = lane(); d < p.dim; d += kLanes) {
     values[d] = fmaf(values[d], weight, load(row.in(other_out), d, p.types[1]) * other_weight);
   }
-  if (lane() == 0) *row.in<float>(lse) = fmaxf(mine, theirs) + log1pf(ratio);
+  if (lane() == 0) *row.in<float>(lse) = fmaxf(row_lse, other_row_lse) + log1pf(ratio);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
@@ -69,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   if (lane() == 0) *row.in<float>(delta) = sum;
 }
 
-// Int8Rows.java explains the format and these constants. Int8Coder.java is the CPU's twin.
+// Int8Rows.java explains the format and these constants. Int8Coder.java does the same on the CPU.
 constexpr int kLargestCode = 127;
 constexpr float kGrowth = 1.5f;
 
@@ -78,14 +81,15 @@ struct Grid {
 
   __device__ float value_of(int code) const { return fmaf(step, code, center); }
 
-  // Any code serves under a step of 0, and for a row whose scale is 0 or NaN.
+  // If the step is 0, or the row's scale is 0 or NaN, the code is arbitrary and has no effect.
   __device__ int8_t code_of(float value) const {
     return max(-kLargestCode, min(kLargestCode, __float2int_rn((value - center) / step)));
   }
 };
 
-// For a whole block. Its warps profile a tile of new rows, and then the first goes through them in
-// order. It reads the page's earlier rows only until it finds a new row's kind.
+// Writes the scales of the new rows. The whole block must call it. All warps compute the profiles
+// of a tile of new rows, and then warp 0 chooses their scales in order. It reads the page's earlier
+// rows only until it finds one of the new row's kind.
 __device__ inline void choose_scales(const RowParams& p, int batch, int head) {
   const Rows &values = p.tensors[0], &codes = p.tensors[1];
   const Rows &scales = p.tensors[2], &grids = p.tensors[3];
@@ -105,7 +109,7 @@ __device__ inline void choose_scales(const RowParams& p, int batch, int head) {
 
   for (int first = 0; first < p.tokens; first += kTile) {
     const int count = min(kTile, p.tokens - first);
-    for (int i = warp(); i < count; i += kThreads / kLanes) {
+    for (int i = warp(); i < count; i += kWarps) {
       const char* row = values.at(batch, first + i, head);
       const Profile profile = profile_of([&](int d) { return load(row, d, p.types[0]); }, p.dim);
       if (lane() == 0) rows[i] = profile;
@@ -126,8 +130,8 @@ __device__ inline void choose_scales(const RowParams& p, int batch, int head) {
   }
 }
 
-// A block for each head of a batch row. Its warps find the new rows' scales, and then each thread
-// takes one channel down the page.
+// A block works on one head of one batch row. It chooses the new rows' scales, and then each thread
+// quantizes one channel of all the page's tokens.
 extern "C" __global__ void __launch_bounds__(kThreads)
     quantize_rows(const __grid_constant__ RowParams p) {
   const Rows &values = p.tensors[0], &codes = p.tensors[1];
@@ -184,7 +188,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// A block for each head, which sums in a fixed order.
+// A block works on one head, and sums in a fixed order.
 extern "C" __global__ void __launch_bounds__(kThreads)
     sink_gradient(const __grid_constant__ RowParams p) {
   const auto& [dsinks, sinks, lse, delta] = p.tensors;
@@ -204,5 +208,11 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     *dsinks.at<float>(0, 0, head) = static_cast<float>(sum);
   }
 }
+
+LAUNCH_SHAPE(merge_rows, kWarps, 0, kThreads, 0)
+LAUNCH_SHAPE(delta_rows, kWarps, 0, kThreads, 0)
+LAUNCH_SHAPE(dequantize_rows, kWarps, 0, kThreads, 0)
+LAUNCH_SHAPE(quantize_rows, 0, 0, kThreads, 0)
+LAUNCH_SHAPE(sink_gradient, 0, 0, kThreads, 0)
 
 }  // namespace ulysses4j

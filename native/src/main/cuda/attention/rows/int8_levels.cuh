@@ -1,8 +1,9 @@
-// Chooses the scales of an int8 page's new rows. Int8Levels.java is the CPU's twin, and explains
-// the terms and the constants. Every function is for a whole warp.
+// Chooses the scales of an int8 page's new rows. Int8Levels.java does the same on the CPU, and
+// explains the constants and the terms peak, level and kind. All lanes of a warp must call each
+// function together.
 #pragma once
 
-#include "ptx.cuh"
+#include "../ptx.cuh"
 
 namespace ulysses4j {
 
@@ -15,19 +16,19 @@ struct Profile {
   float rms, peak;
 };
 
-// element(d) gives the row.
+// element(d) returns the row's element d.
 template <typename Elements>
 __device__ inline Profile profile_of(Elements element, int dim) {
   float largest = 0;
   for (int d = lane(); d < dim; d += kLanes) largest = fmaxf(largest, fabsf(element(d)));
   largest = max_of_lanes<kLanes>(largest);
-  const float unit = largest == 0 ? 1 : largest;  // keeps the squares within range
+  const float divisor = largest == 0 ? 1 : largest;  // keeps the squares within range
   float squares = 0;
   for (int d = lane(); d < dim; d += kLanes) {
-    float ratio = element(d) / unit;
+    float ratio = element(d) / divisor;
     squares = fmaf(ratio, ratio, squares);
   }
-  const float rms = unit * sqrtf(sum_of_lanes<kLanes>(squares) / dim);
+  const float rms = divisor * sqrtf(sum_of_lanes<kLanes>(squares) / dim);
   if (!(rms > 0)) return {rms, NAN};
 
   float heights = 0, nonzero = 0;
@@ -42,15 +43,16 @@ __device__ inline Profile profile_of(Elements element, int dim) {
   return {rms, kDepth - 0.5f - heights / fmaxf(nonzero, dim / 4.f)};
 }
 
-// A page's kinds of row, one in each lane. Their peaks lie more than a bit apart, so they fit.
+// The kinds of row in a page, one in each lane. The peaks of any two kinds differ by more than one
+// bit, so there are never more kinds than lanes.
 struct Kinds {
   float tolerance;
   int count = 0;
-  float peak = NAN, level = NAN;  // fmaxf and comparisons pass over the unused lanes
+  float peak = NAN, level = NAN;  // NaN in unused lanes, which fmaxf and comparisons ignore
 
   __device__ explicit Kinds(int dim) : tolerance(1 + 6 / sqrtf(dim)) {}
 
-  // Returns a mask of the lanes.
+  // Returns the mask of the lanes whose kind matches this peak.
   __device__ unsigned matching(float row_peak) const {
     return __ballot_sync(kAllLanes, fabsf(peak - row_peak) <= tolerance);
   }
@@ -62,7 +64,7 @@ struct Kinds {
     }
   }
 
-  // Adds the kind of the first of these rows, which follow so many others in the page.
+  // Adds a kind for rows[0]. `before` is the number of rows that precede it in the page.
   __device__ void add_new(const Profile* rows, int row_count, int before) {
     const float new_peak = rows[0].peak;
     if (count == 0) return add(new_peak, 0);
@@ -81,7 +83,7 @@ struct Kinds {
     add(new_peak, loss > kMostLoss ? top : new_peak + typical - copysignf(loss, gap));
   }
 
-  // For a row whose kind is here.
+  // The row's kind must have been added.
   __device__ float scale_of(Profile row) const {
     const int row_level = __shfl_sync(kAllLanes, level, __ffs(matching(row.peak)) - 1);
     return fminf(ldexpf(row.rms, -row_level), kLargestBf16);

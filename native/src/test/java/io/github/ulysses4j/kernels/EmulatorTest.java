@@ -17,14 +17,14 @@ import org.junit.jupiter.api.io.TempDir;
 /** Runs each C++ case of {@code emulator/tests} in a process of its own. */
 class EmulatorTest {
   private static final Path BINARY = Path.of("target/emulator-tests/run");
-  private static final int SECONDS_FOR_A_CASE = 130;
+  private static final int TIMEOUT_SECONDS = 130;
 
   @TempDir Path scratch;
 
   @TestFactory
   Stream<DynamicTest> standInsPassTheirCases() throws Exception {
     if (!Files.exists(BINARY) && !Boolean.getBoolean("ulysses4j.test.requireGpu")) {
-      // Surefire counts a skipped test, but says nothing of a skipped factory.
+      // Surefire reports a skipped test, but not a skipped factory.
       String reason = "The emulator was not built. It needs nvcc, on PATH or in CUDA_HOME.";
       return Stream.of(dynamicTest("every case", () -> abort(reason)));
     }
@@ -39,7 +39,7 @@ class EmulatorTest {
             .redirectOutput(log.toFile())
             .start();
     try {
-      boolean ended = process.waitFor(SECONDS_FOR_A_CASE, SECONDS);
+      boolean ended = process.waitFor(TIMEOUT_SECONDS, SECONDS);
       String output = new String(Files.readAllBytes(log), StandardCharsets.UTF_8);
       assertThat(ended).as("%s ended in time, having printed:%n%s", argument, output).isTrue();
       assertThat(process.exitValue())

@@ -12,18 +12,23 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The struct of params.cuh.
+ * Writes the struct {@code Params} of params.cuh. Change the two together.
  *
  * @param out the output, or its gradient in a backward pass
  */
 record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward backward) {
-  /** The most queries or keys of a call, so that an index plus {@link #FAR} fits an int. */
+  /**
+   * The most queries or keys of a call, so that an index plus {@link #MAX_DISTANCE} fits an int.
+   */
   static final int MAX_LENGTH = 1 << 29;
 
-  private static final int FAR = 1 << 30;
+  private static final int MAX_DISTANCE = 1 << 30;
   private static final int BYTES = 488;
 
-  /** The runs of each strip's queries that one launch does. */
+  /**
+   * The runs of queries that one launch does for each strip of keys: {@code count} runs of {@code
+   * length} queries, starting with run number {@code first}.
+   */
   record Runs(long length, long first, long count) {
     static final Runs WHOLE = new Runs(MAX_LENGTH, 0, 1);
   }
@@ -40,7 +45,7 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
         .allMatch(tensor -> tensor.elementCount() == 0 || isAligned(device, tensor));
   }
 
-  private static boolean isAligned(CudaDevice device, Tensor tensor) {
+  static boolean isAligned(CudaDevice device, Tensor tensor) {
     long elements = tensor.size(3);
     for (int axis = 0; axis < 3; axis++) {
       elements |= tensor.size(axis) > 1 ? tensor.stride(axis) : 0;
@@ -54,7 +59,7 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
         : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
   }
 
-  KernelStruct write(CudaDevice device, OptionArrays tables, OptionArrays.Documents documents) {
+  KernelStruct write(CudaDevice device, OptionArrays arrays, OptionArrays.Documents documents) {
     AttentionOptions options = call.options();
     Tensor q = call.q();
     Tensor k = call.k();
@@ -65,8 +70,8 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
       struct.rows(backward.delta());
       gradients().forEach(struct::rows);
     }
-    struct.pointer(documents.boundaries()).pointer(tables.slopes).pointer(tables.sinks);
-    Tensor blocks = tables.blocks;
+    struct.pointer(documents.boundaries()).pointer(arrays.slopes).pointer(arrays.sinks);
+    Tensor blocks = arrays.blocks;
     struct.pointer(blocks);
     for (int axis = 0; axis < 3; axis++) {
       struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
@@ -76,11 +81,13 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
 
     Band band = Band.of(call);
     int blockSize = Math.max(1, options.blockSize());
-    int near = Math.clamp(band.diagonal(), -FAR, FAR);
+    int near = Math.clamp(band.diagonal(), -MAX_DISTANCE, MAX_DISTANCE);
     struct
         .ints(q.size(0), q.size(2), k.size(2), q.size(1), k.size(1), q.size(3), call.v().size(3))
         .ints(call.firstHead(), call.headsPerKvHead())
-        .ints(Math.clamp(band.lowest(), -FAR, FAR), Math.clamp(band.highest(), -FAR, FAR))
+        .ints(
+            Math.clamp(band.lowest(), -MAX_DISTANCE, MAX_DISTANCE),
+            Math.clamp(band.highest(), -MAX_DISTANCE, MAX_DISTANCE))
         .ints(documents.count(), documents.stride())
         .ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize, near);
     var dropout = new Dropout(options.dropout(), options.dropoutSeed());
@@ -91,7 +98,7 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
         .putFloat(options.softcap())
         .putInt(dropout.threshold())
         .putFloat(dropout.keptFactor())
-        .putInt(wideBits());
+        .putInt(f32Results());
     struct
         .ints(runs().length(), runs().first(), runs().count())
         .fields
@@ -101,7 +108,8 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
     return struct;
   }
 
-  private int wideBits() {
+  /** Returns a bit for each of out, dq, dk and dv, from the lowest, which is set if it is f32. */
+  private int f32Results() {
     int bits = 0;
     for (Tensor result : Stream.concat(Stream.of(out), gradients()).toList().reversed()) {
       bits = 2 * bits + flag(result.dtype() == DType.F32);

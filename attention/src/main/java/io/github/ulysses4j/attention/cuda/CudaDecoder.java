@@ -3,8 +3,8 @@ package io.github.ulysses4j.attention.cuda;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.attention.internal.Band;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
@@ -16,61 +16,64 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A table of pages in device memory, and the launches of attention_decode.cu over it. */
+/**
+ * Flash-decoding over a KV cache: keeps the block table in device memory, and launches the kernels
+ * of attention_decode.cu on it.
+ */
 final class CudaDecoder implements PageKernel.Decoder {
-  static final String SPLITS = "decode_splits";
-  static final String MERGE = "merge_splits";
+  static final String FATBIN = "attention_decode";
+  static final String SPLIT_KERNEL = "decode_splits";
 
-  private static final int ENTRY_BYTES = 160;
+  private static final int PAGE_BYTES = 160;
   private static final int PARAMS_BYTES = 224;
-  private static final int TILE = 32;
 
-  /** With the widest heads, these just fit the shared memory of an sm_86. */
-  private static final int MOST_ROWS = 28;
+  /** A block is one warp, and about this many blocks fit an SM. */
+  private static final int BLOCKS_PER_SM = 10;
 
-  private static final int MERGE_THREADS = 256;
-
-  /** A block is one warp, and about this many fit a multiprocessor. */
-  private static final int BLOCKS_PER_UNIT = 10;
-
-  private static final int SHORTEST_SPLIT = 4 * TILE;
+  private static final int LEAST_TILES_PER_SPLIT = 4;
   private static final int MOST_SPLITS = 512;
-
-  static final int MOST_SHARED_BYTES = sharedBytes(MOST_ROWS, Checks.MAX_DIM, Checks.MAX_DIM);
 
   private final CudaDevice gpu;
   private final PageIndex pages;
   private final TensorArena arena;
   private final Tensor table;
-  private final int units;
+  private final int multiprocessors;
   private final boolean aligned;
 
-  /** Those of the pages' tensors that the order of this stream alone does not protect. */
-  private final List<Tensor> foreign;
+  /**
+   * The pages' tensors that another stream or the host may also use. Each launch must declare them,
+   * since the order of this stream does not protect them.
+   */
+  private final List<Tensor> sharedTensors;
 
   CudaDecoder(CudaDevice gpu, PageIndex pages) {
     this.gpu = gpu;
     this.pages = pages;
-    units = gpu.gpu().multiprocessors();
-    aligned = pages.pages().stream().allMatch(page -> isAligned(page.k()) && isAligned(page.v()));
-    foreign =
+    multiprocessors = gpu.gpu().multiprocessors();
+    aligned =
+        pages.pages().stream()
+            .flatMap(page -> Stream.of(page.k(), page.v()))
+            .allMatch(rows -> AttentionParams.isAligned(gpu, rows));
+    sharedTensors =
         pages.pages().stream()
             .flatMap(page -> page.tensors().stream())
             .filter(tensor -> tensor.device() != gpu || gpu.communication() == gpu)
             .toList();
     arena = TensorArena.on(gpu);
     try {
-      table = upload(entries().fields.array(), arena);
+      table = upload(pageStructs().fields.array(), arena);
     } catch (RuntimeException e) {
       arena.close();
       throw e;
     }
   }
 
-  private KernelStruct entries() {
-    var struct = new KernelStruct(gpu, Math.multiplyExact(ENTRY_BYTES, pages.pages().size()));
+  private KernelStruct pageStructs() {
+    var struct = new KernelStruct(gpu, Math.multiplyExact(PAGE_BYTES, pages.pages().size()));
     for (int i = 0; i < pages.pages().size(); i++) {
       Page page = pages.pages().get(i);
       Tensor scales = page.scales();
@@ -81,9 +84,9 @@ final class CudaDecoder implements PageKernel.Decoder {
     return struct;
   }
 
-  private boolean isAligned(Tensor rows) {
-    long bits = rows.size(3) | rows.stride(0) | rows.stride(1) | rows.stride(2);
-    return ((bits * rows.dtype().byteSize()) | gpu.addressOf(rows)) % 16 == 0;
+  /** Loads the kernels now, so that a later call does not wait for that. */
+  static void prepare(CudaDevice gpu) {
+    var _ = LoadedKernels.get(gpu, FATBIN, SPLIT_KERNEL);
   }
 
   @Override
@@ -92,54 +95,61 @@ final class CudaDecoder implements PageKernel.Decoder {
     AttentionOptions options = queries.options();
     int dim = (int) q.size(3);
     int valueDim = (int) into.out().size(3);
+    Kernel kernel = LoadedKernels.get(gpu, FATBIN, SPLIT_KERNEL);
+    int tile = kernel.shape().keys();
     long rows = q.size(1) * queries.group();
-    int blockRows = (int) Math.min(MOST_ROWS, Math.ceilDiv(rows, 4) * 4);
+    int blockRows = (int) Math.min(kernel.shape().queries(), Math.ceilDiv(rows, 4) * 4);
     long blocks = q.size(0) * (q.size(2) / queries.group()) * Math.ceilDiv(rows, blockRows);
     long first = pages.countBefore(queries.start());
     long keys = pages.countBefore(queries.end()) - first;
-    long wanted = Math.clamp((long) BLOCKS_PER_UNIT * units / blocks, 1, MOST_SPLITS);
-    long step = Math.max(SHORTEST_SPLIT, Math.ceilDiv(keys, wanted * TILE) * TILE);
-    long splits = Math.ceilDiv(keys, step);
+    long mostSplits = Math.clamp((long) BLOCKS_PER_SM * multiprocessors / blocks, 1, MOST_SPLITS);
+    long keysPerSplit =
+        Math.max(LEAST_TILES_PER_SPLIT, Math.ceilDiv(keys, mostSplits * tile)) * tile;
+    long splits = Math.ceilDiv(keys, keysPerSplit);
     long allRows = into.lse().elementCount();
     Band band = queries.band();
 
     try (var scratch = TensorArena.on(gpu)) {
-      // Sized for the most splits, so that every step finds the same block in the pool.
-      Tensor partials = scratch.allocate(DType.F32, wanted * allRows * (valueDim + 1));
+      // Sized for the most splits, so that every decoding step reuses the same block of the pool.
+      Tensor partials = scratch.allocate(DType.F32, mostSplits * allRows * (valueDim + 1));
       var struct = new KernelStruct(gpu, PARAMS_BYTES).rows(q).rows(into.out()).rows(into.lse());
-      struct.pointer(table).pointer(partials).pointer(slopes(queries, scratch)).uses(foreign);
-      struct.fields.putLong(first).putLong(first + keys).putLong(step);
+      struct.pointer(table).pointer(partials).pointer(slopes(queries, scratch)).uses(sharedTensors);
+      struct.fields.putLong(first).putLong(first + keys).putLong(keysPerSplit);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());
       struct.ints(pages.pages().size(), splits, q.size(1), q.size(2), queries.group(), blockRows);
       DType stored = pages.pages().getFirst().k().dtype();
       struct.ints(dim, valueDim, CudaRowOps.codeOf(q.dtype()), CudaRowOps.codeOf(stored));
       struct.ints(aligned ? 1 : 0).fields.putFloat(options.scale(dim)).putFloat(options.softcap());
 
-      LoadedKernels modules = LoadedKernels.of(gpu);
-      int shared = sharedBytes(blockRows, dim, valueDim);
-      struct.launch(modules.decodeKernel(gpu, SPLITS), blocks * splits, TILE, shared);
-      struct.launch(modules.decodeKernel(gpu, MERGE), allRows, MERGE_THREADS, 0);
+      struct.launch(kernel, blocks * splits, sharedBytes(blockRows, tile, dim, valueDim));
+      struct.launch(LoadedKernels.get(gpu, FATBIN, "merge_splits"), allRows);
     }
   }
 
-  /** Bounds the table, the partial results, and the options' tables of any kernel. */
+  /**
+   * Returns an upper bound on the bytes of the block table, the splits' partial results, and the
+   * {@link OptionArrays} of any kernel.
+   */
   static double scratchBytes(CudaDevice gpu, AttentionShape shape, long pages) {
     double rows = (double) shape.batch() * shape.heads() * PageKernel.MOST_QUERIES;
+    int blockRows = Objects.requireNonNull(LaunchShape.allIn(FATBIN).get(SPLIT_KERNEL)).queries();
     double splitRows =
         Math.min(
-            MOST_SPLITS * rows, (double) BLOCKS_PER_UNIT * gpu.gpu().multiprocessors() * MOST_ROWS);
+            MOST_SPLITS * rows, (double) BLOCKS_PER_SM * gpu.gpu().multiprocessors() * blockRows);
     double partials = Math.max(rows, splitRows) * (shape.valueDim() + 1) * Float.BYTES;
     return (double) MemoryPool.blockSize((long) partials)
-        + 2.0 * (double) pages * ENTRY_BYTES
+        + 2.0 * (double) pages * PAGE_BYTES
         + (double) OptionArrays.roundedBytes(2L * (shape.heads() + 1));
   }
 
-  /** Adds up the arrays of the kernel's {@code Shared}, in which K and V take turns. */
-  private static int sharedBytes(int rows, int dim, int valueDim) {
+  /**
+   * Returns the size of the kernel's {@code SharedArrays}, for a block of this many rows and keys.
+   */
+  static int sharedBytes(int rows, int keys, int dim, int valueDim) {
     int width = Math.ceilDiv(dim, 8) * 8;
     int valueWidth = Math.ceilDiv(valueDim, 8) * 8;
-    int tile = TILE * (Math.max(width, valueWidth) + 4);
-    return Float.BYTES * (tile + rows * (width + valueWidth + TILE + 3));
+    int tile = keys * (Math.max(width, valueWidth) + 4);
+    return Float.BYTES * (tile + rows * (width + valueWidth + keys + 3));
   }
 
   private static @Nullable Tensor slopes(Queries queries, TensorArena scratch) {
@@ -153,15 +163,11 @@ final class CudaDecoder implements PageKernel.Decoder {
     return scratch.copyOf(Tensor.wrap(slopes, slopes.length));
   }
 
-  /** Copies in pieces, each of which the device queues without a wait. */
+  /** The size is rounded up to a power of two, so that a growing table reuses pool blocks. */
   private static Tensor upload(byte[] bytes, TensorArena arena) {
     Tensor host = Tensor.wrap(MemorySegment.ofArray(bytes), DType.U8, bytes.length);
     Tensor table = arena.allocate(DType.U8, Long.highestOneBit(2L * bytes.length - 1));
-    int piece = OptionArrays.UPLOAD_WORDS * Integer.BYTES;
-    for (int start = 0; start < bytes.length; start += piece) {
-      int count = Math.min(piece, bytes.length - start);
-      table.slice(0, start, count).copyFrom(host.slice(0, start, count));
-    }
+    OptionArrays.copyWithoutWaiting(table, host);
     return table;
   }
 

@@ -7,10 +7,10 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.attention.internal.BackwardItems;
-import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -19,30 +19,31 @@ import java.util.function.BiFunction;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
-/** FlashAttention on a GPU: queues the kernels of a checked call on the device's stream. */
+/**
+ * FlashAttention on a GPU. It launches kernels on the device's stream, for calls that have already
+ * been checked.
+ */
 public final class CudaKernel implements LocalAttention {
   private final CudaDevice device;
-  private final LoadedKernels modules;
   private final KernelSettings settings;
-  private final KernelDispatcher dispatch;
+  private final KernelDispatcher dispatcher;
   private final int multiprocessors;
   private volatile boolean ranAmpere;
   private volatile boolean ranHopper;
 
-  /** Makes the kernel, by the system properties as they are now. It loads nothing yet. */
+  /** Reads the system properties that choose the kernels. It loads no kernel yet. */
   public CudaKernel(CudaDevice device) {
     this(device, KernelSettings.fromProperties());
   }
 
   private CudaKernel(CudaDevice device, KernelSettings settings) {
-    this(device, settings, family -> KernelSelfTest.trusts(device, family, settings));
+    this(device, settings, family -> KernelSelfTest.passes(device, family, settings));
   }
 
-  CudaKernel(CudaDevice device, KernelSettings settings, Predicate<KernelFamily> trusted) {
+  CudaKernel(CudaDevice device, KernelSettings settings, Predicate<KernelFamily> passesSelfTest) {
     this.device = device;
-    this.modules = LoadedKernels.of(device);
     this.settings = settings;
-    dispatch = new KernelDispatcher(device, settings, trusted);
+    dispatcher = new KernelDispatcher(device, settings, passesSelfTest);
     multiprocessors = device.gpu().multiprocessors();
   }
 
@@ -50,7 +51,7 @@ public final class CudaKernel implements LocalAttention {
   public void forward(AttentionCall call, AttentionOutput into) {
     var params = new AttentionParams(call, into.out(), into.lse(), null);
     try (var scratch = TensorArena.on(device)) {
-      launch(dispatch.familyFor(params), Pass.FORWARD, params, new OptionArrays(call, scratch));
+      launch(dispatcher.familyFor(params), Pass.FORWARD, params, new OptionArrays(call, scratch));
     }
   }
 
@@ -64,39 +65,39 @@ public final class CudaKernel implements LocalAttention {
       boolean accumulate) {
     BackwardItems items = itemsOf(call).within(OptionArrays.longestDocument(call));
     boolean atomic = items.isAtomic();
-    boolean shared = items.shareKeys();
+    boolean sharedKeys = items.shareKeys();
     try (var scratch = TensorArena.on(device)) {
       var sums =
           Gradients.of(
-              atomic ? wide(into.dq(), scratch) : into.dq(),
-              shared ? wide(into.dk(), scratch) : into.dk(),
-              shared ? wide(into.dv(), scratch) : into.dv());
+              atomic ? f32Sums(into.dq(), scratch) : into.dq(),
+              sharedKeys ? f32Sums(into.dk(), scratch) : into.dk(),
+              sharedKeys ? f32Sums(into.dv(), scratch) : into.dv());
       BiFunction<Boolean, Runs, AttentionParams> paramsOf =
           (adds, runs) ->
-              new AttentionParams(call, dout, lse, new AttentionParams.Backward(delta, sums, adds, atomic, runs));
+              new AttentionParams(
+                  call, dout, lse, new AttentionParams.Backward(delta, sums, adds, atomic, runs));
       AttentionParams whole = paramsOf.apply(accumulate, Runs.WHOLE);
-      KernelFamily family = dispatch.familyFor(whole);
-      var tables = new OptionArrays(call, scratch);
+      KernelFamily family = dispatcher.familyFor(whole);
+      var arrays = new OptionArrays(call, scratch);
       if (!accumulate && atomic) {
         sums.dq().fill(0);
       }
-      if (!accumulate && shared) {
+      if (!accumulate && sharedKeys) {
         sums.dk().fill(0);
         sums.dv().fill(0);
       }
-      // Without atomics each run has a launch of its own, so the stream fixes the order of the
-      // sums.
+      // Without atomics, each run gets its own launch, so that the sums have a fixed order.
       long runsAtOnce = atomic ? items.runs() : 1;
       for (long first = 0; first < items.runs(); first += runsAtOnce) {
         var runs = new Runs(items.runLength(), first, runsAtOnce);
-        launch(family, Pass.BACKWARD, paramsOf.apply(accumulate || shared, runs), tables);
+        launch(family, Pass.BACKWARD, paramsOf.apply(accumulate || sharedKeys, runs), arrays);
       }
       if (!atomic) {
-        launch(family, Pass.BACKWARD_QUERIES, whole, tables);
+        launch(family, Pass.BACKWARD_QUERIES, whole, arrays);
       }
-      narrow(into.dq(), sums.dq());
-      narrow(into.dk(), sums.dk());
-      narrow(into.dv(), sums.dv());
+      castBack(into.dq(), sums.dq());
+      castBack(into.dk(), sums.dk());
+      castBack(into.dv(), sums.dv());
     }
   }
 
@@ -105,39 +106,39 @@ public final class CudaKernel implements LocalAttention {
     return settings.queriesPerItem() == 0 ? items : items.withRunLength(settings.queriesPerItem());
   }
 
-  /** Returns a gradient itself if it is f32, and otherwise f32 scratch to sum it in. */
-  private static Tensor wide(Tensor gradient, TensorArena scratch) {
+  /** Returns the gradient itself if it is f32, and otherwise an f32 scratch tensor to sum it in. */
+  private static Tensor f32Sums(Tensor gradient, TensorArena scratch) {
     return gradient.dtype() == DType.F32 ? gradient : scratch.allocate(DType.F32, gradient.shape());
   }
 
-  private static void narrow(Tensor gradient, Tensor sums) {
+  private static void castBack(Tensor gradient, Tensor sums) {
     if (gradient.dtype() != sums.dtype()) {
       gradient.copyFrom(sums);
     }
   }
 
-  private void launch(KernelFamily family, Pass pass, AttentionParams params, OptionArrays tables) {
+  /** Launches one pass. A strip is the keys of a backward block, or the queries of any other. */
+  private void launch(KernelFamily family, Pass pass, AttentionParams params, OptionArrays arrays) {
     Tensor own = pass == Pass.BACKWARD ? params.call().k() : params.call().q();
-    OptionArrays.Documents documents = tables.documents(pass == Pass.BACKWARD);
-    KernelFamily.Block block = family.block(pass);
-    long stripsOfARun =
+    OptionArrays.Documents documents = arrays.documents(pass == Pass.BACKWARD);
+    Kernel kernel = family.load(device, pass);
+    int stripWidth = pass == Pass.BACKWARD ? kernel.shape().keys() : kernel.shape().queries();
+    long stripsPerRun =
         documents.count() == 0
-            ? Math.ceilDiv(own.size(1), block.rows())
-            : own.size(1) / block.rows() + documents.count();
-    long strips = stripsOfARun * params.runs().count();
+            ? Math.ceilDiv(own.size(1), stripWidth)
+            : own.size(1) / stripWidth + documents.count();
+    long strips = stripsPerRun * params.runs().count();
     boolean byQueryHeads = params.backward() != null && params.backward().atomic();
     long blocks = strips * own.size(0) * (byQueryHeads ? params.call().q() : own).size(2);
-    KernelStruct struct = params.write(device, tables, documents);
-    CudaFunction kernel = modules.kernel(device, family, pass);
-    if (family instanceof HopperFamily hopper) {
-      KernelStruct.requireCountable(kernel, blocks);
-      var launch = new HopperLaunch(hopper, params, settings);
+    KernelStruct struct = params.write(device, arrays, documents);
+    if (family instanceof HopperFamily) {
+      KernelStruct.requireGridFits(kernel, blocks);
+      var launch = new HopperLaunch(params, settings);
       HopperLaunch.Grid grid = launch.grid(blocks, documents.count(), multiprocessors);
-      KernelStruct more = launch.write(device, strips, grid);
-      struct.launch(kernel, grid.blocks(), block.threads(), block.sharedBytes(), more);
+      struct.launch(kernel, grid.blocks(), launch.write(device, kernel.shape(), strips, grid));
       ranHopper = true;
     } else {
-      struct.launch(kernel, blocks, block.threads(), block.sharedBytes());
+      struct.launch(kernel, blocks);
       if (params.call().q().elementCount() > 0 && params.call().k().elementCount() > 0) {
         ranAmpere = true;
       }
@@ -146,10 +147,10 @@ public final class CudaKernel implements LocalAttention {
 
   @Override
   public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    for (KernelFamily family : dispatch.familiesFor(shape, options)) {
-      modules.kernel(device, family, Pass.FORWARD);
+    for (KernelFamily family : dispatcher.familiesFor(shape, options)) {
+      var _ = family.load(device, Pass.FORWARD);
     }
-    modules.rowKernel(device, "delta_rows");
+    CudaRowOps.prepare(device);
   }
 
   @Override
@@ -159,7 +160,8 @@ public final class CudaKernel implements LocalAttention {
 
   @Override
   public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
-    BackwardItems items = itemsOf(call); // for any documents, since they change with every batch
+    // This ignores the lengths of the documents, since they change with every batch.
+    BackwardItems items = itemsOf(call);
     return Stream.concat(
             items.isAtomic() ? Stream.of(into.dq()) : Stream.empty(),
             items.shareKeys() ? Stream.of(into.dk(), into.dv()) : Stream.empty())
@@ -168,12 +170,12 @@ public final class CudaKernel implements LocalAttention {
         .toArray();
   }
 
-  /** Names the kernels that have run, or before any has, those that it prefers. */
+  /** Names the kernels that have run. Before the first call, it names the preferred ones. */
   @Override
   public String name() {
     if (ranHopper && ranAmpere) {
       return "cuda-sm90+sm80";
     }
-    return ranHopper || (!ranAmpere && dispatch.prefersHopper()) ? "cuda-sm90" : "cuda-sm80";
+    return ranHopper || (!ranAmpere && dispatcher.prefersHopper()) ? "cuda-sm90" : "cuda-sm80";
   }
 }

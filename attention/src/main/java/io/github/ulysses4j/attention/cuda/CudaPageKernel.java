@@ -9,12 +9,15 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 
-/** Decoding and int8 pages on a GPU, which also reads page-locked host memory in place. */
+/**
+ * Flash-decoding and int8 quantization of KV cache pages on a GPU. The kernels can also read pages
+ * in pinned host memory, without a copy.
+ */
 public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
   @Override
   public void prepare(AttentionShape shape, long tokens, boolean int8) {
-    LoadedKernels.of(gpu).rowKernel(gpu, "quantize_rows");
-    LoadedKernels.of(gpu).decodeKernel(gpu, CudaDecoder.SPLITS);
+    CudaRowOps.prepare(gpu);
+    CudaDecoder.prepare(gpu);
   }
 
   @Override

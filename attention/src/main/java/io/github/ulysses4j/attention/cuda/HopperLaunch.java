@@ -1,31 +1,37 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
-import io.github.ulysses4j.attention.cuda.TensorMaps.Flat;
+import io.github.ulysses4j.attention.cuda.TensorMaps.MatrixView;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.stream.Stream;
 
-/** The grid of a Hopper kernel, and the struct of hopper/launch.cuh. */
-record HopperLaunch(HopperFamily family, AttentionParams params, KernelSettings settings) {
+/**
+ * Sizes the grid of a Hopper kernel, and writes the struct {@code LaunchParams} of
+ * hopper/launch.cuh.
+ */
+record HopperLaunch(AttentionParams params, KernelSettings settings) {
   private static final int BYTES = 704;
   private static final int WARP_ROWS = 16;
 
-  /** What the heads that are in progress together may take of the 50 MiB of L2. */
+  /** How much of the 50 MiB L2 cache the heads that run at the same time may fill. */
   private static final long CACHED_BYTES = 32 << 20;
 
   private static final int BOUNDED_POLL_NANOS = 1_000;
   private static final int UNBOUNDED_POLL_NANOS = 10_000_000;
 
-  /** About a millisecond of the GPU. Replacing every block that often costs under 1%. */
-  private static final double FLOPS_OF_A_GENERATION = 5e11;
+  /**
+   * A generation is one block on every SM. Blocks retire (exit) after about a millisecond of work,
+   * so that NCCL's kernels can get an SM. Replacing them that often costs an estimated 1% or less.
+   */
+  private static final double FLOPS_PER_GENERATION = 5e11;
 
   private static final int MOST_GENERATIONS = 64;
 
   /** How many blocks there are, and how many strips each takes before it retires. */
-  record Grid(long blocks, long stripsInABlock) {}
+  record Grid(long blocks, long stripsPerBlock) {}
 
   /** Returns whether TMA can address the tensors of an aligned call that is not empty. */
   static boolean canAddress(AttentionParams params) {
@@ -34,28 +40,35 @@ record HopperLaunch(HopperFamily family, AttentionParams params, KernelSettings 
     return Stream.of(call.q(), call.k(), call.v(), params.out()).allMatch(TensorMaps::canDescribe)
         && (backward == null
             || (TensorMaps.canDescribe(backward.into().dq())
-                && new Flat(backward.into().dq()).exists()));
+                && new MatrixView(backward.into().dq()).isAddressable()));
   }
 
-  /** Returns the grid for so many strips, with this many documents in a row, or 0. */
+  /**
+   * Returns the grid for this many strips. {@code documents} is the number in a batch row, or 0
+   * without documents.
+   */
   Grid grid(long strips, int documents, int multiprocessors) {
     if (settings.blocks() > 0) {
       return new Grid(Math.min(strips, settings.blocks()), strips);
     }
     long generations =
-        Math.clamp((long) (flops(documents) / FLOPS_OF_A_GENERATION), 1, MOST_GENERATIONS);
+        Math.clamp((long) (flops(documents) / FLOPS_PER_GENERATION), 1, MOST_GENERATIONS);
     if (settings.stripsPerBlock() == 0 && generations == 1) {
       return new Grid(Math.min(strips, multiprocessors), strips);
     }
-    long each =
+    long quota =
         settings.stripsPerBlock() > 0
             ? settings.stripsPerBlock()
             : Math.ceilDiv(strips, generations * multiprocessors);
-    // A block may end with strips to spare, so every SM needs one more in reserve.
-    return new Grid(Math.min(strips, Math.ceilDiv(strips, each) + multiprocessors), each);
+    // The last block on an SM may retire before it has used its quota, so add a spare block for
+    // each SM.
+    return new Grid(Math.min(strips, Math.ceilDiv(strips, quota) + multiprocessors), quota);
   }
 
-  /** Returns a rough count, as if all documents were alike and no band met an edge. */
+  /**
+   * Estimates the launch's FLOPs, as if all documents had one length and every query saw a full
+   * window.
+   */
   private double flops(int documents) {
     var call = params.call();
     Band band = Band.of(call);
@@ -64,37 +77,40 @@ record HopperLaunch(HopperFamily family, AttentionParams params, KernelSettings 
     return (params.backward() == null ? 4 : 10) * keys * call.q().elementCount();
   }
 
-  KernelStruct write(CudaDevice device, long stripsInAHead, Grid grid) {
+  KernelStruct write(CudaDevice device, LaunchShape shape, long stripsPerHead, Grid grid) {
     var call = params.call();
     AttentionParams.Backward backward = params.backward();
     Pass pass = backward == null ? Pass.FORWARD : Pass.BACKWARD;
     var struct = new KernelStruct(device, BYTES);
-    struct.fields.put(TensorMaps.of(device, call.q(), family.queries(pass)));
-    struct.fields.put(TensorMaps.of(device, call.k(), family.keys(pass)));
-    struct.fields.put(TensorMaps.of(device, call.v(), family.keys(pass)));
+    struct.fields.put(TensorMaps.of(device, call.q(), shape.queries()));
+    struct.fields.put(TensorMaps.of(device, call.k(), shape.keys()));
+    struct.fields.put(TensorMaps.of(device, call.v(), shape.keys()));
     if (backward == null) {
-      boolean wide = params.out().dtype() == DType.F32;
+      boolean isF32 = params.out().dtype() == DType.F32;
       byte[] unused = new byte[TensorMaps.BYTES];
-      struct.fields.put(wide ? unused : TensorMaps.of(device, params.out(), WARP_ROWS)).put(unused);
+      struct
+          .fields
+          .put(isF32 ? unused : TensorMaps.of(device, params.out(), WARP_ROWS))
+          .put(unused);
       struct.ints(0, 0, 0, 0);
     } else {
-      var dq = new Flat(backward.into().dq());
-      struct.fields.put(TensorMaps.of(device, params.out(), family.queries(pass)));
+      var dq = new MatrixView(backward.into().dq());
+      struct.fields.put(TensorMaps.of(device, params.out(), shape.queries()));
       struct.fields.put(TensorMaps.of(device, dq, WARP_ROWS));
       struct.ints(dq.rowsOfStep(0), dq.columnsOfStep(0), dq.rowsOfStep(2), dq.columnsOfStep(2));
     }
-    struct.ints(stripsInAHead, headsAtOnce(pass), grid.stripsInABlock());
-    // As an unsigned number, no count of polls exceeds -1.
+    struct.ints(stripsPerHead, headsAtOnce(pass), grid.stripsPerBlock());
+    // The kernel reads -1 as the largest unsigned number, which no count of polls exceeds.
     return settings.waitLimit() == 0
         ? struct.ints(-1, UNBOUNDED_POLL_NANOS)
         : struct.ints(settings.waitLimit(), BOUNDED_POLL_NANOS);
   }
 
   /**
-   * Returns how many query heads' strips are handed out together: as many as share L2, and then
-   * evened out, since a last group of few heads would end on its longest strips. Forward, the
-   * strips read K and V, which a whole group of heads shares. Backward, they read Q and dO and add
-   * to dQ.
+   * Returns how many query heads the scheduler interleaves: as many as fit the L2 cache together.
+   * The groups are then made equal, because a small last group would start its longest strips too
+   * late. In the forward pass the cached data is K and V, which the heads of a GQA group share. In
+   * the backward pass it is Q, dO and dQ.
    */
   private long headsAtOnce(Pass pass) {
     Tensor q = params.call().q();
@@ -108,8 +124,8 @@ record HopperLaunch(HopperFamily family, AttentionParams params, KernelSettings 
     return Math.min(kvHeads * params.call().headsPerKvHead(), heads);
   }
 
-  private static long cachedTogether(long heads, long bytesOfAHead) {
-    long rounds = Math.ceilDiv(heads, Math.max(1, CACHED_BYTES / bytesOfAHead));
+  private static long cachedTogether(long heads, long bytesPerHead) {
+    long rounds = Math.ceilDiv(heads, Math.max(1, CACHED_BYTES / bytesPerHead));
     return Math.ceilDiv(heads, rounds);
   }
 }

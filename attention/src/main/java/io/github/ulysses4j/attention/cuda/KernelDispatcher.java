@@ -12,21 +12,25 @@ import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
 import java.util.function.Predicate;
 
-/** Chooses a call's kernels: Hopper's where they cover it, and Ampere's for the rest. */
+/** Chooses a call's kernels: Hopper's if they support the call, and otherwise Ampere's. */
 final class KernelDispatcher {
   /** Code for sm_90a runs on no other architecture, older or newer. */
   private static final int HOPPER = 90;
 
   private final CudaDevice device;
   private final KernelSettings settings;
-  private final Predicate<KernelFamily> trusted;
+  private final Predicate<KernelFamily> passesSelfTest;
   private final boolean prefersHopper;
 
-  /** {@code trusted} may refuse a Hopper family, and throws where there is no other. */
-  KernelDispatcher(CudaDevice device, KernelSettings settings, Predicate<KernelFamily> trusted) {
+  /**
+   * {@code passesSelfTest} returns false for a Hopper family that fails. It throws for an Ampere
+   * family that fails, since there is nothing to fall back on.
+   */
+  KernelDispatcher(
+      CudaDevice device, KernelSettings settings, Predicate<KernelFamily> passesSelfTest) {
     this.device = device;
     this.settings = settings;
-    this.trusted = trusted;
+    this.passesSelfTest = passesSelfTest;
     int capability = device.gpu().computeCapability();
     Checks.require(
         settings.kernels() != Kernels.HOPPER || capability == HOPPER,
@@ -58,13 +62,14 @@ final class KernelDispatcher {
     var ampere = AmpereFamily.of(q.dtype(), dim, valueDim, call.options(), aligned);
     // A tensor map cannot be empty.
     if (!prefersHopper || q.elementCount() == 0 || call.k().elementCount() == 0) {
-      return vouchedFor(ampere);
+      return selfTested(ampere);
     }
-    String obstacle = obstacle(ampere, dim, call.options(), aligned, params.backward() != null);
-    if (obstacle.isEmpty() && !HopperLaunch.canAddress(params)) {
-      obstacle = "strides that TMA cannot address, such as 0";
+    String unsupported =
+        unsupported(ampere, dim, call.options(), aligned, params.backward() != null);
+    if (unsupported.isEmpty() && !HopperLaunch.canAddress(params)) {
+      unsupported = "strides that TMA cannot address, such as 0";
     }
-    return choose(ampere, obstacle);
+    return choose(ampere, unsupported);
   }
 
   /** Returns the families that calls on such a problem use, if their strides are aligned. */
@@ -72,49 +77,52 @@ final class KernelDispatcher {
     boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
     var ampere = AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
     if (!prefersHopper) {
-      return List.of(vouchedFor(ampere));
+      return List.of(selfTested(ampere));
     }
     boolean backward = shape.hasBackward();
-    // Any rank may have an empty call, so Ampere's are always among them.
+    // Any rank may get an empty call, which only the Ampere kernels take, so they are always
+    // included.
     return List.of(
-        choose(ampere, obstacle(ampere, shape.dim(), options, aligned, false)),
-        choose(ampere, obstacle(ampere, shape.dim(), options, aligned, backward)),
-        vouchedFor(ampere));
+        choose(ampere, unsupported(ampere, shape.dim(), options, aligned, false)),
+        choose(ampere, unsupported(ampere, shape.dim(), options, aligned, backward)),
+        selfTested(ampere));
   }
 
-  private KernelFamily choose(AmpereFamily ampere, String obstacle) {
+  private KernelFamily choose(AmpereFamily ampere, String unsupported) {
     Checks.require(
-        obstacle.isEmpty() || settings.kernels() != Kernels.HOPPER,
+        unsupported.isEmpty() || settings.kernels() != Kernels.HOPPER,
         "%s is hopper, but those kernels do not cover %s. Set it to auto.",
         KernelSettings.KERNELS,
-        obstacle);
-    HopperFamily hopper = counterpart(ampere);
-    return obstacle.isEmpty() && trusted.test(hopper) ? hopper : vouchedFor(ampere);
+        unsupported);
+    HopperFamily hopper = hopperFamily(ampere);
+    return unsupported.isEmpty() && passesSelfTest.test(hopper) ? hopper : selfTested(ampere);
   }
 
-  private KernelFamily vouchedFor(AmpereFamily family) {
-    var _ = trusted.test(family);
+  private KernelFamily selfTested(AmpereFamily family) {
+    var _ = passesSelfTest.test(family);
     return family;
   }
 
-  private HopperFamily counterpart(AmpereFamily ampere) {
+  private HopperFamily hopperFamily(AmpereFamily ampere) {
     int tiling = ampere.dtype() == DType.BF16 ? settings.tiling() : 0;
     return new HopperFamily(ampere.dtype(), ampere.dim(), tiling);
   }
 
-  /** Returns what keeps Hopper's kernels from a pass, or nothing. */
-  private String obstacle(
+  /**
+   * Returns the feature of a pass that the Hopper kernels do not support, or "" if there is none.
+   */
+  private String unsupported(
       AmpereFamily ampere, int dim, AttentionOptions options, boolean aligned, boolean backward) {
     if (ampere.dtype() == DType.F32) {
       return "f32";
     }
     if (ampere.general()) {
-      return AmpereFamily.beyondPlain(dim, options, aligned);
+      return AmpereFamily.whyGeneral(dim, options, aligned);
     }
     if (backward && options.hasDeterministicBackward()) {
       return "the deterministic backward pass";
     }
-    if (backward && !counterpart(ampere).passes().contains(Pass.BACKWARD)) {
+    if (backward && !hopperFamily(ampere).has(Pass.BACKWARD)) {
       return "the backward pass at a head dim above 128";
     }
     return "";

@@ -1,30 +1,41 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
-import java.util.List;
 import java.util.Locale;
 
-/** The kernels of one source file, which {@code toString} names. */
+/**
+ * The attention kernels for one element type and head dim, one for each pass, which are compiled
+ * into one fatbin. {@code toString} gives the family's name, such as {@code hopper_bf16_128}.
+ */
 sealed interface KernelFamily permits AmpereFamily, HopperFamily {
   enum Pass {
     FORWARD,
+    /** Computes dK and dV, and also dQ unless the call is deterministic or in f32. */
     BACKWARD,
+    /** Computes dQ without atomics. */
     BACKWARD_QUERIES
   }
 
-  /** A block works on strips of {@code rows} queries, or keys in {@link Pass#BACKWARD}. */
-  record Block(int rows, int threads, int sharedBytes) {}
-
   DType dtype();
 
-  /** Returns the head dim that both of a call's are padded to. */
+  /** Returns the head dim to which a call's two head dims are padded. */
   int dim();
 
-  List<Pass> passes();
+  default boolean has(Pass pass) {
+    return LaunchShape.allIn(fatbin()).containsKey(kernelName(pass));
+  }
 
-  Block block(Pass pass);
+  default Kernel load(CudaDevice device, Pass pass) {
+    return LoadedKernels.get(device, fatbin(), kernelName(pass));
+  }
 
-  default String kernel(Pass pass) {
+  default String fatbin() {
+    return "attention_" + this;
+  }
+
+  default String kernelName(Pass pass) {
     return pass.name().toLowerCase(Locale.ROOT) + "_" + this;
   }
 }

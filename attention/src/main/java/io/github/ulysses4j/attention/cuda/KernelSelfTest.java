@@ -14,18 +14,18 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Puts a family of kernels to a {@link SelfTestCase} before its first use on each kind of GPU. No family
- * has passed on real hardware yet, so none is exempt.
+ * Runs a {@link SelfTestCase} on a family of kernels before its first use on each GPU architecture,
+ * and remembers the result. No family has passed on real hardware yet, so every family is tested.
  */
 final class KernelSelfTest {
   private static final System.Logger LOG = System.getLogger(LocalAttention.class.getName());
-  private static final Map<Kind, KernelSelfTest> GUARDS = new ConcurrentHashMap<>();
+  private static final Map<Key, KernelSelfTest> TESTS = new ConcurrentHashMap<>();
   private static final String REPORT = "report this with the results of the GPU check.";
 
-  private record Kind(int computeCapability, KernelFamily family) {}
+  private record Key(int computeCapability, KernelFamily family) {}
 
   private final KernelFamily family;
-  private boolean tried;
+  private boolean hasRun;
   private boolean warned;
   private @Nullable RuntimeException failure;
 
@@ -33,19 +33,26 @@ final class KernelSelfTest {
     this.family = family;
   }
 
-  /** Returns false if Ampere's kernels must stand in, and throws if a failure leaves no others. */
-  static boolean trusts(CudaDevice device, KernelFamily family, KernelSettings settings) {
-    var kind = new Kind(device.gpu().computeCapability(), family);
-    return GUARDS
-        .computeIfAbsent(kind, _ -> new KernelSelfTest(family))
-        .trusts(device, settings, own -> new CudaKernel(own, settings.toGuard(family), _ -> true));
+  /**
+   * Returns false if a Hopper family fails and the Ampere kernels must run instead. Throws if a
+   * family fails and there is nothing to fall back on.
+   */
+  static boolean passes(CudaDevice device, KernelFamily family, KernelSettings settings) {
+    var key = new Key(device.gpu().computeCapability(), family);
+    return TESTS
+        .computeIfAbsent(key, _ -> new KernelSelfTest(family))
+        .passes(
+            device, settings, own -> new CudaKernel(own, settings.forSelfTest(family), _ -> true));
   }
 
-  synchronized boolean trusts(
+  synchronized boolean passes(
       CudaDevice device, KernelSettings settings, Function<CudaDevice, LocalAttention> kernel) {
-    if (!tried) {
-      failure = family instanceof HopperFamily ? tryApart(device, kernel) : tryHere(device, kernel);
-      tried = true;
+    if (!hasRun) {
+      failure =
+          family instanceof HopperFamily
+              ? runInNewContext(device, kernel)
+              : runInCallersContext(device, kernel);
+      hasRun = true;
     }
     if (failure == null) {
       return true;
@@ -73,14 +80,19 @@ final class KernelSelfTest {
     return false;
   }
 
-  /** The driver's own words would say that the process must restart, which may not be so. */
+  /**
+   * Leaves out a CUDA error's message, which says that the process must restart. That may be
+   * untrue, since the test had its own context.
+   */
   private static String describe(RuntimeException failure) {
     return failure instanceof CudaException e
         ? "%s gave %s.".formatted(e.call(), e.statusName())
         : String.valueOf(failure.getMessage());
   }
 
-  /** NVIDIA promises nothing of a process's other contexts after a trap. */
+  /**
+   * After a trap in one context, NVIDIA does not promise that the process's other contexts work.
+   */
   private static boolean stillWorks(CudaDevice device) {
     try (var stream = device.context().createStream()) {
       stream.synchronize();
@@ -90,7 +102,7 @@ final class KernelSelfTest {
     }
   }
 
-  private @Nullable RuntimeException tryHere(
+  private @Nullable RuntimeException runInCallersContext(
       CudaDevice device, Function<CudaDevice, LocalAttention> kernel) {
     try {
       SelfTestCase.check(device.context(), family, kernel);
@@ -100,15 +112,18 @@ final class KernelSelfTest {
     }
   }
 
-  /** A wait that traps ruins its context, so the trial has its own, where one can be made. */
-  private @Nullable RuntimeException tryApart(
+  /**
+   * A wait that times out traps, which ruins its context. So the test gets a context of its own, if
+   * one can be created.
+   */
+  private @Nullable RuntimeException runInNewContext(
       CudaDevice device, Function<CudaDevice, LocalAttention> kernel) {
     try (CudaContext own = contextIfPossible(device)) {
       SelfTestCase.check(own == null ? device.context() : own, family, kernel);
       return null;
     } catch (CudaException e) {
       if (e.isOutOfMemory()) {
-        throw e; // which says nothing of the kernels
+        throw e; // running out of memory is no fault of the kernels
       }
       return e;
     } catch (SelfTestCase.WrongResult | LibraryUnavailableException e) {
@@ -116,7 +131,10 @@ final class KernelSelfTest {
     }
   }
 
-  /** An old driver, a GPU in exclusive mode and one that is nearly full each refuse. */
+  /**
+   * Creating a context fails on an old driver, and on a GPU that is in exclusive mode or nearly
+   * full.
+   */
   private static @Nullable CudaContext contextIfPossible(CudaDevice device) {
     try {
       return CudaContext.create(device.gpu());

@@ -5,13 +5,14 @@ import java.util.Arrays;
 import java.util.Locale;
 
 /**
- * The system properties that steer the choice of kernels.
+ * The system properties that choose and tune the kernels. docs/gpu.md lists them.
  *
- * @param waitLimit the polls, of up to a microsecond, after which a wait in a Hopper kernel traps;
- *     0 for no limit
- * @param blocks the most blocks of a Hopper kernel, which then never retire; 0 for no limit
- * @param stripsPerBlock after how many strips a block retires; 0 to go by the launch's length
- * @param queriesPerItem the most queries of a backward work item; 0 to go by the call's shape
+ * @param waitLimit after how many polls, of up to a microsecond each, a wait in a Hopper kernel
+ *     traps; 0 for no limit
+ * @param blocks the most blocks of a Hopper launch, which then never exit early; 0 for no limit
+ * @param stripsPerBlock after how many strips a Hopper block exits; 0 to choose by the launch's
+ *     estimated duration
+ * @param queriesPerItem the most queries of a backward work item; 0 to choose by the call's shape
  */
 record KernelSettings(
     Kernels kernels,
@@ -27,11 +28,11 @@ record KernelSettings(
   private static final String STRIPS_PER_BLOCK = "ulysses4j.cuda.stripsPerBlock";
   private static final String QUERIES_PER_ITEM = "ulysses4j.cuda.queriesPerItem";
 
-  /** So few that each goes from one strip to the next. */
-  private static final int GUARD_BLOCKS = 2;
+  /** So few blocks that each must work on several strips. */
+  private static final int SELF_TEST_BLOCKS = 2;
 
-  /** Up to four seconds, and far more than any wait of the guard's takes. */
-  private static final int GUARD_WAIT_LIMIT = 4_000_000;
+  /** Up to four seconds, which is far longer than any wait in the self-test takes. */
+  private static final int SELF_TEST_WAIT_LIMIT = 4_000_000;
 
   enum Kernels {
     AUTO,
@@ -58,13 +59,13 @@ record KernelSettings(
         number(QUERIES_PER_ITEM, AttentionParams.MAX_LENGTH));
   }
 
-  /** Returns the settings that lead a plain call to this family, with bounded waits. */
-  KernelSettings toGuard(KernelFamily family) {
+  /** Returns settings that send the self-test's calls to this family, and limit its waits. */
+  KernelSettings forSelfTest(KernelFamily family) {
     return new KernelSettings(
         family instanceof HopperFamily ? Kernels.AUTO : Kernels.AMPERE,
         tiling,
-        GUARD_WAIT_LIMIT,
-        GUARD_BLOCKS,
+        SELF_TEST_WAIT_LIMIT,
+        SELF_TEST_BLOCKS,
         0,
         0);
   }

@@ -2,8 +2,8 @@ package io.github.ulysses4j.attention.cuda;
 
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
+import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.attention.internal.Checks;
-import io.github.ulysses4j.bindings.cuda.CudaFunction;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
@@ -14,7 +14,10 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A kernel's parameter, written field by field, and the tensors that it points to. */
+/**
+ * A C struct that a kernel takes by value, written field by field. It also remembers the tensors
+ * that it points to, so that the launch can be ordered against their other uses.
+ */
 final class KernelStruct {
   final ByteBuffer fields;
   private final CudaDevice device;
@@ -34,7 +37,8 @@ final class KernelStruct {
   }
 
   /**
-   * Writes a {@code Rows}, from {@code [batch, seq, heads, dim]} or {@code [batch, heads, seq]}.
+   * Writes the {@code Rows} of params.cuh for a tensor {@code [batch, seq, heads, dim]} or {@code
+   * [batch, heads, seq]}.
    */
   KernelStruct rows(@Nullable Tensor tensor) {
     pointer(tensor);
@@ -45,7 +49,7 @@ final class KernelStruct {
     return this;
   }
 
-  /** Names tensors that the kernel reaches through a table. */
+  /** Adds tensors that the kernel reaches indirectly, through a page table. */
   KernelStruct uses(List<Tensor> tensors) {
     used.addAll(tensors);
     return this;
@@ -58,24 +62,29 @@ final class KernelStruct {
     return this;
   }
 
-  /** Launches a kernel whose parameters are this one, and then the others. */
-  void launch(CudaFunction kernel, long blocks, int threads, int sharedBytes, KernelStruct... others) {
-    requireCountable(kernel, blocks);
+  /** Launches a kernel whose parameters are this struct and then the others. */
+  void launch(Kernel kernel, long blocks, KernelStruct... others) {
+    launch(kernel, blocks, kernel.shape().sharedBytes(), others);
+  }
+
+  void launch(Kernel kernel, long blocks, int sharedBytes, KernelStruct... others) {
+    requireGridFits(kernel, blocks);
     if (blocks > 0) {
       Object[] arguments =
           Stream.concat(Stream.of(this), Stream.of(others))
               .map(struct -> MemorySegment.ofArray(struct.fields.array()))
               .toArray();
       Dim3 grid = Dim3.of((int) blocks);
-      device.submit(used, s -> kernel.launch(s, grid, Dim3.of(threads), sharedBytes, arguments));
+      Dim3 block = Dim3.of(kernel.shape().threads());
+      device.submit(used, s -> kernel.function().launch(s, grid, block, sharedBytes, arguments));
     }
   }
 
-  static void requireCountable(CudaFunction kernel, long blocks) {
+  static void requireGridFits(Kernel kernel, long blocks) {
     Checks.require(
         blocks <= Integer.MAX_VALUE,
         "%s needs %d blocks, but a GPU takes %d at once. Split the batch.",
-        kernel,
+        kernel.function(),
         blocks,
         Integer.MAX_VALUE);
   }

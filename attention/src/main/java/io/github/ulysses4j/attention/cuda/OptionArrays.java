@@ -18,13 +18,14 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One call's part of the options that are arrays, in device memory. The blocks that hold them are
- * sized for the whole problem and rounded up generously, so that every call and nearly every batch
- * finds the same ones in the pool.
+ * The options that are arrays (document boundaries, ALiBi slopes, sinks and the block mask), cut
+ * down to one call and copied to device memory. Their allocations are sized for the whole problem
+ * and rounded up generously, so that every call, and nearly every batch, reuses the same blocks of
+ * the memory pool.
  */
 final class OptionArrays {
-  /** The most that a device uploads without a wait. */
-  static final int UPLOAD_WORDS = 16 << 10;
+  /** The most 4-byte words that a device uploads without making the host wait. */
+  private static final int UPLOAD_WORDS = 16 << 10;
 
   /** {@code count + 1} pairs of boundaries for each batch row, {@code stride} pairs apart. */
   record Documents(@Nullable Tensor boundaries, int count, int stride) {}
@@ -32,7 +33,10 @@ final class OptionArrays {
   final @Nullable Tensor slopes;
   final @Nullable Tensor sinks;
 
-  /** {@code [heads or 1, query blocks, key blocks]}, from the call's first of each. */
+  /**
+   * The block mask, {@code [heads or 1, query blocks, key blocks]}, starting at the call's first
+   * head, query and key.
+   */
   final @Nullable Tensor blocks;
 
   private final AttentionCall call;
@@ -59,7 +63,7 @@ final class OptionArrays {
     blocks = options.blockMask().map(mask -> partOf(mask, scratch)).orElse(null);
   }
 
-  /** Returns the bytes of each block that the tables of any part of a problem take. */
+  /** Returns the size of each allocation that any call on a part of this problem makes. */
   static long[] blockBytes(CudaDevice device, AttentionOptions options, long batch, int heads) {
     long maskBytes =
         options
@@ -104,7 +108,7 @@ final class OptionArrays {
         .orElse(call.queryLength());
   }
 
-  /** Returns the documents that have some of the call's keys, or else some of its queries. */
+  /** Returns the documents that overlap the call's keys if {@code byKeys}, or else its queries. */
   Documents documents(boolean byKeys) {
     return uploaded.computeIfAbsent(byKeys, this::uploadDocuments);
   }
@@ -117,17 +121,17 @@ final class OptionArrays {
     if (rows.isEmpty() || own.length() == 0) {
       return new Documents(null, 0, 0);
     }
-    List<long[]> met = rows.stream().map(own::boundariesAround).toList();
-    int width = met.stream().mapToInt(row -> row.length).max().orElseThrow();
-    int[] pairs = new int[Math.multiplyExact(2 * width, met.size())];
+    List<long[]> overlapping = rows.stream().map(own::boundariesAround).toList();
+    int width = overlapping.stream().mapToInt(row -> row.length).max().orElseThrow();
+    int[] pairs = new int[Math.multiplyExact(2 * width, overlapping.size())];
     for (int at = 0; at < pairs.length / 2; at++) {
-      long[] row = met.get(at / width);
+      long[] row = overlapping.get(at / width);
       long boundary =
           row[Math.min(at % width, row.length - 1)]; // short rows end in empty documents
       pairs[2 * at] = own.local(boundary);
       pairs[2 * at + 1] = other.local(boundary);
     }
-    return new Documents(upload(pairs), width - 1, met.size() == 1 ? 0 : width);
+    return new Documents(upload(pairs), width - 1, overlapping.size() == 1 ? 0 : width);
   }
 
   private @Nullable Tensor partOf(Tensor mask, TensorArena scratch) {
@@ -149,15 +153,20 @@ final class OptionArrays {
     return mask.slice(axis, first / size, Math.ceilDiv(first + count, size) - first / size);
   }
 
-  /** A copy within one type keeps every bit, so integers can travel as f32. */
+  /** Uploads integers as f32, which is safe because a copy within one type keeps every bit. */
   private Tensor upload(int[] bits) {
-    Tensor host = Tensor.wrap(MemorySegment.ofArray(bits), F32, bits.length);
     Tensor table = take(bits.length);
-    for (int start = 0; start < bits.length; start += UPLOAD_WORDS) {
-      int count = Math.min(UPLOAD_WORDS, bits.length - start);
-      table.slice(0, start, count).copyFrom(host.slice(0, start, count));
-    }
+    copyWithoutWaiting(table, Tensor.wrap(MemorySegment.ofArray(bits), F32, bits.length));
     return table;
+  }
+
+  /** Copies a host vector to the start of a device vector, in pieces that need no wait. */
+  static void copyWithoutWaiting(Tensor target, Tensor host) {
+    int piece = UPLOAD_WORDS * Float.BYTES / host.dtype().byteSize();
+    for (long start = 0; start < host.size(0); start += piece) {
+      long count = Math.min(piece, host.size(0) - start);
+      target.slice(0, start, count).copyFrom(host.slice(0, start, count));
+    }
   }
 
   private Tensor take(int count) {
@@ -166,11 +175,13 @@ final class OptionArrays {
     return table;
   }
 
+  /** The positions of a call's queries or keys. */
   private record Span(long first, long length) {
     int local(long position) {
       return (int) Math.clamp(position - first, 0, length);
     }
 
+    /** Returns the boundaries of the documents that overlap these positions. */
     long[] boundariesAround(long[] all) {
       int from = Arrays.binarySearch(all, first);
       int to = Arrays.binarySearch(all, first + length);

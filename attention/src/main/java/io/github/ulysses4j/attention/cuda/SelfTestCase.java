@@ -35,9 +35,10 @@ final class SelfTestCase {
   }
 
   /**
-   * Runs on a device of its own, so that the caller's pool and stream see nothing of it.
+   * Runs the case on a new {@link CudaDevice}, which leaves the caller's memory pool and stream
+   * untouched.
    *
-   * @throws WrongResult if one differs from the CPU's
+   * @throws WrongResult if a result differs from the CPU's
    */
   static void check(
       CudaContext context, KernelFamily family, Function<CudaDevice, LocalAttention> kernel) {
@@ -46,14 +47,14 @@ final class SelfTestCase {
       options = options.withSoftcap(4).withAlibi(0.01f, 0.02f).withDropout(0.1, 1);
     }
     AttentionOptions second = options.withDocuments(0, 37, tokens(family)).withWindow(70, 0);
-    if (family.passes().contains(KernelFamily.Pass.BACKWARD_QUERIES)) {
+    if (family.has(KernelFamily.Pass.BACKWARD_QUERIES)) {
       second = second.withDeterministicBackward();
     }
     try (var stream = context.createStream();
         var gpu = CudaDevice.open(stream);
         var cpu = Device.openCpu(Runnable::run, 1)) {
       for (AttentionOptions mode : List.of(options, second)) {
-        // The results of the two modes leave the kernels by different paths.
+        // Kernels store f32 and 16-bit results with different code, so each mode tests one.
         DType resultType = mode.equals(options) ? F32 : family.dtype();
         int kvHeads = mode.equals(options) ? 1 : 2;
         List<float[]> expected =
@@ -66,7 +67,7 @@ final class SelfTestCase {
     }
   }
 
-  /** More than a strip, and ends in a partial tile. */
+  /** Returns a length that needs more than one strip, and ends in a partial tile. */
   private static int tokens(KernelFamily family) {
     return family instanceof HopperFamily ? 269 : 141;
   }
@@ -100,7 +101,7 @@ final class SelfTestCase {
       var output = AttentionOutput.of(results.get(3), lse);
       var gradients = Gradients.of(results.get(0), results.get(1), results.get(2));
       kernel.forward(call, output);
-      if (!family.passes().contains(KernelFamily.Pass.BACKWARD)) {
+      if (!family.has(KernelFamily.Pass.BACKWARD)) {
         return List.of(output.out().toFloatArray(), lse.toFloatArray());
       }
       output.writeDelta(inputs.get(3), delta);
@@ -117,7 +118,7 @@ final class SelfTestCase {
     for (float value : expected) {
       largest = Math.max(largest, Math.abs(value));
     }
-    // A few roundings of the weights to the inputs' type, which the CPU keeps in f32.
+    // Allows for a few roundings of the weights to the inputs' type. The CPU keeps them in f32.
     double allowed =
         largest * (family.dtype() == BF16 ? 0x1p-6 : family.dtype() == F16 ? 0x1p-9 : 0x1p-15);
     for (int i = 0; i < found.length; i++) {

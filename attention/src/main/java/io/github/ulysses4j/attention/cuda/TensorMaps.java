@@ -14,8 +14,9 @@ import java.util.Arrays;
 import java.util.stream.IntStream;
 
 /**
- * Describes {@code [batch, tokens, heads, dim]} tensors to TMA. A box has rows of 128 bytes, in the
- * swizzle of that width. The tensors' rows must be aligned to 16 bytes.
+ * Builds the tensor maps that describe {@code [batch, tokens, heads, dim]} tensors to TMA. A box,
+ * which is what one TMA instruction copies, has rows of 128 bytes and the 128-byte swizzle. The
+ * tensors' rows must be aligned to 16 bytes.
  */
 final class TensorMaps {
   static final int BYTES = 128;
@@ -26,10 +27,10 @@ final class TensorMaps {
   private TensorMaps() {}
 
   /**
-   * A tensor as a matrix whose rows are a token's stride long, and how far one step along its batch
-   * or its heads moves in that.
+   * A tensor seen as a matrix whose row length is the token stride. One step along the batch or
+   * head axis moves {@code rowsOfStep} rows and {@code columnsOfStep} columns in that matrix.
    */
-  record Flat(Tensor tensor) {
+  record MatrixView(Tensor tensor) {
     long rowsOfStep(int axis) {
       return tensor.size(axis) == 1 ? 0 : tensor.stride(axis) / rowLength();
     }
@@ -39,7 +40,7 @@ final class TensorMaps {
     }
 
     /** Returns whether no head runs over the end of a row, and every coordinate is an int. */
-    boolean exists() {
+    boolean isAddressable() {
       return columns() <= rowLength() && Math.max(rows(), columns()) <= Integer.MAX_VALUE;
     }
 
@@ -81,13 +82,13 @@ final class TensorMaps {
     return encode(device, tensor, sizes, strides, boxTokens);
   }
 
-  static byte[] of(CudaDevice device, Flat flat, int boxRows) {
-    long[] strides = {flat.rowLength() * flat.tensor().dtype().byteSize()};
+  static byte[] of(CudaDevice device, MatrixView matrix, int boxRows) {
+    long[] strides = {matrix.rowLength() * matrix.tensor().dtype().byteSize()};
     return encode(
-        device, flat.tensor(), new long[] {flat.columns(), flat.rows()}, strides, boxRows);
+        device, matrix.tensor(), new long[] {matrix.columns(), matrix.rows()}, strides, boxRows);
   }
 
-  /** An axis of one element may have any stride, but TMA wants a valid one. */
+  /** An axis of size 1 may have any stride, but TMA still requires a valid one. */
   private static long strideBytes(Tensor tensor, int axis) {
     long elements = tensor.size(axis) == 1 ? tensor.size(3) : tensor.stride(axis);
     return elements * tensor.dtype().byteSize();

@@ -1,7 +1,11 @@
 /**
- * Attention on one GPU. {@link KernelDispatcher} picks a {@link KernelFamily} of kernels for each call, and
- * {@link CudaKernel} describes the call to it in {@link AttentionParams} and {@link OptionArrays}. The kernels are
- * in the module {@code native}.
+ * Attention on one GPU: the host code that launches the kernels of the module {@code native}.
+ *
+ * <p>Start with {@link CudaKernel}. For each call, {@link KernelDispatcher} picks a {@link
+ * KernelFamily}, which must pass a {@link KernelSelfTest} before its first use. {@link
+ * AttentionParams} and {@link OptionArrays} describe the call to the kernel, and {@link
+ * LaunchShape} gives its tile shape and block size. {@link CudaDecoder} runs flash-decoding over a
+ * KV cache, and {@link CudaRowOps} the small kernels that work row by row.
  */
 @NullMarked
 package io.github.ulysses4j.attention.cuda;

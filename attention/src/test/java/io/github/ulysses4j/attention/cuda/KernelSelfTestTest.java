@@ -39,7 +39,7 @@ class KernelSelfTestTest {
           .isThrownBy(
               () ->
                   new KernelSelfTest(family)
-                      .trusts(device, AUTO, gpu -> new Faulty(kernel(gpu, family, 0), wrong)))
+                      .passes(device, AUTO, gpu -> new Faulty(kernel(gpu, family, 0), wrong)))
           .withMessageContainingAll("plain_bf16_64", " of " + wrong, "Use the CPU");
     }
   }
@@ -48,14 +48,14 @@ class KernelSelfTestTest {
   @ValueSource(strings = {"out", "dk"})
   @Tag("hopper")
   @NeedsGpu(hopper = true)
-  void warnsOnceAndLeavesAWrongHopperKernelOut(String wrong) {
+  void warnsOnceAndFallsBackFromAWrongHopperKernel(String wrong) {
     try (var device = CudaDevice.open(0)) {
-      var guard = new KernelSelfTest(HOPPER);
+      var selfTest = new KernelSelfTest(HOPPER);
       Function<CudaDevice, LocalAttention> faulty =
           gpu -> new Faulty(kernel(gpu, HOPPER, 0), wrong);
       LocalAttention kernel =
           new CudaKernel(
-              device, AUTO, f -> !f.equals(HOPPER) || guard.trusts(device, AUTO, faulty));
+              device, AUTO, f -> !f.equals(HOPPER) || selfTest.passes(device, AUTO, faulty));
 
       Runnable fallsBack = () -> assertThat(forwardOn(device, kernel)).isEqualTo("cuda-sm80");
       assertThat(warningsOf(fallsBack))
@@ -64,7 +64,9 @@ class KernelSelfTestTest {
       assertThat(warningsOf(fallsBack)).isEmpty();
       assertThatIllegalStateException()
           .isThrownBy(
-              () -> guard.trusts(device, new KernelSettings(Kernels.HOPPER, 0, 0, 0, 0, 0), faulty))
+              () ->
+                  selfTest.passes(
+                      device, new KernelSettings(Kernels.HOPPER, 0, 0, 0, 0, 0), faulty))
           .withMessageContainingAll("hopper_bf16_64", "ulysses4j.cuda.kernels to ampere");
     }
   }
@@ -72,13 +74,14 @@ class KernelSelfTestTest {
   @Test
   @Tag("hopper")
   @NeedsGpu(hopper = true, emulator = true)
-  void aWaitThatRunsOutTrapsAndSparesTheCallersContext() {
+  void aWaitThatTimesOutTrapsWithoutRuiningTheCallersContext() {
     try (var device = CudaDevice.open(0)) {
-      var guard = new KernelSelfTest(HOPPER);
+      var selfTest = new KernelSelfTest(HOPPER);
       List<String> warnings =
           warningsOf(
               () ->
-                  assertThat(guard.trusts(device, AUTO, gpu -> kernel(gpu, HOPPER, 1))).isFalse());
+                  assertThat(selfTest.passes(device, AUTO, gpu -> kernel(gpu, HOPPER, 1)))
+                      .isFalse());
 
       assertThat(Emulator.takeReports()).singleElement(STRING).contains("trap", "forward_hopper");
       assertThat(warnings).singleElement(STRING).contains("CUDA_ERROR_LAUNCH_FAILED");
@@ -89,17 +92,20 @@ class KernelSelfTestTest {
   @Test
   @Tag("hopper")
   @NeedsGpu(hopper = true)
-  void keepsToItsOwnWaitLimit() {
+  void ignoresTheUsersWaitLimit() {
     var impatient = new KernelSettings(Kernels.AUTO, 2, 1, 0, 0, 0);
-    assertThat(AUTO.toGuard(HOPPER).waitLimit()).isPositive();
+    assertThat(AUTO.forSelfTest(HOPPER).waitLimit()).isPositive();
     try (var device = CudaDevice.open(0)) {
-      assertThat(KernelSelfTest.trusts(device, new HopperFamily(DType.BF16, 64, 2), impatient)).isTrue();
+      assertThat(KernelSelfTest.passes(device, new HopperFamily(DType.BF16, 64, 2), impatient))
+          .isTrue();
     }
   }
 
   private static LocalAttention kernel(CudaDevice gpu, KernelFamily family, int waitLimit) {
     return new CudaKernel(
-        gpu, new KernelSettings(AUTO.toGuard(family).kernels(), 0, waitLimit, 0, 0, 0), _ -> true);
+        gpu,
+        new KernelSettings(AUTO.forSelfTest(family).kernels(), 0, waitLimit, 0, 0, 0),
+        _ -> true);
   }
 
   /** Runs a forward pass, and returns the name of the kernels that took it. */

@@ -13,20 +13,21 @@ import java.util.Properties;
 import java.util.Set;
 import java.util.function.Function;
 
-/** Finds the compiled kernels in their optional jar, and says why a GPU cannot run them. */
+/** Loads the compiled kernels from their optional jar, or explains why a GPU cannot run them. */
 public final class ShippedKernels {
   private static final String FOLDER = "META-INF/ulysses4j/kernels/";
   private static final int OLDEST_GPU = 80;
 
-  /** No image for this GPU, no JIT compiler, and PTX that is too new. */
+  /** The driver's codes for: no image for this GPU, no JIT compiler, and PTX that is too new. */
   private static final Set<Integer> NO_USABLE_IMAGE = Set.of(209, 221, 222);
 
   private ShippedKernels() {}
 
   /**
-   * Hands the image of one source file to a loader.
+   * Reads {@code NAME.fatbin}, and passes it to the loader.
    *
-   * @throws LibraryUnavailableException if it is missing, or the GPU or the driver is too old
+   * @throws LibraryUnavailableException if the fatbin is missing, or the GPU or the driver is too
+   *     old
    */
   public static CudaModule load(String name, Gpu gpu, Function<byte[], CudaModule> loader) {
     check(gpu);

@@ -20,7 +20,10 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.stream.IntStream;
 
-/** Launches the kernels of {@code transformer.cu}, through the library's public API. */
+/**
+ * Launches the kernels of {@code src/main/cuda/transformer.cu}, through the library's public API.
+ * The build compiles them into this module's jar.
+ */
 final class CudaKernels implements Kernels {
   private static final String IMAGE = "META-INF/ulysses4j/kernels/transformer.fatbin";
   private static final int THREADS = 256;
@@ -40,7 +43,10 @@ final class CudaKernels implements Kernels {
     ADAMW
   }
 
-  /** A tensor that is passed as a pointer, where the others are passed as a {@code Matrix}. */
+  /**
+   * Marks a tensor that the kernel takes as a bare pointer. Other tensors are passed as the struct
+   * {@code Matrix}.
+   */
   private record Pointer(Tensor vector) {}
 
   private final CudaDevice device;

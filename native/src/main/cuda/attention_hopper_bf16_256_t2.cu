@@ -1,3 +1,0 @@
-#include "attention/hopper/family.cuh"
-
-HOPPER_KERNEL(forward_hopper_bf16_256_t2, Forward<bf16, 256, 128, 80, 2, true>)

@@ -1,3 +1,0 @@
-#include "attention/family.cuh"
-
-ATTENTION_FAMILY(plain, f16, 128)
