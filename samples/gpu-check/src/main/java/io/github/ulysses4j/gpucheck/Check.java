@@ -43,7 +43,7 @@ final class Check {
     this.results = results;
   }
 
-  void run(String python, Path peerScript) throws IOException, InterruptedException {
+  void run(String python, Path bundle) throws IOException, InterruptedException {
     Map<String, String> environment = Survey.environment(children, python, System.getenv());
     Survey survey = Survey.take(children, environment, budget.forSurvey());
     results.surveyed(survey);
@@ -56,7 +56,8 @@ final class Check {
     }
     GpuMachine machine = survey.machine(children, environment);
     runSteps(machine);
-    time(new Harness(machine, List.of(python, peerScript.toString()), budget::limit));
+    List<String> peer = List.of(python, bundle.resolve("gpu_peer.py").toString());
+    time(new Harness(machine, peer, budget::limit), Variant.ampere(bundle));
   }
 
   private void runSteps(GpuMachine machine) throws IOException, InterruptedException {
@@ -127,14 +128,14 @@ final class Check {
     return outcomes;
   }
 
-  private void time(Harness harness) throws IOException, InterruptedException {
+  private void time(Harness harness, Variant onAmpere) throws IOException, InterruptedException {
     if (!plan.timings().isEmpty() || !plan.tuning().isEmpty()) {
       harness.logClocks();
     }
     boolean twoFamilies = harness.machine().hopper();
     boolean ampere = twoFamilies && plan.kernels() == Kernels.AMPERE;
-    List<Variant> timed = List.of(ampere ? Variant.ampere() : Variant.shipped());
-    Optional<Variant> reserve = Optional.of(Variant.ampere()).filter(_ -> twoFamilies && !ampere);
+    List<Variant> timed = List.of(ampere ? onAmpere : Variant.shipped());
+    Optional<Variant> reserve = Optional.of(onAmpere).filter(_ -> twoFamilies && !ampere);
     race(harness.race(timed, reserve, plan.timings()), plan.timings(), results::addTiming);
     race(
         harness.race(plan.variants(), Optional.empty(), plan.tuning()),

@@ -105,8 +105,7 @@ public final class Main implements Callable<Integer> {
         results.note("The options chose a part of the check: " + options);
       }
       results.save(false);
-      new Check(plan, children, budget, results)
-          .run(pythonFromAnyFolder(), bundle.resolve("gpu_peer.py"));
+      new Check(plan, children, budget, results).run(pythonFromAnyFolder(), bundle);
       report = results.save(true);
     }
     printEnd(report);

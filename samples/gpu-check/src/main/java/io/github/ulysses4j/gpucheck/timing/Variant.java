@@ -1,7 +1,6 @@
 package io.github.ulysses4j.gpucheck.timing;
 
 import io.github.ulysses4j.gpucheck.process.Jvm;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
 import java.io.IOException;
 import java.io.Reader;
 import java.nio.file.Files;
@@ -26,11 +25,11 @@ public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
     return new Variant("shipped", Pattern.compile(""), "", Jvm.asShipped());
   }
 
-  /** The library, kept to the Ampere kernels. */
-  public static Variant ampere() {
-    Jvm jvm = Jvm.asShipped().with(KernelChoice.PROPERTY, KernelChoice.AMPERE);
+  /** The bundle's variant that keeps to the Ampere kernels, for every point that is timed. */
+  public static Variant ampere(Path bundle) throws IOException {
+    Variant tuned = read(bundle.resolve("variants/ampere"));
     return new Variant(
-        "ampere", Pattern.compile("^(for|back)ward|^train"), KernelChoice.nameOf(false), jvm);
+        tuned.name, Pattern.compile("^(for|back)ward|^train"), tuned.kernel, tuned.jvm);
   }
 
   /**
