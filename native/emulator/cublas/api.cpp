@@ -11,7 +11,7 @@ namespace {
 using library::refuse;
 
 constexpr size_t kWorkspaceAlignment = 256;
-constexpr size_t kScribbledBytes = 4096;
+constexpr size_t kOverwrittenBytes = 4096;
 constexpr int kVersion[] = {13, 0, 0};
 
 struct Handle {
@@ -46,7 +46,8 @@ void requireLiveContext(const Handle& handle) {
   }
 }
 
-/// The handle's state, provided that its context is the calling thread's.
+/// Returns the handle's state. Fails the call unless the handle's context is current on this
+/// thread.
 Handle& use(cublasHandle_t key) {
   Handle& handle = *handles.get(key);
   requireLiveContext(handle);
@@ -78,18 +79,21 @@ double readScalar(const char* name, const void* scalar, const Gemm& gemm) {
                                    : *static_cast<const float*>(scalar);
 }
 
-/// A math mode that permits less precision gets less.
+/// The compute type to use. Where the math mode allows lower precision, the stand-in always uses
+/// it.
 cublasComputeType_t effectiveCompute(const Gemm& gemm, int math) {
   if (gemm.compute != CUBLAS_COMPUTE_32F || gemm.a.type != CUDA_R_32F) return gemm.compute;
   if (math == CUBLAS_TF32_TENSOR_OP_MATH) return CUBLAS_COMPUTE_32F_FAST_TF32;
   return math == CUBLAS_TENSOR_OP_MATH ? CUBLAS_COMPUTE_32F_FAST_16F : gemm.compute;
 }
 
-/// Exposes a workspace that is freed early, or that also holds someone's data.
-bool scribbleOnWorkspace(const Handle& handle, extension::Execution& execution) {
+/// Overwrites the start of the workspace. This exposes a workspace that is freed too early, or that
+/// also holds other data.
+bool overwriteWorkspace(const Handle& handle, extension::Execution& execution) {
   std::byte* bytes = execution.resolve(handle.workspace, handle.workspaceBytes, kWorkspaceAlignment,
                                        "the workspace");
-  if (bytes != nullptr) std::memset(bytes, 0xff, std::min(handle.workspaceBytes, kScribbledBytes));
+  if (bytes != nullptr)
+    std::memset(bytes, 0xff, std::min(handle.workspaceBytes, kOverwrittenBytes));
   return bytes != nullptr;
 }
 
@@ -106,7 +110,7 @@ cublasStatus_t queueGemm(const char* name, cublasHandle_t key, Gemm gemm, const 
     checkMemory(gemm, handle.place);
     requireWorkspace(handle, handle.workspace, handle.workspaceBytes);
     auto run = [gemm, handle](extension::Execution& execution) {
-      if (scribbleOnWorkspace(handle, execution)) multiply(gemm, execution);
+      if (overwriteWorkspace(handle, execution)) multiply(gemm, execution);
     };
     if (extension::enqueue(handle.place.context, {handle.stream}, {name, run}) != CUDA_SUCCESS) {
       refuse(CUBLAS_STATUS_EXECUTION_FAILED, "");
@@ -162,7 +166,8 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
 
 cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
   return call(__func__, [&] {
-    // Nothing can destroy the handle properly once its context is gone, so it is dropped anyway.
+    // A handle whose context is gone can never be destroyed properly, so it is removed even though
+    // the call fails.
     std::shared_ptr<Handle> state = handles.get(handle);
     if (extension::placeOf(nullptr, state->place.context)) use(handle);
     handles.remove(handle);

@@ -1,4 +1,4 @@
-// One batch of matrix products, C = alpha op(A) op(B) + beta C: its rules and its arithmetic.
+// A strided batched GEMM, C = alpha op(A) op(B) + beta C: its argument checks and its arithmetic.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ struct Operand {
   int64_t storedColumns() const { return transposed() ? rows : columns; }
   int64_t elementSize() const { return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2; }
 
-  /// From the first element of one matrix to the end of its last.
+  /// The bytes from the first element of one matrix to the end of its last element.
   size_t bytes() const {
     return static_cast<size_t>((storedColumns() - 1) * leading + storedRows()) * elementSize();
   }
@@ -51,10 +51,12 @@ struct Gemm {
 /// Refuses sizes, operations and types that cuBLAS does not accept.
 void checkArguments(const Gemm& gemm);
 
-/// Refuses matrices that work at `place` cannot reach, and results that overlap anything.
+/// Refuses matrices that work in the context of `place` cannot access, and a C that overlaps A, B
+/// or itself.
 void checkMemory(const Gemm& gemm, extension::Place place);
 
-/// Computes the products, with inputs as coarse as the compute type allows.
+/// Computes the GEMM, after rounding the inputs to the lowest precision that the compute type
+/// allows.
 void multiply(const Gemm& gemm, extension::Execution& execution);
 
 }  // namespace emulator::cublas

@@ -11,7 +11,7 @@ namespace {
 using library::Bfloat16;
 using library::Half;
 
-float coarsen(float value, cublasComputeType_t compute) {
+float roundInput(float value, cublasComputeType_t compute) {
   switch (compute) {
     case CUBLAS_COMPUTE_32F_FAST_16F:
       return static_cast<float>(Half(value));
@@ -26,7 +26,7 @@ float coarsen(float value, cublasComputeType_t compute) {
   }
 }
 
-double coarsen(double value, cublasComputeType_t) { return value; }
+double roundInput(double value, cublasComputeType_t) { return value; }
 
 template <typename Element>
 Element* resolve(const Operand& x, int batch, extension::Execution& execution) {
@@ -41,7 +41,7 @@ std::vector<Sum> unpack(const Operand& x, const In* stored, cublasComputeType_t 
   for (int64_t j = 0; j < x.columns; ++j) {
     for (int64_t i = 0; i < x.rows; ++i) {
       In element = stored[x.transposed() ? i * x.leading + j : j * x.leading + i];
-      dense[j * x.rows + i] = coarsen(static_cast<Sum>(element), compute);
+      dense[j * x.rows + i] = roundInput(static_cast<Sum>(element), compute);
     }
   }
   return dense;

@@ -46,8 +46,8 @@ bool isAlgorithm(cublasGemmAlgo_t algorithm) {
          algorithm == CUBLAS_GEMM_AUTOTUNE;
 }
 
-/// Calls `visit(start, end)` with the bytes of each stored column. Matrices may interleave, so
-/// their whole extents say nothing about overlap.
+/// Calls `visit(start, end)` with the address range of each stored column. Overlap is checked by
+/// column, because matrices may interleave without overlapping.
 template <typename Visit>
 void forEachColumn(const Operand& x, int batches, Visit visit) {
   for (int batch = 0; batch < batches; ++batch) {

@@ -22,13 +22,13 @@ struct AddressSpace {
   uint64_t lastNumber = 0;
 };
 
-AllocationPtr lastStartingBy(uint64_t address) {
+AllocationPtr lastStartingAtOrBefore(uint64_t address) {
   auto& byBase = global<AddressSpace>().byBase;
   auto after = byBase.upper_bound(address);
   return after == byBase.begin() ? nullptr : std::prev(after)->second;
 }
 
-std::string reachProblem(const Context& context, Engine engine, const Allocation& allocation) {
+std::string accessProblem(const Context& context, Engine engine, const Allocation& allocation) {
   if (engine == Engine::Copy || allocation.onHost()) return "";
   if (allocation.kind == Kind::Mapped && allocation.device == context.device) return "";
   if (allocation.pool) {
@@ -67,7 +67,8 @@ bool isDeviceAddress(uint64_t address) { return address >= kFirstDeviceAddress; 
 
 uint64_t takeDeviceAddresses(uint64_t size, uint64_t alignment) {
   uint64_t& next = global<AddressSpace>().nextAddress;
-  // An odd multiple, so that the address is no better aligned than was promised.
+  // An odd multiple of the alignment, so that a program cannot rely on more alignment than CUDA
+  // promises.
   uint64_t base = roundUp(next, 2 * alignment) + alignment;
   next = base + size + kGap;
   return base;
@@ -98,9 +99,9 @@ AllocationPtr addHostAllocation(Kind kind, const ContextPtr& context,
 }
 
 void discard(const AllocationPtr& allocation) {
-  if (allocation->gone) return;
+  if (allocation->freed) return;
   AddressSpace& space = global<AddressSpace>();
-  allocation->released = allocation->gone = true;
+  allocation->freeRequested = allocation->freed = true;
   allocation->memory = nullptr;
   allocation->allocatedBy = allocation->freedBy = nullptr;
   if (allocation->onHost()) {
@@ -115,7 +116,7 @@ void discard(const AllocationPtr& allocation) {
 }
 
 AllocationPtr allocationAt(uint64_t address) {
-  AllocationPtr allocation = lastStartingBy(address);
+  AllocationPtr allocation = lastStartingAtOrBefore(address);
   return allocation && allocation->holds(address) ? allocation : nullptr;
 }
 
@@ -127,7 +128,7 @@ AllocationPtr allocationToFree(uint64_t address, Kind kind, Kind orKind) {
   auto refuse = [&](const char* why) {
     misuse(CUDA_ERROR_INVALID_VALUE, allocation->describe(), why);
   };
-  if (allocation->released) refuse(" was already freed");
+  if (allocation->freeRequested) refuse(" was already freed");
   if (allocation->base != address) refuse(" can be freed only by its first address");
   if (allocation->kind != kind && allocation->kind != orKind)
     refuse(" is of a kind that this call does not free");
@@ -135,21 +136,23 @@ AllocationPtr allocationToFree(uint64_t address, Kind kind, Kind orKind) {
 }
 
 bool overlapsAllocation(uint64_t address, uint64_t bytes) {
-  AllocationPtr last = lastStartingBy(address + bytes - 1);
+  AllocationPtr last = lastStartingAtOrBefore(address + bytes - 1);
   return last && last->base + last->size > address;
 }
 
 std::vector<AllocationPtr> liveAllocations() {
   std::vector<AllocationPtr> found;
   for (const auto& [base, allocation] : global<AddressSpace>().byBase) {
-    if (!allocation->released && allocation->kind != Kind::Variable) found.push_back(allocation);
+    if (!allocation->freeRequested && allocation->kind != Kind::Variable)
+      found.push_back(allocation);
   }
   return found;
 }
 
-std::string describeStray(uint64_t address) {
+std::string describeUnallocated(uint64_t address) {
   uint64_t reach = isDeviceAddress(address) ? kGap / 2 : 4096;
-  AllocationPtr below = lastStartingBy(address), above = lastStartingBy(address + reach);
+  AllocationPtr below = lastStartingAtOrBefore(address),
+                above = lastStartingAtOrBefore(address + reach);
   if (below && address - below->base - below->size < reach) {
     return text("out of bounds: ", address - below->base - below->size, " bytes past the end of ",
                 below->describe());
@@ -171,14 +174,14 @@ std::string boundsProblem(const Allocation& allocation, uint64_t address, uint64
 
 std::string problemAtCall(const Context& context, Engine engine, uint64_t address, uint64_t bytes) {
   AllocationPtr allocation = allocationAt(address);
-  if (!allocation) return describeStray(address);
-  if (allocation->released) return useAfterFree(*allocation);
+  if (!allocation) return describeUnallocated(address);
+  if (allocation->freeRequested) return useAfterFree(*allocation);
   std::string problem = boundsProblem(*allocation, address, bytes);
-  return problem.empty() ? reachProblem(context, engine, *allocation) : problem;
+  return problem.empty() ? accessProblem(context, engine, *allocation) : problem;
 }
 
 std::string problemAtRun(const Task& task, Engine engine, const Allocation& allocation) {
-  if (allocation.gone) return useAfterFree(allocation);
+  if (allocation.freed) return useAfterFree(allocation);
   if (allocation.allocatedBy && !ordered(*allocation.allocatedBy, task)) {
     return text("use before allocation: this stream does not wait for the one that makes ",
                 allocation.describe());
@@ -187,7 +190,7 @@ std::string problemAtRun(const Task& task, Engine engine, const Allocation& allo
     return text("use after free: ", allocation.describe(),
                 " is freed in a stream that does not wait for this work");
   }
-  return reachProblem(*task.context, engine, allocation);
+  return accessProblem(*task.context, engine, allocation);
 }
 
 }  // namespace emulator

@@ -1,4 +1,5 @@
-// The unified address space: every allocation that a device can name, and who may reach it.
+// The unified address space: every allocation that a device can address, and which contexts may
+// access it.
 #pragma once
 
 #include "scheduler.h"
@@ -19,18 +20,19 @@ struct Allocation {
   std::shared_ptr<Pool> pool;
   bool writable = true;
 
-  Ticket allocatedBy;     // for stream-ordered memory
-  Ticket freedBy;         // from cuMemFreeAsync
-  bool released = false;  // the call that frees it has been made
-  bool gone = false;      // and has taken effect
+  TaskPtr allocatedBy;         // the task of cuMemAllocAsync, if any
+  TaskPtr freedBy;             // the task of cuMemFreeAsync, if any
+  bool freeRequested = false;  // the program has called a function that frees it
+  bool freed = false;          // the free has taken effect
 
-  /// Running work shares it, so that a free cannot pull it from under that work.
+  /// The host memory with the contents. Running work shares ownership, so that a free cannot unmap
+  /// memory that is being accessed.
   std::shared_ptr<std::byte> memory;
 
   bool onHost() const { return kind == Kind::Pinned || kind == Kind::Registered; }
   bool holds(uint64_t address) const { return address - base < size; }
 
-  /// Makes the memory of a device allocation at its first use.
+  /// Returns `memory`. For a device allocation, the first call allocates it.
   const std::shared_ptr<std::byte>& contents();
 
   /// Such as "an allocation of 64 bytes (pinned memory at 0x7f00)".
@@ -39,10 +41,11 @@ struct Allocation {
 
 using AllocationPtr = std::shared_ptr<Allocation>;
 
-/// Copies reach the memory of every device, and kernels only what their context was granted.
+/// What accesses memory. A copy can access every device's memory, and a kernel only the memory that
+/// its context owns or was granted.
 enum class Engine { Copy, Kernel };
 
-/// Whether the address lies where device memory is put. No host address does.
+/// Whether the address is in the range set aside for device memory, which holds no host address.
 bool isDeviceAddress(uint64_t address);
 
 struct AddressRange {
@@ -50,47 +53,50 @@ struct AddressRange {
   uint64_t size = 0;
 };
 
-/// The range of cuMemAddressReserve that holds the address, or an empty one.
+/// The range from cuMemAddressReserve that contains the address, or an empty range.
 AddressRange reservedRangeAt(uint64_t address);
 
-/// Gives out device addresses that have never been used.
+/// Returns the start of a range of device addresses that has never been used.
 uint64_t takeDeviceAddresses(uint64_t size, uint64_t alignment);
 
 AllocationPtr addAllocationAt(Allocation::Kind kind, const ContextPtr& context, uint64_t base,
                               uint64_t size);
 
-/// Adds one at new addresses. The caller accounts for the device's capacity.
+/// Adds an allocation at unused device addresses. The caller must charge its size to the device or
+/// pool.
 AllocationPtr addDeviceAllocation(Allocation::Kind kind, const ContextPtr& context, uint64_t size,
                                   uint64_t alignment = 256);
 
 AllocationPtr addHostAllocation(Allocation::Kind kind, const ContextPtr& context,
                                 std::shared_ptr<std::byte> memory, uint64_t size);
 
-/// Ends the allocation's life at once, unless that has happened.
+/// Frees the allocation immediately, unless it is already freed.
 void discard(const AllocationPtr& allocation);
 
-/// The allocation that holds the address, or null. Device memory that was freed lately is found
-/// too.
+/// The allocation that contains the address, or null. Recently freed device allocations are found
+/// too, so that a use after free can be reported.
 AllocationPtr allocationAt(uint64_t address);
 
-/// The allocation that a call is asked to free, which must be live and of one of the kinds.
+/// Returns the allocation that starts at the address. Fails the call unless it is live and is of
+/// `kind` or `orKind`.
 AllocationPtr allocationToFree(uint64_t address, Allocation::Kind kind, Allocation::Kind orKind);
 
 bool overlapsAllocation(uint64_t address, uint64_t bytes);
 
-/// Those that the program made and has not yet asked to free.
+/// The allocations that the program has made and not yet asked to free, without modules' variables.
 std::vector<AllocationPtr> liveAllocations();
 
-/// Says where an address that no allocation holds lies.
-std::string describeStray(uint64_t address);
+/// The out-of-bounds message for an address in no allocation. It names a nearby allocation, if
+/// there is one.
+std::string describeUnallocated(uint64_t address);
 
-/// Why a call could not queue an access to the range, or "".
+/// The check at the API call: why an access to the range may not be queued, or "".
 std::string problemAtCall(const Context& context, Engine engine, uint64_t address, uint64_t bytes);
 
-/// Why the running task may not touch the allocation, or "".
+/// The check when the work runs: why the task may not access the allocation, or "".
 std::string problemAtRun(const Task& task, Engine engine, const Allocation& allocation);
 
-/// Why the range, which starts in the allocation, does not fit in it, or "".
+/// Why a range that starts in the allocation does not fit in it, or "".
 std::string boundsProblem(const Allocation& allocation, uint64_t address, uint64_t bytes);
 
 }  // namespace emulator

@@ -1,7 +1,9 @@
-// The frame of every API call, and the handles that calls exchange.
+// The wrapper around every API call (locking, and turning exceptions into a CUresult), and the
+// registry of handles.
 //
-// One lock guards all of the driver's state. A call holds it except while it waits, and queued work
-// runs without it. Unless its comment says otherwise, every internal function needs it held.
+// One lock guards all of the driver's state. An API call holds it except while it waits, and queued
+// work runs without it. Every internal function of the driver needs the lock held, unless its
+// comment says otherwise.
 #pragma once
 
 #include <map>
@@ -19,7 +21,7 @@ struct DriverLock : std::mutex {};
 
 using Lock = std::lock_guard<std::mutex>;
 
-/// Lets other threads call the driver for as long as it lives.
+/// Releases the driver's lock for the lifetime of this object.
 class Unlocked {
  public:
   Unlocked() { global<DriverLock>().unlock(); }
@@ -49,7 +51,7 @@ CUresult guarded(const char* name, Body body) {
   }
 }
 
-/// As guarded(), for the calls that need cuInit.
+/// Like guarded(), but first fails the call if cuInit has not succeeded.
 template <typename Body>
 CUresult api(const char* name, Body body) {
   return guarded(name, [&] {
@@ -64,7 +66,8 @@ inline uintptr_t newHandle() {
   return last += 16;
 }
 
-/// The live objects of a type, which has a member `handle` and a constant `kNoun`.
+/// The live objects of type T, by handle. T needs a member `handle`, and a constant `kNoun` that
+/// names the type in reports.
 template <typename T>
 class Registry {
  public:

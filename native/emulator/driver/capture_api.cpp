@@ -1,4 +1,4 @@
-// Stream capture, as far as a program needs it to refuse a capturing stream. Graphs are not
+// Just enough of stream capture to test that a program refuses a capturing stream. Graphs are not
 // emulated, so work that is queued during a capture is reported.
 #include "stream.h"
 

@@ -1,4 +1,4 @@
-// Contexts, and each thread's stack of them.
+// Contexts, and each thread's context stack.
 #pragma once
 
 #include <atomic>
@@ -27,12 +27,12 @@ struct Context {
 
   std::shared_ptr<Stream> nullStream;
   std::map<std::thread::id, std::shared_ptr<Stream>> threadStreams;
-  /// All but the NULL stream. A destroyed one stays while it has work.
+  /// Every stream but the NULL stream. A destroyed stream stays here until its work has finished.
   std::vector<std::shared_ptr<Stream>> streams;
-  /// The names of the cuBLAS handles and NCCL communicators made in it.
+  /// The names of the cuBLAS handles and NCCL communicators created in this context.
   std::vector<std::weak_ptr<std::string>> libraryHandles;
 
-  /// The first error sticks.
+  /// Sets the sticky error, unless one is already set, and cancels the context's work.
   void fail(CUresult error);
 
   /// Fails the call if the context was destroyed or has a sticky error.
@@ -49,10 +49,12 @@ ContextPtr currentContextEvenIfFailed();
 
 ContextPtr currentContext();
 
-/// The current context, after the wait of a call that may synchronize on hardware.
+/// Waits for all queued NCCL work, as a call that may synchronize on hardware must, and then
+/// returns the current context.
 ContextPtr currentContextAfterPeerWork();
 
-/// Fails the call unless the object that `what` names belongs to the current context.
+/// Fails the call unless `owner` is the current context. `what` names the owned object in the
+/// report.
 void requireCurrent(const ContextPtr& owner, const char* what);
 
 }  // namespace emulator

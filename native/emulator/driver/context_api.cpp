@@ -20,7 +20,7 @@ namespace {
 
 ContextPtr& primaryContext(int device) {
   requireDevice(device);
-  return global<std::array<ContextPtr, kMostDevices>>()[device];
+  return global<std::array<ContextPtr, kMaxDevices>>()[device];
 }
 
 ContextPtr createContext(int device) {
@@ -48,8 +48,8 @@ void removeLeaked(const std::vector<std::shared_ptr<T>>& objects, std::vector<st
   }
 }
 
-// Removes what the program left in a destroyed context, and names it.
-std::vector<std::string> sweep(const ContextPtr& context) {
+// Removes the objects that the program left in a destroyed context, and returns their descriptions.
+std::vector<std::string> removeLeftovers(const ContextPtr& context) {
   std::vector<std::string> leaks;
   for (const AllocationPtr& allocation : liveAllocations()) {
     if (allocation->context != context) continue;
@@ -65,7 +65,7 @@ std::vector<std::string> sweep(const ContextPtr& context) {
   for (const auto& handle : context->libraryHandles) {
     if (auto name = handle.lock()) leaks.push_back(*name);
   }
-  // Pools belong to the device, so they may outlive any context but its last.
+  // Pools belong to the device, so a pool is a leak only when the device's last context ends.
   int device = context->device;
   if (live<Context>()
           .select([&](const Context& other) { return other.device == device && !other.destroyed; })
@@ -83,9 +83,10 @@ void tearDown(const ContextPtr& context) {
   context->destroyed = true;
   context->cancelled = true;
   demandAll(unfinishedTasks(*context));
-  // A thread may still name a released primary context, to put its stack back as it was.
+  // A released primary context keeps its handle, because a thread may still pass it to
+  // cuCtxSetCurrent to restore its context stack.
   if (!context->primary) live<Context>().remove(context->handle);
-  for (const std::string& leak : sweep(context)) {
+  for (const std::string& leak : removeLeftovers(context)) {
     if (couldCleanUp)
       report(
           text(currentCall, ": leak: ", leak, " outlives its context on device ", context->device));
@@ -95,12 +96,13 @@ void tearDown(const ContextPtr& context) {
   context->streams.clear();
 }
 
-// Queued work runs first, so that its faults are seen. The context ends even if that deadlocks.
+// Runs the context's queued work first, so that its faults are reported. The context is destroyed
+// even if that work deadlocks.
 void destroy(const ContextPtr& context) {
   context->closing = true;
   try {
     awaitPeerWork();
-    Tickets tasks = unfinishedTasks(*context);
+    Tasks tasks = unfinishedTasks(*context);
     if (!tasks.empty()) await(tasks);
   } catch (const Failure&) {
     tearDown(context);
@@ -198,7 +200,8 @@ CUresult cuCtxSynchronize() {
   });
 }
 
-// These tell a profiler what to record. cudaProfiler.h declares them, and not every toolkit has it.
+// These two only tell a profiler when to record. They are declared here because not every toolkit
+// has cudaProfiler.h.
 extern "C" CUresult cuProfilerStart() {
   return api(__func__, [] { currentContext(); });
 }

@@ -1,4 +1,4 @@
-// Copies and fills. Every copy is a rectangle, and most have one row.
+// cuMemcpy and cuMemset. Every copy is treated as 2D, and a 1D copy has one row.
 #include <cstring>
 
 #include "execution.h"
@@ -14,7 +14,7 @@ struct Extent {
   uint64_t height = 1;
 };
 
-// One end of a copy, as the caller names it.
+// The source or the destination of a copy, as the caller gave it.
 struct Side {
   CUmemorytype type;
   uint64_t address;
@@ -25,7 +25,7 @@ Side host(const void* address) { return {CU_MEMORYTYPE_HOST, reinterpret_cast<ui
 Side device(CUdeviceptr address) { return {CU_MEMORYTYPE_DEVICE, address}; }
 Side unified(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address}; }
 
-// A side that has been checked.
+// A source or destination that check() has accepted.
 struct Operand {
   const char* role;
   uint64_t address;
@@ -74,8 +74,8 @@ void copyRows(std::byte* to, uint64_t toPitch, const std::byte* from, uint64_t f
 
 enum class Mode { Async, Blocking };
 
-// Pinned memory is touched when the copy runs. Pageable memory is touched only during the call: a
-// source is staged, and a destination is waited for.
+// Pinned memory is accessed when the copy runs. Pageable memory is accessed only during the call: a
+// pageable source is copied to a staging buffer, and for a pageable destination the call waits.
 void copy(const StreamPtr& stream, Side destination, Side source, Extent extent,
           Mode mode = Mode::Async) {
   if (extent.width == 0 || extent.height == 0) return;
@@ -92,7 +92,7 @@ void copy(const StreamPtr& stream, Side destination, Side source, Extent extent,
              extent);
     from = {from.role, reinterpret_cast<uint64_t>(staged.get()), extent.width, nullptr};
   }
-  Ticket task =
+  TaskPtr task =
       enqueue({stream}, {currentCall, [to, from, extent, staged](extension::Execution& run) {
                            const std::byte* bytes = from.resolve(run);
                            std::byte* target = bytes ? to.resolve(run) : nullptr;
@@ -105,7 +105,9 @@ void copy(const StreamPtr& stream, Side destination, Side source, Extent extent,
   try {
     synchronize(stream->context, {task});
   } catch (const Failure& failure) {
-    stream->context->fail(failure.result);  // or the copy could yet touch the caller's memory
+    // Cancel the copy, which could otherwise access the caller's memory after the call has
+    // returned.
+    stream->context->fail(failure.result);
     throw;
   }
 }
@@ -117,7 +119,7 @@ Side rectangleSide(const char* prefix, CUmemorytype type, const void* hostAddres
       type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_DEVICE || type == CU_MEMORYTYPE_UNIFIED,
       prefix, "MemoryType is ", type, ", but must be host, device or unified");
   if (extent.height > 1 || y > 0) {
-    require(pitch <= kMostPitch, prefix, "Pitch is ", pitch, ", but the limit is ", kMostPitch);
+    require(pitch <= kMaxPitch, prefix, "Pitch is ", pitch, ", but the limit is ", kMaxPitch);
     require(x <= pitch && extent.width <= pitch - x, prefix, "Pitch is ", pitch, ", less than ",
             prefix, "XInBytes + WidthInBytes (", x, " + ", extent.width, ")");
   }

@@ -22,33 +22,33 @@ int attributeOf(int device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
-      return kMostThreadsInBlock;
+      return kMaxThreadsPerBlock;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
-      return kMostBlockZ;
+      return kMaxBlockZ;
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
-      return kMostGridX;
+      return kMaxGridX;
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
-      return kMostGridYZ;
+      return kMaxGridYZ;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-      return chip.threadsInSm;
+      return chip.threadsPerSm;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
-      return chip.blocksInSm;
+      return chip.blocksPerSm;
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
-      return kRegistersInSm;
+      return kRegistersPerSm;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
       return kSharedBytesWithoutOptIn;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
       return chip.sharedBytesWithOptIn();
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return chip.sharedBytesInSm;
+      return chip.sharedBytesPerSm;
     case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
       return kReservedSharedBytes;
     case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:
       return 64 << 10;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
-      return kMostPitch;
+      return kMaxPitch;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
       return chip.l2Bytes;
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
@@ -127,7 +127,7 @@ CUresult cuDeviceTotalMem_v2(size_t* bytes, CUdevice device) {
   return deviceApi(__func__, device, [&] { pointee(bytes) = machine().chip.memoryBytes; });
 }
 
-// The same in every process, as a real device's is.
+// A device has the same UUID in every process, as a real device does.
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return deviceApi(__func__, device, [&] {
     std::memcpy(pointee(uuid).bytes, "ulysses4j-emul-", sizeof uuid->bytes);

@@ -13,7 +13,7 @@ ptx::GlobalMemory::Range TaskExecution::find(uint64_t address) {
   Range range;
   AllocationPtr allocation = allocationAt(address);
   range.problem =
-      allocation ? problemAtRun(task_, Engine::Kernel, *allocation) : describeStray(address);
+      allocation ? problemAtRun(task_, Engine::Kernel, *allocation) : describeUnallocated(address);
   if (range.problem.empty()) {
     range.base = allocation->base;
     range.size = allocation->size;
@@ -37,8 +37,8 @@ std::byte* TaskExecution::resolve(const void* pointer, size_t bytes, size_t alig
   try {
     Lock lock(global<DriverLock>());
     AllocationPtr allocation = allocationAt(address);
-    problem =
-        allocation ? problemAtRun(task_, Engine::Kernel, *allocation) : describeStray(address);
+    problem = allocation ? problemAtRun(task_, Engine::Kernel, *allocation)
+                         : describeUnallocated(address);
     if (problem.empty()) problem = boundsProblem(*allocation, address, bytes);
     if (problem.empty()) return hold(*allocation) + (address - allocation->base);
   } catch (const std::bad_alloc&) {
@@ -70,10 +70,11 @@ void TaskExecution::noteProgress() {
   emulator::noteProgress();
 }
 
-void execute(const Ticket& task) {
+void execute(const TaskPtr& task) {
   if (!task->work.run && !task->work.skipped) return;
   Unlocked unlocked;
-  // What the functions captured may call the driver as it is destroyed, so that happens here.
+  // The destructors of what these functions captured may call the driver, so the functions are
+  // moved here to be destroyed without the lock.
   auto run = std::exchange(task->work.run, nullptr);
   auto skipped = std::exchange(task->work.skipped, nullptr);
   TaskExecution execution(*task);

@@ -1,4 +1,4 @@
-// One run of a task, and its view of memory.
+// Runs one task, and gives it checked access to memory.
 #pragma once
 
 #include "address_space.h"
@@ -6,12 +6,13 @@
 
 namespace emulator {
 
-/// Its methods take the lock themselves.
+/// The methods take the driver's lock, so call them without it.
 class TaskExecution final : public extension::Execution, public ptx::GlobalMemory {
  public:
   explicit TaskExecution(const Task& task) : task_(task) {}
 
-  /// For the driver's own work, which is given no other kind of execution.
+  /// A downcast for the driver's own work. It is safe because the driver has no other kind of
+  /// Execution.
   static TaskExecution& of(extension::Execution& execution) {
     return static_cast<TaskExecution&>(execution);
   }
@@ -23,7 +24,8 @@ class TaskExecution final : public extension::Execution, public ptx::GlobalMemor
   void noteProgress() override;
   Range find(uint64_t address) override;
 
-  /// The memory of an allocation that a copy chose when it was queued. Null after a fault.
+  /// Returns the host memory of an allocation that a copy looked up when it was queued. If the copy
+  /// may not access it now, reports a fault and returns null.
   std::byte* resolveForCopy(Allocation& allocation, const char* what);
 
  private:
@@ -33,7 +35,8 @@ class TaskExecution final : public extension::Execution, public ptx::GlobalMemor
   std::set<std::shared_ptr<std::byte>> held_;
 };
 
-/// Runs or skips the task's work, and drops it. The lock is released meanwhile.
-void execute(const Ticket& task);
+/// Runs the task's work, or skips it if its context has failed, and then drops the work's
+/// functions. Releases the lock meanwhile.
+void execute(const TaskPtr& task);
 
 }  // namespace emulator

@@ -1,11 +1,12 @@
-// What the other stand-ins and the tests call.
+// Implements extension.h for the other stand-ins, and cuEmulatorCounter for the tests.
 #include "module.h"
 #include "stream.h"
 
 namespace emulator::extension {
 namespace {
 
-// Not under the lock, because a handle may be dropped anywhere.
+// Atomic instead of guarded by the lock, because a handle may be dropped with or without the lock
+// held.
 std::atomic<long long> liveHandles{0};
 
 ContextPtr liveContext(CUcontext handle) {
@@ -59,12 +60,12 @@ std::string checkRange(CUcontext handle, const void* address, size_t bytes) {
 std::optional<int> deviceOf(const void* address) {
   Lock lock(global<DriverLock>());
   AllocationPtr allocation = allocationAt(reinterpret_cast<uint64_t>(address));
-  if (!allocation || allocation->released || allocation->onHost()) return std::nullopt;
+  if (!allocation || allocation->freeRequested || allocation->onHost()) return std::nullopt;
   return allocation->device;
 }
 
 CUresult enqueue(CUcontext contextHandle, const std::vector<CUstream>& handles, Work work,
-                 Ticket* ticket) {
+                 TaskPtr* queued) {
   std::string name = work.name;
   return api(name.c_str(), [&] {
     ContextPtr context = liveContext(contextHandle);
@@ -78,31 +79,31 @@ CUresult enqueue(CUcontext contextHandle, const std::vector<CUstream>& handles, 
       if (streams.back()->context != context)
         misuse(CUDA_ERROR_INVALID_HANDLE, "the stream belongs to another context");
     }
-    Ticket task = emulator::enqueue(streams, std::move(work));
-    if (ticket) *ticket = task;
+    TaskPtr task = emulator::enqueue(streams, std::move(work));
+    if (queued) *queued = task;
   });
 }
 
-void demand(const Ticket& ticket) {
+void demand(const TaskPtr& task) {
   Lock lock(global<DriverLock>());
-  demandAll({ticket});
+  demandAll({task});
 }
 
-bool finished(const Ticket& ticket) {
+bool finished(const TaskPtr& task) {
   Lock lock(global<DriverLock>());
-  return allFinished({ticket});
+  return allFinished({task});
 }
 
-bool dependsOn(const Ticket& later, const Ticket& earlier) {
+bool dependsOn(const TaskPtr& later, const TaskPtr& earlier) {
   Lock lock(global<DriverLock>());
   return later && earlier && !earlier->finished && ordered(*earlier, *later);
 }
 
-CUresult wait(const Ticket& ticket, const std::string& call) {
+CUresult wait(const TaskPtr& task, const std::string& call) {
   return api(call.c_str(), [&] {
-    await({ticket});
-    if (ticket && ticket->context->stickyError != CUDA_SUCCESS)
-      throw Failure{ticket->context->stickyError};
+    await({task});
+    if (task && task->context->stickyError != CUDA_SUCCESS)
+      throw Failure{task->context->stickyError};
   });
 }
 
@@ -123,5 +124,5 @@ long long cuEmulatorCounter(const char* counter) {
   if (name == "liveContexts") {
     return live<Context>().select([](const Context& context) { return !context.destroyed; }).size();
   }
-  return runningTotal(name);
+  return counterValue(name);
 }

@@ -12,8 +12,9 @@ namespace emulator {
 namespace {
 
 constexpr int kPoison = 0xFF;
-constexpr uint64_t kMostEagerBytes = 1 << 20;
-// Large enough that all the devices' memory stays within the kernel's limit on mappings.
+constexpr uint64_t kMaxEagerBytes = 1 << 20;
+// The size of the file of 0xFF bytes. It is large enough that mapping all of every device's memory
+// stays within Linux's limit on the number of mappings.
 constexpr uint64_t kPatternBytes = 16 << 20;
 
 uint64_t pageSize() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
@@ -33,7 +34,8 @@ int createPatternFile() {
   return file;
 }
 
-// Maps one file of poison over and over, copy-on-write.
+// Maps the same file of 0xFF bytes repeatedly, copy-on-write, so that only written pages take
+// memory.
 std::shared_ptr<std::byte> lazyMemory(uint64_t bytes) {
   static const int pattern = createPatternFile();
   void* reserved = map(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -49,13 +51,14 @@ std::shared_ptr<std::byte> lazyMemory(uint64_t bytes) {
 }  // namespace
 
 std::shared_ptr<std::byte> poisonedMemory(uint64_t bytes) {
-  if (bytes > kMostEagerBytes) return lazyMemory(bytes);
+  if (bytes > kMaxEagerBytes) return lazyMemory(bytes);
   void* memory = nullptr;
   if (posix_memalign(&memory, pageSize(), std::max<uint64_t>(bytes, 1)) != 0)
     throw std::bad_alloc();
   std::memset(memory, kPoison, bytes);
   return {static_cast<std::byte*>(memory), [bytes](std::byte* start) {
-            // Through a volatile pointer, or the compiler would drop a store to dying memory.
+            // Poison the memory, so that a use after free shows. The volatile pointer stops the
+            // compiler from dropping a store that comes just before free().
             void* (*volatile fill)(void*, int, size_t) = std::memset;
             fill(start, kPoison, bytes);
             std::free(start);

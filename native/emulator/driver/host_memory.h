@@ -11,7 +11,7 @@ namespace emulator {
 /// memory only where it is written. Throws std::bad_alloc.
 std::shared_ptr<std::byte> poisonedMemory(uint64_t bytes);
 
-/// Whether the process has something mapped throughout the range.
+/// Whether every page of the range is mapped in this process.
 bool isMapped(uint64_t address, uint64_t bytes);
 
 inline bool isMapped(const void* address, uint64_t bytes) {

@@ -34,13 +34,14 @@ struct EntryHeader {
 constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
 constexpr std::string_view kCubinMagic = "\177ELF";
 constexpr uint16_t kPtxEntry = 1;
-constexpr size_t kMostCachedModules = 256;
+constexpr size_t kMaxCachedModules = 256;
 
 constexpr const char* kEmbedPtx =
     "the emulator runs only uncompressed PTX; compile with --no-compress and -gencode "
     "arch=compute_80,code=[sm_80,compute_80]";
 
-// Not a fault: a program may try several images in turn.
+// Thrown when the image has no code for this device. That is not reported, because a correct
+// program may try several images in turn.
 struct NoImage {
   std::string reason;
 };
@@ -61,11 +62,11 @@ std::string_view fatbinEntries(const char* image) {
   return {image + header.headerBytes, header.entriesBytes};
 }
 
-// The newest PTX that the device can run.
+// Returns the PTX for the newest architecture that the device can run.
 std::string_view ptxInFatbin(const char* image, uint32_t architecture) {
   std::string_view best;
   uint32_t bestArchitecture = 0;
-  bool hardwareCould = false;
+  bool runsOnHardware = false;
   for (std::string_view rest = fatbinEntries(image); !rest.empty();) {
     auto entry = readHeader<EntryHeader>(rest);
     if (entry.headerBytes < sizeof entry || entry.headerBytes > rest.size() ||
@@ -75,7 +76,7 @@ std::string_view ptxInFatbin(const char* image, uint32_t architecture) {
     std::string_view payload = rest.substr(entry.headerBytes, entry.payloadBytes);
     rest.remove_prefix(entry.headerBytes + entry.payloadBytes);
     if (entry.architecture > architecture) continue;
-    hardwareCould |= entry.kind == kPtxEntry || entry.architecture / 10 == architecture / 10;
+    runsOnHardware |= entry.kind == kPtxEntry || entry.architecture / 10 == architecture / 10;
     if (entry.kind == kPtxEntry && entry.compressedBytes == 0 &&
         entry.architecture > bestArchitecture) {
       best = payload.substr(0, payload.find('\0'));
@@ -83,11 +84,11 @@ std::string_view ptxInFatbin(const char* image, uint32_t architecture) {
     }
   }
   if (bestArchitecture != 0) return best;
-  if (hardwareCould) misuse(CUDA_ERROR_NO_BINARY_FOR_GPU, kEmbedPtx);
+  if (runsOnHardware) misuse(CUDA_ERROR_NO_BINARY_FOR_GPU, kEmbedPtx);
   throw NoImage{text("the fatbin has no code for sm_", architecture)};
 }
 
-// What follows a directive that starts a line.
+// Returns up to 32 characters that follow the directive, where it first starts a line.
 std::string operandOf(std::string_view source, std::string_view directive) {
   for (size_t at = source.find(directive); at != source.npos; at = source.find(directive, at + 1)) {
     size_t before = source.substr(0, at).find_last_not_of(" \t");
@@ -97,7 +98,8 @@ std::string operandOf(std::string_view source, std::string_view directive) {
   return "";
 }
 
-// Before parsing, which would stop at the first newer instruction and hide the reason.
+// Checks .version and .target before parsing. The parser would stop at the first instruction that
+// is too new, and its message would hide the real reason.
 void checkDirectives(std::string_view source, int architecture) {
   int major = 0, minor = 0, target = 0;
   std::sscanf(operandOf(source, ".version").c_str(), "%3d.%3d", &major, &minor);
@@ -111,11 +113,11 @@ void checkDirectives(std::string_view source, int architecture) {
 }
 
 void checkLimits(const ptx::Module& module) {
-  uint32_t mostParameterBytes = module.version() >= 81 ? 32764 : 4096;
+  uint32_t maxParameterBytes = module.version() >= 81 ? 32764 : 4096;
   for (const ptx::Kernel& kernel : module.kernels()) {
-    if (kernel.parameterBytes > mostParameterBytes) {
+    if (kernel.parameterBytes > maxParameterBytes) {
       misuse(CUDA_ERROR_INVALID_PTX, kernel.name, " has ", kernel.parameterBytes,
-             " bytes of parameters, but the limit is ", mostParameterBytes);
+             " bytes of parameters, but the limit is ", maxParameterBytes);
     }
     if (kernel.staticSharedBytes > kSharedBytesWithoutOptIn) {
       misuse(CUDA_ERROR_INVALID_PTX, kernel.name, " has ", kernel.staticSharedBytes,
@@ -141,7 +143,7 @@ std::shared_ptr<const ptx::Module> decode(std::string_view source) {
     misuse(CUDA_ERROR_INVALID_PTX, error.what());
   }
   checkLimits(*module);
-  if (cache.modules.size() == kMostCachedModules) cache.modules.clear();
+  if (cache.modules.size() == kMaxCachedModules) cache.modules.clear();
   cache.modules.emplace(source, module);
   return module;
 }

@@ -1,4 +1,5 @@
-// Finds and decodes the PTX in what cuModuleLoadData is given. This needs no lock.
+// Finds and parses the PTX in an image given to cuModuleLoadData. Nothing here needs the driver's
+// lock.
 #pragma once
 
 #include <memory>
@@ -8,8 +9,8 @@
 
 namespace emulator {
 
-/// Takes PTX text or a fatbin. Each distinct text is decoded once. On failure it sets `log` and
-/// fails the call.
+/// Takes PTX text or a fatbin. Parsed modules are cached by their text. On failure it writes the
+/// reason to `log` and fails the call.
 std::shared_ptr<const ptx::Module> decodeImage(const void* image, std::string& log);
 
 }  // namespace emulator

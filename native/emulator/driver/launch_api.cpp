@@ -12,42 +12,43 @@ namespace {
 
 std::string show(ptx::Dim3 size) { return text("(", size.x, ", ", size.y, ", ", size.z, ")"); }
 
-void requireWithin(const ptx::Kernel& kernel, const char* what, ptx::Dim3 size, ptx::Dim3 most) {
-  if (size.x == 0 || size.y == 0 || size.z == 0 || size.x > most.x || size.y > most.y ||
-      size.z > most.z) {
+void requireWithin(const ptx::Kernel& kernel, const char* what, ptx::Dim3 size, ptx::Dim3 limit) {
+  if (size.x == 0 || size.y == 0 || size.z == 0 || size.x > limit.x || size.y > limit.y ||
+      size.z > limit.z) {
     misuse(CUDA_ERROR_INVALID_VALUE, kernel.name, ": the ", what, " is ", show(size),
-           ", but must be from (1, 1, 1) to ", show(most));
+           ", but must be from (1, 1, 1) to ", show(limit));
   }
 }
 
 void checkShape(const Function& function, const ptx::Launch& launch) {
   const ptx::Kernel& kernel = *function.kernel;
   const ptx::Dim3& block = launch.block;
-  requireWithin(kernel, "grid", launch.grid, {kMostGridX, kMostGridYZ, kMostGridYZ});
-  requireWithin(kernel, "block", block, {kMostThreadsInBlock, kMostThreadsInBlock, kMostBlockZ});
-  require(block.count() <= static_cast<uint64_t>(function.mostThreads()), kernel.name,
-          ": the block has ", block.count(), " threads, but the limit is ", function.mostThreads());
+  requireWithin(kernel, "grid", launch.grid, {kMaxGridX, kMaxGridYZ, kMaxGridYZ});
+  requireWithin(kernel, "block", block, {kMaxThreadsPerBlock, kMaxThreadsPerBlock, kMaxBlockZ});
+  require(block.count() <= static_cast<uint64_t>(function.maxThreads()), kernel.name,
+          ": the block has ", block.count(), " threads, but the limit is ", function.maxThreads());
   const auto& fixed = kernel.requiredThreads;
   if (fixed && (fixed->x != block.x || fixed->y != block.y || fixed->z != block.z)) {
     misuse(CUDA_ERROR_INVALID_VALUE, kernel.name, ": the block is ", show(block),
            ", but .reqntid says ", show(*fixed));
   }
-  require(launch.dynamicSharedBytes <= static_cast<uint32_t>(function.mostDynamicSharedBytes),
+  require(launch.dynamicSharedBytes <= static_cast<uint32_t>(function.maxDynamicSharedBytes),
           kernel.name, ": the launch asks for ", launch.dynamicSharedBytes,
-          " bytes of dynamic shared memory, but the limit is ", function.mostDynamicSharedBytes,
+          " bytes of dynamic shared memory, but the limit is ", function.maxDynamicSharedBytes,
           "; cuFuncSetAttribute can set it as high as ",
           machine().chip.sharedBytesWithOptIn() - kernel.staticSharedBytes);
 }
 
-void gatherFromCells(const ptx::Kernel& kernel, void** cells, uint8_t* packed) {
+void gatherFromKernelParams(const ptx::Kernel& kernel, void** kernelParams, uint8_t* packed) {
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const ptx::Parameter& parameter = kernel.parameters[i];
-    require(cells != nullptr, kernel.name, " has parameters, but kernelParams and extra are null");
-    if (!isMapped(cells[i], parameter.size)) {
-      misuse(CUDA_ERROR_INVALID_VALUE, kernel.name, ": kernelParams[", i, "] is ", hex(cells[i]),
-             ", but must be the host address of the parameter's value");
+    require(kernelParams != nullptr, kernel.name,
+            " has parameters, but kernelParams and extra are null");
+    if (!isMapped(kernelParams[i], parameter.size)) {
+      misuse(CUDA_ERROR_INVALID_VALUE, kernel.name, ": kernelParams[", i, "] is ",
+             hex(kernelParams[i]), ", but must be the host address of the parameter's value");
     }
-    std::memcpy(packed + parameter.offset, cells[i], parameter.size);
+    std::memcpy(packed + parameter.offset, kernelParams[i], parameter.size);
   }
 }
 
@@ -103,7 +104,7 @@ void interpret(const ptx::Module& code, const ptx::Kernel& kernel, const ptx::La
 
 CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY, unsigned gridZ,
                         unsigned blockX, unsigned blockY, unsigned blockZ,
-                        unsigned dynamicSharedBytes, CUstream streamHandle, void** cells,
+                        unsigned dynamicSharedBytes, CUstream streamHandle, void** kernelParams,
                         void** extra) {
   return api(__func__, [&] {
     auto function = functionArgument(handle);
@@ -122,19 +123,19 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY, unsig
     launch.cancelled = &stream->context->cancelled;
     checkShape(*function, launch);
 
-    require(!cells || !extra, kernel->name, ": give kernelParams or extra, not both");
+    require(!kernelParams || !extra, kernel->name, ": give kernelParams or extra, not both");
     launch.parameters.resize(kernel->parameterBytes);
     if (extra) {
       gatherFromExtra(*kernel, extra, launch.parameters.data());
     } else {
-      gatherFromCells(*kernel, cells, launch.parameters.data());
+      gatherFromKernelParams(*kernel, kernelParams, launch.parameters.data());
     }
 
     auto run = [code = module.code, kernel,
                 launch = std::move(launch)](extension::Execution& execution) {
       interpret(*code, *kernel, launch, TaskExecution::of(execution));
     };
-    module.lastLaunchInLane[stream->lane] = enqueue({stream}, {currentCall, std::move(run)});
+    module.lastLaunchInStream[stream->streamId] = enqueue({stream}, {currentCall, std::move(run)});
     addToCounter("launches");
     addToCounter("launches:" + kernel->name);
   });

@@ -10,7 +10,7 @@
 namespace emulator {
 namespace {
 
-// After the A100, the A10, the L40S and the H100 SXM. The last is the default.
+// Modelled on the A100, the A10, the L40S and the H100 SXM. The last is the default.
 constexpr Chip kChips[] = {
     {80, 108, 2048, 32, 164 << 10, 40 << 20, 1410000, 1215000, 5120, 40ull << 30},
     {86, 72, 1536, 16, 100 << 10, 6 << 20, 1695000, 6251000, 384, 24ull << 30},
@@ -39,14 +39,14 @@ Chip chosenChip() {
          choices);
 }
 
-int wholeNumber(const char* name, int fallback, int most) {
+int wholeNumber(const char* name, int fallback, int limit) {
   std::string value = variable(name);
   if (value.empty()) return fallback;
   int number = 0;
   const char* end = value.data() + value.size();
   bool whole = std::from_chars(value.data(), end, number).ptr == end;
-  require(whole && number >= 1 && number <= most, name, " is \"", value,
-          "\"; choose a whole number from 1 to ", most);
+  require(whole && number >= 1 && number <= limit, name, " is \"", value,
+          "\"; choose a whole number from 1 to ", limit);
   return number;
 }
 
@@ -55,7 +55,7 @@ int wholeNumber(const char* name, int fallback, int most) {
 void startMachine() {
   if (started) return;
   started = new Machine{
-      chosenChip(), wholeNumber("CUDA_EMULATOR_DEVICES", 1, kMostDevices),
+      chosenChip(), wholeNumber("CUDA_EMULATOR_DEVICES", 1, kMaxDevices),
       std::chrono::seconds(wholeNumber("CUDA_EMULATOR_TIMEOUT", kDefaultTimeout.count(), 86400))};
 }
 

@@ -13,30 +13,30 @@ namespace emulator {
 constexpr int kDriverVersion = std::max(CUDA_VERSION, 13000);
 constexpr int kNewestPtxVersion = 90 + kDriverVersion % 1000 / 10;
 
-constexpr int kMostDevices = 8;
+constexpr int kMaxDevices = 8;
 constexpr int kWarpSize = 32;
-constexpr int kMostThreadsInBlock = 1024;
-constexpr int kMostBlockZ = 64;
-constexpr int kMostGridX = INT32_MAX;
-constexpr int kMostGridYZ = 65535;
-constexpr int kMostPitch = INT32_MAX;
-constexpr int kRegistersInSm = 65536;
+constexpr int kMaxThreadsPerBlock = 1024;
+constexpr int kMaxBlockZ = 64;
+constexpr int kMaxGridX = INT32_MAX;
+constexpr int kMaxGridYZ = 65535;
+constexpr int kMaxPitch = INT32_MAX;
+constexpr int kRegistersPerSm = 65536;
 constexpr int kSharedBytesWithoutOptIn = 48 << 10;
 constexpr int kReservedSharedBytes = 1 << 10;
 
 struct Chip {
   int architecture;
   int multiprocessors;
-  int threadsInSm;
-  int blocksInSm;
-  int sharedBytesInSm;
+  int threadsPerSm;
+  int blocksPerSm;
+  int sharedBytesPerSm;
   int l2Bytes;
   int clockKhz;
   int memoryClockKhz;
   int memoryBusBits;
   uint64_t memoryBytes;
 
-  int sharedBytesWithOptIn() const { return sharedBytesInSm - kReservedSharedBytes; }
+  int sharedBytesWithOptIn() const { return sharedBytesPerSm - kReservedSharedBytes; }
 };
 
 struct Machine {
@@ -45,10 +45,10 @@ struct Machine {
   std::chrono::milliseconds deadlockTimeout;
 };
 
-/// Reads the environment, unless that has succeeded before.
+/// Reads the environment variables, unless an earlier call has succeeded.
 void startMachine();
 
-/// Fails the call before cuInit.
+/// Fails the API call if cuInit has not succeeded.
 const Machine& machine();
 
 void requireDevice(int device);

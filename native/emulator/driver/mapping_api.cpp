@@ -1,6 +1,6 @@
-// Growable memory: reserved ranges of addresses, of which parts are mapped.
+// Virtual memory management: cuMemAddressReserve, cuMemCreate, cuMemMap and their counterparts.
 //
-// Each mapping is an allocation of its own, so one copy cannot span two of them.
+// Each mapping is a separate allocation, so one copy cannot span two mappings.
 #include "pool.h"
 
 using namespace emulator;
@@ -10,14 +10,14 @@ namespace {
 
 constexpr uint64_t kGranularity = 2 << 20;
 
-/// What cuMemCreate has made.
+/// A physical allocation from cuMemCreate.
 struct Physical {
   int device;
   uint64_t size;
 };
 
-struct Growable {
-  std::map<uint64_t, uint64_t> reservedSizes;  // by base
+struct VirtualMemory {
+  std::map<uint64_t, uint64_t> reservedSizes;  // by base address
   std::map<CUmemGenericAllocationHandle, Physical> physicals;
 };
 
@@ -27,7 +27,7 @@ void requireGranules(const char* what, uint64_t value) {
 }
 
 Physical physicalOf(CUmemGenericAllocationHandle handle) {
-  const auto& physicals = global<Growable>().physicals;
+  const auto& physicals = global<VirtualMemory>().physicals;
   require(physicals.count(handle) == 1, hex(handle), " is not a live handle of cuMemCreate");
   return physicals.at(handle);
 }
@@ -41,7 +41,7 @@ AllocationPtr wholeMapping(uint64_t address, uint64_t size) {
 }  // namespace
 
 AddressRange emulator::reservedRangeAt(uint64_t address) {
-  for (const auto& [base, size] : global<Growable>().reservedSizes) {
+  for (const auto& [base, size] : global<VirtualMemory>().reservedSizes) {
     if (address - base < size) return {base, size};
   }
   return {};
@@ -54,7 +54,7 @@ CUresult cuMemAddressReserve(CUdeviceptr* result, size_t size, size_t alignment,
     requireGranules("the size", size);
     require(flags == 0, "flags is ", flags, ", not 0");
     address = takeDeviceAddresses(size, std::max<uint64_t>(alignment, kGranularity));
-    global<Growable>().reservedSizes[address] = size;
+    global<VirtualMemory>().reservedSizes[address] = size;
   });
 }
 
@@ -65,7 +65,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
             hex(address), " are not one reserved range");
     for (const AllocationPtr& other : liveAllocations())
       require(other->base - address >= size, other->describe(), " is still mapped");
-    global<Growable>().reservedSizes.erase(address);
+    global<VirtualMemory>().reservedSizes.erase(address);
   });
 }
 
@@ -79,15 +79,15 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* result, size_t size,
     require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED, "type is ", properties.type,
             ", not CU_MEM_ALLOCATION_TYPE_PINNED");
     Physical physical{deviceAt(properties.location), size};
-    global<Growable>().physicals[handle = newHandle()] = physical;
+    global<VirtualMemory>().physicals[handle = newHandle()] = physical;
   });
 }
 
-// Its mappings stay valid until they are unmapped.
+// Existing mappings of the handle stay valid until they are unmapped.
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return api(__func__, [&] {
     physicalOf(handle);
-    global<Growable>().physicals.erase(handle);
+    global<VirtualMemory>().physicals.erase(handle);
   });
 }
 

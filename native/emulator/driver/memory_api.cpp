@@ -1,7 +1,8 @@
 // Device and pinned allocation, and pointer queries.
 //
-// A free may synchronize on hardware, but need not. So here it waits for the work that could
-// deadlock it, and not for the work that still uses the memory.
+// On hardware a free may synchronize, but need not. The emulator takes the worst of both: a free
+// waits for queued NCCL work, which can deadlock, but not for the kernels and copies that still use
+// the memory.
 #include "host_memory.h"
 #include "pool.h"
 
@@ -10,8 +11,8 @@ using Kind = Allocation::Kind;
 
 namespace {
 
-// Pinned memory cannot be paged out, so a host has far less of it than of address space.
-constexpr uint64_t kMostPinnedBytes = 256ull << 30;
+// Pinned memory cannot be paged out, so a request above this size fails as it would on a real host.
+constexpr uint64_t kMaxPinnedBytes = 256ull << 30;
 
 ContextPtr beginAllocation(size_t bytes) {
   ContextPtr context = currentContextAfterPeerWork();
@@ -20,8 +21,9 @@ ContextPtr beginAllocation(size_t bytes) {
   return context;
 }
 
-// The caller may unmap the memory next, which would crash work that is in the middle of using it.
-void outwait(const std::weak_ptr<std::byte>& memory) {
+// Waits until no running work uses the memory. The caller may unmap it next, which would crash such
+// work.
+void waitUntilUnused(const std::weak_ptr<std::byte>& memory) {
   auto deadline = std::chrono::steady_clock::now() + machine().deadlockTimeout;
   Unlocked unlocked;
   while (!memory.expired()) {
@@ -33,42 +35,44 @@ void outwait(const std::weak_ptr<std::byte>& memory) {
 }
 
 template <typename T, typename Value>
-void put(void* cell, Value value) {
-  *static_cast<T*>(cell) = static_cast<T>(value);
+void put(void* out, Value value) {
+  *static_cast<T*>(out) = static_cast<T>(value);
 }
 
-// An unknown address gets null values, and is not an error. The header leaves open what an unmapped
-// address of a reserved range gets; here only the attribute MAPPED tells it from a mapped one.
-void answer(CUpointer_attribute attribute, void* cell, uint64_t address, const Allocation* known) {
+// Writes one attribute of an address. An unknown address gives null values and no error. cuda.h
+// does not say what an unmapped address in a reserved range gives. Here it has the same memory type
+// and range as a mapped one, and CU_POINTER_ATTRIBUTE_MAPPED tells them apart.
+void writeAttribute(CUpointer_attribute attribute, void* out, uint64_t address,
+                    const Allocation* known) {
   AddressRange range = reservedRangeAt(address);
   const bool reserved = range.size > 0;
   if (known && !reserved) range = {known->base, known->size};
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return put<CUcontext>(cell,
+      return put<CUcontext>(out,
                             known && !known->pool && !reserved ? known->context->handle : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      if (!known) return put<unsigned>(cell, reserved ? CU_MEMORYTYPE_DEVICE : 0);
-      return put<unsigned>(cell, known->onHost() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+      if (!known) return put<unsigned>(out, reserved ? CU_MEMORYTYPE_DEVICE : 0);
+      return put<unsigned>(out, known->onHost() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return put<uint64_t>(cell, known ? address : 0);
+      return put<uint64_t>(out, known ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return put<uint64_t>(cell, known && known->onHost() ? address : 0);
+      return put<uint64_t>(out, known && known->onHost() ? address : 0);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-      return put<uint64_t>(cell, known ? known->number : 0);
+      return put<uint64_t>(out, known ? known->number : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return put<unsigned>(cell, 0);
+      return put<unsigned>(out, 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return put<int>(cell, known ? known->device : reserved ? 0 : CU_DEVICE_INVALID);
+      return put<int>(out, known ? known->device : reserved ? 0 : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return put<uint64_t>(cell, range.base);
+      return put<uint64_t>(out, range.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return put<size_t>(cell, range.size);
+      return put<size_t>(out, range.size);
     case CU_POINTER_ATTRIBUTE_MAPPED:
-      return put<unsigned>(cell, known != nullptr);
+      return put<unsigned>(out, known != nullptr);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return put<CUmemoryPool>(cell, known && known->pool ? known->pool->handle : nullptr);
+      return put<CUmemoryPool>(out, known && known->pool ? known->pool->handle : nullptr);
     default:
       misuse(CUDA_ERROR_INVALID_VALUE, "pointer attribute ", attribute,
              " is unknown or not emulated");
@@ -112,7 +116,7 @@ CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned flags) {
     void*& address = pointee(result);
     requireFlags(flags, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
                             CU_MEMHOSTALLOC_WRITECOMBINED);
-    if (bytes > kMostPinnedBytes) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
+    if (bytes > kMaxPinnedBytes) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
     address = addHostAllocation(Kind::Pinned, context, poisonedMemory(bytes), bytes)->memory.get();
   });
 }
@@ -150,7 +154,7 @@ CUresult cuMemHostUnregister(void* pointer) {
     AllocationPtr allocation = allocationToFree(address, Kind::Registered, Kind::Registered);
     std::weak_ptr<std::byte> memory = allocation->memory;
     discard(allocation);
-    outwait(memory);
+    waitUntilUnused(memory);
   });
 }
 
@@ -158,21 +162,21 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* size, CUdeviceptr ad
   return api(__func__, [&] {
     currentContext();
     AllocationPtr allocation = allocationAt(address);
-    if (!allocation || allocation->released) throw Failure{CUDA_ERROR_NOT_FOUND};
+    if (!allocation || allocation->freeRequested) throw Failure{CUDA_ERROR_NOT_FOUND};
     if (base) *base = allocation->base;
     if (size) *size = allocation->size;
   });
 }
 
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** cells,
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** data,
                                 CUdeviceptr address) {
   return api(__func__, [&] {
-    require(count > 0 && attributes && cells, "there are no attributes, or no cells for them");
+    require(count > 0 && attributes && data, "there are no attributes, or no cells for them");
     AllocationPtr allocation = allocationAt(address);
     for (unsigned i = 0; i < count; ++i) {
-      require(cells[i] != nullptr, "data[", i, "] is null");
-      answer(attributes[i], cells[i], address,
-             allocation && !allocation->released ? allocation.get() : nullptr);
+      require(data[i] != nullptr, "data[", i, "] is null");
+      writeAttribute(attributes[i], data[i], address,
+                     allocation && !allocation->freeRequested ? allocation.get() : nullptr);
     }
   });
 }

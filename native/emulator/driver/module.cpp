@@ -8,11 +8,11 @@ std::vector<uint64_t> Module::variableAddresses() const {
   return addresses;
 }
 
-int Function::mostThreads() const {
-  uint64_t most = kMostThreadsInBlock;
-  if (kernel->maxThreads) most = std::min(most, kernel->maxThreads->count());
-  if (kernel->requiredThreads) most = std::min(most, kernel->requiredThreads->count());
-  return static_cast<int>(most);
+int Function::maxThreads() const {
+  uint64_t limit = kMaxThreadsPerBlock;
+  if (kernel->maxThreads) limit = std::min(limit, kernel->maxThreads->count());
+  if (kernel->requiredThreads) limit = std::min(limit, kernel->requiredThreads->count());
+  return static_cast<int>(limit);
 }
 
 std::shared_ptr<Function> functionArgument(CUfunction handle) {

@@ -14,7 +14,7 @@ struct Module {
   std::shared_ptr<const ptx::Module> code;
   std::vector<AllocationPtr> variables;
   std::map<const ptx::Kernel*, CUfunction> functions;
-  std::map<uint64_t, Ticket> lastLaunchInLane;
+  std::map<uint64_t, TaskPtr> lastLaunchInStream;
 
   std::vector<uint64_t> variableAddresses() const;
 };
@@ -25,16 +25,16 @@ struct Function {
   CUfunction handle = nullptr;
   std::shared_ptr<Module> module;
   const ptx::Kernel* kernel = nullptr;
-  int mostDynamicSharedBytes = 0;
+  int maxDynamicSharedBytes = 0;
   int sharedCarveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
 
-  int mostThreads() const;
+  int maxThreads() const;
 };
 
-/// The function of a call's argument, which must belong to the current context.
+/// Returns the function with this handle. Fails the call unless it belongs to the current context.
 std::shared_ptr<Function> functionArgument(CUfunction handle);
 
-/// Ends the life of the module, its functions and its variables.
+/// Destroys the module, its functions and its variables.
 void unload(Module& module);
 
 }  // namespace emulator

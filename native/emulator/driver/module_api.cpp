@@ -5,7 +5,7 @@
 #include "image.h"
 #include "module.h"
 
-// Headers before 12.4 lack it.
+// cuda.h declares this only from CUDA 12.4 on.
 extern "C" CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset,
                                        size_t* size);
 
@@ -13,7 +13,8 @@ using namespace emulator;
 
 namespace {
 
-// Only ptxas knows how many registers a kernel takes. This many never limit its occupancy.
+// Only ptxas knows how many registers a kernel uses. With 32 for each thread, registers never limit
+// occupancy.
 constexpr int kAssumedRegisters = 32;
 constexpr uint64_t kSharedAllocationUnit = 128;
 
@@ -97,7 +98,7 @@ int registersOf(const ptx::Kernel& kernel) {
 int attributeOf(const Function& function, CUfunction_attribute attribute) {
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-      return function.mostThreads();
+      return function.maxThreads();
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
       return function.kernel->staticSharedBytes;
     case CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: {
@@ -117,7 +118,7 @@ int attributeOf(const Function& function, CUfunction_attribute attribute) {
     case CU_FUNC_ATTRIBUTE_CACHE_MODE_CA:
       return 0;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-      return function.mostDynamicSharedBytes;
+      return function.maxDynamicSharedBytes;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
       return function.sharedCarveout;
     default:
@@ -126,18 +127,18 @@ int attributeOf(const Function& function, CUfunction_attribute attribute) {
   }
 }
 
-int blocksInSm(const Function& function, int threads, uint64_t dynamicSharedBytes) {
+int blocksPerSm(const Function& function, int threads, uint64_t dynamicSharedBytes) {
   const Chip& chip = machine().chip;
-  if (threads > function.mostThreads() ||
-      dynamicSharedBytes > static_cast<uint64_t>(function.mostDynamicSharedBytes))
+  if (threads > function.maxThreads() ||
+      dynamicSharedBytes > static_cast<uint64_t>(function.maxDynamicSharedBytes))
     return 0;
   int lanes = static_cast<int>(roundUp(threads, kWarpSize));
   int registers = static_cast<int>(roundUp(registersOf(*function.kernel), 8));
   int shared = static_cast<int>(
       roundUp(function.kernel->staticSharedBytes + dynamicSharedBytes + kReservedSharedBytes,
               kSharedAllocationUnit));
-  return std::min({chip.blocksInSm, chip.threadsInSm / lanes, kRegistersInSm / (lanes * registers),
-                   chip.sharedBytesInSm / shared});
+  return std::min({chip.blocksPerSm, chip.threadsPerSm / lanes,
+                   kRegistersPerSm / (lanes * registers), chip.sharedBytesPerSm / shared});
 }
 
 }  // namespace
@@ -153,8 +154,8 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
 
 CUresult cuModuleUnload(CUmodule handle) {
   return api(__func__, [&] {
-    Tickets launches;
-    for (const auto& entry : moduleArgument(handle)->lastLaunchInLane)
+    Tasks launches;
+    for (const auto& entry : moduleArgument(handle)->lastLaunchInStream)
       launches.push_back(entry.second);
     awaitPeerWork();
     if (!allFinished(launches)) await(launches);
@@ -169,7 +170,8 @@ CUresult cuModuleGetFunction(CUfunction* result, CUmodule handle, const char* na
     const ptx::Kernel* kernel = module->code->findKernel(&pointee(name, "name"));
     if (kernel == nullptr) throw Failure{CUDA_ERROR_NOT_FOUND};
     if (module->functions.count(kernel) == 0) {
-      awaitPeerWork();  // hardware loads a kernel when it is first asked for
+      // A real driver loads a kernel lazily at its first lookup, which may synchronize.
+      awaitPeerWork();
       module = moduleArgument(handle);
     }
     CUfunction& known = module->functions[kernel];
@@ -177,7 +179,7 @@ CUresult cuModuleGetFunction(CUfunction* result, CUmodule handle, const char* na
       auto function = live<Function>().create();
       function->module = module;
       function->kernel = kernel;
-      function->mostDynamicSharedBytes = kSharedBytesWithoutOptIn - kernel->staticSharedBytes;
+      function->maxDynamicSharedBytes = kSharedBytesWithoutOptIn - kernel->staticSharedBytes;
       known = function->handle;
     }
     found = known;
@@ -194,11 +196,11 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
     auto function = functionArgument(handle);
     const ptx::Kernel& kernel = *function->kernel;
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
-      int most = machine().chip.sharedBytesWithOptIn() - kernel.staticSharedBytes;
-      require(value >= 0 && value <= most, kernel.name, " asks for ", value,
+      int limit = machine().chip.sharedBytesWithOptIn() - kernel.staticSharedBytes;
+      require(value >= 0 && value <= limit, kernel.name, " asks for ", value,
               " bytes of dynamic shared memory, but on sm_", machine().chip.architecture,
-              " it can have 0 to ", most);
-      function->mostDynamicSharedBytes = value;
+              " it can have 0 to ", limit);
+      function->maxDynamicSharedBytes = value;
     } else {
       require(attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
               "function attribute ", attribute, " cannot be set");
@@ -212,7 +214,7 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
   return api(__func__, [&] {
     const auto& parameters = functionArgument(function)->kernel->parameters;
-    // Asking until this fails is how a program counts the parameters.
+    // Not reported, because a program counts the parameters by calling this until it fails.
     if (index >= parameters.size()) throw Failure{CUDA_ERROR_INVALID_VALUE};
     pointee(offset) = parameters[index].offset;
     if (size) *size = parameters[index].size;
@@ -224,6 +226,6 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction han
   return api(__func__, [&] {
     auto function = functionArgument(handle);
     require(threads > 0, "the block size is ", threads, ", but must be positive");
-    pointee(blocks) = blocksInSm(*function, threads, dynamicSharedBytes);
+    pointee(blocks) = blocksPerSm(*function, threads, dynamicSharedBytes);
   });
 }

@@ -10,7 +10,7 @@ struct Account {
   std::shared_ptr<Pool> defaultPool;
 };
 
-Account& account(int device) { return global<std::array<Account, kMostDevices>>()[device]; }
+Account& account(int device) { return global<std::array<Account, kMaxDevices>>()[device]; }
 
 std::vector<std::shared_ptr<Pool>> poolsOf(int device) {
   auto pools = live<Pool>().select([&](const Pool& pool) { return pool.device == device; });
@@ -68,7 +68,7 @@ void takeDeviceMemory(int device, uint64_t bytes) {
 }
 
 void release(Allocation& allocation) {
-  allocation.released = true;
+  allocation.freeRequested = true;
   if (allocation.kind == Allocation::Kind::Device || allocation.kind == Allocation::Kind::Mapped)
     account(allocation.device).taken -= allocation.size;
   if (const auto& pool = allocation.pool) {

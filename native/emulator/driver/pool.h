@@ -1,4 +1,4 @@
-// Memory pools, and the accounts of each device's capacity.
+// Memory pools, and the accounting of each device's free memory.
 #pragma once
 
 #include "address_space.h"
@@ -14,9 +14,10 @@ struct Pool {
   uint64_t limit = UINT64_MAX;
   uint64_t releaseThreshold = 0;
   uint64_t used = 0;
-  uint64_t reserved = 0;  // taken from the device: what is used, and what is kept for reuse
+  /// The bytes taken from the device: those in use, and those cached for reuse.
+  uint64_t reserved = 0;
 
-  /// May fail the call with CUDA_ERROR_OUT_OF_MEMORY.
+  /// Charges an allocation to the pool. May fail the call with CUDA_ERROR_OUT_OF_MEMORY.
   void take(uint64_t bytes);
   void trimTo(uint64_t bytes);
 };
@@ -30,10 +31,11 @@ void trimPoolsToThresholds(int device);
 
 uint64_t freeDeviceMemory(int device);
 
-/// Fails the call with CUDA_ERROR_OUT_OF_MEMORY if even the pools' spare memory is not enough.
+/// Charges bytes to the device, trimming its pools first if necessary. Fails the call with
+/// CUDA_ERROR_OUT_OF_MEMORY if they still do not fit.
 void takeDeviceMemory(int device, uint64_t bytes);
 
-/// Marks the allocation as released, and gives its bytes back to its pool or device.
+/// Sets the allocation's `freeRequested`, and gives its bytes back to its pool or device.
 void release(Allocation& allocation);
 
 }  // namespace emulator

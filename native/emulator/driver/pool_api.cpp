@@ -77,7 +77,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* result, const CUmemPoolProps* given) {
   });
 }
 
-// Its allocations stay valid until they are freed.
+// The pool's allocations stay valid until they are freed.
 CUresult cuMemPoolDestroy(CUmemoryPool pool) {
   return api(__func__, [&] {
     live<Pool>().get(pool)->trimTo(0);

@@ -8,8 +8,8 @@
 namespace emulator {
 namespace {
 
-// Most programs never take their reports, so only so many are kept.
-constexpr size_t kMostReportBytes = 1 << 20;
+// Most programs never call cuEmulatorTakeReports, so reports past the first MiB are only printed.
+constexpr size_t kMaxReportBytes = 1 << 20;
 
 struct Records {
   std::mutex mutex;
@@ -36,7 +36,7 @@ void addToCounter(const std::string& name, long long amount) {
   records.totals[name] += amount;
 }
 
-long long runningTotal(const std::string& name) {
+long long counterValue(const std::string& name) {
   if (name == "threadHostWaits") return threadHostWaits;
   Records& records = global<Records>();
   std::lock_guard lock(records.mutex);
@@ -57,14 +57,14 @@ void extension::report(const std::string& fault) {
   Records& records = global<Records>();
   std::lock_guard lock(records.mutex);
   std::fprintf(stderr, "CUDA emulator: %s\n", line.c_str());
-  if (records.reports.size() < kMostReportBytes) records.reports += line + '\n';
+  if (records.reports.size() < kMaxReportBytes) records.reports += line + '\n';
 }
 
 }  // namespace emulator
 
 using namespace emulator;
 
-// What does not fit stays for the next call.
+// Text that does not fit in the buffer stays for the next call.
 size_t cuEmulatorTakeReports(char* buffer, size_t capacity) {
   if (buffer == nullptr || capacity == 0) return 0;
   Records& records = global<Records>();

@@ -1,4 +1,4 @@
-// How the driver tells of faults, and the running totals that tests read.
+// How the driver reports faults and fails API calls, and the counters that tests read.
 #pragma once
 
 #include <cuda.h>
@@ -16,7 +16,8 @@ namespace emulator {
 
 using extension::report;
 
-/// The one T of the process. It is never destroyed, because threads may still run during exit.
+/// The process-wide instance of T. It is never destroyed, because threads may still run during
+/// exit.
 template <typename T>
 T& global() {
   static T* const instance = new T();
@@ -33,8 +34,8 @@ std::string text(const Parts&... parts) {
 std::string hex(uint64_t value);
 inline std::string hex(const void* value) { return hex(reinterpret_cast<uint64_t>(value)); }
 
-/// Thrown to end an API call. With a message it is misuse, which is reported. Without one it is an
-/// answer that a correct program may get.
+/// Thrown to end an API call with `result`. A failure with a message is misuse, and is reported.
+/// One without a message is an error that a correct program may get, such as out of memory.
 struct Failure {
   CUresult result;
   std::string message = "";
@@ -50,7 +51,7 @@ void require(bool condition, const Parts&... parts) {
   if (!condition) misuse(CUDA_ERROR_INVALID_VALUE, parts...);
 }
 
-/// What a pointer argument points to.
+/// Dereferences a pointer argument, and fails the call if it is null.
 template <typename T>
 T& pointee(T* pointer, const char* name = "the result pointer") {
   require(pointer != nullptr, name, " is null");
@@ -61,7 +62,7 @@ void requireFlags(unsigned flags, unsigned allowed);
 
 void addToCounter(const std::string& name, long long amount = 1);
 
-/// The running total of that name, or -1 if it is not one.
-long long runningTotal(const std::string& name);
+/// The value of the counter with this name, or -1 if there is no such counter.
+long long counterValue(const std::string& name);
 
 }  // namespace emulator

@@ -13,26 +13,27 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Each device runs one task at a time, apart from those that wait on peers.
+// Each device runs one task at a time. Tasks with `waitsOnPeers` do not count, and run alongside.
 struct Scheduler {
   uint64_t lastNumber = 0;
-  std::map<uint64_t, Ticket> unfinished;
-  std::map<uint64_t, Ticket> unfinishedPeerWork;
-  std::map<uint64_t, Ticket, std::greater<>> ready;
+  std::map<uint64_t, TaskPtr> unfinished;
+  std::map<uint64_t, TaskPtr> unfinishedPeerWork;
+  std::map<uint64_t, TaskPtr, std::greater<>> ready;
   std::set<int> busyDevices;
   int idleWorkers = 0;
   Clock::time_point lastProgress;
   std::condition_variable_any workReady;
   std::condition_variable_any taskFinished;
 
-  Ticket nextTask() const {
+  TaskPtr nextTask() const {
     for (const auto& [number, task] : ready) {
       if (task->work.waitsOnPeers || busyDevices.count(task->context->device) == 0) return task;
     }
     return nullptr;
   }
 
-  // A worker that takes a task calls this in turn, so one is enough.
+  // Wakes or starts one worker if a task is ready. One is enough, because a worker calls this again
+  // when it takes a task.
   void wakeWorker() {
     if (!nextTask()) return;
     if (idleWorkers > 0) return workReady.notify_one();
@@ -47,7 +48,7 @@ struct Scheduler {
   [[noreturn]] void serve() {
     Lock lock(global<DriverLock>());
     for (;;) {
-      Ticket task;
+      TaskPtr task;
       workReady.wait(global<DriverLock>(), [&] { return (task = nextTask()) != nullptr; });
       --idleWorkers;
       run(task);
@@ -55,7 +56,7 @@ struct Scheduler {
     }
   }
 
-  void run(const Ticket& task) {
+  void run(const TaskPtr& task) {
     bool takesDevice = !task->work.waitsOnPeers;
     ready.erase(task->number);
     task->running = true;
@@ -71,21 +72,21 @@ struct Scheduler {
     task.finished = true;
     task.queuedBeforeFinish = lastNumber;
     task.finishTime = lastProgress = Clock::now();
-    for (const Ticket& next : std::exchange(task.successors, {})) {
+    for (const TaskPtr& next : std::exchange(task.successors, {})) {
       if (--next->unfinishedPredecessors == 0 && next->demanded) ready[next->number] = next;
     }
     task.predecessors = {};
-    task.latestAncestorInLane.clear();
+    task.latestAncestorInStream.clear();
     unfinished.erase(task.number);
     unfinishedPeerWork.erase(task.number);
     taskFinished.notify_all();
   }
 
-  [[noreturn]] void declareDeadlock(const Tickets& awaited) {
+  [[noreturn]] void declareDeadlock(const Tasks& awaited) {
     std::string stuck;
     for (const auto& entry : unfinishedPeerWork) {
-      const Ticket& task = entry.second;
-      auto needsIt = [&](const Ticket& other) {
+      const TaskPtr& task = entry.second;
+      auto needsIt = [&](const TaskPtr& other) {
         return other == task || (other && ordered(*task, *other));
       };
       if (!task->running || std::none_of(awaited.begin(), awaited.end(), needsIt)) continue;
@@ -99,27 +100,27 @@ struct Scheduler {
   }
 };
 
-void noteAncestor(Task& task, const Ticket& ancestor) {
+void noteAncestor(Task& task, const TaskPtr& ancestor) {
   if (ancestor->finished) return;
-  Ticket& latest = task.latestAncestorInLane[ancestor->lane];
+  TaskPtr& latest = task.latestAncestorInStream[ancestor->streamId];
   if (!latest || latest->number < ancestor->number) latest = ancestor;
 }
 
 }  // namespace
 
-Ticket schedule(const ContextPtr& context, uint64_t lane, Work&& work) {
+TaskPtr schedule(const ContextPtr& context, uint64_t streamId, Work&& work) {
   Scheduler& scheduler = global<Scheduler>();
   auto task = std::make_shared<Task>();
   task->number = ++scheduler.lastNumber;
-  task->lane = lane;
+  task->streamId = streamId;
   task->context = context;
   task->name = work.name;
-  for (const Ticket& earlier : std::exchange(work.after, {})) {
+  for (const TaskPtr& earlier : std::exchange(work.after, {})) {
     if (!earlier || earlier->finished) continue;
     task->predecessors.push_back(earlier);
     earlier->successors.push_back(task);
     noteAncestor(*task, earlier);
-    for (const auto& entry : earlier->latestAncestorInLane) noteAncestor(*task, entry.second);
+    for (const auto& entry : earlier->latestAncestorInStream) noteAncestor(*task, entry.second);
   }
   task->unfinishedPredecessors = task->predecessors.size();
   task->work = std::move(work);
@@ -128,10 +129,10 @@ Ticket schedule(const ContextPtr& context, uint64_t lane, Work&& work) {
   return task;
 }
 
-void demandAll(Tickets tasks) {
+void demandAll(Tasks tasks) {
   Scheduler& scheduler = global<Scheduler>();
   while (!tasks.empty()) {
-    Ticket task = std::move(tasks.back());
+    TaskPtr task = std::move(tasks.back());
     tasks.pop_back();
     if (!task || task->demanded) continue;
     task->demanded = true;
@@ -141,19 +142,19 @@ void demandAll(Tickets tasks) {
   scheduler.wakeWorker();
 }
 
-bool allFinished(const Tickets& tasks) {
-  // From the back, where the task that finishes last tends to be.
+bool allFinished(const Tasks& tasks) {
+  // Search from the back, because the last task usually finishes last.
   return std::all_of(tasks.rbegin(), tasks.rend(),
-                     [](const Ticket& task) { return !task || task->finished; });
+                     [](const TaskPtr& task) { return !task || task->finished; });
 }
 
 bool ordered(const Task& earlier, const Task& later) {
   if (earlier.finished && earlier.queuedBeforeFinish < later.number) return true;
-  auto latest = later.latestAncestorInLane.find(earlier.lane);
-  return latest != later.latestAncestorInLane.end() && latest->second->number >= earlier.number;
+  auto latest = later.latestAncestorInStream.find(earlier.streamId);
+  return latest != later.latestAncestorInStream.end() && latest->second->number >= earlier.number;
 }
 
-void await(const Tickets& tasks) {
+void await(const Tasks& tasks) {
   Scheduler& scheduler = global<Scheduler>();
   extension::countHostWait();
   demandAll(tasks);
@@ -168,13 +169,13 @@ void await(const Tickets& tasks) {
 }
 
 void awaitPeerWork() {
-  Tickets tasks;
+  Tasks tasks;
   for (const auto& entry : global<Scheduler>().unfinishedPeerWork) tasks.push_back(entry.second);
   if (!tasks.empty()) await(tasks);
 }
 
-Tickets unfinishedTasks(const Context& context) {
-  Tickets tasks;
+Tasks unfinishedTasks(const Context& context) {
+  Tasks tasks;
   for (const auto& [number, task] : global<Scheduler>().unfinished) {
     if (task->context.get() == &context) tasks.push_back(task);
   }
@@ -183,7 +184,7 @@ Tickets unfinishedTasks(const Context& context) {
 
 void noteProgress() { global<Scheduler>().lastProgress = Clock::now(); }
 
-bool Poll::finished(Tickets tasks) {
+bool Poll::finished(Tasks tasks) {
   demandAll(std::exchange(asked_, std::move(tasks)));
   return allFinished(asked_);
 }

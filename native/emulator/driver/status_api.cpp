@@ -1,4 +1,4 @@
-// The calls that work before cuInit.
+// Error names and the driver's version, which work before cuInit.
 #include "machine.h"
 
 namespace {

@@ -8,16 +8,16 @@
 namespace emulator {
 namespace {
 
-// Work this far behind the end of its stream starts unasked, or a program that never waits would
-// fill the host's memory.
-constexpr uint64_t kLongestBacklog = 4096;
+// After every 4,096 operations in a stream, those more than 4,096 behind its end are started.
+// Otherwise a program that never synchronizes would fill the host's memory with queued work.
+constexpr uint64_t kMaxBacklog = 4096;
 
-void forgetSpentStreams(Context& context) {
-  auto spent = [](const StreamPtr& stream) {
+void dropFinishedStreams(Context& context) {
+  auto finished = [](const StreamPtr& stream) {
     return stream->destroyed && allFinished({stream->last});
   };
   auto& streams = context.streams;
-  streams.erase(std::remove_if(streams.begin(), streams.end(), spent), streams.end());
+  streams.erase(std::remove_if(streams.begin(), streams.end(), finished), streams.end());
 }
 
 }  // namespace
@@ -38,13 +38,13 @@ StreamPtr streamArgument(CUstream handle) {
 }
 
 void addStream(const StreamPtr& stream, const ContextPtr& context) {
-  forgetSpentStreams(*context);
+  dropFinishedStreams(*context);
   stream->context = context;
   context->streams.push_back(stream);
 }
 
-Tickets outstandingWork(const Stream& stream) {
-  Tickets tasks{stream.last};
+Tasks outstandingWork(const Stream& stream) {
+  Tasks tasks{stream.last};
   if (&stream == stream.context->nullStream.get()) {
     for (const StreamPtr& other : stream.context->streams) {
       if (other->blocking) tasks.push_back(other->last);
@@ -53,24 +53,24 @@ Tickets outstandingWork(const Stream& stream) {
   return tasks;
 }
 
-Ticket enqueue(const std::vector<StreamPtr>& streams, Work&& work) {
+TaskPtr enqueue(const std::vector<StreamPtr>& streams, Work&& work) {
   const ContextPtr& context = streams.front()->context;
   for (const StreamPtr& stream : streams) {
     if (stream->capturing)
       misuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "work on a capturing stream is not emulated");
-    for (const Ticket& earlier : outstandingWork(*stream)) work.after.push_back(earlier);
+    for (const TaskPtr& earlier : outstandingWork(*stream)) work.after.push_back(earlier);
     if (stream->blocking) work.after.push_back(context->nullStream->last);
   }
-  Ticket task = schedule(context, streams.front()->lane, std::move(work));
+  TaskPtr task = schedule(context, streams.front()->streamId, std::move(work));
   for (const StreamPtr& stream : streams) {
     stream->last = task;
-    if (++stream->queued % kLongestBacklog == 0)
-      demandAll({std::exchange(stream->checkpoint, task)});
+    if (++stream->queued % kMaxBacklog == 0)
+      demandAll({std::exchange(stream->backlogMarker, task)});
   }
   return task;
 }
 
-void synchronize(const ContextPtr& context, const Tickets& tasks) {
+void synchronize(const ContextPtr& context, const Tasks& tasks) {
   await(tasks);
   context->requireHealthy();
   trimPoolsToThresholds(context->device);

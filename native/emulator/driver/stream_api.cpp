@@ -1,7 +1,7 @@
 // The calls on streams and events.
 #include "stream.h"
 
-// Both versions are exported, whichever the header prefers.
+// Both versions are exported, whichever one cuda.h maps the name to.
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
 extern "C" CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end);
@@ -27,15 +27,16 @@ std::shared_ptr<Event> eventArgument(CUevent handle) {
   return event;
 }
 
-void query(Poll& poll, Tickets tasks) {
+void query(Poll& poll, Tasks tasks) {
   if (poll.finished(std::move(tasks))) return;
-  // A caller that spins on a query must not keep the workers from the lock.
+  // Release the lock for a moment, so that a caller that spins on a query does not starve the
+  // workers.
   Unlocked unlocked;
   std::this_thread::yield();
   throw Failure{CUDA_ERROR_NOT_READY};
 }
 
-void measure(float* milliseconds, CUevent from, CUevent to) {
+void elapsedTime(float* milliseconds, CUevent from, CUevent to) {
   auto start = eventArgument(from), end = eventArgument(to);
   float& elapsed = pointee(milliseconds);
   for (const auto& event : {start, end}) {
@@ -57,7 +58,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return api(__func__, [&] { createStream(stream, flags); });
 }
 
-// A priority is a hint, which no result may depend on.
+// The priority is ignored: it is only a hint, and no result may depend on it.
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
   return api(__func__, [&] { createStream(stream, flags); });
 }
@@ -147,9 +148,9 @@ CUresult cuEventSynchronize(CUevent handle) {
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
-  return api(__func__, [&] { measure(milliseconds, start, end); });
+  return api(__func__, [&] { elapsedTime(milliseconds, start, end); });
 }
 
 CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end) {
-  return api(__func__, [&] { measure(milliseconds, start, end); });
+  return api(__func__, [&] { elapsedTime(milliseconds, start, end); });
 }

@@ -11,7 +11,7 @@ using ptx::Type;
 
 namespace {
 
-// In the order of CUtensorMapDataType. The packed types after these are not Hopper's.
+// In the order of CUtensorMapDataType. Hopper does not have the packed types that follow these.
 constexpr Type kElementTypes[] = {Type::U8,  Type::U16,  Type::U32, Type::S32, Type::U64,
                                   Type::S64, Type::F16,  Type::F32, Type::F64, Type::BF16,
                                   Type::F32, Type::TF32, Type::TF32};
@@ -22,11 +22,11 @@ void requireChoice(const char* name, unsigned value, unsigned last) {
 }
 
 template <typename T>
-void requireEach(const char* name, const T* values, unsigned count, uint64_t most) {
+void requireEach(const char* name, const T* values, unsigned count, uint64_t limit) {
   require(isMapped(values, count * sizeof(T)), name, " is not an array in host memory");
   for (unsigned i = 0; i < count; ++i) {
-    require(values[i] >= 1 && values[i] <= most, name, "[", i, "] is ", values[i],
-            ", but must be from 1 to ", most);
+    require(values[i] >= 1 && values[i] <= limit, name, "[", i, "] is ", values[i],
+            ", but must be from 1 to ", limit);
   }
 }
 
@@ -53,7 +53,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType dataTyp
     requireChoice("l2Promotion", promotion, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
     requireChoice("oobFill", fill, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA);
     const unsigned leastRank = interleave ? 3 : 1;
-    require(rank >= leastRank && rank <= TensorMap::kMostRank, "tensorRank is ", rank,
+    require(rank >= leastRank && rank <= TensorMap::kMaxRank, "tensorRank is ", rank,
             ", but must be from ", leastRank, " to 5");
     requireEach("globalDim", extents, rank, uint64_t{1} << 32);
     requireEach("boxDim", box, rank, 256);
@@ -81,8 +81,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType dataTyp
       boxBytes *= (box[i] + elementStrides[i] - 1) / elementStrides[i];
       skips |= i > 0 && elementStrides[i] != 1;
     }
-    require(boxBytes <= static_cast<uint64_t>(chip.sharedBytesInSm), "the box has ", boxBytes,
-            " bytes, but shared memory has ", chip.sharedBytesInSm);
+    require(boxBytes <= static_cast<uint64_t>(chip.sharedBytesPerSm), "the box has ", boxBytes,
+            " bytes, but shared memory has ", chip.sharedBytesPerSm);
     const uint64_t rowBytes = box[0] * map.strides[0];
     if (!interleave) {
       require(rowBytes % 16 == 0, "boxDim[0] makes rows of ", rowBytes,

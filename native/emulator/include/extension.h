@@ -1,7 +1,9 @@
-// What the driver stand-in offers the NCCL and cuBLAS stand-ins, beyond the driver API.
+// The functions that the driver stand-in exports for the NCCL and cuBLAS stand-ins, in addition to
+// the driver API.
 //
-// libcuda.so.1 exports everything in this namespace. Any thread may call any function, queued work
-// included, and none throws. Only wait() and waitForPeerWork() block.
+// libcuda.so.1 exports everything in this namespace. Any thread may call any function, including a
+// thread that is running queued work, and no function throws. Only wait() and waitForPeerWork()
+// block.
 #pragma once
 
 #include <cuda.h>
@@ -20,8 +22,8 @@ namespace emulator::extension {
 /// Prints a fault to stderr, and keeps it for cuEmulatorTakeReports.
 void report(const std::string& fault);
 
-/// Counts a library's object ("a cuBLAS handle") in `liveHandles` until the result is dropped. It
-/// is reported as a leak if its context is destroyed first.
+/// Counts a library's object, named like "a cuBLAS handle", in the counter `liveHandles` until the
+/// returned pointer is dropped. The object is reported as a leak if its context is destroyed first.
 std::shared_ptr<void> trackHandle(CUcontext context, const std::string& name);
 
 /// Adds one to `hostWaits` and to this thread's `threadHostWaits`.
@@ -30,46 +32,48 @@ void countHostWait();
 /// How long a wait may see no progress before it counts as a deadlock (CUDA_EMULATOR_TIMEOUT).
 std::chrono::milliseconds deadlockTimeout();
 
-/// Context handles are never reused, not even by a device's next primary context.
+/// A context and its device. A context handle is never reused, not even by the device's next
+/// primary context.
 struct Place {
   CUcontext context;
   int device;
 };
 
-/// The calling thread's context. Empty before cuInit, with none current, or if it was destroyed.
+/// The calling thread's current context. Empty before cuInit, if no context is current, or if the
+/// current one was destroyed.
 std::optional<Place> currentPlace();
 
-/// Where a stream's work runs; a NULL stream is that of `context`. Empty for a stale or unknown
-/// stream, or if `context` was destroyed.
+/// The context in which a stream's work runs. A NULL stream means the NULL stream of `context`.
+/// Empty if the stream is destroyed or unknown, or if `context` was destroyed.
 std::optional<Place> placeOf(CUstream stream, CUcontext context);
 
-/// Why work of `context` could not reach a range, or "" if it could. This is for checking
-/// arguments at the call: stream-ordered memory passes from the call that allocates it to the call
-/// that frees it, whether or not those have run.
+/// Returns why work in `context` could not access the range, or "" if it could. This checks
+/// arguments at the time of the API call, so stream-ordered memory counts as valid from the
+/// cuMemAllocAsync call to the cuMemFreeAsync call, whether or not their streams have run them yet.
 std::string checkRange(CUcontext context, const void* address, size_t bytes);
 
 /// The device whose memory holds an address. Empty for host memory and for a bad address.
 std::optional<int> deviceOf(const void* address);
 
-/// One run of queued work. It lives until the work's function returns, and until then any thread
-/// may use it.
+/// What queued work uses to access memory and report faults while it runs. Any thread may use this
+/// object until the work's function returns.
 class Execution {
  public:
-  /// The host memory behind a device or pinned range, valid while this lives. Checks bounds,
-  /// lifetime, stream order, peer access and that `address` is a multiple of `alignment`. A bad
-  /// range is passed to fail() with `what` ("sendbuff") in the message, and gives null. An empty
-  /// range is always good and never null.
+  /// Returns the host memory behind a range of device or pinned memory, valid for the life of this
+  /// object. Checks bounds, lifetime, stream order, peer access and that `address` is a multiple of
+  /// `alignment`. For a bad range it calls fail(), with `what` (such as "sendbuff") in the message,
+  /// and returns null. An empty range always gives a non-null pointer.
   virtual std::byte* resolve(const void* address, size_t bytes, size_t alignment,
                              const std::string& what) = 0;
 
   /// Reports a fault under the work's name, and makes `error` the context's sticky error.
   virtual void fail(CUresult error, const std::string& fault) = 0;
 
-  /// True once the work should give up: its context has a sticky error (a deadlock is one) or was
-  /// destroyed. Work that blocks must look at least every 50 ms.
+  /// True once the work should give up, because its context was destroyed or has a sticky error,
+  /// such as a deadlock. Work that blocks must call this at least every 50 ms.
   virtual bool cancelled() const = 0;
 
-  /// Says that blocked work has moved on, which restarts the deadlock timer.
+  /// Tells the driver that long-running work has made progress, which restarts the deadlock timer.
   virtual void noteProgress() = 0;
 
  protected:
@@ -78,49 +82,54 @@ class Execution {
 
 struct Task;
 
-/// Names queued work. Keeping one does not keep the work's functions, which are dropped after use.
-using Ticket = std::shared_ptr<Task>;
+/// Refers to queued work. Holding it does not keep the work's functions alive: they are dropped
+/// once they have run.
+using TaskPtr = std::shared_ptr<Task>;
 
 struct Work {
-  /// Starts each report, for example "ncclAllReduce on rank 2".
+  /// The prefix of the work's reports, such as "ncclAllReduce on rank 2".
   std::string name;
 
-  /// Runs at most once, on a thread of the driver with no context current and no lock held, after
-  /// it has been demanded and everything before it in its streams has finished.
+  /// Runs at most once, after the work has been demanded (see demand()) and all earlier work in its
+  /// streams has finished. It runs on a driver thread, with no context current and no lock held.
   std::function<void(Execution&)> run;
 
-  /// Work that waits on peers gets a thread to itself and may block, and calls that may
-  /// synchronise on hardware (cuMemAlloc and the like) wait for it. Other work must not block.
+  /// Whether the work waits for other ranks, as an NCCL operation does. Such work gets its own
+  /// thread and may block. Calls that may synchronize on hardware, such as cuMemAlloc, wait for it.
+  /// Other work must not block.
   bool waitsOnPeers = false;
 
-  /// Optional. Runs in place of `run` if the context has failed by then.
+  /// Optional. Runs instead of `run` if the context has failed before the work starts.
   std::function<void()> skipped = nullptr;
 
-  /// Work of any stream that must finish first. Null tickets are ignored.
-  std::vector<Ticket> after = {};
+  /// Tasks in any stream that must finish first. Null entries are ignored.
+  std::vector<TaskPtr> after = {};
 };
 
-/// Queues work behind everything in `streams`, all of which then wait for it. They must belong to
-/// `context`, which need not be current. Returns the context's sticky error if it has one, or
-/// CUDA_ERROR_INVALID_HANDLE or CUDA_ERROR_INVALID_CONTEXT with a report.
+/// Queues the work at the end of every stream in `streams`, and sets `*queued` if that is given.
+/// The streams must belong to `context`, which need not be current. Returns the context's sticky
+/// error if it has one. A bad stream or context is reported, and gives CUDA_ERROR_INVALID_HANDLE or
+/// CUDA_ERROR_INVALID_CONTEXT.
 CUresult enqueue(CUcontext context, const std::vector<CUstream>& streams, Work work,
-                 Ticket* ticket = nullptr);
+                 TaskPtr* queued = nullptr);
 
-/// Starts the work and all that it depends on, in the background.
-void demand(const Ticket& ticket);
+/// Queued work is lazy: it runs only once it is demanded. This starts the task and all that it
+/// depends on, in the background.
+void demand(const TaskPtr& task);
 
-/// Whether the work has run or been skipped. Asking demands nothing.
-bool finished(const Ticket& ticket);
+/// Whether the task has run or been skipped. This does not demand the task.
+bool finished(const TaskPtr& task);
 
 /// Whether `earlier` is unfinished and `later` cannot start before it ends.
-bool dependsOn(const Ticket& later, const Ticket& earlier);
+bool dependsOn(const TaskPtr& later, const TaskPtr& earlier);
 
-/// Demands the work and blocks until it has finished, as one host wait of the API function `call`.
-/// Returns its context's sticky error, which is CUDA_ERROR_LAUNCH_TIMEOUT after a deadlock.
-CUresult wait(const Ticket& ticket, const std::string& call);
+/// Demands the task and blocks until it has finished, which counts as one host wait. `call` names
+/// the API function in reports. Returns the sticky error of the task's context, which is
+/// CUDA_ERROR_LAUNCH_TIMEOUT after a deadlock.
+CUresult wait(const TaskPtr& task, const std::string& call);
 
-/// Blocks as cuMemAlloc does: until all queued work of this process that waits on peers has
-/// finished. Returns CUDA_ERROR_LAUNCH_TIMEOUT after reporting a deadlock.
+/// Blocks as cuMemAlloc does, until all of this process's queued work with `waitsOnPeers` has
+/// finished. On a deadlock it makes a report and returns CUDA_ERROR_LAUNCH_TIMEOUT.
 CUresult waitForPeerWork(const std::string& call);
 
 }  // namespace emulator::extension

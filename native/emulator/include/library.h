@@ -1,4 +1,4 @@
-// What the NCCL and cuBLAS stand-ins have in common: refusals, handles and range checks.
+// What the NCCL and cuBLAS stand-ins share: error returns, handle tables and checks of buffers.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,8 @@ template <typename... Parts>
   throw Refusal{status, text(reason...)};
 }
 
-/// Refuses with `status` unless work at `place` may use the range as an array of `elementSize`.
+/// Ends the call with `status` unless the range is aligned to `elementSize` and work in the context
+/// of `place` may access it.
 inline void requireArray(int status, extension::Place place, const char* name, const void* address,
                          size_t bytes, size_t elementSize) {
   if (bytes == 0) return;
@@ -49,12 +50,13 @@ inline bool overlap(const void* a, size_t aBytes, const void* b, size_t bBytes) 
   return aBytes > 0 && bBytes > 0 && aStart < bStart + bBytes && bStart < aStart + aBytes;
 }
 
-/// The live objects of one kind. A handle is never reused or dereferenced, so that a stale one is
-/// always recognised. The caller locks.
+/// Maps handles to the live objects of one kind. A handle is a number that is never reused or
+/// dereferenced, so a stale handle is always recognized. The caller must hold a lock.
 template <typename Handle, typename Object>
 class HandleTable {
  public:
-  /// `base` keeps the handles of different kinds apart; a bad one is refused with `status`.
+  /// Handles count up from `base`, which differs for each kind of object. A call with a bad handle
+  /// ends with `status`.
   HandleTable(const char* kind, uintptr_t base, int status)
       : kind_(kind), base_(base), next_(base), status_(status) {}
 

@@ -12,7 +12,7 @@ namespace {
 
 using library::refuse;
 
-/// Runs `body(lock)` under the process's lock, and turns a refusal into a report and a status.
+/// Runs `body(lock)` under the process-wide lock, and turns a Refusal into a report and a status.
 template <typename Body>
 ncclResult_t call(const char* name, Body body) {
   Lock lock(process().mutex);
@@ -27,7 +27,8 @@ ncclResult_t call(const char* name, Body body) {
   }
 }
 
-/// Runs `body(group)`, which adds one call to the thread's group or to a group of its own.
+/// Runs `body(group)`, which adds one call to the thread's open group. With no group open, the call
+/// forms a group of its own and is executed at once.
 template <typename Body>
 ncclResult_t groupedCall(const char* name, Body body) {
   Group& group = Group::ofThisThread();
@@ -36,7 +37,7 @@ ncclResult_t groupedCall(const char* name, Body body) {
     body(group);
     return ncclSuccess;
   });
-  group.spoil(added);
+  group.recordError(added);
   ncclResult_t ended = call(name, [&](Lock& lock) { return group.end(lock, name); });
   return added != ncclSuccess ? added : ended;
 }
@@ -46,10 +47,11 @@ void requirePointer(const void* result) {
 }
 
 bool usedByAnotherThread(const Communicator& communicator) {
-  return communicator.user != std::thread::id() && communicator.user != std::this_thread::get_id();
+  return communicator.activeThread != std::thread::id() &&
+         communicator.activeThread != std::this_thread::get_id();
 }
 
-std::shared_ptr<Communicator> idle(ncclComm_t handle) {
+std::shared_ptr<Communicator> idleCommunicator(ncclComm_t handle) {
   auto communicator = process().communicators.get(handle);
   if (usedByAnotherThread(*communicator)) {
     refuse(ncclInvalidUsage, "two threads use the communicator of rank ", communicator->rank,
@@ -63,8 +65,8 @@ std::shared_ptr<Communicator> idle(ncclComm_t handle) {
   return communicator;
 }
 
-std::shared_ptr<Communicator> usable(ncclComm_t handle) {
-  auto communicator = idle(handle);
+std::shared_ptr<Communicator> usableCommunicator(ncclComm_t handle) {
+  auto communicator = idleCommunicator(handle);
   if (ncclResult_t error = communicator->error(); error != ncclSuccess) refuse(error, "");
   if (communicator->finalized)
     refuse(ncclInvalidArgument, "use after finalize on rank ", communicator->rank);
@@ -76,7 +78,8 @@ ncclResult_t initRank(const char* name, ncclComm_t* result, int ranks, const ncc
   return groupedCall(name, [&](Group& group) {
     requirePointer(result);
     *result = nullptr;
-    actingVersion();  // refuses a bad setting here, so that no later call meets it
+    // Refuse a bad NCCL_EMULATOR_VERSION here, so that no later call fails on it.
+    emulatedVersion();
     if (ranks < 1 || ranks > kMaxRanks)
       refuse(ncclInvalidArgument, ranks, " ranks are not from 1 to ", kMaxRanks);
     if (rank < 0 || rank >= ranks)
@@ -94,7 +97,7 @@ ncclResult_t initRank(const char* name, ncclComm_t* result, int ranks, const ncc
 
 ncclResult_t communicate(ncclComm_t handle, Operation operation) {
   ncclResult_t status = groupedCall(operation.call.name(), [&](Group& group) {
-    auto communicator = usable(handle);
+    auto communicator = usableCommunicator(handle);
     try {
       checkOperation(operation, communicator->rank, communicator->ranks, communicator->place);
     } catch (const library::Refusal& refusal) {
@@ -104,9 +107,10 @@ ncclResult_t communicate(ncclComm_t handle, Operation operation) {
     }
     group.add(communicator, operation);
   });
-  // Before 2.24, a lone send or receive claims success while it is still in progress.
+  // Before NCCL 2.24, a send or receive outside a group returns ncclSuccess while it is still in
+  // progress.
   bool hides =
-      status == ncclInProgress && !operation.call.isCollective() && actingVersion() < 22400;
+      status == ncclInProgress && !operation.call.isCollective() && emulatedVersion() < 22400;
   return hides ? ncclSuccess : status;
 }
 
@@ -114,7 +118,7 @@ template <typename Read>
 ncclResult_t query(const char* name, ncclComm_t handle, int* result, Read read) {
   return call(name, [&](Lock&) {
     requirePointer(result);
-    *result = read(*idle(handle));
+    *result = read(*idleCommunicator(handle));
     return ncclSuccess;
   });
 }
@@ -128,7 +132,7 @@ using namespace emulator::nccl;
 ncclResult_t ncclGetVersion(int* version) {
   return call(__func__, [&](Lock&) {
     requirePointer(version);
-    *version = actingVersion();
+    *version = emulatedVersion();
     return ncclSuccess;
   });
 }
@@ -165,8 +169,8 @@ const char* ncclGetLastError(ncclComm_t) {
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return call(__func__, [&](Lock&) {
     requirePointer(id);
-    process().dropUsedInvitations();
-    const Segment& segment = *process().invitations.emplace_back(Segment::create());
+    process().dropJoinedSegments();
+    const Segment& segment = *process().pendingSegments.emplace_back(Segment::create());
     *id = {};
     std::memcpy(id->internal, &segment.id(), sizeof(SegmentId));
     return ncclSuccess;
@@ -186,33 +190,34 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
                            ncclConfig_t* config) {
   ncclResult_t status = groupedCall(__func__, [&](Group& group) {
     requirePointer(child);
-    auto parent = usable(comm);
+    auto parent = usableCommunicator(comm);
     *child = nullptr;
     if (color < NCCL_SPLIT_NOCOLOR)
       refuse(ncclInvalidArgument, "the color ", color, " is negative but not NCCL_SPLIT_NOCOLOR");
     group.add(parent, splitJob(color, key, readBlocking(config, parent->blocking), child));
   });
-  return status == ncclInProgress ? ncclSuccess : status;  // as in NCCL, only a poll tells
+  // As in NCCL, only ncclCommGetAsyncError shows that a split is still in progress.
+  return status == ncclInProgress ? ncclSuccess : status;
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return groupedCall(__func__, [&](Group& group) {
-    auto communicator = usable(comm);
+    auto communicator = usableCommunicator(comm);
     if (communicator->blocking) extension::countHostWait();
-    group.add(communicator, flushJob());
+    group.add(communicator, finalizeJob());
   });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return call(__func__, [&](Lock& lock) {
-    auto communicator = idle(comm);
+    auto communicator = idleCommunicator(comm);
     ncclResult_t result = ncclSuccess;
-    communicator->user = std::this_thread::get_id();
+    communicator->activeThread = std::this_thread::get_id();
     if (communicator->error() == ncclSuccess && !communicator->finalized) {
       extension::countHostWait();
-      communicator->addJob(flushJob());
+      communicator->addJob(finalizeJob());
       result = communicator->await(lock, "ncclCommDestroy");
     }
     awaitRanksOfThisHost(*communicator, lock);

@@ -4,14 +4,14 @@
 
 namespace emulator::nccl {
 
-Channel::Channel(const Segment& segment, Lane lane, int rank, int peer, bool sends)
+Channel::Channel(const Segment& segment, Traffic traffic, int rank, int peer, bool sends)
     : segment_(segment),
       rank_(rank),
       peer_(peer),
-      pipe_(segment.shared().pipes[lane][sends ? rank : peer][sends ? peer : rank]),
+      pipe_(segment.shared().pipes[traffic][sends ? rank : peer][sends ? peer : rank]),
       mine_(sends ? pipe_.sender : pipe_.receiver),
       theirs_(sends ? pipe_.receiver : pipe_.sender),
-      chunk_(segment.shared().chunks[lane][sends ? rank : peer][sends ? peer : rank]) {}
+      chunk_(segment.shared().chunks[traffic][sends ? rank : peer][sends ? peer : rank]) {}
 
 bool Channel::advance() {
   if (transfers_.empty()) return false;

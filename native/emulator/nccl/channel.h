@@ -6,23 +6,27 @@
 
 namespace emulator::nccl {
 
-/// This rank's side of one pipe: its transfers, which meet the peer's in issue order. A chunk moves
-/// only while both sides are running, and a send ends only once its last chunk has been taken.
+/// This rank's end of one Pipe. Its transfers are matched with the peer's in the order of issue. A
+/// chunk moves only while the launches of both ranks are running, and a send finishes only when the
+/// peer has received its last chunk.
 class Channel {
  public:
-  Channel(const Segment& segment, Lane lane, int rank, int peer, bool sends);
+  Channel(const Segment& segment, Traffic traffic, int rank, int peer, bool sends);
 
   void push(const Transfer& transfer) { transfers_.push_back(transfer); }
   void clear() { transfers_.clear(); }
   int peer() const { return peer_; }
 
-  /// Takes the next step that needs no waiting. True if there was one, which the peer must hear of.
+  /// Does the next step that needs no waiting. Returns true if it did one, and the caller must then
+  /// wake the peer.
   bool advance();
 
-  /// The launch that the peer is waiting for, if that has yet to start.
+  /// This rank's launch that the peer is waiting for, if that launch has not started. Otherwise
+  /// null.
   Launch* awaitedLaunch() const;
 
-  /// The launches that wait with the peer. Needs an awaitedLaunch().
+  /// The ids of the launches that cannot finish before the peer's current transfer does. Call it
+  /// only if awaitedLaunch() is not null.
   std::vector<uint64_t> peerWaiters() const;
 
  private:

@@ -19,16 +19,17 @@ constexpr std::chrono::milliseconds kCancellationCheck{50};
 Communicator::Communicator(std::unique_ptr<Segment> segment, extension::Place place, int rank,
                            int ranks, bool blocking)
     : place(place), rank(rank), ranks(ranks), blocking(blocking), segment_(std::move(segment)) {
-  channels_.reserve(kLanes * ranks * 2);
-  for (Lane lane : {kPointToPoint, kCollective}) {
+  channels_.reserve(kTrafficKinds * ranks * 2);
+  for (Traffic traffic : {kPointToPoint, kCollective}) {
     for (int peer = 0; peer < ranks; ++peer) {
-      for (bool sends : {false, true}) channels_.emplace_back(*segment_, lane, rank, peer, sends);
+      for (bool sends : {false, true})
+        channels_.emplace_back(*segment_, traffic, rank, peer, sends);
     }
   }
 }
 
 Channel& Communicator::channelOf(const Transfer& transfer) {
-  return channels_[(transfer.lane() * ranks + transfer.peer) * 2 + transfer.sends()];
+  return channels_[(transfer.traffic() * ranks + transfer.peer) * 2 + transfer.sends()];
 }
 
 std::shared_ptr<Communicator> Communicator::open(std::unique_ptr<Segment> segment,
@@ -47,7 +48,7 @@ void Communicator::close(Lock& lock) {
   member(rank).left = true;
   fail(ncclInvalidUsage, "");
   process().communicators.remove(handle_);
-  segment_->ring(rank);
+  segment_->wake(rank);
   lock.unlock();
   service_.join();
   lock.lock();
@@ -55,34 +56,35 @@ void Communicator::close(Lock& lock) {
 
 void Communicator::serve() {
   for (;;) {
-    uint32_t seen = member(rank).bell;
+    uint32_t seen = member(rank).wakeups;
     {
       Lock lock(process().mutex);
       if (closed_) return;
       if (error() == ncclSuccess) {
         moveData();
         advanceJobs();
-        traceWaits();
+        detectDeadlocks();
       }
     }
-    segment_->awaitBell(rank, seen);
+    segment_->awaitWakeup(rank, seen);
   }
 }
 
 void Communicator::moveData() {
   if (launches_.empty()) return;
-  std::vector<bool> news(ranks);
+  std::vector<bool> progressed(ranks);
   for (Channel& channel : channels_) {
-    // Two steps start a transfer and move a chunk. Stopping there keeps the lock free for an abort.
+    // Two steps are enough to start a transfer and move a chunk. Stopping there releases the lock
+    // often, so that ncclCommAbort can get it.
     for (int step = 0; step < 2 && channel.advance(); ++step)
-      news[channel.peer()] = news[rank] = true;
-    if (Launch* awaited = channel.awaitedLaunch()) extension::demand(awaited->ticket);
+      progressed[channel.peer()] = progressed[rank] = true;
+    if (Launch* awaited = channel.awaitedLaunch()) extension::demand(awaited->task);
   }
-  if (!news[rank]) return;
+  if (!progressed[rank]) return;
   launches_.front()->execution->noteProgress();
   if (launches_.front()->transfersLeft == 0) releaseFirstLaunch();
   for (int peer = 0; peer < ranks; ++peer) {
-    if (news[peer]) segment_->ring(peer);
+    if (progressed[peer]) segment_->wake(peer);
   }
 }
 
@@ -94,41 +96,42 @@ void Communicator::launch(const std::vector<Operation>& operations) {
     if (std::count(streams.begin(), streams.end(), operation.stream) == 0)
       streams.push_back(operation.stream);
   }
-  // A launch that is not over keeps its communicator open, so `this` is valid where it is used.
+  // close() finishes every launch, and these functions use `this` only for an unfinished launch, so
+  // capturing it is safe.
   extension::Work work;
   work.name = launch->name;
   work.waitsOnPeers = true;
-  if (!launches_.empty()) work.after = {launches_.back()->ticket};
+  if (!launches_.empty()) work.after = {launches_.back()->task};
   work.run = [this, launch](extension::Execution& execution) {
     Lock lock(process().mutex);
-    if (launch->state != Launch::kOver) run(*launch, execution, lock);
+    if (launch->state != Launch::kFinished) run(*launch, execution, lock);
   };
   work.skipped = [this, launch] {
     Lock lock(process().mutex);
-    if (launch->state != Launch::kOver) fail(ncclUnhandledCudaError, "");
+    if (launch->state != Launch::kFinished) fail(ncclUnhandledCudaError, "");
   };
-  if (extension::enqueue(operations.front().context, streams, std::move(work), &launch->ticket) !=
+  if (extension::enqueue(operations.front().context, streams, std::move(work), &launch->task) !=
       CUDA_SUCCESS) {
     return fail(ncclUnhandledCudaError, "");
   }
   for (const Transfer& transfer : launch->plan()) channelOf(transfer).push(transfer);
   launches_.push_back(std::move(launch));
-  segment_->ring(rank);
+  segment_->wake(rank);
 }
 
 void Communicator::run(Launch& launch, extension::Execution& execution, Lock& lock) {
   if (!launch.resolve(execution)) return fail(ncclUnhandledCudaError, "");
   launch.execution = &execution;
   launch.state = Launch::kRunning;
-  segment_->ring(rank);
-  auto over = [&] { return launch.state == Launch::kOver; };
-  while (!launch.ended.wait_for(lock, kCancellationCheck, over)) {
+  segment_->wake(rank);
+  auto finished = [&] { return launch.state == Launch::kFinished; };
+  while (!launch.ended.wait_for(lock, kCancellationCheck, finished)) {
     if (execution.cancelled()) fail(ncclUnhandledCudaError, "");
   }
 }
 
 void Communicator::releaseFirstLaunch() {
-  launches_.front()->state = Launch::kOver;
+  launches_.front()->state = Launch::kFinished;
   launches_.front()->ended.notify_all();
   launches_.pop_front();
 }
@@ -139,7 +142,7 @@ Launch* Communicator::runningLaunch() const {
 }
 
 bool Communicator::flush() {
-  if (!launches_.empty()) extension::demand(launches_.back()->ticket);
+  if (!launches_.empty()) extension::demand(launches_.back()->task);
   return launches_.empty();
 }
 
@@ -169,12 +172,13 @@ ncclResult_t Communicator::poll() {
   bool polledBefore = std::exchange(polled_, true);
   if (error() == ncclSuccess && !blocking && polledBefore && jobsReady_ == jobs_.size())
     completeJobs();
-  if (error_ == ncclSuccess && !inProgress() && actingVersion() >= 22600) jobThread = {};
+  if (error_ == ncclSuccess && !inProgress() && emulatedVersion() >= 22600) jobThread = {};
   if (error_ == ncclSuccess && deadPeersGiveErrors() && hasDeadPeer()) return ncclRemoteError;
   return error_ == ncclSuccess && inProgress() && !blocking ? ncclInProgress : error_;
 }
 
-/// As over a network, the error releases nothing: launches wait until the abort.
+/// As over a real network, finding a dead peer ends no launch: they keep waiting until
+/// ncclCommAbort.
 bool Communicator::hasDeadPeer() {
   for (int peer = 0; peer < ranks; ++peer) {
     if (peer != rank && member(peer).joined && !segment_->isAlive(peer) &&
@@ -189,9 +193,9 @@ bool Communicator::hasDeadPeer() {
 ncclResult_t Communicator::await(Lock& lock, const char* call) {
   auto settled = [&] { return error() != ncclSuccess || jobsReady_ == jobs_.size(); };
   while (!settled()) {
-    uint32_t seen = member(rank).bell;
+    uint32_t seen = member(rank).wakeups;
     if (!jobsChanged_.wait_for(lock, extension::deadlockTimeout(), settled) &&
-        seen == member(rank).bell) {
+        seen == member(rank).wakeups) {
       fail(ncclSystemError, text(call, ": deadlock: rank ", rank, " of ", ranks,
                                  " waits for a peer that does not come"));
     }
@@ -201,7 +205,7 @@ ncclResult_t Communicator::await(Lock& lock, const char* call) {
 }
 
 ncclResult_t Communicator::error() {
-  const Shared& shared = segment_->shared();
+  const SegmentData& shared = segment_->shared();
   if (error_ == ncclSuccess && shared.fault != ncclSuccess) {
     bool first = process().reportedFaults.insert(segment_->id().nonce).second;
     fail(shared.fault, first ? text("NCCL: ", shared.faultText) : "");

@@ -1,8 +1,9 @@
 // One rank of a communicator.
 //
-// A rank's launches run one at a time, in issue order, as in NCCL. The stream's thread only starts
-// a launch and sleeps until it is over. The rank's own service thread, woken by its bell, moves the
-// data, and demands the queued launches that peers are waiting for.
+// A rank's launches run one at a time, in the order of issue, as in NCCL. The driver thread that
+// runs a launch only marks it as running, and sleeps until it has finished. Each rank has a service
+// thread, which Segment::wake() wakes. That thread moves the data, and demands the queued launches
+// that peers are waiting for.
 #pragma once
 
 #include <deque>
@@ -18,39 +19,44 @@ using Lock = std::unique_lock<std::mutex>;
 
 class Communicator;
 
-/// Host work of a call, which a blocking communicator waits for and a non-blocking one polls.
+/// The host-side work of an NCCL call. A blocking communicator waits for it within the call, and a
+/// non-blocking one completes it in ncclCommGetAsyncError.
 class Job {
  public:
   virtual ~Job() = default;
 
-  /// Goes as far as it can without waiting. True once only complete() is left. May refuse.
+  /// Does as much as it can without waiting. Returns true once only complete() remains. May throw a
+  /// Refusal.
   virtual bool advance(Communicator& communicator) = 0;
 
-  /// The effects that the caller can see, which come as late as the rules allow.
+  /// Applies the effects that the caller can see. It is called as late as NCCL's documentation
+  /// allows.
   virtual void complete(Communicator&) {}
 };
 
-/// Every member needs the process's lock.
+/// Call every method with the process-wide lock held.
 class Communicator {
  public:
-  /// Makes a rank with a handle and a service thread. It lives until close().
+  /// Creates a rank, with a handle and a service thread. The rank lives until close().
   static std::shared_ptr<Communicator> open(std::unique_ptr<Segment> segment,
                                             extension::Place place, int rank, int ranks,
                                             bool blocking);
 
-  /// Releases every launch, drops the handle and ends the service thread. Unlocks for a while.
+  /// Ends every launch, removes the handle and joins the service thread. Releases the lock during
+  /// the join.
   void close(Lock& lock);
 
   /// Queues operations on their streams, as one launch.
   void launch(const std::vector<Operation>& operations);
 
-  /// Demands every launch. True if there is none left.
+  /// Demands every queued launch. Returns true once all have finished.
   bool flush();
 
   void addJob(std::unique_ptr<Job> job);
   bool inProgress() const { return !jobs_.empty(); }
 
-  /// What ncclCommGetAsyncError gives. The first poll after a job is added never completes it.
+  /// The result of ncclCommGetAsyncError. The first poll after a job is added never completes that
+  /// job.
   ncclResult_t poll();
 
   /// Blocks until the jobs are complete or the communicator has failed.
@@ -74,13 +80,14 @@ class Communicator {
   const int ranks;
   const bool blocking;
 
-  /// The thread that is inside a call or a group on this communicator, if any.
-  std::thread::id user;
+  /// The thread that is inside a call or an open group on this communicator, if any.
+  std::thread::id activeThread;
   bool finalized = false;
 
-  /// The thread whose storage holds the job of its last non-blocking call, if any. Before 2.27,
-  /// NCCL keeps that job in a thread-local variable, and points to it until the job is retired: by
-  /// the next call on this communicator other than a poll, or from 2.26 by a poll too.
+  /// The thread whose thread-local storage holds the job of the last non-blocking call, if any.
+  /// Before 2.27, NCCL keeps that job in a thread-local variable, and the communicator points to it
+  /// until the job is retired. The next call on the communicator retires it, but
+  /// ncclCommGetAsyncError does so only from 2.26 on.
   std::thread::id jobThread;
 
  private:

@@ -10,7 +10,7 @@ using library::refuse;
 
 constexpr unsigned kFirstVersion = 21400;
 
-/// The bytes that NCCL reads as fields from a configuration of this version.
+/// How many bytes of an ncclConfig_t of this version NCCL reads.
 size_t bytesOfVersion(unsigned version) {
   if (version < 21700) return offsetof(ncclConfig_t, cgaClusterSize);
   if (version < 21800) return offsetof(ncclConfig_t, splitShare);

@@ -4,8 +4,8 @@
 
 namespace emulator::nccl {
 
-/// Validates a caller's configuration, and returns its one setting that matters without hardware:
-/// whether the communicator is blocking. A NULL one gives `inherited`.
+/// Validates a caller's ncclConfig_t, and returns whether the communicator is blocking, the only
+/// setting that matters to the emulator. For a NULL config it returns `inherited`.
 bool readBlocking(const ncclConfig_t* config, bool inherited);
 
 }  // namespace emulator::nccl

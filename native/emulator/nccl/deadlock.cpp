@@ -16,11 +16,13 @@ bool addWaiters(Launch& launch, const std::vector<uint64_t>& waiters) {
   return launch.waiters.size() > before;
 }
 
-/// Hands `waiters`, which need `queued` to start, to the running launches that it is stuck behind.
-void passOn(const Communicator& owner, const Launch& queued, const std::vector<uint64_t>& waiters) {
+/// `waiters` cannot finish until `queued` starts. Adds them to each running launch that `queued`
+/// depends on.
+void propagateWaiters(const Communicator& owner, const Launch& queued,
+                      const std::vector<uint64_t>& waiters) {
   for (const auto& [handle, other] : process().communicators.live()) {
     Launch* running = other->runningLaunch();
-    if (running == nullptr || !extension::dependsOn(queued.ticket, running->ticket)) continue;
+    if (running == nullptr || !extension::dependsOn(queued.task, running->task)) continue;
     if (std::count(waiters.begin(), waiters.end(), running->id) != 0) {
       const char* advice = other.get() == &owner
                                ? "Issue calls in the same order on every rank, and group those "
@@ -32,18 +34,18 @@ void passOn(const Communicator& owner, const Launch& queued, const std::vector<u
       other->segment().raiseFault(ncclInvalidUsage, fault);
       owner.segment().raiseFault(ncclInvalidUsage, fault);
     } else if (addWaiters(*running, waiters)) {
-      other->segment().ring(other->rank);
+      other->segment().wake(other->rank);
     }
   }
 }
 
 }  // namespace
 
-void traceWaits() {
+void detectDeadlocks() {
   for (const auto& [handle, communicator] : process().communicators.live()) {
     for (const Channel& channel : communicator->channels()) {
       if (const Launch* awaited = channel.awaitedLaunch())
-        passOn(*communicator, *awaited, channel.peerWaiters());
+        propagateWaiters(*communicator, *awaited, channel.peerWaiters());
     }
   }
 }

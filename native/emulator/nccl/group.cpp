@@ -13,8 +13,8 @@ using library::refuse;
 using Parts = std::vector<Group::Part>;
 using Launches = std::vector<std::pair<std::shared_ptr<Communicator>, std::vector<Operation>>>;
 
-/// Queues a group's launches. Its communicators share them, so that they reach their streams in the
-/// group's order, whichever is polled first.
+/// Queues a group's launches. All of the group's communicators share one list of launches, so the
+/// launches reach their streams in the group's order, whichever communicator is polled first.
 class LaunchJob : public Job {
  public:
   explicit LaunchJob(std::shared_ptr<Launches> launches) : launches_(std::move(launches)) {}
@@ -30,7 +30,7 @@ class LaunchJob : public Job {
   std::shared_ptr<Launches> launches_;
 };
 
-/// The communicator that still points into this thread's storage, if any.
+/// The communicator whose `jobThread` is this thread, if any.
 Communicator* withJobOfThisThread() {
   for (const auto& [handle, communicator] : process().communicators.live()) {
     if (communicator->jobThread == std::this_thread::get_id()) return communicator.get();
@@ -62,7 +62,7 @@ void check(const Parts& parts) {
     refuse(ncclInvalidUsage, "the group mixes init with communication");
 }
 
-ncclResult_t carryOut(Parts& parts, Lock& lock, const char* call) {
+ncclResult_t executeGroup(Parts& parts, Lock& lock, const char* call) {
   auto launches = std::make_shared<Launches>();
   for (Group::Part& part : parts) {
     if (!part.operations.empty()) {
@@ -70,7 +70,7 @@ ncclResult_t carryOut(Parts& parts, Lock& lock, const char* call) {
       part.jobs.push_back(std::make_unique<LaunchJob>(launches));
     }
     for (auto& job : part.jobs) part.communicator->addJob(std::move(job));
-    if (!part.communicator->blocking && actingVersion() < 22700)
+    if (!part.communicator->blocking && emulatedVersion() < 22700)
       part.communicator->jobThread = std::this_thread::get_id();
   }
   ncclResult_t result = ncclSuccess;
@@ -99,7 +99,7 @@ Group::~Group() {
   }
   if (depth_ == 0) return;
   process().report("NCCL: a thread ended inside a group, with no ncclGroupEnd");
-  for (const Part& part : parts_) part.communicator->user = {};
+  for (const Part& part : parts_) part.communicator->activeThread = {};
 }
 
 ncclResult_t Group::end(Lock& lock, const char* call) {
@@ -110,7 +110,7 @@ ncclResult_t Group::end(Lock& lock, const char* call) {
   try {
     if (result == ncclSuccess) {
       check(parts);
-      result = carryOut(parts, lock, call);
+      result = executeGroup(parts, lock, call);
     }
   } catch (const library::Refusal& refusal) {
     result = static_cast<ncclResult_t>(refusal.status);
@@ -120,7 +120,7 @@ ncclResult_t Group::end(Lock& lock, const char* call) {
     }
   }
   for (const Part& part : parts) {
-    part.communicator->user = {};
+    part.communicator->activeThread = {};
     if (part.initResult != nullptr && result != ncclSuccess && result != ncclInProgress) {
       *part.initResult = nullptr;
       part.communicator->close(lock);
@@ -129,7 +129,7 @@ ncclResult_t Group::end(Lock& lock, const char* call) {
   return result;
 }
 
-void Group::spoil(ncclResult_t error) {
+void Group::recordError(ncclResult_t error) {
   if (depth_ > 0 && error_ == ncclSuccess) error_ = error;
 }
 
@@ -137,7 +137,7 @@ Group::Part& Group::partOf(const std::shared_ptr<Communicator>& communicator) {
   for (Part& part : parts_) {
     if (part.communicator == communicator) return part;
   }
-  communicator->user = std::this_thread::get_id();
+  communicator->activeThread = std::this_thread::get_id();
   return parts_.emplace_back(Part{communicator});
 }
 

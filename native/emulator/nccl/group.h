@@ -4,23 +4,25 @@
 
 namespace emulator::nccl {
 
-/// The calls of one OS thread since its outermost ncclGroupStart, none of which has had an effect
-/// yet. A call outside a group is a group of one. end() and the adding of calls need the process's
+/// The calls that one OS thread has made since its outermost ncclGroupStart. None has taken effect
+/// yet. A call outside a group is a group of one. end(), add() and addInit() need the process-wide
 /// lock.
 class Group {
  public:
   static Group& ofThisThread();
 
-  /// Reports a group that its thread left open, and a job that it left unretired.
+  /// Runs when the thread ends. Reports a group that is still open, and a job that was never
+  /// retired (see Communicator::jobThread).
   ~Group();
 
   void start() { ++depth_; }
 
-  /// At the outermost level, carries out the calls, unless one of them was refused.
+  /// Ends one level of nesting. At the outermost level it executes the calls, unless one of them
+  /// was refused.
   ncclResult_t end(Lock& lock, const char* call);
 
   /// Makes the outermost end() drop the calls and return `error`.
-  void spoil(ncclResult_t error);
+  void recordError(ncclResult_t error);
 
   void add(const std::shared_ptr<Communicator>& communicator, const Operation& operation);
   void add(const std::shared_ptr<Communicator>& communicator, std::unique_ptr<Job> job);

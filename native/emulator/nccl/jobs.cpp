@@ -19,8 +19,8 @@ bool everyMember(const Communicator& communicator, Test test) {
   return std::all_of(members, members + communicator.ranks, test);
 }
 
-void takeSeat(const Segment& segment, int rank, int ranks, int device) {
-  Shared& shared = segment.shared();
+void claimRank(const Segment& segment, int rank, int ranks, int device) {
+  SegmentData& shared = segment.shared();
   if (segment.everyoneJoined())
     library::refuse(ncclSystemError, "the id is stale: it has been used");
   if (int agreed = 0; !shared.ranks.compare_exchange_strong(agreed, ranks) && agreed != ranks) {
@@ -35,16 +35,16 @@ void takeSeat(const Segment& segment, int rank, int ranks, int device) {
   member.process = getpid();
   member.device = device;
   member.joined = true;
-  if (segment.everyoneJoined()) segment.ringAll();
+  if (segment.everyoneJoined()) segment.wakeAll();
 }
 
 class JoinJob : public Job {
  public:
   bool advance(Communicator& self) override {
-    if (!std::exchange(seated_, true))
-      takeSeat(self.segment(), self.rank, self.ranks, self.place.device);
+    if (!std::exchange(claimed_, true))
+      claimRank(self.segment(), self.rank, self.ranks, self.place.device);
     if (self.segment().shared().faultClaimed || !self.segment().everyoneJoined()) return false;
-    process().dropUsedInvitations();
+    process().dropJoinedSegments();
     if (ranksMayShareAGpu()) return true;
     for (int second = 1; second < self.ranks; ++second) {
       for (int first = 0; first < second; ++first) {
@@ -60,7 +60,7 @@ class JoinJob : public Job {
   }
 
  private:
-  bool seated_ = false;
+  bool claimed_ = false;
 };
 
 class SplitJob : public Job {
@@ -89,7 +89,7 @@ class SplitJob : public Job {
  private:
   void step(Communicator& parent) {
     steps_ = ++parent.member(parent.rank).splitSteps;
-    if (allInStep(parent)) parent.segment().ringAll();
+    if (allInStep(parent)) parent.segment().wakeAll();
   }
 
   bool allInStep(const Communicator& parent) const {
@@ -107,7 +107,7 @@ class SplitJob : public Job {
     rank_ = static_cast<int>(std::find(order.begin(), order.end(), std::pair(key_, parent.rank)) -
                              order.begin());
     segment_ = Segment::open(parent.member(order.front().second).offer.segment);
-    takeSeat(*segment_, rank_, ranks_, parent.place.device);
+    claimRank(*segment_, rank_, ranks_, parent.place.device);
   }
 
   const int color_;
@@ -121,7 +121,7 @@ class SplitJob : public Job {
   int ranks_ = 0;
 };
 
-class FlushJob : public Job {
+class FinalizeJob : public Job {
  public:
   bool advance(Communicator& self) override {
     self.finalized = true;
@@ -139,20 +139,20 @@ std::unique_ptr<Job> splitJob(int color, int key, bool blocking, ncclComm_t* chi
   return std::make_unique<SplitJob>(color, key, blocking, child);
 }
 
-std::unique_ptr<Job> flushJob() { return std::make_unique<FlushJob>(); }
+std::unique_ptr<Job> finalizeJob() { return std::make_unique<FinalizeJob>(); }
 
 void awaitRanksOfThisHost(Communicator& self, Lock& lock) {
   const Member& own = self.member(self.rank);
-  auto stays = [&](int peer) {
+  auto isActive = [&](int peer) {
     return peer != self.rank && !self.member(peer).left && self.segment().isAlive(peer);
   };
   for (int peer = 0; peer < self.ranks; ++peer) {
-    if (stays(peer) && self.member(peer).process == own.process) return;
+    if (isActive(peer) && self.member(peer).process == own.process) return;
   }
   for (int peer = 0; peer < self.ranks; ++peer) {
     const Member& other = self.member(peer);
-    // A process that dies rings no bell, so this polls.
-    while (!self.closed() && stays(peer) && other.host == own.host && !other.finalized) {
+    // A process that dies cannot wake this one, so poll.
+    while (!self.closed() && isActive(peer) && other.host == own.host && !other.finalized) {
       lock.unlock();
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
       lock.lock();

@@ -33,7 +33,7 @@ void planStep(Launch& launch, Step& step, std::vector<Transfer>& transfers) {
   const Slice whole{0, call.bytes()};
   if (!call.isCollective()) {
     return add(call.kind == Kind::kSend ? Transfer::kSendInput : Transfer::kReceiveResult,
-               call.other, whole);
+               call.peerOrRoot, whole);
   }
   const Slice mine = sliceOf(call, launch.rank, launch.ranks);
   if (call.reduces()) {
@@ -46,8 +46,8 @@ void planStep(Launch& launch, Step& step, std::vector<Transfer>& transfers) {
       add(Transfer::kSendInput, peer, whole);
       add(Transfer::kReceiveResult, peer, {peer * whole.bytes, whole.bytes});
     } else if (call.kind == Kind::kBroadcast) {
-      add(Transfer::kSendInput, peer, launch.rank == call.other ? whole : Slice{});
-      add(Transfer::kReceiveResult, peer, peer == call.other ? whole : Slice{});
+      add(Transfer::kSendInput, peer, launch.rank == call.peerOrRoot ? whole : Slice{});
+      add(Transfer::kReceiveResult, peer, peer == call.peerOrRoot ? whole : Slice{});
     } else {
       const Slice theirs = sliceOf(call, peer, launch.ranks);
       add(Transfer::kSendInput, peer, theirs);

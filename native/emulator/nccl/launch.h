@@ -1,4 +1,5 @@
-// One communicator's part of a group, which real NCCL runs as one kernel, cut into transfers.
+// A launch is one communicator's operations in a group, which real NCCL runs as one kernel. Here it
+// is split into point-to-point transfers.
 #pragma once
 
 #include <condition_variable>
@@ -12,11 +13,12 @@ namespace emulator::nccl {
 struct Step {
   Operation operation;
 
-  // Set when the launch starts.
+  // The host memory behind the buffers, set when the launch starts.
   std::byte* send = nullptr;
   std::byte* receive = nullptr;
 
-  // A reduction gathers every rank's part of this rank's slice, then combines them.
+  // In a reduction, each rank reduces one slice of the buffer. It collects every rank's input for
+  // that slice in `parts`, and then combines them.
   std::vector<std::byte> parts{};
   int partsMissing = 0;
   size_t sliceOffset = 0;
@@ -25,8 +27,9 @@ struct Step {
 
 struct Launch;
 
-/// One message to or from one peer. Every pair of ranks exchanges one in a collective, if only an
-/// empty one, so that all signatures are compared and no rank finishes before all have started.
+/// One message to or from one peer. In a collective every pair of ranks exchanges a message, even
+/// if it is empty. That way all ranks compare their arguments, and no rank finishes before all have
+/// started.
 struct Transfer {
   enum Role {
     kSendInput,
@@ -45,12 +48,14 @@ struct Transfer {
 
   bool sends() const { return role == kSendInput || role == kSendSlice; }
   bool ready() const { return role != kSendSlice || step->partsMissing == 0; }
-  Lane lane() const { return step->operation.call.isCollective() ? kCollective : kPointToPoint; }
+  Traffic traffic() const {
+    return step->operation.call.isCollective() ? kCollective : kPointToPoint;
+  }
   std::byte* data() const;
 };
 
 struct Launch {
-  enum State { kQueued, kRunning, kOver };
+  enum State { kQueued, kRunning, kFinished };
 
   Launch(const std::vector<Operation>& operations, int rank, int ranks);
 
@@ -60,10 +65,10 @@ struct Launch {
   /// Finds the memory behind the buffers. False if one is bad, which has then been reported.
   bool resolve(extension::Execution& execution);
 
-  /// Accounts for a finished transfer.
+  /// Counts a transfer as finished, and runs the reduction if its last part has arrived.
   void complete(const Transfer& transfer);
 
-  /// Unique on this host.
+  /// Unique among all processes on this machine.
   const uint64_t id;
   const int rank;
   const int ranks;
@@ -73,10 +78,10 @@ struct Launch {
 
   State state = kQueued;
   std::condition_variable ended;
-  extension::Ticket ticket;
-  /// Set while it runs.
+  extension::TaskPtr task;
+  /// Set while the launch runs.
   extension::Execution* execution = nullptr;
-  /// The launches, of any process, that cannot finish before this one does.
+  /// The ids of the launches, in any process, that cannot finish before this one does.
   std::vector<uint64_t> waiters;
 };
 

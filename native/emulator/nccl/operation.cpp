@@ -6,21 +6,21 @@ namespace {
 using library::overlap;
 using library::refuse;
 
-struct TypeFacts {
+struct TypeInfo {
   const char* name;
   size_t size;
 };
 
-constexpr TypeFacts kTypes[ncclNumTypes] = {{"int8", 1},     {"uint8", 1},      {"int32", 4},
-                                            {"uint32", 4},   {"int64", 8},      {"uint64", 8},
-                                            {"float16", 2},  {"float32", 4},    {"float64", 8},
-                                            {"bfloat16", 2}, {"float8e4m3", 1}, {"float8e5m2", 1}};
+constexpr TypeInfo kTypes[ncclNumTypes] = {{"int8", 1},     {"uint8", 1},      {"int32", 4},
+                                           {"uint32", 4},   {"int64", 8},      {"uint64", 8},
+                                           {"float16", 2},  {"float32", 4},    {"float64", 8},
+                                           {"bfloat16", 2}, {"float8e4m3", 1}, {"float8e5m2", 1}};
 constexpr const char* kReductions[ncclNumOps] = {"sum", "prod", "max", "min", "avg"};
 constexpr const char* kNames[] = {"ncclSend",      "ncclRecv",          "ncclAllReduce",
                                   "ncclAllGather", "ncclReduceScatter", "ncclBroadcast"};
 
-// No memory holds this many elements, and no size derived from fewer overflows.
-constexpr size_t kAbsurdCount = size_t{1} << 52;
+// No buffer holds this many elements, and a smaller count cannot overflow a size in bytes.
+constexpr size_t kCountLimit = size_t{1} << 52;
 
 void checkSignature(const Signature& call, int ranks) {
   if (call.type < 0 || call.type >= ncclNumTypes)
@@ -29,17 +29,18 @@ void checkSignature(const Signature& call, int ranks) {
     refuse(ncclInvalidArgument, call.op, " is not a reduction");
   if (call.reduces() && call.type >= ncclFloat8e4m3)
     refuse(ncclInvalidArgument, "the emulator does not reduce 8-bit floats");
-  if (call.other < 0 || call.other >= ranks) {
-    refuse(ncclInvalidArgument, call.isCollective() ? "root " : "peer ", call.other,
+  if (call.peerOrRoot < 0 || call.peerOrRoot >= ranks) {
+    refuse(ncclInvalidArgument, call.isCollective() ? "root " : "peer ", call.peerOrRoot,
            " is not a rank from 0 to ", ranks - 1);
   }
-  if (call.count >= kAbsurdCount)
+  if (call.count >= kCountLimit)
     refuse(ncclInvalidArgument, "the count ", call.count, " is out of bounds");
 }
 
-void measure(Operation& operation, int rank, int ranks) {
+void setBufferSizes(Operation& operation, int rank, int ranks) {
   const Signature& call = operation.call;
-  bool sends = call.kind != Kind::kRecv && (call.kind != Kind::kBroadcast || call.other == rank);
+  bool sends =
+      call.kind != Kind::kRecv && (call.kind != Kind::kBroadcast || call.peerOrRoot == rank);
   if (sends) operation.sendBytes = call.bytes() * (call.kind == Kind::kReduceScatter ? ranks : 1);
   if (call.kind != Kind::kSend)
     operation.receiveBytes = call.bytes() * (call.kind == Kind::kAllGather ? ranks : 1);
@@ -65,7 +66,7 @@ bool isInPlace(const Operation& operation, int rank) {
 }
 
 bool isToSelf(const Operation& operation, Kind kind, int rank) {
-  return operation.call.kind == kind && operation.call.other == rank;
+  return operation.call.kind == kind && operation.call.peerOrRoot == rank;
 }
 
 void checkSelfSends(const std::vector<Operation>& operations, int rank) {
@@ -99,7 +100,7 @@ std::string Signature::describe() const {
   std::string call = library::text(name(), " of ", count, " ", kTypes[type].name);
   if (reduces()) return library::text(call, " by ", kReductions[op]);
   if (kind == Kind::kAllGather) return call;
-  return library::text(call, kind == Kind::kSend ? " to rank " : " from rank ", other);
+  return library::text(call, kind == Kind::kSend ? " to rank " : " from rank ", peerOrRoot);
 }
 
 const char* Signature::differenceFrom(const Signature& peer) const {
@@ -107,23 +108,23 @@ const char* Signature::differenceFrom(const Signature& peer) const {
   if (type != peer.type) return "types";
   if (count != peer.count) return "counts";
   if (op != peer.op) return "reductions";
-  if (isCollective() && other != peer.other) return "roots";
+  if (isCollective() && peerOrRoot != peer.peerOrRoot) return "roots";
   return nullptr;
 }
 
-void checkOperation(Operation& operation, int rank, int ranks, extension::Place home) {
+void checkOperation(Operation& operation, int rank, int ranks, extension::Place communicatorPlace) {
   checkSignature(operation.call, ranks);
-  if (!extension::placeOf(nullptr, home.context))
+  if (!extension::placeOf(nullptr, communicatorPlace.context))
     refuse(ncclUnhandledCudaError, "the communicator has outlived its context");
-  auto place = extension::placeOf(operation.stream, home.context);
+  auto place = extension::placeOf(operation.stream, communicatorPlace.context);
   if (!place)
     refuse(ncclInvalidArgument, "the stream ", operation.stream, " is destroyed or unknown");
-  if (place->device != home.device) {
+  if (place->device != communicatorPlace.device) {
     refuse(ncclInvalidArgument, "the stream is on another device, ", place->device,
-           ", than the communicator's, ", home.device);
+           ", than the communicator's, ", communicatorPlace.device);
   }
   operation.context = place->context;
-  measure(operation, rank, ranks);
+  setBufferSizes(operation, rank, ranks);
   checkBuffer("sendbuff", operation.send, operation.sendBytes, operation.call, *place);
   checkBuffer("recvbuff", operation.receive, operation.receiveBytes, operation.call, *place);
   if (overlap(operation.send, operation.sendBytes, operation.receive, operation.receiveBytes) &&

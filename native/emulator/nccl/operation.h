@@ -1,4 +1,4 @@
-// One communication call, and the rules that it must keep on its own rank.
+// One send, receive or collective call, and the checks that need no other rank.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct Signature {
   ncclDataType_t type;
   ncclRedOp_t op = ncclSum;
   /// The peer of a send or a receive, or the root of a broadcast.
-  int other = 0;
+  int peerOrRoot = 0;
 
   bool isCollective() const { return kind != Kind::kSend && kind != Kind::kRecv; }
   bool reduces() const { return kind == Kind::kAllReduce || kind == Kind::kReduceScatter; }
@@ -27,7 +27,7 @@ struct Signature {
   const char* name() const;
   std::string describe() const;
 
-  /// What differs from a peer's call ("counts"), or null if they match.
+  /// Names the argument that differs from a peer's call, such as "counts". Null if the calls match.
   const char* differenceFrom(const Signature& peer) const;
 };
 
@@ -43,10 +43,11 @@ struct Operation {
   size_t receiveBytes = 0;
 };
 
-/// Refuses bad arguments for `rank` of `ranks`, whose communicator was made at `home`.
-void checkOperation(Operation& operation, int rank, int ranks, extension::Place home);
+/// Refuses bad arguments, and sets the operation's context and sizes. `communicatorPlace` is the
+/// context in which the communicator was created.
+void checkOperation(Operation& operation, int rank, int ranks, extension::Place communicatorPlace);
 
-/// Refuses operations that cannot run together as one communicator's part of a group.
+/// Refuses one communicator's operations in a group if they cannot run together.
 void checkTogether(const std::vector<Operation>& operations, int rank);
 
 }  // namespace emulator::nccl

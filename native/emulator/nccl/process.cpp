@@ -10,10 +10,10 @@ void Process::report(const std::string& fault) {
   extension::report(fault);
 }
 
-void Process::dropUsedInvitations() {
+void Process::dropJoinedSegments() {
   auto used = [](const std::unique_ptr<Segment>& segment) { return segment->everyoneJoined(); };
-  invitations.erase(std::remove_if(invitations.begin(), invitations.end(), used),
-                    invitations.end());
+  pendingSegments.erase(std::remove_if(pendingSegments.begin(), pendingSegments.end(), used),
+                        pendingSegments.end());
 }
 
 Process& process() {

@@ -8,18 +8,20 @@
 namespace emulator::nccl {
 
 struct Process {
-  /// Guards everything in the library. It is taken before the driver's locks, never after.
+  /// The process-wide lock, which guards all of the library's state. Take it before the driver's
+  /// locks, never after.
   std::mutex mutex;
   library::HandleTable<ncclComm_t, Communicator> communicators{
       "NCCL communicator", 0x6cc1000000000000, ncclInvalidArgument};
-  /// The segments of ncclGetUniqueId, kept reachable until every rank has joined.
-  std::vector<std::unique_ptr<Segment>> invitations;
-  /// The segments whose fault has been reported here, since all local ranks see the same one.
+  /// The segments that ncclGetUniqueId created. They stay open until every rank has joined.
+  std::vector<std::unique_ptr<Segment>> pendingSegments;
+  /// The nonces of the segments whose fault this process has reported. All local ranks see the same
+  /// fault, and only the first reports it.
   std::set<uint64_t> reportedFaults;
   std::string lastError;
 
   void report(const std::string& fault);
-  void dropUsedInvitations();
+  void dropJoinedSegments();
 };
 
 /// Never destroyed, because the threads of leaked communicators outlive static destructors.

@@ -40,13 +40,15 @@ std::unique_ptr<Segment> Segment::create() {
   if (getrandom(&id.nonce, sizeof id.nonce, 0) < 0) refuseSystemCall("getrandom");
   id.descriptor = memfd_create(nameOf(id).c_str(), MFD_CLOEXEC);
   if (id.descriptor < 0) refuseSystemCall("memfd_create");
-  if (ftruncate(id.descriptor, sizeof(Shared)) != 0) refuseSystemCall("ftruncate", id.descriptor);
+  if (ftruncate(id.descriptor, sizeof(SegmentData)) != 0)
+    refuseSystemCall("ftruncate", id.descriptor);
   return std::unique_ptr<Segment>(new Segment(id, id.descriptor));
 }
 
 std::unique_ptr<Segment> Segment::open(const SegmentId& id) {
   if (id.magic != kMagic) refuse(ncclInvalidArgument, "the id does not come from ncclGetUniqueId");
-  // The descriptor's number may since have gone to another file, which must not be opened.
+  // The descriptor's number may have been reused for another file, so check its name before opening
+  // it.
   std::string path = text("/proc/", id.process, "/fd/", id.descriptor);
   char target[128] = {};
   if (readlink(path.c_str(), target, sizeof target - 1) < 0 ||
@@ -60,13 +62,14 @@ std::unique_ptr<Segment> Segment::open(const SegmentId& id) {
 }
 
 Segment::Segment(const SegmentId& id, int descriptor) : id_(id), descriptor_(descriptor) {
-  void* address = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  void* address =
+      mmap(nullptr, sizeof(SegmentData), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (address == MAP_FAILED) refuseSystemCall("mmap", descriptor);
-  shared_ = static_cast<Shared*>(address);
+  shared_ = static_cast<SegmentData*>(address);
 }
 
 Segment::~Segment() {
-  munmap(shared_, sizeof(Shared));
+  munmap(shared_, sizeof(SegmentData));
   close(descriptor_);
 }
 
@@ -88,27 +91,27 @@ bool Segment::isAlive(int peer) const {
   return fcntl(descriptor_, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-void Segment::ring(int rank) const {
-  std::atomic<uint32_t>& bell = shared_->members[rank].bell;
-  ++bell;
-  syscall(SYS_futex, &bell, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+void Segment::wake(int rank) const {
+  std::atomic<uint32_t>& wakeups = shared_->members[rank].wakeups;
+  ++wakeups;
+  syscall(SYS_futex, &wakeups, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
-void Segment::ringAll() const {
+void Segment::wakeAll() const {
   for (int rank = 0; rank < kMaxRanks; ++rank) {
-    if (shared_->members[rank].claimed) ring(rank);
+    if (shared_->members[rank].claimed) wake(rank);
   }
 }
 
-void Segment::awaitBell(int rank, uint32_t seen) const {
-  syscall(SYS_futex, &shared_->members[rank].bell, FUTEX_WAIT, seen, nullptr, nullptr, 0);
+void Segment::awaitWakeup(int rank, uint32_t seen) const {
+  syscall(SYS_futex, &shared_->members[rank].wakeups, FUTEX_WAIT, seen, nullptr, nullptr, 0);
 }
 
 void Segment::raiseFault(ncclResult_t error, const std::string& fault) const {
   if (shared_->faultClaimed.exchange(true)) return;
   fault.copy(shared_->faultText, sizeof shared_->faultText - 1);
   shared_->fault = error;
-  ringAll();
+  wakeAll();
 }
 
 }  // namespace emulator::nccl

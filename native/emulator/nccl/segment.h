@@ -1,7 +1,8 @@
-// The memory that the ranks of one communicator share, whether they are threads or processes.
+// A segment is the memory that the ranks of one communicator share, whether they are threads or
+// processes.
 //
-// It is a memfd, which peers open through /proc and which vanishes with its last user, however that
-// user ends. It holds no lock, so a killed rank cannot stall the others by owning one.
+// It is a memfd that peers open through /proc. It disappears when its last user closes it or dies.
+// It contains no mutex, so a rank that is killed cannot block the others.
 #pragma once
 
 #include <atomic>
@@ -16,10 +17,10 @@ constexpr int kMaxRanks = 16;
 constexpr size_t kChunkBytes = 256 << 10;
 constexpr uint32_t kMaxWaiters = 64;
 
-/// Sends and collectives are matched separately, each in its own order.
-enum Lane { kPointToPoint, kCollective, kLanes };
+/// Point-to-point calls and collectives are matched separately, each in their own order of issue.
+enum Traffic { kPointToPoint, kCollective, kTrafficKinds };
 
-/// Where a segment is to be found. This is the content of an ncclUniqueId.
+/// How to find a segment. An ncclUniqueId contains one of these.
 struct SegmentId {
   uint64_t magic;
   uint64_t nonce;
@@ -27,9 +28,9 @@ struct SegmentId {
   int descriptor;
 };
 
-/// What one side of a pipe is running. Only that side writes it.
+/// The transfer that the sender or the receiver of a pipe is running. Only that rank writes it.
 struct PipeEnd {
-  /// How many transfers it has started. The other fields belong to the last.
+  /// How many transfers this end has started. The other fields describe the latest.
   std::atomic<uint64_t> started;
   Signature call;
   /// The launches that cannot finish before this transfer does; see deadlock.h.
@@ -37,7 +38,7 @@ struct PipeEnd {
   uint64_t waiters[kMaxWaiters];
 };
 
-/// Carries one lane's transfers from one rank to another, a chunk at a time.
+/// Carries one kind of traffic from one rank to another, a chunk at a time.
 struct Pipe {
   std::atomic<uint64_t> chunksSent;
   std::atomic<uint64_t> chunksTaken;
@@ -45,8 +46,8 @@ struct Pipe {
   PipeEnd receiver;
 };
 
-/// What a rank brings to a split. Any rank may turn out to lead its colour, so each offers a
-/// segment.
+/// A rank's arguments to ncclCommSplit. Each rank offers a new segment, and each color uses the one
+/// from the rank that becomes its rank 0.
 struct SplitOffer {
   int color;
   int key;
@@ -54,29 +55,31 @@ struct SplitOffer {
 };
 
 struct Member {
-  std::atomic<uint32_t> bell;
+  /// The futex on which the rank's service thread sleeps. Segment::wake() increments it.
+  std::atomic<uint32_t> wakeups;
   std::atomic<bool> claimed;
   std::atomic<bool> joined;
   std::atomic<bool> finalized;
-  /// It has been destroyed or aborted.
+  /// The rank has been destroyed or aborted.
   std::atomic<bool> left;
   uint64_t host;
   int process;
   int device;
-  /// Two for each split: one once `offer` is written, one once everyone's has been read.
+  /// Goes up twice in each split: when `offer` is written, and when this rank has read every rank's
+  /// offer.
   std::atomic<uint64_t> splitSteps;
   SplitOffer offer;
 };
 
-/// All zero at first.
-struct Shared {
+/// The contents of a segment, which start as all zeros.
+struct SegmentData {
   std::atomic<int> ranks;
   std::atomic<bool> faultClaimed;
   std::atomic<ncclResult_t> fault;
   char faultText[1024];
   Member members[kMaxRanks];
-  Pipe pipes[kLanes][kMaxRanks][kMaxRanks];
-  std::byte chunks[kLanes][kMaxRanks][kMaxRanks][kChunkBytes];
+  Pipe pipes[kTrafficKinds][kMaxRanks][kMaxRanks];
+  std::byte chunks[kTrafficKinds][kMaxRanks][kMaxRanks][kChunkBytes];
 };
 
 /// One mapping of a segment. Only the pages that are touched take memory.
@@ -84,7 +87,7 @@ class Segment {
  public:
   static std::unique_ptr<Segment> create();
 
-  /// Needs the Segment that created `id` to be alive.
+  /// Opens an existing segment. The Segment that created `id` must still be alive.
   static std::unique_ptr<Segment> open(const SegmentId& id);
 
   Segment(const Segment&) = delete;
@@ -92,20 +95,20 @@ class Segment {
   ~Segment();
 
   const SegmentId& id() const { return id_; }
-  Shared& shared() const { return *shared_; }
+  SegmentData& shared() const { return *shared_; }
   bool everyoneJoined() const;
 
   /// Marks `rank` as alive until this mapping is dropped or its process ends.
   void markAlive(int rank) const;
   bool isAlive(int peer) const;
 
-  void ring(int rank) const;
-  void ringAll() const;
+  void wake(int rank) const;
+  void wakeAll() const;
 
-  /// Sleeps unless the rank's bell has rung since it read `seen`.
-  void awaitBell(int rank, uint32_t seen) const;
+  /// Sleeps until wake(rank), unless the rank's `wakeups` has already changed from `seen`.
+  void awaitWakeup(int rank, uint32_t seen) const;
 
-  /// Ends the communicator on every rank. The first fault stands.
+  /// Ends the communicator on every rank. Only the first fault is kept.
   void raiseFault(ncclResult_t error, const std::string& fault) const;
 
  private:
@@ -113,7 +116,7 @@ class Segment {
 
   SegmentId id_;
   int descriptor_;
-  Shared* shared_;
+  SegmentData* shared_;
 };
 
 }  // namespace emulator::nccl

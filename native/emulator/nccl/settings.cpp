@@ -31,7 +31,7 @@ int chosenVersion() {
 
 }  // namespace
 
-int actingVersion() {
+int emulatedVersion() {
   static const int version = chosenVersion();
   return version;
 }
@@ -43,7 +43,7 @@ uint64_t hostHash() {
 
 bool ranksMayShareAGpu() {
   static const bool enabled = std::atoi(variable("NCCL_MULTI_RANK_GPU_ENABLE").c_str()) != 0;
-  return enabled && actingVersion() >= 23000;
+  return enabled && emulatedVersion() >= 23000;
 }
 
 void loadNetworkPlugin() {

@@ -1,15 +1,15 @@
-// What the environment chooses. As in NCCL, each variable is read once in a process, at first use.
+// The environment variables. As in NCCL, each is read once in a process, at its first use.
 #pragma once
 
 #include <cstdint>
 
 namespace emulator::nccl {
 
-/// The release that the stand-in acts as, as 10000 * major + 100 * minor + patch. Refuses a bad
+/// The NCCL release to emulate, as 10000 * major + 100 * minor + patch. Refuses a bad
 /// NCCL_EMULATOR_VERSION.
-int actingVersion();
+int emulatedVersion();
 
-/// Equal on ranks that count as being on one host: all of them, unless NCCL_HOSTID differs.
+/// Identifies the rank's host. All ranks are on one host, unless their NCCL_HOSTID differs.
 uint64_t hostHash();
 
 /// Whether ranks of one host may share a GPU, which NCCL_MULTI_RANK_GPU_ENABLE allows from 2.30.

@@ -37,8 +37,9 @@ inline constexpr uint32_t kPoisonWord = 0x01010101u * kPoisonByte;
 
 inline constexpr uint32_t kTrue = ~0u;
 
-// 32 bits for each lane. A 64-bit register is two adjacent rows, the low one first. A narrower
-// register leaves the upper bits unspecified. A predicate is 0 or kTrue.
+// One 32-bit register of a warp, with a value for each lane. A 64-bit register is two adjacent
+// rows, the low half first. In a narrower register the upper bits are unspecified. A predicate is 0
+// or kTrue.
 struct alignas(64) Row {
   uint32_t lanes[kLanes];
 

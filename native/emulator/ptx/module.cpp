@@ -1,4 +1,4 @@
-// The public types' own methods.
+// The methods of Module, Program and Fault.
 #include <algorithm>
 #include <cstring>
 #include <sstream>
@@ -60,7 +60,7 @@ std::string Program::lineText(int line) const {
   std::istringstream words(whole.substr(0, whole.find("//")));
   std::string result;
   for (std::string word; words >> word;) result += (result.empty() ? "" : " ") + word;
-  // A wgmma may name 128 registers.
+  // Shorten a long register list in the report: a wgmma may name 128 registers.
   constexpr size_t kLongestList = 80;
   size_t open = result.find('{'), close = result.find('}', open);
   if (close != std::string::npos && close - open > kLongestList) {

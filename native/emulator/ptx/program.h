@@ -12,11 +12,11 @@
 namespace ptx {
 
 class Warp;
-class Meeting;
+class LaneGroup;
 struct Instruction;
 
-// Where each state space lies among generic addresses. Global and constant addresses are already
-// generic.
+// Shared, local and parameter memory each have a 4 GiB window in the generic address space. Global
+// and constant addresses are generic addresses as they are.
 inline constexpr uint64_t kWindowBytes = uint64_t{1} << 32;
 inline constexpr uint64_t kFirstWindow = uint64_t{1} << 63;
 constexpr uint64_t windowOf(Space space) {
@@ -33,18 +33,18 @@ inline constexpr uint64_t kFunctionWindow = kFirstWindow + 16 * kWindowBytes;
 inline constexpr uint32_t kSharedBase = 1024;
 inline constexpr uint32_t kLocalBase = 1024;
 
-// Names a register or a constant: first by its number in the function, and after allocation by its
-// row in the frame.
+// Identifies a register or a FrameConstant. During decoding it is a number within the function.
+// After register allocation it is an index into the frame's rows.
 using Slot = uint32_t;
 inline constexpr Slot kNoSlot = ~Slot{0};
 
 using Handler = void (*)(Warp&, const Instruction&, Mask active);
-using CollectiveHandler = void (*)(Warp&, const Instruction&, const Meeting&);
+using CollectiveHandler = void (*)(Warp&, const Instruction&, const LaneGroup&);
 
 enum class Flow : uint8_t {
   Plain,
   Aligned,     // needs all 32 lanes at this instruction
-  Collective,  // waits for the lanes that its last operand names
+  Collective,  // waits for the lanes in its member mask, the last operand
   Branch,
   BranchTable,
   Call,
@@ -54,17 +54,19 @@ enum class Flow : uint8_t {
 
 enum class Order : uint8_t { Weak, Volatile, Relaxed, Acquire, Release, AcquireRelease };
 
-// What an instruction is to the registers that a wgmma names. One that only renames or packs
-// values may follow the wgmma.fence, since compilers put it there and ptxas allows for that.
-enum class Role : uint8_t { Ordinary, Renames, Product };
+// How an instruction is checked against the registers of a wgmma. `Renames` is mov and prmt, which
+// only move or pack values. They may come after the wgmma.fence, because compilers put them there
+// and ptxas allows for that.
+enum class Role : uint8_t { Ordinary, Renames, Wgmma };
 
-// A step's access to a register that some wgmma of its function names.
-struct Watch {
+// An instruction's access to a register that some wgmma in the same function uses.
+struct WgmmaUse {
   uint32_t id;
   bool writes;
 };
 
-// An instruction's modifiers. Each family reads those that it set.
+// An instruction's modifiers. A handler reads only the fields that its decoder set, and `variant`
+// and `count` mean something different for each opcode.
 struct Mode {
   Type type = Type::B32;
   Type sourceType = Type::B32;
@@ -83,23 +85,24 @@ struct Mode {
   bool xorSign = false;
 };
 
-// One step for a warp. A PTX instruction decodes to one step, or to a few that pass values in
-// temporary registers.
+// One step that a warp executes. A PTX instruction decodes to one step, or to a few steps that pass
+// values in temporary registers.
 struct Instruction {
   Handler execute = nullptr;
   union {
     Handler wrapped = nullptr;
     CollectiveHandler collective;
   };
-  const Slot* operands = nullptr;  // those written, then those read
+  const Slot* operands = nullptr;  // the destinations, then the sources
   int64_t offset = 0;              // added to the address operand
   Slot guard = kNoSlot;
-  uint32_t target = 0;  // an index into the code, the branch tables or the call sites
-  uint32_t watch = 0;   // an index into the function's watches, whose first is empty
+  uint32_t target = 0;    // an index into the code, the branch tables or the call sites
+  uint32_t wgmmaUse = 0;  // an index into Function::wgmmaUses, or 0 for none
   int line = 0;
-  // Diverged lanes run in ascending rank, which makes them meet again. Lanes that come here to
-  // begin another lap of a loop take lapRank, which is after the loop's body.
-  uint32_t rank = 0, lapRank = 0;
+  // Of a warp's diverged paths, the one with the lowest rank runs first, which makes them
+  // reconverge. Lanes that reach this instruction by a loop's back edge take `backEdgeRank`
+  // instead, which is higher than every rank in the loop's body.
+  uint32_t rank = 0, backEdgeRank = 0;
   uint16_t writes = 0, reads = 0;
   Flow flow = Flow::Plain;
   Role role = Role::Ordinary;
@@ -108,25 +111,27 @@ struct Instruction {
   Mode mode;
 };
 
-// A value that is fixed for the life of a frame. It takes two rows.
-struct Preset {
+// A constant or a variable's address, which does not change during the life of a frame. It takes
+// two rows.
+struct FrameConstant {
   enum class Kind : uint8_t { Constant, GlobalVariable, SharedVariable, FrameOffset };
   Kind kind;
   uint64_t value;
   Slot slot;
 };
 
-// Part of a frame's local memory, which also holds the .param variables of calls.
+// A range of a frame's local memory. The .param variables of calls are in local memory too.
 struct Span {
   uint32_t offset, size;
 };
 
 struct CallSite {
-  std::optional<uint32_t> callee;  // none if the operand gives it
+  std::optional<uint32_t> callee;  // empty for an indirect call
   std::vector<Span> results, arguments;
 };
 
-// A function that the system provides. It gets one lane's local memory for the calling frame.
+// A built-in device function, such as vprintf. `frameMemory` is the calling frame's local memory in
+// this lane.
 using SystemCall = void (*)(Warp&, const Instruction&, int lane, const CallSite&,
                             uint8_t* frameMemory);
 
@@ -135,19 +140,20 @@ struct Function {
   bool isKernel = false;
   SystemCall system = nullptr;
   std::vector<Span> results, arguments;
-  uint32_t localBytes = 0;  // .local variables alone
+  uint32_t localBytes = 0;  // the .local variables only
   uint32_t frameBytes = 0;
 
   std::vector<Instruction> code;  // empty if the function is only declared
   std::vector<Slot> operands;
   std::vector<std::vector<uint32_t>> branchTables;
   std::vector<CallSite> calls;
-  std::vector<Preset> presets;
-  std::vector<std::vector<Watch>> watches;
-  uint32_t watchedRegisters = 0;
-  uint32_t registerRows = 0;  // the presets' rows follow these
+  std::vector<FrameConstant> constants;
+  std::vector<std::vector<WgmmaUse>> wgmmaUses;
+  uint32_t wgmmaRegisterCount = 0;
+  uint32_t registerRows = 0;  // the rows of `constants` follow these
 
-  std::vector<uint32_t> sharedAddresses;  // for a kernel, of each of Program::sharedVariables
+  // In a kernel, the address of each of Program::sharedVariables.
+  std::vector<uint32_t> sharedAddresses;
 };
 
 struct SharedVariable {
@@ -156,7 +162,8 @@ struct SharedVariable {
 };
 
 struct Initializer {
-  // Holds `size` bytes of a variable's address plus the addend, from bit `shift` up.
+  // A place in the initial value that holds a variable's address: `size` bytes of (address +
+  // addend) >> shift.
   struct Relocation {
     uint64_t offset, addend;
     uint32_t variable;
@@ -176,7 +183,7 @@ struct Program {
   std::vector<Initializer> initializers;  // one for each variable
   std::vector<SharedVariable> sharedVariables;
 
-  // Without its comment, and with single spaces.
+  // The text of a PTX line, without its comment and with runs of spaces collapsed.
   std::string lineText(int line) const;
 };
 

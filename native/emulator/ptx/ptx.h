@@ -20,8 +20,8 @@ struct Dim3 {
   uint64_t count() const { return uint64_t{x} * y * z; }
 };
 
-// Text that is not PTX, or that uses what the interpreter or the module's own target lacks. what()
-// names the line.
+// Thrown for text that is not PTX, or that uses a feature which the interpreter or the module's
+// .target lacks. what() names the line.
 class ParseError : public std::runtime_error {
  public:
   ParseError(int line, const std::string& message)
@@ -49,7 +49,8 @@ struct Kernel {
   const Function* body = nullptr;
 };
 
-// A module-scope .global or .const variable. Whoever loads the module gives each one device memory.
+// A module-scope .global or .const variable. The code that loads the module must allocate device
+// memory for it.
 struct Variable {
   std::string name;
   bool constant = false;
@@ -70,7 +71,7 @@ class Module {
 
   int version() const;                // 90 for ".version 9.0"
   int target() const;                 // 80 for ".target sm_80"
-  bool architectureSpecific() const;  // as in sm_90a, which runs on that architecture alone
+  bool architectureSpecific() const;  // true for a target such as sm_90a
   const std::vector<Kernel>& kernels() const;
   const Kernel* findKernel(std::string_view name) const;  // null if there is none
   const std::vector<Variable>& variables() const;
@@ -85,28 +86,29 @@ class Module {
   std::unique_ptr<Program> program_;
 };
 
-// Device addresses from 2^63 up are the interpreter's own: its generic windows onto the other state
-// spaces.
+// The interpreter's access to global memory, which the caller provides. It must not use addresses
+// from 2^63 up: they are the generic windows of the other state spaces.
 class GlobalMemory {
  public:
   struct Range {
     uint64_t base = 0, size = 0;  // size is 0 if the address is invalid
-    uint8_t* host = nullptr;      // where base lies; aligned like base, up to 16 bytes
+    uint8_t* host = nullptr;      // the host address of `base`, aligned like it up to 16 bytes
     bool writable = true;
-    std::string problem;  // why the address is invalid, such as "4 bytes past the end of an
-                          // allocation of 64 bytes"
+    // Why the address is invalid, such as "4 bytes past the end of an allocation of 64 bytes".
+    std::string problem;
   };
 
   virtual ~GlobalMemory() = default;
 
-  // The range that holds the address. It must stay mapped until the run that asked for it returns.
+  // Returns the range that contains the address. Its host memory must stay mapped until ptx::run
+  // returns.
   virtual Range find(uint64_t address) = 0;
 };
 
 struct Launch {
   Dim3 grid, block;
   uint32_t dynamicSharedBytes = 0;
-  std::vector<uint8_t> parameters;          // Kernel::parameterBytes of them
+  std::vector<uint8_t> parameters;          // Kernel::parameterBytes long
   std::vector<uint64_t> variableAddresses;  // one for each of Module::variables()
   int architecture = 80;
   int multiprocessors = 108;
@@ -115,24 +117,29 @@ struct Launch {
 };
 
 enum class FaultKind {
-  IllegalAddress,      // out of bounds, freed or read-only, in any state space
-  MisalignedAddress,   //
-  IllegalInstruction,  // a divergent .aligned instruction, a bad member mask or a bad operand value
-  Race,      // unordered accesses to shared memory, or a touch of what asynchronous work still owns
-  Deadlock,  // a barrier that cannot complete, or spinning that cannot end
-  Trap,      //
-  Assert,    // a failed device-side assert()
-  StackOverflow,  //
+  // Out-of-bounds, freed or read-only memory, in any state space.
+  IllegalAddress,
+  MisalignedAddress,
+  // A divergent .aligned instruction, a bad member mask or a bad operand value.
+  IllegalInstruction,
+  // Unordered accesses to shared memory, or an access to memory or registers that an asynchronous
+  // operation is still using.
+  Race,
+  // A barrier that cannot complete, or a spin loop that cannot end.
+  Deadlock,
+  Trap,
+  Assert,  // a failed device-side assert()
+  StackOverflow,
   Cancelled,
 };
 
-// what() is one line that holds all of the fields.
+// A fault in a kernel. what() is one line with the problem and every field of the site.
 class Fault : public std::runtime_error {
  public:
   struct Site {
     std::string kernel;
     int line = 0;
-    std::string text;  // of that PTX line
+    std::string text;  // the text of that PTX line
     Dim3 block, thread;
   };
 
@@ -145,12 +152,13 @@ class Fault : public std::runtime_error {
 struct Statistics {
   uint64_t warpInstructions = 0;
   uint64_t bankConflicts =
-      0;  // passes over shared memory beyond the fewest that the accesses' widths allow
+      // The extra passes over shared memory that bank conflicts caused.
+      0;
   std::map<int, uint64_t> bankConflictsByLine;
 };
 
-// Runs the whole grid, and throws Fault at the first one. The caller has checked the launch against
-// the device's limits.
+// Runs the whole grid, and throws Fault at the first fault. The caller must have checked the launch
+// against the device's limits.
 Statistics run(const Module& module, const Kernel& kernel, const Launch& launch,
                GlobalMemory& memory);
 

@@ -10,9 +10,9 @@ using emulator::library::Bfloat16;
 using emulator::library::Half;
 using Floats = std::vector<float>;
 
-/// A handle, and the arguments of a 2 x 2 product that a test changes before it calls run().
-struct Product : test::LibraryGpu {
-  Product() : LibraryGpu(0) {
+/// A cuBLAS handle, and the arguments of a 2 x 2 GEMM that a test changes before it calls run().
+struct Gemm : test::LibraryGpu {
+  Gemm() : LibraryGpu(0) {
     CHECK_OK(cublasCreate_v2(&handle));
     CHECK_OK(cublasSetStream_v2(handle, stream));
   }
@@ -37,7 +37,7 @@ struct Product : test::LibraryGpu {
 template <typename In, typename Out, typename Scale = float>
 void checkBatches(cudaDataType inType, cudaDataType outType, cublasComputeType_t compute) {
   constexpr int m = 11, n = 5, k = 7, ld = 13, stride = 150, batches = 3;
-  Product gpu;
+  Gemm gpu;
   std::mt19937 random(1);
   auto fill = [&](auto zero) {
     std::vector<decltype(zero)> values;
@@ -98,57 +98,57 @@ TEST(narrowFloatsRoundToNearestEven) {
 }
 
 TEST(runsLateWithTheScalarsOfTheCallAndIgnoresCWhenBetaIsZero) {
-  Product product;
-  CHECK_OK(product.run());
-  product.alpha = product.beta = 100;
-  CHECK(std::isnan(product.download(product.c, 1, product.newStream())[0]));
-  CHECK_EQ(product.download(product.c, 4), Floats{23, 34, 31, 46});
+  Gemm gemm;
+  CHECK_OK(gemm.run());
+  gemm.alpha = gemm.beta = 100;
+  CHECK(std::isnan(gemm.download(gemm.c, 1, gemm.newStream())[0]));
+  CHECK_EQ(gemm.download(gemm.c, 4), Floats{23, 34, 31, 46});
 }
 
 TEST(anEmptyInnerDimensionOnlyScalesC) {
-  Product product;
-  product.k = 0;
-  product.a = nullptr;
-  product.c = product.upload<float>({1, 2, 3, 4});
-  product.beta = 2;
-  CHECK_OK(product.run());
-  CHECK_EQ(product.download(product.c, 4), Floats{2, 4, 6, 8});
+  Gemm gemm;
+  gemm.k = 0;
+  gemm.a = nullptr;
+  gemm.c = gemm.upload<float>({1, 2, 3, 4});
+  gemm.beta = 2;
+  CHECK_OK(gemm.run());
+  CHECK_EQ(gemm.download(gemm.c, 4), Floats{2, 4, 6, 8});
 }
 
 TEST(tf32ModeLosesPrecision) {
-  Product product;
-  product.a = product.upload<float>({1 + 0x1p-12f, 0, 0, 0});
-  CHECK_OK(product.run());
-  CHECK_EQ(product.download(product.c, 1)[0], 5 + 0x5p-12f);
-  CHECK_OK(cublasSetMathMode(product.handle, CUBLAS_TF32_TENSOR_OP_MATH));
-  CHECK_OK(product.run());
-  CHECK_EQ(product.download(product.c, 1)[0], 5.0f);
-  CHECK_REFUSED(cublasSetMathMode(product.handle, cublasMath_t{77}), CUBLAS_STATUS_INVALID_VALUE,
+  Gemm gemm;
+  gemm.a = gemm.upload<float>({1 + 0x1p-12f, 0, 0, 0});
+  CHECK_OK(gemm.run());
+  CHECK_EQ(gemm.download(gemm.c, 1)[0], 5 + 0x5p-12f);
+  CHECK_OK(cublasSetMathMode(gemm.handle, CUBLAS_TF32_TENSOR_OP_MATH));
+  CHECK_OK(gemm.run());
+  CHECK_EQ(gemm.download(gemm.c, 1)[0], 5.0f);
+  CHECK_REFUSED(cublasSetMathMode(gemm.handle, cublasMath_t{77}), CUBLAS_STATUS_INVALID_VALUE,
                 "math mode");
 }
 
 TEST(refusesBadArguments) {
-  const Product good;
+  const Gemm good;
   auto with = [&](auto change) {
-    Product product = good;
-    change(product);
-    return product.run();
+    Gemm gemm = good;
+    change(gemm);
+    return gemm.run();
   };
   constexpr auto invalid = CUBLAS_STATUS_INVALID_VALUE;
-  CHECK_REFUSED(with([](Product& p) { p.m = -1; }), invalid, "negative");
-  CHECK_REFUSED(with([](Product& p) { p.lda = 1; }), invalid, "leading dimension of A");
-  CHECK_REFUSED(with([](Product& p) { p.ldc = 1; }), invalid, "leading dimension of C");
-  CHECK_REFUSED(with([](Product& p) { p.op = cublasOperation_t{3}; }), invalid, "operation of A");
-  CHECK_REFUSED(with([](Product& p) { p.compute = CUBLAS_COMPUTE_64F; }),
-                CUBLAS_STATUS_NOT_SUPPORTED, "types");
-  CHECK_REFUSED(with([](Product& p) { p.a = static_cast<char*>(p.a) + 2; }), invalid, "misaligned");
-  CHECK_REFUSED(with([](Product& p) { p.lda = 3; }), invalid, "cublasGemmEx: A: ");
-  CHECK_REFUSED(with([](Product& p) { p.c = p.b; }), invalid, "C overlaps B");
-  CHECK_REFUSED(with([](Product& p) { p.free(p.b); }), invalid, "B: ", "freed");
+  CHECK_REFUSED(with([](Gemm& p) { p.m = -1; }), invalid, "negative");
+  CHECK_REFUSED(with([](Gemm& p) { p.lda = 1; }), invalid, "leading dimension of A");
+  CHECK_REFUSED(with([](Gemm& p) { p.ldc = 1; }), invalid, "leading dimension of C");
+  CHECK_REFUSED(with([](Gemm& p) { p.op = cublasOperation_t{3}; }), invalid, "operation of A");
+  CHECK_REFUSED(with([](Gemm& p) { p.compute = CUBLAS_COMPUTE_64F; }), CUBLAS_STATUS_NOT_SUPPORTED,
+                "types");
+  CHECK_REFUSED(with([](Gemm& p) { p.a = static_cast<char*>(p.a) + 2; }), invalid, "misaligned");
+  CHECK_REFUSED(with([](Gemm& p) { p.lda = 3; }), invalid, "cublasGemmEx: A: ");
+  CHECK_REFUSED(with([](Gemm& p) { p.c = p.b; }), invalid, "C overlaps B");
+  CHECK_REFUSED(with([](Gemm& p) { p.free(p.b); }), invalid, "B: ", "freed");
 }
 
 TEST(batchesMayInterleaveButNotOverlap) {
-  Product p;
+  Gemm p;
   auto run = [&](int strideC) {
     return cublasGemmStridedBatchedEx(p.handle, p.op, p.op, 1, 2, 2, &p.alpha, p.a, p.type, 2, 1,
                                       p.b, p.type, 2, 0, &p.beta, p.c, p.type, 2, strideC, 2,
@@ -159,51 +159,51 @@ TEST(batchesMayInterleaveButNotOverlap) {
   CHECK_REFUSED(run(0), CUBLAS_STATUS_INVALID_VALUE, "overlap each other");
 }
 
-TEST(reportsAMatrixFreedUnderAQueuedProduct) {
-  Product product;
-  CHECK_OK(product.run());
-  CUstream other = product.newStream();
-  product.free(product.b, other);
+TEST(reportsAMatrixFreedUnderAQueuedGemm) {
+  Gemm gemm;
+  CHECK_OK(gemm.run());
+  CUstream other = gemm.newStream();
+  gemm.free(gemm.b, other);
   CHECK_OK(cuStreamSynchronize(other));
-  CHECK(cuStreamSynchronize(product.stream) != CUDA_SUCCESS);
+  CHECK(cuStreamSynchronize(gemm.stream) != CUDA_SUCCESS);
   CHECK_REPORT("cublasGemmEx", "freed");
 }
 
 TEST(usesAnAlignedWorkspaceUntilTheStreamIsSet) {
-  Product product;
-  float* workspace = product.upload(Floats(1024));
-  CHECK_REFUSED(cublasSetWorkspace_v2(product.handle, workspace + 4, 256),
-                CUBLAS_STATUS_INVALID_VALUE, "workspace", "256");
-  CHECK_OK(cublasSetWorkspace_v2(product.handle, workspace, 4096));
-  CHECK_OK(product.run());
-  CHECK(std::isnan(product.download(workspace, 1)[0]));
-  product.free(workspace);
-  CHECK_REFUSED(product.run(), CUBLAS_STATUS_INVALID_VALUE, "workspace", "freed");
-  CHECK_OK(cublasSetStream_v2(product.handle, product.stream));
-  CHECK_OK(product.run());
+  Gemm gemm;
+  float* workspace = gemm.upload(Floats(1024));
+  CHECK_REFUSED(cublasSetWorkspace_v2(gemm.handle, workspace + 4, 256), CUBLAS_STATUS_INVALID_VALUE,
+                "workspace", "256");
+  CHECK_OK(cublasSetWorkspace_v2(gemm.handle, workspace, 4096));
+  CHECK_OK(gemm.run());
+  CHECK(std::isnan(gemm.download(workspace, 1)[0]));
+  gemm.free(workspace);
+  CHECK_REFUSED(gemm.run(), CUBLAS_STATUS_INVALID_VALUE, "workspace", "freed");
+  CHECK_OK(cublasSetStream_v2(gemm.handle, gemm.stream));
+  CHECK_OK(gemm.run());
 }
 
 TEST(needsItsOwnContextAndAStreamOfIt) {
-  Product product;
+  Gemm gemm;
   test::LibraryGpu other(1);
-  CHECK_REFUSED(product.run(), CUBLAS_STATUS_EXECUTION_FAILED, "not current");
-  product.use();
-  CHECK_REFUSED(cublasSetStream_v2(product.handle, other.stream), CUBLAS_STATUS_INVALID_VALUE,
+  CHECK_REFUSED(gemm.run(), CUBLAS_STATUS_EXECUTION_FAILED, "not current");
+  gemm.use();
+  CHECK_REFUSED(cublasSetStream_v2(gemm.handle, other.stream), CUBLAS_STATUS_INVALID_VALUE,
                 "another context");
-  CHECK_OK(cuStreamDestroy(product.stream));
-  CHECK_REFUSED(product.run(), CUBLAS_STATUS_EXECUTION_FAILED, "destroyed");
+  CHECK_OK(cuStreamDestroy(gemm.stream));
+  CHECK_REFUSED(gemm.run(), CUBLAS_STATUS_EXECUTION_FAILED, "destroyed");
   CHECK_OK(cuCtxSetCurrent(nullptr));
-  CHECK_REFUSED(cublasCreate_v2(&product.handle), CUBLAS_STATUS_NOT_INITIALIZED, "no context");
+  CHECK_REFUSED(cublasCreate_v2(&gemm.handle), CUBLAS_STATUS_NOT_INITIALIZED, "no context");
 }
 
 TEST(reportsStaleAndLeakedHandles) {
-  Product product;
+  Gemm gemm;
   CHECK_EQ(cuEmulatorCounter("liveHandles"), 1);
-  CHECK_OK(cublasDestroy_v2(product.handle));
+  CHECK_OK(cublasDestroy_v2(gemm.handle));
   CHECK_EQ(cuEmulatorCounter("liveHandles"), 0);
-  CHECK_REFUSED(product.run(), CUBLAS_STATUS_NOT_INITIALIZED, "use after destroy");
-  CHECK_OK(cublasCreate_v2(&product.handle));
+  CHECK_REFUSED(gemm.run(), CUBLAS_STATUS_NOT_INITIALIZED, "use after destroy");
+  CHECK_OK(cublasCreate_v2(&gemm.handle));
   CHECK_OK(cuDevicePrimaryCtxRelease(0));
   CHECK_REPORT("leak", "cuBLAS handle");
-  CHECK_REFUSED(product.run(), CUBLAS_STATUS_NOT_INITIALIZED, "outlived");
+  CHECK_REFUSED(gemm.run(), CUBLAS_STATUS_NOT_INITIALIZED, "outlived");
 }

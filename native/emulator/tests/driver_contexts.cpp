@@ -7,7 +7,7 @@ using namespace fixture;
 namespace {
 
 CUcontext createContext(int device) {
-  // By name, since older headers do not declare this version.
+  // Looked up by name, because older headers do not declare this version.
   auto create = reinterpret_cast<CUresult (*)(CUcontext*, void*, unsigned, CUdevice)>(
       dlsym(RTLD_DEFAULT, "cuCtxCreate_v4"));
   CUcontext context;

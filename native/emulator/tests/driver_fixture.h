@@ -84,7 +84,7 @@ inline void put(CUdeviceptr address, unsigned value, CUstream stream) {
   CHECK_OK(cuMemsetD32Async(address, value, 1, stream));
 }
 
-/// Reads a word behind the stream's work, which runs that work.
+/// Reads a word after the stream's queued work, which makes that work run.
 inline unsigned get(CUdeviceptr address, CUstream stream) {
   unsigned value = 0;
   CHECK_OK(cuMemcpyDtoHAsync(&value, address, sizeof value, stream));
@@ -105,8 +105,8 @@ inline CUfunction kernel(const char* name, CUmodule module = loadKernels()) {
 
 template <typename... Values>
 CUresult launch(CUfunction function, unsigned threads, CUstream stream, Values... values) {
-  void* cells[] = {&values..., nullptr};
-  return cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, stream, cells, nullptr);
+  void* pointers[] = {&values..., nullptr};
+  return cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, stream, pointers, nullptr);
 }
 
 template <typename Condition>

@@ -17,9 +17,9 @@ CUresult load(const std::string& image) {
 CUresult launchShape(CUfunction function, std::vector<unsigned> size, unsigned sharedBytes = 0) {
   CUdeviceptr to = allocate(4096);
   unsigned value = 1;
-  void* cells[] = {&to, &value};
+  void* pointers[] = {&to, &value};
   return cuLaunchKernel(function, size[0], size[1], size[2], size[3], size[4], size[5], sharedBytes,
-                        nullptr, cells, nullptr);
+                        nullptr, pointers, nullptr);
 }
 
 }  // namespace
@@ -176,7 +176,7 @@ TEST(largeSharedMemoryNeedsAnOptInWithinTheArchitecturesLimit) {
   CHECK_EQ(blocks, 6);
 }
 
-TEST(parametersComeAsCellsOrAsOneBuffer) {
+TEST(parametersComeAsKernelParamsOrAsOneBuffer) {
   start();
   CUfunction store = kernel("store");
   struct {
@@ -186,16 +186,16 @@ TEST(parametersComeAsCellsOrAsOneBuffer) {
   size_t size = sizeof packed;
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                    CU_LAUNCH_PARAM_END};
-  void* valuesInPlaceOfCells[] = {reinterpret_cast<void*>(packed.to), &packed.value};
-  auto launchWith = [&](void** cells, void** more) {
-    return cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, nullptr, cells, more);
+  void* valuesInPlaceOfPointers[] = {reinterpret_cast<void*>(packed.to), &packed.value};
+  auto launchWith = [&](void** pointers, void** more) {
+    return cuLaunchKernel(store, 1, 1, 1, 1, 1, 1, 0, nullptr, pointers, more);
   };
   CHECK_OK(launchWith(nullptr, extra));
   packed.value = 6;
   CHECK_EQ(get(packed.to, nullptr), 5);
   constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
-  CHECK_MISUSE(launchWith(valuesInPlaceOfCells, extra), kRefused, "not both");
-  CHECK_MISUSE(launchWith(valuesInPlaceOfCells, nullptr), kRefused, "kernelParams[0]");
+  CHECK_MISUSE(launchWith(valuesInPlaceOfPointers, extra), kRefused, "not both");
+  CHECK_MISUSE(launchWith(valuesInPlaceOfPointers, nullptr), kRefused, "kernelParams[0]");
   CHECK_MISUSE(launchWith(nullptr, nullptr), kRefused, "has parameters");
   size = 8;
   CHECK_MISUSE(launchWith(nullptr, extra), kRefused, "12 bytes of parameters");
@@ -213,7 +213,7 @@ TEST(imagesThatCannotRunAreRefused) {
   CHECK_MISUSE(load("hello"), CUDA_ERROR_INVALID_IMAGE, "neither");
   CHECK_MISUSE(load("\177ELF"), CUDA_ERROR_NO_BINARY_FOR_GPU, "cubin", "--no-compress");
   std::string damaged = test::fatbin("driver_kernels");
-  damaged[30] = 1;  // in the first entry's size
+  damaged[30] = 1;  // in the first entry's payload size
   CHECK_MISUSE(load(damaged), CUDA_ERROR_INVALID_IMAGE, "damaged");
 }
 

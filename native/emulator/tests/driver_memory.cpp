@@ -229,8 +229,8 @@ TEST(pointerQueriesTellDeviceHostAndUnknownMemoryApart) {
   auto ask = [&](CUdeviceptr address) {
     int type, device;
     size_t size;
-    void* cells[] = {&type, &device, &size};
-    CHECK_OK(cuPointerGetAttributes(3, asked, cells, address));
+    void* pointers[] = {&type, &device, &size};
+    CHECK_OK(cuPointerGetAttributes(3, asked, pointers, address));
     return std::vector<int>{type, device, static_cast<int>(size)};
   };
   CUdeviceptr words = allocate(16);
@@ -257,9 +257,9 @@ TEST(theRangeAttributesGiveWhatIsReservedAndNotWhatIsMapped) {
   CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MAPPED};
   size_t size;
   unsigned mapped;
-  void* cells[] = {&size, &mapped};
+  void* pointers[] = {&size, &mapped};
   for (size_t part = 0; part < 3; ++part) {
-    CHECK_OK(cuPointerGetAttributes(2, asked, cells, base + part * kPart));
+    CHECK_OK(cuPointerGetAttributes(2, asked, pointers, base + part * kPart));
     CHECK_EQ(size, 3 * kPart);
     CHECK_EQ(mapped, part == 1);
   }

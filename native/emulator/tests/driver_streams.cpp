@@ -4,17 +4,17 @@ using namespace fixture;
 
 namespace {
 
-// Work that waits for a peer, who arrives when the test says so.
+// Work that waits for a peer as an NCCL operation does, until the test sets `peerArrived`.
 struct Exchange {
   std::atomic<bool> started{false}, peerArrived{false};
-  extension::Ticket ticket;
+  extension::TaskPtr task;
 
   Exchange(CUcontext context, const std::vector<CUstream>& streams) {
     auto run = [this](extension::Execution& execution) {
       started = true;
       spinUntil([&] { return peerArrived || execution.cancelled(); });
     };
-    CHECK_OK(extension::enqueue(context, streams, {"an exchange", run, true}, &ticket));
+    CHECK_OK(extension::enqueue(context, streams, {"an exchange", run, true}, &task));
   }
 };
 
@@ -57,7 +57,7 @@ TEST(aMissingEventShowsEvenWhenTheWholeContextIsAwaited) {
   }
 }
 
-TEST(aWaitCoversOnlyTheRecordOfItsTime) {
+TEST(aWaitCoversOnlyTheLatestRecordBeforeIt) {
   start();
   CUstream producer = newStream(), consumer = newStream();
   CUdeviceptr word = allocate();
@@ -155,10 +155,10 @@ TEST(elapsedTimeNeedsFinishedTimedEvents) {
                "DISABLE_TIMING");
 }
 
-TEST(aLongBacklogStartsUnasked) {
+TEST(aLongBacklogStartsWithoutAWait) {
   CUcontext context = start();
   CUstream stream = newStream();
-  extension::Ticket first;
+  extension::TaskPtr first;
   CHECK_OK(extension::enqueue(context, {stream}, {"first", nullptr}, &first));
   for (int i = 0; i < 10000; ++i) CHECK_OK(cuMemFreeAsync(allocateIn(stream), stream));
   spinUntil([&] { return extension::finished(first); });
@@ -183,10 +183,10 @@ TEST(workThatWaitsOnAPeerHoldsUpOnlyItsOwnStreams) {
   CUcontext context = start();
   CUstream first = newStream(), second = newStream(), other = newStream();
   Exchange exchange(context, {first, second});
-  extension::Ticket behind;
+  extension::TaskPtr behind;
   CHECK_OK(extension::enqueue(context, {second}, {"behind", nullptr}, &behind));
-  CHECK(extension::dependsOn(behind, exchange.ticket));
-  CHECK(!extension::dependsOn(exchange.ticket, behind));
+  CHECK(extension::dependsOn(behind, exchange.task));
+  CHECK(!extension::dependsOn(exchange.task, behind));
   extension::demand(behind);
   spinUntil([&] { return exchange.started.load(); });
   for (int i = 0; i < 3; ++i) CHECK_EQ(cuStreamQuery(second), CUDA_ERROR_NOT_READY);
@@ -208,7 +208,7 @@ TEST(anAllocationWaitsForAnotherDevicesExchange) {
     exchange.peerArrived = true;
   });
   allocate();
-  CHECK(extension::finished(exchange.ticket));
+  CHECK(extension::finished(exchange.task));
   peer.join();
 }
 
@@ -221,7 +221,7 @@ TEST(aLateRankThatAllocatesFirstDeadlocks) {
   CUdeviceptr address;
   CHECK_MISUSE(cuMemAlloc(&address, 4), CUDA_ERROR_LAUNCH_TIMEOUT, "cuMemAlloc", "deadlock",
                "an exchange (device 0)");
-  CHECK_EQ(extension::wait(exchange.ticket, "wait"), CUDA_ERROR_LAUNCH_TIMEOUT);
+  CHECK_EQ(extension::wait(exchange.task, "wait"), CUDA_ERROR_LAUNCH_TIMEOUT);
   CHECK_OK(cuMemAlloc(&address, 4));
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kRows = 5, kColumns = 36, kBoxRows = 8;
 
-// A matrix of 32-bit words.
+// The arguments of cuTensorMapEncodeTiled for a matrix of 32-bit words.
 struct Arguments {
   CUtensorMapDataType type = CU_TENSOR_MAP_DATA_TYPE_UINT32;
   cuuint32_t rank = 2;
@@ -29,7 +29,7 @@ struct Arguments {
   }
 };
 
-// Loads the box at (4, -1), copies it out as it lies, and adds it to the matrix at (8, 3).
+// Loads the box at (4, -1), copies it to `out` still swizzled, and adds it to the matrix at (8, 3).
 const std::string kKernel = R"(.version 8.4
 .target sm_90a
 .address_size 64
@@ -56,12 +56,13 @@ void startHopper() {
 CUresult run(const std::string& text, CUtensorMap& map, CUdeviceptr out) {
   CUmodule module;
   CHECK_OK(cuModuleLoadData(&module, text.c_str()));
-  void* cells[] = {&map, &out};
-  CHECK_OK(cuLaunchKernel(kernel("boxes", module), 1, 1, 1, 1, 1, 1, 0, nullptr, cells, nullptr));
+  void* pointers[] = {&map, &out};
+  CHECK_OK(
+      cuLaunchKernel(kernel("boxes", module), 1, 1, 1, 1, 1, 1, 0, nullptr, pointers, nullptr));
   return cuCtxSynchronize();
 }
 
-// Each fault ruins its context, so each gets a new one.
+// A fault leaves a sticky error in its context, so each check uses a new context.
 void checkFaultOf(const std::string& text, std::function<void(Arguments&)> change, CUresult status,
                   const std::string& report) {
   startHopper();
@@ -124,8 +125,8 @@ TEST(eachRuleOfAMapIsChecked) {
   check([](auto& a) { a.swizzle = CU_TENSOR_MAP_SWIZZLE_64B; }, "the swizzle's 64");
   check([](auto& a) { a.steps[1] = 9; }, "elementStrides[1] is 9");
   check([](auto& a) { a.fill = CUtensorMapFloatOOBfill(1); }, "float type");
-  auto* askew = reinterpret_cast<CUtensorMap*>(reinterpret_cast<char*>(maps) + 32);
-  CHECK_MISUSE(Arguments().encode(askew), CUDA_ERROR_INVALID_VALUE, "multiple of 64");
+  auto* misaligned = reinterpret_cast<CUtensorMap*>(reinterpret_cast<char*>(maps) + 32);
+  CHECK_MISUSE(Arguments().encode(misaligned), CUDA_ERROR_INVALID_VALUE, "multiple of 64");
 }
 
 TEST(anOlderGpuHasNoMapsAndLoadsNoHopperCode) {

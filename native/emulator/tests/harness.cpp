@@ -14,7 +14,7 @@
 namespace test {
 namespace {
 
-constexpr unsigned kSecondsForACase = 120;
+constexpr unsigned kSecondsPerCase = 120;
 
 std::string runningName;
 std::vector<std::string> runningArguments;
@@ -25,7 +25,7 @@ std::map<std::string, void (*)()>& cases() {
 }
 
 int runHere() {
-  alarm(kSecondsForACase);
+  alarm(kSecondsPerCase);
   setenv("CUDA_EMULATOR_ARCH", "sm_80", 1);
   setenv("CUDA_EMULATOR_DEVICES", "8", 1);
   try {

@@ -1,10 +1,12 @@
 // The test harness of the stand-ins. Each case runs in a process of its own, on eight sm_80 devices
 // unless it calls setenv before cuInit. A case fails if it leaves a report that it did not take.
 //
-//   run                  every case
-//   run PREFIX...        the cases whose names, FILE.CASE, start so
-//   run FILE.CASE ARG... that case, in this process
-//   run --list
+// The case TEST(name) in tests/FOLDER/FILE.cpp is called FOLDER_FILE.name.
+//
+//   run              runs every case
+//   run PREFIX...    runs the cases whose names start with a prefix
+//   run CASE ARG...  runs one case, in this process
+//   run --list       prints the names
 #pragma once
 
 #include <sstream>
@@ -42,7 +44,7 @@ const std::string& name();
 /// What followed the case's name on the command line.
 const std::vector<std::string>& arguments();
 
-/// The contents of NAME.fatbin, which the build makes from NAME.cu in this folder.
+/// The contents of NAME.fatbin, which the build compiles from NAME.cu in this folder.
 std::string fatbin(const std::string& name);
 
 bool add(const char* file, const char* name, void (*body)());

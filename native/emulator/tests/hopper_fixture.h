@@ -1,12 +1,13 @@
-// Kernels for sm_90a, and faults planted in them by changing one statement.
+// Kernels for sm_90a, and a way to inject a fault into one by changing a statement.
 #pragma once
 
 #include "ptx_fixture.h"
 
 namespace test {
 
-/// As PtxKernel, with 16 KiB of shared memory. %bar is an address at its end, and %first is true in
-/// thread 0. A line `WAIT parity;` polls the mbarrier at %bar.
+/// Like PtxKernel, with 16 KiB of shared memory. %bar is the address of its last 8 bytes, and
+/// %first is true in thread 0. The line `WAIT 0;` or `WAIT 1;` polls the mbarrier at %bar for that
+/// parity.
 inline PtxKernel hopperKernel(std::string body, uint32_t threads) {
   for (size_t at; (at = body.find("WAIT ")) != std::string::npos;) {
     body.replace(at, 7,
@@ -23,7 +24,8 @@ inline PtxKernel hopperKernel(std::string body, uint32_t threads) {
   return kernel;
 }
 
-/// Checks that the kernel's run faults so, with a report that holds each of the parts.
+/// Checks that running the kernel gives a fault of this kind, whose report contains each of the
+/// parts.
 inline void checkFault(PtxKernel kernel, ptx::FaultKind kind,
                        std::initializer_list<std::string> parts) {
   try {
@@ -35,8 +37,8 @@ inline void checkFault(PtxKernel kernel, ptx::FaultKind kind,
   fail(__FILE__, __LINE__, "nothing was reported in\n" + kernel.text());
 }
 
-/// A kernel that passes, until a part of it is changed.
-struct SoundKernel {
+/// A kernel that runs without a fault. with() and without() check that, and return a changed copy.
+struct PassingKernel {
   std::string body;
   uint32_t threads;
 

@@ -11,7 +11,7 @@ extern "C" long long cuEmulatorCounter(const char* name);
 
 namespace test {
 
-/// A context with a stream. Each member makes the context current, and leaves it so.
+/// A context with a stream. Every method makes the context current, and leaves it current.
 class LibraryGpu {
  public:
   explicit LibraryGpu(int device) {

@@ -4,7 +4,8 @@ using namespace test;
 
 namespace {
 
-/// Issues `calls` on each rank, and checks that one rank's wait ends all of them with error 5.
+/// Issues `calls` on each rank, and checks that synchronizing rank 0 ends the communicator on every
+/// rank with ncclInvalidUsage.
 void checkLateFault(int count, const char* report, const std::function<void(Rank&)>& calls) {
   auto ranks = connect(count);
   for (Rank& rank : ranks) calls(rank);

@@ -16,7 +16,7 @@ ncclResult_t initTwoOnOneGpu() {
     setenv("NCCL_HOSTID", std::to_string(rank.index).c_str(), 1);
     CHECK_EQ(ncclCommInitRankConfig(&rank.comm, 2, id, rank.index, &config), ncclInProgress);
   }
-  return settle(ranks[0].comm);
+  return pollUntilDone(ranks[0].comm);
 }
 
 }  // namespace
@@ -52,8 +52,8 @@ TEST(aNonBlockingInitIsInProgressUntilThePeerComes) {
   CHECK_REFUSED(first.sum(first.buffer, 1), ncclInvalidArgument, "in progress");
   Rank second(1);
   CHECK_EQ(ncclCommInitRankConfig(&second.comm, 2, id, 1, &config), ncclInProgress);
-  CHECK_OK(settle(first.comm));
-  CHECK_OK(settle(second.comm));
+  CHECK_OK(pollUntilDone(first.comm));
+  CHECK_OK(pollUntilDone(second.comm));
 }
 
 TEST(aNonBlockingCallReachesTheStreamOnlyOncePolled) {
@@ -63,7 +63,7 @@ TEST(aNonBlockingCallReachesTheStreamOnlyOncePolled) {
     CHECK_EQ(stateOf(rank.comm), ncclInProgress);
     CHECK_EQ(rank.download(rank.buffer, 1)[0], rank.index + 1);
     CHECK_REFUSED(rank.sum(rank.buffer, 1), ncclInvalidArgument, "in progress");
-    CHECK_OK(settle(rank.comm));
+    CHECK_OK(pollUntilDone(rank.comm));
   }
   for (Rank& rank : ranks) CHECK_EQ(rank.download(rank.buffer, 1)[0], 3);
 }
@@ -75,10 +75,10 @@ TEST(aNonBlockingSplitClaimsSuccessAndWritesItsHandleLater) {
   for (Rank& rank : ranks) {
     CHECK_EQ(stateOf(rank.comm), ncclInProgress);
     CHECK(children[rank.index] == nullptr);
-    CHECK_OK(settle(rank.comm));
+    CHECK_OK(pollUntilDone(rank.comm));
     CHECK(children[rank.index] != nullptr);
     CHECK_EQ(rank.sum(rank.buffer, 1, children[rank.index]), ncclInProgress);
-    CHECK_OK(settle(children[rank.index]));
+    CHECK_OK(pollUntilDone(children[rank.index]));
   }
   CHECK_EQ(ranks[0].download(ranks[0].buffer, 1)[0], 3);
 }
@@ -88,7 +88,7 @@ TEST(threadsFinalizeAndDestroyWithoutWaitingForEachOther) {
   for (Rank& rank : ranks) {
     CHECK_EQ(ncclCommFinalize(rank.comm), ncclInProgress);
     CHECK_REFUSED(ncclCommDestroy(rank.comm), ncclInvalidArgument, "in progress");
-    CHECK_OK(settle(rank.comm));
+    CHECK_OK(pollUntilDone(rank.comm));
     CHECK_REFUSED(rank.sum(rank.buffer, 1), ncclInvalidArgument, "use after finalize");
     CHECK_OK(ncclCommDestroy(rank.comm));
     CHECK_REFUSED(rank.sum(rank.buffer, 1), ncclInvalidArgument, "use after destroy");
@@ -148,7 +148,7 @@ TEST(threadsCannotShareAGpuBefore230) {
   CHECK_REFUSED(initTwoOnOneGpu(), ncclInvalidUsage, "duplicate GPU");
 }
 
-TEST(threadsCannotShareAGpuUnasked) {
+TEST(threadsCannotShareAGpuByDefault) {
   setenv("NCCL_EMULATOR_VERSION", "2.30.7", 1);
   CHECK_REFUSED(initTwoOnOneGpu(), ncclInvalidUsage, "duplicate GPU");
 }

@@ -13,8 +13,8 @@ namespace {
 
 int ownIndex() { return arguments().empty() ? 0 : std::stoi(arguments()[0]); }
 
-/// Joins a communicator of processes. The case's own process is rank 0, and starts the others,
-/// which run the same case.
+/// One rank of a communicator of processes. The test case's own process is rank 0. It starts the
+/// other processes, which run the same case.
 struct ProcessRank : Rank {
   explicit ProcessRank(int ranks, int device = ownIndex(), ncclResult_t expected = ncclSuccess)
       : Rank(ownIndex(), device) {
@@ -117,7 +117,7 @@ TEST(destroyWaitsForTheOtherProcessesOfItsHostAndFinalizeDoesNot) {
     CHECK_OK(ncclCommDestroy(rank.comm));
     destroyed = true;
   });
-  for (int i = 0; i < 50; ++i, nap()) CHECK(!destroyed);
+  for (int i = 0; i < 50; ++i, sleepOneMillisecond()) CHECK(!destroyed);
   kill(rank.peers[0], SIGKILL);
   destroyer.join();
   rank.awaitPeers(SIGKILL);

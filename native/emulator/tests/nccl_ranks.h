@@ -43,19 +43,20 @@ inline ncclResult_t stateOf(ncclComm_t comm) {
   return state;
 }
 
-inline void nap() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+inline void sleepOneMillisecond() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
 
-/// Polls for as long as the state is `passing`.
-inline ncclResult_t settle(ncclComm_t comm, ncclResult_t passing = ncclInProgress) {
-  for (;; nap()) {
+/// Polls ncclCommGetAsyncError until the state is no longer `passing`, and returns the new state.
+inline ncclResult_t pollUntilDone(ncclComm_t comm, ncclResult_t passing = ncclInProgress) {
+  for (;; sleepOneMillisecond()) {
     if (ncclResult_t state = stateOf(comm); state != passing) return state;
   }
 }
 
-/// Checks that a stream stays busy, although it is asked again and again.
+/// Checks that a rank's stream stays busy through 30 queries.
 inline void checkStuck(const Rank& rank) {
   rank.use();
-  for (int i = 0; i < 30; ++i, nap()) CHECK_EQ(cuStreamQuery(rank.stream), CUDA_ERROR_NOT_READY);
+  for (int i = 0; i < 30; ++i, sleepOneMillisecond())
+    CHECK_EQ(cuStreamQuery(rank.stream), CUDA_ERROR_NOT_READY);
 }
 
 /// Ranks on devices 0 and up, initialised in one group.
@@ -69,7 +70,7 @@ inline std::vector<Rank> connect(int count, bool blocking = true) {
   for (int index = 0; index < count; ++index)
     CHECK_OK(ncclCommInitRankConfig(&ranks.emplace_back(index).comm, count, id, index, &config));
   CHECK_EQ(ncclGroupEnd(), blocking ? ncclSuccess : ncclInProgress);
-  for (Rank& rank : ranks) CHECK_OK(settle(rank.comm));
+  for (Rank& rank : ranks) CHECK_OK(pollUntilDone(rank.comm));
   return ranks;
 }
 
@@ -87,7 +88,7 @@ inline void onThreads(int count, const std::function<void(Rank&)>& body) {
   for (std::thread& thread : threads) thread.join();
 }
 
-/// Exchanges a distinct block of `count` with each of `ranks`, and checks what arrives.
+/// Exchanges `count` distinct integers with each of `ranks` ranks, and checks what arrives.
 inline void checkAllToAll(const Rank& rank, int ranks, int count) {
   Ints sent, expected;
   for (int peer = 0; peer < ranks; ++peer) {

@@ -7,7 +7,7 @@ namespace {
 
 void actAs(const char* version) { setenv("NCCL_EMULATOR_VERSION", version, 1); }
 
-/// A non-blocking rank whose init has been polled to its end, and no more.
+/// A non-blocking rank whose init has been polled until it completed, with no other call since.
 Rank polledRank() { return connect(1, false)[0]; }
 
 void retireJob(const Rank& rank) {

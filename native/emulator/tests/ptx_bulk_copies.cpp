@@ -6,12 +6,12 @@
 using ptx::FaultKind;
 using test::checkFault;
 using test::hopperKernel;
-using test::SoundKernel;
+using test::PassingKernel;
 
 namespace {
 
 // Loads 512 bytes in two halves, doubles them, stores them further on, and loads again.
-const SoundKernel kRoundTrip{R"(
+const PassingKernel kRoundTrip{R"(
   @%first mbarrier.init.shared.b64 [%bar], 1;
   bar.sync 0;
   @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 512;
@@ -31,10 +31,10 @@ const SoundKernel kRoundTrip{R"(
   @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 16;
   @%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%g+16], 16, [%bar];
   WAIT 1;)",
-                             128};
+                               128};
 
 // Warp 0 writes and arrives, and warp 1 waits and reads.
-const SoundKernel kHandOver{R"(
+const PassingKernel kHandOver{R"(
   @%first mbarrier.init.shared.b64 [%bar], 32;
   bar.sync 0;
   setp.lt.u32 %p1, %t, 32;
@@ -45,7 +45,7 @@ const SoundKernel kHandOver{R"(
   writer:
   st.shared.u32 [%st], %t;
   mbarrier.arrive.shared.b64 _, [%bar];)",
-                            64};
+                              64};
 
 }  // namespace
 
@@ -61,7 +61,7 @@ TEST(aLoadOwnsItsDestinationUntilTheWait) {
              {"ld.shared", "async-proxy write", "no wait for its mbarrier"});
 }
 
-TEST(onePollIsNoWait) {
+TEST(aSinglePollDoesNotCompleteALoad) {
   checkFault(kRoundTrip.with("WAIT 0;", "mbarrier.try_wait.parity.shared.b64 %p1, [%bar], 0;"),
              FaultKind::Race, {"ld.shared", "no wait for its mbarrier"});
 }

@@ -38,7 +38,7 @@ TEST(reconvergesHoweverTheCodeIsLaidOut) {
              everyLane);
 }
 
-TEST(lanesThatContinueWaitForTheRestOfTheLap) {
+TEST(lanesThatContinueWaitForTheRestOfTheIteration) {
   checkLanes(R"(
     mov.u32 %r0, -1; mov.u32 %r1, 0;
     LOOP: activemask.b32 %r2; and.b32 %r0, %r0, %r2;

@@ -1,4 +1,4 @@
-// Each kind of fault other than a race, planted in a kernel that passes once it is mended.
+// Each kind of fault other than a race, injected into a kernel that passes without the change.
 #include "ptx_fixture.h"
 
 using ptx::FaultKind;
@@ -6,9 +6,10 @@ using test::PtxKernel;
 
 namespace {
 
-// Puts `good` and then `bad` in the place of "?". The report must be at the line that holds `at`.
-std::string plant(FaultKind kind, const std::string& body, const std::string& good,
-                  const std::string& bad, const std::string& at, uint32_t threads = 32) {
+// Runs the body with "?" replaced by `good`, which must pass, and then by `bad`, which must fault
+// at the line that contains `at`. Returns the report.
+std::string injectFault(FaultKind kind, const std::string& body, const std::string& good,
+                        const std::string& bad, const std::string& at, uint32_t threads = 32) {
   PtxKernel(test::replaced(body, "?", good), threads).run();
   return PtxKernel(test::replaced(body, "?", bad), threads).fault(kind, at);
 }
@@ -24,17 +25,18 @@ uint64_t conflicts(const std::string& access, int stride) {
 
 TEST(reportsAccessesOutOfBoundsInEverySpace) {
   const FaultKind kind = FaultKind::IllegalAddress;
-  CHECK_CONTAINS(plant(kind, "st.global.u32 [%gt+?], 1;", "16256", "16260", "st.global"),
+  CHECK_CONTAINS(injectFault(kind, "st.global.u32 [%gt+?], 1;", "16256", "16260", "st.global"),
                  "it was freed", "thread (31,0,0)");
-  CHECK_CONTAINS(plant(kind, "ld.shared.u32 %r1, [%s+?];", "4092", "4096", "ld.shared"),
+  CHECK_CONTAINS(injectFault(kind, "ld.shared.u32 %r1, [%s+?];", "4092", "4096", "ld.shared"),
                  "out-of-bounds read", "offset 4096 in a space of 4096");
-  plant(kind, "ld.shared.u32 %r1, [%s+?];", "0", "-4", "ld.shared");
-  plant(kind, "cvta.shared.u64 %d1, memory; ld.u32 %r1, [%d1+?];", "4092", "4096", "ld.u32");
-  plant(kind, ".local .b32 a[4]; st.local.u32 [a+?], 1;", "12", "16", "st.local");
-  plant(kind, "ld.param.u32 %r1, [data+?];", "4", "8", "ld.param.u32");
-  plant(kind, "cvta.param.u64 %d1, data; ?;", "ld.u32 %r1, [%d1]", "st.u32 [%d1], 1", "st.u32");
-  plant(kind, "cp.async.ca.shared.global [%st], [%g+16384], 4, ?;", "0", "1", "cp.async");
-  plant(kind, "ldmatrix.sync.aligned.m8n8.x1.b16 {%r1}, [?];", "memory", "%g", "ldmatrix");
+  injectFault(kind, "ld.shared.u32 %r1, [%s+?];", "0", "-4", "ld.shared");
+  injectFault(kind, "cvta.shared.u64 %d1, memory; ld.u32 %r1, [%d1+?];", "4092", "4096", "ld.u32");
+  injectFault(kind, ".local .b32 a[4]; st.local.u32 [a+?], 1;", "12", "16", "st.local");
+  injectFault(kind, "ld.param.u32 %r1, [data+?];", "4", "8", "ld.param.u32");
+  injectFault(kind, "cvta.param.u64 %d1, data; ?;", "ld.u32 %r1, [%d1]", "st.u32 [%d1], 1",
+              "st.u32");
+  injectFault(kind, "cp.async.ca.shared.global [%st], [%g+16384], 4, ?;", "0", "1", "cp.async");
+  injectFault(kind, "ldmatrix.sync.aligned.m8n8.x1.b16 {%r1}, [?];", "memory", "%g", "ldmatrix");
 }
 
 TEST(reportsAnAccessThatStraddlesTheEnd) {
@@ -49,9 +51,10 @@ TEST(reportsMisalignedAccesses) {
         "cp.async.cg.shared.global [%s+?], [%g], 16;",
         "cp.async.cg.shared.global [%s], [%g+?], 16;",
         "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [%s+?];"}) {
-    plant(FaultKind::MisalignedAddress, access, "16", "8", access.substr(0, 9));
+    injectFault(FaultKind::MisalignedAddress, access, "16", "8", access.substr(0, 9));
   }
-  plant(FaultKind::MisalignedAddress, "red.global.add.u32 [%g+?], 1;", "4", "2", "red.global");
+  injectFault(FaultKind::MisalignedAddress, "red.global.add.u32 [%g+?], 1;", "4", "2",
+              "red.global");
 }
 
 TEST(freshRegistersAndMemoryHoldNaNInEveryBlock) {
@@ -73,7 +76,7 @@ TEST(reportsDivergentAlignedInstructions) {
         "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r1, %r2}, {%t, %t}, {%t}, {%t, %t};"}) {
     for (std::string way : {"@%p1 " + aligned, "@!%p1 ret;\n" + aligned,
                             "@!%p1 bra SKIP;\n" + aligned + "\nSKIP: bar.sync 0;"}) {
-      CHECK_CONTAINS(plant(kind, some + way, "32", "20", aligned), "divergent .aligned");
+      CHECK_CONTAINS(injectFault(kind, some + way, "32", "20", aligned), "divergent .aligned");
     }
   }
   std::string twoPlaces = some + "@%p1 bra OTHER;\n BARRIER 0; ret;\n OTHER: BARRIER 00;";
@@ -87,41 +90,44 @@ TEST(reportsDivergentAlignedInstructions) {
 
 TEST(reportsBadMemberMasks) {
   const FaultKind kind = FaultKind::IllegalInstruction;
-  CHECK_CONTAINS(plant(kind, "shfl.sync.idx.b32 %r1, %t, 0, 31, ?;", "-1", "0xFFFF", "shfl"),
+  CHECK_CONTAINS(injectFault(kind, "shfl.sync.idx.b32 %r1, %t, 0, 31, ?;", "-1", "0xFFFF", "shfl"),
                  "bad member mask", "thread (16,0,0)");
-  CHECK_CONTAINS(plant(kind, R"(
+  CHECK_CONTAINS(injectFault(kind, R"(
     setp.lt.u32 %p1, %t, 16;
     @%p1 vote.sync.any.pred %p2, %p1, ?;
     bar.sync 0;)",
-                       "0xFFFF", "0x1FFFF", "vote"),
+                             "0xFFFF", "0x1FFFF", "vote"),
                  "bad member mask", "cannot come");
 }
 
 TEST(reportsBadOperandValues) {
   const FaultKind kind = FaultKind::IllegalInstruction;
-  plant(kind, "mov.u32 %r1, ?; bar.sync %r1;", "15", "16", "bar.sync");
-  plant(kind, "mov.u32 %r1, ?; bar.sync 0, %r1;", "32", "31", "bar.sync");
-  plant(kind, "mov.u32 %r1, ?; cp.async.ca.shared.global [%st], [%g], 4, %r1;", "4", "5",
-        "cp.async");
-  plant(kind, "mov.u32 %r1, ?; L: .branchtargets A; brx.idx %r1, L; A: ret;", "0", "1", "brx");
+  injectFault(kind, "mov.u32 %r1, ?; bar.sync %r1;", "15", "16", "bar.sync");
+  injectFault(kind, "mov.u32 %r1, ?; bar.sync 0, %r1;", "32", "31", "bar.sync");
+  injectFault(kind, "mov.u32 %r1, ?; cp.async.ca.shared.global [%st], [%g], 4, %r1;", "4", "5",
+              "cp.async");
+  injectFault(kind, "mov.u32 %r1, ?; L: .branchtargets A; brx.idx %r1, L; A: ret;", "0", "1",
+              "brx");
 }
 
 TEST(reportsBarriersThatCannotComplete) {
-  CHECK_CONTAINS(plant(FaultKind::Deadlock, "bar.sync 3, ?;", "64", "96", "bar.sync", 64),
+  CHECK_CONTAINS(injectFault(FaultKind::Deadlock, "bar.sync 3, ?;", "64", "96", "bar.sync", 64),
                  "barrier 3", "64 of its 96 threads");
-  plant(FaultKind::Deadlock, "shr.u32 %r1, %t, ?; bar.sync %r1;", "6", "5", "bar.sync", 64);
+  injectFault(FaultKind::Deadlock, "shr.u32 %r1, %t, ?; bar.sync %r1;", "6", "5", "bar.sync", 64);
 }
 
 TEST(reportsSpinningThatCannotEnd) {
   const std::string poll = "ld.volatile.global.u32 %r1, [%g]; setp.ne.u32 %p1, %r1, ?;\n";
   for (std::string more : {"", "bar.sync 0;", "nanosleep.u32 100;", "st.shared.u32 [%st], %r1;"}) {
-    plant(FaultKind::Deadlock, "SPIN:" + poll + more + "@%p1 bra SPIN;", "0", "1", "bra SPIN", 96);
+    injectFault(FaultKind::Deadlock, "SPIN:" + poll + more + "@%p1 bra SPIN;", "0", "1", "bra SPIN",
+                96);
   }
-  plant(FaultKind::Deadlock, "setp.eq.u32 %p1, %t, ?;\n SPIN: @%p1 bra SPIN;\n bar.sync 0;", "99",
-        "40", "bra SPIN", 64);
-  CHECK_CONTAINS(plant(FaultKind::Deadlock, "SPIN: add.u32 %r2, %r2, 1;" + poll + "@%p1 bra SPIN;",
-                       "0", "1", "bra SPIN", 1),
-                 "a million times");
+  injectFault(FaultKind::Deadlock, "setp.eq.u32 %p1, %t, ?;\n SPIN: @%p1 bra SPIN;\n bar.sync 0;",
+              "99", "40", "bra SPIN", 64);
+  CHECK_CONTAINS(
+      injectFault(FaultKind::Deadlock, "SPIN: add.u32 %r2, %r2, 1;" + poll + "@%p1 bra SPIN;", "0",
+                  "1", "bra SPIN", 1),
+      "a million times");
 }
 
 TEST(reportsAGridBarrierOverMoreBlocksThanFit) {
@@ -136,7 +142,7 @@ TEST(reportsAGridBarrierOverMoreBlocksThanFit) {
 }
 
 TEST(reportsTrapsAndRunawayRecursion) {
-  plant(FaultKind::Trap, "setp.eq.u32 %p1, %t, ?; @%p1 trap;", "32", "31", "trap");
+  injectFault(FaultKind::Trap, "setp.eq.u32 %p1, %t, ?; @%p1 trap;", "32", "31", "trap");
   PtxKernel kernel("call again;");
   kernel.declarations = ".func again() { call.uni again; ret; }";
   kernel.fault(FaultKind::StackOverflow, "call.uni again");

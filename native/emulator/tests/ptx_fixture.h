@@ -23,8 +23,9 @@ inline std::string replaced(std::string text, const std::string& part, const std
   return text.replace(at, part.size(), with);
 }
 
-/// A kernel around a body of PTX. The body finds its thread in %t and its block in %b, global
-/// memory at %g, 4 KiB of shared memory at %s, and its own word of each at %gt and %st.
+// A kernel around a body of PTX. In the body, %t is the thread's index and %b the block's. %g
+// points to global memory and %s to 4 KiB of shared memory. %gt and %st point to the thread's own
+// word in each.
 class PtxKernel : ptx::GlobalMemory {
  public:
   static constexpr uint64_t kBase = 0x7000'0000'0000;
@@ -53,7 +54,7 @@ class PtxKernel : ptx::GlobalMemory {
     auto module = ptx::Module::parse(text());
     launch.parameters.resize(sizeof kBase);
     std::memcpy(launch.parameters.data(), &kBase, sizeof kBase);
-    // Variables lie in the second half of the memory.
+    // The module's variables go in the second half of `words`.
     launch.variableAddresses.clear();
     for (size_t i = 0; i < module->variables().size(); ++i) {
       launch.variableAddresses.push_back(kBase + 2 * words.size() + 256 * i);
@@ -65,7 +66,8 @@ class PtxKernel : ptx::GlobalMemory {
     return ptx::run(*module, *module->findKernel("probe"), launch, *this);
   }
 
-  /// Checks that the kernel faults so, at a line that holds `at`, and returns the report.
+  // Checks that the kernel gives a fault of this kind at the line that contains `at`, and returns
+  // the report.
   std::string fault(ptx::FaultKind kind, const std::string& at) {
     try {
       run();
@@ -97,8 +99,9 @@ class PtxKernel : ptx::GlobalMemory {
   std::string body_;
 };
 
-/// Runs statements on each row of three values, and returns one value for each. They read %h1,
-/// %r1 or %d1 and so on, by width, and leave their result in %h0, %r0 or %d0.
+// Runs the statements once for each row of three values, and returns one result for each row. The
+// statements read the values from %h1 to %h3, %r1 to %r3 or %d1 to %d3 (16, 32 or 64 bits), and
+// write the result to %h0, %r0 or %d0.
 inline std::vector<uint64_t> evaluate(const std::string& statements,
                                       const std::vector<std::array<uint64_t, 3>>& rows) {
   PtxKernel kernel(R"(
@@ -120,7 +123,7 @@ inline std::vector<uint64_t> evaluate(const std::string& statements,
   return results;
 }
 
-/// Checks the statements against a function of three 64-bit values.
+// Checks the statements against a function of three 64-bit values.
 template <typename Expected>
 void checkAgainst(const std::string& statements, const std::vector<std::array<uint64_t, 3>>& rows,
                   Expected expected) {
@@ -136,7 +139,7 @@ void checkAgainst(const std::string& statements, const std::vector<std::array<ui
   }
 }
 
-/// One worked example: the result, and then the sources.
+// One worked example: the result, and then the sources.
 struct Example {
   const char* statements;
   uint64_t result, a = 0, b = 0, c = 0;

@@ -15,7 +15,9 @@ namespace {
 struct Narrow {
   std::string name;
   int fractionBits, bias;
-  std::vector<double> values;  // by their bits, up to the power of two that stands for infinity
+  // Every non-negative value, indexed by its bits. Infinity's entry is the power of two after the
+  // largest finite value.
+  std::vector<double> values;
 
   Narrow(const char* name, int fractionBits)
       : name(name), fractionBits(fractionBits), bias((1 << (14 - fractionBits)) - 1) {
@@ -71,7 +73,7 @@ TEST(halvesWidenExactlyAndComputeWithOneRounding) {
       all.push_back({bits | bits << 15, 0, 0});
     checkAgainst("cvt.f32." + type.name + " %r0, %h1", all,
                  [&](uint16_t a, auto...) { return float(type.valueOf(a)); });
-    // Near enough in size that the reference's sums are exact.
+    // The exponents are close enough that the reference's sums are exact.
     auto next = [&] {
       return uint64_t{type.round(std::ldexp(int(random()), -25 - int(random() % 14)), 'n')};
     };

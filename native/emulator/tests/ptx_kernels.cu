@@ -1,4 +1,5 @@
-// Ordinary CUDA C++, for what nvcc makes of it. ptx_compiled.cpp runs these.
+// Ordinary CUDA C++, to test the interpreter on the PTX that nvcc generates. ptx/compiled.cpp runs
+// these kernels.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 

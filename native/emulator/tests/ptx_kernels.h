@@ -1,4 +1,5 @@
-// What ptx_kernels.cu shares with the host, which compiles it with its own mathematics library.
+// The code that ptx_kernels.cu shares with the host. The host compiles it against its own math
+// library, for the expected values.
 #pragma once
 
 #include <math.h>

@@ -69,7 +69,7 @@ void checkProduct(int depth, const std::string& type, const std::string& sumType
 
 }  // namespace
 
-TEST(productsMatchAPlainLoopInEveryShape) {
+TEST(mmaMatchesAPlainLoopInEveryShape) {
   for (int depth : {8, 16}) {
     checkProduct(depth, "f16", "f16");
     checkProduct(depth, "f16", "f32");

@@ -1,4 +1,4 @@
-// Each case plants a race in shared memory by taking one statement out of a sound kernel.
+// Each case creates a race in shared memory by removing one statement from a correct kernel.
 #include "ptx_fixture.h"
 
 using ptx::FaultKind;

@@ -4,7 +4,7 @@
 using ptx::FaultKind;
 using test::checkFault;
 using test::hopperKernel;
-using test::SoundKernel;
+using test::PassingKernel;
 
 namespace {
 
@@ -14,8 +14,9 @@ const std::string kFromRegisters =
     "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f4,%f5,%f6,%f7}, {%r4,%r4,%r4,%r4}, %d1, "
     "1, 1, 1, 0;";
 
-// Fills 2 KiB with ones. One product sums 16 ones, and another adds 16 twos to 1.
-const SoundKernel kProducts{R"(
+// Fills 2 KiB of shared memory with ones. The first wgmma sums 16 ones, and the second adds 16 twos
+// to 1.
+const PassingKernel kWgmma{R"(
   mov.b32 %r1, 0x3C003C00; mad.lo.u32 %r2, %t, 16, %s;
   st.shared.v4.b32 [%r2], {%r1, %r1, %r1, %r1};
   fence.proxy.async.shared::cta;
@@ -35,7 +36,7 @@ const SoundKernel kProducts{R"(
   st.global.f32 [%gt+512], %f7;
   bar.sync 1;
   st.shared.u32 [%r2], 0;)",
-                            128};
+                           128};
 
 test::PtxKernel withRegisters(const std::string& tuning, int keep, int take) {
   auto kernel = hopperKernel(
@@ -61,10 +62,10 @@ void checkRefused(test::PtxKernel kernel, const std::string& part) {
 
 }  // namespace
 
-TEST(productsReplaceAddToOrSubtractFromTheirSums) {
-  auto kernel = hopperKernel(kProducts.body, 128);
+TEST(wgmmaReplacesAddsToOrSubtractsFromItsAccumulators) {
+  auto kernel = hopperKernel(kWgmma.body, 128);
   kernel.run();
-  auto negated = kProducts.with("1, 1, 1, 0;", "1, -1, 1, 0;");
+  auto negated = kWgmma.with("1, 1, 1, 0;", "1, -1, 1, 0;");
   negated.run();
   for (int i = 0; i < 128; ++i) {
     CHECK_EQ(test::bitsAs<float>(kernel.words[i]), 16.f);
@@ -73,74 +74,73 @@ TEST(productsReplaceAddToOrSubtractFromTheirSums) {
   }
 }
 
-TEST(aProductOwnsItsSumsUntilTheWaitThatCoversIt) {
-  checkFault(kProducts.without("wgmma.wait_group.sync.aligned 1;"), FaultKind::Race,
+TEST(aWgmmaOwnsItsAccumulatorsUntilTheWaitThatCoversIt) {
+  checkFault(kWgmma.without("wgmma.wait_group.sync.aligned 1;"), FaultKind::Race,
              {"reads a register that is still owned by the wgmma", "%f3;"});
-  checkFault(kProducts.without("wgmma.wait_group.sync.aligned 0;"), FaultKind::Race, {"%f7;"});
-  checkFault(kProducts.without("wgmma.commit_group.sync.aligned; // second"), FaultKind::Race,
+  checkFault(kWgmma.without("wgmma.wait_group.sync.aligned 0;"), FaultKind::Race, {"%f7;"});
+  checkFault(kWgmma.without("wgmma.commit_group.sync.aligned; // second"), FaultKind::Race,
              {"still owned", "%f3;"});
-  checkFault(kProducts.with("st.global.f32 [%gt], %f3;", "mov.f32 %f4, %f3;"), FaultKind::Race,
+  checkFault(kWgmma.with("st.global.f32 [%gt], %f3;", "mov.f32 %f4, %f3;"), FaultKind::Race,
              {"writes a register that is still owned"});
 }
 
-TEST(aProductOwnsItsRegistersOfA) {
-  checkFault(kProducts.with("st.global.f32 [%gt], %f3;", "add.u32 %r4, %r1, 1;"), FaultKind::Race,
+TEST(aWgmmaOwnsItsRegistersOfA) {
+  checkFault(kWgmma.with("st.global.f32 [%gt], %f3;", "add.u32 %r4, %r1, 1;"), FaultKind::Race,
              {"writes a register that is still owned"});
-  checkFault(kProducts.with("{%r4,%r4,", "{%f0,%r4,"), FaultKind::Race,
+  checkFault(kWgmma.with("{%r4,%r4,", "{%f0,%r4,"), FaultKind::Race,
              {"this wgmma names a register that is still owned"});
 }
 
-TEST(onlyProductsOfOneShapeShareSums) {
-  kProducts.with(kFromShared, kFromShared + kFromShared).run();
+TEST(onlyWgmmasOfOneShapeShareAccumulators) {
+  kWgmma.with(kFromShared, kFromShared + kFromShared).run();
   checkFault(
-      kProducts.with(kFromShared,
-                     kFromShared + "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 "
+      kWgmma.with(kFromShared, kFromShared +
+                                   "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 "
                                    "{%f0,%f1,%f2,%f3,%f8,%f9,%f10,%f11}, %d1, %d1, 0, 1, 1, 0, 0;"),
       FaultKind::Race, {"one shape"});
 }
 
-TEST(aProductNeedsAFenceAfterOtherAccessesToItsRegisters) {
-  checkFault(kProducts.without("wgmma.fence.sync.aligned; // first"), FaultKind::Race,
+TEST(aWgmmaNeedsAFenceAfterOtherAccessesToItsRegisters) {
+  checkFault(kWgmma.without("wgmma.fence.sync.aligned; // first"), FaultKind::Race,
              {"first wgmma needs a wgmma.fence"});
-  checkFault(kProducts.without("wgmma.fence.sync.aligned; // second"), FaultKind::Race,
+  checkFault(kWgmma.without("wgmma.fence.sync.aligned; // second"), FaultKind::Race,
              {"add.f16x2", "a wgmma.fence must lie between"});
 }
 
 TEST(operandsInSharedMemoryNeedAProxyFenceAndBothBarriers) {
-  checkFault(kProducts.without("fence.proxy.async.shared::cta;"), FaultKind::Race,
+  checkFault(kWgmma.without("fence.proxy.async.shared::cta;"), FaultKind::Race,
              {"st.shared.v4", "wgmma", "no fence.proxy.async"});
-  checkFault(kProducts.without("bar.sync 0;"), FaultKind::Race, {"st.shared.v4", "wgmma"});
-  checkFault(kProducts.without("bar.sync 1;"), FaultKind::Race, {"st.shared.u32", "wgmma"});
-  checkFault(kProducts.with("st.global.f32 [%gt], %f3;", "bar.sync 2; st.shared.u32 [%s], 0;"),
+  checkFault(kWgmma.without("bar.sync 0;"), FaultKind::Race, {"st.shared.v4", "wgmma"});
+  checkFault(kWgmma.without("bar.sync 1;"), FaultKind::Race, {"st.shared.u32", "wgmma"});
+  checkFault(kWgmma.with("st.global.f32 [%gt], %f3;", "bar.sync 2; st.shared.u32 [%s], 0;"),
              FaultKind::Race, {"async-proxy read", "not waited for"});
 }
 
-TEST(aBlockMustNotEndWithAProductInFlight) {
-  checkFault(kProducts.with("st.global.f32 [%gt], %f3;", "ret;"), FaultKind::Race, {"in flight"});
+TEST(aBlockMustNotEndWithAWgmmaInFlight) {
+  checkFault(kWgmma.with("st.global.f32 [%gt], %f3;", "ret;"), FaultKind::Race, {"in flight"});
 }
 
 TEST(aWholeWarpgroupMustAgree) {
-  checkFault(hopperKernel(kProducts.body, 96), FaultKind::IllegalInstruction, {"whole warpgroup"});
-  checkFault(kProducts.with("bar.sync 0;", "bar.sync 0; setp.ge.u32 %p1, %t, 96; @%p1 ret;"),
+  checkFault(hopperKernel(kWgmma.body, 96), FaultKind::IllegalInstruction, {"whole warpgroup"});
+  checkFault(kWgmma.with("bar.sync 0;", "bar.sync 0; setp.ge.u32 %p1, %t, 96; @%p1 ret;"),
              FaultKind::IllegalInstruction, {"divergent warpgroup", "warps 0 and 3"});
-  checkFault(kProducts.with("shr.u32 %r3, %s, 4;", "shr.u32 %r3, %r2, 4;"),
+  checkFault(kWgmma.with("shr.u32 %r3, %s, 4;", "shr.u32 %r3, %r2, 4;"),
              FaultKind::IllegalInstruction, {"different matrix descriptors"});
-  checkFault(kProducts.with("%d1, %d1, 0,", "%d1, %d1, %first,"), FaultKind::IllegalInstruction,
+  checkFault(kWgmma.with("%d1, %d1, 0,", "%d1, %d1, %first,"), FaultKind::IllegalInstruction,
              {"scale-d"});
 }
 
 TEST(aDescriptorMustStayInSharedMemory) {
-  checkFault(kProducts.with("0x1000080000", "0x40000080000"), FaultKind::IllegalAddress,
-             {"shared"});
-  checkFault(kProducts.with("0x1000080000", "0x2001000080000"), FaultKind::IllegalInstruction,
+  checkFault(kWgmma.with("0x1000080000", "0x40000080000"), FaultKind::IllegalAddress, {"shared"});
+  checkFault(kWgmma.with("0x1000080000", "0x2001000080000"), FaultKind::IllegalInstruction,
              {"base offset"});
 }
 
 TEST(whatIsNotEmulatedFailsToLoad) {
-  checkRefused(kProducts.with("m64n8k16.f32.f16.f16", "m64n8k8.f32.tf32.tf32"), "m64nNk16");
-  checkRefused(kProducts.with("m64n8k16", "m64n12k16"), "m64nNk16");
+  checkRefused(kWgmma.with("m64n8k16.f32.f16.f16", "m64n8k8.f32.tf32.tf32"), "m64nNk16");
+  checkRefused(kWgmma.with("m64n8k16", "m64n12k16"), "m64nNk16");
   checkRefused(withRegisters(".maxnreg 168", 20, 232), "24 to 256");
-  auto portable = hopperKernel(kProducts.body, 128);
+  auto portable = hopperKernel(kWgmma.body, 128);
   portable.target = "sm_90";
   checkRefused(portable, "sm_90a");
 }
@@ -165,26 +165,26 @@ TEST(setmaxnregNeedsALimitAndTheRightDirection) {
 }
 
 TEST(stmatrixWritesForTheWholeWarp) {
-  const SoundKernel sound{R"(
+  const PassingKernel passing{R"(
     mad.lo.u32 %r1, %t, 16, %s;
     stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%t};
     bar.warp.sync -1;
     ld.shared.u32 %r2, [%st];
     st.global.u32 [%gt], %r2;)",
-                          32};
-  auto kernel = hopperKernel(sound.body, 32);
+                              32};
+  auto kernel = hopperKernel(passing.body, 32);
   kernel.run();
   for (uint32_t i = 0; i < 32; ++i) CHECK_EQ(kernel.words[i], i);
-  checkFault(sound.without("bar.warp.sync -1;"), FaultKind::Race, {"stmatrix"});
+  checkFault(passing.without("bar.warp.sync -1;"), FaultKind::Race, {"stmatrix"});
 }
 
 TEST(aWarpComesToANamedBarrierOnceInARound) {
-  const SoundKernel sound{R"(
+  const PassingKernel passing{R"(
     setp.lt.u32 %p1, %t, 32;
     @%p1 bar.arrive 1, 64;
     @!%p1 bar.sync 1, 64;)",
-                          64};
-  checkFault(sound.with("@!%p1 bar.sync", "bar.sync"), FaultKind::IllegalInstruction,
+                              64};
+  checkFault(passing.with("@!%p1 bar.sync", "bar.sync"), FaultKind::IllegalInstruction,
              {"barrier 1 a second time"});
-  checkFault(sound.without("@%p1 bar.arrive 1, 64;"), FaultKind::Deadlock, {"32 of its 64"});
+  checkFault(passing.without("@%p1 bar.arrive 1, 64;"), FaultKind::Deadlock, {"32 of its 64"});
 }

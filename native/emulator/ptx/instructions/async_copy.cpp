@@ -1,4 +1,4 @@
-// cp.async and its groups.
+// cp.async, with commit_group, wait_group and wait_all.
 #include "../run/grid.h"
 #include "../run/memory.h"
 #include "lanewise.h"
@@ -8,14 +8,15 @@
 namespace ptx {
 namespace {
 
-// The operands are the destination, the source, the source's offset and its size. The mode's count
-// is the copy's size.
+// The operands are the destination, the source, the source's offset and src-size. `mode.count` is
+// cp-size.
 //
-// The bytes are copied at the wait. They are also copied now, which no thread can see without being
-// reported, so that the race detector can tell whether two copies to one place agree.
+// The bytes are copied at the wait. They are also copied here, so that the race detector can tell
+// whether two copies to one address write the same value. No thread can observe this early copy,
+// because reading the destination before the wait is a fault.
 void issue(Warp& warp, const Instruction& in, Mask active) {
   const uint8_t size = in.mode.count;
-  Places places = locate(warp, in, active, Addresses(warp, in, 0), size, Use::Write);
+  HostAddresses located = locate(warp, in, active, Addresses(warp, in, 0), size, Use::Write);
   uint8_t* shared = warp.block.shared.data();
   for (int lane : Lanes(active)) {
     uint64_t address = readWide(&warp.row(in, 1), lane) + readWide(&warp.row(in, 2), lane);
@@ -25,7 +26,7 @@ void issue(Warp& warp, const Instruction& in, Mask active) {
                  "the source size " + std::to_string(sourceSize) + " exceeds the copy's " +
                      std::to_string(size));
     }
-    AsyncCopies::Copy copy{nullptr, uint32_t(places.host[lane] - shared), size,
+    AsyncCopies::Copy copy{nullptr, uint32_t(located.host[lane] - shared), size,
                            uint8_t(sourceSize)};
     if (sourceSize > 0) {
       checkAlignment(warp, in, lane, address, size);
@@ -33,7 +34,8 @@ void issue(Warp& warp, const Instruction& in, Mask active) {
     }
     bool changed = copy.writeTo(shared);
     warp.grid.changes += changed;
-    touchShared(warp, in, laneBit(lane), places.host[lane], size, AccessKind::AsyncWrite, !changed);
+    recordSharedAccess(warp, in, laneBit(lane), located.host[lane], size, AccessKind::AsyncWrite,
+                       !changed);
     warp.copies.issue(lane, copy);
   }
 }
@@ -48,7 +50,7 @@ void decodeCopy(Decoder& d) {
   sourceMode.space = takeSpace(d);
   d.require(mode.space == Space::Shared && sourceMode.space == Space::Global,
             "this needs .shared.global");
-  size_t hints = takeLevel2Hints(d);
+  size_t hints = takeL2Hints(d);
   d.operandCount(3 + hints, 4 + hints);
   uint64_t size = d.immediate(2);
   d.require(size == 16 || (!levelTwoOnly && (size == 4 || size == 8)),

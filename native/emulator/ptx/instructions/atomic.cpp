@@ -8,31 +8,32 @@
 namespace ptx {
 namespace {
 
-// The operands are each element of d, the address, each element of b, and c. The mode's count is 0
-// for red, which does not read for its thread.
+// The operands are each element of d, the address, each element of b, and c. `mode.count` is 1 for
+// atom and 0 for red, which does not count as a read by its thread.
 void update(Warp& warp, const Instruction& in, Mask active) {
   const uint32_t size = bytesOf(in.mode.type);
   const bool wide = size == 8;
   Addresses addresses(warp, in, in.writes);
-  Places places = locate(warp, in, active, addresses, size * in.writes, Use::Atomic);
+  HostAddresses located = locate(warp, in, active, addresses, size * in.writes, Use::Atomic);
   if (in.mode.count && !isFloat(in.mode.type)) warp.notePoll(in, addresses[firstLane(active)]);
   const Order order = in.mode.order;
   HappensBefore& before = warp.block.order;
   for (int lane : Lanes(active)) {
-    bool shared = places.shared & laneBit(lane);
+    bool shared = located.shared & laneBit(lane);
     uint64_t values[4], c = readValue(&warp.row(in, 2 * in.writes + 1), lane, wide);
     for (int i = 0; i < in.writes; ++i)
       values[i] = readValue(&warp.row(in, in.writes + 1 + i), lane, wide) & lowBits(8 * size);
     for (int i = 0; i < in.writes; ++i) {
-      uint8_t* location = places.host[lane] + i * size;
+      uint8_t* location = located.host[lane] + i * size;
       auto [old, next] = updateAtomically(in.mode, shared, location, values[i], c);
       warp.grid.changes += next != old;
       writeValue(&warp.row(in, i), lane, wide, old);
       if (in.mode.count)
         before.observe(warp.index, lane, location,
                        order == Order::Acquire || order == Order::AcquireRelease);
-      if (shared) touchShared(warp, in, laneBit(lane), location, size, AccessKind::StrongWrite);
-      if (in.mode.variant != kSwapIfEqual || old == values[i])
+      if (shared)
+        recordSharedAccess(warp, in, laneBit(lane), location, size, AccessKind::StrongWrite);
+      if (in.mode.variant != kCompareAndSwap || old == values[i])
         before.publish(warp.index, lane, location, order >= Order::Release);
     }
   }
@@ -40,7 +41,7 @@ void update(Warp& warp, const Instruction& in, Mask active) {
 
 TypeSet typesFor(int operation) {
   switch (operation) {
-    case kSwapIfEqual:
+    case kCompareAndSwap:
       return kBits;
     case kAdd:
       return kFloats | kHalves | TypeSet{Type::U32, Type::S32, Type::U64};
@@ -68,7 +69,7 @@ void decodeAtomic(Decoder& d) {
       "atomics work on global and shared memory only");
   mode.variant =
       d.requiredChoice({"and", "or", "xor", "exch", "cas", "add", "inc", "dec", "min", "max"});
-  d.require(returns || (mode.variant != kExchange && mode.variant != kSwapIfEqual),
+  d.require(returns || (mode.variant != kExchange && mode.variant != kCompareAndSwap),
             "only atom can exchange");
   Type type = mode.type = d.type(typesFor(mode.variant));
   if (kHalves.has(type)) d.requiredChoice({"noftz"});
@@ -82,8 +83,8 @@ void decodeAtomic(Decoder& d) {
         "a vector needs .add on floats of up to 32 bits, in global memory");
   }
 
-  size_t first = returns, values = mode.variant == kSwapIfEqual ? 2 : 1;
-  d.operandCount(first + 1 + values + takeLevel2Hints(d));
+  size_t first = returns, values = mode.variant == kCompareAndSwap ? 2 : 1;
+  d.operandCount(first + 1 + values + takeL2Hints(d));
   Address address = d.address(first, mode);
   std::vector<Slot> reads{address.base}, results;
   for (const Operand& element : d.elements(d.operand(first + 1), length))

@@ -106,7 +106,8 @@ uint32_t findNthSet(uint32_t mask, uint32_t base, int32_t offset) {
 }
 
 uint32_t permute(const Mode& mode, uint32_t a, uint32_t b, uint32_t selectors) {
-  // What the two low bits of the selector stand for in .f4e, .b4e, .rc8, .ecl, .ecr and .rc16.
+  // The byte selectors of the modes .f4e, .b4e, .rc8, .ecl, .ecr and .rc16, by the two low bits of
+  // operand c.
   static constexpr uint16_t kPatterns[6][4] = {
       {0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
       {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},
@@ -157,9 +158,9 @@ void decodeLookUpTable(Decoder& d) {
 
 void decodeShiftLeft(Decoder& d) {
   Type type = d.type(kBits);
-  d.emitSimple(
-      bitsOf(type) == 64 ? lanewise<shiftLeft<uint64_t>> : widest<lanewise<shiftLeft<uint32_t>>>(),
-      type, {type, kWord});
+  d.emitSimple(bitsOf(type) == 64 ? lanewise<shiftLeft<uint64_t>>
+                                  : withWidestSimd<lanewise<shiftLeft<uint32_t>>>(),
+               type, {type, kWord});
 }
 
 void decodeShiftRight(Decoder& d) {

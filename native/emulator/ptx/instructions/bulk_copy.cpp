@@ -1,4 +1,5 @@
-// cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map, and their groups.
+// cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map, and their commit_group and
+// wait_group.
 #include "../run/memory.h"
 #include "../run/reduction.h"
 #include "../run/tensor_boxes.h"
@@ -9,8 +10,8 @@
 namespace ptx {
 namespace {
 
-// The operands. After them comes a size, or a coordinate for each of the mode's count of
-// dimensions. The mode's variant is a reduction's operation.
+// The positions of the operands. At kExtent is the size in bytes or, with a tensor map, the first
+// of `mode.count` coordinates. `mode.variant` is a reduction's operation.
 constexpr int kShared = 0, kGlobalOrMap = 1, kMbarrier = 2, kExtent = 3;
 
 enum class Direction { Load, Store, Reduce };
@@ -53,7 +54,7 @@ void issue(Warp& warp, const Instruction& in, Mask active) {
       chunks = chunksOfRange(warp, in, lane, use);
     } else {
       TensorBox box(warp, in, lane, readWide(&warp.row(in, kGlobalOrMap), lane), in.mode.count);
-      std::array<int32_t, TensorMap::kMostRank> corner{};
+      std::array<int32_t, TensorMap::kMaxRank> corner{};
       for (int i = 0; i < in.mode.count; ++i) corner[i] = warp.row(in, kExtent + i)[lane];
       chunks = box.chunksAt(corner, warp.row(in, kShared)[lane], use);
       if (reduction) reduction->type = box.type();
@@ -78,8 +79,9 @@ T displace(T address, T offset) {
   return address + offset;
 }
 
-// A step has room for one offset only, so these are added beforehand.
-Slot wholeAddress(Decoder& d, const Operand& operand, Space space) {
+// Emits a step that adds an address operand's offset to its base. A bulk copy has up to three
+// addresses, but an Instruction has only one `offset`.
+Slot addressWithOffset(Decoder& d, const Operand& operand, Space space) {
   Mode mode;
   mode.space = space;
   Address address = d.address(operand, mode);
@@ -121,9 +123,9 @@ void decodeCopy(Decoder& d) {
     extents = {d.operand(2)};
   }
   std::vector<Slot> reads{
-      wholeAddress(d, d.operand(loads ? 0 : 1), Space::Shared),
-      wholeAddress(d, global, tensor ? Space::Generic : Space::Global),
-      loads ? wholeAddress(d, d.operand(mbarrier), Space::Shared) : d.constant(0)};
+      addressWithOffset(d, d.operand(loads ? 0 : 1), Space::Shared),
+      addressWithOffset(d, global, tensor ? Space::Generic : Space::Global),
+      loads ? addressWithOffset(d, d.operand(mbarrier), Space::Shared) : d.constant(0)};
   for (const Operand& extent : extents) reads.push_back(d.source(extent, Type::S32));
   d.emit(loads     ? issue<Direction::Load>
          : reduces ? issue<Direction::Reduce>

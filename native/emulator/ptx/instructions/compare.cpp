@@ -8,7 +8,8 @@
 namespace ptx {
 namespace {
 
-// A comparison is the set of relations for which it is true. The mode's variant holds it.
+// `mode.variant` holds a comparison operator as the set of relations for which it is true. So `le`
+// is kLess | kEqual.
 enum Relation : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8, kAnyRelation = 15 };
 
 template <class T>
@@ -40,7 +41,7 @@ uint32_t selectHalves(uint32_t lower, uint32_t upper, uint32_t truth) {
 Handler comparisonOf(Type type, bool upperHalves) {
   if (kHalves.has(type))
     return upperHalves ? lanewise<compareHalves<1>> : lanewise<compareHalves<0>>;
-  auto handler = [](auto value) { return widest<lanewise<compare<decltype(value)>>>(); };
+  auto handler = [](auto value) { return withWidestSimd<lanewise<compare<decltype(value)>>>(); };
   return isFloat(type) ? byFloat(type, handler) : byInteger(type, handler);
 }
 
@@ -57,7 +58,7 @@ uint8_t takeRelations(Decoder& d, Type type) {
                      : 1 + d.requiredChoice({"lt", "eq", "le", "gt", "ne", "ge"});
 }
 
-// The part of set and setp that makes predicates.
+// Decodes the comparison that set and setp share, and emits the steps that compute its predicates.
 class Comparison {
  public:
   explicit Comparison(Decoder& d) : d_(d) {
@@ -68,14 +69,15 @@ class Comparison {
     combine_ = d.choice({"and", "or", "xor"});
     d.operandCount(combine_ < 0 ? 3 : 4);
     sources_ = {d.source(1, type), d.source(2, type)};
-    // A copy, since the first result may be written to this register.
+    // Copy the predicate operand, because the first result may be written to the same register.
     if (combine_ >= 0)
       other_ = d.compute(copyHandler(Type::Pred), Type::Pred, {d.source(3, Type::Pred)});
   }
 
   bool ofPairs() const { return isPair(mode_.type); }
 
-  // The second result is that of the upper halves, or else of the opposite comparison.
+  // Emits one result. The second result compares the upper halves of a packed type such as f16x2.
+  // For other types it is the negated comparison.
   Slot emit(Slot result, bool second) const {
     Mode mode = mode_;
     if (second && !ofPairs()) mode.variant ^= kAnyRelation;

@@ -1,4 +1,4 @@
-// Branches, calls and exits. The warp's scheduler carries them out.
+// Branches, calls and exits. They are only decoded here: Warp::advance executes them.
 #include "../parse/decoder.h"
 #include "../run/warp.h"
 #include "opcodes.h"
@@ -22,7 +22,7 @@ void decodeBranchByTable(Decoder& d) {
   d.emit(Flow::BranchTable, {d.source(0, Type::U32)}).target = table;
 }
 
-// Reads the list at `index` and moves past it, if there is one.
+// Reads the parameter list at operand `index`, if there is one, and advances `index` past it.
 std::vector<Span> takeParameters(Decoder& d, size_t& index) {
   std::vector<Span> spans;
   if (!d.has(index) || d.operand(index).kind != Operand::Kind::List) return spans;

@@ -13,7 +13,8 @@ constexpr TypeSet kAnyInteger = kIntegers | TypeSet{Type::U8, Type::S8};
 constexpr TypeSet kEightBitPairs{Type::E4M3x2, Type::E5M2x2};
 constexpr TypeSet kPlainTypes = kAnyInteger | kFloats | TypeSet{Type::F16, Type::BF16};
 
-// The mode's variant is 1 if a floating-point source is rounded to an integer.
+// In cvt, `mode.variant` is 1 if a floating-point source is rounded to an integer (.rni, .rzi, .rmi
+// or .rpi).
 
 __int128_t integerValue(uint64_t bits, Type type) {
   bits = extend(bits, type);
@@ -109,8 +110,8 @@ bool isPlain(const Mode& mode) {
          !mode.relu && !mode.finite;
 }
 
-// The conversions that kernels use most, as vector code. Null for the others.
-Handler quickHandler(const Mode& mode) {
+// Vectorized handlers for the conversions that kernels use most. Null for the others.
+Handler vectorizedHandler(const Mode& mode) {
   auto is = [&](TypeSet to, TypeSet from) {
     return isPlain(mode) && to.has(mode.type) && from.has(mode.sourceType);
   };
@@ -121,13 +122,13 @@ Handler quickHandler(const Mode& mode) {
   if (is({Type::F32}, {Type::F16})) return lanewise<halfToFloat>;
   if (is({Type::F16}, {Type::F32})) return lanewise<toHalf>;
   if (is({Type::BF16}, {Type::F32})) return lanewise<toBfloat>;
-  if (is({Type::F16x2}, {Type::F32})) return widest<lanewise<toNearestPair<toHalf>>>();
-  if (is({Type::BF16x2}, {Type::F32})) return widest<lanewise<toNearestPair<toBfloat>>>();
+  if (is({Type::F16x2}, {Type::F32})) return withWidestSimd<lanewise<toNearestPair<toHalf>>>();
+  if (is({Type::BF16x2}, {Type::F32})) return withWidestSimd<lanewise<toNearestPair<toBfloat>>>();
   return nullptr;
 }
 
 Handler handlerFor(const Mode& mode) {
-  if (Handler quick = quickHandler(mode)) return quick;
+  if (Handler quick = vectorizedHandler(mode)) return quick;
   if (isPair(mode.type)) return isPair(mode.sourceType) ? lanewise<pairToPair> : lanewise<toPair>;
   if (isFloat(mode.sourceType))
     return isFloat(mode.type) ? convert<floatToFloat> : convert<floatToInteger>;
@@ -159,8 +160,8 @@ void takePlainModifiers(Decoder& d, Mode& mode) {
   }
 }
 
-// For pairs and tf32.
-void takeMatrixTypeModifiers(Decoder& d, Mode& mode) {
+// The modifiers of conversions to or from a packed type, such as f16x2, and to tf32.
+void takePackedOrTf32Modifiers(Decoder& d, Mode& mode) {
   bool toEightBits = kEightBitPairs.has(mode.type),
        fromEightBits = kEightBitPairs.has(mode.sourceType);
   d.require(mode.sourceType == Type::F32 || (toEightBits && mode.sourceType == Type::F16x2) ||
@@ -186,7 +187,7 @@ void decodeConvert(Decoder& d) {
   if (kPlainTypes.has(mode.type) && kPlainTypes.has(mode.sourceType)) {
     takePlainModifiers(d, mode);
   } else {
-    takeMatrixTypeModifiers(d, mode);
+    takePackedOrTf32Modifiers(d, mode);
   }
   std::vector<Slot> sources{d.wideSource(d.operand(1), mode.sourceType)};
   if (isPair(mode.type) && !isPair(mode.sourceType))

@@ -28,7 +28,7 @@ float cosine(float a) { return std::cos(a); }
 float logarithm(float a) { return std::log2(a); }
 float power(float a) { return std::exp2(a); }
 float hyperbolicTangent(float a) { return std::tanh(a); }
-float divideRoughly(float a, float b) {
+float divideApprox(float a, float b) {
   return std::fabs(b) > 0x1p126f ? a * std::copysign(0.0f, b) : a / b;
 }
 float saturate(const Mode& mode, float a) { return static_cast<float>(clamped(mode, a)); }
@@ -37,7 +37,7 @@ double upperHalf(double a) { return bitCast<double>(bitCast<uint64_t>(a) >> 32 <
 
 // The double-precision .approx.ftz forms read and write only the upper 32 bits.
 template <double (*F)(double)>
-double roughly(double a) {
+double approxF64(double a) {
   return std::isnan(a) ? bitCast<double>(uint64_t{0x7FFFFFFF} << 32) : upperHalf(F(upperHalf(a)));
 }
 
@@ -71,7 +71,8 @@ uint32_t classify(const Mode& mode, T a) {
   return maskIf(answers[mode.variant]);
 }
 
-// The call through a pointer keeps the compiler from moving arithmetic across the changes of mode.
+// Runs the wrapped handler in the instruction's rounding mode. Calling it through a pointer keeps
+// the compiler from moving its arithmetic across fesetround.
 void withRounding(Warp& warp, const Instruction& in, Mask active) {
   static constexpr int kHostModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
   std::fesetround(kHostModes[static_cast<int>(in.mode.rounding)]);
@@ -86,12 +87,13 @@ Mode takeMode(Decoder& d, TypeSet types = kFloats) {
   return mode;
 }
 
-void emitRounded(Decoder& d, Mode mode, bool mustRound, Handler single, Handler twice,
+void emitRounded(Decoder& d, Mode mode, bool mustRound, Handler forFloat, Handler forDouble,
                  std::initializer_list<Type> sources) {
   std::optional<Rounding> rounding = d.rounding();
   d.require(rounding || !mustRound, "this needs a rounding modifier");
   mode.rounding = rounding.value_or(Rounding::NearestEven);
-  Instruction& in = d.emitSimple(mode.type == Type::F32 ? single : twice, mode.type, sources, mode);
+  Instruction& in =
+      d.emitSimple(mode.type == Type::F32 ? forFloat : forDouble, mode.type, sources, mode);
   if (mode.rounding != Rounding::NearestEven) in.wrapped = std::exchange(in.execute, withRounding);
 }
 
@@ -104,13 +106,14 @@ void emitSaturation(Decoder& d, Mode mode) {
 template <auto Single, auto Double>
 void decodeBinary(Decoder& d) {
   Mode mode = takeMode(d);
-  emitRounded(d, mode, false, widest<kHandler<Single>>(), kHandler<Double>, {mode.type, mode.type});
+  emitRounded(d, mode, false, withWidestSimd<kHandler<Single>>(), kHandler<Double>,
+              {mode.type, mode.type});
   emitSaturation(d, mode);
 }
 
 void decodeFused(Decoder& d) {
   Mode mode = takeMode(d);
-  emitRounded(d, mode, true, widest<kHandler<fuse<float>>>(), kHandler<fuse<double>>,
+  emitRounded(d, mode, true, withWidestSimd<kHandler<fuse<float>>>(), kHandler<fuse<double>>,
               {mode.type, mode.type, mode.type});
   emitSaturation(d, mode);
 }
@@ -121,7 +124,7 @@ void decodeDivide(Decoder& d) {
   if (rough < 0)
     return emitRounded(d, mode, true, kHandler<divide<float>>, kHandler<divide<double>>,
                        {mode.type, mode.type});
-  d.emitSimple(rough == 0 ? kHandler<divideRoughly> : kHandler<divide<float>>, mode.type,
+  d.emitSimple(rough == 0 ? kHandler<divideApprox> : kHandler<divide<float>>, mode.type,
                {mode.type, mode.type}, mode);
 }
 
@@ -132,9 +135,9 @@ void decodeReciprocal(Decoder& d) {
     return emitRounded(d, mode, true, kHandler<reciprocal<float>>, kHandler<reciprocal<double>>,
                        {mode.type});
   d.require(mode.type == Type::F32 || mode.flush, "this needs .ftz");
-  d.emitSimple(
-      mode.type == Type::F32 ? kHandler<reciprocal<float>> : kHandler<roughly<reciprocal<double>>>,
-      mode.type, {mode.type}, mode);
+  d.emitSimple(mode.type == Type::F32 ? kHandler<reciprocal<float>>
+                                      : kHandler<approxF64<reciprocal<double>>>,
+               mode.type, {mode.type}, mode);
 }
 
 void decodeRoot(Decoder& d) {
@@ -150,9 +153,9 @@ void decodeReciprocalRoot(Decoder& d) {
   Mode mode = takeMode(d);
   d.requiredChoice({"approx"});
   mode.flush |= d.flag("ftz");
-  Handler twice =
-      mode.flush ? kHandler<roughly<reciprocalRoot<double>>> : kHandler<reciprocalRoot<double>>;
-  d.emitSimple(mode.type == Type::F32 ? kHandler<reciprocalRoot<float>> : twice, mode.type,
+  Handler forDouble =
+      mode.flush ? kHandler<approxF64<reciprocalRoot<double>>> : kHandler<reciprocalRoot<double>>;
+  d.emitSimple(mode.type == Type::F32 ? kHandler<reciprocalRoot<float>> : forDouble, mode.type,
                {mode.type}, mode);
 }
 
@@ -178,7 +181,7 @@ void decodeExtremum(Decoder& d) {
   Mode mode = takeMode(d);
   takeExtremumModifiers(d, mode);
   d.emitSimple(
-      mode.type == Type::F32 ? widest<lanewise<choose<float>>>() : lanewise<choose<double>>,
+      mode.type == Type::F32 ? withWidestSimd<lanewise<choose<float>>>() : lanewise<choose<double>>,
       mode.type, {mode.type, mode.type}, mode);
 }
 

@@ -17,16 +17,16 @@ struct Format {
   constexpr int bias() const { return (1 << (exponentBits - 1)) - 1; }
 };
 
-// Of one element, if the type is a pair. A tf32 number has 19 bits here, and lies at the top of its
-// register.
+// The format of a type, or of one element of a packed type. The tf32 format has 19 bits, which are
+// the top bits of its register.
 Format formatOf(Type type);
 
 double widen(uint64_t bits, Format format);
-// Rounds magnitude * 2^exponent.
+// Rounds magnitude * 2^exponent to the format, and returns its bits.
 uint64_t narrow(bool negative, uint64_t magnitude, int exponent, Format format, Rounding rounding);
 uint64_t narrow(double value, Format format, Rounding rounding = Rounding::NearestEven);
 
-// Applies .ftz to bits.
+// Applies .ftz: a subnormal number becomes a zero of the same sign.
 inline uint64_t flushed(uint64_t bits, Format format) {
   return (bits & format.nan()) >> format.fractionBits ? bits : bits & format.signBit();
 }
@@ -39,10 +39,10 @@ inline double clamped(const Mode& mode, double value) {
 
 class Decoder;
 
-// Sets the mode's variant to 1 for max, and takes .NaN and .xorsign.abs.
+// Sets `mode.variant` to 1 for max, and consumes the modifiers .NaN and .xorsign.abs.
 void takeExtremumModifiers(Decoder& d, Mode& mode);
 
-// The rest has no branches, so that loops over it become vector code.
+// The functions below have no branches, so that the compiler can vectorize loops over them.
 
 // min or max, with .NaN and .xorsign.abs. -0 is less than +0.
 template <class T>
@@ -72,7 +72,7 @@ inline double flushIf(bool flush, double value) {
   return flush && std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(0.0, value) : value;
 }
 
-// Single-precision instructions give one NaN only.
+// Replaces any NaN with 0x7FFFFFFF, the only NaN that single-precision instructions return.
 inline float canonical(float value) {
   auto bits = bitCast<uint32_t>(value);
   return bitCast<float>(static_cast<int32_t>(bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FFFFFFF : bits);
@@ -102,7 +102,8 @@ inline uint32_t toBfloat(float value) {
 inline uint32_t toHalf(float value) {
   auto bits = bitCast<uint32_t>(value);
   int32_t magnitude = bits & 0x7FFFFFFF;
-  // The last place of 0.5f is that of a subnormal half, so this addition does the rounding.
+  // The last bit of 0.5f is worth 2^-24, as is the last bit of a subnormal half, so this addition
+  // does the rounding.
   uint32_t subnormal =
       bitCast<uint32_t>(bitCast<float>(magnitude) + 0.5f) - bitCast<uint32_t>(0.5f);
   uint32_t normal = (uint32_t(magnitude) - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;

@@ -11,19 +11,19 @@ namespace {
 
 using Operation = double (*)(const Mode&, double, double, double);
 
-// An inexact sum is moved to its neighbour with an odd last bit, so that rounding it again cannot
-// meet a false tie.
-double stickySum(double a, double b) {
+// Adds with round-to-odd: an inexact sum becomes the neighbouring double whose last bit is 1.
+// Rounding that to 16 bits then gives the same result as rounding the exact sum once.
+double addRoundToOdd(double a, double b) {
   double sum = a + b, fromB = sum - a;
   double error = (a - (sum - fromB)) + (b - fromB);
   bool moves = std::isfinite(sum) && error != 0 && (bitCast<uint64_t>(sum) & 1) == 0;
   return moves ? std::nextafter(sum, error > 0 ? HUGE_VAL : -HUGE_VAL) : sum;
 }
 
-double add(const Mode&, double a, double b, double) { return stickySum(a, b); }
-double subtract(const Mode&, double a, double b, double) { return stickySum(a, -b); }
+double add(const Mode&, double a, double b, double) { return addRoundToOdd(a, b); }
+double subtract(const Mode&, double a, double b, double) { return addRoundToOdd(a, -b); }
 double multiply(const Mode&, double a, double b, double) { return a * b; }
-double fuse(const Mode&, double a, double b, double c) { return stickySum(a * b, c); }
+double fuse(const Mode&, double a, double b, double c) { return addRoundToOdd(a * b, c); }
 double negate(const Mode&, double a, double, double) { return -a; }
 double absolute(const Mode&, double a, double, double) { return std::fabs(a); }
 double choose(const Mode& mode, double a, double b, double) { return extremum(mode, a, b); }

@@ -5,7 +5,7 @@
 
 namespace ptx {
 
-// The lower or upper element of a register of the mode's type, after .ftz.
+// The lower (0) or upper (1) element of a register of `mode.type`, after .ftz.
 double halfValue(const Mode& mode, uint32_t bits, int half);
 
 uint32_t addHalves(Type type, uint32_t a, uint32_t b);

@@ -57,7 +57,8 @@ uint32_t multiply24(const Mode& mode, uint32_t a, uint32_t b) {
                                16 * mode.variant);
 }
 
-// The elements of a, `count` of them, times as many bytes of b, from byte `variant` on.
+// dp4a and dp2a: adds to c the dot product of the `mode.count` elements of a with as many bytes of
+// b, starting at byte `mode.variant`.
 uint32_t dotProduct(const Mode& mode, uint32_t a, uint32_t b, uint32_t c) {
   int bits = 32 / mode.count;
   for (int i = 0; i < mode.count; ++i) {
@@ -66,7 +67,7 @@ uint32_t dotProduct(const Mode& mode, uint32_t a, uint32_t b, uint32_t c) {
   return c;
 }
 
-// The sum that ends add, sub, mad and their forms with a carry.
+// Emits the addition or subtraction of add, sub and mad, with or without a carry.
 void emitSum(Decoder& d, Type type, bool subtracts, bool carriesIn, Slot a, Slot b) {
   Slot result = d.destination(0, type);
   bool carriesOut = d.flag("cc");
@@ -101,11 +102,11 @@ Handler productHandler(Decoder& d, Type type, int part) {
   if (part == kHigh) return PTX_HANDLER(byInteger, type, multiplyHigh);
   if (part == kLow)
     return bitsOf(type) == 64 ? lanewise<multiplyLow<uint64_t>>
-                              : widest<lanewise<multiplyLow<uint32_t>>>();
+                              : withWidestSimd<lanewise<multiplyLow<uint32_t>>>();
   d.require(bitsOf(type) < 64, ".wide needs a type of 16 or 32 bits");
   if (bitsOf(type) == 16)
     return isSigned(type) ? lanewise<multiplyWide<int16_t>> : lanewise<multiplyWide<uint16_t>>;
-  return isSigned(type) ? widest<lanewise<multiplyWide<int32_t>>>()
+  return isSigned(type) ? withWidestSimd<lanewise<multiplyWide<int32_t>>>()
                         : lanewise<multiplyWide<uint32_t>>;
 }
 

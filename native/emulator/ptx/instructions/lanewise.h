@@ -56,8 +56,8 @@ inline void deduceTypes(Result (*)(const Mode&, Sources...), Warp& warp, const I
   forEachLane<F, true, Result, Sources...>(warp, in, active, std::index_sequence_for<Sources...>());
 }
 
-// F takes the sources, after the Mode if it wants that. It runs on inactive lanes too, so it must
-// accept any values.
+// Applies F in every lane. F takes the source operands, optionally preceded by the Mode. It runs on
+// inactive lanes too, so it must accept any values.
 template <auto F>
 [[gnu::flatten]] void lanewise(Warp& warp, const Instruction& in, Mask active) {
   deduceTypes<F>(F, warp, in, active);
@@ -71,10 +71,10 @@ template <Handler H>
 }
 #endif
 
-// A hot handler, compiled a second time for wider vectors, which are used if this processor has
-// them.
+// Returns a copy of the handler that is compiled for AVX2 and FMA if this processor has them, and
+// otherwise the handler itself. Use it for hot instructions.
 template <Handler H>
-Handler widest() {
+Handler withWidestSimd() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return withAvx2<H>;
 #endif
@@ -115,7 +115,8 @@ Handler byFloat(Type type, Choose choose) {
   return type == Type::F64 ? choose(double()) : choose(float());
 }
 
-// The handler for the instance of a function template that one of those selects.
+// The lanewise handler of `function<T>`, where `selector` (byWidth, byInteger or byFloat) picks T
+// from the PTX type.
 #define PTX_HANDLER(selector, type, function) \
   selector(type, [](auto value) -> Handler { return lanewise<function<decltype(value)>>; })
 

@@ -18,29 +18,30 @@ void load(Warp& warp, const Instruction& in, Mask active) {
   const uint32_t size = sizeof(T) * in.writes;
   const bool strong = in.mode.order != Order::Weak;
   Addresses addresses(warp, in, in.writes);
-  Places places = locate(warp, in, active, addresses, size, Use::Read);
-  for (int lane : Lanes(places.shared)) {
-    touchShared(warp, in, laneBit(lane), places.host[lane], size,
-                strong ? AccessKind::StrongRead : AccessKind::Read);
+  HostAddresses located = locate(warp, in, active, addresses, size, Use::Read);
+  for (int lane : Lanes(located.shared)) {
+    recordSharedAccess(warp, in, laneBit(lane), located.host[lane], size,
+                       strong ? AccessKind::StrongRead : AccessKind::Read);
   }
   if (strong) warp.notePoll(in, addresses[firstLane(active)]);
   for (int i = 0; i < in.writes; ++i) {
     Row* destination = &warp.row(in, i);
     for (int lane : Lanes(active)) {
       T value;
-      std::memcpy(&value, places.host[lane] + sizeof(T) * i, sizeof(T));
+      std::memcpy(&value, located.host[lane] + sizeof(T) * i, sizeof(T));
       writeValue(destination, lane, sizeof(T) == 8, static_cast<uint64_t>(value));
     }
   }
   if (!strong) return;
   std::atomic_thread_fence(std::memory_order_acquire);
   for (int lane : Lanes(active)) {
-    warp.block.order.observe(warp.index, lane, places.host[lane], in.mode.order == Order::Acquire);
+    warp.block.order.observe(warp.index, lane, located.host[lane], in.mode.order == Order::Acquire);
   }
 }
 
-// The memory model lets any volatile accesses race, but that is how a missing barrier is usually
-// hidden. So a volatile store counts as setting a flag only if a fence came before it.
+// Whether a store counts as setting a flag, and so does not race with atomic or volatile reads. The
+// memory model allows any volatile accesses to race, but volatile often hides a missing barrier. So
+// a volatile store counts only if its thread executed a fence before it.
 bool isFlagStore(const Warp& warp, const Instruction& in, int lane) {
   return in.mode.order > Order::Volatile ||
          (in.mode.order == Order::Volatile && warp.block.order.hasFenced(warp.index, lane));
@@ -49,20 +50,20 @@ bool isFlagStore(const Warp& warp, const Instruction& in, int lane) {
 template <class T, int count>
 void store(Warp& warp, const Instruction& in, Mask active) {
   constexpr uint32_t size = sizeof(T) * count;
-  Places places = locate(warp, in, active, Addresses(warp, in, count), size, Use::Write);
+  HostAddresses located = locate(warp, in, active, Addresses(warp, in, count), size, Use::Write);
   if (in.mode.order != Order::Weak) std::atomic_thread_fence(std::memory_order_release);
   for (int lane : Lanes(active)) {
     T values[count];
     for (int i = 0; i < count; ++i) values[i] = laneValue<T>(&warp.row(in, i), lane);
-    bool changed = overwrite(places.host[lane], reinterpret_cast<const uint8_t*>(values), size);
+    bool changed = overwrite(located.host[lane], reinterpret_cast<const uint8_t*>(values), size);
     warp.grid.changes += changed;
     bool flag = isFlagStore(warp, in, lane);
-    if (places.shared & laneBit(lane)) {
-      touchShared(warp, in, laneBit(lane), places.host[lane], size,
-                  flag ? AccessKind::StrongWrite : AccessKind::Write, !changed);
+    if (located.shared & laneBit(lane)) {
+      recordSharedAccess(warp, in, laneBit(lane), located.host[lane], size,
+                         flag ? AccessKind::StrongWrite : AccessKind::Write, !changed);
     }
     if (flag)
-      warp.block.order.publish(warp.index, lane, places.host[lane],
+      warp.block.order.publish(warp.index, lane, located.host[lane],
                                in.mode.order == Order::Release);
   }
 }
@@ -88,7 +89,7 @@ Mode takeMode(Decoder& d, bool loads) {
     d.choice({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
               "L1::no_allocate"});
   }
-  d.operandCount(2 + (global ? takeLevel2Hints(d) : 0));
+  d.operandCount(2 + (global ? takeL2Hints(d) : 0));
   mode.count = takeVectorLength(d);
   mode.type = d.type(kMemoryTypes);
   d.require(uint32_t(mode.count * bytesOf(mode.type)) <= kWidestAccess,
@@ -127,7 +128,7 @@ void decodeStore(Decoder& d) {
   d.emit(handler, {}, reads, mode).offset = address.offset;
 }
 
-// No address makes a prefetch fault.
+// A prefetch never faults, whatever its address, so this checks the syntax and emits nothing.
 void decodePrefetch(Decoder& d) {
   Mode mode;
   mode.space = takeSpace(d);
@@ -137,10 +138,10 @@ void decodePrefetch(Decoder& d) {
   d.address(0, mode);
 }
 
-// What discard leaves behind is undefined.
+// The memory's contents are undefined after discard, so it is filled with NaN.
 void discard(Warp& warp, const Instruction& in, Mask active) {
-  Places places = locate(warp, in, active, Addresses(warp, in, 0), kCacheLine, Use::Write);
-  for (int lane : Lanes(active)) std::memset(places.host[lane], kPoisonByte, kCacheLine);
+  HostAddresses located = locate(warp, in, active, Addresses(warp, in, 0), kCacheLine, Use::Write);
+  for (int lane : Lanes(active)) std::memset(located.host[lane], kPoisonByte, kCacheLine);
 }
 
 void decodeDiscard(Decoder& d) {

@@ -30,25 +30,27 @@ void transpose(Row& matrix) {
   std::memcpy(&matrix, rows, sizeof rows);
 }
 
-// Lane 8m + r gives the address of row r of matrix m. The address follows the matrices' operands.
-Places locateRows(Warp& warp, const Instruction& in, int matrices, Use use) {
+// Lane 8m + r gives the address of row r of matrix m. The address operand comes after the matrix
+// registers.
+HostAddresses locateRows(Warp& warp, const Instruction& in, int matrices, Use use) {
   auto rowLanes = static_cast<Mask>(lowBits(kSide * matrices));
-  Places places = locate(warp, in, rowLanes, Addresses(warp, in, matrices), kRowBytes, use);
-  if (Mask elsewhere = rowLanes & ~places.shared) {
+  HostAddresses located = locate(warp, in, rowLanes, Addresses(warp, in, matrices), kRowBytes, use);
+  if (Mask elsewhere = rowLanes & ~located.shared) {
     warp.fault(FaultKind::IllegalAddress, in, firstLane(elsewhere),
                "the address of a row is not in shared memory");
   }
-  return places;
+  return located;
 }
 
-// The whole warp counts as reading each row, as it does as writing it below.
+// For the race detector, the whole warp reads each row. Likewise the whole warp writes each row in
+// stmatrix.
 void loadMatrices(Warp& warp, const Instruction& in, Mask) {
-  Places places = locateRows(warp, in, in.writes, Use::Read);
+  HostAddresses located = locateRows(warp, in, in.writes, Use::Read);
   for (int matrix = 0; matrix < in.writes; ++matrix) {
     Row& destination = warp.row(in, matrix);
     for (int row = 0; row < kSide; ++row) {
-      const uint8_t* source = places.host[kSide * matrix + row];
-      touchShared(warp, in, kAllLanes, source, kRowBytes, AccessKind::Read);
+      const uint8_t* source = located.host[kSide * matrix + row];
+      recordSharedAccess(warp, in, kAllLanes, source, kRowBytes, AccessKind::Read);
       std::memcpy(&destination[4 * row], source, kRowBytes);
     }
     if (in.mode.variant) transpose(destination);
@@ -56,15 +58,15 @@ void loadMatrices(Warp& warp, const Instruction& in, Mask) {
 }
 
 void storeMatrices(Warp& warp, const Instruction& in, Mask) {
-  Places places = locateRows(warp, in, in.reads - 1, Use::Write);
+  HostAddresses located = locateRows(warp, in, in.reads - 1, Use::Write);
   for (int matrix = 0; matrix < in.reads - 1; ++matrix) {
     Row source = warp.row(in, matrix);
     if (in.mode.variant) transpose(source);
     for (int row = 0; row < kSide; ++row) {
-      uint8_t* to = places.host[kSide * matrix + row];
+      uint8_t* to = located.host[kSide * matrix + row];
       bool changed = overwrite(to, reinterpret_cast<uint8_t*>(&source[4 * row]), kRowBytes);
       warp.grid.changes += changed;
-      touchShared(warp, in, kAllLanes, to, kRowBytes, AccessKind::Write, !changed);
+      recordSharedAccess(warp, in, kAllLanes, to, kRowBytes, AccessKind::Write, !changed);
     }
   }
 }

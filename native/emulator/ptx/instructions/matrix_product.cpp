@@ -1,8 +1,9 @@
-// mma.sync on 16x8 tiles, summed in single precision.
+// mma.sync on 16x8 tiles, accumulated in single precision.
 //
-// Lane 4g + t holds word t of row g of A in each even register, and of row g + 8 in each odd one.
-// It holds the same word of column g of B. Each further register of B, with the next two of A, lies
-// four words further along k. Of C and D it holds columns 2t and 2t + 1, of rows g and g + 8.
+// The fragment layout for lane 4g + t, where a word is 32 bits: the first register of A holds word
+// t of row g, and the second holds word t of row g + 8. The first register of B holds word t of
+// column g. The next two registers of A and the next one of B are four words further along k. The
+// registers of C and D hold columns 2t and 2t + 1 of rows g and g + 8.
 #include "../parse/decoder.h"
 #include "floats.h"
 #include "lanewise.h"
@@ -11,16 +12,16 @@
 namespace ptx {
 namespace {
 
-constexpr int kGroups = 8, kInAGroup = 4;
+constexpr int kGroups = 8, kLanesPerGroup = 4;
 
 // One row of B or D, with the even columns first.
 using Columns [[gnu::vector_size(32)]] = float;
 
 template <Type type>
-constexpr int kInAWord = type == Type::TF32 ? 1 : 2;
+constexpr int kElementsPerWord = type == Type::TF32 ? 1 : 2;
 
 template <Type type>
-void unpack(const Row& words, float (&elements)[kInAWord<type>][kLanes]) {
+void unpack(const Row& words, float (&elements)[kElementsPerWord<type>][kLanes]) {
   for (int lane = 0; lane < kLanes; ++lane) {
     if constexpr (type == Type::TF32) {
       elements[0][lane] = bitCast<float>(words[lane] & 0xFFFFE000);
@@ -39,27 +40,28 @@ void accumulate(Columns (&sums)[2][kGroups], const Row* const (&a)[2], const Row
 #pragma GCC unroll 32
   for (int i = 0; i < kLanes; ++i) {
     int word = i / kGroups, place = i % kGroups, column = place % 4 * 2 + place / 4;
-    byWord[i] = b[kInAGroup * column + word];
+    byWord[i] = b[kLanesPerGroup * column + word];
   }
-  float left[kInAWord<type>][kLanes], right[kInAWord<type>][kLanes];
+  float left[kElementsPerWord<type>][kLanes], right[kElementsPerWord<type>][kLanes];
   unpack<type>(byWord, right);
   for (int half = 0; half < 2; ++half) {
     unpack<type>(*a[half], left);
     for (int group = 0; group < kGroups; ++group) {
       Columns sum = sums[half][group];
 #pragma GCC unroll 8
-      for (int k = 0; k < kInAGroup * kInAWord<type>; ++k) {
-        int word = k / kInAWord<type>, element = k % kInAWord<type>;
+      for (int k = 0; k < kLanesPerGroup * kElementsPerWord<type>; ++k) {
+        int word = k / kElementsPerWord<type>, element = k % kElementsPerWord<type>;
         Columns row;
         std::memcpy(&row, &right[element][kGroups * word], sizeof row);
-        sum += left[element][kInAGroup * group + word] * row;
+        sum += left[element][kLanesPerGroup * group + word] * row;
       }
       sums[half][group] = sum;
     }
   }
 }
 
-// The operands are four of D, four of C, and then two of A and one of B for each step along k.
+// The operands are four registers of D, four of C, and then two of A and one of B for each step
+// along k.
 template <Type type>
 void multiply(Warp& warp, const Instruction& in, Mask) {
   Columns sums[2][kGroups];
@@ -71,7 +73,7 @@ void multiply(Warp& warp, const Instruction& in, Mask) {
     const Row& c = warp.row(in, 4 + fragment);
 #pragma GCC unroll 8
     for (int group = 0; group < kGroups; ++group)
-      std::memcpy(quad(fragment, group), &c.lanes[kInAGroup * group], kQuad);
+      std::memcpy(quad(fragment, group), &c.lanes[kLanesPerGroup * group], kQuad);
   }
   for (int next = 8; next < in.writes + in.reads; next += 3) {
     accumulate<type>(sums, {&warp.row(in, next), &warp.row(in, next + 1)}, warp.row(in, next + 2));
@@ -80,7 +82,7 @@ void multiply(Warp& warp, const Instruction& in, Mask) {
     Row& d = warp.row(in, fragment);
 #pragma GCC unroll 8
     for (int group = 0; group < kGroups; ++group)
-      std::memcpy(&d[kInAGroup * group], quad(fragment, group), kQuad);
+      std::memcpy(&d[kLanesPerGroup * group], quad(fragment, group), kQuad);
   }
 }
 
@@ -105,7 +107,7 @@ std::vector<Slot> widenAccumulators(Decoder& d) {
   return slots;
 }
 
-void decodeProduct(Decoder& d) {
+void decodeMma(Decoder& d) {
   for (auto name : {"sync", "aligned"}) d.requiredChoice({name});
   int depth = 4 << d.requiredChoice({"m16n8k4", "m16n8k8", "m16n8k16"});
   for (auto name : {"row", "col"}) d.requiredChoice({name});
@@ -114,7 +116,7 @@ void decodeProduct(Decoder& d) {
       d.type(result == Type::F16 ? TypeSet{Type::F16} : TypeSet{Type::F16, Type::BF16, Type::TF32});
   d.type({type});
   d.type({result});
-  size_t steps = depth * bitsOf(type) / (32 * kInAGroup);
+  size_t steps = depth * bitsOf(type) / (32 * kLanesPerGroup);
   d.require(steps == 1 || steps == 2, "that shape does not exist for this type");
   d.requireTarget(type == Type::F16 && depth == 8 ? 75 : 80);
   d.operandCount(4);
@@ -126,9 +128,9 @@ void decodeProduct(Decoder& d) {
   std::vector<Slot> sums = result == Type::F32 ? fragments(d, 0, 4, Type::F32) : reads;
   for (size_t step = 0; step < steps; ++step)
     reads.insert(reads.end(), {a[2 * step], a[2 * step + 1], b[step]});
-  Handler handler = type == Type::F16    ? widest<multiply<Type::F16>>()
-                    : type == Type::BF16 ? widest<multiply<Type::BF16>>()
-                                         : widest<multiply<Type::TF32>>();
+  Handler handler = type == Type::F16    ? withWidestSimd<multiply<Type::F16>>()
+                    : type == Type::BF16 ? withWidestSimd<multiply<Type::BF16>>()
+                                         : withWidestSimd<multiply<Type::TF32>>();
   d.emit(handler, sums, reads).flow = Flow::Aligned;
   if (result == Type::F32) return;
   std::vector<Slot> pairs = fragments(d, 0, 2, Type::B32);
@@ -138,6 +140,6 @@ void decodeProduct(Decoder& d) {
 
 }  // namespace
 
-void addMatrixProducts(Opcodes& opcodes) { opcodes.add("mma", decodeProduct); }
+void addMma(Opcodes& opcodes) { opcodes.add("mma", decodeMma); }
 
 }  // namespace ptx

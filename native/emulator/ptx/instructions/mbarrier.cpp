@@ -1,4 +1,4 @@
-// The mbarrier instructions. An arrival's state is the number of its phase.
+// The mbarrier instructions. The opaque state that mbarrier.arrive returns is the phase's number.
 #include "../run/memory.h"
 #include "opcodes.h"
 #include "qualifiers.h"
@@ -6,7 +6,8 @@
 namespace ptx {
 namespace {
 
-// Every one has three operands here: a result, the address and a value. Some use only the address.
+// Every mbarrier instruction is decoded to three operands: a result, the address and a value. Some
+// use only the address.
 constexpr int kResult = 0, kAddress = 1, kValue = 2;
 
 using Operation = void (*)(const Mbarriers::Call& call, uint32_t value);
@@ -44,8 +45,9 @@ void expectAndArrive(const Mbarriers::Call& call, uint32_t bytes) {
   arrive(call, 1);
 }
 
-// Lanes that ask the same question get the same answer. Of a parity, as of a state, only the
-// lowest bit counts: Triton gives -1 for 1.
+// test_wait and try_wait. Lanes with the same address and the same phase operand are tested
+// together, so they get the same result. Only the lowest bit of a parity or a state is used,
+// because Triton passes -1 for 1.
 void test(Warp& warp, const Instruction& in, Mask active) {
   while (active) {
     int first = firstLane(active);
@@ -104,7 +106,7 @@ void decodeArrive(Decoder& d) {
        d.has(2) ? d.source(2, Type::U32) : d.constant(1));
 }
 
-// The longest that a try_wait may sleep is only a hint, and here it never sleeps.
+// The time limit of try_wait is only a hint. It is ignored, and try_wait never suspends the thread.
 void decodeTest(Decoder& d) {
   const bool tries = d.opcode() == "mbarrier.try_wait";
   d.operandCount(3, tries ? 4 : 3);

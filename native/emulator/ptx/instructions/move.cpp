@@ -9,15 +9,15 @@ namespace {
 
 template <int elementBits>
 void pack(Warp& warp, const Instruction& in, Mask active) {
-  constexpr int kInAWord = 32 / elementBits;
-  for (int first = 0; first < in.reads; first += kInAWord) {
+  constexpr int kElementsPerWord = 32 / elementBits;
+  for (int first = 0; first < in.reads; first += kElementsPerWord) {
     Row word{};
-    for (int i = 0; i < kInAWord && first + i < in.reads; ++i) {
+    for (int i = 0; i < kElementsPerWord && first + i < in.reads; ++i) {
       const Row& element = warp.row(in, 1 + first + i);
       for (int lane = 0; lane < kLanes; ++lane)
         word[lane] |= (element[lane] & uint32_t(lowBits(elementBits))) << elementBits * i;
     }
-    (&warp.row(in, 0))[first / kInAWord].assign(word, active);
+    (&warp.row(in, 0))[first / kElementsPerWord].assign(word, active);
   }
 }
 
@@ -99,7 +99,7 @@ void testSpace(Warp& warp, const Instruction& in, Mask active) {
   for (int lane : Lanes(active)) {
     uint64_t address = readWide(&warp.row(in, 1), lane);
     Space space = isConstant(warp.grid, address) ? Space::Const : spaceOf(address);
-    // The manual puts the window of the parameters within that of global memory.
+    // The PTX manual puts the .param window inside the .global window.
     bool inside =
         space == in.mode.space || (space == Space::Param && in.mode.space == Space::Global);
     warp.row(in, 0)[lane] = inside ? kTrue : 0;

@@ -20,8 +20,8 @@ const Opcodes& Opcodes::all() {
     for (auto addFamily :
          {addAsyncCopy, addAtomics, addBitOperations, addBulkCopies, addComparisons, addControl,
           addConversions, addFloatArithmetic, addHalfArithmetic, addIntegerArithmetic,
-          addLoadsAndStores, addMatrixMoves, addMatrixProducts, addMbarriers, addMoves,
-          addSynchronization, addWarpCollectives, addWarpgroups}) {
+          addLoadsAndStores, addMatrixMoves, addMma, addMbarriers, addMoves, addSynchronization,
+          addWarpCollectives, addWgmma}) {
       addFamily(*opcodes);
     }
     return opcodes;

@@ -1,5 +1,5 @@
-// The table from opcode to decoder. A new family is a file with an add function, which opcodes.cpp
-// calls.
+// The table from opcode to decoder. To add a family of instructions, write a file with an add
+// function, declare that below, and call it in opcodes.cpp.
 #pragma once
 
 #include <string_view>
@@ -17,7 +17,7 @@ class Opcodes {
   using Decode = void (*)(Decoder&);
   struct Match {
     Decode decode = nullptr;
-    size_t length = 0;  // of the part that is not modifiers
+    size_t length = 0;  // the length of the opcode without its modifiers
   };
 
   static const Opcodes& all();
@@ -26,7 +26,8 @@ class Opcodes {
   void add(std::string_view name, Decode decode) {
     entries_[name].push_back({decode, std::nullopt});
   }
-  // For a name that several families share, and that the statement's last type decides between.
+  // For a name that several families share, such as "add". The statement's last type selects the
+  // decoder.
   void add(std::string_view name, TypeSet types, Decode decode) {
     entries_[name].push_back({decode, types});
   }
@@ -54,11 +55,11 @@ void addHalfArithmetic(Opcodes&);
 void addIntegerArithmetic(Opcodes&);
 void addLoadsAndStores(Opcodes&);
 void addMatrixMoves(Opcodes&);
-void addMatrixProducts(Opcodes&);
+void addMma(Opcodes&);
 void addMbarriers(Opcodes&);
 void addMoves(Opcodes&);
 void addSynchronization(Opcodes&);
 void addWarpCollectives(Opcodes&);
-void addWarpgroups(Opcodes&);
+void addWgmma(Opcodes&);
 
 }  // namespace ptx

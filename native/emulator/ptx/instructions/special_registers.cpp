@@ -7,8 +7,9 @@
 namespace ptx {
 namespace {
 
-// Each reading moves time on, so that a loop that waits for the clock ends soon.
-constexpr uint64_t kTicksInAReading = 1000;
+// Each read of a clock register advances the clock by this much, so that a loop that waits for the
+// clock ends quickly.
+constexpr uint64_t kTicksPerRead = 1000;
 
 uint64_t now(const Warp& warp) { return warp.grid.clock + warp.grid.statistics.warpInstructions; }
 Dim3 threadIndex(const Warp& warp, int lane) {
@@ -63,7 +64,7 @@ const SpecialRegister kRegisters[] = {
 void read(Warp& warp, const Instruction& in, Mask active) {
   const SpecialRegister& special = kRegisters[in.mode.variant];
   if (special.isClock) {
-    warp.grid.clock += kTicksInAReading;
+    warp.grid.clock += kTicksPerRead;
     ++warp.grid.changes;
     ++warp.grid.clockReadings;
   }
@@ -73,8 +74,8 @@ void read(Warp& warp, const Instruction& in, Mask active) {
 }  // namespace
 
 std::optional<Slot> readSpecialRegister(Decoder& d, std::string_view name) {
-  // The driver fills these for cooperative launches and tiles of several warps. Libraries name them
-  // in code that other kernels never reach.
+  // A real driver sets these for cooperative launches and for multi-warp tiles. Libraries read them
+  // in code that other kernels never reach, so 0 will do.
   if (name.substr(0, 7) == "%envreg" || name.substr(0, 21) == "%reserved_smem_offset")
     return d.constant(0);
   for (Mode mode; mode.variant < std::size(kRegisters); ++mode.variant) {

@@ -7,8 +7,8 @@ namespace ptx {
 
 class Decoder;
 
-// Emits a step that reads the register into a temporary, if there is a special register of that
-// name.
+// If `name` is a special register, emits a step that reads it into a temporary, and returns that
+// temporary.
 std::optional<Slot> readSpecialRegister(Decoder& d, std::string_view name);
 
 }  // namespace ptx

@@ -9,10 +9,10 @@
 namespace ptx {
 namespace {
 
-uint32_t uniformValue(Warp& warp, const Instruction& in, const Meeting& meeting, int operand) {
-  Row values = meeting.read(operand);
-  uint32_t value = values[firstLane(meeting.lanes())];
-  if (Mask others = meeting.lanes() & ~values.whereEqual(value)) {
+uint32_t uniformValue(Warp& warp, const Instruction& in, const LaneGroup& group, int operand) {
+  Row values = group.read(operand);
+  uint32_t value = values[firstLane(group.lanes())];
+  if (Mask others = group.lanes() & ~values.whereEqual(value)) {
     warp.fault(FaultKind::IllegalInstruction, in, firstLane(others),
                "divergent barrier: the lanes of a warp name different barriers or thread counts");
   }
@@ -20,17 +20,17 @@ uint32_t uniformValue(Warp& warp, const Instruction& in, const Meeting& meeting,
 }
 
 // The operands are the result, the barrier, the thread count or 0, and the predicate.
-void arrive(Warp& warp, const Instruction& in, const Meeting& meeting) {
-  uint32_t id = uniformValue(warp, in, meeting, 1), threads = uniformValue(warp, in, meeting, 2);
+void arrive(Warp& warp, const Instruction& in, const LaneGroup& group) {
+  uint32_t id = uniformValue(warp, in, group, 1), threads = uniformValue(warp, in, group, 2);
   bool needsCount = static_cast<BarrierKind>(in.mode.variant) == BarrierKind::Arrive;
   if (id >= Barriers::kCount || threads % kLanes != 0 || (needsCount && threads == 0)) {
     warp.fault(
-        FaultKind::IllegalInstruction, in, firstLane(meeting.lanes()),
+        FaultKind::IllegalInstruction, in, firstLane(group.lanes()),
         "barrier " + std::to_string(id) + " for " + std::to_string(threads) +
             " threads: the barrier must be below 16, and the count a positive multiple of 32");
   }
-  warp.block.barriers.arrive(warp, in, meeting, id, threads,
-                             meeting.read(3).whereTrue() & meeting.lanes());
+  warp.block.barriers.arrive(warp, in, group, id, threads,
+                             group.read(3).whereTrue() & group.lanes());
 }
 
 void decodeBarrier(Decoder& d) {
@@ -54,8 +54,8 @@ void decodeBarrier(Decoder& d) {
                    {d.source(reduces, Type::U32), threads, vote, d.constant(kAllLanes)}, mode);
 }
 
-void synchronizeLanes(Warp& warp, const Instruction&, const Meeting& meeting) {
-  warp.block.order.synchronize(warp.index, meeting.lanes());
+void synchronizeLanes(Warp& warp, const Instruction&, const LaneGroup& group) {
+  warp.block.order.synchronize(warp.index, group.lanes());
 }
 
 void decodeWarpBarrier(Decoder& d) {
@@ -72,14 +72,15 @@ void proxyFence(Warp& warp, const Instruction&, Mask active) {
   warp.block.order.proxyFence(warp.index, active);
 }
 
-// Races are looked for in shared memory only, so a fence for global memory does nothing.
+// Races are detected in shared memory only, so fence.proxy.async.global does nothing.
 void decodeProxyFence(Decoder& d) {
   d.requireTarget(90);
   d.operandCount(0);
   if (d.choice({"global", "shared::cta", "shared::cluster"}) != 0) d.emit(proxyFence, {}, {});
 }
 
-// This shows an mbarrier to the other blocks of a cluster, and a cluster is one block here.
+// fence.mbarrier_init makes an mbarrier visible to the other blocks of a cluster. A cluster is one
+// block here, so it does nothing.
 void decodeInitializationFence(Decoder& d) {
   d.requireTarget(90);
   d.operandCount(0);

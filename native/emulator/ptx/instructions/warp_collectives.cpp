@@ -14,9 +14,9 @@ enum ShuffleMode { kUp, kDown, kButterfly, kIndex };
 enum VoteMode { kAll, kAny, kUniform, kBallot };
 enum Reduction { kAdd, kMin, kMax, kAnd, kOr, kXor };
 
-// The operands are d, p, a, b and c. A source lane that takes no part gives poison.
-void shuffle(Warp&, const Instruction& in, const Meeting& meeting) {
-  const Row values = meeting.read(2), distances = meeting.read(3), controls = meeting.read(4);
+// The operands are d, p, a, b and c. Reading from a lane outside the member mask gives NaN bits.
+void shuffle(Warp&, const Instruction& in, const LaneGroup& group) {
+  const Row values = group.read(2), distances = group.read(3), controls = group.read(4);
   Row result, inRange;
   for (int lane = 0; lane < kLanes; ++lane) {
     int distance = distances[lane] & 31, segment = controls[lane] >> 8 & 31;
@@ -29,28 +29,28 @@ void shuffle(Warp&, const Instruction& in, const Meeting& meeting) {
     result[lane] = values[valid ? source : lane];
     inRange[lane] = valid ? kTrue : 0;
   }
-  meeting.write(0, result);
-  meeting.write(1, inRange);
+  group.write(0, result);
+  group.write(1, inRange);
 }
 
-void vote(Warp&, const Instruction& in, const Meeting& meeting) {
-  Mask votes = meeting.read(1).whereTrue() & meeting.lanes();
-  bool all = votes == meeting.lanes(), any = votes != 0;
+void vote(Warp&, const Instruction& in, const LaneGroup& group) {
+  Mask votes = group.read(1).whereTrue() & group.lanes();
+  bool all = votes == group.lanes(), any = votes != 0;
   bool outcome = in.mode.variant == kAll ? all : in.mode.variant == kAny ? any : all || !any;
-  meeting.writeAll(0, in.mode.variant == kBallot ? votes : outcome ? kTrue : 0);
+  group.writeAll(0, in.mode.variant == kBallot ? votes : outcome ? kTrue : 0);
 }
 
 // The operands are d, p and a.
-void match(Warp&, const Instruction& in, const Meeting& meeting) {
-  const Row low = meeting.read(2), high = meeting.read(2, in.mode.type == Type::B64);
+void match(Warp&, const Instruction& in, const LaneGroup& group) {
+  const Row low = group.read(2), high = group.read(2, in.mode.type == Type::B64);
   Row peers{};
-  for (int lane : Lanes(meeting.lanes())) {
-    peers[lane] = low.whereEqual(low[lane]) & high.whereEqual(high[lane]) & meeting.lanes();
+  for (int lane : Lanes(group.lanes())) {
+    peers[lane] = low.whereEqual(low[lane]) & high.whereEqual(high[lane]) & group.lanes();
   }
-  bool same = peers[firstLane(meeting.lanes())] == meeting.lanes();
+  bool same = peers[firstLane(group.lanes())] == group.lanes();
   if (in.mode.variant == kAll && !same) peers.fill(0);
-  meeting.write(0, peers);
-  meeting.writeAll(1, same ? kTrue : 0);
+  group.write(0, peers);
+  group.writeAll(1, same ? kTrue : 0);
 }
 
 uint32_t combine(const Mode& mode, uint32_t a, uint32_t b) {
@@ -59,12 +59,12 @@ uint32_t combine(const Mode& mode, uint32_t a, uint32_t b) {
   return results[mode.variant];
 }
 
-void reduce(Warp&, const Instruction& in, const Meeting& meeting) {
-  const Row values = meeting.read(1);
-  uint32_t total = values[firstLane(meeting.lanes())];
-  for (int lane : Lanes(meeting.lanes() & (meeting.lanes() - 1)))
+void reduce(Warp&, const Instruction& in, const LaneGroup& group) {
+  const Row values = group.read(1);
+  uint32_t total = values[firstLane(group.lanes())];
+  for (int lane : Lanes(group.lanes() & (group.lanes() - 1)))
     total = combine(in.mode, total, values[lane]);
-  meeting.writeAll(0, total);
+  group.writeAll(0, total);
 }
 
 Mode takeMode(Decoder& d, size_t operands, std::initializer_list<std::string_view> variants) {
@@ -109,12 +109,12 @@ void decodeReduce(Decoder& d) {
                    mode);
 }
 
-// The operands are the leader's lane, and whether each lane is the leader.
-void elect(Warp&, const Instruction&, const Meeting& meeting) {
+// The results are the elected lane's number, and a predicate that is true in that lane only.
+void elect(Warp&, const Instruction&, const LaneGroup& group) {
   Row isLeader{};
-  isLeader[firstLane(meeting.lanes())] = kTrue;
-  meeting.writeAll(0, firstLane(meeting.lanes()));
-  meeting.write(1, isLeader);
+  isLeader[firstLane(group.lanes())] = kTrue;
+  group.writeAll(0, firstLane(group.lanes()));
+  group.write(1, isLeader);
 }
 
 void decodeElect(Decoder& d) {

@@ -1,7 +1,7 @@
-// wgmma on 64 x N x 16 tiles of f16 or bf16, summed in single precision, and setmaxnreg.
+// wgmma on m64nNk16 tiles of f16 or bf16, accumulated in single precision, and setmaxnreg.
 //
-// Each of a warpgroup's warps has 16 rows of A and D. Its registers are those of mma.m16n8k16: four
-// of A, and four of D for every eight columns.
+// Each of a warpgroup's four warps has 16 rows of A and D. A warp's fragment layout is that of
+// mma.m16n8k16: four registers of A, and four of D for every eight columns.
 #include <charconv>
 
 #include "../parse/decoder.h"
@@ -14,13 +14,14 @@
 namespace ptx {
 namespace {
 
-constexpr int kDepth = 16, kWarpRows = 16, kMostColumns = 256;
-constexpr int kCore = 8;  // the side of the matrices that operands are built from
+constexpr int kDepth = 16, kWarpRows = 16, kMaxColumns = 256;
+constexpr int kCore = 8;  // operands in shared memory consist of 8x8 core matrices
 
-// The bits of a mode's variant.
+// The bits of `mode.variant`.
 enum Flags : uint8_t { kTransposeA = 1, kTransposeB = 2, kNegate = 4 };
 
-// Where an operand lies in shared memory. An `index` is a row of A or a column of B.
+// A wgmma matrix descriptor, which gives an operand's layout in shared memory. An `index` is a row
+// of A or a column of B.
 class Descriptor {
  public:
   Descriptor(Warp& warp, const Instruction& in, int operand) {
@@ -34,7 +35,7 @@ class Descriptor {
       warp.fault(FaultKind::IllegalInstruction, in, 0,
                  "a matrix descriptor with a base offset is not emulated");
     }
-    warp.products.noteCollective(in, bits);
+    warp.wgmma.noteCollective(in, bits);
     auto field = [&](int shift) { return uint32_t(bits >> shift & 0x3FFF) << 4; };
     start_ = field(0);
     leading_ = field(16);
@@ -42,7 +43,8 @@ class Descriptor {
     swizzle_ = bits >> 62 ? 256 >> (bits >> 62) : 16;
   }
 
-  // The address of eight elements: from this k on, or if transposed from this index on.
+  // The address of a 16-byte chunk of eight elements. They are consecutive along k, or along the
+  // index if the operand is transposed.
   uint32_t chunk(bool transposed, uint32_t index, uint32_t k) const {
     if (swizzle_ == 16) {
       return start_ + index / kCore * stride_ + k / kCore * leading_ +
@@ -57,7 +59,8 @@ class Descriptor {
   uint32_t start_, leading_, stride_, swizzle_;
 };
 
-// Reads `count` indices from `first` on into elements[k][index], and lists the chunks.
+// Reads `count` rows of A or columns of B, starting at `first`, into elements[k][index]. Appends
+// the offsets that it read to `chunks`.
 template <int kWidth>
 void gather(Warp& warp, const Instruction& in, int operand, bool transposed, int first, int count,
             uint16_t (&elements)[kDepth][kWidth], std::vector<uint32_t>& chunks) {
@@ -92,13 +95,13 @@ void unpackRegisters(Warp& warp, const Instruction& in, uint16_t (&a)[kDepth][kW
   }
 }
 
-// The operands are D, then the mode's count of registers of A or else its descriptor, that of B,
-// whether to keep D, and D again.
+// The operands are D, then A (four registers if `mode.count` is 4, or else a descriptor), B's
+// descriptor, scale-d, and D again as a source.
 template <Type type>
 void multiply(Warp& warp, const Instruction& in, Mask) {
   constexpr auto toFloat = type == Type::F16 ? fromHalf : fromBfloat;
   const int columns = 2 * in.writes, bOperand = in.writes + std::max<int>(in.mode.count, 1);
-  uint16_t a[kDepth][kWarpRows], b[kDepth][kMostColumns];
+  uint16_t a[kDepth][kWarpRows], b[kDepth][kMaxColumns];
   std::vector<uint32_t> chunks;
   chunks.reserve(2 * (columns + kWarpRows));
   if (in.mode.count) {
@@ -108,7 +111,7 @@ void multiply(Warp& warp, const Instruction& in, Mask) {
            kWarpRows, a, chunks);
   }
   gather(warp, in, bOperand, in.mode.variant & kTransposeB, 0, columns, b, chunks);
-  warp.products.issue(in, warp.frame(), std::move(chunks));
+  warp.wgmma.issue(in, warp.frame(), std::move(chunks));
 
   float left[kDepth][kWarpRows];
   const float sign = in.mode.variant & kNegate ? -1 : 1;
@@ -123,7 +126,7 @@ void multiply(Warp& warp, const Instruction& in, Mask) {
     warp.fault(FaultKind::IllegalInstruction, in, firstLane(~keeps),
                "divergent warpgroup: the lanes disagree on scale-d");
   }
-  warp.products.noteCollective(in, keeps);
+  warp.wgmma.noteCollective(in, keeps);
   for (int tile = 0; tile < columns / kCore; ++tile) {
     uint16_t sorted[kDepth * kCore];
     for (int k = 0; k < kDepth; ++k) {
@@ -168,21 +171,21 @@ int takeColumns(Decoder& d) {
   int columns = 0;
   if (!shape.empty())
     std::from_chars(shape.data() + kPrefix.size(), shape.data() + shape.size(), columns);
-  d.require(columns > 0 && columns <= kMostColumns && columns % kCore == 0 &&
+  d.require(columns > 0 && columns <= kMaxColumns && columns % kCore == 0 &&
                 shape == "m64n" + std::to_string(columns) + "k16",
             "only the shapes .m64nNk16 are supported, with N a multiple of 8 up to 256");
   return columns;
 }
 
-// Whether an immediate is `yes`, where it must be that or `no`.
-bool takeSwitch(Decoder& d, size_t index, int64_t no, int64_t yes) {
+// Reads an immediate operand that must be `no` or `yes`, and returns whether it is `yes`.
+bool takeBooleanImmediate(Decoder& d, size_t index, int64_t no, int64_t yes) {
   auto value = static_cast<int64_t>(d.immediate(index));
   if (value != no && value != yes)
     d.fail("an operand must be " + std::to_string(no) + " or " + std::to_string(yes));
   return value == yes;
 }
 
-void decodeProduct(Decoder& d) {
+void decodeMma(Decoder& d) {
   takeCommonModifiers(d);
   const int columns = takeColumns(d);
   d.type({Type::F32});
@@ -192,9 +195,10 @@ void decodeProduct(Decoder& d) {
   mode.count = d.vectorLength(d.operand(1)) ? 4 : 0;
   const size_t last = mode.count ? 6 : 7;
   d.operandCount(last + 1);
-  if (takeSwitch(d, 4, 1, -1) != takeSwitch(d, 5, 1, -1)) mode.variant |= kNegate;
-  if (!mode.count && takeSwitch(d, 6, 0, 1)) mode.variant |= kTransposeA;
-  if (takeSwitch(d, last, 0, 1)) mode.variant |= kTransposeB;
+  if (takeBooleanImmediate(d, 4, 1, -1) != takeBooleanImmediate(d, 5, 1, -1))
+    mode.variant |= kNegate;
+  if (!mode.count && takeBooleanImmediate(d, 6, 0, 1)) mode.variant |= kTransposeA;
+  if (takeBooleanImmediate(d, last, 0, 1)) mode.variant |= kTransposeB;
 
   std::vector<Slot> sums, reads;
   for (const Operand& element : d.elements(d.operand(0), columns / 2))
@@ -203,24 +207,24 @@ void decodeProduct(Decoder& d) {
     reads.push_back(d.source(element, mode.count ? Type::B32 : Type::B64));
   reads.insert(reads.end(), {d.source(2, Type::B64), d.source(3, Type::Pred)});
   reads.insert(reads.end(), sums.begin(), sums.end());
-  Instruction& in =
-      d.emit(type == Type::F16 ? widest<multiply<Type::F16>>() : widest<multiply<Type::BF16>>(),
-             sums, reads, mode);
+  Instruction& in = d.emit(type == Type::F16 ? withWidestSimd<multiply<Type::F16>>()
+                                             : withWidestSimd<multiply<Type::BF16>>(),
+                           sums, reads, mode);
   in.flow = Flow::Aligned;
-  in.role = Role::Product;
+  in.role = Role::Wgmma;
 }
 
 using Step = void (*)(Warp&, const Instruction&, uint32_t value);
 
 template <Step step>
 void byWarpgroup(Warp& warp, const Instruction& in, Mask) {
-  warp.products.noteCollective(in, warp.row(in, 0)[0]);
+  warp.wgmma.noteCollective(in, warp.row(in, 0)[0]);
   step(warp, in, warp.row(in, 0)[0]);
 }
 
-void fence(Warp& warp, const Instruction&, uint32_t) { warp.products.fence(); }
-void commit(Warp& warp, const Instruction&, uint32_t) { warp.products.commit(); }
-void wait(Warp& warp, const Instruction&, uint32_t pending) { warp.products.wait(pending); }
+void fence(Warp& warp, const Instruction&, uint32_t) { warp.wgmma.fence(); }
+void commit(Warp& warp, const Instruction&, uint32_t) { warp.wgmma.commit(); }
+void wait(Warp& warp, const Instruction&, uint32_t pending) { warp.wgmma.wait(pending); }
 void increase(Warp& warp, const Instruction& in, uint32_t registers) {
   warp.block.registers.increase(warp, in, registers);
 }
@@ -246,8 +250,8 @@ void decodeRegisters(Decoder& d) {
 
 }  // namespace
 
-void addWarpgroups(Opcodes& opcodes) {
-  opcodes.add("wgmma.mma_async", decodeProduct);
+void addWgmma(Opcodes& opcodes) {
+  opcodes.add("wgmma.mma_async", decodeMma);
   opcodes.add("wgmma.fence", decodeStep<fence, 0>);
   opcodes.add("wgmma.commit_group", decodeStep<commit, 0>);
   opcodes.add("wgmma.wait_group", decodeStep<wait, 1>);

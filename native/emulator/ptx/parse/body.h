@@ -23,7 +23,7 @@ struct Body {
   std::deque<Scope> scopes;
   std::vector<Entry> entries;
   std::vector<LabelList> branchTables;
-  std::vector<uint8_t> slotBits;  // the width of each register, or 0 for a preset
+  std::vector<uint8_t> slotBits;  // the width of each register, or 0 for a FrameConstant
   int lastLine = 0;
 };
 

@@ -15,7 +15,7 @@ bool jumps(const Instruction& in) {
          in.flow == Flow::Exit;
 }
 
-// Leaves out the blocks that cannot be reached.
+// Unreachable blocks are left out.
 std::vector<uint32_t> reversePostorder(const std::vector<BasicBlock>& blocks) {
   std::vector<uint32_t> order;
   std::vector<bool> seen(blocks.size());
@@ -35,8 +35,8 @@ std::vector<uint32_t> reversePostorder(const std::vector<BasicBlock>& blocks) {
   return order;
 }
 
-// For each block, the places in the order of its enclosing loops' headers, outermost first, and
-// then its own.
+// For each block, returns the positions in `order` of the headers of its enclosing loops, outermost
+// first, followed by the block's own position.
 std::vector<std::vector<int>> loopNests(const std::vector<BasicBlock>& blocks,
                                         const std::vector<uint32_t>& order) {
   std::vector<int> place(blocks.size(), -1);
@@ -102,7 +102,7 @@ void rankForReconvergence(const std::vector<BasicBlock>& blocks, Function& funct
              std::equal(nest.begin(), nest.end(), nests[block].begin());
     };
     uint32_t last = *(std::find_if_not(order.begin() + first, order.end(), inside) - 1);
-    function.code[blocks[order[first]].begin].lapRank =
+    function.code[blocks[order[first]].begin].backEdgeRank =
         function.code[blocks[last].end - 1].rank + 1;
   }
 }

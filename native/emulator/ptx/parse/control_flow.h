@@ -13,9 +13,9 @@ struct BasicBlock {
 // Also marks each block's first instruction as a leader.
 std::vector<BasicBlock> findBasicBlocks(Function& function);
 
-// Ranks the blocks so that each follows all that lead to it, and no other block lies among those of
-// a loop. Lanes that always run the lowest rank then meet again at the first block that they share,
-// however the text is laid out.
+// Sets each instruction's rank. A basic block ranks after all of its predecessors, back edges
+// aside, and a loop's blocks have consecutive ranks. If a warp always runs its path of lowest rank,
+// diverged lanes reconverge at the first block that they share, whatever the order of the PTX text.
 void rankForReconvergence(const std::vector<BasicBlock>& blocks, Function& function);
 
 }  // namespace ptx

@@ -8,8 +8,8 @@
 namespace ptx {
 namespace {
 
-constexpr uint64_t kLargestVariable = uint64_t{1} << 31;
-constexpr size_t kMostDimensions = 16;
+constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 31;
+constexpr size_t kMaxDimensions = 16;
 
 uint32_t parseAlignment(Lexer& lexer) {
   auto alignment = static_cast<uint32_t>(parseCount(lexer, 1 << 20));
@@ -48,7 +48,7 @@ class InitializerParser {
   }
 
   void parseValue(uint64_t offset) {
-    if (offset >= kLargestVariable) lexer_.fail("the variable is over the limit of 2 GiB");
+    if (offset >= kMaxVariableBytes) lexer_.fail("the variable is over the limit of 2 GiB");
     result_.bytes.resize(offset + bytesOf(type_));
     if (lexer_.at(Token::Kind::Word)) return parseAddress(offset, bytesOf(type_), 0);
     std::optional<uint64_t> value = parseLiteral(lexer_).as(type_);
@@ -116,11 +116,11 @@ Declaration parseDeclarator(Lexer& lexer, const ElementType& element) {
   Declaration declaration{
       lexer.word(), element, {}, uint64_t{element.count} * bytesOf(element.type)};
   while (lexer.accept("[")) {
-    if (declaration.extents.size() == kMostDimensions)
+    if (declaration.extents.size() == kMaxDimensions)
       lexer.fail("an array has too many dimensions");
-    declaration.extents.push_back(lexer.at("]") ? 0 : parseCount(lexer, kLargestVariable));
+    declaration.extents.push_back(lexer.at("]") ? 0 : parseCount(lexer, kMaxVariableBytes));
     declaration.size *= declaration.extents.back();
-    if (declaration.size > kLargestVariable)
+    if (declaration.size > kMaxVariableBytes)
       lexer.fail(quoted(declaration.name) + " is over the limit of 2 GiB");
     lexer.expect("]");
   }

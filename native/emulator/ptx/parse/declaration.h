@@ -9,14 +9,15 @@ namespace ptx {
 // What follows the state space, up to the first name.
 struct ElementType {
   Type type = Type::B8;
-  uint32_t count = 1;  // of a vector
+  uint32_t count = 1;  // the vector length
   uint32_t alignment = 0;
 };
 
 struct Declaration {
   std::string_view name;
   ElementType element;
-  std::vector<uint64_t> extents;  // the first is 0 if it was left out
+  // The array's dimensions. The first is 0 if the declaration leaves it out.
+  std::vector<uint64_t> extents;
   uint64_t size = 0;
 };
 

@@ -1,4 +1,5 @@
-// The Decoder's walk over a body, its modifiers and its output. Its operands are in operands.cpp.
+// The Decoder's loop over a function's statements, its reading of modifiers, and its emitting of
+// steps. Operands are resolved in operands.cpp.
 #include "decoder.h"
 
 #include <algorithm>
@@ -64,7 +65,8 @@ void Decoder::decodeGuard() {
   guard_ = kNoSlot;
   if (!statement_->guard) return;
   Slot guard = registerOf(*statement_->guard, Type::Pred, false);
-  // One step of the statement could otherwise change the guard of the next.
+  // Copy the guard if the statement also has it as an operand. Otherwise one of the statement's
+  // steps could change the guard of the next.
   bool mayChange = mentions(statement_->operands, statement_->guard->name);
   guard_ = mayChange ? compute(copyHandler(Type::Pred), Type::Pred, {guard}) : guard;
 }
@@ -88,7 +90,7 @@ void Decoder::finish(const std::vector<uint32_t>& firstSteps) {
   std::vector<BasicBlock> blocks = findBasicBlocks(function_);
   rankForReconvergence(blocks, function_);
   temporaries_.resize(body_.slotBits.size());
-  watchProductRegisters(body_.slotBits, function_);
+  listWgmmaUses(body_.slotBits, function_);
   allocateRegisters(blocks, body_.slotBits, temporaries_, function_);
 }
 
@@ -157,11 +159,11 @@ std::optional<Rounding> Decoder::rounding() {
   return chosen < 0 ? std::nullopt : std::optional(static_cast<Rounding>(chosen));
 }
 
-Slot Decoder::preset(Preset::Kind kind, uint64_t value) {
-  auto [entry, added] = presets_.try_emplace({kind, value}, body_.slotBits.size());
+Slot Decoder::frameConstant(FrameConstant::Kind kind, uint64_t value) {
+  auto [entry, added] = constants_.try_emplace({kind, value}, body_.slotBits.size());
   if (added) {
     body_.slotBits.push_back(0);
-    function_.presets.push_back({kind, value, entry->second});
+    function_.constants.push_back({kind, value, entry->second});
   }
   return entry->second;
 }

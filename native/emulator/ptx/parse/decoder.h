@@ -1,5 +1,5 @@
-// Turns statements into steps. Each family in instructions/ takes its modifiers and operands from a
-// Decoder.
+// Turns parsed statements into executable steps. The decode functions in instructions/ use a
+// Decoder to read a statement's modifiers and operands, and to emit its steps.
 #pragma once
 
 #include <map>
@@ -27,11 +27,11 @@ class Decoder {
   Function& function() { return function_; }
   std::string_view opcode() const { return opcode_; }
 
-  // Each of these takes a modifier from the statement. Any that is left at the end is an error.
+  // Each of these consumes a modifier of the statement. A modifier that is left over is an error.
   bool flag(std::string_view name);
-  int choice(std::initializer_list<std::string_view> names);  // its position among them, or -1
+  int choice(std::initializer_list<std::string_view> names);  // the index of the name found, or -1
   int requiredChoice(std::initializer_list<std::string_view> names);
-  std::string_view takeStartingWith(std::string_view prefix);  // or nothing
+  std::string_view takeStartingWith(std::string_view prefix);  // empty if there is none
   Type type(TypeSet allowed);
   std::optional<Rounding> rounding();
 
@@ -55,27 +55,28 @@ class Decoder {
   Slot source(size_t index, Type type) { return source(operand(index), type); }
   Slot destination(const Operand& operand, Type type);
   Slot destination(size_t index, Type type) { return destination(operand(index), type); }
-  // As ld, st and cvt allow, these accept a register that is wider than the type. The step must
-  // extend its result to 32 bits; another step follows if that is not enough.
+  // These accept a register that is wider than the type, as ld, st and cvt do. The step must extend
+  // its result to 32 bits. For a 64-bit register, the decoder adds a step that extends it further.
   Slot wideSource(const Operand& operand, Type type);
   Slot wideDestination(const Operand& operand, Type type);
-  // Sets the mode's address width, and its space where a .param variable lies in local memory.
+  // Resolves an address operand. Sets `mode.wideAddress`, and sets `mode.space` to the variable's
+  // space, which is local memory for the .param variable of a call.
   Address address(size_t index, Mode& mode) { return address(operand(index), mode); }
   Address address(const Operand& operand, Mode& mode);
 
-  Slot constant(uint64_t value) { return preset(Preset::Kind::Constant, value); }
+  Slot constant(uint64_t value) { return frameConstant(FrameConstant::Kind::Constant, value); }
   Slot temporary(Type type);
   Slot carry();
 
-  // The reference lasts until the next step is emitted.
+  // Appends a step. The returned reference is valid until the next step is emitted.
   Instruction& emit(Handler handler, const std::vector<Slot>& writes,
                     const std::vector<Slot>& reads, Mode mode = {});
   Instruction& emit(Flow flow, const std::vector<Slot>& reads = {});
   void emitCollective(CollectiveHandler handler, const std::vector<Slot>& writes,
                       const std::vector<Slot>& reads, Mode mode);
-  // Emits a step into a new temporary.
+  // Emits a step that writes a new temporary, and returns the temporary.
   Slot compute(Handler handler, Type type, const std::vector<Slot>& reads, Mode mode = {});
-  // Emits the usual "d, a, b, ..." form, which must be all of the operands.
+  // Emits a step for a statement whose operands are exactly one destination and these sources.
   Instruction& emitSimple(Handler handler, Type result, std::initializer_list<Type> sources,
                           Mode mode = {});
 
@@ -88,14 +89,14 @@ class Decoder {
   void decode(const Body::Entry& entry);
   void decodeGuard();
   void finish(const std::vector<uint32_t>& firstSteps);
-  Slot preset(Preset::Kind kind, uint64_t value);
+  Slot frameConstant(FrameConstant::Kind kind, uint64_t value);
   Slot registerOf(const Operand& operand, Type type, bool mayBeWider) const;
   Slot addressOf(const Symbol& variable);
 
   const Program& program_;
   Body& body_;
   Function& function_;
-  std::map<std::pair<Preset::Kind, uint64_t>, Slot> presets_;
+  std::map<std::pair<FrameConstant::Kind, uint64_t>, Slot> constants_;
   std::vector<bool> temporaries_;
   Slot carry_ = kNoSlot;
 

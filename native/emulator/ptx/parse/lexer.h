@@ -1,4 +1,4 @@
-// Splits PTX text into tokens, one ahead of the parser.
+// Splits PTX text into tokens, with one token of lookahead.
 #pragma once
 
 #include <string>

@@ -6,7 +6,7 @@
 namespace ptx {
 namespace {
 
-constexpr uint64_t kLargestStaticShared = 48 << 10;
+constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
 
 bool sameSizes(const std::vector<Span>& a, const std::vector<Span>& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(),
@@ -33,8 +33,9 @@ void layOut(const Program& program, Kernel& kernel, Function& body) {
   std::set<size_t> used;
   for (const Function* function : reached) {
     kernel.localBytes += function->localBytes;
-    for (const Preset& preset : function->presets) {
-      if (preset.kind == Preset::Kind::SharedVariable) used.insert(preset.value);
+    for (const FrameConstant& frameConstant : function->constants) {
+      if (frameConstant.kind == FrameConstant::Kind::SharedVariable)
+        used.insert(frameConstant.value);
     }
   }
 
@@ -51,7 +52,7 @@ void layOut(const Program& program, Kernel& kernel, Function& body) {
       end += variable.size;
     }
   }
-  if (end > kLargestStaticShared && !program.architectureSpecific) {
+  if (end > kMaxStaticSharedBytes && !program.architectureSpecific) {
     throw ParseError(body.code.front().line,
                      kernel.name + " has " + std::to_string(end) +
                          " bytes of static shared memory; more than 48 KiB must be dynamic");

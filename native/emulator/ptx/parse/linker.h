@@ -1,14 +1,14 @@
-// What can be settled only when the whole module has been read.
+// The checks and the layout that need the whole module to have been parsed.
 #pragma once
 
 #include "../program.h"
 
 namespace ptx {
 
-// Checks that each direct call can be made, and lays out each kernel's shared memory.
+// Checks each direct call against its callee, and lays out each kernel's shared memory.
 void link(Program& program);
 
-// Why the call cannot reach the function, or nothing if it can.
+// Why the call site cannot call this function. Empty if it can.
 std::optional<std::string> callProblem(const CallSite& call, const Function& callee);
 
 }  // namespace ptx

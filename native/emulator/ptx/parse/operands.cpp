@@ -99,11 +99,11 @@ Slot Decoder::addressOf(const Symbol& variable) {
     case Space::Param:
       return constant(variable.index);
     case Space::Local:
-      return preset(Preset::Kind::FrameOffset, variable.index);
+      return frameConstant(FrameConstant::Kind::FrameOffset, variable.index);
     case Space::Shared:
-      return preset(Preset::Kind::SharedVariable, variable.index);
+      return frameConstant(FrameConstant::Kind::SharedVariable, variable.index);
     default:
-      return preset(Preset::Kind::GlobalVariable, variable.index);
+      return frameConstant(FrameConstant::Kind::GlobalVariable, variable.index);
   }
 }
 

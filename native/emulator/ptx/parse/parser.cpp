@@ -10,8 +10,8 @@
 namespace ptx {
 namespace {
 
-constexpr uint32_t kMostRegisters = 1 << 24;
-constexpr uint32_t kLargestFrame = 512 << 10;
+constexpr uint32_t kMaxRegisters = 1 << 24;
+constexpr uint32_t kMaxFrameBytes = 512 << 10;
 
 class Parser {
  public:
@@ -33,7 +33,7 @@ class Parser {
   }
 
  private:
-  // Reads the digits that the text starts with, and drops them from it.
+  // Parses the digits at the start of `text`, and removes them from it.
   int takeNumber(std::string_view& text) {
     int number = 0;
     auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -113,10 +113,11 @@ class Parser {
     return list;
   }
 
-  // Declares a variable at the end of a parameter block or a frame, and extends that.
+  // Declares a variable at offset `end` of a parameter block or a frame, after aligning that, and
+  // advances `end` past it.
   Span place(Scope& scope, const Declaration& variable, Space space, uint32_t& end) {
     uint64_t offset = alignUp(end, variable.element.alignment);
-    if (offset + variable.size > kLargestFrame)
+    if (offset + variable.size > kMaxFrameBytes)
       lexer_.fail(quoted(variable.name) + " passes the limit of 512 KiB");
     Span span{uint32_t(offset), uint32_t(variable.size)};
     scope.declare(lexer_, variable.name, {Symbol::Kind::Variable, span.offset, space, span.size});
@@ -220,7 +221,7 @@ class Parser {
       std::string_view name = lexer_.word();
       uint32_t first = body.slotBits.size(), count = element.count;
       if (count == 1 && lexer_.accept("<")) {
-        count = parseCount(lexer_, kMostRegisters - std::min(first, kMostRegisters));
+        count = parseCount(lexer_, kMaxRegisters - std::min(first, kMaxRegisters));
         lexer_.expect(">");
         scope.declareRange(lexer_, name, first, count);
       } else {
@@ -267,7 +268,8 @@ class Parser {
       body.branchTables.push_back(std::move(list));
     } else if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) {
       scope.declare(lexer_, name, {Symbol::Kind::Prototype});
-      lexer_.skipPast(";");  // an indirect call is checked against the function that it reaches
+      // An indirect call is checked against its actual callee when it runs.
+      lexer_.skipPast(";");
     } else {
       scope.declare(lexer_, name, {Symbol::Kind::Label, uint32_t(body.entries.size())});
     }

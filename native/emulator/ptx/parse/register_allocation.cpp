@@ -9,7 +9,7 @@ namespace ptx {
 namespace {
 
 struct Usage {
-  uint32_t first = ~0u, last = 0;  // the hull of the instructions at which it is live
+  uint32_t first = ~0u, last = 0;  // the first and last instruction at which it is live
   std::vector<uint32_t> readIn;    // blocks that read it before writing it
   std::vector<uint32_t> writtenIn;
 
@@ -47,8 +47,8 @@ std::vector<Usage> findUsages(const std::vector<BasicBlock>& blocks,
   return usages;
 }
 
-// Walks back from the register's reads to its writes. `visitedBy` holds the last slot that was live
-// into each block.
+// Extends a register's live range by walking back from its reads to its writes. `visitedBy` holds,
+// for each block, the last slot that was found live at its entry.
 void coverLiveBlocks(const std::vector<BasicBlock>& blocks, Slot slot, Usage& usage,
                      std::vector<Slot>& visitedBy) {
   for (std::vector<uint32_t>& pending = usage.readIn; !pending.empty();) {
@@ -66,26 +66,26 @@ void coverLiveBlocks(const std::vector<BasicBlock>& blocks, Slot slot, Usage& us
 
 }  // namespace
 
-void watchProductRegisters(const std::vector<uint8_t>& slotBits, Function& function) {
+void listWgmmaUses(const std::vector<uint8_t>& slotBits, Function& function) {
   std::unordered_map<Slot, uint32_t> ids;
   for (const Instruction& in : function.code) {
-    if (in.role != Role::Product) continue;
+    if (in.role != Role::Wgmma) continue;
     for (int i = 0; i < in.writes + in.mode.count; ++i) {
       if (slotBits[in.operands[i]] != 0) ids.try_emplace(in.operands[i], ids.size());
     }
   }
   if (ids.empty()) return;
-  function.watchedRegisters = ids.size();
-  function.watches.emplace_back();
+  function.wgmmaRegisterCount = ids.size();
+  function.wgmmaUses.emplace_back();
   for (Instruction& in : function.code) {
-    std::vector<Watch> watches;
-    for (int i = 0; i < in.writes + (in.role == Role::Product ? in.mode.count : in.reads); ++i) {
+    std::vector<WgmmaUse> wgmmaUses;
+    for (int i = 0; i < in.writes + (in.role == Role::Wgmma ? in.mode.count : in.reads); ++i) {
       auto id = ids.find(in.operands[i]);
-      if (id != ids.end()) watches.push_back({id->second, i < in.writes});
+      if (id != ids.end()) wgmmaUses.push_back({id->second, i < in.writes});
     }
-    if (watches.empty()) continue;
-    in.watch = function.watches.size();
-    function.watches.push_back(std::move(watches));
+    if (wgmmaUses.empty()) continue;
+    in.wgmmaUse = function.wgmmaUses.size();
+    function.wgmmaUses.push_back(std::move(wgmmaUses));
   }
 }
 
@@ -101,24 +101,24 @@ void allocateRegisters(const std::vector<BasicBlock>& blocks, const std::vector<
   std::stable_sort(registers.begin(), registers.end(),
                    [&](Slot a, Slot b) { return usages[a].first < usages[b].first; });
 
-  using Tenancy = std::pair<uint32_t, Slot>;  // the last position, and the register
-  std::priority_queue<Tenancy, std::vector<Tenancy>, std::greater<>> live;
-  std::vector<Slot> rowOf(usages.size()), vacant[2];
+  using LiveRangeEnd = std::pair<uint32_t, Slot>;  // the end of a live range, and its register
+  std::priority_queue<LiveRangeEnd, std::vector<LiveRangeEnd>, std::greater<>> live;
+  std::vector<Slot> rowOf(usages.size()), freeRows[2];
   uint32_t rows = 0;
   for (Slot slot : registers) {
     for (; !live.empty() && live.top().first < usages[slot].first; live.pop()) {
-      vacant[slotBits[live.top().second] == 64].push_back(rowOf[live.top().second]);
+      freeRows[slotBits[live.top().second] == 64].push_back(rowOf[live.top().second]);
     }
     bool wide = slotBits[slot] == 64;
-    if (vacant[wide].empty()) vacant[wide].push_back(std::exchange(rows, rows + 1 + wide));
-    rowOf[slot] = vacant[wide].back();
-    vacant[wide].pop_back();
+    if (freeRows[wide].empty()) freeRows[wide].push_back(std::exchange(rows, rows + 1 + wide));
+    rowOf[slot] = freeRows[wide].back();
+    freeRows[wide].pop_back();
     live.emplace(usages[slot].last, slot);
   }
 
   function.registerRows = rows;
-  for (Preset& preset : function.presets)
-    preset.slot = rowOf[preset.slot] = std::exchange(rows, rows + 2);
+  for (FrameConstant& frameConstant : function.constants)
+    frameConstant.slot = rowOf[frameConstant.slot] = std::exchange(rows, rows + 2);
   for (Slot& operand : function.operands) operand = rowOf[operand];
   for (Instruction& in : function.code) {
     if (in.guard != kNoSlot) in.guard = rowOf[in.guard];

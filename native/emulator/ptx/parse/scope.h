@@ -11,8 +11,8 @@ namespace ptx {
 struct Symbol {
   enum class Kind : uint8_t { Register, Variable, Label, BranchTable, Function, Prototype };
   Kind kind = Kind::Register;
-  // A register's number, a label's statement, the offset of a parameter or local variable, or else
-  // an index.
+  // A register's number, a label's statement index, or the offset of a parameter or local variable.
+  // For other symbols, an index into the program's or the body's list of that kind.
   uint32_t index = 0;
   Space space = Space::Generic;  // the .param variables of calls and functions count as local
   uint32_t size = 0;             // a variable's bytes, or a vector register's elements

@@ -5,7 +5,7 @@
 namespace ptx {
 namespace {
 
-constexpr int kDeepestExpression = 64;
+constexpr int kMaxExpressionDepth = 64;
 
 template <class T, class... Options>
 T readNumber(const Lexer& lexer, std::string_view digits, Options... options) {
@@ -75,7 +75,7 @@ uint64_t integerOf(const Lexer& lexer, Literal literal) {
 Literal parseBinary(Lexer& lexer, int weakest, int depth);
 
 Literal parseUnary(Lexer& lexer, int depth) {
-  if (depth > kDeepestExpression) lexer.fail("a constant expression is nested too deeply");
+  if (depth > kMaxExpressionDepth) lexer.fail("a constant expression is nested too deeply");
   if (lexer.accept("+")) return parseUnary(lexer, depth + 1);
   if (lexer.accept("~"))
     return {Literal::Kind::Integer, ~integerOf(lexer, parseUnary(lexer, depth + 1))};

@@ -13,14 +13,14 @@ struct Literal {
   Kind kind = Kind::Integer;
   uint64_t bits = 0;
 
-  // Its bits as a value of the type, if it can be one.
+  // The literal's bits as a value of the type. Empty if it cannot be of that type.
   std::optional<uint64_t> as(Type type) const;
 };
 
 struct Operand {
   enum class Kind : uint8_t {
-    Name,     // name, name+offset or !name
-    Literal,  //
+    Name,  // name, name+offset or !name
+    Literal,
     Address,  // [name+offset] or [offset], and any further items after commas
     Vector,   // {items}
     List,     // (items)
@@ -29,7 +29,7 @@ struct Operand {
   Kind kind = Kind::Name;
   bool negated = false;
   std::string_view name;
-  Literal literal;  // or the offset
+  Literal literal;  // the value of a literal, or the offset
   std::vector<Operand> items;
 };
 

@@ -15,15 +15,15 @@ class AsyncCopies {
   struct Copy {
     const uint8_t* source;
     uint32_t offset;           // in shared memory
-    uint8_t size, sourceSize;  // the rest is filled with zeros
+    uint8_t size, sourceSize;  // bytes past sourceSize are filled with zeros
 
-    // True if that changed the destination.
+    // Performs the copy, and returns whether that changed the destination.
     bool writeTo(uint8_t* shared) const;
   };
 
   void issue(int lane, const Copy& copy) { queues_[lane].push_back({copy, committed_[lane]}); }
   void commit(Mask lanes);
-  // Completes all but each lane's `pending` latest groups.
+  // cp.async.wait_group: completes all but each lane's `pending` latest groups.
   void completeGroups(Warp& warp, Mask lanes, uint64_t pending);
   void completeAll(Warp& warp, Mask lanes);
 

@@ -22,7 +22,7 @@ void Barriers::reset() {
   for (Barrier& barrier : barriers_) barrier.clear();
 }
 
-void Barriers::arrive(Warp& warp, const Instruction& in, const Meeting& meeting, uint32_t id,
+void Barriers::arrive(Warp& warp, const Instruction& in, const LaneGroup& group, uint32_t id,
                       uint32_t threads, Mask votes) {
   Barrier& barrier = barriers_[id];
   if (barrier.arrivedWarps++ == 0) {
@@ -33,24 +33,24 @@ void Barriers::arrive(Warp& warp, const Instruction& in, const Meeting& meeting,
     return count ? count : uint32_t(block_.warps.size() * kLanes);
   };
   if (named(threads) != named(barrier.threads) || reduces(in) != reduces(*barrier.first)) {
-    warp.fault(FaultKind::IllegalInstruction, in, firstLane(meeting.lanes()),
+    warp.fault(FaultKind::IllegalInstruction, in, firstLane(group.lanes()),
                "barrier " + std::to_string(id) +
                    " is in use with another thread count or operation, from line " +
                    std::to_string(barrier.first->line));
   }
   if (barrier.present & laneBit(warp.index)) {
-    warp.fault(FaultKind::IllegalInstruction, in, firstLane(meeting.lanes()),
+    warp.fault(FaultKind::IllegalInstruction, in, firstLane(group.lanes()),
                "this warp comes to barrier " + std::to_string(id) +
                    " a second time before that has completed");
   }
   barrier.present |= laneBit(warp.index);
   barrier.votesFor += __builtin_popcount(votes);
-  barrier.votesAgainst += __builtin_popcount(meeting.lanes() & ~votes);
+  barrier.votesAgainst += __builtin_popcount(group.lanes() & ~votes);
   // Lanes that have exited count as having arrived.
   block_.order.release(warp.index, kAllLanes, barrier.known);
   if (kindOf(in) != BarrierKind::Arrive) {
     warp.blocked = true;
-    barrier.waiters.push_back({&warp, &in, meeting});
+    barrier.waiters.push_back({&warp, &in, group});
   }
   releaseIfComplete(barrier);
 }
@@ -71,13 +71,13 @@ void Barriers::releaseIfComplete(Barrier& barrier) {
     waiter.warp->blocked = false;
     switch (kindOf(*waiter.in)) {
       case BarrierKind::Count:
-        waiter.meeting.writeAll(0, barrier.votesFor);
+        waiter.group.writeAll(0, barrier.votesFor);
         break;
       case BarrierKind::All:
-        waiter.meeting.writeAll(0, barrier.votesAgainst ? 0 : kTrue);
+        waiter.group.writeAll(0, barrier.votesAgainst ? 0 : kTrue);
         break;
       case BarrierKind::Any:
-        waiter.meeting.writeAll(0, barrier.votesFor ? kTrue : 0);
+        waiter.group.writeAll(0, barrier.votesFor ? kTrue : 0);
         break;
       default:
         break;
@@ -103,7 +103,7 @@ void Barriers::faultIfWaiting() const {
                std::to_string(expectedWarps(barrier) * kLanes) + " threads";
   }
   if (first)
-    first->warp->fault(FaultKind::Deadlock, *first->in, firstLane(first->meeting.lanes()), problem);
+    first->warp->fault(FaultKind::Deadlock, *first->in, firstLane(first->group.lanes()), problem);
 }
 
 }  // namespace ptx

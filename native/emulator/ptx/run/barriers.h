@@ -1,4 +1,4 @@
-// A block's sixteen barriers. They count whole warps, as the hardware's do.
+// A block's 16 barriers, for bar and barrier. As on hardware, they count whole warps.
 #pragma once
 
 #include <array>
@@ -19,25 +19,25 @@ class Barriers {
   explicit Barriers(Block& block) : block_(block) {}
 
   void reset();
-  // `threads` is 0 for the whole block. `votes` are the lanes with a true predicate; a reduction's
-  // result goes to the meeting's first operand.
-  void arrive(Warp& warp, const Instruction& in, const Meeting& meeting, uint32_t id,
+  // A warp arrives at barrier `id`. `threads` is 0 for the whole block. For bar.red, `votes` are
+  // the lanes whose predicate is true, and the result goes to the instruction's first operand.
+  void arrive(Warp& warp, const Instruction& in, const LaneGroup& group, uint32_t id,
               uint32_t threads, Mask votes);
   void warpExited();
-  // For when no warp can run.
+  // Reports a deadlock if any warp is waiting at a barrier. Call it when no warp can run.
   void faultIfWaiting() const;
 
  private:
   struct Waiter {
     Warp* warp;
     const Instruction* in;
-    Meeting meeting;
+    LaneGroup group;
   };
   struct Barrier {
     uint32_t threads = 0, arrivedWarps = 0, votesFor = 0, votesAgainst = 0;
     Mask present = 0;  // a bit for each warp
     const Instruction* first = nullptr;
-    Clock known;
+    VectorClock known;
     std::vector<Waiter> waiters;
 
     void clear();

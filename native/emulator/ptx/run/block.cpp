@@ -9,15 +9,18 @@
 namespace ptx {
 namespace {
 
-// A round gives every warp a turn. After this many rounds that polled memory, other blocks get one.
-constexpr int kPollingRoundsInATurn = 16;
-// Hashing costs more than a round of a spin, so only these rounds since the last change are
-// searched for a cycle.
+// In a round, each warp gets one turn. After this many rounds that polled memory, the block yields
+// to other blocks.
+constexpr int kPollingRoundsPerTurn = 16;
+// Hashing a block's state costs more than a round of a spin loop. So cycles are looked for only
+// from the 32nd to the 4,096th round since memory last changed.
 constexpr uint64_t kFirstHashedRound = 32, kLastHashedRound = 4096;
-// The lap counters that share out turns are not hashed, so one repeat is not yet proof.
+// The hash leaves out the iteration counters that decide when a warp yields, so one repeated hash
+// does not prove a cycle.
 constexpr uint64_t kRepeatsForProof = 8;
-// Together, a minute.
-constexpr uint64_t kMostStalledRounds = 60000, kNanosecondsInAStalledRound = 1000000;
+// A stalled round advances the clock by 1 ms, so a wait counts as a deadlock after one emulated
+// minute.
+constexpr uint64_t kMaxStalledRounds = 60000, kNanosecondsPerStalledRound = 1000000;
 
 int warpCount(const Grid& grid) {
   return static_cast<int>(alignUp(grid.launch.block.count(), kLanes) / kLanes);
@@ -46,7 +49,7 @@ void Block::start(uint64_t linear) {
 }
 
 bool Block::run() {
-  for (int pollingRounds = 0; pollingRounds < kPollingRoundsInATurn;) {
+  for (int pollingRounds = 0; pollingRounds < kPollingRoundsPerTurn;) {
     if (grid_.cancelled()) faultSpinning("the launch was cancelled");
     bool ran = false, yielded = false, allWait = true;
     for (Warp& warp : warps) {
@@ -72,15 +75,15 @@ void Block::finish() {
   registers.faultIfWaiting();
   barriers.faultIfWaiting();
   for (Warp& warp : warps) {
-    warp.products.finish(warps[warp.index / 4 * 4].products);
+    warp.wgmma.finish(warps[warp.index / 4 * 4].wgmma);
     warp.copies.completeAll(warp, kAllLanes);
     warp.stores.finish();
   }
   mbarriers.finish();
 }
 
-// While every warp that can run waits for an mbarrier, time passes quickly, so that a wait with a
-// deadline reaches it.
+// Detects waits for mbarriers that cannot end. While every runnable warp is waiting for an
+// mbarrier, the clock advances quickly, so that a wait with a timeout reaches it first.
 void Block::watchForStall(bool allWait) {
   uint64_t progress = grid_.changes - grid_.clockReadings;
   if (std::exchange(progressSeen_, progress) != progress || !allWait) {
@@ -88,8 +91,8 @@ void Block::watchForStall(bool allWait) {
     return;
   }
   registers.faultIfWaiting();
-  grid_.clock += kNanosecondsInAStalledRound;
-  if (++stalledRounds_ < kMostStalledRounds && !repeatsForever()) return;
+  grid_.clock += kNanosecondsPerStalledRound;
+  if (++stalledRounds_ < kMaxStalledRounds && !repeatsForever()) return;
   const Warp* first = nullptr;
   std::set<uint32_t> named;
   std::string problem = "deadlock: no wait for an mbarrier can end";
@@ -102,14 +105,15 @@ void Block::watchForStall(bool allWait) {
   first->fault(FaultKind::Deadlock, *first->awaited()->in, first->awaited()->lane, problem);
 }
 
-// Brent's search for a cycle: compare each state with the one at the last power of two.
+// Brent's cycle detection: compares each round's state with the one saved at the last power-of-two
+// round.
 void Block::watchForRepeats() {
   if (std::exchange(changesSeen_, grid_.changes) != grid_.changes) idleRounds_ = repeats_ = 0;
   if (++idleRounds_ < kFirstHashedRound || idleRounds_ > kLastHashedRound) return;
   uint64_t state = 0;
   for (const Warp& warp : warps) state = state * 31 + warp.fingerprint();
-  if (idleRounds_ > kFirstHashedRound && state == landmark_) ++repeats_;
-  if ((idleRounds_ & (idleRounds_ - 1)) == 0) landmark_ = state;
+  if (idleRounds_ > kFirstHashedRound && state == savedState_) ++repeats_;
+  if ((idleRounds_ & (idleRounds_ - 1)) == 0) savedState_ = state;
 }
 
 bool Block::repeatsForever() const {
@@ -118,11 +122,11 @@ bool Block::repeatsForever() const {
 
 void Block::faultSpinning(const std::string& problem) const {
   auto suspicion = [](const Warp& warp) {
-    return std::tuple(warp.live() != 0, warp.hasLapped(), !warp.blocked);
+    return std::tuple(warp.live() != 0, warp.hasLooped(), !warp.blocked);
   };
   std::max_element(warps.begin(), warps.end(), [&](const Warp& a, const Warp& b) {
     return suspicion(a) < suspicion(b);
-  })->faultAtLastLap(problem);
+  })->faultAtLastBackEdge(problem);
 }
 
 }  // namespace ptx

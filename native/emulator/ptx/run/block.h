@@ -1,4 +1,4 @@
-// A thread block's warps and shared memory. One object serves many blocks of a launch in turn.
+// A thread block's warps and shared memory. One Block object is reused for many blocks of a launch.
 #pragma once
 
 #include "barriers.h"
@@ -14,11 +14,12 @@ class Block {
   explicit Block(Grid& grid);
 
   void start(uint64_t linearIndex);
-  // True if the block has ended, and false if it seems to be waiting for another.
+  // Runs the block. Returns true if it has ended, and false if it seems to be spinning until
+  // another block does something.
   bool run();
 
   void notePoll() { polled_ = true; }
-  // Whether the block has come back to an earlier state, with no change to memory in between.
+  // Whether the block keeps returning to an earlier state while no memory changes.
   bool repeatsForever() const;
   [[noreturn]] void faultSpinning(const std::string& problem) const;
 
@@ -39,7 +40,7 @@ class Block {
 
   Grid& grid_;
   bool polled_ = false;
-  uint64_t changesSeen_ = 0, idleRounds_ = 0, landmark_ = 0, repeats_ = 0;
+  uint64_t changesSeen_ = 0, idleRounds_ = 0, savedState_ = 0, repeats_ = 0;
   uint64_t progressSeen_ = 0, stalledRounds_ = 0;
 };
 

@@ -10,12 +10,12 @@ BulkCopy::BulkCopy(Warp& warp, const Instruction& in, int lane, bool loads,
                    std::vector<Chunk> chunks, std::optional<Mode> reduction)
     : warp_(&warp), in_(&in), lane_(lane), chunks_(std::move(chunks)), reduction_(reduction) {
   for (const Chunk& chunk : chunks_) {
-    touchShared(warp, in, laneBit(lane), &warp.block.shared[chunk.offset], kChunkBytes,
-                loads ? AccessKind::ProxyWrite : AccessKind::ProxyRead);
+    recordSharedAccess(warp, in, laneBit(lane), &warp.block.shared[chunk.offset], kChunkBytes,
+                       loads ? AccessKind::ProxyWrite : AccessKind::ProxyRead);
   }
 }
 
-void BulkCopy::land(Agent agent) const {
+void BulkCopy::completeLoad(Agent agent) const {
   Block& block = warp_->block;
   for (const Chunk& chunk : chunks_) {
     uint8_t* to = &block.shared[chunk.offset];
@@ -67,9 +67,10 @@ void BulkStores::wait(Mask lanes, uint64_t pending, bool readsOnly) {
       if (!readsOnly) end->copy.writeDestination();
     }
     if (!readsOnly) queue.erase(queue.begin(), end);
-    // A long kernel may never wait for more than reads, and its stores must not pile up.
-    for (constexpr size_t kMostUnwritten = 64;
-         queue.size() > kMostUnwritten && queue.front().copy.hasReadSource(); queue.pop_front()) {
+    // A long kernel may use only .read waits, so write the oldest stores out to keep the queue
+    // bounded.
+    for (constexpr size_t kMaxUnwritten = 64;
+         queue.size() > kMaxUnwritten && queue.front().copy.hasReadSource(); queue.pop_front()) {
       queue.front().copy.writeDestination();
     }
   }

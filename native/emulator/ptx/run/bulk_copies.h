@@ -1,4 +1,4 @@
-// Copies by the tensor memory accelerator (TMA), between their issue and their end.
+// Bulk copies by the tensor memory accelerator (TMA) that have been issued and have not completed.
 #pragma once
 
 #include <array>
@@ -14,22 +14,25 @@ class BulkCopy {
  public:
   static constexpr uint32_t kChunkBytes = 16;
 
-  // A chunk of shared memory. Only its first `inside` bytes have a place in global memory: a load
-  // fills the rest with zeros, and a store drops it.
+  // 16 bytes of shared memory, at `offset`. Only the first `inside` bytes are within the tensor's
+  // bounds in global memory: a load fills the rest with zeros, and a store skips them.
   struct Chunk {
     uint8_t* global;
     uint32_t offset, inside;
   };
 
-  // Takes the chunks from the threads until the copy ends. A reduction has its operation and type.
+  // Issues a copy. Until it completes, a conflicting access to its chunks is a race. For a
+  // reduction, `reduction` gives the operation and the type.
   BulkCopy(Warp& warp, const Instruction& in, int lane, bool loads, std::vector<Chunk> chunks,
            std::optional<Mode> reduction = std::nullopt);
 
   uint32_t bytes() const { return chunks_.size() * kChunkBytes; }
 
-  // Ends a load. Only those who know of the agent's work may touch its destination.
-  void land(Agent agent) const;
-  // The two ends of a store: the first gives the source back to the thread that issued it.
+  // Writes a load's data to shared memory. Afterwards only threads that are ordered after `agent`,
+  // the load's mbarrier, may access it.
+  void completeLoad(Agent agent) const;
+  // A store completes in two steps. After readSource(), the issuing thread may overwrite the
+  // source.
   void readSource();
   void writeDestination() const;
   bool hasReadSource() const { return !source_.empty(); }
@@ -52,9 +55,11 @@ class BulkStores {
     queues_[lane].push_back({std::move(copy), committed_[lane]});
   }
   void commit(Mask lanes);
-  // Waits for all but each lane's `pending` latest groups, or only until they have read.
+  // cp.async.bulk.wait_group: completes all but each lane's `pending` latest groups. With
+  // `readsOnly` (.read), their stores only read their sources.
   void wait(Mask lanes, uint64_t pending, bool readsOnly);
-  // The block's shared memory goes, so every store must have read it.
+  // Completes every store when the block ends. It is a fault if one has not read its source yet,
+  // because shared memory ends with the block.
   void finish();
 
  private:

@@ -8,8 +8,8 @@
 namespace ptx {
 namespace {
 
-constexpr uint32_t kDeepestCall = 1024;
-constexpr uint32_t kLargestStack = 512 << 10;
+constexpr uint32_t kMaxCallDepth = 1024;
+constexpr uint32_t kMaxStackBytes = 512 << 10;
 
 void copySpans(const std::vector<Span>& to, uint8_t* toFrame, const std::vector<Span>& from,
                const uint8_t* fromFrame) {
@@ -55,7 +55,7 @@ void Warp::enter(const Path& path, Mask lanes, const Function& callee) {
       callee.system(*this, in, lane, site, localMemory(lane) + caller.localStart);
     return moveTo(path, lanes, &in + 1);
   }
-  if (caller.depth == kDeepestCall || caller.localEnd() + callee.frameBytes > kLargestStack) {
+  if (caller.depth == kMaxCallDepth || caller.localEnd() + callee.frameBytes > kMaxStackBytes) {
     fault(FaultKind::StackOverflow, in, firstLane(lanes),
           "stack overflow: the limits are 1024 calls and 512 KiB");
   }

@@ -1,4 +1,5 @@
-// How a warp's lanes wait for each other at .aligned instructions and at those with a member mask.
+// How a warp's lanes wait for each other at .aligned instructions, and at instructions with a
+// member mask.
 #include <algorithm>
 
 #include "warp.h"
@@ -10,9 +11,9 @@ bool isAligned(const Instruction& in) { return in.flow == Flow::Aligned || in.mo
 
 int membersOperand(const Instruction& in) { return in.writes + in.reads - 1; }
 
-// From sm_70 on, lanes may meet at different instructions if these have the same opcode and
-// qualifiers.
-bool canMeet(const Instruction& a, const Instruction& b) {
+// From sm_70 on, lanes at different instructions execute together if the instructions have the same
+// opcode and qualifiers.
+bool canExecuteTogether(const Instruction& a, const Instruction& b) {
   return !isAligned(a) && !isAligned(b) && a.collective == b.collective &&
          a.mode.variant == b.mode.variant && a.mode.type == b.mode.type;
 }
@@ -27,9 +28,9 @@ bool Warp::executeIfAllPresent(const Instruction& in, Mask active) {
   const Row& masks = row(in, membersOperand(in));
   Mask members = masks[firstLane(active)];
   if ((members & live_) != active || (active & ~masks.whereEqual(members))) return false;
-  Meeting meeting;
-  meeting.add(in, rows_, active);
-  in.collective(*this, in, meeting);
+  LaneGroup group;
+  group.add(in, rows_, active);
+  in.collective(*this, in, group);
   return true;
 }
 
@@ -55,42 +56,42 @@ void Warp::wait(const Path& path, Mask active) {
     paths_.push_back({&in, path.frame, lanes, in.rank, members});
     active &= ~lanes;
   }
-  holdMeetings();
+  executeReadyGroups();
 }
 
-void Warp::holdMeetings() {
+void Warp::executeReadyGroups() {
   for (size_t i = 0; i < paths_.size();)
-    i = paths_[i].awaited && holdMeeting(Path(paths_[i])) ? 0 : i + 1;
+    i = paths_[i].awaited && executeGroupIfReady(Path(paths_[i])) ? 0 : i + 1;
 }
 
-bool Warp::holdMeeting(const Path& host) {
-  const Instruction& in = *host.at;
-  auto attends = [&](const Path& path) {
-    return path.awaited == host.awaited &&
-           ((path.at == &in && path.frame == host.frame) || canMeet(*path.at, in));
+bool Warp::executeGroupIfReady(const Path& waiting) {
+  const Instruction& in = *waiting.at;
+  auto belongs = [&](const Path& path) {
+    return path.awaited == waiting.awaited &&
+           ((path.at == &in && path.frame == waiting.frame) || canExecuteTogether(*path.at, in));
   };
-  Meeting meeting;
+  LaneGroup group;
   for (const Path& path : paths_) {
-    if (attends(path)) meeting.add(*path.at, path.frame->rows.data(), path.lanes);
+    if (belongs(path)) group.add(*path.at, path.frame->rows.data(), path.lanes);
   }
-  if (meeting.lanes() != (in.flow == Flow::Aligned ? kAllLanes : host.awaited & live_))
+  if (group.lanes() != (in.flow == Flow::Aligned ? kAllLanes : waiting.awaited & live_))
     return false;
 
-  auto absent = std::stable_partition(paths_.begin(), paths_.end(), attends);
+  auto absent = std::stable_partition(paths_.begin(), paths_.end(), belongs);
   std::vector<Path> present(paths_.begin(), absent);
   paths_.erase(paths_.begin(), absent);
   for (const Path& path : present) moveTo(path, path.lanes, path.at + 1);
-  frame_ = host.frame;
+  frame_ = waiting.frame;
   rows_ = frame_->rows.data();
   if (in.flow == Flow::Aligned) {
     in.execute(*this, in, kAllLanes);
   } else {
-    in.collective(*this, in, meeting);
+    in.collective(*this, in, group);
   }
   return true;
 }
 
-void Warp::faultUnmet(const Path& path) const {
+void Warp::faultMissingLanes(const Path& path) const {
   std::string others;
   for (const Path& other : paths_) {
     if (&other == &path || !(other.lanes & path.awaited)) continue;

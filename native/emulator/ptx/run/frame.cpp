@@ -12,15 +12,17 @@ Frame::Frame(const Function& function, Frame* caller, const Function& kernel, co
       caller(caller),
       depth(caller ? caller->depth + 1 : 0),
       localStart(caller ? alignUp(caller->localEnd(), kFrameAlignment) : 0),
-      rows(function.registerRows + 2 * function.presets.size()),
-      holds(function.watchedRegisters) {
-  for (const Preset& preset : function.presets) {
-    uint64_t value = preset.value;
-    if (preset.kind == Preset::Kind::GlobalVariable) value = launch.variableAddresses[value];
-    if (preset.kind == Preset::Kind::SharedVariable) value = kernel.sharedAddresses[value];
-    if (preset.kind == Preset::Kind::FrameOffset) value += kLocalBase + localStart;
-    rows[preset.slot].fill(static_cast<uint32_t>(value));
-    rows[preset.slot + 1].fill(static_cast<uint32_t>(value >> 32));
+      rows(function.registerRows + 2 * function.constants.size()),
+      wgmmaRegisters(function.wgmmaRegisterCount) {
+  for (const FrameConstant& frameConstant : function.constants) {
+    uint64_t value = frameConstant.value;
+    if (frameConstant.kind == FrameConstant::Kind::GlobalVariable)
+      value = launch.variableAddresses[value];
+    if (frameConstant.kind == FrameConstant::Kind::SharedVariable)
+      value = kernel.sharedAddresses[value];
+    if (frameConstant.kind == FrameConstant::Kind::FrameOffset) value += kLocalBase + localStart;
+    rows[frameConstant.slot].fill(static_cast<uint32_t>(value));
+    rows[frameConstant.slot + 1].fill(static_cast<uint32_t>(value >> 32));
   }
 }
 

@@ -9,21 +9,22 @@
 
 namespace ptx {
 
-// What Products knows of a register that a wgmma names.
-struct RegisterHold {
-  struct Touch {
+// What WgmmaTracker records about a register that some wgmma uses.
+struct WgmmaRegister {
+  struct LastAccess {
     const Instruction* in = nullptr;
-    uint64_t fence = 0;  // the number of the last wgmma.fence before it
+    uint64_t fence = 0;  // how many wgmma.fence came before it
   };
 
   const Instruction* owner = nullptr;
   uint64_t group = 0, ownedAtFence = 0;
   bool accumulates = false;
-  Touch access, write;  // the latest by other instructions
+  LastAccess access, write;  // the latest by instructions other than wgmma
 };
 
-// Lanes that came by the same chain of functions share a frame, whenever they came, each in its own
-// column.
+// The registers of one function call. Lanes that reached the function through the same chain of
+// callers share a frame, even if they entered at different times, and each uses its own lane of
+// every row.
 struct Frame {
   Frame(const Function& function, Frame* caller, const Function& kernel, const Launch& launch);
 
@@ -32,9 +33,9 @@ struct Frame {
   const Function& function;
   Frame* const caller;
   const uint32_t depth;
-  const uint32_t localStart;  // in each lane's local memory
+  const uint32_t localStart;  // the frame's offset in each lane's local memory
   std::vector<Row> rows;
-  std::vector<RegisterHold> holds;
+  std::vector<WgmmaRegister> wgmmaRegisters;
   std::array<const Instruction*, kLanes> calledFrom{};
   std::map<const Function*, std::unique_ptr<Frame>> callees;
 };

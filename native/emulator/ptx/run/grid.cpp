@@ -10,11 +10,12 @@
 namespace ptx {
 namespace {
 
-// A spin that counts its laps never repeats a state, so it is given up after this many laps that
-// changed nothing.
-constexpr uint64_t kMostSpins = 1 << 20;
+// A spin loop with an iteration counter never repeats a state. It counts as a deadlock after this
+// many iterations during which nothing changed.
+constexpr uint64_t kMaxSpins = 1 << 20;
 
-// The host thread may have its own rounding mode, or flush subnormal numbers.
+// Sets the default floating-point environment for its lifetime, because the host thread may have
+// another rounding mode, or flush subnormal numbers.
 class DefaultFloatEnvironment {
  public:
   DefaultFloatEnvironment() {
@@ -27,7 +28,8 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
-// Hands out blocks from both ends, the last one first, in a fixed but irregular order.
+// Picks blocks from both ends of the grid in a fixed pseudo-random order, starting with the last
+// block. This exposes kernels that rely on the order of blocks.
 class BlockOrder {
  public:
   explicit BlockOrder(uint64_t count) : count_(count), end_(count) {}
@@ -55,8 +57,8 @@ Statistics run(const Module& module, const Kernel& kernel, const Launch& launch,
   return std::move(grid.statistics);
 }
 
-// Blocks run one at a time. While some wait, the lowest that has not started joins them, as it
-// would on a GPU.
+// Blocks run one at a time. While the started blocks are spinning, the lowest block that has not
+// started joins them, up to the number that a GPU could hold.
 void Grid::run() {
   BlockOrder order(launch.grid.count());
   std::vector<std::unique_ptr<Block>> resident, spare;
@@ -81,7 +83,7 @@ void Grid::run() {
                            [](auto& block) { return block->repeatsForever(); })) {
       resident.front()->faultSpinning(
           "deadlock: this loop cannot end, since no thread that can run changes anything");
-    } else if (spins_ > kMostSpins && changesAtFirstSpin_ == changes) {
+    } else if (spins_ > kMaxSpins && changesAtFirstSpin_ == changes) {
       resident.front()->faultSpinning(
           "deadlock: this loop has polled a million times, and no thread changed anything");
     }

@@ -17,8 +17,8 @@ class Grid {
 
   void run();
 
-  // The range that holds a global address. If there is none, its size is 0. The reference lasts
-  // until the next call.
+  // The range that contains a global address, or one of size 0 if there is none. The reference is
+  // valid until the next call.
   const GlobalMemory::Range& rangeAt(uint64_t address) {
     return address - recent_->base < recent_->size ? *recent_ : findRange(address);
   }
@@ -28,15 +28,15 @@ class Grid {
     return launch.cancelled && launch.cancelled->load(std::memory_order_relaxed);
   }
 
-  // Notes a lap of a loop that polled memory while nothing changed.
+  // Counts a loop iteration that polled memory while nothing changed.
   void noteSpin();
 
   const Program& program;
   const Kernel& kernel;
   const Launch& launch;
   Statistics statistics;
-  // Counts what could end a spin: a changed byte of memory, an exit, a new block, a reading of the
-  // clock.
+  // Counts the events that could end a spin loop, such as a write that changes memory, a thread's
+  // exit, a new block or a read of the clock.
   uint64_t changes = 0;
   uint64_t clock = 0, clockReadings = 0;
 
@@ -45,7 +45,7 @@ class Grid {
   uint64_t residentLimit() const;
 
   GlobalMemory& memory_;
-  std::map<uint64_t, GlobalMemory::Range> ranges_;  // by their ends
+  std::map<uint64_t, GlobalMemory::Range> ranges_;  // by end address
   GlobalMemory::Range missing_;
   const GlobalMemory::Range* recent_ = &missing_;
   uint64_t spins_ = 0, changesAtFirstSpin_ = 0;

@@ -5,14 +5,16 @@
 namespace ptx {
 namespace {
 
-void join(Clock& into, const Clock& from) {
+void join(VectorClock& into, const VectorClock& from) {
   if (into.size() < from.size()) into.resize(from.size());
   for (size_t i = 0; i < from.size(); ++i) into[i] = std::max(into[i], from[i]);
 }
 
-Time timeAt(const Clock& clock, size_t index) { return index < clock.size() ? clock[index] : 0; }
+Time timeAt(const VectorClock& clock, size_t index) {
+  return index < clock.size() ? clock[index] : 0;
+}
 
-void extend(Clock& clock, size_t size) { clock.resize(std::max(clock.size(), size)); }
+void extend(VectorClock& clock, size_t size) { clock.resize(std::max(clock.size(), size)); }
 
 }  // namespace
 
@@ -27,7 +29,7 @@ void HappensBefore::rewind() {
 
 Mask HappensBefore::unordered(int earlierWarp, Mask earlierLanes, Time time, int warp,
                               Mask lanes) const {
-  if (time <= settled_) return 0;
+  if (time <= orderedUpTo_) return 0;
   if (time == kInFlight) return earlierLanes;
   Mask result = 0;
   for (const View& view : views_[warp]) {
@@ -42,8 +44,8 @@ Mask HappensBefore::unordered(int earlierWarp, Mask earlierLanes, Time time, int
   return result;
 }
 
-bool HappensBefore::knows(int warp, Mask lanes, Agent agent, Time time) const {
-  return time <= settled_ ||
+bool HappensBefore::isOrderedAfter(int warp, Mask lanes, Agent agent, Time time) const {
+  return time <= orderedUpTo_ ||
          std::all_of(views_[warp].begin(), views_[warp].end(), [&](const View& view) {
            return !(view.lanes & lanes) || timeAt(view.clock, agent) >= time;
          });
@@ -51,7 +53,7 @@ bool HappensBefore::knows(int warp, Mask lanes, Agent agent, Time time) const {
 
 bool HappensBefore::proxyFenced(int earlierWarp, Mask earlierLanes, Time time, int warp,
                                 Mask lanes) const {
-  if (time <= forgotten_) return true;
+  if (time <= proxyFencedUpTo_) return true;
   for (int lane : Lanes(earlierLanes)) {
     size_t index = threads_.size() + earlierWarp * kLanes + lane;
     if (timeAt(fencedForAll_, index) >= time) continue;
@@ -63,7 +65,7 @@ bool HappensBefore::proxyFenced(int earlierWarp, Mask earlierLanes, Time time, i
 }
 
 void HappensBefore::orderAll() {
-  settled_ = now_++;
+  orderedUpTo_ = now_++;
   for (std::vector<View>& views : views_) {
     for (const View& view : views) {
       if (view.clock.size() > threads_.size()) join(fencedForAll_, view.clock);
@@ -73,12 +75,12 @@ void HappensBefore::orderAll() {
   if (!published_.empty()) published_.clear();
 }
 
-void HappensBefore::forgetAll() {
+void HappensBefore::orderAllWithProxyFence() {
   orderAll();
-  forgotten_ = settled_;
+  proxyFencedUpTo_ = orderedUpTo_;
 }
 
-void HappensBefore::learn(int warp, Mask lanes, const Clock& clock) {
+void HappensBefore::learn(int warp, Mask lanes, const VectorClock& clock) {
   std::vector<View>& views = views_[warp];
   for (size_t i = 0, count = views.size(); i < count; ++i) {
     if (!(views[i].lanes & lanes)) continue;
@@ -88,23 +90,23 @@ void HappensBefore::learn(int warp, Mask lanes, const Clock& clock) {
   }
 }
 
-// The manual lets the fence lie anywhere on the way from the write, so it covers all that its
-// thread knows of, and not just what that has done itself.
+// The PTX manual allows the fence anywhere between the write and the async-proxy access. So it
+// covers every access that its thread is ordered after, and not only the thread's own.
 void HappensBefore::proxyFence(int warp, Mask lanes) {
-  Clock known;
+  VectorClock known;
   release(warp, lanes, known);
-  Clock fenced(2 * threads_.size());
+  VectorClock fenced(2 * threads_.size());
   for (size_t i = 0; i < threads_.size(); ++i)
-    fenced[threads_.size() + i] = std::max(known[i], settled_);
+    fenced[threads_.size() + i] = std::max(known[i], orderedUpTo_);
   learn(warp, lanes, fenced);
 }
 
-void HappensBefore::releaseAgent(Agent agent, Clock& clock) {
+void HappensBefore::releaseAgent(Agent agent, VectorClock& clock) {
   extend(clock, agent + 1);
   clock[agent] = now_++;
 }
 
-void HappensBefore::release(int warp, Mask lanes, Clock& clock) {
+void HappensBefore::release(int warp, Mask lanes, VectorClock& clock) {
   extend(clock, threads_.size());
   for (const View& view : views_[warp]) {
     if (view.lanes & lanes) join(clock, view.clock);
@@ -113,7 +115,7 @@ void HappensBefore::release(int warp, Mask lanes, Clock& clock) {
   ++now_;
 }
 
-void HappensBefore::adopt(int warp, Mask lanes, const Clock& clock) {
+void HappensBefore::adopt(int warp, Mask lanes, const VectorClock& clock) {
   std::vector<View>& views = views_[warp];
   for (View& view : views) view.lanes &= ~lanes;
   views.erase(
@@ -123,12 +125,12 @@ void HappensBefore::adopt(int warp, Mask lanes, const Clock& clock) {
 }
 
 void HappensBefore::synchronize(int warp, Mask lanes) {
-  Clock clock;
+  VectorClock clock;
   release(warp, lanes, clock);
   adopt(warp, lanes, clock);
 }
 
-void HappensBefore::acquire(int warp, int lane, Clock clock) {
+void HappensBefore::acquire(int warp, int lane, VectorClock clock) {
   release(warp, laneBit(lane), clock);
   adopt(warp, laneBit(lane), clock);
 }

@@ -1,8 +1,8 @@
-// Which of a block's earlier accesses each thread is ordered after, kept as vector clocks.
+// The happens-before order among a block's threads, kept as vector clocks.
 //
-// Only these order memory: barriers, mbarriers, bar.warp.sync, and release and acquire through an
-// atomic or a flag. The manual promises no ordering from shfl, vote, match, redux, elect, mma or
-// ldmatrix, although they wait for other lanes, so they count for nothing here.
+// Only these order memory accesses: barriers, mbarriers, bar.warp.sync, and release and acquire
+// through an atomic or a flag. shfl, vote, match, redux, elect, mma and ldmatrix wait for other
+// lanes, but the PTX manual promises no memory ordering from them, so they give none here.
 #pragma once
 
 #include <unordered_map>
@@ -13,17 +13,18 @@
 namespace ptx {
 
 using Time = uint32_t;
-// The time of an access by an asynchronous agent that no thread has waited for. Nothing is ordered
-// after it.
+// The time of an asynchronous access that no thread has waited for yet. Nothing is ordered after
+// it.
 inline constexpr Time kInFlight = ~Time{0};
 
-// For each thread, the time up to which its accesses are known. Then, for each thread, the time up
-// to which they are known to have passed a proxy fence. Then the first again, for each agent. A
-// clock knows nothing of what lies past its end.
-using Clock = std::vector<Time>;
+// Says which accesses its holder is ordered after. With T threads in the block, entry t is the time
+// up to which the holder is ordered after thread t's accesses. Entry T + t is the time up to which
+// those accesses have also passed a proxy fence. The entries from 2T on are like the first T, but
+// for agents. Entries past the end of the vector count as 0.
+using VectorClock = std::vector<Time>;
 
-// What ends asynchronous work on behalf of several threads: an mbarrier, or a warp's tensor core.
-// It is an index into a clock.
+// Something that completes asynchronous work on behalf of several threads: an mbarrier, or a warp's
+// tensor core. The value is its index in a VectorClock.
 using Agent = uint16_t;
 inline constexpr Agent kNoAgent = 0;
 
@@ -31,66 +32,71 @@ class HappensBefore {
  public:
   explicit HappensBefore(int warps);
 
-  // One counter serves the block. It advances whenever any thread lets others know of its accesses.
+  // The block's logical time. It advances at every release, such as an arrival at a barrier.
   Time now() const { return now_; }
-  // Everything up to this time is ordered before all that is still to come.
-  Time settled() const { return settled_; }
+  // Every access up to this time is ordered before all future accesses by any thread.
+  Time orderedUpTo() const { return orderedUpTo_; }
 
-  // Those of the earlier lanes whose access at that time is not ordered before every one of the
-  // later lanes.
+  // Returns those of `earlierLanes` whose access at `time` is not ordered before all of `lanes` in
+  // `warp`.
   Mask unordered(int earlierWarp, Mask earlierLanes, Time time, int warp, Mask lanes) const;
 
-  // Whether what the agent did at that time is ordered before every one of the lanes.
-  bool knows(int warp, Mask lanes, Agent agent, Time time) const;
-  // Whether a fence.proxy.async lies between the earlier lanes' access and every one of the lanes.
+  // Whether the agent's access at `time` is ordered before all of the lanes.
+  bool isOrderedAfter(int warp, Mask lanes, Agent agent, Time time) const;
+  // Whether a fence.proxy.async comes between the earlier lanes' access at `time` and all of
+  // `lanes`.
   bool proxyFenced(int earlierWarp, Mask earlierLanes, Time time, int warp, Mask lanes) const;
 
   void orderAll();
-  // As orderAll, and for the async proxy too.
-  void forgetAll();
-  // Begins again from time 0.
+  // Like orderAll(), and also counts every access so far as having passed a proxy fence.
+  void orderAllWithProxyFence();
+  // Resets the time and every clock to their initial values.
   void rewind();
-  // Adds all that the lanes have done, or know of, to the clock.
-  void release(int warp, Mask lanes, Clock& clock);
-  // The clock must hold all that the lanes knew.
-  void adopt(int warp, Mask lanes, const Clock& clock);
-  // Adds the clock to what each of the lanes knows, and orders nothing among them.
-  void learn(int warp, Mask lanes, const Clock& clock);
+  // Merges into `clock` the lanes' own accesses so far, and all accesses that the lanes are ordered
+  // after.
+  void release(int warp, Mask lanes, VectorClock& clock);
+  // Replaces the lanes' clocks with `clock`, which must already include them.
+  void adopt(int warp, Mask lanes, const VectorClock& clock);
+  // Merges `clock` into each lane's own clock, without ordering the lanes among themselves.
+  void learn(int warp, Mask lanes, const VectorClock& clock);
   void synchronize(int warp, Mask lanes);
   void proxyFence(int warp, Mask lanes);
 
   Agent addAgent() { return 2 * threads_.size() + agents_++; }
-  // Adds all that the agent has done to the clock.
-  void releaseAgent(Agent agent, Clock& clock);
+  // Merges the agent's accesses so far into `clock`.
+  void releaseAgent(Agent agent, VectorClock& clock);
 
   void fence(int warp, int lane);
   bool hasFenced(int warp, int lane) const {
-    return threads_[warp * kLanes + lane].fenceTime > settled_;
+    return threads_[warp * kLanes + lane].fenceTime > orderedUpTo_;
   }
-  // A strong write, which passes on what came before it if it releases, and else what came before
-  // the last fence.
+  // Records a strong write. With release semantics it publishes all that the thread is ordered
+  // after. Otherwise it publishes only what came before the thread's last fence.
   void publish(int warp, int lane, const void* location, bool releases);
-  // A strong read, which learns that at once if it acquires, and else at the next fence.
+  // Records a strong read. The thread becomes ordered after what was published at the location: at
+  // once with acquire semantics, and otherwise at its next fence.
   void observe(int warp, int lane, const void* location, bool acquires);
 
  private:
   struct View {
     Mask lanes;
-    Clock clock;
+    VectorClock clock;
   };
   struct Thread {
     Time fenceTime = 0;
-    Clock fenced, observed;
+    VectorClock fenced, observed;
   };
 
-  void acquire(int warp, int lane, Clock clock);
+  void acquire(int warp, int lane, VectorClock clock);
 
-  Time now_ = 1, settled_ = 0, forgotten_ = 0;
+  Time now_ = 1, orderedUpTo_ = 0, proxyFencedUpTo_ = 0;
   Agent agents_ = 0;
-  Clock fencedForAll_;                    // what the views knew at each orderAll
-  std::vector<std::vector<View>> views_;  // for each warp; its lanes usually share one
+  // The proxy fences that any thread was ordered after at an orderAll().
+  VectorClock fencedForAll_;
+  // The clocks of each warp's lanes. All lanes of a warp usually share one.
+  std::vector<std::vector<View>> views_;
   std::vector<Thread> threads_;
-  std::unordered_map<const void*, Clock> published_;
+  std::unordered_map<const void*, VectorClock> published_;
 };
 
 }  // namespace ptx

@@ -8,7 +8,7 @@
 namespace ptx {
 namespace {
 
-constexpr int64_t kMostCount = (1 << 20) - 1;
+constexpr int64_t kMaxCount = (1 << 20) - 1;
 
 [[noreturn]] void misuse(const Mbarriers::Call& call, const std::string& problem) {
   call.warp.fault(FaultKind::IllegalInstruction, call.in, firstLane(call.lanes),
@@ -31,11 +31,11 @@ Mbarriers::Object& Mbarriers::find(const Call& call) {
 }
 
 void Mbarriers::initialize(const Call& call, uint32_t count) {
-  if (count < 1 || count > kMostCount)
+  if (count < 1 || count > kMaxCount)
     misuse(call, "is given the count " + std::to_string(count) + ", which must be 1 to 2^20 - 1");
   if (objects_.count(call.offset)) misuse(call, "is initialized again without an mbarrier.inval");
-  touchShared(call.warp, call.in, call.lanes, &block_.shared[call.offset], kBytes,
-              AccessKind::Mbarrier);
+  recordSharedAccess(call.warp, call.in, call.lanes, &block_.shared[call.offset], kBytes,
+                     AccessKind::Mbarrier);
   Agent& agent = agents_[call.offset];
   if (!agent) agent = block_.order.addAgent();
   Object& object = objects_[call.offset];
@@ -46,7 +46,7 @@ void Mbarriers::initialize(const Call& call, uint32_t count) {
 }
 
 void Mbarriers::release(uint32_t offset, Object& object) {
-  for (const auto* copies : {&object.loads, &object.landed}) {
+  for (const auto* copies : {&object.loads, &object.transferred}) {
     if (!copies->empty()) copies->front().fault("a bulk load is in flight when its mbarrier ends");
   }
   block_.races.forget(offset, kBytes);
@@ -55,8 +55,8 @@ void Mbarriers::release(uint32_t offset, Object& object) {
 void Mbarriers::invalidate(const Call& call) {
   release(call.offset, find(call));
   objects_.erase(call.offset);
-  touchShared(call.warp, call.in, call.lanes, &block_.shared[call.offset], kBytes,
-              AccessKind::Read);
+  recordSharedAccess(call.warp, call.in, call.lanes, &block_.shared[call.offset], kBytes,
+                     AccessKind::Read);
 }
 
 void Mbarriers::finish() {
@@ -67,7 +67,7 @@ void Mbarriers::finish() {
 void Mbarriers::expectBytes(const Call& call, uint32_t bytes) {
   Object& object = find(call);
   object.bytes += bytes;
-  if (object.bytes > kMostCount)
+  if (object.bytes > kMaxCount)
     misuse(call, "expects " + std::to_string(object.bytes) + " bytes, but holds up to 2^20 - 1");
 }
 
@@ -94,12 +94,12 @@ void Mbarriers::addLoad(const Call& call, BulkCopy copy) {
 
 void Mbarriers::endPhaseIfComplete(Object& object) {
   if (object.pending != 0 || object.bytes != 0) return;
-  for (const BulkCopy& copy : object.landed) copy.land(object.agent);
-  if (!object.landed.empty()) block_.order.releaseAgent(object.agent, object.arrived);
-  object.landed.clear();
+  for (const BulkCopy& copy : object.transferred) copy.completeLoad(object.agent);
+  if (!object.transferred.empty()) block_.order.releaseAgent(object.agent, object.arrived);
+  object.transferred.clear();
   object.completed = object.arrived;
   object.pending = object.count;
-  object.asked = object.seen = false;
+  object.polled = object.seen = false;
   ++object.phase;
 }
 
@@ -108,10 +108,10 @@ bool Mbarriers::test(const Call& call, uint32_t parity) {
   auto ended = [&] { return object.phase % 2 != parity; };
   if (!ended() && object.pending == 0 && !object.loads.empty()) {
     ++call.warp.grid.changes;
-    if (!std::exchange(object.asked, true)) return false;
+    if (!std::exchange(object.polled, true)) return false;
     while (!ended() && !object.loads.empty()) {
       object.bytes -= object.loads.back().bytes();
-      object.landed.push_back(std::move(object.loads.back()));
+      object.transferred.push_back(std::move(object.loads.back()));
       object.loads.pop_back();
       endPhaseIfComplete(object);
     }

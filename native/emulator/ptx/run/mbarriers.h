@@ -1,7 +1,8 @@
 // A block's mbarrier objects, and the bulk loads that will complete on them.
 //
-// A load lands only when a thread has asked twice for a phase that waits for nothing else, and then
-// the newest lands first. So a phase that expects too few bytes ends with a load still in flight.
+// Loads complete as late as possible: at the second poll of a phase that has all of its arrivals,
+// and then the newest load first. So if a phase expects too few bytes, it completes while a load is
+// still in flight, and the bug shows.
 #pragma once
 
 #include <map>
@@ -15,7 +16,7 @@ class Block;
 
 class Mbarriers {
  public:
-  // Who executes an instruction, and the offset in shared memory that it names.
+  // The lanes that execute an mbarrier instruction, and the mbarrier's offset in shared memory.
   struct Call {
     Warp& warp;
     const Instruction& in;
@@ -30,15 +31,16 @@ class Mbarriers {
   void initialize(const Call& call, uint32_t count);
   void invalidate(const Call& call);
   void expectBytes(const Call& call, uint32_t bytes);
-  // Returns the number of the phase that it arrived in.
+  // Returns the number of the phase in which the arrival happened.
   uint64_t arrive(const Call& call, uint32_t count);
   void addLoad(const Call& call, BulkCopy copy);
-  // Whether the phase of this parity is the one before the current one.
+  // Whether the phase with this parity has completed, which means that the current phase has the
+  // other parity.
   bool test(const Call& call, uint32_t parity);
 
-  // Ends every object's life with the block's.
+  // Invalidates every mbarrier when the block ends.
   void finish();
-  // What the object at this offset is waiting for.
+  // Describes the arrivals and bytes that the mbarrier at this offset is waiting for.
   std::string describe(uint32_t offset) const;
 
  private:
@@ -46,12 +48,14 @@ class Mbarriers {
     Access initialization;
     Agent agent = 0;
     uint32_t count = 0, pending = 0;
-    int64_t bytes = 0;  // expected, less those that have landed
+    int64_t bytes = 0;  // the tx-count: bytes expected and not yet transferred
     uint64_t phase = 0;
-    bool asked = false;
-    bool seen = true;  // whether any wait has found the last phase ended
-    Clock arrived, completed;
-    std::vector<BulkCopy> loads, landed;
+    bool polled = false;  // whether a wait has polled this phase since its last arrival
+    bool seen = true;     // whether any wait has seen the previous phase complete
+    VectorClock arrived, completed;
+    // Loads move to `transferred` when their bytes are counted, and are written to shared memory
+    // when the phase completes.
+    std::vector<BulkCopy> loads, transferred;
   };
 
   Object& find(const Call& call);

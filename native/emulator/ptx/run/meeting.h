@@ -1,31 +1,31 @@
-// Lanes that execute a warp-wide instruction together. They may have reached it at different places
-// in the code.
+// The lanes that execute a warp-wide instruction, such as shfl.sync, together. They may be at
+// different copies of the instruction, with different operands.
 #pragma once
 
 #include "../program.h"
 
 namespace ptx {
 
-class Meeting {
+class LaneGroup {
  public:
   void add(const Instruction& in, Row* rows, Mask lanes) {
-    parties_[count_++] = {&in, rows, lanes};
+    parts_[count_++] = {&in, rows, lanes};
     lanes_ |= lanes;
   }
 
   Mask lanes() const { return lanes_; }
 
-  // Each lane's value of an operand, or of its upper half. Lanes that take no part hold poison.
+  // Each lane's value of an operand, or of its upper 32 bits if `half` is 1. Lanes outside the
+  // group get kPoisonWord.
   Row read(int operand, int half = 0) const {
     Row values;
     values.fill(kPoisonWord);
-    for (int i = 0; i < count_; ++i)
-      values.assign(parties_[i].row(operand, half), parties_[i].lanes);
+    for (int i = 0; i < count_; ++i) values.assign(parts_[i].row(operand, half), parts_[i].lanes);
     return values;
   }
 
   void write(int operand, const Row& values) const {
-    for (int i = 0; i < count_; ++i) parties_[i].row(operand, 0).assign(values, parties_[i].lanes);
+    for (int i = 0; i < count_; ++i) parts_[i].row(operand, 0).assign(values, parts_[i].lanes);
   }
 
   void writeAll(int operand, uint32_t value) const {
@@ -35,7 +35,7 @@ class Meeting {
   }
 
  private:
-  struct Party {
+  struct Part {
     const Instruction* in;
     Row* rows;
     Mask lanes;
@@ -43,7 +43,7 @@ class Meeting {
     Row& row(int operand, int half) const { return rows[in->operands[operand] + half]; }
   };
 
-  Party parties_[kLanes];
+  Part parts_[kLanes];
   int count_ = 0;
   Mask lanes_ = 0;
 };

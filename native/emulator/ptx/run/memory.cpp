@@ -114,9 +114,9 @@ void checkAlignment(const Warp& warp, const Instruction& in, int lane, uint64_t 
                  " bytes");
 }
 
-Places locate(Warp& warp, const Instruction& in, Mask active, const Addresses& addresses,
-              uint32_t size, Use use) {
-  Places places;
+HostAddresses locate(Warp& warp, const Instruction& in, Mask active, const Addresses& addresses,
+                     uint32_t size, Use use) {
+  HostAddresses located;
   Row offsets;
   const Region shared = regionOf(warp, 0, Space::Shared);
   for (int lane : Lanes(active)) {
@@ -125,19 +125,19 @@ Places locate(Warp& warp, const Instruction& in, Mask active, const Addresses& a
     Space space = addresses.space == Space::Generic ? spaceOf(address) : addresses.space;
     if (space == Space::Shared && shared.holds(address, size)) {
       offsets[lane] = static_cast<uint32_t>(address) - kSharedBase;
-      places.host[lane] = shared.host + offsets[lane];
-      places.shared |= laneBit(lane);
+      located.host[lane] = shared.host + offsets[lane];
+      located.shared |= laneBit(lane);
     } else if (space == Space::Global) {
-      places.host[lane] = locateGlobal(warp, in, lane, address, size, use);
+      located.host[lane] = locateGlobal(warp, in, lane, address, size, use);
     } else {
-      places.host[lane] = locate(warp, in, lane, space, address, size, use);
+      located.host[lane] = locate(warp, in, lane, space, address, size, use);
     }
   }
-  if (uint32_t conflicts = places.shared ? countBankConflicts(offsets, places.shared, size) : 0) {
+  if (uint32_t conflicts = located.shared ? countBankConflicts(offsets, located.shared, size) : 0) {
     warp.grid.statistics.bankConflicts += conflicts;
     warp.grid.statistics.bankConflictsByLine[in.line] += conflicts;
   }
-  return places;
+  return located;
 }
 
 void faultRace(const Warp& warp, const Instruction& in, uint32_t offset, const Access& access,

@@ -7,10 +7,10 @@
 
 namespace ptx {
 
-// Where each lane's access lies on the host.
-struct Places {
+// The host address of each lane's access.
+struct HostAddresses {
   uint8_t* host[kLanes];
-  Mask shared = 0;  // the lanes that are in shared memory
+  Mask shared = 0;  // the lanes that access shared memory
 };
 
 // The address of each lane: a register, plus an offset.
@@ -30,15 +30,17 @@ struct Addresses {
 
 enum class Use : uint8_t { Read, Write, Atomic };
 
-// Faults unless all of the bytes exist and allow that use.
+// Returns the host address of one lane's access. Faults unless all of the bytes exist and allow
+// that use.
 uint8_t* locate(Warp& warp, const Instruction& in, int lane, Space space, uint64_t address,
                 uint32_t size, Use use);
 
-// Checks alignment too, and counts bank conflicts.
-Places locate(Warp& warp, const Instruction& in, Mask active, const Addresses& addresses,
-              uint32_t size, Use use);
+// The same for every active lane. It also checks alignment, and counts bank conflicts.
+HostAddresses locate(Warp& warp, const Instruction& in, Mask active, const Addresses& addresses,
+                     uint32_t size, Use use);
 
-// The offset in shared memory of bytes that must lie there.
+// Returns the offset in shared memory of a range. Faults if the range is misaligned or is not in
+// shared memory.
 uint32_t locateShared(Warp& warp, const Instruction& in, int lane, Space space, uint64_t address,
                       uint32_t size, uint32_t alignment);
 
@@ -56,9 +58,10 @@ inline Access accessOf(const Warp& warp, const Instruction& in, Mask lanes, uint
   return {time, lanes, in.line, RaceDetector::bytesAt(offset, size), uint8_t(warp.index), kind};
 }
 
-// Tells the race detector of an access that the lanes make jointly.
-inline void touchShared(Warp& warp, const Instruction& in, Mask lanes, const uint8_t* host,
-                        uint32_t size, AccessKind kind, bool sameValue = false) {
+// Records an access by the lanes with the race detector, and faults if it races or lacks a proxy
+// fence.
+inline void recordSharedAccess(Warp& warp, const Instruction& in, Mask lanes, const uint8_t* host,
+                               uint32_t size, AccessKind kind, bool sameValue = false) {
   Block& block = warp.block;
   auto offset = static_cast<uint32_t>(host - block.shared.data());
   Access access = accessOf(warp, in, lanes, offset, size, kind);
@@ -69,7 +72,7 @@ inline void touchShared(Warp& warp, const Instruction& in, Mask lanes, const uin
     faultUnfenced(warp, in, offset, access, *earlier);
 }
 
-// True if that changed the destination.
+// Copies the bytes, and returns whether that changed the destination.
 inline bool overwrite(uint8_t* destination, const uint8_t* source, size_t size) {
   if (std::memcmp(destination, source, size) == 0) return false;
   std::memcpy(destination, source, size);

@@ -5,52 +5,52 @@
 
 namespace ptx {
 
-void Products::start() {
+void WgmmaTracker::start() {
   if (!agent_) agent_ = warp_.block.order.addAgent();
   hasFenced_ = false;
-  trail_ = 0;
+  historyHash_ = 0;
   lastCollective_ = nullptr;
 }
 
-void Products::fault(const Instruction& in, Mask lanes, const std::string& problem,
-                     const Instruction& other, const std::string& remedy) const {
+void WgmmaTracker::fault(const Instruction& in, Mask lanes, const std::string& problem,
+                         const Instruction& other, const std::string& remedy) const {
   warp_.fault(FaultKind::Race, in, firstLane(lanes),
               problem + " PTX line " + std::to_string(other.line) + " (" +
                   warp_.grid.program.lineText(other.line) + "): " + remedy);
 }
 
-void Products::issue(const Instruction& in, Frame& frame, std::vector<uint32_t> chunks) {
+void WgmmaTracker::issue(const Instruction& in, Frame& frame, std::vector<uint32_t> chunks) {
   if (!hasFenced_) {
     warp_.fault(FaultKind::Race, in, 0, "a warp's first wgmma needs a wgmma.fence before it");
   }
-  for (const Watch& watch : frame.function.watches[in.watch]) {
-    RegisterHold& hold = frame.holds[watch.id];
-    if (owns(hold) && (hold.accumulates || watch.writes)) {
-      bool chained = hold.accumulates && watch.writes &&
-                     (hold.owner->writes == in.writes || hold.ownedAtFence != fences_);
+  for (const WgmmaUse& wgmmaUse : frame.function.wgmmaUses[in.wgmmaUse]) {
+    WgmmaRegister& state = frame.wgmmaRegisters[wgmmaUse.id];
+    if (owns(state) && (state.accumulates || wgmmaUse.writes)) {
+      bool chained = state.accumulates && wgmmaUse.writes &&
+                     (state.owner->writes == in.writes || state.ownedAtFence != fences_);
       if (!chained) {
         fault(in, kAllLanes, "this wgmma names a register that is still owned by the one at",
-              *hold.owner, "only the accumulators of one shape may be shared");
+              *state.owner, "only the accumulators of one shape may be shared");
       }
     }
-    if (const RegisterHold::Touch& last = watch.writes ? hold.access : hold.write;
+    if (const WgmmaRegister::LastAccess& last = wgmmaUse.writes ? state.access : state.write;
         last.fence == fences_) {
       fault(in, kAllLanes, "this wgmma names a register that was accessed at", *last.in,
             "a wgmma.fence must lie between them");
     }
-    hold.owner = &in;
-    hold.group = openGroup_;
-    hold.ownedAtFence = fences_;
-    hold.accumulates = watch.writes;
+    state.owner = &in;
+    state.group = openGroup_;
+    state.ownedAtFence = fences_;
+    state.accumulates = wgmmaUse.writes;
   }
   for (uint32_t offset : chunks) {
-    touchShared(warp_, in, kAllLanes, &warp_.block.shared[offset], RaceDetector::kCellBytes,
-                AccessKind::ProxyRead);
+    recordSharedAccess(warp_, in, kAllLanes, &warp_.block.shared[offset], RaceDetector::kCellBytes,
+                       AccessKind::ProxyRead);
   }
   inFlight_.push_back({&in, openGroup_, std::move(chunks)});
 }
 
-void Products::wait(uint64_t pending) {
+void WgmmaTracker::wait(uint64_t pending) {
   if (openGroup_ - 1 <= pending) return;
   endedGroups_ = std::max(endedGroups_, openGroup_ - 1 - pending);
   if (inFlight_.empty() || inFlight_.front().group > endedGroups_) return;
@@ -59,27 +59,27 @@ void Products::wait(uint64_t pending) {
     for (uint32_t offset : inFlight_.front().chunks)
       block.races.completeProxied(offset, AccessKind::ProxyRead, warp_.index, kAllLanes, agent_);
   }
-  Clock ended;
+  VectorClock ended;
   block.order.releaseAgent(agent_, ended);
   block.order.learn(warp_.index, kAllLanes, ended);
 }
 
-void Products::touch(const Instruction& in, Frame& frame, Mask lanes) {
-  for (const Watch& watch : frame.function.watches[in.watch]) {
-    RegisterHold& hold = frame.holds[watch.id];
-    if (owns(hold) && (hold.accumulates || watch.writes)) {
+void WgmmaTracker::noteAccess(const Instruction& in, Frame& frame, Mask lanes) {
+  for (const WgmmaUse& wgmmaUse : frame.function.wgmmaUses[in.wgmmaUse]) {
+    WgmmaRegister& state = frame.wgmmaRegisters[wgmmaUse.id];
+    if (owns(state) && (state.accumulates || wgmmaUse.writes)) {
       fault(in, lanes,
-            std::string("this ") + (watch.writes ? "writes" : "reads") +
+            std::string("this ") + (wgmmaUse.writes ? "writes" : "reads") +
                 " a register that is still owned by the wgmma at",
-            *hold.owner, "commit that, and wait with wgmma.wait_group");
+            *state.owner, "commit that, and wait with wgmma.wait_group");
     }
     if (in.role == Role::Renames) continue;
-    hold.access = {&in, fences_};
-    if (watch.writes) hold.write = hold.access;
+    state.access = {&in, fences_};
+    if (wgmmaUse.writes) state.write = state.access;
   }
 }
 
-void Products::noteCollective(const Instruction& in, uint64_t value) {
+void WgmmaTracker::noteCollective(const Instruction& in, uint64_t value) {
   constexpr uint64_t kWarpgroupThreads = 4 * kLanes;
   if (alignUp(warp_.thread(0) + 1, kWarpgroupThreads) > warp_.grid.launch.block.count()) {
     warp_.fault(FaultKind::IllegalInstruction, in, 0,
@@ -87,18 +87,18 @@ void Products::noteCollective(const Instruction& in, uint64_t value) {
                     std::to_string(warp_.grid.launch.block.count()));
   }
   uint64_t step[] = {reinterpret_cast<uintptr_t>(in.execute), in.writes, in.mode.variant, value};
-  trail_ = hashBytes(trail_, step, sizeof step);
+  historyHash_ = hashBytes(historyHash_, step, sizeof step);
   lastCollective_ = &in;
 }
 
-void Products::finish(const Products& other) const {
+void WgmmaTracker::finish(const WgmmaTracker& other) const {
   if (!inFlight_.empty()) {
     warp_.fault(FaultKind::Race, *inFlight_.front().in, 0,
                 "the block ends with this wgmma in flight: commit it, and wait with "
                 "wgmma.wait_group");
   }
-  if (trail_ == other.trail_) return;
-  const Products& witness = lastCollective_ ? *this : other;
+  if (historyHash_ == other.historyHash_) return;
+  const WgmmaTracker& witness = lastCollective_ ? *this : other;
   witness.warp_.fault(FaultKind::IllegalInstruction, *witness.lastCollective_, 0,
                       "divergent warpgroup: up to here, warps " +
                           std::to_string(other.warp_.index) + " and " +

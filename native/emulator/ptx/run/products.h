@@ -1,7 +1,9 @@
-// The wgmma operations that a warp has issued and not yet waited for, and what they own.
+// Tracks the wgmma operations that a warp has issued and not yet waited for, and the registers and
+// shared memory that they own.
 //
-// A product is computed at its issue. No thread can tell, since touching its registers or
-// overwriting its operands before the wait is a fault. A wait covers the warp's own quarter only.
+// A wgmma is computed when it is issued. No thread can observe that, because accessing its
+// accumulators or overwriting its operands before the wait is a fault. A wait covers only this
+// warp's quarter of the warpgroup's result.
 #pragma once
 
 #include <deque>
@@ -11,46 +13,50 @@
 
 namespace ptx {
 
-class Products {
+class WgmmaTracker {
  public:
-  explicit Products(Warp& warp) : warp_(warp) {}
+  explicit WgmmaTracker(Warp& warp) : warp_(warp) {}
 
   void start();
   void fence() {
     ++fences_;
     hasFenced_ = true;
   }
-  // Takes the instruction's registers, and the 16-byte chunks of shared memory at these offsets.
+  // Issues a wgmma. Until the wait it owns its registers, and the 16-byte chunks of shared memory
+  // at these offsets.
   void issue(const Instruction& in, Frame& frame, std::vector<uint32_t> chunks);
   void commit() { ++openGroup_; }
-  // Ends all but the `pending` latest groups.
+  // wgmma.wait_group: completes all but the `pending` latest groups.
   void wait(uint64_t pending);
-  // For any other instruction that names a register that some wgmma names.
-  void touch(const Instruction& in, Frame& frame, Mask lanes);
+  // Checks and records another instruction's access to a register that some wgmma uses.
+  void noteAccess(const Instruction& in, Frame& frame, Mask lanes);
 
-  // Notes an instruction, and a value of it, that the warpgroup's four warps must agree on.
+  // Records an instruction and one of its operand values, which must be the same in all four warps
+  // of the warpgroup.
   void noteCollective(const Instruction& in, uint64_t value);
-  // Faults if a product is in flight, or the warp has not done what the other has.
-  void finish(const Products& other) const;
+  // Called when the block ends. Faults if a wgmma is in flight, or if this warp's recorded
+  // instructions differ from those of `other`.
+  void finish(const WgmmaTracker& other) const;
 
  private:
-  struct Product {
+  struct Issued {
     const Instruction* in;
     uint64_t group;
     std::vector<uint32_t> chunks;
   };
 
-  bool owns(const RegisterHold& hold) const { return hold.group > endedGroups_; }
+  bool owns(const WgmmaRegister& state) const { return state.group > endedGroups_; }
   [[noreturn]] void fault(const Instruction& in, Mask lanes, const std::string& problem,
                           const Instruction& other, const std::string& remedy) const;
 
   Warp& warp_;
   Agent agent_ = kNoAgent;
-  // These run on from block to block, so that the frames' holds never need clearing.
+  // These counters are not reset between blocks, so that Frame::wgmmaRegisters never needs
+  // clearing.
   uint64_t openGroup_ = 1, endedGroups_ = 0, fences_ = 1;
   bool hasFenced_ = false;
-  std::deque<Product> inFlight_;
-  uint64_t trail_ = 0;
+  std::deque<Issued> inFlight_;
+  uint64_t historyHash_ = 0;
   const Instruction* lastCollective_ = nullptr;
 };
 

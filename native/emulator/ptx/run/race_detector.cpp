@@ -30,9 +30,9 @@ RaceDetector::RaceDetector(HappensBefore& order, uint32_t sharedBytes, bool hasA
       weak_((sharedBytes + kCellBytes - 1) / kCellBytes),
       ordinaryWrites_(hasAsyncProxy ? weak_.size() : 0) {}
 
-// Time runs on from block to block, so that the logs need clearing only when it could overflow.
+// Time is not reset between blocks, so the logs need clearing only when it is about to overflow.
 void RaceDetector::reset() {
-  order_.forgetAll();
+  order_.orderAllWithProxyFence();
   if (order_.now() < kInFlight / 2) return;
   order_.rewind();
   weak_.assign(weak_.size(), {});
@@ -76,12 +76,15 @@ std::optional<Access> RaceDetector::findUnfenced(uint32_t offset, const Access& 
 Mask RaceDetector::unorderedLanes(const Access& earlier, const Access& access) const {
   if (earlier.agent == kNoAgent)
     return order_.unordered(earlier.warp, earlier.lanes, earlier.time, access.warp, access.lanes);
-  return order_.knows(access.warp, access.lanes, earlier.agent, earlier.time) ? 0 : earlier.lanes;
+  return order_.isOrderedAfter(access.warp, access.lanes, earlier.agent, earlier.time)
+             ? 0
+             : earlier.lanes;
 }
 
 std::optional<Access> RaceDetector::check(Log& log, const Access& access, bool sameValue) {
-  if (log.latest <= order_.settled()) return std::nullopt;
-  // What races with an access that a weak write is ordered after also races with that write.
+  if (log.latest <= order_.orderedUpTo()) return std::nullopt;
+  // A weak write replaces the accesses that it is ordered after: anything that would race with them
+  // also races with the write.
   bool supersedes = isWrite(access.kind) && access.kind != AccessKind::StrongWrite;
   for (Access& earlier : log.accesses) {
     if (!(earlier.bytes & access.bytes)) continue;
@@ -98,14 +101,15 @@ std::optional<Access> RaceDetector::check(Log& log, const Access& access, bool s
   return std::nullopt;
 }
 
-// Of a lane's like accesses to the same bytes, only the last matters.
+// Compacts a long log before it grows. Of one lane's accesses to the same bytes, only the last is
+// needed.
 void RaceDetector::makeRoom(std::vector<Access>& accesses) const {
   if (accesses.size() >= kShortLog) {
     std::unordered_map<uint32_t, Mask> later;
     for (auto access = accesses.rbegin(); access != accesses.rend(); ++access) {
-      if (isAsynchronous(access->kind)) continue;  // they complete out of order
+      if (isAsynchronous(access->kind)) continue;  // these complete out of order
       Mask& seen = later[uint32_t{access->bytes} << 8 | access->warp];
-      access->lanes &= access->time > order_.settled() ? ~seen : 0;
+      access->lanes &= access->time > order_.orderedUpTo() ? ~seen : 0;
       seen |= access->lanes;
     }
     dropEmpty(accesses);
@@ -135,7 +139,8 @@ void RaceDetector::completeProxied(uint32_t offset, AccessKind kind, int warp, M
   });
   own->time = order_.now();
   own->agent = agent;
-  // Whoever is ordered after this one is ordered after the like ones before it.
+  // Drop the previous access of this kind by the same lanes and agent: a thread that is ordered
+  // after the new one is ordered after that one too.
   auto earlier = std::find_if(log.accesses.begin(), own, [&](const Access& access) {
     return access.agent == agent && alike(access);
   });

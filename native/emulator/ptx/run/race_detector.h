@@ -13,12 +13,12 @@ enum class AccessKind : uint8_t {
   AsyncWrite,  // by cp.async
   ProxyRead,   // by TMA or wgmma, which go through the async proxy
   ProxyWrite,
-  Mbarrier,    // the life of one
+  Mbarrier,    // an mbarrier, from init until inval
   StrongRead,  // atomics and flags, which do not race with each other
   StrongWrite
 };
 
-// Whether it lasts beyond its instruction.
+// Whether the access continues after its instruction has returned.
 constexpr bool isAsynchronous(AccessKind kind) {
   return kind >= AccessKind::AsyncWrite && kind <= AccessKind::Mbarrier;
 }
@@ -30,12 +30,13 @@ struct Access {
   uint16_t bytes;  // a bit for each byte of the cell
   uint8_t warp;
   AccessKind kind;
-  Agent agent = kNoAgent;  // who ended it, unless its lanes did
+  Agent agent = kNoAgent;  // the agent that completed it, if any
 };
 
 class RaceDetector {
  public:
-  // No access is wider than a cell, and being aligned, none straddles two.
+  // Shared memory is tracked in cells of this size. No access is wider than a cell, and accesses
+  // are aligned, so none spans two cells.
   static constexpr uint32_t kCellBytes = 16;
 
   RaceDetector(HappensBefore& order, uint32_t sharedBytes, bool hasAsyncProxy);
@@ -47,12 +48,12 @@ class RaceDetector {
   // Forgets every access. None may be in flight.
   void reset();
 
-  // Records an access, and returns an earlier one that races with it. Two writes of the same kind
-  // and value do not race: Triton lets every thread that holds a copy of a value store it, and no
-  // order of those changes the result.
+  // Records an access, and returns an earlier access that races with it, if any. Two writes of the
+  // same kind and the same value do not race: Triton lets every thread that holds a copy of a value
+  // store it, and their order cannot change the result.
   std::optional<Access> record(uint32_t offset, const Access& access, bool sameValue) {
     Cell& cell = weak_[offset / kCellBytes];
-    if (access.kind != AccessKind::Read || cell.writes.latest > order_.settled() ||
+    if (access.kind != AccessKind::Read || cell.writes.latest > order_.orderedUpTo() ||
         !strong_.empty()) {
       return checkAndRecord(offset / kCellBytes, access, sameValue);
     }
@@ -60,14 +61,16 @@ class RaceDetector {
     return std::nullopt;
   }
 
-  // From now on, an asynchronous write counts as one by the lane that waited for it.
+  // Completes a cp.async write. From now on it counts as a write by the lane that waited for it.
   void complete(uint32_t offset, uint32_t size, int warp, int lane);
-  // The same for a whole cell's access through the async proxy, which may count as an agent's.
+  // Completes an async-proxy access to a whole cell. From now on it counts as an access by `agent`,
+  // or by the lanes if that is kNoAgent.
   void completeProxied(uint32_t offset, AccessKind kind, int warp, Mask lanes, Agent agent);
   // Drops the writes to these bytes.
   void forget(uint32_t offset, uint32_t size);
 
-  // Returns an ordinary write that no proxy fence lies between and this access of the async proxy.
+  // For an async-proxy access, returns an earlier ordinary write to its cell with no
+  // fence.proxy.async between the two, if any.
   std::optional<Access> findUnfenced(uint32_t offset, const Access& access) const;
 
  private:
@@ -81,7 +84,7 @@ class RaceDetector {
 
   void append(Log& log, const Access& access) {
     std::vector<Access>& accesses = log.accesses;
-    if (log.latest <= order_.settled()) accesses.clear();
+    if (log.latest <= order_.orderedUpTo()) accesses.clear();
     log.latest = std::max(log.latest, access.time);
     if (!accesses.empty() && isRepeat(accesses.back(), access)) {
       accesses.back().lanes |= access.lanes;
@@ -104,8 +107,9 @@ class RaceDetector {
 
   HappensBefore& order_;
   std::vector<Cell> weak_;
-  // Each cell's latest ordinary writes, which a barrier does not settle for the async proxy. Those
-  // of cp.async are left out: Triton's kernels hand them to wgmma without a fence.
+  // Each cell's latest ordinary writes. They are kept past barriers, because a barrier alone does
+  // not order them before the async proxy. Writes by cp.async are left out, because Triton's
+  // kernels pass them to wgmma without a proxy fence.
   std::vector<std::vector<Access>> ordinaryWrites_;
   std::vector<Cell> strong_;  // empty until the first strong access
 };

@@ -12,7 +12,7 @@ uint64_t sum(Type type, bool shared, uint64_t a, uint64_t b) {
   if (type == Type::F64) return bitCast<uint64_t>(bitCast<double>(a) + bitCast<double>(b));
   if (kHalves.has(type)) return addHalves(type, a, b);
   if (type != Type::F32) return a + b;
-  // In global memory, the manual says, this flushes subnormal numbers.
+  // The PTX manual says that an f32 atomic add flushes subnormal numbers in global memory only.
   auto value = [&](uint32_t bits) { return flushIf(!shared, bitCast<float>(bits)); };
   return bitCast<uint32_t>(canonical(flushIf(!shared, value(a) + value(b))));
 }
@@ -21,7 +21,8 @@ template <class U>
 U updated(const Mode& mode, bool shared, U old, U b, U c) {
   using Signed = std::make_signed_t<U>;
   bool less = isSigned(mode.type) ? Signed(old) < Signed(b) : old < b;
-  if (kHalves.has(mode.type) && mode.variant >= kMin) {  // a NaN gives way
+  // If one operand is NaN, the result is the other.
+  if (kHalves.has(mode.type) && mode.variant >= kMin) {
     double x = halfValue(mode, old, 0), y = halfValue(mode, b, 0);
     if (std::isnan(x) || std::isnan(y)) return std::isnan(x) ? b : old;
     less = x < y || (x == y && std::signbit(x));
@@ -35,7 +36,7 @@ U updated(const Mode& mode, bool shared, U old, U b, U c) {
       return old ^ b;
     case kExchange:
       return b;
-    case kSwapIfEqual:
+    case kCompareAndSwap:
       return old == b ? c : old;
     case kAdd:
       return static_cast<U>(sum(mode.type, shared, old, b));

@@ -6,13 +6,13 @@
 
 namespace ptx {
 
-// A mode's variant.
+// The operation, as `mode.variant` holds it.
 enum Operation : uint8_t {
   kAnd,
   kOr,
   kXor,
   kExchange,
-  kSwapIfEqual,
+  kCompareAndSwap,
   kAdd,
   kIncrement,
   kDecrement,
@@ -24,10 +24,10 @@ struct Update {
   uint64_t old, next;
 };
 
-// Updates one value of the mode's type.
+// Updates one value of `mode.type`, and returns the old and the new value.
 Update updateAtomically(const Mode& mode, bool shared, uint8_t* location, uint64_t b, uint64_t c);
 
-// Updates each of the values in this many bytes of global memory.
+// Reduces each element of `values` into the matching element of global memory.
 void reduceInto(const Mode& mode, uint8_t* global, const uint8_t* values, uint32_t bytes);
 
 }  // namespace ptx

@@ -8,12 +8,12 @@
 namespace ptx {
 
 uint32_t registersAtEntry(const Kernel& kernel) {
-  constexpr uint64_t kInAnSm = 65536, kMost = 256, kUnit = 8;
+  constexpr uint64_t kRegistersPerSm = 65536, kMaxPerThread = 256, kUnit = 8;
   if (kernel.maxRegisters) return alignUp(kernel.maxRegisters, kUnit);
   std::optional<Dim3> threads = kernel.requiredThreads ? kernel.requiredThreads : kernel.maxThreads;
   if (!threads || !threads->count() || !kernel.minBlocksPerSm) return 0;
   uint64_t lanes = alignUp(threads->count(), 4 * kLanes) * kernel.minBlocksPerSm;
-  return std::min(kMost, kInAnSm / lanes / kUnit * kUnit);
+  return std::min(kMaxPerThread, kRegistersPerSm / lanes / kUnit * kUnit);
 }
 
 void RegisterPool::reset(const Kernel& kernel, size_t warps) {

@@ -5,7 +5,7 @@
 
 namespace ptx {
 
-// Null unless the declaration has the name and the parameters of one of them.
+// Returns the built-in function with the declaration's name and parameter sizes, or null.
 SystemCall findSystemCall(const Function& declared);
 
 }  // namespace ptx

@@ -26,8 +26,7 @@ TensorBox::TensorBox(Warp& warp, const Instruction& in, int lane, uint64_t mapAd
 }
 
 std::vector<BulkCopy::Chunk> TensorBox::chunksAt(
-    const std::array<int32_t, TensorMap::kMostRank>& corner, uint32_t sharedAddress,
-    Use use) const {
+    const std::array<int32_t, TensorMap::kMaxRank>& corner, uint32_t sharedAddress, Use use) const {
   constexpr int64_t kChunk = BulkCopy::kChunkBytes;
   constexpr uint32_t kSharedAlignment = 128;
   const int64_t element = map_.strides[0], rowBytes = map_.box[0] * element;
@@ -40,7 +39,7 @@ std::vector<BulkCopy::Chunk> TensorBox::chunksAt(
     refuse("the coordinates of a store or a reduction must not be negative");
   uint64_t rows = 1;
   for (int axis = 1; axis < map_.rank; ++axis) rows *= map_.box[axis];
-  // A swizzle moves a chunk within its span, which is a row.
+  // Checking the unswizzled range is enough, because a swizzle moves a chunk only within its row.
   locateShared(warp_, in_, lane_, Space::Shared, sharedAddress,
                std::min<uint64_t>(rows * rowBytes, INT32_MAX), kSharedAlignment);
 

@@ -1,4 +1,4 @@
-// Where the box of a tensor map lies, in shared and in global memory.
+// Maps the box (tile) that a TMA copy moves to its addresses in shared and global memory.
 #pragma once
 
 #include "../tensor_map.h"
@@ -8,12 +8,13 @@ namespace ptx {
 
 class TensorBox {
  public:
-  // Reads the map at a generic address, for an instruction with this many coordinates.
+  // Reads the tensor map at a generic address. Faults unless it has `rank` dimensions.
   TensorBox(Warp& warp, const Instruction& in, int lane, uint64_t mapAddress, int rank);
 
   Type type() const { return map_.type; }
-  // Shared memory holds the box densely, innermost dimension first, and then swizzled.
-  std::vector<BulkCopy::Chunk> chunksAt(const std::array<int32_t, TensorMap::kMostRank>& corner,
+  // Returns the chunks of the box that starts at `corner`. Shared memory holds the box densely,
+  // innermost dimension first, with the swizzle applied.
+  std::vector<BulkCopy::Chunk> chunksAt(const std::array<int32_t, TensorMap::kMaxRank>& corner,
                                         uint32_t sharedAddress, Use use) const;
 
  private:

@@ -11,8 +11,8 @@
 namespace ptx {
 namespace {
 
-// How many laps of its loops a warp, or a diverged part of one, runs before the others get a turn.
-constexpr uint32_t kLapsInATurn = 1024;
+// How many loop iterations a warp, or a diverged path of one, runs before it yields to the others.
+constexpr uint32_t kIterationsPerTurn = 1024;
 
 }  // namespace
 
@@ -37,12 +37,12 @@ void Warp::start() {
   live_ = static_cast<Mask>(lowBits(grid.launch.block.count() - thread(0)));
   poison(root_, kAllLanes);
   paths_.assign(1, {root_.function.code.data(), &root_, live_, 0});
-  laps_ = divergedLaps_ = 0;
+  iterations_ = divergedIterations_ = 0;
   polledAddresses_.fill(0);
   polled_ = false;
-  lastLap_ = nullptr;
+  lastBackEdge_ = nullptr;
   failedWait_.reset();
-  products.start();
+  wgmma.start();
 }
 
 void Warp::run() {
@@ -58,7 +58,7 @@ Warp::Path Warp::takeNextPath() {
   auto best = std::min_element(paths_.begin(), paths_.end(), [&](const Path& a, const Path& b) {
     return priority(a) < priority(b);
   });
-  if (best->awaited) faultUnmet(*best);
+  if (best->awaited) faultMissingLanes(*best);
   if (best->demoted) {
     for (Path& path : paths_) path.demoted = false;
   }
@@ -67,13 +67,14 @@ Warp::Path Warp::takeNextPath() {
   return next;
 }
 
-// Runs one path, and puts its lanes back when they split, must wait, or could be meeting others.
+// Runs one path until its lanes diverge, must wait, or reach a basic block where other paths could
+// rejoin them. Then puts the lanes back in `paths_`.
 void Warp::advance(Path path) {
   frame_ = path.frame;
   rows_ = frame_->rows.data();
   const Instruction* code = frame_->function.code.data();
   const bool alone = paths_.empty();
-  if (alone) divergedLaps_ = 0;
+  if (alone) divergedIterations_ = 0;
 
   for (const Instruction* in = path.at;;) {
     ++grid.statistics.warpInstructions;
@@ -82,7 +83,7 @@ void Warp::advance(Path path) {
       active &= rows_[in->guard].whereTrue() ^ (in->guardNegated ? kAllLanes : 0);
     const Instruction* next = in + 1;
     path.at = in;
-    if (in->watch && active && in->role != Role::Product) products.touch(*in, *frame_, active);
+    if (in->wgmmaUse && active && in->role != Role::Wgmma) wgmma.noteAccess(*in, *frame_, active);
 
     if (active == 0) {
     } else if (in->flow == Flow::Plain) {
@@ -92,13 +93,13 @@ void Warp::advance(Path path) {
       if (blocked) return moveTo(path, path.lanes, next);
     } else if (in->flow == Flow::Branch && active == path.lanes) {
       next = code + in->target;
-      if (next <= in && mustYieldAfterLap(*in, active)) return moveTo(path, active, next, true);
+      if (next <= in && mustYieldAtBackEdge(*in, active)) return moveTo(path, active, next, true);
     } else {
       moveTo(path, path.lanes & ~active, next);
       switch (in->flow) {
         case Flow::Branch:
           next = code + in->target;
-          return moveTo(path, active, next, next <= in && mustYieldAfterLap(*in, active));
+          return moveTo(path, active, next, next <= in && mustYieldAtBackEdge(*in, active));
         case Flow::BranchTable:
           return branchByTable(path, active);
         case Flow::Call:
@@ -116,7 +117,8 @@ void Warp::advance(Path path) {
 
 void Warp::moveTo(Path path, Mask lanes, const Instruction* to, bool demoted) {
   if (lanes)
-    resume({to, path.frame, lanes, to->rank <= path.at->rank ? to->lapRank : to->rank, 0, demoted});
+    resume({to, path.frame, lanes, to->rank <= path.at->rank ? to->backEdgeRank : to->rank, 0,
+            demoted});
 }
 
 void Warp::resume(Path path) {
@@ -130,24 +132,25 @@ void Warp::resume(Path path) {
   paths_.push_back(path);
 }
 
-// True if these lanes must let the warp's other lanes run first, which may hold what they are
-// waiting for.
-bool Warp::mustYieldAfterLap(const Instruction& branch, Mask lanes) {
-  lastLap_ = &branch;
-  lastLapLane_ = firstLane(lanes);
-  bool unchanged = std::exchange(changesAtLastLap_, grid.changes) == grid.changes;
+// Called at a loop's back edge. Returns true if these lanes must let the warp's other lanes run
+// first, because they may be waiting for them, as in a spin lock.
+bool Warp::mustYieldAtBackEdge(const Instruction& branch, Mask lanes) {
+  lastBackEdge_ = &branch;
+  lastBackEdgeLane_ = firstLane(lanes);
+  bool unchanged = std::exchange(changesAtLastBackEdge_, grid.changes) == grid.changes;
   bool polled = std::exchange(polled_, false);
-  // Only this block can end a wait for an mbarrier, so other blocks need no turn.
+  // Only this block can complete one of its mbarriers, so yield to its other warps, but not to
+  // other blocks.
   if (auto failed = std::exchange(failedWait_, std::nullopt); failed && !polled) {
     awaited_ = failed;
     return yielded_ = true;
   }
   bool spinning = polled && unchanged;
-  bool hogging = lanes != live_ && ++divergedLaps_ % kLapsInATurn == 0;
+  bool starvesOthers = lanes != live_ && ++divergedIterations_ % kIterationsPerTurn == 0;
   if (spinning) grid.noteSpin();
   if (polled) block.notePoll();
-  yielded_ |= spinning || ++laps_ % kLapsInATurn == 0;
-  return spinning || hogging || (yielded_ && lanes == live_);
+  yielded_ |= spinning || ++iterations_ % kIterationsPerTurn == 0;
+  return spinning || starvesOthers || (yielded_ && lanes == live_);
 }
 
 void Warp::notePoll(const Instruction& in, uint64_t address) {
@@ -166,7 +169,7 @@ void Warp::branchByTable(const Path& path, Mask active) {
     }
     Mask lanes = active & row(in, 0).whereEqual(choice);
     const Instruction* to = &frame_->function.code[table[choice]];
-    moveTo(path, lanes, to, to <= &in && mustYieldAfterLap(in, lanes));
+    moveTo(path, lanes, to, to <= &in && mustYieldAtBackEdge(in, lanes));
     active &= ~lanes;
   }
 }
@@ -175,7 +178,7 @@ void Warp::exit(Mask lanes) {
   live_ &= ~lanes;
   ++grid.changes;
   if (live_) {
-    holdMeetings();
+    executeReadyGroups();
   } else {
     block.barriers.warpExited();
   }
@@ -202,9 +205,9 @@ void Warp::fault(FaultKind kind, const Instruction& in, int lane,
               problem);
 }
 
-void Warp::faultAtLastLap(const std::string& problem) const {
+void Warp::faultAtLastBackEdge(const std::string& problem) const {
   fault(grid.cancelled() ? FaultKind::Cancelled : FaultKind::Deadlock,
-        lastLap_ ? *lastLap_ : root_.function.code[0], lastLapLane_, problem);
+        lastBackEdge_ ? *lastBackEdge_ : root_.function.code[0], lastBackEdgeLane_, problem);
 }
 
 }  // namespace ptx

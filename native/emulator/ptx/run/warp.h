@@ -24,7 +24,7 @@ class Warp {
 
   // Puts the warp at the start of the kernel, with poisoned registers and local memory.
   void start();
-  // Runs until the warp ends, waits at a barrier, or gives way in a loop.
+  // Runs one turn: until the warp exits, blocks at a barrier, or yields in a loop.
   void run();
 
   Mask live() const { return live_; }
@@ -36,30 +36,31 @@ class Warp {
   uint8_t* localMemory(int lane) { return local_[lane].data(); }
   uint32_t localBytes() const { return frame_->localEnd(); }
 
-  // Notes a read of the kind that a thread waits with. Reading the same address again marks the lap
-  // as a spin.
+  // Records an atomic or volatile read, which a thread may be using to wait. Reading the same
+  // address again marks the loop iteration as polling.
   void notePoll(const Instruction& in, uint64_t address);
-  // Notes that a wait for the mbarrier at this offset has failed, so that the lap ends the turn.
+  // Records that a wait for the mbarrier at this offset has failed, so that the warp yields at the
+  // loop's back edge.
   void noteFailedWait(const Instruction& in, int lane, uint32_t offset) {
     failedWait_ = FailedWait{&in, lane, offset};
   }
-  // The wait that ended the last turn, if one did.
+  // The failed mbarrier wait that ended the last turn, if any.
   const std::optional<FailedWait>& awaited() const { return awaited_; }
-  // A hash of all that decides what the warp does next.
+  // A hash of the warp's paths and registers, for detecting a state that repeats.
   uint64_t fingerprint() const;
 
   [[noreturn]] void fault(FaultKind kind, const Instruction& in, int lane,
                           const std::string& problem) const;
-  [[noreturn]] void faultAtLastLap(const std::string& problem) const;
-  bool hasLapped() const { return lastLap_ != nullptr; }
+  [[noreturn]] void faultAtLastBackEdge(const std::string& problem) const;
+  bool hasLooped() const { return lastBackEdge_ != nullptr; }
 
   Grid& grid;
   Block& block;
   const int index;
-  bool blocked = false;  // by a barrier, or for want of registers
+  bool blocked = false;  // at a barrier, or in setmaxnreg.inc
   AsyncCopies copies;
   BulkStores stores;
-  Products products{*this};
+  WgmmaTracker wgmma{*this};
 
  private:
   // Lanes that are at the same instruction.
@@ -68,24 +69,24 @@ class Warp {
     Frame* frame;
     Mask lanes;
     uint32_t rank;
-    Mask awaited = 0;  // the lanes that must come before this one can go on
-    bool demoted = false;
+    Mask awaited = 0;      // the member mask that it waits for, or 0
+    bool demoted = false;  // it has yielded, so the other paths run first
   };
 
   Path takeNextPath();
   void advance(Path path);
   void resume(Path path);
   void moveTo(Path path, Mask lanes, const Instruction* to, bool demoted = false);
-  bool mustYieldAfterLap(const Instruction& branch, Mask lanes);
+  bool mustYieldAtBackEdge(const Instruction& branch, Mask lanes);
   void branchByTable(const Path& path, Mask active);
   void exit(Mask lanes);
 
   // In convergence.cpp.
   bool executeIfAllPresent(const Instruction& in, Mask active);
   void wait(const Path& path, Mask active);
-  void holdMeetings();
-  bool holdMeeting(const Path& host);
-  [[noreturn]] void faultUnmet(const Path& path) const;
+  void executeReadyGroups();
+  bool executeGroupIfReady(const Path& host);
+  [[noreturn]] void faultMissingLanes(const Path& path) const;
 
   // In calls.cpp.
   void call(const Path& path, Mask active);
@@ -103,11 +104,11 @@ class Warp {
   bool yielded_ = false;
   bool polled_ = false;
   std::optional<FailedWait> failedWait_, awaited_;
-  uint32_t laps_ = 0, divergedLaps_ = 0;
-  uint64_t changesAtLastLap_ = 0;
+  uint32_t iterations_ = 0, divergedIterations_ = 0;
+  uint64_t changesAtLastBackEdge_ = 0;
   std::array<uint64_t, 16> polledAddresses_{};
-  const Instruction* lastLap_ = nullptr;
-  int lastLapLane_ = 0;
+  const Instruction* lastBackEdge_ = nullptr;
+  int lastBackEdgeLane_ = 0;
 };
 
 std::string hex(uint64_t value);
