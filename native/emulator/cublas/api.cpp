@@ -33,7 +33,7 @@ cublasStatus_t call(const char* name, Body body) {
     body();
     return CUBLAS_STATUS_SUCCESS;
   } catch (const library::Refusal& refusal) {
-    if (!refusal.reason.empty()) extension::report(library::text(name, ": ", refusal.reason));
+    if (!refusal.reason.empty()) extension::report(text(name, ": ", refusal.reason));
     return static_cast<cublasStatus_t>(refusal.status);
   } catch (const std::bad_alloc&) {
     return CUBLAS_STATUS_ALLOC_FAILED;

@@ -99,16 +99,6 @@ bool dependsOn(const TaskPtr& later, const TaskPtr& earlier) {
   return later && earlier && !earlier->finished && ordered(*earlier, *later);
 }
 
-CUresult wait(const TaskPtr& task, const std::string& call) {
-  return api(call.c_str(), [&] {
-    await({task});
-    if (task && task->context->stickyError != CUDA_SUCCESS)
-      throw Failure{task->context->stickyError};
-  });
-}
-
-CUresult waitForPeerWork(const std::string& call) { return guarded(call.c_str(), awaitPeerWork); }
-
 }  // namespace emulator::extension
 
 using namespace emulator;

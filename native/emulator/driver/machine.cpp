@@ -22,13 +22,8 @@ constexpr std::chrono::seconds kDefaultTimeout{30};
 
 std::atomic<const Machine*> started{nullptr};
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 Chip chosenChip() {
-  std::string value = variable("CUDA_EMULATOR_ARCH"), choices;
+  std::string value = environmentVariable("CUDA_EMULATOR_ARCH"), choices;
   if (value.empty()) return std::end(kChips)[-1];
   for (const Chip& chip : kChips) {
     std::string name = text("sm_", chip.architecture);
@@ -40,7 +35,7 @@ Chip chosenChip() {
 }
 
 int wholeNumber(const char* name, int fallback, int limit) {
-  std::string value = variable(name);
+  std::string value = environmentVariable(name);
   if (value.empty()) return fallback;
   int number = 0;
   const char* end = value.data() + value.size();

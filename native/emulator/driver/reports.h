@@ -4,10 +4,10 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <sstream>
 #include <string>
 
 #include "extension.h"
+#include "text.h"
 
 extern "C" size_t cuEmulatorTakeReports(char* buffer, size_t capacity);
 extern "C" long long cuEmulatorCounter(const char* name);
@@ -22,13 +22,6 @@ template <typename T>
 T& global() {
   static T* const instance = new T();
   return *instance;
-}
-
-template <typename... Parts>
-std::string text(const Parts&... parts) {
-  std::ostringstream stream;
-  (stream << ... << parts);
-  return stream.str();
 }
 
 std::string hex(uint64_t value);

@@ -2,8 +2,7 @@
 // the driver API.
 //
 // libcuda.so.1 exports everything in this namespace. Any thread may call any function, including a
-// thread that is running queued work, and no function throws. Only wait() and waitForPeerWork()
-// block.
+// thread that is running queued work, and no function throws or blocks.
 #pragma once
 
 #include <cuda.h>
@@ -122,15 +121,6 @@ bool finished(const TaskPtr& task);
 
 /// Whether `earlier` is unfinished and `later` cannot start before it ends.
 bool dependsOn(const TaskPtr& later, const TaskPtr& earlier);
-
-/// Demands the task and blocks until it has finished, which counts as one host wait. `call` names
-/// the API function in reports. Returns the sticky error of the task's context, which is
-/// CUDA_ERROR_LAUNCH_TIMEOUT after a deadlock.
-CUresult wait(const TaskPtr& task, const std::string& call);
-
-/// Blocks as cuMemAlloc does, until all of this process's queued work with `waitsOnPeers` has
-/// finished. On a deadlock it makes a report and returns CUDA_ERROR_LAUNCH_TIMEOUT.
-CUresult waitForPeerWork(const std::string& call);
 
 }  // namespace emulator::extension
 #pragma GCC visibility pop

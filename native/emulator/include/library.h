@@ -4,21 +4,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <sstream>
 #include <string>
 
 #include "extension.h"
+#include "text.h"
 
 #define EMULATOR_LIBRARY_API extern "C" __attribute__((visibility("default")))
 
 namespace emulator::library {
-
-template <typename... Parts>
-std::string text(const Parts&... parts) {
-  std::ostringstream out;
-  (out << ... << parts);
-  return out.str();
-}
 
 /// Thrown to end an API call with `status`. The reason is reported, unless it is empty.
 struct Refusal {

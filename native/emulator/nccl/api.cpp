@@ -19,10 +19,10 @@ ncclResult_t call(const char* name, Body body) {
   try {
     return body(lock);
   } catch (const library::Refusal& refusal) {
-    if (!refusal.reason.empty()) process().report(library::text(name, ": ", refusal.reason));
+    if (!refusal.reason.empty()) process().report(text(name, ": ", refusal.reason));
     return static_cast<ncclResult_t>(refusal.status);
   } catch (const std::exception& failure) {
-    process().report(library::text(name, ": ", failure.what()));
+    process().report(text(name, ": ", failure.what()));
     return ncclSystemError;
   }
 }
@@ -233,8 +233,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return call(__func__, [&](Lock& lock) {
     auto communicator = process().communicators.get(comm);
     if (usedByAnotherThread(*communicator)) {
-      process().report(library::text("ncclCommAbort: two threads use the communicator of rank ",
-                                     communicator->rank, " at once"));
+      process().report(text("ncclCommAbort: two threads use the communicator of rank ",
+                            communicator->rank, " at once"));
     }
     communicator->close(lock);
     return ncclSuccess;

@@ -51,8 +51,8 @@ bool Channel::matchesPeer(const Signature& call) const {
   if (difference == nullptr) return true;
   segment_.raiseFault(
       ncclInvalidUsage,
-      library::text("mismatched ", difference, ", or calls in another order: ", call.describe(),
-                    " on rank ", rank_, " meets ", theirs_.call.describe(), " on rank ", peer_));
+      text("mismatched ", difference, ", or calls in another order: ", call.describe(), " on rank ",
+           rank_, " meets ", theirs_.call.describe(), " on rank ", peer_));
   return false;
 }
 

@@ -10,8 +10,6 @@
 namespace emulator::nccl {
 namespace {
 
-using library::text;
-
 constexpr std::chrono::milliseconds kCancellationCheck{50};
 
 }  // namespace

@@ -28,9 +28,8 @@ void propagateWaiters(const Communicator& owner, const Launch& queued,
                                ? "Issue calls in the same order on every rank, and group those "
                                  "that depend on each other"
                                : "Use communicators in the same order on every rank";
-      std::string fault =
-          library::text("deadlock: ", running->name, " waits for ranks that wait for ", queued.name,
-                        ", which is queued behind it. ", advice);
+      std::string fault = text("deadlock: ", running->name, " waits for ranks that wait for ",
+                               queued.name, ", which is queued behind it. ", advice);
       other->segment().raiseFault(ncclInvalidUsage, fault);
       owner.segment().raiseFault(ncclInvalidUsage, fault);
     } else if (addWaiters(*running, waiters)) {

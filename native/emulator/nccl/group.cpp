@@ -93,9 +93,9 @@ Group::~Group() {
   Lock lock(process().mutex);
   while (Communicator* communicator = withJobOfThisThread()) {
     communicator->jobThread = {};
-    process().report(library::text("NCCL: use after free: a thread ended before its job on rank ",
-                                   communicator->rank, " was retired. Before NCCL 2.27, the next ",
-                                   "call on that communicator writes to the thread's storage"));
+    process().report(text("NCCL: use after free: a thread ended before its job on rank ",
+                          communicator->rank, " was retired. Before NCCL 2.27, the next ",
+                          "call on that communicator writes to the thread's storage"));
   }
   if (depth_ == 0) return;
   process().report("NCCL: a thread ended inside a group, with no ncclGroupEnd");
@@ -114,7 +114,7 @@ ncclResult_t Group::end(Lock& lock, const char* call) {
     }
   } catch (const library::Refusal& refusal) {
     result = static_cast<ncclResult_t>(refusal.status);
-    process().report(library::text(call, ": ", refusal.reason));
+    process().report(text(call, ": ", refusal.reason));
     if (result == ncclInvalidUsage) {
       for (const Part& part : parts) part.communicator->fail(result, "");
     }

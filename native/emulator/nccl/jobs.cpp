@@ -11,8 +11,6 @@
 namespace emulator::nccl {
 namespace {
 
-using library::text;
-
 template <typename Test>
 bool everyMember(const Communicator& communicator, Test test) {
   const Member* members = communicator.segment().shared().members;

@@ -70,8 +70,8 @@ std::byte* Transfer::data() const {
 Launch::Launch(const std::vector<Operation>& operations, int rank, int ranks)
     : id(nextId()), rank(rank), ranks(ranks) {
   for (const Operation& operation : operations) steps.push_back({operation});
-  name = library::text(operations.size() > 1 ? "the group that starts with " : "",
-                       operations.front().call.describe(), " on rank ", rank, " of ", ranks);
+  name = text(operations.size() > 1 ? "the group that starts with " : "",
+              operations.front().call.describe(), " on rank ", rank, " of ", ranks);
 }
 
 std::vector<Transfer> Launch::plan() {

@@ -97,10 +97,10 @@ size_t Signature::elementSize() const { return kTypes[type].size; }
 const char* Signature::name() const { return kNames[static_cast<int>(kind)]; }
 
 std::string Signature::describe() const {
-  std::string call = library::text(name(), " of ", count, " ", kTypes[type].name);
-  if (reduces()) return library::text(call, " by ", kReductions[op]);
+  std::string call = text(name(), " of ", count, " ", kTypes[type].name);
+  if (reduces()) return text(call, " by ", kReductions[op]);
   if (kind == Kind::kAllGather) return call;
-  return library::text(call, kind == Kind::kSend ? " to rank " : " from rank ", peerOrRoot);
+  return text(call, kind == Kind::kSend ? " to rank " : " from rank ", peerOrRoot);
 }
 
 const char* Signature::differenceFrom(const Signature& peer) const {

@@ -13,7 +13,6 @@ namespace emulator::nccl {
 namespace {
 
 using library::refuse;
-using library::text;
 
 constexpr uint64_t kMagic = 0x756d652d6c63636e;
 

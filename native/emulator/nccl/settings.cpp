@@ -11,13 +11,8 @@
 namespace emulator::nccl {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 int chosenVersion() {
-  std::string value = variable("NCCL_EMULATOR_VERSION");
+  std::string value = environmentVariable("NCCL_EMULATOR_VERSION");
   if (value.empty()) return NCCL_VERSION_CODE;
   unsigned minor, patch;
   char more;
@@ -37,22 +32,23 @@ int emulatedVersion() {
 }
 
 uint64_t hostHash() {
-  static const uint64_t hash = std::hash<std::string>()(variable("NCCL_HOSTID"));
+  static const uint64_t hash = std::hash<std::string>()(environmentVariable("NCCL_HOSTID"));
   return hash;
 }
 
 bool ranksMayShareAGpu() {
-  static const bool enabled = std::atoi(variable("NCCL_MULTI_RANK_GPU_ENABLE").c_str()) != 0;
+  static const bool enabled =
+      std::atoi(environmentVariable("NCCL_MULTI_RANK_GPU_ENABLE").c_str()) != 0;
   return enabled && emulatedVersion() >= 23000;
 }
 
 void loadNetworkPlugin() {
-  static const std::string path = variable("NCCL_NET_PLUGIN");
+  static const std::string path = environmentVariable("NCCL_NET_PLUGIN");
   if (path.find('/') != std::string::npos) dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 bool deadPeersGiveErrors() {
-  static const bool enabled = variable("NCCL_EMULATOR_REMOTE_ERRORS") == "1";
+  static const bool enabled = environmentVariable("NCCL_EMULATOR_REMOTE_ERRORS") == "1";
   return enabled;
 }
 

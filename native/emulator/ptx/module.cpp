@@ -28,7 +28,6 @@ Module::~Module() = default;
 
 int Module::version() const { return program_->version; }
 int Module::target() const { return program_->target; }
-bool Module::architectureSpecific() const { return program_->architectureSpecific; }
 const std::vector<Kernel>& Module::kernels() const { return program_->kernels; }
 const std::vector<Variable>& Module::variables() const { return program_->variables; }
 

@@ -176,7 +176,7 @@ struct Initializer {
 struct Program {
   std::string text;
   int version = 0, target = 0;
-  bool architectureSpecific = false;
+  bool architectureSpecific = false;  // true for a target such as sm_90a
   std::deque<Function> functions;
   std::vector<Kernel> kernels;
   std::vector<Variable> variables;

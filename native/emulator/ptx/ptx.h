@@ -69,9 +69,8 @@ class Module {
   explicit Module(std::unique_ptr<Program> program);
   ~Module();
 
-  int version() const;                // 90 for ".version 9.0"
-  int target() const;                 // 80 for ".target sm_80"
-  bool architectureSpecific() const;  // true for a target such as sm_90a
+  int version() const;  // 90 for ".version 9.0"
+  int target() const;   // 80 for ".target sm_80"
   const std::vector<Kernel>& kernels() const;
   const Kernel* findKernel(std::string_view name) const;  // null if there is none
   const std::vector<Variable>& variables() const;

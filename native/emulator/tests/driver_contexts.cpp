@@ -32,7 +32,8 @@ int attribute(CUdevice_attribute which) {
 TEST(onlyVersionsAndErrorNamesWorkBeforeInit) {
   int number;
   const char* name;
-  CHECK_MISUSE(cuDeviceGetCount(&number), CUDA_ERROR_NOT_INITIALIZED, "cuDeviceGetCount", "cuInit");
+  CHECK_REFUSED(cuDeviceGetCount(&number), CUDA_ERROR_NOT_INITIALIZED, "cuDeviceGetCount",
+                "cuInit");
   CHECK_OK(cuDriverGetVersion(&number));
   CHECK(number >= 13000);
   CHECK_OK(cuGetErrorName(CUDA_ERROR_NOT_READY, &name));
@@ -43,12 +44,12 @@ TEST(onlyVersionsAndErrorNamesWorkBeforeInit) {
 
 TEST(badSettingsFailInitAndNameTheChoices) {
   setenv("CUDA_EMULATOR_ARCH", "sm_70", 1);
-  CHECK_MISUSE(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_ARCH", "sm_70",
-               "sm_80, sm_86, sm_89, sm_90");
+  CHECK_REFUSED(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_ARCH", "sm_70",
+                "sm_80, sm_86, sm_89, sm_90");
   setenv("CUDA_EMULATOR_ARCH", "sm_80", 1);
   for (const char* bad : {"0", "9", "2x", "-1", "99999999999"}) {
     setenv("CUDA_EMULATOR_DEVICES", bad, 1);
-    CHECK_MISUSE(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_DEVICES", bad, "1 to 8");
+    CHECK_REFUSED(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_DEVICES", bad, "1 to 8");
   }
 }
 
@@ -69,7 +70,7 @@ TEST(eachThreadNeedsItsOwnCurrentContext) {
   CUcontext context = start();
   CUstream stream = newStream();
   std::thread([&] {
-    CHECK_MISUSE(cuStreamSynchronize(stream), CUDA_ERROR_INVALID_CONTEXT, "no current context");
+    CHECK_REFUSED(cuStreamSynchronize(stream), CUDA_ERROR_INVALID_CONTEXT, "no current context");
     CUcontext retained;
     CHECK_OK(cuDevicePrimaryCtxRetain(&retained, 0));
     CHECK(retained == context && current() == nullptr);
@@ -87,7 +88,7 @@ TEST(contextsStack) {
   CHECK_OK(cuCtxDestroy(own));
   CHECK(current() == primary);
   CHECK_OK(cuCtxSetCurrent(nullptr));
-  CHECK_MISUSE(cuCtxPopCurrent(&popped), CUDA_ERROR_INVALID_CONTEXT, "no current context");
+  CHECK_REFUSED(cuCtxPopCurrent(&popped), CUDA_ERROR_INVALID_CONTEXT, "no current context");
 }
 
 TEST(staleHandlesAreRefused) {
@@ -100,16 +101,16 @@ TEST(staleHandlesAreRefused) {
   CHECK_OK(cuStreamDestroy(stream));
   CHECK_OK(cuEventDestroy(event));
   CHECK_OK(cuMemPoolDestroy(pool));
-  CHECK_MISUSE(cuStreamQuery(stream), CUDA_ERROR_INVALID_HANDLE, "not a live stream");
-  CHECK_MISUSE(cuEventDestroy(event), CUDA_ERROR_INVALID_HANDLE, "not a live event");
-  CHECK_MISUSE(cuEventQuery(reinterpret_cast<CUevent>(newStream())), CUDA_ERROR_INVALID_HANDLE,
-               "not a live event");
-  CHECK_MISUSE(cuMemPoolTrimTo(pool, 0), CUDA_ERROR_INVALID_HANDLE, "not a live memory pool");
-  CHECK_MISUSE(cuCtxSetCurrent(own), CUDA_ERROR_INVALID_CONTEXT, "not a live context");
+  CHECK_REFUSED(cuStreamQuery(stream), CUDA_ERROR_INVALID_HANDLE, "not a live stream");
+  CHECK_REFUSED(cuEventDestroy(event), CUDA_ERROR_INVALID_HANDLE, "not a live event");
+  CHECK_REFUSED(cuEventQuery(reinterpret_cast<CUevent>(newStream())), CUDA_ERROR_INVALID_HANDLE,
+                "not a live event");
+  CHECK_REFUSED(cuMemPoolTrimTo(pool, 0), CUDA_ERROR_INVALID_HANDLE, "not a live memory pool");
+  CHECK_REFUSED(cuCtxSetCurrent(own), CUDA_ERROR_INVALID_CONTEXT, "not a live context");
   CHECK_OK(cuDevicePrimaryCtxRelease(0));
   CHECK_REPORT("leak");
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_CONTEXT_IS_DESTROYED, "destroyed");
-  CHECK_MISUSE(cuDevicePrimaryCtxRelease(0), CUDA_ERROR_INVALID_CONTEXT, "not retained");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_CONTEXT_IS_DESTROYED, "destroyed");
+  CHECK_REFUSED(cuDevicePrimaryCtxRelease(0), CUDA_ERROR_INVALID_CONTEXT, "not retained");
 }
 
 TEST(theLastReleaseReportsEveryLeak) {
@@ -154,7 +155,7 @@ TEST(aFaultSticksToItsContextUntilThatIsReleased) {
   CUdeviceptr word = allocate();
   put(word, 5, nullptr);
   CHECK_OK(cuMemFree(word));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free");
   CHECK_EQ(cuMemAlloc(&word, 4), CUDA_ERROR_ILLEGAL_ADDRESS);
   CHECK_EQ(cuStreamQuery(nullptr), CUDA_ERROR_ILLEGAL_ADDRESS);
   CHECK_OK(cuCtxSetCurrent(bystander));

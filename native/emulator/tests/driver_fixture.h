@@ -10,15 +10,6 @@
 #include "extension.h"
 #include "harness.h"
 
-extern "C" long long cuEmulatorCounter(const char* name);
-
-/// Checks a call's status, and that it made a report that holds each further argument.
-#define CHECK_MISUSE(call, status, ...) \
-  do {                                  \
-    CHECK_EQ(call, status);             \
-    CHECK_REPORT(__VA_ARGS__);          \
-  } while (false)
-
 namespace fixture {
 
 namespace extension = emulator::extension;

@@ -68,14 +68,14 @@ TEST(anAccessPastTheEndNamesTheKernelAndTheLine) {
   CHECK_OK(launch(kernel("store"), 4, nullptr, words, 5u));
   CHECK_OK(cuCtxSynchronize());
   CHECK_OK(launch(kernel("store"), 5, nullptr, words, 5u));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "store", "line", "st.global",
-               "past the end");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "store", "line", "st.global",
+                "past the end");
 }
 
 TEST(aMisalignedAccessIsReported) {
   start();
   CHECK_OK(launch(kernel("store"), 1, nullptr, allocate(16) + 2, 5u));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_MISALIGNED_ADDRESS, "store", "st.global");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_MISALIGNED_ADDRESS, "store", "st.global");
 }
 
 TEST(memoryFreedUnderAKernelIsReported) {
@@ -83,15 +83,15 @@ TEST(memoryFreedUnderAKernelIsReported) {
   CUdeviceptr word = allocate();
   CHECK_OK(launch(kernel("store"), 1, nullptr, word, 5u));
   CHECK_OK(cuMemFree(word));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "store", "st.global",
-               "use after free");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "store", "st.global",
+                "use after free");
 }
 
 TEST(aKernelCannotReachPageableMemory) {
   start();
   unsigned pageable = 0;
   CHECK_OK(launch(kernel("store"), 1, nullptr, &pageable, 5u));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "only while it is pinned");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "only while it is pinned");
   CHECK_EQ(pageable, 0);
 }
 
@@ -104,7 +104,7 @@ TEST(anotherDevicesMemoryNeedsPeerAccess) {
   CHECK_EQ(get(word, nullptr), 5);
   start(2);
   CHECK_OK(launch(kernel("store"), 1, nullptr, word, 6u));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "device 2 has no access");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "device 2 has no access");
 }
 
 TEST(anotherDevicesPoolNeedsAGrant) {
@@ -120,7 +120,7 @@ TEST(anotherDevicesPoolNeedsAGrant) {
   CHECK_EQ(get(word, nullptr), 5);
   start(2);
   CHECK_OK(launch(kernel("store"), 1, nullptr, word, 6u));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "cuMemPoolSetAccess");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "cuMemPoolSetAccess");
 }
 
 TEST(aLaunchNeedsLiveHandlesOfTheCurrentContext) {
@@ -131,13 +131,14 @@ TEST(aLaunchNeedsLiveHandlesOfTheCurrentContext) {
   CUmodule module = loadKernels();
   CUfunction own = kernel("store", module);
   CUdeviceptr word = allocate();
-  CHECK_MISUSE(launch(foreign, 1, nullptr), CUDA_ERROR_INVALID_HANDLE, "the function belongs");
-  CHECK_MISUSE(launch(own, 1, foreignStream, word, 5u), CUDA_ERROR_INVALID_HANDLE,
-               "the stream belongs");
+  CHECK_REFUSED(launch(foreign, 1, nullptr), CUDA_ERROR_INVALID_HANDLE, "the function belongs");
+  CHECK_REFUSED(launch(own, 1, foreignStream, word, 5u), CUDA_ERROR_INVALID_HANDLE,
+                "the stream belongs");
   CHECK_OK(launch(own, 1, nullptr, word, 5u));
   CHECK_EQ(cuModuleGetFunction(&foreign, module, "absent"), CUDA_ERROR_NOT_FOUND);
   CHECK_OK(cuModuleUnload(module));
-  CHECK_MISUSE(launch(own, 1, nullptr, word, 6u), CUDA_ERROR_INVALID_HANDLE, "not a live function");
+  CHECK_REFUSED(launch(own, 1, nullptr, word, 6u), CUDA_ERROR_INVALID_HANDLE,
+                "not a live function");
   CHECK_EQ(get(word, nullptr), 5);
 }
 
@@ -145,12 +146,12 @@ TEST(gridsAndBlocksAreLimited) {
   start();
   CUfunction store = kernel("store");
   constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
-  CHECK_MISUSE(launchShape(store, {0, 1, 1, 1, 1, 1}), kRefused, "the grid is (0, 1, 1)");
-  CHECK_MISUSE(launchShape(store, {1u << 31, 1, 1, 1, 1, 1}), kRefused, "2147483647");
-  CHECK_MISUSE(launchShape(store, {1, 65536, 1, 1, 1, 1}), kRefused, "65535");
-  CHECK_MISUSE(launchShape(store, {1, 1, 1, 1, 1, 65}), kRefused, "the block is (1, 1, 65)");
-  CHECK_MISUSE(launchShape(store, {1, 1, 1, 33, 32, 1}), kRefused, "1056 threads");
-  CHECK_MISUSE(launch(kernel("bounded"), 65, nullptr), kRefused, "the limit is 64");
+  CHECK_REFUSED(launchShape(store, {0, 1, 1, 1, 1, 1}), kRefused, "the grid is (0, 1, 1)");
+  CHECK_REFUSED(launchShape(store, {1u << 31, 1, 1, 1, 1, 1}), kRefused, "2147483647");
+  CHECK_REFUSED(launchShape(store, {1, 65536, 1, 1, 1, 1}), kRefused, "65535");
+  CHECK_REFUSED(launchShape(store, {1, 1, 1, 1, 1, 65}), kRefused, "the block is (1, 1, 65)");
+  CHECK_REFUSED(launchShape(store, {1, 1, 1, 33, 32, 1}), kRefused, "1056 threads");
+  CHECK_REFUSED(launch(kernel("bounded"), 65, nullptr), kRefused, "the limit is 64");
   CHECK_OK(launchShape(store, {1, 1, 1, 1024, 1, 1}));
   CHECK_OK(cuCtxSynchronize());
 }
@@ -163,10 +164,10 @@ TEST(largeSharedMemoryNeedsAnOptInWithinTheArchitecturesLimit) {
   std::vector<unsigned> one(6, 1);
   int blocks;
   CHECK_OK(launchShape(strided, one, 44 << 10));
-  CHECK_MISUSE(launchShape(strided, one, (44 << 10) + 1), CUDA_ERROR_INVALID_VALUE,
-               "cuFuncSetAttribute");
-  CHECK_MISUSE(cuFuncSetAttribute(strided, kOptIn, (95 << 10) + 1), CUDA_ERROR_INVALID_VALUE,
-               "sm_86");
+  CHECK_REFUSED(launchShape(strided, one, (44 << 10) + 1), CUDA_ERROR_INVALID_VALUE,
+                "cuFuncSetAttribute");
+  CHECK_REFUSED(cuFuncSetAttribute(strided, kOptIn, (95 << 10) + 1), CUDA_ERROR_INVALID_VALUE,
+                "sm_86");
   CHECK_OK(cuFuncSetAttribute(strided, kOptIn, 95 << 10));
   CHECK_OK(launchShape(strided, one, 95 << 10));
   CHECK_OK(cuCtxSynchronize());
@@ -194,11 +195,11 @@ TEST(parametersComeAsKernelParamsOrAsOneBuffer) {
   packed.value = 6;
   CHECK_EQ(get(packed.to, nullptr), 5);
   constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
-  CHECK_MISUSE(launchWith(valuesInPlaceOfPointers, extra), kRefused, "not both");
-  CHECK_MISUSE(launchWith(valuesInPlaceOfPointers, nullptr), kRefused, "kernelParams[0]");
-  CHECK_MISUSE(launchWith(nullptr, nullptr), kRefused, "has parameters");
+  CHECK_REFUSED(launchWith(valuesInPlaceOfPointers, extra), kRefused, "not both");
+  CHECK_REFUSED(launchWith(valuesInPlaceOfPointers, nullptr), kRefused, "kernelParams[0]");
+  CHECK_REFUSED(launchWith(nullptr, nullptr), kRefused, "has parameters");
   size = 8;
-  CHECK_MISUSE(launchWith(nullptr, extra), kRefused, "12 bytes of parameters");
+  CHECK_REFUSED(launchWith(nullptr, extra), kRefused, "12 bytes of parameters");
 }
 
 TEST(imagesThatCannotRunAreRefused) {
@@ -207,14 +208,14 @@ TEST(imagesThatCannotRunAreRefused) {
     return ptxWith("sm_80", ".entry k(.param .b8 p[" + bytes + "]) { ret; }");
   };
   CHECK_OK(load(withParameterBytes("32764")));
-  CHECK_MISUSE(load(withParameterBytes("32765")), CUDA_ERROR_INVALID_PTX, "32764");
+  CHECK_REFUSED(load(withParameterBytes("32765")), CUDA_ERROR_INVALID_PTX, "32764");
   CHECK_EQ(load(ptxWith("sm_86", "")), CUDA_ERROR_NO_BINARY_FOR_GPU);
-  CHECK_MISUSE(load(ptxWith("sm_80", "", "20.0")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "20.0");
-  CHECK_MISUSE(load("hello"), CUDA_ERROR_INVALID_IMAGE, "neither");
-  CHECK_MISUSE(load("\177ELF"), CUDA_ERROR_NO_BINARY_FOR_GPU, "cubin", "--no-compress");
+  CHECK_REFUSED(load(ptxWith("sm_80", "", "20.0")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "20.0");
+  CHECK_REFUSED(load("hello"), CUDA_ERROR_INVALID_IMAGE, "neither");
+  CHECK_REFUSED(load("\177ELF"), CUDA_ERROR_NO_BINARY_FOR_GPU, "cubin", "--no-compress");
   std::string damaged = test::fatbin("driver_kernels");
   damaged[30] = 1;  // in the first entry's payload size
-  CHECK_MISUSE(load(damaged), CUDA_ERROR_INVALID_IMAGE, "damaged");
+  CHECK_REFUSED(load(damaged), CUDA_ERROR_INVALID_IMAGE, "damaged");
 }
 
 TEST(anUnknownInstructionIsReportedAndLogged) {
@@ -224,7 +225,7 @@ TEST(anUnknownInstructionIsReportedAndLogged) {
   void* values[] = {log, reinterpret_cast<void*>(sizeof log)};
   CUmodule module;
   std::string source = ptxWith("sm_80", ".entry k() {\nfrobnicate;\n}");
-  CHECK_MISUSE(cuModuleLoadDataEx(&module, source.c_str(), 2, options, values),
-               CUDA_ERROR_INVALID_PTX, "frobnicate");
+  CHECK_REFUSED(cuModuleLoadDataEx(&module, source.c_str(), 2, options, values),
+                CUDA_ERROR_INVALID_PTX, "frobnicate");
   CHECK_CONTAINS(log, "line 5", "frobnicate");
 }

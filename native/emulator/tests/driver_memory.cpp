@@ -90,18 +90,18 @@ TEST(badCopiesAndFillsAreRefusedAtTheCall) {
   char host[32] = {};
   CHECK_OK(cuMemFree(freed));
   constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
-  CHECK_MISUSE(cuMemcpyHtoD(words + 4, host, 13), kRefused, "out of bounds",
-               "13 bytes at offset 4");
-  CHECK_MISUSE(cuMemcpyDtoH(host, words - 8, 4), kRefused, "8 bytes before");
-  CHECK_MISUSE(cuMemcpyDtoH(host, freed, 4), kRefused, "use after free");
-  CHECK_MISUSE(cuMemcpyDtoH(reinterpret_cast<void*>(words), words, 4), kRefused,
-               "must be host memory");
-  CHECK_MISUSE(cuMemcpyDtoH(reinterpret_cast<void*>(64), words, 4), kRefused, "not host memory");
-  CHECK_MISUSE(cuMemcpyDtoD(words, addressOf(host), 4), kRefused, "only while it is pinned");
-  CHECK_MISUSE(cuMemcpyDtoD(words, words + 4, 8), kRefused, "overlap");
-  CHECK_MISUSE(cuMemsetD32Async(words + 2, 0, 1, nullptr), kRefused, "misaligned");
-  CHECK_MISUSE(cuMemsetD32Async(words, 0, 5, nullptr), kRefused, "out of bounds");
-  CHECK_MISUSE(cuMemsetD32Async(words, 0, (1ull << 62) + 1, nullptr), kRefused, "2^64");
+  CHECK_REFUSED(cuMemcpyHtoD(words + 4, host, 13), kRefused, "out of bounds",
+                "13 bytes at offset 4");
+  CHECK_REFUSED(cuMemcpyDtoH(host, words - 8, 4), kRefused, "8 bytes before");
+  CHECK_REFUSED(cuMemcpyDtoH(host, freed, 4), kRefused, "use after free");
+  CHECK_REFUSED(cuMemcpyDtoH(reinterpret_cast<void*>(words), words, 4), kRefused,
+                "must be host memory");
+  CHECK_REFUSED(cuMemcpyDtoH(reinterpret_cast<void*>(64), words, 4), kRefused, "not host memory");
+  CHECK_REFUSED(cuMemcpyDtoD(words, addressOf(host), 4), kRefused, "only while it is pinned");
+  CHECK_REFUSED(cuMemcpyDtoD(words, words + 4, 8), kRefused, "overlap");
+  CHECK_REFUSED(cuMemsetD32Async(words + 2, 0, 1, nullptr), kRefused, "misaligned");
+  CHECK_REFUSED(cuMemsetD32Async(words, 0, 5, nullptr), kRefused, "out of bounds");
+  CHECK_REFUSED(cuMemsetD32Async(words, 0, (1ull << 62) + 1, nullptr), kRefused, "2^64");
   CHECK_OK(cuMemcpyHtoD(words + 4, host, 12));
   CHECK_OK(cuMemcpyAsync(0, 0, 0, nullptr));
 }
@@ -110,12 +110,12 @@ TEST(badAllocationsAndFreesAreRefused) {
   start();
   CUdeviceptr words = allocate(16), none;
   constexpr CUresult kRefused = CUDA_ERROR_INVALID_VALUE;
-  CHECK_MISUSE(cuMemAlloc(&none, 0), kRefused, "the size is 0");
-  CHECK_MISUSE(cuMemAlloc(nullptr, 4), kRefused, "null");
-  CHECK_MISUSE(cuMemFree(words + 4), kRefused, "first address");
-  CHECK_MISUSE(cuMemFree(addressOf(pinned())), kRefused, "pinned memory", "does not free");
+  CHECK_REFUSED(cuMemAlloc(&none, 0), kRefused, "the size is 0");
+  CHECK_REFUSED(cuMemAlloc(nullptr, 4), kRefused, "null");
+  CHECK_REFUSED(cuMemFree(words + 4), kRefused, "first address");
+  CHECK_REFUSED(cuMemFree(addressOf(pinned())), kRefused, "pinned memory", "does not free");
   CHECK_OK(cuMemFree(words));
-  CHECK_MISUSE(cuMemFree(words), kRefused, "already freed");
+  CHECK_REFUSED(cuMemFree(words), kRefused, "already freed");
 }
 
 TEST(rectanglesHonorPitchesAndOffsets) {
@@ -136,12 +136,12 @@ TEST(rectanglesHonorPitchesAndOffsets) {
   CHECK_OK(cuMemcpyDtoH(back.data(), copy.dstDevice, 8));
   CHECK_EQ(back, std::vector<unsigned char>{5, 6, 7, 255, 255, 9, 10, 11});
   copy.dstPitch = 6;
-  CHECK_MISUSE(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE, "out of bounds");
+  CHECK_REFUSED(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE, "out of bounds");
   copy.dstPitch = 2;
-  CHECK_MISUSE(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE, "dstPitch is 2");
+  CHECK_REFUSED(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE, "dstPitch is 2");
   copy.dstPitch = 1ull << 31;
-  CHECK_MISUSE(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE,
-               "the limit is 2147483647");
+  CHECK_REFUSED(cuMemcpy2DAsync(&copy, nullptr), CUDA_ERROR_INVALID_VALUE,
+                "the limit is 2147483647");
 }
 
 TEST(pinnedMemoryFreedUnderACopyIsReported) {
@@ -149,8 +149,8 @@ TEST(pinnedMemoryFreedUnderACopyIsReported) {
   unsigned* source = pinned();
   CHECK_OK(cuMemcpyHtoDAsync(allocate(), source, 4, nullptr));
   CHECK_OK(cuMemFreeHost(source));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "cuMemcpyHtoDAsync",
-               "use after free", "pinned");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "cuMemcpyHtoDAsync",
+                "use after free", "pinned");
 }
 
 TEST(registeredMemoryActsAsPinnedUntilItIsUnregistered) {
@@ -159,14 +159,14 @@ TEST(registeredMemoryActsAsPinnedUntilItIsUnregistered) {
   unsigned host[2] = {1, 1};
   CHECK_OK(cuMemHostRegister(host, sizeof host, CU_MEMHOSTREGISTER_READ_ONLY));
   CHECK_EQ(cuMemHostRegister(host + 1, 4, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-  CHECK_MISUSE(cuMemcpyDtoH(host, word, 4), CUDA_ERROR_INVALID_VALUE, "read-only");
+  CHECK_REFUSED(cuMemcpyDtoH(host, word, 4), CUDA_ERROR_INVALID_VALUE, "read-only");
   CHECK_OK(cuMemcpyHtoDAsync(word, host, 4, nullptr));
   host[0] = 2;
   CHECK_EQ(get(word, nullptr), 2);
   CHECK_OK(cuMemcpyHtoDAsync(word, host, 4, nullptr));
   CHECK_OK(cuMemHostUnregister(host));
-  CHECK_MISUSE(cuMemHostUnregister(host), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "not registered");
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free", "registered");
+  CHECK_REFUSED(cuMemHostUnregister(host), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "not registered");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free", "registered");
 }
 
 TEST(streamOrderedMemoryPassesBetweenStreamsByEvents) {
@@ -179,7 +179,7 @@ TEST(streamOrderedMemoryPassesBetweenStreamsByEvents) {
   CHECK_OK(cuMemcpyDtoHAsync(result, word, 4, user));
   order(user, owner);
   CHECK_OK(cuMemFreeAsync(word, owner));
-  CHECK_MISUSE(cuMemsetD8Async(word, 0, 1, owner), CUDA_ERROR_INVALID_VALUE, "use after free");
+  CHECK_REFUSED(cuMemsetD8Async(word, 0, 1, owner), CUDA_ERROR_INVALID_VALUE, "use after free");
   CHECK_OK(cuStreamSynchronize(owner));
   CHECK_EQ(*result, 5);
 }
@@ -200,7 +200,7 @@ TEST(aUseThatDoesNotWaitForTheAllocationIsReportedEvenIfItRunsAfterIt) {
   CUstream owner = newStream(), user = newStream();
   put(allocateIn(owner), 5, user);
   CHECK_OK(cuStreamSynchronize(owner));
-  CHECK_MISUSE(cuStreamSynchronize(user), CUDA_ERROR_ILLEGAL_ADDRESS, "use before allocation");
+  CHECK_REFUSED(cuStreamSynchronize(user), CUDA_ERROR_ILLEGAL_ADDRESS, "use before allocation");
 }
 
 TEST(aFreeThatDoesNotWaitForAUseIsReportedEvenIfItRunsAfterIt) {
@@ -210,8 +210,8 @@ TEST(aFreeThatDoesNotWaitForAUseIsReportedEvenIfItRunsAfterIt) {
   order(owner, user);
   put(word, 5, user);
   CHECK_OK(cuMemFreeAsync(word, owner));
-  CHECK_MISUSE(cuStreamSynchronize(user), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free",
-               "does not wait");
+  CHECK_REFUSED(cuStreamSynchronize(user), CUDA_ERROR_ILLEGAL_ADDRESS, "use after free",
+                "does not wait");
 }
 
 TEST(aFreeThatDoesNotWaitForTheAllocationIsReported) {
@@ -267,7 +267,7 @@ TEST(theRangeAttributesGiveWhatIsReservedAndNotWhatIsMapped) {
   CHECK(mappedBase == base + kPart && size == kPart);
   CHECK_EQ(cuMemGetAddressRange(&mappedBase, &size, base), CUDA_ERROR_NOT_FOUND);
 
-  CHECK_MISUSE(cuMemAddressFree(base, 3 * kPart), CUDA_ERROR_INVALID_VALUE, "still mapped");
+  CHECK_REFUSED(cuMemAddressFree(base, 3 * kPart), CUDA_ERROR_INVALID_VALUE, "still mapped");
   CHECK_OK(cuMemUnmap(base + kPart, kPart));
   CHECK_OK(cuMemAddressFree(base, 3 * kPart));
 }

@@ -82,7 +82,7 @@ TEST(eventsOrderWorkAcrossDevices) {
   CHECK_OK(cuStreamWaitEvent(consumer, done, 0));
   CHECK_OK(cuMemcpyPeerAsync(to, second, from, first, 4, consumer));
   CHECK_EQ(get(to, consumer), 5);
-  CHECK_MISUSE(cuEventRecord(done, consumer), CUDA_ERROR_INVALID_HANDLE, "different contexts");
+  CHECK_REFUSED(cuEventRecord(done, consumer), CUDA_ERROR_INVALID_HANDLE, "different contexts");
 }
 
 TEST(theNullStreamIsOrderedAgainstBlockingStreamsOnly) {
@@ -151,8 +151,8 @@ TEST(elapsedTimeNeedsFinishedTimedEvents) {
   CHECK(milliseconds >= 0);
   CHECK_OK(cuEventCreate(&untimed, CU_EVENT_DISABLE_TIMING));
   CHECK_OK(cuEventQuery(untimed));
-  CHECK_MISUSE(cuEventElapsedTime(&milliseconds, first, untimed), CUDA_ERROR_INVALID_HANDLE,
-               "DISABLE_TIMING");
+  CHECK_REFUSED(cuEventElapsedTime(&milliseconds, first, untimed), CUDA_ERROR_INVALID_HANDLE,
+                "DISABLE_TIMING");
 }
 
 TEST(aLongBacklogStartsWithoutAWait) {
@@ -219,10 +219,12 @@ TEST(aLateRankThatAllocatesFirstDeadlocks) {
   Exchange exchange(context, {stream});
   start(1);
   CUdeviceptr address;
-  CHECK_MISUSE(cuMemAlloc(&address, 4), CUDA_ERROR_LAUNCH_TIMEOUT, "cuMemAlloc", "deadlock",
-               "an exchange (device 0)");
-  CHECK_EQ(extension::wait(exchange.task, "wait"), CUDA_ERROR_LAUNCH_TIMEOUT);
+  CHECK_REFUSED(cuMemAlloc(&address, 4), CUDA_ERROR_LAUNCH_TIMEOUT, "cuMemAlloc", "deadlock",
+                "an exchange (device 0)");
+  spinUntil([&] { return extension::finished(exchange.task); });
   CHECK_OK(cuMemAlloc(&address, 4));
+  CHECK_OK(cuCtxSetCurrent(context));
+  CHECK_EQ(cuStreamSynchronize(stream), CUDA_ERROR_LAUNCH_TIMEOUT);
 }
 
 TEST(workBehindAFaultIsSkipped) {
@@ -234,6 +236,6 @@ TEST(workBehindAFaultIsSkipped) {
   CHECK_OK(extension::enqueue(context, {nullptr}, {"first", readNull}));
   CHECK_OK(extension::enqueue(
       context, {nullptr}, {"second", [&](auto&) { ran = true; }, false, [&] { skipped = true; }}));
-  CHECK_MISUSE(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "first: sendbuff: out of bounds");
+  CHECK_REFUSED(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS, "first: sendbuff: out of bounds");
   CHECK(skipped && !ran);
 }

@@ -70,7 +70,7 @@ void checkFaultOf(const std::string& text, std::function<void(Arguments&)> chang
   change(arguments);
   CUtensorMap map;
   CHECK_OK(arguments.encode(&map));
-  CHECK_MISUSE(run(text, map, allocate(1024)), status, report);
+  CHECK_REFUSED(run(text, map, allocate(1024)), status, report);
   CHECK_OK(cuDevicePrimaryCtxRelease(0));
 }
 
@@ -109,7 +109,7 @@ TEST(eachRuleOfAMapIsChecked) {
   auto check = [&](std::function<void(Arguments&)> change, const std::string& report) {
     Arguments arguments;
     change(arguments);
-    CHECK_MISUSE(arguments.encode(maps), CUDA_ERROR_INVALID_VALUE, report);
+    CHECK_REFUSED(arguments.encode(maps), CUDA_ERROR_INVALID_VALUE, report);
   };
   check([](auto& a) { a.type = CUtensorMapDataType(13); }, "tensorDataType is 13");
   check([](auto& a) { a.rank = 0; }, "tensorRank is 0");
@@ -126,13 +126,13 @@ TEST(eachRuleOfAMapIsChecked) {
   check([](auto& a) { a.steps[1] = 9; }, "elementStrides[1] is 9");
   check([](auto& a) { a.fill = CUtensorMapFloatOOBfill(1); }, "float type");
   auto* misaligned = reinterpret_cast<CUtensorMap*>(reinterpret_cast<char*>(maps) + 32);
-  CHECK_MISUSE(Arguments().encode(misaligned), CUDA_ERROR_INVALID_VALUE, "multiple of 64");
+  CHECK_REFUSED(Arguments().encode(misaligned), CUDA_ERROR_INVALID_VALUE, "multiple of 64");
 }
 
 TEST(anOlderGpuHasNoMapsAndLoadsNoHopperCode) {
   start();
   CUtensorMap map;
-  CHECK_MISUSE(Arguments().encode(&map), CUDA_ERROR_NOT_SUPPORTED, "sm_80");
+  CHECK_REFUSED(Arguments().encode(&map), CUDA_ERROR_NOT_SUPPORTED, "sm_80");
   CUmodule module;
   CHECK_EQ(cuModuleLoadData(&module, kKernel.c_str()), CUDA_ERROR_NO_BINARY_FOR_GPU);
 }

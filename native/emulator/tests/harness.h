@@ -33,6 +33,10 @@
 
 /// Takes the reports made so far, and checks that they hold each argument.
 #define CHECK_REPORT(...) CHECK_CONTAINS(::test::takeReports(), __VA_ARGS__)
+/// Checks a call's status, and that it made a report that contains each further argument.
+#define CHECK_REFUSED(call, status, ...) (CHECK_EQ(call, status), CHECK_REPORT(__VA_ARGS__))
+
+extern "C" long long cuEmulatorCounter(const char* name);
 
 namespace test {
 

@@ -7,8 +7,6 @@
 
 #include "harness.h"
 
-extern "C" long long cuEmulatorCounter(const char* name);
-
 namespace test {
 
 /// A context with a stream. Every method makes the context current, and leaves it current.
@@ -65,6 +63,3 @@ class LibraryGpu {
 };
 
 }  // namespace test
-
-/// Checks a call's status, and that it reported each further argument.
-#define CHECK_REFUSED(call, status, ...) (CHECK_EQ(call, status), CHECK_REPORT(__VA_ARGS__))

@@ -23,7 +23,6 @@ class Decoder {
   void require(bool condition, const char* problem) const;
   void requireTarget(int architecture) const;
   void requireHopper() const;
-  const Program& program() const { return program_; }
   Function& function() { return function_; }
   std::string_view opcode() const { return opcode_; }
 

@@ -22,8 +22,6 @@ class Scope {
  public:
   explicit Scope(const Scope* parent = nullptr) : parent_(parent) {}
 
-  const Scope* parent() const { return parent_; }
-
   void declare(const Lexer& lexer, std::string_view name, Symbol symbol) {
     if (!names_.emplace(name, symbol).second) lexer.fail(quoted(name) + " is declared twice");
   }
