@@ -1,6 +1,6 @@
 #include "context.h"
 
-#include "scheduler.h"
+#include "driver/streams/scheduler.h"
 
 namespace emulator {
 

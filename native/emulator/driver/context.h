@@ -5,7 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "call.h"
+#include "api_call.h"
 
 namespace emulator {
 

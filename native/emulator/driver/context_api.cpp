@@ -1,9 +1,9 @@
 // Creating, choosing and destroying contexts.
 #include <array>
 
-#include "module.h"
-#include "pool.h"
-#include "stream.h"
+#include "driver/kernels/module.h"
+#include "driver/memory/pool.h"
+#include "driver/streams/stream.h"
 
 #if CUDA_VERSION < 12050
 struct CUctxCreateParams {

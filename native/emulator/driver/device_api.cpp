@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "call.h"
+#include "api_call.h"
 
 using namespace emulator;
 

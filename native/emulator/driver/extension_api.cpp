@@ -1,6 +1,6 @@
 // Implements extension.h for the other stand-ins, and cuEmulatorCounter for the tests.
-#include "module.h"
-#include "stream.h"
+#include "driver/kernels/module.h"
+#include "driver/streams/stream.h"
 
 namespace emulator::extension {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <sstream>
 
-#include "parse/parser.h"
 #include "program.h"
+#include "ptx/parse/parser.h"
 
 namespace ptx {
 namespace {

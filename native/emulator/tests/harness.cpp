@@ -85,7 +85,9 @@ std::string fatbin(const std::string& name) {
 }
 
 bool add(const char* file, const char* name, void (*body)()) {
-  return cases().emplace(std::filesystem::path(file).stem().string() + "." + name, body).second;
+  std::filesystem::path path(file);
+  std::string prefix = path.parent_path().filename().string() + "_" + path.stem().string();
+  return cases().emplace(prefix + "." + name, body).second;
 }
 
 void fail(const char* file, int line, const std::string& message) {

@@ -1,9 +1,9 @@
 // cp.async, with commit_group, wait_group and wait_all.
-#include "../run/grid.h"
-#include "../run/memory.h"
 #include "lanewise.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/memory_model/access.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

@@ -1,9 +1,9 @@
 // atom and red.
-#include "../run/grid.h"
-#include "../run/memory.h"
-#include "../run/reduction.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/memory_model/access.h"
+#include "ptx/memory_model/atomics.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

@@ -1,9 +1,9 @@
 // Logic, shifts and bit fields.
 #include <algorithm>
 
-#include "../parse/decoder.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

@@ -1,11 +1,11 @@
 // cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map, and their commit_group and
 // wait_group.
-#include "../run/memory.h"
-#include "../run/reduction.h"
-#include "../run/tensor_boxes.h"
 #include "lanewise.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/async/tensor_box.h"
+#include "ptx/memory_model/access.h"
+#include "ptx/memory_model/atomics.h"
 
 namespace ptx {
 namespace {

@@ -1,9 +1,9 @@
 // setp, set, selp and slct.
-#include "../parse/decoder.h"
-#include "floats.h"
+#include "float_formats.h"
 #include "half.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

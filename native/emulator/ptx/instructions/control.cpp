@@ -1,7 +1,7 @@
 // Branches, calls and exits. They are only decoded here: Warp::advance executes them.
-#include "../parse/decoder.h"
-#include "../run/warp.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
+#include "ptx/run/warp.h"
 
 namespace ptx {
 namespace {

@@ -1,10 +1,10 @@
 // cvt and cvt.pack.
 #include <algorithm>
 
-#include "../parse/decoder.h"
-#include "floats.h"
+#include "float_formats.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

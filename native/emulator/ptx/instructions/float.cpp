@@ -1,10 +1,10 @@
 // Single- and double-precision arithmetic. The .approx forms give the host's nearly exact result.
 #include <cfenv>
 
-#include "../parse/decoder.h"
-#include "floats.h"
+#include "float_formats.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

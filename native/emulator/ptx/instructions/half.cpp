@@ -1,10 +1,10 @@
 // Arithmetic on f16 and bf16, alone and in pairs. It is done in double precision, and rounded once.
 #include "half.h"
 
-#include "../parse/decoder.h"
-#include "floats.h"
+#include "float_formats.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

@@ -1,7 +1,7 @@
 // What comparisons and atomics share with half-precision arithmetic.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -1,9 +1,9 @@
 // Integer arithmetic, with its carry chains.
 #include <algorithm>
 
-#include "../parse/decoder.h"
 #include "lanewise.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
 
 namespace ptx {
 namespace {

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "../run/warp.h"
+#include "ptx/run/warp.h"
 
 namespace ptx {
 

@@ -1,11 +1,11 @@
 // ld, ldu, st, and the instructions that manage caches.
 #include <atomic>
 
-#include "../run/grid.h"
-#include "../run/memory.h"
 #include "lanewise.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/memory_model/access.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

@@ -1,7 +1,7 @@
 // The mbarrier instructions. The opaque state that mbarrier.arrive returns is the phase's number.
-#include "../run/memory.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/memory_model/access.h"
 
 namespace ptx {
 namespace {

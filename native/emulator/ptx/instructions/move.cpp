@@ -1,8 +1,8 @@
 // mov, and the instructions that convert or test addresses.
-#include "../run/grid.h"
 #include "lanewise.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

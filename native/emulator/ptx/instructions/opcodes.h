@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "../types.h"
+#include "ptx/types.h"
 
 namespace ptx {
 

@@ -1,8 +1,8 @@
 #include "special_registers.h"
 
-#include "../parse/decoder.h"
-#include "../run/block.h"
-#include "../run/grid.h"
+#include "ptx/parse/decoder.h"
+#include "ptx/run/block.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

@@ -1,7 +1,7 @@
 // %tid, %ctaid, %clock and the like.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -1,10 +1,10 @@
 // Barriers and fences.
 #include <atomic>
 
-#include "../run/block.h"
-#include "../run/grid.h"
+#include "memory_modifiers.h"
 #include "opcodes.h"
-#include "qualifiers.h"
+#include "ptx/run/block.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {

@@ -1,9 +1,9 @@
 // shfl, vote, match, redux, elect and activemask.
 #include <algorithm>
 
-#include "../parse/decoder.h"
-#include "../run/warp.h"
 #include "opcodes.h"
+#include "ptx/parse/decoder.h"
+#include "ptx/run/warp.h"
 
 namespace ptx {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "../program.h"
+#include "ptx/program.h"
 #include "scope.h"
 #include "syntax.h"
 

@@ -1,7 +1,7 @@
 // A function's basic blocks, and the order in which diverged lanes run them.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

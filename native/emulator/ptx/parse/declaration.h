@@ -1,7 +1,7 @@
 // Declarations of variables and parameters, and their initial values.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 #include "scope.h"
 
 namespace ptx {

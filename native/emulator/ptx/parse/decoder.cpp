@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "../instructions/lanewise.h"
-#include "../instructions/opcodes.h"
 #include "control_flow.h"
+#include "ptx/instructions/lanewise.h"
+#include "ptx/instructions/opcodes.h"
 #include "register_allocation.h"
 
 namespace ptx {

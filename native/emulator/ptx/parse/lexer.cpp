@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../ptx.h"
+#include "ptx/ptx.h"
 
 namespace ptx {
 namespace {

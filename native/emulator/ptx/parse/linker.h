@@ -1,7 +1,7 @@
 // The checks and the layout that need the whole module to have been parsed.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -1,7 +1,7 @@
 // How the Decoder resolves operands to slots.
-#include "../instructions/lanewise.h"
-#include "../instructions/special_registers.h"
 #include "decoder.h"
+#include "ptx/instructions/lanewise.h"
+#include "ptx/instructions/special_registers.h"
 
 namespace ptx {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <charconv>
 
-#include "../run/system_calls.h"
 #include "body.h"
 #include "declaration.h"
 #include "linker.h"
+#include "ptx/run/system_calls.h"
 
 namespace ptx {
 namespace {

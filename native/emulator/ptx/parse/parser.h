@@ -1,7 +1,7 @@
 // Reads a module's directives, declarations and function bodies.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
-#include "../types.h"
 #include "lexer.h"
+#include "ptx/types.h"
 
 namespace ptx {
 

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "happens_before.h"
-#include "meeting.h"
+#include "lane_group.h"
+#include "ptx/memory_model/happens_before.h"
 
 namespace ptx {
 

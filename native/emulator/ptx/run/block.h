@@ -2,8 +2,8 @@
 #pragma once
 
 #include "barriers.h"
-#include "mbarriers.h"
-#include "race_detector.h"
+#include "ptx/async/mbarriers.h"
+#include "ptx/memory_model/race_detector.h"
 #include "register_pool.h"
 #include "warp.h"
 

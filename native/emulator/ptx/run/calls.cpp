@@ -1,8 +1,8 @@
 // How a warp's lanes enter and leave functions.
 #include <cstring>
 
-#include "../parse/linker.h"
 #include "grid.h"
+#include "ptx/parse/linker.h"
 #include "warp.h"
 
 namespace ptx {

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

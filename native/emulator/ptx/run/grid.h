@@ -1,7 +1,7 @@
 // One launch: what its blocks share, and the order in which they run.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

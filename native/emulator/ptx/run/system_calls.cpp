@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "memory.h"
+#include "ptx/memory_model/access.h"
 
 namespace ptx {
 namespace {

@@ -1,7 +1,7 @@
 // The functions that a module may declare without defining: __assertfail and vprintf.
 #pragma once
 
-#include "../program.h"
+#include "ptx/program.h"
 
 namespace ptx {
 

@@ -1,11 +1,11 @@
 // Up to 32 threads, and the scheduling of their diverged paths.
 #pragma once
 
-#include "async_copies.h"
-#include "bulk_copies.h"
 #include "frame.h"
-#include "meeting.h"
-#include "products.h"
+#include "lane_group.h"
+#include "ptx/async/async_copies.h"
+#include "ptx/async/bulk_copies.h"
+#include "ptx/async/wgmma_tracker.h"
 
 namespace ptx {
 
