@@ -1,7 +1,7 @@
 package io.github.ulysses4j.gpucheck;
 
 import io.github.ulysses4j.gpucheck.step.CheckStep;
-import io.github.ulysses4j.gpucheck.timing.Harness;
+import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
 import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.util.List;
@@ -22,7 +22,7 @@ record CheckPlan(
     List<TimingPoint> timings,
     List<TimingPoint> tuning,
     List<Variant> variants,
-    List<Harness.Profile> profiles) {
+    List<TimingHarness.Profile> profiles) {
 
   /** The families of attention kernels that the steps run on, where the GPU has two. */
   enum Kernels {

@@ -21,7 +21,7 @@ record CheckReport(
     String started,
     long seconds,
     List<String> notes,
-    Survey machine,
+    MachineSurvey machine,
     List<String> allSteps,
     List<StepResult> suites,
     List<PointTimings> timings,

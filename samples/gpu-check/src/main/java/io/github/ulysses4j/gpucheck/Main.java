@@ -105,7 +105,7 @@ public final class Main implements Callable<Integer> {
         results.note("The options chose a part of the check: " + options);
       }
       results.save(false);
-      new Check(plan, children, budget, results).run(pythonFromAnyFolder(), bundle);
+      new CheckRunner(plan, children, budget, results).run(pythonFromAnyFolder(), bundle);
       report = results.save(true);
     }
     printEnd(report);

@@ -27,7 +27,7 @@ final class ResultRecorder {
   private final List<PointTimings> timings = new ArrayList<>();
   private final List<PointTimings> tuning = new ArrayList<>();
   private final Set<String> notes = new LinkedHashSet<>();
-  private Survey survey = Survey.failed("The machine has not been surveyed yet.");
+  private MachineSurvey survey = MachineSurvey.failed("The machine has not been surveyed yet.");
   private Duration nextArchive = Duration.ZERO;
 
   ResultRecorder(String revision, List<String> allSteps, OutputFolder output, TimeBudget budget) {
@@ -41,7 +41,7 @@ final class ResultRecorder {
     notes.add(note);
   }
 
-  synchronized void surveyed(Survey machine) throws IOException {
+  synchronized void surveyed(MachineSurvey machine) throws IOException {
     survey = machine;
     machine.lines().forEach(System.out::println);
     save(false);

@@ -3,8 +3,8 @@ package io.github.ulysses4j.gpucheck;
 import io.github.ulysses4j.gpucheck.step.BundleSteps;
 import io.github.ulysses4j.gpucheck.step.CheckStep;
 import io.github.ulysses4j.gpucheck.step.ShellCommand;
-import io.github.ulysses4j.gpucheck.timing.Harness;
 import io.github.ulysses4j.gpucheck.timing.TimingGrid;
+import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
 import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
@@ -139,11 +139,11 @@ final class SelectionOptions {
     return found;
   }
 
-  private List<Harness.Profile> profiles(List<Variant> allVariants) {
+  private List<TimingHarness.Profile> profiles(List<Variant> allVariants) {
     if (profile == null) {
       return List.of();
     }
-    List<Harness.Profile> found = Harness.profiles(profile, allVariants);
+    List<TimingHarness.Profile> found = TimingHarness.profiles(profile, allVariants);
     require(
         !found.isEmpty() && found.size() <= MAX_PROFILES,
         ("--profile '%s' finds %d calls, but must find 1 to %d. A call's name is that of a variant,"
@@ -165,7 +165,7 @@ final class SelectionOptions {
     }
     for (Variant each : others) {
       require(
-          !Harness.isReserved(each.name()),
+          !TimingHarness.isReserved(each.name()),
           "The name " + each.name() + " is reserved. Rename that variant's folder.");
     }
     return Stream.concat(Stream.of(Variant.shipped()), others.stream()).toList();

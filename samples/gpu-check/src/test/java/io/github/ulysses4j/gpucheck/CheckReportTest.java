@@ -124,7 +124,8 @@ class CheckReportTest {
           {"gpus": [{}], "cudaKernels": true, "selfCheck": {"detail": "NaN"}} | false | The self-check failed: NaN
           """)
   void theSurveyNamesTheMachinesProblem(String doctor, boolean noGpu, String problem) {
-    Survey survey = Survey.of(ChildJson.lastObjectIn("noise\n" + doctor + "\nnull\n[1]"), "");
+    MachineSurvey survey =
+        MachineSurvey.of(ChildJson.lastObjectIn("noise\n" + doctor + "\nnull\n[1]"), "");
     assertThat(survey.hasNoGpu()).isEqualTo(noGpu);
     assertThat(survey.lines()).startsWith("Problem: " + problem);
   }
@@ -135,9 +136,9 @@ class CheckReportTest {
     Files.setPosixFilePermissions(python, PosixFilePermissions.fromString("rwx------"));
     Map<String, String> users = Map.of("LD_LIBRARY_PATH", "/mine");
     try (var children = new ChildProcesses(logs)) {
-      assertThat(Survey.environment(children, python.toString(), users))
+      assertThat(MachineSurvey.environment(children, python.toString(), users))
           .containsEntry("LD_LIBRARY_PATH", "/mine:/a:/b");
-      assertThat(Survey.environment(children, python + "-absent", users))
+      assertThat(MachineSurvey.environment(children, python + "-absent", users))
           .doesNotContainKey("LD_LIBRARY_PATH");
     }
   }
@@ -160,7 +161,7 @@ class CheckReportTest {
       suites.add(
           new StepResult("suite", status, 1, 3, Map.of("No |\ncuBLAS", 2), List.of(), "", null));
     }
-    Survey survey = Survey.of(ChildJson.lastObjectIn(DOCTOR.replace('\n', ' ')), "");
+    MachineSurvey survey = MachineSurvey.of(ChildJson.lastObjectIn(DOCTOR.replace('\n', ' ')), "");
     return new CheckReport(
         complete, "abc", "today", 5, List.of(), survey, List.of(), suites, timings, List.of());
   }

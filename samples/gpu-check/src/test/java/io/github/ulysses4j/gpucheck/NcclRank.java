@@ -19,7 +19,7 @@ import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Processes;
 import io.github.ulysses4j.collectives.RankFailedException;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -116,8 +116,8 @@ final class NcclRank {
       }
       world.synchronize();
       boolean hopper =
-          dtype == BF16 && Cuda.device(0).computeCapability() == 90 && !KernelChoice.isAmpere();
-      assertThat(kernel.name()).isEqualTo(KernelChoice.nameOf(hopper));
+          dtype == BF16 && Cuda.device(0).computeCapability() == 90 && !ExpectedKernels.isAmpere();
+      assertThat(kernel.name()).isEqualTo(ExpectedKernels.nameOf(hopper));
     }
   }
 

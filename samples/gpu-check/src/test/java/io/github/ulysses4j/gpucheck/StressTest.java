@@ -11,7 +11,7 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.gpucheck.step.JUnitSuite;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import io.github.ulysses4j.gpucheck.workload.ProblemTensors;
 import io.github.ulysses4j.gpucheck.workload.ResultCheck;
@@ -184,9 +184,10 @@ class StressTest {
     }
 
     void assertFamily(boolean hopperHasBothPasses) {
-      boolean hopper = gpu.gpu().computeCapability() == 90 && !KernelChoice.isAmpere();
+      boolean hopper = gpu.gpu().computeCapability() == 90 && !ExpectedKernels.isAmpere();
       assertThat(kernel.name())
-          .isEqualTo(KernelChoice.nameOf(hopper) + (hopper && !hopperHasBothPasses ? "+sm80" : ""));
+          .isEqualTo(
+              ExpectedKernels.nameOf(hopper) + (hopper && !hopperHasBothPasses ? "+sm80" : ""));
     }
   }
 

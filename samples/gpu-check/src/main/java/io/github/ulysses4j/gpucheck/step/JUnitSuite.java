@@ -3,7 +3,7 @@ package io.github.ulysses4j.gpucheck.step;
 import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.Jvm;
 import io.github.ulysses4j.gpucheck.process.ProcessResult;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -49,7 +49,7 @@ public record JUnitSuite(String testClass, String annotation, String sanitizer)
       jvm = Jvm.asShipped().with(SMALL, "true").with(THREAD_BLOCKS, "4");
     }
     if (step.kernels() == CheckStep.Families.ONLY_AMPERE) {
-      jvm = jvm.with(KernelChoice.PROPERTY, KernelChoice.AMPERE);
+      jvm = jvm.with(ExpectedKernels.PROPERTY, ExpectedKernels.AMPERE);
     }
     Path events = Files.write(machine.children().file(name + ".jsonl"), new byte[0]);
     command.addAll(

@@ -5,7 +5,7 @@ import static org.junit.platform.engine.discovery.DiscoverySelectors.selectClass
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.gpucheck.step.TestEvent.Kind;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import java.nio.file.Path;
 import java.util.List;
 import org.junit.platform.engine.TestExecutionResult;
@@ -33,9 +33,10 @@ final class JUnitSuiteMain implements TestExecutionListener {
     Launcher launcher = LauncherFactory.create();
     var classes = List.of(selectClass(arguments[0]));
     TestPlan plan =
-        launcher.discover(AnnotatedTests.request(classes, arguments[1], KernelChoice.isAmpere()));
+        launcher.discover(
+            AnnotatedTests.request(classes, arguments[1], ExpectedKernels.isAmpere()));
     holdPrimaryContexts();
-    KernelChoice.onFallback(
+    ExpectedKernels.onFallback(
         warning -> new TestEvent(Kind.FAILED, "The choice of kernels", warning).appendTo(events));
     launcher.execute(plan, new JUnitSuiteMain(plan, events));
     new TestEvent(Kind.ALL_DONE, "", "").appendTo(events);

@@ -4,7 +4,7 @@ import io.github.ulysses4j.gpucheck.process.ChildJson;
 import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.Jvm;
 import io.github.ulysses4j.gpucheck.process.ProcessResult;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Map;
@@ -21,13 +21,14 @@ record MillionTokenRun(int ranks) implements CheckStep.Action {
       return StepResult.skipped(step.name(), "A million tokens need a GPU of 56 GiB or more.");
     }
     boolean ampere = step.kernels() == CheckStep.Families.ONLY_AMPERE;
-    Jvm jvm = Jvm.asShipped().with(KernelChoice.PROPERTY, ampere ? KernelChoice.AMPERE : "auto");
+    Jvm jvm =
+        Jvm.asShipped().with(ExpectedKernels.PROPERTY, ampere ? ExpectedKernels.AMPERE : "auto");
     String words =
         "attend --device cuda --seq %s --heads 8 --dim 128 --dtype bf16 --causal --ranks %d --json"
             .formatted(machine.emulator() ? "160" : "1M", ranks);
     ProcessResult exit = machine.run(step.name(), jvm.ulysses(words), limit);
     Map<String, Object> figures = ChildJson.lastObjectIn(exit.out());
-    String expected = KernelChoice.nameOf(machine.hopper() && !ampere);
+    String expected = ExpectedKernels.nameOf(machine.hopper() && !ampere);
     Object found = figures.getOrDefault("kernel", "no kernel");
     String problem = "";
     if (!expected.equals(found)) {

@@ -8,7 +8,7 @@ import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.gpucheck.process.ChildJson;
 import io.github.ulysses4j.gpucheck.timing.EventTimer.Sample;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.TensorArena;
 import java.io.BufferedReader;
@@ -35,7 +35,7 @@ final class TimingMain {
   private TimingMain() {}
 
   public static void main(String[] arguments) {
-    KernelChoice.onFallback(warning -> fail(new IllegalStateException(warning)));
+    ExpectedKernels.onFallback(warning -> fail(new IllegalStateException(warning)));
     try (var gpu = CudaDevice.open(0);
         var world = Communicator.alone(gpu);
         var timer = new EventTimer(gpu)) {

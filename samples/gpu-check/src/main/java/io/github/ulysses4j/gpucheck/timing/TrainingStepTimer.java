@@ -7,7 +7,7 @@ import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.JsonLineProcess.Failure;
 import io.github.ulysses4j.gpucheck.process.ProcessResult;
 import io.github.ulysses4j.gpucheck.process.Status;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -55,7 +55,7 @@ record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
     if (!exit.succeeded()) {
       throw new Failure(exit.status(), exit.explanation());
     }
-    if (exit.err().contains(KernelChoice.FALLBACK_WARNING)) {
+    if (exit.err().contains(ExpectedKernels.FALLBACK_WARNING)) {
       throw new Failure(Status.FAILED, exit.err().strip());
     }
     var steps = ChildJson.objectsIn(exit.out());

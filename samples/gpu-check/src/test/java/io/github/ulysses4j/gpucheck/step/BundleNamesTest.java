@@ -7,7 +7,7 @@ import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.gpucheck.Main;
 import io.github.ulysses4j.gpucheck.process.Jvm;
-import io.github.ulysses4j.gpucheck.workload.KernelChoice;
+import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -71,21 +71,21 @@ class BundleNamesTest {
   @Test
   void theLibraryReadsThePropertiesThatTheCheckSets() throws IOException {
     for (String property :
-        List.of(KernelChoice.PROPERTY, Jvm.WAIT_LIMIT, JUnitSuite.THREAD_BLOCKS)) {
+        List.of(ExpectedKernels.PROPERTY, Jvm.WAIT_LIMIT, JUnitSuite.THREAD_BLOCKS)) {
       assertThat(sourcesWith(quoted(property), "attention/src/main")).as(property).isNotEmpty();
     }
   }
 
   @Test
   void theCheckHearsTheLibrarysFallbackWarning() throws IOException {
-    assertThat(sourcesWith(KernelChoice.FALLBACK_WARNING, "attention/src/main"))
+    assertThat(sourcesWith(ExpectedKernels.FALLBACK_WARNING, "attention/src/main"))
         .singleElement()
         .asString()
         .contains("System.getLogger(LocalAttention.class.getName())");
 
     var heard = new ArrayList<String>();
-    KernelChoice.onFallback(heard::add);
-    String warning = "A test of the warning: " + KernelChoice.FALLBACK_WARNING;
+    ExpectedKernels.onFallback(heard::add);
+    String warning = "A test of the warning: " + ExpectedKernels.FALLBACK_WARNING;
     System.getLogger(LocalAttention.class.getName()).log(System.Logger.Level.WARNING, warning);
     assertThat(heard).containsExactly(warning);
   }

@@ -6,9 +6,9 @@ import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.step.CheckStep;
 import io.github.ulysses4j.gpucheck.step.JUnitSuite;
 import io.github.ulysses4j.gpucheck.step.StepResult;
-import io.github.ulysses4j.gpucheck.timing.Harness;
 import io.github.ulysses4j.gpucheck.timing.InterleavedTimer;
 import io.github.ulysses4j.gpucheck.timing.PointTimings;
+import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
 import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
@@ -26,7 +26,7 @@ import java.util.concurrent.Future;
  * Runs the check: the machine survey, the steps that share the GPU, those that need all of it, and
  * the timings.
  */
-final class Check {
+final class CheckRunner {
   private final CheckPlan plan;
   private final ChildProcesses children;
   private final TimeBudget budget;
@@ -36,7 +36,7 @@ final class Check {
   private int sharedToCome;
   private int aloneToCome;
 
-  Check(CheckPlan plan, ChildProcesses children, TimeBudget budget, ResultRecorder results) {
+  CheckRunner(CheckPlan plan, ChildProcesses children, TimeBudget budget, ResultRecorder results) {
     this.plan = plan;
     this.children = children;
     this.budget = budget;
@@ -44,8 +44,8 @@ final class Check {
   }
 
   void run(String python, Path bundle) throws IOException, InterruptedException {
-    Map<String, String> environment = Survey.environment(children, python, System.getenv());
-    Survey survey = Survey.take(children, environment, budget.forSurvey());
+    Map<String, String> environment = MachineSurvey.environment(children, python, System.getenv());
+    MachineSurvey survey = MachineSurvey.take(children, environment, budget.forSurvey());
     results.surveyed(survey);
     if (survey.hasNoGpu()) {
       return;
@@ -57,7 +57,7 @@ final class Check {
     GpuMachine machine = survey.machine(children, environment);
     runSteps(machine);
     List<String> peer = List.of(python, bundle.resolve("gpu_peer.py").toString());
-    time(new Harness(machine, peer, budget::limit), Variant.ampere(bundle));
+    time(new TimingHarness(machine, peer, budget::limit), Variant.ampere(bundle));
   }
 
   private void runSteps(GpuMachine machine) throws IOException, InterruptedException {
@@ -128,20 +128,20 @@ final class Check {
     return outcomes;
   }
 
-  private void time(Harness harness, Variant onAmpere) throws IOException, InterruptedException {
+  private void time(TimingHarness harness, Variant onAmpere) throws IOException, InterruptedException {
     if (!plan.timings().isEmpty() || !plan.tuning().isEmpty()) {
       harness.logClocks();
     }
     boolean twoFamilies = harness.machine().hopper();
     boolean ampere = twoFamilies && plan.kernels() == Kernels.AMPERE;
     List<Variant> timed = List.of(ampere ? onAmpere : Variant.shipped());
-    Optional<Variant> reserve = Optional.of(onAmpere).filter(_ -> twoFamilies && !ampere);
-    race(harness.race(timed, reserve, plan.timings()), plan.timings(), results::addTiming);
-    race(
-        harness.race(plan.variants(), Optional.empty(), plan.tuning()),
+    Optional<Variant> fallback = Optional.of(onAmpere).filter(_ -> twoFamilies && !ampere);
+    timeAll(harness.timer(timed, fallback, plan.timings()), plan.timings(), results::addTiming);
+    timeAll(
+        harness.timer(plan.variants(), Optional.empty(), plan.tuning()),
         plan.tuning(),
         results::addTuning);
-    for (Harness.Profile profile : plan.profiles()) {
+    for (TimingHarness.Profile profile : plan.profiles()) {
       results.add(harness.profile(profile, plan.variants()));
     }
   }
@@ -150,12 +150,12 @@ final class Check {
     void add(PointTimings result) throws IOException;
   }
 
-  private void race(InterleavedTimer race, List<TimingPoint> points, ResultSink sink)
+  private void timeAll(InterleavedTimer timer, List<TimingPoint> points, ResultSink sink)
       throws IOException, InterruptedException {
     for (TimingPoint point : points) {
-      sink.add(race.run(point));
-      race.peerVersions().forEach(results::note);
+      sink.add(timer.run(point));
+      timer.peerVersions().forEach(results::note);
     }
-    race.finish();
+    timer.finish();
   }
 }

@@ -23,7 +23,7 @@ import java.util.stream.Stream;
  * @param budget turns a default time limit into the limit that applies, given the options and the
  *     time left
  */
-public record Harness(GpuMachine machine, List<String> peer, UnaryOperator<Duration> budget) {
+public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator<Duration> budget) {
   private static final String ATTENTION = "^(forward|backward|decode)";
   private static final List<String> BACK_ENDS = List.of("cudnn", "flash");
   private static final String TRAINER = "transformers";
@@ -56,7 +56,7 @@ public record Harness(GpuMachine machine, List<String> peer, UnaryOperator<Durat
   }
 
   /** Prepares to time those variants and peers that support at least one of the points. */
-  public InterleavedTimer race(
+  public InterleavedTimer timer(
       List<Variant> variants, Optional<Variant> fallback, List<TimingPoint> points) {
     List<TimedImplementation> needed =
         implementations(variants).filter(each -> points.stream().anyMatch(each::supports)).toList();

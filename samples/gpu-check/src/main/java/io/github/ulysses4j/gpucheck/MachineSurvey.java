@@ -26,7 +26,8 @@ import java.util.stream.Stream;
  * @param kernelDriver the version of NVIDIA's kernel module, or empty
  * @param doctor what {@code ulysses doctor --json} prints
  */
-record Survey(String problem, boolean emulator, String kernelDriver, Map<String, Object> doctor) {
+record MachineSurvey(
+    String problem, boolean emulator, String kernelDriver, Map<String, Object> doctor) {
   private static final Path KERNEL_DRIVER = Path.of("/proc/driver/nvidia/version");
   private static final Duration PYTHON_LIMIT = Duration.ofSeconds(15);
   private static final String LIBRARY_PATH = "LD_LIBRARY_PATH";
@@ -39,8 +40,8 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
                   print(os.path.dirname(file))
       """;
 
-  static Survey failed(String problem) {
-    return new Survey(problem, false, "", Map.of());
+  static MachineSurvey failed(String problem) {
+    return new MachineSurvey(problem, false, "", Map.of());
   }
 
   /**
@@ -66,7 +67,8 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
     return variables;
   }
 
-  static Survey take(ChildProcesses children, Map<String, String> environment, Duration limit)
+  static MachineSurvey take(
+      ChildProcesses children, Map<String, String> environment, Duration limit)
       throws IOException, InterruptedException {
     ProcessResult exit =
         children.run("doctor", Jvm.forTests().ulysses("doctor --json"), environment, limit);
@@ -77,7 +79,7 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
         : of(doctor, driver.lines().findFirst().orElse(""));
   }
 
-  static Survey of(Map<String, Object> doctor, String kernelDriver) {
+  static MachineSurvey of(Map<String, Object> doctor, String kernelDriver) {
     List<?> gpus = list(doctor, "gpus");
     String problem = "";
     if (gpus.isEmpty()) {
@@ -88,7 +90,7 @@ record Survey(String problem, boolean emulator, String kernelDriver, Map<String,
       problem = "The self-check failed: " + get(doctor, "selfCheck", "detail");
     }
     boolean emulator = !gpus.isEmpty() && values(gpus.getFirst(), "name").contains("emulator");
-    return new Survey(problem, emulator, kernelDriver, doctor);
+    return new MachineSurvey(problem, emulator, kernelDriver, doctor);
   }
 
   /** Tells whether there is certainly no GPU. After a survey that crashed, this is false. */

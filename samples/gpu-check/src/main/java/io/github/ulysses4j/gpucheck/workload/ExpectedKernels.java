@@ -7,7 +7,7 @@ import java.util.logging.Logger;
 import java.util.logging.StreamHandler;
 
 /** The kernel family that a JVM should run. The check must notice if the other family ran. */
-public final class KernelChoice {
+public final class ExpectedKernels {
   /** The library's system property that chooses the family. */
   public static final String PROPERTY = "ulysses4j.cuda.kernels";
 
@@ -20,7 +20,7 @@ public final class KernelChoice {
   // In a field, since an unreferenced logger is garbage collected with its handlers.
   private static final Logger LIBRARY_LOG = Logger.getLogger(LocalAttention.class.getName());
 
-  private KernelChoice() {}
+  private ExpectedKernels() {}
 
   /** Tells whether this JVM is meant to run the Ampere kernels alone. */
   public static boolean isAmpere() {
