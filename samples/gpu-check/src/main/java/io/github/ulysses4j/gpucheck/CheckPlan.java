@@ -1,9 +1,9 @@
 package io.github.ulysses4j.gpucheck;
 
 import io.github.ulysses4j.gpucheck.step.CheckStep;
+import io.github.ulysses4j.gpucheck.timing.KernelVariant;
 import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
-import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.util.List;
 
 /**
@@ -21,7 +21,7 @@ record CheckPlan(
     int jobs,
     List<TimingPoint> timings,
     List<TimingPoint> tuning,
-    List<Variant> variants,
+    List<KernelVariant> variants,
     List<TimingHarness.Profile> profiles) {
 
   /** The families of attention kernels that the steps run on, where the GPU has two. */

@@ -7,10 +7,10 @@ import io.github.ulysses4j.gpucheck.step.CheckStep;
 import io.github.ulysses4j.gpucheck.step.JUnitSuite;
 import io.github.ulysses4j.gpucheck.step.StepResult;
 import io.github.ulysses4j.gpucheck.timing.InterleavedTimer;
+import io.github.ulysses4j.gpucheck.timing.KernelVariant;
 import io.github.ulysses4j.gpucheck.timing.PointTimings;
 import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
-import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -57,7 +57,7 @@ final class CheckRunner {
     GpuMachine machine = survey.machine(children, environment);
     runSteps(machine);
     List<String> peer = List.of(python, bundle.resolve("gpu_peer.py").toString());
-    time(new TimingHarness(machine, peer, budget::limit), Variant.ampere(bundle));
+    time(new TimingHarness(machine, peer, budget::limit), KernelVariant.ampere(bundle));
   }
 
   private void runSteps(GpuMachine machine) throws IOException, InterruptedException {
@@ -128,14 +128,14 @@ final class CheckRunner {
     return outcomes;
   }
 
-  private void time(TimingHarness harness, Variant onAmpere) throws IOException, InterruptedException {
+  private void time(TimingHarness harness, KernelVariant onAmpere) throws IOException, InterruptedException {
     if (!plan.timings().isEmpty() || !plan.tuning().isEmpty()) {
       harness.logClocks();
     }
     boolean twoFamilies = harness.machine().hopper();
     boolean ampere = twoFamilies && plan.kernels() == Kernels.AMPERE;
-    List<Variant> timed = List.of(ampere ? onAmpere : Variant.shipped());
-    Optional<Variant> fallback = Optional.of(onAmpere).filter(_ -> twoFamilies && !ampere);
+    List<KernelVariant> timed = List.of(ampere ? onAmpere : KernelVariant.shipped());
+    Optional<KernelVariant> fallback = Optional.of(onAmpere).filter(_ -> twoFamilies && !ampere);
     timeAll(harness.timer(timed, fallback, plan.timings()), plan.timings(), results::addTiming);
     timeAll(
         harness.timer(plan.variants(), Optional.empty(), plan.tuning()),

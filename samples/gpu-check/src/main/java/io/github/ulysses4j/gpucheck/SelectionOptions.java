@@ -3,10 +3,10 @@ package io.github.ulysses4j.gpucheck;
 import io.github.ulysses4j.gpucheck.step.BundleSteps;
 import io.github.ulysses4j.gpucheck.step.CheckStep;
 import io.github.ulysses4j.gpucheck.step.ShellCommand;
+import io.github.ulysses4j.gpucheck.timing.KernelVariant;
 import io.github.ulysses4j.gpucheck.timing.TimingGrid;
 import io.github.ulysses4j.gpucheck.timing.TimingHarness;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint;
-import io.github.ulysses4j.gpucheck.timing.Variant;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -115,7 +115,7 @@ final class SelectionOptions {
     require(
         variants == null || tune || profile != null,
         "--variants names what --tune and --profile run. Add one of those.");
-    List<Variant> allVariants = variantsIn(bundle);
+    List<KernelVariant> allVariants = variantsIn(bundle);
     return new CheckPlan(
         steps,
         all.stream().map(CheckStep::name).toList(),
@@ -139,7 +139,7 @@ final class SelectionOptions {
     return found;
   }
 
-  private List<TimingHarness.Profile> profiles(List<Variant> allVariants) {
+  private List<TimingHarness.Profile> profiles(List<KernelVariant> allVariants) {
     if (profile == null) {
       return List.of();
     }
@@ -152,23 +152,23 @@ final class SelectionOptions {
     return found;
   }
 
-  private List<Variant> variantsIn(Path bundle) {
+  private List<KernelVariant> variantsIn(Path bundle) {
     Path folder = variants == null ? bundle.resolve("variants") : variants;
-    List<Variant> others;
+    List<KernelVariant> others;
     try {
-      others = Variant.allIn(folder);
+      others = KernelVariant.allIn(folder);
     } catch (IOException e) {
       throw new IllegalArgumentException(
           "Cannot read the variants in %s (%s). Each must be a folder with a variant.properties."
               .formatted(folder, e),
           e);
     }
-    for (Variant each : others) {
+    for (KernelVariant each : others) {
       require(
           !TimingHarness.isReserved(each.name()),
           "The name " + each.name() + " is reserved. Rename that variant's folder.");
     }
-    return Stream.concat(Stream.of(Variant.shipped()), others.stream()).toList();
+    return Stream.concat(Stream.of(KernelVariant.shipped()), others.stream()).toList();
   }
 
   private boolean isChosen(String name) {

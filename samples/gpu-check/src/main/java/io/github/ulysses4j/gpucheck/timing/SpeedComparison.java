@@ -26,7 +26,7 @@ public record SpeedComparison(List<PointTimings> points) {
 
   /** Compares the shipped kernels with the peers, and each variant with the shipped kernels. */
   public List<String> lines() {
-    String shipped = Variant.shipped().name();
+    String shipped = KernelVariant.shipped().name();
     var lines = new ArrayList<String>();
     compare(shipped, "the fastest peer", PointTimings::secondsOfFastestPeer, lines);
     measurements()

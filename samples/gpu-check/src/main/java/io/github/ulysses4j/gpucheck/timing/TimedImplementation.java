@@ -37,7 +37,7 @@ final class TimedImplementation {
 
   final String name;
   final List<String> command;
-  private final @Nullable Variant variant;
+  private final @Nullable KernelVariant variant;
   private final Pattern points;
   private final GpuMachine machine;
   private final Map<String, Integer> failures = new HashMap<>();
@@ -51,7 +51,7 @@ final class TimedImplementation {
   TimedImplementation(
       String name,
       List<String> command,
-      @Nullable Variant variant,
+      @Nullable KernelVariant variant,
       Pattern points,
       GpuMachine machine) {
     this.name = name;
@@ -61,7 +61,7 @@ final class TimedImplementation {
     this.machine = machine;
   }
 
-  static TimedImplementation ours(Variant variant, GpuMachine machine) {
+  static TimedImplementation ours(KernelVariant variant, GpuMachine machine) {
     List<String> command = variant.jvm().command(TimingMain.class);
     return new TimedImplementation(variant.name(), command, variant, variant.points(), machine);
   }

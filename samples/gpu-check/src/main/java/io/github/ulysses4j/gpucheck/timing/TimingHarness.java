@@ -38,17 +38,18 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
 
   /** Tells whether a name is that of the shipped kernels or of a peer. */
   public static boolean isReserved(String name) {
-    return List.of(Variant.shipped().name(), TRAINER).contains(name) || BACK_ENDS.contains(name);
+    return List.of(KernelVariant.shipped().name(), TRAINER).contains(name)
+        || BACK_ENDS.contains(name);
   }
 
   /** Returns the calls whose names contain a match of a pattern. */
-  public static List<Profile> profiles(Pattern chosen, List<Variant> variants) {
+  public static List<Profile> profiles(Pattern chosen, List<KernelVariant> variants) {
     var profiles = new ArrayList<Profile>();
     for (TimingPoint point : TimingGrid.all()) {
       if (Pattern.compile(ATTENTION).matcher(point.name()).find()) {
-        Stream<Variant> supporting =
+        Stream<KernelVariant> supporting =
             variants.stream().filter(v -> v.points().matcher(point.name()).find());
-        Stream.concat(supporting.map(Variant::name), BACK_ENDS.stream())
+        Stream.concat(supporting.map(KernelVariant::name), BACK_ENDS.stream())
             .forEach(name -> profiles.add(new Profile(name, point)));
       }
     }
@@ -57,7 +58,7 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
 
   /** Prepares to time those variants and peers that support at least one of the points. */
   public InterleavedTimer timer(
-      List<Variant> variants, Optional<Variant> fallback, List<TimingPoint> points) {
+      List<KernelVariant> variants, Optional<KernelVariant> fallback, List<TimingPoint> points) {
     List<TimedImplementation> needed =
         implementations(variants).filter(each -> points.stream().anyMatch(each::supports)).toList();
     TimedImplementation onFailure =
@@ -81,7 +82,7 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
   /**
    * Records every kernel of one call with Nsight Compute. The profile and its text go to the logs.
    */
-  public StepResult profile(Profile profile, List<Variant> variants)
+  public StepResult profile(Profile profile, List<KernelVariant> variants)
       throws IOException, InterruptedException {
     String name = "profile." + profile.name();
     Optional<Path> ncu = GpuMachine.findTool("ncu");
@@ -110,7 +111,7 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
     return StepResult.ofCommand(name, exit, problem, null);
   }
 
-  private Stream<TimedImplementation> implementations(List<Variant> variants) {
+  private Stream<TimedImplementation> implementations(List<KernelVariant> variants) {
     return Stream.of(
             variants.stream().map(each -> TimedImplementation.ours(each, machine)),
             BACK_ENDS.stream().map(name -> peer(name, ATTENTION)),

@@ -43,7 +43,7 @@ record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
   }
 
   /** Runs {@code ulysses train}, whose steps wait for the GPU and so need no CUDA events. */
-  TimingResponse timeOurs(Variant variant, Duration limit)
+  TimingResponse timeOurs(KernelVariant variant, Duration limit)
       throws Failure, IOException, InterruptedException {
     int tokens = point.problem(machine.emulator()).queries();
     int[] ids = new Random(1).ints(tokens, 0, vocabulary()).toArray();

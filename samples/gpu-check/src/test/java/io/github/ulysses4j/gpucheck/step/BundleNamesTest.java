@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import io.github.ulysses4j.gpucheck.Main;
+import io.github.ulysses4j.gpucheck.GpuCheckMain;
 import io.github.ulysses4j.gpucheck.process.Jvm;
 import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import java.io.IOException;
@@ -57,7 +57,9 @@ class BundleNamesTest {
 
   @Test
   void theScriptsNameTheMainClassAndTheModulesWithAttention() {
-    assertThat(Path.of("src/main/sh/gpu-check")).content().contains(Main.class.getName() + " ");
+    assertThat(Path.of("src/main/sh/gpu-check"))
+        .content()
+        .contains(GpuCheckMain.class.getName() + " ");
     assertThat(Path.of("pack")).content().contains(BundleSteps.MODULES_WITH_ATTENTION);
   }
 

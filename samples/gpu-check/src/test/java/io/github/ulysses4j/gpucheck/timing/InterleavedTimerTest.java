@@ -187,18 +187,19 @@ class InterleavedTimerTest {
     Path folder = Files.createDirectory(logs.resolve("wide"));
     Files.writeString(
         folder.resolve("variant.properties"), "points=d64\nulysses4j.cuda.tiling=1\n");
-    Variant variant = Variant.allIn(logs).getFirst();
+    KernelVariant variant = KernelVariant.allIn(logs).getFirst();
     assertThat(variant.jvm().properties()).isEqualTo(Map.of("ulysses4j.cuda.tiling", "1"));
     assertThat(variant.jvm().classPath()).startsWith(folder + ":");
 
     Files.writeString(folder.resolve("variant.properties"), "tiling=1\n");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Variant.allIn(logs))
+        .isThrownBy(() -> KernelVariant.allIn(logs))
         .withMessageContaining("'tiling'");
   }
 
   private TimedImplementation ours(String name, String onRequest) {
-    var variant = new Variant(name, Pattern.compile(""), "cuda-sm90", Variant.shipped().jvm());
+    var variant =
+        new KernelVariant(name, Pattern.compile(""), "cuda-sm90", KernelVariant.shipped().jvm());
     return new TimedImplementation(name, script(onRequest), variant, variant.points(), machine);
   }
 

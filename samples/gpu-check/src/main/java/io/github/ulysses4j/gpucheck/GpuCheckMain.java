@@ -26,7 +26,7 @@ import picocli.CommandLine.Spec;
     description = "Tests ulysses4j on this machine's GPUs, times it, and writes a report.",
     sortOptions = false,
     footer = {"", "Exit status: 0 passed, 1 failed, 2 bad input."})
-public final class Main implements Callable<Integer> {
+public final class GpuCheckMain implements Callable<Integer> {
   @Spec private CommandSpec spec;
 
   @Option(
@@ -66,13 +66,13 @@ public final class Main implements Callable<Integer> {
       description = "Prints this.")
   boolean help;
 
-  private Main() {}
+  private GpuCheckMain() {}
 
   /** Runs the check, and exits with its status. */
   public static void main(String[] args) {
     Locale.setDefault(Locale.ROOT);
     System.exit(
-        new CommandLine(new Main())
+        new CommandLine(new GpuCheckMain())
             .setExpandAtFiles(false)
             .setCaseInsensitiveEnumValuesAllowed(true)
             .execute(args));

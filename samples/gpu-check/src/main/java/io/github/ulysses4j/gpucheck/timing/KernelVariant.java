@@ -16,19 +16,19 @@ import java.util.regex.Pattern;
  * @param points the variant is timed at the points whose names contain a match
  * @param kernel the kernel family that must have run for a timing to count; empty if any may
  */
-public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
+public record KernelVariant(String name, Pattern points, String kernel, Jvm jvm) {
   private static final String FILE = "variant.properties";
   private static final String SETTING = "ulysses4j.cuda.";
 
   /** The library as its users get it. */
-  public static Variant shipped() {
-    return new Variant("shipped", Pattern.compile(""), "", Jvm.asShipped());
+  public static KernelVariant shipped() {
+    return new KernelVariant("shipped", Pattern.compile(""), "", Jvm.asShipped());
   }
 
   /** The bundle's variant that keeps to the Ampere kernels, for every point that is timed. */
-  public static Variant ampere(Path bundle) throws IOException {
-    Variant tuned = read(bundle.resolve("variants/ampere"));
-    return new Variant(
+  public static KernelVariant ampere(Path bundle) throws IOException {
+    KernelVariant tuned = read(bundle.resolve("variants/ampere"));
+    return new KernelVariant(
         tuned.name, Pattern.compile("^(for|back)ward|^train"), tuned.kernel, tuned.jvm);
   }
 
@@ -37,8 +37,8 @@ public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
    *
    * @throws IllegalArgumentException if one has an unknown key or an invalid pattern
    */
-  public static List<Variant> allIn(Path folder) throws IOException {
-    var variants = new ArrayList<Variant>();
+  public static List<KernelVariant> allIn(Path folder) throws IOException {
+    var variants = new ArrayList<KernelVariant>();
     try (var entries = Files.list(folder)) {
       for (Path each : entries.filter(Files::isDirectory).sorted().toList()) {
         variants.add(read(each));
@@ -47,7 +47,7 @@ public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
     return variants;
   }
 
-  private static Variant read(Path folder) throws IOException {
+  private static KernelVariant read(Path folder) throws IOException {
     var file = new Properties();
     try (Reader text = Files.newBufferedReader(folder.resolve(FILE))) {
       file.load(text);
@@ -64,6 +64,6 @@ public record Variant(String name, Pattern points, String kernel, Jvm jvm) {
     }
     Pattern points = Pattern.compile(file.getProperty("points", "").strip());
     String name = folder.getFileName().toString();
-    return new Variant(name, points, file.getProperty("kernel", "").strip(), jvm);
+    return new KernelVariant(name, points, file.getProperty("kernel", "").strip(), jvm);
   }
 }
