@@ -37,8 +37,11 @@
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <maven.compiler.release>22</maven.compiler.release>
     <jmh.version>1.37</jmh.version>
-    <!-- Added to the test JVMs, for example -Dtest.jvm.flags=-XX:UseAVX=2 -->
-    <test.jvm.flags/>
+    <!--
+      Added to the test JVMs. The file says why it limits the JIT. The JVM's output is off, since it
+      would announce the file on Surefire's channel. -Dtest.jvm.flags= tests with the JVM's defaults.
+    -->
+    <test.jvm.flags>-XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput -XX:CompilerDirectivesFile="${maven.multiModuleProjectDirectory}/.mvn/test-jit-directives.json"</test.jvm.flags>
     <!-- The caller's environment overrides these three, through the profiles named callers-*. -->
     <test.emulator.arch>sm_80</test.emulator.arch>
     <test.emulator.devices>8</test.emulator.devices>
@@ -91,6 +94,11 @@
       <dependency>
         <groupId>com.fasterxml.jackson.core</groupId>
         <artifactId>jackson-core</artifactId>
+        <version>2.23.0</version>
+      </dependency>
+      <dependency>
+        <groupId>com.fasterxml.jackson.jr</groupId>
+        <artifactId>jackson-jr-objects</artifactId>
         <version>2.23.0</version>
       </dependency>
       <dependency>
@@ -181,6 +189,11 @@
               <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
             </transformers>
           </configuration>
+        </plugin>
+        <plugin>
+          <groupId>org.codehaus.mojo</groupId>
+          <artifactId>exec-maven-plugin</artifactId>
+          <version>3.6.4</version>
         </plugin>
         <plugin>
           <artifactId>maven-install-plugin</artifactId>

@@ -38,8 +38,8 @@ MAIN_FAMILIES = [
     "hopper_bf16_128",
     "hopper_bf16_256",
 ]
-TESTS = "io.github.ulysses4j.attention"
-TEST_FAILED = 3  # RunTest's exit status
+TESTS = "io.github.ulysses4j.attention.cuda"
+TEST_FAILED = 3  # MutantTestRunner's exit status
 SECONDS_ALLOWED = 600
 HARMLESS = ROOT / ".ci/harmless-mutants.txt"
 WORK = ROOT / "attention/target/mutants"
@@ -132,7 +132,7 @@ def build_class_path() -> str:
         class_path,
         "-d",
         str(WORK),
-        ".ci/RunTest.java",
+        ".ci/MutantTestRunner.java",
     )
     return class_path
 
@@ -158,7 +158,7 @@ def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
             "-Dulysses4j.test.requireGpu=true",
             f"-Dulysses4j.test.families={family}",
             f"--class-path={folder}{os.pathsep}{class_path}",
-            "RunTest",
+            "MutantTestRunner",
             f"{TESTS}.{'Hopper' if hopper else 'Cuda'}PipelineTest",
         ]
         try:

@@ -13,16 +13,6 @@
   <artifactId>ulysses4j-attention</artifactId>
   <description>Exact attention, on one rank or split along the sequence</description>
 
-  <properties>
-    <!--
-      The tests run much code for a short time, so the optimizing compiler (C2) would take far more
-      CPU time than it saves. The directives limit it to the CPU kernels and the tests' own
-      references. The JVM's output is off, since it would announce them on Surefire's channel.
-      To test with the JVM's defaults, pass -Dtest.jvm.flags= to Maven.
-    -->
-    <test.jvm.flags>-XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput -XX:CompilerDirectivesFile=src/test/jit-directives.json</test.jvm.flags>
-  </properties>
-
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>

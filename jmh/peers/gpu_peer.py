@@ -2,8 +2,8 @@
 """A peer of the GPU check: one of PyTorch's attention back ends, or a step of transformers.
 
 It prints that it is ready, and then answers each JSON request on its standard input with a line of
-JSON. Request.java and Answer.java of samples/gpu-check describe the two. The inputs are those of
-RandomRows.java, and the rules of timing those of EventTimer.java.
+JSON. TimingRequest.java and TimingResponse.java of samples/gpu-check describe the two. The inputs are
+those of RandomRows.java, and the rules of timing those of EventTimer.java.
 """
 
 import argparse

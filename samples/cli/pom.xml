@@ -15,8 +15,6 @@
 
   <properties>
     <launcher.skip>false</launcher.skip>
-    <!-- Keeps C2 to the numeric kernels in the tests; jit-directives.json says why. -->
-    <test.jvm.flags>-XX:+UnlockDiagnosticVMOptions -XX:CompilerDirectivesFile=src/test/jit-directives.json -XX:CompileCommand=quiet -XX:+DisplayVMOutputToStderr</test.jvm.flags>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
   </properties>

@@ -28,7 +28,6 @@
     <dependency>
       <groupId>com.fasterxml.jackson.jr</groupId>
       <artifactId>jackson-jr-objects</artifactId>
-      <version>2.23.0</version>
     </dependency>
     <dependency>
       <groupId>ai.djl.huggingface</groupId>
@@ -97,7 +96,6 @@
             <!-- Compiles src/main/cuda into this module's jar, where nvcc is installed. -->
             <groupId>org.codehaus.mojo</groupId>
             <artifactId>exec-maven-plugin</artifactId>
-            <version>3.6.4</version>
             <executions>
               <execution>
                 <id>kernels</id>

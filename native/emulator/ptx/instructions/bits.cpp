@@ -36,9 +36,13 @@ T shiftRight(T a, uint32_t by) {
 
 template <class U>
 U reverse(U a) {
-  U result = 0;
-  for (uint32_t bit = 0; bit < kWidth<U>; ++bit) result = result << 1 | (a >> bit & 1);
-  return result;
+  // Swaps the two halves, then the halves of each half, and so on down to single bits.
+  U low = ~U{0};
+  for (uint32_t shift = kWidth<U> / 2; shift > 0; shift /= 2) {
+    low ^= low << shift;
+    a = (a >> shift & low) | (a & low) << shift;
+  }
+  return a;
 }
 
 uint32_t isNonzero(uint32_t a) { return a ? kTrue : 0; }

@@ -1,4 +1,4 @@
-// Lets ranks compare data in GPU memory without making the host wait. Digests.java and
+// Lets ranks compare data in GPU memory without making the host wait. TensorDigest.java and
 // RowComparison.java write these structs, and do the same work on the CPU.
 #pragma once
 

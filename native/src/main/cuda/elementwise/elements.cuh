@@ -1,5 +1,5 @@
-// Loads and stores of any element type. They give the values of Elements.java: floats round once
-// to nearest even, and integers truncate and saturate.
+// Loads and stores of any element type. They give the values of ElementAccess.java: floats round
+// once to nearest even, and integers truncate and saturate.
 #pragma once
 
 #include <cuda_bf16.h>

@@ -1,6 +1,6 @@
 // Pairs of strided views (a target and a source), of which one launch handles many. Each thread
 // handles one unit of one pair. A unit is a few adjacent bytes or elements that can be accessed
-// with one instruction. ViewBatch.java writes these structs.
+// with one instruction. ViewPairLauncher.java writes these structs.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace ulysses4j {
 constexpr int kAxes = 4;
 constexpr int kThreads = 256;
 
-// The codes of ViewBatch.codeOf.
+// The codes of ViewPairLauncher.codeOf.
 enum class Type : uint8_t { kF32, kBf16, kF16, kF64, kI32, kI64, kU8, kBool };
 
 struct ViewPair {

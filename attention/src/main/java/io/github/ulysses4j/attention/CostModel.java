@@ -185,6 +185,6 @@ public final class CostModel {
 
   /** Returns the memory that each rank can have. */
   public double memoryBytes() {
-    return rates.hardware().value(HardwareKey.MEMORY) / rates.sharers();
+    return rates.hardware().value(HardwareKey.MEMORY) / rates.ranksPerDevice();
   }
 }

@@ -22,7 +22,7 @@ public final class PassCost {
     this.layer = layer;
     this.pass = pass;
     this.ranks = ranks.stream().map(pass).toList();
-    times = PassEstimate.times(this.ranks, layer.rates().sharers() > 1);
+    times = PassEstimate.times(this.ranks, layer.rates().ranksPerDevice() > 1);
   }
 
   /** Returns the time of the whole pass. */

@@ -16,13 +16,14 @@ public record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, Page
     long arriving = (long) Math.min((double) queries, (double) ownPages * pageTokens);
     if (mesh.ranks() > 1) {
       bytes += (double) MemoryPool.blockSize((long) mesh.ranks() * Long.BYTES); // sinks' digests
-      bytes += block(queries, heads * shape.dim() * shape.dtype().byteSize());
-      bytes += (double) pages.plain().bytes(arriving);
+      bytes += block(queries, heads * shape.dim() * shape.dtype().byteSize()); // queries
+      bytes += (double) pages.unquantized().bytes(arriving); // new keys and values
+      // Each stripe's result for this rank's queries.
       bytes += mesh.stripes() * output(Math.ceilDiv(queries, mesh.ranks()) + 1, shape.heads());
     }
     long run = Math.max(Math.max(PagedAttention.RUN_TOKENS, queries), pageTokens);
     run = (long) Math.min((double) run, 2.0 * (double) length);
-    bytes += (double) pages.plain().bytes(run);
+    bytes += (double) pages.unquantized().bytes(run); // pages gathered for one kernel call
     if (pages.int8()) {
       bytes += (double) pages.bytes(pageTokens); // a GPU's copy of a spilled page
     }

@@ -65,8 +65,8 @@ public final class CacheStep implements AutoCloseable {
     for (int rank = 0; rank < world.size(); rank++) {
       for (TokenRange keys : cutAtPages(rank, cached, pageTokens)) {
         int stripe = mesh.stripeOfPage(keys.start() / pageTokens);
-        for (int heads = 0; heads < mesh.groups() && rank == me && world.size() > 1; heads++) {
-          int owner = mesh.rankOf(heads, stripe);
+        for (int part = 0; part < mesh.groups() && rank == me && world.size() > 1; part++) {
+          int owner = mesh.rankOf(part, stripe);
           outward.send(owner, shard.map(mesh.kvHeads(owner)::of).map(keys::of).tensors());
         }
         if (stripe == mesh.stripeOf(me)) {

@@ -20,7 +20,7 @@ public final class PageOwners {
       "Rank %d holds the key at position %d, and so does an earlier rank, so it would count twice."
           + " Give each page to one rank, and pass the pages' starts to KvPages.of.";
 
-  private record Run(int rank, long start, long end) {}
+  private record HeldRange(int rank, long start, long end) {}
 
   private PageOwners() {}
 
@@ -52,22 +52,22 @@ public final class PageOwners {
 
   private static void checkLists(Communicator world, long[] edges) {
     long[][] all = world.allGatherLongs(edges);
-    var runs = new ArrayList<Run>();
+    var ranges = new ArrayList<HeldRange>();
     for (int rank = 0; rank < world.size(); rank++) {
       long[] theirs = all[rank];
       for (int i = 0; i < theirs.length; i += 2) {
-        runs.add(new Run(rank, theirs[i], theirs[i + 1]));
+        ranges.add(new HeldRange(rank, theirs[i], theirs[i + 1]));
       }
     }
-    runs.sort(Comparator.comparingLong(Run::start));
-    for (int i = 1; i < runs.size(); i++) {
-      Run before = runs.get(i - 1);
-      Run run = runs.get(i);
+    ranges.sort(Comparator.comparingLong(HeldRange::start));
+    for (int i = 1; i < ranges.size(); i++) {
+      HeldRange before = ranges.get(i - 1);
+      HeldRange range = ranges.get(i);
       Checks.require(
-          run.start() >= before.end(),
+          range.start() >= before.end(),
           HELD_TWICE,
-          Math.max(run.rank(), before.rank()),
-          run.start());
+          Math.max(range.rank(), before.rank()),
+          range.start());
     }
   }
 }

@@ -63,7 +63,7 @@ public record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
   }
 
   /** Returns the same shape without int8 quantization. */
-  PageShape plain() {
+  PageShape unquantized() {
     return new PageShape(shape, kvHeads, false);
   }
 

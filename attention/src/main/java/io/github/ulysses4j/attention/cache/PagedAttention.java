@@ -60,7 +60,7 @@ public final class PagedAttention implements AutoCloseable {
     if (into.lse().elementCount() == 0) {
       return;
     }
-    var queries = with(given, given.options().withoutSinks());
+    var queries = withOptions(given, given.options().withoutSinks());
     var sum = new MergedResult(into);
     boolean decodes =
         queries.q().size(1) <= PageKernel.MOST_QUERIES && needCopying.size() < pages.size();
@@ -72,14 +72,14 @@ public final class PagedAttention implements AutoCloseable {
     }
     if (given.options().sinks().isPresent() || sum.isEmpty()) {
       try (var scratch = TensorArena.on(device)) {
-        Page none = shape.plain().allocate(scratch, 0);
+        Page none = shape.unquantized().allocate(scratch, 0);
         AttentionCall call = callOn(given, given.q(), none, given.options());
         sum.add(0, given.q().size(1), part -> flash.forward(call, part));
       }
     }
   }
 
-  private static Queries with(Queries all, AttentionOptions options) {
+  private static Queries withOptions(Queries all, AttentionOptions options) {
     return new Queries(all.q(), options, all.firstHead(), all.heads(), all.group(), all.length());
   }
 
@@ -172,7 +172,7 @@ public final class PagedAttention implements AutoCloseable {
       return first;
     }
     long room = Math.max(run.tokens, Math.min(usualTokens, Long.highestOneBit(2 * run.tokens - 1)));
-    Page all = shape.plain().allocate(scratch, room).part(0, run.tokens, first.start());
+    Page all = shape.unquantized().allocate(scratch, room).part(0, run.tokens, first.start());
     var parts = new ArrayList<Page>();
     long filled = 0;
     for (Page page : run.pages) {

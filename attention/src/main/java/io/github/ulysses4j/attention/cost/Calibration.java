@@ -62,7 +62,7 @@ public final class Calibration {
    */
   private final long probeBytes;
 
-  private int sharers = 1;
+  private int ranksPerDevice = 1;
 
   public Calibration(Communicator world, AttentionShape shape, int ranksPerNode) {
     Checks.require(
@@ -81,7 +81,7 @@ public final class Calibration {
 
   public HardwareSpec run() {
     probes.warmUp();
-    sharers = sharesDevices() ? nodeRanks : 1;
+    ranksPerDevice = sharesDevices() ? nodeRanks : 1;
     for (int round = 0; round < (gpu ? 1 : CPU_ROUNDS); round++) {
       measureAttention();
       measureMatmul();
@@ -93,8 +93,11 @@ public final class Calibration {
     }
     world.device().memory().trim();
     record(HardwareKey.GPU, gpu ? 1 : 0);
-    record(HardwareKey.SHARED, sharers > 1 || (world.size() == 1 && !gpu) ? 1 : 0);
-    record(HardwareKey.MEMORY, freeBytes() * (gpu ? 1 : sharers));
+    if (world.device() instanceof CudaDevice device) {
+      record(HardwareKey.UNITS, watch.gather(device.gpu().multiprocessors())[0]);
+    }
+    record(HardwareKey.SHARED, ranksPerDevice > 1 || (world.size() == 1 && !gpu) ? 1 : 0);
+    record(HardwareKey.MEMORY, freeBytes() * (gpu ? 1 : ranksPerDevice));
     record(
         HardwareKey.NODE_RANKS,
         nodeRanks == world.size() && !gpu ? HardwareKey.Unit.COUNT.most : nodeRanks);
@@ -148,17 +151,24 @@ public final class Calibration {
             / (double) rows;
     double launches = watch.time("launches", arena -> repeated(probes.forward(1, CAUSAL, arena)));
 
+    // A row takes time in proportion to its visible keys plus the overhead, "edge". So the ratio of
+    // the two times is (narrowKeys + edge) / (wideKeys + edge), which is solved for the overhead.
     double wideKeys = (double) (tokens + 1) / 2;
     double narrowKeys = Math.min(wideKeys / 2, SHORT_WINDOW);
     double ratio = Math.min(0.9, narrow / (forward.seconds() + backward));
     double edge = Math.max(0, (ratio * wideKeys - narrowKeys) / (1 - ratio));
     AttentionShape shape = probes.shape;
     double flops =
-        2 * (wideKeys + edge) * tokens * shape.heads() * (shape.dim() + shape.valueDim()) * sharers;
+        2
+            * (wideKeys + edge)
+            * tokens
+            * shape.heads()
+            * (shape.dim() + shape.valueDim())
+            * ranksPerDevice;
     record(HardwareKey.EDGE_KEYS, edge);
     record(HardwareKey.FORWARD, flops / forward.seconds());
-    record(HardwareKey.BACKWARD, 2.5 * flops / backward);
-    record(HardwareKey.LAUNCH, launches / REPEATS / sharers);
+    record(HardwareKey.BACKWARD, HardwareRates.BACKWARD_FLOPS * flops / backward);
+    record(HardwareKey.LAUNCH, launches / REPEATS / ranksPerDevice);
   }
 
   private void measureMatmul() {
@@ -166,7 +176,9 @@ public final class Calibration {
     Timing timing =
         watch.grow(
             "matmul", 16, probeBytes / (4 * width), (n, arena) -> probes.products(n, width, arena));
-    record(HardwareKey.MATMUL, 6.0 * width * width * timing.size() * sharers / timing.seconds());
+    record(
+        HardwareKey.MATMUL,
+        6.0 * width * width * timing.size() * ranksPerDevice / timing.seconds());
   }
 
   private void measureMemory() {
@@ -188,7 +200,7 @@ public final class Calibration {
     long most = probeBytes / probes.tokenBytes();
     Timing timing =
         watch.grow("memory " + dtype, 64, most, (n, arena) -> probes.sumAndCopy(n, dtype, arena));
-    return probes.sumAndCopyBytes(timing.size(), dtype) * sharers / timing.seconds();
+    return probes.sumAndCopyBytes(timing.size(), dtype) * ranksPerDevice / timing.seconds();
   }
 
   /** Times colai, which does not use the kernel. */
@@ -199,7 +211,7 @@ public final class Calibration {
     try (var alone = Communicator.alone(world.device())) {
       double forward = watch.time("scores", arena -> probes.scores(alone, tokens, false, arena));
       double both = watch.time("both passes", arena -> probes.scores(alone, tokens, true, arena));
-      double scores = (double) heads * tokens * tokens * sharers;
+      double scores = (double) heads * tokens * tokens * ranksPerDevice;
       record(HardwareKey.SCORES_FORWARD, forward / scores);
       record(HardwareKey.SCORES_BACKWARD, Math.max(both - forward, both / 4) / scores);
     }

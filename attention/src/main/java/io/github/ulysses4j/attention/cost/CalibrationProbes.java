@@ -31,7 +31,7 @@ final class CalibrationProbes {
   static final int SCORE_HEADS = 1;
 
   /** A length for which {@code prepare} has the JIT compile the CPU's vector kernels. */
-  private static final long LONG = 1 << 16;
+  private static final long WARMUP_TOKENS = 1 << 16;
 
   private static final long WARMUP_NANOS = 700_000_000;
   private static final Set<DType> WARMED_UP = EnumSet.noneOf(DType.class);
@@ -56,7 +56,8 @@ final class CalibrationProbes {
   /** Loads a GPU's kernels, or has the JIT compile a CPU's. */
   void warmUp() {
     boolean gpu = device instanceof CudaDevice;
-    kernel.prepare(shape, TokenLayout.contiguous(gpu ? 64 : LONG, 1), AttentionOptions.causal());
+    kernel.prepare(
+        shape, TokenLayout.contiguous(gpu ? 64 : WARMUP_TOKENS, 1), AttentionOptions.causal());
     if (!gpu) {
       warmUpJit(shape);
     }

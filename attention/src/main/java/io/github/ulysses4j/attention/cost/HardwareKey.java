@@ -7,7 +7,10 @@ import java.util.EnumMap;
 import java.util.Map;
 import java.util.stream.Collectors;
 
-/** A number that describes {@link Hardware}: its key in a file, its unit and its bounds. */
+/**
+ * A number that describes {@link Hardware}: its key in a file, its unit and its default. {@code
+ * docs/planning.md} explains each.
+ */
 public enum HardwareKey {
   GPU("device.gpu", Unit.SWITCH, 1),
   SHARED("device.shared", Unit.SWITCH, 0),

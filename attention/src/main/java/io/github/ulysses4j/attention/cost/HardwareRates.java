@@ -8,10 +8,13 @@ import io.github.ulysses4j.attention.internal.Checks;
 /**
  * How long one rank takes for a piece of computation or communication.
  *
- * @param sharers how many ranks take turns on the rank's device
+ * @param ranksPerDevice how many ranks take turns on the rank's device
  * @param published whether strategies communicate as in {@link CostModel#asPublished}
  */
-public record HardwareRates(HardwareSpec hardware, int sharers, boolean published) {
+public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean published) {
+  /** A backward pass has five matrix products to the forward pass's two. */
+  static final double BACKWARD_FLOPS = 2.5;
+
   /** The query rows that a kernel gives to one of a GPU's multiprocessors. */
   private static final double TILE = 128;
 
@@ -40,7 +43,7 @@ public record HardwareRates(HardwareSpec hardware, int sharers, boolean publishe
     return (int) hardware.value(HardwareKey.NODE_RANKS);
   }
 
-  int units() {
+  int multiprocessors() {
     return (int) hardware.value(HardwareKey.UNITS);
   }
 
@@ -62,7 +65,8 @@ public record HardwareRates(HardwareSpec hardware, int sharers, boolean publishe
   /** As {@link #forward}, for a backward call that has these work items on a GPU. */
   double backward(AttentionShape shape, double pairs, double rows, BackwardItems onGpu) {
     double items = isGpu() ? onGpu.count() : Math.ceil(rows / TILE);
-    return attention(shape, pairs, rows, items, hardware.value(HardwareKey.BACKWARD) / 2.5);
+    return attention(
+        shape, pairs, rows, items, hardware.value(HardwareKey.BACKWARD) / BACKWARD_FLOPS);
   }
 
   /**
@@ -75,7 +79,7 @@ public record HardwareRates(HardwareSpec hardware, int sharers, boolean publishe
     double dim = hardware.value(HardwareKey.DIM);
     double dims = ((shape.dim() + shape.valueDim()) / 2.0 + extra) * dim / (dim + extra);
     double flops = 4 * dims * (pairs + rows * hardware.value(HardwareKey.EDGE_KEYS));
-    double occupancy = Math.min(1, Math.max(1, items) / units());
+    double occupancy = Math.min(1, Math.max(1, items) / multiprocessors());
     return launch(flops / rate / occupancy);
   }
 
@@ -88,7 +92,7 @@ public record HardwareRates(HardwareSpec hardware, int sharers, boolean publishe
     double measured =
         hardware.value(backward ? HardwareKey.SCORES_BACKWARD : HardwareKey.SCORES_FORWARD);
     return measured > 0
-        ? sharers * scores * measured / products
+        ? ranksPerDevice * scores * measured / products
         : launch(flops / hardware.value(HardwareKey.MATMUL))
             + elementwise(scores * Float.BYTES * SCORE_TOUCHES / products, false);
   }
@@ -101,7 +105,7 @@ public record HardwareRates(HardwareSpec hardware, int sharers, boolean publishe
   }
 
   private double launch(double seconds) {
-    return sharers * (seconds + hardware.value(HardwareKey.LAUNCH));
+    return ranksPerDevice * (seconds + hardware.value(HardwareKey.LAUNCH));
   }
 
   /** Returns the time in which this many ranks all-gather, or reduce-scatter, this many bytes. */

@@ -23,7 +23,7 @@ public record LayerPricing(
   /** One rank's passes, and the peak of its pool with inputs, results and gradients. */
   public record RankEstimate(PassEstimate forward, PassEstimate backward, double peakBytes) {}
 
-  /** Prices the ranks among which the busiest is, with the steps of a long ring sampled. */
+  /** Prices a few ranks that include the busiest one, with a sample of their steps and peers. */
   public List<RankEstimate> sampledRanks() {
     return IntStream.of(Sampling.ranks(problem.layout().ranks(), rates.nodeRanks()))
         .mapToObj(rank -> price(rank, true))

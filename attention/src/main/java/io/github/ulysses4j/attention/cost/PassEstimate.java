@@ -59,8 +59,9 @@ public final class PassEstimate {
   public record Times(double total, double compute, double transfer) {}
 
   /**
-   * Combines the ranks' phases. Each phase lasts as long as its slowest rank takes. If the ranks
-   * share a device, one with little to do leaves the device to the others, so the mean counts.
+   * Combines the phases of some ranks, the first of which is rank 0. Each phase lasts as long as
+   * its slowest rank takes. If the ranks share a device, one with little to do leaves the device to
+   * the others, so the mean counts.
    */
   public static Times times(List<PassEstimate> ranks, boolean sharedDevice) {
     DoubleBinaryOperator combine =
@@ -72,14 +73,12 @@ public final class PassEstimate {
                 combine.applyAsDouble(all.copies, one.copies),
                 combine.applyAsDouble(all.packing, one.packing));
     var phases = new ArrayList<Phase>();
-    // A USP rank without heads skips the ring, and has fewer phases. Rank 0 always has them all.
+    ranks.getFirst().phases.forEach(phase -> phases.add(new Phase(phase.repeats)));
     for (PassEstimate rank : ranks) {
       for (int i = 0; i < rank.phases.size(); i++) {
         Phase one = rank.phases.get(i);
-        if (i == phases.size()) {
-          phases.add(new Phase(one.repeats));
-        }
-        Phase all = phases.get(i);
+        // A USP rank without heads skips the ring's phases, and joins the others for the last one.
+        Phase all = i == rank.phases.size() - 1 ? phases.getLast() : phases.get(i);
         all.compute = combine.applyAsDouble(all.compute, one.compute);
         all.overlapped = combineExchanges.apply(all.overlapped, one.overlapped);
         all.blocking = combineExchanges.apply(all.blocking, one.blocking);

@@ -81,7 +81,7 @@ final class PricingContext extends PassContext {
   @Override
   protected void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
-    BackwardItems items = BackwardItems.of(call, rates.units());
+    BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
     if (!accumulate) {
       priceElementwise(into.dq()); // the kernel zeroes it
     }
@@ -110,7 +110,8 @@ final class PricingContext extends PassContext {
     if (backward == null) {
       addCompute(rates.forward(shape, pairs, rows), flops);
     } else {
-      addCompute(rates.backward(shape, pairs, rows, backward), 2.5 * flops);
+      addCompute(
+          rates.backward(shape, pairs, rows, backward), HardwareRates.BACKWARD_FLOPS * flops);
     }
   }
 
@@ -122,8 +123,7 @@ final class PricingContext extends PassContext {
 
   @Override
   protected void elementwise(String name, Runnable body, Tensor... touched) {
-    // The only such work for each member adds the terms of a reduce-scatter. NCCL's own does that
-    // in flight.
+    // A loop over the members adds up a reduce-scatter's terms, which NCCL's own does in transit.
     if (!(rates.published() && visitingMembers)) {
       priceElementwise(touched);
     }
@@ -150,23 +150,24 @@ final class PricingContext extends PassContext {
    */
   @Override
   protected Runnable start(Exchange exchange) {
-    double[] strided = {0};
-    Traffic[] sent = traffic(exchange, exchange.sends(), strided);
-    Traffic[] received = traffic(exchange, exchange.receives(), strided);
-    Traffic node = Traffic.busier(sent[0], received[0]);
-    Traffic network = Traffic.busier(sent[1], received[1]);
+
+    Direction sent = direction(exchange, exchange.sends());
+    Direction received = direction(exchange, exchange.receives());
+    double strided = sent.stridedBytes() + received.stridedBytes();
+    Traffic node = Traffic.busier(sent.node(), received.node());
+    Traffic network = Traffic.busier(sent.network(), received.network());
     var time =
         new ExchangeTime(
             rates.links(node, network, isGatherOrSum(exchange)),
             rates.copies(node, network),
-            rates.elementwise(2 * strided[0], false));
+            rates.elementwise(2 * strided, false));
     // NCCL packs strided views in pool memory. The other transports need almost none.
-    Tensor packed = allocate(DType.U8, rates.isGpu() ? (long) strided[0] : 0);
+    Tensor packed = allocate(DType.U8, rates.isGpu() ? (long) strided : 0);
     Phase startedIn = phase();
-    estimate.nodeBytes += sent[0].bytes() * startedIn.repeats;
-    estimate.networkBytes += sent[1].bytes() * startedIn.repeats;
-    estimate.nodeMessages += (double) sent[0].peers() * startedIn.repeats;
-    estimate.networkMessages += (double) sent[1].peers() * startedIn.repeats;
+    estimate.nodeBytes += sent.node().bytes() * startedIn.repeats;
+    estimate.networkBytes += sent.network().bytes() * startedIn.repeats;
+    estimate.nodeMessages += (double) sent.node().peers() * startedIn.repeats;
+    estimate.networkMessages += (double) sent.network().peers() * startedIn.repeats;
     return () -> {
       release(packed);
       Phase now = phase();
@@ -179,10 +180,14 @@ final class PricingContext extends PassContext {
   }
 
   /**
-   * Returns the traffic within the node and beyond it, without row statistics, as the meter counts
-   * it. Adds the bytes of strided views to {@code strided[0]}.
+   * What an exchange sends, or receives. As on the meter, the traffic leaves out row statistics.
+   *
+   * @param stridedBytes the bytes of the views that must be packed
    */
-  private Traffic[] traffic(Exchange exchange, List<Message> messages, double[] strided) {
+  private record Direction(Traffic node, Traffic network, double stridedBytes) {}
+
+  private Direction direction(Exchange exchange, List<Message> messages) {
+    double stridedBytes = 0;
     RankGroup group = exchange.group();
     Map<Integer, Integer> counts = exchange.isAllToAll() ? members : Map.of();
     Map<Integer, Double> bytesByMember = new HashMap<>();
@@ -193,21 +198,25 @@ final class PricingContext extends PassContext {
         continue;
       }
       if (!view.isContiguous() && packed.add(view)) {
-        strided[0] += bytes(view) * counts.getOrDefault(message.member(), 1);
+        stridedBytes += bytes(view) * counts.getOrDefault(message.member(), 1);
       }
       if (!Axes.isRowStatistic(view)) {
         DType sentAs = isPublished(Strategy.DISTFLASH) ? shape.dtype() : view.dtype();
         bytesByMember.merge(message.member(), elements(view) * sentAs.byteSize(), Double::sum);
       }
     }
-    Traffic[] traffic = {Traffic.NONE, Traffic.NONE};
-    int myNode = group.rankOf(group.me()) / rates.nodeRanks();
-    bytesByMember.forEach(
-        (member, bytes) -> {
-          int link = group.rankOf(member) / rates.nodeRanks() == myNode ? 0 : 1;
-          traffic[link] = traffic[link].plus(bytes, counts.getOrDefault(member, 1));
-        });
-    return traffic;
+    Traffic node = Traffic.NONE;
+    Traffic network = Traffic.NONE;
+    for (Map.Entry<Integer, Double> peer : bytesByMember.entrySet()) {
+      int count = counts.getOrDefault(peer.getKey(), 1);
+      if (group.rankOf(peer.getKey()) / rates.nodeRanks()
+          == group.rankOf(group.me()) / rates.nodeRanks()) {
+        node = node.plus(peer.getValue(), count);
+      } else {
+        network = network.plus(peer.getValue(), count);
+      }
+    }
+    return new Direction(node, network, stridedBytes);
   }
 
   /** Only Ulysses has a true all-to-all. The others' are all-gathers and reduce-scatters. */
@@ -239,7 +248,8 @@ final class PricingContext extends PassContext {
   protected void forEachMember(RankGroup group, IntConsumer action) {
 
     if (members.isEmpty()) {
-      // In an all-gather all ranks hold the same heads. Two samples show that one view is shared.
+      // In an all-gather every peer gets the same view. The first two members count once each, so
+      // that the view's packing is priced once, even if one of the two is this rank.
       int distinct =
           layer.scheme().strategy() == Strategy.ALLGATHER ? 2 : Math.max(2, shape.heads());
       members = Sampling.members(group, sampled ? distinct : group.size(), rates.nodeRanks());

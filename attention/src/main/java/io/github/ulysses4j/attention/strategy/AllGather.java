@@ -38,7 +38,8 @@ final class AllGather implements StrategyProgram {
         group,
         stages,
         // 1. All-gather: K and V go from [batch, seq / P, kvHeads, dim] to [batch, seq, ...].
-        (stage, allGather) -> shard.kv().map(kv -> keys(stage).toHeads(allGather, kv, context)),
+        (stage, allGather) ->
+            shard.kv().map(kv -> kvAllToAll(stage).toHeads(allGather, kv, context)),
         // 2. Attention of this rank's queries over all keys.
         (stage, kv) -> {
           HeadRange heads = queryHeads(stage);
@@ -61,7 +62,8 @@ final class AllGather implements StrategyProgram {
         group,
         stages,
         // 1. All-gather, as in the forward pass.
-        (stage, allGather) -> shard.kv().map(kv -> keys(stage).toHeads(allGather, kv, context)),
+        (stage, allGather) ->
+            shard.kv().map(kv -> kvAllToAll(stage).toHeads(allGather, kv, context)),
         // 2. Attention, backward. It gives this rank's part of dK and dV, [batch, seq, ...].
         (stage, kv) -> {
           HeadRange heads = queryHeads(stage);
@@ -81,7 +83,8 @@ final class AllGather implements StrategyProgram {
         },
         // 3. Reduce-scatter: dK and dV become [batch, seq / P, kvHeads, dim].
         (stage, dkv, reduceScatter) ->
-            dkv.zip(sums, (whole, sum) -> keys(stage).addToTokens(reduceScatter, whole, sum)));
+            dkv.zip(
+                sums, (whole, sum) -> kvAllToAll(stage).addToTokens(reduceScatter, whole, sum)));
     Kv.of(into).zip(sums, context::writeBack);
   }
 
@@ -94,7 +97,7 @@ final class AllGather implements StrategyProgram {
     return HeadRange.all(shape.heads()).using(kvHeads(stage), shape.heads() / shape.kvHeads());
   }
 
-  private HeadAllToAll keys(int stage) {
+  private HeadAllToAll kvAllToAll(int stage) {
     return new HeadAllToAll(group.keys(), _ -> kvHeads(stage));
   }
 }

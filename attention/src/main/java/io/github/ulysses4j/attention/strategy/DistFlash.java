@@ -157,7 +157,7 @@ final class DistFlash implements StrategyProgram {
     Round next = startFetch(context, 1, kv, forHelpers);
     first.run();
     var returning = new Exchange(context, group);
-    Runnable remaining = last;
+    Runnable lastIfNotRun = last;
     while (next.index() < group.size()) {
       Round round = next;
       round.fetch().await();
@@ -168,15 +168,15 @@ final class DistFlash implements StrategyProgram {
       round.tensors().forEach(context::release);
       if (!results.isEmpty()) {
         if (round.job() == Job.IDLE && !returning.isEmpty()) {
-          remaining.run(); // this round has had no job to overlap the previous results with
-          remaining = () -> {};
+          lastIfNotRun.run(); // this round has had no job to overlap the previous results with
+          lastIfNotRun = () -> {};
         }
         returning.await();
         returning = results.start();
       }
     }
     context.beginPhase();
-    remaining.run();
+    lastIfNotRun.run();
     returning.await();
   }
 

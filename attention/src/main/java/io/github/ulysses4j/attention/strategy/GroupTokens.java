@@ -66,9 +66,10 @@ public record GroupTokens(TokenLayout layout, int firstRank, int members, int ra
   }
 
   /**
-   * Returns a member's ranges as parts of the {@link #joined} ones, of which there are up to two.
+   * Returns where a member's tokens are in the tensor of all {@link #joined} tokens, which has one
+   * or two ranges.
    */
-  List<TokenRange> within(List<TokenRange> joined, int member) {
+  List<TokenRange> inJoined(List<TokenRange> joined, int member) {
     List<TokenRange> ranges = of(member);
     ranges.replaceAll(
         range -> {

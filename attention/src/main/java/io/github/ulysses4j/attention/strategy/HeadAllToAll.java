@@ -42,7 +42,7 @@ public record HeadAllToAll(GroupTokens tokens, IntFunction<HeadRange> heads) {
           HeadRange theirs = heads.apply(member);
           exchange.send(
               member, views.computeIfAbsent(theirs, _ -> slices(theirs.of(byTokens), mine)));
-          exchange.receive(member, slices(byHeads, tokens.within(all, member)));
+          exchange.receive(member, slices(byHeads, tokens.inJoined(all, member)));
         });
     return byHeads;
   }
@@ -64,7 +64,7 @@ public record HeadAllToAll(GroupTokens tokens, IntFunction<HeadRange> heads) {
     exchange.context.forEachMember(
         exchange.group(),
         member -> {
-          exchange.send(member, slices(byHeads, tokens.within(all, member)));
+          exchange.send(member, slices(byHeads, tokens.inJoined(all, member)));
           exchange.receive(member, slices(target.apply(member), mine));
         });
     exchange.thenRelease(byHeads);

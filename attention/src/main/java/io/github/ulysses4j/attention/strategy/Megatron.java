@@ -25,11 +25,11 @@ final class Megatron implements StrategyProgram {
   private final HeadRange heads;
   private final HeadRange kvHeads;
   private final OneRank attention;
-  private final HeadAllToAll queries;
-  private final HeadAllToAll keys;
+  private final HeadAllToAll queryAllToAll;
+  private final HeadAllToAll kvAllToAll;
 
   /** A row statistic goes only to the rank that computes its head. */
-  private final HeadAllToAll statistics;
+  private final HeadAllToAll statisticAllToAll;
 
   private @Nullable Qkv kept;
 
@@ -39,9 +39,9 @@ final class Megatron implements StrategyProgram {
     heads = split.queryHeads(group.me());
     kvHeads = split.kvHeads(group.me());
     attention = new OneRank(problem, heads);
-    queries = new HeadAllToAll(group.queries(), _ -> HeadRange.all(split.heads()));
-    keys = new HeadAllToAll(group.keys(), _ -> HeadRange.all(split.kvHeads()));
-    statistics = new HeadAllToAll(group.queries(), split::queryHeads);
+    queryAllToAll = new HeadAllToAll(group.queries(), _ -> HeadRange.all(split.heads()));
+    kvAllToAll = new HeadAllToAll(group.keys(), _ -> HeadRange.all(split.kvHeads()));
+    statisticAllToAll = new HeadAllToAll(group.queries(), split::queryHeads);
   }
 
   @Override
@@ -52,18 +52,18 @@ final class Megatron implements StrategyProgram {
     allGather.startAllToAll().await();
 
     // 2. Attention on [batch, seq, heads / P, dim].
-    Tensor out = context.zero(queries.allocateByHeads(group, into.out(), context));
-    Tensor lse = statistics.allocateByHeads(group, into.lse(), context);
+    Tensor out = context.zero(queryAllToAll.allocateByHeads(group, into.out(), context));
+    Tensor lse = statisticAllToAll.allocateByHeads(group, into.lse(), context);
     if (heads.count() > 0) {
       attention.forward(context, myHeads(whole), new ForwardResult(heads.of(out), lse));
     }
-    context.release(whole.q(), whole.k(), whole.v());
+    context.release(whole.q(), whole.k(), whole.v()); // unless they are kept
     kept = context.keepsForBackward() ? whole : null;
 
     // 3. Reduce-scatter: [batch, seq, heads, dim] becomes [batch, seq / P, heads, dim].
     var reduceScatter = new Exchange(context, group);
-    queries.addToTokens(reduceScatter, out, context.zero(into.out()));
-    statistics.toTokens(reduceScatter, lse, into.lse());
+    queryAllToAll.addToTokens(reduceScatter, out, context.zero(into.out()));
+    statisticAllToAll.toTokens(reduceScatter, lse, into.lse());
     reduceScatter.startAllToAll().await();
   }
 
@@ -72,9 +72,9 @@ final class Megatron implements StrategyProgram {
     // 1. All-gather of dO, and of Q, K and V if they were not kept.
     var allGather = new Exchange(context, group);
     Qkv whole = kept == null ? gather(allGather, shard) : kept;
-    Tensor dout = queries.toHeads(allGather, upstream.dout(), context);
-    Tensor lse = statistics.toHeads(allGather, upstream.lse(), context);
-    Tensor delta = statistics.toHeads(allGather, upstream.delta(), context);
+    Tensor dout = queryAllToAll.toHeads(allGather, upstream.dout(), context);
+    Tensor lse = statisticAllToAll.toHeads(allGather, upstream.lse(), context);
+    Tensor delta = statisticAllToAll.toHeads(allGather, upstream.delta(), context);
     allGather.startAllToAll().await();
 
     // 2. Attention, backward. Only one rank's term of each sum is not zero, so the sums are exact
@@ -94,16 +94,16 @@ final class Megatron implements StrategyProgram {
     // 3. Reduce-scatter of dQ, dK and dV.
     var reduceScatter = new Exchange(context, group);
     Kv sums = Kv.of(into).map(each -> context.zero(context.bufferFor(each, dkvType)));
-    queries.addToTokens(reduceScatter, dq, context.zero(into.dq()));
-    dkv.zip(sums, (all, sum) -> keys.addToTokens(reduceScatter, all, sum));
+    queryAllToAll.addToTokens(reduceScatter, dq, context.zero(into.dq()));
+    dkv.zip(sums, (all, sum) -> kvAllToAll.addToTokens(reduceScatter, all, sum));
     reduceScatter.startAllToAll().await();
     Kv.of(into).zip(sums, context::writeBack);
   }
 
   private Qkv gather(Exchange allGather, Qkv shard) {
     Allocator allocator = allGather.context::allocateKept;
-    Tensor q = queries.toHeads(allGather, shard.q(), allocator);
-    return shard.kv().map(each -> keys.toHeads(allGather, each, allocator)).withQueries(q);
+    Tensor q = queryAllToAll.toHeads(allGather, shard.q(), allocator);
+    return shard.kv().map(each -> kvAllToAll.toHeads(allGather, each, allocator)).withQueries(q);
   }
 
   private Qkv myHeads(Qkv whole) {

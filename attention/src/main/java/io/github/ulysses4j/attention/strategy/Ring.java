@@ -18,7 +18,8 @@ import java.util.stream.Stream;
  * Ring Attention (Liu et al., 2023). Each rank keeps its queries, {@code [batch, seq / P, heads,
  * dim]}, while shards of K and V, {@code [batch, seq / P, kvHeads, dim]}, go around the ring. At
  * step {@code s} a rank attends over the shard of the rank {@code s} places before it, and
- * meanwhile passes that shard on. {@link RingHops} decides which keys each hop carries.
+ * meanwhile passes that shard on. {@link RingHops} decides which keys each hop carries. The hop
+ * after the last step is empty, so nothing awaits it.
  */
 final class Ring implements StrategyProgram {
   private final RankGroup ring;

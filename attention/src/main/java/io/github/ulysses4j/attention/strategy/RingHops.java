@@ -46,7 +46,7 @@ record RingHops(RankGroup ring, AttentionProblem problem) {
 
   /** Returns the owner's keys that this hop carries. */
   List<TokenRange> keysOnHop(int hop, int owner) {
-    List<Positions> seen = seenFrom(hop, owner);
+    List<Positions> seen = keysNeededFrom(hop, owner);
     List<TokenRange> keys = ring.keys().of(owner);
     keys.replaceAll(range -> needed(range, seen));
     keys.removeIf(range -> range.length() == 0);
@@ -55,8 +55,8 @@ record RingHops(RankGroup ring, AttentionProblem problem) {
 
   /** Returns the owner's keys for which this hop is the last. */
   private List<TokenRange> keysEndingAt(int hop, int owner) {
-    List<Positions> seen = seenFrom(hop, owner);
-    List<Positions> seenLater = seenFrom(hop + 1, owner);
+    List<Positions> seen = keysNeededFrom(hop, owner);
+    List<Positions> seenLater = keysNeededFrom(hop + 1, owner);
     var ending = new ArrayList<TokenRange>();
     for (TokenRange range : ring.keys().of(owner)) {
       TokenRange here = needed(range, seen);
@@ -73,7 +73,7 @@ record RingHops(RankGroup ring, AttentionProblem problem) {
   }
 
   /** Returns the keys seen by the ranks that the owner's shard reaches with this hop or later. */
-  private List<Positions> seenFrom(int hop, int owner) {
+  private List<Positions> keysNeededFrom(int hop, int owner) {
     List<TokenRange> queries = ring.queries().joined(owner + hop, ring.size());
     queries.addAll(ring.queries().joined(Math.max(0, owner + hop - ring.size()), owner));
     var seen = new ArrayList<Positions>(queries.size());

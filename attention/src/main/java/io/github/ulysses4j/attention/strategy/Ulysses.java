@@ -63,8 +63,8 @@ final class Ulysses implements StrategyProgram {
         (stage, qkv) -> attend(context, myStage(stage), qkv),
         // 3. All-to-all: the output becomes [batch, seq / P, heads, valueDim].
         (stage, result, allToAll) -> {
-          queries(stage).toTokens(allToAll, result.out(), into.out());
-          queries(stage).toTokens(allToAll, result.lse(), into.lse());
+          queryAllToAll(stage).toTokens(allToAll, result.out(), into.out());
+          queryAllToAll(stage).toTokens(allToAll, result.lse(), into.lse());
         });
     kept = context.keepsForBackward() ? fetched : List.of();
   }
@@ -81,13 +81,13 @@ final class Ulysses implements StrategyProgram {
         (stage, allToAll) ->
             new StageInputs(
                 kept.isEmpty() ? qkvToHeads(stage, allToAll, shard, fetched) : kept.get(stage),
-                upstream.map(each -> queries(stage).toHeads(allToAll, each, context))),
+                upstream.map(each -> queryAllToAll(stage).toHeads(allToAll, each, context))),
         // 2. Attention, backward.
         (stage, inputs) -> attendBackward(context, myStage(stage), inputs, kvGradients),
         // 3. All-to-all: dQ, dK and dV become [batch, seq / P, heads, dim].
         (stage, gradients, allToAll) -> {
           Tensor dq = context.convert(gradients.dq(), shape.dtype());
-          queries(stage).toTokens(allToAll, dq, into.dq());
+          queryAllToAll(stage).toTokens(allToAll, dq, into.dq());
           kvGradients.toTokens(stage, Kv.of(gradients), allToAll);
         });
     kvGradients.finish();
@@ -96,9 +96,10 @@ final class Ulysses implements StrategyProgram {
   /** A KV head that an earlier stage has fetched is taken from {@code fetched}, not sent again. */
   private Qkv qkvToHeads(int stage, Exchange allToAll, Qkv shard, List<Qkv> fetched) {
     Allocator allocator = allToAll.context::allocateKept;
-    Tensor q = queries(stage).toHeads(allToAll, shard.q(), allocator);
-    var keys = new HeadAllToAll(group.keys(), member -> split.stage(member, stage).arrivingKv());
-    Kv arriving = shard.kv().map(each -> keys.toHeads(allToAll, each, allocator));
+    Tensor q = queryAllToAll(stage).toHeads(allToAll, shard.q(), allocator);
+    var kvAllToAll =
+        new HeadAllToAll(group.keys(), member -> split.stage(member, stage).arrivingKv());
+    Kv arriving = shard.kv().map(each -> kvAllToAll.toHeads(allToAll, each, allocator));
     fetched.add((myStage(stage).isFirstForKv() ? arriving : fetched.getLast().kv()).withQueries(q));
     return fetched.getLast();
   }
@@ -127,6 +128,7 @@ final class Ulysses implements StrategyProgram {
     return gradients;
   }
 
+  /** Frees the inputs that no later stage uses, unless they are kept for the backward pass. */
   private static void release(PassContext context, Stage stage, Qkv qkv) {
     context.release(qkv.q());
     if (stage.isLastForKv()) {
@@ -138,7 +140,7 @@ final class Ulysses implements StrategyProgram {
     return split.stage(group.me(), stage);
   }
 
-  private HeadAllToAll queries(int stage) {
+  private HeadAllToAll queryAllToAll(int stage) {
     return new HeadAllToAll(group.queries(), member -> split.stage(member, stage).queries());
   }
 }

@@ -72,6 +72,20 @@ class CostModelTest {
     assertThat(cost(H100, ULYSSES, 1 << 20, 128).imbalance()).isEqualTo(4);
   }
 
+  /** Three heads leave one rank of each group of four idle, which must not add a third exchange. */
+  @Test
+  void aUspRankWithoutHeadsJoinsTheOthersAllToAlls() {
+    Hardware slow =
+        H100.with("node.ranks", 4).with("node.bandwidth", 1).with("node.peerBandwidth", 1);
+    Scheme usp = Scheme.of(Strategy.USP).withRingSize(2);
+    var shape = AttentionShape.of(BF16, 1, 3, 128);
+    PassCost forward =
+        CostModel.of(slow, 8).layer(usp, shape, usp.layout(1 << 16, 8), CAUSAL).forward();
+    // A rank with a head receives Q, K and V from three peers, and sends them its output.
+    double bytes = 4 * 3 * (1 << 13) * 128 * 2;
+    assertThat(forward.communicationSeconds()).isCloseTo(bytes / 1e9, withinPercentage(5));
+  }
+
   @Test
   void ranksThatShareADeviceGainNothingFromBalance() {
     Hardware shared = H100.with("device.shared", 1);

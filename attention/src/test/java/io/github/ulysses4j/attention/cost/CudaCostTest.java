@@ -81,6 +81,8 @@ class CudaCostTest {
                   Hardware.measure(gpus.ranks().get(rank), AttentionShape.of(BF16, 1, 2, 16), 2));
       assertThat(figures).containsOnly(figures.getFirst());
       assertThat(figures.getFirst().get("device.gpu")).isOne();
+      assertThat(figures.getFirst().get("device.units"))
+          .isEqualTo(Cuda.device(0).multiprocessors());
       assertThat(figures.getFirst().get("node.ranks")).isEqualTo(2);
     }
   }

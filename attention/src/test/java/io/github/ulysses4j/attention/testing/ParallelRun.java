@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.testing;
 
-
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;

@@ -128,7 +128,8 @@ final class CheckRunner {
     return outcomes;
   }
 
-  private void time(TimingHarness harness, KernelVariant onAmpere) throws IOException, InterruptedException {
+  private void time(TimingHarness harness, KernelVariant onAmpere)
+      throws IOException, InterruptedException {
     if (!plan.timings().isEmpty() || !plan.tuning().isEmpty()) {
       harness.logClocks();
     }

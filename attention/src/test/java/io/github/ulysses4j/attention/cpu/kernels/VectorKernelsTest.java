@@ -5,8 +5,8 @@ import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.attention.cpu.WarmKernels;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import java.util.Arrays;
 import java.util.Random;
 import java.util.stream.Stream;
