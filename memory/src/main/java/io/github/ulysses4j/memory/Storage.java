@@ -14,7 +14,7 @@ final class Storage {
   private final Runnable onFree;
   private final AtomicInteger references = new AtomicInteger(1);
   private volatile boolean closed;
-  private volatile boolean used;
+  private volatile boolean accessed;
   private volatile boolean exposed;
 
   Storage(Device device, MemorySegment segment, Runnable onFree) {
@@ -39,9 +39,9 @@ final class Storage {
     return !closed && region.isAlive();
   }
 
-  void markUsed() {
-    if (!used) { // checked first, so that threads do not contend for the cache line
-      used = true;
+  void markAccessed() {
+    if (!accessed) { // checked first, so that threads do not contend for the cache line
+      accessed = true;
     }
   }
 
@@ -57,8 +57,8 @@ final class Storage {
    * flag. It is always true while a lease is open, and after {@link #markExposed}.
    */
   boolean getAndClearAccessed() {
-    boolean was = exposed || references.get() > 1 || used;
-    used = false;
+    boolean was = exposed || references.get() > 1 || accessed;
+    accessed = false;
     return was;
   }
 
@@ -68,7 +68,7 @@ final class Storage {
   }
 
   void release() {
-    markUsed();
+    markAccessed();
     if (references.decrementAndGet() == 0) {
       onFree.run();
     }

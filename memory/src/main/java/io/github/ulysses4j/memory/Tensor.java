@@ -299,7 +299,7 @@ public final class Tensor {
     if (!storage.isOpen() || !storage.tryRetain()) {
       throw closed();
     }
-    storage.markUsed();
+    storage.markAccessed();
     return new Lease(this);
   }
 
@@ -358,7 +358,7 @@ public final class Tensor {
     if (!storage.isOpen()) {
       throw closed();
     }
-    storage.markUsed();
+    storage.markAccessed();
   }
 
   private IllegalStateException closed() {

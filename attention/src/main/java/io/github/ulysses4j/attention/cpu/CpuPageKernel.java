@@ -29,8 +29,8 @@ public record CpuPageKernel(Device device) implements PageKernel {
   public void prepare(AttentionShape shape, long tokens, boolean int8) {
     double rows = (double) shape.batch() * shape.heads() * EXPECTED_STEPS;
     double flops = 2 * rows * (double) tokens * (shape.dim() + shape.valueDim());
-    ElementPacking format = ElementPacking.of(int8 ? DType.U8 : shape.dtype());
-    var _ = GemvKernels.choose(format, flops, device.workers());
+    ElementPacking packing = ElementPacking.of(int8 ? DType.U8 : shape.dtype());
+    var _ = GemvKernels.choose(packing, flops, device.workers());
   }
 
   @Override

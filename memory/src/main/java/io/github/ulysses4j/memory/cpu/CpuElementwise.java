@@ -68,8 +68,8 @@ public final class CpuElementwise {
     if (!FloatCopier.handles(targetType) || !FloatCopier.handles(sourceType)) {
       return general;
     }
-    var targetRuns = new FloatCopier(target, targetType, CHUNK);
-    var sourceRuns = new FloatCopier(source, sourceType, CHUNK);
+    var targetCopier = new FloatCopier(target, targetType, CHUNK);
+    var sourceCopier = new FloatCopier(source, sourceType, CHUNK);
     float[] values = new float[CHUNK];
     float[] old = new float[add ? CHUNK : 0];
     return (to, toStep, from, fromStep, length) -> {
@@ -79,14 +79,14 @@ public final class CpuElementwise {
       }
       for (int done = 0; done < length; done += CHUNK) {
         int count = Math.min(CHUNK, length - done);
-        sourceRuns.read(from + done, values, 0, count);
+        sourceCopier.read(from + done, values, 0, count);
         if (add) {
-          targetRuns.read(to + done, old, 0, count);
+          targetCopier.read(to + done, old, 0, count);
           for (int i = 0; i < count; i++) {
             values[i] += old[i];
           }
         }
-        targetRuns.write(to + done, values, 0, count);
+        targetCopier.write(to + done, values, 0, count);
       }
     };
   }

@@ -79,7 +79,7 @@ public final class CpuMatmul {
     long n = product.c().size(2);
     double flops = 2.0 * (double) product.c().elementCount() * (double) product.a().size(2);
     GemmKernels kernels =
-        VectorWarmup.isReady(VectorWarmup.PRODUCTS, flops, workers) ? FASTEST : SCALAR;
+        VectorWarmup.isReady(VectorWarmup.GEMM_KERNELS, flops, workers) ? FASTEST : SCALAR;
 
     int width = partSize(n, Math.ceilDiv(n, MAX_TILE_COLUMNS), PANEL);
     long tileColumns = Math.ceilDiv(n, width);

@@ -22,7 +22,7 @@ public enum ElementPacking {
   }
 
   /**
-   * Returns the format for f32, bf16, f16 or u8. Rows of f16 are first widened to f32, and u8 is
+   * Returns the packing for f32, bf16, f16 or u8. Rows of f16 are first widened to f32, and u8 is
    * read as signed bytes.
    */
   public static ElementPacking of(DType dtype) {

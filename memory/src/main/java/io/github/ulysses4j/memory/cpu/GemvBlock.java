@@ -31,7 +31,7 @@ public final class GemvBlock {
 
   private final GemvKernels kernels;
   private final DType dtype;
-  private final ElementPacking format;
+  private final ElementPacking packing;
   private final int width;
   private final int vectors;
   private final int partials;
@@ -49,9 +49,9 @@ public final class GemvBlock {
   public GemvBlock(GemvKernels kernels, DType dtype, int width, int partials) {
     this.kernels = kernels;
     this.dtype = dtype;
-    this.format = ElementPacking.of(dtype);
+    this.packing = ElementPacking.of(dtype);
     this.width = width;
-    this.vectors = Math.ceilDiv(width, format.parts * LANES);
+    this.vectors = Math.ceilDiv(width, packing.parts * LANES);
     this.partials = partials;
   }
 
@@ -64,7 +64,7 @@ public final class GemvBlock {
 
   /** Returns the floats that a vector takes after {@link #arrange}, with its padding. */
   public int floats() {
-    return vectors * format.parts * LANES;
+    return vectors * packing.parts * LANES;
   }
 
   /**
@@ -72,8 +72,8 @@ public final class GemvBlock {
    * a row.
    */
   public void arrange(float[] w, int vector, float[] from) {
-    Arrays.fill(w, vector + width - width % (format.parts * LANES), vector + floats(), 0);
-    if (format == ElementPacking.WHOLE) {
+    Arrays.fill(w, vector + width - width % (packing.parts * LANES), vector + floats(), 0);
+    if (packing == ElementPacking.WHOLE) {
       System.arraycopy(from, 0, w, vector, width);
       return;
     }
@@ -84,8 +84,8 @@ public final class GemvBlock {
 
   /** Returns the position to which {@link #arrange} moves an element. */
   public int placeOf(int index) {
-    int word = index >> Integer.numberOfTrailingZeros(format.parts);
-    return ScalarGemvKernels.place(word, index & (format.parts - 1), format.parts);
+    int word = index >> Integer.numberOfTrailingZeros(packing.parts);
+    return ScalarGemvKernels.place(word, index & (packing.parts - 1), packing.parts);
   }
 
   /**
@@ -157,6 +157,6 @@ public final class GemvBlock {
   }
 
   private GemvKernels.Rows rows() {
-    return new GemvKernels.Rows(format, vectors, runs[0], runs[1], runs[2], runs[3]);
+    return new GemvKernels.Rows(packing, vectors, runs[0], runs[1], runs[2], runs[3]);
   }
 }

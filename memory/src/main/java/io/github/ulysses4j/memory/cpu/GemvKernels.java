@@ -27,9 +27,9 @@ public interface GemvKernels {
    * Returns the vector kernels if they are compiled, or worth warming up for this much work.
    * Otherwise returns the scalar ones.
    */
-  static GemvKernels choose(ElementPacking format, double flops, Workers workers) {
+  static GemvKernels choose(ElementPacking packing, double flops, Workers workers) {
     return Panels.HAS_VECTORS
-            && VectorWarmup.isReady(VectorGemvKernels.exercises(format), flops, workers)
+            && VectorWarmup.isReady(VectorGemvKernels.exercises(packing), flops, workers)
         ? VectorGemvKernels.INSTANCE
         : ScalarGemvKernels.INSTANCE;
   }
@@ -46,7 +46,7 @@ public interface GemvKernels {
   }
 
   /** The four runs of one call. Each row is {@code vectors} SIMD vectors of 32-bit words long. */
-  record Rows(ElementPacking format, int vectors, Run a, Run b, Run c, Run d) {
+  record Rows(ElementPacking packing, int vectors, Run a, Run b, Run c, Run d) {
     /**
      * Returns the rows of the longest run, which is the distance between the runs' results or
      * weights.
@@ -59,7 +59,7 @@ public interface GemvKernels {
      * Returns the distance between the runs' own vectors in {@code w}, or 0 if the runs share one.
      */
     int vectorSpacing() {
-      return format == ElementPacking.QUADS ? vectors * format.parts * Panels.LANES : 0;
+      return packing == ElementPacking.QUADS ? vectors * packing.parts * Panels.LANES : 0;
     }
   }
 

@@ -9,13 +9,13 @@ import io.github.ulysses4j.memory.Tensor;
  * floats. Each thread needs its own instance.
  */
 final class MatrixAccess {
-  private final FloatCopier runs;
+  private final FloatCopier copier;
   private final long batchStride;
   private final long rowStride;
   private final long columnStride;
 
   MatrixAccess(Tensor matrices, int longestRun) {
-    runs = new FloatCopier(INTERNALS.span(matrices), matrices.dtype(), longestRun);
+    copier = new FloatCopier(INTERNALS.span(matrices), matrices.dtype(), longestRun);
     batchStride = matrices.stride(0);
     rowStride = matrices.stride(1);
     columnStride = matrices.stride(2);
@@ -38,21 +38,21 @@ final class MatrixAccess {
   void writeRow(long batch, long row, long column, float[] from, int count) {
     long index = indexOf(batch, row, column);
     if (columnStride == 1) {
-      runs.write(index, from, 0, count);
+      copier.write(index, from, 0, count);
       return;
     }
     for (int i = 0; i < count; i++) {
-      runs.write(index + i * columnStride, from, i, 1);
+      copier.write(index + i * columnStride, from, i, 1);
     }
   }
 
   private void read(long index, long step, float[] into, int at, int count) {
     if (step == 1) {
-      runs.read(index, into, at, count);
+      copier.read(index, into, at, count);
       return;
     }
     for (int i = 0; i < count; i++) {
-      runs.read(index + i * step, into, at + i, 1);
+      copier.read(index + i * step, into, at + i, 1);
     }
   }
 

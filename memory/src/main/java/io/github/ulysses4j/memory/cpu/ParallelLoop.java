@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ParallelLoop implements Workers.Loop {
   private final Thread caller = Thread.currentThread();
-  private final Runnable guard = CancellationCheck.current();
+  private final Runnable cancellationCheck = CancellationCheck.current();
   private final long items;
   private final Function<? super Workers.Loop, ? extends LongConsumer> perThread;
   private final AtomicLong completedItems;
@@ -94,7 +94,7 @@ public final class ParallelLoop implements Workers.Loop {
     if (failure.get() != null || caller.isInterrupted()) {
       throw cancellation();
     }
-    guard.run();
+    cancellationCheck.run();
   }
 
   private CancellationException cancellation() {

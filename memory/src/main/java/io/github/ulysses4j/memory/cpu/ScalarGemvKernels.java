@@ -7,7 +7,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import java.lang.foreign.MemorySegment;
 
 /**
- * The row kernels as plain loops: the reference for {@link VectorGemvKernels}, and their fallback.
+ * The GEMV kernels as plain loops: the reference for {@link VectorGemvKernels}, and their fallback.
  */
 final class ScalarGemvKernels implements GemvKernels {
   static final GemvKernels INSTANCE = new ScalarGemvKernels();
@@ -17,7 +17,7 @@ final class ScalarGemvKernels implements GemvKernels {
   @Override
   public void partialDots(float[] w, int partials, int x, Rows rows) {
     int[] words = new int[rows.vectors() * LANES];
-    float[] values = new float[words.length * rows.format().parts];
+    float[] values = new float[words.length * rows.packing().parts];
     for (int row = 0; row < 4 * rows.pitch(); row++) {
       read(values, words, rows, row);
       int vector = x + row / rows.pitch() * rows.vectorSpacing();
@@ -47,7 +47,7 @@ final class ScalarGemvKernels implements GemvKernels {
   @Override
   public void addWeighted(float[] w, int sum, int weights, Rows rows) {
     int[] words = new int[rows.vectors() * LANES];
-    float[] values = new float[words.length * rows.format().parts];
+    float[] values = new float[words.length * rows.packing().parts];
     if (rows.vectorSpacing() > 0) {
       for (int row = 0; row < 4 * rows.pitch(); row++) {
         read(values, words, rows, row);
@@ -83,15 +83,15 @@ final class ScalarGemvKernels implements GemvKernels {
     int index = row / rows.pitch();
     Run run = index == 0 ? rows.a() : index == 1 ? rows.b() : index == 2 ? rows.c() : rows.d();
     long offset = run.offsetOf(row % rows.pitch());
-    ElementPacking format = rows.format();
-    if (format == ElementPacking.WHOLE) {
+    ElementPacking packing = rows.packing();
+    if (packing == ElementPacking.WHOLE) {
       MemorySegment.copy(run.memory(), JAVA_FLOAT_UNALIGNED, offset, values, 0, values.length);
       return;
     }
     MemorySegment.copy(run.memory(), JAVA_INT_UNALIGNED, offset, words, 0, words.length);
-    for (int part = 0; part < format.parts; part++) {
+    for (int part = 0; part < packing.parts; part++) {
       for (int i = 0; i < words.length; i++) {
-        values[place(i, part, format.parts)] = format.element(words[i], part);
+        values[place(i, part, packing.parts)] = packing.element(words[i], part);
       }
     }
   }

@@ -20,7 +20,7 @@ import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.VectorMask;
 
 /**
- * The row kernels on the Vector API. Each format has its own copy of a loop, since a helper that
+ * The GEMV kernels on the Vector API. Each packing has its own copy of a loop, since a helper that
  * took or returned a vector might not be inlined, and would then put every vector on the heap.
  */
 final class VectorGemvKernels implements GemvKernels {
@@ -46,17 +46,17 @@ final class VectorGemvKernels implements GemvKernels {
 
   private VectorGemvKernels() {}
 
-  static List<Kernel> exercises(ElementPacking format) {
-    return EXERCISES.get(List.of(ElementPacking.values()).indexOf(format));
+  static List<Kernel> exercises(ElementPacking packing) {
+    return EXERCISES.get(List.of(ElementPacking.values()).indexOf(packing));
   }
 
-  private static List<Kernel> makeExercises(ElementPacking format) {
+  private static List<Kernel> makeExercises(ElementPacking packing) {
     long stride = EXERCISED_VECTORS * BYTES;
     var zeros =
         new Run(Arena.ofAuto().allocate(EXERCISED_ROWS * stride), 0, stride, EXERCISED_ROWS);
     var shorter = new Run(zeros.memory(), 0, stride, EXERCISED_ROWS / 2);
-    var rows = new Rows(format, EXERCISED_VECTORS, zeros, shorter, zeros, shorter);
-    int operations = 4 * EXERCISED_ROWS * EXERCISED_VECTORS * 2 * format.parts;
+    var rows = new Rows(packing, EXERCISED_VECTORS, zeros, shorter, zeros, shorter);
+    int operations = 4 * EXERCISED_ROWS * EXERCISED_VECTORS * 2 * packing.parts;
     return List.of(
         SUM_LANES,
         new Kernel(operations, (w, _) -> INSTANCE.partialDots(w, 1024, 0, rows)),
@@ -65,7 +65,7 @@ final class VectorGemvKernels implements GemvKernels {
 
   @Override
   public void partialDots(float[] w, int partials, int x, Rows rows) {
-    switch (rows.format()) {
+    switch (rows.packing()) {
       case WHOLE -> dotsOfWhole(w, partials, x, rows);
       case PAIRS -> dotsOfPairs(w, partials, x, rows);
       case QUADS -> dotsOfQuads(w, partials, x, rows);
@@ -74,7 +74,7 @@ final class VectorGemvKernels implements GemvKernels {
 
   @Override
   public void addWeighted(float[] w, int sum, int weights, Rows rows) {
-    switch (rows.format()) {
+    switch (rows.packing()) {
       case WHOLE -> addWhole(w, sum, weights, rows);
       case PAIRS -> addPairs(w, sum, weights, rows);
       case QUADS -> addQuads(w, sum, weights, rows);

@@ -24,7 +24,7 @@ public final class VectorWarmup {
   public static final int FLOATS = 2 * Panels.WIDEST * WIDE;
 
   /** The kernels of {@link VectorGemmKernels}. */
-  public static final List<Kernel> PRODUCTS = Panels.HAS_VECTORS ? products() : List.of();
+  public static final List<Kernel> GEMM_KERNELS = Panels.HAS_VECTORS ? gemmKernels() : List.of();
 
   private static final System.Logger LOG = System.getLogger(VectorWarmup.class.getName());
 
@@ -100,7 +100,7 @@ public final class VectorWarmup {
     return System.nanoTime() - start < kernel.operations() * COMPILED_NANOS_PER_OPERATION;
   }
 
-  private static List<Kernel> products() {
+  private static List<Kernel> gemmKernels() {
     var vectors = new VectorGemmKernels();
     int a = FLOATS / 2;
     int b = GROUP * WIDE;

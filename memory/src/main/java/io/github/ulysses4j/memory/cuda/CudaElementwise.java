@@ -150,14 +150,14 @@ public final class CudaElementwise {
     }
     withContiguousHostMemory(
         source,
-        run -> {
-          if (run != source) {
-            run.copyFrom(source);
+        host -> {
+          if (host != source) {
+            host.copyFrom(source);
           }
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
               List.of(contiguous),
-              s -> s.copyToDevice(INTERNALS.address(contiguous), INTERNALS.span(run)));
+              s -> s.copyToDevice(INTERNALS.address(contiguous), INTERNALS.span(host)));
           device.synchronize(); // if the source is pinned, the copy was only queued
         });
   }
@@ -178,14 +178,14 @@ public final class CudaElementwise {
     boolean unconverted = mode == Mode.COPY && target.dtype() == contiguous.dtype();
     withContiguousHostMemory(
         unconverted ? target : contiguous,
-        run -> {
+        host -> {
           device.synchronize(); // a wait inside the copy would pin a virtual thread's carrier
           device.submit(
               List.of(contiguous),
-              s -> s.copyToHost(INTERNALS.span(run), INTERNALS.address(contiguous)));
+              s -> s.copyToHost(INTERNALS.span(host), INTERNALS.address(contiguous)));
           device.synchronize();
-          if (run != target) {
-            apply(target, run);
+          if (host != target) {
+            apply(target, host);
           }
         });
   }

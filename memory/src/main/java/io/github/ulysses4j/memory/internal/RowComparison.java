@@ -22,14 +22,14 @@ public final class RowComparison {
   private RowComparison() {}
 
   /**
-   * If the rows break the rule, and the report is still all zeros, records one violation in the
+   * If the rows break the constraint, and the report is still all zeros, records one violation in the
    * report.
    *
    * @param report i64 {@code [3]}, which must be pinned if the rows are on a GPU. It receives the
    *     tag, the offending row plus 1, and the offending bit's number plus 1
    * @param firstBit the number by which to report a row's first bit
    */
-  public static void run(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit) {
+  public static void run(Tensor report, long tag, RowConstraint constraint, Tensor rows, long firstBit) {
     long words = rows.size(1);
     if (words == 0) {
       return;
@@ -41,7 +41,7 @@ public final class RowComparison {
           .putLong(INTERNALS.address(rows))
           .putLong(rows.size(0))
           .putLong(words);
-      struct.putLong(tag).putLong(firstBit).putLong(rule == RowConstraint.DISJOINT ? 1 : 0);
+      struct.putLong(tag).putLong(firstBit).putLong(constraint == RowConstraint.DISJOINT ? 1 : 0);
       int blocks = Math.toIntExact(Math.ceilDiv(words, ElementwiseKernels.THREADS));
       MemorySegment argument = MemorySegment.ofArray(struct.array());
       gpu.submit(
@@ -54,7 +54,7 @@ public final class RowComparison {
       long seen = memory.getAtIndex(JAVA_LONG_UNALIGNED, word);
       for (long row = 1; row < rows.size(0); row++) {
         long bits = memory.getAtIndex(JAVA_LONG_UNALIGNED, row * words + word);
-        long wrong = rule == RowConstraint.DISJOINT ? bits & seen : bits ^ seen;
+        long wrong = constraint == RowConstraint.DISJOINT ? bits & seen : bits ^ seen;
         if (wrong != 0) {
           long bit = firstBit + word * Long.SIZE + Long.numberOfTrailingZeros(wrong);
           report.segment().copyFrom(MemorySegment.ofArray(new long[] {tag, row + 1, bit + 1}));

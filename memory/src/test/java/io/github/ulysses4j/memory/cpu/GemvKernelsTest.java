@@ -22,8 +22,8 @@ class GemvKernelsTest {
 
   @ParameterizedTest
   @EnumSource
-  void vectorKernelsGiveTheScalarBitsAndAllocateNothing(ElementPacking format) {
-    GemvKernels vectors = GemvKernels.choose(format, 1e12, Device.cpu().workers());
+  void vectorKernelsGiveTheScalarBitsAndAllocateNothing(ElementPacking packing) {
+    GemvKernels vectors = GemvKernels.choose(packing, 1e12, Device.cpu().workers());
     assertThat(vectors).isNotSameAs(ScalarGemvKernels.INSTANCE);
     var random = new Random(1);
     MemorySegment memory = Arena.ofAuto().allocate(JAVA_INT, 256L * 6 * LANES);
@@ -38,14 +38,14 @@ class GemvKernelsTest {
     for (int count : new int[] {1, 3, 4, 17, 63, 64}) {
       var whole = new GemvKernels.Run(memory, 4, 5L * LANES * 4 + 8, count);
       var part = new GemvKernels.Run(memory.asSlice(400), 0, 6L * LANES * 4, (count + 1) / 2);
-      var rows = new GemvKernels.Rows(format, 1 + count % 5, part, whole, part, whole);
+      var rows = new GemvKernels.Rows(packing, 1 + count % 5, part, whole, part, whole);
       assertThat(results(vectors, rows, before.clone()))
           .isEqualTo(results(ScalarGemvKernels.INSTANCE, rows, before.clone()));
     }
 
     var threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
     var run = new GemvKernels.Run(memory, 0, 4L * LANES * 4, 64);
-    var rows = new GemvKernels.Rows(format, 4, run, run, run, run);
+    var rows = new GemvKernels.Rows(packing, 4, run, run, run, run);
     long least = Long.MAX_VALUE;
     // A new shape can send a kernel back to the JIT, for an unknown number of rounds.
     for (int round = 0; round < 50_000 && least > 0; round++) {

@@ -39,8 +39,8 @@ final class DecodeWorker {
   private final HeadRows q;
   private final GemvBlock keys;
   private final GemvBlock values;
-  private final @Nullable Int8Products int8Keys;
-  private final @Nullable Int8Products int8Values;
+  private final @Nullable Int8GemvBlock int8Keys;
+  private final @Nullable Int8GemvBlock int8Values;
   private final float scale;
   private final float[] maxima;
   private final float[] sums;
@@ -64,7 +64,7 @@ final class DecodeWorker {
   /** Consecutive keys of one page. */
   private record Run(PageSegments page, long token, int count) {}
 
-  DecodeWorker(KvSplits splits, GemvKernels products, PanelKernels kernels, Workers.Loop loop) {
+  DecodeWorker(KvSplits splits, GemvKernels gemv, PanelKernels kernels, Workers.Loop loop) {
     this.splits = splits;
     this.kernels = kernels;
     this.loop = loop;
@@ -79,10 +79,10 @@ final class DecodeWorker {
     var workspace = new Workspace();
     Page any = splits.pages.pages().getFirst();
     int partials = GemvBlock.reservePartials(workspace);
-    keys = new GemvBlock(products, any.k().dtype(), q.dim, partials);
-    values = new GemvBlock(products, any.v().dtype(), splits.valueDim, partials);
-    int8Keys = any.scales() == null ? null : new Int8Products(keys, q.dim, workspace);
-    int8Values = any.scales() == null ? null : new Int8Products(values, splits.valueDim, workspace);
+    keys = new GemvBlock(gemv, any.k().dtype(), q.dim, partials);
+    values = new GemvBlock(gemv, any.v().dtype(), splits.valueDim, partials);
+    int8Keys = any.scales() == null ? null : new Int8GemvBlock(keys, q.dim, workspace);
+    int8Values = any.scales() == null ? null : new Int8GemvBlock(values, splits.valueDim, workspace);
     queryVectors = workspace.reserve(splits.rows * keys.floats());
     outputs = workspace.reserve(splits.rows * values.floats());
     scores = workspace.reserve(splits.rows * MOST_ROWS);
@@ -173,20 +173,20 @@ final class DecodeWorker {
     }
   }
 
-  private void selectRuns(GemvBlock products, Function<PageSegments, Strided> side) {
-    products.begin(pitch);
+  private void selectRuns(GemvBlock target, Function<PageSegments, Strided> side) {
+    target.begin(pitch);
     for (Run run : block) {
       Strided rows = side.apply(run.page());
       long first = rows.indexOf(batchRow, run.token(), kvHead);
-      products.add(rows.memory(), first, rows.tokenStride(), run.count());
+      target.add(rows.memory(), first, rows.tokenStride(), run.count());
     }
   }
 
   private void loadGrids(
-      Int8Products products, Function<PageSegments, @Nullable Int8Parameters> side) {
+      Int8GemvBlock target, Function<PageSegments, @Nullable Int8Parameters> side) {
     for (int index = 0; index < block.size(); index++) {
       Int8Parameters page = Objects.requireNonNull(side.apply(block.get(index).page()));
-      products.loadGrids(index, page, batchRow, kvHead);
+      target.loadGrids(index, page, batchRow, kvHead);
     }
   }
 

@@ -32,13 +32,13 @@ public final class FlashDecoder implements PageKernel.Decoder {
     var splits = new KvSplits(pages, segments, queries, (int) into.out().size(3));
     double flops = 2.0 * (double) (queries.q().elementCount() + into.out().elementCount());
     flops *= (double) splits.keys();
-    ElementPacking format = ElementPacking.of(pages.pages().getFirst().k().dtype());
-    GemvKernels products = GemvKernels.choose(format, flops, device.workers());
+    ElementPacking packing = ElementPacking.of(pages.pages().getFirst().k().dtype());
+    GemvKernels gemv = GemvKernels.choose(packing, flops, device.workers());
     // The softmax is a small part of the work, so it takes more keys to pay for its warm-up.
     PanelKernels softmax =
         PanelKernelSelector.kernelsFor(flops / 8, queries.options(), device.workers());
     if (flops < LEAST_PARALLEL_FLOPS) {
-      var worker = new DecodeWorker(splits, products, softmax, () -> {});
+      var worker = new DecodeWorker(splits, gemv, softmax, () -> {});
       for (int item = 0; item < splits.items(); item++) {
         worker.run(item);
       }
@@ -47,7 +47,7 @@ public final class FlashDecoder implements PageKernel.Decoder {
           device.workers(),
           splits.items(),
           loop -> {
-            var worker = new DecodeWorker(splits, products, softmax, loop);
+            var worker = new DecodeWorker(splits, gemv, softmax, loop);
             return item -> worker.run((int) item);
           });
     }

@@ -22,7 +22,7 @@ public final class HeadRows {
 
   private final MemorySegment memory;
   private final int elementBytes;
-  private final FloatCopier runs;
+  private final FloatCopier copier;
   private final long batchStride;
   private final long tokenStride;
   private final long headStride;
@@ -38,7 +38,7 @@ public final class HeadRows {
 
     memory = tensor.segment();
     elementBytes = tensor.dtype().byteSize();
-    runs = new FloatCopier(memory, tensor.dtype(), dim);
+    copier = new FloatCopier(memory, tensor.dtype(), dim);
     batchStride = tensor.stride(0);
     tokenStride = tensor.stride(1);
     headStride = tensor.stride(2);
@@ -51,13 +51,13 @@ public final class HeadRows {
   }
 
   public float[] read(long token) {
-    runs.read(origin + token * tokenStride, row, 0, dim);
+    copier.read(origin + token * tokenStride, row, 0, dim);
     return row;
   }
 
   /** Stores {@link #row} as this token's row. */
   public void write(long token) {
-    runs.write(origin + token * tokenStride, row, 0, dim);
+    copier.write(origin + token * tokenStride, row, 0, dim);
   }
 
   /**
@@ -88,14 +88,14 @@ public final class HeadRows {
   public void packWide(float[] w, int wide, long start, int count) {
     prefetch(start, count);
     for (int i = 0; i < count; i++) {
-      runs.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
+      copier.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }
   }
 
   /** Writes the rows of a wide matrix to their tokens. */
   public void unpackWide(float[] w, int wide, long start, int count) {
     for (int i = 0; i < count; i++) {
-      runs.write(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
+      copier.write(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
     }
   }
 }

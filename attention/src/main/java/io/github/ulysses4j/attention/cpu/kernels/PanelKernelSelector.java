@@ -47,7 +47,7 @@ public final class PanelKernelSelector {
 
   /** Returns the kernels for a call of about this size, after a JIT warm-up if that will pay. */
   public static PanelKernels kernelsFor(double flops, AttentionOptions options, Workers workers) {
-    var needed = new ArrayList<>(VectorWarmup.PRODUCTS);
+    var needed = new ArrayList<>(VectorWarmup.GEMM_KERNELS);
     needed.addAll(SOFTMAX);
     if (options.softcap() != 0) {
       needed.add(SOFTCAP);

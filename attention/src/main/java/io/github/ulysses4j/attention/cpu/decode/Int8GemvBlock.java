@@ -11,7 +11,7 @@ import java.util.Arrays;
  * dequantizing them. For each run, the steps are multiplied into the other factor or into the sum,
  * and the centers' term is added afterwards. So the codes are read in place.
  */
-final class Int8Products {
+final class Int8GemvBlock {
   private final GemvBlock codes;
   private final int floats;
   private final int vectors;
@@ -26,7 +26,7 @@ final class Int8Products {
   private final float[] scratchA;
   private final float[] scratchB;
 
-  Int8Products(GemvBlock codes, int dim, Workspace workspace) {
+  Int8GemvBlock(GemvBlock codes, int dim, Workspace workspace) {
     this.codes = codes;
     floats = codes.floats();
     vectors = workspace.reserve(RUNS * floats);
