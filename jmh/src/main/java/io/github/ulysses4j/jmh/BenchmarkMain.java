@@ -1,7 +1,6 @@
 package io.github.ulysses4j.jmh;
 
 import io.github.ulysses4j.jmh.gpu.GpuAvailability;
-import io.github.ulysses4j.jmh.report.BenchmarkHost;
 import io.github.ulysses4j.jmh.report.BenchmarkReport;
 import io.github.ulysses4j.jmh.report.Timing;
 import io.github.ulysses4j.jmh.support.CCompiler;
@@ -38,7 +37,7 @@ public final class BenchmarkMain {
         return;
       }
       String tables = BenchmarkReport.render(Timing.of(runnerFor(given).run()));
-      System.out.println(BenchmarkHost.describe());
+      System.out.println(BenchmarkReport.describeHost());
       System.out.println("Each figure is the best iteration's.");
       System.out.print(tables);
     } catch (CommandLineOptionException e) {

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.memory.io.FileReplacement;
+import io.github.ulysses4j.memory.io.FileReplacement.Mode;
 import java.io.IOException;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
@@ -26,10 +27,6 @@ public final class AtomicFiles {
   public static void write(Map<Path, byte[]> files, LinkOption... options) throws IOException {
     var contents = new LinkedHashMap<Path, FileReplacement.Contents>();
     files.forEach((path, bytes) -> contents.put(path, FileReplacement.Contents.of(bytes)));
-    FileReplacement.replace(
-        contents,
-        options.length == 0
-            ? FileReplacement.Mode.FOLLOW_LINKS
-            : FileReplacement.Mode.REPLACE_LINKS);
+    FileReplacement.replace(contents, options.length == 0 ? Mode.FOLLOW_LINKS : Mode.REPLACE_LINKS);
   }
 }

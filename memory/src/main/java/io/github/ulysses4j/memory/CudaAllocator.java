@@ -1,13 +1,14 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.bindings.cuda.CudaException;
+import static io.github.ulysses4j.memory.CudaResources.unlessOutOfMemory;
+
 import io.github.ulysses4j.bindings.cuda.CudaMemoryPool;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
+import io.github.ulysses4j.memory.CudaRegion.Kind;
 import io.github.ulysses4j.memory.internal.ByteSizes;
 import io.github.ulysses4j.memory.layout.Geometry;
 import java.util.Optional;
-import java.util.OptionalLong;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -32,18 +33,16 @@ final class CudaAllocator implements BlockAllocator {
 
   @Override
   public Optional<Block> allocate(long bytes) {
-    CudaStream stream = owner.main.stream();
-    OptionalLong found = tryAllocate(stream, bytes);
-    if (found.isEmpty()) {
-      return Optional.empty();
-    }
-    var region = new CudaRegion(owner, CudaRegion.Kind.POOLED, found.getAsLong(), bytes);
+    return tryAllocate(owner.main.stream(), Kind.POOLED, bytes).map(this::blockOf);
+  }
+
+  private Block blockOf(CudaRegion region) {
     Runnable recycle =
         () -> {
           CudaResources.ignoringFailure(() -> region.orderAfterUses(owner.main));
           region.forgetUses();
         };
-    return Optional.of(new Block(region, recycle, () -> free(stream, region.address())));
+    return new Block(region, recycle, () -> free(owner.main.stream(), region));
   }
 
   /**
@@ -53,38 +52,30 @@ final class CudaAllocator implements BlockAllocator {
   Tensor.Lease scratch(CudaDevice device, DType dtype, long[] shape) {
     Geometry geometry = Geometry.contiguous(shape);
     long bytes = geometry.spanBytes(dtype);
-    CudaStream stream = device.stream();
-    OptionalLong found = tryAllocate(stream, bytes);
+    Optional<CudaRegion> found = tryAllocate(device.stream(), Kind.BORROWED, bytes);
     if (found.isEmpty()) {
       owner.memory.trim();
-      found = tryAllocate(stream, bytes);
+      found = tryAllocate(device.stream(), Kind.BORROWED, bytes);
     }
     if (found.isEmpty()) {
       throw new MemoryLimitException(
           "%s has no room for a buffer of %s. Close some tensors first."
               .formatted(owner.main, ByteSizes.format(bytes)));
     }
-    var region = new CudaRegion(owner, CudaRegion.Kind.BORROWED, found.getAsLong(), bytes);
-    var storage = new Storage(device, region, () -> free(stream, region.address()));
+    CudaRegion region = found.get();
+    var storage = new Storage(device, region, () -> free(device.stream(), region));
     Tensor.Lease lease = new Tensor(storage, dtype, geometry).retain();
     storage.close(); // leaves the lease as the only holder
     return lease;
   }
 
-  private OptionalLong tryAllocate(CudaStream stream, long bytes) {
+  private Optional<CudaRegion> tryAllocate(CudaStream stream, Kind kind, long bytes) {
     owner.refuseCapture(stream);
-    try {
-      return OptionalLong.of(pool.allocate(bytes, stream));
-    } catch (CudaException e) {
-      if (e.isOutOfMemory()) {
-        return OptionalLong.empty();
-      }
-      throw e;
-    }
+    return unlessOutOfMemory(() -> new CudaRegion(owner, kind, pool.allocate(bytes, stream)));
   }
 
-  private void free(CudaStream stream, long address) {
-    CudaResources.ignoringFailure(() -> pool.free(address, stream));
+  private void free(CudaStream stream, CudaRegion region) {
+    CudaResources.ignoringFailure(() -> pool.free(region.address(), stream));
   }
 
   boolean grantAccess(Gpu peer) {
@@ -105,7 +96,7 @@ final class CudaAllocator implements BlockAllocator {
 
   @Override
   public MemoryRegion emptyRegion() {
-    return new CudaRegion(owner, CudaRegion.Kind.BORROWED, 0, 0);
+    return new CudaRegion(owner, Kind.BORROWED, 0);
   }
 
   @Override

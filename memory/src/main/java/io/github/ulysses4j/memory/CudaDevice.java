@@ -57,7 +57,7 @@ public final class CudaDevice extends Device {
    * keeps the stream and the context open until the device and its tensors are closed.
    */
   public static CudaDevice open(CudaStream stream) {
-    return CudaResources.onCallersStream(stream).main;
+    return CudaResources.open(_ -> stream).main;
   }
 
   /** Returns the GPU. */
@@ -70,10 +70,7 @@ public final class CudaDevice extends Device {
     return stream.context();
   }
 
-  /**
-   * Returns the stream, which the caller must not close. To use tensors on it, prefer {@link
-   * #submit}.
-   */
+  /** Returns the stream, which the caller must not close. Use {@link #submit} for tensors. */
   public CudaStream stream() {
     return stream;
   }
@@ -160,7 +157,7 @@ public final class CudaDevice extends Device {
 
   @Override
   public Event record() {
-    return resources.events.record(stream);
+    return StreamEvent.record(resources, stream);
   }
 
   @Override

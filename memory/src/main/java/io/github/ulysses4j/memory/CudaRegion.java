@@ -23,15 +23,15 @@ final class CudaRegion implements MemoryRegion {
   private final CudaResources owner;
   private final Kind kind;
   private final long address;
-  private final long bytes;
+
   private final @Nullable MemorySegment pinned;
   private final Map<CudaDevice, Event> lastUses = new HashMap<>(2);
 
-  CudaRegion(CudaResources owner, Kind kind, long address, long bytes) {
+  CudaRegion(CudaResources owner, Kind kind, long address) {
     this.owner = owner;
     this.kind = kind;
     this.address = address;
-    this.bytes = bytes;
+
     this.pinned = null;
   }
 
@@ -39,17 +39,12 @@ final class CudaRegion implements MemoryRegion {
     this.owner = owner;
     this.kind = Kind.PINNED;
     this.address = pinned.address();
-    this.bytes = pinned.byteSize();
+
     this.pinned = pinned;
   }
 
   long address() {
     return address;
-  }
-
-  @Override
-  public long byteSize() {
-    return bytes;
   }
 
   @Override

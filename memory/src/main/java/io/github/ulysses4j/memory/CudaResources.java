@@ -2,6 +2,7 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
+import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.CudaModule;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
@@ -10,10 +11,13 @@ import java.nio.ByteBuffer;
 import java.util.Deque;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
 /**
@@ -28,7 +32,7 @@ final class CudaResources {
   final MemoryPool memory;
   final CpuDevice pinned;
   final ElementwiseKernels kernels;
-  final StreamEvent.Registry events = new StreamEvent.Registry(this::runGuards);
+  final Set<StreamEvent> openEvents = ConcurrentHashMap.newKeySet();
   final List<Runnable> guards = new CopyOnWriteArrayList<>();
 
   /** The action that releases each resource, newest first. */
@@ -53,7 +57,7 @@ final class CudaResources {
     owned.push(highPriority::close);
     var pool = context.createMemoryPool();
     owned.push(pool::close);
-    owned.push(events::close);
+    owned.push(() -> openEvents.forEach(StreamEvent::closeWithDevice));
     main = new CudaDevice(this, stream);
     communication = new CudaDevice(this, highPriority);
     allocator = new CudaAllocator(this, pool);
@@ -63,27 +67,23 @@ final class CudaResources {
   }
 
   static CudaResources inPrimaryContext(Gpu gpu) {
-    var owned = new ConcurrentLinkedDeque<Runnable>();
-    return releaseOnFailure(
-        owned,
-        () -> {
+    return open(
+        owned -> {
           CudaContext context = CudaContext.retainPrimary(gpu);
           owned.push(context::close);
           CudaStream stream = context.createStream();
           owned.push(stream::close);
-          return new CudaResources(stream, owned);
+          return stream;
         });
   }
 
-  static CudaResources onCallersStream(CudaStream stream) {
+  /**
+   * Opens the resources on the function's stream. After a failure, it releases all that it made.
+   */
+  static CudaResources open(Function<Deque<Runnable>, CudaStream> mainStream) {
     var owned = new ConcurrentLinkedDeque<Runnable>();
-    return releaseOnFailure(owned, () -> new CudaResources(stream, owned));
-  }
-
-  private static CudaResources releaseOnFailure(
-      Deque<Runnable> owned, Supplier<CudaResources> open) {
     try {
-      return open.get();
+      return new CudaResources(mainStream.apply(owned), owned);
     } catch (Throwable e) {
       owned.forEach(CudaResources::ignoringFailure);
       throw e;
@@ -147,6 +147,17 @@ final class CudaResources {
       released = true;
       List.of(communication, main).forEach(device -> ignoringFailure(device::synchronize));
       owned.forEach(CudaResources::ignoringFailure);
+    }
+  }
+
+  static <T> Optional<T> unlessOutOfMemory(Supplier<T> allocation) {
+    try {
+      return Optional.of(allocation.get());
+    } catch (CudaException e) {
+      if (e.isOutOfMemory()) {
+        return Optional.empty();
+      }
+      throw e;
     }
   }
 

@@ -102,14 +102,13 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
           pairs.add(new ViewPair(onHost ? target : target.on(this), source));
         }
       }
-      Overlaps.among(pairs.stream().map(ViewPair::target).toList(), sources)
-          .ifPresent(
-              pair -> {
-                throw new IllegalArgumentException(
-                    ("The target %s overlaps %s, another view of these copies, which run in no set"
-                            + " order. Copy through another tensor.")
-                        .formatted(pair.getFirst(), pair.getLast()));
-              });
+      var overlap = Overlaps.among(pairs.stream().map(ViewPair::target).toList(), sources);
+      if (overlap.isPresent()) {
+        throw new IllegalArgumentException(
+            ("The target %s overlaps %s, another view of these copies, which run in no set"
+                    + " order. Copy through another tensor.")
+                .formatted(overlap.get().getFirst(), overlap.get().getLast()));
+      }
       copy(pairs);
     }
   }

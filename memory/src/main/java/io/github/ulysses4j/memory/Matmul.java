@@ -34,15 +34,11 @@ public final class Matmul {
     Device device = c.deviceFor(a);
     try (var leases = new LeaseGroup()) {
       long batch = c.axes() == 3 ? c.size(0) : 1;
-      var product =
-          new MatmulOperands(
-              batched(leases.hold(c).on(device), batch),
-              batched(leases.hold(a).on(device), batch),
-              batched(leases.hold(b).on(device), batch),
-              alpha,
-              beta);
+      Tensor c3 = batched(leases.hold(c).on(device), batch);
+      Tensor a3 = batched(leases.hold(a).on(device), batch);
+      Tensor b3 = batched(leases.hold(b).on(device), batch);
       if (c.elementCount() > 0) {
-        device.multiply(product);
+        device.multiply(new MatmulOperands(c3, a3, b3, alpha, beta));
       }
     }
     return c;

@@ -62,7 +62,7 @@ final class MemoryInternalsImpl implements MemoryInternals {
   @Override
   public void forEachInBurst(
       Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread) {
-    workers.forEachInBurst(items, perThread);
+    workers.run(items, perThread, /* callerWorks= */ true, /* inBurst= */ true);
   }
 
   @Override
@@ -101,7 +101,7 @@ final class MemoryInternalsImpl implements MemoryInternals {
   @Override
   public void forEachWithoutQueueing(
       Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread) {
-    workers.forEachWithoutQueueing(items, perThread);
+    workers.run(items, perThread, /* callerWorks= */ true, /* inBurst= */ false);
   }
 
   @Override

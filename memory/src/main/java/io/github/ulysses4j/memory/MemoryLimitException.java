@@ -4,9 +4,7 @@ package io.github.ulysses4j.memory;
 public final class MemoryLimitException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
-  /**
-   * Makes an exception whose message says how much memory was needed and how much was available.
-   */
+  /** The message says how much memory was needed, and how much was available. */
   public MemoryLimitException(String message) {
     super(message);
   }

@@ -114,15 +114,15 @@ public final class MemoryPool {
     if (bytes == 0) {
       return new Storage(device, allocator.emptyRegion(), () -> {});
     }
-    Block block = take(bytes);
-    return new Storage(device, block.region(), () -> giveBack(block));
+    long size = blockSize(bytes);
+    Block block = take(size);
+    return new Storage(device, block.region(), () -> giveBack(block, size));
   }
 
-  private synchronized Block take(long bytes) {
+  private synchronized Block take(long size) {
     if (closed) {
       throw new IllegalStateException("The device is closed. Keep it open while you allocate.");
     }
-    long size = blockSize(bytes);
     if (size > limit - live) {
       throw new MemoryLimitException(
           ("Cannot allocate %s: %s is in use, and the limit is %s."
@@ -137,9 +137,9 @@ public final class MemoryPool {
     return block;
   }
 
-  private synchronized void giveBack(Block block) {
+  private synchronized void giveBack(Block block, long size) {
     block.recycle().run();
-    long size = block.region().byteSize();
+
     live -= size;
     cached += size;
     cache.computeIfAbsent(size, _ -> new ArrayDeque<>()).push(block);
@@ -186,12 +186,12 @@ public final class MemoryPool {
   private void shrinkCacheTo(long bytes) {
     while (cached > Math.max(0, bytes)) {
       // Not through takeCached: a look-up by key would mark this size as the one used last.
-      ArrayDeque<Block> oldest = cache.firstEntry().getValue();
-      Block block = oldest.removeLast();
-      if (oldest.isEmpty()) {
+      var oldest = cache.firstEntry();
+      Block block = oldest.getValue().removeLast();
+      if (oldest.getValue().isEmpty()) {
         cache.pollFirstEntry();
       }
-      cached -= block.region().byteSize();
+      cached -= oldest.getKey();
       block.free().run();
     }
   }

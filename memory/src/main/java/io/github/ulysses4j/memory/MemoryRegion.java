@@ -4,7 +4,6 @@ import java.lang.foreign.MemorySegment;
 
 /** A range of bytes, in ordinary host memory or in memory that a GPU can reach. */
 sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Placeholder, CudaRegion {
-  long byteSize();
 
   /** Returns whether Java code can read this memory. */
   default boolean isOnHost() {
@@ -24,10 +23,6 @@ sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Placeholde
   MemorySegment segment();
 
   record Host(MemorySegment segment) implements MemoryRegion {
-    @Override
-    public long byteSize() {
-      return segment.byteSize();
-    }
 
     @Override
     public boolean isAlive() {
@@ -42,10 +37,6 @@ sealed interface MemoryRegion permits MemoryRegion.Host, MemoryRegion.Placeholde
 
   /** The region of a placeholder tensor, which has a shape but no memory. */
   record Placeholder() implements MemoryRegion {
-    @Override
-    public long byteSize() {
-      return 0;
-    }
 
     @Override
     public MemorySegment segment() {

@@ -41,9 +41,7 @@ final class Overlaps {
     return sums.canReach(gap - one.dtype().byteSize() + 1, gap + other.dtype().byteSize() - 1);
   }
 
-  /**
-   * Returns whether the two are the same nonempty view: equal in memory, type, shape and strides.
-   */
+  /** Returns whether the two are one nonempty view: equal in memory, type, shape and strides. */
   static boolean areSame(Tensor one, Tensor other) {
     if (!hasBytes(one)
         || !hasBytes(other)
@@ -60,10 +58,7 @@ final class Overlaps {
     return inOneAddressSpace(one, other);
   }
 
-  /**
-   * Returns a written view and another view, from either list, that shares memory with it, if there
-   * is such a pair.
-   */
+  /** Finds a written view and another view, of either list, that shares memory with it. */
   static Optional<List<Tensor>> among(List<Tensor> written, List<Tensor> read) {
     var views = new ArrayList<View>();
     collect(views, written, true);
@@ -129,9 +124,7 @@ final class Overlaps {
     return List.copyOf(groups);
   }
 
-  /**
-   * Returns the largest stride of a written view that is below the period, or 0 if there is none.
-   */
+  /** Returns the largest stride below the period among the written views, or 0 if none is. */
   private static long largestStrideBelow(long period, List<View> group) {
     long largest = 0;
     for (View view : group) {

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.memory;
 
-import io.github.ulysses4j.bindings.cuda.CudaException;
 import io.github.ulysses4j.bindings.cuda.PinnedBuffer;
 import java.util.Optional;
 
@@ -8,24 +7,14 @@ import java.util.Optional;
  * Allocates pinned (page-locked) host memory. A cached block remembers the GPU work queued on it,
  * so its next user waits for that work.
  */
-final class PinnedAllocator implements BlockAllocator {
-  private final CudaResources owner;
-
-  PinnedAllocator(CudaResources owner) {
-    this.owner = owner;
-  }
-
+record PinnedAllocator(CudaResources owner) implements BlockAllocator {
   @Override
   public Optional<Block> allocate(long bytes) {
-    PinnedBuffer buffer;
-    try {
-      buffer = owner.main.context().allocatePinned(bytes);
-    } catch (CudaException e) {
-      if (e.isOutOfMemory()) {
-        return Optional.empty();
-      }
-      throw e;
-    }
+    return CudaResources.unlessOutOfMemory(() -> owner.main.context().allocatePinned(bytes))
+        .map(buffer -> blockOf(buffer, bytes));
+  }
+
+  private Block blockOf(PinnedBuffer buffer, long bytes) {
     var region = new CudaRegion(owner, buffer.segment());
     Runnable free =
         () -> {
@@ -33,7 +22,7 @@ final class PinnedAllocator implements BlockAllocator {
           region.forgetUses();
           CudaResources.ignoringFailure(() -> HostAllocator.freeUnlessInUse(buffer::close, bytes));
         };
-    return Optional.of(new Block(region, () -> {}, free));
+    return new Block(region, () -> {}, free);
   }
 
   @Override

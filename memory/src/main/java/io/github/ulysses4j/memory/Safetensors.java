@@ -1,5 +1,9 @@
 package io.github.ulysses4j.memory;
 
+import static io.github.ulysses4j.memory.io.FileMessages.cannotRead;
+import static io.github.ulysses4j.memory.io.FileMessages.quote;
+import static java.util.stream.Collectors.joining;
+
 import io.github.ulysses4j.memory.io.FileMessages;
 import io.github.ulysses4j.memory.io.SafetensorsHeader;
 import io.github.ulysses4j.memory.io.SafetensorsHeader.Entry;
@@ -19,7 +23,6 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
@@ -47,12 +50,11 @@ public final class Safetensors implements AutoCloseable {
 
   private final Map<String, Tensor> views = new HashMap<>();
 
-  private Safetensors(Path path, SafetensorsHeader header, Arena arena, MemorySegment file) {
+  private Safetensors(Path path, Arena arena, MemorySegment file) throws IOException {
     this.path = path;
-    this.header = header;
-    this.mapping =
-        new Storage(
-            Device.cpu(), file, () -> HostAllocator.freeUnlessInUse(arena::close, file.byteSize()));
+    header = new SafetensorsParser(path, file).parse();
+    Runnable unmap = () -> HostAllocator.freeUnlessInUse(arena::close, file.byteSize());
+    mapping = new Storage(Device.cpu(), file, unmap);
   }
 
   /**
@@ -66,9 +68,7 @@ public final class Safetensors implements AutoCloseable {
   public static Safetensors open(Path path) throws IOException {
     Arena arena = Arena.ofShared();
     try {
-      MemorySegment file = map(path, arena);
-      SafetensorsHeader header = SafetensorsParser.parse(path, file);
-      return new Safetensors(path, header, arena, file);
+      return new Safetensors(path, arena, map(path, arena));
     } catch (IOException | RuntimeException | Error e) {
       arena.close();
       throw e;
@@ -91,19 +91,14 @@ public final class Safetensors implements AutoCloseable {
       throw new AccessDeniedException(
           path.toString(), null, "permission denied. Make the file readable.");
     } catch (IOException | UnsupportedOperationException e) {
-      throw new IOException(
-          FileMessages.cannotRead(
-              path,
-              "it cannot be mapped (%s). Check the path, or copy it to a local disk."
-                  .formatted(FileMessages.reasonOf(e))),
-          e);
+      String problem = "it cannot be mapped (%s). Check the path, or copy it to a local disk.";
+      throw new IOException(cannotRead(path, problem.formatted(FileMessages.reasonOf(e))), e);
     }
-    throw new IOException(
-        FileMessages.cannotRead(
-            path,
-            attributes.isDirectory()
-                ? "it is a directory. Name a .safetensors file inside it."
-                : "it is a pipe or a device, which cannot be mapped. Save it to a file first."));
+    String problem =
+        attributes.isDirectory()
+            ? "it is a directory. Name a .safetensors file inside it."
+            : "it is a pipe or a device, which cannot be mapped. Save it to a file first.";
+    throw new IOException(cannotRead(path, problem));
   }
 
   /** As {@link #write(Path, Map, Map)}, with no metadata. */
@@ -141,7 +136,11 @@ public final class Safetensors implements AutoCloseable {
       Path path, Map<String, TensorInfo> tensors, Map<String, String> metadata, Source source)
       throws IOException {
     var placeholders = new HashMap<String, Tensor>();
-    tensors.forEach((name, info) -> placeholders.put(name, info.placeholder));
+    tensors.forEach(
+        (name, info) -> {
+          Objects.requireNonNull(info, () -> "Tensor " + quote(name) + " is null.");
+          placeholders.put(name, info.placeholder);
+        });
     SafetensorsWriter.write(path, placeholders, metadata, Objects.requireNonNull(source, "source"));
   }
 
@@ -205,17 +204,14 @@ public final class Safetensors implements AutoCloseable {
     Entry entry = header.entries().get(name);
     if (entry == null) {
       throw new IllegalArgumentException(
-          "%s has no tensor %s. %s".formatted(path, FileMessages.quote(name), listNames()));
+          "%s has no tensor %s. %s".formatted(path, quote(name), listNames()));
     }
     DType dtype = entry.dtype();
     if (dtype == null) {
+      String readable = Stream.of(DType.values()).map(DType::name).collect(joining(", "));
       throw new IllegalArgumentException(
           "Tensor %s of %s has type %s, but only %s can be read. Convert it to one of them."
-              .formatted(
-                  FileMessages.quote(name),
-                  path,
-                  FileMessages.quote(entry.type()),
-                  Stream.of(DType.values()).map(DType::name).collect(Collectors.joining(", "))));
+              .formatted(quote(name), path, quote(entry.type()), readable));
     }
     MemorySegment bytes =
         mapping.region().segment().asSlice(header.dataStart() + entry.start(), entry.bytes());
@@ -231,9 +227,7 @@ public final class Safetensors implements AutoCloseable {
     return names().stream()
         .limit(NAMES_LISTED)
         .map(FileMessages::quote)
-        .collect(
-            Collectors.joining(
-                ", ", "It holds ", unlisted > 0 ? " and " + unlisted + " more." : "."));
+        .collect(joining(", ", "It holds ", unlisted > 0 ? " and " + unlisted + " more." : "."));
   }
 
   /**

@@ -2,21 +2,26 @@ package io.github.ulysses4j.memory;
 
 import io.github.ulysses4j.bindings.cuda.CudaEvent;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 
 /** An {@link Event} on a GPU's stream. It may outlive its device, and then counts as done. */
 final class StreamEvent implements Event {
-  private final Registry registry;
+  private final CudaResources owner;
   private final CudaStream stream;
   private final CudaEvent event;
   private volatile boolean deviceClosed;
   private boolean seenDone;
 
-  private StreamEvent(Registry registry, CudaStream stream) {
-    this.registry = registry;
+  private StreamEvent(CudaResources owner, CudaStream stream) {
+    this.owner = owner;
     this.stream = stream;
     this.event = stream.context().createEvent();
+  }
+
+  static StreamEvent record(CudaResources owner, CudaStream stream) {
+    var recorded = new StreamEvent(owner, stream);
+    owner.openEvents.add(recorded);
+    recorded.recordNow();
+    return recorded;
   }
 
   synchronized void recordNow() {
@@ -48,41 +53,19 @@ final class StreamEvent implements Event {
         throw closed;
       }
     }
-    registry.afterWait.run();
+    owner.runGuards();
   }
 
   @Override
   public synchronized void close() {
-    if (registry.events.remove(this)) {
+    if (owner.openEvents.remove(this)) {
       CudaResources.ignoringFailure(event::close);
     }
   }
 
-  private synchronized void closeWithDevice() {
+  /** Marks the event as done, and destroys it. The device's streams must be idle. */
+  synchronized void closeWithDevice() {
     deviceClosed = true;
     close();
-  }
-
-  /** The events of one device that are still open. */
-  static final class Registry implements AutoCloseable {
-    private final Set<StreamEvent> events = ConcurrentHashMap.newKeySet();
-    private final Runnable afterWait;
-
-    Registry(Runnable afterWait) {
-      this.afterWait = afterWait;
-    }
-
-    StreamEvent record(CudaStream stream) {
-      var recorded = new StreamEvent(this, stream);
-      events.add(recorded);
-      recorded.recordNow();
-      return recorded;
-    }
-
-    /** Marks every event as done, and destroys it. The device's streams must be idle. */
-    @Override
-    public void close() {
-      events.forEach(StreamEvent::closeWithDevice);
-    }
   }
 }

@@ -21,9 +21,7 @@ import java.util.Objects;
  * tensor instead.
  */
 public final class Tensor {
-  /**
-   * Used only to detect confined segments, which no other thread may access. It is never started.
-   */
+  /** Never started. It only detects confined segments, which no other thread may access. */
   private static final Thread OTHER_THREAD = Thread.ofVirtual().unstarted(() -> {});
 
   private final Device device;
@@ -144,9 +142,7 @@ public final class Tensor {
     return storage.isOpen();
   }
 
-  /**
-   * Returns false if the memory is read-only, or if the strides give several elements one address.
-   */
+  /** Returns false if the memory is read-only, or if several elements share one address. */
   public boolean isWritable() {
     return !readOnly && !storage.region().isReadOnly() && !geometry.repeatsElements();
   }
@@ -191,7 +187,6 @@ public final class Tensor {
     return new Tensor(other, storage, dtype, geometry, readOnly);
   }
 
-  /** Returns the bytes of a contiguous i64 vector as a vector of another type. */
   Tensor reinterpreted(DType other) {
     long first = firstByte() / other.byteSize();
     long count = byteSize() / other.byteSize();
@@ -303,7 +298,6 @@ public final class Tensor {
     return new Lease(this);
   }
 
-  /** Returns a read-only view. Its own views and its segment are read-only too. */
   Tensor asReadOnly() {
     return new Tensor(device, storage, dtype, geometry, true);
   }

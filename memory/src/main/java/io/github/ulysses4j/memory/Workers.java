@@ -45,10 +45,6 @@ public final class Workers {
     return callersExecutor == null ? SharedThreadPool.get().count() : callersThreads;
   }
 
-  /**
-   * Returns how many items all loops have finished. A watchdog reads it to tell a busy rank from a
-   * stuck one.
-   */
   long completedItems() {
     return completedItems.get();
   }
@@ -69,24 +65,8 @@ public final class Workers {
     run(items, perThread, callersExecutor != null || SharedThreadPool.ownsCurrentThread(), false);
   }
 
-  /**
-   * As {@link #forEach}, but the caller starts work at once, and idle workers join it. It suits
-   * short, memory-bound work: a transfer must not queue behind the kernel that it should overlap.
-   */
-  void forEachWithoutQueueing(
-      long items, Function<? super Loop, ? extends LongConsumer> perThread) {
-    run(items, perThread, true, false);
-  }
-
-  /**
-   * As {@link #forEachWithoutQueueing}, for loops of about a millisecond or less that come in quick
-   * succession. Afterwards the threads spin briefly instead of sleeping.
-   */
-  void forEachInBurst(long items, Function<? super Loop, ? extends LongConsumer> perThread) {
-    run(items, perThread, true, true);
-  }
-
-  private void run(
+  /** The two flags are those of the loops that {@code MemoryInternals} describes. */
+  void run(
       long items,
       Function<? super Loop, ? extends LongConsumer> perThread,
       boolean callerWorks,
@@ -96,9 +76,7 @@ public final class Workers {
     }
     var loop = new ParallelLoop(items, perThread, completedItems);
     Executor executor =
-        callersExecutor != null
-            ? callersExecutor
-            : inBurst ? SharedThreadPool.get().forBursts() : SharedThreadPool.get();
+        callersExecutor != null ? callersExecutor : SharedThreadPool.get().executor(inBurst);
     long helpers = Math.min(items, threads()) - (callerWorks ? 1 : 0);
     boolean refused = false;
     for (int i = 0; i < helpers && !refused; i++) {

@@ -77,7 +77,7 @@ final class BackwardWorker {
     dv = new HeadRows(pass.into().dv());
     lse = RowStatistics.of(pass.lse());
     delta = RowStatistics.of(pass.delta());
-    mask = TileMask.forKeyColumns(call);
+    mask = new TileMask(call, /* keyColumns= */ true);
 
     var workspace = new Workspace();
     scores = new ScorePanel(call, kernels, mask, workspace);
@@ -102,8 +102,8 @@ final class BackwardWorker {
   long run(int item) {
     ScoreStrip strip = pass.order().strip(item);
     int kvHead = pass.order().kvHead(item);
-    long start = Math.max(strip.rowStart(), mask.band().start(strip.start()));
-    long end = Math.min(strip.rowEnd(), mask.band().end(strip.end()));
+    long start = Math.max(strip.rowStart(), mask.band.start(strip.start()));
+    long end = Math.min(strip.rowEnd(), mask.band.end(strip.end()));
     int firstHead = firstHeadOf(kvHead);
     int endHead = firstHeadOf(kvHead + 1);
     begin(strip, kvHead);
@@ -165,19 +165,12 @@ final class BackwardWorker {
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
       int columns = strip.columnsOfPanel(column);
-      if (mask.trimRows(head, strip.start() + column, columns, query, query + queries)) {
+      long key = strip.start() + column;
+      if (mask.trimRows(head, key, columns, query, query + queries)) {
         int row = (int) (mask.start - query);
         int rows = (int) (mask.end - mask.start);
         int keys = TileSizes.panelOf(keyPanels, column, k.dim);
-        scores.compute(
-            w,
-            queryTile + row * WIDE,
-            keys,
-            head,
-            strip.start() + column,
-            columns,
-            query + row,
-            rows);
+        scores.compute(w, queryTile + row * WIDE, keys, head, key, columns, query + row, rows);
         softmaxBackward(column, row, rows, dq.addPanel(w, column, columns, row, rows));
         addKeyGradient(dvPanels, v.dim, column, doutTile + row * WIDE, scores.panel, rows);
         addKeyGradient(dkPanels, k.dim, column, queryTile + row * WIDE, gradientPanel, rows);

@@ -15,6 +15,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.cpu.Panels;
 import java.util.List;
 import java.util.Objects;
@@ -40,11 +41,13 @@ public final class CpuKernel implements LocalAttention {
   private static final int LEAST_KEY_STRIPS = 4;
 
   private final Device device;
+  private final Workers workers;
   private final LongConsumer progress;
 
   /** Makes the kernel; {@link LocalAttention#on(Device, LongConsumer)} describes the arguments. */
   public CpuKernel(Device device, LongConsumer progress) {
     this.device = Objects.requireNonNull(device, "device");
+    this.workers = device.workers();
     this.progress = Objects.requireNonNull(progress, "progress");
   }
 
@@ -55,16 +58,13 @@ public final class CpuKernel implements LocalAttention {
     // Under a causal mask the last strips have the most work, so they start first.
     List<ScoreStrip> strips = ScoreStrip.ofQueries(call, width).reversed();
     int heads = (int) call.q().size(2);
-    device
-        .workers()
-        .forEach(
-            (long) strips.size() * heads,
-            loop -> {
-              var worker = new ForwardWorker(call, into, kernels, width, loop);
-              return item ->
-                  progress.accept(
-                      worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
-            });
+    workers.forEach(
+        (long) strips.size() * heads,
+        loop -> {
+          var worker = new ForwardWorker(call, into, kernels, width, loop);
+          return item ->
+              progress.accept(worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
+        });
   }
 
   @Override
@@ -86,14 +86,12 @@ public final class CpuKernel implements LocalAttention {
       }
       var sums = Gradients.of(dq, into.dk(), into.dv());
       var pass = new BackwardWorker.Pass(call, dout, lse, delta, sums, accumulate, order);
-      device
-          .workers()
-          .forEach(
-              order.items(),
-              loop -> {
-                var worker = new BackwardWorker(pass, kernels, width, loop);
-                return item -> progress.accept(worker.run((int) item));
-              });
+      workers.forEach(
+          order.items(),
+          loop -> {
+            var worker = new BackwardWorker(pass, kernels, width, loop);
+            return item -> progress.accept(worker.run((int) item));
+          });
       if (!inPlace) {
         into.dq().copyFrom(dq);
       }
@@ -103,7 +101,7 @@ public final class CpuKernel implements LocalAttention {
   /** A query's result is the same in any strip, so this width may depend on the thread count. */
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
-    long threads = device.workers().threads();
+    long threads = workers.threads();
     int widest = call.options().blockMask().isPresent() ? TileSizes.WIDEST_STRIP : WIDE_STRIP;
     for (int width = widest; width > NARROWEST_STRIP; width /= 2) {
       long wanted = width > NARROW_STRIP ? ITEMS_PER_THREAD * threads : threads;
@@ -125,10 +123,8 @@ public final class CpuKernel implements LocalAttention {
     double pairs = (double) layout.length() * (double) layout.keys().length();
     double rows = (double) shape.batch() * shape.heads();
     double flops = 7 * rows * pairs * (shape.dim() + shape.valueDim());
-    boolean vectors =
-        !(PanelKernelSelector.kernelsFor(flops, options, device.workers())
-            instanceof ScalarKernels);
-    if (vectors && flops >= PassWarmup.WORTHWHILE_FLOPS) {
+    PanelKernels kernels = PanelKernelSelector.kernelsFor(flops, options, workers);
+    if (!(kernels instanceof ScalarKernels) && flops >= PassWarmup.WORTHWHILE_FLOPS) {
       PassWarmup.once(shape.dtype());
     }
   }
@@ -137,8 +133,7 @@ public final class CpuKernel implements LocalAttention {
     double pairs = (double) Math.max(Panels.PANEL, call.q().size(1)) * (double) call.k().size(1);
     double rows = (double) call.q().size(0) * (double) call.q().size(2);
     double dims = (double) (call.q().size(3) + call.v().size(3));
-    return PanelKernelSelector.kernelsFor(
-        3 * rows * pairs * dims, call.options(), device.workers());
+    return PanelKernelSelector.kernelsFor(3 * rows * pairs * dims, call.options(), workers);
   }
 
   @Override

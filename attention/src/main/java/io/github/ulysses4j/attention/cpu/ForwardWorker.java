@@ -12,7 +12,7 @@ import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.Workers.Loop;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
 final class ForwardWorker {
   private final AttentionCall call;
   private final PanelKernels kernels;
-  private final Workers.Loop loop;
+  private final Loop loop;
   private final HeadRows q;
   private final HeadRows k;
   private final HeadRows v;
@@ -45,11 +45,7 @@ final class ForwardWorker {
   private final int valueTile;
 
   ForwardWorker(
-      AttentionCall call,
-      AttentionOutput into,
-      PanelKernels kernels,
-      int width,
-      Workers.Loop loop) {
+      AttentionCall call, AttentionOutput into, PanelKernels kernels, int width, Loop loop) {
     this.call = call;
     this.kernels = kernels;
     this.loop = loop;
@@ -59,7 +55,7 @@ final class ForwardWorker {
     out = new HeadRows(into.out());
     lse = RowStatistics.of(into.lse());
     sinks = call.options().sinks().orElse(null);
-    mask = TileMask.forQueryColumns(call);
+    mask = new TileMask(call, /* keyColumns= */ false);
 
     var workspace = new Workspace();
     scores = new ScorePanel(call, kernels, mask, workspace);
@@ -115,19 +111,12 @@ final class ForwardWorker {
     long visited = 0;
     for (int column = 0; column < strip.columns(); column += PANEL) {
       int columns = strip.columnsOfPanel(column);
-      if (mask.trimRows(head, strip.start() + column, columns, start, start + keys)) {
+      long query = strip.start() + column;
+      if (mask.trimRows(head, query, columns, start, start + keys)) {
         int row = (int) (mask.start - start);
         int rows = (int) (mask.end - mask.start);
         int queries = TileSizes.panelOf(queryPanels, column, q.dim);
-        scores.compute(
-            w,
-            keyTile + row * WIDE,
-            queries,
-            head,
-            strip.start() + column,
-            columns,
-            start + row,
-            rows);
+        scores.compute(w, keyTile + row * WIDE, queries, head, query, columns, start + row, rows);
         softmax.absorb(w, scores.panel, rows, column);
         if (dropout.active) {
           dropout.computeFactors(w, column, row, rows);

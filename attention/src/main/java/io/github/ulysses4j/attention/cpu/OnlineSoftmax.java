@@ -68,7 +68,7 @@ final class OnlineSoftmax {
     double lse = max + StrictMath.log(sum);
     float denominator = sum;
     if (sink != Float.NEGATIVE_INFINITY) {
-      lse = RowOps.logAddExp(lse, sink);
+      lse = Math.max(lse, sink) + StrictMath.log1p(StrictMath.exp(-Math.abs(lse - sink)));
       denominator = (float) (sum + StrictMath.exp((double) sink - max));
     }
     kernels.divide(w, out, dim, denominator);

@@ -3,6 +3,8 @@ package io.github.ulysses4j.attention.cpu;
 import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.Workers;
+import java.util.function.LongConsumer;
 import java.util.function.Supplier;
 
 /** Operations on each row of attention's results. The caller has validated the arguments. */
@@ -76,47 +78,49 @@ public final class RowOps {
   public static void sinkGradient(Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
     RowStatistics logSums = RowStatistics.of(lse);
     RowStatistics deltas = RowStatistics.of(delta);
-    lse.device()
-        .workers()
-        .forEach(
-            lse.size(1),
-            _ ->
-                head -> {
-                  double sink = sinks.get(head);
-                  double sum = 0;
-                  for (long row = 0; row < lse.size(0) && sink > Double.NEGATIVE_INFINITY; row++) {
-                    for (long token = 0; token < lse.size(2); token++) {
-                      double weight = StrictMath.exp(sink - logSums.get(row, (int) head, token));
-                      sum -= weight * deltas.get(row, (int) head, token);
-                    }
-                  }
-                  dsinks.set(new long[] {head}, sum);
-                });
-  }
-
-  static double logAddExp(double a, double b) {
-    return Math.max(a, b) + StrictMath.log1p(StrictMath.exp(-Math.abs(a - b)));
+    LongConsumer sumHead =
+        head -> {
+          double sink = sinks.get(head);
+          double sum = 0;
+          for (long row = 0; row < lse.size(0) && sink > Double.NEGATIVE_INFINITY; row++) {
+            for (long token = 0; token < lse.size(2); token++) {
+              double weight = StrictMath.exp(sink - logSums.get(row, (int) head, token));
+              sum -= weight * deltas.get(row, (int) head, token);
+            }
+          }
+          dsinks.set(new long[] {head}, sum);
+        };
+    lse.device().workers().forEach(lse.size(1), _ -> sumHead);
   }
 
   private static void forEachRow(Tensor rows, Supplier<RowTask> perThread) {
     long tokens = rows.size(1);
     int heads = (int) rows.size(2);
-    long allTokens = rows.size(0) * tokens;
+    Supplier<LongConsumer> perToken =
+        () -> {
+          RowTask task = perThread.get();
+          return at -> {
+            for (int head = 0; head < heads; head++) {
+              task.run(at / tokens, at % tokens, head);
+            }
+          };
+        };
     int tokensPerItem = Math.ceilDiv(ROWS_PER_ITEM, Math.max(1, heads));
-    rows.device()
-        .workers()
-        .forEach(
-            Math.ceilDiv(allTokens, tokensPerItem),
-            _ -> {
-              RowTask task = perThread.get();
-              return item -> {
-                long end = Math.min(allTokens, (item + 1) * tokensPerItem);
-                for (long at = item * tokensPerItem; at < end; at++) {
-                  for (int head = 0; head < heads; head++) {
-                    task.run(at / tokens, at % tokens, head);
-                  }
-                }
-              };
-            });
+    inChunks(rows.device().workers(), rows.size(0) * tokens, tokensPerItem, perToken);
+  }
+
+  /** Visits the indices below {@code count} in parallel, {@code chunk} of them in a work item. */
+  static void inChunks(Workers workers, long count, long chunk, Supplier<LongConsumer> perThread) {
+    workers.forEach(
+        Math.ceilDiv(count, chunk),
+        _ -> {
+          LongConsumer action = perThread.get();
+          return item -> {
+            long end = Math.min(count, (item + 1) * chunk);
+            for (long index = item * chunk; index < end; index++) {
+              action.accept(index);
+            }
+          };
+        });
   }
 }

@@ -54,25 +54,20 @@ final class ScorePanel {
     return options.softcap() != 0;
   }
 
-  /** Computes the scores of {@code rows} rows of a wide matrix against a panel's columns. */
+  /**
+   * Computes the scores of {@code rows} rows of a wide matrix against the panel {@code operand}.
+   */
   void compute(
-      float[] w,
-      int wide,
-      int columnPanel,
-      int head,
-      long column,
-      int columns,
-      long row,
-      int rows) {
+      float[] w, int wide, int operand, int head, long column, int columns, long row, int rows) {
     for (int r = 0; r < rows; r += GROUP) {
-      kernels.multiply(w, panel + r * PANEL, PANEL, wide + r * WIDE, columnPanel, dim, false);
+      kernels.multiply(w, panel + r * PANEL, PANEL, wide + r * WIDE, operand, dim, false);
     }
     if (isCapped()) {
       kernels.softcap(w, panel, capDerivatives, rows, scale / options.softcap(), options.softcap());
     }
     if (biased) {
       float slope = options.alibiSlope(firstHead + head);
-      float distance = (float) (column + mask.band().diagonal() - row);
+      float distance = (float) (column + mask.band.diagonal() - row);
       kernels.bias(w, panel, rows, isCapped() ? 1 : scale, slope, distance);
     }
     mask.apply(w, panel, head, column, columns, row, rows);

@@ -72,18 +72,7 @@ public final class ScoreRows {
   private static void forEachRow(Tensor scores, LongConsumer action) {
     long rows = scores.size(0) * scores.size(1) * scores.size(2);
     long rowsPerItem = Math.ceilDiv(SCORES_PER_ITEM, Math.max(1, scores.size(3)));
-    scores
-        .device()
-        .workers()
-        .forEach(
-            Math.ceilDiv(rows, rowsPerItem),
-            _ ->
-                item -> {
-                  long end = Math.min(rows, (item + 1) * rowsPerItem);
-                  for (long row = item * rowsPerItem; row < end; row++) {
-                    action.accept(row);
-                  }
-                });
+    RowOps.inChunks(scores.device().workers(), rows, rowsPerItem, () -> action);
   }
 
   private static float get(MemorySegment memory, long index) {

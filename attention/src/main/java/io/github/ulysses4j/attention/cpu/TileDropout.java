@@ -59,14 +59,9 @@ final class TileDropout {
 
   /** Computes the factors of the panel at this column of the strip and this row of the tile. */
   void computeFactors(float[] w, int column, int row, int rows) {
+    int columnWords = COLUMN_WORDS + column;
+    int rowWords = ROW_WORDS + row;
     kernels.dropoutFactors(
-        w,
-        factors,
-        rows,
-        words,
-        COLUMN_WORDS + column,
-        ROW_WORDS + row,
-        dropout.threshold(),
-        dropout.keptFactor());
+        w, factors, rows, words, columnWords, rowWords, dropout.threshold(), dropout.keptFactor());
   }
 }

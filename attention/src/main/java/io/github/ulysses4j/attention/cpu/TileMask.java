@@ -7,6 +7,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.BlockMask;
 import java.util.Arrays;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * rows to −∞. Indices are local to the call. An instance is for one thread.
  */
 final class TileMask {
-  private final Band band;
+  final Band band;
   private final @Nullable BlockMask blocks;
   private final long firstColumn;
   private final long firstRow;
@@ -26,33 +27,14 @@ final class TileMask {
 
   long end;
 
-  private TileMask(
-      Band band, @Nullable BlockMask blocks, long firstColumn, long firstRow, int firstHead) {
-    this.band = band;
-    this.blocks = blocks;
-    this.firstColumn = firstColumn;
-    this.firstRow = firstRow;
-    this.firstHead = firstHead;
-  }
-
-  static TileMask forQueryColumns(AttentionCall call) {
-    BlockMask blocks = BlockMask.of(call.options());
-    return new TileMask(
-        Band.of(call), blocks, call.firstQuery(), call.firstKey(), call.firstHead());
-  }
-
-  static TileMask forKeyColumns(AttentionCall call) {
-    BlockMask blocks = BlockMask.of(call.options());
-    return new TileMask(
-        Band.of(call).reversed(),
-        blocks == null ? null : blocks.reversed(),
-        call.firstKey(),
-        call.firstQuery(),
-        call.firstHead());
-  }
-
-  Band band() {
-    return band;
+  /** The columns are the queries, or the keys if {@code keyColumns} is set. */
+  TileMask(AttentionCall call, boolean keyColumns) {
+    BlockMask mask = BlockMask.of(call.options());
+    band = keyColumns ? Band.of(call).reversed() : Band.of(call);
+    blocks = keyColumns && mask != null ? mask.reversed() : mask;
+    firstColumn = keyColumns ? call.firstKey() : call.firstQuery();
+    firstRow = keyColumns ? call.firstQuery() : call.firstKey();
+    firstHead = call.firstHead();
   }
 
   /** Returns the first row of this row's tile. Tiles, like mask blocks, align to global rows. */
@@ -108,19 +90,13 @@ final class TileMask {
       hideRun(w, scores + r * PANEL, 0, row + r - band.highest() - column);
     }
     if (blocks != null) {
-      hideBlocks(blocks, w, scores, head, firstColumn + column, columns, firstRow + row, rows);
+      hideBlocks(w, scores, head, firstColumn + column, columns, firstRow + row, rows);
     }
   }
 
   private void hideBlocks(
-      BlockMask mask,
-      float[] w,
-      int scores,
-      int head,
-      long column,
-      int columns,
-      long row,
-      int rows) {
+      float[] w, int scores, int head, long column, int columns, long row, int rows) {
+    BlockMask mask = Objects.requireNonNull(blocks);
     int size = mask.blockSize();
     for (long y = row / size; y * size < row + rows; y++) {
       int from = (int) Math.max(0, y * size - row);

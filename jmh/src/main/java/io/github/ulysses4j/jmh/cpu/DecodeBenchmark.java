@@ -97,14 +97,12 @@ public class DecodeBenchmark extends TimedBenchmark {
 
     @TearDown
     public void checkAndClose() {
-      try {
+      try (var _ = world;
+          var _ = arena;
+          var _ = cache) {
         for (int head = 0; head < q.size(2); head++) {
           check(head, head * k.size(2) / q.size(2), head % dim);
         }
-      } finally {
-        cache.close();
-        arena.close();
-        world.close();
       }
     }
 

@@ -94,14 +94,8 @@ public class KernelBenchmark extends TimedBenchmark {
 
     @TearDown
     public void checkAndClose() {
-      try {
-        if (pass == Pass.FORWARD) {
-          Float64Check.checkForward(workload(), tensors);
-        } else {
-          Float64Check.checkForwardAndBackward(workload(), tensors);
-        }
-      } finally {
-        arena.close();
+      try (var _ = arena) {
+        Float64Check.check(workload(), tensors, pass == Pass.BACKWARD);
       }
     }
   }

@@ -9,6 +9,7 @@ import io.github.ulysses4j.memory.Matmul;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Random;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.LongStream;
@@ -59,16 +60,14 @@ public class MatmulBenchmark extends TimedBenchmark {
     Tensor x = random(sizes[0], sizes[1]);
     Tensor weights = random(sizes[2], sizes[1]);
     Tensor dy = random(sizes[0], sizes[2]);
-    a =
-        product == Product.FORWARD
-            ? x
-            : product == Product.INPUT_GRADIENT ? dy : dy.transpose(0, 1);
-    b =
+    List<Tensor> factors =
         switch (product) {
-          case FORWARD -> weights.transpose(0, 1);
-          case INPUT_GRADIENT -> weights;
-          case WEIGHT_GRADIENT -> x;
+          case FORWARD -> List.of(x, weights.transpose(0, 1));
+          case INPUT_GRADIENT -> List.of(dy, weights);
+          case WEIGHT_GRADIENT -> List.of(dy.transpose(0, 1), x);
         };
+    a = factors.getFirst();
+    b = factors.getLast();
     c = arena.allocate(DType.F32, a.size(0), b.size(1)).fill(Double.NaN);
   }
 
@@ -80,7 +79,7 @@ public class MatmulBenchmark extends TimedBenchmark {
   /** The factors are small whole numbers, so every sum is exact. */
   @TearDown
   public void checkAndClose() {
-    try {
+    try (var _ = arena) {
       var random = new Random(1);
       for (int i = 0; i < CHECKED_ELEMENTS; i++) {
         long row = random.nextLong(c.size(0));
@@ -92,8 +91,6 @@ public class MatmulBenchmark extends TimedBenchmark {
               "Element %d, %d".formatted(row, column), c.get(row, column), expected);
         }
       }
-    } finally {
-      arena.close();
     }
   }
 

@@ -14,12 +14,11 @@ public final class GpuAvailability {
 
   /** Returns the name prefix of each group of benchmarks to skip, with the reason. */
   public static Map<String, String> skipped() {
-    var skipped = new LinkedHashMap<String, String>();
     Optional<String> noGpu = reasonAgainst();
     if (noGpu.isPresent()) {
-      skipped.put("Gpu", noGpu.get());
-      return skipped;
+      return Map.of("Gpu", noGpu.get());
     }
+    var skipped = new LinkedHashMap<String, String>();
     Cublas.unavailableReason().ifPresent(reason -> skipped.put("GpuGemm", reason));
     reasonAgainstNccl().ifPresent(reason -> skipped.put("GpuNccl", reason));
     return skipped;
@@ -41,11 +40,9 @@ public final class GpuAvailability {
   }
 
   private static Optional<String> reasonAgainst() {
-    return Cuda.unavailableReason()
-        .or(
-            () ->
-                Optional.of("The GPU is emulated, so its times would mean nothing.")
-                    .filter(
-                        _ -> Cuda.device(0).name().toLowerCase(Locale.ROOT).contains("emulator")));
+    if (Cuda.isAvailable() && Cuda.device(0).name().toLowerCase(Locale.ROOT).contains("emulator")) {
+      return Optional.of("The GPU is emulated, so its times would mean nothing.");
+    }
+    return Cuda.unavailableReason();
   }
 }

@@ -28,7 +28,7 @@ public class GpuNcclBenchmark extends GpuBenchmark {
   void prepare() {
     int ranks = CudaDevice.count();
     long n = SizeParam.parse(bytes) / Float.BYTES;
-    world = new BenchmarkRanks(Ranks.of(ranks).withNccl());
+    world = new BenchmarkRanks(Ranks.of(ranks).withNccl().connect());
     for (Communicator rank : world.ranks()) {
       sends.add(new ArrayList<>());
       receives.add(new ArrayList<>());

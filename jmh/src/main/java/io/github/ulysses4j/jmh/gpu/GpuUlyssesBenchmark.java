@@ -50,7 +50,8 @@ public class GpuUlyssesBenchmark extends GpuBenchmark {
         gpus == Gpus.ONE
             ? Ranks.of(1).withDevices(_ -> device)
             : Ranks.of(CudaDevice.count()).withNccl();
-    split = new ShardedStep(work, new BenchmarkRanks(ranks), SequenceParallelAttention::ulysses);
+    var world = new BenchmarkRanks(ranks.connect());
+    split = new ShardedStep(work, world, SequenceParallelAttention::ulysses);
   }
 
   @Benchmark

@@ -85,23 +85,16 @@ public class AutoBenchmark extends TimedBenchmark {
     @Setup
     public void setUp() {
       String[] words = job.split(":", 2);
-      var work =
-          new CausalWorkload(
-              DType.F32,
-              SizeParam.parse(seq),
-              Integer.parseInt(words[0]),
-              64,
-              AttentionVariant.valueOf(words[1]));
+      int heads = Integer.parseInt(words[0]);
+      AttentionVariant variant = AttentionVariant.valueOf(words[1]);
+      var work = new CausalWorkload(DType.F32, SizeParam.parse(seq), heads, 64, variant);
       BenchmarkRanks world = links.connect(Device::openCpu);
       links.setNanosPerByte(1e3 / megabytesPerSecond);
-      Scheme chosen =
-          scheme.equals(AUTO)
-              ? onAll(
-                  world,
-                  rank ->
-                      SequenceParallelAttention.auto(rank, work.shape(), work.seq(), work.options())
-                          .scheme())
-              : SchemeParam.parse(scheme);
+      Function<Communicator, Scheme> auto =
+          rank ->
+              SequenceParallelAttention.auto(rank, work.shape(), work.seq(), work.options())
+                  .scheme();
+      Scheme chosen = scheme.equals(AUTO) ? onAll(world, auto) : SchemeParam.parse(scheme);
       Hardware hardware = onAll(world, rank -> Hardware.measure(rank, work.shape(), RANKS));
       predictedSeconds =
           CostModel.of(hardware, RANKS)

@@ -103,7 +103,7 @@ public class CollectiveBenchmark extends TimedBenchmark {
 
     @TearDown
     public void checkAndClose() {
-      try {
+      try (var _ = world) {
         if (collective == CollectiveCase.ALL_REDUCE) {
           // Repeated all-reduces overflow to infinity. That takes the same time, but cannot be
           // checked, so start again.
@@ -117,8 +117,6 @@ public class CollectiveBenchmark extends TimedBenchmark {
               receives.get(rank.rank()),
               i -> collective.expected(rank.rank(), i, n));
         }
-      } finally {
-        world.close();
       }
     }
   }
@@ -162,12 +160,10 @@ public class CollectiveBenchmark extends TimedBenchmark {
 
     @TearDown
     public void checkAndClose() {
-      try {
+      try (var _ = arena;
+          var _ = threads) {
         long period = source.elementCount();
         IndexPattern.check("the copy", target, i -> IndexPattern.value(0, i % period));
-      } finally {
-        threads.close();
-        arena.close();
       }
     }
   }
@@ -186,7 +182,7 @@ public class CollectiveBenchmark extends TimedBenchmark {
     @TearDown
     public void checkAndClose() {
       var arrived = new AtomicInteger();
-      try {
+      try (var _ = world) {
         world.run(
             rank -> {
               LockSupport.parkNanos(rank.rank() * 5_000_000L);
@@ -198,8 +194,6 @@ public class CollectiveBenchmark extends TimedBenchmark {
                     "The count of ranks at a barrier", count, rank.size());
               }
             });
-      } finally {
-        world.close();
       }
     }
   }

@@ -102,10 +102,9 @@ public class MpiBenchmark extends TimedBenchmark {
       launcher.getOutputStream().write(letter);
       launcher.getOutputStream().flush();
       String answer = launcher.inputReader().readLine();
-      for (;
-          answer != null && !answer.startsWith("wrong ");
-          answer = launcher.inputReader().readLine()) {
+      while (answer != null && !answer.startsWith("wrong ")) {
         System.err.println(answer);
+        answer = launcher.inputReader().readLine();
       }
       if (answer == null) {
         throw new IOException(

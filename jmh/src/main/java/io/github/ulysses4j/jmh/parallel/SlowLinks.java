@@ -55,12 +55,12 @@ final class SlowLinks implements AutoCloseable {
 
       @Override
       public CompletionStage<?> send(int peer, MemorySegment bytes) {
-        return directions.get(rank * size + peer).send(bytes);
+        return directions.get(rank * size + peer).post(bytes, /* isSend= */ true);
       }
 
       @Override
       public CompletionStage<?> receive(int peer, MemorySegment bytes) {
-        return directions.get(peer * size + rank).receive(bytes);
+        return directions.get(peer * size + rank).post(bytes, /* isSend= */ false);
       }
     };
   }
@@ -97,17 +97,9 @@ final class SlowLinks implements AutoCloseable {
       return bytes;
     }
 
-    CompletionStage<?> send(MemorySegment bytes) {
-      return post(sends, bytes);
-    }
-
-    CompletionStage<?> receive(MemorySegment bytes) {
-      return post(receives, bytes);
-    }
-
-    private synchronized CompletionStage<?> post(Queue<Message> queue, MemorySegment bytes) {
+    synchronized CompletionStage<?> post(MemorySegment bytes, boolean isSend) {
       var message = new Message(bytes, new CompletableFuture<>());
-      queue.add(message);
+      (isSend ? sends : receives).add(message);
       if (!sends.isEmpty() && !receives.isEmpty()) {
         start(sends.remove(), receives.remove());
       }

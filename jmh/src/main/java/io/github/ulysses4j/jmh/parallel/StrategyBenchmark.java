@@ -29,12 +29,12 @@ import org.openjdk.jmh.annotations.Warmup;
 public class StrategyBenchmark extends TimedBenchmark {
   @Benchmark
   public void split(Split state) {
-    state.run();
+    state.split.run();
   }
 
   @Benchmark
   public void oneRank(OneRank state) {
-    state.run();
+    state.split.run();
   }
 
   /** Ranks that hold their shards of a sequence, ready for a step. */
@@ -54,20 +54,12 @@ public class StrategyBenchmark extends TimedBenchmark {
 
     ShardedStep split;
 
-    abstract int rankCount();
-
-    abstract SequenceParallelAttention attention(Communicator rank);
+    abstract ShardedStep shard(CausalWorkload work);
 
     @Setup
     public void setUp() {
-      var work =
-          new CausalWorkload(dtype, SizeParam.parse(seq), heads, dim, AttentionVariant.PLAIN);
-
-      split = new ShardedStep(work, new BenchmarkRanks(rankCount()), this::attention);
-    }
-
-    void run() {
-      split.run();
+      long tokens = SizeParam.parse(seq);
+      split = shard(new CausalWorkload(dtype, tokens, heads, dim, AttentionVariant.PLAIN));
     }
 
     @TearDown
@@ -84,12 +76,11 @@ public class StrategyBenchmark extends TimedBenchmark {
     public int ranks;
 
     @Override
-    int rankCount() {
-      return ranks;
+    ShardedStep shard(CausalWorkload work) {
+      return new ShardedStep(work, new BenchmarkRanks(ranks), this::attention);
     }
 
-    @Override
-    SequenceParallelAttention attention(Communicator rank) {
+    private SequenceParallelAttention attention(Communicator rank) {
       // With these heads, USP would otherwise choose a ring of 1, which is plain Ulysses.
       return strategy == Strategy.USP && ranks % 2 == 0
           ? SequenceParallelAttention.usp(rank, 2)
@@ -100,13 +91,8 @@ public class StrategyBenchmark extends TimedBenchmark {
   /** One rank, which exchanges nothing. */
   public static class OneRank extends Step {
     @Override
-    int rankCount() {
-      return 1;
-    }
-
-    @Override
-    SequenceParallelAttention attention(Communicator rank) {
-      return SequenceParallelAttention.ulysses(rank);
+    ShardedStep shard(CausalWorkload work) {
+      return new ShardedStep(work, new BenchmarkRanks(1), SequenceParallelAttention::ulysses);
     }
   }
 }

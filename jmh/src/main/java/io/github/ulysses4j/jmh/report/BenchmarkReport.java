@@ -1,5 +1,10 @@
 package io.github.ulysses4j.jmh.report;
 
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.Device;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -26,5 +31,29 @@ public final class BenchmarkReport {
             GpuTable.of(results))
         .map(ResultTable::render)
         .collect(Collectors.joining());
+  }
+
+  /** Describes the processor, the JVM and the CPU kernel that the benchmarks ran on. */
+  public static String describeHost() {
+    return "%s, %d processors; %s %s; kernel %s"
+        .formatted(
+            processor(),
+            Runtime.getRuntime().availableProcessors(),
+            System.getProperty("java.vm.name"),
+            Runtime.version(),
+            LocalAttention.on(Device.cpu()).name());
+  }
+
+  private static String processor() {
+    String architecture = System.getProperty("os.arch", "unknown processor");
+    try (Stream<String> lines = Files.lines(Path.of("/proc/cpuinfo"))) {
+      return lines
+          .filter(line -> line.startsWith("model name"))
+          .map(line -> line.substring(line.indexOf(':') + 1).strip())
+          .findFirst()
+          .orElse(architecture);
+    } catch (IOException notLinux) {
+      return architecture;
+    }
   }
 }

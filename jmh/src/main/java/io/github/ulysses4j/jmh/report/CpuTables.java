@@ -15,10 +15,7 @@ record CpuTables(Timings timings) {
     var table =
         new ResultTable(
             "Allocation: open, allocate, close. The JDK's arenas zero the block; the pool does not.",
-            "Bytes",
-            "Pool, us",
-            "Confined, us",
-            "Shared, us");
+            "Bytes | Pool, us | Confined, us | Shared, us");
     for (Timing pool : timings.named("AllocationBenchmark.pool")) {
       double confined = timings.baseline("AllocationBenchmark.confinedArena", pool);
       double shared = timings.baseline("AllocationBenchmark.sharedArena", pool);
@@ -31,11 +28,7 @@ record CpuTables(Timings timings) {
     var table =
         new ResultTable(
             "Causal attention on one rank, beside the FMA peak.",
-            "Problem",
-            "Pass",
-            "ms",
-            "GFLOP/s",
-            "Share of peak");
+            "Problem | Pass | ms | GFLOP/s | Share of peak");
     double peak = peakFlops();
     for (Timing timing : timings.named("KernelBenchmark.peak")) {
       table.add("FMA peak", "-", timing.seconds() * 1e3, peak / 1e9, percent(1));
@@ -57,11 +50,7 @@ record CpuTables(Timings timings) {
     var table =
         new ResultTable(
             "A linear layer's products, beside the FMA peak.",
-            "Tokens x inputs x outputs",
-            "Product",
-            "ms",
-            "GFLOP/s",
-            "Share of peak");
+            "Tokens x inputs x outputs | Product | ms | GFLOP/s | Share of peak");
     for (Timing timing : timings.named("MatmulBenchmark.multiply")) {
       double rate = MatmulBenchmark.flopsOf(timing.param("layer")) / timing.seconds();
       String layer = timing.param("layer") + ", " + timing.words("dtype");
@@ -75,11 +64,7 @@ record CpuTables(Timings timings) {
     var table =
         new ResultTable(
             "Decoding one token, beside the quickest of three plain reads of as many bytes: medians.",
-            "Cache",
-            "ms",
-            "GB/s",
-            "Plain read, GB/s",
-            "Share of bandwidth");
+            "Cache | ms | GB/s | Plain read, GB/s | Share of bandwidth");
     for (Timing step : timings.named("DecodeBenchmark.turns:step")) {
       String seq = step.param("seq");
       String heads = step.param("heads");

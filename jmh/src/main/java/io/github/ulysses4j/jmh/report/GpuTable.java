@@ -8,7 +8,7 @@ final class GpuTable {
   private GpuTable() {}
 
   static ResultTable of(List<Timing> timings) {
-    var table = new ResultTable("Native calls and the GPU.", "Benchmark", "Setting", "us", "Rate");
+    var table = new ResultTable("Native calls and the GPU.", "Benchmark | Setting | us | Rate");
     for (Timing timing : timings) {
       if (timing.name().startsWith("Gpu") || timing.name().startsWith("Downcall")) {
         double micros = timing.seconds() * 1e6;

@@ -14,12 +14,7 @@ record ParallelTables(Timings timings) {
     var table =
         new ResultTable(
             "Collectives on 4 ranks, beside a copy of as many bytes (the barrier: beside waking the threads).",
-            "Collective, bytes a rank",
-            "us",
-            "Baseline, us",
-            "GB/s",
-            "Copy, GB/s",
-            "Share of baseline");
+            "Collective, bytes a rank | us | Baseline, us | GB/s | Copy, GB/s | Share of baseline");
     for (Timing timing : timings.named("CollectiveBenchmark.collective")) {
       long n = CollectiveCase.elements(timing.param("bytes"));
       long moved = CollectiveCase.valueOf(timing.param("collective")).movedElements(n);
@@ -42,13 +37,7 @@ record ParallelTables(Timings timings) {
     var table =
         new ResultTable(
             "All-to-all between processes, beside MPI_Alltoall from C.",
-            "Launcher",
-            "Ranks",
-            "Bytes a rank",
-            "Java, ms",
-            "C, ms",
-            "Java, GB/s a rank",
-            "Share of C's speed");
+            "Launcher | Ranks | Bytes a rank | Java, ms | C, ms | Java, GB/s a rank | Share of C's speed");
     for (Timing java : timings.named("MpiBenchmark.fromJava")) {
       double c = timings.baseline("MpiBenchmark.fromC", java);
       table.add(
@@ -67,13 +56,7 @@ record ParallelTables(Timings timings) {
     var table =
         new ResultTable(
             "Causal forward plus backward, beside one rank on the same threads.",
-            "Problem",
-            "Strategy",
-            "Ranks",
-            "ms",
-            "GFLOP/s",
-            "One rank, GFLOP/s",
-            "Time / one rank's");
+            "Problem | Strategy | Ranks | ms | GFLOP/s | One rank, GFLOP/s | Time / one rank's");
     for (Timing timing : timings.named("StrategyBenchmark.split")) {
       double oneRank = timings.baseline("StrategyBenchmark.oneRank", timing);
       double gflop = (1 + CausalWorkload.BACKWARD_COST) * timing.workload().forwardFlops() / 1e9;
@@ -93,11 +76,7 @@ record ParallelTables(Timings timings) {
     var table =
         new ResultTable(
             "A causal step on two one-thread ranks: the median time for which the busier one is blocked.",
-            "Strategy",
-            "Fast link, ms",
-            "Slow link, ms",
-            "Transfers, ms",
-            "Hidden");
+            "Strategy | Fast link, ms | Slow link, ms | Transfers, ms | Hidden");
     for (Timing timing : timings.named("OverlapBenchmark.bothLinks:slowLink")) {
       double slow = timing.seconds() * 1e3;
       double fast = timings.baseline("OverlapBenchmark.bothLinks:fastLink", timing) * 1e3;
@@ -111,11 +90,7 @@ record ParallelTables(Timings timings) {
     var table =
         new ResultTable(
             "A causal step on four ranks over slowed links.",
-            "Scheme",
-            "Job",
-            "Measured, ms",
-            "Predicted, ms",
-            "Over the best named scheme");
+            "Scheme | Job | Measured, ms | Predicted, ms | Over the best named scheme");
     for (Timing timing : timings.named("AutoBenchmark.step")) {
       double best =
           timings.named(timing.name()).stream()

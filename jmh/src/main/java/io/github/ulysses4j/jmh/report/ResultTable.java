@@ -12,9 +12,10 @@ final class ResultTable {
   private final String title;
   private final List<List<String>> rows = new ArrayList<>();
 
-  ResultTable(String title, String... header) {
+  /** The header's cells are separated as in Markdown, by a bar between spaces. */
+  ResultTable(String title, String header) {
     this.title = title;
-    rows.add(List.of(header));
+    rows.add(List.of(header.split(" \\| ", -1)));
   }
 
   /** Adds a row. A {@code double} is rounded to about three digits, and NaN becomes a dash. */

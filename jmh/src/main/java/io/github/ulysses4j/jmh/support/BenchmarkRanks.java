@@ -13,11 +13,7 @@ public final class BenchmarkRanks implements AutoCloseable {
   private final PersistentThreads threads;
 
   public BenchmarkRanks(int size) {
-    this(Ranks.of(size));
-  }
-
-  public BenchmarkRanks(Ranks options) {
-    this(options.connect());
+    this(Ranks.of(size).connect());
   }
 
   /** Takes ownership of these communicators. */

@@ -51,17 +51,14 @@ public final class Float64Check {
     lse = finite("lse", tensors.output().lse().select(1, head));
   }
 
-  public static void checkForward(CausalWorkload work, AttentionTensors tensors) {
-    for (int head = 0; head < work.heads(); head++) {
-      new Float64Check(work, tensors, head).checkOutput();
-    }
-  }
-
-  public static void checkForwardAndBackward(CausalWorkload work, AttentionTensors tensors) {
+  /** Checks the forward pass of every head, and the backward pass too if one has run. */
+  public static void check(CausalWorkload work, AttentionTensors tensors, boolean backward) {
     for (int head = 0; head < work.heads(); head++) {
       var reference = new Float64Check(work, tensors, head);
       reference.checkOutput();
-      reference.checkGradients();
+      if (backward) {
+        reference.checkGradients();
+      }
     }
   }
 

@@ -61,7 +61,7 @@ public final class ShardedStep {
     for (int rank = 0; rank < shards.size(); rank++) {
       shards.get(rank).unshard(layout, rank, whole);
     }
-    Float64Check.checkForwardAndBackward(work, whole);
+    Float64Check.check(work, whole, /* backward= */ true);
   }
 
   public void close() {

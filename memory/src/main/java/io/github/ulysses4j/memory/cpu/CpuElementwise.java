@@ -1,15 +1,16 @@
 package io.github.ulysses4j.memory.cpu;
 
+import static io.github.ulysses4j.memory.cpu.ElementAccess.getDouble;
+import static io.github.ulysses4j.memory.cpu.ElementAccess.getLong;
+import static io.github.ulysses4j.memory.cpu.ElementAccess.setDouble;
+import static io.github.ulysses4j.memory.cpu.ElementAccess.setLong;
 import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 
-/**
- * The CPU's copy, cast and add, for one run of a {@link StridedLoop}. Each thread needs its own
- * instance.
- */
+/** One thread's copy, cast or add, which it applies to each run of a {@link StridedLoop}. */
 public final class CpuElementwise {
   /** Elements converted at a time; both buffers stay in the first-level cache. */
   private static final int CHUNK = 1024;
@@ -93,30 +94,22 @@ public final class CpuElementwise {
 
   private void castOne(long to, long from) {
     if (sourceType.isFloatingPoint()) {
-      ElementAccess.setDouble(
-          target, targetType, to, ElementAccess.getDouble(source, sourceType, from));
+      setDouble(target, targetType, to, getDouble(source, sourceType, from));
     } else {
-      ElementAccess.setLong(
-          target, targetType, to, ElementAccess.getLong(source, sourceType, from));
+      setLong(target, targetType, to, getLong(source, sourceType, from));
     }
   }
 
   private void addOne(long to, long from) {
     if (targetType.isFloatingPoint()) {
-      double sum =
-          ElementAccess.getDouble(target, targetType, to)
-              + ElementAccess.getDouble(source, sourceType, from);
+      double sum = getDouble(target, targetType, to) + getDouble(source, sourceType, from);
       // Unless an operand is f64, round the sum to f32 as the contiguous path does, so that the
       // bits do not depend on the strides.
       boolean wide = targetType == DType.F64 || sourceType == DType.F64;
-      ElementAccess.setDouble(target, targetType, to, wide ? sum : (float) sum);
+      setDouble(target, targetType, to, wide ? sum : (float) sum);
     } else {
-      long old = ElementAccess.getLong(target, targetType, to);
-      ElementAccess.setLong(
-          target,
-          targetType,
-          to,
-          saturatedSum(old, ElementAccess.getLong(source, sourceType, from)));
+      long old = getLong(target, targetType, to);
+      setLong(target, targetType, to, saturatedSum(old, getLong(source, sourceType, from)));
     }
   }
 

@@ -12,10 +12,7 @@ import java.lang.foreign.MemorySegment;
  * never packed.
  */
 final class CpuGemv {
-  /**
-   * The inner axis is summed in parts of this length. The number of threads does not affect the
-   * bits.
-   */
+  /** The inner axis is summed in parts of this length, whatever the number of threads. */
   private static final int DEPTH = 2048;
 
   private static final int COLUMNS = 256;

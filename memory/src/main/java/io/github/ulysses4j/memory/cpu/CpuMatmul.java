@@ -91,13 +91,9 @@ public final class CpuMatmul {
           return item -> {
             long row = item / tileColumns % tileRows * height;
             long column = item % tileColumns * width;
-            worker.compute(
-                new Tile(
-                    item / tileColumns / tileRows,
-                    row,
-                    column,
-                    (int) Math.min(height, m - row),
-                    (int) Math.min(width, n - column)));
+            int rows = (int) Math.min(height, m - row);
+            int columns = (int) Math.min(width, n - column);
+            worker.compute(new Tile(item / tileColumns / tileRows, row, column, rows, columns));
           };
         };
     if (flops < SMALL_FLOPS) {
@@ -156,10 +152,7 @@ public final class CpuMatmul {
     }
   }
 
-  /**
-   * Returns the offset of one row of a panel's sums. Sums are stored in the order that they are
-   * used.
-   */
+  /** Returns the offset of one row of a panel's sums, which are stored in the order of use. */
   private int sumsOf(Tile tile, int row, int panel) {
     int within = row % ROWS_PACKED;
     return sums + ((row - within) * tile.panels() + panel * ROWS_PACKED + within) * PANEL;

@@ -18,7 +18,6 @@ public final class FloatCopier {
   private final DType dtype;
   private final short[] halves;
 
-  /** Makes a reader and writer for runs of up to {@code longestRun} elements. */
   public FloatCopier(MemorySegment memory, DType dtype, int longestRun) {
     if (!handles(dtype)) {
       throw new IllegalArgumentException(dtype + " is not f32, bf16 or f16.");
@@ -28,10 +27,7 @@ public final class FloatCopier {
     this.halves = new short[dtype == DType.F32 ? 0 : longestRun];
   }
 
-  /**
-   * Returns whether a {@code float} holds every value of this floating-point type: f32, bf16 or
-   * f16.
-   */
+  /** Returns whether the type is f32, bf16 or f16, whose every value a {@code float} holds. */
   public static boolean handles(DType dtype) {
     return dtype == DType.F32 || dtype == DType.BF16 || dtype == DType.F16;
   }
@@ -41,10 +37,7 @@ public final class FloatCopier {
     return Float.intBitsToFloat(bits << 16);
   }
 
-  /**
-   * Rounds to nearest even. A NaN stays a NaN, although rounding its raw bits could give an
-   * infinity.
-   */
+  /** Rounds to nearest even. A NaN stays a NaN, where rounding its bits could give infinity. */
   public static short toBf16(float value) {
     int bits = Float.floatToIntBits(value); // every NaN becomes 0x7fc00000
     return (short) ((bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16);

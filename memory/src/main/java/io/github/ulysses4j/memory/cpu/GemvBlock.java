@@ -41,10 +41,8 @@ public final class GemvBlock {
   private float @Nullable [] widened;
 
   /**
-   * Makes the products for rows of this type and width.
-   *
-   * @param dtype f32, bf16, f16, or u8 for signed bytes. With u8, each run has its own vector
-   * @param partials the offset that {@link #reservePartials} returned
+   * Makes a block for rows of f32, bf16, f16, or u8 for signed bytes, where each run has its own
+   * vector. {@code partials} is the offset that {@link #reservePartials} returned.
    */
   public GemvBlock(GemvKernels kernels, DType dtype, int width, int partials) {
     this.kernels = kernels;
@@ -55,9 +53,7 @@ public final class GemvBlock {
     this.partials = partials;
   }
 
-  /**
-   * Reserves scratch space for partial dot products, which all of a thread's instances can share.
-   */
+  /** Reserves space for partial dot products, which all of a thread's instances can share. */
   public static int reservePartials(Workspace workspace) {
     return workspace.reserve((MOST_ROWS + 1) * LANES);
   }
@@ -67,10 +63,7 @@ public final class GemvBlock {
     return vectors * packing.parts * LANES;
   }
 
-  /**
-   * Copies a vector into {@code w}, padded with zeros and in the order in which the kernels unpack
-   * a row.
-   */
+  /** Copies a vector into {@code w}, zero-padded, in the order in which a row is unpacked. */
   public void arrange(float[] w, int vector, float[] from) {
     Arrays.fill(w, vector + width - width % (packing.parts * LANES), vector + floats(), 0);
     if (packing == ElementPacking.WHOLE) {
@@ -89,10 +82,8 @@ public final class GemvBlock {
   }
 
   /**
-   * Starts a block.
-   *
-   * @param pitch the rows of the block's longest run, which is also the distance between the runs'
-   *     results or weights
+   * Starts a block whose longest run has {@code pitch} rows. The runs' results or weights are that
+   * far apart.
    */
   public void begin(int pitch) {
     this.pitch = pitch;

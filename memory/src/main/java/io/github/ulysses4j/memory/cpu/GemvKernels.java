@@ -23,10 +23,7 @@ public interface GemvKernels {
    */
   int ROW = 4 * Panels.LANES;
 
-  /**
-   * Returns the vector kernels if they are compiled, or worth warming up for this much work.
-   * Otherwise returns the scalar ones.
-   */
+  /** Returns the vector kernels if {@link VectorWarmup} has them ready, else the scalar ones. */
   static GemvKernels choose(ElementPacking packing, double flops, Workers workers) {
     return Panels.HAS_VECTORS
             && VectorWarmup.isReady(VectorGemvKernels.exercises(packing), flops, workers)
@@ -34,10 +31,7 @@ public interface GemvKernels {
         : ScalarGemvKernels.INSTANCE;
   }
 
-  /**
-   * {@code count} rows, at least one, that start at byte {@code first} and are {@code stride} bytes
-   * apart.
-   */
+  /** At least one row. The rows start at byte {@code first}, and are {@code stride} bytes apart. */
   record Run(MemorySegment memory, long first, long stride, int count) {
     /** Returns a row's byte offset. An index past the end gives the last row. */
     long offsetOf(int row) {
@@ -47,17 +41,12 @@ public interface GemvKernels {
 
   /** The four runs of one call. Each row is {@code vectors} SIMD vectors of 32-bit words long. */
   record Rows(ElementPacking packing, int vectors, Run a, Run b, Run c, Run d) {
-    /**
-     * Returns the rows of the longest run, which is the distance between the runs' results or
-     * weights.
-     */
+    /** Returns the rows of the longest run. The runs' results or weights are that far apart. */
     int pitch() {
       return Math.max(Math.max(a.count(), b.count()), Math.max(c.count(), d.count()));
     }
 
-    /**
-     * Returns the distance between the runs' own vectors in {@code w}, or 0 if the runs share one.
-     */
+    /** Returns the distance between the runs' vectors in {@code w}, or 0 if they share one. */
     int vectorSpacing() {
       return packing == ElementPacking.QUADS ? vectors * packing.parts * Panels.LANES : 0;
     }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.memory.cpu;
 
 import io.github.ulysses4j.memory.Workers;
+import io.github.ulysses4j.memory.Workers.Loop;
 import io.github.ulysses4j.memory.internal.CancellationCheck;
 import java.lang.reflect.UndeclaredThrowableException;
 import java.util.concurrent.CancellationException;
@@ -11,14 +12,12 @@ import java.util.function.Function;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One run of {@link Workers#forEach}: it hands items to threads, and waits until all have ended.
- */
-public final class ParallelLoop implements Workers.Loop {
+/** One run of {@link Workers#forEach}: it hands items to threads, and waits for them to end. */
+public final class ParallelLoop implements Loop {
   private final Thread caller = Thread.currentThread();
   private final Runnable cancellationCheck = CancellationCheck.current();
   private final long items;
-  private final Function<? super Workers.Loop, ? extends LongConsumer> perThread;
+  private final Function<? super Loop, ? extends LongConsumer> perThread;
   private final AtomicLong completedItems;
   private final AtomicLong next = new AtomicLong();
   private final AtomicLong unfinished;
@@ -26,7 +25,7 @@ public final class ParallelLoop implements Workers.Loop {
 
   public ParallelLoop(
       long items,
-      Function<? super Workers.Loop, ? extends LongConsumer> perThread,
+      Function<? super Loop, ? extends LongConsumer> perThread,
       AtomicLong completedItems) {
     this.items = items;
     this.perThread = perThread;
@@ -34,10 +33,7 @@ public final class ParallelLoop implements Workers.Loop {
     this.unfinished = new AtomicLong(items);
   }
 
-  /**
-   * Runs items until none is left. A thread that arrives after that does not call {@code
-   * perThread}.
-   */
+  /** Runs items until none is left. A thread that gets no item does not call {@code perThread}. */
   public void work() {
     LongConsumer body = null;
     for (long item = claim(); item < items; item = claim()) {

@@ -4,12 +4,8 @@ import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
-/**
- * The micro-kernels as plain loops. They are the reference, and run until the vector ones are
- * compiled.
- */
+/** The micro-kernels as plain loops: the reference, which runs until the JIT has warmed up. */
 public class ScalarGemmKernels implements GemmKernels {
-  /** Makes the products, which have no state. */
   public ScalarGemmKernels() {}
 
   @Override

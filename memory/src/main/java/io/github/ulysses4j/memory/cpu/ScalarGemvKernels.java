@@ -6,9 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
 import java.lang.foreign.MemorySegment;
 
-/**
- * The GEMV kernels as plain loops: the reference for {@link VectorGemvKernels}, and their fallback.
- */
+/** The GEMV kernels as plain loops: the reference and fallback for {@link VectorGemvKernels}. */
 final class ScalarGemvKernels implements GemvKernels {
   static final GemvKernels INSTANCE = new ScalarGemvKernels();
 

@@ -7,10 +7,8 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
-/**
- * The process's one set of worker threads. They are daemons, and end after a minute without work.
- */
-public final class SharedThreadPool implements Executor {
+/** The process's one set of worker threads: daemons, which end after a minute without work. */
+public final class SharedThreadPool {
   private static final String PROPERTY = "ulysses4j.threads";
   private static final int MAX_THREADS = 4096;
 
@@ -67,18 +65,13 @@ public final class SharedThreadPool implements Executor {
     return Thread.currentThread() instanceof Worker;
   }
 
-  /** Returns the same threads as {@link SpinningWorkers}, for short tasks in quick succession. */
-  public Executor forBursts() {
-    return spinning;
+  /** Returns the threads. In a burst of short tasks, they are {@link SpinningWorkers}. */
+  public Executor executor(boolean inBurst) {
+    return inBurst ? spinning : pool;
   }
 
   public int count() {
     return pool.getCorePoolSize();
-  }
-
-  @Override
-  public void execute(Runnable task) {
-    pool.execute(task);
   }
 
   private static final class Worker extends Thread {

@@ -7,10 +7,7 @@ import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
 import java.util.function.Supplier;
 
-/**
- * Walks two tensors of one shape together, in runs along the innermost of their {@link
- * CoalescedAxes}.
- */
+/** Walks two tensors of one shape, in runs along the innermost of their {@link CoalescedAxes}. */
 public final class StridedLoop {
   /**
    * The size of a thread's work item: large enough that the JDK copies it with streaming stores,
@@ -27,10 +24,7 @@ public final class StridedLoop {
   private final long[] sourceStrides;
   private final int axes;
 
-  /**
-   * Work on one run. Indices and steps count elements, and indices start at each tensor's first
-   * element.
-   */
+  /** Work on one run. Indices and steps count elements, from each tensor's first element. */
   public interface Run {
     void apply(long target, long targetStep, long source, long sourceStep, int length);
   }

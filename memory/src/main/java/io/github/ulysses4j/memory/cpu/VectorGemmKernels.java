@@ -5,8 +5,10 @@ import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static io.github.ulysses4j.memory.cpu.VectorShapes.FLOATS;
+import static jdk.incubator.vector.VectorOperators.GT;
 
 import jdk.incubator.vector.FloatVector;
+import jdk.incubator.vector.VectorMask;
 
 /**
  * The micro-kernels on the Vector API, where most of the CPU's time goes. The two differ mainly in
@@ -18,12 +20,26 @@ import jdk.incubator.vector.FloatVector;
  * so the {@code break}s are left out: their conditions would cost 3%.
  */
 public class VectorGemmKernels implements GemmKernels {
+  /**
+   * Whether a group has 6 rows rather than 8. Alone and in cache, these products reach 93% of the
+   * FMA peak, and unrolling their loops gains nothing on AVX2. Looping over more than {@code GROUP}
+   * rows inside a product gains 3 to 6% at head dim 64 and under 2% at 128, but needs two more
+   * copies of the product.
+   */
   private static final boolean FEW_REGISTERS = GROUP < 8;
 
   /** Not final, so that the JIT cannot tell that no index equals it. */
   private static int unreachedIndex = -1;
 
-  /** Makes the products, which have no state. */
+  /** For each power of two s, row s is 1 in the lanes whose index has that bit set. */
+  private static final float[] HAS_BIT = new float[LANES * LANES];
+
+  static {
+    for (int i = 0; i < HAS_BIT.length; i++) {
+      HAS_BIT[i] = (i / LANES & i % LANES) == 0 ? 0 : 1;
+    }
+  }
+
   public VectorGemmKernels() {}
 
   @Override
@@ -180,47 +196,88 @@ public class VectorGemmKernels implements GemmKernels {
     }
     FloatVector r0 = FloatVector.fromArray(FLOATS, w, rescale);
     FloatVector r1 = FloatVector.fromArray(FLOATS, w, rescale + LANES);
+    // A row of a panel is two vectors, so these are consecutive.
     FloatVector.fromArray(FLOATS, w, c).fma(r0, c00).intoArray(w, c);
     FloatVector.fromArray(FLOATS, w, c + LANES).fma(r1, c01).intoArray(w, c + LANES);
-    FloatVector.fromArray(FLOATS, w, c + PANEL).fma(r0, c10).intoArray(w, c + PANEL);
-    FloatVector.fromArray(FLOATS, w, c + PANEL + LANES)
-        .fma(r1, c11)
-        .intoArray(w, c + PANEL + LANES);
-    FloatVector.fromArray(FLOATS, w, c + 2 * PANEL).fma(r0, c20).intoArray(w, c + 2 * PANEL);
-    FloatVector.fromArray(FLOATS, w, c + 2 * PANEL + LANES)
-        .fma(r1, c21)
-        .intoArray(w, c + 2 * PANEL + LANES);
-    FloatVector.fromArray(FLOATS, w, c + 3 * PANEL).fma(r0, c30).intoArray(w, c + 3 * PANEL);
-    FloatVector.fromArray(FLOATS, w, c + 3 * PANEL + LANES)
-        .fma(r1, c31)
-        .intoArray(w, c + 3 * PANEL + LANES);
-    FloatVector.fromArray(FLOATS, w, c + 4 * PANEL).fma(r0, c40).intoArray(w, c + 4 * PANEL);
-    FloatVector.fromArray(FLOATS, w, c + 4 * PANEL + LANES)
-        .fma(r1, c41)
-        .intoArray(w, c + 4 * PANEL + LANES);
-    FloatVector.fromArray(FLOATS, w, c + 5 * PANEL).fma(r0, c50).intoArray(w, c + 5 * PANEL);
-    FloatVector.fromArray(FLOATS, w, c + 5 * PANEL + LANES)
-        .fma(r1, c51)
-        .intoArray(w, c + 5 * PANEL + LANES);
+    FloatVector.fromArray(FLOATS, w, c + 2 * LANES).fma(r0, c10).intoArray(w, c + 2 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 3 * LANES).fma(r1, c11).intoArray(w, c + 3 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 4 * LANES).fma(r0, c20).intoArray(w, c + 4 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 5 * LANES).fma(r1, c21).intoArray(w, c + 5 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 6 * LANES).fma(r0, c30).intoArray(w, c + 6 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 7 * LANES).fma(r1, c31).intoArray(w, c + 7 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 8 * LANES).fma(r0, c40).intoArray(w, c + 8 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 9 * LANES).fma(r1, c41).intoArray(w, c + 9 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 10 * LANES).fma(r0, c50).intoArray(w, c + 10 * LANES);
+    FloatVector.fromArray(FLOATS, w, c + 11 * LANES).fma(r1, c51).intoArray(w, c + 11 * LANES);
     if (GROUP == 8) {
-      FloatVector.fromArray(FLOATS, w, c + 6 * PANEL).fma(r0, c60).intoArray(w, c + 6 * PANEL);
-      FloatVector.fromArray(FLOATS, w, c + 6 * PANEL + LANES)
-          .fma(r1, c61)
-          .intoArray(w, c + 6 * PANEL + LANES);
-      FloatVector.fromArray(FLOATS, w, c + 7 * PANEL).fma(r0, c70).intoArray(w, c + 7 * PANEL);
-      FloatVector.fromArray(FLOATS, w, c + 7 * PANEL + LANES)
-          .fma(r1, c71)
-          .intoArray(w, c + 7 * PANEL + LANES);
+      FloatVector.fromArray(FLOATS, w, c + 12 * LANES).fma(r0, c60).intoArray(w, c + 12 * LANES);
+      FloatVector.fromArray(FLOATS, w, c + 13 * LANES).fma(r1, c61).intoArray(w, c + 13 * LANES);
+      FloatVector.fromArray(FLOATS, w, c + 14 * LANES).fma(r0, c70).intoArray(w, c + 14 * LANES);
+      FloatVector.fromArray(FLOATS, w, c + 15 * LANES).fma(r1, c71).intoArray(w, c + 15 * LANES);
     }
   }
 
+  /**
+   * Copies square blocks of {@code LANES} rows unchanged, and then transposes each in place in the
+   * panel. {@link #toWide} does the reverse.
+   */
   @Override
   public final void toPanel(float[] w, int panel, int wide, int depth) {
-    VectorTransposes.toPanel(w, panel, wide, depth);
+    for (int first = 0; first < depth; first += LANES) {
+      for (int i = 0; i < LANES; i++) {
+        int from = wide + first + i * WIDE;
+        int to = panel + (first + i) * PANEL;
+        FloatVector.fromArray(FLOATS, w, from).intoArray(w, to);
+        FloatVector.fromArray(FLOATS, w, from + LANES * WIDE).intoArray(w, to + LANES);
+      }
+    }
+    transposeBlocks(w, panel, depth);
   }
 
   @Override
   public final void toWide(float[] w, int wide, int panel, int depth, float factor) {
-    VectorTransposes.toWide(w, wide, panel, depth, factor);
+    transposeBlocks(w, panel, depth);
+    for (int first = 0; first < depth; first += LANES) {
+      for (int i = 0; i < LANES; i++) {
+        int from = panel + (first + i) * PANEL;
+        int to = wide + first + i * WIDE;
+        FloatVector.fromArray(FLOATS, w, from).mul(factor).intoArray(w, to);
+        FloatVector.fromArray(FLOATS, w, from + LANES).mul(factor).intoArray(w, to + LANES * WIDE);
+      }
+    }
+  }
+
+  private static void transposeBlocks(float[] w, int panel, int depth) {
+    for (int bit = 1; bit < LANES; bit *= 2) {
+      swapBit(w, panel, Math.ceilDiv(depth, LANES) * LANES, bit);
+    }
+  }
+
+  /**
+   * Exchanges one bit of each element's row index with the same bit of its lane index. It uses
+   * shifted loads instead of shuffles, whose compiled form varies between JDKs.
+   */
+  private static void swapBit(float[] w, int panel, int rows, int bit) {
+    VectorMask<Float> upper = FloatVector.fromArray(FLOATS, HAS_BIT, bit * LANES).compare(GT, 0f);
+    for (int pair = 0; pair < rows / 2; pair++) {
+      int a = panel + (pair + (pair & -bit)) * PANEL;
+      int b = a + bit * PANEL;
+      FloatVector a0 =
+          FloatVector.fromArray(FLOATS, w, a)
+              .blend(FloatVector.fromArray(FLOATS, w, b - bit), upper);
+      FloatVector b0 =
+          FloatVector.fromArray(FLOATS, w, a + bit)
+              .blend(FloatVector.fromArray(FLOATS, w, b), upper);
+      FloatVector a1 =
+          FloatVector.fromArray(FLOATS, w, a + LANES)
+              .blend(FloatVector.fromArray(FLOATS, w, b + LANES - bit), upper);
+      FloatVector b1 =
+          FloatVector.fromArray(FLOATS, w, a + LANES + bit)
+              .blend(FloatVector.fromArray(FLOATS, w, b + LANES), upper);
+      a0.intoArray(w, a);
+      a1.intoArray(w, a + LANES);
+      b0.intoArray(w, b);
+      b1.intoArray(w, b + LANES);
+    }
   }
 }

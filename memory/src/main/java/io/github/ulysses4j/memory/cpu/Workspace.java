@@ -9,14 +9,11 @@ public final class Workspace {
   private static final ThreadLocal<float[]> ARRAYS = ThreadLocal.withInitial(() -> new float[0]);
   private static final int LINE = CacheLines.BYTES / Float.BYTES;
 
-  /**
-   * Smaller arrays have served only small problems, for which finding the alignment does not pay.
-   */
+  /** Smaller arrays have served only small problems, where finding the alignment does not pay. */
   private static final int MIN_ALIGNED_LENGTH = 1 << 14;
 
   private int size;
 
-  /** Starts with nothing reserved. */
   public Workspace() {
     float[] array = ARRAYS.get();
     size = array.length < MIN_ALIGNED_LENGTH ? 0 : CacheLines.firstAligned(array);
@@ -29,9 +26,7 @@ public final class Workspace {
     return offset;
   }
 
-  /**
-   * Returns an array large enough for all that was reserved. It still holds its last user's values.
-   */
+  /** Returns an array that holds all that was reserved. Its last user's values are still in it. */
   public float[] array() {
     if (ARRAYS.get().length < size) {
       ARRAYS.set(new float[size + LINE]); // room to align the start next time

@@ -9,6 +9,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.layout.ViewPair;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.function.Consumer;
@@ -19,7 +20,7 @@ import java.util.stream.IntStream;
  * go to a {@link ViewPairLauncher}. Any other pair passes through a contiguous buffer of the
  * source's type, so the conversion happens on the target's side.
  */
-public final class CudaElementwise {
+public record CudaElementwise(CudaDevice device, Mode mode) {
   /** A copy converts the elements where the types differ. */
   public enum Mode {
     COPY,
@@ -32,14 +33,6 @@ public final class CudaElementwise {
   /** The largest staging buffer. No pool counts these buffers, so they must stay small. */
   private static final long STAGING_BYTES = 16 << 20;
 
-  private final CudaDevice device;
-  private final Mode mode;
-
-  public CudaElementwise(CudaDevice device, Mode mode) {
-    this.device = device;
-    this.mode = mode;
-  }
-
   public void run(List<ViewPair> pairs) {
     var others = new LinkedHashSet<CudaDevice>();
     for (ViewPair pair : pairs) {
@@ -48,7 +41,7 @@ public final class CudaElementwise {
       }
     }
     others.forEach(other -> orderAfter(device, other));
-    var direct = new ViewPairLauncher(device, mode);
+    var direct = new ArrayList<ViewPair>();
     for (ViewPair pair : pairs) {
       if (pair.target().elementCount() == 0) {
         continue;
@@ -61,7 +54,7 @@ public final class CudaElementwise {
         runIndirectly(pair);
       }
     }
-    direct.launch();
+    ViewPairLauncher.run(device, mode, direct);
     others.forEach(other -> orderAfter(other, device));
   }
 
@@ -220,15 +213,11 @@ public final class CudaElementwise {
 
   private void copyAcross(Tensor target, Tensor source, CudaDevice peer) {
     orderAfter(device, peer);
+    long to = INTERNALS.address(target);
+    long from = INTERNALS.address(source);
+    long bytes = source.byteSize();
     device.submit(
-        List.of(target),
-        s ->
-            s.copyPeer(
-                INTERNALS.address(target),
-                device.context(),
-                INTERNALS.address(source),
-                peer.context(),
-                source.byteSize()));
+        List.of(target), s -> s.copyPeer(to, device.context(), from, peer.context(), bytes));
     peer.submit(List.of(source), _ -> orderAfter(peer, device));
   }
 

@@ -38,7 +38,9 @@ public final class CudaMatmul {
       Tensor a = isReadable(product.a()) ? product.a() : packed(device, product.a(), buffers);
       Tensor b = isReadable(product.b()) ? product.b() : packed(device, product.b(), buffers);
       Tensor result = isWritable(c) ? c : packed(device, c, buffers);
-      gemm(device, cublas, product, result, a, b);
+      var direct = new MatmulOperands(result, a, b, product.alpha(), product.beta());
+      MatmulOperands columnMajor = isColumnMajor(result) ? direct : direct.transposed();
+      device.submit(List.of(result, a, b), _ -> gemm(cublas, columnMajor));
       if (result != c) {
         c.copyFrom(result);
       }
@@ -76,25 +78,18 @@ public final class CudaMatmul {
     return apart && isReadable(c);
   }
 
-  private static void gemm(
-      CudaDevice device, Cublas cublas, MatmulOperands product, Tensor c, Tensor a, Tensor b) {
-    if (!isColumnMajor(c)) {
-      gemm(device, cublas, product, transposed(c), transposed(b), transposed(a)); // Cᵀ = Bᵀ Aᵀ
-      return;
-    }
-    device.submit(
-        List.of(c, a, b),
-        _ ->
-            cublas.gemmStridedBatched(
-                (int) c.size(1),
-                (int) c.size(2),
-                (int) a.size(2),
-                product.alpha(),
-                describe(a),
-                describe(b),
-                product.beta(),
-                describe(c),
-                (int) c.size(0)));
+  private static void gemm(Cublas cublas, MatmulOperands product) {
+    Tensor c = product.c();
+    cublas.gemmStridedBatched(
+        (int) c.size(1),
+        (int) c.size(2),
+        (int) product.a().size(2),
+        product.alpha(),
+        describe(product.a()),
+        describe(product.b()),
+        product.beta(),
+        describe(c),
+        (int) c.size(0));
   }
 
   private static Matrix describe(Tensor matrices) {

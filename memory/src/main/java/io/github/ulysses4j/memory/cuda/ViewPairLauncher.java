@@ -32,24 +32,15 @@ final class ViewPairLauncher {
   /** Keeps a pair's indices, and the thread blocks of a whole launch, within 31 bits. */
   private static final long MAX_UNITS = 1L << 30;
 
-  private final CudaDevice device;
-  private final Mode mode;
-  private final List<ViewPair> copies = new ArrayList<>();
-  private final List<ViewPair> conversions = new ArrayList<>();
+  private ViewPairLauncher() {}
 
-  ViewPairLauncher(CudaDevice device, Mode mode) {
-    this.device = device;
-    this.mode = mode;
-  }
-
-  void add(ViewPair pair) {
-    (mode == Mode.COPY && pair.keepsType() ? copies : conversions).add(pair);
-  }
-
-  void launch() {
+  static void run(CudaDevice device, Mode mode, List<ViewPair> pairs) {
+    var copies = new ArrayList<ViewPair>();
+    var conversions = new ArrayList<ViewPair>();
+    pairs.forEach(pair -> (mode == Mode.COPY && pair.keepsType() ? copies : conversions).add(pair));
     boolean byDriver = copies.size() == 1 || !INTERNALS.kernels(device).areLoaded();
     if (byDriver && copies.stream().allMatch(ViewPair::isPlainCopy)) {
-      copies.forEach(this::memcpy);
+      copies.forEach(pair -> memcpy(device, pair.target(), pair.source()));
     } else {
       launch(device, Kernel.COPY_VIEWS, copies, 0);
     }
@@ -68,12 +59,10 @@ final class ViewPairLauncher {
     }
   }
 
-  private void memcpy(ViewPair pair) {
-    Tensor target = pair.target();
+  private static void memcpy(CudaDevice device, Tensor target, Tensor source) {
     device.submit(
-        List.of(target, pair.source()),
-        s ->
-            s.copy(INTERNALS.address(target), INTERNALS.address(pair.source()), target.byteSize()));
+        List.of(target, source),
+        s -> s.copy(INTERNALS.address(target), INTERNALS.address(source), target.byteSize()));
   }
 
   private static void launch(CudaDevice device, Kernel kernel, List<ViewPair> pairs, long pattern) {
@@ -103,9 +92,7 @@ final class ViewPairLauncher {
     }
   }
 
-  /**
-   * Appends one {@code ViewPair} struct of views.cuh, and returns how many thread blocks it needs.
-   */
+  /** Appends one {@code ViewPair} struct of views.cuh, and returns its count of thread blocks. */
   private static int putPair(
       ByteBuffer struct, Kernel kernel, ViewPair pair, long pattern, int firstBlock) {
     CoalescedAxes axes = pair.axes();

@@ -17,9 +17,7 @@ import java.util.function.LongConsumer;
  * this module's subpackages need them, but users do not.
  */
 public interface MemoryInternals {
-  /**
-   * The one implementation. It is package-private in {@code memory}, so it is loaded by reflection.
-   */
+  /** The implementation, which is loaded by reflection because it is package-private. */
   MemoryInternals INTERNALS = load();
 
   /**
@@ -34,9 +32,7 @@ public interface MemoryInternals {
   /** Returns whether the two share at least one byte. It never waits for a GPU. */
   boolean overlap(Tensor one, Tensor other);
 
-  /**
-   * Returns whether the two are the same nonempty view: equal in memory, type, shape and strides.
-   */
+  /** Returns whether the two are one nonempty view: equal in memory, type, shape and strides. */
   boolean areSame(Tensor one, Tensor other);
 
   /** Returns a written view and another view of either list that share memory, if there are any. */
@@ -60,10 +56,13 @@ public interface MemoryInternals {
   /** See {@code RowComparison.run}. */
   void compareRows(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit);
 
-  /** Returns how many items the workers' loops have finished, as a sign of progress. */
+  /** Returns how many items the loops have finished, which tells a busy rank from a stuck one. */
   long completedItems(Workers workers);
 
-  /** As {@link #forEachWithoutQueueing}, but the threads then spin briefly for the next loop. */
+  /**
+   * As {@link #forEachWithoutQueueing}, for loops of about a millisecond or less that come in quick
+   * succession. Afterwards the threads spin briefly instead of sleeping.
+   */
   void forEachInBurst(Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread);
 
   /** Lets the peer's kernels reach the owner's pool. Returns false if the hardware cannot. */
@@ -87,7 +86,11 @@ public interface MemoryInternals {
   /** Returns the address at which a GPU finds the first element of a device or pinned tensor. */
   long address(Tensor tensor);
 
-  /** As {@link Workers#forEach}, but the caller starts work at once and idle workers join it. */
+  /**
+   * As {@link Workers#forEach}, but the caller starts work at once, and idle workers join it. It
+   * suits short, memory-bound work: a transfer must not queue behind the kernel that it should
+   * overlap.
+   */
   void forEachWithoutQueueing(
       Workers workers, long items, Function<Workers.Loop, LongConsumer> perThread);
 

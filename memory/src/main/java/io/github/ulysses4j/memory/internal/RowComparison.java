@@ -22,26 +22,24 @@ public final class RowComparison {
   private RowComparison() {}
 
   /**
-   * If the rows break the constraint, and the report is still all zeros, records one violation in the
-   * report.
+   * If the rows break the constraint, and the report is still all zeros, records one violation in
+   * the report.
    *
    * @param report i64 {@code [3]}, which must be pinned if the rows are on a GPU. It receives the
    *     tag, the offending row plus 1, and the offending bit's number plus 1
    * @param firstBit the number by which to report a row's first bit
    */
-  public static void run(Tensor report, long tag, RowConstraint constraint, Tensor rows, long firstBit) {
+  public static void run(
+      Tensor report, long tag, RowConstraint constraint, Tensor rows, long firstBit) {
     long words = rows.size(1);
     if (words == 0) {
       return;
     }
     if (rows.device() instanceof CudaDevice gpu) {
       ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
-      struct
-          .putLong(INTERNALS.address(report))
-          .putLong(INTERNALS.address(rows))
-          .putLong(rows.size(0))
-          .putLong(words);
-      struct.putLong(tag).putLong(firstBit).putLong(constraint == RowConstraint.DISJOINT ? 1 : 0);
+      struct.putLong(INTERNALS.address(report)).putLong(INTERNALS.address(rows));
+      struct.putLong(rows.size(0)).putLong(words).putLong(tag).putLong(firstBit);
+      struct.putLong(constraint == RowConstraint.DISJOINT ? 1 : 0);
       int blocks = Math.toIntExact(Math.ceilDiv(words, ElementwiseKernels.THREADS));
       MemorySegment argument = MemorySegment.ofArray(struct.array());
       gpu.submit(

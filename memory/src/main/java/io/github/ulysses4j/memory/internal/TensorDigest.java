@@ -14,6 +14,7 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongConsumer;
 import java.util.stream.LongStream;
 
 /**
@@ -40,93 +41,81 @@ public final class TensorDigest {
 
   private TensorDigest() {}
 
-  /**
-   * Writes the hash into a tensor of one i64. If that tensor is on a GPU, the host does not wait.
-   */
-  public static void write(Tensor digest, Tensor values) {
-    try (var lease = values.retain()) {
-      Tensor values3d = lease.tensor();
-      while (values3d.axes() < AXES) {
-        values3d = values3d.unsqueeze(0);
+  /** Writes the hash into a tensor of one i64. If that is on a GPU, the host does not wait. */
+  public static void write(Tensor digest, Tensor tensor) {
+    try (var lease = tensor.retain()) {
+      Tensor values = lease.tensor();
+      while (values.axes() < AXES) {
+        values = values.unsqueeze(0);
       }
-      if (values3d.elementCount() == 0) {
+      if (values.elementCount() == 0) {
         digest.fill(0);
       } else if (digest.device() instanceof CudaDevice gpu
-          && (values3d.device() == gpu || values3d.device() == gpu.pinned())) {
-        launch(gpu, digest, values3d);
-      } else if (values3d.device() instanceof CudaDevice owner) {
+          && (values.device() == gpu || values.device() == gpu.pinned())) {
+        launch(gpu, digest, values);
+      } else if (values.device() instanceof CudaDevice owner) {
         try (var onOwner = INTERNALS.scratch(owner, digest)) {
-          launch(owner, onOwner.tensor(), values3d);
+          launch(owner, onOwner.tensor(), values);
           digest.copyFrom(onOwner.tensor());
         }
       } else {
-        MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(values3d)});
+        MemorySegment sum = MemorySegment.ofArray(new long[] {onHost(values)});
         digest.copyFrom(Tensor.wrap(sum, DType.I64, digest.shape()));
       }
     }
   }
 
-  private static void launch(CudaDevice gpu, Tensor digest, Tensor values3d) {
+  private static void launch(CudaDevice gpu, Tensor digest, Tensor values) {
     digest.fill(0);
-    int width = values3d.dtype().byteSize();
+    int width = values.dtype().byteSize();
     ByteBuffer struct = ByteBuffer.allocate(PARAMS_BYTES).order(LITTLE_ENDIAN);
-    struct
-        .putLong(INTERNALS.address(digest))
-        .putLong(INTERNALS.address(values3d))
-        .putLong(values3d.byteSize());
-    struct.putLong(values3d.size(1)).putLong(values3d.size(2));
+    long address = INTERNALS.address(values);
+    struct.putLong(INTERNALS.address(digest)).putLong(address).putLong(values.byteSize());
+    struct.putLong(values.size(1)).putLong(values.size(2));
     for (int axis = 0; axis < AXES; axis++) {
-      struct.putLong(values3d.stride(axis) * width);
+      struct.putLong(values.stride(axis) * width);
     }
-    struct
-        .putInt(width)
-        .putInt(
-            values3d.isContiguous() && INTERNALS.address(values3d) % Integer.BYTES == 0 ? 1 : 0);
-    long wanted = Math.ceilDiv(values3d.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
+    struct.putInt(width).putInt(values.isContiguous() && address % Integer.BYTES == 0 ? 1 : 0);
+    long wanted = Math.ceilDiv(values.byteSize(), ElementwiseKernels.THREADS * BYTES_PER_THREAD);
     int blocks = (int) Math.min(wanted, MAX_THREAD_BLOCKS);
     MemorySegment argument = MemorySegment.ofArray(struct.array());
     gpu.submit(
-        List.of(digest, values3d),
+        List.of(digest, values),
         stream -> INTERNALS.kernels(gpu).launch(stream, Kernel.ADD_DIGEST, blocks, argument));
   }
 
-  private static long onHost(Tensor values3d) {
-    MemorySegment memory = INTERNALS.span(values3d);
-    long bytes = values3d.byteSize();
+  private static long onHost(Tensor values) {
+    MemorySegment memory = INTERNALS.span(values);
+    long bytes = values.byteSize();
     if (bytes <= ITEM_BYTES) {
-      return ofPart(values3d, memory, 0, bytes);
+      return ofPart(values, memory, 0, bytes);
     }
     var sum = new AtomicLong();
-    values3d
-        .device()
-        .workers()
-        .forEach(
-            Math.ceilDiv(bytes, ITEM_BYTES),
-            _ ->
-                item -> {
-                  long from = item * ITEM_BYTES;
-                  sum.addAndGet(ofPart(values3d, memory, from, Math.min(bytes, from + ITEM_BYTES)));
-                });
+    LongConsumer addPart =
+        item -> {
+          long from = item * ITEM_BYTES;
+          sum.addAndGet(ofPart(values, memory, from, Math.min(bytes, from + ITEM_BYTES)));
+        };
+    values.device().workers().forEach(Math.ceilDiv(bytes, ITEM_BYTES), _ -> addPart);
     return sum.get();
   }
 
   /** Hashes the bytes between two row-major offsets, one contiguous run at a time. */
-  private static long ofPart(Tensor values3d, MemorySegment memory, long from, long to) {
+  private static long ofPart(Tensor values, MemorySegment memory, long from, long to) {
     int[] block = new int[(int) Math.min(BLOCK_WORDS, to / Integer.BYTES)];
-    if (values3d.isContiguous()) {
+    if (values.isContiguous()) {
       return ofRun(memory, from, from, to, block);
     }
-    int width = values3d.dtype().byteSize();
+    int width = values.dtype().byteSize();
     long sum = 0;
     for (long at = from; at < to; ) {
-      long row = at / width / values3d.size(2);
-      long column = at / width % values3d.size(2);
+      long row = at / width / values.size(2);
+      long column = at / width % values.size(2);
       long element =
-          row / values3d.size(1) * values3d.stride(0)
-              + row % values3d.size(1) * values3d.stride(1)
-              + column * values3d.stride(2);
-      long end =
-          Math.min(to, at + (values3d.stride(2) == 1 ? values3d.size(2) - column : 1) * width);
+          row / values.size(1) * values.stride(0)
+              + row % values.size(1) * values.stride(1)
+              + column * values.stride(2);
+      long end = Math.min(to, at + (values.stride(2) == 1 ? values.size(2) - column : 1) * width);
       sum += ofRun(memory, element * width, at, end, block);
       at = end;
     }

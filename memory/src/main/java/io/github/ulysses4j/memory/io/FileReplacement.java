@@ -60,9 +60,7 @@ public final class FileReplacement {
     FOLLOW_LINKS,
     /** Replaces a link itself. An existing regular file keeps its permissions. */
     REPLACE_LINKS,
-    /**
-     * Replaces a link itself, and lets only the owner read the file. It needs POSIX permissions.
-     */
+    /** Replaces a link itself. Only the owner may read the file, which needs POSIX permissions. */
     OWNER_ONLY
   }
 

@@ -58,17 +58,13 @@ public final class SafetensorsParser {
   private final List<Entry> entries = new ArrayList<>();
   private final Map<String, String> metadata = new LinkedHashMap<>();
 
-  private SafetensorsParser(Path path, MemorySegment file) {
+  /** Takes the whole file. The path is only for messages. */
+  public SafetensorsParser(Path path, MemorySegment file) {
     this.path = path;
     this.file = file;
   }
 
-  /** Parses the header of a whole file. The path is only for messages. */
-  public static SafetensorsHeader parse(Path path, MemorySegment file) throws IOException {
-    return new SafetensorsParser(path, file).parse();
-  }
-
-  private SafetensorsHeader parse() throws IOException {
+  public SafetensorsHeader parse() throws IOException {
     long length = headerLength();
     readJson(file.asSlice(Long.BYTES, length).toArray(JAVA_BYTE));
     entries.sort(Comparator.comparingLong(Entry::start).thenComparingLong(Entry::end));

@@ -8,7 +8,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
-import io.github.ulysses4j.memory.Safetensors;
+import io.github.ulysses4j.memory.Safetensors.Source;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.LeaseGroup;
 import java.io.ByteArrayOutputStream;
@@ -53,25 +53,20 @@ public final class SafetensorsWriter {
             check(name, tensor);
             held.put(name, leases.hold(tensor));
           });
-      write(
-          path,
-          held,
-          metadata,
+      Source copy =
           (name, start, piece) -> {
             Tensor part = Objects.requireNonNull(held.get(name));
             for (int axis = 0; axis < start.length; axis++) {
               part = part.slice(axis, start[axis], piece.size(axis));
             }
             piece.copyFrom(part);
-          });
+          };
+      write(path, held, metadata, copy);
     }
   }
 
   public static void write(
-      Path path,
-      Map<String, Tensor> shapes,
-      Map<String, String> metadata,
-      Safetensors.Source source)
+      Path path, Map<String, Tensor> shapes, Map<String, String> metadata, Source source)
       throws IOException {
     shapes.forEach(SafetensorsWriter::check);
     List<Item> items = new ArrayList<>();
@@ -116,9 +111,7 @@ public final class SafetensorsWriter {
     }
   }
 
-  /**
-   * Returns the start of the file: the header's length, its JSON, and padding to a multiple of 8.
-   */
+  /** Returns the file's start: the header's length, its JSON, and padding to a multiple of 8. */
   private static ByteBuffer header(List<Item> items, Map<String, String> metadata)
       throws IOException {
     var text = new ByteArrayOutputStream();
@@ -170,7 +163,7 @@ public final class SafetensorsWriter {
 
   /** Writes one tensor through the staging buffer. */
   private record Pieces(
-      Item item, Safetensors.Source source, MemorySegment staging, WritableByteChannel channel) {
+      Item item, Source source, MemorySegment staging, WritableByteChannel channel) {
     /** Keeps row-major order, by splitting the outermost axis until a part fits the buffer. */
     void write(long[] start, Tensor part, int axis) throws IOException {
       if (part.elementCount() == 0) {

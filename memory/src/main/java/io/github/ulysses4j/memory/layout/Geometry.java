@@ -33,9 +33,7 @@ public final class Geometry {
     return unbounded(shape).checkSize();
   }
 
-  /**
-   * As {@link #contiguous}, for a placeholder: any size is allowed, and strides may wrap around.
-   */
+  /** As {@link #contiguous}, for a placeholder: any size is allowed, and strides may wrap. */
   public static Geometry unbounded(long[] shape) {
     long[] own = checkNotNegative(shape.clone());
     return new Geometry(own, rowMajorStrides(own), 0, false);

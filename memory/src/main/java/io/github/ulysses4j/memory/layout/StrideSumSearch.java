@@ -9,9 +9,7 @@ import java.util.List;
  * range. Two views share an element if the distance between their first elements is such a sum.
  */
 public final class StrideSumSearch {
-  /**
-   * Views of one tensor need only a few search steps. Only unrelated strides can reach this limit.
-   */
+  /** Views of one tensor need few search steps. Only unrelated strides can reach this limit. */
   private static final int MAX_STEPS = 1 << 20;
 
   private record Term(long stride, long fewest, long most) {}
@@ -53,10 +51,7 @@ public final class StrideSumSearch {
     return search(terms.size(), low, high);
   }
 
-  /**
-   * Adds a term. If its stride continues a smaller one without a gap, it only extends that term's
-   * range.
-   */
+  /** Adds a term, or extends a smaller stride's range if this one continues it without a gap. */
   private void join(Term term) {
     for (int i = 0; i < terms.size(); i++) {
       Term small = terms.get(i);
@@ -70,10 +65,7 @@ public final class StrideSumSearch {
     terms.add(term);
   }
 
-  /**
-   * Tries each count of the largest stride from which the smaller strides could still reach the
-   * range.
-   */
+  /** Tries each count of the largest stride that leaves the range in reach of the smaller ones. */
   private boolean search(int count, long low, long high) {
     if (count == 0) {
       return low <= 0 && high >= 0;

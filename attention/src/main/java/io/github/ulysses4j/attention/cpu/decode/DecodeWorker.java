@@ -82,7 +82,8 @@ final class DecodeWorker {
     keys = new GemvBlock(gemv, any.k().dtype(), q.dim, partials);
     values = new GemvBlock(gemv, any.v().dtype(), splits.valueDim, partials);
     int8Keys = any.scales() == null ? null : new Int8GemvBlock(keys, q.dim, workspace);
-    int8Values = any.scales() == null ? null : new Int8GemvBlock(values, splits.valueDim, workspace);
+    int8Values =
+        any.scales() == null ? null : new Int8GemvBlock(values, splits.valueDim, workspace);
     queryVectors = workspace.reserve(splits.rows * keys.floats());
     outputs = workspace.reserve(splits.rows * values.floats());
     scores = workspace.reserve(splits.rows * MOST_ROWS);

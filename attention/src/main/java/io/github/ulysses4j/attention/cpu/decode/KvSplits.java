@@ -25,11 +25,12 @@ final class KvSplits {
   final Queries queries;
   final int rows;
   final int valueDim;
+  final long keys;
 
   private final int kvHeads;
   private final int splits;
   private final long first;
-  private final long keys;
+
   private final long keysPerSplit;
 
   /** For each item and row: the weighted sum of values, the weights' sum and the largest score. */
@@ -49,10 +50,6 @@ final class KvSplits {
     keysPerSplit = Math.max(1, Math.ceilDiv(keys, wanted * MOST_ROWS)) * MOST_ROWS;
     splits = (int) Math.ceilDiv(keys, keysPerSplit);
     partials = new float[Math.toIntExact(allHeads * splits)][];
-  }
-
-  long keys() {
-    return keys;
   }
 
   int items() {

@@ -33,14 +33,7 @@ public interface PanelKernels extends GemmKernels {
    * places later.
    */
   void dropoutFactors(
-      float[] w,
-      int factors,
-      int rows,
-      int[] words,
-      int column,
-      int row,
-      int threshold,
-      float kept);
+      float[] w, int into, int rows, int[] words, int column, int row, int threshold, float kept);
 
   /** target += source * factor, on wide matrices. Columns are rounded up to whole vectors. */
   void addScaled(float[] w, int target, int source, int rows, int columns, float factor);

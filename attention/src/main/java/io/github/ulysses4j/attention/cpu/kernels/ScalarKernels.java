@@ -72,14 +72,7 @@ public final class ScalarKernels extends ScalarGemmKernels implements PanelKerne
 
   @Override
   public void dropoutFactors(
-      float[] w,
-      int factors,
-      int rows,
-      int[] words,
-      int column,
-      int row,
-      int threshold,
-      float kept) {
+      float[] w, int into, int rows, int[] words, int column, int row, int threshold, float kept) {
     for (int i = 0; i < rows; i++) {
       for (int j = 0; j < PANEL; j++) {
         int random =
@@ -88,7 +81,7 @@ public final class ScalarKernels extends ScalarGemmKernels implements PanelKerne
                 words[column + j + HIGH_HALVES],
                 words[row + i],
                 words[row + i + HIGH_HALVES]);
-        w[factors + i * PANEL + j] = random < threshold ? 0 : kept;
+        w[into + i * PANEL + j] = random < threshold ? 0 : kept;
       }
     }
   }

@@ -162,27 +162,13 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
 
   @Override
   public void dropoutFactors(
-      float[] w,
-      int factors,
-      int rows,
-      int[] words,
-      int column,
-      int row,
-      int threshold,
-      float kept) {
-    dropoutFactorsHalf(w, factors, rows, words, column, row, threshold, kept);
-    dropoutFactorsHalf(w, factors + LANES, rows, words, column + LANES, row, threshold, kept);
+      float[] w, int into, int rows, int[] words, int column, int row, int threshold, float kept) {
+    dropoutFactorsHalf(w, into, rows, words, column, row, threshold, kept);
+    dropoutFactorsHalf(w, into + LANES, rows, words, column + LANES, row, threshold, kept);
   }
 
   private static void dropoutFactorsHalf(
-      float[] w,
-      int factors,
-      int rows,
-      int[] words,
-      int column,
-      int row,
-      int threshold,
-      float kept) {
+      float[] w, int into, int rows, int[] words, int column, int row, int threshold, float kept) {
     IntVector low = IntVector.fromArray(INTS, words, column);
     IntVector high = IntVector.fromArray(INTS, words, column + HIGH_HALVES);
     IntVector keptBits = IntVector.broadcast(INTS, Float.floatToRawIntBits(kept));
@@ -193,7 +179,7 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
       x = x.lanewise(XOR, x.lanewise(LSHR, Dropout.SHIFT_2)).mul(Dropout.MULTIPLIER_3);
       IntVector bits =
           keptBits.blend(0, x.lanewise(LSHR, Dropout.DISCARDED_BITS).compare(LT, threshold));
-      ((FloatVector) bits.reinterpretShape(FLOATS, 0)).intoArray(w, factors + i * PANEL);
+      ((FloatVector) bits.reinterpretShape(FLOATS, 0)).intoArray(w, into + i * PANEL);
     }
   }
 
