@@ -9,14 +9,10 @@ import java.util.List;
 
 /** Host memory and host threads. Every operation has finished when it returns. */
 final class CpuDevice extends Device {
-  static final CpuDevice DEFAULT = new CpuDevice(Workers.onSharedThreads());
+  static final CpuDevice DEFAULT = new CpuDevice(Workers.onSharedThreads(), new HostAllocator());
 
   private final MemoryPool memory;
   private final Workers workers;
-
-  CpuDevice(Workers workers) {
-    this(workers, new HostAllocator());
-  }
 
   CpuDevice(Workers workers, BlockAllocator allocator) {
     this.memory = new MemoryPool(allocator);
@@ -68,20 +64,17 @@ final class CpuDevice extends Device {
   @Override
   void copy(List<ViewPair> pairs) {
     for (ViewPair pair : pairs) {
-      Tensor target = pair.target();
-      Tensor source = pair.source();
-      if (source.device() instanceof CudaDevice gpu) {
+      if (pair.source().device() instanceof CudaDevice gpu) {
         gpu.copy(List.of(pair));
       } else {
-        new StridedLoop(target, source).run(workers, () -> CpuElementwise.copy(target, source));
+        StridedLoop.run(pair, workers, CpuElementwise::copy);
       }
     }
   }
 
   @Override
   void add(ViewPair pair) {
-    new StridedLoop(pair.target(), pair.source())
-        .run(workers, () -> CpuElementwise.add(pair.target(), pair.source()));
+    StridedLoop.run(pair, workers, CpuElementwise::add);
   }
 
   @Override

@@ -34,7 +34,7 @@ import java.util.function.Consumer;
  * thread's current CUDA context.
  */
 public final class CudaDevice extends Device {
-  private final CudaResources resources;
+  final CudaResources resources;
   private final CudaStream stream;
 
   CudaDevice(CudaResources resources, CudaStream stream) {
@@ -70,7 +70,7 @@ public final class CudaDevice extends Device {
     return stream.context();
   }
 
-  /** Returns the stream, which the caller must not close. Use {@link #submit} for tensors. */
+  /** Returns the stream, which the caller must not close. Prefer {@link #submit} for tensors. */
   public CudaStream stream() {
     return stream;
   }
@@ -132,10 +132,7 @@ public final class CudaDevice extends Device {
     return resources.module(stream, image);
   }
 
-  /**
-   * Returns whether this device's kernels can read and write the tensor: it is pinned, belongs to
-   * this context, or is in a pool that has granted this GPU access.
-   */
+  /** Returns whether the tensor is pinned, in this context, or in a pool open to this GPU. */
   boolean canAddress(Tensor tensor) {
     return tensor.storage().region() instanceof CudaRegion region && region.isAddressableBy(this);
   }
@@ -176,10 +173,6 @@ public final class CudaDevice extends Device {
   @Override
   public void close() {
     resources.close();
-  }
-
-  CudaResources resources() {
-    return resources;
   }
 
   @Override

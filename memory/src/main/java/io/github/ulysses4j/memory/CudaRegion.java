@@ -23,7 +23,6 @@ final class CudaRegion implements MemoryRegion {
   private final CudaResources owner;
   private final Kind kind;
   private final long address;
-
   private final @Nullable MemorySegment pinned;
   private final Map<CudaDevice, Event> lastUses = new HashMap<>(2);
 
@@ -31,7 +30,6 @@ final class CudaRegion implements MemoryRegion {
     this.owner = owner;
     this.kind = kind;
     this.address = address;
-
     this.pinned = null;
   }
 
@@ -39,7 +37,6 @@ final class CudaRegion implements MemoryRegion {
     this.owner = owner;
     this.kind = Kind.PINNED;
     this.address = pinned.address();
-
     this.pinned = pinned;
   }
 

@@ -77,9 +77,7 @@ final class CudaResources {
         });
   }
 
-  /**
-   * Opens the resources on the function's stream. After a failure, it releases all that it made.
-   */
+  /** Opens the resources on the stream that the function makes. A failure releases them all. */
   static CudaResources open(Function<Deque<Runnable>, CudaStream> mainStream) {
     var owned = new ConcurrentLinkedDeque<Runnable>();
     try {
@@ -90,10 +88,7 @@ final class CudaResources {
     }
   }
 
-  /**
-   * The key of a loaded module. Each stream gets its own copy of a module, because kernels on two
-   * streams would race on the module's global variables.
-   */
+  /** Each stream has its own copy of a module, so that no two race on its global variables. */
   private record ModuleKey(CudaStream stream, ByteBuffer bytes) {}
 
   CudaModule module(CudaStream stream, byte[] image) {
@@ -116,10 +111,7 @@ final class CudaResources {
         });
   }
 
-  /**
-   * Refuses graph capture: a replay would use memory that the pool has since given to other
-   * tensors.
-   */
+  /** Refuses graph capture: a replay would use memory that the pool has since given away. */
   void refuseCapture(CudaStream stream) {
     if (stream.isCapturing()) {
       throw new IllegalStateException(

@@ -32,7 +32,7 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
    * ulysses4j.threads} gives another number before the first use.
    */
   public static Device openCpu() {
-    return new CpuDevice(Workers.onSharedThreads());
+    return new CpuDevice(Workers.onSharedThreads(), new HostAllocator());
   }
 
   /**
@@ -40,7 +40,7 @@ public abstract sealed class Device implements AutoCloseable permits CpuDevice, 
    * of the caller's executor. Work completes even if the executor is busy or refuses the tasks.
    */
   public static Device openCpu(Executor executor, int threads) {
-    return new CpuDevice(Workers.onCallersThreads(executor, threads));
+    return new CpuDevice(Workers.onCallersThreads(executor, threads), new HostAllocator());
   }
 
   /**

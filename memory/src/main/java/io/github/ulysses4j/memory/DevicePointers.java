@@ -22,7 +22,7 @@ final class DevicePointers {
       geometry.checkFits(
           dtype, "allocation from that address", mappedBytes(device, address, bytes));
     }
-    var region = new CudaRegion(device.resources(), CudaRegion.Kind.BORROWED, address);
+    var region = new CudaRegion(device.resources, CudaRegion.Kind.BORROWED, address);
     return new Tensor(new Storage(device, region, () -> {}), dtype, geometry);
   }
 

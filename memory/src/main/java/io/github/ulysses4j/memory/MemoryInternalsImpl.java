@@ -67,7 +67,7 @@ final class MemoryInternalsImpl implements MemoryInternals {
 
   @Override
   public boolean grantAccess(CudaDevice owner, CudaDevice peer) {
-    return owner.resources().allocator.grantAccess(peer.gpu());
+    return owner.resources.allocator.grantAccess(peer.gpu());
   }
 
   @Override
@@ -77,7 +77,7 @@ final class MemoryInternalsImpl implements MemoryInternals {
 
   @Override
   public WaitGuard guardWaits(CudaDevice device, Runnable check) {
-    List<Runnable> guards = device.resources().guards;
+    List<Runnable> guards = device.resources.guards;
     Runnable entry = () -> check.run(); // a distinct object, in case one check is added twice
     guards.add(entry);
     return () -> guards.remove(entry);
@@ -106,16 +106,16 @@ final class MemoryInternalsImpl implements MemoryInternals {
 
   @Override
   public Tensor.Lease scratch(CudaDevice device, Tensor like) {
-    return device.resources().allocator.scratch(device, like.dtype(), like.shape());
+    return device.resources.allocator.scratch(device, like.dtype(), like.shape());
   }
 
   @Override
   public ElementwiseKernels kernels(CudaDevice device) {
-    return device.resources().kernels;
+    return device.resources.kernels;
   }
 
   @Override
   public Cublas cublas(CudaDevice device) {
-    return device.resources().cublasFor(device.stream());
+    return device.resources.cublasFor(device.stream());
   }
 }

@@ -139,7 +139,6 @@ public final class MemoryPool {
 
   private synchronized void giveBack(Block block, long size) {
     block.recycle().run();
-
     live -= size;
     cached += size;
     cache.computeIfAbsent(size, _ -> new ArrayDeque<>()).push(block);

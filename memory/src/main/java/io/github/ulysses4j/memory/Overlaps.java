@@ -22,7 +22,6 @@ final class Overlaps {
 
   private Overlaps() {}
 
-  /** Returns whether the two tensors share at least one byte. */
   static boolean between(Tensor one, Tensor other) {
     if (!hasBytes(one) || !hasBytes(other)) {
       return false;
@@ -124,7 +123,7 @@ final class Overlaps {
     return List.copyOf(groups);
   }
 
-  /** Returns the largest stride below the period among the written views, or 0 if none is. */
+  /** Returns the written views' largest stride that is below the period, or else 0. */
   private static long largestStrideBelow(long period, List<View> group) {
     long largest = 0;
     for (View view : group) {

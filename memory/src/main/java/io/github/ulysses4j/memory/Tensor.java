@@ -76,7 +76,6 @@ public final class Tensor {
     return withoutMemory(dtype, shape);
   }
 
-  /** Returns a placeholder, as {@code MemoryInternals.placeholder} describes. */
   static Tensor withoutMemory(DType dtype, long[] shape) {
     var nothing = new Storage(Device.cpu(), new MemoryRegion.Placeholder(), () -> {});
     return new Tensor(nothing, dtype, Geometry.unbounded(shape));

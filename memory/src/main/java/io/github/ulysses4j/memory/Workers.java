@@ -65,7 +65,10 @@ public final class Workers {
     run(items, perThread, callersExecutor != null || SharedThreadPool.ownsCurrentThread(), false);
   }
 
-  /** The two flags are those of the loops that {@code MemoryInternals} describes. */
+  /**
+   * Runs a loop. If {@code callerWorks}, the caller runs items too, and starts at once. If {@code
+   * inBurst}, the threads then spin briefly for the next loop.
+   */
   void run(
       long items,
       Function<? super Loop, ? extends LongConsumer> perThread,

@@ -44,7 +44,7 @@ public final class CpuKernel implements LocalAttention {
   private final Workers workers;
   private final LongConsumer progress;
 
-  /** Makes the kernel; {@link LocalAttention#on(Device, LongConsumer)} describes the arguments. */
+  /** {@link LocalAttention#on(Device, LongConsumer)} describes the arguments. */
   public CpuKernel(Device device, LongConsumer progress) {
     this.device = Objects.requireNonNull(device, "device");
     this.workers = device.workers();

@@ -17,7 +17,7 @@ import io.github.ulysses4j.memory.cpu.Workspace;
  * score has the same bits whether the queries or the keys are the columns.
  */
 final class ScorePanel {
-  /** The panel of scores. */
+  /** The offset of the panel of scores. */
   final int panel;
 
   /** With a soft cap, a panel of the cap's derivative at each score. */
@@ -54,9 +54,7 @@ final class ScorePanel {
     return options.softcap() != 0;
   }
 
-  /**
-   * Computes the scores of {@code rows} rows of a wide matrix against the panel {@code operand}.
-   */
+  /** Computes the scores of some rows of a wide matrix against the panel {@code operand}. */
   void compute(
       float[] w, int wide, int operand, int head, long column, int columns, long row, int rows) {
     for (int r = 0; r < rows; r += GROUP) {

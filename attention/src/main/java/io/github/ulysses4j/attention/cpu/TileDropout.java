@@ -21,7 +21,7 @@ final class TileDropout {
 
   final boolean active;
 
-  /** The panel of factors. */
+  /** The offset of the panel of factors. */
   final int factors;
 
   private final AttentionCall call;

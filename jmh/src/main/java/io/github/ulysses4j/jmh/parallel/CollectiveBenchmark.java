@@ -42,7 +42,7 @@ public class CollectiveBenchmark extends TimedBenchmark {
 
   @Benchmark
   public void copy(PlainCopy state) {
-    state.run();
+    state.threads.run(state::copyShare);
   }
 
   @Benchmark
@@ -139,10 +139,6 @@ public class CollectiveBenchmark extends TimedBenchmark {
       source = arena.allocate(DType.F32, collective.sourceElements(n));
       target = arena.allocate(DType.F32, collective.movedElements(n)).fill(Double.NaN);
       IndexPattern.fill(source, 0);
-    }
-
-    void run() {
-      threads.run(this::copyShare);
     }
 
     private void copyShare(int thread) {

@@ -51,7 +51,7 @@ public final class Float64Check {
     lse = finite("lse", tensors.output().lse().select(1, head));
   }
 
-  /** Checks the forward pass of every head, and the backward pass too if one has run. */
+  /** Checks every head's output, and its gradients too if {@code backward} is set. */
   public static void check(CausalWorkload work, AttentionTensors tensors, boolean backward) {
     for (int head = 0; head < work.heads(); head++) {
       var reference = new Float64Check(work, tensors, head);

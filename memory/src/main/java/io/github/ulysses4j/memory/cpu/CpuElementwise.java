@@ -7,7 +7,7 @@ import static io.github.ulysses4j.memory.cpu.ElementAccess.setLong;
 import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.layout.ViewPair;
 import java.lang.foreign.MemorySegment;
 
 /** One thread's copy, cast or add, which it applies to each run of a {@link StridedLoop}. */
@@ -20,20 +20,20 @@ public final class CpuElementwise {
   private final DType targetType;
   private final DType sourceType;
 
-  private CpuElementwise(Tensor target, Tensor source) {
-    this.target = INTERNALS.span(target);
-    this.source = INTERNALS.span(source);
-    this.targetType = target.dtype();
-    this.sourceType = source.dtype();
+  private CpuElementwise(ViewPair pair) {
+    target = INTERNALS.span(pair.target());
+    source = INTERNALS.span(pair.source());
+    targetType = pair.target().dtype();
+    sourceType = pair.source().dtype();
   }
 
-  public static StridedLoop.Run copy(Tensor target, Tensor source) {
-    var ops = new CpuElementwise(target, source);
-    return target.dtype() == source.dtype() ? ops::copyBits : ops.convert(false);
+  public static StridedLoop.Run copy(ViewPair pair) {
+    var ops = new CpuElementwise(pair);
+    return pair.keepsType() ? ops::copyBits : ops.convert(false);
   }
 
-  public static StridedLoop.Run add(Tensor target, Tensor source) {
-    return new CpuElementwise(target, source).convert(true);
+  public static StridedLoop.Run add(ViewPair pair) {
+    return new CpuElementwise(pair).convert(true);
   }
 
   private void copyBits(long to, long toStep, long from, long fromStep, int length) {

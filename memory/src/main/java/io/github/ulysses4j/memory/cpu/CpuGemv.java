@@ -111,18 +111,6 @@ final class CpuGemv {
       }
     }
     batchRead = batch;
-    store(batch, column, columns);
-  }
-
-  private void store(long batch, long column, int columns) {
-    float alpha = product.alpha();
-    float beta = product.beta();
-    if (beta != 0) {
-      c.readRow(batch, 0, column, line, 0, columns);
-    }
-    for (int i = 0; i < columns; i++) {
-      sums[i] = beta == 0 ? alpha * sums[i] : alpha * sums[i] + beta * line[i];
-    }
-    c.writeRow(batch, 0, column, sums, columns);
+    c.updateRow(c.indexOf(batch, 0, column), product.alpha(), sums, product.beta(), line, columns);
   }
 }

@@ -211,19 +211,7 @@ public final class CpuMatmul {
     for (int panel = 0; panel < tile.panels(); panel++) {
       System.arraycopy(w, sumsOf(tile, row, panel), line, panel * PANEL, PANEL);
     }
-    float alpha = product.alpha();
-    float beta = product.beta();
-    int columns = tile.columns();
-    if (beta != 0) {
-      c.readRow(tile.batch(), tile.row() + row, tile.column(), old, 0, columns);
-      for (int i = 0; i < columns; i++) {
-        line[i] = alpha * line[i] + beta * old[i];
-      }
-    } else if (alpha != 1) {
-      for (int i = 0; i < columns; i++) {
-        line[i] *= alpha;
-      }
-    }
-    c.writeRow(tile.batch(), tile.row() + row, tile.column(), line, columns);
+    long index = c.indexOf(tile.batch(), tile.row() + row, tile.column());
+    c.updateRow(index, product.alpha(), line, product.beta(), old, tile.columns());
   }
 }

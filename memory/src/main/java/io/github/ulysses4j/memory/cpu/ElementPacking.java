@@ -21,10 +21,7 @@ public enum ElementPacking {
     this.parts = parts;
   }
 
-  /**
-   * Returns the packing for f32, bf16, f16 or u8. Rows of f16 are first widened to f32, and u8 is
-   * read as signed bytes.
-   */
+  /** Returns the packing for f32, bf16, f16 (first widened to f32) or u8 (read as signed). */
   public static ElementPacking of(DType dtype) {
     return dtype == DType.BF16 ? PAIRS : dtype == DType.U8 ? QUADS : WHOLE;
   }

@@ -82,8 +82,8 @@ public final class GemvBlock {
   }
 
   /**
-   * Starts a block whose longest run has {@code pitch} rows. The runs' results or weights are that
-   * far apart.
+   * Starts a block whose longest run has {@code pitch} rows. That is also the distance between the
+   * runs' results or weights.
    */
   public void begin(int pitch) {
     this.pitch = pitch;

@@ -31,7 +31,7 @@ public interface GemvKernels {
         : ScalarGemvKernels.INSTANCE;
   }
 
-  /** At least one row. The rows start at byte {@code first}, and are {@code stride} bytes apart. */
+  /** One or more rows, which start at byte {@code first} and are {@code stride} bytes apart. */
   record Run(MemorySegment memory, long first, long stride, int count) {
     /** Returns a row's byte offset. An index past the end gives the last row. */
     long offsetOf(int row) {

@@ -35,14 +35,27 @@ final class MatrixAccess {
     read(indexOf(batch, row, column), rowStride, into, at, count);
   }
 
-  void writeRow(long batch, long row, long column, float[] from, int count) {
-    long index = indexOf(batch, row, column);
+  /**
+   * Replaces part of a row with {@code alpha * sums + beta * row}. It overwrites {@code sums}, and
+   * uses {@code old} as scratch.
+   */
+  void updateRow(long index, float alpha, float[] sums, float beta, float[] old, int count) {
+    if (beta != 0) {
+      read(index, columnStride, old, 0, count);
+      for (int i = 0; i < count; i++) {
+        sums[i] = alpha * sums[i] + beta * old[i];
+      }
+    } else if (alpha != 1) {
+      for (int i = 0; i < count; i++) {
+        sums[i] *= alpha;
+      }
+    }
     if (columnStride == 1) {
-      copier.write(index, from, 0, count);
+      copier.write(index, sums, 0, count);
       return;
     }
     for (int i = 0; i < count; i++) {
-      copier.write(index + i * columnStride, from, i, 1);
+      copier.write(index + i * columnStride, sums, i, 1);
     }
   }
 
@@ -56,7 +69,7 @@ final class MatrixAccess {
     }
   }
 
-  private long indexOf(long batch, long row, long column) {
+  long indexOf(long batch, long row, long column) {
     return batch * batchStride + row * rowStride + column * columnStride;
   }
 }

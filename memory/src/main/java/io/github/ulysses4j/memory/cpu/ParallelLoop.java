@@ -24,12 +24,10 @@ public final class ParallelLoop implements Loop {
   private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
 
   public ParallelLoop(
-      long items,
-      Function<? super Loop, ? extends LongConsumer> perThread,
-      AtomicLong completedItems) {
+      long items, Function<? super Loop, ? extends LongConsumer> perThread, AtomicLong completed) {
     this.items = items;
     this.perThread = perThread;
-    this.completedItems = completedItems;
+    this.completedItems = completed;
     this.unfinished = new AtomicLong(items);
   }
 

@@ -4,7 +4,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
-/** The micro-kernels as plain loops: the reference, which runs until the JIT has warmed up. */
+/** The micro-kernels as plain loops: the reference and fallback for {@link VectorGemmKernels}. */
 public class ScalarGemmKernels implements GemmKernels {
   public ScalarGemmKernels() {}
 

@@ -2,10 +2,10 @@ package io.github.ulysses4j.memory.cpu;
 
 import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
 
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.layout.CoalescedAxes;
-import java.util.function.Supplier;
+import io.github.ulysses4j.memory.layout.ViewPair;
+import java.util.function.Function;
 
 /** Walks two tensors of one shape, in runs along the innermost of their {@link CoalescedAxes}. */
 public final class StridedLoop {
@@ -15,46 +15,36 @@ public final class StridedLoop {
    */
   private static final long ITEM_BYTES = 4 << 20;
 
-  private final long count;
-  private final long itemElements;
-
-  // Innermost axis first.
-  private final long[] sizes;
-  private final long[] targetStrides;
-  private final long[] sourceStrides;
-  private final int axes;
+  private StridedLoop() {}
 
   /** Work on one run. Indices and steps count elements, from each tensor's first element. */
   public interface Run {
     void apply(long target, long targetStep, long source, long sourceStep, int length);
   }
 
-  public StridedLoop(Tensor target, Tensor source) {
-    count = target.elementCount();
-    itemElements = ITEM_BYTES / target.dtype().byteSize();
-    var coalesced = new CoalescedAxes(target, source);
-    axes = coalesced.count();
-    sizes = coalesced.sizes;
-    targetStrides = coalesced.targetStrides;
-    sourceStrides = coalesced.sourceStrides;
-  }
-
-  public void run(Workers workers, Supplier<Run> perThread) {
-    if (count > itemElements) {
+  /** Each thread that takes part gets its own {@link Run} from {@code perThread}. */
+  public static void run(ViewPair pair, Workers workers, Function<ViewPair, Run> perThread) {
+    long count = pair.target().elementCount();
+    long perItem = ITEM_BYTES / pair.target().dtype().byteSize();
+    CoalescedAxes axes = pair.axes();
+    if (count > perItem) {
       INTERNALS.forEachWithoutQueueing(
           workers,
-          Math.ceilDiv(count, itemElements),
+          Math.ceilDiv(count, perItem),
           _ -> {
-            Run run = perThread.get();
-            return item ->
-                walk(run, item * itemElements, Math.min(count, (item + 1) * itemElements));
+            Run run = perThread.apply(pair);
+            return item -> walk(axes, run, item * perItem, Math.min(count, (item + 1) * perItem));
           });
     } else if (count > 0) {
-      walk(perThread.get(), 0, count);
+      walk(axes, perThread.apply(pair), 0, count);
     }
   }
 
-  private void walk(Run run, long from, long to) {
+  private static void walk(CoalescedAxes coalesced, Run run, long from, long to) {
+    int axes = coalesced.count();
+    long[] sizes = coalesced.sizes;
+    long[] targetStrides = coalesced.targetStrides;
+    long[] sourceStrides = coalesced.sourceStrides;
     long[] index = new long[axes];
     long target = 0;
     long source = 0;

@@ -58,10 +58,7 @@ public final class VectorWarmup {
   /** A vector kernel, with the vector operations that one exercise of it does. */
   public record Kernel(int operations, Exercise exercise) {}
 
-  /**
-   * Returns whether the vector kernels are compiled. If they are not, and enough work has been
-   * asked for, it first warms them up.
-   */
+  /** Returns whether the kernels are compiled, after a warm-up if enough work was asked for. */
   public static boolean isReady(List<Kernel> needed, double flops, Workers workers) {
     return Panels.HAS_VECTORS && (COMPILED.containsAll(needed) || warmUp(needed, flops, workers));
   }

@@ -21,7 +21,6 @@ import java.util.stream.IntStream;
  * source's type, so the conversion happens on the target's side.
  */
 public record CudaElementwise(CudaDevice device, Mode mode) {
-  /** A copy converts the elements where the types differ. */
   public enum Mode {
     COPY,
     ADD

@@ -11,10 +11,7 @@ public final class CancellationCheck {
 
   private CancellationCheck() {}
 
-  /**
-   * Runs the body. If the check throws, the parallel loops that the body started fail with that
-   * exception.
-   */
+  /** Runs the body. An exception from the check fails the parallel loops that the body started. */
   public static <T> T during(Runnable check, Supplier<T> body) {
     Runnable outer = CURRENT.get();
     CURRENT.set(check);

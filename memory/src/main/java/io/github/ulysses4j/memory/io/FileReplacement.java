@@ -238,10 +238,7 @@ public final class FileReplacement {
     }
   }
 
-  /**
-   * Makes the rename durable. Not every system can sync a folder, and the file is already in place,
-   * so a failure is only logged.
-   */
+  /** Makes the rename durable where the system can. The file is in place, so it never throws. */
   private void forceFolder() {
     try {
       force(folder());

@@ -37,10 +37,7 @@ final class UnnamedFile implements AutoCloseable {
     this.descriptor = descriptor;
   }
 
-  /**
-   * Creates an unnamed file. Returns nothing if the system, or the folder's file system (such as
-   * NFS), does not support that.
-   */
+  /** Creates an unnamed file, unless the system or the file system (such as NFS) cannot. */
   static Optional<UnnamedFile> in(Path folder, boolean ownerOnly) {
     Integer flag = TMPFILE.get(System.getProperty("os.arch"));
     if (flag == null

@@ -15,7 +15,7 @@ public final class CoalescedAxes {
   public final long[] sourceStrides;
   private int count;
 
-  public CoalescedAxes(Tensor target, Tensor source) {
+  CoalescedAxes(Tensor target, Tensor source) {
     sizes = new long[target.axes() + 1];
     targetStrides = new long[sizes.length];
     sourceStrides = new long[sizes.length];

@@ -36,7 +36,13 @@ public final class Geometry {
   /** As {@link #contiguous}, for a placeholder: any size is allowed, and strides may wrap. */
   public static Geometry unbounded(long[] shape) {
     long[] own = checkNotNegative(shape.clone());
-    return new Geometry(own, rowMajorStrides(own), 0, false);
+    long[] strides = new long[own.length];
+    long stride = 1;
+    for (int axis = own.length - 1; axis >= 0; axis--) {
+      strides[axis] = stride;
+      stride *= Math.max(1, own[axis]);
+    }
+    return new Geometry(own, strides, 0, false);
   }
 
   public static Geometry strided(long[] shape, long[] strides) {
@@ -76,16 +82,6 @@ public final class Geometry {
       throw tooLarge(shape);
     }
     return this;
-  }
-
-  private static long[] rowMajorStrides(long[] shape) {
-    long[] strides = new long[shape.length];
-    long stride = 1;
-    for (int axis = shape.length - 1; axis >= 0; axis--) {
-      strides[axis] = stride;
-      stride *= Math.max(1, shape[axis]);
-    }
-    return strides;
   }
 
   private static IllegalArgumentException tooLarge(long[] shape) {

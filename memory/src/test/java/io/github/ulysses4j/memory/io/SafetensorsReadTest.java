@@ -247,7 +247,7 @@ class SafetensorsReadTest {
       byte[] bytes = whole.clone();
       bytes[random.nextInt(bytes.length)] = damage[random.nextInt(damage.length)];
       try {
-        SafetensorsParser.parse(Path.of("damaged"), MemorySegment.ofArray(bytes));
+        new SafetensorsParser(Path.of("damaged"), MemorySegment.ofArray(bytes)).parse();
       } catch (IOException e) {
         assertThat(e.getMessage()).startsWith("Cannot read damaged: ").hasLineCount(1);
       }

@@ -6,6 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatNullPointerException;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -18,6 +19,7 @@ import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
 import org.junit.jupiter.api.BeforeEach;
@@ -160,6 +162,7 @@ class SafetensorsWriteTest {
   }
 
   @Test
+  @SuppressWarnings("NullAway") // passes a null on purpose
   void refusesBadInputWithoutMakingAFileOrHoldingMemory() {
     try (var device = Device.openCpu();
         var arena = TensorArena.on(device)) {
@@ -173,6 +176,10 @@ class SafetensorsWriteTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> TensorInfo.of(F32, 1L << 32, 1L << 32))
           .withMessageContaining("more bytes than a long");
+      var missing = Collections.<String, TensorInfo>singletonMap("a", null);
+      assertThatNullPointerException()
+          .isThrownBy(() -> Safetensors.write(path, missing, Map.of(), (_, _, _) -> {}))
+          .withMessage("Tensor 'a' is null.");
       arena.release(tensor);
       assertThatIllegalStateException()
           .isThrownBy(() -> Safetensors.write(path, Map.of("a", tensor)))

@@ -30,7 +30,6 @@ final class KvSplits {
   private final int kvHeads;
   private final int splits;
   private final long first;
-
   private final long keysPerSplit;
 
   /** For each item and row: the weighted sum of values, the weights' sum and the largest score. */
