@@ -16,6 +16,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.Supplier;
 
 /**
  * One rank's end of a group of ranks. {@link Ranks} or {@link Processes} makes the first group, the
@@ -195,12 +196,12 @@ public final class Communicator implements AutoCloseable {
    * The meter counts them as auxiliary bytes. The result is a copy that the caller owns.
    */
   public byte[][] allGatherBytes(byte[] mine) {
-    return HostValues.share(endpoint, "allGatherBytes", mine, _ -> true);
+    return HostValues.share(endpoint, "allGatherBytes", () -> mine, _ -> true);
   }
 
   /** As {@link #allGatherBytes}, for integers. */
   public long[][] allGatherLongs(long... mine) {
-    byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
+    Supplier<byte[]> bytes = () -> MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
     return Arrays.stream(HostValues.share(endpoint, "allGatherLongs", bytes, _ -> true))
         .map(each -> MemorySegment.ofArray(each).toArray(JAVA_LONG_UNALIGNED))
         .toArray(long[][]::new);
@@ -208,7 +209,7 @@ public final class Communicator implements AutoCloseable {
 
   /** As {@link #allGatherBytes}, for floating-point numbers, which keep their bits. */
   public double[][] allGatherDoubles(double... mine) {
-    byte[] bytes = MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
+    Supplier<byte[]> bytes = () -> MemorySegment.ofArray(mine).toArray(JAVA_BYTE);
     return Arrays.stream(HostValues.share(endpoint, "allGatherDoubles", bytes, _ -> true))
         .map(each -> MemorySegment.ofArray(each).toArray(JAVA_DOUBLE_UNALIGNED))
         .toArray(double[][]::new);
@@ -219,14 +220,13 @@ public final class Communicator implements AutoCloseable {
    * need not know its length, and their own arrays are ignored.
    */
   public byte[] broadcastBytes(byte[] bytes, int root) {
-    try {
-      ArgumentChecks.checkRank("broadcastBytes", "root", root, size());
-    } catch (IllegalArgumentException e) {
-      abort(e); // the peers would wait for this rank
-      throw e;
-    }
-    return HostValues.share(endpoint, "broadcastBytes(root " + root + ")", bytes, r -> r == root)[
-        root];
+    Supplier<byte[]> checked =
+        () -> {
+          ArgumentChecks.checkRank("broadcastBytes", "root", root, size());
+          return bytes;
+        };
+    String call = "broadcastBytes(root " + root + ")";
+    return HostValues.share(endpoint, call, checked, rank -> rank == root)[root];
   }
 
   /**

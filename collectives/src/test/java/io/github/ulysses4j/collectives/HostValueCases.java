@@ -1,9 +1,12 @@
 package io.github.ulysses4j.collectives;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Random;
+import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
@@ -61,6 +64,41 @@ abstract class HostValueCases {
           assertThat(world.meter().since(first).calls()).isEqualTo(2);
           assertThat(world.meter().since(first).auxiliaryBytesSent()).isGreaterThan(5000);
           assertThat(world.meter().bytesSent()).isZero();
+        });
+  }
+
+  @Test
+  @SuppressWarnings("NullAway") // the null is the bad argument
+  void aBadArgumentFailsTheWorld() {
+    List<Consumer<Communicator>> badCalls =
+        List.of(
+            world -> world.allGatherBytes(null),
+            world -> world.allGatherLongs((long[]) null),
+            world -> world.allGatherDoubles((double[]) null),
+            world -> world.broadcastBytes(new byte[1], 1));
+    for (Consumer<Communicator> call : badCalls) {
+      worlds.run(
+          1,
+          (world, _) -> {
+            Throwable refusal = catchThrowable(() -> call.accept(world));
+            assertThat(refusal)
+                .isInstanceOfAny(NullPointerException.class, IllegalArgumentException.class);
+            assertThat(Fixtures.failureOf(world::checkHealthy)).cause().isSameAs(refusal);
+          });
+    }
+  }
+
+  @Test
+  void aRankThatFailsGivesItsPeerNoValues() {
+    worlds.runWithoutARank(
+        2,
+        (world, _) -> {
+          if (world.rank() == 1) {
+            world.abort(new IllegalStateException("disk full"));
+          } else {
+            assertThat(Fixtures.failureOf(() -> world.allGatherLongs(7)).rank())
+                .isIn(worlds.meetOnHost() ? List.of(1) : List.of(1, -1));
+          }
         });
   }
 

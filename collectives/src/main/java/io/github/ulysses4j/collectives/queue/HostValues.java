@@ -8,6 +8,7 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.function.IntPredicate;
+import java.util.function.Supplier;
 
 /**
  * Shares byte arrays whose lengths only their senders know.
@@ -22,8 +23,23 @@ public final class HostValues {
 
   private HostValues() {}
 
-  /** Returns each rank's array, by rank. The array of a rank that does not send is empty. */
-  public static byte[][] share(GroupEndpoint group, String call, byte[] mine, IntPredicate sends) {
+  /**
+   * Returns each rank's array, by rank. The array of a rank that does not send is empty. The
+   * supplier checks and converts this rank's argument, and fails the world if it throws.
+   */
+  public static byte[][] share(
+      GroupEndpoint group, String call, Supplier<byte[]> mine, IntPredicate sends) {
+    group.checkOpen();
+    try {
+      return shareOrThrow(group, call, mine.get(), sends);
+    } catch (RuntimeException | Error e) {
+      group.abort(e); // the peers would wait for this rank
+      throw e;
+    }
+  }
+
+  private static byte[][] shareOrThrow(
+      GroupEndpoint group, String call, byte[] mine, IntPredicate sends) {
     int self = group.transport().rank();
     byte[][] heads = new byte[group.transport().size()][];
     Arrays.setAll(heads, rank -> new byte[sends.test(rank) ? HEAD_BYTES : 0]);

@@ -12,30 +12,40 @@ import java.util.stream.Stream;
  * @param uncertainty the largest possible error of that sum against rank 0's, in nanoseconds
  */
 record ClockAlignment(long nanos, long uncertainty) {
-  /** Each reading but the first and the last gives a pair of bounds, so there are eight pairs. */
-  private static final int READINGS = 10;
+  private static final int ROUND_TRIPS = 8;
 
   /** Every rank of the group calls this, with its own clock and its start by that clock. */
   static ClockAlignment align(Communicator group, LongSupplier clock, long start) {
-    long[] mine = new long[READINGS];
-    long[] rankZeros = new long[READINGS];
-    for (int i = 0; i < READINGS; i++) {
-      mine[i] = clock.getAsLong();
-      rankZeros[i] = group.allGatherLongs(mine[i])[0][0];
+    ClockAlignment own = group.rank() == 0 ? answerPeers(group, clock) : askRankZero(group, clock);
+    long[][] starts = group.allGatherLongs(start + own.nanos);
+    long origin = Stream.of(starts).mapToLong(it -> it[0]).min().orElseThrow();
+    return new ClockAlignment(own.nanos - origin, own.uncertainty);
+  }
+
+  /** Answers one peer at a time, so that the error does not grow with the number of ranks. */
+  private static ClockAlignment answerPeers(Communicator group, LongSupplier clock) {
+    for (int peer = 1; peer < group.size(); peer++) {
+      for (int trip = 0; trip < ROUND_TRIPS; trip++) {
+        TraceFile.receiveNumber(group, peer);
+        TraceFile.sendNumber(group, peer, clock.getAsLong());
+      }
     }
-    // No rank leaves an all-gather before all have entered it. So this rank's reading i was taken
-    // between rank 0's readings i - 1 and i + 1, which bounds the offset between the two clocks.
+    return new ClockAlignment(0, 0);
+  }
+
+  /** Rank 0 reads its clock between question and answer, so each trip bounds the offset. */
+  private static ClockAlignment askRankZero(Communicator group, LongSupplier clock) {
     long least = Long.MIN_VALUE;
     long most = Long.MAX_VALUE;
-    for (int i = 1; i < READINGS - 1; i++) {
-      least = Math.max(least, rankZeros[i - 1] - mine[i]);
-      most = Math.min(most, rankZeros[i + 1] - mine[i]);
+    for (int trip = 0; trip < ROUND_TRIPS; trip++) {
+      long asked = clock.getAsLong();
+      TraceFile.sendNumber(group, 0, trip);
+      long answer = TraceFile.receiveNumber(group, 0);
+      least = Math.max(least, answer - clock.getAsLong());
+      most = Math.min(most, answer - asked);
     }
     // Ranks of one host share their clock, and the midpoint would only add noise.
     long offset = least <= 0 && most >= 0 ? 0 : least + (most - least) / 2;
-    long uncertainty = Math.max(Math.abs(most - offset), Math.abs(offset - least));
-    long origin =
-        Stream.of(group.allGatherLongs(start + offset)).mapToLong(it -> it[0]).min().orElseThrow();
-    return new ClockAlignment(offset - origin, group.rank() == 0 ? 0 : uncertainty);
+    return new ClockAlignment(offset, Math.max(Math.abs(most - offset), Math.abs(offset - least)));
   }
 }

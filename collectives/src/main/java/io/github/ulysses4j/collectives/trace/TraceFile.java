@@ -15,7 +15,6 @@ import java.nio.ByteBuffer;
 import java.nio.channels.Channels;
 import java.nio.channels.WritableByteChannel;
 import java.nio.file.Path;
-import java.util.List;
 import java.util.function.LongSupplier;
 
 /**
@@ -107,20 +106,29 @@ public final class TraceFile {
   /** A trace has megabytes for each rank, so its text goes to rank 0 alone, after its length. */
   static void sendToRankZero(Communicator group, String text) {
     byte[] bytes = text.getBytes(UTF_8);
-    byte[] length = ByteBuffer.allocate(Integer.BYTES).putInt(bytes.length).array();
-    for (byte[] message : List.of(length, bytes)) {
-      var transfers = new Transfers();
-      TransferList.of(transfers).sendAuxiliary(0, wrap(message));
-      group.exchange(transfers).await();
-    }
+    sendNumber(group, 0, bytes.length);
+    send(group, 0, bytes);
+  }
+
+  static void sendNumber(Communicator group, int peer, long number) {
+    send(group, peer, ByteBuffer.allocate(Long.BYTES).putLong(number).array());
+  }
+
+  static long receiveNumber(Communicator group, int peer) {
+    return ByteBuffer.wrap(receive(group, peer, Long.BYTES)).getLong();
+  }
+
+  private static void send(Communicator group, int peer, byte[] bytes) {
+    var transfers = new Transfers();
+    TransferList.of(transfers).sendAuxiliary(peer, wrap(bytes));
+    group.exchange(transfers).await();
   }
 
   private String receiveFrom(int peer) {
-    int length = ByteBuffer.wrap(receive(peer, Integer.BYTES)).getInt();
-    return new String(receive(peer, length), UTF_8);
+    return new String(receive(group, peer, Math.toIntExact(receiveNumber(group, peer))), UTF_8);
   }
 
-  private byte[] receive(int peer, int length) {
+  private static byte[] receive(Communicator group, int peer, int length) {
     byte[] bytes = new byte[length];
     group.exchange(new Transfers().receive(peer, wrap(bytes))).await();
     return bytes;

@@ -217,6 +217,17 @@ class TraceTest {
   }
 
   @Test
+  void aligningClocksSendsEachPeerOneSmallMessage() {
+    THREADS.run(
+        8,
+        (world, _) -> {
+          ClockAlignment.align(world, System::nanoTime, 0);
+          // One all-gather of 264 bytes for each peer, and a few numbers to or from rank 0.
+          assertThat(world.meter().auxiliaryBytesSent()).isLessThan(7 * 400);
+        });
+  }
+
+  @Test
   void everyRankLearnsThatTheFileCannotBeWrittenAndGoesOn() {
     THREADS.run(
         3,
