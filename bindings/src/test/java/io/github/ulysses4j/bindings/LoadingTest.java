@@ -11,7 +11,7 @@ import io.github.ulysses4j.bindings.cublas.Matrix;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.NvidiaLibrary;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclReduction;
 import io.github.ulysses4j.bindings.nccl.NcclType;
@@ -301,7 +301,7 @@ class LoadingTest {
 
   /** Returns C source in which every other bound function does nothing, and succeeds. */
   private static String fake(String library, String version) {
-    return LibrarySpec.boundFunctions(library).stream()
+    return NvidiaLibrary.boundFunctions(library).stream()
         .filter(name -> !version.contains(" " + name + "("))
         .map(name -> "int " + name + "(void) { return 0; }\n")
         .collect(Collectors.joining("", version + "\n", ""));

@@ -9,7 +9,7 @@ import io.github.ulysses4j.bindings.cublas.CublasException;
 import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.NvidiaLibrary;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclException;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
@@ -52,7 +52,7 @@ class SymbolsTest {
   @ValueSource(strings = {"cuda", "cublas", "nccl"})
   void generatedFunctionsAreThoseListed(String library) {
     assertThat(Arrays.stream(RAW.get(library).getDeclaredClasses()).map(Class::getSimpleName))
-        .containsExactlyInAnyOrderElementsOf(LibrarySpec.boundFunctions(library));
+        .containsExactlyInAnyOrderElementsOf(NvidiaLibrary.boundFunctions(library));
   }
 
   @Test
@@ -76,7 +76,7 @@ class SymbolsTest {
     for (String library : RAW.keySet()) {
       assertThat(out.lines())
           .containsAll(
-              LibrarySpec.boundFunctions(library).stream()
+              NvidiaLibrary.boundFunctions(library).stream()
                   .map(name -> "resolved " + name)
                   .toList());
     }

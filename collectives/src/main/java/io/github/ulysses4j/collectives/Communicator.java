@@ -63,7 +63,6 @@ public final class Communicator implements AutoCloseable {
     this.endpoint = endpoint;
   }
 
-  /** Makes a world's communicator. */
   Communicator(Transport transport, Device device, boolean ownsDevice) {
     this(new GroupEndpoint(transport, device, ownsDevice));
   }
@@ -87,23 +86,23 @@ public final class Communicator implements AutoCloseable {
 
   /** Returns this rank's number in the group, from 0. */
   public int rank() {
-    return endpoint.transport().rank();
+    return endpoint.transport.rank;
   }
 
   /** Returns the number of ranks in the group. */
   public int size() {
-    return endpoint.transport().size();
+    return endpoint.transport.size;
   }
 
   /** Returns this rank's device. Calls take their scratch memory from its pool. */
   public Device device() {
-    return endpoint.device();
+    return endpoint.device;
   }
 
   /** Returns what this communicator, and all that were split from it, have cost so far. */
   public Meter meter() {
     endpoint.timeline().update();
-    return new Meter(endpoint.counters().totals());
+    return new Meter(endpoint.counters.totals());
   }
 
   /**
@@ -120,7 +119,7 @@ public final class Communicator implements AutoCloseable {
   public Span span(String name) {
     endpoint.checkOpen();
     Objects.requireNonNull(name, "name");
-    return new OpenSpan(endpoint.timeline().span(name, endpoint.counters()));
+    return new OpenSpan(endpoint.timeline().span(name, endpoint.counters));
   }
 
   /**

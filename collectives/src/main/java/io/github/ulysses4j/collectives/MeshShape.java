@@ -46,10 +46,7 @@ public final class MeshShape {
     return new MeshShape(changed, axis == rest ? null : rest, order);
   }
 
-  /**
-   * Returns a copy in which the axis takes the ranks that the others leave. Only one axis may do
-   * so.
-   */
+  /** Returns a copy in which the axis takes the remaining ranks. Only one axis may do so. */
   public MeshShape withRest(MeshAxis axis) {
     MeshShape unsized = with(axis, 1);
     if (unsized.rest != null) {
@@ -90,9 +87,7 @@ public final class MeshShape {
     return outer % size;
   }
 
-  /**
-   * Gives the remaining ranks to the {@link #withRest} axis, if the other sizes divide the ranks.
-   */
+  /** Gives the {@link #withRest} axis the remaining ranks, if the other sizes divide the ranks. */
   MeshShape fittedTo(int ranks) {
     long sized = product();
     return rest != null && ranks % sized == 0 ? with(rest, (int) (ranks / sized)) : this;

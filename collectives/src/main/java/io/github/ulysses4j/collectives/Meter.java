@@ -69,14 +69,6 @@ public final class Meter {
 
   @Override
   public String toString() {
-    return ("Meter[calls=%d, bytesSent=%d, auxiliaryBytesSent=%d, communicationNanos=%d,"
-            + " idleNanos=%d, computeNanos=%d]")
-        .formatted(
-            calls(),
-            bytesSent(),
-            auxiliaryBytesSent(),
-            communicationNanos(),
-            idleNanos(),
-            computeNanos());
+    return totals.toString().replace("Totals", "Meter");
   }
 }

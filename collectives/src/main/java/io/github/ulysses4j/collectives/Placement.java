@@ -38,9 +38,7 @@ public final class Placement {
     return launch.localRank();
   }
 
-  /**
-   * Returns the number of processes on this host, or in the whole job if the launcher does not say.
-   */
+  /** Returns the number of processes on this host, or {@link #size} if the launcher omits it. */
   public int localSize() {
     return launch.localSize();
   }

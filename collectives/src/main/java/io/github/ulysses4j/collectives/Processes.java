@@ -1,11 +1,11 @@
 package io.github.ulysses4j.collectives;
 
 import io.github.ulysses4j.bindings.cuda.Cuda;
+import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.nccl.Nccl;
 import io.github.ulysses4j.bindings.nccl.NcclComm;
 import io.github.ulysses4j.bindings.nccl.NcclException;
 import io.github.ulysses4j.collectives.launch.FileRendezvous;
-import io.github.ulysses4j.collectives.launch.GpuCensus;
 import io.github.ulysses4j.collectives.launch.LaunchEnvironment;
 import io.github.ulysses4j.collectives.launch.MpiJob;
 import io.github.ulysses4j.collectives.transport.ArgumentChecks;
@@ -21,11 +21,14 @@ import io.github.ulysses4j.memory.Device;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.UUID;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 
 /**
  * Joins a world whose ranks are processes: over MPI, NCCL or a caller's own {@link Link}.
@@ -215,12 +218,16 @@ public final class Processes {
         new Communicator(job.open(Device.openCpu(), true, mpiStartTimeout()))) {
       try {
         int ordinal = onGpu ? launch.localRank() % Math.max(1, Cuda.deviceCount()) : -1;
-        GpuCensus census = GpuCensus.take(overMpi, onGpu ? Cuda.device(ordinal) : null);
-        if (!census.allHaveGpus()) {
+        // Every rank learns every GPU, so all choose the same transport.
+        long[][] gpus =
+            overMpi.allGatherLongs(onGpu ? describe(Cuda.device(ordinal)) : new long[0]);
+        if (Stream.of(gpus).anyMatch(gpu -> gpu.length == 0)) {
           return new Communicator(job.open(Device.openCpu(), true, timeout));
         }
         CudaDevice device = CudaDevice.open(ordinal);
-        if (!census.fitsNccl()) {
+        long distinctWithNccl =
+            Stream.of(gpus).filter(gpu -> gpu[0] == 1).map(Arrays::toString).distinct().count();
+        if (distinctWithNccl < gpus.length) {
           return new Communicator(job.open(device, true, timeout));
         }
         var withLongStart = new Processes(timeout, mpiStartTimeout());
@@ -234,6 +241,13 @@ public final class Processes {
         throw e;
       }
     }
+  }
+
+  /** Returns 1 if this process can load NCCL, or else 0, and then the GPU's UUID. */
+  private static long[] describe(Gpu gpu) {
+    UUID id = gpu.uuid();
+    long hasNccl = Nccl.isAvailable() ? 1 : 0;
+    return new long[] {hasNccl, id.getMostSignificantBits(), id.getLeastSignificantBits()};
   }
 
   private MpiJob mpiJob(LaunchEnvironment launch) {

@@ -67,7 +67,7 @@ final class ShardChangeCheck {
 
   private void compare() {
     writeDigest(1, shard);
-    int rank = group.endpoint.transport().worldRank();
+    int rank = group.endpoint.transport.worldRank;
     String problem =
         "Rank %d has changed its shard of layer "
             + layer

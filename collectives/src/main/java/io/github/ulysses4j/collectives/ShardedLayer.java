@@ -9,7 +9,6 @@ import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -270,9 +269,7 @@ public final class ShardedLayer {
     return "allGather(" + gatheredVector + " of layer " + index + ")";
   }
 
-  /**
-   * Sums all ranks' vectors, and leaves this rank's part of the sum in its place in {@code whole}.
-   */
+  /** Sums all ranks' vectors, and leaves this rank's part of the sum in place in {@code whole}. */
   private void reduceScatter(Tensor whole) {
     String call = "reduceScatter(gradient of layer " + index + ")";
     List<Tensor> parts = parts(whole);
@@ -300,15 +297,12 @@ public final class ShardedLayer {
   }
 
   private List<Tensor> parts(Tensor whole) {
-    return IntStream.range(0, group.size()).mapToObj(rank -> part(whole, rank)).toList();
+    return CollectivePrograms.split(whole, group.size());
   }
 
   private Tensor ownPart(Tensor whole) {
-    return part(whole, group.rank());
-  }
-
-  private Tensor part(Tensor whole, int rank) {
-    return whole.slice(0, boundary(rank), boundary(rank + 1) - boundary(rank));
+    long start = boundary(group.rank());
+    return whole.slice(0, start, boundary(group.rank() + 1) - start);
   }
 
   /** A misuse fails the world, since the peers would wait for this rank's part of a call. */

@@ -78,9 +78,7 @@ public final class ShardedParameters implements AutoCloseable {
     }
   }
 
-  /**
-   * Returns the layers, in the order of the sizes passed to {@link #open}. The list is read-only.
-   */
+  /** Returns a read-only list of the layers, in the order of the sizes passed to {@link #open}. */
   public List<ShardedLayer> layers() {
     return layers;
   }

@@ -9,8 +9,7 @@ import io.github.ulysses4j.bindings.cublas.raw.cublas_h;
 import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.cuda.CudaResource;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
-import io.github.ulysses4j.bindings.internal.LazyLibrary;
-import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.NvidiaLibrary;
 import io.github.ulysses4j.bindings.internal.Require;
 import io.github.ulysses4j.bindings.internal.SharedObject;
 import java.io.IOException;
@@ -30,18 +29,16 @@ import java.util.function.IntSupplier;
  * before closing the stream.
  */
 public final class Cublas extends CudaResource {
-  private static final int WORKSPACE_ALIGNMENT = 256;
 
-  private static final LazyLibrary LIBRARY =
-      new LazyLibrary(
-          new LibrarySpec(
-              "cuBLAS",
-              "cublas",
-              List.of("libcublas.so.13", "libcublas.so.12", "libcublas.so"),
-              List.of(12, 0),
-              Set.of(),
-              "It comes with the CUDA toolkit, conda-forge's libcublas, or pip's nvidia-cublas.",
-              Cublas::versionOf));
+  private static final NvidiaLibrary LIBRARY =
+      new NvidiaLibrary(
+          "cuBLAS",
+          "cublas",
+          List.of("libcublas.so.13", "libcublas.so.12", "libcublas.so"),
+          List.of(12, 0),
+          Set.of(),
+          "It comes with the CUDA toolkit, conda-forge's libcublas, or pip's nvidia-cublas.",
+          Cublas::versionOf);
 
   private final CudaStream stream;
   private final MemorySegment handle;
@@ -63,7 +60,7 @@ public final class Cublas extends CudaResource {
 
   /** Returns why the library does not load, or nothing if it does. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.unavailableReason(LIBRARY::get);
+    return NvidiaLibrary.unavailableReason(LIBRARY::get);
   }
 
   /**
@@ -104,53 +101,12 @@ public final class Cublas extends CudaResource {
     return handle;
   }
 
-  /** Returns the stream that the products are queued on. */
-  public CudaStream stream() {
-    return stream;
-  }
-
-  /**
-   * Replaces cuBLAS's default workspace with the caller's device memory, which must be aligned to
-   * 256 bytes. The caller frees that memory after the last product is done. NVIDIA advises 32 MiB
-   * for Hopper, and 4 MiB for older GPUs.
-   */
-  public void setWorkspace(long address, long bytes) {
-    Require.address(address, WORKSPACE_ALIGNMENT, "The workspace");
-    Require.atLeast(0, bytes, "The workspace's size");
-    run(
-        "cublasSetWorkspace_v2",
-        () -> cublas_h.cublasSetWorkspace_v2(handle, MemorySegment.ofAddress(address), bytes));
-  }
-
   /**
    * Queues C = alpha A B + beta C, where A is m by k and B is k by n after any transposition. A and
    * B share a type, and C has that type or F32. With beta 0, C is not read.
    */
   public void gemm(int m, int n, int k, float alpha, Matrix a, Matrix b, float beta, Matrix c) {
-    check(m, n, k, a, b, c);
-    run(
-        "cublasGemmEx",
-        () ->
-            cublas_h.cublasGemmEx(
-                handle,
-                a.operation(),
-                b.operation(),
-                m,
-                n,
-                k,
-                scalar(0, alpha),
-                a.pointer(),
-                a.type().code(),
-                a.leadingDimension(),
-                b.pointer(),
-                b.type().code(),
-                b.leadingDimension(),
-                scalar(1, beta),
-                c.pointer(),
-                c.type().code(),
-                c.leadingDimension(),
-                cublas_h.CUBLAS_COMPUTE_32F(),
-                cublas_h.CUBLAS_GEMM_DEFAULT()));
+    gemmStridedBatched(m, n, k, alpha, a, b, beta, c, 1);
   }
 
   /** Queues {@link #gemm} for a batch, with each operand advancing by its batch stride. */
@@ -238,7 +194,7 @@ public final class Cublas extends CudaResource {
    */
   private static List<Integer> versionOf(SharedObject library) throws IOException {
     int major = library.query("cublasGetProperty", cublas_h.MAJOR_VERSION());
-    if (LazyLibrary.unavailableReason(Cuda::library).isEmpty()
+    if (NvidiaLibrary.unavailableReason(Cuda::library).isEmpty()
         && major > Cuda.driverVersion() / 1000) {
       throw new IOException(
           "too new: version %d needs a driver for CUDA %d, and this one is for %s"

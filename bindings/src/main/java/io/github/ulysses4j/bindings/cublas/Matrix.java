@@ -48,9 +48,7 @@ public record Matrix(
     return MemorySegment.ofAddress(address);
   }
 
-  /**
-   * Checks the leading dimension and the address, given the operand's shape after transposition.
-   */
+  /** Checks the leading dimension and the address. The shape is that after any transposition. */
   void check(String name, int rows, int columns) {
     int storedRows = transposed ? columns : rows;
     if (leadingDimension < storedRows) {

@@ -3,8 +3,7 @@ package io.github.ulysses4j.bindings.cuda;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.LazyLibrary;
-import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.NvidiaLibrary;
 import io.github.ulysses4j.bindings.internal.OutParameters;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -15,23 +14,22 @@ import java.util.stream.IntStream;
 
 /** The CUDA driver, which is loaded on first use and never closed. Any thread may use it. */
 public final class Cuda {
-  static final LazyLibrary DRIVER =
-      new LazyLibrary(
-          new LibrarySpec(
-              "CUDA driver",
-              "cuda",
-              List.of("libcuda.so.1"),
-              List.of(12, 0),
-              Set.of(
-                  "cuCtxCreate_v4",
-                  "cuEventElapsedTime_v2",
-                  "cuFuncGetParamInfo",
-                  "cuTensorMapEncodeTiled"),
-              "It comes with NVIDIA's GPU driver, release 525 or later; a container needs --gpus.",
-              library -> {
-                int code = library.query("cuDriverGetVersion");
-                return List.of(code / 1000, code % 1000 / 10);
-              }));
+  static final NvidiaLibrary DRIVER =
+      new NvidiaLibrary(
+          "CUDA driver",
+          "cuda",
+          List.of("libcuda.so.1"),
+          List.of(12, 0),
+          Set.of(
+              "cuCtxCreate_v4",
+              "cuEventElapsedTime_v2",
+              "cuFuncGetParamInfo",
+              "cuTensorMapEncodeTiled"),
+          "It comes with NVIDIA's GPU driver, release 525 or later; a container needs --gpus.",
+          library -> {
+            int code = library.query("cuDriverGetVersion");
+            return List.of(code / 1000, code % 1000 / 10);
+          });
 
   private static volatile boolean initialized;
 
@@ -44,7 +42,7 @@ public final class Cuda {
 
   /** Returns why no GPU can be used, or nothing if one can. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.unavailableReason(Cuda::initialize);
+    return NvidiaLibrary.unavailableReason(Cuda::initialize);
   }
 
   /**
@@ -111,9 +109,7 @@ public final class Cuda {
     return IntStream.range(0, deviceCount()).mapToObj(Cuda::device).toList();
   }
 
-  /**
-   * Makes a call that needs no context and returns an int through a pointer. Throws if it fails.
-   */
+  /** Makes a call that needs no context, checks its status, and returns its int out-parameter. */
   static int fetchInt(String name, ToIntFunction<MemorySegment> call) {
     return OutParameters.ofInt(out -> CudaException.check(call.applyAsInt(out), name));
   }

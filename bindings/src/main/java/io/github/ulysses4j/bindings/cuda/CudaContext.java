@@ -1,8 +1,6 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
@@ -28,13 +26,13 @@ import org.jspecify.annotations.Nullable;
  * destroy the caller's {@code CUcontext}.
  */
 public final class CudaContext implements AutoCloseable {
-  /** The out-parameter of every cuCtxPopCurrent. Nothing reads it, so all threads share it. */
-  private static final MemorySegment POPPED_CONTEXT = Arena.global().allocate(ADDRESS);
+  /** The target of out-parameters that nothing reads. All threads share it. */
+  private static final MemorySegment UNREAD = Arena.global().allocate(ADDRESS);
 
   private final MemorySegment handle;
   private final Gpu gpu;
   private final Runnable release;
-  private final OpenResources resources = new OpenResources();
+  final OpenResources resources = new OpenResources();
   private final AtomicBoolean closing = new AtomicBoolean();
   private volatile boolean open = true;
   private volatile @Nullable CudaException failure;
@@ -124,34 +122,28 @@ public final class CudaContext implements AutoCloseable {
 
   /** Returns how many bytes of the GPU's memory no process has allocated. */
   public long freeMemory() {
-    try (var arena = Arena.ofConfined()) {
-      MemorySegment free = arena.allocate(JAVA_LONG);
-      MemorySegment total = arena.allocate(JAVA_LONG);
-      run("cuMemGetInfo_v2", () -> cuda_h.cuMemGetInfo_v2(free, total));
-      return free.get(JAVA_LONG, 0);
-    }
+    return fetchLong("cuMemGetInfo_v2", free -> cuda_h.cuMemGetInfo_v2(free, UNREAD));
   }
 
   /** Creates a non-blocking stream: one that does not synchronize with the NULL stream. */
   public CudaStream createStream() {
-    return CudaStream.create(this);
+    return createStream(0);
   }
 
-  /**
-   * Creates a non-blocking stream with a priority. Lower numbers run first, and 0 is the default.
-   */
+  /** Creates a non-blocking stream. A lower priority number runs first, and 0 is the default. */
   public CudaStream createStream(int priority) {
-    return CudaStream.create(this, priority);
+    int flags = cuda_h.CU_STREAM_NON_BLOCKING();
+    long stream =
+        fetchLong(
+            "cuStreamCreateWithPriority",
+            out -> cuda_h.cuStreamCreateWithPriority(out, flags, priority));
+    return new CudaStream(this, stream, true);
   }
 
   /** Returns the highest priority that a stream can have, which is the lowest number. */
   public int highestStreamPriority() {
-    try (var arena = Arena.ofConfined()) {
-      MemorySegment least = arena.allocate(JAVA_INT);
-      MemorySegment greatest = arena.allocate(JAVA_INT);
-      run("cuCtxGetStreamPriorityRange", () -> cuda_h.cuCtxGetStreamPriorityRange(least, greatest));
-      return greatest.get(JAVA_INT, 0);
-    }
+    return fetchInt(
+        "cuCtxGetStreamPriorityRange", out -> cuda_h.cuCtxGetStreamPriorityRange(UNREAD, out));
   }
 
   /** Borrows a caller's {@code CUstream} of this context. NULL means the NULL stream. */
@@ -166,27 +158,34 @@ public final class CudaContext implements AutoCloseable {
 
   /** Creates an event for ordering work. It records no timestamp, which makes it cheaper. */
   public CudaEvent createEvent() {
-    return CudaEvent.create(this, false);
+    return createEvent(false);
+  }
+
+  private CudaEvent createEvent(boolean timing) {
+    int flags = timing ? cuda_h.CU_EVENT_DEFAULT() : cuda_h.CU_EVENT_DISABLE_TIMING();
+    long event = fetchLong("cuEventCreate", out -> cuda_h.cuEventCreate(out, flags));
+    return new CudaEvent(this, event, timing);
   }
 
   /** Creates an event that also records a timestamp, for {@link CudaEvent#elapsedSince}. */
   public CudaEvent createTimingEvent() {
-    return CudaEvent.create(this, true);
+    return createEvent(true);
   }
 
   /** Allocates uninitialized device memory. Unlike a pool, this may wait for the GPU. */
   public DeviceBuffer allocate(long bytes) {
-    return DeviceBuffer.allocate(this, bytes);
+    Require.atLeast(1, bytes, "The size in bytes");
+    long address = fetchLongBlocking("cuMemAlloc_v2", out -> cuda_h.cuMemAlloc_v2(out, bytes));
+    return new DeviceBuffer(this, address, bytes);
   }
 
   /** Allocates uninitialized pinned host memory, which every context can use. */
   public PinnedBuffer allocatePinned(long bytes) {
-    return PinnedBuffer.allocate(this, bytes);
-  }
-
-  /** Pins a caller's native memory. Close the result before that memory's arena. */
-  public PinnedBuffer register(MemorySegment memory) {
-    return PinnedBuffer.register(this, memory);
+    Require.atLeast(1, bytes, "The size in bytes");
+    int flags = cuda_h.CU_MEMHOSTALLOC_PORTABLE();
+    long address =
+        fetchLongBlocking("cuMemHostAlloc", out -> cuda_h.cuMemHostAlloc(out, bytes, flags));
+    return new PinnedBuffer(this, address, bytes);
   }
 
   /** Creates a pool for stream-ordered allocation on this GPU. */
@@ -196,7 +195,7 @@ public final class CudaContext implements AutoCloseable {
 
   /** Loads a fatbin, a cubin or PTX text. */
   public CudaModule loadModule(byte[] image) {
-    return CudaModule.load(this, image);
+    return new CudaModule(this, OsThread.blocking(() -> CudaModule.compile(this, image)));
   }
 
   /** Describes the allocation that contains an address, or is empty if CUDA knows of none. */
@@ -237,10 +236,6 @@ public final class CudaContext implements AutoCloseable {
     return "context 0x" + Long.toHexString(handle.address()) + " on " + gpu;
   }
 
-  OpenResources resources() {
-    return resources;
-  }
-
   /** Makes a call with this context current, and throws if its status is a failure. */
   void run(String name, IntSupplier call) {
     check(call(call), name);
@@ -250,7 +245,6 @@ public final class CudaContext implements AutoCloseable {
     check(callBlocking(call), name);
   }
 
-  /** Makes a call that returns a handle or an address through a pointer. */
   long fetchLong(String name, ToIntFunction<MemorySegment> call) {
     return OutParameters.ofLong(out -> run(name, () -> call.applyAsInt(out)));
   }
@@ -259,7 +253,7 @@ public final class CudaContext implements AutoCloseable {
     return OutParameters.ofInt(out -> run(name, () -> call.applyAsInt(out)));
   }
 
-  long fetchLongBlocking(String name, ToIntFunction<MemorySegment> call) {
+  private long fetchLongBlocking(String name, ToIntFunction<MemorySegment> call) {
     return OsThread.blocking(() -> fetchLong(name, call));
   }
 
@@ -322,7 +316,7 @@ public final class CudaContext implements AutoCloseable {
           try {
             return calls.getAsInt();
           } finally {
-            cuda_h.cuCtxPopCurrent_v2(POPPED_CONTEXT);
+            cuda_h.cuCtxPopCurrent_v2(UNREAD);
           }
         });
   }
@@ -335,7 +329,7 @@ public final class CudaContext implements AutoCloseable {
             out ->
                 cuda_h.cuCtxCreate_v4(
                     out, MemorySegment.NULL, cuda_h.CU_CTX_SCHED_AUTO(), gpu.handle()));
-    CudaException.check(cuda_h.cuCtxPopCurrent_v2(POPPED_CONTEXT), "cuCtxPopCurrent_v2");
+    CudaException.check(cuda_h.cuCtxPopCurrent_v2(UNREAD), "cuCtxPopCurrent_v2");
     return handle;
   }
 }

@@ -13,18 +13,10 @@ public final class CudaEvent extends CudaResource {
   private final MemorySegment handle;
   private final boolean timing;
 
-  private CudaEvent(CudaContext context, long handle, boolean timing) {
+  CudaEvent(CudaContext context, long handle, boolean timing) {
     super(context, true);
     this.handle = MemorySegment.ofAddress(handle);
     this.timing = timing;
-  }
-
-  static CudaEvent create(CudaContext context, boolean timing) {
-    int flags = timing ? cuda_h.CU_EVENT_DEFAULT() : cuda_h.CU_EVENT_DISABLE_TIMING();
-    return new CudaEvent(
-        context,
-        context.fetchLong("cuEventCreate", out -> cuda_h.cuEventCreate(out, flags)),
-        timing);
   }
 
   /** Returns the {@code CUevent}. */
@@ -35,18 +27,18 @@ public final class CudaEvent extends CudaResource {
 
   /** Records the event after the work now queued on a stream, which must be in the same context. */
   public void record(CudaStream stream) {
-    stream.requireContext(context(), "event");
-    context().run("cuEventRecord", () -> cuda_h.cuEventRecord(handle(), stream.handle()));
+    stream.requireContext(context, "event");
+    context.run("cuEventRecord", () -> cuda_h.cuEventRecord(handle(), stream.handle()));
   }
 
   /** Tells, without waiting, whether the GPU has reached the event. */
   public boolean query() {
-    return context().isReady("cuEventQuery", () -> cuda_h.cuEventQuery(handle()));
+    return context.isReady("cuEventQuery", () -> cuda_h.cuEventQuery(handle()));
   }
 
   /** Waits until the GPU has reached the event. */
   public void synchronize() {
-    context().runBlocking("cuEventSynchronize", () -> cuda_h.cuEventSynchronize(handle()));
+    context.runBlocking("cuEventSynchronize", () -> cuda_h.cuEventSynchronize(handle()));
   }
 
   /**
@@ -67,13 +59,13 @@ public final class CudaEvent extends CudaResource {
         v2
             ? out -> cuda_h.cuEventElapsedTime_v2(out, start.handle(), handle())
             : out -> cuda_h.cuEventElapsedTime(out, start.handle(), handle());
-    int bits = context().fetchInt(v2 ? "cuEventElapsedTime_v2" : "cuEventElapsedTime", elapsed);
+    int bits = context.fetchInt(v2 ? "cuEventElapsedTime_v2" : "cuEventElapsedTime", elapsed);
     float milliseconds = Float.intBitsToFloat(bits);
     return Duration.ofNanos(Math.round(milliseconds * 1e6));
   }
 
   @Override
   protected void release() {
-    context().run("cuEventDestroy_v2", () -> cuda_h.cuEventDestroy_v2(handle));
+    context.run("cuEventDestroy_v2", () -> cuda_h.cuEventDestroy_v2(handle));
   }
 }

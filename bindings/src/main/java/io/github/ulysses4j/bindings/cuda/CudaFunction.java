@@ -46,11 +46,6 @@ public final class CudaFunction {
     context.run("cuFuncSetAttribute", () -> cuda_h.cuFuncSetAttribute(handle(), attribute, value));
   }
 
-  /** Returns the registers that each thread uses. */
-  public int registers() {
-    return attribute(cuda_h.CU_FUNC_ATTRIBUTE_NUM_REGS());
-  }
-
   /** Returns the bytes of shared memory that the kernel declares statically. */
   public int staticSharedMemory() {
     return attribute(cuda_h.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES());
@@ -70,17 +65,6 @@ public final class CudaFunction {
               .formatted(name, bytes, context.gpu().computeCapability(), most));
     }
     setAttribute(cuda_h.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES(), bytes);
-  }
-
-  /** Returns how many blocks of this size can be resident on one multiprocessor (the occupancy). */
-  public int blocksPerMultiprocessor(int threads, int dynamicSharedBytes) {
-    Require.atLeast(1, threads, "The number of threads");
-    Require.atLeast(0, dynamicSharedBytes, "The dynamic shared memory");
-    return context.fetchInt(
-        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-        out ->
-            cuda_h.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                out, handle(), threads, dynamicSharedBytes));
   }
 
   /**

@@ -42,9 +42,7 @@ public final class CudaMemoryPool extends CudaResource {
     return handle;
   }
 
-  /**
-   * Returns the address of new, uninitialized memory, for work queued on the stream from now on.
-   */
+  /** Returns the address of uninitialized memory, for work queued on the stream from now on. */
   public long allocate(long bytes, CudaStream stream) {
     Require.atLeast(1, bytes, "The size in bytes");
     return stream
@@ -68,18 +66,17 @@ public final class CudaMemoryPool extends CudaResource {
     Require.atLeast(0, bytes, "The threshold");
     try (var arena = Arena.ofConfined()) {
       MemorySegment value = arena.allocateFrom(JAVA_LONG, bytes);
-      context()
-          .run(
-              "cuMemPoolSetAttribute",
-              () ->
-                  cuda_h.cuMemPoolSetAttribute(
-                      handle(), cuda_h.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD(), value));
+      context.run(
+          "cuMemPoolSetAttribute",
+          () ->
+              cuda_h.cuMemPoolSetAttribute(
+                  handle(), cuda_h.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD(), value));
     }
   }
 
   /** Lets another GPU read and write all of the pool's memory, present and future. */
   public void grantAccess(Gpu peer) {
-    Gpu owner = context().gpu();
+    Gpu owner = context.gpu();
     if (!peer.equals(owner) && !peer.canAccess(owner)) {
       throw new IllegalArgumentException(
           "%s has no peer access to %s. Use CudaStream.copyPeer, which needs none."
@@ -89,19 +86,19 @@ public final class CudaMemoryPool extends CudaResource {
       MemorySegment access = CUmemAccessDesc_st.allocate(arena);
       setLocation(CUmemAccessDesc_st.location(access), peer);
       CUmemAccessDesc_st.flags(access, cuda_h.CU_MEM_ACCESS_FLAGS_PROT_READWRITE());
-      context().run("cuMemPoolSetAccess", () -> cuda_h.cuMemPoolSetAccess(handle(), access, 1));
+      context.run("cuMemPoolSetAccess", () -> cuda_h.cuMemPoolSetAccess(handle(), access, 1));
     }
   }
 
   /** Returns unused memory to the system, until the pool holds about this many bytes. */
   public void trimTo(long bytes) {
     Require.atLeast(0, bytes, "The size to keep");
-    context().runBlocking("cuMemPoolTrimTo", () -> cuda_h.cuMemPoolTrimTo(handle(), bytes));
+    context.runBlocking("cuMemPoolTrimTo", () -> cuda_h.cuMemPoolTrimTo(handle(), bytes));
   }
 
   @Override
   protected void release() {
-    context().runBlocking("cuMemPoolDestroy", () -> cuda_h.cuMemPoolDestroy(handle));
+    context.runBlocking("cuMemPoolDestroy", () -> cuda_h.cuMemPoolDestroy(handle));
   }
 
   private static void setLocation(MemorySegment location, Gpu gpu) {

@@ -23,13 +23,9 @@ public final class CudaModule extends CudaResource {
   private final MemorySegment handle;
   private final Map<String, CudaFunction> functions = new ConcurrentHashMap<>();
 
-  private CudaModule(CudaContext context, MemorySegment handle) {
+  CudaModule(CudaContext context, MemorySegment handle) {
     super(context, true);
     this.handle = handle;
-  }
-
-  static CudaModule load(CudaContext context, byte[] image) {
-    return new CudaModule(context, OsThread.blocking(() -> compile(context, image)));
   }
 
   /** Returns the {@code CUmodule}. */
@@ -54,27 +50,26 @@ public final class CudaModule extends CudaResource {
 
   @Override
   protected void release() {
-    context().freeWhenIdle("cuModuleUnload", () -> cuda_h.cuModuleUnload(handle));
+    context.freeWhenIdle("cuModuleUnload", () -> cuda_h.cuModuleUnload(handle));
   }
 
   private MemorySegment find(String name) {
     try (var arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(ADDRESS);
       int status =
-          context().call(() -> cuda_h.cuModuleGetFunction(out, handle(), arena.allocateFrom(name)));
+          context.call(() -> cuda_h.cuModuleGetFunction(out, handle(), arena.allocateFrom(name)));
       if (status != cuda_h.CUDA_SUCCESS()) {
         String advice =
             status == cuda_h.CUDA_ERROR_NOT_FOUND()
                 ? ", and C++ mangles names that are not extern \"C\""
                 : "";
-        throw context()
-            .exceptionFor(status, "cuModuleGetFunction", "the kernel is " + name + advice);
+        throw context.exceptionFor(status, "cuModuleGetFunction", "the kernel is " + name + advice);
       }
       return out.get(ADDRESS, 0);
     }
   }
 
-  private static MemorySegment compile(CudaContext context, byte[] image) {
+  static MemorySegment compile(CudaContext context, byte[] image) {
     try (var arena = Arena.ofConfined()) {
       MemorySegment data = ModuleImage.copy(image, arena);
       MemorySegment log = arena.allocate(LOG_BYTES + 1);

@@ -8,7 +8,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * resource, but not while another thread is calling it.
  */
 public abstract class CudaResource implements AutoCloseable {
-  private final CudaContext context;
+  final CudaContext context;
   private final AtomicBoolean open = new AtomicBoolean(true);
 
   /** Creates a resource. If {@code owning} is true, closing the context also closes it. */
@@ -16,7 +16,7 @@ public abstract class CudaResource implements AutoCloseable {
   protected CudaResource(CudaContext context, boolean owning) {
     this.context = context;
     if (owning) {
-      context.resources().add(this);
+      context.resources.add(this);
     }
   }
 
@@ -49,7 +49,7 @@ public abstract class CudaResource implements AutoCloseable {
     if (!open.getAndSet(false) || !context.isOpen()) {
       return;
     }
-    context.resources().remove(this);
+    context.resources.remove(this);
     context.ignoringKnownStickyError(this::release);
   }
 }

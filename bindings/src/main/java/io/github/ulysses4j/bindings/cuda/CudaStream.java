@@ -1,6 +1,5 @@
 package io.github.ulysses4j.bindings.cuda;
 
-import io.github.ulysses4j.bindings.cuda.raw.CUDA_MEMCPY2D_st;
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
 import io.github.ulysses4j.bindings.internal.Require;
 import java.lang.foreign.Arena;
@@ -22,26 +21,10 @@ public final class CudaStream extends CudaResource {
   private final MemorySegment handle;
   private final boolean owned;
 
-  private CudaStream(CudaContext context, long handle, boolean owned) {
+  CudaStream(CudaContext context, long handle, boolean owned) {
     super(context, owned);
     this.handle = MemorySegment.ofAddress(handle);
     this.owned = owned;
-  }
-
-  static CudaStream create(CudaContext context) {
-    long handle =
-        context.fetchLong(
-            "cuStreamCreate", out -> cuda_h.cuStreamCreate(out, cuda_h.CU_STREAM_NON_BLOCKING()));
-    return new CudaStream(context, handle, true);
-  }
-
-  static CudaStream create(CudaContext context, int priority) {
-    long handle =
-        context.fetchLong(
-            "cuStreamCreateWithPriority",
-            out ->
-                cuda_h.cuStreamCreateWithPriority(out, cuda_h.CU_STREAM_NON_BLOCKING(), priority));
-    return new CudaStream(context, handle, true);
   }
 
   static CudaStream borrow(CudaContext context, MemorySegment stream) {
@@ -67,19 +50,19 @@ public final class CudaStream extends CudaResource {
 
   /** Tells, without waiting, whether all queued work is done. */
   public boolean query() {
-    return context().isReady("cuStreamQuery", () -> cuda_h.cuStreamQuery(handle()));
+    return context.isReady("cuStreamQuery", () -> cuda_h.cuStreamQuery(handle()));
   }
 
   /** Tells whether the stream's work is being captured into a CUDA graph instead of running. */
   public boolean isCapturing() {
     int status =
-        context().fetchInt("cuStreamIsCapturing", out -> cuda_h.cuStreamIsCapturing(handle(), out));
+        context.fetchInt("cuStreamIsCapturing", out -> cuda_h.cuStreamIsCapturing(handle(), out));
     return status != cuda_h.CU_STREAM_CAPTURE_STATUS_NONE();
   }
 
   /** Waits until all queued work is done. */
   public void synchronize() {
-    context().runBlocking("cuStreamSynchronize", () -> cuda_h.cuStreamSynchronize(handle()));
+    context.runBlocking("cuStreamSynchronize", () -> cuda_h.cuStreamSynchronize(handle()));
   }
 
   /**
@@ -87,35 +70,26 @@ public final class CudaStream extends CudaResource {
    * record}. The event may belong to another context.
    */
   public void waitFor(CudaEvent event) {
-    context().run("cuStreamWaitEvent", () -> cuda_h.cuStreamWaitEvent(handle(), event.handle(), 0));
+    context.run("cuStreamWaitEvent", () -> cuda_h.cuStreamWaitEvent(handle(), event.handle(), 0));
   }
 
   /** Allocates from the GPU's current pool, in this stream's order, and returns the address. */
   public long allocate(long bytes) {
     Require.atLeast(1, bytes, "The size in bytes");
-    return context()
-        .fetchLong("cuMemAllocAsync", out -> cuda_h.cuMemAllocAsync(out, bytes, handle()));
+    return context.fetchLong(
+        "cuMemAllocAsync", out -> cuda_h.cuMemAllocAsync(out, bytes, handle()));
   }
 
   /** Returns memory to its pool, after the work queued so far on this stream. */
   public void free(long address) {
     Require.address(address, 1, "The memory to free");
-    context().run("cuMemFreeAsync", () -> cuda_h.cuMemFreeAsync(address, handle()));
+    context.run("cuMemFreeAsync", () -> cuda_h.cuMemFreeAsync(address, handle()));
   }
 
   /** Copies between any two addresses, on a GPU or on the host. */
   public void copy(long to, long from, long bytes) {
     if (hasWork(to, from, bytes)) {
-      context().run("cuMemcpyAsync", () -> cuda_h.cuMemcpyAsync(to, from, bytes, handle()));
-    }
-  }
-
-  /** Copies between two device addresses. */
-  public void copyOnDevice(long to, long from, long bytes) {
-    if (hasWork(to, from, bytes)) {
-      context()
-          .run(
-              "cuMemcpyDtoDAsync_v2", () -> cuda_h.cuMemcpyDtoDAsync_v2(to, from, bytes, handle()));
+      context.run("cuMemcpyAsync", () -> cuda_h.cuMemcpyAsync(to, from, bytes, handle()));
     }
   }
 
@@ -123,12 +97,11 @@ public final class CudaStream extends CudaResource {
   public void copyPeer(
       long to, CudaContext toContext, long from, CudaContext fromContext, long bytes) {
     if (hasWork(to, from, bytes)) {
-      context()
-          .run(
-              "cuMemcpyPeerAsync",
-              () ->
-                  cuda_h.cuMemcpyPeerAsync(
-                      to, toContext.handle(), from, fromContext.handle(), bytes, handle()));
+      context.run(
+          "cuMemcpyPeerAsync",
+          () ->
+              cuda_h.cuMemcpyPeerAsync(
+                  to, toContext.handle(), from, fromContext.handle(), bytes, handle()));
     }
   }
 
@@ -136,10 +109,9 @@ public final class CudaStream extends CudaResource {
   public void copyToDevice(long to, MemorySegment from) {
     Require.offHeap(from, "The source");
     if (hasWork(to, from.address(), from.byteSize())) {
-      context()
-          .run(
-              "cuMemcpyHtoDAsync_v2",
-              () -> cuda_h.cuMemcpyHtoDAsync_v2(to, from, from.byteSize(), handle()));
+      context.run(
+          "cuMemcpyHtoDAsync_v2",
+          () -> cuda_h.cuMemcpyHtoDAsync_v2(to, from, from.byteSize(), handle()));
     }
   }
 
@@ -150,39 +122,16 @@ public final class CudaStream extends CudaResource {
       throw new IllegalArgumentException("The destination is read-only. Pass a writable segment.");
     }
     if (hasWork(to.address(), from, to.byteSize())) {
-      context()
-          .run(
-              "cuMemcpyDtoHAsync_v2",
-              () -> cuda_h.cuMemcpyDtoHAsync_v2(to, from, to.byteSize(), handle()));
-    }
-  }
-
-  /** Copies rows between any two addresses. A pitch is the distance between rows, in bytes. */
-  public void copy2D(long to, long toPitch, long from, long fromPitch, long rowBytes, long rows) {
-    Require.atLeast(0, rows, "The number of rows");
-    Require.atLeast(rowBytes, toPitch, "The destination's pitch");
-    Require.atLeast(rowBytes, fromPitch, "The source's pitch");
-    if (!hasWork(to, from, rows == 0 ? 0 : rowBytes)) {
-      return;
-    }
-    try (var arena = Arena.ofConfined()) {
-      MemorySegment copy = CUDA_MEMCPY2D_st.allocate(arena);
-      CUDA_MEMCPY2D_st.dstMemoryType(copy, cuda_h.CU_MEMORYTYPE_UNIFIED());
-      CUDA_MEMCPY2D_st.dstDevice(copy, to);
-      CUDA_MEMCPY2D_st.dstPitch(copy, toPitch);
-      CUDA_MEMCPY2D_st.srcMemoryType(copy, cuda_h.CU_MEMORYTYPE_UNIFIED());
-      CUDA_MEMCPY2D_st.srcDevice(copy, from);
-      CUDA_MEMCPY2D_st.srcPitch(copy, fromPitch);
-      CUDA_MEMCPY2D_st.WidthInBytes(copy, rowBytes);
-      CUDA_MEMCPY2D_st.Height(copy, rows);
-      context().run("cuMemcpy2DAsync_v2", () -> cuda_h.cuMemcpy2DAsync_v2(copy, handle()));
+      context.run(
+          "cuMemcpyDtoHAsync_v2",
+          () -> cuda_h.cuMemcpyDtoHAsync_v2(to, from, to.byteSize(), handle()));
     }
   }
 
   /** Sets bytes of device memory to one value. */
   public void fillBytes(long to, byte value, long count) {
     if (hasWork(to, to, count)) {
-      context().run("cuMemsetD8Async", () -> cuda_h.cuMemsetD8Async(to, value, count, handle()));
+      context.run("cuMemsetD8Async", () -> cuda_h.cuMemsetD8Async(to, value, count, handle()));
     }
   }
 
@@ -190,7 +139,7 @@ public final class CudaStream extends CudaResource {
   public void fillInts(long to, int value, long count) {
     if (hasWork(to, to, count)) {
       Require.address(to, Integer.BYTES, "The destination");
-      context().run("cuMemsetD32Async", () -> cuda_h.cuMemsetD32Async(to, value, count, handle()));
+      context.run("cuMemsetD32Async", () -> cuda_h.cuMemsetD32Async(to, value, count, handle()));
     }
   }
 
@@ -219,18 +168,16 @@ public final class CudaStream extends CudaResource {
   @Override
   protected void release() {
     if (owned) {
-      context().run("cuStreamDestroy_v2", () -> cuda_h.cuStreamDestroy_v2(handle));
+      context.run("cuStreamDestroy_v2", () -> cuda_h.cuStreamDestroy_v2(handle));
     }
   }
 
-  /**
-   * Throws unless this stream is in the context of an event or a kernel, which {@code what} names.
-   */
+  /** Throws unless this stream is in the context of the event or kernel named by {@code what}. */
   void requireContext(CudaContext other, String what) {
-    if (!context().isSameAs(other)) {
+    if (!context.isSameAs(other)) {
       throw new IllegalArgumentException(
           "The stream is in %s, but the %s is in %s. Both must be in one context."
-              .formatted(context(), what, other));
+              .formatted(context, what, other));
     }
   }
 

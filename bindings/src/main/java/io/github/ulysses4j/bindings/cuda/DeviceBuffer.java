@@ -1,7 +1,6 @@
 package io.github.ulysses4j.bindings.cuda;
 
 import io.github.ulysses4j.bindings.cuda.raw.cuda_h;
-import io.github.ulysses4j.bindings.internal.Require;
 
 /**
  * One allocation of device memory. Any number of threads may use it, and its creator closes it.
@@ -11,18 +10,10 @@ public final class DeviceBuffer extends CudaResource {
   private final long address;
   private final long byteSize;
 
-  private DeviceBuffer(CudaContext context, long address, long byteSize) {
+  DeviceBuffer(CudaContext context, long address, long byteSize) {
     super(context, true);
     this.address = address;
     this.byteSize = byteSize;
-  }
-
-  static DeviceBuffer allocate(CudaContext context, long bytes) {
-    Require.atLeast(1, bytes, "The size in bytes");
-    return new DeviceBuffer(
-        context,
-        context.fetchLongBlocking("cuMemAlloc_v2", out -> cuda_h.cuMemAlloc_v2(out, bytes)),
-        bytes);
   }
 
   /** Returns the {@code CUdeviceptr}, as a number so that Java code cannot dereference it. */
@@ -38,6 +29,6 @@ public final class DeviceBuffer extends CudaResource {
 
   @Override
   protected void release() {
-    context().freeWhenIdle("cuMemFree_v2", () -> cuda_h.cuMemFree_v2(address));
+    context.freeWhenIdle("cuMemFree_v2", () -> cuda_h.cuMemFree_v2(address));
   }
 }

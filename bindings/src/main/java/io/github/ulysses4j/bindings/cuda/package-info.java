@@ -6,9 +6,6 @@
  * that thread's current context as it was. Whoever creates an object closes it; closing a context
  * closes whatever is left. The garbage collector frees nothing.
  *
- * <p>The generated package {@code cuda.raw} follows NVIDIA's {@code cuda.h}, and is outside the
- * promise of a stable API.
- *
  * {@snippet :
  * try (var context = CudaContext.retainPrimary(Cuda.device(0));
  *     var stream = context.createStream();

@@ -11,22 +11,31 @@ import java.util.Locale;
 import java.util.Optional;
 
 /**
- * One attempt to find and load a native library. It records why each place was rejected, for the
- * error message.
+ * Finds and loads a native library. It records why each place was rejected, for the error message.
+ * One thread at a time may search.
  *
  * @param <T> the loaded library
  */
 public abstract class LibrarySearch<T> {
-  private final String name;
+  final String name;
+  final String key;
   private final String property;
   private final String variable;
   private final List<String> fileNames;
   private final String howToGet;
   private final List<String> rejections = new ArrayList<>();
 
-  /** The parameters mean the same as those of {@link LibrarySpec}. */
+  /**
+   * Describes the library.
+   *
+   * @param key the KEY in the setting {@code ulysses4j.KEY.library}, and the name of the symbol
+   *     list
+   * @param fileNames the library's file names, in order of preference
+   * @param howToGet a sentence that says where to get the library
+   */
   protected LibrarySearch(String name, String key, List<String> fileNames, String howToGet) {
     this.name = name;
+    this.key = key;
     this.property = "ulysses4j." + key + ".library";
     this.variable = property.toUpperCase(Locale.ROOT).replace('.', '_');
     this.fileNames = fileNames;
@@ -40,7 +49,8 @@ public abstract class LibrarySearch<T> {
   protected abstract T load(String file) throws IOException;
 
   /** Loads the library from the place that the user's setting names, or else searches for it. */
-  public final T run() {
+  public final T search() {
+    rejections.clear();
     String system = System.getProperty("os.name", "");
     if (!system.equals("Linux")) {
       throw new LibraryUnavailableException(
@@ -93,9 +103,7 @@ public abstract class LibrarySearch<T> {
     return Files.isDirectory(path) ? inFolders(List.of(path)) : firstOf(List.of(path.toString()));
   }
 
-  /**
-   * A copy that the process has already loaded comes first, since a caller's handles belong to it.
-   */
+  /** A copy that is loaded already comes first, since a caller's handles belong to it. */
   private Optional<T> anywhere() {
     return firstOf(fileNames.stream().filter(SharedObject::isLoaded).toList())
         .or(this::inDefaultPlaces);

@@ -2,6 +2,7 @@ package io.github.ulysses4j.bindings.internal;
 
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
 import java.util.function.IntSupplier;
@@ -29,12 +30,24 @@ public final class OsThread {
    * ranks that wait for one another could block all the carriers and deadlock.
    */
   public static <T> T blocking(Supplier<T> calls) {
+    return blocking(calls, () -> {});
+  }
+
+  /** Also runs an action if the waiting virtual thread is interrupted, and keeps its flag set. */
+  public static <T> T blocking(Supplier<T> calls, Runnable onInterrupt) {
     if (!Thread.currentThread().isVirtual()) {
       return calls.get();
     }
+    CompletableFuture<T> result = onHelperThread(calls);
     try {
-      return onHelperThread(calls).join();
-    } catch (CompletionException e) {
+      try {
+        return result.get();
+      } catch (InterruptedException e) {
+        onInterrupt.run();
+        Thread.currentThread().interrupt();
+        return result.join();
+      }
+    } catch (ExecutionException | CompletionException e) {
       throw unchecked(e.getCause() == null ? e : e.getCause());
     }
   }

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.bindings.internal;
 
-import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import java.lang.foreign.Arena;
@@ -13,11 +12,7 @@ public final class OutParameters {
 
   /** Passes a call a pointer to a zeroed int, and returns the value that the call stores there. */
   public static int ofInt(Consumer<MemorySegment> call) {
-    try (var arena = Arena.ofConfined()) {
-      MemorySegment cell = arena.allocate(JAVA_INT);
-      call.accept(cell);
-      return cell.get(JAVA_INT, 0);
-    }
+    return (int) ofLong(call); // a little-endian long starts with its low 32 bits
   }
 
   /** Like {@link #ofInt}, for a 64-bit size, handle or address. */

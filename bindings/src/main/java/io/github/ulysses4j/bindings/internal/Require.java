@@ -6,7 +6,6 @@ import java.lang.foreign.MemorySegment;
 public final class Require {
   private Require() {}
 
-  /** Refuses a value below a bound. */
   public static void atLeast(long least, long value, String what) {
     if (value < least) {
       throw new IllegalArgumentException(
@@ -22,7 +21,6 @@ public final class Require {
     }
   }
 
-  /** Refuses an address that is 0 or misaligned. */
   public static void address(long address, int alignment, String what) {
     if (address == 0) {
       throw new IllegalArgumentException(
@@ -35,7 +33,6 @@ public final class Require {
     }
   }
 
-  /** Refuses a segment that is in the Java heap. */
   public static void offHeap(MemorySegment segment, String what) {
     if (!segment.isNative()) {
       throw new IllegalArgumentException(

@@ -15,7 +15,6 @@ import java.util.Optional;
 public final class SearchPath {
   private SearchPath() {}
 
-  /** Returns the folders of LD_LIBRARY_PATH. */
   public static List<Path> ldLibraryPath() {
     return variable("LD_LIBRARY_PATH").stream()
         .flatMap(folders -> Arrays.stream(folders.split("[:;]")))

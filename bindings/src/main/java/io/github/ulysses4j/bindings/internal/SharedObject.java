@@ -2,6 +2,7 @@ package io.github.ulysses4j.bindings.internal;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -13,7 +14,6 @@ import java.lang.invoke.MethodHandle;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
 
 /**
  * A shared library, opened with {@code dlopen}. {@code SymbolLookup.libraryLookup} would not do,
@@ -34,7 +34,7 @@ public final class SharedObject implements AutoCloseable {
   /** Opens a file, or a bare name by the dynamic linker's rules. */
   public static SharedObject open(String name) throws IOException {
     // Link dlerror before calling dlopen, because linking clears the pending error.
-    MethodHandle dlerror = libc("dlerror", FunctionDescriptor.of(ADDRESS));
+    MethodHandle dlerror = link(libc("dlerror"), ADDRESS);
     MemorySegment handle = dlopen(name, RTLD_LAZY);
     if (handle.address() == 0) {
       String reason = OutParameters.string((MemorySegment) invoke(dlerror));
@@ -53,18 +53,13 @@ public final class SharedObject implements AutoCloseable {
     return true;
   }
 
-  /**
-   * Sets an environment variable for native code. {@link System#getenv} does not see the change.
-   */
+  /** Sets an environment variable for native code. {@link System#getenv} does not see it. */
   static void setVariable(String name, String value) {
     try (var arena = Arena.ofConfined()) {
-      MethodHandle setenv =
-          libc("setenv", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
-      invoke(setenv, arena.allocateFrom(name), arena.allocateFrom(value), 1);
+      call(libc("setenv"), arena.allocateFrom(name), arena.allocateFrom(value), 1);
     }
   }
 
-  /** Tells whether the library has a symbol. */
   public boolean has(String symbol) {
     return find(symbol).address() != 0;
   }
@@ -73,8 +68,7 @@ public final class SharedObject implements AutoCloseable {
   public Path fileOf(String function) throws IOException {
     try (var arena = Arena.ofConfined()) {
       MemorySegment info = arena.allocate(ADDRESS, DL_INFO_POINTERS);
-      MethodHandle dladdr = libc("dladdr", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS));
-      if ((int) invoke(dladdr, require(function), info) == 0) {
+      if (call(libc("dladdr"), require(function), info) == 0) {
         throw new IOException("the dynamic linker cannot tell its file");
       }
       return Path.of(OutParameters.string(info.get(ADDRESS, 0))).toAbsolutePath().normalize();
@@ -86,15 +80,11 @@ public final class SharedObject implements AutoCloseable {
    * and returns the result. Throws if the library is a stub.
    */
   public int query(String function, int... selectors) throws IOException {
-    var layouts = new ArrayList<MemoryLayout>(Collections.nCopies(selectors.length, JAVA_INT));
-    layouts.add(ADDRESS);
-    var descriptor = FunctionDescriptor.of(JAVA_INT, layouts.toArray(MemoryLayout[]::new));
-    MethodHandle target = Linker.nativeLinker().downcallHandle(require(function), descriptor);
     try (var arena = Arena.ofConfined()) {
       MemorySegment result = arena.allocate(JAVA_INT);
       var arguments = new ArrayList<Object>(Arrays.stream(selectors).boxed().toList());
       arguments.add(result);
-      int status = (int) invoke(target, arguments.toArray());
+      int status = call(require(function), arguments.toArray());
       if (status != 0 || (selectors.length == 0 && result.get(JAVA_INT, 0) == 0)) {
         throw new IOException(
             "a stub for linking, or broken: %s gave status %s and no version"
@@ -106,7 +96,7 @@ public final class SharedObject implements AutoCloseable {
 
   @Override
   public void close() {
-    invoke(libc("dlclose", FunctionDescriptor.of(JAVA_INT, ADDRESS)), handle);
+    call(libc("dlclose"), handle);
   }
 
   /** Returns the address of a symbol that the library must have. */
@@ -120,20 +110,42 @@ public final class SharedObject implements AutoCloseable {
 
   private MemorySegment find(String function) {
     try (var arena = Arena.ofConfined()) {
-      return (MemorySegment) invoke(Dlsym.HANDLE, handle, arena.allocateFrom(function));
+      return callForPointer(libc("dlsym"), handle, arena.allocateFrom(function));
     }
   }
 
   private static MemorySegment dlopen(String name, int flags) {
     try (var arena = Arena.ofConfined()) {
-      MethodHandle dlopen = libc("dlopen", FunctionDescriptor.of(ADDRESS, ADDRESS, JAVA_INT));
-      return (MemorySegment) invoke(dlopen, arena.allocateFrom(name), flags);
+      return callForPointer(libc("dlopen"), arena.allocateFrom(name), flags);
     }
   }
 
-  private static MethodHandle libc(String name, FunctionDescriptor descriptor) {
-    Linker linker = Linker.nativeLinker();
-    return linker.downcallHandle(linker.defaultLookup().find(name).orElseThrow(), descriptor);
+  /**
+   * Links and calls a function that returns an int, which is too slow for frequent calls. Each
+   * argument is an {@code Integer}, a {@code Long}, or a segment as a pointer.
+   */
+  public static int call(MemorySegment function, Object... arguments) {
+    return (int) invoke(link(function, JAVA_INT, arguments), arguments);
+  }
+
+  private static MemorySegment callForPointer(MemorySegment function, Object... arguments) {
+    return (MemorySegment) invoke(link(function, ADDRESS, arguments), arguments);
+  }
+
+  private static MethodHandle link(
+      MemorySegment function, MemoryLayout result, Object... arguments) {
+    var layouts = new MemoryLayout[arguments.length];
+    Arrays.setAll(
+        layouts,
+        i ->
+            arguments[i] instanceof Integer
+                ? JAVA_INT
+                : arguments[i] instanceof Long ? JAVA_LONG : ADDRESS);
+    return Linker.nativeLinker().downcallHandle(function, FunctionDescriptor.of(result, layouts));
+  }
+
+  private static MemorySegment libc(String function) {
+    return Linker.nativeLinker().defaultLookup().find(function).orElseThrow();
   }
 
   private static Object invoke(MethodHandle function, Object... arguments) {
@@ -142,11 +154,5 @@ public final class SharedObject implements AutoCloseable {
     } catch (Throwable e) {
       throw OsThread.unchecked(e);
     }
-  }
-
-  /** Delays linking dlsym until a library has opened, which shows that native access is allowed. */
-  private static final class Dlsym {
-    static final MethodHandle HANDLE =
-        libc("dlsym", FunctionDescriptor.of(ADDRESS, ADDRESS, ADDRESS));
   }
 }

@@ -1,6 +1,6 @@
 /**
  * Library loading, thread pinning and argument checks, shared by the checked packages. Start with
- * {@link LazyLibrary} and {@link OsThread}. Not public API.
+ * {@link NvidiaLibrary} and {@link OsThread}. Not public API.
  */
 @NullMarked
 package io.github.ulysses4j.bindings.internal;

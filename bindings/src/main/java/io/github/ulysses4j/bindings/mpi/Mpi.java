@@ -33,14 +33,14 @@ public final class Mpi {
    */
   public static synchronized Mpi load(MpiFamily... families) {
     if (loaded == null) {
-      loaded = new Mpi(OsThread.blocking(new MpiSearch(List.of(families))::run));
+      loaded = new Mpi(OsThread.blocking(new MpiSearch(List.of(families))::search));
     }
     return loaded;
   }
 
   /** Returns the library's path and version. The version is the text that the library reports. */
   public LoadedLibrary library() {
-    return functions.library();
+    return functions.library;
   }
 
   /** Tells whether any part of this process has initialised MPI, even if it is now finalised. */
@@ -58,7 +58,7 @@ public final class Mpi {
     if (isInitialized()) {
       throw new IllegalStateException("MPI is initialised already. Ask isInitialized first.");
     }
-    int wanted = functions.abi().threadMultiple();
+    int wanted = functions.abi.threadMultiple();
     OutParameters.ofInt(
         given ->
             functions.call(
@@ -69,7 +69,7 @@ public final class Mpi {
   public boolean allowsConcurrentCalls() {
     checkRunning();
     return OutParameters.ofInt(level -> functions.call("MPI_Query_thread", level))
-        == functions.abi().threadMultiple();
+        == functions.abi.threadMultiple();
   }
 
   /**
@@ -79,7 +79,7 @@ public final class Mpi {
    */
   public MpiComm duplicateWorld() {
     checkRunning();
-    MpiAbi abi = functions.abi();
+    MpiAbi abi = functions.abi;
     try (var arena = Arena.ofConfined()) {
       MemorySegment cell = arena.allocate(JAVA_LONG);
       functions.call("MPI_Comm_dup", abi.commWorld(), cell);

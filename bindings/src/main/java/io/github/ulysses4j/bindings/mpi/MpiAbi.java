@@ -26,9 +26,7 @@ record MpiAbi(
     return library.has("ompi_mpi_comm_world");
   }
 
-  /**
-   * Returns Open MPI's ABI, whose predefined handles are the addresses of variables in the library.
-   */
+  /** Open MPI's predefined handles are the addresses of variables in the library. */
   static MpiAbi openMpi(SharedObject library) throws IOException {
     return new MpiAbi(
         JAVA_LONG,
@@ -39,7 +37,11 @@ record MpiAbi(
         3);
   }
 
+  boolean hasIntHandles() {
+    return handle.byteSize() == Integer.BYTES;
+  }
+
   long readHandle(MemorySegment cell) {
-    return handle.byteSize() == Integer.BYTES ? cell.get(JAVA_INT, 0) : cell.get(JAVA_LONG, 0);
+    return hasIntHandles() ? cell.get(JAVA_INT, 0) : cell.get(JAVA_LONG, 0);
   }
 }

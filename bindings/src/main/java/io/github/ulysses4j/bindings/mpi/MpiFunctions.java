@@ -7,6 +7,7 @@ import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.internal.OsThread;
 import io.github.ulysses4j.bindings.internal.SharedObject;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -14,30 +15,16 @@ import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
-import java.lang.invoke.MethodType;
+import java.util.Arrays;
 import java.util.List;
 
-/**
- * The functions of one MPI library. A failed status throws, and every handle is a {@code long}
- * whatever the ABI.
- */
+/** The functions of one MPI library. A failed status throws, and every handle is a {@code long}. */
 final class MpiFunctions {
   private static final int TEXT_BYTES = 8192;
 
-  private static final MethodType SEND_OR_RECEIVE =
-      MethodType.methodType(
-          int.class,
-          MemorySegment.class,
-          int.class,
-          long.class,
-          int.class,
-          int.class,
-          long.class,
-          MemorySegment.class);
-
   private final SharedObject object;
-  private final MpiAbi abi;
-  private final LoadedLibrary library;
+  final MpiAbi abi;
+  final LoadedLibrary library;
   private final MethodHandle send;
   private final MethodHandle receive;
   private final MethodHandle testSome;
@@ -63,20 +50,9 @@ final class MpiFunctions {
     }
     String name = version.lines().findFirst().orElse("").split(",", -1)[0].replaceAll("\\s+", " ");
     this.library = new LoadedLibrary("MPI", name.strip(), object.fileOf("MPI_Init_thread"));
-    MemoryLayout[] start = {
-      ADDRESS, JAVA_INT, abi.handle(), JAVA_INT, JAVA_INT, abi.handle(), ADDRESS
-    };
-    this.send = MethodHandles.explicitCastArguments(link("MPI_Isend", start), SEND_OR_RECEIVE);
-    this.receive = MethodHandles.explicitCastArguments(link("MPI_Irecv", start), SEND_OR_RECEIVE);
+    this.send = linkTransfer("MPI_Isend");
+    this.receive = linkTransfer("MPI_Irecv");
     this.testSome = link("MPI_Testsome", JAVA_INT, ADDRESS, ADDRESS, ADDRESS, ADDRESS);
-  }
-
-  MpiAbi abi() {
-    return abi;
-  }
-
-  LoadedLibrary library() {
-    return library;
   }
 
   /**
@@ -151,22 +127,27 @@ final class MpiFunctions {
   }
 
   private int callUnchecked(String name, Object... arguments) {
-    MemoryLayout[] layouts = new MemoryLayout[arguments.length];
-    Class<?>[] types = new Class<?>[arguments.length];
-    for (int i = 0; i < arguments.length; i++) {
-      boolean handle = arguments[i] instanceof Long;
-      boolean number = arguments[i] instanceof Integer;
-      layouts[i] = handle ? abi.handle() : number ? JAVA_INT : ADDRESS;
-      types[i] = handle ? long.class : number ? int.class : MemorySegment.class;
-    }
+    Object[] narrowed =
+        Arrays.stream(arguments)
+            .map(
+                it ->
+                    it instanceof Long handle && abi.hasIntHandles()
+                        ? (Object) handle.intValue()
+                        : it)
+            .toArray();
     try {
-      MethodType type = MethodType.methodType(int.class, types);
-      return (int)
-          MethodHandles.explicitCastArguments(link(name, layouts), type)
-              .invokeWithArguments(arguments);
-    } catch (Throwable e) {
-      throw OsThread.unchecked(e);
+      return SharedObject.call(object.require(name), narrowed);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
     }
+  }
+
+  /** Links MPI_Isend or MPI_Irecv so that it takes its datatype and its communicator as longs. */
+  private MethodHandle linkTransfer(String name) throws IOException {
+    var call =
+        link(name, ADDRESS, JAVA_INT, abi.handle(), JAVA_INT, JAVA_INT, abi.handle(), ADDRESS);
+    var type = call.type().changeParameterType(2, long.class).changeParameterType(5, long.class);
+    return MethodHandles.explicitCastArguments(call, type);
   }
 
   @SuppressWarnings("restricted")

@@ -35,8 +35,8 @@ public final class MpiRequests implements AutoCloseable {
   MpiRequests(MpiFunctions functions, long comm) {
     this.functions = functions;
     this.comm = comm;
-    this.handleBytes = functions.abi().handle().byteSize();
-    this.requests = arena.allocate(functions.abi().handle(), FIRST_CAPACITY);
+    this.handleBytes = functions.abi.handle().byteSize();
+    this.requests = arena.allocate(functions.abi.handle(), FIRST_CAPACITY);
     this.indices = arena.allocate(JAVA_INT, FIRST_CAPACITY);
   }
 
@@ -45,9 +45,7 @@ public final class MpiRequests implements AutoCloseable {
     start(true, peer, tag, new Pending(bytes, onEnd));
   }
 
-  /**
-   * Starts to receive into a native segment of less than 2 GiB. A later poll runs {@code onEnd}.
-   */
+  /** As {@link #send}, but receives into the segment. */
   public void receive(int peer, int tag, MemorySegment bytes, Runnable onEnd) {
     if (bytes.isReadOnly()) {
       throw new IllegalArgumentException("The segment is read-only. Receive into one that is not.");
@@ -95,7 +93,7 @@ public final class MpiRequests implements AutoCloseable {
     }
     int count = pending.size();
     if (count * handleBytes == requests.byteSize()) {
-      requests = arena.allocate(functions.abi().handle(), 2L * count).copyFrom(requests);
+      requests = arena.allocate(functions.abi.handle(), 2L * count).copyFrom(requests);
       indices = arena.allocate(JAVA_INT, 2L * count);
     }
     functions.start(sending, bytes, peer, tag, comm, requests.asSlice(count * handleBytes));

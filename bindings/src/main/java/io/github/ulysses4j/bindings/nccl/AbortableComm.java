@@ -39,7 +39,7 @@ final class AbortableComm extends CudaResource {
 
   private final MemorySegment comm;
   private final boolean owned;
-  private final Duration timeout;
+  final Duration timeout;
 
   /**
    * The context in which the destroy or the abort runs. Either can outlast the caller's context, so
@@ -57,7 +57,7 @@ final class AbortableComm extends CudaResource {
    * Holds out-parameters and configurations, which NCCL's own threads may access at any time until
    * the communicator is freed.
    */
-  private final Arena asyncArena;
+  final Arena asyncArena;
 
   private final AtomicReference<@Nullable Throwable> abortCause = new AtomicReference<>();
   private final CompletableFuture<Boolean> abortDone = new CompletableFuture<>();
@@ -84,14 +84,6 @@ final class AbortableComm extends CudaResource {
     return status != nccl_h.ncclSuccess() && status != nccl_h.ncclInProgress();
   }
 
-  Duration timeout() {
-    return timeout;
-  }
-
-  Arena asyncArena() {
-    return asyncArena;
-  }
-
   boolean isAborted() {
     return abortCause.get() != null;
   }
@@ -115,7 +107,7 @@ final class AbortableComm extends CudaResource {
     Supplier<Boolean> operation =
         () -> {
           // Some calls return ncclSuccess while they are in progress, so only a poll can tell.
-          abortingOnFailure(() -> invoke(deadline.call(), call));
+          abortingOnFailure(() -> invoke(deadline.call, call));
           awaitCompletion(deadline, finished);
           return true;
         };
@@ -138,9 +130,7 @@ final class AbortableComm extends CudaResource {
    */
   void awaitCompletion(NcclDeadline deadline, BooleanSupplier finished) {
     try {
-      poll(
-          deadline,
-          () -> state(deadline.call()) == nccl_h.ncclSuccess() && finished.getAsBoolean());
+      poll(deadline, () -> state(deadline.call) == nccl_h.ncclSuccess() && finished.getAsBoolean());
       // Before NCCL 2.26, a poll does not clean up the finished job, but any other call does.
       abortingOnFailure(() -> query("ncclCommCount", nccl_h::ncclCommCount));
     } finally {
@@ -155,7 +145,7 @@ final class AbortableComm extends CudaResource {
         () -> {
           boolean finished = done.getAsBoolean();
           // Check for errors last: a failure or an abort also ends the work, with wrong data.
-          state(deadline.call());
+          state(deadline.call);
           return finished;
         });
   }
@@ -170,9 +160,7 @@ final class AbortableComm extends CudaResource {
     }
   }
 
-  /**
-   * Throws if a caller's communicator has failed or has a call in progress, but does not abort it.
-   */
+  /** Throws, without aborting, if a caller's communicator has failed or has a call in progress. */
   void checkReady() {
     if (state("ncclCommGetAsyncError") == nccl_h.ncclInProgress()) {
       throw new IllegalArgumentException(
@@ -283,9 +271,7 @@ final class AbortableComm extends CudaResource {
     }
   }
 
-  /**
-   * If any thread has begun an abort, waits until it is done or that thread has stopped waiting.
-   */
+  /** Waits until an abort that has begun is done, or the aborting thread has stopped waiting. */
   private void awaitAbort() {
     if (isAborted()) {
       abortDone.join();

@@ -5,8 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.LoadedLibrary;
 import io.github.ulysses4j.bindings.internal.JvmSignals;
-import io.github.ulysses4j.bindings.internal.LazyLibrary;
-import io.github.ulysses4j.bindings.internal.LibrarySpec;
+import io.github.ulysses4j.bindings.internal.NvidiaLibrary;
 import io.github.ulysses4j.bindings.internal.OutParameters;
 import io.github.ulysses4j.bindings.nccl.raw.ncclUniqueId;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
@@ -21,20 +20,19 @@ public final class Nccl {
   /** The length of a unique id. */
   public static final int UNIQUE_ID_BYTES = 128;
 
-  private static final LazyLibrary LIBRARY =
-      new LazyLibrary(
-          new LibrarySpec(
-              "NCCL",
-              "nccl",
-              List.of("libnccl.so.2"),
-              List.of(2, 19), // an abort of 2.18 frees the communicator under NCCL's own thread
-              Set.of(),
-              "It comes with NVIDIA's libnccl2, conda-forge's nccl, or pip's nvidia-nccl-cu12 or -cu13.",
-              library -> {
-                int code = library.query("ncclGetVersion");
-                int major = code < 10_000 ? 1000 : 10_000; // the encoding changed in 2.9
-                return List.of(code / major, code % major / 100, code % 100);
-              }));
+  private static final NvidiaLibrary LIBRARY =
+      new NvidiaLibrary(
+          "NCCL",
+          "nccl",
+          List.of("libnccl.so.2"),
+          List.of(2, 19), // an abort of 2.18 frees the communicator under NCCL's own thread
+          Set.of(),
+          "It comes with NVIDIA's libnccl2, conda-forge's nccl, or pip's nvidia-nccl-cu12 or -cu13.",
+          library -> {
+            int code = library.query("ncclGetVersion");
+            int major = code < 10_000 ? 1000 : 10_000; // the encoding changed in 2.9
+            return List.of(code / major, code % major / 100, code % 100);
+          });
 
   private Nccl() {}
 
@@ -45,7 +43,7 @@ public final class Nccl {
 
   /** Returns why the library does not load, or nothing if it does. */
   public static Optional<String> unavailableReason() {
-    return LazyLibrary.unavailableReason(Nccl::library);
+    return NvidiaLibrary.unavailableReason(Nccl::library);
   }
 
   /**

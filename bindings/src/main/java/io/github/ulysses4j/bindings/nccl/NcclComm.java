@@ -6,7 +6,6 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.github.ulysses4j.bindings.cuda.CudaContext;
-import io.github.ulysses4j.bindings.cuda.CudaEvent;
 import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.cuda.Gpu;
 import io.github.ulysses4j.bindings.internal.Require;
@@ -35,13 +34,12 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   private static final Duration LEAVE_WAIT = Duration.ofSeconds(5);
 
   private final AbortableComm handle;
-  private final int rank;
-  private final int size;
 
   private NcclComm(AbortableComm handle) {
+    super(
+        handle.query("ncclCommUserRank", nccl_h::ncclCommUserRank),
+        handle.query("ncclCommCount", nccl_h::ncclCommCount));
     this.handle = handle;
-    this.rank = handle.query("ncclCommUserRank", nccl_h::ncclCommUserRank);
-    this.size = handle.query("ncclCommCount", nccl_h::ncclCommCount);
   }
 
   /**
@@ -97,17 +95,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
 
   /** Returns the longest that a call waits. */
   public Duration timeout() {
-    return handle.timeout();
-  }
-
-  @Override
-  public int rank() {
-    return rank;
-  }
-
-  @Override
-  public int size() {
-    return size;
+    return handle.timeout;
   }
 
   /**
@@ -118,7 +106,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   public void group(Consumer<NcclOperations> body) {
     handle.requireUsable();
     var group = new NcclGroup(this);
-    List<NcclTransfer> transfers;
+    List<Operation> transfers;
     try {
       body.accept(group);
     } finally {
@@ -136,8 +124,8 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   public Optional<NcclComm> split(int color, int key) {
     Require.atLeast(NO_COLOR, color, "The color");
     var deadline = new NcclDeadline("ncclCommSplit", timeout());
-    MemorySegment out = handle.asyncArena().allocate(ADDRESS);
-    MemorySegment config = nonBlocking(handle.asyncArena());
+    MemorySegment out = handle.asyncArena.allocate(ADDRESS);
+    MemorySegment config = nonBlocking(handle.asyncArena);
     handle.callAndAwait(
         deadline,
         parent -> nccl_h.ncclCommSplit(parent, color, key, out, config),
@@ -154,11 +142,6 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   /** Waits for a stream. Unlike {@link CudaStream#synchronize}, this throws if a peer is lost. */
   public void synchronize(CudaStream stream) {
     handle.awaitWork(new NcclDeadline("The wait for a stream", timeout()), stream::query);
-  }
-
-  /** Waits for an event. Unlike {@link CudaEvent#synchronize}, this throws if a peer is lost. */
-  public void synchronize(CudaEvent event) {
-    handle.awaitWork(new NcclDeadline("The wait for an event", timeout()), event::query);
   }
 
   /**
@@ -206,11 +189,11 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
   }
 
   @Override
-  void submit(NcclTransfer transfer) {
+  void submit(Operation transfer) {
     issue(List.of(transfer));
   }
 
-  private void issue(List<NcclTransfer> transfers) {
+  private void issue(List<Operation> transfers) {
     if (!transfers.isEmpty()) {
       String name = transfers.size() == 1 ? transfers.getFirst().name() : "ncclGroupEnd";
       handle.callAndAwait(
@@ -230,7 +213,7 @@ public final class NcclComm extends NcclOperations implements AutoCloseable {
     int status =
         context.call(() -> nccl_h.ncclCommInitRankConfig(out, size, uniqueId, rank, config));
     if (AbortableComm.isFailure(status)) {
-      var failure = NcclException.of(status, deadline.call(), MemorySegment.NULL);
+      var failure = NcclException.of(status, deadline.call, MemorySegment.NULL);
       if (out.get(JAVA_LONG, 0) != 0) {
         try (var partial =
             new AbortableComm(context, out.get(ADDRESS, 0), true, timeout, asyncArena)) {

@@ -15,7 +15,7 @@ final class NcclDeadline {
   private static final Duration LONGEST = Duration.ofNanos(Long.MAX_VALUE);
   private static final long LONGEST_PAUSE_NANOS = 2_000_000;
 
-  private final String call;
+  final String call;
   private final Duration timeout;
   private final long start = System.nanoTime();
   private volatile boolean callerInterrupted;
@@ -23,10 +23,6 @@ final class NcclDeadline {
   NcclDeadline(String call, Duration timeout) {
     this.call = call;
     this.timeout = timeout.compareTo(LONGEST) > 0 ? LONGEST : timeout;
-  }
-
-  String call() {
-    return call;
   }
 
   /**
@@ -49,25 +45,7 @@ final class NcclDeadline {
    * interrupt flag stays set.
    */
   <T> T onOneOsThread(Supplier<T> callAndPolls) {
-    if (!Thread.currentThread().isVirtual()) {
-      return callAndPolls.get();
-    }
-    Future<T> result = OsThread.onHelperThread(callAndPolls);
-    try {
-      while (true) {
-        try {
-          return result.get();
-        } catch (InterruptedException e) {
-          callerInterrupted = true;
-        }
-      }
-    } catch (ExecutionException e) {
-      throw OsThread.unchecked(e.getCause() == null ? e : e.getCause());
-    } finally {
-      if (callerInterrupted) {
-        Thread.currentThread().interrupt();
-      }
-    }
+    return OsThread.blocking(callAndPolls, () -> callerInterrupted = true);
   }
 
   /** Waits for a call that runs on another thread. */

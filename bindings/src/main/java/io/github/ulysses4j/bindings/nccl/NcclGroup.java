@@ -14,26 +14,15 @@ import java.util.function.ToIntFunction;
  * another OS thread.
  */
 final class NcclGroup extends NcclOperations {
-  private final NcclComm comm;
-  private final List<NcclTransfer> transfers = new ArrayList<>();
+  private final List<Operation> transfers = new ArrayList<>();
   private boolean sealed;
 
   NcclGroup(NcclComm comm) {
-    this.comm = comm;
+    super(comm.rank(), comm.size());
   }
 
   @Override
-  public int rank() {
-    return comm.rank();
-  }
-
-  @Override
-  public int size() {
-    return comm.size();
-  }
-
-  @Override
-  void submit(NcclTransfer transfer) {
+  void submit(Operation transfer) {
     if (sealed) {
       throw new IllegalStateException(
           "This group has ended. Add transfers only inside NcclComm.group.");
@@ -41,14 +30,13 @@ final class NcclGroup extends NcclOperations {
     transfers.add(transfer);
   }
 
-  /** Refuses any further transfers, and returns those collected. */
-  List<NcclTransfer> seal() {
+  List<Operation> seal() {
     sealed = true;
     return transfers;
   }
 
   /** Checks transfers, and returns the native calls that issue them as one group. */
-  static ToIntFunction<MemorySegment> calls(List<NcclTransfer> transfers, Gpu gpu) {
+  static ToIntFunction<MemorySegment> calls(List<Operation> transfers, Gpu gpu) {
     var streams = new MemorySegment[transfers.size()];
     int unmatched = 0;
     for (int i = 0; i < streams.length; i++) {
@@ -68,8 +56,7 @@ final class NcclGroup extends NcclOperations {
     return comm -> issue(transfers, streams, comm);
   }
 
-  private static int issue(
-      List<NcclTransfer> transfers, MemorySegment[] streams, MemorySegment comm) {
+  private static int issue(List<Operation> transfers, MemorySegment[] streams, MemorySegment comm) {
     int status = GroupFunctions.START.apply();
     if (AbortableComm.isFailure(status)) {
       return status;
@@ -77,7 +64,7 @@ final class NcclGroup extends NcclOperations {
     int ended;
     try {
       for (int i = 0; i < streams.length && !AbortableComm.isFailure(status); i++) {
-        status = transfers.get(i).call().make(comm, streams[i]);
+        status = transfers.get(i).call().applyAsInt(comm, streams[i]);
       }
     } finally {
       ended = GroupFunctions.END.apply();

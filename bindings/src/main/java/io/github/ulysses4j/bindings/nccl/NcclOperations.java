@@ -4,6 +4,7 @@ import io.github.ulysses4j.bindings.cuda.CudaStream;
 import io.github.ulysses4j.bindings.internal.Require;
 import io.github.ulysses4j.bindings.nccl.raw.nccl_h;
 import java.lang.foreign.MemorySegment;
+import java.util.function.ToIntBiFunction;
 
 /**
  * The sends, receives and collectives of a communicator. Call them on {@link NcclComm} to issue
@@ -16,22 +17,45 @@ import java.lang.foreign.MemorySegment;
  * its body.
  */
 public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
-  NcclOperations() {}
+  /**
+   * A send, receive or collective whose arguments have been checked, and which is still to be
+   * issued.
+   *
+   * @param sendsToSelf 1 for a send to the calling rank, -1 for a receive from it, and otherwise 0
+   * @param call the native call, which takes the {@code ncclComm_t} and the {@code CUstream}
+   */
+  record Operation(
+      String name,
+      CudaStream stream,
+      int sendsToSelf,
+      ToIntBiFunction<MemorySegment, MemorySegment> call) {}
+
+  private final int rank;
+  private final int size;
+
+  NcclOperations(int rank, int size) {
+    this.rank = rank;
+    this.size = size;
+  }
 
   /** Returns this rank's number, from 0. */
-  public abstract int rank();
+  public final int rank() {
+    return rank;
+  }
 
   /** Returns the number of ranks. */
-  public abstract int size();
+  public final int size() {
+    return size;
+  }
 
-  abstract void submit(NcclTransfer transfer);
+  abstract void submit(Operation transfer);
 
   /** Sends to a peer, whose receive must have the same count and type. */
   public final void send(long from, long count, NcclType type, int peer, CudaStream stream) {
     Require.below(size(), peer, "The peer");
     MemorySegment source = pointer(from, count, "The source");
     submit(
-        new NcclTransfer(
+        new Operation(
             "ncclSend",
             stream,
             peer == rank() ? 1 : 0,
@@ -43,7 +67,7 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
     Require.below(size(), peer, "The peer");
     MemorySegment target = pointer(to, count, "The destination");
     submit(
-        new NcclTransfer(
+        new Operation(
             "ncclRecv",
             stream,
             peer == rank() ? -1 : 0,
@@ -100,8 +124,9 @@ public abstract sealed class NcclOperations permits NcclComm, NcclGroup {
             nccl_h.ncclBroadcast(source, target, count, type.code(), root, comm, cuStream));
   }
 
-  private void collective(String name, CudaStream stream, NcclTransfer.Call call) {
-    submit(new NcclTransfer(name, stream, 0, call));
+  private void collective(
+      String name, CudaStream stream, ToIntBiFunction<MemorySegment, MemorySegment> call) {
+    submit(new Operation(name, stream, 0, call));
   }
 
   private static MemorySegment pointer(long address, long count, String what) {

@@ -1,9 +1,6 @@
 /**
  * Communication between GPUs on NCCL. One rank calls {@link Nccl#uniqueId} and passes the bytes to
  * the others; then each rank, on a thread or in a process of its own, calls {@link NcclComm#init}.
- *
- * <p>The generated package {@code nccl.raw} follows NVIDIA's {@code nccl.h}, and is outside the
- * promise of a stable API.
  */
 @NullMarked
 package io.github.ulysses4j.bindings.nccl;

@@ -44,7 +44,6 @@ class CublasTest extends OnOneGpu {
     Matrix result = matrix(c, out);
 
     try (var cublas = Cublas.create(stream)) {
-      cublas.setWorkspace(context.allocate(4 << 20).address(), 4 << 20);
       if (batch == 1) {
         cublas.gemm(M, N, K, 2, left, right, -1, result);
       } else {
@@ -102,8 +101,8 @@ class CublasTest extends OnOneGpu {
             "C cannot be transposed", () -> cublas.gemm(M, N, K, 1, f32, f32, 0, f32.transpose()),
             "n is -1", () -> cublas.gemm(M, -1, K, 1, f32, f32, 0, f32),
             "C's batch stride",
-                () -> cublas.gemmStridedBatched(M, N, K, 1, f32, f32, 0, f32.withBatchStride(0), 2),
-            "multiple of 256", () -> cublas.setWorkspace(f32.address() + 16, 16));
+                () ->
+                    cublas.gemmStridedBatched(M, N, K, 1, f32, f32, 0, f32.withBatchStride(0), 2));
 
     refusals.forEach(
         (message, call) ->

@@ -89,7 +89,7 @@ class CudaContextTest extends OnOneGpu {
           try (var own = context.createStream();
               var buffer = context.allocate(400)) {
             for (int i = 0; i < 4; i++) {
-              own.copyOnDevice(buffer.address() + 100L * i, source + 100L * i, 100);
+              own.copy(buffer.address() + 100L * i, source + 100L * i, 100);
               Thread.sleep(1);
             }
             int[] seen = new int[100];
@@ -163,7 +163,7 @@ class CudaContextTest extends OnOneGpu {
             stream::synchronize,
             borrowed::query,
             pool::handle,
-            function::registers,
+            function::maxThreadsPerBlock,
             context::createStream,
             () -> pinned.get(JAVA_INT, 0));
     assertThat(uses)

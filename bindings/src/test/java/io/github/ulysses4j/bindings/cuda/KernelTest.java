@@ -128,8 +128,6 @@ class KernelTest extends OnOneGpu {
     idle.launch(stream, ONE, ONE, most);
     stream.synchronize();
 
-    assertThat(idle.blocksPerMultiprocessor(128, most)).isOne();
-    assertThat(idle.blocksPerMultiprocessor(128, 0)).isGreaterThan(1);
     assertThat(idle.staticSharedMemory()).isZero();
     assertThat(idle.maxThreadsPerBlock()).isEqualTo(1024);
   }

@@ -7,7 +7,6 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.github.ulysses4j.bindings.fixture.OnOneGpu;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Map;
@@ -41,28 +40,17 @@ class MemoryTest extends OnOneGpu {
   }
 
   @Test
-  void copiesRowsBetweenPitches() {
-    DeviceBuffer from = bufferOf(1, 2, 3, 4, 5, 6, 7, 8);
-    DeviceBuffer to = bufferOf(0, 0, 0, 0, 0, 0);
-
-    stream.copy2D(to.address(), 12, from.address() + 4, 16, 8, 2);
-
-    assertThat(read(to.address(), 6)).containsExactly(2, 3, 0, 6, 7, 0);
-  }
-
-  @Test
-  void unpinsACallersMemoryOnlyAfterTheCopyIntoIt() {
-    try (var arena = Arena.ofConfined()) {
-      MemorySegment memory = arena.allocate(4096, 4096);
-      try (var pinned = context.register(memory)) {
-        assertThat(context.pointerInfo(pinned.address()).map(PointerInfo::kind))
-            .hasValue(PointerInfo.Kind.PINNED_HOST);
-        stream.copyToHost(memory.asSlice(0, 4), bufferOf(9).address());
-      }
-
-      assertThat(memory.get(JAVA_INT, 0)).isEqualTo(9);
-      assertThat(context.pointerInfo(memory.address())).isEmpty();
+  void freesPinnedMemoryOnlyAfterTheCopyIntoIt() {
+    long address;
+    try (var pinned = context.allocatePinned(4096)) {
+      address = pinned.address();
+      assertThat(context.pointerInfo(address).map(PointerInfo::kind))
+          .hasValue(PointerInfo.Kind.PINNED_HOST);
+      stream.copyToHost(pinned.segment().asSlice(0, 4), bufferOf(9).address());
     }
+
+    assertThat(stream.query()).isTrue();
+    assertThat(context.pointerInfo(address)).isEmpty();
   }
 
   @Test
@@ -106,7 +94,7 @@ class MemoryTest extends OnOneGpu {
       filled.record(producer);
       stream.waitFor(filled);
       long copy = stream.allocate(8);
-      stream.copyOnDevice(copy, address, 8);
+      stream.copy(copy, address, 8);
       pool.free(address, stream);
 
       assertThat(read(copy, 2)).containsExactly(3, 3);
@@ -169,8 +157,6 @@ class MemoryTest extends OnOneGpu {
             "is -1, but must be at least 0", () -> stream.copy(address, address + 8, -1),
             "source has the address 0", () -> stream.copy(address, 0, 4),
             "multiple of 4", () -> stream.fillInts(address + 2, 0, 1),
-            "pitch is 4, but must be at least 8",
-                () -> stream.copy2D(address, 4, host.address(), 8, 8, 2),
             "is 0, but must be at least 1", () -> context.allocate(0));
 
     refusals.forEach(
@@ -179,7 +165,6 @@ class MemoryTest extends OnOneGpu {
                 .isThrownBy(call::run)
                 .withMessageContaining(message));
     stream.copy(0, 0, 0);
-    stream.copy2D(0, 8, 0, 8, 8, 0);
     stream.upload(0, MemorySegment.ofArray(new int[0]));
     assertThat(stream.query()).isTrue();
   }

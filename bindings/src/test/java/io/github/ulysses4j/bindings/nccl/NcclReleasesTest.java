@@ -53,7 +53,7 @@ class NcclReleasesTest {
       }
       // The copy is ordered only by the stream, so the transfer must already be queued there.
       long copy = rank.stream.allocate(4);
-      rank.stream.copyOnDevice(copy, address, 4);
+      rank.stream.copy(copy, address, 4);
       assertThat(rank.read(comm, copy, 1)).containsExactly(7);
       rank.stream.free(copy);
     }

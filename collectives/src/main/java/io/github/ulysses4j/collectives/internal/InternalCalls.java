@@ -65,9 +65,7 @@ public final class InternalCalls {
     compareRows(group, call, RowConstraint.DISJOINT, problem, bits.length, firstBit, writeBits);
   }
 
-  /**
-   * An all-to-all whose ranks must also agree on its purpose. That check costs no extra message.
-   */
+  /** An all-to-all whose ranks must also agree on its purpose, which costs no extra message. */
   public static Handle allToAll(Communicator group, String purpose, Transfers transfers) {
     String call = "allToAll(" + purpose + ")";
     return GroupEndpoint.of(group)
@@ -98,7 +96,7 @@ public final class InternalCalls {
    * to be on this rank's device. A tensor object that is sent to several peers is packed once.
    */
   public static long[] scratchBlocks(Communicator group, Transfers transfers) {
-    return GroupEndpoint.of(group).transport().scratchBlocks(roundOf(transfers), false);
+    return GroupEndpoint.of(group).transport.scratchBlocks(roundOf(transfers), false);
   }
 
   /**
@@ -106,7 +104,7 @@ public final class InternalCalls {
    * processes over NCCL, where an exchange packs contiguous views too.
    */
   public static long[] exchangeScratchBlocks(Communicator group, Transfers transfers) {
-    return GroupEndpoint.of(group).transport().scratchBlocks(roundOf(transfers), true);
+    return GroupEndpoint.of(group).transport.scratchBlocks(roundOf(transfers), true);
   }
 
   private static Round roundOf(Transfers transfers) {
@@ -124,7 +122,7 @@ public final class InternalCalls {
       long firstBit,
       Consumer<Tensor> writeOwnRow) {
     GroupEndpoint endpoint = GroupEndpoint.of(group);
-    var check = new DataChecks.Check(rule, problem, endpoint.transport().group().worldRanks());
+    var check = new DataChecks.Check(rule, problem, endpoint.transport.group.worldRanks());
     Consumer<CallProgram> program =
         op -> {
           Tensor rows = op.allocate(DType.I64, group.size(), words);

@@ -23,6 +23,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.UUID;
+import java.util.stream.IntStream;
 
 /**
  * Carries a few bytes from rank 0 to the other ranks through a directory that all can write.
@@ -41,7 +42,7 @@ public final class FileRendezvous {
   private static final Duration WARN_AFTER = Duration.ofSeconds(10);
   private static final int MAX_NAME_CHARS = 64;
 
-  private final Path answer;
+  final Path answer;
   private final int size;
   private final Duration timeout;
   private final long start = System.nanoTime();
@@ -61,10 +62,7 @@ public final class FileRendezvous {
 
   /** On rank 0: offers the bytes, and returns once every other rank has them. */
   public void offer(byte[] bytes) {
-    Set<Integer> missing = new TreeSet<>();
-    for (int rank = 1; rank < size; rank++) {
-      missing.add(rank);
-    }
+    Set<Integer> missing = new TreeSet<>(IntStream.range(1, size).boxed().toList());
     Map<Integer, String> answered = new HashMap<>();
     String head = size + "\n" + HexFormat.of().formatHex(bytes) + "\n";
     String written = head;
@@ -103,17 +101,17 @@ public final class FileRendezvous {
         checkStillOurs(rank, request, token);
         List<String> lines = read(rank, answer, Set.of(0)).orElse("").lines().toList();
         if (lines.contains(token)) {
-          checkSize(rank, lines.getFirst());
+          if (!lines.getFirst().equals(String.valueOf(size))) {
+            throw new IllegalStateException(
+                "Rank %d expects %d ranks, but rank 0 at %s expects %s. Give all ranks the same size."
+                    .formatted(rank, size, answer, lines.getFirst()));
+          }
           return HexFormat.of().parseHex(lines.get(1));
         }
       }
     } finally {
       deleteIfOurs(request, token);
     }
-  }
-
-  Path answer() {
-    return answer;
   }
 
   Path request(int rank) {
@@ -148,14 +146,6 @@ public final class FileRendezvous {
       throw WorldFailure.thrownBy(rank, e).toException();
     }
     refreshDirectory();
-  }
-
-  private void checkSize(int rank, String sizeAtRankZero) {
-    if (!sizeAtRankZero.equals(String.valueOf(size))) {
-      throw new IllegalStateException(
-          "Rank %d expects %d ranks, but rank 0 at %s expects %s. Give all ranks the same size."
-              .formatted(rank, size, answer, sizeAtRankZero));
-    }
   }
 
   private void checkStillOurs(int rank, Path file, String content) {

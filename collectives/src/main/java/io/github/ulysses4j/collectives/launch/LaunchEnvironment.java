@@ -107,15 +107,8 @@ public record LaunchEnvironment(
     String usual = System.getProperty(oneHost ? "java.io.tmpdir" : "user.dir");
     Path directory = Path.of(variables.getOrDefault(DIRECTORY_VARIABLE, usual));
     int localSize = localSize(launcher, variables, size);
-    return new LaunchEnvironment(
-        launcher,
-        rank,
-        size,
-        localRank,
-        localSize,
-        mpiFamilies(launcher, variables),
-        job,
-        directory);
+    List<MpiFamily> mpi = mpiFamilies(launcher, variables);
+    return new LaunchEnvironment(launcher, rank, size, localRank, localSize, mpi, job, directory);
   }
 
   private static int localSize(Launcher launcher, Map<String, String> variables, int size) {

@@ -66,7 +66,7 @@ public final class MpiJob {
   private static @Nullable String startFailure;
 
   private final Mpi mpi;
-  private final MpiComm comm;
+  final MpiComm comm;
   private final boolean initializedHere;
   private final List<GroupEndpoint> worlds = new CopyOnWriteArrayList<>();
   private @Nullable LinkTransport lifeline;
@@ -84,11 +84,11 @@ public final class MpiJob {
               + " itself while a communicator is open.");
     }
     this.comm = mpi.duplicateWorld();
-    if (comm.size() != launch.size()) {
+    if (comm.size != launch.size()) {
       throw new IllegalStateException(
           ("The launcher started %d processes, but %s sees %d, so it belongs to another launcher."
                   + " Set ULYSSES4J_MPI_LIBRARY to the launcher's own library.")
-              .formatted(launch.size(), mpi.library(), comm.size()));
+              .formatted(launch.size(), mpi.library(), comm.size));
     }
   }
 
@@ -114,17 +114,13 @@ public final class MpiJob {
     return current;
   }
 
-  MpiComm comm() {
-    return comm;
-  }
-
   /** Every rank opens its worlds in the same order. */
   public synchronized GroupEndpoint open(Device device, boolean ownsDevice, Duration timeout) {
     if (mpi.isFinalized()) {
       throw new IllegalStateException("MPI is finalised. Close the last communicator before that.");
     }
     tag = tag % LAST_TAG + 1;
-    var transport = LinkTransport.open(device, new MpiLink(comm, comm.size(), tag), timeout);
+    var transport = LinkTransport.open(device, new MpiLink(comm, comm.size, tag), timeout);
     var world = new GroupEndpoint(transport, device, ownsDevice);
     watch(world);
     if (lifeline != null) {
@@ -151,7 +147,7 @@ public final class MpiJob {
   }
 
   private synchronized void finishAtExit(Duration timeout, Duration limit) {
-    var lifeline = LinkTransport.open(Device.cpu(), new MpiLink(comm, comm.size(), 0), timeout);
+    var lifeline = LinkTransport.open(Device.cpu(), new MpiLink(comm, comm.size, 0), timeout);
     lifeline.stayBusy();
     this.lifeline = lifeline;
     Runtime.getRuntime()
@@ -173,7 +169,7 @@ public final class MpiJob {
         lifeline.close();
       }
       if (!MpiLink.isHalted() && !mpi.isFinalized()) {
-        onInitThread(Executors.callable(mpi::finish), limit, "finish", comm.rank());
+        onInitThread(Executors.callable(mpi::finish), limit, "finish", comm.rank);
       }
     } catch (RankFailedException | CompletionException e) {
       // The launcher will now kill the peers. Exit with status 1, because after a status of 0

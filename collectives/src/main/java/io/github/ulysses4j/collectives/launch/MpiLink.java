@@ -7,9 +7,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 
-/**
- * A link made of the messages with one tag of an MPI communicator. The world that uses it ends it.
- */
+/** A link made of the messages with one tag of an MPI communicator. Its world ends it. */
 final class MpiLink implements PolledLink {
   /**
    * Serialises all MPI calls, since the program may have initialised MPI without
@@ -30,7 +28,7 @@ final class MpiLink implements PolledLink {
 
   /** The link joins the communicator's first {@code size} ranks. */
   MpiLink(MpiComm comm, int size, int tag) {
-    this.rank = comm.rank();
+    this.rank = comm.rank;
     this.size = size;
     this.tag = tag;
     this.requests = comm.newRequests();

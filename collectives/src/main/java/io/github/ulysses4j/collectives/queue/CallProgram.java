@@ -21,6 +21,8 @@ import java.util.Map;
  * On a GPU, the views that it returns work on the communication stream.
  */
 public final class CallProgram implements Transport.CallContext, AutoCloseable {
+  final int rank;
+  final int size;
   private final Transport transport;
   private final DataChecks dataChecks;
   private final Device stream;
@@ -31,11 +33,13 @@ public final class CallProgram implements Transport.CallContext, AutoCloseable {
   private final List<Runnable> steps = new ArrayList<>();
   private Runnable onArrival = () -> {};
   private String call = "";
-  private long bytes;
-  private long auxiliaryBytes;
+  long bytes;
+  long auxiliaryBytes;
   private boolean blocksHost;
 
   CallProgram(Transport transport, Device device, DataChecks dataChecks) {
+    this.rank = transport.rank;
+    this.size = transport.size;
     this.transport = transport;
     this.dataChecks = dataChecks;
     this.stream = device.communication();
@@ -43,26 +47,10 @@ public final class CallProgram implements Transport.CallContext, AutoCloseable {
     this.hostScratch = device instanceof CudaDevice gpu ? TensorArena.on(gpu.pinned()) : scratch;
   }
 
-  int rank() {
-    return transport.rank();
-  }
-
-  int size() {
-    return transport.size();
-  }
-
   /** Returns the name of the communicator's method, such as {@code allReduce}. */
   String name() {
     int arguments = call.indexOf('(');
     return arguments < 0 ? call : call.substring(0, arguments);
-  }
-
-  long bytes() {
-    return bytes;
-  }
-
-  long auxiliaryBytes() {
-    return auxiliaryBytes;
   }
 
   /** Returns whether waiting for this call means waiting on the host, even on a GPU. */
@@ -106,10 +94,10 @@ public final class CallProgram implements Transport.CallContext, AutoCloseable {
    */
   public void meet(String call, boolean onHost) {
     transfer(Round.Kind.COLLECTIVE, call, new TransferList());
-    if (onHost && !transport.meetsOnHost()) {
+    if (onHost && !transport.traits.meetsOnHost()) {
       compute(stream::synchronize);
     }
-    blocksHost = onHost || transport.meetsOnHost();
+    blocksHost = onHost || transport.traits.meetsOnHost();
   }
 
   /** Appends a round, holds its views and counts its bytes. See {@link Transport#prepare}. */
@@ -117,10 +105,10 @@ public final class CallProgram implements Transport.CallContext, AutoCloseable {
     this.call = call;
     var round = new Round(kind, call, holdAll(transfers.sends()), holdAll(transfers.receives()));
     if (kind == Round.Kind.COLLECTIVE) {
-      auxiliaryBytes += transport.fingerprintBytes() * (size() - 1);
+      auxiliaryBytes += transport.traits.fingerprintBytes() * (size - 1);
     }
     for (Transfer send : round.sends()) {
-      long sent = send.peer() == rank() ? 0 : send.view().byteSize();
+      long sent = send.peer() == rank ? 0 : send.view().byteSize();
       if (send.auxiliary()) {
         auxiliaryBytes += sent;
       } else {

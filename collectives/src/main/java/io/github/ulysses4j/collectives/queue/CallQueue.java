@@ -19,8 +19,8 @@ import org.jspecify.annotations.Nullable;
 final class CallQueue {
   private final Transport world;
   private final CommunicationThread thread;
-  private final RankTimeline timeline;
-  private final DataChecks dataChecks;
+  final RankTimeline timeline;
+  final DataChecks dataChecks;
   private final @Nullable GpuCalls gpuCalls;
   private final MemoryInternals.@Nullable WaitGuard guard;
   private volatile @Nullable QueuedCall last;
@@ -33,13 +33,13 @@ final class CallQueue {
     world.watch(dataChecks::failure);
     this.timeline = new RankTimeline(world, device);
     this.thread =
-        world.waitsInKernels()
-            ? CommunicationThread.sharedBy(device, world.rank())
-            : new CommunicationThread(world.rank(), world.size() == 1);
+        world.traits.waitsInKernels()
+            ? CommunicationThread.sharedBy(device, world.rank)
+            : new CommunicationThread(world.rank, world.size == 1);
     this.gpuCalls =
         device instanceof CudaDevice gpu ? new GpuCalls(gpu, world, this::report) : null;
     this.guard =
-        (world.waitsInKernels() || world.size() > 1) && device instanceof CudaDevice gpu
+        (world.traits.waitsInKernels() || world.size > 1) && device instanceof CudaDevice gpu
             ? MemoryInternals.INTERNALS.guardWaits(gpu, () -> report(this::checkResults))
             : null;
   }
@@ -68,24 +68,16 @@ final class CallQueue {
     if (closed) {
       throw new IllegalStateException(
           "Rank %d has closed its world. Keep the world open while its splits are in use."
-              .formatted(world.rank()));
+              .formatted(world.rank));
     }
-    var timer = new CallTimer(timeline, program, counters, waitIsIdle);
+    var timer = new CallTimer(timeline, program, counters, waitIsIdle, timeline.trace());
     QueuedCall call =
         gpuCalls == null
-            ? new HostCall(() -> timer.runOnHost(() -> runAndClose(program)), world, timer)
+            ? new HostCall(timer::runOnHost, world, timer)
             : gpuCalls.begin(program, timer);
     thread.submit(call::run);
     last = call;
     return call;
-  }
-
-  RankTimeline timeline() {
-    return timeline;
-  }
-
-  DataChecks dataChecks() {
-    return dataChecks;
   }
 
   /** Throws if work that was only queued on the GPU is known to have failed. */
@@ -115,9 +107,7 @@ final class CallQueue {
     }
   }
 
-  /**
-   * Returns the failure of a queued call, unless user code has already seen the world's failure.
-   */
+  /** Returns a queued call's failure, unless user code has already seen the world's failure. */
   Optional<RankFailedException> close() {
     synchronized (this) {
       closed = true;
@@ -138,12 +128,6 @@ final class CallQueue {
       return Optional.empty();
     } catch (RankFailedException e) {
       return alreadyReported ? Optional.empty() : Optional.of(e);
-    }
-  }
-
-  private static void runAndClose(CallProgram program) {
-    try (program) {
-      program.run(() -> {});
     }
   }
 }

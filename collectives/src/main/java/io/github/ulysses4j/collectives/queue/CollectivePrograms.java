@@ -21,24 +21,24 @@ public final class CollectivePrograms {
 
   /** See {@link Transport#prepare} for {@code compareViews}. */
   public static void exchange(CallProgram op, TransferList transfers, boolean compareViews) {
-    ArgumentChecks.checkTransfers("exchange", transfers, op.rank(), op.size());
+    ArgumentChecks.checkTransfers("exchange", transfers, op.rank, op.size);
     op.transfer(EXCHANGE, "exchange", transfers, compareViews);
   }
 
   public static void allToAll(CallProgram op, String call, TransferList transfers) {
-    ArgumentChecks.checkTransfers(call, transfers, op.rank(), op.size());
+    ArgumentChecks.checkTransfers(call, transfers, op.rank, op.size);
     op.transfer(COLLECTIVE, call, transfers);
   }
 
   public static void allToAll(CallProgram op, List<Tensor> send, List<Tensor> receive) {
-    ArgumentChecks.checkOneForEachRank("allToAll", "send", send, op.size());
-    ArgumentChecks.checkOneForEachRank("allToAll", "receive", receive, op.size());
+    ArgumentChecks.checkOneForEachRank("allToAll", "send", send, op.size);
+    ArgumentChecks.checkOneForEachRank("allToAll", "receive", receive, op.size);
     allToAll(op, "allToAll", pairwise(send, receive));
   }
 
   public static void allGather(CallProgram op, String call, Tensor send, List<Tensor> receive) {
-    ArgumentChecks.checkOneForEachRank("allGather", "receive", receive, op.size());
-    allToAll(op, call, pairwise(Collections.nCopies(op.size(), send), receive));
+    ArgumentChecks.checkOneForEachRank("allGather", "receive", receive, op.size);
+    allToAll(op, call, pairwise(Collections.nCopies(op.size, send), receive));
   }
 
   /**
@@ -47,16 +47,16 @@ public final class CollectivePrograms {
    */
   public static void allGatherCopy(CallProgram op, String call, Tensor send, List<Tensor> receive) {
     Tensor source = op.hold(send);
-    Tensor own = op.hold(receive.get(op.rank()));
+    Tensor own = op.hold(receive.get(op.rank));
     op.compute(() -> own.copyFrom(source));
-    allGather(op, call, receive.get(op.rank()), receive);
+    allGather(op, call, receive.get(op.rank), receive);
   }
 
   public static void broadcast(CallProgram op, Tensor inPlace, int root) {
-    ArgumentChecks.checkRank("broadcast", "root", root, op.size());
+    ArgumentChecks.checkRank("broadcast", "root", root, op.size);
     var transfers = new TransferList();
-    if (op.rank() == root) {
-      IntStream.range(0, op.size())
+    if (op.rank == root) {
+      IntStream.range(0, op.size)
           .filter(peer -> peer != root)
           .forEach(peer -> transfers.send(peer, inPlace));
     } else {
@@ -67,8 +67,8 @@ public final class CollectivePrograms {
   }
 
   public static void reduceScatter(CallProgram op, String call, List<Tensor> send, Tensor receive) {
-    ArgumentChecks.checkOneForEachRank("reduceScatter", "send", send, op.size());
-    ArgumentChecks.checkOwnPart("reduceScatter", send.get(op.rank()), receive);
+    ArgumentChecks.checkOneForEachRank("reduceScatter", "send", send, op.size);
+    ArgumentChecks.checkOwnPart("reduceScatter", send.get(op.rank), receive);
     ArgumentChecks.checkSummable("reduceScatter", receive);
     ArgumentChecks.checkWritable("reduceScatter", receive);
     sumInRankOrder(op, call, send, op.hold(receive));
@@ -85,10 +85,10 @@ public final class CollectivePrograms {
     if (packed) {
       op.compute(() -> dense.copyFrom(values));
     }
-    List<Tensor> pieces = split(dense.reshape(dense.elementCount()), op.size());
-    Tensor mine = pieces.get(op.rank());
+    List<Tensor> pieces = split(dense.reshape(dense.elementCount()), op.size);
+    Tensor mine = pieces.get(op.rank);
     sumInRankOrder(op, call, pieces, mine);
-    op.transfer(FOLLOW_UP, call, pairwise(Collections.nCopies(op.size(), mine), pieces));
+    op.transfer(FOLLOW_UP, call, pairwise(Collections.nCopies(op.size, mine), pieces));
     if (packed) {
       op.compute(() -> values.copyFrom(dense));
     }
@@ -101,10 +101,10 @@ public final class CollectivePrograms {
 
   /** All-gathers the rows of a table {@code [ranks, n]} in place, metered as auxiliary bytes. */
   public static void gatherRows(CallProgram op, String call, Tensor rows) {
-    Tensor mine = rows.select(0, op.rank());
+    Tensor mine = rows.select(0, op.rank);
     var transfers = new TransferList();
-    for (int peer = 0; peer < op.size(); peer++) {
-      if (peer != op.rank()) {
+    for (int peer = 0; peer < op.size; peer++) {
+      if (peer != op.rank) {
         transfers.sendAuxiliary(peer, mine).receive(peer, rows.select(0, peer));
       }
     }
@@ -113,22 +113,22 @@ public final class CollectivePrograms {
 
   /** Fills the table {@code [ranks, 2]} with the color and key that each rank passed to a split. */
   static void gatherSplit(CallProgram op, int color, int key, int[] table) {
-    table[2 * op.rank()] = color;
-    table[2 * op.rank() + 1] = key;
-    gatherRows(op, "split", Tensor.wrap(MemorySegment.ofArray(table), DType.I32, op.size(), 2));
+    table[2 * op.rank] = color;
+    table[2 * op.rank + 1] = key;
+    gatherRows(op, "split", Tensor.wrap(MemorySegment.ofArray(table), DType.I32, op.size, 2));
   }
 
   /** Collects every rank's term before adding any, so the order of arrival cannot matter. */
   private static void sumInRankOrder(
       CallProgram op, String call, List<Tensor> send, Tensor result) {
-    if (op.size() == 1 || result.elementCount() == 0) {
-      allToAll(op, call, pairwise(send, Collections.nCopies(op.size(), result)));
+    if (op.size == 1 || result.elementCount() == 0) {
+      allToAll(op, call, pairwise(send, Collections.nCopies(op.size, result)));
       return;
     }
     long[] stackedShape = result.unsqueeze(0).shape();
-    stackedShape[0] = op.size();
+    stackedShape[0] = op.size;
     Tensor stacked = op.allocate(result.dtype(), stackedShape); // [ranks, ...]
-    List<Tensor> terms = IntStream.range(0, op.size()).mapToObj(r -> stacked.select(0, r)).toList();
+    List<Tensor> terms = IntStream.range(0, op.size).mapToObj(r -> stacked.select(0, r)).toList();
     boolean widen = result.dtype() == DType.BF16 || result.dtype() == DType.F16;
     Tensor sum = widen ? op.allocate(DType.F32, result.shape()) : terms.getFirst();
     op.transfer(COLLECTIVE, call, pairwise(send, terms));
@@ -151,7 +151,7 @@ public final class CollectivePrograms {
   }
 
   /** Cuts a vector into pieces whose lengths differ by at most one. */
-  private static List<Tensor> split(Tensor vector, int pieces) {
+  public static List<Tensor> split(Tensor vector, int pieces) {
     long length = vector.size(0) / pieces;
     long longer = vector.size(0) % pieces;
     return IntStream.range(0, pieces)

@@ -21,9 +21,7 @@ final class CommunicationThread {
   private volatile @Nullable Thread thread;
   private int users = 1;
 
-  /**
-   * With {@code inline}, callers run their own tasks. That suits a rank with no peer to wait for.
-   */
+  /** With {@code inline}, callers run their own tasks, which suits a rank with no peers. */
   CommunicationThread(int rank, boolean inline) {
     this.executor =
         Executors.newSingleThreadExecutor(

@@ -2,6 +2,7 @@ package io.github.ulysses4j.collectives.queue;
 
 import io.github.ulysses4j.collectives.queue.CallTimer.Recorder;
 import io.github.ulysses4j.collectives.trace.GpuClock.Mark;
+import io.github.ulysses4j.collectives.trace.RankTimeline;
 import io.github.ulysses4j.memory.CudaDevice;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -16,6 +17,7 @@ final class GpuCallTimer implements AutoCloseable {
 
   private final CudaDevice device;
   private final CallTimer timer;
+  private final RankTimeline timeline;
   private volatile @Nullable OpenInterval call;
   private volatile @Nullable Mark arrival;
   private volatile @Nullable Mark callEnd;
@@ -24,11 +26,10 @@ final class GpuCallTimer implements AutoCloseable {
   GpuCallTimer(CudaDevice device, CallTimer timer) {
     this.device = device;
     this.timer = timer;
+    this.timeline = timer.timeline();
   }
 
-  /**
-   * Runs the work that queues the call on the communication stream, between two marks if needed.
-   */
+  /** Runs the work that queues the call on its stream, between two marks if the call is timed. */
   void queue(Runnable work) {
     Recorder recorder = timer.beginCall();
     if (recorder != null) {
@@ -60,11 +61,9 @@ final class GpuCallTimer implements AutoCloseable {
     if (ran != null && ranUntil != null) {
       call = null;
       callEnd = null;
-      timer
-          .timeline()
-          .whenReached(
-              List.of(ran.start(), ranUntil),
-              () -> ran.recorder().record(ran.start().time(), ranUntil.time(), 0));
+      timeline.whenReached(
+          List.of(ran.start(), ranUntil),
+          () -> ran.recorder().record(ran.start().time(), ranUntil.time(), 0));
     }
     OpenInterval stalled = stall;
     if (stalled != null) {
@@ -73,14 +72,12 @@ final class GpuCallTimer implements AutoCloseable {
       Mark arrived = arrival;
       stall = null;
       arrival = null;
-      timer
-          .timeline()
-          .whenReached(
-              arrived == null ? List.of(start, stop) : List.of(start, arrived, stop),
-              () -> {
-                long peerWaitNanos = arrived == null ? 0 : arrived.time() - start.time();
-                stalled.recorder().record(start.time(), stop.time(), peerWaitNanos);
-              });
+      timeline.whenReached(
+          arrived == null ? List.of(start, stop) : List.of(start, arrived, stop),
+          () -> {
+            long peerWaitNanos = arrived == null ? 0 : arrived.time() - start.time();
+            stalled.recorder().record(start.time(), stop.time(), peerWaitNanos);
+          });
     }
   }
 

@@ -24,33 +24,30 @@ import org.jspecify.annotations.Nullable;
 public final class GroupEndpoint {
   private static volatile @Nullable Function<Communicator, GroupEndpoint> accessor;
 
-  private final Transport transport;
-  private final Device device;
+  public final Transport transport;
+  public final Device device;
   private final boolean ownsDevice;
 
   /** The world's endpoint owns the queue, and the endpoints of its splits share it. */
   private final CallQueue queue;
 
-  private final MeterCounters counters;
+  public final MeterCounters counters;
   private final AtomicBoolean closed = new AtomicBoolean();
   private volatile @Nullable QueuedCall lastCall;
   private long agreements;
 
   /** Makes the endpoint of a world. */
   public GroupEndpoint(Transport transport, Device device, boolean ownsDevice) {
+    this(transport, device, ownsDevice, null);
+  }
+
+  private GroupEndpoint(
+      Transport transport, Device device, boolean ownsDevice, @Nullable GroupEndpoint parent) {
     this.transport = transport;
     this.device = device;
     this.ownsDevice = ownsDevice;
-    this.queue = new CallQueue(transport, device);
-    this.counters = new MeterCounters(null);
-  }
-
-  private GroupEndpoint(Transport transport, GroupEndpoint parent) {
-    this.transport = transport;
-    this.device = parent.device;
-    this.ownsDevice = false;
-    this.queue = parent.queue;
-    this.counters = new MeterCounters(parent.counters);
+    this.queue = parent == null ? new CallQueue(transport, device) : parent.queue;
+    this.counters = new MeterCounters(parent == null ? null : parent.counters);
   }
 
   /** {@link Communicator} calls this as it is initialised, so that it needs no public getter. */
@@ -62,20 +59,8 @@ public final class GroupEndpoint {
     return Objects.requireNonNull(accessor).apply(group);
   }
 
-  public Transport transport() {
-    return transport;
-  }
-
-  public Device device() {
-    return device;
-  }
-
   public RankTimeline timeline() {
-    return queue.timeline();
-  }
-
-  public MeterCounters counters() {
-    return counters;
+    return queue.timeline;
   }
 
   /** Issues a call that moves data. The consumer writes the call's program, on this thread. */
@@ -94,16 +79,16 @@ public final class GroupEndpoint {
   }
 
   public GroupEndpoint split(int color, int key) {
-    int[] table = new int[2 * transport.size()];
+    int[] table = new int[2 * transport.size];
     issueCheck(op -> CollectivePrograms.gatherSplit(op, color, key, table)).await();
     int[] members =
-        IntStream.range(0, transport.size())
+        IntStream.range(0, transport.size)
             .filter(rank -> table[2 * rank] == color)
             .boxed()
             .sorted(Comparator.comparingInt(rank -> table[2 * rank + 1]))
             .mapToInt(Integer::intValue)
             .toArray();
-    return new GroupEndpoint(transport.split(members), this);
+    return new GroupEndpoint(transport.split(members), device, false, this);
   }
 
   public void synchronize() {
@@ -116,7 +101,7 @@ public final class GroupEndpoint {
     queue.report(
         () -> {
           transport.checkHealthy();
-          queue.dataChecks().throwIfViolated();
+          queue.dataChecks.throwIfViolated();
         });
   }
 
@@ -134,7 +119,7 @@ public final class GroupEndpoint {
     if (isClosed()) {
       throw new IllegalStateException(
           "The communicator of rank %d of %d is closed. Keep it open until its last call."
-              .formatted(transport.rank(), transport.size()));
+              .formatted(transport.rank, transport.size));
     }
   }
 
@@ -144,7 +129,7 @@ public final class GroupEndpoint {
     }
     QueuedCall last = lastCall;
     Optional<RankFailedException> unreported = Optional.empty();
-    if (transport.group().isWorld()) {
+    if (transport.group.isWorld()) {
       unreported = queue.close();
     } else if (last != null) {
       last.awaitQuietly();
@@ -161,7 +146,7 @@ public final class GroupEndpoint {
   private Handle issue(boolean waitIsIdle, Consumer<CallProgram> writer) {
     checkOpen();
     checkHealthy();
-    var program = new CallProgram(transport, device, queue.dataChecks());
+    var program = new CallProgram(transport, device, queue.dataChecks);
     QueuedCall call;
     try {
       writer.accept(program);
@@ -172,7 +157,7 @@ public final class GroupEndpoint {
       throw e;
     }
     lastCall = call;
-    counters.add(new MeterCounters.Totals(1, program.bytes(), program.auxiliaryBytes(), 0, 0, 0));
+    counters.add(new MeterCounters.Totals(1, program.bytes, program.auxiliaryBytes, 0, 0, 0));
     return call;
   }
 }

@@ -35,8 +35,15 @@ final class HostCall implements QueuedCall {
 
   @Override
   public void await() {
-    if (!isDone()) {
-      awaitMetered();
+    if (timer != null && !isDone()) {
+      CallTimer.Recorder recorder = timer.beginWait(false);
+      long start = System.nanoTime();
+      long peerWaitBefore = transport.peerWaitNanos();
+      awaitQuietly();
+      long peerWait = transport.peerWaitNanos() - peerWaitBefore;
+      recorder.record(start, System.nanoTime(), peerWait);
+    } else {
+      awaitQuietly();
     }
     WorldFailure outcome = failure;
     if (outcome != null) {
@@ -57,18 +64,5 @@ final class HostCall implements QueuedCall {
   @Override
   public boolean isDone() {
     return ended.getCount() == 0;
-  }
-
-  private void awaitMetered() {
-    if (timer == null) {
-      awaitQuietly();
-      return;
-    }
-    CallTimer.Recorder recorder = timer.beginWait(false);
-    long start = System.nanoTime();
-    long peerWaitBefore = transport.peerWaitNanos();
-    awaitQuietly();
-    long peerWait = transport.peerWaitNanos() - peerWaitBefore;
-    recorder.record(start, System.nanoTime(), peerWait);
   }
 }

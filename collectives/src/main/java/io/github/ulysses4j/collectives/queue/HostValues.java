@@ -40,8 +40,8 @@ public final class HostValues {
 
   private static byte[][] shareOrThrow(
       GroupEndpoint group, String call, byte[] mine, IntPredicate sends) {
-    int self = group.transport().rank();
-    byte[][] heads = new byte[group.transport().size()][];
+    int self = group.transport.rank;
+    byte[][] heads = new byte[group.transport.size][];
     Arrays.setAll(heads, rank -> new byte[sends.test(rank) ? HEAD_BYTES : 0]);
     if (sends.test(self)) {
       ByteBuffer.wrap(heads[self])
@@ -63,7 +63,7 @@ public final class HostValues {
 
   /** Copies each rank's own array, from index {@code start} on, to all other ranks. */
   private static void move(GroupEndpoint group, String call, byte[][] arrays, int start) {
-    int self = group.transport().rank();
+    int self = group.transport.rank;
     Tensor sent = tail(arrays[self], start);
     var transfers = new TransferList();
     for (int peer = 0; peer < arrays.length; peer++) {

@@ -5,7 +5,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.io.SerializedString;
-import io.github.ulysses4j.collectives.trace.TraceEvent.Subject;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.io.IOException;
@@ -29,9 +28,7 @@ final class ChromeTraceEvents {
     COMPUTE(1, "compute"),
     COMMUNICATION(2, "communication"),
     WAITING(3, "waiting"),
-    /**
-     * Waits of a GPU rank's host. The GPU may meanwhile be computing, or stalled by another call.
-     */
+    /** Waits of a GPU rank's host, during which the GPU may be computing or stalled. */
     HOST_WAITING(4, "waiting (host)");
 
     final int number;
@@ -54,7 +51,7 @@ final class ChromeTraceEvents {
   private boolean finished;
 
   ChromeTraceEvents(TraceBuffer buffer, Device device, ClockAlignment shift, long gpuOffset) {
-    this.rank = buffer.worldRank();
+    this.rank = buffer.worldRank;
     this.dropped = buffer.dropped();
     this.device = device;
     this.shift = shift;
@@ -107,7 +104,6 @@ final class ChromeTraceEvents {
   }
 
   private void write(JsonGenerator json, TraceEvent traced) throws IOException {
-    Subject subject = traced.subject();
     Track track = trackOf(traced);
     long trackEnd = trackEnds.getOrDefault(track, Long.MIN_VALUE);
     long start = alignedTime(traced, traced.start());
@@ -119,28 +115,28 @@ final class ChromeTraceEvents {
       end = Math.max(start, end);
     }
     trackEnds.put(track, Math.max(trackEnd, end));
-    switch (subject.kind()) {
+    switch (traced.kind()) {
       case COMPUTE -> {
-        complete(json, subject.name(), "compute", track, start, end);
+        complete(json, traced.name(), "compute", track, start, end);
         endEvent(json);
       }
       case COMMUNICATION -> {
-        complete(json, subject.name(), "communication", track, start, end);
-        json.writeNumberField("bytesSent", subject.bytesSent());
-        json.writeNumberField("auxiliaryBytesSent", subject.auxiliaryBytesSent());
-        json.writeNumberField("groupSize", subject.groupSize());
+        complete(json, traced.name(), "communication", track, start, end);
+        json.writeNumberField("bytesSent", traced.bytesSent());
+        json.writeNumberField("auxiliaryBytesSent", traced.auxiliaryBytesSent());
+        json.writeNumberField("groupSize", traced.groupSize());
         endEvent(json);
       }
       case WAIT -> {
         long arrival = Math.clamp(alignedTime(traced, traced.start() + traced.idle()), start, end);
-        writeWait(json, "idle", subject, track, start, arrival);
-        writeWait(json, "transfer", subject, track, arrival, end);
+        writeWait(json, "idle", traced, track, start, arrival);
+        writeWait(json, "transfer", traced, track, arrival, end);
       }
     }
   }
 
   private void writeWait(
-      JsonGenerator json, String reason, Subject call, Track track, long start, long end)
+      JsonGenerator json, String reason, TraceEvent call, Track track, long start, long end)
       throws IOException {
     if (end > start) {
       complete(json, reason, "waiting", track, start, end);
@@ -164,7 +160,7 @@ final class ChromeTraceEvents {
   }
 
   private Track trackOf(TraceEvent traced) {
-    return switch (traced.subject().kind()) {
+    return switch (traced.kind()) {
       case COMPUTE -> Track.COMPUTE;
       case COMMUNICATION -> Track.COMMUNICATION;
       case WAIT ->

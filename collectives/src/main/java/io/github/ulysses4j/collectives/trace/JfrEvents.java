@@ -1,7 +1,9 @@
 package io.github.ulysses4j.collectives.trace;
 
+import io.github.ulysses4j.collectives.trace.TraceEvent.Kind;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
+import java.util.function.ObjLongConsumer;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
 import jdk.jfr.Description;
@@ -24,7 +26,7 @@ final class JfrEvents {
    * Flight Recorder times an event by the host's clock. So a GPU's event is committed as an
    * instant, and its real times are in its fields.
    */
-  static JfrGate.@Nullable OpenEvent begin(TraceEvent.Kind kind, boolean onGpu) {
+  static @Nullable ObjLongConsumer<TraceEvent> begin(Kind kind, boolean onGpu, int rank) {
     RankEvent event =
         switch (kind) {
           case COMPUTE -> new Compute();
@@ -37,13 +39,20 @@ final class JfrEvents {
     if (!onGpu) {
       event.begin();
     }
-    return (rank, traced, hostOffset) -> {
+    return (traced, hostOffset) -> {
       event.rank = rank;
-      event.name = traced.subject().name();
+      event.name = traced.name();
       event.onGpu = traced.onGpu();
       event.startEpochNanos = traced.start() + hostOffset + EPOCH_OFFSET;
       event.elapsed = traced.end() - traced.start();
-      event.describe(traced);
+      if (event instanceof Communication call) {
+        call.groupSize = traced.groupSize();
+        call.bytesSent = traced.bytesSent();
+        call.auxiliaryBytesSent = traced.auxiliaryBytesSent();
+      } else if (event instanceof Wait wait) {
+        wait.idle = traced.idle();
+        wait.transfer = wait.elapsed - wait.idle;
+      }
       event.commit();
     };
   }
@@ -67,8 +76,6 @@ final class JfrEvents {
     @Label("Time on the Device")
     @Timespan
     long elapsed;
-
-    void describe(TraceEvent traced) {}
   }
 
   @Name("ulysses4j.Compute")
@@ -90,13 +97,6 @@ final class JfrEvents {
     @Label("Auxiliary Bytes Sent")
     @DataAmount
     long auxiliaryBytesSent;
-
-    @Override
-    void describe(TraceEvent traced) {
-      groupSize = traced.subject().groupSize();
-      bytesSent = traced.subject().bytesSent();
-      auxiliaryBytesSent = traced.subject().auxiliaryBytesSent();
-    }
   }
 
   @Name("ulysses4j.Wait")
@@ -110,11 +110,5 @@ final class JfrEvents {
     @Label("Waiting for the Transfer")
     @Timespan
     long transfer;
-
-    @Override
-    void describe(TraceEvent traced) {
-      idle = traced.idle();
-      transfer = elapsed - idle;
-    }
   }
 }

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.collectives.trace;
 
+import io.github.ulysses4j.collectives.trace.TraceEvent.Kind;
+import java.util.function.ObjLongConsumer;
 import jdk.jfr.FlightRecorder;
 import org.jspecify.annotations.Nullable;
 
@@ -14,16 +16,13 @@ final class JfrGate {
           .filter(JfrGate.class.getModule()::canRead)
           .isPresent();
 
-  /** An event that has begun, and that a recording has enabled. */
-  interface OpenEvent {
-    /** Adding the offset to the event's times gives those of {@link System#nanoTime}. */
-    void commit(int rank, TraceEvent traced, long hostOffset);
-  }
-
   private JfrGate() {}
 
-  /** Returns null unless a recording has such events enabled. */
-  static @Nullable OpenEvent begin(TraceEvent.Kind kind, boolean onGpu) {
-    return PRESENT && FlightRecorder.isInitialized() ? JfrEvents.begin(kind, onGpu) : null;
+  /**
+   * Begins an event, or returns null if no recording has such events enabled. The result commits
+   * the event, given the offset from the event's times to those of {@link System#nanoTime}.
+   */
+  static @Nullable ObjLongConsumer<TraceEvent> begin(Kind kind, boolean onGpu, int rank) {
+    return PRESENT && FlightRecorder.isInitialized() ? JfrEvents.begin(kind, onGpu, rank) : null;
   }
 }

@@ -53,9 +53,7 @@ public final class MeterCounters {
     }
   }
 
-  /**
-   * Returns these counters or their nearest ancestor that passes the test, or null if none does.
-   */
+  /** Returns the first of these counters and their ancestors that passes the test, or null. */
   @Nullable MeterCounters firstThat(Predicate<MeterCounters> test) {
     MeterCounters each = this;
     while (each != null && !test.test(each)) {

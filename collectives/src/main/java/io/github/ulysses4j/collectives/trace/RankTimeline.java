@@ -1,7 +1,7 @@
 package io.github.ulysses4j.collectives.trace;
 
 import io.github.ulysses4j.collectives.trace.GpuClock.Mark;
-import io.github.ulysses4j.collectives.trace.TraceEvent.Subject;
+import io.github.ulysses4j.collectives.trace.TraceEvent.Kind;
 import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
@@ -10,6 +10,7 @@ import java.util.Deque;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongConsumer;
+import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -40,9 +41,9 @@ public final class RankTimeline {
     if (trace != null) {
       throw new IllegalStateException(
           "Rank %d is being traced already. Write or close that trace first."
-              .formatted(world.rank()));
+              .formatted(world.rank));
     }
-    var started = new TraceBuffer(world.rank(), System.nanoTime(), capacity);
+    var started = new TraceBuffer(world.rank, System.nanoTime(), capacity);
     trace = started;
     return started;
   }
@@ -60,13 +61,13 @@ public final class RankTimeline {
 
   /** Begins an event. Returns the consumer of the finished event, or null if nothing records it. */
   public @Nullable Consumer<TraceEvent> begin(
-      TraceEvent.Kind kind, boolean onGpu, @Nullable TraceBuffer into) {
-    JfrGate.OpenEvent event = JfrGate.begin(kind, onGpu);
+      Kind kind, boolean onGpu, @Nullable TraceBuffer into) {
+    ObjLongConsumer<TraceEvent> event = JfrGate.begin(kind, onGpu, world.rank);
     if (event == null) {
       return into == null ? null : into::add;
     }
     return traced -> {
-      event.commit(world.rank(), traced, onGpu ? clock.hostOffset() : 0);
+      event.accept(traced, onGpu ? clock.hostOffset() : 0);
       if (into != null) {
         into.add(traced);
       }
@@ -82,9 +83,7 @@ public final class RankTimeline {
     return span::close;
   }
 
-  /**
-   * Meters a wait. A wait of the host is not subtracted from a GPU's span, since the GPU runs on.
-   */
+  /** Meters a wait. A host's wait is not subtracted from a GPU's span, since the GPU runs on. */
   public synchronized void addWait(MeterCounters counters, boolean onGpu, long nanos, long idle) {
     counters.add(new MeterCounters.Totals(0, 0, 0, nanos - idle, idle, 0));
     if (onGpu == isOnGpu()) {
@@ -134,7 +133,7 @@ public final class RankTimeline {
     if (closed) {
       throw new IllegalStateException(
           "Rank %d has closed its world. Keep the world open while its splits are in use."
-              .formatted(world.rank()));
+              .formatted(world.rank));
     }
   }
 
@@ -160,9 +159,7 @@ public final class RankTimeline {
     }
   }
 
-  /**
-   * A GPU that has faulted throws from every call. The rank's next call then reports the failure.
-   */
+  /** A faulted GPU throws from every call. The rank's next call then reports the failure. */
   private void orAbort(Runnable work) {
     try {
       work.run();
@@ -175,9 +172,7 @@ public final class RankTimeline {
     private final String name;
     private final MeterCounters counters;
 
-    /**
-     * The nearest counters that an enclosing span adds to, where this span must not count again.
-     */
+    /** The nearest counters that an enclosing span adds to. This span does not add to them. */
     private final @Nullable MeterCounters countedByOuter;
 
     private final @Nullable Consumer<TraceEvent> listener;
@@ -189,7 +184,7 @@ public final class RankTimeline {
       this.name = name;
       this.counters = counters;
       this.countedByOuter = counters.firstThat(this::isCountedByOpenSpan);
-      this.listener = begin(TraceEvent.Kind.COMPUTE, isOnGpu(), trace);
+      this.listener = begin(Kind.COMPUTE, isOnGpu(), trace);
     }
 
     private void close() {
@@ -222,8 +217,7 @@ public final class RankTimeline {
       long computed = Math.max(0, now - start - (waited - waitedBefore));
       counters.addBelow(countedByOuter, new MeterCounters.Totals(0, 0, 0, 0, 0, computed));
       if (listener != null) {
-        var subject = new Subject(TraceEvent.Kind.COMPUTE, name, 0, 0, 0);
-        listener.accept(new TraceEvent(subject, isOnGpu(), start, now, 0));
+        listener.accept(new TraceEvent(Kind.COMPUTE, name, 0, 0, 0, isOnGpu(), start, now, 0));
       }
     }
   }

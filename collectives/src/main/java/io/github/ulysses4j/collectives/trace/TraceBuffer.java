@@ -5,8 +5,8 @@ import java.util.List;
 
 /** Keeps the first events of one rank's trace, and counts the rest. Any thread may use it. */
 public final class TraceBuffer {
-  private final int worldRank;
-  private final long startedAt;
+  final int worldRank;
+  final long startedAt;
   private final int capacity;
   private List<TraceEvent> events = new ArrayList<>();
   private long dropped;
@@ -15,14 +15,6 @@ public final class TraceBuffer {
     this.worldRank = worldRank;
     this.startedAt = startedAt;
     this.capacity = capacity;
-  }
-
-  int worldRank() {
-    return worldRank;
-  }
-
-  long startedAt() {
-    return startedAt;
   }
 
   synchronized void add(TraceEvent traced) {

@@ -41,7 +41,7 @@ public final class TraceFile {
       Communicator group, TraceBuffer buffer, long gpuOffset, LongSupplier clock, Path file)
       throws IOException {
     group.agree("Trace.write");
-    ClockAlignment shift = ClockAlignment.align(group, clock, buffer.startedAt());
+    ClockAlignment shift = ClockAlignment.align(group, clock, buffer.startedAt);
     var gather =
         new TraceFile(group, new ChromeTraceEvents(buffer, group.device(), shift, gpuOffset));
     if (group.rank() == 0) {

@@ -23,7 +23,6 @@ public final class ContiguousPacking {
   private static final long ALIGNMENT = 64;
 
   private final int rank;
-  private final Round round;
 
   /** Where each view's packed copy starts in the block for its type, in elements. */
   private final Map<Tensor, Long> offsets = new HashMap<>();
@@ -32,7 +31,6 @@ public final class ContiguousPacking {
 
   private ContiguousPacking(int rank, Round round, Predicate<Tensor> isOnDevice) {
     this.rank = rank;
-    this.round = round;
     Stream.concat(round.sends().stream(), round.receives().stream())
         .filter(transfer -> transfer.peer() != rank)
         .map(Transfer::view)
@@ -52,15 +50,11 @@ public final class ContiguousPacking {
   /** Returns a round that packs the sends, moves the packed round, and unpacks the receives. */
   public static PreparedRound prepare(
       int rank, Round round, CallContext call, BiConsumer<Round, Runnable> transfer) {
-    var packing = new ContiguousPacking(rank, round, view -> view.device() == call.stream());
-    return packing.prepare(call, transfer);
-  }
-
-  private PreparedRound prepare(CallContext call, BiConsumer<Round, Runnable> transfer) {
+    var plan = new ContiguousPacking(rank, round, view -> view.device() == call.stream());
     Map<DType, Tensor> blocks = new EnumMap<>(DType.class);
-    blockLengths.forEach((dtype, length) -> blocks.put(dtype, call.allocate(dtype, length)));
+    plan.blockLengths.forEach((dtype, length) -> blocks.put(dtype, call.allocate(dtype, length)));
     Map<Tensor, Tensor> packed = new HashMap<>();
-    offsets.forEach(
+    plan.offsets.forEach(
         (view, offset) -> {
           Tensor block = Objects.requireNonNull(blocks.get(view.dtype()));
           packed.put(view, block.slice(0, offset, view.elementCount()).reshape(view.shape()));
@@ -68,14 +62,10 @@ public final class ContiguousPacking {
 
     CopyBatch before = CopyBatch.toSelf(rank, round);
     var after = new CopyBatch();
-    remoteViews(round.sends()).forEach(view -> before.add(packed.getOrDefault(view, view), view));
-    remoteViews(round.receives()).forEach(view -> after.add(view, packed.getOrDefault(view, view)));
-    var dense =
-        new Round(
-            round.kind(),
-            round.call(),
-            replaced(round.sends(), packed),
-            replaced(round.receives(), packed));
+    List<Transfer> sends =
+        plan.replace(round.sends(), packed, (view, copy) -> before.add(copy, view));
+    List<Transfer> receives = plan.replace(round.receives(), packed, after::add);
+    var dense = new Round(round.kind(), round.call(), sends, receives);
     return onArrival -> {
       before.runWithoutNeedlessKernel(call.stream());
       transfer.accept(dense, onArrival);
@@ -90,13 +80,15 @@ public final class ContiguousPacking {
     return start;
   }
 
-  private Stream<Tensor> remoteViews(List<Transfer> transfers) {
-    return transfers.stream().filter(each -> each.peer() != rank).map(Transfer::view).distinct();
-  }
-
-  private List<Transfer> replaced(List<Transfer> transfers, Map<Tensor, Tensor> packed) {
-    return transfers.stream()
-        .filter(each -> each.peer() != rank)
+  /** Returns the transfers with other ranks, with packed copies in place of their views. */
+  private List<Transfer> replace(
+      List<Transfer> transfers, Map<Tensor, Tensor> packed, BiConsumer<Tensor, Tensor> onCopy) {
+    List<Transfer> remote = transfers.stream().filter(each -> each.peer() != rank).toList();
+    remote.stream()
+        .map(Transfer::view)
+        .distinct()
+        .forEach(view -> onCopy.accept(view, packed.getOrDefault(view, view)));
+    return remote.stream()
         .map(each -> each.withView(packed.getOrDefault(each.view(), each.view())))
         .toList();
   }

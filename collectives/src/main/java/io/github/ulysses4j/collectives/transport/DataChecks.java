@@ -35,18 +35,6 @@ public final class DataChecks implements AutoCloseable {
    */
   public record Check(RowConstraint rule, String problem, List<Integer> worldRanks) {}
 
-  /** The cause with which a failed check ends the world. */
-  static final class Violation extends IllegalStateException {
-    private static final long serialVersionUID = 1;
-
-    final int worldRank;
-
-    private Violation(WorldFailure failure) {
-      super(failure.message());
-      this.worldRank = failure.rank();
-    }
-  }
-
   private final Transport world;
   private final TensorArena arena;
   private final Tensor report;
@@ -59,7 +47,7 @@ public final class DataChecks implements AutoCloseable {
 
   public DataChecks(Transport world, Device device) {
     this.world = world;
-    if (device instanceof CudaDevice gpu && world.size() > 1) {
+    if (device instanceof CudaDevice gpu && world.size > 1) {
       arena = TensorArena.on(gpu.pinned());
       report = arena.allocate(DType.I64, REPORT_WORDS).fill(0);
     } else {
@@ -76,7 +64,7 @@ public final class DataChecks implements AutoCloseable {
       Optional<WorldFailure> found = failure();
       if (found.isPresent()) {
         words.fill((byte) 0); // this call reports the violation, so close must not report it again
-        throw new Violation(found.get());
+        throw world.health.fail(found.get()).toException();
       }
     }
   }
@@ -91,7 +79,7 @@ public final class DataChecks implements AutoCloseable {
     Optional<WorldFailure> found = failure();
     if (found.isPresent()) {
       world.checkResults(); // first, because the rows mean nothing if the ranks' calls differ
-      throw world.abort(new Violation(found.get())).toException();
+      throw world.health.fail(found.get()).toException();
     }
   }
 

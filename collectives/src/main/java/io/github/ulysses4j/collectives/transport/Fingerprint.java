@@ -68,10 +68,7 @@ public record Fingerprint(String call, String views, long balance) {
     return new String(bytes, UTF_8);
   }
 
-  /**
-   * A text that is too long, or is not valid Unicode, ends in its hash, so unequal texts stay
-   * unequal.
-   */
+  /** A text that is too long or not valid Unicode ends in its hash, so that it stays distinct. */
   private static String shortened(String text, int mostBytes) {
     byte[] bytes = text.getBytes(UTF_8);
     if (bytes.length <= mostBytes && new String(bytes, UTF_8).equals(text)) {

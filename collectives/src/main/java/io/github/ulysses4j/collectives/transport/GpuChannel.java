@@ -7,7 +7,7 @@ import java.util.function.Supplier;
  * One rank's end of a library that moves memory between GPUs, with a launch at both ends. Ranks
  * that are threads match their views on the host, and can then move the bytes through this.
  */
-public interface GpuChannel extends AutoCloseable {
+public interface GpuChannel {
   /**
    * Queues sends and receives on the rank's communication stream, as one group. The views are
    * contiguous and on the rank's GPU, and the peers are world ranks.
@@ -20,6 +20,5 @@ public interface GpuChannel extends AutoCloseable {
   void checkResults();
 
   /** Call this after the rank's calls have ended. */
-  @Override
   void close();
 }

@@ -27,6 +27,13 @@ public final class StallMessages {
             .formatted(blamed, waits));
   }
 
+  public static WorldFailure timeout(int blamed, int rank, String call, String reason) {
+    return new WorldFailure(
+        blamed,
+        "Rank %d timed out in %s: %s. If such a pause is expected, raise the timeout."
+            .formatted(rank, call, reason));
+  }
+
   public static String seconds(Duration duration) {
     return BigDecimal.valueOf(duration.toMillis(), 3).stripTrailingZeros().toPlainString();
   }

@@ -44,16 +44,30 @@ public abstract class Transport {
     void addAuxiliaryBytes(long bytes);
   }
 
-  private final GroupMembers group;
-  private final int worldRank;
-  private final int rank;
-  private final WorldHealth health;
+  /**
+   * How a transport behaves.
+   *
+   * @param meetsOnHost whether a round returns only after its peers have arrived and agreed on it
+   * @param waitsInKernels whether rounds launch GPU kernels that wait for the peers' kernels. All
+   *     ranks must then launch in one order, and a round can fail after it has returned
+   * @param fingerprintBytes the auxiliary bytes that a group-wide call is metered with, per peer
+   */
+  public record Traits(boolean meetsOnHost, boolean waitsInKernels, long fingerprintBytes) {}
+
+  public final Traits traits;
+  public final GroupMembers group;
+  public final int worldRank;
+  public final int rank;
+  public final int size;
+  final WorldHealth health;
   private long splits;
 
-  protected Transport(GroupMembers group, int worldRank, WorldHealth health) {
+  protected Transport(GroupMembers group, int worldRank, WorldHealth health, Traits traits) {
+    this.traits = traits;
     this.group = group;
     this.worldRank = worldRank;
     this.rank = group.worldRanks().indexOf(worldRank);
+    this.size = group.size();
     this.health = health;
   }
 
@@ -61,7 +75,7 @@ public abstract class Transport {
    * Readies a round on the thread that issues the call.
    *
    * @param compareViews whether the round is an exchange whose views may differ from the peers'. A
-   *     transport that {@link #meetsOnHost} compares all views anyway
+   *     transport that meets on the host compares all views anyway
    */
   public abstract PreparedRound prepare(Round round, boolean compareViews, CallContext call);
 
@@ -70,20 +84,6 @@ public abstract class Transport {
    * device. It reads only types, shapes and strides, and assumes that the views are on that device.
    */
   public abstract long[] scratchBlocks(Round round, boolean compareViews);
-
-  /** Returns whether a round returns only after its peers have arrived and agreed on it. */
-  public abstract boolean meetsOnHost();
-
-  /**
-   * Returns whether rounds launch GPU kernels that wait for the peers' kernels. All ranks must then
-   * launch in one order, and a round can fail after it has returned.
-   */
-  public abstract boolean waitsInKernels();
-
-  /** Returns the auxiliary bytes that a group-wide call is metered with, for each peer. */
-  public long fingerprintBytes() {
-    return Fingerprint.BYTES;
-  }
 
   /** Reads a clock that runs only while a round of this rank waits on the host for a peer. */
   public abstract long peerWaitNanos();
@@ -114,23 +114,6 @@ public abstract class Transport {
         new GroupMembers(name, IntStream.of(members).mapToObj(group::worldRank).toList()));
   }
 
-  public final GroupMembers group() {
-    return group;
-  }
-
-  public final int rank() {
-    return rank;
-  }
-
-  public final int worldRank() {
-    return worldRank;
-  }
-
-  public final int size() {
-    return group.size();
-  }
-
-  /** Throws {@link RankFailedException} if the world has failed. */
   public final void checkHealthy() {
     health.check();
   }

@@ -12,9 +12,6 @@ public record WorldFailure(int rank, String message, @Nullable Throwable cause) 
   }
 
   public static WorldFailure thrownBy(int rank, Throwable cause) {
-    if (cause instanceof DataChecks.Violation violation) {
-      return new WorldFailure(violation.worldRank, String.valueOf(violation.getMessage()));
-    }
     return new WorldFailure(rank, "Rank %d failed: %s".formatted(rank, cause), cause);
   }
 

@@ -43,7 +43,7 @@ class FileRendezvousTest {
 
   @Test
   void theAnswerOfAnEarlierJobIsNotTaken() throws IOException {
-    Files.writeString(at("job", 2, LONG).answer(), "2\n09\nan-old-word");
+    Files.writeString(at("job", 2, LONG).answer, "2\n09\nan-old-word");
     assertThat(failureOf(() -> at("job", 2, SHORT).fetch(1)).rank()).isZero();
     var fetched = fetching("job", 2, 1);
     at("job", 2, LONG).offer(new byte[] {1});
@@ -56,7 +56,7 @@ class FileRendezvousTest {
     FileRendezvous names = at("job", 2, LONG);
     Files.writeString(names.request(1), "an-old-word");
     var offer = offering("job", 2, new byte[] {1});
-    waitUntil(() -> names.answer().toFile().length() > "an-old-word".length());
+    waitUntil(() -> names.answer.toFile().length() > "an-old-word".length());
     assertThat(offer).isNotDone();
     assertThat(at("job", 2, LONG).fetch(1)).containsExactly(1);
     offer.join();
@@ -67,8 +67,7 @@ class FileRendezvousTest {
   void aTimeoutNamesThePathAndTheMissingRanks() {
     FileRendezvous rendezvous = at("job", 3, SHORT);
     assertThat(failureOf(() -> rendezvous.offer(new byte[1])))
-        .hasMessageContainingAll(
-            rendezvous.answer().toString(), "ranks 1, 2 never arrived in 0.1 s");
+        .hasMessageContainingAll(rendezvous.answer.toString(), "ranks 1, 2 never arrived in 0.1 s");
     assertThat(directory).isEmptyDirectory();
   }
 
@@ -97,7 +96,7 @@ class FileRendezvousTest {
         .hasMessageContainingAll("never arrived", "The last read failed", unreadable.toString());
 
     var offer = offering("job", 2, new byte[] {1});
-    waitUntil(() -> Files.exists(at("job", 2, LONG).answer()));
+    waitUntil(() -> Files.exists(at("job", 2, LONG).answer));
     Files.delete(unreadable);
     assertThat(at("job", 2, LONG).fetch(1)).containsExactly(1);
     offer.join();

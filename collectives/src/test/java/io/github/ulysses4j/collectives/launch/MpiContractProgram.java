@@ -68,19 +68,19 @@ final class MpiContractProgram {
 
   public static void main(String[] arguments) {
     MpiComm comm =
-        MpiJob.join(LaunchEnvironment.from(System.getenv()).orElseThrow(), PATIENT, PATIENT).comm();
+        MpiJob.join(LaunchEnvironment.from(System.getenv()).orElseThrow(), PATIENT, PATIENT).comm;
     if (arguments[0].equals("apart")) {
       int[] tag = {0};
       connector =
           (ranks, timeout) -> {
             var link = new MpiLink(comm, ranks, ++tag[0]);
-            return comm.rank() < ranks ? List.of(MemoryLinks.onOwnCpu(link, timeout)) : List.of();
+            return comm.rank < ranks ? List.of(MemoryLinks.onOwnCpu(link, timeout)) : List.of();
           };
       run(
           each ->
               FilterResult.includedIf(
                   !each.getSource().filter(MpiContractProgram::sharesMemory).isPresent()));
-    } else if (comm.rank() == 0) {
+    } else if (comm.rank == 0) {
       try (var relay = new MpiRelay(comm)) {
         connector =
             (ranks, timeout) ->

@@ -104,8 +104,7 @@ final class MpiProgram {
     Mpi mpi = Mpi.load(family);
     mpi.initialize();
     report(CPU.fromEnvironment());
-    System.out.println(
-        "host has " + mpi.library().path() + ", size " + mpi.duplicateWorld().size());
+    System.out.println("host has " + mpi.library().path() + ", size " + mpi.duplicateWorld().size);
     mpi.finish();
   }
 

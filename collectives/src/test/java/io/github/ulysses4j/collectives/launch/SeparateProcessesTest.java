@@ -40,7 +40,7 @@ class SeparateProcessesTest {
     var stale =
         new FileRendezvous(
             directory, LaunchEnvironment.from(torchrun(0)).orElseThrow().job(), 2, LONG);
-    Files.writeString(stale.answer(), "2\n" + "00".repeat(128) + "\nan-old-word");
+    Files.writeString(stale.answer, "2\n" + "00".repeat(128) + "\nan-old-word");
     Files.writeString(stale.request(1), "an-old-word");
     assertSums(start(torchrun(0), LONG, false), start(torchrun(1), LONG, false));
   }

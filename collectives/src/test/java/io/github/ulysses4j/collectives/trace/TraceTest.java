@@ -18,7 +18,6 @@ import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.collectives.Span;
 import io.github.ulysses4j.collectives.Trace;
 import io.github.ulysses4j.collectives.Worlds;
-import io.github.ulysses4j.collectives.trace.TraceEvent.Subject;
 import io.github.ulysses4j.collectives.trace.TraceJson.Event;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -198,8 +197,17 @@ class TraceTest {
           LongSupplier clock = () -> System.nanoTime() + skew;
           long started = moment + skew - Duration.ofHours(world.rank() + 1).toNanos();
           var buffer = new TraceBuffer(world.rank(), started, 1);
-          var subject = new Subject(TraceEvent.Kind.COMPUTE, "together", 0, 0, 0);
-          buffer.add(new TraceEvent(subject, false, moment + skew, moment + skew + 5, 0));
+          buffer.add(
+              new TraceEvent(
+                  TraceEvent.Kind.COMPUTE,
+                  "together",
+                  0,
+                  0,
+                  0,
+                  false,
+                  moment + skew,
+                  moment + skew + 5,
+                  0));
           try {
             TraceFile.write(world, buffer, 0, clock, file);
           } catch (IOException e) {

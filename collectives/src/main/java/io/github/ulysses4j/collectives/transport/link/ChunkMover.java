@@ -1,7 +1,5 @@
 package io.github.ulysses4j.collectives.transport.link;
 
-import io.github.ulysses4j.collectives.transport.WorldHealth;
-import io.github.ulysses4j.collectives.transport.link.PeerTransfers.MatchedView;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Deque;
@@ -19,29 +17,27 @@ final class ChunkMover {
   private final Tensor block;
   private final Deque<MemorySegment> sendSlots;
   private final Deque<MemorySegment> receiveSlots;
-  private final WorldHealth health;
-  private final Heartbeat heartbeat;
+  private final LinkWorld world;
 
-  ChunkMover(StagingSlots staging, Tensor block, WorldHealth health, Heartbeat heartbeat) {
+  ChunkMover(StagingSlots staging, Tensor block, LinkWorld world) {
     this.block = block;
     this.sendSlots = staging.sends().cutFrom(block.segment(), 0);
     this.receiveSlots = staging.receives().cutFrom(block.segment(), staging.sends().totalBytes());
-    this.health = health;
-    this.heartbeat = heartbeat;
+    this.world = world;
   }
 
   /** Sends the next chunk to this peer. Returns false if there is none, or no room to send it. */
   boolean sendNext(PeerTransfers peer) {
-    MatchedView view = peer.outgoing.peek();
-    if (view == null || peer.chunksSending == MAX_CHUNKS_SENDING || !hasRoom(view, sendSlots)) {
+    ViewBytes next = peer.outgoing.peek();
+    if (next == null || peer.chunksSending == MAX_CHUNKS_SENDING || !hasRoom(next, sendSlots)) {
       return false;
     }
-    long length = Math.min(view.nextRun(), peer.channel.maxChunkBytes());
+    long length = Math.min(next.nextRun(), peer.channel.maxChunkBytes());
     Chunk chunk = take(peer.outgoing, length, sendSlots);
-    if (!view.bytes.isDirect()) {
-      view.bytes.pack(chunk.offset(), chunk.bytes());
+    if (!next.isDirect()) {
+      next.pack(chunk.offset(), chunk.bytes());
     }
-    Tensor.Lease lease = lease(view);
+    Tensor.Lease lease = lease(next);
     peer.chunksSending++;
     peer.channel.sendChunk(
         chunk.bytes(),
@@ -49,7 +45,7 @@ final class ChunkMover {
         () -> {
           peer.chunksSending--;
           chunk.freeSlot().run();
-          heartbeat.countMove();
+          world.heartbeat.countMove();
         });
     return true;
   }
@@ -60,52 +56,52 @@ final class ChunkMover {
     if (length == 0) {
       return;
     }
-    MatchedView view = peer.incoming.peek();
-    if (view == null || length > view.nextRun()) {
+    ViewBytes next = peer.incoming.peek();
+    if (next == null || length > next.nextRun()) {
       throw new IllegalStateException(
           "Rank %d sent %d bytes that no view expects. A link must keep its messages in order."
-              .formatted(peer.channel.peer(), length));
+              .formatted(peer.channel.peer, length));
     }
-    if (!hasRoom(view, receiveSlots)) {
+    if (!hasRoom(next, receiveSlots)) {
       return;
     }
     Chunk chunk = take(peer.incoming, length, receiveSlots);
-    Tensor.Lease lease = lease(view);
+    Tensor.Lease lease = lease(next);
     peer.chunksReceiving++;
     peer.channel.receiveChunk(
         chunk.bytes(),
         lease::close,
         () -> {
           peer.chunksReceiving--;
-          if (!view.bytes.isDirect() && !health.hasFailed()) {
-            view.bytes.unpack(chunk.offset(), chunk.bytes());
+          if (!next.isDirect() && !world.health.hasFailed()) {
+            next.unpack(chunk.offset(), chunk.bytes());
           }
           chunk.freeSlot().run();
-          heartbeat.countMove();
+          world.heartbeat.countMove();
         });
   }
 
   private record Chunk(long offset, MemorySegment bytes, Runnable freeSlot) {}
 
-  private static Chunk take(Queue<MatchedView> views, long length, Deque<MemorySegment> slots) {
-    MatchedView view = views.element();
-    long offset = view.offset;
-    view.offset += length;
-    if (view.offset == view.bytes.length()) {
+  private static Chunk take(Queue<ViewBytes> views, long length, Deque<MemorySegment> slots) {
+    ViewBytes next = views.element();
+    long offset = next.moved;
+    next.moved += length;
+    if (next.moved == next.view.byteSize()) {
       views.remove();
     }
-    if (view.bytes.isDirect()) {
-      return new Chunk(offset, view.bytes.slice(offset, length), () -> {});
+    if (next.isDirect()) {
+      return new Chunk(offset, next.slice(offset, length), () -> {});
     }
     MemorySegment slot = slots.pop();
     return new Chunk(offset, slot.asSlice(0, length), () -> slots.push(slot));
   }
 
-  private static boolean hasRoom(MatchedView view, Deque<MemorySegment> slots) {
-    return view.bytes.isDirect() || !slots.isEmpty();
+  private static boolean hasRoom(ViewBytes next, Deque<MemorySegment> slots) {
+    return next.isDirect() || !slots.isEmpty();
   }
 
-  private Tensor.Lease lease(MatchedView view) {
-    return (view.bytes.isDirect() ? view.bytes.view() : block).retain();
+  private Tensor.Lease lease(ViewBytes next) {
+    return (next.isDirect() ? next.view : block).retain();
   }
 }

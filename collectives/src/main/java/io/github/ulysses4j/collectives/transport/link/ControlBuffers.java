@@ -30,9 +30,7 @@ final class ControlBuffers {
     unusedOf(buffer.byteSize()).push(buffer);
   }
 
-  /**
-   * Adds a user, such as a message that may outlast a failed world. The world is the first user.
-   */
+  /** Adds a user, such as a message that may outlast a failed world. The world is the first. */
   void retain() {
     users.incrementAndGet();
   }

@@ -25,16 +25,13 @@ sealed interface ControlMessage {
       long group, Round.Kind kind, Fingerprint fingerprint, Queue<View> sends, Queue<View> receives)
       implements ControlMessage {}
 
-  /** A view's type and shape as text, and its {@link ViewBytes#runBytes} on the offering rank. */
+  /** A view's type and shape as text, and the length of its runs on the offering rank. */
   record View(String text, long runBytes) {}
 
   /** A rank has closed its communicator of a group with this many members. */
   record SplitClosed(long group, int members) implements ControlMessage {}
 
-  /**
-   * The last message on a channel: one of the two ranks has closed its world, or the world has
-   * failed.
-   */
+  /** The last message on a channel, sent when either rank closes its world or the world fails. */
   record Goodbye(@Nullable WorldFailure failure) implements ControlMessage {}
 
   default byte[] toBytes() {

@@ -10,7 +10,6 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.LongSupplier;
 
 /**
  * Distinguishes a busy peer from a lost one. Every {@link MessageHeader} counts as a heartbeat, and
@@ -23,9 +22,8 @@ final class Heartbeat {
 
   private final int rank;
   private final Duration timeout;
-  private final long timeoutNanos;
+  final long timeoutNanos;
   private final long beatNanos;
-  private final LongSupplier computed;
   private final long[] lastHeaderAt;
   private final long[] workCounts;
   private final boolean[] waiting;
@@ -36,13 +34,11 @@ final class Heartbeat {
   private long lastWorkAt;
   private long roundStartedAt;
 
-  /** The supplier's count grows while this rank computes. */
-  Heartbeat(int rank, int size, Duration timeout, LongSupplier computed) {
+  Heartbeat(int rank, int size, Duration timeout) {
     this.rank = rank;
     this.timeout = timeout;
     this.timeoutNanos = NANOSECONDS.convert(timeout);
     this.beatNanos = Math.clamp(timeoutNanos / 8, MILLISECONDS.toNanos(1), SECONDS.toNanos(5));
-    this.computed = computed;
     this.lastHeaderAt = new long[size];
     this.workCounts = new long[size];
     this.waiting = new boolean[size];
@@ -54,13 +50,18 @@ final class Heartbeat {
     return Math.min(beatNanos, MILLISECONDS.toNanos(100));
   }
 
-  /** Advances the clock, and returns whether it is time to send a heartbeat. */
-  boolean tick() {
+  /**
+   * Advances the clock, and returns whether it is time to send a heartbeat. The count {@code
+   * computed} grows while this rank computes. If the rank is {@code busy}, the tick itself counts
+   * as work.
+   */
+  boolean tick(long computed, boolean busy) {
     long time = System.nanoTime();
     // A pause of this process, or of the whole job, is not the silence of a peer.
     now += Math.min(time - readAt, 4 * tickNanos());
     readAt = time;
-    recordWork(rank, computed.getAsLong() + moved);
+    moved += busy ? 1 : 0;
+    recordWork(rank, computed + moved);
     boolean due = now - lastBeatAt >= beatNanos;
     lastBeatAt = due ? now : lastBeatAt;
     return due;
@@ -68,10 +69,6 @@ final class Heartbeat {
 
   long now() {
     return now;
-  }
-
-  long timeoutNanos() {
-    return timeoutNanos;
   }
 
   /** Returns a header that carries this rank's state. */
@@ -127,11 +124,9 @@ final class Heartbeat {
                         : StallMessages.listRanks(atFault) + " never arrived")
             : "%s gave no sign of life for %s s"
                 .formatted(StallMessages.listRanks(silent), seconds);
-    return Optional.of(
-        new WorldFailure(
-            atFault.isEmpty() ? WorldFailure.UNKNOWN_RANK : atFault.getFirst(),
-            "Rank %d timed out in %s, waiting for %s: %s. If such a pause is expected, raise the timeout."
-                .formatted(rank, call, StallMessages.listRanks(awaited), reason)));
+    int blamed = atFault.isEmpty() ? WorldFailure.UNKNOWN_RANK : atFault.getFirst();
+    String where = call + ", waiting for " + StallMessages.listRanks(awaited);
+    return Optional.of(StallMessages.timeout(blamed, rank, where, reason));
   }
 
   /**

@@ -34,7 +34,7 @@ final class LinkRound {
   private final int rank;
   private final long groupId;
   private final Round.Kind kind;
-  private final String call;
+  final String call;
   private final @Nullable FingerprintCheck fingerprints;
 
   /** In the order of the group's ranks. */
@@ -49,8 +49,10 @@ final class LinkRound {
   private final CountDownLatch ended = new CountDownLatch(1);
   private final long begunAt = System.nanoTime();
   private volatile long waitedNanos = -1;
-  private volatile boolean succeeded;
   private boolean agreed;
+
+  /** Whether the round has ended with all of its views moved. */
+  volatile boolean succeeded;
 
   LinkRound(LinkWorld world, GroupMembers group, Round round, Tensor block, Runnable onArrival) {
     this.rank = world.rank;
@@ -86,12 +88,8 @@ final class LinkRound {
     this.peers = byPeer.values().stream().filter(each -> collective || !each.isMatched()).toList();
     this.staggered = new ArrayList<>(peers);
     staggered.sort(
-        Comparator.comparingInt(each -> Math.floorMod(each.channel.peer() - rank, world.size)));
-    this.chunks = new ChunkMover(staging, block, health, world.heartbeat);
-  }
-
-  String call() {
-    return call;
+        Comparator.comparingInt(each -> Math.floorMod(each.channel.peer - rank, world.size)));
+    this.chunks = new ChunkMover(staging, block, world);
   }
 
   /** Returns how long this has waited for peers to arrive. Any thread may ask. */
@@ -103,11 +101,6 @@ final class LinkRound {
   /** Returns whether the round has ended within this time. */
   boolean awaitEnd(Duration time) throws InterruptedException {
     return ended.await(time.toNanos(), TimeUnit.NANOSECONDS);
-  }
-
-  /** Returns whether it has ended with all of its views moved. */
-  boolean hasSucceeded() {
-    return succeeded;
   }
 
   void end(boolean success) {
@@ -160,7 +153,7 @@ final class LinkRound {
   List<Integer> awaited() {
     return peers.stream()
         .filter(each -> waitedNanos < 0 ? awaits(each) : !agreed || !each.hasMovedAll())
-        .map(each -> each.channel.peer())
+        .map(each -> each.channel.peer)
         .sorted()
         .toList();
   }
@@ -172,21 +165,21 @@ final class LinkRound {
   private void match(PeerTransfers transfers) {
     PeerChannel channel = transfers.channel;
     while (awaits(transfers) && !health.hasFailed()) {
-      ControlMessage.Offer offer = channel.offers().peek();
+      ControlMessage.Offer offer = channel.offers.peek();
       if (offer == null) {
         if (channel.hasLeft(groupId)) {
-          health.fail(StallMessages.departure(channel.peer(), rank, call));
+          health.fail(StallMessages.departure(channel.peer, rank, call));
         }
         return;
       }
       if (offer.group() != groupId || offer.kind() != kind) {
-        health.fail(deadlock(channel.peer(), offer));
+        health.fail(deadlock(channel.peer, offer));
         return;
       }
       transfers.match(offer);
       transfers.fingerprint = offer.fingerprint();
       if (fingerprints != null || (offer.sends().isEmpty() && offer.receives().isEmpty())) {
-        channel.offers().remove();
+        channel.offers.remove();
       } else if (!transfers.isMatched()) {
         health.fail(mismatch(transfers, offer));
       }
@@ -209,7 +202,7 @@ final class LinkRound {
 
   /** Explains why an exchange has unmatched views at both ends. It blames the sender. */
   private WorldFailure mismatch(PeerTransfers transfers, ControlMessage.Offer offer) {
-    int peer = transfers.channel.peer();
+    int peer = transfers.channel.peer;
     if (!transfers.sends.isEmpty() && !offer.receives().isEmpty()) {
       return unequal(rank, transfers.sends.element().describe(), peer, offer.receives().element());
     }

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.collectives.transport.link;
 
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
+
 import io.github.ulysses4j.collectives.Link;
 import io.github.ulysses4j.collectives.transport.ArgumentChecks;
 import io.github.ulysses4j.collectives.transport.Fingerprint;
@@ -9,11 +11,11 @@ import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
 import io.github.ulysses4j.collectives.transport.WorldHealth;
 import io.github.ulysses4j.collectives.transport.link.LinkEventLoop.Pace;
+import io.github.ulysses4j.memory.Device;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -33,6 +35,7 @@ final class LinkWorld {
 
   // Shared with the channels and the rounds.
   final Link link;
+  final Device device;
   final int rank;
   final int size;
   final int maxMessageBytes;
@@ -41,6 +44,9 @@ final class LinkWorld {
   final Heartbeat heartbeat;
   final ControlBuffers buffers;
   final ClosedSplits closedSplits = new ClosedSplits();
+
+  /** While this is set, the heartbeat reports work in progress. */
+  volatile boolean busy;
 
   private final List<PeerChannel> channels;
   private final Thread thread;
@@ -56,9 +62,9 @@ final class LinkWorld {
   private boolean closing;
   private long lastEventAt;
 
-  /** The supplier's count grows while this rank computes. */
-  private LinkWorld(Link link, Duration timeout, LongSupplier computed) {
+  private LinkWorld(Link link, Device device, Duration timeout) {
     this.link = link;
+    this.device = device;
     this.rank = link.rank();
     this.size = link.size();
     this.maxMessageBytes = link.maxMessageBytes();
@@ -69,7 +75,7 @@ final class LinkWorld {
               .formatted(maxMessageBytes, SHORTEST_MESSAGE_LIMIT));
     }
     this.loop = new LinkEventLoop(link);
-    this.heartbeat = new Heartbeat(rank, size, timeout, computed);
+    this.heartbeat = new Heartbeat(rank, size, timeout);
     this.buffers = new ControlBuffers();
 
     this.channels =
@@ -80,8 +86,8 @@ final class LinkWorld {
     this.thread = ThreadSupport.daemon("link-" + rank, this::work);
   }
 
-  static LinkWorld start(Link link, Duration timeout, LongSupplier computed) {
-    var world = new LinkWorld(link, timeout, computed);
+  static LinkWorld start(Link link, Device device, Duration timeout) {
+    var world = new LinkWorld(link, device, timeout);
     world.health.onFailure(() -> world.loop.post(() -> {}));
     world.thread.start();
     return world;
@@ -111,7 +117,7 @@ final class LinkWorld {
       succeeded = false;
     }
     awaitThread(round::awaitEnd);
-    succeeded &= round.hasSucceeded();
+    succeeded &= round.succeeded;
     synchronized (this) {
       pastPeerWaitNanos += round.peerWaitNanos();
       submitted = null;
@@ -137,9 +143,7 @@ final class LinkWorld {
         });
   }
 
-  /**
-   * Says goodbye to the peers and waits for their link threads, which answer even during compute.
-   */
+  /** Says goodbye to the peers, and waits for the answers, which come even while they compute. */
   void close() {
     boolean interrupted = Thread.interrupted(); // an earlier interrupt must not fail the peers
     try {
@@ -163,7 +167,7 @@ final class LinkWorld {
    */
   private void awaitThread(TimedWait wait) {
     Duration pollInterval = Duration.ofNanos(heartbeat.tickNanos());
-    long maxPolls = Math.max(GRACE_NANOS, heartbeat.timeoutNanos()) / pollInterval.toNanos();
+    long maxPolls = Math.max(GRACE_NANOS, heartbeat.timeoutNanos) / pollInterval.toNanos();
     ThreadSupport.despiteInterrupts(
         () -> {
           long seen = loopIterations.get();
@@ -210,7 +214,7 @@ final class LinkWorld {
 
   /** Returns false once there is nothing more to wait for. */
   private boolean step() {
-    boolean beatDue = heartbeat.tick();
+    boolean beatDue = heartbeat.tick(INTERNALS.completedItems(device.workers()), busy);
     loopIterations.incrementAndGet();
     for (Runnable event = loop.next(); event != null; event = loop.next()) {
       lastEventAt = heartbeat.now();
@@ -236,8 +240,7 @@ final class LinkWorld {
       channel.sendControl(goodbye);
       channel.discardAnnounced();
     }
-    long waitNanos =
-        failure == null ? Math.max(GRACE_NANOS, heartbeat.timeoutNanos()) : GRACE_NANOS;
+    long waitNanos = failure == null ? Math.max(GRACE_NANOS, heartbeat.timeoutNanos) : GRACE_NANOS;
     return !haveAllEnded() && heartbeat.now() - lastEventAt < waitNanos;
   }
 
@@ -249,8 +252,8 @@ final class LinkWorld {
       end(round, true);
     } else if (checkTimeout) {
       List<Integer> open =
-          channels.stream().filter(PeerChannel::isOpen).map(PeerChannel::peer).toList();
-      heartbeat.timedOut(round.call(), round.awaited(), open).ifPresent(health::fail);
+          channels.stream().filter(PeerChannel::isOpen).map(each -> each.peer).toList();
+      heartbeat.timedOut(round.call, round.awaited(), open).ifPresent(health::fail);
     }
   }
 
@@ -296,7 +299,6 @@ final class LinkWorld {
   }
 
   private WorldFailure closedIn(LinkRound round) {
-    return new WorldFailure(
-        rank, "Rank %d left the world during %s.".formatted(rank, round.call()));
+    return new WorldFailure(rank, "Rank %d left the world during %s.".formatted(rank, round.call));
   }
 }

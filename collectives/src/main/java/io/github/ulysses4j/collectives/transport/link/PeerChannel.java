@@ -28,12 +28,15 @@ final class PeerChannel {
   private static final int MAX_MESSAGES_PER_CHUNK = 64;
 
   private final LinkWorld world;
-  private final int peer;
-  private final Queue<ControlMessage.Offer> offers = new ArrayDeque<>();
+  final int peer;
+
+  /** The peer's offers that are not yet matched in full. */
+  final Queue<ControlMessage.Offer> offers = new ArrayDeque<>();
+
   private @Nullable MessageHeader announced;
   private @Nullable MemorySegment discarded;
+  private int moving;
   private int sending;
-  private int receiving;
   private boolean sentGoodbye;
   private boolean receivedGoodbye;
   private boolean broken;
@@ -41,15 +44,6 @@ final class PeerChannel {
   PeerChannel(LinkWorld world, int peer) {
     this.world = world;
     this.peer = peer;
-  }
-
-  int peer() {
-    return peer;
-  }
-
-  /** Returns the live queue of the peer's offers that are not yet matched in full. */
-  Queue<ControlMessage.Offer> offers() {
-    return offers;
   }
 
   /** Returns whether the peer has closed its world or this group, after all of its offers. */
@@ -63,7 +57,7 @@ final class PeerChannel {
 
   /** Returns whether this channel has nothing left on the link, and will add nothing. */
   boolean hasEnded() {
-    return (broken || (sentGoodbye && receivedGoodbye)) && sending + receiving == 0;
+    return (broken || (sentGoodbye && receivedGoodbye)) && moving == 0;
   }
 
   /** Returns the longest chunk to send. It is a whole number of elements of any type. */
@@ -73,11 +67,8 @@ final class PeerChannel {
 
   void receiveHeader() {
     MemorySegment buffer = world.buffers.take(MessageHeader.BYTES);
-    receive(
-        buffer,
-        MessageHeader.BYTES,
-        () -> {},
-        () -> read(buffer, () -> handle(MessageHeader.readFrom(buffer))));
+    Runnable reader = () -> handle(MessageHeader.readFrom(buffer));
+    move(false, buffer, MessageHeader.BYTES, () -> {}, () -> read(buffer, reader));
   }
 
   /** Sends a heartbeat, unless another message is on its way already. */
@@ -105,9 +96,7 @@ final class PeerChannel {
     send(bytes, release, onDone);
   }
 
-  /**
-   * Returns the length of the chunk whose header has arrived and whose body has no receive, or 0.
-   */
+  /** Returns the length of the chunk that a header has announced and that has no receive, or 0. */
   int announcedBytes() {
     return announced == null ? 0 : announced.length();
   }
@@ -116,7 +105,7 @@ final class PeerChannel {
   void receiveChunk(MemorySegment bytes, Runnable release, Runnable onDone) {
     int maxMessageBytes = Objects.requireNonNull(announced).maxMessageBytes();
     announced = null;
-    receive(bytes, maxMessageBytes, release, onDone);
+    move(false, bytes, maxMessageBytes, release, onDone);
     receiveHeader();
   }
 
@@ -140,11 +129,8 @@ final class PeerChannel {
     } else {
       MemorySegment buffer = world.buffers.take(header.length());
       MemorySegment body = buffer.asSlice(0, header.length());
-      receive(
-          body,
-          header.maxMessageBytes(),
-          () -> {},
-          () -> read(buffer, () -> handle(ControlMessage.readFrom(body.asByteBuffer()))));
+      Runnable reader = () -> handle(ControlMessage.readFrom(body.asByteBuffer()));
+      move(false, body, header.maxMessageBytes(), () -> {}, () -> read(buffer, reader));
     }
   }
 
@@ -183,30 +169,7 @@ final class PeerChannel {
   }
 
   private void send(MemorySegment bytes, Runnable release, Runnable onDone) {
-    sending++;
-    move(
-        true,
-        bytes.asReadOnly(),
-        world.maxMessageBytes,
-        release,
-        () -> {
-          sending--;
-          onDone.run();
-        });
-  }
-
-  private void receive(
-      MemorySegment bytes, int maxMessageBytes, Runnable release, Runnable onDone) {
-    receiving++;
-    move(
-        false,
-        bytes,
-        maxMessageBytes,
-        release,
-        () -> {
-          receiving--;
-          onDone.run();
-        });
+    move(true, bytes.asReadOnly(), world.maxMessageBytes, release, onDone);
   }
 
   /**
@@ -221,6 +184,8 @@ final class PeerChannel {
       boolean out, MemorySegment bytes, int maxMessageBytes, Runnable release, Runnable onDone) {
     long length = bytes.byteSize();
     var unfinished = new AtomicInteger(Math.toIntExact(Math.ceilDiv(length, maxMessageBytes)));
+    moving++;
+    sending += out ? 1 : 0;
     world.buffers.retain();
     for (long at = 0; at < length; at += maxMessageBytes) {
       var _ =
@@ -233,10 +198,16 @@ final class PeerChannel {
                     if (unfinished.decrementAndGet() == 0) {
                       release.run();
                       world.buffers.release();
-                      world.loop.post(onDone);
+                      world.loop.post(() -> finishMove(out, onDone));
                     }
                   });
     }
+  }
+
+  private void finishMove(boolean out, Runnable onDone) {
+    moving--;
+    sending -= out ? 1 : 0;
+    onDone.run();
   }
 
   private CompletionStage<?> start(boolean out, MemorySegment message) {

@@ -13,30 +13,11 @@ import org.jspecify.annotations.Nullable;
  * lists in the same way, so neither side needs an answer.
  */
 final class PeerTransfers {
-  /** A matched view, and how much of it has been handed to the link. */
-  static final class MatchedView {
-    final ViewBytes bytes;
-    private final long peersRunBytes;
-    long offset;
-
-    private MatchedView(ViewBytes bytes, long peersRunBytes) {
-      this.bytes = bytes;
-      this.peersRunBytes = peersRunBytes;
-    }
-
-    /** Returns the length of the longest next chunk that is contiguous at both ends. */
-    long nextRun() {
-      long own = bytes.runBytes() - offset % bytes.runBytes();
-      return Math.min(
-          bytes.length() - offset, Math.min(own, peersRunBytes - offset % peersRunBytes));
-    }
-  }
-
   final PeerChannel channel;
   final Queue<ViewBytes> sends = new ArrayDeque<>();
   final Queue<ViewBytes> receives = new ArrayDeque<>();
-  final Queue<MatchedView> outgoing = new ArrayDeque<>();
-  final Queue<MatchedView> incoming = new ArrayDeque<>();
+  final Queue<ViewBytes> outgoing = new ArrayDeque<>();
+  final Queue<ViewBytes> incoming = new ArrayDeque<>();
   int chunksSending;
   int chunksReceiving;
 
@@ -70,13 +51,14 @@ final class PeerTransfers {
   }
 
   private static void match(
-      Queue<ViewBytes> own, Queue<ControlMessage.View> theirs, Queue<MatchedView> views) {
+      Queue<ViewBytes> own, Queue<ControlMessage.View> theirs, Queue<ViewBytes> views) {
     while (!own.isEmpty()
         && !theirs.isEmpty()
-        && own.element().view().toString().equals(theirs.element().text())) {
-      var view = new MatchedView(own.remove(), theirs.remove().runBytes());
-      if (view.bytes.length() > 0) {
-        views.add(view);
+        && own.element().view.toString().equals(theirs.element().text())) {
+      ViewBytes bytes = own.remove();
+      bytes.peersRunBytes = theirs.remove().runBytes();
+      if (bytes.view.byteSize() > 0) {
+        views.add(bytes);
       }
     }
   }

@@ -2,9 +2,7 @@ package io.github.ulysses4j.collectives.transport.link;
 
 import io.github.ulysses4j.collectives.Link;
 
-/**
- * A link with no thread of its own: it moves bytes only while its {@link LinkEventLoop} polls it.
- */
+/** A link with no thread of its own, which moves bytes only while it is polled. */
 public interface PolledLink extends Link {
   /** Moves what can move without waiting, and completes the stages of what has ended. */
   void poll();

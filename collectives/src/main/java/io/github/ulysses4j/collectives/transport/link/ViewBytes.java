@@ -13,14 +13,20 @@ import org.jspecify.annotations.Nullable;
  * Link}. Offsets and lengths are in bytes, and are whole elements. It borrows the view.
  */
 final class ViewBytes {
-  /**
-   * If a view's contiguous runs are shorter than this, a message for each costs more than a copy.
-   */
+  /** For contiguous runs shorter than this, a message for each run costs more than a copy. */
   private static final long SHORTEST_RUN_BYTES = 128 << 10;
 
-  private final Tensor view;
+  final Tensor view;
   private final @Nullable MemorySegment memory;
+
+  /** The length of a contiguous run or slot. A chunk must not cross a multiple of it. */
   private final long runBytes;
+
+  /** The same length for the peer's view, once that is matched with this one. */
+  long peersRunBytes;
+
+  /** How much of the view has been handed to the link. */
+  long moved;
 
   /** A view that is not {@link #isDirect} goes through slots of this size. */
   ViewBytes(Tensor view, long slotBytes) {
@@ -40,22 +46,15 @@ final class ViewBytes {
     return runBytesOf(view) >= Math.min(view.byteSize(), SHORTEST_RUN_BYTES);
   }
 
-  Tensor view() {
-    return view;
-  }
-
-  long length() {
-    return view.byteSize();
-  }
-
   /** Returns whether the link reads or writes the view's own memory. */
   boolean isDirect() {
     return memory != null;
   }
 
-  /** Returns the length of a contiguous run or slot. A chunk must not cross a multiple of it. */
-  long runBytes() {
-    return runBytes;
+  /** Returns the length of the longest next chunk that is contiguous at both ends. */
+  long nextRun() {
+    long run = Math.min(runBytes - moved % runBytes, peersRunBytes - moved % peersRunBytes);
+    return Math.min(view.byteSize() - moved, run);
   }
 
   ControlMessage.View describe() {
@@ -81,9 +80,7 @@ final class ViewBytes {
     forEachSubview(view, offset, chunk, Tensor::copyFrom);
   }
 
-  /**
-   * Splits a chunk into rectangular subviews, and passes each with its part of the chunk's bytes.
-   */
+  /** Splits a chunk into rectangular subviews, and passes each with its part of the bytes. */
   private static void forEachSubview(
       Tensor view, long offset, MemorySegment chunk, BiConsumer<Tensor, Tensor> copy) {
     if (chunk.byteSize() == view.byteSize()) {

@@ -12,9 +12,9 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.stream.IntStream;
 
 /**
  * The buffers through which fingerprints travel with no allocation and no host wait: one ring of
@@ -28,7 +28,10 @@ final class FingerprintBuffers implements AutoCloseable {
   private static final int MOST_SLOTS = 256;
 
   private final long slotBytes;
-  private final int slots;
+
+  /** How many calls may be under way at once. */
+  final int slots;
+
   private final CudaStream stream;
   private final TensorArena pinned;
   private final MemorySegment onHost;
@@ -56,11 +59,6 @@ final class FingerprintBuffers implements AutoCloseable {
     }
   }
 
-  /** Returns how many calls may be under way at once. */
-  int slots() {
-    return slots;
-  }
-
   /** Queues an exchange with every peer, and returns the slot in which the answers will be. */
   int exchange(FingerprintCheck own, NcclComm comm) {
     int slot = next;
@@ -86,19 +84,13 @@ final class FingerprintBuffers implements AutoCloseable {
     return slot;
   }
 
-  /**
-   * Reads a slot whose exchange has ended. The list ends early at bytes that are no fingerprint.
-   */
+  /** Reads a slot whose exchange has ended, up to the first bytes that are not a fingerprint. */
   List<Fingerprint> answers(int slot, int count) {
-    List<Fingerprint> answers = new ArrayList<>();
-    while (answers.size() < count) {
-      Optional<Fingerprint> answer = Fingerprint.readFrom(entry(slot, count + answers.size()));
-      if (answer.isEmpty()) {
-        break;
-      }
-      answers.add(answer.get());
-    }
-    return answers;
+    return IntStream.range(count, 2 * count)
+        .mapToObj(index -> Fingerprint.readFrom(entry(slot, index)))
+        .takeWhile(Optional::isPresent)
+        .map(Optional::orElseThrow)
+        .toList();
   }
 
   /** Call this only after the stream has finished all exchanges. */

@@ -119,7 +119,7 @@ final class LabeledPacking {
         table[inTable] = hash(receive.view());
         labels.add(block.slice(0, (long) inTable + rowWords, LABEL_WORDS), message.label());
         unpacking.add(receive.view(), message.payload());
-        incoming.add(receive.withMessage(message.whole()));
+        incoming.add(receive.withView(message.whole()));
         inTable += LABEL_WORDS;
         inBlock += messageWords(receive.view());
       }
@@ -128,7 +128,7 @@ final class LabeledPacking {
 
     List<Transfer> packedSends =
         sends.stream()
-            .map(each -> each.withMessage(Objects.requireNonNull(outgoing.get(each.view()))))
+            .map(each -> each.withView(Objects.requireNonNull(outgoing.get(each.view()))))
             .toList();
     var labeled = new Round(round.kind(), round.call(), packedSends, incoming);
     return onArrival -> {

@@ -34,16 +34,18 @@ public final class NcclChannel implements GpuChannel {
   /** Limits NCCL's own host work between threads, such as its start. No rank can be late for it. */
   private static final Duration THREADS_NCCL_TIMEOUT = Duration.ofMinutes(5);
 
-  private final NcclComm comm;
+  final NcclComm comm;
   private final CudaDevice stream;
-  private final WorldHealth health;
-  private final NcclWatchdog watchdog;
+  final WorldHealth health;
+  final Duration timeout;
+  final NcclWatchdog watchdog;
 
   /** The timeout is how long a round may run on the GPU. */
   NcclChannel(CudaDevice device, NcclComm comm, WorldHealth health, Duration timeout) {
     this.comm = comm;
     this.stream = device.communication();
     this.health = health;
+    this.timeout = timeout;
     this.watchdog = new NcclWatchdog(comm, health, timeout);
   }
 
@@ -105,14 +107,6 @@ public final class NcclChannel implements GpuChannel {
       }
     }
     return gpu;
-  }
-
-  NcclComm comm() {
-    return comm;
-  }
-
-  NcclWatchdog watchdog() {
-    return watchdog;
   }
 
   @Override

@@ -15,6 +15,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -25,53 +26,52 @@ import java.util.stream.Stream;
  * NcclWatchdog} compares them once they have arrived.
  */
 public final class NcclTransport extends Transport {
-  /** What a rank's groups share. The world's transport closes it. */
-  private record World(
-      NcclChannel channel, FingerprintBuffers buffers, WorldHealth health, Duration timeout) {}
+  private static final Traits TRAITS = new Traits(false, true, Fingerprint.BYTES);
 
-  private final World world;
+  // A rank's groups share these two, and the world's transport closes them.
+  private final NcclChannel channel;
+  private final FingerprintBuffers buffers;
 
-  private final ExchangeChecksum exchanges;
+  /** How many views this rank has sent to each peer in exchanges, and received from each. */
+  private final long[] sent = new long[size];
 
-  private NcclTransport(World world, GroupMembers group) {
-    super(group, world.channel().comm().rank(), world.health());
-    this.world = world;
-    this.exchanges = new ExchangeChecksum(rank(), size());
+  private final long[] received = new long[size];
+
+  /**
+   * A checksum of the types and shapes of those views. The group's checksums add up to 0 if every
+   * send has had its receive. The next collective's {@link Fingerprint} carries it, so a mismatch
+   * also fails the ranks that took no part in the exchange, before they use any wrong result.
+   */
+  private long exchangeChecksum;
+
+  private NcclTransport(NcclChannel channel, FingerprintBuffers buffers, GroupMembers group) {
+    super(group, channel.comm.rank(), channel.health, TRAITS);
+    this.channel = channel;
+    this.buffers = buffers;
   }
 
   /** Connects to the whole world, and waits until all of its ranks have. */
   public static NcclTransport open(CudaDevice device, NcclComm comm, Duration timeout) {
     var buffers = NcclWarmup.run(device, comm, () -> new FingerprintBuffers(device, comm.size()));
-    var health = new WorldHealth();
-    var channel = new NcclChannel(device, comm, health, timeout);
-    return new NcclTransport(
-        new World(channel, buffers, health, timeout), GroupMembers.world(comm.size()));
+    var channel = new NcclChannel(device, comm, new WorldHealth(), timeout);
+    return new NcclTransport(channel, buffers, GroupMembers.world(comm.size()));
   }
 
   @Override
   public PreparedRound prepare(Round round, boolean compareViews, CallContext call) {
+    BiConsumer<Round, Runnable> move = (packed, onArrival) -> transfer(round, packed, onArrival);
     return compareViews
-        ? new LabeledPacking(rank(), group().worldRanks(), round).prepare(call, this::transfer)
-        : ContiguousPacking.prepare(rank(), round, call, this::transfer);
+        ? new LabeledPacking(rank, group.worldRanks(), round).prepare(call, move)
+        : ContiguousPacking.prepare(rank, round, call, move);
   }
 
   @Override
   public long[] scratchBlocks(Round round, boolean compareViews) {
     if (!compareViews) {
-      return ContiguousPacking.scratchBlocks(rank(), round);
+      return ContiguousPacking.scratchBlocks(rank, round);
     }
-    long words = new LabeledPacking(rank(), group().worldRanks(), round).blockWords();
+    long words = new LabeledPacking(rank, group.worldRanks(), round).blockWords();
     return words == 0 ? new long[0] : new long[] {Math.multiplyExact(words, Long.BYTES)};
-  }
-
-  @Override
-  public boolean meetsOnHost() {
-    return false;
-  }
-
-  @Override
-  public boolean waitsInKernels() {
-    return true;
   }
 
   @Override
@@ -81,58 +81,69 @@ public final class NcclTransport extends Transport {
 
   @Override
   public void checkResults() {
-    world.channel().checkResults();
+    channel.checkResults();
   }
 
   @Override
   public void watch(Supplier<Optional<WorldFailure>> check) {
-    world.channel().watchdog().watchAlso(check);
+    channel.watchdog.watchAlso(check);
   }
 
   @Override
   public void close() {
-    if (group().isWorld()) {
-      try (var _ = world.buffers()) {
-        world.channel().close();
+    if (group.isWorld()) {
+      try (buffers) {
+        channel.close();
       }
     }
   }
 
   @Override
   protected Transport connectTo(GroupMembers subgroup) {
-    return new NcclTransport(world, subgroup);
+    return new NcclTransport(channel, buffers, subgroup);
   }
 
-  private void transfer(Round round, Runnable onArrival) {
+  private void transfer(Round unpacked, Round round, Runnable onArrival) {
     checkHealthy();
     List<Integer> peers = peersOf(round);
     if (peers.isEmpty()) {
       return;
     }
     if (round.kind() == Round.Kind.EXCHANGE) {
-      exchanges.add(round.sends(), round.receives());
+      addToChecksum(unpacked);
     }
-    String call = group().describe(round);
-    NcclChannel channel = world.channel();
-    channel.watchdog().awaitFewerThan(world.buffers().slots());
+    String call = group.describe(round);
+    channel.watchdog.awaitFewerThan(buffers.slots);
     channel.launch(
         toWorld(round.sends()),
         toWorld(round.receives()),
         () -> timedOut(call, peers),
         inFlight -> {
           if (round.kind() == Round.Kind.COLLECTIVE) {
-            queueFingerprints(
-                new FingerprintCheck(group(), rank(), round, exchanges.balance()), inFlight);
+            queueFingerprints(new FingerprintCheck(group, rank, round, exchangeChecksum), inFlight);
             onArrival.run();
           }
         });
   }
 
+  private void addToChecksum(Round exchange) {
+    for (Transfer send : exchange.sends()) {
+      exchangeChecksum += hash(rank, send.peer(), sent[send.peer()]++, send);
+    }
+    for (Transfer receive : exchange.receives()) {
+      exchangeChecksum -= hash(receive.peer(), rank, received[receive.peer()]++, receive);
+    }
+  }
+
+  private static long hash(int from, int to, long index, Transfer transfer) {
+    return Fingerprint.hash(from + ">" + to + "#" + index + ":" + transfer.view());
+  }
+
   private void queueFingerprints(FingerprintCheck own, InFlightRound inFlight) {
-    int slot = world.buffers().exchange(own, world.channel().comm());
+    int slot = buffers.exchange(own, channel.comm);
     inFlight.markFingerprints(
         () -> {
-          List<Fingerprint> answers = world.buffers().answers(slot, own.count());
+          List<Fingerprint> answers = buffers.answers(slot, own.count());
           return answers.size() < own.count()
               ? Optional.of(new InFlightRound.Disagreement(own.unreadable(answers.size()), false))
               : own.check(answers).map(failure -> new InFlightRound.Disagreement(failure, true));
@@ -141,35 +152,25 @@ public final class NcclTransport extends Transport {
 
   private List<Transfer> toWorld(List<Transfer> transfers) {
     return transfers.stream()
-        .map(each -> new Transfer(group().worldRank(each.peer()), each.message(), each.auxiliary()))
+        .map(each -> new Transfer(group.worldRank(each.peer()), each.view(), each.auxiliary()))
         .toList();
   }
 
   private List<Integer> peersOf(Round round) {
     IntStream peers =
         round.isGroupWide()
-            ? IntStream.range(0, size())
+            ? IntStream.range(0, size)
             : Stream.concat(round.sends().stream(), round.receives().stream())
                 .mapToInt(Transfer::peer);
-    return peers
-        .filter(r -> r != rank())
-        .map(group()::worldRank)
-        .distinct()
-        .sorted()
-        .boxed()
-        .toList();
+    return peers.filter(r -> r != rank).map(group::worldRank).distinct().sorted().boxed().toList();
   }
 
   /** A missing peer may be waiting for a third rank, so a peer is blamed only in a world of two. */
   private WorldFailure timedOut(String call, List<Integer> peers) {
-    return new WorldFailure(
-        world.channel().comm().size() == 2 ? 1 - worldRank() : WorldFailure.UNKNOWN_RANK,
-        ("Rank %d timed out in %s: it waited %s s for %s. A peer is dead or late, has failed, or"
-                + " made another call. If such a pause is expected, raise the timeout.")
-            .formatted(
-                worldRank(),
-                call,
-                StallMessages.seconds(world.timeout()),
-                StallMessages.listRanks(peers)));
+    int blamed = channel.comm.size() == 2 ? 1 - worldRank : WorldFailure.UNKNOWN_RANK;
+    String reason =
+        "it waited %s s for %s. A peer is dead or late, has failed, or made another call"
+            .formatted(StallMessages.seconds(channel.timeout), StallMessages.listRanks(peers));
+    return StallMessages.timeout(blamed, worldRank, call, reason);
   }
 }

@@ -30,9 +30,7 @@ import java.util.stream.IntStream;
 final class NcclWarmup implements AutoCloseable {
   private record LocalRanks(List<CudaDevice> devices, CountDownLatch ready) {}
 
-  /**
-   * Each rank sends its process's id and a new random number. Rank 0's number is the world's id.
-   */
+  /** Each rank sends its process's id and a random number. Rank 0's number is the world's id. */
   private static final int WORDS = 2;
 
   private static final long PROCESS = UUID.randomUUID().getLeastSignificantBits();

@@ -5,6 +5,7 @@ import io.github.ulysses4j.collectives.transport.GpuChannel;
 import io.github.ulysses4j.collectives.transport.StallMessages;
 import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
+import io.github.ulysses4j.collectives.transport.thread.PostedRound.MatchedViews;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -35,7 +36,7 @@ final class BatchMover {
 
   /** The receiver copies straight from its senders' views. A GPU copies a batch in one kernel. */
   static void copy(PostedRound own, List<MatchedViews> batch) {
-    Device stream = own.fence.stream();
+    Device stream = own.fence.stream;
     var copies = new CopyBatch();
     Set<StreamFence> senders = new LinkedHashSet<>();
     for (MatchedViews match : batch) {
@@ -81,18 +82,18 @@ final class BatchMover {
   }
 
   private static WorldFailure timedOut(int rank, String call, List<Integer> peers, Duration limit) {
-    return new WorldFailure(
-        peers.size() == 1 ? peers.getFirst() : WorldFailure.UNKNOWN_RANK,
-        ("Rank %d timed out in %s: its GPU waited %s s for %s. A peer's GPU is stuck in earlier"
-                + " work. If such a pause is expected, raise the timeout.")
-            .formatted(rank, call, StallMessages.seconds(limit), StallMessages.listRanks(peers)));
+    int blamed = peers.size() == 1 ? peers.getFirst() : WorldFailure.UNKNOWN_RANK;
+    String reason =
+        "its GPU waited %s s for %s. A peer's GPU is stuck in earlier work"
+            .formatted(StallMessages.seconds(limit), StallMessages.listRanks(peers));
+    return StallMessages.timeout(blamed, rank, call, reason);
   }
 
   private static boolean canReadInPlace(MatchedViews match) {
     return match.source().elementCount() > 0
-        && match.receiver().fence.stream() instanceof CudaDevice reader
+        && match.receiver().fence.stream instanceof CudaDevice reader
         && match.target().device() == reader
-        && match.sender().fence.stream() instanceof CudaDevice writer
+        && match.sender().fence.stream instanceof CudaDevice writer
         && match.source().device() == writer
         && MemoryInternals.INTERNALS.canAddress(reader, match.source());
   }

@@ -55,18 +55,13 @@ final class DeadlockDetector {
       PostedRound waiting, Map<Integer, PostedRound> current, Duration timeout) {
     List<Integer> absent =
         waitsFrom(waiting, current).keySet().stream()
-            .filter(rank -> !current.containsKey(rank) || current.get(rank).awaitedCount() == 0)
+            .filter(rank -> !current.containsKey(rank) || current.get(rank).awaited.isEmpty())
             .sorted()
             .toList();
-    return new WorldFailure(
-        absent.getFirst(),
-        ("Rank %d timed out in %s: %s never arrived, and no rank showed a sign of work for %s s."
-                + " If such a pause is expected, raise the timeout.")
-            .formatted(
-                waiting.rank,
-                waiting.describe(),
-                StallMessages.listRanks(absent),
-                StallMessages.seconds(timeout)));
+    String reason =
+        "%s never arrived, and no rank showed a sign of work for %s s"
+            .formatted(StallMessages.listRanks(absent), StallMessages.seconds(timeout));
+    return StallMessages.timeout(absent.getFirst(), waiting.rank, waiting.describe(), reason);
   }
 
   /** Returns how many ranks wait in this round's collective. In a cycle, the fewest are blamed. */
@@ -81,7 +76,7 @@ final class DeadlockDetector {
     Queue<PostedRound> frontier = new ArrayDeque<>(List.of(start));
     while (!frontier.isEmpty()) {
       PostedRound posted = frontier.remove();
-      for (int peer : posted.awaited()) {
+      for (int peer : posted.awaited.stream().toArray()) {
         if (awaitedBy.putIfAbsent(peer, posted) == null && current.containsKey(peer)) {
           frontier.add(current.get(peer));
         }

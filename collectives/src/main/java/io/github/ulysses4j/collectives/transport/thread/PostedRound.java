@@ -25,6 +25,9 @@ import org.jspecify.annotations.Nullable;
  * here are world ranks. The lock of the {@link ThreadWorld} guards all of this state.
  */
 final class PostedRound {
+  /** A send and the receive that it lands in. */
+  record MatchedViews(PostedRound sender, Tensor source, PostedRound receiver, Tensor target) {}
+
   /** The views for one peer that are not matched yet, oldest first. */
   record Mailbox(Queue<Tensor> sends, Queue<Tensor> receives) {
     Mailbox() {
@@ -48,10 +51,12 @@ final class PostedRound {
   final Round round;
   final StreamFence fence;
 
+  /** The peers that must post another round before this one can finish. */
+  final BitSet awaited = new BitSet();
+
   private final Map<Integer, Mailbox> mailboxes = new TreeMap<>();
   private final List<MatchedViews> unbatched = new ArrayList<>();
   private final Queue<List<MatchedViews>> batches = new ArrayDeque<>();
-  private final BitSet awaited = new BitSet();
   private final long postedAt = System.nanoTime();
   private long completeAt = postedAt;
   private long unbatchedSince;
@@ -84,19 +89,6 @@ final class PostedRound {
 
   Mailbox mailbox(int peer) {
     return mailboxes.computeIfAbsent(peer, _ -> new Mailbox());
-  }
-
-  /** Returns whether this cannot finish until the peer has posted another round. */
-  boolean awaits(int peer) {
-    return awaited.get(peer);
-  }
-
-  int[] awaited() {
-    return awaited.stream().toArray();
-  }
-
-  int awaitedCount() {
-    return awaited.cardinality();
   }
 
   void markArrived(int peer) {
@@ -175,9 +167,7 @@ final class PostedRound {
         : LINGER_NANOS - (System.nanoTime() - unbatchedSince);
   }
 
-  /**
-   * Turns the waiting matches into a batch. With {@code withSends}, it includes this rank's sends.
-   */
+  /** Turns the waiting matches into a batch, which has this rank's sends if {@code withSends}. */
   void closeBatch(boolean withSends) {
     List<MatchedViews> batch =
         unbatched.stream().filter(match -> withSends || match.receiver() == this).toList();
@@ -187,10 +177,7 @@ final class PostedRound {
     }
   }
 
-  /**
-   * Takes a batch to move, if there is one. The senders' rounds cannot end before {@link
-   * #endBatch}.
-   */
+  /** Takes the next batch, if any. The senders' rounds cannot end before {@link #endBatch}. */
   @Nullable List<MatchedViews> beginBatch() {
     List<MatchedViews> batch = batches.poll();
     if (batch != null) {
@@ -228,7 +215,6 @@ final class PostedRound {
     return unfinishedViews == 0 && awaited.isEmpty() && batches.isEmpty();
   }
 
-  /** Returns the call, and its group unless that is the world. */
   String describe() {
     return meeting.members.describe(round);
   }

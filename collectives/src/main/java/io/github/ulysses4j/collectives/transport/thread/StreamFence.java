@@ -12,7 +12,7 @@ import java.util.concurrent.ConcurrentLinkedQueue;
  * is reading.
  */
 final class StreamFence implements AutoCloseable {
-  private final Device stream;
+  final Device stream;
   private final Runnable onArrival;
   private final Event written;
   private final Queue<Event> reads = new ConcurrentLinkedQueue<>();
@@ -21,10 +21,6 @@ final class StreamFence implements AutoCloseable {
     this.stream = stream;
     this.onArrival = onArrival;
     this.written = stream.record();
-  }
-
-  Device stream() {
-    return stream;
   }
 
   /** Makes this rank's stream wait until these ranks' views hold what they send. */
@@ -38,9 +34,7 @@ final class StreamFence implements AutoCloseable {
     senders.forEach(sender -> sender.reads.add(stream.record()));
   }
 
-  /**
-   * Makes this rank's stream wait for its readers. Any earlier, the ranks would copy one by one.
-   */
+  /** Makes this rank's stream wait for its readers. An earlier wait would serialise the copies. */
   @Override
   public void close() {
     try (written) {

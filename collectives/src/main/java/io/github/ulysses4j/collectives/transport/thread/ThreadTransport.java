@@ -16,7 +16,8 @@ final class ThreadTransport extends Transport {
   private final @Nullable GpuChannel channel;
 
   ThreadTransport(ThreadWorld world, GroupMeeting meeting, int rank, @Nullable GpuChannel channel) {
-    super(meeting.members, rank, world.health());
+    // Threads compare their calls in shared memory, which is metered as a 64-bit hash.
+    super(meeting.members, rank, world.health, new Traits(true, channel != null, Long.BYTES));
     this.world = world;
     this.meeting = meeting;
     this.channel = channel;
@@ -26,33 +27,17 @@ final class ThreadTransport extends Transport {
   public PreparedRound prepare(Round round, boolean compareViews, CallContext call) {
     return channel == null
         ? onArrival -> transfer(round, onArrival)
-        : ContiguousPacking.prepare(rank(), round, call, this::transfer);
+        : ContiguousPacking.prepare(rank, round, call, this::transfer);
   }
 
   @Override
   public long[] scratchBlocks(Round round, boolean compareViews) {
-    return channel == null ? new long[0] : ContiguousPacking.scratchBlocks(rank(), round);
-  }
-
-  @Override
-  public boolean meetsOnHost() {
-    return true;
-  }
-
-  @Override
-  public boolean waitsInKernels() {
-    return channel != null;
-  }
-
-  /** Threads compare their calls in shared memory, which is metered as a 64-bit hash. */
-  @Override
-  public long fingerprintBytes() {
-    return Long.BYTES;
+    return channel == null ? new long[0] : ContiguousPacking.scratchBlocks(rank, round);
   }
 
   @Override
   public long peerWaitNanos() {
-    return world.peerWaitNanos(worldRank());
+    return world.peerWaitNanos(worldRank);
   }
 
   @Override
@@ -64,20 +49,20 @@ final class ThreadTransport extends Transport {
 
   @Override
   public void close() {
-    world.leave(meeting, worldRank());
-    if (channel != null && group().isWorld()) {
+    world.leave(meeting, worldRank);
+    if (channel != null && group.isWorld()) {
       channel.close();
     }
   }
 
   @Override
   protected Transport connectTo(GroupMembers subgroup) {
-    return new ThreadTransport(world, world.meetingOf(subgroup), worldRank(), channel);
+    return new ThreadTransport(world, world.meetingOf(subgroup), worldRank, channel);
   }
 
   private void transfer(Round round, Runnable onArrival) {
-    try (var fence = new StreamFence(world.device(worldRank()).communication(), onArrival)) {
-      world.transfer(new PostedRound(meeting, worldRank(), round, fence));
+    try (var fence = new StreamFence(world.devices.get(worldRank).communication(), onArrival)) {
+      world.transfer(new PostedRound(meeting, worldRank, round, fence));
     }
   }
 }

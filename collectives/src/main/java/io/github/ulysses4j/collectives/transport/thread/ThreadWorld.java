@@ -1,13 +1,15 @@
 package io.github.ulysses4j.collectives.transport.thread;
 
+import static io.github.ulysses4j.memory.internal.MemoryInternals.INTERNALS;
+
 import io.github.ulysses4j.collectives.transport.GpuChannel;
 import io.github.ulysses4j.collectives.transport.GroupMembers;
 import io.github.ulysses4j.collectives.transport.StallMessages;
 import io.github.ulysses4j.collectives.transport.Transport;
 import io.github.ulysses4j.collectives.transport.WorldFailure;
 import io.github.ulysses4j.collectives.transport.WorldHealth;
+import io.github.ulysses4j.collectives.transport.thread.PostedRound.MatchedViews;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -16,6 +18,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.stream.Stream;
@@ -28,10 +31,10 @@ import java.util.stream.Stream;
  * <p>The ranks' transports share it, and it holds nothing to close. Any thread may use it.
  */
 public final class ThreadWorld {
-  private final List<Device> devices;
+  final List<Device> devices;
   private final Duration timeout;
   private final GroupMeeting everyone;
-  private final WorldHealth health;
+  final WorldHealth health;
   private final List<? extends GpuChannel> channels;
 
   private final ReentrantLock lock = new ReentrantLock();
@@ -63,14 +66,6 @@ public final class ThreadWorld {
   public Transport connect(int rank) {
     return new ThreadTransport(
         this, everyone, rank, channels.isEmpty() ? null : channels.get(rank));
-  }
-
-  WorldHealth health() {
-    return health;
-  }
-
-  Device device(int rank) {
-    return devices.get(rank);
   }
 
   /** Returns the one meeting of a split, which the first member that asks for it makes. */
@@ -133,7 +128,7 @@ public final class ThreadWorld {
       }
       batchIfReady(posted);
     }
-    for (int peer : posted.awaited()) {
+    for (int peer : posted.awaited.stream().toArray()) {
       failIfAbandoned(posted, peer);
     }
     health.check();
@@ -165,7 +160,7 @@ public final class ThreadWorld {
   }
 
   private void pair(PostedRound posted, PostedRound other) {
-    if (!other.awaits(posted.rank)) {
+    if (!other.awaited.get(posted.rank)) {
       return;
     }
     check(posted.firstMismatchedSend(other).map(it -> it.blame(posted.rank, posted.describe())));
@@ -182,7 +177,10 @@ public final class ThreadWorld {
   }
 
   private void finish(PostedRound posted) throws InterruptedException {
-    var progress = new ProgressTimeout(timeout, () -> completedItems() - posted.awaitedCount());
+    long timeoutNanos = TimeUnit.NANOSECONDS.convert(timeout);
+    long pollNanos = Math.clamp(timeoutNanos / 8, 1_000_000, 1_000_000_000); // 1 ms to 1 s
+    long seen = progress(posted);
+    long seenAt = System.nanoTime();
     while (!posted.isFinished()) {
       health.check();
       List<MatchedViews> batch = posted.beginBatch();
@@ -190,11 +188,15 @@ public final class ThreadWorld {
         move(posted, batch);
       } else if (posted.lingerNanos() <= 0) {
         batch(posted.linkedRounds());
-      } else if (posted.awaitedCount() > 0 && progress.hasExpired()) {
-        health.fail(DeadlockDetector.timeout(posted, current, timeout));
       } else {
-        long pause = Math.min(progress.pauseNanos(), posted.lingerNanos());
-        wakeUps.get(posted.rank).awaitNanos(pause);
+        long latest = posted.awaited.isEmpty() ? seen : progress(posted);
+        seenAt = latest == seen ? seenAt : System.nanoTime();
+        seen = latest;
+        if (!posted.awaited.isEmpty() && System.nanoTime() - seenAt >= timeoutNanos) {
+          health.fail(DeadlockDetector.timeout(posted, current, timeout));
+        } else {
+          wakeUps.get(posted.rank).awaitNanos(Math.min(pollNanos, posted.lingerNanos()));
+        }
       }
     }
   }
@@ -254,7 +256,8 @@ public final class ThreadWorld {
   }
 
   private void failIfAbandoned(PostedRound posted, int peer) {
-    if (posted.awaits(peer) && (posted.meeting.departed.get(peer) || everyone.departed.get(peer))) {
+    if (posted.awaited.get(peer)
+        && (posted.meeting.departed.get(peer) || everyone.departed.get(peer))) {
       health.fail(StallMessages.departure(peer, posted.rank, posted.describe()));
     }
   }
@@ -278,9 +281,9 @@ public final class ThreadWorld {
     }
   }
 
-  private long completedItems() {
-    return devices.stream()
-        .mapToLong(it -> MemoryInternals.INTERNALS.completedItems(it.workers()))
-        .sum();
+  /** Returns a count that changes when any rank works or a peer arrives. Nothing signals that. */
+  private long progress(PostedRound posted) {
+    return devices.stream().mapToLong(it -> INTERNALS.completedItems(it.workers())).sum()
+        - posted.awaited.cardinality();
   }
 }
