@@ -6,12 +6,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
 class ValueEqualityTest {
-  private final Tensor sinks = Tensor.placeholder(F32, 2);
-  private final Tensor mask = Tensor.placeholder(DType.BOOL, 1, 2, 2);
+  private final Tensor sinks = MemoryInternals.INTERNALS.placeholder(F32, 2);
+  private final Tensor mask = MemoryInternals.INTERNALS.placeholder(DType.BOOL, 1, 2, 2);
 
   @Test
   void eachValueEqualsItsCopyAndNoOtherValue() {

@@ -4,7 +4,6 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
-import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.collectives.queue.CollectivePrograms;
 import io.github.ulysses4j.collectives.queue.GroupEndpoint;
 import io.github.ulysses4j.collectives.queue.HostValues;
@@ -266,11 +265,6 @@ public final class Communicator implements AutoCloseable {
    */
   public void synchronize() {
     endpoint.synchronize();
-  }
-
-  /** Returns the bytes of each block that {@link #allToAll(Transfers)} takes from the pool. */
-  public long[] scratchBlocks(Transfers transfers) {
-    return InternalCalls.scratchBlocks(this, transfers);
   }
 
   /**

@@ -10,6 +10,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
 import io.github.ulysses4j.memory.internal.RowConstraint;
+import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.function.Consumer;
@@ -85,7 +86,7 @@ final class ShardChangeCheck {
   }
 
   private void writeDigest(int row, Tensor values) {
-    MemoryInternals.INTERNALS.writeDigest(digests.select(0, row), values);
+    TensorDigest.write(digests.select(0, row), values);
     forgetUses(); // reading the shard for a digest is not a use by the caller
   }
 }

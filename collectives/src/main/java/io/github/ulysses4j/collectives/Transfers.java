@@ -27,12 +27,6 @@ public final class Transfers {
     return this;
   }
 
-  /** As {@link #send}, but metered as {@link Meter#auxiliaryBytesSent} and not as payload. */
-  public Transfers sendAuxiliary(int peer, Tensor view) {
-    list.sendAuxiliary(peer, view);
-    return this;
-  }
-
   /** Adds a view to receive into, and returns this. */
   public Transfers receive(int peer, Tensor view) {
     list.receive(peer, view);

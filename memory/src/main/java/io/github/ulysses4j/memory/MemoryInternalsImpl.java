@@ -3,9 +3,6 @@ package io.github.ulysses4j.memory;
 import io.github.ulysses4j.bindings.cublas.Cublas;
 import io.github.ulysses4j.memory.cuda.ElementwiseKernels;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
-import io.github.ulysses4j.memory.internal.RowComparison;
-import io.github.ulysses4j.memory.internal.RowConstraint;
-import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
@@ -42,16 +39,6 @@ final class MemoryInternalsImpl implements MemoryInternals {
   @Override
   public boolean getAndClearAccessed(Tensor tensor) {
     return tensor.storage().getAndClearAccessed();
-  }
-
-  @Override
-  public void writeDigest(Tensor digest, Tensor values) {
-    TensorDigest.write(digest, values);
-  }
-
-  @Override
-  public void compareRows(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit) {
-    RowComparison.run(report, tag, rule, rows, firstBit);
   }
 
   @Override

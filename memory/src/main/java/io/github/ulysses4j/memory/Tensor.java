@@ -68,14 +68,6 @@ public final class Tensor {
     return wrap(MemorySegment.ofArray(values), DType.F32, geometry);
   }
 
-  /**
-   * Returns a contiguous tensor of any size with no memory, for planning. It gives views as any
-   * other does, but whatever would touch an element throws {@link IllegalStateException}.
-   */
-  public static Tensor placeholder(DType dtype, long... shape) {
-    return withoutMemory(dtype, shape);
-  }
-
   static Tensor withoutMemory(DType dtype, long[] shape) {
     var nothing = new Storage(Device.cpu(), new MemoryRegion.Placeholder(), () -> {});
     return new Tensor(nothing, dtype, Geometry.unbounded(shape));

@@ -12,8 +12,10 @@ import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
+import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -87,7 +89,7 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
 
           cache.attend(q, k, v, layout, into);
 
-          if (world.scratchBlocks(stridedTransfer(world, into)).length == 0) {
+          if (InternalCalls.scratchBlocks(world, stridedTransfer(world, into)).length == 0) {
             assertThat(world.device().memory().peakBytes() - notTheCaches)
                 .as("peak; %s; %s", this, spec)
                 .isLessThanOrEqualTo(
@@ -107,7 +109,7 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
    * NCCL does. The cache's bound does not include that memory.
    */
   private static Transfers stridedTransfer(Communicator world, AttentionOutput like) {
-    Tensor strided = Tensor.placeholder(like.out().dtype(), 4, 4).slice(1, 0, 2);
+    Tensor strided = MemoryInternals.INTERNALS.placeholder(like.out().dtype(), 4, 4).slice(1, 0, 2);
     return new Transfers().send((world.rank() + 1) % world.size(), strided);
   }
 

@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.HopperLaunch.Grid;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -25,7 +26,7 @@ class HopperGridTest {
   })
   void longLaunchesRetireTheirBlocks(
       long tokens, long window, int documents, int limit, long blocks, long each) {
-    Tensor q = Tensor.placeholder(BF16, 1, tokens, 16, 128);
+    Tensor q = MemoryInternals.INTERNALS.placeholder(BF16, 1, tokens, 16, 128);
     var call = AttentionCall.of(q, q, q, AttentionOptions.causal().withWindow(window, -1));
     var launch =
         new HopperLaunch(

@@ -12,8 +12,8 @@ import io.github.ulysses4j.collectives.transport.Round;
 import io.github.ulysses4j.collectives.transport.TransferList;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.internal.MemoryInternals;
 import io.github.ulysses4j.memory.internal.RowConstraint;
+import io.github.ulysses4j.memory.internal.TensorDigest;
 import java.util.List;
 import java.util.function.Consumer;
 
@@ -44,7 +44,7 @@ public final class InternalCalls {
       Consumer<Tensor> writeDigests =
           row -> {
             for (int i = 0; i < replicated.size(); i++) {
-              MemoryInternals.INTERNALS.writeDigest(row.slice(0, i, 1), replicated.get(i));
+              TensorDigest.write(row.slice(0, i, 1), replicated.get(i));
             }
           };
       compareRows(group, call, RowConstraint.EQUAL, problem, replicated.size(), 0, writeDigests);

@@ -7,7 +7,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import io.github.ulysses4j.memory.internal.MemoryInternals;
+import io.github.ulysses4j.memory.internal.RowComparison;
 import io.github.ulysses4j.memory.internal.RowConstraint;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -59,7 +59,7 @@ public final class DataChecks implements AutoCloseable {
 
   /** Compares contiguous i64 rows: on the CPU at once, and on a GPU when its stream gets there. */
   public void compare(Check check, Tensor rows, long firstBit) {
-    MemoryInternals.INTERNALS.compareRows(report, tagOf(check), check.rule(), rows, firstBit);
+    RowComparison.run(report, tagOf(check), check.rule(), rows, firstBit);
     if (!(rows.device() instanceof CudaDevice)) {
       Optional<WorldFailure> found = failure();
       if (found.isPresent()) {

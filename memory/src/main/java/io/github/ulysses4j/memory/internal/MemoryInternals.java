@@ -50,12 +50,6 @@ public interface MemoryInternals {
    */
   boolean getAndClearAccessed(Tensor tensor);
 
-  /** See {@link TensorDigest#write}. */
-  void writeDigest(Tensor digest, Tensor values);
-
-  /** See {@link RowComparison#run}. */
-  void compareRows(Tensor report, long tag, RowConstraint rule, Tensor rows, long firstBit);
-
   /** Returns how many items the loops have finished, which tells a busy rank from a stuck one. */
   long completedItems(Workers workers);
 
