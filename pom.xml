@@ -37,11 +37,13 @@
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <maven.compiler.release>22</maven.compiler.release>
     <jmh.version>1.37</jmh.version>
+    <!-- Added to the test JVMs, for example -Dtest.jvm.flags=-XX:UseAVX=2 -->
+    <test.jvm.flags/>
     <!--
-      Added to the test JVMs. The file says why it limits the JIT. The JVM's output is off, since it
-      would announce the file on Surefire's channel. -Dtest.jvm.flags= tests with the JVM's defaults.
+      The modules whose tests keep both cores busy use these as their test.jvm.flags. The file says
+      why. The JVM's output is off, since it would announce the file on Surefire's channel.
     -->
-    <test.jvm.flags>-XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput -XX:CompilerDirectivesFile="${maven.multiModuleProjectDirectory}/.mvn/test-jit-directives.json"</test.jvm.flags>
+    <test.limited.jit>-XX:+UnlockDiagnosticVMOptions -XX:-DisplayVMOutput -XX:CompilerDirectivesFile="${maven.multiModuleProjectDirectory}/.mvn/test-jit-directives.json"</test.limited.jit>
     <!-- The caller's environment overrides these three, through the profiles named callers-*. -->
     <test.emulator.arch>sm_80</test.emulator.arch>
     <test.emulator.devices>8</test.emulator.devices>

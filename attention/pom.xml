@@ -13,6 +13,10 @@
   <artifactId>ulysses4j-attention</artifactId>
   <description>Exact attention, on one rank or split along the sequence</description>
 
+  <properties>
+    <test.jvm.flags>${test.limited.jit}</test.jvm.flags>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>

@@ -13,6 +13,10 @@
   <artifactId>ulysses4j-collectives</artifactId>
   <description>Collective communication between ranks</description>
 
+  <properties>
+    <test.jvm.flags>${test.limited.jit}</test.jvm.flags>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>

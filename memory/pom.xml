@@ -13,6 +13,10 @@
   <artifactId>ulysses4j-memory</artifactId>
   <description>Host and GPU tensors, pooled allocation and safetensors</description>
 
+  <properties>
+    <test.jvm.flags>${test.limited.jit}</test.jvm.flags>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.github.ulysses4j</groupId>

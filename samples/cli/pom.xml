@@ -15,6 +15,7 @@
 
   <properties>
     <launcher.skip>false</launcher.skip>
+    <test.jvm.flags>${test.limited.jit}</test.jvm.flags>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
   </properties>

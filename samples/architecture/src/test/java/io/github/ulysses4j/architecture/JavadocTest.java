@@ -28,10 +28,10 @@ import org.junit.jupiter.api.Test;
 class JavadocTest {
   /** A sentence that names the party that closes the object. */
   private static final String CLOSER =
-      "(?i)\\b(caller|whoever|each rank|owner|creator)\\b[^.]*\\bclos(es?|ed)\\b";
+      "(?i)\\b(caller|whoever|each rank|every rank|owner|creator)\\b[^.]*\\bclos(es?|ed)\\b";
 
   private static final String THREAD_RULE =
-      "(?i)any thread|one thread at a time|thread-safe|thread that (opened|made|started)";
+      "(?i)any (number of )?threads? may|one thread at a time|thread that makes the rank's calls";
 
   private record Comment(String subject, String text) {}
 

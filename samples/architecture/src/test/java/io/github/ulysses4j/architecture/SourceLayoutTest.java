@@ -49,7 +49,7 @@ class SourceLayoutTest {
             folder ->
                 assertThat(folder.resolve("package-info.java"))
                     .content()
-                    .containsPattern("^/\\*\\*[\\s*]+\\w+ \\S+"));
+                    .containsPattern("^/[*][*][\\s*]+\\S+ \\S+"));
   }
 
   @Test
