@@ -385,7 +385,7 @@ public final class Tensor {
     return dtype.toString() + geometry;
   }
 
-  /** A hold on a tensor's memory. Whoever takes it closes it, from any thread. */
+  /** A hold on a tensor's memory. Whoever takes it closes it. Any thread may use it. */
   public static final class Lease implements AutoCloseable {
     private final Storage held;
     private final Tensor tensor;

@@ -19,6 +19,7 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Ranks;
 import java.util.Collections;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -121,7 +122,10 @@ class CostModelTest {
   void samplingAThousandRanksGivesNearlyTheExactBytes(Strategy strategy) {
     Scheme scheme = Scheme.of(strategy).withContiguousLayout();
     int ranks = 1024;
-    for (var options : List.of(CAUSAL, CAUSAL.withWindow(100_000, 0), AttentionOptions.full())) {
+    var masks = List.of(CAUSAL, CAUSAL.withWindow(100_000, 0), AttentionOptions.full());
+    boolean masksChangeTraffic =
+        Set.of(Strategy.RING, Strategy.USP, Strategy.DISTFLASH).contains(strategy);
+    for (var options : masksChangeTraffic ? masks : masks.subList(0, 1)) {
       PassCost pass =
           CostModel.of(H100.with("node.ranks", ranks), ranks)
               .layer(scheme, SHAPE, scheme.layout(1 << 20, ranks), options)
