@@ -67,7 +67,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <configuration>
           <!-- Many of these tests wait for a timeout. The order starts the transports' long suites first. -->
-          <forkCount>2</forkCount>
+          <forkCount>3</forkCount>
           <runOrder>reversealphabetical</runOrder>
         </configuration>
       </plugin>
