@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cost;
 
+import static java.util.Comparator.comparingDouble;
+
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
@@ -25,7 +27,13 @@ public record LayerPricing(
 
   /** Prices a few ranks that include the busiest one, with a sample of their steps and peers. */
   public List<RankEstimate> sampledRanks() {
-    return IntStream.of(Sampling.ranks(problem.layout().ranks(), rates.nodeRanks()))
+    int ranks = problem.layout().ranks();
+    // A long packed document can make any rank the busiest.
+    int busiest =
+        problem.visible().documents() == null
+            ? 0
+            : IntStream.range(0, ranks).boxed().max(comparingDouble(this::pairsOf)).orElseThrow();
+    return IntStream.of(Sampling.ranks(ranks, rates.nodeRanks(), busiest))
         .mapToObj(rank -> price(rank, true))
         .toList();
   }
@@ -52,11 +60,19 @@ public record LayerPricing(
 
   /** Returns the visible pairs of all heads and batch rows. */
   public double pairs() {
-    var all =
-        new VisibleRange.Block(
-            new TokenRange(0, problem.layout().length(), 0),
-            new TokenRange(0, problem.layout().keys().length(), 0));
-    return pairs(all, problem.shape().heads());
+    return pairsOfQueries(0, problem.layout().length());
+  }
+
+  private double pairsOf(int rank) {
+    return problem.layout().chunks(rank).stream()
+        .mapToDouble(chunk -> pairsOfQueries(chunk.start(), chunk.length()))
+        .sum();
+  }
+
+  private double pairsOfQueries(long start, long length) {
+    var keys = new TokenRange(0, problem.layout().keys().length(), 0);
+    return pairs(
+        new VisibleRange.Block(new TokenRange(start, length, 0), keys), problem.shape().heads());
   }
 
   double pairs(VisibleRange.Block block, long heads) {

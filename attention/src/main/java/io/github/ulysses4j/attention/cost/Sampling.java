@@ -22,12 +22,12 @@ final class Sampling {
 
   private Sampling() {}
 
-  /** The busiest of many ranks is at an end of the sequence, in its middle, or at a node's edge. */
-  static int[] ranks(int ranks, int nodeRanks) {
+  /** Samples the given rank, and those at the sequence's ends and middle and at a node's edge. */
+  static int[] ranks(int ranks, int nodeRanks, int given) {
     int firstOfLastNode = (ranks - 1) / nodeRanks * nodeRanks;
     return ranks <= FEW
         ? IntStream.range(0, ranks).toArray()
-        : IntStream.of(0, nodeRanks - 1, ranks / 2, firstOfLastNode, ranks - 2, ranks - 1)
+        : IntStream.of(0, nodeRanks - 1, ranks / 2, firstOfLastNode, ranks - 2, ranks - 1, given)
             .filter(rank -> rank < ranks)
             .distinct()
             .toArray();

@@ -202,6 +202,23 @@ class CostModelTest {
   }
 
   @Test
+  void findsTheBusiestOfManyRanksInsideALongDocument() {
+    long shard = 1 << 15;
+    // Each of 100 ranks holds one document, except that ranks 20 to 29 share one.
+    long[] boundaries =
+        IntStream.rangeClosed(0, 100)
+            .filter(rank -> rank <= 20 || rank >= 30)
+            .mapToLong(rank -> rank * shard)
+            .toArray();
+    Scheme ring = RING.withContiguousLayout();
+    LayerCost cost =
+        CostModel.of(H100, 100)
+            .layer(ring, SHAPE, ring.layout(100 * shard, 100), CAUSAL.withDocuments(boundaries));
+    // In blocks of shard x shard pairs, rank 29 has 9.5, and all ranks together 90 / 2 + 50.
+    assertThat(cost.imbalance()).isCloseTo(9.5 / 0.95, withinPercentage(10));
+  }
+
+  @Test
   void ranksSchemesByTheirTimeOnSlowLinks() {
     AttentionOptions window = CAUSAL.withWindow(1023, 0);
     var slow = CostModel.of(H100.with("node.bandwidth", 1).with("node.peerBandwidth", 1), 8);
