@@ -49,9 +49,7 @@ public final class CostModel {
     return new CostModel(HardwareRates.of(hardware.spec, ranks, false), ranks, true);
   }
 
-  /**
-   * Returns the model of a caller that throughPass no pass, and runs backward from saved tensors.
-   */
+  /** Returns the model of a caller that keeps no pass, and runs backward from saved tensors. */
   public CostModel withSavedTensors() {
     return new CostModel(rates, ranks, false);
   }
@@ -157,13 +155,13 @@ public final class CostModel {
       List<Scheme> schemes,
       Function<Scheme, SchemeCost> price,
       Consumer<List<SchemeCost>> report) {
-    Checks.require(!schemes.isEmpty(), "There are no schemes to choose from. Give at least one.");
     Comparator<SchemeCost> order =
         Comparator.comparingDouble((SchemeCost cost) -> Math.max(memoryBytes(), cost.peakBytes()))
             .thenComparingDouble(SchemeCost::seconds);
     return CollectiveCall.run(
         world,
         () -> {
+          Checks.require(!schemes.isEmpty(), "There are no schemes to choose from. Give one.");
           world.agree("choose among " + schemes);
           long chosen = 0;
           if (world.rank() == 0) {

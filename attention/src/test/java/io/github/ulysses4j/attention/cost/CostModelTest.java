@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.cost;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.github.ulysses4j.attention.AttentionOptions;
@@ -16,6 +17,8 @@ import io.github.ulysses4j.attention.SchemeCost;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.collectives.Ranks;
 import java.util.Collections;
 import java.util.List;
@@ -199,6 +202,38 @@ class CostModelTest {
         .first()
         .extracting(SchemeCost::scheme)
         .isEqualTo(Scheme.of(chosen));
+  }
+
+  @Test
+  void aRankWithNoSchemesFailsTheWorldSoThatItsPeersDoNotWait() {
+    Ranks.run(
+        1,
+        world ->
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> choose(world, List.of()))
+                .withMessageContaining("no schemes"));
+    assertThatThrownBy(
+            () ->
+                Ranks.run(
+                    2,
+                    world -> {
+                      var schemes = world.rank() == 0 ? List.of(RING) : List.<Scheme>of();
+                      assertThatThrownBy(() -> choose(world, schemes))
+                          .hasMessageContaining("no schemes");
+                      world.checkHealthy();
+                    }))
+        .isInstanceOf(RankFailedException.class)
+        .hasRootCauseInstanceOf(IllegalArgumentException.class);
+  }
+
+  private static void choose(Communicator world, List<Scheme> schemes) {
+    var model = CostModel.of(H100, world.size());
+    var _ =
+        model.choose(
+            world,
+            schemes,
+            scheme -> model.layer(scheme, SHAPE, scheme.layout(64, world.size()), CAUSAL),
+            _ -> {});
   }
 
   @Test
