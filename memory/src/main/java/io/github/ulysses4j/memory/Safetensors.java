@@ -157,6 +157,7 @@ public final class Safetensors implements AutoCloseable {
 
     /** Describes a tensor. No size may be negative, and a long must be able to count its bytes. */
     public static TensorInfo of(DType dtype, long... shape) {
+      Objects.requireNonNull(dtype, "dtype");
       return new TensorInfo(Tensor.withoutMemory(dtype, Geometry.contiguous(shape).shape));
     }
   }

@@ -176,6 +176,9 @@ class SafetensorsWriteTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> TensorInfo.of(F32, 1L << 32, 1L << 32))
           .withMessageContaining("more bytes than a long");
+      assertThatNullPointerException()
+          .isThrownBy(() -> TensorInfo.of(null, 1))
+          .withMessage("dtype");
       var missing = Collections.<String, TensorInfo>singletonMap("a", null);
       assertThatNullPointerException()
           .isThrownBy(() -> Safetensors.write(path, missing, Map.of(), (_, _, _) -> {}))
