@@ -19,9 +19,8 @@ final class CollectiveCall {
       return CancellationCheck.during(world::checkHealthy, part);
     } catch (RankFailedException e) {
       if (world.size() > 1) {
-        var _ =
-            world.abort(
-                e); // the failure may come from another communicator, used by a caller's kernel
+        // The failure may come from another communicator, used by a caller's kernel.
+        var _ = world.abort(e);
       }
       awaitTransfers(world, e);
       throw e;

@@ -215,7 +215,7 @@ public final class Communicator implements AutoCloseable {
 
   /**
    * Returns the root's array on every rank, in the way of {@link #allGatherBytes}. The other ranks
-   * need not know its length, and their own arrays are ignored.
+   * need not know its length, and their own arrays are ignored, so they can pass empty ones.
    */
   public byte[] broadcastBytes(byte[] bytes, int root) {
     Supplier<byte[]> checked =

@@ -150,7 +150,6 @@ final class PricingContext extends PassContext {
    */
   @Override
   protected Runnable start(Exchange exchange) {
-
     Direction sent = direction(exchange, exchange.sends());
     Direction received = direction(exchange, exchange.receives());
     double strided = sent.stridedBytes() + received.stridedBytes();
@@ -246,7 +245,6 @@ final class PricingContext extends PassContext {
 
   @Override
   protected void forEachMember(RankGroup group, IntConsumer action) {
-
     if (members.isEmpty()) {
       // In an all-gather every peer gets the same view. The first two members count once each, so
       // that the view's packing is priced once, even if one of the two is this rank.

@@ -26,7 +26,7 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
   /** Where uncut items keep this share of the SMs busy, cutting them costs more than it gains. */
   private static final double ENOUGH_IN_USE = 0.85;
 
-  /** Otherwise they are cut into so many for each SM, counting those that a mask leaves empty. */
+  /** Items that need cutting are cut into this many per SM, counting those left empty by a mask. */
   private static final int ITEMS_PER_SM = 10;
 
   /** Writing dK and dV costs an item about as much as some hundreds of queries do. */
@@ -35,7 +35,7 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
   /** The sizes of one call. */
   public record Sizes(long batch, long queries, long keys, long heads, long kvHeads) {}
 
-  /** Divides a call for a GPU with so many SMs. The result does not depend on its documents. */
+  /** Divides a call for a GPU with this many SMs. Packed documents do not change the result. */
   public static BackwardItems of(AttentionCall call, int multiprocessors) {
     long[] q = call.q().shape();
     var sizes = new Sizes(q[0], q[1], call.k().size(1), q[2], call.k().size(2));
@@ -65,13 +65,13 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     return uncut.withRunLength(Math.clamp(length, SHORTEST_RUN, LONGEST_SUM));
   }
 
-  /** Returns items of up to so many queries, rounded up to whole tiles. */
+  /** Returns items of up to this many queries, rounded up to whole tiles. */
   public BackwardItems withRunLength(long queries) {
     return new BackwardItems(
         sizes, isAtomic, span, Math.max(1, Math.ceilDiv(queries, TILE)) * TILE);
   }
 
-  /** Leaves out the runs that no document of up to so many tokens reaches. */
+  /** Leaves out the runs that even the longest document is too short to reach. */
   public BackwardItems within(long longestDocument) {
     return new BackwardItems(sizes, isAtomic, Math.min(span, longestDocument), runLength);
   }
