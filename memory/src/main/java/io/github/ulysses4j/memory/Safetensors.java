@@ -91,8 +91,10 @@ public final class Safetensors implements AutoCloseable {
       throw new AccessDeniedException(
           path.toString(), null, "permission denied. Make the file readable.");
     } catch (IOException | UnsupportedOperationException e) {
-      String problem = "it cannot be mapped (%s). Check the path, or copy it to a local disk.";
-      throw new IOException(cannotRead(path, problem.formatted(FileMessages.reasonOf(e))), e);
+      String problem =
+          "it cannot be mapped (%s). Check the path, or copy it to a local disk."
+              .formatted(FileMessages.reasonOf(e));
+      throw new IOException(cannotRead(path, problem), e);
     }
     String problem =
         attributes.isDirectory()

@@ -14,11 +14,11 @@ public final class GpuAvailability {
 
   /** Returns the name prefix of each group of benchmarks to skip, with the reason. */
   public static Map<String, String> skipped() {
-    Optional<String> noGpu = reasonAgainst();
-    if (noGpu.isPresent()) {
-      return Map.of("Gpu", noGpu.get());
-    }
     var skipped = new LinkedHashMap<String, String>();
+    reasonAgainst().ifPresent(reason -> skipped.put("Gpu", reason));
+    if (!skipped.isEmpty()) {
+      return skipped;
+    }
     Cublas.unavailableReason().ifPresent(reason -> skipped.put("GpuGemm", reason));
     reasonAgainstNccl().ifPresent(reason -> skipped.put("GpuNccl", reason));
     return skipped;

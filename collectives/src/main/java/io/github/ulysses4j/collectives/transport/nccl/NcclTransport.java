@@ -103,24 +103,25 @@ public final class NcclTransport extends Transport {
     return new NcclTransport(channel, buffers, subgroup);
   }
 
-  private void transfer(Round unpacked, Round round, Runnable onArrival) {
+  private void transfer(Round round, Round packed, Runnable onArrival) {
     checkHealthy();
-    List<Integer> peers = peersOf(round);
+    List<Integer> peers = peersOf(packed);
     if (peers.isEmpty()) {
       return;
     }
-    if (round.kind() == Round.Kind.EXCHANGE) {
-      addToChecksum(unpacked);
+    if (packed.kind() == Round.Kind.EXCHANGE) {
+      addToChecksum(round);
     }
-    String call = group.describe(round);
+    String call = group.describe(packed);
     channel.watchdog.awaitFewerThan(buffers.slots);
     channel.launch(
-        toWorld(round.sends()),
-        toWorld(round.receives()),
+        toWorld(packed.sends()),
+        toWorld(packed.receives()),
         () -> timedOut(call, peers),
         inFlight -> {
-          if (round.kind() == Round.Kind.COLLECTIVE) {
-            queueFingerprints(new FingerprintCheck(group, rank, round, exchangeChecksum), inFlight);
+          if (packed.kind() == Round.Kind.COLLECTIVE) {
+            queueFingerprints(
+                new FingerprintCheck(group, rank, packed, exchangeChecksum), inFlight);
             onArrival.run();
           }
         });
