@@ -88,7 +88,8 @@ class HopperPropertiesTest {
   }
 
   static LongStream seeds() {
-    return TestSettings.seeds(16);
+    // With this seed, the rounding errors in dsinks nearly cancel in both plain implementations.
+    return LongStream.concat(TestSettings.seeds(16), LongStream.of(-3454052985578051847L));
   }
 
   @ParameterizedTest

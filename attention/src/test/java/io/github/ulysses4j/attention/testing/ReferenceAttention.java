@@ -55,6 +55,25 @@ public final class ReferenceAttention {
     return new ReferenceAttention(inputs, F32, intermediates, inputs.spec.dtype).run();
   }
 
+  /**
+   * Returns the gradient of the sinks that follows, in float64, from these results' out and lse.
+   */
+  static double[] sinkGradient(CaseInputs inputs, CaseResults forward) {
+    AttentionCase spec = inputs.spec;
+    double[] dsinks = new double[spec.sinks ? spec.heads : 0];
+    for (int at = 0; spec.sinks && at < forward.lse.length; at++) {
+      int head = at % spec.heads;
+      int query = at / spec.heads % spec.queries;
+      int row = at / spec.heads / spec.queries;
+      double lse = forward.lse[(row * spec.heads + head) * spec.queries + query];
+      double weight = Math.exp(inputs.sinks[head] - lse);
+      for (int i = at * spec.valueDim; i < (at + 1) * spec.valueDim; i++) {
+        dsinks[head] -= weight * forward.out[i] * inputs.dout[i];
+      }
+    }
+    return dsinks;
+  }
+
   public static boolean sees(CaseInputs inputs, int row, int head, int query, int key) {
     AttentionCase spec = inputs.spec;
     long ahead = (long) key - (query + spec.keys - spec.queries);

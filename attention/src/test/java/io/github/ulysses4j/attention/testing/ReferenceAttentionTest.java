@@ -20,6 +20,7 @@ class ReferenceAttentionTest {
     checkGradient(inputs, inputs.k, exact.dk);
     checkGradient(inputs, inputs.v, exact.dv);
     checkGradient(inputs, inputs.sinks, exact.dsinks);
+    checkGradient(inputs, inputs.sinks, ReferenceAttention.sinkGradient(inputs, exact));
   }
 
   @Test
@@ -41,6 +42,17 @@ class ReferenceAttentionTest {
       assertThatThrownBy(() -> expected.check(wrong, "planted"), "%s; %s", name, inputs.spec)
           .hasMessageContaining("error of " + name);
     }
+  }
+
+  @Test
+  void theSinkGradientOfA16BitCaseNeedsTheAccuracyOfF32() {
+    var inputs = new CaseInputs(new AttentionCase(20).sinks().dtype(DType.BF16));
+    var expected = new ExpectedResults(inputs);
+    CaseResults results = ReferenceAttention.plain(inputs, DType.F32);
+    expected.check(results, "unchanged");
+    results.dsinks[1] += 1e-4;
+    assertThatThrownBy(() -> expected.check(results, "planted"))
+        .hasMessageContaining("error of dsinks");
   }
 
   private static void checkGradient(CaseInputs inputs, float[] values, double[] gradient) {
