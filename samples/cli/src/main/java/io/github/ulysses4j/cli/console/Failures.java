@@ -93,6 +93,20 @@ public final class Failures {
     }
   }
 
+  /** Removes a hook, and returns false if that is too late because the JVM is shutting down. */
+  public static boolean removeShutdownHook(Thread hook) {
+    try {
+      Runtime.getRuntime().removeShutdownHook(hook);
+      return true;
+    } catch (IllegalStateException _) {
+      return false;
+    }
+  }
+
+  public static boolean isShuttingDown() {
+    return !removeShutdownHook(new Thread(() -> {}));
+  }
+
   public static int statusOf(Throwable thrown) {
     return switch (unwrap(thrown)) {
       case SharedFailure shared -> shared.status();
@@ -118,6 +132,8 @@ public final class Failures {
       case OutOfMemoryError _ ->
           "Java ran out of memory (%s). Use fewer ranks, or set ULYSSES_JAVA_OPTS=-Xmx<size>."
               .formatted(cause.getMessage());
+      // After a signal, the JDK refuses new shutdown hooks and files to delete on exit.
+      case IllegalStateException _ when isShuttingDown() -> describe(new Stopped());
       default -> "Unexpected failure (%s). Set ULYSSES_DEBUG=1 to see where.".formatted(cause);
     };
   }

@@ -208,32 +208,23 @@ public final class ProcessRankRunner implements RankRunner {
   private <T> Optional<T> runAbortingOnFailure(RankContext context, Body<T> body)
       throws IOException {
     var hook = new Thread(() -> onSignal(context), "ulysses-signal");
-    Runtime.getRuntime().addShutdownHook(hook);
     try {
+      Runtime.getRuntime().addShutdownHook(hook);
       return body.run(context);
     } catch (SharedFailure e) {
       throw printOnLeader(context, e);
     } catch (IOException | RuntimeException | Error e) {
-      abort(context, e);
-      if (!removeHook(hook)) {
-        // Shutdown hooks run in no fixed order, so the library's hook may have caused this failure.
+      if (Failures.isShuttingDown()) {
+        // The signal came before the hook was added, or the library's hook has aborted the world.
         var stopped = new Failures.Stopped();
         stopped.addSuppressed(e);
+        abort(context, stopped);
         throw stopped;
       }
+      abort(context, e);
       throw e;
     } finally {
-      var _ = removeHook(hook);
-    }
-  }
-
-  /** Removes a hook, and returns false if the process is already ending. */
-  private static boolean removeHook(Thread hook) {
-    try {
-      Runtime.getRuntime().removeShutdownHook(hook);
-      return true;
-    } catch (IllegalStateException _) {
-      return false;
+      var _ = Failures.removeShutdownHook(hook);
     }
   }
 

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.cli.train;
 
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.cli.console.Failures;
 import io.github.ulysses4j.cli.console.JsonOutput;
 import io.github.ulysses4j.cli.console.Progress;
 import io.github.ulysses4j.cli.console.Text;
@@ -177,11 +178,7 @@ final class TrainDisplay implements TrainingRun.Listener, AutoCloseable {
 
   @Override
   public void close() {
-    try {
-      Runtime.getRuntime().removeShutdownHook(onSignal);
-    } catch (IllegalStateException _) {
-      // The JVM is shutting down, so the hook is already running.
-    }
+    var _ = Failures.removeShutdownHook(onSignal);
   }
 
   void end() {
