@@ -10,6 +10,7 @@ import java.nio.channels.ClosedByInterruptException;
 import java.nio.channels.FileChannel;
 import java.nio.channels.WritableByteChannel;
 import java.nio.file.FileSystemException;
+import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
@@ -19,7 +20,9 @@ import java.nio.file.attribute.PosixFileAttributeView;
 import java.nio.file.attribute.PosixFileAttributes;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.UUID;
 import org.jspecify.annotations.Nullable;
@@ -40,7 +43,7 @@ public final class FileReplacement {
   private final Path target;
   private final Path temporary;
   private final Mode mode;
-  private final Thread hook;
+  private final boolean hasHook;
   private @Nullable UnnamedFile unnamed;
   private boolean discarded;
 
@@ -64,15 +67,15 @@ public final class FileReplacement {
     OWNER_ONLY
   }
 
-  private FileReplacement(Path path, Mode mode) throws IOException {
+  private FileReplacement(Path path, Mode mode, boolean hasHook) throws IOException {
     this.path = path;
     this.mode = mode;
+    this.hasHook = hasHook;
     checkReplaceable(path, mode);
     target = mode == Mode.FOLLOW_LINKS ? followLinks(path) : path.toAbsolutePath();
     // The name does not include the target's, which may already be as long as a name can be.
     // The sample trainer deletes files of this form, which a killed process can leave.
     temporary = target.resolveSibling(".ulysses4j-" + UUID.randomUUID() + ".tmp");
-    hook = new Thread(this::discard, "ulysses4j-discard-" + target.getFileName());
   }
 
   /** Creates or replaces the regular file that the path leads to. A failure changes nothing. */
@@ -82,21 +85,31 @@ public final class FileReplacement {
 
   /** Replaces files in the map's order, and none of them until all are whole on disk. */
   public static void replace(Map<Path, Contents> files, Mode mode) throws IOException {
-    var started = new ArrayList<FileReplacement>();
+    // The hook locks this list, so it runs either before all the renames or after them.
+    var all = Collections.synchronizedList(new ArrayList<FileReplacement>());
+    var hook = new Thread(() -> all.forEach(FileReplacement::discard), "ulysses4j-discard");
     Path current = Path.of(""); // the file that a failure is about
     try {
-      for (var file : files.entrySet()) {
-        current = file.getKey();
-        started.add(new FileReplacement(current, mode));
-        started.getLast().write(file.getValue());
+      synchronized (all) {
+        boolean hasHook = unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
+        for (Path path : files.keySet()) {
+          current = path;
+          all.add(new FileReplacement(path, mode, hasHook));
+        }
       }
-      for (FileReplacement file : started) {
+      for (FileReplacement file : all) {
         current = file.path;
-        file.prepareRename();
+        file.write(Objects.requireNonNull(files.get(current)));
       }
-      for (FileReplacement file : started) {
-        current = file.path;
-        file.rename();
+      synchronized (all) {
+        for (FileReplacement file : all) {
+          current = file.path;
+          file.prepareRename();
+        }
+        for (FileReplacement file : all) {
+          current = file.path;
+          Files.move(file.temporary, file.target, StandardCopyOption.ATOMIC_MOVE);
+        }
       }
     } catch (ClosedByInterruptException e) {
       throw e;
@@ -107,9 +120,10 @@ public final class FileReplacement {
           FileMessages.reasonOf(e) + ". Check that its folder exists, is writable and has room.";
       throw new IOException(FileMessages.cannotWrite(current, problem), e);
     } finally {
-      started.forEach(FileReplacement::cleanUp);
+      all.forEach(FileReplacement::cleanUp);
+      var _ = unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
     }
-    started.forEach(FileReplacement::forceFolder);
+    all.forEach(FileReplacement::forceFolder);
   }
 
   private static void checkReplaceable(Path path, Mode mode) throws IOException {
@@ -147,7 +161,6 @@ public final class FileReplacement {
         mode == Mode.OWNER_ONLY || Files.isSymbolicLink(target) ? null : oldAttributes();
     // The replacement of an existing file stays private until it has that file's permissions.
     boolean ownerOnly = mode == Mode.OWNER_ONLY || old != null;
-    unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(hook));
     unnamed = UnnamedFile.in(folder(), ownerOnly).orElse(null);
     Path draft = unnamed == null ? temporary : unnamed.path();
     try (var channel = unnamed == null ? create(ownerOnly) : FileChannel.open(draft, WRITE)) {
@@ -164,14 +177,15 @@ public final class FileReplacement {
       unnamed.close();
     }
     discard();
-    unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
   }
 
-  private static void unlessShuttingDown(Runnable changeHooks) {
+  /** Returns false if the JVM's shutdown has gone too far for the change. */
+  private static boolean unlessShuttingDown(Runnable changeHooks) {
     try {
       changeHooks.run();
+      return true;
     } catch (IllegalStateException _) {
-      // The write continues, because it may come from the caller's own shutdown hook.
+      return false;
     }
   }
 
@@ -184,7 +198,7 @@ public final class FileReplacement {
   }
 
   private synchronized FileChannel create(boolean ownerOnly) throws IOException {
-    checkNotDiscarded();
+    ensureDeletionAtExit();
     if (!ownerOnly) {
       return FileChannel.open(temporary, CREATE_NEW, WRITE);
     }
@@ -209,19 +223,22 @@ public final class FileReplacement {
   }
 
   private synchronized void prepareRename() throws IOException {
-    checkNotDiscarded();
     checkReplaceable(target, mode); // again, since a large file takes minutes
+    ensureDeletionAtExit();
     if (unnamed != null) {
       unnamed.linkAs(temporary); // linking cannot replace a file, so a rename follows
     }
   }
 
-  private synchronized void rename() throws IOException {
-    checkNotDiscarded();
-    Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
-  }
-
-  private void checkNotDiscarded() throws Refusal {
+  /**
+   * Refuses to go on if nothing would delete the temporary file at exit. A write that begins during
+   * shutdown has no hook, but may come from the caller's own. It relies on {@code deleteOnExit},
+   * which works until all hooks have ended.
+   */
+  private void ensureDeletionAtExit() throws Refusal {
+    if (!hasHook && temporary.getFileSystem().equals(FileSystems.getDefault())) {
+      discarded = !unlessShuttingDown(temporary.toFile()::deleteOnExit);
+    }
     if (discarded) {
       throw new Refusal("the JVM is shutting down. Let the write finish before exiting.");
     }

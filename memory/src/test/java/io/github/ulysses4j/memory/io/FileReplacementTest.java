@@ -19,6 +19,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -195,6 +196,13 @@ class FileReplacementTest {
     assertOnlyTargetHolding("new");
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"first", "second"})
+  void aFileThatIsBegunDuringShutdownLeavesNothing(String which) throws Exception {
+    assertThat(start(BeginsDuringShutdown.class, "-Dlate=" + which).waitFor()).isZero();
+    assertOnlyTargetHolding("old");
+  }
+
   private Process start(Class<?> main, String... options) throws IOException {
     var command = new ArrayList<String>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
@@ -223,6 +231,44 @@ class FileReplacementTest {
             System.out.println("writing");
             System.in.read();
           });
+    }
+  }
+
+  /** Starts the JVM's shutdown before its first or second file, and is halted while writing it. */
+  static final class BeginsDuringShutdown {
+    private static final CompletableFuture<Void> SHUTTING_DOWN = new CompletableFuture<>();
+    private static final CompletableFuture<Void> MAY_HALT = new CompletableFuture<>();
+
+    public static void main(String[] args) throws IOException {
+      Path target = Path.of(args[0]);
+      var files = new LinkedHashMap<Path, FileReplacement.Contents>();
+      if (System.getProperty("late").equals("first")) {
+        startShutdown();
+      } else {
+        files.put(target.resolveSibling("early"), _ -> startShutdown());
+      }
+      files.put(
+          target.resolveSibling("late"),
+          _ -> {
+            MAY_HALT.complete(null);
+            new CompletableFuture<Void>().join();
+          });
+      try {
+        FileReplacement.replace(files, FileReplacement.Mode.FOLLOW_LINKS);
+      } finally {
+        MAY_HALT.complete(null);
+      }
+    }
+
+    private static void startShutdown() {
+      Runnable hook =
+          () -> {
+            SHUTTING_DOWN.complete(null);
+            MAY_HALT.join();
+          };
+      Runtime.getRuntime().addShutdownHook(new Thread(hook));
+      new Thread(() -> System.exit(0)).start();
+      SHUTTING_DOWN.join();
     }
   }
 
