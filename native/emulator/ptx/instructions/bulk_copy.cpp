@@ -1,5 +1,5 @@
-// cp.async.bulk and cp.reduce.async.bulk, with and without a tensor map, and their commit_group and
-// wait_group.
+// cp.async.bulk, cp.reduce.async.bulk and cp.async.bulk.prefetch, with and without a tensor map,
+// and their commit_group and wait_group.
 #include "lanewise.h"
 #include "memory_modifiers.h"
 #include "opcodes.h"
@@ -24,13 +24,19 @@ TypeSet typesFor(int operation) {
   return kWords | TypeSet{Type::S64, Type::B32, Type::B64};
 }
 
-std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, int lane, Use use) {
-  constexpr uint32_t kChunk = BulkCopy::kChunkBytes;
+constexpr uint32_t kChunk = BulkCopy::kChunkBytes;
+
+uint32_t sizeOfRange(Warp& warp, const Instruction& in, int lane) {
   uint32_t size = warp.row(in, kExtent)[lane];
   if (size == 0 || size % kChunk != 0) {
     warp.fault(FaultKind::IllegalInstruction, in, lane,
                "the size is " + std::to_string(size) + ", but must be a positive multiple of 16");
   }
+  return size;
+}
+
+std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, int lane, Use use) {
+  uint32_t size = sizeOfRange(warp, in, lane);
   uint32_t offset =
       locateShared(warp, in, lane, Space::Shared, warp.row(in, kShared)[lane], size, kChunk);
   uint64_t address = readWide(&warp.row(in, kGlobalOrMap), lane);
@@ -74,6 +80,19 @@ void issue(Warp& warp, const Instruction& in, Mask active) {
   }
 }
 
+// A prefetch changes no result, so this only checks the operands.
+void prefetch(Warp& warp, const Instruction& in, Mask active) {
+  for (int lane : Lanes(active)) {
+    uint64_t address = readWide(&warp.row(in, kGlobalOrMap), lane);
+    if (in.mode.count != 0) {
+      TensorBox checked(warp, in, lane, address, in.mode.count);
+    } else {
+      checkAlignment(warp, in, lane, address, kChunk);
+      locate(warp, in, lane, Space::Global, address, sizeOfRange(warp, in, lane), Use::Read);
+    }
+  }
+}
+
 template <class T>
 T displace(T address, T offset) {
   return address + offset;
@@ -93,12 +112,45 @@ Slot addressWithOffset(Decoder& d, const Operand& operand, Space space) {
                    {address.base, d.constant(address.offset + windowOf(mode.space))});
 }
 
+// Returns the number of the tensor's dimensions, or 0 for a copy without a tensor map.
+uint8_t takeRank(Decoder& d) {
+  if (!d.flag("tensor")) return 0;
+  d.flag("tile");
+  return 1 + d.requiredChoice({"1d", "2d", "3d", "4d", "5d"});
+}
+
+// Returns a step's operands with the global side filled in: operand `global` is a tensor map with
+// its coordinates, or an address whose size is operand `size`.
+std::vector<Slot> globalOperands(Decoder& d, size_t rank, size_t global, size_t size) {
+  Operand address = d.operand(global);
+  std::vector<Operand> extents;
+  if (rank) {
+    d.require(address.items.size() == 1, "this needs [tensorMap, {coordinates}]");
+    extents = d.elements(address.items[0], rank);
+    address.items.clear();
+  } else {
+    extents = {d.operand(size)};
+  }
+  std::vector<Slot> reads(kExtent, d.constant(0));
+  reads[kGlobalOrMap] = addressWithOffset(d, address, rank ? Space::Generic : Space::Global);
+  for (const Operand& extent : extents) reads.push_back(d.source(extent, Type::S32));
+  return reads;
+}
+
+void decodePrefetch(Decoder& d) {
+  d.requireTarget(90);
+  Mode mode;
+  mode.count = takeRank(d);
+  for (auto name : {"L2", "global"}) d.requiredChoice({name});
+  d.operandCount((mode.count ? 1 : 2) + takeCachePolicy(d));
+  d.emit(prefetch, {}, globalOperands(d, mode.count, 0, 1), mode);
+}
+
 void decodeCopy(Decoder& d) {
   d.requireTarget(90);
-  const bool reduces = d.opcode() == "cp.reduce.async.bulk", tensor = d.flag("tensor");
   Mode mode;
-  mode.count = tensor ? 1 + d.requiredChoice({"1d", "2d", "3d", "4d", "5d"}) : 0;
-  if (tensor) d.flag("tile");
+  mode.count = takeRank(d);
+  const bool reduces = d.opcode() == "cp.reduce.async.bulk", tensor = mode.count != 0;
   const bool loads = d.requiredChoice({"global", "shared::cta", "shared::cluster"}) != 0;
   d.requiredChoice({loads ? "global" : "shared::cta"});
   d.requiredChoice({loads ? "mbarrier::complete_tx::bytes" : "bulk_group"});
@@ -111,22 +163,11 @@ void decodeCopy(Decoder& d) {
     if (kHalves.has(mode.type) && mode.variant == kAdd) d.requiredChoice({"noftz"});
   }
   const size_t mbarrier = tensor ? 2 : 3;
-  d.operandCount(mbarrier + loads + d.flag("L2::cache_hint"));
+  d.operandCount(mbarrier + loads + takeCachePolicy(d));
 
-  Operand global = d.operand(loads ? 1 : 0);
-  std::vector<Operand> extents;
-  if (tensor) {
-    d.require(global.items.size() == 1, "this needs [tensorMap, {coordinates}]");
-    extents = d.elements(global.items[0], mode.count);
-    global.items.clear();
-  } else {
-    extents = {d.operand(2)};
-  }
-  std::vector<Slot> reads{
-      addressWithOffset(d, d.operand(loads ? 0 : 1), Space::Shared),
-      addressWithOffset(d, global, tensor ? Space::Generic : Space::Global),
-      loads ? addressWithOffset(d, d.operand(mbarrier), Space::Shared) : d.constant(0)};
-  for (const Operand& extent : extents) reads.push_back(d.source(extent, Type::S32));
+  std::vector<Slot> reads = globalOperands(d, mode.count, loads ? 1 : 0, 2);
+  reads[kShared] = addressWithOffset(d, d.operand(loads ? 0 : 1), Space::Shared);
+  if (loads) reads[kMbarrier] = addressWithOffset(d, d.operand(mbarrier), Space::Shared);
   d.emit(loads     ? issue<Direction::Load>
          : reduces ? issue<Direction::Reduce>
                    : issue<Direction::Store>,
@@ -157,6 +198,7 @@ void decodeWait(Decoder& d) {
 
 void addBulkCopies(Opcodes& opcodes) {
   for (auto name : {"cp.async.bulk", "cp.reduce.async.bulk"}) opcodes.add(name, decodeCopy);
+  opcodes.add("cp.async.bulk.prefetch", decodePrefetch);
   opcodes.add("cp.async.bulk.commit_group", decodeCommit);
   opcodes.add("cp.async.bulk.wait_group", decodeWait);
 }

@@ -132,8 +132,14 @@ void decodeStore(Decoder& d) {
 void decodePrefetch(Decoder& d) {
   Mode mode;
   mode.space = takeSpace(d);
-  if (d.requiredChoice({"L1", "L2", "L2::evict_last", "L2::evict_normal"}) >= 2)
+  if (d.opcode() == "prefetch" && d.flag("tensormap")) {
+    d.requireTarget(90);
+    d.require(
+        mode.space == Space::Generic || mode.space == Space::Const || mode.space == Space::Param,
+        "a tensor map is prefetched by a generic, .const or .param address");
+  } else if (d.requiredChoice({"L1", "L2", "L2::evict_last", "L2::evict_normal"}) >= 2) {
     d.requireTarget(80);
+  }
   d.operandCount(d.opcode() == "applypriority" ? 2 : 1);
   d.address(0, mode);
 }
@@ -158,11 +164,20 @@ void decodeDiscard(Decoder& d) {
 
 void decodeCreatePolicy(Decoder& d) {
   d.requireTarget(80);
-  if (d.requiredChoice({"fractional", "range", "cvt"}) == 2) d.requiredChoice({"L2"});
-  d.flag("global");
-  while (d.choice(
-             {"L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"}) >= 0)
-    continue;
+  enum { kFractional, kRange, kConverted };
+  const int kind = d.requiredChoice({"fractional", "range", "cvt"});
+  if (kind == kConverted) {
+    d.requiredChoice({"L2"});
+  } else {
+    d.requiredChoice(
+        {"L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"});
+    d.choice({"L2::evict_first", "L2::evict_unchanged"});
+  }
+  if (kind == kRange) d.flag("global");
+  if (kind == kFractional) {
+    d.operandCount(1, 2);
+    if (d.has(1)) d.source(1, Type::F32);
+  }
   d.emit(copyHandler(Type::B64), {d.destination(0, d.type({Type::B64}))}, {d.constant(0)});
 }
 

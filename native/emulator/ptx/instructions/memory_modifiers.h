@@ -23,12 +23,21 @@ inline bool takeScope(Decoder& d) { return d.choice({"cta", "gpu", "sys"}) >= 0;
 
 inline uint8_t takeVectorLength(Decoder& d) { return 1 << (1 + d.choice({"v2", "v4"})); }
 
-// Returns the number of operands that the hints add at the end of the statement.
-inline size_t takeL2Hints(Decoder& d) {
-  if (d.choice({"L2::64B", "L2::128B", "L2::256B"}) >= 0) d.requireTarget(75);
+// Consumes .L2::cache_hint, and checks its policy, which is the statement's last operand. Returns
+// the number of operands that this adds.
+inline size_t takeCachePolicy(Decoder& d) {
   if (!d.flag("L2::cache_hint")) return 0;
   d.requireTarget(80);
+  size_t last = 0;
+  while (d.has(last + 1)) ++last;
+  d.source(last, Type::B64);
   return 1;
+}
+
+// Like takeCachePolicy, and also consumes a prefetch size.
+inline size_t takeL2Hints(Decoder& d) {
+  if (d.choice({"L2::64B", "L2::128B", "L2::256B"}) >= 0) d.requireTarget(75);
+  return takeCachePolicy(d);
 }
 
 }  // namespace ptx

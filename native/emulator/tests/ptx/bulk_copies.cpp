@@ -144,6 +144,57 @@ TEST(halvesAreReducedByValue) {
   CHECK_EQ(reduced("add.noftz.f16"), 0xC2004200);
 }
 
+TEST(floatsAreAddedUnderALock) {
+  auto kernel = hopperKernel(R"(
+    @!%first ret;
+    mov.f32 %f1, 1.5;
+    st.shared.v4.f32 [%s], {%f1, %f1, %f1, %f1};
+    turn: nanosleep.u32 20; ld.acquire.gpu.global.u32 %r1, [%g+64];
+    setp.ne.u32 %p1, %r1, %b; @%p1 bra turn;
+    fence.proxy.async;
+    cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%g], [%s], 16;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
+    fence.proxy.async.global;
+    red.global.add.v4.f32 [%g], {%f1, %f1, %f1, %f1};
+    st.release.gpu.global.u32 [%g+68], %b;
+    red.release.gpu.global.add.u32 [%g+64], 1;)",
+                             32);
+  kernel.launch.grid.x = 3;
+  kernel.run();
+  for (int i = 0; i < 4; ++i) CHECK_EQ(test::bitsAs<float>(kernel.words[i]), 9.0f);
+  CHECK_EQ(kernel.words[17], 2);
+}
+
+TEST(hintsAndPrefetchesChangeNoResult) {
+  const PassingKernel hinted{R"(
+    createpolicy.fractional.L2::evict_last.L2::evict_first.b64 %d1, 0.5;
+    prefetch.tensormap [%g]; prefetch.param.tensormap [data]; prefetch.global.L2 [%g];
+    cp.async.bulk.prefetch.L2.global.L2::cache_hint [%g+32], 48, %d1;
+    ld.global.L2::cache_hint.u32 %r1, [%gt], %d1;
+    st.global.L2::cache_hint.u32 [%gt+128], %r1, %d1;
+    cp.async.ca.shared.global.L2::cache_hint [%st], [%gt+128], 4, %d1;
+    cp.async.wait_all; bar.sync 0;
+    @%first cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%g+256], [%s], 128, %d1;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
+                             32};
+  auto kernel = hopperKernel(hinted.body, 32);
+  std::iota(kernel.words.begin(), kernel.words.begin() + 32, 1);
+  kernel.run();
+  for (uint32_t i = 0; i < 32; ++i) CHECK_EQ(kernel.words[64 + i], i + 1);
+
+  checkFault(hinted.with("48, %d1", "40, %d1"), FaultKind::IllegalInstruction, {"size is 40"});
+  checkFault(hinted.with("[%g+32]", "[%g+36]"), FaultKind::MisalignedAddress, {});
+  checkFault(hinted.with("prefetch.L2.global.L2::cache_hint [%g+32], 48",
+                         "prefetch.tensor.1d.L2.global.tile.L2::cache_hint [%g, {0}]"),
+             FaultKind::IllegalInstruction, {"no tensor map"});
+  try {
+    hinted.with("128, %d1", "128, %r1").run();
+    CHECK(false);
+  } catch (const ptx::ParseError& error) {
+    CHECK_CONTAINS(error.what(), "32 bits where 64 are needed");
+  }
+}
+
 TEST(anMbarrierOrdersOrdinaryAccesses) {
   checkFault(kHandOver.without("WAIT 0;"), FaultKind::Race, {"ld.shared", "st.shared"});
   checkFault(kHandOver.with("arrive.shared", "arrive.relaxed.cta.shared"), FaultKind::Race, {});
