@@ -58,6 +58,7 @@ constexpr Status kStatuses[] = {
     STATUS(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "the display and CUDA drivers do not match"),
     STATUS(CUDA_ERROR_TIMEOUT, "the wait timed out"),
     STATUS(CUDA_ERROR_EXTERNAL_DEVICE, "an external device failed"),
+    STATUS(CUDA_ERROR_INVALID_CLUSTER_SIZE, "invalid cluster size"),
     STATUS(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 #undef STATUS

@@ -33,6 +33,14 @@ inline constexpr uint64_t kFunctionWindow = kFirstWindow + 16 * kWindowBytes;
 inline constexpr uint32_t kSharedBase = 1024;
 inline constexpr uint32_t kLocalBase = 1024;
 
+// The top byte of a shared address is its tag: 0 for the thread's own block, and otherwise one more
+// than the rank of the block that mapa has mapped it to.
+inline constexpr int kTagShift = 24;
+constexpr uint32_t tagOf(uint64_t address) { return static_cast<uint32_t>(address) >> kTagShift; }
+constexpr uint64_t withTag(uint64_t address, uint8_t tag) {
+  return (address & ~(uint64_t{0xFF} << kTagShift)) | uint64_t{tag} << kTagShift;
+}
+
 // Identifies a register or a FrameConstant. During decoding it is a number within the function.
 // After register allocation it is an index into the frame's rows.
 using Slot = uint32_t;
@@ -77,6 +85,7 @@ struct Mode {
   uint8_t count = 1;
   bool aligned = false;
   bool wideAddress = false;
+  bool remote = false;  // a shared address may be in another block of the cluster
   bool flush = false;
   bool saturate = false;
   bool finite = false;

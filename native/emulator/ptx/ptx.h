@@ -34,6 +34,9 @@ struct Parameter {
   uint32_t offset = 0, size = 0, alignment = 1;
 };
 
+// The most blocks that a cluster may have on every GPU with clusters.
+inline constexpr uint32_t kMaxClusterBlocks = 8;
+
 struct Function;
 
 struct Kernel {
@@ -46,6 +49,8 @@ struct Kernel {
   std::optional<Dim3> requiredThreads;  // .reqntid
   uint32_t maxRegisters = 0;            // .maxnreg, or 0
   uint32_t minBlocksPerSm = 0;          // .minnctapersm, or 0
+  std::optional<Dim3> cluster;          // .reqnctapercluster
+  bool needsCluster = false;            // .explicitcluster
   const Function* body = nullptr;
 };
 

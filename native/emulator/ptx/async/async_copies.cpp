@@ -23,7 +23,7 @@ void AsyncCopies::completeGroups(Warp& warp, Mask lanes, uint64_t pending) {
     auto entry = queue.begin();
     for (; entry != queue.end() && committed_[lane] - entry->group > pending; ++entry) {
       warp.grid.changes += entry->copy.writeTo(warp.block.shared.data());
-      warp.block.races.complete(entry->copy.offset, entry->copy.size, warp.index, lane);
+      warp.block.races.complete(entry->copy.offset, entry->copy.size, warp.id, lane);
     }
     queue.erase(queue.begin(), entry);
   }

@@ -6,34 +6,54 @@
 
 namespace ptx {
 
-BulkCopy::BulkCopy(Warp& warp, const Instruction& in, int lane, bool loads,
+BulkCopy::BulkCopy(Warp& warp, const Instruction& in, int lane, Block& block, bool loads,
                    std::vector<Chunk> chunks, std::optional<Mode> reduction)
-    : warp_(&warp), in_(&in), lane_(lane), chunks_(std::move(chunks)), reduction_(reduction) {
-  for (const Chunk& chunk : chunks_) {
-    recordSharedAccess(warp, in, laneBit(lane), &warp.block.shared[chunk.offset], kChunkBytes,
-                       loads ? AccessKind::ProxyWrite : AccessKind::ProxyRead);
-  }
+    : warp_(&warp),
+      in_(&in),
+      lane_(lane),
+      block_(&block),
+      kind_(loads ? AccessKind::ProxyWrite : AccessKind::ProxyRead),
+      chunks_(std::move(chunks)),
+      reduction_(reduction) {
+  for (const Chunk& chunk : chunks_)
+    recordAccessIn(block, warp, in, laneBit(lane), chunk.offset, kChunkBytes, kind_);
 }
 
+BulkCopy::BulkCopy(Warp& warp, const Instruction& in, int lane, Block& block, uint32_t offset,
+                   std::vector<uint8_t> value)
+    : warp_(&warp),
+      in_(&in),
+      lane_(lane),
+      block_(&block),
+      kind_(AccessKind::AsyncStore),
+      chunkBytes_(value.size()),
+      chunks_{{nullptr, offset, chunkBytes_}},
+      source_(std::move(value)) {
+  recordAccessIn(block, warp, in, laneBit(lane), offset, chunkBytes_, kind_);
+}
+
+bool BulkCopy::isRemote() const { return block_ != &warp_->block; }
+
 void BulkCopy::completeLoad(Agent agent) const {
-  Block& block = warp_->block;
   for (const Chunk& chunk : chunks_) {
-    uint8_t* to = &block.shared[chunk.offset];
-    std::memset(to, 0, kChunkBytes);
-    if (chunk.inside) std::memcpy(to, chunk.global, chunk.inside);
-    block.races.completeProxied(chunk.offset, AccessKind::ProxyWrite, warp_->index, laneBit(lane_),
-                                agent);
+    uint8_t* to = &block_->shared[chunk.offset];
+    if (kind_ == AccessKind::AsyncStore) {
+      std::memcpy(to, source_.data(), chunkBytes_);
+    } else {
+      std::memset(to, 0, kChunkBytes);
+      if (chunk.inside) std::memcpy(to, chunk.global, chunk.inside);
+    }
+    block_->races.completeProxied(chunk.offset, kind_, warp_->id, laneBit(lane_), agent,
+                                  chunkBytes_);
   }
 }
 
 void BulkCopy::readSource() {
-  Block& block = warp_->block;
   source_.reserve(bytes());
   for (const Chunk& chunk : chunks_) {
-    const uint8_t* from = &block.shared[chunk.offset];
+    const uint8_t* from = &block_->shared[chunk.offset];
     source_.insert(source_.end(), from, from + kChunkBytes);
-    block.races.completeProxied(chunk.offset, AccessKind::ProxyRead, warp_->index, laneBit(lane_),
-                                kNoAgent);
+    block_->races.completeProxied(chunk.offset, kind_, warp_->id, laneBit(lane_), kNoAgent);
   }
 }
 

@@ -1,14 +1,17 @@
-// Bulk copies by the tensor memory accelerator (TMA) that have been issued and have not completed.
+// Bulk copies by the tensor memory accelerator (TMA), and stores by st.async, that have been issued
+// and have not completed.
 #pragma once
 
 #include <array>
 #include <deque>
 #include <optional>
 
-#include "ptx/memory_model/happens_before.h"
+#include "ptx/memory_model/race_detector.h"
 #include "ptx/program.h"
 
 namespace ptx {
+
+class Block;
 
 class BulkCopy {
  public:
@@ -21,12 +24,17 @@ class BulkCopy {
     uint32_t offset, inside;
   };
 
-  // Issues a copy. Until it completes, a conflicting access to its chunks is a race. For a
-  // reduction, `reduction` gives the operation and the type.
-  BulkCopy(Warp& warp, const Instruction& in, int lane, bool loads, std::vector<Chunk> chunks,
-           std::optional<Mode> reduction = std::nullopt);
+  // Issues a copy to or from the shared memory of `block`. Until it completes, a conflicting access
+  // to its chunks is a race. For a reduction, `reduction` gives the operation and the type.
+  BulkCopy(Warp& warp, const Instruction& in, int lane, Block& block, bool loads,
+           std::vector<Chunk> chunks, std::optional<Mode> reduction = std::nullopt);
+  // Issues an st.async, which completes like a load of one short chunk.
+  BulkCopy(Warp& warp, const Instruction& in, int lane, Block& block, uint32_t offset,
+           std::vector<uint8_t> value);
 
-  uint32_t bytes() const { return chunks_.size() * kChunkBytes; }
+  // Whether it writes to another block than the one that issued it.
+  bool isRemote() const;
+  uint32_t bytes() const { return chunks_.size() * chunkBytes_; }
 
   // Writes a load's data to shared memory. Afterwards only threads that are ordered after `agent`,
   // the load's mbarrier, may access it.
@@ -43,6 +51,9 @@ class BulkCopy {
   Warp* warp_;
   const Instruction* in_;
   int lane_;
+  Block* block_;
+  AccessKind kind_;
+  uint32_t chunkBytes_ = kChunkBytes;
   std::vector<Chunk> chunks_;
   std::optional<Mode> reduction_;
   std::vector<uint8_t> source_;

@@ -12,11 +12,18 @@
 
 namespace ptx {
 
-class Block;
+// A thread's access to the shared memory of another block.
+struct Visit {
+  const Warp* warp = nullptr;
+  const Instruction* in = nullptr;
+  int lane = 0;
+  Time time = 0;
+};
 
 class Mbarriers {
  public:
   // The lanes that execute an mbarrier instruction, and the mbarrier's offset in shared memory.
+  // The warp may belong to another block of the cluster.
   struct Call {
     Warp& warp;
     const Instruction& in;
@@ -37,6 +44,8 @@ class Mbarriers {
   // Whether the phase with this parity has completed, which means that the current phase has the
   // other parity.
   bool test(const Call& call, uint32_t parity);
+  // fence.mbarrier_init: lets a relaxed arrival release the initializations that came before it.
+  void fenceInitializations(const Warp& warp, Mask lanes);
 
   // Invalidates every mbarrier when the block ends.
   void finish();
@@ -46,7 +55,12 @@ class Mbarriers {
  private:
   struct Object {
     Access initialization;
+    uint32_t offset = 0;
     Agent agent = 0;
+    // The agent's times for the initialization and, in a cluster, for the end of the last phase.
+    Time initializedAt = 0, endedAt = 0;
+    // Other blocks' operations, until a wait has seen their phase complete.
+    std::vector<Visit> visits;
     uint32_t count = 0, pending = 0;
     int64_t bytes = 0;  // the tx-count: bytes expected and not yet transferred
     uint64_t phase = 0;
@@ -58,7 +72,12 @@ class Mbarriers {
     std::vector<BulkCopy> loads, transferred;
   };
 
+  std::string nameOf(uint32_t offset) const;
+  [[noreturn]] void misuse(const Call& call, const std::string& problem,
+                           FaultKind kind = FaultKind::IllegalInstruction) const;
+  [[noreturn]] void faultEarlyBytes(const Object& object, const BulkCopy& copy) const;
   Object& find(const Call& call);
+  void noteIfRemote(const Call& call, Object& object) const;
   void endPhaseIfComplete(Object& object);
   void release(uint32_t offset, Object& object);
 

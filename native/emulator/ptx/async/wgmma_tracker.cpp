@@ -44,8 +44,8 @@ void WgmmaTracker::issue(const Instruction& in, Frame& frame, std::vector<uint32
     state.accumulates = wgmmaUse.writes;
   }
   for (uint32_t offset : chunks) {
-    recordSharedAccess(warp_, in, kAllLanes, &warp_.block.shared[offset], RaceDetector::kCellBytes,
-                       AccessKind::ProxyRead);
+    recordAccessIn(warp_.block, warp_, in, kAllLanes, offset, RaceDetector::kCellBytes,
+                   AccessKind::ProxyRead);
   }
   inFlight_.push_back({&in, openGroup_, std::move(chunks)});
 }
@@ -57,11 +57,11 @@ void WgmmaTracker::wait(uint64_t pending) {
   Block& block = warp_.block;
   for (; !inFlight_.empty() && inFlight_.front().group <= endedGroups_; inFlight_.pop_front()) {
     for (uint32_t offset : inFlight_.front().chunks)
-      block.races.completeProxied(offset, AccessKind::ProxyRead, warp_.index, kAllLanes, agent_);
+      block.races.completeProxied(offset, AccessKind::ProxyRead, warp_.id, kAllLanes, agent_);
   }
   VectorClock ended;
   block.order.releaseAgent(agent_, ended);
-  block.order.learn(warp_.index, kAllLanes, ended);
+  block.order.learn(warp_.id, kAllLanes, ended);
 }
 
 void WgmmaTracker::noteAccess(const Instruction& in, Frame& frame, Mask lanes) {

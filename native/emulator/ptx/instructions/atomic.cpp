@@ -29,12 +29,12 @@ void update(Warp& warp, const Instruction& in, Mask active) {
       warp.grid.changes += next != old;
       writeValue(&warp.row(in, i), lane, wide, old);
       if (in.mode.count)
-        before.observe(warp.index, lane, location,
+        before.observe(warp.id, lane, location,
                        order == Order::Acquire || order == Order::AcquireRelease);
       if (shared)
         recordSharedAccess(warp, in, laneBit(lane), location, size, AccessKind::StrongWrite);
       if (in.mode.variant != kCompareAndSwap || old == values[i])
-        before.publish(warp.index, lane, location, order >= Order::Release);
+        before.publish(warp.id, lane, location, order >= Order::Release);
     }
   }
 }
@@ -62,8 +62,8 @@ void decodeAtomic(Decoder& d) {
   mode.count = returns;
   mode.order = static_cast<Order>(
       int(Order::Relaxed) + std::max(0, d.choice({"relaxed", "acquire", "release", "acq_rel"})));
-  takeScope(d);
-  mode.space = takeSpace(d);
+  if (takeScope(d) != MemoryScope::Block && mode.order >= Order::Release) emitClusterRelease(d);
+  takeClusterSpace(d, mode);
   d.require(
       mode.space == Space::Generic || mode.space == Space::Global || mode.space == Space::Shared,
       "atomics work on global and shared memory only");

@@ -6,15 +6,16 @@
 #include "ptx/async/tensor_box.h"
 #include "ptx/memory_model/access.h"
 #include "ptx/memory_model/atomics.h"
+#include "ptx/run/grid.h"
 
 namespace ptx {
 namespace {
 
 // The positions of the operands. At kExtent is the size in bytes or, with a tensor map, the first
 // of `mode.count` coordinates. `mode.variant` is a reduction's operation.
-constexpr int kShared = 0, kGlobalOrMap = 1, kMbarrier = 2, kExtent = 3;
+constexpr int kShared = 0, kGlobalOrMap = 1, kMbarrier = 2, kBlockMask = 3, kExtent = 4;
 
-enum class Direction { Load, Store, Reduce };
+enum class Direction { Load, Multicast, Store, Reduce };
 
 TypeSet typesFor(int operation) {
   constexpr TypeSet kWords{Type::U32, Type::S32, Type::U64}, kNarrow{Type::F16, Type::BF16};
@@ -35,10 +36,10 @@ uint32_t sizeOfRange(Warp& warp, const Instruction& in, int lane) {
   return size;
 }
 
-std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, int lane, Use use) {
+std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, int lane,
+                                           uint32_t sharedAddress, Use use) {
   uint32_t size = sizeOfRange(warp, in, lane);
-  uint32_t offset =
-      locateShared(warp, in, lane, Space::Shared, warp.row(in, kShared)[lane], size, kChunk);
+  uint32_t offset = locateShared(warp, in, lane, Space::Shared, sharedAddress, size, kChunk);
   uint64_t address = readWide(&warp.row(in, kGlobalOrMap), lane);
   checkAlignment(warp, in, lane, address, kChunk);
   uint8_t* global = locate(warp, in, lane, Space::Global, address, size, use);
@@ -48,34 +49,54 @@ std::vector<BulkCopy::Chunk> chunksOfRange(Warp& warp, const Instruction& in, in
   return chunks;
 }
 
+// The blocks that a multicast writes to, as a bit for each rank.
+Mask blockMaskOf(Warp& warp, const Instruction& in, int lane) {
+  const Mask mask = warp.row(in, kBlockMask)[lane] & 0xFFFF;
+  const uint64_t blocks = warp.grid.clusterShape.count();
+  if (mask == 0 || mask >> blocks) {
+    warp.fault(FaultKind::IllegalInstruction, in, lane,
+               "the multicast mask is " + hex(mask) + ", but must name some of the cluster's " +
+                   std::to_string(blocks) + " blocks, and no others");
+  }
+  return mask;
+}
+
 template <Direction direction>
 void issue(Warp& warp, const Instruction& in, Mask active) {
-  constexpr bool loads = direction == Direction::Load;
+  constexpr bool loads = direction == Direction::Load || direction == Direction::Multicast;
   constexpr Use use = loads ? Use::Read : Use::Write;
   for (int lane : Lanes(active)) {
     std::optional<Mode> reduction;
     if (direction == Direction::Reduce) reduction = in.mode;
+    uint64_t sharedAddress = warp.row(in, kShared)[lane];
+    Block& block = blockAt(warp, in, lane, sharedAddress);
     std::vector<BulkCopy::Chunk> chunks;
     if (in.mode.count == 0) {
-      chunks = chunksOfRange(warp, in, lane, use);
+      chunks = chunksOfRange(warp, in, lane, sharedAddress, use);
     } else {
       TensorBox box(warp, in, lane, readWide(&warp.row(in, kGlobalOrMap), lane), in.mode.count);
       std::array<int32_t, TensorMap::kMaxRank> corner{};
       for (int i = 0; i < in.mode.count; ++i) corner[i] = warp.row(in, kExtent + i)[lane];
-      chunks = box.chunksAt(corner, warp.row(in, kShared)[lane], use);
+      chunks = box.chunksAt(corner, sharedAddress, use);
       if (reduction) reduction->type = box.type();
       if (reduction && !typesFor(in.mode.variant).has(box.type())) {
         warp.fault(FaultKind::IllegalInstruction, in, lane,
                    "this reduction is not allowed or not emulated for the tensor map's type");
       }
     }
-    BulkCopy copy(warp, in, lane, loads, std::move(chunks), reduction);
-    if (loads) {
-      uint32_t offset = locateShared(warp, in, lane, Space::Shared, warp.row(in, kMbarrier)[lane],
-                                     Mbarriers::kBytes, Mbarriers::kBytes);
-      warp.block.mbarriers.addLoad({warp, in, laneBit(lane), offset}, std::move(copy));
-    } else {
-      warp.stores.issue(lane, std::move(copy));
+    if (!loads) {
+      warp.stores.issue(lane, {warp, in, lane, block, loads, std::move(chunks), reduction});
+      continue;
+    }
+    const Mbarriers::Call call =
+        locateMbarrierIn(block, warp, in, lane, Space::Shared, warp.row(in, kMbarrier)[lane]);
+    if (direction == Direction::Load) {
+      block.mbarriers.addLoad(call, {warp, in, lane, block, loads, std::move(chunks)});
+      continue;
+    }
+    for (int rank : Lanes(blockMaskOf(warp, in, lane))) {
+      Block& target = reachBlock(warp, in, lane, rank);
+      target.mbarriers.addLoad(call, {warp, in, lane, target, loads, chunks});
     }
   }
 }
@@ -151,7 +172,10 @@ void decodeCopy(Decoder& d) {
   Mode mode;
   mode.count = takeRank(d);
   const bool reduces = d.opcode() == "cp.reduce.async.bulk", tensor = mode.count != 0;
-  const bool loads = d.requiredChoice({"global", "shared::cta", "shared::cluster"}) != 0;
+  const int destination = d.requiredChoice({"global", "shared::cta", "shared::cluster"});
+  const bool loads = destination != 0;
+  mode.remote = destination == 2;
+  const bool multicasts = mode.remote && d.flag("multicast::cluster");
   d.requiredChoice({loads ? "global" : "shared::cta"});
   d.requiredChoice({loads ? "mbarrier::complete_tx::bytes" : "bulk_group"});
   if (reduces) {
@@ -163,14 +187,16 @@ void decodeCopy(Decoder& d) {
     if (kHalves.has(mode.type) && mode.variant == kAdd) d.requiredChoice({"noftz"});
   }
   const size_t mbarrier = tensor ? 2 : 3;
-  d.operandCount(mbarrier + loads + takeCachePolicy(d));
+  d.operandCount(mbarrier + loads + multicasts + takeCachePolicy(d));
 
   std::vector<Slot> reads = globalOperands(d, mode.count, loads ? 1 : 0, 2);
   reads[kShared] = addressWithOffset(d, d.operand(loads ? 0 : 1), Space::Shared);
   if (loads) reads[kMbarrier] = addressWithOffset(d, d.operand(mbarrier), Space::Shared);
-  d.emit(loads     ? issue<Direction::Load>
-         : reduces ? issue<Direction::Reduce>
-                   : issue<Direction::Store>,
+  if (multicasts) reads[kBlockMask] = d.source(mbarrier + 1, Type::B16);
+  d.emit(multicasts ? issue<Direction::Multicast>
+         : loads    ? issue<Direction::Load>
+         : reduces  ? issue<Direction::Reduce>
+                    : issue<Direction::Store>,
          {}, reads, mode);
 }
 

@@ -35,7 +35,7 @@ void load(Warp& warp, const Instruction& in, Mask active) {
   if (!strong) return;
   std::atomic_thread_fence(std::memory_order_acquire);
   for (int lane : Lanes(active)) {
-    warp.block.order.observe(warp.index, lane, located.host[lane], in.mode.order == Order::Acquire);
+    warp.block.order.observe(warp.id, lane, located.host[lane], in.mode.order == Order::Acquire);
   }
 }
 
@@ -44,7 +44,7 @@ void load(Warp& warp, const Instruction& in, Mask active) {
 // a volatile store counts only if its thread executed a fence before it.
 bool isFlagStore(const Warp& warp, const Instruction& in, int lane) {
   return in.mode.order > Order::Volatile ||
-         (in.mode.order == Order::Volatile && warp.block.order.hasFenced(warp.index, lane));
+         (in.mode.order == Order::Volatile && warp.block.order.hasFenced(warp.id, lane));
 }
 
 template <class T, int count>
@@ -63,8 +63,7 @@ void store(Warp& warp, const Instruction& in, Mask active) {
                          flag ? AccessKind::StrongWrite : AccessKind::Write, !changed);
     }
     if (flag)
-      warp.block.order.publish(warp.index, lane, located.host[lane],
-                               in.mode.order == Order::Release);
+      warp.block.order.publish(warp.id, lane, located.host[lane], in.mode.order == Order::Release);
   }
 }
 
@@ -77,9 +76,9 @@ Mode takeMode(Decoder& d, bool loads) {
   Mode mode;
   int order = d.choice({"weak", "volatile", "relaxed", loads ? "acquire" : "release"});
   mode.order = order == 3 && !loads ? Order::Release : static_cast<Order>(std::max(order, 0));
-  if (mode.order > Order::Volatile) d.require(takeScope(d), "this needs a scope");
+  if (mode.order > Order::Volatile) takeRequiredScope(d, mode.order == Order::Release);
   if (mode.order == Order::Relaxed) d.flag("mmio");
-  mode.space = takeSpace(d);
+  takeClusterSpace(d, mode);
   const bool weak = mode.order == Order::Weak, global = mode.space <= Space::Global;
   d.require(weak || global || mode.space == Space::Shared || mode.order == Order::Volatile,
             "only global and shared memory have a memory order");

@@ -10,39 +10,41 @@ namespace {
 // use only the address.
 constexpr int kResult = 0, kAddress = 1, kValue = 2;
 
-using Operation = void (*)(const Mbarriers::Call& call, uint32_t value);
+using Operation = void (*)(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t value);
 
-uint32_t offsetOf(Warp& warp, const Instruction& in, int lane) {
-  return locateShared(warp, in, lane, in.mode.space, Addresses(warp, in, kAddress)[lane],
-                      Mbarriers::kBytes, Mbarriers::kBytes);
+SharedLocation locationOf(Warp& warp, const Instruction& in, int lane) {
+  return locateInCluster(warp, in, lane, in.mode.space, Addresses(warp, in, kAddress)[lane],
+                         Mbarriers::kBytes, Mbarriers::kBytes);
 }
 
 template <Operation operate>
 void forEachLane(Warp& warp, const Instruction& in, Mask active) {
-  for (int lane : Lanes(active))
-    operate({warp, in, laneBit(lane), offsetOf(warp, in, lane)}, warp.row(in, kValue)[lane]);
+  for (int lane : Lanes(active)) {
+    auto [block, offset] = locationOf(warp, in, lane);
+    operate(block.mbarriers, {warp, in, laneBit(lane), offset}, warp.row(in, kValue)[lane]);
+  }
 }
 
-void initialize(const Mbarriers::Call& call, uint32_t count) {
-  call.warp.block.mbarriers.initialize(call, count);
+void initialize(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t count) {
+  mbarriers.initialize(call, count);
 }
 
-void invalidate(const Mbarriers::Call& call, uint32_t) {
-  call.warp.block.mbarriers.invalidate(call);
+void invalidate(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t) {
+  mbarriers.invalidate(call);
 }
 
-void expect(const Mbarriers::Call& call, uint32_t bytes) {
-  call.warp.block.mbarriers.expectBytes(call, bytes);
+void expect(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t bytes) {
+  mbarriers.expectBytes(call, bytes);
 }
 
-void arrive(const Mbarriers::Call& call, uint32_t count) {
-  uint64_t phase = call.warp.block.mbarriers.arrive(call, count);
+void arrive(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t count) {
+  uint64_t phase = mbarriers.arrive(call, count);
   writeValue(&call.warp.row(call.in, kResult), firstLane(call.lanes), true, phase);
 }
 
-void expectAndArrive(const Mbarriers::Call& call, uint32_t bytes) {
-  expect(call, bytes);
-  arrive(call, 1);
+void expectAndArrive(Mbarriers& mbarriers, const Mbarriers::Call& call, uint32_t bytes) {
+  expect(mbarriers, call, bytes);
+  arrive(mbarriers, call, 1);
 }
 
 // test_wait and try_wait. Lanes with the same address and the same phase operand are tested
@@ -51,7 +53,7 @@ void expectAndArrive(const Mbarriers::Call& call, uint32_t bytes) {
 void test(Warp& warp, const Instruction& in, Mask active) {
   while (active) {
     int first = firstLane(active);
-    uint32_t value = warp.row(in, kValue)[first], offset = offsetOf(warp, in, first);
+    uint32_t value = warp.row(in, kValue)[first], offset = locationOf(warp, in, first).offset;
     const Row& addresses = warp.row(in, kAddress);
     Mask lanes =
         active & addresses.whereEqual(addresses[first]) & warp.row(in, kValue).whereEqual(value);
@@ -67,9 +69,15 @@ Mode takeMode(Decoder& d, int target, std::string_view order = "") {
   Mode mode;
   if (!order.empty()) {
     if (d.choice({order, "relaxed"}) == 1) mode.order = Order::Relaxed;
-    d.choice({"cta", "cluster"});
+    const bool releases = order == "release" && mode.order != Order::Relaxed;
+    if (d.choice({"cta", "cluster"}) == 1 && releases) emitClusterRelease(d);
   }
-  mode.space = takeClusterSpace(d);
+  // Only arrive and expect_tx can operate on another block's mbarrier.
+  if (d.opcode() == "mbarrier.arrive" || d.opcode() == "mbarrier.expect_tx") {
+    takeClusterSpace(d, mode);
+  } else {
+    mode.space = takeSpace(d);
+  }
   d.require(mode.space == Space::Generic || mode.space == Space::Shared,
             "an mbarrier lies in shared memory");
   d.type({Type::B64});
@@ -101,9 +109,11 @@ void decodeExpect(Decoder& d) {
 void decodeArrive(Decoder& d) {
   const bool expects = d.flag("expect_tx");
   d.operandCount(expects ? 3 : 2, 3);
-  emit(d, expects ? forEachLane<expectAndArrive> : forEachLane<arrive>,
-       takeMode(d, d.has(2) ? 90 : 80, "release"), d.destination(0, Type::B64), 1,
-       d.has(2) ? d.source(2, Type::U32) : d.constant(1));
+  const Mode mode = takeMode(d, d.has(2) ? 90 : 80, "release");
+  d.require(mode.space != Space::Shared || !mode.remote || d.operand(0).name == "_",
+            "with .shared::cluster, the result must be _");
+  emit(d, expects ? forEachLane<expectAndArrive> : forEachLane<arrive>, mode,
+       d.destination(0, Type::B64), 1, d.has(2) ? d.source(2, Type::U32) : d.constant(1));
 }
 
 // The time limit of try_wait is only a hint. It is ignored, and try_wait never suspends the thread.

@@ -11,15 +11,33 @@ inline Space takeSpace(Decoder& d) {
   return static_cast<Space>(1 + d.choice({"global", "const", "shared", "local", "param"}));
 }
 
-// Also accepts .shared::cluster, which is the same as .shared::cta because a cluster is always one
-// block here.
-inline Space takeClusterSpace(Decoder& d) {
-  return d.flag("shared::cluster") ? Space::Shared : takeSpace(d);
+// Sets `mode.space` and `mode.remote`, for an instruction that can access another block's shared
+// memory, through .shared::cluster or a generic address.
+inline void takeClusterSpace(Decoder& d, Mode& mode) {
+  const bool named = d.flag("shared::cluster");
+  if (named) d.requireTarget(90);
+  mode.space = named ? Space::Shared : takeSpace(d);
+  mode.remote = named || mode.space == Space::Generic;
 }
 
-// Consumes a scope, and returns whether there was one. Which scope makes no difference: each
-// includes the whole block, and memory is always coherent here.
-inline bool takeScope(Decoder& d) { return d.choice({"cta", "gpu", "sys"}) >= 0; }
+// Emits the step that makes a release visible to the cluster's other blocks. It goes before the
+// release itself.
+void emitClusterRelease(Decoder& d);
+
+// All scopes that are wider than the block are alike here, because only shared memory is checked.
+enum class MemoryScope { Absent, Block, Wider };
+
+inline MemoryScope takeScope(Decoder& d) {
+  const int scope = d.choice({"cta", "cluster", "gpu", "sys"});
+  if (scope == 1) d.requireTarget(90);
+  return static_cast<MemoryScope>(std::min(scope, 1) + 1);
+}
+
+inline void takeRequiredScope(Decoder& d, bool releases) {
+  const MemoryScope scope = takeScope(d);
+  d.require(scope != MemoryScope::Absent, "this needs a scope");
+  if (releases && scope == MemoryScope::Wider) emitClusterRelease(d);
+}
 
 inline uint8_t takeVectorLength(Decoder& d) { return 1 << (1 + d.choice({"v2", "v4"})); }
 

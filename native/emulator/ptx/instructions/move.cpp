@@ -76,7 +76,7 @@ uint64_t fromGeneric(const Mode& mode, uint64_t address) { return address - wind
 
 Mode takeNamedSpace(Decoder& d) {
   Mode mode;
-  mode.space = takeSpace(d);
+  takeClusterSpace(d, mode);
   d.require(mode.space != Space::Generic, "this needs a state space");
   return mode;
 }
@@ -102,6 +102,7 @@ void testSpace(Warp& warp, const Instruction& in, Mask active) {
     // The PTX manual puts the .param window inside the .global window.
     bool inside =
         space == in.mode.space || (space == Space::Param && in.mode.space == Space::Global);
+    if (space == Space::Shared && tagOf(address) != 0) inside &= in.mode.remote;
     warp.row(in, 0)[lane] = inside ? kTrue : 0;
   }
 }

@@ -18,8 +18,8 @@ const Opcodes& Opcodes::all() {
   static const Opcodes* table = [] {
     auto* opcodes = new Opcodes;
     for (auto addFamily :
-         {addAsyncCopy, addAtomics, addBitOperations, addBulkCopies, addComparisons, addControl,
-          addConversions, addFloatArithmetic, addHalfArithmetic, addIntegerArithmetic,
+         {addAsyncCopy, addAtomics, addBitOperations, addBulkCopies, addClusters, addComparisons,
+          addControl, addConversions, addFloatArithmetic, addHalfArithmetic, addIntegerArithmetic,
           addLoadsAndStores, addMatrixMoves, addMma, addMbarriers, addMoves, addSynchronization,
           addWarpCollectives, addWgmma}) {
       addFamily(*opcodes);

@@ -47,6 +47,7 @@ void addAsyncCopy(Opcodes&);
 void addAtomics(Opcodes&);
 void addBitOperations(Opcodes&);
 void addBulkCopies(Opcodes&);
+void addClusters(Opcodes&);
 void addComparisons(Opcodes&);
 void addControl(Opcodes&);
 void addConversions(Opcodes&);

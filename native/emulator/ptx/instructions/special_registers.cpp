@@ -1,7 +1,7 @@
 #include "special_registers.h"
 
 #include "ptx/parse/decoder.h"
-#include "ptx/run/block.h"
+#include "ptx/run/cluster.h"
 #include "ptx/run/grid.h"
 
 namespace ptx {
@@ -14,6 +14,10 @@ constexpr uint64_t kTicksPerRead = 1000;
 uint64_t now(const Warp& warp) { return warp.grid.clock + warp.grid.statistics.warpInstructions; }
 Dim3 threadIndex(const Warp& warp, int lane) {
   return unflatten(warp.thread(lane), warp.grid.launch.block);
+}
+Dim3 indexInCluster(const Warp& warp) { return unflatten(warp.block.rank, warp.grid.clusterShape); }
+uint64_t blockNumber(const Warp& warp) {
+  return warp.block.cluster.linearIndex * warp.grid.clusterShape.count() + warp.block.rank;
 }
 
 struct SpecialRegister {
@@ -40,10 +44,25 @@ const SpecialRegister kRegisters[] = {
     {"%nctaid.x", PTX_VALUE(warp.grid.launch.grid.x)},
     {"%nctaid.y", PTX_VALUE(warp.grid.launch.grid.y)},
     {"%nctaid.z", PTX_VALUE(warp.grid.launch.grid.z)},
+    {"%clusterid.x", PTX_VALUE(warp.block.cluster.index.x)},
+    {"%clusterid.y", PTX_VALUE(warp.block.cluster.index.y)},
+    {"%clusterid.z", PTX_VALUE(warp.block.cluster.index.z)},
+    {"%nclusterid.x", PTX_VALUE(warp.grid.clusters.x)},
+    {"%nclusterid.y", PTX_VALUE(warp.grid.clusters.y)},
+    {"%nclusterid.z", PTX_VALUE(warp.grid.clusters.z)},
+    {"%cluster_ctaid.x", PTX_VALUE(indexInCluster(warp).x)},
+    {"%cluster_ctaid.y", PTX_VALUE(indexInCluster(warp).y)},
+    {"%cluster_ctaid.z", PTX_VALUE(indexInCluster(warp).z)},
+    {"%cluster_nctaid.x", PTX_VALUE(warp.grid.clusterShape.x)},
+    {"%cluster_nctaid.y", PTX_VALUE(warp.grid.clusterShape.y)},
+    {"%cluster_nctaid.z", PTX_VALUE(warp.grid.clusterShape.z)},
+    {"%cluster_ctarank", PTX_VALUE(warp.block.rank)},
+    {"%cluster_nctarank", PTX_VALUE(warp.grid.clusterShape.count())},
+    {"%is_explicit_cluster", PTX_VALUE(warp.grid.kernel.cluster ? kTrue : 0)},
     {"%laneid", PTX_VALUE(lane)},
     {"%warpid", PTX_VALUE(warp.index)},
     {"%nwarpid", PTX_VALUE(warp.grid.launch.architecture % 10 == 0 ? 64 : 48)},
-    {"%smid", PTX_VALUE(warp.block.linearIndex % warp.grid.launch.multiprocessors)},
+    {"%smid", PTX_VALUE(blockNumber(warp) % warp.grid.launch.multiprocessors)},
     {"%nsmid", PTX_VALUE(warp.grid.launch.multiprocessors)},
     {"%gridid", PTX_VALUE(1)},
     {"%lanemask_eq", PTX_VALUE(laneBit(lane))},

@@ -55,7 +55,7 @@ void decodeBarrier(Decoder& d) {
 }
 
 void synchronizeLanes(Warp& warp, const Instruction&, const LaneGroup& group) {
-  warp.block.order.synchronize(warp.index, group.lanes());
+  warp.block.order.synchronize(warp.id, group.lanes());
 }
 
 void decodeWarpBarrier(Decoder& d) {
@@ -65,11 +65,11 @@ void decodeWarpBarrier(Decoder& d) {
 
 void fence(Warp& warp, const Instruction&, Mask active) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  for (int lane : Lanes(active)) warp.block.order.fence(warp.index, lane);
+  for (int lane : Lanes(active)) warp.block.order.fence(warp.id, lane);
 }
 
 void proxyFence(Warp& warp, const Instruction&, Mask active) {
-  warp.block.order.proxyFence(warp.index, active);
+  warp.block.order.pass(Fence::Proxy, warp.id, active);
 }
 
 // Races are detected in shared memory only, so fence.proxy.async.global does nothing.
@@ -79,20 +79,26 @@ void decodeProxyFence(Decoder& d) {
   if (d.choice({"global", "shared::cta", "shared::cluster"}) != 0) d.emit(proxyFence, {}, {});
 }
 
-// fence.mbarrier_init makes an mbarrier visible to the other blocks of a cluster. A cluster is one
-// block here, so it does nothing.
+void initializationFence(Warp& warp, const Instruction&, Mask active) {
+  warp.block.mbarriers.fenceInitializations(warp, active);
+}
+
 void decodeInitializationFence(Decoder& d) {
   d.requireTarget(90);
   d.operandCount(0);
   for (auto name : {"release", "cluster"}) d.requiredChoice({name});
+  d.emit(initializationFence, {}, {});
+}
+
+void releaseToCluster(Warp& warp, const Instruction&, Mask active) {
+  warp.block.order.pass(Fence::Cluster, warp.id, active);
 }
 
 void decodeFence(Decoder& d) {
   if (d.opcode() == "membar") {
-    d.requiredChoice({"cta", "gl", "sys"});
+    if (d.requiredChoice({"cta", "gl", "sys"}) != 0) emitClusterRelease(d);
   } else {
-    d.choice({"sc", "acq_rel", "acquire", "release"});
-    d.require(takeScope(d), "only fences with the scope .cta, .gpu or .sys are supported");
+    takeRequiredScope(d, d.choice({"acquire", "sc", "acq_rel", "release"}) != 0);
   }
   d.operandCount(0);
   d.emit(fence, {}, {});
@@ -109,6 +115,8 @@ void decodeSleep(Decoder& d) {
 }
 
 }  // namespace
+
+void emitClusterRelease(Decoder& d) { d.emit(releaseToCluster, {}, {}); }
 
 void addSynchronization(Opcodes& opcodes) {
   for (auto name : {"bar", "barrier"}) opcodes.add(name, decodeBarrier);

@@ -1,6 +1,7 @@
 #include "access.h"
 
 #include "bank_conflicts.h"
+#include "ptx/run/cluster.h"
 #include "ptx/run/grid.h"
 
 namespace ptx {
@@ -61,13 +62,15 @@ std::string describeRace(const Warp& warp, uint32_t offset, const Access& access
                                            "asynchronous write",
                                            "async-proxy read",
                                            "async-proxy write",
+                                           "write by st.async",
                                            "initialization of an mbarrier",
                                            "atomic or volatile read",
                                            "atomic write"};
+  const Warp& other = warp.block.cluster.warp(earlier.warp);
   return "shared-memory race at offset " + std::to_string(offset) + ": this " +
          kKinds[int(access.kind)] + " is not ordered after the " + kKinds[int(earlier.kind)] +
-         " by thread " + std::to_string(earlier.warp * kLanes + firstLane(earlier.lanes)) +
-         " at PTX line " + std::to_string(earlier.line) + " (" +
+         " by thread " + std::to_string(other.thread(firstLane(earlier.lanes))) +
+         other.block.inCluster() + " at PTX line " + std::to_string(earlier.line) + " (" +
          warp.grid.program.lineText(earlier.line) + "), ";
 }
 
@@ -106,6 +109,41 @@ uint32_t locateShared(Warp& warp, const Instruction& in, int lane, Space space, 
   return locate(warp, in, lane, space, address, size, Use::Write) - warp.block.shared.data();
 }
 
+Block& reachBlock(Warp& warp, const Instruction& in, int lane, uint32_t rank) {
+  Block& block = warp.block.cluster.blocks[rank];
+  if (&block != &warp.block && !block.hasStartedFor(warp, lane)) {
+    warp.fault(FaultKind::Race, in, lane,
+               "this access to the shared memory" + block.inCluster() +
+                   " is not ordered after that block's start: a barrier.cluster must come first");
+  }
+  return block;
+}
+
+Block& blockAt(Warp& warp, const Instruction& in, int lane, uint64_t& address) {
+  uint32_t rank = tagOf(address) - 1;
+  if (!in.mode.remote || rank >= warp.block.cluster.blocks.size()) return warp.block;
+  address = withTag(address, 0);
+  return reachBlock(warp, in, lane, rank);
+}
+
+SharedLocation locateInCluster(Warp& warp, const Instruction& in, int lane, Space space,
+                               uint64_t address, uint32_t size, uint32_t alignment) {
+  bool shared = space == Space::Shared || spaceOf(address) == Space::Shared;
+  Block& block = shared ? blockAt(warp, in, lane, address) : warp.block;
+  return {block, locateShared(warp, in, lane, space, address, size, alignment)};
+}
+
+Mbarriers::Call locateMbarrierIn(const Block& block, Warp& warp, const Instruction& in, int lane,
+                                 Space space, uint64_t address) {
+  SharedLocation found =
+      locateInCluster(warp, in, lane, space, address, Mbarriers::kBytes, Mbarriers::kBytes);
+  if (&found.block != &block) {
+    warp.fault(FaultKind::IllegalAddress, in, lane,
+               "the mbarrier must be in the same block as the destination");
+  }
+  return {warp, in, laneBit(lane), found.offset};
+}
+
 void checkAlignment(const Warp& warp, const Instruction& in, int lane, uint64_t address,
                     uint32_t size) {
   if ((address & (size - 1)) == 0) return;
@@ -118,6 +156,7 @@ HostAddresses locate(Warp& warp, const Instruction& in, Mask active, const Addre
                      uint32_t size, Use use) {
   HostAddresses located;
   Row offsets;
+  Mask remote = 0;
   const Region shared = regionOf(warp, 0, Space::Shared);
   for (int lane : Lanes(active)) {
     uint64_t address = addresses[lane];
@@ -129,6 +168,10 @@ HostAddresses locate(Warp& warp, const Instruction& in, Mask active, const Addre
       located.shared |= laneBit(lane);
     } else if (space == Space::Global) {
       located.host[lane] = locateGlobal(warp, in, lane, address, size, use);
+    } else if (space == Space::Shared && warp.block.hasPeers) {
+      auto [block, offset] = locateInCluster(warp, in, lane, space, address, size, size);
+      located.host[lane] = &block.shared[offset];
+      remote |= laneBit(lane);
     } else {
       located.host[lane] = locate(warp, in, lane, space, address, size, use);
     }
@@ -137,16 +180,33 @@ HostAddresses locate(Warp& warp, const Instruction& in, Mask active, const Addre
     warp.grid.statistics.bankConflicts += conflicts;
     warp.grid.statistics.bankConflictsByLine[in.line] += conflicts;
   }
+  located.shared |= remote;
   return located;
+}
+
+void recordClusterAccess(Warp& warp, const Instruction& in, Mask lanes, const uint8_t* host,
+                         uint32_t size, AccessKind kind, bool sameValue) {
+  Block& block = warp.block.holds(host) ? warp.block : warp.block.cluster.blockHolding(host);
+  const uint32_t offset = host - block.shared.data();
+  recordAccessIn(block, warp, in, lanes, offset, size, kind, sameValue);
+  if (&block != &warp.block) block.noteVisit({&warp, &in, firstLane(lanes), block.order.now()});
+  if (kind != AccessKind::Read && kind != AccessKind::StrongRead) return;
+  Access access = accessOf(warp, in, lanes, offset, size, kind);
+  if (auto write = block.races.findUnreleased(offset, access, block.warps.size())) {
+    warp.fault(FaultKind::Race, in, firstLane(lanes),
+               describeRace(warp, offset, access, *write) +
+                   "since no release with the scope .cluster lies between them");
+  }
 }
 
 void faultRace(const Warp& warp, const Instruction& in, uint32_t offset, const Access& access,
                const Access& earlier) {
-  const char* why = earlier.kind == AccessKind::Mbarrier ? "which has not been invalidated"
-                    : earlier.kind == AccessKind::ProxyWrite
-                        ? "since no wait for its mbarrier lies between them"
-                    : earlier.time == kInFlight ? "which that thread has not waited for"
-                                                : "since no barrier lies between them";
+  const char* why =
+      earlier.kind == AccessKind::Mbarrier ? "which has not been invalidated"
+      : earlier.kind == AccessKind::ProxyWrite || earlier.kind == AccessKind::AsyncStore
+          ? "since no wait for its mbarrier lies between them"
+      : earlier.time == kInFlight ? "which that thread has not waited for"
+                                  : "since no barrier lies between them";
   warp.fault(FaultKind::Race, in, firstLane(access.lanes),
              describeRace(warp, offset, access, earlier) + why);
 }

@@ -5,11 +5,6 @@
 namespace ptx {
 namespace {
 
-void join(VectorClock& into, const VectorClock& from) {
-  if (into.size() < from.size()) into.resize(from.size());
-  for (size_t i = 0; i < from.size(); ++i) into[i] = std::max(into[i], from[i]);
-}
-
 Time timeAt(const VectorClock& clock, size_t index) {
   return index < clock.size() ? clock[index] : 0;
 }
@@ -18,12 +13,19 @@ void extend(VectorClock& clock, size_t size) { clock.resize(std::max(clock.size(
 
 }  // namespace
 
-HappensBefore::HappensBefore(int warps)
-    : views_(warps, {View{kAllLanes, {}}}), threads_(warps * kLanes) {}
+void join(VectorClock& into, const VectorClock& from) {
+  if (into.size() < from.size()) into.resize(from.size());
+  for (size_t i = 0; i < from.size(); ++i) into[i] = std::max(into[i], from[i]);
+}
+
+HappensBefore::HappensBefore(int warps, bool severalBlocks)
+    : severalBlocks_(severalBlocks),
+      views_(warps, {View{kAllLanes, {}}}),
+      threads_(warps * kLanes) {}
 
 void HappensBefore::rewind() {
   Agent agents = agents_;
-  *this = HappensBefore(static_cast<int>(views_.size()));
+  *this = HappensBefore(static_cast<int>(views_.size()), severalBlocks_);
   agents_ = agents;
 }
 
@@ -51,11 +53,11 @@ bool HappensBefore::isOrderedAfter(int warp, Mask lanes, Agent agent, Time time)
          });
 }
 
-bool HappensBefore::proxyFenced(int earlierWarp, Mask earlierLanes, Time time, int warp,
-                                Mask lanes) const {
-  if (time <= proxyFencedUpTo_) return true;
+bool HappensBefore::hasPassed(Fence fence, int earlierWarp, Mask earlierLanes, Time time, int warp,
+                              Mask lanes) const {
+  if (time <= fencedUpTo_) return true;
   for (int lane : Lanes(earlierLanes)) {
-    size_t index = threads_.size() + earlierWarp * kLanes + lane;
+    size_t index = int(fence) * threads_.size() + earlierWarp * kLanes + lane;
     if (timeAt(fencedForAll_, index) >= time) continue;
     for (const View& view : views_[warp]) {
       if ((view.lanes & lanes) && timeAt(view.clock, index) < time) return false;
@@ -75,9 +77,9 @@ void HappensBefore::orderAll() {
   if (!published_.empty()) published_.clear();
 }
 
-void HappensBefore::orderAllWithProxyFence() {
+void HappensBefore::orderAllWithFences() {
   orderAll();
-  proxyFencedUpTo_ = orderedUpTo_;
+  fencedUpTo_ = orderedUpTo_;
 }
 
 void HappensBefore::learn(int warp, Mask lanes, const VectorClock& clock) {
@@ -90,20 +92,21 @@ void HappensBefore::learn(int warp, Mask lanes, const VectorClock& clock) {
   }
 }
 
-// The PTX manual allows the fence anywhere between the write and the async-proxy access. So it
+// The PTX manual allows the fence anywhere between the write and the access that needs it. So it
 // covers every access that its thread is ordered after, and not only the thread's own.
-void HappensBefore::proxyFence(int warp, Mask lanes) {
+void HappensBefore::pass(Fence fence, int warp, Mask lanes) {
+  if (fence == Fence::Cluster && !severalBlocks_) return;
   VectorClock known;
   release(warp, lanes, known);
-  VectorClock fenced(2 * threads_.size());
-  for (size_t i = 0; i < threads_.size(); ++i)
-    fenced[threads_.size() + i] = std::max(known[i], orderedUpTo_);
+  const size_t first = int(fence) * threads_.size();
+  VectorClock fenced(first + threads_.size());
+  for (size_t i = 0; i < threads_.size(); ++i) fenced[first + i] = std::max(known[i], orderedUpTo_);
   learn(warp, lanes, fenced);
 }
 
-void HappensBefore::releaseAgent(Agent agent, VectorClock& clock) {
+Time HappensBefore::releaseAgent(Agent agent, VectorClock& clock) {
   extend(clock, agent + 1);
-  clock[agent] = now_++;
+  return clock[agent] = tick();
 }
 
 void HappensBefore::release(int warp, Mask lanes, VectorClock& clock) {
@@ -141,6 +144,16 @@ void HappensBefore::fence(int warp, int lane) {
   thread.observed.clear();
   thread.fenceTime = now_;
   release(warp, laneBit(lane), thread.fenced);
+}
+
+void HappensBefore::fenceAgent(int warp, int lane, Agent agent, Time time) {
+  VectorClock& fenced = threads_[warp * kLanes + lane].fenced;
+  extend(fenced, agent + 1);
+  fenced[agent] = std::max(fenced[agent], time);
+}
+
+void HappensBefore::releaseFenced(int warp, Mask lanes, VectorClock& clock) const {
+  for (int lane : Lanes(lanes)) join(clock, threads_[warp * kLanes + lane].fenced);
 }
 
 void HappensBefore::publish(int warp, int lane, const void* location, bool releases) {

@@ -30,11 +30,7 @@ RaceDetector::RaceDetector(HappensBefore& order, uint32_t sharedBytes, bool hasA
       weak_((sharedBytes + kCellBytes - 1) / kCellBytes),
       ordinaryWrites_(hasAsyncProxy ? weak_.size() : 0) {}
 
-// Time is not reset between blocks, so the logs need clearing only when it is about to overflow.
-void RaceDetector::reset() {
-  order_.orderAllWithProxyFence();
-  if (order_.now() < kInFlight / 2) return;
-  order_.rewind();
+void RaceDetector::clear() {
   weak_.assign(weak_.size(), {});
   ordinaryWrites_.assign(ordinaryWrites_.size(), {});
   strong_.clear();
@@ -67,8 +63,22 @@ void RaceDetector::noteForProxy(uint32_t cell, const Access& write) {
 
 std::optional<Access> RaceDetector::findUnfenced(uint32_t offset, const Access& access) const {
   for (const Access& write : ordinaryWrites_[offset / kCellBytes]) {
-    if (!order_.proxyFenced(write.warp, write.lanes, write.time, access.warp, access.lanes))
+    if (!order_.hasPassed(Fence::Proxy, write.warp, write.lanes, write.time, access.warp,
+                          access.lanes))
       return write;
+  }
+  return std::nullopt;
+}
+
+std::optional<Access> RaceDetector::findUnreleased(uint32_t offset, const Access& access,
+                                                   int warpsPerBlock) const {
+  for (const Access& write : weak_[offset / kCellBytes].writes.accesses) {
+    if (write.kind == AccessKind::Write && (write.bytes & access.bytes) &&
+        write.warp / warpsPerBlock != access.warp / warpsPerBlock &&
+        !order_.hasPassed(Fence::Cluster, write.warp, write.lanes, write.time, access.warp,
+                          access.lanes)) {
+      return write;
+    }
   }
   return std::nullopt;
 }
@@ -128,11 +138,13 @@ void RaceDetector::complete(uint32_t offset, uint32_t size, int warp, int lane) 
 }
 
 void RaceDetector::completeProxied(uint32_t offset, AccessKind kind, int warp, Mask lanes,
-                                   Agent agent) {
+                                   Agent agent, uint32_t size) {
   Cell& cell = weak_[offset / kCellBytes];
   Log& log = isWrite(kind) ? cell.writes : cell.reads;
+  const uint16_t otherBytes = ~bytesAt(offset, size);
   auto alike = [&](const Access& access) {
-    return access.warp == warp && access.lanes == lanes && access.kind == kind;
+    return access.warp == warp && access.lanes == lanes && access.kind == kind &&
+           !(access.bytes & otherBytes);
   };
   auto own = std::find_if(log.accesses.begin(), log.accesses.end(), [&](const Access& access) {
     return access.time == kInFlight && alike(access);

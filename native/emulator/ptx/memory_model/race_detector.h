@@ -13,6 +13,7 @@ enum class AccessKind : uint8_t {
   AsyncWrite,  // by cp.async
   ProxyRead,   // by TMA or wgmma, which go through the async proxy
   ProxyWrite,
+  AsyncStore,  // by st.async
   Mbarrier,    // an mbarrier, from init until inval
   StrongRead,  // atomics and flags, which do not race with each other
   StrongWrite
@@ -28,7 +29,7 @@ struct Access {
   Mask lanes;
   int line;
   uint16_t bytes;  // a bit for each byte of the cell
-  uint8_t warp;
+  uint8_t warp;    // its Warp::id
   AccessKind kind;
   Agent agent = kNoAgent;  // the agent that completed it, if any
 };
@@ -46,7 +47,7 @@ class RaceDetector {
   }
 
   // Forgets every access. None may be in flight.
-  void reset();
+  void clear();
 
   // Records an access, and returns an earlier access that races with it, if any. Two writes of the
   // same kind and the same value do not race: Triton lets every thread that holds a copy of a value
@@ -63,15 +64,20 @@ class RaceDetector {
 
   // Completes a cp.async write. From now on it counts as a write by the lane that waited for it.
   void complete(uint32_t offset, uint32_t size, int warp, int lane);
-  // Completes an async-proxy access to a whole cell. From now on it counts as an access by `agent`,
+  // Completes an async-proxy access or an st.async. From now on it counts as an access by `agent`,
   // or by the lanes if that is kNoAgent.
-  void completeProxied(uint32_t offset, AccessKind kind, int warp, Mask lanes, Agent agent);
+  void completeProxied(uint32_t offset, AccessKind kind, int warp, Mask lanes, Agent agent,
+                       uint32_t size = kCellBytes);
   // Drops the writes to these bytes.
   void forget(uint32_t offset, uint32_t size);
 
   // For an async-proxy access, returns an earlier ordinary write to its cell with no
   // fence.proxy.async between the two, if any.
   std::optional<Access> findUnfenced(uint32_t offset, const Access& access) const;
+  // For a read, returns an earlier ordinary write by another block that has passed no release with
+  // the cluster's scope, if any.
+  std::optional<Access> findUnreleased(uint32_t offset, const Access& access,
+                                       int warpsPerBlock) const;
 
  private:
   struct Log {

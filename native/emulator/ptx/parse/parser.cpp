@@ -190,6 +190,10 @@ class Parser {
         kernel.maxRegisters = parseCount(lexer_, UINT16_MAX);
       } else if (lexer_.accept(".minnctapersm")) {
         kernel.minBlocksPerSm = parseCount(lexer_, UINT16_MAX);
+      } else if (program_.target >= 90 && lexer_.accept(".reqnctapercluster")) {
+        kernel.cluster = parseExtents();
+      } else if (program_.target >= 90 && lexer_.accept(".explicitcluster")) {
+        kernel.needsCluster = true;
       } else if (!lexer_.accept(".noreturn") && !skipAnnotation()) {
         lexer_.expected("a supported directive");
       }

@@ -47,7 +47,7 @@ void Barriers::arrive(Warp& warp, const Instruction& in, const LaneGroup& group,
   barrier.votesFor += __builtin_popcount(votes);
   barrier.votesAgainst += __builtin_popcount(group.lanes() & ~votes);
   // Lanes that have exited count as having arrived.
-  block_.order.release(warp.index, kAllLanes, barrier.known);
+  block_.order.release(warp.id, kAllLanes, barrier.known);
   if (kindOf(in) != BarrierKind::Arrive) {
     warp.blocked = true;
     barrier.waiters.push_back({&warp, &in, group});
@@ -65,9 +65,17 @@ void Barriers::releaseIfComplete(Barrier& barrier) {
   if (barrier.arrivedWarps == 0 || barrier.arrivedWarps < expectedWarps(barrier)) return;
   bool everyone =
       barrier.waiters.size() == (barrier.threads ? block_.warps.size() : expectedWarps(barrier));
-  if (everyone) block_.order.orderAll();
+  // The shortcut of orderAll() would also order the cluster's other blocks.
+  const bool ordersAll = everyone && !block_.hasPeers;
+  if (ordersAll) {
+    block_.order.orderAll();
+  } else if (everyone) {
+    for (const Warp& warp : block_.warps) {
+      if (!warp.live()) block_.order.release(warp.id, kAllLanes, barrier.known);
+    }
+  }
   for (const Waiter& waiter : barrier.waiters) {
-    if (!everyone) block_.order.adopt(waiter.warp->index, kAllLanes, barrier.known);
+    if (!ordersAll) block_.order.adopt(waiter.warp->id, kAllLanes, barrier.known);
     waiter.warp->blocked = false;
     switch (kindOf(*waiter.in)) {
       case BarrierKind::Count:

@@ -9,39 +9,49 @@
 
 namespace ptx {
 
+class Cluster;
+
 class Block {
  public:
-  explicit Block(Grid& grid);
+  Block(Grid& grid, Cluster& cluster, uint32_t rank);
 
-  void start(uint64_t linearIndex);
-  // Runs the block. Returns true if it has ended, and false if it seems to be spinning until
-  // another block does something.
-  bool run();
+  // Starts the block as a member of the cluster at Cluster::index.
+  void start();
+  // Checks what must hold when a block ends, and completes its copies.
+  void finish();
 
-  void notePoll() { polled_ = true; }
-  // Whether the block keeps returning to an earlier state while no memory changes.
-  bool repeatsForever() const;
-  [[noreturn]] void faultSpinning(const std::string& problem) const;
+  bool holds(const uint8_t* host) const {
+    return reinterpret_cast<uintptr_t>(host) - reinterpret_cast<uintptr_t>(shared.data()) <
+           shared.size();
+  }
+  // Whether a thread of another block is ordered after this block's start.
+  bool hasStartedFor(const Warp& warp, int lane) const {
+    return order.isOrderedAfter(warp.id, laneBit(lane), startAgent_, started[startAgent_]);
+  }
+  // Records an access that must be ordered before this block's end.
+  void noteVisit(const Visit& visit);
+  // For reports: " of the cluster's block 1", or nothing if the cluster has no other block.
+  std::string inCluster() const;
 
+  Cluster& cluster;
+  const uint32_t rank;
+  const bool hasPeers;  // whether the cluster has other blocks
   Dim3 index;
-  uint64_t linearIndex = 0;
   std::deque<Warp> warps;
   std::vector<uint8_t> shared;
-  HappensBefore order;
+  HappensBefore& order;  // the cluster's
+  VectorClock started;   // holds only this block's start
   RaceDetector races;
   Barriers barriers;
   Mbarriers mbarriers;
   RegisterPool registers;
 
  private:
-  void finish();
-  void watchForRepeats();
-  void watchForStall(bool allWait);
+  bool endsAfter(const Visit& visit) const;
 
   Grid& grid_;
-  bool polled_ = false;
-  uint64_t changesSeen_ = 0, idleRounds_ = 0, savedState_ = 0, repeats_ = 0;
-  uint64_t progressSeen_ = 0, stalledRounds_ = 0;
+  const Agent startAgent_;
+  std::map<int, Visit> visits_;  // the latest by each thread
 };
 
 }  // namespace ptx

@@ -5,7 +5,7 @@
 #include <random>
 #include <utility>
 
-#include "block.h"
+#include "cluster.h"
 
 namespace ptx {
 namespace {
@@ -28,11 +28,11 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
-// Picks blocks from both ends of the grid in a fixed pseudo-random order, starting with the last
-// block. This exposes kernels that rely on the order of blocks.
-class BlockOrder {
+// Picks clusters from both ends of the grid in a fixed pseudo-random order, starting with the last
+// one. This exposes kernels that rely on the order of blocks.
+class ClusterOrder {
  public:
-  explicit BlockOrder(uint64_t count) : count_(count), end_(count) {}
+  explicit ClusterOrder(uint64_t count) : count_(count), end_(count) {}
   bool empty() const { return begin_ == end_; }
   uint64_t takeLowest() { return begin_++; }
   uint64_t takeAny() { return end_ == count_ || random_() % 3 != 0 ? --end_ : takeLowest(); }
@@ -57,13 +57,13 @@ Statistics run(const Module& module, const Kernel& kernel, const Launch& launch,
   return std::move(grid.statistics);
 }
 
-// Blocks run one at a time. While the started blocks are spinning, the lowest block that has not
-// started joins them, up to the number that a GPU could hold.
+// Clusters run one at a time. While the started clusters are spinning, the lowest cluster that has
+// not started joins them, up to the number that a GPU could hold.
 void Grid::run() {
-  BlockOrder order(launch.grid.count());
-  std::vector<std::unique_ptr<Block>> resident, spare;
+  ClusterOrder order(clusters.count());
+  std::vector<std::unique_ptr<Cluster>> resident, spare;
   auto start = [&](uint64_t index) {
-    if (spare.empty()) spare.push_back(std::make_unique<Block>(*this));
+    if (spare.empty()) spare.push_back(std::make_unique<Cluster>(*this));
     resident.push_back(std::move(spare.back()));
     spare.pop_back();
     resident.back()->start(index);
@@ -72,15 +72,15 @@ void Grid::run() {
 
   while (!resident.empty() || !order.empty()) {
     if (resident.empty()) start(order.takeAny());
-    for (std::unique_ptr<Block>& block : resident) {
-      if (block->run()) spare.push_back(std::move(block));
+    for (std::unique_ptr<Cluster>& cluster : resident) {
+      if (cluster->run()) spare.push_back(std::move(cluster));
     }
     resident.erase(std::remove(resident.begin(), resident.end(), nullptr), resident.end());
     if (resident.empty()) continue;
     if (!order.empty() && resident.size() <= residentLimit()) {
       start(order.takeLowest());
     } else if (std::all_of(resident.begin(), resident.end(),
-                           [](auto& block) { return block->repeatsForever(); })) {
+                           [](auto& cluster) { return cluster->repeatsForever(); })) {
       resident.front()->faultSpinning(
           "deadlock: this loop cannot end, since no thread that can run changes anything");
     } else if (spins_ > kMaxSpins && changesAtFirstSpin_ == changes) {
@@ -90,11 +90,12 @@ void Grid::run() {
   }
 }
 
-// An upper bound on the blocks that the device could hold at once.
+// An upper bound on the clusters that the device could hold at once.
 uint64_t Grid::residentLimit() const {
   uint64_t byThreads = 2048 / alignUp(launch.block.count(), kLanes);
   uint64_t byShared = (228 << 10) / (sharedBytes() + 1024);
-  return launch.multiprocessors * std::clamp<uint64_t>(std::min(byThreads, byShared), 1, 32);
+  return launch.multiprocessors * std::clamp<uint64_t>(std::min(byThreads, byShared), 1, 32) /
+         clusterShape.count();
 }
 
 void Grid::noteSpin() {

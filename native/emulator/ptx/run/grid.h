@@ -13,7 +13,13 @@ inline Dim3 unflatten(uint64_t index, Dim3 extents) {
 class Grid {
  public:
   Grid(const Program& program, const Kernel& kernel, const Launch& launch, GlobalMemory& memory)
-      : program(program), kernel(kernel), launch(launch), memory_(memory) {}
+      : program(program),
+        kernel(kernel),
+        launch(launch),
+        clusterShape(kernel.cluster.value_or(Dim3{})),
+        clusters{launch.grid.x / clusterShape.x, launch.grid.y / clusterShape.y,
+                 launch.grid.z / clusterShape.z},
+        memory_(memory) {}
 
   void run();
 
@@ -24,6 +30,7 @@ class Grid {
   }
 
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + launch.dynamicSharedBytes; }
+  int warpsPerBlock() const { return alignUp(launch.block.count(), kLanes) / kLanes; }
   bool cancelled() const {
     return launch.cancelled && launch.cancelled->load(std::memory_order_relaxed);
   }
@@ -34,6 +41,8 @@ class Grid {
   const Program& program;
   const Kernel& kernel;
   const Launch& launch;
+  const Dim3 clusterShape;  // in blocks
+  const Dim3 clusters;      // the grid, in clusters
   Statistics statistics;
   // Counts the events that could end a spin loop, such as a write that changes memory, a thread's
   // exit, a new block or a read of the clock.

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "block.h"
+#include "cluster.h"
 #include "grid.h"
 
 namespace ptx {
@@ -27,10 +27,11 @@ uint64_t hashBytes(uint64_t seed, const void* bytes, size_t size) {
          std::hash<std::string_view>()({static_cast<const char*>(bytes), size});
 }
 
-Warp::Warp(Grid& grid, Block& block, int index)
+Warp::Warp(Grid& grid, Block& block, int index, int id)
     : grid(grid),
       block(block),
       index(index),
+      id(id),
       root_(*grid.kernel.body, nullptr, *grid.kernel.body, grid.launch) {}
 
 void Warp::start() {
@@ -139,8 +140,8 @@ bool Warp::mustYieldAtBackEdge(const Instruction& branch, Mask lanes) {
   lastBackEdgeLane_ = firstLane(lanes);
   bool unchanged = std::exchange(changesAtLastBackEdge_, grid.changes) == grid.changes;
   bool polled = std::exchange(polled_, false);
-  // Only this block can complete one of its mbarriers, so yield to its other warps, but not to
-  // other blocks.
+  // Only this cluster can complete one of its mbarriers, so yield to its other warps, but not to
+  // other clusters.
   if (auto failed = std::exchange(failedWait_, std::nullopt); failed && !polled) {
     awaited_ = failed;
     return yielded_ = true;
@@ -148,7 +149,7 @@ bool Warp::mustYieldAtBackEdge(const Instruction& branch, Mask lanes) {
   bool spinning = polled && unchanged;
   bool starvesOthers = lanes != live_ && ++divergedIterations_ % kIterationsPerTurn == 0;
   if (spinning) grid.noteSpin();
-  if (polled) block.notePoll();
+  if (polled) block.cluster.notePoll();
   yielded_ |= spinning || ++iterations_ % kIterationsPerTurn == 0;
   return spinning || starvesOthers || (yielded_ && lanes == live_);
 }
@@ -181,6 +182,7 @@ void Warp::exit(Mask lanes) {
     executeReadyGroups();
   } else {
     block.barriers.warpExited();
+    block.cluster.barrier.warpExited();
   }
 }
 

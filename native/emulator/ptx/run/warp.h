@@ -20,7 +20,7 @@ class Warp {
     uint32_t offset;
   };
 
-  Warp(Grid& grid, Block& block, int index);
+  Warp(Grid& grid, Block& block, int index, int id);
 
   // Puts the warp at the start of the kernel, with poisoned registers and local memory.
   void start();
@@ -56,7 +56,8 @@ class Warp {
 
   Grid& grid;
   Block& block;
-  const int index;
+  const int index;       // in the block
+  const int id;          // in the cluster
   bool blocked = false;  // at a barrier, or in setmaxnreg.inc
   AsyncCopies copies;
   BulkStores stores;

@@ -42,6 +42,23 @@ TEST(kernelsRunFromAFatbinAndReachHostMemory) {
   CHECK_EQ(cuEmulatorCounter("launches:other"), 0);
 }
 
+TEST(aGridMustBeMadeOfWholeClusters) {
+  setenv("CUDA_EMULATOR_ARCH", "sm_90", 1);
+  start();
+  auto launchWith = [](const std::string& directives, unsigned blocks) {
+    CUmodule module;
+    std::string text = ptxWith("sm_90", ".visible .entry paired() " + directives + " { ret; }");
+    CHECK_OK(cuModuleLoadData(&module, text.c_str()));
+    return launchShape(kernel("paired", module), {blocks, 1, 1, 32, 1, 1});
+  };
+  CHECK_OK(launchWith(".explicitcluster .reqnctapercluster 2, 1, 1", 4));
+  CHECK_OK(cuCtxSynchronize());
+  constexpr CUresult kRefused = CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  CHECK_REFUSED(launchWith(".reqnctapercluster 2", 3), kRefused, "a multiple of the cluster");
+  CHECK_REFUSED(launchWith(".reqnctapercluster 16", 16), kRefused, "1 to 8 blocks");
+  CHECK_REFUSED(launchWith(".explicitcluster", 2), kRefused, "no .reqnctapercluster");
+}
+
 TEST(eachLoadHasItsOwnVariables) {
   start();
   CUdeviceptr word = allocate();
