@@ -51,6 +51,7 @@ void startMachine() {
   if (started) return;
   started = new Machine{
       chosenChip(), wholeNumber("CUDA_EMULATOR_DEVICES", 1, kMaxDevices),
+      wholeNumber("CUDA_EMULATOR_INTERLEAVE", 1, kMaxInterleavedBlocks),
       std::chrono::seconds(wholeNumber("CUDA_EMULATOR_TIMEOUT", kDefaultTimeout.count(), 86400))};
 }
 

@@ -14,6 +14,7 @@ constexpr int kDriverVersion = std::max(CUDA_VERSION, 13000);
 constexpr int kNewestPtxVersion = 90 + kDriverVersion % 1000 / 10;
 
 constexpr int kMaxDevices = 8;
+constexpr int kMaxInterleavedBlocks = 64;
 constexpr int kWarpSize = 32;
 constexpr int kMaxThreadsPerBlock = 1024;
 constexpr int kMaxBlockZ = 64;
@@ -42,6 +43,7 @@ struct Chip {
 struct Machine {
   Chip chip;
   int devices;
+  int interleavedBlocks;
   std::chrono::milliseconds deadlockTimeout;
 };
 

@@ -58,6 +58,9 @@ enum class Flow : uint8_t {
   Call,
   Return,
   Exit,
+  // These two do nothing unless blocks interleave. Then they pause the warp.
+  BeforeTicket,  // comes before an atomic that may take a ticket from a counter in global memory
+  AfterSignal,   // comes after a write to global memory that may end another block's spin
 };
 
 enum class Order : uint8_t { Weak, Volatile, Relaxed, Acquire, Release, AcquireRelease };

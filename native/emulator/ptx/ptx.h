@@ -116,6 +116,8 @@ struct Launch {
   std::vector<uint64_t> variableAddresses;  // one for each of Module::variables()
   int architecture = 80;
   int multiprocessors = 108;
+  // How many blocks, or clusters, start together and take turns at global atomics and spins.
+  int interleavedBlocks = 1;
   // If given, the run ends with FaultKind::Cancelled soon after this becomes true.
   const std::atomic<bool>* cancelled = nullptr;
 };

@@ -15,6 +15,12 @@ extern "C" __global__ void strided(unsigned* to, unsigned stride) {
   to[threadIdx.x] = words[threadIdx.x * stride];
 }
 
+// Each block takes a ticket, and appends it to the list whose length is words[1].
+extern "C" __global__ void list_tickets(unsigned* words) {
+  unsigned ticket = atomicAdd(words, 1);
+  words[2 + words[1]++] = ticket;
+}
+
 __device__ unsigned next_ticket = 7;
 
 extern "C" __global__ void take_ticket(unsigned* to) { *to = next_ticket++; }

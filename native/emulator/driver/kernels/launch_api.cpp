@@ -20,17 +20,10 @@ void requireWithin(const ptx::Kernel& kernel, const char* what, ptx::Dim3 size, 
   }
 }
 
-void checkCluster(const ptx::Kernel& kernel, ptx::Dim3 grid) {
-  if (!kernel.cluster) {
-    if (!kernel.needsCluster) return;
-    misuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel.name,
-           " has .explicitcluster, but no .reqnctapercluster gives the cluster's size");
-  }
-  const ptx::Dim3 cluster = *kernel.cluster;
-  if (cluster.count() == 0 || cluster.count() > ptx::kMaxClusterBlocks) {
-    misuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel.name, ": the cluster is ", show(cluster),
-           ", but must have 1 to ", ptx::kMaxClusterBlocks, " blocks");
-  }
+void checkCluster(const Function& function, ptx::Dim3 grid) {
+  const ptx::Kernel& kernel = *function.kernel;
+  if (!kernel.cluster && !kernel.needsCluster) return;
+  const ptx::Dim3 cluster = function.requiredCluster();
   if (grid.x % cluster.x || grid.y % cluster.y || grid.z % cluster.z) {
     misuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel.name, ": the grid is ", show(grid),
            ", but must be a multiple of the cluster, ", show(cluster));
@@ -41,7 +34,7 @@ void checkShape(const Function& function, const ptx::Launch& launch) {
   const ptx::Kernel& kernel = *function.kernel;
   const ptx::Dim3& block = launch.block;
   requireWithin(kernel, "grid", launch.grid, {kMaxGridX, kMaxGridYZ, kMaxGridYZ});
-  checkCluster(kernel, launch.grid);
+  checkCluster(function, launch.grid);
   requireWithin(kernel, "block", block, {kMaxThreadsPerBlock, kMaxThreadsPerBlock, kMaxBlockZ});
   require(block.count() <= static_cast<uint64_t>(function.maxThreads()), kernel.name,
           ": the block has ", block.count(), " threads, but the limit is ", function.maxThreads());
@@ -138,6 +131,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY, unsig
     launch.variableAddresses = module.variableAddresses();
     launch.architecture = machine().chip.architecture;
     launch.multiprocessors = machine().chip.multiprocessors;
+    launch.interleavedBlocks = machine().interleavedBlocks;
     launch.cancelled = &stream->context->cancelled;
     checkShape(*function, launch);
 

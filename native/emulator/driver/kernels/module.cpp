@@ -15,6 +15,19 @@ int Function::maxThreads() const {
   return static_cast<int>(limit);
 }
 
+ptx::Dim3 Function::requiredCluster() const {
+  if (!kernel->cluster) {
+    misuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel->name,
+           " has no .reqnctapercluster; give the cluster's size with __cluster_dims__");
+  }
+  const uint64_t blocks = kernel->cluster->count();
+  if (blocks == 0 || blocks > ptx::kMaxClusterBlocks) {
+    misuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel->name, ": the cluster has ", blocks,
+           " blocks, but must have 1 to ", ptx::kMaxClusterBlocks, " blocks");
+  }
+  return *kernel->cluster;
+}
+
 std::shared_ptr<Function> functionArgument(CUfunction handle) {
   currentContext();
   auto function = live<Function>().get(handle);

@@ -29,6 +29,8 @@ struct Function {
   int sharedCarveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
 
   int maxThreads() const;
+  /// The size from __cluster_dims__. Fails the call if that is missing or too large.
+  ptx::Dim3 requiredCluster() const;
 };
 
 /// Returns the function with this handle. Fails the call unless it belongs to the current context.

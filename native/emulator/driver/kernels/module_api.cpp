@@ -229,3 +229,21 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction han
     pointee(blocks) = blocksPerSm(*function, threads, dynamicSharedBytes);
   });
 }
+
+// A GPU may hold fewer, because a cluster cannot span two of its groups of multiprocessors.
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction handle,
+                                      const CUlaunchConfig* config) {
+  return api(__func__, [&] {
+    auto function = functionArgument(handle);
+    const CUlaunchConfig& launch = pointee(config, "config");
+    require(launch.numAttrs == 0, "the config has ", launch.numAttrs,
+            " attributes, but they are not emulated; give the kernel __cluster_dims__");
+    const ptx::Dim3 cluster = function->requiredCluster();
+    const uint64_t threads =
+        ptx::Dim3{launch.blockDimX, launch.blockDimY, launch.blockDimZ}.count();
+    require(threads > 0 && threads <= kMaxThreadsPerBlock, "the block has ", threads,
+            " threads, but must have 1 to ", kMaxThreadsPerBlock);
+    pointee(clusters) = blocksPerSm(*function, threads, launch.sharedMemBytes) *
+                        machine().chip.multiprocessors / cluster.count();
+  });
+}

@@ -94,7 +94,12 @@ void decodeAtomic(Decoder& d) {
     results.push_back(returns ? d.destination(d.elements(d.operand(0), length)[i], type)
                               : d.temporary(type));
   }
+  const bool signals = mode.space != Space::Shared && !isFloat(type);
+  if (signals && returns && mode.order != Order::Release &&
+      (mode.variant == kAdd || mode.variant == kIncrement))
+    d.emit(Flow::BeforeTicket);
   d.emit(update, results, reads, mode).offset = address.offset;
+  if (signals) d.emit(Flow::AfterSignal);
 }
 
 }  // namespace

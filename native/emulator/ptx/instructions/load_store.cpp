@@ -125,6 +125,7 @@ void decodeStore(Decoder& d) {
                     : bits == 32 ? storeHandler<uint32_t>(mode.count)
                                  : storeHandler<uint64_t>(mode.count);
   d.emit(handler, {}, reads, mode).offset = address.offset;
+  if (mode.order != Order::Weak && mode.space <= Space::Global) d.emit(Flow::AfterSignal);
 }
 
 // A prefetch never faults, whatever its address, so this checks the syntax and emits nothing.

@@ -106,6 +106,7 @@ void decodeFence(Decoder& d) {
 
 void sleep(Warp& warp, const Instruction& in, Mask active) {
   warp.grid.clock += warp.row(in, 0)[firstLane(active)];
+  warp.noteSleep();
 }
 
 void decodeSleep(Decoder& d) {

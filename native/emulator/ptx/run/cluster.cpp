@@ -9,8 +9,8 @@
 namespace ptx {
 namespace {
 
-// In a round, each warp gets one turn. After this many rounds that polled memory, the cluster
-// yields to other clusters.
+// The cluster yields to others after this many rounds that polled memory, or this many in a row
+// that changed nothing while a warp wanted a ticket.
 constexpr int kPollingRoundsPerTurn = 16;
 // Hashing a cluster's state costs more than a round of a spin loop. So cycles are looked for only
 // from the 32nd to the 4,096th round since memory last changed.
@@ -52,27 +52,50 @@ Block& Cluster::blockHolding(const uint8_t* host) {
                        [&](const Block& block) { return block.holds(host); });
 }
 
-bool Cluster::run() {
-  for (int pollingRounds = 0; pollingRounds < kPollingRoundsPerTurn;) {
+Turn Cluster::run() {
+  for (int pollingRounds = 0, ticketRounds = 0;
+       std::max(pollingRounds, ticketRounds) < kPollingRoundsPerTurn;) {
     if (grid_.cancelled()) faultSpinning("the launch was cancelled");
-    bool ran = false, yielded = false, allWait = true;
-    for (Warp* warp : warps_) {
-      if (!warp->live() || warp->blocked) continue;
-      warp->run();
-      ran = true;
-      yielded |= warp->yielded();
-      allWait &= warp->awaited().has_value();
-    }
-    if (!ran) {
-      finish();
-      return true;
-    }
-    if (yielded) watchForRepeats();
-    watchForStall(allWait);
-    if (repeatsForever()) break;
+    if (!finishRound()) return Turn::Signalled;
+    const Round round = std::exchange(round_, {});
+    const uint64_t progress = grid_.changes - grid_.clockReadings;
+    const bool idle = std::exchange(progressSeen_, progress) == progress;
+    ticketRounds = round.wantsTicket && idle ? ticketRounds + 1 : 0;
     pollingRounds += std::exchange(polled_, false);
+    if (round.wantsTicket) continue;
+    if (!round.ran) {
+      finish();
+      return Turn::Ended;
+    }
+    if (round.yielded) watchForRepeats();
+    watchForStall(idle && round.allWait);
+    if (repeatsForever()) break;
   }
-  return false;
+  return Turn::Waits;
+}
+
+bool Cluster::finishRound() {
+  for (; round_.next < warps_.size(); ++round_.next) {
+    Warp& warp = *warps_[round_.next];
+    if (!warp.live() || warp.blocked) continue;
+    if (!warp.wantsTicket()) warp.run();
+    if (warp.hasSignalled()) return false;
+    round_.ran = true;
+    round_.yielded |= warp.yielded();
+    round_.allWait &= warp.awaited().has_value();
+    round_.wantsTicket |= warp.wantsTicket();
+  }
+  return true;
+}
+
+bool Cluster::wantsTicket() const {
+  return std::any_of(warps_.begin(), warps_.end(), [](Warp* warp) { return warp->wantsTicket(); });
+}
+
+void Cluster::takeTickets() {
+  for (Warp* warp : warps_) {
+    if (warp->wantsTicket()) warp->run();
+  }
 }
 
 // No warp can run. Blocks end together, so that an access to one whose threads have all exited is
@@ -88,9 +111,8 @@ void Cluster::finish() {
 
 // Detects waits for mbarriers that cannot end. While every runnable warp is waiting for an
 // mbarrier, the clock advances quickly, so that a wait with a timeout reaches it first.
-void Cluster::watchForStall(bool allWait) {
-  uint64_t progress = grid_.changes - grid_.clockReadings;
-  if (std::exchange(progressSeen_, progress) != progress || !allWait) {
+void Cluster::watchForStall(bool stalled) {
+  if (!stalled) {
     stalledRounds_ = 0;
     return;
   }
@@ -127,7 +149,7 @@ bool Cluster::repeatsForever() const {
 
 void Cluster::faultSpinning(const std::string& problem) const {
   auto suspicion = [](const Warp* warp) {
-    return std::tuple(warp->live() != 0, warp->hasLooped(), !warp->blocked);
+    return std::tuple(warp->live() != 0, warp->hasLooped(), !warp->blocked, !warp->awaited());
   };
   const Warp* suspect =
       *std::max_element(warps_.begin(), warps_.end(),

@@ -7,14 +7,22 @@
 
 namespace ptx {
 
+// Why a cluster has stopped running.
+enum class Turn {
+  Ended,
+  Waits,  // it seems to be spinning until another cluster does something, or it needs a ticket
+  Signalled,
+};
+
 class Cluster {
  public:
   explicit Cluster(Grid& grid);
 
   void start(uint64_t linearIndex);
-  // Runs the cluster. Returns true if it has ended, and false if it seems to be spinning until
-  // another cluster does something.
-  bool run();
+  // Runs every warp that does not want a ticket.
+  Turn run();
+  bool wantsTicket() const;
+  void takeTickets();
 
   Warp& warp(int id) const { return *warps_[id]; }
   // The block whose shared memory holds this host address. There must be one.
@@ -32,12 +40,21 @@ class Cluster {
   ClusterBarrier barrier;
 
  private:
+  // In a round, each warp gets one turn. A signal interrupts the round.
+  struct Round {
+    size_t next = 0;  // a Warp::id
+    bool ran = false, yielded = false, allWait = true, wantsTicket = false;
+  };
+
+  // Returns false if a signal has interrupted the round.
+  bool finishRound();
   void finish();
   void watchForRepeats();
-  void watchForStall(bool allWait);
+  void watchForStall(bool stalled);
 
   Grid& grid_;
   std::vector<Warp*> warps_;  // by id
+  Round round_;
   bool polled_ = false;
   uint64_t changesSeen_ = 0, idleRounds_ = 0, savedState_ = 0, repeats_ = 0;
   uint64_t progressSeen_ = 0, stalledRounds_ = 0;

@@ -1,4 +1,4 @@
-// One launch: what its blocks share, and the order in which they run.
+// One launch, and what its blocks share.
 #pragma once
 
 #include "ptx/program.h"
@@ -21,8 +21,6 @@ class Grid {
                  launch.grid.z / clusterShape.z},
         memory_(memory) {}
 
-  void run();
-
   // The range that contains a global address, or one of size 0 if there is none. The reference is
   // valid until the next call.
   const GlobalMemory::Range& rangeAt(uint64_t address) {
@@ -31,12 +29,14 @@ class Grid {
 
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + launch.dynamicSharedBytes; }
   int warpsPerBlock() const { return alignUp(launch.block.count(), kLanes) / kLanes; }
+  bool interleaves() const { return launch.interleavedBlocks > 1; }
   bool cancelled() const {
     return launch.cancelled && launch.cancelled->load(std::memory_order_relaxed);
   }
 
   // Counts a loop iteration that polled memory while nothing changed.
   void noteSpin();
+  bool hasSpunTooLong() const;
 
   const Program& program;
   const Kernel& kernel;
@@ -51,7 +51,6 @@ class Grid {
 
  private:
   const GlobalMemory::Range& findRange(uint64_t address);
-  uint64_t residentLimit() const;
 
   GlobalMemory& memory_;
   std::map<uint64_t, GlobalMemory::Range> ranges_;  // by end address

@@ -40,16 +40,16 @@ void Warp::start() {
   paths_.assign(1, {root_.function.code.data(), &root_, live_, 0});
   iterations_ = divergedIterations_ = 0;
   polledAddresses_.fill(0);
-  polled_ = false;
+  polled_ = slept_ = false;
   lastBackEdge_ = nullptr;
   failedWait_.reset();
   wgmma.start();
 }
 
 void Warp::run() {
-  yielded_ = false;
+  if (!std::exchange(pause_, std::nullopt)) yielded_ = false;
   awaited_.reset();
-  while (live_ && !blocked && !yielded_) advance(takeNextPath());
+  while (live_ && !blocked && !yielded_ && !pause_) advance(takeNextPath());
 }
 
 Warp::Path Warp::takeNextPath() {
@@ -95,6 +95,11 @@ void Warp::advance(Path path) {
     } else if (in->flow == Flow::Branch && active == path.lanes) {
       next = code + in->target;
       if (next <= in && mustYieldAtBackEdge(*in, active)) return moveTo(path, active, next, true);
+    } else if (in->flow == Flow::BeforeTicket || in->flow == Flow::AfterSignal) {
+      if (grid.interleaves()) {
+        pause_ = in->flow;
+        return moveTo(path, path.lanes, next);
+      }
     } else {
       moveTo(path, path.lanes & ~active, next);
       switch (in->flow) {
@@ -139,7 +144,7 @@ bool Warp::mustYieldAtBackEdge(const Instruction& branch, Mask lanes) {
   lastBackEdge_ = &branch;
   lastBackEdgeLane_ = firstLane(lanes);
   bool unchanged = std::exchange(changesAtLastBackEdge_, grid.changes) == grid.changes;
-  bool polled = std::exchange(polled_, false);
+  bool polled = std::exchange(polled_, false), slept = std::exchange(slept_, false);
   // Only this cluster can complete one of its mbarriers, so yield to its other warps, but not to
   // other clusters.
   if (auto failed = std::exchange(failedWait_, std::nullopt); failed && !polled) {
@@ -149,14 +154,17 @@ bool Warp::mustYieldAtBackEdge(const Instruction& branch, Mask lanes) {
   bool spinning = polled && unchanged;
   bool starvesOthers = lanes != live_ && ++divergedIterations_ % kIterationsPerTurn == 0;
   if (spinning) grid.noteSpin();
-  if (polled) block.cluster.notePoll();
-  yielded_ |= spinning || ++iterations_ % kIterationsPerTurn == 0;
-  return spinning || starvesOthers || (yielded_ && lanes == live_);
+  if (polled || slept) block.cluster.notePoll();
+  bool waits = spinning || slept || (polled && grid.interleaves());
+  yielded_ |= waits || ++iterations_ % kIterationsPerTurn == 0;
+  return waits || starvesOthers || (yielded_ && lanes == live_);
 }
 
 void Warp::notePoll(const Instruction& in, uint64_t address) {
   polled_ |= std::exchange(polledAddresses_[in.line % polledAddresses_.size()], address) == address;
 }
+
+void Warp::noteSleep() { slept_ = grid.interleaves(); }
 
 void Warp::branchByTable(const Path& path, Mask active) {
   const Instruction& in = *path.at;

@@ -24,11 +24,14 @@ class Warp {
 
   // Puts the warp at the start of the kernel, with poisoned registers and local memory.
   void start();
-  // Runs one turn: until the warp exits, blocks at a barrier, or yields in a loop.
+  // Runs one turn: until the warp exits, blocks at a barrier, or yields in a loop. If it pauses for
+  // other blocks instead, the next call continues the turn.
   void run();
 
   Mask live() const { return live_; }
   bool yielded() const { return yielded_; }
+  bool wantsTicket() const { return pause_ == Flow::BeforeTicket; }
+  bool hasSignalled() const { return pause_ == Flow::AfterSignal; }
   int thread(int lane) const { return index * kLanes + lane; }
   Row& row(const Instruction& in, int operand) const { return rows_[in.operands[operand]]; }
   Frame& frame() const { return *frame_; }
@@ -39,6 +42,8 @@ class Warp {
   // Records an atomic or volatile read, which a thread may be using to wait. Reading the same
   // address again marks the loop iteration as polling.
   void notePoll(const Instruction& in, uint64_t address);
+  // Records a nanosleep. When blocks interleave, the warp then yields at the loop's back edge.
+  void noteSleep();
   // Records that a wait for the mbarrier at this offset has failed, so that the warp yields at the
   // loop's back edge.
   void noteFailedWait(const Instruction& in, int lane, uint32_t offset) {
@@ -103,7 +108,8 @@ class Warp {
   Mask live_ = 0;
 
   bool yielded_ = false;
-  bool polled_ = false;
+  std::optional<Flow> pause_;
+  bool polled_ = false, slept_ = false;
   std::optional<FailedWait> failedWait_, awaited_;
   uint32_t iterations_ = 0, divergedIterations_ = 0;
   uint64_t changesAtLastBackEdge_ = 0;

@@ -59,6 +59,38 @@ TEST(aGridMustBeMadeOfWholeClusters) {
   CHECK_REFUSED(launchWith(".explicitcluster", 2), kRefused, "no .reqnctapercluster");
 }
 
+TEST(theOccupancyOfClustersFollowsFromThatOfBlocks) {
+  setenv("CUDA_EMULATOR_ARCH", "sm_90", 1);
+  start();
+  CUmodule module;
+  std::string text = ptxWith("sm_90", ".visible .entry paired() .reqnctapercluster 2 { ret; }");
+  CHECK_OK(cuModuleLoadData(&module, text.c_str()));
+  CUfunction paired = kernel("paired", module);
+  CHECK_OK(cuFuncSetAttribute(paired, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 200 << 10));
+  CUlaunchConfig config{2, 1, 1, 384, 1, 1, 200 << 10, nullptr, nullptr, 0};
+  int clusters = 0;
+  CHECK_OK(cuOccupancyMaxActiveClusters(&clusters, paired, &config));
+  CHECK_EQ(clusters, 66);
+  CHECK_REFUSED(cuOccupancyMaxActiveClusters(&clusters, kernel("store"), &config),
+                CUDA_ERROR_INVALID_CLUSTER_SIZE, "no .reqnctapercluster");
+  config.blockDimY = 0;
+  CHECK_REFUSED(cuOccupancyMaxActiveClusters(&clusters, paired, &config), CUDA_ERROR_INVALID_VALUE,
+                "the block has 0 threads");
+}
+
+TEST(aVariableMakesBlocksInterleave) {
+  setenv("CUDA_EMULATOR_INTERLEAVE", "65", 1);
+  CHECK_REFUSED(cuInit(0), CUDA_ERROR_INVALID_VALUE, "CUDA_EMULATOR_INTERLEAVE", "1 to 64");
+  setenv("CUDA_EMULATOR_INTERLEAVE", "3", 1);
+  start();
+  unsigned* words = pinned(4 * 7);
+  std::fill_n(words, 7, 0);
+  void* pointers[] = {&words};
+  CHECK_OK(cuLaunchKernel(kernel("list_tickets"), 5, 1, 1, 1, 1, 1, 0, nullptr, pointers, nullptr));
+  CHECK_OK(cuCtxSynchronize());
+  CHECK_EQ(std::vector(words + 2, words + 7), std::vector<unsigned>{2, 1, 0, 4, 3});
+}
+
 TEST(eachLoadHasItsOwnVariables) {
   start();
   CUdeviceptr word = allocate();

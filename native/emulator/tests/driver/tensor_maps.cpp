@@ -36,14 +36,17 @@ const std::string kKernel = R"(.version 8.4
 .visible .entry boxes(.param .align 64 .b8 map[128], .param .u64 out) {
   .shared .align 1024 .b8 tile[2048];
   .shared .align 8 .b64 bar;
-  .reg .pred %p; .reg .b64 %map, %out;
+  .reg .pred %p; .reg .b64 %map, %out, %policy;
   mov.b64 %map, map; cvta.param.u64 %map, %map; ld.param.u64 %out, [out];
+  createpolicy.fractional.L2::evict_first.b64 %policy, 1.0;
+  prefetch.tensormap [%map];
+  cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%map, {0, 0}], %policy;
   mbarrier.init.shared.b64 [bar], 1;
   mbarrier.arrive.expect_tx.shared.b64 _, [bar], 1024;
-  cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%map, {4, -1}], [bar];
+  cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [tile], [%map, {4, -1}], [bar], %policy;
   poll: mbarrier.try_wait.parity.shared.b64 %p, [bar], 0; @!%p bra poll;
   cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 1024;
-  cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%map, {8, 3}], [tile];
+  cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group.L2::cache_hint [%map, {8, 3}], [tile], %policy;
   cp.async.bulk.commit_group;
   cp.async.bulk.wait_group 0;
 })";

@@ -176,6 +176,15 @@ TEST(stmatrixWritesForTheWholeWarp) {
   kernel.run();
   for (uint32_t i = 0; i < 32; ++i) CHECK_EQ(kernel.words[i], i);
   checkFault(passing.without("bar.warp.sync -1;"), FaultKind::Race, {"stmatrix"});
+
+  auto transposed = passing.with("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%t};",
+                                 "mad.lo.u32 %r3, %t, 0x20002, 0x10000;"
+                                 "stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%r1], {%r3};");
+  transposed.run();
+  for (uint32_t i = 0; i < 32; ++i) {
+    const uint32_t element = i % 4 * 16 + i / 4;
+    CHECK_EQ(transposed.words[i], (element + 8) << 16 | element);
+  }
 }
 
 TEST(aWarpComesToANamedBarrierOnceInARound) {
