@@ -1,0 +1,36 @@
+// Products of f32 matrices on tensor cores, known as 3xTF32. tf32 has 11
+// significant bits, so each f32 is split into a high and a low part. The products high * high,
+// high * low and low * high together are as accurate as one f32 product.
+//
+// Tensor cores round their sums toward zero. To keep f32's accuracy, start each short sum from
+// zero, and add it to the total with an ordinary addition.
+#pragma once
+
+#include "ptx.cuh"
+
+namespace ulysses4j {
+
+// The parts are the bits of floats, and they add up to x exactly. The low part is NaN if x is
+// infinite, or rounds to infinity in tf32.
+struct Tf32Parts {
+  uint32_t high, low;
+
+  // Rounds with integer instructions, which is cheaper than cvt.rna.tf32.
+  __device__ __forceinline__ explicit Tf32Parts(float x)
+      : high((__float_as_uint(x) + 0x1000) & 0xffffe000),
+        low(__float_as_uint(x - __uint_as_float(high))) {}
+};
+
+// C += A B, for 16 x 8 by 8 x 8. The low 13 bits of each operand are ignored.
+//
+// With g = lane / 4 and t = lane % 4, a lane has A's elements (g, t), (g + 8, t), (g, t + 4) and
+// (g + 8, t + 4), and B's elements (t, g) and (t + 4, g). C has the same layout as in `mma`.
+__device__ __forceinline__ void mma_tf32(float (&c)[4], const Operand& a, uint32_t b0,
+                                         uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b0), "r"(b1));
+}
+
+}  // namespace ulysses4j
