@@ -13,10 +13,8 @@ import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.collectives.Communicator;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
-import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -126,19 +124,10 @@ public final class KvPages {
     Device device = q.device();
     AttentionShape shape = check(q, options, into);
     try (var leases = new TensorLeases(device);
-        var scratch = TensorArena.on(device);
         var local = local(device, shape, leases)) {
       ForwardResult result = leases.hold(into);
-      boolean direct = into.out().dtype() == DType.F32;
-      ForwardResult sum =
-          direct
-              ? result
-              : new ForwardResult(scratch.allocate(DType.F32, into.out().shape()), result.lse());
       int group = shape.heads() / shape.kvHeads();
-      local.forward(new Queries(leases.hold(q), options, 0, shape.heads(), group, length), sum);
-      if (!direct) {
-        result.out().copyFrom(sum.out());
-      }
+      local.forward(new Queries(leases.hold(q), options, 0, shape.heads(), group, length), result);
     }
     return into;
   }

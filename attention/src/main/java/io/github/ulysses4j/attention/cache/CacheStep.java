@@ -138,14 +138,15 @@ public final class CacheStep implements AutoCloseable {
             shape.heads(),
             shape.heads() / shape.kvHeads(),
             length);
-    boolean direct = world.size() == 1 && into.out().dtype() == F32;
-    ForwardResult partial = direct ? into : allocateResult(layout.length(), heads.count());
-    local.forward(queries, partial);
-    if (!direct) {
-      ForwardResult merged = world.size() == 1 ? partial : returnAndMerge(partial);
-      into.out().copyFrom(merged.out());
-      into.lse().copyFrom(merged.lse());
+    if (world.size() == 1) {
+      local.forward(queries, into);
+      return;
     }
+    ForwardResult partial = allocateResult(layout.length(), heads.count());
+    local.forward(queries, partial);
+    ForwardResult merged = returnAndMerge(partial);
+    into.out().copyFrom(merged.out());
+    into.lse().copyFrom(merged.lse());
   }
 
   /** Each stripe's results are sent in f32, and merged in the order of the stripes. */

@@ -12,6 +12,7 @@ import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -39,6 +40,9 @@ public final class PagedAttention implements AutoCloseable {
   /** The pages that the decode kernel cannot read, such as those in a GPU's host memory. */
   private final List<Page> needCopying;
 
+  /** The most queries that go to the decode kernel, or 0 if it can read no page. */
+  private final int mostDecoded;
+
   private PageKernel.@Nullable Decoder decoder;
 
   /** Takes pages that are in order and not empty. */
@@ -49,21 +53,43 @@ public final class PagedAttention implements AutoCloseable {
     this.shape = shape;
     this.pages = pages;
     needCopying = pages.stream().filter(page -> !kernel.reads(page)).toList();
+    mostDecoded = needCopying.size() < pages.size() ? kernel.mostQueries(pages) : 0;
   }
 
   public static PageKernel kernelOf(Device device) {
     return device instanceof CudaDevice gpu ? new CudaPageKernel(gpu) : new CpuPageKernel(device);
   }
 
-  /** Writes every row of an f32 result, with the options' sinks if there are any. */
-  public void forward(Queries given, ForwardResult into) {
+  /**
+   * Writes every row of a result, with the options' sinks if there are any. The output is f32 or of
+   * the queries' type.
+   */
+  public void forward(Queries queries, ForwardResult into) {
     if (into.lse().elementCount() == 0) {
       return;
     }
+    if (decodes(queries) && needCopying.isEmpty() && kernel.writesFinalResults()) {
+      decoder().forward(queries, into.asOutput());
+    } else if (into.out().dtype() == DType.F32) {
+      mergeParts(queries, into);
+    } else {
+      try (var scratch = TensorArena.on(device)) {
+        Tensor sum = scratch.allocate(DType.F32, into.out().shape());
+        mergeParts(queries, new ForwardResult(sum, into.lse()));
+        into.out().copyFrom(sum);
+      }
+    }
+  }
+
+  private boolean decodes(Queries queries) {
+    return queries.q().size(1) <= mostDecoded;
+  }
+
+  /** Merges the results of the decode kernel, of each run and of the sinks into an f32 result. */
+  private void mergeParts(Queries given, ForwardResult into) {
     var queries = withOptions(given, given.options().withoutSinks());
     var sum = new MergedResult(into);
-    boolean decodes =
-        queries.q().size(1) <= PageKernel.MOST_QUERIES && needCopying.size() < pages.size();
+    boolean decodes = decodes(queries);
     if (decodes) {
       sum.add(0, queries.q().size(1), part -> decoder().forward(queries, part));
     }

@@ -18,6 +18,9 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
   /** The query rows that a kernel gives to one of a GPU's multiprocessors. */
   private static final double TILE = 128;
 
+  /** The decode kernels' FLOP/s, as a share of the forward kernel's. It is an assumption. */
+  private static final double DECODE_SHARE = 0.4;
+
   /**
    * How often Ring Self-Attention reads or writes each f32 score in one pass, when nothing is
    * fused. Forward: a product's write, two for the mask, five for the softmax and a product's read.
@@ -60,6 +63,18 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
   double forward(AttentionShape shape, double pairs, double rows) {
     double items = Math.ceil(rows / TILE);
     return attention(shape, pairs, rows, items, hardware.value(HardwareKey.FORWARD));
+  }
+
+  /**
+   * As {@link #forward}, for a call on a GPU's decode kernels. Its splits fill every
+   * multiprocessor, and a second launch merges them.
+   *
+   * @param kvBytes the bytes of the keys and values that any query sees
+   */
+  double decode(AttentionShape shape, double pairs, double kvBytes) {
+    double rate = DECODE_SHARE * hardware.value(HardwareKey.FORWARD);
+    double products = attention(shape, pairs, 0, multiprocessors(), rate);
+    return Math.max(products, elementwise(kvBytes, false)) + launch(0);
   }
 
   /** As {@link #forward}, for a backward call that has these work items on a GPU. */

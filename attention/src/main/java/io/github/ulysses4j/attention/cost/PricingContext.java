@@ -15,6 +15,7 @@ import io.github.ulysses4j.attention.internal.Allocator;
 import io.github.ulysses4j.attention.internal.Axes;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.TokenRange;
@@ -107,7 +108,12 @@ final class PricingContext extends PassContext {
             new TokenRange(call.firstKey(), call.k().size(1), 0));
     double pairs = layer.pairs(block, q.size(2));
     double flops = 2 * pairs * (shape.dim() + shape.valueDim());
-    if (backward == null) {
+    var decoding = new DecodeCalls(rates.multiprocessors());
+    if (backward == null && rates.isGpu() && decoding.includes(call)) {
+      TokenRange keys = DecodeCalls.visibleKeys(call);
+      addCompute(rates.decode(shape, pairs, bytes(keys.of(call.k())) + bytes(keys.of(call.v()))), flops);
+      release(allocate(DType.U8, decoding.partialBytes(shape.valueDim())));
+    } else if (backward == null) {
       addCompute(rates.forward(shape, pairs, rows), flops);
     } else {
       addCompute(

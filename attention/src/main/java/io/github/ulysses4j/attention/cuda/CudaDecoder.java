@@ -1,178 +1,138 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
-import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
+import io.github.ulysses4j.attention.cuda.PageTable.Tiles;
 import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
-import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import java.lang.foreign.MemorySegment;
-import java.util.List;
-import java.util.Objects;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Flash-decoding over a KV cache: keeps the block table in device memory, and launches the kernels
- * of attention_decode.cu on it.
+ * Flash-decoding over a fixed list of pages. It divides a call among the blocks of a {@link
+ * DecodeFamily}'s kernel, and writes the struct {@code DecodeParams} of decode/params.cuh.
+ *
+ * <p>A row is one query of one query head. A block takes some rows of one KV head, and one split of
+ * the keys. With several splits, a second launch merges their results.
  */
 final class CudaDecoder implements PageKernel.Decoder {
-  static final String FATBIN = "attention_decode";
-  static final String SPLIT_KERNEL = "decode_splits";
+  private static final int PARAMS_BYTES = 416;
+  private static final int LANES = 32;
 
-  private static final int PAGE_BYTES = 160;
-  private static final int PARAMS_BYTES = 224;
-
-  /** A block is one warp, and about this many blocks fit an SM. */
-  private static final int BLOCKS_PER_SM = 10;
-
-  private static final int LEAST_TILES_PER_SPLIT = 4;
-  private static final int MOST_SPLITS = 512;
+  /** A shorter split would spend most of its time on starting and on writing its result. */
+  private static final int LEAST_TILES_PER_SPLIT = 16;
 
   private final CudaDevice gpu;
-  private final PageIndex pages;
-  private final TensorArena arena;
-  private final Tensor table;
-  private final int multiprocessors;
+  private final DecodeCalls calls;
+  private final Page firstPage;
+  private final DecodeFamily family;
+  private final PageTable table;
   private final boolean aligned;
-
-  /**
-   * The pages' tensors that another stream or the host may also use. Each launch must declare them,
-   * since the order of this stream does not protect them.
-   */
-  private final List<Tensor> sharedTensors;
 
   CudaDecoder(CudaDevice gpu, PageIndex pages) {
     this.gpu = gpu;
-    this.pages = pages;
-    multiprocessors = gpu.gpu().multiprocessors();
+    calls = new DecodeCalls(gpu.gpu().multiprocessors());
+    firstPage = pages.pages().getFirst();
+    family = DecodeFamily.of(firstPage.k().dtype(), firstPage.k().size(3), firstPage.v().size(3));
     aligned =
         pages.pages().stream()
             .flatMap(page -> Stream.of(page.k(), page.v()))
             .allMatch(rows -> AttentionParams.isAligned(gpu, rows));
-    sharedTensors =
-        pages.pages().stream()
-            .flatMap(page -> page.tensors().stream())
-            .filter(tensor -> tensor.device() != gpu || gpu.communication() == gpu)
-            .toList();
-    arena = TensorArena.on(gpu);
-    try {
-      table = upload(pageStructs().fields.array(), arena);
-    } catch (RuntimeException e) {
-      arena.close();
-      throw e;
-    }
-  }
-
-  private KernelStruct pageStructs() {
-    var struct = new KernelStruct(gpu, Math.multiplyExact(PAGE_BYTES, pages.pages().size()));
-    for (int i = 0; i < pages.pages().size(); i++) {
-      Page page = pages.pages().get(i);
-      Tensor scales = page.scales();
-      struct.rows(page.k()).rows(page.v()).rows(scales == null ? null : scales.select(0, 0));
-      struct.pointer(scales == null ? null : scales.select(0, 1)).rows(page.grids());
-      struct.fields.putLong(page.start()).putLong(pages.firstOf(i)).putLong(pages.firstOf(i + 1));
-    }
-    return struct;
+    table = new PageTable(gpu, pages, family.shape().keys());
   }
 
   /** Loads the kernels now, so that a later call does not wait for that. */
-  static void prepare(CudaDevice gpu) {
-    var _ = LoadedKernels.get(gpu, FATBIN, SPLIT_KERNEL);
+  static void prepare(CudaDevice gpu, DecodeFamily family) {
+    var _ = family.load(gpu);
+    var _ = mergeKernel(gpu);
+  }
+
+  private static Kernel mergeKernel(CudaDevice gpu) {
+    return LoadedKernels.get(gpu, "attention_merge_splits", "merge_splits");
   }
 
   @Override
   public void forward(Queries queries, AttentionOutput into) {
+    // No call can hold pages, so the queries stand in for K and V.
     Tensor q = queries.q();
-    AttentionOptions options = queries.options();
+    AttentionCall call =
+        AttentionCall.of(q, q, q, queries.options())
+            .withHeads(queries.firstHead(), queries.heads(), queries.heads());
+    forward(call, queries.band(), queries.start(), queries.end(), into);
+  }
+
+  /**
+   * Attends to the pages' positions from {@code start} up to {@code end}. The call gives only the
+   * queries, their heads and the options.
+   */
+  void forward(AttentionCall call, Band band, long start, long end, AttentionOutput into) {
+    Tensor q = call.q();
+    AttentionOptions options = call.options();
     int dim = (int) q.size(3);
-    int valueDim = (int) into.out().size(3);
-    Kernel kernel = LoadedKernels.get(gpu, FATBIN, SPLIT_KERNEL);
-    int tile = kernel.shape().keys();
-    long rows = q.size(1) * queries.group();
-    int blockRows = (int) Math.min(kernel.shape().queries(), Math.ceilDiv(rows, 4) * 4);
-    long blocks = q.size(0) * (q.size(2) / queries.group()) * Math.ceilDiv(rows, blockRows);
-    long first = pages.countBefore(queries.start());
-    long keys = pages.countBefore(queries.end()) - first;
-    long mostSplits = Math.clamp((long) BLOCKS_PER_SM * multiprocessors / blocks, 1, MOST_SPLITS);
-    long keysPerSplit =
-        Math.max(LEAST_TILES_PER_SPLIT, Math.ceilDiv(keys, mostSplits * tile)) * tile;
-    long splits = Math.ceilDiv(keys, keysPerSplit);
+    long valueDim = into.out().size(3);
+    long kvHeads = firstPage.k().size(2);
+    long group = q.size(2) / kvHeads;
+    Kernel kernel = family.load(gpu);
+    Kernel merge = mergeKernel(gpu);
+
+    int warps = kernel.shape().threads() / LANES;
+    int warpRows = kernel.shape().queries() / warps;
+    long rowWarps = powerOfTwo(Math.ceilDiv(q.size(1) * group, warpRows), warps);
+    long rowBlocks = Math.ceilDiv(q.size(1) * group, rowWarps * warpRows);
+    long blocksPerSplit = q.size(0) * kvHeads * rowBlocks;
+    Tiles tiles = table.tilesWithin(start, end);
     long allRows = into.lse().elementCount();
-    Band band = queries.band();
+    // All blocks run at once, since a second wave would leave SMs idle.
+    long mostSplits =
+        Math.max(1, Math.min(family.blocksAtOnce(gpu) / blocksPerSplit, calls.partialRows() / allRows));
+    long splitTiles = Math.max(LEAST_TILES_PER_SPLIT, Math.ceilDiv(tiles.count(), mostSplits));
+    long splits = Math.max(1, Math.ceilDiv(tiles.count(), splitTiles));
+    long mergeLanes = powerOfTwo(Math.ceilDiv(splits, merge.shape().keys()), LANES);
+    long allColumns = allRows * DecodeCalls.paddedDim(valueDim);
 
     try (var scratch = TensorArena.on(gpu)) {
-      // Sized for the most splits, so that every decoding step reuses the same block of the pool.
-      Tensor partials = scratch.allocate(DType.F32, mostSplits * allRows * (valueDim + 1));
-      var struct = new KernelStruct(gpu, PARAMS_BYTES).rows(q).rows(into.out()).rows(into.lse());
-      struct.pointer(table).pointer(partials).pointer(slopes(queries, scratch)).uses(sharedTensors);
-      struct.fields.putLong(first).putLong(first + keys).putLong(keysPerSplit);
+      var arrays = new OptionArrays(call, scratch);
+      var struct = new KernelStruct(gpu, PARAMS_BYTES);
+      table.writeTo(struct);
+      struct.rows(q).rows(into.out()).rows(into.lse());
+      if (splits == 1) {
+        struct.pointer(null).pointer(null);
+      } else {
+        Tensor partials =
+            scratch.allocate(DType.F32, calls.partialBytes(valueDim) / Float.BYTES);
+        struct.pointer(partials).pointer(partials.slice(0, allColumns * splits, 2 * allRows * splits));
+      }
+      struct.pointer(arrays.slopes).pointer(arrays.sinks).fields.putLong(start).putLong(end);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());
-      struct.ints(pages.pages().size(), splits, q.size(1), q.size(2), queries.group(), blockRows);
-      DType stored = pages.pages().getFirst().k().dtype();
-      struct.ints(dim, valueDim, CudaRowOps.codeOf(q.dtype()), CudaRowOps.codeOf(stored));
+      struct.ints(table.size(), tiles.first(), tiles.end(), splitTiles, splits);
+      struct.ints(q.size(0), q.size(1), kvHeads, group, dim, valueDim);
+      struct.ints(rowWarps, rowBlocks, mergeLanes);
+      struct.ints(CudaRowOps.codeOf(q.dtype()), CudaRowOps.codeOf(into.out().dtype()));
       struct.ints(aligned ? 1 : 0).fields.putFloat(options.scale(dim)).putFloat(options.softcap());
 
-      struct.launch(kernel, blocks * splits, sharedBytes(blockRows, tile, dim, valueDim));
-      struct.launch(LoadedKernels.get(gpu, FATBIN, "merge_splits"), allRows);
+      struct.launch(kernel, blocksPerSplit * splits);
+      if (splits > 1) {
+        struct.launch(merge, Math.ceilDiv(allColumns / 4 * mergeLanes, merge.shape().threads()));
+      }
     }
   }
 
-  /**
-   * Returns an upper bound on the bytes of the block table, the splits' partial results, and the
-   * {@link OptionArrays} of any kernel.
-   */
-  static double scratchBytes(CudaDevice gpu, AttentionShape shape, long pages) {
-    double rows = (double) shape.batch() * shape.heads() * PageKernel.MOST_QUERIES;
-    int blockRows = Objects.requireNonNull(LaunchShape.allIn(FATBIN).get(SPLIT_KERNEL)).queries();
-    double splitRows =
-        Math.min(
-            MOST_SPLITS * rows, (double) BLOCKS_PER_SM * gpu.gpu().multiprocessors() * blockRows);
-    double partials = Math.max(rows, splitRows) * (shape.valueDim() + 1) * Float.BYTES;
-    return (double) MemoryPool.blockSize((long) partials)
-        + 2.0 * (double) pages * PAGE_BYTES
-        + (double) OptionArrays.roundedBytes(2L * (shape.heads() + 1));
-  }
-
-  /**
-   * Returns the size of the kernel's {@code SharedArrays}, for a block of this many rows and keys.
-   */
-  static int sharedBytes(int rows, int keys, int dim, int valueDim) {
-    int width = Math.ceilDiv(dim, 8) * 8;
-    int valueWidth = Math.ceilDiv(valueDim, 8) * 8;
-    int tile = keys * (Math.max(width, valueWidth) + 4);
-    return Float.BYTES * (tile + rows * (width + valueWidth + keys + 3));
-  }
-
-  private static @Nullable Tensor slopes(Queries queries, TensorArena scratch) {
-    if (!queries.options().hasAlibi()) {
-      return null;
-    }
-    float[] slopes = new float[(int) queries.q().size(2)];
-    for (int head = 0; head < slopes.length; head++) {
-      slopes[head] = queries.options().alibiSlope(queries.firstHead() + head);
-    }
-    return scratch.copyOf(Tensor.wrap(slopes, slopes.length));
-  }
-
-  /** The size is rounded up to a power of two, so that a growing table reuses pool blocks. */
-  private static Tensor upload(byte[] bytes, TensorArena arena) {
-    Tensor host = Tensor.wrap(MemorySegment.ofArray(bytes), DType.U8, bytes.length);
-    Tensor table = arena.allocate(DType.U8, Long.highestOneBit(2L * bytes.length - 1));
-    OptionArrays.copyWithoutWaiting(table, host);
-    return table;
+  /** Rounds a positive number up to a power of two, but not above {@code most}. */
+  private static long powerOfTwo(long number, int most) {
+    return Math.min(most, Long.highestOneBit(2 * number - 1));
   }
 
   @Override
   public void close() {
-    arena.close();
+    table.close();
   }
 }

@@ -27,6 +27,7 @@ public final class CudaKernel implements LocalAttention {
   private final CudaDevice device;
   private final KernelSettings settings;
   private final KernelDispatcher dispatcher;
+  private final ContiguousDecoding decoding;
   private final int multiprocessors;
   private volatile boolean ranAmpere;
   private volatile boolean ranHopper;
@@ -44,11 +45,16 @@ public final class CudaKernel implements LocalAttention {
     this.device = device;
     this.settings = settings;
     dispatcher = new KernelDispatcher(device, settings, passesSelfTest);
+    decoding = new ContiguousDecoding(device, settings);
     multiprocessors = device.gpu().multiprocessors();
   }
 
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
+    if (decoding.tryForward(call, into)) {
+      ranAmpere = true;
+      return;
+    }
     var params = new AttentionParams(call, into.out(), into.lse(), null);
     try (var scratch = TensorArena.on(device)) {
       launch(dispatcher.familyFor(params), Pass.FORWARD, params, new OptionArrays(call, scratch));
@@ -150,12 +156,14 @@ public final class CudaKernel implements LocalAttention {
     for (KernelFamily family : dispatcher.familiesFor(shape, options)) {
       var _ = family.load(device, Pass.FORWARD);
     }
+    decoding.prepare(shape, layout, options);
     CudaRowOps.prepare(device);
   }
 
   @Override
   public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    return OptionArrays.blockBytes(device, options, shape.batch(), shape.heads());
+    long[] blocks = OptionArrays.blockBytes(device, options, shape.batch(), shape.heads());
+    return decoding.withScratch(blocks, shape, layout, options);
   }
 
   @Override

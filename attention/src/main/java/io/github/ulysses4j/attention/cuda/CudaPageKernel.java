@@ -1,11 +1,13 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 
@@ -17,12 +19,31 @@ public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
   @Override
   public void prepare(AttentionShape shape, long tokens, boolean int8) {
     CudaRowOps.prepare(gpu);
-    CudaDecoder.prepare(gpu);
+    CudaDecoder.prepare(gpu, DecodeFamily.of(shape, int8));
+    // Int8 pages that must be copied to the GPU are decoded in the shape's own type.
+    CudaDecoder.prepare(gpu, DecodeFamily.of(shape, false));
+  }
+
+  /** With many queries, several blocks read each key. A pinned page should cross the bus once. */
+  @Override
+  public int mostQueries(List<Page> pages) {
+    return pages.stream().allMatch(page -> page.k().device() instanceof CudaDevice)
+        ? DecodeCalls.MOST_QUERIES
+        : PageKernel.super.mostQueries(pages);
   }
 
   @Override
+  public boolean writesFinalResults() {
+    return true;
+  }
+
+  /** Counts the block table, the splits' results, and the {@link OptionArrays} of any kernel. */
+  @Override
   public double scratchBytes(AttentionShape shape, long pages) {
-    return CudaDecoder.scratchBytes(gpu, shape, pages);
+    long partials = new DecodeCalls(gpu.gpu().multiprocessors()).partialBytes(shape.valueDim());
+    return (double) MemoryPool.blockSize(partials)
+        + PageTable.bytes(pages)
+        + (double) OptionArrays.roundedBytes(2L * (shape.heads() + 1));
   }
 
   @Override

@@ -64,10 +64,6 @@ final class KernelStruct {
 
   /** Launches a kernel whose parameters are this struct and then the others. */
   void launch(Kernel kernel, long blocks, KernelStruct... others) {
-    launch(kernel, blocks, kernel.shape().sharedBytes(), others);
-  }
-
-  void launch(Kernel kernel, long blocks, int sharedBytes, KernelStruct... others) {
     requireGridFits(kernel, blocks);
     if (blocks > 0) {
       Object[] arguments =
@@ -76,6 +72,7 @@ final class KernelStruct {
               .toArray();
       Dim3 grid = Dim3.of((int) blocks);
       Dim3 block = Dim3.of(kernel.shape().threads());
+      int sharedBytes = kernel.shape().sharedBytes();
       device.submit(used, s -> kernel.function().launch(s, grid, block, sharedBytes, arguments));
     }
   }

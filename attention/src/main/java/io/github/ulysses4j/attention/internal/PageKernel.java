@@ -10,8 +10,15 @@ import java.util.List;
  * keeps their tensors open during a call.
  */
 public interface PageKernel {
-  /** The most queries that a {@link Decoder} takes. For more, FlashAttention's tiles are faster. */
-  int MOST_QUERIES = 8;
+  /** Returns the most queries for which a {@link Decoder} should read these pages. For more, FlashAttention's tiles are faster. */
+  default int mostQueries(List<Page> pages) {
+    return 8;
+  }
+
+  /** Returns whether a {@link Decoder} applies sinks, and takes an output of the queries' type. */
+  default boolean writesFinalResults() {
+    return false;
+  }
 
   /** Loads or compiles the kernels for decoding over a cache of this many tokens. */
   void prepare(AttentionShape shape, long tokens, boolean int8);
@@ -41,7 +48,10 @@ public interface PageKernel {
    * results by their lse. It reads each KV head once for all the query heads that share it (GQA).
    */
   interface Decoder extends AutoCloseable {
-    /** Writes every row of an f32 result, ignoring any sinks in the options. */
+    /**
+     * Writes every row of a result. Unless the kernel {@link PageKernel#writesFinalResults}, the
+     * output must be f32, and the options must have no sinks.
+     */
     void forward(Queries queries, AttentionOutput into);
 
     @Override

@@ -76,6 +76,17 @@ class CostModelTest {
     assertThat(cost(H100, ULYSSES, 1 << 20, 128).imbalance()).isEqualTo(4);
   }
 
+  @Test
+  void oneQueryOverManyKeysTakesTheTimeOfReadingThem() {
+    var shape = AttentionShape.of(BF16, 1, 4, 128).withKvHeads(1);
+    var layout = TokenLayout.contiguous(1, 1).withKeyLength(1 << 24);
+    PassCost forward = CostModel.of(H100, 1).layer(ULYSSES, shape, layout, CAUSAL).forward();
+    double bytes = 2.0 * (1 << 24) * 128 * 2;
+    assertThat(bytes / forward.seconds() / 1e9)
+        .isCloseTo(H100.get("device.bandwidth"), withinPercentage(2));
+    assertThat(forward.scratchBytes()).isGreaterThanOrEqualTo(132 * 128 * 130 * Float.BYTES);
+  }
+
   /** Three heads leave one rank of each group of four idle, which must not add a third exchange. */
   @Test
   void aUspRankWithoutHeadsJoinsTheOthersAllToAlls() {

@@ -8,7 +8,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.BackwardItems;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import java.util.ArrayList;
@@ -40,15 +39,6 @@ class LaunchShapeTest {
     assertThat(families()).allMatch(family -> family.has(Pass.FORWARD));
     assertThatThrownBy(() -> new HopperFamily(BF16, 128, HopperFamily.TILINGS).has(Pass.FORWARD))
         .isInstanceOf(LibraryUnavailableException.class);
-  }
-
-  @Test
-  void decodingAsksForTheSharedMemoryThatItsKernelLaysOut() {
-    LaunchShape shape = shapeOf(CudaDecoder.FATBIN, CudaDecoder.SPLIT_KERNEL);
-
-    assertThat(
-            CudaDecoder.sharedBytes(shape.queries(), shape.keys(), Checks.MAX_DIM, Checks.MAX_DIM))
-        .isEqualTo(shape.sharedBytes());
   }
 
   private static LaunchShape shapeOf(String fatbin, String kernel) {
