@@ -205,7 +205,7 @@ def tuning(bundle: Bundle) -> None:
         plant(variants / fault, fault, True)
         (variants / fault / "variant.properties").write_text("points=^forward\n")
     options = ["--tune", "--variants", str(variants), "--limit", "30"]
-    options += ["--points", r"ward d\d+ causal 16K 4:1"]
+    options += ["--points", r"(ward d\d+ causal|decode d128 full) 16K 4:1"]
     options += ["--profile", "(shipped|tiling-1) backward d128 causal 4K 32:8"]
     report = bundle.run("tuning", 1, *options)
     for name in sound:

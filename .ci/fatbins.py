@@ -18,6 +18,7 @@ def families_in(folder: str) -> list[str]:
 
 
 AMPERE_FAMILIES = families_in("ampere")
+DECODE_FAMILIES = families_in("decode")
 HOPPER_FAMILIES = families_in("hopper")
 
 

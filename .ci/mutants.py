@@ -21,6 +21,7 @@ from pathlib import Path
 
 from fatbins import (
     AMPERE_FAMILIES,
+    DECODE_FAMILIES,
     HOPPER_FAMILIES,
     RESOURCES,
     ROOT,
@@ -29,11 +30,13 @@ from fatbins import (
     launch_shapes,
 )
 
-ALL_FAMILIES = AMPERE_FAMILIES + HOPPER_FAMILIES
+ALL_FAMILIES = AMPERE_FAMILIES + DECODE_FAMILIES + HOPPER_FAMILIES
 MAIN_FAMILIES = [
     "plain_bf16_64",
     "plain_bf16_128",
     "general_f16_256",
+    "decode_bf16_128",
+    "decode_int8_128",
     "hopper_f16_64",
     "hopper_bf16_128",
     "hopper_bf16_256",
@@ -140,6 +143,7 @@ def build_class_path() -> str:
 def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
     """Returns the exit status (None after a timeout) and the output."""
     hopper = family in HOPPER_FAMILIES
+    kind = "Hopper" if hopper else "Decode" if family in DECODE_FAMILIES else "Cuda"
     emulator = {
         "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
         "CUDA_EMULATOR_ARCH": "sm_90" if hopper else "sm_80",
@@ -159,7 +163,7 @@ def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
             f"-Dulysses4j.test.families={family}",
             f"--class-path={folder}{os.pathsep}{class_path}",
             "MutantTestRunner",
-            f"{TESTS}.{'Hopper' if hopper else 'Cuda'}PipelineTest",
+            f"{TESTS}.{kind}PipelineTest",
         ]
         try:
             done = subprocess.run(

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from fatbins import (
     AMPERE_FAMILIES,
+    DECODE_FAMILIES,
     HOPPER_FAMILIES,
     KERNELS,
     attention_fatbin,
@@ -26,6 +27,7 @@ from fatbins import (
 FAST_FAMILIES = [
     family for family in AMPERE_FAMILIES if re.fullmatch(r"plain_\w+_(64|128)", family)
 ] + HOPPER_FAMILIES
+FAST_FAMILIES += [family for family in DECODE_FAMILIES if not family.endswith("_256")]
 REGISTERS_PER_SM = 65536
 # The KiB of shared memory in an SM, for each GPU that runs the cubins of an architecture.
 SHARED_KIB = {"sm_80": {"sm_80": 164, "sm_86 and sm_89": 100}, "sm_90a": {"sm_90": 228}}

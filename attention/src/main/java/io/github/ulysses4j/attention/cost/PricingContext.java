@@ -111,7 +111,8 @@ final class PricingContext extends PassContext {
     var decoding = new DecodeCalls(rates.multiprocessors());
     if (backward == null && rates.isGpu() && decoding.includes(call)) {
       TokenRange keys = DecodeCalls.visibleKeys(call);
-      addCompute(rates.decode(shape, pairs, bytes(keys.of(call.k())) + bytes(keys.of(call.v()))), flops);
+      addCompute(
+          rates.decode(shape, pairs, bytes(keys.of(call.k())) + bytes(keys.of(call.v()))), flops);
       release(allocate(DType.U8, decoding.partialBytes(shape.valueDim())));
     } else if (backward == null) {
       addCompute(rates.forward(shape, pairs, rows), flops);

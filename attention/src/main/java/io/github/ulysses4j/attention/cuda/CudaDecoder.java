@@ -93,7 +93,8 @@ final class CudaDecoder implements PageKernel.Decoder {
     long allRows = into.lse().elementCount();
     // All blocks run at once, since a second wave would leave SMs idle.
     long mostSplits =
-        Math.max(1, Math.min(family.blocksAtOnce(gpu) / blocksPerSplit, calls.partialRows() / allRows));
+        Math.max(
+            1, Math.min(family.blocksAtOnce(gpu) / blocksPerSplit, calls.partialRows() / allRows));
     long splitTiles = Math.max(LEAST_TILES_PER_SPLIT, Math.ceilDiv(tiles.count(), mostSplits));
     long splits = Math.max(1, Math.ceilDiv(tiles.count(), splitTiles));
     long mergeLanes = powerOfTwo(Math.ceilDiv(splits, merge.shape().keys()), LANES);
@@ -107,9 +108,10 @@ final class CudaDecoder implements PageKernel.Decoder {
       if (splits == 1) {
         struct.pointer(null).pointer(null);
       } else {
-        Tensor partials =
-            scratch.allocate(DType.F32, calls.partialBytes(valueDim) / Float.BYTES);
-        struct.pointer(partials).pointer(partials.slice(0, allColumns * splits, 2 * allRows * splits));
+        Tensor partials = scratch.allocate(DType.F32, calls.partialBytes(valueDim) / Float.BYTES);
+        struct
+            .pointer(partials)
+            .pointer(partials.slice(0, allColumns * splits, 2 * allRows * splits));
       }
       struct.pointer(arrays.slopes).pointer(arrays.sinks).fields.putLong(start).putLong(end);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());

@@ -12,7 +12,9 @@ public record DecodeCalls(int multiprocessors) {
   /** With more queries, FlashAttention's larger tiles save more than the splits do. */
   public static final int MOST_QUERIES = 128;
 
-  /** So few queries fill at most a quarter of FlashAttention's tile, however many heads there are. */
+  /**
+   * So few queries fill at most a quarter of FlashAttention's tile, however many heads there are.
+   */
   private static final int FEW_QUERIES = 32;
 
   /** With fewer visible keys, the splits save too little to pay for their merge. */

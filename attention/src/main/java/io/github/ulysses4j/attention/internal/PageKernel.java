@@ -10,7 +10,10 @@ import java.util.List;
  * keeps their tensors open during a call.
  */
 public interface PageKernel {
-  /** Returns the most queries for which a {@link Decoder} should read these pages. For more, FlashAttention's tiles are faster. */
+  /**
+   * Returns the most queries for which a {@link Decoder} should read these pages. For more,
+   * FlashAttention's tiles are faster.
+   */
   default int mostQueries(List<Page> pages) {
     return 8;
   }

@@ -38,7 +38,7 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
 
   /**
    * Mixes single tokens and short chunks, which use flash-decoding, with longer chunks, which use
-   * FlashAttention.
+   * FlashAttention on the CPU.
    */
   static CacheRun random(Random random, int length) {
     var chunks = new ArrayList<Integer>();

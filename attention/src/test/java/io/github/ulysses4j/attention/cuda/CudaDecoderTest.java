@@ -7,9 +7,9 @@ import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
-import io.github.ulysses4j.attention.AttentionCall;
-import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.KvCache;
+import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.KvPages;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
@@ -23,10 +23,10 @@ import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.List;
@@ -106,10 +106,19 @@ class CudaDecoderTest {
     var inputs = new CaseInputs(spec.causal().sinks());
     var tensors = CaseTensors.of(inputs, CONTIGUOUS, arena);
     AttentionOutput output = tensors.newOutput(BF16, CONTIGUOUS, arena);
-    try (var storage = TensorArena.on(pinned ? gpu.pinned() : gpu)) {
-      var pages = KvPages.of(storage.copyOf(tensors.k()), storage.copyOf(tensors.v()), spec.keys);
-
-      assertDecodes(launches, spec, () -> pages.attend(tensors.q(), tensors.options(), output));
+    var layout = TokenLayout.contiguous(queries, 1).withKeyLength(spec.keys);
+    var storage = KvCacheOptions.defaults().withPageTokens(50);
+    try (var world = Communicator.alone(gpu);
+        var cache =
+            KvCache.open(
+                world,
+                spec.shape(),
+                tensors.options(),
+                pinned ? storage.withSpill(gpu.pinned(), 0) : storage)) {
+      assertDecodes(
+          launches,
+          spec,
+          () -> cache.attend(tensors.q(), tensors.k(), tensors.v(), layout, output));
 
       new ExpectedResults(inputs).checkForward(DecodeRun.read(spec, output), "pinned: " + pinned);
     }
@@ -156,7 +165,8 @@ class CudaDecoderTest {
     long before = count("launches:decode_f32_64");
 
     var results =
-        new LocalAttentionRunner(LocalAttention.on(gpu), arena).inPieces(inputs, StridePattern.INSET);
+        new LocalAttentionRunner(LocalAttention.on(gpu), arena)
+            .inPieces(inputs, StridePattern.INSET);
 
     new ExpectedResults(inputs).check(results, "in pieces");
     if (Emulator.isActive()) {

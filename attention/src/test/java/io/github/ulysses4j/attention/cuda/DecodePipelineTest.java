@@ -48,7 +48,8 @@ class DecodePipelineTest {
       for (int rows : List.of(3, shape.queries() / 2 - 2, shape.queries() + 3)) {
         var spec = new AttentionCase(rows / 3).keys(16 * shape.keys() + 5).heads(3, 1).causal();
         var inputs = new CaseInputs(spec.dims(dim, dim - 16).dtype(dtype));
-        new DecodeRun(inputs, int8, StridePattern.CONTIGUOUS, () -> 6 * shape.keys() - 1).check(gpu);
+        new DecodeRun(inputs, int8, StridePattern.CONTIGUOUS, () -> 6 * shape.keys() - 1)
+            .check(gpu);
       }
     }
 

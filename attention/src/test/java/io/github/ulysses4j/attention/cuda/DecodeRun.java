@@ -87,7 +87,8 @@ record DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupp
     int stepsOffset = spec.kvHeads * channels;
     for (int i = 0; i < grids.length; i++) {
       if (i / stepsOffset % 2 == 0) {
-        float step = fine ? random.nextFloat(0.005f, 0.02f) : Math.scalb(1f, random.nextInt(-8, -5));
+        float step =
+            fine ? random.nextFloat(0.005f, 0.02f) : Math.scalb(1f, random.nextInt(-8, -5));
         grids[i] = step * random.nextInt(-100, 101);
         grids[i + stepsOffset] = step;
       }

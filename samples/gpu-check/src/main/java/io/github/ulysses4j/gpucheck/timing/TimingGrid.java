@@ -28,10 +28,15 @@ public final class TimingGrid {
     return points;
   }
 
-  /** Returns the 4K and 16K points, which are quick to time but dominated by the kernel. */
+  /**
+   * Returns the 4K and 16K points and all of decoding, which are quick to time but dominated by the
+   * kernel.
+   */
   public static List<TimingPoint> forTuning() {
     return all().stream()
-        .filter(point -> point.tokens() == 4 * K || point.tokens() == 16 * K)
+        .filter(
+            point ->
+                point.tokens() == 4 * K || point.tokens() == 16 * K || point.kind() == Kind.DECODE)
         .filter(point -> point.kind() != Kind.TRAIN)
         .toList();
   }
