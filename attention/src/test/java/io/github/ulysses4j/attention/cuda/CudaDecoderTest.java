@@ -33,6 +33,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -73,10 +74,14 @@ class CudaDecoderTest {
         .check(gpu);
   }
 
-  /** Finding a page takes three rounds of 32 probes, and a row's splits take several lanes. */
+  /**
+   * Finding a page takes three rounds of 32 probes. An H100 gets 264 splits, which is more than the
+   * merge loads at once.
+   */
   @Test
-  void findsItsPagesAmongMoreThanAThousand() {
-    var spec = new AttentionCase(1).keys(1100).heads(2, 1).dims(16, 16).dtype(BF16).alibi();
+  @Tag("hopper")
+  void findsThousandsOfPagesAndMergesHundredsOfSplits() {
+    var spec = new AttentionCase(1).keys(264 * 16).heads(2, 1).dims(16, 16);
 
     new DecodeRun(new CaseInputs(spec), false, CONTIGUOUS, () -> 1).check(gpu);
   }
