@@ -66,7 +66,8 @@ class CudaDecoderTest {
     spec.batch(random.nextInt(1, 3)).heads(kvHeads * random.nextInt(1, 4), kvHeads);
     int unit = random.nextInt(4) == 0 ? 3 : 16;
     spec.dims(unit * random.nextInt(1, 7), unit * random.nextInt(1, 7));
-    StridePattern strides = StridePattern.values()[random.nextInt(StridePattern.values().length)];
+    List<StridePattern> patterns = List.of(StridePattern.values());
+    StridePattern strides = patterns.get(random.nextInt(patterns.size()));
     int longestPage = List.of(40, 300, 2000).get(random.nextInt(3));
     boolean int8 = random.nextInt(3) == 0;
 
