@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "../vectors.cuh"
 #include "views.cuh"
 
 namespace ulysses4j {
@@ -111,40 +112,9 @@ __device__ inline long long saturated_sum(int64_t a, int64_t b) {
   return a < 0 ? INT64_MIN : INT64_MAX;
 }
 
-// Four adjacent f32, bf16 or f16 elements, in one access.
-
-template <typename To, typename From>
-__device__ __forceinline__ To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
-__device__ inline float2 widen(uint32_t pair, Type type) {
-  return type == Type::kBf16 ? __bfloat1622float2(bits_as<__nv_bfloat162>(pair))
-                             : __half22float2(bits_as<__half2>(pair));
-}
-
-__device__ inline uint32_t narrow(float low, float high, Type type) {
-  return type == Type::kBf16 ? bits_as<uint32_t>(__floats2bfloat162_rn(low, high))
-                             : bits_as<uint32_t>(__floats2half2_rn(low, high));
-}
-
-__device__ inline float4 load_four(const char* address, Type type) {
-  if (type == Type::kF32) return at<float4>(address);
-  uint2 pairs = at<uint2>(address);
-  float2 low = widen(pairs.x, type);
-  float2 high = widen(pairs.y, type);
-  return {low.x, low.y, high.x, high.y};
-}
-
-__device__ inline void store_four(char* address, Type type, float4 x) {
-  if (type == Type::kF32) {
-    at<float4>(address) = x;
-  } else {
-    at<uint2>(address) = {narrow(x.x, x.y, type), narrow(x.z, x.w, type)};
-  }
+// `type` must be f32, bf16 or f16, which have the same codes in both enums.
+__device__ inline vectors::Floats floats_at(const char* address, Type type) {
+  return {address, static_cast<Element>(type)};
 }
 
 }  // namespace ulysses4j

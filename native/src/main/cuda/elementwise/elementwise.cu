@@ -48,11 +48,28 @@ __device__ __forceinline__ void fill_unit(const ViewPair& pair, int64_t to, int6
   });
 }
 
+// Casts or adds kWidth elements of f32, bf16 or f16.
+template <int kWidth, bool kAdds>
+__device__ __forceinline__ void convert_vector(const ViewPair& pair, int64_t to, int64_t from) {
+  const auto target = floats_at(pair.target + to, pair.target_type);
+  const auto source = floats_at(pair.source + from, pair.source_type);
+  const auto old_bits = kAdds ? target.load<kWidth>(0) : vectors::Bits<kWidth>{};
+  auto values = source.widen(source.load<kWidth>(0));
+  if constexpr (kAdds) {
+    const auto old = target.widen(old_bits);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[i] += old[i];
+  }
+  target.store(0, values);
+}
+
 __device__ __forceinline__ void cast_unit(const ViewPair& pair, int64_t to, int64_t from) {
   char* target = pair.target + to;
   const char* source = pair.source + from;
-  if (pair.unit == 4) {
-    store_four(target, pair.target_type, load_four(source, pair.source_type));
+  if (pair.unit == 8) {
+    convert_vector<8, false>(pair, to, from);
+  } else if (pair.unit == 4) {
+    convert_vector<4, false>(pair, to, from);
   } else if (is_float(pair.source_type)) {
     store(target, pair.target_type, load_float(source, pair.source_type));
   } else {
@@ -64,13 +81,13 @@ __device__ __forceinline__ void add_unit(const ViewPair& pair, int64_t to, int64
   char* target = pair.target + to;
   const char* source = pair.source + from;
   Type type = pair.target_type;
-  if (pair.unit == 4) {
-    float4 a = load_four(target, type);
-    float4 b = load_four(source, pair.source_type);
-    store_four(target, type, {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w});
+  if (pair.unit == 8) {
+    convert_vector<8, true>(pair, to, from);
+  } else if (pair.unit == 4) {
+    convert_vector<4, true>(pair, to, from);
   } else if (is_float(type)) {
     double sum = load_float(target, type) + load_float(source, pair.source_type);
-    // Unless an operand is f64, round the sum to f32 as the four-element path does, so that the
+    // Unless an operand is f64, round the sum to f32 as convert_vector does, so that the
     // result's bits do not depend on the strides.
     bool is_f64 = type == Type::kF64 || pair.source_type == Type::kF64;
     store(target, type, is_f64 ? sum : static_cast<double>(__double2float_rn(sum)));

@@ -1,6 +1,6 @@
 // Pairs of strided views (a target and a source), of which one launch handles many. Each thread
 // handles one unit of one pair. A unit is a few adjacent bytes or elements that can be accessed
-// with one instruction. ViewPairLauncher.java writes these structs.
+// as a vector. ViewPairLauncher.java writes these structs.
 #pragma once
 
 #include <cstdint>

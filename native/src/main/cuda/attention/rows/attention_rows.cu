@@ -1,218 +1,142 @@
 // Kernels that work row by row: merging two partial results by their lse, delta = rowsum(dO * O),
 // the gradient of the attention sinks, and quantizing KV cache pages to int8 and back.
-#include "../element.cuh"
 #include "../launch_shape.cuh"
-#include "../params.cuh"
-#include "int8_levels.cuh"
+#include "int8_pages.cuh"
+#include "row_params.cuh"
 
 namespace ulysses4j {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kLanes;
-
-// CudaRowOps.java writes this struct. Each kernel says what its four tensors are.
-struct RowParams {
-  Rows tensors[4];
-  int64_t rows;
-  int tokens, heads, dim;
-  Element types[2];  // of the first two tensors
-  int earlier;       // for quantize_rows: how many tokens the page already holds
-};
-static_assert(sizeof(RowParams) == 160);
-
-// The row that this warp works on. Consecutive warps take consecutive heads, as in memory.
-struct Row {
-  int batch, token, head;
-  bool exists;
-
-  __device__ explicit Row(const RowParams& p) {
-    int64_t index = int64_t{blockIdx.x} * kWarps + warp();
-    exists = index < p.rows;
-    head = index % p.heads;
-    token = index / p.heads % p.tokens;
-    batch = index / p.heads / p.tokens;
-  }
-
-  template <typename T = char>
-  __device__ T* in(const Rows& rows) const {
-    return rows.at<T>(batch, token, head);
-  }
-};
-
 extern "C" __global__ void __launch_bounds__(kThreads)
     merge_rows(const __grid_constant__ RowParams p) {
-  const auto& [out, other_out, lse, other_lse] = p.tensors;
-  const Row row(p);
-  if (!row.exists) return;
-  // Only lane 0 reads the lse, because lane 0 overwrites it below while others might still read.
-  float row_lse = __shfl_sync(kAllLanes, lane() == 0 ? *row.in<float>(lse) : 0, 0);
-  float other_row_lse = *row.in<float>(other_lse);
+  const auto& [output, other_output, lse, other_lse] = p.tensors;
+  const Row row(p, blockIdx.x);
+  const float row_lse = row.exists ? *row.of<float>(lse) : 0;
+  const float other_row_lse = row.exists ? *row.of<float>(other_lse) : -INFINITY;
+  __syncwarp();  // the leader overwrites the lse that its team reads
   if (other_row_lse == -INFINITY) return;
-  float ratio = expf(-fabsf(row_lse - other_row_lse));
-  float larger = 1 / (1 + ratio);
-  float weight = row_lse > other_row_lse ? larger : ratio * larger;
-  float other_weight = row_lse > other_row_lse ? ratio * larger : larger;
-  float* values = row.in<float>(out);
-  for (int d = lane(); d < p.dim; d += kLanes) {
-    values[d] = fmaf(values[d], weight, load(row.in(other_out), d, p.types[1]) * other_weight);
-  }
-  if (lane() == 0) *row.in<float>(lse) = fmaxf(row_lse, other_row_lse) + log1pf(ratio);
+  const float ratio = expf(-fabsf(row_lse - other_row_lse));
+  const float larger = 1 / (1 + ratio);
+  const float weight = row_lse > other_row_lse ? larger : ratio * larger;
+  const float other_weight = row_lse > other_row_lse ? ratio * larger : larger;
+  for_each_element(
+      Team{kTeamSize}, p.dim,
+      [&](int, float& x, float other) { x = fmaf(x, weight, other * other_weight); },
+      in_out(Floats(row.of(output))), in(Floats(row.of(other_output), p.types[1])));
+  if (row.is_leader()) *row.of<float>(lse) = fmaxf(row_lse, other_row_lse) + log1pf(ratio);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     delta_rows(const __grid_constant__ RowParams p) {
-  const Rows &out = p.tensors[0], &dout = p.tensors[1], &delta = p.tensors[2];
-  const Row row(p);
-  if (!row.exists) return;
+  const Rows &output = p.tensors[0], &dout = p.tensors[1], &delta = p.tensors[2];
+  const Row row(p, blockIdx.x);
   float sum = 0;
-  for (int d = lane(); d < p.dim; d += kLanes) {
-    sum = fmaf(load(row.in(out), d, p.types[0]), load(row.in(dout), d, p.types[1]), sum);
-  }
-  sum = sum_of_lanes<kLanes>(sum);
-  if (lane() == 0) *row.in<float>(delta) = sum;
+  for_each_element(
+      Team{kTeamSize}, row.exists ? p.dim : 0,
+      [&](int, float a, float b) { sum = fmaf(a, b, sum); }, in(Floats(row.of(output), p.types[0])),
+      in(Floats(row.of(dout), p.types[1])));
+  sum = sum_of_lanes<kTeamSize>(sum);
+  if (row.is_leader()) *row.of<float>(delta) = sum;
 }
 
-// Int8Rows.java explains the format and these constants. Int8Coder.java does the same on the CPU.
-constexpr int kLargestCode = 127;
-constexpr float kGrowth = 1.5f;
+// The span of one head's lse or delta, from some token on. The tokens may have any stride.
+struct Statistics : Floats {
+  int64_t stride;
 
-struct Grid {
-  float center, step;
+  __device__ Statistics(const Rows& rows, int batch, int token, int head)
+      : Floats(rows.at(batch, token, head)), stride(rows.token_stride) {}
 
-  __device__ float value_of(int code) const { return fmaf(step, code, center); }
+  __device__ bool takes_vectors() const {
+    return stride == sizeof(float) && Floats::takes_vectors();
+  }
 
-  // If the step is 0, or the row's scale is 0 or NaN, the code is arbitrary and has no effect.
-  __device__ int8_t code_of(float value) const {
-    return max(-kLargestCode, min(kLargestCode, __float2int_rn((value - center) / step)));
+  template <int kWidth>
+  __device__ Bits<kWidth> load(int at) const {
+    return Floats(data + at * stride).load<kWidth>(0);
   }
 };
 
-// Writes the scales of the new rows. The whole block must call it. All warps compute the profiles
-// of a tile of new rows, and then warp 0 chooses their scales in order. It reads the page's earlier
-// rows only until it finds one of the new row's kind.
-__device__ inline void choose_scales(const RowParams& p, int batch, int head) {
-  const Rows &values = p.tensors[0], &codes = p.tensors[1];
-  const Rows &scales = p.tensors[2], &grids = p.tensors[3];
-  constexpr int kTile = 256;
-  __shared__ Profile rows[kTile];
-  Kinds kinds(p.dim);
-  int stored_read = 0;
-  auto learn_stored = [&](int token) {
-    if (!(load(scales.at(batch, token, head), 0, Element::kBf16) > 0)) return;
-    auto element = [&](int d) {
-      const Grid grid = {grids.at<float>(batch, 0, head)[d], grids.at<float>(batch, 1, head)[d]};
-      return grid.value_of(codes.at<int8_t>(batch, token, head)[d]);
-    };
-    const Profile old = profile_of(element, p.dim);
-    if (old.rms > 0 && !kinds.matching(old.peak)) kinds.add(old.peak, log2f(old.rms));
-  };
+// The tokens that a block of sink_gradient_parts reads at a time.
+constexpr int kSinkTile = 2 * kVector * kThreads;
 
-  for (int first = 0; first < p.tokens; first += kTile) {
-    const int count = min(kTile, p.tokens - first);
-    for (int i = warp(); i < count; i += kWarps) {
-      const char* row = values.at(batch, first + i, head);
-      const Profile profile = profile_of([&](int d) { return load(row, d, p.types[0]); }, p.dim);
-      if (lane() == 0) rows[i] = profile;
-    }
-    __syncthreads();
-    for (int i = 0; i < count && warp() == 0; ++i) {
-      const Profile row = rows[i];
-      const int token = p.earlier + first + i;
-      float scale = row.rms;
-      if (row.rms > 0) {
-        while (stored_read < p.earlier && !kinds.matching(row.peak)) learn_stored(stored_read++);
-        if (!kinds.matching(row.peak)) kinds.add_new(rows + i, count - i, token);
-        scale = kinds.scale_of(row);
-      }
-      if (lane() == 0) store(scales.at(batch, token, head), 0, Element::kBf16, scale);
-    }
-    __syncthreads();
-  }
+// Gives all lanes the warp's sum.
+__device__ inline double sum_of_warp(double x) {
+  for (int step = 1; step < kLanes; step *= 2) x += __shfl_xor_sync(kAllLanes, x, step);
+  return x;
 }
 
-// A block works on one head of one batch row. It chooses the new rows' scales, and then each thread
-// quantizes one channel of all the page's tokens.
+// Each head has the same number of blocks, which take its tiles in turn. A block writes its sum to
+// `parts`, which is [1, blocks of a head, heads]. Every sum has a fixed order.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    quantize_rows(const __grid_constant__ RowParams p) {
-  const Rows &values = p.tensors[0], &codes = p.tensors[1];
-  const Rows &scales = p.tensors[2], &grids = p.tensors[3];
-  const int batch = blockIdx.x / p.heads, head = blockIdx.x % p.heads;
-  choose_scales(p, batch, head);
-  const int d = threadIdx.x;
-  if (d >= p.dim) return;
-
-  auto scale = [&](int token) { return load(scales.at(batch, token, head), 0, Element::kBf16); };
-  auto code = [&](int token) -> int8_t& { return codes.at<int8_t>(batch, token, head)[d]; };
-  auto value = [&](int token) {
-    return load(values.at(batch, token - p.earlier, head), d, p.types[0]) / scale(token);
-  };
-  const int end = p.earlier + p.tokens;
-  float low = INFINITY, high = -INFINITY;
-  auto include = [&](float x) {
-    low = fminf(low, x);
-    high = fmaxf(high, x);
-  };
-  for (int token = p.earlier; token < end; ++token) {
-    if (scale(token) > 0) include(value(token));
-  }
-
-  float& center = grids.at<float>(batch, 0, head)[d];
-  float& step = grids.at<float>(batch, 1, head)[d];
-  const Grid old = p.earlier > 0 ? Grid{center, step} : Grid{0, 0};
-  Grid grid = old;
-  if (low < old.value_of(-kLargestCode) || high > old.value_of(kLargestCode)) {
-    for (int token = 0; token < p.earlier; ++token) {
-      if (scale(token) > 0) include(old.value_of(code(token)));
-    }
-    grid = {(low + high) / 2, fmaxf((high - low) / (2 * kLargestCode), kGrowth * old.step)};
-    for (int token = 0; token < p.earlier; ++token) {
-      code(token) = grid.code_of(old.value_of(code(token)));
-    }
-  }
-  center = grid.center;
-  step = grid.step;
-  for (int token = p.earlier; token < end; ++token) code(token) = grid.code_of(value(token));
-}
-
-extern "C" __global__ void __launch_bounds__(kThreads)
-    dequantize_rows(const __grid_constant__ RowParams p) {
-  const auto& [values, codes, scales, grids] = p.tensors;
-  const Row row(p);
-  if (!row.exists) return;
-  const float scale = load(row.in(scales), 0, Element::kBf16);
-  const float* centers = grids.at<float>(row.batch, 0, row.head);
-  const float* steps = grids.at<float>(row.batch, 1, row.head);
-  for (int d = lane(); d < p.dim; d += kLanes) {
-    const Grid grid = {centers[d], steps[d]};
-    store(row.in(values), d, p.types[0], scale * grid.value_of(row.in<int8_t>(codes)[d]));
-  }
-}
-
-// A block works on one head, and sums in a fixed order.
-extern "C" __global__ void __launch_bounds__(kThreads)
-    sink_gradient(const __grid_constant__ RowParams p) {
-  const auto& [dsinks, sinks, lse, delta] = p.tensors;
-  __shared__ double sums[kThreads];
-  const int head = blockIdx.x;
+    sink_gradient_parts(const __grid_constant__ RowParams p) {
+  const auto& [parts, sinks, lse, delta] = p.tensors;
+  const int head = blockIdx.x % p.heads, part = blockIdx.x / p.heads;
+  const int tiles_of_row = (p.tokens + kSinkTile - 1) / kSinkTile;
   const float sink = *sinks.at<float>(0, 0, head);
+  const int64_t tiles =
+      p.rows == 0 || sink == -INFINITY ? 0 : p.rows / p.heads / p.tokens * tiles_of_row;
   double sum = 0;
-  for (int64_t i = threadIdx.x; i < p.rows / p.heads && sink != -INFINITY; i += kThreads) {
-    int batch = i / p.tokens;
-    int token = i % p.tokens;
-    sum -= expf(sink - *lse.at<float>(batch, token, head)) * *delta.at<float>(batch, token, head);
+  for (int64_t tile = part; tile < tiles; tile += gridDim.x / p.heads) {
+    const int batch = tile / tiles_of_row, token = tile % tiles_of_row * kSinkTile;
+    for_each_element(
+        Team{kThreads}, min(kSinkTile, p.tokens - token),
+        [&](int, float row_lse, float row_delta) { sum -= expf(sink - row_lse) * row_delta; },
+        in(Statistics(lse, batch, token, head)), in(Statistics(delta, batch, token, head)));
   }
-  sums[threadIdx.x] = sum;
+  __shared__ double of_warps[kThreads / kLanes];
+  sum = sum_of_warp(sum);
+  if (lane() == 0) of_warps[warp()] = sum;
   __syncthreads();
   if (threadIdx.x == 0) {
-    for (int i = 1; i < kThreads; ++i) sum += sums[i];
-    *dsinks.at<float>(0, 0, head) = static_cast<float>(sum);
+    for (int i = 1; i < kThreads / kLanes; ++i) sum += of_warps[i];
+    *parts.at<float>(0, part, head) = static_cast<float>(sum);
   }
 }
 
-LAUNCH_SHAPE(merge_rows, kWarps, 0, kThreads, 0)
-LAUNCH_SHAPE(delta_rows, kWarps, 0, kThreads, 0)
-LAUNCH_SHAPE(dequantize_rows, kWarps, 0, kThreads, 0)
+// A block of one warp adds up one head's parts, of which there are p.tokens.
+extern "C" __global__ void __launch_bounds__(kLanes)
+    sink_gradient(const __grid_constant__ RowParams p) {
+  const Rows &dsinks = p.tensors[0], &parts = p.tensors[1];
+  double sum = 0;
+  for (int part = lane(); part < p.tokens; part += kLanes) {
+    sum += *parts.at<float>(0, part, blockIdx.x);
+  }
+  sum = sum_of_warp(sum);
+  if (lane() == 0) *dsinks.at<float>(0, 0, blockIdx.x) = static_cast<float>(sum);
+}
+
+// One page has too few rows to fill a GPU, so a launch converts as many as fit 4 KiB of parameters.
+// Each gets the same number of blocks. CudaRowOps.java writes this struct.
+struct Conversions {
+  int blocks_each;
+  RowParams pages[24];
+};
+static_assert(sizeof(Conversions) == 8 + 24 * sizeof(RowParams));
+
+// A block works on one head of one batch row of a page. It would spill registers if more than two
+// blocks shared an SM.
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
+    quantize_rows(const __grid_constant__ Conversions all) {
+  const RowParams& p = all.pages[blockIdx.x / all.blocks_each];
+  const int block = blockIdx.x % all.blocks_each;
+  if (int64_t{block} * p.tokens >= p.rows) return;
+  const Int8Head page(p, block / p.heads, block % p.heads);
+  page.choose_scales();
+  page.fit_grids();
+  for (int i = team_index(); i < p.tokens; i += kTeams) page.quantize(i);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    dequantize_rows(const __grid_constant__ Conversions all) {
+  const RowParams& p = all.pages[blockIdx.x / all.blocks_each];
+  const Row row(p, blockIdx.x % all.blocks_each);
+  if (row.exists) Int8Head(p, row.batch, row.head).dequantize(row.token);
+}
+
+LAUNCH_SHAPE(merge_rows, kTeams, 0, kThreads, 0)
+LAUNCH_SHAPE(delta_rows, kTeams, 0, kThreads, 0)
+LAUNCH_SHAPE(sink_gradient_parts, kSinkTile, 0, kThreads, 0)
+LAUNCH_SHAPE(sink_gradient, 0, 0, kLanes, 0)
 LAUNCH_SHAPE(quantize_rows, 0, 0, kThreads, 0)
-LAUNCH_SHAPE(sink_gradient, 0, 0, kThreads, 0)
+LAUNCH_SHAPE(dequantize_rows, kTeams, 0, kThreads, 0)
 
 }  // namespace ulysses4j

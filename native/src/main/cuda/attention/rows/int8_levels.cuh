@@ -16,31 +16,29 @@ struct Profile {
   float rms, peak;
 };
 
-// element(d) returns the row's element d.
-template <typename Elements>
-__device__ inline Profile profile_of(Elements element, int dim) {
+// Each group of kWidth lanes has a row. for_own(add) calls add(x) for this lane's elements of it.
+template <int kWidth, typename ForOwn>
+__device__ inline Profile profile_of(int dim, ForOwn for_own) {
   float largest = 0;
-  for (int d = lane(); d < dim; d += kLanes) largest = fmaxf(largest, fabsf(element(d)));
-  largest = max_of_lanes<kLanes>(largest);
+  for_own([&](float x) { largest = fmaxf(largest, fabsf(x)); });
+  largest = max_of_lanes<kWidth>(largest);
   const float divisor = largest == 0 ? 1 : largest;  // keeps the squares within range
   float squares = 0;
-  for (int d = lane(); d < dim; d += kLanes) {
-    float ratio = element(d) / divisor;
+  for_own([&](float x) {
+    const float ratio = x / divisor;
     squares = fmaf(ratio, ratio, squares);
-  }
-  const float rms = divisor * sqrtf(sum_of_lanes<kLanes>(squares) / dim);
-  if (!(rms > 0)) return {rms, NAN};
+  });
+  const float rms = divisor * sqrtf(sum_of_lanes<kWidth>(squares) / dim);
 
   float heights = 0, nonzero = 0;
-  for (int d = lane(); d < dim; d += kLanes) {
-    const float x = element(d);
+  for_own([&](float x) {
     const int exponent = (__float_as_int(x / rms) >> 23 & 0xff) - 127;
     heights += max(0, kDepth + exponent);
     nonzero += x != 0;
-  }
-  heights = sum_of_lanes<kLanes>(heights);
-  nonzero = sum_of_lanes<kLanes>(nonzero);
-  return {rms, kDepth - 0.5f - heights / fmaxf(nonzero, dim / 4.f)};
+  });
+  heights = sum_of_lanes<kWidth>(heights);
+  nonzero = sum_of_lanes<kWidth>(nonzero);
+  return {rms, rms > 0 ? kDepth - 0.5f - heights / fmaxf(nonzero, dim / 4.f) : NAN};
 }
 
 // The kinds of row in a page, one in each lane. The peaks of any two kinds differ by more than one

@@ -181,6 +181,26 @@ public abstract class DeviceContract {
     assertThat(download(strided.add(upload(from, added)))).isEqualTo(expected);
   }
 
+  /** A GPU takes these rows 8, 4 or 1 elements at a time. */
+  @ParameterizedTest
+  @CsvSource({"8,40", "4,40", "8,36", "1,40", "8,37"})
+  void castsAndAddsOfRowsChangeOnlyTheRows(int first, int width) {
+    double[] old = smallIntegers(SEED, 70 * 56);
+    double[] values = smallIntegers(SEED + 1, 70 * width);
+    double[] expected = old.clone();
+    for (int i = 0; i < values.length; i++) {
+      expected[i / width * 56 + first + i % width] = 2 * values[i];
+    }
+    for (DType to : List.of(F32, BF16, F16)) {
+      for (DType from : List.of(F32, BF16, F16)) {
+        Tensor whole = upload(to, old);
+        Tensor source = upload(from, values).reshape(70, width);
+        whole.reshape(70, 56).slice(1, first, width).copyFrom(source).add(source);
+        assertThat(download(whole)).as("%s to %s", from, to).isEqualTo(expected);
+      }
+    }
+  }
+
   @Test
   void addsIntegersExactlyAndSaturates() {
     long[] sums = new long[3];

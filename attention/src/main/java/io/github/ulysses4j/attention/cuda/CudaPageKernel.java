@@ -37,11 +37,11 @@ public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
 
   @Override
   public void quantize(List<Conversion> conversions) {
-    conversions.forEach(conversion -> CudaRowOps.quantize(gpu, conversion));
+    CudaRowOps.quantize(gpu, conversions);
   }
 
   @Override
   public void dequantize(List<Conversion> conversions) {
-    conversions.forEach(conversion -> CudaRowOps.dequantize(gpu, conversion));
+    CudaRowOps.dequantize(gpu, conversions);
   }
 }

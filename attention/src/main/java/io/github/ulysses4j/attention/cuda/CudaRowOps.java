@@ -8,10 +8,12 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
+import java.util.function.ToLongBiFunction;
 
 /** Launches the kernels of attention_rows.cu. The caller has already checked the tensors. */
 public final class CudaRowOps {
   private static final int PARAMS_BYTES = 160;
+  private static final int CONVERSIONS_PER_LAUNCH = 24;
 
   private CudaRowOps() {}
 
@@ -31,19 +33,28 @@ public final class CudaRowOps {
 
   /**
    * Writes these rows' part of the gradient of the attention sinks. {@code sinks} may be on any
-   * device.
+   * device. Several blocks share a head, so that few heads fill a GPU, and a second kernel adds up
+   * their sums.
    */
   public static void sinkGradient(
       CudaDevice gpu, Tensor dsinks, Tensor sinks, Tensor lse, Tensor delta) {
     long heads = lse.size(1);
+    if (heads == 0) {
+      return;
+    }
+    Kernel ofParts = kernel(gpu, "sink_gradient_parts");
+    long words = OptionArrays.roundedBytes(2 * heads) / Float.BYTES;
+    long tiles = lse.size(0) * Math.ceilDiv(lse.size(2), ofParts.shape().queries());
+    long count = Math.clamp(tiles, 1, words / heads - 1);
     try (var scratch = TensorArena.on(gpu)) {
-      Tensor table = scratch.allocate(DType.F32, OptionArrays.roundedBytes(heads) / Float.BYTES);
+      Tensor table = scratch.allocate(DType.F32, words);
       Tensor sinksOnGpu = table.slice(0, 0, heads).copyFrom(sinks);
-      var struct =
-          new KernelStruct(gpu, PARAMS_BYTES).rows(byHeads(dsinks)).rows(byHeads(sinksOnGpu));
-      struct.rows(lse).rows(delta).fields.putLong(lse.elementCount());
-      struct.ints(lse.size(2), heads);
-      struct.launch(kernel(gpu, "sink_gradient"), heads);
+      Tensor parts = table.slice(0, heads, heads * count).reshape(1, heads, count);
+      var first = new KernelStruct(gpu, PARAMS_BYTES).rows(parts).rows(byHeads(sinksOnGpu));
+      withSizesOfStatistics(first.rows(lse).rows(delta), lse).launch(ofParts, heads * count);
+      var second = new KernelStruct(gpu, PARAMS_BYTES).rows(byHeads(dsinks)).rows(parts);
+      withSizesOfStatistics(second.rows(null).rows(null), parts)
+          .launch(kernel(gpu, "sink_gradient"), heads);
     }
   }
 
@@ -56,23 +67,39 @@ public final class CudaRowOps {
     return LoadedKernels.get(gpu, "attention_rows", name);
   }
 
-  static void quantize(CudaDevice gpu, Conversion conversion) {
-    Tensor plain = conversion.plain();
-    KernelStruct struct = withSizes(tensorsOf(gpu, conversion), plain, conversion.coded().codes());
-    long blocks = plain.size(0) * plain.size(2);
-    struct.ints(conversion.earlier());
-    struct.launch(kernel(gpu, "quantize_rows"), blocks);
+  static void quantize(CudaDevice gpu, List<Conversion> conversions) {
+    convert(gpu, "quantize_rows", conversions, (_, plain) -> plain.size(0) * plain.size(2));
   }
 
-  static void dequantize(CudaDevice gpu, Conversion conversion) {
-    Tensor codes = conversion.coded().codes();
-    launchByRows(gpu, "dequantize_rows", tensorsOf(gpu, conversion), conversion.plain(), codes);
+  static void dequantize(CudaDevice gpu, List<Conversion> conversions) {
+    convert(gpu, "dequantize_rows", conversions, CudaRowOps::blocksOfRows);
   }
 
-  private static KernelStruct tensorsOf(CudaDevice gpu, Conversion conversion) {
-    Int8Rows coded = conversion.coded();
-    KernelStruct struct = new KernelStruct(gpu, PARAMS_BYTES).rows(conversion.plain());
-    return struct.rows(coded.codes()).rows(coded.scales()).rows(coded.grids());
+  /** Launches a kernel that takes the struct {@code Conversions}. */
+  private static void convert(
+      CudaDevice gpu,
+      String name,
+      List<Conversion> conversions,
+      ToLongBiFunction<Kernel, Tensor> blocksOfPlain) {
+    List<Conversion> all = conversions.stream().filter(c -> c.plain().elementCount() > 0).toList();
+    for (int start = 0; start < all.size(); start += CONVERSIONS_PER_LAUNCH) {
+      Kernel kernel = kernel(gpu, name);
+      List<Conversion> batch =
+          all.subList(start, Math.min(all.size(), start + CONVERSIONS_PER_LAUNCH));
+      long blocksEach =
+          batch.stream()
+              .mapToLong(each -> blocksOfPlain.applyAsLong(kernel, each.plain()))
+              .max()
+              .orElseThrow();
+      var struct = new KernelStruct(gpu, Long.BYTES + CONVERSIONS_PER_LAUNCH * PARAMS_BYTES);
+      struct.ints(blocksEach, 0);
+      for (Conversion each : batch) {
+        Int8Rows coded = each.coded();
+        struct.rows(each.plain()).rows(coded.codes()).rows(coded.scales()).rows(coded.grids());
+        withSizes(struct, each.plain(), coded.codes()).ints(each.earlier());
+      }
+      struct.launch(kernel, blocksEach * batch.size());
+    }
   }
 
   private static Tensor byHeads(Tensor vector) {
@@ -82,13 +109,22 @@ public final class CudaRowOps {
   private static void launchByRows(
       CudaDevice gpu, String name, KernelStruct struct, Tensor a, Tensor b) {
     Kernel kernel = kernel(gpu, name);
-    long blocks = Math.ceilDiv(a.size(0) * a.size(1) * a.size(2), kernel.shape().queries());
-    withSizes(struct, a, b).launch(kernel, blocks);
+    withSizes(struct, a, b).launch(kernel, blocksOfRows(kernel, a));
+  }
+
+  private static long blocksOfRows(Kernel kernel, Tensor rows) {
+    return Math.ceilDiv(rows.size(0) * rows.size(1) * rows.size(2), kernel.shape().queries());
   }
 
   private static KernelStruct withSizes(KernelStruct struct, Tensor a, Tensor b) {
     struct.fields.putLong(a.size(0) * a.size(1) * a.size(2));
     return struct.ints(a.size(1), a.size(2), a.size(3), codeOf(a.dtype()), codeOf(b.dtype()));
+  }
+
+  /** Writes the sizes of a tensor {@code [batch, heads, tokens]}. */
+  private static KernelStruct withSizesOfStatistics(KernelStruct struct, Tensor statistics) {
+    struct.fields.putLong(statistics.elementCount());
+    return struct.ints(statistics.size(2), statistics.size(1));
   }
 
   /** Returns the {@code Element} code of element.cuh. The kernels read u8 as signed int8. */

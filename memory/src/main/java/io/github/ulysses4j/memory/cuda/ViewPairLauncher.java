@@ -19,7 +19,7 @@ import java.util.List;
 /**
  * Runs copies, casts, fills and adds on memory that a GPU can address, in as few kernel launches as
  * it can. It writes the parameter structs of views.cuh. Each GPU thread handles one <i>unit</i>: up
- * to 16 aligned bytes of a copy or a fill, or one or four elements of a cast or an add.
+ * to 16 aligned bytes of a copy or a fill, or 1, 4 or 8 elements of a cast or an add.
  */
 final class ViewPairLauncher {
   private static final int MAX_AXES = 4;
@@ -27,7 +27,8 @@ final class ViewPairLauncher {
   private static final int SMALL_BATCH = 32;
   private static final int LARGE_BATCH = 256;
   private static final int COPY_UNIT_BYTES = 16;
-  private static final int CAST_UNIT_ELEMENTS = 4;
+  private static final int CAST_UNIT_ELEMENTS = 8;
+  private static final int SHORTEST_CAST_VECTOR = 4;
 
   /** Keeps a pair's indices, and the thread blocks of a whole launch, within 31 bits. */
   private static final long MAX_UNITS = 1L << 30;
@@ -103,7 +104,7 @@ final class ViewPairLauncher {
     int elements =
         elementsOfUnit(pair, axes, converts ? CAST_UNIT_ELEMENTS : COPY_UNIT_BYTES / width);
     boolean floats = FloatCopier.handles(target.dtype()) && FloatCopier.handles(source.dtype());
-    if (converts && (elements < CAST_UNIT_ELEMENTS || !floats)) {
+    if (converts && (elements < SHORTEST_CAST_VECTOR || !floats)) {
       elements = 1;
     }
     int units = (int) (target.elementCount() / elements);

@@ -27,7 +27,7 @@ import java.util.stream.IntStream;
 final class CudaKernels implements Kernels {
   private static final String IMAGE = "META-INF/ulysses4j/kernels/transformer.fatbin";
   private static final int THREADS = 256;
-  private static final int WARPS = THREADS / 32;
+  private static final int CHUNK = 8 * THREADS;
   private static final int MOST_SUM_BLOCKS = 1024;
 
   private enum Kernel {
@@ -111,28 +111,45 @@ final class CudaKernels implements Kernels {
   public void rmsNorm(Tensor y, Tensor x, Tensor weight, float eps) {
     int width = (int) weight.size(0);
     int groups = width(x) / width;
-    long blocks = Math.ceilDiv(x.size(0) * groups, WARPS);
-    launch(Kernel.RMS_NORM, blocks, y, x, weight, x.size(0), groups, width, eps);
+    int lanes = lanesOfNorm(width);
+    long blocks = Math.ceilDiv(x.size(0) * groups, THREADS / lanes);
+    launch(Kernel.RMS_NORM, blocks, y, x, weight, x.size(0), groups, width, lanes, eps);
   }
 
   @Override
   public void rmsNormBackward(Tensor dy, Tensor terms, Tensor x, Tensor weight, float eps) {
     int width = (int) weight.size(0);
     int groups = width(x) / width;
-    long blocks = Math.ceilDiv(x.size(0) * groups, WARPS);
-    launch(Kernel.RMS_NORM_BACKWARD, blocks, dy, terms, x, weight, x.size(0), groups, width, eps);
+    int lanes = lanesOfNorm(width);
+    long blocks = Math.ceilDiv(x.size(0) * groups, THREADS / lanes);
+    launch(
+        Kernel.RMS_NORM_BACKWARD,
+        blocks,
+        dy,
+        terms,
+        x,
+        weight,
+        x.size(0),
+        groups,
+        width,
+        lanes,
+        eps);
+  }
+
+  /** A head has too few vectors of 8 elements to keep a whole warp's loads in flight. */
+  private static int lanesOfNorm(int width) {
+    return width <= 256 ? 8 : 32;
   }
 
   @Override
   public void rotate(Tensor x, Tensor positions, Tensor turns, float scale, boolean backward) {
-    int half = (int) turns.size(0);
+    int half = Objects.checkIndex((int) turns.size(0), THREADS + 1); // a thread for each angle
     launch(
         Kernel.ROTATE,
-        Math.ceilDiv(x.size(0) * half, THREADS),
+        x.size(0),
         x,
         new Pointer(positions),
         new Pointer(turns),
-        x.size(0),
         width(x) / (2 * half),
         half,
         scale,
@@ -167,7 +184,7 @@ final class CudaKernels implements Kernels {
       Tensor partial = arena.allocate(DType.F32, vectors.size(), MOST_SUM_BLOCKS).fill(0);
       for (int i = 0; i < vectors.size(); i++) {
         long count = vectors.get(i).size(0);
-        long blocks = Math.min(Math.ceilDiv(count, 16 * THREADS), MOST_SUM_BLOCKS);
+        long blocks = Math.min(Math.ceilDiv(count, 4 * CHUNK), MOST_SUM_BLOCKS);
         launch(
             Kernel.SUM_OF_SQUARES,
             blocks,
@@ -190,7 +207,7 @@ final class CudaKernels implements Kernels {
     };
     launch(
         Kernel.ADAMW,
-        Math.ceilDiv(weights.size(0), THREADS),
+        Math.ceilDiv(weights.size(0), CHUNK),
         new Pointer(weights),
         new Pointer(means),
         new Pointer(squares),

@@ -58,7 +58,7 @@ public final class Decoder implements AutoCloseable {
   public static double activationBytes(
       ModelConfig config, PassOptions passOptions, long tokens, boolean scores) {
     long bytes = tokens * passOptions.dtype().byteSize();
-    long logits = scores ? Math.min(tokens, passOptions.lossTile(config)) : 1;
+    long logits = scores ? Math.min(tokens, passOptions.lossTile(config, false)) : 1;
     return LongStream.of(
             bytes * config.hidden(),
             bytes * config.hidden(),
@@ -106,7 +106,7 @@ public final class Decoder implements AutoCloseable {
             TokenTile.forEach(
                 world.device(),
                 part.length(),
-                passOptions.lossTile(config),
+                passOptions.lossTile(config, false),
                 tile -> {
                   Tensor logits = logits(tile, x);
                   kernels.crossEntropy(tile.of(losses), logits, logits, tile.of(mine));

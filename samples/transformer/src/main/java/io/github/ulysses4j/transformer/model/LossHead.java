@@ -1,5 +1,6 @@
 package io.github.ulysses4j.transformer.model;
 
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -22,12 +23,13 @@ record LossHead(ModelContext context, Kernels kernels, RmsNorm norm, ParameterGr
     Parameter scale = unit.get(ParameterGroup.FINAL_NORM);
     Parameter matrix = unit.parameters().getFirst();
     var linear = new Linear(matrix.in(weights), null);
+    boolean trainsOnGpu = gradient != null && context.device() instanceof CudaDevice;
     try (var arena = TensorArena.on(context.device())) {
       Tensor losses = arena.allocate(DType.F32, context.tokens());
       TokenTile.forEach(
           context.device(),
           context.tokens(),
-          context.passOptions().lossTile(context.config()),
+          context.passOptions().lossTile(context.config(), trainsOnGpu),
           tile -> {
             Tensor h = tile.of(x);
             Tensor normed = norm.forward(tile, h, scale.in(weights));

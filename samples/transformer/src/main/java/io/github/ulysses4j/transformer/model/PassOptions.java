@@ -15,7 +15,8 @@ import java.util.OptionalInt;
  */
 public record PassOptions(DType dtype, OptionalInt tile, boolean recompute, boolean deterministic) {
   private static final int DEFAULT_TILE = 8192;
-  private static final int DEFAULT_LOGITS = 1 << 24;
+  private static final int FEW_LOGITS = 1 << 24;
+  private static final int MANY_LOGITS = 1 << 29;
   private static final int MIN_LOSS_TILE = 512;
 
   /** Returns the tokens in a tile of a layer. */
@@ -23,10 +24,18 @@ public record PassOptions(DType dtype, OptionalInt tile, boolean recompute, bool
     return tile.orElse(DEFAULT_TILE);
   }
 
-  /** Returns the tokens in a tile of the loss. */
-  public int lossTile(ModelConfig config) {
-    return tile.orElse(
-        Math.clamp(DEFAULT_LOGITS / config.vocabulary(), MIN_LOSS_TILE, DEFAULT_TILE));
+  /**
+   * Returns the tokens in a tile of the loss.
+   *
+   * @param trainsOnGpu whether to use larger tiles. Each tile reads and writes the head's whole f32
+   *     gradient, which on a GPU takes longer than the product of a small tile
+   */
+  public int lossTile(ModelConfig config, boolean trainsOnGpu) {
+    int tokens =
+        trainsOnGpu
+            ? MANY_LOGITS / config.vocabulary() / MIN_LOSS_TILE * MIN_LOSS_TILE
+            : FEW_LOGITS / config.vocabulary();
+    return tile.orElse(Math.clamp(tokens, MIN_LOSS_TILE, DEFAULT_TILE));
   }
 
   /** Returns the shape of a layer's attention. */

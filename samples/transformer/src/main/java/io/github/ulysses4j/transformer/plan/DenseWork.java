@@ -43,12 +43,16 @@ record DenseWork(DenseRates rates, ModelConfig config, PassOptions passOptions, 
     return mlp() - mlpInputs();
   }
 
-  /** Covers the embedding, logits and loss, both ways. The loss reads each logit three times. */
+  /** Covers the embedding, logits and loss, both ways. */
   double embeddingAndHead() {
-    int tile = passOptions.lossTile(config);
+    boolean gpu = rates.hardware().isGpu();
+    int tile = passOptions.lossTile(config, gpu);
+    int logitReads = gpu ? 2 : 3;
     double logits = (double) tokens * config.vocabulary();
-    return 3 * matmul(config.hidden(), config.vocabulary(), tile)
-        + rates.fusedSeconds(logits * (3 * Float.BYTES + elementBytes()), passOptions.dtype())
+    return 2 * matmul(config.hidden(), config.vocabulary(), tile, elementBytes())
+        + matmul(config.hidden(), config.vocabulary(), tile, 2 * Float.BYTES) // adds to dweight
+        + rates.fusedSeconds(
+            logits * (logitReads * Float.BYTES + elementBytes()), passOptions.dtype())
         + fusedOps(5L * config.hidden())
         + normBackward();
   }
@@ -64,21 +68,19 @@ record DenseWork(DenseRates rates, ModelConfig config, PassOptions passOptions, 
   }
 
   private double matmul(long inputs, long outputs) {
-    return matmul(inputs, outputs, passOptions.layerTile());
+    return matmul(inputs, outputs, passOptions.layerTile(), elementBytes());
   }
 
   /** With few tokens, reading the matrix takes longer than multiplying by it. */
-  private double matmul(long inputs, long outputs, int tile) {
+  private double matmul(long inputs, long outputs, int tile, int bytesPerWeight) {
     if (tokens == 0) {
       return 0;
     }
     double tiles = (double) Math.ceilDiv(tokens, tile);
     double rows = (double) tokens / tiles;
     double matrix = (double) inputs * (double) outputs;
-    return tiles
-        * Math.max(
-            rates.matmulSeconds(2 * rows * matrix),
-            rates.memorySeconds((matrix + rows * (double) (inputs + outputs)) * elementBytes()));
+    double bytes = matrix * bytesPerWeight + rows * (double) (inputs + outputs) * elementBytes();
+    return tiles * Math.max(rates.matmulSeconds(2 * rows * matrix), rates.memorySeconds(bytes));
   }
 
   /** Returns the time to read or write this many elements per token. */

@@ -87,7 +87,8 @@ public record StepCost(
 
     LayerCost layer = Objects.requireNonNull(slowest);
     double gradients = (double) tokens * config.qkvWidth() * job.passOptions().dtype().byteSize();
-    TrainingMemory memory = TrainingMemory.of(job, tokens, layer.keptBytes(), gradients + scratch);
+    TrainingMemory memory =
+        TrainingMemory.of(job, hardware.isGpu(), tokens, layer.keptBytes(), gradients + scratch);
     int passes = job.mesh().accumulate();
     double offloaded =
         passes * config.layers() * TrainingMemory.savedActivations(job, tokens)

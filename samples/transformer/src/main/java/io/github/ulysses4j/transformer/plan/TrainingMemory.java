@@ -26,11 +26,13 @@ public record TrainingMemory(
   /**
    * Estimates the memory of a rank that has this many tokens in a micro-batch.
    *
+   * @param gpu whether the rank runs on a GPU, where the loss has larger tiles
    * @param kept the bytes that attention keeps per layer between forward and backward
    * @param backward the bytes of attention's backward pass, including its gradients
    */
-  public static TrainingMemory of(TrainingJob job, long tokens, double kept, double backward) {
-    return new Estimate(job, job.config(), job.passOptions(), tokens).itemise(kept, backward);
+  public static TrainingMemory of(
+      TrainingJob job, boolean gpu, long tokens, double kept, double backward) {
+    return new Estimate(job, job.config(), job.passOptions(), tokens).itemise(gpu, kept, backward);
   }
 
   public double total() {
@@ -49,7 +51,7 @@ public record TrainingMemory(
 
   private record Estimate(
       TrainingJob job, ModelConfig config, PassOptions passOptions, long tokens) {
-    TrainingMemory itemise(double attentionKept, double attentionBackward) {
+    TrainingMemory itemise(boolean gpu, double attentionKept, double attentionBackward) {
       int stage = job.stage();
       List<ParameterGroup> ends = ParameterGroup.embeddingAndHead(config);
       double layer = (double) ParameterGroup.layer(config, 0).size();
@@ -64,14 +66,15 @@ public record TrainingMemory(
       double atLoss = weight * (head + layer) + gradient * head;
       double atLayer = (weight * Math.min(2, config.layers()) + gradient) * layer;
       double backward = backward(attentionBackward);
-      boolean peaksAtLoss = atLoss + loss() > atLayer + backward;
+      double loss = loss(gpu);
+      boolean peaksAtLoss = atLoss + loss > atLayer + backward;
       double eachLayer = keptMlp() + (passOptions.recompute() ? 0 : projected() + attentionKept);
       double activations =
           rows(tokens, config.hidden())
               + config.layers() * eachLayer
               + (job.offload() ? 0 : allSaved);
       double gathered = peaksAtLoss ? atLoss : atLayer;
-      double working = peaksAtLoss ? loss() : backward;
+      double working = peaksAtLoss ? loss : backward;
       double update = job.offload() ? update(Math.max(head, layer) / (stage >= 1 ? ranks : 1)) : 0;
       boolean peaksAtUpdate = update > activations + gathered + working;
       return new TrainingMemory(
@@ -90,8 +93,8 @@ public record TrainingMemory(
           * optimizerBytes(passOptions);
     }
 
-    private double loss() {
-      long tile = Math.min(tokens, passOptions.lossTile(config));
+    private double loss(boolean gpu) {
+      long tile = Math.min(tokens, passOptions.lossTile(config, gpu));
       double logit = Float.BYTES + (elementBytes() == Float.BYTES ? 0 : elementBytes());
       return (double) tile * config.vocabulary() * logit + rows(tile, 2L * config.hidden());
     }

@@ -5,6 +5,7 @@ import static io.github.ulysses4j.transformer.Refusal.require;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.transformer.Refusal;
 import io.github.ulysses4j.transformer.checkpoint.CheckpointManifest;
@@ -168,8 +169,9 @@ public final class TrainingRun implements AutoCloseable {
     // stepBytes includes the output and its lse, which TrainingMemory counts as saved activations.
     double token = config.heads() * (config.dim() * plan.recipe().dtype().byteSize() + 4.0);
     TrainingJob job = plan.execution().training(config, plan.recipe(), mesh.world().size());
+    boolean gpu = context.device() instanceof CudaDevice;
     return (long)
-        TrainingMemory.of(job, context.tokens(), 0, step - context.tokens() * token).total();
+        TrainingMemory.of(job, gpu, context.tokens(), 0, step - context.tokens() * token).total();
   }
 
   public Scheme scheme() {

@@ -44,6 +44,25 @@ class PlannerTest {
   }
 
   @Test
+  void aGpuTrainsOnLargerLossTilesWhichTakeMoreMemoryAndLessTime() {
+    TrainingJob job = job("llama-3-8b", 8192, 1, 1, true);
+    ModelConfig config = job.config();
+    assertThat(job.passOptions().lossTile(config, true)).isEqualTo(4096);
+    assertThat(job.passOptions().lossTile(config, false)).isEqualTo(512);
+
+    double logitsOfTile = 4096.0 * config.vocabulary() * (Float.BYTES + Short.BYTES);
+    assertThat(TrainingMemory.of(job, true, 8192, 0, 0).working())
+        .isCloseTo(logitsOfTile, withinPercentage(3));
+    assertThat(TrainingMemory.of(job, false, 8192, 0, 0).working()).isLessThan(logitsOfTile / 2);
+
+    var rates = new DenseRates(H100, 1);
+    var small = new PassOptions(DType.BF16, OptionalInt.of(512), true, false);
+    assertThat(new DenseWork(rates, config, small, 8192).embeddingAndHead())
+        .isGreaterThan(
+            1.1 * new DenseWork(rates, config, job.passOptions(), 8192).embeddingAndHead());
+  }
+
+  @Test
   void theCacheOfLlama70bTakes320KibAToken() {
     ModelConfig config = ModelCatalog.named("llama-3-70b").orElseThrow();
     assertThat(ModelCatalog.cacheBytes(config, 1000, 2)).isEqualTo(1000 * 320 * 1024);
