@@ -9,6 +9,7 @@ with broken ones. NVIDIA's ncu and compute-sanitizer cannot run on the emulator,
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -119,15 +120,28 @@ def whole(bundle: Bundle) -> None:
     wanted |= {"suites.bindings.cuda.KernelTest", "suites.bindings.nccl.NcclCommTest"}
     wanted |= {"heavy.million-on-1", "heavy.million-on-4"}
     expect(wanted <= ran, f"these steps passed, among others: {sorted(wanted)}")
+    check_timings(report)
+    publish(bundle, report)
+
+
+def check_timings(report: Json) -> None:
     ours = results(report["timings"], "shipped")
     expect(list(ours) == report["grid"], f"all {len(ours)} points were timed")
-    # On the CPU, PyTorch has no cuDNN and no window.
-    flash = results(report["timings"], "flash")
-    agreed = [name for name, each in flash.items() if each["seconds"]]
-    expect(agreed == [n for n in flash if "window" not in n], "flash agrees with ours")
-    [trained] = results(report["timings"], "transformers").values()
-    expect(trained["seconds"], "transformers took its steps")
-    publish(bundle, report)
+    # On the CPU, PyTorch has no cuDNN, no dropout in flash and no backward pass in flex.
+    lacking = {
+        "flash": "softcap|dropout",
+        "efficient": "softcap",
+        "flex": "dropout|backward",
+    }
+    for peer, pattern in lacking.items():
+        found = results(report["timings"], peer)
+        absent = [name for name, each in found.items() if not each["seconds"]]
+        expected = [name for name in found if re.search(pattern, name)]
+        expect(
+            found and absent == expected, f"{peer} agrees with ours wherever it runs"
+        )
+    short, long = results(report["timings"], "transformers").values()
+    expect(short["seconds"] and long["seconds"], "transformers took its steps")
 
 
 def publish(bundle: Bundle, report: Json) -> None:
@@ -153,7 +167,10 @@ def publish(bundle: Bundle, report: Json) -> None:
         and "4 did not run" in (root / "README.md").read_text(),
         "the README counts the heavy steps that did not run",
     )
+    sentences = set_known_times(report["timings"])
     expect(refusal(report) == "", "a real card's report is published")
+    for words in sentences:
+        expect(words in (root / "README.md").read_text(), f"the README says '{words}'")
     record = json.loads((root / "jmh/results/h100.json").read_text())
     [long] = [
         p for p in record["points"] if p["case"] == "forward d128 causal 128K 16:16"
@@ -163,6 +180,38 @@ def publish(bundle: Bundle, report: Json) -> None:
         rate in (root / HARDWARE / "h100.txt").read_text(), "the planner has its rate"
     )
     expect("commit abc1234" in (root / "README.md").read_text(), "the README names it")
+
+
+def set_known_times(points: list[Json]) -> list[str]:
+    """Replaces the emulator's times, and returns what the record's summary must then say."""
+    our_seconds = {
+        "backward d96 causal 4K 32:8": 4.0,
+        "decode d128 full 128K 4:1": 2.0,
+        "16-query decode d128 full 128K 32:8": 1.25,
+        "train d128 causal 128K 32:8": 5.0,
+    }
+    peer_seconds = {
+        "cudnn": 1.5,
+        "flash": 2.5,
+        "efficient": 6.0,
+        "flex": 1.25,
+        "transformers": 6.0,
+    }
+    for point in points:
+        point["flops"] = 2.967e15 if point["flops"] else 0
+        point["bytes"] = 3e12 if point["bytes"] else 0
+        for each in point["measurements"]:
+            ours = our_seconds.get(point["name"], 1.0)
+            each["seconds"] = peer_seconds.get(each["contestant"], ours)
+    return [
+        "is 1.25 times as fast as PyTorch's fastest back end at the median",
+        "0.31 times at the worst (backward d96 causal 4K 32:8). It is slower at 2 points",
+        "2967 TFLOP/s backward (2.50 times the flash back end)",
+        "a copy's 3000 GB/s",
+        "With 1 query: 100% at 16:16, 100% at 32:8, 50% at 4:1.",
+        "With 16 queries: 80% at 32:8, 100% at 4:1.",
+        "593 TFLOP/s, or 60.0% of the card's peak of 989. It is 1.20 times as fast as transformers",
+    ]
 
 
 def trap(bundle: Bundle) -> None:

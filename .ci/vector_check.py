@@ -6,7 +6,7 @@ This script reads the built kernels, and needs cuobjdump and nvdisasm on PATH.
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from common import verdict
@@ -43,7 +43,7 @@ def wide_accesses(sass: str) -> list[str]:
     return [f"{opcode}.{bits}" for opcode, bits in found]
 
 
-def check(fatbin: Path, wanted: dict[str, tuple[str, ...]]) -> Iterator[bool]:
+def check(fatbin: Path, wanted: Mapping[str, tuple[str, ...]]) -> Iterator[bool]:
     usage = usages(fatbin)
     sass = dict(by_kernel(dump("--dump-sass", fatbin)))
     for name, accesses in wanted.items():

@@ -19,14 +19,21 @@ OURS = "shipped"
 NOT_RUN = "NOT RUN"
 START, END = "<!-- jmh/record.py writes from here -->", "<!-- to here -->"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
+BACK_ENDS = ["cudnn", "flash", "efficient", "flex"]
+COPY = "copy d128 full 128K 16:16"
+TRAINING = "train d128 causal 128K 32:8"
 HEADLINES = [
     "forward d128 causal 16K 16:16",
     "backward d128 causal 16K 16:16",
     "forward d128 causal 128K 4:1",
     "backward d128 causal 128K 4:1",
     "decode d128 full 128K 32:8",
+    "decode d128 full 128K 4:1",
     "train d128 causal 16K 32:8",
+    TRAINING,
 ]
+# TFLOP/s of dense bf16 products, from NVIDIA's data sheets.
+PEAKS = {"h100": 989, "h200": 989, "a100-sxm4-40gb": 312, "a100-sxm4-80gb": 312}
 
 
 def card_of(report: Json) -> str:
@@ -48,6 +55,7 @@ def point_of(result: Json) -> Json:
         "case": result["name"],
         "seconds": ours["seconds"],
         "peers": {p["contestant"]: p["seconds"] for p in peers if p["seconds"]},
+        "peerKernels": {p["contestant"]: p["detail"] for p in peers if p["seconds"]},
         "kernel": ours["detail"] if ours["seconds"] else None,
         "spread": ours["spread"],
         "hostSeconds": ours["hostSeconds"],
@@ -150,6 +158,81 @@ def table(points: list[Json]) -> list[str]:
     return lines
 
 
+def attention_summary(points: dict[str, Json]) -> list[str]:
+    calls = [p for p in points.values() if not p["case"].startswith(("copy", "train"))]
+    ratios = sorted((r, p["case"]) for p in calls if (r := ratio(p)))
+    if not ratios:
+        return []
+    counts = [f"{name} {sum(name in p['peers'] for p in calls)}" for name in BACK_ENDS]
+    text = (
+        f"- **Attention** is {statistics.median(r for r, _ in ratios):.2f} times as fast as"
+        f" PyTorch's fastest back end at the median of {len(ratios)} points, and"
+        f" {ratios[0][0]:.2f} times at the worst ({ratios[0][1]})."
+        f" It is slower at {sum(r < 1 for r, _ in ratios)} points, and under 0.9 at"
+        f" {sum(r < 0.9 for r, _ in ratios)}. The back ends ran these numbers of the"
+        f" {len(calls)} points: {', '.join(counts)}."
+    )
+    return [text]
+
+
+def headline_summary(points: dict[str, Json]) -> list[str]:
+    passes = []
+    for name in ("forward", "backward"):
+        point = points[f"{name} d128 causal 16K 16:16"]
+        if point["seconds"]:
+            text = f"{speed(point, point['seconds'])} {name}"
+            if flash := point["peers"].get("flash"):
+                text += f" ({flash / point['seconds']:.2f} times the flash back end)"
+            passes.append(text)
+    if not passes:
+        return []
+    return [
+        f"- **At 16K causal tokens,** dim 128 and bf16, it runs at {' and '.join(passes)}."
+    ]
+
+
+def decoding_summary(points: dict[str, Json]) -> list[str]:
+    def bandwidth(point: Json) -> float:
+        return point["bytes"] / point["seconds"]
+
+    copy = points[COPY]
+    if not copy["seconds"]:
+        return []
+    shares: dict[str, list[str]] = {}
+    for case, point in points.items():
+        if found := re.fullmatch(r"(?:(\d+)-query )?decode d128 full 128K (\S+)", case):
+            share = (
+                f"{bandwidth(point) / bandwidth(copy):.0%}"
+                if point["seconds"]
+                else "failed"
+            )
+            shares.setdefault(found[1] or "1", []).append(f"{share} at {found[2]}")
+    by_queries = [
+        f"With {count} {'query' if count == '1' else 'queries'}: {', '.join(shares[count])}."
+        for count in sorted(shares, key=int)
+    ]
+    text = (
+        "- **Decoding** over 128K tokens reads at these shares of a copy's"
+        f" {speed(copy, copy['seconds'])}, by query and KV heads. {' '.join(by_queries)}"
+    )
+    return [text]
+
+
+def training_summary(point: Json, gpu: str) -> list[str]:
+    if not point["seconds"]:
+        return []
+    text = (
+        "- **A training step** of four Llama-3-8B layers at 128K tokens sustains"
+        f" {speed(point, point['seconds'])}"
+    )
+    if peak := PEAKS.get(file_name(gpu)):
+        share = point["flops"] / point["seconds"] / 1e12 / peak
+        text += f", or {share:.1%} of the card's peak of {peak}"
+    if times := ratio(point):
+        text += f". It is {times:.2f} times as fast as {point['peerKernels']['transformers']}"
+    return [f"{text}."]
+
+
 def summary(record: Json) -> list[str]:
     where = f"**{record['gpu']}**, at commit {record['commit']} on {record['date']}"
     lines = [f"{where}: {record['passed']} tests passed and {record['failed']} failed."]
@@ -160,17 +243,17 @@ def summary(record: Json) -> list[str]:
             f"With `--ranks {run['ranks']}`, a million causal tokens (8 heads of 128, bf16) took"
             f" {run['forwardSeconds']:.1f} s forward and {run['backwardSeconds']:.1f} s backward."
         )
-    ratios = sorted((r, p["case"]) for p in record["points"] if (r := ratio(p)))
-    if ratios:
-        lines.append(
-            f"At the median of {len(ratios)} points it is"
-            f" {statistics.median(r for r, _ in ratios):.2f} times as fast as the fastest peer."
-            f" It is slower at {sum(r < 1 for r, _ in ratios)} of them, and at worst"
-            f" {ratios[0][0]:.2f} times as fast ({ratios[0][1]})."
-        )
     if failed := sum(not point["seconds"] for point in record["points"]):
-        lines.append(f"It failed at {failed} points.")
-    return lines
+        lines.append(f"It failed at {failed} points, which the ratios leave out.")
+    points = {point["case"]: point for point in record["points"]}
+    return [
+        *lines,
+        "",
+        *attention_summary(points),
+        *headline_summary(points),
+        *decoding_summary(points),
+        *training_summary(points[TRAINING], record["gpu"]),
+    ]
 
 
 def readme_part(records: list[Json]) -> str:
@@ -181,7 +264,7 @@ def readme_part(records: list[Json]) -> str:
         cases = dict.fromkeys([*HEADLINES, *(point["case"] for point in worst)])
         lines += [*summary(record), "", *table([by_case[c] for c in cases]), ""]
     lines.append(
-        "A point's name gives the pass, head dim, mask, tokens, and query and KV heads."
+        "A point's name gives any feature, the pass, head dim, mask, tokens, and query and KV heads."
         " [GPU results](docs/gpu-results.md) has every point, and each step that has run."
     )
     return "\n".join(lines)

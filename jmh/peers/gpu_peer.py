@@ -2,106 +2,43 @@
 """A peer of the GPU check: one of PyTorch's attention back ends, or a step of transformers.
 
 It prints that it is ready, and then answers each JSON request on its standard input with a line of
-JSON. TimingRequest.java and TimingResponse.java of samples/gpu-check describe the two. The inputs are
-those of RandomRows.java, and the rules of timing those of EventTimer.java.
+JSON. TimingRequest.java and TimingResponse.java of samples/gpu-check describe the two. The rules of
+timing are those of EventTimer.java.
 """
 
 import argparse
 import gc
 import json
+import multiprocessing
+import os
 import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable
-from itertools import pairwise
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
+from gpu_attention import BACK_ENDS, Call, Json, Problem, forward_pass, selected
+from torch.nn.functional import cross_entropy
 
-BACK_ENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
 LONG_SECONDS = 0.02
 BATCH_SECONDS = 0.008
 BATCHES = 3
+# These back ends compile nothing, so a first call that takes VERY_LONG_SECONDS is a fair sample.
+PRECOMPILED = ("flash", "efficient")
+VERY_LONG_SECONDS = 1
+MOST_COMPILERS = 12
 TRAINING_STEPS = 4  # timed, after as many steps of warm-up
-WORD = 0xFFFFFFFF
+LOSS_TILE = 8192
 
-Json = dict[str, Any]
-Call = Callable[[], Any]
-
-
-def random_rows(
-    seed: int, tokens: int, heads: int, dim: int, device: str
-) -> torch.Tensor:
-    """Returns [1, tokens, heads, dim], whose rows are overlapping slices of one random sequence."""
-    bits = (
-        torch.arange(tokens * heads + dim, device=device) + seed * 0x9E3779B9
-    ) & WORD
-    # The factors are written as signed words, so that no product passes 63 bits.
-    bits = ((bits ^ (bits >> 16)) * (0x85EBCA6B - (1 << 32))) & WORD
-    bits = ((bits ^ (bits >> 13)) * (0xC2B2AE35 - (1 << 32))) & WORD
-    bits ^= bits >> 16
-    total = (bits & 255) + ((bits >> 8) & 255) + ((bits >> 16) & 255) + (bits >> 24)
-    sequence = ((total - 510).float() / 147.8).bfloat16()
-    return sequence.as_strided((1, tokens, heads, dim), (0, heads, 1, 1)).clone(
-        memory_format=torch.contiguous_format
-    )
+Sample = tuple[float, float]
 
 
-def fused(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool
-) -> torch.Tensor:
-    """Takes and returns [batch, tokens, heads, dim], as a model's projections do."""
-    return scaled_dot_product_attention(
-        q.transpose(1, 2),
-        k.transpose(1, 2),
-        v.transpose(1, 2),
-        is_causal=causal,
-        enable_gqa=q.size(2) != k.size(2),
-    ).transpose(1, 2)
-
-
-def flash_with_masks(
-    problem: Json, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor
-) -> Call:
-    """Calls the flash operator directly, since the public function has no varlen or window option."""
-    flash = torch.ops.aten._flash_attention_forward
-    if not problem["documents"]:
-        window = {"window_size_left": problem["window"], "window_size_right": 0}
-        sizes = (q.size(1), k.size(1))
-        return lambda: flash(q, k, v, None, None, *sizes, 0.0, True, False, **window)[0]
-    starts = torch.tensor(problem["documents"], dtype=torch.int32, device=q.device)
-    longest = max(end - start for start, end in pairwise(problem["documents"]))
-    rest = (starts, starts, longest, longest, 0.0, True, False)
-    # The gradient of squeeze is a view, where that of indexing would be a copy.
-    return lambda: flash(q.squeeze(0), k.squeeze(0), v.squeeze(0), *rest)[0].unsqueeze(
-        0
-    )
-
-
-def attention(
-    name: str, problem: Json, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor
-) -> Call:
-    """Returns the quickest forward pass that a back end has for the problem."""
-    if problem["window"] < 0 and not problem["documents"]:
-        return lambda: fused(q, k, v, problem["causal"])
-    if name == "flash" and q.device.type != "cpu":
-        return flash_with_masks(problem, q, k, v)
-    if problem["window"] >= 0:
-        raise NotImplementedError("This back end takes a window only as a dense mask.")
-    lengths = [end - start for start, end in pairwise(problem["documents"])]
-
-    def by_documents() -> torch.Tensor:
-        pieces = zip(*(each.split(lengths, 1) for each in (q, k, v)), strict=True)
-        return torch.cat([fused(a, b, c, True) for a, b, c in pieces], 1)
-
-    return by_documents
-
-
-def batch(call: Call, calls: int, device: str) -> tuple[float, float]:
+def batch(call: Call, calls: int, device: str) -> Sample:
     """Returns the seconds that one call takes on the device, and on the host to queue it."""
     events = []
     if device == "cuda":
@@ -120,7 +57,7 @@ def batch(call: Call, calls: int, device: str) -> tuple[float, float]:
     return seconds / calls, queued / calls
 
 
-def measure(call: Call, warm_seconds: float, device: str) -> list[tuple[float, float]]:
+def measure(call: Call, warm_seconds: float, device: str) -> list[Sample]:
     def calls_in_a_batch() -> int:
         return int(min(max(BATCH_SECONDS / sample[0], 2), 500))
 
@@ -133,38 +70,61 @@ def measure(call: Call, warm_seconds: float, device: str) -> list[tuple[float, f
     return [batch(call, calls_in_a_batch(), device) for _ in range(BATCHES)]
 
 
+def first_call(name: str, request: Json, device: str) -> tuple[Call, Sample, Any]:
+    """Sets up the call that a request times, and makes it once. Also returns its time and probe."""
+    problem = Problem.of(request["problem"], device)
+    q, k, v, dout = problem.inputs()
+    inputs = [each.requires_grad_(request["kind"] == "backward") for each in (q, k, v)]
+    call = forward_pass(name, problem, *inputs)
+    if request["kind"] == "backward":
+        call = partial(torch.autograd.grad, call(), inputs, dout, retain_graph=True)
+    results = []
+    sample = batch(lambda: results.append(call()), 1, device)
+    if request["kind"] == "backward":
+        return call, sample, results[0][1][0, problem.keys // 3, -1].float()
+    return call, sample, results[0][0, 2 * (problem.queries - 1) // 3, -1].float()
+
+
 def time_attention(name: str, request: Json, device: str) -> Json:
-    problem = request["problem"]
-    queries, keys, dim = problem["queries"], problem["keys"], problem["dim"]
-    backward = request["kind"] == "backward"
-    q = random_rows(1, queries, problem["heads"], dim, device).requires_grad_(backward)
-    k, v = (
-        random_rows(seed, keys, problem["kvHeads"], dim, device).requires_grad_(
-            backward
+    feature = request["problem"]["feature"]
+    with selected(name, feature, device):
+        call, first, probe = first_call(name, request, device)
+        # PyTorch's dropout drops other weights than ours, so the results cannot be compared.
+        row = (
+            [] if feature == "dropout" else probe.nan_to_num(1e30, 1e30, 1e30).tolist()
         )
-        for seed in (2, 3)
-    )
-    with sdpa_kernel(BACK_ENDS[name]):
-        call = attention(name, problem, q, k, v)
-        out = call()
-        probe = out[0, 2 * (queries - 1) // 3, -1]
-        if backward:
-            dout = random_rows(4, queries, problem["heads"], dim, device)
-
-            def call() -> Any:
-                return torch.autograd.grad(out, (q, k, v), dout, retain_graph=True)
-
-            probe = call()[1][0, keys // 3, -1]
-        row = probe.detach().float().nan_to_num(1e30, 1e30, 1e30).tolist()
         if request["profiles"]:
             with torch.cuda.profiler.profile():
                 batch(call, 1, device)
             return answer_of(name, [], row)
+        if name in PRECOMPILED and first[0] >= VERY_LONG_SECONDS:
+            return answer_of(name, [first], row)
         return answer_of(name, measure(call, request["warmSeconds"], device), row)
 
 
-def time_training(request: Json, device: str) -> Json:
-    """Trains as `ulysses train --dtype bf16` does: f32 weights and AdamW, with a clipped gradient."""
+def compile_kernels(name: str, device: str, line: str) -> None:
+    """Makes a request's first call, which leaves the compiled kernels in PyTorch's cache."""
+    try:
+        first_call(name, json.loads(line), device)
+    except (RuntimeError, ValueError):
+        traceback.print_exc()  # the timing of this request reports the failure
+    free_memory(device)
+
+
+def compile_in_parallel(name: str, device: str, requests: Path) -> None:
+    workers = min(max(len(os.sched_getaffinity(0)) * 3 // 4, 1), MOST_COMPILERS)
+    # Otherwise each worker would start a process for every processor.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    lines = requests.read_text().splitlines()
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(partial(compile_kernels, name, device), lines))
+
+
+def training_step(request: Json, device: str, checkpointed: int) -> Call:
+    """Trains as `ulysses train --dtype bf16` does: f32 weights and AdamW, with a clipped gradient.
+
+    If any layers are checkpointed, the loss is tiled too, since all the logits would not fit.
+    """
     import transformers
 
     settings = json.loads(Path(request["model"]).read_text())
@@ -175,23 +135,66 @@ def time_training(request: Json, device: str) -> Json:
         ids = torch.randint(settings["vocab_size"], (1, request["problem"]["queries"]))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
     model.train()
+    if checkpointed:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+        for layer in model.model.layers[checkpointed:]:
+            layer.gradient_checkpointing = False
 
-    def step() -> None:
+    def whole_loss() -> None:
         with torch.autocast(device, torch.bfloat16):
             loss = model(ids, labels=ids, use_cache=False).loss
         loss.backward()
+
+    def tiled_loss() -> None:
+        with torch.autocast(device, torch.bfloat16):
+            hidden = model.model(ids, use_cache=False).last_hidden_state[0, :-1]
+        tiles = [each.requires_grad_() for each in hidden.detach().split(LOSS_TILE)]
+        for tile, labels in zip(tiles, ids[0, 1:].split(LOSS_TILE), strict=True):
+            with torch.autocast(device, torch.bfloat16):
+                loss = cross_entropy(model.lm_head(tile), labels, reduction="sum")
+            (loss / len(hidden)).backward()
+        hidden.backward(torch.cat([each.grad for each in tiles]))
+
+    def step() -> None:
+        (tiled_loss if checkpointed else whole_loss)()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
 
-    samples = [batch(step, 1, device) for _ in range(2 * TRAINING_STEPS)]
-    name = f"transformers {transformers.__version__}"
-    return answer_of(name, samples[TRAINING_STEPS:], [])
+    return step
+
+
+def time_training(request: Json, device: str) -> Json:
+    """Checkpoints as few layers as the GPU's memory allows."""
+    import transformers
+
+    def steps(checkpointed: int) -> list[Sample]:
+        step = training_step(request, device, checkpointed)
+        return [batch(step, 1, device) for _ in range(2 * TRAINING_STEPS)]
+
+    layers = json.loads(Path(request["model"]).read_text())["num_hidden_layers"]
+    for checkpointed in range(layers + 1):
+        with suppress(torch.OutOfMemoryError):
+            name = f"transformers {transformers.__version__}"
+            name += f", checkpointing {checkpointed} of {layers} layers"
+            return answer_of(name, steps(checkpointed)[TRAINING_STEPS:], [])
+        free_memory(device)
+    raise RuntimeError(
+        "The step does not fit the GPU, even with gradient checkpointing."
+    )
+
+
+def free_memory(device: str) -> None:
+    gc.collect()
+    if device == "cuda":
+        # After a fault this throws, and the check then starts a new process.
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
 
 
 def answer_of(
     kernel: str,
-    samples: list[tuple[float, float]],
+    samples: list[Sample],
     probe: list[float],
     refusal: str = "",
 ) -> Json:
@@ -209,7 +212,7 @@ def answer(name: str, request: Json, device: str) -> Json:
         if name == "transformers":
             return time_training(request, device)
         return time_attention(name, request, device)
-    except (RuntimeError, ImportError) as failure:
+    except (RuntimeError, ValueError, ImportError) as failure:
         traceback.print_exc()
         return answer_of(name, [], [], f"{failure}\n".splitlines()[0] or repr(failure))
 
@@ -227,19 +230,27 @@ def main() -> None:
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("name", choices=[*BACK_ENDS, "transformers"])
     parser.add_argument("request", nargs="?", help="one request, in place of the input")
+    parser.add_argument(
+        "--compile",
+        type=Path,
+        metavar="FILE",
+        help="only compiles this file's requests",
+    )
     args = parser.parse_args()
     warnings.simplefilter("once")
+    if args.compile:
+        compile_in_parallel(args.name, args.device, args.compile)
+        return
 
+    if args.name == "transformers":
+        # Near the limit of memory, fragmentation would force it to checkpoint more layers.
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     print(json.dumps({"ready": version(args.device)}), flush=True)
     gc.freeze()  # so that a collection need not walk PyTorch's own objects
     for line in [args.request] if args.request else sys.stdin:
         print(line.strip(), file=sys.stderr, flush=True)
         result = answer(args.name, json.loads(line), args.device)
-        gc.collect()
-        if args.device == "cuda":
-            # After a fault this throws, and the check then starts a new process.
-            torch.cuda.synchronize()
-            torch.cuda.empty_cache()
+        free_memory(args.device)
         print(json.dumps(result), flush=True)
 
 

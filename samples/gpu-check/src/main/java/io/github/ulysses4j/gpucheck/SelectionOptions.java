@@ -146,8 +146,9 @@ final class SelectionOptions {
     List<TimingHarness.Profile> found = TimingHarness.profiles(profile, allVariants);
     require(
         !found.isEmpty() && found.size() <= MAX_PROFILES,
-        ("--profile '%s' finds %d calls, but must find 1 to %d. A call's name is that of a variant,"
-                + " cudnn or flash, and then that of a point. --list prints both.")
+        ("--profile '%s' finds %d calls, but must find 1 to %d. A call's name is that of a variant"
+                + " or a peer (cudnn, flash, efficient or flex), and then that of a point."
+                + " --list prints the variants and the points.")
             .formatted(profile, found.size(), MAX_PROFILES));
     return found;
   }

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Shares the check's time among its steps, so that one that hangs leaves time for the others. */
 final class TimeBudget {
-  static final int DEFAULT_MINUTES = 30;
+  static final int DEFAULT_MINUTES = 45;
 
   // For starting this JVM, killing the last step and writing the archive.
   private static final Duration MARGIN = Duration.ofSeconds(15);

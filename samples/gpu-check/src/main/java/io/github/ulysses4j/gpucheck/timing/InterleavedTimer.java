@@ -4,6 +4,7 @@ import io.github.ulysses4j.gpucheck.process.ChildProcesses;
 import io.github.ulysses4j.gpucheck.process.Status;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -20,10 +21,13 @@ public final class InterleavedTimer {
   /** If every implementation takes this long per call, one round is enough. */
   private static final double ONE_ROUND_SECONDS = 0.1;
 
+  /** A peer that takes this many times as long as another cannot be the fastest. */
+  private static final double OUTRUN = 1.5;
+
   /** A round has hung if it takes this long plus the time of its FLOPs at SLOWEST_FLOPS. */
   private static final Duration ROUND_LIMIT = Duration.ofSeconds(25);
 
-  /** Peers get longer, because cuDNN compiles a kernel for each new shape. */
+  /** Peers get longer, because cuDNN and FlexAttention compile a kernel for each new shape. */
   private static final Duration PEER_ROUND_LIMIT = Duration.ofSeconds(60);
 
   private static final double SLOWEST_FLOPS = 2e13;
@@ -67,9 +71,12 @@ public final class InterleavedTimer {
       results.put(fallback, timeRound(fallback, point, true));
     }
     dropPeersThatDisagree(results);
+    List<TimedImplementation> contenders = contenders(results);
     for (int round = 1; round < ROUNDS && areQuick(point, results); round++) {
       for (var entry : results.entrySet()) {
-        if (entry.getValue().status() == Status.PASSED && hasTime()) {
+        if (contenders.contains(entry.getKey())
+            && entry.getValue().status() == Status.PASSED
+            && hasTime()) {
           entry.setValue(entry.getValue().and(timeRound(entry.getKey(), point, false)));
         }
       }
@@ -119,10 +126,25 @@ public final class InterleavedTimer {
 
   private Duration limitOf(TimedImplementation implementation, TimingPoint point) {
     Duration base = implementation.isOurs() ? ROUND_LIMIT : PEER_ROUND_LIMIT;
-    return budget.apply(
-        point.kind() == TimingPoint.Kind.TRAIN
-            ? TRAINING_LIMIT
-            : base.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
+    Duration fixed = point.kind() == TimingPoint.Kind.TRAIN ? TRAINING_LIMIT : base;
+    return budget.apply(fixed.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
+  }
+
+  /** Returns the implementations that get more rounds: ours, and the peers near the fastest. */
+  private static List<TimedImplementation> contenders(
+      Map<TimedImplementation, Measurement> results) {
+    var peers = new HashMap<TimedImplementation, Double>();
+    results.forEach(
+        (each, result) -> {
+          Double seconds = result.getSeconds();
+          if (!each.isOurs() && seconds != null) {
+            peers.put(each, seconds);
+          }
+        });
+    double fastest = peers.values().stream().min(Double::compare).orElse(0.0);
+    return results.keySet().stream()
+        .filter(each -> peers.getOrDefault(each, 0.0) <= OUTRUN * fastest)
+        .toList();
   }
 
   /** Our results have been checked against float64, so it is the peer that is wrong. */

@@ -29,7 +29,7 @@ public record KernelVariant(String name, Pattern points, String kernel, Jvm jvm)
   public static KernelVariant ampere(Path bundle) throws IOException {
     KernelVariant tuned = read(bundle.resolve("variants/ampere"));
     return new KernelVariant(
-        tuned.name, Pattern.compile("^(for|back)ward|^train"), tuned.kernel, tuned.jvm);
+        tuned.name, Pattern.compile("(for|back)ward|^train"), tuned.kernel, tuned.jvm);
   }
 
   /**

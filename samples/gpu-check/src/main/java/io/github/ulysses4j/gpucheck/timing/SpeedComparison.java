@@ -69,7 +69,7 @@ public record SpeedComparison(List<PointTimings> points) {
       Optional<Double> other = baselineSeconds.apply(point);
       if (seconds.isPresent() && other.isPresent()) {
         speedups.add(new Speedup(point.name(), other.get() / seconds.get()));
-        String kernel = point.name().replaceAll("^(\\S+ \\S+).*", "$1"); // such as "forward d128"
+        String kernel = point.name().replaceAll("^(.* d\\d\\S*).*", "$1"); // such as "forward d128"
         byKernel.computeIfAbsent(kernel, _ -> new ArrayList<>()).add(speedups.getLast().value());
       }
     }

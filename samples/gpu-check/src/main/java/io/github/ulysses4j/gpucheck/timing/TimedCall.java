@@ -1,7 +1,5 @@
 package io.github.ulysses4j.gpucheck.timing;
 
-import static io.github.ulysses4j.memory.DType.BF16;
-
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
@@ -32,9 +30,9 @@ record TimedCall(Runnable call, Supplier<double[]> check, Supplier<String> kerne
   static TimedCall of(
       TimingPoint.Kind kind, ProblemSpec problem, Communicator world, TensorArena arena) {
     var work = new ProblemTensors(problem, 0, arena);
-    AttentionOutput output = work.newOutput(BF16);
+    AttentionOutput output = work.newOutput(problem.dtype());
     var check = new ResultCheck(work, output);
-    AttentionOptions options = problem.options();
+    AttentionOptions options = work.newOptions();
     TokenLayout layout = problem.layout();
     Tensor q = work.q();
     Tensor k = work.k();
@@ -51,7 +49,7 @@ record TimedCall(Runnable call, Supplier<double[]> check, Supplier<String> kerne
               local::name);
       case BACKWARD -> {
         untimed.forwardOnly(q, k, v, layout, options, output);
-        Gradients into = work.newGradients(BF16);
+        Gradients into = work.newGradients(problem.dtype());
         yield new TimedCall(
             () ->
                 timed.backward(

@@ -2,8 +2,10 @@ package io.github.ulysses4j.gpucheck.timing;
 
 import io.github.ulysses4j.gpucheck.timing.TimingPoint.Kind;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
+import io.github.ulysses4j.gpucheck.workload.Feature;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.IntFunction;
 
 /** The points of the published timings. Points may be added, but never dropped for being slow. */
 public final class TimingGrid {
@@ -22,9 +24,16 @@ public final class TimingGrid {
     for (int tokens : List.of(K, 4 * K, 16 * K)) {
       addPoints(points, tokens);
     }
-    points.add(new TimingPoint(Kind.COPY, 128, Mask.FULL, 128 * K, 16, 16));
-    points.add(new TimingPoint(Kind.TRAIN, 128, Mask.CAUSAL, 16 * K, 32, 8));
+    addUncommonCalls(points, 4 * K, 32, 8);
+    addUncommonCalls(points, 16 * K, 16, 16);
+    points.add(TimingPoint.of(Kind.COPY, 128, Mask.FULL, 128 * K, 16, 16));
+    for (int queries : List.of(4, 16, 128)) {
+      points.add(TimingPoint.of(Kind.DECODE, 128, Mask.FULL, 128 * K, 32, 8).withQueries(queries));
+      points.add(TimingPoint.of(Kind.DECODE, 128, Mask.FULL, 128 * K, 4, 1).withQueries(queries));
+    }
+    points.add(TimingPoint.of(Kind.TRAIN, 128, Mask.CAUSAL, 16 * K, 32, 8));
     addPoints(points, 128 * K);
+    points.add(TimingPoint.of(Kind.TRAIN, 128, Mask.CAUSAL, 128 * K, 32, 8));
     return points;
   }
 
@@ -36,16 +45,32 @@ public final class TimingGrid {
         .toList();
   }
 
+  /** Adds the causal passes at the other head dims, and with each feature. */
+  private static void addUncommonCalls(
+      List<TimingPoint> points, int tokens, int heads, int kvHeads) {
+    for (Kind kind : List.of(Kind.FORWARD, Kind.BACKWARD)) {
+      IntFunction<TimingPoint> atDim =
+          dim -> TimingPoint.of(kind, dim, Mask.CAUSAL, tokens, heads, kvHeads);
+      points.addAll(List.of(atDim.apply(96), atDim.apply(192), atDim.apply(192).withValueDim(128)));
+      for (Feature feature : Feature.values()) {
+        if (feature != Feature.NONE
+            && (feature != Feature.DETERMINISTIC || kind == Kind.BACKWARD)) {
+          points.add(atDim.apply(128).withFeature(feature));
+        }
+      }
+    }
+  }
+
   private static void addPoints(List<TimingPoint> points, int tokens) {
     for (int dim : List.of(128, 64, 256)) {
       boolean extras = dim == 128 && tokens >= 16 * K;
       for (int[] heads : HEADS) {
         for (Mask mask : extras ? List.of(Mask.values()) : List.of(Mask.FULL, Mask.CAUSAL)) {
-          points.add(new TimingPoint(Kind.FORWARD, dim, mask, tokens, heads[0], heads[1]));
-          points.add(new TimingPoint(Kind.BACKWARD, dim, mask, tokens, heads[0], heads[1]));
+          points.add(TimingPoint.of(Kind.FORWARD, dim, mask, tokens, heads[0], heads[1]));
+          points.add(TimingPoint.of(Kind.BACKWARD, dim, mask, tokens, heads[0], heads[1]));
         }
         if (extras) {
-          points.add(new TimingPoint(Kind.DECODE, dim, Mask.FULL, tokens, heads[0], heads[1]));
+          points.add(TimingPoint.of(Kind.DECODE, dim, Mask.FULL, tokens, heads[0], heads[1]));
         }
       }
     }

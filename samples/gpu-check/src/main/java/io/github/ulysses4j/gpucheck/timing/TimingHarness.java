@@ -24,10 +24,13 @@ import java.util.stream.Stream;
  *     time left
  */
 public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator<Duration> budget) {
-  private static final String ATTENTION = "^(forward|backward|decode)";
-  private static final List<String> BACK_ENDS = List.of("cudnn", "flash");
+  private static final String ATTENTION = "(forward|backward|decode) ";
+  private static final String FLEX = "flex";
+  private static final List<String> BACK_ENDS = List.of("cudnn", "flash", "efficient", FLEX);
   private static final String TRAINER = "transformers";
   private static final Duration PROFILE_LIMIT = Duration.ofMinutes(2);
+  private static final int LEAST_COMPILED_AHEAD = 6;
+  private static final Duration COMPILE_LIMIT_PER_POINT = Duration.ofSeconds(2);
 
   /** One call to profile. Its name is the implementation's name followed by the point's. */
   public record Profile(String implementation, TimingPoint point) {
@@ -58,12 +61,40 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
 
   /** Prepares to time those variants and peers that support at least one of the points. */
   public InterleavedTimer timer(
-      List<KernelVariant> variants, Optional<KernelVariant> fallback, List<TimingPoint> points) {
+      List<KernelVariant> variants, Optional<KernelVariant> fallback, List<TimingPoint> points)
+      throws IOException, InterruptedException {
     List<TimedImplementation> needed =
         implementations(variants).filter(each -> points.stream().anyMatch(each::supports)).toList();
+    compileFlexKernels(points);
     TimedImplementation onFailure =
         fallback.map(each -> TimedImplementation.ours(each, machine)).orElse(null);
     return new InterleavedTimer(needed, onFailure, budget, machine.emulator());
+  }
+
+  /**
+   * FlexAttention takes seconds to compile each point. So several processes fill PyTorch's cache
+   * before anything is timed. Whatever they leave out is compiled when its turn comes.
+   */
+  private void compileFlexKernels(List<TimingPoint> points)
+      throws IOException, InterruptedException {
+    TimedImplementation flex = peer(FLEX, ATTENTION);
+    var requests = new ArrayList<String>();
+    for (TimingPoint point : points.stream().filter(flex::supports).toList()) {
+      requests.add(ChildJson.MAPPER.asString(singleCall(point, false)));
+    }
+    if (requests.size() >= LEAST_COMPILED_AHEAD) {
+      Path file = Files.write(machine.children().file("flex-requests.jsonl"), requests);
+      var command = new ArrayList<>(flex.command);
+      command.addAll(List.of("--compile", file.toString()));
+      Duration limit =
+          budget.apply(COMPILE_LIMIT_PER_POINT.multipliedBy(requests.size()).plusSeconds(30));
+      var _ = machine.children().run("timing.flex.compile", command, flex.environment(), limit);
+    }
+  }
+
+  private TimingRequest singleCall(TimingPoint point, boolean profiles) {
+    return new TimingRequest(
+        point.kind(), point.problem(machine.emulator()), true, 0, profiles, "");
   }
 
   /** Logs the GPU's clocks, power and temperature twice a second, until the check ends. */
@@ -94,9 +125,7 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
             .filter(each -> each.name.equals(profile.implementation()))
             .findFirst()
             .orElseThrow();
-    TimingPoint point = profile.point();
-    var request =
-        new TimingRequest(point.kind(), point.problem(machine.emulator()), true, 0, true, "");
+    TimingRequest request = singleCall(profile.point(), true);
     Path report = machine.children().file(name + ".ncu-rep");
     var command = new ArrayList<>(List.of(ncu.get().toString(), "--export", report.toString()));
     // The clocks stay as they are, since the GPU may be shared.

@@ -1,20 +1,33 @@
 package io.github.ulysses4j.gpucheck.timing;
 
+import io.github.ulysses4j.gpucheck.workload.Feature;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import java.util.Locale;
 
 /**
  * One call and problem size to time. Its name, such as {@code forward d128 causal 16K 32:8}, is
- * never reused.
+ * never reused. A feature, or a number of queries to decode, comes first in the name, so that a
+ * pattern such as {@code ^forward} finds only plain calls.
+ *
+ * @param queries the same as {@code tokens}, except in decoding
  */
-public record TimingPoint(Kind kind, int dim, Mask mask, int tokens, int heads, int kvHeads) {
+public record TimingPoint(
+    Kind kind,
+    int dim,
+    int valueDim,
+    Mask mask,
+    Feature feature,
+    int queries,
+    int tokens,
+    int heads,
+    int kvHeads) {
   private static final int WINDOW = 4096;
 
   /** What is called. A backward pass includes its row sums, and the casts of its gradients. */
   public enum Kind {
     FORWARD,
     BACKWARD,
-    /** One query over {@code tokens} cached tokens. */
+    /** A few queries over {@code tokens} cached tokens. */
     DECODE,
     /** A device copy of a tensor of this shape, whose bandwidth bounds that of decoding. */
     COPY,
@@ -36,9 +49,35 @@ public record TimingPoint(Kind kind, int dim, Mask mask, int tokens, int heads, 
     WINDOW
   }
 
+  /** Returns a plain point in bf16. One that decodes has one query. */
+  static TimingPoint of(Kind kind, int dim, Mask mask, int tokens, int heads, int kvHeads) {
+    int queries = kind == Kind.DECODE ? 1 : tokens;
+    return new TimingPoint(kind, dim, dim, mask, Feature.NONE, queries, tokens, heads, kvHeads);
+  }
+
+  TimingPoint withValueDim(int other) {
+    return new TimingPoint(kind, dim, other, mask, feature, queries, tokens, heads, kvHeads);
+  }
+
+  TimingPoint withFeature(Feature other) {
+    return new TimingPoint(kind, dim, valueDim, mask, other, queries, tokens, heads, kvHeads);
+  }
+
+  TimingPoint withQueries(int other) {
+    return new TimingPoint(kind, dim, valueDim, mask, feature, other, tokens, heads, kvHeads);
+  }
+
   public String name() {
-    return "%s d%d %s %dK %d:%d"
-        .formatted(kind, dim, mask.name().toLowerCase(Locale.ROOT), tokens >> 10, heads, kvHeads);
+    return "%s %s %dK %d:%d"
+        .formatted(kernelKey(), mask.name().toLowerCase(Locale.ROOT), tokens >> 10, heads, kvHeads);
+  }
+
+  /** Returns the start of the name, which all points on the same kernel share. */
+  String kernelKey() {
+    return (feature == Feature.NONE ? "" : feature + " ")
+        + (kind == Kind.DECODE && queries > 1 ? queries + "-query " : "")
+        + (kind + " d" + dim)
+        + (valueDim == dim ? "" : "/" + valueDim);
   }
 
   /** Returns the problem, or with {@code small} a tiny one of the same kind for the emulator. */
@@ -55,15 +94,19 @@ public record TimingPoint(Kind kind, int dim, Mask mask, int tokens, int heads, 
           case DOCUMENTS -> plain.withDocuments();
           case WINDOW -> plain.withWindow((small ? length / 4 : WINDOW) - 1);
         };
-    return kind == Kind.DECODE ? masked.withLengths(1, length) : masked;
+    return masked
+        .withLengths(Math.min(queries, length), length)
+        .withValueDim(valueDim)
+        .withFeature(feature);
   }
 
-  /** Returns attention's FLOPs in one call, or 0 if the point is not measured in FLOP/s. */
+  /** Returns the FLOPs of one call, or 0 if the point is not measured in FLOP/s. */
   double flops(boolean small) {
     return switch (kind) {
       case FORWARD -> problem(small).forwardFlops();
-      case BACKWARD -> 2.5 * problem(small).forwardFlops();
-      default -> 0;
+      case BACKWARD -> problem(small).backwardFlops();
+      case TRAIN -> TrainingStepTimer.flops(problem(small), small);
+      case DECODE, COPY -> 0;
     };
   }
 
@@ -72,10 +115,5 @@ public record TimingPoint(Kind kind, int dim, Mask mask, int tokens, int heads, 
     ProblemSpec problem = problem(small);
     double tensor = 2.0 * problem.keys() * problem.kvHeads() * dim;
     return kind == Kind.DECODE || kind == Kind.COPY ? 2 * tensor : 0;
-  }
-
-  /** Returns a name that all points on the same kernel share. */
-  String kernelKey() {
-    return kind + " d" + dim;
   }
 }

@@ -19,8 +19,8 @@ import java.util.Random;
 
 /**
  * Times a training step in bf16 with f32 master weights and AdamW, on one batch row. At 32:8 heads
- * of 128 the model has four of Llama-3-8B's layers. Its vocabulary is only 32K, so that the logits
- * of {@code transformers} fit the GPU.
+ * of 128 the model has four of Llama-3-8B's layers. Its vocabulary is only 32K, so that the head
+ * does not outweigh so few layers.
  */
 record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
   private static final int STEPS = 8;
@@ -33,20 +33,21 @@ record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
         "train-config.json",
         Map.ofEntries(
             entry("model_type", "llama"),
-            entry("num_hidden_layers", machine.emulator() ? 1 : 4),
+            entry("num_hidden_layers", layers(machine.emulator())),
             entry("hidden_size", width),
-            entry("intermediate_size", width * 7 / 2),
+            entry("intermediate_size", inner(width)),
             entry("num_attention_heads", problem.heads()),
             entry("num_key_value_heads", problem.kvHeads()),
             entry("max_position_embeddings", problem.queries()),
-            entry("vocab_size", vocabulary())));
+            entry("vocab_size", vocabulary(machine.emulator()))));
   }
 
   /** Runs {@code ulysses train}, whose steps wait for the GPU and so need no CUDA events. */
   TimingResponse timeOurs(KernelVariant variant, Duration limit)
       throws Failure, IOException, InterruptedException {
     int tokens = point.problem(machine.emulator()).queries();
-    int[] ids = new Random(1).ints(tokens, 0, vocabulary()).toArray();
+    int vocabulary = vocabulary(machine.emulator());
+    int[] ids = new Random(1).ints(tokens, 0, vocabulary).toArray();
     Path data = write("train-row.jsonl", Map.of("input_ids", ids));
     String words = "train --device cuda --ranks 1 --dtype bf16 --lr 1e-5 --json --steps " + STEPS;
     List<String> command =
@@ -62,7 +63,7 @@ record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
     List<Double> losses = steps.stream().map(step -> ChildJson.number(step, "loss")).toList();
     // With random weights the loss starts near log(vocabulary). Repeating one row must lower it.
     if (steps.size() != STEPS
-        || !(Math.abs(losses.getFirst() - Math.log(vocabulary())) < 2)
+        || !(Math.abs(losses.getFirst() - Math.log(vocabulary)) < 2)
         || !(losses.getLast() < losses.getFirst())) {
       throw new Failure(Status.FAILED, "The model did not learn its row. The losses are " + losses);
     }
@@ -71,8 +72,26 @@ record TrainingStepTimer(TimingPoint point, GpuMachine machine) {
     return new TimingResponse("train", seconds, 0, List.of(), "");
   }
 
-  private int vocabulary() {
-    return machine.emulator() ? 64 : 32 << 10;
+  /** Returns the FLOPs of a step's matrix products and attention, without any recomputation. */
+  static double flops(ProblemSpec attention, boolean small) {
+    int width = attention.heads() * attention.dim();
+    int kvWidth = attention.kvHeads() * attention.dim();
+    double ofLayer = width * (2.0 * width + 2.0 * kvWidth + 3.0 * inner(width));
+    double weights = layers(small) * ofLayer + (double) width * vocabulary(small);
+    return 6 * weights * attention.queries()
+        + layers(small) * (attention.forwardFlops() + attention.backwardFlops());
+  }
+
+  private static int layers(boolean small) {
+    return small ? 1 : 4;
+  }
+
+  private static int inner(int width) {
+    return width * 7 / 2;
+  }
+
+  private static int vocabulary(boolean small) {
+    return small ? 64 : 32 << 10;
   }
 
   private Path write(String name, Object json) throws IOException {

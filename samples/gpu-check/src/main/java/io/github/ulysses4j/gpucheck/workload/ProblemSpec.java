@@ -8,7 +8,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The sizes and mask of attention on one batch row in bf16. The peers get these components as JSON.
+ * The sizes and mask of attention on one batch row. The peers get these components as JSON.
  *
  * @param window how many earlier keys a query sees, or -1 for all
  * @param documents the boundaries of packed documents; empty if there are none
@@ -19,16 +19,19 @@ public record ProblemSpec(
     int heads,
     int kvHeads,
     int dim,
+    int valueDim,
     boolean causal,
     int window,
-    List<Integer> documents) {
+    List<Integer> documents,
+    Feature feature) {
 
   /** The lengths of documents, in 1,024ths of the row. They repeat until the row is full. */
   private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 129);
 
-  /** Returns self-attention with no mask. */
+  /** Returns plain self-attention in bf16, with no mask. */
   public static ProblemSpec of(int tokens, int heads, int kvHeads, int dim) {
-    return new ProblemSpec(tokens, tokens, heads, kvHeads, dim, false, -1, List.of());
+    return new ProblemSpec(
+        tokens, tokens, heads, kvHeads, dim, dim, false, -1, List.of(), Feature.NONE);
   }
 
   public ProblemSpec withCausalMask() {
@@ -37,7 +40,8 @@ public record ProblemSpec(
 
   /** Returns a causal problem in which a query sees itself and {@code earlierKeys} more. */
   public ProblemSpec withWindow(int earlierKeys) {
-    return new ProblemSpec(queries, keys, heads, kvHeads, dim, true, earlierKeys, documents);
+    return new ProblemSpec(
+        queries, keys, heads, kvHeads, dim, valueDim, true, earlierKeys, documents, feature);
   }
 
   /** Returns a causal problem of about 16 documents, whose lengths are not multiples of a tile. */
@@ -47,46 +51,54 @@ public record ProblemSpec(
       long share = DOCUMENT_SHARES.get((boundaries.size() - 1) % DOCUMENT_SHARES.size());
       boundaries.add(Math.min(keys, boundaries.getLast() + (int) (keys * share / 1024) + 3));
     }
-    return new ProblemSpec(queries, keys, heads, kvHeads, dim, true, window, boundaries);
+    return new ProblemSpec(
+        queries, keys, heads, kvHeads, dim, valueDim, true, window, boundaries, feature);
   }
 
   public ProblemSpec withLengths(int newQueries, int newKeys) {
-    return new ProblemSpec(newQueries, newKeys, heads, kvHeads, dim, causal, window, documents);
+    return new ProblemSpec(
+        newQueries, newKeys, heads, kvHeads, dim, valueDim, causal, window, documents, feature);
+  }
+
+  public ProblemSpec withValueDim(int other) {
+    return new ProblemSpec(
+        queries, keys, heads, kvHeads, dim, other, causal, window, documents, feature);
+  }
+
+  public ProblemSpec withFeature(Feature other) {
+    return new ProblemSpec(
+        queries, keys, heads, kvHeads, dim, valueDim, causal, window, documents, other);
+  }
+
+  public DType dtype() {
+    return feature == Feature.F32 ? DType.F32 : DType.BF16;
   }
 
   public AttentionShape shape() {
-    return AttentionShape.of(DType.BF16, 1, heads, dim).withKvHeads(kvHeads);
+    return AttentionShape.of(dtype(), 1, heads, dim).withKvHeads(kvHeads).withValueDim(valueDim);
   }
 
   public TokenLayout layout() {
     return TokenLayout.contiguous(queries, 1).withKeyLength(keys);
   }
 
+  /** Returns the options. A block mask is in host memory. */
   public AttentionOptions options() {
     AttentionOptions options = causal ? AttentionOptions.causal() : AttentionOptions.full();
     if (window >= 0) {
       options = options.withWindow(window, 0);
     }
+    options = feature.addTo(options, heads, keys);
     return documents.isEmpty()
         ? options
         : options.withDocuments(documents.stream().mapToLong(each -> each).toArray());
   }
 
   public double forwardFlops() {
-    return 4.0 * dim * shape().visiblePairs(layout(), options());
+    return 2.0 * (dim + valueDim) * shape().visiblePairs(layout(), options());
   }
 
-  /** Returns the first key that a query sees. */
-  int firstKey(int query) {
-    int first = window < 0 ? 0 : Math.max(0, query + keys - queries - window);
-    for (int boundary : documents) {
-      first = boundary <= query ? Math.max(first, boundary) : first;
-    }
-    return first;
-  }
-
-  /** Returns the index after the last key that a query sees. Documents are always causal. */
-  int endKey(int query) {
-    return causal ? query + keys - queries + 1 : keys;
+  public double backwardFlops() {
+    return 2.5 * forwardFlops();
   }
 }

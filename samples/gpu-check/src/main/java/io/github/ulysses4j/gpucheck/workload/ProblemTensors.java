@@ -2,6 +2,7 @@ package io.github.ulysses4j.gpucheck.workload;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.memory.DType;
@@ -21,10 +22,21 @@ public final class ProblemTensors {
   public ProblemTensors(ProblemSpec problem, float mean, TensorArena arena) {
     this.problem = problem;
     this.arena = arena;
-    q = new RandomRows(arena, 1, mean, problem.queries(), problem.heads(), problem.dim());
-    k = new RandomRows(arena, 2, 0, problem.keys(), problem.kvHeads(), problem.dim());
-    v = new RandomRows(arena, 3, 0, problem.keys(), problem.kvHeads(), problem.dim());
-    dout = new RandomRows(arena, 4, mean, problem.queries(), problem.heads(), problem.dim());
+    DType dtype = problem.dtype();
+    int queries = problem.queries();
+    q = new RandomRows(arena, dtype, 1, mean, queries, problem.heads(), problem.dim());
+    k = new RandomRows(arena, dtype, 2, 0, problem.keys(), problem.kvHeads(), problem.dim());
+    v = new RandomRows(arena, dtype, 3, 0, problem.keys(), problem.kvHeads(), problem.valueDim());
+    dout = new RandomRows(arena, dtype, 4, mean, queries, problem.heads(), problem.valueDim());
+  }
+
+  /** Returns the problem's options with any block mask on the GPU, so that no call uploads it. */
+  public AttentionOptions newOptions() {
+    AttentionOptions options = problem.options();
+    return options
+        .blockMask()
+        .map(mask -> options.withBlockMask(arena.copyOf(mask), options.blockSize()))
+        .orElse(options);
   }
 
   public Tensor q() {
@@ -45,7 +57,7 @@ public final class ProblemTensors {
 
   /** Returns an output full of NaN, so that an element that a kernel fails to write is noticed. */
   public AttentionOutput newOutput(DType dtype) {
-    return AttentionOutput.of(nan(dtype, q().shape()), newStatistic());
+    return AttentionOutput.of(nan(dtype, dout().shape()), newStatistic());
   }
 
   /** Returns a tensor of the shape of lse, full of NaN. */

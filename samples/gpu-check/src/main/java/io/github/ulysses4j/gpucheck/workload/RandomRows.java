@@ -1,15 +1,14 @@
 package io.github.ulysses4j.gpucheck.workload;
 
-import static io.github.ulysses4j.memory.DType.BF16;
-
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 
 /**
- * A random bf16 tensor of {@code [1, tokens, heads, dim]} on a GPU, whose values the host knows.
- * The rows overlap in one random sequence: row {@code r} is its elements {@code r} to {@code r +
- * dim - 1}. So a tensor of gigabytes needs an upload of only megabytes. gpu_peer.py makes the same
+ * A random tensor of {@code [1, tokens, heads, dim]} on a GPU, whose values the host knows. The
+ * rows overlap in one random sequence: row {@code r} is its elements {@code r} to {@code r + dim -
+ * 1}. So a tensor of gigabytes needs an upload of only megabytes. gpu_attention.py makes the same
  * tensors.
  */
 final class RandomRows {
@@ -20,7 +19,7 @@ final class RandomRows {
   private final float[] sequence;
   private final int heads;
 
-  RandomRows(TensorArena arena, int seed, float mean, int tokens, int heads, int dim) {
+  RandomRows(TensorArena arena, DType dtype, int seed, float mean, int tokens, int heads, int dim) {
     this.heads = heads;
     float[] exact = new float[tokens * heads + dim];
     for (int i = 0; i < exact.length; i++) {
@@ -29,11 +28,12 @@ final class RandomRows {
       exact[i] = (float) (sum - 510) / DEVIATION + mean;
     }
     var gpu = (CudaDevice) arena.device();
-    Tensor rounded = arena.allocate(BF16, exact.length).copyFrom(Tensor.wrap(exact, exact.length));
+    Tensor rounded = arena.allocate(dtype, exact.length).copyFrom(Tensor.wrap(exact, exact.length));
     sequence = rounded.toFloatArray();
     long[] shape = {1, tokens, heads, dim};
-    Tensor overlapping = gpu.wrap(gpu.addressOf(rounded), BF16, shape, new long[] {0, heads, 1, 1});
-    tensor = arena.allocate(BF16, shape).copyFrom(overlapping);
+    Tensor overlapping =
+        gpu.wrap(gpu.addressOf(rounded), dtype, shape, new long[] {0, heads, 1, 1});
+    tensor = arena.allocate(dtype, shape).copyFrom(overlapping);
   }
 
   double[] row(int token, int head) {

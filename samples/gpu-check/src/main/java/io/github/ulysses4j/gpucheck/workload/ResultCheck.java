@@ -1,5 +1,6 @@
 package io.github.ulysses4j.gpucheck.workload;
 
+import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.memory.DType;
@@ -17,6 +18,9 @@ public final class ResultCheck {
   /** The limit of a row's relative L2 error. Rounding to bf16 uses about a quarter of it. */
   private static final double TOLERANCE = 0.01;
 
+  /** The same for f32 inputs. Rounding them to TF32 would exceed it. */
+  private static final double F32_TOLERANCE = 1e-4;
+
   /** An absolute tolerance for rows that are 0, such as the dq of a query that sees one key. */
   private static final double FLOOR = 1e-4;
 
@@ -26,6 +30,7 @@ public final class ResultCheck {
   private final ProblemTensors work;
   private final ProblemSpec problem;
   private final AttentionOutput output;
+  private final AttentionCall call;
   private final int group;
   private final double scale;
 
@@ -40,11 +45,25 @@ public final class ResultCheck {
 
   private record Row(int token, int head) {}
 
+  /**
+   * A query and a key that it sees.
+   *
+   * @param dropout the factor that dropout puts on the weight
+   * @param slope the derivative of the score with respect to q·k
+   */
+  private record Pair(double weight, double dropout, double slope) {
+    /** Returns the gradient of q·k. */
+    double dproduct(double doutDotV, double delta) {
+      return slope * weight * (dropout * doutDotV - delta);
+    }
+  }
+
   /** The forward pass that writes {@code output} must be queued before any check. */
   public ResultCheck(ProblemTensors work, AttentionOutput output) {
     this.work = work;
     this.output = output;
     problem = work.problem;
+    call = AttentionCall.of(work.q(), work.k(), work.v(), problem.options());
     group = problem.heads() / problem.kvHeads();
     scale = 1 / Math.sqrt(problem.dim());
   }
@@ -55,11 +74,12 @@ public final class ResultCheck {
     requireFinite("lse", output.lse().transpose(1, 2).unsqueeze(3));
     for (Row row : queries()) {
       double[] q = work.q.row(row.token(), row.head());
-      double[] out = new double[problem.dim()];
+      double[] out = new double[problem.valueDim()];
       double sum = 0;
-      for (int key = problem.firstKey(row.token()); key < problem.endKey(row.token()); key++) {
-        double weight = Math.exp(scale * work.k.dot(q, key, row.head() / group));
-        work.v.addTo(out, weight, key, row.head() / group);
+      for (int key : keysSeenBy(row)) {
+        double product = work.k.dot(q, key, row.head() / group);
+        double weight = Math.exp(call.score(row.head(), row.token(), key, product));
+        work.v.addTo(out, weight * dropout(row, key), key, row.head() / group);
         sum += weight;
       }
       for (int i = 0; i < out.length; i++) {
@@ -105,9 +125,9 @@ public final class ResultCheck {
     compare("delta", row, delta, dot(read(output.out(), row), dout), FLOOR * (1 + Math.abs(delta)));
     double[] dq = new double[problem.dim()];
     int kvHead = row.head() / group;
-    for (int key = problem.firstKey(row.token()); key < problem.endKey(row.token()); key++) {
-      double weight = Math.exp(scale * work.k.dot(q, key, kvHead) - lse);
-      work.k.addTo(dq, scale * weight * (work.v.dot(dout, key, kvHead) - delta), key, kvHead);
+    for (int key : keysSeenBy(row)) {
+      Pair pair = pair(row, key, work.k.dot(q, key, kvHead), lse);
+      work.k.addTo(dq, pair.dproduct(work.v.dot(dout, key, kvHead), delta), key, kvHead);
     }
     compare("dq", found, row, dq);
   }
@@ -119,19 +139,20 @@ public final class ResultCheck {
     double[] k = work.k.row(row.token(), row.head());
     double[] v = work.v.row(row.token(), row.head());
     double[][] dk = new double[group][problem.dim()];
-    double[][] dv = new double[group][problem.dim()];
+    double[][] dv = new double[group][problem.valueDim()];
     IntStream.range(0, group)
         .parallel()
         .forEach(
             member -> {
               int head = firstHead + member;
               for (int query = 0; query < problem.queries(); query++) {
-                if (row.token() >= problem.firstKey(query) && row.token() < problem.endKey(query)) {
+                if (call.isVisible(0, head, query, row.token())) {
                   int at = member * problem.queries() + query;
-                  double weight = Math.exp(scale * work.q.dot(k, query, head) - lses[at]);
-                  double ds = weight * (work.dout.dot(v, query, head) - delta[at]);
-                  work.dout.addTo(dv[member], weight, query, head);
-                  work.q.addTo(dk[member], scale * ds, query, head);
+                  double product = work.q.dot(k, query, head);
+                  Pair pair = pair(new Row(query, head), row.token(), product, lses[at]);
+                  double dproduct = pair.dproduct(work.dout.dot(v, query, head), delta[at]);
+                  work.dout.addTo(dv[member], pair.weight() * pair.dropout(), query, head);
+                  work.q.addTo(dk[member], dproduct, query, head);
                 }
               }
             });
@@ -139,8 +160,24 @@ public final class ResultCheck {
     compareSums("dv", found.dv(), row, dv, drift);
   }
 
-  private static void compareSums(
-      String name, Tensor found, Row row, double[][] terms, double drift) {
+  private int[] keysSeenBy(Row query) {
+    return IntStream.range(0, problem.keys())
+        .filter(key -> call.isVisible(0, query.head(), query.token(), key))
+        .toArray();
+  }
+
+  private double dropout(Row query, int key) {
+    return call.dropoutFactor(0, query.head(), query.token(), key);
+  }
+
+  private Pair pair(Row query, int key, double product, double lse) {
+    double weight = Math.exp(call.score(query.head(), query.token(), key, product) - lse);
+    double cap = call.options().softcap();
+    double tanh = cap == 0 ? 0 : Math.tanh(scale * product / cap);
+    return new Pair(weight, dropout(query, key), scale * (1 - tanh * tanh));
+  }
+
+  private void compareSums(String name, Tensor found, Row row, double[][] terms, double drift) {
     double[] expected = new double[terms[0].length];
     for (double[] term : terms) {
       for (int i = 0; i < expected.length; i++) {
@@ -153,9 +190,13 @@ public final class ResultCheck {
     compare("The length of " + name, row, along, length, drift * length + FLOOR);
   }
 
-  private static void compare(String name, Tensor tensor, Row row, double[] expected) {
+  private void compare(String name, Tensor tensor, Row row, double[] expected) {
     double error = distance(read(tensor, row), expected);
-    compare("The error of " + name, row, error, 0, TOLERANCE * norm(expected) + FLOOR);
+    double allowed =
+        problem.dtype() == DType.F32
+            ? F32_TOLERANCE * norm(expected)
+            : TOLERANCE * norm(expected) + FLOOR;
+    compare("The error of " + name, row, error, 0, allowed);
   }
 
   private static void compare(String what, Row row, double found, double expected, double allowed) {

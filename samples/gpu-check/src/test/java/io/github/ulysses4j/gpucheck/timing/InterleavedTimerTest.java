@@ -9,6 +9,7 @@ import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint.Kind;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
+import io.github.ulysses4j.gpucheck.workload.Feature;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -23,9 +24,9 @@ import org.junit.jupiter.api.io.TempDir;
 /** Shell scripts play the timed implementations. */
 class InterleavedTimerTest {
   private static final TimingPoint FORWARD =
-      new TimingPoint(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+      TimingPoint.of(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
   private static final TimingPoint BACKWARD =
-      new TimingPoint(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+      TimingPoint.of(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
   private static final Duration LONG = Duration.ofMinutes(1);
 
   @TempDir Path logs;
@@ -79,7 +80,10 @@ class InterleavedTimerTest {
   @Test
   void aRequestHasTheFieldsThatThePeersRead() throws Exception {
     TimedImplementation peer = peer("flash", "echo \"$line\" >request; " + answer("flash", "1", 1));
-    var point = new TimingPoint(Kind.BACKWARD, 64, Mask.WINDOW, 16384, 4, 1);
+    var point =
+        TimingPoint.of(Kind.BACKWARD, 64, Mask.WINDOW, 16384, 4, 1)
+            .withValueDim(32)
+            .withFeature(Feature.SOFTCAP);
     new InterleavedTimer(List.of(peer), null, _ -> LONG, false).run(point);
 
     String request = Files.readString(logs.resolve("request"));
@@ -89,6 +93,7 @@ class InterleavedTimerTest {
                 """
                 {"kind": "backward", "checks": true, "warmSeconds": 1.5, "profiles": false, "model": "",
                  "problem": {"queries": 16384, "keys": 16384, "heads": 4, "kvHeads": 1, "dim": 64,
+                             "valueDim": 32, "feature": "softcap",
                              "causal": true, "window": 4095, "documents": []}}
                 """));
     assertThat(ChildJson.MAPPER.beanFrom(TimingRequest.class, request))
@@ -178,8 +183,39 @@ class InterleavedTimerTest {
             "backward d128 documents 128K 32:8",
             "forward d128 window 128K 4:1",
             "decode d128 full 128K 4:1",
-            "train d128 causal 16K 32:8");
+            "128-query decode d128 full 128K 4:1",
+            "backward d192/128 causal 16K 16:16",
+            "deterministic backward d128 causal 4K 32:8",
+            "f32 forward d128 causal 16K 16:16",
+            "train d128 causal 16K 32:8",
+            "train d128 causal 128K 32:8");
     assertThat(BACKWARD.flops(false)).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
+  }
+
+  /** A layer of Llama-3-8B has 218,103,808 weights in its matrices. */
+  @Test
+  void aPointCountsOnlyTheWorkThatItsMaskAndModelNeed() {
+    double causalPairs = 131072.0 * 131073 / 2;
+    assertThat(TimingGrid.all().getLast().flops(false))
+        .isEqualTo(
+            6.0 * 131072 * (4 * 218_103_808L + 4096 * 32768)
+                + 4 * 3.5 * 4 * 128 * 32 * causalPairs);
+    // Of 8 by 8 blocks, 8 are on the diagonal, 4 on the fourth below it, and 6 more in column 0.
+    assertThat(FORWARD.withValueDim(64).withFeature(Feature.BLOCKS).flops(false))
+        .isEqualTo(2.0 * (128 + 64) * 4 * (8 * 128 * 129 / 2 + 10 * 128 * 128));
+  }
+
+  @Test
+  void aPeerThatIsFarBehindAnotherRunsOneRound() throws Exception {
+    List<TimedImplementation> all =
+        List.of(
+            ours("shipped", answer("cuda-sm90", "0.05", 1)),
+            peer("cudnn", answer("cudnn", "0.010", 1)),
+            peer("flash", answer("flash", "0.014", 1)),
+            peer("efficient", answer("efficient", "0.016", 1)));
+    assertThat(new InterleavedTimer(all, null, _ -> LONG, false).run(FORWARD).measurements())
+        .extracting(each -> each.samples().size())
+        .containsExactly(3, 3, 3, 1);
   }
 
   @Test

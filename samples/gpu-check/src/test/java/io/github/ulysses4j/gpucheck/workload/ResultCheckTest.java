@@ -15,10 +15,39 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.Map;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** The check must fail on each kind of wrong result, or the stress step would prove nothing. */
 @NeedsGpu
 class ResultCheckTest {
+  /** The check of a feature must pass its result, and fail that of plain attention. */
+  @ParameterizedTest
+  @EnumSource(names = {"SOFTCAP", "ALIBI", "DROPOUT", "BLOCKS", "F32"})
+  void tellsAFeatureFromPlainAttention(Feature feature) {
+    ProblemSpec plain = ProblemSpec.of(40, 2, 1, 64).withCausalMask().withValueDim(32);
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu)) {
+      var work = new ProblemTensors(plain.withFeature(feature), 0, arena);
+      AttentionOutput output = work.newOutput(F32);
+      Gradients into = work.newGradients(F32);
+      Tensor delta = work.newStatistic();
+      var call = AttentionCall.of(work.q(), work.k(), work.v(), work.newOptions());
+      LocalAttention.on(gpu).forward(call, output);
+      output.writeDelta(work.dout(), delta);
+      LocalAttention.on(gpu).backward(call, work.dout(), output.lse(), delta, into, false);
+      var check = new ResultCheck(work, output);
+      assertThat(check.forward()).hasSize(32);
+      assertThat(check.backward(into, 0x1p-8)).hasSize(64);
+
+      var other = new ProblemTensors(plain, 0, arena);
+      LocalAttention.on(gpu)
+          .forward(AttentionCall.of(other.q(), other.k(), other.v(), plain.options()), output);
+      assertThatExceptionOfType(ResultCheck.Mismatch.class)
+          .isThrownBy(check::forward)
+          .withMessageContaining("The error of out");
+    }
+  }
+
   @ParameterizedTest
   @CsvSource({
     "out, 1.02, The error of out",
