@@ -1,5 +1,5 @@
 // An f32 matrix in a warp's registers, in the layout of mma's accumulators, with the matrix
-// products that fill it and the functions that store it.
+// products that fill it.
 #pragma once
 
 #include "params.cuh"
@@ -75,76 +75,5 @@ struct Fragment {
                            [&](int k, int column) { return y.b(k, first_column + column); });
   }
 };
-
-// Where to store a fragment: its first row is token `start`, and its first column is `column`.
-// Tokens from `end` on and columns from `dim` on are left out.
-struct Destination {
-  const Rows& rows;
-  int batch, head, start, end, column, dim;
-  bool is_f32, accumulate;
-};
-
-// Stores row i of each lane. The general kernels store one element at a time, which needs no
-// alignment. The others store pairs.
-template <typename T, bool kGeneral, int kRows, int kColumns>
-__device__ __forceinline__ void store_row(const Destination& to, Fragment<kRows, kColumns>& x,
-                                          int i) {
-  int token = to.start + x.row(i);
-  if (token >= to.end) return;
-  int first = to.column + x.column(0);
-  float* floats = to.rows.at<float>(to.batch, token, to.head) + first;
-  T* halves = to.rows.at<T>(to.batch, token, to.head) + first;
-#pragma unroll
-  for (int j = 0; j < x.kLaneColumns; j += kGeneral ? 1 : 2) {
-    int offset = j / 2 * 8 + j % 2;
-    if (first + offset >= to.dim) continue;
-    if constexpr (kGeneral) {
-      if (to.is_f32) {
-        floats[offset] = x(i, j) + (to.accumulate ? floats[offset] : 0);
-      } else {
-        halves[offset] = T(x(i, j));
-      }
-    } else if (to.is_f32) {
-      auto& pair = *reinterpret_cast<float2*>(floats + offset);
-      float2 old = to.accumulate ? pair : float2{};
-      pair = {old.x + x(i, j), old.y + x(i, j + 1)};
-    } else {
-      *reinterpret_cast<uint32_t*>(halves + offset) = pack<T>(x(i, j), x(i, j + 1));
-    }
-  }
-}
-
-// Stores the whole fragment. This is a recursion because nvcc may decline to unroll a loop over
-// long rows, which would move the fragment to local memory.
-template <typename T, bool kGeneral, int i = 0, int kRows, int kColumns>
-__device__ __forceinline__ void store(const Destination& to, Fragment<kRows, kColumns>& x) {
-  store_row<T, kGeneral>(to, x, i);
-  if constexpr (i + 1 < kRows / 8) store<T, kGeneral, i + 1>(to, x);
-}
-
-// Adds factor * x to an f32 tensor with atomics. The lanes of two neighbouring rows first swap an
-// element, so that each instruction adds to whole 32-byte sectors.
-template <int kRows, int kColumns>
-__device__ __forceinline__ void add_atomically(const Destination& to, Fragment<kRows, kColumns>& x,
-                                               float factor) {
-  int odd = lane() / 4 % 2;
-  int first = to.column + x.column(0) + odd;
-#pragma unroll
-  for (int i = 0; i < x.kLaneRows; ++i) {
-    int token = to.start + x.row(i) - odd;
-    float* upper = to.rows.at<float>(to.batch, token, to.head) + first;
-    float* lower = to.rows.at<float>(to.batch, token + 1, to.head) + first;
-#pragma unroll
-    for (int j = 0; j < x.kLaneColumns; j += 2) {
-      float swapped = __shfl_xor_sync(kAllLanes, odd ? x(i, j) : x(i, j + 1), 4);
-      bool inside = first + 4 * j < to.dim;
-      if (inside && token < to.end)
-        add_atomically(upper + 4 * j, factor * (odd ? swapped : x(i, j)));
-      if (inside && token + 1 < to.end) {
-        add_atomically(lower + 4 * j, factor * (odd ? x(i, j + 1) : swapped));
-      }
-    }
-  }
-}
 
 }  // namespace ulysses4j

@@ -1,153 +1,79 @@
-// Which part of the score matrix a block works on, and which query-key pairs in it are visible.
+// Sets the hidden pairs in one warp's tile of scores to -inf. Each mask gives a lane one word for
+// each of its rows, with a bit for each of its columns, so an element costs a single select however
+// many masks there are.
 #pragma once
 
-#include "params.cuh"
-#include "ptx.cuh"
+#include <cmath>
+
+#include "fragment.cuh"
+#include "strip.cuh"
 
 namespace ulysses4j {
 
-enum Side { kQueries, kKeys };
+template <int kColumns>
+using ColumnBits = std::conditional_t<(kColumns > 128), uint64_t, uint32_t>;
 
-// The grid is ordered in groups of this many heads, so that the blocks that run at the same time
-// share their reads in the L2 cache.
-constexpr unsigned kHeadsAtOnce = 8;
+// Returns the bits of this lane's columns that lie before a column of the tile.
+template <int kColumns>
+__device__ __forceinline__ ColumnBits<kColumns> columns_before(int column) {
+  using Bits = ColumnBits<kColumns>;
+  const int offset = min(max(column, 0), kColumns) - lane() % 4 * 2;
+  const int count = (offset >> 3) * 2 + min(offset & 7, 2);
+  return count == 8 * sizeof(Bits) ? ~Bits{0} : (Bits{1} << count) - 1;
+}
 
-// A strip is one block's work item: consecutive tokens of one head and one document.
-//
-// The strip's "own" side is the queries in the forward pass and the keys in the backward pass. The
-// "other" side is what the block loops over, tile by tile. [start, end) are the own tokens, and
-// [other_start, other_end) are the other side's tokens that they can see. For a strip of keys, that
-// range is limited to one run of queries (see Params::run_length).
-//
-// No matrix product reads past the document, so even a NaN in another document has no effect.
-template <Side kOwn>
-struct Strip {
-  const Params& p;
-  int batch = 0, head = 0;  // a query head; for keys without p.atomic, a KV head
-  int start = 0, end = 0;
-  int other_start = 0, other_end = 0;
-  int other_limit = 0;  // where the document ends on the other side
-
-  __device__ static unsigned heads_of(const Params& p) {
-    return kOwn == kQueries || p.atomic ? p.heads : p.kv_heads;
+// Returns the bits of this lane's columns that one row of the block mask shows. Each lane reads the
+// flag of one column in 32.
+template <int kColumns, Side kOwn>
+__device__ __forceinline__ ColumnBits<kColumns> columns_shown(const Strip<kOwn>& strip, int head,
+                                                              unsigned own_block, int other) {
+  ColumnBits<kColumns> bits = 0;
+#pragma unroll
+  for (int column = 0; column < kColumns; column += kLanes) {
+    const unsigned block = strip.other_block(min(other + column + lane(), strip.other_end - 1));
+    const unsigned shown = __ballot_sync(kAllLanes, strip.shows(head, own_block, block));
+    // The lane has two bits of each byte. The product gathers them in the highest byte.
+    const unsigned gathered = (shown >> lane() % 4 * 2 & 0x03030303) * 0x01041040 >> 24;
+    bits |= ColumnBits<kColumns>{gathered} << column / 4;
   }
+  return bits;
+}
 
-  // An empty strip.
-  __device__ explicit Strip(const Params& p) : p(p) {}
-
-  // The strip of this block, in a grid that has one block for each strip.
-  __device__ Strip(const Params& p, int width)
-      : Strip(p, width, blockIdx.x, gridDim.x / (heads_of(p) * p.batch), kHeadsAtOnce) {}
-
-  // The strip with this number, which may be empty. Each head has `tiles` strips of `width` tokens,
-  // counting a strip once for each run. Strips are numbered so that, under a causal mask, those
-  // with the most work in each run come first.
-  __device__ Strip(const Params& p, int width, unsigned number, unsigned tiles,
-                   unsigned heads_at_once)
-      : p(p) {
-    unsigned heads = heads_of(p);
-    unsigned first = number / tiles / heads_at_once * heads_at_once;
-    unsigned together = min(heads_at_once, heads * p.batch - first);
-    unsigned index = number - first * tiles;
-    head = (first + index % together) % heads;
-    batch = (first + index % together) / heads;
-    const unsigned place = index / together, tiles_per_run = tiles / p.runs;
-    int tile = kOwn == kQueries ? tiles - 1 - place : place % tiles_per_run;
-    end = kOwn == kQueries ? p.queries : p.keys;
-    other_end = kOwn == kQueries ? p.keys : p.queries;
-    if (p.documents != nullptr) tile -= enter_document(tile, width);
-    start += tile * width;
-    end = min(end, start + width);
-    other_limit = other_end;
-    other_start = max(other_start, start + lowest());
-    other_end = min(other_end, end + highest());
-    if (kOwn == kKeys && other_start < other_end) {
-      other_start += (p.first_run + place / tiles_per_run) * p.run_length;
-      other_end = min(other_end, other_start + p.run_length);
-    }
+// The tile's first row is token `own`, and its first column is token `other`. `partial` is what the
+// strip's list of tiles says.
+template <Side kOwn, int kRows, int kColumns>
+__device__ __forceinline__ void mask(Fragment<kRows, kColumns>& s, const Strip<kOwn>& strip,
+                                     int head, int own, int other, bool partial) {
+  ColumnBits<kColumns> visible[kRows / 8];
+  // Few tiles are masked. This keeps the rows' bounds from being held in registers for all of them.
+  asm volatile("" : "+r"(own));
+#pragma unroll
+  for (int i = 0; i < s.kLaneRows; ++i) {
+    visible[i] = columns_before<kColumns>(strip.end_seen(own + s.row(i)) - other) &
+                 ~columns_before<kColumns>(strip.first_seen(own + s.row(i)) - other);
   }
-
-  __device__ bool is_empty() const { return start >= end; }
-
-  // Whether the strip is empty, or would only add zeros to its gradients.
-  __device__ bool has_no_work() const {
-    return is_empty() || (p.accumulate && other_start >= other_end);
-  }
-
-  // A pair is visible if lowest() <= other - own <= highest(). This range is called the band.
-  __device__ int lowest() const { return kOwn == kQueries ? p.lowest : -p.highest; }
-  __device__ int highest() const { return kOwn == kQueries ? p.highest : -p.lowest; }
-
-  // Whether every pair of a tile is inside both the strip and the band, so that it needs no
-  // masking.
-  __device__ bool covers(int own, int own_count, int other, int other_count) const {
-    return own + own_count <= end && other + other_count <= other_end &&
-           other - (own + own_count - 1) >= lowest() && other + other_count - 1 - own <= highest();
-  }
-
-  // Token `own` sees the other side from first_seen up to end_seen, unless the block mask hides
-  // more.
-  __device__ int first_seen(int own) const { return own + lowest(); }
-  __device__ int end_seen(int own) const {
-    return own < end ? min(other_end, own + highest() + 1) : INT32_MIN;
-  }
-
-  __device__ bool block_mask_allows(int query_head, int own, int other) const {
-    return flag(query_head, own_block(own), other_block(other));
-  }
-
-  // Returns the start of the first tile, from `other` on, that the block mask does not hide
-  // completely. Each warp computes the same answer independently, so no barrier is needed.
-  template <bool kGeneral>
-  __device__ int next_tile(int query_head, int other, int width) const {
-    if (!kGeneral || p.blocks == nullptr) return other;
-    unsigned rows = own_block(end - 1) - own_block(start) + 1;
-    for (; other < other_end; other += width) {
-      unsigned columns = other_block(min(other + width, other_end) - 1) - other_block(other) + 1;
-      bool shows = false;
-      for (unsigned i = lane(); i < rows * columns && !shows; i += kLanes) {
-        shows = flag(query_head, own_block(start) + i / columns, other_block(other) + i % columns);
-      }
-      if (__any_sync(kAllLanes, shows)) break;
-    }
-    return other;
-  }
-
- private:
-  // Narrows the strip's ranges to the document that holds this tile, and returns the number of that
-  // document's first tile. Document d's tiles are numbered from boundary(d) / width + d. That needs
-  // no table besides the boundaries, and wastes at most one block for each document.
-  __device__ int enter_document(int tile, int width) {
-    const int2* boundaries = p.documents + int64_t{batch} * p.document_stride;
-    int low = 0;
-    for (int high = p.document_count; high - low > 1;) {
-      int middle = (low + high) / 2;
-      if (boundaries[middle].x / width + middle <= tile) {
-        low = middle;
-      } else {
-        high = middle;
+  if (partial && own < strip.end) {
+    const unsigned last = strip.own_block(min(own + kRows, strip.end) - 1);
+#pragma unroll 1
+    for (unsigned block = strip.own_block(own); block <= last; ++block) {
+      const auto shown = columns_shown<kColumns>(strip, head, block, other);
+#pragma unroll
+      for (int i = 0; i < s.kLaneRows; ++i) {
+        if (strip.own_block(own + s.row(i)) == block) visible[i] &= shown;
       }
     }
-    start = boundaries[low].x;
-    other_start = boundaries[low].y;
-    end = boundaries[low + 1].x;
-    other_end = boundaries[low + 1].y;
-    return start / width + low;
   }
+  s.for_each([&](int i, int j, float& x) { x = visible[i] >> j & 1 ? x : -INFINITY; });
+}
 
-  __device__ unsigned own_block(int own) const {
-    return (own + (kOwn == kQueries ? p.query_phase : p.key_phase)) / p.block_size;
+// As `mask`, but it first checks whether this warp's part of the tile needs masking.
+template <Side kOwn, int kRows, int kColumns>
+__device__ __forceinline__ void mask_if_needed(Fragment<kRows, kColumns>& s,
+                                               const Strip<kOwn>& strip, int head, int own,
+                                               int other, bool partial) {
+  if (partial || !strip.covers(own, kRows, other, kColumns)) {
+    mask(s, strip, head, own, other, partial);
   }
-
-  __device__ unsigned other_block(int other) const {
-    return (other + (kOwn == kQueries ? p.key_phase : p.query_phase)) / p.block_size;
-  }
-
-  __device__ bool flag(int query_head, unsigned own, unsigned other) const {
-    return p.blocks[query_head * p.block_head_stride +
-                    (kOwn == kQueries ? own : other) * p.block_query_stride +
-                    (kOwn == kQueries ? other : own) * p.block_key_stride] != 0;
-  }
-};
+}
 
 }  // namespace ulysses4j

@@ -7,21 +7,20 @@
 
 namespace ulysses4j {
 
+// small_tanh is valid where the square of its argument is below this.
+constexpr float kSmallSquare = 0.25f;
+
+// A minimax polynomial, whose relative error of 2e-8 is below that of rounding.
+__device__ __forceinline__ float small_tanh(float x) {
+  const float square = x * x;
+  const float high = fmaf(square, fmaf(square, 0.017241487f, -0.053045493f), 0.13325879f);
+  return __fmul_rn(x, fmaf(square, fmaf(square, high, -0.33333144f), 1));
+}
+
 // The instruction tanh.approx has only 11 correct bits. With a soft cap of 50, that would give
 // errors of 2% in the attention weights.
 __device__ __forceinline__ float accurate_tanh(float x) {
-  float square = x * x;
-  float series = x * fmaf(square, fmaf(square, fmaf(square, -17.f / 315, 2.f / 15), -1.f / 3), 1);
-  return square < 1.f / 64 ? series : 1 - __fdividef(2, exp2_approx(2 * kLog2E * x) + 1);
-}
-
-struct Capped {
-  float score, derivative;
-};
-
-__device__ __forceinline__ Capped capped(const Params& p, float product) {
-  float t = accurate_tanh(product * (p.scale / p.softcap));
-  return {__fmul_rn(p.softcap, t), fmaf(-t, t, 1)};
+  return x * x < kSmallSquare ? small_tanh(x) : 1 - __fdividef(2, exp2_approx(2 * kLog2E * x) + 1);
 }
 
 __device__ __forceinline__ float with_alibi(const Params& p, float score, float slope, int query,
@@ -38,13 +37,17 @@ class Dropout {
         queries_(mix(mix(mix(p.seed, 0), p.first_batch_row + batch), p.first_head + head)),
         keys_(mix(p.seed, 1)) {}
 
-  __device__ bool keeps(int query, int key) const {
-    uint64_t a = mix(queries_, p_.first_query + query);
-    uint64_t b = mix(keys_, p_.first_key + key);
+  // A pair's random number comes from a word of its query and a word of its key.
+  __device__ uint64_t query_word(int query) const { return mix(queries_, p_.first_query + query); }
+  __device__ uint64_t key_word(int key) const { return mix(keys_, p_.first_key + key); }
+
+  // The order of the two words does not matter. The threshold must not be 0.
+  __device__ bool keeps(uint64_t a, uint64_t b) const {
     uint32_t x = static_cast<uint32_t>(a ^ b) * 0x9e3779b1u;
     x = ((x ^ (x >> 16)) + static_cast<uint32_t>(a >> 32) + static_cast<uint32_t>(b >> 32)) *
         0x85ebca6bu;
-    return ((x ^ (x >> 13)) * 0xc2b2ae35u) >> 8 >= p_.dropout_threshold;
+    // The random number is the highest 24 bits.
+    return (x ^ (x >> 13)) * 0xc2b2ae35u > (p_.dropout_threshold << 8) - 1;
   }
 
  private:

@@ -39,6 +39,11 @@ struct Params {
   const uint8_t* blocks;
   int64_t block_head_stride, block_query_stride, block_key_stride;
 
+  // Each strip's list of tiles (see tile_list.cuh), or null if every tile in the band is whole. A
+  // list has list_words words. Batch rows or heads that share their lists have a stride of 0.
+  uint2* tile_lists;
+  int64_t list_batch_stride, list_head_stride;
+
   // Global positions, for dropout.
   int64_t first_batch_row, first_query, first_key;
   uint64_t seed;
@@ -46,11 +51,15 @@ struct Params {
   int batch, heads, kv_heads, queries, keys, dim, value_dim;
   int first_head, group;  // GQA: `group` query heads of the whole problem share a KV head
   int lowest, highest;    // a pair is visible if key - query lies within these
-  int document_count, document_stride;
+  int document_count, document_stride, list_words;
   uint32_t block_size, query_phase, key_phase;  // where the first query and key lie in their blocks
   int near_diagonal;                            // ALiBi's diagonal is near_diagonal + far_diagonal
   float far_diagonal;
-  float scale, softcap;
+  // A product x of Q Kᵀ becomes the score early_scale * x + ALiBi's bias, with tanh(cap_scale * x)
+  // in place of x if cap_scale is not 0. The softmax multiplies scores by deferred_scale, which
+  // costs it nothing. So early_scale is 1 unless there is a bias, or the factor is negative or
+  // extreme.
+  float scale, cap_scale, early_scale, deferred_scale;
   uint32_t dropout_threshold;
   float kept_factor;
   uint32_t f32_results;
@@ -58,8 +67,10 @@ struct Params {
   // queries, and each run is a work item. This launch does `runs` runs of every strip, starting
   // with run number first_run.
   int run_length, first_run, runs;
-  uint8_t accumulate;  // whether gradients are added to the tensors' contents
-  uint8_t aligned;     // whether every row's address and length are multiples of 16 bytes
+  // Whether the results are combined with the tensors' contents, which must then be f32. The
+  // forward pass merges through the lse, and the backward pass adds.
+  uint8_t accumulate;
+  uint8_t aligned;  // whether every row's address and length are multiples of 16 bytes
   // If set, a backward work item covers one query head, and adds to the gradients with atomics.
   // Otherwise it covers all query heads of one KV head, and backward_queries computes dq.
   uint8_t atomic;
@@ -70,6 +81,6 @@ struct Params {
     return min(heads, max(0, kv_head * group - first_head % group));
   }
 };
-static_assert(sizeof(Params) == 488);
+static_assert(sizeof(Params) == 520);
 
 }  // namespace ulysses4j

@@ -19,6 +19,12 @@ constexpr unsigned kAllLanes = ~0u;
 __device__ __forceinline__ int lane() { return threadIdx.x % kLanes; }
 __device__ __forceinline__ int warp() { return threadIdx.x / kLanes; }
 
+// Tells the compiler that all lanes have the same value, which lets it use uniform registers.
+template <typename T>
+__device__ __forceinline__ T uniform(T x) {
+  return __shfl_sync(kAllLanes, x, 0);
+}
+
 // An input of -inf gives 0, which masked scores rely on.
 __device__ __forceinline__ float exp2_approx(float x) {
   float y;

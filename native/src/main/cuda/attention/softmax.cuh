@@ -26,8 +26,13 @@ class OnlineSoftmax {
   // Updates the row's maximum with this lane's largest score of a tile. Returns the factor by which
   // the output so far must be rescaled.
   __device__ float update_max(float tile_max, float scale) {
+    return raise_max(max_of_lanes<kWidth>(tile_max), scale);
+  }
+
+  // As update_max, for a score that all the row's lanes have.
+  __device__ float raise_max(float score, float scale) {
     float old = max_;
-    max_ = fmaxf(old, max_of_lanes<kWidth>(tile_max));
+    max_ = fmaxf(old, score);
     float rescale = exp_from_max(old, scale);
     sum_ *= rescale;
     return rescale;
@@ -40,6 +45,8 @@ class OnlineSoftmax {
 
   // The value to subtract from scores. It is 0 until the row sees a key, since -inf - -inf is NaN.
   __device__ float max_or_zero() const { return max_ == -INFINITY ? 0 : max_; }
+
+  __device__ float max() const { return max_; }
 
   __device__ float add_to_sum(float weight) {
     sum_ += weight;
@@ -66,6 +73,20 @@ class OnlineSoftmax {
 
   float max_ = -INFINITY;
   float sum_ = 0;
+};
+
+// How to merge two results of one row, over different keys: the weights of their outputs, and the
+// merged lse.
+struct MergeWeights {
+  float first = 1, second = 0, lse;
+
+  __device__ MergeWeights(float first_lse, float second_lse) : lse(first_lse) {
+    if (second_lse == -INFINITY) return;
+    const float ratio = expf(-fabsf(first_lse - second_lse)), larger = 1 / (1 + ratio);
+    first = first_lse > second_lse ? larger : ratio * larger;
+    second = first_lse > second_lse ? ratio * larger : larger;
+    lse = fmaxf(first_lse, second_lse) + log1pf(ratio);
+  }
 };
 
 // Recomputes a normalised weight for the backward pass. A row that sees no key has an lse of -inf,

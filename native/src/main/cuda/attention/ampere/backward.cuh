@@ -4,7 +4,10 @@
 // registers. Only the product for dQ needs dS in shared memory.
 #pragma once
 
+#include "../mask.cuh"
 #include "../scores.cuh"
+#include "../store.cuh"
+#include "../tile_list.cuh"
 #include "shared_tile.cuh"
 
 namespace ulysses4j::ampere {
@@ -13,13 +16,14 @@ namespace ulysses4j::ampere {
 template <int kRows, int kDim>
 struct QueryStage {
   SharedTile<kRows, kDim> q, dout;
-  uint32_t statistics;  // the address of the queries' lse, which their delta follows
+  ColumnStatistics<kRows> statistics;  // the deltas follow the lses
   static constexpr int kStatisticsBytes = 2 * kRows * sizeof(float);
 
   __device__ QueryStage(uint32_t tiles, uint32_t all_statistics, int stage)
       : q{tiles + stage * 2 * q.kBytes},
         dout{q.end()},
-        statistics(all_statistics + stage * kStatisticsBytes) {}
+        statistics{all_statistics + stage * kStatisticsBytes,
+                   all_statistics + stage * kStatisticsBytes + kStatisticsBytes / 2} {}
 
   template <int kThreads, bool kGeneral>
   __device__ void load(const Params& p, int batch, int head, int start, int end) const {
@@ -29,7 +33,7 @@ struct QueryStage {
       int query = start + threadIdx.x % kRows;
       const char* from =
           threadIdx.x < kRows ? p.lse.at(batch, query, head) : p.delta.at(batch, query, head);
-      copy_4_async(statistics + threadIdx.x * sizeof(float), from, query < end);
+      copy_4_async(statistics.lses_at + threadIdx.x * sizeof(float), from, query < end);
     }
   }
 };
@@ -51,35 +55,25 @@ struct BackwardShape {
                                       2 * QueryStage<kQueries, kDim>::kStatisticsBytes;
 };
 
-// The lse and delta of the queries that are this lane's columns.
-template <int kColumns>
-struct ColumnStatistics {
-  float2 lses[kColumns / 8], deltas[kColumns / 8];
-
-  __device__ explicit ColumnStatistics(uint32_t shared) {
-    uint32_t first = shared + lane() % 4 * sizeof(float2);
-#pragma unroll
-    for (int n = 0; n < kColumns / 8; ++n) {
-      lses[n] = load_shared_pair(first + 8 * n * sizeof(float));
-      deltas[n] = load_shared_pair(first + (kColumns + 8 * n) * sizeof(float));
-    }
-  }
-
-  __device__ float lse(int, int j) const { return j % 2 ? lses[j / 2].y : lses[j / 2].x; }
-  __device__ float delta(int, int j) const { return j % 2 ? deltas[j / 2].y : deltas[j / 2].x; }
-};
-
 // A position in the loop over the block's query heads and their tiles of queries.
 template <bool kGeneral, int kTile>
 struct QueryCursor {
-  int head, query;
+  int head;
+  TileCursor<kTile, kGeneral> tile;
 
-  // Moves on to the first tile, from this one on, that the masks do not hide.
-  __device__ void skip_hidden(const Strip<kKeys>& strip, int end_head) {
-    for (; head < end_head; ++head, query = strip.other_start) {
-      query = strip.next_tile<kGeneral>(head, query, kTile);
-      if (query < strip.other_end) break;
-    }
+  __device__ QueryCursor(const Strip<kKeys>& strip, int first_head, int end_head)
+      : head(first_head), tile(strip, min(first_head, strip.p.heads - 1)) {
+    skip_ended_heads(strip, end_head);
+  }
+
+  __device__ void advance(const Strip<kKeys>& strip, int end_head) {
+    tile.advance(strip, head);
+    skip_ended_heads(strip, end_head);
+  }
+
+ private:
+  __device__ void skip_ended_heads(const Strip<kKeys>& strip, int end_head) {
+    while (tile.has_ended() && ++head < end_head) tile = {strip, head};
   }
 };
 
@@ -118,31 +112,31 @@ __device__ __forceinline__ void backward(const Params& p) {
   Fragment<16, Shape::kWarpColumns> dk, dv;
   const int first_head = p.atomic ? strip.head : p.first_head_of(strip.head);
   const int end_head = p.atomic ? strip.head + 1 : p.first_head_of(strip.head + 1);
-  QueryCursor<kGeneral, kTile> next{first_head, strip.other_start};
-  next.skip_hidden(strip, end_head);
-  if (next.head < end_head) {
-    stage(0).template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
-  }
+  QueryCursor<kGeneral, kTile> next(strip, first_head, end_head);
+  const auto load_next = [&](int buffer) {
+    if (next.head >= end_head) return;
+    stage(buffer).template load<kThreads, kGeneral>(p, batch, next.head, next.tile.start(strip),
+                                                    strip.other_end);
+  };
+  load_next(0);
   for (int buffer = 0; next.head < end_head; buffer ^= 1) {
     const Stage current = stage(buffer);
-    const int head = next.head;
-    const int query = next.query;
+    const int head = next.head, query = next.tile.start(strip);
+    const bool partial = next.tile.is_partial();
     await_copies();
     __syncthreads();  // this stage has arrived, and the other stage and dS are free
-    next.query += kTile;
-    next.skip_hidden(strip, end_head);
-    if (next.head < end_head) {
-      stage(buffer ^ 1)
-          .template load<kThreads, kGeneral>(p, batch, next.head, next.query, strip.other_end);
-    }
+    next.advance(strip, end_head);
+    load_next(buffer ^ 1);
 
     Fragment<16, kTile> s, ds;
     s.template add_row_products<T>(k, first_row, current.q);  // Sᵀ = K Qᵀ
     ds.template add_product<T, kDim>(                         // dPᵀ = V dOᵀ
         [&](int, int d) { return v[d / 16]; },
         [&](int d, int column) { return current.dout.b_transposed(column, d); });
-    ScoreTile<kKeys, kGeneral, 16, kTile>(strip, head, strip.start + first_row, query)
-        .differentiate(s, ds, ColumnStatistics<kTile>(current.statistics));
+    const int key = strip.start + first_row;
+    const ScoreTile<kKeys, kGeneral, 16, kTile> tile(p, batch, head, key, query);
+    tile.differentiate(s, ds, tile.kept_bits(), current.statistics,
+                       [&] { mask_if_needed(s, strip, head, key, query, partial); });
     dv.template add_weighted_rows<T>(s, current.dout, first_column);  // dV += Pᵀ dO
     dk.template add_weighted_rows<T>(ds, current.q, first_column);    // dK += dSᵀ Q
     if (!p.atomic) continue;
@@ -162,23 +156,15 @@ __device__ __forceinline__ void backward(const Params& p) {
         [&](int, int key) { return ds_shared.a_transposed(key, dq_row); },
         [&](int key, int column) { return k.b(key, dq_column + column); });
     add_atomically(
-        {p.dq, batch, head, query + dq_row, strip.other_end, dq_column, p.dim, true, true}, dq,
+        {p.dq, batch, strip.head, query + dq_row, strip.other_end, dq_column, p.dim, true}, dq,
         p.scale);
   }
 
   const auto write = [&](const Rows& rows, int dim, F32Result bit, auto& x, float factor) {
-    const Destination to{rows,
-                         batch,
-                         kv_head(),
-                         strip.start + first_row,
-                         strip.end,
-                         first_column,
-                         dim,
-                         (p.f32_results & bit) != 0,
-                         p.accumulate != 0};
+    const Destination to{rows,      batch,        kv_head(), strip.start + first_row,
+                         strip.end, first_column, dim,       (p.f32_results & bit) != 0};
     if (p.atomic && p.accumulate) return add_atomically(to, x, factor);
-    x.for_each([&](int, int, float& value) { value *= factor; });
-    store<T, kGeneral>(to, x);
+    write_gradient<T, !kGeneral>(to, x, factor, p.accumulate);
   };
   write(p.dk, p.dim, kF32Dk, dk, p.scale);
   write(p.dv, p.value_dim, kF32Dv, dv, 1);

@@ -3,7 +3,10 @@
 // except that V comes first.
 #pragma once
 
+#include "../mask.cuh"
 #include "../scores.cuh"
+#include "../store.cuh"
+#include "../tile_list.cuh"
 #include "shared_tile.cuh"
 
 namespace ulysses4j::ampere {
@@ -17,22 +20,26 @@ struct BackwardQueriesShape {
       2 * SharedTile<kQueries, kDim>::kBytes + 2 * SharedTile<kKeys, kDim>::kBytes;
 };
 
-// The lse and delta of the two queries that are this lane's rows.
-struct RowStatistics {
-  float lses[2], deltas[2];
+// One float for each of the two queries that are this lane's rows.
+struct RowValues {
+  float values[2];
 
-  __device__ RowStatistics(const Strip<kQueries>& strip, int first_query) {
+  __device__ RowValues(const Rows& from, const Strip<kQueries>& strip, int first_query) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      int query = first_query + Fragment<16, 16>::row(i);
-      bool inside = query < strip.end;
-      lses[i] = inside ? *strip.p.lse.at<float>(strip.batch, query, strip.head) : 0;
-      deltas[i] = inside ? *strip.p.delta.at<float>(strip.batch, query, strip.head) : 0;
+      const int query = first_query + Fragment<16, 16>::row(i);
+      values[i] = query < strip.end ? *from.at<float>(strip.batch, query, strip.head) : 0;
     }
   }
 
-  __device__ float lse(int i, int) const { return lses[i]; }
-  __device__ float delta(int i, int) const { return deltas[i]; }
+  __device__ float operator()(int i, int) const { return values[i]; }
+};
+
+struct RowStatistics {
+  RowValues lse, delta;
+
+  __device__ RowValues lses() const { return lse; }
+  __device__ RowValues deltas() const { return delta; }
 };
 
 template <typename T, int kDim, bool kGeneral, typename Shape>
@@ -53,39 +60,43 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
   const SharedTile<Shape::kQueries, kDim> dout{q.end()};
   const SharedTile<kTile, kDim> k{dout.end()};
   const SharedTile<kTile, kDim> v{k.end()};
-  const RowStatistics statistics(strip, query);
+  const RowStatistics statistics{{p.lse, strip, query}, {p.delta, strip, query}};
   Fragment<16, kDim> dq;
 
-  int key = strip.next_tile<kGeneral>(head, strip.other_start, kTile);
-  if (key < end) {
+  TileCursor<kTile, kGeneral> cursor(strip, head);
+  const auto load_v = [&] {
+    v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, cursor.start(strip), end,
+                                        p.value_dim);
+  };
+  if (!cursor.has_ended()) {
     q.template load<kThreads, kGeneral>(p, p.q, batch, head, strip.start, strip.end, p.dim);
     dout.template load<kThreads, kGeneral>(p, p.out, batch, head, strip.start, strip.end,
                                            p.value_dim);
-    v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, end, p.value_dim);
+    load_v();
   }
-  while (key < end) {
-    const ScoreTile<kQueries, kGeneral, 16, kTile> tile(strip, head, query, key);
+  while (!cursor.has_ended()) {
+    const int key = cursor.start(strip);
+    const bool partial = cursor.is_partial();
     Fragment<16, kTile> s, ds;
     await_copies();
     __syncthreads();  // V has arrived, and every warp is done with K
     k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, key, end, p.dim);
     ds.template add_row_products<T>(dout, first_row, v);  // dP = dO Vᵀ
+    cursor.advance(strip, head);
 
     await_copies();
     __syncthreads();  // K has arrived, and every warp is done with V
-    key = strip.next_tile<kGeneral>(head, key + kTile, kTile);
-    if (key < end) {
-      v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, end, p.value_dim);
-    }
+    if (!cursor.has_ended()) load_v();
     s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
-    tile.differentiate(s, ds, statistics);
+    const ScoreTile<kQueries, kGeneral, 16, kTile> tile(p, batch, head, query, key);
+    tile.differentiate(s, ds, tile.kept_bits(), statistics,
+                       [&] { mask_if_needed(s, strip, head, query, key, partial); });
     dq.template add_weighted_rows<T>(ds, k);  // dQ += dS K
   }
 
-  dq.for_each([&](int, int, float& x) { x *= p.scale; });
-  store<T, kGeneral>({p.dq, batch, head, query, strip.end, 0, p.dim, (p.f32_results & kF32Dq) != 0,
-                      p.accumulate != 0},
-                     dq);
+  write_gradient<T, !kGeneral>(
+      {p.dq, batch, head, query, strip.end, 0, p.dim, (p.f32_results & kF32Dq) != 0}, dq, p.scale,
+      p.accumulate);
 }
 
 }  // namespace ulysses4j::ampere

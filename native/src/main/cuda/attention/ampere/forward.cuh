@@ -3,7 +3,10 @@
 // use, and the next K loads while V is in use.
 #pragma once
 
+#include "../mask.cuh"
+#include "../output.cuh"
 #include "../scores.cuh"
+#include "../tile_list.cuh"
 #include "shared_tile.cuh"
 
 namespace ulysses4j::ampere {
@@ -25,70 +28,48 @@ __device__ __forceinline__ void forward(const Params& p) {
   constexpr int kTile = Shape::kKeys;
 
   const Strip<kQueries> strip(p, Shape::kQueries);
-  if (strip.is_empty()) return;
+  if (strip.has_no_work()) return;
   const int batch = strip.batch;
   const int head = strip.head;
   const int kv_head = p.kv_head_of(head);
   const int first_row = warp() * kRows;
-  const float scale = deferred_scale<kGeneral>(p);
+  const int query = strip.start + first_row;
 
   const SharedTile<Shape::kQueries, kDim> q{dynamic_shared_memory()};
   const SharedTile<kTile, kDim> k{q.end()};
   const SharedTile<kTile, kDim> v{k.end()};
   Fragment<kRows, kDim> out;
-  OnlineSoftmax<4> softmax[kRows / 8];
+  LazySoftmax<kRows> softmax;
 
-  int key = strip.next_tile<kGeneral>(head, strip.other_start, kTile);
-  if (key < strip.other_end) {
+  TileCursor<kTile, kGeneral> cursor(strip, head);
+  const auto load_k = [&] {
+    k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, cursor.start(strip),
+                                        strip.other_end, p.dim);
+  };
+  if (!cursor.has_ended()) {
     q.template load<kThreads, kGeneral>(p, p.q, batch, head, strip.start, strip.end, p.dim);
-    k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, key, strip.other_end, p.dim);
+    load_k();
   }
-  while (key < strip.other_end) {
+  while (!cursor.has_ended()) {
+    const int key = cursor.start(strip);
     await_copies();
     __syncthreads();  // K has arrived, and every warp is done with V
     v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, strip.other_end, p.value_dim);
     Fragment<kRows, kTile> s;
     s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
-    const ScoreTile<kQueries, kGeneral, kRows, kTile> tile(strip, head, strip.start + first_row,
-                                                           key);
+    const ScoreTile<kQueries, kGeneral, kRows, kTile> tile(p, batch, head, query, key);
     tile.score(s);
+    mask_if_needed(s, strip, head, query, key, cursor.is_partial());
+    softmax.absorb(s, p.deferred_scale).apply_to(out);  // S becomes P
+    cursor.advance(strip, head);
 
     await_copies();
     __syncthreads();  // V has arrived, and every warp is done with K
-    key = strip.next_tile<kGeneral>(head, key + kTile, kTile);
-    if (key < strip.other_end) {
-      k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, key, strip.other_end, p.dim);
-    }
-#pragma unroll
-    for (int i = 0; i < s.kLaneRows; ++i) {  // S becomes P, and O is rescaled to the new maximum
-      float tile_max = s(i, 0);
-#pragma unroll
-      for (int j = 1; j < s.kLaneColumns; ++j) tile_max = fmaxf(tile_max, s(i, j));
-      float rescale = softmax[i].update_max(tile_max, scale);
-#pragma unroll
-      for (int j = 0; j < out.kLaneColumns; ++j) out(i, j) *= rescale;
-#pragma unroll
-      for (int j = 0; j < s.kLaneColumns; ++j) s(i, j) = softmax[i].exponentiate(s(i, j), scale);
-    }
+    if (!cursor.has_ended()) load_k();
     tile.drop_out(s);
     out.template add_weighted_rows<T>(s, v);  // O += P V
   }
-
-  const float sink = p.sinks == nullptr ? -INFINITY : p.sinks[head];
-#pragma unroll
-  for (int i = 0; i < out.kLaneRows; ++i) {
-    auto result = softmax[i].finish(sink, scale);
-    if (kGeneral) result.factor *= p.kept_factor;
-#pragma unroll
-    for (int j = 0; j < out.kLaneColumns; ++j) {
-      out(i, j) = result.factor == 0 ? 0 : out(i, j) * result.factor;
-    }
-    int query = strip.start + first_row + out.row(i);
-    if (query < strip.end && lane() % 4 == 0) *p.lse.at<float>(batch, query, head) = result.lse;
-  }
-  store<T, kGeneral>({p.out, batch, head, strip.start + first_row, strip.end, 0, p.value_dim,
-                      (p.f32_results & kF32Out) != 0, false},
-                     out);
+  write_output<T, !kGeneral>(p, batch, head, query, strip.end, softmax.finish(p, head), out);
 }
 
 }  // namespace ulysses4j::ampere

@@ -52,7 +52,7 @@ struct SharedTile {
     int row = threadIdx.x / kChunks;
     int column = threadIdx.x % kChunks * 8;
     int rows_left = column < dim ? end - start - row : 0;
-    const char* source = from.at(batch, start + row, head) + 2 * column;
+    const char* source = from.at(batch, start, head) + (row * from.token_stride + 2 * column);
 #pragma unroll
     for (int i = 0; i < kRows; i += kStep) {
       copy_16_async(address(row + i % 8, column) + i / 8 * 8 * kRowBytes, source, i < rows_left);

@@ -2,9 +2,9 @@
 // slow. A warp works on one query or one key. Its lanes compute the scores of 32 query-key pairs at
 // a time, and then divide the head dim among them for the weighted sums.
 #include "../launch_shape.cuh"
-#include "../mask.cuh"
 #include "../options.cuh"
 #include "../softmax.cuh"
+#include "../strip.cuh"
 
 namespace ulysses4j {
 
@@ -58,15 +58,16 @@ struct Pair {
   __device__ void compute(const Params& p, int batch, int head, int query, int key) {
     float product = dot(p.q.at<float>(batch, query, head),
                         p.k.at<float>(batch, key, p.kv_head_of(head)), p.dim);
-    score = __fmul_rn(product, p.scale);
-    if (p.softcap != 0) {
-      float t = tanhf(product * (p.scale / p.softcap));
-      score = __fmul_rn(p.softcap, t);
-      cap_derivative = fmaf(-t, t, 1);
+    if (p.cap_scale != 0) {
+      product = tanhf(product * p.cap_scale);
+      cap_derivative = fmaf(-product, product, 1);
     }
+    score = __fmul_rn(product, p.early_scale * p.deferred_scale);
     if (p.slopes != nullptr) score = with_alibi(p, score, p.slopes[head], query, key);
     if (p.dropout_threshold != 0) {
-      dropout_factor = Dropout(p, batch, head).keeps(query, key) ? p.kept_factor : 0;
+      const Dropout dropout(p, batch, head);
+      dropout_factor =
+          dropout.keeps(dropout.query_word(query), dropout.key_word(key)) ? p.kept_factor : 0;
     }
   }
 };
@@ -96,7 +97,8 @@ __device__ __forceinline__ void for_each_tile(const Strip<kOwn>& strip, int head
   for (int first = max(strip.other_start, strip.first_seen(own)); first < end; first += kLanes) {
     int other = first + lane();
     bool visible =
-        other < end && (strip.p.blocks == nullptr || strip.block_mask_allows(head, own, other));
+        other < end && (strip.p.blocks == nullptr ||
+                        strip.shows(head, strip.own_block(own), strip.other_block(other)));
     unsigned lanes = __ballot_sync(kAllLanes, visible);
     if (lanes != 0) visit(first, lanes, visible);
   }

@@ -5,7 +5,7 @@
 // 64 x 64 part.
 #pragma once
 
-#include "../scores.cuh"
+#include "../store.cuh"
 #include "pipeline.cuh"
 #include "query_gradient.cuh"
 #include "schedule.cuh"
@@ -132,8 +132,7 @@ class Backward {
   __device__ __forceinline__ void write(const Rows& rows, RowCoords coords, int end, int dim,
                                         F32Result bit, KeyGradient& x, float factor) const {
     const Destination to{
-        rows, coords.batch, coords.head, coords.token, end, 0, dim, (p_.f32_results & bit) != 0,
-        false};
+        rows, coords.batch, coords.head, coords.token, end, 0, dim, (p_.f32_results & bit) != 0};
     x.for_each([&](int, int, float& value) { value *= factor; });
     if (!p_.accumulate) return store<T, false>(to, x);
 #pragma unroll
@@ -174,7 +173,7 @@ class Backward {
       });
     } else {
       const int key = strip.start + 16 * warp;
-      ScoreTile<kKeys, false, 16, kStep>(strip, coords.head, key, coords.token + first).score(s);
+      mask_if_needed(s, strip, coords.head, key, coords.token + first, false);
       current.statistics.with_lses(
           first, s, [&](int, int, float& x, float lse) { x = weight_from_lse(x, p_.scale, lse); });
     }

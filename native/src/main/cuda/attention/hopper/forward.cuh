@@ -4,7 +4,7 @@
 // work for the other warpgroups.
 #pragma once
 
-#include "../scores.cuh"
+#include "../output.cuh"
 #include "pipeline.cuh"
 #include "schedule.cuh"
 
@@ -152,7 +152,7 @@ class Forward {
   // by which this lane's two rows of the output so far must be rescaled.
   __device__ __forceinline__ float2 softmax_step(const Strip<kQueries>& strip, int query, int key,
                                                  Softmax (&softmax)[2], Scores& s) const {
-    ScoreTile<kQueries, false, 16, kTile>(strip, strip.head, query, key).score(s);
+    mask_if_needed(s, strip, strip.head, query, key, false);
     float rescale[2], offset[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -177,38 +177,9 @@ class Forward {
                                          const Softmax (&softmax)[2], Output& out) const {
     const RowCoords coords{strip.batch, strip.start + row, strip.head};
     const float sink = p_.sinks == nullptr ? -INFINITY : p_.sinks[coords.head];
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const auto result = softmax[i].finish(sink, p_.scale);
-#pragma unroll
-      for (int j = 0; j < out.kLaneColumns; ++j) {
-        out(i, j) = result.factor == 0 ? 0 : out(i, j) * result.factor;
-      }
-      const int query = coords.token + out.row(i);
-      if (query < strip.end && lane() % 4 == 0) {
-        *p_.lse.at<float>(coords.batch, query, coords.head) = result.lse;
-      }
-    }
-    const bool is_f32 = (p_.f32_results & kF32Out) != 0;
-    if (!kStagesOutput || is_f32 || coords.token + 16 > strip.end) {
-      store<T, false>({p_.out, coords.batch, coords.head, coords.token, strip.end, 0, p_.value_dim,
-                       is_f32, false},
-                      out);
-      return;
-    }
-    const QueryTile staged = QueryTile{base_ + kOutAt}.from(row);
-    await_store_sources();
-    __syncwarp();  // TMA has read the previous strip's rows
-    RegisterTile<T, kDim>(out).store_in(staged);
-    fence_async_proxy();
-    __syncwarp();  // every lane has staged its rows
-    if (elect_one()) {
-#pragma unroll
-      for (int i = 0; i < QueryTile::kPanels; ++i) {
-        tma_store(launch_.out, coords, i * kPanelColumns, staged.from(0, i).base);
-      }
-      commit_stores();
-    }
+    write_output<T, true>(p_, coords.batch, coords.head, coords.token, strip.end,
+                          {softmax[0].finish(sink, p_.scale), softmax[1].finish(sink, p_.scale)},
+                          out);
   }
 
   // Warpgroup g waits for its turn on named barrier 1 + g. __syncthreads uses barrier 0.

@@ -16,12 +16,6 @@ __device__ __forceinline__ bool elect_one() {
   return is;
 }
 
-// Tells the compiler that all lanes have the same value, which lets it use uniform registers.
-template <typename T>
-__device__ __forceinline__ T uniform(T x) {
-  return __shfl_sync(kAllLanes, x, 0);
-}
-
 template <int kRegisters>
 __device__ __forceinline__ void decrease_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));

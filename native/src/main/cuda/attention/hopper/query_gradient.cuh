@@ -1,6 +1,7 @@
 // How one warp adds 16 x 64 values to dQ.
 #pragma once
 
+#include "../store.cuh"
 #include "launch.cuh"
 #include "tile.cuh"
 
@@ -21,9 +22,8 @@ struct QueryGradient {
   __device__ __forceinline__ void add(RowCoords coords, int end, int column,
                                       Fragment<16, kPanelColumns>& dq) const {
     if (coords.token + 16 > end || (p.dim % kBoxColumns != 0 && column + kPanelColumns > p.dim)) {
-      add_atomically(
-          {p.dq, coords.batch, coords.head, coords.token, end, column, p.dim, true, true}, dq,
-          p.scale);
+      add_atomically({p.dq, coords.batch, coords.head, coords.token, end, column, p.dim, true}, dq,
+                     p.scale);
       return;
     }
     await_store_sources();

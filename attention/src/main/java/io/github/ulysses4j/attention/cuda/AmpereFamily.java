@@ -24,9 +24,8 @@ record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFami
 
   /** Returns the feature of a 16-bit call that needs the general kernels, or "" if none does. */
   static String whyGeneral(int dim, AttentionOptions options, boolean aligned) {
-    // The plain kernels find the maximum before they scale, which needs a positive scale.
     float scale = options.scale(dim);
-    if (!(scale > 1e-30f && scale < 1e30f)) {
+    if (!AttentionParams.canDefer(scale)) {
       return "the scale " + scale + ", which is not between 1e-30 and 1e30";
     }
     if (options.softcap() != 0) {

@@ -15,15 +15,17 @@ import org.jspecify.annotations.Nullable;
  * Writes the struct {@code Params} of params.cuh. Change the two together.
  *
  * @param out the output, or its gradient in a backward pass
+ * @param accumulate whether the forward pass merges into its results, or the backward pass adds
  */
-record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Backward backward) {
+record AttentionParams(
+    AttentionCall call, Tensor out, Tensor lse, boolean accumulate, @Nullable Backward backward) {
   /**
    * The most queries or keys of a call, so that an index plus {@link #MAX_DISTANCE} fits an int.
    */
   static final int MAX_LENGTH = 1 << 29;
 
   private static final int MAX_DISTANCE = 1 << 30;
-  private static final int BYTES = 488;
+  private static final int BYTES = 520;
 
   /**
    * The runs of queries that one launch does for each strip of keys: {@code count} runs of {@code
@@ -33,7 +35,7 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
     static final Runs WHOLE = new Runs(MAX_LENGTH, 0, 1);
   }
 
-  record Backward(Tensor delta, Gradients into, boolean accumulate, boolean atomic, Runs runs) {}
+  record Backward(Tensor delta, Gradients into, boolean atomic, Runs runs) {}
 
   Runs runs() {
     return backward == null ? Runs.WHOLE : backward.runs();
@@ -59,7 +61,8 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
         : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
   }
 
-  KernelStruct write(CudaDevice device, OptionArrays arrays, OptionArrays.Documents documents) {
+  KernelStruct write(
+      CudaDevice device, OptionArrays arrays, OptionArrays.Documents documents, TileLists lists) {
     AttentionOptions options = call.options();
     Tensor q = call.q();
     Tensor k = call.k();
@@ -76,6 +79,7 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
     for (int axis = 0; axis < 3; axis++) {
       struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
     }
+    struct.pointer(lists.memory()).fields.putLong(lists.batchStride()).putLong(lists.headStride());
     struct.fields.putLong(call.firstBatchRow()).putLong(call.firstQuery()).putLong(call.firstKey());
     struct.fields.putLong(options.dropoutSeed());
 
@@ -88,36 +92,43 @@ record AttentionParams(AttentionCall call, Tensor out, Tensor lse, @Nullable Bac
         .ints(
             Math.clamp(band.lowest(), -MAX_DISTANCE, MAX_DISTANCE),
             Math.clamp(band.highest(), -MAX_DISTANCE, MAX_DISTANCE))
-        .ints(documents.count(), documents.stride())
+        .ints(documents.count(), documents.stride(), lists.wordsPerList())
         .ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize, near);
     var dropout = new Dropout(options.dropout(), options.dropoutSeed());
+    float scale = options.scale((int) q.size(3));
+    float capScale = options.softcap() == 0 ? 0 : scale / options.softcap();
+    float factor = capScale == 0 ? scale : options.softcap();
+    boolean deferred = !options.hasAlibi() && canDefer(factor);
     struct
         .fields
         .putFloat((float) (band.diagonal() - near))
-        .putFloat(options.scale((int) q.size(3)))
-        .putFloat(options.softcap())
+        .putFloat(scale)
+        .putFloat(capScale)
+        .putFloat(deferred ? 1 : factor)
+        .putFloat(deferred ? factor : 1)
         .putInt(dropout.threshold())
         .putFloat(dropout.keptFactor())
         .putInt(f32Results());
     struct
         .ints(runs().length(), runs().first(), runs().count())
-        .fields
-        .put(flag(backward != null && backward.accumulate()))
-        .put(flag(isAligned(device)))
-        .put(flag(backward != null && backward.atomic()));
+        .flags(accumulate, isAligned(device), backward != null && backward.atomic());
     return struct;
+  }
+
+  /**
+   * Returns whether the softmax can apply this factor to the scores. It finds their maximum before
+   * it scales, which needs a positive factor.
+   */
+  static boolean canDefer(float factor) {
+    return factor > 1e-30f && factor < 1e30f;
   }
 
   /** Returns a bit for each of out, dq, dk and dv, from the lowest, which is set if it is f32. */
   private int f32Results() {
     int bits = 0;
     for (Tensor result : Stream.concat(Stream.of(out), gradients()).toList().reversed()) {
-      bits = 2 * bits + flag(result.dtype() == DType.F32);
+      bits = 2 * bits + (result.dtype() == DType.F32 ? 1 : 0);
     }
     return bits;
-  }
-
-  private static byte flag(boolean value) {
-    return (byte) (value ? 1 : 0);
   }
 }

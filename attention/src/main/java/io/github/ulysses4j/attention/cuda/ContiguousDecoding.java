@@ -8,10 +8,13 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.DecodeCalls;
+import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.TokenRange;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
 import java.util.stream.LongStream;
 
@@ -30,19 +33,33 @@ final class ContiguousDecoding {
     enabled = settings.kernels() == Kernels.AUTO;
   }
 
-  /** Runs the call and returns true, or returns false if it is for the other kernels. */
-  boolean tryForward(AttentionCall call, AttentionOutput into) {
+  boolean includes(AttentionCall call) {
     // The dispatcher refuses a call that is too long.
     long longest = Math.max(call.k().size(0), call.k().size(1));
-    if (!enabled || longest > AttentionParams.MAX_LENGTH || !calls.includes(call)) {
-      return false;
+    return enabled && longest <= AttentionParams.MAX_LENGTH && calls.includes(call);
+  }
+
+  /** The decode kernels cannot merge into a result, so {@code merges} takes a partial one. */
+  void forward(AttentionCall call, AttentionOutput into, boolean merges) {
+    if (merges) {
+      try (var scratch = TensorArena.on(gpu)) {
+        var partial = ForwardResult.allocate(scratch::allocate, DType.F32, into.out().shape());
+        forward(call, partial.asOutput(), false);
+        into.merge(partial.asOutput());
+      }
+      return;
     }
     TokenRange keys = DecodeCalls.visibleKeys(call);
     var page = new Page(call.k(), call.v(), 0);
     try (var decoder = new CudaDecoder(gpu, new PageIndex(List.of(page)))) {
       decoder.forward(call, Band.of(call), keys.start(), keys.end(), into);
     }
-    return true;
+  }
+
+  /** Returns the sizes of a partial result's output and lse. */
+  static long[] partialBytes(AttentionCall call) {
+    long lse = call.q().size(0) * call.q().size(1) * call.q().size(2) * Float.BYTES;
+    return new long[] {lse * call.v().size(3), lse};
   }
 
   /** Loads the decode kernels, if a call on a part of this problem may need them. */

@@ -5,25 +5,27 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
-import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.BiFunction;
 import java.util.function.Predicate;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * FlashAttention on a GPU. It launches kernels on the device's stream, for calls that have already
  * been checked.
  */
-public final class CudaKernel implements LocalAttention {
+public final class CudaKernel implements MergingAttention {
   private final CudaDevice device;
   private final KernelSettings settings;
   private final KernelDispatcher dispatcher;
@@ -51,11 +53,21 @@ public final class CudaKernel implements LocalAttention {
 
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
-    if (decoding.tryForward(call, into)) {
+    forward(call, into, false);
+  }
+
+  @Override
+  public void forwardAndMerge(AttentionCall call, AttentionOutput merged) {
+    forward(call, merged, true);
+  }
+
+  private void forward(AttentionCall call, AttentionOutput into, boolean merges) {
+    if (decoding.includes(call)) {
+      decoding.forward(call, into, merges);
       ranAmpere = true;
       return;
     }
-    var params = new AttentionParams(call, into.out(), into.lse(), null);
+    var params = new AttentionParams(call, into.out(), into.lse(), merges, null);
     try (var scratch = TensorArena.on(device)) {
       launch(dispatcher.familyFor(params), Pass.FORWARD, params, new OptionArrays(call, scratch));
     }
@@ -81,7 +93,7 @@ public final class CudaKernel implements LocalAttention {
       BiFunction<Boolean, Runs, AttentionParams> paramsOf =
           (adds, runs) ->
               new AttentionParams(
-                  call, dout, lse, new AttentionParams.Backward(delta, sums, adds, atomic, runs));
+                  call, dout, lse, adds, new AttentionParams.Backward(delta, sums, atomic, runs));
       AttentionParams whole = paramsOf.apply(accumulate, Runs.WHOLE);
       KernelFamily family = dispatcher.familyFor(whole);
       var arrays = new OptionArrays(call, scratch);
@@ -123,20 +135,29 @@ public final class CudaKernel implements LocalAttention {
     }
   }
 
-  /** Launches one pass. A strip is the keys of a backward block, or the queries of any other. */
   private void launch(KernelFamily family, Pass pass, AttentionParams params, OptionArrays arrays) {
+    try (var scratch = TensorArena.on(device)) {
+      long bytes = TileLists.bytes(params.call(), family, pass, params.runs());
+      launch(family, pass, params, arrays, bytes == 0 ? null : scratch.allocate(DType.U8, bytes));
+    }
+  }
+
+  private void launch(
+      KernelFamily family,
+      Pass pass,
+      AttentionParams params,
+      OptionArrays arrays,
+      @Nullable Tensor listMemory) {
     Tensor own = pass == Pass.BACKWARD ? params.call().k() : params.call().q();
     OptionArrays.Documents documents = arrays.documents(pass == Pass.BACKWARD);
     Kernel kernel = family.load(device, pass);
-    int stripWidth = pass == Pass.BACKWARD ? kernel.shape().keys() : kernel.shape().queries();
-    long stripsPerRun =
-        documents.count() == 0
-            ? Math.ceilDiv(own.size(1), stripWidth)
-            : own.size(1) / stripWidth + documents.count();
-    long strips = stripsPerRun * params.runs().count();
+    var cut = new Strips(params.call(), family, pass, documents.count(), params.runs());
+    long strips = cut.perHead();
     boolean byQueryHeads = params.backward() != null && params.backward().atomic();
     long blocks = strips * own.size(0) * (byQueryHeads ? params.call().q() : own).size(2);
-    KernelStruct struct = params.write(device, arrays, documents);
+    var lists = TileLists.of(cut, listMemory);
+    KernelStruct struct = params.write(device, arrays, documents, lists);
+    lists.write(device, struct);
     if (family instanceof HopperFamily) {
       KernelStruct.requireGridFits(kernel, blocks);
       var launch = new HopperLaunch(params, settings);
@@ -164,6 +185,19 @@ public final class CudaKernel implements LocalAttention {
   public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     long[] blocks = OptionArrays.blockBytes(device, options, shape.batch(), shape.heads());
     return decoding.withScratch(blocks, shape, layout, options);
+  }
+
+  @Override
+  public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
+    if (decoding.includes(call)) {
+      return merges ? ContiguousDecoding.partialBytes(call) : new long[0];
+    }
+    var family =
+        AmpereFamily.of(
+            call.q().dtype(), (int) call.q().size(3), (int) call.v().size(3), call.options(), true);
+    return LongStream.of(TileLists.bytes(call, family, Pass.FORWARD, Runs.WHOLE))
+        .filter(bytes -> bytes > 0)
+        .toArray();
   }
 
   @Override

@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import java.util.Locale;
+import java.util.Objects;
 
 /**
  * The attention kernels for one element type and head dim, one for each pass, which are compiled
@@ -25,6 +26,10 @@ sealed interface KernelFamily permits AmpereFamily, HopperFamily {
 
   default boolean has(Pass pass) {
     return LaunchShape.allIn(fatbin()).containsKey(kernelName(pass));
+  }
+
+  default LaunchShape shape(Pass pass) {
+    return Objects.requireNonNull(LaunchShape.allIn(fatbin()).get(kernelName(pass)));
   }
 
   default Kernel load(CudaDevice device, Pass pass) {

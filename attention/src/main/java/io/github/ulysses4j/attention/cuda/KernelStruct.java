@@ -62,6 +62,13 @@ final class KernelStruct {
     return this;
   }
 
+  KernelStruct flags(boolean... values) {
+    for (boolean value : values) {
+      fields.put((byte) (value ? 1 : 0));
+    }
+    return this;
+  }
+
   /** Launches a kernel whose parameters are this struct and then the others. */
   void launch(Kernel kernel, long blocks, KernelStruct... others) {
     requireGridFits(kernel, blocks);

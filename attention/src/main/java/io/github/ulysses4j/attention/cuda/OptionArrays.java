@@ -108,6 +108,18 @@ final class OptionArrays {
         .orElse(call.queryLength());
   }
 
+  /** Returns the most documents that a batch row of the call has, or 0 without documents. */
+  static int mostDocuments(AttentionCall call) {
+    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).stream()
+        .mapToInt(row -> row.length - 1)
+        .max()
+        .orElse(0);
+  }
+
+  static boolean rowsShareDocuments(AttentionCall call) {
+    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).size() <= 1;
+  }
+
   /** Returns the documents that overlap the call's keys if {@code byKeys}, or else its queries. */
   Documents documents(boolean byKeys) {
     return uploaded.computeIfAbsent(byKeys, this::uploadDocuments);

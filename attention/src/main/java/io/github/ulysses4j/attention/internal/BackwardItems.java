@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.internal;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
 
 /**
  * How a GPU divides a backward call into work items. An item is a strip of keys, one query head,
@@ -63,6 +64,16 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     long length =
         inUse >= ENOUGH_IN_USE ? span : (long) Math.ceil((double) span * perSm / ITEMS_PER_SM);
     return uncut.withRunLength(Math.clamp(length, SHORTEST_RUN, LONGEST_SUM));
+  }
+
+  /**
+   * Returns the size of the f32 scratch in which Hopper's kernels sum a 16-bit call's dQ, whatever
+   * the gradient's own type. They pad the queries to whole tiles, and the dim to that of a kernel.
+   */
+  public static long querySumBytes(AttentionCall call) {
+    Tensor q = call.q();
+    long dim = HopperDims.of(q.size(3), call.v().size(3)).dim();
+    return q.size(0) * q.size(2) * (q.size(1) + TILE) * dim * Float.BYTES;
   }
 
   /** Returns items of up to this many queries, rounded up to whole tiles. */

@@ -30,7 +30,7 @@ class HopperGridTest {
     var call = AttentionCall.of(q, q, q, AttentionOptions.causal().withWindow(window, -1));
     var launch =
         new HopperLaunch(
-            new AttentionParams(call, q, q, null),
+            new AttentionParams(call, q, q, false, null),
             new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0));
     assertThat(launch.grid(tokens / 128 * 16, documents, 132)).isEqualTo(new Grid(blocks, each));
   }

@@ -1,0 +1,45 @@
+package io.github.ulysses4j.attention.cuda;
+
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.memory.Tensor;
+
+/**
+ * How one launch cuts a call into strips, as strip.cuh numbers them. A strip is keys in {@link
+ * Pass#BACKWARD}, and queries in the other passes.
+ *
+ * @param documents the documents of a batch row, or 0 without documents
+ */
+record Strips(AttentionCall call, KernelFamily family, Pass pass, int documents, Runs runs) {
+  boolean areKeys() {
+    return pass == Pass.BACKWARD;
+  }
+
+  /** Returns the most tokens of a strip. */
+  int width() {
+    return areKeys() ? family.shape(pass).keys() : family.shape(pass).queries();
+  }
+
+  /** Returns how many tokens of the other side a block processes at a time. */
+  int tile() {
+    return areKeys() ? family.shape(pass).queries() : family.shape(pass).keys();
+  }
+
+  /** Returns the strips of one head, counting a strip once for each run. Some may be empty. */
+  long perHead() {
+    long tokens = own().size(1);
+    long perRun = documents == 0 ? Math.ceilDiv(tokens, width()) : tokens / width() + documents;
+    return perRun * runs.count();
+  }
+
+  /** Returns the most tiles of a strip. The first need not start with the strip's range. */
+  long mostTiles() {
+    Tensor other = areKeys() ? call.q() : call.k();
+    return Math.ceilDiv(Math.min(other.size(1), runs.length()), tile()) + 1;
+  }
+
+  private Tensor own() {
+    return areKeys() ? call.k() : call.q();
+  }
+}

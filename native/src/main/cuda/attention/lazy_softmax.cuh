@@ -1,0 +1,109 @@
+// The online softmax of a warp's rows, with lazy rescaling. A row's weights are relative to a
+// reference score, which moves to the row's maximum only when a weight would otherwise reach 2⁸.
+// Most tiles therefore need no shuffles, and no rescaling of the output.
+#pragma once
+
+#include "fragment.cuh"
+#include "softmax.cuh"
+
+namespace ulysses4j {
+
+// The lse of each of a lane's rows, and the factor that normalises its output.
+template <int kRows>
+struct RowResults {
+  OnlineSoftmax<4>::Result rows[kRows / 8];
+};
+
+template <int kRows>
+class LazySoftmax {
+ public:
+  static constexpr int kLaneRows = kRows / 8;
+
+  // What the output so far must be multiplied by, row by row.
+  struct Rescaling {
+    bool is_needed;  // the same in all lanes
+    float factors[kLaneRows];
+
+    template <int kColumns>
+    __device__ __forceinline__ void apply_to(Fragment<kRows, kColumns>& out) const {
+      if (is_needed) out.for_each([&](int i, int, float& x) { x *= factors[i]; });
+    }
+  };
+
+  // Turns a tile's scores into weights. `scale` must be positive. A row's weights depend on its own
+  // scores alone.
+  template <int kColumns>
+  __device__ __forceinline__ Rescaling absorb(Fragment<kRows, kColumns>& s, float scale) {
+    float largest[kLaneRows], offsets[kLaneRows];
+    Rescaling rescaling;
+    bool all_fit = are_ordinary_;
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i) {
+      float chains[2] = {s(i, 0), s(i, 1)};
+#pragma unroll
+      for (int j = 2; j < s.kLaneColumns; ++j) chains[j % 2] = fmaxf(chains[j % 2], s(i, j));
+      largest[i] = fmaxf(chains[0], chains[1]);
+      all_fit &= fits(i, largest[i], scale);
+      offsets[i] = offset(i, scale);
+    }
+    rescaling.is_needed = !__all_sync(kAllLanes, all_fit);
+    if (rescaling.is_needed) move_references(s, scale, largest, offsets, rescaling.factors);
+    s.for_each([&](int i, int, float& x) {
+      x = rows_[i].add_to_sum(exp2_approx(fmaf(x, scale * kLog2E, -offsets[i])));
+    });
+    return rescaling;
+  }
+
+  __device__ __forceinline__ RowResults<kRows> finish(const Params& p, int head) const {
+    const float sink = p.sinks == nullptr ? -INFINITY : p.sinks[head];
+    RowResults<kRows> results;
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i) {
+      results.rows[i] = rows_[i].finish(sink, p.deferred_scale);
+      results.rows[i].factor *= p.kept_factor;
+    }
+    return results;
+  }
+
+ private:
+  // f16 holds weights of up to 2⁸ with room to spare.
+  static constexpr float kLargestExponent = 8;
+
+  // A row's scaled reference, in base 2.
+  __device__ float offset(int i, float scale) const { return rows_[i].max() * (scale * kLog2E); }
+
+  __device__ bool fits(int i, float score, float scale) const {
+    return fmaf(score, scale * kLog2E, -offset(i, scale)) < kLargestExponent;
+  }
+
+  // Whether a row has seen a key, and its logits are not huge (see kLargestFused).
+  __device__ bool is_ordinary(int i, float scale) const {
+    return fabsf(offset(i, scale)) < kLargestFused;
+  }
+
+  template <int kColumns>
+  __device__ __forceinline__ void move_references(Fragment<kRows, kColumns>& s, float scale,
+                                                  const float (&largest)[kLaneRows],
+                                                  float (&offsets)[kLaneRows],
+                                                  float (&factors)[kLaneRows]) {
+    are_ordinary_ = true;
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i) {
+      const float row_max = max_of_lanes<4>(largest[i]);
+      const bool stays = is_ordinary(i, scale) && fits(i, row_max, scale);
+      factors[i] = rows_[i].raise_max(stays ? -INFINITY : row_max, scale);
+      offsets[i] = is_ordinary(i, scale) ? offset(i, scale) : 0;
+      are_ordinary_ &= is_ordinary(i, scale);
+    }
+    // The other rows have their maximum subtracted before their scores are scaled.
+    if (!__all_sync(kAllLanes, are_ordinary_)) {
+      s.for_each(
+          [&](int i, int, float& x) { x -= is_ordinary(i, scale) ? 0 : rows_[i].max_or_zero(); });
+    }
+  }
+
+  OnlineSoftmax<4> rows_[kLaneRows];
+  bool are_ordinary_ = false;  // whether all this lane's rows are
+};
+
+}  // namespace ulysses4j
