@@ -36,14 +36,14 @@ class LazySoftmax {
   __device__ __forceinline__ Rescaling absorb(Fragment<kRows, kColumns>& s, float scale) {
     float largest[kLaneRows], offsets[kLaneRows];
     Rescaling rescaling;
-    bool all_fit = are_ordinary_;
+    bool all_fit = true;
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       float chains[2] = {s(i, 0), s(i, 1)};
 #pragma unroll
       for (int j = 2; j < s.kLaneColumns; ++j) chains[j % 2] = fmaxf(chains[j % 2], s(i, j));
       largest[i] = fmaxf(chains[0], chains[1]);
-      all_fit &= fits(i, largest[i], scale);
+      all_fit &= exponent(i, largest[i], scale) < limit_;
       offsets[i] = offset(i, scale);
     }
     rescaling.is_needed = !__all_sync(kAllLanes, all_fit);
@@ -72,8 +72,8 @@ class LazySoftmax {
   // A row's scaled reference, in base 2.
   __device__ float offset(int i, float scale) const { return rows_[i].max() * (scale * kLog2E); }
 
-  __device__ bool fits(int i, float score, float scale) const {
-    return fmaf(score, scale * kLog2E, -offset(i, scale)) < kLargestExponent;
+  __device__ float exponent(int i, float score, float scale) const {
+    return fmaf(score, scale * kLog2E, -offset(i, scale));
   }
 
   // Whether a row has seen a key, and its logits are not huge (see kLargestFused).
@@ -86,24 +86,26 @@ class LazySoftmax {
                                                   const float (&largest)[kLaneRows],
                                                   float (&offsets)[kLaneRows],
                                                   float (&factors)[kLaneRows]) {
-    are_ordinary_ = true;
+    limit_ = kLargestExponent;
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       const float row_max = max_of_lanes<4>(largest[i]);
-      const bool stays = is_ordinary(i, scale) && fits(i, row_max, scale);
+      const bool stays = is_ordinary(i, scale) && exponent(i, row_max, scale) < kLargestExponent;
       factors[i] = rows_[i].raise_max(stays ? -INFINITY : row_max, scale);
       offsets[i] = is_ordinary(i, scale) ? offset(i, scale) : 0;
-      are_ordinary_ &= is_ordinary(i, scale);
+      if (!is_ordinary(i, scale)) limit_ = -INFINITY;
     }
     // The other rows have their maximum subtracted before their scores are scaled.
-    if (!__all_sync(kAllLanes, are_ordinary_)) {
+    if (__any_sync(kAllLanes, limit_ < 0)) {
       s.for_each(
           [&](int i, int, float& x) { x -= is_ordinary(i, scale) ? 0 : rows_[i].max_or_zero(); });
     }
   }
 
   OnlineSoftmax<4> rows_[kLaneRows];
-  bool are_ordinary_ = false;  // whether all this lane's rows are
+  // The exponents that need no new reference lie below this. None do while one of this lane's rows
+  // is not ordinary.
+  float limit_ = -INFINITY;
 };
 
 }  // namespace ulysses4j

@@ -6,13 +6,13 @@
 
 namespace ulysses4j {
 
-// Normalises a warp's rows of the output, which are the queries from `start` on, and stores those
-// before `end` with their lse. With p.accumulate it first merges them with the stored result, which
-// saves a ring the partial result and a kernel to merge it.
-template <typename T, bool kAligned, int kRows, int kColumns>
-__device__ __forceinline__ void write_output(const Params& p, int batch, int head, int start,
-                                             int end, RowResults<kRows> results,
-                                             Fragment<kRows, kColumns>& out) {
+// Normalises a warp's rows of the output, which are the queries from `start` on, and stores the lse
+// of those before `end`. With p.accumulate it also merges them with the stored result, which saves
+// a ring the partial result and a kernel to merge it. Returns where the rows belong.
+template <bool kAligned, int kRows, int kColumns>
+__device__ __forceinline__ Destination finish_output(const Params& p, int batch, int head,
+                                                     int start, int end, RowResults<kRows> results,
+                                                     Fragment<kRows, kColumns>& out) {
   float stored_weights[kRows / 8] = {};
 #pragma unroll
   for (int i = 0; i < out.kLaneRows; ++i) {
@@ -35,7 +35,15 @@ __device__ __forceinline__ void write_output(const Params& p, int batch, int hea
   const Destination to{p.out, batch, head,        start,
                        end,   0,     p.value_dim, (p.f32_results & kF32Out) != 0};
   if (p.accumulate) add_stored<kAligned>(to, out, [&](int i) { return stored_weights[i]; });
-  store<T, kAligned>(to, out);
+  return to;
+}
+
+// As finish_output, and then stores the rows.
+template <typename T, bool kAligned, int kRows, int kColumns>
+__device__ __forceinline__ void write_output(const Params& p, int batch, int head, int start,
+                                             int end, RowResults<kRows> results,
+                                             Fragment<kRows, kColumns>& out) {
+  store<T, kAligned>(finish_output<kAligned>(p, batch, head, start, end, results, out), out);
 }
 
 }  // namespace ulysses4j

@@ -89,11 +89,15 @@ struct MergeWeights {
   }
 };
 
-// Recomputes a normalised weight for the backward pass. A row that sees no key has an lse of -inf,
-// which is replaced by +inf to give 0 and not NaN. The scaled score is rounded as it was in the
-// forward pass, so the exponent is never above 0.
+// Returns the logarithm of a normalised weight, for the backward pass. A row that sees no key has
+// an lse of -inf, which is replaced by +inf to give -inf and not NaN. The scaled score is rounded
+// as it was in the forward pass, so the result is never above 0.
+__device__ __forceinline__ float minus_lse(float score, float scale, float lse) {
+  return __fmul_rn(score, scale) - (lse == -INFINITY ? INFINITY : lse);
+}
+
 __device__ __forceinline__ float weight_from_lse(float score, float scale, float lse) {
-  return exp2_approx((__fmul_rn(score, scale) - (lse == -INFINITY ? INFINITY : lse)) * kLog2E);
+  return exp2_approx(minus_lse(score, scale, lse) * kLog2E);
 }
 
 }  // namespace ulysses4j

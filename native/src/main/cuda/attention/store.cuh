@@ -82,6 +82,8 @@ __device__ __forceinline__ void add_stored(const Destination& from, Fragment<kRo
     const float* row = from.at<float>(x.row(i), x.column(0));
 #pragma unroll
     for (int j = 0; j < kColumns / 4; j += 2) {
+      // In a wide fragment, this branch limits the loads in flight to what the registers can hold.
+      if (kColumns > 128 && j % 32 == 0 && 4 * j >= room) break;
       float2 old{};
       if constexpr (kAligned) {
         if (4 * j < room) old = *reinterpret_cast<const float2*>(row + 4 * j);

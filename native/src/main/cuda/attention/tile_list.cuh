@@ -38,6 +38,9 @@ class TileCursor {
 
   __device__ bool has_ended() const { return index_ < 0; }
 
+  // The tile's number, counted from the strip's first tile.
+  __device__ int index() const { return index_; }
+
   // Whether the list says that only some of the tile's pairs are visible.
   __device__ bool is_partial() const { return kLists && partial_; }
 

@@ -1,236 +1,262 @@
-// The backward pass of FlashAttention-3. A work item is a strip of 128 keys, one query head and one
-// run of queries. Each of the two consumer warpgroups keeps dK and dV of 64 keys in registers. The
-// scores are computed transposed, with keys as rows, so Pᵀ and dSᵀ feed the products for dV and dK
-// straight from registers. dS goes through shared memory for dQ, of which each warpgroup computes a
-// 64 x 64 part.
+// The backward pass of FlashAttention-3. A work item is a strip of keys, one query head and one run
+// of queries. The two consumer warpgroups keep the strip's dK and dV in registers. The scores are
+// computed transposed, with keys as rows, so that Pᵀ and dSᵀ can feed the products for dV and dK
+// straight from registers. dS goes through shared memory for dQ.
 #pragma once
 
-#include "../store.cuh"
-#include "pipeline.cuh"
-#include "query_gradient.cuh"
-#include "schedule.cuh"
-#include "softmax_stats.cuh"
+#include "../mask.cuh"
+#include "../scores.cuh"
+#include "backward_producer.cuh"
 
 namespace ulysses4j::hopper {
 
-// A block keeps kStrip keys, and loops over the queries in tiles of kTile.
-template <typename T, int kDim, int kTile, int kStrip, int kStages>
+template <typename T, Kind kKind, typename Buffers>
 class Backward {
  public:
-  using Warps = WarpRoles<2, kDim == 128 ? 24 : 40>;
+  using Warps = typename Buffers::Warps;
 
   __device__ __forceinline__ static void run(const Params& p, const LaunchParams& launch) {
-    Backward pass(p, launch);
-    Warps::run([&] { pass.initialize(); }, [&] { pass.produce(); },
-               [&](int warp) { pass.consume(warp); });
+    Buffers buffers(launch);
+    Warps::run([&] { buffers.initialize(); },
+               [&](int warp) { BackwardProducer<kKind, Buffers>(p, launch, buffers).run(warp); },
+               [&](int warp) { Backward(p, launch, buffers, warp).consume(); });
   }
 
  private:
-  static_assert(kStrip == 64 * Warps::kGroups, "each consumer warpgroup has 64 keys");
-  using KeyTile = Tile<kStrip, kDim>;
-  using QueryTile = Tile<kTile, kDim>;
-  using ScoreGradients = Tile<kStrip, kTile>;
-  // Scores are computed for 64 queries at a time. More would leave no registers to spare.
-  static constexpr int kStep = 64;
+  static constexpr int kTile = Buffers::kTile, kStep = Buffers::kStep, kStrip = Buffers::kStrip;
+  static constexpr bool kSplitsColumns = Buffers::kSplitsColumns;
+  using Sums = typename Buffers::Sums;
   using Scores = Fragment<16, kStep>;
-  using KeyGradient = Fragment<16, kDim>;
+  using Rounded = RegisterTile<T, kStep>;
+  using Dk = Fragment<16, Buffers::kDkColumns>;
+  using Dv = Fragment<16, Buffers::kDvColumns>;
 
-  // The two warpgroups split a tile's dQ by queries or by columns. If dQ is only 64 x 64, each sums
-  // over half of the keys instead.
-  static constexpr bool kSplitsQueries = kTile == 128, kSplitsColumns = kDim == 128;
-  static constexpr bool kSplitsKeys = !kSplitsQueries && !kSplitsColumns;
-  static_assert(kTile * kDim == 64 * 64 * (kSplitsKeys ? 1 : 2));
+  __device__ Backward(const Params& p, const LaunchParams& launch, Buffers& buffers, int warp)
+      : p_(p),
+        launch_(launch),
+        buffers_(buffers),
+        warp_(warp),
+        sum_ring_(buffers.sum_ring(group())) {}
 
-  // The layout of shared memory, as offsets in bytes. K and V come first.
-  static constexpr int kStagesAt = 2 * KeyTile::kBytes;
-  static constexpr int kDsAt = kStagesAt + kStages * 2 * QueryTile::kBytes;
-  static constexpr int kDqAt = kDsAt + 2 * ScoreGradients::kBytes;
-  static constexpr int kStatisticsAt = kDqAt + Warps::kConsumerWarps * QueryGradient::kBytes;
-  static constexpr int kSlotAt = kStatisticsAt + kStages * SoftmaxStats<kTile>::kBytes;
-  static constexpr int kKeyRingAt = kSlotAt + StripSlot::kBytes;
-  static constexpr int kQueryRingAt = kKeyRingAt + BufferRing<1>::kBytes;
-  static constexpr int kLoaderAt = kQueryRingAt + BufferRing<kStages>::kBytes;
-  static_assert(kLoaderAt + TmaLoader::kBytes <= kMostSharedBytes);
+  __device__ int group() const { return warp_ / kGroupWarps; }
+  __device__ int first_row() const { return 16 * warp_ % kStrip; }
+  __device__ Strip<kKeys> current_strip() const { return buffers_.slot().read(p_); }
+  __device__ bool adds_in_order() const { return launch_.progress != nullptr; }
 
-  struct Stage {
-    QueryTile q, dout;
-    SoftmaxStats<kTile> statistics;
-  };
-
-  __device__ Backward(const Params& p, const LaunchParams& launch) : p_(p), launch_(launch) {}
-
-  __device__ Stage stage() const {
-    const uint32_t tiles = base_ + kStagesAt + query_ring_.stage() * 2 * QueryTile::kBytes;
-    return {{tiles},
-            {tiles + QueryTile::kBytes},
-            {base_ + kStatisticsAt + query_ring_.stage() * SoftmaxStats<kTile>::kBytes}};
-  }
-
-  // Calls visit with the coordinates of each query tile's first token.
-  template <typename Visit>
-  __device__ __forceinline__ void for_each_query_tile(const Strip<kKeys>& strip,
-                                                      Visit visit) const {
+  __device__ __forceinline__ void consume() {
+    while (true) {
+      buffers_.key_ring.await_full();
+      if (current_strip().is_empty()) break;
+      Dk dk;
+      Dv dv;
+      const auto k = left_operand(buffers_.k());
+      const auto v = left_operand(buffers_.v());
 #pragma unroll 1
-    for (int query = strip.other_start; query < strip.other_end; query += kTile) {
-      visit(RowCoords{strip.batch, query, strip.head});
-    }
-  }
-
-  __device__ void initialize() const {
-    key_ring_.initialize(Warps::kConsumerWarps);
-    query_ring_.initialize(Warps::kConsumerWarps);
-    loader_.initialize();
-  }
-
-  __device__ __forceinline__ void produce() {
-    TileScheduler<kKeys, kStrip> scheduler;
-    while (true) {
-      const auto strip = scheduler.take(p_, launch_);
-      key_ring_.await_empty();
-      slot_.write(strip);
-      if (strip.is_empty()) break;
-      const RowCoords keys{strip.batch, strip.start, p_.kv_head_of(strip.head)};
-      loader_.load_document(key_ring_.fill(), keys, strip.end, p_.keys,
-                            TmaSource<KeyTile>{k_, launch_.k}, TmaSource<KeyTile>{v_, launch_.v});
-      for_each_query_tile(strip, [&](RowCoords coords) {
-        const typename SoftmaxStats<kTile>::Values values(
-            strip, coords, strip.covers(strip.start, kStrip, coords.token, kTile));
-        const Stage current = stage();
-        query_ring_.await_empty();
-        current.statistics.write(values);
-        __syncwarp();  // one lane signals the barrier for the whole warp
-        loader_.load_document(query_ring_.fill(), coords, strip.other_limit, p_.queries,
-                              TmaSource<QueryTile>{current.q, launch_.q},
-                              TmaSource<QueryTile>{current.dout, launch_.out});
-      });
-    }
-    key_ring_.fill().arrive();
-    scheduler.retire();
-  }
-
-  __device__ __forceinline__ void consume(int warp) {
-    while (true) {
-      key_ring_.await_full();
-      const auto strip = slot_.read<kKeys>(p_);
-      if (strip.is_empty()) break;
-      KeyGradient dk, dv;
-      const auto k = left_operand(k_, warp), v = left_operand(v_, warp);
-      if (kDim == 64) __syncwarp();  // one lane releases K and V for the whole warp
-      for_each_query_tile(strip,
-                          [&](RowCoords coords) { add_tile(strip, coords, warp, k, v, dk, dv); });
-      key_ring_.release();
-
-      const RowCoords coords{strip.batch, strip.start + 16 * warp, p_.kv_head_of(strip.head)};
-      write(p_.dk, coords, strip.end, p_.dim, kF32Dk, dk, p_.scale);
-      write(p_.dv, coords, strip.end, p_.value_dim, kF32Dv, dv, 1);
-      __syncwarp();  // lets ptxas keep the rings and descriptors in uniform registers
-    }
-    await_store_sources();
-  }
-
-  // Writes dK or dV. If several work items share the keys, each adds its part to f32 sums.
-  __device__ __forceinline__ void write(const Rows& rows, RowCoords coords, int end, int dim,
-                                        F32Result bit, KeyGradient& x, float factor) const {
-    const Destination to{
-        rows, coords.batch, coords.head, coords.token, end, 0, dim, (p_.f32_results & bit) != 0};
-    x.for_each([&](int, int, float& value) { value *= factor; });
-    if (!p_.accumulate) return store<T, false>(to, x);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (to.start + x.row(i) >= to.end) continue;
-      float* row = to.rows.at<float>(to.batch, to.start + x.row(i), to.head) + x.column(0);
-#pragma unroll
-      for (int j = 0; j < x.kLaneColumns; j += 2) {
-        if (4 * j < to.dim) add_pair_atomically(row + 4 * j, x(i, j), x(i, j + 1));
+      for (bool has_ended = current_strip().sees_nothing(); !has_ended;) {
+        buffers_.query_ring.await_full();
+        const TileNote note = buffers_.statistics().note();
+        if constexpr (kSplitsColumns) {
+          add_tile_by_columns(note, k, v, dk, dv);
+        } else {
+          add_tile_by_keys(note, k, v, dk, dv);
+        }
+        // A warp that has passed this tile's barrier knows that no warp still reads the other
+        // buffer.
+        score_buffer_ ^= 1;
+        buffers_.query_ring.release();  // every lane has read lse and delta before that barrier
+        has_ended = note.has(TileNote::kLast);
       }
+      const auto strip = current_strip();
+      __syncwarp();  // one lane releases the slot, K and V for the whole warp
+      buffers_.key_ring.release();
+      write_key_gradients(strip, dk, dv);
+      converge();
     }
   }
 
   // Returns K or V as the left operand of a product. At dim 64 there are enough registers to hold
   // it. That is better, because a product that reads both operands from shared memory uses all of
   // that memory's bandwidth.
-  __device__ __forceinline__ static auto left_operand(KeyTile tile, int warp) {
-    if constexpr (kDim == 64) {
-      return RegisterTile<T, kDim>(tile.from(16 * warp));
+  template <typename Shape>
+  __device__ __forceinline__ auto left_operand(Shape tile) const {
+    if constexpr (Buffers::kDim == 64) {
+      return RegisterTile<T, 64>(tile.from(first_row()));
     } else {
-      return tile.from(warp / kGroupWarps * 64);
+      return tile.from(kSplitsColumns ? 0 : 64 * group());
     }
   }
 
-  // Computes Pᵀ and dSᵀ of 64 queries of the stage, from `first` on.
-  template <typename Left>
-  __device__ __forceinline__ void differentiate(const Strip<kKeys>& strip, RowCoords coords,
-                                                int warp, int first, const Left& k, const Left& v,
-                                                Scores& s, Scores& ds) const {
-    const Stage current = stage();
-    start_row_products<T>(s, k, current.q.from(first));      // Sᵀ = K Qᵀ
-    start_row_products<T>(ds, v, current.dout.from(first));  // dPᵀ = V dOᵀ
-    const bool fast_path = current.statistics.is_fast_path();
-    await_products<1>(s);
-    if (fast_path) {
-      current.statistics.with_lses(first, s, [&](int, int, float& x, float lse) {
-        x = exp2_approx(fmaf(x, p_.scale * kLog2E, -lse));
-      });
-    } else {
-      const int key = strip.start + 16 * warp;
-      mask_if_needed(s, strip, coords.head, key, coords.token + first, false);
-      current.statistics.with_lses(
-          first, s, [&](int, int, float& x, float lse) { x = weight_from_lse(x, p_.scale, lse); });
-    }
-    await_products<0>(ds);
-    current.statistics.with_deltas(
-        first, ds, [&](int i, int j, float& x, float delta) { x = (x - delta) * s(i, j); });
-  }
-
-  template <typename Left>
-  __device__ __forceinline__ void add_tile(const Strip<kKeys>& strip, RowCoords coords, int warp,
-                                           const Left& k, const Left& v, KeyGradient& dk,
-                                           KeyGradient& dv) {
-    const int group = warp / kGroupWarps;
-    const Stage current = stage();
-    // dS has two buffers. A warp that has passed the previous tile's barrier knows that no warp
-    // still reads this one.
-    const ScoreGradients ds_shared{base_ + kDsAt + ds_buffer_ * ScoreGradients::kBytes};
-    ds_buffer_ ^= 1;
-    Scores s, ds;
+  // Each warpgroup has 64 keys, and all of the tile's queries in one or two steps.
+  template <typename K, typename V>
+  __device__ __forceinline__ void add_tile_by_keys(TileNote note, const K& k, const V& v, Dk& dk,
+                                                   Dv& dv) {
     const auto step = [&](int first) {
-      differentiate(strip, coords, warp, first, k, v, s, ds);
-      const RegisterTile<T, kStep> weights(s), gradients(ds);
-      gradients.store_in(ds_shared.from(16 * warp, first / kStep));
-      start_weighted_rows(dv, weights, current.dout.from(first));  // dV += Pᵀ dO
+      Scores s, ds;
+      differentiate(note, first, k, v, s, ds);
+      const Rounded weights(s), gradients(ds);
+      gradients.store_in(buffers_.ds(score_buffer_).from(first_row(), first));
+      start_adding_product<T, kStep>(dv, weights, buffers_.dout().from(first));  // dV += Pᵀ dO
       return gradients;
     };
     constexpr int kLast = kTile - kStep;
-    query_ring_.await_full();
-    if constexpr (kLast > 0) start_weighted_rows(dk, step(0), current.q);
-    const auto gradients = step(kLast);
-    fence_async_proxy();
-    sync_named_barrier<Warps::kGroups * kGroupThreads>(
-        1);  // both warpgroups have stored their part of dS
-
-    const int first_key = kSplitsKeys ? 64 * group : 0;
-    const int query_panel = kSplitsQueries ? group : 0, column_panel = kSplitsColumns ? group : 0;
-    Fragment<16, kPanelColumns> dq;
-    start_column_products<T, kSplitsKeys ? 64 : kStrip>(  // dQ = dS K
-        dq, ds_shared.from(first_key, query_panel), k_.from(first_key, column_panel));
-    start_weighted_rows(dk, gradients, current.q.from(kLast));  // dK += dSᵀ Q
+    if constexpr (kLast > 0) start_adding_product<T, kStep>(dk, step(0), buffers_.q());
+    const Rounded gradients = step(kLast);
+    typename Sums::Part dq;
+    start_query_gradient(dq);
+    start_adding_product<T, kStep>(dk, gradients, buffers_.q().from(kLast));  // dK += dSᵀ Q
     await_products<1>(dv, dq);
-    coords.token += 64 * query_panel + warp % kGroupWarps * 16;
-    QueryGradient{p_, launch_, base_ + kDqAt + warp * QueryGradient::kBytes}.add(
-        coords, strip.other_end, column_panel * kPanelColumns, dq);
+    add_to_sums(note, dq);
     await_products<0>(dk);
-    query_ring_.release();  // safe, since every lane read lse and delta before the barrier above
+  }
+
+  // Each warpgroup computes the scores of half of the tile's queries, and then half of the columns
+  // of all three gradients.
+  template <typename K, typename V>
+  __device__ __forceinline__ void add_tile_by_columns(TileNote note, const K& k, const V& v, Dk& dk,
+                                                      Dv& dv) {
+    const auto weights = buffers_.weights(score_buffer_), gradients = buffers_.ds(score_buffer_);
+    Scores s, ds;
+    differentiate(note, group() * kStep, k, v, s, ds);
+    Rounded(s).store_in(weights.from(first_row(), group() * kStep));
+    Rounded(ds).store_in(gradients.from(first_row(), group() * kStep));
+    typename Sums::Part dq;
+    start_query_gradient(dq);
+    start_adding_product<T, kTile>(dv, weights,  // dV += Pᵀ dO
+                                   buffers_.dout().from(0, group() * Buffers::kDvColumns));
+    start_adding_product<T, kTile>(dk, gradients,  // dK += dSᵀ Q
+                                   buffers_.q().from(0, group() * Buffers::kDkColumns));
+    await_products<2>(dq);
+    add_to_sums(note, dq);
+    await_products<0>(dv, dk);
+  }
+
+  // Computes Pᵀ and dSᵀ of kStep queries of the tile, from `first` on.
+  template <typename K, typename V>
+  __device__ __forceinline__ void differentiate(TileNote note, int first, const K& k, const V& v,
+                                                Scores& s, Scores& ds) const {
+    start_product<T, Buffers::kDim>(s, k, buffers_.q().from(first).transposed());  // Sᵀ = K Qᵀ
+    start_product<T, Buffers::kOutDim>(ds, v,                                      // dPᵀ = V dOᵀ
+                                       buffers_.dout().from(first).transposed());
+    const auto statistics = buffers_.statistics().template from<kStep>(first);
+    const int query = note.index() * kTile + first;
+    const auto mask_scores = [&] {
+      if (!note.has(TileNote::kMasked)) return;
+      const auto strip = current_strip();
+      mask_if_needed(s, strip, strip.head, strip.start + first_row(), query,
+                     kKind != kUnmasked && note.has(TileNote::kPartial));
+    };
+    if constexpr (kKind == kGeneral) {
+      const auto strip = current_strip();
+      const ScoreTile<kKeys, true, 16, kStep> tile(p_, strip.batch, strip.head,
+                                                   strip.start + first_row(), query);
+      const uint32_t kept = tile.kept_bits();
+      await_products<0>(s, ds);
+      tile.differentiate(s, ds, kept, statistics, mask_scores);
+    } else {
+      const auto await_scores = [&] {
+        await_products<1>(s);
+        if (!note.has(TileNote::kMasked | TileNote::kHuge)) return;
+        mask_scores();
+        if (!note.has(TileNote::kHuge)) return;
+        const auto lses = statistics.lses();
+        s.for_each([&](int i, int j, float& x) { x = minus_lse(x, p_.scale, lses(i, j)); });
+      };
+      // The offsets are read while Sᵀ is computed, if there are registers for them.
+      if (kStep > 64) await_scores();
+      const auto offsets = buffers_.statistics().template offsets<kStep>(first);
+      if (kStep <= 64) await_scores();
+      const float factor = note.has(TileNote::kHuge) ? kLog2E : p_.scale * kLog2E;
+      s.for_each([&](int i, int j, float& x) { x = exp2_approx(fmaf(x, factor, -offsets(i, j))); });
+      const auto deltas = statistics.deltas();
+      await_products<0>(ds);
+      ds.for_each([&](int i, int j, float& x) { x = (x - deltas(i, j)) * s(i, j); });
+    }
+  }
+
+  // Starts this warpgroup's part of dQ = dS K, once both warpgroups have stored their part of dSᵀ.
+  __device__ __forceinline__ void start_query_gradient(typename Sums::Part& dq) const {
+    fence_async_proxy();
+    sync_named_barrier<Warps::kGroups * kGroupThreads>(1);
+    const int warp = group() * kGroupWarps;
+    const auto ds = buffers_.ds(score_buffer_).from(0, Sums::first_query(warp));
+    const auto k = buffers_.k().from(0, Sums::first_column(warp));
+    if constexpr (Sums::kTransposed) {
+      start_product<T, kStrip>(dq, k.transposed(), ds);
+    } else {
+      start_product<T, kStrip>(dq, ds.transposed(), k);
+    }
+  }
+
+  __device__ __forceinline__ void add_to_sums(TileNote note, typename Sums::Part& dq) {
+    const int query = note.index() * kTile;
+    if (note.has(TileNote::kMasked)) {
+      // A NaN in K must not reach the queries of another document.
+      const auto strip = current_strip();
+      Sums::keep_only(dq, warp_, strip.other_start - query, strip.other_end - query);
+    }
+    if constexpr (Buffers::kStagesSums) {
+      sum_ring_.await_empty();
+      Sums::for_each_quad(dq, [&](int offset, const float (&quad)[4]) {
+        store_shared_floats(buffers_.staged_sums(warp_) + offset * sizeof(float), quad);
+      });
+      fence_async_proxy();
+      __syncwarp();  // one lane signals the barrier for the whole warp
+      sum_ring_.fill().arrive();
+    } else {
+      const auto strip = current_strip();
+      const AddOrder order(launch_, strip, warp_);
+      float* sums = Sums::part_of(p_, launch_, strip.batch, strip.head, note.index(), warp_);
+      if (adds_in_order()) order.await_queries(query);
+      Sums::for_each_quad(dq, [&](int offset, const float (&quad)[4]) {
+        add_quad_atomically(sums + offset, quad);
+      });
+      if (adds_in_order()) order.release_queries(query);
+      converge();
+    }
+  }
+
+  __device__ __forceinline__ void write_key_gradients(const Strip<kKeys>& strip, Dk& dk,
+                                                      Dv& dv) const {
+    const AddOrder order(launch_, strip, warp_);
+    if (!Buffers::kStagesSums && adds_in_order()) order.release_all_queries();
+    const bool in_order = adds_in_order() && p_.accumulate;
+    if (in_order) order.await_keys();
+    write(strip, p_.dk, p_.dim, kF32Dk, dk, p_.scale);
+    write(strip, p_.dv, p_.value_dim, kF32Dv, dv, 1);
+    if (in_order) order.release_keys();
+  }
+
+  // Writes dK or dV. If several work items share the keys, each adds its part to f32 sums.
+  template <int kColumns>
+  __device__ __forceinline__ void write(const Strip<kKeys>& strip, const Rows& rows, int dim,
+                                        F32Result bit, Fragment<16, kColumns>& x,
+                                        float factor) const {
+    const Destination to{rows,
+                         strip.batch,
+                         p_.kv_head_of(strip.head),
+                         strip.start + first_row(),
+                         strip.end,
+                         kSplitsColumns ? group() * kColumns : 0,
+                         dim,
+                         (p_.f32_results & bit) != 0};
+    x.for_each([&](int, int, float& value) { value *= factor; });
+    if (!p_.accumulate) return store<T, true>(to, x);
+    for_each_row<2>([&](int i) {
+      const int room = to.room(x.row(i), x.column(0));
+      float* row = to.at<float>(x.row(i), x.column(0));
+#pragma unroll
+      for (int j = 0; j < x.kLaneColumns; j += 2) {
+        if (4 * j < room) add_pair_atomically(row + 4 * j, x(i, j), x(i, j + 1));
+      }
+    });
   }
 
   const Params& p_;
   const LaunchParams& launch_;
-  const uint32_t base_ = shared_memory();
-  const KeyTile k_{base_}, v_{base_ + KeyTile::kBytes};
-  const StripSlot slot_{base_ + kSlotAt};
-  BufferRing<1> key_ring_{base_ + kKeyRingAt, launch_};
-  BufferRing<kStages> query_ring_{base_ + kQueryRingAt, launch_};
-  TmaLoader loader_{base_ + kLoaderAt, launch_};
-  uint32_t ds_buffer_ = 0;
+  Buffers& buffers_;
+  const int warp_;
+  BufferRing<1> sum_ring_;
+  int score_buffer_ = 0;
 };
 
 }  // namespace ulysses4j::hopper

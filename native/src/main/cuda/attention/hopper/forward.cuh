@@ -2,205 +2,179 @@
 // and each consumer warpgroup works on 64 queries of the strip. A warpgroup computes the softmax of
 // one tile while the tensor cores multiply the previous tile's weights by V, and then while they
 // work for the other warpgroups.
+//
+// The pipeline does not drain between strips: a strip's first Q Kᵀ runs beside the last P V of the
+// strip before it.
 #pragma once
 
+#include "../mask.cuh"
 #include "../output.cuh"
-#include "pipeline.cuh"
-#include "schedule.cuh"
+#include "../scores.cuh"
+#include "forward_producer.cuh"
 
 namespace ulysses4j::hopper {
 
-// A block keeps kStrip queries, and loops over the keys in tiles of kTile. With kPingPong, the
-// warpgroups start their products in a fixed rotation, so that one's softmax overlaps another's
-// products.
-template <typename T, int kDim, int kStrip, int kTile, int kStages, bool kPingPong>
+// With kPingPong, the warpgroups start their products in a fixed rotation, so that one's softmax
+// overlaps another's products.
+template <typename T, Kind kKind, bool kPingPong, typename Buffers>
 class Forward {
  public:
-  using Warps = WarpRoles<kStrip / 64>;
+  using Warps = typename Buffers::Warps;
 
   __device__ __forceinline__ static void run(const Params& p, const LaunchParams& launch) {
-    Forward pass(p, launch);
-    Warps::run([&] { pass.initialize(); }, [&] { pass.produce(); },
-               [&](int warp) { pass.consume(warp); });
+    Buffers buffers(launch);
+    Warps::run([&] { buffers.initialize(); },
+               [&](int warp) {
+                 if (warp == 0) ForwardProducer<kKind, Buffers>(p, launch, buffers).run();
+               },
+               [&](int warp) { Forward(p, launch, buffers, warp).consume(); });
   }
 
  private:
-  using QueryTile = Tile<kStrip, kDim>;
-  using KeyTile = Tile<kTile, kDim>;
+  static constexpr int kTile = Buffers::kTile;
   using Scores = Fragment<16, kTile>;
-  using Output = Fragment<16, kDim>;
-  using Softmax = OnlineSoftmax<4>;
+  using Weights = RegisterTile<T, kTile>;
+  using Output = Fragment<16, Buffers::kOutDim>;
 
-  // The layout of shared memory, as offsets in bytes. Q comes first.
-  static constexpr int kKAt = QueryTile::kBytes;
-  static constexpr int kVAt = kKAt + kStages * KeyTile::kBytes;
-  static constexpr int kOutAt = kVAt + kStages * KeyTile::kBytes;
-  // The output is stored with TMA if shared memory has room to stage it.
-  static constexpr bool kStagesOutput = kOutAt + QueryTile::kBytes < kMostSharedBytes;
-  static constexpr int kSlotAt = kOutAt + (kStagesOutput ? QueryTile::kBytes : 0);
-  static constexpr int kQRingAt = kSlotAt + StripSlot::kBytes;
-  static constexpr int kKRingAt = kQRingAt + BufferRing<1>::kBytes;
-  static constexpr int kVRingAt = kKRingAt + BufferRing<kStages>::kBytes;
-  static constexpr int kLoaderAt = kVRingAt + BufferRing<kStages>::kBytes;
-  static_assert(kLoaderAt + TmaLoader::kBytes <= kMostSharedBytes && kStrip % 64 == 0);
+  __device__ Forward(const Params& p, const LaunchParams& launch, Buffers& buffers, int warp)
+      : p_(p), launch_(launch), buffers_(buffers), warp_(warp) {}
 
-  __device__ Forward(const Params& p, const LaunchParams& launch) : p_(p), launch_(launch) {}
+  __device__ int group() const { return warp_ / kGroupWarps; }
+  __device__ int first_row() const { return Buffers::first_row() + 16 * warp_; }
 
-  __device__ KeyTile k() const { return {base_ + kKAt + k_ring_.stage() * KeyTile::kBytes}; }
-  __device__ KeyTile v() const { return {base_ + kVAt + v_ring_.stage() * KeyTile::kBytes}; }
-
-  __device__ void initialize() const {
-    q_ring_.initialize(Warps::kConsumerWarps);
-    k_ring_.initialize(Warps::kConsumerWarps);
-    v_ring_.initialize(Warps::kConsumerWarps);
-    loader_.initialize();
-  }
-
-  // K is loaded one tile ahead of V. A strip's first tile of K is requested while the consumers
-  // still use the previous strip's Q.
-  __device__ __forceinline__ void produce() {
-    TileScheduler<kQueries, kStrip> scheduler;
-    while (true) {
-      const auto strip = scheduler.take(p_, launch_);
-      const int kv_head = p_.kv_head_of(strip.head);
-      const auto load_k = [&](int key) {
-        if (key >= strip.other_end) return;
-        k_ring_.await_empty();
-        const TmaSource<KeyTile> source{k(), launch_.k};
-        TmaLoader::load(k_ring_.fill(), {strip.batch, key, kv_head}, source);
-      };
-      load_k(strip.other_start);
-      q_ring_.await_empty();
-      slot_.write(strip);
-      if (strip.is_empty()) break;
-      TmaLoader::load(q_ring_.fill(), {strip.batch, strip.start, strip.head},
-                      TmaSource<QueryTile>{q_, launch_.q});
+  __device__ __forceinline__ void consume() {
+    if (group() == Warps::kGroups - 1) pass_turn();
+    await_keys();
+    while (!note_.has(TileNote::kNoTile)) {
+      buffers_.q_ring.await_full();
+      ++strip_;
+      add_tile<true>();
 #pragma unroll 1
-      for (int key = strip.other_start; key < strip.other_end; key += kTile) {
-        load_k(key + kTile);
-        v_ring_.await_empty();
-        const TmaSource<KeyTile> source{v(), launch_.v};
-        loader_.load_document(v_ring_.fill(), {strip.batch, key, kv_head}, strip.other_limit,
-                              p_.keys, source);
-      }
+      while (!note_.has(TileNote::kFirst | TileNote::kNoTile)) add_tile<false>();
     }
-    q_ring_.fill().arrive();
-    scheduler.retire();
+    start_values();
+    const auto results = finish(strip_);
+    await_products<0>(out_);
+    write(strip_, results);
+    if (Buffers::kStagesOutput) await_store_sources();
   }
 
-  __device__ __forceinline__ void consume(int warp) {
-    const int group = warp / kGroupWarps;
-    if (group == Warps::kGroups - 1) pass_turn(group);
-    while (true) {
-      q_ring_.await_full();
-      const auto strip = slot_.read<kQueries>(p_);
-      if (strip.is_empty()) break;
-      Output out;
-      Softmax softmax[2];
-      if (strip.other_start < strip.other_end) {
-        attend(strip, warp, softmax, out);
-      } else {
-        q_ring_.release();
-      }
-      finish(strip, 16 * warp, softmax, out);
-      __syncwarp();  // lets ptxas keep the rings and descriptors in uniform registers
-    }
-    if (kStagesOutput) await_store_sources();
-  }
-
-  __device__ __forceinline__ void attend(const Strip<kQueries>& strip, int warp,
-                                         Softmax (&softmax)[2], Output& out) {
-    const int group = warp / kGroupWarps;
-    const int query = strip.start + 16 * warp;
-    const QueryTile q = q_.from(64 * group);
+  // Computes one tile's weights, and adds the previous tile to the output. During a strip's first
+  // tile, that one belongs to the strip before, whose output is then complete.
+  template <bool kIsFirst>
+  __device__ __forceinline__ void add_tile() {
     Scores s;
-    k_ring_.await_full();
-    start_row_products<T>(s, q, k());  // S = Q Kᵀ
-    await_products<0>(s);
-    k_ring_.release();
-    softmax_step(strip, query, strip.other_start, softmax, s);
-    RegisterTile<T, kTile> weights(s);
-    if (strip.other_start + kTile < strip.other_end) k_ring_.await_full();
-
-#pragma unroll 1
-    for (int key = strip.other_start + kTile; key < strip.other_end; key += kTile) {
-      await_turn(group);
-      start_row_products<T>(s, q, k());
-      v_ring_.await_full();
-      start_weighted_rows(out, weights, v());  // O += P V, for the previous tile
-      pass_turn(group);
-      await_products<1>(s);
-      k_ring_.release();
-      const float2 rescale = softmax_step(strip, query, key, softmax, s);
-      // This branch also keeps ptxas from moving the next wait ahead of the exponentials.
-      pin_registers(s);
-      if (key + kTile < strip.other_end) k_ring_.await_full();
-      await_products<0>(out);
-      v_ring_.release();
-      weights = RegisterTile<T, kTile>(s);
-      out.for_each([&](int i, int, float& x) { x *= i == 0 ? rescale.x : rescale.y; });
+    auto q = buffers_.q().from(64 * group());
+    // Keeps the compiler from holding all of Q's descriptors in registers.
+    asm volatile("" : "+r"(q.offset));
+    await_turn();
+    start_product<T, Buffers::kDim>(s, q, buffers_.k().transposed());  // S = Q Kᵀ
+    start_values();
+    pass_turn();
+    RowResults<16> results;
+    if (kIsFirst) {
+      results = finish(strip_ - 1);
+      softmax_ = {};
     }
+    await_products<1>(s);
+    buffers_.k_ring.release();
 
-    q_ring_.release();
-    v_ring_.await_full();
-    start_weighted_rows(out, weights, v());
-    await_products<0>(out);
-    v_ring_.release();
+    if (kKind == kGeneral) score_tile().score(s);
+    if (note_.has(TileNote::kLast | TileNote::kMasked)) {
+      if (note_.has(TileNote::kLast)) buffers_.q_ring.release();
+      if (note_.has(TileNote::kMasked)) mask_tile(s);
+    }
+    const auto rescaling = softmax_.absorb(s, p_.deferred_scale);  // S becomes P
+    if (kKind == kGeneral) score_tile().drop_out(s);
+    // The branch in this wait also keeps ptxas from moving the next one ahead of the exponentials.
+    pin_registers(s);
+    await_keys();
+
+    await_products<0>(out_);
+    buffers_.v_ring.release();
+    weights_ = Weights(s);
+    if (kIsFirst) {
+      write(strip_ - 1, results);
+      out_ = {};
+    } else {
+      rescaling.apply_to(out_);
+    }
   }
 
-  // One step of the online softmax. Turns the products in `s` into weights, and returns the factors
-  // by which this lane's two rows of the output so far must be rescaled.
-  __device__ __forceinline__ float2 softmax_step(const Strip<kQueries>& strip, int query, int key,
-                                                 Softmax (&softmax)[2], Scores& s) const {
-    mask_if_needed(s, strip, strip.head, query, key, false);
-    float rescale[2], offset[2];
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      float tile_max[2] = {s(i, 0), s(i, 1)};
-#pragma unroll
-      for (int j = 2; j < s.kLaneColumns; ++j) tile_max[j % 2] = fmaxf(tile_max[j % 2], s(i, j));
-      rescale[i] = softmax[i].update_max(fmaxf(tile_max[0], tile_max[1]), p_.scale);
-      offset[i] = softmax[i].max_or_zero() * (p_.scale * kLog2E);
-    }
-    // With huge logits, subtract the maximum first: see kLargestFused.
-    if (__any_sync(kAllLanes, !(fmaxf(fabsf(offset[0]), fabsf(offset[1])) < kLargestFused))) {
-      s.for_each([&](int i, int, float& x) { x -= softmax[i].max_or_zero(); });
-      offset[0] = offset[1] = 0;
-    }
-    s.for_each([&](int i, int, float& x) {
-      x = softmax[i].add_to_sum(exp2_approx(fmaf(x, p_.scale * kLog2E, -offset[i])));
-    });
-    return {rescale[0], rescale[1]};
+  __device__ __forceinline__ void await_keys() {
+    buffers_.k_ring.await_full();
+    note_ = TileNote::read(buffers_.note());
+    __syncwarp();  // one lane releases the note and the slots for the whole warp
   }
 
-  __device__ __forceinline__ void finish(const Strip<kQueries>& strip, int row,
-                                         const Softmax (&softmax)[2], Output& out) const {
-    const RowCoords coords{strip.batch, strip.start + row, strip.head};
-    const float sink = p_.sinks == nullptr ? -INFINITY : p_.sinks[coords.head];
-    write_output<T, true>(p_, coords.batch, coords.head, coords.token, strip.end,
-                          {softmax[0].finish(sink, p_.scale), softmax[1].finish(sink, p_.scale)},
-                          out);
+  // Starts O += P V.
+  __device__ __forceinline__ void start_values() {
+    buffers_.v_ring.await_full();
+    start_adding_product<T, kTile>(out_, weights_, buffers_.v());
+  }
+
+  __device__ __forceinline__ auto score_tile() const {
+    const auto strip = buffers_.slot(strip_).read(p_);
+    return ScoreTile<kQueries, true, 16, kTile>(p_, strip.batch, strip.head,
+                                                strip.start + first_row(), first_key(strip));
+  }
+
+  __device__ __forceinline__ void mask_tile(Scores& s) const {
+    const auto strip = buffers_.slot(strip_).read(p_);
+    mask_if_needed(s, strip, strip.head, strip.start + first_row(), first_key(strip),
+                   kKind != kUnmasked && note_.has(TileNote::kPartial));
+  }
+
+  __device__ int first_key(const Strip<kQueries>& strip) const {
+    return strip.other_start + note_.index() * kTile;
+  }
+
+  __device__ __forceinline__ RowResults<16> finish(unsigned number) const {
+    return softmax_.finish(p_, buffers_.slot(number).read(p_).head);
+  }
+
+  __device__ __forceinline__ void write(unsigned number, RowResults<16> results) {
+    const auto strip = buffers_.slot(number).read(p_);
+    const RowCoords coords{strip.batch, strip.start + first_row(), strip.head};
+    const Destination to =
+        finish_output<true>(p_, coords.batch, coords.head, coords.token, strip.end, results, out_);
+    if (!Buffers::kStagesOutput || to.is_f32 || coords.token + 16 > strip.end) {
+      store<T, true>(to, out_);
+    } else {
+      const auto staged = buffers_.staged_output().from(16 * warp_);
+      await_store_sources();
+      __syncwarp();  // TMA has read the previous strip's rows
+      RegisterTile<T, Buffers::kOutDim>(out_).store_in(staged);
+      fence_async_proxy();
+      __syncwarp();  // every lane has staged its rows
+      if (elect_one()) {
+        staged.for_each_panel(
+            [&](uint32_t from, int column) { tma_store(launch_.out, coords, column, from); });
+        commit_stores();
+      }
+    }
+    converge();
   }
 
   // Warpgroup g waits for its turn on named barrier 1 + g. __syncthreads uses barrier 0.
-  __device__ static void await_turn(int group) {
-    if (kPingPong) sync_named_barrier<2 * kGroupThreads>(1 + group);
+  __device__ void await_turn() const {
+    if (kPingPong) sync_named_barrier<2 * kGroupThreads>(1 + group());
   }
 
-  __device__ static void pass_turn(int group) {
-    if (kPingPong)
-      arrive_named_barrier<2 * kGroupThreads>(group + 1 == Warps::kGroups ? 1 : 2 + group);
+  __device__ void pass_turn() const {
+    const int next = group() + 1 == Warps::kGroups ? 0 : group() + 1;
+    if (kPingPong) arrive_named_barrier<2 * kGroupThreads>(1 + next);
   }
 
   const Params& p_;
   const LaunchParams& launch_;
-  const uint32_t base_ = shared_memory();
-  const QueryTile q_{base_};
-  const StripSlot slot_{base_ + kSlotAt};
-  BufferRing<1> q_ring_{base_ + kQRingAt, launch_};
-  BufferRing<kStages> k_ring_{base_ + kKRingAt, launch_};
-  BufferRing<kStages> v_ring_{base_ + kVRingAt, launch_};
-  TmaLoader loader_{base_ + kLoaderAt, launch_};
+  Buffers& buffers_;
+  const int warp_;
+  unsigned strip_ = 0;  // the current strip's number
+  TileNote note_{};
+  LazySoftmax<16> softmax_;
+  Weights weights_{Scores{}};  // of the previous tile
+  Output out_;
 };
 
 }  // namespace ulysses4j::hopper

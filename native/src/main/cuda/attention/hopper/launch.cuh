@@ -1,13 +1,16 @@
 // The Hopper kernels' second parameter, and the division of a block into producer and consumers.
 #pragma once
 
-#include "ptx.cuh"
+#include "cluster.cuh"
+#include "tma.cuh"
 
 namespace ulysses4j::hopper {
 
-// How many rows and columns of dq's tensor map one step along the batch or head axis moves.
-struct MapStep {
-  int rows, columns;
+// Which calls a kernel takes.
+enum Kind {
+  kUnmasked,  // no lists of tiles; Java gives it no other mask either, as its tiles are large
+  kPlain,     // every mask
+  kGeneral,   // also the soft cap, ALiBi, dropout and any scale
 };
 
 // HopperLaunch.java writes this struct, so change the two together.
@@ -15,13 +18,12 @@ struct LaunchParams {
   // Each map has the dimensions (dim, tokens, heads, batch). In the forward pass, `out` is unused
   // if the output is f32. In the backward pass, it is the output's gradient.
   TensorMap q, k, v, out;
-  // A two-dimensional map, whose row length is dq's token stride.
-  TensorMap dq;
-  MapStep dq_batch, dq_head;
+  float* query_sums;  // see query_sums.cuh
+  int* progress;      // see add_order.cuh; null unless the backward pass is deterministic
   unsigned strips_per_head, heads_at_once, strips_per_block;
   WaitLimit wait_limit;
 };
-static_assert(sizeof(LaunchParams) == 704);
+static_assert(sizeof(LaunchParams) == 576);
 
 // Every launch asks for all the shared memory that a block can have. That costs nothing, because
 // one block already takes all the registers of its SM.
@@ -29,12 +31,13 @@ constexpr int kMostSharedBytes = 227 << 10;
 
 __device__ __forceinline__ uint32_t shared_memory() {
   extern __shared__ __align__(1024) char swizzled_memory[];
-  return static_cast<uint32_t>(__cvta_generic_to_shared(swizzled_memory));
+  // Without `uniform`, ptxas would derive the address from a special register at every use.
+  return uniform(static_cast<uint32_t>(__cvta_generic_to_shared(swizzled_memory)));
 }
 
-// Warp specialization. Warpgroup 0 is the producer: its first warp loads tiles, and it gives most
-// of its registers to the kGroupCount consumer warpgroups, which compute.
-template <int kGroupCount, int kProducerRegisters = kGroupCount == 2 ? 40 : 32>
+// Warp specialization. Warpgroup 0 is the producer: its warps move data, and it gives most of its
+// registers to the kGroupCount consumer warpgroups, which compute.
+template <int kGroupCount, int kProducerRegisters, int kCluster = 1>
 struct WarpRoles {
   static constexpr int kGroups = kGroupCount;
   static constexpr int kThreads = (1 + kGroups) * kGroupThreads;
@@ -45,7 +48,7 @@ struct WarpRoles {
   static constexpr int kConsumerRegisters =
       (kRegistersAtEntry * (1 + kGroups) - kProducerRegisters) / kGroups / 8 * 8;
 
-  // Runs each warp's role. consume(w) gets the warp's index among the consumer warps.
+  // Runs each warp's role. produce(w) and consume(w) get the warp's index within its role.
   template <typename Initialize, typename Produce, typename Consume>
   __device__ __forceinline__ static void run(Initialize initialize, Produce produce,
                                              Consume consume) {
@@ -53,14 +56,21 @@ struct WarpRoles {
       initialize();
       fence_async_proxy();
     }
-    __syncthreads();
+    if (kCluster > 1) {
+      sync_cluster();
+    } else {
+      __syncthreads();
+    }
     const int index = uniform(warp());
+    // A block must not exit while the other block of its cluster can still signal its barriers.
     if (index < kGroupWarps) {
       decrease_registers<kProducerRegisters>();
-      if (index == 0) produce();
+      produce(index);
+      if (kCluster > 1) sync_cluster();
     } else {
       increase_registers<kConsumerRegisters>();
       consume(index - kGroupWarps);
+      if (kCluster > 1) sync_cluster();
     }
   }
 };

@@ -1,4 +1,5 @@
-// Wrappers for the PTX instructions of sm_90a that the kernels use. wgmma has its own file.
+// Wrappers for the PTX instructions of sm_90a that the kernels use. wgmma, TMA and clusters have
+// files of their own.
 #pragma once
 
 #include "../ptx.cuh"
@@ -15,6 +16,11 @@ __device__ __forceinline__ bool elect_one() {
                : "=r"(is));
   return is;
 }
+
+// Tells ptxas that the lanes have converged after a branch, so that it can keep the rings and
+// descriptors in uniform registers. No result depends on it. .ci/mutants.py recognises it by the
+// spelling of its mask.
+__device__ __forceinline__ void converge() { asm volatile("bar.warp.sync 0xffffffff;"); }
 
 template <int kRegisters>
 __device__ __forceinline__ void decrease_registers() {
@@ -72,10 +78,13 @@ struct Mbarrier {
   }
 
   // Waits, with the whole warp, until the phase of this parity has completed. On a new barrier, a
-  // wait for parity 1 returns at once.
+  // wait for parity 1 returns at once. The first try has no time limit, which saves four
+  // instructions.
   __device__ void wait(uint32_t parity, const WaitLimit& wait_limit) const {
     asm volatile(
         "{ .reg .pred ended, patient; .reg .u32 polls;\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
+        "  @ended bra.uni ENDED;\n"
         "  mov.u32 polls, 0;\n"
         "POLL:\n"
         "  mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1, %3;\n"
@@ -90,55 +99,49 @@ struct Mbarrier {
   }
 };
 
-// A CUtensorMap. It must stay in the kernel's parameters.
-struct alignas(64) TensorMap {
-  uint64_t opaque[16];
-};
-
-// The coordinates of a row in a tensor [batch, tokens, heads, dim].
-struct RowCoords {
-  int batch, token, head;
-};
-
-__device__ __forceinline__ void tma_load(uint32_t to, const TensorMap& map, RowCoords from,
-                                         int column, Mbarrier landed) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
-      "l"(&map), "r"(column), "r"(from.token), "r"(from.head), "r"(from.batch), "r"(landed.address)
-      : "memory");
-}
-
-__device__ __forceinline__ void tma_store(const TensorMap& map, RowCoords to, int column,
-                                          uint32_t from) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(
-          &map),
-      "r"(column), "r"(to.token), "r"(to.head), "r"(to.batch), "r"(from)
-      : "memory");
-}
-
-__device__ __forceinline__ void tma_reduce_add(const TensorMap& map, int row, int column,
-                                               uint32_t from) {
-  asm volatile(
-      "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];" ::
-          "l"(&map),
-      "r"(column), "r"(row), "r"(from)
-      : "memory");
-}
-
 // `to` must be aligned to 8 bytes.
 __device__ __forceinline__ void add_pair_atomically(float* to, float x, float y) {
   asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x), "f"(y) : "memory");
 }
 
-__device__ __forceinline__ void commit_stores() {
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+// `to` must be aligned to 16 bytes.
+__device__ __forceinline__ void add_quad_atomically(float* to, const float (&x)[4]) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]),
+               "f"(x[2]), "f"(x[3])
+               : "memory");
 }
 
-// Waits until this thread's TMA stores have read their shared memory, which can then be reused.
-__device__ __forceinline__ void await_store_sources() {
-  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+// Waits, with the whole warp, until a word in global memory has at least this value.
+__device__ __forceinline__ void await_at_least(const int* word, int least,
+                                               const WaitLimit& wait_limit) {
+  asm volatile(
+      "{ .reg .pred ended, patient; .reg .u32 polls; .reg .s32 value;\n"
+      "  mov.u32 polls, 0;\n"
+      "POLL:\n"
+      "  ld.acquire.gpu.global.s32 value, [%0];\n"
+      "  setp.ge.s32 ended, value, %1;\n"
+      "  vote.sync.all.pred ended, ended, -1;\n"
+      "  @ended bra.uni ENDED;\n"
+      "  add.u32 polls, polls, 1;\n"
+      "  setp.le.u32 patient, polls, %2;\n"
+      "  @patient bra.uni POLL;\n"
+      "  trap;\n"
+      "ENDED: }" ::"l"(word),
+      "r"(least), "r"(wait_limit.polls)
+      : "memory");
+}
+
+// Stores once for the whole warp.
+__device__ __forceinline__ void store_release(int* to, int x) {
+  asm volatile(
+      "{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1;\n"
+      "  @p st.release.gpu.global.b32 [%0], %1; }" ::"l"(to),
+      "r"(x)
+      : "memory");
+}
+
+__device__ __forceinline__ void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // Stores four 8 x 8 matrices. Each lane passes the address of one row.
@@ -148,8 +151,10 @@ __device__ __forceinline__ void store_matrices(uint32_t row, const Operand& x) {
                : "memory");
 }
 
-__device__ __forceinline__ void store_shared_pair(uint32_t to, float x, float y) {
-  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(x), "f"(y) : "memory");
+__device__ __forceinline__ void store_shared_floats(uint32_t to, const float (&x)[4]) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to), "f"(x[0]), "f"(x[1]),
+               "f"(x[2]), "f"(x[3])
+               : "memory");
 }
 
 __device__ __forceinline__ void store_shared_quad(uint32_t to, int4 x) {

@@ -1,51 +1,66 @@
 // Matrices of 16-bit elements in the layouts that TMA and wgmma need, and their products.
 #pragma once
 
+#include "cluster.cuh"
+#include "tma.cuh"
 #include "wgmma.cuh"
 
 namespace ulysses4j::hopper {
 
-constexpr int kLineBytes = 128;
-constexpr int kPanelColumns = kLineBytes / 2;
-constexpr int kSwizzleBytes = 8 * kLineBytes;
+// Returns the columns of the widest panel that divides this many.
+constexpr int widest_panel(int columns) {
+  return columns % 64 == 0 ? 64 : columns % 32 == 0 ? 32 : 16;
+}
 
-// A matrix in shared memory. It is stored as consecutive panels of 64 columns, each with the
-// 128-byte swizzle.
-template <int kTileRows, int kColumns>
+template <typename Shape>
+struct Transposed {
+  Shape tile;
+};
+
+// A matrix in shared memory. It is stored as consecutive panels of kPanel columns. A row of a panel
+// is a line of 128, 64 or 32 bytes, and the panel has the swizzle of that width.
+template <int kTileRows, int kColumns, int kPanel = widest_panel(kColumns)>
 struct Tile {
-  static constexpr int kRows = kTileRows;
-  static constexpr int kPanels = kColumns / kPanelColumns;
+  static constexpr int kRows = kTileRows, kPanelColumns = kPanel;
+  static constexpr int kPanels = kColumns / kPanel;
+  static constexpr int kLineBytes = 2 * kPanel;
   static constexpr int kPanelBytes = kRows * kLineBytes;
   static constexpr int kBytes = kPanels * kPanelBytes;
-  static_assert(kRows % 16 == 0 && kRows <= 256 && kColumns % kPanelColumns == 0);
+  static_assert(kRows % 16 == 0 && kRows <= 256 && kColumns % kPanel == 0);
 
-  uint32_t base;  // a multiple of kSwizzleBytes
+  // The tile starts `offset` bytes into the block's shared memory, which starts at `origin`. Both
+  // are multiples of eight lines. Keeping them apart makes descriptors cheaper to compute.
+  uint32_t origin, offset;
 
-  __device__ Tile from(int row, int panel = 0) const {
-    return {base + panel * kPanelBytes + row * kLineBytes};
+  __device__ uint32_t base() const { return origin + offset; }
+
+  // `row` must be a multiple of 8, and `column` the first of a panel.
+  __device__ Tile from(int row, unsigned column = 0) const {
+    return {origin, offset + column / kPanel * kPanelBytes + row * kLineBytes};
   }
+
+  __device__ Transposed<Tile> transposed() const { return {*this}; }
 
   // The wgmma descriptor of 16 columns from this one on, for a product that sums over columns.
   __device__ uint64_t columns(int column) const {
-    return descriptor(column / kPanelColumns * kPanelBytes + column % kPanelColumns * 2);
+    return descriptor(column / kPanel * kPanelBytes + column % kPanel * 2);
   }
 
   // The wgmma descriptor of 16 rows from this one on, for a product that sums over rows.
   __device__ uint64_t rows(int row) const { return descriptor(row * kLineBytes); }
 
-  __device__ void load(const TensorMap& map, RowCoords coords, Mbarrier landed) const {
+  // Calls visit(address, column) for each panel. A panel is one box of the tensor's map.
+  template <typename Visit>
+  __device__ __forceinline__ void for_each_panel(Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < kPanels; ++i) {
-      tma_load(base + i * kPanelBytes, map, coords, i * kPanelColumns, landed);
-    }
+    for (int i = 0; i < kPanels; ++i) visit(base() + i * kPanelBytes, i * kPanel);
   }
 
-  // One warp clears the rows from this one on.
-  __device__ void clear_from(int row) const {
+  // One warp clears the rows from `start` up to `end`.
+  __device__ void clear(int start, int end) const {
 #pragma unroll 1
-    for (int at = row * kLineBytes + lane() * 16; at < kPanelBytes; at += kLanes * 16) {
-#pragma unroll
-      for (int i = 0; i < kPanels; ++i) store_shared_quad(base + i * kPanelBytes + at, {});
+    for (int at = start * kLineBytes + lane() * 16; at < end * kLineBytes; at += kLanes * 16) {
+      for_each_panel([&](uint32_t panel, int) { store_shared_quad(panel + at, {}); });
     }
   }
 
@@ -55,16 +70,17 @@ struct Tile {
 
  private:
   __device__ uint32_t lane_row(int column) const {
-    uint32_t origin = base + lane() % 16 * kLineBytes + ((lane() / 16 ^ lane() % 8) * 16);
-    return (origin ^ (column % kPanelColumns * 2)) + column / kPanelColumns * kPanelBytes;
+    const unsigned line = threadIdx.x % 16 * kLineBytes, swizzle = line / 128 % (kLineBytes / 16);
+    const uint32_t first = base() + line + (threadIdx.x / 16 % 2 ^ swizzle) * 16;
+    return (first ^ (column % kPanel * 2)) + column / kPanel * kPanelBytes;
   }
 
-  // A descriptor holds, in units of 16 bytes, the start address, the stride between panels, and the
-  // stride between groups of eight rows.
-  __device__ uint64_t descriptor(int offset) const {
-    constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
-    uint32_t low = (base >> 4 & 0x3FFF) + (offset >> 4) + (kPanelBytes >> 4 << 16);
-    return kSwizzle128 | uint64_t{kSwizzleBytes >> 4} << 32 | low;
+  // A descriptor holds the swizzle and, in units of 16 bytes, the start address, the stride between
+  // panels, and the stride between groups of eight rows.
+  __device__ uint64_t descriptor(int bytes) const {
+    constexpr uint64_t kSwizzle = kPanel == 64 ? 1 : kPanel == 32 ? 2 : 3;
+    uint32_t low = (origin >> 4 & 0x3FFF) + (offset >> 4) + (bytes >> 4) + (kPanelBytes >> 4 << 16);
+    return kSwizzle << 62 | uint64_t{8 * kLineBytes >> 4} << 32 | low;
   }
 };
 
@@ -88,6 +104,8 @@ struct RegisterTile {
     for (int i = 0; i < kColumns / 16; ++i) parts[i] = tile.read(16 * i);
   }
 
+  __device__ const Operand& columns(int column) const { return parts[column / 16]; }
+
   template <typename Shape>
   __device__ void store_in(Shape tile) const {
 #pragma unroll
@@ -95,49 +113,44 @@ struct RegisterTile {
   }
 };
 
-// Each function below starts one asynchronous group of wgmma instructions, and await_products waits
-// for it. Y may have more rows than a product uses: start_row_products uses as many as D has
-// columns, and start_weighted_rows as many as W has columns.
+template <typename X>
+constexpr bool kIsTransposed = false;
+template <typename Shape>
+constexpr bool kIsTransposed<Transposed<Shape>> = true;
 
-// D = X Yᵀ, for the first 64 rows of X.
-template <typename T, int kRows, int kColumns, int kDepth, int kYRows>
-__device__ __forceinline__ void start_row_products(Fragment<16, kColumns>& d, Tile<kRows, kDepth> x,
-                                                   Tile<kYRows, kDepth> y) {
+template <typename T, int kDepth, int kColumns, typename A, typename B>
+__device__ __forceinline__ void start_group(Fragment<16, kColumns>& d, const A& a, const B& b,
+                                            bool adds) {
   fence_registers();
 #pragma unroll
-  for (int k = 0; k < kDepth; k += 16) multiply<T, false>(d, x.columns(k), y.columns(k), k > 0);
+  for (int k = 0; k < kDepth; k += 16) {
+    if constexpr (kIsTransposed<A>) {
+      multiply<T, 1, 1>(d, a.tile.rows(k), b.rows(k), adds || k > 0);
+    } else if constexpr (kIsTransposed<B>) {
+      multiply<T, 0, 0>(d, a.columns(k), b.tile.columns(k), adds || k > 0);
+    } else {
+      multiply<T, 0, 1>(d, a.columns(k), b.rows(k), adds || k > 0);
+    }
+  }
   commit_products();
 }
 
-template <typename T, int kDepth, int kYRows>
-__device__ __forceinline__ void start_row_products(Fragment<16, 64>& d,
-                                                   const RegisterTile<T, kDepth>& x,
-                                                   Tile<kYRows, kDepth> y) {
-  fence_registers();
-#pragma unroll
-  for (int k = 0; k < kDepth; k += 16) multiply<T>(d, x.parts[k / 16], y.columns(k), k > 0);
-  commit_products();
+// Each of these starts one asynchronous group of wgmma instructions, and await_products waits for
+// it. They use A's first 64 rows and kDepth columns, and as many columns of B as D has. A is a
+// Tile or a RegisterTile, B is a Tile, and either may instead be a transposed Tile.
+
+// D = A B.
+template <typename T, int kDepth, int kColumns, typename A, typename B>
+__device__ __forceinline__ void start_product(Fragment<16, kColumns>& d, const A& a, const B& b) {
+  start_group<T, kDepth>(d, a, b, false);
 }
 
-// D = Xᵀ Y, for the first kDepth rows and the first panel of each.
-template <typename T, int kDepth, typename X, typename Y>
-__device__ __forceinline__ void start_column_products(Fragment<16, kPanelColumns>& d, X x, Y y) {
-  fence_registers();
-#pragma unroll
-  for (int k = 0; k < kDepth; k += 16) multiply<T, true>(d, x.rows(k), y.rows(k), k > 0);
-  commit_products();
-}
-
-// D += W Y.
-template <typename T, int kColumns, int kDepth, int kYRows>
-__device__ __forceinline__ void start_weighted_rows(Fragment<16, kColumns>& d,
-                                                    const RegisterTile<T, kDepth>& w,
-                                                    Tile<kYRows, kColumns> y) {
+// D += A B.
+template <typename T, int kDepth, int kColumns, typename A, typename B>
+__device__ __forceinline__ void start_adding_product(Fragment<16, kColumns>& d, const A& a,
+                                                     const B& b) {
   pin_registers(d);
-  fence_registers();
-#pragma unroll
-  for (int k = 0; k < kDepth; k += 16) add_product<T>(d, w.parts[k / 16], y.rows(k));
-  commit_products();
+  start_group<T, kDepth>(d, a, b, true);
 }
 
 }  // namespace ulysses4j::hopper

@@ -17,32 +17,15 @@ record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFami
     if (dtype == DType.F32) {
       return F32;
     }
-    boolean plain = whyGeneral(dim, options, aligned).isEmpty();
+    boolean plain =
+        aligned && options.blockMask().isEmpty() && !AttentionParams.changesScores(options, dim);
     int widest = Math.max(dim, valueDim);
     return new AmpereFamily(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
   }
 
-  /** Returns the feature of a 16-bit call that needs the general kernels, or "" if none does. */
-  static String whyGeneral(int dim, AttentionOptions options, boolean aligned) {
-    float scale = options.scale(dim);
-    if (!AttentionParams.canDefer(scale)) {
-      return "the scale " + scale + ", which is not between 1e-30 and 1e30";
-    }
-    if (options.softcap() != 0) {
-      return "a soft cap";
-    }
-    if (options.dropout() != 0) {
-      return "dropout";
-    }
-    if (options.hasAlibi()) {
-      return "ALiBi";
-    }
-    if (options.blockMask().isPresent()) {
-      return "a block mask";
-    }
-    return aligned
-        ? ""
-        : "head dims, strides or addresses that are no multiple of 16 bytes (8 elements)";
+  @Override
+  public int valueDim() {
+    return dim;
   }
 
   @Override

@@ -35,7 +35,26 @@ record AttentionParams(
     static final Runs WHOLE = new Runs(MAX_LENGTH, 0, 1);
   }
 
-  record Backward(Tensor delta, Gradients into, boolean atomic, Runs runs) {}
+  /**
+   * @param atomic whether a work item has one query head, and adds to the gradients with atomics
+   * @param querySums where a Hopper kernel sums dQ
+   * @param progress the words with which a Hopper kernel orders its adds, if it must
+   */
+  record Backward(
+      Tensor delta,
+      Gradients into,
+      boolean atomic,
+      Runs runs,
+      @Nullable Tensor querySums,
+      @Nullable Tensor progress) {
+    Backward withRuns(Runs others) {
+      return new Backward(delta, into, atomic, others, querySums, progress);
+    }
+  }
+
+  AttentionParams with(boolean adds, Backward other) {
+    return new AttentionParams(call, out, lse, adds, other);
+  }
 
   Runs runs() {
     return backward == null ? Runs.WHOLE : backward.runs();
@@ -119,8 +138,18 @@ record AttentionParams(
    * Returns whether the softmax can apply this factor to the scores. It finds their maximum before
    * it scales, which needs a positive factor.
    */
-  static boolean canDefer(float factor) {
+  private static boolean canDefer(float factor) {
     return factor > 1e-30f && factor < 1e30f;
+  }
+
+  /**
+   * Returns whether the options need the code of scores.cuh, which only the general kernels have.
+   */
+  static boolean changesScores(AttentionOptions options, int dim) {
+    return !canDefer(options.scale(dim))
+        || options.softcap() != 0
+        || options.dropout() != 0
+        || options.hasAlibi();
   }
 
   /** Returns a bit for each of out, dq, dk and dv, from the lowest, which is set if it is f32. */

@@ -1,19 +1,17 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
-import io.github.ulysses4j.attention.cuda.TensorMaps.MatrixView;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import java.util.stream.Stream;
 
 /**
  * Sizes the grid of a Hopper kernel, and writes the struct {@code LaunchParams} of
  * hopper/launch.cuh.
  */
 record HopperLaunch(AttentionParams params, KernelSettings settings) {
-  private static final int BYTES = 704;
+  private static final int BYTES = 576;
   private static final int WARP_ROWS = 16;
 
   /** How much of the 50 MiB L2 cache the heads that run at the same time may fill. */
@@ -30,39 +28,32 @@ record HopperLaunch(AttentionParams params, KernelSettings settings) {
 
   private static final int MOST_GENERATIONS = 64;
 
-  /** How many blocks there are, and how many strips each takes before it retires. */
+  /**
+   * How many blocks, or clusters of blocks, there are, and how many strips each takes before it
+   * retires.
+   */
   record Grid(long blocks, long stripsPerBlock) {}
-
-  /** Returns whether TMA can address the tensors of an aligned call that is not empty. */
-  static boolean canAddress(AttentionParams params) {
-    var call = params.call();
-    AttentionParams.Backward backward = params.backward();
-    return Stream.of(call.q(), call.k(), call.v(), params.out()).allMatch(TensorMaps::canDescribe)
-        && (backward == null
-            || (TensorMaps.canDescribe(backward.into().dq())
-                && new MatrixView(backward.into().dq()).isAddressable()));
-  }
 
   /**
    * Returns the grid for this many strips. {@code documents} is the number in a batch row, or 0
-   * without documents.
+   * without documents. {@code resident} blocks or clusters fit the GPU at once.
    */
-  Grid grid(long strips, int documents, int multiprocessors) {
+  Grid grid(long strips, int documents, int resident) {
     if (settings.blocks() > 0) {
       return new Grid(Math.min(strips, settings.blocks()), strips);
     }
     long generations =
         Math.clamp((long) (flops(documents) / FLOPS_PER_GENERATION), 1, MOST_GENERATIONS);
     if (settings.stripsPerBlock() == 0 && generations == 1) {
-      return new Grid(Math.min(strips, multiprocessors), strips);
+      return new Grid(Math.min(strips, resident), strips);
     }
     long quota =
         settings.stripsPerBlock() > 0
             ? settings.stripsPerBlock()
-            : Math.ceilDiv(strips, generations * multiprocessors);
+            : Math.ceilDiv(strips, generations * resident);
     // The last block on an SM may retire before it has used its quota, so add a spare block for
     // each SM.
-    return new Grid(Math.min(strips, Math.ceilDiv(strips, quota) + multiprocessors), quota);
+    return new Grid(Math.min(strips, Math.ceilDiv(strips, quota) + resident), quota);
   }
 
   /**
@@ -79,31 +70,39 @@ record HopperLaunch(AttentionParams params, KernelSettings settings) {
 
   KernelStruct write(CudaDevice device, LaunchShape shape, long stripsPerHead, Grid grid) {
     var call = params.call();
-    AttentionParams.Backward backward = params.backward();
-    Pass pass = backward == null ? Pass.FORWARD : Pass.BACKWARD;
+    Pass pass = params.backward() == null ? Pass.FORWARD : Pass.BACKWARD;
+    int queries = shape.queries() / shape.value("cluster");
+    int outRows = pass == Pass.FORWARD ? WARP_ROWS : queries;
     var struct = new KernelStruct(device, BYTES);
-    struct.fields.put(TensorMaps.of(device, call.q(), shape.queries()));
-    struct.fields.put(TensorMaps.of(device, call.k(), shape.keys()));
-    struct.fields.put(TensorMaps.of(device, call.v(), shape.keys()));
-    if (backward == null) {
-      boolean isF32 = params.out().dtype() == DType.F32;
-      byte[] unused = new byte[TensorMaps.BYTES];
-      struct
-          .fields
-          .put(isF32 ? unused : TensorMaps.of(device, params.out(), WARP_ROWS))
-          .put(unused);
-      struct.ints(0, 0, 0, 0);
-    } else {
-      var dq = new MatrixView(backward.into().dq());
-      struct.fields.put(TensorMaps.of(device, params.out(), shape.queries()));
-      struct.fields.put(TensorMaps.of(device, dq, WARP_ROWS));
-      struct.ints(dq.rowsOfStep(0), dq.columnsOfStep(0), dq.rowsOfStep(2), dq.columnsOfStep(2));
-    }
+    struct
+        .fields
+        .put(TensorMaps.of(device, call.q(), queries, shape.value("qpanel")))
+        .put(TensorMaps.of(device, call.k(), shape.keys(), shape.value("kpanel")))
+        .put(TensorMaps.of(device, call.v(), shape.keys(), shape.value("vpanel")))
+        .put(
+            params.out().dtype() == DType.F32
+                ? new byte[TensorMaps.BYTES]
+                : TensorMaps.of(device, params.out(), outRows, shape.value("outpanel")));
+    writeScratch(struct);
     struct.ints(stripsPerHead, headsAtOnce(pass), grid.stripsPerBlock());
     // The kernel reads -1 as the largest unsigned number, which no count of polls exceeds.
     return settings.waitLimit() == 0
         ? struct.ints(-1, UNBOUNDED_POLL_NANOS)
         : struct.ints(settings.waitLimit(), BOUNDED_POLL_NANOS);
+  }
+
+  /** Writes the struct for a kernel that only reads the sums of dQ. */
+  KernelStruct writeSumsAlone(CudaDevice device) {
+    var struct = new KernelStruct(device, BYTES);
+    struct.fields.position(4 * TensorMaps.BYTES);
+    writeScratch(struct);
+    return struct;
+  }
+
+  private void writeScratch(KernelStruct struct) {
+    AttentionParams.Backward backward = params.backward();
+    struct.pointer(backward == null ? null : backward.querySums());
+    struct.pointer(backward == null ? null : backward.progress());
   }
 
   /**

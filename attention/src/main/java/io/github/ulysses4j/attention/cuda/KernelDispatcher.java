@@ -3,19 +3,27 @@ package io.github.ulysses4j.attention.cuda;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.cuda.HopperFamily.Kind;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
+import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /** Chooses a call's kernels: Hopper's if they support the call, and otherwise Ampere's. */
 final class KernelDispatcher {
   /** Code for sm_90a runs on no other architecture, older or newer. */
   private static final int HOPPER = 90;
+
+  /** The unmasked kernels gain a few percent, so their larger tiles may not pad more than that. */
+  private static final double MOST_PADDING = 1.04;
 
   private final CudaDevice device;
   private final KernelSettings settings;
@@ -45,6 +53,7 @@ final class KernelDispatcher {
     return prefersHopper;
   }
 
+  /** Returns the family that runs a pass. It has passed its self-test. */
   KernelFamily familyFor(AttentionParams params) {
     AttentionCall call = params.call();
     Tensor q = call.q();
@@ -56,75 +65,103 @@ final class KernelDispatcher {
         q,
         call.k(),
         AttentionParams.MAX_LENGTH);
-    int dim = (int) q.size(3);
-    int valueDim = (int) call.v().size(3);
-    boolean aligned = params.isAligned(device);
-    var ampere = AmpereFamily.of(q.dtype(), dim, valueDim, call.options(), aligned);
-    // A tensor map cannot be empty.
-    if (!prefersHopper || q.elementCount() == 0 || call.k().elementCount() == 0) {
-      return selfTested(ampere);
-    }
-    String unsupported =
-        unsupported(ampere, dim, call.options(), aligned, params.backward() != null);
-    if (unsupported.isEmpty() && !HopperLaunch.canAddress(params)) {
-      unsupported = "strides that TMA cannot address, such as 0";
-    }
-    return choose(ampere, unsupported);
+    Pass pass = params.backward() == null ? Pass.FORWARD : Pass.BACKWARD;
+    boolean addressable =
+        Stream.of(q, call.k(), call.v(), params.out()).allMatch(TensorMaps::canDescribe);
+    // The last candidate is Ampere's, which passes or throws.
+    return candidates(call, pass, params.isAligned(device), addressable)
+        .filter(passesSelfTest)
+        .findFirst()
+        .orElseThrow();
+  }
+
+  /**
+   * Returns the family that a pass will use if its strides are ordinary and the self-test passes.
+   * The call's tensors need no memory.
+   */
+  KernelFamily likelyFamilyFor(AttentionCall call, Pass pass) {
+    boolean aligned = isAligned(call.q().size(3), call.v().size(3));
+    return candidates(call, pass, aligned, true).findFirst().orElseThrow();
   }
 
   /** Returns the families that calls on such a problem use, if their strides are aligned. */
   List<KernelFamily> familiesFor(AttentionShape shape, AttentionOptions options) {
-    boolean aligned = (shape.dim() | shape.valueDim()) % 8 == 0;
-    var ampere = AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned);
-    if (!prefersHopper) {
-      return List.of(selfTested(ampere));
+    boolean aligned = isAligned(shape.dim(), shape.valueDim());
+    var families = new ArrayList<KernelFamily>();
+    if (hopperSupports(shape.dtype(), aligned, true)) {
+      // Even under a causal mask, a ring has calls in which every pair is visible.
+      families.addAll(hopperFamilies(shape.dtype(), shape.dim(), shape.valueDim(), options, true));
     }
-    boolean backward = shape.hasBackward();
-    // Any rank may get an empty call, which only the Ampere kernels take, so they are always
-    // included.
-    return List.of(
-        choose(ampere, unsupported(ampere, shape.dim(), options, aligned, false)),
-        choose(ampere, unsupported(ampere, shape.dim(), options, aligned, backward)),
-        selfTested(ampere));
+    // Any rank may get an empty call, which only the Ampere kernels take.
+    families.add(AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned));
+    return families.stream().filter(passesSelfTest).toList();
   }
 
-  private KernelFamily choose(AmpereFamily ampere, String unsupported) {
+  private Stream<KernelFamily> candidates(
+      AttentionCall call, Pass pass, boolean aligned, boolean addressable) {
+    DType dtype = call.q().dtype();
+    int dim = (int) call.q().size(3);
+    int valueDim = (int) call.v().size(3);
+    Stream<KernelFamily> ampere =
+        Stream.of(AmpereFamily.of(dtype, dim, valueDim, call.options(), aligned));
+    // A tensor map cannot be empty.
+    boolean isEmpty = call.q().elementCount() == 0 || call.k().elementCount() == 0;
+    if (isEmpty || !hopperSupports(dtype, aligned, addressable)) {
+      return ampere;
+    }
+    Band band = Band.of(call);
+    boolean bandCovers =
+        band.lowest() <= 1 - call.q().size(1) && band.highest() >= call.k().size(1) - 1;
+    List<HopperFamily> all = hopperFamilies(dtype, dim, valueDim, call.options(), bandCovers);
+    double mostPadded = MOST_PADDING * (double) paddedLength(call, all.getLast(), pass);
+    return Stream.concat(
+        all.stream()
+            .filter(family -> family.has(pass))
+            .filter(
+                family ->
+                    family.kind() != Kind.UNMASKED
+                        || (double) paddedLength(call, family, pass) <= mostPadded),
+        ampere);
+  }
+
+  private List<HopperFamily> hopperFamilies(
+      DType dtype, int dim, int valueDim, AttentionOptions options, boolean bandCovers) {
+    Kind kind;
+    if (AttentionParams.changesScores(options, dim)) {
+      kind = Kind.GENERAL;
+    } else if (bandCovers && options.blockMask().isEmpty() && options.documents(0).isEmpty()) {
+      kind = Kind.UNMASKED;
+    } else {
+      kind = Kind.PLAIN;
+    }
+    return HopperFamily.candidates(dtype, kind, HopperDims.of(dim, valueDim), settings.tiling());
+  }
+
+  /** Returns the tokens that a block loops over, rounded up to whole tiles. */
+  private static long paddedLength(AttentionCall call, HopperFamily family, Pass pass) {
+    int tile = pass == Pass.FORWARD ? family.shape(pass).keys() : family.shape(pass).queries();
+    return Math.ceilDiv((pass == Pass.FORWARD ? call.k() : call.q()).size(1), tile) * tile;
+  }
+
+  private static boolean isAligned(long dim, long valueDim) {
+    return (dim | valueDim) % 8 == 0;
+  }
+
+  /** Throws instead of returning false if the settings insist on Hopper's kernels. */
+  private boolean hopperSupports(DType dtype, boolean aligned, boolean addressable) {
+    String unsupported = "";
+    if (dtype == DType.F32) {
+      unsupported = "f32";
+    } else if (!aligned) {
+      unsupported = "head dims, strides or addresses that are no multiple of 16 bytes (8 elements)";
+    } else if (!addressable) {
+      unsupported = "strides that TMA cannot address, such as 0";
+    }
     Checks.require(
         unsupported.isEmpty() || settings.kernels() != Kernels.HOPPER,
         "%s is hopper, but those kernels do not cover %s. Set it to auto.",
         KernelSettings.KERNELS,
         unsupported);
-    HopperFamily hopper = hopperFamily(ampere);
-    return unsupported.isEmpty() && passesSelfTest.test(hopper) ? hopper : selfTested(ampere);
-  }
-
-  private KernelFamily selfTested(AmpereFamily family) {
-    var _ = passesSelfTest.test(family);
-    return family;
-  }
-
-  private HopperFamily hopperFamily(AmpereFamily ampere) {
-    int tiling = ampere.dtype() == DType.BF16 ? settings.tiling() : 0;
-    return new HopperFamily(ampere.dtype(), ampere.dim(), tiling);
-  }
-
-  /**
-   * Returns the feature of a pass that the Hopper kernels do not support, or "" if there is none.
-   */
-  private String unsupported(
-      AmpereFamily ampere, int dim, AttentionOptions options, boolean aligned, boolean backward) {
-    if (ampere.dtype() == DType.F32) {
-      return "f32";
-    }
-    if (ampere.general()) {
-      return AmpereFamily.whyGeneral(dim, options, aligned);
-    }
-    if (backward && options.hasDeterministicBackward()) {
-      return "the deterministic backward pass";
-    }
-    if (backward && !hopperFamily(ampere).has(Pass.BACKWARD)) {
-      return "the backward pass at a head dim above 128";
-    }
-    return "";
+    return prefersHopper && unsupported.isEmpty();
   }
 }

@@ -13,16 +13,24 @@ import java.util.Objects;
 sealed interface KernelFamily permits AmpereFamily, HopperFamily {
   enum Pass {
     FORWARD,
-    /** Computes dK and dV, and also dQ unless the call is deterministic or in f32. */
+    /** Computes dK and dV, and also dQ unless {@link #BACKWARD_QUERIES} follows. */
     BACKWARD,
     /** Computes dQ without atomics. */
-    BACKWARD_QUERIES
+    BACKWARD_QUERIES,
+    /** Turns the sums of Hopper's backward kernel into dQ. */
+    WRITE_DQ
   }
 
   DType dtype();
 
-  /** Returns the head dim to which a call's two head dims are padded. */
+  /** Returns the head dim to which Q and K are padded. */
   int dim();
+
+  /** Returns the head dim to which V is padded. */
+  int valueDim();
+
+  /** Returns whether the kernels take a soft cap, ALiBi and dropout. */
+  boolean general();
 
   default boolean has(Pass pass) {
     return LaunchShape.allIn(fatbin()).containsKey(kernelName(pass));

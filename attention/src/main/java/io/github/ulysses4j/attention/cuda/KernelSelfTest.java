@@ -42,7 +42,13 @@ final class KernelSelfTest {
     return TESTS
         .computeIfAbsent(key, _ -> new KernelSelfTest(family))
         .passes(
-            device, settings, own -> new CudaKernel(own, settings.forSelfTest(family), _ -> true));
+            device,
+            settings,
+            own ->
+                new CudaKernel(
+                    own,
+                    settings.forSelfTest(family),
+                    each -> each.equals(family) || each instanceof AmpereFamily));
   }
 
   synchronized boolean passes(

@@ -28,7 +28,9 @@ final class OptionArrays {
   private static final int UPLOAD_WORDS = 16 << 10;
 
   /** {@code count + 1} pairs of boundaries for each batch row, {@code stride} pairs apart. */
-  record Documents(@Nullable Tensor boundaries, int count, int stride) {}
+  record Documents(@Nullable Tensor boundaries, int count, int stride) {
+    static final Documents NONE = new Documents(null, 0, 0);
+  }
 
   final @Nullable Tensor slopes;
   final @Nullable Tensor sinks;
@@ -131,7 +133,7 @@ final class OptionArrays {
     Span own = byKeys ? keys : queries;
     Span other = byKeys ? queries : keys;
     if (rows.isEmpty() || own.length() == 0) {
-      return new Documents(null, 0, 0);
+      return Documents.NONE;
     }
     List<long[]> overlapping = rows.stream().map(own::boundariesAround).toList();
     int width = overlapping.stream().mapToInt(row -> row.length).max().orElseThrow();

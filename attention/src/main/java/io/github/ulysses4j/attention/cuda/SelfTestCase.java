@@ -9,6 +9,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.cuda.HopperFamily.Kind;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -42,13 +43,14 @@ final class SelfTestCase {
    */
   static void check(
       CudaContext context, KernelFamily family, Function<CudaDevice, LocalAttention> kernel) {
-    AttentionOptions options = AttentionOptions.causal();
-    if (family instanceof AmpereFamily ampere && ampere.general()) {
+    boolean unmasked = family instanceof HopperFamily hopper && hopper.kind() == Kind.UNMASKED;
+    AttentionOptions options = unmasked ? AttentionOptions.full() : AttentionOptions.causal();
+    if (family.general()) {
       options = options.withSoftcap(4).withAlibi(0.01f, 0.02f).withDropout(0.1, 1);
     }
-    AttentionOptions second = options.withDocuments(0, 37, tokens(family)).withWindow(70, 0);
-    if (family.has(KernelFamily.Pass.BACKWARD_QUERIES)) {
-      second = second.withDeterministicBackward();
+    AttentionOptions second = options.withDeterministicBackward();
+    if (!unmasked) {
+      second = second.withDocuments(0, 37, tokens(family)).withWindow(70, 0);
     }
     try (var stream = context.createStream();
         var gpu = CudaDevice.open(stream);
@@ -81,11 +83,11 @@ final class SelfTestCase {
       int kvHeads) {
     int tokens = tokens(family);
     var random = new Random(1);
-    int dim = family.dtype() == F32 ? 40 : family.dim();
     try (var arena = TensorArena.on(device)) {
       var inputs = new ArrayList<Tensor>(); // q, k, v and dout
       var results = new ArrayList<Tensor>(); // dq, dk, dv and out
       for (int heads : new int[] {2, kvHeads, kvHeads, 2}) {
+        int dim = family.dtype() == F32 ? 40 : inputs.size() < 2 ? family.dim() : family.valueDim();
         float[] values = new float[tokens * heads * dim];
         for (int i = 0; i < values.length; i++) {
           values[i] = random.nextInt(-32, 33) / 16f;

@@ -76,6 +76,14 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     return q.size(0) * q.size(2) * (q.size(1) + TILE) * dim * Float.BYTES;
   }
 
+  /**
+   * Returns the items of Hopper's deterministic mode. They have one query head, and wait for their
+   * turn to add. Each run takes a launch of its own, so runs are as long as they may be.
+   */
+  public BackwardItems inOrder() {
+    return new BackwardItems(sizes, true, span, LONGEST_SUM);
+  }
+
   /** Returns items of up to this many queries, rounded up to whole tiles. */
   public BackwardItems withRunLength(long queries) {
     return new BackwardItems(

@@ -38,7 +38,7 @@ class CudaQueryRunsTest {
     return Stream.of(
         base().heads(2, 1).keys(150).causal().deterministic(),
         base().heads(1, 1).documents(new long[] {0, 3, 270, 300}).causal().deterministic(),
-        base().heads(2, 1).keys(70).dims(20, 12).dropout(0.1f).blocks(48, true));
+        base().heads(2, 1).keys(70).dims(24, 16).dropout(0.1f).blocks(48, true));
   }
 
   private static AttentionCase base() {
@@ -52,7 +52,7 @@ class CudaQueryRunsTest {
   }
 
   @ParameterizedTest
-  @MethodSource("plainCases")
+  @MethodSource({"plainCases", "otherCases"})
   @Tag("hopper")
   @NeedsGpu(hopper = true)
   void hoppersKernelsSumTheRuns(AttentionCase spec) {

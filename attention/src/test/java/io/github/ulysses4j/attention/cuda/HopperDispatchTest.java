@@ -27,6 +27,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -65,14 +66,7 @@ class HopperDispatchTest {
   static Stream<Arguments> casesThatHopperLacks() {
     return Stream.of(
         Arguments.of(plain().dtype(F32), "cuda-sm80", "f32"),
-        Arguments.of(plain().softcap(3), "cuda-sm80", "soft cap"),
-        Arguments.of(plain().alibi(), "cuda-sm80", "ALiBi"),
-        Arguments.of(plain().dropout(0.1f), "cuda-sm80", "dropout"),
-        Arguments.of(plain().blocks(8, false), "cuda-sm80", "block mask"),
-        Arguments.of(plain().scale(-1), "cuda-sm80", "scale"),
-        Arguments.of(plain().dims(12, 12), "cuda-sm80", "16 bytes"),
-        Arguments.of(plain().deterministic(), "cuda-sm90+sm80", "deterministic"),
-        Arguments.of(plain().dims(136, 8), "cuda-sm90+sm80", "above 128"));
+        Arguments.of(plain().dims(12, 12), "cuda-sm80", "16 bytes"));
   }
 
   @ParameterizedTest
@@ -93,6 +87,44 @@ class HopperDispatchTest {
                 ConfiguredCudaKernel.hopper(device)
                     .prepare(spec.shape(), TokenLayout.contiguous(37, 1), inputs.options(arena)))
         .withMessageContaining(reason);
+  }
+
+  static Stream<Arguments> casesAndTheirFamilies() {
+    Supplier<AttentionCase> full =
+        () -> new AttentionCase(160).keys(176).heads(1, 1).dims(128, 128).dtype(BF16);
+    return Stream.of(
+        Arguments.of(plain(), "bf16_64", "bf16_64"),
+        Arguments.of(plain().blocks(8, false), "bf16_64", "bf16_64"),
+        Arguments.of(plain().deterministic(), "bf16_64", "bf16_64"),
+        Arguments.of(plain().softcap(3), "general_bf16_64", "general_bf16_64"),
+        Arguments.of(plain().alibi(), "general_bf16_64", "general_bf16_64"),
+        Arguments.of(plain().dropout(0.1f), "general_bf16_64", "general_bf16_64"),
+        Arguments.of(plain().scale(-1), "general_bf16_64", "general_bf16_64"),
+        Arguments.of(plain().dims(80, 80), "bf16_96", "bf16_96"),
+        Arguments.of(plain().dims(192, 128), "bf16_192_128", "bf16_192_128"),
+        Arguments.of(plain().dims(64, 136), "bf16_192", "bf16_192"),
+        Arguments.of(plain().dims(200, 8), "bf16_256", "bf16_256"),
+        Arguments.of(full.get(), "unmasked_bf16_128", "unmasked_bf16_128"),
+        Arguments.of(full.get().dims(96, 96), "unmasked_bf16_96", "bf16_96"),
+        Arguments.of(full.get().window(200, 200), "unmasked_bf16_128", "unmasked_bf16_128"),
+        Arguments.of(full.get().window(174, 159), "bf16_128", "bf16_128"),
+        Arguments.of(full.get().window(175, 158), "bf16_128", "bf16_128"),
+        Arguments.of(full.get().keys(256), "bf16_128", "unmasked_bf16_128"));
+  }
+
+  @ParameterizedTest
+  @MethodSource("casesAndTheirFamilies")
+  void eachPassRunsOnTheFamilyThatFitsItBest(AttentionCase spec, String forward, String backward) {
+    var inputs = new CaseInputs(spec);
+    LocalAttention kernel = ConfiguredCudaKernel.hopper(device);
+    // This runs the self-tests, which launch kernels too.
+    kernel.prepare(spec.shape(), TokenLayout.contiguous(spec.queries, 1), inputs.options(arena));
+    var runner = new LocalAttentionRunner(kernel, arena);
+    HopperLaunchCounts.assertLaunches(
+        () -> new ExpectedResults(inputs).check(runner.whole(inputs), spec),
+        "forward_hopper_" + forward,
+        "backward_hopper_" + backward);
+    assertThat(kernel.name()).isEqualTo("cuda-sm90");
   }
 
   @Test
@@ -119,7 +151,7 @@ class HopperDispatchTest {
   }
 
   @Test
-  void aGradientWhoseHeadStrideIsNoMultipleOfItsTokenStrideGoesToAmpere() {
+  void aGradientWhoseHeadStrideIsNoMultipleOfItsTokenStrideStaysOnHopper() {
     var inputs = new CaseInputs(plain());
     var tensors = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
     AttentionOutput output = tensors.newOutput(BF16, StridePattern.CONTIGUOUS, arena);
@@ -132,7 +164,7 @@ class HopperDispatchTest {
     output.writeDelta(tensors.dout(), delta);
     kernel.backward(tensors.call(), tensors.dout(), output.lse(), delta, gradients, false);
     new ExpectedResults(inputs).check(new CaseResults(output, gradients), dq);
-    assertThat(kernel.name()).isEqualTo("cuda-sm90+sm80");
+    assertThat(kernel.name()).isEqualTo("cuda-sm90");
   }
 
   private Tensor view(Tensor memory, long[] shape, long batch, long token, long head) {

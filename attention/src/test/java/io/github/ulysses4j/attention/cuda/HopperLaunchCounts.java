@@ -2,49 +2,62 @@ package io.github.ulysses4j.attention.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.cuda.HopperFamily.Kind;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.bindings.testing.Emulator;
+import io.github.ulysses4j.memory.DType;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
 
-/**
- * A snapshot of the emulator's launch counters for one family of Hopper kernels, and for the Ampere
- * kernels that could replace it. A real GPU has no such counters. The family's self-test also
- * launches the Hopper kernels, so only the Ampere counters prove that a call did not fall back.
- */
-record HopperLaunchCounts(
-    String family, long forward, long backward, long ampereForward, long ampereBackward) {
-  static HopperLaunchCounts from(AttentionCase spec) {
-    int widest = Math.max(spec.dim, spec.valueDim);
-    return from("hopper_" + spec.dtype + "_" + (widest <= 64 ? 64 : widest <= 128 ? 128 : 256));
-  }
+/** Tells which Hopper kernels an action launches, from the emulator's counters. */
+final class HopperLaunchCounts {
+  private HopperLaunchCounts() {}
 
-  static HopperLaunchCounts from(String family) {
-    String rest = family.replaceAll("^hopper_|_t\\d$", "");
-    return new HopperLaunchCounts(
-        family,
-        count("forward_" + family),
-        count("backward_" + family),
-        count("forward_plain_" + rest) + count("forward_general_" + rest),
-        count("backward_plain_" + rest) + count("backward_general_" + rest));
+  /** Returns every family that the dispatcher can choose. */
+  static List<HopperFamily> families() {
+    var families = new ArrayList<HopperFamily>();
+    for (DType dtype : List.of(DType.BF16, DType.F16)) {
+      for (HopperDims dims : HopperDims.ALL) {
+        for (Kind kind : Kind.values()) {
+          for (int tiling = 0; tiling < HopperFamily.TILINGS; tiling++) {
+            families.addAll(HopperFamily.candidates(dtype, kind, dims, tiling));
+          }
+        }
+      }
+    }
+    return families.stream().distinct().toList();
   }
 
   /**
-   * Checks that the Hopper kernels have run since the snapshot, and the Ampere kernels have not.
-   * Head dim 256 has no Hopper backward kernel, so there only the forward pass is checked.
+   * Runs the action, and checks that the forward and backward kernels that it launches on Hopper
+   * are the expected ones. A real GPU has no counters, so there it only runs the action.
    */
-  void assertThatAllPassesRan(Object description) {
-    if (!Emulator.isActive()) {
-      return;
-    }
-    HopperLaunchCounts now = from(family);
-    assertThat(now.forward).as("forward launches; %s", description).isGreaterThan(forward);
-    if (!family.contains("_256")) {
-      assertThat(now.backward).as("backward launches; %s", description).isGreaterThan(backward);
-      assertThat(now.ampereForward).as("on Ampere; %s", description).isEqualTo(ampereForward);
-      assertThat(now.ampereBackward).as("on Ampere; %s", description).isEqualTo(ampereBackward);
+  static void assertLaunches(Runnable action, String... expected) {
+    Map<String, Long> before = counts();
+    action.run();
+    if (Emulator.isActive()) {
+      Set<String> launched =
+          counts().entrySet().stream()
+              .filter(each -> !each.getValue().equals(before.get(each.getKey())))
+              .map(Map.Entry::getKey)
+              .collect(Collectors.toSet());
+      assertThat(launched).containsExactlyInAnyOrder(expected);
     }
   }
 
-  private static long count(String kernel) {
-    return Emulator.isActive() ? Emulator.counter("launches:" + kernel) : 0;
+  private static Map<String, Long> counts() {
+    var counts = new HashMap<String, Long>();
+    for (HopperFamily family : Emulator.isActive() ? families() : List.<HopperFamily>of()) {
+      for (Pass pass : List.of(Pass.FORWARD, Pass.BACKWARD)) {
+        counts.put(
+            family.kernelName(pass), Emulator.counter("launches:" + family.kernelName(pass)));
+      }
+    }
+    return counts;
   }
 }

@@ -2,20 +2,19 @@ package io.github.ulysses4j.attention.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.attention.cuda.HopperFamily.Kind;
+import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
-import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
-import java.util.Locale;
-import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -28,45 +27,69 @@ import org.junit.jupiter.params.provider.MethodSource;
 @Tag("hopper")
 @NeedsGpu(hopper = true)
 class HopperPipelineTest {
-  static Stream<String> families() {
+  /** Together these have every layout of shared memory, and every way to divide a tile. */
+  private static final List<String> QUICK =
+      List.of(
+          "hopper_f16_64",
+          "hopper_bf16_96",
+          "hopper_bf16_128",
+          "hopper_f16_192_128",
+          "hopper_bf16_192",
+          "hopper_bf16_256",
+          "hopper_general_bf16_128",
+          "hopper_unmasked_bf16_128",
+          "hopper_bf16_128_t1",
+          "hopper_bf16_128_t2");
+
+  static Stream<HopperFamily> families() {
     String chosen = System.getProperty("ulysses4j.test.families", "");
-    if (!chosen.isEmpty()) {
-      return Stream.of(chosen.split(","));
+    List<String> names = chosen.isEmpty() ? QUICK : List.of(chosen.split(","));
+    return HopperLaunchCounts.families().stream()
+        .filter(each -> names.contains(each.toString()) || (chosen.isEmpty() && TestSettings.LONG));
+  }
+
+  private static List<AttentionCase> cases(HopperFamily family) {
+    if (family.kind() == Kind.UNMASKED) {
+      return List.of(
+          new AttentionCase(65).keys(700).heads(1, 1),
+          new AttentionCase(385).keys(140).heads(2, 1).deterministic());
     }
-    return Stream.of("f16_%d", "bf16_%d", "bf16_%d_t1", "bf16_%d_t2")
-        .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> "hopper_" + kind.formatted(dim)))
-        .filter(family -> TestSettings.LONG || !family.contains("_t") || family.contains("_128"));
+    return List.of(
+        new AttentionCase(33).keys(800).heads(1, 1).causal(), // many tiles of keys
+        new AttentionCase(330).keys(40).heads(2, 1).causal(), // tiles of queries with no keys
+        new AttentionCase(200).keys(400).heads(1, 1).window(3, 0),
+        new AttentionCase(250).heads(2, 1).documents(new long[] {0, 21, 230, 250}).deterministic(),
+        new AttentionCase(200).keys(300).heads(1, 1).blocks(100, false));
   }
 
   @ParameterizedTest
   @MethodSource("families")
-  void isRightWhenEveryPipelineBufferIsReused(String family) {
-    List<String> parts = List.of(family.split("_"));
-    var dtype = DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT));
-    int dim = Integer.parseInt(parts.get(2));
-    String tiling = parts.size() > 3 ? parts.get(3).substring(1) : "0";
-    List<AttentionCase> cases =
-        List.of(
-            new AttentionCase(33).keys(800).heads(1, 1), // many tiles of keys
-            new AttentionCase(330).keys(40).heads(2, 1).causal(), // tiles of queries with no keys
-            new AttentionCase(200).keys(400).heads(1, 1).window(3, 0),
-            new AttentionCase(250).heads(1, 1).documents(new long[] {0, 21, 230, 250}));
+  void isRightWhenEveryPipelineBufferIsReused(HopperFamily family) {
+    KernelFamily backward =
+        family.has(Pass.BACKWARD)
+            ? family
+            : new HopperFamily(family.dtype(), Kind.PLAIN, family.dims(), 0);
+    List<String> kernels =
+        List.of(family.kernelName(Pass.FORWARD), backward.kernelName(Pass.BACKWARD));
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      // A single thread block takes all the work items in turn, on a real GPU too.
-      var runner =
-          new LocalAttentionRunner(
-              ConfiguredCudaKernel.with(device, Map.of("tiling", tiling, "blocks", "1")), arena);
-      for (AttentionCase spec : cases) {
-        var inputs = new CaseInputs(spec.dtype(dtype).dims(dim, dim - 8));
-        HopperLaunchCounts launches = HopperLaunchCounts.from(family);
-        new ExpectedResults(inputs).check(runner.whole(inputs), family);
-        launches.assertThatAllPassesRan(spec);
+      // A single thread block takes all the work items in turn, on a real GPU too. No self-test
+      // runs, so the counters show these calls alone.
+      var settings = new KernelSettings(Kernels.HOPPER, family.tiling(), 0, 1, 0, 0);
+      var runner = new LocalAttentionRunner(new CudaKernel(device, settings, _ -> true), arena);
+      for (AttentionCase spec : cases(family)) {
+        if (family.general()) {
+          spec.softcap(5).alibi().dropout(0.1f);
+        }
+        var inputs =
+            new CaseInputs(spec.dtype(family.dtype()).dims(family.dim(), family.valueDim() - 8));
+        HopperLaunchCounts.assertLaunches(
+            () -> new ExpectedResults(inputs).check(runner.whole(inputs), family),
+            kernels.toArray(String[]::new));
       }
     }
     if (Emulator.isActive()) {
-      assertThat(Emulator.counter("bankConflicts:forward_" + family)).isZero();
-      assertThat(Emulator.counter("bankConflicts:backward_" + family)).isZero();
+      assertThat(kernels).allMatch(kernel -> Emulator.counter("bankConflicts:" + kernel) == 0);
     }
   }
 }

@@ -78,7 +78,19 @@ class HopperPropertiesTest {
         base.get().dims(32, 32).documents(new long[] {0, 0, 1, 33, 33, 129, 205, 205}).causal(),
         base.get().documents(new long[] {0, 70, 205}, new long[] {0, 5, 128, 205}).batch(2),
         base.get().causal().amplitude(30),
-        base.get().dims(32, 32).amplitude(200).dtype(F16).keys(256));
+        base.get().dims(32, 32).amplitude(200).dtype(F16).keys(256),
+        base.get().dims(96, 96).causal().softcap(30),
+        base.get().dims(64, 64).softcap(0.5f).keys(140),
+        base.get().dims(128, 128).heads(2, 1).alibi().window(90, 9).dtype(F16),
+        base.get().dims(32, 32).heads(2, 2).dropout(0.3f).causal(),
+        base.get().scale(-0.4f).causal(),
+        base.get().scale(0).softcap(2),
+        base.get().heads(2, 1).blocks(1, true),
+        base.get().dims(80, 80).blocks(64, false).keys(520),
+        base.get().dims(192, 128).causal().heads(2, 1).deterministic(),
+        base.get().dims(136, 192).window(70, 0).sinks(),
+        base.get().dims(256, 256).causal().softcap(4).keys(100).dtype(F16),
+        base.get().dims(128, 128).keys(330).amplitude(30));
   }
 
   @ParameterizedTest
@@ -99,15 +111,13 @@ class HopperPropertiesTest {
     var spec = new AttentionCase(random.nextInt(1, 330)).seed(seed);
     int kvHeads = random.nextInt(1, 3);
     spec.batch(random.nextInt(1, 3)).heads(kvHeads * random.nextInt(1, 3), kvHeads);
-    int widest = List.of(64, 64, 128, 128, 256).get(random.nextInt(5));
+    int widest = List.of(64, 64, 96, 128, 128, 192, 256).get(random.nextInt(7));
     spec.dims(random.nextBoolean() ? widest : dimUpTo(widest, random), dimUpTo(widest, random));
     if (random.nextInt(3) == 0) {
       spec.keys(random.nextInt(1, 400));
     }
     spec.randomOptions(random).dtype(random.nextBoolean() ? BF16 : F16);
-    spec.softcap(0).dropout(0).blocks(0, false);
-    spec.alibi = false;
-    spec.scale = spec.scale == null ? null : Math.abs(spec.scale);
+    spec.deterministic = random.nextInt(3) == 0;
     checkWholeAndInPieces(
         spec, ALIGNED.get(random.nextInt(ALIGNED.size())), random.nextBoolean() ? F32 : spec.dtype);
   }
@@ -163,7 +173,15 @@ class HopperPropertiesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, 2, 64", "5, 37, 128", "32, 160, 64", "140, 259, 128", "100, 149, 256"})
+  @CsvSource({
+    "1, 2, 64",
+    "5, 37, 128",
+    "32, 160, 64",
+    "140, 259, 128",
+    "100, 149, 256",
+    "70, 200, 96",
+    "3, 131, 192"
+  })
   void keepsNanWithinItsDocument(int start, int end, int dim) {
     var spec = new AttentionCase(260).heads(1, 1).documents(new long[] {0, start, end, 260});
     var inputs = new CaseInputs(spec.dims(dim, dim).dtype(BF16));
@@ -201,11 +219,10 @@ class HopperPropertiesTest {
   }
 
   private CaseResults run(CaseInputs inputs, StridePattern strides, DType resultType) {
-    HopperLaunchCounts launches = HopperLaunchCounts.from(inputs.spec);
     LocalAttention kernel = LocalAttention.on(device);
     CaseResults results =
         new LocalAttentionRunner(kernel, arena).whole(inputs, strides, resultType);
-    assertThatHopperRan(kernel, launches, inputs.spec);
+    assertThat(kernel.name()).as("%s", inputs.spec).isEqualTo("cuda-sm90");
     return results;
   }
 
@@ -217,19 +234,9 @@ class HopperPropertiesTest {
     var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
     expected.check(run(inputs, strides, resultType), strides);
-    HopperLaunchCounts launches = HopperLaunchCounts.from(spec);
     LocalAttention kernel = LocalAttention.on(device);
     expected.check(
         new LocalAttentionRunner(kernel, arena).inPieces(inputs, StridePattern.INSET), "in pieces");
-    assertThatHopperRan(kernel, launches, spec);
-  }
-
-  private static void assertThatHopperRan(
-      LocalAttention kernel, HopperLaunchCounts launches, AttentionCase spec) {
-    boolean hasBackward = Math.max(spec.dim, spec.valueDim) <= 128;
-    assertThat(kernel.name())
-        .as("%s", spec)
-        .isEqualTo(hasBackward ? "cuda-sm90" : "cuda-sm90+sm80");
-    launches.assertThatAllPassesRan(spec);
+    assertThat(kernel.name()).as("%s", spec).isEqualTo("cuda-sm90");
   }
 }

@@ -10,6 +10,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -28,7 +29,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 @NeedsGpu
 class KernelSelfTestTest {
   private static final KernelSettings AUTO = new KernelSettings(Kernels.AUTO, 0, 0, 0, 0, 0);
-  private static final KernelFamily HOPPER = new HopperFamily(DType.BF16, 64, 0);
+  private static final KernelFamily HOPPER = hopper(0);
 
   @ParameterizedTest
   @ValueSource(strings = {"out", "dq", "dk"})
@@ -96,9 +97,12 @@ class KernelSelfTestTest {
     var impatient = new KernelSettings(Kernels.AUTO, 2, 1, 0, 0, 0);
     assertThat(AUTO.forSelfTest(HOPPER).waitLimit()).isPositive();
     try (var device = CudaDevice.open(0)) {
-      assertThat(KernelSelfTest.passes(device, new HopperFamily(DType.BF16, 64, 2), impatient))
-          .isTrue();
+      assertThat(KernelSelfTest.passes(device, hopper(2), impatient)).isTrue();
     }
+  }
+
+  private static HopperFamily hopper(int tiling) {
+    return new HopperFamily(DType.BF16, HopperFamily.Kind.PLAIN, HopperDims.of(64, 64), tiling);
   }
 
   private static LocalAttention kernel(CudaDevice gpu, KernelFamily family, int waitLimit) {

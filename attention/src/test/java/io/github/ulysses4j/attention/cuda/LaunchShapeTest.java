@@ -3,23 +3,25 @@ package io.github.ulysses4j.attention.cuda;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F16;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.BackwardItems;
-import io.github.ulysses4j.bindings.LibraryUnavailableException;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** Checks the few facts about the kernels that Java states itself against the compiled shapes. */
 @NeedsGpu
 class LaunchShapeTest {
   @Test
-  void backwardWorkItemsAreMadeOfWholeTiles() {
+  void noBackwardTileIsLargerThanWorkItemsAssume() {
     var sizes = new BackwardItems.Sizes(1, 1, 1, 1, 1);
     long tile =
         BackwardItems.of(BF16, sizes, AttentionOptions.full(), 1).withRunLength(1).runLength();
@@ -28,21 +30,23 @@ class LaunchShapeTest {
         .isNotEmpty()
         .allSatisfy(
             family -> {
-              LaunchShape shape = shapeOf(family.fatbin(), family.kernelName(Pass.BACKWARD));
-              assertThat(tile % shape.queries()).isZero();
-              assertThat(tile).isGreaterThanOrEqualTo(shape.keys());
+              assertThat(family.shape(Pass.BACKWARD).queries()).isLessThanOrEqualTo((int) tile);
+              assertThat(family.shape(Pass.BACKWARD).keys()).isLessThanOrEqualTo((int) tile);
             });
   }
 
   @Test
-  void theTilingSettingReachesEveryCompiledTiling() {
+  void theDispatcherKnowsExactlyTheCompiledHopperFamilies() throws IOException {
+    String table =
+        Files.readString(Path.of("../native/src/main/cuda/attention/hopper/tile_shapes.def"));
+    Stream<String> compiled =
+        Pattern.compile("(?m)^[A-Z]+\\( *(\\w+),")
+            .matcher(table)
+            .results()
+            .map(row -> row.group(1));
+    assertThat(HopperLaunchCounts.families().stream().map(HopperFamily::toString))
+        .hasSameElementsAs(compiled.toList());
     assertThat(families()).allMatch(family -> family.has(Pass.FORWARD));
-    assertThatThrownBy(() -> new HopperFamily(BF16, 128, HopperFamily.TILINGS).has(Pass.FORWARD))
-        .isInstanceOf(LibraryUnavailableException.class);
-  }
-
-  private static LaunchShape shapeOf(String fatbin, String kernel) {
-    return Objects.requireNonNull(LaunchShape.allIn(fatbin).get(kernel), kernel);
   }
 
   private static List<KernelFamily> families() {
@@ -52,11 +56,8 @@ class LaunchShapeTest {
         families.add(new AmpereFamily(BF16, general, dim));
         families.add(new AmpereFamily(F16, general, dim));
       }
-      families.add(new HopperFamily(F16, dim, 0));
-      for (int tiling = 0; tiling < HopperFamily.TILINGS; tiling++) {
-        families.add(new HopperFamily(BF16, dim, tiling));
-      }
     }
+    families.addAll(HopperLaunchCounts.families());
     return families;
   }
 }
