@@ -4,6 +4,7 @@
 
 #include "params.cuh"
 #include "ptx.cuh"
+#include "tf32.cuh"
 
 namespace ulysses4j {
 
@@ -31,13 +32,23 @@ struct Fragment {
   }
 
   // Returns the 16 x 16 submatrix at this row and column as an A operand, rounded to T.
-  // Accumulators and A operands have the same layout, so no data moves between lanes.
+  // Accumulators and A operands have the same layout, so no data moves between lanes. In f32 that
+  // holds only if the depth is reordered: a lane's columns 2t and 2t + 1 stand for t and t + 4. The
+  // B operand's rows must be in the same order.
   template <typename T>
-  __device__ Operand a(int row, int column) const {
+  __device__ auto a(int row, int column) const {
     const auto& left = tiles[row / 16][column / 8];
     const auto& right = tiles[row / 16][column / 8 + 1];
-    return {pack<T>(left[0], left[1]), pack<T>(left[2], left[3]), pack<T>(right[0], right[1]),
-            pack<T>(right[2], right[3])};
+    if constexpr (kIsF32<T>) {
+      const auto bits = [](const float(&x)[4]) {
+        return Operand{__float_as_uint(x[0]), __float_as_uint(x[2]), __float_as_uint(x[1]),
+                       __float_as_uint(x[3])};
+      };
+      return Tf32Operand(bits(left), bits(right));
+    } else {
+      return Operand{pack<T>(left[0], left[1]), pack<T>(left[2], left[3]),
+                     pack<T>(right[0], right[1]), pack<T>(right[2], right[3])};
+    }
   }
 
   // Adds A B, where a(row, k) and b(k, column) give the 16 x 16 operands.
@@ -45,16 +56,21 @@ struct Fragment {
   __device__ __forceinline__ void add_product(A a, B b) {
 #pragma unroll
     for (int k = 0; k < kDepth; k += 16) {
-      Operand left[kRows / 16];
+      decltype(a(0, 0)) left[kRows / 16];
 #pragma unroll
       for (int m = 0; m < kRows / 16; ++m) left[m] = a(16 * m, k);
 #pragma unroll
       for (int n = 0; n < kColumns / 8; n += 2) {
-        Operand right = b(k, 8 * n);
+        const auto right = b(k, 8 * n);
 #pragma unroll
         for (int m = 0; m < kRows / 16; ++m) {
-          mma<T>(tiles[m][n], left[m], right.r[0], right.r[1]);
-          mma<T>(tiles[m][n + 1], left[m], right.r[2], right.r[3]);
+          if constexpr (kIsF32<T>) {
+            mma_3xtf32(tiles[m][n], left[m], right, 0);
+            mma_3xtf32(tiles[m][n + 1], left[m], right, 1);
+          } else {
+            mma<T>(tiles[m][n], left[m], right.r[0], right.r[1]);
+            mma<T>(tiles[m][n + 1], left[m], right.r[2], right.r[3]);
+          }
         }
       }
     }
@@ -63,7 +79,7 @@ struct Fragment {
   // Adds X Yᵀ, for the rows of the shared tile X from first_row on.
   template <typename T, typename X, typename Y>
   __device__ __forceinline__ void add_row_products(const X& x, int first_row, const Y& y) {
-    add_product<T, X::kChunks * 8>([&](int row, int k) { return x.a(first_row + row, k); },
+    add_product<T, X::kWidth>([&](int row, int k) { return x.a(first_row + row, k); },
                                    [&](int k, int column) { return y.b_transposed(column, k); });
   }
 

@@ -14,7 +14,9 @@ struct RowResults {
   OnlineSoftmax<4>::Result rows[kRows / 8];
 };
 
-template <int kRows>
+// With kExact, the reference is always the row's maximum, and is subtracted before the scores are
+// scaled. That keeps f32's accuracy.
+template <int kRows, bool kExact = false>
 class LazySoftmax {
  public:
   static constexpr int kLaneRows = kRows / 8;
@@ -46,7 +48,7 @@ class LazySoftmax {
       all_fit &= fits(i, largest[i], scale);
       offsets[i] = offset(i, scale);
     }
-    rescaling.is_needed = !__all_sync(kAllLanes, all_fit);
+    rescaling.is_needed = kExact || !__all_sync(kAllLanes, all_fit);
     if (rescaling.is_needed) move_references(s, scale, largest, offsets, rescaling.factors);
     s.for_each([&](int i, int, float& x) {
       x = rows_[i].add_to_sum(exp2_approx(fmaf(x, scale * kLog2E, -offsets[i])));
@@ -78,7 +80,7 @@ class LazySoftmax {
 
   // Whether a row has seen a key, and its logits are not huge (see kLargestFused).
   __device__ bool is_ordinary(int i, float scale) const {
-    return fabsf(offset(i, scale)) < kLargestFused;
+    return !kExact && fabsf(offset(i, scale)) < kLargestFused;
   }
 
   template <int kColumns>
@@ -96,7 +98,7 @@ class LazySoftmax {
       are_ordinary_ &= is_ordinary(i, scale);
     }
     // The other rows have their maximum subtracted before their scores are scaled.
-    if (!__all_sync(kAllLanes, are_ordinary_)) {
+    if (kExact || !__all_sync(kAllLanes, are_ordinary_)) {
       s.for_each(
           [&](int i, int, float& x) { x -= is_ordinary(i, scale) ? 0 : rows_[i].max_or_zero(); });
     }

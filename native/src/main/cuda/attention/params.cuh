@@ -1,4 +1,4 @@
-// The parameters of the Ampere, Hopper and f32 attention kernels. AttentionParams.java writes this
+// The parameters of the Ampere and Hopper attention kernels. AttentionParams.java writes this
 // struct, so change the two together. Indices are relative to the call, and small enough that the
 // sum of two fits an int.
 #pragma once

@@ -12,6 +12,10 @@ namespace ulysses4j {
 
 using bf16 = __nv_bfloat16;
 using f16 = __half;
+using f32 = float;
+
+template <typename T>
+constexpr bool kIsF32 = std::is_same_v<T, f32>;
 
 constexpr int kLanes = 32;
 constexpr unsigned kAllLanes = ~0u;
@@ -55,6 +59,12 @@ __device__ __forceinline__ void store_shared(uint32_t to, uint32_t pair) {
 
 __device__ __forceinline__ void store_shared(uint32_t to, uint16_t element) {
   asm volatile("st.shared.b16 [%0], %1;" ::"r"(to), "h"(element) : "memory");
+}
+
+__device__ __forceinline__ uint32_t load_shared_word(uint32_t from) {
+  uint32_t x;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(x) : "r"(from) : "memory");
+  return x;
 }
 
 __device__ __forceinline__ float2 load_shared_pair(uint32_t from) {

@@ -10,7 +10,8 @@
 
 namespace ulysses4j {
 
-template <Side kOwn, bool kGeneral, int kRows, int kColumns>
+// kExact is for f32 inputs.
+template <Side kOwn, bool kGeneral, int kRows, int kColumns, bool kExact = false>
 class ScoreTile {
  public:
   using Tile = Fragment<kRows, kColumns>;
@@ -56,6 +57,9 @@ class ScoreTile {
     const auto lses = statistics.lses();
     s.for_each([&](int i, int j, float& x) {
       x = weight_from_lse(x, p_.deferred_scale, lses(i, j));
+      // In 3xTF32, the forward pass may have rounded a score differently. With huge logits, that
+      // could make a weight infinite. fminf would hide a NaN.
+      if (kExact && x > 1) x = 1;
       dp(i, j) *= x;
     });
     if (has_dropout()) drop(s, kept);
@@ -90,6 +94,7 @@ class ScoreTile {
   // Logits are seldom above half the cap. If none of the warp's is, the polynomial alone will do.
   // Both branches give an element the same bits.
   __device__ __forceinline__ void cap(Tile& s) const {
+    if (kExact) return s.for_each([&](int, int, float& x) { x = tanhf(x * p_.cap_scale); });
     float largest[2] = {};
     s.for_each([&](int, int j, float& x) {
       x = __fmul_rn(x, p_.cap_scale);

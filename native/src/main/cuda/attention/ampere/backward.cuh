@@ -2,6 +2,8 @@
 // registers, and loops over one run of the queries that see them. It computes the scores
 // transposed, with keys as rows, so Pᵀ and dSᵀ feed the products for dV and dK straight from
 // registers. Only the product for dQ needs dS in shared memory.
+//
+// In f32, p.atomic must be clear, so backward_queries computes dQ.
 #pragma once
 
 #include "../mask.cuh"
@@ -12,10 +14,10 @@
 
 namespace ulysses4j::ampere {
 
-// One of the two shared-memory buffers for a tile of queries.
-template <int kRows, int kDim>
+// A shared-memory buffer for a tile of queries.
+template <typename T, int kRows, int kDim>
 struct QueryStage {
-  SharedTile<kRows, kDim> q, dout;
+  SharedTile<kRows, kDim, T> q, dout;
   ColumnStatistics<kRows> statistics;  // the deltas follow the lses
   static constexpr int kStatisticsBytes = 2 * kRows * sizeof(float);
 
@@ -38,21 +40,24 @@ struct QueryStage {
   }
 };
 
-template <int kDim, int kTileQueries, int kTileKeys>
+template <typename T, int kDim, int kTileQueries, int kTileKeys>
 struct BackwardShape {
   static constexpr int kQueries = kTileQueries, kKeys = kTileKeys;
-  static constexpr int kThreads = 256, kWarps = kThreads / kLanes;
   // A warp keeps dK and dV of 16 keys in registers. More than 128 columns would not fit, so at dim
   // 256 two warps share the same keys.
   static constexpr int kWarpColumns = kDim < 128 ? kDim : 128;
-  static_assert(kKeys * kDim == kWarps * 16 * kWarpColumns, "the warps must cover dK and dV");
-  static_assert(kQueries * kDim == kWarps * 16 * 32, "each warp computes 16 x 32 of dQ");
-  // Two stages of Q and dO.
-  static constexpr int kStagesBytes = 4 * SharedTile<kQueries, kDim>::kBytes;
-  // K, dS, the stages, and the stages' lse and delta.
-  static constexpr int kSharedBytes = SharedTile<kKeys, kDim>::kBytes +
-                                      SharedTile<kKeys, kQueries>::kBytes + kStagesBytes +
-                                      2 * QueryStage<kQueries, kDim>::kStatisticsBytes;
+  static constexpr int kWarps = kKeys / 16 * (kDim / kWarpColumns), kThreads = kWarps * kLanes;
+  static_assert(kIsF32<T> || kQueries * kDim == kWarps * 16 * 32, "a warp computes 16 x 32 of dQ");
+  // The buffers for Q and dO. In f32 at dim 256, a second one would not fit sm_86.
+  static constexpr int kStages = kIsF32<T> && kDim > 128 ? 1 : 2;
+  static constexpr int kStagesBytes = kStages * 2 * SharedTile<kQueries, kDim, T>::kBytes;
+  static constexpr int kKeysBytes = SharedTile<kKeys, kDim, T>::kBytes;
+  // K and dS. f32 has no dS there, but it has V, which would take too many registers.
+  static constexpr int kStripBytes =
+      kKeysBytes + (kIsF32<T> ? kKeysBytes : SharedTile<kKeys, kQueries>::kBytes);
+  // Those, the stages, and the stages' lse and delta.
+  static constexpr int kSharedBytes =
+      kStripBytes + kStagesBytes + kStages * QueryStage<T, kQueries, kDim>::kStatisticsBytes;
 };
 
 // A position in the loop over the block's query heads and their tiles of queries.
@@ -81,66 +86,81 @@ template <typename T, int kDim, bool kGeneral, typename Shape>
 __device__ __forceinline__ void backward(const Params& p) {
   constexpr int kThreads = Shape::kThreads;
   constexpr int kTile = Shape::kQueries;
-  using Stage = QueryStage<kTile, kDim>;
+  using Stage = QueryStage<T, kTile, kDim>;
 
   const Strip<kKeys> strip(p, Shape::kKeys);
   if (strip.has_no_work()) return;
   const int batch = strip.batch;
-  const auto kv_head = [&] { return p.atomic ? p.kv_head_of(strip.head) : strip.head; };
+  const auto is_atomic = [&] { return !kIsF32<T> && p.atomic; };
+  const auto kv_head = [&] { return is_atomic() ? p.kv_head_of(strip.head) : strip.head; };
   const int first_row = warp() * 16 % Shape::kKeys;
   const int first_column = kDim > 128 ? warp() * 16 / Shape::kKeys * Shape::kWarpColumns : 0;
 
-  const SharedTile<Shape::kKeys, kDim> k{dynamic_shared_memory()};
-  const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
-  // V passes through the stages' memory on its way to registers.
-  const SharedTile<Shape::kKeys, kDim> v_shared{ds_shared.end()};
-  static_assert(v_shared.kBytes <= Shape::kStagesBytes);
-  const auto stage = [&](int index) {
-    return Stage(ds_shared.end(), ds_shared.end() + Shape::kStagesBytes, index);
-  };
+  const SharedTile<Shape::kKeys, kDim, T> k{dynamic_shared_memory()};
+  const uint32_t stages = k.base + Shape::kStripBytes;
+  // A 16-bit V passes through the stages' memory on its way to registers.
+  const SharedTile<Shape::kKeys, kDim, T> v_shared{kIsF32<T> ? k.end() : stages};
+  static_assert(kIsF32<T> || v_shared.kBytes <= Shape::kStagesBytes);
+  const auto stage = [&](int index) { return Stage(stages, stages + Shape::kStagesBytes, index); };
 
+  const auto load_strip = [&] {
   k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head(), strip.start, strip.end, p.dim);
   v_shared.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
                                              p.value_dim);
-  await_copies();
-  __syncthreads();  // K and V have arrived
-  Operand v[kDim / 16];
+  };
+  [[maybe_unused]] Operand v[kDim / 16];
+  if constexpr (!kIsF32<T>) {
+    load_strip();
+    await_copies();
+    __syncthreads();  // K and V have arrived
 #pragma unroll
-  for (int i = 0; i < kDim / 16; ++i) v[i] = v_shared.a(first_row, 16 * i);
-  __syncthreads();  // V is in registers, so the stages are free
+    for (int i = 0; i < kDim / 16; ++i) v[i] = v_shared.a(first_row, 16 * i);
+    __syncthreads();  // V is in registers, so the stages are free
+  }
 
   Fragment<16, Shape::kWarpColumns> dk, dv;
-  const int first_head = p.atomic ? strip.head : p.first_head_of(strip.head);
-  const int end_head = p.atomic ? strip.head + 1 : p.first_head_of(strip.head + 1);
+  const int first_head = is_atomic() ? strip.head : p.first_head_of(strip.head);
+  const int end_head = is_atomic() ? strip.head + 1 : p.first_head_of(strip.head + 1);
   QueryCursor<kGeneral, kTile> next(strip, first_head, end_head);
   const auto load_next = [&](int buffer) {
     if (next.head >= end_head) return;
     stage(buffer).template load<kThreads, kGeneral>(p, batch, next.head, next.tile.start(strip),
                                                     strip.other_end);
   };
+  if (kIsF32<T> && next.head < end_head) load_strip();  // arrives with the first stage
   load_next(0);
-  for (int buffer = 0; next.head < end_head; buffer ^= 1) {
+  for (int buffer = 0; next.head < end_head; buffer ^= Shape::kStages - 1) {
     const Stage current = stage(buffer);
     const int head = next.head, query = next.tile.start(strip);
     const bool partial = next.tile.is_partial();
     await_copies();
     __syncthreads();  // this stage has arrived, and the other stage and dS are free
     next.advance(strip, end_head);
-    load_next(buffer ^ 1);
+    if (Shape::kStages == 2) load_next(buffer ^ 1);
 
     Fragment<16, kTile> s, ds;
     s.template add_row_products<T>(k, first_row, current.q);  // Sᵀ = K Qᵀ
-    ds.template add_product<T, kDim>(                         // dPᵀ = V dOᵀ
-        [&](int, int d) { return v[d / 16]; },
-        [&](int d, int column) { return current.dout.b_transposed(column, d); });
+    if constexpr (kIsF32<T>) {  // dPᵀ = V dOᵀ
+      ds.template add_row_products<T>(v_shared, first_row, current.dout);
+    } else {
+      ds.template add_product<T, kDim>(
+          [&](int, int d) { return v[d / 16]; },
+          [&](int d, int column) { return current.dout.b_transposed(column, d); });
+    }
     const int key = strip.start + first_row;
-    const ScoreTile<kKeys, kGeneral, 16, kTile> tile(p, batch, head, key, query);
+    const ScoreTile<kKeys, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, key, query);
     tile.differentiate(s, ds, tile.kept_bits(), current.statistics,
                        [&] { mask_if_needed(s, strip, head, key, query, partial); });
     dv.template add_weighted_rows<T>(s, current.dout, first_column);  // dV += Pᵀ dO
     dk.template add_weighted_rows<T>(ds, current.q, first_column);    // dK += dSᵀ Q
-    if (!p.atomic) continue;
+    if (Shape::kStages == 1) {
+      __syncthreads();  // every warp is done with the only stage
+      load_next(0);
+    }
 
+    if constexpr (!kIsF32<T>) {
+    if (!p.atomic) continue;
+    const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
     if (first_column == 0) {
       ds.for_each([&](int i, int j, float& x) {
         if (j % 2 == 1) return;
@@ -158,12 +178,13 @@ __device__ __forceinline__ void backward(const Params& p) {
     add_atomically(
         {p.dq, batch, strip.head, query + dq_row, strip.other_end, dq_column, p.dim, true}, dq,
         p.scale);
+    }
   }
 
   const auto write = [&](const Rows& rows, int dim, F32Result bit, auto& x, float factor) {
     const Destination to{rows,      batch,        kv_head(), strip.start + first_row,
                          strip.end, first_column, dim,       (p.f32_results & bit) != 0};
-    if (p.atomic && p.accumulate) return add_atomically(to, x, factor);
+    if (is_atomic() && p.accumulate) return add_atomically(to, x, factor);
     write_gradient<T, !kGeneral>(to, x, factor, p.accumulate);
   };
   write(p.dk, p.dim, kF32Dk, dk, p.scale);

@@ -1,4 +1,4 @@
-// Computes dQ in the deterministic mode. A block works on a strip of queries, so it needs no
+// Computes dQ in the deterministic mode, which f32 always uses. A block works on a strip of queries, so it needs no
 // atomics, at the price of computing S and dP a second time. K and V load as in the forward pass,
 // except that V comes first.
 #pragma once
@@ -11,13 +11,13 @@
 
 namespace ulysses4j::ampere {
 
-template <int kDim, int kTileQueries, int kTileKeys>
+template <typename T, int kDim, int kTileQueries, int kTileKeys>
 struct BackwardQueriesShape {
   static constexpr int kQueries = kTileQueries, kKeys = kTileKeys;
   static constexpr int kThreads = kQueries / 16 * kLanes;  // a warp for 16 queries
   // Q, dO, K and V.
   static constexpr int kSharedBytes =
-      2 * SharedTile<kQueries, kDim>::kBytes + 2 * SharedTile<kKeys, kDim>::kBytes;
+      2 * SharedTile<kQueries, kDim, T>::kBytes + 2 * SharedTile<kKeys, kDim, T>::kBytes;
 };
 
 // One float for each of the two queries that are this lane's rows.
@@ -56,10 +56,10 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
   const int query = strip.start + first_row;
   const int end = strip.other_end;
 
-  const SharedTile<Shape::kQueries, kDim> q{dynamic_shared_memory()};
-  const SharedTile<Shape::kQueries, kDim> dout{q.end()};
-  const SharedTile<kTile, kDim> k{dout.end()};
-  const SharedTile<kTile, kDim> v{k.end()};
+  const SharedTile<Shape::kQueries, kDim, T> q{dynamic_shared_memory()};
+  const SharedTile<Shape::kQueries, kDim, T> dout{q.end()};
+  const SharedTile<kTile, kDim, T> k{dout.end()};
+  const SharedTile<kTile, kDim, T> v{k.end()};
   const RowStatistics statistics{{p.lse, strip, query}, {p.delta, strip, query}};
   Fragment<16, kDim> dq;
 
@@ -88,7 +88,7 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
     __syncthreads();  // K has arrived, and every warp is done with V
     if (!cursor.has_ended()) load_v();
     s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
-    const ScoreTile<kQueries, kGeneral, 16, kTile> tile(p, batch, head, query, key);
+    const ScoreTile<kQueries, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, query, key);
     tile.differentiate(s, ds, tile.kept_bits(), statistics,
                        [&] { mask_if_needed(s, strip, head, query, key, partial); });
     dq.template add_weighted_rows<T>(ds, k);  // dQ += dS K

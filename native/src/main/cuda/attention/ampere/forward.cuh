@@ -11,14 +11,14 @@
 
 namespace ulysses4j::ampere {
 
-template <int kDim, int kTileQueries, int kTileKeys>
+template <typename T, int kDim, int kTileQueries, int kTileKeys>
 struct ForwardShape {
   static constexpr int kQueries = kTileQueries, kKeys = kTileKeys;
   static constexpr int kThreads = 128;
   static constexpr int kWarpRows = kQueries / (kThreads / kLanes);
   // Q, K and V.
   static constexpr int kSharedBytes =
-      SharedTile<kQueries, kDim>::kBytes + 2 * SharedTile<kKeys, kDim>::kBytes;
+      SharedTile<kQueries, kDim, T>::kBytes + 2 * SharedTile<kKeys, kDim, T>::kBytes;
 };
 
 template <typename T, int kDim, bool kGeneral, typename Shape>
@@ -35,11 +35,11 @@ __device__ __forceinline__ void forward(const Params& p) {
   const int first_row = warp() * kRows;
   const int query = strip.start + first_row;
 
-  const SharedTile<Shape::kQueries, kDim> q{dynamic_shared_memory()};
-  const SharedTile<kTile, kDim> k{q.end()};
-  const SharedTile<kTile, kDim> v{k.end()};
+  const SharedTile<Shape::kQueries, kDim, T> q{dynamic_shared_memory()};
+  const SharedTile<kTile, kDim, T> k{q.end()};
+  const SharedTile<kTile, kDim, T> v{k.end()};
   Fragment<kRows, kDim> out;
-  LazySoftmax<kRows> softmax;
+  LazySoftmax<kRows, kIsF32<T>> softmax;
 
   TileCursor<kTile, kGeneral> cursor(strip, head);
   const auto load_k = [&] {
@@ -57,7 +57,7 @@ __device__ __forceinline__ void forward(const Params& p) {
     v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, strip.other_end, p.value_dim);
     Fragment<kRows, kTile> s;
     s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
-    const ScoreTile<kQueries, kGeneral, kRows, kTile> tile(p, batch, head, query, key);
+    const ScoreTile<kQueries, kGeneral, kRows, kTile, kIsF32<T>> tile(p, batch, head, query, key);
     tile.score(s);
     mask_if_needed(s, strip, head, query, key, cursor.is_partial());
     softmax.absorb(s, p.deferred_scale).apply_to(out);  // S becomes P

@@ -8,7 +8,7 @@
 
 #define AMPERE_KERNEL(name, pass, Shape, type, dim, general, queries, keys)             \
   namespace ulysses4j::ampere {                                                         \
-  using name##_shape = Shape<dim, queries, keys>;                                       \
+  using name##_shape = Shape<type, dim, queries, keys>;                                 \
   extern "C" __global__ void __launch_bounds__(name##_shape::kThreads)                  \
       name(const __grid_constant__ Params p) {                                          \
     pass<type, dim, general, name##_shape>(p);                                          \

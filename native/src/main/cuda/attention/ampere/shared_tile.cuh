@@ -1,8 +1,9 @@
-// A matrix of 16-bit elements in shared memory, swizzled against bank conflicts.
+// A matrix of 16-bit or f32 elements in shared memory, swizzled against bank conflicts.
 #pragma once
 
 #include "../params.cuh"
 #include "../ptx.cuh"
+#include "../tf32.cuh"
 
 namespace ulysses4j::ampere {
 
@@ -14,10 +15,11 @@ __device__ __forceinline__ uint32_t dynamic_shared_memory() {
 // Rows are cut into chunks of 16 bytes, and a chunk's index is XORed with bits of the row's index.
 // ldmatrix reads the same chunk of eight consecutive rows, and the XOR spreads those over all 32
 // banks.
-template <int kRows, int kColumns>
+template <int kRows, int kColumns, typename T = uint16_t>
 struct SharedTile {
-  static constexpr int kRowBytes = 2 * kColumns;
-  static constexpr int kChunks = kColumns / 8;
+  static constexpr int kWidth = kColumns, kElementBytes = sizeof(T);
+  static constexpr int kRowBytes = kElementBytes * kColumns;
+  static constexpr int kChunks = kRowBytes / 16, kChunkColumns = kColumns / kChunks;
   static constexpr int kBytes = kRows * kRowBytes;
   static_assert(kRows % 16 == 0 && kColumns >= 16 && (kColumns & (kColumns - 1)) == 0);
 
@@ -28,7 +30,7 @@ struct SharedTile {
   __device__ uint32_t address(int row, int column) const {
     constexpr int kPeriod = kChunks < 8 ? kChunks : 8;
     unsigned swizzle = static_cast<unsigned>(row) / (8 / kPeriod) % kPeriod;
-    return base + row * kRowBytes + ((column * 2) ^ (swizzle * 16));
+    return base + row * kRowBytes + ((column * kElementBytes) ^ (swizzle * 16));
   }
 
   // Starts loading the tokens from `start` up to `end`. The remaining rows, and the columns from
@@ -42,17 +44,21 @@ struct SharedTile {
         int row = i / kColumns;
         int column = i % kColumns;
         bool wanted = start + row < end && column < dim;
-        uint16_t element = wanted ? from.at<uint16_t>(batch, start + row, head)[column] : 0;
-        store_shared(address(row, column), element);
+        if constexpr (kIsF32<T>) {
+          copy_4_async(address(row, column), from.at<T>(batch, start + row, head) + column, wanted);
+        } else {
+          uint16_t element = wanted ? from.at<uint16_t>(batch, start + row, head)[column] : 0;
+          store_shared(address(row, column), element);
+        }
       }
       return;
     }
     constexpr int kStep = kThreads / kChunks;
     static_assert(kThreads % kChunks == 0 && kRows % kStep == 0);
     int row = threadIdx.x / kChunks;
-    int column = threadIdx.x % kChunks * 8;
+    int column = threadIdx.x % kChunks * kChunkColumns;
     int rows_left = column < dim ? end - start - row : 0;
-    const char* source = from.at(batch, start, head) + (row * from.token_stride + 2 * column);
+    const char* source = from.at(batch, start, head) + (row * from.token_stride + kElementBytes * column);
 #pragma unroll
     for (int i = 0; i < kRows; i += kStep) {
       copy_16_async(address(row + i % 8, column) + i / 8 * 8 * kRowBytes, source, i < rows_left);
@@ -63,31 +69,67 @@ struct SharedTile {
   // These load the 16 x 16 submatrix at a row and a column, both multiples of 16, as an A or B
   // operand of mma.
 
-  __device__ Operand a(int row, int column) const { return down_first<false>(row, column); }
-  __device__ Operand b(int row, int column) const { return down_first<true>(row, column); }
+  __device__ auto a(int row, int column) const {
+    return operand([&](int depth) { return down_first<false>(row, column + depth); });
+  }
+
+  // In f32, the rows are in the order that Fragment::a needs.
+  __device__ auto b(int row, int column) const {
+    if constexpr (kIsF32<T>) {
+      return operand([&](int depth) { return row_pairs(row + depth, column); });
+    } else {
+      return down_first<true>(row, column);
+    }
+  }
+
   __device__ Operand a_transposed(int row, int column) const {
+    static_assert(!kIsF32<T>, "ldmatrix transposes only 16-bit elements");
     return across_first<true>(row, column);
   }
-  __device__ Operand b_transposed(int row, int column) const {
-    return across_first<false>(row, column);
+
+  __device__ auto b_transposed(int row, int column) const {
+    return operand([&](int depth) { return across_first<false>(row, column + depth); });
   }
 
  private:
+  // load(depth) fills four registers, which in f32 hold only half of an operand's depth.
+  template <typename Load>
+  __device__ static auto operand(Load load) {
+    if constexpr (kIsF32<T>) {
+      return Tf32Operand{load(0), load(8)};
+    } else {
+      return load(0);
+    }
+  }
+
+  // Loads 8 x 16 floats. Lane 4g + t gets rows 2t and 2t + 1 of columns g and g + 8. The swizzle
+  // puts the four rows that one instruction reads in different banks.
+  __device__ Operand row_pairs(int row, int column) const {
+    Operand x;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t origin = address(lane() % 4 * 2 + i % 2, lane() / 4);
+      x.r[i] = load_shared_word(moved(origin, row, column + i / 2 * 8));
+    }
+    return x;
+  }
+
   template <bool kTranspose>
   __device__ Operand down_first(int row, int column) const {
-    return load_matrices<kTranspose>(moved(address(lane() % 16, lane() / 16 * 8), row, column));
+    return load_matrices<kTranspose>(moved(address(lane() % 16, lane() / 16 * kChunkColumns), row, column));
   }
 
   template <bool kTranspose>
   __device__ Operand across_first(int row, int column) const {
     return load_matrices<kTranspose>(
-        moved(address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8), row, column));
+        moved(address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * kChunkColumns), row, column));
   }
 
-  // Moves an address by whole submatrices. It is written so that everything but the XOR folds into
+  // Moves an address by multiples of 8 rows and of two chunks. It is written so that everything but the XOR folds into
   // the instruction's constant offset.
   __device__ static uint32_t moved(uint32_t origin, int row, int column) {
-    return (origin ^ (column % 64 * 2)) + column / 64 * 128 + row * kRowBytes;
+    constexpr int kLine = 128 / kElementBytes;
+    return (origin ^ (column % kLine * kElementBytes)) + column / kLine * 128 + row * kRowBytes;
   }
 };
 

@@ -81,7 +81,7 @@ final class SelfTestCase {
       int kvHeads) {
     int tokens = tokens(family);
     var random = new Random(1);
-    int dim = family.dtype() == F32 ? 40 : family.dim();
+    int dim = family.dim();
     try (var arena = TensorArena.on(device)) {
       var inputs = new ArrayList<Tensor>(); // q, k, v and dout
       var results = new ArrayList<Tensor>(); // dq, dk, dv and out

@@ -51,7 +51,7 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     boolean atomic = dtype != DType.F32 && !options.hasDeterministicBackward();
     var uncut = new BackwardItems(sizes, atomic, span, Math.max(1, span));
     if (dtype == DType.F32) {
-      return uncut; // no tensor cores, and a warp for each key
+      return uncut; // its long sums are ordinary additions, which round to nearest
     }
     if (!atomic) {
       return uncut.withRunLength(

@@ -34,7 +34,7 @@ class CudaPipelineTest {
     if (!chosen.isEmpty()) {
       return Stream.of(chosen.split(","));
     }
-    return Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_")
+    return Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_", "general_f32_")
         .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> kind + dim));
   }
 
@@ -56,14 +56,19 @@ class CudaPipelineTest {
       kernel.prepare(spec.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
       var runner = new LocalAttentionRunner(kernel, arena);
       List<Long> before = counts("launches:", family);
-      expected.check(runner.whole(inputs), "with atomics");
+      CaseResults unasked = runner.whole(inputs);
+      expected.check(unasked, "in the default mode");
       spec.deterministic();
       CaseResults first = runner.whole(inputs);
       expected.check(first, "deterministic");
+      boolean f32 = spec.dtype == DType.F32;
+      if (f32) {
+        first.assertSameBitsAs(unasked, "f32 is always deterministic; " + spec);
+      }
       if (Emulator.isActive()) {
         assertThat(counts("launches:", family))
-            .containsExactly(before.get(0) + 2, before.get(1) + 2, before.get(2) + 1);
-        if (family.startsWith("plain")) {
+            .containsExactly(before.get(0) + 2, before.get(1) + 2, before.get(2) + (f32 ? 2 : 1));
+        if (family.startsWith("plain") || f32) {
           assertThat(counts("bankConflicts:", family)).containsOnly(0L);
         }
       } else {
