@@ -35,6 +35,7 @@ MAIN_FAMILIES = [
     "plain_bf16_64",
     "plain_bf16_128",
     "general_f16_256",
+    "general_f32_256",
     "decode_bf16_128",
     "decode_int8_128",
     "hopper_f16_64",

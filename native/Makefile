@@ -74,7 +74,7 @@ gencode := arch=compute_80,code=[sm_80,sm_90,compute_80]
 hopper_gencode := arch=compute_90a,code=[sm_90a,compute_90a]
 is_hopper = $(filter attention_hopper_%,$(@F))
 # These kernels must be fast, so a register spill in them is an error.
-must_not_spill = $(is_hopper)$(filter %_64.fatbin %_128.fatbin,$(filter attention_plain_% attention_decode_%,$(@F)))
+must_not_spill = $(is_hopper)$(filter %_64.fatbin %_128.fatbin,$(filter attention_plain_% attention_general_f32_% attention_decode_%,$(@F)))
 nvcc_flags = -std=c++17 -O3 -gencode '$(if $(is_hopper),$(hopper_gencode),$(gencode))' \
   --no-compress -Werror all-warnings -Isrc/main/cuda \
   $(if $(must_not_spill),-Xptxas --warn-on-spills -Xptxas --verbose)

@@ -40,7 +40,7 @@ struct Fragment {
     const auto& left = tiles[row / 16][column / 8];
     const auto& right = tiles[row / 16][column / 8 + 1];
     if constexpr (kIsF32<T>) {
-      const auto bits = [](const float(&x)[4]) {
+      const auto bits = [](const float (&x)[4]) {
         return Operand{__float_as_uint(x[0]), __float_as_uint(x[2]), __float_as_uint(x[1]),
                        __float_as_uint(x[3])};
       };
@@ -51,16 +51,17 @@ struct Fragment {
     }
   }
 
-  // Adds A B, where a(row, k) and b(k, column) give the 16 x 16 operands.
-  template <typename T, int kDepth, typename A, typename B>
-  __device__ __forceinline__ void add_product(A a, B b) {
+  // Adds A B, where a(row, k) and b(k, column) give the 16 x 16 operands. It adds only the kCount
+  // columns from `first` on.
+  template <typename T, int kDepth, int kCount = kColumns, typename A, typename B>
+  __device__ __forceinline__ void add_product(A a, B b, int first = 0) {
 #pragma unroll
     for (int k = 0; k < kDepth; k += 16) {
       decltype(a(0, 0)) left[kRows / 16];
 #pragma unroll
       for (int m = 0; m < kRows / 16; ++m) left[m] = a(16 * m, k);
 #pragma unroll
-      for (int n = 0; n < kColumns / 8; n += 2) {
+      for (int n = first / 8; n < (first + kCount) / 8; n += 2) {
         const auto right = b(k, 8 * n);
 #pragma unroll
         for (int m = 0; m < kRows / 16; ++m) {
@@ -76,19 +77,37 @@ struct Fragment {
     }
   }
 
+  // In the next two products, the shared tiles hold zeros from column `dim` on. f32 takes 32
+  // columns at a time, and skips the zeros. The branches also keep ptxas from loading so far ahead
+  // that it runs out of registers.
+
   // Adds X Yᵀ, for the rows of the shared tile X from first_row on.
   template <typename T, typename X, typename Y>
-  __device__ __forceinline__ void add_row_products(const X& x, int first_row, const Y& y) {
-    add_product<T, X::kWidth>([&](int row, int k) { return x.a(first_row + row, k); },
-                                   [&](int k, int column) { return y.b_transposed(column, k); });
+  __device__ __forceinline__ void add_row_products(X x, int first_row, Y y, int dim = X::kWidth) {
+    const auto a = [&](int row, int k) { return x.a(first_row + row, k); };
+    const auto b = [&](int k, int column) { return y.b_transposed(column, k); };
+    if constexpr (kIsF32<T>) {
+#pragma unroll 1
+      for (int d = 0; d < dim; d += X::kLine, x = x.next_line(), y = y.next_line()) {
+        add_product<T, X::kLine>(a, b);
+      }
+    } else {
+      add_product<T, X::kWidth>(a, b);
+    }
   }
 
   // Adds W Y, for the columns of the shared tile Y from first_column on.
   template <typename T, int kDepth, typename Y>
   __device__ __forceinline__ void add_weighted_rows(const Fragment<kRows, kDepth>& w, const Y& y,
-                                                    int first_column = 0) {
-    add_product<T, kDepth>([&](int row, int k) { return w.template a<T>(row, k); },
-                           [&](int k, int column) { return y.b(k, first_column + column); });
+                                                    int first_column = 0, int dim = Y::kWidth) {
+    constexpr int kStep = kIsF32<T> ? Y::kLine : kColumns;
+#pragma unroll
+    for (int d = 0; d < kColumns; d += kStep) {
+      if (d > 0 && first_column + d >= dim) break;
+      add_product<T, kDepth, kStep>(
+          [&](int row, int k) { return w.template a<T>(row, k); },
+          [&](int k, int column) { return y.b(k, first_column + column); }, d);
+    }
   }
 };
 

@@ -104,9 +104,9 @@ __device__ __forceinline__ void backward(const Params& p) {
   const auto stage = [&](int index) { return Stage(stages, stages + Shape::kStagesBytes, index); };
 
   const auto load_strip = [&] {
-  k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head(), strip.start, strip.end, p.dim);
-  v_shared.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
-                                             p.value_dim);
+    k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head(), strip.start, strip.end, p.dim);
+    v_shared.template load<kThreads, kGeneral>(p, p.v, batch, kv_head(), strip.start, strip.end,
+                                               p.value_dim);
   };
   [[maybe_unused]] Operand v[kDim / 16];
   if constexpr (!kIsF32<T>) {
@@ -139,9 +139,9 @@ __device__ __forceinline__ void backward(const Params& p) {
     if (Shape::kStages == 2) load_next(buffer ^ 1);
 
     Fragment<16, kTile> s, ds;
-    s.template add_row_products<T>(k, first_row, current.q);  // Sᵀ = K Qᵀ
-    if constexpr (kIsF32<T>) {  // dPᵀ = V dOᵀ
-      ds.template add_row_products<T>(v_shared, first_row, current.dout);
+    s.template add_row_products<T>(k, first_row, current.q, p.dim);  // Sᵀ = K Qᵀ
+    if constexpr (kIsF32<T>) {                                       // dPᵀ = V dOᵀ
+      ds.template add_row_products<T>(v_shared, first_row, current.dout, p.value_dim);
     } else {
       ds.template add_product<T, kDim>(
           [&](int, int d) { return v[d / 16]; },
@@ -151,33 +151,33 @@ __device__ __forceinline__ void backward(const Params& p) {
     const ScoreTile<kKeys, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, key, query);
     tile.differentiate(s, ds, tile.kept_bits(), current.statistics,
                        [&] { mask_if_needed(s, strip, head, key, query, partial); });
-    dv.template add_weighted_rows<T>(s, current.dout, first_column);  // dV += Pᵀ dO
-    dk.template add_weighted_rows<T>(ds, current.q, first_column);    // dK += dSᵀ Q
+    dv.template add_weighted_rows<T>(s, current.dout, first_column, p.value_dim);  // dV += Pᵀ dO
+    dk.template add_weighted_rows<T>(ds, current.q, first_column, p.dim);          // dK += dSᵀ Q
     if (Shape::kStages == 1) {
       __syncthreads();  // every warp is done with the only stage
       load_next(0);
     }
 
     if constexpr (!kIsF32<T>) {
-    if (!p.atomic) continue;
-    const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
-    if (first_column == 0) {
-      ds.for_each([&](int i, int j, float& x) {
-        if (j % 2 == 1) return;
-        store_shared(ds_shared.address(first_row + ds.row(i), ds.column(j)),
-                     pack<T>(x, ds(i, j + 1)));
-      });
-    }
-    __syncthreads();  // every warp has stored its part of dS
-    const int dq_row = warp() * 16 % kTile;
-    const int dq_column = warp() * 16 / kTile * 32;
-    Fragment<16, 32> dq;
-    dq.template add_product<T, Shape::kKeys>(  // dQ += dS K
-        [&](int, int key) { return ds_shared.a_transposed(key, dq_row); },
-        [&](int key, int column) { return k.b(key, dq_column + column); });
-    add_atomically(
-        {p.dq, batch, strip.head, query + dq_row, strip.other_end, dq_column, p.dim, true}, dq,
-        p.scale);
+      if (!p.atomic) continue;
+      const SharedTile<Shape::kKeys, kTile> ds_shared{k.end()};
+      if (first_column == 0) {
+        ds.for_each([&](int i, int j, float& x) {
+          if (j % 2 == 1) return;
+          store_shared(ds_shared.address(first_row + ds.row(i), ds.column(j)),
+                       pack<T>(x, ds(i, j + 1)));
+        });
+      }
+      __syncthreads();  // every warp has stored its part of dS
+      const int dq_row = warp() * 16 % kTile;
+      const int dq_column = warp() * 16 / kTile * 32;
+      Fragment<16, 32> dq;
+      dq.template add_product<T, Shape::kKeys>(  // dQ += dS K
+          [&](int, int key) { return ds_shared.a_transposed(key, dq_row); },
+          [&](int key, int column) { return k.b(key, dq_column + column); });
+      add_atomically(
+          {p.dq, batch, strip.head, query + dq_row, strip.other_end, dq_column, p.dim, true}, dq,
+          p.scale);
     }
   }
 

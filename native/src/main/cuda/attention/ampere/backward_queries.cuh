@@ -1,6 +1,6 @@
-// Computes dQ in the deterministic mode, which f32 always uses. A block works on a strip of queries, so it needs no
-// atomics, at the price of computing S and dP a second time. K and V load as in the forward pass,
-// except that V comes first.
+// Computes dQ in the deterministic mode, which f32 always uses. A block works on a strip of
+// queries, so it needs no atomics, at the price of computing S and dP a second time. K and V load
+// as in the forward pass, except that V comes first.
 #pragma once
 
 #include "../mask.cuh"
@@ -81,17 +81,17 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
     await_copies();
     __syncthreads();  // V has arrived, and every warp is done with K
     k.template load<kThreads, kGeneral>(p, p.k, batch, kv_head, key, end, p.dim);
-    ds.template add_row_products<T>(dout, first_row, v);  // dP = dO Vᵀ
+    ds.template add_row_products<T>(dout, first_row, v, p.value_dim);  // dP = dO Vᵀ
     cursor.advance(strip, head);
 
     await_copies();
     __syncthreads();  // K has arrived, and every warp is done with V
     if (!cursor.has_ended()) load_v();
-    s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
+    s.template add_row_products<T>(q, first_row, k, p.dim);  // S = Q Kᵀ
     const ScoreTile<kQueries, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, query, key);
     tile.differentiate(s, ds, tile.kept_bits(), statistics,
                        [&] { mask_if_needed(s, strip, head, query, key, partial); });
-    dq.template add_weighted_rows<T>(ds, k);  // dQ += dS K
+    dq.template add_weighted_rows<T>(ds, k, 0, p.dim);  // dQ += dS K
   }
 
   write_gradient<T, !kGeneral>(

@@ -56,7 +56,7 @@ __device__ __forceinline__ void forward(const Params& p) {
     __syncthreads();  // K has arrived, and every warp is done with V
     v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, strip.other_end, p.value_dim);
     Fragment<kRows, kTile> s;
-    s.template add_row_products<T>(q, first_row, k);  // S = Q Kᵀ
+    s.template add_row_products<T>(q, first_row, k, p.dim);  // S = Q Kᵀ
     const ScoreTile<kQueries, kGeneral, kRows, kTile, kIsF32<T>> tile(p, batch, head, query, key);
     tile.score(s);
     mask_if_needed(s, strip, head, query, key, cursor.is_partial());
@@ -67,7 +67,7 @@ __device__ __forceinline__ void forward(const Params& p) {
     __syncthreads();  // V has arrived, and every warp is done with K
     if (!cursor.has_ended()) load_k();
     tile.drop_out(s);
-    out.template add_weighted_rows<T>(s, v);  // O += P V
+    out.template add_weighted_rows<T>(s, v, 0, p.value_dim);  // O += P V
   }
   write_output<T, !kGeneral>(p, batch, head, query, strip.end, softmax.finish(p, head), out);
 }

@@ -20,12 +20,16 @@ struct SharedTile {
   static constexpr int kWidth = kColumns, kElementBytes = sizeof(T);
   static constexpr int kRowBytes = kElementBytes * kColumns;
   static constexpr int kChunks = kRowBytes / 16, kChunkColumns = kColumns / kChunks;
+  static constexpr int kLine = 128 / kElementBytes;  // the columns after which the swizzle repeats
   static constexpr int kBytes = kRows * kRowBytes;
   static_assert(kRows % 16 == 0 && kColumns >= 16 && (kColumns & (kColumns - 1)) == 0);
 
   uint32_t base;  // a multiple of 128
 
   __device__ uint32_t end() const { return base + kBytes; }
+
+  // Returns a view of the columns from kLine on.
+  __device__ SharedTile next_line() const { return {base + 128}; }
 
   __device__ uint32_t address(int row, int column) const {
     constexpr int kPeriod = kChunks < 8 ? kChunks : 8;
@@ -58,7 +62,8 @@ struct SharedTile {
     int row = threadIdx.x / kChunks;
     int column = threadIdx.x % kChunks * kChunkColumns;
     int rows_left = column < dim ? end - start - row : 0;
-    const char* source = from.at(batch, start, head) + (row * from.token_stride + kElementBytes * column);
+    const char* source =
+        from.at(batch, start, head) + (row * from.token_stride + kElementBytes * column);
 #pragma unroll
     for (int i = 0; i < kRows; i += kStep) {
       copy_16_async(address(row + i % 8, column) + i / 8 * 8 * kRowBytes, source, i < rows_left);
@@ -116,7 +121,8 @@ struct SharedTile {
 
   template <bool kTranspose>
   __device__ Operand down_first(int row, int column) const {
-    return load_matrices<kTranspose>(moved(address(lane() % 16, lane() / 16 * kChunkColumns), row, column));
+    return load_matrices<kTranspose>(
+        moved(address(lane() % 16, lane() / 16 * kChunkColumns), row, column));
   }
 
   template <bool kTranspose>
@@ -125,10 +131,9 @@ struct SharedTile {
         moved(address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * kChunkColumns), row, column));
   }
 
-  // Moves an address by multiples of 8 rows and of two chunks. It is written so that everything but the XOR folds into
-  // the instruction's constant offset.
+  // Moves an address by multiples of 8 rows and of two chunks. It is written so that everything but
+  // the XOR folds into the instruction's constant offset.
   __device__ static uint32_t moved(uint32_t origin, int row, int column) {
-    constexpr int kLine = 128 / kElementBytes;
     return (origin ^ (column % kLine * kElementBytes)) + column / kLine * 128 + row * kRowBytes;
   }
 };
