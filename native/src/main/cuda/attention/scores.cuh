@@ -10,7 +10,7 @@
 
 namespace ulysses4j {
 
-// kExact is for f32 inputs.
+// kExact keeps f32's accuracy, for f32 inputs.
 template <Side kOwn, bool kGeneral, int kRows, int kColumns, bool kExact = false>
 class ScoreTile {
  public:

@@ -52,7 +52,7 @@ struct BackwardShape {
   static constexpr int kStages = kIsF32<T> && kDim > 128 ? 1 : 2;
   static constexpr int kStagesBytes = kStages * 2 * SharedTile<kQueries, kDim, T>::kBytes;
   static constexpr int kKeysBytes = SharedTile<kKeys, kDim, T>::kBytes;
-  // K and dS. f32 has no dS there, but it has V, which would take too many registers.
+  // K and dS. In f32 it is K and V, because V would take too many registers.
   static constexpr int kStripBytes =
       kKeysBytes + (kIsF32<T> ? kKeysBytes : SharedTile<kKeys, kQueries>::kBytes);
   // Those, the stages, and the stages' lse and delta.
@@ -138,9 +138,10 @@ __device__ __forceinline__ void backward(const Params& p) {
     next.advance(strip, end_head);
     if (Shape::kStages == 2) load_next(buffer ^ 1);
 
+    // Sᵀ = K Qᵀ, and dPᵀ = V dOᵀ
     Fragment<16, kTile> s, ds;
-    s.template add_row_products<T>(k, first_row, current.q, p.dim);  // Sᵀ = K Qᵀ
-    if constexpr (kIsF32<T>) {                                       // dPᵀ = V dOᵀ
+    s.template add_row_products<T>(k, first_row, current.q, p.dim);
+    if constexpr (kIsF32<T>) {
       ds.template add_row_products<T>(v_shared, first_row, current.dout, p.value_dim);
     } else {
       ds.template add_product<T, kDim>(

@@ -18,9 +18,9 @@ class CudaAttentionTest extends LocalAttentionContract {
     return LocalAttention.on(device);
   }
 
-  /** The f32 kernels take 4 rows in a thread block, and 32 keys or queries at a time. */
+  /** The f32 kernels have strips of up to 128 tokens. */
   @Override
   protected int longestTileEdge() {
-    return 128;
+    return 256;
   }
 }

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.cuda;
 
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F16;
+import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -35,6 +36,16 @@ class LaunchShapeTest {
   }
 
   @Test
+  void everyAmpereKernelFitsTheSharedMemoryOfSm86() {
+    assertThat(families().stream().filter(AmpereFamily.class::isInstance))
+        .isNotEmpty()
+        .allSatisfy(
+            family ->
+                assertThat(LaunchShape.allIn(family.fatbin()).values())
+                    .allMatch(shape -> shape.sharedBytes() <= 99 << 10));
+  }
+
+  @Test
   void theTilingSettingReachesEveryCompiledTiling() {
     assertThat(families()).allMatch(family -> family.has(Pass.FORWARD));
     assertThatThrownBy(() -> new HopperFamily(BF16, 128, HopperFamily.TILINGS).has(Pass.FORWARD))
@@ -52,6 +63,7 @@ class LaunchShapeTest {
         families.add(new AmpereFamily(BF16, general, dim));
         families.add(new AmpereFamily(F16, general, dim));
       }
+      families.add(new AmpereFamily(F32, true, dim));
       families.add(new HopperFamily(F16, dim, 0));
       for (int tiling = 0; tiling < HopperFamily.TILINGS; tiling++) {
         families.add(new HopperFamily(BF16, dim, tiling));

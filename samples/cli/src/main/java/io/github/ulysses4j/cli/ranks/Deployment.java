@@ -29,7 +29,7 @@ public record Deployment(
     return !gpuNames.isEmpty();
   }
 
-  /** Returns bf16 on GPUs, whose tensor cores take no f32, and f32 on the CPU. */
+  /** Returns bf16 on GPUs, where f32 is much slower, and f32 on the CPU. */
   public DType defaultDType() {
     return isCuda() ? DType.BF16 : DType.F32;
   }

@@ -89,7 +89,7 @@ record TrainRun(
               .formatted(model.config().trainedLength()));
     }
     if (deployment.isCuda() && recipe.dtype() == DType.F32 && !common.json) {
-      notices.add("f32 does not run on the tensor cores. Add --dtype bf16 for the fast kernels.");
+      notices.add("f32 is much slower than bf16 on a GPU. Add --dtype bf16 for the fast kernels.");
     }
     if (run.cutsSamples()) {
       notices.add(
