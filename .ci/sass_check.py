@@ -25,7 +25,9 @@ from fatbins import (
 )
 
 FAST_FAMILIES = [
-    family for family in AMPERE_FAMILIES if re.fullmatch(r"(plain_\w+|general_f32)_(64|128)", family)
+    family
+    for family in AMPERE_FAMILIES
+    if re.fullmatch(r"(plain_\w+|general_f32)_(64|128)", family)
 ] + HOPPER_FAMILIES
 FAST_FAMILIES += [family for family in DECODE_FAMILIES if not family.endswith("_256")]
 REGISTERS_PER_SM = 65536
