@@ -87,7 +87,7 @@ final class SelfTestCase {
       var inputs = new ArrayList<Tensor>(); // q, k, v and dout
       var results = new ArrayList<Tensor>(); // dq, dk, dv and out
       for (int heads : new int[] {2, kvHeads, kvHeads, 2}) {
-        int dim = family.dtype() == F32 ? 40 : inputs.size() < 2 ? family.dim() : family.valueDim();
+        int dim = inputs.size() < 2 ? family.dim() : family.valueDim();
         float[] values = new float[tokens * heads * dim];
         for (int i = 0; i < values.length; i++) {
           values[i] = random.nextInt(-32, 33) / 16f;

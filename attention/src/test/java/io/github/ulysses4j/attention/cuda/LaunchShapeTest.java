@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.cuda;
 
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F16;
+import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionOptions;
@@ -36,6 +37,16 @@ class LaunchShapeTest {
   }
 
   @Test
+  void everyAmpereKernelFitsTheSharedMemoryOfSm86() {
+    assertThat(families().stream().filter(AmpereFamily.class::isInstance))
+        .isNotEmpty()
+        .allSatisfy(
+            family ->
+                assertThat(LaunchShape.allIn(family.fatbin()).values())
+                    .allMatch(shape -> shape.sharedBytes() <= 99 << 10));
+  }
+
+  @Test
   void theDispatcherKnowsExactlyTheCompiledHopperFamilies() throws IOException {
     String table =
         Files.readString(Path.of("../native/src/main/cuda/attention/hopper/tile_shapes.def"));
@@ -56,6 +67,7 @@ class LaunchShapeTest {
         families.add(new AmpereFamily(BF16, general, dim));
         families.add(new AmpereFamily(F16, general, dim));
       }
+      families.add(new AmpereFamily(F32, true, dim));
     }
     families.addAll(HopperLaunchCounts.families());
     return families;
