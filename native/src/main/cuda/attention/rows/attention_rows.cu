@@ -1,6 +1,7 @@
 // Kernels that work row by row: merging two partial results by their lse, delta = rowsum(dO * O),
 // the gradient of the attention sinks, and quantizing KV cache pages to int8 and back.
 #include "../launch_shape.cuh"
+#include "../softmax.cuh"
 #include "int8_pages.cuh"
 #include "row_params.cuh"
 
@@ -14,15 +15,12 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const float other_row_lse = row.exists ? *row.of<float>(other_lse) : -INFINITY;
   __syncwarp();  // the leader overwrites the lse that its team reads
   if (other_row_lse == -INFINITY) return;
-  const float ratio = expf(-fabsf(row_lse - other_row_lse));
-  const float larger = 1 / (1 + ratio);
-  const float weight = row_lse > other_row_lse ? larger : ratio * larger;
-  const float other_weight = row_lse > other_row_lse ? ratio * larger : larger;
+  const MergeWeights merge(row_lse, other_row_lse);
   for_each_element(
       Team{kTeamSize}, p.dim,
-      [&](int, float& x, float other) { x = fmaf(x, weight, other * other_weight); },
+      [&](int, float& x, float other) { x = fmaf(x, merge.first, other * merge.second); },
       in_out(Floats(row.of(output))), in(Floats(row.of(other_output), p.types[1])));
-  if (row.is_leader()) *row.of<float>(lse) = fmaxf(row_lse, other_row_lse) + log1pf(ratio);
+  if (row.is_leader()) *row.of<float>(lse) = merge.lse;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
