@@ -7,18 +7,36 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
 import java.util.Map;
+import java.util.function.BiConsumer;
 
 /**
  * Checks every argument before one of the library's kernels sees it, so the kernels need no checks.
  */
-record CheckedAttention(LocalAttention kernel, Device device) implements LocalAttention {
+class CheckedAttention implements LocalAttention {
+  private final LocalAttention kernel;
+  private final Device device;
+
+  CheckedAttention(LocalAttention kernel, Device device) {
+    this.kernel = kernel;
+    this.device = device;
+  }
+
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
+    checkAndRun(call, into, call.q().dtype(), kernel::forward);
+  }
+
+  /** Runs a forward pass whose output may be f32 or of {@code outType}. */
+  final void checkAndRun(
+      AttentionCall call,
+      AttentionOutput into,
+      DType outType,
+      BiConsumer<AttentionCall, AttentionOutput> pass) {
     call.check();
-    into.checkWritable(call.q().dtype(), call.outShape());
+    into.checkWritable(outType, call.outShape());
     AliasCheck.checkForward(call.qkv(), call.options(), into);
     try (var leases = new TensorLeases(device)) {
-      kernel.forward(hold(call, leases), leases.hold(into).asOutput());
+      pass.accept(hold(call, leases), leases.hold(into).asOutput());
     }
   }
 

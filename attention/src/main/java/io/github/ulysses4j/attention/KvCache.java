@@ -303,7 +303,7 @@ public final class KvCache implements AutoCloseable {
     checkSizes(tokens, chunk);
     long sinks = options.sinks().map(each -> MemoryPool.blockSize(each.byteSize())).orElse(0L);
     long step =
-        new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel).bytes(tokens, chunk);
+        new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel, flash).bytes(tokens, chunk);
     return Math.min(step, Long.MAX_VALUE - sinks) + sinks;
   }
 

@@ -34,9 +34,9 @@ public interface LocalAttention {
    *     reports nothing
    */
   static LocalAttention on(Device device, LongConsumer progress) {
-    return new CheckedAttention(
-        device instanceof CudaDevice gpu ? new CudaKernel(gpu) : new CpuKernel(device, progress),
-        device);
+    return device instanceof CudaDevice gpu
+        ? new CheckedMergingAttention(new CudaKernel(gpu), gpu)
+        : new CheckedAttention(new CpuKernel(device, progress), device);
   }
 
   /** Writes every row of the result, over the call's keys and the options' sinks. */

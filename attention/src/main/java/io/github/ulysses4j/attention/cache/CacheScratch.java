@@ -1,16 +1,23 @@
 package io.github.ulysses4j.attention.cache;
 
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.MemoryPool;
 
 /** Bounds the pool memory of one {@link CacheStep}, beside the pages. */
-public record CacheScratch(CacheMesh mesh, PageShape pages, int pageTokens, PageKernel kernel) {
+public record CacheScratch(
+    CacheMesh mesh, PageShape pages, int pageTokens, PageKernel kernel, LocalAttention flash) {
   public long bytes(long length, long chunk) {
     AttentionShape shape = mesh.shape();
     long queries = Math.min(length, chunk);
     double heads = (double) shape.heads() / mesh.groups();
-    double bytes = 2 * output(queries, heads); // the sum, and a partial result
+    // A kernel that merges takes a partial result only for the calls that it decodes.
+    long partial =
+        flash instanceof MergingAttention ? Math.min(queries, DecodeCalls.MOST_QUERIES) : queries;
+    double bytes = output(queries, heads) + output(partial, heads);
 
     long ownPages = Math.ceilDiv(1 + Math.ceilDiv(queries, pageTokens), mesh.stripes());
     long arriving = (long) Math.min((double) queries, (double) ownPages * pageTokens);

@@ -88,10 +88,10 @@ public final class PagedAttention implements AutoCloseable {
   /** Merges the results of the decode kernel, of each run and of the sinks into an f32 result. */
   private void mergeParts(Queries given, ForwardResult into) {
     var queries = withOptions(given, given.options().withoutSinks());
-    var sum = new MergedResult(into);
+    var sum = new MergedResult(into, flash);
     boolean decodes = decodes(queries);
     if (decodes) {
-      sum.add(0, queries.q().size(1), part -> decoder().forward(queries, part));
+      sum.overwrite(part -> decoder().forward(queries, part));
     }
     for (Run run : runsOf(decodes ? needCopying : pages, queries)) {
       add(sum, queries, run);
@@ -99,8 +99,7 @@ public final class PagedAttention implements AutoCloseable {
     if (given.options().sinks().isPresent() || sum.isEmpty()) {
       try (var scratch = TensorArena.on(device)) {
         Page none = shape.unquantized().allocate(scratch, 0);
-        AttentionCall call = callOn(given, given.q(), none, given.options());
-        sum.add(0, given.q().size(1), part -> flash.forward(call, part));
+        sum.add(0, callOn(given, given.q(), none, given.options()));
       }
     }
   }
@@ -171,14 +170,13 @@ public final class PagedAttention implements AutoCloseable {
             callOn(queries, queries.q().slice(1, first, seeing), keys, options)
                 .withQueries(first, count)
                 .withKeys(keys.start(), queries.length());
-        sum.add(first, seeing, part -> flash.forward(call, part));
+        sum.add(first, call);
       } else {
         AttentionOptions everyKey =
             AttentionOptions.full()
                 .withScale(options.scale(shape.shape().dim()))
                 .withSoftcap(options.softcap());
-        sum.add(
-            0, count, part -> flash.forward(callOn(queries, queries.q(), keys, everyKey), part));
+        sum.add(0, callOn(queries, queries.q(), keys, everyKey));
       }
     }
   }

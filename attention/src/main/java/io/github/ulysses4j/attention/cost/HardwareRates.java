@@ -119,6 +119,11 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
     return bytes == 0 ? 0 : launch(bytes / rate);
   }
 
+  /** Returns the time that reading this many more bytes adds to a kernel. */
+  double extraRead(double bytes) {
+    return ranksPerDevice * bytes / hardware.value(HardwareKey.BANDWIDTH);
+  }
+
   private double launch(double seconds) {
     return ranksPerDevice * (seconds + hardware.value(HardwareKey.LAUNCH));
   }

@@ -42,6 +42,7 @@ import org.jspecify.annotations.Nullable;
 final class PricingContext extends PassContext {
   private final LayerPricing layer;
   private final HardwareRates rates;
+  private final DecodeCalls decoding;
   private final AttentionShape shape;
   private final boolean sampled;
   private final boolean isBackward;
@@ -69,6 +70,7 @@ final class PricingContext extends PassContext {
     this.memory = memory;
     this.estimate = estimate;
     rates = layer.rates();
+    decoding = new DecodeCalls(rates.multiprocessors());
     shape = layer.problem().shape();
     liveAtStart = memory.live();
     memory.takeRecentPeak();
@@ -79,13 +81,48 @@ final class PricingContext extends PassContext {
     priceKernel(call, null);
   }
 
+  /** The papers' software merges in a pass of its own. */
+  @Override
+  protected boolean kernelMerges() {
+    return rates.isGpu() && !rates.published();
+  }
+
+  @Override
+  protected void forwardAndMerge(AttentionCall call, ForwardResult merged) {
+    if (!decodes(call)) {
+      priceKernel(call, null);
+      addCompute(rates.extraRead(bytes(merged.out())), 0);
+      return;
+    }
+    // The decode kernels cannot merge, so they write a partial result.
+    ForwardResult partial = merged.map(each -> allocate(F32, each.shape()));
+    priceKernel(call, null);
+    merge(merged, partial);
+    release(partial.tensors());
+  }
+
   @Override
   protected void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
-    BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
-    if (!accumulate) {
-      priceElementwise(into.dq()); // the kernel zeroes it
+    Tensor dq = into.dq();
+    if (!kernelMerges() || shape.dtype() == F32 || elements(dq) == 0) {
+      if (!accumulate) {
+        priceElementwise(dq); // the kernel zeroes it
+      }
+      priceBackwardKernel(call, into);
+      return;
     }
+    // Hopper sums dQ in f32 scratch, which is zeroed first, and last written or added to dq. The
+    // hardware's figures do not name its architecture, so every GPU is charged for that.
+    Tensor sums = allocate(F32, BackwardItems.querySumShape(call));
+    priceElementwise(sums);
+    priceBackwardKernel(call, into);
+    priceElementwise(accumulate ? new Tensor[] {sums, dq, dq} : new Tensor[] {sums, dq});
+    release(sums);
+  }
+
+  private void priceBackwardKernel(AttentionCall call, Gradients into) {
+    BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
     priceKernel(call, items);
     if (rates.isGpu() && items.shareKeys() && into.dk().dtype() != F32) {
       // The work items add up dK and dV in f32 scratch, which is zeroed first and rounded last.
@@ -108,8 +145,7 @@ final class PricingContext extends PassContext {
             new TokenRange(call.firstKey(), call.k().size(1), 0));
     double pairs = layer.pairs(block, q.size(2));
     double flops = 2 * pairs * (shape.dim() + shape.valueDim());
-    var decoding = new DecodeCalls(rates.multiprocessors());
-    if (backward == null && rates.isGpu() && decoding.includes(call)) {
+    if (backward == null && decodes(call)) {
       TokenRange keys = DecodeCalls.visibleKeys(call);
       addCompute(
           rates.decode(shape, pairs, bytes(keys.of(call.k())) + bytes(keys.of(call.v()))), flops);
@@ -120,6 +156,10 @@ final class PricingContext extends PassContext {
       addCompute(
           rates.backward(shape, pairs, rows, backward), HardwareRates.BACKWARD_FLOPS * flops);
     }
+  }
+
+  private boolean decodes(AttentionCall call) {
+    return rates.isGpu() && decoding.includes(call);
   }
 
   @Override

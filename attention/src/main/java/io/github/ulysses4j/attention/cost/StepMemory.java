@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.internal.Allocator;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.attention.strategy.Exchange;
 import io.github.ulysses4j.attention.strategy.PassContext;
 import io.github.ulysses4j.attention.strategy.PassContext.ScratchMemory;
@@ -84,19 +85,36 @@ public record StepMemory(
 
     @Override
     protected void forward(AttentionCall call, ForwardResult into) {
-      borrowForKernel();
+      borrowForKernel(forwardBlocks(call, false));
+    }
+
+    @Override
+    protected boolean kernelMerges() {
+      return kernel instanceof MergingAttention;
+    }
+
+    @Override
+    protected void forwardAndMerge(AttentionCall call, ForwardResult merged) {
+      borrowForKernel(forwardBlocks(call, true));
     }
 
     @Override
     protected void backward(
         AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
-      Tensor[] sums = borrow(kernel.backwardScratchBlocks(call, into));
-      borrowForKernel();
-      release(sums);
+      borrowForKernel(kernel.backwardScratchBlocks(call, into));
     }
 
-    private void borrowForKernel() {
+    private long[] forwardBlocks(AttentionCall call, boolean merges) {
+      return kernel instanceof MergingAttention merging
+          ? merging.forwardScratchBlocks(call, merges)
+          : new long[0];
+    }
+
+    /** Borrows one call's own blocks, together with those that every call borrows. */
+    private void borrowForKernel(long[] blocksOfCall) {
+      Tensor[] own = borrow(blocksOfCall);
       release(borrow(kernel.scratchBlocks(problem.shape(), problem.layout(), problem.options())));
+      release(own);
     }
 
     private Tensor[] borrow(long[] blocks) {

@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.stream.LongStream;
 
 /**
  * How a GPU divides a backward call into work items. An item is a strip of keys, one query head,
@@ -71,9 +72,14 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
    * the gradient's own type. They pad the queries to whole tiles, and the dim to that of a kernel.
    */
   public static long querySumBytes(AttentionCall call) {
+    return LongStream.of(querySumShape(call)).reduce(Float.BYTES, (bytes, size) -> bytes * size);
+  }
+
+  /** Returns that scratch's {@code [batch, heads, queries, dim]}, whose product may pass a long. */
+  public static long[] querySumShape(AttentionCall call) {
     Tensor q = call.q();
     long dim = HopperDims.of(q.size(3), call.v().size(3)).dim();
-    return q.size(0) * q.size(2) * (q.size(1) + TILE) * dim * Float.BYTES;
+    return new long[] {q.size(0), q.size(2), q.size(1) + TILE, dim};
   }
 
   /** Returns items of up to this many queries, rounded up to whole tiles. */

@@ -34,12 +34,16 @@ final class BlockAttention {
     withoutSinks = problem.options().withoutSinks();
   }
 
-  /** Allocates an f32 result that is large enough for any one of these ranges of queries. */
+  /**
+   * Allocates an f32 result that is large enough for any one of these ranges of queries. It is
+   * empty if the kernel merges by itself.
+   */
   ForwardResult allocatePartial(PassContext context, List<TokenRange> queries) {
     long longest = queries.stream().mapToLong(TokenRange::length).max().orElse(0);
+    long tokens = context.kernelMerges() ? 0 : longest;
     AttentionShape shape = problem.shape();
     return ForwardResult.allocate(
-        context, F32, shape.batch(), longest, heads.count(), shape.valueDim());
+        context, F32, shape.batch(), tokens, heads.count(), shape.valueDim());
   }
 
   /** Overwrites every row of the result with attention over one range of keys. */
@@ -70,7 +74,7 @@ final class BlockAttention {
     mergeBlock(context, queries, keys.stream().skip(1).toList(), shards, merged, partial);
   }
 
-  /** Attends over more keys in {@code partial}, and merges that into {@code merged}. */
+  /** Merges attention over more keys into {@code merged}, through {@code partial} if need be. */
   void mergeBlock(
       PassContext context,
       List<TokenRange> queries,
@@ -80,9 +84,14 @@ final class BlockAttention {
       ForwardResult partial) {
     for (VisibleRange.Block block : problem.visible().blocks(queries, keys)) {
       TokenRange rows = block.queries();
-      ForwardResult result = partial.tokens(0, rows.length());
-      context.forward(call(rows, block.keys(), shards, withoutSinks), result);
-      context.merge(merged.map(rows::of), result);
+      AttentionCall call = call(rows, block.keys(), shards, withoutSinks);
+      if (context.kernelMerges()) {
+        context.forwardAndMerge(call, merged.map(rows::of));
+      } else {
+        ForwardResult result = partial.tokens(0, rows.length());
+        context.forward(call, result);
+        context.merge(merged.map(rows::of), result);
+      }
     }
   }
 

@@ -5,6 +5,7 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Handle;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
@@ -51,6 +52,18 @@ public final class DevicePassContext extends PassContext {
   protected void forward(AttentionCall call, ForwardResult into) {
     try (var _ = world.span("attention forward")) {
       kernel.forward(call, into.asOutput());
+    }
+  }
+
+  @Override
+  protected boolean kernelMerges() {
+    return kernel instanceof MergingAttention;
+  }
+
+  @Override
+  protected void forwardAndMerge(AttentionCall call, ForwardResult merged) {
+    try (var _ = world.span("attention forward")) {
+      ((MergingAttention) kernel).forwardAndMerge(call, merged.asOutput());
     }
   }
 

@@ -1,7 +1,5 @@
 package io.github.ulysses4j.attention.strategy;
 
-import static io.github.ulysses4j.memory.DType.F32;
-
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
@@ -10,6 +8,7 @@ import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 
 /** No communication: one kernel call on the whole sequence of some heads. */
@@ -20,8 +19,13 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
   }
 
   @Override
+  public DType dqType(PassContext context) {
+    return context.kernelMerges() ? problem.shape().dtype() : DType.F32;
+  }
+
+  @Override
   public void backward(PassContext context, Qkv qkv, BackwardInputs upstream, Gradients into) {
-    Tensor dq = context.bufferFor(into.dq(), F32);
+    Tensor dq = context.bufferFor(into.dq(), dqType(context));
     AttentionCall call = problem.call(qkv, heads, problem.options());
     context.backward(call, upstream, Kv.of(into).withDq(dq), false);
     context.writeBack(into.dq(), dq);

@@ -5,6 +5,7 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.Allocator;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -59,6 +60,12 @@ public abstract class PassContext implements Allocator, AutoCloseable {
 
   /** Runs the one-rank attention kernel forward. */
   protected abstract void forward(AttentionCall call, ForwardResult into);
+
+  /** Returns whether the kernel is a {@link MergingAttention}. */
+  protected abstract boolean kernelMerges();
+
+  /** Runs the kernel forward, and has it merge into an f32 result. Needs {@link #kernelMerges}. */
+  protected abstract void forwardAndMerge(AttentionCall call, ForwardResult merged);
 
   protected abstract void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate);
@@ -151,7 +158,7 @@ public abstract class PassContext implements Allocator, AutoCloseable {
     elementwise("add", () -> sum.add(term), sum, term, sum);
   }
 
-  void merge(ForwardResult merged, ForwardResult partial) {
+  protected final void merge(ForwardResult merged, ForwardResult partial) {
     elementwise("merge", () -> merged.merge(partial), merged.out(), partial.out(), merged.out());
   }
 

@@ -9,6 +9,7 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.DType;
 
 /**
  * One strategy's forward and backward pass, for one problem on one rank. The arguments have been
@@ -22,6 +23,11 @@ interface StrategyProgram {
   void forward(PassContext context, Qkv shard, ForwardResult into);
 
   void backward(PassContext context, Qkv shard, BackwardInputs upstream, Gradients into);
+
+  /** Returns the type of dQ that {@link #backward} writes without a buffer of its own. */
+  default DType dqType(PassContext context) {
+    return DType.F32;
+  }
 
   static StrategyProgram of(Scheme scheme, AttentionProblem problem) {
     int ranks = problem.layout().ranks();

@@ -1,7 +1,5 @@
 package io.github.ulysses4j.attention.strategy;
 
-import static io.github.ulysses4j.memory.DType.F32;
-
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.Allocator;
@@ -118,10 +116,11 @@ final class Ulysses implements StrategyProgram {
   private Gradients attendBackward(
       PassContext context, Stage stage, StageInputs inputs, UlyssesKvGradients kvGradients) {
     Qkv qkv = inputs.qkv();
-    Tensor dq = context.allocate(F32, qkv.q().shape());
+    StrategyProgram program = attention.apply(stage.queries());
+    Tensor dq = context.allocate(program.dqType(context), qkv.q().shape());
     Gradients gradients = kvGradients.allocate(stage, qkv.kv()).withDq(dq);
     if (stage.queries().count() > 0) {
-      attention.apply(stage.queries()).backward(context, qkv, inputs.upstream(), gradients);
+      program.backward(context, qkv, inputs.upstream(), gradients);
     }
     release(context, stage, qkv);
     context.release(inputs.upstream().tensors());

@@ -1,0 +1,25 @@
+package io.github.ulysses4j.attention;
+
+import io.github.ulysses4j.attention.internal.MergingAttention;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Device;
+
+/** A {@link CheckedAttention} over a kernel that can merge. */
+final class CheckedMergingAttention extends CheckedAttention implements MergingAttention {
+  private final MergingAttention merging;
+
+  CheckedMergingAttention(MergingAttention kernel, Device device) {
+    super(kernel, device);
+    merging = kernel;
+  }
+
+  @Override
+  public void forwardAndMerge(AttentionCall call, AttentionOutput merged) {
+    checkAndRun(call, merged, DType.F32, merging::forwardAndMerge);
+  }
+
+  @Override
+  public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
+    return merging.forwardScratchBlocks(call, merges);
+  }
+}
