@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.memory.DType;
@@ -48,14 +49,30 @@ class CheckedAttention implements LocalAttention {
       Tensor delta,
       Gradients into,
       boolean accumulate) {
+    checkAndRun(call, new BackwardInputs(dout, lse, delta), into, accumulate, false);
+  }
+
+  /** Runs a backward pass. With {@code overDout}, dout is dq itself, and so may overlap it. */
+  final void checkAndRun(
+      AttentionCall call,
+      BackwardInputs upstream,
+      Gradients into,
+      boolean accumulate,
+      boolean overDout) {
+    Tensor dout = upstream.dout();
+    Tensor lse = upstream.lse();
+    Tensor delta = upstream.delta();
     call.check();
     Checks.rows("dout", dout, call.outShape());
     Checks.type("dout", dout, call.q().dtype());
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
     into.checkWritable(call.qkv());
-    AliasCheck.checkBackward(
-        call.qkv(), call.options(), Map.of("dout", dout, "lse", lse, "delta", delta), into);
+    Map<String, Tensor> read =
+        overDout
+            ? Map.of("lse", lse, "delta", delta)
+            : Map.of("dout", dout, "lse", lse, "delta", delta);
+    AliasCheck.checkBackward(call.qkv(), call.options(), read, into);
     Checks.require(
         into.dsinks().isEmpty(),
         "A one-rank call does not write dsinks. Get them from AttentionOutput.writeSinkGradient.");

@@ -1,8 +1,10 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
 
 /** A {@link CheckedAttention} over a kernel that can merge. */
 final class CheckedMergingAttention extends CheckedAttention implements MergingAttention {
@@ -16,6 +18,11 @@ final class CheckedMergingAttention extends CheckedAttention implements MergingA
   @Override
   public void forwardAndMerge(AttentionCall call, AttentionOutput merged) {
     checkAndRun(call, merged, DType.F32, merging::forwardAndMerge);
+  }
+
+  @Override
+  public void backwardOverDout(AttentionCall call, Tensor lse, Tensor delta, Gradients into) {
+    checkAndRun(call, new BackwardInputs(into.dq(), lse, delta), into, false, true);
   }
 
   @Override

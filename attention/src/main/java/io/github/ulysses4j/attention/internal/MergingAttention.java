@@ -1,8 +1,13 @@
 package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
 
 /**
  * A kernel that can merge a call's result into an earlier one as it writes. That saves a ring the
@@ -22,4 +27,22 @@ public interface MergingAttention extends LocalAttention {
    * otherwise for {@link #forward}.
    */
   long[] forwardScratchBlocks(AttentionCall call, boolean merges);
+
+  /**
+   * Returns whether a backward call can write dQ over dO. The two must have one shape, and the call
+   * must sum dQ in scratch, so that it writes {@code dq} only after its last read of {@code dout}.
+   */
+  static boolean canOverwriteDout(AttentionShape shape, AttentionOptions options) {
+    return shape.dim() == shape.valueDim()
+        && shape.dtype() != DType.F32
+        && !options.hasDeterministicBackward();
+  }
+
+  /**
+   * As {@link #backward}, where {@code into.dq()} holds dO beforehand, and is overwritten. Needs
+   * {@link #canOverwriteDout}.
+   */
+  default void backwardOverDout(AttentionCall call, Tensor lse, Tensor delta, Gradients into) {
+    backward(call, into.dq(), lse, delta, into, false);
+  }
 }

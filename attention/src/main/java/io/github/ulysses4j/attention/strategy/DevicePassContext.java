@@ -71,7 +71,11 @@ public final class DevicePassContext extends PassContext {
   protected void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
     try (var _ = world.span("attention backward")) {
-      kernel.backward(call, upstream.dout(), upstream.lse(), upstream.delta(), into, accumulate);
+      if (into.dq() == upstream.dout()) {
+        ((MergingAttention) kernel).backwardOverDout(call, upstream.lse(), upstream.delta(), into);
+      } else {
+        kernel.backward(call, upstream.dout(), upstream.lse(), upstream.delta(), into, accumulate);
+      }
     }
   }
 

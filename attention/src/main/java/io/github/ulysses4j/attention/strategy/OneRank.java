@@ -7,6 +7,7 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
@@ -19,7 +20,15 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
   }
 
   @Override
-  public DType dqType(PassContext context) {
+  public Tensor scratchForDq(PassContext context, Tensor q, Tensor dout) {
+    return context.kernelMerges()
+            && MergingAttention.canOverwriteDout(problem.shape(), problem.options())
+        ? dout
+        : context.allocate(dqType(context), q.shape());
+  }
+
+  /** A merging kernel sums dQ in f32 by itself. */
+  private DType dqType(PassContext context) {
     return context.kernelMerges() ? problem.shape().dtype() : DType.F32;
   }
 

@@ -10,6 +10,7 @@ import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
 
 /**
  * One strategy's forward and backward pass, for one problem on one rank. The arguments have been
@@ -24,9 +25,12 @@ interface StrategyProgram {
 
   void backward(PassContext context, Qkv shard, BackwardInputs upstream, Gradients into);
 
-  /** Returns the type of dQ that {@link #backward} writes without a buffer of its own. */
-  default DType dqType(PassContext context) {
-    return DType.F32;
+  /**
+   * Returns a scratch tensor in which {@link #backward} computes dQ with no buffer of its own. That
+   * may be {@code dout} itself, which must be scratch that nothing else reads.
+   */
+  default Tensor scratchForDq(PassContext context, Tensor q, Tensor dout) {
+    return context.allocate(DType.F32, q.shape());
   }
 
   static StrategyProgram of(Scheme scheme, AttentionProblem problem) {

@@ -117,13 +117,17 @@ final class Ulysses implements StrategyProgram {
       PassContext context, Stage stage, StageInputs inputs, UlyssesKvGradients kvGradients) {
     Qkv qkv = inputs.qkv();
     StrategyProgram program = attention.apply(stage.queries());
-    Tensor dq = context.allocate(program.dqType(context), qkv.q().shape());
+    BackwardInputs upstream = inputs.upstream();
+    Tensor dq = program.scratchForDq(context, qkv.q(), upstream.dout());
     Gradients gradients = kvGradients.allocate(stage, qkv.kv()).withDq(dq);
     if (stage.queries().count() > 0) {
-      program.backward(context, qkv, inputs.upstream(), gradients);
+      program.backward(context, qkv, upstream, gradients);
     }
     release(context, stage, qkv);
-    context.release(inputs.upstream().tensors());
+    context.release(upstream.lse(), upstream.delta());
+    if (dq != upstream.dout()) {
+      context.release(upstream.dout());
+    }
     return gradients;
   }
 
