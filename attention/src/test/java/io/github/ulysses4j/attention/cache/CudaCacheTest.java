@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cache;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
@@ -7,8 +9,11 @@ import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.GpuRanks;
 import io.github.ulysses4j.attention.testing.TestSettings;
+import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.DType;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
@@ -24,6 +29,23 @@ class CudaCacheTest extends CacheContract {
     try (var world = GpuRanks.open(GpuRanks.Transport.SHARED_GPU, ranks)) {
       world.run(rank -> body.accept(world.ranks().get(rank)));
     }
+  }
+
+  /** The second chunk has more queries than the decode kernels take, and two runs of pages. */
+  @Test
+  @NeedsGpu(emulator = true)
+  void aPrefillMergesItsRunsAndSinksInTheKernel() {
+    int length = PagedAttention.RUN_TOKENS + 130;
+    var spec = new AttentionCase(length).heads(1, 1).causal().sinks();
+    var inputs = new CaseInputs(spec.dtype(DType.BF16));
+    var feed = new CacheRun(List.of(length - 130, 130), false, KvCacheOptions.defaults());
+    var results = new CaseResults(spec);
+    long merges = Emulator.counter("launches:merge_rows");
+
+    onRanks(1, world -> feed.run(world, inputs, results));
+
+    new ExpectedResults(inputs).checkForward(results, feed);
+    assertThat(Emulator.counter("launches:merge_rows")).isEqualTo(merges);
   }
 
   @Test

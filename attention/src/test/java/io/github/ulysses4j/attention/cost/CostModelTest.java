@@ -41,6 +41,10 @@ class CostModelTest {
     return CostModel.of(hardware, ranks).layer(scheme, SHAPE, scheme.layout(length, ranks), CAUSAL);
   }
 
+  private static double computeSeconds(PassCost pass) {
+    return pass.seconds() - pass.communicationSeconds();
+  }
+
   @Test
   void splitsBytesAndMessagesBetweenTheNodeAndTheNetwork() {
     PassCost forward = cost(H100, ULYSSES, 1 << 20, 32).forward();
@@ -85,6 +89,49 @@ class CostModelTest {
     assertThat(bytes / forward.seconds() / 1e9)
         .isCloseTo(H100.get("device.bandwidth"), withinPercentage(2));
     assertThat(forward.scratchBytes()).isGreaterThanOrEqualTo(132 * 128 * 130 * Float.BYTES);
+  }
+
+  /** The published model merges in a pass of its own, which moves three times the bytes. */
+  @Test
+  void aGpusMergeCostsOneReadOfTheOutputAndNoPartialResult() {
+    var model = CostModel.of(H100, 2);
+    var layout = TokenLayout.contiguous(1 << 16, 2);
+    PassCost fused = model.layer(RING, SHAPE, layout, AttentionOptions.full()).forward();
+    PassCost apart =
+        model.asPublished().layer(RING, SHAPE, layout, AttentionOptions.full()).forward();
+    double lse = (1 << 15) * 32 * Float.BYTES;
+    double out = 128 * lse;
+    assertThat(apart.scratchBytes() - fused.scratchBytes()).isEqualTo(out + lse);
+    assertThat(computeSeconds(apart) - computeSeconds(fused))
+        .isCloseTo(
+            2 * out / H100.get("device.bandwidth") / 1e9 + H100.get("device.launch") / 1e6,
+            withinPercentage(0.01));
+  }
+
+  @Test
+  void aRingsBackwardCallClearsItsSumsOfDqAndAddsThemToDq() {
+    var model = CostModel.of(H100.with("device.launch", 0), 2);
+    var layout = TokenLayout.contiguous(1 << 16, 2);
+    PassCost summed = model.layer(RING, SHAPE, layout, AttentionOptions.full()).backward();
+    PassCost direct =
+        model.asPublished().layer(RING, SHAPE, layout, AttentionOptions.full()).backward();
+    double dq = (1 << 15) * 32 * 128 * Float.BYTES;
+    assertThat(summed.scratchBytes() - direct.scratchBytes()).isBetween(dq, 1.04 * dq);
+    // Each of two blocks writes and reads the sums, and reads and writes dq.
+    assertThat(computeSeconds(summed) - computeSeconds(direct))
+        .isCloseTo(2 * 4 * dq / H100.get("device.bandwidth") / 1e9, withinPercentage(1));
+  }
+
+  /** The published model passes an f32 dq. The kernel's own sums are larger only by padding. */
+  @ParameterizedTest
+  @CsvSource({"1, 1", "8, 1", "8, 4"})
+  void ulyssesHoldsDqOnlyOnceInF32(int ranks, int headGroups) {
+    var model = CostModel.of(H100, ranks);
+    Scheme scheme = ULYSSES.withHeadGroups(headGroups);
+    var shape = SHAPE.withKvHeads(8);
+    TokenLayout layout = scheme.layout(1 << 17, ranks);
+    assertThat(model.layer(scheme, shape, layout, CAUSAL).peakBytes())
+        .isLessThan(1.01 * model.asPublished().layer(scheme, shape, layout, CAUSAL).peakBytes());
   }
 
   /** Three heads leave one rank of each group of four idle, which must not add a third exchange. */

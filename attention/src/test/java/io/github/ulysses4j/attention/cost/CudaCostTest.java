@@ -1,16 +1,23 @@
 package io.github.ulysses4j.attention.cost;
 
 import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
+import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
+import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.internal.MergingAttention;
+import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.attention.testing.GpuRanks;
 import io.github.ulysses4j.attention.testing.GpuRanks.Transport;
 import io.github.ulysses4j.attention.testing.TestSchemes;
@@ -19,9 +26,12 @@ import io.github.ulysses4j.bindings.cuda.Cuda;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 
 @NeedsGpu(devices = 4, nccl = true)
@@ -67,8 +77,43 @@ class CudaCostTest {
         2
             * (MemoryPool.blockSize(head * shape.heads())
                 + MemoryPool.blockSize(head * shape.kvHeads()));
-    var attention = SequenceParallelAttention.of(scheme, world);
+    var ampere = (MergingAttention) ConfiguredCudaKernel.ampere(world.device());
+    var attention =
+        SequenceParallelAttention.of(scheme, world).withLocalAttention(new WithQuerySums(ampere));
     return (double) (inputs + attention.stepBytes(shape, layout, AttentionOptions.causal()));
+  }
+
+  /** Ampere's kernels, but counting Hopper's scratch for dQ, as the cost model does on any GPU. */
+  private record WithQuerySums(MergingAttention ampere) implements MergingAttention {
+    @Override
+    public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
+      Tensor dq = MemoryInternals.INTERNALS.placeholder(F32, into.dq().shape());
+      long[] others = ampere.backwardScratchBlocks(call, Gradients.of(dq, into.dk(), into.dv()));
+      return LongStream.concat(
+              LongStream.of(others), LongStream.of(BackwardItems.querySumBytes(call)))
+          .toArray();
+    }
+
+    @Override
+    public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
+      return ampere.forwardScratchBlocks(call, merges);
+    }
+
+    @Override
+    public void forward(AttentionCall call, AttentionOutput into) {
+      ampere.forward(call, into);
+    }
+
+    @Override
+    public void forwardAndMerge(AttentionCall call, AttentionOutput merged) {
+      ampere.forwardAndMerge(call, merged);
+    }
+
+    @Override
+    public void backward(
+        AttentionCall call, Tensor dout, Tensor lse, Tensor delta, Gradients into, boolean add) {
+      ampere.backward(call, dout, lse, delta, into, add);
+    }
   }
 
   @Test

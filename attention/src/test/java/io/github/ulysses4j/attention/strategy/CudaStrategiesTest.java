@@ -18,6 +18,7 @@ import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.attention.testing.ParallelRun;
+import io.github.ulysses4j.attention.testing.SpiedAttention;
 import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.attention.testing.TestSchemes;
 import io.github.ulysses4j.attention.testing.TestSettings;
@@ -35,6 +36,7 @@ import java.util.Random;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
@@ -93,6 +95,26 @@ class CudaStrategiesTest {
         .check(parallel.runOnGpus(inputs, ConfiguredCudaKernel::ampere), parallel);
     assertThat(Emulator.counter("launches:backward_plain_bf16_64")).isGreaterThan(plain);
     assertThat(Emulator.counter("launches:backward_general_bf16_64")).isEqualTo(general);
+  }
+
+  /** Without a causal mask, DistFlashAttn has no helpers whose results would need merging. */
+  @ParameterizedTest
+  @CsvSource({"RING, 0, true", "USP, 2, true", "DISTFLASH, 0, false"})
+  @NeedsGpu(emulator = true)
+  void theLibrarysKernelMergesByItselfAndACallersKernelNeedNot(
+      Strategy strategy, int ringSize, boolean causal) {
+    var spec = new AttentionCase(40).heads(2, 2).dims(16, 16).sinks().dtype(BF16);
+    var inputs = new CaseInputs(causal ? spec.causal() : spec);
+    var expected = new ExpectedResults(inputs);
+    var parallel =
+        new ParallelRun(TestSchemes.of(strategy, ringSize, 0), 4, causal, StridePattern.CONTIGUOUS);
+    long merges = Emulator.counter("launches:merge_rows");
+    expected.check(parallel.runOnGpus(inputs, LocalAttention::on), parallel);
+    assertThat(Emulator.counter("launches:merge_rows")).isEqualTo(merges);
+
+    expected.check(
+        parallel.runOnGpus(inputs, gpu -> new SpiedAttention(gpu, _ -> {}, _ -> {})), parallel);
+    assertThat(Emulator.counter("launches:merge_rows")).isGreaterThan(merges);
   }
 
   @Test

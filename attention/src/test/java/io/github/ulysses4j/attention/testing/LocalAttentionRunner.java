@@ -6,6 +6,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
@@ -81,7 +82,7 @@ public final class LocalAttentionRunner {
   /**
    * Cuts the batch, the queries, the heads and the keys at random. Each piece is a call of its own,
    * on copies that are surrounded by NaN. The outputs are merged, and the gradients are
-   * accumulated.
+   * accumulated. A kernel that can merge does so itself for about half of the pieces.
    */
   public CaseResults inPieces(CaseInputs inputs, StridePattern padding) {
     var strides = StridePattern.CONTIGUOUS;
@@ -91,9 +92,14 @@ public final class LocalAttentionRunner {
     List<Piece> pieces = Piece.cut(inputs.spec);
     output.out().fill(0);
     output.lse().fill(Double.NEGATIVE_INFINITY);
+    var random = new Random(~inputs.spec.seed);
     for (Piece piece : pieces) {
       var merged =
           AttentionOutput.of(piece.ofQueries(output.out()), piece.ofStatistics(output.lse()));
+      if (attention instanceof MergingAttention merging && random.nextBoolean()) {
+        merging.forwardAndMerge(call(piece, tensors, padding), merged);
+        continue;
+      }
       var partial =
           AttentionOutput.of(
               padding.allocate(arena, F32, merged.out().shape()),

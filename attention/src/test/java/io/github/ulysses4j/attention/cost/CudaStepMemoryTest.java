@@ -1,0 +1,101 @@
+package io.github.ulysses4j.attention.cost;
+
+import static io.github.ulysses4j.memory.DType.BF16;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.testing.AttentionCase;
+import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.GpuRanks;
+import io.github.ulysses4j.attention.testing.RankSetup;
+import io.github.ulysses4j.attention.testing.TestSchemes;
+import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.MemoryPool;
+import java.util.List;
+import java.util.function.Function;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** Compares {@code prepare} with the memory that real passes use on a GPU. */
+@NeedsGpu
+class CudaStepMemoryTest {
+  private static final int RANKS = 4;
+
+  static List<Scheme> schemes() {
+    return TestSchemes.onGpus(RANKS);
+  }
+
+  private static AttentionCase causal() {
+    return new AttentionCase(48).heads(4, 2).dims(32, 32).causal().dtype(BF16);
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsAStep(Scheme scheme) {
+    checkStep(scheme, causal());
+  }
+
+  /** Ulysses can write dQ over dO in neither of these. */
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsAStepThatIsDeterministicOrHasTwoDims(Scheme scheme) {
+    checkStep(scheme, causal().deterministic());
+    checkStep(scheme, causal().dims(32, 16));
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsTheTileListsOfAStep(Scheme scheme) {
+    checkStep(scheme, causal().blocks(7, true));
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsAForwardPassWithAndWithoutTileLists(Scheme scheme) {
+    checkForward(scheme, causal());
+    checkForward(scheme, causal().blocks(7, true));
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsThePartialResultsOfFewQueriesOverManyKeys(Scheme scheme) {
+    checkForward(scheme, new AttentionCase(8).keys(RANKS * 4096).heads(2, 2).dtype(BF16));
+  }
+
+  private static void checkStep(Scheme scheme, AttentionCase spec) {
+    var inputs = new CaseInputs(spec);
+    List<CaseResults> shards = measure(scheme, inputs, spec.shape(), RankSetup::step);
+    new ExpectedResults(inputs)
+        .check(CaseResults.unshard(spec, scheme.layout(spec.queries, RANKS), shards), scheme);
+  }
+
+  private static void checkForward(Scheme scheme, AttentionCase spec) {
+    measure(scheme, new CaseInputs(spec), spec.shape().withoutBackward(), RankSetup::forwardOnly);
+  }
+
+  private static <T> List<T> measure(
+      Scheme scheme, CaseInputs inputs, AttentionShape shape, Function<RankSetup, T> passes) {
+    try (var gpus = GpuRanks.open(GpuRanks.Transport.SHARED_GPU, RANKS)) {
+      return gpus.call(
+          rank -> {
+            Communicator world = gpus.ranks().get(rank);
+            MemoryPool pool = world.device().memory();
+            try (var setup = RankSetup.of(world, scheme, inputs)) {
+              long live = pool.liveBytes();
+              long counted =
+                  setup.attention().prepare(shape, setup.layout(), setup.mine().options());
+              long allocations = pool.systemAllocations();
+              pool.resetPeak();
+              T result = passes.apply(setup);
+              assertThat(pool.peakBytes() - live).as("peak; %s", inputs.spec).isEqualTo(counted);
+              assertThat(pool.systemAllocations()).as("%s", inputs.spec).isEqualTo(allocations);
+              return result;
+            }
+          });
+    }
+  }
+}
