@@ -58,7 +58,7 @@ public final class CostModel {
    * Returns the model of the strategies as their authors run them, to compare with their figures.
    * Gathers and sums use NCCL's own collectives, whose bytes enter each node once; ours send to
    * each rank directly, so that sums keep their order. DistFlashAttn returns its results in the
-   * inputs' type, and Ring Self-Attention waits for each hop.
+   * inputs' type, and Ring Self-Attention waits for each hop. No kernel merges as it writes.
    */
   public CostModel asPublished() {
     return new CostModel(HardwareRates.of(rates.hardware(), ranks, true), ranks, throughPass);
