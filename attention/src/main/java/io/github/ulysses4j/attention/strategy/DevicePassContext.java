@@ -5,6 +5,7 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Handle;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
@@ -55,10 +56,26 @@ public final class DevicePassContext extends PassContext {
   }
 
   @Override
+  protected boolean kernelMerges() {
+    return kernel instanceof MergingAttention;
+  }
+
+  @Override
+  protected void forwardAndMerge(AttentionCall call, ForwardResult merged) {
+    try (var _ = world.span("attention forward")) {
+      ((MergingAttention) kernel).forwardAndMerge(call, merged.asOutput());
+    }
+  }
+
+  @Override
   protected void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
     try (var _ = world.span("attention backward")) {
-      kernel.backward(call, upstream.dout(), upstream.lse(), upstream.delta(), into, accumulate);
+      if (into.dq() == upstream.dout()) {
+        ((MergingAttention) kernel).backwardOverDout(call, upstream.lse(), upstream.delta(), into);
+      } else {
+        kernel.backward(call, upstream.dout(), upstream.lse(), upstream.delta(), into, accumulate);
+      }
     }
   }
 

@@ -1,7 +1,5 @@
 package io.github.ulysses4j.attention.strategy;
 
-import static io.github.ulysses4j.memory.DType.F32;
-
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
@@ -9,7 +7,9 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 
 /** No communication: one kernel call on the whole sequence of some heads. */
@@ -20,8 +20,21 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
   }
 
   @Override
+  public Tensor scratchForDq(PassContext context, Tensor q, Tensor dout) {
+    return context.kernelMerges()
+            && MergingAttention.canOverwriteDout(problem.shape(), problem.options())
+        ? dout
+        : context.allocate(dqType(context), q.shape());
+  }
+
+  /** A merging kernel sums dQ in f32 by itself. */
+  private DType dqType(PassContext context) {
+    return context.kernelMerges() ? problem.shape().dtype() : DType.F32;
+  }
+
+  @Override
   public void backward(PassContext context, Qkv qkv, BackwardInputs upstream, Gradients into) {
-    Tensor dq = context.bufferFor(into.dq(), F32);
+    Tensor dq = context.bufferFor(into.dq(), dqType(context));
     AttentionCall call = problem.call(qkv, heads, problem.options());
     context.backward(call, upstream, Kv.of(into).withDq(dq), false);
     context.writeBack(into.dq(), dq);

@@ -9,6 +9,8 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.memory.DType;
+import io.github.ulysses4j.memory.Tensor;
 
 /**
  * One strategy's forward and backward pass, for one problem on one rank. The arguments have been
@@ -22,6 +24,14 @@ interface StrategyProgram {
   void forward(PassContext context, Qkv shard, ForwardResult into);
 
   void backward(PassContext context, Qkv shard, BackwardInputs upstream, Gradients into);
+
+  /**
+   * Returns a scratch tensor in which {@link #backward} computes dQ with no buffer of its own. That
+   * may be {@code dout} itself, which must be scratch that nothing else reads.
+   */
+  default Tensor scratchForDq(PassContext context, Tensor q, Tensor dout) {
+    return context.allocate(DType.F32, q.shape());
+  }
 
   static StrategyProgram of(Scheme scheme, AttentionProblem problem) {
     int ranks = problem.layout().ranks();
