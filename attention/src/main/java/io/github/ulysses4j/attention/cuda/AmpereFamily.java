@@ -13,7 +13,11 @@ import io.github.ulysses4j.memory.DType;
 record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFamily {
   static AmpereFamily of(
       DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
-    boolean plain = dtype != DType.F32 && aligned && options.blockMask().isEmpty() && !AttentionParams.changesScores(options, dim);
+    boolean plain =
+        dtype != DType.F32
+            && aligned
+            && options.blockMask().isEmpty()
+            && !AttentionParams.changesScores(options, dim);
     int widest = Math.max(dim, valueDim);
     return new AmpereFamily(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
   }

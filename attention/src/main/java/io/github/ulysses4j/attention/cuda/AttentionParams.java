@@ -80,8 +80,13 @@ record AttentionParams(
         : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
   }
 
+  /** {@code listMemory} holds the {@code lists}. Both are null without a block mask. */
   KernelStruct write(
-      CudaDevice device, OptionArrays arrays, OptionArrays.Documents documents, TileLists lists) {
+      CudaDevice device,
+      OptionArrays arrays,
+      OptionArrays.Documents documents,
+      @Nullable TileLists lists,
+      @Nullable Tensor listMemory) {
     AttentionOptions options = call.options();
     Tensor q = call.q();
     Tensor k = call.k();
@@ -98,7 +103,11 @@ record AttentionParams(
     for (int axis = 0; axis < 3; axis++) {
       struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
     }
-    struct.pointer(lists.memory()).fields.putLong(lists.batchStride()).putLong(lists.headStride());
+    struct.pointer(listMemory);
+    struct
+        .fields
+        .putLong(lists == null ? 0 : lists.batchStride())
+        .putLong(lists == null ? 0 : lists.headStride());
     struct.fields.putLong(call.firstBatchRow()).putLong(call.firstQuery()).putLong(call.firstKey());
     struct.fields.putLong(options.dropoutSeed());
 
@@ -111,7 +120,7 @@ record AttentionParams(
         .ints(
             Math.clamp(band.lowest(), -MAX_DISTANCE, MAX_DISTANCE),
             Math.clamp(band.highest(), -MAX_DISTANCE, MAX_DISTANCE))
-        .ints(documents.count(), documents.stride(), lists.wordsPerList())
+        .ints(documents.count(), documents.stride(), lists == null ? 0 : lists.wordsPerList())
         .ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize, near);
     var dropout = new Dropout(options.dropout(), options.dropoutSeed());
     float scale = options.scale((int) q.size(3));

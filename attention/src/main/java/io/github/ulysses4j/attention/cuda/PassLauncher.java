@@ -41,9 +41,11 @@ final class PassLauncher {
     boolean byKvHeads = pass == Pass.BACKWARD && backward != null && !backward.atomic();
     long count = strips.perHead() * call.q().size(0) * (byKvHeads ? call.k() : call.q()).size(2);
     KernelStruct.requireGridFits(kernel, count);
-    var lists = TileLists.of(strips, listMemory);
-    KernelStruct struct = params.write(device, arrays, documents, lists);
-    lists.write(device, struct);
+    TileLists lists = listMemory == null ? null : TileLists.of(strips);
+    KernelStruct struct = params.write(device, arrays, documents, lists, listMemory);
+    if (lists != null) {
+      lists.write(device, struct);
+    }
     if (family instanceof HopperFamily) {
       var launch = new HopperLaunch(params, settings);
       int cluster = kernel.shape().value("cluster");
@@ -63,7 +65,7 @@ final class PassLauncher {
     var strips = new Strips(params.call(), family, Pass.WRITE_DQ, 0, AttentionParams.Runs.WHOLE);
     Tensor q = params.call().q();
     params
-        .write(device, arrays, OptionArrays.Documents.NONE, TileLists.of(strips, null))
+        .write(device, arrays, OptionArrays.Documents.NONE, null, null)
         .launch(
             family.load(device, Pass.WRITE_DQ),
             strips.perHead() * q.size(0) * q.size(2),

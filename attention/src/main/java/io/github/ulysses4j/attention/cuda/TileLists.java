@@ -5,29 +5,24 @@ import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.memory.CudaDevice;
-import io.github.ulysses4j.memory.Tensor;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The lists that tell each strip which of its tiles a block mask hides, and which it leaves whole.
  * tile_list.cuh describes them. The GPU writes them before each launch that reads them.
  *
- * @param memory where the lists lie, or null if the launch has none
  * @param heads the query heads, or 1 if they share their lists
  * @param batch the batch rows, or 1 if they share their lists
  */
-record TileLists(Strips strips, @Nullable Tensor memory, long heads, long batch) {
+record TileLists(Strips strips, long heads, long batch) {
   private static final int TILES_PER_WORD = 32;
   private static final int WORD_BYTES = 8;
   private static final int PARAMS_BYTES = 32;
 
-  /** Returns the lists of a launch. {@code memory} must have {@link #bytes}. */
-  static TileLists of(Strips strips, @Nullable Tensor memory) {
+  static TileLists of(Strips strips) {
     AttentionCall call = strips.call();
     boolean byHead = call.options().blockMask().filter(mask -> mask.size(0) > 1).isPresent();
     return new TileLists(
         strips,
-        memory,
         byHead ? call.q().size(2) : 1,
         OptionArrays.rowsShareDocuments(call) ? 1 : call.q().size(0));
   }
@@ -43,7 +38,7 @@ record TileLists(Strips strips, @Nullable Tensor memory, long heads, long batch)
       return 0;
     }
     var strips = new Strips(call, family, pass, OptionArrays.mostDocuments(call), runs);
-    return OptionArrays.roundedBytes(of(strips, null).words() * WORD_BYTES / Float.BYTES);
+    return OptionArrays.roundedBytes(of(strips).words() * WORD_BYTES / Float.BYTES);
   }
 
   static Kernel load(CudaDevice device) {
@@ -62,11 +57,8 @@ record TileLists(Strips strips, @Nullable Tensor memory, long heads, long batch)
     return batch == 1 ? 0 : heads * strips.perHead() * wordsPerList();
   }
 
-  /** Writes the lists, if there are any. {@code params} are those of the launch that reads them. */
+  /** Writes the lists. {@code params} are those of the launch that reads them. */
   void write(CudaDevice device, KernelStruct params) {
-    if (memory == null) {
-      return;
-    }
     var struct = new KernelStruct(device, PARAMS_BYTES);
     struct.fields.putLong(words());
     struct
