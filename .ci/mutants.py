@@ -41,6 +41,9 @@ MAIN_FAMILIES = [
     "hopper_f16_64",
     "hopper_bf16_128",
     "hopper_bf16_256",
+    "hopper_general_bf16_192",
+    "hopper_unmasked_bf16_128",
+    "hopper_bf16_128_t1",
 ]
 TESTS = "io.github.ulysses4j.attention.cuda"
 TEST_FAILED = 3  # MutantTestRunner's exit status
@@ -51,7 +54,7 @@ DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
 
 ENTRY_OR_WAIT = re.compile(
     r"\.entry\s+(?P<kernel>\w+)|(?:@!?%?\w+\s+)?(?<![\w.])(?P<wait>"
-    r"(?:bar|barrier)(?:\.cta|\.warp)?\.(?:sync|arrive)"
+    r"(?:bar|barrier)(?:\.cta|\.warp)?\.(?:sync|arrive)|barrier\.cluster\.wait|ld\.acquire"
     r"|(?:cp\.async(?:\.bulk)?|wgmma)\.(?:wait_group|wait_all|commit_group)"
     r"|mbarrier\.(?:arrive|try_wait)|wgmma\.fence|fence\.proxy\.async"
     r")\b(?P<rest>[^;]*);"
@@ -72,22 +75,32 @@ class Mutant:
         return ptx[: self.start] + self.replacement + ptx[self.end :]
 
 
+def is_a_site(wait: str, operands: str) -> bool:
+    """Leaves out `converge` of hopper/ptx.cuh, and the polls that follow a wait's first try."""
+    converges = wait == "bar.warp.sync" and "0xffffffff" in operands
+    polls_again = wait == "mbarrier.try_wait" and operands.count(",") == 3
+    return not converges and not polls_again
+
+
 def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
     kernel = ""
     seen: Counter[tuple[str, str]] = Counter()
     for match in ENTRY_OR_WAIT.finditer(ptx):
         kernel = match["kernel"] or kernel
-        if wait := match["wait"]:
+        if (wait := match["wait"]) and is_a_site(wait, match["rest"]):
             seen[kernel, wait] += 1
             line = ptx.count("\n", 0, match.start()) + 1
             replacement = ""
             if wait == "mbarrier.try_wait":  # succeeds at once
-                result = match["rest"].split()[1]
-                replacement = f"setp.eq.u32 {result} 0, 0;"
+                replacement = f"setp.eq.u32 {match['rest'].split()[1]} 0, 0;"
+            elif wait == "ld.acquire":  # finds the largest value
+                replacement = f"mov.s32 {match['rest'].split()[1]} 0x7fffffff;"
             site = f"{wait}#{seen[kernel, wait]}"
             yield Mutant(family, kernel, site, line, *match.span(), replacement)
     kernels = launch_shapes(attention_fatbin(family))
-    if missing := kernels.keys() - {name for name, _ in seen}:
+    # The kernels that write dQ use no shared memory.
+    waiting = {name for name in kernels if not name.startswith("write_dq_")}
+    if missing := waiting - {name for name, _ in seen}:
         sys.exit(f"Found no barrier or wait in {', '.join(sorted(missing))}.")
 
 
@@ -149,7 +162,7 @@ def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
         "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
         "CUDA_EMULATOR_ARCH": "sm_90" if hopper else "sm_80",
         "CUDA_EMULATOR_DEVICES": "1",
-    }
+    } | ({"CUDA_EMULATOR_INTERLEAVE": "4"} if hopper else {})
     with tempfile.TemporaryDirectory() as folder:
         image = Path(folder, RESOURCES, attention_fatbin(family).name)
         image.parent.mkdir(parents=True)

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Checks that the fast attention kernels use tensor cores and no local memory, in every cubin.
 
-A Hopper kernel must also have its matrix products and TMA loads in its main loops, and start with
-the number of registers that its setmaxnreg instructions expect. This script reads the built kernels,
-and needs cuobjdump and nvdisasm on PATH.
+A Hopper kernel must also load with TMA, and start with the number of registers that its setmaxnreg
+instructions expect. At dim 128, its loop may be no longer than FlashAttention-3's. This script reads
+the built kernels, and needs cuobjdump and nvdisasm on PATH.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from fatbins import (
     dump,
     launch_shapes,
 )
+from main_loops import tile_loop
 
 FAST_FAMILIES = [
     family
@@ -31,6 +32,9 @@ FAST_FAMILIES = [
 ] + HOPPER_FAMILIES
 FAST_FAMILIES += [family for family in DECODE_FAMILIES if not family.endswith("_256")]
 REGISTERS_PER_SM = 65536
+# FlashAttention-3's instructions for one warp and one tile without a mask, and the pairs of that tile.
+# They were counted in its causal kernels at dim 128, at commit 0251105a.
+PEER_LOOPS = {"forward": (465, 128 * 128), "backward": (486, 64 * 128)}
 # The KiB of shared memory in an SM, for each GPU that runs the cubins of an architecture.
 SHARED_KIB = {"sm_80": {"sm_80": 164, "sm_86 and sm_89": 100}, "sm_90a": {"sm_90": 228}}
 
@@ -62,33 +66,31 @@ def opcodes(sass: str) -> list[str]:
     return re.findall(r"/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?([A-Z]\w*)", sass)
 
 
-def opcodes_in_inner_loops(sass: str) -> set[str]:
-    """Returns the opcodes inside two nested loops: the one over strips, and one over tiles."""
-    code = [
-        (int(address, 16), opcode, rest)
-        for address, opcode, rest in re.findall(
-            r"/\*([0-9a-f]+)\*/\s+(?:@\S+\s+)?([A-Z]\w*)([^;]*);", sass
-        )
-    ]
-    loops: dict[int, int] = {}
-    last_exit = max(address for address, opcode, _ in code if opcode == "EXIT")
-    for address, opcode, rest in code:
-        if opcode == "BRA" and address < last_exit:
-            loops[int(rest.split()[-1], 16)] = address
-    return {
-        opcode
-        for address, opcode, _ in code
-        if sum(start <= address <= end for start, end in loops.items()) >= 2
-    }
+def most_instructions(name: str, shape: dict[str, int]) -> int | None:
+    """Returns the limit of a default kernel at dim 128, in proportion to its tile."""
+    match = re.fullmatch(r"(\w+)_hopper_(unmasked_)?b?f16_128", name)
+    if match is None:
+        return None
+    instructions, pairs = PEER_LOOPS[match[1]]
+    return instructions * shape["queries"] * shape["keys"] // pairs
 
 
-def judge_hopper(sass: str, usage: Usage, threads: int) -> tuple[bool, str]:
-    looped = sorted(opcodes_in_inner_loops(sass) & {"HGMMA", "UTMALDG"})
-    at_entry = REGISTERS_PER_SM // threads // 8 * 8
-    passed = len(looped) == 2 and usage.registers == at_entry
-    return passed, (
-        f"{' and '.join(looped) or 'no product'} in the main loops, "
-        f"{usage.registers} of {at_entry} registers at entry"
+def judge_hopper(
+    name: str, sass: str, usage: Usage, shape: dict[str, int]
+) -> tuple[bool, str]:
+    loop = [each.opcode for each in tile_loop(sass)]
+    # A path with fewer exponentials than a thread has scores would not be a whole tile's.
+    consumers = (shape["threads"] - 128) * shape["cluster"]
+    is_whole = loop.count("MUFU") >= shape["queries"] * shape["keys"] // consumers
+    most = most_instructions(name, shape)
+    loads = opcodes(sass).count("UTMALDG")
+    at_entry = REGISTERS_PER_SM // shape["threads"] // 8 * 8
+    passed = is_whole and (most is None or len(loop) <= most) and loads > 0
+    return passed and usage.registers == at_entry, (
+        f"{len(loop)} instructions for a tile"
+        + (f" (at most {most})" if most else "")
+        + f", {loop.count('HGMMA')} HGMMA and {loop.count('MUFU')} MUFU among them"
+        + f", {loads} UTMALDG, {usage.registers} of {at_entry} registers at entry"
     )
 
 
@@ -103,9 +105,12 @@ def check_family(family: str) -> Iterator[bool]:
     for key in sorted(expected | sass.keys()):
         if key in sass:
             code = opcodes(sass[key])
-            if hopper:
-                threads = shapes[key[1]]["threads"]
-                passed, text = judge_hopper(sass[key], usage[key], threads)
+            if key[1].startswith("write_dq_"):
+                passed, text = True, "no products"
+            elif hopper:
+                passed, text = judge_hopper(
+                    key[1], sass[key], usage[key], shapes[key[1]]
+                )
             else:
                 passed, text = "HMMA" in code, f"{code.count('HMMA')} HMMA"
             accesses = code.count("LDL") + code.count("STL")
@@ -164,7 +169,8 @@ def main() -> None:
     results = [passed for family in FAST_FAMILIES for passed in check_family(family)]
     if not all(results):
         sys.exit(
-            "These kernels must use tensor cores, and keep every value in registers."
+            "These kernels must use tensor cores, keep every value in registers, "
+            "and keep their loops within the limits."
         )
 
 

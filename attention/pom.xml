@@ -15,6 +15,7 @@
 
   <properties>
     <test.jvm.flags>${test.limited.jit}</test.jvm.flags>
+    <ulysses4j.test.interleave>3</ulysses4j.test.interleave>
   </properties>
 
   <dependencies>
@@ -88,6 +89,8 @@
               <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
               <environmentVariables>
                 <CUDA_EMULATOR_ARCH>sm_90</CUDA_EMULATOR_ARCH>
+                <!-- Otherwise one block of a persistent kernel would take all the work. -->
+                <CUDA_EMULATOR_INTERLEAVE>${ulysses4j.test.interleave}</CUDA_EMULATOR_INTERLEAVE>
               </environmentVariables>
             </configuration>
           </execution>

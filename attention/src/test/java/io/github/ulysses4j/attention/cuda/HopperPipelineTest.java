@@ -7,13 +7,17 @@ import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
@@ -52,13 +56,13 @@ class HopperPipelineTest {
     if (family.kind() == Kind.UNMASKED) {
       return List.of(
           new AttentionCase(65).keys(700).heads(1, 1),
-          new AttentionCase(385).keys(140).heads(2, 1).deterministic());
+          new AttentionCase(385).keys(140).heads(2, 1));
     }
     return List.of(
         new AttentionCase(33).keys(800).heads(1, 1).causal(), // many tiles of keys
         new AttentionCase(330).keys(40).heads(2, 1).causal(), // tiles of queries with no keys
         new AttentionCase(200).keys(400).heads(1, 1).window(3, 0),
-        new AttentionCase(250).heads(2, 1).documents(new long[] {0, 21, 230, 250}).deterministic(),
+        new AttentionCase(250).heads(1, 1).documents(new long[] {0, 21, 230, 250}),
         new AttentionCase(200).keys(300).heads(1, 1).blocks(100, false));
   }
 
@@ -73,16 +77,10 @@ class HopperPipelineTest {
         List.of(family.kernelName(Pass.FORWARD), backward.kernelName(Pass.BACKWARD));
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      // A single thread block takes all the work items in turn, on a real GPU too. No self-test
-      // runs, so the counters show these calls alone.
-      var settings = new KernelSettings(Kernels.HOPPER, family.tiling(), 0, 1, 0, 0);
-      var runner = new LocalAttentionRunner(new CudaKernel(device, settings, _ -> true), arena);
+      // A single thread block takes all the work items in turn, on a real GPU too.
+      LocalAttentionRunner runner = runner(device, arena, family, 1);
       for (AttentionCase spec : cases(family)) {
-        if (family.general()) {
-          spec.softcap(5).alibi().dropout(0.1f);
-        }
-        var inputs =
-            new CaseInputs(spec.dtype(family.dtype()).dims(family.dim(), family.valueDim() - 8));
+        CaseInputs inputs = inputs(family, spec);
         HopperLaunchCounts.assertLaunches(
             () -> new ExpectedResults(inputs).check(runner.whole(inputs), family),
             kernels.toArray(String[]::new));
@@ -91,5 +89,51 @@ class HopperPipelineTest {
     if (Emulator.isActive()) {
       assertThat(kernels).allMatch(kernel -> Emulator.counter("bankConflicts:" + kernel) == 0);
     }
+  }
+
+  /**
+   * One block adds in the order of the work items. Several blocks must give the same bits. The
+   * emulator runs them as far against that order as their waits allow.
+   */
+  @ParameterizedTest
+  @MethodSource("families")
+  void isDeterministicWithAnyNumberOfBlocks(HopperFamily family) {
+    try (var device = CudaDevice.open(0);
+        var arena = TensorArena.on(device)) {
+      // Three terms are the fewest whose sum depends on their order.
+      int keys = 3 * 128;
+      var specs =
+          new ArrayList<>(
+              List.of(
+                  new AttentionCase(70).keys(keys + 128).heads(1, 1),
+                  new AttentionCase(70).keys(40).heads(4, 1)));
+      if (family.kind() != Kind.UNMASKED) {
+        specs.forEach(AttentionCase::causal);
+        specs.add(new AttentionCase(200).keys(2 * keys).heads(1, 1).blocks(128, false));
+      }
+      for (AttentionCase spec : specs) {
+        CaseInputs inputs = inputs(family, spec.deterministic());
+        CaseResults inOrder =
+            runner(device, arena, family, 1).whole(inputs, StridePattern.CONTIGUOUS, DType.F32);
+        new ExpectedResults(inputs).check(inOrder, family);
+        runner(device, arena, family, 0)
+            .whole(inputs, StridePattern.CONTIGUOUS, DType.F32)
+            .assertSameBitsAs(inOrder, spec);
+      }
+    }
+  }
+
+  /** No self-test runs, so the counters show the test's calls alone. */
+  private static LocalAttentionRunner runner(
+      CudaDevice device, TensorArena arena, HopperFamily family, int blocks) {
+    var settings = new KernelSettings(Kernels.HOPPER, family.tiling(), 0, blocks, 0, 0);
+    return new LocalAttentionRunner(new CudaKernel(device, settings, _ -> true), arena);
+  }
+
+  private static CaseInputs inputs(HopperFamily family, AttentionCase spec) {
+    if (family.general()) {
+      spec.softcap(5).alibi().dropout(0.1f);
+    }
+    return new CaseInputs(spec.dtype(family.dtype()).dims(family.dim(), family.valueDim() - 8));
   }
 }

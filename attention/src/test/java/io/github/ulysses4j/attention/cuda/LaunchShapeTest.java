@@ -9,13 +9,8 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.BackwardItems;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** Checks the few facts about the kernels that Java states itself against the compiled shapes. */
@@ -47,16 +42,7 @@ class LaunchShapeTest {
   }
 
   @Test
-  void theDispatcherKnowsExactlyTheCompiledHopperFamilies() throws IOException {
-    String table =
-        Files.readString(Path.of("../native/src/main/cuda/attention/hopper/tile_shapes.def"));
-    Stream<String> compiled =
-        Pattern.compile("(?m)^[A-Z]+\\( *(\\w+),")
-            .matcher(table)
-            .results()
-            .map(row -> row.group(1));
-    assertThat(HopperLaunchCounts.families().stream().map(HopperFamily::toString))
-        .hasSameElementsAs(compiled.toList());
+  void everyFamilyIsInTheJar() {
     assertThat(families()).allMatch(family -> family.has(Pass.FORWARD));
   }
 

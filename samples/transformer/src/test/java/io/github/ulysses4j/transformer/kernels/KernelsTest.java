@@ -100,7 +100,8 @@ class KernelsTest {
             return tensor;
           };
       Function<String, Tensor> of = name -> matrix.apply(name, dtype);
-      Function<String, Tensor> vector = name -> matrix.apply(name, DType.F32).reshape(ROWS * width);
+      Function<String, Tensor> vector =
+          name -> matrix.apply(name, DType.F32).reshape((long) ROWS * width);
       Tensor x = of.apply("input");
       kernels.embed(of.apply("embed"), x, IDS);
       kernels.embedBackward(matrix.apply("embedBackward", DType.F32), x, IDS, 5);
