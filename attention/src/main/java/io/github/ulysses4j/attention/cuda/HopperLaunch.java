@@ -9,8 +9,10 @@ import io.github.ulysses4j.memory.Tensor;
 /**
  * Sizes the grid of a Hopper kernel, and writes the struct {@code LaunchParams} of
  * hopper/launch.cuh.
+ *
+ * @param cluster the blocks that work on each strip together
  */
-record HopperLaunch(AttentionParams params, KernelSettings settings) {
+record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster) {
   private static final int BYTES = 576;
   private static final int WARP_ROWS = 16;
 
@@ -36,11 +38,12 @@ record HopperLaunch(AttentionParams params, KernelSettings settings) {
 
   /**
    * Returns the grid for this many strips. {@code documents} is the number in a batch row, or 0
-   * without documents. {@code resident} blocks or clusters fit the GPU at once.
+   * without documents.
    */
-  Grid grid(long strips, int documents, int resident) {
+  Grid grid(long strips, int documents, int multiprocessors) {
+    int resident = multiprocessors / cluster;
     if (settings.blocks() > 0) {
-      return new Grid(Math.min(strips, settings.blocks()), strips);
+      return new Grid(Math.clamp(settings.blocks() / cluster, 1, strips), strips);
     }
     long generations =
         Math.clamp((long) (flops(documents) / FLOPS_PER_GENERATION), 1, MOST_GENERATIONS);
@@ -57,21 +60,23 @@ record HopperLaunch(AttentionParams params, KernelSettings settings) {
   }
 
   /**
-   * Estimates the launch's FLOPs, as if all documents had one length and every query saw a full
-   * window.
+   * Estimates the launch's FLOPs, as if all documents had one length and every query saw as many keys as
+   * the middle one.
    */
   private double flops(int documents) {
     var call = params.call();
     Band band = Band.of(call);
-    double width = (double) band.highest() - band.lowest() + 1;
-    double keys = Math.min(width, (double) call.k().size(1) / Math.max(1, documents));
+    long middle = call.q().size(1) / 2;
+    long all = call.k().size(1);
+    long seen = Math.clamp(band.end(middle + 1), 0, all) - Math.clamp(band.start(middle), 0, all);
+    double keys = Math.min((double) seen, (double) all / Math.max(1, documents));
     return (params.backward() == null ? 4 : 10) * keys * call.q().elementCount();
   }
 
   KernelStruct write(CudaDevice device, LaunchShape shape, long stripsPerHead, Grid grid) {
     var call = params.call();
     Pass pass = params.backward() == null ? Pass.FORWARD : Pass.BACKWARD;
-    int queries = shape.queries() / shape.value("cluster");
+    int queries = shape.queries() / cluster;
     int outRows = pass == Pass.FORWARD ? WARP_ROWS : queries;
     var struct = new KernelStruct(device, BYTES);
     struct

@@ -47,13 +47,11 @@ final class PassLauncher {
       lists.write(device, struct);
     }
     if (family instanceof HopperFamily) {
-      var launch = new HopperLaunch(params, settings);
-      int cluster = kernel.shape().value("cluster");
-      HopperLaunch.Grid grid =
-          launch.grid(count, documents.count(), device.gpu().multiprocessors() / cluster);
+      var launch = new HopperLaunch(params, settings, kernel.shape().value("cluster"));
+      HopperLaunch.Grid grid = launch.grid(count, documents.count(), device.gpu().multiprocessors());
       struct.launch(
           kernel,
-          grid.blocks() * cluster,
+          grid.blocks() * launch.cluster(),
           launch.write(device, kernel.shape(), strips.perHead(), grid));
     } else {
       struct.launch(kernel, count);
@@ -69,6 +67,6 @@ final class PassLauncher {
         .launch(
             family.load(device, Pass.WRITE_DQ),
             strips.perHead() * q.size(0) * q.size(2),
-            new HopperLaunch(params, settings).writeSumsAlone(device));
+            new HopperLaunch(params, settings, 1).writeSumsAlone(device));
   }
 }

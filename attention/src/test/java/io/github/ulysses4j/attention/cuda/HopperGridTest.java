@@ -18,7 +18,7 @@ class HopperGridTest {
   @CsvSource({
     "512,     -1,  0,    0,   64,   64", // fewer strips than SMs
     "4096,    -1,  0,    0,   132,  512", // too short to be worth retiring
-    "16384,   -1,  0,    0,   644,  4",
+    "16384,   -1,  0,    0,   388,  8",
     "16384,   511, 0,    0,   132,  2048",
     "16384,   -1,  32,   0,   132,  2048",
     "1048576, -1,  0,    0,   8324, 16",
@@ -31,7 +31,7 @@ class HopperGridTest {
     var launch =
         new HopperLaunch(
             new AttentionParams(call, q, q, false, null),
-            new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0));
+            new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0), 1);
     assertThat(launch.grid(tokens / 128 * 16, documents, 132)).isEqualTo(new Grid(blocks, each));
   }
 }
