@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -53,8 +52,8 @@ WORK = ROOT / "attention/target/mutants"
 DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
 
 ENTRY_OR_WAIT = re.compile(
-    r"\.entry\s+(?P<kernel>\w+)|(?:@!?%?\w+\s+)?(?<![\w.])(?P<wait>"
-    r"(?:bar|barrier)(?:\.cta|\.warp)?\.(?:sync|arrive)|barrier\.cluster\.wait|ld\.acquire"
+    r"\.entry\s+(?P<kernel>\w+)|(?:SITE_(?P<label>\w+):\s*)?(?:@!?%?\w+\s+)?(?<![\w.])(?P<wait>"
+    r"(?:bar|barrier)(?:\.cta|\.warp)?\.(?:sync|arrive)|barrier\.cluster\.(?:arrive|wait)|ld\.acquire"
     r"|(?:cp\.async(?:\.bulk)?|wgmma)\.(?:wait_group|wait_all|commit_group)"
     r"|mbarrier\.(?:arrive|try_wait)|wgmma\.fence|fence\.proxy\.async"
     r")\b(?P<rest>[^;]*);"
@@ -63,45 +62,49 @@ ENTRY_OR_WAIT = re.compile(
 
 @dataclass(frozen=True)
 class Mutant:
-    family: str
     kernel: str
-    site: str  # such as bar.sync#2
-    line: int
-    start: int
-    end: int
-    replacement: str
+    site: str  # such as bar.sync#2, or a label that several instructions share
+    matches: list[re.Match[str]]
 
     def applied_to(self, ptx: str) -> str:
-        return ptx[: self.start] + self.replacement + ptx[self.end :]
+        for match in reversed(self.matches):
+            ptx = ptx[: match.start()] + replacement(match) + ptx[match.end() :]
+        return ptx
+
+    def line(self) -> int:
+        first = self.matches[0]
+        return first.string.count("\n", 0, first.start()) + 1
 
 
-def is_a_site(wait: str, operands: str) -> bool:
-    """Leaves out `converge` of hopper/ptx.cuh, and the polls that follow a wait's first try."""
-    converges = wait == "bar.warp.sync" and "0xffffffff" in operands
-    polls_again = wait == "mbarrier.try_wait" and operands.count(",") == 3
-    return not converges and not polls_again
+def replacement(match: re.Match[str]) -> str:
+    """A removed poll must succeed at once."""
+    if match["wait"] == "mbarrier.try_wait":
+        return f"setp.eq.u32 {match['rest'].split()[1]} 0, 0;"
+    if match["wait"] == "ld.acquire":
+        return f"mov.s32 {match['rest'].split()[1]} 0x7fffffff;"
+    return ""
 
 
-def mutants_of(family: str, ptx: str) -> Iterator[Mutant]:
+def mutants_of(family: str, ptx: str) -> list[Mutant]:
     kernel = ""
     seen: Counter[tuple[str, str]] = Counter()
+    sites: dict[tuple[str, str], list[re.Match[str]]] = {}
     for match in ENTRY_OR_WAIT.finditer(ptx):
         kernel = match["kernel"] or kernel
-        if (wait := match["wait"]) and is_a_site(wait, match["rest"]):
+        wait = match["wait"]
+        # A wait's first try stands for the whole wait. Its later polls have a time limit.
+        if not wait or (wait == "mbarrier.try_wait" and match["rest"].count(",") == 3):
+            continue
+        if not match["label"]:
             seen[kernel, wait] += 1
-            line = ptx.count("\n", 0, match.start()) + 1
-            replacement = ""
-            if wait == "mbarrier.try_wait":  # succeeds at once
-                replacement = f"setp.eq.u32 {match['rest'].split()[1]} 0, 0;"
-            elif wait == "ld.acquire":  # finds the largest value
-                replacement = f"mov.s32 {match['rest'].split()[1]} 0x7fffffff;"
-            site = f"{wait}#{seen[kernel, wait]}"
-            yield Mutant(family, kernel, site, line, *match.span(), replacement)
+        site = match["label"] or f"{wait}#{seen[kernel, wait]}"
+        sites.setdefault((kernel, site), []).append(match)
     kernels = launch_shapes(attention_fatbin(family))
     # The kernels that write dQ use no shared memory.
     waiting = {name for name in kernels if not name.startswith("write_dq_")}
     if missing := waiting - {name for name, _ in seen}:
         sys.exit(f"Found no barrier or wait in {', '.join(sorted(missing))}.")
+    return [Mutant(*key, matches) for key, matches in sites.items()]
 
 
 def reason_harmless(mutant: Mutant) -> str | None:
@@ -211,16 +214,20 @@ def judge(mutant: Mutant, status: int | None, output: str) -> bool:
     else:
         passed = reason is None
         text = f"{'caught' if passed else 'listed as harmless, but caught'}: {first_fault(output)}"
-    where = f"{mutant.kernel} {mutant.site}, line {mutant.line}"
+    where = f"{mutant.kernel} {mutant.site}, line {mutant.line()}"
     print("ok  " if passed else "FAIL", f"{where}: {text}", flush=True)
     return passed
 
 
-def check_family(class_path: str, family: str, kernels: str, jobs: int) -> list[bool]:
+def check_family(
+    class_path: str, family: str, kernels: str, sites: str, jobs: int
+) -> list[bool]:
     ptx = embedded_ptx(attention_fatbin(family))
     (WORK / f"{family}.ptx").write_text(ptx)
     mutants = [
-        each for each in mutants_of(family, ptx) if fnmatchcase(each.kernel, kernels)
+        each
+        for each in mutants_of(family, ptx)
+        if fnmatchcase(each.kernel, kernels) and re.search(sites, each.site)
     ]
     if not mutants:
         return []
@@ -245,6 +252,9 @@ def main() -> None:
         help=f"or all (default: {' '.join(MAIN_FAMILIES)})",
     )
     parser.add_argument("--kernels", default="*", help="a pattern, such as 'forward_*'")
+    parser.add_argument(
+        "--sites", default="", help="a regular expression, such as 'fence'"
+    )
     options = parser.parse_args()
     families = ALL_FAMILIES if "all" in options.families else options.families
 
@@ -253,7 +263,9 @@ def main() -> None:
     results = [
         passed
         for family in families
-        for passed in check_family(class_path, family, options.kernels, jobs)
+        for passed in check_family(
+            class_path, family, options.kernels, options.sites, jobs
+        )
     ]
     if not results:
         sys.exit(f"No kernel of {', '.join(families)} matches '{options.kernels}'.")

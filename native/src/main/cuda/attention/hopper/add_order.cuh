@@ -29,7 +29,7 @@ class AddOrder {
 
   // Announces that this strip and the earlier ones are done with the queries from `query` on.
   __device__ __forceinline__ void release_queries(int query) const {
-    release(word(), strip_.p.queries - query);
+    store_release(word(), strip_.p.queries - query);
   }
 
   // The next strip may wait for tiles that this strip's list has skipped. It needs none before this
@@ -46,7 +46,7 @@ class AddOrder {
     }
   }
 
-  __device__ __forceinline__ void release_keys() const { release(word() + kKeyWords, 1); }
+  __device__ __forceinline__ void release_keys() const { store_release(word() + kKeyWords, 1); }
 
  private:
   static constexpr int kKeyWords = kWordsPerItem / 2;
@@ -59,11 +59,6 @@ class AddOrder {
 
   __device__ __forceinline__ void await(const int* word, int least) const {
     await_at_least(word, least, launch_.wait_limit);
-  }
-
-  __device__ __forceinline__ static void release(int* word, int value) {
-    __syncwarp();  // one lane releases the adds of the whole warp
-    store_release(word, value);
   }
 
   const LaunchParams& launch_;

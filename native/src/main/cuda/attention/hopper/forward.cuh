@@ -67,7 +67,7 @@ class Forward {
     auto q = buffers_.q().from(64 * group());
     // Keeps the compiler from holding all of Q's descriptors in registers.
     asm volatile("" : "+r"(q.offset));
-    await_turn();
+    await_turn();  // the lanes have read the note, which one of them will release
     start_product<T, Buffers::kDim>(s, q, buffers_.k().transposed());  // S = Q Kᵀ
     start_values();
     pass_turn();
@@ -104,7 +104,6 @@ class Forward {
   __device__ __forceinline__ void await_keys() {
     buffers_.k_ring.await_full();
     note_ = TileNote::read(buffers_.note());
-    __syncwarp();  // one lane releases the note and the slots for the whole warp
   }
 
   // Starts O += P V.
@@ -158,7 +157,11 @@ class Forward {
 
   // Warpgroup g waits for its turn on named barrier 1 + g. __syncthreads uses barrier 0.
   __device__ void await_turn() const {
-    if (kPingPong) sync_named_barrier<2 * kGroupThreads>(1 + group());
+    if (kPingPong) {
+      sync_named_barrier<2 * kGroupThreads>(1 + group());
+    } else {
+      __syncwarp();
+    }
   }
 
   __device__ void pass_turn() const {

@@ -18,9 +18,8 @@ __device__ __forceinline__ bool elect_one() {
 }
 
 // Tells ptxas that the lanes have converged after a branch, so that it can keep the rings and
-// descriptors in uniform registers. No result depends on it. .ci/mutants.py recognises it by the
-// spelling of its mask.
-__device__ __forceinline__ void converge() { asm volatile("bar.warp.sync 0xffffffff;"); }
+// descriptors in uniform registers. No result depends on it. The label names it for .ci/mutants.py.
+__device__ __forceinline__ void converge() { asm volatile("{ SITE_CONVERGE: bar.warp.sync -1; }"); }
 
 template <int kRegisters>
 __device__ __forceinline__ void decrease_registers() {
@@ -131,10 +130,12 @@ __device__ __forceinline__ void await_at_least(const int* word, int least,
       : "memory");
 }
 
-// Stores once for the whole warp.
+// Stores once for the whole warp, after every lane's earlier writes.
 __device__ __forceinline__ void store_release(int* to, int x) {
   asm volatile(
-      "{ .reg .pred p; .reg .b32 l; elect.sync l|p, -1;\n"
+      "{ .reg .pred p; .reg .b32 l;\n"
+      "SITE_RELEASE: bar.warp.sync -1;\n"
+      "  elect.sync l|p, -1;\n"
       "  @p st.release.gpu.global.b32 [%0], %1; }" ::"l"(to),
       "r"(x)
       : "memory");

@@ -60,8 +60,8 @@ record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster
   }
 
   /**
-   * Estimates the launch's FLOPs, as if all documents had one length and every query saw as many keys as
-   * the middle one.
+   * Estimates the launch's FLOPs, as if all documents had one length and every query saw as many
+   * keys as the middle one.
    */
   private double flops(int documents) {
     var call = params.call();

@@ -48,7 +48,8 @@ final class PassLauncher {
     }
     if (family instanceof HopperFamily) {
       var launch = new HopperLaunch(params, settings, kernel.shape().value("cluster"));
-      HopperLaunch.Grid grid = launch.grid(count, documents.count(), device.gpu().multiprocessors());
+      HopperLaunch.Grid grid =
+          launch.grid(count, documents.count(), device.gpu().multiprocessors());
       struct.launch(
           kernel,
           grid.blocks() * launch.cluster(),

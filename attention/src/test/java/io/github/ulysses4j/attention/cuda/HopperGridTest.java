@@ -31,7 +31,8 @@ class HopperGridTest {
     var launch =
         new HopperLaunch(
             new AttentionParams(call, q, q, false, null),
-            new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0), 1);
+            new KernelSettings(Kernels.AUTO, 0, 0, limit, 0, 0),
+            1);
     assertThat(launch.grid(tokens / 128 * 16, documents, 132)).isEqualTo(new Grid(blocks, each));
   }
 }

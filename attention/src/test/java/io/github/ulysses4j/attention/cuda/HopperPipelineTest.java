@@ -17,7 +17,6 @@ import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
@@ -53,13 +52,18 @@ class HopperPipelineTest {
   }
 
   private static List<AttentionCase> cases(HopperFamily family) {
+    int tile = family.shape(Pass.FORWARD).keys();
     if (family.kind() == Kind.UNMASKED) {
       return List.of(
-          new AttentionCase(65).keys(700).heads(1, 1),
-          new AttentionCase(385).keys(140).heads(2, 1));
+          new AttentionCase(65).keys(2 * tile).heads(1, 1), // two tiles in all
+          new AttentionCase(65).keys(3 * tile).heads(3, 1),
+          new AttentionCase(385).keys(140).heads(1, 1));
     }
     return List.of(
+        new AttentionCase(9).keys(tile + 1).heads(1, 1).causal(), // two tiles in all
+        new AttentionCase(9).keys(tile + 1).heads(3, 1).causal(),
         new AttentionCase(33).keys(800).heads(1, 1).causal(), // many tiles of keys
+        new AttentionCase(390).keys(20).heads(1, 1).window(-1, 370), // many tiles of queries
         new AttentionCase(330).keys(40).heads(2, 1).causal(), // tiles of queries with no keys
         new AttentionCase(200).keys(400).heads(1, 1).window(3, 0),
         new AttentionCase(250).heads(1, 1).documents(new long[] {0, 21, 230, 250}),
@@ -100,27 +104,36 @@ class HopperPipelineTest {
   void isDeterministicWithAnyNumberOfBlocks(HopperFamily family) {
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
-      // Three terms are the fewest whose sum depends on their order.
-      int keys = 3 * 128;
-      var specs =
-          new ArrayList<>(
-              List.of(
-                  new AttentionCase(70).keys(keys + 128).heads(1, 1),
-                  new AttentionCase(70).keys(40).heads(4, 1)));
-      if (family.kind() != Kind.UNMASKED) {
-        specs.forEach(AttentionCase::causal);
-        specs.add(new AttentionCase(200).keys(2 * keys).heads(1, 1).blocks(128, false));
-      }
-      for (AttentionCase spec : specs) {
-        CaseInputs inputs = inputs(family, spec.deterministic());
+      for (CaseInputs inputs : sumsOfManyTerms(family)) {
         CaseResults inOrder =
             runner(device, arena, family, 1).whole(inputs, StridePattern.CONTIGUOUS, DType.F32);
         new ExpectedResults(inputs).check(inOrder, family);
         runner(device, arena, family, 0)
             .whole(inputs, StridePattern.CONTIGUOUS, DType.F32)
-            .assertSameBitsAs(inOrder, spec);
+            .assertSameBitsAs(inOrder, inputs.spec);
       }
     }
+  }
+
+  /** A sum depends on its order only if it has three terms or more. */
+  private static List<CaseInputs> sumsOfManyTerms(HopperFamily family) {
+    int strip = family.dim() > 128 ? 64 : 128;
+    var ofDq = new AttentionCase(70).keys(4 * strip).heads(1, 1).deterministic();
+    var ofDk = new AttentionCase(70).keys(40).heads(4, 1).deterministic();
+    if (family.kind() == Kind.UNMASKED) {
+      return List.of(inputs(family, ofDq), inputs(family, ofDk));
+    }
+    // A hidden strip must pass the turn on, among three blocks or four.
+    var blocks = new AttentionCase(20).keys(6 * strip).heads(1, 1).blocks(strip, false);
+    CaseInputs withGaps = inputs(family, blocks.deterministic());
+    System.arraycopy(new float[] {1, 1, 0, 1, 0, 1}, 0, withGaps.mask, 0, 6);
+    // The empty documents leave some blocks without work.
+    var documents = new AttentionCase(20).heads(1, 1).documents(new long[] {0, 0, 0, 20});
+    return List.of(
+        inputs(family, ofDq.causal()),
+        inputs(family, ofDk.causal()),
+        withGaps,
+        inputs(family, documents.deterministic()));
   }
 
   /** No self-test runs, so the counters show the test's calls alone. */
