@@ -38,10 +38,9 @@ MAIN_FAMILIES = [
     "decode_bf16_128",
     "decode_int8_128",
     "hopper_f16_64",
-    "hopper_bf16_128",
+    "hopper_unmasked_bf16_128",
     "hopper_bf16_256",
     "hopper_general_bf16_192",
-    "hopper_unmasked_bf16_128",
     "hopper_bf16_128_t1",
 ]
 TESTS = "io.github.ulysses4j.attention.cuda"

@@ -62,7 +62,7 @@ class BackwardProducer {
   __device__ __forceinline__ void load_keys(const Strip<kKeys>& strip, RowCoords keys) {
     buffers_.key_ring.await_empty();
     buffers_.slot().write(strip);
-    buffers_.loader.load_document(
+    buffers_.loader.template load_document<kKind>(
         buffers_.key_ring.fill(), keys, {keys.token, strip.end, p_.keys},
         TmaSource<typename Buffers::KeyTile>{buffers_.k(), launch_.k, Reuse::kNever},
         TmaSource<typename Buffers::ValueTile>{buffers_.v(), launch_.v, Reuse::kNever});
@@ -74,9 +74,9 @@ class BackwardProducer {
     buffers_.query_ring.await_empty();
     const TmaSource<typename Buffers::QueryTile> q{buffers_.q(), launch_.q, Reuse::kSoon};
     const TmaSource<typename Buffers::OutputTile> dout{buffers_.dout(), launch_.out, Reuse::kSoon};
-    buffers_.loader.load_document(buffers_.query_ring.fill(),
-                                  {strip.batch, cursor.start(strip), strip.head},
-                                  {strip.other_first, strip.other_limit, p_.queries}, q, dout);
+    buffers_.loader.template load_document<kKind>(
+        buffers_.query_ring.fill(), {strip.batch, cursor.start(strip), strip.head},
+        {strip.other_first, strip.other_limit, p_.queries}, q, dout);
     converge();
     cursor.advance(strip, strip.head);
   }
@@ -138,7 +138,7 @@ class BackwardProducer {
       }
       converge();
     }
-    if (in_order) order.release_all_queries();
+    if (kKind != kUnmasked && in_order) order.release_all_queries();
   }
 
   const Params& p_;

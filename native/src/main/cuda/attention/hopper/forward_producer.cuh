@@ -80,8 +80,8 @@ class ForwardProducer {
     const TmaSource<typename Buffers::ValueTile> v{buffers_.v(), launch_.v, Reuse::kSoon};
     const Mbarrier full = buffers_.v_ring.fill();
     if (previous_.token < 0) return full.arrive();
-    buffers_.loader.template load_document<kCluster>(full, previous_, {0, previous_limit_, p_.keys},
-                                                     v);
+    buffers_.loader.template load_document<kKind, kCluster>(full, previous_,
+                                                            {0, previous_limit_, p_.keys}, v);
   }
 
   // Brings the f32 rows that the epilogue will merge with into the L2 cache.

@@ -8,7 +8,7 @@ namespace ulysses4j::hopper {
 
 // Which calls a kernel takes.
 enum Kind {
-  kUnmasked,  // no lists of tiles; Java gives it no other mask either, as its tiles are large
+  kUnmasked,  // no documents and no lists of tiles
   kPlain,     // every mask
   kGeneral,   // also the soft cap, ALiBi, dropout and any scale
 };

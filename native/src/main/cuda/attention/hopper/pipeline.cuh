@@ -127,12 +127,13 @@ class TmaLoader {
     }
   }
 
-  template <int kCluster = 1, typename First, typename... Shapes>
+  // Loads, and zeroes the rows outside the document. The unmasked kernels have no documents.
+  template <Kind kKind, int kCluster = 1, typename First, typename... Shapes>
   __device__ void load_document(Mbarrier full, RowCoords coords, DocumentRows document,
                                 TmaSource<First> first, TmaSource<Shapes>... others) {
     constexpr int kRows = First::kRows;
     const int start = document.start - coords.token, end = document.end - coords.token;
-    if (start <= 0 && (end >= kRows || document.end == document.length)) {
+    if (kKind == kUnmasked || (start <= 0 && (end >= kRows || document.end == document.length))) {
       return load<kCluster>(full, coords, first, others...);
     }
     load(landed_, coords, first, others...);

@@ -119,7 +119,8 @@ class HopperPipelineTest {
   private static List<CaseInputs> sumsOfManyTerms(HopperFamily family) {
     int strip = family.dim() > 128 ? 64 : 128;
     var ofDq = new AttentionCase(70).keys(4 * strip).heads(1, 1).deterministic();
-    var ofDk = new AttentionCase(70).keys(40).heads(4, 1).deterministic();
+    // The first blocks take all five heads, and the last block gets no work.
+    var ofDk = new AttentionCase(20).keys(40).heads(5, 1).deterministic();
     if (family.kind() == Kind.UNMASKED) {
       return List.of(inputs(family, ofDq), inputs(family, ofDk));
     }
@@ -127,13 +128,7 @@ class HopperPipelineTest {
     var blocks = new AttentionCase(20).keys(6 * strip).heads(1, 1).blocks(strip, false);
     CaseInputs withGaps = inputs(family, blocks.deterministic());
     System.arraycopy(new float[] {1, 1, 0, 1, 0, 1}, 0, withGaps.mask, 0, 6);
-    // The empty documents leave some blocks without work.
-    var documents = new AttentionCase(20).heads(1, 1).documents(new long[] {0, 0, 0, 20});
-    return List.of(
-        inputs(family, ofDq.causal()),
-        inputs(family, ofDk.causal()),
-        withGaps,
-        inputs(family, documents.deterministic()));
+    return List.of(inputs(family, ofDq.causal()), inputs(family, ofDk.causal()), withGaps);
   }
 
   /** No self-test runs, so the counters show the test's calls alone. */
@@ -145,7 +140,8 @@ class HopperPipelineTest {
 
   private static CaseInputs inputs(HopperFamily family, AttentionCase spec) {
     if (family.general()) {
-      spec.softcap(5).alibi().dropout(0.1f);
+      spec.softcap(5).dropout(0.1f);
+      spec.alibi = !spec.deterministic; // it would make the distant terms of a sum vanish
     }
     return new CaseInputs(spec.dtype(family.dtype()).dims(family.dim(), family.valueDim() - 8));
   }
