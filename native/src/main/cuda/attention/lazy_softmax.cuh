@@ -61,7 +61,13 @@ class LazySoftmax {
     RowResults<kRows> results;
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
-      results.rows[i] = rows_[i].finish(sink, p.deferred_scale);
+      // The fused exponent gives the reference a weight just off 1. Rounding the weights to 16 bits
+      // undoes that, so the sum must lose it too, or a row with one dominant key would be off.
+      OnlineSoftmax<4> row = rows_[i];
+      if (is_ordinary(i, p.deferred_scale)) {
+        row.divide_sum(exp2_approx(exponent(i, row.max(), p.deferred_scale)));
+      }
+      results.rows[i] = row.finish(sink, p.deferred_scale);
       results.rows[i].factor *= p.kept_factor;
     }
     return results;

@@ -48,6 +48,8 @@ class OnlineSoftmax {
 
   __device__ float max() const { return max_; }
 
+  __device__ void divide_sum(float divisor) { sum_ /= divisor; }
+
   __device__ float add_to_sum(float weight) {
     sum_ += weight;
     return weight;

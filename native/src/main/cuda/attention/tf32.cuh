@@ -1,6 +1,6 @@
-// Products of f32 matrices on tensor cores, known as 3xTF32. tf32 has 11
-// significant bits, so each f32 is split into a high and a low part. The products high * high,
-// high * low and low * high together are as accurate as one f32 product.
+// Products of f32 matrices on tensor cores, known as 3xTF32. tf32 has 11 significant bits, so each
+// f32 is split into a high and a low part. The products high * high, high * low and low * high
+// together have an error of about one place of f32.
 //
 // Tensor cores round their sums toward zero. To keep f32's accuracy, start each short sum from
 // zero, and add it to the total with an ordinary addition.
@@ -10,8 +10,8 @@
 
 namespace ulysses4j {
 
-// The parts are the bits of floats, and they add up to x exactly. The low part is NaN if x is
-// infinite.
+// The parts are the bits of floats. The low part has half of tf32's last place added, so that it is
+// rounded to the nearest when the tensor cores drop its last bits.
 struct Tf32Parts {
   uint32_t high, low;
 
@@ -19,7 +19,7 @@ struct Tf32Parts {
   // is cheaper than cvt.rna.tf32, and it cannot round the largest floats to infinity.
   __device__ __forceinline__ explicit Tf32Parts(float x)
       : high(__float_as_uint(__fmul_rz(x, 1 + 0x1.6p-12f)) & 0xffffe000),
-        low(__float_as_uint(x - __uint_as_float(high))) {}
+        low(__float_as_uint(x - __uint_as_float(high)) + 0x1000) {}
 };
 
 // C += A B, for 16 x 8 by 8 x 8. The low 13 bits of each operand are ignored.

@@ -14,7 +14,7 @@ namespace ulysses4j::hopper {
 // parts of a tile of dQ, and one for each of the eight parts of dK and dV. All start at 0.
 class AddOrder {
  public:
-  // HopperScratch.java allocates them.
+  // BackwardPlan.java allocates them.
   static constexpr int kWordsPerItem = 16;
 
   __device__ AddOrder(const LaunchParams& launch, const Strip<kKeys>& strip, int part)

@@ -207,9 +207,11 @@ class Backward {
       const AddOrder order(launch_, strip, warp_);
       float* sums = Sums::part_of(p_, launch_, strip.batch, strip.head, note.index(), warp_);
       if (adds_in_order()) order.await_queries(query);
-      Sums::for_each_quad(dq, [&](int offset, const float (&quad)[4]) {
-        add_quad_atomically(sums + offset, quad);
-      });
+      if (Sums::has_part(p_, note.index(), warp_)) {
+        Sums::for_each_quad(dq, [&](int offset, const float (&quad)[4]) {
+          add_quad_atomically(sums + offset, quad);
+        });
+      }
       if (adds_in_order()) order.release_queries(query);
       converge();
     }

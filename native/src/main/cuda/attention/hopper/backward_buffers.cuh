@@ -37,9 +37,8 @@ class BackwardBuffers {
   using OutputTile = Tile<kTile, kOutDim, widest_panel(kDvColumns)>;
   using ScoreTile = Tile<kStrip, kTile, widest_panel(kStep)>;  // dSᵀ or Pᵀ
 
-  static constexpr int kGroupSumBytes = kGroupWarps * Sums::kPartBytes;
-
  private:
+  static constexpr int kGroupSumBytes = kGroupWarps * Sums::kPartBytes;
   static constexpr int kStageBytes = QueryTile::kBytes + OutputTile::kBytes;
   static constexpr int kScoreBytes = (kSplitsColumns ? 2 : 1) * ScoreTile::kBytes;
   static constexpr int kStagesAt = KeyTile::kBytes + ValueTile::kBytes;

@@ -27,6 +27,7 @@ class BackwardProducer {
 
  private:
   static constexpr int kTile = Buffers::kTile;
+  using Sums = typename Buffers::Sums;
   // The tiles of all strips are those of the sums.
   using Cursor = TileCursor<kTile, kKind != kUnmasked, true>;
 
@@ -124,10 +125,11 @@ class BackwardProducer {
       const unsigned query = cursor.start(strip);
       if (in_order) order.await_queries(query);
       ring.await_full();
-      if (elect_one()) {
-        bulk_add(Buffers::Sums::part_of(p_, launch_, strip.batch, strip.head, query / kTile,
-                                        group * kGroupWarps),
-                 buffers_.staged_sums(group * kGroupWarps), Buffers::kGroupSumBytes);
+      const int bytes = Sums::parts(p_, query / kTile, group) * Sums::kPartBytes;
+      if (bytes > 0 && elect_one()) {
+        bulk_add(
+            Sums::part_of(p_, launch_, strip.batch, strip.head, query / kTile, group * kGroupWarps),
+            buffers_.staged_sums(group * kGroupWarps), bytes);
         commit_stores();
       }
       await_store_sources();

@@ -36,15 +36,16 @@
 #define MULTICAST(...) FORWARD_IN_CLUSTERS(2, CLUSTERS_OF_TWO, __VA_ARGS__)
 #define CLUSTERS_OF_TWO __cluster_dims__(2)
 
-#define BACKWARD(family, type, dim, value_dim, kind, queries, keys, stages, registers) \
-  namespace ulysses4j::hopper {                                                        \
-  using backward_##family##_buffers =                                                  \
-      BackwardBuffers<dim, value_dim, queries, keys, stages, registers>;               \
-  HOPPER_KERNEL(backward_##family, , queries, keys,                                    \
-                Backward<type, kind, backward_##family##_buffers>)                     \
-  extern "C" __global__ void __launch_bounds__(2 * kGroupThreads) write_dq_            \
-      ##family(HOPPER_PARAMETERS) {                                                    \
-    QuerySums<queries, dim>::write<type>(p, launch);                                   \
-  }                                                                                    \
-  LAUNCH_SHAPE(write_dq_##family, queries, 0, 2 * kGroupThreads, 0)                    \
+#define BACKWARD(family, type, dim, value_dim, kind, queries, keys, stages, registers)  \
+  namespace ulysses4j::hopper {                                                         \
+  using backward_##family##_buffers =                                                   \
+      BackwardBuffers<dim, value_dim, queries, keys, stages, registers>;                \
+  HOPPER_KERNEL(backward_##family, , queries, keys,                                     \
+                Backward<type, kind, backward_##family##_buffers>)                      \
+  extern "C" __global__ void __launch_bounds__(2 * kGroupThreads) write_dq_             \
+      ##family(HOPPER_PARAMETERS) {                                                     \
+    QuerySums<queries, dim>::write<type>(p, launch);                                    \
+  }                                                                                     \
+  LAUNCH_VALUE(write_dq_##family, padding, backward_##family##_buffers::Sums::kPadding) \
+  LAUNCH_SHAPE(write_dq_##family, queries, 0, 2 * kGroupThreads, 0)                     \
   }

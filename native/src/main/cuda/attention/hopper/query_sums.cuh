@@ -2,7 +2,7 @@
 //
 // The scratch is [batch, heads, tiles of queries], and holds each tile in the order of the consumer
 // warps' registers. So a warp stages its part with 16-byte stores and no arithmetic, and one bulk
-// reduction adds a whole warpgroup's part.
+// reduction adds a whole warpgroup's part. The last tile leaves out the parts past the last query.
 #pragma once
 
 #include "../store.cuh"
@@ -34,10 +34,28 @@ struct QuerySums {
 
   __device__ static unsigned tiles(const Params& p) { return (p.queries + kTile - 1u) / kTile; }
 
+  // The queries of a head are padded to a multiple of this.
+  static constexpr int kPadding = kTransposed ? kTile : 16;
+
+  __device__ static int padded_queries(const Params& p) {
+    return (p.queries + kPadding - 1u) / kPadding * kPadding;
+  }
+
+  // How many of a warpgroup's parts the scratch has room for.
+  __device__ static int parts(const Params& p, int tile, int group) {
+    const int queries = padded_queries(p) - tile * kTile - first_query(group * kGroupWarps);
+    return kTransposed ? kGroupWarps : min(max(queries, 0), 64) / 16;
+  }
+
+  __device__ static bool has_part(const Params& p, int tile, int warp) {
+    return warp % kGroupWarps < parts(p, tile, warp / kGroupWarps);
+  }
+
   __device__ static float* part_of(const Params& p, const LaunchParams& launch, int batch, int head,
                                    int tile, int warp) {
-    const int64_t number = int64_t{batch * p.heads + head} * tiles(p) + tile;
-    return launch.query_sums + (number * kWarps + warp) * kPartFloats;
+    const int64_t query = int64_t{batch * p.heads + head} * padded_queries(p) + tile * kTile;
+    const int part = warp / kGroupWarps * parts(p, tile, 0) + warp % kGroupWarps;
+    return launch.query_sums + query * kDim + part * kPartFloats;
   }
 
   // Calls visit(offset, quad) for each four registers of a lane. The offset counts floats.
@@ -79,6 +97,7 @@ struct QuerySums {
   __device__ __forceinline__ static void write(const Params& p, const LaunchParams& launch) {
     const int tile = blockIdx.x % tiles(p);
     const int head = blockIdx.x / tiles(p) % p.heads, batch = blockIdx.x / tiles(p) / p.heads;
+    if (!has_part(p, tile, warp())) return;
     auto part = read(part_of(p, launch, batch, head, tile, warp()));
     write_gradient<T, true>({p.dq, batch, head, tile * kTile + first_query(warp()), p.queries,
                              first_column(warp()), p.dim, (p.f32_results & kF32Dq) != 0},

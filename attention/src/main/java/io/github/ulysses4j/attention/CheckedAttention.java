@@ -115,6 +115,11 @@ class CheckedAttention implements LocalAttention {
   }
 
   @Override
+  public long[] forwardScratchBlocks(AttentionCall call) {
+    return kernel.forwardScratchBlocks(call);
+  }
+
+  @Override
   public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
     return kernel.backwardScratchBlocks(call, into);
   }

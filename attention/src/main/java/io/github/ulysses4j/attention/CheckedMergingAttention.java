@@ -26,7 +26,7 @@ final class CheckedMergingAttention extends CheckedAttention implements MergingA
   }
 
   @Override
-  public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
-    return merging.forwardScratchBlocks(call, merges);
+  public long[] mergeScratchBlocks(AttentionCall call) {
+    return merging.mergeScratchBlocks(call);
   }
 }

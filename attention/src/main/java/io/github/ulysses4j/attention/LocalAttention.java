@@ -71,10 +71,14 @@ public interface LocalAttention {
   }
 
   /**
-   * Returns the bytes of each pool block that this backward call may take beyond {@link
-   * #scratchBlocks}, such as f32 sums for 16-bit gradients. Use only the tensors' shapes and types,
-   * since they may have no memory.
+   * Returns the bytes of each pool block that this forward call may take beyond {@link
+   * #scratchBlocks}. Use only the tensors' shapes and types, since they may have no memory.
    */
+  default long[] forwardScratchBlocks(AttentionCall call) {
+    return new long[0];
+  }
+
+  /** As {@link #forwardScratchBlocks}, for a backward call, which may need f32 sums. */
   default long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
     return new long[0];
   }

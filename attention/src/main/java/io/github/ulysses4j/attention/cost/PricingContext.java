@@ -114,7 +114,7 @@ final class PricingContext extends PassContext {
     }
     // Hopper sums dQ in f32 scratch, which is zeroed first, and last written or added to dq. The
     // hardware's figures do not name its architecture, so every GPU is charged for that.
-    Tensor sums = allocate(F32, BackwardItems.querySumShape(call));
+    Tensor sums = allocate(F32, BackwardItems.querySumShape(call, BackwardItems.USUAL_PADDING));
     priceElementwise(sums);
     priceBackwardKernel(call, into);
     priceElementwise(accumulate ? new Tensor[] {sums, dq, dq} : new Tensor[] {sums, dq});

@@ -85,7 +85,7 @@ public record StepMemory(
 
     @Override
     protected void forward(AttentionCall call, ForwardResult into) {
-      borrowForKernel(forwardBlocks(call, false));
+      borrowForKernel(kernel.forwardScratchBlocks(call));
     }
 
     @Override
@@ -95,19 +95,13 @@ public record StepMemory(
 
     @Override
     protected void forwardAndMerge(AttentionCall call, ForwardResult merged) {
-      borrowForKernel(forwardBlocks(call, true));
+      borrowForKernel(((MergingAttention) kernel).mergeScratchBlocks(call));
     }
 
     @Override
     protected void backward(
         AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
       borrowForKernel(kernel.backwardScratchBlocks(call, into));
-    }
-
-    private long[] forwardBlocks(AttentionCall call, boolean merges) {
-      return kernel instanceof MergingAttention merging
-          ? merging.forwardScratchBlocks(call, merges)
-          : new long[0];
     }
 
     /** Borrows one call's own blocks, together with those that every call borrows. */

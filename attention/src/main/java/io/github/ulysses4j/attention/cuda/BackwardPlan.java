@@ -111,7 +111,12 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
   }
 
   private long querySumBytes() {
-    return family instanceof HopperFamily ? BackwardItems.querySumBytes(call) : 0;
+    if (!(family instanceof HopperFamily)) {
+      return 0;
+    }
+    int padding = family.shape(Pass.WRITE_DQ).value("padding");
+    return LongStream.of(BackwardItems.querySumShape(call, padding))
+        .reduce(Float.BYTES, Math::multiplyExact);
   }
 
   private long progressBytes() {

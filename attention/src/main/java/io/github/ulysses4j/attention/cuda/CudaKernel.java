@@ -116,10 +116,14 @@ public final class CudaKernel implements MergingAttention {
   }
 
   @Override
-  public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
-    if (decoding.includes(call)) {
-      return merges ? ContiguousDecoding.partialBytes(call) : new long[0];
-    }
+  public long[] mergeScratchBlocks(AttentionCall call) {
+    return decoding.includes(call)
+        ? ContiguousDecoding.partialBytes(call)
+        : forwardScratchBlocks(call);
+  }
+
+  @Override
+  public long[] forwardScratchBlocks(AttentionCall call) {
     KernelFamily family = dispatcher.likelyFamilyFor(call, Pass.FORWARD);
     long listBytes = TileLists.bytes(call, family, Pass.FORWARD, Runs.WHOLE);
     return listBytes == 0 ? new long[0] : new long[] {listBytes};

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -121,6 +122,12 @@ record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster
     long tokenBytes = 2 * (q.size(3) + params.call().v().size(3));
     long heads = q.size(0) * q.size(2);
     if (pass == Pass.BACKWARD) {
+      AttentionOptions options = params.call().options();
+      if (options.hasDeterministicBackward() && options.blockMask().isPresent()) {
+        // The strips of a head take turns even where they share no tile. Those of a sparse mask are
+        // short, so only other heads can keep the SMs busy.
+        return heads;
+      }
       return cachedTogether(heads, q.size(1) * (tokenBytes + Float.BYTES * q.size(3)));
     }
     Tensor k = params.call().k();

@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.cuda;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
@@ -36,7 +37,9 @@ record Strips(AttentionCall call, KernelFamily family, Pass pass, int documents,
   /** Returns the most tiles of a strip. The first need not start with the strip's range. */
   long mostTiles() {
     Tensor other = areKeys() ? call.q() : call.k();
-    return Math.ceilDiv(Math.min(other.size(1), runs.length()), tile()) + 1;
+    Band band = Band.of(call);
+    long seen = Math.min(other.size(1), band.highest() - band.lowest() + width());
+    return Math.ceilDiv(Math.min(seen, runs.length()), tile()) + 1;
   }
 
   private Tensor own() {

@@ -28,8 +28,8 @@ record TileLists(Strips strips, long heads, long batch) {
   }
 
   /**
-   * Returns the size of an allocation that holds a launch's lists, or 0 if it needs none. The size
-   * is rounded up, so that batches with other documents can reuse the block.
+   * Returns the size of an allocation that holds a launch's lists, or 0 if it needs none. With
+   * documents it is rounded up, so that other batches can reuse the block.
    */
   static long bytes(AttentionCall call, KernelFamily family, Pass pass, Runs runs) {
     if (call.options().blockMask().isEmpty()
@@ -38,7 +38,8 @@ record TileLists(Strips strips, long heads, long batch) {
       return 0;
     }
     var strips = new Strips(call, family, pass, OptionArrays.mostDocuments(call), runs);
-    return OptionArrays.roundedBytes(of(strips).words() * WORD_BYTES / Float.BYTES);
+    long bytes = of(strips).words() * WORD_BYTES;
+    return strips.documents() == 0 ? bytes : OptionArrays.roundedBytes(bytes / Float.BYTES);
   }
 
   static Kernel load(CudaDevice device) {

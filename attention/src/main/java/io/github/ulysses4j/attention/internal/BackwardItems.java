@@ -4,19 +4,21 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import java.util.stream.LongStream;
 
 /**
  * How a GPU divides a backward call into work items. An item is a strip of keys, one query head,
- * and one run of the queries that see those keys. In the deterministic mode and in f32, an item
- * takes all the query heads of its KV head instead.
+ * and one run of the queries that see those keys. In Ampere's deterministic mode and in f32, an
+ * item takes all the query heads of its KV head instead.
  *
  * @param isAtomic whether items have one query head, and add up their gradients with atomics
  * @param span the most queries that see one strip
  * @param runLength the most queries of an item
  */
 public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLength) {
-  /** The most keys of a strip, and a multiple of every kernel's tile of queries. */
+  /** The padding of {@link #querySumShape} in all kernels but one. */
+  public static final int USUAL_PADDING = 16;
+
+  /** The most keys of a strip, and the most queries of a tile. */
   private static final int TILE = 128;
 
   /**
@@ -68,18 +70,14 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
   }
 
   /**
-   * Returns the size of the f32 scratch in which Hopper's kernels sum a 16-bit call's dQ, whatever
-   * the gradient's own type. They pad the queries to whole tiles, and the dim to that of a kernel.
+   * Returns the {@code [batch, heads, queries, dim]} of the f32 scratch in which Hopper's kernels
+   * sum a 16-bit call's dQ, whatever the gradient's own type. The dim is padded to that of a
+   * kernel, and the queries to a multiple of {@code padding}.
    */
-  public static long querySumBytes(AttentionCall call) {
-    return LongStream.of(querySumShape(call)).reduce(Float.BYTES, (bytes, size) -> bytes * size);
-  }
-
-  /** Returns that scratch's {@code [batch, heads, queries, dim]}, whose product may pass a long. */
-  public static long[] querySumShape(AttentionCall call) {
+  public static long[] querySumShape(AttentionCall call, int padding) {
     Tensor q = call.q();
     long dim = HopperDims.of(q.size(3), call.v().size(3)).dim();
-    return new long[] {q.size(0), q.size(2), q.size(1) + TILE, dim};
+    return new long[] {q.size(0), q.size(2), Math.ceilDiv(q.size(1), padding) * padding, dim};
   }
 
   /**

@@ -22,11 +22,8 @@ public interface MergingAttention extends LocalAttention {
    */
   void forwardAndMerge(AttentionCall call, AttentionOutput merged);
 
-  /**
-   * As {@link #backwardScratchBlocks}, for {@link #forwardAndMerge} if {@code merges}, and
-   * otherwise for {@link #forward}.
-   */
-  long[] forwardScratchBlocks(AttentionCall call, boolean merges);
+  /** As {@link #forwardScratchBlocks}, for {@link #forwardAndMerge}. */
+  long[] mergeScratchBlocks(AttentionCall call);
 
   /**
    * Returns whether a backward call can write dQ over dO. The two must have one shape, and the call

@@ -89,14 +89,14 @@ class CudaCostTest {
     public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
       Tensor dq = MemoryInternals.INTERNALS.placeholder(F32, into.dq().shape());
       long[] others = ampere.backwardScratchBlocks(call, Gradients.of(dq, into.dk(), into.dv()));
-      return LongStream.concat(
-              LongStream.of(others), LongStream.of(BackwardItems.querySumBytes(call)))
-          .toArray();
+      long[] sums = BackwardItems.querySumShape(call, BackwardItems.USUAL_PADDING);
+      long bytes = LongStream.of(sums).reduce(Float.BYTES, Math::multiplyExact);
+      return LongStream.concat(LongStream.of(others), LongStream.of(bytes)).toArray();
     }
 
     @Override
-    public long[] forwardScratchBlocks(AttentionCall call, boolean merges) {
-      return ampere.forwardScratchBlocks(call, merges);
+    public long[] mergeScratchBlocks(AttentionCall call) {
+      return ampere.mergeScratchBlocks(call);
     }
 
     @Override

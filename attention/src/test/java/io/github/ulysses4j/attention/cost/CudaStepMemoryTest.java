@@ -3,7 +3,11 @@ package io.github.ulysses4j.attention.cost;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
@@ -14,9 +18,16 @@ import io.github.ulysses4j.attention.testing.RankSetup;
 import io.github.ulysses4j.attention.testing.TestSchemes;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.collectives.Communicator;
+import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 import java.util.function.Function;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
@@ -64,6 +75,29 @@ class CudaStepMemoryTest {
   @MethodSource("schemes")
   void countsThePartialResultsOfFewQueriesOverManyKeys(Scheme scheme) {
     checkForward(scheme, new AttentionCase(8).keys(RANKS * 4096).heads(2, 2).dtype(BF16));
+  }
+
+  @Test
+  void theSumsOfDqAreNotPaddedForShortRows() {
+    Tensor q = MemoryInternals.INTERNALS.placeholder(BF16, 4096, 16, 16, 64);
+    var call = AttentionCall.of(q, q, q, AttentionOptions.full());
+    try (var gpu = CudaDevice.open(0)) {
+      assertThat(LocalAttention.on(gpu).backwardScratchBlocks(call, Gradients.of(q, q, q)))
+          .containsExactly(q.elementCount() * Float.BYTES);
+    }
+  }
+
+  @Test
+  void aWindowLimitsTheTileLists() {
+    Tensor q = MemoryInternals.INTERNALS.placeholder(BF16, 1, 1 << 20, 32, 128);
+    try (var gpu = CudaDevice.open(0);
+        var arena = TensorArena.on(gpu)) {
+      Tensor mask = arena.allocate(DType.BOOL, 32, 256, 256);
+      var options = AttentionOptions.causal().withWindow(4096, 0).withBlockMask(mask, 4096);
+      long[] lists =
+          LocalAttention.on(gpu).forwardScratchBlocks(AttentionCall.of(q, q, q, options));
+      assertThat(LongStream.of(lists).sum()).isBetween(1L << 20, 16L << 20);
+    }
   }
 
   private static void checkStep(Scheme scheme, AttentionCase spec) {
