@@ -78,7 +78,7 @@ compile() {
   (cd "$work" && tar -xf sources.tar)
   find_jar "$work" # the sources may have changed since the first checksum
   [ "$native" = none ] || restore_kernels
-  if ! run_interruptibly exec_maven >"$work/log" 2>&1; then
+  if ! { compile_model_kernels && run_interruptibly exec_maven; } >"$work/log" 2>&1; then
     sed "s|/\.ulysses/${work##*/}/|/|g" "$work/log" >&2 # name the real files, not the copies
     echo "$(uname -n):$$ $jar" >"$failure"
     fail 'the build failed'
@@ -87,6 +87,12 @@ compile() {
   [ -f "$jar" ] || mv -f "$work/$module/target/launcher.jar" "$jar"
   [ "$program" != cli ] || write_class_archive
   prune_cache || true
+}
+
+# Maven would compile these only in a phase after `compile`. The model's pom.xml says why.
+compile_model_kernels() {
+  [ "$program:$native" != cli:kernels ] ||
+    run_interruptibly exec sh "$work/native/build" --module samples/transformer kernels
 }
 
 # Names the goals one by one: `package` would download test dependencies even with tests skipped.

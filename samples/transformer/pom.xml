@@ -93,13 +93,17 @@
       <build>
         <plugins>
           <plugin>
-            <!-- Compiles src/main/cuda into this module's jar, where nvcc is installed. -->
+            <!--
+              Compiles src/main/cuda into this module's jar, where nvcc is installed. This plugin needs the test
+              dependencies, and a build that ends at `compile` has not made the bindings' test jar. So it runs
+              later, and ./ulysses runs the command itself.
+            -->
             <groupId>org.codehaus.mojo</groupId>
             <artifactId>exec-maven-plugin</artifactId>
             <executions>
               <execution>
                 <id>kernels</id>
-                <phase>generate-resources</phase>
+                <phase>generate-test-resources</phase>
                 <goals>
                   <goal>exec</goal>
                 </goals>
