@@ -285,10 +285,10 @@ def main() -> None:
         for tool in ("ncu", "compute-sanitizer"):
             (work / "tools" / tool).write_text(STAND_IN)
             (work / "tools" / tool).chmod(0o755)
-        archive = work / "bundle.tar.gz"
+        archive = work / "bundle.tar.xz"
         subprocess.run([ROOT / "samples/gpu-check/pack", archive], check=True)
         subprocess.run([ROOT / "native/build", "emulator"], check=True)
-        subprocess.run(["tar", "-C", work, "-xzf", archive], check=True)
+        subprocess.run(["tar", "-C", work, "-xf", archive], check=True)
         for name in args.only or parts:
             parts[name](Bundle(work / "ulysses4j-gpu-check", work, args.python))
     print("The rehearsal passed.")
