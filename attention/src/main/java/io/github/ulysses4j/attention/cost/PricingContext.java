@@ -105,24 +105,25 @@ final class PricingContext extends PassContext {
   protected void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
     Tensor dq = into.dq();
+    BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
     if (!kernelMerges() || shape.dtype() == F32 || elements(dq) == 0) {
       if (!accumulate) {
         priceElementwise(dq); // the kernel zeroes it
       }
-      priceBackwardKernel(call, into);
+      priceBackwardKernel(call, items, into);
       return;
     }
     // Hopper sums dQ in f32 scratch, which is zeroed first, and last written or added to dq. The
-    // hardware's figures do not name its architecture, so every GPU is charged for that.
+    // hardware's figures do not name its architecture, so every GPU is priced as Hopper.
     Tensor sums = allocate(F32, BackwardItems.querySumShape(call));
     priceElementwise(sums);
-    priceBackwardKernel(call, into);
+    boolean inOrder = call.options().hasDeterministicBackward();
+    priceBackwardKernel(call, inOrder ? items.inOrder() : items, into);
     priceElementwise(accumulate ? new Tensor[] {sums, dq, dq} : new Tensor[] {sums, dq});
     release(sums);
   }
 
-  private void priceBackwardKernel(AttentionCall call, Gradients into) {
-    BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
+  private void priceBackwardKernel(AttentionCall call, BackwardItems items, Gradients into) {
     priceKernel(call, items);
     if (rates.isGpu() && items.shareKeys() && into.dk().dtype() != F32) {
       // The work items add up dK and dV in f32 scratch, which is zeroed first and rounded last.

@@ -122,6 +122,19 @@ class CostModelTest {
         .isCloseTo(2 * 4 * dq / H100.get("device.bandwidth") / 1e9, withinPercentage(1));
   }
 
+  /** Items that each took a whole GQA group would fill only 64 of the 132 SMs. */
+  @Test
+  void aDeterministicBackwardCallHasAnItemForEachQueryHeadAndSumsThemInF32() {
+    var model = CostModel.of(H100, 1);
+    var shape = AttentionShape.of(BF16, 1, 8, 128).withKvHeads(1);
+    var layout = TokenLayout.contiguous(1 << 13, 1);
+    PassCost atomic = model.layer(RING, shape, layout, CAUSAL).backward();
+    PassCost inOrder =
+        model.layer(RING, shape, layout, CAUSAL.withDeterministicBackward()).backward();
+    assertThat(inOrder.seconds()).isEqualTo(atomic.seconds());
+    assertThat(inOrder.scratchBytes()).isEqualTo(atomic.scratchBytes());
+  }
+
   /** The published model passes an f32 dq. The kernel's own sums are larger only by padding. */
   @ParameterizedTest
   @CsvSource({"1, 1", "8, 1", "8, 4"})
