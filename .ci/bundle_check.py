@@ -26,7 +26,7 @@ from fatbins import RESOURCES, attention_fatbin, embedded_ptx
 Json = dict[str, Any]
 FAMILY = "hopper_bf16_128"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
-QUERIES_OFFSET = 388  # of the query count in the kernel's struct Params, in bytes
+QUERIES_OFFSET = 412  # of the query count in the kernel's struct Params, in bytes
 SELF_TEST_QUERIES = (
     269  # the query count of the self-test that a kernel passes before its first use
 )
@@ -127,6 +127,12 @@ def whole(bundle: Bundle) -> None:
 def check_timings(report: Json) -> None:
     ours = results(report["timings"], "shipped")
     expect(list(ours) == report["grid"], f"all {len(ours)} points were timed")
+    passes = {name: each["detail"] for name, each in ours.items() if "ward " in name}
+    expect(
+        passes
+        == {n: "cuda-sm80" if n.startswith("f32") else "cuda-sm90" for n in passes},
+        "every pass but those in f32 ran on Hopper's kernels",
+    )
     # On the CPU, PyTorch has no cuDNN, no dropout in flash and no backward pass in flex.
     lacking = {
         "flash": "softcap|dropout",
@@ -252,9 +258,9 @@ def tuning(bundle: Bundle) -> None:
     sound = ["shipped", *(each.name for each in variants.iterdir())]
     for fault in FAULTS:
         plant(variants / fault, fault, True)
-        (variants / fault / "variant.properties").write_text("points=^forward\n")
+        (variants / fault / "variant.properties").write_text("points=^forward.*causal")
     options = ["--tune", "--variants", str(variants), "--limit", "30"]
-    options += ["--points", r"(ward d\d+ causal|decode d128 full) 16K 4:1"]
+    options += ["--points", r"(d\d+ causal|d128 full) 16K 4:1"]
     options += ["--profile", "(shipped|tiling-1) backward d128 causal 4K 32:8"]
     report = bundle.run("tuning", 1, *options)
     for name in sound:

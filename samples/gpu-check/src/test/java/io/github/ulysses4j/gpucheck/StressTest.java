@@ -3,35 +3,48 @@ package io.github.ulysses4j.gpucheck;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.KvPages;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.gpucheck.step.JUnitSuite;
+import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
 import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
+import io.github.ulysses4j.gpucheck.workload.Feature;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import io.github.ulysses4j.gpucheck.workload.ProblemTensors;
 import io.github.ulysses4j.gpucheck.workload.ResultCheck;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Event;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.MethodOrderer.OrderAnnotation;
+import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
  * Looks for races and for drift in very long sums, which show only when every SM of a GPU is busy.
  * On the emulator and under compute-sanitizer the same steps run on small problems.
+ *
+ * <p>A trap in a kernel fails every later test, so the calls that most users make come first.
  */
 @NeedsGpu
+@TestMethodOrder(OrderAnnotation.class)
 class StressTest {
   private static final int MILLION = 1 << 20;
 
@@ -64,63 +77,84 @@ class StressTest {
     gpu.close();
   }
 
-  @ParameterizedTest(name = "dim {0}, heads {1}:{2}, deterministic {3}")
+  /** Dims are those of K and V. The last column has the tokens of the small problem. */
+  @Order(1)
+  @ParameterizedTest(name = "dims {0}/{1}, heads {2}:{3}, feature {4}")
   @CsvSource({
-    "128,32,8,false",
-    "128,4,1,false",
-    "128,16,16,false",
-    "64,32,8,false",
-    "256,8,2,false",
-    "128,8,2,true"
+    "128, 128, 32,  8, NONE,     8192,  70",
+    "128, 128,  4,  1, NONE,    32768, 560",
+    "128, 128, 16, 16, NONE,     8192,  70",
+    "128, 128,  8,  2, BLOCKS,   8192,  70",
+    "128, 128,  8,  2, DROPOUT,  8192,  70",
+    " 64,  64, 32,  8, NONE,     8192,  70",
+    " 96,  96,  8,  2, NONE,     8192,  70",
+    "192, 128,  8,  2, NONE,     8192,  70",
+    "256, 256,  8,  2, NONE,     8192,  70"
   })
-  void everyRepeatAgreesWhileACopyRunsBesideIt(
-      int dim, int heads, int kvHeads, boolean deterministic) {
-    ProblemSpec problem =
-        small
-            ? ProblemSpec.of(heads == 4 ? 560 : 70, 2, heads == kvHeads ? 2 : 1, dim)
-            : ProblemSpec.of(heads == 4 ? 32 << 10 : 8 << 10, heads, kvHeads, dim);
-    problem = problem.withDocuments();
-    int repeats = small ? 1 : 300;
-    var passes = new Passes(problem, 0, deterministic);
-    passes.run();
-    passes.check(MAX_DRIFT_OF_SHORT_SUMS);
-    var out = new Difference(passes.output.out());
-    var lse = new Difference(passes.output.lse());
-    Gradients all = passes.gradients;
-    var gradients =
-        List.of(new Difference(all.dq()), new Difference(all.dk()), new Difference(all.dv()));
-
-    Tensor original = passes.work.q();
-    Tensor copy = arena.allocate(BF16, original.shape());
-    CudaDevice second = gpu.communication();
-    for (int repeat = 0; repeat < repeats; repeat++) {
-      List.of(passes.output.out(), passes.output.lse(), all.dq(), all.dk(), all.dv(), copy)
-          .forEach(result -> result.fill(Double.NaN));
-      order(gpu, second);
-      // The number of copies varies, so that the copies end at different moments of the passes.
-      for (int i = 0; i <= repeat % 40; i++) {
-        copy.on(second).copyFrom(original.on(second));
-      }
-      passes.run();
-      order(second, gpu);
-      out.add();
-      lse.add();
-      gradients.forEach(Difference::add);
-    }
-
-    out.assertAtMost(0, "out");
-    lse.assertAtMost(0, "lse");
-    for (int i = 0; i < gradients.size(); i++) {
-      gradients
-          .get(i)
-          .assertAtMost(deterministic ? 0 : repeats * REORDERING, "d" + "qkv".charAt(i));
-    }
-    assertThat(Arrays.mismatch(copy.toFloatArray(), original.toFloatArray()))
-        .as("the copy")
-        .isEqualTo(-1);
-    passes.assertFamily(dim <= 128 && !deterministic);
+  void repeatsOnDocumentsAgreeButForTheOrderOfSums(
+      int dim, int valueDim, int heads, int kvHeads, Feature feature, int tokens, int few) {
+    ProblemSpec problem = sized(tokens, few, heads, kvHeads, dim).withValueDim(valueDim);
+    new Passes(problem.withDocuments().withFeature(feature), 0, false).checkRepeats();
   }
 
+  /**
+   * On Hopper the blocks wait for each other, through flags in global memory. Without documents
+   * those chains of waits are long, and at 16K tokens blocks also retire during the launch.
+   */
+  @Order(3)
+  @ParameterizedTest(name = "dim {0}, heads {1}:{2}, mask {3}, feature {4}")
+  @CsvSource({
+    "128, 32, 8, DOCUMENTS, NONE,    8192,  70",
+    "128,  8, 2, DOCUMENTS, BLOCKS, 16384,  70",
+    "128,  8, 2, CAUSAL,    BLOCKS,  8192, 150",
+    "128,  8, 2, CAUSAL,    NONE,   16384, 270",
+    "128,  4, 1, FULL,      NONE,    8192, 150",
+    " 64,  8, 8, WINDOW,    NONE,    8192, 150",
+    "256,  8, 2, CAUSAL,    NONE,    4096,  70"
+  })
+  void deterministicRepeatsHaveTheSameBits(
+      int dim, int heads, int kvHeads, Mask mask, Feature feature, int tokens, int few) {
+    ProblemSpec problem = sized(tokens, few, heads, kvHeads, dim);
+    new Passes(mask.addTo(problem, problem.keys() / 4).withFeature(feature), 0, true)
+        .checkRepeats();
+  }
+
+  /** The tiling is not the default, so it runs last. */
+  @Order(5)
+  @ParameterizedTest(name = "dim {0}, mask {1}")
+  @CsvSource({"128, DOCUMENTS, 8192, 70", "128, CAUSAL, 16384, 270", "256, FULL, 4096, 150"})
+  void repeatsWithMulticastHaveTheSameBits(int dim, Mask mask, int tokens, int few) {
+    assumeTrue(runsOnHopper(), "Only the Hopper kernels multicast.");
+    String before = System.getProperty(ExpectedKernels.TILING, "0");
+    System.setProperty(ExpectedKernels.TILING, "1");
+    try {
+      new Passes(mask.addTo(sized(tokens, few, 8, 2, dim), 0), 0, true).checkRepeats();
+    } finally {
+      System.setProperty(ExpectedKernels.TILING, before);
+    }
+  }
+
+  /** So many queries take one call for each page, which merges into the result in its epilogue. */
+  @Order(1)
+  @Test
+  void repeatsThatMergeInTheEpilogueHaveTheSameBits() {
+    ProblemSpec problem =
+        small
+            ? ProblemSpec.of(0, 1, 1, 128).withLengths(130, 4200)
+            : ProblemSpec.of(0, 16, 4, 128).withLengths(4000, 32 << 10);
+    checkRepeatsOverPages(problem, 4096, F32);
+  }
+
+  @Order(1)
+  @ParameterizedTest(name = "{0} queries, heads {1}:{2}")
+  @CsvSource({"1, 4, 1, 131072", "1, 32, 8, 32768", "16, 32, 8, 32768", "128, 4, 1, 131072"})
+  void repeatsThatDecodeSplitKeysHaveTheSameBits(int queries, int heads, int kvHeads, int keys) {
+    ProblemSpec problem = sized(keys, 600, heads, kvHeads, 128);
+    checkRepeatsOverPages(
+        problem.withLengths(small ? Math.min(queries, 20) : queries, problem.keys()), 500, BF16);
+  }
+
+  @Order(2)
   @Test
   void gradientsOfAMillionTokensInAGroupOfEightDoNotDrift() {
     // With 390 tokens a thread block still has more tiles than buffers, and some tiles need no
@@ -129,10 +163,10 @@ class StressTest {
     var passes = new Passes(ProblemSpec.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
     passes.run();
     passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
-    passes.assertFamily(true);
   }
 
-  /** The deterministic kernels are slow. The sums run over queries, so fewer keys lose nothing. */
+  /** The sums run over queries, so fewer keys lose nothing. */
+  @Order(4)
   @Test
   void deterministicGradientsOfAMillionQueriesDoNotDrift() {
     ProblemSpec problem =
@@ -140,6 +174,61 @@ class StressTest {
     var passes = new Passes(problem, 0.5f, true);
     passes.run();
     passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
+  }
+
+  private ProblemSpec sized(int tokens, int few, int heads, int kvHeads, int dim) {
+    return small
+        ? ProblemSpec.of(few, 2, heads == kvHeads ? 2 : 1, dim)
+        : ProblemSpec.of(tokens, heads, kvHeads, dim);
+  }
+
+  private boolean runsOnHopper() {
+    return gpu.gpu().computeCapability() == 90 && !ExpectedKernels.isAmpere();
+  }
+
+  private void checkRepeatsOverPages(ProblemSpec unmasked, int pageTokens, DType result) {
+    ProblemSpec problem = unmasked.withCausalMask();
+    var work = new ProblemTensors(problem, 0, arena);
+    AttentionOutput output = work.newOutput(result);
+    KvPages pages =
+        KvPages.of(pagesOf(work.k(), pageTokens), pagesOf(work.v(), pageTokens), problem.keys());
+    Runnable call = () -> pages.attend(work.q(), problem.options(), output);
+    call.run();
+    var _ = new ResultCheck(work, output).forward();
+    repeatBesideCopies(call, work.k(), differencesOf(output));
+  }
+
+  private static List<Tensor> pagesOf(Tensor rows, int pageTokens) {
+    return LongStream.iterate(0, first -> first < rows.size(1), first -> first + pageTokens)
+        .mapToObj(first -> rows.slice(1, first, Math.min(pageTokens, rows.size(1) - first)))
+        .toList();
+  }
+
+  private List<Difference> differencesOf(AttentionOutput output) {
+    return List.of(new Difference("out", output.out(), 0), new Difference("lse", output.lse(), 0));
+  }
+
+  /** Repeats a call while a second stream copies a tensor, and compares each repeat's results. */
+  private void repeatBesideCopies(Runnable call, Tensor original, List<Difference> results) {
+    int repeats = small ? 1 : 300;
+    Tensor copy = arena.allocate(BF16, original.shape());
+    CudaDevice second = gpu.communication();
+    for (int repeat = 0; repeat < repeats; repeat++) {
+      results.forEach(each -> each.result.fill(Double.NaN));
+      copy.fill(Double.NaN);
+      order(gpu, second);
+      // The number of copies varies, so that the copies end at different moments of the call.
+      for (int i = 0; i <= repeat % 40; i++) {
+        copy.on(second).copyFrom(original.on(second));
+      }
+      call.run();
+      order(second, gpu);
+      results.forEach(Difference::add);
+    }
+    results.forEach(each -> each.check(repeats));
+    assertThat(Arrays.mismatch(copy.toFloatArray(), original.toFloatArray()))
+        .as("the copy")
+        .isEqualTo(-1);
   }
 
   private static void order(CudaDevice earlier, CudaDevice later) {
@@ -150,9 +239,9 @@ class StressTest {
 
   /** Both passes on one problem. The gradients are f32, so that no rounding hides an error. */
   private final class Passes {
-    final ProblemTensors work;
-    final AttentionOutput output;
-    final Gradients gradients;
+    private final ProblemTensors work;
+    private final AttentionOutput output;
+    private final Gradients gradients;
     private final LocalAttention kernel = LocalAttention.on(gpu);
     private final AttentionCall call;
     private final Tensor delta;
@@ -162,7 +251,7 @@ class StressTest {
       output = work.newOutput(BF16);
       gradients = work.newGradients(F32);
       delta = work.newStatistic();
-      AttentionOptions options = problem.options();
+      AttentionOptions options = work.newOptions();
       call =
           AttentionCall.of(
               work.q(),
@@ -181,13 +270,18 @@ class StressTest {
       var check = new ResultCheck(work, output);
       var _ = check.forward();
       var _ = check.backward(gradients, drift);
+      assertThat(kernel.name()).isEqualTo(ExpectedKernels.nameOf(runsOnHopper()));
     }
 
-    void assertFamily(boolean hopperHasBothPasses) {
-      boolean hopper = gpu.gpu().computeCapability() == 90 && !ExpectedKernels.isAmpere();
-      assertThat(kernel.name())
-          .isEqualTo(
-              ExpectedKernels.nameOf(hopper) + (hopper && !hopperHasBothPasses ? "+sm80" : ""));
+    void checkRepeats() {
+      run();
+      check(MAX_DRIFT_OF_SHORT_SUMS);
+      float allowed = call.options().hasDeterministicBackward() ? 0 : REORDERING;
+      var results = new ArrayList<>(differencesOf(output));
+      results.add(new Difference("dq", gradients.dq(), allowed));
+      results.add(new Difference("dk", gradients.dk(), allowed));
+      results.add(new Difference("dv", gradients.dv(), allowed));
+      repeatBesideCopies(this::run, work.q(), results);
     }
   }
 
@@ -196,15 +290,18 @@ class StressTest {
    * repeat would leave the GPU idle most of the time.
    */
   private final class Difference {
-    private final Tensor result;
+    final Tensor result;
+    private final String name;
     private final Tensor minusFirst;
     private final Tensor sum;
-    private final float largest;
+    private final float allowed;
 
-    Difference(Tensor result) {
+    /** Each repeat may differ by {@code shareOfLargest} of the largest element. */
+    Difference(String name, Tensor result, float shareOfLargest) {
+      this.name = name;
       this.result = result;
       float[] values = result.toFloatArray();
-      largest = largestOf(values);
+      allowed = shareOfLargest * largestOf(values);
       for (int i = 0; i < values.length; i++) {
         values[i] = -values[i];
       }
@@ -216,11 +313,11 @@ class StressTest {
       sum.add(result).add(minusFirst);
     }
 
-    void assertAtMost(float shareOfLargest, String name) {
+    void check(int repeats) {
       assertThat(largestOf(sum.toFloatArray()))
           .as("the most that the repeats of %s differ from the first", name)
           .isFinite()
-          .isLessThanOrEqualTo(shareOfLargest * largest);
+          .isLessThanOrEqualTo(repeats * allowed);
     }
 
     /** Returns the largest magnitude, or NaN if any value is NaN. */

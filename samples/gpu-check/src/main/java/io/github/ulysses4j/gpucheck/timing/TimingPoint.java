@@ -46,7 +46,17 @@ public record TimingPoint(
     FULL,
     CAUSAL,
     DOCUMENTS,
-    WINDOW
+    WINDOW;
+
+    /** Adds this mask to a problem that has none. Only a window uses {@code windowKeys}. */
+    public ProblemSpec addTo(ProblemSpec plain, int windowKeys) {
+      return switch (this) {
+        case FULL -> plain;
+        case CAUSAL -> plain.withCausalMask();
+        case DOCUMENTS -> plain.withDocuments();
+        case WINDOW -> plain.withWindow(windowKeys - 1);
+      };
+    }
   }
 
   /** Returns a plain point in bf16. One that decodes has one query. */
@@ -82,22 +92,25 @@ public record TimingPoint(
 
   /** Returns the problem, or with {@code small} a tiny one of the same kind for the emulator. */
   ProblemSpec problem(boolean small) {
-    int length = small ? 5 * Integer.numberOfTrailingZeros(tokens) - 20 : tokens;
+    int length = small ? smallLength() : tokens;
     ProblemSpec plain =
         small
             ? ProblemSpec.of(length, 2, heads == kvHeads ? 2 : 1, dim)
             : ProblemSpec.of(length, heads, kvHeads, dim);
-    ProblemSpec masked =
-        switch (mask) {
-          case FULL -> plain;
-          case CAUSAL -> plain.withCausalMask();
-          case DOCUMENTS -> plain.withDocuments();
-          case WINDOW -> plain.withWindow((small ? length / 4 : WINDOW) - 1);
-        };
-    return masked
+    return mask.addTo(plain, small ? length / 4 : WINDOW)
         .withLengths(Math.min(queries, length), length)
         .withValueDim(valueDim)
         .withFeature(feature);
+  }
+
+  /** Returns few tokens, but enough to reach the kernels that the full size does. */
+  private int smallLength() {
+    int length = 5 * Integer.numberOfTrailingZeros(tokens) - 20; // 30 to 65
+    if (kind == Kind.DECODE) {
+      return 16 * length; // the keys are split
+    }
+    // Hopper's unmasked kernels take only lengths that their larger tiles hardly pad.
+    return mask == Mask.FULL && dim == 128 ? 100 + length : length;
   }
 
   /** Returns the FLOPs of one call, or 0 if the point is not measured in FLOP/s. */

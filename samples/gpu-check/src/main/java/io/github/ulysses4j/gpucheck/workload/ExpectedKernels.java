@@ -14,6 +14,9 @@ public final class ExpectedKernels {
   /** The value of {@link #PROPERTY} that disables the Hopper kernels. */
   public static final String AMPERE = "ampere";
 
+  /** The library's system property that chooses the tile shapes of the Hopper kernels. */
+  public static final String TILING = "ulysses4j.cuda.tiling";
+
   /** Part of the warning that the library logs when a Hopper kernel fails its self-test. */
   public static final String FALLBACK_WARNING = "Ampere kernels run instead";
 

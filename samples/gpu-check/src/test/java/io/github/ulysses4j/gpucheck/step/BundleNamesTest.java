@@ -73,7 +73,11 @@ class BundleNamesTest {
   @Test
   void theLibraryReadsThePropertiesThatTheCheckSets() throws IOException {
     for (String property :
-        List.of(ExpectedKernels.PROPERTY, Jvm.WAIT_LIMIT, JUnitSuite.THREAD_BLOCKS)) {
+        List.of(
+            ExpectedKernels.PROPERTY,
+            ExpectedKernels.TILING,
+            Jvm.WAIT_LIMIT,
+            JUnitSuite.THREAD_BLOCKS)) {
       assertThat(sourcesWith(quoted(property), "attention/src/main")).as(property).isNotEmpty();
     }
   }
