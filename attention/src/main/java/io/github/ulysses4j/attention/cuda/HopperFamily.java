@@ -43,7 +43,7 @@ record HopperFamily(DType dtype, Kind kind, HopperDims dims, int tiling) impleme
       families.add(new HopperFamily(dtype, kind, dims, 0));
     }
     families.add(new HopperFamily(dtype, Kind.PLAIN, dims, 0));
-    return families;
+    return List.copyOf(families);
   }
 
   @Override

@@ -34,8 +34,8 @@ final class KernelSelfTest {
   }
 
   /**
-   * Returns false if a Hopper family fails and the Ampere kernels must run instead. Throws if a
-   * family fails and there is nothing to fall back on.
+   * Returns false if a Hopper family fails and another must run instead. Throws if a family fails
+   * and there is nothing to fall back on.
    */
   static boolean passes(CudaDevice device, KernelFamily family, KernelSettings settings) {
     var key = new Key(device.gpu().computeCapability(), family);
@@ -81,7 +81,7 @@ final class KernelSelfTest {
             failure);
       }
       warned = true;
-      LOG.log(WARNING, problem + " The slower Ampere kernels run instead. " + remedy);
+      LOG.log(WARNING, problem + " Slower kernels run instead. " + remedy);
     }
     return false;
   }

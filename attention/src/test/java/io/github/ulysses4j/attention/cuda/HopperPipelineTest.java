@@ -122,7 +122,10 @@ class HopperPipelineTest {
     // The first blocks take all five heads, and the last block gets no work.
     var ofDk = new AttentionCase(20).keys(40).heads(5, 1).deterministic();
     if (family.kind() == Kind.UNMASKED) {
-      return List.of(inputs(family, ofDq), inputs(family, ofDk));
+      // Shorter calls would run on the smaller tiles.
+      return List.of(
+          inputs(family, ofDq),
+          inputs(family, new AttentionCase(70).keys(140).heads(5, 1).deterministic()));
     }
     // A hidden strip must pass the turn on, among three blocks or four.
     var blocks = new AttentionCase(20).keys(6 * strip).heads(1, 1).blocks(strip, false);

@@ -61,7 +61,7 @@ class KernelSelfTestTest {
       Runnable fallsBack = () -> assertThat(forwardOn(device, kernel)).isEqualTo("cuda-sm80");
       assertThat(warningsOf(fallsBack))
           .singleElement(STRING)
-          .contains("hopper_bf16_64", " of " + wrong, "Ampere kernels run instead");
+          .contains("hopper_bf16_64", " of " + wrong, "Slower kernels run instead");
       assertThat(warningsOf(fallsBack)).isEmpty();
       assertThatIllegalStateException()
           .isThrownBy(

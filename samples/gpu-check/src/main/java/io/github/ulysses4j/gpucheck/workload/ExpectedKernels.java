@@ -14,8 +14,11 @@ public final class ExpectedKernels {
   /** The value of {@link #PROPERTY} that disables the Hopper kernels. */
   public static final String AMPERE = "ampere";
 
+  /** The library's system property that chooses the tile shapes of the Hopper kernels. */
+  public static final String TILING = "ulysses4j.cuda.tiling";
+
   /** Part of the warning that the library logs when a Hopper kernel fails its self-test. */
-  public static final String FALLBACK_WARNING = "Ampere kernels run instead";
+  public static final String FALLBACK_WARNING = "Slower kernels run instead";
 
   // In a field, since an unreferenced logger is garbage collected with its handlers.
   private static final Logger LIBRARY_LOG = Logger.getLogger(LocalAttention.class.getName());
