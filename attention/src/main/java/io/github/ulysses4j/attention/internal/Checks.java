@@ -8,7 +8,7 @@ import java.util.Locale;
 /** Argument checks, with messages that name the value, the rule and the way out. */
 public final class Checks {
   /** The largest head dim that the kernels take. */
-  public static final int MAX_DIM = 256;
+  public static final int MAX_DIM = 576;
 
   private Checks() {}
 
