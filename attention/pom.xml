@@ -112,7 +112,9 @@
                 <include>**/testing/Case*.class</include>
                 <include>**/testing/ExpectedResults*.class</include>
                 <include>**/testing/LocalAttentionRunner*.class</include>
-                <include>**/testing/ReferenceAttention*.class</include>
+                <include>**/MaskContract*.class</include>
+                <include>**/testing/MaskInputs*.class</include>
+                <include>**/testing/Reference*.class</include>
                 <include>**/testing/StridePattern*.class</include>
                 <include>**/testing/TestSettings*.class</include>
               </includes>

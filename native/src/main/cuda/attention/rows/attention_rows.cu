@@ -30,10 +30,24 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   float sum = 0;
   for_each_element(
       Team{kTeamSize}, row.exists ? p.dim : 0,
-      [&](int, float a, float b) { sum = fmaf(a, b, sum); }, in(Floats(row.of(output), p.types[0])),
-      in(Floats(row.of(dout), p.types[1])));
+      // Padding has an output of 0, and its dO may hold anything.
+      [&](int, float a, float b) { sum = a == 0 ? sum : fmaf(a, b, sum); },
+      in(Floats(row.of(output), p.types[0])), in(Floats(row.of(dout), p.types[1])));
   sum = sum_of_lanes<kTeamSize>(sum);
   if (row.is_leader()) *row.of<float>(delta) = sum;
+}
+
+// A thread takes one row. A row that sees no key has an lse of -inf, and takes no gradient.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    subtract_lse_gradient(const __grid_constant__ RowParams p) {
+  const Rows &delta = p.tensors[0], &lse = p.tensors[1], &dlse = p.tensors[2];
+  const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (index >= p.rows) return;
+  const int token = index % p.tokens, head = index / p.tokens % p.heads;
+  const int batch = index / p.tokens / p.heads;
+  if (*lse.at<float>(batch, token, head) != -INFINITY) {
+    *delta.at<float>(batch, token, head) -= *dlse.at<float>(batch, token, head);
+  }
 }
 
 // The span of one head's lse or delta, from some token on. The tokens may have any stride.
@@ -132,6 +146,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 
 LAUNCH_SHAPE(merge_rows, kTeams, 0, kThreads, 0)
 LAUNCH_SHAPE(delta_rows, kTeams, 0, kThreads, 0)
+LAUNCH_SHAPE(subtract_lse_gradient, kThreads, 0, kThreads, 0)
 LAUNCH_SHAPE(sink_gradient_parts, kSinkTile, 0, kThreads, 0)
 LAUNCH_SHAPE(sink_gradient, 0, 0, kLanes, 0)
 LAUNCH_SHAPE(quantize_rows, 0, 0, kThreads, 0)

@@ -26,8 +26,7 @@ final class AliasCheck {
     seen.put("q", inputs.q());
     seen.put("k", inputs.k());
     seen.put("v", inputs.v());
-    options.sinks().ifPresent(sinks -> seen.put("sinks", sinks));
-    options.blockMask().ifPresent(mask -> seen.put("the block mask", mask));
+    options.values().tensors().forEach((name, tensor) -> seen.put("the " + name, tensor));
   }
 
   static void checkForward(Qkv inputs, AttentionOptions options, AttentionOutput into) {
@@ -41,6 +40,7 @@ final class AliasCheck {
     aliases.seen.putAll(new TreeMap<>(read));
     aliases.result("dq", into.dq()).result("dk", into.dk()).result("dv", into.dv());
     into.dsinks().ifPresent(dsinks -> aliases.result("dsinks", dsinks));
+    into.dbias().ifPresent(dbias -> aliases.result("dbias", dbias));
   }
 
   static void checkPages(List<Page> pages, AttentionOutput into) {

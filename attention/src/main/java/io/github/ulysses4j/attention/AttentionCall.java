@@ -1,12 +1,17 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Band;
-import io.github.ulysses4j.attention.internal.BlockMask;
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.BatchRows;
+import io.github.ulysses4j.attention.mask.BlockMask;
+import io.github.ulysses4j.attention.mask.DenseTerm;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The inputs of one {@link LocalAttention} call: some queries, keys and heads, and their offsets in
@@ -22,7 +27,9 @@ public final class AttentionCall {
   private final Part keys;
   private final Part heads;
   private final long kvHeads;
-  private final long firstBatchRow;
+
+  /** Null if the call has the whole batch. */
+  private final @Nullable Long firstBatchRow;
 
   private record Part(long first, long total) {}
 
@@ -33,7 +40,7 @@ public final class AttentionCall {
       Part keys,
       Part heads,
       long kvHeads,
-      long firstBatchRow) {
+      @Nullable Long firstBatchRow) {
     this.qkv = qkv;
     this.options = Objects.requireNonNull(options, "options");
     this.queries = queries;
@@ -61,7 +68,7 @@ public final class AttentionCall {
         new Part(0, k.size(1)),
         new Part(0, q.size(2)),
         k.size(2),
-        0);
+        null);
   }
 
   /** Says that {@code q} starts at position {@code first} of {@code queryLength} queries. */
@@ -150,7 +157,7 @@ public final class AttentionCall {
 
   /** Returns the global index of the first batch row. */
   public long firstBatchRow() {
-    return firstBatchRow;
+    return firstBatchRow == null ? 0 : firstBatchRow;
   }
 
   /** Returns how many query heads of the whole problem share each KV head. */
@@ -166,33 +173,66 @@ public final class AttentionCall {
 
   /** Returns whether all masks show this key to this query. */
   public boolean isVisible(long batchRow, int head, long query, long key) {
-    Band band = Band.of(this);
-    long row = firstBatchRow + batchRow;
     long i = firstQuery() + query;
     long j = firstKey() + key;
-    BlockMask mask = BlockMask.of(options);
-    return key >= band.start(query)
-        && key < band.end(query + 1)
-        && j >= options.documentStart(row, i)
-        && j < options.documentEnd(row, i)
-        && (mask == null
-            || mask.shows(firstHead() + head, i / mask.blockSize(), j / mask.blockSize()));
+    BlockMask blocks = BlockMask.of(options);
+    return SequenceMask.of(this).row(firstBatchRow() + batchRow).isVisible(i, j)
+        && (blocks == null
+            || blocks.shows(firstHead() + head, i / blocks.blockSize(), j / blocks.blockSize()))
+        && term(options.mask(), batchRow, head, query, key) != Double.NEGATIVE_INFINITY;
   }
 
   /** Returns the score of a pair whose product {@code q·k} is this: scaled, capped and biased. */
-  public double score(int head, long query, long key, double product) {
+  public double score(long batchRow, int head, long query, long key, double product) {
     double scaled = options.scale((int) q().size(3)) * product;
     double cap = options.softcap();
     double capped = cap == 0 ? scaled : cap * StrictMath.tanh(scaled / cap);
     double slope = options.alibiSlope(firstHead() + head);
-    return capped - slope * (double) Math.abs(query + Band.of(this).diagonal() - key);
+    Band band =
+        SequenceMask.of(this)
+            .row(firstBatchRow() + batchRow)
+            .segmentOf(firstQuery() + query)
+            .band();
+    return capped
+        - slope * (double) Math.abs(query + band.localTo(this).diagonal() - key)
+        + term(options.mask(), batchRow, head, query, key)
+        + term(options.bias(), batchRow, head, query, key);
+  }
+
+  /**
+   * As {@link #score(long, int, long, long, double)}, where all batch rows form their scores alike.
+   *
+   * @throws IllegalStateException if a bias, a dense mask, or ALiBi over padding can differ between
+   *     the rows
+   */
+  public double score(int head, long query, long key, double product) {
+    SequenceMask mask = SequenceMask.of(this);
+    if (options.bias().filter(bias -> bias.size(0) > 1).isPresent()
+        || options.mask().filter(each -> each.size(0) > 1).isPresent()
+        || (options.hasAlibi() && mask.hasShiftedBands() && mask.rows().size() > 1)) {
+      throw new IllegalStateException(
+          "With the options '%s', a score depends on its batch row. Pass that row to score."
+              .formatted(options));
+    }
+    return score(0, head, query, key, product);
+  }
+
+  private double term(Optional<Tensor> tensor, long batchRow, int head, long query, long key) {
+    return tensor.isEmpty()
+        ? 0
+        : new DenseTerm(tensor.get())
+            .get(
+                firstBatchRow() + batchRow,
+                (long) firstHead() + head,
+                firstQuery() + query,
+                firstKey() + key);
   }
 
   /** Returns the factor on a weight after the softmax: 0 if dropped, else {@code 1 / (1 - p)}. */
   public float dropoutFactor(long batchRow, int head, long query, long key) {
     return new Dropout(options.dropout(), options.dropoutSeed())
         .factor(
-            firstBatchRow + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
+            firstBatchRow() + batchRow, firstHead() + head, firstQuery() + query, firstKey() + key);
   }
 
   Qkv qkv() {
@@ -217,7 +257,8 @@ public final class AttentionCall {
         localHeads,
         firstHead(),
         used);
-    options.checkFits(firstBatchRow + q().size(0), (int) heads.total(), queryLength(), keyLength());
+    var batch = new BatchRows(firstBatchRow() + q().size(0), firstBatchRow == null);
+    options.values().checkFits(batch, (int) heads.total(), queryLength(), keyLength());
   }
 
   long[] outShape() {

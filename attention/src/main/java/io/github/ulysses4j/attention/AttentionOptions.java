@@ -1,18 +1,21 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.AttentionProblem;
-import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.Checks;
-import io.github.ulysses4j.attention.internal.Documents;
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.BatchRows;
+import io.github.ulysses4j.attention.mask.DenseTerm;
+import io.github.ulysses4j.attention.mask.Documents;
+import io.github.ulysses4j.attention.mask.KeyMask;
+import io.github.ulysses4j.attention.mask.MaskSpec;
+import io.github.ulysses4j.attention.mask.SequenceMask;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
-import java.util.Arrays;
 import java.util.Optional;
-import java.util.StringJoiner;
-import java.util.stream.Stream;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,19 +25,26 @@ import org.jspecify.annotations.Nullable;
  * <p>Query {@code i} sits at key position {@code pos = i + keyLength - queryLength}. Masks combine
  * by AND. The score of key {@code j} is {@code scale * q·k}, then capped, then biased.
  *
- * <p>Options are immutable, and any thread may use them. Arrays are copied; tensors are borrowed,
- * and must stay open and unchanged from a forward pass until its backward pass.
+ * <p>Options are immutable, and any thread may use them. Arrays and a key mask are copied. Other
+ * tensors are borrowed, and must stay open and unchanged from a forward pass until its backward
+ * pass.
  */
 public final class AttentionOptions {
   /** A window edge that hides nothing. */
   public static final long UNBOUNDED = -1;
 
-  private static final AttentionOptions FULL = new AttentionOptions(new Values());
+  private static final AttentionOptions FULL = new AttentionOptions(new OptionValues());
+
+  static {
+    SequenceMask.setSource(
+        (options, queries, keys) ->
+            options.values.sequenceMask(Band.of(options, queries, keys), queries, keys));
+  }
 
   // Reached through a final field, so it is published safely; never changed afterwards.
-  private final Values values;
+  private final OptionValues values;
 
-  private AttentionOptions(Values values) {
+  private AttentionOptions(OptionValues values) {
     this.values = values;
   }
 
@@ -45,7 +55,7 @@ public final class AttentionOptions {
 
   /** Returns options in which a query sees the keys {@code j <= pos}. */
   public static AttentionOptions causal() {
-    var values = new Values();
+    var values = new OptionValues();
     values.causal = true;
     return new AttentionOptions(values);
   }
@@ -56,7 +66,7 @@ public final class AttentionOptions {
         Float.isFinite((float) scale),
         "The scale is %s, but it must be a finite f32. Leave it out for 1/sqrt(dim).",
         scale);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.scale = (float) scale;
     return new AttentionOptions(next);
   }
@@ -71,7 +81,7 @@ public final class AttentionOptions {
         "The window is %d,%d, but each side must be 0 or more. Give -1 for no bound.",
         left,
         right);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.windowLeft = left;
     next.windowRight = right;
     return new AttentionOptions(next);
@@ -83,7 +93,7 @@ public final class AttentionOptions {
         cap == 0 || (cap >= 1e-15 && cap <= 1e15),
         "The softcap is %s, but it must lie between 1e-15 and 1e15. Give 0 for no cap.",
         cap);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.softcap = (float) cap;
     return new AttentionOptions(next);
   }
@@ -94,17 +104,96 @@ public final class AttentionOptions {
    * repeated one is an empty document.
    */
   public AttentionOptions withDocuments(long... boundaries) {
-    return withDocuments(new Documents(new long[][] {boundaries}, true));
+    return with(values.spec().withDocuments(Documents.of(new long[][] {boundaries}, true)));
+  }
+
+  /**
+   * Packs documents whose numbers of queries and keys differ, as {@code cu_seqlens_q} and {@code
+   * cu_seqlens_k} do. The causal mask, the window and ALiBi align bottom-right in each document.
+   */
+  public AttentionOptions withDocuments(long[] queryBoundaries, long[] keyBoundaries) {
+    return with(values.spec().withDocuments(Documents.of(queryBoundaries, keyBoundaries)));
   }
 
   /** As {@link #withDocuments(long...)}, with separate boundaries for each batch row. */
   public AttentionOptions withDocumentsPerRow(long[][] boundaries) {
-    return withDocuments(new Documents(boundaries, false));
+    return with(values.spec().withDocuments(Documents.of(boundaries, false)));
   }
 
-  private AttentionOptions withDocuments(Documents documents) {
-    var next = new Values(values);
-    next.documents = documents;
+  /**
+   * Pads the batch rows of self-attention. Padding costs no time and may hold anything, NaN
+   * included. Its outputs and gradients are 0.
+   */
+  public AttentionOptions withPadding(Padding padding) {
+    return with(values.spec().withPadding(null, padding.rows));
+  }
+
+  /**
+   * Pads the queries and the keys separately. The causal mask, the window and ALiBi align a row's
+   * last real query with its last real key.
+   */
+  public AttentionOptions withPadding(Padding queries, Padding keys) {
+    return with(values.spec().withPadding(queries.rows, keys.rows));
+  }
+
+  /**
+   * Hides the keys that are 0 in a padding mask, as {@code attention_mask} does in {@code
+   * transformers}. They may hold anything, NaN included. Positions do not move, and queries at
+   * those positions still see the other keys.
+   *
+   * @param mask bools or integers, {@code [batch or 1, keys]}. It is copied now, which waits for
+   *     its GPU if it is on one
+   */
+  public AttentionOptions withKeyMask(Tensor mask) {
+    return with(values.spec().withKeyMask(KeyMask.of(mask)));
+  }
+
+  /** Lets each query see only its ranges of keys. */
+  public AttentionOptions withKeyRanges(KeyRanges ranges) {
+    Checks.require(
+        !values.causal || !ranges.rule.replacesCausalMask(),
+        "The key ranges are %s, which show later keys, but the causal mask would hide those again."
+            + " Start from AttentionOptions.full(): these ranges are causal elsewhere.",
+        ranges);
+    return with(values.spec().withRanges(ranges.rule));
+  }
+
+  private AttentionOptions with(MaskSpec spec) {
+    return new AttentionOptions(values.with(spec));
+  }
+
+  /**
+   * Sets a dense mask, as PyTorch's {@code attn_mask}: a false bool hides a pair, and a float is
+   * added to its score. Tiles that are all false or −∞ are skipped.
+   *
+   * @param mask bool, u8, f32, bf16 or f16, with any strides. It broadcasts to {@code [batch,
+   *     heads, queries, keys]}
+   */
+  public AttentionOptions withMask(Tensor mask) {
+    var next = new OptionValues(values);
+    next.mask = DenseTerm.checkedMask(mask);
+    return new AttentionOptions(next);
+  }
+
+  /**
+   * Adds a bias to each score, after the soft cap.
+   *
+   * @param bias f32, bf16 or f16, {@code [batch, heads, queries, keys]} with any strides. An axis
+   *     of size 1 is broadcast
+   */
+  public AttentionOptions withBias(Tensor bias) {
+    return withBias(bias, false);
+  }
+
+  /** As {@link #withBias}, and a backward pass also gives {@link Gradients#dbias}. */
+  public AttentionOptions withTrainableBias(Tensor bias) {
+    return withBias(bias, true);
+  }
+
+  private AttentionOptions withBias(Tensor bias, boolean trains) {
+    var next = new OptionValues(values);
+    next.bias = DenseTerm.checkedBias(bias);
+    next.trainsBias = trains;
     return new AttentionOptions(next);
   }
 
@@ -121,7 +210,7 @@ public final class AttentionOptions {
         mask.axes() == 3 && (mask.dtype() == DType.BOOL || mask.dtype() == DType.U8),
         "The block mask is %s, but it must be bool[heads or 1, query blocks, key blocks].",
         mask);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.blockMask = mask;
     next.blockSize = blockSize;
     return new AttentionOptions(next);
@@ -137,7 +226,7 @@ public final class AttentionOptions {
           head,
           own[head]);
     }
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.slopes = own;
     return new AttentionOptions(next);
   }
@@ -153,7 +242,7 @@ public final class AttentionOptions {
         sinks.axes() == 1 && sinks.dtype() == DType.F32,
         "The sinks are %s, but they must be f32[heads]. Convert them with copyFrom.",
         sinks);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.sinks = sinks;
     return new AttentionOptions(next);
   }
@@ -163,7 +252,7 @@ public final class AttentionOptions {
    * may include the sinks.
    */
   public AttentionOptions withoutSinks() {
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.sinks = null;
     return new AttentionOptions(next);
   }
@@ -177,7 +266,7 @@ public final class AttentionOptions {
         probability >= 0 && (float) probability < 1,
         "The dropout is %s, but it must be at least 0 and below 1. Give 0 for none.",
         probability);
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.dropout = (float) probability;
     next.seed = seed;
     return new AttentionOptions(next);
@@ -189,7 +278,7 @@ public final class AttentionOptions {
    * the CPU always repeat.
    */
   public AttentionOptions withDeterministicBackward() {
-    var next = new Values(values);
+    var next = new OptionValues(values);
     next.deterministic = true;
     return new AttentionOptions(next);
   }
@@ -226,19 +315,23 @@ public final class AttentionOptions {
 
   /**
    * Returns a copy of a batch row's document boundaries, without empty documents, if it has any.
+   *
+   * @throws IllegalStateException if the keys have other boundaries than the queries
    */
   public Optional<long[]> documents(long batchRow) {
-    return Optional.ofNullable(values.documents).map(documents -> documents.row(batchRow).clone());
+    return Optional.ofNullable(values.spec().documents()).map(each -> each.row(batchRow).clone());
   }
 
   /** Returns the first position of the document that holds this one; 0 without documents. */
   public long documentStart(long batchRow, long position) {
-    return values.documents == null ? 0 : values.documents.start(batchRow, position);
+    Documents documents = values.spec().documents();
+    return documents == null ? 0 : documents.around(batchRow, position).start();
   }
 
   /** Returns the position after that document's last; {@code Long.MAX_VALUE} without documents. */
   public long documentEnd(long batchRow, long position) {
-    return values.documents == null ? Long.MAX_VALUE : values.documents.end(batchRow, position);
+    Documents documents = values.spec().documents();
+    return documents == null ? Long.MAX_VALUE : documents.around(batchRow, position).end();
   }
 
   /** Returns the block mask, if there is one. */
@@ -276,16 +369,36 @@ public final class AttentionOptions {
     return values.seed;
   }
 
-  boolean hasDocuments() {
-    return values.documents != null;
+  /** Returns the dense mask, with four axes, if there is one. */
+  public Optional<Tensor> mask() {
+    return Optional.ofNullable(values.mask);
+  }
+
+  /** Returns the bias, if there is one. */
+  public Optional<Tensor> bias() {
+    return Optional.ofNullable(values.bias);
+  }
+
+  /** Returns whether the bias was given to {@link #withTrainableBias}. */
+  public boolean hasTrainableBias() {
+    return values.trainsBias;
+  }
+
+  OptionValues values() {
+    return values;
+  }
+
+  /** Returns the same options over other views of their tensors. */
+  AttentionOptions withTensors(UnaryOperator<Tensor> view) {
+    return new AttentionOptions(values.withTensors(view));
   }
 
   /** Checks these options against a layer, and returns that layer's problem on one rank. */
   AttentionProblem problem(int rank, AttentionShape shape, TokenLayout layout) {
     long keys = layout.keys().length();
-    checkFits(shape.batch(), shape.heads(), layout.length(), keys);
-    var visible = new VisibleRange(Band.of(this, layout.length(), keys), values.documents);
-    return new AttentionProblem(rank, shape, layout, this, visible);
+    values.checkFits(new BatchRows(shape.batch(), true), shape.heads(), layout.length(), keys);
+    var visible = new VisibleRange(SequenceMask.of(this, layout.length(), keys));
+    return new AttentionProblem(rank, shape, layout, this, visible, values.compared().size());
   }
 
   /**
@@ -293,162 +406,29 @@ public final class AttentionOptions {
    * tensors. Returns a number for the call that is the same on all ranks.
    */
   long agree(Communicator world, String call) {
-    String differing =
-        values.sinks == null
-            ? "block mask"
-            : values.blockMask == null ? "sinks" : "block mask or sinks";
     return InternalCalls.agree(
         world,
         call,
-        Stream.concat(blockMask().stream(), sinks().stream()).toList(),
+        values.compared(),
         "Rank %d differs from the group's first rank in the values of the "
-            + differing
+            + String.join(" or ", values.tensors().keySet())
             + ". Options describe the whole problem, so pass the same on every rank.");
-  }
-
-  boolean hasWindow() {
-    return values.windowLeft != UNBOUNDED || values.windowRight != UNBOUNDED;
-  }
-
-  /** Returns whether nothing but the causal mask and the scale changes the result. */
-  boolean isPlain() {
-    return !hasWindow()
-        && values.softcap == 0
-        && values.documents == null
-        && values.blockMask == null
-        && values.slopes == null
-        && values.sinks == null
-        && values.dropout == 0;
-  }
-
-  /** Checks these options against the global sizes of a problem. */
-  void checkFits(long batchRows, int heads, long queries, long keys) {
-    if (values.documents != null) {
-      values.documents.checkFits(batchRows, queries, keys);
-    }
-    if (values.slopes != null) {
-      Checks.require(
-          values.slopes.length == heads,
-          "There are %d ALiBi slopes for %d heads. Give one for each query head.",
-          values.slopes.length,
-          heads);
-    }
-    if (values.sinks != null) {
-      Checks.input("sinks", values.sinks, "[heads]", heads);
-    }
-    Tensor mask = values.blockMask;
-    if (mask != null) {
-      Checks.input(
-          "The block mask",
-          mask,
-          "[heads or 1, query blocks, key blocks] with blocks of " + values.blockSize,
-          mask.size(0) == 1 ? 1 : heads,
-          Math.ceilDiv(queries, values.blockSize),
-          Math.ceilDiv(keys, values.blockSize));
-    }
   }
 
   /** Describes the options. Arrays appear as a hash, and tensors by their shape alone. */
   @Override
   public String toString() {
-    var text = new StringJoiner(", ").add(values.causal ? "causal" : "not causal");
-    if (values.scale != null) {
-      text.add("scale " + values.scale);
-    }
-    if (hasWindow()) {
-      text.add("window " + values.windowLeft + "," + values.windowRight);
-    }
-    if (values.softcap != 0) {
-      text.add("softcap " + values.softcap);
-    }
-    if (values.documents != null) {
-      text.add(values.documents.toString());
-    }
-    if (values.blockMask != null) {
-      text.add("blocks of " + values.blockSize + " " + values.blockMask);
-    }
-    if (values.slopes != null) {
-      text.add("ALiBi #" + Long.toHexString(hashOf(values.slopes)));
-    }
-    if (values.sinks != null) {
-      text.add("sinks " + values.sinks);
-    }
-    if (values.dropout != 0) {
-      text.add("dropout " + values.dropout + " with seed " + values.seed);
-    }
-    return text.toString();
+    return values.toString();
   }
 
-  /** Ranks compare this hash. {@code Arrays.hashCode} would miss a change of sign in two slopes. */
-  private static long hashOf(float[] slopes) {
-    long hash = 0;
-    for (float slope : slopes) {
-      hash = (hash + Float.floatToIntBits(slope) + 1) * 0x9e3779b97f4a7c15L;
-    }
-    return hash;
-  }
-
-  /** Compares every option. A block mask or sinks must be the same {@code Tensor} object. */
+  /** Compares every option. Borrowed tensors must be the same {@code Tensor} objects. */
   @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof AttentionOptions that
-        && Arrays.deepEquals(values.all(), that.values.all());
+    return other instanceof AttentionOptions that && values.equals(that.values);
   }
 
   @Override
   public int hashCode() {
-    return Arrays.deepHashCode(values.all());
-  }
-
-  private static final class Values {
-    boolean causal;
-    boolean deterministic;
-    @Nullable Float scale;
-    long windowLeft = UNBOUNDED;
-    long windowRight = UNBOUNDED;
-    float softcap;
-    @Nullable Documents documents;
-    @Nullable Tensor blockMask;
-    int blockSize;
-    float @Nullable [] slopes;
-    @Nullable Tensor sinks;
-    float dropout;
-    long seed;
-
-    Values() {}
-
-    Values(Values other) {
-      causal = other.causal;
-      deterministic = other.deterministic;
-      scale = other.scale;
-      windowLeft = other.windowLeft;
-      windowRight = other.windowRight;
-      softcap = other.softcap;
-      documents = other.documents;
-      blockMask = other.blockMask;
-      blockSize = other.blockSize;
-      slopes = other.slopes;
-      sinks = other.sinks;
-      dropout = other.dropout;
-      seed = other.seed;
-    }
-
-    @Nullable Object[] all() {
-      return new @Nullable Object[] {
-        causal,
-        deterministic,
-        scale,
-        windowLeft,
-        windowRight,
-        softcap,
-        documents,
-        blockMask,
-        blockSize,
-        slopes,
-        sinks,
-        dropout,
-        seed
-      };
-    }
+    return values.hashCode();
   }
 }

@@ -8,6 +8,7 @@ import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What a forward pass writes: the output and each row's log-sum-exp. A row that sees no key has
@@ -77,16 +78,41 @@ public final class AttentionOutput {
    * @param delta f32, {@code [batch, heads, seq]}
    */
   public void writeDelta(Tensor dout, Tensor delta) {
+    writeRowSums(dout, null, delta);
+  }
+
+  /**
+   * Writes {@code rowsum(dout * out) - dlse}, with which a backward pass includes the gradient that
+   * arrives through the lse. A row whose lse is −∞ takes none.
+   *
+   * @param dlse f32, as {@code delta}
+   */
+  public void writeDelta(Tensor dout, Tensor dlse, Tensor delta) {
+    Checks.statistics("dlse", dlse, out);
+    writeRowSums(dout, dlse, delta);
+  }
+
+  private void writeRowSums(Tensor dout, @Nullable Tensor dlse, Tensor delta) {
     check();
     Checks.rows("dout", dout, out.shape());
     Checks.statistics("delta", delta, out);
     Checks.result("delta", delta, DType.F32);
     new AliasCheck(Map.of("out", out, "lse", lse, "dout", dout)).result("delta", delta);
+    if (dlse != null) {
+      new AliasCheck(Map.of("dlse", dlse)).result("delta", delta);
+    }
     try (var leases = new TensorLeases(out.device())) {
+      Tensor sums = leases.hold(delta);
       if (out.device() instanceof CudaDevice gpu) {
-        CudaRowOps.delta(gpu, leases.hold(delta), leases.hold(out), leases.hold(dout));
+        CudaRowOps.delta(gpu, sums, leases.hold(out), leases.hold(dout));
+        if (dlse != null) {
+          CudaRowOps.subtractLseGradient(gpu, sums, leases.hold(lse), leases.hold(dlse));
+        }
       } else {
-        RowOps.delta(leases.hold(delta), leases.hold(out), leases.hold(dout));
+        RowOps.delta(sums, leases.hold(out), leases.hold(dout));
+        if (dlse != null) {
+          RowOps.subtractLseGradient(sums, leases.hold(lse), leases.hold(dlse));
+        }
       }
     }
   }

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Objects;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -54,21 +55,36 @@ public final class AttentionPass implements AutoCloseable {
    * @param dout the gradient of {@link #out}, in its shape and type
    */
   public Gradients backward(Tensor dout) {
-    return backward(dout, () -> step.allocateGradients(results));
+    return run(dout, null, () -> step.allocateGradients(results));
   }
 
   /** Runs the backward pass into the caller's tensors, and returns them. */
   public Gradients backward(Tensor dout, Gradients into) {
-    return backward(dout, () -> into);
+    return run(dout, null, () -> into);
   }
 
-  private Gradients backward(Tensor dout, Supplier<Gradients> gradients) {
+  /**
+   * As {@link #backward(Tensor)}, for a loss that also depends on the lse, as it does where the
+   * caller merges partial results.
+   *
+   * @param dlse the gradient of {@link #lse}, in its shape and type
+   */
+  public Gradients backward(Tensor dout, Tensor dlse) {
+    return run(dout, Objects.requireNonNull(dlse, "dlse"), () -> step.allocateGradients(results));
+  }
+
+  /** As {@link #backward(Tensor, Tensor)}, into the caller's tensors. */
+  public Gradients backward(Tensor dout, Tensor dlse, Gradients into) {
+    return run(dout, Objects.requireNonNull(dlse, "dlse"), () -> into);
+  }
+
+  private Gradients run(Tensor dout, @Nullable Tensor dlse, Supplier<Gradients> gradients) {
     return CollectiveCall.run(
         step.world,
         () -> {
           checkOpen();
           String call = "backward through a pass, that of call " + number;
-          return step.backward(call, output, dout, gradients.get());
+          return step.backward(call, output, dout, dlse, gradients.get());
         });
   }
 

@@ -2,6 +2,8 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.mask.BatchRows;
+import io.github.ulysses4j.attention.mask.VisiblePairs;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
@@ -166,7 +168,9 @@ public final class AttentionShape {
    * as 2.5 times that.
    */
   public double visiblePairs(TokenLayout layout, AttentionOptions options) {
-    options.checkFits(batch, heads, layout.length(), layout.keys().length());
+    options
+        .values()
+        .checkFits(new BatchRows(batch, true), heads, layout.length(), layout.keys().length());
     return new VisiblePairs(options, layout.length(), layout.keys().length()).count(batch, heads);
   }
 

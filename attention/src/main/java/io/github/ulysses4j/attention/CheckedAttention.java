@@ -67,7 +67,7 @@ class CheckedAttention implements LocalAttention {
     Checks.type("dout", dout, call.q().dtype());
     Checks.statistics("lse", lse, dout);
     Checks.statistics("delta", delta, dout);
-    into.checkWritable(call.qkv());
+    into.checkWritable(call.qkv(), call.options());
     Map<String, Tensor> read =
         overDout
             ? Map.of("lse", lse, "delta", delta)
@@ -93,15 +93,7 @@ class CheckedAttention implements LocalAttention {
   }
 
   private static AttentionCall hold(AttentionCall call, TensorLeases leases) {
-    AttentionOptions options = call.options();
-    if (options.sinks().isPresent()) {
-      options = options.withSinks(leases.holdOption(options.sinks().get()));
-    }
-    if (options.blockMask().isPresent()) {
-      options =
-          options.withBlockMask(leases.holdOption(options.blockMask().get()), options.blockSize());
-    }
-    return call.withInputs(leases.hold(call.qkv()), options);
+    return call.withInputs(leases.hold(call.qkv()), call.options().withTensors(leases::holdOption));
   }
 
   @Override

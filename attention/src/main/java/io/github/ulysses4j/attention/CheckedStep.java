@@ -10,6 +10,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -72,31 +73,47 @@ final class CheckedStep {
     AliasCheck.checkForward(shard, problem.options(), into);
   }
 
-  Gradients backwardFromSaved(Tensor out, Tensor lse, Tensor dout, Gradients into) {
-    return backward("backward from saved tensors", AttentionOutput.of(out, lse), dout, into);
+  Gradients backwardFromSaved(
+      Tensor out, Tensor lse, Tensor dout, @Nullable Tensor dlse, Gradients into) {
+    return backward("backward from saved tensors", AttentionOutput.of(out, lse), dout, dlse, into);
   }
 
   /** Runs the backward pass. All ranks must give the same description of the call. */
-  Gradients backward(String call, AttentionOutput output, Tensor dout, Gradients into) {
-    checkBackward(output, dout, into);
-    agree(call);
+  Gradients backward(
+      String call, AttentionOutput output, Tensor dout, @Nullable Tensor dlse, Gradients into) {
+    checkBackward(output, dout, dlse, into);
+    agree(into.dbias().isPresent() ? call + ", with dbias" : call);
     try (var leases = new TensorLeases(world.device());
         var context = new DevicePassContext(world, kernel, null)) {
       step.backward(
-          context, leases.hold(shard), leases.hold(output), leases.hold(dout), leases.hold(into));
+          context,
+          leases.hold(shard),
+          leases.hold(output),
+          leases.hold(dout),
+          dlse == null ? null : leases.hold(dlse),
+          leases.hold(into));
     }
     return into;
   }
 
-  private void checkBackward(AttentionOutput output, Tensor dout, Gradients into) {
+  private void checkBackward(
+      AttentionOutput output, Tensor dout, @Nullable Tensor dlse, Gradients into) {
     DType dtype = problem.shape().dtype();
     AttentionShape.checkInputs(shard);
     output.check();
     Checks.rows("out", output.out(), problem.outShape());
     Checks.rows("dout", dout, problem.outShape());
     Checks.type("dout", dout, dtype);
-    into.checkWritable(shard);
-    var read = Map.of("dout", dout, "out", output.out(), "lse", output.lse());
+    into.checkWritable(shard, problem.options());
+    var read = new HashMap<>(Map.of("dout", dout, "out", output.out(), "lse", output.lse()));
+    if (dlse != null) {
+      Checks.statistics("dlse", dlse, dout);
+      Checks.require(
+          scheme.strategy() != Strategy.COLAI,
+          "There is a dlse, but the colai strategy takes no gradient through the lse."
+              + " Any other strategy does.");
+      read.put("dlse", dlse);
+    }
     AliasCheck.checkBackward(shard, problem.options(), read, into);
     Checks.type("dq", into.dq(), dtype);
     Checks.type("dk", into.dk(), dtype);

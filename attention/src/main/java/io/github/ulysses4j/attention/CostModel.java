@@ -137,7 +137,7 @@ public final class CostModel {
 
   private static void addLayouts(List<Scheme> schemes, Scheme ring, AttentionOptions options) {
     schemes.add(ring);
-    if (options.hasWindow() || options.hasDocuments()) {
+    if (options.values().hasWindow() || !options.values().spec().isEmpty()) {
       schemes.add(ring.withContiguousLayout());
     }
   }

@@ -13,6 +13,7 @@ import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.TensorLeases;
+import io.github.ulysses4j.attention.mask.BatchRows;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
@@ -309,12 +310,18 @@ public final class KvCache implements AutoCloseable {
 
   /** Refuses the options that are for training, or that describe only one length. */
   static void checkOptions(AttentionOptions options, AttentionShape shape) {
+    OptionValues values = options.values();
     Checks.require(
-        !options.hasDocuments() && options.blockMask().isEmpty() && options.dropout() == 0,
-        "The options are '%s', but cached keys take no documents, block mask or dropout."
-            + " Leave those out, and keep a cache for each document.",
+        values.spec().hasOnlyLeadingKeyPadding()
+            && values.blockMask == null
+            && values.mask == null
+            && values.bias == null
+            && values.dropout == 0,
+        "The options are '%s', but cached keys take no documents, block mask or dropout, and no"
+            + " mask or bias that describes one length. Leave those out. Keep a cache for each"
+            + " document, and give left padding as Padding.leading.",
         options);
-    options.checkFits(shape.batch(), shape.heads(), 0, 0);
+    values.checkFits(new BatchRows(shape.batch(), true), shape.heads(), 0, 0);
   }
 
   private static void checkSizes(long tokens, long chunk) {

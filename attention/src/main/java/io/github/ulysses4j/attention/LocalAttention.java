@@ -3,8 +3,10 @@ package io.github.ulysses4j.attention;
 import io.github.ulysses4j.attention.cpu.CpuKernel;
 import io.github.ulysses4j.attention.cuda.CudaKernel;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.LongConsumer;
 
 /**
@@ -39,11 +41,36 @@ public interface LocalAttention {
         : new CheckedAttention(new CpuKernel(device, progress), device);
   }
 
+  /**
+   * Returns the output of attention on the device of {@code q}: the short call for one device and
+   * no backward pass. The output belongs to the arena, and has the inputs' type.
+   *
+   * @param q {@code [batch, queries, heads, dim]}
+   * @param k {@code [batch, keys, kvHeads, dim]}
+   * @param v {@code [batch, keys, kvHeads, valueDim]}
+   * @return {@code [batch, queries, heads, valueDim]}
+   */
+  static Tensor attend(Tensor q, Tensor k, Tensor v, AttentionOptions options, TensorArena arena) {
+    var call = AttentionCall.of(q, k, v, options);
+    call.check();
+    Tensor out = arena.allocate(q.dtype(), call.outShape());
+    try (var scratch = TensorArena.on(q.device())) {
+      Tensor lse = scratch.allocate(DType.F32, q.size(0), q.size(2), q.size(1));
+      on(q.device()).forward(call, AttentionOutput.of(out, lse));
+    } catch (Throwable e) {
+      arena.release(out);
+      throw e;
+    }
+    return out;
+  }
+
   /** Writes every row of the result, over the call's keys and the options' sinks. */
   void forward(AttentionCall call, AttentionOutput into);
 
   /**
-   * Computes what the call's queries and keys contribute to the gradients of q, k and v.
+   * Computes what the call's queries and keys contribute to the gradients of q, k and v, and of the
+   * bias if {@link Gradients#dbias} is present. That one has the shape of the whole bias, so
+   * replacing it also clears the elements outside the call.
    *
    * @param dout the gradient of the output, in the inputs' type
    * @param lse the final log-sum-exp of these queries, over all keys and the sink

@@ -147,7 +147,7 @@ public final class Scheme {
   /** Refuses options that this strategy does not support. */
   void checkSupports(AttentionOptions options) {
     Checks.require(
-        strategy != Strategy.COLAI || options.isPlain(),
+        strategy != Strategy.COLAI || options.values().isPlain(),
         "The options are: %s. The colai strategy takes only the causal mask and a scale."
             + " Any other strategy takes them all.",
         options);

@@ -28,8 +28,8 @@ import java.util.function.Function;
  * same type. A result that shares memory with an input is refused.
  *
  * <p>Forward and backward calls are collective: every rank makes the same ones, in the same order.
- * The ranks compare shapes, layout, options and the values of a block mask and of sinks. If one
- * rank throws or disagrees, the others get a {@link
+ * The ranks compare shapes, layout, options, the values of a block mask and of sinks, and a sample
+ * of a dense mask and a bias. If one rank throws or disagrees, the others get a {@link
  * io.github.ulysses4j.collectives.RankFailedException} that names it, and the communicator can no
  * longer be used. A communicator of one rank stays usable. An exception from outside these calls,
  * such as from {@link AttentionOutput#of}, reaches no peer: try again, or pass it to {@link
@@ -251,7 +251,7 @@ public final class SequenceParallelAttention {
         v,
         layout,
         options,
-        step -> step.backwardFromSaved(out, lse, dout, step.allocateGradients(arena)));
+        step -> step.backwardFromSaved(out, lse, dout, null, step.allocateGradients(arena)));
   }
 
   /** Runs a backward pass from saved tensors alone, into the caller's tensors, and returns them. */
@@ -266,7 +266,49 @@ public final class SequenceParallelAttention {
       AttentionOptions options,
       Gradients into) {
     return collectively(
-        q, k, v, layout, options, step -> step.backwardFromSaved(out, lse, dout, into));
+        q, k, v, layout, options, step -> step.backwardFromSaved(out, lse, dout, null, into));
+  }
+
+  /**
+   * Runs a backward pass from saved tensors, for a loss that also depends on the lse. The gradients
+   * belong to the arena.
+   *
+   * @param dlse the gradient of {@code lse}, in its shape and type
+   */
+  public Gradients backward(
+      Tensor q,
+      Tensor k,
+      Tensor v,
+      Tensor out,
+      Tensor lse,
+      Tensor dout,
+      Tensor dlse,
+      TokenLayout layout,
+      AttentionOptions options,
+      TensorArena arena) {
+    return collectively(
+        q,
+        k,
+        v,
+        layout,
+        options,
+        step -> step.backwardFromSaved(out, lse, dout, dlse, step.allocateGradients(arena)));
+  }
+
+  /** Runs a backward pass with a gradient through the lse, into the caller's tensors. */
+  public Gradients backward(
+      Tensor q,
+      Tensor k,
+      Tensor v,
+      Tensor out,
+      Tensor lse,
+      Tensor dout,
+      Tensor dlse,
+      TokenLayout layout,
+      AttentionOptions options,
+      Gradients into) {
+    return collectively(
+        q, k, v, layout, options, step -> step.backwardFromSaved(out, lse, dout, dlse, into));
   }
 
   private <T> T collectively(

@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Random;
 import org.junit.jupiter.api.Test;
 
 class VisiblePairsTest {
@@ -15,6 +16,9 @@ class VisiblePairsTest {
   void equalsABruteForceCount() {
     for (long seed : TestSettings.seeds(1).toArray()) {
       var spec = AttentionCase.random(seed, 50);
+      if (seed % 2 == 0) {
+        spec.randomMasks(new Random(seed + 2));
+      }
       var inputs = new CaseInputs(spec);
       try (var arena = TensorArena.on(Device.cpu())) {
         var layout = TokenLayout.zigzag(spec.queries, 3).withKeyLength(spec.keys);

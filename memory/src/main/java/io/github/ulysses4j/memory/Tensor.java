@@ -153,6 +153,14 @@ public final class Tensor {
     return view(geometry.unsqueeze(axis));
   }
 
+  /**
+   * Returns a view in which axes of size 1 are repeated to these sizes, with a stride of 0. It is
+   * not {@link #isWritable} if any element is repeated.
+   */
+  public Tensor expand(long... shape) {
+    return view(geometry.expand(shape));
+  }
+
   /** Returns a view with two axes swapped. */
   public Tensor transpose(int axis, int otherAxis) {
     return view(geometry.transpose(axis, otherAxis));

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cost;
 
-import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.Scheme;
@@ -54,18 +53,16 @@ record DryRun(Scheme scheme, AttentionProblem problem, boolean throughPass) {
       Gradients gradients = problem.allocateGradients(resultArena);
       compareOptions(memory);
       try (var context = contexts.apply(null)) {
-        step.backward(context, shard, output, dout, gradients);
+        step.backward(context, shard, output, dout, null, gradients);
       }
     }
     results.forEach(memory::release);
   }
 
-  /** Before a pass, the ranks compare a digest of the block mask and of the sinks. */
+  /** Before a pass, the ranks compare digests of the options' tensors. */
   private void compareOptions(ScratchMemory memory) {
-    AttentionOptions options = problem.options();
-    int tensors = (options.blockMask().isPresent() ? 1 : 0) + (options.sinks().isPresent() ? 1 : 0);
-    if (tensors > 0 && problem.layout().ranks() > 1) {
-      memory.release(memory.allocate(DType.I64, problem.layout().ranks(), tensors));
+    if (problem.digests() > 0 && problem.layout().ranks() > 1) {
+      memory.release(memory.allocate(DType.I64, problem.layout().ranks(), problem.digests()));
     }
   }
 }

@@ -6,7 +6,7 @@ import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.TokenRange;
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import java.util.List;
 import java.util.stream.IntStream;
 
@@ -28,9 +28,9 @@ public record LayerPricing(
   /** Prices a few ranks that include the busiest one, with a sample of their steps and peers. */
   public List<RankEstimate> sampledRanks() {
     int ranks = problem.layout().ranks();
-    // A long packed document can make any rank the busiest.
+    // A long packed document or key ranges can make any rank the busiest.
     int busiest =
-        problem.visible().documents() == null
+        problem.visible().mask().isOnlyBand()
             ? 0
             : IntStream.range(0, ranks).boxed().max(comparingDouble(this::pairsOf)).orElseThrow();
     return IntStream.of(Sampling.ranks(ranks, rates.nodeRanks(), busiest))

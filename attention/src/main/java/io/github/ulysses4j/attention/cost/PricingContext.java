@@ -19,7 +19,7 @@ import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.TokenRange;
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.attention.strategy.Exchange;
 import io.github.ulysses4j.attention.strategy.Exchange.Message;
 import io.github.ulysses4j.attention.strategy.PassContext;

@@ -69,9 +69,33 @@ public final class RowOps {
             for (int d = 0; d < outputs.dim; d++) {
               sum = Math.fma(a[d], b[d], sum);
             }
-            result.set(batchRow, head, token, sum);
+            // Padding has an output of 0, and its dout may hold anything.
+            result.set(batchRow, head, token, Float.isNaN(sum) && isZero(a, outputs.dim) ? 0 : sum);
           };
         });
+  }
+
+  private static boolean isZero(float[] row, int dim) {
+    for (int d = 0; d < dim; d++) {
+      if (row[d] != 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Subtracts dlse from delta, in the rows whose lse is not −∞. */
+  public static void subtractLseGradient(Tensor delta, Tensor lse, Tensor dlse) {
+    RowStatistics sums = RowStatistics.of(delta);
+    RowStatistics logSums = RowStatistics.of(lse);
+    RowStatistics terms = RowStatistics.of(dlse);
+    RowTask subtract =
+        (row, token, head) -> {
+          if (logSums.get(row, head, token) != Float.NEGATIVE_INFINITY) {
+            sums.set(row, head, token, sums.get(row, head, token) - terms.get(row, head, token));
+          }
+        };
+    forEachRow(delta.transpose(1, 2), () -> subtract);
   }
 
   /** Writes the gradient of each head's sink: −Σ exp(sink − lse) · delta, over the head's rows. */

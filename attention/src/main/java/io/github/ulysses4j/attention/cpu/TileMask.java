@@ -4,8 +4,8 @@ import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 
 import io.github.ulysses4j.attention.AttentionCall;
-import io.github.ulysses4j.attention.internal.Band;
-import io.github.ulysses4j.attention.internal.BlockMask;
+import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.BlockMask;
 import java.util.Arrays;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;

@@ -31,6 +31,14 @@ public final class CudaRowOps {
     launchByRows(gpu, "delta_rows", struct, out, dout);
   }
 
+  /** Subtracts dlse from delta, in the rows whose lse is not −∞. */
+  public static void subtractLseGradient(CudaDevice gpu, Tensor delta, Tensor lse, Tensor dlse) {
+    Kernel kernel = kernel(gpu, "subtract_lse_gradient");
+    var struct = new KernelStruct(gpu, PARAMS_BYTES).rows(delta).rows(lse).rows(dlse).rows(null);
+    withSizesOfStatistics(struct, delta)
+        .launch(kernel, Math.ceilDiv(delta.elementCount(), kernel.shape().queries()));
+  }
+
   /**
    * Writes these rows' part of the gradient of the attention sinks. {@code sinks} may be on any
    * device. Several blocks share a head, so that few heads fill a GPU, and a second kernel adds up

@@ -2,7 +2,7 @@ package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
-import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;

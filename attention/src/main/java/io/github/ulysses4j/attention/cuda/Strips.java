@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cuda;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
-import io.github.ulysses4j.attention.internal.Band;
+import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.Tensor;
 
 /**

@@ -7,17 +7,23 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.memory.DType;
 
-/** One layer's attention as one rank sees it: everything but the tensors. It has been checked. */
+/**
+ * One layer's attention as one rank sees it: everything but the tensors. It has been checked.
+ *
+ * @param digests how many digests of the options' tensors the ranks compare before a pass
+ */
 public record AttentionProblem(
     int rank,
     AttentionShape shape,
     TokenLayout layout,
     AttentionOptions options,
-    VisibleRange visible) {
+    VisibleRange visible,
+    int digests) {
   public AttentionProblem onRank(int other) {
-    return new AttentionProblem(other, shape, layout, options, visible);
+    return new AttentionProblem(other, shape, layout, options, visible, digests);
   }
 
   /** Returns a kernel call on these query heads. K and V hold just the KV heads that those use. */
@@ -26,9 +32,9 @@ public record AttentionProblem(
         .withHeads(heads.first(), shape.heads(), shape.kvHeads());
   }
 
-  /** Returns whether a sliding window or packed documents can hide distant keys. */
+  /** Returns whether anything but the causal mask and the tensors can hide distant keys. */
   public boolean hasLocalMask() {
-    return visible.documents() != null
+    return !visible.mask().isOnlyBand()
         || options.windowLeft() != AttentionOptions.UNBOUNDED
         || options.windowRight() != AttentionOptions.UNBOUNDED;
   }
@@ -55,6 +61,10 @@ public record AttentionProblem(
   public Gradients allocateGradients(Allocator allocator) {
     Qkv like = allocateInputs(allocator);
     var gradients = Gradients.of(like.q(), like.k(), like.v());
+    if (options.hasTrainableBias()) {
+      gradients =
+          gradients.withBiasGradient(allocator.allocate(F32, options.bias().orElseThrow().shape()));
+    }
     return options.sinks().isEmpty()
         ? gradients
         : gradients.withSinkGradient(allocator.allocate(F32, shape.heads()));

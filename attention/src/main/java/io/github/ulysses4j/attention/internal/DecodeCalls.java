@@ -2,6 +2,8 @@ package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
@@ -29,7 +31,9 @@ public record DecodeCalls(int multiprocessors) {
         && keys >= LEAST_KEYS
         && options.dropout() == 0
         && options.blockMask().isEmpty()
-        && options.documents(0).isEmpty();
+        && options.mask().isEmpty()
+        && options.bias().isEmpty()
+        && SequenceMask.of(options, queries, keys).isOnlyBand();
   }
 
   /**
@@ -43,7 +47,8 @@ public record DecodeCalls(int multiprocessors) {
     boolean leavesSmsIdle = 2.0 * (double) q.size(0) * (double) q.size(2) <= multiprocessors;
     boolean equalGroups = kvHeads == 1 || q.size(2) == kvHeads * call.headsPerKvHead();
     return q.elementCount() > 0
-        && mayInclude(call.queryLength(), visibleKeys(call).length(), call.options())
+        && mayInclude(call.queryLength(), call.keyLength(), call.options())
+        && visibleKeys(call).length() >= LEAST_KEYS
         && (q.size(1) <= FEW_QUERIES || leavesSmsIdle)
         && equalGroups;
   }

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.Tensor;
 
 /**

@@ -42,10 +42,11 @@ public final class TensorLeases implements AutoCloseable {
 
   public Gradients hold(Gradients gradients) {
     var held = Gradients.of(hold(gradients.dq()), hold(gradients.dk()), hold(gradients.dv()));
-    return gradients.dsinks().map(dsinks -> held.withSinkGradient(hold(dsinks))).orElse(held);
+    held = gradients.dsinks().map(this::hold).map(held::withSinkGradient).orElse(held);
+    return gradients.dbias().map(this::hold).map(held::withBiasGradient).orElse(held);
   }
 
-  /** Holds the sinks or a block mask. A GPU kernel accepts those on any device, and copies them. */
+  /** Holds a tensor of the options. A GPU kernel accepts those on any device, and copies them. */
   public Tensor holdOption(Tensor tensor) {
     return device instanceof CudaDevice ? lease(tensor) : hold(tensor);
   }

@@ -11,6 +11,7 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.memory.Tensor;
+import org.jspecify.annotations.Nullable;
 
 /** A forward and a backward pass of one strategy, with the work that all strategies share. */
 public final class AttentionStep {
@@ -26,18 +27,32 @@ public final class AttentionStep {
     program.forward(context, shard, into);
   }
 
-  /** Computes {@code rowsum(dout * out)} and the sinks' gradient, and then runs the strategy. */
+  /**
+   * Computes delta and the sinks' gradient, and then runs the strategy.
+   *
+   * @param dlse the gradient that arrives through the lse, if any
+   */
   public void backward(
-      PassContext context, Qkv shard, ForwardResult result, Tensor dout, Gradients into) {
+      PassContext context,
+      Qkv shard,
+      ForwardResult result,
+      Tensor dout,
+      @Nullable Tensor dlse,
+      Gradients into) {
     Tensor delta = context.allocate(F32, result.lse().shape());
     Runnable rowSums =
         () -> {
           AttentionOutput output = result.asOutput();
-          output.writeDelta(dout, delta);
+          if (dlse == null) {
+            output.writeDelta(dout, delta);
+          } else {
+            output.writeDelta(dout, dlse, delta);
+          }
           into.dsinks()
               .ifPresent(d -> output.writeSinkGradient(options.sinks().orElseThrow(), delta, d));
         };
     context.elementwise("row sums", rowSums, result.out(), dout);
+    into.dbias().ifPresent(context::sumBiasGradientIn);
     program.backward(context, shard, new BackwardInputs(dout, result.lse(), delta), into);
   }
 }

@@ -13,7 +13,7 @@ import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.TokenRange;
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import java.util.List;
 
 /**
@@ -56,7 +56,7 @@ final class BlockAttention {
       ForwardResult into) {
     AttentionOptions options = withSinks ? problem.options() : withoutSinks;
     for (TokenRange rows : queries) {
-      TokenRange visible = problem.visible().keysSeenBy(rows).of(keys);
+      TokenRange visible = problem.visible().seenSpan(keys, rows);
       context.forward(call(rows, visible, shards, options), into.map(rows::of));
     }
   }
@@ -105,11 +105,10 @@ final class BlockAttention {
       Gradients sums) {
     for (VisibleRange.Block block : problem.visible().blocks(queries, keys)) {
       TokenRange rows = block.queries();
-      context.backward(
+      context.addGradients(
           call(rows, block.keys(), shards, withoutSinks),
           upstream.map(rows::of),
-          Kv.of(sums).map(block.keys()::of).withDq(rows.of(sums.dq())),
-          true);
+          Kv.of(sums).map(block.keys()::of).withDq(rows.of(sums.dq())));
     }
   }
 

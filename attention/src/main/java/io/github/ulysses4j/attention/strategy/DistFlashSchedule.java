@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.strategy;
 
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 
 /**
  * {@link DistFlash}'s load balancing: which rank computes which block, and when.

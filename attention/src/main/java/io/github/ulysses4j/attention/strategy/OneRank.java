@@ -22,6 +22,7 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
   @Override
   public Tensor scratchForDq(PassContext context, Tensor q, Tensor dout) {
     return context.kernelMerges()
+            && !context.sumsBiasGradient()
             && MergingAttention.canOverwriteDout(problem.shape(), problem.options())
         ? dout
         : context.allocate(dqType(context), q.shape());
@@ -29,14 +30,23 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
 
   /** A merging kernel sums dQ in f32 by itself. */
   private DType dqType(PassContext context) {
-    return context.kernelMerges() ? problem.shape().dtype() : DType.F32;
+    return context.kernelMerges() && !context.sumsBiasGradient()
+        ? problem.shape().dtype()
+        : DType.F32;
   }
 
   @Override
   public void backward(PassContext context, Qkv qkv, BackwardInputs upstream, Gradients into) {
     Tensor dq = context.bufferFor(into.dq(), dqType(context));
     AttentionCall call = problem.call(qkv, heads, problem.options());
-    context.backward(call, upstream, Kv.of(into).withDq(dq), false);
+    if (context.sumsBiasGradient()) {
+      // Other calls may have added to the bias's gradient, and a kernel adds to all or to none.
+      Kv dkv = Kv.of(into).map(each -> context.zero(context.bufferFor(each, DType.F32)));
+      context.addGradients(call, upstream, dkv.withDq(context.zero(dq)));
+      Kv.of(into).zip(dkv, context::writeBack);
+    } else {
+      context.backward(call, upstream, Kv.of(into).withDq(dq), false);
+    }
     context.writeBack(into.dq(), dq);
   }
 }

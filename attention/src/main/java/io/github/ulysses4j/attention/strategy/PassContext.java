@@ -26,6 +26,7 @@ public abstract class PassContext implements Allocator, AutoCloseable {
   private final ScratchMemory memory;
   private final @Nullable Allocator kept;
   private final Set<Tensor> scratch = Collections.newSetFromMap(new IdentityHashMap<>());
+  private @Nullable Tensor dbias;
 
   /** Memory whose tensors can be freed one at a time. */
   public interface ScratchMemory extends Allocator {
@@ -69,6 +70,20 @@ public abstract class PassContext implements Allocator, AutoCloseable {
 
   protected abstract void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate);
+
+  /** Clears the gradient of the bias, to which every later {@link #addGradients} adds. */
+  void sumBiasGradientIn(Tensor sum) {
+    dbias = zero(sum);
+  }
+
+  boolean sumsBiasGradient() {
+    return dbias != null;
+  }
+
+  /** Runs the kernel backward. It adds to these f32 sums, and to any gradient of the bias. */
+  void addGradients(AttentionCall call, BackwardInputs upstream, Gradients sums) {
+    backward(call, upstream, dbias == null ? sums : sums.withBiasGradient(dbias), true);
+  }
 
   /** Runs a matrix product that reads or writes stored scores, with {@code dim} terms for each. */
   protected void scoreProduct(Tensor scores, long dim, Runnable body) {

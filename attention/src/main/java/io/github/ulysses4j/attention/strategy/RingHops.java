@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.strategy;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.TokenRange;
-import io.github.ulysses4j.attention.internal.VisibleRange.Positions;
+import io.github.ulysses4j.attention.mask.Positions;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -11,8 +11,7 @@ import java.util.List;
 
 /**
  * The hops of a {@link Ring}. Hop {@code h} brings a shard of keys to the rank {@code h} places
- * after its owner. It carries only what that rank or a later one can see: in each range of the
- * shard, everything from the first such key to the last.
+ * after its owner. It carries only what that rank or a later one can see.
  */
 record RingHops(RankGroup ring, AttentionProblem problem) {
   /** Builds one hop: {@code here} goes to the next rank, and the previous rank's shard comes in. */
@@ -37,7 +36,8 @@ record RingHops(RankGroup ring, AttentionProblem problem) {
 
   /**
    * Returns whether some of this rank's dK and dV can return before the last step. It is always
-   * true with a window or documents, so that a step's memory does not depend on their sizes.
+   * true with a window, documents or other masks, so that a step's memory does not depend on their
+   * sizes.
    */
   boolean gradientsMayReturnEarly() {
     return problem.hasLocalMask()
@@ -46,53 +46,28 @@ record RingHops(RankGroup ring, AttentionProblem problem) {
 
   /** Returns the owner's keys that this hop carries. */
   List<TokenRange> keysOnHop(int hop, int owner) {
-    List<Positions> seen = keysNeededFrom(hop, owner);
-    List<TokenRange> keys = ring.keys().of(owner);
-    keys.replaceAll(range -> needed(range, seen));
-    keys.removeIf(range -> range.length() == 0);
+    List<TokenRange> queries = ring.queries().joined(owner + hop, ring.size());
+    queries.addAll(ring.queries().joined(Math.max(0, owner + hop - ring.size()), owner));
+    List<Positions> seen = problem.visible().keysSeenBy(queries);
+    var keys = new ArrayList<TokenRange>();
+    ring.keys().of(owner).forEach(range -> keys.addAll(problem.visible().seenParts(range, seen)));
     return keys;
   }
 
   /** Returns the owner's keys for which this hop is the last. */
   private List<TokenRange> keysEndingAt(int hop, int owner) {
-    List<Positions> seen = keysNeededFrom(hop, owner);
-    List<Positions> seenLater = keysNeededFrom(hop + 1, owner);
+    List<TokenRange> onward = keysOnHop(hop + 1, owner);
     var ending = new ArrayList<TokenRange>();
-    for (TokenRange range : ring.keys().of(owner)) {
-      TokenRange here = needed(range, seen);
-      TokenRange onward = needed(range, seenLater);
-      if (onward.length() == 0) {
-        ending.add(here);
-      } else {
-        ending.add(here.within(here.start(), onward.start()));
-        ending.add(here.within(onward.end(), here.end()));
+    for (TokenRange here : keysOnHop(hop, owner)) {
+      long start = here.start();
+      for (TokenRange next : onward) {
+        ending.add(here.within(start, next.start()));
+        start = Math.max(start, next.end());
       }
+      ending.add(here.within(start, here.end()));
     }
     ending.removeIf(range -> range.length() == 0);
     return ending;
-  }
-
-  /** Returns the keys seen by the ranks that the owner's shard reaches with this hop or later. */
-  private List<Positions> keysNeededFrom(int hop, int owner) {
-    List<TokenRange> queries = ring.queries().joined(owner + hop, ring.size());
-    queries.addAll(ring.queries().joined(Math.max(0, owner + hop - ring.size()), owner));
-    var seen = new ArrayList<Positions>(queries.size());
-    queries.forEach(range -> seen.add(problem.visible().keysSeenBy(range)));
-    return seen;
-  }
-
-  /** Returns the part of a range from its first seen key to its last. */
-  private static TokenRange needed(TokenRange keys, List<Positions> seen) {
-    long start = keys.end();
-    long end = keys.start();
-    for (Positions positions : seen) {
-      TokenRange part = positions.of(keys);
-      if (part.length() > 0) {
-        start = Math.min(start, part.start());
-        end = Math.max(end, part.end());
-      }
-    }
-    return keys.within(start, end);
   }
 
   /** Returns views with the tokens outermost, which in {@link RingBuffers} are contiguous. */

@@ -9,11 +9,11 @@ import io.github.ulysses4j.attention.cpu.ScoreRows;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.Axes;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
-import io.github.ulysses4j.attention.internal.Band;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.Matmul;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.BiConsumer;
@@ -69,7 +69,7 @@ final class RingSelfAttention implements StrategyProgram {
     Tensor scores =
         context.allocateKept(F32, shape.batch(), shape.heads(), shard.q().size(1), keys);
     fillScores(context, shard.q(), shard.k(), scale, scores);
-    Band band = problem.visible().band();
+    Band band = Band.of(problem.options(), layout.length(), keys);
     LongUnaryOperator visibleKeys =
         row -> Math.clamp(band.end(layout.position(ring.me(), row) + 1), 0, keys);
     context.elementwise("softmax", () -> ScoreRows.softmax(scores, lse, visibleKeys));

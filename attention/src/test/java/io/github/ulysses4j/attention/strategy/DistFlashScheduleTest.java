@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.attention.internal.Band;
-import io.github.ulysses4j.attention.internal.VisibleRange;
+import io.github.ulysses4j.attention.mask.SequenceMask;
+import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.attention.strategy.DistFlashSchedule.Job;
 import java.util.ArrayList;
 import java.util.List;
@@ -17,7 +17,7 @@ class DistFlashScheduleTest {
 
   @Test
   void endsAfterHalfTheRoundsAndComputesEachBlockOnce() {
-    var visible = new VisibleRange(Band.of(AttentionOptions.causal(), LENGTH, LENGTH), null);
+    var visible = new VisibleRange(SequenceMask.of(AttentionOptions.causal(), LENGTH, LENGTH));
     for (int ranks = 2; ranks <= 33; ranks++) {
       var group = RankGroup.allRanks(TokenLayout.contiguous(LENGTH, ranks), 0);
       var schedule = new DistFlashSchedule(group, visible);

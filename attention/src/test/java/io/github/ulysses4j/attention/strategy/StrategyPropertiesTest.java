@@ -55,6 +55,14 @@ class StrategyPropertiesTest {
   }
 
   @ParameterizedTest
+  @MethodSource("seeds")
+  void randomMasksMatchTheReference(long seed) {
+    check(
+        AttentionCase.random(seed, 100).randomMasks(new Random(seed + 2)),
+        _ -> new NaiveAttention());
+  }
+
+  @ParameterizedTest
   @MethodSource("fewSeeds")
   void longSequencesMatchTheReference(long seed) {
     var random = new Random(seed);

@@ -40,6 +40,7 @@ public final class AttentionCase {
   public boolean sinks;
   public float dropout;
   public float amplitude = 1;
+  public CaseMasks masks = new CaseMasks();
 
   public AttentionCase(int length) {
     queries = length;
@@ -107,6 +108,16 @@ public final class AttentionCase {
     dropout = random.nextInt(4) == 0 ? random.nextFloat(0.7f) : 0;
     alibi = random.nextInt(4) == 0;
     sinks = random.nextInt(4) == 0;
+    return this;
+  }
+
+  /** Adds some of padding, key ranges, a dense mask, a bias and a gradient through the lse. */
+  public AttentionCase randomMasks(Random random) {
+    return with(CaseMasks.random(this, random));
+  }
+
+  public AttentionCase with(CaseMasks masks) {
+    this.masks = masks;
     return this;
   }
 
@@ -209,6 +220,7 @@ public final class AttentionCase {
         && softcap == 0
         && documents == null
         && blockSize == 0
+        && masks.isEmpty()
         && !alibi
         && !sinks
         && dropout == 0;
@@ -218,6 +230,7 @@ public final class AttentionCase {
   public AttentionCase forStrategy(Strategy strategy) {
     if (strategy == Strategy.COLAI) {
       documents = null;
+      masks = new CaseMasks();
       alibi = false;
       sinks = false;
       window(-1, -1).softcap(0).blocks(0, false).dropout(0);
@@ -260,6 +273,11 @@ public final class AttentionCase {
     };
   }
 
+  /** Returns the elements of dbias, which is 0 if the case has none. */
+  public int biasGradientCount() {
+    return masks.trainsBias ? CaseInputs.count(masks.bias.givenShape(this)) : 0;
+  }
+
   public AttentionShape shape() {
     return AttentionShape.of(dtype, batch, heads, dim).withKvHeads(kvHeads).withValueDim(valueDim);
   }
@@ -274,6 +292,7 @@ public final class AttentionCase {
         + (softcap != 0 ? ", softcap " + softcap : "")
         + (documents != null ? ", documents " + Arrays.deepToString(documents) : "")
         + (blockSize != 0 ? ", blocks of " + blockSize + (maskPerHead ? " a head" : "") : "")
+        + masks
         + (deterministic ? ", deterministic" : "")
         + (alibi ? ", ALiBi" : "")
         + (sinks ? ", sinks" : "")

@@ -11,7 +11,7 @@ import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.Random;
 
-/** A case's random data as row-major host arrays, already rounded to its type. */
+/** A case's random data as row-major host arrays, already rounded to its type. Padding is NaN. */
 public final class CaseInputs {
   public final AttentionCase spec;
   public final float[] q;
@@ -21,6 +21,7 @@ public final class CaseInputs {
   public final float[] slopes;
   public final float[] sinks;
   public final float[] mask;
+  public final MaskInputs masks;
 
   public CaseInputs(AttentionCase spec) {
     this.spec = spec;
@@ -37,6 +38,10 @@ public final class CaseInputs {
     mask = new float[spec.blockSize == 0 ? 0 : count(spec.maskShape())];
     for (int i = 0; i < mask.length; i++) {
       mask[i] = random.nextInt(3) == 0 ? 0 : 1;
+    }
+    masks = new MaskInputs(spec);
+    if (!spec.masks.isEmpty()) {
+      ReferenceMask.poisonPadding(this);
     }
   }
 
@@ -79,10 +84,10 @@ public final class CaseInputs {
   public long countVisiblePairs() {
     long pairs = 0;
     for (int row = 0; row < spec.batch; row++) {
-      for (int head = 0; head < spec.heads; head++) {
-        for (int pair = 0; pair < spec.queries * spec.keys; pair++) {
-          pairs +=
-              ReferenceAttention.sees(this, row, head, pair / spec.keys, pair % spec.keys) ? 1 : 0;
+      for (int query = 0; query < spec.queries; query++) {
+        var seen = new ReferenceMask(this, row, query);
+        for (int pair = 0; pair < spec.heads * spec.keys; pair++) {
+          pairs += seen.sees(pair / spec.keys, pair % spec.keys) ? 1 : 0;
         }
       }
     }
@@ -112,6 +117,7 @@ public final class CaseInputs {
           options.withBlockMask(
               flags.copyFrom(Tensor.wrap(mask, spec.maskShape())), spec.blockSize);
     }
+    options = masks.addTo(options, arena);
     if (spec.alibi) {
       options = options.withAlibi(slopes);
     }

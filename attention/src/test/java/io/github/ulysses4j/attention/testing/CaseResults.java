@@ -12,7 +12,8 @@ import java.util.stream.IntStream;
 
 /** All that a forward and backward pass give, as row-major host arrays. */
 public final class CaseResults {
-  public static final List<String> NAMES = List.of("out", "lse", "dq", "dk", "dv", "dsinks");
+  public static final List<String> NAMES =
+      List.of("out", "lse", "dq", "dk", "dv", "dsinks", "dbias");
 
   public final double[] out;
   public final double[] lse;
@@ -20,6 +21,7 @@ public final class CaseResults {
   public final double[] dk;
   public final double[] dv;
   public final double[] dsinks;
+  public final double[] dbias;
 
   /** Makes results that are all zero. */
   public CaseResults(AttentionCase spec) {
@@ -29,6 +31,7 @@ public final class CaseResults {
     dk = new double[CaseInputs.count(spec.kShape())];
     dv = new double[CaseInputs.count(spec.vShape())];
     dsinks = new double[spec.sinks ? spec.heads : 0];
+    dbias = new double[spec.biasGradientCount()];
   }
 
   public CaseResults(AttentionOutput output, Gradients gradients) {
@@ -38,9 +41,13 @@ public final class CaseResults {
     dk = read(gradients.dk());
     dv = read(gradients.dv());
     dsinks = gradients.dsinks().map(CaseResults::read).orElse(new double[0]);
+    dbias = gradients.dbias().map(CaseResults::read).orElse(new double[0]);
   }
 
-  /** Joins the ranks' results into those of the whole sequence, and sums their shares of dsinks. */
+  /**
+   * Joins the ranks' results into those of the whole sequence, and sums their shares of dsinks and
+   * dbias.
+   */
   public static CaseResults unshard(
       AttentionCase spec, TokenLayout layout, List<CaseResults> shards) {
     var whole = new CaseResults(spec);
@@ -52,6 +59,7 @@ public final class CaseResults {
       unshard(shard.dk, spec.kvHeads * spec.dim, layout.keys(), rank, whole.dk);
       unshard(shard.dv, spec.kvHeads * spec.valueDim, layout.keys(), rank, whole.dv);
       Arrays.setAll(whole.dsinks, head -> whole.dsinks[head] + shard.dsinks[head]);
+      Arrays.setAll(whole.dbias, i -> whole.dbias[i] + shard.dbias[i]);
     }
     return whole;
   }
@@ -73,7 +81,7 @@ public final class CaseResults {
 
   /** Returns the arrays in the order of {@link #NAMES}. */
   public List<double[]> all() {
-    return List.of(out, lse, dq, dk, dv, dsinks);
+    return List.of(out, lse, dq, dk, dv, dsinks, dbias);
   }
 
   public void assertSameBitsAs(CaseResults other, Object description) {

@@ -22,7 +22,7 @@ import java.util.List;
  * <p>In a 16-bit case, the error of dsinks is the sum of every row's rounding error in the output.
  * That is one random number for each head, so a plain implementation's error does not bound it.
  * There dsinks must instead match, at f32's accuracy, the value that follows from the stored output
- * and lse, which are checked first.
+ * and lse, which are checked first. The same holds for dbias, which may have few elements too.
  */
 public final class ExpectedResults {
   private final CaseInputs inputs;
@@ -68,7 +68,7 @@ public final class ExpectedResults {
       return 2 * plainError + sumError;
     }
     double magnitude = largest(values);
-    DType stored = name.equals("dsinks") ? F32 : spec.dtype;
+    DType stored = name.equals("dsinks") || name.equals("dbias") ? F32 : spec.dtype;
     double rounding = stored == BF16 ? 0x1p-8 : stored == F16 ? 0x1p-11 : 0x1p-24;
     return (name.equals("out") ? 2 : 3) * plainError
         + sumError * Math.max(magnitude, 2)
@@ -80,10 +80,14 @@ public final class ExpectedResults {
   }
 
   private double error(CaseResults results, int index) {
-    boolean fromOutput = spec.dtype != F32 && CaseResults.NAMES.get(index).equals("dsinks");
-    return error(
-        results.all().get(index),
-        fromOutput ? ReferenceAttention.sinkGradient(inputs, results) : exact.all().get(index));
+    String name = spec.dtype == F32 ? "" : CaseResults.NAMES.get(index);
+    double[] expected = exact.all().get(index);
+    if (name.equals("dsinks")) {
+      expected = ReferenceAttention.sinkGradient(inputs, results);
+    } else if (name.equals("dbias") && expected.length > 0) {
+      expected = ReferenceAttention.biasGradient(inputs, results);
+    }
+    return error(results.all().get(index), expected);
   }
 
   private static double error(double[] actual, double[] exact) {

@@ -65,14 +65,22 @@ public final class LocalAttentionRunner {
           tensors.dout(),
           output.lse(),
           delta,
-          Gradients.of(into.dq(), into.dk(), into.dv()),
+          withBiasGradientOf(into, Gradients.of(into.dq(), into.dk(), into.dv())),
           false);
     };
   }
 
+  private static Gradients withBiasGradientOf(Gradients all, Gradients part) {
+    return all.dbias().map(part::withBiasGradient).orElse(part);
+  }
+
   private static void writeDelta(
       CaseTensors tensors, AttentionOutput output, Gradients into, Tensor delta) {
-    output.writeDelta(tensors.dout(), delta);
+    if (tensors.dlse() == null) {
+      output.writeDelta(tensors.dout(), delta);
+    } else {
+      output.writeDelta(tensors.dout(), tensors.dlse(), delta);
+    }
     into.dsinks()
         .ifPresent(
             dsinks ->
@@ -110,14 +118,17 @@ public final class LocalAttentionRunner {
     Tensor delta = arena.copyOf(output.lse());
     writeDelta(tensors, output, sums, delta);
     List.of(sums.dq(), sums.dk(), sums.dv()).forEach(sum -> sum.fill(0));
+    sums.dbias().ifPresent(sum -> sum.fill(0));
     for (Piece piece : pieces) {
       attention.backward(
           call(piece, tensors, padding),
           copyInsideNan(padding, piece.ofQueries(tensors.dout())),
           copyInsideNan(padding, piece.ofStatistics(output.lse())),
           copyInsideNan(padding, piece.ofStatistics(delta)),
-          Gradients.of(
-              piece.ofQueries(sums.dq()), piece.ofKeys(sums.dk()), piece.ofKeys(sums.dv())),
+          withBiasGradientOf(
+              sums,
+              Gradients.of(
+                  piece.ofQueries(sums.dq()), piece.ofKeys(sums.dk()), piece.ofKeys(sums.dv()))),
           true);
     }
     return new CaseResults(output, sums);

@@ -49,13 +49,18 @@ public final class NaiveAttention implements LocalAttention {
     double[] dq = new double[host.q.length];
     double[] dk = new double[host.k.length];
     double[] dv = new double[host.v.length];
+    double[] dbias = new double[into.dbias().map(Tensor::elementCount).orElse(0L).intValue()];
     for (Query query : host.queries()) {
       for (int key : host.visibleKeys(query)) {
         int keyAt = host.keyAt(query, key);
         double p = Math.exp(host.score(query, key) - logSums[query.statistic]);
         double kept = host.dropoutFactor(query, key);
         double dp = kept * dot(upstream, query.at, host.v, keyAt, host.valueDim);
-        double ds = p * (dp - deltas[query.statistic]) * host.scoreSlope(query, key);
+        double dscore = p * (dp - deltas[query.statistic]);
+        if (dbias.length > 0) {
+          dbias[host.biasAt(query, key)] += dscore;
+        }
+        double ds = dscore * host.scoreSlope(query, key);
         addScaled(dq, query.at, ds, host.k, keyAt, host.dim);
         addScaled(dk, keyAt, ds, host.q, query.at, host.dim);
         addScaled(dv, keyAt, p * kept, upstream, query.at, host.valueDim);
@@ -64,6 +69,7 @@ public final class NaiveAttention implements LocalAttention {
     write(into.dq(), dq, accumulate);
     write(into.dk(), dk, accumulate);
     write(into.dv(), dv, accumulate);
+    into.dbias().ifPresent(target -> write(target, dbias, accumulate));
   }
 
   private static void write(Tensor target, double[] values, boolean accumulate) {
@@ -137,12 +143,26 @@ public final class NaiveAttention implements LocalAttention {
               + call.kvHeadOf(query.head));
     }
 
+    int biasAt(Query query, int key) {
+      return MaskInputs.indexIn(
+          call.options().bias().orElseThrow().shape(),
+          (int) call.firstBatchRow() + query.batchRow,
+          call.firstHead() + query.head,
+          (int) call.firstQuery() + query.token,
+          (int) call.firstKey() + key);
+    }
+
     double dropoutFactor(Query query, int key) {
       return call.dropoutFactor(query.batchRow, query.head, query.token, key);
     }
 
     double score(Query query, int key) {
-      return call.score(query.head, query.token, key, dot(q, query.at, k, keyAt(query, key), dim));
+      return call.score(
+          query.batchRow,
+          query.head,
+          query.token,
+          key,
+          dot(q, query.at, k, keyAt(query, key), dim));
     }
 
     /** Returns the derivative of a score by q·k. */

@@ -136,7 +136,11 @@ public record ParallelRun(Scheme scheme, int ranks, boolean zigzag, StridePatter
       Gradients gradients = mine.newGradients(mine.q().dtype(), strides, setup.arena());
       try (var pass =
           attention.forward(mine.q(), mine.k(), mine.v(), setup.layout(), mine.options(), output)) {
-        pass.backward(mine.dout(), gradients);
+        if (mine.dlse() == null) {
+          pass.backward(mine.dout(), gradients);
+        } else {
+          pass.backward(mine.dout(), mine.dlse(), gradients);
+        }
       }
       return new CaseResults(output, gradients);
     }

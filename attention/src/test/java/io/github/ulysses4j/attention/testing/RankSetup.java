@@ -51,6 +51,7 @@ public record RankSetup(
               place.apply(shard.k()),
               place.apply(shard.v()),
               place.apply(shard.dout()),
+              shard.dlse() == null ? null : place.apply(shard.dlse()),
               inputs.options(arena));
       return new RankSetup(attention, layout, mine, arena);
     }

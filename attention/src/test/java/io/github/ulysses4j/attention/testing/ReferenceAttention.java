@@ -26,6 +26,7 @@ public final class ReferenceAttention {
   private final double[] weights;
   private final double[] capSlopes;
   private final double[] kept;
+  private double[] outOfDelta;
 
   private ReferenceAttention(CaseInputs inputs, DType sums, DType intermediates, DType stored) {
     this.inputs = inputs;
@@ -41,6 +42,7 @@ public final class ReferenceAttention {
             Tensor.wrap(inputs.v, spec.vShape()),
             AttentionOptions.full().withDropout(spec.dropout, spec.seed));
     results = new CaseResults(spec);
+    outOfDelta = results.out;
     weights = new double[spec.keys];
     capSlopes = new double[spec.keys];
     kept = new double[spec.keys];
@@ -68,43 +70,27 @@ public final class ReferenceAttention {
       double lse = forward.lse[(row * spec.heads + head) * spec.queries + query];
       double weight = Math.exp(inputs.sinks[head] - lse);
       for (int i = at * spec.valueDim; i < (at + 1) * spec.valueDim; i++) {
-        dsinks[head] -= weight * forward.out[i] * inputs.dout[i];
+        dsinks[head] -= forward.out[i] == 0 ? 0 : weight * forward.out[i] * inputs.dout[i];
       }
+      dsinks[head] += weight * dlse(inputs, row, head, query);
     }
     return dsinks;
   }
 
-  public static boolean sees(CaseInputs inputs, int row, int head, int query, int key) {
-    AttentionCase spec = inputs.spec;
-    long ahead = (long) key - (query + spec.keys - spec.queries);
-    if ((spec.causal && ahead > 0)
-        || (spec.left >= 0 && -ahead > spec.left)
-        || (spec.right >= 0 && ahead > spec.right)) {
-      return false;
-    }
-    if (spec.documents != null) {
-      for (long boundary : spec.documents[spec.documents.length == 1 ? 0 : row]) {
-        if ((query < boundary) != (key < boundary)) {
-          return false;
-        }
-      }
-    }
-    if (spec.blockSize == 0) {
-      return true;
-    }
-    int blockRow =
-        (spec.maskPerHead ? head : 0) * Math.ceilDiv(spec.queries, spec.blockSize)
-            + query / spec.blockSize;
-    return inputs.mask[blockRow * Math.ceilDiv(spec.keys, spec.blockSize) + key / spec.blockSize]
-        != 0;
+  /** Returns the gradient of the bias that follows, in float64, from these results' out. */
+  static double[] biasGradient(CaseInputs inputs, CaseResults forward) {
+    var reference = new ReferenceAttention(inputs, DType.F64, DType.F64, DType.F64);
+    reference.outOfDelta = forward.out;
+    return reference.run().dbias;
   }
 
   private CaseResults run() {
     for (int row = 0; row < spec.batch; row++) {
       for (int head = 0; head < spec.heads; head++) {
         for (int query = 0; query < spec.queries; query++) {
-          int[] keys = visibleKeys(row, head, query);
-          double lse = softmax(row, head, query, keys);
+          var mask = new ReferenceMask(inputs, row, query);
+          int[] keys = visibleKeys(mask, head);
+          double lse = softmax(row, head, query, mask.position, keys);
           results.lse[(row * spec.heads + head) * spec.queries + query] = lse;
           output(row, head, query, keys);
           differentiate(row, head, query, keys, lse);
@@ -117,11 +103,11 @@ public final class ReferenceAttention {
     return results;
   }
 
-  private int[] visibleKeys(int row, int head, int query) {
+  private int[] visibleKeys(ReferenceMask mask, int head) {
     int[] visible = new int[spec.keys];
     int count = 0;
     for (int key = 0; key < spec.keys; key++) {
-      if (sees(inputs, row, head, query, key)) {
+      if (mask.sees(head, key)) {
         visible[count++] = key;
       }
     }
@@ -129,7 +115,7 @@ public final class ReferenceAttention {
   }
 
   /** Fills in one row's weights, and returns its lse. */
-  private double softmax(int row, int head, int query, int[] keys) {
+  private double softmax(int row, int head, int query, long position, int[] keys) {
     double sink = spec.sinks ? inputs.sinks[head] : Double.NEGATIVE_INFINITY;
     double max = sink;
     for (int key : keys) {
@@ -148,11 +134,14 @@ public final class ReferenceAttention {
         score = held(spec.softcap * tanh);
       }
       if (spec.alibi) {
+        score = held(score - (double) inputs.slopes[head] * (double) Math.abs(position - key));
+      }
+      if (spec.masks.mask != null || spec.masks.bias != null) {
         score =
             held(
                 score
-                    - (double) inputs.slopes[head]
-                        * Math.abs(query + spec.keys - spec.queries - key));
+                    + inputs.masks.maskAt(row, head, query, key)
+                    + inputs.masks.biasAt(row, head, query, key));
       }
       weights[key] = score;
       max = Math.max(max, score);
@@ -191,14 +180,18 @@ public final class ReferenceAttention {
 
   private void differentiate(int row, int head, int query, int[] keys, double lse) {
     int at = queryAt(row, head, query);
-    double delta = 0;
-    for (int i = at * spec.valueDim; i < (at + 1) * spec.valueDim; i++) {
-      delta = summed(delta + results.out[i] * inputs.dout[i]);
+    double delta = -dlse(inputs, row, head, query);
+    for (int i = at * spec.valueDim; keys.length > 0 && i < (at + 1) * spec.valueDim; i++) {
+      delta = summed(delta + outOfDelta[i] * inputs.dout[i]);
     }
     for (int key : keys) {
       int keyAt = keyAt(row, head, key);
       double dp = held(kept[key] * dot(inputs.dout, at, inputs.v, keyAt, spec.valueDim));
       double ds = scale * held(weights[key] * (dp - delta) * capSlopes[key]);
+      if (spec.masks.trainsBias) {
+        int i = MaskInputs.indexIn(spec.masks.bias.givenShape(spec), row, head, query, key);
+        results.dbias[i] = summed(results.dbias[i] + weights[key] * (dp - delta));
+      }
       addScaled(results.dq, at, ds, inputs.k, keyAt, spec.dim);
       addScaled(results.dk, keyAt, ds, inputs.q, at, spec.dim);
       addScaled(results.dv, keyAt, weights[key] * kept[key], inputs.dout, at, spec.valueDim);
@@ -207,6 +200,13 @@ public final class ReferenceAttention {
       results.dsinks[head] =
           summed(results.dsinks[head] - Math.exp(inputs.sinks[head] - lse) * delta);
     }
+  }
+
+  private static double dlse(CaseInputs inputs, int row, int head, int query) {
+    AttentionCase spec = inputs.spec;
+    return spec.masks.dlse
+        ? inputs.masks.dlse[(row * spec.heads + head) * spec.queries + query]
+        : 0;
   }
 
   private int queryAt(int row, int head, int query) {

@@ -117,6 +117,22 @@ public final class Geometry {
     }
   }
 
+  public Geometry expand(long[] sizes) {
+    boolean fits = sizes.length == shape.length;
+    long[] steps = strides.clone();
+    for (int axis = 0; fits && axis < shape.length; axis++) {
+      fits = sizes[axis] == shape[axis] || shape[axis] == 1;
+      steps[axis] = sizes[axis] == shape[axis] ? steps[axis] : 0;
+    }
+    if (!fits) {
+      throw new IllegalArgumentException(
+          "Cannot expand shape %s to %s: only axes of size 1 can change. Add axes with unsqueeze."
+              .formatted(this, Arrays.toString(sizes)));
+    }
+    Geometry repeated = strided(sizes, steps);
+    return new Geometry(repeated.shape, repeated.strides, offset, repeated.mayRepeat);
+  }
+
   public boolean isContiguous() {
     long expected = 1;
     for (int axis = shape.length - 1; axis >= 0 && count > 0; axis--) {

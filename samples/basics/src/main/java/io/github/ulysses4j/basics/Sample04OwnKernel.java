@@ -87,7 +87,7 @@ public final class Sample04OwnKernel {
       for (int d = 0; d < dim; d++) {
         dot += call.q().get(row, query, head, d) * call.k().get(row, key, call.kvHeadOf(head), d);
       }
-      return call.score(head, query, key, dot);
+      return call.score(row, head, query, key, dot);
     }
 
     /**

@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.internal;
+package io.github.ulysses4j.attention.mask;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 

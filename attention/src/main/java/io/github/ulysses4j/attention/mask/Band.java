@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.internal;
+package io.github.ulysses4j.attention.mask;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
@@ -11,7 +11,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
  */
 public record Band(long lowest, long highest, long diagonal) {
   /** The size of an unbounded window: above any position, yet safe to add to one. */
-  private static final long FAR = 1L << 61;
+  static final long FAR = 1L << 61;
 
   /** Returns the band from global queries to global keys. */
   public static Band of(AttentionOptions options, long queryLength, long keyLength) {
@@ -22,9 +22,16 @@ public record Band(long lowest, long highest, long diagonal) {
 
   /** Returns the band from a call's local queries to its local keys. */
   public static Band of(AttentionCall call) {
-    Band global = of(call.options(), call.queryLength(), call.keyLength());
-    long shift = call.firstQuery() - call.firstKey();
-    return new Band(global.lowest + shift, global.highest + shift, global.diagonal + shift);
+    return of(call.options(), call.queryLength(), call.keyLength()).localTo(call);
+  }
+
+  /** Returns this global band from a call's local queries to its local keys. */
+  public Band localTo(AttentionCall call) {
+    return shifted(call.firstQuery() - call.firstKey());
+  }
+
+  Band shifted(long keys) {
+    return keys == 0 ? this : new Band(lowest + keys, highest + keys, diagonal + keys);
   }
 
   private static long windowSize(long edge) {
