@@ -67,7 +67,7 @@ public final class CostModel {
   /**
    * Returns a layer's cost. The layout may be for fewer than all ranks, where several groups run at
    * once. A block mask scales the work by the share of pairs that it leaves. One in GPU memory is
-   * not read, and counts as hiding nothing.
+   * not read, and counts as hiding nothing; with a dense mask, neither is read.
    *
    * @throws IllegalArgumentException if the scheme cannot run this
    */
@@ -83,7 +83,11 @@ public final class CostModel {
     scheme.checkSupports(options);
     var dense = new LayerPricing(rates, scheme, problem, 1, throughPass);
     boolean sparse =
-        options.blockMask().filter(mask -> !(mask.device() instanceof CudaDevice)).isPresent();
+        options.mask().isEmpty()
+            && options
+                .blockMask()
+                .map(mask -> !(mask.device() instanceof CudaDevice))
+                .orElse(problem.visible().mask().hasHoles());
     double density =
         sparse && dense.pairs() > 0 ? shape.visiblePairs(layout, options) / dense.pairs() : 1;
     return new LayerCost(new LayerPricing(rates, scheme, problem, density, throughPass));

@@ -69,7 +69,7 @@ class AttentionRefusalsTest {
         refusal("0 query heads", () -> AttentionShape.of(F32, 1, 0, 1)),
         refusal(
             "4 query heads and 3 KV heads", () -> AttentionShape.of(F32, 1, 4, 1).withKvHeads(3)),
-        refusal("dim 257", () -> AttentionShape.of(F32, 1, 1, 257)),
+        refusal("dim 577", () -> AttentionShape.of(F32, 1, 1, 577)),
         refusal("dim 0", () -> AttentionShape.of(F32, 1, 1, 1).withValueDim(0)),
         refusal("has -1 tokens", () -> TokenLayout.contiguous(-1, 1)),
         refusal("from 0 to 2^48", () -> LAYOUT.withKeyLength(Long.MAX_VALUE)),

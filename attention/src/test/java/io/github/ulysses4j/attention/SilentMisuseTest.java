@@ -48,6 +48,11 @@ class SilentMisuseTest {
     SINKS((world, arena) -> forward(world, withOwnSinks(world, arena), arena), "Rank 1", "sinks"),
     CACHE_SINKS(SilentMisuseTest::cacheWithOwnSinks, "Rank 1 differs", "sinks"),
     MASKS(SilentMisuseTest::forwardWithOwnMask, "Rank 1 differs", "block mask"),
+    BIASES(SilentMisuseTest::forwardWithOwnBias, "Rank 1 differs", "bias"),
+    PADDING(
+        (world, arena) ->
+            forward(world, CAUSAL.withPadding(Padding.right(2L + world.rank())), arena),
+        "right padding #"),
     SLOPES(SilentMisuseTest::forwardWithOwnSlopes, "ALiBi #"),
     // Both ranks hold positions 8 to 11 and neither holds 12 to 15, so the total length is right.
     PAGES(
@@ -272,6 +277,10 @@ class SilentMisuseTest {
     Tensor mask = arena.allocate(BOOL, 1, 2, 2).fill(1);
     mask.select(1, 1).select(1, world.rank()).fill(0);
     return forward(world, CAUSAL.withBlockMask(mask, 2), arena);
+  }
+
+  private static Tensor forwardWithOwnBias(Communicator world, TensorArena arena) {
+    return forward(world, CAUSAL.withBias(arena.allocate(F32, 1, 2, 4, 4).fill(world.rank())), arena);
   }
 
   private static Tensor forwardWithOwnSlopes(Communicator world, TensorArena arena) {

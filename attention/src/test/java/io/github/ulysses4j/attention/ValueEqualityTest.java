@@ -11,6 +11,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 
 class ValueEqualityTest {
+  private final Tensor bias = Tensor.wrap(new float[1], 1, 1, 1, 1);
   private final Tensor sinks = MemoryInternals.INTERNALS.placeholder(F32, 2);
   private final Tensor mask = MemoryInternals.INTERNALS.placeholder(DType.BOOL, 1, 2, 2);
 
@@ -50,6 +51,16 @@ class ValueEqualityTest {
         causal.withDocuments(0, 3, 8),
         causal.withDocuments(0, 4, 8),
         causal.withDocumentsPerRow(new long[][] {{0, 3, 8}}),
+        causal.withDocuments(new long[] {0, 3, 8}, new long[] {0, 4, 8}),
+        causal.withPadding(Padding.left(3)),
+        causal.withPadding(Padding.right(3)),
+        causal.withPadding(Padding.none(), Padding.right(3)),
+        causal.withKeyMask(mask.select(0, 0)),
+        causal.withKeyRanges(KeyRanges.chunks(2)),
+        causal.withKeyRanges(KeyRanges.chunks(3)),
+        causal.withMask(bias),
+        causal.withBias(bias),
+        causal.withTrainableBias(bias),
         causal.withAlibi(1),
         causal.withAlibi(2),
         causal.withSinks(sinks),

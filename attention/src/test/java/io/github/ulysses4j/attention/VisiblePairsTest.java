@@ -15,10 +15,7 @@ class VisiblePairsTest {
   @Test
   void equalsABruteForceCount() {
     for (long seed : TestSettings.seeds(1).toArray()) {
-      var spec = AttentionCase.random(seed, 50);
-      if (seed % 2 == 0) {
-        spec.randomMasks(new Random(seed + 2));
-      }
+      var spec = AttentionCase.randomWithMasks(seed, 50);
       var inputs = new CaseInputs(spec);
       try (var arena = TensorArena.on(Device.cpu())) {
         var layout = TokenLayout.zigzag(spec.queries, 3).withKeyLength(spec.keys);

@@ -106,7 +106,16 @@ class TensorTest {
   }
 
   @Test
+  void expandRepeatsElementsInAViewThatCannotBeWritten() {
+    Tensor column = Tensor.wrap(new float[] {1, 2, 3, 4}, 2, 2).slice(1, 1, 1);
+    assertThat(column.expand(2, 3).toFloatArray()).containsExactly(2, 2, 2, 4, 4, 4);
+    assertThat(column.expand(2, 3).isWritable()).isFalse();
+    assertThat(column.expand(2, 1).isWritable()).isTrue();
+  }
+
+  @Test
   void refusesViewsThatDoNotFit() {
+    assertRefused(() -> matrix.expand(4, 3), "only axes of size 1 can change");
     assertRefused(() -> matrix.reshape(4), "must keep them all");
     assertRefused(() -> matrix.transpose(0, 1).reshape(6), "not contiguous");
     assertRefused(() -> matrix.get(1), "one number for each axis");

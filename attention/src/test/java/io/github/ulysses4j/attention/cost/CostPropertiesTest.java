@@ -48,7 +48,7 @@ class CostPropertiesTest {
     var random = new Random(seed + 2);
     int ranks = random.nextInt(1, 9);
     for (Strategy strategy : Strategy.values()) {
-      var inputs = new CaseInputs(AttentionCase.random(seed, 100).forStrategy(strategy));
+      var inputs = new CaseInputs(AttentionCase.randomWithMasks(seed, 100).forStrategy(strategy));
       Scheme scheme = TestSchemes.random(strategy, random, ranks);
       boolean saved = random.nextBoolean();
       TokenLayout layout =
@@ -112,7 +112,9 @@ class CostPropertiesTest {
   @ParameterizedTest
   @MethodSource("seeds")
   void countsThePairsThatTheMasksLeave(long seed) {
-    var inputs = new CaseInputs(AttentionCase.random(seed, 100));
+    var spec = AttentionCase.randomWithMasks(seed, 100);
+    spec.masks.mask = null; // the model does not read a dense mask
+    var inputs = new CaseInputs(spec);
     Ranks.run(
         1,
         world -> {

@@ -55,7 +55,7 @@ class StepMemoryTest {
     var random = new Random(seed + 1);
     int ranks = random.nextInt(1, 7);
     for (Strategy strategy : Strategy.values()) {
-      var inputs = new CaseInputs(AttentionCase.random(seed, 80).forStrategy(strategy));
+      var inputs = new CaseInputs(AttentionCase.randomWithMasks(seed, 80).forStrategy(strategy));
       Scheme scheme = TestSchemes.random(strategy, random, ranks);
       String what = scheme + " on " + ranks + " ranks; " + inputs.spec;
       Ranks.run(

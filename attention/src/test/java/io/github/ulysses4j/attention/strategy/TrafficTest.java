@@ -3,6 +3,12 @@ package io.github.ulysses4j.attention.strategy;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
@@ -111,6 +117,27 @@ class TrafficTest {
   void aRingSendsOnlyTheDocumentsThatSpanRanks() {
     var inputs = new CaseInputs(layer(4, 2).causal().documents(new long[] {0, 12, 21, 30, 36, 48}));
     assertSentInAll(measure(inputs, TokenLayout.contiguous(LENGTH, 4)), 24 - 21);
+  }
+
+  /** Each of four ranks holds 12 tokens. The number is that of tokens times their hops. */
+  static Stream<Arguments> masksAndTokenHops() {
+    return Stream.of(
+        // The first 2 tokens make three hops, and the last 3 of three shards one.
+        Arguments.of(new CaseMasks().ranges(RangeKind.FIRST_AND_WINDOW, new long[] {2, 3}), 15),
+        // The prefix makes three hops, and the starts of two answers one.
+        Arguments.of(
+            new CaseMasks().ranges(RangeKind.SHARED_PREFIX, new long[] {0, 4, 10, 24, 31, 48}),
+            4 * 3 + 2 + 5),
+        Arguments.of(new CaseMasks().ranges(RangeKind.CHUNKS, new long[] {12}), 0),
+        Arguments.of(new CaseMasks().padding(PadKind.RIGHT, 20, 3, 13), 12),
+        Arguments.of(new CaseMasks().padding(PadKind.LEFT, 14, 3, 13), 2));
+  }
+
+  @ParameterizedTest
+  @MethodSource("masksAndTokenHops")
+  void aRingSendsOnlyWhatKeyRangesAndPaddingLeave(CaseMasks masks, int tokenHops) {
+    var inputs = new CaseInputs(layer(4, 2).causal().with(masks));
+    assertSentInAll(measure(inputs, TokenLayout.contiguous(LENGTH, 4)), tokenHops);
   }
 
   @ParameterizedTest

@@ -77,6 +77,12 @@ public final class AttentionCase {
     return spec.randomOptions(random);
   }
 
+  /** As {@link #random}, with {@link #randomMasks} for every other seed. */
+  public static AttentionCase randomWithMasks(long seed, int longest) {
+    AttentionCase spec = random(seed, longest);
+    return seed % 2 == 0 ? spec : spec.randomMasks(new Random(seed + 2));
+  }
+
   private static int randomLength(Random random, int longest) {
     return random.nextInt(random.nextInt(4) == 0 ? 9 : longest + 1);
   }

@@ -70,6 +70,9 @@ public record RankSetup(
   }
 
   public Gradients backwardFrom(AttentionOutput saved) {
+    if (mine.dlse() != null) {
+      return attention.backward(mine.q(), mine.k(), mine.v(), saved.out(), saved.lse(), mine.dout(), mine.dlse(), layout, mine.options(), arena);
+    }
     return attention.backward(
         mine.q(),
         mine.k(),
@@ -88,7 +91,7 @@ public record RankSetup(
         var pass =
             attention.forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), results)) {
       return new CaseResults(
-          AttentionOutput.of(pass.out(), pass.lse()), pass.backward(mine.dout()));
+          AttentionOutput.of(pass.out(), pass.lse()), mine.dlse() == null ? pass.backward(mine.dout()) : pass.backward(mine.dout(), mine.dlse()));
     }
   }
 
