@@ -4,6 +4,7 @@ import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.lang.foreign.MemorySegment;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
@@ -55,7 +56,7 @@ class ValueEqualityTest {
         causal.withPadding(Padding.left(3)),
         causal.withPadding(Padding.right(3)),
         causal.withPadding(Padding.none(), Padding.right(3)),
-        causal.withKeyMask(mask.select(0, 0)),
+        causal.withKeyMask(Tensor.wrap(MemorySegment.ofArray(new int[1]), DType.I32, 1, 1)),
         causal.withKeyRanges(KeyRanges.chunks(2)),
         causal.withKeyRanges(KeyRanges.chunks(3)),
         causal.withMask(bias),
