@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.LinkedHashMap;

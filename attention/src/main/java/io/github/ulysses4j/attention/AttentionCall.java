@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Dropout;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.mask.Band;
@@ -8,6 +7,7 @@ import io.github.ulysses4j.attention.mask.BatchRows;
 import io.github.ulysses4j.attention.mask.BlockMask;
 import io.github.ulysses4j.attention.mask.DenseTerm;
 import io.github.ulysses4j.attention.mask.SequenceMask;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;
 import java.util.Optional;

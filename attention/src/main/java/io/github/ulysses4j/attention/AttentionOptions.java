@@ -1,7 +1,6 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.AttentionProblem;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.attention.mask.BatchRows;
 import io.github.ulysses4j.attention.mask.DenseTerm;
@@ -10,6 +9,7 @@ import io.github.ulysses4j.attention.mask.KeyMask;
 import io.github.ulysses4j.attention.mask.MaskSpec;
 import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.attention.mask.VisibleRange;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.DType;

@@ -2,8 +2,8 @@ package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.cpu.RowOps;
 import io.github.ulysses4j.attention.cuda.CudaRowOps;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.TensorLeases;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;

@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.mask.BatchRows;
 import io.github.ulysses4j.attention.mask.VisiblePairs;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;

@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.BackwardInputs;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.TensorLeases;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;

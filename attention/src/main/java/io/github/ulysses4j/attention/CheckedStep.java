@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention;
 
 import io.github.ulysses4j.attention.internal.AttentionProblem;
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.TensorLeases;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.attention.strategy.AttentionStep;
 import io.github.ulysses4j.attention.strategy.DevicePassContext;
 import io.github.ulysses4j.collectives.Communicator;

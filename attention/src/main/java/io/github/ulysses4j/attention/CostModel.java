@@ -4,7 +4,7 @@ import io.github.ulysses4j.attention.cost.HardwareKey;
 import io.github.ulysses4j.attention.cost.HardwareRates;
 import io.github.ulysses4j.attention.cost.LayerPricing;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
 import java.util.ArrayList;

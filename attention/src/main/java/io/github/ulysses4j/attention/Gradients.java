@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Objects;

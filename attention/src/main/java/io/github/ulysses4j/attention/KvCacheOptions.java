@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import java.util.Objects;

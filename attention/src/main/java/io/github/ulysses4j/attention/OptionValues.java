@@ -2,12 +2,12 @@ package io.github.ulysses4j.attention;
 
 import static io.github.ulysses4j.attention.AttentionOptions.UNBOUNDED;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.attention.mask.BatchRows;
 import io.github.ulysses4j.attention.mask.DenseTerm;
 import io.github.ulysses4j.attention.mask.MaskSpec;
 import io.github.ulysses4j.attention.mask.SequenceMask;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.Arrays;

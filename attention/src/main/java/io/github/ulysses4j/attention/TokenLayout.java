@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Qkv;
-import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.shape.Checks;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;

@@ -29,7 +29,8 @@ class MaskExamplesTest {
         Arguments.of(causal().withPadding(Padding.right(2), Padding.right(4)), "###.. ####. ....."),
         Arguments.of(causal().withKeyMask(flags), ".... .#.. .#.. .#.#"),
         Arguments.of(
-            causal().withDocuments(new long[] {0, 1, 3}, new long[] {0, 2, 5}), "##... ..##. ..###"),
+            causal().withDocuments(new long[] {0, 1, 3}, new long[] {0, 2, 5}),
+            "##... ..##. ..###"),
         Arguments.of(full().withKeyRanges(KeyRanges.of(listed)), "#..# .### ...."),
         Arguments.of(full().withKeyRanges(KeyRanges.prefixLm(2)), "##.. ##.. ###. ####"),
         Arguments.of(

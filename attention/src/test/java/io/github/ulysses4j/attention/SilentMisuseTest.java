@@ -280,7 +280,8 @@ class SilentMisuseTest {
   }
 
   private static Tensor forwardWithOwnBias(Communicator world, TensorArena arena) {
-    return forward(world, CAUSAL.withBias(arena.allocate(F32, 1, 2, 4, 4).fill(world.rank())), arena);
+    return forward(
+        world, CAUSAL.withBias(arena.allocate(F32, 1, 2, 4, 4).fill(world.rank())), arena);
   }
 
   private static Tensor forwardWithOwnSlopes(Communicator world, TensorArena arena) {

@@ -8,7 +8,6 @@ import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.Random;
 import org.junit.jupiter.api.Test;
 
 class VisiblePairsTest {

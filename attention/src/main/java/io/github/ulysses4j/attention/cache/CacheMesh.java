@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cache;
 
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.internal.HeadRange;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import java.math.BigInteger;
 
 /**

@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cache;
 
-import io.github.ulysses4j.attention.internal.Checks;
 import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
 import java.util.ArrayList;

@@ -4,7 +4,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Hardware;
 import io.github.ulysses4j.attention.cost.CollectiveStopwatch.Timing;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.collectives.internal.InternalCalls;

@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cost;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;

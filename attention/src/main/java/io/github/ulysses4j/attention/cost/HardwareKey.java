@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cost;
 
 import io.github.ulysses4j.attention.Hardware;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import java.util.Arrays;
 import java.util.EnumMap;
 import java.util.Map;

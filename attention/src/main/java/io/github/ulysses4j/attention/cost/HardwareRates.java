@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cost;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.internal.BackwardItems;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 
 /**
  * How long one rank takes for a piece of computation or communication.

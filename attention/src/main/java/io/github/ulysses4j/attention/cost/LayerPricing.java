@@ -5,8 +5,8 @@ import static java.util.Comparator.comparingDouble;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
-import io.github.ulysses4j.attention.internal.TokenRange;
 import io.github.ulysses4j.attention.mask.VisibleRange;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import java.util.List;
 import java.util.stream.IntStream;
 

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import java.util.Arrays;
 import java.util.Locale;
 

@@ -3,7 +3,7 @@ package io.github.ulysses4j.attention.cuda;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;

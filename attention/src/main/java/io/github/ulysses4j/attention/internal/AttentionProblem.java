@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.mask.VisibleRange;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.memory.DType;
 
 /**

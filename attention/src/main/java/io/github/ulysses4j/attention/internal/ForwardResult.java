@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.internal;
 import static io.github.ulysses4j.memory.DType.F32;
 
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.shape.Axes;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.UnaryOperator;

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.shape.Axes;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.function.BiConsumer;

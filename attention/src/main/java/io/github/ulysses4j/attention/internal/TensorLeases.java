@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;

@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.mask;
 
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 
 /**
  * The batch rows that a mask must describe.

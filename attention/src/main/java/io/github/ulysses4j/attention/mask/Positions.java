@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.mask;
 
-import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.shape.TokenRange;
 
 /** The positions from {@code start} to before {@code end}. There are none if it is not above. */
 public record Positions(long start, long end) {

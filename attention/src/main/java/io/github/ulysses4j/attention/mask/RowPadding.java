@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.mask;
 
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 
 /**
  * Which tokens of each batch row are real, on one side of the score matrix.

@@ -2,7 +2,7 @@ package io.github.ulysses4j.attention.mask;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.internal.Checks;
+import io.github.ulysses4j.attention.shape.Checks;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.IntStream;

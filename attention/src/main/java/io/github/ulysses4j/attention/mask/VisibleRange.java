@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.mask;
 
-import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

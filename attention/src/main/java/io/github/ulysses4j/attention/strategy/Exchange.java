@@ -1,6 +1,6 @@
 package io.github.ulysses4j.attention.strategy;
 
-import io.github.ulysses4j.attention.internal.Axes;
+import io.github.ulysses4j.attention.shape.Axes;
 import io.github.ulysses4j.collectives.Transfers;
 import io.github.ulysses4j.collectives.internal.InternalCalls;
 import io.github.ulysses4j.memory.Tensor;

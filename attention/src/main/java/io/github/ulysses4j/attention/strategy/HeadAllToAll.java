@@ -1,9 +1,9 @@
 package io.github.ulysses4j.attention.strategy;
 
 import io.github.ulysses4j.attention.internal.Allocator;
-import io.github.ulysses4j.attention.internal.Axes;
-import io.github.ulysses4j.attention.internal.HeadRange;
-import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.shape.Axes;
+import io.github.ulysses4j.attention.shape.HeadRange;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.Arrays;
 import java.util.HashMap;

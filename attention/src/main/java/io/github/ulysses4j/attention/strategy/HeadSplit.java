@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.strategy;
 
 import io.github.ulysses4j.attention.AttentionShape;
-import io.github.ulysses4j.attention.internal.HeadRange;
+import io.github.ulysses4j.attention.shape.HeadRange;
 
 /**
  * Which heads each member of a group computes, and in which stage of a pipeline. Query heads are

@@ -5,10 +5,10 @@ import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
-import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.MergingAttention;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 

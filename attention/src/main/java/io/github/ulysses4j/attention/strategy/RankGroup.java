@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.strategy;
 
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.attention.internal.TokenRange;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import java.util.List;
 
 /**

@@ -2,8 +2,8 @@ package io.github.ulysses4j.attention.strategy;
 
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.Kv;
-import io.github.ulysses4j.attention.internal.TokenRange;
 import io.github.ulysses4j.attention.mask.Positions;
+import io.github.ulysses4j.attention.shape.TokenRange;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;
 import java.util.Arrays;

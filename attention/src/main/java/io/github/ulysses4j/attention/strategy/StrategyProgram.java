@@ -7,8 +7,8 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.internal.AttentionProblem;
 import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.ForwardResult;
-import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 

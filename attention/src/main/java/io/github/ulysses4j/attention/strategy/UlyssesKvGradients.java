@@ -2,8 +2,8 @@ package io.github.ulysses4j.attention.strategy;
 
 import static io.github.ulysses4j.memory.DType.F32;
 
-import io.github.ulysses4j.attention.internal.HeadRange;
 import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.attention.strategy.HeadSplit.Stage;
 import io.github.ulysses4j.memory.DType;
 import org.jspecify.annotations.Nullable;

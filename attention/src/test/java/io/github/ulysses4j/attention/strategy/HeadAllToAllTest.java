@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
-import io.github.ulysses4j.attention.internal.HeadRange;
+import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.stream.LongStream;

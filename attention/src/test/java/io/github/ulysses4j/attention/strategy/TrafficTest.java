@@ -3,18 +3,15 @@ package io.github.ulysses4j.attention.strategy;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.github.ulysses4j.attention.testing.CaseMasks;
-import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
-import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
-import java.util.stream.Stream;
-import org.junit.jupiter.params.provider.Arguments;
-import org.junit.jupiter.params.provider.MethodSource;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
 import io.github.ulysses4j.attention.testing.RankSetup;
 import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.attention.testing.TestSchemes;
@@ -22,9 +19,12 @@ import io.github.ulysses4j.collectives.Meter;
 import io.github.ulysses4j.collectives.Ranks;
 import io.github.ulysses4j.memory.DType;
 import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Compares the bytes that each strategy sends with the formulas of docs/strategies.md. */

@@ -71,7 +71,17 @@ public record RankSetup(
 
   public Gradients backwardFrom(AttentionOutput saved) {
     if (mine.dlse() != null) {
-      return attention.backward(mine.q(), mine.k(), mine.v(), saved.out(), saved.lse(), mine.dout(), mine.dlse(), layout, mine.options(), arena);
+      return attention.backward(
+          mine.q(),
+          mine.k(),
+          mine.v(),
+          saved.out(),
+          saved.lse(),
+          mine.dout(),
+          mine.dlse(),
+          layout,
+          mine.options(),
+          arena);
     }
     return attention.backward(
         mine.q(),
@@ -91,7 +101,10 @@ public record RankSetup(
         var pass =
             attention.forward(mine.q(), mine.k(), mine.v(), layout, mine.options(), results)) {
       return new CaseResults(
-          AttentionOutput.of(pass.out(), pass.lse()), mine.dlse() == null ? pass.backward(mine.dout()) : pass.backward(mine.dout(), mine.dlse()));
+          AttentionOutput.of(pass.out(), pass.lse()),
+          mine.dlse() == null
+              ? pass.backward(mine.dout())
+              : pass.backward(mine.dout(), mine.dlse()));
     }
   }
 

@@ -19,11 +19,13 @@ class SubsystemRulesTest {
   /** Each may also use the public types in its module's root package. */
   @ParameterizedTest
   @CsvSource({
-    "attention,   internal,         ''",
-    "attention,   strategy,         internal cpu",
-    "attention,   cost,             internal strategy",
-    "attention,   cache,            internal strategy cpu cuda",
-    "attention,   cuda,             internal",
+    "attention,   shape,            ''",
+    "attention,   mask,             shape",
+    "attention,   internal,         shape mask",
+    "attention,   strategy,         shape mask internal cpu",
+    "attention,   cost,             shape mask internal strategy",
+    "attention,   cache,            shape mask internal strategy cpu cuda",
+    "attention,   cuda,             shape mask internal",
     "collectives, transport,        ''",
     "collectives, transport.thread, transport",
     "collectives, transport.nccl,   transport",

@@ -1,4 +1,5 @@
-package io.github.ulysses4j.attention.internal;
+package io.github.ulysses4j.attention.shape;
+
 
 import io.github.ulysses4j.memory.Tensor;
 

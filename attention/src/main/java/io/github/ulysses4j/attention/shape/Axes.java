@@ -1,4 +1,4 @@
-package io.github.ulysses4j.attention.internal;
+package io.github.ulysses4j.attention.shape;
 
 import io.github.ulysses4j.memory.Tensor;
 
