@@ -45,8 +45,10 @@ import picocli.CommandLine.Spec;
     footer = {
       "",
       "INPUT holds q, k and v (or query, key and value, in any case), with or without a batch axis."
-          + " It may add dout for a backward pass, cu_seqlens, alibi_slopes, sinks and block_mask."
-          + " OUTPUT gets out and lse, and with dout also dq, dk, dv and any dsinks.",
+          + " It may add dout and dlse for a backward pass; the masks attention_mask,"
+          + " key_padding_mask, attn_mask, key_ranges, block_mask and cu_seqlens (or cu_seqlens_q"
+          + " and cu_seqlens_k); and bias, alibi_slopes and sinks. OUTPUT gets out and lse, and with"
+          + " dout also dq, dk, dv and any dbias and dsinks.",
       "",
       "Examples:",
       "  ulysses attend",
@@ -148,7 +150,7 @@ public final class AttendCommand implements Callable<Integer> {
     } else {
       report.lines().forEach(env.out()::println);
     }
-    report.nonFinite().message().ifPresent(env::tell);
+    report.warnings().forEach(env::tell);
   }
 
   private Optional<AttendReport> runRank(

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.cli.attend;
 
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionPass;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
@@ -25,6 +26,9 @@ import java.util.stream.Stream;
 /** One rank's part of a job: it loads its own tokens, times its passes and checks its results. */
 public final class AttendPasses {
 
+  /** Below this, an f32 lse is too coarse to hold the logarithm of the number of keys. */
+  private static final double LOWEST_EXACT_LSE = -1e6;
+
   private final AttentionJob job;
   private final CommonOptions common;
   private final Communicator world;
@@ -34,10 +38,16 @@ public final class AttendPasses {
   private final Progress progress;
   private final List<PassTiming> forward = new ArrayList<>();
   private final List<PassTiming> backward = new ArrayList<>();
+  private AttentionOptions options;
   private double work;
   private long peakBytes;
 
-  /** What one rank ran and measured. The lists hold the timed repeats, in order. */
+  /**
+   * What one rank ran and measured. The lists hold the timed repeats, in order.
+   *
+   * @param inexactRows how many rows see only keys that a mask or a bias gives a huge negative
+   *     score
+   */
   record Outcome(
       Strategy strategy,
       int ringSize,
@@ -47,6 +57,7 @@ public final class AttendPasses {
       List<PassTiming> backward,
       long peakBytes,
       NonFiniteCounts nonFinite,
+      long inexactRows,
       SampledCheckResult checkResult)
       implements Serializable {
     long computeNanos() {
@@ -64,8 +75,13 @@ public final class AttendPasses {
       AttentionJob job,
       Progress progress) {
     this.job = InputShard.requireCountable(job);
+    Refusal.require(
+        job.dlse() == null || scheme.strategy() != Strategy.COLAI,
+        "--strategy: The input has a dlse, but the colai strategy takes no gradient through the lse."
+            + " Any other strategy does.");
     this.common = common;
     this.progress = progress;
+    options = job.options();
     world = context.world();
     kernel = context.newKernel(progress::advance);
     attention = SequenceParallelAttention.of(scheme, world).withLocalAttention(kernel);
@@ -81,6 +97,9 @@ public final class AttendPasses {
     long bytes =
         Refusal.blaming(
             "--strategy", () -> attention.stepBytes(job.shape(), layout, job.options()));
+    if (world.device() instanceof CudaDevice) {
+      bytes += denseTerms().mapToLong(term -> MemoryPool.blockSize(term.byteSize())).sum();
+    }
     return bytes + InputShard.poolBytes(job, layout, world.rank());
   }
 
@@ -98,8 +117,7 @@ public final class AttendPasses {
       beginPhase("preparing", 0);
       var _ =
           Refusal.blaming(
-              RankContext.JAVA_OPTIONS,
-              () -> attention.prepare(job.shape(), layout, job.options()));
+              RankContext.JAVA_OPTIONS, () -> attention.prepare(job.shape(), layout, options));
       pool.resetPeak();
 
       if (repeats > 1) {
@@ -131,12 +149,36 @@ public final class AttendPasses {
         backward,
         peakBytes,
         NonFiniteCounts.in(results),
+        inexactRows(results.lse()),
         check(results, pairs));
   }
 
   private InputShard load(TensorArena arena) {
     beginPhase(job.inputs() instanceof RandomInputs ? "generating" : "loading", 0);
+    if (world.device() instanceof CudaDevice) {
+      uploadDenseTerms(arena);
+    }
     return InputShard.load(job, layout, world.rank(), arena);
+  }
+
+  private Stream<Tensor> denseTerms() {
+    return Stream.concat(job.options().mask().stream(), job.options().bias().stream());
+  }
+
+  /** The library would upload them from the host in every call, as part of the timed passes. */
+  private void uploadDenseTerms(TensorArena arena) {
+    options.mask().map(arena::copyOf).ifPresent(mask -> options = options.withMask(mask));
+    Tensor bias = options.bias().map(arena::copyOf).orElse(null);
+    if (bias != null) {
+      options =
+          options.hasTrainableBias() ? options.withTrainableBias(bias) : options.withBias(bias);
+    }
+  }
+
+  private long inexactRows(Tensor lse) {
+    return denseTerms().findAny().isEmpty()
+        ? 0
+        : TensorScan.count(lse, value -> Double.isFinite(value) && value < LOWEST_EXACT_LSE);
   }
 
   /** colai computes whole rows of scores with matrix products, and calls no attention kernel. */
@@ -152,11 +194,17 @@ public final class AttendPasses {
 
   private ResultShard step(InputShard shard, String label, TensorArena arena) {
     Supplier<AttentionPass> start =
-        () -> attention.forward(shard.q(), shard.k(), shard.v(), layout, job.options(), arena);
+        () -> attention.forward(shard.q(), shard.k(), shard.v(), layout, options, arena);
     try (AttentionPass pass = timed("forward" + label, forward, start)) {
       Tensor dout = shard.dout();
+      Tensor dlse = shard.dlse();
       Gradients gradients =
-          dout == null ? null : timed("backward" + label, backward, () -> pass.backward(dout));
+          dout == null
+              ? null
+              : timed(
+                  "backward" + label,
+                  backward,
+                  () -> dlse == null ? pass.backward(dout) : pass.backward(dout, dlse));
       return new ResultShard(pass.out(), pass.lse(), gradients);
     }
   }

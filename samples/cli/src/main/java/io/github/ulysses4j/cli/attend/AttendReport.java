@@ -26,6 +26,7 @@ public final class AttendReport {
   private final long peakBytes;
   private final double imbalance;
   private final NonFiniteCounts nonFinite;
+  private final long inexactRows;
   private final SampledCheckResult checkResult;
 
   AttendReport(
@@ -50,6 +51,7 @@ public final class AttendReport {
             .map(AttendPasses.Outcome::nonFinite)
             .reduce(NonFiniteCounts::and)
             .orElseThrow();
+    inexactRows = outcomes.stream().mapToLong(AttendPasses.Outcome::inexactRows).sum();
     checkResult =
         outcomes.stream()
             .map(AttendPasses.Outcome::checkResult)
@@ -61,8 +63,18 @@ public final class AttendReport {
     return checkResult;
   }
 
-  NonFiniteCounts nonFinite() {
-    return nonFinite;
+  /** Returns what is wrong with the results, if anything. */
+  List<String> warnings() {
+    var warnings = new ArrayList<String>();
+    nonFinite.message().ifPresent(warnings::add);
+    if (inexactRows > 0) {
+      warnings.add(
+          "In %s of lse, the mask or bias hides every key with a huge finite number. Their outputs"
+              .concat(" are not exact, nor are the gradients unless dout is 0 there.")
+              .concat(" To get 0 for such rows, hide with -inf or a bool mask.")
+              .formatted(Text.count(inexactRows, "row")));
+    }
+    return warnings;
   }
 
   Map<String, @Nullable Object> json() {
@@ -146,6 +158,7 @@ public final class AttendReport {
     return ("scale " + options.scale(job.shape().dim()))
         + (options.softcap() == 0 ? "" : ", softcap " + options.softcap())
         + (options.hasAlibi() ? ", ALiBi" : "")
+        + (options.bias().isPresent() ? ", bias" : "")
         + (options.sinks().isPresent() ? ", sinks" : "")
         + (options.dropout() == 0 ? "" : ", dropout " + options.dropout());
   }

@@ -4,15 +4,20 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.transformer.Refusal;
 import java.util.Arrays;
 import java.util.List;
 import java.util.StringJoiner;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One whole attention problem, before it is sharded across ranks.
  *
+ * @param maskNames the masks among the options that came from a file, apart from a block mask
  * @param backward whether there is a dout, and so a backward pass
+ * @param dlse the gradient of the whole lse, f32 {@code [batch, heads, queries]} on the host, if
+ *     any
  * @param fileLayout the order of the axes in the output file
  */
 public record AttentionJob(
@@ -20,8 +25,10 @@ public record AttentionJob(
     long queries,
     long keys,
     AttentionOptions options,
+    List<String> maskNames,
     InputSource inputs,
     boolean backward,
+    @Nullable Tensor dlse,
     FileLayout fileLayout) {
 
   public AttentionJob {
@@ -68,9 +75,7 @@ public record AttentionJob(
         || options.windowRight() != AttentionOptions.UNBOUNDED) {
       parts.add("window " + options.windowLeft() + "," + options.windowRight());
     }
-    if (options.documents(0).isPresent()) {
-      parts.add("packed documents");
-    }
+    maskNames.forEach(parts::add);
     if (options.blockMask().isPresent()) {
       parts.add("blocks of " + options.blockSize());
     }

@@ -12,7 +12,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Optional;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Makes a job from a file's q, k, v and dout, or refuses tensors that do not fit together. */
@@ -21,6 +21,7 @@ final class FileJobReader {
   private final AttentionOptions flags;
   private final @Nullable Integer blockSize;
   private final Map<InputRole, Tensor> stored = new EnumMap<>(InputRole.class);
+  private final List<String> maskNotices = new ArrayList<>();
   private final Tensor q;
   private final Tensor k;
   private final Tensor v;
@@ -67,17 +68,13 @@ final class FileJobReader {
                   Text.count(heads, "head"),
                   layout(FileLayout.Order.BHSD)));
     }
+    notices.addAll(maskNotices);
     file.ignored().ifPresent(notices::add);
     return notices;
   }
 
   private void checkEachTensor() {
-    List<String> unsupported = file.namesOf(Optional.of(InputRole.UNSUPPORTED));
-    Refusal.require(
-        unsupported.isEmpty(),
-        "The input has %s, which would change the results, but attend cannot apply that. Remove it,"
-            + " and give a mask as --causal, --window, cu_seqlens or a block_mask (--block-size 1 is dense).",
-        String.join(" and ", unsupported));
+    file.requireKnownMasks();
     stored.forEach(
         (role, tensor) -> {
           Refusal.require(
@@ -125,15 +122,12 @@ final class FileJobReader {
     AttentionShape shape = shapeAs(layout);
     long queries = layout.toLibrary(q).size(1);
     long keys = layout.toLibrary(k).size(1);
-    AttentionOptions options =
-        new OptionTensors(file, shape, queries, keys).addTo(flags, blockSize);
     InputSource inputs =
         (role, start, into) -> {
           Tensor whole = layout.toLibrary(Objects.requireNonNull(stored.get(role)));
           into.copyFrom(whole.slice(1, start, into.size(1)));
         };
     Tensor dout = stored.get(InputRole.DOUT);
-    var job = new AttentionJob(shape, queries, keys, options, inputs, dout != null, layout);
     if (dout != null) {
       long[] outShape = q.shape();
       outShape[q.axes() - 1] = shape.valueDim();
@@ -143,7 +137,51 @@ final class FileJobReader {
           dout,
           Arrays.toString(outShape));
     }
-    return job;
+    AttentionOptions options =
+        new MaskTensors(file, shape, queries, keys, maskNotices)
+            .addTo(
+                new OptionTensors(file, shape, queries, keys).addTo(flags, blockSize),
+                dout != null);
+    Tensor dlse =
+        file.find(InputRole.DLSE).map(each -> dlse(each, shape, queries, layout)).orElse(null);
+    return new AttentionJob(
+        shape, queries, keys, options, maskNames(), inputs, dout != null, dlse, layout);
+  }
+
+  /** Returns the gradient of the lse as {@code [batch, heads, queries]}. */
+  private Tensor dlse(Tensor given, AttentionShape shape, long queries, FileLayout layout) {
+    Refusal.require(
+        stored.containsKey(InputRole.DOUT),
+        "The input has a dlse, but there is no backward pass without a dout."
+            + " Add a dout, of zeros if the loss depends only on lse, or remove dlse.");
+    Tensor dlse = !layout.hasBatch() && given.axes() == 2 ? given.unsqueeze(0) : given;
+    long[] lseShape = {shape.batch(), shape.heads(), queries};
+    Refusal.require(
+        dlse.dtype().isFloatingPoint() && Arrays.equals(dlse.shape(), lseShape),
+        "dlse is %s, but it must be floating-point with the shape of lse, which in either layout is"
+            + " [batch, heads, queries], here %s.",
+        given,
+        Arrays.toString(lseShape));
+    return dlse.dtype() == DType.F32 ? dlse : file.convert(dlse, DType.F32);
+  }
+
+  private List<String> maskNames() {
+    return Stream.of(
+            InputRole.CU_SEQLENS,
+            InputRole.CU_SEQLENS_K,
+            InputRole.ATTENTION_MASK,
+            InputRole.KEY_PADDING_MASK,
+            InputRole.KEY_RANGES,
+            InputRole.ATTN_MASK)
+        .filter(role -> file.find(role).isPresent())
+        .map(
+            role ->
+                switch (role) {
+                  case CU_SEQLENS, CU_SEQLENS_K -> "packed documents";
+                  default -> role.toString();
+                })
+        .distinct()
+        .toList();
   }
 
   private AttentionShape shapeAs(FileLayout layout) {

@@ -60,9 +60,31 @@ final class InputFile implements AutoCloseable {
                     String.join(" or ", role.names().subList(0, 2))));
   }
 
-  /** Returns a copy of a small tensor in another type, which is closed with this file. */
+  /** Returns a tensor on the host, which is closed with this file. */
+  Tensor allocate(DType dtype, long... shape) {
+    return conversions.allocate(dtype, shape);
+  }
+
+  /** Returns a copy of a tensor in another type, which is closed with this file. */
   Tensor convert(Tensor tensor, DType dtype) {
-    return conversions.allocate(dtype, tensor.shape()).copyFrom(tensor);
+    return allocate(dtype, tensor.shape()).copyFrom(tensor);
+  }
+
+  /** Returns the tensor itself, or a copy in f32 if it is f64. */
+  Tensor withoutFloat64(Tensor tensor) {
+    return tensor.dtype() == DType.F64 ? convert(tensor, DType.F32) : tensor;
+  }
+
+  /** Refuses a tensor that has no role, if its name says that it should change the results. */
+  void requireKnownMasks() {
+    List<String> unknown =
+        namesOf(Optional.empty()).stream().filter(InputRole::looksLikeMask).toList();
+    Refusal.require(
+        unknown.isEmpty(),
+        "The input has %s, which looks like a mask or a bias, but attend cannot tell how to apply it."
+            + " Remove it, or name it attn_mask (false hides a pair), attention_mask (0 hides a key),"
+            + " key_padding_mask (true hides a key), key_ranges, cu_seqlens, block_mask or bias.",
+        list(unknown));
   }
 
   /** Returns a notice of the tensors that have no role, if there are any. */
@@ -74,16 +96,21 @@ final class InputFile implements AutoCloseable {
             "Ignoring %s: %s.".formatted(Text.count(names.size(), "tensor"), list(names)));
   }
 
-  List<String> namesOf(Optional<InputRole> role) {
+  private List<String> namesOf(Optional<InputRole> role) {
     return file.names().stream().filter(name -> roleOf(name).equals(role)).toList();
   }
 
-  /** An alias such as "values" has no role if the file also has a primary name, such as "v". */
+  /**
+   * An alias such as "values" has no role if the file also has a primary name, such as "v". A
+   * second mask keeps its role, so that it is refused as ambiguous.
+   */
   private Optional<InputRole> roleOf(String name) {
     return InputRole.of(name)
         .filter(
             role ->
-                role.isPrimaryName(name) || file.names().stream().noneMatch(role::isPrimaryName));
+                role.isPrimaryName(name)
+                    || InputRole.looksLikeMask(name)
+                    || file.names().stream().noneMatch(role::isPrimaryName));
   }
 
   private static String list(List<String> names) {

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
+import java.util.regex.Pattern;
 
 /** What an input tensor is for, and the names that it goes by in files. */
 enum InputRole {
@@ -16,20 +17,18 @@ enum InputRole {
   ALIBI_SLOPES("alibi_slopes", "alibi", "slopes"),
   SINKS("sinks", "sink"),
   BLOCK_MASK("block_mask", "blockmask"),
-  /** A tensor that should change the results but that attend cannot apply, so it is refused. */
-  UNSUPPORTED(
-      "attn_mask",
-      "attention_mask",
-      "attn_bias",
-      "attention_bias",
-      "key_padding_mask",
-      "mask",
-      "padding_mask",
-      "causal_mask",
-      "bias",
-      "position_bias",
-      "key_ranges",
-      "dlse");
+  KEY_RANGES("key_ranges"),
+  ATTENTION_MASK("attention_mask"),
+  KEY_PADDING_MASK("key_padding_mask", "src_key_padding_mask"),
+  ATTN_MASK("attn_mask"),
+  BIAS("bias", "attn_bias", "attention_bias", "position_bias"),
+  DLSE("dlse", "d_lse", "grad_lse", "lse_grad");
+
+  private static final Pattern MASK_WORDS =
+      Pattern.compile("mask|bias|padding|ranges|seq_?(lens|used)|lengths|segment_ids");
+
+  /** A gradient, such as dbias, or a layer's parameter, such as q_proj.bias. */
+  private static final Pattern NO_MASK = Pattern.compile("grad|(^|[_.])d_?bias|\\.bias$");
 
   @SuppressWarnings("ImmutableEnumChecker") // List.of is immutable
   private final List<String> names;
@@ -44,9 +43,15 @@ enum InputRole {
     return Arrays.stream(values()).filter(role -> role.names.contains(lower)).findFirst();
   }
 
+  /** Returns whether a tensor of this name is probably meant to change the scores. */
+  static boolean looksLikeMask(String name) {
+    String lower = name.toLowerCase(Locale.ROOT);
+    return MASK_WORDS.matcher(lower).find() && !NO_MASK.matcher(lower).find();
+  }
+
   /** Returns whether this is one of the role's first two names, which are unambiguous. */
   boolean isPrimaryName(String name) {
-    return names.subList(0, 2).contains(name.toLowerCase(Locale.ROOT));
+    return names.stream().limit(2).anyMatch(name::equalsIgnoreCase);
   }
 
   List<String> names() {

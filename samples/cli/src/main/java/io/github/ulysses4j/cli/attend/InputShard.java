@@ -15,8 +15,10 @@ import org.jspecify.annotations.Nullable;
  * One rank's tokens of a job's inputs, each {@code [batch, seq / ranks, heads, dim]}.
  *
  * @param dout null without a backward pass
+ * @param dlse {@code [batch, heads, seq / ranks]}; null if the loss does not depend on the lse
  */
-public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
+public record InputShard(
+    Tensor q, Tensor k, Tensor v, @Nullable Tensor dout, @Nullable Tensor dlse) {
 
   /** No machine holds inputs this large, and their step's byte count could overflow a long. */
   private static final double UNCOUNTABLE_BYTES = 0x1p56;
@@ -34,10 +36,16 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
 
   /** Returns how many bytes a rank's shard takes in the device's memory pool. */
   public static long poolBytes(AttentionJob job, TokenLayout layout, int rank) {
-    return job.roles().stream()
-        .mapToLong(
-            role -> MemoryPool.blockSize((long) job.bytesOf(job.shardShape(role, layout, rank))))
-        .sum();
+    long rows =
+        job.roles().stream()
+            .mapToLong(
+                role ->
+                    MemoryPool.blockSize((long) job.bytesOf(job.shardShape(role, layout, rank))))
+            .sum();
+    Tensor dlse = job.dlse();
+    return dlse == null
+        ? rows
+        : rows + MemoryPool.blockSize(dlse.byteSize() / job.queries() * layout.localLength(rank));
   }
 
   /** Reads a rank's shard into the arena. */
@@ -46,7 +54,23 @@ public record InputShard(Tensor q, Tensor k, Tensor v, @Nullable Tensor dout) {
         load(job, InputRole.Q, layout, rank, arena),
         load(job, InputRole.K, layout, rank, arena),
         load(job, InputRole.V, layout, rank, arena),
-        job.backward() ? load(job, InputRole.DOUT, layout, rank, arena) : null);
+        job.backward() ? load(job, InputRole.DOUT, layout, rank, arena) : null,
+        loadDlse(job.dlse(), layout, rank, arena));
+  }
+
+  private static @Nullable Tensor loadDlse(
+      @Nullable Tensor whole, TokenLayout layout, int rank, TensorArena arena) {
+    if (whole == null) {
+      return null;
+    }
+    Tensor shard =
+        arena.allocate(whole.dtype(), whole.size(0), whole.size(1), layout.localLength(rank));
+    for (TokenLayout.Chunk chunk : layout.chunks(rank)) {
+      shard
+          .slice(2, chunk.localStart(), chunk.length())
+          .copyFrom(whole.slice(2, chunk.start(), chunk.length()));
+    }
+    return shard;
   }
 
   private static Tensor load(

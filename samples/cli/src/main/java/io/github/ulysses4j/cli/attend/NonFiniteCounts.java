@@ -14,8 +14,6 @@ import java.util.stream.Collectors;
  * @param counts by the result's name; a result with none is left out
  */
 record NonFiniteCounts(Map<String, Long> counts) implements Serializable {
-  private static final long MAX_ELEMENTS_PER_COPY = 1 << 18;
-
   /** Scans every value of one rank's results. */
   static NonFiniteCounts in(ResultShard results) {
     var counts = new TreeMap<String, Long>();
@@ -26,20 +24,7 @@ record NonFiniteCounts(Map<String, Long> counts) implements Serializable {
 
   /** An lse of minus infinity is not counted: it is correct for a query that sees no key. */
   private static long count(Tensor values, boolean isLse) {
-    if (values.elementCount() > MAX_ELEMENTS_PER_COPY) {
-      int axis = 0;
-      while (values.size(axis) == 1) {
-        axis++;
-      }
-      long half = values.size(axis) / 2;
-      return count(values.slice(axis, 0, half), isLse)
-          + count(values.slice(axis, half, values.size(axis) - half), isLse);
-    }
-    long count = 0;
-    for (float value : values.toFloatArray()) {
-      count += Float.isFinite(value) || (isLse && value < 0) ? 0 : 1;
-    }
-    return count;
+    return TensorScan.count(values, value -> !Double.isFinite(value) && !(isLse && value < 0));
   }
 
   NonFiniteCounts and(NonFiniteCounts other) {

@@ -20,32 +20,47 @@ record OptionTensors(InputFile file, AttentionShape shape, long queries, long ke
     return withBlockMask(withSinks(withSlopes(withDocuments(flags))), blockSize);
   }
 
+  /** The boundaries of one side serve both, if the file has none for the other. */
   private AttentionOptions withDocuments(AttentionOptions options) {
-    Optional<long[]> ofKeys = boundaries(InputRole.CU_SEQLENS_K);
-    long[] bounds = boundaries(InputRole.CU_SEQLENS).or(() -> ofKeys).orElse(null);
-    if (bounds == null) {
+    long[] ofQueries = boundaries(InputRole.CU_SEQLENS).orElse(null);
+    long[] ofKeys = boundaries(InputRole.CU_SEQLENS_K).orElse(null);
+    if (ofQueries != null && ofKeys != null) {
+      return withDocuments(options, "cu_seqlens_q", ofQueries, "cu_seqlens_k", ofKeys);
+    }
+    long[] ofBoth = ofQueries != null ? ofQueries : ofKeys;
+    if (ofBoth == null) {
       return options;
     }
     Refusal.require(
-        Arrays.equals(bounds, ofKeys.orElse(bounds)),
-        "cu_seqlens_q and cu_seqlens_k differ, but a document needs as many queries as keys."
-            + " Run such documents one at a time.");
+        queries == keys,
+        "q has %d tokens and k has %d, but one cu_seqlens needs as many of each."
+            + " Give cu_seqlens_q and cu_seqlens_k.",
+        queries,
+        keys);
+    return withDocuments(options, "cu_seqlens", ofBoth, "cu_seqlens", ofBoth);
+  }
+
+  private AttentionOptions withDocuments(
+      AttentionOptions options, String queryName, long[] ofQueries, String keyName, long[] ofKeys) {
     Refusal.require(
         shape.batch() == 1,
         "The batch is %d, but cu_seqlens needs a batch of 1. Pack all documents into one row.",
         shape.batch());
+    checkBoundaries(queryName, ofQueries, InputRole.Q, queries);
+    checkBoundaries(keyName, ofKeys, InputRole.K, keys);
+    return Refusal.blaming(
+        queryName + " and " + keyName, () -> options.withDocuments(ofQueries, ofKeys));
+  }
+
+  private static void checkBoundaries(String name, long[] bounds, InputRole side, long tokens) {
+    var _ = Refusal.blaming(name, () -> AttentionOptions.full().withDocuments(bounds));
     Refusal.require(
-        queries == keys,
-        "q has %d tokens and k has %d, but cu_seqlens needs as many of each.",
-        queries,
-        keys);
-    AttentionOptions packed = Refusal.blaming("cu_seqlens", () -> options.withDocuments(bounds));
-    Refusal.require(
-        bounds[bounds.length - 1] == queries,
-        "cu_seqlens ends at %d, but q has %d tokens. End it there; padding is one more document.",
+        bounds[bounds.length - 1] == tokens,
+        "%s ends at %d, but %s has %d tokens. End it there; padding is one more document.",
+        name,
         bounds[bounds.length - 1],
-        queries);
-    return packed;
+        side,
+        tokens);
   }
 
   private Optional<long[]> boundaries(InputRole role) {

@@ -6,6 +6,7 @@ import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.util.List;
 
 /**
  * Random tensors with mean 0 and variance 1. Each element is a hash of the seed and the element's
@@ -23,7 +24,8 @@ public record RandomInputs(long seed, DType dtype) implements InputSource {
   public static AttentionJob job(
       AttentionShape shape, long seq, AttentionOptions options, long seed, FileLayout.Order order) {
     var inputs = new RandomInputs(seed, shape.dtype());
-    return new AttentionJob(shape, seq, seq, options, inputs, true, new FileLayout(order, true));
+    return new AttentionJob(
+        shape, seq, seq, options, List.of(), inputs, true, null, new FileLayout(order, true));
   }
 
   @Override

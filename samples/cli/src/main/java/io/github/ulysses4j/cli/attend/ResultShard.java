@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * @param gradients null without a backward pass
  */
 public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients) {
-  static final Set<String> NAMES = Set.of("out", "lse", "dq", "dk", "dv", "dsinks");
+  static final Set<String> NAMES = Set.of("out", "lse", "dq", "dk", "dv", "dsinks", "dbias");
 
   /** Returns the tensors by their names in the output. */
   Map<String, Tensor> byName() {
@@ -24,6 +24,7 @@ public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients)
     if (gradients != null) {
       all.putAll(Map.of("dq", gradients.dq(), "dk", gradients.dk(), "dv", gradients.dv()));
       gradients.dsinks().ifPresent(dsinks -> all.put("dsinks", dsinks));
+      gradients.dbias().ifPresent(dbias -> all.put("dbias", dbias));
     }
     return all;
   }
@@ -39,6 +40,7 @@ public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients)
       shards.put("dk", rows(gradients.dk(), file, layout.keys()));
       shards.put("dv", rows(gradients.dv(), file, layout.keys()));
       gradients.dsinks().ifPresent(dsinks -> shards.put("dsinks", summed(dsinks, world)));
+      gradients.dbias().ifPresent(dbias -> shards.put("dbias", summed(dbias, world)));
     }
     return shards;
   }
@@ -47,11 +49,11 @@ public record ResultShard(Tensor out, Tensor lse, @Nullable Gradients gradients)
     return new Shard(file.toFile(rows), file.sequenceAxis(), layout);
   }
 
-  /** Sums a per-head gradient over the ranks, since each has only its own tokens' contribution. */
-  private static Shard summed(Tensor perHead, Communicator world) {
-    world.allReduce(perHead).await();
-    var heads = TokenLayout.contiguous(perHead.size(0), world.size());
-    TokenLayout.Chunk mine = heads.chunks(world.rank()).getFirst();
-    return new Shard(perHead.slice(0, mine.start(), mine.length()), 0, heads);
+  /** Sums the gradient of a weight that all ranks hold, since each has only its own share. */
+  private static Shard summed(Tensor share, Communicator world) {
+    world.allReduce(share).await();
+    var rows = TokenLayout.contiguous(share.size(0), world.size());
+    TokenLayout.Chunk mine = rows.chunks(world.rank()).getFirst();
+    return new Shard(share.slice(0, mine.start(), mine.length()), 0, rows);
   }
 }

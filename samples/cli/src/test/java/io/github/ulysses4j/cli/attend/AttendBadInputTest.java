@@ -60,7 +60,7 @@ class AttendBadInputTest {
           --seq 99999999999T         | is too large
           --heads 2G                 | is too large
           --kv-heads 3               | --kv-heads is 3, but it must divide the 8 query heads
-          --dim 257                  | --dim: A head has dim 257
+          --dim 577                  | --dim: A head has dim 577
           --dtype f64                | Give one of f32, bf16, f16
           --layout sbhd              | Give one of bshd, bhsd
           --strategy tree            | Give one of ulysses, ring
@@ -110,7 +110,7 @@ class AttendBadInputTest {
           k            | F32  | 2 8 2 4 |                  | the same batch size
           k            | F32  | 1 8 2 5 |                  | q and k must have the same dim
           v            | F32  | 1 7 2 4 |                  | k and v must have the same seq and heads
-          v            | F32  | 1 8 2 300 |                | A head has dim 300
+          v            | F32  | 1 8 2 600 |                | A head has dim 600
           dout         | F32  | 1 8 2 5 |                  | the output's shape, [1, 8, 2, 4]
           cu_seqlens   | F32  | 3       |                  | must be int32 or int64
           cu_seqlens   | I64  | 3       |                  | ends at 0, but q has 8 tokens
@@ -120,14 +120,31 @@ class AttendBadInputTest {
           block_mask   | BOOL | 1 2 2   |                  | with --block-size
           block_mask   | BOOL | 1 2 2   | --block-size 2   | need [2 or 1, 4, 4]
           block_mask   | F32  | 1 2 2   | --block-size 4   | must be bool or integers
+          attention_mask | I64 | 1 7    |                  | Axis 1 of attention_mask i64[1, 7] has size 7, but k has 8
+          attention_mask | I64 | 3 8    |                  | Axis 0 of attention_mask i64[3, 8] has size 3, but k has 1
+          attention_mask | I64 | 1 8 8  |                  | must be [batch, keys], here [1, 8]
+          attention_mask | F32 | 1 8    |                  | all 0, which hides every key
+          attention_mask | BOOL | 1 1 8 9 |                | Axis 3 of attention_mask
+          key_padding_mask | BOOL | 8 1 |                  | Axis 1 of key_padding_mask
+          key_padding_mask | BOOL | 1 8 | --strategy colai | takes only the causal mask
+          key_ranges   | F32  | 1 8 1 2 |                  | key_ranges: The key ranges are f32
+          key_ranges   | I32  | 1 8 3 2 |                  | [batch or 1, queries, 1 or 2, 2]
+          key_ranges   | I32  | 1 7 1 2 | --strategy auto  | Axis 1 of the key ranges has 7 queries
+          key_ranges   | I32  | 2 8 1 2 |                  | Axis 0 of the key ranges has 2 rows
+          attn_mask    | BOOL | 8 7     |                  | Axis 1 of attn_mask bool[8, 7] has size 7, but the number of keys is 8
+          attn_mask    | F32  | 3 8 8   | --strategy auto  | the number of heads is 2
+          attn_mask    | BOOL | 1 1 1 8 8 |                | must broadcast to
+          bias         | F32  | 2 8 8   |                  | with the four axes
+          bias         | BOOL | 1 2 8 8 |                  | Give a bool mask as attn_mask
+          bias         | F32  | 1 8 2 8 |                  | Axis 1 of bias
+          dlse         | F32  | 1 2 8   |                  | no backward pass without a dout
           extra        | F32  | 1       | --block-size 4   | the file has no block_mask
           extra        | F32  | 1       | --seq 8 --dim 4  | --seq, --dim cannot go with an INPUT
           extra        | F32  | 1       | --memory-limit 9 | but --memory-limit is 9 B
           """)
   void refusesTensors(String name, DType dtype, String shape, String options, String message)
       throws IOException {
-    long[] sizes = Arrays.stream(shape.split(" ")).mapToLong(Long::parseLong).toArray();
-    tensors.put(name, Tensors.zeros(dtype, sizes));
+    tensors.put(name, Tensors.zeros(dtype, sizes(shape)));
     attend(options == null ? "" : options).refused(message);
   }
 
@@ -150,10 +167,54 @@ class AttendBadInputTest {
   }
 
   @Test
-  void refusesOtherBoundariesForTheKeys() throws IOException {
+  void refusesKeyBoundariesThatDoNotFit() throws IOException {
     tensors.put("cu_seqlens_q", Tensors.vector(DType.I32, 0, 3, 8));
-    tensors.put("cu_seqlens_k", Tensors.vector(DType.I32, 0, 4, 8));
-    attend("").refused("cu_seqlens_q and cu_seqlens_k differ");
+    tensors.put("cu_seqlens_k", Tensors.vector(DType.I32, 0, 4, 7));
+    attend("").refused("cu_seqlens_k ends at 7, but k has 8 tokens");
+    tensors.put("cu_seqlens_k", Tensors.vector(DType.I32, 0, 8));
+    attend("").refused("3 query boundaries and 2 key boundaries");
+    tensors.put("cu_seqlens", Tensors.vector(DType.I32, 0, 8));
+    attend("").refused("is ambiguous", "'cu_seqlens_q'");
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          key_ranges       | I32 | 1 8 2 2 | 9      | hold 9 at [0, 7, 1, 1]
+          key_ranges       | I64 | 1 8 1 2 | -1     | hold -1 at [0, 7, 0, 1]
+          attention_mask   | I32 | 1 8     | -10000 | holds -10000 at [0, 7]
+          attention_mask   | F32 | 1 8     | 0.5    | holds 0.5 at [0, 7]
+          attention_mask   | F32 | 1 8     | -2     | holds -2.0 at [0, 7]
+          key_padding_mask | F32 | 1 8     | 1      | holds 1.0 at [0, 7]
+          key_padding_mask | F16 | 8       | NaN    | holds NaN at [7]
+          attn_mask        | I64 | 2 8 8   | -1     | holds -1 at [1, 7, 7]
+          """)
+  void refusesAValueWithItsIndex(
+      String name, DType dtype, String shape, double last, String message) throws IOException {
+    long[] sizes = sizes(shape);
+    Tensor mask = Tensors.zeros(dtype, sizes);
+    mask.set(Arrays.stream(sizes).map(size -> size - 1).toArray(), last);
+    tensors.put(name, mask);
+    attend("").refused(name, message);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"3 8, name it attention_mask", "3 8 8, add an axis", "6 8 8, MultiheadAttention"})
+  void recognizesAnotherLibrarysAttnMask(String shape, String advice) throws IOException {
+    tensors.replaceAll((_, _) -> Tensors.zeros(DType.F32, 3, 8, 2, 4));
+    tensors.put("attn_mask", Tensors.zeros(DType.BOOL, sizes(shape)));
+    attend("").refused("Axis 0 of attn_mask", advice);
+  }
+
+  @Test
+  void refusesADlseOfAnotherShapeOrForColai() throws IOException {
+    tensors.put("dout", Tensors.zeros(DType.F32, 1, 8, 2, 4));
+    tensors.put("dlse", Tensors.zeros(DType.F32, 1, 8, 2));
+    attend("").refused("dlse is f32[1, 8, 2]", "here [1, 2, 8]");
+    tensors.put("dlse", Tensors.zeros(DType.F32, 1, 2, 8));
+    attend("--strategy colai").refused("colai", "dlse");
   }
 
   @Test
@@ -204,6 +265,10 @@ class AttendBadInputTest {
     Cli.run(false, system, LocalAttention::on, "attend --ranks 1 --seq 32").succeeded();
     Cli.run(false, system, LocalAttention::on, "attend --ranks 1 --seq 64", "-o", output)
         .refused("on 1 rank", "640 KiB is available");
+  }
+
+  private static long[] sizes(String shape) {
+    return Arrays.stream(shape.split(" ")).mapToLong(Long::parseLong).toArray();
   }
 
   private Cli attend(String options) throws IOException {

@@ -102,7 +102,13 @@ class AttendCudaTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"bf16-sinks-window, ring, 2", "f32-seq3, ulysses, 4", "f16-batch2-d96, ulysses, 1"})
+  @CsvSource({
+    "bf16-sinks-window, ring, 2",
+    "f32-seq3, ulysses, 4",
+    "f16-batch2-d96, ulysses, 1",
+    "masks-f32-t5-bias, ulysses, 2",
+    "masks-bf16-key-ranges-dlse, ring, 2"
+  })
   @NeedsGpu
   void writesPyTorchsResults(String name, String strategy, int ranks) throws IOException {
     PyTorchCase each = PyTorchCase.named(name);

@@ -23,7 +23,7 @@ class AttentionCasesTest {
 
   static List<Arguments> runs() throws IOException {
     List<PyTorchCase> cases = PyTorchCase.all();
-    assertThat(cases).hasSize(27);
+    assertThat(cases).hasSize(33);
     var runs = new ArrayList<Arguments>();
     for (PyTorchCase each : cases) {
       for (Strategy strategy : Strategy.values()) {

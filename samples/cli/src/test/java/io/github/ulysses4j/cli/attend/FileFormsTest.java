@@ -105,12 +105,19 @@ class FileFormsTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"attn_mask", "Bias", "dlse"})
-  void refusesATensorThatWouldChangeTheResults(String name) throws IOException {
+  @ValueSource(strings = {"mask", "Padding_Mask", "rel_pos_bias", "cache_seqlens", "seqused_k"})
+  void refusesAMaskUnderAnUnknownName(String name) throws IOException {
     input.put(name, Tensors.zeros(DType.F32, 2, 2));
     Path file = folder.resolve("in.safetensors");
     Safetensors.write(file, input);
-    Cli.run("attend " + EVERYTHING.arguments(), file).refused(name, "cannot apply");
+    Cli.run("attend " + EVERYTHING.arguments(), file).refused(name, "cannot tell how to apply");
+  }
+
+  @Test
+  void takesNoGradientOrParameterForAMask() throws IOException {
+    List.of("dbias", "bias_grad", "q_proj.bias", "max_seqlen_q")
+        .forEach(name -> input.put(name, Tensors.zeros(DType.F32, 2)));
+    assertThat(attend("").messages()).singleElement().asString().contains("Ignoring 4 tensors");
   }
 
   @Test

@@ -52,7 +52,7 @@ public record PyTorchCase(Path folder) {
         (name, tensor) -> {
           assertThat(tensor.dtype())
               .as(name)
-              .isEqualTo(Set.of("lse", "dsinks").contains(name) ? DType.F32 : dtype);
+              .isEqualTo(Set.of("lse", "dsinks", "dbias").contains(name) ? DType.F32 : dtype);
           assertThat(Tensors.largestDifference(tensor, expected.get(name)))
               .as(name)
               .isLessThanOrEqualTo((double) description.get("/tolerance/" + name));
