@@ -13,8 +13,8 @@ interface Attention {
   record Result(NDArray out, NDArray residual) {}
 
   /**
-   * Runs causal attention. The residual stream passes through too, so that an implementation can
-   * cut every edge of the autograd graph here.
+   * Runs attention. The residual stream passes through too, so that an implementation can cut every
+   * edge of the autograd graph here.
    *
    * @param qkv {@code [batch, seq, 3, heads, dim]}
    */

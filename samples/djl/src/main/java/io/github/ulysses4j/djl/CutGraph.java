@@ -21,8 +21,6 @@ import java.util.Deque;
  * <p>One thread opens, uses and closes it.
  */
 final class CutGraph implements Attention, AutoCloseable {
-  private static final AttentionOptions CAUSAL = AttentionOptions.causal();
-
   /**
    * The outputs of the piece before an attention call, and the leaves that start the next piece.
    */
@@ -30,13 +28,19 @@ final class CutGraph implements Attention, AutoCloseable {
 
   private final SequenceParallelAttention attention;
   private final TokenLayout layout;
+  private final AttentionOptions options;
   private final NDManager manager;
   private final Deque<Cut> cuts = new ArrayDeque<>();
   private final Recording recording = new Recording();
 
-  CutGraph(SequenceParallelAttention attention, TokenLayout layout, NDManager manager) {
+  CutGraph(
+      SequenceParallelAttention attention,
+      TokenLayout layout,
+      AttentionOptions options,
+      NDManager manager) {
     this.attention = attention;
     this.layout = layout;
+    this.options = options;
     this.manager = manager;
   }
 
@@ -45,9 +49,9 @@ final class CutGraph implements Attention, AutoCloseable {
     Shape shape = qkv.getShape(); // [batch, seq / ranks, 3, heads, dim]
     NDArray out = manager.create(new Shape(shape.get(0), shape.get(1), shape.get(3), shape.get(4)));
     NDArray lse = manager.create(new Shape(shape.get(0), shape.get(3), shape.get(1)));
-    Tensor[] in = unpack(qkv);
+    Tensor[] in = NDArrayTensors.unpack(qkv);
     var into = AttentionOutput.of(NDArrayTensors.of(out), NDArrayTensors.of(lse));
-    recording.pausedFor(() -> attention.forwardOnly(in[0], in[1], in[2], layout, CAUSAL, into));
+    recording.pausedFor(() -> attention.forwardOnly(in[0], in[1], in[2], layout, options, into));
 
     var leaves = new Result(leaf(out), leaf(residual.stopGradient()));
     cuts.push(new Cut(qkv, residual, lse, leaves));
@@ -69,21 +73,15 @@ final class CutGraph implements Attention, AutoCloseable {
 
   private NDArray backwardThroughAttention(Cut cut) {
     NDArray dqkv = manager.create(cut.qkv().getShape());
-    Tensor[] in = unpack(cut.qkv());
-    Tensor[] din = unpack(dqkv);
+    Tensor[] in = NDArrayTensors.unpack(cut.qkv());
+    Tensor[] din = NDArrayTensors.unpack(dqkv);
     var out = NDArrayTensors.of(cut.leaves().out());
     var lse = NDArrayTensors.of(cut.lse());
     var dout = NDArrayTensors.of(cut.leaves().out().getGradient());
     var into = Gradients.of(din[0], din[1], din[2]);
     recording.pausedFor(
-        () -> attention.backward(in[0], in[1], in[2], out, lse, dout, layout, CAUSAL, into));
+        () -> attention.backward(in[0], in[1], in[2], out, lse, dout, layout, options, into));
     return dqkv;
-  }
-
-  /** Returns strided views of q, k and v, or of their gradients. */
-  private static Tensor[] unpack(NDArray packed) {
-    Tensor all = NDArrayTensors.of(packed);
-    return new Tensor[] {all.select(2, 0), all.select(2, 1), all.select(2, 2)};
   }
 
   private static NDArray leaf(NDArray array) {

@@ -49,7 +49,10 @@ final class DjlTransformer {
     return weights;
   }
 
-  /** Returns the summed cross-entropy. The three arrays are integers, {@code [batch, seq]}. */
+  /**
+   * Returns the summed cross-entropy. The three arrays are integers, {@code [batch, seq]}, and the
+   * attention must be causal.
+   */
   NDArray loss(NDArray tokens, NDArray positions, NDArray labels, Attention attention) {
     long batch = tokens.size(0);
     long seq = tokens.size(1);

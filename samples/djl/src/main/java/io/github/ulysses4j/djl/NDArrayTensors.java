@@ -17,4 +17,10 @@ final class NDArrayTensors {
     MemorySegment memory = MemorySegment.ofBuffer(array.toByteBuffer(true));
     return Tensor.wrap(memory, DType.F32, array.getShape().getShape());
   }
+
+  /** Returns views of q, k and v, or of their gradients, in {@code [batch, seq, 3, heads, dim]}. */
+  static Tensor[] unpack(NDArray packed) {
+    Tensor all = of(packed);
+    return new Tensor[] {all.select(2, 0), all.select(2, 1), all.select(2, 2)};
+  }
 }

@@ -5,6 +5,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.training.tracker.Tracker;
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
@@ -48,7 +49,7 @@ final class Replica implements AutoCloseable {
             .toArray();
     float[] loss = new float[1];
     try (NDManager step = manager.newSubManager();
-        var graph = new CutGraph(attention, layout, step)) {
+        var graph = new CutGraph(attention, layout, AttentionOptions.causal(), step)) {
       NDArray tokens = row(step, mine, position -> text[(int) position]);
       NDArray labels = row(step, mine, position -> text[(int) position + 1]);
       NDArray positions = row(step, mine, position -> position);

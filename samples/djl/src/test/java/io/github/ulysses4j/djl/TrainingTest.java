@@ -21,26 +21,19 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.function.UnaryOperator;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 @Timeout(300)
+@ExtendWith(OfflineDjl.class)
 class TrainingTest {
   /** 101 predictions, which no number of ranks here divides. */
   private static final int[] TEXT = new Random(1).ints(102, 0, 128).toArray();
 
   private record Step(float loss, Map<String, float[]> weights, Map<String, float[]> gradients) {}
-
-  @BeforeAll
-  static void keepDjlOffline() {
-    // Maven sets these through the environment. This covers a run from an IDE.
-    System.setProperty("OPT_OUT_TRACKING", "true");
-    System.setProperty("ai.djl.offline", "true");
-    Engine.getInstance().setRandomSeed(1);
-  }
 
   @ParameterizedTest
   @CsvSource({"ULYSSES, 1", "ULYSSES, 4", "RING, 3", "USP, 8"})
