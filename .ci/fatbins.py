@@ -20,6 +20,12 @@ def families_in(folder: str) -> list[str]:
 AMPERE_FAMILIES = families_in("ampere")
 DECODE_FAMILIES = families_in("decode")
 HOPPER_FAMILIES = families_in("hopper")
+WIDE_FAMILIES = families_in("wide")
+
+
+def needs_hopper(family: str) -> bool:
+    """The Makefile compiles these families for sm_90a alone."""
+    return family.startswith("hopper_")
 
 
 def launch_shapes(fatbin: Path) -> dict[str, dict[str, int]]:

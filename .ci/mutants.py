@@ -24,12 +24,14 @@ from fatbins import (
     HOPPER_FAMILIES,
     RESOURCES,
     ROOT,
+    WIDE_FAMILIES,
     attention_fatbin,
     embedded_ptx,
     launch_shapes,
+    needs_hopper,
 )
 
-ALL_FAMILIES = AMPERE_FAMILIES + DECODE_FAMILIES + HOPPER_FAMILIES
+ALL_FAMILIES = AMPERE_FAMILIES + DECODE_FAMILIES + HOPPER_FAMILIES + WIDE_FAMILIES
 MAIN_FAMILIES = [
     "plain_bf16_64",
     "plain_bf16_128",
@@ -42,6 +44,8 @@ MAIN_FAMILIES = [
     "hopper_bf16_256",
     "hopper_general_bf16_192",
     "hopper_bf16_128_t1",
+    "general_bf16_576",
+    "hopper_wide_bf16",
 ]
 TESTS = "io.github.ulysses4j.attention.cuda"
 TEST_FAILED = 3  # MutantTestRunner's exit status
@@ -156,10 +160,17 @@ def build_class_path() -> str:
     return class_path
 
 
+def test_of(family: str) -> str:
+    if family in HOPPER_FAMILIES:
+        return "HopperPipelineTest"
+    if family in DECODE_FAMILIES:
+        return "DecodePipelineTest"
+    return "HopperWideTest" if needs_hopper(family) else "CudaPipelineTest"
+
+
 def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
     """Returns the exit status (None after a timeout) and the output."""
-    hopper = family in HOPPER_FAMILIES
-    kind = "Hopper" if hopper else "Decode" if family in DECODE_FAMILIES else "Cuda"
+    hopper = needs_hopper(family)
     emulator = {
         "LD_LIBRARY_PATH": str(ROOT / "native/target/emulator"),
         "CUDA_EMULATOR_ARCH": "sm_90" if hopper else "sm_80",
@@ -179,7 +190,7 @@ def run_test(class_path: str, family: str, ptx: str) -> tuple[int | None, str]:
             f"-Dulysses4j.test.families={family}",
             f"--class-path={folder}{os.pathsep}{class_path}",
             "MutantTestRunner",
-            f"{TESTS}.{kind}PipelineTest",
+            f"{TESTS}.{test_of(family)}",
         ]
         try:
             done = subprocess.run(

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks that the fast attention kernels use tensor cores and no local memory, in every cubin.
 
-A Hopper kernel must also load with TMA, and start with the number of registers that its setmaxnreg
+A FlashAttention-3 kernel must also load with TMA, and start with the number of registers that its setmaxnreg
 instructions expect. At dim 128, its loop may be no longer than FlashAttention-3's. This script reads
 the built kernels, and needs cuobjdump and nvdisasm on PATH.
 """
@@ -19,9 +19,11 @@ from fatbins import (
     DECODE_FAMILIES,
     HOPPER_FAMILIES,
     KERNELS,
+    WIDE_FAMILIES,
     attention_fatbin,
     dump,
     launch_shapes,
+    needs_hopper,
 )
 from main_loops import tile_loop
 
@@ -31,6 +33,7 @@ FAST_FAMILIES = [
     if re.fullmatch(r"(plain_\w+|general_f32)_(64|128)", family)
 ] + HOPPER_FAMILIES
 FAST_FAMILIES += [family for family in DECODE_FAMILIES if not family.endswith("_256")]
+FAST_FAMILIES += [family for family in WIDE_FAMILIES if needs_hopper(family)]
 REGISTERS_PER_SM = 65536
 # FlashAttention-3's instructions for one warp and one tile without a mask, and the pairs of that tile.
 # They were counted in its causal kernels at dim 128, at commit 0251105a.
@@ -99,7 +102,7 @@ def check_family(family: str) -> Iterator[bool]:
     shapes = launch_shapes(fatbin)
     usage = usages(fatbin)
     sass = dict(by_kernel(dump("--dump-sass", fatbin)))
-    hopper = family in HOPPER_FAMILIES
+    hopper = needs_hopper(family)
     architectures = ("sm_90a",) if hopper else ("sm_80", "sm_90")
     expected = {(arch, name) for arch in architectures for name in shapes}
     for key in sorted(expected | sass.keys()):
@@ -107,12 +110,13 @@ def check_family(family: str) -> Iterator[bool]:
             code = opcodes(sass[key])
             if key[1].startswith("write_dq_"):
                 passed, text = True, "no products"
-            elif hopper:
+            elif family in HOPPER_FAMILIES:
                 passed, text = judge_hopper(
                     key[1], sass[key], usage[key], shapes[key[1]]
                 )
             else:
-                passed, text = "HMMA" in code, f"{code.count('HMMA')} HMMA"
+                product = "HGMMA" if hopper else "HMMA"
+                passed, text = product in code, f"{code.count(product)} {product}"
             accesses = code.count("LDL") + code.count("STL")
             passed &= accesses == 0 and usage[key].local_bytes == 0
             text += f", {accesses} LDL or STL, {usage[key].local_bytes} bytes of local memory"

@@ -3,6 +3,7 @@ package io.github.ulysses4j.attention.cost;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.CostModel;
 import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.attention.shape.Checks;
 
 /**
@@ -20,6 +21,14 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
 
   /** The decode kernels' FLOP/s, as a share of the forward kernel's. It is an assumption. */
   private static final double DECODE_SHARE = 0.4;
+
+  /**
+   * The wide kernels' FLOP/s, as shares of the usual kernels'. They are assumptions: a strip has
+   * half the queries, and the backward pass takes eight products instead of five, without wgmma.
+   */
+  private static final double WIDE_FORWARD_SHARE = 0.6;
+
+  private static final double WIDE_BACKWARD_SHARE = 0.25;
 
   /**
    * How often Ring Self-Attention reads or writes each f32 score in one pass, when nothing is
@@ -62,7 +71,8 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
    */
   double forward(AttentionShape shape, double pairs, double rows) {
     double items = Math.ceil(rows / TILE);
-    return attention(shape, pairs, rows, items, hardware.value(HardwareKey.FORWARD));
+    double share = runsWideKernels(shape) ? WIDE_FORWARD_SHARE : 1;
+    return attention(shape, pairs, rows, items, share * hardware.value(HardwareKey.FORWARD));
   }
 
   /**
@@ -80,8 +90,13 @@ public record HardwareRates(HardwareSpec hardware, int ranksPerDevice, boolean p
   /** As {@link #forward}, for a backward call that has these work items on a GPU. */
   double backward(AttentionShape shape, double pairs, double rows, BackwardItems onGpu) {
     double items = isGpu() ? onGpu.count() : Math.ceil(rows / TILE);
+    double share = runsWideKernels(shape) ? WIDE_BACKWARD_SHARE : 1;
     return attention(
-        shape, pairs, rows, items, hardware.value(HardwareKey.BACKWARD) / BACKWARD_FLOPS);
+        shape, pairs, rows, items, share * hardware.value(HardwareKey.BACKWARD) / BACKWARD_FLOPS);
+  }
+
+  private boolean runsWideKernels(AttentionShape shape) {
+    return isGpu() && HopperDims.areWide(shape.dim(), shape.valueDim());
   }
 
   /**

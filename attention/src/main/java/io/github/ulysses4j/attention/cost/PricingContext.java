@@ -16,6 +16,7 @@ import io.github.ulysses4j.attention.internal.BackwardInputs;
 import io.github.ulysses4j.attention.internal.BackwardItems;
 import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.attention.shape.Axes;
@@ -106,7 +107,8 @@ final class PricingContext extends PassContext {
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate) {
     Tensor dq = into.dq();
     BackwardItems items = BackwardItems.of(call, rates.multiprocessors());
-    if (!kernelMerges() || shape.dtype() == F32 || elements(dq) == 0) {
+    boolean wide = HopperDims.areWide(shape.dim(), shape.valueDim());
+    if (!kernelMerges() || shape.dtype() == F32 || wide || elements(dq) == 0) {
       if (!accumulate) {
         priceElementwise(dq); // the kernel zeroes it
       }

@@ -1,18 +1,23 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.internal.HopperDims;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.DType;
 
 /**
  * A family of FlashAttention-2 kernels, for sm_80 and later. Their shapes are in
- * ampere/tile_shapes.def.
+ * ampere/tile_shapes.def, and for head dims above 256 in wide/tile_shapes.def.
  *
  * @param general whether these are the slower kernels that take every option and unaligned rows.
- *     f32 has no others
+ *     f32 and head dims above 256 have no others
  */
 record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFamily {
   static AmpereFamily of(
       DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
+    if (HopperDims.areWide(dim, valueDim)) {
+      return new AmpereFamily(dtype, true, Checks.MAX_DIM);
+    }
     boolean plain =
         dtype != DType.F32
             && aligned

@@ -90,7 +90,7 @@ public final class CudaKernel implements MergingAttention {
   }
 
   private void noteThatItRan(KernelFamily family, AttentionCall call) {
-    if (family instanceof HopperFamily) {
+    if (family.needsHopper()) {
       ranHopper = true;
     } else if (call.q().elementCount() > 0 && call.k().elementCount() > 0) {
       ranAmpere = true;

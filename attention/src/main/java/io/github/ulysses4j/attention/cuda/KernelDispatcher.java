@@ -88,7 +88,9 @@ final class KernelDispatcher {
   List<KernelFamily> familiesFor(AttentionShape shape, AttentionOptions options) {
     boolean aligned = isAligned(shape.dim(), shape.valueDim());
     var families = new ArrayList<KernelFamily>();
-    if (hopperSupports(shape.dtype(), aligned, true)) {
+    if (HopperDims.areWide(shape.dim(), shape.valueDim())) {
+      families.addAll(wideFamilies(shape.dtype(), shape.valueDim(), Pass.FORWARD, aligned));
+    } else if (hopperSupports(shape.dtype(), aligned, true)) {
       // Even under a causal mask, a ring has calls in which every pair is visible.
       families.addAll(hopperFamilies(shape.dtype(), shape.dim(), shape.valueDim(), options, true));
     }
@@ -106,6 +108,9 @@ final class KernelDispatcher {
         Stream.of(AmpereFamily.of(dtype, dim, valueDim, call.options(), aligned));
     // A tensor map cannot be empty.
     boolean isEmpty = call.q().elementCount() == 0 || call.k().elementCount() == 0;
+    if (!isEmpty && HopperDims.areWide(dim, valueDim)) {
+      return Stream.concat(wideFamilies(dtype, valueDim, pass, aligned).stream(), ampere);
+    }
     if (isEmpty || !hopperSupports(dtype, aligned, addressable)) {
       return ampere;
     }
@@ -137,6 +142,19 @@ final class KernelDispatcher {
     return HopperFamily.candidates(dtype, kind, HopperDims.of(dim, valueDim), settings.tiling());
   }
 
+  /** Returns Hopper's family for a pass at head dims above 256, if it has one. */
+  private List<KernelFamily> wideFamilies(DType dtype, int valueDim, Pass pass, boolean aligned) {
+    String unsupported = "";
+    if (pass != Pass.FORWARD) {
+      unsupported = "the backward pass at head dims above 256";
+    } else if (valueDim > HopperWideFamily.VALUE_DIM) {
+      unsupported = "a head dim of V above " + HopperWideFamily.VALUE_DIM;
+    }
+    return usesHopperUnless(unsupported) && hopperSupports(dtype, aligned, true)
+        ? List.of(new HopperWideFamily(dtype))
+        : List.of();
+  }
+
   /** Returns the tokens that a block loops over, rounded up to whole tiles. */
   private static long paddedLength(AttentionCall call, HopperFamily family, Pass pass) {
     int tile = pass == Pass.FORWARD ? family.shape(pass).keys() : family.shape(pass).queries();
@@ -147,7 +165,6 @@ final class KernelDispatcher {
     return (dim | valueDim) % 8 == 0;
   }
 
-  /** Throws instead of returning false if the settings insist on Hopper's kernels. */
   private boolean hopperSupports(DType dtype, boolean aligned, boolean addressable) {
     String unsupported = "";
     if (dtype == DType.F32) {
@@ -157,6 +174,15 @@ final class KernelDispatcher {
     } else if (!addressable) {
       unsupported = "strides that TMA cannot address, such as 0";
     }
+    return usesHopperUnless(unsupported);
+  }
+
+  /**
+   * Throws instead of returning false if the settings insist on Hopper's kernels.
+   *
+   * @param unsupported what those kernels lack for the call, or an empty string
+   */
+  private boolean usesHopperUnless(String unsupported) {
     Checks.require(
         unsupported.isEmpty() || settings.kernels() != Kernels.HOPPER,
         "%s is hopper, but those kernels do not cover %s. Set it to auto.",

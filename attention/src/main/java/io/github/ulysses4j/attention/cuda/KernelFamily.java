@@ -10,7 +10,7 @@ import java.util.Objects;
  * The attention kernels for one element type and head dim, one for each pass, which are compiled
  * into one fatbin. {@code toString} gives the family's name, such as {@code hopper_bf16_128}.
  */
-sealed interface KernelFamily permits AmpereFamily, HopperFamily {
+sealed interface KernelFamily permits AmpereFamily, HopperFamily, HopperWideFamily {
   enum Pass {
     FORWARD,
     /** Computes dK and dV, and also dQ unless {@link #BACKWARD_QUERIES} follows. */
@@ -31,6 +31,11 @@ sealed interface KernelFamily permits AmpereFamily, HopperFamily {
 
   /** Returns whether the kernels take a soft cap, ALiBi and dropout. */
   boolean general();
+
+  /** Returns whether the kernels run on sm_90 alone, so that Ampere's can stand in for them. */
+  default boolean needsHopper() {
+    return !(this instanceof AmpereFamily);
+  }
 
   default boolean has(Pass pass) {
     return LaunchShape.allIn(fatbin()).containsKey(kernelName(pass));

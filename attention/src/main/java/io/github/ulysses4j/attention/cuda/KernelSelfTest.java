@@ -48,14 +48,14 @@ final class KernelSelfTest {
                 new CudaKernel(
                     own,
                     settings.forSelfTest(family),
-                    each -> each.equals(family) || each instanceof AmpereFamily));
+                    each -> each.equals(family) || !each.needsHopper()));
   }
 
   synchronized boolean passes(
       CudaDevice device, KernelSettings settings, Function<CudaDevice, LocalAttention> kernel) {
     if (!hasRun) {
       failure =
-          family instanceof HopperFamily
+          family.needsHopper()
               ? runInNewContext(device, kernel)
               : runInCallersContext(device, kernel);
       hasRun = true;
@@ -63,7 +63,7 @@ final class KernelSelfTest {
     if (failure == null) {
       return true;
     }
-    if (family instanceof AmpereFamily) {
+    if (!family.needsHopper()) {
       throw new IllegalStateException(
           failure.getMessage() + " Use the CPU, and " + REPORT, failure);
     }

@@ -62,7 +62,7 @@ record KernelSettings(
   /** Returns settings that send the self-test's calls to this family, and limit its waits. */
   KernelSettings forSelfTest(KernelFamily family) {
     return new KernelSettings(
-        family instanceof HopperFamily ? Kernels.AUTO : Kernels.AMPERE,
+        family.needsHopper() ? Kernels.AUTO : Kernels.AMPERE,
         tiling,
         SELF_TEST_WAIT_LIMIT,
         SELF_TEST_BLOCKS,

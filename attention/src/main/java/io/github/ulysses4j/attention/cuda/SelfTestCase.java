@@ -10,6 +10,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.cuda.HopperFamily.Kind;
+import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.bindings.cuda.CudaContext;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -71,6 +72,9 @@ final class SelfTestCase {
 
   /** Returns a length that needs more than one strip, and ends in a partial tile. */
   private static int tokens(KernelFamily family) {
+    if (HopperDims.areWide(family.dim(), family.valueDim())) {
+      return 77;
+    }
     return family instanceof HopperFamily ? 269 : 141;
   }
 
@@ -96,6 +100,10 @@ final class SelfTestCase {
         Tensor host = Tensor.wrap(values, shape);
         inputs.add(arena.allocate(family.dtype(), shape).copyFrom(host));
         results.add(arena.allocate(resultType, shape).fill(Double.NaN));
+      }
+      if (family instanceof HopperWideFamily && kvHeads == 2) {
+        // That kernel has a path of its own for a V that is a view of K.
+        inputs.set(2, inputs.get(1).slice(3, 0, family.valueDim()));
       }
       var call = AttentionCall.of(inputs.get(0), inputs.get(1), inputs.get(2), options);
       Tensor lse = arena.allocate(F32, 1, 2, tokens).fill(Double.NaN);

@@ -8,8 +8,8 @@ import io.github.ulysses4j.memory.Tensor;
 
 /**
  * How a GPU divides a backward call into work items. An item is a strip of keys, one query head,
- * and one run of the queries that see those keys. In Ampere's deterministic mode and in f32, an
- * item takes all the query heads of its KV head instead.
+ * and one run of the queries that see those keys. In Ampere's deterministic mode, in f32 and at
+ * head dims above 256, an item takes all the query heads of its KV head instead.
  *
  * @param isAtomic whether items have one query head, and add up their gradients with atomics
  * @param span the most queries that see one strip
@@ -44,10 +44,14 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
   public static BackwardItems of(AttentionCall call, int multiprocessors) {
     long[] q = call.q().shape();
     var sizes = new Sizes(q[0], q[1], call.k().size(1), q[2], call.k().size(2));
-    return of(call.q().dtype(), sizes, call.options(), multiprocessors);
+    AttentionOptions options = call.options();
+    if (HopperDims.areWide(q[3], call.v().size(3))) {
+      options = options.withDeterministicBackward(); // the wide kernels have no other mode
+    }
+    return of(call.q().dtype(), sizes, options, multiprocessors);
   }
 
-  /** As {@link #of(AttentionCall, int)}, from a call's sizes. */
+  /** As {@link #of(AttentionCall, int)}, from the sizes of a call at head dims up to 256. */
   public static BackwardItems of(
       DType dtype, Sizes sizes, AttentionOptions options, int multiprocessors) {
     Band band = Band.of(options, 0, 0);

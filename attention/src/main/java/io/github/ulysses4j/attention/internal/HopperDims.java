@@ -14,12 +14,20 @@ public record HopperDims(int dim, int valueDim) {
           new HopperDims(192, 192),
           new HopperDims(256, 256));
 
-  /** Returns the smallest dims that hold these. */
+  /**
+   * Returns whether either dim is larger than all of these. Such a call runs on the wide kernels,
+   * on any GPU.
+   */
+  public static boolean areWide(long dim, long valueDim) {
+    return dim > ALL.getLast().dim || valueDim > ALL.getLast().valueDim;
+  }
+
+  /** Returns the smallest dims that hold these, which must not be {@linkplain #areWide wide}. */
   public static HopperDims of(long dim, long valueDim) {
     return ALL.stream()
         .filter(each -> each.dim >= dim && each.valueDim >= valueDim)
         .findFirst()
-        .orElse(ALL.getLast());
+        .orElseThrow();
   }
 
   @Override

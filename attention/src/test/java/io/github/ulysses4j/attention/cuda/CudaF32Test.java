@@ -75,7 +75,7 @@ class CudaF32Test {
     new ExpectedResults(inputs).checkForward(DecodeRun.read(spec, merged), "merged");
   }
 
-  private static AttentionCall part(CaseTensors whole, int first, int keys, boolean hasSinks) {
+  static AttentionCall part(CaseTensors whole, int first, int keys, boolean hasSinks) {
     return AttentionCall.of(
             whole.q(),
             whole.k().slice(1, first, keys),

@@ -34,8 +34,10 @@ class CudaPipelineTest {
     if (!chosen.isEmpty()) {
       return Stream.of(chosen.split(","));
     }
-    return Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_", "general_f32_")
-        .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> kind + dim));
+    return Stream.concat(
+        Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_", "general_f32_")
+            .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> kind + dim)),
+        Stream.of("general_bf16_576", "general_f32_576"));
   }
 
   @ParameterizedTest
@@ -43,7 +45,9 @@ class CudaPipelineTest {
   void isRightWhenEveryPipelineBufferIsReused(String family) {
     List<String> parts = List.of(family.split("_"));
     int dim = Integer.parseInt(parts.get(2));
-    var spec = new AttentionCase(133).keys(200).heads(2, 1).dims(dim, dim - 8).causal();
+    boolean wide = dim > 256; // each tile of those kernels reuses the buffers many times
+    var spec = wide ? new AttentionCase(70) : new AttentionCase(133).keys(200);
+    spec.heads(2, 1).dims(dim, dim - 8).causal();
     spec.dtype(DType.valueOf(parts.get(1).toUpperCase(Locale.ROOT)));
     if (family.startsWith("general")) {
       spec.softcap(5).alibi().dropout(0.1f).blocks(48, true);
@@ -53,7 +57,7 @@ class CudaPipelineTest {
     try (var device = CudaDevice.open(0);
         var arena = TensorArena.on(device)) {
       LocalAttention kernel = ConfiguredCudaKernel.ampere(device);
-      kernel.prepare(spec.shape(), TokenLayout.contiguous(133, 1), inputs.options(arena));
+      kernel.prepare(spec.shape(), TokenLayout.contiguous(spec.queries, 1), inputs.options(arena));
       var runner = new LocalAttentionRunner(kernel, arena);
       List<Long> before = counts("launches:", family);
       CaseResults unasked = runner.whole(inputs);
@@ -62,12 +66,13 @@ class CudaPipelineTest {
       CaseResults first = runner.whole(inputs);
       expected.check(first, "deterministic");
       boolean f32 = spec.dtype == DType.F32;
-      if (f32) {
-        first.assertSameBitsAs(unasked, "f32 is always deterministic; " + spec);
+      if (f32 || wide) {
+        first.assertSameBitsAs(unasked, "always deterministic; " + spec);
       }
       if (Emulator.isActive()) {
         assertThat(counts("launches:", family))
-            .containsExactly(before.get(0) + 2, before.get(1) + 2, before.get(2) + (f32 ? 2 : 1));
+            .containsExactly(
+                before.get(0) + 2, before.get(1) + 2, before.get(2) + (f32 || wide ? 2 : 1));
         if (family.startsWith("plain") || f32) {
           assertThat(counts("bankConflicts:", family)).containsOnly(0L);
         }

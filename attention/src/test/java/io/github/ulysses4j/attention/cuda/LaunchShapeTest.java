@@ -8,7 +8,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
+import io.github.ulysses4j.memory.DType;
 import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -55,6 +57,10 @@ class LaunchShapeTest {
       }
       families.add(new AmpereFamily(F32, true, dim));
     }
+    for (DType dtype : List.of(BF16, F16, F32)) {
+      families.add(new AmpereFamily(dtype, true, Checks.MAX_DIM));
+    }
+    families.addAll(List.of(new HopperWideFamily(BF16), new HopperWideFamily(F16)));
     families.addAll(HopperLaunchCounts.families());
     return families;
   }

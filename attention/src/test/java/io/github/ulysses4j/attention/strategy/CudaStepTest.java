@@ -71,6 +71,8 @@ class CudaStepTest {
         jobs.add(job(transport, scheme, 4, evenPacked));
       }
       jobs.add(job(Transport.NCCL_PROCESSES, scheme, 2, general));
+      AttentionCase latent = shaped(11, 1, 1).heads(2, 1).dims(576, 512);
+      jobs.add(job(Transport.NCCL_THREADS, scheme, 2, latent));
     }
     // Four ranks that split the heads must share two KV heads.
     for (Scheme scheme : TestSchemes.onGpus(4)) {
