@@ -27,7 +27,8 @@ public interface MergingAttention extends LocalAttention {
 
   /**
    * Returns whether a backward call can write dQ over dO. The two must have one shape, and the call
-   * must sum dQ in scratch, so that it writes {@code dq} only after its last read of {@code dout}.
+   * must write a row of {@code dq} only after its last read of that row of {@code dout}. Kernels
+   * that sum dQ in scratch do, and so do those for head dims above 256.
    */
   static boolean canOverwriteDout(AttentionShape shape, AttentionOptions options) {
     return shape.dim() == shape.valueDim()

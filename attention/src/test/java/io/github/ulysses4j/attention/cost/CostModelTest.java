@@ -46,6 +46,21 @@ class CostModelTest {
   }
 
   @Test
+  void pricesTheWideKernelsAsSlowerAndWithoutSumsOfDq() {
+    List<LayerCost> costs =
+        IntStream.of(256, 264)
+            .mapToObj(dim -> AttentionShape.of(BF16, 1, 8, dim))
+            .map(shape -> CostModel.of(H100, 1).layer(RING, shape, RING.layout(1 << 16, 1), CAUSAL))
+            .toList();
+    LayerCost narrow = costs.getFirst();
+    LayerCost wide = costs.getLast();
+
+    assertThat(wide.forward().seconds() / narrow.forward().seconds()).isBetween(1.5, 2.0);
+    assertThat(wide.backward().seconds() / narrow.backward().seconds()).isBetween(3.5, 4.5);
+    assertThat(wide.backward().scratchBytes()).isLessThan(narrow.backward().scratchBytes());
+  }
+
+  @Test
   void splitsBytesAndMessagesBetweenTheNodeAndTheNetwork() {
     PassCost forward = cost(H100, ULYSSES, 1 << 20, 32).forward();
     double toEach = 4.0 * (1 << 15) * 128 * 2;

@@ -9,6 +9,7 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.Strategy;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseResults;
@@ -56,6 +57,13 @@ class CudaStepMemoryTest {
   void countsAStepThatIsDeterministicOrHasTwoDims(Scheme scheme) {
     checkStep(scheme, causal().deterministic());
     checkStep(scheme, causal().dims(32, 16));
+  }
+
+  /** The wide kernels write dQ over dO without summing it in scratch. */
+  @Test
+  void countsAStepAtWideHeadDims() {
+    var spec = new AttentionCase(70).heads(4, 2).dims(264, 264).causal().dtype(BF16);
+    checkStep(Scheme.of(Strategy.ULYSSES), spec);
   }
 
   @ParameterizedTest
