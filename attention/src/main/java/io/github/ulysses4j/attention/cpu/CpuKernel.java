@@ -11,6 +11,8 @@ import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
+import io.github.ulysses4j.attention.cpu.scores.ScoreMatrix;
+import io.github.ulysses4j.attention.cpu.scores.ScoreStrip;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -55,13 +57,14 @@ public final class CpuKernel implements LocalAttention {
   public void forward(AttentionCall call, AttentionOutput into) {
     PanelKernels kernels = kernelsFor(call);
     int width = queryStripWidth(call);
+    var matrix = ScoreMatrix.ofQueries(call, workers);
     // Under a causal mask the last strips have the most work, so they start first.
-    List<ScoreStrip> strips = ScoreStrip.ofQueries(call, width).reversed();
+    List<ScoreStrip> strips = matrix.strips(width).reversed();
     int heads = (int) call.q().size(2);
     workers.forEach(
         (long) strips.size() * heads,
         loop -> {
-          var worker = new ForwardWorker(call, into, kernels, width, loop);
+          var worker = new ForwardWorker(matrix, into, kernels, width, loop);
           return item ->
               progress.accept(worker.run(strips.get((int) (item / heads)), (int) (item % heads)));
         });
@@ -77,15 +80,18 @@ public final class CpuKernel implements LocalAttention {
       boolean accumulate) {
     PanelKernels kernels = kernelsFor(call);
     int width = keyStripWidth(call);
-    var order = new DqSumOrder(ScoreStrip.ofKeys(call, width), (int) call.k().size(2));
+    var matrix = ScoreMatrix.ofKeys(call, workers);
+    var order = new SumOrder(matrix.strips(width), (int) call.k().size(2));
     try (var scratch = TensorArena.on(device)) {
       boolean inPlace = into.dq().dtype() == DType.F32;
       Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
       if (!accumulate) {
         dq.fill(0);
+        into.dbias().ifPresent(dbias -> dbias.fill(0));
       }
-      var sums = Gradients.of(dq, into.dk(), into.dv());
-      var pass = new BackwardWorker.Pass(call, dout, lse, delta, sums, accumulate, order);
+      var plain = Gradients.of(dq, into.dk(), into.dv());
+      Gradients sums = into.dbias().map(plain::withBiasGradient).orElse(plain);
+      var pass = new BackwardWorker.Pass(matrix, dout, lse, delta, sums, accumulate, order);
       workers.forEach(
           order.items(),
           loop -> {
@@ -102,7 +108,8 @@ public final class CpuKernel implements LocalAttention {
   private int queryStripWidth(AttentionCall call) {
     long rows = call.q().size(0) * call.q().size(2);
     long threads = workers.threads();
-    int widest = call.options().blockMask().isPresent() ? TileSizes.WIDEST_STRIP : WIDE_STRIP;
+    int widest =
+        fitted(call, call.options().blockMask().isPresent() ? TileSizes.WIDEST_STRIP : WIDE_STRIP);
     for (int width = widest; width > NARROWEST_STRIP; width /= 2) {
       long wanted = width > NARROW_STRIP ? ITEMS_PER_THREAD * threads : threads;
       if (rows * Math.ceilDiv(call.q().size(1), width) >= wanted) {
@@ -115,7 +122,14 @@ public final class CpuKernel implements LocalAttention {
   /** dQ is summed strip by strip, so this width must not depend on the thread count. */
   private static int keyStripWidth(AttentionCall call) {
     return Math.clamp(
-        Long.highestOneBit(call.k().size(1) / LEAST_KEY_STRIPS), TileSizes.TILE, WIDE_STRIP);
+        Long.highestOneBit(call.k().size(1) / LEAST_KEY_STRIPS),
+        TileSizes.TILE,
+        fitted(call, WIDE_STRIP));
+  }
+
+  /** Narrows the strips of a head dim above 256, which would outgrow the workspace. */
+  private static int fitted(AttentionCall call, int width) {
+    return Math.max(call.q().size(3), call.v().size(3)) > Panels.WIDEST ? width / 4 : width;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cpu;
 
+import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
@@ -7,6 +8,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
+import io.github.ulysses4j.attention.cpu.kernels.WideTile;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
@@ -25,7 +27,10 @@ final class DqAccumulator {
   private final int keyPanelSize;
   private final int keyPanels;
   private final int gathered;
-  private final int sums;
+  private final WideTile sums;
+
+  /** dQ before the sums are added. Until then, its memory holds the gathered panels. */
+  private final WideTile old;
 
   private int queries;
   private boolean hasSums;
@@ -41,16 +46,18 @@ final class DqAccumulator {
     this.kernels = kernels;
     keyPanelSize = TileSizes.panelSize(width);
     keyPanels = workspace.reserve(TileSizes.panels(this.dq.dim) * keyPanelSize);
-    gathered = workspace.reserve(TileSizes.wideSize());
-    sums = workspace.reserve(TileSizes.wideSize());
+    old = new WideTile(TILE, this.dq.dim, kernels, workspace);
+    gathered = old.at(0, 0);
+    sums = new WideTile(TILE, this.dq.dim, kernels, workspace);
   }
 
-  /** Repacks the K rows of the panel that starts at this column, taking them from {@code wide}. */
-  void packKeys(float[] w, int wide, int column) {
+  /** Repacks the K rows of the panel that starts at this column, taking them from a tile. */
+  void packKeys(float[] w, WideTile keys, int column) {
     for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
+      int from = keys.at(0, panel * PANEL);
       int to = keyPanels + panel * keyPanelSize + column * PANEL;
       for (int key = 0; key < PANEL; key++) {
-        System.arraycopy(w, wide + key * WIDE + panel * PANEL, w, to + key * PANEL, PANEL);
+        System.arraycopy(w, from + key * WIDE, w, to + key * PANEL, PANEL);
       }
     }
   }
@@ -101,13 +108,14 @@ final class DqAccumulator {
     int groupsEnd = Math.min(queries, rowStart + Math.ceilDiv(rowEnd - rowStart, GROUP) * GROUP);
     clearRows(w, gathered, keyEnd - keyStart, rowEnd, groupsEnd);
     if (!hasSums) {
-      clearRows(w, sums, dq.dim, 0, rowStart);
-      clearRows(w, sums, dq.dim, groupsEnd, queries);
+      sums.clear(w, 0, rowStart);
+      sums.clear(w, groupsEnd, queries);
     }
     for (int panel = 0; panel < TileSizes.panels(dq.dim); panel++) {
       int keys = keyPanels + panel * keyPanelSize + keyStart * PANEL;
+      int firstSum = sums.at(0, panel * PANEL);
       for (int row = rowStart; row < rowEnd; row += GROUP) {
-        int at = sums + row * WIDE + panel * PANEL;
+        int at = firstSum + row * WIDE;
         kernels.multiply(w, at, WIDE, gathered + row * WIDE, keys, keyEnd - keyStart, hasSums);
       }
     }
@@ -117,10 +125,9 @@ final class DqAccumulator {
 
   void addToDq(float[] w, long batchRow, int head, long firstQuery, float scale) {
     if (hasSums) {
-      int old = gathered; // free for reuse, since flush has consumed it
-      dq.at(batchRow, head).packWide(w, old, firstQuery, queries);
-      kernels.addScaled(w, old, sums, queries, dq.dim, scale);
-      dq.unpackWide(w, old, firstQuery, queries);
+      old.pack(w, dq.at(batchRow, head), firstQuery, queries);
+      old.addScaled(w, sums, queries, scale);
+      old.unpack(w, dq, firstQuery, queries);
     }
   }
 }

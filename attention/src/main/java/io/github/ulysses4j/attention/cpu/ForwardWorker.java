@@ -1,9 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
-import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
-import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -11,6 +9,11 @@ import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
+import io.github.ulysses4j.attention.cpu.kernels.WideTile;
+import io.github.ulysses4j.attention.cpu.scores.ScoreMatrix;
+import io.github.ulysses4j.attention.cpu.scores.ScorePanel;
+import io.github.ulysses4j.attention.cpu.scores.ScoreStrip;
+import io.github.ulysses4j.attention.cpu.scores.TileMask;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers.Loop;
 import io.github.ulysses4j.memory.cpu.Workspace;
@@ -23,6 +26,7 @@ import org.jspecify.annotations.Nullable;
  * dim 64 these products take about 82% of the time, the softmax 10%, and packing the rest.
  */
 final class ForwardWorker {
+  private final ScoreMatrix matrix;
   private final AttentionCall call;
   private final PanelKernels kernels;
   private final Loop loop;
@@ -36,17 +40,19 @@ final class ForwardWorker {
   private final ScorePanel scores;
   private final OnlineSoftmax softmax;
   private final TileDropout dropout;
-  private final PanelTransposer transposer;
+  private final PanelTransposer queryTransposer;
+  private final PanelTransposer outputTransposer;
 
   private final float[] w;
   private final int queryPanels;
   private final int outputPanels;
-  private final int keyTile;
-  private final int valueTile;
+  private final WideTile keyTile;
+  private final WideTile valueTile;
 
   ForwardWorker(
-      AttentionCall call, AttentionOutput into, PanelKernels kernels, int width, Loop loop) {
-    this.call = call;
+      ScoreMatrix matrix, AttentionOutput into, PanelKernels kernels, int width, Loop loop) {
+    this.matrix = matrix;
+    call = matrix.call();
     this.kernels = kernels;
     this.loop = loop;
     q = new HeadRows(call.q());
@@ -55,31 +61,38 @@ final class ForwardWorker {
     out = new HeadRows(into.out());
     lse = RowStatistics.of(into.lse());
     sinks = call.options().sinks().orElse(null);
-    mask = new TileMask(call, /* keyColumns= */ false);
 
     var workspace = new Workspace();
-    scores = new ScorePanel(call, kernels, mask, workspace);
+    scores = new ScorePanel(matrix, kernels, workspace);
+    mask = scores.mask;
     softmax = new OnlineSoftmax(kernels, scores.deferredScale, width, workspace);
     dropout = new TileDropout(call, kernels, workspace);
-    transposer = new PanelTransposer(kernels, workspace);
+    queryTransposer = new PanelTransposer(q.dim, kernels, workspace);
+    outputTransposer =
+        v.dim == q.dim ? queryTransposer : new PanelTransposer(v.dim, kernels, workspace);
     queryPanels = workspace.reserve(TileSizes.stripSize(width, q.dim));
     outputPanels = workspace.reserve(TileSizes.stripSize(width, v.dim));
-    keyTile = workspace.reserve(TileSizes.wideSize());
-    valueTile = workspace.reserve(TileSizes.wideSize());
+    keyTile = new WideTile(TILE, k.dim, kernels, workspace);
+    valueTile = new WideTile(TILE, v.dim, kernels, workspace);
     w = workspace.array();
   }
 
   /** Writes the output and lse of a strip, and returns how many scores it computed. */
   long run(ScoreStrip strip, int head) {
+    if (!scores.begin(strip)) {
+      writeEmpty(strip, head);
+      return 0;
+    }
+    long start = mask.start();
+    long end = mask.end();
     begin(strip, head);
     long visited = 0;
-    if (mask.trimRows(head, strip.start(), strip.columns(), strip.rowStart(), strip.rowEnd())) {
-      long start = mask.start;
-      long end = mask.end;
-      for (long tile = mask.tileStart(start); tile < end; tile += TILE) {
-        loop.checkRunning();
-        visited += absorbTile(strip, head, Math.max(start, tile), Math.min(end, tile + TILE));
-      }
+    while (mask.trimRows(head, strip.start(), strip.columns(), start, end)) {
+      loop.checkRunning();
+      long firstKey = mask.start();
+      end = mask.end();
+      start = Math.min(end, matrix.tileStart(firstKey) + TILE);
+      visited += absorbTile(strip, head, firstKey, start);
     }
     finish(strip, head);
     return visited;
@@ -88,7 +101,7 @@ final class ForwardWorker {
   private void begin(ScoreStrip strip, int head) {
     q.at(strip.batchRow(), head);
     for (int column = 0; column < strip.columns(); column += PANEL) {
-      transposer.pack(w, queryPanels, q, strip, column);
+      queryTransposer.pack(w, queryPanels, q, mask.queryHoles, strip, column);
     }
     k.at(strip.batchRow(), call.kvHeadOf(head));
     v.at(strip.batchRow(), call.kvHeadOf(head));
@@ -102,10 +115,12 @@ final class ForwardWorker {
     if (!mask.trimRows(head, strip.start(), strip.columns(), firstKey, endKey)) {
       return 0;
     }
-    long start = mask.start;
-    int keys = (int) (mask.end - start);
-    k.packWide(w, keyTile, start, keys);
-    v.packWide(w, valueTile, start, keys);
+    long start = mask.start();
+    int keys = (int) (mask.end() - start);
+    keyTile.pack(w, k, start, keys);
+    valueTile.pack(w, v, start, keys);
+    mask.keyHoles.clearIn(w, keyTile, start, keys);
+    mask.keyHoles.clearIn(w, valueTile, start, keys);
     dropout.setKeys(TileDropout.ROW_WORDS, start, keys);
 
     long visited = 0;
@@ -113,41 +128,46 @@ final class ForwardWorker {
       int columns = strip.columnsOfPanel(column);
       long query = strip.start() + column;
       if (mask.trimRows(head, query, columns, start, start + keys)) {
-        int row = (int) (mask.start - start);
-        int rows = (int) (mask.end - mask.start);
+        int row = (int) (mask.start() - start);
+        int rows = (int) (mask.end() - mask.start());
         int queries = TileSizes.panelOf(queryPanels, column, q.dim);
-        scores.compute(w, keyTile + row * WIDE, queries, head, query, columns, start + row, rows);
+        scores.compute(w, keyTile, row, queries, head, query, columns);
         softmax.absorb(w, scores.panel, rows, column);
         if (dropout.active) {
           dropout.computeFactors(w, column, row, rows);
           kernels.scale(w, scores.panel, dropout.factors, rows);
         }
-        addWeightedValues(column, row, rows);
+        int output = TileSizes.panelOf(outputPanels, column, v.dim);
+        valueTile.addWeighted(w, output, softmax.rescale, row, rows, scores.panel);
         visited += (long) rows * columns;
       }
     }
     return visited;
   }
 
-  private void addWeightedValues(int column, int row, int rows) {
-    int output = TileSizes.panelOf(outputPanels, column, v.dim);
-    for (int d = 0; d < v.dim; d += GROUP) {
-      kernels.multiplyTransposed(
-          w, output + d * PANEL, softmax.rescale, valueTile + row * WIDE + d, scores.panel, rows);
+  private void finish(ScoreStrip strip, int head) {
+    float sink = sinkOf(head);
+    out.at(strip.batchRow(), head);
+    for (int column = 0; column < strip.columns(); column += PANEL) {
+      outputTransposer.toRows(w, outputPanels, column, 1);
+      for (int i = 0; i < strip.columnsOfPanel(column); i++) {
+        float logSum = softmax.finish(w, column + i, sink, outputTransposer.tokens, i);
+        lse.set(strip.batchRow(), head, strip.start() + column + i, logSum);
+      }
+      outputTransposer.write(w, out, strip, column, false);
     }
   }
 
-  private void finish(ScoreStrip strip, int head) {
-    float sink =
-        sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
-    out.at(strip.batchRow(), head);
-    for (int column = 0; column < strip.columns(); column += PANEL) {
-      transposer.toRows(w, outputPanels, v.dim, column, 1);
-      for (int i = 0; i < strip.columnsOfPanel(column); i++) {
-        float logSum = softmax.finish(w, column + i, sink, transposer.rowBuffer + i * WIDE, v.dim);
-        lse.set(strip.batchRow(), head, strip.start() + column + i, logSum);
-      }
-      transposer.write(w, out, strip, column, false);
+  /** Writes the result of queries that see no key, such as padding, without reading them. */
+  private void writeEmpty(ScoreStrip strip, int head) {
+    outputTransposer.writeZeros(w, out.at(strip.batchRow(), head), strip);
+    float sink = sinkOf(head);
+    for (long query = strip.start(); query < strip.end(); query++) {
+      lse.set(strip.batchRow(), head, query, sink);
     }
+  }
+
+  private float sinkOf(int head) {
+    return sinks == null ? Float.NEGATIVE_INFINITY : (float) sinks.get(call.firstHead() + head);
   }
 }

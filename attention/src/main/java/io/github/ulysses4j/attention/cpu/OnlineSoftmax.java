@@ -5,6 +5,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import io.github.ulysses4j.attention.cpu.kernels.Exp2;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
+import io.github.ulysses4j.attention.cpu.kernels.WideTile;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Arrays;
 
@@ -58,10 +59,10 @@ final class OnlineSoftmax {
   }
 
   /** Divides a query's output by its sum plus the sink's weight (no sink: −∞). Returns the lse. */
-  float finish(float[] w, int column, float sink, int out, int dim) {
+  float finish(float[] w, int column, float sink, WideTile out, int row) {
     float sum = w[sums + column];
     if (sum == 0) {
-      Arrays.fill(w, out, out + dim, 0);
+      out.clear(w, row, row + 1);
       return sink;
     }
     float max = w[maxima + column] * deferredScale;
@@ -71,7 +72,7 @@ final class OnlineSoftmax {
       lse = Math.max(lse, sink) + StrictMath.log1p(StrictMath.exp(-Math.abs(lse - sink)));
       denominator = (float) (sum + StrictMath.exp((double) sink - max));
     }
-    kernels.divide(w, out, dim, denominator);
+    out.divide(w, row, denominator);
     return (float) lse;
   }
 }

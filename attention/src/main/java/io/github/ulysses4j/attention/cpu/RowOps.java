@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.cpu;
 
 import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
+import io.github.ulysses4j.attention.cpu.kernels.WideTile;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.Workers;
 import java.util.function.LongConsumer;
@@ -63,16 +64,29 @@ public final class RowOps {
           return (batchRow, token, head) -> {
             float[] a = outputs.at(batchRow, head).read(token);
             float[] b = gradients.at(batchRow, head).read(token);
-            // Sum in the order in which the kernel sums dP, so that dP - delta is exactly 0 where
-            // one key has all the weight.
-            float sum = 0;
-            for (int d = 0; d < outputs.dim; d++) {
-              sum = Math.fma(a[d], b[d], sum);
-            }
+            float sum = dot(a, b, outputs.dim);
             // Padding has an output of 0, and its dout may hold anything.
             result.set(batchRow, head, token, Float.isNaN(sum) && isZero(a, outputs.dim) ? 0 : sum);
           };
         });
+  }
+
+  /**
+   * Sums in the order in which the kernel sums dP, so that dP - delta is exactly 0 where one key
+   * has all the weight.
+   */
+  private static float dot(float[] a, float[] b, int dim) {
+    int width = WideTile.sliceWidth(dim);
+    float total = 0;
+    for (int first = 0; first < dim; first += width) {
+      int end = Math.min(dim, first + width);
+      float sum = 0;
+      for (int d = first; d < end; d++) {
+        sum = Math.fma(a[d], b[d], sum);
+      }
+      total += sum;
+    }
+    return total;
   }
 
   private static boolean isZero(float[] row, int dim) {

@@ -1,6 +1,7 @@
 /**
  * FlashAttention-2 on the CPU. Start with {@link ForwardWorker} and {@link BackwardWorker}, which
- * are the algorithm; {@link CpuKernel} gives them their work. Nothing here is API.
+ * are the algorithm; {@link CpuKernel} gives them their work, and the package {@code scores}
+ * applies the masks. Nothing here is API.
  *
  * <p>The passes cut the score matrix in three ways. Its <i>columns</i> are the side that runs along
  * the vector lanes: the queries in the forward pass, and the keys in the backward pass. So no step

@@ -10,13 +10,18 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
 import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
 import io.github.ulysses4j.memory.Device;
+import io.github.ulysses4j.memory.Tensor;
 
 /**
  * In a new JVM, small calls run the scalar kernels. This switches all calls to the vector kernels.
  */
 public final class WarmKernels {
   private static final AttentionOptions EVERY_KERNEL =
-      AttentionOptions.causal().withSoftcap(1).withAlibi(1).withDropout(0.5, 0);
+      AttentionOptions.causal()
+          .withSoftcap(1)
+          .withAlibi(1)
+          .withDropout(0.5, 0)
+          .withBias(Tensor.wrap(new float[1], 1, 1, 1, 1));
 
   private WarmKernels() {}
 

@@ -57,9 +57,7 @@ class StrategyPropertiesTest {
   @ParameterizedTest
   @MethodSource("seeds")
   void randomMasksMatchTheReference(long seed) {
-    check(
-        AttentionCase.random(seed, 100).randomMasks(new Random(seed + 2)),
-        _ -> new NaiveAttention());
+    check(AttentionCase.random(seed, 100).randomMasks(new Random(seed + 2)), LocalAttention::on);
   }
 
   @ParameterizedTest

@@ -84,18 +84,17 @@ public final class HeadRows {
     fetched = sum;
   }
 
-  /** Packs tokens as the rows of a wide matrix. */
-  public void packWide(float[] w, int wide, long start, int count) {
-    prefetch(start, count);
+  /** Packs a slice of some tokens, from dim {@code first} on, as the rows of a wide matrix. */
+  void packWide(float[] w, int wide, long start, int count, int first, int width) {
     for (int i = 0; i < count; i++) {
-      copier.read(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
+      copier.read(origin + (start + i) * tokenStride + first, w, wide + i * WIDE, width);
     }
   }
 
-  /** Writes the rows of a wide matrix to their tokens. */
-  public void unpackWide(float[] w, int wide, long start, int count) {
+  /** The reverse of {@link #packWide}. */
+  void unpackWide(float[] w, int wide, long start, int count, int first, int width) {
     for (int i = 0; i < count; i++) {
-      copier.write(origin + (start + i) * tokenStride, w, wide + i * WIDE, dim);
+      copier.write(origin + (start + i) * tokenStride + first, w, wide + i * WIDE, width);
     }
   }
 }

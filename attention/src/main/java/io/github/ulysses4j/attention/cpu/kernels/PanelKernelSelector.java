@@ -2,8 +2,10 @@ package io.github.ulysses4j.attention.cpu.kernels;
 
 import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
+import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.mask.DenseTerm;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.cpu.Panels;
 import io.github.ulysses4j.memory.cpu.VectorWarmup;
@@ -36,8 +38,10 @@ public final class PanelKernelSelector {
           new Kernel(TILE * 24, (w, _) -> FASTEST.divide(w, 0, TILE * PANEL, 1)));
   private static final Kernel SOFTCAP =
       new Kernel(TILE * 48, (w, _) -> FASTEST.softcap(w, 0, ROW + TILE, TILE, 0, 0));
-  private static final Kernel BIAS =
-      new Kernel(TILE * 12, (w, _) -> FASTEST.bias(w, 0, TILE, 0, 0, 0));
+  private static final Kernel ALIBI =
+      new Kernel(TILE * 12, (w, _) -> FASTEST.alibi(w, 0, TILE, 0, 0, 0));
+  private static final Kernel DENSE_TERMS =
+      new Kernel(TILE * 8, (w, _) -> FASTEST.scaleAndAdd(w, 0, PANEL, 0, WIDE_MATRIX, WIDE, TILE));
   private static final Kernel DROPOUT =
       new Kernel(TILE * 28, (w, _) -> FASTEST.dropoutFactors(w, 0, TILE, WORDS, 0, PANEL, 1, 1));
   private static final Kernel SCALE =
@@ -52,8 +56,11 @@ public final class PanelKernelSelector {
     if (options.softcap() != 0) {
       needed.add(SOFTCAP);
     }
-    if (options.hasAlibi() || !canDeferScale(options.scale(1))) {
-      needed.add(BIAS);
+    if (runsAlibi(options)) {
+      needed.add(ALIBI);
+    }
+    if (options.mask().isPresent() || options.bias().isPresent()) {
+      needed.add(DENSE_TERMS);
     }
     if (options.dropout() != 0) {
       needed.add(DROPOUT);
@@ -65,11 +72,22 @@ public final class PanelKernelSelector {
   }
 
   /**
-   * Returns whether the softmax scale can be applied as late as the exponential. Multiplying by it
-   * must then keep the order of the scores, and keep −∞ at −∞. Any other scale needs {@link
-   * PanelKernels#bias}.
+   * Returns whether the scores need {@link PanelKernels#alibi}: for ALiBi itself, or to apply a
+   * softmax scale that neither the soft cap, the bias nor the exponential can apply.
    */
-  public static boolean canDeferScale(float scale) {
-    return scale > 1e-30f && scale < 1e30f;
+  public static boolean runsAlibi(AttentionOptions options) {
+    return options.hasAlibi()
+        || (options.softcap() == 0 && options.bias().isEmpty() && !canDeferScale(options));
+  }
+
+  /**
+   * Returns whether the softmax scale can be applied as late as the exponential. Multiplying by it
+   * must then keep the order of the scores and keep −∞ at −∞, and no mask may add numbers to them.
+   */
+  private static boolean canDeferScale(AttentionOptions options) {
+    float scale = options.scale(1);
+    return scale > 1e-30f
+        && scale < 1e30f
+        && options.mask().map(mask -> new DenseTerm(mask).isFlags()).orElse(true);
   }
 }

@@ -24,7 +24,14 @@ public interface PanelKernels extends GemmKernels {
   void softcap(float[] w, int scores, int derivatives, int rows, float inner, float cap);
 
   /** ALiBi: replaces each score with score * scale - slope * |distance + column - row|. */
-  void bias(float[] w, int scores, int rows, float scale, float slope, float distance);
+  void alibi(float[] w, int scores, int rows, float scale, float slope, float distance);
+
+  /**
+   * target = target * scale + source, row by row, over a panel's width. Each side has its own row
+   * stride, which may be 0.
+   */
+  void scaleAndAdd(
+      float[] w, int target, int targetStride, float scale, int source, int sourceStride, int rows);
 
   /**
    * Writes the dropout factor of each weight of a panel: 0 if its random number is below {@code

@@ -61,11 +61,28 @@ public final class ScalarKernels extends ScalarGemmKernels implements PanelKerne
   }
 
   @Override
-  public void bias(float[] w, int scores, int rows, float scale, float slope, float distance) {
+  public void alibi(float[] w, int scores, int rows, float scale, float slope, float distance) {
     for (int row = 0; row < rows; row++) {
       for (int column = 0; column < PANEL; column++) {
         int at = scores + row * PANEL + column;
         w[at] = Math.fma(Math.abs(distance + column - row), -slope, w[at] * scale);
+      }
+    }
+  }
+
+  @Override
+  public void scaleAndAdd(
+      float[] w,
+      int target,
+      int targetStride,
+      float scale,
+      int source,
+      int sourceStride,
+      int rows) {
+    for (int row = 0; row < rows; row++) {
+      for (int column = 0; column < PANEL; column++) {
+        int at = target + row * targetStride + column;
+        w[at] = Math.fma(w[at], scale, w[source + row * sourceStride + column]);
       }
     }
   }

@@ -3,7 +3,6 @@ package io.github.ulysses4j.attention.cpu.kernels;
 import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.LANES;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
-import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.memory.cpu.Panels;
 
@@ -38,10 +37,5 @@ public final class TileSizes {
   /** Returns the offset of a column's panel, among consecutive panels of this many rows. */
   public static int panelOf(int panels, int column, int rows) {
     return panels + column / PANEL * panelSize(rows);
-  }
-
-  /** Returns the floats that a wide matrix of one tile's rows takes. */
-  public static int wideSize() {
-    return (TILE + GROUP) * WIDE;
   }
 }

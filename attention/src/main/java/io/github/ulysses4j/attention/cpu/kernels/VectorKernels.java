@@ -147,7 +147,7 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
   }
 
   @Override
-  public void bias(float[] w, int scores, int rows, float scale, float slope, float distance) {
+  public void alibi(float[] w, int scores, int rows, float scale, float slope, float distance) {
     FloatVector factor = FloatVector.broadcast(FLOATS, -slope);
     FloatVector distance0 = FloatVector.fromArray(FLOATS, COLUMNS, 0).add(distance);
     FloatVector distance1 = FloatVector.fromArray(FLOATS, COLUMNS, LANES).add(distance);
@@ -157,6 +157,28 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
       FloatVector scaled1 = FloatVector.fromArray(FLOATS, w, at + LANES).mul(scale);
       distance0.sub((float) row).abs().fma(factor, scaled0).intoArray(w, at);
       distance1.sub((float) row).abs().fma(factor, scaled1).intoArray(w, at + LANES);
+    }
+  }
+
+  @Override
+  public void scaleAndAdd(
+      float[] w,
+      int target,
+      int targetStride,
+      float scale,
+      int source,
+      int sourceStride,
+      int rows) {
+    FloatVector factor = FloatVector.broadcast(FLOATS, scale);
+    for (int row = 0; row < rows; row++) {
+      int to = target + row * targetStride;
+      int from = source + row * sourceStride;
+      FloatVector.fromArray(FLOATS, w, to)
+          .fma(factor, FloatVector.fromArray(FLOATS, w, from))
+          .intoArray(w, to);
+      FloatVector.fromArray(FLOATS, w, to + LANES)
+          .fma(factor, FloatVector.fromArray(FLOATS, w, from + LANES))
+          .intoArray(w, to + LANES);
     }
   }
 

@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.cpu.kernels;
 
 import static io.github.ulysses4j.attention.cpu.kernels.TileSizes.TILE;
+import static io.github.ulysses4j.memory.cpu.Panels.GROUP;
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -16,7 +17,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
 class VectorKernelsTest {
-  private static final int REGION = TileSizes.wideSize() + TileSizes.panelSize(256);
+  private static final int REGION = (TILE + GROUP) * WIDE + TileSizes.panelSize(256);
   private static final int A = 0;
   private static final int B = REGION;
   private static final int C = 2 * REGION;
@@ -46,12 +47,14 @@ class VectorKernelsTest {
         Named.of(
             "softmaxGradient", (k, w, n) -> k.softmaxGradient(w, A, B, C, n, D, D + TILE, 0.4f)),
         Named.of("softcap", (k, w, n) -> k.softcap(w, A, B, n, 0.3f, 7)),
-        Named.of("bias", (k, w, n) -> k.bias(w, A, n, -0.3f, 0.11f, 5)),
-        Named.of("bias far away", (k, w, n) -> k.bias(w, A, n, 0.3f, 0.11f, 1e8f)),
+        Named.of("alibi", (k, w, n) -> k.alibi(w, A, n, -0.3f, 0.11f, 5)),
+        Named.of("alibi far away", (k, w, n) -> k.alibi(w, A, n, 0.3f, 0.11f, 1e8f)),
         Named.of(
             "dropoutFactors",
             (k, w, n) ->
                 k.dropoutFactors(w, A, n, WORDS, PANEL, TileSizes.WIDEST_STRIP, 1 << 22, 1.25f)),
+        Named.of("scaleAndAdd", (k, w, n) -> k.scaleAndAdd(w, A, PANEL, 0.3f, B, WIDE, n)),
+        Named.of("scaleAndAdd to one row", (k, w, n) -> k.scaleAndAdd(w, A, 0, 1, B, PANEL, n)),
         Named.of("addScaled", (k, w, n) -> k.addScaled(w, A, B, n, 2 * n, 0.3f)),
         Named.of("divide", (k, w, n) -> k.divide(w, A, 2 * n, 0.3f)),
         Named.of(
