@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
+import static io.github.ulysses4j.attention.testing.StridePattern.INSET;
 import static io.github.ulysses4j.attention.testing.StridePattern.PADDED;
 import static io.github.ulysses4j.memory.DType.F32;
 
@@ -13,6 +14,7 @@ import io.github.ulysses4j.memory.DType;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 
 /** Both passes at head dims above 256. */
 @NeedsGpu
@@ -30,6 +32,12 @@ class CudaWideTest extends WideKernelsContract {
     var spec = new AttentionCase(37).keys(66).heads(1, 1).dims(dim, valueDim).dtype(dtype);
     var inputs = new CaseInputs(spec.softcap(4).dropout(0.2f));
     new ExpectedResults(inputs).check(runner.whole(inputs, PADDED, F32), "padded");
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void matchesTheReferenceOnRandomCases(long seed) {
+    check(new CaseInputs(randomCase(seed)), INSET);
   }
 
   @Test

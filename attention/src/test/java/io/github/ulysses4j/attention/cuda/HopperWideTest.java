@@ -1,6 +1,7 @@
 package io.github.ulysses4j.attention.cuda;
 
 import static io.github.ulysses4j.attention.testing.StridePattern.CONTIGUOUS;
+import static io.github.ulysses4j.attention.testing.StridePattern.INSET;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
@@ -30,6 +31,15 @@ class HopperWideTest extends WideKernelsContract {
   void check(CaseInputs inputs, StridePattern strides) {
     checkForward(inputs, strides, false);
     assertThat(kernel.name()).isEqualTo("cuda-sm90");
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void matchesTheReferenceOnRandomCases(long seed) {
+    AttentionCase spec = randomCase(seed);
+    spec.dtype(spec.dtype == DType.F32 ? BF16 : spec.dtype);
+    spec.dims(Math.ceilDiv(spec.dim, 8) * 8, Math.min(512, Math.ceilDiv(spec.valueDim, 8) * 8));
+    checkForward(new CaseInputs(spec), INSET, seed % 3 == 0 && spec.valueDim <= spec.dim);
   }
 
   static Stream<String> families() {

@@ -13,8 +13,11 @@ import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.StridePattern;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Random;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -50,6 +53,20 @@ abstract class WideKernelsContract {
   @MethodSource("cases")
   void matchesTheReference(AttentionCase spec) {
     check(new CaseInputs(spec), INSET);
+  }
+
+  static LongStream seeds() {
+    return TestSettings.seeds(50);
+  }
+
+  /** Returns a random case with at most two heads, and one or both head dims above 256. */
+  static AttentionCase randomCase(long seed) {
+    var random = new Random(seed + 1);
+    AttentionCase spec = AttentionCase.random(seed, 140);
+    int wide = random.nextInt(257, 577);
+    int other = random.nextInt(1, 577);
+    spec.heads(2, random.nextInt(1, 3));
+    return random.nextBoolean() ? spec.dims(wide, other) : spec.dims(other, wide);
   }
 
   /** The first 10 queries see no key, and the next 20 see none of the second part. */
