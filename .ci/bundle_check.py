@@ -133,9 +133,10 @@ def check_timings(report: Json) -> None:
         == {n: "cuda-sm80" if n.startswith("f32") else "cuda-sm90" for n in passes},
         "every pass but those in f32 ran on Hopper's kernels",
     )
-    # On the CPU, PyTorch has no cuDNN, no dropout in flash and no backward pass in flex.
+    # On the CPU, PyTorch has no cuDNN, no dropout or gradient of a bias in flash, and no backward
+    # pass in flex.
     lacking = {
-        "flash": "softcap|dropout",
+        "flash": "softcap|dropout|trainable",
         "efficient": "softcap",
         "flex": "dropout|backward",
     }
@@ -192,6 +193,7 @@ def set_known_times(points: list[Json]) -> list[str]:
     """Replaces the emulator's times, and returns what the record's summary must then say."""
     our_seconds = {
         "backward d96 causal 4K 32:8": 4.0,
+        "masked forward d128 dense 4x8K 16:16": 1.2,
         "decode d128 full 128K 4:1": 2.0,
         "16-query decode d128 full 128K 32:8": 1.25,
         "train d128 causal 128K 32:8": 5.0,
@@ -211,6 +213,7 @@ def set_known_times(points: list[Json]) -> list[str]:
             each["seconds"] = peer_seconds.get(each["contestant"], ours)
     return [
         "is 1.25 times as fast as PyTorch's fastest back end at the median",
+        "1.25 times as fast as FlexAttention at the median of 29 points, and 1.04 times at the worst (masked forward d128 dense",
         "0.31 times at the worst (backward d96 causal 4K 32:8). It is slower at 2 points",
         "2967 TFLOP/s backward (2.50 times the flash back end)",
         "a copy's 3000 GB/s",

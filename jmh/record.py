@@ -11,6 +11,7 @@ import json
 import re
 import statistics
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ NOT_RUN = "NOT RUN"
 START, END = "<!-- jmh/record.py writes from here -->", "<!-- to here -->"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
 BACK_ENDS = ["cudnn", "flash", "efficient", "flex"]
+BESIDE_FLEX = ("masked ", "latent ")
 COPY = "copy d128 full 128K 16:16"
 TRAINING = "train d128 causal 128K 32:8"
 HEADLINES = [
@@ -123,10 +125,10 @@ def record_of(reports: list[Json]) -> Json:
     }
 
 
-def ratio(point: Json) -> float | None:
-    if not point["seconds"] or not point["peers"]:
-        return None
-    return min(point["peers"].values()) / point["seconds"]
+def ratio(point: Json, peer: str | None = None) -> float | None:
+    """Returns how many times as fast we are as a peer, by default the fastest."""
+    seconds = point["peers"].get(peer or fastest_peer(point))
+    return seconds / point["seconds"] if seconds and point["seconds"] else None
 
 
 def speed(point: Json, seconds: float | None) -> str:
@@ -139,19 +141,24 @@ def speed(point: Json, seconds: float | None) -> str:
     return f"{seconds * 1e3:.0f} ms"
 
 
-def table(points: list[Json]) -> list[str]:
+def fastest_peer(point: Json) -> str:
+    return min(point["peers"], key=point["peers"].get, default="-")
+
+
+def table(points: list[Json], peer: str | None = None) -> list[str]:
+    """Compares each point with one peer, or by default with its fastest."""
     lines = [
-        "| Point | ulysses4j | Fastest peer | Its speed | Times as fast |",
+        f"| Point | ulysses4j | {'Peer' if peer else 'Fastest peer'} | Its speed | Times as fast |",
         "|---|--:|---|--:|--:|",
     ]
     for point in points:
-        peer = min(point["peers"], key=point["peers"].get, default="-")
-        times = ratio(point)
+        other = peer or fastest_peer(point)
+        times = ratio(point, other)
         cells = [
             point["case"],
             speed(point, point["seconds"]) if point["seconds"] else "failed",
-            peer,
-            speed(point, point["peers"].get(peer)),
+            other,
+            speed(point, point["peers"].get(other)),
             "-" if times is None else f"{times:.2f}",
         ]
         lines.append(f"| {' | '.join(cells)} |")
@@ -159,7 +166,8 @@ def table(points: list[Json]) -> list[str]:
 
 
 def attention_summary(points: dict[str, Json]) -> list[str]:
-    calls = [p for p in points.values() if not p["case"].startswith(("copy", "train"))]
+    others = ("copy", "train", *BESIDE_FLEX)
+    calls = [p for p in points.values() if not p["case"].startswith(others)]
     ratios = sorted((r, p["case"]) for p in calls if (r := ratio(p)))
     if not ratios:
         return []
@@ -173,6 +181,26 @@ def attention_summary(points: dict[str, Json]) -> list[str]:
         f" {len(calls)} points: {', '.join(counts)}."
     )
     return [text]
+
+
+def beside_flex(points: Iterable[Json]) -> list[Json]:
+    return [point for point in points if point["case"].startswith(BESIDE_FLEX)]
+
+
+def flex_summary(points: dict[str, Json]) -> list[str]:
+    calls = beside_flex(points.values())
+    sentences = []
+    for name, peer in (("FlexAttention", "flex"), ("the fastest peer", None)):
+        if ratios := sorted((r, p["case"]) for p in calls if (r := ratio(p, peer))):
+            sentences.append(
+                f"It is {statistics.median(r for r, _ in ratios):.2f} times as fast as {name} at"
+                f" the median of {len(ratios)} points, and {ratios[0][0]:.2f} times at the worst"
+                f" ({ratios[0][1]})."
+            )
+    if not sentences:
+        return []
+    title = f"- **Masks, a bias and latent attention** have {len(calls)} more points."
+    return [" ".join([title, *sentences])]
 
 
 def headline_summary(points: dict[str, Json]) -> list[str]:
@@ -250,6 +278,7 @@ def summary(record: Json) -> list[str]:
         *lines,
         "",
         *attention_summary(points),
+        *flex_summary(points),
         *headline_summary(points),
         *decoding_summary(points),
         *training_summary(points[TRAINING], record["gpu"]),
@@ -264,7 +293,7 @@ def readme_part(records: list[Json]) -> str:
         cases = dict.fromkeys([*HEADLINES, *(point["case"] for point in worst)])
         lines += [*summary(record), "", *table([by_case[c] for c in cases]), ""]
     lines.append(
-        "A point's name gives any feature, the pass, head dim, mask, tokens, and query and KV heads."
+        "A point's name gives any feature, the pass, head dim, mask, rows and tokens, and query and KV heads."
         " [GPU results](docs/gpu-results.md) has every point, and each step that has run."
     )
     return "\n".join(lines)
@@ -285,6 +314,7 @@ def results_page(records: list[Json]) -> str:
             *record["peerBuilds"],
         ]
         lines += ["", *table(record["points"]), ""]
+        lines += [*table(beside_flex(record["points"]), "flex"), ""]
         for status in sorted(set(record["steps"].values())):
             names = [name for name, s in record["steps"].items() if s == status]
             lines.append(f"- **{status}:** {', '.join(names)}.")

@@ -22,7 +22,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from gpu_attention import BACK_ENDS, Call, Json, Problem, forward_pass, selected
+from gpu_attention import BACK_ENDS, Call, forward_pass, selected
+from gpu_flex import kernel_options, with_tiles_that_fit
+from gpu_problem import Json, Problem
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 LONG_SECONDS = 0.02
@@ -70,45 +73,58 @@ def measure(call: Call, warm_seconds: float, device: str) -> list[Sample]:
     return [batch(call, calls_in_a_batch(), device) for _ in range(BATCHES)]
 
 
-def first_call(name: str, request: Json, device: str) -> tuple[Call, Sample, Any]:
+def first_call(name: str, kind: str, problem: Problem) -> tuple[Call, Sample, Tensor]:
     """Sets up the call that a request times, and makes it once. Also returns its time and probe."""
-    problem = Problem.of(request["problem"], device)
-    q, k, v, dout = problem.inputs()
-    inputs = [each.requires_grad_(request["kind"] == "backward") for each in (q, k, v)]
-    call = forward_pass(name, problem, *inputs)
-    if request["kind"] == "backward":
-        call = partial(torch.autograd.grad, call(), inputs, dout, retain_graph=True)
-    results = []
-    sample = batch(lambda: results.append(call()), 1, device)
-    if request["kind"] == "backward":
-        return call, sample, results[0][1][0, problem.keys // 3, -1].float()
-    return call, sample, results[0][0, 2 * (problem.queries - 1) // 3, -1].float()
+
+    def attempt() -> tuple[Call, Sample, Tensor]:
+        q, k, v, dout = problem.inputs()
+        inputs = [each.requires_grad_(kind == "backward") for each in (q, k, v)]
+        call = forward_pass(name, problem, *inputs)
+        if kind == "backward":
+            inputs += [problem.t5_bias] if problem.trains_bias else []
+            call = partial(torch.autograd.grad, call(), inputs, dout, retain_graph=True)
+        results = []
+        sample = batch(lambda: results.append(call()), 1, problem.device)
+        return call, sample, probe_of(kind, problem, results[0])
+
+    return with_tiles_that_fit(problem, attempt) if name == "flex" else attempt()
+
+
+def probe_of(kind: str, problem: Problem, result: Any) -> Tensor:
+    """Returns the rows of a result that ResultCheck.java returns of ours."""
+    query = 2 * (problem.queries - 1) // 3
+    if kind == "backward":
+        _, dk, _, *dbias = result
+        rows = [dk[:, problem.keys // 3, -1], *(each[-1, query] for each in dbias)]
+    else:
+        rows = [problem.without_padding(result)[:, query, -1]]
+    return torch.cat([each.flatten().float() for each in rows])
 
 
 def time_attention(name: str, request: Json, device: str) -> Json:
-    feature = request["problem"]["feature"]
-    with selected(name, feature, device):
-        call, first, probe = first_call(name, request, device)
+    problem = Problem.of(request["problem"], device)
+    with selected(name, problem.feature, device):
+        call, first, probe = first_call(name, request["kind"], problem)
         # PyTorch's dropout drops other weights than ours, so the results cannot be compared.
-        row = (
-            [] if feature == "dropout" else probe.nan_to_num(1e30, 1e30, 1e30).tolist()
-        )
+        row = [] if problem.dropout else probe.nan_to_num(1e30, 1e30, 1e30).tolist()
+        options = kernel_options(problem) if name == "flex" else {}
+        kernel = f"{name} with {options}" if options else name
         if request["profiles"]:
             with torch.cuda.profiler.profile():
                 batch(call, 1, device)
-            return answer_of(name, [], row)
+            return answer_of(kernel, [], row)
         if name in PRECOMPILED and first[0] >= VERY_LONG_SECONDS:
-            return answer_of(name, [first], row)
-        return answer_of(name, measure(call, request["warmSeconds"], device), row)
+            return answer_of(kernel, [first], row)
+        return answer_of(kernel, measure(call, request["warmSeconds"], device), row)
 
 
 def compile_kernels(name: str, device: str, line: str) -> None:
     """Makes a request's first call, which leaves the compiled kernels in PyTorch's cache."""
+    request = json.loads(line)
     try:
-        first_call(name, json.loads(line), device)
-    except (RuntimeError, ValueError):
-        traceback.print_exc()  # the timing of this request reports the failure
-    free_memory(device)
+        first_call(name, request["kind"], Problem.of(request["problem"], device))
+    finally:
+        free_memory(device)
 
 
 def compile_in_parallel(name: str, device: str, requests: Path) -> None:
@@ -117,7 +133,10 @@ def compile_in_parallel(name: str, device: str, requests: Path) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     lines = requests.read_text().splitlines()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(partial(compile_kernels, name, device), lines))
+        jobs = [pool.submit(compile_kernels, name, device, line) for line in lines]
+    # A failure stops no other job. The timing of its request reports it.
+    for failure in filter(None, (job.exception() for job in jobs)):
+        traceback.print_exception(failure)
 
 
 def training_step(request: Json, device: str, checkpointed: int) -> Call:

@@ -4,6 +4,7 @@ import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
+import static org.junit.jupiter.params.provider.EnumSource.Mode.EXCLUDE;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
@@ -13,9 +14,9 @@ import io.github.ulysses4j.attention.KvPages;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.gpucheck.step.JUnitSuite;
-import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
 import io.github.ulysses4j.gpucheck.workload.ExpectedKernels;
 import io.github.ulysses4j.gpucheck.workload.Feature;
+import io.github.ulysses4j.gpucheck.workload.MaskKind;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import io.github.ulysses4j.gpucheck.workload.ProblemTensors;
 import io.github.ulysses4j.gpucheck.workload.ResultCheck;
@@ -36,6 +37,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /**
  * Looks for races and for drift in very long sums, which show only when every SM of a GPU is busy.
@@ -89,12 +91,24 @@ class StressTest {
     " 64,  64, 32,  8, NONE,     8192,  70",
     " 96,  96,  8,  2, NONE,     8192,  70",
     "192, 128,  8,  2, NONE,     8192,  70",
-    "256, 256,  8,  2, NONE,     8192,  70"
+    "256, 256,  8,  2, NONE,     8192,  70",
+    "320, 320,  4,  2, NONE,     4096,  40",
+    "576, 512,  8,  1, LATENT,   4096,  40"
   })
   void repeatsOnDocumentsAgreeButForTheOrderOfSums(
       int dim, int valueDim, int heads, int kvHeads, Feature feature, int tokens, int few) {
     ProblemSpec problem = sized(tokens, few, heads, kvHeads, dim).withValueDim(valueDim);
-    new Passes(problem.withDocuments().withFeature(feature), 0, false).checkRepeats();
+    new Passes(problem.withMask(MaskKind.DOCUMENTS).withFeature(feature), 0, false).checkRepeats();
+  }
+
+  @Order(2)
+  @ParameterizedTest(name = "mask {0}")
+  @EnumSource(
+      mode = EXCLUDE,
+      names = {"FULL", "CAUSAL", "DOCUMENTS", "WINDOW"})
+  void repeatsOnAMaskedBatchAgreeButForTheOrderOfSums(MaskKind mask) {
+    ProblemSpec problem = mask.hasBias() ? sized(2048, 40, 4, 2, 64) : sized(4096, 40, 8, 2, 128);
+    new Passes(problem.withBatch(small ? 2 : 4).withMask(mask), 0, false).checkRepeats();
   }
 
   /**
@@ -110,25 +124,27 @@ class StressTest {
     "128,  8, 2, CAUSAL,    NONE,   16384, 270",
     "128,  4, 1, FULL,      NONE,    8192, 150",
     " 64,  8, 8, WINDOW,    NONE,    8192, 150",
-    "256,  8, 2, CAUSAL,    NONE,    4096,  70"
+    "256,  8, 2, CAUSAL,    NONE,    4096,  70",
+    " 64,  8, 2, KEY_MASK,  NONE,    4096,  70",
+    " 64,  8, 2, SHARED_PREFIX, NONE, 8192, 150",
+    " 64,  8, 2, DENSE,     NONE,    4096,  70"
   })
   void deterministicRepeatsHaveTheSameBits(
-      int dim, int heads, int kvHeads, Mask mask, Feature feature, int tokens, int few) {
+      int dim, int heads, int kvHeads, MaskKind mask, Feature feature, int tokens, int few) {
     ProblemSpec problem = sized(tokens, few, heads, kvHeads, dim);
-    new Passes(mask.addTo(problem, problem.keys() / 4).withFeature(feature), 0, true)
-        .checkRepeats();
+    new Passes(problem.withMask(mask).withFeature(feature), 0, true).checkRepeats();
   }
 
   /** The tiling is not the default, so it runs last. */
   @Order(5)
   @ParameterizedTest(name = "dim {0}, mask {1}")
   @CsvSource({"128, DOCUMENTS, 8192, 70", "128, CAUSAL, 16384, 270", "256, FULL, 4096, 150"})
-  void repeatsWithMulticastHaveTheSameBits(int dim, Mask mask, int tokens, int few) {
+  void repeatsWithMulticastHaveTheSameBits(int dim, MaskKind mask, int tokens, int few) {
     assumeTrue(runsOnHopper(), "Only the Hopper kernels multicast.");
     String before = System.getProperty(ExpectedKernels.TILING, "0");
     System.setProperty(ExpectedKernels.TILING, "1");
     try {
-      new Passes(mask.addTo(sized(tokens, few, 8, 2, dim), 0), 0, true).checkRepeats();
+      new Passes(sized(tokens, few, 8, 2, dim).withMask(mask), 0, true).checkRepeats();
     } finally {
       System.setProperty(ExpectedKernels.TILING, before);
     }
@@ -142,7 +158,7 @@ class StressTest {
         small
             ? ProblemSpec.of(0, 1, 1, 128).withLengths(130, 4200)
             : ProblemSpec.of(0, 16, 4, 128).withLengths(4000, 32 << 10);
-    checkRepeatsOverPages(problem, 4096, F32);
+    checkRepeatsOverPages(problem.withMask(MaskKind.CAUSAL), 4096, F32);
   }
 
   @Order(1)
@@ -150,8 +166,18 @@ class StressTest {
   @CsvSource({"1, 4, 1, 131072", "1, 32, 8, 32768", "16, 32, 8, 32768", "128, 4, 1, 131072"})
   void repeatsThatDecodeSplitKeysHaveTheSameBits(int queries, int heads, int kvHeads, int keys) {
     ProblemSpec problem = sized(keys, 600, heads, kvHeads, 128);
-    checkRepeatsOverPages(
-        problem.withLengths(small ? Math.min(queries, 20) : queries, problem.keys()), 500, BF16);
+    problem = problem.withLengths(small ? Math.min(queries, 20) : queries, problem.keys());
+    checkRepeatsOverPages(problem.withMask(MaskKind.CAUSAL), 500, BF16);
+  }
+
+  @Order(2)
+  @ParameterizedTest(name = "dims {0}/{1}, heads {2}:{3}, feature {4}")
+  @CsvSource({"128, 128, 32, 8, NONE", "576, 512, 16, 1, LATENT"})
+  void repeatsThatDecodeALeftPaddedBatchHaveTheSameBits(
+      int dim, int valueDim, int heads, int kvHeads, Feature feature) {
+    ProblemSpec problem = sized(8192, 300, heads, kvHeads, dim).withBatch(small ? 2 : 4);
+    problem = problem.withLengths(1, problem.keys()).withValueDim(valueDim).withFeature(feature);
+    checkRepeatsOverPages(problem.withMask(MaskKind.LEFT_PADDED), problem.keys() / 3, BF16);
   }
 
   @Order(2)
@@ -160,7 +186,8 @@ class StressTest {
     // With 390 tokens a thread block still has more tiles than buffers, and some tiles need no
     // mask.
     int tokens = Boolean.getBoolean(JUnitSuite.SMALL) ? 390 : small ? 60 : MILLION;
-    var passes = new Passes(ProblemSpec.of(tokens, 8, 1, 128).withCausalMask(), 0.5f, false);
+    var passes =
+        new Passes(ProblemSpec.of(tokens, 8, 1, 128).withMask(MaskKind.CAUSAL), 0.5f, false);
     passes.run();
     passes.check(small ? MAX_DRIFT_OF_SHORT_SUMS : MAX_DRIFT);
   }
@@ -186,13 +213,13 @@ class StressTest {
     return gpu.gpu().computeCapability() == 90 && !ExpectedKernels.isAmpere();
   }
 
-  private void checkRepeatsOverPages(ProblemSpec unmasked, int pageTokens, DType result) {
-    ProblemSpec problem = unmasked.withCausalMask();
+  private void checkRepeatsOverPages(ProblemSpec problem, int pageTokens, DType result) {
     var work = new ProblemTensors(problem, 0, arena);
     AttentionOutput output = work.newOutput(result);
     KvPages pages =
         KvPages.of(pagesOf(work.k(), pageTokens), pagesOf(work.v(), pageTokens), problem.keys());
-    Runnable call = () -> pages.attend(work.q(), problem.options(), output);
+    AttentionOptions options = work.newOptions();
+    Runnable call = () -> pages.attend(work.q(), options, output);
     call.run();
     var _ = new ResultCheck(work, output).forward();
     repeatBesideCopies(call, work.k(), differencesOf(output));
@@ -239,6 +266,7 @@ class StressTest {
 
   /** Both passes on one problem. The gradients are f32, so that no rounding hides an error. */
   private final class Passes {
+    private final ProblemSpec problem;
     private final ProblemTensors work;
     private final AttentionOutput output;
     private final Gradients gradients;
@@ -247,6 +275,7 @@ class StressTest {
     private final Tensor delta;
 
     Passes(ProblemSpec problem, float mean, boolean deterministic) {
+      this.problem = problem;
       work = new ProblemTensors(problem, mean, arena);
       output = work.newOutput(BF16);
       gradients = work.newGradients(F32);
@@ -277,10 +306,16 @@ class StressTest {
       run();
       check(MAX_DRIFT_OF_SHORT_SUMS);
       float allowed = call.options().hasDeterministicBackward() ? 0 : REORDERING;
-      var results = new ArrayList<>(differencesOf(output));
+      // The lse of padding is −∞, which cannot be subtracted. A wrong lse shows in the gradients.
+      var results =
+          new ArrayList<>(
+              problem.mask().kind().hasPadding()
+                  ? List.of(new Difference("out", output.out(), 0))
+                  : differencesOf(output));
       results.add(new Difference("dq", gradients.dq(), allowed));
       results.add(new Difference("dk", gradients.dk(), allowed));
       results.add(new Difference("dv", gradients.dv(), allowed));
+      gradients.dbias().ifPresent(dbias -> results.add(new Difference("dbias", dbias, allowed)));
       repeatBesideCopies(this::run, work.q(), results);
     }
   }

@@ -60,15 +60,16 @@ public final class InterleavedTimer {
 
   /** Times one point. If the check runs out of time meanwhile, the point gets no times at all. */
   public PointTimings run(TimingPoint point) throws IOException, InterruptedException {
+    double flops = point.flops(small); // counted once, since that reads all of a dense mask
     var results = new LinkedHashMap<TimedImplementation, Measurement>();
     for (TimedImplementation each : implementations) {
       if (each.supports(point)) {
-        results.put(each, timeRound(each, point, true));
+        results.put(each, timeRound(each, point, flops, true));
       }
     }
     boolean failed = results.values().stream().anyMatch(each -> each.status().isFailure());
     if (fallback != null && fallback.supports(point) && failed && hasTime()) {
-      results.put(fallback, timeRound(fallback, point, true));
+      results.put(fallback, timeRound(fallback, point, flops, true));
     }
     dropPeersThatDisagree(results);
     List<TimedImplementation> contenders = contenders(results);
@@ -77,7 +78,7 @@ public final class InterleavedTimer {
         if (contenders.contains(entry.getKey())
             && entry.getValue().status() == Status.PASSED
             && hasTime()) {
-          entry.setValue(entry.getValue().and(timeRound(entry.getKey(), point, false)));
+          entry.setValue(entry.getValue().and(timeRound(entry.getKey(), point, flops, false)));
         }
       }
     }
@@ -85,8 +86,7 @@ public final class InterleavedTimer {
     if (!hasTime()) {
       results.replaceAll((each, _) -> each.missing(Status.TIMED_OUT, ChildProcesses.NO_TIME));
     }
-    return new PointTimings(
-        point.name(), point.flops(small), point.bytes(small), List.copyOf(results.values()));
+    return new PointTimings(point.name(), flops, point.bytes(small), List.copyOf(results.values()));
   }
 
   /** Returns a note of the version of each peer that has started. */
@@ -105,7 +105,7 @@ public final class InterleavedTimer {
   }
 
   private Measurement timeRound(
-      TimedImplementation implementation, TimingPoint point, boolean checks)
+      TimedImplementation implementation, TimingPoint point, double flops, boolean checks)
       throws IOException, InterruptedException {
     if (!started && hasTime()) {
       started = true;
@@ -114,7 +114,7 @@ public final class InterleavedTimer {
         each.awaitReady();
       }
     }
-    Duration limit = limitOf(implementation, point);
+    Duration limit = limitOf(implementation, point, flops);
     return limit.isPositive()
         ? implementation.measure(point, checks, limit)
         : implementation.missing(Status.TIMED_OUT, ChildProcesses.NO_TIME);
@@ -124,10 +124,10 @@ public final class InterleavedTimer {
     return budget.apply(ROUND_LIMIT).isPositive();
   }
 
-  private Duration limitOf(TimedImplementation implementation, TimingPoint point) {
+  private Duration limitOf(TimedImplementation implementation, TimingPoint point, double flops) {
     Duration base = implementation.isOurs() ? ROUND_LIMIT : PEER_ROUND_LIMIT;
     Duration fixed = point.kind() == TimingPoint.Kind.TRAIN ? TRAINING_LIMIT : base;
-    return budget.apply(fixed.plusSeconds((long) (point.flops(small) / SLOWEST_FLOPS)));
+    return budget.apply(fixed.plusSeconds((long) (flops / SLOWEST_FLOPS)));
   }
 
   /** Returns the implementations that get more rounds: ours, and the peers near the fastest. */

@@ -29,6 +29,14 @@ public record SpeedComparison(List<PointTimings> points) {
     String shipped = KernelVariant.shipped().name();
     var lines = new ArrayList<String>();
     compare(shipped, "the fastest peer", PointTimings::secondsOfFastestPeer, lines);
+    compare(
+        shipped,
+        "FlexAttention at the masked and latent points",
+        point ->
+            point
+                .secondsOf(TimingHarness.FLEX)
+                .filter(_ -> TimingGrid.BESIDE_FLEX.matcher(point.name()).find()),
+        lines);
     measurements()
         .filter(each -> each.ours() && !each.contestant().equals(shipped))
         .map(Measurement::contestant)

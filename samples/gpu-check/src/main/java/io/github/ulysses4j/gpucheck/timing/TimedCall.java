@@ -19,7 +19,7 @@ import java.util.function.Supplier;
 /**
  * The public API call that a point times, with its inputs set up.
  *
- * @param check throws unless the last call's result is right, and returns one row of it as the
+ * @param check throws unless the last call's result is right, and returns a few rows of it as the
  *     probe
  * @param kernel returns the name of the kernels that the calls ran on
  */

@@ -21,11 +21,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * One implementation to time: a variant of our kernels, or a PyTorch peer. One process serves all
  * its points. After a fault or a hang the process is restarted, and after two such failures on one
- * kernel, that kernel's remaining points are left out.
+ * kernel, that kernel's remaining points are left out. A peer that has timed out three times is
+ * left out altogether, so that it cannot use up the others' time.
  */
 final class TimedImplementation {
   private static final Duration START_LIMIT = Duration.ofMinutes(2);
   private static final int MAX_FAILURES = 2;
+  private static final int MAX_PEER_TIMEOUTS = 3;
 
   /** Long enough for the JIT to compile the path of a call. */
   private static final double FIRST_WARM_SECONDS = 1.5;
@@ -45,6 +47,7 @@ final class TimedImplementation {
   private @Nullable JsonLineProcess process;
   private @Nullable Failure startFailure;
   private boolean ready;
+  private int timeouts;
   private String version = "";
   private List<Double> probe = List.of();
 
@@ -122,6 +125,9 @@ final class TimedImplementation {
     if (failures.getOrDefault(point.kernelKey(), 0) >= MAX_FAILURES) {
       return missing(Status.FAILED, "It was left out, after failing twice on this kernel.");
     }
+    if (!isOurs() && timeouts >= MAX_PEER_TIMEOUTS) {
+      return missing(Status.TIMED_OUT, "It was left out, after timing out three times.");
+    }
     try {
       TimingResponse response = request(point, checks, limit);
       if (!response.refusal().isEmpty()) {
@@ -144,6 +150,7 @@ final class TimedImplementation {
           response.hostSeconds());
     } catch (Failure e) {
       failures.merge(point.kernelKey(), 1, Integer::sum);
+      timeouts += e.status == Status.TIMED_OUT ? 1 : 0;
       stop();
       return missing(e.status, e.getMessage());
     }

@@ -24,8 +24,8 @@ import java.util.stream.Stream;
  *     time left
  */
 public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator<Duration> budget) {
+  static final String FLEX = "flex";
   private static final String ATTENTION = "(forward|backward|decode) ";
-  private static final String FLEX = "flex";
   private static final List<String> BACK_ENDS = List.of("cudnn", "flash", "efficient", FLEX);
   private static final String TRAINER = "transformers";
   private static final Duration PROFILE_LIMIT = Duration.ofMinutes(2);
@@ -87,7 +87,7 @@ public record TimingHarness(GpuMachine machine, List<String> peer, UnaryOperator
       var command = new ArrayList<>(flex.command);
       command.addAll(List.of("--compile", file.toString()));
       Duration limit =
-          budget.apply(COMPILE_LIMIT_PER_POINT.multipliedBy(requests.size()).plusSeconds(30));
+          budget.apply(COMPILE_LIMIT_PER_POINT.multipliedBy(requests.size()).plusSeconds(60));
       var _ = machine.children().run("timing.flex.compile", command, flex.environment(), limit);
     }
   }

@@ -1,13 +1,15 @@
 package io.github.ulysses4j.gpucheck.timing;
 
 import io.github.ulysses4j.gpucheck.workload.Feature;
+import io.github.ulysses4j.gpucheck.workload.MaskKind;
 import io.github.ulysses4j.gpucheck.workload.ProblemSpec;
 import java.util.Locale;
 
 /**
  * One call and problem size to time. Its name, such as {@code forward d128 causal 16K 32:8}, is
  * never reused. A feature, or a number of queries to decode, comes first in the name, so that a
- * pattern such as {@code ^forward} finds only plain calls.
+ * pattern such as {@code ^forward} finds only plain calls. So does the word {@code masked}, for all
+ * but the basic masks. A batch of four rows is {@code 4x8K}.
  *
  * @param queries the same as {@code tokens}, except in decoding
  */
@@ -15,8 +17,9 @@ public record TimingPoint(
     Kind kind,
     int dim,
     int valueDim,
-    Mask mask,
+    MaskKind mask,
     Feature feature,
+    int batch,
     int queries,
     int tokens,
     int heads,
@@ -41,50 +44,44 @@ public record TimingPoint(
     }
   }
 
-  /** The document mask and the sliding window are both causal too. */
-  public enum Mask {
-    FULL,
-    CAUSAL,
-    DOCUMENTS,
-    WINDOW;
-
-    /** Adds this mask to a problem that has none. Only a window uses {@code windowKeys}. */
-    public ProblemSpec addTo(ProblemSpec plain, int windowKeys) {
-      return switch (this) {
-        case FULL -> plain;
-        case CAUSAL -> plain.withCausalMask();
-        case DOCUMENTS -> plain.withDocuments();
-        case WINDOW -> plain.withWindow(windowKeys - 1);
-      };
-    }
-  }
-
-  /** Returns a plain point in bf16. One that decodes has one query. */
-  static TimingPoint of(Kind kind, int dim, Mask mask, int tokens, int heads, int kvHeads) {
+  /** Returns a plain point on one batch row in bf16. One that decodes has one query. */
+  static TimingPoint of(Kind kind, int dim, MaskKind mask, int tokens, int heads, int kvHeads) {
     int queries = kind == Kind.DECODE ? 1 : tokens;
-    return new TimingPoint(kind, dim, dim, mask, Feature.NONE, queries, tokens, heads, kvHeads);
+    return new TimingPoint(kind, dim, dim, mask, Feature.NONE, 1, queries, tokens, heads, kvHeads);
   }
 
   TimingPoint withValueDim(int other) {
-    return new TimingPoint(kind, dim, other, mask, feature, queries, tokens, heads, kvHeads);
+    return new TimingPoint(kind, dim, other, mask, feature, batch, queries, tokens, heads, kvHeads);
   }
 
   TimingPoint withFeature(Feature other) {
-    return new TimingPoint(kind, dim, valueDim, mask, other, queries, tokens, heads, kvHeads);
+    return new TimingPoint(
+        kind, dim, valueDim, mask, other, batch, queries, tokens, heads, kvHeads);
+  }
+
+  TimingPoint withBatch(int other) {
+    return new TimingPoint(
+        kind, dim, valueDim, mask, feature, other, queries, tokens, heads, kvHeads);
   }
 
   TimingPoint withQueries(int other) {
-    return new TimingPoint(kind, dim, valueDim, mask, feature, other, tokens, heads, kvHeads);
+    return new TimingPoint(
+        kind, dim, valueDim, mask, feature, batch, other, tokens, heads, kvHeads);
   }
 
   public String name() {
-    return "%s %s %dK %d:%d"
-        .formatted(kernelKey(), mask.name().toLowerCase(Locale.ROOT), tokens >> 10, heads, kvHeads);
+    String rows = batch == 1 ? "" : batch + "x";
+    return "%s %s %s%dK %d:%d".formatted(call(), mask, rows, tokens >> 10, heads, kvHeads);
   }
 
-  /** Returns the start of the name, which all points on the same kernel share. */
+  /** Returns what all points on the same kernel share. FlexAttention compiles each mask apart. */
   String kernelKey() {
-    return (feature == Feature.NONE ? "" : feature + " ")
+    return mask.isBasic() ? call() : call() + " " + mask;
+  }
+
+  private String call() {
+    return (mask.isBasic() ? "" : "masked ")
+        + (feature == Feature.NONE ? "" : feature + " ")
         + (kind == Kind.DECODE && queries > 1 ? queries + "-query " : "")
         + (kind + " d" + dim)
         + (valueDim == dim ? "" : "/" + valueDim);
@@ -95,12 +92,14 @@ public record TimingPoint(
     int length = small ? smallLength() : tokens;
     ProblemSpec plain =
         small
-            ? ProblemSpec.of(length, 2, heads == kvHeads ? 2 : 1, dim)
-            : ProblemSpec.of(length, heads, kvHeads, dim);
-    return mask.addTo(plain, small ? length / 4 : WINDOW)
-        .withLengths(Math.min(queries, length), length)
-        .withValueDim(valueDim)
-        .withFeature(feature);
+            ? ProblemSpec.of(length, 2, heads == kvHeads ? 2 : 1, dim).withBatch(Math.min(batch, 3))
+            : ProblemSpec.of(length, heads, kvHeads, dim).withBatch(batch);
+    ProblemSpec sized =
+        plain
+            .withLengths(Math.min(queries, length), length)
+            .withValueDim(valueDim)
+            .withFeature(feature);
+    return mask == MaskKind.WINDOW && !small ? sized.withWindow(WINDOW - 1) : sized.withMask(mask);
   }
 
   /** Returns few tokens, but enough to reach the kernels that the full size does. */
@@ -110,7 +109,7 @@ public record TimingPoint(
       return 16 * length; // the keys are split
     }
     // Hopper's unmasked kernels take only lengths that their larger tiles hardly pad.
-    return mask == Mask.FULL && dim == 128 ? 100 + length : length;
+    return mask == MaskKind.FULL && dim == 128 ? 100 + length : length;
   }
 
   /** Returns the FLOPs of one call, or 0 if the point is not measured in FLOP/s. */
@@ -125,8 +124,7 @@ public record TimingPoint(
 
   /** Returns the bytes that one call must read and write, or 0 if it is not measured in GB/s. */
   double bytes(boolean small) {
-    ProblemSpec problem = problem(small);
-    double tensor = 2.0 * problem.keys() * problem.kvHeads() * dim;
-    return kind == Kind.DECODE || kind == Kind.COPY ? 2 * tensor : 0;
+    // A copy reads and writes a tensor of K's size, which is as much as K and V.
+    return kind == Kind.DECODE || kind == Kind.COPY ? problem(small).visibleKvBytes() : 0;
   }
 }

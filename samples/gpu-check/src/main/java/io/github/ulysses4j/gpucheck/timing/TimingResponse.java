@@ -8,7 +8,7 @@ import java.util.List;
  * @param kernel the name of the kernel or back end that ran
  * @param seconds samples of one call's time, between CUDA events
  * @param hostSeconds how long the host took to queue one call
- * @param probe one row of the result, to check that all implementations compute the same thing
+ * @param probe a few rows of the result, to check that all implementations compute the same thing
  * @param refusal why a peer cannot run the problem; empty if it ran
  */
 record TimingResponse(

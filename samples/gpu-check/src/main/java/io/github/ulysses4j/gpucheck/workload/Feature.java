@@ -6,7 +6,7 @@ import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.util.Locale;
 
-/** What sets a problem apart from plain attention in bf16. gpu_attention.py has the same values. */
+/** What sets a problem apart from plain attention in bf16. gpu_problem.py has the same values. */
 public enum Feature {
   NONE,
   /** A cap of 5. The scores have a deviation of 1, so the cap changes the large ones. */
@@ -20,12 +20,14 @@ public enum Feature {
   /** The deterministic backward pass. */
   DETERMINISTIC,
   /** Inputs and results in f32. */
-  F32;
+  F32,
+  /** Latent attention, in which V is a view of the first columns of K. */
+  LATENT;
 
   /** Adds this feature to the options of a problem. A block mask is in host memory. */
   AttentionOptions addTo(AttentionOptions options, int heads, int tokens) {
     return switch (this) {
-      case NONE, F32 -> options;
+      case NONE, F32, LATENT -> options;
       case SOFTCAP -> options.withSoftcap(5);
       case ALIBI -> options.withAlibi(slopes(heads));
       case DROPOUT -> options.withDropout(0.1, 1);

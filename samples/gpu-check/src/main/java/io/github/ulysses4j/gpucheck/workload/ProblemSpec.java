@@ -4,70 +4,55 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.DType;
-import java.util.ArrayList;
 import java.util.List;
 
-/**
- * The sizes and mask of attention on one batch row. The peers get these components as JSON.
- *
- * @param window how many earlier keys a query sees, or -1 for all
- * @param documents the boundaries of packed documents; empty if there are none
- */
+/** The sizes and mask of an attention problem. The peers get these components as JSON. */
 public record ProblemSpec(
+    int batch,
     int queries,
     int keys,
     int heads,
     int kvHeads,
     int dim,
     int valueDim,
-    boolean causal,
-    int window,
-    List<Integer> documents,
+    ProblemMask mask,
     Feature feature) {
 
-  /** The lengths of documents, in 1,024ths of the row. They repeat until the row is full. */
-  private static final List<Integer> DOCUMENT_SHARES = List.of(19, 101, 7, 129);
-
-  /** Returns plain self-attention in bf16, with no mask. */
+  /** Returns plain self-attention on one batch row in bf16, with no mask. */
   public static ProblemSpec of(int tokens, int heads, int kvHeads, int dim) {
-    return new ProblemSpec(
-        tokens, tokens, heads, kvHeads, dim, dim, false, -1, List.of(), Feature.NONE);
+    var none = ProblemMask.of(MaskKind.FULL, 1, tokens);
+    return new ProblemSpec(1, tokens, tokens, heads, kvHeads, dim, dim, none, Feature.NONE);
   }
 
-  public ProblemSpec withCausalMask() {
-    return withWindow(-1);
+  /** Returns the problem with a mask that fits its batch and lengths, so set those first. */
+  public ProblemSpec withMask(MaskKind kind) {
+    return with(ProblemMask.of(kind, batch, keys));
   }
 
   /** Returns a causal problem in which a query sees itself and {@code earlierKeys} more. */
   public ProblemSpec withWindow(int earlierKeys) {
-    return new ProblemSpec(
-        queries, keys, heads, kvHeads, dim, valueDim, true, earlierKeys, documents, feature);
+    return with(new ProblemMask(MaskKind.WINDOW, List.of(List.of(earlierKeys))));
   }
 
-  /** Returns a causal problem of about 16 documents, whose lengths are not multiples of a tile. */
-  public ProblemSpec withDocuments() {
-    var boundaries = new ArrayList<>(List.of(0));
-    while (boundaries.getLast() < keys) {
-      long share = DOCUMENT_SHARES.get((boundaries.size() - 1) % DOCUMENT_SHARES.size());
-      boundaries.add(Math.min(keys, boundaries.getLast() + (int) (keys * share / 1024) + 3));
-    }
-    return new ProblemSpec(
-        queries, keys, heads, kvHeads, dim, valueDim, true, window, boundaries, feature);
+  private ProblemSpec with(ProblemMask other) {
+    return new ProblemSpec(batch, queries, keys, heads, kvHeads, dim, valueDim, other, feature);
+  }
+
+  public ProblemSpec withBatch(int rows) {
+    return new ProblemSpec(rows, queries, keys, heads, kvHeads, dim, valueDim, mask, feature);
   }
 
   public ProblemSpec withLengths(int newQueries, int newKeys) {
     return new ProblemSpec(
-        newQueries, newKeys, heads, kvHeads, dim, valueDim, causal, window, documents, feature);
+        batch, newQueries, newKeys, heads, kvHeads, dim, valueDim, mask, feature);
   }
 
   public ProblemSpec withValueDim(int other) {
-    return new ProblemSpec(
-        queries, keys, heads, kvHeads, dim, other, causal, window, documents, feature);
+    return new ProblemSpec(batch, queries, keys, heads, kvHeads, dim, other, mask, feature);
   }
 
   public ProblemSpec withFeature(Feature other) {
-    return new ProblemSpec(
-        queries, keys, heads, kvHeads, dim, valueDim, causal, window, documents, other);
+    return new ProblemSpec(batch, queries, keys, heads, kvHeads, dim, valueDim, mask, other);
   }
 
   public DType dtype() {
@@ -75,30 +60,38 @@ public record ProblemSpec(
   }
 
   public AttentionShape shape() {
-    return AttentionShape.of(dtype(), 1, heads, dim).withKvHeads(kvHeads).withValueDim(valueDim);
+    return AttentionShape.of(dtype(), batch, heads, dim)
+        .withKvHeads(kvHeads)
+        .withValueDim(valueDim);
   }
 
   public TokenLayout layout() {
     return TokenLayout.contiguous(queries, 1).withKeyLength(keys);
   }
 
-  /** Returns the options. A block mask is in host memory. */
+  /**
+   * Returns the options, with their tensors in host memory. They leave out the bias, which takes
+   * gigabytes: {@link ProblemTensors#newOptions} adds it.
+   */
   public AttentionOptions options() {
-    AttentionOptions options = causal ? AttentionOptions.causal() : AttentionOptions.full();
-    if (window >= 0) {
-      options = options.withWindow(window, 0);
-    }
-    options = feature.addTo(options, heads, keys);
-    return documents.isEmpty()
-        ? options
-        : options.withDocuments(documents.stream().mapToLong(each -> each).toArray());
+    return feature.addTo(mask.options(keys), heads, keys);
   }
 
   public double forwardFlops() {
-    return 2.0 * (dim + valueDim) * shape().visiblePairs(layout(), options());
+    return 2.0 * (dim + valueDim) * visiblePairs();
   }
 
   public double backwardFlops() {
     return 2.5 * forwardFlops();
+  }
+
+  /** Returns the bytes of K and V that a query sees, summed over the batch. */
+  public double visibleKvBytes() {
+    int width = feature == Feature.LATENT ? dim : dim + valueDim;
+    return visiblePairs() / heads / queries * kvHeads * width * dtype().byteSize();
+  }
+
+  private double visiblePairs() {
+    return shape().visiblePairs(layout(), options());
   }
 }

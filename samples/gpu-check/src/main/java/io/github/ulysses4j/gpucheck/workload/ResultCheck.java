@@ -5,7 +5,10 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Optional;
+import java.util.stream.DoubleStream;
 import java.util.stream.IntStream;
 
 /**
@@ -43,7 +46,7 @@ public final class ResultCheck {
     }
   }
 
-  private record Row(int token, int head) {}
+  private record Row(int batchRow, int token, int head) {}
 
   /**
    * A query and a key that it sees.
@@ -52,9 +55,9 @@ public final class ResultCheck {
    * @param slope the derivative of the score with respect to q·k
    */
   private record Pair(double weight, double dropout, double slope) {
-    /** Returns the gradient of q·k. */
-    double dproduct(double doutDotV, double delta) {
-      return slope * weight * (dropout * doutDotV - delta);
+    /** Returns the gradient of the score. */
+    double dscore(double doutDotV, double delta) {
+      return weight * (dropout * doutDotV - delta);
     }
   }
 
@@ -68,76 +71,107 @@ public final class ResultCheck {
     scale = 1 / Math.sqrt(problem.dim());
   }
 
-  /** Checks out and lse, and returns a probe: the last head's output at 2/3 of the queries. */
+  /**
+   * Checks out and lse, and returns a probe: the last head's output at 2/3 of the queries, in each
+   * batch row.
+   */
   public double[] forward() {
-    requireFinite("out", output.out());
-    requireFinite("lse", output.lse().transpose(1, 2).unsqueeze(3));
-    for (Row row : queries()) {
-      double[] q = work.q.row(row.token(), row.head());
-      double[] out = new double[problem.valueDim()];
-      double sum = 0;
-      for (int key : keysSeenBy(row)) {
-        double product = work.k.dot(q, key, row.head() / group);
-        double weight = Math.exp(call.score(row.head(), row.token(), key, product));
-        work.v.addTo(out, weight * dropout(row, key), key, row.head() / group);
-        sum += weight;
-      }
-      for (int i = 0; i < out.length; i++) {
-        out[i] /= sum;
-      }
-      compare("out", output.out(), row, out);
-      compare("lse", row, statistic(output.lse(), row), Math.log(sum), LSE_TOLERANCE);
-    }
-    return read(output.out(), queries().getFirst());
+    requireFinite("out", output.out(), false);
+    boolean padded = problem.mask().kind().hasPadding();
+    requireFinite("lse", output.lse().transpose(1, 2).unsqueeze(3), padded);
+    probedQueries().forEach(this::checkOutput);
+    lastQueries().forEach(this::checkOutput);
+    return read(output.out(), probedQueries());
   }
 
   /**
-   * Checks the gradients, and returns a probe: the last KV head's dK at 1/3 of the keys.
+   * Checks the gradients, and returns a probe: the last KV head's dK at 1/3 of the keys, in each
+   * batch row. With a gradient of the bias, its row for the query of the forward probe follows.
    *
    * @param drift the relative error allowed in the length of a row of dK or dV
    */
   public double[] backward(Gradients gradients, double drift) {
-    requireFinite("dq", gradients.dq());
-    requireFinite("dk", gradients.dk());
-    requireFinite("dv", gradients.dv());
+    requireFinite("dq", gradients.dq(), false);
+    requireFinite("dk", gradients.dk(), false);
+    requireFinite("dv", gradients.dv(), false);
+    // [1, queries, heads, keys], so that its rows are read as those of the other results are.
+    Optional<Tensor> dbias = gradients.dbias().map(each -> each.transpose(1, 2));
+    dbias.ifPresent(each -> requireFinite("dbias", each, false));
     Tensor delta = work.newStatistic();
     output.writeDelta(work.dout(), delta);
-    queries().forEach(row -> checkQuery(row, delta, gradients.dq()));
-    keys().forEach(row -> checkKey(row, delta, gradients, drift));
-    return read(gradients.dk(), keys().getFirst());
+    for (List<Row> rows : List.of(probedQueries(), lastQueries())) {
+      double[] dscores = new double[problem.keys()];
+      rows.forEach(row -> checkQuery(row, delta, gradients.dq(), dscores));
+      dbias.ifPresent(each -> compare("dbias", each, rows.getFirst(), dscores));
+    }
+    List<Row> probedKeys = inEachBatchRow(problem.keys() / 3, problem.kvHeads() - 1);
+    probedKeys.forEach(row -> checkKey(row, delta, gradients, drift));
+    // Under a causal mask, the first key has the longest sums.
+    inEachBatchRow(0, 0).forEach(row -> checkKey(row, delta, gradients, drift));
+    return DoubleStream.concat(
+            Arrays.stream(read(gradients.dk(), probedKeys)),
+            dbias.stream()
+                .flatMapToDouble(each -> Arrays.stream(read(each, probedQueries().getFirst()))))
+        .toArray();
   }
 
-  private List<Row> queries() {
-    int last = problem.queries() - 1;
-    return List.of(new Row(2 * last / 3, problem.heads() - 1), new Row(last, 0));
+  private List<Row> probedQueries() {
+    return inEachBatchRow(2 * (problem.queries() - 1) / 3, problem.heads() - 1);
   }
 
-  /** Under a causal mask, the first key has the longest sums. */
-  private List<Row> keys() {
-    return List.of(new Row(problem.keys() / 3, problem.kvHeads() - 1), new Row(0, 0));
+  private List<Row> lastQueries() {
+    return inEachBatchRow(problem.queries() - 1, 0);
   }
 
-  private void checkQuery(Row row, Tensor deltas, Tensor found) {
-    double[] q = work.q.row(row.token(), row.head());
-    double[] dout = work.dout.row(row.token(), row.head());
+  private List<Row> inEachBatchRow(int token, int head) {
+    return IntStream.range(0, problem.batch()).mapToObj(row -> new Row(row, token, head)).toList();
+  }
+
+  /** A query that sees no key must have an output of 0 and an lse of −∞. */
+  private void checkOutput(Row row) {
+    int batchRow = row.batchRow();
+    int kvHead = row.head() / group;
+    double[] q = work.q.row(batchRow, row.token(), row.head());
+    double[] out = new double[problem.valueDim()];
+    double sum = 0;
+    for (int key : keysSeenBy(row)) {
+      double weight = Math.exp(score(row, key, work.k.dot(q, batchRow, key, kvHead)));
+      work.v.addTo(out, weight * dropout(row, key), batchRow, key, kvHead);
+      sum += weight;
+    }
+    for (int i = 0; i < out.length && sum > 0; i++) {
+      out[i] /= sum;
+    }
+    compare("out", output.out(), row, out);
+    compare("lse", row, statistic(output.lse(), row), Math.log(sum), LSE_TOLERANCE);
+  }
+
+  /** Also adds the gradients of the query's scores to {@code dscores}. */
+  private void checkQuery(Row row, Tensor deltas, Tensor found, double[] dscores) {
+    int batchRow = row.batchRow();
+    double[] q = work.q.row(batchRow, row.token(), row.head());
+    double[] dout = work.dout.row(batchRow, row.token(), row.head());
     double lse = statistic(output.lse(), row);
     double delta = statistic(deltas, row);
     compare("delta", row, delta, dot(read(output.out(), row), dout), FLOOR * (1 + Math.abs(delta)));
     double[] dq = new double[problem.dim()];
     int kvHead = row.head() / group;
     for (int key : keysSeenBy(row)) {
-      Pair pair = pair(row, key, work.k.dot(q, key, kvHead), lse);
-      work.k.addTo(dq, pair.dproduct(work.v.dot(dout, key, kvHead), delta), key, kvHead);
+      Pair pair = pair(row, key, work.k.dot(q, batchRow, key, kvHead), lse);
+      double dscore = pair.dscore(work.v.dot(dout, batchRow, key, kvHead), delta);
+      work.k.addTo(dq, pair.slope() * dscore, batchRow, key, kvHead);
+      dscores[key] += dscore;
     }
     compare("dq", found, row, dq);
   }
 
   private void checkKey(Row row, Tensor deltas, Gradients found, double drift) {
+    int batchRow = row.batchRow();
     int firstHead = row.head() * group;
-    float[] lses = output.lse().slice(1, firstHead, group).toFloatArray();
-    float[] delta = deltas.slice(1, firstHead, group).toFloatArray();
-    double[] k = work.k.row(row.token(), row.head());
-    double[] v = work.v.row(row.token(), row.head());
+    float[] lses = output.lse().select(0, batchRow).slice(0, firstHead, group).toFloatArray();
+    float[] delta = deltas.select(0, batchRow).slice(0, firstHead, group).toFloatArray();
+    double[] k = work.k.row(batchRow, row.token(), row.head());
+    double[] v = work.v.row(batchRow, row.token(), row.head());
     double[][] dk = new double[group][problem.dim()];
     double[][] dv = new double[group][problem.valueDim()];
     IntStream.range(0, group)
@@ -146,13 +180,14 @@ public final class ResultCheck {
             member -> {
               int head = firstHead + member;
               for (int query = 0; query < problem.queries(); query++) {
-                if (call.isVisible(0, head, query, row.token())) {
+                if (call.isVisible(batchRow, head, query, row.token())) {
                   int at = member * problem.queries() + query;
-                  double product = work.q.dot(k, query, head);
-                  Pair pair = pair(new Row(query, head), row.token(), product, lses[at]);
-                  double dproduct = pair.dproduct(work.dout.dot(v, query, head), delta[at]);
-                  work.dout.addTo(dv[member], pair.weight() * pair.dropout(), query, head);
-                  work.q.addTo(dk[member], dproduct, query, head);
+                  double product = work.q.dot(k, batchRow, query, head);
+                  Pair pair = pair(new Row(batchRow, query, head), row.token(), product, lses[at]);
+                  double dscore = pair.dscore(work.dout.dot(v, batchRow, query, head), delta[at]);
+                  work.dout.addTo(
+                      dv[member], pair.weight() * pair.dropout(), batchRow, query, head);
+                  work.q.addTo(dk[member], pair.slope() * dscore, batchRow, query, head);
                 }
               }
             });
@@ -162,16 +197,21 @@ public final class ResultCheck {
 
   private int[] keysSeenBy(Row query) {
     return IntStream.range(0, problem.keys())
-        .filter(key -> call.isVisible(0, query.head(), query.token(), key))
+        .filter(key -> call.isVisible(query.batchRow(), query.head(), query.token(), key))
         .toArray();
   }
 
+  private double score(Row query, int key, double product) {
+    double bias = work.bias == null ? 0 : work.bias.get(query.head(), query.token(), key);
+    return call.score(query.batchRow(), query.head(), query.token(), key, product) + bias;
+  }
+
   private double dropout(Row query, int key) {
-    return call.dropoutFactor(0, query.head(), query.token(), key);
+    return call.dropoutFactor(query.batchRow(), query.head(), query.token(), key);
   }
 
   private Pair pair(Row query, int key, double product, double lse) {
-    double weight = Math.exp(call.score(query.head(), query.token(), key, product) - lse);
+    double weight = Math.exp(score(query, key, product) - lse);
     double cap = call.options().softcap();
     double tanh = cap == 0 ? 0 : Math.tanh(scale * product / cap);
     return new Pair(weight, dropout(query, key), scale * (1 - tanh * tanh));
@@ -200,24 +240,28 @@ public final class ResultCheck {
   }
 
   private static void compare(String what, Row row, double found, double expected, double allowed) {
-    if (!(Math.abs(found - expected) <= allowed)) {
+    if (found != expected && !(Math.abs(found - expected) <= allowed)) {
       throw new Mismatch(
-          "%s at token %d, head %d is %.7g, but should be %.7g within %.2g."
-              .formatted(what, row.token(), row.head(), found, expected, allowed));
+          "%s at token %d, head %d of batch row %d is %.7g, but should be %.7g within %.2g."
+              .formatted(what, row.token(), row.head(), row.batchRow(), found, expected, allowed));
     }
   }
 
-  /** Sums the tensor on the GPU, 128 tokens at a time. Any NaN or infinity shows in the sums. */
-  private void requireFinite(String name, Tensor tensor) {
+  /**
+   * Sums the tensor on the GPU, 128 tokens at a time. Any NaN or infinity shows in the sums.
+   *
+   * @param padded whether to allow −∞, which is the lse of padding
+   */
+  private void requireFinite(String name, Tensor tensor, boolean padded) {
     long tokens = tensor.size(1);
     long step = Math.min(tokens, FOLDED_TOKENS);
-    Tensor sums = work.arena.allocate(DType.F32, 1, step, tensor.size(2), tensor.size(3)).fill(0);
+    Tensor sums = work.arena.allocate(DType.F32, tensor.slice(1, 0, step).shape()).fill(0);
     for (long first = 0; first < tokens; first += step) {
       long count = Math.min(step, tokens - first);
       sums.slice(1, 0, count).add(tensor.slice(1, first, count));
     }
     for (float sum : sums.toFloatArray()) {
-      if (!Float.isFinite(sum)) {
+      if (!Float.isFinite(sum) && !(padded && sum == Float.NEGATIVE_INFINITY)) {
         throw new Mismatch(name + " has an element that is not finite, or was never written.");
       }
     }
@@ -243,10 +287,18 @@ public final class ResultCheck {
   }
 
   private static double[] read(Tensor tensor, Row row) {
-    return download(tensor.select(0, 0).select(0, row.token()).select(0, row.head()));
+    return download(tensor.select(0, row.batchRow()).select(0, row.token()).select(0, row.head()));
+  }
+
+  private static double[] read(Tensor tensor, List<Row> rows) {
+    return rows.stream().flatMapToDouble(row -> Arrays.stream(read(tensor, row))).toArray();
   }
 
   private static double statistic(Tensor tensor, Row row) {
-    return tensor.select(0, 0).select(0, row.head()).slice(0, row.token(), 1).toFloatArray()[0];
+    return tensor
+        .select(0, row.batchRow())
+        .select(0, row.head())
+        .slice(0, row.token(), 1)
+        .toFloatArray()[0];
   }
 }

@@ -8,8 +8,8 @@ import io.github.ulysses4j.gpucheck.process.ChildProcesses;
 import io.github.ulysses4j.gpucheck.process.GpuMachine;
 import io.github.ulysses4j.gpucheck.process.Status;
 import io.github.ulysses4j.gpucheck.timing.TimingPoint.Kind;
-import io.github.ulysses4j.gpucheck.timing.TimingPoint.Mask;
 import io.github.ulysses4j.gpucheck.workload.Feature;
+import io.github.ulysses4j.gpucheck.workload.MaskKind;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -24,9 +24,9 @@ import org.junit.jupiter.api.io.TempDir;
 /** Shell scripts play the timed implementations. */
 class InterleavedTimerTest {
   private static final TimingPoint FORWARD =
-      TimingPoint.of(Kind.FORWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+      TimingPoint.of(Kind.FORWARD, 128, MaskKind.CAUSAL, 1024, 4, 1);
   private static final TimingPoint BACKWARD =
-      TimingPoint.of(Kind.BACKWARD, 128, Mask.CAUSAL, 1024, 4, 1);
+      TimingPoint.of(Kind.BACKWARD, 128, MaskKind.CAUSAL, 1024, 4, 1);
   private static final Duration LONG = Duration.ofMinutes(1);
 
   @TempDir Path logs;
@@ -81,7 +81,7 @@ class InterleavedTimerTest {
   void aRequestHasTheFieldsThatThePeersRead() throws Exception {
     TimedImplementation peer = peer("flash", "echo \"$line\" >request; " + answer("flash", "1", 1));
     var point =
-        TimingPoint.of(Kind.BACKWARD, 64, Mask.WINDOW, 16384, 4, 1)
+        TimingPoint.of(Kind.BACKWARD, 64, MaskKind.WINDOW, 16384, 4, 1)
             .withValueDim(32)
             .withFeature(Feature.SOFTCAP);
     new InterleavedTimer(List.of(peer), null, _ -> LONG, false).run(point);
@@ -92,9 +92,9 @@ class InterleavedTimerTest {
             ChildJson.MAPPER.mapFrom(
                 """
                 {"kind": "backward", "checks": true, "warmSeconds": 1.5, "profiles": false, "model": "",
-                 "problem": {"queries": 16384, "keys": 16384, "heads": 4, "kvHeads": 1, "dim": 64,
-                             "valueDim": 32, "feature": "softcap",
-                             "causal": true, "window": 4095, "documents": []}}
+                 "problem": {"batch": 1, "queries": 16384, "keys": 16384, "heads": 4, "kvHeads": 1,
+                             "dim": 64, "valueDim": 32, "feature": "softcap",
+                             "mask": {"kind": "window", "numbers": [[4095]]}}}
                 """));
     assertThat(ChildJson.MAPPER.beanFrom(TimingRequest.class, request))
         .isEqualTo(new TimingRequest(point.kind(), point.problem(false), true, 1.5, false, ""));
@@ -187,6 +187,11 @@ class InterleavedTimerTest {
             "backward d192/128 causal 16K 16:16",
             "deterministic backward d128 causal 4K 32:8",
             "f32 forward d128 causal 16K 16:16",
+            "masked forward d128 prefix-lm 4x8K 16:16",
+            "masked backward d64 trainable-t5-bias 4x8K 16:16",
+            "masked decode d128 left-padded 32x8K 32:8",
+            "latent backward d576/512 causal 8K 16:1",
+            "latent decode d576/512 full 32x8K 16:1",
             "train d128 causal 16K 32:8",
             "train d128 causal 128K 32:8");
     assertThat(BACKWARD.flops(false)).isEqualTo(2.5 * 4 * 128 * 4 * 1024 * 1025 / 2);
@@ -203,6 +208,51 @@ class InterleavedTimerTest {
     // Of 8 by 8 blocks, 8 are on the diagonal, 4 on the fourth below it, and 6 more in column 0.
     assertThat(FORWARD.withValueDim(64).withFeature(Feature.BLOCKS).flops(false))
         .isEqualTo(2.0 * (128 + 64) * 4 * (8 * 128 * 129 / 2 + 10 * 128 * 128));
+  }
+
+  /** The rows have 717, 1,024, 301 and 459 1,024ths of their tokens. */
+  @Test
+  void aPaddedPointCountsOnlyItsRealTokensAndALatentOneReadsItsKeysOnce() {
+    assertThat(named("masked forward d128 right-padded 4x8K 16:16").flops(false))
+        .isEqualTo(4.0 * 128 * 16 * 8 * 8 * (717 * 717 + 1024 * 1024 + 301 * 301 + 459 * 459));
+    assertThat(named("masked decode d128 left-padded 32x8K 32:8").bytes(false))
+        .isEqualTo(2.0 * 256 * 8 * 8 * 8 * (717 + 1024 + 301 + 459));
+    assertThat(named("latent decode d576/512 full 32x8K 16:1").bytes(false))
+        .isEqualTo(2.0 * 576 * 32 * 8192);
+    assertThat(named("copy d128 full 128K 16:16").bytes(false)).isEqualTo(2.0 * (512 << 20));
+  }
+
+  @Test
+  void onlyTheMaskedAndLatentPointsAreComparedWithFlexAttention() throws Exception {
+    List<TimedImplementation> all =
+        List.of(
+            ours("shipped", answer("cuda-sm90", "1", 1)),
+            peer("cudnn", answer("cudnn", "2", 1)),
+            peer("flex", answer("flex", "3", 1)));
+    var timer = new InterleavedTimer(all, null, _ -> LONG, true);
+    var results =
+        List.of(timer.run(FORWARD), timer.run(named("masked forward d128 chunks 4x8K 16:16")));
+    assertThat(new SpeedComparison(results).lines().getLast())
+        .contains("as fast as FlexAttention")
+        .endsWith("Medians: masked forward d128 3.00.");
+  }
+
+  @Test
+  void aPeerThatKeepsTimingOutCostsOnlyItsOwnTimes() throws Exception {
+    TimedImplementation slow = peer("flex", "sleep 602");
+    List<TimingPoint> points =
+        TimingGrid.all().stream().filter(point -> !point.mask().isBasic()).limit(4).toList();
+    for (TimingPoint point : points.subList(0, 3)) {
+      assertThat(slow.measure(point, true, Duration.ofMillis(50)).detail()).contains("silence");
+    }
+    TimedImplementation ours = ours("shipped", answer("cuda-sm90", "1", 1));
+    PointTimings result =
+        new InterleavedTimer(List.of(ours, slow), null, _ -> LONG, true).run(points.getLast());
+
+    assertThat(result.secondsOf("shipped")).contains(1.0);
+    assertThat(result.of("flex").orElseThrow())
+        .returns(Status.SKIPPED, Measurement::status)
+        .returns("It was left out, after timing out three times.", Measurement::detail);
   }
 
   @Test
@@ -231,6 +281,13 @@ class InterleavedTimerTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> KernelVariant.allIn(logs))
         .withMessageContaining("'tiling'");
+  }
+
+  private static TimingPoint named(String name) {
+    return TimingGrid.all().stream()
+        .filter(each -> each.name().equals(name))
+        .findFirst()
+        .orElseThrow();
   }
 
   private TimedImplementation ours(String name, String onRequest) {

@@ -12,7 +12,7 @@ import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
-import java.util.Map;
+import java.util.function.Consumer;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -24,7 +24,7 @@ class ResultCheckTest {
   @ParameterizedTest
   @EnumSource(names = {"SOFTCAP", "ALIBI", "DROPOUT", "BLOCKS", "F32"})
   void tellsAFeatureFromPlainAttention(Feature feature) {
-    ProblemSpec plain = ProblemSpec.of(40, 2, 1, 64).withCausalMask().withValueDim(32);
+    ProblemSpec plain = ProblemSpec.of(40, 2, 1, 64).withMask(MaskKind.CAUSAL).withValueDim(32);
     try (var gpu = CudaDevice.open(0);
         var arena = TensorArena.on(gpu)) {
       var work = new ProblemTensors(plain.withFeature(feature), 0, arena);
@@ -48,6 +48,22 @@ class ResultCheckTest {
     }
   }
 
+  /** Each changes one index of axis 1 in the last batch row. For padding, that row has 5 tokens. */
+  @ParameterizedTest
+  @CsvSource({
+    "RIGHT_PADDED, out, 19, 'out at token 19, head 0 of batch row 2'",
+    "RIGHT_PADDED, dk, 6, 'dk at token 6, head 0 of batch row 2'",
+    "RIGHT_PADDED, lse, 0, should be -Infinity",
+    "TRAINABLE_T5_BIAS, dbias, 0, The error of dbias"
+  })
+  void findsAWrongResultOfPaddingOrOfTheBias(MaskKind mask, String name, int index, String words) {
+    assertThatChangeIsFound(
+        ProblemSpec.of(20, 1, 1, 64).withBatch(3).withMask(mask),
+        name,
+        result -> result.select(0, result.size(0) - 1).select(0, index).fill(0.5),
+        words);
+  }
+
   @ParameterizedTest
   @CsvSource({
     "out, 1.02, The error of out",
@@ -58,41 +74,49 @@ class ResultCheckTest {
     "dv, NaN, dv has an element that is not finite"
   })
   void findsAResultThatIsScaledOrHasOneNan(String name, float factor, String words) {
-    ProblemSpec problem = ProblemSpec.of(40, 2, 1, 64).withWindow(30);
+    Consumer<Tensor> change =
+        result -> {
+          float[] values = result.toFloatArray();
+          for (int i = Float.isNaN(factor) ? values.length - 1 : 0; i < values.length; i++) {
+            values[i] *= factor;
+          }
+          result.copyFrom(Tensor.wrap(values, result.shape()));
+        };
+    assertThatChangeIsFound(ProblemSpec.of(40, 2, 1, 64).withWindow(30), name, change, words);
+  }
+
+  /** The check must pass a problem's results, and fail once the one with this name is changed. */
+  private static void assertThatChangeIsFound(
+      ProblemSpec problem, String name, Consumer<Tensor> change, String words) {
     try (var gpu = CudaDevice.open(0);
         var arena = TensorArena.on(gpu)) {
       var work = new ProblemTensors(problem, 0.5f, arena);
       AttentionOutput output = work.newOutput(F32);
       Gradients into = work.newGradients(F32);
       Tensor delta = work.newStatistic();
-      var call = AttentionCall.of(work.q(), work.k(), work.v(), problem.options());
+      var call = AttentionCall.of(work.q(), work.k(), work.v(), work.newOptions());
       LocalAttention.on(gpu).forward(call, output);
       output.writeDelta(work.dout(), delta);
       LocalAttention.on(gpu).backward(call, work.dout(), output.lse(), delta, into, false);
       var check = new ResultCheck(work, output);
+      int probed = problem.batch() * 64;
       Runnable both =
-          () -> assertThat(check.forward()).hasSameSizeAs(check.backward(into, 0x1p-8)).hasSize(64);
+          () -> {
+            assertThat(check.forward()).hasSize(probed);
+            assertThat(check.backward(into, 0x1p-8))
+                .hasSize(probed + (into.dbias().isPresent() ? problem.keys() : 0));
+          };
       both.run();
 
-      Map<String, Tensor> results =
-          Map.of(
-              "out",
-              output.out(),
-              "lse",
-              output.lse(),
-              "dq",
-              into.dq(),
-              "dk",
-              into.dk(),
-              "dv",
-              into.dv());
-      Tensor result = results.get(name);
-      float[] values = result.toFloatArray();
-      for (int i = Float.isNaN(factor) ? values.length - 1 : 0; i < values.length; i++) {
-        values[i] *= factor;
-      }
-      result.copyFrom(Tensor.wrap(values, result.shape()));
-
+      change.accept(
+          switch (name) {
+            case "out" -> output.out();
+            case "lse" -> output.lse();
+            case "dq" -> into.dq();
+            case "dk" -> into.dk();
+            case "dv" -> into.dv();
+            default -> into.dbias().orElseThrow();
+          });
       assertThatExceptionOfType(ResultCheck.Mismatch.class)
           .isThrownBy(both::run)
           .withMessageContaining(words);
