@@ -128,10 +128,11 @@ def check_timings(report: Json) -> None:
     ours = results(report["timings"], "shipped")
     expect(list(ours) == report["grid"], f"all {len(ours)} points were timed")
     passes = {name: each["detail"] for name, each in ours.items() if "ward " in name}
+    on_ampere = ("f32", "latent backward")
     expect(
         passes
-        == {n: "cuda-sm80" if n.startswith("f32") else "cuda-sm90" for n in passes},
-        "every pass but those in f32 ran on Hopper's kernels",
+        == {n: "cuda-sm80" if n.startswith(on_ampere) else "cuda-sm90" for n in passes},
+        f"every pass but {on_ampere} ran on Hopper's kernels",
     )
     # On the CPU, PyTorch has no cuDNN, no dropout or gradient of a bias in flash, and no backward
     # pass in flex.

@@ -193,7 +193,7 @@ def flex_summary(points: dict[str, Json]) -> list[str]:
     for name, peer in (("FlexAttention", "flex"), ("the fastest peer", None)):
         if ratios := sorted((r, p["case"]) for p in calls if (r := ratio(p, peer))):
             sentences.append(
-                f"It is {statistics.median(r for r, _ in ratios):.2f} times as fast as {name} at"
+                f"They run {statistics.median(r for r, _ in ratios):.2f} times as fast as {name} at"
                 f" the median of {len(ratios)} points, and {ratios[0][0]:.2f} times at the worst"
                 f" ({ratios[0][1]})."
             )

@@ -299,7 +299,10 @@ class StressTest {
       var check = new ResultCheck(work, output);
       var _ = check.forward();
       var _ = check.backward(gradients, drift);
-      assertThat(kernel.name()).isEqualTo(ExpectedKernels.nameOf(runsOnHopper()));
+      // Above dim 256, Hopper's kernels have only the forward pass.
+      boolean mixed = runsOnHopper() && problem.dim() > 256;
+      assertThat(kernel.name())
+          .isEqualTo(mixed ? "cuda-sm90+sm80" : ExpectedKernels.nameOf(runsOnHopper()));
     }
 
     void checkRepeats() {
