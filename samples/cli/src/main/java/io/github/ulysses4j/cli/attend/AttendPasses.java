@@ -77,8 +77,8 @@ public final class AttendPasses {
     this.job = InputShard.requireCountable(job);
     Refusal.require(
         job.dlse() == null || scheme.strategy() != Strategy.COLAI,
-        "--strategy: The input has a dlse, but the colai strategy takes no gradient through the lse."
-            + " Any other strategy does.");
+        "--strategy: The input has a dlse, but the colai strategy takes only the causal mask and a"
+            + " scale. Any other strategy takes a gradient through the lse.");
     this.common = common;
     this.progress = progress;
     options = job.options();
