@@ -10,6 +10,7 @@ import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
+import io.github.ulysses4j.attention.testing.TestSettings;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -37,7 +38,8 @@ class CudaPipelineTest {
     return Stream.concat(
         Stream.of("plain_bf16_", "plain_f16_", "general_bf16_", "general_f16_", "general_f32_")
             .flatMap(kind -> Stream.of(64, 128, 256).map(dim -> kind + dim)),
-        Stream.of("general_bf16_576", "general_f32_576"));
+        Stream.of("general_bf16_576", "general_f16_576", "general_f32_576")
+            .limit(TestSettings.LONG ? 3 : 1));
   }
 
   @ParameterizedTest

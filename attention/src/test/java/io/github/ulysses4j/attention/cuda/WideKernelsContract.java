@@ -28,6 +28,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 abstract class WideKernelsContract {
   final CudaDevice gpu = CudaDevice.open(0);
   final TensorArena arena = TensorArena.on(gpu);
+  // The self-test would take longer than these cases do, and other tests run it.
   final CudaKernel kernel = new CudaKernel(gpu, KernelSettings.fromProperties(), _ -> true);
 
   /** Runs a case on the kernels under test, and compares it with the reference. */
