@@ -158,12 +158,6 @@ public class DecodeBenchmark extends TimedBenchmark {
             .orElseThrow();
   }
 
-  private static double millis(Runnable work) {
-    long start = System.nanoTime();
-    work.run();
-    return (double) (System.nanoTime() - start) / 1e6;
-  }
-
   /** Returns the bytes of keys and values that one step reads. */
   public static long cacheBytes(String type, String seq, String heads, int dim) {
     // An int8 row has a 2-byte scale. Each page of 256 rows also has 8 bytes for each channel.

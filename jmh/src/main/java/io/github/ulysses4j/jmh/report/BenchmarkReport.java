@@ -23,6 +23,7 @@ public final class BenchmarkReport {
             parallel.collectives(),
             parallel.mpi(),
             cpu.attention(),
+            cpu.masks(),
             cpu.matmul(),
             cpu.decode(),
             parallel.strategies(),

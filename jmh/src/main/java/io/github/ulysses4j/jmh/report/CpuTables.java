@@ -46,6 +46,32 @@ record CpuTables(Timings timings) {
     return table;
   }
 
+  ResultTable masks() {
+    var table =
+        new ResultTable(
+            "Masks on one rank, in GFLOP/s of the visible pairs: medians.",
+            "Mask | Beside | Forward | Share of its rate | Backward | Share of its rate");
+    for (Timing run : timings.named("MaskBenchmark.besideCausal")) {
+      addMask(table, run, run.words("mask"), "causal");
+    }
+    for (Timing run : timings.named("MaskBenchmark.besideLoop")) {
+      addMask(table, run, "right padding", "a loop over the rows");
+    }
+    return table;
+  }
+
+  private void addMask(ResultTable table, Timing run, String mask, String beside) {
+    double forward = timings.baseline(run.name() + ":forward", run);
+    double backward = timings.baseline(run.name() + ":backward", run);
+    table.add(
+        mask,
+        beside,
+        1 / forward,
+        percent(timings.baseline(run.name() + ":besideForward", run) / forward),
+        1 / backward,
+        percent(timings.baseline(run.name() + ":besideBackward", run) / backward));
+  }
+
   ResultTable matmul() {
     var table =
         new ResultTable(

@@ -10,4 +10,11 @@ import org.openjdk.jmh.annotations.OutputTimeUnit;
 @BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.MILLISECONDS)
 @Fork(1)
-public abstract class TimedBenchmark {}
+public abstract class TimedBenchmark {
+  /** Returns the time of one piece of a benchmark whose pieces take turns. */
+  protected static double millis(Runnable work) {
+    long start = System.nanoTime();
+    work.run();
+    return (double) (System.nanoTime() - start) / 1e6;
+  }
+}

@@ -41,6 +41,21 @@ class BenchmarkReportTest {
   }
 
   @Test
+  void setsAMaskBesideTheCausalMaskOfItsOwnRun() {
+    String name = "MaskBenchmark.besideCausal";
+    var params = Map.of("mask", "KEY_MASK");
+    String report =
+        render(
+            new Timing(name, params, 1),
+            new Timing(name + ":besideForward", Map.of("mask", "BIAS"), 0.5),
+            new Timing(name + ":besideForward", params, 0.009),
+            new Timing(name + ":forward", params, 0.01),
+            new Timing(name + ":besideBackward", params, 0.016),
+            new Timing(name + ":backward", params, 0.02));
+    assertThat(report).contains("| key mask | causal | 100 | 90% | 50.0 | 80% |");
+  }
+
+  @Test
   void setsMpiFromJavaBesideC() {
     var params = Map.of("mpirun", "mpirun", "processes", "2", "bytes", "256M");
     var java = new Timing("MpiBenchmark.fromJava", params, 0.05);
