@@ -39,6 +39,7 @@ MAIN_FAMILIES = [
     "general_f32_256",
     "decode_bf16_128",
     "decode_int8_128",
+    "decode_bf16_576",
     "hopper_f16_64",
     "hopper_unmasked_bf16_128",
     "hopper_bf16_256",

@@ -32,7 +32,11 @@ FAST_FAMILIES = [
     for family in AMPERE_FAMILIES
     if re.fullmatch(r"(plain_\w+|general_f32)_(64|128)", family)
 ] + HOPPER_FAMILIES
-FAST_FAMILIES += [family for family in DECODE_FAMILIES if not family.endswith("_256")]
+FAST_FAMILIES += [
+    family
+    for family in DECODE_FAMILIES
+    if not re.fullmatch(r"decode_(f32|int8)_256", family)
+]
 FAST_FAMILIES += [family for family in WIDE_FAMILIES if needs_hopper(family)]
 REGISTERS_PER_SM = 65536
 # FlashAttention-3's instructions for one warp and one tile without a mask, and the pairs of that tile.

@@ -7,8 +7,6 @@
 
 namespace ulysses4j {
 
-constexpr int kMaxDim = 256;  // the largest head dim
-
 // A tensor [batch, tokens, heads, dim] whose last axis is contiguous, or a tensor with one float
 // for each such row, such as the lse. Strides are in bytes.
 struct Rows {

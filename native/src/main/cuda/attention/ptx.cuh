@@ -53,6 +53,11 @@ __device__ __forceinline__ void copy_4_async(uint32_t to, const void* from, bool
 // Waits for this thread's copies. Other threads see the data after the next barrier.
 __device__ __forceinline__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+template <int kThreads>
+__device__ __forceinline__ void sync_named_barrier(int barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
 __device__ __forceinline__ void store_shared(uint32_t to, uint32_t pair) {
   asm volatile("st.shared.b32 [%0], %1;" ::"r"(to), "r"(pair) : "memory");
 }

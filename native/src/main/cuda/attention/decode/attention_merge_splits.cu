@@ -17,8 +17,12 @@ extern "C" __global__ void __launch_bounds__(kMergeThreads, 1)
   const int first_split = thread & (p.merge_lanes - 1);
   const unsigned item = thread >> (__ffs(p.merge_lanes) - 1);
   const int row = item / p.quads(), quad = item % p.quads();
-  // Lanes past the last row stay, since they take part in the shuffles.
-  const int splits = row < p.batch * p.queries * p.heads() ? p.splits : 0;
+  const int head = row % p.heads(), token = row / p.heads();
+  const int batch = token / p.queries, query = token % p.queries;
+  // Lanes with nothing to merge stay, since they take part in the shuffles.
+  const BatchRow batch_row = p.batch_row(min(batch, p.batch - 1));
+  const int splits = batch < p.batch && batch_row.splits > 1 ? batch_row.splits : 0;
+  const int first_part = p.part(batch_row, query, head, 0);
 
   MergedQuad merged;
   for (int first = first_split; first < splits; first += kSplitsAtOnce * p.merge_lanes) {
@@ -26,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(kMergeThreads, 1)
 #pragma unroll
     for (int i = 0; i < kSplitsAtOnce; ++i) {
       const int split = first + i * p.merge_lanes;
-      const int part = row * splits + split;
+      const int part = first_part + split;
       if (split < splits)
         parts[i] = {p.partial_statistics[part], p.partial_out[part * p.quads() + quad]};
     }
@@ -34,10 +38,7 @@ extern "C" __global__ void __launch_bounds__(kMergeThreads, 1)
     for (int i = 0; i < kSplitsAtOnce; ++i) merged.add(parts[i]);
   }
   merged.merge_lanes(p.merge_lanes);
-  if (first_split == 0 && splits > 0) {
-    const int token = row / p.heads();
-    merged.finish(p, token / p.queries, token % p.queries, row % p.heads(), quad);
-  }
+  if (first_split == 0 && splits > 0) merged.finish(p, batch, query, head, quad);
 }
 
 LAUNCH_SHAPE(merge_splits, 0, kSplitsAtOnce, kMergeThreads, 0)

@@ -13,12 +13,17 @@
 
 namespace ulysses4j::decode {
 
-template <typename T, int kDim, int kTileKeys, int kStageTiles, int kStageCount, int kBlockWarps>
+template <typename Tile>
+using ProductsOf =
+    std::conditional_t<sizeof(typename Tile::Stored) == 2, HalfProducts<Tile>,
+                       std::conditional_t<Tile::kInt8, Int8Products<Tile>, F32Products<Tile>>>;
+
+template <typename T, int kTileDim, int kTileKeys, int kStageTiles, int kStageCount,
+          int kBlockWarps>
 struct DecodeShape {
-  using Tile = KvTile<T, kDim, kTileKeys>;
-  using Products =
-      std::conditional_t<sizeof(T) == 2, HalfProducts<Tile>,
-                         std::conditional_t<Tile::kInt8, Int8Products<Tile>, F32Products<Tile>>>;
+  using Tile = KvTile<T, kTileDim, kTileKeys>;
+  using Products = ProductsOf<Tile>;
+  static constexpr int kDim = kTileDim;
   static constexpr int kTiles = kStageTiles, kStages = kStageCount, kWarps = kBlockWarps;
   static constexpr int kThreads = kWarps * kLanes;
   static constexpr int kMostRows = kWarps * Products::kRows;
@@ -32,10 +37,10 @@ struct DecodeShape {
 
 // What a block works on. Blocks that read the same keys are adjacent, so they run at the same time.
 struct BlockWork {
-  int batch, kv_head, split, first_row, rows;
+  int batch, kv_head, split, first_row, rows, first_tile, tiles;
 
   __device__ BlockWork(const DecodeParams& p, int block_rows) {
-    unsigned index = blockIdx.x;
+    unsigned index = block_index();
     auto take = [&](unsigned count) {
       const unsigned digit = index % count;
       index /= count;
@@ -44,8 +49,15 @@ struct BlockWork {
     first_row = take(p.row_blocks) * block_rows;
     rows = min(block_rows, p.queries * p.group - first_row);
     kv_head = take(p.kv_heads);
-    split = take(p.splits);
-    batch = index;
+    batch = p.batch_rows == nullptr
+                ? index / p.first_row.splits
+                : first_above(index, 0, p.batch, [&](int i) { return p.batch_rows[i].end_split; });
+    const BatchRow real = p.batch_row(batch);
+    split = index - (real.end_split - real.splits);
+    first_tile = real.first_tile + split * real.split_tiles;
+    const bool has_real_rows =
+        first_row < real.end_query * p.group && first_row + rows > real.first_query * p.group;
+    tiles = has_real_rows ? min(real.split_tiles, real.end_tile - first_tile) : 0;
   }
 
   struct Row {
@@ -86,12 +98,12 @@ class WarpAttention {
 
  public:
   __device__ __forceinline__ WarpAttention(const DecodeParams& p, const BlockWork& work,
-                                           int first_row)
+                                           int first_row, int first_column = 0)
       : p_(p), scale_(p.softcap != 0 ? p.scale / p.softcap : p.scale) {
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
       const BlockWork::Row row = work.row(p, first_row + lane() / 4 + 8 * i);
-      products_.load_query(p, i, p.q.at(work.batch, row.query, row.head));
+      products_.load_query(p, i, p.q.at(work.batch, row.query, row.head), first_column);
       first_offsets_[i] = lane() % 4 * 2 - row.query;
       slopes_[i] = p.slopes != nullptr ? p.slopes[row.head] : 0;
     }
@@ -99,7 +111,7 @@ class WarpAttention {
 
   __device__ __forceinline__ void attend(const Tile& tile) {
     const TileHeader header = tile.header();
-    if (header.keys == 0) return;
+    if (header.keys <= 0) return;
     Scores s = products_.multiply_keys(tile);
     score(s, header);
     float rescale[kLaneRows];
@@ -115,16 +127,17 @@ class WarpAttention {
     products_.add_values(tile, s, rescale);
   }
 
-  __device__ __forceinline__ void store_results() {
+  // Stores the rows from first_row of WarpResults on, and from the column given to the constructor.
+  __device__ __forceinline__ void store_results(int first_row, int first_column = 0) {
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
-      const int row = warp() * Products::kRows + lane() / 4 + 8 * i;
+      const int row = first_row + lane() / 4 + 8 * i;
       const float factor = softmax_[i].finish(-INFINITY, 1).factor;
-      if (lane() % 4 == 0) {
+      if (lane() % 4 == 0 && first_column == 0) {
         WarpResults<Shape>::statistics(row) = {softmax_[i].max_or_zero(),
                                                factor == 0 ? 0 : 1 / factor};
       }
-      products_.store_row(WarpResults<Shape>::out(row), i);
+      products_.store_row(WarpResults<Shape>::out(row) + first_column * sizeof(float), i);
     }
   }
 
@@ -147,7 +160,7 @@ class WarpAttention {
     }
     if (p_.slopes != nullptr) {
       for_each(s, [&](int i, int key, float& x) {
-        x = fmaf(-slopes_[i], fabsf(header.distance + (first_offsets_[i] + key)), x);
+        x = fmaf(-slopes_[i], fabsf((header.distance + first_offsets_[i]) + key), x);
       });
     }
     if (header.keys < Tile::kKeys || header.lowest > 1 - p_.queries ||
@@ -168,31 +181,34 @@ class WarpAttention {
 };
 
 // Merges the results of the `key_warps` warps that share each row. Writes the split's result, or
-// the final one if there is only one split.
+// the final one if there is only one split. It finds the block's work again, which frees registers
+// in the main loop.
 template <typename Shape>
-__device__ __forceinline__ void store_split(const DecodeParams& p, const BlockWork& work,
-                                            int key_warps) {
+__device__ __forceinline__ void store_split(const DecodeParams& p, int key_warps) {
+  const BlockWork work(p, p.row_warps * Shape::Products::kRows);
   using Results = WarpResults<Shape>;
-  constexpr int kQuads = Shape::Tile::kDim / 4;
+  constexpr int kQuads = Shape::kDim / 4;
+  const BatchRow real = p.batch_row(work.batch);
 #pragma unroll 1
   for (unsigned i = threadIdx.x; i < work.rows * kQuads; i += Shape::kThreads) {
     const int index = i / kQuads, quad = i % kQuads;
     if (quad >= p.quads()) continue;
+    const auto [query, head] = work.row(p, index);
+    // A padded query may hold NaN, which stays in its own row, and is dropped here.
+    const int parts = query >= real.first_query && query < real.end_query ? key_warps : 0;
     MergedQuad merged;
 #pragma unroll 1
-    for (int part = 0; part < key_warps; ++part) {
+    for (int part = 0; part < parts; ++part) {
       const int row = part * p.row_warps * Shape::Products::kRows + index;
       const RowStatistics statistics = Results::statistics(row);
       // A row that sees no key gets 0, even if a masked value is NaN.
       if (statistics.sum == 0) continue;
       merged.add({statistics, shared_at<float4>(Results::out(row) + quad * sizeof(float4))});
     }
-    const auto [query, head] = work.row(p, index);
-    if (p.splits == 1) {
+    if (real.splits == 1) {
       merged.finish(p, work.batch, query, head, quad);
     } else {
-      const int part =
-          ((work.batch * p.queries + query) * p.heads() + head) * p.splits + work.split;
+      const int part = p.part(real, query, head, work.split);
       p.partial_out[part * p.quads() + quad] = merged.out;
       if (quad == 0) p.partial_statistics[part] = merged.statistics;
     }
@@ -206,13 +222,11 @@ __device__ __forceinline__ void decode(const DecodeParams& p) {
   constexpr int kWarpRows = Shape::Products::kRows;
 
   const BlockWork work(p, p.row_warps * kWarpRows);
-  const int first_tile = p.first_tile + work.split * p.split_tiles;
-  const int tiles = min(p.split_tiles, p.end_tile - first_tile);
   auto tile_at = [](int stage, int index) {
     return Tile{{ampere::dynamic_shared_memory() + (stage * kTiles + index) * Tile::kBytes}};
   };
-  TileLoader<Tile, kTiles> loader(p, work.batch, work.kv_head, first_tile + warp(),
-                                  first_tile + tiles);
+  TileLoader<Tile, kTiles> loader(p, work.batch, work.kv_head, work.first_tile + warp(),
+                                  work.first_tile + work.tiles);
   auto load_stage = [&](int stage) {
     if (kTiles == Shape::kWarps || warp() < kTiles) loader.load_next(tile_at(stage, warp()));
     commit_copies();
@@ -228,7 +242,7 @@ __device__ __forceinline__ void decode(const DecodeParams& p) {
 
   int stage = 0, free_stage = kStages - 1;
 #pragma unroll 1
-  for (int left = tiles; left > 0; left -= kTiles) {
+  for (int left = work.tiles; left > 0; left -= kTiles) {
     await_copies_but<kStages - 2>();
     __syncthreads();  // this stage has arrived, and every warp is done with the previous one
     load_stage(free_stage);
@@ -241,9 +255,9 @@ __device__ __forceinline__ void decode(const DecodeParams& p) {
   }
 
   __syncthreads();  // every warp is done with the stages
-  attention.store_results();
+  attention.store_results(warp() * kWarpRows);
   __syncthreads();
-  store_split<Shape>(p, work, key_warps);
+  store_split<Shape>(p, key_warps);
 }
 
 }  // namespace ulysses4j::decode

@@ -21,10 +21,10 @@ class HalfProducts {
 
   __device__ static float tanh(float x) { return accurate_tanh(x); }
 
-  // Loads this lane's i-th row of Q.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int i, const char* row) {
+  // Loads this lane's i-th row of Q, from a column on.
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int i, const char* row, int first) {
     auto element = [&](int d) -> uint32_t {
-      return d < p.dim ? reinterpret_cast<const uint16_t*>(row)[d] : 0;
+      return first + d < p.dim ? reinterpret_cast<const uint16_t*>(row)[first + d] : 0;
     };
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
@@ -38,7 +38,7 @@ class HalfProducts {
     Scores s;
     s.template add_product<T, kDim>(
         [&](int, int k) { return q_[k / 16]; },
-        [&](int k, int key) { return tile.matrix.b_transposed(key, k); });
+        [&](int k, int key) { return tile.matrix.b_transposed(tile.first_row(kKeySide) + key, k); });
     return s;
   }
 
@@ -50,7 +50,7 @@ class HalfProducts {
     }
     out_.template add_product<T, kKeys>(
         [&](int row, int key) { return weights.template a<T>(row, key); },
-        [&](int key, int column) { return tile.matrix.b(kKeys + key, column); });
+        [&](int key, int column) { return tile.matrix.b(tile.first_row(kValueSide) + key, column); });
   }
 
   // Stores this lane's i-th row of the output in shared memory.

@@ -58,8 +58,8 @@ class F32Products {
   __device__ static float tanh(float x) { return tanhf(x); }
 
   // A lane has every fourth channel.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row) {
-    auto element = [&](int d) { return d < p.dim ? reinterpret_cast<const float*>(row)[d] : 0; };
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row, int first) {
+    auto element = [&](int d) { return first + d < p.dim ? reinterpret_cast<const float*>(row)[first + d] : 0; };
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
       q_[n] = split_operand(element(8 * n + lane() % 4), element(8 * n + 4 + lane() % 4));
@@ -73,7 +73,7 @@ class F32Products {
 #pragma unroll
       for (int key = 0; key < kKeys; key += 8) {
         const Operand k =
-            load_matrices<false>(tile.address(lane() % 8, lane() / 8 * 16, key, 4 * d));
+            load_matrices<false>(tile.address(kKeySide, lane() % 8, lane() / 8 * 16, key, 4 * d));
         SplitSum sum;
         sum.add(q_[d / 8], __uint_as_float(k.r[0]), __uint_as_float(k.r[1]));
         sum.add(q_[d / 8 + 1], __uint_as_float(k.r[2]), __uint_as_float(k.r[3]));
@@ -94,7 +94,7 @@ class F32Products {
       for (int key = 0; key < kKeys; key += 8) {
         const Operand a = split_operand(weights.x[key / 4], weights.x[key / 4 + 1]);
         auto values = [&](int row) {
-          return shared_at<float4>(tile.address(row, lane() / 4 * 16, kKeys + key, 4 * d));
+          return shared_at<float4>(tile.address(kValueSide, row, lane() / 4 * 16, key, 4 * d));
         };
         const float4 even = values(lane() % 4 * 2), odd = values(lane() % 4 * 2 + 1);
         sums[0].add(a, even.x, odd.x);
@@ -140,13 +140,13 @@ class Int8Products {
   __device__ static float tanh(float x) { return tanhf(x); }
 
   // The type is chosen outside the loop, so that all the loads are in flight together.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row) {
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row, int first) {
     if (p.query_type == Element::kF32) {
-      load_query(reinterpret_cast<const float*>(row), p.dim);
+      load_query(reinterpret_cast<const float*>(row) + first, p.dim - first);
     } else if (p.query_type == Element::kBf16) {
-      load_query(reinterpret_cast<const bf16*>(row), p.dim);
+      load_query(reinterpret_cast<const bf16*>(row) + first, p.dim - first);
     } else {
-      load_query(reinterpret_cast<const f16*>(row), p.dim);
+      load_query(reinterpret_cast<const f16*>(row) + first, p.dim - first);
     }
   }
 
@@ -167,7 +167,7 @@ class Int8Products {
       }
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
-        const Operand k = tile.matrix.b_transposed(key, d / 2);
+        const Operand k = tile.matrix.b_transposed(tile.first_row(kKeySide) + key, d / 2);
 #pragma unroll
         for (int m = 0; m < 4; ++m) {  // eight keys by 16 channels
           sums[key / 8 + m / 2].add_exact(a[m % 2 * 2], code(k.r[m], 0), code(k.r[m], 1));
@@ -201,7 +201,7 @@ class Int8Products {
       SplitSum sums[2][2];  // for each 16 channels, the even ones and the odd ones
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
-        const Operand v = tile.matrix.b(kKeys + key, d / 2);
+        const Operand v = tile.matrix.b(tile.first_row(kValueSide) + key, d / 2);
 #pragma unroll
         for (int m = 0; m < 4; ++m) {  // a register has two channels of each of two keys
           sums[m / 2][0].add_exact(a[key / 8 + m % 2], code(v.r[m], 0), code(v.r[m], 2));

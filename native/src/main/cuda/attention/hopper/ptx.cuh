@@ -32,11 +32,6 @@ __device__ __forceinline__ void increase_registers() {
 }
 
 template <int kThreads>
-__device__ __forceinline__ void sync_named_barrier(int barrier) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
-}
-
-template <int kThreads>
 __device__ __forceinline__ void arrive_named_barrier(int barrier) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
 }

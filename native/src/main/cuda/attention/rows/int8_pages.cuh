@@ -94,29 +94,9 @@ class Int8Head {
     }
   }
 
-  // Makes each channel's grid span the new rows. The whole block must call it. The teams read rows
-  // into shared memory, where each thread then reads one channel.
+  // Makes each channel's grid span the new rows. The whole block must call it.
   __device__ void fit_grids() const {
-    __shared__ __align__(16) float unscaled[kTeams][kMaxDim];
-    const int d = threadIdx.x;
-    static_assert(kMaxDim <= kThreads);
-    float low = INFINITY, high = -INFINITY;
-    for (int first = 0; first < p_.tokens; first += kTeams) {
-      if (const int i = first + team_index(); i < p_.tokens) {
-        // fminf and fmaxf ignore a NaN, so a row without a positive scale has no effect.
-        const float scale = scale_of(p_.earlier + i), divisor = scale > 0 ? scale : NAN;
-        for_each_element(
-            Team{kTeamSize}, p_.dim, [&](int, float& to, float x) { to = x / divisor; },
-            out(Floats(unscaled[team_index()])), in(plain(i)));
-      }
-      __syncthreads();
-      for (int i = 0; d < p_.dim && i < min(kTeams, p_.tokens - first); ++i) {
-        low = fminf(low, unscaled[i][d]);
-        high = fmaxf(high, unscaled[i][d]);
-      }
-      __syncthreads();
-    }
-    if (d < p_.dim) fit_grid(d, low, high);
+    for (int first = 0; first < p_.dim; first += kThreads) fit_grids(first);
     __syncthreads();
   }
 
@@ -161,6 +141,30 @@ class Int8Head {
       }
     });
     if (old.rms > 0 && !kinds.matching(old.peak)) kinds.add(old.peak, log2f(old.rms));
+  }
+
+  // Fits the grids of kThreads channels. The teams read rows into shared memory, where each thread
+  // then reads one channel.
+  __device__ void fit_grids(int first_channel) const {
+    __shared__ __align__(16) float unscaled[kTeams][kThreads];
+    const int d = threadIdx.x, channels = min(kThreads, p_.dim - first_channel);
+    float low = INFINITY, high = -INFINITY;
+    for (int first = 0; first < p_.tokens; first += kTeams) {
+      if (const int i = first + team_index(); i < p_.tokens) {
+        // fminf and fmaxf ignore a NaN, so a row without a positive scale has no effect.
+        const float scale = scale_of(p_.earlier + i), divisor = scale > 0 ? scale : NAN;
+        for_each_element(
+            Team{kTeamSize}, channels, [&](int, float& to, float x) { to = x / divisor; },
+            out(Floats(unscaled[team_index()])), in(plain(i).from(first_channel)));
+      }
+      __syncthreads();
+      for (int i = 0; d < channels && i < min(kTeams, p_.tokens - first); ++i) {
+        low = fminf(low, unscaled[i][d]);
+        high = fmaxf(high, unscaled[i][d]);
+      }
+      __syncthreads();
+    }
+    if (d < channels) fit_grid(first_channel + d, low, high);
   }
 
   // Grows one channel's grid if it does not span low to high, and requantizes its earlier codes.

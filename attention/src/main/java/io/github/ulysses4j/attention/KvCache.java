@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention;
 
+import io.github.ulysses4j.attention.mask.MaskSpec;
 import io.github.ulysses4j.attention.cache.CacheMesh;
 import io.github.ulysses4j.attention.cache.CacheScratch;
 import io.github.ulysses4j.attention.cache.CacheStep;
@@ -29,8 +30,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
  * as the calls of {@link SequenceParallelAttention} do. It also fails if the ranks call it on
- * different caches. A call that throws adds nothing. The rows of a batch grow together; sequences
- * of other lengths need caches of their own.
+ * different caches. A call that throws adds nothing. The rows of a batch grow together, so
+ * pad shorter prompts on the left, and open the cache with {@link Padding#leading}.
  *
  * <p>Each rank opens its own, and closes it. It borrows the communicator, and like the communicator
  * it is used by one thread at a time. For a cache that you keep yourself, see {@link KvPages}.
@@ -76,22 +77,26 @@ public final class KvCache implements AutoCloseable {
   private KvCache(
       Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
     checkOptions(options, shape);
+    Checks.require(
+        !storage.latent || shape.valueDim() <= shape.dim(),
+        "The values have %d channels, so they cannot be the first of the keys' %d."
+            + " Leave out withValuesInKeys.",
+        shape.valueDim(),
+        shape.dim());
     this.world = world;
     this.shape = shape;
     this.callersOptions = options;
     this.options = options;
     this.storage = storage;
     mesh = CacheMesh.of(shape, world.size());
-    pageShape = new PageShape(shape, shape.kvHeads() / mesh.groups(), storage.int8);
+    pageShape = new PageShape(shape, shape.kvHeads() / mesh.groups(), storage.int8, storage.latent);
     store =
         new PageStore(
             world.device(), pageShape, storage.pageTokens(), storage.spill, storage.residentBytes);
     sinksArena = TensorArena.on(world.device());
     flash = LocalAttention.on(world.device());
     kernel = PagedAttention.kernelOf(world.device());
-    description =
-        "%s; %s; %spages of %s"
-            .formatted(shape, options, storage.int8 ? "int8 " : "", storage.pageTokens());
+    description = "%s; %s; %s".formatted(shape, options, storage.pages());
   }
 
   /** Opens an empty cache with the {@link KvCacheOptions#defaults}. */
@@ -102,7 +107,8 @@ public final class KvCache implements AutoCloseable {
   /**
    * Opens an empty cache. It is not collective, and allocates nothing.
    *
-   * @param options those of every call, with no documents, block mask or dropout. The first call of
+   * @param options those of every call, with no dropout, no bias but ALiBi, and no mask but the
+   *     causal one, a window and {@link Padding#leading}. The first call of
    *     each sequence copies any sinks, so they must be open then, and a change to them applies
    *     from the next sequence
    */
@@ -163,6 +169,13 @@ public final class KvCache implements AutoCloseable {
         "The tensors are %s, but the cache was opened for %s. Open one for each kind of layer.",
         problem.shape(),
         shape);
+    Checks.require(
+        !storage.latent
+            || given.v().elementCount() == 0
+            || new Page(given.k(), given.v(), 0).hasValuesInKeys(),
+        "This cache keeps the values in the keys, but v is not a view of k's first channels."
+            + " Pass k.slice(3, 0, %d), or leave out withValuesInKeys.",
+        shape.valueDim());
     long added = layout.keys().length();
     Checks.require(
         layout.length() <= added,
@@ -186,9 +199,10 @@ public final class KvCache implements AutoCloseable {
       Qkv mine = leases.hold(given);
       ForwardResult result = leases.hold(into);
       Tensor q = step.routeQueries(mine.q());
-      List<Page> arrivals = step.routeKeys(mine.kv(), length, storage.pageTokens());
+      var keys = new Page(mine.k(), mine.v(), null, null, 0, storage.latent);
+      List<Page> arrivals = step.routeKeys(keys, length, storage.pageTokens());
       step.exchange("the cache begun in call " + firstCall + ", after " + length + " tokens");
-      store.write(arrivals);
+      store.write(arrivals, options.values().spec().keyPadding());
       step.attend(local(), q, options, length + added, result);
     } catch (RuntimeException e) {
       store.dropFrom(length);
@@ -311,17 +325,27 @@ public final class KvCache implements AutoCloseable {
   /** Refuses the options that are for training, or that describe only one length. */
   static void checkOptions(AttentionOptions options, AttentionShape shape) {
     OptionValues values = options.values();
-    Checks.require(
-        values.spec().hasOnlyLeadingKeyPadding()
-            && values.blockMask == null
-            && values.mask == null
-            && values.bias == null
-            && values.dropout == 0,
-        "The options are '%s', but cached keys take no documents, block mask or dropout, and no"
-            + " mask or bias that describes one length. Leave those out. Keep a cache for each"
-            + " document, and give left padding as Padding.leading.",
-        options);
+    MaskSpec spec = values.spec();
+    String ordinaryCall = "Pass all keys to an ordinary attention call, which takes every mask.";
+    refuseIf(values.dropout != 0, options, "dropout", "Leave it out: it is for training.");
+    refuseIf(spec.documents() != null, options, "documents", "Keep a cache for each document.");
+    refuseIf(spec.keyMask() != null, options, "key mask", "Give left padding as Padding.leading.");
+    refuseIf(spec.ranges() != null, options, "key ranges", ordinaryCall);
+    refuseIf(values.blockMask != null, options, "block mask", ordinaryCall);
+    refuseIf(values.mask != null, options, "dense mask", ordinaryCall);
+    refuseIf(values.bias != null, options, "bias but ALiBi", ordinaryCall);
+    refuseIf(
+        !spec.hasOnlyLeadingKeyPadding(),
+        options,
+        "padding that holds for only one length",
+        "Pad on the left, and give it as withPadding(Padding.leading(counts)).");
     values.checkFits(new BatchRows(shape.batch(), true), shape.heads(), 0, 0);
+  }
+
+  private static void refuseIf(
+      boolean given, AttentionOptions options, String what, String wayOut) {
+    Checks.require(
+        !given, "The options are '%s', but cached keys take no %s. %s", options, what, wayOut);
   }
 
   private static void checkSizes(long tokens, long chunk) {

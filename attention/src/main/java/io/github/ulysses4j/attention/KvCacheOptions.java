@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /** How a {@link KvCache} stores its pages. Immutable; any thread may use it. */
 public final class KvCacheOptions {
-  private static final KvCacheOptions DEFAULTS = new KvCacheOptions(256, false, null, 0);
+  private static final KvCacheOptions DEFAULTS = new KvCacheOptions(256, false, false, null, 0);
 
   /**
    * An int8 page stores 8 bytes for each channel. In a shorter page that would cancel the saving.
@@ -17,12 +17,14 @@ public final class KvCacheOptions {
 
   private final int pageTokens;
   final boolean int8;
+  final boolean latent;
   final @Nullable Device spill;
   final long residentBytes;
 
-  private KvCacheOptions(int pageTokens, boolean int8, @Nullable Device spill, long residentBytes) {
+  private KvCacheOptions(int pageTokens, boolean int8, boolean latent, @Nullable Device spill, long residentBytes) {
     this.pageTokens = pageTokens;
     this.int8 = int8;
+    this.latent = latent;
     this.spill = spill;
     this.residentBytes = residentBytes;
   }
@@ -35,7 +37,7 @@ public final class KvCacheOptions {
   /** Sets the tokens of a page. Small pages waste less memory, and large ones are read faster. */
   public KvCacheOptions withPageTokens(int tokens) {
     Checks.require(tokens >= 1, "A page has %d tokens, but it must have 1 or more.", tokens);
-    return new KvCacheOptions(tokens, int8, spill, residentBytes);
+    return new KvCacheOptions(tokens, int8, latent, spill, residentBytes);
   }
 
   /**
@@ -45,7 +47,15 @@ public final class KvCacheOptions {
    * bf16.
    */
   public KvCacheOptions withInt8() {
-    return new KvCacheOptions(pageTokens, true, spill, residentBytes);
+    return new KvCacheOptions(pageTokens, true, latent, spill, residentBytes);
+  }
+
+  /**
+   * Stores and sends only the keys, for latent attention, in which the values are the keys' first
+   * channels. Each call must then pass the view {@code k.slice(3, 0, valueDim)} as v.
+   */
+  public KvCacheOptions withValuesInKeys() {
+    return new KvCacheOptions(pageTokens, int8, true, spill, residentBytes);
   }
 
   /**
@@ -62,7 +72,7 @@ public final class KvCacheOptions {
         residentBytes >= 0,
         "The resident size is %d bytes, but it cannot be negative. Give 0 to spill every page.",
         residentBytes);
-    return new KvCacheOptions(pageTokens, int8, host, residentBytes);
+    return new KvCacheOptions(pageTokens, int8, latent, host, residentBytes);
   }
 
   int pageTokens() {
@@ -74,19 +84,24 @@ public final class KvCacheOptions {
     return other instanceof KvCacheOptions that
         && pageTokens == that.pageTokens
         && int8 == that.int8
+        && latent == that.latent
         && spill == that.spill
         && residentBytes == that.residentBytes;
   }
 
   @Override
   public int hashCode() {
-    return Objects.hash(pageTokens, int8, spill, residentBytes);
+    return Objects.hash(pageTokens, int8, latent, spill, residentBytes);
   }
 
   @Override
   public String toString() {
-    return (int8 ? "int8 pages of " : "pages of ")
-        + pageTokens()
-        + (spill == null ? " tokens" : " tokens, spilled past " + residentBytes + " bytes");
+    return pages() + (spill == null ? "" : ", spilled past " + residentBytes + " bytes");
+  }
+
+  /** Describes what all ranks must agree on. */
+  String pages() {
+    return "%spages of %s tokens%s"
+        .formatted(int8 ? "int8 " : "", pageTokens(), latent ? " with the values in the keys" : "");
   }
 }

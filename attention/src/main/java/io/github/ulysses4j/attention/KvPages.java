@@ -21,10 +21,10 @@ import java.util.List;
 /**
  * Keys and values in a cache of the caller's own, to attend over with the kernels of {@link
  * KvCache}. Each page is {@code [batch, tokens, kvHeads, dim]}, with any number of tokens and any
- * strides that leave {@code dim} contiguous. Tokens past the valid length are never read.
+ * strides that leave {@code dim} contiguous. Tokens past the valid length are never read. As in latent attention, a page of v may be a view of its k.
  *
  * <p>The queries are the last positions of the sequence, so write their keys first. The options
- * take no documents, block mask or dropout.
+ * are those that {@link KvCache#open} takes.
  *
  * <p>Immutable; it borrows its tensors, and any thread may use it.
  */
@@ -127,7 +127,7 @@ public final class KvPages {
         var local = local(device, shape, leases)) {
       ForwardResult result = leases.hold(into);
       int group = shape.heads() / shape.kvHeads();
-      local.forward(new Queries(leases.hold(q), options, 0, shape.heads(), group, length), result);
+      local.forward(Queries.lastOf(length, leases.hold(q), options, 0, group), length, result);
     }
     return into;
   }
@@ -199,7 +199,7 @@ public final class KvPages {
             .filter(page -> page.start() < length && page.tokens() > 0)
             .map(page -> new Page(leases.hold(page.k()), leases.hold(page.v()), page.start()))
             .toList();
-    var pageShape = new PageShape(shape, shape.kvHeads(), false);
+    var pageShape = new PageShape(shape, shape.kvHeads(), false, false);
     return new PagedAttention(device, LocalAttention.on(device), pageShape, valid);
   }
 }

@@ -60,14 +60,16 @@ public final class CacheStep implements AutoCloseable {
   }
 
   /** Returns the new keys of each page that this rank owns, which {@link #exchange} fills. */
-  public List<Page> routeKeys(Kv shard, long cached, int pageTokens) {
+  public List<Page> routeKeys(Page shard, long cached, int pageTokens) {
     var senders = new TreeMap<TokenRange, Integer>(Comparator.comparingLong(TokenRange::start));
     for (int rank = 0; rank < world.size(); rank++) {
       for (TokenRange keys : cutAtPages(rank, cached, pageTokens)) {
         int stripe = mesh.stripeOfPage(keys.start() / pageTokens);
         for (int part = 0; part < mesh.groups() && rank == me && world.size() > 1; part++) {
           int owner = mesh.rankOf(part, stripe);
-          outward.send(owner, shard.map(mesh.kvHeads(owner)::of).map(keys::of).tensors());
+          for (Tensor rows : shard.tensors()) {
+            outward.send(owner, keys.of(mesh.kvHeads(owner).of(rows)));
+          }
         }
         if (stripe == mesh.stripeOf(me)) {
           senders.put(keys, rank);
@@ -76,15 +78,16 @@ public final class CacheStep implements AutoCloseable {
     }
     Page all =
         world.size() == 1
-            ? new Page(shard.k(), shard.v(), 0)
-            : allocateKeys(senders.keySet().stream().mapToLong(TokenRange::length).sum());
+            ? shard
+            : allocateKeys(senders.keySet().stream().mapToLong(TokenRange::length).sum(), shard.latent());
     var pages = new ArrayList<Page>();
     long filled = 0;
     for (Map.Entry<TokenRange, Integer> sender : senders.entrySet()) {
       TokenRange keys = sender.getKey();
       if (world.size() > 1) {
-        Page part = all.part(filled, keys.length(), 0);
-        outward.receive(sender.getValue(), part.k(), part.v());
+        for (Tensor rows : all.part(filled, keys.length(), 0).tensors()) {
+          outward.receive(sender.getValue(), rows);
+        }
       }
       // Several ranks may send to one page.
       boolean continues = !pages.isEmpty() && keys.start() % pageTokens != 0;
@@ -95,12 +98,12 @@ public final class CacheStep implements AutoCloseable {
     return pages;
   }
 
-  private Page allocateKeys(long tokens) {
+  private Page allocateKeys(long tokens, boolean latent) {
     int heads = mesh.kvHeads(me).count();
-    return new Page(
-        context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.dim()),
-        context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.valueDim()),
-        0);
+    Tensor k = context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.dim());
+    return latent
+        ? Page.latent(k, shape.valueDim(), null, null)
+        : new Page(k, context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.valueDim()), 0);
   }
 
   /** Cuts a rank's new keys at page boundaries. Each range starts at its position in the cache. */
@@ -131,19 +134,18 @@ public final class CacheStep implements AutoCloseable {
     }
     HeadRange heads = mesh.queryHeads(me);
     var queries =
-        new Queries(
+        Queries.lastOf(
+            length,
             q,
             mesh.stripeOf(me) == 0 ? options : options.withoutSinks(), // a sink counts once
             heads.first(),
-            shape.heads(),
-            shape.heads() / shape.kvHeads(),
-            length);
+            shape.heads() / shape.kvHeads());
     if (world.size() == 1) {
-      local.forward(queries, into);
+      local.forward(queries, length, into);
       return;
     }
     ForwardResult partial = allocateResult(layout.length(), heads.count());
-    local.forward(queries, partial);
+    local.forward(queries, length, partial);
     ForwardResult merged = returnAndMerge(partial);
     into.out().copyFrom(merged.out());
     into.lse().copyFrom(merged.lse());

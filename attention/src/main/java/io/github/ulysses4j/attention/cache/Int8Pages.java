@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cache;
 
+import java.util.function.LongUnaryOperator;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
@@ -11,8 +12,13 @@ import java.util.List;
 
 /**
  * Converts to and from int8 pages. A GPU converts a spilled page through a copy in its own memory.
+ *
+ * <p>Padding is never converted. A padded batch row's page starts, in effect, at its first real
+ * token, so the padding has no part in its scales and grids.
+ *
+ * @param firstReal gives the position of a batch row's first real token
  */
-record Int8Pages(Device device, PageShape shape) {
+record Int8Pages(Device device, PageShape shape, LongUnaryOperator firstReal) {
   /**
    * Quantizes each run of tokens into its page, which already holds the positions before the run.
    */
@@ -24,38 +30,57 @@ record Int8Pages(Device device, PageShape shape) {
       Page whole = pages.get(i);
       Page filled = whole.within(whole.start(), run.end());
       if (isOnDevice(whole)) {
-        inPlace.addAll(filled.conversions(run));
+        inPlace.addAll(conversions(filled, run));
         continue;
       }
       try (var scratch = TensorArena.on(device)) {
-        Page copy = shape.allocate(scratch, whole.tokens()).part(0, filled.tokens(), 0);
+        Page copy = shape.allocate(scratch, whole.tokens()).part(0, filled.tokens(), whole.start());
         if (run.start() > whole.start()) {
           device.copyAll(copy.tensors(), filled.tensors());
         }
-        kernel.quantize(copy.conversions(run));
+        kernel.quantize(conversions(copy, run));
         device.copyAll(filled.tensors(), copy.tensors());
       }
     }
     kernel.quantize(inPlace);
   }
 
-  /** Dequantizes into each floating-point page from the int8 page at the same index. */
+  /** Dequantizes into each floating-point page from the int8 page of the same positions. */
   void read(List<Page> plain, List<Page> pages) {
     PageKernel kernel = PagedAttention.kernelOf(device);
     var inPlace = new ArrayList<Conversion>();
     for (int i = 0; i < pages.size(); i++) {
       Page page = pages.get(i);
       if (isOnDevice(page)) {
-        inPlace.addAll(page.conversions(plain.get(i)));
+        inPlace.addAll(conversions(page, plain.get(i)));
         continue;
       }
       try (var scratch = TensorArena.on(device)) {
-        Page copy = shape.allocate(scratch, page.tokens());
+        Page copy = shape.allocate(scratch, page.tokens()).part(0, page.tokens(), page.start());
         device.copyAll(copy.tensors(), page.tensors());
-        kernel.dequantize(copy.conversions(plain.get(i)));
+        kernel.dequantize(conversions(copy, plain.get(i)));
       }
     }
     kernel.dequantize(inPlace);
+  }
+
+  /** Pairs the real tokens of two pages. Adjacent batch rows with equal padding go together. */
+  private List<Conversion> conversions(Page coded, Page plain) {
+    var conversions = new ArrayList<Conversion>();
+    LongUnaryOperator startOf = row -> Math.clamp(firstReal.applyAsLong(row), coded.start(), coded.end());
+    long batch = coded.k().size(0);
+    for (long first = 0, end = 0; first < batch; first = end) {
+      long start = startOf.applyAsLong(first);
+      while (end < batch && startOf.applyAsLong(end) == start) {
+        end++;
+      }
+      if (start < coded.end()) {
+        Page real = plain.batchRows(first, end - first).within(start, coded.end());
+        conversions.addAll(
+            coded.batchRows(first, end - first).within(start, coded.end()).conversions(real));
+      }
+    }
+    return conversions;
   }
 
   private boolean isOnDevice(Page page) {

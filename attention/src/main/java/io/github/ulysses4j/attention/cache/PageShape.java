@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cache;
 
+import org.jspecify.annotations.Nullable;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.memory.DType;
@@ -12,37 +13,43 @@ import java.util.List;
 /**
  * The sizes of one rank's pages. In memory a page is {@code [batch, kvHeads, tokens, dim]}, since
  * decoding reads one head at a time.
+ *
+ * @param latent whether the pages are {@linkplain Page#latent() latent}
  */
-public record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
+public record PageShape(AttentionShape shape, int kvHeads, boolean int8, boolean latent) {
   /** Allocates one page, at position 0. */
   Page allocate(TensorArena arena, long tokens) {
     long batch = shape.batch();
-    return new Page(
-        arena.allocate(stored(), batch, kvHeads, tokens, shape.dim()).transpose(1, 2),
-        arena.allocate(stored(), batch, kvHeads, tokens, shape.valueDim()).transpose(1, 2),
-        int8 ? arena.allocate(DType.BF16, 2, batch, kvHeads, tokens) : null,
-        int8 ? arena.allocate(DType.F32, batch, 2, kvHeads, channels()) : null,
-        0);
+    return page(
+        arena.allocate(stored(), batch, kvHeads, tokens, shape.dim()),
+        latent ? null : arena.allocate(stored(), batch, kvHeads, tokens, shape.valueDim()),
+        int8 ? arena.allocate(DType.BF16, sides(), batch, kvHeads, tokens) : null,
+        int8 ? arena.allocate(DType.F32, batch, 2, kvHeads, channels()) : null);
   }
 
   /** Allocates several pages as views of shared tensors. */
   List<Page> allocate(TensorArena arena, long tokens, long count) {
     long batch = shape.batch();
     Tensor k = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.dim());
-    Tensor v = arena.allocate(stored(), count, batch, kvHeads, tokens, shape.valueDim());
-    Tensor scales = arena.allocate(DType.BF16, count, int8 ? 2 : 0, batch, kvHeads, tokens);
+    Tensor v = arena.allocate(stored(), count, batch, kvHeads, tokens, storedValueDim());
+    Tensor scales = arena.allocate(DType.BF16, count, int8 ? sides() : 0, batch, kvHeads, tokens);
     Tensor grids = arena.allocate(DType.F32, count, batch, int8 ? 2 : 0, kvHeads, channels());
     var pages = new ArrayList<Page>();
     for (long i = 0; i < count; i++) {
       pages.add(
-          new Page(
-              k.select(0, i).transpose(1, 2),
-              v.select(0, i).transpose(1, 2),
+          page(
+              k.select(0, i),
+              latent ? null : v.select(0, i),
               int8 ? scales.select(0, i) : null,
-              int8 ? grids.select(0, i) : null,
-              0));
+              int8 ? grids.select(0, i) : null));
     }
     return pages;
+  }
+
+  private Page page(Tensor k, @Nullable Tensor v, @Nullable Tensor scales, @Nullable Tensor grids) {
+    return v == null
+        ? Page.latent(k.transpose(1, 2), shape.valueDim(), scales, grids)
+        : new Page(k.transpose(1, 2), v.transpose(1, 2), scales, grids, 0, false);
   }
 
   /** Returns the pool bytes of a page that is allocated alone, up to {@code Long.MAX_VALUE}. */
@@ -54,8 +61,8 @@ public record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
     for (int ofRow :
         new int[] {
           shape.dim() * stored().byteSize(),
-          shape.valueDim() * stored().byteSize(),
-          int8 ? 2 * DType.BF16.byteSize() : 0
+          storedValueDim() * stored().byteSize(),
+          int8 ? sides() * DType.BF16.byteSize() : 0
         }) {
       bytes += (double) MemoryPool.blockSize((long) (rows * ofRow));
     }
@@ -64,11 +71,19 @@ public record PageShape(AttentionShape shape, int kvHeads, boolean int8) {
 
   /** Returns the same shape without int8 quantization. */
   PageShape unquantized() {
-    return new PageShape(shape, kvHeads, false);
+    return new PageShape(shape, kvHeads, false, latent);
   }
 
   private int channels() {
-    return shape.dim() + shape.valueDim();
+    return shape.dim() + storedValueDim();
+  }
+
+  private int storedValueDim() {
+    return latent ? 0 : shape.valueDim();
+  }
+
+  private int sides() {
+    return latent ? 1 : 2;
   }
 
   private DType stored() {

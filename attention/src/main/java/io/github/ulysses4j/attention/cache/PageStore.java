@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cache;
 
+import io.github.ulysses4j.attention.mask.RowPadding;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
@@ -63,11 +64,13 @@ public final class PageStore implements AutoCloseable {
 
   /**
    * Appends runs of unquantized tokens. Each run belongs to another page, and continues that page.
+   *
+   * @param padding the leading padding of the sequence
    */
-  public void write(List<Page> runs) {
+  public void write(List<Page> runs, RowPadding padding) {
     if (shape.int8()) {
       List<Page> pages = runs.stream().map(run -> pageAt(run.start())).toList();
-      new Int8Pages(resident.device(), shape).write(pages, runs);
+      new Int8Pages(resident.device(), shape, padding::size).write(pages, runs);
       return;
     }
     var targets = new ArrayList<Tensor>();

@@ -1,5 +1,10 @@
 package io.github.ulysses4j.attention.cache;
 
+import java.util.stream.LongStream;
+import java.util.Arrays;
+import io.github.ulysses4j.attention.mask.Positions;
+import io.github.ulysses4j.attention.internal.RowSegments;
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.LocalAttention;
@@ -61,21 +66,21 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /**
-   * Writes every row of a result, with the options' sinks if there are any. The output is f32 or of
-   * the queries' type.
+   * Writes every row of a result, with the options' sinks if there are any. The queries are the last
+   * of {@code length} tokens. The output is f32 or of the queries' type.
    */
-  public void forward(Queries queries, ForwardResult into) {
+  public void forward(Queries queries, long length, ForwardResult into) {
     if (into.lse().elementCount() == 0) {
       return;
     }
-    if (decodes(queries) && needCopying.isEmpty() && kernel.writesFinalResults()) {
+    if (decodes(queries) && needCopying.isEmpty()) {
       decoder().forward(queries, into.asOutput());
     } else if (into.out().dtype() == DType.F32) {
-      mergeParts(queries, into);
+      mergeParts(queries, length, into);
     } else {
       try (var scratch = TensorArena.on(device)) {
         Tensor sum = scratch.allocate(DType.F32, into.out().shape());
-        mergeParts(queries, new ForwardResult(sum, into.lse()));
+        mergeParts(queries, length, new ForwardResult(sum, into.lse()));
         into.out().copyFrom(sum);
       }
     }
@@ -86,15 +91,15 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /** Merges the results of the decode kernel, of each run and of the sinks into an f32 result. */
-  private void mergeParts(Queries given, ForwardResult into) {
-    var queries = withOptions(given, given.options().withoutSinks());
+  private void mergeParts(Queries given, long length, ForwardResult into) {
+    var queries = given.withoutSinks();
     var sum = new MergedResult(into, flash);
     boolean decodes = decodes(queries);
     if (decodes) {
       sum.overwrite(part -> decoder().forward(queries, part));
     }
     for (Run run : runsOf(decodes ? needCopying : pages, queries)) {
-      add(sum, queries, run);
+      add(sum, queries, length, run);
     }
     if (given.options().sinks().isPresent() || sum.isEmpty()) {
       try (var scratch = TensorArena.on(device)) {
@@ -102,10 +107,6 @@ public final class PagedAttention implements AutoCloseable {
         sum.add(0, callOn(given, given.q(), none, given.options()));
       }
     }
-  }
-
-  private static Queries withOptions(Queries all, AttentionOptions options) {
-    return new Queries(all.q(), options, all.firstHead(), all.heads(), all.group(), all.length());
   }
 
   private PageKernel.Decoder decoder() {
@@ -116,7 +117,7 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /**
-   * The pages of one kernel call. They are adjacent, or no mask or bias depends on their positions.
+   * The pages of one kernel call. They are adjacent, or no mask but padding and no bias depends on their positions.
    */
   private static final class Run {
     final List<Page> pages = new ArrayList<>();
@@ -126,10 +127,11 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   private static List<Run> runsOf(List<Page> pages, Queries queries) {
-    Band band = queries.band();
+    Band band = queries.visible().band();
     long count = queries.q().size(1);
-    long start = queries.start();
-    long end = queries.end();
+    Positions seen = queries.visible().keys();
+    long start = seen.start();
+    long end = seen.end();
     var runs = new ArrayList<Run>();
     for (Page whole : pages) {
       if (whole.end() <= start || whole.start() >= end) {
@@ -157,40 +159,53 @@ public final class PagedAttention implements AutoCloseable {
     return runs;
   }
 
-  private void add(MergedResult sum, Queries queries, Run run) {
+  private void add(MergedResult sum, Queries queries, long length, Run run) {
     long count = queries.q().size(1);
     AttentionOptions options = queries.options();
     try (var scratch = TensorArena.on(device)) {
-      Page keys = gather(run, Math.max(RUN_TOKENS, count), scratch);
+      Page keys = gather(run, queries.visible(), Math.max(RUN_TOKENS, count), scratch);
       if (run.adjacent) {
-        Band fromKeys = queries.band().reversed();
+        Band fromKeys = queries.visible().band().reversed();
         long first = Math.clamp(fromKeys.start(keys.start()), 0, count);
         long seeing = Math.clamp(fromKeys.end(keys.end()), first, count) - first;
         AttentionCall call =
             callOn(queries, queries.q().slice(1, first, seeing), keys, options)
                 .withQueries(first, count)
-                .withKeys(keys.start(), queries.length());
+                .withKeys(keys.start(), length);
         sum.add(first, call);
       } else {
         AttentionOptions everyKey =
             AttentionOptions.full()
                 .withScale(options.scale(shape.shape().dim()))
                 .withSoftcap(options.softcap());
-        sum.add(0, callOn(queries, queries.q(), keys, everyKey));
+        sum.add(0, callOn(queries, queries.q(), keys, withPaddingOf(run, queries, everyKey)));
       }
     }
   }
 
-  private static AttentionCall callOn(Queries all, Tensor q, Page keys, AttentionOptions options) {
+  /** Adds the padding of a run that is not adjacent. A cache has padding only at the start. */
+  private static AttentionOptions withPaddingOf(Run run, Queries queries, AttentionOptions options) {
+    RowSegments visible = queries.visible();
+    var index = new PageIndex(run.pages);
+    long[] ofQueries = new long[visible.segments().size()];
+    long[] ofKeys = new long[ofQueries.length];
+    Arrays.setAll(ofQueries, row -> visible.row(row).queryStart());
+    Arrays.setAll(ofKeys, row -> index.countBefore(Math.min(visible.firstKey(row), run.pages.getLast().end())));
+    return LongStream.concat(LongStream.of(ofQueries), LongStream.of(ofKeys)).allMatch(n -> n == 0)
+        ? options
+        : options.withPadding(Padding.leading(ofQueries), Padding.leading(ofKeys));
+  }
+
+  private AttentionCall callOn(Queries all, Tensor q, Page keys, AttentionOptions options) {
     return AttentionCall.of(q, keys.k(), keys.v(), options)
-        .withHeads(all.firstHead(), all.heads(), all.heads() / all.group());
+        .withHeads(all.firstHead(), shape.shape().heads(), shape.shape().kvHeads());
   }
 
   /**
    * Returns a run as one floating-point page on the device. Its buffer is rounded up to a power of
    * two, so that the pool can reuse it.
    */
-  private Page gather(Run run, long usualTokens, TensorArena scratch) {
+  private Page gather(Run run, RowSegments visible, long usualTokens, TensorArena scratch) {
     Page first = run.pages.getFirst();
     if (run.pages.size() == 1 && !shape.int8() && first.k().device() == device) {
       return first;
@@ -200,11 +215,11 @@ public final class PagedAttention implements AutoCloseable {
     var parts = new ArrayList<Page>();
     long filled = 0;
     for (Page page : run.pages) {
-      parts.add(all.part(filled, page.tokens(), 0));
+      parts.add(all.part(filled, page.tokens(), page.start()));
       filled += page.tokens();
     }
     if (shape.int8()) {
-      new Int8Pages(device, shape).read(parts, run.pages);
+      new Int8Pages(device, shape, visible::firstKey).read(parts, run.pages);
     } else {
       device.copyAll(tensorsOf(parts), tensorsOf(run.pages));
     }

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cost;
 
+import io.github.ulysses4j.attention.internal.RowSegments;
 import static io.github.ulysses4j.attention.cost.MemoryCounter.bytes;
 import static io.github.ulysses4j.attention.cost.MemoryCounter.elements;
 import static io.github.ulysses4j.memory.DType.F32;
@@ -149,9 +150,8 @@ final class PricingContext extends PassContext {
     double pairs = layer.pairs(block, q.size(2));
     double flops = 2 * pairs * (shape.dim() + shape.valueDim());
     if (backward == null && decodes(call)) {
-      TokenRange keys = DecodeCalls.visibleKeys(call);
-      addCompute(
-          rates.decode(shape, pairs, bytes(keys.of(call.k())) + bytes(keys.of(call.v()))), flops);
+      double share = RowSegments.of(call).meanKeys() / (double) call.k().size(1);
+      addCompute(rates.decode(shape, pairs, share * (bytes(call.k()) + bytes(call.v()))), flops);
       release(allocate(DType.U8, decoding.partialBytes(shape.valueDim())));
     } else if (backward == null) {
       addCompute(rates.forward(shape, pairs, rows), flops);

@@ -7,6 +7,7 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.cpu.decode.CallDecoder;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernelSelector;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.ScalarKernels;
@@ -55,6 +56,9 @@ public final class CpuKernel implements LocalAttention {
 
   @Override
   public void forward(AttentionCall call, AttentionOutput into) {
+    if (new CallDecoder(device, progress).tryForward(call, into)) {
+      return;
+    }
     PanelKernels kernels = kernelsFor(call);
     int width = queryStripWidth(call);
     var matrix = ScoreMatrix.ofQueries(call, workers);

@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cpu;
 
+import java.util.function.Supplier;
+import java.util.ArrayList;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.cpu.decode.FlashDecoder;
 import io.github.ulysses4j.attention.cpu.decode.Int8Coder;
@@ -54,18 +56,14 @@ public record CpuPageKernel(Device device) implements PageKernel {
   }
 
   private void forEachHead(List<Conversion> conversions, Consumer<Int8Coder> work) {
-    if (conversions.isEmpty()) {
-      return;
+    var coders = new ArrayList<Supplier<Int8Coder>>();
+    for (Conversion conversion : conversions) {
+      long heads = conversion.plain().size(2);
+      LongStream.range(0, conversion.plain().size(0) * heads)
+          .forEach(i -> coders.add(() -> new Int8Coder(conversion, i / heads, (int) (i % heads))));
     }
-    Tensor any = conversions.getFirst().plain();
-    long heads = any.size(2);
-    long allHeads = any.size(0) * heads;
-    LongConsumer item =
-        index -> {
-          Conversion conversion = conversions.get((int) (index / allHeads));
-          work.accept(new Int8Coder(conversion, index % allHeads / heads, (int) (index % heads)));
-        };
-    long items = conversions.size() * allHeads;
+    LongConsumer item = index -> work.accept(coders.get((int) index).get());
+    long items = coders.size();
     if (conversions.stream().mapToLong(each -> each.plain().elementCount()).sum()
         < LEAST_PARALLEL_ELEMENTS) {
       LongStream.range(0, items).forEach(item);

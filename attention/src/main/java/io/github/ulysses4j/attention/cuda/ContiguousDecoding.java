@@ -1,5 +1,7 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.mask.SequenceMask;
+import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -49,10 +51,9 @@ final class ContiguousDecoding {
       }
       return;
     }
-    TokenRange keys = DecodeCalls.visibleKeys(call);
     var page = new Page(call.k(), call.v(), 0);
     try (var decoder = new CudaDecoder(gpu, new PageIndex(List.of(page)))) {
-      decoder.forward(call, Band.of(call), keys.start(), keys.end(), into);
+      decoder.forward(Queries.of(call), call, into);
     }
   }
 
@@ -69,14 +70,17 @@ final class ContiguousDecoding {
     }
   }
 
-  /** Adds the pool block that decoding a part of this problem may take to the given ones. */
+  /** Adds the pool blocks that decoding a part of this problem may take to the given ones. */
   long[] withScratch(
       long[] blocks, AttentionShape shape, TokenLayout layout, AttentionOptions options) {
     if (!mayRun(layout, options)) {
       return blocks;
     }
-    long bytes = calls.partialBytes(shape.valueDim());
-    return LongStream.concat(LongStream.of(blocks), LongStream.of(bytes)).toArray();
+    LongStream.Builder own = LongStream.builder().add(calls.partialBytes(shape.valueDim()));
+    if (SequenceMask.of(options, layout.length(), layout.keys().length()).rows().size() > 1) {
+      own.add(DecodeSplits.tableBytes(shape.batch()));
+    }
+    return LongStream.concat(LongStream.of(blocks), own.build()).toArray();
   }
 
   private boolean mayRun(TokenLayout layout, AttentionOptions options) {

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -25,11 +26,8 @@ import java.util.stream.Stream;
  * the keys. With several splits, a second launch merges their results.
  */
 final class CudaDecoder implements PageKernel.Decoder {
-  private static final int PARAMS_BYTES = 416;
+  private static final int PARAMS_BYTES = 448;
   private static final int LANES = 32;
-
-  /** A shorter split would spend most of its time on starting and on writing its result. */
-  private static final int LEAST_TILES_PER_SPLIT = 16;
 
   private final CudaDevice gpu;
   private final DecodeCalls calls;
@@ -37,6 +35,7 @@ final class CudaDecoder implements PageKernel.Decoder {
   private final DecodeFamily family;
   private final PageTable table;
   private final boolean aligned;
+  private final boolean valuesInKeys;
 
   CudaDecoder(CudaDevice gpu, PageIndex pages) {
     this.gpu = gpu;
@@ -47,6 +46,7 @@ final class CudaDecoder implements PageKernel.Decoder {
         pages.pages().stream()
             .flatMap(page -> Stream.of(page.k(), page.v()))
             .allMatch(rows -> AttentionParams.isAligned(gpu, rows));
+    valuesInKeys = pages.pages().stream().allMatch(Page::hasValuesInKeys);
     table = new PageTable(gpu, pages, family.shape().keys());
   }
 
@@ -64,66 +64,66 @@ final class CudaDecoder implements PageKernel.Decoder {
   public void forward(Queries queries, AttentionOutput into) {
     // No call can hold pages, so the queries stand in for K and V.
     Tensor q = queries.q();
+    int endHead = queries.firstHead() + (int) q.size(2);
     AttentionCall call =
-        AttentionCall.of(q, q, q, queries.options())
-            .withHeads(queries.firstHead(), queries.heads(), queries.heads());
-    forward(call, queries.band(), queries.start(), queries.end(), into);
+        AttentionCall.of(q, q, q, queries.options().withPadding(Padding.none()))
+            .withHeads(queries.firstHead(), endHead, endHead);
+    forward(queries, call, into);
   }
 
-  /**
-   * Attends to the pages' positions from {@code start} up to {@code end}. The call gives only the
-   * queries, their heads and the options.
-   */
-  void forward(AttentionCall call, Band band, long start, long end, AttentionOutput into) {
-    Tensor q = call.q();
-    AttentionOptions options = call.options();
+  /** As {@link #forward(Queries, AttentionOutput)}, with the {@link OptionArrays} of a call. */
+  void forward(Queries queries, AttentionCall call, AttentionOutput into) {
+    Tensor q = queries.q();
+    AttentionOptions options = queries.options();
+    Band band = queries.visible().band();
     int dim = (int) q.size(3);
     long valueDim = into.out().size(3);
     long kvHeads = firstPage.k().size(2);
-    long group = q.size(2) / kvHeads;
+    long group = queries.group();
     Kernel kernel = family.load(gpu);
     Kernel merge = mergeKernel(gpu);
 
-    int warps = kernel.shape().threads() / LANES;
-    int warpRows = kernel.shape().queries() / warps;
+    int warpRows = family.warpRows();
+    int warps = kernel.shape().queries() / warpRows;
     long rowWarps = powerOfTwo(Math.ceilDiv(q.size(1) * group, warpRows), warps);
     long rowBlocks = Math.ceilDiv(q.size(1) * group, rowWarps * warpRows);
-    long blocksPerSplit = q.size(0) * kvHeads * rowBlocks;
-    Tiles tiles = table.tilesWithin(start, end);
-    long allRows = into.lse().elementCount();
+    long blocksPerSplit = kvHeads * rowBlocks;
+    long rowsPerSplit = q.size(1) * q.size(2);
     // All blocks run at once, since a second wave would leave SMs idle.
     long mostSplits =
-        Math.max(
-            1, Math.min(family.blocksAtOnce(gpu) / blocksPerSplit, calls.partialRows() / allRows));
-    long splitTiles = Math.max(LEAST_TILES_PER_SPLIT, Math.ceilDiv(tiles.count(), mostSplits));
-    long splits = Math.max(1, Math.ceilDiv(tiles.count(), splitTiles));
-    long mergeLanes = powerOfTwo(Math.ceilDiv(splits, merge.shape().keys()), LANES);
-    long allColumns = allRows * DecodeCalls.paddedDim(valueDim);
+        Math.min(
+            family.blocksAtOnce(gpu) / blocksPerSplit, calls.partialRows(valueDim) / rowsPerSplit);
+    var splits = new DecodeSplits(table, queries.visible(), q.size(0), mostSplits);
+    long partialRows = splits.parts() * rowsPerSplit;
+    long mergeLanes = powerOfTwo(Math.ceilDiv(splits.most(), merge.shape().keys()), LANES);
+    long columns = DecodeCalls.paddedDim(valueDim);
 
     try (var scratch = TensorArena.on(gpu)) {
       var arrays = new OptionArrays(call, scratch);
       var struct = new KernelStruct(gpu, PARAMS_BYTES);
       table.writeTo(struct);
+      splits.writeTo(struct, gpu, scratch);
       struct.rows(q).rows(into.out()).rows(into.lse());
-      if (splits == 1) {
+      if (partialRows == 0) {
         struct.pointer(null).pointer(null);
       } else {
         Tensor partials = scratch.allocate(DType.F32, calls.partialBytes(valueDim) / Float.BYTES);
         struct
             .pointer(partials)
-            .pointer(partials.slice(0, allColumns * splits, 2 * allRows * splits));
+            .pointer(partials.slice(0, partialRows * columns, 2 * partialRows));
       }
-      struct.pointer(arrays.slopes).pointer(arrays.sinks).fields.putLong(start).putLong(end);
+      struct.pointer(arrays.slopes).pointer(arrays.sinks);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());
-      struct.ints(table.size(), tiles.first(), tiles.end(), splitTiles, splits);
-      struct.ints(q.size(0), q.size(1), kvHeads, group, dim, valueDim);
+      struct.ints(table.size(), q.size(0), q.size(1), kvHeads, group, dim, valueDim);
       struct.ints(rowWarps, rowBlocks, mergeLanes);
       struct.ints(CudaRowOps.codeOf(q.dtype()), CudaRowOps.codeOf(into.out().dtype()));
-      struct.ints(aligned ? 1 : 0).fields.putFloat(options.scale(dim)).putFloat(options.softcap());
+      struct.ints(aligned ? 1 : 0, valuesInKeys ? 1 : 0);
+      struct.fields.putFloat(options.scale(dim)).putFloat(options.softcap());
 
-      struct.launch(kernel, blocksPerSplit * splits);
-      if (splits > 1) {
-        struct.launch(merge, Math.ceilDiv(allColumns / 4 * mergeLanes, merge.shape().threads()));
+      struct.launch(kernel, blocksPerSplit * splits.count());
+      if (partialRows > 0) {
+        long quads = into.lse().elementCount() * columns / 4;
+        struct.launch(merge, Math.ceilDiv(quads * mergeLanes, merge.shape().threads()));
       }
     }
   }

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
 import io.github.ulysses4j.memory.CudaDevice;
@@ -18,7 +19,7 @@ record DecodeFamily(DType stored, int dim) {
 
   static DecodeFamily of(DType stored, long dim, long valueDim) {
     long widest = Math.max(dim, valueDim);
-    return new DecodeFamily(stored, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);
+    return new DecodeFamily(stored, widest <= 64 ? 64 : widest <= 128 ? 128 : widest <= DecodeCalls.WIDEST_NARROW ? 256 : 576);
   }
 
   static DecodeFamily of(AttentionShape shape, boolean int8) {
@@ -34,8 +35,16 @@ record DecodeFamily(DType stored, int dim) {
     return Objects.requireNonNull(LaunchShape.allIn("attention_" + this).get(toString()));
   }
 
+  /** Returns the rows that one warp works on. */
+  int warpRows() {
+    return stored.byteSize() == 2 ? 16 : 8;
+  }
+
   /** Returns how many blocks the GPU runs at once. */
   int blocksAtOnce(CudaDevice gpu) {
+    if (dim > DecodeCalls.WIDEST_NARROW) {
+      return gpu.gpu().multiprocessors(); // a wide block takes all the registers of its SM
+    }
     // The largest block fills its SM.
     int shared = gpu.gpu().maxSharedMemoryPerBlock() + RESERVED_BYTES;
     return gpu.gpu().multiprocessors() * (shared / (shape().sharedBytes() + RESERVED_BYTES));

@@ -87,9 +87,9 @@ final class PageTable implements AutoCloseable {
 
   private void write(KernelStruct struct, int index) {
     Page page = pages.pages().get(index);
-    Tensor scales = page.scales();
-    struct.rows(page.k()).rows(page.v()).rows(scales == null ? null : scales.select(0, 0));
-    struct.pointer(scales == null ? null : scales.select(0, 1)).rows(page.grids());
+    boolean int8 = page.scales() != null;
+    struct.rows(page.k()).rows(page.v()).rows(int8 ? page.int8Keys().scales() : null);
+    struct.pointer(int8 ? page.int8Values().scales() : null).rows(page.grids());
     struct.fields.putLong(page.start()).putLong(page.tokens());
     struct.ints(tilesBefore[index], tilesBefore[index + 1]);
   }
@@ -100,11 +100,16 @@ final class PageTable implements AutoCloseable {
     for (int i = 0; i < size(); i++) {
       write(struct, i);
     }
-    byte[] bytes = struct.fields.array();
+    long room = Long.highestOneBit(2L * struct.fields.capacity() - 1);
+    return upload(struct, arena.allocate(DType.U8, room));
+  }
+
+  /** Copies an array of structs to the start of a vector of bytes, and returns that vector. */
+  static Tensor upload(KernelStruct structs, Tensor into) {
+    byte[] bytes = structs.fields.array();
     Tensor host = Tensor.wrap(MemorySegment.ofArray(bytes), DType.U8, bytes.length);
-    Tensor uploaded = arena.allocate(DType.U8, Long.highestOneBit(2L * bytes.length - 1));
-    OptionArrays.copyWithoutWaiting(uploaded, host);
-    return uploaded;
+    OptionArrays.copyWithoutWaiting(into, host);
+    return into;
   }
 
   @Override

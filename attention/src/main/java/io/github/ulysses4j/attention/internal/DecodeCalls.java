@@ -18,13 +18,19 @@ public record DecodeCalls(int multiprocessors) {
   /**
    * So few queries fill at most a quarter of FlashAttention's tile, however many heads there are.
    */
-  private static final int FEW_QUERIES = 32;
+  private static final int QUARTER_TILE = 32;
 
   /** With fewer visible keys, the splits save too little to pay for their merge. */
   private static final int LEAST_KEYS = 2048;
 
+  /** Above this head dim, several warps share the columns of a row. */
+  public static final int WIDEST_NARROW = 256;
+
   /** Two blocks of 64 rows. */
   private static final int PARTIAL_ROWS_PER_SM = 128;
+
+  /** One block of 32 rows. */
+  private static final int WIDE_PARTIAL_ROWS_PER_SM = 32;
 
   /** Returns whether {@link #includes} may accept a call on a part of such a problem. */
   public static boolean mayInclude(long queries, long keys, AttentionOptions options) {
@@ -34,7 +40,7 @@ public record DecodeCalls(int multiprocessors) {
         && options.blockMask().isEmpty()
         && options.mask().isEmpty()
         && options.bias().isEmpty()
-        && SequenceMask.of(options, queries, keys).isOnlyBand();
+        && RowSegments.describe(SequenceMask.of(options, queries, keys));
   }
 
   /**
@@ -43,28 +49,25 @@ public record DecodeCalls(int multiprocessors) {
    */
   public boolean includes(AttentionCall call) {
     Tensor q = call.q();
-    long kvHeads = call.k().size(2);
     // FlashAttention gives each head of each batch row one block.
     boolean leavesSmsIdle = 2.0 * (double) q.size(0) * (double) q.size(2) <= multiprocessors;
-    boolean equalGroups = kvHeads == 1 || q.size(2) == kvHeads * call.headsPerKvHead();
-    return q.elementCount() > 0
-        && mayInclude(call.queryLength(), call.keyLength(), call.options())
-        && visibleKeys(call).length() >= LEAST_KEYS
-        && (q.size(1) <= FEW_QUERIES || leavesSmsIdle)
-        && equalGroups;
+    return (q.size(1) <= QUARTER_TILE || leavesSmsIdle) && hasDecodableKeys(call);
   }
 
-  /** Returns the indices of the call's keys that its causal mask and window show to any query. */
-  public static TokenRange visibleKeys(AttentionCall call) {
-    Band band = Band.of(call);
-    long start = Math.clamp(band.start(0), 0, call.k().size(1));
-    long end = Math.clamp(band.end(call.q().size(1)), start, call.k().size(1));
-    return new TokenRange(start, end - start, start);
+  /** Returns whether a call meets the rules that the CPU and a GPU share. */
+  public static boolean hasDecodableKeys(AttentionCall call) {
+    long kvHeads = call.k().size(2);
+    boolean equalGroups = kvHeads == 1 || call.q().size(2) == kvHeads * call.headsPerKvHead();
+    return call.q().elementCount() > 0
+        && equalGroups
+        && mayInclude(call.queryLength(), call.keyLength(), call.options())
+        && RowSegments.of(call).mostKeys() >= LEAST_KEYS;
   }
 
   /** Returns the most rows that the results of all splits have together. */
-  public long partialRows() {
-    return (long) PARTIAL_ROWS_PER_SM * multiprocessors;
+  public long partialRows(long valueDim) {
+    long ofSm = valueDim > WIDEST_NARROW ? WIDE_PARTIAL_ROWS_PER_SM : PARTIAL_ROWS_PER_SM;
+    return ofSm * multiprocessors;
   }
 
   /**
@@ -72,7 +75,7 @@ public record DecodeCalls(int multiprocessors) {
    * that they reuse one block of the pool. A row has its padded output, a maximum and a sum.
    */
   public long partialBytes(long valueDim) {
-    return partialRows() * (paddedDim(valueDim) + 2) * Float.BYTES;
+    return partialRows(valueDim) * (paddedDim(valueDim) + 2) * Float.BYTES;
   }
 
   /** The splits' results are merged four columns at a time. */

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.internal;
 
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.List;
@@ -13,12 +14,20 @@ import org.jspecify.annotations.Nullable;
  * @param scales {@code [2, batch, kvHeads, tokens]}: the keys' scales, and then the values'
  * @param grids {@code [batch, 2, kvHeads, dim + valueDim]}
  * @param start the position of the first token
+ * @param latent whether the values are stored only as the keys' first channels, as latent attention
+ *     allows. Then {@code v} is a view of {@code k}, and there are only the keys' scales and grids
  */
 public record Page(
-    Tensor k, Tensor v, @Nullable Tensor scales, @Nullable Tensor grids, long start) {
+    Tensor k, Tensor v, @Nullable Tensor scales, @Nullable Tensor grids, long start, boolean latent) {
   /** Makes a page of a floating-point type. */
   public Page(Tensor k, Tensor v, long start) {
-    this(k, v, null, null, start);
+    this(k, v, null, null, start, false);
+  }
+
+  /** Returns a latent page at position 0. */
+  public static Page latent(
+      Tensor k, long valueDim, @Nullable Tensor scales, @Nullable Tensor grids) {
+    return new Page(k, k.slice(3, 0, valueDim), scales, grids, 0, true);
   }
 
   public long tokens() {
@@ -43,11 +52,32 @@ public record Page(
         v.slice(1, index, count),
         scales == null ? null : scales.slice(3, index, count),
         grids,
-        position);
+        position, latent);
   }
 
+  /** Returns a view of some batch rows. */
+  public Page batchRows(long first, long count) {
+    return new Page(
+        k.slice(0, first, count),
+        v.slice(0, first, count),
+        scales == null ? null : scales.slice(1, first, count),
+        grids == null ? null : grids.slice(0, first, count),
+        start, latent);
+  }
+
+  /** Returns whether the values are a view of the keys' first channels, latent or not. */
+  public boolean hasValuesInKeys() {
+    return latent
+        || (v.size(3) <= k.size(3)
+            && MemoryInternals.INTERNALS.areSame(k.slice(3, 0, v.size(3)), v));
+  }
+
+  /** Returns the tensors that have memory of their own. */
   public List<Tensor> tensors() {
-    return scales == null || grids == null ? List.of(k, v) : List.of(k, v, scales, grids);
+    if (scales == null || grids == null) {
+      return latent ? List.of(k) : List.of(k, v);
+    }
+    return latent ? List.of(k, scales, grids) : List.of(k, v, scales, grids);
   }
 
   public Int8Rows int8Keys() {
@@ -55,12 +85,13 @@ public record Page(
   }
 
   public Int8Rows int8Values() {
-    return int8Rows(v, 1, k.size(3));
+    return latent ? int8Rows(v, 0, 0) : int8Rows(v, 1, k.size(3));
   }
 
   /** Pairs this int8 page's keys and values with those of a floating-point page. */
   public List<Conversion> conversions(Page plain) {
-    return List.of(new Conversion(int8Keys(), plain.k), new Conversion(int8Values(), plain.v));
+    var keys = new Conversion(int8Keys(), plain.k);
+    return latent ? List.of(keys) : List.of(keys, new Conversion(int8Values(), plain.v));
   }
 
   private Int8Rows int8Rows(Tensor codes, int side, long firstChannel) {

@@ -10,17 +10,15 @@ import java.util.List;
  * keeps their tensors open during a call.
  */
 public interface PageKernel {
+  /** The most queries that are decoded over pages in host memory. */
+  int FEW_QUERIES = 8;
+
   /**
    * Returns the most queries for which a {@link Decoder} should read these pages. For more,
    * FlashAttention's tiles are faster.
    */
   default int mostQueries(List<Page> pages) {
-    return 8;
-  }
-
-  /** Returns whether a {@link Decoder} applies sinks, and takes an output of the queries' type. */
-  default boolean writesFinalResults() {
-    return false;
+    return FEW_QUERIES;
   }
 
   /** Loads or compiles the kernels for decoding over a cache of this many tokens. */
@@ -51,10 +49,7 @@ public interface PageKernel {
    * results by their lse. It reads each KV head once for all the query heads that share it (GQA).
    */
   interface Decoder extends AutoCloseable {
-    /**
-     * Writes every row of a result. Unless the kernel {@link PageKernel#writesFinalResults}, the
-     * output must be f32, and the options must have no sinks.
-     */
+    /** Writes every row of a result, whose output is f32 or of the queries' type. */
     void forward(Queries queries, AttentionOutput into);
 
     @Override

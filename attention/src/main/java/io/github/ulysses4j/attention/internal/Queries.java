@@ -1,33 +1,34 @@
 package io.github.ulysses4j.attention.internal;
 
+import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.Tensor;
 
 /**
- * The queries of a decoding call. They are the last tokens of the sequence, and cover whole GQA
- * groups of heads.
+ * The queries of a decoding call. Each KV head has the same number of their heads.
  *
  * @param q {@code [batch, queries, this rank's heads, dim]}
- * @param heads the number of query heads on all ranks together
- * @param group how many query heads share a KV head
- * @param length the length of the sequence. Later positions in a page are never read
+ * @param firstHead the global index of the first head
+ * @param group how many of these heads share a KV head
+ * @param visible which keys they see
  */
 public record Queries(
-    Tensor q, AttentionOptions options, int firstHead, int heads, int group, long length) {
+    Tensor q, AttentionOptions options, int firstHead, int group, RowSegments visible) {
 
-  /** Returns the band from the queries' indices to the keys' positions. */
-  public Band band() {
-    return Band.of(options, q.size(1), length);
+  /** Returns the last queries of a sequence. Later positions in a page are never read. */
+  public static Queries lastOf(
+      long length, Tensor q, AttentionOptions options, int firstHead, int group) {
+    return new Queries(
+        q, options, firstHead, group, RowSegments.ofLast(options, q.size(1), length));
   }
 
-  /** Returns the first position that any query sees. */
-  public long start() {
-    return Math.clamp(band().start(0), 0, length);
+  /** Returns the queries of a call, whose K and V are one page at position 0. */
+  public static Queries of(AttentionCall call) {
+    int group = (int) (call.q().size(2) / call.k().size(2));
+    return new Queries(call.q(), call.options(), call.firstHead(), group, RowSegments.of(call));
   }
 
-  /** Returns one more than the last position that any query sees. */
-  public long end() {
-    return Math.clamp(band().end(q.size(1)), start(), length);
+  public Queries withoutSinks() {
+    return new Queries(q, options.withoutSinks(), firstHead, group, visible);
   }
 }

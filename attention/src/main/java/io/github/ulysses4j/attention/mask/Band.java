@@ -30,7 +30,8 @@ public record Band(long lowest, long highest, long diagonal) {
     return shifted(call.firstQuery() - call.firstKey());
   }
 
-  Band shifted(long keys) {
+  /** Returns the band whose every query sees keys that are this many positions later. */
+  public Band shifted(long keys) {
     return keys == 0 ? this : new Band(lowest + keys, highest + keys, diagonal + keys);
   }
 

@@ -34,7 +34,8 @@ public record RowPadding(Kind kind, LongRows sizes) {
     return padding;
   }
 
-  private long size(long batchRow) {
+  /** Returns a row's number. */
+  public long size(long batchRow) {
     return sizes.row(batchRow)[0];
   }
 

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cache;
 
+import static io.github.ulysses4j.attention.testing.CaseMasks.PadKind.LEADING;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
@@ -9,13 +10,18 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.KvCache;
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.KvPages;
+import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
 import io.github.ulysses4j.attention.testing.CaseResults;
+import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.ReferenceAttention;
+import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -59,6 +65,138 @@ abstract class CacheContract {
 
     new ExpectedResults(inputs)
         .checkForward(results(ranks, inputs, feed), ranks + " ranks; " + feed);
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void aLeftPaddedBatchEqualsOneFullPass(long seed) {
+    var random = new Random(seed + 2);
+    var inputs = new CaseInputs(CacheRun.randomPaddedCase(seed, 60));
+    var feed = CacheRun.random(random, inputs.spec.queries);
+    int ranks = random.nextInt(1, 5);
+
+    new ExpectedResults(inputs)
+        .checkForward(results(ranks, inputs, feed), ranks + " ranks; " + feed);
+  }
+
+  /**
+   * On two ranks, a rank's pages of the one KV head are not adjacent. The rows' padding ends in the
+   * first chunk, inside the second, and among the decoded tokens.
+   */
+  @ParameterizedTest
+  @CsvSource({"1, BF16", "2, BF16", "2, F32"})
+  void aLeftPaddedBatchIsPrefilledInChunks(int ranks, DType dtype) {
+    var spec = new AttentionCase(173).batch(4).heads(1, 1).dtype(dtype).causal().sinks();
+    var inputs = new CaseInputs(spec.with(new CaseMasks().padding(LEADING, 0, 21, 100, 171)));
+    var storage = KvCacheOptions.defaults().withPageTokens(8);
+    var feed = new CacheRun(List.of(40, 130, 1, 1, 1), false, storage);
+
+    new ExpectedResults(inputs).checkForward(results(ranks, inputs, feed), feed);
+  }
+
+  /** The padding ends in the first page, at its end, and in the second. */
+  @ParameterizedTest
+  @CsvSource({"1, false", "2, false", "1, true"})
+  void int8PaddingHasNoPartInTheGrids(int ranks, boolean spilled) {
+    var spec = new AttentionCase(275).batch(4).heads(1, 1).dims(16, 16).causal().window(20, 0);
+    spec.with(new CaseMasks().padding(LEADING, 3, 3, 256, 271));
+    var inputs = new CaseInputs(spec);
+    keepSigns(inputs.k, spec.dim);
+    keepSigns(inputs.v, spec.valueDim);
+    // A NaN would leave the grids alone anyway, but one large channel would stretch them.
+    for (float[] values : List.of(inputs.k, inputs.v)) {
+      for (int i = 0; i < values.length; i++) {
+        values[i] = Float.isNaN(values[i]) ? (i % 17 == 0 ? 1e6f : 1) : values[i];
+      }
+    }
+    var storage = spilled ? INT8.withSpill(Device.cpu(), 0) : INT8;
+    var feed = new CacheRun(List.of(2, 248, 20, 1, 1, 3), false, storage);
+
+    new ExpectedResults(inputs).checkForward(results(ranks, inputs, feed), feed);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aPaddedBatchCanBeTruncatedIntoItsPadding(boolean int8) {
+    var spec = new AttentionCase(1).keys(20).batch(2).heads(2, 1).dims(16, 16).causal().alibi();
+    var inputs = new CaseInputs(spec.with(new CaseMasks().padding(LEADING, 11, 6)));
+    keepSigns(inputs.k, spec.dim);
+    keepSigns(inputs.v, spec.valueDim);
+    var found = new CaseResults(spec);
+
+    onRanks(
+        1,
+        world -> {
+          var storage = int8 ? INT8 : KvCacheOptions.defaults().withPageTokens(4);
+          try (var arena = TensorArena.on(world.device());
+              var cache = KvCache.open(world, spec.shape(), inputs.options(arena), storage)) {
+            var given = CaseTensors.of(inputs, StridePattern.CONTIGUOUS, arena);
+            Tensor other = arena.allocate(F32, 2, 14, 1, 16).fill(-7);
+            var one = TokenLayout.contiguous(1, 1);
+            cache.attend(given.q(), other, other, one.withKeyLength(14), arena);
+            cache.truncate(6);
+            Tensor k = given.k().slice(1, 6, 14);
+            Tensor v = given.v().slice(1, 6, 14);
+            AttentionOutput last = cache.attend(given.q(), k, v, one.withKeyLength(14), arena);
+            CacheRun.collect(last, spec, 0, one, 0, found);
+          }
+        });
+
+    new ExpectedResults(inputs).checkForward(found, "int8: " + int8);
+  }
+
+  /** A prompt is prefilled, and then tokens are decoded, with a page of each type. */
+  @ParameterizedTest
+  @CsvSource({
+    "BF16, 576, 512, false, true, 1, 130",
+    "F16, 300, 570, false, false, 2, 12",
+    "F32, 576, 512, false, true, 3, 12",
+    "F32, 576, 512, true, true, 2, 12",
+    "F32, 515, 264, true, false, 1, 12",
+    "F32, 40, 32, true, true, 1, 12"
+  })
+  void wideAndLatentHeadsAreCached(
+      DType dtype, int dim, int valueDim, boolean int8, boolean latent, int ranks, int prompt) {
+    var spec = new AttentionCase(prompt + 2).batch(2).heads(2, 1).dims(dim, valueDim).dtype(dtype);
+    spec.causal().with(new CaseMasks().padding(LEADING, prompt - 9, prompt - 4));
+    var inputs = new CaseInputs(spec);
+    KvCacheOptions storage = KvCacheOptions.defaults().withPageTokens(5);
+    if (int8) {
+      keepSigns(inputs.k, dim);
+      keepSigns(inputs.v, valueDim);
+      storage = storage.withInt8();
+    }
+    if (latent) {
+      inputs.valuesFromKeys();
+      storage = storage.withValuesInKeys();
+    }
+    var feed = CacheRun.prompt(prompt + 2, 2, storage);
+
+    new ExpectedResults(inputs).checkForward(results(ranks, inputs, feed), feed);
+  }
+
+  /** A server's buffer: each row has its own number of keys, and of new queries. */
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void anOrdinaryCallDecodesAPaddedBatch(long seed) {
+    var inputs = new CaseInputs(PaddedBuffers.randomCase(seed));
+    var strides = StridePattern.values()[Math.floorMod(seed, StridePattern.values().length)];
+    var found = new CaseResults(inputs.spec);
+
+    onRanks(
+        1,
+        world -> {
+          try (var arena = TensorArena.on(world.device())) {
+            var given = CaseTensors.of(inputs, strides, arena);
+            AttentionOutput into = given.newOutput(inputs.spec.dtype, strides, arena);
+            assertThat(DecodeCalls.hasDecodableKeys(given.call())).as("%s", inputs.spec).isTrue();
+            LocalAttention.on(world.device()).forward(given.call(), into);
+            var all = TokenLayout.contiguous(inputs.spec.queries, 1);
+            CacheRun.collect(into, inputs.spec, 0, all, 0, found);
+          }
+        });
+
+    new ExpectedResults(inputs).checkForward(found, strides);
   }
 
   @ParameterizedTest
@@ -118,12 +256,14 @@ abstract class CacheContract {
 
   /**
    * Keeps only each value's sign. Each channel gets one magnitude, and each token a factor that is
-   * 0 or a power of two.
+   * 0 or a power of two. Padding stays NaN.
    */
   private static void keepSigns(float[] values, int dim) {
     float[] factors = {0, 1, 0.25f, 2, 1};
     for (int i = 0; i < values.length; i++) {
-      values[i] = Math.copySign(0.3f * (float) (1 + i % dim % 4), values[i]) * factors[i / dim % 5];
+      float kept =
+          Math.copySign(0.3f * (float) (1 + i % dim % 4), values[i]) * factors[i / dim % 5];
+      values[i] = Float.isNaN(values[i]) ? Float.NaN : kept;
     }
   }
 
@@ -254,11 +394,12 @@ abstract class CacheContract {
     new ExpectedResults(inputs).checkForward(results, feed);
   }
 
-  /** The pages have uneven sizes, and everything past the valid length is NaN. */
+  /** The pages have uneven sizes, and the padding and everything past the valid length are NaN. */
   @ParameterizedTest
   @CsvSource({"1, 1, F32", "1, 20, BF16", "3, 2, F16", "4, 20, F32"})
   void aCallersPagesAreReadUpToTheirValidLength(int ranks, int queries, DType dtype) {
     var spec = new AttentionCase(queries).keys(61).batch(2).heads(4, 2).dims(32, 12).dtype(dtype);
+    spec.with(new CaseMasks().padding(LEADING, 0, 45));
     var inputs = new CaseInputs(spec.causal().window(50, 0).alibi().sinks());
     var results = new CaseResults(spec);
     long[] edges = {0, 7, 40, 40, 70, 80};

@@ -9,6 +9,8 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.Transfers;
@@ -34,6 +36,20 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
     spec.documents = null;
     spec.blockSize = 0;
     return spec.keys(spec.queries).causal().dropout(0);
+  }
+
+  /** As {@link #randomCase}, with several batch rows that are padded on the left with NaN. */
+  static AttentionCase randomPaddedCase(long seed, int longest) {
+    AttentionCase spec = randomCase(seed, longest);
+    var random = new Random(~seed);
+    spec.batch(random.nextInt(2, 5));
+    // A row may have no padding, or no real token yet.
+    long[] counts =
+        random
+            .longs(random.nextInt(6) == 0 ? 1 : spec.batch, -spec.keys / 5, spec.keys * 6L / 5 + 1)
+            .map(count -> Math.max(0, count))
+            .toArray();
+    return spec.with(new CaseMasks().padding(PadKind.LEADING, counts));
   }
 
   /**
@@ -79,7 +95,10 @@ record CacheRun(List<Integer> chunks, boolean zigzag, KvCacheOptions storage) {
           long before = world.device().memory().liveBytes();
           Tensor q = shard(inputs.q, spec.qShape(), spec, start, layout, world, arena);
           Tensor k = shard(inputs.k, spec.kShape(), spec, start, layout, world, arena);
-          Tensor v = shard(inputs.v, spec.vShape(), spec, start, layout, world, arena);
+          Tensor v =
+              storage.equals(storage.withValuesInKeys())
+                  ? k.slice(3, 0, spec.valueDim)
+                  : shard(inputs.v, spec.vShape(), spec, start, layout, world, arena);
           var into =
               ForwardResult.allocate(
                       arena::allocate, spec.dtype, spec.batch, q.size(1), spec.heads, spec.valueDim)

@@ -7,25 +7,34 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
+import static org.junit.jupiter.params.provider.Arguments.arguments;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
+import io.github.ulysses4j.attention.KeyRanges;
 import io.github.ulysses4j.attention.KvCache;
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.KvPages;
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.collectives.RankFailedException;
 import io.github.ulysses4j.collectives.Ranks;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.stream.Stream;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** What a cache holds and sends, and what it refuses. {@link CacheContract} checks its results. */
@@ -212,13 +221,97 @@ class KvCacheTest {
         .hasMessageContainingAll("after 3", "after 4");
   }
 
+  static Stream<Arguments> optionsOfOneLength() {
+    Tensor ones = Tensor.wrap(MemorySegment.ofArray(new int[] {1, 1}), DType.I32, 1, 2);
+    Tensor zeros = Tensor.wrap(new float[1], 1, 1, 1, 1);
+    Tensor shown = Tensor.wrap(MemorySegment.ofArray(new byte[] {1}), DType.BOOL, 1, 1, 1);
+    String onLeft = "Padding.leading";
+    String ordinary = "an ordinary attention call";
+    return Stream.of(
+        arguments(CAUSAL.withPadding(Padding.left(1)), "no padding that", onLeft),
+        arguments(CAUSAL.withPadding(Padding.none(), Padding.right(1)), "no padding that", onLeft),
+        arguments(
+            CAUSAL.withPadding(Padding.leading(1), Padding.leading(1)), "no padding that", onLeft),
+        arguments(CAUSAL.withKeyMask(ones), "no key mask", onLeft),
+        arguments(
+            CAUSAL.withDocuments(new long[] {0, 1}, new long[] {0, 2}),
+            "no documents",
+            "a cache for each"),
+        arguments(CAUSAL.withKeyRanges(KeyRanges.chunks(4)), "no key ranges", ordinary),
+        arguments(CAUSAL.withBlockMask(shown, 64), "no block mask", ordinary),
+        arguments(CAUSAL.withMask(shown), "no dense mask", ordinary),
+        arguments(CAUSAL.withBias(zeros), "no bias", ordinary),
+        arguments(CAUSAL.withTrainableBias(zeros), "no bias", ordinary),
+        arguments(
+            CAUSAL.withPadding(Padding.leading(1, 2)), "has 2 rows", "one for each batch row"));
+  }
+
+  @ParameterizedTest
+  @MethodSource("optionsOfOneLength")
+  void everyEntryPointRefusesAMaskThatItCannotApply(
+      AttentionOptions options, String rule, String wayOut) {
+    try (var world = Communicator.alone(Device.cpu());
+        var arena = TensorArena.on(Device.cpu())) {
+      Tensor k = arena.allocate(F32, 1, 2, 1, 16);
+      Tensor q = k.slice(1, 0, 1);
+      var into = AttentionOutput.of(arena.allocate(F32, q.shape()), arena.allocate(F32, 1, 1, 1));
+      KvPages pages = KvPages.of(k, k, 2);
+
+      for (ThrowingCallable call :
+          List.<ThrowingCallable>of(
+              () -> KvCache.open(world, SMALL, options),
+              () -> pages.attend(q, options, into),
+              () -> pages.attend(world, q, TokenLayout.contiguous(1, 1), options, into))) {
+        assertThatIllegalArgumentException()
+            .isThrownBy(call)
+            .withMessageContainingAll(rule, wayOut);
+      }
+    }
+  }
+
+  @Test
+  void valuesInTheKeysAreNeitherStoredNorSent() {
+    var storage = FOUR_TOKEN_PAGES.withValuesInKeys();
+    Ranks.run(
+        2,
+        world -> {
+          try (var cache = KvCache.open(world, SMALL, CAUSAL, storage)) {
+            add(world, cache, SMALL, 12);
+            long before = world.meter().bytesSent();
+            double mean = add(world, cache, SMALL, 1);
+
+            assertThat(world.rank() == 0 ? mean : 6).isCloseTo(6, within(1e-4));
+            assertThat(world.device().memory().liveBytes()).isEqualTo(2 * 4 * 64);
+            // Rank 0 sends q and k, and rank 1 returns an output.
+            assertThat(world.meter().bytesSent() - before).isEqualTo(world.rank() == 0 ? 128 : 64);
+          }
+        });
+  }
+
+  @Test
+  void refusesValuesThatAreNotInTheKeys() {
+    var storage = KvCacheOptions.defaults().withValuesInKeys();
+    try (var world = Communicator.alone(Device.cpu());
+        var arena = TensorArena.on(Device.cpu());
+        var cache = KvCache.open(world, SMALL, CAUSAL, storage)) {
+      Tensor k = arena.allocate(F32, 1, 1, 1, 16).fill(1);
+      assertThatIllegalArgumentException()
+          .isThrownBy(
+              () -> cache.attend(k, k, arena.copyOf(k), TokenLayout.contiguous(1, 1), arena))
+          .withMessageContaining("Pass k.slice(3, 0, 16)");
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> KvCache.open(world, SMALL.withValueDim(32), CAUSAL, storage))
+          .withMessageContainingAll("32 channels", "keys' 16");
+    }
+  }
+
   @Test
   void refusesWhatItCannotCache() {
     try (var world = Communicator.alone(Device.cpu());
         var arena = TensorArena.on(Device.cpu())) {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> KvCache.open(world, SMALL, CAUSAL.withDropout(0.1, 0)))
-          .withMessageContainingAll("dropout 0.1", "Leave those out");
+          .withMessageContainingAll("dropout 0.1", "Leave it out");
       KvCache cache = KvCache.open(world, SMALL, CAUSAL);
       assertThatIllegalArgumentException()
           .isThrownBy(() -> add(world, cache, AttentionShape.of(BF16, 1, 1, 16), 1))

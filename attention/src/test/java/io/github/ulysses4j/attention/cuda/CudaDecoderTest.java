@@ -1,20 +1,31 @@
 package io.github.ulysses4j.attention.cuda;
 
 import static io.github.ulysses4j.attention.cuda.DecodeRun.count;
+import static io.github.ulysses4j.attention.testing.CaseMasks.PadKind.LEADING;
+import static io.github.ulysses4j.attention.testing.CaseMasks.PadKind.RIGHT;
 import static io.github.ulysses4j.attention.testing.StridePattern.CONTIGUOUS;
 import static io.github.ulysses4j.memory.DType.BF16;
 import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.KvCache;
 import io.github.ulysses4j.attention.KvCacheOptions;
 import io.github.ulysses4j.attention.KvPages;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.internal.PageIndex;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.KeyMaskKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.Pad;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
 import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
@@ -27,6 +38,7 @@ import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.MemoryPool;
+import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.Arrays;
 import java.util.List;
@@ -38,6 +50,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The decode kernels' results, and which calls run on them. */
 @NeedsGpu
@@ -66,13 +79,53 @@ class CudaDecoderTest {
     spec.batch(random.nextInt(1, 3)).heads(kvHeads * random.nextInt(1, 4), kvHeads);
     int unit = random.nextInt(4) == 0 ? 3 : 16;
     spec.dims(unit * random.nextInt(1, 7), unit * random.nextInt(1, 7));
+    if (spec.keys < 200 && random.nextBoolean()) {
+      spec.dims(576 - unit * random.nextInt(20), 576 - unit * random.nextInt(30));
+    }
+    spec.with(randomPadding(random, spec));
     List<StridePattern> patterns = List.of(StridePattern.values());
     StridePattern strides = patterns.get(random.nextInt(patterns.size()));
     int longestPage = List.of(40, 300, 2000).get(random.nextInt(3));
     boolean int8 = random.nextInt(3) == 0;
 
-    new DecodeRun(new CaseInputs(spec), int8, strides, () -> 1 + random.nextInt(longestPage))
+    boolean latent = spec.valueDim <= spec.dim && random.nextBoolean();
+
+    new DecodeRun(
+            new CaseInputs(spec), int8, latent, strides, () -> 1 + random.nextInt(longestPage))
         .check(gpu);
+  }
+
+  private static CaseMasks randomPadding(Random random, AttentionCase spec) {
+    var masks = new CaseMasks();
+    if (random.nextBoolean()) {
+      masks.padding(
+          CaseMasks.pad(random, spec, spec.queries), CaseMasks.pad(random, spec, spec.keys));
+    }
+    return random.nextInt(4) == 0 ? masks.keyMask(KeyMaskKind.EDGES) : masks;
+  }
+
+  /**
+   * Finding a block's batch row takes two rounds of 32 probes. Only some rows have several splits.
+   */
+  @Test
+  void findsItsRowInALargeRaggedBatch() {
+    long[] lengths = LongStream.range(0, 40).map(row -> row % 18 == 1 ? 1100 : row % 7).toArray();
+    var spec = new AttentionCase(1).keys(1100).batch(40).heads(1, 1).dtype(BF16).sinks();
+    spec.with(new CaseMasks().padding(new Pad(LEADING, 0), new Pad(RIGHT, lengths)));
+
+    new DecodeRun(new CaseInputs(spec), false, CONTIGUOUS, () -> 500).check(gpu);
+  }
+
+  @Test
+  void oneLongRowAmongPaddingGetsAllTheSplits() {
+    Tensor k = arena.allocate(BF16, 4, 4096, 1, 8);
+    var options = AttentionOptions.causal().withPadding(Padding.leading(4090, 0, 4096, 4090));
+    try (var table = new PageTable(gpu, new PageIndex(List.of(new Page(k, k, 0))), 16)) {
+      var splits = new DecodeSplits(table, RowSegments.ofLast(options, 1, 4096), 4, 9);
+
+      assertThat(List.of(splits.most(), splits.parts(), splits.count()))
+          .containsExactly(8L, 8L, 11L);
+    }
   }
 
   /**
@@ -140,7 +193,12 @@ class CudaDecoderTest {
     "3, 2500, window, 0",
     "1, 2048, dropout, 0",
     "1, 2048, blocks, 0",
-    "1, 2048, ampere, 0"
+    "1, 2048, ampere, 0",
+    "2, 2100, padding, 1",
+    "2, 2050, padding, 0",
+    "1, 6200, edges, 1",
+    "1, 6200, holes, 0",
+    "1, 2048, ranges, 0"
   })
   void anOrdinaryCallIsDecodedIfItHasFewQueriesAndManyKeys(
       int queries, int keys, String feature, int launches) {
@@ -150,6 +208,10 @@ class CudaDecoderTest {
       case "window" -> spec.window(100, 0);
       case "dropout" -> spec.dropout(0.1f);
       case "blocks" -> spec.blocks(500, false);
+      case "padding" -> spec.batch(2).with(new CaseMasks().padding(LEADING, 2000, 10));
+      case "edges" -> spec.with(new CaseMasks().keyMask(KeyMaskKind.EDGES));
+      case "holes" -> spec.with(new CaseMasks().keyMask(KeyMaskKind.HOLES));
+      case "ranges" -> spec.with(new CaseMasks().ranges(RangeKind.CHUNKS, new long[] {1500}));
       default -> {}
     }
     var inputs = new CaseInputs(spec);
@@ -164,9 +226,13 @@ class CudaDecoderTest {
   }
 
   /** The keys are cut in two, so the longer part always has enough to be decoded. */
-  @Test
-  void partsOfAProblemKeepTheirOffsetsAndFeedTheBackwardPass() {
-    var spec = new AttentionCase(2).keys(4100).heads(2, 1).causal().alibi().sinks();
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void partsOfAProblemKeepTheirOffsetsAndFeedTheBackwardPass(boolean padded) {
+    var spec = new AttentionCase(2).keys(padded ? 4200 : 4100).heads(2, 1).causal().alibi().sinks();
+    if (padded) {
+      spec.batch(2).with(new CaseMasks().padding(new Pad(RIGHT, 1, 2), new Pad(RIGHT, 900, 4160)));
+    }
     var inputs = new CaseInputs(spec);
     long before = count("launches:decode_f32_64");
 
@@ -180,10 +246,14 @@ class CudaDecoderTest {
     }
   }
 
-  @Test
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
   @NeedsGpu(emulator = true)
-  void aPreparedCallLoadsNothingAndTakesOnlyItsDeclaredScratch() {
+  void aPreparedCallLoadsNothingAndTakesOnlyItsDeclaredScratch(boolean padded) {
     var spec = new AttentionCase(1).keys(2048).dtype(BF16);
+    if (padded) {
+      spec.batch(2).with(new CaseMasks().padding(LEADING, 2000, 0));
+    }
     var tensors = CaseTensors.of(new CaseInputs(spec), CONTIGUOUS, arena);
     AttentionOutput output = tensors.newOutput(BF16, CONTIGUOUS, arena);
     var layout = TokenLayout.contiguous(1, 1).withKeyLength(spec.keys);

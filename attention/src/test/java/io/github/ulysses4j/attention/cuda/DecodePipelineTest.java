@@ -28,7 +28,14 @@ class DecodePipelineTest {
       return Stream.of(chosen.split(","));
     }
     return Stream.of("bf16", "f16", "f32", "int8")
-        .flatMap(type -> Stream.of(64, 128, 256).map(dim -> "decode_" + type + "_" + dim));
+        .flatMap(type -> Stream.of(64, 128, 256, 576).map(dim -> "decode_" + type + "_" + dim));
+  }
+
+  @ParameterizedTest
+  @MethodSource("families")
+  void fitsTheSharedMemoryOfSm86(String name) {
+    assertThat(LaunchShape.allIn("attention_" + name).get(name).sharedBytes())
+        .isLessThanOrEqualTo(99 << 10);
   }
 
   @ParameterizedTest
@@ -44,11 +51,12 @@ class DecodePipelineTest {
     long conflicts = count("bankConflicts:" + name);
 
     try (var gpu = CudaDevice.open(0)) {
-      // The rows fill one warp, two warps, and a block and a bit.
+      // The rows fill one warp, half a block, and a block and a bit. The wide kernels have another
+      // pipeline for values that are in the keys.
       for (int rows : List.of(3, shape.queries() / 2 - 2, shape.queries() + 3)) {
         var spec = new AttentionCase(rows / 3).keys(16 * shape.keys() + 5).heads(3, 1).causal();
         var inputs = new CaseInputs(spec.dims(dim, dim - 16).dtype(dtype));
-        new DecodeRun(inputs, int8, StridePattern.CONTIGUOUS, () -> 6 * shape.keys() - 1)
+        new DecodeRun(inputs, int8, rows == 3, StridePattern.CONTIGUOUS, () -> 6 * shape.keys() - 1)
             .check(gpu);
       }
     }

@@ -28,9 +28,19 @@ import java.util.function.IntSupplier;
  * Runs a case on a decode kernel, and checks its result against the reference.
  *
  * @param int8 whether the pages hold random int8 codes, whose values replace the case's K and V
+ * @param latent whether the pages' values are views of their keys, which replace the case's V
  * @param pageTokens gives the length of each page in turn
  */
-record DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupplier pageTokens) {
+record DecodeRun(
+    CaseInputs inputs,
+    boolean int8,
+    boolean latent,
+    StridePattern strides,
+    IntSupplier pageTokens) {
+  DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupplier pageTokens) {
+    this(inputs, int8, false, strides, pageTokens);
+  }
+
   /** Returns the emulator's counter, or 0 on a real GPU. */
   static long count(String counter) {
     return Emulator.isActive() ? Emulator.counter(counter) : 0;
@@ -51,10 +61,11 @@ record DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupp
       int group = spec.heads / spec.kvHeads;
       try (var decoder = new CudaDecoder(gpu, new PageIndex(pages(tensors, arena)))) {
         decoder.forward(
-            new Queries(tensors.q(), tensors.options(), 0, spec.heads, group, spec.keys), output);
+            Queries.lastOf(spec.keys, tensors.q(), tensors.options(), 0, group), output);
       }
-      new ExpectedResults(inputs)
-          .checkForward(read(spec, output), (int8 ? "int8, " : "") + strides);
+      new ExpectedResults(latent ? inputs.valuesFromKeys() : inputs)
+          .checkForward(
+              read(spec, output), (int8 ? "int8, " : "") + (latent ? "latent, " : "") + strides);
     }
   }
 
@@ -64,7 +75,12 @@ record DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupp
     var pages = new ArrayList<Page>();
     for (long start = 0; start < whole.end(); start = pages.getLast().end()) {
       Page page = whole.within(start, start + pageTokens.getAsInt());
-      pages.add(int8 ? int8Page((int) start, (int) page.tokens(), random, arena) : page);
+      Page stored = int8 ? int8Page((int) start, (int) page.tokens(), random, arena) : page;
+      Page ofKeys =
+          latent
+              ? Page.latent(stored.k(), inputs.spec.valueDim, stored.scales(), stored.grids())
+              : stored;
+      pages.add(ofKeys.part(0, page.tokens(), start));
     }
     return pages;
   }
@@ -116,6 +132,7 @@ record DecodeRun(CaseInputs inputs, boolean int8, StridePattern strides, IntSupp
         sides.getLast(),
         arena.allocate(BF16, scalesShape).copyFrom(Tensor.wrap(scales, scalesShape)),
         arena.copyOf(Tensor.wrap(grids, gridsShape)),
-        start);
+        start,
+        false);
   }
 }

@@ -56,6 +56,14 @@ public final class CaseInputs {
     return inputs;
   }
 
+  /** Makes the values the keys' first channels, as in latent attention. Returns these inputs. */
+  public CaseInputs valuesFromKeys() {
+    for (int i = 0; i < v.length; i++) {
+      v[i] = k[i / spec.valueDim * spec.dim + i % spec.valueDim];
+    }
+    return this;
+  }
+
   private float[] normal(Random random, long[] shape, float deviation) {
     float[] values = new float[count(shape)];
     for (int i = 0; i < values.length; i++) {

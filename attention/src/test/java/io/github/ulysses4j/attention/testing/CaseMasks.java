@@ -217,7 +217,7 @@ public final class CaseMasks {
         .toArray();
   }
 
-  private static Pad pad(Random random, AttentionCase spec, int length) {
+  public static Pad pad(Random random, AttentionCase spec, int length) {
     PadKind kind = PadKind.values()[random.nextInt(3)];
     long[] sizes = new long[rowCount(random, spec)];
     for (int row = 0; row < sizes.length; row++) {

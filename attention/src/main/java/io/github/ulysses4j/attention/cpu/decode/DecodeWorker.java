@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
+import io.github.ulysses4j.attention.mask.Segment;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.LONGEST_RUN;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.RUNS;
@@ -33,7 +34,6 @@ final class DecodeWorker {
   private final KvSplits splits;
   private final Queries queries;
   private final AttentionOptions options;
-  private final Band band;
   private final PanelKernels kernels;
   private final Workers.Loop loop;
   private final HeadRows q;
@@ -55,10 +55,15 @@ final class DecodeWorker {
   private final int scratch;
   private final float[] w;
 
-  // The current block. The scores of each run start pitch floats after those of the run before.
-  private final List<Run> block = new ArrayList<>();
+  // The current item.
   private long batchRow;
   private int kvHead;
+  private Band band;
+  private int firstQuery;
+  private int rows;
+
+  // The current block. The scores of each run start pitch floats after those of the run before.
+  private final List<Run> block = new ArrayList<>();
   private int pitch;
 
   /** Consecutive keys of one page. */
@@ -70,11 +75,11 @@ final class DecodeWorker {
     this.loop = loop;
     queries = splits.queries;
     options = queries.options();
-    band = queries.band();
+    band = queries.visible().band();
     q = new HeadRows(queries.q());
     scale = options.scale(q.dim);
-    maxima = new float[splits.rows];
-    sums = new float[splits.rows];
+    maxima = new float[splits.mostRows];
+    sums = new float[splits.mostRows];
 
     var workspace = new Workspace();
     Page any = splits.pages.pages().getFirst();
@@ -84,9 +89,9 @@ final class DecodeWorker {
     int8Keys = any.scales() == null ? null : new Int8GemvBlock(keys, q.dim, workspace);
     int8Values =
         any.scales() == null ? null : new Int8GemvBlock(values, splits.valueDim, workspace);
-    queryVectors = workspace.reserve(splits.rows * keys.floats());
-    outputs = workspace.reserve(splits.rows * values.floats());
-    scores = workspace.reserve(splits.rows * MOST_ROWS);
+    queryVectors = workspace.reserve(splits.mostRows * keys.floats());
+    outputs = workspace.reserve(splits.mostRows * values.floats());
+    scores = workspace.reserve(splits.mostRows * MOST_ROWS);
     shifts = workspace.reserve(PANEL);
     scratch = workspace.reserve(MOST_ROWS);
     w = workspace.array();
@@ -94,18 +99,18 @@ final class DecodeWorker {
 
   void run(int item) {
     begin(item);
-    long end = splits.end(item);
-    for (long index = splits.start(item); index < end; ) {
+    long end = splits.split(item).end();
+    for (long index = splits.split(item).start(); index < end; ) {
       loop.checkRunning();
       index = nextBlock(index, end);
       multiplyByKeys(); // S = Q Kᵀ
-      for (int row = 0; row < splits.rows; row++) {
+      for (int row = 0; row < rows; row++) {
         scaleAndMask(row);
         updateSoftmax(row); // S becomes P, and O is rescaled
       }
       addValues(); // O += P V
     }
-    finish(splits.resultOf(item));
+    finish(splits.resultOf(item, rows));
   }
 
   /** Makes the next runs the current block, and returns the index of the first key after them. */
@@ -126,15 +131,23 @@ final class DecodeWorker {
   }
 
   private void begin(int item) {
-    batchRow = splits.batchRow(item);
+    batchRow = splits.split(item).batchRow();
+    Segment real = queries.visible().row(batchRow);
+    band = real.band();
+    firstQuery = (int) real.queryStart();
+    rows = (int) (real.queryEnd() - firstQuery) * queries.group();
     kvHead = splits.kvHead(item);
-    for (int row = 0; row < splits.rows; row++) {
-      float[] query = q.at(batchRow, headOf(row)).read(row / queries.group());
+    for (int row = 0; row < rows; row++) {
+      float[] query = q.at(batchRow, headOf(row)).read(queryOf(row));
       keys.arrange(w, queryVectors + row * keys.floats(), query);
     }
-    Arrays.fill(w, outputs, outputs + splits.rows * values.floats(), 0);
+    Arrays.fill(w, outputs, outputs + rows * values.floats(), 0);
     Arrays.fill(maxima, Float.NEGATIVE_INFINITY);
     Arrays.fill(sums, 0);
+  }
+
+  private int queryOf(int row) {
+    return firstQuery + row / queries.group();
   }
 
   private int headOf(int row) {
@@ -145,13 +158,13 @@ final class DecodeWorker {
   private void multiplyByKeys() {
     selectRuns(keys, PageSegments::k);
     if (int8Keys == null) {
-      for (int row = 0; row < splits.rows; row++) {
+      for (int row = 0; row < rows; row++) {
         keys.dots(w, scores + row * MOST_ROWS, queryVectors + row * keys.floats());
       }
       return;
     }
     loadGrids(int8Keys, PageSegments::int8Keys);
-    for (int row = 0; row < splits.rows; row++) {
+    for (int row = 0; row < rows; row++) {
       int query = queryVectors + row * keys.floats();
       int8Keys.dots(w, scores + row * MOST_ROWS, block.size(), pitch, query);
     }
@@ -161,14 +174,14 @@ final class DecodeWorker {
   private void addValues() {
     selectRuns(values, PageSegments::v);
     if (int8Values == null) {
-      for (int row = 0; row < splits.rows; row++) {
+      for (int row = 0; row < rows; row++) {
         values.addWeighted(w, outputs + row * values.floats(), scores + row * MOST_ROWS);
       }
       return;
     }
     applyScales(PageSegments::int8Values);
     loadGrids(int8Values, PageSegments::int8Values);
-    for (int row = 0; row < splits.rows; row++) {
+    for (int row = 0; row < rows; row++) {
       int sum = outputs + row * values.floats();
       int8Values.addWeighted(w, sum, scores + row * MOST_ROWS, block.size(), pitch);
     }
@@ -177,9 +190,9 @@ final class DecodeWorker {
   private void selectRuns(GemvBlock target, Function<PageSegments, Strided> side) {
     target.begin(pitch);
     for (Run run : block) {
-      Strided rows = side.apply(run.page());
-      long first = rows.indexOf(batchRow, run.token(), kvHead);
-      target.add(rows.memory(), first, rows.tokenStride(), run.count());
+      Strided tensor = side.apply(run.page());
+      long first = tensor.indexOf(batchRow, run.token(), kvHead);
+      target.add(tensor.memory(), first, tensor.tokenStride(), run.count());
     }
   }
 
@@ -197,7 +210,7 @@ final class DecodeWorker {
       Run run = block.get(index);
       Int8Parameters page = Objects.requireNonNull(side.apply(run.page()));
       page.readScales(factors, factorBits, batchRow, run.token(), kvHead, run.count());
-      for (int row = 0; row < splits.rows; row++) {
+      for (int row = 0; row < rows; row++) {
         multiply(w, scores + row * MOST_ROWS + index * pitch, run.count(), factors);
       }
     }
@@ -206,7 +219,7 @@ final class DecodeWorker {
   /** Scales, caps, biases and masks a row's scores, and sets the padding after each run to −∞. */
   private void scaleAndMask(int row) {
     int first = scores + row * MOST_ROWS;
-    int query = row / queries.group();
+    int query = queryOf(row);
     if (options.softcap() != 0) {
       kernels.softcap(w, first, scratch, panelRows(), scale / options.softcap(), options.softcap());
     } else {
@@ -271,7 +284,7 @@ final class DecodeWorker {
   }
 
   private void finish(float[] result) {
-    for (int row = 0; row < splits.rows; row++) {
+    for (int row = 0; row < rows; row++) {
       int at = row * (splits.valueDim + 2);
       for (int d = 0; d < splits.valueDim; d++) {
         result[at + d] = w[outputs + row * values.floats() + values.placeOf(d)];

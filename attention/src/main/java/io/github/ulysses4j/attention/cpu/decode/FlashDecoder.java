@@ -31,7 +31,7 @@ public final class FlashDecoder implements PageKernel.Decoder {
   public void forward(Queries queries, AttentionOutput into) {
     var splits = new KvSplits(pages, segments, queries, (int) into.out().size(3));
     double flops = 2.0 * (double) (queries.q().elementCount() + into.out().elementCount());
-    flops *= (double) splits.keys;
+    flops *= (double) splits.meanKeys;
     ElementPacking packing = ElementPacking.of(pages.pages().getFirst().k().dtype());
     GemvKernels gemv = GemvKernels.choose(packing, flops, device.workers());
     // The softmax is a small part of the work, so it takes more keys to pay for its warm-up.

@@ -1,5 +1,6 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
+import java.util.stream.IntStream;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
 
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -8,13 +9,16 @@ import io.github.ulysses4j.attention.cpu.kernels.HeadRows;
 import io.github.ulysses4j.attention.cpu.kernels.RowStatistics;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.mask.Segment;
+import io.github.ulysses4j.memory.Tensor;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
 /**
  * The work items of a flash-decoding call, and their partial results. An item is one split of the
- * keys of one KV head. It has a <i>row</i> for each pair of a query and a query head that shares
- * this KV head (GQA).
+ * keys of one KV head. It has a <i>row</i> for each pair of a real query and a query head that
+ * shares this KV head (GQA). Padding is in no item.
  */
 final class KvSplits {
   /** The result's bits depend on the splits, so this must not depend on the thread count. */
@@ -23,40 +27,58 @@ final class KvSplits {
   final PageIndex pages;
   final List<PageSegments> segments;
   final Queries queries;
-  final int rows;
+  final int mostRows;
   final int valueDim;
-  final long keys;
+
+  /** The mean number of keys that are read for a batch row. */
+  final long meanKeys;
 
   private final int kvHeads;
-  private final int splits;
-  private final long first;
-  private final long keysPerSplit;
+  private final List<Split> splits = new ArrayList<>();
+
+  /** For each batch row, the number of splits of the rows before it. */
+  private final int[] splitsBefore;
 
   /** For each item and row: the weighted sum of values, the weights' sum and the largest score. */
   private final float[][] partials;
+
+  /** Some keys of a batch row, by their indices in the pages. */
+  record Split(int batchRow, long start, long end) {}
 
   KvSplits(PageIndex pages, List<PageSegments> segments, Queries queries, int valueDim) {
     this.segments = segments;
     this.pages = pages;
     this.queries = queries;
     this.valueDim = valueDim;
-    rows = Math.toIntExact(queries.q().size(1) * queries.group());
+    mostRows = Math.toIntExact(queries.q().size(1) * queries.group());
     kvHeads = (int) queries.q().size(2) / queries.group();
-    first = pages.countBefore(queries.start());
-    keys = pages.countBefore(queries.end()) - first;
-    long allHeads = queries.q().size(0) * kvHeads;
-    long wanted = Math.ceilDiv(WANTED_ITEMS, allHeads);
-    keysPerSplit = Math.max(1, Math.ceilDiv(keys, wanted * MOST_ROWS)) * MOST_ROWS;
-    splits = (int) Math.ceilDiv(keys, keysPerSplit);
-    partials = new float[Math.toIntExact(allHeads * splits)][];
+    int batch = Math.toIntExact(queries.q().size(0));
+    List<Split> wholeRows = IntStream.range(0, batch).mapToObj(this::allKeysOf).toList();
+    meanKeys = Math.ceilDiv(wholeRows.stream().mapToLong(row -> row.end - row.start).sum(), batch);
+    long wanted = Math.ceilDiv(WANTED_ITEMS, (long) batch * kvHeads);
+    long keysPerSplit = Math.max(1, Math.ceilDiv(meanKeys, wanted * MOST_ROWS)) * MOST_ROWS;
+    splitsBefore = new int[batch + 1];
+    for (Split row : wholeRows) {
+      for (long start = row.start; start < row.end; start += keysPerSplit) {
+        splits.add(new Split(row.batchRow, start, Math.min(start + keysPerSplit, row.end)));
+      }
+      splitsBefore[row.batchRow + 1] = splits.size();
+    }
+    partials = new float[Math.multiplyExact(splits.size(), kvHeads)][];
+  }
+
+  private Split allKeysOf(int batchRow) {
+    Segment real = queries.visible().row(batchRow);
+    return new Split(
+        batchRow, pages.countBefore(real.keyStart()), pages.countBefore(real.keyEnd()));
   }
 
   int items() {
     return partials.length;
   }
 
-  long batchRow(int item) {
-    return item / kvHeads / splits;
+  Split split(int item) {
+    return splits.get(item / kvHeads);
   }
 
   /** Consecutive items differ in head, so threads share the memory pages of interleaved heads. */
@@ -64,48 +86,44 @@ final class KvSplits {
     return item % kvHeads;
   }
 
-  /** Returns the index of an item's first key. */
-  long start(int item) {
-    return first + item / kvHeads % splits * keysPerSplit;
-  }
-
-  long end(int item) {
-    return Math.min(start(item) + keysPerSplit, first + keys);
-  }
-
   /** Allocates an item's partial results: {@code valueDim + 2} floats for each row. */
-  float[] resultOf(int item) {
+  float[] resultOf(int item, int rows) {
     partials[item] = new float[rows * (valueDim + 2)];
     return partials[item];
   }
 
-  /** Merges the splits of each row, weighted by their shares of the softmax denominator. */
+  /** Merges each row's splits and its sink, weighted by their shares of the softmax denominator. */
   void merge(AttentionOutput into) {
     var out = new HeadRows(into.out());
     RowStatistics lse = RowStatistics.of(into.lse());
-    for (long batchRow = 0; batchRow < queries.q().size(0); batchRow++) {
-      for (int kvHead = 0; kvHead < kvHeads; kvHead++) {
-        int firstItem = (int) batchRow * splits * kvHeads + kvHead;
-        for (int row = 0; row < rows; row++) {
-          int head = kvHead * queries.group() + row % queries.group();
-          int query = row / queries.group();
-          lse.set(batchRow, head, query, merge(out.row, firstItem, row * (valueDim + 2)));
+    float[] sinks = queries.options().sinks().map(Tensor::toFloatArray).orElse(null);
+    int group = queries.group();
+    for (int batchRow = 0; batchRow < queries.q().size(0); batchRow++) {
+      Segment real = queries.visible().row(batchRow);
+      for (int head = 0; head < kvHeads * group; head++) {
+        float sink = sinks == null ? Float.NEGATIVE_INFINITY : sinks[queries.firstHead() + head];
+        int firstItem = splitsBefore[batchRow] * kvHeads + head / group;
+        for (int query = 0; query < queries.q().size(1); query++) {
+          boolean isReal = query >= real.queryStart() && query < real.queryEnd();
+          int endItem = isReal ? splitsBefore[batchRow + 1] * kvHeads : firstItem;
+          int at = ((query - (int) real.queryStart()) * group + head % group) * (valueDim + 2);
+          lse.set(batchRow, head, query, merge(out.row, firstItem, endItem, at, sink));
           out.at(batchRow, head).write(query);
         }
       }
     }
   }
 
-  private float merge(float[] out, int firstItem, int at) {
-    float max = Float.NEGATIVE_INFINITY;
-    for (int split = 0; split < splits; split++) {
-      max = Math.max(max, partials[firstItem + split * kvHeads][at + valueDim + 1]);
+  private float merge(float[] out, int firstItem, int endItem, int at, float sink) {
+    float max = sink;
+    for (int item = firstItem; item < endItem; item += kvHeads) {
+      max = Math.max(max, partials[item][at + valueDim + 1]);
     }
     Arrays.fill(out, 0);
     float shift = max == Float.NEGATIVE_INFINITY ? 0 : max;
-    float sum = 0;
-    for (int split = 0; split < splits; split++) {
-      float[] partial = partials[firstItem + split * kvHeads];
+    float sum = Exp2.of(sink - shift, Exp2.LOG2_E);
+    for (int item = firstItem; item < endItem; item += kvHeads) {
+      float[] partial = partials[item];
       float weight = Exp2.of(partial[at + valueDim + 1] - shift, Exp2.LOG2_E);
       sum = Math.fma(partial[at + valueDim], weight, sum);
       for (int d = 0; d < valueDim; d++) {
