@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention;
 
-import io.github.ulysses4j.attention.mask.MaskSpec;
 import io.github.ulysses4j.attention.cache.CacheMesh;
 import io.github.ulysses4j.attention.cache.CacheScratch;
 import io.github.ulysses4j.attention.cache.CacheStep;
@@ -12,8 +11,10 @@ import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Qkv;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.internal.TensorLeases;
 import io.github.ulysses4j.attention.mask.BatchRows;
+import io.github.ulysses4j.attention.mask.MaskSpec;
 import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.MemoryPool;
@@ -30,8 +31,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>{@link #attend} serves both a chunk of a prompt and one new token. It is collective, and fails
  * as the calls of {@link SequenceParallelAttention} do. It also fails if the ranks call it on
- * different caches. A call that throws adds nothing. The rows of a batch grow together, so
- * pad shorter prompts on the left, and open the cache with {@link Padding#leading}.
+ * different caches. A call that throws adds nothing. The rows of a batch grow together, so pad
+ * shorter prompts on the left, and open the cache with {@link Padding#leading}.
  *
  * <p>Each rank opens its own, and closes it. It borrows the communicator, and like the communicator
  * it is used by one thread at a time. For a cache that you keep yourself, see {@link KvPages}.
@@ -108,9 +109,8 @@ public final class KvCache implements AutoCloseable {
    * Opens an empty cache. It is not collective, and allocates nothing.
    *
    * @param options those of every call, with no dropout, no bias but ALiBi, and no mask but the
-   *     causal one, a window and {@link Padding#leading}. The first call of
-   *     each sequence copies any sinks, so they must be open then, and a change to them applies
-   *     from the next sequence
+   *     causal one, a window and {@link Padding#leading}. The first call of each sequence copies
+   *     any sinks, so they must be open then, and a change to them applies from the next sequence
    */
   public static KvCache open(
       Communicator world, AttentionShape shape, AttentionOptions options, KvCacheOptions storage) {
@@ -203,7 +203,8 @@ public final class KvCache implements AutoCloseable {
       List<Page> arrivals = step.routeKeys(keys, length, storage.pageTokens());
       step.exchange("the cache begun in call " + firstCall + ", after " + length + " tokens");
       store.write(arrivals, options.values().spec().keyPadding());
-      step.attend(local(), q, options, length + added, result);
+      RowSegments visible = visibleKeys(options, layout.length(), length + added);
+      step.attend(local(), q, options, visible, length + added, result);
     } catch (RuntimeException e) {
       store.dropFrom(length);
       throw e;
@@ -320,6 +321,13 @@ public final class KvCache implements AutoCloseable {
     long step =
         new CacheScratch(mesh, pageShape, storage.pageTokens(), kernel, flash).bytes(tokens, chunk);
     return Math.min(step, Long.MAX_VALUE - sinks) + sinks;
+  }
+
+  /** Returns which keys the last queries of a sequence see. */
+  static RowSegments visibleKeys(AttentionOptions options, long queries, long length) {
+    return options.values().spec().isEmpty()
+        ? RowSegments.ofLastUnpadded(options, queries, length)
+        : RowSegments.ofLast(options, queries, length);
   }
 
   /** Refuses the options that are for training, or that describe only one length. */

@@ -9,8 +9,9 @@ import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.internal.TensorLeases;
-import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.Positions;
 import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.collectives.Communicator;
 import io.github.ulysses4j.memory.Device;
@@ -21,10 +22,11 @@ import java.util.List;
 /**
  * Keys and values in a cache of the caller's own, to attend over with the kernels of {@link
  * KvCache}. Each page is {@code [batch, tokens, kvHeads, dim]}, with any number of tokens and any
- * strides that leave {@code dim} contiguous. Tokens past the valid length are never read. As in latent attention, a page of v may be a view of its k.
+ * strides that leave {@code dim} contiguous. Tokens past the valid length are never read. As in
+ * latent attention, a page of v may be a view of its k.
  *
- * <p>The queries are the last positions of the sequence, so write their keys first. The options
- * are those that {@link KvCache#open} takes.
+ * <p>The queries are the last positions of the sequence, so write their keys first. The options are
+ * those that {@link KvCache#open} takes.
  *
  * <p>Immutable; it borrows its tensors, and any thread may use it.
  */
@@ -127,7 +129,8 @@ public final class KvPages {
         var local = local(device, shape, leases)) {
       ForwardResult result = leases.hold(into);
       int group = shape.heads() / shape.kvHeads();
-      local.forward(Queries.lastOf(length, leases.hold(q), options, 0, group), length, result);
+      RowSegments visible = KvCache.visibleKeys(options, q.size(1), length);
+      local.forward(new Queries(leases.hold(q), options, 0, group, visible), length, result);
     }
     return into;
   }
@@ -153,31 +156,33 @@ public final class KvPages {
           layout.checkRanks(world);
           var mesh = new CacheMesh(shape, 1, world.size());
           layout.checkShard("q", q, 1, world.rank());
-          agree(world, shape, layout, options);
+          RowSegments visible = KvCache.visibleKeys(options, layout.length(), length);
+          agree(world, shape, layout, options, visible.keys());
           try (var leases = new TensorLeases(world.device());
               var step = new CacheStep(world, LocalAttention.on(world.device()), mesh, layout);
               var local = local(world.device(), shape, leases)) {
             ForwardResult result = leases.hold(into);
             Tensor all = step.routeQueries(leases.hold(q));
             step.exchange("attention over pages");
-            step.attend(local, all, options, length, result);
+            step.attend(local, all, options, visible, length, result);
           }
           return into;
         });
   }
 
   private void agree(
-      Communicator world, AttentionShape shape, TokenLayout layout, AttentionOptions options) {
+      Communicator world,
+      AttentionShape shape,
+      TokenLayout layout,
+      AttentionOptions options,
+      Positions seen) {
     if (world.size() == 1) {
       world.checkHealthy();
       return;
     }
     String call =
         "attention over pages (%s; %s; %s, of %s)".formatted(shape, options, layout, length);
-    Band band = Band.of(options, layout.length(), length);
-    long start = Math.clamp(band.start(0), 0, length);
-    PageOwners.check(
-        world, call, pages, start, Math.clamp(band.end(layout.length()), start, length));
+    PageOwners.check(world, call, pages, seen.start(), seen.end());
     if (options.sinks().isPresent()) {
       options.agree(world, call);
     }

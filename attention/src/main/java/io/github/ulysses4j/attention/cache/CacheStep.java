@@ -7,9 +7,9 @@ import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.internal.ForwardResult;
-import io.github.ulysses4j.attention.internal.Kv;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.shape.HeadRange;
 import io.github.ulysses4j.attention.shape.TokenRange;
 import io.github.ulysses4j.attention.strategy.DevicePassContext;
@@ -79,7 +79,8 @@ public final class CacheStep implements AutoCloseable {
     Page all =
         world.size() == 1
             ? shard
-            : allocateKeys(senders.keySet().stream().mapToLong(TokenRange::length).sum(), shard.latent());
+            : allocateKeys(
+                senders.keySet().stream().mapToLong(TokenRange::length).sum(), shard.latent());
     var pages = new ArrayList<Page>();
     long filled = 0;
     for (Map.Entry<TokenRange, Integer> sender : senders.entrySet()) {
@@ -103,7 +104,8 @@ public final class CacheStep implements AutoCloseable {
     Tensor k = context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.dim());
     return latent
         ? Page.latent(k, shape.valueDim(), null, null)
-        : new Page(k, context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.valueDim()), 0);
+        : new Page(
+            k, context.allocate(shape.dtype(), shape.batch(), tokens, heads, shape.valueDim()), 0);
   }
 
   /** Cuts a rank's new keys at page boundaries. Each range starts at its position in the cache. */
@@ -128,18 +130,23 @@ public final class CacheStep implements AutoCloseable {
 
   /** Attends over this rank's pages, and gives each rank the results of its own queries. */
   public void attend(
-      PagedAttention local, Tensor q, AttentionOptions options, long length, ForwardResult into) {
+      PagedAttention local,
+      Tensor q,
+      AttentionOptions options,
+      RowSegments visible,
+      long length,
+      ForwardResult into) {
     if (layout.length() == 0) {
       return;
     }
     HeadRange heads = mesh.queryHeads(me);
     var queries =
-        Queries.lastOf(
-            length,
+        new Queries(
             q,
             mesh.stripeOf(me) == 0 ? options : options.withoutSinks(), // a sink counts once
             heads.first(),
-            shape.heads() / shape.kvHeads());
+            shape.heads() / shape.kvHeads(),
+            visible);
     if (world.size() == 1) {
       local.forward(queries, length, into);
       return;

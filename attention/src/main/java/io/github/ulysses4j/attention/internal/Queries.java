@@ -15,13 +15,6 @@ import io.github.ulysses4j.memory.Tensor;
 public record Queries(
     Tensor q, AttentionOptions options, int firstHead, int group, RowSegments visible) {
 
-  /** Returns the last queries of a sequence. Later positions in a page are never read. */
-  public static Queries lastOf(
-      long length, Tensor q, AttentionOptions options, int firstHead, int group) {
-    return new Queries(
-        q, options, firstHead, group, RowSegments.ofLast(options, q.size(1), length));
-  }
-
   /** Returns the queries of a call, whose K and V are one page at position 0. */
   public static Queries of(AttentionCall call) {
     int group = (int) (call.q().size(2) / call.k().size(2));

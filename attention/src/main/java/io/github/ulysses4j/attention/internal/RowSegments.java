@@ -7,6 +7,7 @@ import io.github.ulysses4j.attention.mask.Positions;
 import io.github.ulysses4j.attention.mask.RowMask;
 import io.github.ulysses4j.attention.mask.Segment;
 import io.github.ulysses4j.attention.mask.SequenceMask;
+import java.util.ArrayList;
 import java.util.List;
 
 /**
@@ -32,6 +33,16 @@ public record RowSegments(Band band, List<Segment> segments) {
     return of(rows, Band.of(options, queries, length), allQueries, new Positions(0, length));
   }
 
+  /**
+   * As {@link #ofLast}, for options with no padding. It saves a decoding step from making a mask.
+   */
+  public static RowSegments ofLastUnpadded(AttentionOptions options, long queries, long length) {
+    Band band = Band.of(options, queries, length);
+    var all = List.of(new Segment(0, queries, 0, length, band, 0));
+    return new RowSegments(
+        band, List.of(localPart(all, band, new Positions(0, queries), new Positions(0, length))));
+  }
+
   /** Returns the segments of a call, whose first key has the position 0. */
   public static RowSegments of(AttentionCall call) {
     List<RowMask> rows = SequenceMask.of(call).rows();
@@ -44,32 +55,35 @@ public record RowSegments(Band band, List<Segment> segments) {
   }
 
   private static RowSegments of(List<RowMask> rows, Band band, Positions queries, Positions keys) {
-    Band local = band.shifted(queries.start() - keys.start());
-    var padding = new Segment(0, 0, 0, 0, local, 0);
-    return new RowSegments(
-        local,
-        rows.stream()
-            .map(
-                row ->
-                    row.realSegments(queries.start(), queries.end()).stream()
-                        .map(segment -> localPart(segment, queries, keys))
-                        .filter(part -> !part.isPadding())
-                        .findFirst()
-                        .orElse(padding))
-            .toList());
+    var segments = new ArrayList<Segment>();
+    for (RowMask row : rows) {
+      segments.add(
+          localPart(row.realSegments(queries.start(), queries.end()), band, queries, keys));
+    }
+    return new RowSegments(band.shifted(queries.start() - keys.start()), segments);
   }
 
-  private static Segment localPart(Segment whole, Positions queries, Positions keys) {
+  /**
+   * Cuts a row's real segment, if it has one, down to these tokens, and counts from their start.
+   */
+  private static Segment localPart(
+      List<Segment> real, Band band, Positions queries, Positions keys) {
+    long shift = queries.start() - keys.start();
+    var padding = new Segment(0, 0, 0, 0, band.shifted(shift), 0);
+    Segment whole = real.isEmpty() ? padding : real.getFirst();
     Positions seen =
         whole.keysSeenBy(queries.start(), queries.end()).within(keys.start(), keys.end());
     Positions seeing =
         whole.queriesSeeing(seen.start(), seen.end()).within(queries.start(), queries.end());
+    if (seen.isEmpty()) {
+      return padding;
+    }
     return new Segment(
         seeing.start() - queries.start(),
         seeing.end() - queries.start(),
         seen.start() - keys.start(),
         seen.end() - keys.start(),
-        whole.band().shifted(queries.start() - keys.start()),
+        whole.band().shifted(shift),
         whole.origin() - keys.start());
   }
 

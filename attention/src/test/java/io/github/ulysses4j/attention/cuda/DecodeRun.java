@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseResults;
@@ -60,8 +61,8 @@ record DecodeRun(
       AttentionOutput output = tensors.newOutput(spec.dtype, strides, arena);
       int group = spec.heads / spec.kvHeads;
       try (var decoder = new CudaDecoder(gpu, new PageIndex(pages(tensors, arena)))) {
-        decoder.forward(
-            Queries.lastOf(spec.keys, tensors.q(), tensors.options(), 0, group), output);
+        var visible = RowSegments.ofLast(tensors.options(), spec.queries, spec.keys);
+        decoder.forward(new Queries(tensors.q(), tensors.options(), 0, group, visible), output);
       }
       new ExpectedResults(latent ? inputs.valuesFromKeys() : inputs)
           .checkForward(

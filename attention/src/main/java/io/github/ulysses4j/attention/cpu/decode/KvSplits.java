@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
-import java.util.stream.IntStream;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
 
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -53,8 +52,13 @@ final class KvSplits {
     mostRows = Math.toIntExact(queries.q().size(1) * queries.group());
     kvHeads = (int) queries.q().size(2) / queries.group();
     int batch = Math.toIntExact(queries.q().size(0));
-    List<Split> wholeRows = IntStream.range(0, batch).mapToObj(this::allKeysOf).toList();
-    meanKeys = Math.ceilDiv(wholeRows.stream().mapToLong(row -> row.end - row.start).sum(), batch);
+    var wholeRows = new ArrayList<Split>();
+    long keys = 0;
+    for (int batchRow = 0; batchRow < batch; batchRow++) {
+      wholeRows.add(allKeysOf(batchRow));
+      keys += wholeRows.getLast().end - wholeRows.getLast().start;
+    }
+    meanKeys = Math.ceilDiv(keys, batch);
     long wanted = Math.ceilDiv(WANTED_ITEMS, (long) batch * kvHeads);
     long keysPerSplit = Math.max(1, Math.ceilDiv(meanKeys, wanted * MOST_ROWS)) * MOST_ROWS;
     splitsBefore = new int[batch + 1];
