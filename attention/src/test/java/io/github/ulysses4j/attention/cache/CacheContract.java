@@ -396,11 +396,18 @@ abstract class CacheContract {
 
   /** The pages have uneven sizes, and the padding and everything past the valid length are NaN. */
   @ParameterizedTest
-  @CsvSource({"1, 1, F32", "1, 20, BF16", "3, 2, F16", "4, 20, F32"})
-  void aCallersPagesAreReadUpToTheirValidLength(int ranks, int queries, DType dtype) {
+  @CsvSource({
+    "1, 1, F32, true",
+    "1, 20, BF16, true",
+    "3, 2, F16, true",
+    "4, 20, F32, true",
+    "3, 20, F32, false"
+  })
+  void aCallersPagesAreReadUpToTheirValidLength(
+      int ranks, int queries, DType dtype, boolean causal) {
     var spec = new AttentionCase(queries).keys(61).batch(2).heads(4, 2).dims(32, 12).dtype(dtype);
     spec.with(new CaseMasks().padding(LEADING, 0, 45));
-    var inputs = new CaseInputs(spec.causal().window(50, 0).alibi().sinks());
+    var inputs = new CaseInputs(causal ? spec.causal().window(50, 0).alibi().sinks() : spec);
     var results = new CaseResults(spec);
     long[] edges = {0, 7, 40, 40, 70, 80};
 
