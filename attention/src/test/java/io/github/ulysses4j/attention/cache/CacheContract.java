@@ -180,7 +180,8 @@ abstract class CacheContract {
   @MethodSource("seeds")
   void anOrdinaryCallDecodesAPaddedBatch(long seed) {
     var inputs = new CaseInputs(PaddedBuffers.randomCase(seed));
-    var strides = StridePattern.values()[Math.floorMod(seed, StridePattern.values().length)];
+    List<StridePattern> patterns = List.of(StridePattern.values());
+    StridePattern strides = patterns.get(Math.floorMod(seed, patterns.size()));
     var found = new CaseResults(inputs.spec);
 
     onRanks(

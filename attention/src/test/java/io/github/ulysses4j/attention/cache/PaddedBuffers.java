@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseMasks;
 import io.github.ulysses4j.attention.testing.CaseMasks.Pad;
 import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
+import java.util.List;
 import java.util.Random;
 
 /** Draws ordinary calls with few queries over a padded batch, which has enough keys to decode. */
@@ -23,7 +24,7 @@ final class PaddedBuffers {
 
   /** One row has no padding. */
   private static Pad pad(Random random, AttentionCase spec, int length) {
-    PadKind kind = PadKind.values()[random.nextInt(3)];
+    PadKind kind = List.of(PadKind.values()).get(random.nextInt(3));
     long[] sizes = random.longs(spec.batch, 0, length + 1L).toArray();
     sizes[1] = kind == PadKind.LEADING ? 0 : length;
     return new Pad(kind, sizes);
