@@ -23,6 +23,7 @@ __device__ __forceinline__ float accurate_tanh(float x) {
   return x * x < kSmallSquare ? small_tanh(x) : 1 - __fdividef(2, exp2_approx(2 * kLog2E * x) + 1);
 }
 
+// The query's position must include its segment's shift.
 __device__ __forceinline__ float with_alibi(const Params& p, float score, float slope, int query,
                                             int key) {
   return fmaf(-slope, fabsf(static_cast<float>(query - key + p.near_diagonal) + p.far_diagonal),

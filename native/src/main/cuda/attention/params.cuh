@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "mask_params.cuh"
+
 namespace ulysses4j {
 
 // A tensor [batch, tokens, heads, dim] whose last axis is contiguous, or a tensor with one float
@@ -27,33 +29,26 @@ struct Params {
   Rows q, k, v, out, lse;  // in the backward pass, `out` holds the output's gradient
   Rows delta, dq, dk, dv;
 
-  // Varlen: document_count + 1 boundaries for each batch row, or null without documents. x is a
-  // boundary's index on the strips' own side, and y its index on the other side (see Strip).
-  const int2* documents;
+  Masks masks;
   const float* slopes;  // ALiBi's, or null
   const float* sinks;   // or null
-
-  // The block-sparse mask, starting at the call's first head, query and key, or null without one.
-  const uint8_t* blocks;
-  int64_t block_head_stride, block_query_stride, block_key_stride;
 
   // Each strip's list of tiles (see tile_list.cuh), or null if every tile in the band is whole. A
   // list has list_words words. Batch rows or heads that share their lists have a stride of 0.
   uint2* tile_lists;
   int64_t list_batch_stride, list_head_stride;
 
-  // Global positions, for dropout.
+  // Global positions, for dropout and key ranges.
   int64_t first_batch_row, first_query, first_key;
   uint64_t seed;
 
   int batch, heads, kv_heads, queries, keys, dim, value_dim;
   int first_head, group;  // GQA: `group` query heads of the whole problem share a KV head
   int lowest, highest;    // a pair is visible if key - query lies within these
-  int document_count, document_stride, list_words;
-  uint32_t block_size, query_phase, key_phase;  // where the first query and key lie in their blocks
-  int near_diagonal;                            // ALiBi's diagonal is near_diagonal + far_diagonal
+  int list_words;
+  int near_diagonal;  // ALiBi's diagonal is near_diagonal + far_diagonal
   float far_diagonal;
-  // A product x of Q Kᵀ becomes the score early_scale * x + ALiBi's bias, with tanh(cap_scale * x)
+  // A product x of Q Kᵀ becomes the score early_scale * x + the biases, with tanh(cap_scale * x)
   // in place of x if cap_scale is not 0. The softmax multiplies scores by deferred_scale, which
   // costs it nothing. So early_scale is 1 unless there is a bias, or the factor is negative or
   // extreme.
@@ -72,6 +67,7 @@ struct Params {
   // If set, a backward work item covers one query head, and adds to the gradients with atomics.
   // Otherwise it covers all query heads of one KV head, and backward_queries computes dq.
   uint8_t atomic;
+  uint8_t lists_runs;  // whether the lists of tiles hold runs, and not bits
 
   __device__ int kv_head_of(int head) const { return (head + first_head % group) / group; }
 
@@ -79,6 +75,6 @@ struct Params {
     return min(heads, max(0, kv_head * group - first_head % group));
   }
 };
-static_assert(sizeof(Params) == 520);
+static_assert(sizeof(Params) == 728);
 
 }  // namespace ulysses4j

@@ -1,4 +1,4 @@
-// Applies the soft cap, ALiBi and dropout to one warp's tile of Q Kᵀ. The tile's rows are the
+// Applies the soft cap, the biases and dropout to one warp's tile of Q Kᵀ. The tile's rows are the
 // strip's own side: queries in the forward pass, and keys in the backward pass. Only the general
 // kernels have these options.
 #pragma once
@@ -7,6 +7,7 @@
 #include "options.cuh"
 #include "softmax.cuh"
 #include "strip.cuh"
+#include "terms.cuh"
 
 namespace ulysses4j {
 
@@ -17,8 +18,13 @@ class ScoreTile {
   using Tile = Fragment<kRows, kColumns>;
 
   // The tile's first row is token `own`, and its first column is token `other`.
-  __device__ ScoreTile(const Params& p, int batch, int head, int own, int other)
-      : p_(p), batch_(batch), head_(head), own_(own), other_(other) {}
+  __device__ ScoreTile(const Strip<kOwn>& strip, int head, int own, int other)
+      : p_(strip.p),
+        batch_(strip.batch),
+        head_(head),
+        own_(own),
+        other_(other),
+        shift_(strip.shift) {}
 
   // Turns the products Q Kᵀ into scores, which the softmax must still multiply by deferred_scale.
   __device__ __forceinline__ void score(Tile& s) const {
@@ -45,14 +51,17 @@ class ScoreTile {
 
   // The backward pass of the softmax. Turns the products in `s` into the weights P that multiplied
   // V in the forward pass, and turns `dp` from dP into dS. mask() must mask `s`.
-  // statistics.lses()(i, j) and statistics.deltas()(i, j) are those of an element's query.
-  template <typename Statistics, typename Mask>
+  // statistics.lses()(i, j) and statistics.deltas()(i, j) are those of an element's query. With
+  // kOfBias, dS is the gradient of what is added after the soft cap.
+  template <bool kOfBias = false, typename Statistics, typename Mask>
   __device__ __forceinline__ void differentiate(Tile& s, Tile& dp, uint32_t kept,
                                                 const Statistics& statistics, Mask mask) const {
     if (has_dropout()) drop(dp, kept);
     const auto deltas = statistics.deltas();
     dp.for_each([&](int i, int j, float& x) { x -= deltas(i, j); });
-    score(s, [&](int i, int j, float t) { dp(i, j) *= fmaf(-t, t, 1); });
+    score(s, [&](int i, int j, float t) {
+      if (!kOfBias) dp(i, j) *= fmaf(-t, t, 1);
+    });
     mask();
     const auto lses = statistics.lses();
     s.for_each([&](int i, int j, float& x) {
@@ -86,8 +95,13 @@ class ScoreTile {
     }
     if (p_.slopes != nullptr) {
       const float slope = p_.slopes[head_];
-      s.for_each(
-          [&](int i, int j, float& x) { x = with_alibi(p_, x, slope, query(i, j), key(i, j)); });
+      s.for_each([&](int i, int j, float& x) {
+        x = with_alibi(p_, x, slope, query(i, j) + shift_, key(i, j));
+      });
+    }
+#pragma unroll 1
+    for (int i = 0; i < p_.masks.term_count; ++i) {
+      add_term<kOwn>(s, p_, p_.masks.terms[i], batch_, head_, own_, other_);
     }
   }
 
@@ -133,7 +147,7 @@ class ScoreTile {
   }
 
   const Params& p_;
-  int batch_, head_, own_, other_;
+  int batch_, head_, own_, other_, shift_;
 };
 
 // One float for each of a tile's columns, read from shared memory into the lanes that hold them.

@@ -12,14 +12,15 @@ enum Side { kQueries, kKeys };
 // share their reads in the L2 cache.
 constexpr unsigned kHeadsAtOnce = 8;
 
-// A strip is one block's work item: consecutive tokens of one head and one document.
+// A strip is one block's work item: consecutive tokens of one head and one Segment.
 //
 // The strip's "own" side is the queries in the forward pass and the keys in the backward pass. The
 // "other" side is what the block loops over, tile by tile. [start, end) are the own tokens, and
 // [other_start, other_end) are the other side's tokens that they can see. For a strip of keys, that
 // range is limited to one run of queries (see Params::run_length).
 //
-// No matrix product reads past the document, so even a NaN in another document has no effect.
+// No matrix product reads past the segment, so even a NaN in padding or in another document has no
+// effect.
 template <Side kOwn>
 struct Strip {
   const Params& p;
@@ -27,8 +28,9 @@ struct Strip {
   int place = 0;            // the strip's number among those of its head
   int start = 0, end = 0;
   int other_start = 0, other_end = 0;
-  int other_first = 0, other_limit = 0;  // where the document starts and ends on the other side
-  int previous_end = 0;  // the other_end of the document's previous strip of keys in the same run
+  int other_first = 0, other_limit = 0;  // where the segment starts and ends on the other side
+  int previous_end = 0;  // the other_end of the segment's previous strip of keys in the same run
+  int shift = 0;         // the segment's
 
   __device__ static unsigned heads_of(const Params& p) {
     return kOwn == kQueries || p.atomic ? p.heads : p.kv_heads;
@@ -61,22 +63,26 @@ struct Strip {
   __device__ void find_ranges(int width, unsigned places) {
     const unsigned places_per_run = places / p.runs;
     int tile = kOwn == kQueries ? places - 1 - place : place % places_per_run;
-    end = kOwn == kQueries ? p.queries : p.keys;
-    other_limit = kOwn == kQueries ? p.keys : p.queries;
-    if (p.documents != nullptr) tile -= enter_document(tile, width);
-    start += tile * width;
-    end = min(end, start + width);
-    other_start = max(other_first, start + lowest());
-    other_end = min(other_limit, end + highest());
+    // Segment i's tiles are numbered from its start / width + i. That needs no other table, and
+    // wastes at most one block for each segment.
+    const int segment = enter_segment([&](int i, int first) { return first / width + i <= tile; });
+    tile -= start / width + segment;
+    narrow(start + tile * width, width);
     if (kOwn == kKeys && other_start < other_end) {
       const int skipped = (p.first_run + place / places_per_run) * p.run_length;
       if (tile > 0) {
-        previous_end = max(other_first, start - width + lowest()) + skipped + p.run_length;
-        previous_end = min(previous_end, start + highest());
+        previous_end = max(other_first, shifted(start) - width + lowest()) + skipped + p.run_length;
+        previous_end = min(previous_end, shifted(start) + highest());
       }
       other_start += skipped;
       other_end = min(other_end, other_start + p.run_length);
     }
+  }
+
+  // Sets the ranges to the own tokens from `first` on that are in one segment, up to `count`.
+  __device__ void find_ranges_from(int first, int count) {
+    enter_segment([&](int, int start) { return start <= first; });
+    narrow(first, count);
   }
 
   __device__ bool is_empty() const { return start >= end; }
@@ -87,61 +93,62 @@ struct Strip {
     return is_empty() || (p.accumulate && sees_nothing() && (kOwn == kKeys || p.sinks == nullptr));
   }
 
-  // A pair is visible if lowest() <= other - own <= highest(). This range is called the band.
+  // A pair is visible if lowest() <= other - shifted(own) <= highest(). This range is called the
+  // band.
+  __device__ int shifted(int own) const { return kOwn == kQueries ? own + shift : own - shift; }
   __device__ int lowest() const { return kOwn == kQueries ? p.lowest : -p.highest; }
   __device__ int highest() const { return kOwn == kQueries ? p.highest : -p.lowest; }
 
   // Whether every pair of a tile is inside both the strip and the band. Queries past the strip's
   // end need no mask, because their results are not stored.
   __device__ bool covers(int own, int own_count, int other, int other_count) const {
+    const int distance = other - shifted(own);
     return (kOwn == kQueries || own + own_count <= end) && other >= other_start &&
-           other + other_count <= other_end && other - (own + own_count - 1) >= lowest() &&
-           other + other_count - 1 - own <= highest();
+           other + other_count <= other_end && distance - (own_count - 1) >= lowest() &&
+           distance + other_count - 1 <= highest();
   }
 
-  // Token `own` sees the other side from first_seen up to end_seen, unless the block mask hides
-  // more. Neither is negative.
-  __device__ int first_seen(int own) const { return max(other_start, own + lowest()); }
+  // Token `own` sees the other side from first_seen up to end_seen, unless the masks of
+  // visibility.cuh hide more. Neither is negative.
+  __device__ int first_seen(int own) const { return max(other_start, shifted(own) + lowest()); }
   __device__ int end_seen(int own) const {
-    return kOwn == kQueries || own < end ? max(0, min(other_end, own + highest() + 1)) : 0;
-  }
-
-  // A token's row or column of the block mask.
-  __device__ unsigned own_block(int own) const {
-    return (own + (kOwn == kQueries ? p.query_phase : p.key_phase)) / p.block_size;
-  }
-
-  __device__ unsigned other_block(int other) const {
-    return (other + (kOwn == kQueries ? p.key_phase : p.query_phase)) / p.block_size;
-  }
-
-  // Whether the block mask shows a block.
-  __device__ bool shows(int query_head, unsigned own_block, unsigned other_block) const {
-    return p.blocks[query_head * p.block_head_stride +
-                    (kOwn == kQueries ? own_block : other_block) * p.block_query_stride +
-                    (kOwn == kQueries ? other_block : own_block) * p.block_key_stride] != 0;
+    return kOwn == kQueries || own < end ? max(0, min(other_end, shifted(own) + highest() + 1)) : 0;
   }
 
  private:
-  // Narrows the strip's ranges to the document that holds this tile, and returns the number of that
-  // document's first tile. Document d's tiles are numbered from boundary(d) / width + d. That needs
-  // no table besides the boundaries, and wastes at most one block for each document.
-  __device__ int enter_document(int tile, int width) {
-    const int2* boundaries = p.documents + int64_t{batch} * p.document_stride;
+  // Sets the strip to the last segment for which has_begun(number, start) holds, and returns its
+  // number.
+  template <typename HasBegun>
+  __device__ int enter_segment(HasBegun has_begun) {
+    start = 0;
+    end = kOwn == kQueries ? p.queries : p.keys;
+    other_limit = kOwn == kQueries ? p.keys : p.queries;
+    if (p.masks.segments == nullptr) return 0;
+    const Segment* segments = p.masks.segments + int64_t{batch} * p.masks.segment_stride;
     int low = 0;
-    for (int high = p.document_count; high - low > 1;) {
+    for (int high = p.masks.segment_count; high - low > 1;) {
       int middle = (low + high) / 2;
-      if (boundaries[middle].x / width + middle <= tile) {
+      if (has_begun(middle, segments[middle].start)) {
         low = middle;
       } else {
         high = middle;
       }
     }
-    start = boundaries[low].x;
-    other_first = boundaries[low].y;
-    end = boundaries[low + 1].x;
-    other_limit = boundaries[low + 1].y;
-    return start / width + low;
+    const Segment segment = segments[low];
+    start = segment.start;
+    other_first = segment.other_first;
+    other_limit = segment.other_limit;
+    shift = segment.shift;
+    end = segments[low + 1].start;
+    return low;
+  }
+
+  // Narrows the strip from its whole segment to `count` own tokens.
+  __device__ void narrow(int first, int count) {
+    start = first;
+    end = min(end, first + count);
+    other_start = max(other_first, shifted(start) + lowest());
+    other_end = min(other_limit, shifted(end) + highest());
   }
 };
 

@@ -1,14 +1,21 @@
 // Which tiles of a strip a block visits, and which of them need masking.
 //
-// The band and the documents give a range of tiles. Any other mask, such as the block mask, gives
-// each strip a list of the tiles in that range, which the kernel list_tiles writes beforehand. A
-// word of the list describes 32 tiles: its x has a bit for each tile with a visible pair, and its y
-// a bit for each tile that the mask leaves whole. The others are skipped.
+// The band and the segments give a range of tiles. The masks of visibility.cuh give each strip a
+// list of the tiles in that range, which the kernel list_tiles writes beforehand. Tiles with no
+// visible pair are skipped. A launch's lists have one of two forms:
+//
+// - Bits. A word describes 32 tiles: its x has a bit for each tile with a visible pair, and its y a
+//   bit for each tile that the masks leave whole.
+// - Runs, in rising order, whose memory does not grow with the length. A word's x is the first of
+//   some visible tiles. Its y is twice the last of them, plus 1 if they are whole. The words that
+//   are left over, at least one, start at kNoTile.
 #pragma once
 
 #include "strip.cuh"
 
 namespace ulysses4j {
+
+constexpr int kNoTile = INT32_MAX;
 
 // Returns the start of a strip's first tile. Tiles on the grid start at multiples of their length,
 // so that all strips cut the other side alike.
@@ -53,7 +60,12 @@ class TileCursor {
   template <Side kOwn>
   __device__ void advance(const Strip<kOwn>& strip, int query_head) {
     --index_;
-    if (kLists && strip.p.tile_lists != nullptr) skip_hidden(list_of(strip, query_head));
+    if (!kLists || strip.p.tile_lists == nullptr || has_ended()) return;
+    const uint2* list = list_of(strip, query_head);
+    const int found =
+        strip.p.lists_runs ? find_in_runs(list, strip.p.list_words) : find_in_bits(list);
+    index_ = found >> 1;
+    partial_ = found % 2 == 0;
   }
 
  private:
@@ -62,10 +74,12 @@ class TileCursor {
     return first_tile(strip, kTile, kOnGrid);
   }
 
-  // Each lane searches one word, so a step covers up to 1,024 tiles.
-  __device__ void skip_hidden(const uint2* list) {
+  // These return twice the last visible tile up to index_, plus 1 if it is whole, or else -1. Each
+  // lane searches one word at a time.
+
+  __device__ int find_in_bits(const uint2* list) {
 #pragma unroll 1
-    while (index_ >= 0) {
+    for (; index_ >= 0; index_ = (index_ / 32 - kLanes) * 32 + 31) {
       const int at = index_ / 32 - lane();
       const uint2 word = at >= 0 ? list[at] : uint2{};
       const unsigned visible = lane() == 0 ? word.x & ~0u >> (31 - index_ % 32) : word.x;
@@ -73,12 +87,19 @@ class TileCursor {
       const int mine =
           visible == 0 ? -1 : 2 * (32 * at + bit) + static_cast<int>(word.y >> bit & 1);
       const int found = __reduce_max_sync(kAllLanes, mine);
-      if (found >= 0) {
-        index_ = found / 2;
-        partial_ = found % 2 == 0;
-        return;
-      }
-      index_ = (index_ / 32 - kLanes) * 32 + 31;
+      if (found >= 0) return found;
+    }
+    return -1;
+  }
+
+  __device__ int find_in_runs(const uint2* list, int words) const {
+    int found = -1;
+#pragma unroll 1
+    for (int at = lane();; at += kLanes) {
+      const uint2 run = list[min(at, words - 1)];
+      const bool has_begun = static_cast<int>(run.x) <= index_;
+      if (has_begun) found = min(run.y, 2 * index_ + run.y % 2);
+      if (!__all_sync(kAllLanes, has_begun)) return __reduce_max_sync(kAllLanes, found);
     }
   }
 

@@ -149,7 +149,7 @@ __device__ __forceinline__ void backward(const Params& p) {
           [&](int d, int column) { return current.dout.b_transposed(column, d); });
     }
     const int key = strip.start + first_row;
-    const ScoreTile<kKeys, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, key, query);
+    const ScoreTile<kKeys, kGeneral, 16, kTile, kIsF32<T>> tile(strip, head, key, query);
     tile.differentiate(s, ds, tile.kept_bits(), current.statistics,
                        [&] { mask_if_needed(s, strip, head, key, query, partial); });
     dv.template add_weighted_rows<T>(s, current.dout, first_column, p.value_dim);  // dV += Pᵀ dO

@@ -88,7 +88,7 @@ __device__ __forceinline__ void backward_queries(const Params& p) {
     __syncthreads();  // K has arrived, and every warp is done with V
     if (!cursor.has_ended()) load_v();
     s.template add_row_products<T>(q, first_row, k, p.dim);  // S = Q Kᵀ
-    const ScoreTile<kQueries, kGeneral, 16, kTile, kIsF32<T>> tile(p, batch, head, query, key);
+    const ScoreTile<kQueries, kGeneral, 16, kTile, kIsF32<T>> tile(strip, head, query, key);
     tile.differentiate(s, ds, tile.kept_bits(), statistics,
                        [&] { mask_if_needed(s, strip, head, query, key, partial); });
     dq.template add_weighted_rows<T>(ds, k, 0, p.dim);  // dQ += dS K

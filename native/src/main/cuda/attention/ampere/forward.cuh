@@ -57,7 +57,7 @@ __device__ __forceinline__ void forward(const Params& p) {
     v.template load<kThreads, kGeneral>(p, p.v, batch, kv_head, key, strip.other_end, p.value_dim);
     Fragment<kRows, kTile> s;
     s.template add_row_products<T>(q, first_row, k, p.dim);  // S = Q Kᵀ
-    const ScoreTile<kQueries, kGeneral, kRows, kTile, kIsF32<T>> tile(p, batch, head, query, key);
+    const ScoreTile<kQueries, kGeneral, kRows, kTile, kIsF32<T>> tile(strip, head, query, key);
     tile.score(s);
     mask_if_needed(s, strip, head, query, key, cursor.is_partial());
     softmax.absorb(s, p.deferred_scale).apply_to(out);  // S becomes P

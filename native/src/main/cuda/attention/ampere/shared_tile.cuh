@@ -62,8 +62,10 @@ struct SharedTile {
     int row = threadIdx.x / kChunks;
     int column = threadIdx.x % kChunks * kChunkColumns;
     int rows_left = column < dim ? end - start - row : 0;
-    const char* source =
-        from.at(batch, start, head) + (row * from.token_stride + kElementBytes * column);
+    const char* source = from.at(batch, row, head) + kElementBytes * column;
+    // A loop over tiles then holds this one pointer in registers, and not each of its parts.
+    asm("" : "+l"(source));
+    source += start * from.token_stride;
 #pragma unroll
     for (int i = 0; i < kRows; i += kStep) {
       copy_16_async(address(row + i % 8, column) + i / 8 * 8 * kRowBytes, source, i < rows_left);

@@ -147,8 +147,8 @@ class Backward {
     };
     if constexpr (kKind == kGeneral) {
       const auto strip = current_strip();
-      const ScoreTile<kKeys, true, 16, kStep> tile(p_, strip.batch, strip.head,
-                                                   strip.start + first_row(), query);
+      const ScoreTile<kKeys, true, 16, kStep> tile(strip, strip.head, strip.start + first_row(),
+                                                   query);
       const uint32_t kept = tile.kept_bits();
       await_products<0>(s, ds);
       tile.differentiate(s, ds, kept, statistics, mask_scores);

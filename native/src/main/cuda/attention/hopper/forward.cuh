@@ -114,8 +114,8 @@ class Forward {
 
   __device__ __forceinline__ auto score_tile() const {
     const auto strip = buffers_.slot(strip_).read(p_);
-    return ScoreTile<kQueries, true, 16, kTile>(p_, strip.batch, strip.head,
-                                                strip.start + first_row(), first_key(strip));
+    return ScoreTile<kQueries, true, 16, kTile>(strip, strip.head, strip.start + first_row(),
+                                                first_key(strip));
   }
 
   __device__ __forceinline__ void mask_tile(Scores& s) const {

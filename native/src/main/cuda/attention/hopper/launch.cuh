@@ -8,9 +8,9 @@ namespace ulysses4j::hopper {
 
 // Which calls a kernel takes.
 enum Kind {
-  kUnmasked,  // no documents and no lists of tiles
+  kUnmasked,  // no segments and no lists of tiles
   kPlain,     // every mask
-  kGeneral,   // also the soft cap, ALiBi, dropout and any scale
+  kGeneral,   // also the soft cap, ALiBi, a bias, dropout and any scale
 };
 
 // HopperLaunch.java writes this struct, so change the two together.

@@ -45,9 +45,9 @@ class TileScheduler {
       if (number >= launch.strips_per_head * p.heads * p.batch) break;
       Strip<kOwn> strip(p, kWidth, number, launch.strips_per_head, launch.heads_at_once);
       // The producer has few registers of its own.
-      for (int* field :
-           {&strip.batch, &strip.head, &strip.place, &strip.start, &strip.end, &strip.other_start,
-            &strip.other_end, &strip.other_first, &strip.other_limit, &strip.previous_end})
+      for (int* field : {&strip.batch, &strip.head, &strip.place, &strip.start, &strip.end,
+                         &strip.other_start, &strip.other_end, &strip.other_first,
+                         &strip.other_limit, &strip.previous_end, &strip.shift})
         *field = uniform(*field);
       if (strip.has_no_work()) continue;
       ++taken;
@@ -100,7 +100,7 @@ class TileScheduler {
 // whenever they need it, since they have no registers to spare.
 template <Side kOwn>
 struct StripSlot {
-  static constexpr int kBytes = 32;
+  static constexpr int kBytes = 48;
 
   uint32_t address;
 
@@ -109,6 +109,7 @@ struct StripSlot {
       store_shared_quad(address, {strip.batch, strip.head, strip.start, strip.end});
       store_shared_quad(address + 16,
                         {strip.other_start, strip.other_end, strip.place, strip.previous_end});
+      store_shared(address + 32, static_cast<uint32_t>(strip.shift));
     }
   }
 
@@ -126,6 +127,7 @@ struct StripSlot {
     strip.other_end = field(5);
     strip.place = field(6);
     strip.previous_end = field(7);
+    strip.shift = field(8);
     return strip;
   }
 };
