@@ -79,7 +79,7 @@ __device__ __forceinline__ void sweep(Sums<kDim>& sums, StreamedProducts<T, kDim
     const int own = strip.start + first_row, other = start + first_column;
     const QueryStatistics<kOwn, Scores> statistics{p, batch, head, kByKeys ? other : own,
                                                    kByKeys ? strip.other_end : strip.end};
-    const ScoreTile<kOwn, true, 16, kTile / 2, kIsF32<T>> tile(p, batch, head, own, other);
+    const ScoreTile<kOwn, true, 16, kTile / 2, kIsF32<T>> tile(strip, head, own, other);
     tile.differentiate(s, ds, tile.kept_bits(), statistics,
                        [&] { mask_if_needed(s, strip, head, own, other, cursor.is_partial()); });
     if (of_values) ds = s;

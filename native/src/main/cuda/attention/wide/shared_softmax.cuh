@@ -51,8 +51,7 @@ class SharedSoftmax {
   __device__ __forceinline__ void absorb(Scores& s, int key, bool partial) {
     const Params& p = strip_.p;
     const int query = strip_.start + first_row();
-    const ScoreTile<kQueries, true, 16, kTile, kIsF32<T>> tile(p, strip_.batch, strip_.head, query,
-                                                               key);
+    const ScoreTile<kQueries, true, 16, kTile, kIsF32<T>> tile(strip_, strip_.head, query, key);
     tile.score(s);
     mask_if_needed(s, strip_, strip_.head, query, key, partial);
     const auto rescaling = softmax_.absorb(s, p.deferred_scale);  // S becomes P

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.internal.HopperDims;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.DType;
 
@@ -14,14 +15,19 @@ import io.github.ulysses4j.memory.DType;
  */
 record AmpereFamily(DType dtype, boolean general, int dim) implements KernelFamily {
   static AmpereFamily of(
-      DType dtype, int dim, int valueDim, AttentionOptions options, boolean aligned) {
+      DType dtype,
+      int dim,
+      int valueDim,
+      AttentionOptions options,
+      SequenceMask mask,
+      boolean aligned) {
     if (HopperDims.areWide(dim, valueDim)) {
       return new AmpereFamily(dtype, true, Checks.MAX_DIM);
     }
     boolean plain =
         dtype != DType.F32
             && aligned
-            && options.blockMask().isEmpty()
+            && !TileLists.areNeeded(options, mask)
             && !AttentionParams.changesScores(options, dim);
     int widest = Math.max(dim, valueDim);
     return new AmpereFamily(dtype, !plain, widest <= 64 ? 64 : widest <= 128 ? 128 : 256);

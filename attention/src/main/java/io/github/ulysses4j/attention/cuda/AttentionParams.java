@@ -4,6 +4,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.Gradients;
 import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -14,18 +15,24 @@ import org.jspecify.annotations.Nullable;
 /**
  * Writes the struct {@code Params} of params.cuh. Change the two together.
  *
+ * @param inputs the call's tensors, or their {@link HoleFreeCopies}
  * @param out the output, or its gradient in a backward pass
  * @param accumulate whether the forward pass merges into its results, or the backward pass adds
  */
 record AttentionParams(
-    AttentionCall call, Tensor out, Tensor lse, boolean accumulate, @Nullable Backward backward) {
+    AttentionCall call,
+    Qkv inputs,
+    Tensor out,
+    Tensor lse,
+    boolean accumulate,
+    @Nullable Backward backward) {
   /**
    * The most queries or keys of a call, so that an index plus {@link #MAX_DISTANCE} fits an int.
    */
   static final int MAX_LENGTH = 1 << 29;
 
   private static final int MAX_DISTANCE = 1 << 30;
-  private static final int BYTES = 520;
+  private static final int BYTES = 728;
 
   /**
    * The runs of queries that one launch does for each strip of keys: {@code count} runs of {@code
@@ -50,10 +57,27 @@ record AttentionParams(
     Backward withRuns(Runs others) {
       return new Backward(delta, into, atomic, others, querySums, progress);
     }
+
+    Backward withDelta(Tensor other) {
+      return new Backward(other, into, atomic, runs, querySums, progress);
+    }
+  }
+
+  AttentionParams(
+      AttentionCall call, Tensor out, Tensor lse, boolean accumulate, @Nullable Backward backward) {
+    this(call, new Qkv(call.q(), call.k(), call.v()), out, lse, accumulate, backward);
   }
 
   AttentionParams with(boolean adds, Backward other) {
-    return new AttentionParams(call, out, lse, adds, other);
+    return new AttentionParams(call, inputs, out, lse, adds, other);
+  }
+
+  AttentionParams withInputs(Qkv others, Tensor otherOut) {
+    return new AttentionParams(call, others, otherOut, lse, accumulate, backward);
+  }
+
+  static boolean hasPairs(AttentionCall call) {
+    return call.q().elementCount() > 0 && call.k().elementCount() > 0;
   }
 
   Runs runs() {
@@ -62,7 +86,7 @@ record AttentionParams(
 
   /** Returns whether every row starts and ends at a multiple of 16 bytes. */
   boolean isAligned(CudaDevice device) {
-    return Stream.concat(Stream.of(call.q(), call.k(), call.v(), out), gradients())
+    return Stream.concat(Stream.of(inputs.q(), inputs.k(), inputs.v(), out), gradients())
         .allMatch(tensor -> tensor.elementCount() == 0 || isAligned(device, tensor));
   }
 
@@ -80,30 +104,27 @@ record AttentionParams(
         : Stream.of(backward.into().dq(), backward.into().dk(), backward.into().dv());
   }
 
-  /** {@code listMemory} holds the {@code lists}. Both are null without a block mask. */
+  /** {@code listMemory} holds the {@code lists}. Both are null if the launch has none. */
   KernelStruct write(
       CudaDevice device,
       OptionArrays arrays,
-      OptionArrays.Documents documents,
+      OptionArrays.Segments segments,
+      DenseArrays dense,
       @Nullable TileLists lists,
       @Nullable Tensor listMemory) {
     AttentionOptions options = call.options();
-    Tensor q = call.q();
-    Tensor k = call.k();
-    var struct = new KernelStruct(device, BYTES).rows(q).rows(k).rows(call.v()).rows(out).rows(lse);
+    Tensor q = inputs.q();
+    Tensor k = inputs.k();
+    var struct =
+        new KernelStruct(device, BYTES).rows(q).rows(k).rows(inputs.v()).rows(out).rows(lse);
     if (backward == null) {
       struct.rows(null).rows(null).rows(null).rows(null);
     } else {
       struct.rows(backward.delta());
       gradients().forEach(struct::rows);
     }
-    struct.pointer(documents.boundaries()).pointer(arrays.slopes).pointer(arrays.sinks);
-    Tensor blocks = arrays.blocks;
-    struct.pointer(blocks);
-    for (int axis = 0; axis < 3; axis++) {
-      struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
-    }
-    struct.pointer(listMemory);
+    writeMasks(struct, arrays, segments, dense);
+    struct.pointer(arrays.slopes).pointer(arrays.sinks).pointer(listMemory);
     struct
         .fields
         .putLong(lists == null ? 0 : lists.batchStride())
@@ -111,8 +132,7 @@ record AttentionParams(
     struct.fields.putLong(call.firstBatchRow()).putLong(call.firstQuery()).putLong(call.firstKey());
     struct.fields.putLong(options.dropoutSeed());
 
-    Band band = Band.of(call);
-    int blockSize = Math.max(1, options.blockSize());
+    Band band = Band.narrowestOf(call);
     int near = Math.clamp(band.diagonal(), -MAX_DISTANCE, MAX_DISTANCE);
     struct
         .ints(q.size(0), q.size(2), k.size(2), q.size(1), k.size(1), q.size(3), call.v().size(3))
@@ -120,13 +140,12 @@ record AttentionParams(
         .ints(
             Math.clamp(band.lowest(), -MAX_DISTANCE, MAX_DISTANCE),
             Math.clamp(band.highest(), -MAX_DISTANCE, MAX_DISTANCE))
-        .ints(documents.count(), documents.stride(), lists == null ? 0 : lists.wordsPerList())
-        .ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize, near);
+        .ints(lists == null ? 0 : lists.wordsPerList(), near);
     var dropout = new Dropout(options.dropout(), options.dropoutSeed());
     float scale = options.scale((int) q.size(3));
     float capScale = options.softcap() == 0 ? 0 : scale / options.softcap();
     float factor = capScale == 0 ? scale : options.softcap();
-    boolean deferred = !options.hasAlibi() && canDefer(factor);
+    boolean deferred = !options.hasAlibi() && dense.terms.isEmpty() && canDefer(factor);
     struct
         .fields
         .putFloat((float) (band.diagonal() - near))
@@ -139,8 +158,29 @@ record AttentionParams(
         .putInt(f32Results());
     struct
         .ints(runs().length(), runs().first(), runs().count())
-        .flags(accumulate, isAligned(device), backward != null && backward.atomic());
+        .flags(accumulate, isAligned(device), backward != null && backward.atomic())
+        .flags(lists != null && lists.holdRuns());
     return struct;
+  }
+
+  /** Writes the {@code Masks} of mask_params.cuh. */
+  private void writeMasks(
+      KernelStruct struct, OptionArrays arrays, OptionArrays.Segments segments, DenseArrays dense) {
+    OptionArrays.Ranges ranges = arrays.ranges;
+    struct.pointer(segments.table()).ints(segments.count(), segments.stride());
+    struct.pointer(ranges.edges()).pointer(ranges.starts()).ints(ranges.count(), ranges.stride());
+    struct.bits(arrays.realKeys).bits(dense.bits);
+    Tensor blocks = arrays.blocks;
+    struct.pointer(blocks);
+    for (int axis = 0; axis < 3; axis++) {
+      struct.fields.putLong(blocks == null || blocks.size(axis) == 1 ? 0 : blocks.stride(axis));
+    }
+    int blockSize = Math.max(1, call.options().blockSize());
+    struct.ints(blockSize, call.firstQuery() % blockSize, call.firstKey() % blockSize);
+    struct.ints(dense.terms.size());
+    for (int i = 0; i < 2; i++) {
+      struct.term(i < dense.terms.size() ? dense.terms.get(i) : null);
+    }
   }
 
   /**
@@ -158,7 +198,8 @@ record AttentionParams(
     return !canDefer(options.scale(dim))
         || options.softcap() != 0
         || options.dropout() != 0
-        || options.hasAlibi();
+        || options.hasAlibi()
+        || DenseArrays.hasTerms(options);
   }
 
   /** Returns a bit for each of out, dq, dk and dv, from the lowest, which is set if it is f32. */

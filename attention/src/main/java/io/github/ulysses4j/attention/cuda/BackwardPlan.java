@@ -6,17 +6,19 @@ import io.github.ulysses4j.attention.cuda.AttentionParams.Backward;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.BackwardItems;
+import io.github.ulysses4j.attention.mask.MaskTables;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.util.Objects;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The launches of one backward call, and the scratch memory in which they sum the gradients.
  *
- * @param items the work items, whatever the lengths of the documents. Those change with every
- *     batch, and the scratch should not
+ * @param items the work items, whatever the lengths of the segments. Those change with every batch,
+ *     and the scratch should not
  */
 record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items) {
   /** AddOrder::kWordsPerItem of hopper/add_order.cuh. */
@@ -38,17 +40,18 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
     return family instanceof HopperFamily && call.options().hasDeterministicBackward();
   }
 
-  /** Returns the size of each allocation that {@link #run} may make, and that of the lists. */
-  long[] scratchBlocks(Gradients into) {
+  /**
+   * Returns the size of each allocation that {@link #run} may make, and that of the lists. Some may
+   * be 0.
+   */
+  LongStream scratchBlocks(Gradients into) {
     return LongStream.of(
-            listBytes(),
-            querySumBytes(),
-            progressBytes(),
-            sumsDqLikeDq() ? sumBytes(into.dq()) : 0,
-            items.shareKeys() ? sumBytes(into.dk()) : 0,
-            items.shareKeys() ? sumBytes(into.dv()) : 0)
-        .filter(bytes -> bytes > 0)
-        .toArray();
+        listBytes(),
+        querySumBytes(),
+        progressBytes(),
+        sumsDqLikeDq() ? sumBytes(into.dq()) : 0,
+        items.shareKeys() ? sumBytes(into.dk()) : 0,
+        items.shareKeys() ? sumBytes(into.dv()) : 0);
   }
 
   long listBytes() {
@@ -59,8 +62,13 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
   }
 
   /** {@code whole} describes the call as if one launch wrote the caller's gradients. */
-  void run(PassLauncher launcher, AttentionParams whole, Backward given, TensorArena scratch) {
-    BackwardItems needed = items.within(OptionArrays.longestDocument(call));
+  void run(PassLauncher launcher, AttentionParams whole, TensorArena scratch) {
+    Backward given = Objects.requireNonNull(whole.backward());
+    Tensor dbias = given.into().dbias().orElse(null);
+    if (dbias != null) {
+      launcher.addBiasGradient(whole, whole.accumulate() ? dbias : dbias.fill(0));
+    }
+    BackwardItems needed = items.within(new MaskTables(call).longestSegment());
     boolean sharesKeys = needed.shareKeys();
     Gradients into = given.into();
     Tensor dq = sumsDqLikeDq() ? f32Sums(into.dq(), whole.accumulate(), scratch) : into.dq();
@@ -124,7 +132,7 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
       return 0;
     }
     var strips =
-        new Strips(call, family, Pass.BACKWARD, OptionArrays.mostDocuments(call), Runs.WHOLE);
+        new Strips(call, family, Pass.BACKWARD, new MaskTables(call).mostSegments(), Runs.WHOLE);
     return OptionArrays.roundedBytes(
         PROGRESS_WORDS * strips.perHead() * call.q().size(0) * call.q().size(2));
   }

@@ -9,10 +9,12 @@ import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.cuda.AttentionParams.Runs;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.internal.MergingAttention;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.Predicate;
+import java.util.stream.LongStream;
 
 /**
  * FlashAttention on a GPU. It launches kernels on the device's stream, for calls that have already
@@ -64,8 +66,8 @@ public final class CudaKernel implements MergingAttention {
     KernelFamily family = dispatcher.familyFor(params);
     long listBytes = TileLists.bytes(call, family, Pass.FORWARD, Runs.WHOLE);
     try (var scratch = TensorArena.on(device)) {
-      new PassLauncher(device, settings, family, call, listBytes, scratch)
-          .launch(Pass.FORWARD, params);
+      var launcher = new PassLauncher(device, settings, family, call, listBytes, scratch);
+      launcher.launch(Pass.FORWARD, launcher.withoutHoles(params));
     }
     noteThatItRan(family, call);
   }
@@ -84,7 +86,7 @@ public final class CudaKernel implements MergingAttention {
     var plan = BackwardPlan.of(call, family, settings, multiprocessors);
     try (var scratch = TensorArena.on(device)) {
       var launcher = new PassLauncher(device, settings, family, call, plan.listBytes(), scratch);
-      plan.run(launcher, params, given, scratch);
+      plan.run(launcher, launcher.withoutHoles(params), scratch);
     }
     noteThatItRan(family, call);
   }
@@ -92,18 +94,22 @@ public final class CudaKernel implements MergingAttention {
   private void noteThatItRan(KernelFamily family, AttentionCall call) {
     if (family.needsHopper()) {
       ranHopper = true;
-    } else if (call.q().elementCount() > 0 && call.k().elementCount() > 0) {
+    } else if (AttentionParams.hasPairs(call)) {
       ranAmpere = true;
     }
   }
 
   @Override
   public void prepare(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    for (KernelFamily family : dispatcher.familiesFor(shape, options)) {
+    var mask = SequenceMask.of(options, layout.length(), layout.keys().length());
+    for (KernelFamily family : dispatcher.familiesFor(shape, options, mask)) {
       var _ = family.load(device, Pass.FORWARD);
     }
-    if (options.blockMask().isPresent()) {
-      var _ = TileLists.load(device);
+    if (TileLists.areNeeded(options, mask)) {
+      var _ = TileLists.maskKernel(device, "list_tiles");
+    }
+    if (options.bias().isPresent() && shape.hasBackward()) {
+      var _ = PassLauncher.biasKernel(device, shape.dtype());
     }
     decoding.prepare(shape, layout, options);
     CudaRowOps.prepare(device);
@@ -111,7 +117,7 @@ public final class CudaKernel implements MergingAttention {
 
   @Override
   public long[] scratchBlocks(AttentionShape shape, TokenLayout layout, AttentionOptions options) {
-    long[] blocks = OptionArrays.blockBytes(device, options, shape.batch(), shape.heads());
+    long[] blocks = OptionArrays.blockBytes(device, options, layout, shape.heads());
     return decoding.withScratch(blocks, shape, layout, options);
   }
 
@@ -126,13 +132,20 @@ public final class CudaKernel implements MergingAttention {
   public long[] forwardScratchBlocks(AttentionCall call) {
     KernelFamily family = dispatcher.likelyFamilyFor(call, Pass.FORWARD);
     long listBytes = TileLists.bytes(call, family, Pass.FORWARD, Runs.WHOLE);
-    return listBytes == 0 ? new long[0] : new long[] {listBytes};
+    return withMaskBlocks(LongStream.of(listBytes), call, false);
   }
 
   @Override
   public long[] backwardScratchBlocks(AttentionCall call, Gradients into) {
     KernelFamily family = dispatcher.likelyFamilyFor(call, Pass.BACKWARD);
-    return BackwardPlan.of(call, family, settings, multiprocessors).scratchBlocks(into);
+    var plan = BackwardPlan.of(call, family, settings, multiprocessors);
+    return withMaskBlocks(plan.scratchBlocks(into), call, true);
+  }
+
+  private long[] withMaskBlocks(LongStream blocks, AttentionCall call, boolean backward) {
+    return LongStream.concat(blocks, PassLauncher.blockBytes(device, call, backward))
+        .filter(bytes -> bytes > 0)
+        .toArray();
   }
 
   /** Names the kernels that have run. Before the first call, it names the preferred ones. */

@@ -23,7 +23,7 @@ record HopperFamily(DType dtype, Kind kind, HopperDims dims, int tiling) impleme
     UNMASKED,
     /** Calls with any mask. */
     PLAIN,
-    /** Calls that also have a soft cap, ALiBi, dropout or an unusual scale. */
+    /** Calls that also have a soft cap, ALiBi, a bias, dropout or an unusual scale. */
     GENERAL
   }
 

@@ -2,6 +2,7 @@ package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
+import io.github.ulysses4j.attention.internal.Qkv;
 import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -38,16 +39,16 @@ record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster
   record Grid(long blocks, long stripsPerBlock) {}
 
   /**
-   * Returns the grid for this many strips. {@code documents} is the number in a batch row, or 0
-   * without documents.
+   * Returns the grid for this many strips. {@code segments} is the number in a batch row, or 0 if
+   * the band is the only mask.
    */
-  Grid grid(long strips, int documents, int multiprocessors) {
+  Grid grid(long strips, int segments, int multiprocessors) {
     int resident = multiprocessors / cluster;
     if (settings.blocks() > 0) {
       return new Grid(Math.clamp(settings.blocks() / cluster, 1, strips), strips);
     }
     long generations =
-        Math.clamp((long) (flops(documents) / FLOPS_PER_GENERATION), 1, MOST_GENERATIONS);
+        Math.clamp((long) (flops(segments) / FLOPS_PER_GENERATION), 1, MOST_GENERATIONS);
     if (settings.stripsPerBlock() == 0 && generations == 1) {
       return new Grid(Math.min(strips, resident), strips);
     }
@@ -61,30 +62,30 @@ record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster
   }
 
   /**
-   * Estimates the launch's FLOPs, as if all documents had one length and every query saw as many
+   * Estimates the launch's FLOPs, as if all segments had one length and every query saw as many
    * keys as the middle one.
    */
-  private double flops(int documents) {
+  private double flops(int segments) {
     var call = params.call();
-    Band band = Band.of(call);
+    Band band = Band.narrowestOf(call);
     long middle = call.q().size(1) / 2;
     long all = call.k().size(1);
     long seen = Math.clamp(band.end(middle + 1), 0, all) - Math.clamp(band.start(middle), 0, all);
-    double keys = Math.min((double) seen, (double) all / Math.max(1, documents));
+    double keys = Math.min((double) seen, (double) all / Math.max(1, segments));
     return (params.backward() == null ? 4 : 10) * keys * call.q().elementCount();
   }
 
   KernelStruct write(CudaDevice device, LaunchShape shape, long stripsPerHead, Grid grid) {
-    var call = params.call();
+    Qkv inputs = params.inputs();
     Pass pass = params.backward() == null ? Pass.FORWARD : Pass.BACKWARD;
     int queries = shape.queries() / cluster;
     int outRows = pass == Pass.FORWARD ? WARP_ROWS : queries;
     var struct = new KernelStruct(device, BYTES);
     struct
         .fields
-        .put(TensorMaps.of(device, call.q(), queries, shape.value("qpanel")))
-        .put(TensorMaps.of(device, call.k(), shape.keys(), shape.value("kpanel")))
-        .put(TensorMaps.of(device, call.v(), shape.keys(), shape.value("vpanel")))
+        .put(TensorMaps.of(device, inputs.q(), queries, shape.value("qpanel")))
+        .put(TensorMaps.of(device, inputs.k(), shape.keys(), shape.value("kpanel")))
+        .put(TensorMaps.of(device, inputs.v(), shape.keys(), shape.value("vpanel")))
         .put(
             params.out().dtype() == DType.F32
                 ? new byte[TensorMaps.BYTES]
@@ -123,7 +124,7 @@ record HopperLaunch(AttentionParams params, KernelSettings settings, int cluster
     long heads = q.size(0) * q.size(2);
     if (pass == Pass.BACKWARD) {
       AttentionOptions options = params.call().options();
-      if (options.hasDeterministicBackward() && options.blockMask().isPresent()) {
+      if (options.hasDeterministicBackward() && TileLists.areNeeded(params.call())) {
         // The strips of a head take turns even where they share no tile. Those of a sparse mask are
         // short, so only other heads can keep the SMs busy.
         return heads;

@@ -8,6 +8,7 @@ import io.github.ulysses4j.attention.cuda.KernelFamily.Pass;
 import io.github.ulysses4j.attention.cuda.KernelSettings.Kernels;
 import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
@@ -85,17 +86,20 @@ final class KernelDispatcher {
   }
 
   /** Returns the families that calls on such a problem use, if their strides are aligned. */
-  List<KernelFamily> familiesFor(AttentionShape shape, AttentionOptions options) {
+  List<KernelFamily> familiesFor(
+      AttentionShape shape, AttentionOptions options, SequenceMask mask) {
     boolean aligned = isAligned(shape.dim(), shape.valueDim());
     var families = new ArrayList<KernelFamily>();
     if (HopperDims.areWide(shape.dim(), shape.valueDim())) {
       families.addAll(wideFamilies(shape.dtype(), shape.valueDim(), Pass.FORWARD, aligned));
     } else if (hopperSupports(shape.dtype(), aligned, true)) {
       // Even under a causal mask, a ring has calls in which every pair is visible.
-      families.addAll(hopperFamilies(shape.dtype(), shape.dim(), shape.valueDim(), options, true));
+      families.addAll(
+          hopperFamilies(shape.dtype(), shape.dim(), shape.valueDim(), options, mask, true));
     }
     // Any rank may get an empty call, which only the Ampere kernels take.
-    families.add(AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, aligned));
+    families.add(
+        AmpereFamily.of(shape.dtype(), shape.dim(), shape.valueDim(), options, mask, aligned));
     return families.stream().filter(passesSelfTest).toList();
   }
 
@@ -104,10 +108,11 @@ final class KernelDispatcher {
     DType dtype = call.q().dtype();
     int dim = (int) call.q().size(3);
     int valueDim = (int) call.v().size(3);
+    SequenceMask mask = SequenceMask.of(call);
     Stream<KernelFamily> ampere =
-        Stream.of(AmpereFamily.of(dtype, dim, valueDim, call.options(), aligned));
+        Stream.of(AmpereFamily.of(dtype, dim, valueDim, call.options(), mask, aligned));
     // A tensor map cannot be empty.
-    boolean isEmpty = call.q().elementCount() == 0 || call.k().elementCount() == 0;
+    boolean isEmpty = !AttentionParams.hasPairs(call);
     if (!isEmpty && HopperDims.areWide(dim, valueDim)) {
       return Stream.concat(wideFamilies(dtype, valueDim, pass, aligned).stream(), ampere);
     }
@@ -117,7 +122,7 @@ final class KernelDispatcher {
     Band band = Band.of(call);
     boolean bandCovers =
         band.lowest() <= 1 - call.q().size(1) && band.highest() >= call.k().size(1) - 1;
-    List<HopperFamily> all = hopperFamilies(dtype, dim, valueDim, call.options(), bandCovers);
+    List<HopperFamily> all = hopperFamilies(dtype, dim, valueDim, call.options(), mask, bandCovers);
     double mostPadded = MOST_PADDING * (double) paddedLength(call, all.getLast(), pass);
     return Stream.concat(
         all.stream()
@@ -130,11 +135,16 @@ final class KernelDispatcher {
   }
 
   private List<HopperFamily> hopperFamilies(
-      DType dtype, int dim, int valueDim, AttentionOptions options, boolean bandCovers) {
+      DType dtype,
+      int dim,
+      int valueDim,
+      AttentionOptions options,
+      SequenceMask mask,
+      boolean bandCovers) {
     Kind kind;
     if (AttentionParams.changesScores(options, dim)) {
       kind = Kind.GENERAL;
-    } else if (bandCovers && options.blockMask().isEmpty() && options.documents(0).isEmpty()) {
+    } else if (bandCovers && mask.isOnlyBand() && !TileLists.areNeeded(options, mask)) {
       kind = Kind.UNMASKED;
     } else {
       kind = Kind.PLAIN;

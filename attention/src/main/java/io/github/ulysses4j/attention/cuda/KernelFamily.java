@@ -29,7 +29,7 @@ sealed interface KernelFamily permits AmpereFamily, HopperFamily, HopperWideFami
   /** Returns the head dim to which V is padded. */
   int valueDim();
 
-  /** Returns whether the kernels take a soft cap, ALiBi and dropout. */
+  /** Returns whether the kernels take a soft cap, ALiBi, a bias and dropout. */
   boolean general();
 
   /** Returns whether the kernels run on sm_90 alone, so that Ampere's can stand in for them. */

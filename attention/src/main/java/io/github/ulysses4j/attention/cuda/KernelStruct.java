@@ -3,9 +3,11 @@ package io.github.ulysses4j.attention.cuda;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
+import io.github.ulysses4j.attention.mask.DenseTerm;
 import io.github.ulysses4j.attention.shape.Checks;
 import io.github.ulysses4j.bindings.cuda.Dim3;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -45,6 +47,39 @@ final class KernelStruct {
     Tensor byTokens = tensor != null && tensor.axes() == 3 ? tensor.transpose(1, 2) : tensor;
     for (int axis = 0; axis < 3; axis++) {
       fields.putLong(byTokens == null ? 0 : byTokens.stride(axis) * byTokens.dtype().byteSize());
+    }
+    return this;
+  }
+
+  /**
+   * Writes the {@code Term} of mask_params.cuh for a tensor {@code [batch, heads, queries, keys]}.
+   */
+  KernelStruct term(@Nullable Tensor tensor) {
+    int size = tensor == null ? 1 : tensor.dtype().byteSize();
+    broadcast(tensor, size);
+    if (tensor == null) {
+      return ints(0, 0);
+    }
+    var term = new DenseTerm(tensor);
+    long offsets =
+        (device.addressOf(tensor) / size) | term.stride(0) | term.stride(1) | term.stride(2);
+    return ints(
+        CudaRowOps.codeOf(term.isFlags() ? DType.U8 : tensor.dtype()),
+        term.stride(3) == 1 && offsets % 2 == 0 ? 1 : 0);
+  }
+
+  /**
+   * Writes the {@code PairBits} of mask_params.cuh for words {@code [batch, heads, queries,
+   * words]}.
+   */
+  KernelStruct bits(@Nullable Tensor words) {
+    return broadcast(words, 1);
+  }
+
+  private KernelStruct broadcast(@Nullable Tensor tensor, int unit) {
+    pointer(tensor);
+    for (int axis = 0; axis < 4; axis++) {
+      fields.putLong(tensor == null ? 0 : new DenseTerm(tensor).stride(axis) * unit);
     }
     return this;
   }

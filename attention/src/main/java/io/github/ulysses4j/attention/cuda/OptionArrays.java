@@ -4,32 +4,44 @@ import static io.github.ulysses4j.memory.DType.F32;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
+import io.github.ulysses4j.attention.TokenLayout;
+import io.github.ulysses4j.attention.mask.MaskTables;
+import io.github.ulysses4j.attention.mask.MaskTables.Table;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
-import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The options that are arrays (document boundaries, ALiBi slopes, sinks and the block mask), cut
- * down to one call and copied to device memory. Their allocations are sized for the whole problem
- * and rounded up generously, so that every call, and nearly every batch, reuses the same blocks of
- * the memory pool.
+ * The options that are arrays (segments, key ranges, holes, ALiBi slopes, sinks and the block
+ * mask), cut down to one call and copied to device memory. Their allocations are sized for the
+ * whole problem and rounded up generously, so that every call, and nearly every batch, reuses the
+ * same blocks of the memory pool.
  */
 final class OptionArrays {
   /** The most 4-byte words that a device uploads without making the host wait. */
   private static final int UPLOAD_WORDS = 16 << 10;
 
-  /** {@code count + 1} pairs of boundaries for each batch row, {@code stride} pairs apart. */
-  record Documents(@Nullable Tensor boundaries, int count, int stride) {
-    static final Documents NONE = new Documents(null, 0, 0);
+  /** A table holds structs of up to 16 bytes, so it starts at a multiple of this many words. */
+  private static final int ALIGNMENT = 4;
+
+  /** The most tables: slopes, sinks, and two each of segments, key ranges and holes. */
+  private static final int TABLES = 8;
+
+  /** {@code count + 1} segments for each batch row, {@code stride} segments apart. */
+  record Segments(@Nullable Tensor table, int count, int stride) {
+    static final Segments NONE = new Segments(null, 0, 0);
+  }
+
+  /** The {@code RangePieces} of mask_params.cuh. */
+  record Ranges(@Nullable Tensor edges, @Nullable Tensor starts, int count, int stride) {
+    static final Ranges NONE = new Ranges(null, null, 0, 0);
   }
 
   final @Nullable Tensor slopes;
@@ -41,18 +53,27 @@ final class OptionArrays {
    */
   final @Nullable Tensor blocks;
 
+  final Ranges ranges;
+
+  /** A bit for each key, {@code [batch or 1, 1, 1, words]}, or null if no key is a hole. */
+  final @Nullable Tensor realKeys;
+
   private final AttentionCall call;
-  private final List<long[]> rows;
+  private final MaskTables tables;
   private final Tensor words;
-  private final Map<Boolean, Documents> uploaded = new HashMap<>();
+  private final Map<Boolean, Segments> uploaded = new HashMap<>();
   private long used;
 
   OptionArrays(AttentionCall call, TensorArena scratch) {
     this.call = call;
     AttentionOptions options = call.options();
     int heads = (int) call.q().size(2);
-    rows = documentRows(options, call.firstBatchRow(), call.q().size(0));
-    words = scratch.allocate(F32, wordBytes(options, rows, heads) / Float.BYTES);
+    tables = new MaskTables(call);
+    long bytes = wordBytes(options, call.queryLength(), call.keyLength(), heads);
+    words = scratch.allocate(F32, bytes / Float.BYTES);
+    boolean hasPairs = AttentionParams.hasPairs(call);
+    ranges = hasPairs ? upload(tables.ranges()) : Ranges.NONE;
+    realKeys = hasPairs ? uploadBits(tables.realTokens(true)) : null;
     int[] slopeBits = new int[options.hasAlibi() ? heads : 0];
     Arrays.setAll(
         slopeBits, h -> Float.floatToRawIntBits(options.alibiSlope(call.firstHead() + h)));
@@ -66,14 +87,16 @@ final class OptionArrays {
   }
 
   /** Returns the size of each allocation that any call on a part of this problem makes. */
-  static long[] blockBytes(CudaDevice device, AttentionOptions options, long batch, int heads) {
+  static long[] blockBytes(
+      CudaDevice device, AttentionOptions options, TokenLayout layout, int heads) {
     long maskBytes =
         options
             .blockMask()
             .filter(mask -> mask.device() != device)
             .map(Tensor::byteSize)
             .orElse(0L);
-    return LongStream.of(wordBytes(options, documentRows(options, 0, batch), heads), maskBytes)
+    return LongStream.of(
+            wordBytes(options, layout.length(), layout.keys().length(), heads), maskBytes)
         .filter(bytes -> bytes > 0)
         .toArray();
   }
@@ -82,74 +105,46 @@ final class OptionArrays {
     return Float.BYTES * Math.max(UPLOAD_WORDS, Long.highestOneBit(2 * words - 1));
   }
 
-  private static long wordBytes(AttentionOptions options, List<long[]> rows, int heads) {
-    long boundaries = (long) rows.size() * rows.stream().mapToInt(r -> r.length).max().orElse(0);
-    boolean any = boundaries > 0 || options.hasAlibi() || options.sinks().isPresent();
-    return any ? roundedBytes(4 * boundaries + 2L * (heads + 1)) : 0;
+  private static long wordBytes(AttentionOptions options, long queries, long keys, int heads) {
+    long ofMask = MaskTables.mostWords(SequenceMask.of(options, queries, keys), queries, keys);
+    boolean any = ofMask > 0 || options.hasAlibi() || options.sinks().isPresent();
+    return any ? roundedBytes(ofMask + 2L * heads + TABLES * ALIGNMENT) : 0;
   }
 
-  /** Returns each batch row's boundaries, or just one list if all are alike. */
-  private static List<long[]> documentRows(AttentionOptions options, long first, long batch) {
-    var rows = new ArrayList<long[]>();
-    for (long row = 0; row < batch; row++) {
-      long[] boundaries = options.documents(first + row).orElse(null);
-      if (boundaries == null) {
-        break;
-      }
-      rows.add(
-          row > 0 && Arrays.equals(boundaries, rows.getFirst()) ? rows.getFirst() : boundaries);
+  /** Returns the segments that hold the call's keys if {@code byKeys}, or else its queries. */
+  Segments segments(boolean byKeys) {
+    return uploaded.computeIfAbsent(
+        byKeys,
+        _ -> {
+          Table table = tables.segments(byKeys);
+          return table == null
+              ? Segments.NONE
+              : new Segments(upload(table.words()), table.width() - 1, table.stride());
+        });
+  }
+
+  /** As {@link #realKeys}, for the queries. Call it at most once. */
+  @Nullable Tensor uploadRealQueries() {
+    return AttentionParams.hasPairs(call) ? uploadBits(tables.realTokens(false)) : null;
+  }
+
+  private @Nullable Tensor uploadBits(@Nullable Table bits) {
+    return bits == null
+        ? null
+        : upload(bits.words()).reshape(bits.words().length / bits.width(), 1, 1, bits.width());
+  }
+
+  private Ranges upload(MaskTables.@Nullable Ranges pieces) {
+    if (pieces == null) {
+      return Ranges.NONE;
     }
-    return rows.stream().distinct().count() == 1 ? List.of(rows.getFirst()) : rows;
-  }
-
-  /** Returns the most tokens that a document of the call's batch rows has. */
-  static long longestDocument(AttentionCall call) {
-    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).stream()
-        .flatMapToLong(row -> IntStream.range(1, row.length).mapToLong(i -> row[i] - row[i - 1]))
-        .max()
-        .orElse(call.queryLength());
-  }
-
-  /** Returns the most documents that a batch row of the call has, or 0 without documents. */
-  static int mostDocuments(AttentionCall call) {
-    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).stream()
-        .mapToInt(row -> row.length - 1)
-        .max()
-        .orElse(0);
-  }
-
-  static boolean rowsShareDocuments(AttentionCall call) {
-    return documentRows(call.options(), call.firstBatchRow(), call.q().size(0)).size() <= 1;
-  }
-
-  /** Returns the documents that overlap the call's keys if {@code byKeys}, or else its queries. */
-  Documents documents(boolean byKeys) {
-    return uploaded.computeIfAbsent(byKeys, this::uploadDocuments);
-  }
-
-  private Documents uploadDocuments(boolean byKeys) {
-    var queries = new Span(call.firstQuery(), call.q().size(1));
-    var keys = new Span(call.firstKey(), call.k().size(1));
-    Span own = byKeys ? keys : queries;
-    Span other = byKeys ? queries : keys;
-    if (rows.isEmpty() || own.length() == 0) {
-      return Documents.NONE;
-    }
-    List<long[]> overlapping = rows.stream().map(own::boundariesAround).toList();
-    int width = overlapping.stream().mapToInt(row -> row.length).max().orElseThrow();
-    int[] pairs = new int[Math.multiplyExact(2 * width, overlapping.size())];
-    for (int at = 0; at < pairs.length / 2; at++) {
-      long[] row = overlapping.get(at / width);
-      long boundary =
-          row[Math.min(at % width, row.length - 1)]; // short rows end in empty documents
-      pairs[2 * at] = own.local(boundary);
-      pairs[2 * at + 1] = other.local(boundary);
-    }
-    return new Documents(upload(pairs), width - 1, overlapping.size() == 1 ? 0 : width);
+    Table starts = pieces.starts();
+    return new Ranges(
+        upload(pieces.edges().words()), upload(starts.words()), starts.width(), starts.stride());
   }
 
   private @Nullable Tensor partOf(Tensor mask, TensorArena scratch) {
-    if (call.q().elementCount() == 0 || call.k().elementCount() == 0) {
+    if (!AttentionParams.hasPairs(call)) {
       return null;
     }
     Tensor part = mask.size(0) == 1 ? mask : mask.slice(0, call.firstHead(), call.q().size(2));
@@ -185,21 +180,7 @@ final class OptionArrays {
 
   private Tensor take(int count) {
     Tensor table = words.slice(0, used, count);
-    used += count + count % 2; // pairs are aligned to 8 bytes
+    used += (long) Math.ceilDiv(count, ALIGNMENT) * ALIGNMENT;
     return table;
-  }
-
-  /** The positions of a call's queries or keys. */
-  private record Span(long first, long length) {
-    int local(long position) {
-      return (int) Math.clamp(position - first, 0, length);
-    }
-
-    /** Returns the boundaries of the documents that overlap these positions. */
-    long[] boundariesAround(long[] all) {
-      int from = Arrays.binarySearch(all, first);
-      int to = Arrays.binarySearch(all, first + length);
-      return Arrays.copyOfRange(all, from >= 0 ? from : -from - 2, (to >= 0 ? to : -to - 1) + 1);
-    }
   }
 }

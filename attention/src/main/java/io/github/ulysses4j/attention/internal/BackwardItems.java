@@ -48,13 +48,17 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
     if (HopperDims.areWide(q[3], call.v().size(3))) {
       options = options.withDeterministicBackward(); // the wide kernels have no other mode
     }
-    return of(call.q().dtype(), sizes, options, multiprocessors);
+    return of(call.q().dtype(), sizes, options, Band.narrowestOf(call), multiprocessors);
   }
 
   /** As {@link #of(AttentionCall, int)}, from the sizes of a call at head dims up to 256. */
   public static BackwardItems of(
       DType dtype, Sizes sizes, AttentionOptions options, int multiprocessors) {
-    Band band = Band.of(options, 0, 0);
+    return of(dtype, sizes, options, Band.of(options, 0, 0), multiprocessors);
+  }
+
+  private static BackwardItems of(
+      DType dtype, Sizes sizes, AttentionOptions options, Band band, int multiprocessors) {
     long span = Math.min(sizes.queries(), band.highest() - band.lowest() + TILE);
     boolean atomic = dtype != DType.F32 && !options.hasDeterministicBackward();
     var uncut = new BackwardItems(sizes, atomic, span, Math.max(1, span));
@@ -99,9 +103,9 @@ public record BackwardItems(Sizes sizes, boolean isAtomic, long span, long runLe
         sizes, isAtomic, span, Math.max(1, Math.ceilDiv(queries, TILE)) * TILE);
   }
 
-  /** Leaves out the runs that even the longest document is too short to reach. */
-  public BackwardItems within(long longestDocument) {
-    return new BackwardItems(sizes, isAtomic, Math.min(span, longestDocument), runLength);
+  /** Leaves out the runs that even the longest segment is too short to reach. */
+  public BackwardItems within(long longestSegment) {
+    return new BackwardItems(sizes, isAtomic, Math.min(span, longestSegment), runLength);
   }
 
   /** Returns the runs of each strip. A mask may leave some of them empty. */

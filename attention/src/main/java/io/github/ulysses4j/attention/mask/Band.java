@@ -25,6 +25,11 @@ public record Band(long lowest, long highest, long diagonal) {
     return of(call.options(), call.queryLength(), call.keyLength()).localTo(call);
   }
 
+  /** As {@link #of(AttentionCall)}, for {@link SequenceMask#narrowestBand}. */
+  public static Band narrowestOf(AttentionCall call) {
+    return SequenceMask.of(call).narrowestBand().localTo(call);
+  }
+
   /** Returns this global band from a call's local queries to its local keys. */
   public Band localTo(AttentionCall call) {
     return shifted(call.firstQuery() - call.firstKey());

@@ -24,6 +24,7 @@ public final class RowMask {
   private final BitSet queryHoles = new BitSet();
   private final BitSet keyHoles = new BitSet();
   private final @Nullable SeenKeys summary;
+  private volatile @Nullable RangePieces pieces;
 
   RowMask(MaskSpec spec, long batchRow, Band band, long queries, long keys) {
     this.batchRow = batchRow;
@@ -224,6 +225,16 @@ public final class RowMask {
     into[1] = first < end ? end : 0;
     into[2] = secondFirst < secondEnd ? secondFirst : 0;
     into[3] = secondFirst < secondEnd ? secondEnd : 0;
+  }
+
+  /** Only a GPU needs the pieces, so the first request finds them. */
+  RangePieces pieces() {
+    RangePieces found = pieces;
+    if (found == null) {
+      found = new RangePieces(this);
+      pieces = found;
+    }
+    return found;
   }
 
   public boolean isVisible(long query, long key) {

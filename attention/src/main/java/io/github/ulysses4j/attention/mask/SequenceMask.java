@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class SequenceMask {
   /** The most tokens with a key mask or key ranges, whose tables are Java arrays. */
-  private static final long MOST_LISTED = 1L << 28;
+  private static final long MOST_LISTED = (1L << 28) - 1;
 
   private static @Nullable Source source;
 
@@ -66,7 +66,7 @@ public final class SequenceMask {
   static void checkLength(String name, long tokens) {
     Checks.require(
         tokens <= MOST_LISTED,
-        "%s has %d tokens, but a key mask and key ranges take at most 2^28."
+        "%s has %d tokens, but a key mask and key ranges take fewer than 2^28."
             + " Use documents, padding or a window.",
         name,
         tokens);
@@ -98,6 +98,20 @@ public final class SequenceMask {
 
   public boolean hasHoles() {
     return hasHoles;
+  }
+
+  /**
+   * Returns the narrowest band that holds every key range, once it is shifted as each segment's
+   * band is. Without key ranges, that is the band itself.
+   */
+  public Band narrowestBand() {
+    if (!hasRanges()) {
+      return band;
+    }
+    long lowest = rows.stream().mapToLong(row -> row.pieces().lowest()).min().orElse(0);
+    long highest = rows.stream().mapToLong(row -> row.pieces().highest()).max().orElse(0);
+    return (lowest > highest ? new Band(0, 0, 0) : new Band(lowest, highest, 0))
+        .shifted(band.diagonal());
   }
 
   /** Returns whether the band of any segment differs from that of the whole sequence. */
