@@ -44,6 +44,7 @@ struct Params {
 
   int batch, heads, kv_heads, queries, keys, dim, value_dim;
   int first_head, group;  // GQA: `group` query heads of the whole problem share a KV head
+  int group_phase;        // first_head % group, which the kernels have no register to keep
   int lowest, highest;    // a pair is visible if key - query lies within these
   int list_words;
   int near_diagonal;  // ALiBi's diagonal is near_diagonal + far_diagonal
@@ -69,10 +70,10 @@ struct Params {
   uint8_t atomic;
   uint8_t lists_runs;  // whether the lists of tiles hold runs, and not bits
 
-  __device__ int kv_head_of(int head) const { return (head + first_head % group) / group; }
+  __device__ int kv_head_of(int head) const { return (head + group_phase) / group; }
 
   __device__ int first_head_of(int kv_head) const {
-    return min(heads, max(0, kv_head * group - first_head % group));
+    return min(heads, max(0, kv_head * group - group_phase));
   }
 };
 static_assert(sizeof(Params) == 728);

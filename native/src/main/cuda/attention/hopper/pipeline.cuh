@@ -25,7 +25,7 @@ class BufferRing {
     }
   }
 
-  __device__ unsigned stage() const { return position_ % kStages; }
+  __device__ unsigned stage() const { return position_ % kLap; }
 
   __device__ void await_empty() const { barrier(kStages + stage()).wait(lap() ^ 1, wait_limit_); }
 
@@ -49,12 +49,16 @@ class BufferRing {
 
  private:
   __device__ Mbarrier barrier(int index) const { return {barriers_ + index * Mbarrier::kBytes}; }
-  __device__ uint32_t lap() const { return position_ / kStages % 2; }
+  __device__ uint32_t lap() const { return position_ / kLap % 2; }
 
-  // With a power of two as the number of stages, the position may overflow.
   __device__ void advance() {
-    if (++position_ == 2 * kStages && (kStages & (kStages - 1)) != 0) position_ = 0;
+    ++position_;
+    if (kStages < kLap && stage() == kStages) position_ += kLap - kStages;
   }
+
+  // A lap takes a power of two of positions, so that no division is needed, and they may overflow.
+  static constexpr int kLap = kStages == 3 ? 4 : kStages;
+  static_assert((kLap & (kLap - 1)) == 0);
 
   uint32_t barriers_;
   const WaitLimit& wait_limit_;

@@ -136,7 +136,7 @@ record AttentionParams(
     int near = Math.clamp(band.diagonal(), -MAX_DISTANCE, MAX_DISTANCE);
     struct
         .ints(q.size(0), q.size(2), k.size(2), q.size(1), k.size(1), q.size(3), call.v().size(3))
-        .ints(call.firstHead(), call.headsPerKvHead())
+        .ints(call.firstHead(), call.headsPerKvHead(), call.firstHead() % call.headsPerKvHead())
         .ints(
             Math.clamp(band.lowest(), -MAX_DISTANCE, MAX_DISTANCE),
             Math.clamp(band.highest(), -MAX_DISTANCE, MAX_DISTANCE))
