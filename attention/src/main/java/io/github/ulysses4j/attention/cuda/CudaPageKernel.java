@@ -32,14 +32,17 @@ public record CudaPageKernel(CudaDevice gpu) implements PageKernel {
         : PageKernel.super.mostQueries(pages);
   }
 
-  /** Counts the block table, the splits' table and results, and the {@link OptionArrays} of any kernel. */
+  /**
+   * Counts the block table, the splits' table and results, and the {@link OptionArrays} of any
+   * kernel.
+   */
   @Override
   public double scratchBytes(AttentionShape shape, long pages) {
     long partials = new DecodeCalls(gpu.gpu().multiprocessors()).partialBytes(shape.valueDim());
     return (double) MemoryPool.blockSize(partials)
         + PageTable.bytes(pages)
         + (double) DecodeSplits.tableBytes(shape.batch())
-        + (double) OptionArrays.roundedBytes(2L * (shape.heads() + 1));
+        + (double) OptionArrays.bytesWithLeadingPadding(shape.batch(), shape.heads());
   }
 
   @Override

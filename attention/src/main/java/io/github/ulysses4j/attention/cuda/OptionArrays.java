@@ -108,7 +108,19 @@ final class OptionArrays {
   private static long wordBytes(AttentionOptions options, long queries, long keys, int heads) {
     long ofMask = MaskTables.mostWords(SequenceMask.of(options, queries, keys), queries, keys);
     boolean any = ofMask > 0 || options.hasAlibi() || options.sinks().isPresent();
-    return any ? roundedBytes(ofMask + 2L * heads + TABLES * ALIGNMENT) : 0;
+    return any ? wordBytes(ofMask, heads) : 0;
+  }
+
+  private static long wordBytes(long ofMask, int heads) {
+    return roundedBytes(ofMask + 2L * heads + TABLES * ALIGNMENT);
+  }
+
+  /**
+   * Returns the most that a KV cache's call allocates. A row has three segments: its padded
+   * queries, its padded keys and its real tokens.
+   */
+  static long bytesWithLeadingPadding(long batch, int heads) {
+    return wordBytes(batch * MaskTables.wordsOfSegments(3), heads);
   }
 
   /** Returns the segments that hold the call's keys if {@code byKeys}, or else its queries. */

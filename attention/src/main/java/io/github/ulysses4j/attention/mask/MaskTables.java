@@ -48,7 +48,7 @@ public final class MaskTables {
 
   /** Returns the most integers that all the tables of a call on this mask have together. */
   public static long mostWords(SequenceMask mask, long queries, long keys) {
-    long ofRow = 2L * QUAD * (mostSegments(mask, mask.rows()) + 1);
+    long ofRow = wordsOfSegments(mostSegments(mask, mask.rows()));
     if (mask.hasRanges()) {
       ofRow += (QUAD + 1L) * (most(mask.rows(), row -> row.pieces().count()) + 1);
     }
@@ -56,6 +56,11 @@ public final class MaskTables {
       ofRow += (long) wordsOfBits(queries) + wordsOfBits(keys);
     }
     return mask.isOnlyBand() ? 0 : ofRow * mask.rows().size();
+  }
+
+  /** Returns the most words that so many segments of one batch row take. */
+  public static long wordsOfSegments(int segments) {
+    return 2L * QUAD * (segments + 1);
   }
 
   private static int most(List<RowMask> rows, ToIntFunction<RowMask> count) {
