@@ -1,8 +1,12 @@
 package io.github.ulysses4j.attention.cuda;
 
+import static io.github.ulysses4j.attention.testing.CaseMasks.KeyMaskKind.HOLES;
+import static io.github.ulysses4j.attention.testing.CaseMasks.PadKind.LEFT;
+import static io.github.ulysses4j.attention.testing.CaseMasks.RangeKind.TWO_LISTED;
 import static io.github.ulysses4j.attention.testing.StridePattern.CONTIGUOUS;
 import static io.github.ulysses4j.attention.testing.StridePattern.INSET;
 import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.BOOL;
 import static io.github.ulysses4j.memory.DType.F16;
 import static io.github.ulysses4j.memory.DType.F32;
 
@@ -10,6 +14,7 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
 import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.StridePattern;
@@ -47,7 +52,14 @@ abstract class WideKernelsContract {
         // The first queries see no key.
         new AttentionCase(90).keys(20).heads(1, 1).dims(264, 264).causal().sinks().dtype(BF16),
         // Huge logits move the softmax's reference from tile to tile.
-        new AttentionCase(20).keys(190).heads(1, 1).dims(8, 328).amplitude(30).dtype(F16));
+        new AttentionCase(20).keys(190).heads(1, 1).dims(8, 328).amplitude(30).dtype(F16),
+        masked(new CaseMasks().keyMask(HOLES).ranges(TWO_LISTED)),
+        masked(new CaseMasks().padding(LEFT, 67)).causal().alibi(),
+        masked(new CaseMasks().mask(BOOL, "qk").trainableBias(BF16, "hqk")).softcap(2));
+  }
+
+  private static AttentionCase masked(CaseMasks masks) {
+    return new AttentionCase(75).heads(1, 1).dims(264, 72).dtype(BF16).with(masks);
   }
 
   @ParameterizedTest
@@ -57,7 +69,7 @@ abstract class WideKernelsContract {
   }
 
   static LongStream seeds() {
-    return TestSettings.seeds(50);
+    return TestSettings.seeds(100);
   }
 
   /** Returns a random case with at most two heads, and one or both head dims above 256. */
@@ -67,6 +79,9 @@ abstract class WideKernelsContract {
     int wide = random.nextInt(257, 577);
     int other = random.nextInt(1, 577);
     spec.heads(2, random.nextInt(1, 3));
+    if (random.nextBoolean()) {
+      spec.randomMasks(random);
+    }
     return random.nextBoolean() ? spec.dims(wide, other) : spec.dims(other, wide);
   }
 
