@@ -41,11 +41,12 @@ public final class CpuElementwise {
     if (toStep == 1 && fromStep == 1) {
       MemorySegment.copy(source, from * width, target, to * width, length * width);
     } else if (toStep == 1 && fromStep == 0) {
-      // A fill: write one element, then keep doubling what is there.
+      // A fill: write one element, then keep doubling what is there. Past a chunk, copy that
+      // chunk again, since it is still in the first-level cache.
       MemorySegment.copy(source, from * width, target, to * width, width);
-      for (long done = 1; done < length; done *= 2) {
-        long bytes = Math.min(done, length - done) * width;
-        MemorySegment.copy(target, to * width, target, (to + done) * width, bytes);
+      for (long done = 1, count; done < length; done += count) {
+        count = Math.min(Math.min(done, CHUNK), length - done);
+        MemorySegment.copy(target, to * width, target, (to + done) * width, count * width);
       }
     } else {
       for (int i = 0; i < length; i++) {
