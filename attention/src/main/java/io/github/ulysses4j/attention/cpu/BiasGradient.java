@@ -34,6 +34,9 @@ final class BiasGradient {
   private final boolean sumsKeys;
   private final int chunk;
 
+  /** Whether a chunk is all there is to its elements, so that they need not be read. */
+  private final boolean replaces;
+
   /** If the queries are summed: for each head of the item, a sum for each of its keys. */
   private final double[][] keySums;
 
@@ -65,6 +68,10 @@ final class BiasGradient {
     sumsHeads = gradient.size(1) == 1;
     sumsQueries = gradient.size(2) == 1;
     sumsKeys = gradient.size(3) == 1;
+    replaces =
+        !pass.accumulate()
+            && (!sumsBatchRows || call.q().size(0) == 1)
+            && (!sumsHeads || call.q().size(2) == 1);
     chunk = workspace.reserve(TILE * WIDE);
     keySums = new double[sumsQueries ? call.headsPerKvHead() : 0][width];
   }
@@ -103,7 +110,7 @@ final class BiasGradient {
     if (!sumsQueries) {
       awaitEarlierItems(lastStep);
     }
-    if (sumsQueries || sumsKeys) {
+    if (sumsQueries || sumsKeys || replaces) {
       Arrays.fill(w, chunk, chunk + (sumsQueries ? 1 : queries) * WIDE, 0);
     } else {
       long first = index(head, firstQuery, column);

@@ -11,6 +11,7 @@ import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.KeyRanges;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.SequenceParallelAttention;
@@ -29,6 +30,8 @@ import io.github.ulysses4j.memory.MemoryLimitException;
 import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
@@ -222,6 +225,27 @@ class StepMemoryTest {
               .isEqualTo(
                   attention.stepBytes(
                       shape, layout, causal().withDocuments(0, 9, 1024, 2900, 4096)));
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
+  void aWindowAsListedRangesTakesAtMostATenthMoreMemoryAtAMillionTokens(Strategy strategy) {
+    int length = 1 << 20;
+    int[] edges = new int[2 * length];
+    Arrays.setAll(edges, i -> Math.max(0, i / 2 + (i % 2 == 0 ? -1023 : 1)));
+    Tensor table = Tensor.wrap(MemorySegment.ofArray(edges), DType.I32, 1, length, 1, 2);
+    AttentionOptions listed = AttentionOptions.full().withKeyRanges(KeyRanges.of(table));
+    long tableBytes = (long) edges.length * Integer.BYTES;
+    Ranks.run(
+        4,
+        world -> {
+          var attention = SequenceParallelAttention.of(strategy, world);
+          var layout = attention.layout(length);
+          var shape = AttentionShape.of(BF16, 1, 4, 64);
+          long window = attention.stepBytes(shape, layout, causal().withWindow(1023, 0));
+          assertThat(attention.stepBytes(shape, layout, listed) + tableBytes)
+              .isLessThanOrEqualTo(window + window / 10);
         });
   }
 

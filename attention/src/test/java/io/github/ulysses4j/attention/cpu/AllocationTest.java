@@ -6,6 +6,7 @@ import com.sun.management.ThreadMXBean;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -57,7 +58,8 @@ class AllocationTest {
   }
 
   private static AttentionCase layer(DType dtype) {
-    return AttentionCase.withEveryOption(1024).heads(2, 1).dims(40, 24).dtype(dtype);
+    var masks = new CaseMasks().mask(DType.BOOL, "qk").bias(dtype, "qk");
+    return AttentionCase.withEveryOption(1024).heads(2, 1).dims(40, 24).dtype(dtype).with(masks);
   }
 
   private static long allocatedBy(Runnable work) {

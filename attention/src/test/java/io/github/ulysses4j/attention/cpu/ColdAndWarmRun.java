@@ -3,10 +3,12 @@ package io.github.ulysses4j.attention.cpu;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.attention.testing.TestSettings;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 
@@ -15,7 +17,8 @@ final class ColdAndWarmRun {
   private ColdAndWarmRun() {}
 
   public static void main(String[] arguments) {
-    var inputs = new CaseInputs(AttentionCase.withEveryOption(150));
+    var masks = new CaseMasks().mask(DType.BOOL, "qk").trainableBias(DType.F32, "hqk");
+    var inputs = new CaseInputs(AttentionCase.withEveryOption(150).with(masks));
     var attention = LocalAttention.on(Device.cpu());
     try (var arena = TensorArena.on(Device.cpu())) {
       var runs = new LocalAttentionRunner(attention, arena);

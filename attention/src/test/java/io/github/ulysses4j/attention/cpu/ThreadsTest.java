@@ -1,12 +1,18 @@
 package io.github.ulysses4j.attention.cpu;
 
 import static io.github.ulysses4j.memory.DType.BF16;
+import static io.github.ulysses4j.memory.DType.BOOL;
+import static io.github.ulysses4j.memory.DType.F32;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.KeyMaskKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.memory.Device;
@@ -34,11 +40,26 @@ class ThreadsTest {
         new AttentionCase(2200).heads(1, 1).causal(),
         new AttentionCase(700).keys(1100).heads(2, 1).window(300, 70).alibi(),
         new AttentionCase(1100).heads(1, 1).blocks(50, false).alibi(),
-        new AttentionCase(2200).keys(300).heads(2, 1).blocks(128, true).dropout(0.25f));
+        new AttentionCase(2200).keys(300).heads(2, 1).blocks(128, true).dropout(0.25f),
+        new AttentionCase(1100)
+            .heads(1, 1)
+            .with(
+                new CaseMasks()
+                    .ranges(RangeKind.TWO_LISTED)
+                    .keyMask(KeyMaskKind.HOLES)
+                    .mask(BOOL, "qk")));
+  }
+
+  /** Axes over which dbias is summed. The rows' padding makes their strips differ. */
+  static Stream<AttentionCase> summedBiases() {
+    return Stream.of("bhqk", "hqk", "bqk", "qk", "bhk", "k", "bhq", "q", "h", "")
+        .map(
+            axes -> new CaseMasks().trainableBias(F32, axes).padding(PadKind.LEFT, 300, 230).dlse())
+        .map(masks -> new AttentionCase(300).batch(2).heads(4, 2).dims(4, 4).causal().with(masks));
   }
 
   @ParameterizedTest
-  @MethodSource("cases")
+  @MethodSource({"cases", "summedBiases"})
   void givesTheSameBitsOnAnyNumberOfThreads(AttentionCase c) {
     var inputs = new CaseInputs(c);
     CaseResults alone = run(inputs, 1);

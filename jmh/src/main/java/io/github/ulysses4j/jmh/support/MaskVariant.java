@@ -27,9 +27,12 @@ public enum MaskVariant {
   DENSE_BOOL_MASK,
   /** The same as an f32 tensor of 0 and −∞. */
   DENSE_FLOAT_MASK,
-  /** Causal, with a bool tensor that hides one pair in 17, and so some in every tile. */
+  /** Causal, with a bool tensor that hides one pair in 61, and so some in every tile. */
   SCATTERED_BOOL_MASK,
   /** Causal, with an f32 bias for each head and pair. */
   BIAS,
+  /** The same in bf16. */
+  BF16_BIAS,
+  /** The f32 bias with its gradient, which the backward pass clears first. */
   TRAINABLE_BIAS
 }

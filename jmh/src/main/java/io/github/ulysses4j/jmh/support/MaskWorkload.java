@@ -13,7 +13,7 @@ import java.util.function.IntBinaryOperator;
 /** One mask at one size, stated twice: as the library's options, and pair by pair for the check. */
 public record MaskWorkload(MaskVariant variant, int seq, int heads) {
   private static final int FIRST_TOKENS = 4;
-  private static final int SCATTER = 17;
+  private static final int SCATTER = 61;
 
   public int batch() {
     return variant == MaskVariant.RIGHT_PADDING || variant == MaskVariant.LEFT_PADDING ? 3 : 1;
@@ -47,6 +47,7 @@ public record MaskWorkload(MaskVariant variant, int seq, int heads) {
       case DENSE_FLOAT_MASK -> full.withMask(dense(arena, DType.F32, 1));
       case SCATTERED_BOOL_MASK -> causal.withMask(dense(arena, DType.BOOL, 1));
       case BIAS -> causal.withBias(dense(arena, DType.F32, heads));
+      case BF16_BIAS -> causal.withBias(dense(arena, DType.BF16, heads));
       case TRAINABLE_BIAS -> causal.withTrainableBias(dense(arena, DType.F32, heads));
     };
   }
@@ -60,7 +61,7 @@ public record MaskWorkload(MaskVariant variant, int seq, int heads) {
   private boolean sees(int row, int query, int key) {
     boolean earlier = key <= query;
     return switch (variant) {
-      case CAUSAL, BIAS, TRAINABLE_BIAS -> earlier;
+      case CAUSAL, BIAS, BF16_BIAS, TRAINABLE_BIAS -> earlier;
       case RIGHT_PADDING -> earlier && query < length(row);
       case LEFT_PADDING -> earlier && key >= seq - length(row);
       case KEY_MASK -> earlier && isReal(key);
@@ -78,8 +79,10 @@ public record MaskWorkload(MaskVariant variant, int seq, int heads) {
   }
 
   private float bias(int head, int query, int key) {
-    boolean biased = variant == MaskVariant.BIAS || variant == MaskVariant.TRAINABLE_BIAS;
-    return biased ? ((3 * query + 7 * key + 11 * head) & 63) / 32f - 1 : 0;
+    return switch (variant) {
+      case BIAS, BF16_BIAS, TRAINABLE_BIAS -> ((3 * query + 7 * key + 11 * head) & 63) / 32f - 1;
+      default -> 0;
+    };
   }
 
   private boolean isReal(int key) {

@@ -32,7 +32,7 @@ public class VectorGemmKernels implements GemmKernels {
   private static int unreachedIndex = -1;
 
   /** For each power of two s, row s is 1 in the lanes whose index has that bit set. */
-  private static final float[] HAS_BIT = new float[LANES * LANES];
+  protected static final float[] HAS_BIT = new float[LANES * LANES];
 
   static {
     for (int i = 0; i < HAS_BIT.length; i++) {

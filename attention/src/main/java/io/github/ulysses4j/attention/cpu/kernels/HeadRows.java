@@ -2,7 +2,6 @@ package io.github.ulysses4j.attention.cpu.kernels;
 
 import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.FloatCopier;
@@ -13,14 +12,12 @@ import java.lang.foreign.MemorySegment;
  * converting to and from f32. An instance is for one thread.
  */
 public final class HeadRows {
-  private static final int CACHE_LINE = 64;
-
   public final int dim;
 
   /** The buffer that {@link #read} fills and {@link #write} stores. */
   public final float[] row;
 
-  private final MemorySegment memory;
+  private final RowPrefetcher prefetcher;
   private final int elementBytes;
   private final FloatCopier copier;
   private final long batchStride;
@@ -29,14 +26,12 @@ public final class HeadRows {
 
   private long origin;
 
-  @SuppressWarnings("UnusedVariable") // storing the sum keeps prefetch's reads alive
-  private int fetched;
-
   public HeadRows(Tensor tensor) {
     dim = (int) tensor.size(3);
     row = new float[TileSizes.panels(dim) * PANEL];
 
-    memory = tensor.segment();
+    MemorySegment memory = tensor.segment();
+    prefetcher = new RowPrefetcher(memory);
     elementBytes = tensor.dtype().byteSize();
     copier = new FloatCopier(memory, tensor.dtype(), dim);
     batchStride = tensor.stride(0);
@@ -60,28 +55,10 @@ public final class HeadRows {
     copier.write(origin + token * tokenStride, row, 0, dim);
   }
 
-  /**
-   * Loads tokens into the processor's cache by reading one byte of each cache line. The rows are
-   * too far apart for the hardware prefetcher. A copy would wait for each miss in turn, whereas the
-   * misses of these reads overlap.
-   */
+  /** Loads tokens into the processor's cache. */
   public void prefetch(long start, int count) {
     long first = (origin + start * tokenStride) * elementBytes;
-    long stride = tokenStride * elementBytes;
-    int sum = 0;
-    int last = dim * elementBytes - 1;
-    // Read four lines of a row together, since they share a DRAM page and a TLB entry.
-    for (int a = 0; a <= last; a += 4 * CACHE_LINE) {
-      int b = Math.min(a + CACHE_LINE, last);
-      int c = Math.min(b + CACHE_LINE, last);
-      int d = Math.min(c + CACHE_LINE, last);
-      for (int i = 0; i < count; i++) {
-        long at = first + i * stride;
-        sum += memory.get(JAVA_BYTE, at + a) + memory.get(JAVA_BYTE, at + b);
-        sum += memory.get(JAVA_BYTE, at + c) + memory.get(JAVA_BYTE, at + d);
-      }
-    }
-    fetched = sum;
+    prefetcher.load(first, tokenStride * elementBytes, count, dim * elementBytes);
   }
 
   /** Packs a slice of some tokens, from dim {@code first} on, as the rows of a wide matrix. */

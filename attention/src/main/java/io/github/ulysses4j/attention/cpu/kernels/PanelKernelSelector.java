@@ -40,8 +40,15 @@ public final class PanelKernelSelector {
       new Kernel(TILE * 48, (w, _) -> FASTEST.softcap(w, 0, ROW + TILE, TILE, 0, 0));
   private static final Kernel ALIBI =
       new Kernel(TILE * 12, (w, _) -> FASTEST.alibi(w, 0, TILE, 0, 0, 0));
-  private static final Kernel DENSE_TERMS =
-      new Kernel(TILE * 8, (w, _) -> FASTEST.scaleAndAdd(w, 0, PANEL, 0, WIDE_MATRIX, WIDE, TILE));
+  private static final List<Kernel> DENSE_TERMS =
+      List.of(
+          new Kernel(
+              TILE * 8, (w, _) -> FASTEST.scaleAndAdd(w, 0, PANEL, 0, WIDE_MATRIX, WIDE, TILE)),
+          new Kernel(
+              TILE * 20, (w, _) -> FASTEST.scaleAndAddTransposed(w, 0, 0, WIDE_MATRIX, TILE)),
+          new Kernel(TILE * 10, (w, _) -> FASTEST.scaleAndAddPairs(w, 0, 0, WIDE_MATRIX, TILE)),
+          new Kernel(
+              TILE * 14, (w, _) -> FASTEST.hideByFlags(w, WIDE_MATRIX + ROW, WIDE_MATRIX, TILE)));
   private static final Kernel DROPOUT =
       new Kernel(TILE * 28, (w, _) -> FASTEST.dropoutFactors(w, 0, TILE, WORDS, 0, PANEL, 1, 1));
   private static final Kernel SCALE =
@@ -60,7 +67,7 @@ public final class PanelKernelSelector {
       needed.add(ALIBI);
     }
     if (options.mask().isPresent() || options.bias().isPresent()) {
-      needed.add(DENSE_TERMS);
+      needed.addAll(DENSE_TERMS);
     }
     if (options.dropout() != 0) {
       needed.add(DROPOUT);

@@ -34,6 +34,18 @@ public interface PanelKernels extends GemmKernels {
       float[] w, int target, int targetStride, float scale, int source, int sourceStride, int rows);
 
   /**
+   * As {@link #scaleAndAdd} to a panel, from the transpose of a wide matrix of {@code PANEL} rows.
+   * This and the next two kernels may change up to three more rows.
+   */
+  void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows);
+
+  /** The same from a panel of 32-bit words, each of which holds the bf16 terms of two rows. */
+  void scaleAndAddPairs(float[] w, int scores, float scale, int words, int rows);
+
+  /** Adds −∞ where a flag is 0, from a panel of words that each hold the flags of four rows. */
+  void hideByFlags(float[] w, int scores, int words, int rows);
+
+  /**
    * Writes the dropout factor of each weight of a panel: 0 if its random number is below {@code
    * threshold}, and otherwise {@code kept}. {@code column} and {@code row} index {@code words},
    * which holds the low half of each 64-bit word there and the high half {@link #HIGH_HALVES}

@@ -5,6 +5,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.PANEL;
 import static io.github.ulysses4j.memory.cpu.Panels.WIDE;
 
 import io.github.ulysses4j.attention.internal.Dropout;
+import io.github.ulysses4j.memory.cpu.FloatCopier;
 import io.github.ulysses4j.memory.cpu.ScalarGemmKernels;
 
 /**
@@ -83,6 +84,39 @@ public final class ScalarKernels extends ScalarGemmKernels implements PanelKerne
       for (int column = 0; column < PANEL; column++) {
         int at = target + row * targetStride + column;
         w[at] = Math.fma(w[at], scale, w[source + row * sourceStride + column]);
+      }
+    }
+  }
+
+  @Override
+  public void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows) {
+    for (int row = 0; row < Math.ceilDiv(rows, 4) * 4; row++) {
+      for (int column = 0; column < PANEL; column++) {
+        int at = scores + row * PANEL + column;
+        w[at] = Math.fma(w[at], scale, w[wide + column * WIDE + row]);
+      }
+    }
+  }
+
+  @Override
+  public void scaleAndAddPairs(float[] w, int scores, float scale, int words, int rows) {
+    for (int row = 0; row < Math.ceilDiv(rows, 2) * 2; row++) {
+      for (int column = 0; column < PANEL; column++) {
+        int pair = Float.floatToRawIntBits(w[words + row / 2 * PANEL + column]);
+        int at = scores + row * PANEL + column;
+        w[at] =
+            Math.fma(w[at], scale, FloatCopier.fromBf16((short) (pair >> (row % 2 * Short.SIZE))));
+      }
+    }
+  }
+
+  @Override
+  public void hideByFlags(float[] w, int scores, int words, int rows) {
+    for (int row = 0; row < Math.ceilDiv(rows, 4) * 4; row++) {
+      for (int column = 0; column < PANEL; column++) {
+        int flags = Float.floatToRawIntBits(w[words + row / 4 * PANEL + column]);
+        boolean shown = (byte) (flags >> (row % 4 * Byte.SIZE)) != 0;
+        w[scores + row * PANEL + column] += shown ? 0 : Float.NEGATIVE_INFINITY;
       }
     }
   }

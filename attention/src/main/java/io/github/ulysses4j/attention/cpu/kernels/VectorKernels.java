@@ -9,6 +9,7 @@ import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.LSHR;
 import static jdk.incubator.vector.VectorOperators.LT;
+import static jdk.incubator.vector.VectorOperators.NE;
 import static jdk.incubator.vector.VectorOperators.XOR;
 
 import io.github.ulysses4j.attention.internal.Dropout;
@@ -16,6 +17,8 @@ import io.github.ulysses4j.memory.cpu.VectorGemmKernels;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.Vector;
+import jdk.incubator.vector.VectorMask;
+import jdk.incubator.vector.VectorShuffle;
 
 /**
  * The kernels on the Vector API. {@link ScalarKernels} gives the same bits, and is easier to read.
@@ -27,6 +30,10 @@ import jdk.incubator.vector.Vector;
  */
 final class VectorKernels extends VectorGemmKernels implements PanelKernels {
   private static final float[] COLUMNS = new float[PANEL];
+
+  // Each exchanges the lanes whose indices differ in one bit.
+  private static final VectorShuffle<Float> FLIP_1 = VectorShuffle.fromOp(FLOATS, lane -> lane ^ 1);
+  private static final VectorShuffle<Float> FLIP_2 = VectorShuffle.fromOp(FLOATS, lane -> lane ^ 2);
 
   static {
     for (int column = 0; column < PANEL; column++) {
@@ -179,6 +186,99 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
       FloatVector.fromArray(FLOATS, w, to + LANES)
           .fma(factor, FloatVector.fromArray(FLOATS, w, from + LANES))
           .intoArray(w, to + LANES);
+    }
+  }
+
+  @Override
+  public void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows) {
+    if (LANES < 4) {
+      new ScalarKernels().scaleAndAddTransposed(w, scores, scale, wide, rows);
+      return;
+    }
+    scaleAndAddTransposedHalf(w, scores, scale, wide, rows);
+    scaleAndAddTransposedHalf(w, scores + LANES, scale, wide + LANES * WIDE, rows);
+  }
+
+  /**
+   * Takes four rows at a time. Shifted loads put each block of 4 × 4 in its lanes, and two rounds
+   * of swaps transpose the blocks. Nothing is stored in between, so this takes a third of the time
+   * of {@link #toPanel} and an addition.
+   */
+  private static void scaleAndAddTransposedHalf(
+      float[] w, int scores, float scale, int wide, int rows) {
+    FloatVector factor = FloatVector.broadcast(FLOATS, scale);
+    FloatVector lanes = FloatVector.fromArray(FLOATS, COLUMNS, 0);
+    VectorMask<Float> bit1 = FloatVector.fromArray(FLOATS, HAS_BIT, LANES).compare(GT, 0f);
+    VectorMask<Float> bit2 = FloatVector.fromArray(FLOATS, HAS_BIT, 2 * LANES).compare(GT, 0f);
+    for (int row = 0; row < rows; row += 4) {
+      int at = wide + row;
+      FloatVector x0 = FloatVector.fromArray(FLOATS, w, at);
+      FloatVector x1 = FloatVector.fromArray(FLOATS, w, at + WIDE);
+      FloatVector x2 = FloatVector.fromArray(FLOATS, w, at + 2 * WIDE);
+      FloatVector x3 = FloatVector.fromArray(FLOATS, w, at + 3 * WIDE);
+      for (int lane = 4; lane < LANES; lane += 4) {
+        VectorMask<Float> later = lanes.compare(GT, lane - 1f);
+        int from = at + lane * WIDE - lane;
+        x0 = x0.blend(FloatVector.fromArray(FLOATS, w, from), later);
+        x1 = x1.blend(FloatVector.fromArray(FLOATS, w, from + WIDE), later);
+        x2 = x2.blend(FloatVector.fromArray(FLOATS, w, from + 2 * WIDE), later);
+        x3 = x3.blend(FloatVector.fromArray(FLOATS, w, from + 3 * WIDE), later);
+      }
+      FloatVector moved = x1.blend(x0, bit1).rearrange(FLIP_1);
+      x0 = x0.blend(moved, bit1);
+      x1 = moved.blend(x1, bit1);
+      moved = x3.blend(x2, bit1).rearrange(FLIP_1);
+      x2 = x2.blend(moved, bit1);
+      x3 = moved.blend(x3, bit1);
+      moved = x2.blend(x0, bit2).rearrange(FLIP_2);
+      x0 = x0.blend(moved, bit2);
+      x2 = moved.blend(x2, bit2);
+      moved = x3.blend(x1, bit2).rearrange(FLIP_2);
+      x1 = x1.blend(moved, bit2);
+      x3 = moved.blend(x3, bit2);
+      int to = scores + row * PANEL;
+      FloatVector.fromArray(FLOATS, w, to).fma(factor, x0).intoArray(w, to);
+      FloatVector.fromArray(FLOATS, w, to + PANEL).fma(factor, x1).intoArray(w, to + PANEL);
+      FloatVector.fromArray(FLOATS, w, to + 2 * PANEL).fma(factor, x2).intoArray(w, to + 2 * PANEL);
+      FloatVector.fromArray(FLOATS, w, to + 3 * PANEL).fma(factor, x3).intoArray(w, to + 3 * PANEL);
+    }
+  }
+
+  @Override
+  public void scaleAndAddPairs(float[] w, int scores, float scale, int words, int rows) {
+    FloatVector factor = FloatVector.broadcast(FLOATS, scale);
+    for (int half = 0; half < PANEL; half += LANES) {
+      for (int word = 0; word < (rows + 1) / 2; word++) {
+        IntVector pairs =
+            (IntVector)
+                FloatVector.fromArray(FLOATS, w, words + half + word * PANEL)
+                    .reinterpretShape(INTS, 0);
+        Vector<Float> low = pairs.lanewise(LSHL, Short.SIZE).reinterpretShape(FLOATS, 0);
+        Vector<Float> high = pairs.and(-1 << Short.SIZE).reinterpretShape(FLOATS, 0);
+        int to = scores + half + word * 2 * PANEL;
+        FloatVector.fromArray(FLOATS, w, to).fma(factor, low).intoArray(w, to);
+        FloatVector.fromArray(FLOATS, w, to + PANEL).fma(factor, high).intoArray(w, to + PANEL);
+      }
+    }
+  }
+
+  @Override
+  public void hideByFlags(float[] w, int scores, int words, int rows) {
+    IntVector hidden = IntVector.broadcast(INTS, Float.floatToRawIntBits(Float.NEGATIVE_INFINITY));
+    for (int part = 0; part < 4; part++) {
+      IntVector ownByte = IntVector.broadcast(INTS, 0xff << (part * Byte.SIZE));
+      for (int half = 0; half < PANEL; half += LANES) {
+        for (int word = 0; word < (rows + 3) / 4; word++) {
+          IntVector flags =
+              (IntVector)
+                  FloatVector.fromArray(FLOATS, w, words + half + word * PANEL)
+                      .reinterpretShape(INTS, 0);
+          Vector<Float> terms =
+              hidden.blend(0, flags.and(ownByte).compare(NE, 0)).reinterpretShape(FLOATS, 0);
+          int to = scores + half + part * PANEL + word * 4 * PANEL;
+          FloatVector.fromArray(FLOATS, w, to).add(terms).intoArray(w, to);
+        }
+      }
     }
   }
 

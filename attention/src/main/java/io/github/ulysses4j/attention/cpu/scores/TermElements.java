@@ -7,6 +7,7 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import io.github.ulysses4j.attention.AttentionCall;
+import io.github.ulysses4j.attention.cpu.kernels.RowPrefetcher;
 import io.github.ulysses4j.attention.mask.DenseTerm;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.cpu.FloatCopier;
@@ -20,13 +21,13 @@ import org.jspecify.annotations.Nullable;
  * <i>index</i> and a stride count elements of the tensor. An instance is for one thread.
  */
 public final class TermElements {
-  private static final int CACHE_LINE = 64;
   private static final int MINUS_INFINITY = Float.floatToRawIntBits(Float.NEGATIVE_INFINITY);
 
   public final long queryStride;
   public final long keyStride;
 
   private final MemorySegment memory;
+  private final RowPrefetcher prefetcher;
   private final DType dtype;
   private final int elementBytes;
   private final long batchStride;
@@ -38,11 +39,9 @@ public final class TermElements {
 
   private final byte[] flags;
 
-  @SuppressWarnings("UnusedVariable") // storing the sum keeps prefetch's reads alive
-  private int fetched;
-
   public TermElements(AttentionCall call, DenseTerm term) {
     memory = term.tensor().segment();
+    prefetcher = new RowPrefetcher(memory);
     dtype = term.tensor().dtype();
     elementBytes = dtype.byteSize();
     batchStride = term.stride(0);
@@ -72,7 +71,7 @@ public final class TermElements {
     };
   }
 
-  /** Returns −∞ for a flag of 0, and otherwise 0. With no branch, the JIT can vectorise it. */
+  /** Returns −∞ for a flag of 0, and otherwise 0. A branch would often be mispredicted. */
   private static float termOf(byte flag) {
     return Float.intBitsToFloat((((flag & 0xff) - 1) >> 31) & MINUS_INFINITY);
   }
@@ -103,28 +102,27 @@ public final class TermElements {
     return length;
   }
 
+  /** Loads contiguous lines into the processor's cache. It pays only for short ones. */
+  void prefetch(long index, long lineStride, int lines, int length) {
+    prefetcher.load(index * elementBytes, lineStride * elementBytes, lines, length * elementBytes);
+  }
+
   /** Reads lines of up to {@code WIDEST} elements as the rows of a wide matrix. */
   public void read(
       float[] w, int wide, long index, long lineStride, int lines, long stride, int length) {
-    if (stride == 1 && lineStride != 0) {
-      prefetch(index, lineStride, lines, length);
-    }
     for (int line = 0; line < lines; line++) {
       readLine(w, wide + line * WIDE, index + line * lineStride, stride, length);
     }
   }
 
-  /** Loads lines into the processor's cache, as {@link HeadRows#prefetch} does. */
-  private void prefetch(long index, long lineStride, int lines, int length) {
-    int sum = 0;
-    int last = length * elementBytes - 1;
+  /** As {@link #read} for contiguous lines, but copies their bytes without converting them. */
+  void readBits(float[] w, int wide, long index, long lineStride, int lines, int length) {
+    MemorySegment into = MemorySegment.ofArray(w);
     for (int line = 0; line < lines; line++) {
-      long start = (index + line * lineStride) * elementBytes;
-      for (int at = 0; at < last; at += CACHE_LINE) {
-        sum += memory.get(JAVA_BYTE, start + at);
-      }
+      long from = (index + line * lineStride) * elementBytes;
+      long to = (long) (wide + line * WIDE) * Float.BYTES;
+      MemorySegment.copy(memory, from, into, to, (long) length * elementBytes);
     }
-    fetched = sum;
   }
 
   private void readLine(float[] w, int to, long index, long stride, int length) {

@@ -8,6 +8,7 @@ import static io.github.ulysses4j.memory.cpu.Panels.WIDEST;
 import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.cpu.kernels.TileSizes;
 import io.github.ulysses4j.attention.mask.DenseTerm;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.cpu.Workspace;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -24,8 +25,11 @@ final class TermPanels {
   private final long columnStride;
   private final long rowStride;
   private final boolean transposes;
+  private final DType dtype;
   private final int wide;
-  private final int panel;
+
+  /** The transposed words of flags or bf16, which are unpacked only as they are added. */
+  private final int words;
 
   private @Nullable ScoreStrip strip;
 
@@ -43,8 +47,9 @@ final class TermPanels {
     columnStride = matrix.keyColumns() ? elements.keyStride : elements.queryStride;
     rowStride = matrix.keyColumns() ? elements.queryStride : elements.keyStride;
     transposes = rowStride == 1 && columnStride > 1;
+    dtype = term.tensor().dtype();
+    words = workspace.reserve(transposes ? TileSizes.panelSize(TILE / 2) : 0);
     wide = workspace.reserve((transposes ? PANEL : TILE) * WIDE);
-    panel = workspace.reserve(transposes ? TileSizes.panelSize(TILE) : 0);
   }
 
   void begin(ScoreStrip next) {
@@ -52,13 +57,11 @@ final class TermPanels {
     heldRowEnd = heldRow;
   }
 
-  /** Replaces each score of a panel with score * scale + term. */
+  /** Replaces each score of a panel with score * scale + term. Flags need a scale of 1. */
   void add(
       float[] w, int scores, float scale, int head, long column, int columns, long row, int rows) {
     if (transposes) {
-      elements.read(w, wide, index(head, column, row), columnStride, columns, 1, rows);
-      kernels.toPanel(w, panel, wide, rows);
-      kernels.scaleAndAdd(w, scores, PANEL, scale, panel, PANEL, rows);
+      addTransposed(w, scores, scale, index(head, column, row), columns, rows);
       return;
     }
     if (head != heldHead
@@ -71,6 +74,23 @@ final class TermPanels {
     int stride = rowStride == 0 ? 0 : WIDE;
     int terms = wide + (int) (row - heldRow) * stride + (int) (column - heldColumn);
     kernels.scaleAndAdd(w, scores, PANEL, scale, terms, stride, rows);
+  }
+
+  private void addTransposed(
+      float[] w, int scores, float scale, long index, int columns, int rows) {
+    elements.prefetch(index, columnStride, columns, rows);
+    if (dtype == DType.F32 || dtype == DType.F16) {
+      elements.read(w, wide, index, columnStride, columns, 1, rows);
+      kernels.scaleAndAddTransposed(w, scores, scale, wide, rows);
+      return;
+    }
+    elements.readBits(w, wide, index, columnStride, columns, rows);
+    kernels.toPanel(w, words, wide, Math.ceilDiv(rows * dtype.byteSize(), Float.BYTES));
+    if (dtype == DType.BF16) {
+      kernels.scaleAndAddPairs(w, scores, scale, words, rows);
+    } else {
+      kernels.hideByFlags(w, scores, words, rows);
+    }
   }
 
   private void hold(float[] w, int head, long column, long tile) {

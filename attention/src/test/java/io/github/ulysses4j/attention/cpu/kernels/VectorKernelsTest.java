@@ -55,6 +55,9 @@ class VectorKernelsTest {
                 k.dropoutFactors(w, A, n, WORDS, PANEL, TileSizes.WIDEST_STRIP, 1 << 22, 1.25f)),
         Named.of("scaleAndAdd", (k, w, n) -> k.scaleAndAdd(w, A, PANEL, 0.3f, B, WIDE, n)),
         Named.of("scaleAndAdd to one row", (k, w, n) -> k.scaleAndAdd(w, A, 0, 1, B, PANEL, n)),
+        Named.of("scaleAndAddTransposed", (k, w, n) -> k.scaleAndAddTransposed(w, A, 0.3f, B, n)),
+        Named.of("scaleAndAddPairs", (k, w, n) -> k.scaleAndAddPairs(w, A, 0.3f, B, n)),
+        Named.of("hideByFlags", (k, w, n) -> k.hideByFlags(w, A, B, n)),
         Named.of("addScaled", (k, w, n) -> k.addScaled(w, A, B, n, 2 * n, 0.3f)),
         Named.of("divide", (k, w, n) -> k.divide(w, A, 2 * n, 0.3f)),
         Named.of(
