@@ -210,7 +210,8 @@ class CudaDecoderTest {
       case "blocks" -> spec.blocks(500, false);
       case "padding" -> spec.batch(2).with(new CaseMasks().padding(LEADING, 2000, 10));
       case "edges" -> spec.with(new CaseMasks().keyMask(KeyMaskKind.EDGES));
-      case "holes" -> spec.with(new CaseMasks().keyMask(KeyMaskKind.HOLES));
+      // Some seeds draw every zero at an edge.
+      case "holes" -> spec.seed(1).with(new CaseMasks().keyMask(KeyMaskKind.HOLES));
       case "ranges" -> spec.with(new CaseMasks().ranges(RangeKind.CHUNKS, new long[] {1500}));
       default -> {}
     }
