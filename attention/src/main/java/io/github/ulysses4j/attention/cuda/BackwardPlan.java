@@ -24,6 +24,12 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
   /** AddOrder::kWordsPerItem of hopper/add_order.cuh. */
   private static final int PROGRESS_WORDS = 16;
 
+  /**
+   * Each run of each strip has a list of tiles. A launch with lists covers at most this many
+   * queries, so that their memory stays linear in the length.
+   */
+  private static final long MOST_LISTED_QUERIES = 1 << 20;
+
   static BackwardPlan of(
       AttentionCall call, KernelFamily family, KernelSettings settings, int multiprocessors) {
     BackwardItems items = BackwardItems.of(call, multiprocessors);
@@ -110,7 +116,9 @@ record BackwardPlan(AttentionCall call, KernelFamily family, BackwardItems items
    */
   private Runs runsFrom(long first, BackwardItems of) {
     boolean together = items.isAtomic() && !addsInOrder(call, family);
-    return new Runs(of.runLength(), first, together ? of.runs() : 1);
+    long most =
+        TileLists.areNeeded(call) ? Math.ceilDiv(MOST_LISTED_QUERIES, of.runLength()) : of.runs();
+    return new Runs(of.runLength(), first, together ? Math.min(most, of.runs() - first) : 1);
   }
 
   /** Returns whether the kernel adds to an f32 tensor of dQ's shape, as Ampere's does. */

@@ -7,11 +7,17 @@ import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.Gradients;
+import io.github.ulysses4j.attention.KeyRanges;
 import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.Scheme;
+import io.github.ulysses4j.attention.SequenceParallelAttention;
 import io.github.ulysses4j.attention.Strategy;
+import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.KeyMaskKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
 import io.github.ulysses4j.attention.testing.GpuRanks;
@@ -25,6 +31,8 @@ import io.github.ulysses4j.memory.MemoryPool;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import io.github.ulysses4j.memory.internal.MemoryInternals;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 import java.util.stream.LongStream;
@@ -70,6 +78,33 @@ class CudaStepMemoryTest {
   @MethodSource("schemes")
   void countsTheTileListsOfAStep(Scheme scheme) {
     checkStep(scheme, causal().blocks(7, true));
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void countsTheRangesTheHolesAndTheDenseMaskOfAStep(Scheme scheme) {
+    var masks = new CaseMasks().keyMask(KeyMaskKind.HOLES).ranges(RangeKind.TWO_LISTED);
+    checkStep(scheme, causal().with(masks.mask(DType.BOOL, "qk").trainableBias(BF16, "hk")));
+  }
+
+  @Test
+  void aWindowGivenAsKeyRangesTakesAboutTheMemoryOfAWindow() {
+    int tokens = 1 << 20;
+    int[] edges = new int[2 * tokens];
+    Arrays.setAll(edges, i -> i % 2 == 0 ? Math.max(0, i / 2 - 1023) : i / 2 + 1);
+    var listed =
+        KeyRanges.of(Tensor.wrap(MemorySegment.ofArray(edges), DType.I32, 1, tokens, 1, 2));
+    var asRanges = AttentionOptions.full().withKeyRanges(listed);
+    var asWindow = AttentionOptions.causal().withWindow(1023, 0);
+    var shape = AttentionShape.of(BF16, 1, 1, 64);
+    var layout = TokenLayout.contiguous(tokens, 1);
+    try (var gpus = GpuRanks.open(GpuRanks.Transport.SHARED_GPU, 1)) {
+      var attention = SequenceParallelAttention.ulysses(gpus.ranks().getFirst());
+      for (AttentionShape each : List.of(shape, shape.withoutBackward())) {
+        assertThat((double) attention.stepBytes(each, layout, asRanges))
+            .isLessThan(1.1 * attention.stepBytes(each, layout, asWindow));
+      }
+    }
   }
 
   @ParameterizedTest

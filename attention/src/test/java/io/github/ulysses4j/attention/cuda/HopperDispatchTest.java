@@ -12,6 +12,10 @@ import io.github.ulysses4j.attention.Scheme;
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
+import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.KeyMaskKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
+import io.github.ulysses4j.attention.testing.CaseMasks.RangeKind;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
@@ -23,6 +27,7 @@ import io.github.ulysses4j.attention.testing.TestSchemes;
 import io.github.ulysses4j.bindings.testing.Emulator;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
 import io.github.ulysses4j.memory.CudaDevice;
+import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.List;
@@ -63,6 +68,14 @@ class HopperDispatchTest {
     return new AttentionCase(37).dims(32, 32).dtype(BF16).causal();
   }
 
+  private static CaseMasks everyMask() {
+    return new CaseMasks()
+        .padding(PadKind.LEFT, 33)
+        .keyMask(KeyMaskKind.HOLES)
+        .ranges(RangeKind.TWO_LISTED)
+        .mask(DType.BOOL, "qk");
+  }
+
   static Stream<Arguments> casesThatHopperLacks() {
     return Stream.of(
         Arguments.of(plain().dtype(F32), "cuda-sm80", "f32"),
@@ -96,6 +109,9 @@ class HopperDispatchTest {
         Arguments.of(plain(), "bf16_64", "bf16_64"),
         Arguments.of(plain().blocks(8, false), "bf16_64", "bf16_64"),
         Arguments.of(plain().deterministic(), "bf16_64", "bf16_64"),
+        Arguments.of(plain().with(everyMask()), "bf16_64", "bf16_64"),
+        Arguments.of(
+            plain().with(new CaseMasks().bias(F32, "qk")), "general_bf16_64", "general_bf16_64"),
         Arguments.of(plain().softcap(3), "general_bf16_64", "general_bf16_64"),
         Arguments.of(plain().alibi(), "general_bf16_64", "general_bf16_64"),
         Arguments.of(plain().dropout(0.1f), "general_bf16_64", "general_bf16_64"),
@@ -216,6 +232,18 @@ class HopperDispatchTest {
     var spec = new AttentionCase(131).batch(2).heads(4, 2).dims(32, 32).dtype(BF16).window(70, 0);
     var inputs =
         new CaseInputs(spec.documents(new long[] {0, 1, 90, 131}).withFewHeadsIfUnsplit(scheme));
+    var parallel =
+        new ParallelRun(scheme, 4, scheme.layout(8, 4).chunks(0).size() == 2, StridePattern.INSET);
+    new ExpectedResults(inputs)
+        .check(parallel.runOnGpus(inputs, ConfiguredCudaKernel::hopper), parallel);
+  }
+
+  @ParameterizedTest
+  @MethodSource("schemes")
+  void everyStrategyTakesEveryMaskOnHopper(Scheme scheme) {
+    var spec = new AttentionCase(61).heads(4, 2).dims(32, 32).dtype(BF16).sinks();
+    spec.with(everyMask().trainableBias(BF16, "hqk").dlse());
+    var inputs = new CaseInputs(spec.withFewHeadsIfUnsplit(scheme));
     var parallel =
         new ParallelRun(scheme, 4, scheme.layout(8, 4).chunks(0).size() == 2, StridePattern.INSET);
     new ExpectedResults(inputs)

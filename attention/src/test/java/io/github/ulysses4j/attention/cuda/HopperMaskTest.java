@@ -1,7 +1,6 @@
 package io.github.ulysses4j.attention.cuda;
 
 import io.github.ulysses4j.attention.LocalAttention;
-import io.github.ulysses4j.attention.MaskContract;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.ConfiguredCudaKernel;
 import io.github.ulysses4j.bindings.testing.NeedsGpu;
@@ -13,12 +12,7 @@ import org.junit.jupiter.api.Tag;
 /** The kernel throws if a call cannot run on Hopper's kernels. */
 @Tag("hopper")
 @NeedsGpu(hopper = true)
-class HopperMaskTest extends MaskContract {
-  @Override
-  protected Device openDevice() {
-    return CudaDevice.open(0);
-  }
-
+class HopperMaskTest extends GpuMaskContract {
   @Override
   protected LocalAttention attentionOn(Device device) {
     return ConfiguredCudaKernel.hopper((CudaDevice) device);

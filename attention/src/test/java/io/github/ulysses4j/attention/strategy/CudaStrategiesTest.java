@@ -50,8 +50,18 @@ class CudaStrategiesTest {
   @ParameterizedTest
   @MethodSource("seeds")
   void randomCasesMatchTheReference(long seed) {
+    checkOnTwoStrategies(AttentionCase.random(seed, 100), seed);
+  }
+
+  @ParameterizedTest
+  @MethodSource("seeds")
+  void randomMasksMatchTheReference(long seed) {
+    checkOnTwoStrategies(AttentionCase.random(seed, 100).randomMasks(new Random(seed + 2)), seed);
+  }
+
+  private static void checkOnTwoStrategies(AttentionCase spec, long seed) {
     var random = new Random(seed + 1);
-    var inputs = new CaseInputs(AttentionCase.random(seed, 100));
+    var inputs = new CaseInputs(spec);
     var expected = new ExpectedResults(inputs);
     var strategies = new ArrayList<>(TestSchemes.WITH_EVERY_OPTION);
     Collections.rotate(strategies, (int) (2 * seed % strategies.size()));
