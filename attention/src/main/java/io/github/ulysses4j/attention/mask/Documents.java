@@ -67,7 +67,7 @@ public record Documents(LongRows queries, LongRows keys, boolean shared) {
 
   /** Returns whether the queries and the keys have the same boundaries. */
   public boolean isSquare() {
-    return queries == keys || queries.equals(keys);
+    return queries.equals(keys);
   }
 
   void checkFits(long batchRows, long queryLength, long keyLength) {

@@ -60,7 +60,10 @@ public final class LongRows {
 
   @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof LongRows that && Arrays.deepEquals(rows, that.rows);
+    return this == other
+        || (other instanceof LongRows that
+            && fingerprint == that.fingerprint
+            && Arrays.deepEquals(rows, that.rows));
   }
 
   @Override

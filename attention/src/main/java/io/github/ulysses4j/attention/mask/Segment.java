@@ -25,8 +25,12 @@ public record Segment(
 
   /** Returns the queries to which the band shows any of these keys. */
   public Positions queriesSeeing(long start, long end) {
-    return new Segment(keyStart, keyEnd, queryStart, queryEnd, band.reversed(), 0)
-        .keysSeenBy(start, end);
+    var keys = new Positions(start, end).within(keyStart, keyEnd);
+    Band reversed = band.reversed();
+    return keys.isEmpty()
+        ? Positions.NONE
+        : new Positions(reversed.start(keys.start()), reversed.end(keys.end()))
+            .within(queryStart, queryEnd);
   }
 
   Segment with(Positions queries, Positions keys) {

@@ -50,7 +50,7 @@ class HopperWideTest extends WideKernelsContract {
   @ParameterizedTest
   @MethodSource("families")
   void isRightWhenEveryBufferIsReused(String family) {
-    DType dtype = DType.valueOf(family.split("_")[2].toUpperCase(Locale.ROOT));
+    DType dtype = DType.valueOf(family.split("_", -1)[2].toUpperCase(Locale.ROOT));
     var spec = new AttentionCase(60).keys(200).heads(1, 1).dims(576, 512).causal().dtype(dtype);
 
     checkForward(new CaseInputs(spec), CONTIGUOUS, false);

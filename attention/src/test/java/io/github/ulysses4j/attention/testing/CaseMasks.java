@@ -40,6 +40,7 @@ public final class CaseMasks {
     LEADING
   }
 
+  @SuppressWarnings("ArrayRecordComponent") // never compared
   public record Pad(PadKind kind, long... sizes) {
     @Override
     public String toString() {
@@ -74,6 +75,7 @@ public final class CaseMasks {
   /**
    * {@code rows} has the arguments for each batch row, or for all. A table uses only its length.
    */
+  @SuppressWarnings("ArrayRecordComponent") // never compared
   public record Ranges(RangeKind kind, long[]... rows) {
     @Override
     public String toString() {
@@ -82,6 +84,8 @@ public final class CaseMasks {
   }
 
   /**
+   * A dense mask or a bias.
+   *
    * @param axes those of "bhqk" that are not broadcast
    * @param expanded whether broadcast axes have their full size, with a stride of 0
    */
@@ -184,11 +188,11 @@ public final class CaseMasks {
       boolean fitsBoth = spec.queries == spec.keys || keyPad.kind == PadKind.LEADING;
       queryPad = fitsBoth && random.nextBoolean() ? null : pad(random, spec, spec.queries);
     }
-    keyMask = random.nextInt(4) == 0 ? KeyMaskKind.values()[random.nextInt(2)] : null;
+    keyMask = random.nextInt(4) == 0 ? oneOf(random, KeyMaskKind.values()) : null;
   }
 
   private void drawRanges(AttentionCase spec, Random random) {
-    RangeKind kind = RangeKind.values()[random.nextInt(RangeKind.values().length)];
+    RangeKind kind = oneOf(random, RangeKind.values());
     boolean shared = kind == RangeKind.CHUNKS || kind == RangeKind.FIRST_AND_WINDOW;
     long[][] rows = new long[shared ? 1 : rowCount(random, spec)][];
     long bound = spec.keys + 1L;
@@ -205,6 +209,10 @@ public final class CaseMasks {
             });
     ranges(kind, rows);
     spec.causal &= kind != RangeKind.PREFIX_LM && kind != RangeKind.SPANS;
+  }
+
+  private static <T> T oneOf(Random random, T[] choices) {
+    return choices[random.nextInt(choices.length)];
   }
 
   private static int rowCount(Random random, AttentionCase spec) {
@@ -234,7 +242,7 @@ public final class CaseMasks {
         types[random.nextInt(types.length)],
         axes.get(random.nextInt(random.nextBoolean() ? 5 : axes.size())),
         random.nextInt(4) == 0,
-        StridePattern.values()[random.nextInt(StridePattern.values().length)]);
+        oneOf(random, StridePattern.values()));
   }
 
   @Override

@@ -38,7 +38,7 @@ public final class ReferenceMask {
     long[] keys = real(spec.masks.keyPad, spec.keys);
     long[] queries = real(spec.masks.queryPad, spec.queries);
     if (spec.masks.queryPad == null) {
-      long shift = spec.keys - spec.queries;
+      long shift = (long) spec.keys - spec.queries;
       queries = new long[] {keys[0] == 0 ? 0 : keys[0] - shift, keys[1] - shift};
     }
     firstKey = Math.max(keyEdges[document], keys[0]);
