@@ -229,7 +229,7 @@ class StepMemoryTest {
   }
 
   @ParameterizedTest
-  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "COLAI")
+  @EnumSource(names = {"ULYSSES", "RING", "ALLGATHER"})
   void aWindowAsListedRangesTakesAtMostATenthMoreMemoryAtAMillionTokens(Strategy strategy) {
     int length = 1 << 20;
     int[] edges = new int[2 * length];

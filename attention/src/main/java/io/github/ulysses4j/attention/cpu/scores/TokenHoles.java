@@ -5,7 +5,9 @@ import java.util.BitSet;
 
 /** The holes (see {@link RowMask}) among a call's queries or keys, in the current batch row. */
 public final class TokenHoles {
-  private BitSet holes = new BitSet(0);
+  private static final BitSet NONE = new BitSet(0);
+
+  private BitSet holes = NONE;
 
   TokenHoles() {}
 
