@@ -26,7 +26,8 @@ from fatbins import RESOURCES, attention_fatbin, embedded_ptx
 Json = dict[str, Any]
 FAMILY = "hopper_bf16_128"
 HARDWARE = "attention/src/main/resources/io/github/ulysses4j/attention/hardware"
-QUERIES_OFFSET = 412  # of the query count in the kernel's struct Params, in bytes
+PARAMS_BYTES = 728
+QUERIES_OFFSET = 636  # of the query count in the kernel's struct Params, in bytes
 SELF_TEST_QUERIES = (
     269  # the query count of the self-test that a kernel passes before its first use
 )
@@ -56,6 +57,10 @@ def plant(classes: Path, fault: str, passes_self_test: bool) -> Path:
         f" setp.ne.s32 planted, queries, {spared}; {FAULTS[fault]} }}"
     )
     ptx = embedded_ptx(attention_fatbin(FAMILY))
+    expect(
+        f"{kernel}_param_0[{PARAMS_BYTES}]" in ptx,
+        "Params has the size that QUERIES_OFFSET was worked out for",
+    )
     body = ptx.index("{", ptx.index(f".entry {kernel}(")) + 1
     file = classes / RESOURCES / f"attention_{FAMILY}.fatbin"
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -107,7 +107,9 @@ class StressTest {
       mode = EXCLUDE,
       names = {"FULL", "CAUSAL", "DOCUMENTS", "WINDOW"})
   void repeatsOnAMaskedBatchAgreeButForTheOrderOfSums(MaskKind mask) {
-    ProblemSpec problem = mask.hasBias() ? sized(2048, 40, 4, 2, 64) : sized(4096, 40, 8, 2, 128);
+    // Under compute-sanitizer a row has several tiles, so that some are skipped.
+    int few = Boolean.getBoolean(JUnitSuite.SMALL) ? 150 : 40;
+    ProblemSpec problem = mask.hasBias() ? sized(2048, few, 4, 2, 64) : sized(4096, few, 8, 2, 128);
     new Passes(problem.withBatch(small ? 2 : 4).withMask(mask), 0, false).checkRepeats();
   }
 
