@@ -21,7 +21,8 @@ public final class KvCacheOptions {
   final @Nullable Device spill;
   final long residentBytes;
 
-  private KvCacheOptions(int pageTokens, boolean int8, boolean latent, @Nullable Device spill, long residentBytes) {
+  private KvCacheOptions(
+      int pageTokens, boolean int8, boolean latent, @Nullable Device spill, long residentBytes) {
     this.pageTokens = pageTokens;
     this.int8 = int8;
     this.latent = latent;

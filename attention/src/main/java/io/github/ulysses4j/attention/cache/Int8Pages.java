@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cache;
 
-import java.util.function.LongUnaryOperator;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageKernel;
@@ -9,6 +8,7 @@ import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.LongUnaryOperator;
 
 /**
  * Converts to and from int8 pages. A GPU converts a spilled page through a copy in its own memory.
@@ -67,7 +67,8 @@ record Int8Pages(Device device, PageShape shape, LongUnaryOperator firstReal) {
   /** Pairs the real tokens of two pages. Adjacent batch rows with equal padding go together. */
   private List<Conversion> conversions(Page coded, Page plain) {
     var conversions = new ArrayList<Conversion>();
-    LongUnaryOperator startOf = row -> Math.clamp(firstReal.applyAsLong(row), coded.start(), coded.end());
+    LongUnaryOperator startOf =
+        row -> Math.clamp(firstReal.applyAsLong(row), coded.start(), coded.end());
     long batch = coded.k().size(0);
     for (long first = 0, end = 0; first < batch; first = end) {
       long start = startOf.applyAsLong(first);

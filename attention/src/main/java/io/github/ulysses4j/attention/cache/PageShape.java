@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cache;
 
-import org.jspecify.annotations.Nullable;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.memory.DType;
@@ -9,6 +8,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The sizes of one rank's pages. In memory a page is {@code [batch, kvHeads, tokens, dim]}, since

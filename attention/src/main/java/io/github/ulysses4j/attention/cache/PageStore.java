@@ -1,7 +1,7 @@
 package io.github.ulysses4j.attention.cache;
 
-import io.github.ulysses4j.attention.mask.RowPadding;
 import io.github.ulysses4j.attention.internal.Page;
+import io.github.ulysses4j.attention.mask.RowPadding;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;

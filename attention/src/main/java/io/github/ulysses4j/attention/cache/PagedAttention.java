@@ -1,13 +1,9 @@
 package io.github.ulysses4j.attention.cache;
 
-import java.util.stream.LongStream;
-import java.util.Arrays;
-import io.github.ulysses4j.attention.mask.Positions;
-import io.github.ulysses4j.attention.internal.RowSegments;
-import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.LocalAttention;
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.cpu.CpuPageKernel;
 import io.github.ulysses4j.attention.cuda.CudaPageKernel;
 import io.github.ulysses4j.attention.internal.ForwardResult;
@@ -15,14 +11,18 @@ import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.Positions;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
 import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -66,8 +66,8 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /**
-   * Writes every row of a result, with the options' sinks if there are any. The queries are the last
-   * of {@code length} tokens. The output is f32 or of the queries' type.
+   * Writes every row of a result, with the options' sinks if there are any. The queries are the
+   * last of {@code length} tokens. The output is f32 or of the queries' type.
    */
   public void forward(Queries queries, long length, ForwardResult into) {
     if (into.lse().elementCount() == 0) {
@@ -117,7 +117,8 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /**
-   * The pages of one kernel call. They are adjacent, or no mask but padding and no bias depends on their positions.
+   * The pages of one kernel call. They are adjacent, or no mask but padding and no bias depends on
+   * their positions.
    */
   private static final class Run {
     final List<Page> pages = new ArrayList<>();
@@ -184,13 +185,16 @@ public final class PagedAttention implements AutoCloseable {
   }
 
   /** Adds the padding of a run that is not adjacent. A cache has padding only at the start. */
-  private static AttentionOptions withPaddingOf(Run run, Queries queries, AttentionOptions options) {
+  private static AttentionOptions withPaddingOf(
+      Run run, Queries queries, AttentionOptions options) {
     RowSegments visible = queries.visible();
     var index = new PageIndex(run.pages);
     long[] ofQueries = new long[visible.segments().size()];
     long[] ofKeys = new long[ofQueries.length];
     Arrays.setAll(ofQueries, row -> visible.row(row).queryStart());
-    Arrays.setAll(ofKeys, row -> index.countBefore(Math.min(visible.firstKey(row), run.pages.getLast().end())));
+    Arrays.setAll(
+        ofKeys,
+        row -> index.countBefore(Math.min(visible.firstKey(row), run.pages.getLast().end())));
     return LongStream.concat(LongStream.of(ofQueries), LongStream.of(ofKeys)).allMatch(n -> n == 0)
         ? options
         : options.withPadding(Padding.leading(ofQueries), Padding.leading(ofKeys));

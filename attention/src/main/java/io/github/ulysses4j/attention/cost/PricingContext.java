@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cost;
 
-import io.github.ulysses4j.attention.internal.RowSegments;
 import static io.github.ulysses4j.attention.cost.MemoryCounter.bytes;
 import static io.github.ulysses4j.attention.cost.MemoryCounter.elements;
 import static io.github.ulysses4j.memory.DType.F32;
@@ -19,6 +18,7 @@ import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.HopperDims;
 import io.github.ulysses4j.attention.internal.Kv;
+import io.github.ulysses4j.attention.internal.RowSegments;
 import io.github.ulysses4j.attention.mask.VisibleRange;
 import io.github.ulysses4j.attention.shape.Axes;
 import io.github.ulysses4j.attention.shape.TokenRange;

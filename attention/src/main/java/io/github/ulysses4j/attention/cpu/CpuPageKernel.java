@@ -1,7 +1,5 @@
 package io.github.ulysses4j.attention.cpu;
 
-import java.util.function.Supplier;
-import java.util.ArrayList;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.cpu.decode.FlashDecoder;
 import io.github.ulysses4j.attention.cpu.decode.Int8Coder;
@@ -11,12 +9,13 @@ import io.github.ulysses4j.attention.internal.PageIndex;
 import io.github.ulysses4j.attention.internal.PageKernel;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
-import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.cpu.ElementPacking;
 import io.github.ulysses4j.memory.cpu.GemvKernels;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.LongConsumer;
+import java.util.function.Supplier;
 import java.util.stream.LongStream;
 
 /** The KV cache's kernels on the CPU: flash-decoding, and conversion to and from int8. */

@@ -1,7 +1,5 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.mask.SequenceMask;
-import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
@@ -12,8 +10,8 @@ import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.ForwardResult;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
-import io.github.ulysses4j.attention.mask.Band;
-import io.github.ulysses4j.attention.shape.TokenRange;
+import io.github.ulysses4j.attention.internal.Queries;
+import io.github.ulysses4j.attention.mask.SequenceMask;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.TensorArena;

@@ -1,11 +1,10 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
 import io.github.ulysses4j.attention.AttentionOutput;
+import io.github.ulysses4j.attention.Padding;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
-import io.github.ulysses4j.attention.cuda.PageTable.Tiles;
 import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.PageIndex;
@@ -108,9 +107,7 @@ final class CudaDecoder implements PageKernel.Decoder {
         struct.pointer(null).pointer(null);
       } else {
         Tensor partials = scratch.allocate(DType.F32, calls.partialBytes(valueDim) / Float.BYTES);
-        struct
-            .pointer(partials)
-            .pointer(partials.slice(0, partialRows * columns, 2 * partialRows));
+        struct.pointer(partials).pointer(partials.slice(0, partialRows * columns, 2 * partialRows));
       }
       struct.pointer(arrays.slopes).pointer(arrays.sinks);
       struct.fields.putLong(band.lowest()).putLong(band.highest()).putLong(band.diagonal());

@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.cuda;
 
-import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.attention.AttentionShape;
 import io.github.ulysses4j.attention.cuda.LoadedKernels.Kernel;
+import io.github.ulysses4j.attention.internal.DecodeCalls;
 import io.github.ulysses4j.memory.CudaDevice;
 import io.github.ulysses4j.memory.DType;
 import java.util.Objects;
@@ -19,7 +19,9 @@ record DecodeFamily(DType stored, int dim) {
 
   static DecodeFamily of(DType stored, long dim, long valueDim) {
     long widest = Math.max(dim, valueDim);
-    return new DecodeFamily(stored, widest <= 64 ? 64 : widest <= 128 ? 128 : widest <= DecodeCalls.WIDEST_NARROW ? 256 : 576);
+    return new DecodeFamily(
+        stored,
+        widest <= 64 ? 64 : widest <= 128 ? 128 : widest <= DecodeCalls.WIDEST_NARROW ? 256 : 576);
   }
 
   static DecodeFamily of(AttentionShape shape, boolean int8) {

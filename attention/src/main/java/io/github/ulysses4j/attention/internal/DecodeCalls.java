@@ -2,9 +2,7 @@ package io.github.ulysses4j.attention.internal;
 
 import io.github.ulysses4j.attention.AttentionCall;
 import io.github.ulysses4j.attention.AttentionOptions;
-import io.github.ulysses4j.attention.mask.Band;
 import io.github.ulysses4j.attention.mask.SequenceMask;
-import io.github.ulysses4j.attention.shape.TokenRange;
 import io.github.ulysses4j.memory.Tensor;
 
 /**

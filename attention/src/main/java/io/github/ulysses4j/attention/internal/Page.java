@@ -1,8 +1,8 @@
 package io.github.ulysses4j.attention.internal;
 
-import io.github.ulysses4j.memory.internal.MemoryInternals;
 import io.github.ulysses4j.attention.internal.Int8Rows.Conversion;
 import io.github.ulysses4j.memory.Tensor;
+import io.github.ulysses4j.memory.internal.MemoryInternals;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +18,12 @@ import org.jspecify.annotations.Nullable;
  *     allows. Then {@code v} is a view of {@code k}, and there are only the keys' scales and grids
  */
 public record Page(
-    Tensor k, Tensor v, @Nullable Tensor scales, @Nullable Tensor grids, long start, boolean latent) {
+    Tensor k,
+    Tensor v,
+    @Nullable Tensor scales,
+    @Nullable Tensor grids,
+    long start,
+    boolean latent) {
   /** Makes a page of a floating-point type. */
   public Page(Tensor k, Tensor v, long start) {
     this(k, v, null, null, start, false);
@@ -52,7 +57,8 @@ public record Page(
         v.slice(1, index, count),
         scales == null ? null : scales.slice(3, index, count),
         grids,
-        position, latent);
+        position,
+        latent);
   }
 
   /** Returns a view of some batch rows. */
@@ -62,7 +68,8 @@ public record Page(
         v.slice(0, first, count),
         scales == null ? null : scales.slice(1, first, count),
         grids == null ? null : grids.slice(0, first, count),
-        start, latent);
+        start,
+        latent);
   }
 
   /** Returns whether the values are a view of the keys' first channels, latent or not. */

@@ -26,6 +26,8 @@ public final class MaskTables {
   private final List<RowMask> rows;
 
   /**
+   * The entries of all batch rows.
+   *
    * @param width the entries of a batch row
    * @param stride the width, or 0 if the batch rows share their entries
    */

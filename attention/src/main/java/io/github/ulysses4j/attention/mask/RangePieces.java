@@ -81,7 +81,7 @@ final class RangePieces {
   }
 
   private long firstQuery(int piece) {
-    return starts[piece] >>> EDGES;
+    return Integer.toUnsignedLong(starts[piece]) >> EDGES;
   }
 
   long lowest() {

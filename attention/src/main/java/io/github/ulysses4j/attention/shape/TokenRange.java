@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.shape;
 
-
 import io.github.ulysses4j.attention.TokenLayout;
 import io.github.ulysses4j.memory.Tensor;
 import java.util.ArrayList;

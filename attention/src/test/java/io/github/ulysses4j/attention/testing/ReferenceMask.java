@@ -133,7 +133,7 @@ public final class ReferenceMask {
           isRealKey[key] |= listed ? mask.seesWithoutTensors(key) : mask.isRealInDocument(key);
         }
         boolean isReal =
-            listed || spec.masks.keyMask != null
+            (listed || spec.masks.keyMask != null)
                 ? IntStream.range(0, spec.keys).anyMatch(mask::seesWithoutTensors)
                 : mask.firstKey < mask.endKey;
         if (!isReal) {

@@ -1,6 +1,5 @@
 package io.github.ulysses4j.attention.cpu.decode;
 
-import io.github.ulysses4j.attention.mask.Segment;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.LONGEST_RUN;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.MOST_ROWS;
 import static io.github.ulysses4j.memory.cpu.GemvBlock.RUNS;
@@ -14,6 +13,7 @@ import io.github.ulysses4j.attention.cpu.kernels.PanelKernels;
 import io.github.ulysses4j.attention.internal.Page;
 import io.github.ulysses4j.attention.internal.Queries;
 import io.github.ulysses4j.attention.mask.Band;
+import io.github.ulysses4j.attention.mask.Segment;
 import io.github.ulysses4j.memory.Workers;
 import io.github.ulysses4j.memory.cpu.GemvBlock;
 import io.github.ulysses4j.memory.cpu.GemvKernels;
