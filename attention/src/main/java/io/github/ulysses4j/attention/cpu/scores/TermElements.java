@@ -88,10 +88,10 @@ public final class TermElements {
     }
     if (stride == 1) { // a run ends where it first differs from itself, shifted by one element
       long start = index * elementBytes;
-      long end = start + most * elementBytes;
+      long bytes = (most - 1) * elementBytes;
+      // Two slices, since JDK 22 finds no difference between two ranges of one segment object.
       long differs =
-          MemorySegment.mismatch(
-              memory, start, end - elementBytes, memory, start + elementBytes, end);
+          memory.asSlice(start, bytes).mismatch(memory.asSlice(start + elementBytes, bytes));
       return differs < 0 ? most : differs / elementBytes + 1;
     }
     float first = get(index);
