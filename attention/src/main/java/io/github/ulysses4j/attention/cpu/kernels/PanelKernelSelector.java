@@ -44,8 +44,7 @@ public final class PanelKernelSelector {
       List.of(
           new Kernel(
               TILE * 8, (w, _) -> FASTEST.scaleAndAdd(w, 0, PANEL, 0, WIDE_MATRIX, WIDE, TILE)),
-          new Kernel(
-              TILE * 20, (w, _) -> FASTEST.scaleAndAddTransposed(w, 0, 0, WIDE_MATRIX, TILE)),
+          new Kernel(TILE * 20, (w, odd) -> FASTEST.transpose(w, 0, WIDE_MATRIX, TILE, odd, 0)),
           new Kernel(TILE * 10, (w, _) -> FASTEST.scaleAndAddPairs(w, 0, 0, WIDE_MATRIX, TILE)),
           new Kernel(
               TILE * 14, (w, _) -> FASTEST.hideByFlags(w, WIDE_MATRIX + ROW, WIDE_MATRIX, TILE)));

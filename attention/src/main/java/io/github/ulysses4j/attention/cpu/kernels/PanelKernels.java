@@ -34,12 +34,12 @@ public interface PanelKernels extends GemmKernels {
       float[] w, int target, int targetStride, float scale, int source, int sourceStride, int rows);
 
   /**
-   * As {@link #scaleAndAdd} to a panel, from the transpose of a wide matrix of {@code PANEL} rows.
-   * This and the next two kernels may change up to three more rows.
+   * panel = wideᵀ, bit for bit, or panel = panel * scale + wideᵀ. The wide matrix has {@code PANEL}
+   * rows. This and the next two kernels may change up to three more rows of the panel.
    */
-  void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows);
+  void transpose(float[] w, int panel, int wide, int rows, boolean add, float scale);
 
-  /** The same from a panel of 32-bit words, each of which holds the bf16 terms of two rows. */
+  /** As {@link #scaleAndAdd}, from a panel of words that each hold the bf16 terms of two rows. */
   void scaleAndAddPairs(float[] w, int scores, float scale, int words, int rows);
 
   /** Adds −∞ where a flag is 0, from a panel of words that each hold the flags of four rows. */

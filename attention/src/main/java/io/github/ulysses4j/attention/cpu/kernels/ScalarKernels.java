@@ -89,11 +89,12 @@ public final class ScalarKernels extends ScalarGemmKernels implements PanelKerne
   }
 
   @Override
-  public void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows) {
+  public void transpose(float[] w, int panel, int wide, int rows, boolean add, float scale) {
     for (int row = 0; row < Math.ceilDiv(rows, 4) * 4; row++) {
       for (int column = 0; column < PANEL; column++) {
-        int at = scores + row * PANEL + column;
-        w[at] = Math.fma(w[at], scale, w[wide + column * WIDE + row]);
+        int at = panel + row * PANEL + column;
+        float element = w[wide + column * WIDE + row];
+        w[at] = add ? Math.fma(w[at], scale, element) : element;
       }
     }
   }

@@ -190,13 +190,13 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
   }
 
   @Override
-  public void scaleAndAddTransposed(float[] w, int scores, float scale, int wide, int rows) {
+  public void transpose(float[] w, int panel, int wide, int rows, boolean add, float scale) {
     if (LANES < 4) {
-      new ScalarKernels().scaleAndAddTransposed(w, scores, scale, wide, rows);
+      new ScalarKernels().transpose(w, panel, wide, rows, add, scale);
       return;
     }
-    scaleAndAddTransposedHalf(w, scores, scale, wide, rows);
-    scaleAndAddTransposedHalf(w, scores + LANES, scale, wide + LANES * WIDE, rows);
+    transposeHalf(w, panel, wide, rows, add, scale);
+    transposeHalf(w, panel + LANES, wide + LANES * WIDE, rows, add, scale);
   }
 
   /**
@@ -204,8 +204,8 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
    * of swaps transpose the blocks. Nothing is stored in between, so this takes a third of the time
    * of {@link #toPanel} and an addition.
    */
-  private static void scaleAndAddTransposedHalf(
-      float[] w, int scores, float scale, int wide, int rows) {
+  private static void transposeHalf(
+      float[] w, int panel, int wide, int rows, boolean add, float scale) {
     FloatVector factor = FloatVector.broadcast(FLOATS, scale);
     FloatVector lanes = FloatVector.fromArray(FLOATS, COLUMNS, 0);
     VectorMask<Float> bit1 = FloatVector.fromArray(FLOATS, HAS_BIT, LANES).compare(GT, 0f);
@@ -236,11 +236,17 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
       moved = x3.blend(x1, bit2).rearrange(FLIP_2);
       x1 = x1.blend(moved, bit2);
       x3 = moved.blend(x3, bit2);
-      int to = scores + row * PANEL;
-      FloatVector.fromArray(FLOATS, w, to).fma(factor, x0).intoArray(w, to);
-      FloatVector.fromArray(FLOATS, w, to + PANEL).fma(factor, x1).intoArray(w, to + PANEL);
-      FloatVector.fromArray(FLOATS, w, to + 2 * PANEL).fma(factor, x2).intoArray(w, to + 2 * PANEL);
-      FloatVector.fromArray(FLOATS, w, to + 3 * PANEL).fma(factor, x3).intoArray(w, to + 3 * PANEL);
+      int to = panel + row * PANEL;
+      if (add) {
+        x0 = FloatVector.fromArray(FLOATS, w, to).fma(factor, x0);
+        x1 = FloatVector.fromArray(FLOATS, w, to + PANEL).fma(factor, x1);
+        x2 = FloatVector.fromArray(FLOATS, w, to + 2 * PANEL).fma(factor, x2);
+        x3 = FloatVector.fromArray(FLOATS, w, to + 3 * PANEL).fma(factor, x3);
+      }
+      x0.intoArray(w, to);
+      x1.intoArray(w, to + PANEL);
+      x2.intoArray(w, to + 2 * PANEL);
+      x3.intoArray(w, to + 3 * PANEL);
     }
   }
 
@@ -265,17 +271,18 @@ final class VectorKernels extends VectorGemmKernels implements PanelKernels {
   @Override
   public void hideByFlags(float[] w, int scores, int words, int rows) {
     IntVector hidden = IntVector.broadcast(INTS, Float.floatToRawIntBits(Float.NEGATIVE_INFINITY));
-    for (int part = 0; part < 4; part++) {
-      IntVector ownByte = IntVector.broadcast(INTS, 0xff << (part * Byte.SIZE));
-      for (int half = 0; half < PANEL; half += LANES) {
-        for (int word = 0; word < (rows + 3) / 4; word++) {
-          IntVector flags =
-              (IntVector)
-                  FloatVector.fromArray(FLOATS, w, words + half + word * PANEL)
-                      .reinterpretShape(INTS, 0);
+    for (int half = 0; half < PANEL; half += LANES) {
+      for (int word = 0; word < (rows + 3) / 4; word++) {
+        IntVector flags =
+            (IntVector)
+                FloatVector.fromArray(FLOATS, w, words + half + word * PANEL)
+                    .reinterpretShape(INTS, 0);
+        for (int part = 0; part < 4; part++) {
           Vector<Float> terms =
-              hidden.blend(0, flags.and(ownByte).compare(NE, 0)).reinterpretShape(FLOATS, 0);
-          int to = scores + half + part * PANEL + word * 4 * PANEL;
+              hidden
+                  .blend(0, flags.and(0xff << (part * Byte.SIZE)).compare(NE, 0))
+                  .reinterpretShape(FLOATS, 0);
+          int to = scores + half + (4 * word + part) * PANEL;
           FloatVector.fromArray(FLOATS, w, to).add(terms).intoArray(w, to);
         }
       }

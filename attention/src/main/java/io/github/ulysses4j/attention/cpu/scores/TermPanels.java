@@ -81,11 +81,11 @@ final class TermPanels {
     elements.prefetch(index, columnStride, columns, rows);
     if (dtype == DType.F32 || dtype == DType.F16) {
       elements.read(w, wide, index, columnStride, columns, 1, rows);
-      kernels.scaleAndAddTransposed(w, scores, scale, wide, rows);
+      kernels.transpose(w, scores, wide, rows, true, scale);
       return;
     }
     elements.readBits(w, wide, index, columnStride, columns, rows);
-    kernels.toPanel(w, words, wide, Math.ceilDiv(rows * dtype.byteSize(), Float.BYTES));
+    kernels.transpose(w, words, wide, Math.ceilDiv(rows * dtype.byteSize(), Float.BYTES), false, 0);
     if (dtype == DType.BF16) {
       kernels.scaleAndAddPairs(w, scores, scale, words, rows);
     } else {
