@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * products are S = Q Kᵀ, dP = dO Vᵀ, dVᵀ += dOᵀ P, dKᵀ += Qᵀ dS and dQ += dS K.
  */
 final class BackwardWorker {
-  /** What all workers of a pass share. They always add to dbias, and to dq, which must be f32. */
+  /** What all workers of a pass share. They always add to {@code into.dq()}, which must be f32. */
   record Pass(
       ScoreMatrix matrix,
       Tensor dout,
@@ -115,19 +115,30 @@ final class BackwardWorker {
   long run(int item) {
     ScoreStrip strip = pass.order().strip(item);
     int kvHead = pass.order().kvHead(item);
-    if (!scores.begin(strip)) {
-      pass.order().finish(item);
-      writeEmpty(strip, kvHead);
-      return 0;
-    }
-    long start = mask.start();
-    long end = mask.end();
     int firstHead = firstHeadOf(kvHead);
     int endHead = firstHeadOf(kvHead + 1);
-    begin(strip, kvHead);
     if (dbias != null) {
       dbias.begin(item, firstHead);
     }
+    boolean isSeen = scores.begin(strip);
+    long visited = isSeen ? visitTiles(item, firstHead, endHead) : 0;
+    if (dbias != null) {
+      dbias.finish(endHead);
+    }
+    pass.order().finish(item);
+    if (isSeen) {
+      finish(strip, kvHead);
+    } else {
+      writeEmpty(strip, kvHead);
+    }
+    return visited;
+  }
+
+  private long visitTiles(int item, int firstHead, int endHead) {
+    ScoreStrip strip = pass.order().strip(item);
+    long start = mask.start();
+    long end = mask.end();
+    begin(strip, pass.order().kvHead(item));
     long visited = 0;
     // Go from the last tile to the first. Under a causal mask every strip sees the last tile, so
     // all strips start there together, and seldom wait for each other to add to dQ.
@@ -140,11 +151,6 @@ final class BackwardWorker {
         visited += takeStep(item, head, end, endQuery);
       }
     }
-    if (dbias != null) {
-      dbias.finish(endHead);
-    }
-    pass.order().finish(item);
-    finish(strip, kvHead);
     return visited;
   }
 
@@ -218,7 +224,7 @@ final class BackwardWorker {
     }
     dq.flush(w);
     if (dbias != null) {
-      dbias.flush(w);
+      dbias.endTile(w);
     }
     return visited;
   }

@@ -32,10 +32,14 @@ final class BiasGradient {
   private final boolean sumsHeads;
   private final boolean sumsQueries;
   private final boolean sumsKeys;
+  private final long allQueries;
   private final int chunk;
 
-  /** Whether a chunk is all there is to its elements, so that they need not be read. */
+  /** See {@link #writesEachElementOnce}. */
   private final boolean replaces;
+
+  /** If it replaces: for each head of the item, the query from which on all is written. */
+  private final long[] writtenFrom;
 
   /** If the queries are summed: for each head of the item, a sum for each of its keys. */
   private final double[][] keySums;
@@ -48,7 +52,7 @@ final class BiasGradient {
   private long firstQuery;
   private int queries;
 
-  // The chunk's columns of the strip. There is no chunk if they are equal.
+  // The chunk's columns of the strip. They are equal before a tile's first chunk.
   private int chunkStart;
   private int chunkEnd;
 
@@ -68,18 +72,28 @@ final class BiasGradient {
     sumsHeads = gradient.size(1) == 1;
     sumsQueries = gradient.size(2) == 1;
     sumsKeys = gradient.size(3) == 1;
-    replaces =
-        !pass.accumulate()
-            && (!sumsBatchRows || call.q().size(0) == 1)
-            && (!sumsHeads || call.q().size(2) == 1);
+    replaces = writesEachElementOnce(call, gradient, pass.accumulate());
+    writtenFrom = new long[call.headsPerKvHead()];
+    allQueries = call.q().size(1);
     chunk = workspace.reserve(TILE * WIDE);
     keySums = new double[sumsQueries ? call.headsPerKvHead() : 0][width];
+  }
+
+  /**
+   * Returns whether a pass replaces a gradient that has one element for each of its scores. The
+   * work items then write the zeros too, which saves a pass over memory. Any other gradient is
+   * added to.
+   */
+  static boolean writesEachElementOnce(AttentionCall call, Tensor gradient, boolean accumulate) {
+    long[] scores = {call.q().size(0), call.q().size(2), call.q().size(1), call.k().size(1)};
+    return !accumulate && scores[2] > 1 && scores[3] > 1 && Arrays.equals(gradient.shape(), scores);
   }
 
   /** Starts a work item, whose query heads start at this one. */
   void begin(int nextItem, int itsFirstHead) {
     item = nextItem;
     firstHead = itsFirstHead;
+    Arrays.fill(writtenFrom, allQueries);
     for (double[] sums : keySums) {
       Arrays.fill(sums, 0);
     }
@@ -91,12 +105,16 @@ final class BiasGradient {
     firstQuery = query;
     queries = count;
     lastStep = tilesLastStep;
+    chunkStart = 0;
+    chunkEnd = 0;
+    clearUnwritten(head, query + count);
+    writtenFrom[head - firstHead] = query;
   }
 
   /** Adds a panel of dS. The columns of a tile's panels must rise. */
   void addPanel(float[] w, int panel, int column, int row, int rows) {
     if (column >= chunkEnd) {
-      flush(w);
+      closeChunk(w, column);
       openChunk(w, column);
     }
     int stride = sumsQueries ? 0 : WIDE;
@@ -118,8 +136,13 @@ final class BiasGradient {
     }
   }
 
-  /** Stores the chunk, if there is one. Every tile must end with this. */
-  void flush(float[] w) {
+  void endTile(float[] w) {
+    closeChunk(w, order.strip(item).columns());
+  }
+
+  /** Stores the chunk, if there is one. No panel lies between it and {@code nextColumn}. */
+  private void closeChunk(float[] w, int nextColumn) {
+    clear(head, firstQuery, firstQuery + queries, chunkEnd, nextColumn);
     int keys = chunkEnd - chunkStart;
     if (keys == 0) {
       return;
@@ -140,12 +163,25 @@ final class BiasGradient {
       long first = index(head, firstQuery, chunkStart);
       dbias.write(w, chunk, first, dbias.queryStride, queries, dbias.keyStride, keys);
     }
-    chunkStart = 0;
-    chunkEnd = 0;
+  }
+
+  /** Clears a head's queries from this one up to those that are written. */
+  private void clearUnwritten(int ofHead, long query) {
+    clear(ofHead, query, writtenFrom[ofHead - firstHead], 0, order.strip(item).columns());
+  }
+
+  /** Writes the zeros of scores that are not computed, if it replaces. */
+  private void clear(int ofHead, long query, long endQuery, int column, int endColumn) {
+    for (long each = query; replaces && column < endColumn && each < endQuery; each++) {
+      dbias.clear(index(ofHead, each, column), dbias.keyStride, endColumn - column);
+    }
   }
 
   /** Ends the work item, whose query heads end before this one. */
   void finish(int endHead) {
+    for (int each = firstHead; each < endHead; each++) {
+      clearUnwritten(each, 0);
+    }
     if (!sumsQueries) {
       return;
     }

@@ -91,7 +91,9 @@ public final class CpuKernel implements LocalAttention {
       Tensor dq = inPlace ? into.dq() : scratch.allocate(DType.F32, into.dq().shape());
       if (!accumulate) {
         dq.fill(0);
-        into.dbias().ifPresent(dbias -> dbias.fill(0));
+        into.dbias()
+            .filter(dbias -> !BiasGradient.writesEachElementOnce(call, dbias, false))
+            .ifPresent(dbias -> dbias.fill(0));
       }
       var plain = Gradients.of(dq, into.dk(), into.dv());
       Gradients sums = into.dbias().map(plain::withBiasGradient).orElse(plain);

@@ -8,9 +8,12 @@ import io.github.ulysses4j.attention.LocalAttention;
 import io.github.ulysses4j.attention.testing.AttentionCase;
 import io.github.ulysses4j.attention.testing.CaseInputs;
 import io.github.ulysses4j.attention.testing.CaseMasks;
+import io.github.ulysses4j.attention.testing.CaseMasks.Pad;
+import io.github.ulysses4j.attention.testing.CaseMasks.PadKind;
 import io.github.ulysses4j.attention.testing.CaseResults;
 import io.github.ulysses4j.attention.testing.CaseTensors;
 import io.github.ulysses4j.attention.testing.ExpectedResults;
+import io.github.ulysses4j.attention.testing.LocalAttentionRunner;
 import io.github.ulysses4j.attention.testing.StridePattern;
 import io.github.ulysses4j.memory.DType;
 import io.github.ulysses4j.memory.Device;
@@ -18,6 +21,7 @@ import io.github.ulysses4j.memory.Tensor;
 import io.github.ulysses4j.memory.TensorArena;
 import java.util.function.UnaryOperator;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -42,6 +46,22 @@ class DenseLayoutsTest {
           .assertSameBitsAs(plain, "queries contiguous");
       run(inputs, maskType, arena, tensor -> withGaps(tensor, arena))
           .assertSameBitsAs(plain, "nothing contiguous");
+    }
+  }
+
+  /** The results start as NaN. The strips here are wider than one chunk of the gradient. */
+  @Test
+  void aGradientOfFullSizeIsZeroWhereverNothingIsComputed() {
+    var masks =
+        new CaseMasks()
+            .padding(new Pad(PadKind.LEFT, 130), new Pad(PadKind.RIGHT, 2000))
+            .trainableBias(DType.F32, "bhqk");
+    var spec = new AttentionCase(150).keys(2100).heads(2, 1).dims(2, 2).blocks(40, true);
+    var inputs = new CaseInputs(spec.with(masks));
+    try (var arena = TensorArena.on(Device.cpu())) {
+      CaseResults results =
+          new LocalAttentionRunner(LocalAttention.on(Device.cpu()), arena).whole(inputs);
+      new ExpectedResults(inputs).check(results, "whole");
     }
   }
 

@@ -33,6 +33,6 @@ public enum MaskVariant {
   BIAS,
   /** The same in bf16. */
   BF16_BIAS,
-  /** The f32 bias with its gradient, which the backward pass clears first. */
+  /** The f32 bias with its gradient. */
   TRAINABLE_BIAS
 }

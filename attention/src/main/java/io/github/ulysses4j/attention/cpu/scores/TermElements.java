@@ -81,6 +81,17 @@ public final class TermElements {
     memory.setAtIndex(JAVA_FLOAT_UNALIGNED, index, value);
   }
 
+  /** Sets a line of an f32 tensor to 0. */
+  public void clear(long index, long stride, int length) {
+    if (stride == 1) {
+      memory.asSlice(index * Float.BYTES, (long) length * Float.BYTES).fill((byte) 0);
+    } else {
+      for (int i = 0; i < length; i++) {
+        set(index + i * stride, 0);
+      }
+    }
+  }
+
   /** Returns how many elements from this one on equal it: at least 1, and at most {@code most}. */
   long runLength(long index, long stride, long most) {
     if (stride == 0) {
