@@ -42,6 +42,7 @@ public final class DenseCells {
   private final int stripesPerHead;
   private final Stripe[] stripes;
 
+  @SuppressWarnings("ArrayRecordComponent") // never compared
   private record Stripe(long firstCell, byte[] cells) {}
 
   private DenseCells(AttentionCall call, DenseTerm mask) {
