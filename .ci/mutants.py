@@ -31,7 +31,14 @@ from fatbins import (
     needs_hopper,
 )
 
-ALL_FAMILIES = AMPERE_FAMILIES + DECODE_FAMILIES + HOPPER_FAMILIES + WIDE_FAMILIES
+BIAS = "bias"  # one fatbin for all types
+ALL_FAMILIES = [
+    *AMPERE_FAMILIES,
+    *DECODE_FAMILIES,
+    *HOPPER_FAMILIES,
+    *WIDE_FAMILIES,
+    BIAS,
+]
 MAIN_FAMILIES = [
     "plain_bf16_64",
     "plain_bf16_128",
@@ -47,6 +54,7 @@ MAIN_FAMILIES = [
     "hopper_bf16_128_t1",
     "general_bf16_576",
     "hopper_wide_bf16",
+    BIAS,
 ]
 TESTS = "io.github.ulysses4j.attention.cuda"
 TEST_FAILED = 3  # MutantTestRunner's exit status
@@ -162,6 +170,8 @@ def build_class_path() -> str:
 
 
 def test_of(family: str) -> str:
+    if family == BIAS:
+        return "CudaBiasGradientTest"
     if family in HOPPER_FAMILIES:
         return "HopperPipelineTest"
     if family in DECODE_FAMILIES:

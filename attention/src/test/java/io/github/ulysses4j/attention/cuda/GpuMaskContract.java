@@ -38,7 +38,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /** What the kernels of each GPU architecture must do with masks, beyond being exact. */
 abstract class GpuMaskContract extends MaskContract {
@@ -93,14 +92,6 @@ abstract class GpuMaskContract extends MaskContract {
       }
     }
     new ExpectedResults(inputs).check(run(inputs), "many runs");
-  }
-
-  @ParameterizedTest
-  @ValueSource(strings = {"", "q", "hk"})
-  void sumsTheGradientOfABiasAlongItsBroadcastAxes(String axes) {
-    var masks = new CaseMasks().trainableBias(F32, axes).dlse();
-    var inputs = new CaseInputs(small(70, 70, masks).batch(2).heads(2, 1).dims(72, 8).causal());
-    new ExpectedResults(inputs).check(run(inputs), axes);
   }
 
   @Test
