@@ -52,7 +52,8 @@ public final class AttentionStep {
               .ifPresent(d -> output.writeSinkGradient(options.sinks().orElseThrow(), delta, d));
         };
     context.elementwise("row sums", rowSums, result.out(), dout);
-    into.dbias().ifPresent(context::sumBiasGradientIn);
-    program.backward(context, shard, new BackwardInputs(dout, result.lse(), delta), into);
+    var upstream = new BackwardInputs(dout, result.lse(), delta);
+    context.sumBiasGradientIn(
+        into.dbias().orElse(null), () -> program.backward(context, shard, upstream, into));
   }
 }

@@ -39,13 +39,13 @@ record OneRank(AttentionProblem problem, HeadRange heads) implements StrategyPro
   public void backward(PassContext context, Qkv qkv, BackwardInputs upstream, Gradients into) {
     Tensor dq = context.bufferFor(into.dq(), dqType(context));
     AttentionCall call = problem.call(qkv, heads, problem.options());
-    if (context.sumsBiasGradient()) {
-      // Other calls may have added to the bias's gradient, and a kernel adds to all or to none.
+    if (context.wroteBiasGradient()) {
+      // Earlier calls have written to the bias's gradient, and a kernel adds to all or to none.
       Kv dkv = Kv.of(into).map(each -> context.zero(context.bufferFor(each, DType.F32)));
       context.addGradients(call, upstream, dkv.withDq(context.zero(dq)));
       Kv.of(into).zip(dkv, context::writeBack);
     } else {
-      context.backward(call, upstream, Kv.of(into).withDq(dq), false);
+      context.replaceGradients(call, upstream, Kv.of(into).withDq(dq));
     }
     context.writeBack(into.dq(), dq);
   }

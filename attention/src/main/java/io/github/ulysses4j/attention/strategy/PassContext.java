@@ -27,6 +27,7 @@ public abstract class PassContext implements Allocator, AutoCloseable {
   private final @Nullable Allocator kept;
   private final Set<Tensor> scratch = Collections.newSetFromMap(new IdentityHashMap<>());
   private @Nullable Tensor dbias;
+  private boolean wroteBiasGradient;
 
   /** Memory whose tensors can be freed one at a time. */
   public interface ScratchMemory extends Allocator {
@@ -71,18 +72,46 @@ public abstract class PassContext implements Allocator, AutoCloseable {
   protected abstract void backward(
       AttentionCall call, BackwardInputs upstream, Gradients into, boolean accumulate);
 
-  /** Clears the gradient of the bias, to which every later {@link #addGradients} adds. */
-  void sumBiasGradientIn(Tensor sum) {
-    dbias = zero(sum);
+  /**
+   * Runs a backward pass, whose kernel calls sum the gradient of the bias in this tensor, if any.
+   */
+  void sumBiasGradientIn(@Nullable Tensor sum, Runnable pass) {
+    dbias = sum;
+    wroteBiasGradient = false;
+    pass.run();
+    clearUnwrittenBiasGradient();
   }
 
   boolean sumsBiasGradient() {
     return dbias != null;
   }
 
+  /** Returns whether {@link #replaceGradients} would lose what earlier calls gave the bias. */
+  boolean wroteBiasGradient() {
+    return wroteBiasGradient;
+  }
+
+  /** Runs the kernel backward. It replaces these gradients, and any gradient of the bias. */
+  void replaceGradients(AttentionCall call, BackwardInputs upstream, Gradients into) {
+    wroteBiasGradient = dbias != null;
+    backward(call, upstream, withBiasGradient(into), false);
+  }
+
   /** Runs the kernel backward. It adds to these f32 sums, and to any gradient of the bias. */
   void addGradients(AttentionCall call, BackwardInputs upstream, Gradients sums) {
-    backward(call, upstream, dbias == null ? sums : sums.withBiasGradient(dbias), true);
+    clearUnwrittenBiasGradient();
+    backward(call, upstream, withBiasGradient(sums), true);
+  }
+
+  private Gradients withBiasGradient(Gradients others) {
+    return dbias == null ? others : others.withBiasGradient(dbias);
+  }
+
+  private void clearUnwrittenBiasGradient() {
+    if (dbias != null && !wroteBiasGradient) {
+      dbias = zero(dbias);
+      wroteBiasGradient = true;
+    }
   }
 
   /** Runs a matrix product that reads or writes stored scores, with {@code dim} terms for each. */
