@@ -34,7 +34,8 @@ class ReferenceAttentionTest {
   @ParameterizedTest
   @CsvSource({"F32, 1e-3", "F16, 0.05", "BF16, 0.3", "F32, NaN"})
   void tolerancesRefuseOneWrongElementInAnyResult(DType dtype, double error) {
-    var inputs = new CaseInputs(new AttentionCase(20).sinks().dtype(dtype));
+    var bias = new CaseMasks().trainableBias(DType.F32, "qk");
+    var inputs = new CaseInputs(new AttentionCase(20).sinks().dtype(dtype).with(bias));
     var expected = new ExpectedResults(inputs);
     for (String name : CaseResults.NAMES) {
       CaseResults wrong = ReferenceAttention.exact(inputs);
