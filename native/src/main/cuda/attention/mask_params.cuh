@@ -1,4 +1,4 @@
-// The masks and the bias, as the kernels get them. MaskArrays.java writes these structs.
+// The masks and the bias, as the kernels get them. AttentionParams.java writes these structs.
 #pragma once
 
 #include <cstdint>

@@ -91,7 +91,10 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     const int batch = tile / tiles_of_row, token = tile % tiles_of_row * kSinkTile;
     for_each_element(
         Team{kThreads}, min(kSinkTile, p.tokens - token),
-        [&](int, float row_lse, float row_delta) { sum -= expf(sink - row_lse) * row_delta; },
+        [&](int, float row_lse, float row_delta) {
+          // A query that sees only its sink may be padding, whose dlse may hold anything.
+          if (row_lse != sink || isfinite(row_delta)) sum -= expf(sink - row_lse) * row_delta;
+        },
         in(Statistics(lse, batch, token, head)), in(Statistics(delta, batch, token, head)));
   }
   __shared__ double of_warps[kThreads / kLanes];

@@ -81,10 +81,7 @@ public final class AttentionOptions {
         "The window is %d,%d, but each side must be 0 or more. Give -1 for no bound.",
         left,
         right);
-    var next = new OptionValues(values);
-    next.windowLeft = left;
-    next.windowRight = right;
-    return new AttentionOptions(next);
+    return new AttentionOptions(values.withWindow(left, right));
   }
 
   /** Replaces each score with {@code cap * tanh(score / cap)}. A cap of 0 switches this off. */
@@ -322,13 +319,21 @@ public final class AttentionOptions {
     return Optional.ofNullable(values.spec().documents()).map(each -> each.row(batchRow).clone());
   }
 
-  /** Returns the first position of the document that holds this one; 0 without documents. */
+  /**
+   * Returns the first position of the document that holds this one; 0 without documents.
+   *
+   * @throws IllegalStateException as {@link #documents} does
+   */
   public long documentStart(long batchRow, long position) {
     Documents documents = values.spec().documents();
     return documents == null ? 0 : documents.around(batchRow, position).start();
   }
 
-  /** Returns the position after that document's last; {@code Long.MAX_VALUE} without documents. */
+  /**
+   * Returns the position after that document's last; {@code Long.MAX_VALUE} without documents.
+   *
+   * @throws IllegalStateException as {@link #documents} does
+   */
   public long documentEnd(long batchRow, long position) {
     Documents documents = values.spec().documents();
     return documents == null ? Long.MAX_VALUE : documents.around(batchRow, position).end();

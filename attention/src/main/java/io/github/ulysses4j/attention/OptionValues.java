@@ -41,7 +41,7 @@ final class OptionValues {
   long seed;
   private MaskSpec spec = MaskSpec.NONE;
 
-  /** The last mask made from {@code spec}. Copies with the same spec share it. */
+  /** The last mask that was made. Copies with the same spec and window share it. */
   private AtomicReference<@Nullable SequenceMask> lastMask = new AtomicReference<>();
 
   OptionValues() {}
@@ -74,6 +74,13 @@ final class OptionValues {
     var next = new OptionValues(this);
     next.spec = other;
     next.lastMask = new AtomicReference<>();
+    return next;
+  }
+
+  OptionValues withWindow(long left, long right) {
+    OptionValues next = with(spec);
+    next.windowLeft = left;
+    next.windowRight = right;
     return next;
   }
 

@@ -31,6 +31,7 @@ import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -122,6 +123,23 @@ public abstract class MaskContract {
     var expected = new ExpectedResults(inputs);
     expected.check(runner.whole(inputs), "whole");
     expected.check(runner.inPieces(inputs, StridePattern.INSET), "in pieces");
+  }
+
+  @Test
+  void keepsNanInTheLseGradientOfPaddingFromTheSinks() {
+    var spec =
+        new AttentionCase(20)
+            .heads(1, 1)
+            .sinks()
+            .deterministic()
+            .with(masks().padding(RIGHT, 12).dlse());
+    var inputs = new CaseInputs(adapt(spec));
+    Arrays.fill(inputs.masks.dlse, 12, 20, 0);
+    CaseResults clean = runner.whole(inputs);
+    Arrays.fill(inputs.masks.dlse, 12, 20, Float.NaN);
+    CaseResults poisoned = runner.whole(inputs);
+    assertThat(Arrays.stream(poisoned.dsinks)).allMatch(Double::isFinite);
+    poisoned.assertSameBitsAs(clean, spec);
   }
 
   static LongStream seeds() {

@@ -122,8 +122,12 @@ public final class RowOps {
           double sum = 0;
           for (long row = 0; row < lse.size(0) && sink > Double.NEGATIVE_INFINITY; row++) {
             for (long token = 0; token < lse.size(2); token++) {
-              double weight = StrictMath.exp(sink - logSums.get(row, (int) head, token));
-              sum -= weight * deltas.get(row, (int) head, token);
+              float rowLse = logSums.get(row, (int) head, token);
+              float rowDelta = deltas.get(row, (int) head, token);
+              // A query that sees only its sink may be padding, whose dlse may hold anything.
+              if (rowLse != sink || Float.isFinite(rowDelta)) {
+                sum -= StrictMath.exp(sink - rowLse) * rowDelta;
+              }
             }
           }
           dsinks.set(new long[] {head}, sum);

@@ -5,9 +5,11 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * An array of numbers for each batch row, or one array for all rows, with value equality.
- * Immutable. Its text is a hash, by which ranks compare it.
+ * Immutable. Ranks compare its text, which is a hash unless there are only a few numbers.
  */
 public final class LongRows {
+  private static final int MOST_PRINTED = 8;
+
   private final long[][] rows;
   private final long fingerprint;
 
@@ -73,6 +75,10 @@ public final class LongRows {
 
   @Override
   public String toString() {
-    return "#" + Long.toHexString(fingerprint);
+    if (rows.length > MOST_PRINTED
+        || Arrays.stream(rows).mapToLong(row -> row.length).sum() > MOST_PRINTED) {
+      return "#" + Long.toHexString(fingerprint);
+    }
+    return rows.length == 1 ? Arrays.toString(rows[0]) : Arrays.deepToString(rows);
   }
 }

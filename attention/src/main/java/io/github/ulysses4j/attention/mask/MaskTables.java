@@ -214,9 +214,8 @@ public final class MaskTables {
    */
   public long mostRuns() {
     // Each of a piece's ranges overlaps one run of tiles, and covers one. Each of those has two
-    // ends,
-    // and so has the tile in which the piece starts. A stretch of holes counts as one range, and a
-    // strip's first and last tiles may be short.
+    // ends, and so has the tile in which the piece starts. A stretch of holes counts as one range,
+    // and a strip's first and last tiles may be short.
     return 10L * mostPieces() + 4L * most(rows, row -> stretches(holes(row, true))) + 3;
   }
 

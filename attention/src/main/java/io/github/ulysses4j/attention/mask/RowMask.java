@@ -77,12 +77,13 @@ public final class RowMask {
     if (shown != null) {
       keys.and(shown.get(firstKey, firstKey + keyCount));
     }
+    var realKeys = new BitCounts(keys, keyCount);
     var queries = new BitSet();
     long[] ranges = new long[4];
     for (int query = firstQuery; query < segment.queryEnd(); query++) {
       ranges(segment, query, ranges);
-      if (hasAny(keys, ranges[0] - firstKey, ranges[1] - firstKey)
-          || hasAny(keys, ranges[2] - firstKey, ranges[3] - firstKey)) {
+      if (realKeys.hasAny(ranges[0] - firstKey, ranges[1] - firstKey)
+          || realKeys.hasAny(ranges[2] - firstKey, ranges[3] - firstKey)) {
         queries.set(query - firstQuery);
       }
     }
@@ -96,11 +97,6 @@ public final class RowMask {
     var all = new BitSet(count);
     all.set(0, count);
     return all;
-  }
-
-  private static boolean hasAny(BitSet bits, long start, long end) {
-    int next = start < end ? bits.nextSetBit((int) start) : -1;
-    return next >= 0 && next < end;
   }
 
   private BitSet keysInRanges(Segment segment) {
