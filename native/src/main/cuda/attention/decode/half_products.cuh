@@ -22,7 +22,8 @@ class HalfProducts {
   __device__ static float tanh(float x) { return accurate_tanh(x); }
 
   // Loads this lane's i-th row of Q, from a column on.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int i, const char* row, int first) {
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int i, const char* row,
+                                             int first) {
     auto element = [&](int d) -> uint32_t {
       return first + d < p.dim ? reinterpret_cast<const uint16_t*>(row)[first + d] : 0;
     };
@@ -36,9 +37,11 @@ class HalfProducts {
   // Returns Q Kᵀ.
   __device__ __forceinline__ Scores multiply_keys(const Tile& tile) const {
     Scores s;
-    s.template add_product<T, kDim>(
-        [&](int, int k) { return q_[k / 16]; },
-        [&](int k, int key) { return tile.matrix.b_transposed(tile.first_row(kKeySide) + key, k); });
+    s.template add_product<T, kDim>([&](int, int k) { return q_[k / 16]; },
+                                    [&](int k, int key) {
+                                      return tile.matrix.b_transposed(
+                                          tile.first_row(kKeySide) + key, k);
+                                    });
     return s;
   }
 
@@ -50,7 +53,9 @@ class HalfProducts {
     }
     out_.template add_product<T, kKeys>(
         [&](int row, int key) { return weights.template a<T>(row, key); },
-        [&](int key, int column) { return tile.matrix.b(tile.first_row(kValueSide) + key, column); });
+        [&](int key, int column) {
+          return tile.matrix.b(tile.first_row(kValueSide) + key, column);
+        });
   }
 
   // Stores this lane's i-th row of the output in shared memory.

@@ -6,14 +6,16 @@
 #include "wide.cuh"
 
 // The launch shape gives the most rows of a block, and the keys of one tile.
-#define DECODE_KERNEL(name, body, ...) \
-  namespace ulysses4j::decode { \
-  using name##_shape = __VA_ARGS__; \
-  extern "C" __global__ void __launch_bounds__(name##_shape::kThreads, name##_shape::kMostBlocksPerSm) \
-      name(const __grid_constant__ DecodeParams p) { \
-    body<name##_shape>(p); \
-  } \
-  LAUNCH_SHAPE(name, name##_shape::kMostRows, name##_shape::Tile::kKeys, name##_shape::kThreads, name##_shape::kSharedBytes) \
+#define DECODE_KERNEL(name, body, ...)                                                           \
+  namespace ulysses4j::decode {                                                                  \
+  using name##_shape = __VA_ARGS__;                                                              \
+  extern "C" __global__ void __launch_bounds__(name##_shape::kThreads,                           \
+                                               name##_shape::kMostBlocksPerSm)                   \
+      name(const __grid_constant__ DecodeParams p) {                                             \
+    body<name##_shape>(p);                                                                       \
+  }                                                                                              \
+  LAUNCH_SHAPE(name, name##_shape::kMostRows, name##_shape::Tile::kKeys, name##_shape::kThreads, \
+               name##_shape::kSharedBytes)                                                       \
   }
 
 #define DECODE(name, type, dim, keys, tiles, stages, warps) \

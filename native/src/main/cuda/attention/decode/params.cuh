@@ -47,11 +47,11 @@ struct DecodeParams {
   Rows q, out, lse;
   // The splits' results, not normalised, or null if no batch row has more than one. `part`
   // gives their index.
-  float4* partial_out;                // quads() for each part
+  float4* partial_out;  // quads() for each part
   RowStatistics* partial_statistics;
-  const float* slopes;                // ALiBi's, or null
-  const float* sinks;                 // or null
-  int64_t lowest, highest;            // a pair is visible if position - shift - query lies within these
+  const float* slopes;      // ALiBi's, or null
+  const float* sinks;       // or null
+  int64_t lowest, highest;  // a pair is visible if position - shift - query lies within these
   int64_t diagonal;
   int page_count, batch, queries, kv_heads, group, dim, value_dim;
   int row_warps;    // how many warps or teams of a block have different rows; a power of two

@@ -58,8 +58,11 @@ class F32Products {
   __device__ static float tanh(float x) { return tanhf(x); }
 
   // A lane has every fourth channel.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row, int first) {
-    auto element = [&](int d) { return first + d < p.dim ? reinterpret_cast<const float*>(row)[first + d] : 0; };
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row,
+                                             int first) {
+    auto element = [&](int d) {
+      return first + d < p.dim ? reinterpret_cast<const float*>(row)[first + d] : 0;
+    };
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
       q_[n] = split_operand(element(8 * n + lane() % 4), element(8 * n + 4 + lane() % 4));
@@ -140,7 +143,8 @@ class Int8Products {
   __device__ static float tanh(float x) { return tanhf(x); }
 
   // The type is chosen outside the loop, so that all the loads are in flight together.
-  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row, int first) {
+  __device__ __forceinline__ void load_query(const DecodeParams& p, int, const char* row,
+                                             int first) {
     if (p.query_type == Element::kF32) {
       load_query(reinterpret_cast<const float*>(row) + first, p.dim - first);
     } else if (p.query_type == Element::kBf16) {
