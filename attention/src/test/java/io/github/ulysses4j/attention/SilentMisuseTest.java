@@ -52,7 +52,7 @@ class SilentMisuseTest {
     PADDING(
         (world, arena) ->
             forward(world, CAUSAL.withPadding(Padding.right(2L + world.rank())), arena),
-        "right padding #"),
+        "right padding [2]"),
     SLOPES(SilentMisuseTest::forwardWithOwnSlopes, "ALiBi #"),
     // Both ranks hold positions 8 to 11 and neither holds 12 to 15, so the total length is right.
     PAGES(
