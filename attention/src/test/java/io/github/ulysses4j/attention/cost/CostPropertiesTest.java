@@ -39,7 +39,8 @@ class CostPropertiesTest {
       Hardware.named("h100").with("device.gpu", 0).with("node.ranks", 3);
 
   static LongStream seeds() {
-    return TestSettings.seeds(10);
+    // This seed has no tokens, so the gradient of the sinks is a third of its peak.
+    return LongStream.concat(TestSettings.seeds(10), LongStream.of(5283546358495566702L));
   }
 
   @ParameterizedTest
@@ -104,8 +105,7 @@ class CostPropertiesTest {
       assertThat(cost.backward().bytesSent(world.rank()))
           .as("backward; %s", what)
           .isEqualTo(world.meter().since(between).bytesSent());
-      long sinks = mine.options().sinks().map(s -> MemoryPool.blockSize(s.byteSize())).orElse(0L);
-      return new Peaks(cost.peakBytes(), (double) (pool.peakBytes() - options - sinks));
+      return new Peaks(cost.peakBytes(), (double) (pool.peakBytes() - options));
     }
   }
 
